@@ -1,0 +1,1 @@
+//! Resource types, their CRDs, field paths and manifest reading.

@@ -1,0 +1,1 @@
+//! Plans what a composite needs and judges the outcome.

@@ -1,0 +1,1 @@
+//! The controllers for Crossplane's core kinds.

@@ -1,0 +1,8 @@
+//! The composition function protocol, its gRPC client and the pipeline that runs functions in turn.
+
+mod document;
+mod function;
+pub mod protocol;
+
+pub use document::Document;
+pub use function::{CallError, Function};

@@ -1,0 +1,1 @@
+//! Watches, the cache, scheduling and the status writer.

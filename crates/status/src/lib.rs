@@ -1,0 +1,5 @@
+//! Conditions, the status contract's merge rules and readiness rules. Nothing here does I/O.
+
+mod condition;
+
+pub use condition::{Condition, Truth, types};

@@ -1,0 +1,1 @@
+//! A test cluster, test functions, a fault proxy and the contract's checker.
