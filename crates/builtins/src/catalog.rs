@@ -1,0 +1,140 @@
+//! Which packages have a built-in, and for which of their versions.
+
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+
+use plumb_function::Function;
+use semver::Version;
+
+use crate::auto_ready::AutoReady;
+
+/// Who publishes the packages. Upbound rebuilds crossplane-contrib's under the same names and versions.
+const PUBLISHERS: [&str; 2] = ["crossplane-contrib", "upbound"];
+
+static BUILTINS: LazyLock<Vec<Builtin>> = LazyLock::new(|| {
+    vec![Builtin::new::<AutoReady>("function-auto-ready", Version::new(0, 1, 0), Version::new(0, 7, 0))]
+});
+
+/// A function that runs in-process in place of a package.
+pub struct Builtin {
+    name: &'static str,
+    versions: Versions,
+    function: Arc<dyn Function>,
+}
+
+impl Builtin {
+    fn new<F: Function + Default + 'static>(name: &'static str, oldest: Version, baseline: Version) -> Self {
+        Self { name, versions: Versions { oldest, baseline }, function: Arc::new(F::default()) }
+    }
+
+    /// The package's name, such as `function-auto-ready`.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// The function. All callers share one, and so its parsed inputs.
+    pub fn function(&self) -> Arc<dyn Function> {
+        Arc::clone(&self.function)
+    }
+
+    /// The versions of the package that it stands in for.
+    pub fn versions(&self) -> &Versions {
+        &self.versions
+    }
+}
+
+impl fmt::Debug for Builtin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.name, self.versions)
+    }
+}
+
+/// A range of releases, shown as `v0.1.0 to v0.7.x`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Versions {
+    oldest: Version,
+    baseline: Version,
+}
+
+impl Versions {
+    /// The release whose behaviour the built-in has.
+    pub fn baseline(&self) -> &Version {
+        &self.baseline
+    }
+
+    /// Whether the tag names a release in the range, which ends with the last patch release of the baseline.
+    pub fn contains(&self, tag: &str) -> bool {
+        Version::parse(tag.strip_prefix('v').unwrap_or(tag)).is_ok_and(|version| {
+            version.pre.is_empty()
+                && version >= self.oldest
+                && (version.major, version.minor) <= (self.baseline.major, self.baseline.minor)
+        })
+    }
+}
+
+impl fmt::Display for Versions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "v{} to v{}.{}.x", self.oldest, self.baseline.major, self.baseline.minor)
+    }
+}
+
+/// Every built-in, by name.
+pub fn all() -> &'static [Builtin] {
+    &BUILTINS
+}
+
+/// The built-in that stands in for this version of this package, on whichever registry.
+///
+/// A bare digest or a tag such as `latest` could be any version, and so has none.
+pub fn for_package(package: &str) -> Option<&'static Builtin> {
+    let (_, tag) = split(package);
+    named(package).filter(|builtin| tag.is_some_and(|tag| builtin.versions.contains(tag)))
+}
+
+/// The built-in of this package, whatever its version.
+pub fn named(package: &str) -> Option<&'static Builtin> {
+    let mut path = split(package).0.rsplit('/');
+    let (name, publisher) = (path.next()?, path.next()?);
+    all().iter().find(|builtin| builtin.name == name && PUBLISHERS.contains(&publisher))
+}
+
+/// The repository and the tag of `[host[:port]/]path[:tag][@digest]`.
+fn split(package: &str) -> (&str, Option<&str>) {
+    let package = package.split_once('@').map_or(package, |(tagged, _)| tagged);
+    match package.rsplit_once(':') {
+        Some((repository, tag)) if !tag.contains('/') => (repository, Some(tag)),
+        _ => (package, None),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_known_release_is_recognised_on_any_registry() {
+        for package in [
+            "registry.example/crossplane-contrib/function-auto-ready:v0.7.0",
+            "registry.example:5000/cache/crossplane-contrib/function-auto-ready:v0.7.9",
+            "upbound/function-auto-ready:0.2.1",
+            "crossplane-contrib/function-auto-ready:v0.5.0@sha256:0a1b",
+        ] {
+            assert_eq!(for_package(package).map(Builtin::name), Some("function-auto-ready"), "{package}");
+        }
+    }
+
+    #[test]
+    fn an_unknown_version_is_built_in_only_on_request() {
+        for version in [":v0.8.0", ":v1.0.0", ":v0.0.1", ":v0.7.0-rc.1", ":v0", ":latest", "@sha256:0a1b", ""] {
+            let package = format!("registry.example:5000/crossplane-contrib/function-auto-ready{version}");
+            assert!(for_package(&package).is_none() && named(&package).is_some(), "{package}");
+        }
+    }
+
+    #[test]
+    fn a_fork_is_not_built_in() {
+        for package in ["acme/function-auto-ready:v0.7.0", "function-auto-ready:v0.7.0", "upbound/other:v0.7.0", ""] {
+            assert!(named(package).is_none(), "{package}");
+        }
+    }
+}

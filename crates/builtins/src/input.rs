@@ -1,0 +1,143 @@
+//! Reading a step's input, once for each revision.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use plumb_api::names::annotation::RUNTIME;
+use plumb_function::protocol::{Request, Response, Severity};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+/// A function, as its input configures it.
+pub(crate) trait Program: Sized {
+    /// Validates the input, and does all the work that does not depend on a composite.
+    fn compile(input: &Value) -> Result<Self, Invalid>;
+
+    /// Turns the response that changes nothing into the answer. An error becomes a fatal result.
+    fn run(&self, request: &Request, response: &mut Response) -> Result<(), String>;
+}
+
+/// A part of the input that a built-in does not understand.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "invalid input: {field}{}{problem}. If the real function accepts this, annotate the Function \
+     `{RUNTIME}: package` to run it in place of the built-in",
+    if field.is_empty() { "" } else { ": " }
+)]
+pub(crate) struct Invalid {
+    field: String,
+    problem: String,
+}
+
+impl Invalid {
+    pub(crate) fn new(field: impl Into<String>, problem: impl Display) -> Self {
+        Self { field: field.into(), problem: problem.to_string() }
+    }
+
+    pub(crate) fn missing(field: &str) -> Self {
+        Self::new(field, "a value is required")
+    }
+
+    /// The same problem, seen from further up.
+    pub(crate) fn within(self, parent: impl Display) -> Self {
+        Self { field: format!("{parent}.{}", self.field), ..self }
+    }
+}
+
+/// Decodes an input, naming the field that does not fit.
+pub(crate) fn decode<T: DeserializeOwned>(input: &Value) -> Result<T, Invalid> {
+    serde_path_to_error::deserialize(input)
+        .map_err(|error| Invalid::new(error.path().to_string().trim_start_matches('.'), error.inner()))
+}
+
+type Compiled<P> = Arc<Result<P, Invalid>>;
+
+/// The programs of the inputs that are in use, by the address of the input.
+///
+/// An entry's `Weak` keeps that address from being reused, and tells when the revision is gone.
+pub(crate) struct Programs<P>(Mutex<HashMap<usize, Entry<P>>>);
+
+struct Entry<P> {
+    input: Weak<Value>,
+    program: Compiled<P>,
+}
+
+impl<P> Default for Programs<P> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<P: Program> Programs<P> {
+    /// Runs the program of the request's input.
+    pub(crate) fn answer(&self, request: &Request) -> Response {
+        let program = match &request.input {
+            Some(input) => self.get(input.shared()),
+            None => Arc::new(P::compile(&Value::Object(Map::new()))),
+        };
+        let mut response = Response::to(request);
+        let outcome = match program.as_ref() {
+            Ok(program) => program.run(request, &mut response),
+            Err(invalid) => Err(invalid.to_string()),
+        };
+        if let Err(message) = outcome {
+            response.desired = request.desired.clone();
+            response.add_result(Severity::Fatal, message);
+        }
+        response
+    }
+
+    fn get(&self, input: &Arc<Value>) -> Compiled<P> {
+        let address = Arc::as_ptr(input).addr();
+        if let Some(entry) = self.0.lock().get(&address) {
+            return Arc::clone(&entry.program);
+        }
+        // Compiled outside the lock, so that a large input holds up no other composition.
+        let program = Arc::new(P::compile(input));
+        let mut entries = self.0.lock();
+        entries.retain(|_, entry| entry.input.strong_count() > 0);
+        entries.insert(address, Entry { input: Arc::downgrade(input), program: Arc::clone(&program) });
+        program
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    struct Copy(Value);
+
+    impl Program for Copy {
+        fn compile(input: &Value) -> Result<Self, Invalid> {
+            Ok(Self(input.clone()))
+        }
+
+        fn run(&self, _: &Request, _: &mut Response) -> Result<(), String> {
+            Err(self.0.to_string())
+        }
+    }
+
+    #[test]
+    fn an_input_is_compiled_once_and_forgotten_after_its_revision() {
+        let programs = Programs::<Copy>::default();
+        let input = Arc::new(json!(1));
+        let first = programs.get(&input);
+        assert!(Arc::ptr_eq(&first, &programs.get(&input)));
+        drop(input);
+        programs.get(&Arc::new(json!(2)));
+        assert_eq!((Arc::strong_count(&first), programs.0.lock().len()), (1, 1));
+    }
+
+    #[test]
+    fn an_input_changed_in_place_is_compiled_again() {
+        let programs = Programs::<Copy>::default();
+        let mut request = Request { input: Some(json!(1).into()), ..Request::default() };
+        assert_eq!(programs.answer(&request).fatal().unwrap().message, "1");
+        *request.input.as_mut().unwrap().make_mut() = json!(2);
+        assert_eq!(programs.answer(&request).fatal().unwrap().message, "2");
+    }
+}

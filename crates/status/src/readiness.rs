@@ -1,0 +1,148 @@
+//! Whether an object is usable. Composites and `Object`s share these rules, which `docs/readiness.md` lists.
+
+mod kinds;
+#[cfg(test)]
+mod tests;
+mod workloads;
+
+use serde_json::Value;
+
+use self::kinds::Rule;
+use crate::{Condition, types};
+
+/// What a rule says of an object. Messages are short, and equal for equal objects.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Readiness {
+    /// Usable, as its current spec describes it.
+    Ready,
+    /// Usable, but a rollout is under way or its status is about an older spec. This never turns a True into False.
+    CatchingUp(String),
+    /// Not usable, though it may become so by itself.
+    NotReady(String),
+    /// Not usable until a person acts.
+    Failed(String),
+}
+
+impl Readiness {
+    /// Whether it is `Ready` or `CatchingUp`.
+    pub fn is_usable(&self) -> bool {
+        matches!(self, Self::Ready | Self::CatchingUp(_))
+    }
+
+    /// Why it is not `Ready`.
+    pub fn why(&self) -> Option<&str> {
+        match self {
+            Self::Ready => None,
+            Self::CatchingUp(why) | Self::NotReady(why) | Self::Failed(why) => Some(why),
+        }
+    }
+}
+
+/// Conditions that describe progress, which [`all_true`] does not require.
+const PROGRESS: [&str; 3] = [types::UP_TO_DATE, types::RECONCILING, types::STALLED];
+/// Conditions that are bad news when True, and final.
+const FAILURES: [&str; 2] = ["Failed", "ACK.Terminal"];
+/// Conditions that are bad news when True, and may pass.
+const TROUBLES: [&str; 3] = ["Degraded", "Error", "ACK.Recoverable"];
+
+/// The verdict on one of Kubernetes' own kinds, and `None` for any other.
+pub fn of_builtin(object: &Value) -> Option<Readiness> {
+    let rule = Rule::of(object)?;
+    Some(being_deleted(object).unwrap_or_else(|| rule.judge(object)))
+}
+
+/// The built-in rule if the kind has one, and otherwise what its `Ready` condition says.
+pub fn derive(object: &Value) -> Readiness {
+    of_builtin(object).or_else(|| being_deleted(object)).unwrap_or_else(|| by_ready_condition(object))
+}
+
+/// Ready when there are conditions and all of them are good news.
+///
+/// Kubernetes' own kinds follow their rule, because their conditions mislead: a healthy Node has False ones, and a
+/// Deployment's are all True in the middle of a rollout.
+pub fn all_true(object: &Value) -> Readiness {
+    if let Some(verdict) = being_deleted(object) {
+        return verdict;
+    }
+    let conditions = Condition::all_of(object);
+    match Rule::of(object) {
+        Some(Rule::Exists) if !conditions.is_empty() => by_all_conditions(object, &conditions),
+        Some(rule) => rule.judge(object),
+        None => by_all_conditions(object, &conditions),
+    }
+}
+
+/// Why a built-in workload has not finished rolling out its current generation. `None` if it has, or is no workload.
+pub fn rollout(object: &Value) -> Option<String> {
+    match Rule::of(object)? {
+        Rule::Workload(judge) => judge(object).why().map(str::to_owned),
+        Rule::Exists | Rule::Status(_) => None,
+    }
+}
+
+fn being_deleted(object: &Value) -> Option<Readiness> {
+    object["metadata"]["deletionTimestamp"].is_string().then(|| Readiness::NotReady("it is being deleted".into()))
+}
+
+fn by_ready_condition(object: &Value) -> Readiness {
+    match Condition::of(object, types::READY) {
+        Some(ready) if ready.is_true() => usable(object, [&ready]),
+        Some(ready) => unusable(object, describe(&ready)),
+        None => unusable(object, "it has no Ready condition".into()),
+    }
+}
+
+fn by_all_conditions(object: &Value, conditions: &[Condition]) -> Readiness {
+    let is = |condition: &Condition, types: &[&str]| types.contains(&condition.r#type.as_str());
+    let raised = |types| conditions.iter().find(|condition| condition.is_true() && is(condition, types));
+    if let Some(failure) = raised(&FAILURES) {
+        return failed(object, failure);
+    }
+    let required = || conditions.iter().filter(|c| !is(c, &PROGRESS) && !is(c, &FAILURES) && !is(c, &TROUBLES));
+    match raised(&TROUBLES).or_else(|| required().find(|condition| !condition.is_true())) {
+        Some(unmet) => Readiness::NotReady(describe(unmet)),
+        None if required().next().is_none() => Readiness::NotReady("it has no conditions that show success".into()),
+        None => outdated(object, required()).map_or(Readiness::Ready, Readiness::CatchingUp),
+    }
+}
+
+fn usable<'a>(object: &Value, evidence: impl IntoIterator<Item = &'a Condition>) -> Readiness {
+    let busy = || holding(object, types::STALLED).or_else(|| holding(object, types::RECONCILING));
+    outdated(object, evidence).or_else(|| busy().as_ref().map(describe)).map_or(Readiness::Ready, Readiness::CatchingUp)
+}
+
+fn unusable(object: &Value, why: String) -> Readiness {
+    holding(object, types::STALLED).map_or(Readiness::NotReady(why), |stalled| failed(object, &stalled))
+}
+
+/// A failure under an older spec is not final: the edit may be its cure.
+fn failed(object: &Value, cause: &Condition) -> Readiness {
+    outdated(object, [cause]).map_or_else(|| Readiness::Failed(describe(cause)), Readiness::NotReady)
+}
+
+/// Says so if the status, or one of these conditions, names an older generation than the object's.
+fn outdated<'a>(object: &Value, conditions: impl IntoIterator<Item = &'a Condition>) -> Option<String> {
+    let generation = object["metadata"]["generation"].as_i64()?;
+    let mut reported = conditions
+        .into_iter()
+        .filter_map(|condition| condition.observed_generation)
+        .chain(object["status"]["observedGeneration"].as_i64());
+    reported.any(|seen| seen < generation).then(|| format!("its status is not yet about generation {generation}"))
+}
+
+fn holding(object: &Value, r#type: &str) -> Option<Condition> {
+    Condition::of(object, r#type).filter(Condition::is_true)
+}
+
+/// Gives the reason but not the message, which may be long, change often or quote a Secret.
+fn describe(condition: &Condition) -> String {
+    let Condition { r#type, status, reason, .. } = condition;
+    let statement = format!("{} is {status:?}", brief(r#type));
+    if reason.is_empty() { statement } else { format!("{statement} ({})", brief(reason)) }
+}
+
+/// Some controllers write whole sentences where a word belongs.
+fn brief(text: &str) -> &str {
+    const MAX_BYTES: usize = 80;
+    text.split_at(text.floor_char_boundary(MAX_BYTES)).0
+}
