@@ -1,1 +1,6 @@
 //! Resource types, their CRDs, field paths and manifest reading.
+
+pub mod fieldpath;
+pub mod names;
+#[cfg(test)]
+mod testing;
