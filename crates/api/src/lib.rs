@@ -1,6 +1,21 @@
-//! Resource types, their CRDs, field paths and manifest reading.
+//! Resource types, their CRDs, field paths and manifest reading. Only [`manifest::read`] does I/O.
 
+pub mod composition;
+pub mod crd;
+mod crds;
+mod decode;
+mod duration;
+pub mod environment;
 pub mod fieldpath;
+mod meta;
 pub mod names;
+pub mod package;
 #[cfg(test)]
 mod testing;
+pub mod xrd;
+pub mod yaml;
+
+pub use crds::crds;
+pub use decode::{DecodeError, decode};
+pub use duration::{DurationError, parse_duration};
+pub use meta::{Kind, LabelSelector, Metadata, NameRef, OwnerReference, SecretRef, TypeRef, UpdatePolicy};

@@ -1,0 +1,251 @@
+//! Functions, and the revisions that run them.
+
+use std::collections::BTreeMap;
+
+use plumb_status::Condition;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+use crate::crd::rule;
+use crate::{Kind, Metadata, NameRef};
+
+/// A host with a dot in its name, a repository, and a tag, a digest or both.
+const FULLY_QUALIFIED: &str = r"self.matches('^[^./]+([.][^./]+)+(/[^/:@]+)+(:[^:@]+(@sha256.+)?|@sha256.+)$')";
+
+/// Makes a composition function available to pipelines under a name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Function {
+    /// The object's metadata.
+    #[serde(default)]
+    pub metadata: Metadata,
+    /// Which package to run, and how.
+    pub spec: FunctionSpec,
+    /// Whether the function can be called.
+    #[serde(default)]
+    pub status: FunctionStatus,
+}
+
+impl Kind for Function {
+    const API_VERSION: &str = "pkg.crossplane.io/v1";
+    const KIND: &str = "Function";
+    const PLURAL: &str = "functions";
+}
+
+/// Which package a Function runs, and how.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FunctionSpec {
+    /// The package's image, with its registry and a tag or digest.
+    #[schemars(extend("x-kubernetes-validations" = [
+        rule(FULLY_QUALIFIED, "must name a registry, a repository and a tag or digest, as in registry.example.org/team/name:v1"),
+    ]))]
+    pub package: String,
+    /// Automatic activates each new revision. Manual leaves that to you.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("default" = "Automatic"))]
+    pub revision_activation_policy: Option<String>,
+    /// How many inactive revisions to keep. Zero keeps all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("default" = 1))]
+    pub revision_history_limit: Option<i64>,
+    /// The DeploymentRuntimeConfig that shapes the function's pods.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "runtime_config_ref")]
+    pub runtime_config_ref: Option<NameRef>,
+    /// What the revisions inherit.
+    #[serde(flatten)]
+    pub options: PackageOptions,
+}
+
+/// The settings that a package hands down to its revisions.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PackageOptions {
+    /// When to pull the image: IfNotPresent, Always or Never.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("default" = "IfNotPresent"))]
+    pub package_pull_policy: Option<String>,
+    /// Secrets in the control plane's namespace that give access to the registry.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub package_pull_secrets: Vec<PullSecret>,
+    /// Install the package even if it asks for another version of Crossplane.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("default" = false))]
+    pub ignore_crossplane_constraints: Option<bool>,
+    /// Neither install nor check the packages that this one depends on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("default" = false))]
+    pub skip_dependency_resolution: Option<bool>,
+    /// Labels for the objects that the package installs.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub common_labels: BTreeMap<String, String>,
+    /// Annotations for the objects that the package installs.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub common_annotations: BTreeMap<String, String>,
+}
+
+/// A Secret that gives access to a registry.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
+pub struct PullSecret {
+    /// The Secret's name.
+    #[serde(default)]
+    pub name: String,
+}
+
+/// The state of a Function.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FunctionStatus {
+    /// What is known about the object.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    /// The last generation that was acted on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// The name of the newest revision.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub current_revision: Option<String>,
+    /// The value of spec.package from which that revision was made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub current_identifier: Option<String>,
+    /// The image after ImageConfigs have rewritten it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resolved_package: Option<String>,
+    /// The ImageConfigs that had an effect.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub applied_image_config_refs: Vec<ImageConfigRef>,
+}
+
+/// An ImageConfig that had an effect on a package.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ImageConfigRef {
+    /// The ImageConfig's name.
+    pub name: String,
+    /// The effect that it had.
+    pub reason: String,
+}
+
+/// One build of a Function's package. Pipelines call the active one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct FunctionRevision {
+    /// The object's metadata.
+    #[serde(default)]
+    pub metadata: Metadata,
+    /// Which build this is, and whether it should run.
+    pub spec: FunctionRevisionSpec,
+    /// Where it runs, and what it can do.
+    #[serde(default)]
+    pub status: FunctionRevisionStatus,
+}
+
+impl Kind for FunctionRevision {
+    const API_VERSION: &str = "pkg.crossplane.io/v1";
+    const KIND: &str = "FunctionRevision";
+    const PLURAL: &str = "functionrevisions";
+}
+
+/// Which build a revision is, and whether it should run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FunctionRevisionSpec {
+    /// Active or Inactive.
+    #[schemars(with = "String")]
+    pub desired_state: DesiredState,
+    /// The package's image.
+    pub image: String,
+    /// The highest number is the newest.
+    pub revision: i64,
+    /// The DeploymentRuntimeConfig that shapes the function's pods.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "runtime_config_ref")]
+    pub runtime_config_ref: Option<NameRef>,
+    /// The Secret with the certificate that the function serves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tls_server_secret_name: Option<String>,
+    /// The Secret with the certificate that the function presents as a client.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tls_client_secret_name: Option<String>,
+    /// What the revision inherited.
+    #[serde(flatten)]
+    pub options: PackageOptions,
+}
+
+/// Whether a revision should run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DesiredState {
+    /// It should.
+    Active,
+    /// It should not. The schema admits any text, and all but Active means this.
+    #[default]
+    #[serde(other)]
+    Inactive,
+}
+
+/// The state of a FunctionRevision.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FunctionRevisionStatus {
+    /// What is known about the object.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    /// The gRPC target at which the function listens.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<String>,
+    /// What the package says that it can do, such as composition or operation.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub capabilities: Vec<String>,
+    /// The objects that the package installed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub object_refs: Vec<InstalledObject>,
+    /// How many packages this one depends on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub found_dependencies: Option<i64>,
+    /// How many of them are installed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub installed_dependencies: Option<i64>,
+    /// How many of them are installed at a version that does not fit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub invalid_dependencies: Option<i64>,
+    /// The image after ImageConfigs have rewritten it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resolved_image: Option<String>,
+    /// The ImageConfigs that had an effect.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub applied_image_config_refs: Vec<ImageConfigRef>,
+    /// The Secret in use for the certificate that the function serves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tls_server_secret_name: Option<String>,
+    /// The Secret in use for the certificate that the function presents as a client.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tls_client_secret_name: Option<String>,
+}
+
+/// An object that a package installed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct InstalledObject {
+    /// Its group and version.
+    pub api_version: String,
+    /// Its kind.
+    pub kind: String,
+    /// Its name.
+    pub name: String,
+    /// Its UID.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
+}
+
+/// The reference also admits a type, though there is only one that it can have.
+fn runtime_config_ref(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "object",
+        "default": {"name": "default"},
+        "required": ["name"],
+        "properties": {
+            "apiVersion": {"type": "string", "description": "Its group and version.", "default": "pkg.crossplane.io/v1beta1"},
+            "kind": {"type": "string", "description": "Its kind.", "default": "DeploymentRuntimeConfig"},
+            "name": {"type": "string", "description": "Its name."},
+        },
+    })
+}
