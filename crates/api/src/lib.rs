@@ -7,6 +7,7 @@ mod decode;
 mod duration;
 pub mod environment;
 pub mod fieldpath;
+pub mod manifest;
 mod meta;
 pub mod names;
 pub mod package;
