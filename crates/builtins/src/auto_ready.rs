@@ -42,7 +42,7 @@ impl Program for Settings {
     fn compile(input: &Value) -> Result<Self, Invalid> {
         let ttl = input::decode::<Input>(input)?.ttl.filter(|ttl| !ttl.is_empty());
         let ttl = ttl.map(|ttl| {
-            ttl.parse::<jiff::SignedDuration>().and_then(Duration::try_from).map_err(|error| Invalid::new("ttl", error))
+            plumb_api::parse_duration(&ttl).map_err(|error| Invalid::new("ttl", error))
         });
         Ok(Self { ttl: ttl.transpose()? })
     }

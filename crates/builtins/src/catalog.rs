@@ -7,12 +7,20 @@ use plumb_function::Function;
 use semver::Version;
 
 use crate::auto_ready::AutoReady;
+use crate::patch_and_transform::PatchAndTransform;
 
 /// Who publishes the packages. Upbound rebuilds crossplane-contrib's under the same names and versions.
 const PUBLISHERS: [&str; 2] = ["crossplane-contrib", "upbound"];
 
 static BUILTINS: LazyLock<Vec<Builtin>> = LazyLock::new(|| {
-    vec![Builtin::new::<AutoReady>("function-auto-ready", Version::new(0, 1, 0), Version::new(0, 7, 0))]
+    vec![
+        Builtin::new::<AutoReady>("function-auto-ready", Version::new(0, 1, 0), Version::new(0, 7, 0)),
+        Builtin::new::<PatchAndTransform>(
+            "function-patch-and-transform",
+            Version::new(0, 1, 0),
+            Version::new(0, 10, 8),
+        ),
+    ]
 });
 
 /// A function that runs in-process in place of a package.

@@ -2,7 +2,9 @@
 
 mod auto_ready;
 mod catalog;
+mod go;
 mod input;
+mod patch_and_transform;
 #[cfg(test)]
 mod testing;
 

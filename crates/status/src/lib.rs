@@ -1,6 +1,16 @@
 //! Conditions, the status contract's merge rules and readiness rules. Nothing here does I/O.
 
+pub mod cel;
 mod condition;
+mod event;
+mod lag;
+mod merge;
 pub mod readiness;
+pub mod reasons;
+mod report;
 
 pub use condition::{Condition, Truth, types};
+pub use event::Event;
+pub use lag::{Lag, Severity};
+pub use merge::{Past, is_mere_progress};
+pub use report::{Activity, Ending, Report};

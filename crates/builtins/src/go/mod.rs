@@ -1,0 +1,77 @@
+//! What the functions get from Go's libraries, and so show in their output: formatting, JSON, parsing and patterns.
+//!
+//! Go's strings are bytes, which need not be UTF-8, so text is `[u8]` here. It becomes a `String` in [`strings::lossy`].
+
+mod float;
+pub(crate) mod fmt;
+pub(crate) mod json;
+pub(crate) mod quantity;
+pub(crate) mod regexp;
+pub(crate) mod strconv;
+pub(crate) mod strings;
+mod verbs;
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+/// The longest text that one operation may produce, which is more than Kubernetes stores in one object.
+pub(crate) const MAX_TEXT: usize = 4 << 20;
+
+/// How deeply a value may nest to be printed. This also stops at a map that contains itself.
+const MAX_DEPTH: usize = 200;
+
+/// A value that can stand in for Go's `any`.
+pub(crate) trait Any: Clone {
+    /// What it holds. A type with shared, mutable containers returns shallow copies of them.
+    fn shape(&self) -> Shape<'_, Self>;
+
+    /// What `%T` prints. Override it to tell `int` from `int64`, or `[]string` from `[]any`.
+    fn type_name(&self) -> &'static str {
+        match self.shape() {
+            Shape::Nil => "<nil>",
+            Shape::Bool(_) => "bool",
+            Shape::Int(_) => "int64",
+            Shape::Float(_) => "float64",
+            Shape::Text(_) => "string",
+            Shape::List(_) => "[]interface {}",
+            Shape::Map(_) => "map[string]interface {}",
+        }
+    }
+}
+
+/// The top level of a value.
+pub(crate) enum Shape<'a, V: Clone> {
+    Nil,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Text(&'a [u8]),
+    List(Cow<'a, [V]>),
+    Map(Cow<'a, BTreeMap<String, V>>),
+}
+
+/// Why a value cannot be written out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("the result would be longer than {} MiB", MAX_TEXT >> 20)]
+    TooLong,
+    #[error("the value nests more than {MAX_DEPTH} deep")]
+    TooDeep,
+    #[error("JSON cannot hold an infinite or undefined number")]
+    NotFinite,
+}
+
+/// Refuses text of this length, before or while it is built.
+pub(crate) fn check_length(length: usize) -> Result<(), Error> {
+    if length > MAX_TEXT { Err(Error::TooLong) } else { Ok(()) }
+}
+
+fn deeper(depth: usize) -> Result<usize, Error> {
+    if depth < MAX_DEPTH { Ok(depth + 1) } else { Err(Error::TooDeep) }
+}
+
+impl From<Error> for String {
+    fn from(error: Error) -> Self {
+        error.to_string()
+    }
+}

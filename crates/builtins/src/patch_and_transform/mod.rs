@@ -1,0 +1,142 @@
+//! function-patch-and-transform: children from templates, with values patched into and out of them.
+//!
+//! Results equal those of the real function, surprises included. `docs/functions.md` lists the exceptions.
+
+mod checks;
+mod connection;
+mod convert;
+mod datum;
+mod merge;
+mod object;
+mod patch;
+mod run;
+mod schema;
+#[cfg(test)]
+mod tests;
+mod text;
+mod transform;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use plumb_function::protocol::{Request, Response};
+use plumb_function::{CallError, Document, Function};
+use serde_json::Value;
+
+use self::checks::Check;
+use self::connection::{Detail, SecretTemplate};
+use self::datum::{Datum, Numbers};
+use self::object::Object;
+use self::patch::{Patch, Type};
+use self::schema::{each, filled};
+use crate::input::{self, Invalid, Program, Programs};
+
+/// How many patches a resource may have once its PatchSets are spelt out.
+const MAX_PATCHES: usize = 10_000;
+
+#[derive(Default)]
+pub(crate) struct PatchAndTransform(Programs<Resources>);
+
+#[async_trait]
+impl Function for PatchAndTransform {
+    async fn run(&self, request: &Request) -> Result<Response, CallError> {
+        Ok(self.0.answer(request))
+    }
+}
+
+/// The compiled input.
+struct Resources {
+    environment: Vec<Patch>,
+    templates: Vec<Template>,
+    secret: SecretTemplate,
+}
+
+/// One child.
+struct Template {
+    name: String,
+    /// Without one, the template patches what an earlier step made under its name.
+    base: Option<Document>,
+    patches: Vec<Arc<Patch>>,
+    details: Vec<Detail>,
+    checks: Vec<Check>,
+}
+
+type PatchSets = HashMap<String, Vec<Arc<Patch>>>;
+
+impl Program for Resources {
+    fn compile(input: &Value) -> Result<Self, Invalid> {
+        // To the real function, `2.0` in an input is `2`.
+        let input = Datum::read(input, Numbers::Integers).into_json().map_err(|error| Invalid::new("", error))?;
+        let written: schema::Resources = input::decode(&input)?;
+        let sets = each("patchSets", written.patch_sets, |set| {
+            let patches = each("patches", set.patches, |patch| outside_a_resource(patch).map(Arc::new))?;
+            Ok((filled("name", set.name)?, patches))
+        })?;
+        let sets = PatchSets::from_iter(sets);
+        let templates = each("resources", written.resources, |template| Template::compile(template, &sets))?;
+        let environment = written.environment.and_then(|environment| environment.patches);
+        let environment = each("environment.patches", environment, environment_patch)?;
+        if templates.is_empty() && environment.is_empty() {
+            return Err(Invalid::new("resources", "at least one resource or environment patch is required"));
+        }
+        let secret = SecretTemplate::compile(written.write_connection_secret_to_ref.unwrap_or_default());
+        Ok(Self { environment, templates, secret })
+    }
+
+    fn run(&self, request: &Request, response: &mut Response) -> Result<(), String> {
+        run::run(self, request, response)
+    }
+}
+
+impl Template {
+    fn compile(written: schema::Template, sets: &PatchSets) -> Result<Self, Invalid> {
+        let name = filled("name", written.name)?;
+        let base = written.base.map(|base| Object::new(base, Numbers::Integers));
+        if base.as_ref().is_some_and(|base| !base.has_kind()) {
+            return Err(Invalid::new("base", "a valid apiVersion and kind are required"));
+        }
+        let mut patches = Vec::new();
+        each("patches", written.patches, |patch| {
+            if patch.r#type.as_deref() == Some("PatchSet") {
+                patches.extend_from_slice(patch_set(patch, sets)?);
+            } else {
+                patches.push(Arc::new(Patch::compile(patch)?));
+            }
+            if patches.len() > MAX_PATCHES {
+                return Err(Invalid::new("type", format_args!("a resource may have at most {MAX_PATCHES} patches")));
+            }
+            Ok(())
+        })?;
+        Ok(Self {
+            name,
+            base: base.map(|base| base.document),
+            patches,
+            details: each("connectionDetails", written.connection_details, Detail::compile)?,
+            checks: each("readinessChecks", written.readiness_checks, Check::compile)?,
+        })
+    }
+}
+
+fn patch_set(written: schema::Patch, sets: &PatchSets) -> Result<&[Arc<Patch>], Invalid> {
+    let name = filled("patchSetName", written.patch_set_name)?;
+    let unknown = || Invalid::new("patchSetName", format_args!("no PatchSet is named {name:?}"));
+    sets.get(&name).map(Vec::as_slice).ok_or_else(unknown)
+}
+
+fn outside_a_resource(written: schema::Patch) -> Result<Patch, Invalid> {
+    if written.patch_set_name.is_some() {
+        return Err(Invalid::new("patchSetName", "only a resource's own patches can name a PatchSet"));
+    }
+    Patch::compile(written)
+}
+
+fn environment_patch(written: schema::Patch) -> Result<Patch, Invalid> {
+    let patch = outside_a_resource(written)?;
+    match patch.r#type {
+        Type::CombineFromEnvironment | Type::CombineToEnvironment => {
+            Err(Invalid::new("type", "here, combine with CombineFromComposite or CombineToComposite"))
+        }
+        _ => Ok(patch),
+    }
+}

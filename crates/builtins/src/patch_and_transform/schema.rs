@@ -1,0 +1,122 @@
+//! The input as it is written. Every field is optional here, since Go reads `null` as absent; compiling checks them.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny, IntoDeserializer, value};
+use serde_json::Value;
+
+use crate::input::Invalid;
+
+macro_rules! objects {
+    ($($name:ident { $($field:ident: $type:ty),* $(,)? })*) => {$(
+        #[derive(Default, Deserialize)]
+        #[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "an object")]
+        pub(super) struct $name {
+            $(pub(super) $field: Option<$type>),*
+        }
+    )*};
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(super) struct Resources {
+    api_version: IgnoredAny,
+    kind: IgnoredAny,
+    metadata: IgnoredAny,
+    pub(super) patch_sets: Option<Vec<PatchSet>>,
+    pub(super) environment: Option<Environment>,
+    pub(super) resources: Option<Vec<Template>>,
+    pub(super) write_connection_secret_to_ref: Option<SecretRef>,
+}
+
+objects! {
+    PatchSet { name: String, patches: Vec<Patch> }
+    Environment { patches: Vec<Patch> }
+    SecretRef { name: String, namespace: String, patches: Vec<Patch> }
+    Template {
+        name: String,
+        base: Value,
+        patches: Vec<Patch>,
+        connection_details: Vec<ConnectionDetail>,
+        readiness_checks: Vec<ReadinessCheck>,
+    }
+    ConnectionDetail {
+        r#type: String,
+        name: String,
+        from_connection_secret_key: String,
+        from_field_path: String,
+        value: String,
+    }
+    ReadinessCheck {
+        r#type: String,
+        field_path: String,
+        match_string: String,
+        match_integer: i64,
+        match_condition: MatchCondition,
+    }
+    MatchCondition { r#type: String, status: String }
+    Patch {
+        r#type: String,
+        patch_set_name: String,
+        from_field_path: String,
+        combine: Combine,
+        to_field_path: String,
+        transforms: Vec<Transform>,
+        policy: Policy,
+    }
+    Policy { from_field_path: String, to_field_path: String }
+    Combine { variables: Vec<Variable>, strategy: String, string: CombineString }
+    Variable { from_field_path: String }
+    CombineString { fmt: String }
+    Transform {
+        r#type: String,
+        math: Math,
+        map: BTreeMap<String, Value>,
+        r#match: Match,
+        string: Text,
+        convert: Convert,
+    }
+    Math { r#type: String, multiply: i64, clamp_min: i64, clamp_max: i64 }
+    Match { patterns: Vec<Pattern>, fallback_value: Value, fallback_to: String }
+    Pattern { r#type: String, literal: String, regexp: String, result: Value }
+    Text { r#type: String, fmt: String, convert: String, trim: String, regexp: Regexp, join: Join, replace: Replace }
+    Regexp { r#match: String, group: i64 }
+    Join { separator: String }
+    Replace { search: String, replace: String }
+    Convert { to_type: String, format: String }
+}
+
+/// A field that must be there.
+pub(super) fn required<T>(field: &str, value: Option<T>) -> Result<T, Invalid> {
+    value.ok_or_else(|| Invalid::missing(field))
+}
+
+/// A field that must be there and not be empty.
+pub(super) fn filled(field: &str, text: Option<String>) -> Result<String, Invalid> {
+    required(field, text.filter(|text| !text.is_empty()))
+}
+
+/// A field that must name a variant of an enum.
+pub(super) fn choice<T: DeserializeOwned>(field: &str, name: Option<String>) -> Result<T, Invalid> {
+    T::deserialize(filled(field, name)?.into_deserializer()).map_err(|error: value::Error| Invalid::new(field, error))
+}
+
+/// Compiles each item of a list, placing an error at its index.
+pub(super) fn each<T, U>(
+    field: &str,
+    items: Option<Vec<T>>,
+    mut compile: impl FnMut(T) -> Result<U, Invalid>,
+) -> Result<Vec<U>, Invalid> {
+    let placed = |(index, item)| compile(item).map_err(|error| error.within(format_args!("{field}[{index}]")));
+    items.unwrap_or_default().into_iter().enumerate().map(placed).collect()
+}
+
+/// Compiles a field that must be there, placing an error inside it.
+pub(super) fn nested<T, U>(
+    field: &str,
+    value: Option<T>,
+    compile: impl FnOnce(T) -> Result<U, Invalid>,
+) -> Result<U, Invalid> {
+    compile(required(field, value)?).map_err(|error| error.within(field))
+}

@@ -1,0 +1,95 @@
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::json;
+
+use super::*;
+
+fn ask(expression: &str) -> Result<bool, Error> {
+    let object = json!({
+        "spec": {"replicas": 2, "ratio": 0.5, "items": (0..100).collect::<Vec<_>>()},
+        "data": {"password": "hunter2"},
+        "status": {"ready": true, "conditions": [{"type": "Started"}, {"type": "Complete", "status": "True"}]},
+    });
+    Query::compile(expression)?.holds(&object)
+}
+
+fn message(expression: &str) -> String {
+    ask(expression).unwrap_err().to_string()
+}
+
+#[test]
+fn everyday_expressions_work() {
+    for expression in [
+        "object.status.ready",
+        "object.spec.replicas + 1 == 3 && type(object.spec.replicas) == int && object.spec.ratio < 1",
+        "object.status.conditions.exists(c, c.status == 'True' && c.type == 'Complete')",
+        "has(object.status.ready) && !has(object.status.phase)",
+        "object.?status.?phase.orValue('none') == 'none' && optional.of(1).optMap(n, n + 1).value() == 2",
+        "object.spec.items.filter(n, n % 2 == 0).map(n, n * 2).size() == 50",
+        "object.spec.items.all(a, object.spec.items.exists_one(b, a == b))",
+        "object['data']['password'].matches('^h.*2$') && 'spec' in object && {'a': [1]}.a[0] == 1",
+        "timestamp('2026-01-01T00:00:00Z') + duration('1h') > timestamp('2026-01-01T00:30:00Z')",
+    ] {
+        assert_eq!(ask(expression), Ok(true), "{expression}");
+        assert_eq!(ask(&format!("!({expression})")), Ok(false), "{expression}");
+    }
+}
+
+#[test]
+fn errors_point_into_the_expression() {
+    assert_eq!(
+        message("object.status.ready &&\n  object.status.phase == 'Up'"),
+        r#"line 2, column 16, at ".phase == 'Up'": there is no field "phase""#
+    );
+    assert_eq!(
+        message("'é' != '' && self.ready"),
+        r#"line 1, column 14, at "self.ready": "self" is unknown; the only variable is `object`"#
+    );
+    assert!(message("object.spec.replicas").ends_with("the result is int, not bool"));
+    assert!(message("object.a == == 1").starts_with(r#"line 1, column 13, at "== 1": Syntax error"#));
+}
+
+#[test]
+fn errors_reveal_no_value() {
+    for expression in ["int(P) == 1", "P + 1 == 2", "object[P]", "P < 1", "P.matches('(' + P)", "P", "{P: 1, P: 2}.a"] {
+        let message = message(&expression.replace('P', "object.data.password"));
+        assert!(!message.contains("hunter2"), "{message}");
+    }
+}
+
+#[test]
+fn nested_loops_run_out_of_budget_even_where_an_error_would_be_ignored() {
+    let loops = (0..5).fold("true".to_owned(), |body, _| format!("object.spec.items.all(n, {body})"));
+    assert_eq!(ask(&loops), Err(Error::TooCostly));
+    assert_eq!(ask(&format!("{loops} || true")), Err(Error::TooCostly));
+    assert_eq!(ask("true"), Ok(true));
+}
+
+#[test]
+fn values_cannot_double_without_bound() {
+    for step in [".map(x, x + x + x + x)", ".map(x, [x, x, x, x])", ".map(x, {1: x, 2: x, 3: x, 4: x})"] {
+        assert_eq!(ask(&format!("['text']{}.size() > 0", step.repeat(30))), Err(Error::TooCostly), "{step}");
+    }
+}
+
+#[test]
+fn long_and_deep_expressions_are_refused_on_a_small_stack() {
+    assert_eq!(ask(&" ".repeat(MAX_LENGTH + 1)), Err(Error::TooLong));
+    let shapes = [("(", ")"), ("[", "]"), ("{1:", "}"), ("f(", ")"), ("", "+1"), ("", ".a"), ("", "[0]"), ("1?1:", "")];
+    for (before, after) in shapes {
+        let nested = |depth: usize| format!("{}object{}", before.repeat(depth), after.repeat(depth));
+        assert_eq!(ask(&nested(4000 / (before.len() + after.len()))), Err(Error::TooDeep), "{before} {after}");
+        assert!(matches!(ask(&nested(40)), Err(Error::Evaluation { .. })), "{before} {after}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn any_text_gets_the_same_answer_twice(
+        expression in r#"(object|\.data|\.password|\.all\(x,|x|[-+*/%!?:.,()\[\]{}'"\\é\n]|==|&&|9223372036854775807|0){0,12}"#
+    ) {
+        prop_assert_eq!(ask(&expression), ask(&expression));
+    }
+}
