@@ -37,7 +37,7 @@ impl Kind for Function {
 pub struct FunctionSpec {
     /// The package's image, with its registry and a tag or digest.
     #[schemars(extend("x-kubernetes-validations" = [
-        rule(FULLY_QUALIFIED, "must name a registry, a repository and a tag or digest, as in registry.example.org/team/name:v1"),
+        rule(FULLY_QUALIFIED, "needs a registry and a tag or digest, as in registry.example.org/team/name:v1"),
     ]))]
     pub package: String,
     /// Automatic activates each new revision. Manual leaves that to you.
@@ -243,7 +243,7 @@ fn runtime_config_ref(_: &mut SchemaGenerator) -> Schema {
         "default": {"name": "default"},
         "required": ["name"],
         "properties": {
-            "apiVersion": {"type": "string", "description": "Its group and version.", "default": "pkg.crossplane.io/v1beta1"},
+            "apiVersion": {"type": "string", "description": "Its API version.", "default": "pkg.crossplane.io/v1beta1"},
             "kind": {"type": "string", "description": "Its kind.", "default": "DeploymentRuntimeConfig"},
             "name": {"type": "string", "description": "Its name."},
         },

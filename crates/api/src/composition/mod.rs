@@ -49,7 +49,8 @@ pub struct CompositionSpec {
     pub mode: Option<Mode>,
     /// The functions to run, in order. Each receives what the one before it desired.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(min = 1, max = 99), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["step"]))]
+    #[schemars(length(min = 1, max = 99))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["step"]))]
     pub pipeline: Vec<PipelineStep>,
     /// The namespace for the connection Secrets of LegacyCluster composites that name no Secret themselves.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -92,6 +92,8 @@ fn common_mistakes_are_explained() {
             "apiversion: v1\nkind: A\n",
             "f:1: not a Kubernetes object: missing field `apiVersion`; is `apiversion` a misspelling of it?",
         ),
+        ("a:\u{a0}1\nb: 2\n", "f:1: this line has a no-break space (U+00A0) where YAML needs an ordinary one"),
+        ("// note\n{\n  \"a\": 1\n}\n", "f:1: neither YAML nor JSON has // comments"),
         ("- a\n", "f:1: expected an object with an apiVersion and a kind, found a list"),
         ("kind: A\nkind: B\n", "f:2: kind: appears twice; is a `---` missing between two objects?"),
         ("a: {{ .b }}\n", "f:1: a key must be a string; if this is a {{ template }}, render or quote it"),
@@ -133,6 +135,7 @@ fn folders_are_read_in_order() {
     assert!(error("gone.yaml").contains("gone.yaml: cannot be read: "));
 }
 
+const SYNTAX: &str = r#"([-:?,\[\]{}"'|>#%!\n\t é]|&a |\*a|<<: |---|a: ){0,24}"#;
 const TRICKY: &str = r#"([-:#'"\\ \n\t01.eyné😀]|word |2024-1-2|<|\{){0,40}"#;
 
 proptest! {
@@ -146,7 +149,7 @@ proptest! {
     }
 
     #[test]
-    fn any_text_is_read_or_refused_at_one_of_its_lines(text in r#"([-:?,\[\]{}"'|>#%!\n\t é]|&a |\*a|<<: |---|a: ){0,24}"#) {
+    fn any_text_is_read_or_refused_at_one_of_its_lines(text in SYNTAX) {
         if let Err(error) = parse("f", text.as_bytes()) {
             prop_assert!((1..=text.lines().count() + 1).contains(&error.origin.line), "{error}");
         }

@@ -113,17 +113,33 @@ impl<'a> Reader<'a> {
 
     fn problem(&self, error: &ScanError) -> Problem {
         let at = self.position(error.marker());
-        // After a plain scalar, the parser points at the scalar and not at the tab below it.
-        let reach = if matches!(error.kind(), ErrorKind::TabInPlainScalar) { usize::MAX } else { 1 };
-        let mut lines = self.source.lines().skip(error.marker().line().saturating_sub(1)).take(reach);
-        if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) {
-            too_deep(at)
-        } else if let Some(below) = lines.position(|line| line.trim_start_matches(' ').starts_with('\t')) {
-            let at = Position { line: at.line + below, column: 1 };
-            Problem::new(at, "this line is indented with a tab; YAML allows only spaces")
-        } else {
-            Problem::new(at, format!("invalid YAML: {}", error.info()))
-        }
+        // The parser stumbles a line after some mistakes, and blames a plain scalar for a tab somewhere below it.
+        let suspects = match error.kind() {
+            ErrorKind::RecursionLimitExceeded => return too_deep(at),
+            ErrorKind::TabInPlainScalar => at.line..=usize::MAX,
+            _ => at.line.saturating_sub(1)..=at.line,
+        };
+        let mut lines = self
+            .source
+            .lines()
+            .zip(self.start.line..)
+            .filter(|(text, line)| suspects.contains(line) || (*line == 1 && text.starts_with("//")));
+        let known = lines.find_map(|(text, line)| Some(Problem::new(Position { line, column: 1 }, mistake(text)?)));
+        known.unwrap_or_else(|| Problem::new(at, format!("invalid YAML: {}", error.info())))
+    }
+}
+
+/// Mistakes that are hard to see, or that the parser's message would not lead to.
+fn mistake(line: &str) -> Option<&'static str> {
+    let line = line.trim_start_matches(' ');
+    if line.starts_with('\t') {
+        Some("this line is indented with a tab; YAML allows only spaces")
+    } else if line.starts_with('\u{a0}') || line.contains(":\u{a0}") {
+        Some("this line has a no-break space (U+00A0) where YAML needs an ordinary one")
+    } else if line.starts_with("//") {
+        Some("neither YAML nor JSON has // comments")
+    } else {
+        line.starts_with("```").then_some("this line is a Markdown fence; remove it")
     }
 }
 

@@ -135,10 +135,24 @@ impl Page {
 /// Whole numbers that fit 64 bits as integers, and the rest in Go's shortest `%g`.
 pub(super) fn number(number: &Number) -> String {
     let number = plain::whole(number);
-    let Some(float) = number.as_f64().filter(|_| number.is_f64()) else { return number.to_string() };
-    let scientific = format!("{float:e}");
-    match scientific.split_once('e').and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?))) {
-        Some((digits, exponent)) if !(-4..6).contains(&exponent) => format!("{digits}e{exponent:+03}"),
-        _ => float.to_string(),
+    // The digits are serde_json's, which breaks ties as Go does. The standard library does not.
+    let text = number.to_string();
+    match number.as_f64().filter(|_| number.is_f64()).and_then(decimal_exponent) {
+        Some(exponent) if !(-4..6).contains(&exponent) => format!("{}e{exponent:+03}", mantissa(&text)),
+        _ => text,
     }
+}
+
+fn decimal_exponent(float: f64) -> Option<i32> {
+    format!("{float:e}").split_once('e')?.1.parse().ok()
+}
+
+/// The sign and the significant digits of a number, with a point after the first.
+fn mantissa(number: &str) -> String {
+    let digits: String = number.chars().take_while(|c| *c != 'e').filter(char::is_ascii_digit).collect();
+    let mut mantissa = digits.trim_matches('0').to_owned();
+    if mantissa.len() > 1 {
+        mantissa.insert(1, '.');
+    }
+    if number.starts_with('-') { format!("-{mantissa}") } else { mantissa }
 }

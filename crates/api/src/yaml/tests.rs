@@ -59,4 +59,5 @@ fn long_keys_are_explicit() {
 fn numbers_are_spelt_as_in_go() {
     let numbers = [3.0, -0.0, 0.0001, 0.00001, 123456.5, 1234567.5, 1e19, 1e20].map(scalar);
     assert_eq!(numbers.join(" "), "3 0 0.0001 1e-05 123456.5 1.2345675e+06 10000000000000000000 1e+20");
+    assert_eq!(scalar(-866014722587214.0 - 0.25), "-8.660147225872142e+14");
 }
