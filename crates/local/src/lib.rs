@@ -1,1 +1,22 @@
-//! A real Kubernetes control plane as child processes.
+//! A real Kubernetes control plane on loopback: etcd, kube-apiserver and kube-controller-manager as child processes.
+//!
+//! `plumb up` and the tests both start clusters through this crate, so the tests run on what users get.
+
+mod binaries;
+mod cluster;
+mod controllers;
+mod download;
+mod error;
+mod folder;
+mod pki;
+mod port;
+mod process;
+
+pub use binaries::Binaries;
+pub use cluster::{Cluster, Options, User};
+pub use controllers::Controllers;
+pub use error::Error;
+pub use folder::Folder;
+pub use pki::{Authority, Credentials};
+pub use port::free as free_port;
+pub use process::Process;

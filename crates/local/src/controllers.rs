@@ -1,0 +1,37 @@
+//! `plumb run` as a child process.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::error::Result;
+use crate::{Process, port};
+
+/// Plumbline's controllers, running against a local cluster and listening on loopback only.
+#[derive(Debug)]
+pub struct Controllers {
+    /// The process.
+    pub process: Process,
+    /// Where `/metrics` is served, as `http://host:port`.
+    pub metrics_url: String,
+    /// Where `/healthz` and `/readyz` are served, likewise.
+    pub probes_url: String,
+}
+
+impl Controllers {
+    /// Runs `plumb run` with further `flags`, and waits until it is ready.
+    pub async fn start(plumb: &Path, kubeconfig: &Path, log: PathBuf, flags: &[String]) -> Result<Self> {
+        let (metrics_port, probes_port) = (port::free()?, port::free()?);
+        let mut command = Command::new(plumb);
+        command.args(["run", "--bind-address=127.0.0.1"]);
+        command.args([format!("--metrics-port={metrics_port}"), format!("--health-probe-port={probes_port}")]);
+        command.args(flags).env("KUBECONFIG", kubeconfig);
+        // The Kubernetes client would send even loopback traffic to a proxy named here.
+        command.env_remove("HTTPS_PROXY").env_remove("https_proxy");
+
+        let mut process = Process::spawn("plumb run", &mut command, log)?;
+        let [metrics_url, probes_url] = [metrics_port, probes_port].map(|port| format!("http://127.0.0.1:{port}"));
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
+        process.await_ready(&client, &format!("{probes_url}/readyz"), &mut []).await?;
+        Ok(Self { process, metrics_url, probes_url })
+    }
+}
