@@ -1,1 +1,49 @@
-//! A test cluster, test functions, a fault proxy and the contract's checker.
+//! Everything that a cluster test needs: a real API server, the real `plumb run`, functions served over real gRPC, a
+//! proxy that injects faults, and the checker that holds every status write to the contract.
+//!
+//! A test starts from a [`World`]. All calls block, and panic when something is wrong.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+mod audit;
+mod call;
+mod checker;
+mod client;
+mod engine;
+mod function;
+mod gate;
+pub mod manifests;
+mod object;
+mod proxy;
+mod rig;
+mod scratch;
+mod server;
+mod wait;
+mod world;
+
+pub use audit::Write;
+pub use call::Call;
+pub use client::{Client, Refusal};
+pub use engine::Engine;
+pub use function::{Protocol, TestFunction};
+pub use gate::Gate;
+pub use object::Object;
+pub use proxy::{Effect, Fault, Proxy, Requests};
+pub use rig::binaries;
+pub use scratch::Scratch;
+pub use tonic::Code;
+pub use wait::{consistently, eventually, until};
+pub use world::World;
+
+use std::sync::LazyLock;
+
+/// Runs the servers and watches of the whole test process.
+static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| {
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    tokio::runtime::Runtime::new().unwrap()
+});
+
+/// Runs a future to its end, for the few tests that call asynchronous code themselves.
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    RUNTIME.block_on(future)
+}

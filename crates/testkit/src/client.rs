@@ -1,0 +1,205 @@
+//! A small blocking Kubernetes client over plain JSON. An object names itself: any copy of it is its handle.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use http::Method;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use crate::object::{items, text};
+use crate::wait::{PATIENCE, eventually, poll};
+use crate::{Object, block_on};
+
+/// The field manager of all that tests write, by which the checker tells their conditions from the engine's.
+pub(crate) const MANAGER: &str = "test";
+const JSON: &str = "application/json";
+const MERGE: &str = "application/merge-patch+json";
+const APPLY: &str = "application/apply-patch+yaml";
+
+/// The API server's no.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    /// The HTTP status.
+    pub code: u16,
+    /// The explanation.
+    pub message: String,
+}
+
+/// An administrator's direct line to the API server.
+#[derive(Clone, Debug)]
+pub struct Client {
+    http: reqwest::Client,
+    url: String,
+    /// Discovery entries by API version and kind.
+    resources: Arc<Mutex<HashMap<(String, String), Value>>>,
+}
+
+impl Client {
+    pub(crate) fn new(http: reqwest::Client, url: String) -> Self {
+        Self { http, url, resources: Arc::default() }
+    }
+
+    /// The object as it is now, if it exists.
+    #[track_caller]
+    pub fn find(&self, object: &Value) -> Option<Value> {
+        match self.get_path(&self.path(object)) {
+            Err(Refusal { code: 404, .. }) => None,
+            other => Some(other.unwrap()),
+        }
+    }
+
+    /// The object as it is now.
+    #[track_caller]
+    pub fn get(&self, object: &Value) -> Value {
+        self.get_path(&self.path(object)).unwrap()
+    }
+
+    /// The objects of the same kind and namespace as `like`.
+    #[track_caller]
+    pub fn list(&self, like: &Value) -> Vec<Value> {
+        let typed = |mut item: Value| {
+            (item["apiVersion"], item["kind"]) = (like["apiVersion"].clone(), like["kind"].clone());
+            item
+        };
+        items(&self.get_path(&self.collection(like)).unwrap()["items"]).iter().cloned().map(typed).collect()
+    }
+
+    /// Creates an object, or says why not.
+    #[track_caller]
+    pub fn try_create(&self, object: &Value) -> Result<Value, Refusal> {
+        self.send(Method::POST, &format!("{}?fieldManager={MANAGER}", self.collection(object)), JSON, object)
+    }
+
+    /// Creates an object.
+    #[track_caller]
+    pub fn create(&self, object: &Value) -> Value {
+        self.try_create(object).unwrap()
+    }
+
+    /// A forced server-side apply.
+    #[track_caller]
+    pub fn apply(&self, object: &Value) -> Value {
+        let path = format!("{}?fieldManager={MANAGER}&force=true", self.path(object));
+        self.send(Method::PATCH, &path, APPLY, object).unwrap()
+    }
+
+    /// A merge patch.
+    #[track_caller]
+    pub fn patch(&self, object: &Value, patch: Value) -> Value {
+        self.send(Method::PATCH, &format!("{}?fieldManager={MANAGER}", self.path(object)), MERGE, &patch).unwrap()
+    }
+
+    /// Applies `status` as another controller would: it replaces what tests wrote before, and nothing else.
+    #[track_caller]
+    pub fn set_status(&self, object: &Value, status: Value) -> Value {
+        let mut body = json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "status": status});
+        body["metadata"] = json!({"name": object.name()});
+        let path = format!("{}/status?fieldManager={MANAGER}&force=true", self.path(object));
+        self.send(Method::PATCH, &path, APPLY, &body).unwrap()
+    }
+
+    /// Starts a background deletion.
+    #[track_caller]
+    pub fn delete(&self, object: &Value) {
+        self.send(Method::DELETE, &self.path(object), JSON, &json!({"propagationPolicy": "Background"})).unwrap();
+    }
+
+    /// Waits until the object exists and passes the test, and returns that version of it.
+    #[track_caller]
+    pub fn until(&self, object: &Value, what: &str, test: impl Fn(&Value) -> bool) -> Value {
+        if let Some(found) = poll(|| self.find(object).filter(&test)) {
+            return found;
+        }
+        let mut last = self.find(object).unwrap_or_default();
+        last["metadata"]["managedFields"].take();
+        panic!("gave up waiting until {} {} is {what}; it is {last:#}", text(&object["kind"]), object.name());
+    }
+
+    /// Waits until the object does not exist.
+    #[track_caller]
+    pub fn gone(&self, object: &Value) {
+        let is_gone = poll(|| self.find(object).is_none().then_some(())).is_some();
+        assert!(is_gone, "gave up waiting for the end of {:#}", self.find(object).unwrap_or_default());
+    }
+
+    /// Reads any path.
+    pub fn get_path(&self, path: &str) -> Result<Value, Refusal> {
+        self.send(Method::GET, path, JSON, &Value::Null)
+    }
+
+    /// Posts to any path.
+    pub fn post_path(&self, path: &str, body: &Value) -> Result<Value, Refusal> {
+        self.send(Method::POST, path, JSON, body)
+    }
+
+    /// The object's path. It waits until the kind is served.
+    #[track_caller]
+    pub fn path(&self, object: &Value) -> String {
+        format!("{}/{}", self.collection(object), object.name())
+    }
+
+    #[track_caller]
+    fn collection(&self, like: &Value) -> String {
+        let (version, kind) = (text(&like["apiVersion"]), text(&like["kind"]));
+        let base = format!("/{}/{version}", if version.contains('/') { "apis" } else { "api" });
+        let key = (version.to_owned(), kind.to_owned());
+        let known = self.resources.lock().get(&key).cloned();
+        let resource = known.unwrap_or_else(|| {
+            let is_wanted = |entry: &&Value| entry["kind"] == kind && !text(&entry["name"]).contains('/');
+            let discover = || items(&self.get_path(&base).ok()?["resources"]).iter().find(is_wanted).cloned();
+            eventually(&format!("{kind} is served at {version}"), discover)
+        });
+        self.resources.lock().insert(key, resource.clone());
+        match like["metadata"]["namespace"].as_str().filter(|_| resource["namespaced"] == true) {
+            Some(namespace) => format!("{base}/namespaces/{namespace}/{}", text(&resource["name"])),
+            None => format!("{base}/{}", text(&resource["name"])),
+        }
+    }
+
+    fn send(&self, method: Method, path: &str, content_type: &str, body: &Value) -> Result<Value, Refusal> {
+        let body = if body.is_null() { String::new() } else { body.to_string() };
+        let attempt = || async {
+            let request = self.request(method.clone(), path).timeout(PATIENCE).header("content-type", content_type);
+            let reply = request.body(body.clone()).send().await.unwrap();
+            (reply.status(), reply.text().await.unwrap())
+        };
+        // The API server answers 429 while the cache of a new kind fills.
+        let (status, reply) =
+            eventually("the API server has time", || Some(block_on(attempt())).filter(|(status, _)| *status != 429));
+        let parsed = serde_json::from_str::<Value>(&reply).unwrap_or_default();
+        if status.is_success() {
+            return Ok(parsed);
+        }
+        Err(Refusal { code: status.as_u16(), message: parsed["message"].as_str().unwrap_or(&reply).to_owned() })
+    }
+
+    pub(crate) fn request(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
+        self.http.request(method, format!("{}{path}", self.url))
+    }
+
+    /// Opens a watch that first announces what exists.
+    pub(crate) async fn watch(&self, path: &str) -> Option<Watch> {
+        let reply = self.request(Method::GET, &format!("{path}?watch=true&resourceVersion=0")).send().await.ok()?;
+        Some(Watch { reply: reply.error_for_status().ok()?, pending: Vec::new() })
+    }
+}
+
+pub(crate) struct Watch {
+    reply: reqwest::Response,
+    pending: Vec<u8>,
+}
+
+impl Watch {
+    /// The next event's type and object, until the watch ends or fails.
+    pub(crate) async fn next(&mut self) -> Option<(String, Value)> {
+        loop {
+            if let Some(end) = self.pending.iter().position(|byte| *byte == b'\n') {
+                let mut event: Value = serde_json::from_slice(self.pending.drain(..=end).as_slice()).ok()?;
+                let kind = text(&event["type"]).to_owned();
+                return (kind != "ERROR").then(|| (kind, event["object"].take()));
+            }
+            self.pending.extend_from_slice(&self.reply.chunk().await.ok()??);
+        }
+    }
+}

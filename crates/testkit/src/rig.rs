@@ -1,0 +1,73 @@
+//! A cluster with all that surrounds the engine in a test.
+
+use std::path::{Path, PathBuf};
+
+use plumb_local::{Authority, Binaries, Cluster, Credentials, Folder, Options, User};
+
+use crate::checker::Checker;
+use crate::engine::Launch;
+use crate::manifests::{object, part_crd};
+use crate::{Client, Engine, Proxy, Scratch, audit, block_on};
+
+/// The pinned Kubernetes binaries, downloaded on first use, or those in the folder that `PLUMB_K8S_BIN` names.
+pub fn binaries() -> Binaries {
+    let own = std::env::var_os(Binaries::VARIABLE).map(PathBuf::from);
+    block_on(Binaries::obtain(own.as_deref())).unwrap_or_else(|error| panic!("{error}"))
+}
+
+pub(crate) struct Rig {
+    pub(crate) client: Client,
+    pub(crate) checker: Checker,
+    pub(crate) proxy: Proxy,
+    /// For both ends of a function call.
+    pub(crate) function_credentials: Credentials,
+    pub(crate) cluster: Cluster,
+    scratch: Scratch,
+}
+
+impl Rig {
+    pub(crate) fn start() -> Self {
+        let scratch = Scratch::default();
+        let cluster = start_cluster(&scratch);
+        let client_of = |user| Client::new(cluster.client(user).unwrap(), cluster.url());
+        let client = client_of(User::Admin);
+        client.create(&part_crd("parts.example.org", "Widget"));
+        client.create(&object("v1", "Namespace", "crossplane-system"));
+
+        let checker = Checker::start(client.clone());
+        let proxy = Proxy::start(client_of(User::Plumbline), &cluster.credentials(User::Plumbline), checker.clone());
+        cluster.write_kubeconfig(User::Plumbline, &proxy.url, &scratch.join("engine.kubeconfig")).unwrap();
+        let authority = Authority::new("functions").unwrap();
+        let function_credentials = authority.issue("function", None, &scratch.join("function-tls")).unwrap();
+        Self { client, checker, proxy, function_credentials, cluster, scratch }
+    }
+
+    pub(crate) fn start_engine(&self, plumb: &Path, flags: &[&str]) -> Engine {
+        let certificates = format!("--tls-client-certs-dir={}", self.function_credentials.folder().display());
+        let usual = ["--enable-webhooks=false", &certificates];
+        Engine::start(Launch {
+            plumb: plumb.to_owned(),
+            kubeconfig: self.scratch.join("engine.kubeconfig"),
+            log: self.cluster.folder().log("plumb"),
+            flags: usual.iter().chain(flags).map(|flag| (*flag).to_owned()).collect(),
+        })
+    }
+
+    pub(crate) fn audit_log(&self) -> PathBuf {
+        self.scratch.join("audit.log")
+    }
+}
+
+fn start_cluster(scratch: &Scratch) -> Cluster {
+    let policy = scratch.write("audit-policy.json", audit::policy().to_string());
+    let options = Options {
+        port: None,
+        etcd_flags: vec!["--unsafe-no-fsync".to_owned()],
+        api_server_flags: vec![
+            format!("--audit-policy-file={}", policy.display()),
+            format!("--audit-log-path={}", scratch.join("audit.log").display()),
+        ],
+    };
+    let folder = Folder::open(&scratch.join("cluster")).unwrap();
+    block_on(Cluster::start(&binaries(), folder, &options)).unwrap_or_else(|error| panic!("{error}"))
+}

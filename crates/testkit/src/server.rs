@@ -1,0 +1,73 @@
+//! An HTTP server on loopback that demands a client certificate.
+
+use std::io;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use hyper::body::Incoming;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use plumb_local::Credentials;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::{JoinHandle, JoinSet};
+use tokio_rustls::TlsAcceptor;
+
+use crate::{RUNTIME, block_on};
+
+pub(crate) type Reply = http::Response<tonic::body::Body>;
+/// Answers one request. An error breaks the stream without any reply.
+pub(crate) type Handler = Arc<dyn Fn(http::Request<Incoming>) -> BoxFuture<'static, io::Result<Reply>> + Send + Sync>;
+
+/// Dropping it closes the port and every connection.
+#[derive(Debug)]
+pub(crate) struct Server(JoinHandle<()>);
+
+impl Server {
+    pub(crate) fn start(port: u16, credentials: &Credentials, handler: Handler) -> Self {
+        let listener = block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, port))).unwrap();
+        let acceptor = acceptor(credentials);
+        Self(RUNTIME.spawn(async move {
+            let mut connections = JoinSet::new();
+            while let Ok((socket, _)) = listener.accept().await {
+                connections.spawn(serve(socket, acceptor.clone(), handler.clone()));
+            }
+        }))
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.0.abort();
+        let _ = block_on(&mut self.0);
+    }
+}
+
+async fn serve(socket: TcpStream, acceptor: TlsAcceptor, handler: Handler) {
+    let _ = socket.set_nodelay(true);
+    if let Ok(stream) = acceptor.accept(socket).await {
+        let mut builder = hyper_util::server::conn::auto::Builder::new(TokioExecutor::new());
+        // The engine keeps a stream open for each kind of each test.
+        builder.http2().max_concurrent_streams(10_000);
+        let service = hyper::service::service_fn(move |request| handler(request));
+        let _ = builder.serve_connection(TokioIo::new(stream), service).await;
+    }
+}
+
+fn acceptor(credentials: &Credentials) -> TlsAcceptor {
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_file(credentials.authority()).unwrap()).unwrap();
+    let chain = vec![CertificateDer::from_pem_file(credentials.certificate()).unwrap()];
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build().unwrap();
+    let mut config = rustls::ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_client_cert_verifier(clients)
+        .with_single_cert(chain, PrivateKeyDer::from_pem_file(credentials.key()).unwrap())
+        .unwrap();
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    Arc::new(config).into()
+}
