@@ -1,0 +1,28 @@
+CARGO ?= cargo
+SCRIPTS := .ci/run
+
+# Cluster tests mostly wait, so more of them run at once than a small machine has cores.
+export RUST_TEST_THREADS ?= 6
+
+.PHONY: help up test lint format audit
+
+help: ## List these tasks
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
+
+up: ## Run a local control plane with the quickstart; ARGS are passed to `plumb up`
+	$(CARGO) run --release --locked --bin plumb -- up examples/quickstart $(ARGS)
+
+test: ## Run all tests; ARGS filters them by name
+	$(CARGO) test --workspace --locked --no-fail-fast $(ARGS)
+
+lint: ## Check formatting, Clippy, dependencies and scripts; needs cargo-deny and shellcheck
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --workspace --all-targets --locked -- --deny warnings
+	$(CARGO) deny --locked check licenses bans sources
+	shellcheck $(SCRIPTS)
+
+format: ## Format the code
+	$(CARGO) fmt --all
+
+audit: ## Check dependencies against security advisories; needs cargo-deny and the internet
+	$(CARGO) deny --locked check advisories
