@@ -25,8 +25,8 @@ impl Function for AutoReady {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Input {
-    api_version: IgnoredAny,
-    kind: IgnoredAny,
+    api_version: Option<String>,
+    kind: Option<String>,
     metadata: IgnoredAny,
     ttl: Option<String>,
     // The package ignores these unless its runtime config turns on a feature gate, and then it is not built in.
@@ -41,9 +41,7 @@ struct Settings {
 impl Program for Settings {
     fn compile(input: &Value) -> Result<Self, Invalid> {
         let ttl = input::decode::<Input>(input)?.ttl.filter(|ttl| !ttl.is_empty());
-        let ttl = ttl.map(|ttl| {
-            plumb_api::parse_duration(&ttl).map_err(|error| Invalid::new("ttl", error))
-        });
+        let ttl = ttl.map(|ttl| plumb_api::parse_duration(&ttl).map_err(|error| Invalid::new("ttl", error)));
         Ok(Self { ttl: ttl.transpose()? })
     }
 

@@ -9,6 +9,8 @@ pub(crate) mod quantity;
 pub(crate) mod regexp;
 pub(crate) mod strconv;
 pub(crate) mod strings;
+#[cfg(test)]
+mod tests;
 mod verbs;
 
 use std::borrow::Cow;

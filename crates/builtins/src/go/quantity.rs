@@ -1,8 +1,7 @@
 //! Kubernetes quantities, such as `1.5Gi` and `250m`, as floats.
 //!
-//! Kubernetes multiplies an integer by a power of ten in floating point, so `300m` is not the double nearest to 0.3
-//! in general, and which integer it picks depends on the notation. The last digits reach manifests, so this picks
-//! the same.
+//! Kubernetes multiplies an integer by a power of ten in floating point, so `700m` is 0.7000000000000001,
+//! and which integer it picks depends on the notation. Those last digits reach manifests, so this picks the same.
 
 /// Quantities are rounded up to this power of ten.
 const NANO: i32 = -9;

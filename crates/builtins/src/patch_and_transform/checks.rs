@@ -10,7 +10,7 @@ use crate::input::Invalid;
 
 pub(super) enum Check {
     Always,
-    Field(Late<FieldPath>, Wanted),
+    Field { written: String, path: Late<FieldPath>, wanted: Wanted },
     Condition(Late<(String, String)>),
 }
 
@@ -61,7 +61,8 @@ impl Check {
             Type::MatchTrue => Wanted::Bool(true),
             Type::MatchFalse => Wanted::Bool(false),
         };
-        Ok(Self::Field(path("fieldPath", &required("fieldPath", written.field_path)?), wanted))
+        let written = required("fieldPath", written.field_path)?;
+        Ok(Self::Field { path: path("fieldPath", &written), written, wanted })
     }
 
     fn condition(written: Option<schema::MatchCondition>) -> Result<Self, Invalid> {
@@ -77,10 +78,10 @@ impl Check {
                 let (r#type, status) = wanted.as_ref().map_err(Invalid::to_string)?;
                 Ok(condition_status(object, r#type) == Some(status))
             }
-            Self::Field(path, wanted) => {
+            Self::Field { written, path, wanted } => {
                 let path = path.as_ref().map_err(Invalid::to_string)?;
                 match path.get(object) {
-                    Ok(value) => wanted.matches(value).map_err(|expected| format!("{path}: not a {expected}")),
+                    Ok(value) => wanted.matches(value).map_err(|expected| format!("{written}: not a {expected}")),
                     Err(error) if error.is_not_found() => Ok(false),
                     Err(error) => Err(error.to_string()),
                 }

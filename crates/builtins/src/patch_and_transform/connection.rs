@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::datum::{Datum, Numbers};
 use super::object::{Budget, Object};
-use super::patch::{Late, Patch, Type, path};
-use super::schema::{self, choice, filled, required};
+use super::patch::{Late, Patch, Type, outside_a_resource, path};
+use super::schema::{self, choice, each, filled, required};
 use super::text::text_or_json;
 use crate::go;
 use crate::input::Invalid;
@@ -68,12 +68,12 @@ pub(super) struct SecretTemplate {
 }
 
 impl SecretTemplate {
-    pub(super) fn compile(written: schema::SecretRef) -> Self {
-        Self {
+    pub(super) fn compile(written: schema::SecretRef) -> Result<Self, Invalid> {
+        Ok(Self {
             name: written.name.unwrap_or_default(),
             namespace: written.namespace.unwrap_or_default(),
-            patches: written.patches.into_iter().flatten().map(Patch::compile).collect(),
-        }
+            patches: each("patches", written.patches, |patch| outside_a_resource(patch).map(Patch::compile))?,
+        })
     }
 
     /// The Secret with its pipeline key. Legacy composites, which have no `spec.crossplane`, get theirs from core.

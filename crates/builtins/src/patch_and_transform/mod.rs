@@ -28,7 +28,7 @@ use self::checks::Check;
 use self::connection::{Detail, SecretTemplate};
 use self::datum::{Datum, Numbers};
 use self::object::Object;
-use self::patch::{Patch, Type};
+use self::patch::{Patch, Type, outside_a_resource};
 use self::schema::{each, filled};
 use crate::input::{self, Invalid, Program, Programs};
 
@@ -70,7 +70,8 @@ impl Program for Resources {
         let input = Datum::read(input, Numbers::Integers).into_json().map_err(|error| Invalid::new("", error))?;
         let written: schema::Resources = input::decode(&input)?;
         let sets = each("patchSets", written.patch_sets, |set| {
-            let patches = each("patches", set.patches, |patch| outside_a_resource(patch).map(Arc::new))?;
+            let patches =
+                each("patches", set.patches, |patch| Patch::compile(outside_a_resource(patch)?).map(Arc::new))?;
             Ok((filled("name", set.name)?, patches))
         })?;
         let sets = PatchSets::from_iter(sets);
@@ -80,7 +81,8 @@ impl Program for Resources {
         if templates.is_empty() && environment.is_empty() {
             return Err(Invalid::new("resources", "at least one resource or environment patch is required"));
         }
-        let secret = SecretTemplate::compile(written.write_connection_secret_to_ref.unwrap_or_default());
+        let secret = SecretTemplate::compile(written.write_connection_secret_to_ref.unwrap_or_default())
+            .map_err(|error| error.within("writeConnectionSecretToRef"))?;
         Ok(Self { environment, templates, secret })
     }
 
@@ -124,15 +126,8 @@ fn patch_set(written: schema::Patch, sets: &PatchSets) -> Result<&[Arc<Patch>], 
     sets.get(&name).map(Vec::as_slice).ok_or_else(unknown)
 }
 
-fn outside_a_resource(written: schema::Patch) -> Result<Patch, Invalid> {
-    if written.patch_set_name.is_some() {
-        return Err(Invalid::new("patchSetName", "only a resource's own patches can name a PatchSet"));
-    }
-    Patch::compile(written)
-}
-
 fn environment_patch(written: schema::Patch) -> Result<Patch, Invalid> {
-    let patch = outside_a_resource(written)?;
+    let patch = Patch::compile(outside_a_resource(written)?)?;
     match patch.r#type {
         Type::CombineFromEnvironment | Type::CombineToEnvironment => {
             Err(Invalid::new("type", "here, combine with CombineFromComposite or CombineToComposite"))

@@ -46,6 +46,14 @@ pub(super) fn path(field: &str, text: &str) -> Late<FieldPath> {
     text.parse().map_err(|error| Invalid::new(field, error))
 }
 
+/// Checks a patch that is not one of a resource's own.
+pub(super) fn outside_a_resource(written: schema::Patch) -> Result<schema::Patch, Invalid> {
+    if written.patch_set_name.is_some() {
+        return Err(Invalid::new("patchSetName", "only a resource's own patches can name a PatchSet"));
+    }
+    Ok(written)
+}
+
 /// Why a patch wrote nothing.
 pub(super) enum Failure {
     /// There is no value at this path, which the policy may allow.

@@ -21,8 +21,8 @@ macro_rules! objects {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(super) struct Resources {
-    api_version: IgnoredAny,
-    kind: IgnoredAny,
+    api_version: Option<String>,
+    kind: Option<String>,
     metadata: IgnoredAny,
     pub(super) patch_sets: Option<Vec<PatchSet>>,
     pub(super) environment: Option<Environment>,

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Readiness, brief, describe, holding, workloads};
+use super::{Readiness, brief, describe, holding, outdated, workloads};
 use crate::{Condition, types};
 
 /// How a built-in kind is judged.
@@ -56,7 +56,7 @@ impl Rule {
 
     pub(super) fn judge(self, object: &Value) -> Readiness {
         match self {
-            Self::Exists => Readiness::Ready,
+            Self::Exists => outdated(object, []).map_or(Readiness::Ready, Readiness::CatchingUp),
             Self::Workload(judge) | Self::Status(judge) => judge(object),
         }
     }

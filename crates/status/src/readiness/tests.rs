@@ -57,6 +57,8 @@ fn a_missed_progress_deadline_is_final_until_the_next_edit() {
     let failure = Failed("Progressing is False (ProgressDeadlineExceeded)".into());
     assert_eq!(derive(&deployment(2, [3, 1, 2], &stuck)), failure);
     assert_eq!(derive(&deployment(1, [3, 1, 2], &stuck)), NotReady(OLD.into()));
+    let retrying = deployment(2, [2, 2, 2], &["Available=True", "Progressing=False:ReplicaSetCreateError"]);
+    assert_eq!(derive(&retrying), CatchingUp("Progressing is False (ReplicaSetCreateError)".into()));
 }
 
 #[test]
@@ -159,6 +161,17 @@ fn plain_data_is_ready_until_it_is_deleted() {
     assert_eq!(of_builtin(&role), Some(Ready));
     role["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:00Z");
     assert_eq!(of_builtin(&role), Some(NotReady("it is being deleted".into())));
+}
+
+#[test]
+fn a_kind_that_is_ready_by_existing_still_catches_up_with_an_edit() {
+    let budget = object("policy/v1/PodDisruptionBudget", json!({}), json!({"observedGeneration": 1}), &[]);
+    assert_eq!(derive(&budget), CatchingUp(OLD.into()));
+}
+
+#[test]
+fn a_daemon_set_that_does_not_say_how_many_pods_it_wants_is_not_ready() {
+    assert!(!derive(&object("apps/v1/DaemonSet", json!({}), json!({"observedGeneration": 2}), &[])).is_usable());
 }
 
 #[test]

@@ -65,8 +65,9 @@ fn replica_failure(object: &Value) -> Option<String> {
 
 pub(super) fn deployment(object: &Value) -> Readiness {
     let outdated = outdated(object, []);
-    let stuck = Condition::of(object, "Progressing").filter(|progress| progress.reason == "ProgressDeadlineExceeded");
-    if let (Some(stuck), None) = (&stuck, &outdated) {
+    let halted = Condition::of(object, "Progressing").filter(Condition::is_false);
+    let stuck = halted.as_ref().filter(|halted| halted.reason == "ProgressDeadlineExceeded");
+    if let (Some(stuck), None) = (stuck, &outdated) {
         return Readiness::Failed(describe(stuck));
     }
     let Some(available) = Condition::of(object, "Available") else { return unseen() };
@@ -78,7 +79,8 @@ pub(super) fn deployment(object: &Value) -> Readiness {
     });
     // With `maxUnavailable: 100%`, or one replica and `maxUnavailable: 1`, Available is True while no pod serves.
     let usable = available.is_true() && stuck.is_none() && (progress.available > 0 || progress.desired == 0);
-    verdict(outdated.or(unfinished).or_else(|| (!usable).then(|| describe(&available))), usable)
+    let complaint = if available.is_true() { halted.as_ref() } else { Some(&available) };
+    verdict(outdated.or(unfinished).or_else(|| complaint.map(describe)), usable)
 }
 
 pub(super) fn stateful_set(object: &Value) -> Readiness {
@@ -94,7 +96,7 @@ pub(super) fn stateful_set(object: &Value) -> Readiness {
 }
 
 pub(super) fn daemon_set(object: &Value) -> Readiness {
-    let desired = count(object, "desiredNumberScheduled");
+    let Some(desired) = object["status"]["desiredNumberScheduled"].as_i64() else { return unseen() };
     let progress = Progress {
         desired,
         to_update: if updates_on_delete(object) { 0 } else { desired },
