@@ -1,0 +1,123 @@
+//! `plumb up`: a local cluster with the controllers on it, and the user's files applied.
+
+mod apply;
+mod board;
+mod catalog;
+mod plane;
+mod refusal;
+mod terminal;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use plumb_api::manifest::{self, Manifest};
+use plumb_local::Binaries;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use self::board::Board;
+use self::plane::Plane;
+use self::terminal::{count, quoted, say};
+
+/// The arguments of `plumb up`.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Manifests to apply, or folders of them
+    #[arg(value_name = "FILE|DIR")]
+    paths: Vec<PathBuf>,
+
+    /// Where the cluster keeps its data [default: ~/.local/share/plumbline/cluster]
+    #[arg(long, env = "PLUMB_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+
+    /// A folder with your own etcd, kube-apiserver and kube-controller-manager, in place of the download
+    #[arg(long, env = Binaries::VARIABLE, value_name = "DIR")]
+    binaries: Option<PathBuf>,
+
+    /// The API server's port [default: the one it had last time, or any]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
+    port: Option<u16>,
+
+    /// Stop as soon as every composite in the files is Ready, and fail if that takes longer than --timeout
+    #[arg(long)]
+    exit_when_ready: bool,
+
+    /// How long --exit-when-ready waits, once the files are applied
+    #[arg(long, default_value = "2m", value_parser = plumb_api::parse_duration, requires = "exit_when_ready")]
+    timeout: Duration,
+
+    /// Further flags for `plumb run`
+    #[arg(last = true, value_name = "RUN_FLAG")]
+    run_flags: Vec<String>,
+}
+
+/// Runs the cluster until it is interrupted, something fails or, if so asked, everything is Ready.
+pub(crate) async fn run(args: Args) -> Result<()> {
+    // A slip in a file should not cost a download and a cluster start.
+    let manifests = manifest::read(&args.paths)?;
+    manifests.iter().try_for_each(apply::check_identity)?;
+
+    let mut interrupts = Interrupts::listen()?;
+    let interrupted = || if args.exit_when_ready { Err(anyhow!("interrupted before all was Ready")) } else { Ok(()) };
+    let mut plane = tokio::select! {
+        plane = Plane::start(&args) => plane?,
+        () = interrupts.next() => return interrupted(),
+    };
+
+    greet(&plane.url(), &plane.kubeconfig(), plane.kubectl(), plane.log());
+    let client = plane.client();
+    let outcome = tokio::select! {
+        outcome = serve(client, &manifests, &args) => outcome,
+        failure = plane.failure() => Err(failure.into()),
+        () = interrupts.next() => interrupted(),
+    };
+
+    say("Stopping. The cluster's data stays for the next start.");
+    tokio::select! {
+        () = plane.stop() => {}
+        // A second Ctrl-C drops the plane, which kills what is left.
+        () = interrupts.next() => {}
+    }
+    outcome
+}
+
+fn greet(url: &str, kubeconfig: &Path, kubectl: Option<PathBuf>, log: &Path) {
+    say(format!("The control plane is up at {url}. It has no nodes, so no pods run here."));
+    say(format!("The controllers log to {}. To use kubectl, in another terminal:", log.display()));
+    say("");
+    say(format!("  export KUBECONFIG={}", quoted(kubeconfig)));
+    if let Some(folder) = kubectl.as_deref().and_then(Path::parent) {
+        say(format!("  export PATH={}:\"$PATH\"", quoted(folder)));
+    }
+    say("");
+}
+
+async fn serve(client: kube::Client, manifests: &[Manifest], args: &Args) -> Result<()> {
+    let composites = apply::all(&client, manifests).await?;
+    if !manifests.is_empty() {
+        say(format!("Applied {}.", count(manifests.len(), "object")));
+    }
+
+    let mut board = Board::new(composites);
+    if args.exit_when_ready {
+        let followed = tokio::time::timeout(args.timeout, board.follow(&client)).await;
+        return followed.map_err(|_| anyhow!("not Ready within {:?}:\n{}", args.timeout, board.pending()));
+    }
+    board.follow(&client).await;
+    say("Press Ctrl-C to stop.");
+    std::future::pending().await
+}
+
+/// The signals that ask for an orderly end.
+struct Interrupts([Signal; 3]);
+
+impl Interrupts {
+    fn listen() -> Result<Self> {
+        let listen = |kind| signal(kind).context("cannot listen for signals");
+        Ok(Self([listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?, listen(SignalKind::hangup())?]))
+    }
+
+    async fn next(&mut self) {
+        futures::future::select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
+    }
+}

@@ -1,0 +1,168 @@
+//! Applies manifests in an order that works, whatever order they were written in.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+use kube::api::{GetParams, Patch, PatchParams};
+use kube::core::Request;
+use plumb_api::TypeRef;
+use plumb_api::manifest::{self, Manifest};
+use plumb_status::Condition;
+use plumb_status::types::SYNCED;
+use serde_json::{Value, json};
+
+use super::catalog::{Catalog, Resource};
+use super::refusal;
+
+const MANAGER: &str = "plumb-up";
+const SERVING_DEADLINE: Duration = Duration::from_secs(60);
+/// How long a definition may report an error before it is taken for more than a passing one.
+const ERROR_PATIENCE: Duration = Duration::from_secs(5);
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// An object as the API server stored it.
+#[derive(Debug)]
+pub(super) struct Applied {
+    pub(super) resource: Resource,
+    pub(super) object: Value,
+}
+
+/// When a kind's turn comes. Within a stage, the order of the files holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    Definitions,
+    Namespaces,
+    Others,
+    /// Until its controller has counted, a new quota refuses everything that it covers.
+    Quotas,
+    /// Last, so that they find their Compositions, Functions and Secrets.
+    Composites,
+}
+
+impl Stage {
+    fn of(type_ref: &TypeRef, is_composite: bool) -> Self {
+        match (type_ref.group(), &*type_ref.kind) {
+            ("apiextensions.k8s.io", "CustomResourceDefinition")
+            | ("apiextensions.crossplane.io", "CompositeResourceDefinition") => Self::Definitions,
+            ("", "Namespace") => Self::Namespaces,
+            ("", "ResourceQuota") => Self::Quotas,
+            _ if is_composite => Self::Composites,
+            _ => Self::Others,
+        }
+    }
+}
+
+/// Refuses an object that could not be addressed.
+pub(super) fn check_identity(manifest: &Manifest) -> Result<(), manifest::Error> {
+    let metadata = &manifest.object["metadata"];
+    if metadata["name"].as_str().is_none_or(str::is_empty) {
+        return Err(
+            manifest.error("metadata.name", "must be a string: it is how the next start finds the object again")
+        );
+    }
+    let is_label = |name: &str| name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+    if !metadata["namespace"].is_null() && !metadata["namespace"].as_str().is_some_and(is_label) {
+        return Err(manifest.error("metadata.namespace", "must be a string of lower-case letters, digits and '-'"));
+    }
+    Ok(())
+}
+
+/// Creates the namespace that Crossplane's installer would, and that people's manifests therefore count on.
+pub(super) async fn system_namespace(client: &kube::Client) -> Result<()> {
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "crossplane-system"}});
+    send(client, "/api/v1/namespaces", &namespace).await.context("cannot create the namespace crossplane-system")?;
+    Ok(())
+}
+
+/// Applies everything, and returns the composites.
+pub(super) async fn all(client: &kube::Client, manifests: &[Manifest]) -> Result<Vec<Applied>> {
+    let is_definition = |manifest: &&Manifest| Stage::of(&manifest.type_ref(), false) == Stage::Definitions;
+    let (definitions, others): (Vec<_>, Vec<_>) = manifests.iter().partition(is_definition);
+
+    let mut catalog = Catalog::load(client).await?;
+    let mut defined = Vec::new();
+    for manifest in definitions {
+        defined.push((manifest, one(client, manifest, catalog.resolve(manifest)?).await?));
+    }
+    for (manifest, definition) in &defined {
+        await_served(client, manifest, definition, &mut catalog).await?;
+    }
+
+    let resolve = |manifest| Ok((manifest, catalog.resolve(manifest)?));
+    let mut others = others.into_iter().map(resolve).collect::<Result<Vec<_>>>()?;
+    others.sort_by_key(|(_, resource)| Stage::of(&resource.type_ref, resource.is_composite));
+    let mut composites = Vec::new();
+    for (manifest, resource) in others {
+        composites.extend(Some(one(client, manifest, resource).await?).filter(|_| resource.is_composite));
+    }
+    Ok(composites)
+}
+
+async fn one(client: &kube::Client, manifest: &Manifest, resource: &Resource) -> Result<Applied> {
+    let namespace = manifest.object["metadata"]["namespace"].as_str().filter(|name| !name.is_empty());
+    match send(client, &resource.path(namespace.or(Some("default"))), &manifest.object).await {
+        Ok(object) => Ok(Applied { resource: resource.clone(), object }),
+        Err(kube::Error::Api(status)) => Err(anyhow!(refusal::explain(manifest, &status))),
+        Err(kube::Error::BuildRequest(error)) => Err(manifest.error("metadata.name", error).into()),
+        Err(error) => Err(error).with_context(|| format!("{}: cannot apply", manifest.origin)),
+    }
+}
+
+async fn send(client: &kube::Client, collection: &str, object: &Value) -> kube::Result<Value> {
+    let params = PatchParams::apply(MANAGER).force().validation_strict();
+    let request = Request::new(collection).patch(name(object), &params, &Patch::Apply(object));
+    client.request(request.map_err(kube::Error::BuildRequest)?).await
+}
+
+/// Waits until a CRD or XRD is established and `catalog` has its kinds.
+async fn await_served(
+    client: &kube::Client,
+    manifest: &Manifest,
+    applied: &Applied,
+    catalog: &mut Catalog,
+) -> Result<()> {
+    let started = Instant::now();
+    let kinds = served_kinds(&applied.object);
+    loop {
+        let request = Request::new(applied.resource.path(None)).get(name(&applied.object), &GetParams::default())?;
+        let definition: Value = client.request(request).await?;
+        let current = |kind| Condition::of(&definition, kind).filter(|condition| is_current(condition, &definition));
+        let error = ["NamesAccepted", SYNCED].into_iter().filter_map(current).find(Condition::is_false);
+
+        let patience = if error.is_some() { ERROR_PATIENCE } else { SERVING_DEADLINE };
+        if error.is_none() && current("Established").is_some_and(|established| established.is_true()) {
+            if !kinds.iter().all(|kind| catalog.get(kind).is_some()) {
+                *catalog = Catalog::load(client).await?;
+            }
+            if kinds.iter().all(|kind| catalog.get(kind).is_some()) {
+                return Ok(());
+            }
+        }
+        if started.elapsed() > patience {
+            let why = error.or_else(|| current("Established").filter(|established| !established.is_true()));
+            let why = why.as_ref().map_or("it did not become established", Condition::explanation);
+            let message = format!("{} cannot be served: {why}", name(&definition));
+            return Err(manifest::Error { origin: manifest.origin.clone(), message }.into());
+        }
+        tokio::time::sleep(PAUSE).await;
+    }
+}
+
+/// A CRD's conditions name no generation.
+fn is_current(condition: &Condition, object: &Value) -> bool {
+    condition.observed_generation.is_none_or(|generation| object["metadata"]["generation"] == generation)
+}
+
+fn served_kinds(definition: &Value) -> Vec<TypeRef> {
+    let spec = &definition["spec"];
+    let served = spec["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true);
+    let type_ref = |version: &Value| {
+        let api_version = format!("{}/{}", spec["group"].as_str()?, version["name"].as_str()?);
+        Some(TypeRef::new(api_version, spec["names"]["kind"].as_str()?))
+    };
+    served.filter_map(type_ref).collect()
+}
+
+fn name(object: &Value) -> &str {
+    object["metadata"]["name"].as_str().unwrap_or_default()
+}

@@ -1,0 +1,98 @@
+//! Traces the API server's refusal of an object back to its file, line and field.
+
+use kube::core::Status;
+use plumb_api::manifest::{self, Manifest};
+
+use super::terminal::printable;
+
+/// One line for each thing that is wrong.
+pub(super) fn explain(manifest: &Manifest, status: &Status) -> String {
+    let causes = status.details.iter().flat_map(|details| &details.causes);
+    let mut faults: Vec<_> = causes
+        .filter(|it| it.field.contains(char::is_alphabetic) && it.field != "<nil>")
+        .map(|it| (&*it.field, &*it.message))
+        .collect();
+    if faults.is_empty() {
+        faults = status.message.lines().filter_map(fault_in_text).collect();
+    }
+
+    // The API server likes to quote the value that it refuses.
+    let is_secret = manifest.object["kind"] == "Secret";
+    let line = |(field, problem): (&str, &str)| {
+        let problem = if is_secret { "refused (the reason is withheld, as it may quote the value)" } else { problem };
+        let problem = without_go_syntax(problem);
+        manifest::Error { origin: manifest.locate(locatable(field)), message: format!("{field}: {problem}") }
+    };
+    let mut lines: Vec<_> = faults.into_iter().map(line).collect();
+    if lines.is_empty() {
+        lines.push(whole_object(manifest, status, is_secret));
+    }
+    lines.iter().map(|line| printable(&line.to_string())).collect::<Vec<_>>().join("\n")
+}
+
+fn whole_object(manifest: &Manifest, status: &Status, is_secret: bool) -> manifest::Error {
+    if status.details.as_ref().is_some_and(|details| status.code == 404 && details.kind == "namespaces") {
+        return manifest.error("metadata.namespace", &status.message);
+    }
+    let message = if is_secret {
+        format!("refused with status {} (the reason is withheld, as it may quote a value)", status.code)
+    } else {
+        status.message.clone()
+    };
+    manifest::Error { origin: manifest.origin.clone(), message }
+}
+
+/// Unknown fields and wrong types come without causes, as `…: .spec.size: expected numeric, got string`.
+fn fault_in_text(line: &str) -> Option<(&str, &str)> {
+    let rest = line.trim_start().strip_prefix('.').or_else(|| Some(line.split_once(": .")?.1))?;
+    rest.split_once(": ")
+}
+
+fn without_go_syntax(problem: &str) -> String {
+    match problem.split_once("&value.valueUnstructured{Value:") {
+        Some((start, value)) => format!("{start}{}", value.strip_suffix('}').unwrap_or(value)),
+        None => problem.to_owned(),
+    }
+}
+
+/// The part of a path before any list key such as `[name="web"]`, which a manifest cannot look up.
+fn locatable(field: &str) -> &str {
+    field.split_once('=').and_then(|(start, _)| start.rsplit_once('[')).map_or(field, |(list, _)| list)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn explained(kind: &str, status: Value) -> String {
+        let text = format!("apiVersion: v1\nkind: {kind}\nspec:\n  size: x\n  ports:\n  - name: web\n");
+        explain(&manifest::parse("a.yaml", text.as_bytes()).unwrap()[0], &serde_json::from_value(status).unwrap())
+    }
+
+    #[test]
+    fn a_cause_names_its_line() {
+        let causes = json!([{"field": "spec.size", "message": "too small"}, {"field": "<nil>", "message": "noise"}]);
+        let said = explained("App", json!({"code": 422, "details": {"causes": causes}}));
+        assert!(said.starts_with("a.yaml:4") && said.ends_with("spec.size: too small"), "{said}");
+    }
+
+    #[test]
+    fn fields_are_found_in_the_text_of_a_failed_apply() {
+        let message = "failed to create typed patch object (/a; v1, Kind=App): errors:\n  \
+            .spec.size: got &value.valueUnstructured{Value:1}\n  .spec.ports[name=\"web\"].prot: field not declared in schema";
+        let said = explained("App", json!({"code": 500, "message": message}));
+        let lines: Vec<_> = said.lines().collect();
+        assert!(lines[0].starts_with("a.yaml:4") && lines[0].ends_with("spec.size: got 1"), "{said}");
+        assert!(lines[1].starts_with("a.yaml:5") && lines[1].ends_with("prot: field not declared in schema"), "{said}");
+    }
+
+    #[test]
+    fn a_secrets_value_is_not_repeated() {
+        for message in ["failed (/a): .spec.size: expected string, got 4711", "cannot decode 4711"] {
+            let said = explained("Secret", json!({"code": 500, "message": message}));
+            assert!(said.starts_with("a.yaml:") && !said.contains("4711"), "{said}");
+        }
+    }
+}
