@@ -6,7 +6,9 @@ const FRACTION_BITS: usize = 52;
 
 /// `123.456`
 pub(super) fn fixed(magnitude: f64, precision: Option<usize>) -> String {
-    let Some(precision) = precision else { return magnitude.to_string() };
+    let Some(precision) = precision else {
+        return shortest(magnitude, magnitude.to_string(), |decimals| format!("{magnitude:.decimals$}"));
+    };
     let exact = precision.min(EXACT_DIGITS);
     format!("{magnitude:.exact$}{}", "0".repeat(precision - exact))
 }
@@ -67,9 +69,16 @@ pub(super) fn with_point(text: &str, significant: usize) -> String {
     format!("{mantissa}{point}{}{exponent}", "0".repeat(significant.saturating_sub(present)))
 }
 
+/// Of two shortest forms that are equally near, Rust prints the higher and Go the even one.
+fn shortest(magnitude: f64, text: String, rounded: impl Fn(usize) -> String) -> String {
+    let decimals = text.split_once('.').map(|(_, rest)| rest.bytes().take_while(u8::is_ascii_digit).count());
+    decimals.map(rounded).filter(|even| even.parse() == Ok(magnitude)).unwrap_or(text)
+}
+
 fn decimal_parts(magnitude: f64, precision: Option<usize>) -> (String, i32) {
     let exact = precision.map(|digits| digits.min(EXACT_DIGITS));
-    let text = exact.map_or_else(|| format!("{magnitude:e}"), |exact| format!("{magnitude:.exact$e}"));
+    let rounded = |decimals: usize| format!("{magnitude:.decimals$e}");
+    let text = exact.map_or_else(|| shortest(magnitude, format!("{magnitude:e}"), rounded), rounded);
     let (mantissa, exponent) = text.split_once('e').unwrap_or((&text, "0"));
     let zeros = "0".repeat(precision.unwrap_or(0) - exact.unwrap_or(0));
     (format!("{mantissa}{zeros}"), exponent.parse().unwrap_or(0))

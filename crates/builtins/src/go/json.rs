@@ -1,7 +1,7 @@
 //! Go's `json.Marshal`, whose exact bytes matter because compositions hash them.
 
 use super::strings::runes;
-use super::{Any, Error, Shape, check_length, deeper};
+use super::{Any, Error, Shape, check_length, deeper, float, strconv};
 
 /// Compact JSON with sorted keys, and with the characters that are special in HTML escaped.
 pub(crate) fn marshal<V: Any>(value: &V) -> Result<String, Error> {
@@ -47,9 +47,11 @@ fn container<'a, V: Any + 'a>(
 fn float(number: f64) -> Result<String, Error> {
     match number.abs() {
         magnitude if !magnitude.is_finite() => Err(Error::NotFinite),
-        1e21.. => Ok(format!("{number:e}").replace('e', "e+")),
-        0.0 | 1e-6.. => Ok(number.to_string()),
-        _ => Ok(format!("{number:e}")),
+        0.0 | 1e-6..1e21 => Ok(strconv::format_float(number)),
+        magnitude => {
+            let sign = if number < 0.0 { "-" } else { "" };
+            Ok(format!("{sign}{}", float::scientific(magnitude, None).replace("e-0", "e-")))
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::float;
 use super::strings::runes;
 
 /// `ParseBool`.
@@ -61,7 +62,8 @@ pub(crate) fn format_float(number: f64) -> String {
     match number {
         f64::INFINITY => "+Inf".into(),
         f64::NEG_INFINITY => "-Inf".into(),
-        _ => number.to_string(),
+        _ if number.is_sign_negative() && !number.is_nan() => format!("-{}", float::fixed(-number, None)),
+        _ => float::fixed(number, None),
     }
 }
 

@@ -38,6 +38,13 @@ fn floats_turn_scientific_at_a_million() {
 }
 
 #[test]
+fn a_tie_between_shortest_forms_goes_to_the_even_digit() {
+    let tie = json!(2f64.powi(50) + 0.25);
+    prints("%v", json!([tie]), "1.1258999068426242e+15");
+    assert_eq!(json::marshal(&tie).unwrap(), "1125899906842624.2");
+}
+
+#[test]
 fn flags_width_and_precision_apply() {
     prints(
         "%+d|%-4d|%04d|%.3d|%#x|%#o|%c|%#U",

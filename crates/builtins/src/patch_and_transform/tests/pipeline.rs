@@ -183,3 +183,11 @@ fn a_mistake_behind_a_source_that_is_not_set_does_no_harm() {
         assert!(patched(json!({"id": "a"}), json!({"patches": [patch]})).unwrap_err().contains("invalid input"));
     }
 }
+
+/// The real function skips such a patch, and so names the Secret otherwise than its author meant.
+#[test]
+fn a_malformed_patch_for_the_name_of_the_secret_is_fatal() {
+    let patch = json!({"fromFieldPath": "metadata.name", "toFieldPath": "name", "transforms": [{"type": "string"}]});
+    let message = child(&connected(json!({"crossplane": {}}), json!({"patches": [patch]}))).unwrap_err();
+    assert!(message.starts_with("writeConnectionSecretToRef.patches[0]: invalid input: transforms[0]"), "{message}");
+}

@@ -57,6 +57,7 @@ fn math_multiplies_and_clamps_by_the_whole_part() {
     gives(1.5, &[math("Multiply", "multiply", 2)], 3);
     gives(1, &[math("ClampMin", "clampMin", 2), format("%d")], "2");
     gives(6, &[math("ClampMax", "clampMax", 5)], 5);
+    gives(1e30, &[math("ClampMax", "clampMax", 5)], 5);
     gives(5.5, &[math("ClampMax", "clampMax", 5)], 5.5);
     fails("hunter2", &[math("Multiply", "multiply", 2)], "transforms[0]: it needs a number, but the value is a string");
     fails(1e308, &[math("Multiply", "multiply", 10)], "infinite");
