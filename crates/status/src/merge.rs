@@ -1,0 +1,289 @@
+//! The contract's rules for turning a report into a status.
+
+use serde_json::{Map, Value, json};
+
+use crate::report::shorten;
+use crate::types::{READY, RECONCILING, STALLED, SYNCED, UP_TO_DATE};
+use crate::{Activity, Condition, Ending, Report, Truth, reasons};
+
+const MAX_MESSAGE_BYTES: usize = 8192;
+const CONDITIONS: &str = "conditions";
+const OBSERVED_GENERATION: &str = "observedGeneration";
+/// Present from the first pass, and never removed.
+const PERMANENT: [&str; 3] = [SYNCED, READY, UP_TO_DATE];
+
+/// What a report is merged with.
+#[derive(Clone, Copy, Debug)]
+pub struct Past<'a> {
+    /// The object that was evaluated, with the status it has.
+    pub object: &'a Value,
+    /// The part of that status which this writer owns.
+    pub owned: &'a Value,
+    /// Whether `status.observedGeneration` is this writer's, and not a field like any other.
+    pub root_generation: bool,
+}
+
+impl Past<'_> {
+    fn generation(&self) -> i64 {
+        self.object["metadata"]["generation"].as_i64().unwrap_or_default()
+    }
+
+    fn owned_conditions(&self) -> &[Value] {
+        self.owned[CONDITIONS].as_array().map_or(&[], Vec::as_slice)
+    }
+
+    /// An apply cannot remove a message that another writer left on one of our conditions, but it can blank it.
+    fn must_blank_message(&self, r#type: &str) -> bool {
+        let message_in = |status: &Value| {
+            let listed = status[CONDITIONS].as_array()?;
+            listed.iter().find(|entry| entry["type"] == r#type)?["message"].as_str().map(str::is_empty)
+        };
+        message_in(&self.object["status"]).is_some_and(|blank| blank || message_in(self.owned).is_none())
+    }
+}
+
+impl Report {
+    /// Everything that the writer should own of the status after this report. It equals `past.owned` when there is
+    /// nothing to write. `now` is used only for conditions whose status changes.
+    pub fn merge(&self, past: Past<'_>, now: &str) -> Value {
+        let mut status = self.fields.clone().or_else(|| past.owned.as_object().cloned()).unwrap_or_default();
+        if past.root_generation {
+            self.set_root_generation(&mut status, past);
+        }
+        let conditions = self.merged_conditions(past, now).into_iter().map(|condition| {
+            let mut entry = json!(condition);
+            if condition.message.is_empty() && past.must_blank_message(&condition.r#type) {
+                entry["message"] = "".into();
+            }
+            entry
+        });
+        status.insert(CONDITIONS.into(), conditions.collect());
+        status.into()
+    }
+
+    fn set_root_generation(&self, status: &mut Map<String, Value>, past: Past<'_>) {
+        match (self.ending, past.owned.get(OBSERVED_GENERATION)) {
+            (Ending::Deferred, None) => status.remove(OBSERVED_GENERATION),
+            (Ending::Deferred, Some(old)) => status.insert(OBSERVED_GENERATION.into(), old.clone()),
+            _ => status.insert(OBSERVED_GENERATION.into(), past.generation().into()),
+        };
+    }
+
+    /// Conditions keep their places, so that an unchanged status compares equal.
+    fn merged_conditions(&self, past: Past<'_>, now: &str) -> Vec<Condition> {
+        let live = Condition::all_of(past.object);
+        let old = |r#type: &str| live.iter().find(|condition| condition.r#type == r#type);
+        let is_stated = |stated: &[Condition], r#type: &str| stated.iter().any(|condition| condition.r#type == r#type);
+
+        let mut stated = self.conditions.clone();
+        stated.extend(self.activity_condition());
+        for r#type in PERMANENT {
+            if !is_stated(&stated, r#type) {
+                stated.extend(self.implied(r#type, old(r#type)));
+            }
+        }
+        let kept = live.iter().filter(|old| !is_stated(&stated, &old.r#type) && self.keeps(&old.r#type, past));
+        let (doubted, kept): (Vec<_>, Vec<_>) =
+            kept.partition(|old| self.ending == Ending::Aborted && !PERMANENT.contains(&old.r#type.as_str()));
+        stated.extend(doubted.iter().map(|old| Condition::new(&old.r#type, Truth::Unknown, reasons::FATAL_ERROR)));
+        let mut merged: Vec<Condition> = kept.iter().map(|old| attributed(old, &live)).collect();
+        merged.extend(stated.into_iter().map(|new| {
+            let before = old(&new.r#type);
+            stamped(new, before, past.generation(), now)
+        }));
+        merged.sort_by_key(|new| live.iter().position(|old| old.r#type == new.r#type).unwrap_or(usize::MAX));
+        merged
+    }
+
+    fn activity_condition(&self) -> Option<Condition> {
+        match &self.activity {
+            Activity::Settled | Activity::Unchanged => None,
+            Activity::Reconciling { reason, message } => {
+                Some(Condition::new(RECONCILING, true, reason).because(message))
+            }
+            Activity::Stalled { reason, message } => Some(Condition::new(STALLED, true, reason).because(message)),
+        }
+    }
+
+    /// What follows for a permanent condition from the report's silence about it.
+    fn implied(&self, r#type: &str, old: Option<&Condition>) -> Option<Condition> {
+        match old {
+            None => Some(Condition::new(r#type, Truth::Unknown, reasons::PENDING)),
+            // Its message blames things that a broken pass no longer looks at, and that may have recovered.
+            Some(old)
+                if r#type == READY && old.is_false() && matches!(self.ending, Ending::Broken | Ending::Aborted) =>
+            {
+                Some(Condition::new(READY, false, &old.reason).because("readiness cannot be evaluated: see Synced"))
+            }
+            Some(_) => None,
+        }
+    }
+
+    /// Whether a condition that the report does not state stays the writer's.
+    fn keeps(&self, r#type: &str, past: Past<'_>) -> bool {
+        let owned = || past.owned_conditions().iter().any(|entry| entry["type"] == r#type);
+        match r#type {
+            RECONCILING | STALLED => self.activity == Activity::Unchanged && owned(),
+            _ => PERMANENT.contains(&r#type) || (self.ending != Ending::Complete && owned()),
+        }
+    }
+}
+
+fn stamped(new: Condition, old: Option<&Condition>, generation: i64, now: &str) -> Condition {
+    let since = old.filter(|old| old.status == new.status && !old.last_transition_time.is_empty());
+    Condition {
+        observed_generation: Some(generation),
+        last_transition_time: since.map_or(now, |old| &old.last_transition_time).to_owned(),
+        message: shorten(new.message, MAX_MESSAGE_BYTES),
+        ..new
+    }
+}
+
+/// Readers take a condition without a generation for current, so one inherited like that gets the best that is known.
+fn attributed(old: &Condition, live: &[Condition]) -> Condition {
+    let last_synced = live.iter().find(|condition| condition.r#type == SYNCED && condition.is_true());
+    let known = old.observed_generation.or_else(|| last_synced?.observed_generation);
+    Condition { observed_generation: Some(known.unwrap_or_default()), ..old.clone() }
+}
+
+/// Whether writing `status` to `object` would only tell how far it has got in catching up.
+pub fn is_mere_progress(object: &Value, status: &Value) -> bool {
+    let milestone = |status: &Value, r#type: &str| {
+        let entry = status[CONDITIONS].as_array()?.iter().find(|entry| entry["type"] == r#type)?;
+        Some([entry["status"].clone(), entry["reason"].clone(), entry[OBSERVED_GENERATION].clone()])
+    };
+    let unmoved =
+        |r#type: &str| milestone(status, r#type).is_some_and(|new| Some(new) == milestone(&object["status"], r#type));
+    [SYNCED, READY, UP_TO_DATE, RECONCILING].into_iter().all(unmoved)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    /// An object whose status has no other writer.
+    fn write(object: &mut Value, report: &Report, now: &str) {
+        let owned = object["status"].clone();
+        object["status"] = report.merge(Past { object, owned: &owned, root_generation: true }, now);
+    }
+
+    fn after(reports: &[(i64, Report)]) -> Value {
+        let mut object = json!({"metadata": {}});
+        for (turn, (generation, report)) in reports.iter().enumerate() {
+            object["metadata"]["generation"] = json!(generation);
+            write(&mut object, report, &format!("t{turn}"));
+        }
+        object
+    }
+
+    fn condition(object: &Value, r#type: &str) -> Condition {
+        Condition::of(object, r#type).unwrap_or_else(|| panic!("no {type} in {object}"))
+    }
+
+    #[test]
+    fn a_first_pass_that_fails_leaves_readiness_unknown() {
+        let object = after(&[(1, Report::failed("no"))]);
+        assert_eq!(condition(&object, READY).status, Truth::Unknown);
+        assert_eq!(object["status"]["observedGeneration"], 1);
+    }
+
+    #[test]
+    fn an_error_leaves_ready_under_its_old_generation() {
+        let ready = condition(&after(&[(1, Report::ready()), (2, Report::failed("no"))]), READY);
+        assert_eq!((ready.status, ready.observed_generation), (Truth::True, Some(1)));
+    }
+
+    #[test]
+    fn an_error_withdraws_blame_that_it_cannot_check() {
+        let object = after(&[(1, Report::waiting("Unready resources: a")), (1, Report::failed("no"))]);
+        assert_eq!(condition(&object, READY).message, "readiness cannot be evaluated: see Synced");
+    }
+
+    #[test]
+    fn pause_touches_only_synced() {
+        let object = after(&[(1, Report::waiting("soon")), (2, Report::paused("paused"))]);
+        assert_eq!(object["status"]["observedGeneration"], 1);
+        assert_eq!(condition(&object, SYNCED).observed_generation, Some(2));
+        assert_eq!(condition(&object, RECONCILING).observed_generation, Some(1));
+    }
+
+    #[test]
+    fn an_extra_condition_survives_an_error_and_goes_with_the_next_complete_pass() {
+        let extra = Report::ready().with(Condition::new("Routed", true, "Done"));
+        let mut object = after(&[(1, extra), (1, Report::failed("no"))]);
+        assert!(condition(&object, "Routed").is_true());
+        write(&mut object, &Report { ending: Ending::Aborted, ..Report::failed("no") }, "later");
+        assert_eq!(condition(&object, "Routed").status, Truth::Unknown);
+        write(&mut object, &Report::ready(), "later");
+        assert_eq!(Condition::of(&object, "Routed"), None);
+    }
+
+    #[test]
+    fn an_inherited_status_is_corrected_and_other_writers_conditions_are_not_claimed() {
+        let object = json!({"metadata": {"generation": 3}, "status": {"conditions": [
+            {"type": "Synced", "status": "False", "reason": "ReconcileError", "message": "old", "lastTransitionTime": "t"},
+            {"type": "Ready", "status": "True", "reason": "Available", "lastTransitionTime": "t"},
+            {"type": "Audited", "status": "True", "reason": "Yes", "lastTransitionTime": "t"},
+        ]}});
+        let past = Past { object: &object, owned: &Value::Null, root_generation: true };
+        let status = Report::synced().merge(past, "now");
+        assert_eq!(status["conditions"][0]["message"], "");
+        assert_eq!(status["conditions"][1]["observedGeneration"], 0);
+        assert_eq!(status["conditions"].as_array().unwrap().len(), 3);
+        assert_eq!(status["conditions"][2]["type"], "UpToDate");
+    }
+
+    #[test]
+    fn only_a_change_of_words_or_fields_is_mere_progress() {
+        let object = after(&[(1, Report::waiting("a, b"))]);
+        let then = |report| after(&[(1, Report::waiting("a, b")), report])["status"].clone();
+        assert!(is_mere_progress(&object, &then((1, Report::waiting("b")))));
+        assert!(!is_mere_progress(&object, &then((2, Report::waiting("b")))));
+        assert!(!is_mere_progress(&object, &then((1, Report::ready()))));
+        assert!(!is_mere_progress(&object, &then((1, Report::failed("no")))));
+    }
+
+    fn any_report() -> impl Strategy<Value = Report> {
+        prop::sample::select(vec![
+            Report::ready(),
+            Report::synced(),
+            Report::waiting("soon"),
+            Report::failed("no"),
+            Report::stalled("Broken", "never"),
+            Report::paused("paused"),
+            Report::slow("wait"),
+            Report::deleting("bye"),
+            Report::ready().with(Condition::new("Routed", false, "No").because("é".repeat(MAX_MESSAGE_BYTES))),
+        ])
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_history_keeps_the_contract(history in prop::collection::vec((0..2i64, any_report()), 1..12)) {
+            let (mut object, mut generation) = (json!({"metadata": {}}), 1);
+            for (turn, (edits, report)) in history.iter().enumerate() {
+                generation += edits;
+                object["metadata"]["generation"] = json!(generation);
+                let before = object.clone();
+                write(&mut object, report, &format!("t{turn}"));
+
+                prop_assert!(PERMANENT.iter().all(|permanent| Condition::of(&object, permanent).is_some()));
+                prop_assert!(Condition::of(&object, RECONCILING).and(Condition::of(&object, STALLED)).is_none());
+                for new in Condition::all_of(&object) {
+                    prop_assert!(new.observed_generation.is_some_and(|stamp| stamp <= generation));
+                    let Some(old) = Condition::of(&before, &new.r#type) else { continue };
+                    prop_assert!(old.observed_generation <= new.observed_generation);
+                    prop_assert_eq!(old.status == new.status, old.last_transition_time == new.last_transition_time);
+                }
+                let mut again = object.clone();
+                write(&mut again, report, "later");
+                prop_assert_eq!(&again, &object);
+            }
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! The reasons that Plumbline gives in conditions. Programs rely on them.
+
+/// `Synced` is True.
+pub const RECONCILE_SUCCESS: &str = "ReconcileSuccess";
+/// `Synced` is False, and the pass will be retried.
+pub const RECONCILE_ERROR: &str = "ReconcileError";
+/// `Synced` is False, because the object is paused.
+pub const RECONCILE_PAUSED: &str = "ReconcilePaused";
+
+/// `Ready` is True.
+pub const AVAILABLE: &str = "Available";
+/// `Ready` is False, and may yet turn True.
+pub const CREATING: &str = "Creating";
+/// `Ready` is False, and will not turn True by waiting.
+pub const UNAVAILABLE: &str = "Unavailable";
+/// The object is being deleted.
+pub const DELETING: &str = "Deleting";
+/// A condition is Unknown, because no pass has evaluated it.
+pub const PENDING: &str = "Pending";
+/// A function's condition is Unknown, because the pipeline failed before restating it.
+pub const FATAL_ERROR: &str = "FatalError";
+
+/// `UpToDate` is True.
+pub const OBSERVE_MATCHED: &str = "ObserveMatched";
+/// `UpToDate` is False, because the object's own pass failed or a provider's update did.
+pub const UPDATE_FAILED: &str = "UpdateFailed";
+/// `UpToDate` is False, because a provider has asked for a change that is not done.
+pub const UPDATE_REQUESTED: &str = "UpdateRequested";
+/// `UpToDate` is False, because something below the object is under way.
+pub const CATCHING_UP: &str = "CatchingUp";
+/// `UpToDate` is False, because something below the object reports an error.
+pub const RESOURCE_FAILING: &str = "ResourceFailing";
+
+/// `Reconciling` is True while work is under way.
+pub const PROGRESSING: &str = "Progressing";
+/// `Reconciling` is True after an error.
+pub const PROGRESSING_WITH_RETRY: &str = "ProgressingWithRetry";
+
+/// The reasons for which a child's `UpToDate=False` holds its parent back: the two that providers give for unfinished
+/// work, and every one that Plumbline gives.
+pub const LAGGING: &[&str] = &[UPDATE_REQUESTED, UPDATE_FAILED, CATCHING_UP, RESOURCE_FAILING, DELETING];
