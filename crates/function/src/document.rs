@@ -221,7 +221,9 @@ fn decode_value(mut bytes: &[u8], depth: usize) -> Decoded<Value> {
             }
             (BOOL, WireType::Varint) => value = Value::Bool(decode_varint(&mut bytes)? != 0),
             (STRING, wire) => value = Value::String(text(wire, &mut bytes)?),
-            (STRUCT, wire) => value = Value::Object(decode_elements(delimited(wire, &mut bytes)?, depth, decode_entry)?),
+            (STRUCT, wire) => {
+                value = Value::Object(decode_elements(delimited(wire, &mut bytes)?, depth, decode_entry)?)
+            }
             (LIST, wire) => value = Value::Array(decode_elements(delimited(wire, &mut bytes)?, depth, decode_value)?),
             (tag, wire) => skip_field(wire, tag, &mut bytes, DecodeContext::default())?,
         }

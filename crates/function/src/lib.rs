@@ -2,7 +2,9 @@
 
 mod document;
 mod function;
+pub mod pipeline;
 pub mod protocol;
+pub mod remote;
 
 pub use document::Document;
 pub use function::{CallError, Function};

@@ -1,0 +1,184 @@
+//! Functions that run elsewhere and are called over gRPC.
+
+mod cache;
+mod connection;
+mod metrics;
+mod precision;
+mod wire;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use prometheus_client::registry::Registry;
+use prost::Message;
+use tonic::Code;
+
+use self::cache::ResponseCache;
+use self::connection::Connections;
+use self::metrics::{Call, Metrics};
+use self::wire::{Tag, Version};
+use crate::protocol::{Request, Response};
+use crate::{CallError, Function};
+
+/// How to call every remote function.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The folder with `tls.crt`, `tls.key` and `ca.crt`. It is read for each new connection, so they can rotate.
+    pub certificates: Option<PathBuf>,
+    /// How long a call may take.
+    pub deadline: Duration,
+    /// The longest that a response is reused for an identical request. Without it, none is.
+    pub max_cache_ttl: Option<Duration>,
+}
+
+/// Where one function listens.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Endpoint {
+    /// The name of its Function.
+    pub name: String,
+    /// Its package, for metrics.
+    pub package: String,
+    /// `host:port`, with or without gRPC's `dns:///`.
+    pub target: String,
+    /// Whether to do without TLS.
+    pub insecure: bool,
+}
+
+/// The remote functions in use, so that all their callers share connections.
+pub struct Remotes {
+    shared: Arc<Shared>,
+    by_name: Mutex<HashMap<String, Arc<Remote>>>,
+}
+
+struct Shared {
+    settings: Settings,
+    metrics: Metrics,
+    cache: Option<ResponseCache>,
+}
+
+impl Remotes {
+    /// Starts with no connection.
+    pub fn new(settings: Settings, registry: &mut Registry) -> Self {
+        let cache = settings.max_cache_ttl.map(|max_ttl| ResponseCache::new(max_ttl, registry));
+        Self {
+            shared: Arc::new(Shared { settings, metrics: Metrics::new(registry), cache }),
+            by_name: Mutex::default(),
+        }
+    }
+
+    /// The client for an endpoint. One that has moved gets new connections, and none of its old responses.
+    pub fn get(&self, endpoint: Endpoint) -> Arc<Remote> {
+        let mut by_name = self.by_name.lock();
+        if let Some(known) = by_name.get(&endpoint.name).filter(|known| known.endpoint == endpoint) {
+            return known.clone();
+        }
+        let connections = Connections::new(&endpoint, self.shared.settings.certificates.clone());
+        let remote =
+            Remote { endpoint, connections, shared: self.shared.clone(), only_v1beta1: AtomicBool::new(false) };
+        let remote = Arc::new(remote);
+        by_name.insert(remote.endpoint.name.clone(), remote.clone());
+        remote
+    }
+
+    /// Closes the connections of a function that is gone, once its calls have ended.
+    pub fn forget(&self, name: &str) {
+        self.by_name.lock().remove(name);
+    }
+}
+
+/// The client for one function.
+pub struct Remote {
+    endpoint: Endpoint,
+    connections: Connections,
+    shared: Arc<Shared>,
+    only_v1beta1: AtomicBool,
+}
+
+impl Remote {
+    /// Checks that the function accepts a connection, without calling it.
+    pub async fn probe(&self) -> Result<(), CallError> {
+        self.connections.probe().await
+    }
+
+    /// A connection may have died since it was last used. Functions have no side effects, so one more try is safe.
+    async fn exchange(&self, request: Bytes) -> Result<(Response, Bytes), CallError> {
+        match self.negotiate(&request).await {
+            Err(CallError::Unreachable { .. }) => self.negotiate(&request).await,
+            outcome => outcome,
+        }
+    }
+
+    /// Tries the version that worked last, then the other.
+    async fn negotiate(&self, request: &Bytes) -> Result<(Response, Bytes), CallError> {
+        let old = self.only_v1beta1.load(Ordering::Relaxed);
+        let version = |old| if old { Version::V1beta1 } else { Version::V1 };
+        match self.call(version(old), request.clone()).await {
+            Err(CallError::Refused { code: Code::Unimplemented, .. }) => {
+                let outcome = self.call(version(!old), request.clone()).await?;
+                self.only_v1beta1.store(!old, Ordering::Relaxed);
+                Ok(outcome)
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn call(&self, version: Version, request: Bytes) -> Result<(Response, Bytes), CallError> {
+        let call = Call::start(&self.shared.metrics, &self.endpoint, version);
+        let outcome = self.send(version, request).await.and_then(|bytes| Ok((decode(bytes.clone())?, bytes)));
+        call.finish(outcome.as_ref().map(|(response, _)| response));
+        outcome
+    }
+
+    async fn send(&self, version: Version, request: Bytes) -> Result<Bytes, CallError> {
+        let deadline = self.shared.settings.deadline;
+        let (channel, started) = (self.connections.next().await?, Instant::now());
+        match tokio::time::timeout(deadline, wire::call(channel, version, request, deadline)).await {
+            Ok(Ok(response)) => Ok(response),
+            // The function knows the deadline too, and whichever side notices first, the message is the same.
+            Ok(Err(status)) if started.elapsed() < deadline.mul_f64(0.99) => Err(self.explain(&status).await),
+            _ => Err(CallError::Deadline(deadline)),
+        }
+    }
+
+    async fn explain(&self, status: &tonic::Status) -> CallError {
+        match std::error::Error::source(status).map(connection::innermost) {
+            Some(cause) => self.connections.broke(cause).await,
+            None => CallError::Refused { code: status.code(), message: status.message().to_owned() },
+        }
+    }
+
+    async fn answer(&self, request: Bytes, tag: Tag) -> Result<Response, CallError> {
+        let Some(cache) = &self.shared.cache else { return Ok(self.exchange(request).await?.0) };
+        if let Some((bytes, remaining)) = cache.get(&self.endpoint, tag, Instant::now()) {
+            let mut response = decode(bytes)?;
+            response.meta.ttl = Some(remaining.into());
+            return Ok(response);
+        }
+        let (response, bytes) = self.exchange(request).await?;
+        // A fatal result is retried, which a cached one would make pointless.
+        if let Some(ttl) = response.ttl().filter(|_| response.fatal().is_none()) {
+            cache.put(&self.endpoint, tag, &bytes, ttl, Instant::now());
+        }
+        Ok(response)
+    }
+}
+
+#[async_trait]
+impl Function for Remote {
+    async fn run(&self, request: &Request) -> Result<Response, CallError> {
+        let (bytes, tag) = wire::encode(request)?;
+        let mut response = self.answer(bytes, tag).await?;
+        precision::check(request, &mut response)?;
+        Ok(response)
+    }
+}
+
+fn decode(bytes: Bytes) -> Result<Response, CallError> {
+    Response::decode(bytes).map_err(|error| CallError::Refused { code: Code::Internal, message: error.to_string() })
+}

@@ -1,0 +1,139 @@
+//! Connections to the replicas of one function.
+
+use std::error::Error;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use futures::future::join_all;
+use http::uri::Authority;
+use tokio::sync::Mutex;
+use tokio::time::timeout;
+use tonic::transport::{Certificate, Channel, ClientTlsConfig, Identity};
+
+use super::Endpoint;
+use crate::CallError;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long connections are used before the name is resolved again, to find new replicas.
+const POOL_LIFETIME: Duration = Duration::from_secs(60);
+/// How long a failure to connect answers for everyone who asks, so that they do not each wait out the timeout.
+const FAILURE_LIFETIME: Duration = Duration::from_millis(500);
+/// gRPC servers hang up on frequent HTTP/2 pings, so a vanished peer is found by TCP's probes.
+const KEEPALIVE: Duration = Duration::from_secs(2);
+
+/// One connection to each address of a function's name, used in turn.
+pub(super) struct Connections {
+    target: String,
+    insecure: bool,
+    certificates: Option<PathBuf>,
+    pool: Mutex<Option<Pool>>,
+}
+
+struct Pool {
+    channels: Result<Vec<Channel>, CallError>,
+    expires: Instant,
+    turn: usize,
+}
+
+impl Connections {
+    pub(super) fn new(endpoint: &Endpoint, certificates: Option<PathBuf>) -> Self {
+        let target = endpoint.target.strip_prefix("dns:///").unwrap_or(&endpoint.target).to_owned();
+        Self { target, insecure: endpoint.insecure, certificates, pool: Mutex::default() }
+    }
+
+    pub(super) async fn next(&self) -> Result<Channel, CallError> {
+        let mut slot = self.pool.lock().await;
+        let pool = match slot.take().filter(|pool| pool.expires > Instant::now()) {
+            Some(pool) => slot.insert(pool),
+            None => {
+                let channels = self.connect().await;
+                let lifetime = if channels.is_ok() { POOL_LIFETIME } else { FAILURE_LIFETIME };
+                slot.insert(Pool { channels, expires: Instant::now() + lifetime, turn: 0 })
+            }
+        };
+        let channels = pool.channels.as_ref().map_err(CallError::clone)?;
+        pool.turn = (pool.turn + 1) % channels.len();
+        Ok(channels[pool.turn].clone())
+    }
+
+    pub(super) async fn probe(&self) -> Result<(), CallError> {
+        self.connect().await.map(drop)
+    }
+
+    /// Makes the next call connect afresh, and describes the failure.
+    pub(super) async fn broke(&self, cause: String) -> CallError {
+        self.pool.lock().await.take_if(|pool| pool.channels.is_ok());
+        CallError::Unreachable { target: self.target.clone(), cause }
+    }
+
+    /// Connects to every replica that answers, which is at least one.
+    async fn connect(&self) -> Result<Vec<Channel>, CallError> {
+        let unreachable = |cause| CallError::Unreachable { target: self.target.clone(), cause };
+        let authority = self.target.parse::<Authority>().ok().filter(|authority| authority.port().is_some());
+        let authority = authority.ok_or_else(|| unreachable("an endpoint must be host:port".into()))?;
+        let tls = self.tls(&authority).await.map_err(unreachable)?;
+        let mut addresses: Vec<SocketAddr> =
+            in_time(tokio::net::lookup_host(&self.target)).await.map_err(unreachable)?.collect();
+        addresses.sort_unstable();
+
+        let attempts = join_all(addresses.iter().map(|address| in_time(dial(*address, &authority, tls.clone())))).await;
+        let channels: Vec<Channel> = attempts.iter().flatten().cloned().collect();
+        if channels.is_empty() {
+            let cause = attempts.into_iter().find_map(Result::err);
+            return Err(unreachable(cause.unwrap_or_else(|| "its name has no address".into())));
+        }
+        Ok(channels)
+    }
+
+    async fn tls(&self, authority: &Authority) -> Result<Option<ClientTlsConfig>, String> {
+        if self.insecure {
+            return Ok(None);
+        }
+        let folder = self.certificates.as_ref().ok_or(
+            "there is no client certificate: set --tls-client-certs-dir or, for development, \
+             annotate the Function with plumbline.dev/insecure: \"true\"",
+        )?;
+        let identity = Identity::from_pem(read(folder, "tls.crt").await?, read(folder, "tls.key").await?);
+        let authorities = Certificate::from_pem(read(folder, "ca.crt").await?);
+        let host = authority.host().trim_matches(['[', ']']);
+        Ok(Some(ClientTlsConfig::new().domain_name(host).identity(identity).ca_certificate(authorities)))
+    }
+}
+
+async fn dial(
+    address: SocketAddr,
+    authority: &Authority,
+    tls: Option<ClientTlsConfig>,
+) -> Result<Channel, Box<dyn Error + Send + Sync>> {
+    let scheme = if tls.is_some() { "https" } else { "http" };
+    let mut endpoint = Channel::from_shared(format!("{scheme}://{address}"))?
+        .origin(format!("{scheme}://{authority}").parse()?)
+        .connect_timeout(CONNECT_TIMEOUT)
+        .tcp_keepalive(Some(KEEPALIVE))
+        .tcp_keepalive_interval(Some(KEEPALIVE))
+        .tcp_keepalive_retries(Some(3));
+    if let Some(tls) = tls {
+        endpoint = endpoint.tls_config(tls)?;
+    }
+    Ok(endpoint.connect().await?)
+}
+
+async fn read(folder: &Path, name: &str) -> Result<Vec<u8>, String> {
+    let path = folder.join(name);
+    tokio::fs::read(&path).await.map_err(|error| format!("cannot read {}: {error}", path.display()))
+}
+
+async fn in_time<T, E: Into<Box<dyn Error + Send + Sync>>>(
+    step: impl Future<Output = Result<T, E>>,
+) -> Result<T, String> {
+    match timeout(CONNECT_TIMEOUT, step).await {
+        Ok(outcome) => outcome.map_err(|error| innermost(&*error.into())),
+        Err(_) => Err(format!("no connection within {CONNECT_TIMEOUT:?}")),
+    }
+}
+
+/// The outer layers say only "transport error".
+pub(super) fn innermost(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
+}
