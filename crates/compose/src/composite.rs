@@ -1,0 +1,267 @@
+//! A composite resource, and the fields of it that Plumbline keeps.
+
+use plumb_api::names::{annotation, finalizer, label, manager};
+use plumb_api::xrd::{Scope, Xrd};
+use plumb_function::Document;
+use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::Reference;
+use crate::reference::controller_of;
+use crate::selection::Selection;
+
+/// What an XRD lays down for its composites.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rules {
+    /// Where they live, and where their machinery fields do.
+    pub scope: Scope,
+    /// Whether `Ready` waits for children to catch up.
+    pub catch_up: bool,
+    /// The only keys that their connection Secrets get. If empty, all.
+    pub connection_secret_keys: Vec<String>,
+    /// Whether `status.observedGeneration` is their functions' to write.
+    pub declares_observed_generation: bool,
+}
+
+impl Rules {
+    /// The rules of an XRD that says nothing but its scope.
+    pub fn new(scope: Scope) -> Self {
+        Self { scope, catch_up: true, connection_secret_keys: Vec::new(), declares_observed_generation: false }
+    }
+}
+
+impl From<&Xrd> for Rules {
+    fn from(xrd: &Xrd) -> Self {
+        Self {
+            scope: xrd.scope(),
+            catch_up: xrd.metadata.annotations.get(annotation::CATCH_UP).is_none_or(|value| value != "false"),
+            connection_secret_keys: xrd.spec.connection_secret_keys.clone(),
+            declares_observed_generation: xrd.declares_observed_generation(),
+        }
+    }
+}
+
+/// One version of a composite. It is cheap to clone, and copied only by an edit that changes it.
+#[derive(Clone, Debug)]
+pub struct Composite<'a> {
+    /// The object.
+    pub object: Document,
+    /// Its XRD's rules.
+    pub rules: &'a Rules,
+}
+
+impl<'a> Composite<'a> {
+    /// Views an object as a composite.
+    pub fn new(object: impl Into<Document>, rules: &'a Rules) -> Self {
+        Self { object: object.into(), rules }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        self.object["metadata"]["name"].as_str().unwrap_or_default()
+    }
+
+    /// Its namespace, to which its children are confined.
+    pub fn namespace(&self) -> Option<&str> {
+        self.object["metadata"]["namespace"].as_str().filter(|namespace| !namespace.is_empty())
+    }
+
+    /// Its UID.
+    pub fn uid(&self) -> &str {
+        self.object["metadata"]["uid"].as_str().unwrap_or_default()
+    }
+
+    /// Its generation.
+    pub fn generation(&self) -> i64 {
+        self.object["metadata"]["generation"].as_i64().unwrap_or_default()
+    }
+
+    /// The field manager that applies its children.
+    pub fn child_manager(&self) -> String {
+        let r#type = Reference::to(&self.object).r#type;
+        let hash = Sha256::digest([self.name(), &r#type.kind, ".", r#type.group()].concat());
+        format!("{}/{}", manager::COMPOSED_PREFIX, hex::encode(hash))
+    }
+
+    /// The children that it has recorded.
+    pub fn references(&self) -> Vec<Reference> {
+        let entries = self.machinery()["resourceRefs"].as_array().into_iter().flatten();
+        let confined = |reference: Reference| match self.namespace() {
+            Some(namespace) => Reference { namespace: Some(namespace.to_owned()), ..reference },
+            None => reference,
+        };
+        entries.map(Reference::from_entry).filter(|reference| !reference.name.is_empty()).map(confined).collect()
+    }
+
+    /// Describes the other object that controls this one, if there is any.
+    pub fn rival_for(&self, object: &Value) -> Option<String> {
+        let rival = controller_of(object).filter(|controller| controller["uid"] != self.uid())?;
+        let text = |field: &str| rival[field].as_str().unwrap_or_default();
+        Some(format!("{} {} (UID {})", text("kind"), text("name"), text("uid")))
+    }
+
+    /// With the finalizer that must be saved before any child is created.
+    #[must_use]
+    pub fn with_finalizer(mut self) -> Self {
+        let mut finalizers = self.object["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
+        if !finalizers.iter().any(|present| present == finalizer::COMPOSITE) {
+            finalizers.push(finalizer::COMPOSITE.into());
+            self.set(&["metadata", "finalizers"], finalizers.into());
+        }
+        self
+    }
+
+    /// With its label, its choice of Composition, and what follows from that.
+    #[must_use]
+    pub fn with_selection(mut self, selection: &Selection) -> Self {
+        if self.label(label::COMPOSITE).is_none() {
+            self.set(&["metadata", "labels", label::COMPOSITE], self.name().into());
+        }
+        if let Some(composition) = &selection.composition {
+            self.set_machinery(&["compositionRef", "name"], composition.as_str().into());
+        }
+        self.set_machinery(&["compositionRevisionRef", "name"], selection.revision.as_str().into());
+        if let Some(labels) = &selection.default_revision_labels {
+            self.set_machinery(&["compositionRevisionSelector", "matchLabels"], json!(labels));
+        }
+        if let Some(namespace) = &selection.secret_namespace
+            && self.rules.scope == Scope::LegacyCluster
+            && self.machinery()["writeConnectionSecretToRef"].is_null()
+        {
+            self.set_machinery(&["writeConnectionSecretToRef"], json!({"name": self.uid(), "namespace": namespace}));
+        }
+        self
+    }
+
+    /// With these children recorded, in this order.
+    #[must_use]
+    pub fn with_references(mut self, references: &[&Reference]) -> Self {
+        if !references.is_empty() || !self.machinery()["resourceRefs"].is_null() {
+            let entries = references.iter().map(|reference| reference.to_entry(self.namespace().is_none())).collect();
+            self.set_machinery(&["resourceRefs"], entries);
+        }
+        self
+    }
+
+    /// With another status.
+    #[must_use]
+    pub fn with_status(mut self, status: Value) -> Self {
+        self.set(&["status"], status);
+        self
+    }
+
+    /// The merge patch that makes `stored` into this, if they differ. Edits only ever add or replace.
+    pub fn patch_from(&self, stored: &Self) -> Option<Value> {
+        additions(&stored.object, &self.object)
+    }
+
+    pub(crate) fn label(&self, name: &str) -> Option<&str> {
+        self.object["metadata"]["labels"][name].as_str().filter(|value| !value.is_empty())
+    }
+
+    pub(crate) fn controls(&self, object: &Value) -> bool {
+        controller_of(object).is_some_and(|controller| controller["uid"] == self.uid())
+    }
+
+    pub(crate) fn owner_reference(&self) -> Value {
+        json!({
+            "apiVersion": self.object["apiVersion"],
+            "kind": self.object["kind"],
+            "name": self.name(),
+            "uid": self.uid(),
+            "controller": true,
+            "blockOwnerDeletion": true,
+        })
+    }
+
+    pub(crate) fn machinery(&self) -> &Value {
+        self.machinery_path().iter().fold(&self.object, |value, field| &value[field])
+    }
+
+    fn machinery_path(&self) -> &'static [&'static str] {
+        if self.rules.scope == Scope::LegacyCluster { &["spec"] } else { &["spec", "crossplane"] }
+    }
+
+    fn set_machinery(&mut self, path: &[&str], value: Value) {
+        self.set(&[self.machinery_path(), path].concat(), value);
+    }
+
+    fn set(&mut self, path: &[&str], value: Value) {
+        if *path.iter().fold(&*self.object, |value, field| &value[field]) != value {
+            set(self.object.make_mut(), path, value);
+        }
+    }
+}
+
+/// Sets a field, making objects of whatever is in the way.
+pub(crate) fn set(object: &mut Value, path: &[&str], value: Value) {
+    *path.iter().fold(object, |parent, field| {
+        if !parent.is_object() {
+            *parent = Map::new().into();
+        }
+        &mut parent[field]
+    }) = value;
+}
+
+fn additions(old: &Value, new: &Value) -> Option<Value> {
+    match (old, new) {
+        _ if std::ptr::eq(old, new) || old == new => None,
+        (Value::Object(_), Value::Object(fields)) => {
+            Some(fields.iter().filter_map(|(name, field)| Some((name, additions(&old[name], field)?))).collect())
+        }
+        _ => Some(new.clone()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{NAMESPACED, app};
+
+    fn selection() -> Selection {
+        let composition = Some("c".into());
+        Selection {
+            composition,
+            revision: "c-1".into(),
+            default_revision_labels: None,
+            secret_namespace: Some("s".into()),
+        }
+    }
+
+    #[test]
+    fn all_the_bookkeeping_is_one_patch_and_then_none() {
+        let stored =
+            Composite::new(json!({"metadata": {"name": "app", "namespace": "team"}, "spec": {"size": 1}}), &NAMESPACED);
+        let child =
+            Reference::to(&json!({"apiVersion": "v1", "kind": "Part", "metadata": {"name": "p", "namespace": "team"}}));
+        let keep = |composite: &Composite<'static>| {
+            composite.clone().with_finalizer().with_selection(&selection()).with_references(&[&child])
+        };
+        let patch = json!({
+            "metadata": {"finalizers": ["composite.apiextensions.crossplane.io"], "labels": {"crossplane.io/composite": "app"}},
+            "spec": {"crossplane": {
+                "compositionRef": {"name": "c"},
+                "compositionRevisionRef": {"name": "c-1"},
+                "resourceRefs": [{"apiVersion": "v1", "kind": "Part", "name": "p"}],
+            }},
+        });
+        assert_eq!(keep(&stored).patch_from(&stored), Some(patch));
+        assert_eq!(keep(&keep(&stored)).patch_from(&keep(&stored)), None);
+    }
+
+    #[test]
+    fn a_legacy_composite_keeps_its_machinery_in_spec_and_gets_a_secret_name() {
+        let rules = Rules::new(Scope::LegacyCluster);
+        let selected = Composite::new(json!({"metadata": {"uid": "u"}}), &rules).with_selection(&selection());
+        assert_eq!(selected.object["spec"]["compositionRef"]["name"], "c");
+        assert_eq!(selected.object["spec"]["writeConnectionSecretToRef"], json!({"name": "u", "namespace": "s"}));
+    }
+
+    #[test]
+    fn an_edited_reference_cannot_lead_out_of_the_namespace() {
+        let mut composite = app();
+        composite
+            .set_machinery(&["resourceRefs"], json!([{"kind": "Secret", "name": "a", "namespace": "kube-system"}]));
+        assert_eq!(composite.references()[0].namespace.as_deref(), Some("team"));
+    }
+}

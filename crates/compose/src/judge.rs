@@ -1,0 +1,202 @@
+//! From what came of a plan to what the composite's status says.
+
+use std::collections::BTreeMap;
+
+use plumb_function::Document;
+use plumb_function::pipeline::Remarks;
+use plumb_status::types::{READY, RECONCILING, STALLED, SYNCED, UP_TO_DATE};
+use plumb_status::{Activity, Condition, Ending, Lag, Report, Severity, reasons};
+use serde_json::Value;
+
+use crate::manifest::changed_at;
+use crate::{Child, Composite, Plan, Reference, remarks};
+
+/// How many keys a message lists before it counts the rest.
+const LISTED: usize = 3;
+
+/// What came of carrying out a plan.
+#[derive(Clone, Debug, Default)]
+pub struct Outcome {
+    /// Each child as it now stands, or why it could not be applied, by key.
+    pub children: BTreeMap<String, Result<Document, String>>,
+    /// Why something else failed: a prune, or the connection Secret.
+    pub error: Option<String>,
+    /// Whether this run changed a child, so that the functions have yet to see the result.
+    pub changed: bool,
+}
+
+/// Something below a composite that has not caught up, or is not ready.
+struct Hindrance<'a> {
+    key: &'a str,
+    reference: &'a Reference,
+    lag: Lag,
+    /// Whether it keeps `Ready` from being True for the composite's generation.
+    blocks: bool,
+}
+
+/// Judges one run. `composite` has the generation that was evaluated, and the status that is stored.
+pub fn judge(composite: &Composite<'_>, plan: &Plan, remarks: &Remarks, outcome: &Outcome) -> Report {
+    let case = Case::new(composite, plan);
+    let hindrances = case.hindrances(outcome);
+    let error = error(plan, outcome);
+    let mut report = match &error {
+        Some(error) => Report { ending: Ending::Complete, ..Report::failed(error) },
+        None => progress(&hindrances, outcome.changed, case.said_unready()),
+    };
+    let blockers = || hindrances.iter().filter(|hindrance| hindrance.blocks).map(|hindrance| hindrance.key);
+    let wait = match (&error, blockers().next()) {
+        (Some(_), _) => Some("Not every resource could be applied: see Synced".to_owned()),
+        (None, Some(_)) => Some(format!("Resources that have not caught up: {}", listed(blockers()))),
+        (None, None) => outcome.changed.then(|| UNSETTLED.to_owned()),
+    };
+    if let Some(ready) = case.ready(wait) {
+        report = report.with(ready);
+    }
+    report.fields = Some(plan.status.clone());
+    report.may_wait = error.is_none() && hindrances.iter().all(|hindrance| hindrance.lag.severity == Severity::Pending);
+    plan.conditions.iter().cloned().chain(remarks::conditions(remarks)).fold(report, with_functions_condition)
+}
+
+/// The report for a pipeline that did not finish. Nothing was applied, so nothing is said of the children.
+pub fn judge_failed_pipeline(message: &str, remarks: &Remarks) -> Report {
+    remarks::conditions(remarks)
+        .fold(Report { ending: Ending::Aborted, ..Report::failed(message) }, with_functions_condition)
+}
+
+const UNSETTLED: &str = "The pipeline's output is still changing";
+const SAID_UNREADY: &str = "A pipeline step marks the composite as not ready";
+
+struct Case<'a> {
+    plan: &'a Plan,
+    generation: i64,
+    /// The generation for which `Ready` is True, if it is.
+    ready_since: Option<i64>,
+    /// Whether nothing needs to catch up before `Ready` advances.
+    exempt: bool,
+}
+
+impl<'a> Case<'a> {
+    fn new(composite: &Composite<'_>, plan: &'a Plan) -> Self {
+        let generation = composite.generation();
+        let ready = Condition::of(&composite.object, READY).filter(Condition::is_true);
+        // A restored object can carry a verdict on a generation that it has not reached.
+        let ready_since =
+            ready.map(|ready| ready.observed_generation.unwrap_or_default()).filter(|since| *since <= generation);
+        Self { plan, generation, ready_since, exempt: !composite.rules.catch_up || plan.ready.is_some() }
+    }
+
+    fn said_unready(&self) -> bool {
+        self.plan.ready == Some(false)
+    }
+
+    /// Nothing, to leave `Ready` True under its older generation: an update is not an outage.
+    fn ready(&self, wait: Option<String>) -> Option<Condition> {
+        let not_ready = |message| Some(Condition::new(READY, false, reasons::CREATING).because(message));
+        match (self.plan.ready, wait) {
+            (Some(false), _) => not_ready(SAID_UNREADY.to_owned()),
+            (None, _) if !self.plan.unready.is_empty() => {
+                not_ready(format!("Unready resources: {}", listed(self.plan.unready.iter().map(String::as_str))))
+            }
+            (_, None) => Some(Condition::new(READY, true, reasons::AVAILABLE)),
+            (_, Some(_)) if self.ready_since.is_some() => None,
+            (_, Some(wait)) => not_ready(wait),
+        }
+    }
+
+    fn hindrances(&self, outcome: &Outcome) -> Vec<Hindrance<'a>> {
+        let applied = self
+            .plan
+            .children
+            .iter()
+            .filter_map(|child| self.hindrance(child, outcome.children.get(&child.key)?.as_ref().ok()?));
+        let leaving = self.plan.leaving.iter().map(|child| Hindrance {
+            key: child.key().unwrap_or(&child.reference.name),
+            reference: &child.reference,
+            lag: Lag::pending("is being deleted"),
+            blocks: !self.exempt && self.ready_since != Some(self.generation),
+        });
+        applied.chain(leaving).collect()
+    }
+
+    fn hindrance(&self, child: &'a Child, object: &Value) -> Option<Hindrance<'a>> {
+        let unready = !child.ready && self.plan.ready != Some(true);
+        let lag = Lag::of(object, child.has_status).or_else(|| unready.then(|| Lag::of_unready(object)))?;
+        // So a paused or failing sibling cannot block an edit that did not touch it.
+        let touched = self.ready_since.is_none_or(|since| changed_at(object).is_some_and(|stamp| stamp > since));
+        let blocks = unready || (touched && !self.exempt && !is_vouched_for(object));
+        Some(Hindrance { key: &child.key, reference: &child.reference, lag, blocks })
+    }
+}
+
+/// A function that calls a child ready against the child's own word has chosen not to wait for it.
+fn is_vouched_for(object: &Value) -> bool {
+    match Condition::of(object, READY) {
+        Some(ready) => !ready.is_true(),
+        None => Condition::of(object, SYNCED).is_some(),
+    }
+}
+
+/// Everything but `Ready`, for a run that had no error.
+fn progress(hindrances: &[Hindrance<'_>], changed: bool, said_unready: bool) -> Report {
+    // The first of the worst, among those that block if any do.
+    let worst = hindrances.iter().rev().max_by_key(|hindrance| (hindrance.blocks, hindrance.lag.severity));
+    let (reason, cause) = match worst {
+        Some(Hindrance { key, reference, lag, .. }) => {
+            let reason =
+                if lag.severity == Severity::Pending { reasons::CATCHING_UP } else { reasons::RESOURCE_FAILING };
+            (reason, format!("{key} ({reference}): {}", lag.cause))
+        }
+        None if changed => (reasons::CATCHING_UP, UNSETTLED.to_owned()),
+        None if said_unready => (reasons::CATCHING_UP, SAID_UNREADY.to_owned()),
+        None => return Report::synced().with(Condition::new(UP_TO_DATE, true, reasons::OBSERVE_MATCHED)),
+    };
+    let activity = match worst.filter(|worst| worst.blocks).map(|worst| worst.lag.severity) {
+        Some(Severity::Stalled) => Activity::Stalled { reason: reason.into(), message: cause.clone() },
+        None if !changed && !said_unready => Activity::Settled,
+        _ => Activity::progressing(&cause),
+    };
+    Report::synced().with(Condition::new(UP_TO_DATE, false, reason).because(cause)).with_activity(activity)
+}
+
+fn error(plan: &Plan, outcome: &Outcome) -> Option<String> {
+    let failed = outcome.children.iter().filter_map(|(key, child)| Some((key, child.as_ref().err()?)));
+    let failures: BTreeMap<&String, &String> = plan.refusals.iter().chain(failed).collect();
+    let Some((key, why)) = failures.first_key_value() else { return outcome.error.clone() };
+    let mut message =
+        format!("Unsynced resources: {}. Resource {key:?}: {why}", listed(failures.keys().map(|key| key.as_str())));
+    // The old one is often the very reason why its replacement is refused.
+    let staying: Vec<String> = plan.leaving.iter().map(|child| child.reference.to_string()).collect();
+    if !staying.is_empty() {
+        let staying = listed(staying.iter().map(String::as_str));
+        message += &format!(". No longer desired, and not deleted before every apply succeeds: {staying}");
+    }
+    Some(message)
+}
+
+/// A function's `Reconciling` or `Stalled` counts only when True, and never against a retry.
+fn with_functions_condition(report: Report, condition: Condition) -> Report {
+    let Condition { reason, message, .. } = condition.clone();
+    match condition.r#type.as_str() {
+        STALLED if condition.is_true() && report.error().is_none() => {
+            report.with_activity(Activity::Stalled { reason, message })
+        }
+        RECONCILING if condition.is_true() && report.activity == Activity::Settled => {
+            report.with_activity(Activity::Reconciling { reason, message })
+        }
+        STALLED | RECONCILING => report,
+        _ => report.with(condition),
+    }
+}
+
+/// Crossplane's way of listing, which people's alerts match.
+fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    let names: Vec<&str> = names.collect();
+    match names.split_at_checked(LISTED) {
+        None => names.join(", "),
+        Some(([first @ .., last], [])) => format!("{}, and {last}", first.join(", ")),
+        Some((shown, rest)) => format!("{}, and {} more", shown.join(", "), rest.len()),
+    }
+}
+
+#[cfg(test)]
+mod tests;

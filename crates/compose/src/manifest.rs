@@ -1,0 +1,200 @@
+//! Turns what a function wants into the object that is applied.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use plumb_api::names::{annotation, label};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::composite::set;
+use crate::reference::controller_of;
+use crate::{Composite, Existing};
+
+const MAX_GENERATED_NAME: usize = 63;
+const HASH_DIGITS: usize = 12;
+const MAX_NAME: usize = 253;
+/// Metadata that only the server sets. Functions that copy an observed object hand it back.
+const SERVER_METADATA: [&str; 7] = [
+    "creationTimestamp",
+    "deletionGracePeriodSeconds",
+    "deletionTimestamp",
+    "generation",
+    "managedFields",
+    "resourceVersion",
+    "uid",
+];
+
+/// Names a child. The name that it has wins, then the function's, then one made from the composite's UID and the key.
+pub(crate) fn name(manifest: &mut Value, key: &str, composite: &Composite<'_>, existing: Option<&Existing>) {
+    for (existing, field) in
+        existing.iter().flat_map(|existing| ["name", "namespace", "generateName"].map(|field| (existing, field)))
+    {
+        match &existing.object["metadata"][field] {
+            Value::Null => remove_metadata(manifest, field),
+            value => set(manifest, &["metadata", field], value.clone()),
+        }
+    }
+    let given = |field: &str| manifest["metadata"][field].as_str().filter(|value| !value.is_empty());
+    if given("name").is_none() {
+        let prefix = given("generateName").map_or_else(|| format!("{}-", root_name(composite)), str::to_owned);
+        set(manifest, &["metadata", "name"], generated_name(&prefix, composite.uid(), key).into());
+        set(manifest, &["metadata", "generateName"], prefix.into());
+    }
+}
+
+fn generated_name(prefix: &str, uid: &str, key: &str) -> String {
+    let hash = hex::encode(Sha256::digest([uid, key].concat()));
+    let stem = prefix.strip_suffix('-').unwrap_or(prefix);
+    format!("{}-{}", &stem[..stem.floor_char_boundary(MAX_GENERATED_NAME - HASH_DIGITS - 1)], &hash[..HASH_DIGITS])
+}
+
+fn root_name<'a>(composite: &'a Composite<'_>) -> &'a str {
+    composite.label(label::COMPOSITE).unwrap_or_else(|| composite.name())
+}
+
+/// Adds the labels, the key and the owner reference by which a child is known.
+pub(crate) fn mark(manifest: &mut Value, key: &str, composite: &Composite<'_>) {
+    set(manifest, &["metadata", "annotations", annotation::RESOURCE_NAME], key.into());
+    set(manifest, &["metadata", "labels", label::COMPOSITE], root_name(composite).into());
+    if let (Some(name), Some(namespace)) = (composite.label(label::CLAIM_NAME), composite.label(label::CLAIM_NAMESPACE))
+    {
+        set(manifest, &["metadata", "labels", label::CLAIM_NAME], name.into());
+        set(manifest, &["metadata", "labels", label::CLAIM_NAMESPACE], namespace.into());
+    }
+    let given = manifest["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+    let others = given.filter(|owner| owner["uid"] != composite.uid()).cloned();
+    let owners = others.chain([composite.owner_reference()]).collect();
+    set(manifest, &["metadata", "ownerReferences"], owners);
+}
+
+/// Finds what must not be passed on to the server: because it would be misread, or its error would quote a secret.
+pub(crate) fn check_shape(manifest: &Value, composite: &Composite<'_>) -> Result<(), String> {
+    if let Some(field) =
+        ["apiVersion", "kind"].into_iter().find(|field| manifest[field].as_str().is_none_or(str::is_empty))
+    {
+        return Err(format!("it has no {field}"));
+    }
+    let metadata = &manifest["metadata"];
+    let maps = [
+        ("metadata", metadata),
+        ("metadata.labels", &metadata["labels"]),
+        ("metadata.annotations", &metadata["annotations"]),
+    ];
+    if let Some((field, _)) = maps.iter().find(|(_, value)| !value.is_null() && !value.is_object()) {
+        return Err(format!("{field} must be an object"));
+    }
+    let names = ["name", "generateName", "namespace"];
+    if let Some(field) = names.iter().find(|field| !metadata[field].is_null() && !metadata[field].is_string()) {
+        return Err(format!("metadata.{field} must be a string"));
+    }
+    if controller_of(manifest).is_some() && !composite.controls(manifest) {
+        return Err("metadata.ownerReferences names another controller".into());
+    }
+    if is_secret(manifest) { check_secret(manifest) } else { Ok(()) }
+}
+
+fn check_secret(secret: &Value) -> Result<(), String> {
+    for field in ["data", "stringData"].into_iter().filter(|field| !secret[field].is_null()) {
+        let entries = secret[field].as_object().ok_or_else(|| format!("{field} must be an object"))?;
+        if let Some((key, _)) = entries.iter().find(|(_, value)| !value.is_string() && !value.is_null()) {
+            return Err(format!("{field}[{key}] must be a string"));
+        }
+    }
+    Ok(())
+}
+
+/// A name that cannot be requested must not enter the references, where it would fail every later pass.
+pub(crate) fn check_name(field: &str, name: &str) -> Result<(), String> {
+    if name.len() > MAX_NAME || matches!(name, "." | "..") || name.contains(['/', '%']) {
+        return Err(format!("metadata.{field} {name:?} is not a valid name"));
+    }
+    Ok(())
+}
+
+/// Spells a manifest as the server will store it, so that it can be compared with what is there.
+pub fn normalise(manifest: &mut Value) {
+    SERVER_METADATA.iter().for_each(|field| remove_metadata(manifest, field));
+    let secret = is_secret(manifest);
+    let Some(fields) = manifest.as_object_mut() else { return };
+    fields.remove("status");
+    if secret && let Some(Value::Object(plain)) = fields.remove("stringData") {
+        for (key, value) in plain {
+            set(manifest, &["data", &key], BASE64_STANDARD.encode(value.as_str().unwrap_or_default()).into());
+        }
+    }
+    whole_floats_to_integers(manifest);
+}
+
+pub(crate) fn whole_floats_to_integers(value: &mut Value) {
+    match value {
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < i64::MAX as f64) {
+                *number = (whole as i64).into();
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(whole_floats_to_integers),
+        Value::Object(fields) => fields.values_mut().for_each(whole_floats_to_integers),
+        _ => {}
+    }
+}
+
+/// Marks a manifest with the generation of the composite that last changed it, or removes the mark.
+pub fn stamp(manifest: &mut Value, generation: Option<i64>) {
+    match generation {
+        Some(generation) => {
+            set(manifest, &["metadata", "annotations", annotation::CHANGED_AT], generation.to_string().into())
+        }
+        None => {
+            let annotations = manifest.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
+            annotations.map(|annotations| annotations.remove(annotation::CHANGED_AT));
+        }
+    }
+}
+
+/// The generation that [`stamp`] left on a child.
+pub fn changed_at(object: &Value) -> Option<i64> {
+    object["metadata"]["annotations"][annotation::CHANGED_AT].as_str()?.parse().ok()
+}
+
+pub(crate) fn remove_metadata(manifest: &mut Value, field: &str) {
+    if let Some(metadata) = manifest.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.remove(field);
+    }
+}
+
+fn is_secret(manifest: &Value) -> bool {
+    manifest["kind"] == "Secret" && manifest["apiVersion"] == "v1"
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::app;
+
+    #[test]
+    fn generated_names_fit_a_label_and_keep_their_hash() {
+        let hash = &hex::encode(Sha256::digest("uidkey"))[..12];
+        assert_eq!(generated_name("app", "uid", "key"), format!("app-{hash}"));
+        assert_eq!(generated_name("app-", "uid", "key"), format!("app-{hash}"));
+        assert_eq!(generated_name(&"a".repeat(63), "uid", "key"), format!("{}-{hash}", "a".repeat(50)));
+    }
+
+    #[test]
+    fn a_manifest_is_spelt_as_the_server_stores_it() {
+        let mut secret = json!({
+            "apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a", "creationTimestamp": null},
+            "data": {"a": "b2xk", "b": "a2VwdA=="}, "stringData": {"a": "new"}, "size": 2.0, "status": {},
+        });
+        normalise(&mut secret);
+        let expected = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, "data": {"a": "bmV3", "b": "a2VwdA=="}, "size": 2});
+        assert_eq!(secret, expected);
+    }
+
+    #[test]
+    fn a_secret_of_the_wrong_shape_is_refused_without_quoting_it() {
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "stringData": {"pin": 4711}});
+        assert_eq!(check_shape(&secret, &app()), Err("stringData[pin] must be a string".into()));
+    }
+}

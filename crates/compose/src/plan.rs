@@ -1,0 +1,241 @@
+//! From the pipeline's answer to a list of effects.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use plumb_api::TypeRef;
+use plumb_function::protocol::{Ready, SecretData, State};
+use plumb_status::types::{RECONCILING, STALLED};
+use plumb_status::{Condition, Event};
+use serde_json::{Map, Value};
+
+use crate::composite::set;
+use crate::{Composite, Existing, Observed, Reference, manifest, remarks};
+
+/// More than fit in a composite's references within etcd's limit on the size of an object.
+const MAX_CHILDREN: usize = 10_000;
+
+/// What the API server knows of a kind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct KindFacts {
+    /// Whether it is namespaced. With no server to ask, each manifest is taken at its word.
+    pub namespaced: Option<bool>,
+    /// Whether it has a status subresource.
+    pub has_status: bool,
+}
+
+/// The facts of a kind, or why it cannot be used.
+pub type Kinds<'a> = &'a dyn Fn(&TypeRef) -> Result<KindFacts, String>;
+
+/// A child that should exist.
+#[derive(Clone, Debug)]
+pub struct Child {
+    /// Its key in the pipeline.
+    pub key: String,
+    /// Where it lives.
+    pub reference: Reference,
+    /// What to apply.
+    pub manifest: Value,
+    /// Whether the functions call it ready.
+    pub ready: bool,
+    /// Whether its kind has a status subresource.
+    pub has_status: bool,
+}
+
+/// What to do for a composite: save [`Plan::references`], apply the children, and then delete [`Plan::prunes`].
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    /// The children to apply, in order of their keys.
+    pub children: Vec<Child>,
+    /// Why each of the others cannot be applied, by key.
+    pub refusals: BTreeMap<String, String>,
+    /// The keys of all desired children that the functions do not call ready.
+    pub unready: Vec<String>,
+    /// The children that the composite controls and no longer wants.
+    pub leaving: Vec<Existing>,
+    /// The functions' verdict on the composite itself, if they gave one.
+    pub ready: Option<bool>,
+    /// The status fields that the functions set.
+    pub status: Map<String, Value>,
+    /// The conditions that functions put directly into that status.
+    pub conditions: Vec<Condition>,
+    /// What the composite's connection Secret should hold.
+    pub connection_details: SecretData,
+    /// What the user should hear about.
+    pub events: Vec<Event>,
+    /// Existing children that nothing would be known about if their references went.
+    undecided: Vec<Reference>,
+}
+
+impl Plan {
+    /// What the composite should record. A child that is leaving stays there until it has gone.
+    pub fn references(&self) -> Vec<&Reference> {
+        let desired = self.children.iter().map(|child| &child.reference);
+        let kept = self.leaving.iter().map(|child| &child.reference).chain(&self.undecided);
+        let mut seen = HashSet::new();
+        let mut references: Vec<&Reference> =
+            desired.chain(kept).filter(|reference| seen.insert(reference.identity())).collect();
+        references.sort_by_cached_key(|reference| reference.sort_key());
+        references
+    }
+
+    /// What to delete once every apply has succeeded. Nothing, if the functions may have been misled.
+    pub fn prunes(&self) -> Vec<&Existing> {
+        let certain = self.refusals.is_empty() && self.undecided.is_empty();
+        self.leaving.iter().filter(|child| certain && !child.is_deleting()).collect()
+    }
+
+    /// Withdraws a child, because something that the planner could not see rules it out.
+    pub fn refuse(&mut self, key: &str, why: &str) {
+        for child in self.children.extract_if(.., |child| child.key == key) {
+            self.refusals.insert(child.key, format!("{} {why}", child.reference));
+        }
+    }
+}
+
+/// Plans one run. A fault in one child refuses that child, and a fault in the whole is an error.
+pub fn plan(composite: &Composite<'_>, observed: &Observed, desired: State, kinds: Kinds<'_>) -> Result<Plan, String> {
+    if desired.resources.len() > MAX_CHILDREN {
+        return Err(format!(
+            "the pipeline returned {} resources; the limit is {MAX_CHILDREN}",
+            desired.resources.len()
+        ));
+    }
+    let ready = Some(desired.composite.ready()).filter(|ready| *ready != Ready::Unspecified);
+    let (status, conditions) = split_status(composite, desired.composite.resource.into_value());
+    let connection_details = desired.composite.connection_details;
+    let mut plan = Plan {
+        ready: ready.map(|ready| ready == Ready::True),
+        status,
+        conditions,
+        connection_details,
+        ..Plan::default()
+    };
+
+    let mut by_key: HashMap<&str, Vec<&Existing>> = HashMap::new();
+    for child in &observed.children {
+        by_key.entry(child.key().unwrap_or_default()).or_default().push(child);
+    }
+    for (key, resource) in desired.resources {
+        let ready = resource.ready() == Ready::True;
+        if !ready {
+            plan.unready.push(key.clone());
+        }
+        let namesakes = by_key.get(key.as_str()).map_or(&[][..], Vec::as_slice);
+        let mut manifest = resource.resource.into_value();
+        match place(&mut manifest, &key, composite, namesakes, kinds, &mut plan.events) {
+            Ok((reference, facts)) => {
+                plan.children.push(Child { key, reference, manifest, ready, has_status: facts.has_status })
+            }
+            Err(why) => drop(plan.refusals.insert(key, why)),
+        }
+    }
+    refuse_duplicates(&mut plan);
+    sort_out_existing(&mut plan, composite, observed)?;
+    Ok(plan)
+}
+
+/// Gives a manifest its name, namespace and marks.
+fn place(
+    manifest: &mut Value,
+    key: &str,
+    composite: &Composite<'_>,
+    namesakes: &[&Existing],
+    kinds: Kinds<'_>,
+    events: &mut Vec<Event>,
+) -> Result<(Reference, KindFacts), String> {
+    if key.is_empty() {
+        return Err("its key is empty".into());
+    }
+    manifest::check_shape(manifest, composite)?;
+    let asked = Reference::to(manifest);
+    let facts = kinds(&asked.r#type)?;
+    let same_kind = namesakes.iter().filter(|existing| existing.reference.is_of_kind(&asked.r#type));
+    manifest::name(manifest, key, composite, same_kind.max_by_key(|existing| existing.precedence()).copied());
+
+    match (composite.namespace(), facts.namespaced) {
+        (Some(_), Some(false)) => {
+            return Err(format!(
+                "a namespaced composite cannot compose {}, which is cluster-scoped",
+                asked.r#type.kind
+            ));
+        }
+        (Some(own), _) => {
+            if let Some(other) = asked.namespace.filter(|other| other != own) {
+                let message = format!(
+                    "Resource {key:?} asks for namespace {other:?}, and is composed in {own:?} with its composite"
+                );
+                events.push(Event::warning("NamespaceOverridden", message));
+            }
+            set(manifest, &["metadata", "namespace"], own.into());
+        }
+        (None, Some(false)) => manifest::remove_metadata(manifest, "namespace"),
+        (None, _) => {}
+    }
+    manifest::mark(manifest, key, composite);
+
+    let reference = Reference::to(manifest);
+    if facts.namespaced == Some(true) && reference.namespace.is_none() {
+        return Err(format!("{} is namespaced, so it needs metadata.namespace", asked.r#type.kind));
+    }
+    manifest::check_name("name", &reference.name)?;
+    manifest::check_name("namespace", reference.namespace.as_deref().unwrap_or_default())?;
+    Ok((reference, facts))
+}
+
+/// Two keys that name one object would overwrite each other for ever.
+fn refuse_duplicates(plan: &mut Plan) {
+    let mut first_key = HashMap::new();
+    let mut clashes = Vec::new();
+    for child in &plan.children {
+        let first = *first_key.entry(child.reference.identity()).or_insert(&child.key);
+        if *first != child.key {
+            clashes.extend([(child.key.clone(), first.clone()), (first.clone(), child.key.clone())]);
+        }
+    }
+    for (key, other) in clashes {
+        plan.refuse(&key, &format!("is also resource {other:?}"));
+    }
+}
+
+/// Decides what becomes of the existing children that are not about to be applied.
+fn sort_out_existing(plan: &mut Plan, composite: &Composite<'_>, observed: &Observed) -> Result<(), String> {
+    let desired: HashSet<_> = plan.children.iter().map(|child| child.reference.identity()).collect();
+    for child in &observed.children {
+        let wanted = desired.contains(&child.reference.identity());
+        match child.key() {
+            // Functions were not shown it. If they still name it, the apply mends it; if not, they may be replacing it.
+            None if !wanted && !child.is_deleting() => {
+                let key = plumb_api::names::annotation::RESOURCE_NAME;
+                return Err(format!(
+                    "{} has lost its annotation {key}: restore it, or delete the object",
+                    child.reference
+                ));
+            }
+            None if wanted => plan.undecided.push(child.reference.clone()),
+            Some(key) if plan.refusals.contains_key(key) => plan.undecided.push(child.reference.clone()),
+            _ if !wanted && composite.controls(&child.object) => plan.leaving.push(child.clone()),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Only the status of the desired composite counts, and the runtime's own fields in it do not.
+fn split_status(composite: &Composite<'_>, mut desired: Value) -> (Map<String, Value>, Vec<Condition>) {
+    // A function that copies the observed status would otherwise keep our own verdict alive.
+    let is_theirs =
+        |condition: &Condition| remarks::is_allowed(condition) && ![RECONCILING, STALLED].contains(&&*condition.r#type);
+    let conditions = Condition::all_of(&desired).into_iter().filter(is_theirs).collect();
+    manifest::whole_floats_to_integers(&mut desired);
+    let Some(Value::Object(mut status)) = desired.get_mut("status").map(Value::take) else {
+        return (Map::new(), conditions);
+    };
+    status.remove("conditions");
+    if !composite.rules.declares_observed_generation {
+        status.remove("observedGeneration");
+    }
+    (status, conditions)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,42 @@
+//! Turns what functions say into events and conditions.
+
+use plumb_function::pipeline::Remarks;
+use plumb_function::protocol::{self, ConditionStatus, Severity};
+use plumb_status::types::{READY, SYNCED, UP_TO_DATE};
+use plumb_status::{Condition, Event, Truth};
+
+/// The reason of events about composing, unless a function gives its own.
+pub const COMPOSE_RESOURCES: &str = "ComposeResources";
+/// The condition types that functions cannot set.
+const RESERVED: [&str; 5] = [READY, SYNCED, UP_TO_DATE, "Healthy", "Responsive"];
+
+/// One event for each result.
+pub fn events(remarks: &Remarks) -> impl Iterator<Item = Event> {
+    remarks.results.iter().map(|(step, result)| {
+        let reason = result.reason.as_deref().filter(|reason| !reason.is_empty()).unwrap_or(COMPOSE_RESOURCES);
+        let message = format!("Pipeline step {step:?}: {}", result.message);
+        if result.severity() == Severity::Normal {
+            Event::normal(reason, message)
+        } else {
+            Event::warning(reason, message)
+        }
+    })
+}
+
+/// The conditions that were returned, in order. A later one replaces an earlier one of its type.
+pub(crate) fn conditions(remarks: &Remarks) -> impl Iterator<Item = Condition> {
+    remarks.conditions.iter().map(convert).filter(is_allowed)
+}
+
+pub(crate) fn is_allowed(condition: &Condition) -> bool {
+    !condition.r#type.is_empty() && !RESERVED.contains(&condition.r#type.as_str())
+}
+
+fn convert(condition: &protocol::Condition) -> Condition {
+    let status = match condition.status() {
+        ConditionStatus::True => Truth::True,
+        ConditionStatus::False => Truth::False,
+        ConditionStatus::Unknown | ConditionStatus::Unspecified => Truth::Unknown,
+    };
+    Condition::new(&condition.r#type, status, &condition.reason).because(condition.message())
+}

@@ -1,0 +1,127 @@
+//! Which Composition, and which revision of it, a composite uses.
+
+use std::collections::BTreeMap;
+
+use plumb_api::UpdatePolicy;
+use plumb_api::xrd::XrdSpec;
+use serde_json::Value;
+
+use crate::Composite;
+
+/// Labels that must all be present.
+pub type Labels = BTreeMap<String, String>;
+
+/// The outcome of choosing, as the composite records it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Selection {
+    /// The Composition. A composite that is pinned to a revision may do without.
+    pub composition: Option<String>,
+    /// The revision.
+    pub revision: String,
+    /// The XRD's default revision selector, if it has just been adopted.
+    pub default_revision_labels: Option<Labels>,
+    /// The revision's `writeConnectionSecretsToNamespace`.
+    pub secret_namespace: Option<String>,
+}
+
+/// One object by its name, or the best of those with some labels.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Choice {
+    /// This one.
+    Named(String),
+    /// Any Composition with these labels, or the newest revision.
+    Labelled(Labels),
+}
+
+/// The XRD's enforced Composition, else the composite's own, else the XRD's default unless there is a selector.
+pub fn composition(composite: &Composite<'_>, xrd: &XrdSpec) -> Choice {
+    let selector = labels(&composite.machinery()["compositionSelector"]);
+    let enforced = xrd.enforced_composition_ref.as_ref().map(|enforced| enforced.name.as_str());
+    let default =
+        xrd.default_composition_ref.as_ref().filter(|_| selector.is_none()).map(|default| default.name.as_str());
+    match enforced.or(name(composite, "compositionRef")).or(default) {
+        Some(name) => Choice::Named(name.to_owned()),
+        None => Choice::Labelled(selector.unwrap_or_default()),
+    }
+}
+
+/// A Manual composite keeps the revision that it has. Only an Automatic one heeds a selector.
+pub fn revision(composite: &Composite<'_>, xrd: &XrdSpec) -> Choice {
+    let manual = match composite.machinery()["compositionUpdatePolicy"].as_str() {
+        Some(policy) => policy == "Manual",
+        None => xrd.default_composition_update_policy == Some(UpdatePolicy::Manual),
+    };
+    match (manual, current_revision(composite)) {
+        (true, Some(pinned)) => Choice::Named(pinned.to_owned()),
+        (true, None) => Choice::Labelled(Labels::new()),
+        (false, _) => {
+            let own = labels(&composite.machinery()["compositionRevisionSelector"]);
+            Choice::Labelled(own.or_else(|| default_revision_labels(composite, xrd)).unwrap_or_default())
+        }
+    }
+}
+
+/// The XRD's default revision selector, for a composite that has never had a revision or a selector.
+pub fn default_revision_labels(composite: &Composite<'_>, xrd: &XrdSpec) -> Option<Labels> {
+    let undecided =
+        current_revision(composite).is_none() && composite.machinery()["compositionRevisionSelector"].is_null();
+    xrd.default_composition_revision_selector.as_ref().filter(|_| undecided).map(|default| default.match_labels.clone())
+}
+
+/// The revision that a composite has recorded.
+pub fn current_revision<'a>(composite: &'a Composite<'_>) -> Option<&'a str> {
+    name(composite, "compositionRevisionRef")
+}
+
+fn name<'a>(composite: &'a Composite<'_>, reference: &str) -> Option<&'a str> {
+    composite.machinery()[reference]["name"].as_str()
+}
+
+fn labels(selector: &Value) -> Option<Labels> {
+    let pairs = selector.as_object()?.get("matchLabels").and_then(Value::as_object).into_iter().flatten();
+    Some(pairs.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::NAMESPACED;
+
+    fn choices(machinery: Value, mut xrd: Value) -> (Choice, Choice) {
+        xrd["group"] = json!("example.org");
+        xrd["names"] = json!({"kind": "App", "plural": "apps"});
+        xrd["versions"] = json!([]);
+        let xrd = serde_json::from_value(xrd).unwrap();
+        let composite = Composite::new(json!({"spec": {"crossplane": machinery}}), &NAMESPACED);
+        (composition(&composite, &xrd), revision(&composite, &xrd))
+    }
+
+    fn named(name: &str) -> Choice {
+        Choice::Named(name.into())
+    }
+
+    fn tier(value: &str) -> Choice {
+        Choice::Labelled([("tier".into(), value.into())].into())
+    }
+
+    #[test]
+    fn compositions_are_chosen_in_crossplanes_order() {
+        let own = json!({"compositionRef": {"name": "own"}});
+        let default = json!({"defaultCompositionRef": {"name": "default"}});
+        assert_eq!(choices(own.clone(), json!({"enforcedCompositionRef": {"name": "enforced"}})).0, named("enforced"));
+        assert_eq!(choices(own, default.clone()).0, named("own"));
+        assert_eq!(choices(json!({}), default.clone()).0, named("default"));
+        assert_eq!(choices(json!({"compositionSelector": {"matchLabels": {"tier": "a"}}}), default).0, tier("a"));
+    }
+
+    #[test]
+    fn only_manual_pins_and_the_default_selector_is_for_newcomers() {
+        let used = json!({"compositionRevisionRef": {"name": "r1"}});
+        let default = json!({"defaultCompositionRevisionSelector": {"matchLabels": {"tier": "stable"}}});
+        assert_eq!(choices(used.clone(), json!({"defaultCompositionUpdatePolicy": "Manual"})).1, named("r1"));
+        assert_eq!(choices(used, default.clone()).1, Choice::Labelled(Labels::new()));
+        assert_eq!(choices(json!({}), default).1, tier("stable"));
+    }
+}
