@@ -1,1 +1,24 @@
-//! Watches, the cache, scheduling and the status writer.
+//! What every controller needs: a client, shared watches, scheduling, and the one writer of status.
+//!
+//! A [`Reconciler`] reads through its [`Pass`], which remembers every read. The object then sleeps until one of those
+//! reads would give another answer, so a controller never declares what it watches, and cannot forget to.
+
+mod cache;
+mod client;
+mod control;
+mod events;
+mod fields;
+mod install;
+mod key;
+mod metrics;
+mod object;
+mod server;
+
+pub use cache::{Interest, Watch};
+pub use client::{Api, ApiError, Cluster, Propagation};
+pub use control::{Controller, Halt, Pass, Profile, Reconciler, Runtime, Settings};
+pub use install::install_crds;
+pub use key::{Key, Selector};
+pub use metrics::Metrics;
+pub use object::{Object, Unreadable};
+pub use server::{Probes, serve_metrics};

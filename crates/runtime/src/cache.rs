@@ -1,0 +1,12 @@
+//! Watches that are shared by kind, and the record of what each object's last pass read from them.
+
+mod mirror;
+mod reads;
+mod store;
+mod subscription;
+
+pub(crate) use mirror::Mirror;
+pub(crate) use reads::Reads;
+pub use reads::{Interest, Watch};
+pub(crate) use store::{Listener, Store, Target};
+pub(crate) use subscription::{Subscription, Subscriptions};

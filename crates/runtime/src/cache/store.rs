@@ -1,0 +1,308 @@
+//! The objects of one kind, and who wants to hear when they change.
+//!
+//! The store learns from its watch and from the answers to our own requests, in any order, and never goes back in time.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, mpsc, watch};
+
+use crate::object::Version;
+use crate::{Key, Object, Selector};
+
+/// Whether the store can be believed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Health {
+    /// A list is under way.
+    Syncing,
+    /// The watch is open.
+    Live,
+    /// The server is out of reach, so nothing else would know better.
+    Disconnected,
+    /// The server refuses to list or watch the kind.
+    Refused,
+}
+
+/// What a read asks for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Target {
+    One(Key),
+    Matching(Selector),
+}
+
+pub(crate) struct Store {
+    state: Mutex<State>,
+    health: watch::Sender<Health>,
+}
+
+#[derive(Default)]
+struct State {
+    objects: BTreeMap<Key, Arc<Object>>,
+    /// How far the watch has got.
+    watermark: Version,
+    /// The UIDs of objects that we deleted, until the watch says so too.
+    deleted: HashSet<String>,
+    by_name: BTreeMap<(Key, u64), Arc<Notify>>,
+    by_selector: HashMap<Selector, HashMap<u64, Arc<Notify>>>,
+    last_listener: u64,
+    arrivals: Vec<mpsc::UnboundedSender<Key>>,
+}
+
+/// Rings a bell when its target may have changed, until it is dropped.
+pub(crate) struct Listener {
+    store: Arc<Store>,
+    target: Target,
+    id: u64,
+}
+
+impl Store {
+    pub(crate) fn new() -> Self {
+        Self { state: Mutex::default(), health: watch::Sender::new(Health::Syncing) }
+    }
+
+    pub(crate) fn get(&self, key: &Key) -> Option<Arc<Object>> {
+        self.state.lock().objects.get(key).cloned()
+    }
+
+    pub(crate) fn find(&self, target: &Target) -> Vec<Arc<Object>> {
+        match target {
+            Target::One(key) => self.get(key).into_iter().collect(),
+            Target::Matching(selector) => {
+                self.state.lock().objects.values().filter(|object| selector.matches(object)).cloned().collect()
+            }
+        }
+    }
+
+    pub(crate) fn health(&self) -> Health {
+        *self.health.borrow()
+    }
+
+    pub(crate) fn is_live(&self) -> bool {
+        self.health() == Health::Live
+    }
+
+    /// Returns once no list is under way.
+    pub(crate) async fn synced(&self) {
+        drop(self.health.subscribe().wait_for(|health| *health != Health::Syncing).await);
+    }
+
+    pub(crate) fn listen(self: &Arc<Self>, target: Target, bell: Arc<Notify>) -> Listener {
+        let mut state = self.state.lock();
+        state.last_listener += 1;
+        let id = state.last_listener;
+        match &target {
+            Target::One(key) => state.by_name.insert((key.clone(), id), bell),
+            Target::Matching(selector) => state.by_selector.entry(selector.clone()).or_default().insert(id, bell),
+        };
+        Listener { store: self.clone(), target, id }
+    }
+
+    /// The key of every object that is here, and then of each that appears.
+    pub(crate) fn arrivals(&self) -> mpsc::UnboundedReceiver<Key> {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        let mut state = self.state.lock();
+        state.objects.keys().for_each(|key| drop(sender.send(key.clone())));
+        state.arrivals.push(sender);
+        receiver
+    }
+
+    /// Takes in the answer to a request. Returns it, or the same version if that is already here and maybe parsed.
+    pub(crate) fn learn(&self, object: Arc<Object>) -> Arc<Object> {
+        let mut state = self.state.lock();
+        // What the watch has passed is either here already or has since been deleted.
+        if object.version().is_after(&state.watermark) {
+            state.put(object.clone());
+        }
+        state.objects.get(object.key()).filter(|known| known.version() == object.version()).cloned().unwrap_or(object)
+    }
+
+    pub(crate) fn learn_of_deletion(&self, object: &Object) {
+        let mut state = self.state.lock();
+        if state.objects.get(object.key()).is_some_and(|known| known.uid() == object.uid()) {
+            state.deleted.insert(object.uid().to_owned());
+            state.remove(object.key());
+        }
+    }
+
+    pub(super) fn watermark(&self) -> Version {
+        self.state.lock().watermark.clone()
+    }
+
+    pub(super) fn on_change(&self, object: Arc<Object>) {
+        let mut state = self.state.lock();
+        state.watermark = object.version().clone();
+        state.put(object);
+    }
+
+    pub(super) fn on_deletion(&self, object: &Object) {
+        let mut state = self.state.lock();
+        state.watermark = object.version().clone();
+        state.deleted.remove(object.uid());
+        if state.objects.get(object.key()).is_some_and(|known| known.uid() == object.uid()) {
+            state.remove(object.key());
+        }
+    }
+
+    pub(super) fn on_bookmark(&self, version: Version) {
+        self.state.lock().watermark = version;
+    }
+
+    /// Makes the store equal a list, but for what we have learnt since. Whatever differs rings as if it were watched.
+    pub(super) fn on_list(&self, listed: Vec<Arc<Object>>, version: Version) {
+        let mut state = self.state.lock();
+        // After etcd is restored from a backup, versions start again from further back.
+        let rewound = state.watermark.is_after(&version);
+        let versions: HashMap<&Key, &Version> = listed.iter().map(|object| (object.key(), object.version())).collect();
+        let outdated = |known: &&Arc<Object>| match versions.get(known.key()) {
+            Some(listed) => rewound && *listed != known.version(),
+            None => rewound || !known.version().is_after(&version),
+        };
+        let outdated: Vec<Key> = state.objects.values().filter(outdated).map(|known| known.key().clone()).collect();
+        outdated.iter().for_each(|key| state.remove(key));
+        state.deleted.retain(|uid| !rewound && listed.iter().any(|object| object.uid() == uid));
+        listed.into_iter().for_each(|object| state.put(object));
+        state.watermark = version;
+    }
+
+    /// Readers treat a live store and a refused one differently, so all of them look again when it becomes either.
+    pub(super) fn set_health(&self, health: Health) {
+        if self.health.send_replace(health) != health && matches!(health, Health::Live | Health::Refused) {
+            let state = self.state.lock();
+            let selecting = state.by_selector.values().flat_map(HashMap::values);
+            state.by_name.values().chain(selecting).for_each(|bell| bell.notify_one());
+        }
+    }
+}
+
+impl State {
+    fn put(&mut self, object: Arc<Object>) {
+        let known = self.objects.get(object.key()).cloned();
+        let outdated = known.as_ref().is_some_and(|known| !object.version().is_after(known.version()));
+        if outdated || self.deleted.contains(object.uid()) {
+            return;
+        }
+        self.objects.insert(object.key().clone(), object.clone());
+        self.ring(&object, known.as_deref());
+        if known.is_none() {
+            self.arrivals.retain(|arrivals| arrivals.send(object.key().clone()).is_ok());
+        }
+    }
+
+    fn remove(&mut self, key: &Key) {
+        if let Some(removed) = self.objects.remove(key) {
+            self.ring(&removed, None);
+        }
+    }
+
+    fn ring(&self, object: &Object, before: Option<&Object>) {
+        let named = self.by_name.range((object.key().clone(), 0)..=(object.key().clone(), u64::MAX));
+        let concerned =
+            |selector: &Selector| selector.matches(object) || before.is_some_and(|old| selector.matches(old));
+        let selecting = self.by_selector.iter().filter(|(selector, _)| concerned(selector));
+        named
+            .map(|(_, bell)| bell)
+            .chain(selecting.flat_map(|(_, bells)| bells.values()))
+            .for_each(|bell| bell.notify_one());
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        let mut state = self.store.state.lock();
+        match &self.target {
+            Target::One(key) => drop(state.by_name.remove(&(key.clone(), self.id))),
+            Target::Matching(selector) => {
+                let Some(bells) = state.by_selector.get_mut(selector) else { return };
+                bells.remove(&self.id);
+                if bells.is_empty() {
+                    state.by_selector.remove(selector);
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+    use serde_json::json;
+
+    use super::*;
+    use crate::object::tests::object;
+
+    fn thing(name: &str, uid: &str, version: u32) -> Arc<Object> {
+        object(&json!({"metadata": {"name": name, "uid": uid, "resourceVersion": version.to_string()}}))
+    }
+
+    fn contents(store: &Store) -> Vec<String> {
+        let all = store.find(&Target::Matching(Selector::default()));
+        all.iter().map(|object| format!("{}@{}", object.key(), object.version().0)).collect()
+    }
+
+    fn store_with(listed: Vec<Arc<Object>>, version: &str) -> Arc<Store> {
+        let store = Arc::new(Store::new());
+        store.on_list(listed, Version(version.into()));
+        store
+    }
+
+    #[test]
+    fn a_lagging_watch_does_not_undo_our_write() {
+        let store = store_with(vec![thing("a", "old", 1)], "1");
+        store.learn(thing("a", "new", 10));
+        store.on_change(thing("a", "old", 8));
+        store.on_deletion(&thing("a", "old", 9));
+        assert_eq!(contents(&store), ["a@10"]);
+    }
+
+    #[test]
+    fn a_late_answer_does_not_bring_back_a_deleted_object() {
+        let store = store_with(vec![], "1");
+        store.on_change(thing("a", "u", 2));
+        store.on_deletion(&thing("a", "u", 3));
+        store.learn(thing("a", "u", 2));
+        assert!(contents(&store).is_empty());
+    }
+
+    #[test]
+    fn a_lagging_watch_does_not_undo_our_deletion() {
+        let store = store_with(vec![thing("a", "u", 1)], "1");
+        store.learn_of_deletion(&thing("a", "u", 1));
+        store.on_change(thing("a", "u", 2));
+        assert!(contents(&store).is_empty());
+        store.on_deletion(&thing("a", "u", 3));
+        store.on_change(thing("a", "v", 4));
+        assert_eq!(contents(&store), ["a@4"]);
+    }
+
+    #[test]
+    fn a_relist_rings_for_what_vanished_and_keeps_what_is_newer() {
+        let store = store_with(vec![thing("gone", "g", 1), thing("same", "s", 2)], "2");
+        let (gone, same) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
+        let _listeners = [("gone", &gone), ("same", &same)]
+            .map(|(name, bell)| store.listen(Target::One(Key::named(name)), bell.clone()));
+        store.learn(thing("new", "n", 9));
+        store.on_list(vec![thing("same", "s", 2)], Version("5".into()));
+        assert_eq!(contents(&store), ["new@9", "same@2"]);
+        assert!(gone.notified().now_or_never().is_some());
+        assert!(same.notified().now_or_never().is_none());
+    }
+
+    #[test]
+    fn a_restored_backup_is_believed() {
+        let store = store_with(vec![thing("a", "u", 50), thing("b", "v", 60)], "60");
+        store.on_list(vec![thing("a", "u", 7)], Version("9".into()));
+        assert_eq!(contents(&store), ["a@7"]);
+    }
+
+    #[test]
+    fn losing_a_label_rings_those_who_selected_by_it() {
+        let labelled = object(&json!({"metadata": {"name": "a", "resourceVersion": "1", "labels": {"x": "y"}}}));
+        let (store, bell) = (store_with(vec![labelled], "1"), Arc::new(Notify::new()));
+        let _listener = store.listen(Target::Matching(Selector::label("x", "y")), bell.clone());
+        store.on_change(thing("other", "o", 2));
+        assert!(bell.notified().now_or_never().is_none());
+        store.on_change(thing("a", "", 3));
+        assert!(bell.notified().now_or_never().is_some());
+    }
+}

@@ -1,0 +1,63 @@
+//! One controller's share in the watches. Reads hold it, so a watch stops only when nothing depends on it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::{Mirror, Store};
+use crate::Api;
+use crate::metrics::ControllerMetrics;
+
+/// How long an unused watch stays, in case a pass that failed early needs it again.
+const LINGER: Duration = Duration::from_secs(30);
+
+/// The kinds that one controller watches, and in which role.
+pub(crate) struct Subscriptions {
+    held: Mutex<HashMap<(usize, &'static str), Weak<Subscription>>>,
+    metrics: Arc<ControllerMetrics>,
+}
+
+pub(crate) struct Subscription {
+    mirror: Arc<Mirror>,
+    role: &'static str,
+    metrics: Arc<ControllerMetrics>,
+}
+
+impl Subscriptions {
+    pub(crate) fn new(metrics: Arc<ControllerMetrics>) -> Self {
+        Self { held: Mutex::default(), metrics }
+    }
+
+    pub(crate) fn to(&self, api: &Api, role: &'static str) -> Arc<Subscription> {
+        let mut held = self.held.lock();
+        if let Some(subscription) = held.get(&(api.id(), role)).and_then(Weak::upgrade) {
+            return subscription;
+        }
+        self.metrics.watch_started(role);
+        let subscription = Arc::new(Subscription { mirror: api.mirror(), role, metrics: self.metrics.clone() });
+        held.retain(|_, other| other.strong_count() > 0);
+        held.insert((api.id(), role), Arc::downgrade(&subscription));
+        subscription
+    }
+}
+
+impl Subscription {
+    pub(crate) fn store(&self) -> &Arc<Store> {
+        &self.mirror.store
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        self.metrics.watch_stopped(self.role);
+        let (mirror, Ok(runtime)) = (self.mirror.clone(), tokio::runtime::Handle::try_current()) else { return };
+        runtime.spawn(async move {
+            // One that is broken has nothing worth keeping.
+            if mirror.store.is_live() {
+                tokio::time::sleep(LINGER).await;
+            }
+        });
+    }
+}

@@ -1,0 +1,12 @@
+//! Talking to one API server.
+
+mod api;
+mod cluster;
+mod error;
+mod openapi;
+mod transport;
+
+pub use api::{Api, Propagation};
+pub(crate) use api::{Apply, guard};
+pub use cluster::Cluster;
+pub use error::ApiError;

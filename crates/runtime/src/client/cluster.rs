@@ -1,0 +1,140 @@
+//! One API server, and the kinds that it serves.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use plumb_api::{Kind, TypeRef};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::api::{Resource, segment};
+use super::transport::{Call, Transport};
+use crate::{Api, ApiError, Metrics};
+
+/// How alike two kinds must be, from 0 to 1, for one to be suggested for the other.
+const SIMILAR: f64 = 0.8;
+
+/// A client for one API server. Clones share connections, discovery and watches.
+#[derive(Clone)]
+pub struct Cluster {
+    transport: Arc<Transport>,
+    apis: Arc<Mutex<HashMap<TypeRef, Api>>>,
+    crd_changes: Api,
+}
+
+#[derive(Deserialize)]
+struct ResourceList {
+    resources: Vec<Listed>,
+}
+
+#[derive(Deserialize)]
+struct Listed {
+    name: String,
+    kind: String,
+    namespaced: bool,
+}
+
+impl Cluster {
+    /// Makes no request yet.
+    pub fn new(config: kube::Config, metrics: Arc<Metrics>) -> Result<Self, ApiError> {
+        let transport = Arc::new(Transport::new(config, metrics)?);
+        let crds = Resource {
+            r#type: TypeRef::new("apiextensions.k8s.io/v1", "CustomResourceDefinition"),
+            plural: "customresourcedefinitions".into(),
+            namespaced: false,
+            has_status: true,
+            headers_only: true,
+        };
+        Ok(Self { crd_changes: Api::new(transport.clone(), crds), transport, apis: Arc::default() })
+    }
+
+    /// The client for one of Plumbline's own kinds.
+    pub async fn api_of<K: Kind>(&self) -> Result<Api, ApiError> {
+        self.api(&TypeRef::new(K::API_VERSION, K::KIND)).await
+    }
+
+    /// The client for a kind. The server is asked about it only if no watch vouches for what it said before.
+    pub async fn api(&self, r#type: &TypeRef) -> Result<Api, ApiError> {
+        if let Some(known) = self.apis.lock().get(r#type).filter(|known| known.is_confirmed()) {
+            return Ok(known.clone());
+        }
+        let discovered = self.discover(r#type).await;
+        let mut apis = self.apis.lock();
+        let resource = discovered.inspect_err(|error| {
+            if matches!(error, ApiError::UnknownKind { .. }) {
+                apis.remove(r#type);
+            }
+        })?;
+        let same = apis.get(r#type).filter(|known| *known.resource() == resource).cloned();
+        let api = same.unwrap_or_else(|| Api::new(self.transport.clone(), resource));
+        api.confirm();
+        apis.insert(r#type.clone(), api.clone());
+        Ok(api)
+    }
+
+    /// The client for a kind in this version or else any other, or nothing if no object of that kind can exist.
+    pub async fn api_in_any_version(&self, r#type: &TypeRef) -> Result<Option<Api>, ApiError> {
+        if let Some(api) = served(self.api(r#type).await)? {
+            return Ok(Some(api));
+        }
+        let Ok(group) = segment(r#type.group()) else { return Ok(None) };
+        let group: Value = self.document(format!("/apis/{group}")).await?.unwrap_or_default();
+        let versions = group["versions"].as_array().into_iter().flatten();
+        for api_version in versions.filter_map(|version| version["groupVersion"].as_str()) {
+            if let Some(api) = served(self.api(&TypeRef::new(api_version, &r#type.kind)).await)? {
+                return Ok(Some(api));
+            }
+        }
+        Ok(None)
+    }
+
+    /// CRDs without their content, which can be huge. Reading them through a pass wakes it when they change.
+    pub fn crd_changes(&self) -> &Api {
+        &self.crd_changes
+    }
+
+    /// The OpenAPI schema of a kind, with references inlined, if the server has one.
+    pub async fn schema(&self, r#type: &TypeRef) -> Result<Option<Value>, ApiError> {
+        let Ok(root) = Resource::root(r#type) else { return Ok(None) };
+        let document: Option<Value> = self.document(format!("/openapi/v3{root}")).await?;
+        Ok(document.and_then(|document| super::openapi::schema_of(&document, r#type)))
+    }
+
+    async fn discover(&self, r#type: &TypeRef) -> Result<Resource, ApiError> {
+        let listed = match Resource::root(r#type) {
+            Ok(root) => self.document::<ResourceList>(root).await?.map(|list| list.resources).unwrap_or_default(),
+            Err(_) => Vec::new(),
+        };
+        let kinds = || listed.iter().filter(|resource| !resource.name.contains('/'));
+        let Some(found) = kinds().find(|resource| resource.kind == r#type.kind) else {
+            let likeness = |kind: &str| strsim::jaro_winkler(&kind.to_lowercase(), &r#type.kind.to_lowercase());
+            let similar = kinds().map(|resource| &resource.kind).filter(|kind| likeness(kind) >= SIMILAR);
+            let nearest = similar.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).cloned();
+            return Err(ApiError::UnknownKind { r#type: r#type.clone(), nearest });
+        };
+        Ok(Resource {
+            r#type: r#type.clone(),
+            plural: found.name.clone(),
+            namespaced: found.namespaced,
+            has_status: listed.iter().any(|other| other.name.strip_suffix("/status") == Some(&found.name)),
+            headers_only: false,
+        })
+    }
+
+    async fn document<T: DeserializeOwned>(&self, path: String) -> Result<Option<T>, ApiError> {
+        match self.transport.send(&Call::get(path)).await {
+            Ok(body) => Ok(Some(serde_json::from_slice(&body)?)),
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+fn served(found: Result<Api, ApiError>) -> Result<Option<Api>, ApiError> {
+    match found {
+        Err(ApiError::UnknownKind { .. }) => Ok(None),
+        found => found.map(Some),
+    }
+}

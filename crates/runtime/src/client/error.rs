@@ -1,0 +1,127 @@
+//! Why a request failed.
+
+use std::error::Error;
+
+use http::StatusCode;
+use plumb_api::TypeRef;
+use serde::Deserialize;
+
+/// Why a request failed. Equal causes give equal messages, because they end up in conditions.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ApiError {
+    /// The API server said no.
+    #[error("{message}")]
+    Refused {
+        /// The HTTP status code.
+        code: u16,
+        /// The server's explanation.
+        message: String,
+    },
+    /// No answer came, so a write may or may not have happened.
+    #[error("no answer from the API server: {0}")]
+    Unanswered(String),
+    /// The API server has no such kind.
+    #[error("the API server has no kind {} in {}{}", .r#type.kind, .r#type.api_version, hint(.nearest.as_deref()))]
+    UnknownKind {
+        /// What was asked for.
+        r#type: TypeRef,
+        /// A kind that it has, with a similar name.
+        nearest: Option<String>,
+    },
+    /// The request could not be made, or its answer not be understood.
+    #[error("{0}")]
+    Malformed(String),
+}
+
+fn hint(nearest: Option<&str>) -> String {
+    nearest.map(|kind| format!("; did you mean {kind}?")).unwrap_or_default()
+}
+
+impl ApiError {
+    /// The object, or its whole kind, does not exist.
+    pub fn is_not_found(&self) -> bool {
+        self.has_code(StatusCode::NOT_FOUND)
+    }
+
+    /// A precondition failed, or the object already exists.
+    pub fn is_conflict(&self) -> bool {
+        self.has_code(StatusCode::CONFLICT)
+    }
+
+    /// The content was refused. Server-side apply reports a schema mismatch as a server error.
+    pub fn is_invalid(&self) -> bool {
+        let Self::Refused { code, message } = self else { return false };
+        matches!(code, 400 | 413 | 422)
+            || message.contains("failed to create typed patch object")
+            || message.contains("too large")
+    }
+
+    pub(crate) fn has_code(&self, wanted: StatusCode) -> bool {
+        matches!(self, Self::Refused { code, .. } if *code == wanted.as_u16())
+    }
+
+    /// Reads a `Status` object, or makes do with whatever a proxy sent.
+    pub(crate) fn from_body(code: u16, body: &[u8]) -> Self {
+        #[derive(Deserialize)]
+        struct Status {
+            code: Option<u16>,
+            message: String,
+        }
+        match serde_json::from_slice::<Status>(body) {
+            Ok(status) => Self::Refused { code: status.code.unwrap_or(code), message: in_order(&status.message) },
+            Err(_) => Self::Refused { code, message: format!("HTTP {code}: {}", String::from_utf8_lossy(body).trim()) },
+        }
+    }
+
+    /// The outer layers of a connection error say nothing.
+    pub(crate) fn unanswered(error: &(dyn Error + 'static)) -> Self {
+        let innermost = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
+        Self::Unanswered(innermost.to_string())
+    }
+}
+
+impl From<serde_json::Error> for ApiError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Malformed(format!("cannot understand the API server's answer: {error}"))
+    }
+}
+
+/// The server lists several faults of one object in random order, which would make each retry look like news.
+fn in_order(message: &str) -> String {
+    fn sorted(mut faults: Vec<&str>) -> String {
+        faults.sort_unstable();
+        faults.join("; ")
+    }
+    if let Some((head, faults)) = message.split_once("errors:\n") {
+        return format!("{head}{}", sorted(faults.lines().map(str::trim).collect()));
+    }
+    let listed = message.split_once(" is invalid: [").and_then(|(head, rest)| Some((head, rest.strip_suffix(']')?)));
+    let Some((head, list)) = listed else { return message.to_owned() };
+    let starts_fault = |rest: &str| rest.split_once(": ").is_some_and(|(field, _)| !field.contains([' ', '"']));
+    let (mut faults, mut start) = (Vec::new(), 0);
+    for (comma, separator) in list.match_indices(", ") {
+        if starts_fault(&list[comma + separator.len()..]) {
+            faults.push(&list[start..comma]);
+            start = comma + separator.len();
+        }
+    }
+    faults.push(&list[start..]);
+    format!("{head} is invalid: {}", sorted(faults))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn faults_are_put_in_order() {
+        assert_eq!(
+            in_order(
+                r#"W "a" is invalid: [spec.z: Unsupported value: "c": supported values: "a", "b", spec.a: Required value]"#
+            ),
+            r#"W "a" is invalid: spec.a: Required value; spec.z: Unsupported value: "c": supported values: "a", "b""#,
+        );
+        assert_eq!(in_order("patch: errors:\n  .b: no\n  .a: no"), "patch: .a: no; .b: no");
+        assert_eq!(in_order("plain, simple: words"), "plain, simple: words");
+    }
+}

@@ -1,0 +1,14 @@
+//! Runs passes: when, how many at once, and what becomes of their reports.
+
+mod controller;
+mod ledger;
+mod pacing;
+mod pass;
+mod reconciler;
+mod slots;
+mod subject;
+mod worker;
+
+pub use controller::{Controller, Runtime, Settings};
+pub use pass::Pass;
+pub use reconciler::{Halt, Profile, Reconciler};

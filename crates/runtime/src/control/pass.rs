@@ -1,0 +1,212 @@
+//! What a reconciler can do during one pass.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use plumb_status::types::RECONCILING;
+use plumb_status::{Condition, Event, Report};
+use serde_json::{Map, Value, json};
+
+use super::controller::Shared;
+use super::ledger::Intended;
+use super::pacing::Wishes;
+use super::slots::Slot;
+use super::subject::{Subject, WriteError, refusal};
+use crate::cache::{Reads, Target};
+use crate::{Api, ApiError, Cluster, Halt, Interest, Key, Object, Selector, Watch};
+
+/// A call that takes longer gives up its slot, and is looked in on this often.
+const BRIEF: Duration = Duration::from_millis(250);
+
+/// One object's view of the cluster. Whatever it reads, or finds absent, starts the next pass when it changes.
+///
+/// The last read of a thing is the one that counts. So a pass that reads back what it wrote is not woken by it.
+pub struct Pass {
+    pub(super) shared: Arc<Shared>,
+    pub(super) subject: Subject,
+    pub(super) reads: Reads,
+    pub(super) scratch: Mutex<Scratch>,
+}
+
+/// What lasts for one pass only.
+#[derive(Default)]
+pub(super) struct Scratch {
+    pub(super) slot: Slot,
+    /// How much longer slow calls may take before the status shows them.
+    pub(super) silence: Duration,
+    pub(super) wishes: Wishes,
+    pub(super) events: Vec<Event>,
+    pub(super) wrote: bool,
+}
+
+impl Pass {
+    /// The cluster that holds the subject.
+    pub fn cluster(&self) -> &Cluster {
+        &self.shared.cluster
+    }
+
+    /// The object to reconcile, with whatever this pass has patched.
+    pub fn subject(&self) -> Arc<Object> {
+        self.subject.object()
+    }
+
+    /// An object, as far as the cache knows. Use [`Pass::get_for_certain`] before acting on its absence.
+    pub async fn get(&self, api: &Api, key: &Key, watch: Watch) -> Result<Option<Arc<Object>>, ApiError> {
+        Ok(self.reads.read(api, Target::One(key.clone()), watch).await?.pop())
+    }
+
+    /// An object, which is absent only if the API server says so.
+    pub async fn get_for_certain(&self, api: &Api, key: &Key, watch: Watch) -> Result<Option<Arc<Object>>, ApiError> {
+        if let Some(cached) = self.get(api, key, watch).await? {
+            return Ok(Some(cached));
+        }
+        let Some(found) = api.get(key).await? else { return Ok(None) };
+        // The answer has entered the cache. Reading it from there keeps it from looking like a change.
+        Ok(self.get(api, key, watch).await?.or(Some(found)))
+    }
+
+    /// The objects that match, ordered by namespace and name.
+    pub async fn select(&self, api: &Api, mut selector: Selector, watch: Watch) -> Result<Vec<Arc<Object>>, ApiError> {
+        selector.namespace.take_if(|namespace| namespace.is_empty() || !api.is_namespaced());
+        self.reads.read(api, Target::Matching(selector), watch).await
+    }
+
+    /// Takes back a [`Pass::select`] whose later answers will not matter.
+    pub fn forget(&self, api: &Api, selector: Selector, watch: Watch) {
+        self.reads.forget(api, Target::Matching(selector), watch);
+    }
+
+    /// Makes any change to a CRD start a pass, for one that misses a kind or has read a schema.
+    pub async fn wake_on_crd_changes(&self) {
+        let watch = Watch { role: "CustomResourceDefinition", interest: Interest::Everything };
+        // Without the right to list CRDs, the failed read is polled.
+        drop(self.select(self.cluster().crd_changes(), Selector::default(), watch).await);
+    }
+
+    /// Whether applying `desired` would change `live`.
+    pub async fn would_change(&self, api: &Api, manager: &str, desired: &Value, live: &Object) -> Result<bool, Halt> {
+        self.subject.ledger.would_change(Intended { api, manager, status: false, desired }, live).await
+    }
+
+    /// Applies an object on the server, and returns the result.
+    pub async fn apply(&self, api: &Api, manager: &str, desired: &Value) -> Result<Arc<Value>, ApiError> {
+        let apply = Intended { api, manager, status: false, desired };
+        let applied = apply.send(false).await?;
+        self.scratch.lock().wrote = true;
+        let json = applied.json().map_err(|error| ApiError::Malformed(error.to_string()))?;
+        drop(self.subject.ledger.applied(apply, &applied));
+        Ok(json)
+    }
+
+    /// Merges a patch into the subject, unless it has changed. The result counts as evaluated.
+    pub async fn patch_subject(&self, patch: Value) -> Result<Arc<Object>, Halt> {
+        let patched = self.subject.merge(patch).await?;
+        self.scratch.lock().wrote = true;
+        Ok(patched)
+    }
+
+    /// Asks the server whether the subject's spec and metadata are still those that were evaluated.
+    pub async fn confirm_subject(&self) -> Result<(), Halt> {
+        self.subject.confirm().await
+    }
+
+    /// Gives the subject a finalizer, if it lacks it.
+    pub async fn add_finalizer(&self, finalizer: &str) -> Result<(), Halt> {
+        let mut finalizers = self.subject().metadata().finalizers.clone();
+        if !finalizers.iter().any(|present| present == finalizer) {
+            finalizers.push(finalizer.to_owned());
+            self.patch_subject(json!({"metadata": {"finalizers": finalizers}})).await?;
+        }
+        Ok(())
+    }
+
+    /// Takes a finalizer from a subject that is being deleted. If it was the last, there is nothing left to report on.
+    pub async fn remove_finalizer(&self, finalizer: &str) -> Result<(), Halt> {
+        let metadata = self.subject().metadata();
+        let others: Vec<&String> = metadata.finalizers.iter().filter(|present| *present != finalizer).collect();
+        if others.len() < metadata.finalizers.len() {
+            self.patch_subject(json!({"metadata": {"finalizers": others}})).await?;
+        }
+        if others.is_empty() { Err(Halt::Superseded) } else { Ok(()) }
+    }
+
+    /// The subject's whole status as it would be after a report.
+    pub fn status_after(&self, report: &Report) -> Result<Value, Halt> {
+        let (ours, owned) = self.subject.status_after(report)?;
+        Ok(crate::fields::replace_owned(&self.subject().json()?["status"], &owned, ours))
+    }
+
+    /// Fails if the schema would refuse these status fields, for a pass that is about to act on them.
+    pub async fn check_status(&self, fields: Map<String, Value>) -> Result<(), Halt> {
+        self.subject.try_out(&Report { fields: Some(fields), ..Report::synced() }).await.map_err(|error| match error {
+            WriteError::Invalid(error) => Halt::Failed(refusal(&error)),
+            WriteError::Halted(halt) => halt,
+        })
+    }
+
+    /// Records an event, unless the last pass had the same.
+    pub fn record(&self, event: Event) {
+        let events = &mut self.scratch.lock().events;
+        if !events.contains(&event) {
+            events.push(event);
+        }
+    }
+
+    /// Asks for the next pass to start within this time, whether or not anything changes.
+    pub fn run_again_within(&self, delay: Duration) {
+        self.scratch.lock().wishes.run_within(delay);
+    }
+
+    /// Asks for another pass after a growing delay, as follows an error.
+    pub fn retry(&self) {
+        self.scratch.lock().wishes.retry = true;
+    }
+
+    /// Like [`Pass::retry`], and until then only an edit starts a pass. For work that keeps causing itself.
+    pub fn slow_down(&self) {
+        let wishes = &mut self.scratch.lock().wishes;
+        (wishes.retry, wishes.muted) = (true, true);
+    }
+
+    /// Awaits a call to something outside that is safe to abandon. If it is slow, other objects' passes go ahead, the
+    /// status says what this one waits for, and an edit to the subject ends the wait.
+    pub async fn patiently<T>(&self, what: impl Fn() -> String, call: impl Future<Output = T>) -> Result<T, Halt> {
+        let (mut call, mut gave_way) = (pin!(call), false);
+        loop {
+            if let Ok(answer) = tokio::time::timeout(BRIEF, &mut call).await {
+                if gave_way {
+                    let slot = self.shared.slots.take(async {}).await;
+                    self.scratch.lock().slot = slot;
+                }
+                return Ok(answer);
+            }
+            gave_way |= self.scratch.lock().slot.take().is_some();
+            if self.shared.stop.is_cancelled() || self.subject.has_changed(Interest::Intent) {
+                return Err(Halt::Superseded);
+            }
+            if self.silence_ends() {
+                self.show_waiting(&what()).await?;
+            }
+        }
+    }
+
+    /// True once, when the slow calls of this pass have added up.
+    fn silence_ends(&self) -> bool {
+        let silence = &mut self.scratch.lock().silence;
+        let left = std::mem::replace(silence, silence.saturating_sub(BRIEF));
+        !left.is_zero() && silence.is_zero()
+    }
+
+    async fn show_waiting(&self, what: &str) -> Result<(), Halt> {
+        if Condition::of(&*self.subject().json()?, RECONCILING).is_some_and(|reconciling| reconciling.is_true()) {
+            return Ok(());
+        }
+        match self.subject.write(&Report::slow(&format!("waiting for {what}"))).await {
+            Err(WriteError::Halted(Halt::Superseded)) => Err(Halt::Superseded),
+            // Whatever kept this from being written will meet the pass's own report too, and is handled there.
+            _ => Ok(()),
+        }
+    }
+}

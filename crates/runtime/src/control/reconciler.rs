@@ -1,0 +1,72 @@
+//! What a controller supplies.
+
+use plumb_api::names::manager;
+use plumb_status::Report;
+
+use crate::{ApiError, Pass, Unreadable};
+
+/// The logic for one kind. The runtime decides when it runs, handles pause, and writes what it reports.
+pub trait Reconciler: Send + Sync + 'static {
+    /// What is remembered about one object between its passes. It is dropped when the object goes, and lost in a
+    /// restart, so nothing may rest on it but economy and things that run.
+    type Memory: Default + Send;
+
+    /// Brings the pass's subject one step closer to its spec, and says how it stands.
+    fn reconcile(&self, pass: &Pass, memory: &mut Self::Memory) -> impl Future<Output = Result<Report, Halt>> + Send;
+}
+
+/// How a controller presents itself.
+#[derive(Clone, Debug)]
+pub struct Profile {
+    /// Its name in logs, events and metrics.
+    pub name: String,
+    /// The `type` label of the metrics for the watch on its own kind.
+    pub role: &'static str,
+    /// The field manager of its status writes.
+    pub manager: &'static str,
+    /// The reason of the warning event for a failed pass.
+    pub failure_reason: &'static str,
+    /// Whether the runtime keeps `status.observedGeneration`.
+    pub root_generation: bool,
+}
+
+impl Profile {
+    /// The profile of a controller for one of Crossplane's own kinds.
+    pub fn new(name: impl Into<String>, role: &'static str, failure_reason: &'static str) -> Self {
+        Self { name: name.into(), role, manager: manager::CROSSPLANE, failure_reason, root_generation: true }
+    }
+}
+
+/// Why a pass ended without a report of its own.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Halt {
+    /// The subject has changed or gone, so a verdict would be about the past. A new pass follows.
+    #[error("the object has changed")]
+    Superseded,
+    /// The pass could not do its work. The message goes into `Synced`, and the pass is retried.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Halt {
+    /// Says what was being tried.
+    #[must_use]
+    pub fn while_trying_to(self, action: impl std::fmt::Display) -> Self {
+        match self {
+            Self::Failed(message) => Self::Failed(format!("cannot {action}: {message}")),
+            Self::Superseded => self,
+        }
+    }
+}
+
+impl From<ApiError> for Halt {
+    fn from(error: ApiError) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+impl From<Unreadable> for Halt {
+    fn from(error: Unreadable) -> Self {
+        Self::Failed(error.to_string())
+    }
+}

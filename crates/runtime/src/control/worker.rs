@@ -1,0 +1,257 @@
+//! The life of one object: wait for a reason, take a turn, run a pass, write its report.
+
+use std::mem::take;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use plumb_api::names::annotation;
+use plumb_status::types::SYNCED;
+use plumb_status::{Activity, Ending, Event, Report, is_mere_progress, reasons};
+use tokio::time::{Instant, sleep_until};
+use tracing::Instrument;
+
+use super::controller::Shared;
+use super::pacing::Pacing;
+use super::pass::Scratch;
+use super::slots::Slot;
+use super::subject::{Subject, WriteError, refusal};
+use crate::cache::{Listener, Reads, Target};
+use crate::object::digest;
+use crate::{Halt, Interest, Key, Object, Pass, Reconciler};
+
+/// How long a report of mere progress waits for the next.
+const PROGRESS_DELAY: Duration = Duration::from_secs(2);
+/// How long a slow call stays out of the status after a change.
+const SILENCE_AFTER_CHANGE: Duration = Duration::from_secs(2);
+/// The same for a pass that nothing but time has started, which should normally write nothing.
+const SILENCE_IN_ROUTINE: Duration = Duration::from_secs(14);
+/// How often what cannot be watched is read.
+const POLL_IF_UNWATCHED: Duration = Duration::from_secs(30);
+const PAUSED: &str = "Reconciliation (including deletion) is paused by the annotation crossplane.io/paused";
+
+/// Why a pass starts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Cause {
+    /// The worker is new: so is the object, or the process.
+    Start,
+    Change,
+    Timer,
+}
+
+/// A report that may yet be replaced by a better one.
+struct Held {
+    report: Report,
+    until: Instant,
+}
+
+pub(super) struct Worker<R: Reconciler> {
+    reconciler: Arc<R>,
+    memory: R::Memory,
+    pass: Pass,
+    pacing: Pacing,
+    held: Option<Box<Held>>,
+    /// Digests of the last reported pass's events.
+    last_events: Option<Vec<u64>>,
+    _listener: Listener,
+}
+
+impl<R: Reconciler> Worker<R> {
+    pub(super) fn new(shared: Arc<Shared>, reconciler: Arc<R>, object: Arc<Object>) -> Self {
+        let reads = Reads::new(shared.subscriptions.clone());
+        Self {
+            _listener: shared.store().listen(Target::One(object.key().clone()), reads.bell.clone()),
+            pacing: Pacing::new(&shared.settings, Instant::now()),
+            pass: Pass { subject: Subject::new(shared.clone(), object), shared, reads, scratch: Default::default() },
+            reconciler,
+            memory: R::Memory::default(),
+            held: None,
+            last_events: None,
+        }
+    }
+
+    /// Runs until the object has gone or the controller stops. Work is boxed, so that a sleeping task is small.
+    pub(super) async fn run(mut self) -> Key {
+        let (shared, key) = (self.pass.shared.clone(), self.pass.subject().key().clone());
+        let mut cause = Some(Cause::Start);
+        while let Some(now) = cause {
+            let Some(slot) = shared.stop.run_until_cancelled(take_turn(&self.pass)).await else { break };
+            let Some(object) = self.pass.subject.advance() else { break };
+            let span = tracing::info_span!("pass", controller = shared.profile.name, object = %key);
+            Box::pin(self.run_pass(object, now, slot).instrument(span)).await;
+            cause = self.rest().await;
+        }
+        if shared.stop.is_cancelled() {
+            Box::pin(self.release_held()).await;
+        }
+        key
+    }
+
+    async fn rest(&mut self) -> Option<Cause> {
+        let stop = self.pass.shared.stop.clone();
+        let mut delayed = false;
+        loop {
+            self.pass.subject.latest()?;
+            let (cause, start) = self.next_start();
+            if start <= Instant::now() {
+                self.pass.shared.metrics.woken(delayed);
+                return Some(cause);
+            }
+            delayed = cause == Cause::Change;
+            let release = self.held.as_ref().map(|held| held.until).filter(|until| *until < start);
+            tokio::select! {
+                () = stop.cancelled() => return None,
+                () = self.pass.reads.bell.notified() => {}
+                () = sleep_until(release.unwrap_or(start)) => if release.is_some() {
+                    Box::pin(self.release_held()).await;
+                }
+            }
+        }
+    }
+
+    fn next_start(&self) -> (Cause, Instant) {
+        let (subject, pacing) = (&self.pass.subject, &self.pacing);
+        if subject.has_changed(Interest::Intent) {
+            (Cause::Change, pacing.earliest)
+        } else if subject.has_changed(Interest::Everything) || self.pass.reads.have_changed() {
+            (Cause::Change, pacing.earliest.max(pacing.muted_until))
+        } else {
+            (Cause::Timer, pacing.earliest.max(pacing.due))
+        }
+    }
+
+    async fn run_pass(&mut self, object: Arc<Object>, cause: Cause, slot: Slot) {
+        let _under_way = self.pass.shared.metrics.pass_started();
+        // Held to the end, so that the object is parsed once.
+        let json = object.json().unwrap_or_default();
+        let is_news = cause == Cause::Change || json["status"]["observedGeneration"] != object.generation();
+        let silence = if is_news { SILENCE_AFTER_CHANGE } else { SILENCE_IN_ROUTINE };
+        *self.pass.scratch.lock() = Scratch { slot, silence, ..Scratch::default() };
+
+        let report = match self.reconcile(&json).await {
+            Ok(report) => Some(report),
+            Err(Halt::Failed(message)) => Some(Report::failed(&message)),
+            Err(Halt::Superseded) => None,
+        };
+        let held_until = self.held.take().map(|held| held.until);
+        let outcome = match report {
+            Some(report) => self.deliver(report, held_until).await,
+            None => Err(Halt::Superseded),
+        };
+        self.pass.shared.metrics.pass_ended(match &outcome {
+            Ok(report) if report.error().is_none() => "success",
+            Err(Halt::Superseded) => "requeue",
+            _ => "error",
+        });
+        self.conclude(outcome.as_ref().ok());
+    }
+
+    async fn reconcile(&mut self, object: &serde_json::Value) -> Result<Report, Halt> {
+        if object["metadata"]["annotations"][annotation::PAUSED] == "true" {
+            return Ok(Report::paused(PAUSED));
+        }
+        let pass = AssertUnwindSafe(self.reconciler.reconcile(&self.pass, &mut self.memory));
+        pass.catch_unwind().await.unwrap_or_else(|_| Err(Halt::Failed("internal error: see Plumbline's log".into())))
+    }
+
+    /// Writes a report or holds it. Returns the report that stands.
+    async fn deliver(&mut self, report: Report, held_until: Option<Instant>) -> Result<Report, Halt> {
+        let until = held_until.unwrap_or_else(|| Instant::now() + PROGRESS_DELAY);
+        if report.may_wait && until > Instant::now() {
+            let (status, owned) = self.pass.subject.status_after(&report)?;
+            if status != owned && is_mere_progress(&*self.pass.subject().json()?, &status) {
+                self.held = Some(Box::new(Held { report: report.clone(), until }));
+                return Ok(report);
+            }
+        }
+        write(&self.pass, report).await
+    }
+
+    async fn release_held(&mut self) {
+        let Some(held) = self.held.take() else { return };
+        if !write(&self.pass, held.report).await.is_ok_and(|report| report.error().is_none()) {
+            self.pacing.due = Instant::now();
+        }
+    }
+
+    /// Emits the pass's events and schedules the next. Without a report that stands, it is retried.
+    fn conclude(&mut self, report: Option<&Report>) {
+        let retried =
+            |report: &Report| report.error().is_some() && !matches!(report.activity, Activity::Stalled { .. });
+        if let Some(event) = report.and_then(|report| event_for(report, self.pass.shared.profile.failure_reason)) {
+            self.pass.record(event);
+        }
+        let Scratch { mut wishes, events, wrote, .. } = take(&mut *self.pass.scratch.lock());
+        self.emit(events, wrote, report.is_some());
+        self.pass.reads.end_pass();
+        if report.is_some_and(|report| report.ending == Ending::Complete) && self.held.is_none() {
+            self.pass.subject.ledger.sweep();
+        }
+        if self.pass.reads.are_unwatched() {
+            wishes.run_within(POLL_IF_UNWATCHED);
+        }
+        wishes.retry |= report.is_none_or(retried);
+        if wishes.retry {
+            self.pass.shared.metrics.retried();
+        }
+        self.pacing.after_pass(wishes, &self.pass.shared.settings, Instant::now());
+    }
+
+    /// Events mark changes. A first pass that writes nothing has only found what was there before a restart.
+    fn emit(&mut self, events: Vec<Event>, wrote: bool, reported: bool) {
+        let shared = &self.pass.shared;
+        let mut seen: Vec<u64> = events.iter().map(digest).collect();
+        for event in events {
+            if self.last_events.as_ref().map_or(wrote, |last| !last.contains(&digest(&event))) {
+                shared.events.record(&shared.profile.name, shared.api.r#type(), &self.pass.subject(), event);
+            }
+        }
+        // A pass that was cut short has not shown that anything is over.
+        if !reported {
+            seen.extend(self.last_events.iter().flatten().filter(|last| !seen.contains(last)).collect::<Vec<_>>());
+        }
+        self.last_events = (reported || wrote || self.last_events.is_some()).then_some(seen);
+    }
+}
+
+async fn take_turn(pass: &Pass) -> Slot {
+    let _queued = pass.shared.metrics.queued();
+    let edited = async {
+        while !pass.subject.has_changed(Interest::Intent) {
+            pass.reads.bell.notified().await;
+        }
+    };
+    pass.shared.slots.take(edited).await
+}
+
+/// Returns the report that was written, which is another if the schema refused the first.
+async fn write(pass: &Pass, mut report: Report) -> Result<Report, Halt> {
+    let mut written = pass.subject.write(&report).await;
+    if let Err(WriteError::Invalid(error)) = &written {
+        report = report.refused(&refusal(error));
+        written = pass.subject.write(&report).await;
+    }
+    let halt = match written {
+        Ok(wrote) => {
+            pass.scratch.lock().wrote |= wrote;
+            return Ok(report);
+        }
+        Err(WriteError::Halted(halt)) => halt,
+        Err(WriteError::Invalid(error)) => error.into(),
+    };
+    if let Halt::Failed(error) = &halt {
+        tracing::error!(error, "cannot write the status; will try again");
+        pass.shared.metrics.status_write_failed();
+    }
+    Err(halt)
+}
+
+fn event_for(report: &Report, failure_reason: &str) -> Option<Event> {
+    let synced = report.condition(SYNCED)?;
+    match synced.reason.as_str() {
+        reasons::RECONCILE_ERROR => Some(Event::warning(failure_reason, &synced.message)),
+        reasons::RECONCILE_PAUSED => Some(Event::normal("ReconciliationPaused", &synced.message)),
+        _ => None,
+    }
+}

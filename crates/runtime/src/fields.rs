@@ -1,0 +1,159 @@
+//! Reads `managedFields`, to tell what one manager's last apply said without storing it anywhere.
+
+use serde_json::{Map, Value};
+
+/// The fields of `object` that `manager` owns by server-side apply, of the object itself or of its status.
+pub(crate) fn owned(object: &Value, manager: &str, status: bool) -> Value {
+    let subresource = status.then_some("status");
+    let entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let mut applied = entries.filter(|entry| entry["operation"] == "Apply" && entry["manager"] == manager);
+    let fields = applied.find(|entry| entry["subresource"].as_str() == subresource).map(|entry| &entry["fieldsV1"]);
+    fields.and_then(Value::as_object).map_or_else(|| Map::new().into(), |fields| members(object, fields))
+}
+
+/// Whether applying `desired` would say just what `owned` says. No manager owns an object's identity.
+pub(crate) fn says_the_same(desired: &Value, owned: &Value) -> bool {
+    same_but_for(desired, owned, &["apiVersion", "kind", "metadata"])
+        && same_but_for(&desired["metadata"], &owned["metadata"], &["name", "namespace", "uid", "resourceVersion"])
+}
+
+fn same_but_for(a: &Value, b: &Value, ignored: &[&str]) -> bool {
+    let rest =
+        |value| Value::as_object(value).into_iter().flatten().filter(|(name, _)| !ignored.contains(&name.as_str()));
+    rest(a).eq(rest(b))
+}
+
+/// What `live` becomes when an apply that said `owned` is followed by one that says `applied`. Of lists, only
+/// conditions are shared with other writers.
+pub(crate) fn replace_owned(live: &Value, owned: &Value, applied: Value) -> Value {
+    let (Some(live), Value::Object(applied)) = (live.as_object(), &applied) else { return applied };
+    let mut result = applied.clone();
+    for (name, old) in live {
+        let merged = match (result.remove(name), old, owned.get(name)) {
+            (Some(Value::Array(mut ours)), Value::Array(all), owned) if name == "conditions" => {
+                let among = |list: &[Value], entry: &Value| list.iter().any(|other| other["type"] == entry["type"]);
+                let owned = owned.and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+                let theirs: Vec<Value> =
+                    all.iter().filter(|old| !among(&ours, old) && !among(owned, old)).cloned().collect();
+                ours.extend(theirs);
+                ours.into()
+            }
+            (Some(new), _, owned) => replace_owned(old, owned.unwrap_or(&Value::Null), new),
+            (None, _, None) => old.clone(),
+            (None, Value::Object(_), Some(owned)) if old != owned => replace_owned(old, owned, Map::new().into()),
+            (None, _, Some(_)) => continue,
+        };
+        result.insert(name.clone(), merged);
+    }
+    result.into()
+}
+
+/// A field set with no members stands for the whole value.
+fn part(value: &Value, fields: &Value) -> Value {
+    fields
+        .as_object()
+        .filter(|fields| !fields.is_empty())
+        .map_or_else(|| value.clone(), |fields| members(value, fields))
+}
+
+fn members(value: &Value, fields: &Map<String, Value>) -> Value {
+    match value {
+        Value::Object(object) => {
+            let named = fields.iter().filter_map(|(member, inner)| {
+                let (name, field) = object.get_key_value(member.strip_prefix("f:")?)?;
+                Some((name.clone(), part(field, inner)))
+            });
+            named.collect()
+        }
+        Value::Array(items) => {
+            let ours: Vec<(Item, &Value)> =
+                fields.iter().filter_map(|(member, inner)| Some((Item::parse(member)?, inner))).collect();
+            let part_of = |item| ours.iter().find(|(wanted, _)| wanted.is(item)).map(|(_, inner)| part(item, inner));
+            items.iter().filter_map(part_of).collect()
+        }
+        scalar => scalar.clone(),
+    }
+}
+
+/// How a field set names an item of a list.
+enum Item {
+    WithKeys(Map<String, Value>),
+    EqualTo(Value),
+}
+
+impl Item {
+    fn parse(member: &str) -> Option<Self> {
+        match member.split_once(':')? {
+            ("k", keys) => serde_json::from_str(keys).ok().map(Self::WithKeys),
+            ("v", value) => serde_json::from_str(value).ok().map(Self::EqualTo),
+            _ => None,
+        }
+    }
+
+    fn is(&self, item: &Value) -> bool {
+        match self {
+            Self::WithKeys(keys) => keys.iter().all(|(name, value)| item[name] == *value),
+            Self::EqualTo(value) => item == value,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn shared_object() -> Value {
+        let ours = json!({
+            "f:metadata": {"f:finalizers": {"v:\"ours\"": {}}},
+            "f:spec": {
+                "f:args": {},
+                "f:ports": {"k:{\"port\":80,\"protocol\":\"TCP\"}": {".": {}, "f:port": {}}},
+                "f:size": {},
+            },
+        });
+        json!({
+            "apiVersion": "v1", "kind": "Thing",
+            "metadata": {"name": "a", "finalizers": ["theirs", "ours"], "managedFields": [
+                {"manager": "us", "operation": "Update", "fieldsV1": {"f:spec": {"f:colour": {}}}},
+                {"manager": "us", "operation": "Apply", "subresource": "status", "fieldsV1": {"f:status": {"f:a": {}}}},
+                {"manager": "us", "operation": "Apply", "fieldsV1": ours},
+            ]},
+            "spec": {
+                "args": ["x", "y"], "colour": "red", "size": 2,
+                "ports": [{"port": 443, "protocol": "TCP"}, {"port": 80, "protocol": "TCP"}],
+            },
+            "status": {"a": 1, "b": 2},
+        })
+    }
+
+    #[test]
+    fn what_was_applied_is_recovered_from_among_defaults_and_other_writers_fields() {
+        let owned = owned(&shared_object(), "us", false);
+        let mut applied = json!({
+            "apiVersion": "v1", "kind": "Thing", "metadata": {"name": "a", "finalizers": ["ours"]},
+            "spec": {"args": ["x", "y"], "ports": [{"port": 80}], "size": 2},
+        });
+        assert!(says_the_same(&applied, &owned));
+        applied["spec"].as_object_mut().unwrap().remove("size");
+        assert!(!says_the_same(&applied, &owned), "dropping a field is a change");
+    }
+
+    #[test]
+    fn replacing_our_fields_leaves_other_writers_alone() {
+        let condition = |r#type: &str| json!({"type": r#type});
+        let live = json!({"old": 1, "theirs": 2, "both": {"a": 1, "b": 2}, "conditions": [condition("Old"), condition("Theirs")]});
+        let owned = json!({"old": 1, "both": {"a": 1}, "conditions": [condition("Old")]});
+        assert_eq!(
+            replace_owned(&live, &owned, json!({"new": 3, "conditions": [condition("New")]})),
+            json!({"new": 3, "theirs": 2, "both": {"b": 2}, "conditions": [condition("New"), condition("Theirs")]}),
+        );
+    }
+
+    #[test]
+    fn status_and_other_managers_are_separate() {
+        assert_eq!(owned(&shared_object(), "us", true), json!({"status": {"a": 1}}));
+        assert_eq!(owned(&shared_object(), "them", false), json!({}));
+    }
+}
