@@ -1,1 +1,74 @@
 //! The controllers for Crossplane's core kinds.
+
+mod composite;
+mod composition;
+mod functions;
+mod package;
+mod revision;
+mod xrd;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use plumb_api::composition::{Composition, CompositionRevision};
+use plumb_api::package::Function;
+use plumb_api::xrd::{CrdStyle, Xrd};
+use plumb_function::remote::Remotes;
+use plumb_runtime::{ApiError, Controller, Profile, Runtime};
+
+use crate::functions::Functions;
+
+/// How the controllers behave.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// How composites' CRDs are generated.
+    pub crd_style: CrdStyle,
+    /// How often every composite runs whether or not anything changed, if it should.
+    pub poll_interval: Option<Duration>,
+    /// The shortest interval that a composite's annotation can ask for.
+    pub min_poll_interval: Duration,
+}
+
+/// What the controllers share.
+struct Context {
+    runtime: Runtime,
+    settings: Settings,
+    functions: Functions,
+}
+
+/// Installs the core CRDs and starts their controllers, which run until they are dropped.
+pub async fn start(runtime: &Runtime, settings: Settings, remotes: Remotes) -> Result<Vec<Controller>, ApiError> {
+    let cluster = runtime.cluster();
+    plumb_runtime::install_crds(cluster, &plumb_api::crds()).await?;
+    let context = Arc::new(Context { runtime: runtime.clone(), settings, functions: Functions::new(remotes) });
+    Ok(vec![
+        runtime.start(
+            Profile::new(
+                "defined/compositeresourcedefinition.apiextensions.crossplane.io",
+                "CompositeResourceDefinition",
+                "EstablishComposite",
+            ),
+            cluster.api_of::<Xrd>().await?,
+            xrd::Xrds(context.clone()),
+        ),
+        runtime.start(
+            Profile::new("revisions/composition.apiextensions.crossplane.io", "Composition", "CreateRevision"),
+            cluster.api_of::<Composition>().await?,
+            composition::Compositions,
+        ),
+        runtime.start(
+            Profile::new(
+                "revision/compositionrevision.apiextensions.crossplane.io",
+                "CompositionRevision",
+                "CheckCapabilities",
+            ),
+            cluster.api_of::<CompositionRevision>().await?,
+            revision::Revisions(context.clone()),
+        ),
+        runtime.start(
+            Profile::new("packages/function.pkg.crossplane.io", "Function", "InstallPackageRevision"),
+            cluster.api_of::<Function>().await?,
+            package::FunctionPackages(context),
+        ),
+    ])
+}

@@ -1,0 +1,80 @@
+//! The controller for the composites of one XRD.
+
+mod apply;
+mod host;
+mod observe;
+mod run;
+mod select;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use plumb_api::names::{annotation, finalizer};
+use plumb_api::xrd::Xrd;
+use plumb_compose::{Composite, Rules};
+use plumb_runtime::{Halt, Interest, Key, Pass, Reconciler, Watch};
+use plumb_status::{Event, Report};
+
+use self::run::Runs;
+use crate::Context;
+
+const XRD: Watch = Watch { role: "CompositeResourceDefinition", interest: Interest::Intent };
+/// How many requests one composite has in flight, so that a large one leaves room for others.
+const PARALLEL: usize = 16;
+
+pub(crate) struct Composites {
+    context: Arc<Context>,
+    xrd: Key,
+}
+
+impl Composites {
+    pub(crate) fn new(context: Arc<Context>, xrd: &str) -> Self {
+        Self { context, xrd: Key::named(xrd) }
+    }
+
+    /// The earliest of the functions' TTL and any polling that was asked for.
+    fn schedule(&self, pass: &Pass, composite: &Composite<'_>, ttl: Option<Duration>) {
+        let settings = &self.context.settings;
+        let asked = composite.object["metadata"]["annotations"][annotation::POLL_INTERVAL].as_str().and_then(|text| {
+            let ignored = |error| {
+                Event::warning("InvalidPollInterval", format!("{} is ignored: {error}", annotation::POLL_INTERVAL))
+            };
+            plumb_api::parse_duration(text).map_err(|error| pass.record(ignored(error))).ok()
+        });
+        let poll = asked.map(|asked| asked.max(settings.min_poll_interval)).or(settings.poll_interval);
+        // Never before a TTL has ended, when the response cache would only repeat itself.
+        for (delay, least) in [(ttl, 1.0), (poll, 0.9)] {
+            let factor = least + fastrand::f64() * (1.1 - least);
+            if let Some(Ok(jittered)) = delay.map(|delay| Duration::try_from_secs_f64(delay.as_secs_f64() * factor)) {
+                pass.run_again_within(jittered);
+            }
+        }
+    }
+}
+
+impl Reconciler for Composites {
+    type Memory = ();
+
+    async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
+        if pass.subject().is_deleting() {
+            // Kubernetes collects the children by their owner references.
+            pass.remove_finalizer(finalizer::COMPOSITE).await?;
+            return Ok(Report::deleting("waiting for its other finalizers"));
+        }
+        let xrd = pass.get(&pass.cluster().api_of::<Xrd>().await?, &self.xrd, XRD).await?;
+        let xrd = xrd.ok_or_else(|| Halt::Failed(format!("its XRD {} does not exist", self.xrd)))?.view::<Xrd>()?;
+        let rules = Rules::from(&*xrd);
+        let composite = Composite::new(pass.subject().json()?, &rules);
+
+        let (selection, revision) = select::revision(pass, &composite, &xrd).await?;
+        let (report, ttl) = Runs::new(&self.context, pass, &rules, &selection, &revision).until_settled().await?;
+        self.schedule(pass, &composite, ttl);
+        Ok(report)
+    }
+}
+
+/// Awaits some requests, several at a time, and returns their answers in order.
+async fn in_parallel<F: Future>(requests: Vec<F>) -> Vec<F::Output> {
+    futures::stream::iter(requests).buffered(PARALLEL).collect().await
+}

@@ -1,0 +1,164 @@
+//! Carries out a plan against the cluster.
+
+use std::collections::HashMap;
+use std::mem::take;
+
+use plumb_api::TypeRef;
+use plumb_api::names::manager;
+use plumb_compose::{
+    Child, Composite, Existing, KindFacts, Outcome, Plan, Reference, changed_at, connection_secret, normalise, stamp,
+};
+use plumb_function::Document;
+use plumb_function::protocol::{SecretData, State};
+use plumb_runtime::{Api, ApiError, Halt, Pass, Propagation};
+use plumb_status::Event;
+use serde_json::Value;
+
+use super::host::api_or_wait;
+use super::in_parallel;
+use super::observe::{self, CHILDREN};
+
+/// The clients for the kinds that a pipeline has returned.
+pub(super) struct Apis(HashMap<TypeRef, Result<Api, ApiError>>);
+
+impl Apis {
+    pub(super) async fn discover(pass: &Pass, desired: &State) -> Self {
+        let mut apis = HashMap::new();
+        for resource in desired.resources.values() {
+            let r#type = Reference::to(&resource.resource).r#type;
+            if !apis.contains_key(&r#type) {
+                let api = api_or_wait(pass, &r#type).await;
+                apis.insert(r#type, api);
+            }
+        }
+        Self(apis)
+    }
+
+    pub(super) fn facts(&self, r#type: &TypeRef) -> Result<KindFacts, String> {
+        let api = self.get(r#type).map_err(|error| error.to_string())?;
+        Ok(KindFacts { namespaced: Some(api.is_namespaced()), has_status: api.has_status() })
+    }
+
+    fn get(&self, r#type: &TypeRef) -> Result<&Api, ApiError> {
+        let unknown = || ApiError::UnknownKind { r#type: r#type.clone(), nearest: None };
+        self.0.get(r#type).ok_or_else(unknown)?.as_ref().map_err(ApiError::clone)
+    }
+}
+
+/// What one child needs.
+enum Need {
+    Nothing(Document),
+    Apply { api: Api, manifest: Value, live: Option<Document> },
+}
+
+/// The applies that a plan comes down to, once it has been compared with what exists.
+pub(super) struct Applies {
+    manager: String,
+    needs: Vec<(String, Need)>,
+}
+
+impl Applies {
+    /// Writes nothing. It takes the manifests out of the plan, and refuses children that something else controls.
+    pub(super) async fn work_out(pass: &Pass, composite: &Composite<'_>, apis: &Apis, plan: &mut Plan) -> Self {
+        let manager = composite.child_manager();
+        let (mut needs, mut refusals) = (Vec::new(), Vec::new());
+        for child in &mut plan.children {
+            match need(pass, composite, apis, &manager, child).await {
+                Ok(need) => needs.push((child.key.clone(), need)),
+                Err(why) => refusals.push((child.key.clone(), why)),
+            }
+        }
+        refusals.iter().for_each(|(key, why)| plan.refuse(key, why));
+        Self { manager, needs }
+    }
+
+    pub(super) fn any(&self) -> bool {
+        self.needs.iter().any(|(_, need)| matches!(need, Need::Apply { .. }))
+    }
+
+    pub(super) fn any_creates(&self) -> bool {
+        self.needs.iter().any(|(_, need)| matches!(need, Need::Apply { live: None, .. }))
+    }
+
+    /// Each child that changes is stamped with the composite's generation.
+    pub(super) async fn send(self, pass: &Pass, generation: i64) -> Outcome {
+        let (mut outcome, mut requests) = (Outcome::default(), Vec::new());
+        let manager = &self.manager;
+        for (key, need) in self.needs {
+            match need {
+                Need::Nothing(live) => drop(outcome.children.insert(key, Ok(live))),
+                Need::Apply { api, mut manifest, live } => requests.push(Box::pin(async move {
+                    stamp(&mut manifest, Some(generation));
+                    (key, live, pass.apply(&api, manager, &manifest).await)
+                })),
+            }
+        }
+        let version = |object: &Value| object["metadata"]["resourceVersion"].clone();
+        for (key, live, applied) in in_parallel(requests).await {
+            outcome.changed |=
+                applied.as_ref().is_ok_and(|applied| live.is_none_or(|live| version(&live) != version(applied)));
+            outcome.children.insert(key, applied.map(Document::from).map_err(|error| error.to_string()));
+        }
+        outcome
+    }
+}
+
+async fn need(
+    pass: &Pass,
+    composite: &Composite<'_>,
+    apis: &Apis,
+    manager: &str,
+    child: &mut Child,
+) -> Result<Need, String> {
+    let unreadable = |halt: Halt| format!("cannot be read: {halt}");
+    let api = apis.get(&child.reference.r#type).map_err(|error| unreadable(error.into()))?;
+    let mut manifest = take(&mut child.manifest);
+    normalise(&mut manifest);
+    // If the cache has missed a rival's object, the server refuses the second controller reference.
+    let live = pass
+        .get(api, &observe::key(api, &child.reference), CHILDREN)
+        .await
+        .map_err(|error| unreadable(error.into()))?;
+    let Some(live) = live else { return Ok(Need::Apply { api: api.clone(), manifest, live: None }) };
+    let json = Document::from(live.json().map_err(|error| unreadable(error.into()))?);
+    if let Some(rival) = composite.rival_for(&json) {
+        return Err(format!("is controlled by {rival}"));
+    }
+    stamp(&mut manifest, changed_at(&json));
+    let differs = pass.would_change(api, manager, &manifest, &live).await.map_err(unreadable)?;
+    Ok(if differs { Need::Apply { api: api.clone(), manifest, live: Some(json) } } else { Need::Nothing(json) })
+}
+
+/// Deletes children. Returns the first failure.
+pub(super) async fn prune(pass: &Pass, children: Vec<&Existing>) -> Result<(), Halt> {
+    let deletions = children.into_iter().map(|child| async move {
+        delete(pass, child).await.map_err(|halt| halt.while_trying_to(format_args!("delete {}", child.reference)))
+    });
+    in_parallel(deletions.collect()).await.into_iter().collect()
+}
+
+async fn delete(pass: &Pass, child: &Existing) -> Result<(), Halt> {
+    let api = pass.cluster().api(&child.reference.r#type).await?;
+    let metadata = &child.object["metadata"];
+    let live = pass.get(&api, &observe::key(&api, &child.reference), CHILDREN).await?;
+    // One that has been replaced or has changed hands since it was judged is judged again by the next run.
+    let Some(live) = live.filter(|live| metadata["uid"] == live.uid()) else { return Ok(()) };
+    if live.json()?["metadata"]["ownerReferences"] == metadata["ownerReferences"] {
+        api.delete(&live, Propagation::Foreground).await?;
+        let key = child.key().unwrap_or_default();
+        let message = format!("Deleted {}, because the pipeline no longer returns it as {key:?}", child.reference);
+        pass.record(Event::normal("DeleteComposedResource", message));
+    }
+    Ok(())
+}
+
+/// Brings the composite's connection Secret up to date. Returns whether that changed it.
+pub(super) async fn publish(pass: &Pass, composite: &Composite<'_>, details: &SecretData) -> Result<bool, Halt> {
+    let Some(reference) = composite.connection_secret() else { return Ok(false) };
+    let live = observe::secret(pass, &reference).await?;
+    let Some(secret) = connection_secret(composite, details, live.as_deref()).map_err(Halt::Failed)? else {
+        return Ok(false);
+    };
+    pass.apply(&observe::secrets(pass).await?, manager::COMPOSITE, &secret).await?;
+    Ok(true)
+}

@@ -1,0 +1,122 @@
+//! The cluster, as a pipeline sees it.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use plumb_api::composition::PipelineStep;
+use plumb_api::{SecretRef, TypeRef};
+use plumb_compose::secret_data;
+use plumb_function::pipeline::Host;
+use plumb_function::protocol::{Match, Request, ResourceSelector, Response, SchemaSelector, SecretData};
+use plumb_function::{CallError, Document, Function};
+use plumb_runtime::{Api, ApiError, Halt, Interest, Pass, Selector, Watch};
+
+use super::observe;
+use crate::functions::{Functions, Server};
+
+const REQUIRED: Watch = Watch { role: "RequiredResource", interest: Interest::Everything };
+/// Nothing announces that a function is back, and the contract promises to notice within 15 s.
+const FUNCTION_RETRY: Duration = Duration::from_secs(8);
+
+pub(super) struct ClusterHost<'a> {
+    pass: &'a Pass,
+    functions: &'a Functions,
+    /// OpenAPI documents are large, so a pass fetches each schema once.
+    schemas: Mutex<HashMap<TypeRef, Option<Document>>>,
+    /// Set to call each step twice. It then holds the first whose answers differed.
+    unstable_step: Mutex<Option<Option<String>>>,
+}
+
+impl<'a> ClusterHost<'a> {
+    pub(super) fn new(pass: &'a Pass, functions: &'a Functions) -> Self {
+        Self { pass, functions, schemas: Mutex::default(), unstable_step: Mutex::default() }
+    }
+
+    /// Makes every call from now on check that the function answers one request in one way.
+    pub(super) fn start_checking_stability(&self) {
+        *self.unstable_step.lock() = Some(None);
+    }
+
+    pub(super) fn unstable_step(&self) -> Option<String> {
+        self.unstable_step.lock().clone().flatten()
+    }
+
+    async fn call_once(&self, server: &Server, step: &PipelineStep, request: &Request) -> Result<Response, Halt> {
+        let answer = match server {
+            Server::Builtin(builtin) => builtin.function().run(request).await,
+            Server::Remote(remote) => self.pass.patiently(|| describe(step), remote.run(request)).await?,
+        };
+        answer.map_err(|error| {
+            if !matches!(error, CallError::Rounded { .. }) {
+                self.pass.run_again_within(FUNCTION_RETRY);
+            }
+            Halt::Failed(format!("function {:?}: {error}", step.function_ref.name))
+        })
+    }
+}
+
+fn describe(step: &PipelineStep) -> String {
+    format!("function {:?} in pipeline step {:?}", step.function_ref.name, step.step)
+}
+
+impl Host for ClusterHost<'_> {
+    type Error = Halt;
+
+    async fn call(&self, step: &PipelineStep, request: &Request) -> Result<Response, Halt> {
+        let server = self.functions.for_composition(self.pass, &step.function_ref.name).await?;
+        let server = server.map_err(|unserved| Halt::Failed(unserved.to_string()))?;
+        let response = self.call_once(&server, step, request).await?;
+        let checking = *self.unstable_step.lock() == Some(None);
+        if checking {
+            let again = self.call_once(&server, step, request).await?;
+            if (&again.desired, &again.context) != (&response.desired, &response.context) {
+                *self.unstable_step.lock() = Some(Some(describe(step)));
+            }
+        }
+        Ok(response)
+    }
+
+    async fn secret(&self, secret: &SecretRef) -> Result<Option<SecretData>, Halt> {
+        Ok(observe::secret(self.pass, secret).await?.map(|secret| secret_data(&secret)))
+    }
+
+    async fn resources(&self, selector: &ResourceSelector) -> Result<Vec<Document>, Halt> {
+        let api = api_or_wait(self.pass, &TypeRef::new(&selector.api_version, &selector.kind)).await?;
+        let namespace = selector.namespace.clone();
+        let found = match &selector.matching {
+            Some(Match::Name(name)) => {
+                Vec::from_iter(self.pass.get_for_certain(&api, &api.key(namespace.as_deref(), name), REQUIRED).await?)
+            }
+            Some(Match::Labels(matching)) => {
+                self.pass.select(&api, Selector { namespace, labels: matching.labels.clone() }, REQUIRED).await?
+            }
+            None => self.pass.select(&api, Selector { namespace, ..Selector::default() }, REQUIRED).await?,
+        };
+        found.iter().map(|object| Ok(object.json()?.into())).collect()
+    }
+
+    async fn schema(&self, selector: &SchemaSelector) -> Result<Option<Document>, Halt> {
+        let r#type = TypeRef::new(&selector.api_version, &selector.kind);
+        if let Some(known) = self.schemas.lock().get(&r#type) {
+            return Ok(known.clone());
+        }
+        self.pass.wake_on_crd_changes().await;
+        let schema = self.pass.cluster().schema(&r#type).await?.map(Document::from);
+        // The server publishes a new kind's schema a little after it serves the kind.
+        if schema.is_none() && self.pass.cluster().api(&r#type).await.is_ok() {
+            self.pass.retry();
+        }
+        self.schemas.lock().insert(r#type, schema.clone());
+        Ok(schema)
+    }
+}
+
+/// The client for a kind. If there is none, the arrival of its CRD starts the next pass.
+pub(super) async fn api_or_wait(pass: &Pass, r#type: &TypeRef) -> Result<Api, ApiError> {
+    let api = pass.cluster().api(r#type).await;
+    if let Err(ApiError::UnknownKind { .. }) = api {
+        pass.wake_on_crd_changes().await;
+    }
+    api
+}

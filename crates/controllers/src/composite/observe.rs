@@ -1,0 +1,52 @@
+//! Reads a composite's children and their connection Secrets.
+
+use std::sync::Arc;
+
+use plumb_api::{SecretRef, TypeRef};
+use plumb_compose::{Composite, Existing, Observed, Reference, connection_secret_of, secret_data};
+use plumb_function::protocol::SecretData;
+use plumb_runtime::{Api, ApiError, Halt, Interest, Key, Pass, Watch};
+use serde_json::Value;
+
+pub(super) const CHILDREN: Watch = Watch { role: "ComposedResource", interest: Interest::Everything };
+pub(super) const SECRETS: Watch = Watch { role: "Secret", interest: Interest::Everything };
+
+pub(super) async fn children(pass: &Pass, composite: &Composite<'_>) -> Result<Observed, Halt> {
+    let mut children = Vec::new();
+    for reference in composite.references() {
+        let found = child(pass, composite, &reference).await;
+        children.extend(found.map_err(|halt| halt.while_trying_to(format_args!("read {reference}")))?);
+    }
+    Ok(Observed { children, connection_details: connection_details(pass, composite.connection_secret()).await? })
+}
+
+async fn child(pass: &Pass, composite: &Composite<'_>, reference: &Reference) -> Result<Option<Existing>, Halt> {
+    let api = pass.cluster().api_in_any_version(&reference.r#type).await?;
+    let Some(api) = api.filter(|api| api.is_namespaced() || composite.namespace().is_none()) else { return Ok(None) };
+    let Some(object) = pass.get_for_certain(&api, &key(&api, reference), CHILDREN).await? else { return Ok(None) };
+    let object = object.json()?;
+    if !Observed::admits(composite, &object) {
+        return Ok(None);
+    }
+    let connection_details = connection_details(pass, connection_secret_of(&object)).await?;
+    Ok(Some(Existing { connection_details, ..Existing::new(object) }))
+}
+
+async fn connection_details(pass: &Pass, reference: Option<SecretRef>) -> Result<SecretData, Halt> {
+    let Some(reference) = reference else { return Ok(SecretData::new()) };
+    Ok(secret(pass, &reference).await?.map(|secret| secret_data(&secret)).unwrap_or_default())
+}
+
+pub(super) async fn secret(pass: &Pass, reference: &SecretRef) -> Result<Option<Arc<Value>>, Halt> {
+    let key = Key::new(Some(&reference.namespace), &reference.name);
+    let found = pass.get(&secrets(pass).await?, &key, SECRETS).await?;
+    Ok(found.map(|secret| secret.json()).transpose()?)
+}
+
+pub(super) async fn secrets(pass: &Pass) -> Result<Api, ApiError> {
+    pass.cluster().api(&TypeRef::new("v1", "Secret")).await
+}
+
+pub(super) fn key(api: &Api, reference: &Reference) -> Key {
+    api.key(reference.namespace.as_deref(), &reference.name)
+}

@@ -1,0 +1,96 @@
+//! Looks up the revision that a composite's selection leads to.
+
+use std::sync::Arc;
+
+use plumb_api::TypeRef;
+use plumb_api::composition::{Composition, CompositionRevision};
+use plumb_api::names::label;
+use plumb_api::xrd::Xrd;
+use plumb_compose::selection::{self, Choice, Labels, Selection};
+use plumb_compose::{Composite, Reference};
+use plumb_runtime::{Halt, Interest, Key, Object, Pass, Selector, Watch};
+
+use crate::composition::{REVISIONS, is_controlled_by, number};
+
+/// An edit to a Composition reaches composites as a revision, so the edit itself need not wake them.
+const CHOSEN: Watch = Watch { role: "Composition", interest: Interest::Existence };
+const CANDIDATES: Watch = Watch { role: "Composition", interest: Interest::Intent };
+
+pub(super) async fn revision(
+    pass: &Pass,
+    composite: &Composite<'_>,
+    xrd: &Xrd,
+) -> Result<(Selection, Arc<CompositionRevision>), Halt> {
+    let own_type = Reference::to(&composite.object).r#type;
+    let choice = selection::composition(composite, &xrd.spec);
+    let (composition, revision) = match (choice, selection::revision(composite, &xrd.spec)) {
+        (Choice::Named(composition), Choice::Named(revision)) => (Some(composition), pinned(pass, &revision).await?),
+        (Choice::Labelled(_), Choice::Named(revision)) => (None, pinned(pass, &revision).await?),
+        (choice, Choice::Labelled(labels)) => {
+            let composition = composition(pass, choice, &own_type).await?;
+            (Some(composition.key().name().to_owned()), newest(pass, &composition, labels).await?)
+        }
+    };
+    let revision = revision.view::<CompositionRevision>()?;
+    let made_for = &revision.spec.composite_type_ref;
+    // An XRD's versions share one shape, so a Composition outlives a change of the referenceable one.
+    if (made_for.group(), &made_for.kind) != (own_type.group(), &own_type.kind) {
+        return Err(Halt::Failed(format!(
+            "CompositionRevision {} is for {made_for}, not {own_type}",
+            revision.metadata.name
+        )));
+    }
+    let selection = Selection {
+        composition,
+        revision: revision.metadata.name.clone(),
+        default_revision_labels: selection::default_revision_labels(composite, &xrd.spec),
+        secret_namespace: revision.spec.write_connection_secrets_to_namespace.clone(),
+    };
+    Ok((selection, revision))
+}
+
+/// Among several that match, the first by name: the choice is then the same in every cluster.
+async fn composition(pass: &Pass, choice: Choice, own_type: &TypeRef) -> Result<Arc<Object>, Halt> {
+    let api = pass.cluster().api_of::<Composition>().await?;
+    let labels = match choice {
+        Choice::Labelled(labels) => labels,
+        Choice::Named(name) => {
+            let found = pass.get(&api, &Key::named(&name), CHOSEN).await?;
+            return found.ok_or_else(|| Halt::Failed(format!("Composition {name:?} does not exist")));
+        }
+    };
+    let wanted = having(&labels);
+    let selector = Selector { namespace: None, labels };
+    let candidates = pass.select(&api, selector.clone(), CANDIDATES).await?;
+    let fits = |candidate: &Arc<Object>| {
+        !candidate.is_deleting()
+            && candidate.view::<Composition>().is_ok_and(|it| it.spec.composite_type_ref == *own_type)
+    };
+    let chosen = candidates.into_iter().find(fits);
+    let chosen = chosen.ok_or_else(|| Halt::Failed(format!("there is no Composition for {own_type}{wanted}")))?;
+    // The choice sticks, so from now on the other candidates are of no interest.
+    pass.forget(&api, selector, CANDIDATES);
+    pass.get(&api, chosen.key(), CHOSEN).await?;
+    Ok(chosen)
+}
+
+async fn pinned(pass: &Pass, name: &str) -> Result<Arc<Object>, Halt> {
+    let api = pass.cluster().api_of::<CompositionRevision>().await?;
+    let found = pass.get(&api, &Key::named(name), REVISIONS).await?;
+    found.ok_or_else(|| Halt::Failed(format!("CompositionRevision {name:?} does not exist")))
+}
+
+async fn newest(pass: &Pass, composition: &Object, mut labels: Labels) -> Result<Arc<Object>, Halt> {
+    let (name, wanted) = (composition.key().name(), having(&labels));
+    labels.insert(label::COMPOSITION_NAME.into(), name.into());
+    let api = pass.cluster().api_of::<CompositionRevision>().await?;
+    let revisions = pass.select(&api, Selector { namespace: None, labels }, REVISIONS).await?;
+    let own = revisions.into_iter().filter(|revision| is_controlled_by(revision, composition.uid()));
+    let newest = own.max_by_key(|revision| number(revision).ok());
+    newest.ok_or_else(|| Halt::Failed(format!("Composition {name:?} has no revision{wanted}")))
+}
+
+fn having(labels: &Labels) -> String {
+    let pairs: Vec<String> = labels.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    if pairs.is_empty() { String::new() } else { format!(" with the labels {}", pairs.join(",")) }
+}

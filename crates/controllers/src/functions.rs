@@ -1,0 +1,108 @@
+//! Finds out what serves a Function: a built-in, or something at an endpoint.
+
+use std::sync::Arc;
+
+use plumb_api::names::{annotation, label};
+use plumb_api::package::{DesiredState, Function, FunctionRevision};
+use plumb_builtins::Builtin;
+use plumb_function::remote::{Endpoint, Remote, Remotes};
+use plumb_runtime::{Halt, Interest, Key, Pass, Selector, Watch};
+
+const FUNCTION: Watch = Watch { role: "Function", interest: Interest::Intent };
+/// The endpoint is in the status.
+const REVISIONS: Watch = Watch { role: "FunctionRevision", interest: Interest::Everything };
+const COMPOSITION_CAPABILITY: &str = "composition";
+
+pub(crate) struct Functions {
+    pub(crate) remotes: Remotes,
+}
+
+/// What answers a Function's calls.
+pub(crate) enum Server {
+    Builtin(&'static Builtin),
+    Remote(Arc<Remote>),
+}
+
+/// Why a Function cannot be called. Each clears when something that was read changes.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Unserved {
+    #[error("Function {0:?} does not exist")]
+    Missing(String),
+    #[error("Function {0:?} lacks the capability {COMPOSITION_CAPABILITY:?}")]
+    Incapable(String),
+    #[error("Function {0:?} {1}")]
+    NotRunning(String, String),
+}
+
+impl Functions {
+    pub(crate) fn new(remotes: Remotes) -> Self {
+        Self { remotes }
+    }
+
+    /// The server of a Function that a Composition names.
+    pub(crate) async fn for_composition(&self, pass: &Pass, name: &str) -> Result<Result<Server, Unserved>, Halt> {
+        let api = pass.cluster().api_of::<Function>().await?;
+        let Some(function) = pass.get(&api, &Key::named(name), FUNCTION).await? else {
+            return Ok(Err(Unserved::Missing(name.to_owned())));
+        };
+        let active = active_revision(pass, name).await?;
+        let capabilities = active.as_ref().map_or(&[][..], |active| &active.status.capabilities);
+        if !capabilities.is_empty() && !capabilities.iter().any(|has| has.eq_ignore_ascii_case(COMPOSITION_CAPABILITY))
+        {
+            return Ok(Err(Unserved::Incapable(name.to_owned())));
+        }
+        Ok(self.server(&*function.view()?, active.as_deref()))
+    }
+
+    /// An annotation decides. Without one, a package that runs or is configured to is preferred to its built-in.
+    pub(crate) fn server(&self, function: &Function, active: Option<&FunctionRevision>) -> Result<Server, Unserved> {
+        let (name, package) = (&function.metadata.name, &function.spec.package);
+        let annotated = |key: &str| function.metadata.annotations.get(key).map(String::as_str);
+        let not_running = |why: String| Unserved::NotRunning(name.clone(), why);
+        let remote = |target: &str, package: &str| {
+            let insecure = annotated(annotation::INSECURE) == Some("true");
+            let endpoint =
+                Endpoint { name: name.clone(), package: package.to_owned(), target: target.to_owned(), insecure };
+            Ok(Server::Remote(self.remotes.get(endpoint)))
+        };
+        let running = active.and_then(|active| {
+            Some((active.status.endpoint.as_deref().filter(|at| !at.is_empty())?, &active.spec.image))
+        });
+        let configured = function.spec.runtime_config_ref.as_ref().is_some_and(|config| config.name != "default");
+
+        match (annotated(annotation::ENDPOINT), annotated(annotation::RUNTIME), running) {
+            (Some(target), _, _) => remote(target, package),
+            (None, Some("builtin"), _) => {
+                let builtin = plumb_builtins::named(package).map(Server::Builtin);
+                builtin.ok_or_else(|| not_running(format!("asks for a built-in, and there is none for {package}")))
+            }
+            (None, Some(other), _) if other != "package" => {
+                Err(not_running(format!("has {}: {other:?}, which must be builtin or package", annotation::RUNTIME)))
+            }
+            (None, _, Some((target, image))) => remote(target, image),
+            (None, runtime, None) => {
+                match plumb_builtins::for_package(package).filter(|_| runtime.is_none() && !configured) {
+                    Some(builtin) => Ok(Server::Builtin(builtin)),
+                    None => Err(not_running(format!("is not running: {}", how_to_run(package)))),
+                }
+            }
+        }
+    }
+}
+
+fn how_to_run(package: &str) -> String {
+    let run_it = format!("run it and annotate the Function with {}: HOST:PORT", annotation::ENDPOINT);
+    match plumb_builtins::named(package) {
+        Some(_) => format!("{run_it}, or use the built-in with {}: builtin", annotation::RUNTIME),
+        None => run_it,
+    }
+}
+
+pub(crate) async fn active_revision(pass: &Pass, function: &str) -> Result<Option<Arc<FunctionRevision>>, Halt> {
+    let api = pass.cluster().api_of::<FunctionRevision>().await?;
+    let revisions = pass.select(&api, Selector::label(label::PACKAGE, function), REVISIONS).await?;
+    let revisions =
+        revisions.iter().map(|revision| revision.view::<FunctionRevision>()).collect::<Result<Vec<_>, _>>()?;
+    let active = revisions.into_iter().filter(|revision| revision.spec.desired_state == DesiredState::Active);
+    Ok(active.max_by_key(|revision| revision.spec.revision))
+}

@@ -1,0 +1,33 @@
+//! Says on each CompositionRevision whether its functions are there.
+
+use std::sync::Arc;
+
+use plumb_api::composition::CompositionRevision;
+use plumb_runtime::{Halt, Pass, Reconciler};
+use plumb_status::{Condition, Report};
+
+use crate::Context;
+use crate::functions::Unserved;
+
+const VALID_PIPELINE: &str = "ValidPipeline";
+
+pub(crate) struct Revisions(pub(crate) Arc<Context>);
+
+impl Reconciler for Revisions {
+    type Memory = ();
+
+    async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
+        // Not a view, which would keep the inputs of every old revision parsed.
+        let revision: CompositionRevision =
+            plumb_api::decode(&*pass.subject().json()?).map_err(|error| Halt::Failed(error.to_string()))?;
+        for step in &revision.spec.pipeline {
+            if let Err(unserved) = self.0.functions.for_composition(pass, &step.function_ref.name).await? {
+                let reason =
+                    if matches!(unserved, Unserved::Incapable(_)) { "MissingCapabilities" } else { "MissingFunction" };
+                let why = format!("pipeline step {:?}: {unserved}", step.step);
+                return Ok(Report::waiting(&why).with(Condition::new(VALID_PIPELINE, false, reason).because(why)));
+            }
+        }
+        Ok(Report::ready().with(Condition::new(VALID_PIPELINE, true, VALID_PIPELINE)))
+    }
+}
