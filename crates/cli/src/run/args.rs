@@ -1,0 +1,153 @@
+//! The flags of `plumb run` that have an effect. Those of `crossplane core start` keep their names and variables.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::BoolishValueParser;
+use clap::{Arg, ArgAction};
+use plumb_api::xrd::CrdStyle;
+
+use super::ignored::Ignored;
+
+#[derive(clap::Args)]
+#[command(mut_args = switch_takes_a_value, args_override_self = true)]
+pub(crate) struct Args {
+    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
+    #[arg(long, value_name = "FILE")]
+    pub(super) kubeconfig: Option<PathBuf>,
+
+    /// Log every event, and not only warnings
+    #[arg(short, long)]
+    pub(super) debug: bool,
+
+    /// The User-Agent of requests to the API server
+    #[arg(long, env = "USER_AGENT", default_value = concat!("plumbline/", env!("CARGO_PKG_VERSION")))]
+    pub(super) user_agent: String,
+
+    /// The address to serve probes and metrics on
+    #[arg(long, default_value = "0.0.0.0", value_name = "IP")]
+    pub(super) bind_address: IpAddr,
+
+    /// The port of /metrics
+    #[arg(long, env = "METRICS_PORT", default_value_t = 8080, value_name = "PORT")]
+    pub(super) metrics_port: u16,
+
+    /// The port of /healthz and /readyz
+    #[arg(long, env = "HEALTH_PROBE_PORT", default_value_t = 8081, value_name = "PORT")]
+    pub(super) health_probe_port: u16,
+
+    /// Generate composites' CRDs exactly as Crossplane does, without status.observedGeneration
+    #[arg(long)]
+    exact_crds: bool,
+
+    /// Write no events about cluster-scoped objects, which would go into the namespace "default"
+    #[arg(long)]
+    restrict_namespaced_events: bool,
+
+    /// The longest that an object goes without a pass
+    #[arg(short, long, default_value = "1h", value_parser = interval, help_heading = SCHEDULING)]
+    sync_interval: Duration,
+
+    /// Run composites only when something changes; if false, also every --poll-interval
+    #[arg(long, alias = "enable-realtime-composition", default_value_t = true, help_heading = SCHEDULING)]
+    enable_realtime_compositions: bool,
+
+    /// How often composites run when real time is off, give or take a tenth
+    #[arg(long, default_value = "1m", value_parser = interval, help_heading = SCHEDULING)]
+    poll_interval: Duration,
+
+    /// The shortest interval that the annotation crossplane.io/poll-interval can ask for
+    #[arg(long, default_value = "1s", value_parser = plumb_api::parse_duration, help_heading = SCHEDULING)]
+    min_poll_interval: Duration,
+
+    /// How many passes of one controller work at once, not counting those that wait for a slow function
+    #[arg(long, alias = "max-reconcile-rate", default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..), help_heading = SCHEDULING)]
+    max_concurrent_reconciles: u16,
+
+    /// How many passes in quick succession one object may have
+    #[arg(long, default_value_t = 100.0, value_parser = positive, help_heading = SCHEDULING)]
+    circuit_breaker_burst: f64,
+
+    /// How many passes a second it has after that; changes wait, and are never dropped
+    #[arg(long, default_value_t = 1.0, value_parser = positive, help_heading = SCHEDULING)]
+    circuit_breaker_refill_rate: f64,
+
+    /// The folder with tls.crt, tls.key and ca.crt for calling functions
+    #[arg(long, env = "TLS_CLIENT_CERTS_DIR", value_name = "DIR", help_heading = FUNCTIONS)]
+    tls_client_certs_dir: Option<PathBuf>,
+
+    /// How long one call of a function may take
+    #[arg(long, default_value = "2m", value_parser = interval, help_heading = FUNCTIONS)]
+    function_timeout: Duration,
+
+    /// Reuse a function's response to an identical request until its TTL ends
+    #[arg(long, help_heading = FUNCTIONS)]
+    enable_function_response_cache: bool,
+
+    /// The longest that a response is reused
+    #[arg(long, env = "XFN_CACHE_MAX_TTL", default_value = "24h", value_parser = interval, help_heading = FUNCTIONS)]
+    xfn_cache_max_ttl: Duration,
+
+    #[command(flatten)]
+    pub(super) ignored: Ignored,
+}
+
+const SCHEDULING: &str = "Scheduling";
+const FUNCTIONS: &str = "Functions";
+
+impl Args {
+    pub(super) fn runtime_settings(&self) -> plumb_runtime::Settings {
+        plumb_runtime::Settings {
+            sync_interval: self.sync_interval,
+            concurrency: self.max_concurrent_reconciles.into(),
+            burst: self.circuit_breaker_burst,
+            passes_per_second: self.circuit_breaker_refill_rate,
+            cluster_scoped_events: !self.restrict_namespaced_events,
+        }
+    }
+
+    pub(super) fn controller_settings(&self) -> plumb_controllers::Settings {
+        plumb_controllers::Settings {
+            crd_style: if self.exact_crds { CrdStyle::Exact } else { CrdStyle::Contract },
+            poll_interval: (!self.enable_realtime_compositions).then_some(self.poll_interval),
+            min_poll_interval: self.min_poll_interval,
+        }
+    }
+
+    pub(super) fn function_settings(&self) -> plumb_function::remote::Settings {
+        plumb_function::remote::Settings {
+            certificates: self.tls_client_certs_dir.clone(),
+            deadline: self.function_timeout,
+            max_cache_ttl: self.enable_function_response_cache.then_some(self.xfn_cache_max_ttl),
+        }
+    }
+}
+
+/// Crossplane's switches are written `--flag`, `--flag=true` or `--flag=false`.
+pub(super) fn switch_takes_a_value(arg: Arg) -> Arg {
+    if !matches!(arg.get_action(), ArgAction::SetTrue) {
+        return arg;
+    }
+    let arg = if arg.get_default_values().is_empty() { arg.default_value("false") } else { arg };
+    optional_boolean(arg)
+}
+
+pub(super) fn optional_boolean(arg: Arg) -> Arg {
+    let arg = arg.action(ArgAction::Set).num_args(0..=1).require_equals(true).default_missing_value("true");
+    arg.value_parser(BoolishValueParser::new()).value_name("BOOL").hide_possible_values(true)
+}
+
+fn interval(text: &str) -> Result<Duration, String> {
+    const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+    let duration = plumb_api::parse_duration(text).map_err(|error| error.to_string())?;
+    if duration.is_zero() || duration > LONGEST {
+        Err("it must be above zero and at most 8760h".into())
+    } else {
+        Ok(duration)
+    }
+}
+
+fn positive(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|number: &f64| number.is_finite() && *number > 0.0).ok_or("it must be a number above zero")
+}
