@@ -1,0 +1,1 @@
+//! One lifecycle for things that live outside the cluster.

@@ -1,0 +1,1 @@
+//! Renders, validates and tests Compositions without a cluster.

@@ -1,0 +1,1 @@
+//! ACK's kinds, on the managed lifecycle.

@@ -1,0 +1,1 @@
+//! provider-kubernetes' kinds, on the managed lifecycle.
