@@ -114,9 +114,10 @@ async fn need(
     let api = apis.get(&child.reference.r#type).map_err(|error| unreadable(error.into()))?;
     let mut manifest = take(&mut child.manifest);
     normalise(&mut manifest);
+    // A child is judged as the functions saw it, or their verdict on one version would be put on another.
     // If the cache has missed a rival's object, the server refuses the second controller reference.
     let live = pass
-        .get(api, &observe::key(api, &child.reference), CHILDREN)
+        .get_as_seen(api, &observe::key(api, &child.reference), CHILDREN)
         .await
         .map_err(|error| unreadable(error.into()))?;
     let Some(live) = live else { return Ok(Need::Apply { api: api.clone(), manifest, live: None }) };

@@ -96,6 +96,7 @@ impl<'a> Runs<'a> {
     }
 
     async fn run(&mut self, last: bool) -> Result<Run, Halt> {
+        self.pass.start_over();
         let selected = self.stored()?.with_finalizer().with_selection(self.selection);
         let shown = self.status.take().into_iter().fold(selected, Composite::with_status);
         let observed = observe::children(self.pass, &shown).await?;

@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 use super::store::Health;
 use super::{Listener, Subscription, Subscriptions, Target};
 use crate::object::digest;
-use crate::{Api, ApiError, Object};
+use crate::{Api, ApiError, Key, Object};
 
 /// How long a read waits for a list before it asks the server itself.
 const SYNC_PATIENCE: Duration = Duration::from_secs(10);
@@ -41,16 +41,23 @@ pub struct Watch {
 pub(crate) struct Reads {
     pub(crate) bell: Arc<Notify>,
     subscriptions: Arc<Subscriptions>,
-    dependencies: Mutex<HashMap<(usize, Target, Interest), Dependency>>,
+    dependencies: Mutex<HashMap<Read, Dependency>>,
 }
 
+/// The client that was asked, for what, and which changes matter.
+type Read = (usize, Target, Interest);
+
 struct Dependency {
-    /// The fingerprint of the last answer, unless it could not come from the cache.
+    /// The fingerprint of the answer that counts, unless it could not come from the cache.
     seen: Option<u64>,
+    /// That answer, while later reads must not take its place: the pass may already have acted on it.
+    standing: Option<Answer>,
     read_in_this_pass: bool,
     subscription: Arc<Subscription>,
     _listener: Listener,
 }
+
+type Answer = Vec<Arc<Object>>;
 
 impl Reads {
     pub(crate) fn new(subscriptions: Arc<Subscriptions>) -> Self {
@@ -58,29 +65,55 @@ impl Reads {
     }
 
     /// Answers from the cache if it is live, and else from the server. A failed read is a dependency too.
-    pub(crate) async fn read(&self, api: &Api, target: Target, watch: Watch) -> Result<Vec<Arc<Object>>, ApiError> {
+    pub(crate) async fn read(&self, api: &Api, target: Target, watch: Watch) -> Result<Answer, ApiError> {
         let subscription = self.subscriptions.to(api, watch.role);
         let store = subscription.store().clone();
         if store.health() == Health::Syncing {
             drop(tokio::time::timeout(SYNC_PATIENCE, store.synced()).await);
         }
-        let cached = store.is_live().then(|| store.find(&target));
-        let seen = cached.as_deref().map(|found| fingerprint(found, watch.interest));
-        self.record((api.id(), target.clone(), watch.interest), subscription, seen);
-        match (cached, &target) {
-            (Some(found), _) => Ok(found),
-            (None, Target::One(key)) => Ok(api.get(key).await?.into_iter().collect()),
-            (None, Target::Matching(selector)) => api.list(selector).await,
+        let read = (api.id(), target.clone(), watch.interest);
+        if store.is_live() {
+            let found = store.find(&target);
+            self.record(read, subscription, Some(fingerprint(&found, watch.interest)), Some(&found));
+            return Ok(found);
         }
+        let found = match &target {
+            Target::One(key) => api.get(key).await.map(Vec::from_iter),
+            Target::Matching(selector) => api.list(selector).await,
+        };
+        self.record(read, subscription, None, found.as_ref().ok());
+        found
     }
 
-    fn record(&self, read: (usize, Target, Interest), subscription: Arc<Subscription>, seen: Option<u64>) {
+    fn record(&self, read: Read, subscription: Arc<Subscription>, seen: Option<u64>, answer: Option<&Answer>) {
         let mut dependencies = self.dependencies.lock();
         let dependency = dependencies.entry(read).or_insert_with_key(|(_, target, _)| {
             let _listener = subscription.store().listen(target.clone(), self.bell.clone());
-            Dependency { seen, read_in_this_pass: true, subscription, _listener }
+            Dependency { seen, standing: None, read_in_this_pass: true, subscription, _listener }
         });
-        (dependency.seen, dependency.read_in_this_pass) = (seen, true);
+        dependency.read_in_this_pass = true;
+        if dependency.standing.is_none() {
+            (dependency.seen, dependency.standing) = (seen, answer.cloned());
+        }
+    }
+
+    pub(crate) fn standing(&self, api: &Api, target: Target, watch: Watch) -> Option<Answer> {
+        self.dependencies.lock().get(&(api.id(), target, watch.interest))?.standing.clone()
+    }
+
+    /// Lets the next read of one object count.
+    pub(crate) fn reopen(&self, api: &Api, key: &Key) {
+        let mut dependencies = self.dependencies.lock();
+        for interest in [Interest::Existence, Interest::Intent, Interest::Everything] {
+            if let Some(dependency) = dependencies.get_mut(&(api.id(), Target::One(key.clone()), interest)) {
+                dependency.standing = None;
+            }
+        }
+    }
+
+    /// Lets the next read of everything count.
+    pub(crate) fn reopen_all(&self) {
+        self.dependencies.lock().values_mut().for_each(|dependency| dependency.standing = None);
     }
 
     pub(crate) fn forget(&self, api: &Api, target: Target, watch: Watch) {
@@ -89,6 +122,7 @@ impl Reads {
 
     /// Lets go of whatever the pass that has ended did not read.
     pub(crate) fn end_pass(&self) {
+        self.reopen_all();
         self.dependencies.lock().retain(|_, dependency| std::mem::take(&mut dependency.read_in_this_pass));
     }
 

@@ -22,7 +22,8 @@ const BRIEF: Duration = Duration::from_millis(250);
 
 /// One object's view of the cluster. Whatever it reads, or finds absent, starts the next pass when it changes.
 ///
-/// The last read of a thing is the one that counts. So a pass that reads back what it wrote is not woken by it.
+/// The first read of a thing is the one that counts, until the pass applies that thing or starts over. So a pass that
+/// reads back what it applied is not woken by it, and reading twice cannot hide another writer's change.
 pub struct Pass {
     pub(super) shared: Arc<Shared>,
     pub(super) subject: Subject,
@@ -64,7 +65,21 @@ impl Pass {
         }
         let Some(found) = api.get(key).await? else { return Ok(None) };
         // The answer has entered the cache. Reading it from there keeps it from looking like a change.
+        self.reads.reopen(api, key);
         Ok(self.get(api, key, watch).await?.or(Some(found)))
+    }
+
+    /// An object as this pass first saw it, so that two steps of one decision agree.
+    pub async fn get_as_seen(&self, api: &Api, key: &Key, watch: Watch) -> Result<Option<Arc<Object>>, ApiError> {
+        match self.reads.standing(api, Target::One(key.clone()), watch) {
+            Some(mut seen) => Ok(seen.pop()),
+            None => self.get(api, key, watch).await,
+        }
+    }
+
+    /// Declares that what is read from now on is decided on afresh, and counts in place of earlier reads.
+    pub fn start_over(&self) {
+        self.reads.reopen_all();
     }
 
     /// The objects that match, ordered by namespace and name.
@@ -95,6 +110,7 @@ impl Pass {
         let apply = Intended { api, manager, status: false, desired };
         let applied = apply.send(false).await?;
         self.scratch.lock().wrote = true;
+        self.reads.reopen(api, applied.key());
         let json = applied.json().map_err(|error| ApiError::Malformed(error.to_string()))?;
         drop(self.subject.ledger.applied(apply, &applied));
         Ok(json)
