@@ -16,6 +16,7 @@ pub(crate) struct Compositions;
 
 impl Reconciler for Compositions {
     type Memory = ();
+    const PAUSABLE: bool = false;
 
     async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
         if pass.subject().is_deleting() {

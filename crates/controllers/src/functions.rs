@@ -100,7 +100,10 @@ fn how_to_run(package: &str) -> String {
 
 pub(crate) async fn active_revision(pass: &Pass, function: &str) -> Result<Option<Arc<FunctionRevision>>, Halt> {
     let api = pass.cluster().api_of::<FunctionRevision>().await?;
-    let revisions = pass.select(&api, Selector::label(label::PACKAGE, function), REVISIONS).await?;
+    let selector = Selector::label(label::PACKAGE, function);
+    // Read for its spec too, so that activating another revision ends a call that hangs.
+    pass.select(&api, selector.clone(), Watch { interest: Interest::Intent, ..REVISIONS }).await?;
+    let revisions = pass.select(&api, selector, REVISIONS).await?;
     let revisions =
         revisions.iter().map(|revision| revision.view::<FunctionRevision>()).collect::<Result<Vec<_>, _>>()?;
     let active = revisions.into_iter().filter(|revision| revision.spec.desired_state == DesiredState::Active);

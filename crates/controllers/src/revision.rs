@@ -15,6 +15,7 @@ pub(crate) struct Revisions(pub(crate) Arc<Context>);
 
 impl Reconciler for Revisions {
     type Memory = ();
+    const PAUSABLE: bool = false;
 
     async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
         // Not a view, which would keep the inputs of every old revision parsed.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use plumb_api::TypeRef;
 use plumb_api::names::{finalizer, manager};
-use plumb_api::xrd::{Xrd, composite_crd};
+use plumb_api::xrd::{CrdStyle, Xrd, composite_crd};
 use plumb_runtime::{
     Api, ApiError, Controller, Halt, Interest, Object, Pass, Profile, Propagation, Reconciler, Selector, Watch,
 };
@@ -35,6 +35,7 @@ pub(crate) struct Running {
 
 impl Reconciler for Xrds {
     type Memory = Option<Running>;
+    const PAUSABLE: bool = false;
 
     async fn reconcile(&self, pass: &Pass, running: &mut Self::Memory) -> Result<Report, Halt> {
         let xrd = pass.subject().view::<Xrd>()?;
@@ -104,7 +105,8 @@ impl Xrds {
             pass.run_again_within(DISCOVERY_LAG);
             return Ok(Some(NOT_YET_SERVED.into()));
         }
-        let (api, root_generation) = (api?, !xrd.declares_observed_generation());
+        let api = api?;
+        let root_generation = self.0.settings.crd_style == CrdStyle::Contract && !xrd.declares_observed_generation();
         if running.as_ref().is_none_or(|running| running.api != api || running.root_generation != root_generation) {
             stop(running).await;
             let name = &xrd.metadata.name;
@@ -115,9 +117,10 @@ impl Xrds {
             };
             let controller = self.0.runtime.start(profile, api.clone(), Composites::new(self.0.clone(), name));
             pass.record(Event::normal("EstablishComposite", format!("Started the controller for {}", api.r#type())));
-            *running = Some(Running { api, root_generation, controller });
+            *running = Some(Running { api: api.clone(), root_generation, controller });
         }
-        Ok(None)
+        let refusal = pass.watch_refusal(&api, COMPOSITES).await;
+        Ok(refusal.map(|why| format!("its composites cannot be watched: {why}")))
     }
 
     /// Deletes the composites while their controller can still release them, then the CRD.

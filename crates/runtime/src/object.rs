@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
+use plumb_api::names::label;
 use plumb_api::{DecodeError, Metadata, TypeRef};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -24,6 +25,7 @@ pub struct Object {
     /// A digest of everything that people and controllers ask of the object, as opposed to its status.
     intent: u64,
     raw: Box<str>,
+    placeholder: bool,
     parsed: Mutex<Parsed>,
 }
 
@@ -91,6 +93,7 @@ impl Object {
             generation: meta.generation,
             deleting: meta.deletion_timestamp.is_some(),
             raw,
+            placeholder: false,
             parsed: Mutex::default(),
         })
     }
@@ -98,6 +101,33 @@ impl Object {
     /// Keeps only what tells that the object changed.
     pub(crate) fn without_content(self) -> Self {
         Self { raw: "{}".into(), ..self }
+    }
+
+    /// A stand-in that selectors can match and that tells of changes, but that must not be handed to a reader.
+    pub(crate) fn placeholder(&self) -> Self {
+        let labels = self.header().and_then(|header| header.metadata.labels).map_or("{}", RawValue::get);
+        Self {
+            raw: format!(r#"{{"metadata":{{"labels":{labels}}}}}"#).into(),
+            placeholder: true,
+            parsed: Mutex::default(),
+            key: self.key.clone(),
+            uid: self.uid.clone(),
+            version: self.version.clone(),
+            ..*self
+        }
+    }
+
+    pub(crate) fn is_placeholder(&self) -> bool {
+        self.placeholder
+    }
+
+    pub(crate) fn is_composed(&self) -> bool {
+        let labels = self.header().and_then(|header| header.metadata.labels);
+        labels.is_some_and(|labels| labels.get().contains(label::COMPOSITE))
+    }
+
+    fn header(&self) -> Option<Header<'_>> {
+        serde_json::from_str(&self.raw).ok()
     }
 
     /// Its namespace and name.

@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::store::{Health, Store};
-use crate::{Api, ApiError, Selector};
+use crate::{Api, ApiError, Object, Selector};
 
 /// Watches last between one and two of these, so that they do not all end together.
 const LIFETIME: Duration = Duration::from_secs(300);
@@ -70,20 +70,21 @@ impl Feed {
         let health = match error {
             _ if error.has_code(StatusCode::GONE) => Health::Syncing,
             ApiError::Unanswered(_) | ApiError::Refused { code: 429, .. } => Health::Disconnected,
-            _ => Health::Refused,
+            _ => Health::Refused(error.to_string().into()),
         };
         if health != Health::Syncing && health != self.store.health() {
             tracing::warn!(kind = %self.api.r#type(), %error, "cannot watch; reading directly and polling meanwhile");
         }
         self.must_list |= health != Health::Disconnected;
+        let may_pass =
+            !matches!(health, Health::Refused(_)) || matches!(error, ApiError::Refused { code: 404 | 500.., .. });
         self.store.set_health(health);
-        let may_pass = health != Health::Refused || matches!(error, ApiError::Refused { code: 404 | 500.., .. });
         if may_pass { LAST_RETRY_IF_DISCONNECTED } else { LAST_RETRY_IF_REFUSED }
     }
 
     async fn follow(&mut self) -> Result<(), ApiError> {
         if self.must_list {
-            let (objects, version) = self.api.snapshot(&Selector::default()).await?;
+            let (objects, version) = self.api.snapshot(&Selector::default(), |object| self.thinned(object)).await?;
             self.store.on_list(objects, version);
             self.must_list = false;
         }
@@ -103,6 +104,17 @@ impl Feed {
         Ok(())
     }
 
+    /// A cluster is full of Secrets and ConfigMaps that are none of our business. Of those, only the labels are kept,
+    /// and the content is fetched if a read ever asks. Children are kept whole, which spares a restart those requests.
+    fn thinned(&self, object: Arc<Object>) -> Arc<Object> {
+        let r#type = self.api.r#type();
+        if r#type.api_version != "v1" || !matches!(r#type.kind.as_str(), "Secret" | "ConfigMap") {
+            return object;
+        }
+        let placeholder = object.placeholder();
+        if object.is_composed() || self.store.is_wanted(&placeholder) { object } else { Arc::new(placeholder) }
+    }
+
     fn take(&self, line: &str) -> Result<(), ApiError> {
         let event: WatchEvent<'_> = serde_json::from_str(line)?;
         if event.r#type == "ERROR" {
@@ -112,7 +124,7 @@ impl Feed {
         match event.r#type {
             "BOOKMARK" => self.store.on_bookmark(object.version().clone()),
             "DELETED" => self.store.on_deletion(&object),
-            _ => self.store.on_change(object),
+            _ => self.store.on_change(self.thinned(object)),
         }
         Ok(())
     }

@@ -5,7 +5,6 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -14,9 +13,6 @@ use super::store::Health;
 use super::{Listener, Subscription, Subscriptions, Target};
 use crate::object::digest;
 use crate::{Api, ApiError, Key, Object};
-
-/// How long a read waits for a list before it asks the server itself.
-const SYNC_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Which changes to an object matter to its reader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -67,22 +63,28 @@ impl Reads {
     /// Answers from the cache if it is live, and else from the server. A failed read is a dependency too.
     pub(crate) async fn read(&self, api: &Api, target: Target, watch: Watch) -> Result<Answer, ApiError> {
         let subscription = self.subscriptions.to(api, watch.role);
-        let store = subscription.store().clone();
-        if store.health() == Health::Syncing {
-            drop(tokio::time::timeout(SYNC_PATIENCE, store.synced()).await);
-        }
-        let read = (api.id(), target.clone(), watch.interest);
-        if store.is_live() {
-            let found = store.find(&target);
-            self.record(read, subscription, Some(fingerprint(&found, watch.interest)), Some(&found));
-            return Ok(found);
-        }
-        let found = match &target {
-            Target::One(key) => api.get(key).await.map(Vec::from_iter),
-            Target::Matching(selector) => api.list(selector).await,
-        };
-        self.record(read, subscription, None, found.as_ref().ok());
+        let store = subscription.store();
+        store.synced().await;
+        let live = store.is_live();
+        let found =
+            if live { with_content(api, &target, store.find(&target)).await } else { from_server(api, &target).await };
+        // A failure to fetch content is retried by whoever asked, and must not look like a change.
+        let seen = live.then(|| fingerprint(&found.clone().unwrap_or_else(|_| store.find(&target)), watch.interest));
+        self.record((api.id(), target, watch.interest), subscription, seen, found.as_ref().ok());
         found
+    }
+
+    /// Depends on the state of a watch alone, by reading a name that no object has.
+    pub(crate) async fn refusal(&self, api: &Api, watch: Watch) -> Option<String> {
+        let subscription = self.subscriptions.to(api, watch.role);
+        subscription.store().synced().await;
+        let refusal = match subscription.store().health() {
+            Health::Refused(why) => Some(why.to_string()),
+            _ => None,
+        };
+        let seen = refusal.is_none().then(|| fingerprint(&[], watch.interest));
+        self.record((api.id(), Target::One(Key::named("")), watch.interest), subscription, seen, None);
+        refusal
     }
 
     fn record(&self, read: Read, subscription: Arc<Subscription>, seen: Option<u64>, answer: Option<&Answer>) {
@@ -128,19 +130,47 @@ impl Reads {
 
     /// Whether some read would now give another answer.
     pub(crate) fn have_changed(&self) -> bool {
-        self.dependencies.lock().iter().any(|((_, target, interest), dependency)| {
-            let store = dependency.subscription.store();
-            match store.health() {
-                Health::Live => dependency.seen != Some(fingerprint(&store.find(target), *interest)),
-                Health::Refused => dependency.seen.is_some(),
-                Health::Syncing | Health::Disconnected => false,
-            }
+        self.dependencies.lock().iter().any(|(read, dependency)| dependency.has_changed(read))
+    }
+
+    /// The same for what the pass under way has read, leaving out whatever changes with a status.
+    pub(crate) fn intents_have_changed(&self) -> bool {
+        self.dependencies.lock().iter().any(|(read @ (_, _, interest), dependency)| {
+            *interest != Interest::Everything && dependency.read_in_this_pass && dependency.has_changed(read)
         })
+    }
+
+    pub(crate) fn has_changed(&self, api: &Api, target: Target, watch: Watch) -> bool {
+        let read = (api.id(), target, watch.interest);
+        self.dependencies.lock().get(&read).is_some_and(|dependency| dependency.has_changed(&read))
     }
 
     /// Whether some read has no watch behind it, and must be polled.
     pub(crate) fn are_unwatched(&self) -> bool {
         self.dependencies.lock().values().any(|dependency| dependency.seen.is_none())
+    }
+}
+
+impl Dependency {
+    fn has_changed(&self, (_, target, interest): &Read) -> bool {
+        let store = self.subscription.store();
+        match store.health() {
+            Health::Live => self.seen != Some(fingerprint(&store.find(target), *interest)),
+            Health::Refused(_) => self.seen.is_some(),
+            Health::Syncing | Health::Disconnected => false,
+        }
+    }
+}
+
+/// Replaces the objects that the cache knows only by their labels.
+async fn with_content(api: &Api, target: &Target, found: Answer) -> Result<Answer, ApiError> {
+    if found.iter().all(|object| !object.is_placeholder()) { Ok(found) } else { from_server(api, target).await }
+}
+
+async fn from_server(api: &Api, target: &Target) -> Result<Answer, ApiError> {
+    match target {
+        Target::One(key) => api.get(key).await.map(Vec::from_iter),
+        Target::Matching(selector) => api.list(selector).await,
     }
 }
 

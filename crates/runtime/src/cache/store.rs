@@ -4,15 +4,19 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, watch};
+use tokio::time::timeout;
 
 use crate::object::Version;
 use crate::{Key, Object, Selector};
 
+const SYNC_PATIENCE: Duration = Duration::from_secs(10);
+
 /// Whether the store can be believed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Health {
     /// A list is under way.
     Syncing,
@@ -20,8 +24,8 @@ pub(crate) enum Health {
     Live,
     /// The server is out of reach, so nothing else would know better.
     Disconnected,
-    /// The server refuses to list or watch the kind.
-    Refused,
+    /// The server refuses to list or watch the kind, and says why.
+    Refused(Arc<str>),
 }
 
 /// What a read asks for.
@@ -75,16 +79,28 @@ impl Store {
     }
 
     pub(crate) fn health(&self) -> Health {
-        *self.health.borrow()
+        self.health.borrow().clone()
     }
 
     pub(crate) fn is_live(&self) -> bool {
         self.health() == Health::Live
     }
 
-    /// Returns once no list is under way.
+    /// Returns once no list is under way. If that takes too long, all readers stop waiting and ask the server.
     pub(crate) async fn synced(&self) {
-        drop(self.health.subscribe().wait_for(|health| *health != Health::Syncing).await);
+        if self.health() != Health::Syncing {
+            return;
+        }
+        let mut health = self.health.subscribe();
+        if timeout(SYNC_PATIENCE, health.wait_for(|health| *health != Health::Syncing)).await.is_err() {
+            self.health.send_if_modified(|health| {
+                let still_syncing = *health == Health::Syncing;
+                if still_syncing {
+                    *health = Health::Disconnected;
+                }
+                still_syncing
+            });
+        }
     }
 
     pub(crate) fn listen(self: &Arc<Self>, target: Target, bell: Arc<Notify>) -> Listener {
@@ -111,7 +127,7 @@ impl Store {
     pub(crate) fn learn(&self, object: Arc<Object>) -> Arc<Object> {
         let mut state = self.state.lock();
         // What the watch has passed is either here already or has since been deleted.
-        if object.version().is_after(&state.watermark) {
+        if object.version().is_after(&state.watermark) || state.objects.contains_key(object.key()) {
             state.put(object.clone());
         }
         state.objects.get(object.key()).filter(|known| known.version() == object.version()).cloned().unwrap_or(object)
@@ -123,6 +139,12 @@ impl Store {
             state.deleted.insert(object.uid().to_owned());
             state.remove(object.key());
         }
+    }
+
+    /// Whether a controller reconciles the object, or some read asks for it.
+    pub(super) fn is_wanted(&self, object: &Object) -> bool {
+        let state = self.state.lock();
+        !state.arrivals.is_empty() || state.bells(object).next().is_some()
     }
 
     pub(super) fn watermark(&self) -> Version {
@@ -167,7 +189,7 @@ impl Store {
 
     /// Readers treat a live store and a refused one differently, so all of them look again when it becomes either.
     pub(super) fn set_health(&self, health: Health) {
-        if self.health.send_replace(health) != health && matches!(health, Health::Live | Health::Refused) {
+        if self.health.send_replace(health.clone()) != health && matches!(health, Health::Live | Health::Refused(_)) {
             let state = self.state.lock();
             let selecting = state.by_selector.values().flat_map(HashMap::values);
             state.by_name.values().chain(selecting).for_each(|bell| bell.notify_one());
@@ -178,12 +200,14 @@ impl Store {
 impl State {
     fn put(&mut self, object: Arc<Object>) {
         let known = self.objects.get(object.key()).cloned();
-        let outdated = known.as_ref().is_some_and(|known| !object.version().is_after(known.version()));
+        let fills_in = |known: &Object| known.is_placeholder() && known.version() == object.version();
+        let outdated =
+            known.as_ref().is_some_and(|known| !object.version().is_after(known.version()) && !fills_in(known));
         if outdated || self.deleted.contains(object.uid()) {
             return;
         }
         self.objects.insert(object.key().clone(), object.clone());
-        self.ring(&object, known.as_deref());
+        known.iter().chain([&object]).for_each(|version| self.ring(version));
         if known.is_none() {
             self.arrivals.retain(|arrivals| arrivals.send(object.key().clone()).is_ok());
         }
@@ -191,19 +215,18 @@ impl State {
 
     fn remove(&mut self, key: &Key) {
         if let Some(removed) = self.objects.remove(key) {
-            self.ring(&removed, None);
+            self.ring(&removed);
         }
     }
 
-    fn ring(&self, object: &Object, before: Option<&Object>) {
+    fn ring(&self, object: &Object) {
+        self.bells(object).for_each(|bell| bell.notify_one());
+    }
+
+    fn bells(&self, object: &Object) -> impl Iterator<Item = &Arc<Notify>> {
         let named = self.by_name.range((object.key().clone(), 0)..=(object.key().clone(), u64::MAX));
-        let concerned =
-            |selector: &Selector| selector.matches(object) || before.is_some_and(|old| selector.matches(old));
-        let selecting = self.by_selector.iter().filter(|(selector, _)| concerned(selector));
-        named
-            .map(|(_, bell)| bell)
-            .chain(selecting.flat_map(|(_, bells)| bells.values()))
-            .for_each(|bell| bell.notify_one());
+        let selecting = self.by_selector.iter().filter(|(selector, _)| selector.matches(object));
+        named.map(|(_, bell)| bell).chain(selecting.flat_map(|(_, bells)| bells.values()))
     }
 }
 
@@ -286,6 +309,13 @@ mod tests {
         assert_eq!(contents(&store), ["new@9", "same@2"]);
         assert!(gone.notified().now_or_never().is_some());
         assert!(same.notified().now_or_never().is_none());
+    }
+
+    #[test]
+    fn fetching_an_object_fills_in_its_placeholder() {
+        let store = store_with(vec![Arc::new(thing("a", "u", 1).placeholder())], "5");
+        assert!(!store.learn(thing("a", "u", 1)).is_placeholder());
+        assert!(!store.get(&Key::named("a")).unwrap().is_placeholder());
     }
 
     #[test]

@@ -133,7 +133,7 @@ impl Api {
 
     /// The objects that match, ordered by namespace and name.
     pub async fn list(&self, selector: &Selector) -> Result<Vec<Arc<Object>>, ApiError> {
-        Ok(self.snapshot(selector).await?.0)
+        Ok(self.snapshot(selector, |object| self.remember_object(object)).await?.0)
     }
 
     /// Creates an object, as the manager `crossplane`.
@@ -186,7 +186,11 @@ impl Api {
     }
 
     /// A consistent list, and the version to watch from.
-    pub(crate) async fn snapshot(&self, selector: &Selector) -> Result<(Vec<Arc<Object>>, Version), ApiError> {
+    pub(crate) async fn snapshot(
+        &self,
+        selector: &Selector,
+        keep: impl Fn(Arc<Object>) -> Arc<Object>,
+    ) -> Result<(Vec<Arc<Object>>, Version), ApiError> {
         let collection = self.collection(selector.namespace.as_deref())?;
         let labels: Vec<String> = selector.labels.iter().map(|(name, value)| format!("{name}={value}")).collect();
         let labels = utf8_percent_encode(&labels.join(","), ESCAPED).to_string();
@@ -197,7 +201,7 @@ impl Api {
             let body = self.send(&Call { accept: self.accept(METADATA_LIST), ..Call::get(path) }).await?;
             let page: Page<'_> = serde_json::from_slice(&body)?;
             for item in page.items.unwrap_or_default() {
-                objects.push(self.read_str(item.get())?);
+                objects.push(keep(self.read_str(item.get())?));
             }
             token = page.metadata.r#continue;
             if token.is_empty() {
@@ -253,11 +257,14 @@ impl Api {
     }
 
     fn remember(&self, body: &[u8]) -> Result<Arc<Object>, ApiError> {
-        let object = self.read(body)?;
-        Ok(match self.running_mirror() {
+        self.read(body).map(|object| self.remember_object(object))
+    }
+
+    fn remember_object(&self, object: Arc<Object>) -> Arc<Object> {
+        match self.running_mirror() {
             Some(mirror) => mirror.store.learn(object),
             None => object,
-        })
+        }
     }
 
     fn running_mirror(&self) -> Option<Arc<Mirror>> {

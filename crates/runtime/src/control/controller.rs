@@ -1,9 +1,11 @@
 //! Starts and stops controllers. A controller is one task for each object of its kind.
 
 use std::collections::HashSet;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
@@ -17,6 +19,9 @@ use crate::{Api, Cluster, Metrics, Profile, Reconciler};
 
 /// How long a shutdown waits for passes that are under way, and again for their events.
 const GRACE: Duration = Duration::from_secs(5);
+
+/// How long an object waits for a new worker if a bug has ended its last.
+const AFTER_PANIC: Duration = Duration::from_secs(5);
 
 /// What all controllers of a process have in common.
 #[derive(Clone, Debug)]
@@ -136,8 +141,14 @@ async fn supervise<R: Reconciler>(shared: Arc<Shared>, reconciler: Arc<R>) {
                 key
             }
         };
-        if let Some(object) = shared.store().get(&key).filter(|_| attended.insert(key)) {
-            workers.spawn(Worker::new(shared.clone(), reconciler.clone(), object).run());
+        if let Some(object) = shared.store().get(&key).filter(|_| attended.insert(key.clone())) {
+            let life = AssertUnwindSafe(Worker::new(shared.clone(), reconciler.clone(), object).run());
+            workers.spawn(async move {
+                if life.catch_unwind().await.is_err() {
+                    tokio::time::sleep(AFTER_PANIC).await;
+                }
+                key
+            });
         }
     }
     while workers.join_next().await.is_some() {}

@@ -69,9 +69,10 @@ impl Ledger {
         let owned = apply.owned(live)?;
         let needless = fields::says_the_same(apply.desired, &owned)
             || match known {
-                Some(known) => (known.desired, known.owned) == (desired, digest(&owned)),
+                Some(known) if known.desired != desired => false,
+                Some(known) if known.owned == digest(&owned) => true,
                 // An apply that the server refuses is sent for real, and reported from there.
-                None => apply.send(true).await.is_ok_and(|tried| apply.owned(&tried).is_ok_and(|then| then == owned)),
+                _ => apply.send(true).await.is_ok_and(|tried| apply.owned(&tried).is_ok_and(|then| then == owned)),
             };
         if needless {
             self.enter(apply, desired, &owned, live);

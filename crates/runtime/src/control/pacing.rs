@@ -18,7 +18,7 @@ pub(super) struct Wishes {
     pub(super) within: Option<Duration>,
     /// Run again after a delay that grows while passes keep asking this.
     pub(super) retry: bool,
-    /// Until that retry, only an edit starts a pass.
+    /// If that happens twice in a row, only an edit starts a pass before the retry.
     pub(super) muted: bool,
 }
 
@@ -53,7 +53,7 @@ impl Pacing {
         self.earliest = now + Duration::try_from_secs_f64(shortfall).unwrap_or(LAST_RETRY).min(LAST_RETRY);
 
         self.retry = if wishes.retry { (self.retry * 2).clamp(FIRST_RETRY, LAST_RETRY) } else { Duration::ZERO };
-        self.muted_until = if wishes.muted { now + self.retry } else { now };
+        self.muted_until = if wishes.muted && self.retry > FIRST_RETRY { now + self.retry } else { now };
         // Objects that were started together drift apart.
         let sync = settings.sync_interval.min(HORIZON).mul_f64(1.0 - fastrand::f64() / 10.0);
         let delays = wishes.within.into_iter().chain(wishes.retry.then_some(self.retry));

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use plumb_status::types::RECONCILING;
 use plumb_status::{Condition, Event, Report};
 use serde_json::{Map, Value, json};
+use tokio::time::timeout;
 
 use super::controller::Shared;
 use super::ledger::Intended;
@@ -19,6 +20,10 @@ use crate::{Api, ApiError, Cluster, Halt, Interest, Key, Object, Selector, Watch
 
 /// A call that takes longer gives up its slot, and is looked in on this often.
 const BRIEF: Duration = Duration::from_millis(250);
+/// Writes queue behind each other on a busy server, so they are given longer before they count as slow.
+const SLOW_WRITES: Duration = Duration::from_millis(2800);
+/// Discovery and OpenAPI documents follow a CRD by moments, and cannot be watched.
+const PUBLICATION_LAG: Duration = Duration::from_secs(2);
 
 /// One object's view of the cluster. Whatever it reads, or finds absent, starts the next pass when it changes.
 ///
@@ -96,8 +101,17 @@ impl Pass {
     /// Makes any change to a CRD start a pass, for one that misses a kind or has read a schema.
     pub async fn wake_on_crd_changes(&self) {
         let watch = Watch { role: "CustomResourceDefinition", interest: Interest::Everything };
+        let crds = self.cluster().crd_changes();
+        if self.reads.has_changed(crds, Target::Matching(Selector::default()), watch) {
+            self.run_again_within(PUBLICATION_LAG);
+        }
         // Without the right to list CRDs, the failed read is polled.
-        drop(self.select(self.cluster().crd_changes(), Selector::default(), watch).await);
+        drop(self.select(crds, Selector::default(), watch).await);
+    }
+
+    /// Why the server refuses to let a kind be watched, if it does. A change in that starts a pass.
+    pub async fn watch_refusal(&self, api: &Api, watch: Watch) -> Option<String> {
+        self.reads.refusal(api, watch).await
     }
 
     /// Whether applying `desired` would change `live`.
@@ -180,32 +194,39 @@ impl Pass {
         self.scratch.lock().wishes.retry = true;
     }
 
-    /// Like [`Pass::retry`], and until then only an edit starts a pass. For work that keeps causing itself.
+    /// Like [`Pass::retry`], for work that keeps causing itself: if it goes on, only edits start a pass sooner.
     pub fn slow_down(&self) {
         let wishes = &mut self.scratch.lock().wishes;
         (wishes.retry, wishes.muted) = (true, true);
     }
 
-    /// Awaits a call to something outside that is safe to abandon. If it is slow, other objects' passes go ahead, the
-    /// status says what this one waits for, and an edit to the subject ends the wait.
+    /// Awaits a call to something outside that is safe to abandon. If it is slow, other objects' passes go ahead and
+    /// the status says what this one waits for. An edit to the subject, or to a spec that the pass read, ends the wait.
     pub async fn patiently<T>(&self, what: impl Fn() -> String, call: impl Future<Output = T>) -> Result<T, Halt> {
-        let (mut call, mut gave_way) = (pin!(call), false);
+        let mut call = pin!(call);
         loop {
-            if let Ok(answer) = tokio::time::timeout(BRIEF, &mut call).await {
-                if gave_way {
-                    let slot = self.shared.slots.take(async {}).await;
-                    self.scratch.lock().slot = slot;
-                }
+            if let Ok(answer) = timeout(BRIEF, &mut call).await {
                 return Ok(answer);
             }
-            gave_way |= self.scratch.lock().slot.take().is_some();
-            if self.shared.stop.is_cancelled() || self.subject.has_changed(Interest::Intent) {
+            self.scratch.lock().slot = None;
+            let edited = self.subject.has_changed(Interest::Intent) || self.reads.intents_have_changed();
+            if edited || self.shared.stop.is_cancelled() {
                 return Err(Halt::Superseded);
             }
             if self.silence_ends() {
                 self.show_waiting(&what()).await?;
             }
         }
+    }
+
+    /// Like [`Pass::patiently`], for writes to other objects, which are always awaited to the end.
+    pub async fn to_the_end<T>(&self, what: &str, writes: impl Future<Output = T>) -> T {
+        let mut writes = pin!(writes);
+        if let Ok(answer) = timeout(SLOW_WRITES, &mut writes).await {
+            return answer;
+        }
+        self.scratch.lock().slot = None;
+        tokio::join!(writes, self.show_waiting(what)).0
     }
 
     /// True once, when the slow calls of this pass have added up.

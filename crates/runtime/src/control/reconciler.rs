@@ -11,8 +11,14 @@ pub trait Reconciler: Send + Sync + 'static {
     /// restart, so nothing may rest on it but economy and things that run.
     type Memory: Default + Send;
 
+    /// Whether the annotation `crossplane.io/paused` stops this kind.
+    const PAUSABLE: bool = true;
+
     /// Brings the pass's subject one step closer to its spec, and says how it stands.
     fn reconcile(&self, pass: &Pass, memory: &mut Self::Memory) -> impl Future<Output = Result<Report, Halt>> + Send;
+
+    /// Hears of each report that stands, including those that the runtime makes itself, as for a pause.
+    fn reported(&self, _pass: &Pass, _report: &Report, _memory: &mut Self::Memory) {}
 }
 
 /// How a controller presents itself.

@@ -9,6 +9,7 @@ use futures::FutureExt;
 use plumb_api::names::annotation;
 use plumb_status::types::SYNCED;
 use plumb_status::{Activity, Ending, Event, Report, is_mere_progress, reasons};
+use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 use tracing::Instrument;
 
@@ -19,7 +20,7 @@ use super::slots::Slot;
 use super::subject::{Subject, WriteError, refusal};
 use crate::cache::{Listener, Reads, Target};
 use crate::object::digest;
-use crate::{Halt, Interest, Key, Object, Pass, Reconciler};
+use crate::{Halt, Interest, Object, Pass, Reconciler};
 
 /// How long a report of mere progress waits for the next.
 const PROGRESS_DELAY: Duration = Duration::from_secs(2);
@@ -72,7 +73,7 @@ impl<R: Reconciler> Worker<R> {
     }
 
     /// Runs until the object has gone or the controller stops. Work is boxed, so that a sleeping task is small.
-    pub(super) async fn run(mut self) -> Key {
+    pub(super) async fn run(mut self) {
         let (shared, key) = (self.pass.shared.clone(), self.pass.subject().key().clone());
         let mut cause = Some(Cause::Start);
         while let Some(now) = cause {
@@ -85,7 +86,6 @@ impl<R: Reconciler> Worker<R> {
         if shared.stop.is_cancelled() {
             Box::pin(self.release_held()).await;
         }
-        key
     }
 
     async fn rest(&mut self) -> Option<Cause> {
@@ -125,7 +125,7 @@ impl<R: Reconciler> Worker<R> {
         let _under_way = self.pass.shared.metrics.pass_started();
         // Held to the end, so that the object is parsed once.
         let json = object.json().unwrap_or_default();
-        let is_news = cause == Cause::Change || json["status"]["observedGeneration"] != object.generation();
+        let is_news = cause == Cause::Change || !is_evaluated(&json, object.generation());
         let silence = if is_news { SILENCE_AFTER_CHANGE } else { SILENCE_IN_ROUTINE };
         *self.pass.scratch.lock() = Scratch { slot, silence, ..Scratch::default() };
 
@@ -144,11 +144,14 @@ impl<R: Reconciler> Worker<R> {
             Err(Halt::Superseded) => "requeue",
             _ => "error",
         });
+        if let Ok(report) = &outcome {
+            self.reconciler.reported(&self.pass, report, &mut self.memory);
+        }
         self.conclude(outcome.as_ref().ok());
     }
 
-    async fn reconcile(&mut self, object: &serde_json::Value) -> Result<Report, Halt> {
-        if object["metadata"]["annotations"][annotation::PAUSED] == "true" {
+    async fn reconcile(&mut self, object: &Value) -> Result<Report, Halt> {
+        if R::PAUSABLE && object["metadata"]["annotations"][annotation::PAUSED] == "true" {
             return Ok(Report::paused(PAUSED));
         }
         let pass = AssertUnwindSafe(self.reconciler.reconcile(&self.pass, &mut self.memory));
@@ -180,7 +183,10 @@ impl<R: Reconciler> Worker<R> {
         let retried =
             |report: &Report| report.error().is_some() && !matches!(report.activity, Activity::Stalled { .. });
         if let Some(event) = report.and_then(|report| event_for(report, self.pass.shared.profile.failure_reason)) {
-            self.pass.record(event);
+            // The reconciler may have told of it already, under a more exact reason.
+            if !self.pass.scratch.lock().events.iter().any(|told| told.message == event.message) {
+                self.pass.record(event);
+            }
         }
         let Scratch { mut wishes, events, wrote, .. } = take(&mut *self.pass.scratch.lock());
         self.emit(events, wrote, report.is_some());
@@ -213,6 +219,11 @@ impl<R: Reconciler> Worker<R> {
         }
         self.last_events = (reported || wrote || self.last_events.is_some()).then_some(seen);
     }
+}
+
+fn is_evaluated(object: &Value, generation: i64) -> bool {
+    let conditions = object["status"]["conditions"].as_array();
+    conditions.is_some_and(|conditions| conditions.iter().any(|entry| entry["observedGeneration"] == generation))
 }
 
 async fn take_turn(pass: &Pass) -> Slot {
