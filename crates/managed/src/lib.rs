@@ -1,1 +1,27 @@
 //! One lifecycle for things that live outside the cluster.
+//!
+//! A [`Provider`] says what an object permits and connects to its [`External`] thing, which can be observed, created,
+//! updated and deleted. [`Managed`] turns that into a reconciler: it decides what to do, saves the intent before doing
+//! it, and reports under the status contract.
+
+mod attempt;
+mod connection;
+mod conventions;
+mod decision;
+mod failure;
+mod lifecycle;
+mod metrics;
+mod observation;
+mod policy;
+mod provider;
+mod requests;
+mod verdict;
+
+pub use connection::{ConnectionDetails, secret_entry};
+pub use conventions::{Conventions, Creation};
+pub use failure::{Failure, Outlook, Stage};
+pub use lifecycle::Managed;
+pub use metrics::ManagedMetrics;
+pub use observation::{Difference, Observation, Phase};
+pub use policy::{DeletionPolicy, ManagementAction, Policy};
+pub use provider::{Created, External, Intent, Provider};

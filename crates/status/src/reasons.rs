@@ -17,6 +17,8 @@ pub const UNAVAILABLE: &str = "Unavailable";
 pub const DELETING: &str = "Deleting";
 /// A condition is Unknown, because no pass has evaluated it.
 pub const PENDING: &str = "Pending";
+/// `Ready` is Unknown, because the external thing could not be looked at.
+pub const UNOBSERVED: &str = "Unobserved";
 /// A function's condition is Unknown, because the pipeline failed before restating it.
 pub const FATAL_ERROR: &str = "FatalError";
 
@@ -26,6 +28,8 @@ pub const OBSERVE_MATCHED: &str = "ObserveMatched";
 pub const UPDATE_FAILED: &str = "UpdateFailed";
 /// `UpToDate` is False, because a provider has asked for a change that is not done.
 pub const UPDATE_REQUESTED: &str = "UpdateRequested";
+/// `UpToDate` is False, because the policy forbids the update. Waiting would not help, so it holds no parent back.
+pub const UPDATE_RESTRICTED: &str = "UpdateRestricted";
 /// `UpToDate` is False, because something below the object is under way.
 pub const CATCHING_UP: &str = "CatchingUp";
 /// `UpToDate` is False, because something below the object reports an error.

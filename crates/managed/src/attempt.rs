@@ -1,0 +1,70 @@
+//! The record of the last create, kept in the annotations that Crossplane's providers use.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+const PENDING: &str = "crossplane.io/external-create-pending";
+const SUCCEEDED: &str = "crossplane.io/external-create-succeeded";
+const FAILED: &str = "crossplane.io/external-create-failed";
+
+/// Changes to annotations. `None` removes one.
+pub(crate) type Marks = BTreeMap<String, Option<String>>;
+
+/// Earlier outcomes are erased, since times in whole seconds could not tell them from this attempt's.
+pub(crate) fn begun(now: Timestamp) -> Marks {
+    [mark(PENDING, now), (SUCCEEDED.into(), None), (FAILED.into(), None)].into()
+}
+
+pub(crate) fn succeeded(now: Timestamp) -> Marks {
+    [mark(SUCCEEDED, now)].into()
+}
+
+/// Only for an attempt that certainly made nothing.
+pub(crate) fn failed(now: Timestamp) -> Marks {
+    [mark(FAILED, now)].into()
+}
+
+/// Whether the last attempt may have made something that is not visible yet.
+pub(crate) fn is_in_doubt(annotations: &BTreeMap<String, String>, lag: Duration, now: Timestamp) -> bool {
+    let [pending, succeeded, failed] =
+        [PENDING, SUCCEEDED, FAILED].map(|key| annotations.get(key).and_then(|time| time.parse::<Timestamp>().ok()));
+    let last = pending.filter(|_| pending > failed).max(succeeded);
+    // A time far ahead is no reason to wait for ever.
+    last.is_some_and(|then| now.duration_since(then).unsigned_abs() < lag)
+}
+
+fn mark(key: &str, now: Timestamp) -> (String, Option<String>) {
+    (key.into(), Some(format!("{now:.0}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    fn in_doubt(history: &[Marks], second: i64) -> bool {
+        let merged: Marks = history.iter().flatten().map(|(key, value)| (key.clone(), value.clone())).collect();
+        let annotations = merged.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
+        is_in_doubt(&annotations, Duration::from_secs(30), at(second))
+    }
+
+    #[test]
+    fn absence_is_doubted_for_a_while_after_a_crash_or_a_success() {
+        assert!(!in_doubt(&[], 0));
+        assert!(in_doubt(&[begun(at(0))], 29));
+        assert!(!in_doubt(&[begun(at(0))], 30));
+        assert!(in_doubt(&[begun(at(0)), succeeded(at(20))], 49));
+        assert!(!in_doubt(&[begun(at(1000))], 0));
+    }
+
+    #[test]
+    fn a_refusal_leaves_no_doubt_until_the_next_attempt_even_in_the_same_second() {
+        assert!(!in_doubt(&[begun(at(0)), failed(at(0))], 0));
+        assert!(in_doubt(&[begun(at(0)), failed(at(0)), begun(at(0))], 0));
+    }
+}

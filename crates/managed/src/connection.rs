@@ -1,0 +1,67 @@
+//! The Secret that a managed object publishes its connection details in.
+
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use plumb_api::names::{CONNECTION_SECRET_TYPE, manager};
+use plumb_api::{Metadata, OwnerReference, TypeRef};
+use plumb_runtime::{Interest, Key, Pass, Watch};
+use serde_json::{Map, Value, json};
+
+use crate::Failure;
+
+const SECRETS: Watch = Watch { role: "Secret", interest: Interest::Everything };
+
+/// The entries of a connection Secret.
+pub type ConnectionDetails = BTreeMap<String, Vec<u8>>;
+
+/// One decoded entry of a Secret.
+pub fn secret_entry(secret: &Value, key: &str) -> Option<Vec<u8>> {
+    BASE64_STANDARD.decode(secret["data"][key].as_str()?).ok()
+}
+
+/// The Secret that an object asks for. A namespaced object cannot name another namespace.
+pub(crate) fn destination(object: &Value) -> Option<Key> {
+    let reference = &object["spec"]["writeConnectionSecretToRef"];
+    let namespace = object["metadata"]["namespace"].as_str().or(reference["namespace"].as_str());
+    Some(Key::new(namespace, reference["name"].as_str()?))
+}
+
+/// Makes the Secret hold just these details, unless it does or is somebody else's.
+pub(crate) async fn publish(pass: &Pass, key: &Key, details: ConnectionDetails) -> Result<(), Failure> {
+    let api = pass.cluster().api(&TypeRef::new("v1", "Secret")).await?;
+    let (subject, live) = (pass.subject(), pass.get_for_certain(&api, key, SECRETS).await?);
+    let owner = OwnerReference::controlled_by(type_of(&*subject.json()?), &subject.metadata());
+    let data: Map<String, Value> = details.into_iter().map(|(k, v)| (k, BASE64_STANDARD.encode(v).into())).collect();
+    let secret = json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": key.name(), "namespace": key.namespace(), "ownerReferences": [owner]},
+        "type": CONNECTION_SECRET_TYPE,
+        "data": data,
+    });
+    if let Some(live) = live {
+        check_available(&live.metadata(), &live.json()?["type"], subject.uid())?;
+        if !pass.would_change(&api, manager::CROSSPLANE, &secret, &live).await? {
+            return Ok(());
+        }
+    }
+    pass.apply(&api, manager::CROSSPLANE, &secret).await?;
+    // Read back, so that the write does not start another pass.
+    Ok(pass.get(&api, key, SECRETS).await.map(drop)?)
+}
+
+fn type_of(object: &Value) -> TypeRef {
+    let text = |field: &str| object[field].as_str().unwrap_or_default();
+    TypeRef::new(text("apiVersion"), text("kind"))
+}
+
+fn check_available(secret: &Metadata, r#type: &Value, uid: &str) -> Result<(), Failure> {
+    match secret.controller() {
+        Some(rival) if rival.uid != uid => Err(format!("it is controlled by {} {}", rival.kind, rival.name)),
+        _ if r#type != CONNECTION_SECRET_TYPE => Err(format!("it exists and is not of type {CONNECTION_SECRET_TYPE}")),
+        _ => Ok(()),
+    }
+    .map_err(Failure::retryable)
+}

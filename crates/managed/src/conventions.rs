@@ -1,0 +1,50 @@
+//! What differs between families of managed kinds, and never between objects of one kind.
+
+use std::time::Duration;
+
+/// How one kind's objects are marked and scheduled.
+#[derive(Clone, Debug)]
+pub struct Conventions {
+    /// The finalizer that says the external thing may be ours.
+    pub finalizer: String,
+    /// What makes a create safe against a crash.
+    pub creation: Creation,
+    /// Whether `crossplane.io/external-name` is set to the object's name where it is missing.
+    pub defaults_external_name: bool,
+    /// Whether `crossplane.io/reconcile-requested-at` is echoed in `status.lastHandledReconcileAt`.
+    pub echoes_requests: bool,
+    /// Whether the thing is deleted only once every other finalizer has gone.
+    pub deletes_last: bool,
+    /// How often a settled thing is observed, unless `crossplane.io/poll-interval` says otherwise.
+    pub poll: Duration,
+    /// How often one is observed that is not ready or not gone yet. `None` where a watch tells.
+    pub poll_while_waiting: Option<Duration>,
+    /// How long one call to the provider may take.
+    pub deadline: Duration,
+}
+
+/// Why a crash in the middle of a create cannot make a second thing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Creation {
+    /// Creating it twice gives one thing, because of its name or an idempotency token.
+    Repeatable,
+    /// It can be found again, such as by a tag, but maybe not at once. Each attempt is recorded on the object
+    /// beforehand, and its absence is not believed until this long after.
+    FoundWithin(Duration),
+}
+
+impl Conventions {
+    /// Those of Crossplane's managed resources.
+    pub fn crossplane() -> Self {
+        Self {
+            finalizer: "finalizer.managedresource.crossplane.io".into(),
+            creation: Creation::FoundWithin(Duration::from_secs(30)),
+            defaults_external_name: true,
+            echoes_requests: true,
+            deletes_last: true,
+            poll: Duration::from_secs(60),
+            poll_while_waiting: Some(Duration::from_secs(5)),
+            deadline: Duration::from_secs(120),
+        }
+    }
+}

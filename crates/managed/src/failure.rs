@@ -1,0 +1,134 @@
+//! Why a step of the lifecycle could not be done.
+
+use plumb_runtime::{ApiError, Halt, Unreadable};
+
+/// Why a step could not be done. The message goes into conditions and events, so it must hold no Secret value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    /// What went wrong. Equal causes give equal messages.
+    pub message: String,
+    /// What would help.
+    pub outlook: Outlook,
+    /// Where it went wrong. The lifecycle fills this in, unless the provider knows better.
+    pub stage: Option<Stage>,
+}
+
+/// What would help with a failure.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outlook {
+    /// Trying again. Nothing was created.
+    Retryable,
+    /// Trying again, but the call may have taken effect, or part of it.
+    InDoubt,
+    /// Only a person. The object is Stalled, for this reason.
+    Terminal(String),
+    /// The object has changed, so there is nothing to report, and a new pass follows.
+    Superseded,
+}
+
+/// A step of the lifecycle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// Reading what the object permits.
+    Policy,
+    /// Making sense of the spec.
+    Initialize,
+    /// Reading or holding what the spec refers to.
+    References,
+    /// Getting credentials and a client.
+    Connect,
+    /// Looking at the thing.
+    Observe,
+    /// Patching the object itself.
+    Save,
+    /// Creating the thing.
+    Create,
+    /// Updating it.
+    Update,
+    /// Deleting it.
+    Delete,
+    /// Writing the connection Secret.
+    Publish,
+}
+
+impl Stage {
+    /// The reason of the warning event, as Crossplane's providers spell it.
+    pub(crate) fn event_reason(self) -> &'static str {
+        match self {
+            Self::Policy => "CannotUseInvalidManagementPolicy",
+            Self::Initialize => "CannotInitializeManagedResource",
+            Self::References => "CannotResolveResourceReferences",
+            Self::Connect => "CannotConnectToProvider",
+            Self::Observe => "CannotObserveExternalResource",
+            Self::Save => "CannotUpdateManagedResource",
+            Self::Create => "CannotCreateExternalResource",
+            Self::Update => "CannotUpdateExternalResource",
+            Self::Delete => "CannotDeleteExternalResource",
+            Self::Publish => "CannotPublishConnectionDetails",
+        }
+    }
+}
+
+impl Failure {
+    /// A failure that is retried with backoff.
+    pub fn retryable(message: impl Into<String>) -> Self {
+        Self { message: message.into(), outlook: Outlook::Retryable, stage: None }
+    }
+
+    /// A call that may have taken effect.
+    pub fn in_doubt(message: impl Into<String>) -> Self {
+        Self { outlook: Outlook::InDoubt, ..Self::retryable(message) }
+    }
+
+    /// A failure that no retry would cure. The reason is one word.
+    pub fn terminal(reason: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { outlook: Outlook::Terminal(reason.into()), ..Self::retryable(message) }
+    }
+
+    /// Says where it went wrong, unless that is known already.
+    #[must_use]
+    pub fn at(self, stage: Stage) -> Self {
+        Self { stage: self.stage.or(Some(stage)), ..self }
+    }
+
+    /// Says what was being tried.
+    #[must_use]
+    pub fn while_trying_to(self, action: impl std::fmt::Display) -> Self {
+        Self { message: format!("cannot {action}: {}", self.message), ..self }
+    }
+
+    /// Whether only a person can help.
+    pub fn is_terminal(&self) -> bool {
+        matches!(self.outlook, Outlook::Terminal(_))
+    }
+}
+
+impl From<Halt> for Failure {
+    fn from(halt: Halt) -> Self {
+        match halt {
+            Halt::Superseded => Self { outlook: Outlook::Superseded, ..Self::retryable(halt.to_string()) },
+            Halt::Failed(message) => Self::retryable(message),
+        }
+    }
+}
+
+impl From<Failure> for Halt {
+    fn from(failure: Failure) -> Self {
+        if failure.outlook == Outlook::Superseded { Self::Superseded } else { Self::Failed(failure.message) }
+    }
+}
+
+impl From<ApiError> for Failure {
+    fn from(error: ApiError) -> Self {
+        match error {
+            ApiError::Unanswered(_) => Self::in_doubt(error.to_string()),
+            _ => Self::retryable(error.to_string()),
+        }
+    }
+}
+
+impl From<Unreadable> for Failure {
+    fn from(error: Unreadable) -> Self {
+        Self::retryable(error.to_string())
+    }
+}

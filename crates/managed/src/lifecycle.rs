@@ -1,0 +1,87 @@
+//! The reconciler that a provider gets.
+
+mod steps;
+
+use plumb_api::TypeRef;
+use plumb_runtime::{Halt, Pass, Reconciler};
+use plumb_status::types::{READY, SYNCED};
+use plumb_status::{Activity, Condition, Event, Report};
+
+use self::steps::Steps;
+use crate::decision::Standing;
+use crate::metrics::{KindMetrics, Tally};
+use crate::verdict::Evidence;
+use crate::{Conventions, ManagedMetrics, Outlook, Provider, Stage, requests};
+
+/// Reconciles one managed kind.
+pub struct Managed<P> {
+    provider: P,
+    conventions: Conventions,
+    metrics: KindMetrics,
+}
+
+/// What is remembered about one object.
+#[derive(Default)]
+pub struct Memory<M> {
+    provider: M,
+    tally: Tally,
+}
+
+impl<P: Provider> Managed<P> {
+    /// The reconciler for a kind.
+    pub fn new(provider: P, conventions: Conventions, r#type: &TypeRef, metrics: &ManagedMetrics) -> Self {
+        Self { provider, conventions, metrics: metrics.of(r#type) }
+    }
+
+    fn schedule(&self, pass: &Pass, standing: Standing, report: &Report) {
+        if matches!(standing, Standing::AwaitingCreation | Standing::AwaitingChange) {
+            pass.retry();
+        }
+        if let (Activity::Reconciling { .. }, Some(soon)) = (&report.activity, self.conventions.poll_while_waiting) {
+            pass.run_again_within(soon);
+        }
+    }
+}
+
+impl<P: Provider> Reconciler for Managed<P> {
+    type Memory = Memory<P::Memory>;
+
+    async fn reconcile(&self, pass: &Pass, memory: &mut Self::Memory) -> Result<Report, Halt> {
+        let object = pass.subject().json()?;
+        self.metrics.pass_started(&mut memory.tally, &object);
+        let was_ready = Condition::of(&object, READY).is_some_and(|ready| ready.is_true());
+        let mut evidence = Evidence { was_ready, deleting: pass.subject().is_deleting(), ..Evidence::default() };
+        let outcome = Steps::new(self, pass, &mut evidence).run(memory).await;
+        let mut report = match &outcome {
+            Ok(Standing::Paused) => return Ok(evidence.rested(Standing::Paused)),
+            Ok(standing) => {
+                let report = evidence.rested(*standing);
+                self.schedule(pass, *standing, &report);
+                if matches!(standing, Standing::Matching | Standing::Tolerated) {
+                    let ready = report.condition(READY).is_some_and(Condition::is_true);
+                    self.metrics.matched(&mut memory.tally, &object, ready);
+                }
+                report
+            }
+            Err(failure) if failure.outlook == Outlook::Superseded => return Err(Halt::Superseded),
+            Err(failure) => {
+                pass.record(Event::warning(failure.stage.unwrap_or(Stage::Observe).event_reason(), &failure.message));
+                evidence.failed(failure)
+            }
+        };
+        pass.run_again_within(requests::poll_interval(pass, &object, self.conventions.poll));
+        report = self.provider.finish(pass, &mut memory.provider, outcome.as_ref().err(), report);
+        if self.conventions.echoes_requests {
+            requests::acknowledge(pass, &object, &mut report);
+        }
+        Ok(report)
+    }
+
+    fn reported(&self, pass: &Pass, report: &Report, memory: &mut Self::Memory) {
+        let holds = |r#type| {
+            let stored = || Condition::of(&*pass.subject().json().ok()?, r#type);
+            report.condition(r#type).cloned().or_else(stored).is_some_and(|condition| condition.is_true())
+        };
+        self.metrics.count(&mut memory.tally, holds(READY), holds(SYNCED));
+    }
+}

@@ -1,0 +1,91 @@
+//! What a provider supplies.
+
+use std::collections::BTreeMap;
+
+use plumb_runtime::Pass;
+use plumb_status::Report;
+
+use crate::{ConnectionDetails, Failure, Observation, Policy};
+
+/// The logic for one managed kind. The object is always [`Pass::subject`].
+pub trait Provider: Send + Sync + 'static {
+    /// What is remembered about one object between its passes, and lost in a restart.
+    type Memory: Default + Send;
+    /// The object's counterpart, for the length of one pass.
+    type External: External;
+
+    /// What the object permits.
+    fn policy(&self, pass: &Pass) -> impl Future<Output = Result<Policy, Failure>> + Send;
+
+    /// Resolves references and credentials. It must change nothing, as it may be abandoned.
+    fn connect(
+        &self,
+        pass: &Pass,
+        policy: Policy,
+        memory: &mut Self::Memory,
+    ) -> impl Future<Output = Result<Self::External, Failure>> + Send;
+
+    /// Undoes [`External::claim`], just before the finalizer goes. An orphaning object gets here without connecting.
+    fn release(&self, _pass: &Pass) -> impl Future<Output = Result<(), Failure>> + Send {
+        async { Ok(()) }
+    }
+
+    /// Has the last word on a pass's report, such as to add conditions of the provider's own.
+    fn finish(&self, _pass: &Pass, _memory: &mut Self::Memory, _failure: Option<&Failure>, report: Report) -> Report {
+        report
+    }
+}
+
+/// One thing outside the cluster. Each change is made at most once in a pass, and is followed by another look.
+pub trait External: Send {
+    /// What to call it in a sentence, such as `Job batch/migrate`.
+    fn name(&self) -> String;
+
+    /// How it stands, or `None` if it certainly does not exist. One that is not ours to manage is a failure.
+    fn observe(&mut self, pass: &Pass) -> impl Future<Output = Result<Option<Observation>, Failure>> + Send;
+
+    /// Makes it. If this is cut short, [`External::observe`] must still find whatever came of it.
+    fn create(&mut self, pass: &Pass) -> impl Future<Output = Result<Created, Failure>> + Send;
+
+    /// Removes the differences that were just observed, or as many as can be removed at once.
+    fn update(&mut self, pass: &Pass, observed: &Observation) -> impl Future<Output = Result<(), Failure>> + Send;
+
+    /// Asks for its deletion.
+    fn delete(&mut self, pass: &Pass) -> impl Future<Output = Result<(), Failure>> + Send;
+
+    /// What to save on the object once the thing is known to exist or is about to be created, and before any change.
+    fn intent(&self) -> Intent {
+        Intent::default()
+    }
+
+    /// Takes hold of whatever the object uses. The intent has been saved, and nothing has been changed yet.
+    fn claim(&mut self, _pass: &Pass) -> impl Future<Output = Result<(), Failure>> + Send {
+        async { Ok(()) }
+    }
+
+    /// Clears away what earlier specs left behind, now that the thing exists and needs no update.
+    fn tidy(&mut self, _pass: &Pass) -> impl Future<Output = Result<(), Failure>> + Send {
+        async { Ok(()) }
+    }
+
+    /// The content of the connection Secret. It is asked for after [`External::tidy`], if the object names one.
+    fn connection_details(&mut self, _pass: &Pass) -> impl Future<Output = Result<ConnectionDetails, Failure>> + Send {
+        async { Ok(ConnectionDetails::new()) }
+    }
+}
+
+/// What goes into the one patch that precedes any change. Whatever the object has already is not written again.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Intent {
+    /// Annotations to set or, with `None`, to remove.
+    pub annotations: BTreeMap<String, Option<String>>,
+    /// Leaves the finalizer off, for an object whose deletion needs no work.
+    pub without_finalizer: bool,
+}
+
+/// What a create has to tell.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Created {
+    /// The name that the other side chose, to be saved as `crossplane.io/external-name`.
+    pub external_name: Option<String>,
+}
