@@ -1,7 +1,6 @@
 //! Shows the composites turning Ready, or why they do not.
 
 use std::collections::BTreeSet;
-use std::future::ready;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -69,12 +68,19 @@ impl Board {
         }
         let mut versions =
             stream::select_all(self.collections.iter().map(|path| versions(client.clone(), path.clone())));
-        let spinner = spinner();
+        let (spinner, mut complaints) = (spinner(), BTreeSet::new());
         while self.waiting().next().is_some() {
             spinner.set_message(self.summary());
-            let Some(object) = versions.next().await else { return };
-            if let Some(row) = self.update(&object).filter(|row| row.obstacle.is_none() || spinner.is_hidden()) {
-                spinner.suspend(|| say(row.line()));
+            let news = match versions.next().await {
+                Some(Ok(object)) => {
+                    self.update(&object).filter(|row| row.obstacle.is_none() || spinner.is_hidden()).map(Row::line)
+                }
+                Some(Err(error)) => Some(format!("Cannot watch the composites, and will retry: {error}"))
+                    .filter(|complaint| complaints.insert(complaint.clone())),
+                None => return,
+            };
+            if let Some(line) = news {
+                spinner.suspend(|| say(line));
             }
         }
         spinner.finish_and_clear();
@@ -123,23 +129,27 @@ fn obstacle(object: &Value) -> Option<String> {
 }
 
 /// Every version of every object under `path`, without end. Each new watch begins with what exists.
-fn versions(client: kube::Client, path: String) -> BoxStream<'static, Value> {
+fn versions(client: kube::Client, path: String) -> BoxStream<'static, kube::Result<Value>> {
     let watch = move |pause| {
-        let (client, request) = (client.clone(), Request::new(&path).watch(&WatchParams::default(), "0"));
+        // With bookmarks, the API server takes this for a streaming list, which the pinned etcd cannot serve.
+        let request = Request::new(&path).watch(&WatchParams::default().disable_bookmarks(), "0");
+        let client = client.clone();
         let open = async move {
             tokio::time::sleep(pause).await;
-            client.request_events::<Value>(request.ok()?).await.ok()
+            client.request_events::<Value>(request.map_err(kube::Error::BuildRequest)?).await
         };
-        let events = stream::once(open).filter_map(ready).flatten();
-        events.take_while(|event| ready(event.is_ok())).filter_map(|event| match event {
-            Ok(WatchEvent::Added(object) | WatchEvent::Modified(object) | WatchEvent::Deleted(object)) => {
-                ready(Some(object))
-            }
-            _ => ready(None),
+        stream::once(open).flat_map(|opened| match opened {
+            Ok(events) => events.boxed(),
+            Err(error) => stream::iter([Err(error)]).boxed(),
         })
     };
+    let object = |event| match event? {
+        WatchEvent::Added(object) | WatchEvent::Modified(object) | WatchEvent::Deleted(object) => Ok(object),
+        WatchEvent::Bookmark(_) => Ok(Value::Null),
+        WatchEvent::Error(status) => Err(kube::Error::Api(status)),
+    };
     let pauses = stream::iter([Duration::ZERO]).chain(stream::repeat(RECONNECT_PAUSE));
-    pauses.flat_map(watch).boxed()
+    pauses.flat_map(watch).map(object).boxed()
 }
 
 fn spinner() -> ProgressBar {

@@ -160,7 +160,7 @@ fn a_pause_stops_everything_even_deletion_and_an_edit_meanwhile_shows_as_pending
     assert!(!pending.holds("Ready") && pending["status"]["observedGeneration"] == app.generation());
     w.settle();
     assert_eq!(function.calls(), calls);
-    assert_eq!(w.events(&app).iter().filter(|event| event["reason"] == "ReconcilePaused").count(), 1);
+    assert_eq!(w.events(&app).iter().filter(|event| event["reason"] == "ReconciliationPaused").count(), 1);
     w.ready(&w.annotate(&app, PAUSED, "false"));
     w.child("map", &config_map("b"));
 

@@ -52,11 +52,11 @@ fn crossplanes_flags_are_accepted_and_sigterm_ends_it_cleanly_even_mid_call() {
         "--max-reconcile-rate=10",
         "--enable-usages",
         "--enable-ssa-claims=true",
-        "--circuit-breaker-burst=50",
+        "--circuit-breaker-cooldown=1m",
         "--package-runtime=External",
     ];
     let (w, gate) = (World::private(PLUMB, &flags), Gate::default());
-    assert!(w.engine().log().contains("circuit-breaker-burst"), "a flag without effect gets a warning");
+    assert!(w.engine().log().contains("circuit-breaker-cooldown"), "a flag without effect gets a warning");
     let entrance = gate.clone();
     w.platform(move |_| entrance.pass());
     let app = w.app(json!({}));

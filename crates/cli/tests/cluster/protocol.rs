@@ -108,7 +108,7 @@ fn required_schemas_come_from_the_api_server_and_are_empty_for_unknown_kinds() {
     });
     w.ready(&w.app(json!({})));
 
-    let schemas = function.requests().pop().unwrap().required_schemas;
+    let schemas = function.requests().swap_remove(1).required_schemas;
     let fields = &schemas["ConfigMap"].openapi_v3.as_ref().unwrap()["properties"];
     assert_eq!(fields["data"]["type"], "object");
     assert!(fields["metadata"].to_string().contains("resourceVersion"), "references are inlined");

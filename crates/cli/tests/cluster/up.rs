@@ -60,6 +60,9 @@ impl Drop for Up {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();
+        if std::thread::panicking() {
+            eprintln!("`plumb up` said:\n{}", self.said());
+        }
     }
 }
 

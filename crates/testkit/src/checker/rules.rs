@@ -107,7 +107,8 @@ pub(super) const RULES: &[Rule] = &[
 
 /// The rules that `after` breaks. `before` is the version just before it, if that was seen.
 pub(super) fn check_version(before: Option<&Value>, after: &Value, traits: Traits) -> Vec<&'static str> {
-    if before.is_some_and(|before| substance(before) == substance(after)) {
+    // Before the first status, anybody's idle write makes a version, as it stores the defaults that reads had shown.
+    if before.is_some_and(|before| !before.conditions().is_empty() && substance(before) == substance(after)) {
         return vec![NO_IDLE_VERSION];
     }
     let read = |object| Version::read(object, traits);
