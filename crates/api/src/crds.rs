@@ -7,13 +7,15 @@ use crate::crd::{Column, Crd, Version, rule};
 use crate::environment::EnvironmentConfig;
 use crate::package::{Function, FunctionRevision};
 use crate::xrd::{Names, Xrd};
+use crate::{managed, operation, usage};
 
 const RULES: &str = "x-kubernetes-validations";
 
-/// The CRDs of XRDs, Compositions, CompositionRevisions, EnvironmentConfigs, Functions and FunctionRevisions.
+/// The CRDs of Crossplane's core kinds.
 pub fn crds() -> Vec<Value> {
     let all = [xrd(), composition(), composition_revision(), environment_config(), function(), function_revision()];
-    all.iter().map(Crd::build).collect()
+    let all = all.into_iter().chain(operation::crds()).chain(usage::crds()).chain(managed::crds());
+    all.map(|crd| crd.build()).collect()
 }
 
 fn xrd() -> Crd {
@@ -137,7 +139,9 @@ mod tests {
         assert_eq!(
             stored.join(" "),
             "CompositeResourceDefinition/v1 Composition/v1 CompositionRevision/v1 EnvironmentConfig/v1beta1 \
-             Function/v1 FunctionRevision/v1"
+             Function/v1 FunctionRevision/v1 Operation/v1alpha1 CronOperation/v1alpha1 WatchOperation/v1alpha1 \
+             Usage/v1beta1 ClusterUsage/v1beta1 Usage/v1alpha1 ManagedResourceDefinition/v1alpha1 \
+             ManagedResourceActivationPolicy/v1alpha1"
         );
     }
 

@@ -7,16 +7,21 @@ mod decode;
 mod duration;
 pub mod environment;
 pub mod fieldpath;
+mod labels;
+pub mod managed;
 pub mod manifest;
 mod meta;
 pub mod names;
+pub mod operation;
 pub mod package;
 #[cfg(test)]
 mod testing;
+pub mod usage;
 pub mod xrd;
 pub mod yaml;
 
 pub use crds::crds;
 pub use decode::{DecodeError, decode};
 pub use duration::{DurationError, parse_duration};
-pub use meta::{Kind, LabelSelector, Metadata, NameRef, OwnerReference, SecretRef, TypeRef, UpdatePolicy};
+pub use labels::check_labels;
+pub use meta::{Kind, LabelSelector, Metadata, NameRef, ObjectRef, OwnerReference, SecretRef, TypeRef, UpdatePolicy};

@@ -130,6 +130,44 @@ pub struct NameRef {
     pub name: String,
 }
 
+/// An object of any kind.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ObjectRef {
+    /// Its group and version.
+    pub api_version: String,
+    /// Its kind.
+    pub kind: String,
+    /// Its namespace, unless it is cluster-scoped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    /// Its name.
+    pub name: String,
+}
+
+impl ObjectRef {
+    /// Its kind.
+    pub fn r#type(&self) -> TypeRef {
+        TypeRef::new(&self.api_version, &self.kind)
+    }
+
+    /// Whether both name one object, in whatever versions.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        (&self.name, &self.namespace, &self.kind) == (&other.name, &other.namespace, &other.kind)
+            && self.r#type().group() == other.r#type().group()
+    }
+}
+
+/// Reads `ConfigMap team/settings`.
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.namespace {
+            Some(namespace) => write!(f, "{} {namespace}/{}", self.kind, self.name),
+            None => write!(f, "{} {}", self.kind, self.name),
+        }
+    }
+}
+
 /// A Secret in any namespace.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct SecretRef {

@@ -15,6 +15,12 @@ pub mod label {
     pub const COMPOSITION_NAME: &str = "crossplane.io/composition-name";
     /// On a CompositionRevision: the first 63 digits of its Composition's hash.
     pub const COMPOSITION_HASH: &str = "crossplane.io/composition-hash";
+    /// On an Operation: the CronOperation that created it.
+    pub const CRON_OPERATION: &str = "ops.crossplane.io/cronoperation";
+    /// On an Operation: the WatchOperation that created it.
+    pub const WATCH_OPERATION: &str = "ops.crossplane.io/watchoperation";
+    /// `true` on a resource that a Usage protects. Only such resources' deletions reach the webhook.
+    pub const IN_USE: &str = "crossplane.io/in-use";
     /// On a package revision: its package.
     pub const PACKAGE: &str = "pkg.crossplane.io/package";
 }
@@ -33,8 +39,22 @@ pub mod annotation {
     pub const RECONCILE_REQUESTED_AT: &str = "crossplane.io/reconcile-requested-at";
     /// On a composed resource: the generation of the composite that last changed it.
     pub const CHANGED_AT: &str = "plumbline.dev/changed-at";
+    /// On a composed resource: the comma-separated keys of the siblings that it needs.
+    pub const DEPENDS_ON: &str = "plumbline.dev/depends-on";
+    /// On a composed resource: CEL over `object`, in place of the functions' verdict on its readiness.
+    pub const READY_WHEN: &str = "plumbline.dev/ready-when";
+    /// On a composed resource: `delete`, `hold` or `orphan`.
+    pub const PRUNE: &str = "plumbline.dev/prune";
+    /// On an XRD or Composition: entries like `Kind.group=hold`, for children without [`PRUNE`].
+    pub const PRUNE_DEFAULTS: &str = "plumbline.dev/prune-defaults";
+    /// On a composed resource that must have no owner reference: its composite.
+    pub const COMPOSED_BY: &str = "plumbline.dev/composed-by";
     /// On an XRD: `false` lets its composites be Ready before their children have caught up.
     pub const CATCH_UP: &str = "plumbline.dev/catch-up";
+    /// On a Usage: what it says, in a line for `kubectl get`.
+    pub const USAGE_DETAILS: &str = "crossplane.io/usage-details";
+    /// On a resource in use: the propagation policy of the last deletion that was refused.
+    pub const DELETION_ATTEMPT: &str = "usage.crossplane.io/deletion-attempt-with-policy";
     /// On a Function: the `host:port` at which something else runs it.
     pub const ENDPOINT: &str = "plumbline.dev/endpoint";
     /// On a Function: `true` calls its endpoint without TLS.
@@ -47,6 +67,18 @@ pub mod annotation {
 pub mod finalizer {
     /// On a composite.
     pub const COMPOSITE: &str = "composite.apiextensions.crossplane.io";
+    /// On a composite whose children have an order, until they have all gone.
+    pub const ORDERED_TEARDOWN: &str = "plumbline.dev/ordered-teardown";
+    /// On a composed resource that its siblings depend on, until its turn to go.
+    pub const DEPENDED_ON: &str = "plumbline.dev/depended-on";
+    /// On a claim.
+    pub const CLAIM: &str = "finalizer.apiextensions.crossplane.io";
+    /// On an XRD, while its claims or their CRD exist.
+    pub const OFFERED: &str = "offered.apiextensions.crossplane.io";
+    /// On a Usage, until it has released what it protects.
+    pub const USAGE: &str = "usage.apiextensions.crossplane.io";
+    /// On a WatchOperation that Crossplane has reconciled.
+    pub const WATCH_OPERATION: &str = "watchoperation.ops.crossplane.io";
     /// On an XRD, while its composites or their CRD exist.
     pub const DEFINED: &str = "defined.apiextensions.crossplane.io";
 }
@@ -57,6 +89,12 @@ pub mod manager {
     pub const CROSSPLANE: &str = "crossplane";
     /// A composite's status.
     pub const COMPOSITE: &str = "apiextensions.crossplane.io/composite";
+    /// What a claim sets on its composite.
+    pub const CLAIM: &str = "apiextensions.crossplane.io/claim";
+    /// The CRD of a ManagedResourceDefinition.
+    pub const MANAGED: &str = "apiextensions.crossplane.io/managed";
+    /// What an Operation applies. A slash and its UID follow.
+    pub const OPERATION_PREFIX: &str = "ops.crossplane.io/operation";
     /// Composed resources. A slash and a hash of the composite follow.
     pub const COMPOSED_PREFIX: &str = "apiextensions.crossplane.io/composed";
 }

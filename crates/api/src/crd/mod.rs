@@ -85,6 +85,15 @@ impl Crd {
         self
     }
 
+    /// Leaves out a field, given as dotted names, for a kind that shares its type with another.
+    pub fn without(mut self, field: &str) -> Self {
+        let (parents, name) = field.rsplit_once('.').unwrap_or(("", field));
+        let parent =
+            parents.split_terminator('.').fold(&mut self.schema, |parent, name| &mut parent["properties"][name]);
+        remove(&mut parent["properties"], name);
+        self
+    }
+
     /// Serves another version, or replaces the one of the same name.
     pub fn version(mut self, version: Version) -> Self {
         self.versions.retain(|other| other.name != version.name);
@@ -200,7 +209,7 @@ fn remove(schema: &mut Value, keyword: &str) {
 }
 
 /// Without the default, kstatus takes an object that nobody has looked at yet for a healthy one.
-pub(crate) fn default_observed_generation(status: &mut Value) {
+pub fn default_observed_generation(status: &mut Value) {
     status["default"] = json!({});
     status["properties"]["observedGeneration"] = json!({
         "description": "The last generation that was acted on, successfully or not. It is -1 before the first.",

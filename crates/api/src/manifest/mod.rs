@@ -165,6 +165,13 @@ pub fn parse(file_name: &str, bytes: &[u8]) -> Result<Vec<Manifest>, Error> {
     Ok(manifests)
 }
 
+/// The first YAML document of a text that a program wrote, whatever it holds. An empty one is `null`.
+pub fn parse_value(source: &str) -> Result<Value, Error> {
+    let root = text(source.as_bytes()).and_then(|source| yaml::first(&source));
+    let root = root.map_err(|Problem { at, message }| Error { origin: at.in_file(""), message })?;
+    Ok(root.map(|root| root.value()).unwrap_or_default())
+}
+
 /// An [`Error`] that does not know its file yet.
 struct Problem {
     at: Position,

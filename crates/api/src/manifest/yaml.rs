@@ -15,13 +15,18 @@ type Fields = BTreeMap<String, Located>;
 
 /// The documents of a text that starts at `start` in its file.
 pub(super) fn documents(source: &str, start: Position) -> Result<Vec<Located>, Problem> {
-    let parser = Parser::new_from_str(source);
-    let mut reader = Reader { source, start, parser, anchors: HashMap::new(), aliased: 0 };
+    let mut reader = Reader::new(source, start);
     let mut documents = Vec::new();
     while let Some((event, at)) = reader.next()? {
         documents.push(reader.node(event, at, 0)?);
     }
     Ok(documents)
+}
+
+/// The first document. In it even `kind` may be repeated, as it may for Go.
+pub(super) fn first(source: &str) -> Result<Option<Located>, Problem> {
+    let mut reader = Reader { one_kind: false, ..Reader::new(source, Position::START) };
+    reader.next()?.map(|(event, at)| reader.node(event, at, 0)).transpose()
 }
 
 pub(super) fn too_deep(at: Position) -> Problem {
@@ -34,9 +39,16 @@ struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Arc<Node>>,
     aliased: usize,
+    /// Whether a second `kind` is taken for a missing `---`.
+    one_kind: bool,
 }
 
 impl<'a> Reader<'a> {
+    fn new(source: &'a str, start: Position) -> Self {
+        let parser = Parser::new_from_str(source);
+        Self { source, start, parser, anchors: HashMap::new(), aliased: 0, one_kind: true }
+    }
+
     /// The start of the next node, or `None` at the end of a collection or of the text.
     fn next(&mut self) -> Result<Option<(Event<'a>, Position)>, Problem> {
         while let Some(parsed) = self.parser.next() {
@@ -94,7 +106,7 @@ impl<'a> Reader<'a> {
             let key = key(&self.node(event, at, depth)?)?;
             let Some((event, value_at)) = self.next()? else { break };
             let value = self.node(event, value_at, depth)?;
-            if depth == 1 && key == "kind" && std::mem::replace(&mut has_kind, true) {
+            if self.one_kind && depth == 1 && key == "kind" && std::mem::replace(&mut has_kind, true) {
                 return Err(Problem::new(at, "kind: appears twice; is a `---` missing between two objects?"));
             }
             if is_merge {

@@ -6,6 +6,7 @@ pub(crate) mod plain;
 mod scalar;
 #[cfg(test)]
 mod tests;
+pub mod v3;
 
 use serde_json::{Map, Value};
 
@@ -34,6 +35,8 @@ struct Page {
     text: String,
     /// Characters since the last line break.
     column: usize,
+    /// Whether strings are written in the dialect of [`v3`].
+    v3: bool,
 }
 
 impl Page {

@@ -53,7 +53,7 @@ fn number(text: &str) -> Option<Number> {
     integer(&text).or_else(|| Number::from_f64(text.parse().ok()?).as_ref().map(whole))
 }
 
-fn integer(text: &str) -> Option<Number> {
+pub(super) fn integer(text: &str) -> Option<Number> {
     let magnitude = unsigned(text);
     let (radix, digits) = match magnitude.as_bytes() {
         [b'0', b'x' | b'X', ..] => (16, &magnitude[2..]),
@@ -83,7 +83,7 @@ fn is_sexagesimal(text: &str) -> bool {
 }
 
 /// A real date, alone, with a time after a space, or with a time and a zone after a T.
-fn timestamp(text: &str) -> Option<()> {
+pub(super) fn timestamp(text: &str) -> Option<()> {
     let (day, time) = text.split_at(text.find(['T', 't', ' ']).unwrap_or(text.len()));
     date(day)?;
     match time.strip_prefix(['T', 't']) {

@@ -2,7 +2,7 @@
 
 use serde_json::Number;
 
-use super::{Page, plain};
+use super::{Page, plain, v3};
 
 /// A line folds at the first space beyond this column.
 const WIDTH: usize = 80;
@@ -18,9 +18,10 @@ enum Style {
 }
 
 impl Style {
-    fn of(text: &str) -> Self {
+    fn of(text: &str, v3: bool) -> Self {
+        let fits = |c| is_printable(c) || (v3 && c == '\t' && text.contains('\n'));
         let pairs = || text.chars().zip(text.chars().skip(1));
-        let needs_escapes = !text.chars().all(is_printable) || pairs().any(|(a, b)| a == ' ' && is_break(b));
+        let needs_escapes = !text.chars().all(fits) || pairs().any(|(a, b)| a == ' ' && is_break(b));
         if needs_escapes {
             Self::Double
         } else if text.contains('\n') {
@@ -61,27 +62,30 @@ pub(super) fn fits_before_colon(key: &str) -> bool {
 
 impl Page {
     pub(super) fn string(&mut self, text: &str, indent: usize) {
-        match Style::of(text) {
+        match Style::of(text, self.v3) {
             Style::Literal => self.literal(text, indent),
-            style => self.flow(text, style, indent, WIDTH),
+            style => self.flow(text, style, indent, if self.v3 { usize::MAX } else { WIDTH }),
         }
     }
 
     pub(super) fn key(&mut self, text: &str) {
-        self.flow(text, Style::of(text), 0, usize::MAX);
+        self.flow(text, Style::of(text, self.v3), 0, usize::MAX);
     }
 
     fn literal(&mut self, text: &str, indent: usize) {
         self.put('|');
         if text.starts_with(|c| c == ' ' || is_break(c)) {
-            self.put('2');
+            self.write(&if self.v3 { v3::STEP } else { super::INDENT }.to_string());
         }
         match text.strip_suffix(is_break) {
             None => self.put('-'),
             Some(rest) if rest.is_empty() || rest.ends_with(is_break) => self.put('+'),
             Some(_) => {}
         }
-        self.put('\n');
+        // Version 3 ends the header with the text's own first line break, and so loses it.
+        if !(self.v3 && text.starts_with(is_break)) {
+            self.put('\n');
+        }
         text.chars().for_each(|c| self.put_indented(c, indent));
     }
 
