@@ -1,7 +1,6 @@
 //! The `plumb` command: arguments, output and wiring.
 
 mod run;
-mod signals;
 mod up;
 
 use std::process::ExitCode;

@@ -46,6 +46,14 @@ pub(crate) struct Args {
     #[arg(long, default_value = "2m", value_parser = plumb_api::parse_duration, requires = "exit_when_ready")]
     timeout: Duration,
 
+    /// Also run plumb-aws, which serves ACK's kinds with the AWS region and credentials of this environment
+    #[arg(long)]
+    aws: bool,
+
+    /// A further flag for plumb-aws, as in --aws-flag=--aws-region=eu-west-1
+    #[arg(long = "aws-flag", value_name = "FLAG", requires = "aws", allow_hyphen_values = true)]
+    aws_flags: Vec<String>,
+
     /// Further flags for `plumb run`
     #[arg(last = true, value_name = "RUN_FLAG")]
     run_flags: Vec<String>,

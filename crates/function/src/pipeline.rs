@@ -55,6 +55,8 @@ pub struct Remarks {
     pub results: Vec<(String, FunctionResult)>,
     /// The conditions, in the order they were returned.
     pub conditions: Vec<Condition>,
+    /// The outputs, each with the name of its step. Only Operations keep them.
+    pub outputs: Vec<(String, Document)>,
     /// The shortest TTL above zero.
     pub ttl: Option<Duration>,
 }
@@ -138,6 +140,7 @@ async fn run_step<H: Host>(
         }
         remarks.results.push((step.step.clone(), result));
     }
+    remarks.outputs.extend(response.output.map(|output| (step.step.clone(), output)));
     (request.desired, request.context) = (response.desired, response.context);
     Ok(())
 }

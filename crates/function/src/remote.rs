@@ -106,6 +106,13 @@ impl Remote {
         self.connections.probe().await
     }
 
+    /// Calls the function even if a cached response would do, for a run that is an event in itself.
+    pub async fn run_afresh(&self, request: &Request) -> Result<Response, CallError> {
+        let mut response = self.exchange(wire::encode(request)?.0).await?.0;
+        precision::check(request, &mut response)?;
+        Ok(response)
+    }
+
     /// A connection may have died since it was last used. Functions have no side effects, so one more try is safe.
     async fn exchange(&self, request: Bytes) -> Result<(Response, Bytes), CallError> {
         match self.negotiate(&request).await {

@@ -39,7 +39,10 @@ const PACKAGES: [Package; 3] = [
 
 /// A folder that holds etcd, kube-apiserver and kube-controller-manager.
 #[derive(Clone, Debug)]
-pub struct Binaries(PathBuf);
+pub struct Binaries {
+    folder: PathBuf,
+    is_pinned: bool,
+}
 
 impl Binaries {
     /// The environment variable that names a folder of the user's own binaries.
@@ -49,12 +52,12 @@ impl Binaries {
     pub async fn obtain(own: Option<&Path>) -> Result<Self> {
         match own {
             Some(folder) => Self::in_folder(folder),
-            None => Self::in_folder(&ensure_pinned().await?),
+            None => Ok(Self { is_pinned: true, ..Self::in_folder(&ensure_pinned().await?)? }),
         }
     }
 
     fn in_folder(folder: &Path) -> Result<Self> {
-        let binaries = Self(std::path::absolute(folder).during("resolve", folder)?);
+        let binaries = Self { folder: std::path::absolute(folder).during("resolve", folder)?, is_pinned: false };
         let needed = [ETCD, API_SERVER, CONTROLLER_MANAGER].map(|name| binaries.path(name));
         match needed.into_iter().find(|path| !is_executable(path)) {
             Some(missing) => Err(Error::MissingBinary(missing)),
@@ -68,7 +71,13 @@ impl Binaries {
     }
 
     pub(crate) fn path(&self, program: &str) -> PathBuf {
-        self.0.join(program)
+        self.folder.join(program)
+    }
+
+    /// What the API server needs because of its version and etcd's. Of a user's own binaries, neither is known.
+    pub(crate) fn api_server_flags(&self) -> &'static [&'static str] {
+        // This etcd cannot serve streaming lists, yet the API server would turn some plain watches into them.
+        if self.is_pinned { &["--feature-gates=WatchList=false"] } else { &[] }
     }
 }
 

@@ -84,7 +84,9 @@ impl Cluster {
         let (etcd_url, peer_url) = (loopback_url(port::free()?), loopback_url(port::free()?));
         let mut etcd = spawn(ETCD, layout.etcd_flags(&etcd_url, &peer_url), &options.etcd_flags)?;
         etcd.await_ready(&client(&layout.pki.etcd())?, &format!("{etcd_url}/health"), &mut []).await?;
-        let mut api_server = spawn(API_SERVER, layout.api_server_flags(&etcd_url), &options.api_server_flags)?;
+        let mut flags = layout.api_server_flags(&etcd_url);
+        flags.extend(binaries.api_server_flags().iter().map(OsString::from));
+        let mut api_server = spawn(API_SERVER, flags, &options.api_server_flags)?;
         let admin = client(&layout.pki.user(User::Admin))?;
         api_server.await_ready(&admin, &format!("{}/readyz", layout.url()), &mut [&mut etcd]).await?;
         let controller_manager = spawn(CONTROLLER_MANAGER, layout.controller_manager_flags(), &[])?;

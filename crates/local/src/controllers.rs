@@ -1,4 +1,4 @@
-//! `plumb run` as a child process.
+//! `plumb run` and `plumb-aws` as child processes.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -24,12 +24,31 @@ impl Controllers {
         let mut command = Command::new(plumb);
         command.args(["run", "--bind-address=127.0.0.1"]);
         command.args([format!("--metrics-port={metrics_port}"), format!("--health-probe-port={probes_port}")]);
-        command.args(flags).env("KUBECONFIG", kubeconfig);
-        // The Kubernetes client would send even loopback traffic to a proxy named here.
-        command.env_remove("HTTPS_PROXY").env_remove("https_proxy");
+        command.args(flags);
+        Self::launch("plumb run", command, kubeconfig, log, [metrics_port, probes_port]).await
+    }
 
-        let mut process = Process::spawn("plumb run", &mut command, log)?;
-        let [metrics_url, probes_url] = [metrics_port, probes_port].map(|port| format!("http://127.0.0.1:{port}"));
+    /// Runs `plumb-aws` as `command` has it, with its flags and credentials, and waits until it is ready.
+    pub async fn start_aws(mut command: Command, kubeconfig: &Path, log: PathBuf) -> Result<Self> {
+        let ports @ [metrics_port, probes_port] = [port::free()?, port::free()?];
+        command.args([
+            format!("--metrics-addr=127.0.0.1:{metrics_port}"),
+            format!("--healthz-addr=127.0.0.1:{probes_port}"),
+        ]);
+        Self::launch("plumb-aws", command, kubeconfig, log, ports).await
+    }
+
+    async fn launch(
+        name: &'static str,
+        mut command: Command,
+        kubeconfig: &Path,
+        log: PathBuf,
+        ports: [u16; 2],
+    ) -> Result<Self> {
+        // The Kubernetes client would send even loopback traffic to a proxy named here.
+        command.env("KUBECONFIG", kubeconfig).env_remove("HTTPS_PROXY").env_remove("https_proxy");
+        let mut process = Process::spawn(name, &mut command, log)?;
+        let [metrics_url, probes_url] = ports.map(|port| format!("http://127.0.0.1:{port}"));
         let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
         process.await_ready(&client, &format!("{probes_url}/readyz"), &mut []).await?;
         Ok(Self { process, metrics_url, probes_url })

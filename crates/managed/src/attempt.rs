@@ -12,6 +12,31 @@ const FAILED: &str = "crossplane.io/external-create-failed";
 /// Changes to annotations. `None` removes one.
 pub(crate) type Marks = BTreeMap<String, Option<String>>;
 
+/// What became of an object's last create, for a provider that must tell whose a thing is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LastCreate {
+    /// There has been none.
+    Never,
+    /// It made nothing.
+    Refused,
+    /// It may have made something that is not all visible yet.
+    Recent,
+    /// Whatever it made is visible by now.
+    Past,
+}
+
+impl LastCreate {
+    /// Reads the record of a kind whose things are found within `lag`.
+    pub fn of(annotations: &BTreeMap<String, String>, lag: Duration) -> Self {
+        match [PENDING, FAILED].map(|key| annotations.contains_key(key)) {
+            _ if is_in_doubt(annotations, lag, Timestamp::now()) => Self::Recent,
+            [_, true] => Self::Refused,
+            [true, false] => Self::Past,
+            [false, false] => Self::Never,
+        }
+    }
+}
+
 /// Earlier outcomes are erased, since times in whole seconds could not tell them from this attempt's.
 pub(crate) fn begun(now: Timestamp) -> Marks {
     [mark(PENDING, now), (SUCCEEDED.into(), None), (FAILED.into(), None)].into()

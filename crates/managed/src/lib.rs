@@ -17,6 +17,7 @@ mod provider;
 mod requests;
 mod verdict;
 
+pub use attempt::LastCreate;
 pub use connection::{ConnectionDetails, secret_entry};
 pub use conventions::{Conventions, Creation};
 pub use failure::{Failure, Outlook, Stage};

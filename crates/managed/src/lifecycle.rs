@@ -3,7 +3,7 @@
 mod steps;
 
 use plumb_api::TypeRef;
-use plumb_runtime::{Halt, Pass, Reconciler};
+use plumb_runtime::{Halt, Object, Pass, Reconciler};
 use plumb_status::types::{READY, SYNCED};
 use plumb_status::{Activity, Condition, Event, Report};
 
@@ -45,6 +45,10 @@ impl<P: Provider> Managed<P> {
 
 impl<P: Provider> Reconciler for Managed<P> {
     type Memory = Memory<P::Memory>;
+
+    fn attends(&self, object: &Object) -> bool {
+        self.provider.attends(object)
+    }
 
     async fn reconcile(&self, pass: &Pass, memory: &mut Self::Memory) -> Result<Report, Halt> {
         let object = pass.subject().json()?;

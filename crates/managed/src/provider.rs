@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use plumb_runtime::Pass;
+use plumb_runtime::{Object, Pass};
 use plumb_status::Report;
 
 use crate::{ConnectionDetails, Failure, Observation, Policy};
@@ -13,6 +13,11 @@ pub trait Provider: Send + Sync + 'static {
     type Memory: Default + Send;
     /// The object's counterpart, for the length of one pass.
     type External: External;
+
+    /// Whether an object is this process's business.
+    fn attends(&self, _object: &Object) -> bool {
+        true
+    }
 
     /// What the object permits.
     fn policy(&self, pass: &Pass) -> impl Future<Output = Result<Policy, Failure>> + Send;

@@ -10,8 +10,10 @@ mod events;
 mod fields;
 mod install;
 mod key;
+mod lease;
 mod metrics;
 mod object;
+pub mod program;
 mod server;
 
 pub use cache::{Interest, Watch};

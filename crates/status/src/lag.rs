@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::readiness::{self, Readiness};
 use crate::types::{READY, STALLED, SYNCED, UP_TO_DATE};
-use crate::{Condition, reasons};
+use crate::{Condition, Dialect, reasons};
 
 /// The conditions with which providers report that work failed, most telling first.
 const WORK_CONDITIONS: [&str; 3] = ["LastAsyncOperation", SYNCED, "AsyncOperation"];
@@ -40,6 +40,7 @@ impl Lag {
         let account = Account { object, conditions: Condition::all_of(object), generation };
         let lag = account
             .failed_work()
+            .or_else(|| account.unsynced_state())
             .or_else(|| account.unfinished_work())
             .or_else(|| readiness::rollout(object).map(Self::pending))
             .or_else(|| account.older_generation())?;
@@ -94,6 +95,17 @@ impl Account<'_> {
         let failed = WORK_CONDITIONS.iter().filter_map(|r#type| self.condition(r#type)).find(|work| work.is_false())?;
         let under_way = failed.r#type == "AsyncOperation";
         Some(self.told_by(failed, if under_way { Severity::Pending } else { Severity::Failing }))
+    }
+
+    /// ACK's kinds say this in place of `Synced`, and also while they converge.
+    fn unsynced_state(&self) -> Option<Lag> {
+        let synced = self.condition(Dialect::ACK.synced).filter(|synced| !synced.is_true())?;
+        let severity = match synced.reason.as_str() {
+            reasons::RECONCILE_ERROR | reasons::RECONCILE_PAUSED => Severity::Failing,
+            reasons::UPDATE_RESTRICTED => return None,
+            _ => Severity::Pending,
+        };
+        Some(self.told_by(synced, severity))
     }
 
     fn unfinished_work(&self) -> Option<Lag> {
@@ -154,6 +166,8 @@ mod tests {
             (saying("Healthy", "True", "Fine", 1), None),
             (saying("Synced", "False", "ReconcileError", 2), Some(Failing)),
             (saying("Synced", "False", "ReconcileError", 1), Some(Pending)),
+            (saying("ACK.ResourceSynced", "False", "ReconcilePaused", 2), Some(Failing)),
+            (saying("ACK.ResourceSynced", "False", "CatchingUp", 2), Some(Pending)),
             (saying("LastAsyncOperation", "False", "AsyncUpdateFailure", 2), Some(Failing)),
             (saying("AsyncOperation", "False", "Ongoing", 2), Some(Pending)),
             (saying("UpToDate", "False", "UpdateRequested", 2), Some(Pending)),

@@ -2,6 +2,7 @@
 
 pub mod cel;
 mod condition;
+mod dialect;
 mod event;
 mod lag;
 mod merge;
@@ -10,6 +11,7 @@ pub mod reasons;
 mod report;
 
 pub use condition::{Condition, Truth, types};
+pub use dialect::Dialect;
 pub use event::Event;
 pub use lag::{Lag, Severity};
 pub use merge::{Past, is_mere_progress};

@@ -4,13 +4,16 @@ use serde_json::{Map, Value, json};
 
 use crate::report::shorten;
 use crate::types::{READY, RECONCILING, STALLED, SYNCED, UP_TO_DATE};
-use crate::{Activity, Condition, Ending, Report, Truth, reasons};
+use crate::{Activity, Condition, Dialect, Ending, Report, Truth, reasons};
 
 const MAX_MESSAGE_BYTES: usize = 8192;
 const CONDITIONS: &str = "conditions";
 const OBSERVED_GENERATION: &str = "observedGeneration";
+
 /// Present from the first pass, and never removed.
-const PERMANENT: [&str; 3] = [SYNCED, READY, UP_TO_DATE];
+fn permanent(dialect: Dialect) -> [&'static str; 3] {
+    [dialect.synced, READY, UP_TO_DATE]
+}
 
 /// What a report is merged with.
 #[derive(Clone, Copy, Debug)]
@@ -46,11 +49,16 @@ impl Report {
     /// Everything that the writer should own of the status after this report. It equals `past.owned` when there is
     /// nothing to write. `now` is used only for conditions whose status changes.
     pub fn merge(&self, past: Past<'_>, now: &str) -> Value {
+        self.merge_in(Dialect::CROSSPLANE, past, now)
+    }
+
+    /// Like [`Report::merge`], for a kind that spells its conditions another way.
+    pub fn merge_in(&self, dialect: Dialect, past: Past<'_>, now: &str) -> Value {
         let mut status = self.fields.clone().or_else(|| past.owned.as_object().cloned()).unwrap_or_default();
         if past.root_generation {
             self.set_root_generation(&mut status, past);
         }
-        let conditions = self.merged_conditions(past, now).into_iter().map(|condition| {
+        let conditions = self.merged_conditions(dialect, past, now).into_iter().map(|condition| {
             let mut entry = json!(condition);
             if condition.message.is_empty() && past.must_blank_message(&condition.r#type) {
                 entry["message"] = "".into();
@@ -70,28 +78,29 @@ impl Report {
     }
 
     /// Conditions keep their places, so that an unchanged status compares equal.
-    fn merged_conditions(&self, past: Past<'_>, now: &str) -> Vec<Condition> {
+    fn merged_conditions(&self, dialect: Dialect, past: Past<'_>, now: &str) -> Vec<Condition> {
         let live = Condition::all_of(past.object);
         let old = |r#type: &str| live.iter().find(|condition| condition.r#type == r#type);
         let is_stated = |stated: &[Condition], r#type: &str| stated.iter().any(|condition| condition.r#type == r#type);
 
-        let mut stated = self.conditions.clone();
+        let mut stated: Vec<_> = self.conditions.iter().map(|new| dialect.translate(new, &self.activity)).collect();
         stated.extend(self.activity_condition());
-        for r#type in PERMANENT {
+        for r#type in permanent(dialect) {
             if !is_stated(&stated, r#type) {
-                stated.extend(self.implied(r#type, old(r#type)));
+                stated.extend(self.implied(dialect, r#type, old(r#type)));
             }
         }
-        let kept = live.iter().filter(|old| !is_stated(&stated, &old.r#type) && self.keeps(&old.r#type, past));
+        let kept = live.iter().filter(|old| !is_stated(&stated, &old.r#type) && self.keeps(dialect, &old.r#type, past));
         let (doubted, kept): (Vec<_>, Vec<_>) =
-            kept.partition(|old| self.ending == Ending::Aborted && !PERMANENT.contains(&old.r#type.as_str()));
+            kept.partition(|old| self.ending == Ending::Aborted && !permanent(dialect).contains(&old.r#type.as_str()));
         stated.extend(doubted.iter().map(|old| Condition::new(&old.r#type, Truth::Unknown, reasons::FATAL_ERROR)));
-        let mut merged: Vec<Condition> = kept.iter().map(|old| attributed(old, &live)).collect();
+        let mut merged: Vec<Condition> = kept.iter().map(|old| attributed(dialect, old, &live)).collect();
         merged.extend(stated.into_iter().map(|new| {
             let before = old(&new.r#type);
             stamped(new, before, past.generation(), now)
         }));
         merged.sort_by_key(|new| live.iter().position(|old| old.r#type == new.r#type).unwrap_or(usize::MAX));
+        dialect.arrange(&mut merged);
         merged
     }
 
@@ -106,25 +115,27 @@ impl Report {
     }
 
     /// What follows for a permanent condition from the report's silence about it.
-    fn implied(&self, r#type: &str, old: Option<&Condition>) -> Option<Condition> {
+    fn implied(&self, dialect: Dialect, r#type: &str, old: Option<&Condition>) -> Option<Condition> {
         match old {
             None => Some(Condition::new(r#type, Truth::Unknown, reasons::PENDING)),
             // Its message blames things that a broken pass no longer looks at, and that may have recovered.
             Some(old)
                 if r#type == READY && old.is_false() && matches!(self.ending, Ending::Broken | Ending::Aborted) =>
             {
-                Some(Condition::new(READY, false, &old.reason).because("readiness cannot be evaluated: see Synced"))
+                let message = format!("readiness cannot be evaluated: see {}", dialect.synced);
+                Some(Condition::new(READY, false, &old.reason).because(message))
             }
             Some(_) => None,
         }
     }
 
     /// Whether a condition that the report does not state stays the writer's.
-    fn keeps(&self, r#type: &str, past: Past<'_>) -> bool {
+    fn keeps(&self, dialect: Dialect, r#type: &str, past: Past<'_>) -> bool {
         let owned = || past.owned_conditions().iter().any(|entry| entry["type"] == r#type);
         match r#type {
             RECONCILING | STALLED => self.activity == Activity::Unchanged && owned(),
-            _ => PERMANENT.contains(&r#type) || (self.ending != Ending::Complete && owned()),
+            _ if permanent(dialect).contains(&r#type) => true,
+            _ => (self.ending != Ending::Complete || dialect.is_lasting(r#type)) && owned(),
         }
     }
 }
@@ -140,8 +151,8 @@ fn stamped(new: Condition, old: Option<&Condition>, generation: i64, now: &str) 
 }
 
 /// Readers take a condition without a generation for current, so one inherited like that gets the best that is known.
-fn attributed(old: &Condition, live: &[Condition]) -> Condition {
-    let last_synced = live.iter().find(|condition| condition.r#type == SYNCED && condition.is_true());
+fn attributed(dialect: Dialect, old: &Condition, live: &[Condition]) -> Condition {
+    let last_synced = live.iter().find(|condition| condition.r#type == dialect.synced && condition.is_true());
     let known = old.observed_generation.or_else(|| last_synced?.observed_generation);
     Condition { observed_generation: Some(known.unwrap_or_default()), ..old.clone() }
 }
@@ -272,7 +283,7 @@ mod tests {
                 let before = object.clone();
                 write(&mut object, report, &format!("t{turn}"));
 
-                prop_assert!(PERMANENT.iter().all(|permanent| Condition::of(&object, permanent).is_some()));
+                prop_assert!(permanent(Dialect::CROSSPLANE).iter().all(|r#type| Condition::of(&object, r#type).is_some()));
                 prop_assert!(Condition::of(&object, RECONCILING).and(Condition::of(&object, STALLED)).is_none());
                 for new in Condition::all_of(&object) {
                     prop_assert!(new.observed_generation.is_some_and(|stamp| stamp <= generation));

@@ -34,6 +34,10 @@ pub const UPDATE_RESTRICTED: &str = "UpdateRestricted";
 pub const CATCHING_UP: &str = "CatchingUp";
 /// `UpToDate` is False, because something below the object reports an error.
 pub const RESOURCE_FAILING: &str = "ResourceFailing";
+/// `UpToDate` is False and `Stalled` is True, because a child that is no longer wanted waits for a person's decision.
+pub const PRUNE_HELD: &str = "PruneHeld";
+/// `ValidAnnotations` is False.
+pub const INVALID_ANNOTATION: &str = "InvalidAnnotation";
 
 /// `Reconciling` is True while work is under way.
 pub const PROGRESSING: &str = "Progressing";
@@ -42,4 +46,4 @@ pub const PROGRESSING_WITH_RETRY: &str = "ProgressingWithRetry";
 
 /// The reasons for which a child's `UpToDate=False` holds its parent back: the two that providers give for unfinished
 /// work, and every one that Plumbline gives.
-pub const LAGGING: &[&str] = &[UPDATE_REQUESTED, UPDATE_FAILED, CATCHING_UP, RESOURCE_FAILING, DELETING];
+pub const LAGGING: &[&str] = &[UPDATE_REQUESTED, UPDATE_FAILED, CATCHING_UP, RESOURCE_FAILING, PRUNE_HELD, DELETING];

@@ -119,6 +119,14 @@ impl Report {
             .with_activity(Activity::Reconciling { reason: reasons::DELETING.into(), message: message.into() })
     }
 
+    /// The same failure, of an object that is being deleted.
+    #[must_use]
+    pub fn while_deleting(self) -> Self {
+        let error = self.error().unwrap_or_default().to_owned();
+        let deleting = |r#type| Condition::new(r#type, false, reasons::DELETING).because(&error);
+        self.with(deleting(READY)).with(deleting(UP_TO_DATE))
+    }
+
     /// What can still be said when the schema refuses this report: the error, and any loss of readiness.
     #[must_use]
     pub fn refused(&self, message: &str) -> Self {

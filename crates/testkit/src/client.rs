@@ -102,7 +102,13 @@ impl Client {
     /// Starts a background deletion.
     #[track_caller]
     pub fn delete(&self, object: &Value) {
-        self.send(Method::DELETE, &self.path(object), JSON, &json!({"propagationPolicy": "Background"})).unwrap();
+        self.delete_with(object, "Background");
+    }
+
+    /// Starts a deletion with a propagation policy: `Background`, `Foreground` or `Orphan`.
+    #[track_caller]
+    pub fn delete_with(&self, object: &Value, policy: &str) {
+        self.send(Method::DELETE, &self.path(object), JSON, &json!({"propagationPolicy": policy})).unwrap();
     }
 
     /// Waits until the object exists and passes the test, and returns that version of it.

@@ -4,9 +4,9 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::BoolishValueParser;
-use clap::{Arg, ArgAction};
 use plumb_api::xrd::CrdStyle;
+use plumb_runtime::Key;
+use plumb_runtime::program::switch_takes_a_value;
 
 use super::ignored::Ignored;
 
@@ -24,6 +24,14 @@ pub(crate) struct Args {
     /// The User-Agent of requests to the API server
     #[arg(long, env = "USER_AGENT", default_value = concat!("plumbline/", env!("CARGO_PKG_VERSION")))]
     pub(super) user_agent: String,
+
+    /// The namespace that Plumbline runs in
+    #[arg(short, long, env = "POD_NAMESPACE", default_value = "crossplane-system")]
+    pub(super) namespace: String,
+
+    /// Work only while holding the Lease crossplane-leader-election-core in --namespace, so that replicas can stand by
+    #[arg(short, long, env = "LEADER_ELECTION")]
+    leader_election: bool,
 
     /// The address to serve probes and metrics on
     #[arg(long, default_value = "0.0.0.0", value_name = "IP")]
@@ -97,6 +105,11 @@ const SCHEDULING: &str = "Scheduling";
 const FUNCTIONS: &str = "Functions";
 
 impl Args {
+    /// It is Crossplane's own, so that the two never work at once.
+    pub(super) fn lease(&self) -> Option<Key> {
+        self.leader_election.then(|| Key::new(Some(&self.namespace), "crossplane-leader-election-core"))
+    }
+
     pub(super) fn runtime_settings(&self) -> plumb_runtime::Settings {
         plumb_runtime::Settings {
             sync_interval: self.sync_interval,
@@ -122,20 +135,6 @@ impl Args {
             max_cache_ttl: self.enable_function_response_cache.then_some(self.xfn_cache_max_ttl),
         }
     }
-}
-
-/// Crossplane's switches are written `--flag`, `--flag=true` or `--flag=false`.
-pub(super) fn switch_takes_a_value(arg: Arg) -> Arg {
-    if !matches!(arg.get_action(), ArgAction::SetTrue) {
-        return arg;
-    }
-    let arg = if arg.get_default_values().is_empty() { arg.default_value("false") } else { arg };
-    optional_boolean(arg)
-}
-
-pub(super) fn optional_boolean(arg: Arg) -> Arg {
-    let arg = arg.action(ArgAction::Set).num_args(0..=1).require_equals(true).default_missing_value("true");
-    arg.value_parser(BoolishValueParser::new()).value_name("BOOL").hide_possible_values(true)
 }
 
 fn interval(text: &str) -> Result<Duration, String> {

@@ -3,8 +3,7 @@
 
 use anyhow::bail;
 use clap::{Arg, ArgMatches, Command, FromArgMatches};
-
-use super::args::optional_boolean;
+use plumb_runtime::program::optional_boolean;
 
 const NO_PACKAGES: &str = "Plumbline does not install packages";
 const NO_WEBHOOKS: &str = "Plumbline serves no webhook";
@@ -14,9 +13,7 @@ const NO_INSPECTOR: &str = "Plumbline has no pipeline inspector";
 /// In the order of Crossplane's help.
 const FLAGS: &[Flag] = &[
     Flag::text("profile", "Plumbline has no Go profiler"),
-    Flag::text("namespace", NO_PACKAGES).short('n').env("POD_NAMESPACE"),
     Flag::text("service-account", NO_PACKAGES).env("POD_SERVICE_ACCOUNT"),
-    Flag::switch("leader-election", "Plumbline elects no leader, so run one replica").short('l').env("LEADER_ELECTION"),
     Flag::text("ca-bundle-path", NO_PACKAGES).env("CA_BUNDLE_PATH"),
     Flag::text("xpkg-cache-dir", NO_PACKAGES).short('c').env("XPKG_CACHE_DIR"),
     Flag::text("cache-dir", NO_PACKAGES).env("CACHE_DIR"),

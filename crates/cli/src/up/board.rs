@@ -131,7 +131,7 @@ fn obstacle(object: &Value) -> Option<String> {
 /// Every version of every object under `path`, without end. Each new watch begins with what exists.
 fn versions(client: kube::Client, path: String) -> BoxStream<'static, kube::Result<Value>> {
     let watch = move |pause| {
-        // With bookmarks, the API server takes this for a streaming list, which the pinned etcd cannot serve.
+        // With bookmarks, the API server takes this for a streaming list, which an old etcd cannot serve.
         let request = Request::new(&path).watch(&WatchParams::default().disable_bookmarks(), "0");
         let client = client.clone();
         let open = async move {

@@ -160,7 +160,9 @@ impl Api {
         let options = json!({"propagationPolicy": propagation, "preconditions": {"uid": object.uid()}});
         let remains = match self.send(&write(Method::DELETE, self.path(object.key())?, JSON, &options)?).await {
             Ok(body) => self.read(&body).ok().filter(|answer| answer.uid() == object.uid() && answer.is_deleting()),
-            Err(error) if error.is_not_found() || error.is_conflict() => None,
+            Err(error) if error.is_not_found() => None,
+            // A webhook that refuses a deletion, as that of Usages does, answers with a conflict too.
+            Err(error) if error.is_conflict() && error.to_string().contains("precondition") => None,
             Err(error) => return Err(error),
         };
         match (self.running_mirror(), remains) {

@@ -50,6 +50,15 @@ impl Cluster {
         Ok(Self { crd_changes: Api::new(transport.clone(), crds), transport, apis: Arc::default() })
     }
 
+    /// False for a replica that has stood for election and does not lead. It must then change nothing, anywhere.
+    pub fn may_write(&self) -> bool {
+        self.transport.may_write()
+    }
+
+    pub(crate) fn allow_writes_until(&self, end: std::time::Instant) {
+        *self.transport.writes_until.lock() = Some(end);
+    }
+
     /// The client for one of Plumbline's own kinds.
     pub async fn api_of<K: Kind>(&self) -> Result<Api, ApiError> {
         self.api(&TypeRef::new(K::API_VERSION, K::KIND)).await

@@ -24,6 +24,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const PING_INTERVAL: Duration = Duration::from_secs(15);
 /// Servers may allow as few as 100 streams on a connection, and a watch never gives its stream back.
 const WATCHES_PER_CONNECTION: usize = 90;
+const LEASES: &str = "/apis/coordination.k8s.io/";
 
 pub(crate) const JSON: &str = "application/json";
 
@@ -61,12 +62,25 @@ pub(crate) struct Transport {
     for_requests: Client,
     for_watches: Mutex<Vec<Arc<Client>>>,
     metrics: Arc<Metrics>,
+    /// Under leader election, when the right to write ends.
+    pub(super) writes_until: Mutex<Option<Instant>>,
 }
 
 impl Transport {
     pub(crate) fn new(config: Config, metrics: Arc<Metrics>) -> Result<Self, ApiError> {
         let host = config.cluster_url.authority().map_or("", |authority| authority.as_str()).into();
-        Ok(Self { for_requests: client(&config)?, for_watches: Mutex::default(), host, config, metrics })
+        Ok(Self {
+            for_requests: client(&config)?,
+            for_watches: Mutex::default(),
+            host,
+            config,
+            metrics,
+            writes_until: Mutex::default(),
+        })
+    }
+
+    pub(super) fn may_write(&self) -> bool {
+        self.writes_until.lock().is_none_or(|end| Instant::now() < end)
     }
 
     pub(crate) async fn send(&self, call: &Call) -> Result<Bytes, ApiError> {
@@ -93,6 +107,9 @@ impl Transport {
     async fn exchange(&self, client: &Client, call: &Call) -> Result<Body, ApiError> {
         let give_up = Instant::now() + PATIENCE;
         loop {
+            if call.method != Method::GET && !self.may_write() && !call.path.starts_with(LEASES) {
+                return Err(ApiError::Malformed("this replica is not the leader, and may not write".into()));
+            }
             let started = Instant::now();
             let outcome = client.send(call.request()?).await;
             let code = outcome.as_ref().ok().map(Response::status);

@@ -1,9 +1,9 @@
 //! What a controller supplies.
 
 use plumb_api::names::manager;
-use plumb_status::Report;
+use plumb_status::{Dialect, Report};
 
-use crate::{ApiError, Pass, Unreadable};
+use crate::{ApiError, Object, Pass, Unreadable};
 
 /// The logic for one kind. The runtime decides when it runs, handles pause, and writes what it reports.
 pub trait Reconciler: Send + Sync + 'static {
@@ -13,6 +13,11 @@ pub trait Reconciler: Send + Sync + 'static {
 
     /// Whether the annotation `crossplane.io/paused` stops this kind.
     const PAUSABLE: bool = true;
+
+    /// Whether an object is this process's business. One that is not gets no pass and no status.
+    fn attends(&self, _object: &Object) -> bool {
+        true
+    }
 
     /// Brings the pass's subject one step closer to its spec, and says how it stands.
     fn reconcile(&self, pass: &Pass, memory: &mut Self::Memory) -> impl Future<Output = Result<Report, Halt>> + Send;
@@ -34,12 +39,21 @@ pub struct Profile {
     pub failure_reason: &'static str,
     /// Whether the runtime keeps `status.observedGeneration`.
     pub root_generation: bool,
+    /// How the kind spells its conditions.
+    pub dialect: Dialect,
 }
 
 impl Profile {
     /// The profile of a controller for one of Crossplane's own kinds.
     pub fn new(name: impl Into<String>, role: &'static str, failure_reason: &'static str) -> Self {
-        Self { name: name.into(), role, manager: manager::CROSSPLANE, failure_reason, root_generation: true }
+        Self {
+            name: name.into(),
+            role,
+            manager: manager::CROSSPLANE,
+            failure_reason,
+            root_generation: true,
+            dialect: Dialect::CROSSPLANE,
+        }
     }
 }
 

@@ -94,7 +94,7 @@ impl Subject {
         let owned =
             fields::owned(&object, profile.manager, true).get_mut("status").map(Value::take).unwrap_or_default();
         let past = Past { object: &object, owned: &owned, root_generation: profile.root_generation };
-        Ok((report.merge(past, &format!("{:.0}", jiff::Timestamp::now())), owned))
+        Ok((report.merge_in(profile.dialect, past, &format!("{:.0}", jiff::Timestamp::now())), owned))
     }
 
     /// Writes a report, unless the status says it already. Returns whether it wrote.

@@ -80,7 +80,14 @@ impl<R: Reconciler> Worker<R> {
             let Some(slot) = shared.stop.run_until_cancelled(take_turn(&self.pass)).await else { break };
             let Some(object) = self.pass.subject.advance() else { break };
             let span = tracing::info_span!("pass", controller = shared.profile.name, object = %key);
-            Box::pin(self.run_pass(object, now, slot).instrument(span)).await;
+            if self.reconciler.attends(&object) {
+                Box::pin(self.run_pass(object, now, slot).instrument(span)).await;
+            } else {
+                drop(slot);
+                self.held = None;
+                self.pass.reads.end_pass();
+                self.pacing.after_pass(Default::default(), &shared.settings, Instant::now());
+            }
             cause = self.rest().await;
         }
         if shared.stop.is_cancelled() {

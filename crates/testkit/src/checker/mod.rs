@@ -173,8 +173,9 @@ fn describe(crd: &Value) -> Option<Kind> {
     let traits =
         Traits { is_composite, tracks_generation: status["properties"]["observedGeneration"]["default"] == -1 };
     let path = format!("/apis/{}/{}/{}", text(&spec["group"]), text(&version["name"]), text(&spec["names"]["plural"]));
+    let is_ack = crd.name().ends_with(".services.k8s.aws") && traits.tracks_generation;
     let is_served = crd.condition("Established")["status"] == "True";
-    (is_served && (is_composite || RECONCILED.contains(&crd.name()))).then_some(Kind {
+    (is_served && (is_composite || is_ack || RECONCILED.contains(&crd.name()))).then_some(Kind {
         path,
         traits,
         is_watched: false,

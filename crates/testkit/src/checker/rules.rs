@@ -111,8 +111,9 @@ pub(super) fn check_version(before: Option<&Value>, after: &Value, traits: Trait
     if before.is_some_and(|before| !before.conditions().is_empty() && substance(before) == substance(after)) {
         return vec![NO_IDLE_VERSION];
     }
+    let (before, after) = (before.map(with_synced), with_synced(after));
     let read = |object| Version::read(object, traits);
-    let change = Change { before: before.map(read), after: read(after), traits };
+    let change = Change { before: before.as_ref().map(read), after: read(&after), traits };
     let is_the_engines = match &change.before {
         Some(before) => (&before.conditions, before.acted_on) != (&change.after.conditions, change.after.acted_on),
         None => !change.after.conditions.is_empty(),
@@ -127,6 +128,16 @@ pub(super) fn check_request(sent: &Value, stored: Option<&Value>) -> Option<&'st
         return Some("1: a status write is guarded by UID and resourceVersion");
     }
     stored.is_some_and(|stored| stored["metadata"]["resourceVersion"] == *version).then_some(NO_IDLE_VERSION)
+}
+
+/// On ACK's kinds, the contract reads `ACK.ResourceSynced` for `Synced`.
+fn with_synced(object: &Value) -> Value {
+    let mut object = object.clone();
+    let conditions = object.pointer_mut("/status/conditions").and_then(Value::as_array_mut);
+    for condition in conditions.into_iter().flatten().filter(|condition| condition["type"] == "ACK.ResourceSynced") {
+        condition["type"] = SYNCED.into();
+    }
+    object
 }
 
 /// An object without what every write changes.

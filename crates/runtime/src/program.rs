@@ -1,0 +1,139 @@
+//! What every program that runs controllers does around them: flags, logs, ports, signals and leadership.
+
+use std::io::IsTerminal;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::pin::Pin;
+
+use anyhow::{Context, Result, bail};
+use clap::builder::BoolishValueParser;
+use clap::{Arg, ArgAction};
+use http::header::{HeaderValue, USER_AGENT};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::Level;
+use tracing_subscriber::Layer;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+
+use crate::lease::Lease;
+use crate::{Cluster, Key, Probes};
+
+/// A program that has begun to answer probes and to listen for signals.
+pub struct Program {
+    probes: Probes,
+    stop: Pin<Box<dyn Future<Output = ()> + Send>>,
+}
+
+impl Program {
+    /// From here on, SIGINT and SIGTERM ask for an orderly end.
+    pub fn new(probes: TcpListener) -> Result<Self> {
+        let mut interrupt = signal(SignalKind::interrupt()).context("cannot listen for SIGINT")?;
+        let mut terminate = signal(SignalKind::terminate()).context("cannot listen for SIGTERM")?;
+        let stop = async move {
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+            }
+        };
+        Ok(Self { probes: Probes::serve(probes), stop: Box::pin(stop) })
+    }
+
+    /// Awaits `start`, keeps what it returns until asked to stop, and then awaits `shut_down`.
+    ///
+    /// Given a Lease, it does so only as its holder, and fails if it loses it. A replica that stands by counts as
+    /// ready, or a rolling update could never replace the leader.
+    pub async fn run<T>(
+        mut self,
+        cluster: &Cluster,
+        lease: Option<Key>,
+        start: impl Future<Output = Result<T>>,
+        shut_down: impl Future<Output = ()>,
+    ) -> Result<()> {
+        let Some(key) = lease else { return self.work(start, shut_down).await };
+        let mut lease = Lease::new(cluster.clone(), key.clone());
+        tracing::info!(lease = %key, "waiting to lead");
+        let leads = tokio::select! {
+            () = lease.acquire(|| self.probes.set_ready(true)) => true,
+            () = &mut self.stop => false,
+        };
+        let outcome = tokio::select! {
+            outcome = self.work(start, shut_down), if leads => outcome,
+            () = lease.hold(), if leads => bail!("lost the lease {key}, and stopped at once"),
+            else => Ok(()),
+        };
+        lease.release().await;
+        outcome
+    }
+
+    async fn work<T>(
+        &mut self,
+        start: impl Future<Output = Result<T>>,
+        shut_down: impl Future<Output = ()>,
+    ) -> Result<()> {
+        let _running = tokio::select! {
+            started = start => started?,
+            () = &mut self.stop => return Ok(()),
+        };
+        self.probes.set_ready(true);
+        tracing::info!(version = env!("CARGO_PKG_VERSION"), "ready");
+
+        (&mut self.stop).await;
+        self.probes.set_ready(false);
+        shut_down.await;
+        tracing::info!("stopped");
+        Ok(())
+    }
+}
+
+/// JSON lines for collectors, and text for a person at a terminal or one who asks for it.
+pub fn start_logging(level: Level, as_text: bool) {
+    // Libraries stay quiet even when debugging: their messages quote requests, which can hold secrets.
+    let filter = Targets::new().with_default(level.min(Level::WARN)).with_target("plumb", level);
+    let (layer, is_terminal) = (tracing_subscriber::fmt::layer(), std::io::stderr().is_terminal());
+    let layer = layer.with_writer(std::io::stderr).with_target(false);
+    let layer = if as_text || is_terminal {
+        layer.with_ansi(is_terminal).boxed()
+    } else {
+        layer.json().flatten_event(true).with_span_list(false).boxed()
+    };
+    tracing_subscriber::registry().with(layer.with_filter(filter)).init();
+}
+
+/// Opens a port. An error names the flag that chose it.
+pub async fn listen(address: impl Into<SocketAddr>, flag: &str) -> Result<TcpListener> {
+    let address = address.into();
+    let refused = || format!("cannot listen on {}, port {} ({flag})", address.ip(), address.port());
+    TcpListener::bind(address).await.with_context(refused)
+}
+
+/// The cluster in a kubeconfig file or else, as for kubectl, the one that the environment names.
+pub async fn kube_config(file: Option<&Path>, user_agent: &str) -> Result<kube::Config> {
+    let mut config = match file {
+        Some(path) => {
+            kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &KubeConfigOptions::default()).await?
+        }
+        None => kube::Config::infer()
+            .await
+            .context("there is no cluster to run against: set KUBECONFIG, or try `plumb up`")?,
+    };
+    config.headers.push((USER_AGENT, HeaderValue::try_from(user_agent).context("--user-agent is not a valid header")?));
+    Ok(config)
+}
+
+/// For clap's `mut_args`. Go's switches are written `--flag`, `--flag=true` or `--flag=false`.
+pub fn switch_takes_a_value(arg: Arg) -> Arg {
+    if !matches!(arg.get_action(), ArgAction::SetTrue) {
+        return arg;
+    }
+    let arg = if arg.get_default_values().is_empty() { arg.default_value("false") } else { arg };
+    optional_boolean(arg)
+}
+
+/// One such switch, without a default.
+pub fn optional_boolean(arg: Arg) -> Arg {
+    let arg = arg.action(ArgAction::Set).num_args(0..=1).require_equals(true).default_missing_value("true");
+    arg.value_parser(BoolishValueParser::new()).value_name("BOOL").hide_possible_values(true)
+}
