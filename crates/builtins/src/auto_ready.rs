@@ -2,25 +2,13 @@
 
 use std::time::Duration;
 
-use async_trait::async_trait;
 use plumb_function::protocol::{Ready, Request, Response, Ttl};
-use plumb_function::{CallError, Function};
 use plumb_status::readiness;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use crate::input::{self, Invalid, Program, Programs};
-
-#[derive(Default)]
-pub(crate) struct AutoReady(Programs<Settings>);
-
-#[async_trait]
-impl Function for AutoReady {
-    async fn run(&self, request: &Request) -> Result<Response, CallError> {
-        Ok(self.0.answer(request))
-    }
-}
+use crate::input::{self, Invalid, Program};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -34,7 +22,7 @@ struct Input {
     cel_health_check_customization_from: IgnoredAny,
 }
 
-struct Settings {
+pub(crate) struct Settings {
     ttl: Option<Duration>,
 }
 
@@ -66,10 +54,11 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::input::Programs;
     use crate::testing::request;
 
     fn answer(input: Value) -> Response {
-        AutoReady::default().0.answer(&request(input, json!({})))
+        Programs::<Settings>::default().answer(&request(input, json!({})))
     }
 
     #[test]
@@ -87,7 +76,7 @@ mod tests {
         request.desired = request.observed.clone();
         request.desired.resources.get_mut("judged").unwrap().set_ready(Ready::False);
         request.desired.resources.insert("unborn".into(), json!({"apiVersion": "v1", "kind": "Secret"}).into());
-        let response = AutoReady::default().0.answer(&request);
+        let response = Programs::<Settings>::default().answer(&request);
         let verdicts: Vec<_> = response.desired.resources.values().map(|child| child.ready()).collect();
         assert_eq!(
             verdicts,

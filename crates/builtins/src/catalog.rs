@@ -5,21 +5,21 @@ use std::sync::{Arc, LazyLock};
 
 use plumb_function::Function;
 use semver::Version;
+use serde_json::{Value, json};
 
-use crate::auto_ready::AutoReady;
-use crate::patch_and_transform::PatchAndTransform;
+use crate::input::{self, InputProblem, Program, Programs};
+use crate::{auto_ready, environment_configs, extra_resources, patch_and_transform};
 
 /// Who publishes the packages. Upbound rebuilds crossplane-contrib's under the same names and versions.
 const PUBLISHERS: [&str; 2] = ["crossplane-contrib", "upbound"];
 
 static BUILTINS: LazyLock<Vec<Builtin>> = LazyLock::new(|| {
+    let v0 = |minor, patch| Version::new(0, minor, patch);
     vec![
-        Builtin::new::<AutoReady>("function-auto-ready", Version::new(0, 1, 0), Version::new(0, 7, 0)),
-        Builtin::new::<PatchAndTransform>(
-            "function-patch-and-transform",
-            Version::new(0, 1, 0),
-            Version::new(0, 10, 8),
-        ),
+        Builtin::new::<auto_ready::Settings>("function-auto-ready", v0(1, 0), v0(7, 0)),
+        Builtin::new::<environment_configs::Settings>("function-environment-configs", v0(1, 0), v0(7, 1)),
+        Builtin::new::<extra_resources::Settings>("function-extra-resources", v0(1, 0), v0(3, 0)),
+        Builtin::new::<patch_and_transform::Resources>("function-patch-and-transform", v0(1, 0), v0(10, 8)),
     ]
 });
 
@@ -28,11 +28,18 @@ pub struct Builtin {
     name: &'static str,
     versions: Versions,
     function: Arc<dyn Function>,
+    check: fn(&Value) -> Vec<InputProblem>,
 }
 
 impl Builtin {
-    fn new<F: Function + Default + 'static>(name: &'static str, oldest: Version, baseline: Version) -> Self {
-        Self { name, versions: Versions { oldest, baseline }, function: Arc::new(F::default()) }
+    fn new<P: Program>(name: &'static str, oldest: Version, baseline: Version) -> Self {
+        let function = Arc::new(Programs::<P>::default());
+        Self { name, versions: Versions { oldest, baseline }, function, check: input::check::<P> }
+    }
+
+    /// What is wrong with a step's input: the first mistake that fails every run, or else all the latent ones.
+    pub fn check(&self, input: Option<&Value>) -> Vec<InputProblem> {
+        (self.check)(input.unwrap_or(&json!({})))
     }
 
     /// The package's name, such as `function-auto-ready`.

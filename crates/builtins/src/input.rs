@@ -4,36 +4,92 @@ use std::collections::HashMap;
 use std::fmt::Display;
 use std::sync::{Arc, Weak};
 
+use async_trait::async_trait;
 use parking_lot::Mutex;
 use plumb_api::names::annotation::RUNTIME;
 use plumb_function::protocol::{Request, Response, Severity};
+use plumb_function::{CallError, Function};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 /// A function, as its input configures it.
-pub(crate) trait Program: Sized {
+pub(crate) trait Program: Sized + Send + Sync + 'static {
     /// Validates the input, and does all the work that does not depend on a composite.
     fn compile(input: &Value) -> Result<Self, Invalid>;
 
     /// Turns the response that changes nothing into the answer. An error becomes a fatal result.
     fn run(&self, request: &Request, response: &mut Response) -> Result<(), String>;
+
+    /// The mistakes that compiling let through, because they fail only a run that reaches them.
+    fn latent_problems(&self) -> Vec<Invalid> {
+        Vec::new()
+    }
+}
+
+/// The way out of anything that a built-in cannot do.
+pub(crate) fn run_the_package() -> String {
+    format!("annotate the Function `{RUNTIME}: package` to run it in place of the built-in")
 }
 
 /// A part of the input that a built-in does not understand.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
-    "invalid input: {field}{}{problem}. If the real function accepts this, annotate the Function \
-     `{RUNTIME}: package` to run it in place of the built-in",
-    if field.is_empty() { "" } else { ": " }
+    "invalid input: {field}{}{}{problem}. If the real function accepts this, {}",
+    if field.is_empty() { "" } else { ": " },
+    position.map(|position| format!("{position}: ")).unwrap_or_default(),
+    run_the_package()
 )]
 pub(crate) struct Invalid {
     field: String,
+    position: Option<Position>,
     problem: String,
+}
+
+/// A mistake in a step's input.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct InputProblem {
+    /// The path within the input, such as `resources[0].patches[2].type`. Empty for the input as a whole.
+    pub field: String,
+    /// What is wrong.
+    pub message: String,
+    /// For a template, the place within the text of that field.
+    pub position: Option<Position>,
+    /// Whether it fails only the runs that reach it. Otherwise every run fails.
+    pub latent: bool,
+}
+
+/// A place in a template.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Position {
+    /// The line, from 1.
+    pub line: usize,
+    /// The column in characters, from 1.
+    pub column: usize,
+}
+
+impl Display for Position {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "line {}, column {}", self.line, self.column)
+    }
+}
+
+/// What is wrong with an input, without running it.
+pub(crate) fn check<P: Program>(input: &Value) -> Vec<InputProblem> {
+    let (problems, latent) = match P::compile(input) {
+        Ok(program) => (program.latent_problems(), true),
+        Err(invalid) => (vec![invalid], false),
+    };
+    let public = |Invalid { field, position, problem }| InputProblem { field, message: problem, position, latent };
+    problems.into_iter().map(public).collect()
 }
 
 impl Invalid {
     pub(crate) fn new(field: impl Into<String>, problem: impl Display) -> Self {
-        Self { field: field.into(), problem: problem.to_string() }
+        Self { field: field.into(), position: None, problem: problem.to_string() }
+    }
+
+    pub(crate) fn at(self, position: Position) -> Self {
+        Self { position: Some(position), ..self }
     }
 
     pub(crate) fn missing(field: &str) -> Self {
@@ -67,6 +123,13 @@ struct Entry<P> {
 impl<P> Default for Programs<P> {
     fn default() -> Self {
         Self(Mutex::default())
+    }
+}
+
+#[async_trait]
+impl<P: Program> Function for Programs<P> {
+    async fn run(&self, request: &Request) -> Result<Response, CallError> {
+        Ok(self.answer(request))
     }
 }
 

@@ -2,10 +2,17 @@
 
 mod auto_ready;
 mod catalog;
+mod context;
+mod environment_configs;
+mod extra_resources;
 mod go;
 mod input;
 mod patch_and_transform;
+mod selection;
 #[cfg(test)]
 mod testing;
+mod written;
 
 pub use catalog::{Builtin, Versions, all, for_package, named};
+pub use input::{InputProblem, Position};
+pub use patch_and_transform::paths::{PatchPath, PatchPaths, Side, ValueType, patch_paths};

@@ -5,8 +5,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::patch::{Late, path};
-use super::schema::{self, choice, filled, required};
+use super::schema;
 use crate::input::Invalid;
+use crate::written::{choice, filled, required};
 
 pub(super) enum Check {
     Always,

@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 use super::datum::{Datum, Numbers};
 use super::object::{Budget, Object};
 use super::patch::{Late, Patch, Type, outside_a_resource, path};
-use super::schema::{self, choice, each, filled, required};
+use super::schema;
 use super::text::text_or_json;
 use crate::go;
 use crate::input::Invalid;
+use crate::written::{choice, each, filled, required};
 
 /// One key that a child contributes.
 pub(super) struct Detail {

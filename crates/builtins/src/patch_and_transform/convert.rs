@@ -4,9 +4,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::datum::{Datum, Numbers};
-use super::schema::{self, choice};
+use super::schema;
 use crate::go::{quantity, strconv};
 use crate::input::Invalid;
+use crate::written::choice;
 
 pub(super) struct Conversion {
     to: Type,

@@ -4,8 +4,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::datum::{Datum, Numbers};
-use super::schema::choice;
 use crate::input::Invalid;
+use crate::written::choice;
 
 #[derive(Clone, Copy)]
 pub(super) struct Merge {

@@ -9,6 +9,7 @@ mod datum;
 mod merge;
 mod object;
 mod patch;
+pub(crate) mod paths;
 mod run;
 mod schema;
 #[cfg(test)]
@@ -19,9 +20,8 @@ mod transform;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use async_trait::async_trait;
+use plumb_function::Document;
 use plumb_function::protocol::{Request, Response};
-use plumb_function::{CallError, Document, Function};
 use serde_json::Value;
 
 use self::checks::Check;
@@ -29,27 +29,18 @@ use self::connection::{Detail, SecretTemplate};
 use self::datum::{Datum, Numbers};
 use self::object::Object;
 use self::patch::{Patch, Type, outside_a_resource};
-use self::schema::{each, filled};
-use crate::input::{self, Invalid, Program, Programs};
+use crate::input::{self, Invalid, Program};
+use crate::written::{each, filled};
 
 /// How many patches a resource may have once its PatchSets are spelt out.
 const MAX_PATCHES: usize = 10_000;
 
-#[derive(Default)]
-pub(crate) struct PatchAndTransform(Programs<Resources>);
-
-#[async_trait]
-impl Function for PatchAndTransform {
-    async fn run(&self, request: &Request) -> Result<Response, CallError> {
-        Ok(self.0.answer(request))
-    }
-}
-
 /// The compiled input.
-struct Resources {
+pub(crate) struct Resources {
     environment: Vec<Patch>,
     templates: Vec<Template>,
     secret: SecretTemplate,
+    latent: Vec<Invalid>,
 }
 
 /// One child.
@@ -83,11 +74,15 @@ impl Program for Resources {
         }
         let secret = SecretTemplate::compile(written.write_connection_secret_to_ref.unwrap_or_default())
             .map_err(|error| error.within("writeConnectionSecretToRef"))?;
-        Ok(Self { environment, templates, secret })
+        Ok(Self { environment, templates, secret, latent: paths::latent_problems(&input) })
     }
 
     fn run(&self, request: &Request, response: &mut Response) -> Result<(), String> {
         run::run(self, request, response)
+    }
+
+    fn latent_problems(&self) -> Vec<Invalid> {
+        self.latent.clone()
     }
 }
 

@@ -7,10 +7,11 @@ use serde_json::Value;
 use super::datum::{Datum, Numbers};
 use super::merge::Merge;
 use super::object::{Budget, Object};
-use super::schema::{self, choice, each, filled, nested, required};
+use super::schema;
 use super::transform::Transform;
 use crate::go;
 use crate::input::Invalid;
+use crate::written::{choice, each, filled, nested, required};
 
 /// A patch's `type`. Which objects it connects also depends on where it stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -138,6 +139,19 @@ impl Patch {
             None | Some("Optional" | "Required") => Ok(()),
             Some(_) => Err(Invalid::new("policy.fromFieldPath", "expected `Optional` or `Required`")),
         }
+    }
+
+    /// The mistakes that a run would find.
+    pub(super) fn latent_problems(&self) -> Vec<Invalid> {
+        let sources = match &self.source {
+            Source::Field(path) => std::slice::from_ref(path),
+            Source::Combine { variables, .. } => variables,
+        };
+        let paths = sources.iter().chain([&self.target]).filter_map(|path| path.clone().err());
+        let transforms = self.transforms.iter().enumerate().filter_map(|(index, transform)| {
+            Some(transform.as_ref().err()?.clone().within(format_args!("transforms[{index}]")))
+        });
+        paths.chain(transforms).chain(self.merge.clone().err()).collect()
     }
 
     pub(super) fn apply(&self, from: &Object, to: &mut Object, budget: &mut Budget) -> Result<(), Failure> {

@@ -1,7 +1,6 @@
 //! One run: the environment's patches, then each template in turn, then the connection Secret.
 
 use plumb_function::protocol::{Ready, Request, Resource, Response, Severity};
-use serde_json::{Value, json};
 
 use super::checks::is_ready;
 use super::connection::identity;
@@ -9,9 +8,7 @@ use super::datum::Numbers;
 use super::object::{Budget, Object};
 use super::patch::{Failure, Patch, Type};
 use super::{Resources, Template};
-
-/// Where steps keep the environment in the context.
-const ENVIRONMENT: &str = "apiextensions.crossplane.io/environment";
+use crate::context::{self, ENVIRONMENT};
 
 struct Run<'a> {
     request: &'a Request,
@@ -140,10 +137,6 @@ impl<'a> Run<'a> {
         let desired = &mut self.response.desired;
         desired.composite.resource = self.desired_composite.document;
         desired.composite.set_ready(if self.withheld { Ready::False } else { Ready::Unspecified });
-        let environment = self.environment.document.into_value();
-        match self.response.context.get_or_insert_default().make_mut() {
-            Value::Object(context) => drop(context.insert(ENVIRONMENT.into(), environment)),
-            other => *other = json!({ENVIRONMENT: environment}),
-        }
+        context::set(self.response, ENVIRONMENT, self.environment.document.into_value());
     }
 }

@@ -1,22 +1,12 @@
-//! The input as it is written. Every field is optional here, since Go reads `null` as absent; compiling checks them.
+//! The input as it is written.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny, IntoDeserializer, value};
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use crate::input::Invalid;
-
-macro_rules! objects {
-    ($($name:ident { $($field:ident: $type:ty),* $(,)? })*) => {$(
-        #[derive(Default, Deserialize)]
-        #[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "an object")]
-        pub(super) struct $name {
-            $(pub(super) $field: Option<$type>),*
-        }
-    )*};
-}
+use crate::written::objects;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -85,38 +75,4 @@ objects! {
     Join { separator: String }
     Replace { search: String, replace: String }
     Convert { to_type: String, format: String }
-}
-
-/// A field that must be there.
-pub(super) fn required<T>(field: &str, value: Option<T>) -> Result<T, Invalid> {
-    value.ok_or_else(|| Invalid::missing(field))
-}
-
-/// A field that must be there and not be empty.
-pub(super) fn filled(field: &str, text: Option<String>) -> Result<String, Invalid> {
-    required(field, text.filter(|text| !text.is_empty()))
-}
-
-/// A field that must name a variant of an enum.
-pub(super) fn choice<T: DeserializeOwned>(field: &str, name: Option<String>) -> Result<T, Invalid> {
-    T::deserialize(filled(field, name)?.into_deserializer()).map_err(|error: value::Error| Invalid::new(field, error))
-}
-
-/// Compiles each item of a list, placing an error at its index.
-pub(super) fn each<T, U>(
-    field: &str,
-    items: Option<Vec<T>>,
-    mut compile: impl FnMut(T) -> Result<U, Invalid>,
-) -> Result<Vec<U>, Invalid> {
-    let placed = |(index, item)| compile(item).map_err(|error| error.within(format_args!("{field}[{index}]")));
-    items.unwrap_or_default().into_iter().enumerate().map(placed).collect()
-}
-
-/// Compiles a field that must be there, placing an error inside it.
-pub(super) fn nested<T, U>(
-    field: &str,
-    value: Option<T>,
-    compile: impl FnOnce(T) -> Result<U, Invalid>,
-) -> Result<U, Invalid> {
-    compile(required(field, value)?).map_err(|error| error.within(field))
 }

@@ -4,7 +4,8 @@ mod values;
 use plumb_function::protocol::{Request, Response};
 use serde_json::{Value, json};
 
-use super::PatchAndTransform;
+use super::Resources;
+use crate::input::Programs;
 use crate::testing;
 
 /// A request for the composite `shop` with this spec.
@@ -17,7 +18,7 @@ fn request(spec: Value, input: Value, children: Value) -> Request {
 }
 
 fn answer(request: &Request) -> Response {
-    PatchAndTransform::default().0.answer(request)
+    Programs::<Resources>::default().answer(request)
 }
 
 /// An input with one template, `db`, that has these fields.

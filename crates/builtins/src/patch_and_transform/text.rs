@@ -6,10 +6,11 @@ use sha1::Sha1;
 use sha2::{Digest, Sha256, Sha512};
 
 use super::datum::Datum;
-use super::schema::{self, choice, filled, nested, required};
+use super::schema;
 use super::transform::{needs, regexp};
 use crate::go::{self, strings};
 use crate::input::Invalid;
+use crate::written::{choice, filled, nested, required};
 
 pub(super) enum TextTransform {
     Format(String),

@@ -7,10 +7,11 @@ use serde::Deserialize;
 
 use super::convert::Conversion;
 use super::datum::{Datum, Numbers};
-use super::schema::{self, choice, each, nested, required};
+use super::schema;
 use super::text::TextTransform;
 use crate::go;
 use crate::input::Invalid;
+use crate::written::{choice, each, nested, required};
 
 pub(super) enum Transform {
     Multiply(i64),

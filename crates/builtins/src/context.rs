@@ -1,0 +1,31 @@
+//! The context that steps hand on, and what the functions keep in it.
+
+use plumb_function::protocol::{Request, Response};
+use serde_json::{Map, Value, json};
+
+/// Where steps keep the environment.
+pub(crate) const ENVIRONMENT: &str = "apiextensions.crossplane.io/environment";
+/// Where steps keep the resources that they required.
+pub(crate) const EXTRA_RESOURCES: &str = "apiextensions.crossplane.io/extra-resources";
+
+/// The object under this key, if an earlier step left one.
+pub(crate) fn object<'a>(request: &'a Request, key: &str) -> Option<&'a Map<String, Value>> {
+    request.context.as_ref()?.get(key)?.as_object()
+}
+
+pub(crate) fn set(response: &mut Response, key: &str, value: Value) {
+    match response.context.get_or_insert_default().make_mut() {
+        Value::Object(context) => drop(context.insert(key.into(), value)),
+        other => *other = json!({key: value}),
+    }
+}
+
+/// Merges objects at every depth. Anything else in `top` replaces what is in `base`, even `null`.
+pub(crate) fn overlay(base: &mut Map<String, Value>, top: Map<String, Value>) {
+    for (key, value) in top {
+        match (base.entry(key).or_insert(Value::Null), value) {
+            (Value::Object(base), Value::Object(top)) => overlay(base, top),
+            (place, value) => *place = value,
+        }
+    }
+}

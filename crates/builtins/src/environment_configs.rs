@@ -1,0 +1,199 @@
+//! function-environment-configs: merges the data of EnvironmentConfigs into the environment.
+
+use plumb_api::fieldpath::FieldPath;
+use plumb_function::protocol::{Request, Resource, ResourceSelector, Response};
+use serde::de::IgnoredAny;
+use serde_json::{Map, Value, json};
+
+use crate::context::{self, ENVIRONMENT, overlay};
+use crate::input::{self, Invalid, Program};
+use crate::selection::schema::{Policy, Reference, Selector};
+use crate::selection::{self, Selection};
+use crate::written::{each, objects};
+
+objects! {
+    Input { api_version: String, kind: String, metadata: IgnoredAny, spec: Spec }
+    Spec { default_data: Map<String, Value>, environment_configs: Vec<WrittenSource>, policy: Policy }
+    WrittenSource { r#type: String, r#ref: Reference, selector: Selector, to_field_path: String }
+}
+
+pub(crate) struct Settings {
+    defaults: Map<String, Value>,
+    sources: Vec<Source>,
+    optional: bool,
+}
+
+struct Source {
+    selection: Selection,
+    /// Whether a selector must match exactly one.
+    single: bool,
+    /// Where the data goes. Without it, at the top.
+    target: Option<FieldPath>,
+}
+
+impl Program for Settings {
+    fn compile(input: &Value) -> Result<Self, Invalid> {
+        let spec = input::decode::<Input>(input)?.spec.unwrap_or_default();
+        Ok(Self {
+            defaults: spec.default_data.unwrap_or_default(),
+            sources: each("spec.environmentConfigs", spec.environment_configs, Source::compile)?,
+            optional: selection::is_optional(spec.policy),
+        })
+    }
+
+    fn run(&self, request: &Request, response: &mut Response) -> Result<(), String> {
+        for (index, source) in self.sources.iter().enumerate() {
+            let matching = source.selection.matching(&request.observed.composite.resource).map_err(about(index))?;
+            if matching.is_some() {
+                let (api_version, kind) = ("apiextensions.crossplane.io/v1beta1".into(), "EnvironmentConfig".into());
+                let selector = ResourceSelector { api_version, kind, matching, namespace: None };
+                response.requirements.resources.insert(requirement(index), selector);
+            }
+        }
+        // As in the real function, a step that requires nothing does not even apply its defaults.
+        if !self.sources.is_empty() && !request.required_resources.is_empty() {
+            context::set(response, ENVIRONMENT, self.environment(request)?.into());
+        }
+        Ok(())
+    }
+}
+
+impl Settings {
+    /// The EnvironmentConfigs win over what earlier steps left, and that wins over the defaults.
+    fn environment(&self, request: &Request) -> Result<Map<String, Value>, String> {
+        let mut selected = Map::new();
+        for (index, source) in self.sources.iter().enumerate() {
+            if let Some(found) = request.required_resources.get(&requirement(index)) {
+                source.merge(&found.items, self.optional, &mut selected).map_err(about(index))?;
+            }
+        }
+        let mut inherited = context::object(request, ENVIRONMENT).cloned().unwrap_or_default();
+        overlay(&mut inherited, selected);
+        let mut environment = self.defaults.clone();
+        overlay(&mut environment, inherited);
+        let text = |field| environment.get(field).and_then(Value::as_str).unwrap_or_default();
+        let untyped = matches!(text("apiVersion"), "" | "/") && text("kind").is_empty();
+        if untyped || text("apiVersion").matches('/').count() > 1 {
+            environment.insert("apiVersion".into(), "internal.crossplane.io/v1alpha1".into());
+            environment.insert("kind".into(), "Environment".into());
+        }
+        Ok(environment)
+    }
+}
+
+fn requirement(index: usize) -> String {
+    format!("environment-config-{index}")
+}
+
+fn about(index: usize) -> impl Fn(String) -> String {
+    move |why| format!("spec.environmentConfigs[{index}]: {why}")
+}
+
+impl Source {
+    fn compile(written: WrittenSource) -> Result<Self, Invalid> {
+        let mode = written.selector.as_ref().and_then(|selector| selector.mode.clone());
+        let selection = Selection::compile(written.r#type.as_deref(), written.r#ref, written.selector)?;
+        let single = match (&selection, mode.as_deref().unwrap_or_default()) {
+            (Selection::Name(_), _) | (_, "Multiple") => false,
+            (_, "" | "Single") => true,
+            _ => return Err(Invalid::new("selector.mode", "expected `Single` or `Multiple`")),
+        };
+        let target = written.to_field_path.filter(|path| !path.is_empty()).map(|path| path.parse());
+        Ok(Self { selection, single, target: target.transpose().map_err(|error| Invalid::new("toFieldPath", error))? })
+    }
+
+    fn merge(&self, found: &[Resource], optional: bool, into: &mut Map<String, Value>) -> Result<(), String> {
+        let configs = if self.single { selection::exactly_one(found) } else { self.selection.choose(found, optional) };
+        for config in configs? {
+            let data = self.data(config).map_err(|why| format!("{}: {why}", config["metadata"]["name"]))?;
+            if let Value::Object(data) = data {
+                overlay(into, data);
+            }
+        }
+        Ok(())
+    }
+
+    fn data(&self, config: &Value) -> Result<Value, String> {
+        match (&self.target, config.get("data")) {
+            (Some(target), data) => {
+                let mut placed = json!({});
+                target.set(&mut placed, data.cloned().unwrap_or_default()).map_err(|error| error.to_string())?;
+                Ok(placed)
+            }
+            (None, Some(data @ (Value::Object(_) | Value::Null))) => Ok(data.clone()),
+            (None, _) => Err("it has no object under `data`".into()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use plumb_function::protocol::Match;
+
+    use super::*;
+    use crate::input::Programs;
+    use crate::testing::{request, supply};
+
+    fn config(name: &str, data: Value) -> Value {
+        json!({"metadata": {"name": name}, "data": data})
+    }
+
+    fn environment(spec: Value, inherited: Value, found: &[Vec<Value>]) -> Result<Value, String> {
+        let mut request = request(json!({"spec": spec}), json!({}));
+        request.context = Some(json!({ENVIRONMENT: inherited}).into());
+        found.iter().enumerate().for_each(|(index, found)| supply(&mut request, &requirement(index), found));
+        let response = Programs::<Settings>::default().answer(&request);
+        match response.fatal() {
+            Some(fatal) => Err(fatal.message.clone()),
+            None => Ok(response.context.unwrap()[ENVIRONMENT].clone()),
+        }
+    }
+
+    fn selector(mut fields: Value) -> Value {
+        fields["matchLabels"] = json!([{"type": "Value", "key": "stage", "value": "prod"}]);
+        json!({"environmentConfigs": [{"type": "Selector", "selector": fields}]})
+    }
+
+    #[test]
+    fn configs_win_over_earlier_steps_which_win_over_defaults() {
+        let sources = json!([{"ref": {"name": "one"}}, {"ref": {"name": "two"}, "toFieldPath": "net.extra"}]);
+        let spec = json!({"defaultData": {"net": {"a": 0, "b": 0, "c": 0}}, "environmentConfigs": sources});
+        let found = [vec![config("one", json!({"net": {"c": 2}}))], vec![config("two", json!({"d": 3}))]];
+        let merged = environment(spec, json!({"net": {"b": 1, "c": 1}}), &found).unwrap();
+        assert_eq!(merged["net"], json!({"a": 0, "b": 1, "c": 2, "extra": {"d": 3}}));
+        assert_eq!(merged["kind"], "Environment");
+    }
+
+    #[test]
+    fn matches_are_sorted_then_cut_and_the_last_wins() {
+        let ranked = |name, rank| config(name, json!({"rank": rank, "winner": name}));
+        let found = [vec![ranked("a", 10), ranked("b", 9), ranked("c", 2)]];
+        let spec = selector(json!({"mode": "Multiple", "sortByFieldPath": "data.rank", "maxMatch": 2}));
+        assert_eq!(environment(spec, json!({}), &found).unwrap()["winner"], "b");
+        let too_few = environment(selector(json!({"mode": "Multiple", "minMatch": 4})), json!({}), &found);
+        assert!(too_few.unwrap_err().ends_with("expected at least 4 matches, and found 3"));
+        assert!(environment(selector(json!({})), json!({}), &found).unwrap_err().contains("exactly one"));
+    }
+
+    #[test]
+    fn a_missing_reference_is_fatal_unless_optional() {
+        let mut spec = json!({"environmentConfigs": [{"ref": {"name": "one"}}], "defaultData": {"a": 1}});
+        assert!(environment(spec.clone(), json!({}), &[vec![]]).unwrap_err().contains("\"one\" is required"));
+        spec["policy"] = json!({"resolution": "Optional"});
+        assert_eq!(environment(spec, json!({}), &[vec![]]).unwrap()["a"], 1);
+    }
+
+    #[test]
+    fn a_selector_left_without_labels_requires_nothing() {
+        let source = |path| {
+            let label = json!({"key": "stage", "valueFromFieldPath": path, "fromFieldPathPolicy": "Optional"});
+            json!({"type": "Selector", "selector": {"matchLabels": [label]}})
+        };
+        let spec = json!({"environmentConfigs": [source("spec.absent"), source("spec.stage")]});
+        let mut request = request(json!({"spec": spec}), json!({}));
+        request.observed.composite = json!({"spec": {"stage": "prod"}}).into();
+        let wanted = Programs::<Settings>::default().answer(&request).requirements.resources;
+        assert_eq!(wanted.keys().collect::<Vec<_>>(), ["environment-config-1"]);
+        assert!(matches!(&wanted[&requirement(1)].matching, Some(Match::Labels(by)) if by.labels["stage"] == "prod"));
+    }
+}

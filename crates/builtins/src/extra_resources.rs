@@ -1,0 +1,117 @@
+//! function-extra-resources: fetches objects, and leaves them in the context for later steps.
+
+use std::collections::BTreeMap;
+
+use plumb_function::protocol::{Request, ResourceSelector, Response};
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use crate::context::{self, EXTRA_RESOURCES};
+use crate::input::{self, Invalid, Program};
+use crate::selection::schema::{Policy, Reference, Selector};
+use crate::selection::{self, Selection};
+use crate::written::{each, objects};
+
+objects! {
+    Input { api_version: String, kind: String, metadata: IgnoredAny, spec: Spec }
+    Spec { extra_resources: Vec<WrittenSource>, policy: Policy }
+    WrittenSource {
+        r#type: String,
+        r#ref: Reference,
+        selector: Selector,
+        api_version: String,
+        kind: String,
+        namespace: String,
+        into: String,
+    }
+}
+
+pub(crate) struct Settings {
+    sources: Vec<Source>,
+    optional: bool,
+}
+
+struct Source {
+    /// The name of the requirement, and the key in the context.
+    key: String,
+    /// The kind and the namespace.
+    scope: ResourceSelector,
+    selection: Selection,
+}
+
+impl Source {
+    fn compile(written: WrittenSource) -> Result<Self, Invalid> {
+        if written.selector.as_ref().is_some_and(|selector| selector.mode.is_some()) {
+            return Err(Invalid::new("selector.mode", "unknown field; use `minMatch` and `maxMatch`"));
+        }
+        let (api_version, kind) = (written.api_version.unwrap_or_default(), written.kind.unwrap_or_default());
+        Ok(Self {
+            key: written.into.unwrap_or_default(),
+            scope: ResourceSelector { api_version, kind, matching: None, namespace: written.namespace },
+            selection: Selection::compile(written.r#type.as_deref(), written.r#ref, written.selector)?,
+        })
+    }
+
+    fn about(&self, why: impl std::fmt::Display) -> String {
+        format!("extra resource {:?}: {why}", self.key)
+    }
+}
+
+impl Program for Settings {
+    fn compile(input: &Value) -> Result<Self, Invalid> {
+        let spec = input::decode::<Input>(input)?.spec.unwrap_or_default();
+        let sources = each("spec.extraResources", spec.extra_resources, Source::compile)?;
+        Ok(Self { sources, optional: selection::is_optional(spec.policy) })
+    }
+
+    fn run(&self, request: &Request, response: &mut Response) -> Result<(), String> {
+        let composite = &request.observed.composite.resource;
+        for source in &self.sources {
+            if let matching @ Some(_) = source.selection.matching(composite).map_err(|why| source.about(why))? {
+                let selector = ResourceSelector { matching, ..source.scope.clone() };
+                response.requirements.resources.insert(source.key.clone(), selector);
+            }
+        }
+        if request.required_resources.is_empty() {
+            return Ok(());
+        }
+        let mut chosen = BTreeMap::<_, Vec<_>>::new();
+        for source in &self.sources {
+            let found = request.required_resources.get(&source.key);
+            let found = found.ok_or_else(|| source.about("it was not fetched; has its selector any label?"))?;
+            for object in source.selection.choose(&found.items, self.optional).map_err(|why| source.about(why))? {
+                chosen.entry(&source.key).or_default().push(object.clone());
+            }
+        }
+        context::set(response, EXTRA_RESOURCES, chosen.into_iter().collect());
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::input::Programs;
+    use crate::testing::{request, supply};
+
+    #[test]
+    fn it_asks_first_and_then_replaces_the_context_with_what_it_found() {
+        let by_label = json!({"matchLabels": [{"type": "Value", "key": "tier", "value": "edge"}]});
+        let source =
+            |into| json!({"type": "Selector", "kind": "Zone", "namespace": "net", "into": into, "selector": by_label});
+        let mut request = request(json!({"spec": {"extraResources": [source("zones"), source("none")]}}), json!({}));
+        request.context = Some(json!({EXTRA_RESOURCES: {"earlier": []}}).into());
+        let function = Programs::<Settings>::default();
+        let asking = function.answer(&request);
+        assert_eq!(asking.requirements.resources["zones"].namespace.as_deref(), Some("net"));
+        assert_eq!(asking.context, request.context);
+
+        let [a, b] = ["a", "b"].map(|name| json!({"metadata": {"name": name}}));
+        supply(&mut request, "zones", &[b.clone(), a.clone()]);
+        assert!(function.answer(&request).fatal().unwrap().message.starts_with("extra resource \"none\""));
+        supply(&mut request, "none", &[]);
+        assert_eq!(function.answer(&request).context.unwrap()[EXTRA_RESOURCES], json!({"zones": [a, b]}));
+    }
+}

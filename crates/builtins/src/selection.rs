@@ -1,0 +1,156 @@
+//! Choosing objects by name or by labels, which function-environment-configs and function-extra-resources do alike.
+
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+
+use plumb_api::fieldpath::FieldPath;
+use plumb_function::protocol::{Match, MatchLabels, Resource};
+use serde_json::Value;
+
+use crate::input::Invalid;
+use crate::written::{each, nested, objects, required};
+
+pub(crate) mod schema {
+    super::objects! {
+        Policy { resolution: String }
+        Reference { name: String }
+        Selector { mode: String, max_match: usize, min_match: usize, sort_by_field_path: String, match_labels: Vec<Label> }
+        Label { r#type: String, key: String, value_from_field_path: String, from_field_path_policy: String, value: String }
+    }
+}
+
+/// Whether a reference may name an object that does not exist.
+pub(crate) fn is_optional(policy: Option<schema::Policy>) -> bool {
+    policy.and_then(|policy| policy.resolution).as_deref() == Some("Optional")
+}
+
+pub(crate) enum Selection {
+    Name(String),
+    Labels(Selector),
+}
+
+pub(crate) struct Selector {
+    labels: Vec<(String, LabelValue)>,
+    min: usize,
+    max: usize,
+    order: String,
+}
+
+enum LabelValue {
+    Fixed(String),
+    FromComposite { path: String, optional: bool },
+}
+
+impl Selection {
+    pub(crate) fn compile(
+        r#type: Option<&str>,
+        reference: Option<schema::Reference>,
+        selector: Option<schema::Selector>,
+    ) -> Result<Self, Invalid> {
+        match r#type.unwrap_or_default() {
+            "" | "Reference" => Ok(Self::Name(required("ref", reference)?.name.unwrap_or_default())),
+            "Selector" => nested("selector", selector, Selector::compile).map(Self::Labels),
+            _ => Err(Invalid::new("type", "expected `Reference` or `Selector`")),
+        }
+    }
+
+    /// What to ask for. A selector that is left without labels asks for nothing, rather than for everything.
+    pub(crate) fn matching(&self, composite: &Value) -> Result<Option<Match>, String> {
+        let selector = match self {
+            Self::Name(name) => return Ok(Some(Match::Name(name.clone()))),
+            Self::Labels(selector) => selector,
+        };
+        let mut labels = BTreeMap::new();
+        for (key, value) in &selector.labels {
+            let value = value.read(composite).map_err(|why| format!("label {key:?}: {why}"))?;
+            labels.extend(value.map(|value| (key.clone(), value.to_owned())));
+        }
+        Ok((!labels.is_empty()).then_some(Match::Labels(MatchLabels { labels })))
+    }
+
+    /// The objects that count, in order.
+    pub(crate) fn choose<'a>(&self, found: &'a [Resource], optional: bool) -> Result<Vec<&'a Value>, String> {
+        match (self, found) {
+            (Self::Labels(selector), _) => selector.choose(found),
+            (Self::Name(_), []) if optional => Ok(Vec::new()),
+            (Self::Name(name), []) => Err(format!("{name:?} is required, and was not found")),
+            (Self::Name(_), _) => exactly_one(found),
+        }
+    }
+}
+
+pub(crate) fn exactly_one(found: &[Resource]) -> Result<Vec<&Value>, String> {
+    match found {
+        [only] => Ok(vec![&only.resource]),
+        _ => Err(format!("expected exactly one match, and found {}", found.len())),
+    }
+}
+
+impl Selector {
+    fn compile(written: schema::Selector) -> Result<Self, Invalid> {
+        Ok(Self {
+            labels: each("matchLabels", written.match_labels, LabelValue::compile)?,
+            min: written.min_match.unwrap_or(0),
+            max: written.max_match.unwrap_or(usize::MAX),
+            order: written.sort_by_field_path.filter(|path| !path.is_empty()).unwrap_or_else(|| "metadata.name".into()),
+        })
+    }
+
+    fn choose<'a>(&self, found: &'a [Resource]) -> Result<Vec<&'a Value>, String> {
+        if found.len() < self.min {
+            return Err(format!("expected at least {} matches, and found {}", self.min, found.len()));
+        }
+        let sorted = self.sorted(found).map_err(|why| format!("cannot sort by {}: {why}", self.order))?;
+        Ok(sorted.into_iter().take(self.max).collect())
+    }
+
+    fn sorted<'a>(&self, found: &'a [Resource]) -> Result<Vec<&'a Value>, String> {
+        let path = self.order.parse::<FieldPath>();
+        let keyed = found.iter().map(|Resource { resource, .. }| {
+            match path.as_ref().map_err(ToString::to_string)?.get(resource) {
+                Ok(key) => Ok((key, &**resource)),
+                Err(error) if error.is_not_found() => Ok((&Value::Null, &**resource)),
+                Err(error) => Err(error.to_string()),
+            }
+        });
+        let mut keyed = keyed.collect::<Result<Vec<_>, String>>()?;
+        let all = |fits: fn(&Value) -> bool| keyed.iter().all(|(key, _)| key.is_null() || fits(key));
+        if keyed.len() > 1 && !all(Value::is_string) && !all(Value::is_number) {
+            return Err("the values must be all strings or all numbers".into());
+        }
+        keyed.sort_by(|(a, _), (b, _)| compare(a, b));
+        Ok(keyed.into_iter().map(|(_, object)| object).collect())
+    }
+}
+
+/// An absent key counts as zero or as the empty string.
+fn compare(a: &Value, b: &Value) -> Ordering {
+    let by_number = a.as_f64().unwrap_or(0.0).total_cmp(&b.as_f64().unwrap_or(0.0));
+    by_number.then_with(|| a.as_str().unwrap_or_default().cmp(b.as_str().unwrap_or_default()))
+}
+
+impl LabelValue {
+    fn compile(written: schema::Label) -> Result<(String, Self), Invalid> {
+        let value = match written.r#type.as_deref().unwrap_or_default() {
+            "Value" => Self::Fixed(required("value", written.value)?),
+            "" | "FromCompositeFieldPath" => Self::FromComposite {
+                path: required("valueFromFieldPath", written.value_from_field_path)?,
+                optional: written.from_field_path_policy.as_deref() == Some("Optional"),
+            },
+            _ => return Err(Invalid::new("type", "expected `Value` or `FromCompositeFieldPath`")),
+        };
+        Ok((written.key.unwrap_or_default(), value))
+    }
+
+    fn read<'a>(&'a self, composite: &'a Value) -> Result<Option<&'a str>, String> {
+        let (path, optional) = match self {
+            Self::Fixed(value) => return Ok(Some(value)),
+            Self::FromComposite { path, optional } => (path, *optional),
+        };
+        let value = path.parse::<FieldPath>().and_then(|path| path.get(composite)).map_err(|error| error.to_string());
+        match value.and_then(|value| value.as_str().ok_or_else(|| format!("{path} is not a string"))) {
+            Err(_) if optional => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+}
