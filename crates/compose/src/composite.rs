@@ -1,14 +1,16 @@
 //! A composite resource, and the fields of it that Plumbline keeps.
 
+use plumb_api::Metadata;
 use plumb_api::names::{annotation, finalizer, label, manager};
 use plumb_api::xrd::{Scope, Xrd};
 use plumb_function::Document;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::Reference;
-use crate::reference::controller_of;
+use crate::manifest::{add_finalizer, annotation_of, finalizers, remove_finalizer};
+use crate::reference::{controller_of, other_controller};
 use crate::selection::Selection;
+use crate::{PruneDefaults, Reference};
 
 /// What an XRD lays down for its composites.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,18 +23,36 @@ pub struct Rules {
     pub connection_secret_keys: Vec<String>,
     /// Whether `status.observedGeneration` is their functions' to write.
     pub declares_observed_generation: bool,
+    /// What becomes of children that are no longer wanted, unless they say themselves.
+    pub prune_defaults: PruneDefaults,
 }
 
 impl Rules {
     /// The rules of an XRD that says nothing but its scope.
-    pub fn new(scope: Scope) -> Self {
-        Self { scope, catch_up: true, connection_secret_keys: Vec::new(), declares_observed_generation: false }
+    pub const fn new(scope: Scope) -> Self {
+        Self {
+            scope,
+            catch_up: true,
+            connection_secret_keys: Vec::new(),
+            declares_observed_generation: false,
+            prune_defaults: PruneDefaults::NONE,
+        }
+    }
+
+    /// With what a Composition, or a revision of it, adds.
+    #[must_use]
+    pub fn under(mut self, composition: &Metadata) -> Self {
+        self.prune_defaults.overlay("the Composition", &composition.annotations);
+        self
     }
 }
 
 impl From<&Xrd> for Rules {
     fn from(xrd: &Xrd) -> Self {
+        let mut prune_defaults = PruneDefaults::NONE;
+        prune_defaults.overlay("the XRD", &xrd.metadata.annotations);
         Self {
+            prune_defaults,
             scope: xrd.scope(),
             catch_up: xrd.metadata.annotations.get(annotation::CATCH_UP).is_none_or(|value| value != "false"),
             connection_secret_keys: xrd.spec.connection_secret_keys.clone(),
@@ -76,6 +96,16 @@ impl<'a> Composite<'a> {
         self.object["metadata"]["generation"].as_i64().unwrap_or_default()
     }
 
+    /// Whether it has a deletion timestamp.
+    pub fn is_deleting(&self) -> bool {
+        self.object["metadata"]["deletionTimestamp"].is_string()
+    }
+
+    /// Whether it has promised to take its children down in order.
+    pub fn has_order(&self) -> bool {
+        self.has_finalizer(finalizer::ORDERED_TEARDOWN)
+    }
+
     /// The field manager that applies its children.
     pub fn child_manager(&self) -> String {
         let r#type = Reference::to(&self.object).r#type;
@@ -95,18 +125,30 @@ impl<'a> Composite<'a> {
 
     /// Describes the other object that controls this one, if there is any.
     pub fn rival_for(&self, object: &Value) -> Option<String> {
-        let rival = controller_of(object).filter(|controller| controller["uid"] != self.uid())?;
-        let text = |field: &str| rival[field].as_str().unwrap_or_default();
-        Some(format!("{} {} (UID {})", text("kind"), text("name"), text("uid")))
+        if controller_of(object).is_some() {
+            return other_controller(object, self.uid());
+        }
+        let rival = annotation_of(object, annotation::COMPOSED_BY).filter(|named| *named != self.signature())?;
+        Some(format!("{rival}, according to its annotation {}", annotation::COMPOSED_BY))
     }
 
     /// With the finalizer that must be saved before any child is created.
     #[must_use]
     pub fn with_finalizer(mut self) -> Self {
-        let mut finalizers = self.object["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
-        if !finalizers.iter().any(|present| present == finalizer::COMPOSITE) {
-            finalizers.push(finalizer::COMPOSITE.into());
-            self.set(&["metadata", "finalizers"], finalizers.into());
+        if !self.has_finalizer(finalizer::COMPOSITE) {
+            add_finalizer(self.object.make_mut(), finalizer::COMPOSITE);
+        }
+        self
+    }
+
+    /// With or without the finalizer that promises an ordered teardown. It tells a deleted composite that must wait
+    /// from one that need not, even when its children cannot be read.
+    #[must_use]
+    pub fn with_order(mut self, ordered: bool) -> Self {
+        match (self.has_order(), ordered) {
+            (false, true) => add_finalizer(self.object.make_mut(), finalizer::ORDERED_TEARDOWN),
+            (true, false) => remove_finalizer(self.object.make_mut(), finalizer::ORDERED_TEARDOWN),
+            _ => {}
         }
         self
     }
@@ -160,7 +202,21 @@ impl<'a> Composite<'a> {
     }
 
     pub(crate) fn controls(&self, object: &Value) -> bool {
-        controller_of(object).is_some_and(|controller| controller["uid"] == self.uid())
+        match controller_of(object) {
+            Some(controller) => controller["uid"] == self.uid(),
+            None => annotation_of(object, annotation::COMPOSED_BY).is_some_and(|named| named == self.signature()),
+        }
+    }
+
+    /// How a child without an owner reference names it. Unlike a UID, this survives a restore from backup.
+    pub(crate) fn signature(&self) -> String {
+        let Reference { r#type, namespace, name } = Reference::to(&self.object);
+        let namespace = namespace.map(|namespace| namespace + "/").unwrap_or_default();
+        format!("{}.{}/{namespace}{name}", r#type.kind, r#type.group())
+    }
+
+    fn has_finalizer(&self, name: &str) -> bool {
+        finalizers(&self.object).any(|present| present == name)
     }
 
     pub(crate) fn owner_reference(&self) -> Value {

@@ -1,15 +1,16 @@
 //! From what came of a plan to what the composite's status says.
 
+mod hindrance;
+
 use std::collections::BTreeMap;
 
 use plumb_function::Document;
 use plumb_function::pipeline::Remarks;
-use plumb_status::types::{READY, RECONCILING, STALLED, SYNCED, UP_TO_DATE};
-use plumb_status::{Activity, Condition, Ending, Lag, Report, Severity, reasons};
-use serde_json::Value;
+use plumb_status::types::{READY, RECONCILING, STALLED, UP_TO_DATE};
+use plumb_status::{Activity, Condition, Ending, Report, Severity, reasons};
 
-use crate::manifest::changed_at;
-use crate::{Child, Composite, Plan, Reference, remarks};
+use self::hindrance::Hindrance;
+use crate::{Composite, Plan, invalid_annotations, remarks};
 
 /// How many keys a message lists before it counts the rest.
 const LISTED: usize = 3;
@@ -23,15 +24,6 @@ pub struct Outcome {
     pub error: Option<String>,
     /// Whether this run changed a child, so that the functions have yet to see the result.
     pub changed: bool,
-}
-
-/// Something below a composite that has not caught up, or is not ready.
-struct Hindrance<'a> {
-    key: &'a str,
-    reference: &'a Reference,
-    lag: Lag,
-    /// Whether it keeps `Ready` from being True for the composite's generation.
-    blocks: bool,
 }
 
 /// Judges one run. `composite` has the generation that was evaluated, and the status that is stored.
@@ -52,6 +44,7 @@ pub fn judge(composite: &Composite<'_>, plan: &Plan, remarks: &Remarks, outcome:
     if let Some(ready) = case.ready(wait) {
         report = report.with(ready);
     }
+    report = invalid_annotations(&plan.faults).into_iter().fold(report, Report::with);
     report.fields = Some(plan.status.clone());
     report.may_wait = error.is_none() && hindrances.iter().all(|hindrance| hindrance.lag.severity == Severity::Pending);
     plan.conditions.iter().cloned().chain(remarks::conditions(remarks)).fold(report, with_functions_condition)
@@ -102,60 +95,31 @@ impl<'a> Case<'a> {
             (_, Some(wait)) => not_ready(wait),
         }
     }
-
-    fn hindrances(&self, outcome: &Outcome) -> Vec<Hindrance<'a>> {
-        let applied = self
-            .plan
-            .children
-            .iter()
-            .filter_map(|child| self.hindrance(child, outcome.children.get(&child.key)?.as_ref().ok()?));
-        let leaving = self.plan.leaving.iter().map(|child| Hindrance {
-            key: child.key().unwrap_or(&child.reference.name),
-            reference: &child.reference,
-            lag: Lag::pending("is being deleted"),
-            blocks: !self.exempt && self.ready_since != Some(self.generation),
-        });
-        applied.chain(leaving).collect()
-    }
-
-    fn hindrance(&self, child: &'a Child, object: &Value) -> Option<Hindrance<'a>> {
-        let unready = !child.ready && self.plan.ready != Some(true);
-        let lag = Lag::of(object, child.has_status).or_else(|| unready.then(|| Lag::of_unready(object)))?;
-        // So a paused or failing sibling cannot block an edit that did not touch it.
-        let touched = self.ready_since.is_none_or(|since| changed_at(object).is_some_and(|stamp| stamp > since));
-        let blocks = unready || (touched && !self.exempt && !is_vouched_for(object));
-        Some(Hindrance { key: &child.key, reference: &child.reference, lag, blocks })
-    }
-}
-
-/// A function that calls a child ready against the child's own word has chosen not to wait for it.
-fn is_vouched_for(object: &Value) -> bool {
-    match Condition::of(object, READY) {
-        Some(ready) => !ready.is_true(),
-        None => Condition::of(object, SYNCED).is_some(),
-    }
 }
 
 /// Everything but `Ready`, for a run that had no error.
 fn progress(hindrances: &[Hindrance<'_>], changed: bool, said_unready: bool) -> Report {
-    // The first of the worst, among those that block if any do.
-    let worst = hindrances.iter().rev().max_by_key(|hindrance| (hindrance.blocks, hindrance.lag.severity));
+    // The first of the worst, among those that block if any do. A held child is a question, and is always put.
+    let worst = hindrances.iter().rev().max_by_key(|it| (it.held, it.blocks, it.lag.severity));
     let (reason, cause) = match worst {
-        Some(Hindrance { key, reference, lag, .. }) => {
-            let reason =
-                if lag.severity == Severity::Pending { reasons::CATCHING_UP } else { reasons::RESOURCE_FAILING };
-            (reason, format!("{key} ({reference}): {}", lag.cause))
-        }
+        Some(worst) if worst.held => (reasons::PRUNE_HELD, worst.to_string() + &others_held(hindrances)),
+        Some(worst) if worst.lag.severity == Severity::Pending => (reasons::CATCHING_UP, worst.to_string()),
+        Some(worst) => (reasons::RESOURCE_FAILING, worst.to_string()),
         None if changed => (reasons::CATCHING_UP, UNSETTLED.to_owned()),
         None if said_unready => (reasons::CATCHING_UP, SAID_UNREADY.to_owned()),
         None => return Report::synced().with(Condition::new(UP_TO_DATE, true, reasons::OBSERVE_MATCHED)),
     };
-    let activity = match worst.filter(|worst| worst.blocks).map(|worst| worst.lag.severity) {
+    let activity = match worst.filter(|worst| worst.blocks || worst.held).map(|worst| worst.lag.severity) {
         Some(Severity::Stalled) => Activity::Stalled { reason: reason.into(), message: cause.clone() },
         None if !changed && !said_unready => Activity::Settled,
         _ => Activity::progressing(&cause),
     };
     Report::synced().with(Condition::new(UP_TO_DATE, false, reason).because(cause)).with_activity(activity)
+}
+
+fn others_held(hindrances: &[Hindrance<'_>]) -> String {
+    let others = listed(hindrances.iter().filter(|it| it.held).skip(1).map(|it| it.key));
+    if others.is_empty() { others } else { format!(". Also held: {others}") }
 }
 
 fn error(plan: &Plan, outcome: &Outcome) -> Option<String> {
@@ -189,7 +153,7 @@ fn with_functions_condition(report: Report, condition: Condition) -> Report {
 }
 
 /// Crossplane's way of listing, which people's alerts match.
-fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
+pub(crate) fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
     let names: Vec<&str> = names.collect();
     match names.split_at_checked(LISTED) {
         None => names.join(", "),

@@ -1,25 +1,37 @@
 //! Decides what a composite needs, and judges what came of it. Nothing here does I/O or reads a clock.
 //!
 //! One run is: [`Observed::state`] for the pipeline, [`plan`] from its answer, and [`judge`] once the plan has been
-//! carried out. Whatever drives these, on a cluster or on files, reaches the same decisions.
+//! carried out. Whatever drives these, on a cluster or on files, reaches the same decisions. A composite that is
+//! being deleted has [`teardown`] in place of all three.
 
 mod composite;
 mod connection;
+mod departure;
 mod judge;
 mod manifest;
 mod observed;
+pub mod operation;
+mod order;
 mod plan;
+mod policy;
 mod reference;
 mod remarks;
+mod removal;
 pub mod selection;
+mod teardown;
 #[cfg(test)]
 mod testing;
+mod verdict;
 
 pub use composite::{Composite, Rules};
 pub use connection::{connection_secret, connection_secret_of, secret_data};
+pub use departure::{Fate, Leaving};
 pub use judge::{Outcome, judge, judge_failed_pipeline};
 pub use manifest::{changed_at, normalise, stamp};
 pub use observed::{Existing, Observed};
-pub use plan::{Child, KindFacts, Kinds, Plan, plan};
+pub use plan::{Child, KindFacts, Kinds, Plan, Withheld, plan};
+pub use policy::{Prune, PruneDefaults, invalid_annotations};
 pub use reference::Reference;
 pub use remarks::{COMPOSE_RESOURCES, events};
+pub use removal::{Cascade, Removal};
+pub use teardown::{Teardown, teardown};

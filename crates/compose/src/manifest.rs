@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use crate::composite::set;
 use crate::reference::controller_of;
-use crate::{Composite, Existing};
+use crate::{Composite, Existing, Prune};
 
 const MAX_GENERATED_NAME: usize = 63;
 const HASH_DIGITS: usize = 12;
@@ -52,7 +52,7 @@ fn root_name<'a>(composite: &'a Composite<'_>) -> &'a str {
     composite.label(label::COMPOSITE).unwrap_or_else(|| composite.name())
 }
 
-/// Adds the labels, the key and the owner reference by which a child is known.
+/// Adds the labels, the key and the owner by which a child is known.
 pub(crate) fn mark(manifest: &mut Value, key: &str, composite: &Composite<'_>) {
     set(manifest, &["metadata", "annotations", annotation::RESOURCE_NAME], key.into());
     set(manifest, &["metadata", "labels", label::COMPOSITE], root_name(composite).into());
@@ -61,14 +61,44 @@ pub(crate) fn mark(manifest: &mut Value, key: &str, composite: &Composite<'_>) {
         set(manifest, &["metadata", "labels", label::CLAIM_NAME], name.into());
         set(manifest, &["metadata", "labels", label::CLAIM_NAMESPACE], namespace.into());
     }
+    let defaults = &composite.rules.prune_defaults;
+    // Written down, so that it still holds when the Composition that gave it has changed or gone.
+    if let Some(default) =
+        defaults.for_object(manifest).filter(|_| annotation_of(manifest, annotation::PRUNE).is_none())
+    {
+        set(manifest, &["metadata", "annotations", annotation::PRUNE], default.as_str().into());
+    }
+    mark_owner(manifest, composite, Prune::of(manifest, defaults));
+}
+
+/// Foreground deletion takes all that a composite owns, so a child that must outlive it is never owned.
+fn mark_owner(manifest: &mut Value, composite: &Composite<'_>, policy: Prune) {
     let given = manifest["metadata"]["ownerReferences"].as_array().into_iter().flatten();
-    let others = given.filter(|owner| owner["uid"] != composite.uid()).cloned();
-    let owners = others.chain([composite.owner_reference()]).collect();
-    set(manifest, &["metadata", "ownerReferences"], owners);
+    let mut owners: Vec<Value> = given.filter(|owner| owner["uid"] != composite.uid()).cloned().collect();
+    if policy == Prune::Orphan {
+        set(manifest, &["metadata", "annotations", annotation::COMPOSED_BY], composite.signature().into());
+    } else {
+        remove_annotation(manifest, annotation::COMPOSED_BY);
+        owners.push(composite.owner_reference());
+    }
+    if owners.is_empty() {
+        remove_metadata(manifest, "ownerReferences");
+    } else {
+        set(manifest, &["metadata", "ownerReferences"], owners.into());
+    }
+}
+
+/// Like [`check_form`], for a composite's child.
+pub(crate) fn check_shape(manifest: &Value, composite: &Composite<'_>) -> Result<(), String> {
+    check_form(manifest)?;
+    if controller_of(manifest).is_some() && !composite.controls(manifest) {
+        return Err("metadata.ownerReferences names another controller".into());
+    }
+    Ok(())
 }
 
 /// Finds what must not be passed on to the server: because it would be misread, or its error would quote a secret.
-pub(crate) fn check_shape(manifest: &Value, composite: &Composite<'_>) -> Result<(), String> {
+pub(crate) fn check_form(manifest: &Value) -> Result<(), String> {
     if let Some(field) =
         ["apiVersion", "kind"].into_iter().find(|field| manifest[field].as_str().is_none_or(str::is_empty))
     {
@@ -87,8 +117,9 @@ pub(crate) fn check_shape(manifest: &Value, composite: &Composite<'_>) -> Result
     if let Some(field) = names.iter().find(|field| !metadata[field].is_null() && !metadata[field].is_string()) {
         return Err(format!("metadata.{field} must be a string"));
     }
-    if controller_of(manifest).is_some() && !composite.controls(manifest) {
-        return Err("metadata.ownerReferences names another controller".into());
+    let is_no_text = |name: &&&str| !matches!(metadata["annotations"][name], Value::Null | Value::String(_));
+    if let Some(name) = [annotation::DEPENDS_ON, annotation::PRUNE, annotation::READY_WHEN].iter().find(is_no_text) {
+        return Err(format!("the annotation {name} must be a string: put it in quotes"));
     }
     if is_secret(manifest) { check_secret(manifest) } else { Ok(()) }
 }
@@ -144,16 +175,39 @@ pub fn stamp(manifest: &mut Value, generation: Option<i64>) {
         Some(generation) => {
             set(manifest, &["metadata", "annotations", annotation::CHANGED_AT], generation.to_string().into())
         }
-        None => {
-            let annotations = manifest.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
-            annotations.map(|annotations| annotations.remove(annotation::CHANGED_AT));
-        }
+        None => remove_annotation(manifest, annotation::CHANGED_AT),
     }
 }
 
 /// The generation that [`stamp`] left on a child.
 pub fn changed_at(object: &Value) -> Option<i64> {
     object["metadata"]["annotations"][annotation::CHANGED_AT].as_str()?.parse().ok()
+}
+
+pub(crate) fn annotation_of<'a>(object: &'a Value, name: &str) -> Option<&'a str> {
+    object["metadata"]["annotations"][name].as_str()
+}
+
+fn remove_annotation(manifest: &mut Value, name: &str) {
+    let annotations = manifest.get_mut("metadata").and_then(|metadata| metadata.get_mut("annotations"));
+    annotations.and_then(Value::as_object_mut).map(|annotations| annotations.remove(name));
+}
+
+pub(crate) fn finalizers(object: &Value) -> impl Iterator<Item = &str> {
+    object["metadata"]["finalizers"].as_array().into_iter().flatten().filter_map(Value::as_str)
+}
+
+pub(crate) fn add_finalizer(object: &mut Value, name: &str) {
+    if finalizers(object).all(|present| present != name) {
+        let all = finalizers(object).chain([name]).collect();
+        set(object, &["metadata", "finalizers"], all);
+    }
+}
+
+pub(crate) fn remove_finalizer(object: &mut Value, name: &str) {
+    if let Some(Value::Array(all)) = object.get_mut("metadata").and_then(|metadata| metadata.get_mut("finalizers")) {
+        all.retain(|present| present != name);
+    }
 }
 
 pub(crate) fn remove_metadata(manifest: &mut Value, field: &str) {

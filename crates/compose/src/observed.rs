@@ -1,11 +1,11 @@
 //! What exists of a composite's children, and how functions are shown it.
 
-use plumb_api::names::annotation;
+use plumb_api::names::{annotation, finalizer};
 use plumb_function::Document;
 use plumb_function::protocol::{Resource, SecretData, State};
 use serde_json::Value;
 
-use crate::manifest::changed_at;
+use crate::manifest::{changed_at, finalizers};
 use crate::{Composite, Reference};
 
 /// A child that exists.
@@ -34,6 +34,16 @@ impl Existing {
     /// Whether it has a deletion timestamp.
     pub fn is_deleting(&self) -> bool {
         self.object["metadata"]["deletionTimestamp"].is_string()
+    }
+
+    /// What messages call it.
+    pub(crate) fn label(&self) -> &str {
+        self.key().unwrap_or(&self.reference.name)
+    }
+
+    /// Whether it carries the finalizer that keeps it until its dependents have gone.
+    pub(crate) fn awaits_turn(&self) -> bool {
+        finalizers(&self.object).any(|present| present == finalizer::DEPENDED_ON)
     }
 
     /// While a replacement is under way two children share a key, and the greater of these stands for it.

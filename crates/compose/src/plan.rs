@@ -1,15 +1,22 @@
 //! From the pipeline's answer to a list of effects.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+mod withhold;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use plumb_api::TypeRef;
-use plumb_function::protocol::{Ready, SecretData, State};
+use plumb_api::names::annotation;
+use plumb_function::protocol::{Ready, Resource, SecretData, State};
 use plumb_status::types::{RECONCILING, STALLED};
 use plumb_status::{Condition, Event};
 use serde_json::{Map, Value};
 
+pub use self::withhold::Withheld;
 use crate::composite::set;
-use crate::{Composite, Existing, Observed, Reference, manifest, remarks};
+use crate::departure::take_turns;
+use crate::removal::Occasion;
+use crate::verdict::Verdict;
+use crate::{Composite, Existing, Fate, Leaving, Observed, Prune, Reference, Removal, manifest, order, remarks};
 
 /// More than fit in a composite's references within etcd's limit on the size of an object.
 const MAX_CHILDREN: usize = 10_000;
@@ -35,23 +42,33 @@ pub struct Child {
     pub reference: Reference,
     /// What to apply.
     pub manifest: Value,
-    /// Whether the functions call it ready.
+    /// Whether the functions call it ready, or its `ready-when` does.
     pub ready: bool,
     /// Whether its kind has a status subresource.
     pub has_status: bool,
+    pub(crate) verdict: Verdict,
+    awaits: BTreeSet<String>,
+    /// Why its kind cannot be used. That is no fault while it is withheld: a dependency may define the kind.
+    unserved: Option<String>,
 }
 
-/// What to do for a composite: save [`Plan::references`], apply the children, and then delete [`Plan::prunes`].
+/// What to do for a composite: save [`Plan::references`], apply the children, and then perform [`Plan::removals`].
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
     /// The children to apply, in order of their keys.
     pub children: Vec<Child>,
+    /// The children that wait for their dependencies.
+    pub withheld: Vec<Withheld>,
     /// Why each of the others cannot be applied, by key.
     pub refusals: BTreeMap<String, String>,
-    /// The keys of all desired children that the functions do not call ready.
+    /// The keys of all desired children that are not called ready.
     pub unready: Vec<String>,
     /// The children that the composite controls and no longer wants.
-    pub leaving: Vec<Existing>,
+    pub leaving: Vec<Leaving>,
+    /// Whether the children have an order, which the composite must record: see [`Composite::with_order`].
+    pub ordered: bool,
+    /// Mistakes in annotations that have a safe reading, and so stop nothing.
+    pub faults: Vec<String>,
     /// The functions' verdict on the composite itself, if they gave one.
     pub ready: Option<bool>,
     /// The status fields that the functions set.
@@ -67,9 +84,11 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// What the composite should record. A child that is leaving stays there until it has gone.
+    /// What the composite should record. A child that is leaving stays there until it has gone, and one that is
+    /// withheld is there already, so that creating it costs no further write.
     pub fn references(&self) -> Vec<&Reference> {
-        let desired = self.children.iter().map(|child| &child.reference);
+        let withheld = self.withheld.iter().map(|withheld| &withheld.child).filter(|child| child.unserved.is_none());
+        let desired = self.children.iter().chain(withheld).map(|child| &child.reference);
         let kept = self.leaving.iter().map(|child| &child.reference).chain(&self.undecided);
         let mut seen = HashSet::new();
         let mut references: Vec<&Reference> =
@@ -78,10 +97,41 @@ impl Plan {
         references
     }
 
-    /// What to delete once every apply has succeeded. Nothing, if the functions may have been misled.
+    /// The deletions and releases to perform once every apply has succeeded.
+    pub fn removals(&self, composite: &Composite<'_>) -> Vec<Removal<'_>> {
+        self.due().filter_map(|child| Removal::of(child, composite.uid(), Occasion::Prune)).collect()
+    }
+
+    /// The children that [`Plan::removals`] deletes.
     pub fn prunes(&self) -> Vec<&Existing> {
-        let certain = self.refusals.is_empty() && self.undecided.is_empty();
-        self.leaving.iter().filter(|child| certain && !child.is_deleting()).collect()
+        self.due().filter(|child| child.fate == Fate::Delete).map(|leaving| &leaving.child).collect()
+    }
+
+    /// Nothing goes if the functions may have been misled, or while what may be its replacement does not exist.
+    fn due(&self) -> impl Iterator<Item = &Leaving> {
+        let certain = self.refusals.is_empty() && self.undecided.is_empty() && self.withheld.is_empty();
+        self.leaving.iter().filter(move |_| certain)
+    }
+
+    /// Takes in one desired resource. `namesakes` are the existing children with its key.
+    fn add(
+        &mut self,
+        key: String,
+        resource: Resource,
+        composite: &Composite<'_>,
+        namesakes: &[&Existing],
+        kinds: Kinds<'_>,
+    ) {
+        let ready = resource.ready() == Ready::True;
+        let manifest = resource.resource.into_value();
+        if !ready && manifest::annotation_of(&manifest, annotation::READY_WHEN).is_none() {
+            self.unready.push(key.clone());
+        }
+        self.faults.extend(Prune::fault(&manifest).map(|fault| format!("resource {key:?}: {fault}")));
+        match place(manifest, &key, composite, namesakes, kinds, &mut self.events) {
+            Ok(child) => self.children.push(Child { ready, ..child }),
+            Err(why) => drop(self.refusals.insert(key, why)),
+        }
     }
 
     /// Withdraws a child, because something that the planner could not see rules it out.
@@ -100,6 +150,7 @@ pub fn plan(composite: &Composite<'_>, observed: &Observed, desired: State, kind
             desired.resources.len()
         ));
     }
+    order::check(&desired)?;
     let ready = Some(desired.composite.ready()).filter(|ready| *ready != Ready::Unspecified);
     let (status, conditions) = split_status(composite, desired.composite.resource.into_value());
     let connection_details = desired.composite.connection_details;
@@ -108,6 +159,7 @@ pub fn plan(composite: &Composite<'_>, observed: &Observed, desired: State, kind
         status,
         conditions,
         connection_details,
+        faults: composite.rules.prune_defaults.faults().to_vec(),
         ..Plan::default()
     };
 
@@ -116,39 +168,40 @@ pub fn plan(composite: &Composite<'_>, observed: &Observed, desired: State, kind
         by_key.entry(child.key().unwrap_or_default()).or_default().push(child);
     }
     for (key, resource) in desired.resources {
-        let ready = resource.ready() == Ready::True;
-        if !ready {
-            plan.unready.push(key.clone());
-        }
         let namesakes = by_key.get(key.as_str()).map_or(&[][..], Vec::as_slice);
-        let mut manifest = resource.resource.into_value();
-        match place(&mut manifest, &key, composite, namesakes, kinds, &mut plan.events) {
-            Ok((reference, facts)) => {
-                plan.children.push(Child { key, reference, manifest, ready, has_status: facts.has_status })
-            }
-            Err(why) => drop(plan.refusals.insert(key, why)),
-        }
+        plan.add(key, resource, composite, namesakes, kinds);
     }
     refuse_duplicates(&mut plan);
+    plan.follow_annotations(composite, observed);
+    let unserved = plan.children.extract_if(.., |child| child.unserved.is_some());
+    plan.refusals.extend(unserved.map(|child| (child.key, child.unserved.unwrap_or_default())));
     sort_out_existing(&mut plan, composite, observed)?;
     Ok(plan)
 }
 
 /// Gives a manifest its name, namespace and marks.
 fn place(
-    manifest: &mut Value,
+    mut given: Value,
     key: &str,
     composite: &Composite<'_>,
     namesakes: &[&Existing],
     kinds: Kinds<'_>,
     events: &mut Vec<Event>,
-) -> Result<(Reference, KindFacts), String> {
+) -> Result<Child, String> {
+    let manifest = &mut given;
     if key.is_empty() {
         return Err("its key is empty".into());
     }
     manifest::check_shape(manifest, composite)?;
     let asked = Reference::to(manifest);
-    let facts = kinds(&asked.r#type)?;
+    let verdict = Verdict::of(manifest)?;
+    let (facts, unserved) = match kinds(&asked.r#type) {
+        Ok(facts) => (facts, None),
+        Err(why) if namesakes.is_empty() && order::dependencies(manifest).next().is_some() => {
+            (KindFacts::default(), Some(why))
+        }
+        Err(why) => return Err(why),
+    };
     let same_kind = namesakes.iter().filter(|existing| existing.reference.is_of_kind(&asked.r#type));
     manifest::name(manifest, key, composite, same_kind.max_by_key(|existing| existing.precedence()).copied());
 
@@ -179,7 +232,8 @@ fn place(
     }
     manifest::check_name("name", &reference.name)?;
     manifest::check_name("namespace", reference.namespace.as_deref().unwrap_or_default())?;
-    Ok((reference, facts))
+    let (key, has_status) = (key.to_owned(), facts.has_status);
+    Ok(Child { key, reference, manifest: given, ready: false, has_status, verdict, awaits: BTreeSet::new(), unserved })
 }
 
 /// Two keys that name one object would overwrite each other for ever.
@@ -200,12 +254,13 @@ fn refuse_duplicates(plan: &mut Plan) {
 /// Decides what becomes of the existing children that are not about to be applied.
 fn sort_out_existing(plan: &mut Plan, composite: &Composite<'_>, observed: &Observed) -> Result<(), String> {
     let desired: HashSet<_> = plan.children.iter().map(|child| child.reference.identity()).collect();
+    let mut leaving = Vec::new();
     for child in &observed.children {
         let wanted = desired.contains(&child.reference.identity());
         match child.key() {
             // Functions were not shown it. If they still name it, the apply mends it; if not, they may be replacing it.
             None if !wanted && !child.is_deleting() => {
-                let key = plumb_api::names::annotation::RESOURCE_NAME;
+                let key = annotation::RESOURCE_NAME;
                 return Err(format!(
                     "{} has lost its annotation {key}: restore it, or delete the object",
                     child.reference
@@ -213,10 +268,16 @@ fn sort_out_existing(plan: &mut Plan, composite: &Composite<'_>, observed: &Obse
             }
             None if wanted => plan.undecided.push(child.reference.clone()),
             Some(key) if plan.refusals.contains_key(key) => plan.undecided.push(child.reference.clone()),
-            _ if !wanted && composite.controls(&child.object) => plan.leaving.push(child.clone()),
+            _ if !wanted && (composite.controls(&child.object) || child.awaits_turn()) => leaving.push(child),
             _ => {}
         }
     }
+    // One that is not ours to delete is here only to be rid of our finalizer.
+    let policy = |child: &Existing| match composite.controls(&child.object) {
+        true => Prune::of(&child.object, &composite.rules.prune_defaults),
+        false => Prune::Orphan,
+    };
+    plan.leaving = take_turns(&leaving, policy);
     Ok(())
 }
 
@@ -237,5 +298,7 @@ fn split_status(composite: &Composite<'_>, mut desired: Value) -> (Map<String, V
     (status, conditions)
 }
 
+#[cfg(test)]
+mod safe_change_tests;
 #[cfg(test)]
 mod tests;

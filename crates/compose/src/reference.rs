@@ -75,3 +75,10 @@ impl fmt::Display for Reference {
 pub(crate) fn controller_of(object: &Value) -> Option<&Value> {
     object["metadata"]["ownerReferences"].as_array()?.iter().find(|owner| owner["controller"] == true)
 }
+
+/// Describes an object's controller, unless it has none or that has this UID.
+pub(crate) fn other_controller(object: &Value, uid: &str) -> Option<String> {
+    let other = controller_of(object).filter(|controller| controller["uid"] != uid)?;
+    let text = |field: &str| other[field].as_str().unwrap_or_default();
+    Some(format!("{} {} (UID {})", text("kind"), text("name"), text("uid")))
+}

@@ -3,16 +3,12 @@
 use plumb_api::TypeRef;
 use plumb_api::xrd::Scope;
 use plumb_function::protocol::{Ready, Resource, State};
+use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::{Composite, Existing, KindFacts, Observed, Plan, Rules};
+use crate::{Composite, Existing, KindFacts, Observed, Plan, Removal, Rules};
 
-pub(crate) static NAMESPACED: Rules = Rules {
-    scope: Scope::Namespaced,
-    catch_up: true,
-    connection_secret_keys: Vec::new(),
-    declares_observed_generation: false,
-};
+pub(crate) static NAMESPACED: Rules = Rules::new(Scope::Namespaced);
 
 pub(crate) fn app() -> Composite<'static> {
     let metadata = json!({"name": "app", "namespace": "team", "uid": "app-uid", "generation": 5});
@@ -22,6 +18,19 @@ pub(crate) fn app() -> Composite<'static> {
 pub(crate) fn part(kind: &str, name: Option<&str>) -> Value {
     let metadata = name.map_or_else(|| json!({}), |name| json!({"name": name}));
     json!({"apiVersion": "parts.example.org/v1", "kind": kind, "metadata": metadata})
+}
+
+/// A nameless Widget with annotations under `plumbline.dev/`.
+pub(crate) fn marked(annotations: &[(&str, &str)]) -> Value {
+    let mut widget = part("Widget", None);
+    widget["metadata"]["annotations"] =
+        annotations.iter().map(|(name, value)| (format!("plumbline.dev/{name}"), *value)).collect();
+    widget
+}
+
+/// A Widget that depends on some keys.
+pub(crate) fn after(keys: &str) -> Value {
+    marked(&[("depends-on", keys)])
 }
 
 /// Children that the functions call ready.
@@ -44,8 +53,35 @@ pub(crate) fn plan_for(observed: &Observed, desired: State) -> Result<Plan, Stri
 /// What exists once these children have been applied.
 pub(crate) fn existing<'a>(children: impl IntoIterator<Item = (&'a str, Value)>) -> Observed {
     let plan = plan_for(&Observed::default(), desired(children)).unwrap();
-    Observed {
-        children: plan.children.into_iter().map(|child| Existing::new(child.manifest)).collect(),
-        ..Observed::default()
+    let children = plan.children.into_iter().chain(plan.withheld.into_iter().map(|withheld| withheld.child));
+    Observed { children: children.map(|child| Existing::new(child.manifest)).collect(), ..Observed::default() }
+}
+
+/// What is left of a child after a removal, if anything.
+pub(crate) fn perform(removal: &Removal<'_>) -> Option<Value> {
+    let mut object = Value::clone(&removal.child.object);
+    removal.patch.iter().for_each(|patch| merge(&mut object, patch));
+    (removal.delete.is_none() && !removal.child.is_deleting()).then_some(object)
+}
+
+/// Applies a JSON merge patch.
+pub(crate) fn merge(object: &mut Value, patch: &Value) {
+    let Value::Object(fields) = patch else { return object.clone_from(patch) };
+    for (name, value) in fields {
+        merge(&mut object[name], value);
+        object.as_object_mut().unwrap().retain(|_, value| !value.is_null());
     }
+}
+
+/// Up to six Widgets with any prune policy, each of which depends on any of those before it.
+pub(crate) fn any_tree() -> impl Strategy<Value = Vec<(&'static str, Value)>> {
+    const KEYS: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
+    let child = (any::<[bool; 6]>(), prop::sample::select(vec!["delete", "delete", "hold", "orphan", "typo"]));
+    prop::collection::vec(child, 1..=KEYS.len()).prop_map(|children| {
+        let build = |(index, (edges, prune)): (usize, ([bool; 6], &str))| {
+            let needed: Vec<&str> = (0..index).filter(|other| edges[*other]).map(|other| KEYS[other]).collect();
+            (KEYS[index], marked(&[("depends-on", &needed.join(",")), ("prune", prune)]))
+        };
+        children.into_iter().enumerate().map(build).collect()
+    })
 }

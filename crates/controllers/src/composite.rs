@@ -3,6 +3,7 @@
 mod apply;
 mod host;
 mod observe;
+mod remove;
 mod run;
 mod select;
 
@@ -10,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use plumb_api::names::{annotation, finalizer};
+use plumb_api::names::annotation;
 use plumb_api::xrd::Xrd;
 use plumb_compose::{Composite, Rules};
 use plumb_runtime::{Halt, Interest, Key, Pass, Reconciler, Watch};
@@ -57,17 +58,16 @@ impl Reconciler for Composites {
     type Memory = ();
 
     async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
-        if pass.subject().is_deleting() {
-            // Kubernetes collects the children by their owner references.
-            pass.remove_finalizer(finalizer::COMPOSITE).await?;
-            return Ok(Report::deleting("waiting for its other finalizers"));
-        }
         let xrd = pass.get(&pass.cluster().api_of::<Xrd>().await?, &self.xrd, XRD).await?;
         let xrd = xrd.ok_or_else(|| Halt::Failed(format!("its XRD {} does not exist", self.xrd)))?.view::<Xrd>()?;
         let rules = Rules::from(&*xrd);
         let composite = Composite::new(pass.subject().json()?, &rules);
+        if composite.is_deleting() {
+            return remove::tear_down(pass, &composite).await;
+        }
 
         let (selection, revision) = select::revision(pass, &composite, &xrd).await?;
+        let rules = rules.clone().under(&revision.metadata);
         let (report, ttl) = Runs::new(&self.context, pass, &rules, &selection, &revision).until_settled().await?;
         self.schedule(pass, &composite, ttl);
         Ok(report)

@@ -130,3 +130,11 @@ fn deleting_a_definition_deletes_its_composites_then_its_crd_and_stops_its_contr
     w.define(&xrd);
     assert_eq!(w.ready(&w.app(json!({"size": 2})))["status"]["size"], 2, "the same name can be defined again");
 }
+
+#[test]
+fn exact_crds_have_no_root_generation_and_composites_still_report() {
+    let w = World::private(PLUMB, &["--exact-crds"]);
+    w.platform(echo_size);
+    let app = w.ready(&w.app(json!({"size": 1})));
+    assert_eq!((&app["status"]["size"], &app["status"]["observedGeneration"]), (&json!(1), &Value::Null));
+}

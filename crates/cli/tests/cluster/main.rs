@@ -5,6 +5,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod bad_input;
+mod checker;
 mod composing;
 mod definitions;
 mod faults;
@@ -12,8 +13,10 @@ mod local_cluster;
 mod operating;
 mod protocol;
 mod quiet;
+mod races;
 mod reports;
 mod revisions;
+mod safe_change;
 mod status;
 mod up;
 mod waking;

@@ -80,3 +80,25 @@ fn flags_that_make_no_sense_are_refused_by_name() {
         assert!(!output.status.success() && said.contains(named), "{flag}: {said}");
     }
 }
+
+#[test]
+fn exact_crds_leave_out_the_observed_generation_and_composites_still_work() {
+    let w = World::private(PLUMB, &["--exact-crds"]);
+    w.platform(echo_size);
+    let app = w.ready(&w.app(json!({"size": 1})));
+
+    assert_eq!(app["status"]["observedGeneration"], Value::Null);
+    assert_eq!(w.ready(&w.edit(&app, json!({"size": 2})))["status"]["size"], 2);
+}
+
+#[test]
+fn a_call_that_passes_its_deadline_is_an_error_that_clears() {
+    let (w, gate) = (World::private(PLUMB, &["--function-timeout=2s"]), Gate::default());
+    let entrance = gate.clone();
+    w.platform(move |_| entrance.pass());
+
+    let app = w.failing(&w.app(json!({})), "no answer within 2s");
+    assert!(app.message("Synced").contains("step-0") && !app.holds("Ready"));
+    gate.open();
+    w.ready(&app);
+}

@@ -163,17 +163,17 @@ fn what_goes_wrong_is_explained_and_ends_with_a_failure() {
     assert!(said.contains("team.yaml:7") && said.contains("spec.size: Unsupported value"), "{said}");
 
     let stuck = team("  developers: odd\n  crossplane:\n    compositionRef:\n      name: \"absent\\e[2J\"\n");
-    let said = Up::start(&scratch, "stuck", &["--exit-when-ready", "--timeout=10s", &stuck]).complaint();
-    let verdict = said.split_once("not Ready within").unwrap_or_default().1;
-    assert!(verdict.contains("Team odd: ") && verdict.contains("absent") && !said.contains('\x1b'), "{said}");
-
-    let mut up = Up::start(&scratch, "bereaved", &[]);
-    up.await_words("Press Ctrl-C");
+    let mut up = Up::start(&scratch, "bereaved", &[&stuck]);
+    up.await_words("absent");
     let children = up.children();
     signal(children.iter().find(|(_, line)| line.contains("--controllers=")).unwrap().0, "KILL");
     let said = up.complaint();
     assert!(said.contains("kube-controller-manager ended") && said.contains("kube-controller-manager.log"), "{said}");
     assert!(!any_alive(&children));
+
+    let said = Up::start(&scratch, "stuck", &["--exit-when-ready", "--timeout=5s", &stuck]).complaint();
+    let verdict = said.split_once("not Ready within").unwrap_or_default().1;
+    assert!(verdict.contains("Team odd: ") && verdict.contains("absent") && !said.contains('\x1b'), "{said}");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 use plumb_function::protocol::{self, ConditionStatus};
 use plumb_status::Truth;
+use plumb_status::types::SYNCED;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
@@ -98,7 +99,7 @@ fn the_three_exemptions() {
 
 #[test]
 fn a_child_that_is_leaving_is_waited_for_and_named_beside_a_refusal() {
-    let leaving = existing([("old", part("Widget", Some("o")))]).children;
+    let leaving = plan_for(&existing([("old", part("Widget", Some("o")))]), desired([])).unwrap().leaving;
     let report = |scene: Scene| {
         let (composite, mut plan, outcome) = scene.parts();
         plan.leaving = leaving.clone();

@@ -1,17 +1,16 @@
 //! Carries out a plan against the cluster.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::mem::take;
 
 use plumb_api::TypeRef;
 use plumb_api::names::manager;
 use plumb_compose::{
-    Child, Composite, Existing, KindFacts, Outcome, Plan, Reference, changed_at, connection_secret, normalise, stamp,
+    Child, Composite, KindFacts, Outcome, Plan, Reference, changed_at, connection_secret, normalise, stamp,
 };
 use plumb_function::Document;
 use plumb_function::protocol::{SecretData, State};
-use plumb_runtime::{Api, ApiError, Halt, Pass, Propagation};
-use plumb_status::Event;
+use plumb_runtime::{Api, ApiError, Halt, Pass};
 use serde_json::Value;
 
 use super::host::api_or_wait;
@@ -69,7 +68,19 @@ impl Applies {
             }
         }
         refusals.iter().for_each(|(key, why)| plan.refuse(key, why));
-        Self { manager, needs }
+        let mut applies = Self { manager, needs };
+        if plan.children.iter().any(|child| !child.awaits().is_empty()) {
+            applies.withhold_behind_changes(plan);
+        }
+        applies
+    }
+
+    fn withhold_behind_changes(&mut self, plan: &mut Plan) {
+        let unchanged = self.needs.iter().filter(|(_, need)| matches!(need, Need::Nothing(_)));
+        let unchanged: HashSet<&str> = unchanged.map(|(key, _)| key.as_str()).collect();
+        plan.withhold_behind(|key| !unchanged.contains(key));
+        let withheld: HashSet<&String> = plan.withheld.iter().map(|withheld| &withheld.child.key).collect();
+        self.needs.retain(|(key, _)| !withheld.contains(key));
     }
 
     pub(super) fn any(&self) -> bool {
@@ -128,29 +139,6 @@ async fn need(
     stamp(&mut manifest, changed_at(&json));
     let differs = pass.would_change(api, manager, &manifest, &live).await.map_err(unreadable)?;
     Ok(if differs { Need::Apply { api: api.clone(), manifest, live: Some(json) } } else { Need::Nothing(json) })
-}
-
-/// Deletes children. Returns the first failure.
-pub(super) async fn prune(pass: &Pass, children: Vec<&Existing>) -> Result<(), Halt> {
-    let deletions = children.into_iter().map(|child| async move {
-        delete(pass, child).await.map_err(|halt| halt.while_trying_to(format_args!("delete {}", child.reference)))
-    });
-    in_parallel(deletions.collect()).await.into_iter().collect()
-}
-
-async fn delete(pass: &Pass, child: &Existing) -> Result<(), Halt> {
-    let api = pass.cluster().api(&child.reference.r#type).await?;
-    let metadata = &child.object["metadata"];
-    let live = pass.get(&api, &observe::key(&api, &child.reference), CHILDREN).await?;
-    // One that has been replaced or has changed hands since it was judged is judged again by the next run.
-    let Some(live) = live.filter(|live| metadata["uid"] == live.uid()) else { return Ok(()) };
-    if live.json()?["metadata"]["ownerReferences"] == metadata["ownerReferences"] {
-        api.delete(&live, Propagation::Foreground).await?;
-        let key = child.key().unwrap_or_default();
-        let message = format!("Deleted {}, because the pipeline no longer returns it as {key:?}", child.reference);
-        pass.record(Event::normal("DeleteComposedResource", message));
-    }
-    Ok(())
 }
 
 /// Brings the composite's connection Secret up to date. Returns whether that changed it.

@@ -12,12 +12,24 @@ pub(super) const CHILDREN: Watch = Watch { role: "ComposedResource", interest: I
 pub(super) const SECRETS: Watch = Watch { role: "Secret", interest: Interest::Everything };
 
 pub(super) async fn children(pass: &Pass, composite: &Composite<'_>) -> Result<Observed, Halt> {
+    let mut observed = children_alone(pass, composite).await?;
+    for child in &mut observed.children {
+        let details = connection_details(pass, connection_secret_of(&child.object)).await;
+        child.connection_details =
+            details.map_err(|halt| halt.while_trying_to(format_args!("read {}", child.reference)))?;
+    }
+    observed.connection_details = connection_details(pass, composite.connection_secret()).await?;
+    Ok(observed)
+}
+
+/// Without connection details, which only functions need.
+pub(super) async fn children_alone(pass: &Pass, composite: &Composite<'_>) -> Result<Observed, Halt> {
     let mut children = Vec::new();
     for reference in composite.references() {
         let found = child(pass, composite, &reference).await;
         children.extend(found.map_err(|halt| halt.while_trying_to(format_args!("read {reference}")))?);
     }
-    Ok(Observed { children, connection_details: connection_details(pass, composite.connection_secret()).await? })
+    Ok(Observed { children, ..Observed::default() })
 }
 
 async fn child(pass: &Pass, composite: &Composite<'_>, reference: &Reference) -> Result<Option<Existing>, Halt> {
@@ -25,11 +37,7 @@ async fn child(pass: &Pass, composite: &Composite<'_>, reference: &Reference) ->
     let Some(api) = api.filter(|api| api.is_namespaced() || composite.namespace().is_none()) else { return Ok(None) };
     let Some(object) = pass.get_for_certain(&api, &key(&api, reference), CHILDREN).await? else { return Ok(None) };
     let object = object.json()?;
-    if !Observed::admits(composite, &object) {
-        return Ok(None);
-    }
-    let connection_details = connection_details(pass, connection_secret_of(&object)).await?;
-    Ok(Some(Existing { connection_details, ..Existing::new(object) }))
+    Ok(Observed::admits(composite, &object).then(|| Existing::new(object)))
 }
 
 async fn connection_details(pass: &Pass, reference: Option<SecretRef>) -> Result<SecretData, Halt> {

@@ -17,7 +17,7 @@ use serde_json::{Map, Value, json};
 
 use super::apply::{self, Apis, Applies};
 use super::host::ClusterHost;
-use super::observe;
+use super::{observe, remove};
 use crate::Context;
 
 const MAX_RUNS: usize = 5;
@@ -99,7 +99,7 @@ impl<'a> Runs<'a> {
         self.pass.start_over();
         let selected = self.stored()?.with_finalizer().with_selection(self.selection);
         let shown = self.status.take().into_iter().fold(selected, Composite::with_status);
-        let observed = observe::children(self.pass, &shown).await?;
+        let observed = self.observe(&shown).await?;
         let (planned, remarks) = self.plan(&shown, &observed).await?;
         let (mut plan, apis) = match planned {
             Ok(planned) => planned,
@@ -120,9 +120,10 @@ impl<'a> Runs<'a> {
             && truths(&status) == truths(&shown.object["status"]);
 
         // A run that has yet to see what it changed may want a child back, so pruning waits for one that has.
-        if (settled || last) && report.error().is_none() && !plan.prunes().is_empty() {
+        let removals = plan.removals(&stored);
+        if (settled || last) && report.error().is_none() && !removals.is_empty() {
             self.try_out_fields().await?;
-            outcome.error = apply::prune(self.pass, plan.prunes()).await.err().map(|halt| halt.to_string());
+            outcome.error = remove::perform(self.pass, removals).await.err().map(|halt| halt.to_string());
             settled = outcome.error.is_some();
             report = judge(&stored, &plan, &remarks, &outcome);
             self.wrote = true;
@@ -131,6 +132,15 @@ impl<'a> Runs<'a> {
         self.untried_fields = if fields_moved { Some(plan.status) } else { self.untried_fields.take() };
         (self.status, self.parsed) = (Some(status), outcome);
         Ok(Run { report, remarks, settled })
+    }
+
+    async fn observe(&self, composite: &Composite<'_>) -> Result<Observed, Halt> {
+        let observed = observe::children(self.pass, composite).await?;
+        if !remove::unblock(self.pass, composite, &observed).await? {
+            return Ok(observed);
+        }
+        self.pass.start_over();
+        observe::children(self.pass, composite).await
     }
 
     /// Runs the pipeline and plans from its answer. The inner error is the pipeline's or the planner's.
@@ -164,7 +174,8 @@ impl<'a> Runs<'a> {
         if applies.any() {
             self.try_out_fields().await?;
         }
-        let patched = self.save(|composite| composite.with_references(&plan.references())).await?;
+        let patched =
+            self.save(|composite| composite.with_references(&plan.references()).with_order(plan.ordered)).await?;
         // A child may be missing because its composite is being deleted, which the cache has yet to hear.
         if applies.any_creates() && !patched {
             self.pass.confirm_subject().await?;

@@ -1,0 +1,102 @@
+//! What becomes of children that are to go, whether they are pruned or their composite is deleted.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Deref;
+
+use plumb_api::names::annotation::PRUNE;
+use plumb_status::types::{SYNCED, UP_TO_DATE};
+use plumb_status::{Condition, Lag, Severity, reasons};
+
+use crate::judge::listed;
+use crate::manifest::finalizers;
+use crate::{Existing, Prune, order};
+
+/// A child that is to go, and how far it is.
+#[derive(Clone, Debug)]
+pub struct Leaving {
+    /// The child.
+    pub child: Existing,
+    /// What happens to it next.
+    pub fate: Fate,
+}
+
+/// What happens next to a child that is to go.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fate {
+    /// It is deleted.
+    Delete,
+    /// It stays, and stops being a child.
+    Release,
+    /// Nothing, until a person decides.
+    Held,
+    /// Its deletion is under way.
+    Deleting,
+    /// Nothing, until these keys, which depend on it, have gone.
+    After(Vec<String>),
+    /// Nothing, because the annotations on the live objects form this cycle.
+    Tangled(String),
+}
+
+impl Deref for Leaving {
+    type Target = Existing;
+
+    fn deref(&self) -> &Existing {
+        &self.child
+    }
+}
+
+/// Gives each child its fate. One's turn comes when none of the others depends on it.
+pub(crate) fn take_turns(children: &[&Existing], policy: impl Fn(&Existing) -> Prune) -> Vec<Leaving> {
+    let graph = order::graph(children.iter().map(|child| (child.label(), &*child.object)));
+    let mut dependents: HashMap<&str, Vec<String>> = HashMap::new();
+    for (key, dependencies) in &graph {
+        dependencies.iter().for_each(|dependency| dependents.entry(dependency).or_default().push((*key).to_owned()));
+    }
+    let cycle = order::cycle(&graph).unwrap_or_default();
+    let (tangled, tangle) = (BTreeSet::from_iter(&cycle), order::describe(&cycle));
+    let fate = |child: &Existing| match (policy(child), dependents.get(child.label())) {
+        (Prune::Hold, _) if !child.is_deleting() => Fate::Held,
+        _ if tangled.contains(&child.label()) => Fate::Tangled(tangle.clone()),
+        (_, Some(dependents)) => Fate::After(dependents.clone()),
+        _ if child.is_deleting() => Fate::Deleting,
+        (Prune::Orphan, _) => Fate::Release,
+        _ => Fate::Delete,
+    };
+    children.iter().map(|child| Leaving { fate: fate(child), child: (*child).clone() }).collect()
+}
+
+impl Leaving {
+    /// Why it is still there.
+    pub(crate) fn lag(&self) -> Lag {
+        let stalled = |cause| Lag { severity: Severity::Stalled, cause };
+        match &self.fate {
+            Fate::Delete => Lag::pending("is being deleted"),
+            Fate::Release => Lag::pending("is being released"),
+            Fate::Deleting => self.deletion(),
+            Fate::After(keys) => {
+                Lag::pending(format!("goes after what depends on it: {}", listed(keys.iter().map(String::as_str))))
+            }
+            Fate::Tangled(cycle) => stalled(format!("{cycle}. Remove the annotation from one of them")),
+            Fate::Held => {
+                let typo = Prune::fault(&self.object).map(|fault| format!(" ({fault})")).unwrap_or_default();
+                stalled(format!(
+                    "is no longer returned by the pipeline, and is held{typo}. \
+                     Set its annotation {PRUNE} to delete or orphan, or return it again"
+                ))
+            }
+        }
+    }
+
+    /// Its own account leads to the deepest cause. Without one, its finalizers say whom it waits for.
+    fn deletion(&self) -> Lag {
+        let said = |r#type| Condition::of(&self.object, r#type).filter(Condition::is_false);
+        if let Some(error) = said(SYNCED) {
+            return Lag { severity: Severity::Failing, cause: format!("is being deleted: {}", error.explanation()) };
+        }
+        Lag::pending(match said(UP_TO_DATE).filter(|waiting| waiting.reason == reasons::DELETING) {
+            Some(waiting) => format!("is being deleted: {}", waiting.explanation()),
+            None if finalizers(&self.object).next().is_none() => "is being deleted".to_owned(),
+            None => format!("is being deleted, and has the finalizers {}", listed(finalizers(&self.object))),
+        })
+    }
+}

@@ -1,0 +1,85 @@
+//! Finds everything below a composite that is not as it should be, and which of it holds `Ready` back.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use plumb_status::Lag;
+use serde_json::Value;
+
+use super::{Case, Outcome};
+use crate::manifest::changed_at;
+use crate::{Child, Fate, Leaving, Reference, Withheld};
+
+/// Something below a composite that has not caught up, or is not ready.
+pub(super) struct Hindrance<'a> {
+    pub(super) key: &'a str,
+    reference: &'a Reference,
+    pub(super) lag: Lag,
+    /// Whether it keeps `Ready` from being True for the composite's generation.
+    pub(super) blocks: bool,
+    /// Whether it waits for a person to approve its deletion.
+    pub(super) held: bool,
+}
+
+impl fmt::Display for Hindrance<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({}): {}", self.key, self.reference, self.lag.cause)
+    }
+}
+
+impl<'a> Case<'a> {
+    /// Among equally bad ones, the earlier says more: it leads to a cause, and the later only wait behind it.
+    pub(super) fn hindrances(&self, outcome: &Outcome) -> Vec<Hindrance<'a>> {
+        let of_child = |child: &'a Child| self.applied(child, outcome.children.get(&child.key)?.as_ref().ok()?);
+        let applied: Vec<Hindrance<'a>> = self.plan.children.iter().filter_map(of_child).collect();
+        let (mut first, last) = self.withheld(&applied);
+        let (queued, due): (Vec<_>, Vec<_>) =
+            self.plan.leaving.iter().partition(|it| matches!(it.fate, Fate::After(_)));
+        first.extend(applied.into_iter().chain(last));
+        first.extend(due.into_iter().chain(queued).map(|child| self.leaving(child)));
+        first
+    }
+
+    fn applied(&self, child: &'a Child, object: &Value) -> Option<Hindrance<'a>> {
+        let unready = !child.ready && self.plan.ready != Some(true);
+        let lag = Lag::of(object, child.has_status).or_else(|| unready.then(|| child.verdict.why_not(object)))?;
+        // So a paused or failing sibling cannot block an edit that did not touch it.
+        let touched = self.ready_since.is_none_or(|since| changed_at(object).is_some_and(|stamp| stamp > since));
+        let blocks = unready || (touched && !self.exempt && !child.verdict.exempts(object));
+        Some(Hindrance { key: &child.key, reference: &child.reference, lag, blocks, held: false })
+    }
+
+    /// Those that can tell why their dependency is not ready, and those that cannot.
+    fn withheld(&self, applied: &[Hindrance<'a>]) -> (Vec<Hindrance<'a>>, Vec<Hindrance<'a>>) {
+        let (mut explained, mut unexplained) = (Vec::new(), Vec::new());
+        if self.plan.withheld.is_empty() {
+            return (explained, unexplained);
+        }
+        let by_key: HashMap<&str, &Hindrance<'a>> = applied.iter().map(|it| (it.key, it)).collect();
+        for Withheld { child, waits_for } in &self.plan.withheld {
+            let causes = waits_for.iter().rev().filter_map(|key| by_key.get(key.as_str()));
+            let (list, lag) = match causes.max_by_key(|cause| cause.lag.severity) {
+                Some(cause) => {
+                    (&mut explained, Lag { severity: cause.lag.severity, cause: format!("waits for {cause}") })
+                }
+                None => {
+                    let keys = super::listed(waits_for.iter().map(String::as_str));
+                    (&mut unexplained, Lag::pending(format!("waits for {keys}")))
+                }
+            };
+            let blocks = self.plan.ready != Some(true);
+            list.push(Hindrance { key: &child.key, reference: &child.reference, lag, blocks, held: false });
+        }
+        (explained, unexplained)
+    }
+
+    fn leaving(&self, child: &'a Leaving) -> Hindrance<'a> {
+        Hindrance {
+            key: child.label(),
+            reference: &child.reference,
+            lag: child.lag(),
+            blocks: !self.exempt && self.ready_since != Some(self.generation),
+            held: child.fate == Fate::Held,
+        }
+    }
+}

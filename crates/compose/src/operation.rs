@@ -1,0 +1,174 @@
+//! Decides what an Operation applies and reports, and when CronOperations and WatchOperations create one.
+//!
+//! One attempt is: the pipeline, on an empty observed state; [`plan`] from its answer; and [`judge`] once the plan has
+//! been carried out. [`watched_operation`] and [`scheduled_operation`] make an Operation from a template.
+
+mod cron;
+mod history;
+mod schedule;
+#[cfg(test)]
+mod tests;
+mod watch;
+
+use std::sync::Arc;
+
+use plumb_api::ObjectRef;
+use plumb_api::operation::{Operation, OperationStatus, StepOutput};
+use plumb_function::pipeline::Remarks;
+use plumb_function::protocol::State;
+use plumb_status::types::{READY, UP_TO_DATE};
+use plumb_status::{Activity, Condition, Event, Report, Truth, reasons};
+use serde_json::{Value, json};
+
+pub use self::cron::{CronPlan, plan_cron, scheduled_operation};
+pub use self::history::{Effects, History, Run};
+pub use self::schedule::Schedule;
+pub use self::watch::{Sighting, WATCHED_RESOURCE, WatchPlan, plan_watch, watched_operation};
+use crate::composite::set;
+use crate::manifest::{check_form, check_name, whole_floats_to_integers};
+use crate::{COMPOSE_RESOURCES, Reference, normalise};
+
+/// The condition that says how an Operation ended. It is Unknown until then.
+pub const SUCCEEDED: &str = "Succeeded";
+const PIPELINE_ERROR: &str = "PipelineError";
+/// Outputs and references are kept in the status, and an object can hold 1.5 MiB.
+const MAX_OUTPUT_BYTES: usize = 512 * 1024;
+const MAX_RESOURCES: usize = 2000;
+
+/// An object to apply.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Apply {
+    /// Its key in the pipeline's answer.
+    pub key: String,
+    /// Where it goes.
+    pub reference: Reference,
+    /// What is applied. It gets no owner, label or name from the Operation.
+    pub manifest: Value,
+}
+
+/// What to apply, in the order of the keys. If anything in the answer is unusable, nothing is.
+pub fn plan(desired: State, remarks: &Remarks) -> Result<Vec<Apply>, String> {
+    if !outputs_fit(remarks) {
+        return Err(format!("the steps' outputs are larger than {} KiB", MAX_OUTPUT_BYTES / 1024));
+    }
+    if desired.resources.len() > MAX_RESOURCES {
+        return Err(format!("the pipeline returns more than {MAX_RESOURCES} resources"));
+    }
+    let planned = desired.resources.into_iter().map(|(key, resource)| {
+        let manifest = manifest(resource.resource.into_value()).map_err(|why| format!("resource {key:?}: {why}"))?;
+        Ok(Apply { key, reference: Reference::to(&manifest), manifest })
+    });
+    planned.collect()
+}
+
+fn manifest(mut manifest: Value) -> Result<Value, String> {
+    check_form(&manifest)?;
+    let Reference { name, namespace, .. } = Reference::to(&manifest);
+    if name.is_empty() {
+        return Err("it has no metadata.name".into());
+    }
+    check_name("name", &name)?;
+    check_name("namespace", namespace.as_deref().unwrap_or_default())?;
+    // An Operation changes objects that are not its own, so its function may well ask for preconditions.
+    let preconditions = ["uid", "resourceVersion"].map(|field| (field, manifest["metadata"][field].clone()));
+    normalise(&mut manifest);
+    for (field, value) in preconditions.into_iter().filter(|(_, value)| value.is_string()) {
+        set(&mut manifest, &["metadata", field], value);
+    }
+    Ok(manifest)
+}
+
+fn outputs_fit(remarks: &Remarks) -> bool {
+    remarks.outputs.iter().map(|(_, output)| output.shared().to_string().len()).sum::<usize>() <= MAX_OUTPUT_BYTES
+}
+
+/// One event for each result.
+pub fn events(remarks: &Remarks) -> impl Iterator<Item = Event> {
+    crate::events(remarks).map(|event| match event.reason.as_str() {
+        COMPOSE_RESOURCES => Event { reason: "RunPipelineStep".into(), ..event },
+        _ => event,
+    })
+}
+
+/// The report on an Operation that must not run: it has finished, or has no attempt left.
+pub fn verdict(operation: &Operation) -> Option<Report> {
+    let Some(ending) = ending(&operation.status) else {
+        let limit = operation.spec.retry_limit();
+        return (operation.status.failures >= limit).then(|| failed(&format!("failure limit of {limit} reached")));
+    };
+    if ending.observed_generation.is_some_and(|ran| ran < operation.metadata.generation) {
+        let why = "it was edited after it had finished, and an Operation runs once: create another";
+        return Some(Report::stalled("AlreadyFinished", why));
+    }
+    let report = if ending.is_true() { succeeded() } else { failed(ending.explanation()) };
+    let validity = operation.status.conditions.iter().filter(|condition| condition.r#type == VALID_PIPELINE);
+    Some(validity.cloned().fold(report, Report::with))
+}
+
+/// The condition that says whether every function can serve an Operation.
+pub const VALID_PIPELINE: &str = "ValidPipeline";
+
+/// The report on an Operation whose first attempt is about to start.
+pub fn starting() -> Report {
+    Report::waiting("the pipeline is running").with(running())
+}
+
+/// The report after one attempt, which applied these resources and then ended with or without an error.
+pub fn judge(operation: &Operation, remarks: &Remarks, applied: &[Reference], error: Option<&str>) -> Report {
+    let before = &operation.status;
+    let failures = before.failures.saturating_add(error.is_some().into());
+    let limit = operation.spec.retry_limit();
+    let report = match error {
+        None => succeeded(),
+        Some(error) if failures >= limit => failed(&format!("failure limit of {limit} reached: {error}")),
+        Some(error) => Report::failed(error).with(running()),
+    };
+    let applied_resource_refs = references(&before.applied_resource_refs, applied);
+    let status = OperationStatus { failures, pipeline: outputs(remarks), applied_resource_refs, ..Default::default() };
+    Report { fields: json!(status).as_object().cloned(), ..report }
+}
+
+fn outputs(remarks: &Remarks) -> Vec<StepOutput> {
+    let kept = if outputs_fit(remarks) { remarks.outputs.as_slice() } else { &[] };
+    let entries = kept.iter().map(|(step, output)| {
+        let mut output = output.clone().into_value();
+        whole_floats_to_integers(&mut output);
+        StepOutput { step: step.clone(), output: Some(Arc::new(output)) }
+    });
+    entries.collect()
+}
+
+/// What an attempt applied stays applied, even if a later one does not return it.
+fn references(before: &[ObjectRef], applied: &[Reference]) -> Vec<ObjectRef> {
+    let new = applied.iter().cloned().map(|Reference { r#type, namespace, name }| ObjectRef {
+        api_version: r#type.api_version,
+        kind: r#type.kind,
+        namespace,
+        name,
+    });
+    let mut all: Vec<ObjectRef> = before.iter().cloned().chain(new).collect();
+    all.sort();
+    all.dedup();
+    all
+}
+
+fn ending(status: &OperationStatus) -> Option<&Condition> {
+    status.conditions.iter().find(|condition| condition.r#type == SUCCEEDED && condition.status != Truth::Unknown)
+}
+
+fn running() -> Condition {
+    Condition::new(SUCCEEDED, Truth::Unknown, "PipelineRunning")
+}
+
+fn succeeded() -> Report {
+    Report::ready().with(Condition::new(SUCCEEDED, true, "PipelineSuccess"))
+}
+
+/// `Synced` is True, as in Crossplane: nothing is left to be retried.
+fn failed(why: &str) -> Report {
+    Report::synced()
+        .with(Condition::new(SUCCEEDED, false, PIPELINE_ERROR).because(why))
+        .with(Condition::new(READY, false, reasons::UNAVAILABLE).because(why))
+        .with(Condition::new(UP_TO_DATE, false, reasons::UPDATE_FAILED).because(why))
+        .with_activity(Activity::Stalled { reason: PIPELINE_ERROR.into(), message: why.into() })
+}

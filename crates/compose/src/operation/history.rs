@@ -1,0 +1,121 @@
+//! The Operations that one CronOperation or WatchOperation has created, and what both do with them.
+
+use std::cmp::Reverse;
+
+use jiff::Timestamp;
+use plumb_api::operation::{Operation, Trigger, TriggerStatus};
+use plumb_api::{Kind, Metadata, NameRef, OwnerReference, TypeRef};
+use plumb_status::{Condition, Truth};
+use serde_json::{Value, json};
+
+use super::SUCCEEDED;
+
+/// One Operation, as far as its creator cares.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Run {
+    /// Its name.
+    pub name: String,
+    /// When it was created.
+    pub created: Timestamp,
+    /// Whether it succeeded, and since when. Nothing until it has finished.
+    pub ending: Option<(bool, Timestamp)>,
+    /// The key of the watched object that it is about.
+    pub subject: Option<String>,
+}
+
+impl Run {
+    /// Reads a stored Operation.
+    pub fn of(operation: &Value) -> Self {
+        let metadata = &operation["metadata"];
+        let created = time(metadata["creationTimestamp"].as_str()).unwrap_or_default();
+        let ending = Condition::of(operation, SUCCEEDED).filter(|succeeded| succeeded.status != Truth::Unknown);
+        Self {
+            name: metadata["name"].as_str().unwrap_or_default().to_owned(),
+            created,
+            ending: ending.map(|end| (end.is_true(), time(Some(&end.last_transition_time)).unwrap_or(created))),
+            subject: super::watch::subject_of(operation),
+        }
+    }
+}
+
+/// What to do about Operations, in this order.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Effects {
+    /// The unfinished ones to delete, to make way.
+    pub replace: Vec<String>,
+    /// The ones to create.
+    pub create: Vec<Value>,
+    /// The finished ones to delete, beyond the history limits.
+    pub expire: Vec<String>,
+    /// Whether there is more to do as soon as the status is saved.
+    pub unfinished: bool,
+}
+
+/// The Operations that exist.
+#[derive(Clone, Debug, Default)]
+pub struct History(pub Vec<Run>);
+
+impl History {
+    pub(super) fn running(&self) -> impl Iterator<Item = &Run> {
+        self.0.iter().filter(|run| run.ending.is_none())
+    }
+
+    /// Adds the finished runs beyond the limits to `effects`. While a run is the only evidence that its cause was
+    /// handled, deleting it could repeat it, so it goes once the stored status records it.
+    pub(super) fn expire(&self, trigger: &Trigger, is_recorded: impl Fn(&Run) -> bool, effects: &mut Effects) {
+        for (succeeded, limit) in [(true, trigger.successful_history_limit), (false, trigger.failed_history_limit)] {
+            let mut runs: Vec<&Run> =
+                self.0.iter().filter(|run| run.ending.is_some_and(|(outcome, _)| outcome == succeeded)).collect();
+            runs.sort_by_key(|run| Reverse((run.created, run.ending, &run.name)));
+            for run in runs.into_iter().skip(limit.try_into().unwrap_or(0)) {
+                if is_recorded(run) {
+                    effects.expire.push(run.name.clone());
+                } else {
+                    effects.unfinished = true;
+                }
+            }
+        }
+    }
+
+    /// The status once `effects` have been carried out. Its times outlive the Operations that they came from.
+    pub(super) fn status(&self, before: &TriggerStatus, last: Option<Timestamp>, effects: &Effects) -> TriggerStatus {
+        let successes = self.0.iter().filter_map(|run| run.ending.filter(|(succeeded, _)| *succeeded));
+        let latest = |stored: &Option<String>, seen: Option<Timestamp>| {
+            time(stored.as_deref()).max(seen).map(|time| format!("{time:.0}"))
+        };
+        let kept =
+            self.running().map(|run| run.name.as_str()).filter(|name| !effects.replace.iter().any(|r| r == name));
+        let created = effects.create.iter().filter_map(|operation| operation["metadata"]["name"].as_str());
+        let mut running: Vec<&str> = kept.chain(created).collect();
+        running.sort_unstable();
+        TriggerStatus {
+            last_schedule_time: latest(&before.last_schedule_time, last),
+            last_successful_time: latest(&before.last_successful_time, successes.map(|(_, at)| at).max()),
+            running_operation_refs: running.into_iter().map(|name| NameRef { name: name.into() }).collect(),
+            ..TriggerStatus::default()
+        }
+    }
+}
+
+pub(super) fn time(text: Option<&str>) -> Option<Timestamp> {
+    text?.parse().ok()
+}
+
+/// The template's Operation, named, and marked with a label and an owner reference as the creation of a `K`.
+pub(super) fn instantiate<K: Kind>(creator: &Metadata, trigger: &Trigger, label: &str, name: String) -> Operation {
+    let template = trigger.operation_template.clone();
+    let mut metadata = Metadata {
+        name,
+        labels: template.metadata.labels,
+        annotations: template.metadata.annotations,
+        owner_references: vec![OwnerReference::controlled_by(TypeRef::of::<K>(), creator)],
+        ..Metadata::default()
+    };
+    metadata.labels.insert(label.into(), creator.name.clone());
+    Operation { metadata, spec: template.spec, status: Default::default() }
+}
+
+pub(super) fn manifest(operation: &Operation) -> Value {
+    let Operation { metadata, spec, .. } = operation;
+    json!({"apiVersion": Operation::API_VERSION, "kind": Operation::KIND, "metadata": metadata, "spec": spec})
+}

@@ -1,0 +1,95 @@
+//! The order that `plumbline.dev/depends-on` puts among siblings.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use plumb_api::names::annotation::DEPENDS_ON;
+use plumb_function::protocol::State;
+use serde_json::Value;
+
+use crate::manifest::annotation_of;
+
+/// The keys that each key depends on. One that depends on nothing need not be there.
+pub(crate) type Graph<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
+
+/// The keys that a manifest or object depends on. Templates leave stray commas, so empty ones do not count.
+pub(crate) fn dependencies(object: &Value) -> impl Iterator<Item = &str> {
+    annotation_of(object, DEPENDS_ON).unwrap_or_default().split(',').map(str::trim).filter(|key| !key.is_empty())
+}
+
+/// The graph among some objects, which may share keys.
+pub(crate) fn graph<'a>(objects: impl IntoIterator<Item = (&'a str, &'a Value)>) -> Graph<'a> {
+    let mut graph = Graph::new();
+    for (key, object) in objects {
+        for dependency in dependencies(object) {
+            graph.entry(key).or_default().insert(dependency);
+        }
+    }
+    graph
+}
+
+/// Refuses an order that cannot be followed.
+pub(crate) fn check(desired: &State) -> Result<(), String> {
+    let graph = graph(desired.resources.iter().map(|(key, resource)| (key.as_str(), &*resource.resource)));
+    for (key, dependencies) in &graph {
+        if let Some(unknown) = dependencies.iter().find(|dependency| !desired.resources.contains_key(**dependency)) {
+            return Err(format!(
+                "resource {key:?} has {unknown:?} in {DEPENDS_ON}, and the pipeline returns no resource with that key"
+            ));
+        }
+    }
+    cycle(&graph).map_or(Ok(()), |cycle| Err(describe(&cycle)))
+}
+
+/// Names a [`cycle`].
+pub(crate) fn describe(cycle: &[&str]) -> String {
+    format!("{DEPENDS_ON} forms a cycle: {}", cycle.join(" -> "))
+}
+
+/// A path that ends where it starts. It keeps its own stack, because a chain can be thousands long.
+pub(crate) fn cycle<'a>(graph: &Graph<'a>) -> Option<Vec<&'a str>> {
+    let onward = |key: &str| graph.get(key).into_iter().flatten().copied();
+    let (mut entered, mut cleared) = (BTreeSet::new(), BTreeSet::new());
+    let (mut path, mut untried) = (Vec::new(), Vec::new());
+    let mut starts = graph.keys().copied();
+    loop {
+        match untried.last_mut().map_or_else(|| starts.next(), Iterator::next) {
+            Some(key) if cleared.contains(key) => {}
+            Some(key) if entered.insert(key) => {
+                path.push(key);
+                untried.push(onward(key));
+            }
+            Some(key) => return Some(path.into_iter().skip_while(|step| *step != key).chain([key]).collect()),
+            None => {
+                cleared.insert(path.pop()?);
+                untried.pop();
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{after, desired};
+
+    #[test]
+    fn a_cycle_is_named_without_the_path_that_leads_to_it() {
+        let state = desired([("a", after("egg")), ("egg", after("hen")), ("hen", after(" egg, ,"))]);
+        assert_eq!(check(&state).unwrap_err(), "plumbline.dev/depends-on forms a cycle: egg -> hen -> egg");
+        assert!(check(&desired([("a", after("a"))])).unwrap_err().ends_with("a -> a"));
+    }
+
+    #[test]
+    fn an_unknown_key_is_named_and_a_diamond_is_no_cycle() {
+        let diamond = [("a", after("b,c")), ("b", after("d")), ("c", after("d")), ("d", after(""))];
+        assert_eq!(check(&desired(diamond)), Ok(()));
+        assert!(check(&desired([("a", after("typo"))])).unwrap_err().starts_with(r#"resource "a" has "typo" in"#));
+    }
+
+    #[test]
+    fn a_long_chain_needs_no_deep_stack() {
+        let keys: Vec<String> = (0..=50_000).map(|index| index.to_string()).collect();
+        let chain = keys.windows(2).map(|pair| (pair[0].as_str(), [pair[1].as_str()].into())).collect();
+        assert_eq!(cycle(&chain), None);
+    }
+}

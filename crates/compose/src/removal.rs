@@ -1,0 +1,133 @@
+//! The writes that delete a child, let go of it, or stop holding up its deletion.
+
+use plumb_api::names::{annotation, finalizer, label};
+use plumb_status::Event;
+use serde_json::{Map, Value, json};
+
+use crate::composite::set;
+use crate::manifest::finalizers;
+use crate::{Composite, Existing, Fate, Leaving, Observed};
+
+const TREE_LABELS: [&str; 3] = [label::COMPOSITE, label::CLAIM_NAME, label::CLAIM_NAMESPACE];
+const CHILD_ANNOTATIONS: [&str; 4] =
+    [annotation::RESOURCE_NAME, annotation::CHANGED_AT, annotation::COMPOSED_BY, annotation::DEPENDS_ON];
+
+/// What to do to one child: first the patch, then the deletion.
+#[derive(Clone, Debug)]
+pub struct Removal<'a> {
+    /// The child, as it was judged.
+    pub child: &'a Existing,
+    /// A merge patch for it.
+    pub patch: Option<Value>,
+    /// How to delete it.
+    pub delete: Option<Cascade>,
+    /// What to say once that is done.
+    pub event: Option<Event>,
+}
+
+/// When a deleted object goes, relative to what it owns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cascade {
+    /// As soon as its finalizers allow.
+    Background,
+    /// Last. Kubernetes deletes all that it owns at once.
+    Foreground,
+}
+
+impl Cascade {
+    /// How to delete an object so that it outlasts what it owns. A composite with an order sees to that itself, and
+    /// foreground deletion would take the order out of its hands.
+    pub(crate) fn outlasting(object: &Value) -> Self {
+        let has_order = finalizers(object).any(|present| present == finalizer::ORDERED_TEARDOWN);
+        if has_order { Self::Background } else { Self::Foreground }
+    }
+}
+
+/// Why children are going.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Occasion {
+    Prune,
+    Teardown,
+}
+
+impl<'a> Removal<'a> {
+    /// The writes that a fate calls for now, if any.
+    pub(crate) fn of(leaving: &'a Leaving, owner: &str, occasion: Occasion) -> Option<Self> {
+        let Leaving { child, fate } = leaving;
+        let why = || match occasion {
+            Occasion::Prune => format!("the pipeline no longer returns it as {:?}", child.label()),
+            Occasion::Teardown => "its composite is being deleted, and nothing depends on it any more".to_owned(),
+        };
+        let mut removal = Self::unblocking(child);
+        match fate {
+            Fate::Delete => {
+                if occasion == Occasion::Prune && is_usage(child) {
+                    removal.unset("labels", &TREE_LABELS);
+                }
+                removal.delete = Some(Cascade::outlasting(&child.object));
+                let message = format!("Deleted {}, because {}", child.reference, why());
+                removal.event = Some(Event::normal("DeleteComposedResource", message));
+            }
+            Fate::Release => {
+                removal.release(owner);
+                let message = format!("Released {} without deleting it, because {}", child.reference, why());
+                removal.event = Some(Event::normal("OrphanComposedResource", message));
+            }
+            Fate::Deleting if removal.patch.is_some() && occasion == Occasion::Teardown => {
+                let message = format!("Let the deletion of {} go ahead, because {}", child.reference, why());
+                removal.event = Some(Event::normal("DeleteComposedResource", message));
+            }
+            _ => return None,
+        }
+        Some(removal)
+    }
+
+    /// Whether the object on the server is still what was judged, in all that the judgement and the patch rest on.
+    pub fn fits(&self, live: &Value) -> bool {
+        let judged = &self.child.object["metadata"];
+        ["uid", "ownerReferences", "annotations", "finalizers"].iter().all(|it| judged[it] == live["metadata"][it])
+    }
+
+    /// Takes off the finalizer that keeps a child until its turn, if it has that.
+    pub(crate) fn unblocking(child: &'a Existing) -> Self {
+        let others = || finalizers(&child.object).filter(|present| *present != finalizer::DEPENDED_ON);
+        let patch = child.awaits_turn().then(|| json!({"metadata": {"finalizers": Value::from_iter(others())}}));
+        Self { child, patch, delete: None, event: None }
+    }
+
+    fn release(&mut self, owner: &str) {
+        self.unset("labels", &TREE_LABELS);
+        self.unset("annotations", &CHILD_ANNOTATIONS);
+        if let Some(owners) = self.child.object["metadata"]["ownerReferences"].as_array() {
+            let others = owners.iter().filter(|other| other["uid"] != owner).cloned().collect();
+            set(self.patch.get_or_insert_default(), &["metadata", "ownerReferences"], others);
+        }
+    }
+
+    fn unset(&mut self, field: &str, names: &[&str]) {
+        let nulls: Map<String, Value> = names.iter().map(|name| ((*name).to_owned(), Value::Null)).collect();
+        set(self.patch.get_or_insert_default(), &["metadata", field], nulls.into());
+    }
+}
+
+/// A deleted Usage with a composite's label waits for its user to go, which after a prune it never does.
+fn is_usage(child: &Existing) -> bool {
+    let r#type = &child.reference.r#type;
+    matches!(r#type.kind.as_str(), "Usage" | "ClusterUsage")
+        && matches!(r#type.group(), "protection.crossplane.io" | "apiextensions.crossplane.io")
+}
+
+impl Observed {
+    /// The children that somebody has deleted by hand, and that our finalizer would keep from being replaced.
+    ///
+    /// That finalizer is there for the composite's own deletion, so first make sure that this has not begun.
+    pub fn deleted_by_hand(&self, composite: &Composite<'_>) -> Vec<Removal<'_>> {
+        let is_stuck = |child: &&Existing| child.is_deleting() && child.awaits_turn() && !composite.is_deleting();
+        self.children.iter().filter(is_stuck).map(Removal::unblocking).collect()
+    }
+
+    /// Whether any child that exists depends on this one.
+    pub fn is_depended_on(&self, child: &Existing) -> bool {
+        self.children.iter().any(|other| crate::order::dependencies(&other.object).any(|key| key == child.label()))
+    }
+}

@@ -1,0 +1,84 @@
+//! What a composite that is being deleted does about its children. It goes by their annotations and needs no function.
+
+use plumb_api::names::finalizer;
+use plumb_status::types::READY;
+use plumb_status::{Activity, Condition, Report, Severity, reasons};
+
+use crate::departure::take_turns;
+use crate::judge::listed;
+use crate::manifest::finalizers;
+use crate::removal::Occasion;
+use crate::{Composite, Existing, Fate, Leaving, Observed, Prune, Removal};
+
+/// The finalizer with which Kubernetes marks `--cascade=orphan`, until it has taken the owner references away.
+const CASCADE_ORPHAN: &str = "orphan";
+
+/// One step of a teardown: perform [`Teardown::removals`] and look again, until it [`Teardown::is_done`].
+#[derive(Clone, Debug)]
+pub struct Teardown {
+    /// The children that the composite must see off before it goes.
+    pub leaving: Vec<Leaving>,
+    /// Children that are no longer its own, and still carry its finalizer.
+    disowned: Vec<Existing>,
+    owner: String,
+}
+
+/// Plans the next step. Without an order it only releases orphans, and Kubernetes collects the rest.
+pub fn teardown(composite: &Composite<'_>, observed: &Observed) -> Teardown {
+    let keeps_all = finalizers(&composite.object).any(|present| present == CASCADE_ORPHAN);
+    // `hold` guards against pruning only.
+    let policy = |child: &Existing| match Prune::of(&child.object, &composite.rules.prune_defaults) {
+        Prune::Orphan => Prune::Orphan,
+        Prune::Delete | Prune::Hold => Prune::Delete,
+    };
+    let (mut own, others): (Vec<&Existing>, Vec<&Existing>) = observed
+        .children
+        .iter()
+        .partition(|child| composite.controls(&child.object) && (!keeps_all || policy(child) == Prune::Orphan));
+    if !composite.has_order() && !own.iter().any(|child| child.awaits_turn()) {
+        own.retain(|child| policy(child) == Prune::Orphan && !child.is_deleting());
+    }
+    Teardown {
+        leaving: take_turns(&own, policy),
+        disowned: others.into_iter().filter(|child| child.awaits_turn()).cloned().collect(),
+        owner: composite.uid().to_owned(),
+    }
+}
+
+impl Teardown {
+    /// What can be done now, in any order.
+    pub fn removals(&self) -> Vec<Removal<'_>> {
+        let due = self.leaving.iter().filter_map(|child| Removal::of(child, &self.owner, Occasion::Teardown));
+        due.chain(self.disowned.iter().map(Removal::unblocking)).collect()
+    }
+
+    /// Whether the composite may go.
+    pub fn is_done(&self) -> bool {
+        self.leaving.is_empty() && self.disowned.is_empty()
+    }
+
+    /// Names what blocks the teardown, and what waits behind that. `error` is why a removal failed.
+    pub fn report(&self, error: Option<&str>) -> Report {
+        let (waiting, due): (Vec<&Leaving>, Vec<&Leaving>) =
+            self.leaving.iter().partition(|child| matches!(child.fate, Fate::After(_)));
+        let worst = due.iter().rev().map(|child| (child, child.lag())).max_by_key(|(_, lag)| lag.severity);
+        let mut message = worst.as_ref().map_or_else(
+            || format!("taking {} off its children", finalizer::DEPENDED_ON),
+            |(child, lag)| format!("{} ({}): {}", child.label(), child.reference, lag.cause),
+        );
+        if !waiting.is_empty() {
+            message += &format!(". Waiting for their turn: {}", listed(waiting.iter().map(|child| child.label())));
+        }
+        match (error, worst.map(|(_, lag)| lag.severity)) {
+            (Some(error), _) => Report::failed(error)
+                .while_deleting()
+                .with(Condition::new(READY, false, reasons::DELETING).because(message)),
+            (None, Some(Severity::Stalled)) => Report::deleting(&message)
+                .with_activity(Activity::Stalled { reason: reasons::DELETING.into(), message }),
+            (None, _) => Report { may_wait: true, ..Report::deleting(&message) },
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;
