@@ -1,0 +1,122 @@
+//! Finds what serves a Function on a workstation: an endpoint, a built-in or a container.
+
+mod container;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use plumb_api::composition::PipelineStep;
+use plumb_api::names::annotation;
+use plumb_api::package;
+use plumb_builtins::Builtin;
+use plumb_function::Function;
+use plumb_function::remote::{Endpoint, Remotes, Settings};
+use tokio::sync::Mutex;
+
+use self::container::{Container, Launch};
+use crate::text::nearest;
+use crate::{Declared, Diagnostic, Library};
+
+const RUNTIME: &str = "render.crossplane.io/runtime";
+const DEVELOPMENT_TARGET: &str = "render.crossplane.io/runtime-development-target";
+const DEFAULT_TARGET: &str = "localhost:9443";
+
+/// The connections and containers in use. Dropping it stops the containers.
+pub struct Functions {
+    remotes: Remotes,
+    containers: Mutex<Vec<Container>>,
+}
+
+/// What answers a Function's calls.
+pub(crate) enum Server {
+    Builtin(&'static Builtin),
+    Endpoint { target: String, insecure: bool },
+    Container(Launch),
+}
+
+impl Functions {
+    /// Starts nothing until a function is asked for. `certificates` is a folder with `tls.crt`, `tls.key` and `ca.crt`.
+    pub fn new(deadline: Duration, certificates: Option<PathBuf>) -> Self {
+        let settings = Settings { certificates, deadline, max_cache_ttl: None };
+        Self { remotes: Remotes::new(settings, &mut Default::default()), containers: Mutex::default() }
+    }
+
+    /// Whatever serves the Function, ready to be called.
+    pub async fn get(&self, function: &Declared<package::Function>) -> Result<Arc<dyn Function>, Diagnostic> {
+        let remote = |target, insecure| {
+            let (name, package) = (function.metadata.name.clone(), function.spec.package.clone());
+            self.remotes.get(Endpoint { name, package, target, insecure })
+        };
+        let launch = match server(function)? {
+            Server::Builtin(builtin) => return Ok(builtin.function()),
+            Server::Endpoint { target, insecure } => return Ok(remote(target, insecure)),
+            Server::Container(launch) => launch,
+        };
+        let mut containers = self.containers.lock().await;
+        if let Some(running) = containers.iter().find(|container| container.launch == launch) {
+            return Ok(remote(running.target.clone(), true));
+        }
+        let unserved = |why| unserved(function, why);
+        let container = Container::start(launch).await.map_err(unserved)?;
+        let remote = remote(container.target.clone(), true);
+        container.until_serving(&remote).await.map_err(unserved)?;
+        containers.push(container);
+        Ok(remote)
+    }
+}
+
+/// The Function that a step names.
+pub(crate) fn called_by<'a>(
+    library: &'a Library,
+    step: &PipelineStep,
+) -> Result<&'a Declared<package::Function>, Diagnostic> {
+    let name = &step.function_ref.name;
+    library.functions.get(name).ok_or_else(|| {
+        let add = format!("add a Function named {name:?}, of apiVersion pkg.crossplane.io/v1, with its spec.package");
+        let is_close = |other: &&str| strsim::osa_distance(name, other) <= 2 || name.contains(other) || other.contains(name);
+        let help = match nearest(name, library.functions.keys().map(String::as_str)).filter(is_close) {
+            Some(nearest) => format!("did you mean `{nearest}`? If not, {add}"),
+            None if library.functions.is_empty() => format!("give the file that holds the Functions, or {add}"),
+            None => add,
+        };
+        Diagnostic::error(format!("step {:?} calls Function {name:?}, which is in none of the files", step.step)).help(help)
+    })
+}
+
+/// Annotations decide. Without any, a built-in is preferred to a container.
+pub(crate) fn server(function: &Declared<package::Function>) -> Result<Server, Diagnostic> {
+    let annotated = |key: &str| function.metadata.annotations.get(key).map(String::as_str).filter(|it| !it.is_empty());
+    let invalid = |why: String| Diagnostic::error(why).at(&function.manifest, "metadata.annotations");
+    match (annotated(RUNTIME), annotated(annotation::ENDPOINT)) {
+        (Some("Development"), _) => {
+            let target = annotated(DEVELOPMENT_TARGET).unwrap_or(DEFAULT_TARGET).to_owned();
+            return Ok(Server::Endpoint { target, insecure: true });
+        }
+        (None, Some(target)) => {
+            let insecure = annotated(annotation::INSECURE) == Some("true");
+            return Ok(Server::Endpoint { target: target.to_owned(), insecure });
+        }
+        (None | Some("Docker"), _) => {}
+        (Some(other), _) => return Err(invalid(format!("{RUNTIME} is {other:?}, and must be Docker or Development"))),
+    }
+    let builtin = plumb_builtins::for_function(function)
+        .map_err(|why| invalid(format!("Function {:?} {why}", function.metadata.name)))?;
+    match builtin.filter(|_| annotated(container::IMAGE).is_none()) {
+        Some(builtin) => Ok(Server::Builtin(builtin)),
+        None => Launch::of(function).map(Server::Container).map_err(invalid),
+    }
+}
+
+fn unserved(function: &Declared<package::Function>, why: String) -> Diagnostic {
+    let mut help = format!(
+        "run the function yourself with --insecure, and annotate it with `{RUNTIME}: Development` \
+         (and `{DEVELOPMENT_TARGET}: HOST:PORT`, unless it is at {DEFAULT_TARGET})"
+    );
+    if let Some(builtin) = plumb_builtins::named(&function.spec.package) {
+        let (versions, key) = (builtin.versions(), annotation::RUNTIME);
+        help += &format!("; or use the built-in, which stands in for {versions}, with `{key}: builtin`");
+    }
+    let message = format!("Function {:?} needs a container, and {why}", function.metadata.name);
+    Diagnostic::error(message).at(&function.manifest, "spec.package").help(help)
+}

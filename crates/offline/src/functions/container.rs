@@ -1,0 +1,168 @@
+//! Runs a function's package through the command line of Docker or Podman, as `crossplane render`'s annotations say.
+
+use std::io::ErrorKind;
+use std::net::IpAddr;
+use std::process::Stdio;
+use std::time::Duration;
+
+use plumb_api::package;
+use plumb_function::protocol::Request;
+use plumb_function::remote::Remote;
+use plumb_function::{CallError, Function};
+
+const ENGINES: [&str; 2] = ["docker", "podman"];
+const PREFIX: &str = "render.crossplane.io/runtime-docker-";
+pub(super) const IMAGE: &str = "render.crossplane.io/runtime-docker-image";
+const PORT: u16 = 9443;
+const POLL: Duration = Duration::from_millis(250);
+
+/// How to start a container, and what to do with it afterwards.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Launch {
+    image: String,
+    name: Option<String>,
+    network: Option<String>,
+    /// The host to call, if it is not the address that the port is published on.
+    host: Option<String>,
+    address: IpAddr,
+    pull: &'static str,
+    environment: Vec<String>,
+    /// The engine's command that ends it. Without one it keeps running.
+    clean_up: Option<&'static [&'static str]>,
+}
+
+impl Launch {
+    pub(super) fn of(function: &package::Function) -> Result<Self, String> {
+        let annotated =
+            |key: &str| function.metadata.annotations.get(&format!("{PREFIX}{key}")).filter(|it| !it.is_empty());
+        let invalid = |key: &str, allowed: &str| format!("{PREFIX}{key} must be {allowed}");
+        let pull = match annotated("pull-policy").map(String::as_str) {
+            None | Some("IfNotPresent") => "missing",
+            Some("Always") => "always",
+            Some("Never") => "never",
+            Some(_) => return Err(invalid("pull-policy", "IfNotPresent, Always or Never")),
+        };
+        let clean_up: Option<&[&str]> = match annotated("cleanup").map(String::as_str) {
+            None | Some("Remove") => Some(&["rm", "--force"]),
+            Some("Stop") => Some(&["stop"]),
+            Some("Orphan") => None,
+            Some(_) => return Err(invalid("cleanup", "Remove, Stop or Orphan")),
+        };
+        let environment: Vec<String> = annotated("env").iter().flat_map(|all| all.split(',')).map(Into::into).collect();
+        // A name alone would hand the container that variable of the user's own environment.
+        if environment.iter().any(|pair| !pair.contains('=')) {
+            return Err(invalid("env", "KEY=VALUE pairs, separated by commas"));
+        }
+        let address = annotated("publish-address").map_or("127.0.0.1", String::as_str).parse();
+        let (image, name) = (annotated("image").unwrap_or(&function.spec.package).clone(), annotated("name").cloned());
+        if let Some(option) = name.iter().chain([&image]).find(|word| word.starts_with('-') || word.is_empty()) {
+            return Err(format!("{option:?} is not the name of an image or container"));
+        }
+        let address = address.map_err(|_| invalid("publish-address", "an IP address"))?;
+        let (network, host) = (annotated("network").cloned(), annotated("target").cloned());
+        Ok(Self { image, name, network, host, address, pull, environment, clean_up })
+    }
+
+    fn run_arguments(&self) -> Vec<String> {
+        let mut arguments = vec!["run".into(), "--detach".into(), format!("--pull={}", self.pull)];
+        arguments.push(match &self.network {
+            Some(network) => format!("--network={network}"),
+            None => format!("--publish={}::{PORT}", bracketed(self.address)),
+        });
+        arguments.extend(self.name.iter().map(|name| format!("--name={name}")));
+        arguments.extend(self.environment.iter().map(|pair| format!("--env={pair}")));
+        arguments.extend([self.image.clone(), "--insecure".into()]);
+        arguments
+    }
+}
+
+fn bracketed(address: IpAddr) -> String {
+    if address.is_ipv6() { format!("[{address}]") } else { address.to_string() }
+}
+
+/// A container that has been started.
+pub(super) struct Container {
+    pub(super) launch: Launch,
+    /// Its `host:port`.
+    pub(super) target: String,
+    engine: Engine,
+    id: String,
+}
+
+impl Container {
+    /// One that has a name is used again if it exists.
+    pub(super) async fn start(launch: Launch) -> Result<Self, String> {
+        let engine = Engine::find().await?;
+        let id = match &launch.name {
+            Some(name) if engine.run(&["start", name]).await.is_ok() => name.clone(),
+            _ => engine.run(&launch.run_arguments()).await?,
+        };
+        let mut container = Self { launch, target: String::new(), engine, id };
+        container.target = container.find_target().await?;
+        Ok(container)
+    }
+
+    async fn find_target(&self) -> Result<String, String> {
+        if self.launch.network.is_some() {
+            return Ok(format!("{}:{PORT}", self.inspect("{{.Name}}").await?.trim_start_matches('/')));
+        }
+        let published = self.engine.run(&["port", &self.id, &format!("{PORT}/tcp")]).await?;
+        let (_, port) = published.rsplit_once(':').ok_or("its port was not published")?;
+        let address = Some(self.launch.address).filter(|address| !address.is_unspecified());
+        let host = self.launch.host.clone().or(address.map(bracketed));
+        Ok(format!("{}:{port}", host.as_deref().unwrap_or("localhost")))
+    }
+
+    /// An engine accepts connections before the function does, so only an answer shows that it has started.
+    pub(super) async fn until_serving(&self, remote: &Remote) -> Result<(), String> {
+        while let Err(CallError::Unreachable { .. }) = remote.run(&Request::default()).await {
+            if self.inspect("{{.State.Running}}").await? != "true" {
+                return Err(format!("that has exited: run `{} run {} --insecure` to see why", self.engine.0, self.launch.image));
+            }
+            tokio::time::sleep(POLL).await;
+        }
+        Ok(())
+    }
+
+    async fn inspect(&self, template: &str) -> Result<String, String> {
+        self.engine.run(&["inspect", "--format", template, &self.id]).await
+    }
+}
+
+impl Drop for Container {
+    fn drop(&mut self) {
+        if let Some(arguments) = self.launch.clean_up {
+            // The outcome has been decided, and a container that stays does not change it.
+            drop(std::process::Command::new(self.engine.0).args(arguments).arg(&self.id).stdin(Stdio::null()).output());
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Engine(&'static str);
+
+impl Engine {
+    async fn find() -> Result<Self, String> {
+        for engine in ENGINES.map(Self) {
+            if !engine.output(&["--version"]).await.is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+                return Ok(engine);
+            }
+        }
+        Err(format!("neither {} is installed", ENGINES.join(" nor ")))
+    }
+
+    /// Returns the first line that it prints.
+    async fn run(self, arguments: &[impl AsRef<str>]) -> Result<String, String> {
+        let command = format!("`{} {}`", self.0, arguments.first().map_or("", AsRef::as_ref));
+        let output = self.output(arguments).await.map_err(|error| format!("{command} cannot be started: {error}"))?;
+        if !output.status.success() {
+            return Err(format!("{command} failed: {}", String::from_utf8_lossy(&output.stderr).trim()));
+        }
+        Ok(String::from_utf8_lossy(&output.stdout).lines().next().unwrap_or_default().trim().to_owned())
+    }
+
+    async fn output(self, arguments: &[impl AsRef<str>]) -> std::io::Result<std::process::Output> {
+        let mut command = tokio::process::Command::new(self.0);
+        command.args(arguments.iter().map(AsRef::as_ref)).stdin(Stdio::null()).kill_on_drop(true).output().await
+    }
+}
