@@ -1,0 +1,56 @@
+//! The kinds. Each is a description, and the calls that read, create, update and delete it.
+
+mod bucket;
+#[cfg(feature = "ec2")]
+mod ec2;
+mod iam;
+mod queue;
+mod sns;
+mod table;
+
+use std::sync::LazyLock;
+
+use crate::model::Kind;
+
+pub(crate) static ALL: LazyLock<Vec<Kind>> = LazyLock::new(|| {
+    vec![
+        bucket::kind(),
+        queue::kind(),
+        sns::topic::kind(),
+        sns::subscription::kind(),
+        table::kind(),
+        iam::role::kind(),
+        iam::policy::kind(),
+        #[cfg(feature = "ec2")]
+        ec2::vpc::kind(),
+        #[cfg(feature = "ec2")]
+        ec2::subnet::kind(),
+    ]
+});
+
+/// What nearly every kind uses.
+mod prelude {
+    pub(super) use async_trait::async_trait;
+    pub(super) use plumb_api::crd::Column;
+    pub(super) use serde_json::{Value, json};
+
+    pub(super) use crate::aws::{Error, OrAbsent, Result};
+    pub(super) use crate::compare::{Meaning, Rules};
+    pub(super) use crate::model::shape::{Shape, object, shapes, words};
+    pub(super) use crate::model::*;
+    pub(super) use crate::patterns::attributes::{self, attribute, attribute_as};
+    pub(super) use crate::patterns::tags::{self, Tags, TagsAt};
+    pub(super) use crate::patterns::{attachments, counterpart, items, set};
+
+    /// For a string whose every character counts.
+    pub(super) const EXACT: Meaning = Meaning::Data(Rules::NONE);
+
+    pub(super) fn arn_column() -> Column {
+        Column::text("ARN", ".status.ackResourceMetadata.arn").wide()
+    }
+
+    /// A part of an answer that AWS always gives.
+    pub(super) fn answered<T>(part: Option<T>, what: &str) -> Result<T> {
+        part.ok_or_else(|| Error::uncertain(format!("AWS's answer lacks {what}")))
+    }
+}

@@ -1,0 +1,116 @@
+//! How a kind is described. The lifecycle, the comparison and the CRD are all derived from a [`Kind`].
+
+mod crd;
+mod field;
+mod resource;
+pub(crate) mod shape;
+
+use std::time::Duration;
+
+use plumb_api::TypeRef;
+use plumb_api::crd::Column;
+use plumb_managed::Difference;
+use serde_json::Value;
+
+pub(crate) use self::crd::{CORE_GROUP, Definition};
+pub(crate) use self::field::{Field, Reference, Referent};
+pub(crate) use self::resource::{Change, Creation, Deletion, Live, Purpose, Request, Resource, State};
+use crate::aws::{Error, Result};
+use crate::patterns::tags::TagsAt;
+
+pub(crate) const VERSION: &str = "v1alpha1";
+
+/// One of ACK's kinds.
+pub(crate) struct Kind {
+    /// The first label of its API group.
+    pub(crate) service: &'static str,
+    pub(crate) name: &'static str,
+    pub(crate) plural: &'static str,
+    pub(crate) about: &'static str,
+    pub(crate) identity: Identity,
+    pub(crate) spec: Vec<Field>,
+    pub(crate) tags: Option<TagsAt>,
+    pub(crate) references: Vec<Reference>,
+    pub(crate) status: Vec<Field>,
+    /// Beside those that every kind has.
+    pub(crate) columns: Vec<Column>,
+    /// AWS's codes for requests that will never succeed as they are.
+    pub(crate) terminal_codes: &'static [&'static str],
+    pub(crate) resource: &'static dyn Resource,
+}
+
+/// How one resource of a kind is told from all others.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Identity {
+    /// By the name in this field of the spec, which also ends its ARN. `serial` is a field of the status that differs
+    /// between successive resources of one name, if AWS has such a thing.
+    Name { field: &'static str, serial: Option<&'static str> },
+    /// By a URL or ARN that follows from its name, under this key.
+    Address { key: &'static str, serial: Option<&'static str> },
+    /// By an ID that AWS makes up, under this key. Nothing stops a second create from making a second resource.
+    Generated { key: &'static str },
+}
+
+impl Identity {
+    /// Its key in the annotation `adoption-fields`.
+    pub(crate) fn key(self) -> &'static str {
+        let (Self::Name { field: key, .. } | Self::Address { key, .. } | Self::Generated { key }) = self;
+        key
+    }
+
+    /// The identifier in a status.
+    pub(crate) fn of(self, status: &Value) -> Option<&str> {
+        let arn = status["ackResourceMetadata"]["arn"].as_str();
+        match self {
+            Self::Name { .. } => arn?.rsplit([':', '/']).next(),
+            _ if self.key() == "arn" => arn,
+            _ => status[self.key()].as_str(),
+        }
+    }
+
+    /// What in a status no other resource will ever have.
+    pub(crate) fn serial(self, status: &Value) -> Option<&str> {
+        match self {
+            Self::Name { serial, .. } | Self::Address { serial, .. } => status[serial?].as_str(),
+            Self::Generated { .. } => self.of(status),
+        }
+    }
+
+    /// How long AWS may take to show a new resource. Where guessing too short would make a second one, it is generous.
+    pub(crate) fn lag(self) -> Duration {
+        Duration::from_secs(if matches!(self, Self::Generated { .. }) { 60 } else { 10 })
+    }
+}
+
+impl Kind {
+    pub(crate) fn group(&self) -> String {
+        format!("{}.{CORE_GROUP}", self.service)
+    }
+
+    pub(crate) fn r#type(&self) -> TypeRef {
+        TypeRef::new(format!("{}/{VERSION}", self.group()), self.name)
+    }
+
+    pub(crate) fn finalizer(&self) -> String {
+        format!("finalizers.{}/{}", self.group(), self.name)
+    }
+
+    /// Refuses a spec that AWS could not take, and puts the rest into the form that the kind compares and sends.
+    pub(crate) fn prepare(&self, spec: &mut Value) -> Result<()> {
+        self.resource.normalize(spec)?;
+        self.spec.iter().try_for_each(|field| field.check(spec))
+    }
+
+    /// Where a resource is not as its spec says. With `stated_only`, what the spec omits is not compared at all.
+    pub(crate) fn differences(&self, spec: &Value, live: &Value, stated_only: bool) -> Vec<Difference> {
+        let compared = self.spec.iter().filter(|field| !(stated_only && spec[&field.name].is_null()));
+        compared.filter_map(|field| field.difference(&spec[&field.name], &live[&field.name])).collect()
+    }
+
+    /// Marks an error that no retry can cure.
+    pub(crate) fn classify(&self, error: Error) -> Error {
+        // IAM calls a document malformed if it names a principal so new that IAM has not heard of it everywhere.
+        let is_terminal = error.is(self.terminal_codes) && !error.message.contains("Invalid principal");
+        if is_terminal { Error::terminal(error.message) } else { error }
+    }
+}

@@ -1,0 +1,160 @@
+//! One field of a spec or a status, and references that stand in for one.
+
+use plumb_managed::Difference;
+use serde_json::{Value, json};
+
+use super::shape::{Invalid, Shape, field};
+use crate::aws::{Error, Result};
+use crate::compare::{Meaning, Rules, is_zero};
+
+/// A top-level field. Unless told otherwise, it is optional, can be edited, and is not compared when omitted.
+pub(crate) struct Field {
+    pub(crate) name: String,
+    pub(super) schema: Value,
+    pub(super) required: bool,
+    /// Its name in the service's map of attributes, if it is one of those.
+    pub(crate) attribute: Option<String>,
+    /// Whether its first value is kept in `status.createdWith`.
+    pub(crate) remembered: bool,
+    /// Whether that is all there is to compare it with.
+    pub(crate) unreported: bool,
+    create_only: bool,
+    meaning: Meaning,
+    /// What omitting it asks for, if anything.
+    omitted: Option<Value>,
+    parse: fn(&Value, &str) -> Result<(), Invalid>,
+}
+
+impl Field {
+    pub(crate) fn of<T: Shape>(name: impl Into<String>, about: impl Into<String>) -> Self {
+        let mut schema = T::schema();
+        schema["description"] = about.into().into();
+        Self {
+            name: name.into(),
+            schema,
+            required: false,
+            attribute: None,
+            remembered: false,
+            unreported: false,
+            create_only: false,
+            meaning: Meaning::Data(Rules::NONE),
+            omitted: None,
+            parse: |spec, name| field::<Option<T>>(spec, name).map(drop),
+        }
+    }
+
+    pub(crate) fn text(name: impl Into<String>, about: impl Into<String>) -> Self {
+        Self::of::<String>(name, about)
+    }
+
+    pub(crate) fn required(self) -> Self {
+        Self { required: true, ..self }
+    }
+
+    pub(crate) fn means(self, meaning: Meaning) -> Self {
+        Self { meaning, ..self }
+    }
+
+    pub(crate) fn with(self, rules: Rules) -> Self {
+        self.means(Meaning::Data(rules))
+    }
+
+    /// Omitting it removes it from the resource.
+    pub(crate) fn removable(self) -> Self {
+        self.or(Value::Null)
+    }
+
+    /// Omitting it asks for this value, which is also what AWS means by reporting none.
+    pub(crate) fn or(self, default: impl Into<Value>) -> Self {
+        Self { omitted: Some(default.into()), ..self }
+    }
+
+    /// An edit is reported, and never applied.
+    pub(crate) fn create_only(self) -> Self {
+        Self { create_only: true, ..self }
+    }
+
+    /// Create-only, and the API server refuses an edit.
+    pub(crate) fn immutable(mut self) -> Self {
+        self.schema["x-kubernetes-validations"] = json!([plumb_api::crd::immutable()]);
+        self.create_only()
+    }
+
+    pub(crate) fn remembered(self) -> Self {
+        Self { remembered: true, ..self }
+    }
+
+    /// Create-only, and AWS never says what it was.
+    pub(crate) fn unreported(self) -> Self {
+        Self { unreported: true, ..self.create_only().remembered() }
+    }
+
+    /// Whether there is any point in reading it from AWS.
+    pub(crate) fn is_compared(&self, spec: &Value) -> bool {
+        self.omitted.is_some() || !spec[&self.name].is_null()
+    }
+
+    /// Whether an adopted spec needs this value, or says the same without it.
+    pub(crate) fn is_worth_stating(&self, value: &Value) -> bool {
+        match &self.omitted {
+            Some(default) => !value.is_null() && !self.meaning.same(&self.name, default, value),
+            None => value.is_boolean() || !is_zero(value),
+        }
+    }
+
+    /// The value that a spec asks for.
+    pub(crate) fn wanted<'a>(&'a self, stated: &'a Value) -> &'a Value {
+        self.omitted.as_ref().filter(|_| stated.is_null()).unwrap_or(stated)
+    }
+
+    pub(super) fn check(&self, spec: &Value) -> Result<()> {
+        let (name, value) = (&self.name, &spec[&self.name]);
+        if self.required && value.is_null() {
+            return Err(Error::terminal(format!("spec.{name} is required")));
+        }
+        (self.parse)(spec, name)?;
+        self.meaning.check(value).map_err(|why| Error::terminal(format!("spec.{name}{why}")))
+    }
+
+    pub(super) fn difference(&self, want: &Value, have: &Value) -> Option<Difference> {
+        let is_asked = self.omitted.is_some() || !want.is_null();
+        let differs = is_asked && !self.meaning.same(&self.name, self.wanted(want), self.wanted(have));
+        differs.then(|| Difference { field: format!("spec.{}", self.name), create_only: self.create_only })
+    }
+}
+
+/// A field that names another object, from which a sibling field gets its value. Paths are dotted, below `spec`.
+pub(crate) struct Reference {
+    pub(crate) at: String,
+    pub(crate) fills: String,
+    pub(crate) referent: Referent,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Referent {
+    /// The value at a JSON pointer, in an object of one of ACK's kinds.
+    Resource { service: &'static str, kind: &'static str, value: &'static str },
+    /// A key of a Secret.
+    Secret,
+}
+
+impl Referent {
+    pub(crate) const KEY_ID: Self = Self::Resource { service: "kms", kind: "Key", value: "/status/keyID" };
+    pub(crate) const POLICY_DOCUMENT: Self =
+        Self::Resource { service: "iam", kind: "Policy", value: "/spec/policyDocument" };
+
+    pub(crate) const fn arn(service: &'static str, kind: &'static str) -> Self {
+        Self::Resource { service, kind, value: "/status/ackResourceMetadata/arn" }
+    }
+}
+
+impl Reference {
+    pub(crate) fn new(at: impl Into<String>, fills: impl Into<String>, referent: Referent) -> Self {
+        Self { at: at.into(), fills: fills.into(), referent }
+    }
+
+    /// ACK's names tell.
+    pub(crate) fn is_list(&self) -> bool {
+        self.at.ends_with("Refs")
+    }
+}
