@@ -18,6 +18,7 @@ mod reference;
 mod remarks;
 mod removal;
 pub mod selection;
+mod settling;
 mod teardown;
 #[cfg(test)]
 mod testing;
@@ -34,4 +35,5 @@ pub use policy::{Prune, PruneDefaults, invalid_annotations};
 pub use reference::Reference;
 pub use remarks::{COMPOSE_RESOURCES, events};
 pub use removal::{Cascade, Removal};
+pub use settling::{MAX_RUNS, News, Turn};
 pub use teardown::{Teardown, teardown};

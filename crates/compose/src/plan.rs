@@ -47,6 +47,7 @@ pub struct Child {
     /// Whether its kind has a status subresource.
     pub has_status: bool,
     pub(crate) verdict: Verdict,
+    exists: bool,
     awaits: BTreeSet<String>,
     /// Why its kind cannot be used. That is no fault while it is withheld: a dependency may define the kind.
     unserved: Option<String>,
@@ -138,6 +139,7 @@ impl Plan {
     pub fn refuse(&mut self, key: &str, why: &str) {
         for child in self.children.extract_if(.., |child| child.key == key) {
             self.refusals.insert(child.key, format!("{} {why}", child.reference));
+            self.undecided.extend(child.exists.then_some(child.reference));
         }
     }
 }
@@ -176,6 +178,8 @@ pub fn plan(composite: &Composite<'_>, observed: &Observed, desired: State, kind
     let unserved = plan.children.extract_if(.., |child| child.unserved.is_some());
     plan.refusals.extend(unserved.map(|child| (child.key, child.unserved.unwrap_or_default())));
     sort_out_existing(&mut plan, composite, observed)?;
+    let existing: HashSet<_> = observed.children.iter().map(|child| child.reference.identity()).collect();
+    plan.children.iter_mut().for_each(|child| child.exists = existing.contains(&child.reference.identity()));
     Ok(plan)
 }
 
@@ -233,7 +237,8 @@ fn place(
     manifest::check_name("name", &reference.name)?;
     manifest::check_name("namespace", reference.namespace.as_deref().unwrap_or_default())?;
     let (key, has_status) = (key.to_owned(), facts.has_status);
-    Ok(Child { key, reference, manifest: given, ready: false, has_status, verdict, awaits: BTreeSet::new(), unserved })
+    let awaits = BTreeSet::new();
+    Ok(Child { key, reference, manifest: given, ready: false, has_status, verdict, exists: false, awaits, unserved })
 }
 
 /// Two keys that name one object would overwrite each other for ever.

@@ -1,8 +1,10 @@
 //! The controller for the composites of one XRD.
 
 mod apply;
+mod draft;
 mod host;
 mod observe;
+mod publish;
 mod remove;
 mod run;
 mod select;

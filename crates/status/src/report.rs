@@ -127,7 +127,7 @@ impl Report {
         self.with(deleting(READY)).with(deleting(UP_TO_DATE))
     }
 
-    /// What can still be said when the schema refuses this report: the error, and any loss of readiness.
+    /// What can still be said when this report is refused, or the work after it fails: the error, and any loss of readiness.
     #[must_use]
     pub fn refused(&self, message: &str) -> Self {
         let unready = self.condition(READY).filter(|ready| !ready.is_true());

@@ -46,6 +46,15 @@ fn a_refused_child_keeps_its_reference_and_stops_all_pruning() {
 }
 
 #[test]
+fn a_child_that_is_refused_late_keeps_its_reference_only_if_it_exists() {
+    let wanted = [("a", part("Widget", Some("a"))), ("b", part("Widget", Some("b")))];
+    let mut plan = plan_for(&existing([wanted[0].clone()]), desired(wanted)).unwrap();
+    plan.refuse("a", "cannot be read");
+    plan.refuse("b", "is controlled by another");
+    assert_eq!(names(plan.references()), ["Widget/a"]);
+}
+
+#[test]
 fn what_cannot_be_applied_is_refused_by_name() {
     let twice = [("a", part("Widget", Some("w"))), ("b", part("Widget", Some("w")))];
     let others = [("c", part("Global", None)), ("d", part("Widget", Some("x/y"))), ("e", json!({"apiVersion": "v1"}))];

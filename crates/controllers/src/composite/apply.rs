@@ -4,12 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::mem::take;
 
 use plumb_api::TypeRef;
-use plumb_api::names::manager;
-use plumb_compose::{
-    Child, Composite, KindFacts, Outcome, Plan, Reference, changed_at, connection_secret, normalise, stamp,
-};
+use plumb_compose::{Child, Composite, KindFacts, Outcome, Plan, Reference, changed_at, normalise, stamp};
 use plumb_function::Document;
-use plumb_function::protocol::{SecretData, State};
+use plumb_function::protocol::State;
 use plumb_runtime::{Api, ApiError, Halt, Pass};
 use serde_json::Value;
 
@@ -139,15 +136,4 @@ async fn need(
     stamp(&mut manifest, changed_at(&json));
     let differs = pass.would_change(api, manager, &manifest, &live).await.map_err(unreadable)?;
     Ok(if differs { Need::Apply { api: api.clone(), manifest, live: Some(json) } } else { Need::Nothing(json) })
-}
-
-/// Brings the composite's connection Secret up to date. Returns whether that changed it.
-pub(super) async fn publish(pass: &Pass, composite: &Composite<'_>, details: &SecretData) -> Result<bool, Halt> {
-    let Some(reference) = composite.connection_secret() else { return Ok(false) };
-    let live = observe::secret(pass, &reference).await?;
-    let Some(secret) = connection_secret(composite, details, live.as_deref()).map_err(Halt::Failed)? else {
-        return Ok(false);
-    };
-    pass.apply(&observe::secrets(pass).await?, manager::COMPOSITE, &secret).await?;
-    Ok(true)
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use plumb_api::composition::PipelineStep;
 use plumb_api::{SecretRef, TypeRef};
-use plumb_compose::secret_data;
+use plumb_compose::{Turn, secret_data};
 use plumb_function::pipeline::Host;
 use plumb_function::protocol::{Match, Request, ResourceSelector, Response, SchemaSelector, SecretData};
 use plumb_function::{CallError, Document, Function};
@@ -24,27 +24,54 @@ pub(super) struct ClusterHost<'a> {
     functions: &'a Functions,
     /// OpenAPI documents are large, so a pass fetches each schema once.
     schemas: Mutex<HashMap<TypeRef, Option<Document>>>,
-    /// Set to call each step twice. It then holds the first whose answers differed.
-    unstable_step: Mutex<Option<Option<String>>>,
+    stability: Mutex<Stability>,
+}
+
+/// Whether the functions answer one request in one way, which is asked only of a pass that does not settle.
+#[derive(Default, PartialEq, Eq)]
+enum Stability {
+    #[default]
+    Assumed,
+    /// Each step is called twice.
+    InDoubt,
+    /// This step's answers differed.
+    Disproved(String),
 }
 
 impl<'a> ClusterHost<'a> {
     pub(super) fn new(pass: &'a Pass, functions: &'a Functions) -> Self {
-        Self { pass, functions, schemas: Mutex::default(), unstable_step: Mutex::default() }
+        Self { pass, functions, schemas: Mutex::default(), stability: Mutex::default() }
     }
 
-    /// Makes every call from now on check that the function answers one request in one way.
-    pub(super) fn start_checking_stability(&self) {
-        *self.unstable_step.lock() = Some(None);
+    pub(super) fn begin_last_run(&self) {
+        *self.stability.lock() = Stability::InDoubt;
+    }
+
+    pub(super) fn turn(&self) -> Turn {
+        match *self.stability.lock() {
+            Stability::Assumed => Turn::Early,
+            Stability::InDoubt => Turn::Last,
+            Stability::Disproved(_) => Turn::Hopeless,
+        }
     }
 
     pub(super) fn unstable_step(&self) -> Option<String> {
-        self.unstable_step.lock().clone().flatten()
+        match &*self.stability.lock() {
+            Stability::Disproved(step) => Some(step.clone()),
+            _ => None,
+        }
+    }
+
+    fn is_in_doubt(&self) -> bool {
+        *self.stability.lock() == Stability::InDoubt
     }
 
     async fn call_once(&self, server: &Server, step: &PipelineStep, request: &Request) -> Result<Response, Halt> {
         let answer = match server {
             Server::Builtin(builtin) => builtin.function().run(request).await,
+            Server::Remote(remote) if self.is_in_doubt() => {
+                self.pass.patiently(|| describe(step), remote.run_afresh(request)).await?
+            }
             Server::Remote(remote) => self.pass.patiently(|| describe(step), remote.run(request)).await?,
         };
         answer.map_err(|error| {
@@ -67,11 +94,10 @@ impl Host for ClusterHost<'_> {
         let server = self.functions.for_composition(self.pass, &step.function_ref.name).await?;
         let server = server.map_err(|unserved| Halt::Failed(unserved.to_string()))?;
         let response = self.call_once(&server, step, request).await?;
-        let checking = *self.unstable_step.lock() == Some(None);
-        if checking {
+        if self.is_in_doubt() {
             let again = self.call_once(&server, step, request).await?;
             if (&again.desired, &again.context) != (&response.desired, &response.context) {
-                *self.unstable_step.lock() = Some(Some(describe(step)));
+                *self.stability.lock() = Stability::Disproved(describe(step));
             }
         }
         Ok(response)

@@ -1,27 +1,24 @@
-//! The runs of one pass: observe, plan, apply and judge, until a run leaves nothing for the next to see.
-//!
-//! Our own writes wake nothing, yet values travel through them: from one child to another, or through the composite's
-//! status. So a run that changes either is followed at once by another.
+//! The runs of one pass: observe, plan, apply and judge, until a run leaves no [`News`] for the next.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use plumb_api::composition::CompositionRevision;
 use plumb_compose::selection::{Selection, current_revision};
-use plumb_compose::{Composite, Observed, Outcome, Plan, Rules, judge, judge_failed_pipeline};
+use plumb_compose::{Composite, MAX_RUNS, News, Observed, Outcome, Plan, Rules, judge, judge_failed_pipeline};
 use plumb_function::Document;
 use plumb_function::pipeline::{self, Cause, Remarks, StepError};
 use plumb_runtime::{Halt, Pass};
 use plumb_status::{Event, Report};
-use serde_json::{Map, Value, json};
 
-use super::apply::{self, Apis, Applies};
+use super::apply::{Apis, Applies};
+use super::draft::Draft;
 use super::host::ClusterHost;
+use super::publish::Publisher;
 use super::{observe, remove};
 use crate::Context;
 
-const MAX_RUNS: usize = 5;
-const LAST_PUBLISHED: &str = "lastPublishedTime";
+/// What the status says that a pass waits for, when writes are slow: a webhook may hold them up for long.
+const API_SERVER: &str = "the API server to answer for the composed resources";
 
 pub(super) struct Runs<'a> {
     pass: &'a Pass,
@@ -29,21 +26,24 @@ pub(super) struct Runs<'a> {
     rules: &'a Rules,
     selection: &'a Selection,
     revision: &'a CompositionRevision,
-    /// The status that the last run arrived at, which the next is shown in place of the stored one.
-    status: Option<Value>,
-    /// The fields in that status, if they are news to the schema.
-    untried_fields: Option<Map<String, Value>>,
+    draft: Draft,
+    publisher: Publisher,
     /// Whether any run has changed something besides the status.
     wrote: bool,
-    published_at: Option<String>,
-    /// Keeps the children parsed from one run to the next.
-    parsed: Outcome,
 }
 
 struct Run {
     report: Report,
-    remarks: Remarks,
+    ttl: Option<Duration>,
     settled: bool,
+    /// Keeps the children parsed while the next run reads them.
+    _outcome: Outcome,
+}
+
+impl Run {
+    fn failed(report: Report, ttl: Option<Duration>) -> Self {
+        Self { report, ttl, settled: true, _outcome: Outcome::default() }
+    }
 }
 
 impl<'a> Runs<'a> {
@@ -54,84 +54,56 @@ impl<'a> Runs<'a> {
         selection: &'a Selection,
         revision: &'a CompositionRevision,
     ) -> Self {
-        let (host, parsed) = (ClusterHost::new(pass, &context.functions), Outcome::default());
-        Self {
-            pass,
-            host,
-            rules,
-            selection,
-            revision,
-            status: None,
-            untried_fields: None,
-            wrote: false,
-            published_at: None,
-            parsed,
-        }
+        let host = ClusterHost::new(pass, &context.functions);
+        let (draft, publisher) = Default::default();
+        Self { pass, host, rules, selection, revision, draft, publisher, wrote: false }
     }
 
     /// Returns the last run's report, and how long its functions say that it holds.
     pub(super) async fn until_settled(mut self) -> Result<(Report, Option<Duration>), Halt> {
-        let mut run = self.run(false).await?;
+        let mut run = self.run().await?;
         for count in 2..=MAX_RUNS {
             if run.settled {
                 break;
             }
             if count == MAX_RUNS {
-                self.host.start_checking_stability();
+                self.host.begin_last_run();
             }
-            run = self.run(count == MAX_RUNS).await?;
+            run = match self.run().await {
+                Err(Halt::Failed(message)) => Run::failed(run.report.refused(&message), run.ttl),
+                next => next?,
+            };
         }
         if !run.settled {
-            self.pass.retry();
+            self.slow_down();
         }
-        if let Some(step) = self.host.unstable_step().filter(|_| !run.settled) {
-            self.pass.slow_down();
+        // A child may hold a value from this status, and a later pass must not go back to the stored one.
+        run.report.may_wait &= !self.wrote;
+        Ok((self.draft.kept_in(run.report), run.ttl))
+    }
+
+    fn slow_down(&self) {
+        self.pass.slow_down();
+        if let Some(step) = self.host.unstable_step() {
             let message = format!("The {step} gives different output for equal input, so it is run less often");
             self.pass.record(Event::warning("UnstableFunction", message));
         }
-        plumb_compose::events(&run.remarks).for_each(|event| self.pass.record(event));
-        // A child may hold a value from this status, and a later pass must not go back to the stored one.
-        run.report.may_wait &= !self.wrote;
-        Ok((run.report, run.remarks.ttl))
     }
 
-    async fn run(&mut self, last: bool) -> Result<Run, Halt> {
+    async fn run(&mut self) -> Result<Run, Halt> {
         self.pass.start_over();
         let selected = self.stored()?.with_finalizer().with_selection(self.selection);
-        let shown = self.status.take().into_iter().fold(selected, Composite::with_status);
+        let shown = self.draft.shown_on(selected);
         let observed = self.observe(&shown).await?;
         let (planned, remarks) = self.plan(&shown, &observed).await?;
-        let (mut plan, apis) = match planned {
-            Ok(planned) => planned,
+        plumb_compose::events(&remarks).for_each(|event| self.pass.record(event));
+        match planned {
+            Ok((plan, apis)) => self.carry_out(&shown, plan, &apis, &remarks).await,
             Err(why) => {
                 self.save(|composite| composite).await?;
-                return Ok(Run { report: judge_failed_pipeline(&why, &remarks), remarks, settled: true });
+                Ok(Run::failed(judge_failed_pipeline(&why, &remarks), remarks.ttl))
             }
-        };
-        plan.events.drain(..).for_each(|event| self.pass.record(event));
-
-        let (mut outcome, patched) = self.apply(&shown, &apis, &mut plan).await?;
-        let stored = self.stored()?;
-        let published = self.publish(&stored, &mut plan, &mut outcome).await;
-        let mut report = judge(&stored, &plan, &remarks, &outcome);
-        let status = self.pass.status_after(&report)?;
-        let fields_moved = !same_fields(&status, &shown.object["status"]);
-        let mut settled = !(outcome.changed || patched || published || fields_moved)
-            && truths(&status) == truths(&shown.object["status"]);
-
-        // A run that has yet to see what it changed may want a child back, so pruning waits for one that has.
-        let removals = plan.removals(&stored);
-        if (settled || last) && report.error().is_none() && !removals.is_empty() {
-            self.try_out_fields().await?;
-            outcome.error = remove::perform(self.pass, removals).await.err().map(|halt| halt.to_string());
-            settled = outcome.error.is_some();
-            report = judge(&stored, &plan, &remarks, &outcome);
-            self.wrote = true;
         }
-        self.wrote |= outcome.changed || patched || published;
-        self.untried_fields = if fields_moved { Some(plan.status) } else { self.untried_fields.take() };
-        (self.status, self.parsed) = (Some(status), outcome);
-        Ok(Run { report, remarks, settled })
     }
 
     async fn observe(&self, composite: &Composite<'_>) -> Result<Observed, Halt> {
@@ -163,6 +135,33 @@ impl<'a> Runs<'a> {
         Ok((planned, remarks))
     }
 
+    async fn carry_out(
+        &mut self,
+        shown: &Composite<'_>,
+        mut plan: Plan,
+        apis: &Apis,
+        remarks: &Remarks,
+    ) -> Result<Run, Halt> {
+        plan.events.drain(..).for_each(|event| self.pass.record(event));
+        let (mut outcome, patched) = self.apply(shown, apis, &mut plan).await?;
+        let stored = self.stored()?;
+        let published = self.publish(&stored, &mut plan, &mut outcome).await;
+        let mut report = judge(&stored, &plan, remarks, &outcome);
+
+        let status = self.pass.status_after(&report)?;
+        let in_status = News::in_status(&status, &shown.object["status"]);
+        let news = News { children: outcome.changed, composite: patched || published, ..in_status };
+        let mut settled = news.is_none();
+        self.wrote |= news.children || news.composite;
+        let may_prune = report.error().is_none() && news.allows_pruning(self.host.turn());
+        if may_prune && self.prune(&stored, &plan, &mut outcome).await? {
+            report = judge(&stored, &plan, remarks, &outcome);
+            settled = outcome.error.is_some();
+        }
+        self.draft.revise(status, plan.status, news);
+        Ok(Run { report, ttl: remarks.ttl, settled, _outcome: outcome })
+    }
+
     /// Saves the references, then applies the children. Also returns whether the composite was patched.
     async fn apply(
         &mut self,
@@ -170,42 +169,43 @@ impl<'a> Runs<'a> {
         apis: &Apis,
         plan: &mut Plan,
     ) -> Result<(Outcome, bool), Halt> {
-        let applies = Applies::work_out(self.pass, composite, apis, plan).await;
+        let pass = self.pass;
+        let applies = pass.to_the_end(API_SERVER, Applies::work_out(pass, composite, apis, plan)).await;
         if applies.any() {
-            self.try_out_fields().await?;
+            self.draft.before_acting(pass).await?;
         }
         let patched =
             self.save(|composite| composite.with_references(&plan.references()).with_order(plan.ordered)).await?;
         // A child may be missing because its composite is being deleted, which the cache has yet to hear.
         if applies.any_creates() && !patched {
-            self.pass.confirm_subject().await?;
+            pass.confirm_subject().await?;
         }
-        Ok((applies.send(self.pass, self.pass.subject().generation()).await, patched))
+        Ok((pass.to_the_end(API_SERVER, applies.send(pass, pass.subject().generation())).await, patched))
     }
 
-    /// Publishes the connection Secret, and adds the status fields that are ours and not the functions'.
+    /// Returns whether the connection Secret changed.
     async fn publish(&mut self, composite: &Composite<'_>, plan: &mut Plan, outcome: &mut Outcome) -> bool {
-        let published = apply::publish(self.pass, composite, &plan.connection_details).await.unwrap_or_else(|halt| {
+        let published = self.publisher.publish(self.pass, composite, &plan.connection_details).await;
+        self.publisher.note_in(&mut plan.status, composite);
+        published.unwrap_or_else(|halt| {
             outcome.error = Some(halt.while_trying_to("publish the connection Secret").to_string());
             false
-        });
-        if published {
-            self.published_at = Some(format!("{:.0}", jiff::Timestamp::now()));
-        }
-        let stored = composite.object["status"]["connectionDetails"][LAST_PUBLISHED].as_str();
-        if let Some(time) = self.published_at.as_deref().or(stored).filter(|_| composite.connection_secret().is_some())
-        {
-            plan.status.insert("connectionDetails".into(), json!({LAST_PUBLISHED: time}));
-        }
-        published
+        })
     }
 
-    /// Children are not changed on the strength of a status that will be refused: each retry would change them back.
-    async fn try_out_fields(&mut self) -> Result<(), Halt> {
-        match self.untried_fields.take() {
-            Some(fields) => self.pass.check_status(fields).await,
-            None => Ok(()),
+    /// Returns whether there was anything to prune.
+    async fn prune(&mut self, composite: &Composite<'_>, plan: &Plan, outcome: &mut Outcome) -> Result<bool, Halt> {
+        let removals = plan.removals(composite);
+        if removals.is_empty() {
+            return Ok(false);
         }
+        self.draft.before_acting(self.pass).await?;
+        // The edit that dropped these children may have been taken back, which the cache has yet to hear.
+        self.pass.confirm_subject().await?;
+        self.wrote = true;
+        let pruned = self.pass.to_the_end(API_SERVER, remove::perform(self.pass, removals)).await;
+        outcome.error = pruned.err().map(|halt| halt.to_string());
+        Ok(true)
     }
 
     /// Saves the finalizer, the selection and an edit in one patch. Returns whether there was anything to save.
@@ -228,16 +228,4 @@ impl<'a> Runs<'a> {
     fn stored(&self) -> Result<Composite<'a>, Halt> {
         Ok(Composite::new(self.pass.subject().json()?, self.rules))
     }
-}
-
-fn same_fields(a: &Value, b: &Value) -> bool {
-    let is_field = |(name, _): &(&String, &Value)| !matches!(name.as_str(), "conditions" | "observedGeneration");
-    let fields = |status| Value::as_object(status).into_iter().flatten().filter(is_field);
-    fields(a).eq(fields(b))
-}
-
-/// Functions may act on whether a condition holds. Its wording changes with every step of a child, and is no news.
-fn truths(status: &Value) -> BTreeMap<Option<&str>, Option<&str>> {
-    let conditions = status["conditions"].as_array().into_iter().flatten();
-    conditions.map(|condition| (condition["type"].as_str(), condition["status"].as_str())).collect()
 }

@@ -1,0 +1,44 @@
+//! Publishes a composite's connection Secret.
+
+use plumb_api::names::manager;
+use plumb_compose::{Composite, connection_secret};
+use plumb_function::protocol::SecretData;
+use plumb_runtime::{Halt, Pass};
+use serde_json::{Map, Value, json};
+
+use super::observe;
+
+const CONNECTION_DETAILS: &str = "connectionDetails";
+const LAST_PUBLISHED: &str = "lastPublishedTime";
+
+/// Lasts for one pass, whose status is written only at its end.
+#[derive(Default)]
+pub(super) struct Publisher {
+    published_at: Option<String>,
+}
+
+impl Publisher {
+    /// Brings the Secret up to date. Returns whether that changed it.
+    pub(super) async fn publish(
+        &mut self,
+        pass: &Pass,
+        composite: &Composite<'_>,
+        details: &SecretData,
+    ) -> Result<bool, Halt> {
+        let Some(reference) = composite.connection_secret() else { return Ok(false) };
+        let live = observe::secret(pass, &reference).await?;
+        let Some(secret) = connection_secret(composite, details, live.as_deref()).map_err(Halt::Failed)? else {
+            return Ok(false);
+        };
+        pass.apply(&observe::secrets(pass).await?, manager::COMPOSITE, &secret).await?;
+        self.published_at = Some(format!("{:.0}", jiff::Timestamp::now()));
+        Ok(true)
+    }
+
+    /// Adds the time of the last change to the status fields that the functions set.
+    pub(super) fn note_in(&self, fields: &mut Map<String, Value>, composite: &Composite<'_>) {
+        let stored = composite.object["status"][CONNECTION_DETAILS][LAST_PUBLISHED].as_str();
+        let time = self.published_at.as_deref().or(stored).filter(|_| composite.connection_secret().is_some());
+        fields.extend(time.map(|time| (CONNECTION_DETAILS.into(), json!({LAST_PUBLISHED: time}))));
+    }
+}
