@@ -12,7 +12,7 @@ use crate::selection::{self, Selection};
 use crate::written::{each, objects};
 
 objects! {
-    Input { api_version: String, kind: String, metadata: IgnoredAny, spec: Spec }
+    Input { _api_version: String, _kind: String, _metadata: IgnoredAny, spec: Spec }
     Spec { default_data: Map<String, Value>, environment_configs: Vec<WrittenSource>, policy: Policy }
     WrittenSource { r#type: String, r#ref: Reference, selector: Selector, to_field_path: String }
 }

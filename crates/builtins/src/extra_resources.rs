@@ -13,7 +13,7 @@ use crate::selection::{self, Selection};
 use crate::written::{each, objects};
 
 objects! {
-    Input { api_version: String, kind: String, metadata: IgnoredAny, spec: Spec }
+    Input { _api_version: String, _kind: String, _metadata: IgnoredAny, spec: Spec }
     Spec { extra_resources: Vec<WrittenSource>, policy: Policy }
     WrittenSource {
         r#type: String,

@@ -88,10 +88,6 @@ impl Invalid {
         Self { field: field.into(), position: None, problem: problem.to_string() }
     }
 
-    pub(crate) fn at(self, position: Position) -> Self {
-        Self { position: Some(position), ..self }
-    }
-
     pub(crate) fn missing(field: &str) -> Self {
         Self::new(field, "a value is required")
     }
