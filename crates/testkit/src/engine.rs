@@ -41,9 +41,13 @@ impl Engine {
 
     /// Kills it, runs `meanwhile`, and starts it again. Only for a private world.
     pub fn restart_after(&self, meanwhile: impl FnOnce()) {
-        self.running.lock().process.kill();
+        self.kill();
         meanwhile();
         *self.running.lock() = self.launch.start();
+    }
+
+    pub(crate) fn kill(&self) {
+        self.running.lock().process.kill();
     }
 
     /// Sends SIGTERM, and returns how it ended. Only for a private world.

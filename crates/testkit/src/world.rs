@@ -29,8 +29,8 @@ pub struct World {
     rig: &'static Rig,
     engine: Arc<Engine>,
     functions: Mutex<Vec<Arc<TestFunction>>>,
-    /// Last, so that a private engine has gone before the next one starts.
-    _turn: Option<MutexGuard<'static, ()>>,
+    /// Held by a private world.
+    turn: Option<MutexGuard<'static, ()>>,
 }
 
 impl World {
@@ -55,7 +55,7 @@ impl World {
         let id = format!("w{:04}w", COUNT.fetch_add(1, Ordering::Relaxed));
         rig.checker.adopt(&id);
         rig.client.create(&object("v1", "Namespace", &id));
-        Self { group: format!("{id}.example.org"), id, rig, engine, functions: Mutex::default(), _turn: turn }
+        Self { group: format!("{id}.example.org"), id, rig, engine, functions: Mutex::default(), turn }
     }
 
     /// The running `plumb run`.
@@ -261,6 +261,17 @@ impl World {
             (self.writes().len() == before).then_some(before)
         })
     }
+
+    /// The next private engine has other flags, and must not work on this test's composites.
+    fn vacate(&self) {
+        self.engine.kill();
+        for xrd in self.list(&self.xrd("Any")).iter().filter(|xrd| xrd.name().contains(&self.id)) {
+            self.patch(xrd, json!({"metadata": {"finalizers": null}}));
+            if self.find(xrd).is_some() {
+                self.delete(xrd);
+            }
+        }
+    }
 }
 
 impl Deref for World {
@@ -288,6 +299,9 @@ impl Drop for World {
                 lines[lines.len().saturating_sub(15)..].join("\n")
             );
             eprintln!("{}", faults.join("\n"));
+        }
+        if self.turn.is_some() && !has_failed {
+            self.vacate();
         }
         assert!(has_failed || faults.is_empty(), "the engine broke its contract, as printed above");
     }

@@ -1,5 +1,6 @@
 //! Carries out a plan against the cluster.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::mem::take;
 
@@ -21,10 +22,9 @@ impl Apis {
     pub(super) async fn discover(pass: &Pass, desired: &State) -> Self {
         let mut apis = HashMap::new();
         for resource in desired.resources.values() {
-            let r#type = Reference::to(&resource.resource).r#type;
-            if !apis.contains_key(&r#type) {
-                let api = api_or_wait(pass, &r#type).await;
-                apis.insert(r#type, api);
+            if let Entry::Vacant(unknown) = apis.entry(Reference::to(&resource.resource).r#type) {
+                let api = api_or_wait(pass, unknown.key()).await;
+                unknown.insert(api);
             }
         }
         Self(apis)
