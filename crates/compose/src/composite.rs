@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::manifest::{add_finalizer, annotation_of, finalizers, remove_finalizer};
-use crate::reference::{controller_of, other_controller};
+use crate::reference::{as_controller, controller_of, other_controller};
 use crate::selection::Selection;
 use crate::{PruneDefaults, Reference};
 
@@ -215,19 +215,12 @@ impl<'a> Composite<'a> {
         format!("{}.{}/{namespace}{name}", r#type.kind, r#type.group())
     }
 
-    fn has_finalizer(&self, name: &str) -> bool {
+    pub(crate) fn has_finalizer(&self, name: &str) -> bool {
         finalizers(&self.object).any(|present| present == name)
     }
 
     pub(crate) fn owner_reference(&self) -> Value {
-        json!({
-            "apiVersion": self.object["apiVersion"],
-            "kind": self.object["kind"],
-            "name": self.name(),
-            "uid": self.uid(),
-            "controller": true,
-            "blockOwnerDeletion": true,
-        })
+        as_controller(&self.object)
     }
 
     pub(crate) fn machinery(&self) -> &Value {
@@ -259,7 +252,8 @@ pub(crate) fn set(object: &mut Value, path: &[&str], value: Value) {
     }) = value;
 }
 
-fn additions(old: &Value, new: &Value) -> Option<Value> {
+/// The merge patch that adds or replaces what `new` has and `old` lacks.
+pub(crate) fn additions(old: &Value, new: &Value) -> Option<Value> {
     match (old, new) {
         _ if std::ptr::eq(old, new) || old == new => None,
         (Value::Object(_), Value::Object(fields)) => {

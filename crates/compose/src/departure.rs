@@ -6,6 +6,7 @@ use std::ops::Deref;
 use plumb_api::names::annotation::PRUNE;
 use plumb_status::types::{SYNCED, UP_TO_DATE};
 use plumb_status::{Condition, Lag, Severity, reasons};
+use serde_json::Value;
 
 use crate::judge::listed;
 use crate::manifest::finalizers;
@@ -72,7 +73,7 @@ impl Leaving {
         match &self.fate {
             Fate::Delete => Lag::pending("is being deleted"),
             Fate::Release => Lag::pending("is being released"),
-            Fate::Deleting => self.deletion(),
+            Fate::Deleting => deletion_lag(&self.object),
             Fate::After(keys) => {
                 Lag::pending(format!("goes after what depends on it: {}", listed(keys.iter().map(String::as_str))))
             }
@@ -86,17 +87,18 @@ impl Leaving {
             }
         }
     }
+}
 
-    /// Its own account leads to the deepest cause. Without one, its finalizers say whom it waits for.
-    fn deletion(&self) -> Lag {
-        let said = |r#type| Condition::of(&self.object, r#type).filter(Condition::is_false);
-        if let Some(error) = said(SYNCED) {
-            return Lag { severity: Severity::Failing, cause: format!("is being deleted: {}", error.explanation()) };
-        }
-        Lag::pending(match said(UP_TO_DATE).filter(|waiting| waiting.reason == reasons::DELETING) {
-            Some(waiting) => format!("is being deleted: {}", waiting.explanation()),
-            None if finalizers(&self.object).next().is_none() => "is being deleted".to_owned(),
-            None => format!("is being deleted, and has the finalizers {}", listed(finalizers(&self.object))),
-        })
+/// Why an object that is being deleted is still there. Its own account leads to the deepest cause. Without one, its
+/// finalizers say whom it waits for.
+pub(crate) fn deletion_lag(object: &Value) -> Lag {
+    let said = |r#type| Condition::of(object, r#type).filter(Condition::is_false);
+    if let Some(error) = said(SYNCED) {
+        return Lag { severity: Severity::Failing, cause: format!("is being deleted: {}", error.explanation()) };
     }
+    Lag::pending(match said(UP_TO_DATE).filter(|waiting| waiting.reason == reasons::DELETING) {
+        Some(waiting) => format!("is being deleted: {}", waiting.explanation()),
+        None if finalizers(object).next().is_none() => "is being deleted".to_owned(),
+        None => format!("is being deleted, and has the finalizers {}", listed(finalizers(object))),
+    })
 }

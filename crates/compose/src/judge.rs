@@ -10,7 +10,7 @@ use plumb_status::types::{READY, RECONCILING, STALLED, UP_TO_DATE};
 use plumb_status::{Activity, Condition, Ending, Report, Severity, reasons};
 
 use self::hindrance::Hindrance;
-use crate::{Composite, Plan, invalid_annotations, remarks};
+use crate::{Composite, Plan, claim, invalid_annotations, remarks};
 
 /// How many keys a message lists before it counts the rest.
 const LISTED: usize = 3;
@@ -46,6 +46,7 @@ pub fn judge(composite: &Composite<'_>, plan: &Plan, remarks: &Remarks, outcome:
     }
     report = invalid_annotations(&plan.faults).into_iter().fold(report, Report::with);
     report.fields = Some(plan.status.clone());
+    report = claim::with_audience(report, composite, remarks);
     report.may_wait = error.is_none() && hindrances.iter().all(|hindrance| hindrance.lag.severity == Severity::Pending);
     plan.conditions.iter().cloned().chain(remarks::conditions(remarks)).fold(report, with_functions_condition)
 }

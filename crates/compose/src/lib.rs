@@ -4,6 +4,7 @@
 //! carried out. Whatever drives these, on a cluster or on files, reaches the same decisions. A composite that is
 //! being deleted has [`teardown`] in place of all three.
 
+pub mod claim;
 mod composite;
 mod connection;
 mod departure;

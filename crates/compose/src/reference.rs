@@ -71,6 +71,18 @@ impl fmt::Display for Reference {
     }
 }
 
+/// The owner reference that makes an object the controller of another.
+pub(crate) fn as_controller(owner: &Value) -> Value {
+    json!({
+        "apiVersion": owner["apiVersion"],
+        "kind": owner["kind"],
+        "name": owner["metadata"]["name"].as_str().unwrap_or_default(),
+        "uid": owner["metadata"]["uid"].as_str().unwrap_or_default(),
+        "controller": true,
+        "blockOwnerDeletion": true,
+    })
+}
+
 /// The owner reference of the object that controls this one.
 pub(crate) fn controller_of(object: &Value) -> Option<&Value> {
     object["metadata"]["ownerReferences"].as_array()?.iter().find(|owner| owner["controller"] == true)

@@ -1,7 +1,7 @@
 //! Turns what functions say into events and conditions.
 
 use plumb_function::pipeline::Remarks;
-use plumb_function::protocol::{self, ConditionStatus, Severity};
+use plumb_function::protocol::{self, ConditionStatus, FunctionResult, Severity};
 use plumb_status::types::{READY, SYNCED, UP_TO_DATE};
 use plumb_status::{Condition, Event, Truth};
 
@@ -12,15 +12,12 @@ const RESERVED: [&str; 5] = [READY, SYNCED, UP_TO_DATE, "Healthy", "Responsive"]
 
 /// One event for each result.
 pub fn events(remarks: &Remarks) -> impl Iterator<Item = Event> {
-    remarks.results.iter().map(|(step, result)| {
-        let reason = result.reason.as_deref().filter(|reason| !reason.is_empty()).unwrap_or(COMPOSE_RESOURCES);
-        let message = format!("Pipeline step {step:?}: {}", result.message);
-        if result.severity() == Severity::Normal {
-            Event::normal(reason, message)
-        } else {
-            Event::warning(reason, message)
-        }
-    })
+    remarks.results.iter().map(|(step, result)| event(result, format!("Pipeline step {step:?}: {}", result.message)))
+}
+
+pub(crate) fn event(result: &FunctionResult, message: String) -> Event {
+    let reason = result.reason.as_deref().filter(|reason| !reason.is_empty()).unwrap_or(COMPOSE_RESOURCES);
+    if result.severity() == Severity::Normal { Event::normal(reason, message) } else { Event::warning(reason, message) }
 }
 
 /// The conditions that were returned, in order. A later one replaces an earlier one of its type.
@@ -29,7 +26,11 @@ pub(crate) fn conditions(remarks: &Remarks) -> impl Iterator<Item = Condition> {
 }
 
 pub(crate) fn is_allowed(condition: &Condition) -> bool {
-    !condition.r#type.is_empty() && !RESERVED.contains(&condition.r#type.as_str())
+    may_set(&condition.r#type)
+}
+
+pub(crate) fn may_set(r#type: &str) -> bool {
+    !r#type.is_empty() && !RESERVED.contains(&r#type)
 }
 
 fn convert(condition: &protocol::Condition) -> Condition {

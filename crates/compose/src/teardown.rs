@@ -2,22 +2,26 @@
 
 use plumb_api::names::finalizer;
 use plumb_status::types::READY;
-use plumb_status::{Activity, Condition, Report, Severity, reasons};
+use plumb_status::{Activity, Condition, Event, Report, Severity, reasons};
 
 use crate::departure::take_turns;
 use crate::judge::listed;
-use crate::manifest::finalizers;
 use crate::removal::Occasion;
 use crate::{Composite, Existing, Fate, Leaving, Observed, Prune, Removal};
 
 /// The finalizer with which Kubernetes marks `--cascade=orphan`, until it has taken the owner references away.
 const CASCADE_ORPHAN: &str = "orphan";
 
+/// The same for `--cascade=foreground`, until all that the object owns has gone.
+const CASCADE_FOREGROUND: &str = "foregroundDeletion";
+
 /// One step of a teardown: perform [`Teardown::removals`] and look again, until it [`Teardown::is_done`].
 #[derive(Clone, Debug)]
 pub struct Teardown {
     /// The children that the composite must see off before it goes.
     pub leaving: Vec<Leaving>,
+    /// Says why children go, where it is Kubernetes that deletes them.
+    pub event: Option<Event>,
     /// Children that are no longer its own, and still carry its finalizer.
     disowned: Vec<Existing>,
     owner: String,
@@ -25,7 +29,7 @@ pub struct Teardown {
 
 /// Plans the next step. Without an order it only releases orphans, and Kubernetes collects the rest.
 pub fn teardown(composite: &Composite<'_>, observed: &Observed) -> Teardown {
-    let keeps_all = finalizers(&composite.object).any(|present| present == CASCADE_ORPHAN);
+    let keeps_all = composite.has_finalizer(CASCADE_ORPHAN);
     // `hold` guards against pruning only.
     let policy = |child: &Existing| match Prune::of(&child.object, &composite.rules.prune_defaults) {
         Prune::Orphan => Prune::Orphan,
@@ -40,9 +44,18 @@ pub fn teardown(composite: &Composite<'_>, observed: &Observed) -> Teardown {
     }
     Teardown {
         leaving: take_turns(&own, policy),
+        event: collection(composite).filter(|_| !keeps_all),
         disowned: others.into_iter().filter(|child| child.awaits_turn()).cloned().collect(),
         owner: composite.uid().to_owned(),
     }
+}
+
+/// It names no child: they may have gone before the composite's pass, and its words must not change as they go.
+fn collection(composite: &Composite<'_>) -> Option<Event> {
+    let is_collected = !composite.has_order() || composite.has_finalizer(CASCADE_FOREGROUND);
+    let is_news = composite.has_finalizer(finalizer::COMPOSITE) && !composite.references().is_empty();
+    let message = "Kubernetes deletes the composed resources that it owns, because it is being deleted";
+    (is_collected && is_news).then(|| Event::normal("DeleteComposedResource", message))
 }
 
 impl Teardown {

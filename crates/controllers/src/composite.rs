@@ -3,26 +3,25 @@
 mod apply;
 mod draft;
 mod host;
-mod observe;
+pub(crate) mod observe;
 mod publish;
-mod remove;
+pub(crate) mod remove;
 mod run;
-mod select;
+pub(crate) mod select;
+mod tell;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
 use plumb_api::names::annotation;
-use plumb_api::xrd::Xrd;
 use plumb_compose::{Composite, Rules};
-use plumb_runtime::{Halt, Interest, Key, Pass, Reconciler, Watch};
+use plumb_runtime::{Halt, Key, Pass, Reconciler};
 use plumb_status::{Event, Report};
 
 use self::run::Runs;
 use crate::Context;
 
-const XRD: Watch = Watch { role: "CompositeResourceDefinition", interest: Interest::Intent };
 /// How many requests one composite has in flight, so that a large one leaves room for others.
 const PARALLEL: usize = 16;
 
@@ -60,8 +59,7 @@ impl Reconciler for Composites {
     type Memory = ();
 
     async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
-        let xrd = pass.get(&pass.cluster().api_of::<Xrd>().await?, &self.xrd, XRD).await?;
-        let xrd = xrd.ok_or_else(|| Halt::Failed(format!("its XRD {} does not exist", self.xrd)))?.view::<Xrd>()?;
+        let xrd = crate::xrd::read(pass, &self.xrd).await?;
         let rules = Rules::from(&*xrd);
         let composite = Composite::new(pass.subject().json()?, &rules);
         if composite.is_deleting() {

@@ -1,5 +1,6 @@
 //! The controllers for Crossplane's core kinds.
 
+mod claim;
 mod composite;
 mod composition;
 mod functions;

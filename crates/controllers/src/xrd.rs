@@ -1,206 +1,134 @@
-//! Serves each XRD: keeps its CRD, and runs a controller for its composites.
+//! Serves each XRD: keeps the CRDs of its composites and claims, and runs a controller for each.
+
+mod kind;
+mod report;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures::future::try_join_all;
-use plumb_api::TypeRef;
-use plumb_api::names::{finalizer, manager};
-use plumb_api::xrd::{CrdStyle, Xrd, composite_crd};
-use plumb_runtime::{
-    Api, ApiError, Controller, Halt, Interest, Object, Pass, Profile, Propagation, Reconciler, Selector, Watch,
-};
-use plumb_status::types::READY;
-use plumb_status::{Condition, Event, Report, reasons};
-use serde_json::{Value, json};
+use plumb_api::names::manager;
+use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
+use plumb_runtime::{Api, Halt, Interest, Key, Pass, Profile, Reconciler, Watch};
+use plumb_status::Report;
 
+use self::kind::{CLAIMS, COMPOSITES, DefinedKind, Running, Standing};
 use crate::Context;
+use crate::claim::{self, Claims};
 use crate::composite::Composites;
-use crate::composition::is_controlled_by;
 
-const CRD: Watch = Watch { role: "CustomResourceDefinition", interest: Interest::Everything };
-const COMPOSITES: Watch = Watch { role: "CompositeResource", interest: Interest::Existence };
-const ESTABLISHED: &str = "Established";
-/// Discovery follows a CRD by moments, and cannot be watched.
-const DISCOVERY_LAG: Duration = Duration::from_millis(100);
+const XRD: Watch = Watch { role: "CompositeResourceDefinition", interest: Interest::Intent };
 
 pub(crate) struct Xrds(pub(crate) Arc<Context>);
 
-/// The controller for one XRD's composites.
-pub(crate) struct Running {
-    api: Api,
-    root_generation: bool,
-    controller: Controller,
+/// The controllers of one XRD.
+#[derive(Default)]
+pub(crate) struct Controllers {
+    composites: Running,
+    claims: Running,
+}
+
+/// The XRD of a pass's subject.
+pub(crate) async fn read(pass: &Pass, key: &Key) -> Result<Arc<Xrd>, Halt> {
+    let xrd = pass.get(&pass.cluster().api_of::<Xrd>().await?, key, XRD).await?;
+    Ok(xrd.ok_or_else(|| Halt::Failed(format!("its XRD {key} does not exist")))?.view()?)
 }
 
 impl Reconciler for Xrds {
-    type Memory = Option<Running>;
+    type Memory = Controllers;
     const PAUSABLE: bool = false;
 
-    async fn reconcile(&self, pass: &Pass, running: &mut Self::Memory) -> Result<Report, Halt> {
+    async fn reconcile(&self, pass: &Pass, running: &mut Controllers) -> Result<Report, Halt> {
         let xrd = pass.subject().view::<Xrd>()?;
-        let crds = pass.cluster().api(pass.cluster().crd_changes().r#type()).await?;
-        // The watch has only the headers of CRDs, so it wakes us and the server has the rest.
-        pass.get(pass.cluster().crd_changes(), pass.subject().key(), CRD).await?;
-        let live = crds.get(pass.subject().key()).await?;
-        let ours = live.clone().filter(|crd| is_controlled_by(crd, &xrd.metadata.uid));
-        if pass.subject().is_deleting() {
-            return self.retire(pass, &xrd, &crds, ours, running).await;
-        }
-        pass.add_finalizer(finalizer::DEFINED).await?;
-
-        // An edit that cannot be served leaves the last good CRD, whose composites still need their controller.
-        let (crd, failure) = match self.apply_crd(pass, &xrd, &crds, live).await {
-            Ok(crd) => (Some(crd), None),
-            Err(failure) => (ours.map(|crd| crd.json()).transpose()?, Some(failure)),
+        let composites = DefinedKind::read(pass, &COMPOSITES, &xrd.metadata.name).await?;
+        let claims = match claim_crd_name(pass, &xrd).await? {
+            Some(name) => Some(DefinedKind::read(pass, &CLAIMS, &name).await?),
+            None => None,
         };
-        let waiting = self.serve(pass, &xrd, crd.as_deref(), running).await?;
-        Ok(report(&xrd, running.as_ref(), failure, waiting))
+        let mut standings = vec![self.serve_composites(&xrd, &composites, running).await?];
+        match &claims {
+            Some(claims) => standings.push(self.serve_claims(&xrd, claims, running).await?),
+            None => running.claims.stop().await,
+        }
+        if !pass.subject().is_deleting() {
+            return Ok(report::serving(&standings));
+        }
+
+        // Claims go first, or they would make their composites again.
+        if let Some(claims) = &claims
+            && let Some(why) = claims.retire(&running.claims).await?
+        {
+            return Ok(report::terminating(&standings, &why));
+        }
+        pass.remove_finalizer(CLAIMS.finalizer).await?;
+        if let Some(why) = composites.retire(&running.composites).await? {
+            return Ok(report::terminating(&standings, &why));
+        }
+        pass.remove_finalizer(COMPOSITES.finalizer).await?;
+        Ok(report::terminating(&standings, "waiting for its other finalizers"))
     }
 }
 
 impl Xrds {
-    async fn apply_crd(
+    async fn serve_composites(
         &self,
-        pass: &Pass,
         xrd: &Xrd,
-        crds: &Api,
-        live: Option<Arc<Object>>,
-    ) -> Result<Arc<Value>, Report> {
-        let invalid = |why: String| Report::stalled("InvalidDefinition", &why);
-        let failed = |halt: Halt| Report::failed(&halt.while_trying_to("apply its CRD").to_string());
-        let desired = composite_crd(xrd, self.0.settings.crd_style).map_err(|error| invalid(error.to_string()))?;
-        if let Some(live) = live {
-            if let Some(rival) = live.metadata().controller().filter(|controller| controller.uid != xrd.metadata.uid) {
-                return Err(Report::failed(&format!(
-                    "CRD {} is controlled by {} {}",
-                    live.key(),
-                    rival.kind,
-                    rival.name
-                )));
-            }
-            if !pass.would_change(crds, manager::CROSSPLANE, &desired, &live).await.map_err(failed)? {
-                return live.json().map_err(|error| failed(error.into()));
-            }
+        kind: &DefinedKind<'_>,
+        running: &mut Controllers,
+    ) -> Result<Standing, Halt> {
+        let name = &xrd.metadata.name;
+        let desired = composite_crd(xrd, self.0.settings.crd_style).map_err(|error| error.to_string());
+        let profile = Profile {
+            manager: manager::COMPOSITE,
+            root_generation: self.keeps_root_generation(xrd),
+            ..Profile::new(format!("composite/{name}"), "CompositeResource", plumb_compose::COMPOSE_RESOURCES)
+        };
+        let before = running.composites.api().cloned();
+        let start = |profile, api| self.0.runtime.start(profile, api, Composites::new(self.0.clone(), name));
+        let standing = kind.serve(desired, profile, &mut running.composites, start).await;
+        if running.composites.api() != before.as_ref() {
+            running.claims.stop().await;
         }
-        pass.apply(crds, manager::CROSSPLANE, &desired).await.map_err(|error| failed(error.into()))
+        standing
     }
 
-    /// Makes the running controller fit the CRD. Returns what there is still to wait for.
-    async fn serve(
+    async fn serve_claims(
         &self,
-        pass: &Pass,
         xrd: &Xrd,
-        crd: Option<&Value>,
-        running: &mut Option<Running>,
-    ) -> Result<Option<String>, Halt> {
-        let api = match served_type(crd) {
-            Ok(r#type) => pass.cluster().api(&r#type).await,
-            Err(why) => {
-                stop(running).await;
-                return Ok(Some(why));
-            }
+        kind: &DefinedKind<'_>,
+        running: &mut Controllers,
+    ) -> Result<Standing, Halt> {
+        let Some(composites) = running.composites.api() else {
+            return Ok(Standing::waiting(&CLAIMS, "its composites are not served"));
         };
-        if let Err(ApiError::UnknownKind { .. }) = api {
-            pass.run_again_within(DISCOVERY_LAG);
-            return Ok(Some(NOT_YET_SERVED.into()));
-        }
-        let api = api?;
-        let root_generation = self.0.settings.crd_style == CrdStyle::Contract && !xrd.declares_observed_generation();
-        if running.as_ref().is_none_or(|running| running.api != api || running.root_generation != root_generation) {
-            stop(running).await;
-            let name = &xrd.metadata.name;
-            let profile = Profile {
-                manager: manager::COMPOSITE,
-                root_generation,
-                ..Profile::new(format!("composite/{name}"), "CompositeResource", plumb_compose::COMPOSE_RESOURCES)
-            };
-            let controller = self.0.runtime.start(profile, api.clone(), Composites::new(self.0.clone(), name));
-            pass.record(Event::normal("EstablishComposite", format!("Started the controller for {}", api.r#type())));
-            *running = Some(Running { api: api.clone(), root_generation, controller });
-        }
-        let refusal = pass.watch_refusal(&api, COMPOSITES).await;
-        Ok(refusal.map(|why| format!("its composites cannot be watched: {why}")))
+        let name = &xrd.metadata.name;
+        let desired = match xrd.spec.claim_names {
+            Some(_) => claim_crd(xrd, self.0.settings.crd_style).map_err(|error| error.to_string()),
+            None => Err(format!(
+                "spec.claimNames has been removed, and its claims are still served. \
+                 Restore it, or delete CRD {}, which deletes every claim and its composite",
+                kind.name()
+            )),
+        };
+        let profile = Profile {
+            manager: manager::CLAIM,
+            root_generation: self.keeps_root_generation(xrd),
+            ..Profile::new(format!("claim/{name}"), "Claim", claim::BIND)
+        };
+        let start = |profile, api| self.0.runtime.start(profile, api, Claims::new(name, composites.clone()));
+        kind.serve(desired, profile, &mut running.claims, start).await
     }
 
-    /// Deletes the composites while their controller can still release them, then the CRD.
-    async fn retire(
-        &self,
-        pass: &Pass,
-        xrd: &Xrd,
-        crds: &Api,
-        crd: Option<Arc<Object>>,
-        running: &mut Option<Running>,
-    ) -> Result<Report, Halt> {
-        let terminating = |why: &str| {
-            Ok(Report::deleting(why)
-                .with(Condition::new(ESTABLISHED, false, "TerminatingCompositeResource").because(why)))
-        };
-        let Some(crd) = crd else {
-            stop(running).await;
-            pass.remove_finalizer(finalizer::DEFINED).await?;
-            return terminating("waiting for its other finalizers");
-        };
-        self.serve(pass, xrd, Some(&*crd.json()?), running).await?;
-        if let Some(Running { api, .. }) = running {
-            let composites = pass.select(api, Selector::default(), COMPOSITES).await?;
-            let undeleted = composites.iter().filter(|composite| !composite.is_deleting());
-            try_join_all(undeleted.map(|composite| api.delete(composite, Propagation::Background))).await?;
-            if !composites.is_empty() {
-                return terminating("waiting for its composites to be deleted");
-            }
-        }
-        if !crd.is_deleting() {
-            crds.delete(&crd, Propagation::Background).await?;
-        }
-        terminating("waiting for its CRD to be deleted")
+    fn keeps_root_generation(&self, xrd: &Xrd) -> bool {
+        self.0.settings.crd_style == CrdStyle::Contract && !xrd.declares_observed_generation()
     }
 }
 
-const NOT_YET_SERVED: &str = "waiting for the API server to serve its CRD";
-
-/// The type that composites are stored as, or why it is not served.
-fn served_type(crd: Option<&Value>) -> Result<TypeRef, String> {
-    let crd = crd.ok_or("it has no CRD")?;
-    if !Condition::of(crd, ESTABLISHED).is_some_and(|established| established.is_true()) {
-        let conflict = Condition::of(crd, "NamesAccepted").filter(Condition::is_false);
-        return Err(
-            conflict.map_or_else(|| NOT_YET_SERVED.into(), |names| format!("its names are taken: {}", names.message))
-        );
+/// The CRD of the claims that an XRD offers, or once offered: removing a field must not strand or delete them.
+async fn claim_crd_name(pass: &Pass, xrd: &Xrd) -> Result<Option<String>, Halt> {
+    let named = |plural: &str| format!("{plural}.{}", xrd.spec.group);
+    if let Some(names) = &xrd.spec.claim_names {
+        return Ok(Some(named(&names.plural)));
     }
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let spec = &crd["spec"];
-    let mut versions = spec["versions"].as_array().into_iter().flatten();
-    let stored = versions.find(|version| version["storage"] == true && version["served"] == true);
-    let version = stored.ok_or("its referenceable version is not served")?;
-    Ok(TypeRef::new(format!("{}/{}", text(&spec["group"]), text(&version["name"])), text(&spec["names"]["kind"])))
-}
-
-async fn stop(running: &mut Option<Running>) {
-    if let Some(running) = running.take() {
-        running.controller.stop().await;
-    }
-}
-
-fn report(xrd: &Xrd, running: Option<&Running>, failure: Option<Report>, waiting: Option<String>) -> Report {
-    let mut report = failure.unwrap_or_else(|| waiting.as_deref().map_or_else(Report::ready, Report::waiting));
-    let why_not = report.error().map(str::to_owned).or(waiting).unwrap_or_default();
-    let Some(running) = running else {
-        if report.error().is_some() {
-            report = report.with(Condition::new(READY, false, reasons::UNAVAILABLE).because(&why_not));
-        }
-        report.fields = Some(Default::default());
-        return report.with(Condition::new(ESTABLISHED, false, "NotServed").because(why_not));
-    };
-    report.fields = json!({"controllers": {"compositeResourceType": running.api.r#type()}}).as_object().cloned();
-    // Otherwise it stays True under the generation that is being served.
-    if why_not.is_empty() {
-        report = report.with(Condition::new(ESTABLISHED, true, "WatchingCompositeResource"));
-    } else {
-        report.ending = plumb_status::Ending::Broken;
-    }
-    if xrd.spec.claim_names.is_some() {
-        report = report.with(Condition::new("Offered", false, "NotServed").because("Plumbline does not serve claims"));
-    }
-    report
+    let offered = xrd.status.controllers.as_ref().and_then(|it| it.composite_resource_claim_type.as_ref());
+    let Some(r#type) = offered.filter(|r#type| !r#type.kind.is_empty()) else { return Ok(None) };
+    Ok(pass.cluster().api_in_any_version(r#type).await?.as_ref().map(Api::plural).map(named))
 }

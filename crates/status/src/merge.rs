@@ -55,6 +55,7 @@ impl Report {
     /// Like [`Report::merge`], for a kind that spells its conditions another way.
     pub fn merge_in(&self, dialect: Dialect, past: Past<'_>, now: &str) -> Value {
         let mut status = self.fields.clone().or_else(|| past.owned.as_object().cloned()).unwrap_or_default();
+        status.extend(self.amendments.clone());
         if past.root_generation {
             self.set_root_generation(&mut status, past);
         }

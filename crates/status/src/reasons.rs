@@ -13,6 +13,10 @@ pub const AVAILABLE: &str = "Available";
 pub const CREATING: &str = "Creating";
 /// `Ready` is False, and will not turn True by waiting.
 pub const UNAVAILABLE: &str = "Unavailable";
+/// A claim's `Ready` is False, because its composite is not ready.
+pub const WAITING: &str = "Waiting";
+/// A claim is `Stalled`, because the composite that it names is another claim's.
+pub const ALREADY_BOUND: &str = "AlreadyBound";
 /// The object is being deleted.
 pub const DELETING: &str = "Deleting";
 /// A condition is Unknown, because no pass has evaluated it.

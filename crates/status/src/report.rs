@@ -16,6 +16,8 @@ pub struct Report {
     pub activity: Activity,
     /// The other status fields. Without them, the old ones stay.
     pub fields: Option<Map<String, Value>>,
+    /// Fields to set on top of those, or on top of the old ones.
+    pub amendments: Map<String, Value>,
     /// Whether nothing is lost if this report waits briefly for a better one.
     pub may_wait: bool,
 }
@@ -163,7 +165,7 @@ impl Report {
     }
 
     fn new(ending: Ending, activity: Activity) -> Self {
-        Self { ending, conditions: Vec::new(), activity, fields: None, may_wait: false }
+        Self { ending, conditions: Vec::new(), activity, fields: None, amendments: Map::new(), may_wait: false }
     }
 }
 

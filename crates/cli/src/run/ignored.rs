@@ -36,7 +36,7 @@ const FLAGS: &[Flag] = &[
     Flag::text("pipeline-inspector-socket", NO_INSPECTOR).env("PIPELINE_INSPECTOR_SOCKET"),
     Flag::switch("enable-deployment-runtime-configs", NO_PACKAGES),
     Flag::switch("enable-usages", NO_SUCH_KINDS),
-    Flag::switch("enable-ssa-claims", NO_SUCH_KINDS),
+    Flag::switch("enable-ssa-claims", "claims always use server-side apply"),
     Flag::switch("enable-custom-to-managed-resource-conversion", NO_PACKAGES),
     Flag::switch("watch-cache-namespaced", "a kind that cannot be watched cluster-wide is read directly and polled"),
     Flag::text("registry", "a package's name must include its registry").removed(),

@@ -156,11 +156,11 @@ fn is_current(condition: &Condition, object: &Value) -> bool {
 fn served_kinds(definition: &Value) -> Vec<TypeRef> {
     let spec = &definition["spec"];
     let served = spec["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true);
-    let type_ref = |version: &Value| {
+    let type_ref = |version: &Value, names: &str| {
         let api_version = format!("{}/{}", spec["group"].as_str()?, version["name"].as_str()?);
-        Some(TypeRef::new(api_version, spec["names"]["kind"].as_str()?))
+        Some(TypeRef::new(api_version, spec[names]["kind"].as_str()?))
     };
-    served.filter_map(type_ref).collect()
+    served.flat_map(|version| ["names", "claimNames"].map(|names| type_ref(version, names))).flatten().collect()
 }
 
 fn name(object: &Value) -> &str {

@@ -8,6 +8,7 @@ use plumb_api::manifest::{self, Manifest};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Resource {
     pub(super) type_ref: TypeRef,
+    /// A claim counts as one.
     pub(super) is_composite: bool,
     plural: String,
     is_namespaced: bool,
@@ -38,7 +39,7 @@ impl Catalog {
         for list in lists {
             resources.extend(list.resources.into_iter().filter(|it| !it.name.contains('/')).map(|it| Resource {
                 type_ref: TypeRef::new(&list.group_version, it.kind),
-                is_composite: it.categories.iter().flatten().any(|category| category == "composite"),
+                is_composite: it.categories.iter().flatten().any(|it| it == "composite" || it == "claim"),
                 plural: it.name,
                 is_namespaced: it.namespaced,
             }));

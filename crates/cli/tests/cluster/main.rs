@@ -6,6 +6,7 @@
 
 mod bad_input;
 mod checker;
+mod claims;
 mod composing;
 mod definitions;
 mod faults;
@@ -69,6 +70,13 @@ mod prelude {
     pub(crate) fn shows(w: &World, object: &Value, field: &str, value: impl Into<Value>) -> Value {
         let value = value.into();
         w.until(object, &format!("showing {field}={value}"), |object| object["status"][field] == value)
+    }
+
+    /// Waits for an event about an object that has `words` in its message.
+    #[track_caller]
+    pub(crate) fn hears(w: &World, about: &Value, words: &str) {
+        let says_so = |event: &Value| event["message"].as_str().unwrap().contains(words);
+        until(&format!("an event says {words:?}"), || w.events(about).iter().any(says_so));
     }
 
     /// The API path of the test's widgets.

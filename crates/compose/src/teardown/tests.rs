@@ -5,6 +5,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::manifest::finalizers;
 use crate::testing::{after, app, existing, marked, part, perform};
 use crate::{Cascade, order};
 

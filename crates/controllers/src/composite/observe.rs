@@ -9,7 +9,7 @@ use plumb_runtime::{Api, ApiError, Halt, Interest, Key, Pass, Watch};
 use serde_json::Value;
 
 pub(super) const CHILDREN: Watch = Watch { role: "ComposedResource", interest: Interest::Everything };
-pub(super) const SECRETS: Watch = Watch { role: "Secret", interest: Interest::Everything };
+pub(crate) const SECRETS: Watch = Watch { role: "Secret", interest: Interest::Everything };
 
 pub(super) async fn children(pass: &Pass, composite: &Composite<'_>) -> Result<Observed, Halt> {
     let mut observed = children_alone(pass, composite).await?;
@@ -51,7 +51,7 @@ pub(super) async fn secret(pass: &Pass, reference: &SecretRef) -> Result<Option<
     Ok(found.map(|secret| secret.json()).transpose()?)
 }
 
-pub(super) async fn secrets(pass: &Pass) -> Result<Api, ApiError> {
+pub(crate) async fn secrets(pass: &Pass) -> Result<Api, ApiError> {
     pass.cluster().api(&TypeRef::new("v1", "Secret")).await
 }
 

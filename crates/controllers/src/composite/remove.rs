@@ -88,6 +88,7 @@ pub(super) async fn tear_down(pass: &Pass, composite: &Composite<'_>) -> Result<
             Ok(observed) => observed,
         };
         let teardown = plumb_compose::teardown(composite, &observed);
+        teardown.event.iter().for_each(|event| pass.record(event.clone()));
         if teardown.is_done() {
             break;
         }

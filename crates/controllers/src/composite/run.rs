@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use plumb_api::composition::CompositionRevision;
+use plumb_compose::claim::with_audience;
 use plumb_compose::selection::{Selection, current_revision};
 use plumb_compose::{Composite, MAX_RUNS, News, Observed, Outcome, Plan, Rules, judge, judge_failed_pipeline};
 use plumb_function::Document;
@@ -14,7 +15,7 @@ use super::apply::{Apis, Applies};
 use super::draft::Draft;
 use super::host::ClusterHost;
 use super::publish::Publisher;
-use super::{observe, remove};
+use super::{observe, remove, tell};
 use crate::Context;
 
 /// What the status says that a pass waits for, when writes are slow: a webhook may hold them up for long.
@@ -96,12 +97,12 @@ impl<'a> Runs<'a> {
         let shown = self.draft.shown_on(selected);
         let observed = self.observe(&shown).await?;
         let (planned, remarks) = self.plan(&shown, &observed).await?;
-        plumb_compose::events(&remarks).for_each(|event| self.pass.record(event));
+        tell::results(self.pass, &shown, &remarks).await;
         match planned {
             Ok((plan, apis)) => self.carry_out(&shown, plan, &apis, &remarks).await,
             Err(why) => {
                 self.save(|composite| composite).await?;
-                Ok(Run::failed(judge_failed_pipeline(&why, &remarks), remarks.ttl))
+                Ok(Run::failed(with_audience(judge_failed_pipeline(&why, &remarks), &shown, &remarks), remarks.ttl))
             }
         }
     }

@@ -16,7 +16,7 @@ use crate::composition::{REVISIONS, is_controlled_by, number};
 const CHOSEN: Watch = Watch { role: "Composition", interest: Interest::Existence };
 const CANDIDATES: Watch = Watch { role: "Composition", interest: Interest::Intent };
 
-pub(super) async fn revision(
+pub(crate) async fn revision(
     pass: &Pass,
     composite: &Composite<'_>,
     xrd: &Xrd,

@@ -104,6 +104,11 @@ impl Api {
         &self.0.resource.r#type
     }
 
+    /// What its objects are called in paths, and in the name of its CRD.
+    pub fn plural(&self) -> &str {
+        &self.0.resource.plural
+    }
+
     /// Whether its objects live in namespaces.
     pub fn is_namespaced(&self) -> bool {
         self.0.resource.namespaced

@@ -16,6 +16,8 @@ use super::pacing::Wishes;
 use super::slots::Slot;
 use super::subject::{Subject, WriteError, refusal};
 use crate::cache::{Reads, Target};
+use crate::client::guard;
+use crate::object::digest;
 use crate::{Api, ApiError, Cluster, Halt, Interest, Key, Object, Selector, Watch};
 
 /// A call that takes longer gives up its slot, and is looked in on this often.
@@ -24,6 +26,8 @@ const BRIEF: Duration = Duration::from_millis(250);
 const SLOW_WRITES: Duration = Duration::from_millis(2800);
 /// Discovery and OpenAPI documents follow a CRD by moments, and cannot be watched.
 const PUBLICATION_LAG: Duration = Duration::from_secs(2);
+/// The version of an empty etcd. An apply that creates an object ignores it, and one that meets an object conflicts.
+const NO_OBJECTS_VERSION: &str = "1";
 
 /// One object's view of the cluster. Whatever it reads, or finds absent, starts the next pass when it changes.
 ///
@@ -43,8 +47,22 @@ pub(super) struct Scratch {
     /// How much longer slow calls may take before the status shows them.
     pub(super) silence: Duration,
     pub(super) wishes: Wishes,
-    pub(super) events: Vec<Event>,
+    pub(super) events: Vec<Notice>,
     pub(super) wrote: bool,
+    pub(super) expects_answer: bool,
+}
+
+/// An event that a pass has recorded.
+pub(super) struct Notice {
+    pub(super) event: Event,
+    /// Whom it is about, unless that is the subject.
+    pub(super) about: Option<(Api, Arc<Object>)>,
+}
+
+impl Notice {
+    pub(super) fn digest(&self) -> u64 {
+        digest((&self.event, self.about.as_ref().map(|(_, object)| object.uid())))
+    }
 }
 
 impl Pass {
@@ -122,9 +140,42 @@ impl Pass {
     /// Applies an object on the server, and returns the result.
     pub async fn apply(&self, api: &Api, manager: &str, desired: &Value) -> Result<Arc<Value>, ApiError> {
         let apply = Intended { api, manager, status: false, desired };
-        let applied = apply.send(false).await?;
+        self.take_in(apply, apply.send(false).await?)
+    }
+
+    /// Like [`Pass::apply`], but only to this version of the object or, without one, only if there is no such object.
+    /// Otherwise the decision was made on a stale view, and a new pass follows.
+    pub async fn apply_over(
+        &self,
+        api: &Api,
+        manager: &str,
+        desired: &Value,
+        live: Option<&Object>,
+    ) -> Result<Arc<Value>, Halt> {
+        let mut guarded = desired.clone();
+        match live {
+            Some(live) => guard(&mut guarded, live),
+            None => guarded["metadata"]["resourceVersion"] = NO_OBJECTS_VERSION.into(),
+        }
+        let apply = Intended { api, manager, status: false, desired };
+        let error = match (Intended { desired: &guarded, ..apply }).send(false).await {
+            Ok(applied) => return Ok(self.take_in(apply, applied)?),
+            Err(error) => error,
+        };
+        if error.is_conflict() {
+            // The answer enters the cache. If it is no news, the conflict was a webhook's way of refusing.
+            let text = |field: &str| desired["metadata"][field].as_str();
+            let found = api.get(&api.key(text("namespace"), text("name").unwrap_or_default())).await?;
+            if found.as_deref().map(Object::version) != live.map(Object::version) {
+                return Err(Halt::Superseded);
+            }
+        }
+        Err(error.into())
+    }
+
+    fn take_in(&self, apply: Intended<'_>, applied: Arc<Object>) -> Result<Arc<Value>, ApiError> {
         self.scratch.lock().wrote = true;
-        self.reads.reopen(api, applied.key());
+        self.reads.reopen(apply.api, applied.key());
         let json = applied.json().map_err(|error| ApiError::Malformed(error.to_string()))?;
         drop(self.subject.ledger.applied(apply, &applied));
         Ok(json)
@@ -178,10 +229,18 @@ impl Pass {
 
     /// Records an event, unless the last pass had the same.
     pub fn record(&self, event: Event) {
-        let events = &mut self.scratch.lock().events;
-        if !events.contains(&event) {
-            events.push(event);
-        }
+        self.scratch.lock().events.push(Notice { event, about: None });
+    }
+
+    /// Like [`Pass::record`], on another object.
+    pub fn record_about(&self, api: &Api, object: &Arc<Object>, event: Event) {
+        self.scratch.lock().events.push(Notice { event, about: Some((api.clone(), object.clone())) });
+    }
+
+    /// Says that something which this pass has read is about to answer it, so its report may wait briefly for the next.
+    /// Meanwhile `status.observedGeneration` shows that work is pending, so a kind without that never waits.
+    pub fn expect_answer(&self) {
+        self.scratch.lock().expects_answer = self.shared.profile.root_generation;
     }
 
     /// Asks for the next pass to start within this time, whether or not anything changes.

@@ -15,11 +15,10 @@ use tracing::Instrument;
 
 use super::controller::Shared;
 use super::pacing::Pacing;
-use super::pass::Scratch;
+use super::pass::{Notice, Scratch};
 use super::slots::Slot;
 use super::subject::{Subject, WriteError, refusal};
 use crate::cache::{Listener, Reads, Target};
-use crate::object::digest;
 use crate::{Halt, Interest, Object, Pass, Reconciler};
 
 /// How long a report of mere progress waits for the next.
@@ -168,9 +167,10 @@ impl<R: Reconciler> Worker<R> {
     /// Writes a report or holds it. Returns the report that stands.
     async fn deliver(&mut self, report: Report, held_until: Option<Instant>) -> Result<Report, Halt> {
         let until = held_until.unwrap_or_else(|| Instant::now() + PROGRESS_DELAY);
-        if report.may_wait && until > Instant::now() {
+        let expects_answer = self.pass.scratch.lock().expects_answer;
+        if (report.may_wait || expects_answer) && until > Instant::now() {
             let (status, owned) = self.pass.subject.status_after(&report)?;
-            if status != owned && is_mere_progress(&*self.pass.subject().json()?, &status) {
+            if status != owned && (expects_answer || is_mere_progress(&*self.pass.subject().json()?, &status)) {
                 self.held = Some(Box::new(Held { report: report.clone(), until }));
                 return Ok(report);
             }
@@ -191,7 +191,7 @@ impl<R: Reconciler> Worker<R> {
             |report: &Report| report.error().is_some() && !matches!(report.activity, Activity::Stalled { .. });
         if let Some(event) = report.and_then(|report| event_for(report, self.pass.shared.profile.failure_reason)) {
             // The reconciler may have told of it already, under a more exact reason.
-            if !self.pass.scratch.lock().events.iter().any(|told| told.message == event.message) {
+            if !self.pass.scratch.lock().events.iter().any(|told| told.event.message == event.message) {
                 self.pass.record(event);
             }
         }
@@ -212,12 +212,18 @@ impl<R: Reconciler> Worker<R> {
     }
 
     /// Events mark changes. A first pass that writes nothing has only found what was there before a restart.
-    fn emit(&mut self, events: Vec<Event>, wrote: bool, reported: bool) {
+    fn emit(&mut self, events: Vec<Notice>, wrote: bool, reported: bool) {
         let shared = &self.pass.shared;
-        let mut seen: Vec<u64> = events.iter().map(digest).collect();
-        for event in events {
-            if self.last_events.as_ref().map_or(wrote, |last| !last.contains(&digest(&event))) {
-                shared.events.record(&shared.profile.name, shared.api.r#type(), &self.pass.subject(), event);
+        let mut seen = Vec::new();
+        for notice in events {
+            let digest = notice.digest();
+            if seen.contains(&digest) {
+                continue;
+            }
+            seen.push(digest);
+            if self.last_events.as_ref().map_or(wrote, |last| !last.contains(&digest)) {
+                let (api, object) = notice.about.unwrap_or_else(|| (shared.api.clone(), self.pass.subject()));
+                shared.events.record(&shared.profile.name, api.r#type(), &object, notice.event);
             }
         }
         // A pass that was cut short has not shown that anything is over.

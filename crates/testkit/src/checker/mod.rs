@@ -166,7 +166,7 @@ impl Checker {
 /// How to watch and judge the objects of a CRD, if Plumbline reconciles them.
 fn describe(crd: &Value) -> Option<Kind> {
     let spec = &crd["spec"];
-    let is_composite = items(&spec["names"]["categories"]).iter().any(|category| category == "composite");
+    let is_composite = items(&spec["names"]["categories"]).iter().any(|it| it == "composite" || it == "claim");
     let served = items(&spec["versions"]).iter().filter(|version| version["served"] == true);
     let version = served.max_by_key(|version| version["storage"] == true)?;
     let status = &version["schema"]["openAPIV3Schema"]["properties"]["status"];

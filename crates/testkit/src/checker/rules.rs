@@ -20,6 +20,7 @@ const STALLED: &str = "Stalled";
 /// What the rules need to know about a kind.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Traits {
+    /// A claim counts as one.
     pub(super) is_composite: bool,
     /// False where `status.observedGeneration` is absent, or a function's.
     pub(super) tracks_generation: bool,

@@ -1,0 +1,107 @@
+//! A claim: the namespaced stand-in for a legacy composite.
+//!
+//! One pass is: find the composite, save [`Claim::patch`], apply [`Claim::composite`], copy the connection Secret, and
+//! [`Claim::judge`]. The claim names its composite before that exists, so no crash can leave it with two.
+
+mod audience;
+mod judge;
+mod secret;
+mod sync;
+#[cfg(test)]
+mod tests;
+
+use plumb_api::TypeRef;
+use plumb_api::xrd::{Scope, XrdSpec};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+pub use self::audience::{events, with_audience};
+pub use self::secret::Secrets;
+use crate::{Cascade, Composite, Reference};
+
+const MAX_NAME: usize = 63;
+const SUFFIX_LENGTH: usize = 5;
+/// What Kubernetes makes the suffixes of generated names from. It cannot spell a word.
+const SUFFIX_ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+const NAME_ATTEMPTS: u8 = 16;
+
+/// One version of a claim.
+#[derive(Clone, Copy, Debug)]
+pub struct Claim<'a> {
+    /// The object.
+    pub object: &'a Value,
+    /// The XRD that offers it.
+    pub xrd: &'a XrdSpec,
+    /// The kind of its composite, in the version that is being served.
+    pub composite_type: &'a TypeRef,
+}
+
+/// Whose a composite is, going by its `claimRef`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Binding {
+    /// This claim's.
+    Ours,
+    /// Nobody's, so a claim that names it gets it.
+    Free,
+    /// Another claim's.
+    Taken,
+}
+
+impl Composite<'_> {
+    /// The claim that it is bound to. Only legacy composites have one.
+    pub fn claim(&self) -> Option<Reference> {
+        claim_of(&self.object).filter(|_| self.rules.scope == Scope::LegacyCluster)
+    }
+}
+
+fn claim_of(composite: &Value) -> Option<Reference> {
+    let entry = &composite["spec"]["claimRef"];
+    entry.is_object().then(|| Reference::from_entry(entry))
+}
+
+impl<'a> Claim<'a> {
+    /// The name of the composite that it has recorded, or asks for.
+    pub fn composite_name(&self) -> Option<&'a str> {
+        self.object["spec"]["resourceRef"]["name"].as_str().filter(|name| !name.is_empty())
+    }
+
+    /// Whether it may have had a composite, though it names none: `kubectl replace` drops the reference.
+    pub fn has_a_past(&self) -> bool {
+        self.object["status"]["conditions"].is_array() || self.generation() > 1
+    }
+
+    /// Names for a new composite, to be tried in order. They have the shape that Crossplane's have.
+    pub fn names(&self) -> impl Iterator<Item = String> + use<'a> {
+        let text = |field: &str| self.object["metadata"][field].as_str().unwrap_or_default();
+        let (name, uid) = (text("name"), text("uid"));
+        let stem = name[..name.floor_char_boundary(MAX_NAME - SUFFIX_LENGTH - 1)].trim_end_matches(['.', '-']);
+        (0..NAME_ATTEMPTS).map(move |attempt| {
+            let hash = Sha256::digest([uid.as_bytes(), &[attempt]].concat());
+            let letter = |byte: &u8| char::from(SUFFIX_ALPHABET[usize::from(*byte) % SUFFIX_ALPHABET.len()]);
+            format!("{stem}-{}", String::from_iter(hash.iter().take(SUFFIX_LENGTH).map(letter)))
+        })
+    }
+
+    /// Whose a composite is. The API version does not count, so a binding outlives a change of the referenceable one.
+    pub fn binding(&self, composite: &Value) -> Binding {
+        match claim_of(composite) {
+            None => Binding::Free,
+            Some(bound) if bound.identity() == Reference::to(self.object).identity() => Binding::Ours,
+            Some(_) => Binding::Taken,
+        }
+    }
+
+    /// Whether, once deleted, it stays until its composite has gone.
+    pub fn outlasts_composite(&self) -> bool {
+        self.object["spec"]["compositeDeletePolicy"] == "Foreground"
+    }
+
+    /// How to delete its composite.
+    pub fn cascade(&self, composite: &Value) -> Cascade {
+        if self.outlasts_composite() { Cascade::outlasting(composite) } else { Cascade::Background }
+    }
+
+    fn generation(&self) -> i64 {
+        self.object["metadata"]["generation"].as_i64().unwrap_or_default()
+    }
+}

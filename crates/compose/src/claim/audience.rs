@@ -1,0 +1,48 @@
+//! What a composite's functions aim at its claim, with the target `COMPOSITE_AND_CLAIM`.
+
+use std::collections::HashSet;
+
+use plumb_api::xrd::Scope;
+use plumb_function::pipeline::Remarks;
+use plumb_function::protocol::Target;
+use plumb_status::{Event, Report};
+use serde_json::Value;
+
+use crate::{Composite, remarks};
+
+/// The field of a legacy composite's status that lists the conditions which its claim shows too.
+pub(super) const CLAIM_CONDITION_TYPES: &str = "claimConditionTypes";
+
+/// The events for the claim. They leave out the step, which is the platform's business.
+pub fn events(remarks: &Remarks) -> impl Iterator<Item = Event> {
+    let results = remarks.results.iter().map(|(_, result)| result);
+    let aimed = results.filter(|result| result.target() == Target::CompositeAndClaim);
+    aimed.map(|result| remarks::event(result, result.message.clone()))
+}
+
+/// Lists in a composite's report which of its conditions are for the claim too.
+///
+/// A failed run can only add to the list. It often has the most to tell, and it has not shown that the rest is over.
+pub fn with_audience(mut report: Report, composite: &Composite<'_>, remarks: &Remarks) -> Report {
+    if composite.rules.scope != Scope::LegacyCluster {
+        return report;
+    }
+    let listed = match &report.fields {
+        Some(fields) => fields.get(CLAIM_CONDITION_TYPES),
+        None => composite.object["status"].get(CLAIM_CONDITION_TYPES),
+    };
+    let aimed = remarks.conditions.iter().filter(|condition| condition.target() == Target::CompositeAndClaim);
+    let aimed = aimed.map(|condition| condition.r#type.as_str()).filter(|r#type| remarks::may_set(r#type));
+    let mut seen = HashSet::new();
+    let types = listed.into_iter().flat_map(condition_types).chain(aimed);
+    let types: Vec<&str> = types.filter(|r#type| seen.insert(*r#type)).collect();
+    if !types.is_empty() {
+        let types = Value::from_iter(types);
+        report.amendments.insert(CLAIM_CONDITION_TYPES.into(), types);
+    }
+    report
+}
+
+pub(super) fn condition_types(list: &Value) -> impl Iterator<Item = &str> {
+    list.as_array().into_iter().flatten().filter_map(Value::as_str)
+}

@@ -1,0 +1,178 @@
+//! From what a composite says of itself to what its claim says.
+
+use plumb_status::types::{READY, RECONCILING, STALLED, SYNCED, UP_TO_DATE};
+use plumb_status::{Activity, Condition, Ending, Lag, Report, Severity, reasons};
+use serde_json::{Map, Value};
+
+use super::Claim;
+use super::audience::{CLAIM_CONDITION_TYPES, condition_types};
+use crate::Reference;
+use crate::departure::deletion_lag;
+use crate::remarks::is_allowed;
+
+const CONNECTION_DETAILS: &str = "connectionDetails";
+/// The fields of a composite's status that are about the composite itself.
+const MACHINERY: [&str; 4] = ["conditions", "observedGeneration", CONNECTION_DETAILS, CLAIM_CONDITION_TYPES];
+
+impl Claim<'_> {
+    /// Judges one pass. `composite` has what the pass applied, unless `error` says why the pass fell short.
+    pub fn judge(&self, composite: &Value, error: Option<&str>) -> Report {
+        let account = Account::of(composite);
+        let lag = account.lag();
+        let mut report = error.map_or_else(|| account.progress(lag.as_ref()), Report::failed);
+        let waiting = |why: &str| Condition::new(READY, false, reasons::WAITING).because(why);
+        let why_not = lag.map(|lag| lag.cause).unwrap_or_default();
+        match error {
+            _ if !account.is_usable() => report = report.with(waiting(&why_not)),
+            None if account.has_caught_up() => report = report.with(Condition::new(READY, true, reasons::AVAILABLE)),
+            // It stays True under its older generation: an update is not an outage.
+            _ if self.is_ready() => {}
+            Some(_) => report = report.with(waiting("it is not in step with its composite: see Synced")),
+            None => report = report.with(waiting(&why_not)),
+        }
+        if error.is_none() {
+            report = account.with_shared_conditions(report);
+        }
+        report.fields = Some(self.status_fields(composite));
+        report
+    }
+
+    /// Whether the report on a composite would only say that it has yet to answer, which it is about to.
+    pub fn awaits_answer(&self, composite: &Value) -> bool {
+        let account = Account::of(composite);
+        let is_outage = self.is_ready() && !account.is_usable();
+        !account.has_acted() && account.current(RECONCILING).is_none() && !is_outage
+    }
+
+    /// The report when the composite that it names is another claim's. It tells nothing of that claim or composite.
+    pub fn judge_taken(composite: &Value) -> Report {
+        let message = format!("{} is bound to another claim: change spec.resourceRef", Reference::to(composite));
+        let stalled = Report::stalled(reasons::ALREADY_BOUND, &message);
+        Report { ending: Ending::Complete, fields: Some(Map::new()), ..stalled }
+            .with(Condition::new(READY, false, reasons::WAITING).because(message))
+    }
+
+    /// The report when its composite does not exist, and cannot be created.
+    pub fn judge_uncreated(error: &str) -> Report {
+        Report { ending: Ending::Complete, fields: Some(Map::new()), ..Report::failed(error) }
+            .with(Condition::new(READY, false, reasons::WAITING).because("it has no composite: see Synced"))
+    }
+
+    /// The report while it waits for its composite to go.
+    pub fn judge_deletion(composite: &Value) -> Report {
+        let account = Account::of(composite);
+        let message = account.named(deletion_lag(composite)).cause;
+        let report = Report::deleting(&message);
+        match account.current(STALLED) {
+            Some(_) => report.with_activity(Activity::Stalled { reason: reasons::DELETING.into(), message }),
+            None => report,
+        }
+    }
+
+    /// A restored claim can carry a verdict on a generation that it has not reached.
+    fn is_ready(&self) -> bool {
+        Condition::of(self.object, READY)
+            .is_some_and(|ready| ready.is_true() && ready.observed_generation <= Some(self.generation()))
+    }
+
+    fn status_fields(&self, composite: &Value) -> Map<String, Value> {
+        let mut fields = composite["status"].as_object().cloned().unwrap_or_default();
+        fields.retain(|name, _| !MACHINERY.contains(&name.as_str()));
+        fields
+            .extend(self.object["status"].get(CONNECTION_DETAILS).map(|own| (CONNECTION_DETAILS.into(), own.clone())));
+        fields
+    }
+}
+
+/// What a composite says of itself.
+struct Account<'a> {
+    composite: &'a Value,
+    conditions: Vec<Condition>,
+}
+
+impl<'a> Account<'a> {
+    fn of(composite: &'a Value) -> Self {
+        Self { composite, conditions: Condition::all_of(composite) }
+    }
+
+    fn said(&self, r#type: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.r#type == r#type)
+    }
+
+    /// A condition, if it is about the present spec.
+    fn current(&self, r#type: &str) -> Option<&Condition> {
+        self.said(r#type).filter(|said| said.observed_generation == self.composite["metadata"]["generation"].as_i64())
+    }
+
+    fn is_deleting(&self) -> bool {
+        self.composite["metadata"]["deletionTimestamp"].is_string()
+    }
+
+    fn has_acted(&self) -> bool {
+        self.current(SYNCED).is_some_and(|synced| synced.is_true() || synced.is_false())
+    }
+
+    fn is_usable(&self) -> bool {
+        !self.is_deleting() && self.said(READY).is_some_and(Condition::is_true)
+    }
+
+    fn has_caught_up(&self) -> bool {
+        self.is_usable() && self.current(READY).is_some()
+    }
+
+    /// Its `status.observedGeneration` may be its functions' to write, so only conditions are believed.
+    fn lag(&self) -> Option<Lag> {
+        let lag = if self.is_deleting() {
+            deletion_lag(self.composite)
+        } else if self.has_acted() {
+            Lag::of(self.composite, false).or_else(|| (!self.has_caught_up()).then(|| Lag::pending("is not ready")))?
+        } else {
+            Lag::pending(self.current(RECONCILING).map_or("has not acted on its latest spec", Condition::explanation))
+        };
+        Some(self.named(lag))
+    }
+
+    fn named(&self, lag: Lag) -> Lag {
+        Lag { cause: format!("{}: {}", Reference::to(self.composite), lag.cause), ..lag }
+    }
+
+    /// Everything but `Ready`. A claim is as busy as its composite, which knows what it has reason to wait for.
+    fn progress(&self, lag: Option<&Lag>) -> Report {
+        let because = |said: &Condition| (said.reason.clone(), self.named(Lag::pending(said.explanation())).cause);
+        let activity = match (self.current(STALLED).map(because), self.current(RECONCILING).map(because), lag) {
+            (Some((reason, message)), ..) => Activity::Stalled { reason, message },
+            (_, Some((reason, message)), _) => Activity::Reconciling { reason, message },
+            (.., Some(lag)) if !self.has_caught_up() => Activity::progressing(&lag.cause),
+            _ => Activity::Settled,
+        };
+        let up_to_date = match lag {
+            None => Condition::new(UP_TO_DATE, true, reasons::OBSERVE_MATCHED),
+            Some(lag) => Condition::new(UP_TO_DATE, false, self.reason_for(lag)).because(&lag.cause),
+        };
+        Report::synced().with(up_to_date).with_activity(activity)
+    }
+
+    fn reason_for(&self, lag: &Lag) -> &'static str {
+        match self.current(UP_TO_DATE) {
+            Some(said) if said.reason == reasons::PRUNE_HELD => reasons::PRUNE_HELD,
+            _ if lag.severity == Severity::Pending => reasons::CATCHING_UP,
+            _ => reasons::RESOURCE_FAILING,
+        }
+    }
+
+    /// Adds the conditions that functions have aimed at the claim.
+    fn with_shared_conditions(&self, mut report: Report) -> Report {
+        let types = condition_types(&self.composite["status"][CLAIM_CONDITION_TYPES]);
+        let shared = types.filter_map(|r#type| self.said(r#type)).filter(|said| is_allowed(said));
+        for said in shared.filter(|said| ![RECONCILING, STALLED].contains(&said.r#type.as_str())) {
+            match self.current(&said.r#type) {
+                Some(_) => {
+                    report = report.with(Condition::new(&said.r#type, said.status, &said.reason).because(&said.message))
+                }
+                // It is about an older spec, so the claim's copy stays under its older generation.
+                None => report.ending = Ending::Broken,
+            }
+        }
+        report
+    }
+}

@@ -1,0 +1,59 @@
+//! A claim's copy of its composite's connection Secret.
+
+use plumb_api::SecretRef;
+use plumb_api::names::CONNECTION_SECRET_TYPE;
+use plumb_status::Condition;
+use plumb_status::types::READY;
+use serde_json::{Value, json};
+
+use super::Claim;
+use crate::connection_secret_of;
+use crate::reference::{as_controller, controller_of, other_controller};
+
+/// Where connection details are copied from, and to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Secrets {
+    /// The composite's Secret, if it publishes one.
+    pub source: Option<SecretRef>,
+    /// The claim's.
+    pub copy: SecretRef,
+}
+
+impl Claim<'_> {
+    /// The Secrets, if the claim wants a copy and its composite is ready to be connected to.
+    pub fn secrets(&self, composite: &Value) -> Option<Secrets> {
+        Condition::of(composite, READY).filter(Condition::is_true)?;
+        Some(Secrets { source: connection_secret_of(composite), copy: connection_secret_of(self.object)? })
+    }
+
+    /// The Secret to apply so that `live` is a copy of `source`, unless it is.
+    pub fn copy_of(&self, composite: &Value, source: &Value, live: Option<&Value>) -> Result<Option<Value>, String> {
+        // Otherwise, whoever can name a Secret in a composite could read it through a claim.
+        if controller_of(source).is_none_or(|controller| controller["uid"] != composite["metadata"]["uid"]) {
+            return Err("the Secret that its composite names is not that composite's".into());
+        }
+        let Some(SecretRef { name, namespace }) = connection_secret_of(self.object) else { return Ok(None) };
+        if let Some(live) = live {
+            let uid = self.object["metadata"]["uid"].as_str().unwrap_or_default();
+            if let Some(rival) = other_controller(live, uid) {
+                return Err(format!("Secret {namespace}/{name} is controlled by {rival}"));
+            }
+            if live["type"] != CONNECTION_SECRET_TYPE {
+                return Err(format!("Secret {namespace}/{name} exists and is not of type {CONNECTION_SECRET_TYPE}"));
+            }
+            if controller_of(live).is_some() && live["data"] == source["data"] {
+                return Ok(None);
+            }
+        }
+        let mut copy = json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": {"name": name, "namespace": namespace, "ownerReferences": [as_controller(self.object)]},
+            "type": CONNECTION_SECRET_TYPE,
+        });
+        if source["data"].is_object() {
+            copy["data"] = source["data"].clone();
+        }
+        Ok(Some(copy))
+    }
+}

@@ -1,0 +1,127 @@
+//! What flows from a claim's spec and metadata down to its composite, and what flows back up.
+
+use plumb_api::UpdatePolicy;
+use plumb_api::names::{annotation, finalizer, label, manager};
+use serde_json::{Map, Value, json};
+
+use super::Claim;
+use crate::Reference;
+use crate::composite::{additions, set};
+use crate::manifest::{add_finalizer, annotation_of};
+
+const COMPOSITION: &str = "compositionRef";
+const REVISION: &str = "compositionRevisionRef";
+const REVISION_SELECTOR: &str = "compositionRevisionSelector";
+/// The fields of a claim's spec that are about the claim itself.
+const OWN_FIELDS: [&str; 3] = ["compositeDeletePolicy", "resourceRef", "writeConnectionSecretToRef"];
+/// The fields of a composite's spec that say what it may touch. A schema that is open would let a claim set them.
+const COMPOSITES_FIELDS: [&str; 2] = ["claimRef", "resourceRefs"];
+/// What a claim carries when it is itself composed. Its composite is nobody's child.
+const CHILD_ANNOTATIONS: [&str; 5] = [
+    annotation::CHANGED_AT,
+    annotation::COMPOSED_BY,
+    annotation::DEPENDS_ON,
+    annotation::PRUNE,
+    annotation::READY_WHEN,
+];
+
+impl Claim<'_> {
+    /// The merge patch that gives the claim its finalizer, the reference to its composite, and what that has chosen.
+    /// It must be saved before the composite is created.
+    pub fn patch(&self, composite: &Value) -> Option<Value> {
+        let mut claim = self.object.clone();
+        add_finalizer(&mut claim, finalizer::CLAIM);
+        set(&mut claim, &["spec", "resourceRef"], Reference::to(composite).to_entry(false));
+        if let Some(name) = external_name(composite) {
+            set(&mut claim, &["metadata", "annotations", annotation::EXTERNAL_NAME], name.into());
+        }
+        for field in [COMPOSITION, REVISION, REVISION_SELECTOR] {
+            let chosen = &composite["spec"][field];
+            if !chosen.is_null() && self.follows(field, composite) {
+                set(&mut claim, &["spec", field], chosen.clone());
+            }
+        }
+        additions(self.object, &claim)
+    }
+
+    /// Everything that the claim says of its composite. Applied on the server, it removes what it no longer says.
+    pub fn composite(&self, name: &str, live: Option<&Value>) -> Value {
+        let live = live.unwrap_or(&Value::Null);
+        let claim = Reference::to(self.object);
+        let mut labels = self.passed_down("labels");
+        labels.insert(label::CLAIM_NAME.into(), claim.name.as_str().into());
+        labels.insert(label::CLAIM_NAMESPACE.into(), claim.namespace.as_deref().into());
+        let mut annotations = self.passed_down("annotations");
+        annotations.retain(|key, _| !CHILD_ANNOTATIONS.contains(&key.as_str()));
+        // Whatever has been named outside the cluster is never renamed.
+        annotations.extend(external_name(live).map(|name| (annotation::EXTERNAL_NAME.to_owned(), name.into())));
+
+        let mut spec = self.object["spec"].as_object().cloned().unwrap_or_default();
+        spec.retain(|field, _| self.decides(field, live));
+        spec.insert("claimRef".into(), claim.to_entry(true));
+        let mut composite = json!({
+            "apiVersion": self.composite_type.api_version,
+            "kind": self.composite_type.kind,
+            "metadata": {"name": name, "labels": labels},
+            "spec": spec,
+        });
+        if !annotations.is_empty() {
+            composite["metadata"]["annotations"] = annotations.into();
+        }
+        composite
+    }
+
+    /// Whether a field of the claim's spec goes down.
+    fn decides(&self, field: &str, composite: &Value) -> bool {
+        match field {
+            COMPOSITION => self.xrd.enforced_composition_ref.is_none(),
+            REVISION => self.is_pinned(composite),
+            _ => !OWN_FIELDS.contains(&field) && !COMPOSITES_FIELDS.contains(&field),
+        }
+    }
+
+    /// Whether a choice in the composite's spec comes up.
+    fn follows(&self, field: &str, composite: &Value) -> bool {
+        let has_no_opinion = self.object["spec"][field].is_null();
+        match field {
+            _ if !self.decides(field, composite) => true,
+            COMPOSITION => has_no_opinion,
+            REVISION_SELECTOR => has_no_opinion && !self.has_withdrawn_selector(composite),
+            _ => false,
+        }
+    }
+
+    /// A selector that came down from the claim must not come back up once the claim drops it. The XRD's default does
+    /// come back, or replacing a claim with its own file would move it to another channel.
+    fn has_withdrawn_selector(&self, composite: &Value) -> bool {
+        let default = self.xrd.default_composition_revision_selector.as_ref().map(|it| json!(it.match_labels));
+        let mut managers = composite["metadata"]["managedFields"].as_array().into_iter().flatten();
+        let came_down = managers.any(|entry| {
+            entry["manager"] == manager::CLAIM
+                && entry["fieldsV1"]["f:spec"][format!("f:{REVISION_SELECTOR}")].is_object()
+        });
+        came_down && default.as_ref() != Some(&composite["spec"][REVISION_SELECTOR]["matchLabels"])
+    }
+
+    /// The claim's own policy comes first, so that one edit can both turn to Manual and name a revision.
+    fn is_pinned(&self, composite: &Value) -> bool {
+        match [self.object, composite].iter().find_map(|object| object["spec"]["compositionUpdatePolicy"].as_str()) {
+            Some(policy) => policy == "Manual",
+            None => self.xrd.default_composition_update_policy == Some(UpdatePolicy::Manual),
+        }
+    }
+
+    /// Kubernetes' own labels and annotations, such as kubectl's last applied configuration, are about the claim.
+    fn passed_down(&self, field: &str) -> Map<String, Value> {
+        let mut entries = self.object["metadata"][field].as_object().cloned().unwrap_or_default();
+        entries.retain(|key, _| {
+            let domain = key.split_once('/').map_or(key.as_str(), |(domain, _)| domain);
+            !domain.ends_with("kubernetes.io") && !domain.ends_with("k8s.io")
+        });
+        entries
+    }
+}
+
+fn external_name(object: &Value) -> Option<&str> {
+    annotation_of(object, annotation::EXTERNAL_NAME).filter(|name| !name.is_empty())
+}

@@ -1,0 +1,184 @@
+//! The controller for the claims of one XRD.
+
+mod find;
+mod secret;
+
+use std::sync::Arc;
+
+use plumb_api::names::{finalizer, manager};
+use plumb_api::xrd::Xrd;
+use plumb_compose::claim::{Binding, Claim};
+use plumb_compose::{Composite, Reference, Rules};
+use plumb_runtime::{Api, Halt, Interest, Key, Object, Pass, Reconciler, Watch};
+use plumb_status::{Event, Report};
+use serde_json::Value;
+
+use crate::composite::{remove, select};
+
+/// The reason of events about binding, and about a pass that failed.
+pub(crate) const BIND: &str = "BindCompositeResource";
+const COMPOSITE: Watch = Watch { role: "CompositeResource", interest: Interest::Everything };
+
+pub(crate) struct Claims {
+    xrd: Key,
+    composites: Api,
+}
+
+impl Reconciler for Claims {
+    type Memory = ();
+
+    async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
+        let xrd = crate::xrd::read(pass, &self.xrd).await?;
+        let object = pass.subject().json()?;
+        let claim = Claim { object: &object, xrd: &xrd.spec, composite_type: self.composites.r#type() };
+        let found = find::composite(pass, &self.composites, claim).await;
+        let found = found.map_err(|halt| halt.while_trying_to("read its composite"));
+        if pass.subject().is_deleting() {
+            return match self.let_go(pass, claim, found).await {
+                Err(Halt::Failed(error)) => Ok(Report::failed(&error).while_deleting()),
+                ended => ended,
+            };
+        }
+        match found? {
+            Some(live) => self.follow(pass, claim, &live).await,
+            None => self.create(pass, claim, &xrd).await,
+        }
+    }
+}
+
+impl Claims {
+    pub(crate) fn new(xrd: &str, composites: Api) -> Self {
+        Self { xrd: Key::named(xrd), composites }
+    }
+
+    async fn create(&self, pass: &Pass, claim: Claim<'_>, xrd: &Xrd) -> Result<Report, Halt> {
+        let creation = async {
+            let name = find::free_name(pass, &self.composites, claim).await?;
+            let patch = claim.patch(&foresee(pass, claim.composite(&name, None), xrd).await);
+            // The composite may be missing because the claim has gone, which the cache has yet to hear.
+            if patch.is_none() {
+                pass.confirm_subject().await?;
+            }
+            let saved = save(pass, patch).await?;
+            let manifest = Claim { object: &saved, ..claim }.composite(&name, None);
+            self.apply(pass, claim, &manifest, None).await
+        };
+        match creation.await {
+            Ok(composite) => conclude(pass, claim, &composite, None).await,
+            Err(Halt::Failed(error)) => Ok(Claim::judge_uncreated(&error)),
+            Err(superseded) => Err(superseded),
+        }
+    }
+
+    /// Brings the claim and a composite that exists into step, binding them if need be.
+    async fn follow(&self, pass: &Pass, claim: Claim<'_>, live: &Object) -> Result<Report, Halt> {
+        let composite = live.json()?;
+        if claim.binding(&composite) == Binding::Taken {
+            return Ok(Claim::judge_taken(&composite));
+        }
+        let synced = async {
+            let saved = save(pass, claim.patch(&composite)).await?;
+            let manifest = Claim { object: &saved, ..claim }.composite(live.key().name(), Some(&composite));
+            // One that is being deleted is made again once it has gone.
+            if live.is_deleting() || !pass.would_change(&self.composites, manager::CLAIM, &manifest, live).await? {
+                return Ok(composite.clone());
+            }
+            self.apply(pass, claim, &manifest, Some(live)).await
+        };
+        match synced.await {
+            Ok(applied) => conclude(pass, claim, &applied, None).await,
+            Err(Halt::Failed(error)) => conclude(pass, claim, &composite, Some(error)).await,
+            Err(superseded) => Err(superseded),
+        }
+    }
+
+    /// The apply is guarded, so of two claims that reach for one composite, only one gets it.
+    async fn apply(
+        &self,
+        pass: &Pass,
+        claim: Claim<'_>,
+        manifest: &Value,
+        live: Option<&Object>,
+    ) -> Result<Arc<Value>, Halt> {
+        let reference = Reference::to(manifest);
+        let applied = pass.apply_over(&self.composites, manager::CLAIM, manifest, live).await;
+        let applied = applied.map_err(|halt| halt.while_trying_to(format_args!("apply {reference}")))?;
+        if live.map(Object::json).transpose()?.is_none_or(|before| claim.binding(&before) == Binding::Free) {
+            pass.record(Event::normal(BIND, format!("Bound to {reference}")));
+        }
+        Ok(applied)
+    }
+
+    /// The pass of a claim that is being deleted. It deletes only a composite that is bound to it.
+    async fn let_go(
+        &self,
+        pass: &Pass,
+        claim: Claim<'_>,
+        found: Result<Option<Arc<Object>>, Halt>,
+    ) -> Result<Report, Halt> {
+        if let Some(live) = found? {
+            let composite = live.json()?;
+            let is_ours = claim.binding(&composite) == Binding::Ours;
+            if is_ours && !live.is_deleting() {
+                self.delete(pass, claim, &live).await?;
+            }
+            if is_ours && claim.outlasts_composite() {
+                return Ok(Claim::judge_deletion(&composite));
+            }
+        }
+        pass.remove_finalizer(finalizer::CLAIM).await?;
+        Ok(Report::deleting("waiting for its other finalizers"))
+    }
+
+    /// A deletion cannot be undone, so the cache is not trusted on whose the composite is.
+    async fn delete(&self, pass: &Pass, claim: Claim<'_>, cached: &Object) -> Result<(), Halt> {
+        let Some(live) = self.composites.get(cached.key()).await? else { return Ok(()) };
+        let composite = live.json()?;
+        if claim.binding(&composite) != Binding::Ours {
+            return Err(Halt::Superseded);
+        }
+        let reference = Reference::to(&composite);
+        let deleted = self.composites.delete(&live, remove::propagation(claim.cascade(&composite))).await;
+        deleted.map_err(|error| Halt::from(error).while_trying_to(format_args!("delete {reference}")))?;
+        let message = format!("Deleted {reference}, because its claim is being deleted");
+        pass.record(Event::normal("DeleteCompositeResource", message));
+        Ok(())
+    }
+}
+
+/// A new composite with the Composition and revision that it is about to choose, so that the claim can record them in
+/// the same write as its name. If there is nothing to choose, the composite will say so itself.
+async fn foresee(pass: &Pass, manifest: Value, xrd: &Xrd) -> Value {
+    let rules = Rules::from(xrd);
+    let composite = Composite::new(manifest, &rules);
+    match select::revision(pass, &composite, xrd).await {
+        Ok((selection, _)) => composite.with_selection(&selection).object.into_value(),
+        Err(_) => composite.object.into_value(),
+    }
+}
+
+/// Returns the claim as it is afterwards.
+async fn save(pass: &Pass, patch: Option<Value>) -> Result<Arc<Value>, Halt> {
+    if let Some(patch) = patch {
+        pass.patch_subject(patch).await.map_err(|halt| halt.while_trying_to("record its composite"))?;
+    }
+    Ok(pass.subject().json()?)
+}
+
+async fn conclude(pass: &Pass, claim: Claim<'_>, composite: &Value, error: Option<String>) -> Result<Report, Halt> {
+    let saved = pass.subject().json()?;
+    let claim = Claim { object: &saved, ..claim };
+    let (copied, error) = match secret::copy(pass, claim, composite).await {
+        Ok(copied) => (copied, error),
+        Err(Halt::Failed(why)) => (false, error.or(Some(format!("cannot copy the connection Secret: {why}")))),
+        Err(superseded) => return Err(superseded),
+    };
+    if error.is_none() && !copied && claim.awaits_answer(composite) {
+        pass.expect_answer();
+    }
+    let mut report = claim.judge(composite, error.as_deref());
+    if copied {
+        secret::note_time(&mut report);
+    }
+    Ok(report)
+}

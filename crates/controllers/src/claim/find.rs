@@ -1,0 +1,42 @@
+//! Finds a claim's composite, or a name for a new one.
+
+use std::sync::Arc;
+
+use plumb_api::names::label;
+use plumb_compose::claim::{Binding, Claim};
+use plumb_runtime::{Api, Halt, Key, Object, Pass, Selector};
+
+use super::COMPOSITE;
+
+/// The composite that the claim names, or else one that names the claim. It is absent only if the server says so.
+pub(super) async fn composite(pass: &Pass, composites: &Api, claim: Claim<'_>) -> Result<Option<Arc<Object>>, Halt> {
+    let key = match claim.composite_name() {
+        Some(name) => Some(Key::named(name)),
+        None if claim.has_a_past() => forgotten(pass, composites, claim).await?,
+        None => None,
+    };
+    let Some(key) = key else { return Ok(None) };
+    Ok(pass.get_for_certain(composites, &key, COMPOSITE).await?)
+}
+
+async fn forgotten(pass: &Pass, composites: &Api, claim: Claim<'_>) -> Result<Option<Key>, Halt> {
+    let subject = pass.subject();
+    let mut selector = Selector::label(label::CLAIM_NAME, subject.key().name());
+    selector.labels.insert(label::CLAIM_NAMESPACE.into(), subject.key().namespace().unwrap_or_default().into());
+    let is_ours =
+        |it: &&Arc<Object>| !it.is_deleting() && it.json().is_ok_and(|it| claim.binding(&it) == Binding::Ours);
+    Ok(composites.list(&selector).await?.iter().find(is_ours).map(|composite| composite.key().clone()))
+}
+
+/// The name for a composite that [`composite`] has not found.
+pub(super) async fn free_name(pass: &Pass, composites: &Api, claim: Claim<'_>) -> Result<String, Halt> {
+    if let Some(name) = claim.composite_name() {
+        return Ok(name.to_owned());
+    }
+    for name in claim.names() {
+        if pass.get_for_certain(composites, &Key::named(&name), COMPOSITE).await?.is_none() {
+            return Ok(name);
+        }
+    }
+    Err(Halt::Failed("every name for its composite is taken: set spec.resourceRef".into()))
+}

@@ -1,0 +1,231 @@
+//! One of the two kinds that an XRD defines: its CRD, and the controller for its objects.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use plumb_api::TypeRef;
+use plumb_api::names::{finalizer, manager};
+use plumb_runtime::{
+    Api, ApiError, Controller, Halt, Interest, Key, Object, Pass, Profile, Propagation, Selector, Watch,
+};
+use plumb_status::{Condition, Event, Report};
+use serde_json::Value;
+
+use crate::composition::is_controlled_by;
+
+const CRD: Watch = Watch { role: "CustomResourceDefinition", interest: Interest::Everything };
+/// Discovery follows a CRD by moments, and cannot be watched.
+const DISCOVERY_LAG: Duration = Duration::from_millis(100);
+
+/// What differs between serving composites and serving claims.
+pub(super) struct Role {
+    /// What messages call one object.
+    noun: &'static str,
+    /// The XRD's condition.
+    pub(super) condition: &'static str,
+    /// What follows `Watching` and `Terminating` in its reasons.
+    pub(super) title: &'static str,
+    /// The field in the XRD's `status.controllers`.
+    pub(super) field: &'static str,
+    pub(super) finalizer: &'static str,
+    event_reason: &'static str,
+    watch: Watch,
+}
+
+pub(super) const COMPOSITES: Role = Role {
+    noun: "composite",
+    condition: "Established",
+    title: "CompositeResource",
+    field: "compositeResourceType",
+    finalizer: finalizer::DEFINED,
+    event_reason: "EstablishComposite",
+    watch: Watch { role: "CompositeResource", interest: Interest::Existence },
+};
+
+pub(super) const CLAIMS: Role = Role {
+    noun: "claim",
+    condition: "Offered",
+    title: "CompositeResourceClaim",
+    field: "compositeResourceClaimType",
+    finalizer: finalizer::OFFERED,
+    event_reason: "OfferClaim",
+    watch: Watch { role: "Claim", interest: Interest::Existence },
+};
+
+/// The controller for a kind's objects, if there is one.
+#[derive(Default)]
+pub(super) struct Running(Option<Started>);
+
+struct Started {
+    api: Api,
+    root_generation: bool,
+    controller: Controller,
+}
+
+impl Running {
+    pub(super) fn api(&self) -> Option<&Api> {
+        self.0.as_ref().map(|started| &started.api)
+    }
+
+    pub(super) async fn stop(&mut self) {
+        if let Some(started) = self.0.take() {
+            started.controller.stop().await;
+        }
+    }
+}
+
+/// How far a kind is served.
+pub(super) struct Standing {
+    pub(super) role: &'static Role,
+    /// The type that a controller runs for.
+    pub(super) served: Option<TypeRef>,
+    /// Why the CRD is not as the XRD says.
+    pub(super) failure: Option<Report>,
+    /// What there is still to wait for.
+    pub(super) waiting: Option<String>,
+}
+
+impl Standing {
+    pub(super) fn waiting(role: &'static Role, why: impl Into<String>) -> Self {
+        Self { role, served: None, failure: None, waiting: Some(why.into()) }
+    }
+}
+
+/// A kind, as one pass of its XRD finds it.
+pub(super) struct DefinedKind<'a> {
+    pass: &'a Pass,
+    role: &'static Role,
+    crds: Api,
+    key: Key,
+    live: Option<Arc<Object>>,
+}
+
+impl<'a> DefinedKind<'a> {
+    pub(super) async fn read(pass: &'a Pass, role: &'static Role, crd_name: &str) -> Result<Self, Halt> {
+        let (changes, key) = (pass.cluster().crd_changes(), Key::named(crd_name));
+        let crds = pass.cluster().api(changes.r#type()).await?;
+        // The watch has only the headers of CRDs, so it wakes us and the server has the rest.
+        pass.get(changes, &key, CRD).await?;
+        let live = crds.get(&key).await?;
+        Ok(Self { pass, role, crds, key, live })
+    }
+
+    pub(super) fn name(&self) -> &str {
+        self.key.name()
+    }
+
+    /// Applies the CRD, unless the XRD is being deleted, and makes the controller fit it.
+    pub(super) async fn serve(
+        &self,
+        desired: Result<Value, String>,
+        profile: Profile,
+        running: &mut Running,
+        start: impl FnOnce(Profile, Api) -> Controller,
+    ) -> Result<Standing, Halt> {
+        let (mut crd, mut failure) = (self.ours().map(Object::json).transpose()?, None);
+        if !self.pass.subject().is_deleting() {
+            self.pass.add_finalizer(self.role.finalizer).await?;
+            // An edit that cannot be served leaves the last good CRD, whose objects still need their controller.
+            match self.apply(desired).await {
+                Ok(applied) => crd = Some(applied),
+                Err(report) => failure = Some(report),
+            }
+        }
+        let waiting = match self.served_type(crd.as_deref()) {
+            Ok(r#type) => self.run(&r#type, profile, running, start).await?,
+            Err(why) => {
+                running.stop().await;
+                Some(why)
+            }
+        };
+        Ok(Standing { role: self.role, served: running.api().map(|api| api.r#type().clone()), failure, waiting })
+    }
+
+    /// Deletes the objects while their controller can still release them, then the CRD. Returns what it waits for.
+    pub(super) async fn retire(&self, running: &Running) -> Result<Option<String>, Halt> {
+        let Some(crd) = self.ours() else { return Ok(None) };
+        if let Some(api) = running.api() {
+            let objects = self.pass.select(api, Selector::default(), self.role.watch).await?;
+            let undeleted = objects.iter().filter(|object| !object.is_deleting());
+            try_join_all(undeleted.map(|object| api.delete(object, Propagation::Background))).await?;
+            if !objects.is_empty() {
+                return Ok(Some(format!("waiting for its {}s to be deleted", self.role.noun)));
+            }
+        }
+        if !crd.is_deleting() {
+            self.crds.delete(crd, Propagation::Background).await?;
+        }
+        Ok(Some(format!("waiting for its {} CRD to be deleted", self.role.noun)))
+    }
+
+    fn ours(&self) -> Option<&Object> {
+        self.live.as_deref().filter(|crd| is_controlled_by(crd, self.pass.subject().uid()))
+    }
+
+    async fn apply(&self, desired: Result<Value, String>) -> Result<Arc<Value>, Report> {
+        let Self { pass, crds, .. } = self;
+        let failed = |halt: Halt| {
+            Report::failed(&halt.while_trying_to(format_args!("apply its {} CRD", self.role.noun)).to_string())
+        };
+        let desired = desired.map_err(|why| Report::stalled("InvalidDefinition", &why))?;
+        if let Some(live) = &self.live {
+            if let Some(rival) = live.metadata().controller().filter(|it| it.uid != pass.subject().uid()) {
+                return Err(Report::failed(&format!(
+                    "CRD {} is controlled by {} {}",
+                    self.key, rival.kind, rival.name
+                )));
+            }
+            if !pass.would_change(crds, manager::CROSSPLANE, &desired, live).await.map_err(failed)? {
+                return live.json().map_err(|error| failed(error.into()));
+            }
+        }
+        pass.apply(crds, manager::CROSSPLANE, &desired).await.map_err(|error| failed(error.into()))
+    }
+
+    /// Returns what there is still to wait for.
+    async fn run(
+        &self,
+        r#type: &TypeRef,
+        profile: Profile,
+        running: &mut Running,
+        start: impl FnOnce(Profile, Api) -> Controller,
+    ) -> Result<Option<String>, Halt> {
+        let api = match self.pass.cluster().api(r#type).await {
+            Err(ApiError::UnknownKind { .. }) => {
+                self.pass.run_again_within(DISCOVERY_LAG);
+                return Ok(Some(self.not_yet_served()));
+            }
+            found => found?,
+        };
+        let root_generation = profile.root_generation;
+        if running.0.as_ref().is_none_or(|started| started.api != api || started.root_generation != root_generation) {
+            running.stop().await;
+            running.0 = Some(Started { api: api.clone(), root_generation, controller: start(profile, api.clone()) });
+            self.pass.record(Event::normal(self.role.event_reason, format!("Started the controller for {type}")));
+        }
+        let refusal = self.pass.watch_refusal(&api, self.role.watch).await;
+        Ok(refusal.map(|why| format!("its {}s cannot be watched: {why}", self.role.noun)))
+    }
+
+    /// The type that objects are stored as, or why it is not served.
+    fn served_type(&self, crd: Option<&Value>) -> Result<TypeRef, String> {
+        let crd = crd.ok_or_else(|| format!("it has no {} CRD", self.role.noun))?;
+        if !Condition::of(crd, "Established").is_some_and(|established| established.is_true()) {
+            return Err(match Condition::of(crd, "NamesAccepted").filter(Condition::is_false) {
+                Some(conflict) => format!("its names are taken: {}", conflict.message),
+                None => self.not_yet_served(),
+            });
+        }
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let spec = &crd["spec"];
+        let mut versions = spec["versions"].as_array().into_iter().flatten();
+        let stored = versions.find(|version| version["storage"] == true && version["served"] == true);
+        let version = stored.ok_or("its referenceable version is not served")?;
+        Ok(TypeRef::new(format!("{}/{}", text(&spec["group"]), text(&version["name"])), text(&spec["names"]["kind"])))
+    }
+
+    fn not_yet_served(&self) -> String {
+        format!("waiting for the API server to serve its {} CRD", self.role.noun)
+    }
+}

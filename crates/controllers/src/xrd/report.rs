@@ -1,0 +1,37 @@
+//! What an XRD says of the kinds that it defines.
+
+use plumb_status::types::READY;
+use plumb_status::{Condition, Ending, Report, reasons};
+use serde_json::{Map, Value, json};
+
+use super::kind::Standing;
+
+pub(super) fn serving(standings: &[Standing]) -> Report {
+    let failure = standings.iter().find_map(|standing| standing.failure.clone());
+    let waiting = standings.iter().find_map(|standing| standing.waiting.as_deref());
+    let mut report = failure.unwrap_or_else(|| waiting.map_or_else(Report::ready, Report::waiting));
+    for Standing { role, served, failure, waiting } in standings {
+        let error = failure.as_ref().and_then(Report::error);
+        match (served, error.or(waiting.as_deref())) {
+            (Some(_), None) => {
+                report = report.with(Condition::new(role.condition, true, format!("Watching{}", role.title)));
+            }
+            // It stays True under the generation that is being served.
+            (Some(_), Some(_)) => report.ending = Ending::Broken,
+            (None, why) => {
+                let unready = error.map(|error| Condition::new(READY, false, reasons::UNAVAILABLE).because(error));
+                let unserved = Condition::new(role.condition, false, "NotServed").because(why.unwrap_or_default());
+                report = unready.into_iter().fold(report.with(unserved), Report::with);
+            }
+        }
+    }
+    let type_of = |standing: &Standing| Some((standing.role.field.to_owned(), json!(standing.served.as_ref()?)));
+    let types: Map<String, Value> = standings.iter().filter_map(type_of).collect();
+    report.fields = Some(Map::from_iter((!types.is_empty()).then(|| ("controllers".to_owned(), types.into()))));
+    report
+}
+
+pub(super) fn terminating(standings: &[Standing], why: &str) -> Report {
+    let ending = |it: &Standing| Condition::new(it.role.condition, false, format!("Terminating{}", it.role.title));
+    standings.iter().map(|standing| ending(standing).because(why)).fold(Report::deleting(why), Report::with)
+}
