@@ -26,12 +26,6 @@ fn set_finalizers(w: &World, object: &Value, finalizers: Value) {
     w.patch(object, json!({"metadata": {"finalizers": finalizers}}));
 }
 
-#[track_caller]
-fn hears(w: &World, about: &Value, words: &str) {
-    let says_so = |event: &Value| event["message"].as_str().unwrap().contains(words);
-    until(&format!("an event says {words:?}"), || w.events(about).iter().any(says_so));
-}
-
 #[test]
 fn a_child_waits_for_its_dependency_only_to_be_created() {
     let w = world();
@@ -146,6 +140,55 @@ fn what_the_pipeline_drops_is_held_released_or_deleted_as_it_says_or_by_default(
     w.annotate(&held, PRUNE, "delete");
     w.gone(&held);
     w.until(&app, "current", |app| app.holds("Ready") && app.holds("UpToDate"));
+}
+
+#[test]
+fn children_that_are_dropped_together_go_in_order_and_a_held_one_keeps_what_it_needs() {
+    let w = world();
+    w.platform(|call| {
+        if call.spec("size") == 1 {
+            call.compose("network", config_map("network"));
+            call.compose("server", marked(marked(config_map("server"), "depends-on", "network"), "prune", "hold"));
+        }
+    });
+    let app = w.ready(&w.app(json!({"size": 1})));
+    let [network, server] = ["network", "server"].map(|key| w.child(key, &config_map(key)));
+    set_finalizers(&w, &server, json!(["example.org/slow"]));
+    w.until(&w.edit(&app, json!({"size": 0})), "held", |app| app.holds("Stalled"));
+    w.annotate(&server, PRUNE, "delete");
+    w.until(&app, "waiting for the server", |app| app.message("UpToDate").contains("example.org/slow"));
+    assert!(!w.get(&network).is_deleting());
+
+    set_finalizers(&w, &server, Value::Null);
+    w.gone(&network);
+    let app = w.until(&app, "current", |app| app.holds("Ready") && app.holds("UpToDate"));
+    assert_eq!(app["metadata"]["finalizers"], json!(["composite.apiextensions.crossplane.io"]));
+}
+
+#[test]
+fn without_an_order_kubernetes_collects_even_a_held_child_but_never_an_orphan() {
+    let w = world();
+    w.platform(|call| {
+        call.compose("disk", marked(config_map("disk"), "prune", "orphan").named("disk"));
+        if call.spec("size") == 1 {
+            call.compose("held", marked(config_map("held"), "prune", "hold"));
+        }
+    });
+    for cascade in ["Background", "Foreground"] {
+        let app = w.ready(&w.app(json!({"size": 1})));
+        let [disk, held] = ["disk", "held"].map(|key| w.child(key, &config_map(key)));
+        w.until(&w.edit(&app, json!({"size": 0})), "held", |app| app.holds("Stalled"));
+        set_finalizers(&w, &held, json!(["example.org/slow"]));
+
+        w.delete_with(&app, cascade);
+        w.until(&held, "collected", Value::is_deleting);
+        hears(&w, &app, "Kubernetes deletes the composed resources");
+        assert_eq!(w.find(&app).is_some(), cascade == "Foreground", "only Kubernetes keeps it waiting");
+        set_finalizers(&w, &held, Value::Null);
+        w.gone(&app);
+        let disk = w.get(&disk);
+        assert!(!disk.is_deleting() && disk["metadata"]["labels"].is_null(), "{cascade}: {disk}");
+    }
 }
 
 #[test]

@@ -150,6 +150,32 @@ fn the_quickstart_turns_ready_and_survives_ctrl_c_and_sigkill_without_leaving_a_
     assert!(up.end().success() && up.said().contains("All Ready: 2 composites"), "{}", up.said());
 }
 
+/// The steps are those of `docs/claims.md` and `docs/safe-change.md`.
+#[test]
+fn the_examples_of_claims_and_safe_change_do_what_the_manual_says() {
+    let scratch = Scratch::default();
+    let [claims, safe_change] = ["claims", "safe-change"].map(|name| format!("{QUICKSTART}/../{name}"));
+    let mut up = Up::start(&scratch, "output", &[&claims, &safe_change]);
+    up.await_words("All Ready: 2");
+    let run = |arguments: &str| kubectl(&scratch.join("data/kubeconfig"), arguments);
+
+    run(r#"patch database orders --type=merge --patch={"spec":{"region":"us"}}"#);
+    run("wait database orders --for=condition=Ready --timeout=90s");
+    assert_eq!(
+        run("get secret orders-database --output=go-template={{.data.host|base64decode}}"),
+        "postgres.us.example.org"
+    );
+    run("delete database orders --timeout=90s");
+
+    run(r#"patch composition wiki --type=json --patch=[{"op":"remove","path":"/spec/pipeline/0/input/resources/0"}]"#);
+    run("wait wiki handbook --for=condition=Stalled --timeout=90s");
+    run("annotate secret --selector=crossplane.io/composite=handbook plumbline.dev/prune=delete --overwrite");
+    run("wait wiki handbook --for=condition=UpToDate --timeout=90s");
+    run("delete wiki handbook --timeout=90s");
+    let left = run("get configmaps,secrets,services --output=name");
+    assert_eq!(left.matches("handbook").count(), 1, "only the archive stays: {left}");
+}
+
 #[test]
 fn what_goes_wrong_is_explained_and_ends_with_a_failure() {
     let scratch = Scratch::default();
