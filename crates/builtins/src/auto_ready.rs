@@ -28,9 +28,7 @@ pub(crate) struct Settings {
 
 impl Program for Settings {
     fn compile(input: &Value) -> Result<Self, Invalid> {
-        let ttl = input::decode::<Input>(input)?.ttl.filter(|ttl| !ttl.is_empty());
-        let ttl = ttl.map(|ttl| plumb_api::parse_duration(&ttl).map_err(|error| Invalid::new("ttl", error)));
-        Ok(Self { ttl: ttl.transpose()? })
+        Ok(Self { ttl: input::ttl(input::decode::<Input>(input)?.ttl)? })
     }
 
     fn run(&self, request: &Request, response: &mut Response) -> Result<(), String> {

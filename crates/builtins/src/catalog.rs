@@ -8,7 +8,7 @@ use semver::Version;
 use serde_json::{Value, json};
 
 use crate::input::{self, InputProblem, Program, Programs};
-use crate::{auto_ready, environment_configs, extra_resources, patch_and_transform};
+use crate::{auto_ready, environment_configs, extra_resources, go_templating, patch_and_transform};
 
 /// Who publishes the packages. Upbound rebuilds crossplane-contrib's under the same names and versions.
 const PUBLISHERS: [&str; 2] = ["crossplane-contrib", "upbound"];
@@ -19,6 +19,7 @@ static BUILTINS: LazyLock<Vec<Builtin>> = LazyLock::new(|| {
         Builtin::new::<auto_ready::Settings>("function-auto-ready", v0(1, 0), v0(7, 0)),
         Builtin::new::<environment_configs::Settings>("function-environment-configs", v0(1, 0), v0(7, 1)),
         Builtin::new::<extra_resources::Settings>("function-extra-resources", v0(1, 0), v0(3, 0)),
+        Builtin::new::<go_templating::Settings>("function-go-templating", v0(2, 0), v0(12, 2)),
         Builtin::new::<patch_and_transform::Resources>("function-patch-and-transform", v0(1, 0), v0(10, 8)),
     ]
 });

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -88,6 +89,10 @@ impl Invalid {
         Self { field: field.into(), position: None, problem: problem.to_string() }
     }
 
+    pub(crate) fn at(self, position: Position) -> Self {
+        Self { position: Some(position), ..self }
+    }
+
     pub(crate) fn missing(field: &str) -> Self {
         Self::new(field, "a value is required")
     }
@@ -102,6 +107,12 @@ impl Invalid {
 pub(crate) fn decode<T: DeserializeOwned>(input: &Value) -> Result<T, Invalid> {
     serde_path_to_error::deserialize(input)
         .map_err(|error| Invalid::new(error.path().to_string().trim_start_matches('.'), error.inner()))
+}
+
+/// The `ttl` field of an input.
+pub(crate) fn ttl(written: Option<String>) -> Result<Option<Duration>, Invalid> {
+    let ttl = written.filter(|ttl| !ttl.is_empty()).map(|ttl| plumb_api::parse_duration(&ttl));
+    ttl.transpose().map_err(|error| Invalid::new("ttl", error))
 }
 
 type Compiled<P> = Arc<Result<P, Invalid>>;

@@ -6,9 +6,11 @@ mod context;
 mod environment_configs;
 mod extra_resources;
 mod go;
+mod go_templating;
 mod input;
 mod patch_and_transform;
 mod selection;
+mod template;
 #[cfg(test)]
 mod testing;
 mod written;

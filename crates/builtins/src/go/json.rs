@@ -1,47 +1,87 @@
 //! Go's `json.Marshal`, whose exact bytes matter because compositions hash them.
 
+use std::borrow::Cow;
+
 use super::strings::runes;
-use super::{Any, Error, Shape, check_length, deeper, float, strconv};
+use super::{Error, check_length, deeper, float, strconv};
 
-/// Compact JSON with sorted keys, and with the characters that are special in HTML escaped.
-pub(crate) fn marshal<V: Any>(value: &V) -> Result<String, Error> {
-    let mut out = String::new();
-    write(value, 0, &mut out)?;
-    Ok(out)
+/// The top level of a value, as JSON sees it.
+pub(crate) enum Json<'a, V: Clone> {
+    Null,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Text(Cow<'a, [u8]>),
+    List(Cow<'a, [V]>),
+    /// In the order in which they are written.
+    Fields(Vec<(String, V)>),
 }
 
-fn write<V: Any>(value: &V, depth: usize, out: &mut String) -> Result<(), Error> {
-    match value.shape() {
-        Shape::Nil => out.push_str("null"),
-        Shape::Bool(flag) => out.push_str(&flag.to_string()),
-        Shape::Int(number) => out.push_str(&number.to_string()),
-        Shape::Float(number) => out.push_str(&float(number)?),
-        Shape::Text(text) => string(text, out),
-        Shape::List(items) => container(['[', ']'], items.iter().map(|item| (None, item)), depth, out)?,
-        Shape::Map(map) => container(['{', '}'], map.iter().map(|(key, value)| (Some(key), value)), depth, out)?,
-    }
-    check_length(out.len())
+pub(crate) trait Marshal: Clone {
+    fn json(&self) -> Json<'_, Self>;
 }
 
-fn container<'a, V: Any + 'a>(
-    [opening, closing]: [char; 2],
-    entries: impl Iterator<Item = (Option<&'a String>, &'a V)>,
-    depth: usize,
-    out: &mut String,
-) -> Result<(), Error> {
-    out.push(opening);
-    for (position, (key, value)) in entries.enumerate() {
-        if position > 0 {
-            out.push(',');
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Style {
+    /// No spaces, and the characters that are special in HTML are escaped.
+    Compact,
+    /// Indented by two.
+    Pretty,
+    /// Compact, without the escapes for HTML.
+    Raw,
+}
+
+pub(crate) fn marshal<V: Marshal>(value: &V, style: Style) -> Result<String, Error> {
+    let mut writer = Writer { style, out: String::new() };
+    writer.value(value, 0).map(|()| writer.out)
+}
+
+struct Writer {
+    style: Style,
+    out: String,
+}
+
+impl Writer {
+    fn value<V: Marshal>(&mut self, value: &V, depth: usize) -> Result<(), Error> {
+        match value.json() {
+            Json::Null => self.out.push_str("null"),
+            Json::Bool(flag) => self.out.push_str(&flag.to_string()),
+            Json::Int(number) => self.out.push_str(&number.to_string()),
+            Json::Float(number) => self.out.push_str(&float(number)?),
+            Json::Text(text) => string(&text, self.style, &mut self.out),
+            Json::List(items) => self.container(['[', ']'], items.iter().map(|item| (None, item)), depth)?,
+            Json::Fields(fields) => self.container(['{', '}'], fields.iter().map(|(k, v)| (Some(k), v)), depth)?,
         }
-        if let Some(key) = key {
-            string(key.as_bytes(), out);
-            out.push(':');
-        }
-        write(value, deeper(depth)?, out)?;
+        check_length(self.out.len())
     }
-    out.push(closing);
-    Ok(())
+
+    fn container<'a, V: Marshal + 'a>(
+        &mut self,
+        [opening, closing]: [char; 2],
+        entries: impl ExactSizeIterator<Item = (Option<&'a String>, &'a V)>,
+        depth: usize,
+    ) -> Result<(), Error> {
+        self.out.push(opening);
+        let count = entries.len();
+        for (position, (key, value)) in entries.enumerate() {
+            self.new_line(depth + 1);
+            if let Some(key) = key {
+                string(key.as_bytes(), self.style, &mut self.out);
+                self.out.push_str(if self.style == Style::Pretty { ": " } else { ":" });
+            }
+            self.value(value, deeper(depth)?)?;
+            if position + 1 < count { self.out.push(',') } else { self.new_line(depth) }
+        }
+        self.out.push(closing);
+        Ok(())
+    }
+
+    fn new_line(&mut self, depth: usize) {
+        if self.style == Style::Pretty {
+            self.out.push('\n');
+            self.out.extend(std::iter::repeat_n("  ", depth));
+        }
+    }
 }
 
 fn float(number: f64) -> Result<String, Error> {
@@ -55,7 +95,7 @@ fn float(number: f64) -> Result<String, Error> {
     }
 }
 
-fn string(text: &[u8], out: &mut String) {
+fn string(text: &[u8], style: Style, out: &mut String) {
     out.push('"');
     for rune in runes(text) {
         match rune {
@@ -65,6 +105,7 @@ fn string(text: &[u8], out: &mut String) {
             Ok('\n') => out.push_str("\\n"),
             Ok('\r') => out.push_str("\\r"),
             Ok('\t') => out.push_str("\\t"),
+            Ok(html @ ('<' | '>' | '&')) if style == Style::Raw => out.push(html),
             Ok(special @ (..' ' | '<' | '>' | '&' | '\u{2028}' | '\u{2029}')) => {
                 out.push_str(&format!("\\u{:04x}", u32::from(special)));
             }

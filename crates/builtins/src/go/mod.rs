@@ -11,6 +11,7 @@ pub(crate) mod strconv;
 pub(crate) mod strings;
 #[cfg(test)]
 mod tests;
+pub(crate) mod time;
 mod verbs;
 
 use std::borrow::Cow;
@@ -37,8 +38,25 @@ pub(crate) trait Any: Clone {
             Shape::Text(_) => "string",
             Shape::List(_) => "[]interface {}",
             Shape::Map(_) => "map[string]interface {}",
+            Shape::Opaque => "struct {}",
         }
     }
+
+    /// The text that this verb prints in its place, as for a type with a `String` method.
+    fn text_for(&self, _verb: char, _detail: Detail) -> Result<Option<Vec<u8>>, Error> {
+        Ok(None)
+    }
+}
+
+/// The variants of `%v`.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Detail {
+    #[default]
+    Plain,
+    /// `%+v`
+    FieldNames,
+    /// `%#v`
+    Source,
 }
 
 /// The top level of a value.
@@ -50,6 +68,8 @@ pub(crate) enum Shape<'a, V: Clone> {
     Text(&'a [u8]),
     List(Cow<'a, [V]>),
     Map(Cow<'a, BTreeMap<String, V>>),
+    /// A struct, which prints only through [`Any::text_for`].
+    Opaque,
 }
 
 /// Why a value cannot be written out.
@@ -61,6 +81,8 @@ pub(crate) enum Error {
     TooDeep,
     #[error("JSON cannot hold an infinite or undefined number")]
     NotFinite,
+    #[error("the built-in cannot format this type in this way; {}", crate::input::run_the_package())]
+    Unsupported,
 }
 
 /// Refuses text of this length, before or while it is built.

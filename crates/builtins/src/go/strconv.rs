@@ -16,6 +16,21 @@ pub(crate) fn parse_bool(text: &str) -> Option<bool> {
     }
 }
 
+/// `ParseInt` with base 0, which takes the prefixes of Go's literals, and underscores between digits.
+pub(crate) fn parse_int(text: &str) -> Option<i64> {
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let (radix, digits) = match unsigned.as_bytes() {
+        [b'0', b'x' | b'X', _, ..] => (16, format!("0{}", &unsigned[2..])),
+        [b'0', b'o' | b'O', _, ..] => (8, format!("0{}", &unsigned[2..])),
+        [b'0', b'b' | b'B', _, ..] => (2, format!("0{}", &unsigned[2..])),
+        [b'0', ..] => (8, unsigned.to_owned()),
+        [b'1'..=b'9', ..] => (10, unsigned.to_owned()),
+        _ => return None,
+    };
+    let magnitude = i128::from_str_radix(&without_underscores(&digits, radix)?, radix).ok()?;
+    (if text.starts_with('-') { -magnitude } else { magnitude }).try_into().ok()
+}
+
 /// `ParseFloat`, which takes underscores between digits and hexadecimal, and refuses what overflows.
 pub(crate) fn parse_float(text: &str) -> Option<f64> {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text).to_ascii_lowercase();
@@ -85,11 +100,40 @@ pub(crate) fn quote(text: &[u8], mark: char, ascii: bool) -> String {
     out
 }
 
+/// The bytes that a string literal stands for, given with its quotes.
+pub(crate) fn unquote(literal: &str) -> Option<Vec<u8>> {
+    let mut rest = literal.get(1..literal.len().checked_sub(1)?)?;
+    if literal.starts_with('`') {
+        return Some(rest.replace('\r', "").into_bytes());
+    }
+    let mut out = Vec::new();
+    while let Some((plain, escape)) = rest.split_once('\\') {
+        out.extend(plain.bytes());
+        let code = |digits, radix| {
+            let digits: &str = escape.get(digits).filter(|digits: &&str| !digits.starts_with('+'))?;
+            u32::from_str_radix(digits, radix).ok()
+        };
+        let utf8 = |code| char::from_u32(code).map(|character| character.to_string().into_bytes());
+        let (bytes, length) = match escape.chars().next()? {
+            itself @ ('\\' | '"') => (vec![itself as u8], 1),
+            'x' => (vec![code(1..3, 16)?.try_into().ok()?], 3),
+            '0'..='7' => (vec![code(0..3, 8)?.try_into().ok()?], 3),
+            'u' => (utf8(code(1..5, 16)?)?, 5),
+            'U' => (utf8(code(1..9, 16)?)?, 9),
+            letter => (vec![7 + "abtnvfr".find(letter)? as u8], 1),
+        };
+        out.extend(bytes);
+        rest = &escape[length..];
+    }
+    out.extend(rest.bytes());
+    Some(out)
+}
+
 pub(super) fn can_backquote(text: &[u8]) -> bool {
     runes(text).all(|rune| rune.is_ok_and(|c| c == '\t' || !(c.is_ascii_control() || c == '`' || c == '\u{feff}')))
 }
 
-pub(super) fn is_printable(character: char) -> bool {
+pub(crate) fn is_printable(character: char) -> bool {
     static GRAPHIC: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"[\pL\pM\pN\pP\pS]").ok());
     if character.is_ascii() {
         return !character.is_ascii_control();

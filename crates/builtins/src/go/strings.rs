@@ -22,21 +22,39 @@ pub(crate) fn lossy(text: &[u8]) -> String {
 
 /// Upper case, one character for one, so that `ß` stays.
 pub(crate) fn to_upper(text: &[u8]) -> String {
-    let shifted = |character, by| char::from_u32(u32::from(character) + by);
-    map(text, |character| {
-        match character {
-            // Greek with a subscript iota has a one-character capital besides its two-character one.
-            'ᾀ'..='ᾇ' | 'ᾐ'..='ᾗ' | 'ᾠ'..='ᾧ' => shifted(character, 8),
-            'ᾳ' | 'ῃ' | 'ῳ' => shifted(character, 9),
-            _ => Some(character.to_uppercase()).filter(|upper| upper.len() == 1).and_then(|mut upper| upper.next()),
-        }
-        .unwrap_or(character)
-    })
+    map(text, upper)
+}
+
+pub(crate) fn upper(character: char) -> char {
+    let shifted = |by| char::from_u32(u32::from(character) + by);
+    match character {
+        // Greek with a subscript iota has a one-character capital besides its two-character one.
+        'ᾀ'..='ᾇ' | 'ᾐ'..='ᾗ' | 'ᾠ'..='ᾧ' => shifted(8),
+        'ᾳ' | 'ῃ' | 'ῳ' => shifted(9),
+        _ => Some(character.to_uppercase()).filter(|upper| upper.len() == 1).and_then(|mut upper| upper.next()),
+    }
+    .unwrap_or(character)
+}
+
+pub(crate) fn lower(character: char) -> char {
+    character.to_lowercase().next().unwrap_or(character)
+}
+
+/// The form that starts a word. It is the capital, except for digraphs and Georgian.
+pub(crate) fn title(character: char) -> char {
+    match character {
+        'Ǆ'..='ǆ' => 'ǅ',
+        'Ǉ'..='ǉ' => 'ǈ',
+        'Ǌ'..='ǌ' => 'ǋ',
+        'Ǳ'..='ǳ' => 'ǲ',
+        'ა'..='ჿ' => character,
+        _ => upper(character),
+    }
 }
 
 /// Lower case, one character for one.
 pub(crate) fn to_lower(text: &[u8]) -> String {
-    map(text, |character| character.to_lowercase().next().unwrap_or(character))
+    map(text, lower)
 }
 
 fn map(text: &[u8], change: impl Fn(char) -> char) -> String {
@@ -59,6 +77,24 @@ pub(crate) fn replace_all(text: &[u8], old: &[u8], new: &[u8]) -> Result<Vec<u8>
 /// Standard, padded base64.
 pub(crate) fn to_base64(bytes: &[u8]) -> String {
     BASE64.encode(bytes)
+}
+
+/// What Go decodes before it stops, and the offset that it then blames.
+pub(crate) fn from_damaged_base64(text: &[u8]) -> (Vec<u8>, Option<usize>) {
+    let kept: Vec<(usize, u8)> = text.iter().copied().enumerate().filter(|(_, byte)| !b"\r\n".contains(byte)).collect();
+    let digits = kept.iter().take_while(|(_, byte)| byte.is_ascii_alphanumeric() || b"+/".contains(byte)).count();
+    let (whole, partial) = (digits - digits % 4, digits % 4);
+    let (good, fault) = match (partial, &kept[digits..]) {
+        (0, []) => (whole, None),
+        (_, []) => (whole, Some(text.len() - partial)),
+        (2, [(_, b'='), (_, b'='), extra @ ..]) | (3, [(_, b'='), extra @ ..]) => {
+            (whole + 4, extra.first().map(|(at, _)| *at))
+        }
+        (2, [(_, b'=')]) => (whole, Some(text.len())),
+        (2, [(_, b'='), (at, _), ..]) => (whole, Some(at - 1)),
+        (_, [(at, _), ..]) => (whole, Some(*at)),
+    };
+    (BASE64.decode(kept[..good].iter().map(|(_, byte)| *byte).collect::<Vec<_>>()).unwrap_or_default(), fault)
 }
 
 /// Go needs the padding, and skips line breaks.

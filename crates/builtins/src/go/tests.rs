@@ -17,6 +17,20 @@ impl Any for Value {
     }
 }
 
+impl json::Marshal for Value {
+    fn json(&self) -> json::Json<'_, Self> {
+        match self.shape() {
+            Shape::Nil | Shape::Opaque => json::Json::Null,
+            Shape::Bool(flag) => json::Json::Bool(flag),
+            Shape::Int(number) => json::Json::Int(number),
+            Shape::Float(number) => json::Json::Float(number),
+            Shape::Text(text) => json::Json::Text(text.into()),
+            Shape::List(items) => json::Json::List(items),
+            Shape::Map(map) => json::Json::Fields(map.into_owned().into_iter().collect()),
+        }
+    }
+}
+
 #[track_caller]
 fn prints(format: &str, operands: Value, expected: &str) {
     assert_eq!(strings::lossy(&fmt::sprintf(format, operands.as_array().unwrap()).unwrap()), expected);
@@ -41,7 +55,7 @@ fn floats_turn_scientific_at_a_million() {
 fn a_tie_between_shortest_forms_goes_to_the_even_digit() {
     let tie = json!(2f64.powi(50) + 0.25);
     prints("%v", json!([tie]), "1.1258999068426242e+15");
-    assert_eq!(json::marshal(&tie).unwrap(), "1125899906842624.2");
+    assert_eq!(json::marshal(&tie, json::Style::Compact).unwrap(), "1125899906842624.2");
 }
 
 #[test]
@@ -82,14 +96,17 @@ fn output_is_limited() {
     assert_eq!(fmt::sprintf("%.1000000f", &[json!(vec![0.5; 1000])]), Err(Error::TooLong));
     assert_eq!(strings::replace_all(&[b'a'; 10_000], b"a", &[b'b'; 10_000]), Err(Error::TooLong));
     let deep = (0..=MAX_DEPTH).fold(json!(1), |inner, _| Value::Array(vec![inner]));
-    assert_eq!((fmt::sprint(&deep), json::marshal(&deep)), (Err(Error::TooDeep), Err(Error::TooDeep)));
+    assert_eq!(
+        (fmt::sprint(&deep), json::marshal(&deep, json::Style::Compact)),
+        (Err(Error::TooDeep), Err(Error::TooDeep))
+    );
 }
 
 #[test]
 fn json_escapes_html_and_has_its_own_float_notation() {
     let value = json!({"b": "<é&\u{2028}\u{1}\n", "a": [1e6, 1e21, 1e-7, 0.000001, null]});
     assert_eq!(
-        json::marshal(&value).unwrap(),
+        json::marshal(&value, json::Style::Compact).unwrap(),
         r#"{"a":[1000000,1e+21,1e-7,0.000001,null],"b":"\u003cé\u0026\u2028\u0001\n"}"#
     );
 }

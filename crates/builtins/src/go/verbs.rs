@@ -1,7 +1,7 @@
 //! How one verb, with its flags, prints one value.
 
 use super::strings::{lossy, runes};
-use super::{Any, Error, Shape, check_length, deeper, float, strconv};
+use super::{Any, Detail, Error, Shape, check_length, deeper, float, strconv};
 
 /// A `%` directive.
 #[derive(Clone, Copy, Default)]
@@ -14,8 +14,7 @@ pub(super) struct Spec {
     pub(super) sharp: bool,
     pub(super) space: bool,
     pub(super) zero: bool,
-    /// `%#v`, which prints Go source.
-    source: bool,
+    detail: Detail,
 }
 
 impl Spec {
@@ -27,7 +26,12 @@ impl Spec {
     pub(super) fn print<V: Any>(mut self, value: &V, out: &mut Vec<u8>) -> Result<(), Error> {
         self.zero &= !self.minus;
         if matches!(self.verb, 'v' | 'w') {
-            self = Self { source: self.sharp, sharp: false, plus: false, ..self };
+            let detail = match (self.sharp, self.plus) {
+                (true, _) => Detail::Source,
+                (_, true) => Detail::FieldNames,
+                _ => Detail::Plain,
+            };
+            self = Self { detail, sharp: false, plus: false, ..self };
         }
         match (self.verb, value.shape()) {
             ('v', Shape::Nil) | ('T', Shape::Nil) => self.pad(b"<nil>", out),
@@ -40,9 +44,14 @@ impl Spec {
     }
 
     fn value<V: Any>(self, value: &V, depth: usize, out: &mut Vec<u8>) -> Result<(), Error> {
+        if let Some(text) = value.text_for(self.verb, self.detail)? {
+            self.text(&text, out);
+            return check_length(out.len());
+        }
         let fits = match value.shape() {
+            Shape::Opaque => return Err(Error::Unsupported),
             Shape::Nil => {
-                out.extend_from_slice(if self.source { b"interface {}(nil)" } else { b"<nil>" });
+                out.extend_from_slice(if self.is_source() { b"interface {}(nil)" } else { b"<nil>" });
                 Some(())
             }
             Shape::Bool(flag) => matches!(self.verb, 't' | 'v').then(|| self.pad(flag.to_string().as_bytes(), out)),
@@ -66,7 +75,7 @@ impl Spec {
         out: &mut Vec<u8>,
     ) -> Result<(), Error> {
         let (opening, separator, closing) =
-            if self.source { ([container.type_name(), "{"], ", ", b'}') } else { ([opening, ""], " ", b']') };
+            if self.is_source() { ([container.type_name(), "{"], ", ", b'}') } else { ([opening, ""], " ", b']') };
         out.extend(opening.concat().bytes());
         for (position, (key, value)) in entries.enumerate() {
             if position > 0 {
@@ -96,7 +105,7 @@ impl Spec {
 
     fn text(self, text: &[u8], out: &mut Vec<u8>) -> Option<()> {
         match self.verb {
-            'v' if self.source => self.quoted(text, out),
+            'v' if self.is_source() => self.quoted(text, out),
             'v' | 's' => self.pad(self.truncate(text), out),
             'q' => self.quoted(text, out),
             'x' | 'X' => {
@@ -179,6 +188,10 @@ impl Spec {
         };
         self.pad_with_spaces(&text, out);
         Some(())
+    }
+
+    fn is_source(self) -> bool {
+        self.detail == Detail::Source
     }
 
     fn sign(self, negative: bool) -> &'static str {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Number, Value};
 
+use crate::go::json::{Json, Marshal};
 use crate::go::{self, Shape};
 
 /// Up to here, every whole number is a double.
@@ -110,6 +111,20 @@ impl go::Any for Datum {
             Self::Text(text) => Shape::Text(text),
             Self::List(items) => Shape::List(Cow::Borrowed(items)),
             Self::Map(map) => Shape::Map(Cow::Borrowed(map)),
+        }
+    }
+}
+
+impl Marshal for Datum {
+    fn json(&self) -> Json<'_, Self> {
+        match self {
+            Self::Nil => Json::Null,
+            Self::Bool(flag) => Json::Bool(*flag),
+            Self::Int(number) => Json::Int(*number),
+            Self::Float(number) => Json::Float(*number),
+            Self::Text(text) => Json::Text(text.into()),
+            Self::List(items) => Json::List(items.into()),
+            Self::Map(map) => Json::Fields(map.clone().into_iter().collect()),
         }
     }
 }

@@ -121,7 +121,7 @@ impl Encoding {
         let text = match self {
             Self::ToUpper => strings::to_upper(&input.into_text()?),
             Self::ToLower => strings::to_lower(&input.into_text()?),
-            Self::ToJson => go::json::marshal(&input)?,
+            Self::ToJson => go::json::marshal(&input, go::json::Style::Compact)?,
             Self::ToBase64 => strings::to_base64(&input.into_text()?),
             Self::FromBase64 => {
                 return strings::from_base64(&input.into_text()?).ok_or("the value is not base64".into());
@@ -139,6 +139,6 @@ impl Encoding {
 pub(super) fn text_or_json(value: Datum) -> Result<Vec<u8>, go::Error> {
     match value {
         Datum::Text(text) => Ok(text),
-        other => go::json::marshal(&other).map(String::into_bytes),
+        other => go::json::marshal(&other, go::json::Style::Compact).map(String::into_bytes),
     }
 }

@@ -1,0 +1,84 @@
+//! What one manifest of the output does: it is a child, the composite's status, or of a special kind.
+
+use plumb_function::protocol::{Ready, Request, Resource, Response};
+use serde_json::{Map, Value};
+
+use super::{RESOURCE_NAME, special};
+use crate::context::overlay;
+
+const READY: &str = "gotemplating.fn.crossplane.io/ready";
+
+pub(super) fn apply(mut object: Value, request: &Request, response: &mut Response) -> Result<(), String> {
+    let [api_version, kind] = type_of(&object).map(str::to_owned);
+    if kind.is_empty() || api_version.matches('/').count() > 1 {
+        return Err("this document needs a valid `apiVersion` and `kind`".into());
+    }
+    let about = |why: String| format!("{kind}: {why}");
+    let (name, ready) = take_annotations(&mut object).map_err(about)?;
+    if api_version == special::API_VERSION {
+        return special::apply(&kind, &object, request, response).map_err(about);
+    }
+    let ready = ready.map(|ready| readiness(&ready)).transpose().map_err(about)?;
+    match name {
+        Some(name) => {
+            let mut child = Resource::from(object);
+            child.set_ready(ready.unwrap_or_default());
+            response.desired.resources.insert(name, child);
+            Ok(())
+        }
+        None if type_of(&object) == type_of(&request.observed.composite.resource) => {
+            update_composite(object, ready, &mut response.desired.composite).map_err(about)
+        }
+        None => Err(about(format!("the annotation {RESOURCE_NAME} is missing; `setResourceNameAnnotation` writes it"))),
+    }
+}
+
+fn type_of(object: &Value) -> [&str; 2] {
+    ["apiVersion", "kind"].map(|field| object[field].as_str().unwrap_or_default())
+}
+
+/// Removes the name and the readiness, and checks that all annotations are strings.
+fn take_annotations(object: &mut Value) -> Result<(Option<String>, Option<String>), String> {
+    let annotations = match object.get_mut("metadata") {
+        None | Some(Value::Null) => None,
+        Some(Value::Object(metadata)) => metadata.get_mut("annotations"),
+        Some(_) => return Err("metadata must be an object".into()),
+    };
+    let Some(annotations) = annotations else { return Ok((None, None)) };
+    let annotations = annotations.as_object_mut().ok_or("metadata.annotations must be an object")?;
+    if let Some((key, _)) = annotations.iter().find(|(_, value)| !value.is_string()) {
+        return Err(format!("the annotation {key:?} must be a string; put it in quotes"));
+    }
+    let mut take = |key| annotations.remove(key).and_then(|value| value.as_str().map(str::to_owned));
+    Ok((take(RESOURCE_NAME), take(READY)))
+}
+
+fn readiness(annotation: &str) -> Result<Ready, String> {
+    match annotation {
+        "True" => Ok(Ready::True),
+        "False" => Ok(Ready::False),
+        "Unspecified" => Ok(Ready::Unspecified),
+        _ => Err(format!("the annotation {READY} must be \"True\", \"False\" or \"Unspecified\"")),
+    }
+}
+
+/// Only the status and the readiness count.
+fn update_composite(mut written: Value, ready: Option<Ready>, composite: &mut Resource) -> Result<(), String> {
+    if let Some(ready) = ready {
+        composite.set_ready(ready);
+    }
+    let Some(new) = written.get_mut("status").map(Value::take) else { return Ok(()) };
+    let status = &mut composite.resource.make_mut()["status"];
+    let mut merged = fields(status.take())?;
+    overlay(&mut merged, fields(new)?);
+    *status = merged.into();
+    Ok(())
+}
+
+fn fields(status: Value) -> Result<Map<String, Value>, String> {
+    match status {
+        Value::Null => Ok(Map::new()),
+        Value::Object(fields) => Ok(fields),
+        _ => Err("status must be an object".into()),
+    }
+}

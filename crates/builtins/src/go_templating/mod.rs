@@ -1,0 +1,146 @@
+//! function-go-templating: renders a Go template of the request, and reads manifests from the output.
+//!
+//! Results equal those of the real function, surprises included. `docs/go-templating.md` lists the exceptions.
+
+mod data;
+mod documents;
+mod manifests;
+mod source;
+mod special;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use plumb_function::protocol::{Request, Response, Ttl};
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use self::source::Source;
+use crate::context::{self, ENVIRONMENT};
+use crate::input::{self, Invalid, Program};
+use crate::template::{Delimiters, MissingKey};
+use crate::written::{filled, nested, objects};
+
+/// The annotation that gives a manifest its key in the pipeline.
+pub(crate) const RESOURCE_NAME: &str = "gotemplating.fn.crossplane.io/composition-resource-name";
+
+objects! {
+    Input {
+        _api_version: String,
+        _kind: String,
+        _metadata: IgnoredAny,
+        source: String,
+        inline: Inline,
+        environment: Environment,
+        _file_system: IgnoredAny,
+        delims: Delims,
+        options: Vec<String>,
+        ttl: String,
+    }
+    Inline { template: String, templates: Vec<String> }
+    Environment { key: String }
+    Delims { left: String, right: String }
+}
+
+/// The compiled input.
+pub(crate) struct Settings {
+    template: Origin,
+    missing_key: MissingKey,
+    ttl: Option<Duration>,
+}
+
+enum Origin {
+    Inline(Source),
+    /// A key of the environment, whose text may differ for each composite.
+    Environment {
+        key: String,
+        left: String,
+        right: String,
+    },
+}
+
+impl Program for Settings {
+    fn compile(input: &Value) -> Result<Self, Invalid> {
+        let written: Input = input::decode(input)?;
+        // One delimiter without the other has no effect.
+        let (left, right) = written.delims.and_then(|delims| delims.left.zip(delims.right)).unwrap_or_default();
+        let template = match filled("source", written.source)?.as_str() {
+            "Inline" => Origin::Inline(Source::parse(
+                inline(written.inline.unwrap_or_default())?,
+                Delimiters::new(&left, &right),
+            )?),
+            "Environment" => Origin::Environment {
+                key: nested("environment", written.environment, |it| filled("key", it.key))?,
+                left,
+                right,
+            },
+            "FileSystem" => return Err(Invalid::new("source", "the built-in reads no files")),
+            _ => return Err(Invalid::new("source", "expected `Inline` or `Environment`")),
+        };
+        Ok(Self {
+            template,
+            missing_key: missing_key(&written.options.unwrap_or_default())?,
+            ttl: input::ttl(written.ttl)?,
+        })
+    }
+
+    fn run(&self, request: &Request, response: &mut Response) -> Result<(), String> {
+        response.meta.ttl = self.ttl.map(Ttl::from);
+        let source = match &self.template {
+            Origin::Inline(source) => source,
+            Origin::Environment { key, left, right } => &from_environment(request, key, Delimiters::new(left, right))?,
+        };
+        let rendered = source.template.render(data::of(request), self.missing_key);
+        let rendered = rendered.map_err(|error| source.describe(error.at, &error.message))?;
+        let placed = |offset, why: String| source.describe(rendered.origin(offset), &why);
+        for document in documents::read(&rendered.text).map_err(|(offset, why)| placed(offset, why))? {
+            manifests::apply(document.object, request, response).map_err(|why| placed(document.offset, why))?;
+        }
+        special::share_required(request, response);
+        Ok(())
+    }
+
+    fn latent_problems(&self) -> Vec<Invalid> {
+        match &self.template {
+            Origin::Inline(source) => source.latent_problems(),
+            Origin::Environment { .. } => Vec::new(),
+        }
+    }
+}
+
+/// The texts, each with its field. `template` hides `templates`.
+fn inline(written: Inline) -> Result<Vec<(String, String)>, Invalid> {
+    match (written.template.filter(|text| !text.is_empty()), written.templates.unwrap_or_default()) {
+        (Some(text), _) => Ok(vec![("inline.template".into(), text)]),
+        (None, texts) if texts.is_empty() => Err(Invalid::new("inline", "`template` or `templates` is required")),
+        (None, texts) => Ok(texts
+            .into_iter()
+            .enumerate()
+            .map(|(index, text)| (format!("inline.templates[{index}]"), text))
+            .collect()),
+    }
+}
+
+fn from_environment(request: &Request, key: &str, delimiters: Delimiters<'_>) -> Result<Source, String> {
+    let environment = context::object(request, ENVIRONMENT).ok_or("no earlier step has made an environment")?;
+    let text = environment
+        .get(key)
+        .and_then(Value::as_str)
+        .ok_or_else(|| format!("the environment has no string under {key:?}"))?;
+    Source::parse(vec![(format!("environment[{key}]"), text.into())], delimiters).map_err(|invalid| invalid.to_string())
+}
+
+fn missing_key(options: &[String]) -> Result<MissingKey, Invalid> {
+    options.iter().enumerate().try_fold(MissingKey::default(), |_, (index, option)| {
+        match option.strip_prefix("missingkey=") {
+            Some("default" | "invalid") => Ok(MissingKey::NoValue),
+            Some("zero") => Ok(MissingKey::Zero),
+            Some("error") => Ok(MissingKey::Error),
+            _ => Err(Invalid::new(
+                format!("options[{index}]"),
+                "expected `missingkey=` and `default`, `zero` or `error`",
+            )),
+        }
+    })
+}

@@ -1,0 +1,190 @@
+use plumb_function::protocol::{ConditionStatus, CredentialData, Credentials, Match, Ready, Target};
+use serde_json::json;
+
+use super::*;
+use crate::context::EXTRA_RESOURCES;
+use crate::input::Programs;
+use crate::testing::{request, supply};
+
+const COMPOSITE: &str = "apiVersion: example.org/v1\nkind: App\n";
+const READY: &str = "gotemplating.fn.crossplane.io/ready";
+
+fn inline(template: &str) -> Value {
+    json!({"source": "Inline", "inline": {"template": template}})
+}
+
+fn asking(input: Value) -> Request {
+    let conditions =
+        json!([{"type": "Ready", "status": "True", "reason": "Up", "lastTransitionTime": "2030-01-02T03:04:05Z"}]);
+    let mut request = request(input, json!({"db": {"status": {"conditions": conditions}}}));
+    request.observed.composite = json!({"apiVersion": "example.org/v1", "kind": "App", "spec": {"size": 2.0}}).into();
+    request
+}
+
+fn answer(request: &Request) -> Response {
+    Programs::<Settings>::default().answer(request)
+}
+
+fn fatal(input: Value) -> String {
+    answer(&asking(input)).fatal().unwrap().message.clone()
+}
+
+fn special(kind: &str, body: &str) -> String {
+    format!("---\napiVersion: {}\nkind: {kind}\n{body}\n", special::API_VERSION)
+}
+
+/// What a pipeline prints for this request.
+fn printed(mut request: Request, pipeline: &str) -> String {
+    request.input =
+        Some(inline(&format!("{COMPOSITE}status: {{it: {{{{ {pipeline} | toString | toJson }}}} }}")).into());
+    let response = answer(&request);
+    assert_eq!(response.fatal(), None);
+    response.desired.composite.resource["status"]["it"].as_str().unwrap().into()
+}
+
+#[test]
+fn a_named_manifest_becomes_a_child_without_the_annotations_of_the_function() {
+    let template = format!(
+        "{{{{ range until (int .observed.composite.resource.spec.size) }}}}\n--- # one more\n{COMPOSITE}metadata:\n  annotations:\n    \
+         {{{{ setResourceNameAnnotation (print \"app-\" .) }}}}\n    {READY}: \"True\"\nspec: {{public: no}}\n{{{{ end }}}}"
+    );
+    let children = answer(&asking(inline(&template))).desired.resources;
+    assert_eq!(children.keys().collect::<Vec<_>>(), ["app-0", "app-1"]);
+    let child = &children["app-1"];
+    assert_eq!(
+        (&child.resource["metadata"], &child.resource["spec"]),
+        (&json!({"annotations": {}}), &json!({"public": false}))
+    );
+    assert_eq!(child.ready(), Ready::True);
+}
+
+#[test]
+fn the_composite_takes_only_a_status_and_a_verdict() {
+    let template = format!(
+        "{COMPOSITE}metadata: {{annotations: {{{READY}: 'False'}}}}\nspec: {{a: 1}}\nstatus: {{net: {{b: 2}}}}"
+    );
+    let mut request = asking(inline(&template));
+    request.desired.composite = json!({"status": {"net": {"a": 1, "b": 1}}}).into();
+    let composite = answer(&request).desired.composite;
+    assert_eq!(
+        (&*composite.resource, composite.ready()),
+        (&json!({"status": {"net": {"a": 1, "b": 2}}}), Ready::False)
+    );
+}
+
+#[test]
+fn output_may_be_a_stream_of_json() {
+    let object = |key: &str| json!({"apiVersion": "example.org/v1", "kind": "App", "status": {key: 1}});
+    for separator in ["", "\n---\n"] {
+        let response = answer(&asking(inline(&format!("{}{separator}{}", object("a"), object("b")))));
+        assert_eq!(response.desired.composite.resource["status"], json!({"a": 1, "b": 1}));
+    }
+}
+
+#[test]
+fn special_kinds_set_details_and_conditions() {
+    let conditions = "conditions: [{type: Seeded, status: 'False', reason: Empty, target: CompositeAndClaim}]";
+    let template = special("CompositeConnectionDetails", "data: {user: Ym9i, cut: 'Ym9i!'}")
+        + &special("ClaimConditions", conditions);
+    let response = answer(&asking(inline(&template)));
+    assert_eq!(response.desired.composite.connection_details.values().collect::<Vec<_>>(), [b"bob", b"bob"]);
+    let condition = &response.conditions[0];
+    assert_eq!((condition.status(), condition.target()), (ConditionStatus::False, Target::CompositeAndClaim));
+    assert!(fatal(inline(&special("ClaimConditions", "conditions: [{type: Ready}]"))).ends_with("Ready is reserved"));
+}
+
+#[test]
+fn a_second_context_undoes_what_the_first_changed_but_not_what_it_added() {
+    let template = special("Context", "data: {old: {a: 1}, new: 1}") + &special("Context", "data: {old: {b: 1}}");
+    let request = Request { context: Some(json!({"old": {"c": 1}}).into()), ..asking(inline(&template)) };
+    assert_eq!(*answer(&request).context.unwrap(), json!({"old": {"b": 1, "c": 1}, "new": 1}));
+}
+
+#[test]
+fn required_resources_are_asked_for_and_then_shared() {
+    let wanted = "requirements:\n  one: {kind: A, matchName: a, namespace: ns}\n  all: {kind: B}";
+    let mut request = asking(inline(&special("ExtraResources", wanted)));
+    let asked = answer(&request).requirements;
+    assert_eq!(asked.resources["one"].namespace.as_deref(), Some("ns"));
+    assert!(matches!(&asked.resources["all"].matching, Some(Match::Labels(by)) if by.labels.is_empty()));
+    assert_eq!(asked.extra_resources.keys().collect::<Vec<_>>(), ["all"]);
+
+    supply(&mut request, "one", &[json!({"a": 1})]);
+    supply(&mut request, "all", &[]);
+    let shared = json!({"one": {"items": [{"resource": {"a": 1}}]}, "all": {}});
+    assert_eq!(answer(&request).context.unwrap()[EXTRA_RESOURCES], shared);
+    assert_eq!(printed(request.clone(), "toJson .extraResources"), shared.to_string());
+    assert_eq!(
+        printed(request, r#"list (getExtraResources . "one") (getExtraResources . "all") | toJson"#),
+        r#"[[{"resource":{"a":1}}],null]"#
+    );
+}
+
+#[test]
+fn helpers_read_children_conditions_and_credentials() {
+    let mut request = asking(json!({}));
+    let data = [("user".to_owned(), b"bob".to_vec())].into();
+    request.observed.resources.get_mut("db").unwrap().connection_details.clone_from(&data);
+    request.credentials.insert("login".into(), Credentials { credential_data: CredentialData { data } });
+    let yaml = "type: Ready\nstatus: \"True\"\nlasttransitiontime: \"2030-01-02T03:04:05Z\"\nreason: Up\nmessage: \"\"\nobservedgeneration: 0\n";
+    for (pipeline, expected) in [
+        (r#"getResourceCondition "Ready" .observed.resources.db | toYaml"#, yaml),
+        (r#"eq (getComposedResource . "db" | getResourceCondition "Ready").Status "True""#, "true"),
+        (r#"(getResourceCondition "Ready" .observed.resources.none).Status"#, "Unknown"),
+        (
+            r#"list (getCompositeResource .).spec (getComposedResource . "none" | toJson) .desired"#,
+            "[map[size:2] null map[]]",
+        ),
+        (".observed.resources.db.connectionDetails.user", "Ym9i"),
+        (r#"(getCredentialData . "login").user"#, "bob"),
+    ] {
+        assert_eq!(printed(request.clone(), pipeline), expected, "{pipeline}");
+    }
+}
+
+#[test]
+fn a_template_may_come_from_the_environment_with_other_delimiters() {
+    let input = json!({"source": "Environment", "environment": {"key": "t"}, "delims": {"left": "[[", "right": "]]"}, "ttl": "2m"});
+    let context = json!({ENVIRONMENT: {"t": format!("{COMPOSITE}status: {{a: '{{{{ [[ add 1 2 ]] }}}}'}}")}});
+    let response = answer(&Request { context: Some(context.into()), ..asking(input.clone()) });
+    assert_eq!(response.desired.composite.resource["status"]["a"], "{{ 3 }}");
+    assert_eq!(response.ttl(), Some(Duration::from_secs(120)));
+    assert_eq!(fatal(input), "no earlier step has made an environment");
+}
+
+#[test]
+fn bad_output_is_blamed_on_the_place_in_the_template_that_wrote_it() {
+    for (text, expected) in [
+        ("{{ repeat 9 \"\\n\" }}kind: A\n\tb: 1", "line 2, column 1: in the output: this line is indented with a tab"),
+        ("{{ if false }}\n\n{{ end }}\n# note\nkind: A", "line 5, column 1: A: the annotation gotemplating"),
+        (
+            "kind: A\nmetadata: {annotations: {port: 80}}",
+            "line 1, column 1: A: the annotation \"port\" must be a string",
+        ),
+        ("---\n{{- \"a: 1\" }}", "line 1, column 1: only a comment may follow `---`"),
+        ("a: 1", "line 1, column 1: this document needs"),
+    ] {
+        let message = fatal(json!({"source": "Inline", "inline": {"templates": ["# first", text]}}));
+        assert!(message.starts_with(&format!("inline.templates[1]: {expected}")), "{message}");
+    }
+}
+
+#[test]
+fn a_fatal_result_leaves_the_desired_state_alone() {
+    let response = answer(&asking(inline(&format!("{COMPOSITE}status: {{a: 1}}\n---\nkind: Nameless"))));
+    assert!(response.fatal().is_some() && response.desired == Default::default());
+}
+
+#[test]
+fn input_that_is_not_understood_names_its_field_and_the_way_out() {
+    let strict = json!({"source": "Inline", "inline": {"template": "a"}, "options": ["missingkey=strict"]});
+    for (input, field) in
+        [(json!({"source": "FileSystem"}), "source"), (json!({"source": "Inline"}), "inline"), (strict, "options[0]")]
+    {
+        let message = fatal(input);
+        assert!(
+            message.starts_with(&format!("invalid input: {field}: ")) && message.contains("runtime: package"),
+            "{message}"
+        );
+    }
+}

@@ -1,0 +1,96 @@
+//! What one run of a template may spend, and what must be cleaned up after it.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::rc::{Rc, Weak};
+
+use regex::Regex;
+
+use super::Outcome;
+use super::value::{Map, Value};
+
+/// A step is a node of the template, or about this many bytes that a function reads or makes. So the limit on steps
+/// bounds both time and memory.
+pub(super) const BYTES_PER_STEP: usize = 32;
+const MAX_STEPS: usize = 10_000_000;
+
+/// How deeply a value may nest to be copied, compared, merged or encoded. This also stops at a map that holds itself.
+const MAX_VALUE_DEPTH: usize = 200;
+
+/// What a map costs beyond its entries, and what each of those does.
+const MAP_STEPS: usize = 20;
+pub(super) const ENTRY_STEPS: usize = 4;
+
+#[derive(Default)]
+pub(super) struct Run {
+    steps: Cell<usize>,
+    /// The maps that were written to. Only they can be part of a cycle.
+    changed: RefCell<Vec<Weak<Map>>>,
+    /// The regular expressions that the run has paid for.
+    pub(super) patterns: RefCell<HashMap<String, Rc<Regex>>>,
+}
+
+impl Run {
+    pub(super) fn spend(&self, steps: usize) -> Outcome<()> {
+        self.steps.set(self.steps.get().saturating_add(steps));
+        if self.steps.get() > MAX_STEPS {
+            return Err(format!("the template took more than {} million steps", MAX_STEPS / 1_000_000));
+        }
+        Ok(())
+    }
+
+    /// Pays for entering a value at this depth, and returns the depth of its parts.
+    pub(super) fn enter(&self, value: &Value, depth: usize) -> Outcome<usize> {
+        if depth > MAX_VALUE_DEPTH {
+            return Err(format!("the value nests more than {MAX_VALUE_DEPTH} deep"));
+        }
+        self.spend(own_weight(value)).map(|()| depth + 1)
+    }
+
+    /// Pays for the parts of a result that nothing else holds, and which a function has therefore just made.
+    pub(super) fn pay_for_new(&self, value: &Value) -> Outcome<()> {
+        match value {
+            Value::Text(text) if std::sync::Arc::strong_count(text) == 1 => {}
+            Value::List(list) if Rc::strong_count(list) == 1 => {
+                list.items.borrow().iter().try_for_each(|item| self.pay_for_new(item))?;
+            }
+            Value::Map(map) if Rc::strong_count(map) == 1 => {
+                map.entries.borrow().iter().try_for_each(|(key, item)| {
+                    self.spend(key.len() / BYTES_PER_STEP).and_then(|()| self.pay_for_new(item))
+                })?
+            }
+            _ => return Ok(()),
+        }
+        self.spend(own_weight(value))
+    }
+
+    pub(super) fn set(&self, map: &Rc<Map>, key: String, value: Value) -> Outcome<()> {
+        if map.is_nil {
+            return Err("the map does not exist".into());
+        }
+        if !map.changed.replace(true) {
+            self.changed.borrow_mut().push(Rc::downgrade(map));
+        }
+        self.spend(ENTRY_STEPS + key.len() / BYTES_PER_STEP)?;
+        let _replaced = map.entries.borrow_mut().insert(key, value);
+        Ok(())
+    }
+}
+
+/// What a value costs, leaving out the values in it.
+pub(super) fn own_weight(value: &Value) -> usize {
+    let length = value.length().unwrap_or(0);
+    match value {
+        Value::List(_) => 2 + length,
+        Value::Map(_) => MAP_STEPS + ENTRY_STEPS * length,
+        _ => 1 + length / BYTES_PER_STEP,
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        for map in self.changed.take().iter().filter_map(Weak::upgrade) {
+            map.entries.take();
+        }
+    }
+}

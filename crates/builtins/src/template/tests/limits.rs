@@ -1,0 +1,55 @@
+use super::*;
+
+#[test]
+fn endless_work_runs_out_of_steps() {
+    fails(&[
+        ("{{ until 9999999999 }}", "million steps"),
+        (r#"{{ range 9999999999 }}{{ $_ := repeat 4000000 "a" }}{{ end }}"#, "million steps"),
+        ("{{ $l := list 1 }}{{ range 99 }}{{ $l = concat $l $l }}{{ end }}", "million steps"),
+    ]);
+}
+
+#[test]
+fn text_has_a_limit() {
+    fails(&[
+        (r#"{{ repeat 9999999999 "a" }}"#, "longer than 4 MiB"),
+        (r#"{{ range 5 }}{{ repeat 1000000 "a" }}{{ end }}"#, "the output is longer than 4 MiB"),
+        (
+            r#"{{ $l := repeat 9999 "a" }}{{ range 99 }}{{ $l = list $l $l }}{{ end }}{{ toYaml $l }}"#,
+            "longer than 4 MiB",
+        ),
+    ]);
+}
+
+#[test]
+fn recursion_ends_before_the_stack_does() {
+    fails(&[
+        (r#"{{ define "a" }}{{ template "a" }}{{ end }}{{ template "a" }}"#, "nest more than"),
+        (r#"{{ define "a" }}{{ print (or (include "a" .).x) }}{{ end }}{{ include "a" . }}"#, "nest more than"),
+        (&"{{ if 1 }}".repeat(9999), "at most"),
+        (&format!("{{{{ {}1{} }}}}", "(".repeat(9999), ")".repeat(9999)), "depth"),
+    ]);
+    gives(&[(&format!("{{{{ if 0 }}}}{}{{{{ else }}}}a{{{{ end }}}}", "{{ else if 0 }}".repeat(249)), "a")]);
+}
+
+#[test]
+fn a_dict_that_holds_itself_is_an_error_to_walk() {
+    for walk in [".", "toJson .", "toYaml .", "deepCopy .", "merge . ."] {
+        fails(&[(&format!(r#"{{{{ $_ := set . "self" . }}}}{{{{ {walk} }}}}"#), "nests more than")]);
+    }
+}
+
+#[test]
+fn a_dict_that_holds_itself_is_freed() {
+    let data = Value::from_object(&json!({}));
+    let Value::Map(map) = &data else { unreachable!() };
+    let watcher = std::rc::Rc::downgrade(map);
+    let template = Template::parse(r#"{{ $_ := set . "self" . }}"#, Delimiters::new("", "")).unwrap();
+    template.render(data, MissingKey::default()).unwrap();
+    assert_eq!(watcher.strong_count(), 0);
+}
+
+#[test]
+fn a_very_deep_value_is_freed_without_recursion() {
+    gives(&[("{{ $l := 1 }}{{ range 50000 }}{{ $l = list $l }}{{ end }}done", "done")]);
+}
