@@ -2,6 +2,7 @@
 
 mod args;
 mod ignored;
+mod webhook;
 
 use std::sync::Arc;
 
@@ -27,10 +28,17 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
 
     let config = kube_config(args.kubeconfig.as_deref(), &args.user_agent).await?;
     let server = config.cluster_url.to_string();
-    let runtime = Runtime::new(Cluster::new(config, metrics.clone())?, args.runtime_settings(), metrics);
+    let runtime =
+        Runtime::new(Cluster::new(config.clone(), metrics.clone())?, args.runtime_settings(), metrics.clone());
+    // Before the election, so that a replica that stands by answers too.
+    let webhook = webhook::serve(&args, runtime.cluster(), Cluster::new(config, metrics)?).await?;
     let start = async {
         let started = plumb_controllers::start(&runtime, args.controller_settings(), remotes).await;
-        started.with_context(|| format!("cannot install the CRDs at {server}"))
+        let controllers = started.with_context(|| format!("cannot install the CRDs at {server}"))?;
+        if let Some(webhook) = &webhook {
+            webhook.lead().await;
+        }
+        Ok(controllers)
     };
     program.run(runtime.cluster(), args.lease(), start, runtime.shut_down()).await
 }

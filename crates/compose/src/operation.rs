@@ -110,7 +110,12 @@ pub const VALID_PIPELINE: &str = "ValidPipeline";
 
 /// The report on an Operation whose first attempt is about to start.
 pub fn starting() -> Report {
-    Report::waiting("the pipeline is running").with(running())
+    waiting("the pipeline is running")
+}
+
+/// The report on an Operation that has not finished, and has nothing to count as a failure.
+pub fn waiting(why: &str) -> Report {
+    Report::waiting(why).with(running())
 }
 
 /// The report after one attempt, which applied these resources and then ended with or without an error.

@@ -19,6 +19,7 @@ use plumb_compose::{Composite, Rules};
 use plumb_runtime::{Halt, Key, Pass, Reconciler};
 use plumb_status::{Event, Report};
 
+pub(crate) use self::host::{ClusterHost, api_or_wait};
 use self::run::Runs;
 use crate::Context;
 
@@ -75,6 +76,6 @@ impl Reconciler for Composites {
 }
 
 /// Awaits some requests, several at a time, and returns their answers in order.
-async fn in_parallel<F: Future>(requests: Vec<F>) -> Vec<F::Output> {
+pub(crate) async fn in_parallel<F: Future>(requests: Vec<F>) -> Vec<F::Output> {
     futures::stream::iter(requests).buffered(PARALLEL).collect().await
 }

@@ -11,10 +11,25 @@ use plumb_runtime::{Halt, Interest, Key, Pass, Selector, Watch};
 const FUNCTION: Watch = Watch { role: "Function", interest: Interest::Intent };
 /// The endpoint is in the status.
 const REVISIONS: Watch = Watch { role: "FunctionRevision", interest: Interest::Everything };
-const COMPOSITION_CAPABILITY: &str = "composition";
 
 pub(crate) struct Functions {
     pub(crate) remotes: Remotes,
+}
+
+/// What a function's package says that it can be used for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Capability {
+    Composition,
+    Operation,
+}
+
+impl Capability {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Composition => "composition",
+            Self::Operation => "operation",
+        }
+    }
 }
 
 /// What answers a Function's calls.
@@ -28,10 +43,19 @@ pub(crate) enum Server {
 pub(crate) enum Unserved {
     #[error("Function {0:?} does not exist")]
     Missing(String),
-    #[error("Function {0:?} lacks the capability {COMPOSITION_CAPABILITY:?}")]
-    Incapable(String),
+    #[error("Function {0:?} lacks the capability {1:?}")]
+    Incapable(String, &'static str),
     #[error("Function {0:?} {1}")]
     NotRunning(String, String),
+}
+
+impl Unserved {
+    pub(crate) const MISSING_CAPABILITIES: &str = "MissingCapabilities";
+
+    /// The reason of `ValidPipeline=False`.
+    pub(crate) fn reason(&self) -> &'static str {
+        if matches!(self, Self::Incapable(..)) { Self::MISSING_CAPABILITIES } else { "MissingFunction" }
+    }
 }
 
 impl Functions {
@@ -41,15 +65,24 @@ impl Functions {
 
     /// The server of a Function that a Composition names.
     pub(crate) async fn for_composition(&self, pass: &Pass, name: &str) -> Result<Result<Server, Unserved>, Halt> {
+        self.capable_of(Capability::Composition, pass, name).await
+    }
+
+    /// The server of a Function, unless its active revision lists other capabilities.
+    pub(crate) async fn capable_of(
+        &self,
+        capability: Capability,
+        pass: &Pass,
+        name: &str,
+    ) -> Result<Result<Server, Unserved>, Halt> {
         let api = pass.cluster().api_of::<Function>().await?;
         let Some(function) = pass.get(&api, &Key::named(name), FUNCTION).await? else {
             return Ok(Err(Unserved::Missing(name.to_owned())));
         };
         let active = active_revision(pass, name).await?;
         let capabilities = active.as_ref().map_or(&[][..], |active| &active.status.capabilities);
-        if !capabilities.is_empty() && !capabilities.iter().any(|has| has.eq_ignore_ascii_case(COMPOSITION_CAPABILITY))
-        {
-            return Ok(Err(Unserved::Incapable(name.to_owned())));
+        if !capabilities.is_empty() && !capabilities.iter().any(|has| has.eq_ignore_ascii_case(capability.name())) {
+            return Ok(Err(Unserved::Incapable(name.to_owned(), capability.name())));
         }
         Ok(self.server(&*function.view()?, active.as_deref()))
     }

@@ -3,9 +3,13 @@
 mod claim;
 mod composite;
 mod composition;
+mod crd;
 mod functions;
+mod managed;
+mod operation;
 mod package;
 mod revision;
+mod usage;
 mod xrd;
 
 use std::sync::Arc;
@@ -18,6 +22,7 @@ use plumb_function::remote::Remotes;
 use plumb_runtime::{ApiError, Controller, Profile, Runtime};
 
 use crate::functions::Functions;
+pub use crate::usage::UsageGuard;
 
 /// How the controllers behave.
 #[derive(Clone, Debug)]
@@ -28,6 +33,10 @@ pub struct Settings {
     pub poll_interval: Option<Duration>,
     /// The shortest interval that a composite's annotation can ask for.
     pub min_poll_interval: Duration,
+    /// Whether Usages are reconciled.
+    pub usages: bool,
+    /// Whether Operations, CronOperations and WatchOperations are.
+    pub operations: bool,
 }
 
 /// What the controllers share.
@@ -42,7 +51,7 @@ pub async fn start(runtime: &Runtime, settings: Settings, remotes: Remotes) -> R
     let cluster = runtime.cluster();
     plumb_runtime::install_crds(cluster, &plumb_api::crds()).await?;
     let context = Arc::new(Context { runtime: runtime.clone(), settings, functions: Functions::new(remotes) });
-    Ok(vec![
+    let mut controllers = vec![
         runtime.start(
             Profile::new(
                 "defined/compositeresourcedefinition.apiextensions.crossplane.io",
@@ -69,7 +78,15 @@ pub async fn start(runtime: &Runtime, settings: Settings, remotes: Remotes) -> R
         runtime.start(
             Profile::new("packages/function.pkg.crossplane.io", "Function", "InstallPackageRevision"),
             cluster.api_of::<Function>().await?,
-            package::FunctionPackages(context),
+            package::FunctionPackages(context.clone()),
         ),
-    ])
+    ];
+    controllers.extend(managed::start(runtime).await?);
+    if context.settings.usages {
+        controllers.extend(usage::start(runtime).await?);
+    }
+    if context.settings.operations {
+        controllers.extend(operation::start(&context).await?);
+    }
+    Ok(controllers)
 }

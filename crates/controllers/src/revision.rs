@@ -7,7 +7,6 @@ use plumb_runtime::{Halt, Pass, Reconciler};
 use plumb_status::{Condition, Report};
 
 use crate::Context;
-use crate::functions::Unserved;
 
 const VALID_PIPELINE: &str = "ValidPipeline";
 
@@ -23,8 +22,7 @@ impl Reconciler for Revisions {
             plumb_api::decode(&*pass.subject().json()?).map_err(|error| Halt::Failed(error.to_string()))?;
         for step in &revision.spec.pipeline {
             if let Err(unserved) = self.0.functions.for_composition(pass, &step.function_ref.name).await? {
-                let reason =
-                    if matches!(unserved, Unserved::Incapable(_)) { "MissingCapabilities" } else { "MissingFunction" };
+                let reason = unserved.reason();
                 let why = format!("pipeline step {:?}: {unserved}", step.step);
                 return Ok(Report::waiting(&why).with(Condition::new(VALID_PIPELINE, false, reason).because(why)));
             }

@@ -22,9 +22,10 @@ impl Controllers {
     pub async fn start(plumb: &Path, kubeconfig: &Path, log: PathBuf, flags: &[String]) -> Result<Self> {
         let (metrics_port, probes_port) = (port::free()?, port::free()?);
         let mut command = Command::new(plumb);
-        command.args(["run", "--bind-address=127.0.0.1"]);
+        command.args(["run", "--bind-address=127.0.0.1", "--webhook-port=0"]);
         command.args([format!("--metrics-port={metrics_port}"), format!("--health-probe-port={probes_port}")]);
-        command.args(flags);
+        // The cluster is not the one that this machine may be a pod of.
+        command.args(flags).env_remove("KUBERNETES_SERVICE_HOST");
         Self::launch("plumb run", command, kubeconfig, log, [metrics_port, probes_port]).await
     }
 

@@ -4,9 +4,11 @@ mod mirror;
 mod reads;
 mod store;
 mod subscription;
+mod watched;
 
 pub(crate) use mirror::Mirror;
 pub(crate) use reads::Reads;
 pub use reads::{Interest, Watch};
 pub(crate) use store::{Listener, Store, Target};
 pub(crate) use subscription::{Subscription, Subscriptions};
+pub use watched::Watched;

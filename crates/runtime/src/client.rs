@@ -7,6 +7,6 @@ mod openapi;
 mod transport;
 
 pub use api::{Api, Propagation};
-pub(crate) use api::{Apply, guard};
+pub(crate) use api::{Apply, guard, segment};
 pub use cluster::Cluster;
 pub use error::ApiError;

@@ -37,6 +37,11 @@ impl Key {
     pub fn name(&self) -> &str {
         &self.text[self.name_at..]
     }
+
+    /// Whether it could be that of an object. A request for any other fails.
+    pub fn is_addressable(&self) -> bool {
+        self.namespace().into_iter().chain([self.name()]).all(|part| crate::client::segment(part).is_ok())
+    }
 }
 
 impl fmt::Display for Key {

@@ -15,8 +15,9 @@ mod metrics;
 mod object;
 pub mod program;
 mod server;
+pub mod webhook;
 
-pub use cache::{Interest, Watch};
+pub use cache::{Interest, Watch, Watched};
 pub use client::{Api, ApiError, Cluster, Propagation};
 pub use control::{Controller, Halt, Pass, Profile, Reconciler, Runtime, Settings};
 pub use install::install_crds;

@@ -150,6 +150,11 @@ impl Object {
         self.deleting
     }
 
+    /// Its `metadata.resourceVersion`.
+    pub fn resource_version(&self) -> &str {
+        &self.version.0
+    }
+
     pub(crate) fn version(&self) -> &Version {
         &self.version
     }

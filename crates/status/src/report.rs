@@ -121,6 +121,13 @@ impl Report {
             .with_activity(Activity::Reconciling { reason: reasons::DELETING.into(), message: message.into() })
     }
 
+    /// The same failure, of an object that it leaves unusable. An earlier `Ready=True` would otherwise stay.
+    #[must_use]
+    pub fn unusable(self) -> Self {
+        let error = self.error().unwrap_or_default().to_owned();
+        self.with(Condition::new(READY, false, reasons::UNAVAILABLE).because(error))
+    }
+
     /// The same failure, of an object that is being deleted.
     #[must_use]
     pub fn while_deleting(self) -> Self {

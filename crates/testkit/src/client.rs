@@ -108,7 +108,13 @@ impl Client {
     /// Starts a deletion with a propagation policy: `Background`, `Foreground` or `Orphan`.
     #[track_caller]
     pub fn delete_with(&self, object: &Value, policy: &str) {
-        self.send(Method::DELETE, &self.path(object), JSON, &json!({"propagationPolicy": policy})).unwrap();
+        self.try_delete(object, &json!({"propagationPolicy": policy})).unwrap();
+    }
+
+    /// Starts a deletion with these DeleteOptions, or says why not.
+    #[track_caller]
+    pub fn try_delete(&self, object: &Value, options: &Value) -> Result<Value, Refusal> {
+        self.send(Method::DELETE, &self.path(object), JSON, options)
     }
 
     /// Waits until the object exists and passes the test, and returns that version of it.

@@ -44,13 +44,16 @@ impl Rig {
 
     pub(crate) fn start_engine(&self, plumb: &Path, flags: &[&str]) -> Engine {
         let certificates = format!("--tls-client-certs-dir={}", self.function_credentials.folder().display());
-        let usual = ["--enable-webhooks=false", &certificates];
         Engine::start(Launch {
             plumb: plumb.to_owned(),
-            kubeconfig: self.scratch.join("engine.kubeconfig"),
+            kubeconfig: self.engine_kubeconfig(),
             log: self.cluster.folder().log("plumb"),
-            flags: usual.iter().chain(flags).map(|flag| (*flag).to_owned()).collect(),
+            flags: [&*certificates].iter().chain(flags).map(|flag| (*flag).to_owned()).collect(),
         })
+    }
+
+    pub(crate) fn engine_kubeconfig(&self) -> PathBuf {
+        self.scratch.join("engine.kubeconfig")
     }
 
     pub(crate) fn audit_log(&self) -> PathBuf {

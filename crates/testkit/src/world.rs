@@ -73,6 +73,11 @@ impl World {
         self.rig.cluster.kubeconfig(User::Admin)
     }
 
+    /// The engine's kubeconfig, which leads through the proxy.
+    pub fn engine_kubeconfig(&self) -> PathBuf {
+        self.rig.engine_kubeconfig()
+    }
+
     /// Puts a manifest into the test's namespace.
     pub fn here(&self, manifest: Value) -> Value {
         manifest.with(json!({"metadata": {"namespace": self.id}}))

@@ -9,6 +9,7 @@ use plumb_runtime::Key;
 use plumb_runtime::program::switch_takes_a_value;
 
 use super::ignored::Ignored;
+use super::webhook::WebhookArgs;
 
 #[derive(clap::Args)]
 #[command(mut_args = switch_takes_a_value, args_override_self = true)]
@@ -33,7 +34,7 @@ pub(crate) struct Args {
     #[arg(short, long, env = "LEADER_ELECTION")]
     leader_election: bool,
 
-    /// The address to serve probes and metrics on
+    /// The address to serve probes, metrics and the webhook on
     #[arg(long, default_value = "0.0.0.0", value_name = "IP")]
     pub(super) bind_address: IpAddr,
 
@@ -52,6 +53,14 @@ pub(crate) struct Args {
     /// Write no events about cluster-scoped objects, which would go into the namespace "default"
     #[arg(long)]
     restrict_namespaced_events: bool,
+
+    /// Reconcile Usages, and serve their webhook
+    #[arg(long, default_value_t = true)]
+    pub(super) enable_usages: bool,
+
+    /// Run Operations, CronOperations and WatchOperations
+    #[arg(long, default_value_t = true)]
+    enable_operations: bool,
 
     /// The longest that an object goes without a pass
     #[arg(short, long, default_value = "1h", value_parser = interval, help_heading = SCHEDULING)]
@@ -98,6 +107,9 @@ pub(crate) struct Args {
     xfn_cache_max_ttl: Duration,
 
     #[command(flatten)]
+    pub(super) webhook: WebhookArgs,
+
+    #[command(flatten)]
     pub(super) ignored: Ignored,
 }
 
@@ -125,6 +137,8 @@ impl Args {
             crd_style: if self.exact_crds { CrdStyle::Exact } else { CrdStyle::Contract },
             poll_interval: (!self.enable_realtime_compositions).then_some(self.poll_interval),
             min_poll_interval: self.min_poll_interval,
+            usages: self.enable_usages,
+            operations: self.enable_operations,
         }
     }
 

@@ -6,8 +6,7 @@ use clap::{Arg, ArgMatches, Command, FromArgMatches};
 use plumb_runtime::program::optional_boolean;
 
 const NO_PACKAGES: &str = "Plumbline does not install packages";
-const NO_WEBHOOKS: &str = "Plumbline serves no webhook";
-const NO_SUCH_KINDS: &str = "Plumbline does not serve those kinds";
+const OWN_CERTIFICATE: &str = "the webhook issues its own certificate";
 const NO_INSPECTOR: &str = "Plumbline has no pipeline inspector";
 
 /// In the order of Crossplane's help.
@@ -20,22 +19,17 @@ const FLAGS: &[Flag] = &[
     Flag::text("package-runtime", NO_PACKAGES).env("PACKAGE_RUNTIME"),
     Flag::text("max-concurrent-package-establishers", NO_PACKAGES),
     Flag::text("circuit-breaker-cooldown", "an object is slowed only while its burst lasts"),
-    Flag::switch("enable-webhooks", NO_WEBHOOKS).env("ENABLE_WEBHOOKS"),
-    Flag::switch("webhook-enabled", NO_WEBHOOKS).env("WEBHOOK_ENABLED"),
-    Flag::text("webhook-port", NO_WEBHOOKS).env("WEBHOOK_PORT"),
-    Flag::text("tls-server-secret-name", NO_WEBHOOKS).env("TLS_SERVER_SECRET_NAME"),
-    Flag::text("tls-server-certs-dir", NO_WEBHOOKS).env("TLS_SERVER_CERTS_DIR"),
+    Flag::text("tls-server-secret-name", OWN_CERTIFICATE).env("TLS_SERVER_SECRET_NAME"),
+    Flag::text("tls-server-certs-dir", OWN_CERTIFICATE).env("TLS_SERVER_CERTS_DIR"),
     Flag::text("tls-client-secret-name", "certificates come from --tls-client-certs-dir").env("TLS_CLIENT_SECRET_NAME"),
     Flag::switch("enable-dependency-version-upgrades", NO_PACKAGES),
     Flag::switch("enable-dependency-version-downgrades", NO_PACKAGES),
     Flag::switch("enable-signature-verification", NO_PACKAGES),
-    Flag::switch("enable-operations", NO_SUCH_KINDS),
     Flag::switch("enable-pipeline-inspector", NO_INSPECTOR),
     Flag::switch("enable-provider-deletion-protection", NO_PACKAGES),
     Flag::text("xfn-cache-dir", "responses are cached in memory").env("XFN_CACHE_DIR"),
     Flag::text("pipeline-inspector-socket", NO_INSPECTOR).env("PIPELINE_INSPECTOR_SOCKET"),
     Flag::switch("enable-deployment-runtime-configs", NO_PACKAGES),
-    Flag::switch("enable-usages", NO_SUCH_KINDS),
     Flag::switch("enable-ssa-claims", "claims always use server-side apply"),
     Flag::switch("enable-custom-to-managed-resource-conversion", NO_PACKAGES),
     Flag::switch("watch-cache-namespaced", "a kind that cannot be watched cluster-wide is read directly and polled"),

@@ -5,8 +5,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 use kube::api::{GetParams, Patch, PatchParams};
 use kube::core::Request;
-use plumb_api::TypeRef;
+use plumb_api::managed::{ActivationPolicy, Mrd};
 use plumb_api::manifest::{self, Manifest};
+use plumb_api::xrd::Xrd;
+use plumb_api::{Kind, TypeRef};
 use plumb_status::Condition;
 use plumb_status::types::SYNCED;
 use serde_json::{Value, json};
@@ -43,7 +45,7 @@ impl Stage {
     fn of(type_ref: &TypeRef, is_composite: bool) -> Self {
         match (type_ref.group(), &*type_ref.kind) {
             ("apiextensions.k8s.io", "CustomResourceDefinition")
-            | ("apiextensions.crossplane.io", "CompositeResourceDefinition") => Self::Definitions,
+            | ("apiextensions.crossplane.io", Xrd::KIND | Mrd::KIND | ActivationPolicy::KIND) => Self::Definitions,
             ("", "Namespace") => Self::Namespaces,
             ("", "ResourceQuota") => Self::Quotas,
             _ if is_composite => Self::Composites,
@@ -84,7 +86,7 @@ pub(super) async fn all(client: &kube::Client, manifests: &[Manifest]) -> Result
     for manifest in definitions {
         defined.push((manifest, one(client, manifest, catalog.resolve(manifest)?).await?));
     }
-    for (manifest, definition) in &defined {
+    for (manifest, definition) in defined.iter().filter(|(_, definition)| is_awaited(definition, &others)) {
         await_served(client, manifest, definition, &mut catalog).await?;
     }
 
@@ -114,7 +116,19 @@ async fn send(client: &kube::Client, collection: &str, object: &Value) -> kube::
     client.request(request.map_err(kube::Error::BuildRequest)?).await
 }
 
-/// Waits until a CRD or XRD is established and `catalog` has its kinds.
+/// A ManagedResourceDefinition may be meant to stay inactive, unless the files have an object of its kind.
+fn is_awaited(definition: &Applied, others: &[&Manifest]) -> bool {
+    match &*definition.resource.type_ref.kind {
+        ActivationPolicy::KIND => false,
+        Mrd::KIND => {
+            let kinds = served_kinds(&definition.object);
+            others.iter().any(|other| kinds.contains(&other.type_ref()))
+        }
+        _ => true,
+    }
+}
+
+/// Waits until a definition is established and `catalog` has its kinds.
 async fn await_served(
     client: &kube::Client,
     manifest: &Manifest,

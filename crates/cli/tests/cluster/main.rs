@@ -4,6 +4,7 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod activation;
 mod bad_input;
 mod checker;
 mod claims;
@@ -12,6 +13,7 @@ mod definitions;
 mod faults;
 mod local_cluster;
 mod operating;
+mod operations;
 mod protocol;
 mod quiet;
 mod races;
@@ -20,6 +22,7 @@ mod revisions;
 mod safe_change;
 mod status;
 mod up;
+mod usages;
 mod waking;
 
 /// What nearly every test uses.

@@ -1,5 +1,7 @@
 //! `plumb up`, as a person or a CI job runs it.
 
+mod manual;
+
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -88,11 +90,15 @@ fn signal(id: u32, name: &str) {
 
 #[track_caller]
 fn kubectl(kubeconfig: &Path, arguments: &str) -> String {
+    try_kubectl(kubeconfig, arguments).unwrap_or_else(|complaint| panic!("kubectl {arguments}: {complaint}"))
+}
+
+fn try_kubectl(kubeconfig: &Path, arguments: &str) -> Result<String, String> {
     let mut command = Command::new(binaries().kubectl().expect("PLUMB_K8S_BIN must hold kubectl too"));
     command.env_clear().env("KUBECONFIG", kubeconfig).env("HOME", kubeconfig.parent().unwrap());
     let output = command.args(arguments.split(' ')).output().unwrap();
-    assert!(output.status.success(), "kubectl {arguments}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
 }
 
 /// Asks etcd for its health, with the certificate of one of the cluster's identities or with none.

@@ -19,7 +19,7 @@ const REQUIRED: Watch = Watch { role: "RequiredResource", interest: Interest::Ev
 /// Nothing announces that a function is back, and the contract promises to notice within 15 s.
 const FUNCTION_RETRY: Duration = Duration::from_secs(8);
 
-pub(super) struct ClusterHost<'a> {
+pub(crate) struct ClusterHost<'a> {
     pass: &'a Pass,
     functions: &'a Functions,
     /// OpenAPI documents are large, so a pass fetches each schema once.
@@ -39,7 +39,7 @@ enum Stability {
 }
 
 impl<'a> ClusterHost<'a> {
-    pub(super) fn new(pass: &'a Pass, functions: &'a Functions) -> Self {
+    pub(crate) fn new(pass: &'a Pass, functions: &'a Functions) -> Self {
         Self { pass, functions, schemas: Mutex::default(), stability: Mutex::default() }
     }
 
@@ -139,7 +139,7 @@ impl Host for ClusterHost<'_> {
 }
 
 /// The client for a kind. If there is none, the arrival of its CRD starts the next pass.
-pub(super) async fn api_or_wait(pass: &Pass, r#type: &TypeRef) -> Result<Api, ApiError> {
+pub(crate) async fn api_or_wait(pass: &Pass, r#type: &TypeRef) -> Result<Api, ApiError> {
     let api = pass.cluster().api(r#type).await;
     if let Err(ApiError::UnknownKind { .. }) = api {
         pass.wake_on_crd_changes().await;

@@ -48,7 +48,7 @@ impl Resource {
 }
 
 /// Names come from users and functions, and must not lead to another path.
-pub(super) fn segment(name: &str) -> Result<PercentEncode<'_>, ApiError> {
+pub(crate) fn segment(name: &str) -> Result<PercentEncode<'_>, ApiError> {
     if matches!(name, "" | "." | "..") || name.contains(['/', '%']) {
         return Err(ApiError::Malformed(format!("{name:?} is not a valid name")));
     }
@@ -56,7 +56,7 @@ pub(super) fn segment(name: &str) -> Result<PercentEncode<'_>, ApiError> {
 }
 
 /// What becomes of the objects that a deleted one owns.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, Deserialize)]
 pub enum Propagation {
     /// They go after it.
     Background,
@@ -151,13 +151,29 @@ impl Api {
     /// Merges a patch into this version of an object, as the manager `crossplane`. Any newer version is a conflict.
     pub async fn merge(&self, object: &Object, mut patch: Value) -> Result<Arc<Object>, ApiError> {
         guard(&mut patch, object);
-        let path = format!("{}?fieldManager={}", self.path(object.key())?, manager::CROSSPLANE);
-        self.remember(&self.send(&write(Method::PATCH, path, "application/merge-patch+json", &patch)?).await?)
+        self.send_merge(object.key(), &patch).await
+    }
+
+    /// Merges a patch into any version of the object with this UID, for one that rests on nothing else in it.
+    pub async fn merge_regardless(&self, key: &Key, uid: &str, mut patch: Value) -> Result<(), ApiError> {
+        patch["metadata"]["uid"] = uid.into();
+        self.send_merge(key, &patch).await.map(drop)
     }
 
     /// Applies an object on the server, whether or not that changes it. A [`crate::Pass`] can tell beforehand.
     pub async fn apply(&self, manager: &str, object: &Value) -> Result<Arc<Object>, ApiError> {
         self.apply_with(Apply { manager, status: false, dry_run: false }, object).await
+    }
+
+    /// Whether an apply would change more than who owns which field. One that the server refuses counts as a change.
+    pub async fn would_alter(&self, manager: &str, object: &Value, live: &Object) -> bool {
+        let content = |object: &Object| {
+            let mut json = Arc::unwrap_or_clone(object.json().ok()?);
+            json.get_mut("metadata")?.as_object_mut()?.remove("managedFields");
+            Some(json)
+        };
+        let tried = self.apply_with(Apply { manager, status: false, dry_run: true }, object).await;
+        tried.ok().and_then(|tried| content(&tried)).is_none_or(|tried| Some(tried) != content(live))
     }
 
     /// Deletes this very object, never another of its name. One that is already gone is no error.
@@ -276,6 +292,11 @@ impl Api {
 
     fn running_mirror(&self) -> Option<Arc<Mirror>> {
         self.0.mirror.lock().upgrade()
+    }
+
+    async fn send_merge(&self, key: &Key, patch: &Value) -> Result<Arc<Object>, ApiError> {
+        let path = format!("{}?fieldManager={}", self.path(key)?, manager::CROSSPLANE);
+        self.remember(&self.send(&write(Method::PATCH, path, "application/merge-patch+json", patch)?).await?)
     }
 
     async fn send(&self, call: &Call) -> Result<Bytes, ApiError> {

@@ -19,10 +19,18 @@ use crate::{Client, Object, RUNTIME, until};
 
 /// The CRDs of the kinds that Plumbline reconciles, beside composites. A new controller adds its kind here.
 const RECONCILED: &[&str] = &[
+    "clusterusages.protection.crossplane.io",
     "compositeresourcedefinitions.apiextensions.crossplane.io",
     "compositionrevisions.apiextensions.crossplane.io",
     "compositions.apiextensions.crossplane.io",
+    "cronoperations.ops.crossplane.io",
     "functions.pkg.crossplane.io",
+    "managedresourceactivationpolicies.apiextensions.crossplane.io",
+    "managedresourcedefinitions.apiextensions.crossplane.io",
+    "operations.ops.crossplane.io",
+    "usages.apiextensions.crossplane.io",
+    "usages.protection.crossplane.io",
+    "watchoperations.ops.crossplane.io",
 ];
 const RECONNECT_PAUSE: Duration = Duration::from_millis(50);
 

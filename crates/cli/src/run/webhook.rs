@@ -1,0 +1,74 @@
+//! The webhook of `plumb run`: its flags, and where the API server is told to find it.
+
+use std::net::IpAddr;
+
+use plumb_controllers::UsageGuard;
+use plumb_runtime::program::listen;
+use plumb_runtime::webhook::{Address, Webhook};
+use plumb_runtime::{Cluster, Key};
+
+use super::Args;
+
+/// Not Crossplane's Secret, which it needs unchanged if the cluster is handed back.
+const SECRET: &str = "plumbline-webhook-tls";
+/// The name that Crossplane's chart gives it.
+const USUAL_SERVICE: &str = "crossplane-webhooks";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Webhook")]
+pub(super) struct WebhookArgs {
+    /// Serve the webhook that refuses to let resources in use be deleted
+    #[arg(long, env = "ENABLE_WEBHOOKS", default_value_t = true)]
+    enable_webhooks: bool,
+
+    /// Its older name
+    #[arg(long, env = "WEBHOOK_ENABLED", default_value_t = true, hide = true)]
+    webhook_enabled: bool,
+
+    /// The port that it listens on; 0 takes any that is free
+    #[arg(long, env = "WEBHOOK_PORT", default_value_t = 9443, value_name = "PORT")]
+    webhook_port: u16,
+
+    /// The Service in --namespace that leads to it [default in a pod: crossplane-webhooks]
+    #[arg(long, env = "WEBHOOK_SERVICE_NAME", value_name = "NAME", value_parser = host)]
+    webhook_service_name: Option<String>,
+
+    /// The port of that Service [default: --webhook-port]
+    #[arg(long, env = "WEBHOOK_SERVICE_PORT", value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    webhook_service_port: Option<u16>,
+
+    /// The name or IP address at which the API server reaches it without a Service [default outside a pod: 127.0.0.1]
+    #[arg(long, value_name = "HOST", value_parser = host)]
+    webhook_host: Option<String>,
+}
+
+impl WebhookArgs {
+    fn address(&self, namespace: &str, port: u16, is_in_pod: bool) -> Address {
+        let service = self.webhook_service_name.as_deref().or(is_in_pod.then_some(USUAL_SERVICE));
+        match (&self.webhook_host, service) {
+            (None, Some(name)) => {
+                Address::Service(Key::new(Some(namespace), name), self.webhook_service_port.unwrap_or(port))
+            }
+            (host, _) => Address::Host(host.clone().unwrap_or_else(|| "127.0.0.1".into()), port),
+        }
+    }
+}
+
+/// Starts answering, unless it is turned off. `unrestrained` is a client that may write whoever leads.
+pub(super) async fn serve(args: &Args, cluster: &Cluster, unrestrained: Cluster) -> anyhow::Result<Option<Webhook>> {
+    let flags = &args.webhook;
+    if !(args.enable_usages && flags.enable_webhooks && flags.webhook_enabled) {
+        return Ok(None);
+    }
+    let listener = listen((args.bind_address, flags.webhook_port), "--webhook-port").await?;
+    let is_in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
+    let address = flags.address(&args.namespace, listener.local_addr()?.port(), is_in_pod);
+    let secret = Key::new(Some(&args.namespace), SECRET);
+    Ok(Some(Webhook::serve(listener, cluster.clone(), secret, &address, UsageGuard::new(unrestrained))))
+}
+
+fn host(text: &str) -> Result<String, &'static str> {
+    let is_label = |label: &str| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    let is_host = text.parse::<IpAddr>().is_ok() || text.split('.').all(is_label);
+    is_host.then(|| text.to_owned()).ok_or("it must be a name or an IP address, without a scheme or a port")
+}

@@ -1,0 +1,205 @@
+//! Operations, and the CronOperations and WatchOperations that create them.
+
+use std::sync::Arc;
+
+use crate::prelude::*;
+
+const OPS: &str = "ops.crossplane.io/v1alpha1";
+const WATCHED: &str = "ops.crossplane.io/watched-resource";
+
+fn pipeline(function: &TestFunction) -> Value {
+    json!({"pipeline": [step(function).with(json!({"step": "only"}))]})
+}
+
+fn operation(w: &World, name: &str, spec: Value) -> Value {
+    w.create(&object(OPS, "Operation", &format!("{}-{name}", w.id)).with(json!({"spec": spec})))
+}
+
+fn trigger(w: &World, kind: &str, name: &str, function: &TestFunction, spec: Value) -> Value {
+    let spec = spec.with(json!({"operationTemplate": {"spec": pipeline(function)}}));
+    w.create(&object(OPS, kind, &format!("{}-{name}", w.id)).with(json!({"spec": spec})))
+}
+
+fn watching(w: &World) -> Value {
+    json!({"watch": {"apiVersion": "v1", "kind": "ConfigMap", "namespace": w.id, "matchLabels": {"watched": "yes"}}})
+}
+
+fn watched(w: &World, name: &str, value: &str) -> Value {
+    w.apply(&w.here(config_map(value).named(name)).with(json!({"metadata": {"labels": {"watched": "yes"}}})))
+}
+
+/// The Operations that a trigger has created, by name.
+fn runs(w: &World, trigger: &Value) -> Vec<Value> {
+    let mut all = w.list(&object(OPS, "Operation", ""));
+    all.retain(|run| run["metadata"]["ownerReferences"][0]["uid"] == trigger.uid());
+    all
+}
+
+/// The value in the watched object that each call was shown, or null if it had gone.
+fn values_seen(function: &TestFunction) -> Value {
+    let shown = |request: &plumb_function::protocol::Request| {
+        let found = request.required_resources[WATCHED].items.first();
+        found.map_or(Value::Null, |found| found.resource["data"]["value"].clone())
+    };
+    function.requests().iter().map(shown).collect()
+}
+
+fn gated(w: &World) -> (Arc<TestFunction>, Gate) {
+    let gate = Gate::default();
+    let entrance = gate.clone();
+    (w.function(move |_| entrance.pass()), gate)
+}
+
+#[test]
+fn an_operation_waits_for_its_function_and_runs_once_though_its_status_is_hard_to_save() {
+    let w = world();
+    let (made, gate) = (w.here(config_map("made").named("made")), Gate::default());
+    let (desired, entrance) = (made.clone(), gate.clone());
+    let function = w.serve(Protocol::V1, move |call| {
+        entrance.pass();
+        call.compose("it", desired.clone());
+        call.response.output = Some(json!({"count": 1}).into());
+    });
+    let once = operation(&w, "once", pipeline(&function));
+    w.until(&once, "waiting", |once| once.reason("ValidPipeline") == "MissingFunction");
+    w.install(&function);
+    gate.await_arrivals(1);
+    w.until(&once, "running", |once| once.holds("ValidPipeline") && once.states("Succeeded", "Unknown"));
+
+    let fault = w.proxy().inject(Requests::status_writes(once.name()), Effect::Fail(500));
+    gate.open();
+    fault.await_hits(2);
+    drop(fault);
+    let done = w.until(&once, "done", |once| once.holds("Succeeded") && once.holds("Ready"));
+    assert_eq!(done["status"]["pipeline"], json!([{"step": "only", "output": {"count": 1}}]));
+    let reference = json!({"apiVersion": "v1", "kind": "ConfigMap", "namespace": w.id, "name": "made"});
+    assert_eq!(
+        (&done["status"]["appliedResourceRefs"], &done["status"]["failures"]),
+        (&json!([reference]), &Value::Null)
+    );
+    assert!(w.get(&made)["metadata"]["ownerReferences"].is_null());
+
+    w.until(&w.annotate(&once, PAUSED, "true"), "paused", |once| once.reason("Synced") == "ReconcilePaused");
+    assert_eq!(w.ready(&w.annotate(&once, PAUSED, "false"))["status"]["pipeline"], done["status"]["pipeline"]);
+    let edited = w.failing(&w.edit(&once, json!({"retryLimit": 9})), "runs once");
+    assert_eq!((function.calls(), &edited.condition("Succeeded")["status"]), (1, &json!("True")));
+}
+
+#[test]
+fn failures_are_counted_up_to_the_limit_and_what_was_applied_is_recorded() {
+    let w = world();
+    let (good, bad) = (w.here(config_map("x").named("good")), w.here(widget(-1).named("bad")));
+    let function = w.function(move |call| {
+        call.compose("a", good.clone());
+        call.compose("b", bad.clone());
+    });
+    let doomed = operation(&w, "doomed", pipeline(&function).with(json!({"retryLimit": 3})));
+    let failed = w.until(&doomed, "failed", |doomed| doomed.fails("Succeeded"));
+    assert!(failed.message("Succeeded").starts_with(r#"failure limit of 3 reached: cannot apply resource "b""#));
+    assert!(failed.holds("Stalled") && failed["status"]["failures"] == 3);
+    assert_eq!(failed["status"]["appliedResourceRefs"][0]["name"], "good");
+    consistently("it has had three attempts", || function.calls() == 3);
+}
+
+#[test]
+fn a_cron_operation_follows_its_concurrency_policy_and_history_limit() {
+    let w = world();
+    let (function, gate) = gated(&w);
+    let spec = json!({"schedule": "61 * * * *", "concurrencyPolicy": "Forbid", "successfulHistoryLimit": 1});
+    let cron = w.failing(&trigger(&w, "CronOperation", "cron", &function, spec), r#"spec.schedule "61 * * * *""#);
+    assert!(cron.holds("Stalled") && cron.reason("Scheduling") == "ScheduleInvalid");
+
+    w.ready(&w.edit(&cron, json!({"schedule": "@every 1s"})));
+    gate.await_arrivals(1);
+    consistently("the next run waits", || runs(&w, &cron).len() == 1);
+    let first = runs(&w, &cron).remove(0);
+    assert_eq!(w.get(&cron)["status"]["runningOperationRefs"], json!([{"name": first.name()}]));
+    w.edit(&cron, json!({"concurrencyPolicy": "Replace"}));
+    w.gone(&first);
+
+    w.edit(&cron, json!({"concurrencyPolicy": "Allow"}));
+    until("runs overlap", || runs(&w, &cron).len() > 2);
+    gate.open();
+    w.edit(&cron, json!({"schedule": "@yearly"}));
+    until("one run is kept", || matches!(&runs(&w, &cron)[..], [run] if run.holds("Succeeded")));
+    let paused =
+        w.until(&w.annotate(&cron, PAUSED, "true"), "paused", |cron| cron.reason("Scheduling") == "SchedulePaused");
+    assert!(paused["status"]["lastSuccessfulTime"].is_string());
+}
+
+#[test]
+fn a_watch_operation_sees_each_change_and_comes_to_rest_though_it_writes_what_it_watches() {
+    let w = world();
+    let function = w.function(|call| {
+        let Some(seen) = call.request.required_resources[WATCHED].items.first() else { return };
+        let metadata = json!({"namespace": seen.resource["metadata"]["namespace"], "annotations": {"seen": "yes"}});
+        call.compose("it", object("v1", "ConfigMap", seen.resource.name()).with(json!({"metadata": metadata})));
+    });
+    let watch = w.ready(&trigger(&w, "WatchOperation", "watch", &function, watching(&w)));
+    w.create(&w.here(config_map("other").named("other")));
+    let map = watched(&w, "a", "one");
+    until("its own write has had a run", || function.calls() == 2);
+    w.settle();
+    assert_eq!(w.get(&watch)["status"]["watchingResources"], 1);
+    w.delete(&map);
+    until("the deletion has had a run", || function.calls() > 2);
+    assert_eq!(values_seen(&function), json!(["one", "one", null]));
+
+    let mislabelled = watching(&w).with(json!({"watch": {"matchLabels": {"a b": "c"}}}));
+    let bad = w.failing(&trigger(&w, "WatchOperation", "bad", &function, mislabelled), "spec.watch.matchLabels");
+    assert!(bad.fails("Watching") && bad.holds("Stalled"));
+    let unknown = watching(&w).with(json!({"watch": {"kind": "ConfigMop"}}));
+    w.delete(&w.failing(&trigger(&w, "WatchOperation", "unknown", &function, unknown), "did you mean ConfigMap?"));
+}
+
+#[test]
+fn a_change_that_must_wait_for_its_turn_or_for_a_pause_is_not_lost() {
+    let w = world();
+    let (function, gate) = gated(&w);
+    let spec = watching(&w).with(json!({"concurrencyPolicy": "Forbid"}));
+    let watch = w.ready(&trigger(&w, "WatchOperation", "watch", &function, spec));
+    watched(&w, "a", "first");
+    gate.await_arrivals(1);
+    watched(&w, "b", "second");
+    w.until(&watch, "behind", |watch| watch.fails("UpToDate"));
+    assert_eq!(runs(&w, &watch).len(), 1);
+    gate.open();
+    until("both have succeeded", || runs(&w, &watch).iter().filter(|run| run.holds("Succeeded")).count() == 2);
+
+    w.until(&w.annotate(&watch, PAUSED, "true"), "paused", |watch| watch.reason("Watching") == "WatchPaused");
+    watched(&w, "a", "third");
+    consistently("nothing runs", || function.calls() == 2);
+    w.annotate(&watch, PAUSED, "false");
+    until("the change has had its run", || function.calls() > 2);
+    w.settle();
+    assert_eq!(values_seen(&function), json!(["first", "second", "third"]));
+}
+
+#[test]
+fn a_restart_neither_repeats_a_finished_run_nor_loses_a_due_one() {
+    let w = World::private(PLUMB, &[]);
+    let [for_once, for_watch, for_cron] = [(); 3].map(|()| w.function(|_| {}));
+    let forgetful = json!({"successfulHistoryLimit": 0});
+    let once = w.ready(&operation(&w, "once", pipeline(&for_once)));
+    let watch = trigger(&w, "WatchOperation", "watch", &for_watch, watching(&w).with(forgetful.clone()));
+    let [_, _, doomed] = ["same", "edited", "doomed"].map(|name| watched(&w, name, "old"));
+    let cron =
+        w.ready(&trigger(&w, "CronOperation", "cron", &for_cron, forgetful.with(json!({"schedule": "@yearly"}))));
+    until("the first runs have come and gone", || for_watch.calls() == 3 && runs(&w, &watch).is_empty());
+
+    w.engine().restart_after(|| {
+        watched(&w, "edited", "new");
+        w.delete(&doomed);
+        w.set_status(&cron, json!({"lastScheduleTime": "2020-01-01T00:00:00Z"}));
+    });
+    until("the due runs have come and gone", || {
+        (for_watch.calls(), for_cron.calls()) == (5, 1) && runs(&w, &watch).is_empty() && runs(&w, &cron).is_empty()
+    });
+    let settled = w.settle();
+    w.engine().restart_after(|| {});
+    assert_eq!(w.settle(), settled);
+    assert_eq!([&for_once, &for_watch, &for_cron].map(|function| function.calls()), [1, 5, 1]);
+    let seen = values_seen(&for_watch);
+    assert!([json!("new"), Value::Null].iter().all(|value| seen.as_array().unwrap()[3..].contains(value)), "{seen}");
+    [once, watch, cron].iter().for_each(|object| w.delete(object));
+}

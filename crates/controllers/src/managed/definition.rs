@@ -1,0 +1,87 @@
+//! Keeps the CRD of each ManagedResourceDefinition that is active.
+
+use plumb_api::managed::Mrd;
+use plumb_api::names::manager;
+use plumb_runtime::{Halt, Object, Pass, Reconciler};
+use plumb_status::types::READY;
+use plumb_status::{Condition, Event, Report, Truth};
+use serde_json::Value;
+
+use super::{ESTABLISHED, Outline};
+use crate::crd;
+
+const INACTIVE: &str = "InactiveManagedResource";
+const PENDING: &str = "PendingManagedResource";
+const BLOCKED: &str = "BlockedManagedResourceActivationPolicy";
+
+pub(super) struct Definitions;
+
+impl Reconciler for Definitions {
+    type Memory = ();
+
+    async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
+        let subject = pass.subject();
+        if subject.is_deleting() {
+            let terminating = Condition::new(ESTABLISHED, false, "TerminatingManagedResource");
+            return Ok(Report::deleting("waiting for its finalizers").with(terminating));
+        }
+        if !subject.view::<Outline>()?.is_active() {
+            let why = "no ManagedResourceActivationPolicy has activated it";
+            let inactive = |r#type| Condition::new(r#type, false, INACTIVE).because(why);
+            return Ok(Report::ready().with(inactive(READY)).with(inactive(ESTABLISHED)));
+        }
+        let mrd: Mrd = plumb_api::decode(&*subject.json()?).map_err(|error| Halt::Failed(error.to_string()))?;
+        let live = crd::live(pass, subject.key()).await?;
+        if let Some(rival) = live.as_deref().and_then(|live| rival(live, &mrd)) {
+            return Ok(blocked(Report::failed(&format!("CRD {} is controlled by {rival}", subject.key()))));
+        }
+
+        let (crds, desired) = (crd::api(pass).await?, mrd.into_crd());
+        if let Some(live) = &live
+            && !pass.would_change(&crds, manager::MANAGED, &desired, live).await?
+        {
+            return Ok(judge(&*live.json()?));
+        }
+        match pass.apply(&crds, manager::MANAGED, &desired).await {
+            Ok(applied) => {
+                pass.record(Event::normal("ApplyCRD", format!("Applied CRD {}", subject.key())));
+                Ok(judge(&applied))
+            }
+            Err(error) => {
+                let why = format!("cannot apply its CRD: {error}");
+                let report =
+                    if error.is_invalid() { Report::stalled("InvalidDefinition", &why) } else { Report::failed(&why) };
+                // The CRD of an earlier generation is still served, and the conditions about that one stay.
+                Ok(if live.is_some() { report } else { blocked(report) })
+            }
+        }
+    }
+}
+
+/// A provider's CRDs pass from one of its revisions to the next. Any other controller keeps what it has.
+fn rival(crd: &Object, mrd: &Mrd) -> Option<String> {
+    let metadata = crd.metadata();
+    let controller = metadata.controller().filter(|controller| {
+        let is_ours = controller.uid == mrd.metadata.uid
+            || mrd.metadata.controller().is_some_and(|ours| ours.uid == controller.uid);
+        !is_ours && controller.kind != "ProviderRevision"
+    });
+    controller.map(|controller| format!("{} {}", controller.kind, controller.name))
+}
+
+fn judge(crd: &Value) -> Report {
+    if let Some(taken) = Condition::of(crd, "NamesAccepted").filter(Condition::is_false) {
+        return blocked(Report::stalled("NamesTaken", &format!("its names are taken: {}", taken.message)));
+    }
+    let is_going = !crd["metadata"]["deletionTimestamp"].is_null();
+    if Condition::of(crd, ESTABLISHED).is_some_and(|established| established.is_true()) && !is_going {
+        return Report::ready().with(Condition::new(ESTABLISHED, true, "EstablishedManagedResource"));
+    }
+    let why = if is_going { "its CRD is being deleted" } else { "waiting for the API server to serve its CRD" };
+    Report::waiting(why).with(Condition::new(ESTABLISHED, Truth::Unknown, PENDING).because(why))
+}
+
+fn blocked(failure: Report) -> Report {
+    let why = failure.error().unwrap_or_default().to_owned();
+    failure.unusable().with(Condition::new(ESTABLISHED, false, BLOCKED).because(why))
+}

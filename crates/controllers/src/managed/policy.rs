@@ -1,0 +1,85 @@
+//! Activates the ManagedResourceDefinitions that a policy matches.
+
+use std::sync::Arc;
+
+use plumb_api::managed::{ActivationPolicy, Mrd, Pattern, State};
+use plumb_runtime::{Api, Halt, Interest, Object, Pass, Reconciler, Selector, Watch};
+use plumb_status::{Condition, Event, Report};
+use serde_json::json;
+
+use super::{ESTABLISHED, Outline};
+use crate::composite::in_parallel;
+
+const DEFINITIONS: Watch = Watch { role: "ManagedResourceDefinition", interest: Interest::Everything };
+const HEALTHY: &str = "Healthy";
+
+pub(super) struct Policies;
+
+impl Reconciler for Policies {
+    type Memory = ();
+
+    async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
+        if pass.subject().is_deleting() {
+            let terminating = Condition::new(HEALTHY, false, "TerminatingManagedResourceActivationPolicy");
+            return Ok(Report::deleting("waiting for its finalizers").with(terminating));
+        }
+        let policy = pass.subject().view::<ActivationPolicy>()?;
+        let (mut patterns, mut mistakes) = (Vec::new(), Vec::new());
+        for (index, text) in policy.spec.activate.iter().enumerate() {
+            match text.parse::<Pattern>() {
+                Ok(pattern) => patterns.push(pattern),
+                Err(why) => mistakes.push(format!("spec.activate[{index}]: {why}")),
+            }
+        }
+
+        let api = pass.cluster().api_of::<Mrd>().await?;
+        let mut matching = pass.select(&api, Selector::default(), DEFINITIONS).await?;
+        matching.retain(|mrd| !mrd.is_deleting() && patterns.iter().any(|pattern| pattern.matches(mrd.key().name())));
+        let outcomes = in_parallel(matching.iter().map(|mrd| activate(pass, &api, mrd)).collect()).await;
+        let failure = outcomes.iter().find_map(|outcome| outcome.as_ref().err());
+        let active: Vec<&Arc<Object>> =
+            matching.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok()).map(|(mrd, _)| mrd).collect();
+
+        // One bad entry does not hold up the others.
+        let report = match (failure, mistakes.first()) {
+            (Some(failure), _) => Report::failed(&failure.to_string()),
+            (None, Some(mistake)) => Report::stalled("InvalidPattern", mistake),
+            (None, None) => judge(&active)?,
+        };
+        let health = match report.error() {
+            Some(why) => Condition::new(HEALTHY, false, "EncounteredErrors").because(why),
+            None => Condition::new(HEALTHY, true, "Running"),
+        };
+        let names: Vec<&str> = active.iter().map(|mrd| mrd.key().name()).collect();
+        Ok(Report { fields: json!({"activated": names}).as_object().cloned(), ..report.with(health) })
+    }
+}
+
+async fn activate(pass: &Pass, api: &Api, mrd: &Object) -> Result<(), Halt> {
+    if !mrd.view::<Outline>()?.is_active() {
+        let activated = api.merge_regardless(mrd.key(), mrd.uid(), json!({"spec": {"state": State::Active}})).await;
+        activated.map_err(|error| Halt::from(error).while_trying_to(format_args!("activate {}", mrd.key())))?;
+        pass.record(Event::normal("ActivateManagedResourceDefinition", format!("Activated {}", mrd.key())));
+    }
+    Ok(())
+}
+
+fn judge(active: &[&Arc<Object>]) -> Result<Report, Halt> {
+    let mut unserved = Vec::new();
+    for mrd in active {
+        let outline = mrd.view::<Outline>()?;
+        let current = |r#type: &str| {
+            let mut conditions = outline.status.conditions.iter();
+            conditions.find(|it| it.r#type == r#type && it.observed_generation == Some(mrd.generation())).cloned()
+        };
+        if !current(ESTABLISHED).is_some_and(|established| established.is_true()) {
+            unserved.push((mrd.key(), current(plumb_status::types::SYNCED).filter(Condition::is_false)));
+        }
+    }
+    let Some((name, failure)) = unserved.iter().min_by_key(|(_, failure)| failure.is_none()) else {
+        return Ok(Report::ready());
+    };
+    let more = if unserved.len() > 1 { format!(" and {} more", unserved.len() - 1) } else { String::new() };
+    let cause = failure.as_ref().map(|failure| format!(": {}", failure.explanation())).unwrap_or_default();
+    Ok(Report { may_wait: true, ..Report::waiting(&format!("waiting for {name}{more} to be established{cause}")) })
+}

@@ -1,0 +1,120 @@
+//! Decides when an Operation makes an attempt.
+//!
+//! Passes start for many reasons, and attempts are counted. So a pass makes one only if the last has been saved and its
+//! backoff is over, and otherwise says the same again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use plumb_api::operation::Operation;
+use plumb_compose::operation::{self, Run, SUCCEEDED, VALID_PIPELINE};
+use plumb_function::pipeline::Remarks;
+use plumb_runtime::{Halt, Pass, Reconciler};
+use plumb_status::{Condition, Ending, Event, Report};
+use tokio::time::Instant;
+
+use super::attempt;
+use crate::Context;
+use crate::functions::{Capability, Unserved};
+
+const FIRST_BACKOFF: Duration = Duration::from_secs(1);
+const LAST_BACKOFF: Duration = Duration::from_secs(60);
+/// How long a new Operation waits for a Function that may have been applied with it, before that counts as a failure.
+const FUNCTION_GRACE: SignedDuration = SignedDuration::from_secs(60);
+
+pub(super) struct Operations(pub(super) Arc<Context>);
+
+pub(super) struct LastAttempt {
+    /// The generation and the count of failures that it started from.
+    generation: i64,
+    failures: i64,
+    report: Report,
+    retry_at: Instant,
+}
+
+impl Reconciler for Operations {
+    type Memory = Option<Box<LastAttempt>>;
+
+    async fn reconcile(&self, pass: &Pass, last: &mut Self::Memory) -> Result<Report, Halt> {
+        let operation = pass.subject().view::<Operation>()?;
+        if pass.subject().is_deleting() {
+            return Ok(Report { ending: Ending::Broken, ..Report::deleting("waiting for its finalizers") });
+        }
+        if let Some(verdict) = operation::verdict(&operation) {
+            *last = None;
+            return Ok(verdict);
+        }
+        if let Some(last) = last.as_ref().filter(|last| last.stands_for(&operation)) {
+            pass.run_again_within(last.retry_at.saturating_duration_since(Instant::now()));
+            return Ok(last.report.clone());
+        }
+
+        let report = match self.unserved_step(pass, &operation).await? {
+            None if !shows_running(&operation) => {
+                pass.run_again_within(Duration::ZERO);
+                return Ok(operation::starting().with(valid()));
+            }
+            None => attempt::make(&self.0, pass, &operation).await?.with(valid()),
+            Some(invalid) => match grace_left(pass, &invalid)? {
+                Some(left) => {
+                    pass.run_again_within(left);
+                    return Ok(operation::waiting(&invalid.message).with(invalid));
+                }
+                None => operation::judge(&operation, &Remarks::default(), &[], Some(&invalid.message)).with(invalid),
+            },
+        };
+        if let Some(failed) = report.condition(SUCCEEDED).filter(|succeeded| succeeded.is_false()) {
+            pass.record(Event::warning(&failed.reason, &failed.message));
+        }
+        // After the last attempt, one more pass lets go of the watches that it needed.
+        let backoff = if report.error().is_some() { backoff(operation.status.failures) } else { Duration::ZERO };
+        pass.run_again_within(backoff);
+        let (generation, failures) = (operation.metadata.generation, operation.status.failures);
+        *last = Some(
+            LastAttempt { generation, failures, report: report.clone(), retry_at: Instant::now() + backoff }.into(),
+        );
+        Ok(report)
+    }
+}
+
+impl Operations {
+    /// `ValidPipeline=False`, if some step has no function. No step runs then, since any may have effects.
+    async fn unserved_step(&self, pass: &Pass, operation: &Operation) -> Result<Option<Condition>, Halt> {
+        for step in &operation.spec.pipeline {
+            let server = self.0.functions.capable_of(Capability::Operation, pass, &step.function_ref.name).await?;
+            if let Err(unserved) = server {
+                let why = format!("pipeline step {:?}: {unserved}", step.step);
+                return Ok(Some(Condition::new(VALID_PIPELINE, false, unserved.reason()).because(why)));
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl LastAttempt {
+    fn stands_for(&self, operation: &Operation) -> bool {
+        let is_unsaved = self.failures == operation.status.failures;
+        self.generation == operation.metadata.generation && (is_unsaved || Instant::now() < self.retry_at)
+    }
+}
+
+fn valid() -> Condition {
+    Condition::new(VALID_PIPELINE, true, VALID_PIPELINE)
+}
+
+/// An attempt may take minutes, during which the status must not go on saying that a Function is missing.
+fn shows_running(operation: &Operation) -> bool {
+    operation.status.conditions.iter().any(|condition| condition.r#type == VALID_PIPELINE && condition.is_true())
+}
+
+fn grace_left(pass: &Pass, invalid: &Condition) -> Result<Option<Duration>, Halt> {
+    let age = Timestamp::now().duration_since(Run::of(&*pass.subject().json()?).created);
+    let left = Duration::try_from(FUNCTION_GRACE.saturating_sub(age)).ok();
+    Ok(left.filter(|_| invalid.reason != Unserved::MISSING_CAPABILITIES))
+}
+
+fn backoff(earlier_failures: i64) -> Duration {
+    let factor = 2_u32.saturating_pow(earlier_failures.try_into().unwrap_or_default());
+    FIRST_BACKOFF.saturating_mul(factor).min(LAST_BACKOFF)
+}

@@ -1,0 +1,108 @@
+//! Creates the Operations of a WatchOperation.
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+use plumb_api::names::{finalizer, label};
+use plumb_api::operation::{WatchOperation, WatchTarget};
+use plumb_api::{TypeRef, check_labels};
+use plumb_compose::operation::{Sighting, plan_watch};
+use plumb_runtime::{Api, Halt, Interest, Key, Object, Pass, Reconciler, Selector, Watch};
+use plumb_status::types::UP_TO_DATE;
+use plumb_status::{Activity, Condition, Report, reasons};
+use serde_json::json;
+
+use super::trigger::{Created, Vitality};
+use crate::composite::api_or_wait;
+
+const WATCHING: Vitality =
+    Vitality { r#type: "Watching", active: "WatchActive", paused: "WatchPaused", broken: "WatchFailed" };
+const WATCHED: Watch = Watch { role: "WatchOperationResource", interest: Interest::Everything };
+
+pub(super) struct WatchOperations;
+
+impl Reconciler for WatchOperations {
+    type Memory = ();
+    const PAUSABLE: bool = false;
+
+    async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
+        // Crossplane leaves one. Nothing here needs it, since a watch ends with its last reader.
+        if pass.subject().is_deleting() {
+            pass.remove_finalizer(finalizer::WATCH_OPERATION).await?;
+        }
+        if let Some(report) = WATCHING.at_rest(&pass.subject()) {
+            return Ok(report);
+        }
+        let watch = pass.subject().view::<WatchOperation>()?;
+        let invalid = |why: String| Ok(WATCHING.broken(Report::stalled("InvalidWatch", &why)));
+        if let Err(why) = check_labels(&watch.spec.watch.match_labels) {
+            return invalid(format!("spec.watch.matchLabels: {why}"));
+        }
+        let Seen { matching, outside, refusal } = match Seen::read(pass, &watch).await {
+            Ok(seen) => seen,
+            Err(halt) => return Ok(WATCHING.broken(Report::failed(&format!("spec.watch: {halt}")))),
+        };
+        let created = Created::read(pass, label::WATCH_OPERATION).await?;
+        let plan = match plan_watch(&watch, &matching, &outside, &created.history, Timestamp::now()) {
+            Ok(plan) => plan,
+            Err(why) => return invalid(why),
+        };
+        created.carry_out(pass, &plan.effects).await?;
+        Ok(Report { fields: json!(plan.status).as_object().cloned(), ..judge(plan.waiting, refusal) })
+    }
+}
+
+fn judge(waiting: usize, refusal: Option<String>) -> Report {
+    let report = Report::ready().with(refusal.map_or_else(
+        || WATCHING.active(),
+        |why| Condition::new(WATCHING.r#type, false, WATCHING.broken).because(format!("polling instead: {why}")),
+    ));
+    if waiting == 0 {
+        return report;
+    }
+    let why = format!("changes that wait for an Operation to finish: {waiting}");
+    let behind = Condition::new(UP_TO_DATE, false, reasons::CATCHING_UP).because(&why);
+    report.with(behind).with_activity(Activity::progressing(why))
+}
+
+/// The watched objects as they are now.
+struct Seen {
+    matching: Vec<Sighting>,
+    /// Those on record that exist, and no longer match.
+    outside: Vec<Sighting>,
+    /// Why they can be read but not watched.
+    refusal: Option<String>,
+}
+
+impl Seen {
+    async fn read(pass: &Pass, watch: &WatchOperation) -> Result<Self, Halt> {
+        let WatchTarget { api_version, kind, match_labels, namespace } = &watch.spec.watch;
+        let api = api_or_wait(pass, &TypeRef::new(api_version, kind)).await?;
+        let selector = Selector { namespace: namespace.clone(), labels: match_labels.clone() };
+        let matching = pass.select(&api, selector, WATCHED).await?;
+        let present: HashSet<&Key> = matching.iter().map(|object| object.key()).collect();
+        let recorded = watch.status.handled_versions.keys().map(|key| key_in(&api, key));
+        let mut outside = Vec::new();
+        for key in recorded.filter(|key| !present.contains(key) && key.is_addressable()).collect::<Vec<_>>() {
+            outside.extend(pass.get(&api, &key, WATCHED).await?.as_deref().map(sighting));
+        }
+        let refusal = pass.watch_refusal(&api, WATCHED).await;
+        Ok(Self { matching: matching.iter().map(|object| sighting(object)).collect(), outside, refusal })
+    }
+}
+
+fn key_in(api: &Api, recorded: &str) -> Key {
+    let (namespace, name) = Sighting::split_key(recorded);
+    api.key(namespace, name)
+}
+
+fn sighting(object: &Object) -> Sighting {
+    let key = object.key();
+    Sighting {
+        namespace: key.namespace().map(str::to_owned),
+        name: key.name().to_owned(),
+        uid: object.uid().to_owned(),
+        version: object.resource_version().to_owned(),
+        deleting_since: object.is_deleting().then(|| object.metadata().deletion_timestamp.clone()).flatten(),
+    }
+}

@@ -1,0 +1,154 @@
+//! The controller for the three kinds of Usage.
+//!
+//! It labels what a Usage protects, which sends that resource's deletions to the webhook, and takes the label off when
+//! the last Usage goes.
+
+mod admission;
+mod parties;
+mod release;
+
+use plumb_api::names::{annotation, finalizer, label};
+use plumb_api::usage::{ClusterUsage, LegacyUsage, Usage, UsageStatus};
+use plumb_api::{Kind, ObjectRef, TypeRef};
+use plumb_runtime::webhook::{Validator, configuration_type};
+use plumb_runtime::{ApiError, Controller, Halt, Interest, Key, Pass, Profile, Reconciler, Runtime, Watch};
+use plumb_status::{Event, Report};
+use serde_json::{Map, Value, json};
+
+pub use self::admission::UsageGuard;
+use self::parties::{Found, Search};
+
+const WEBHOOK: Watch = Watch { role: "ValidatingWebhookConfiguration", interest: Interest::Existence };
+
+fn kinds() -> [TypeRef; 3] {
+    [TypeRef::of::<Usage>(), TypeRef::of::<ClusterUsage>(), TypeRef::of::<LegacyUsage>()]
+}
+
+pub(crate) async fn start(runtime: &Runtime) -> Result<Vec<Controller>, ApiError> {
+    let mut controllers = Vec::new();
+    for kind in kinds() {
+        let name = format!("usage/{}.{}", kind.kind.to_lowercase(), kind.group());
+        let profile = Profile::new(name, Usage::KIND, "ConfigureUsage");
+        controllers.push(runtime.start(profile, runtime.cluster().api(&kind).await?, Usages));
+    }
+    Ok(controllers)
+}
+
+/// Whether a reference means this object. A cluster-scoped one is meant whatever namespace the Usage has lent it.
+fn means(reference: Option<ObjectRef>, object: &ObjectRef) -> bool {
+    reference.is_some_and(|mut reference| {
+        reference.namespace.take_if(|_| object.namespace.is_none());
+        reference.is_same_as(object)
+    })
+}
+
+struct Usages;
+
+impl Reconciler for Usages {
+    type Memory = ();
+
+    async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
+        let usage = pass.subject().view::<Usage>()?;
+        if pass.subject().is_deleting() {
+            return release::retire(pass, &usage).await;
+        }
+        let used = parties::search(pass, &usage, "spec.of", &usage.spec.of).await?;
+        let user = match &usage.spec.by {
+            Some(by) => Some(parties::search(pass, &usage, "spec.by", by).await?),
+            None => None,
+        };
+        let (found_used, found_user) = (used.as_ref().ok(), user.as_ref().and_then(|user| user.as_ref().ok()));
+        save(pass, &usage, found_used, found_user).await?;
+
+        let protected = found_used.map(Found::reference);
+        if let Some(earlier) = usage.status.used.as_ref().filter(|it| !means(protected.clone(), it)) {
+            release::release(pass, earlier).await?;
+        }
+        if let Some(used) = found_used
+            && let Err(halt) = protect(pass, used).await
+        {
+            return Ok(Report::failed(&halt.to_string()).unusable());
+        }
+        let user_uid = found_user.map(|user| user.object.uid().to_owned());
+        let status = UsageStatus { used: protected, user_uid, ..UsageStatus::default() };
+        Ok(Report { fields: json!(status).as_object().cloned(), ..judge(pass, used, user).await? })
+    }
+}
+
+/// Saves the finalizer, what the selectors found, the details and the owner in one patch.
+async fn save(pass: &Pass, usage: &Usage, used: Option<&Found>, user: Option<&Found>) -> Result<(), Halt> {
+    let (mut resolved, mut patch) = (usage.clone(), json!({}));
+    for (field, party, found) in [("of", Some(&mut resolved.spec.of), used), ("by", resolved.spec.by.as_mut(), user)] {
+        if let Some((party, found)) = party.filter(|party| party.resolved().is_none()).zip(found) {
+            party.resource_ref = Some(found.seen_from(usage));
+            patch["spec"][field]["resourceRef"] = json!(party.resource_ref);
+        }
+    }
+    let (metadata, details) = (&usage.metadata, details(&resolved));
+    if !metadata.finalizers.iter().any(|present| present == finalizer::USAGE) {
+        patch["metadata"]["finalizers"] =
+            metadata.finalizers.iter().map(|it| &**it).chain([finalizer::USAGE]).collect();
+    }
+    if metadata.annotations.get(annotation::USAGE_DETAILS) != details.as_ref() {
+        patch["metadata"]["annotations"][annotation::USAGE_DETAILS] = details.into();
+    }
+    if let Some(owners) = owners(&*pass.subject().json()?, usage, user) {
+        patch["metadata"]["ownerReferences"] = owners;
+    }
+    if patch.as_object().is_some_and(Map::is_empty) { Ok(()) } else { pass.patch_subject(patch).await.map(drop) }
+}
+
+/// The line that `kubectl get` shows.
+fn details(usage: &Usage) -> Option<String> {
+    usage.spec.reason.clone().filter(|reason| !reason.is_empty()).or_else(|| {
+        let (user, used) = (usage.user()?, usage.used()?);
+        let namespace = usage.spec.of.resolved()?.namespace.as_deref().filter(|namespace| !namespace.is_empty());
+        let place = namespace.map(|namespace| format!(" in namespace {namespace}")).unwrap_or_default();
+        Some(format!("{}/{} uses {}/{}{place}", user.kind, user.name, used.kind, used.name))
+    })
+}
+
+/// The Usage's owners, if they must change: it is deleted with its user, and not with one that an edit has replaced.
+fn owners(stored: &Value, usage: &Usage, user: Option<&Found>) -> Option<Value> {
+    let before = stored["metadata"]["ownerReferences"].as_array().cloned().unwrap_or_default();
+    let is_replaced = |owner: &Value| {
+        let is_named = usage.user().is_some_and(|named| owner["kind"] == named.kind && owner["name"] == named.name);
+        owner["uid"].as_str() == usage.status.user_uid.as_deref() && owner["controller"] != true && !is_named
+    };
+    let mut after: Vec<Value> = before.iter().filter(|owner| !is_replaced(owner)).cloned().collect();
+    if let Some(user) = user.filter(|user| after.iter().all(|owner| owner["uid"] != user.object.uid())) {
+        let ObjectRef { api_version, kind, name, .. } = user.reference();
+        after.push(json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": user.object.uid()}));
+    }
+    (after != before).then(|| after.into())
+}
+
+async fn protect(pass: &Pass, used: &Found) -> Result<(), Halt> {
+    if used.object.metadata().labels.get(label::IN_USE).is_none_or(|value| value != "true") {
+        let labelled = used.patch(json!({"labels": {label::IN_USE: "true"}})).await;
+        labelled.map_err(|halt| halt.while_trying_to(format_args!("label {}", used.reference())))?;
+        pass.record(Event::normal("UsageConfigured", format!("Marked {} as in use", used.reference())));
+    }
+    Ok(())
+}
+
+/// Ready is True only while a deletion would be refused.
+async fn judge(pass: &Pass, used: Search, user: Option<Search>) -> Result<Report, Halt> {
+    let used = match (used, user) {
+        (Err(report), _) | (_, Some(Err(report))) => return Ok(report),
+        (Ok(used), _) => used,
+    };
+    if used.object.is_deleting() {
+        return Ok(Report::waiting(&format!("spec.of: the deletion of {} has already begun", used.reference())));
+    }
+    let configurations = pass.cluster().api(&configuration_type()).await?;
+    if pass.get_for_certain(&configurations, &Key::named(UsageGuard::CONFIGURATION), WEBHOOK).await?.is_some() {
+        return Ok(Report::ready());
+    }
+    let why = format!(
+        "nothing would refuse a deletion, because ValidatingWebhookConfiguration {} does not exist: \
+         check --enable-webhooks and Plumbline's log",
+        UsageGuard::CONFIGURATION
+    );
+    Ok(Report::stalled("WebhookMissing", &why).unusable())
+}

@@ -1,0 +1,109 @@
+//! Finds the two resources that a Usage is about.
+
+use std::sync::Arc;
+
+use plumb_api::usage::{Party, PartyRef, PartySelector, Usage};
+use plumb_api::{ObjectRef, TypeRef, check_labels};
+use plumb_runtime::{Api, ApiError, Halt, Interest, Key, Object, Pass, Selector, Watch};
+use plumb_status::Report;
+use serde_json::{Value, json};
+
+use crate::composite::api_or_wait;
+use crate::crd;
+
+const PARTIES: Watch = Watch { role: "UsageParty", interest: Interest::Intent };
+
+/// A resource, or the report that says why there is none.
+pub(super) type Search = Result<Found, Report>;
+
+pub(super) struct Found {
+    pub(super) api: Api,
+    pub(super) object: Arc<Object>,
+}
+
+impl Found {
+    pub(super) fn reference(&self) -> ObjectRef {
+        let (TypeRef { api_version, kind }, key) = (self.api.r#type().clone(), self.object.key());
+        ObjectRef { api_version, kind, namespace: key.namespace().map(str::to_owned), name: key.name().to_owned() }
+    }
+
+    /// Its `resourceRef` in a Usage.
+    pub(super) fn seen_from(&self, usage: &Usage) -> PartyRef {
+        let ObjectRef { name, namespace, .. } = self.reference();
+        PartyRef { name, namespace: namespace.filter(|its| Some(its) != usage.metadata.namespace.as_ref()) }
+    }
+
+    /// Patches its metadata. Its own controller writes it too, and that is no reason to report an error.
+    pub(super) async fn patch(&self, metadata: Value) -> Result<(), Halt> {
+        Ok(self.api.merge_regardless(self.object.key(), self.object.uid(), json!({"metadata": metadata})).await?)
+    }
+}
+
+/// The resource that `field` of a Usage names or selects.
+pub(super) async fn search(pass: &Pass, usage: &Usage, field: &str, party: &Party) -> Result<Search, Halt> {
+    let invalid = |why: String| Ok(Err(Report::stalled("InvalidUsage", &format!("{field}{why}")).unusable()));
+    if party.api_version.is_empty() || party.kind.is_empty() {
+        return invalid(" needs an apiVersion and a kind".into());
+    }
+    let api = match api_or_wait(pass, &party.r#type()).await {
+        Err(unknown @ ApiError::UnknownKind { .. }) => {
+            return Ok(Err(Report::failed(&format!("{field}: {unknown}")).unusable()));
+        }
+        api => api?,
+    };
+    let home = usage.metadata.namespace.as_deref();
+    if api.is_namespaced() && home.is_none() {
+        return invalid(format!(": {} is namespaced, so it needs a Usage of protection.crossplane.io", party.kind));
+    }
+    let found = match (party.resolved(), &party.resource_selector) {
+        (Some(PartyRef { name, namespace }), _) => {
+            let key = api.key(given(namespace).or(home), name);
+            get(pass, &api, &key).await?.ok_or_else(|| format!("{} {key} does not exist", party.kind))
+        }
+        (None, Some(selector)) => match check_labels(&selector.match_labels) {
+            Ok(()) => select(pass, &api, usage, selector).await?.ok_or_else(|| no_match(&party.kind, selector)),
+            Err(why) => return invalid(format!(".resourceSelector.matchLabels: {why}")),
+        },
+        (None, None) => return invalid(" needs a resourceRef with a name, or a resourceSelector".into()),
+    };
+    Ok(found.map(|object| Found { api, object }).map_err(|why| Report::waiting(&format!("{field}: {why}"))))
+}
+
+/// The resource that a reference names, in whatever version its kind is still served.
+pub(super) async fn find(pass: &Pass, reference: &ObjectRef) -> Result<Option<Found>, Halt> {
+    let Some(api) = pass.cluster().api_in_any_version(&reference.r#type()).await? else { return Ok(None) };
+    let object = get(pass, &api, &api.key(reference.namespace.as_deref(), &reference.name)).await?;
+    Ok(object.map(|object| Found { api, object }))
+}
+
+async fn get(pass: &Pass, api: &Api, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
+    // Such a name cannot even be asked for, and an error would keep the Usage from ever being deleted.
+    if !key.is_addressable() {
+        return Ok(None);
+    }
+    let is_crd = api.r#type() == pass.cluster().crd_changes().r#type();
+    if is_crd { crd::live(pass, key).await } else { pass.get_for_certain(api, key, PARTIES).await }
+}
+
+async fn select(pass: &Pass, api: &Api, usage: &Usage, wanted: &PartySelector) -> Result<Option<Arc<Object>>, Halt> {
+    let namespace = given(&wanted.namespace).or(usage.metadata.namespace.as_deref()).map(str::to_owned);
+    let matches = pass.select(api, Selector { namespace, labels: wanted.match_labels.clone() }, PARTIES).await?;
+    let is_sibling = |object: &Object| {
+        let (ours, metadata) = (usage.metadata.controller(), object.metadata());
+        ours.zip(metadata.controller()).is_some_and(|(ours, its)| ours.uid == its.uid)
+    };
+    // The choice is for good, so it does not fall on one that is going.
+    let is_candidate = |object: &Arc<Object>| !object.is_deleting() && object.uid() != usage.metadata.uid;
+    let mut candidates = matches.into_iter().filter(is_candidate);
+    Ok(candidates.find(|object| wanted.match_controller_ref != Some(true) || is_sibling(object)))
+}
+
+fn no_match(kind: &str, selector: &PartySelector) -> String {
+    let labels: Vec<String> = selector.match_labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    let sibling = if selector.match_controller_ref == Some(true) { " and this Usage's controller" } else { "" };
+    format!("no {kind} has the labels {{{}}}{sibling}", labels.join(","))
+}
+
+fn given(namespace: &Option<String>) -> Option<&str> {
+    namespace.as_deref().filter(|namespace| !namespace.is_empty())
+}
