@@ -12,6 +12,7 @@ pub mod managed;
 pub mod manifest;
 mod meta;
 pub mod names;
+pub mod openapi;
 pub mod operation;
 pub mod package;
 #[cfg(test)]

@@ -3,7 +3,6 @@
 mod api;
 mod cluster;
 mod error;
-mod openapi;
 mod transport;
 
 pub use api::{Api, Propagation};

@@ -2,6 +2,7 @@
 
 mod explain;
 mod meter;
+mod rule;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +15,8 @@ use cel::common::types::{CelBool, CelDouble, CelInt, CelList, CelMap, CelMapKey,
 use cel::common::value::Val;
 use cel::{Context, Env, IdedExpr};
 use serde_json::Value;
+
+pub use self::rule::{Rule, Ruling};
 
 /// The longest expression, in bytes.
 pub const MAX_LENGTH: usize = 4096;
@@ -78,10 +81,14 @@ pub struct Query {
 impl Query {
     /// Parses an expression in standard CEL with optionals.
     pub fn compile(expression: &str) -> Result<Self, Error> {
+        Self::compile_in(&ENV, expression)
+    }
+
+    fn compile_in(env: &Env, expression: &str) -> Result<Self, Error> {
         if expression.len() > MAX_LENGTH {
             return Err(Error::TooLong);
         }
-        let parse = || ENV.parser().max_recursion_depth(MAX_DEPTH).parse_with_source_info(expression);
+        let parse = || env.parser().max_recursion_depth(MAX_DEPTH).parse_with_source_info(expression);
         let (mut tree, source) = contained(parse)
             .ok_or_else(|| Error::Syntax { place: Place::at(expression, 1, 1), problem: "it cannot be parsed".into() })?
             .map_err(|errors| explain::syntax(expression, &errors))?;

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use self::files::read;
+pub use self::files::{files, read, read_value, test_files};
 use self::node::{Located, Position};
 use crate::decode::{mismatch, missing_field};
 use crate::fieldpath::{FieldPath, Segment};
@@ -91,6 +91,14 @@ impl Manifest {
     /// Like [`locate`](Self::locate), for a parsed path.
     pub fn locate_path(&self, field: &FieldPath) -> Origin {
         self.layout.nearest(field.segments()).at.in_file(&self.origin.file)
+    }
+
+    /// The object that is written at a field of this one.
+    pub fn embedded(&self, field: &str) -> Result<Self, Error> {
+        let path: FieldPath = field.parse().unwrap_or_default();
+        let (object, layout) = (path.find(&self.object).cloned(), self.layout.nearest(path.segments()).clone());
+        let embedded = Self::new(object.unwrap_or_default(), layout, &self.origin.file, &self.source);
+        embedded.check_type().map(|()| embedded)
     }
 
     /// An error about one field.

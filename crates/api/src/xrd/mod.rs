@@ -13,6 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::generate::{CrdError, CrdStyle, claim_crd, composite_crd};
+pub use self::openapi::schema_keywords;
 pub use self::spec::{CrdMetadata, DeletePolicy, Names, Scope, XrdSpec};
 pub use self::version::{
     Conversion, ConversionWebhook, Scale, Subresources, VersionSchema, WebhookClient, WebhookService, XrdVersion,

@@ -83,6 +83,11 @@ const KEYWORDS: &[(&str, Shape)] = &[
     ("x-kubernetes-validations", List(&RULE)),
 ];
 
+/// The keywords that a schema may have. Any other is dropped.
+pub fn schema_keywords() -> impl Iterator<Item = &'static str> {
+    KEYWORDS.iter().map(|(keyword, _)| *keyword)
+}
+
 /// The schema with known keywords only, each of the right type. `field` is its path in the XRD.
 pub(super) fn normalize(schema: &Value, field: &str) -> Result<Value, CrdError> {
     Schema.read(schema, field)

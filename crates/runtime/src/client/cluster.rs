@@ -108,7 +108,7 @@ impl Cluster {
     pub async fn schema(&self, r#type: &TypeRef) -> Result<Option<Value>, ApiError> {
         let Ok(root) = Resource::root(r#type) else { return Ok(None) };
         let document: Option<Value> = self.document(format!("/openapi/v3{root}")).await?;
-        Ok(document.and_then(|document| super::openapi::schema_of(&document, r#type)))
+        Ok(document.and_then(|document| plumb_api::openapi::schema_of(&document, r#type)))
     }
 
     async fn discover(&self, r#type: &TypeRef) -> Result<Resource, ApiError> {

@@ -14,6 +14,7 @@ use super::{Error, MAX_COST, MAX_DEPTH};
 
 /// No expression can name it.
 const CHARGE: &str = "@charge";
+const NAMESPACES: [&str; 2] = ["optional", "strings"];
 const BYTES_PER_UNIT: usize = 16;
 /// `matches` compiles its pattern on every call.
 const REGEX_COST: u64 = 1000;
@@ -113,8 +114,8 @@ fn operands<'a>(nodes: impl IntoIterator<Item = &'a mut IdedExpr>, depth: u16) -
     nodes.into_iter().try_fold(0, |total, node| {
         let cost = visit(node, depth)?;
         match &node.expr {
-            // A loop's accumulator and a list hold what has been charged already, and `optional` is a namespace.
-            Expr::Ident(name) if name.starts_with('@') || name == "optional" => {}
+            // A loop's accumulator and a list hold what has been charged already, and a namespace is no value.
+            Expr::Ident(name) if name.starts_with('@') || NAMESPACES.contains(&name.as_str()) => {}
             Expr::List(_) | Expr::Literal(LiteralValue::Int(_) | LiteralValue::Boolean(_)) => {}
             _ => wrap(node, 0),
         }

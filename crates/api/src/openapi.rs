@@ -1,11 +1,13 @@
 //! Finds one kind's schema in the OpenAPI document of its group and version.
 
-use plumb_api::TypeRef;
 use serde_json::{Map, Value, json};
+
+use crate::TypeRef;
 
 const REFERENCE_PREFIX: &str = "#/components/schemas/";
 
-pub(super) fn schema_of(document: &Value, r#type: &TypeRef) -> Option<Value> {
+/// The schema of a kind, with its references inlined.
+pub fn schema_of(document: &Value, r#type: &TypeRef) -> Option<Value> {
     let schemas = document["components"]["schemas"].as_object()?;
     let wanted = json!([{"group": r#type.group(), "version": r#type.version(), "kind": r#type.kind}]);
     let (name, schema) = schemas.iter().find(|(_, schema)| schema["x-kubernetes-group-version-kind"] == wanted)?;
