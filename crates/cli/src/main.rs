@@ -1,5 +1,6 @@
 //! The `plumb` command: arguments, output and wiring.
 
+mod offline;
 mod run;
 mod up;
 
@@ -28,6 +29,12 @@ enum Command {
     Up(up::Args),
     /// Run the controllers against a cluster
     Run(Box<run::Args>),
+    /// Show what a Composition or an Operation makes, without a cluster
+    Render(Box<offline::render::Args>),
+    /// Find the mistakes in XRDs, Compositions and other manifests, without a cluster
+    Validate(offline::validate::Args),
+    /// Run the tests of Compositions, without a cluster
+    Test(offline::test::Args),
 }
 
 #[tokio::main]
@@ -37,6 +44,9 @@ async fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Up(args) => up::run(args).await,
         Command::Run(args) => run::run(*args).await,
+        Command::Render(args) => return offline::render::run(*args).await,
+        Command::Validate(args) => return offline::validate::run(args).await,
+        Command::Test(args) => return offline::test::run(args).await,
     };
     outcome.map_or_else(
         |error| {

@@ -21,6 +21,8 @@ pub enum Level {
     Warning,
     /// Something could not be checked without a cluster, and so has neither passed nor failed.
     Unchecked,
+    /// Nothing is wrong, but the output alone would mislead.
+    Note,
 }
 
 impl Level {
@@ -30,6 +32,7 @@ impl Level {
             Self::Error => "error",
             Self::Warning => "warning",
             Self::Unchecked => "unchecked",
+            Self::Note => "note",
         }
     }
 }
@@ -43,6 +46,8 @@ pub struct Diagnostic {
     pub level: Level,
     /// What is wrong.
     pub message: String,
+    /// Lines that show it, such as a difference.
+    pub detail: Option<String>,
     /// What to do about it.
     pub help: Option<String>,
 }
@@ -64,9 +69,14 @@ impl Diagnostic {
         Self::new(Level::Error, message)
     }
 
+    /// A warning that has no place yet.
+    pub fn warning(message: impl Into<String>) -> Self {
+        Self::new(Level::Warning, message)
+    }
+
     /// A finding that has no place yet.
     pub fn new(level: Level, message: impl Into<String>) -> Self {
-        Self { place: None, level, message: message.into(), help: None }
+        Self { place: None, level, message: message.into(), detail: None, help: None }
     }
 
     /// Points at a field such as `spec.pipeline[0].step` or, if it is not written, at the nearest field above it.
@@ -89,11 +99,33 @@ impl Diagnostic {
         self
     }
 
+    /// Points at a field, unless it has a place already.
+    #[must_use]
+    pub fn or_at(self, manifest: &Manifest, field: &str) -> Self {
+        if self.place.is_none() { self.at(manifest, field) } else { self }
+    }
+
+    /// Adds lines that show what is wrong.
+    #[must_use]
+    pub fn detail(self, detail: impl Into<String>) -> Self {
+        Self { detail: Some(detail.into()), ..self }
+    }
+
     /// Says what to do.
     #[must_use]
-    pub fn help(mut self, help: impl Into<Option<String>>) -> Self {
-        self.help = help.into();
-        self
+    pub fn help(self, help: impl Into<String>) -> Self {
+        self.maybe_help(Some(help.into()))
+    }
+
+    /// Says what to do, if that is known.
+    #[must_use]
+    pub fn maybe_help(self, help: Option<String>) -> Self {
+        Self { help, ..self }
+    }
+
+    /// Whether it is an error.
+    pub fn is_error(&self) -> bool {
+        self.level == Level::Error
     }
 
     /// As a compiler would show it, with or without colours.
@@ -101,11 +133,14 @@ impl Diagnostic {
         let level = match self.level {
             Level::Error => annotate_snippets::Level::ERROR,
             Level::Warning => annotate_snippets::Level::WARNING,
-            Level::Unchecked => annotate_snippets::Level::NOTE.with_name(self.level.name()),
+            Level::Unchecked | Level::Note => annotate_snippets::Level::NOTE.with_name(self.level.name()),
         };
         let mut group = Group::with_title(level.primary_title(printable(&self.message)));
         if let Some(place) = &self.place {
             group = place.add_to(group);
+        }
+        if let Some(detail) = &self.detail {
+            group = group.element(annotate_snippets::Level::NOTE.message(printable(detail)));
         }
         if let Some(help) = &self.help {
             group = group.element(annotate_snippets::Level::HELP.message(printable(help)));
@@ -120,6 +155,7 @@ impl Diagnostic {
         json!({
             "level": self.level.name(),
             "message": self.message,
+            "detail": self.detail,
             "help": self.help,
             "file": place.map(|place| &place.origin.file),
             "line": line.map(|place| place.origin.line),
@@ -175,8 +211,9 @@ mod tests {
     #[test]
     fn it_shows_the_file_the_line_and_the_help() {
         let manifest = manifest("apiVersion: v1\nkind: Thing\nspec:\n  sïze: 3\n");
-        let diagnostic = Diagnostic::error("no \x1b[2J").at(&manifest, "spec.sïze").help("try this".to_owned());
-        let expected = "error: no \\u{1b}[2J\n --> a.yaml:4:3\n  |\n4 |   sïze: 3\n  |   ^^^^^^^\n  |\n  = help: try this";
+        let diagnostic = Diagnostic::error("no \x1b[2J").at(&manifest, "spec.sïze").help("try this");
+        let expected =
+            "error: no \\u{1b}[2J\n --> a.yaml:4:3\n  |\n4 |   sïze: 3\n  |   ^^^^^^^\n  |\n  = help: try this";
         assert_eq!(diagnostic.to_string(), expected);
     }
 
@@ -184,7 +221,7 @@ mod tests {
     fn no_line_of_a_secret_is_shown() {
         let manifest = manifest("apiVersion: v1\nkind: Secret\nstringData:\n  pin: 4711\n");
         let diagnostic = Diagnostic::error("no").at(&manifest, "stringData.pin");
-        assert_eq!(diagnostic.to_string(), "error: no\n --> a.yaml:4:3");
+        assert_eq!(diagnostic.to_string(), "error: no\n--> a.yaml:4:3");
         assert_eq!(diagnostic.to_json()["snippet"], Value::Null);
     }
 }

@@ -8,8 +8,6 @@ use plumb_api::fieldpath::{FieldPath, Segment};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::text::printable;
-
 /// One field that was added, removed or changed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Change {
@@ -25,7 +23,7 @@ pub struct Change {
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let path = &self.path;
-        f.write_str(&printable(&match (&self.before, &self.after) {
+        f.write_str(&match (&self.before, &self.after) {
             (Some(Value::String(before)), Some(Value::String(after))) if before.trim_end().contains('\n') => {
                 format!("~ {path}:{}", changed_lines(before, after))
             }
@@ -33,7 +31,7 @@ impl fmt::Display for Change {
             (None, Some(after)) => format!("+ {path}: {after}"),
             (Some(before), None) => format!("- {path}: {before}"),
             (None, None) => String::new(),
-        }))
+        })
     }
 }
 
@@ -135,7 +133,7 @@ fn mask(value: &mut Value) {
 }
 
 /// Replaces one secret value, unless that has been done.
-pub(crate) fn hide(value: &mut Value) {
+fn hide(value: &mut Value) {
     const PREFIX: &str = "(hidden ";
     /// Enough to notice a change, and too little to confirm a guess of anything long.
     const DIGEST_BYTES: usize = 3;
@@ -145,7 +143,7 @@ pub(crate) fn hide(value: &mut Value) {
 }
 
 /// Applies a JSON merge patch: objects merge, `null` removes, and anything else replaces.
-pub(crate) fn merge_patch(target: &mut Value, patch: &Value) {
+pub fn merge_patch(target: &mut Value, patch: &Value) {
     let Value::Object(changes) = patch else { return *target = patch.clone() };
     let mut fields = match target.take() {
         Value::Object(fields) => fields,

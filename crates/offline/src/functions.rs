@@ -16,7 +16,7 @@ use tokio::sync::Mutex;
 
 use self::container::{Container, Launch};
 use crate::text::nearest;
-use crate::{Declared, Diagnostic, Library};
+use crate::{Declared, Diagnostic, Level, Library};
 
 const RUNTIME: &str = "render.crossplane.io/runtime";
 const DEVELOPMENT_TARGET: &str = "render.crossplane.io/runtime-development-target";
@@ -26,6 +26,7 @@ const DEFAULT_TARGET: &str = "localhost:9443";
 pub struct Functions {
     remotes: Remotes,
     containers: Mutex<Vec<Container>>,
+    builtins_only: bool,
 }
 
 /// What answers a Function's calls.
@@ -39,7 +40,17 @@ impl Functions {
     /// Starts nothing until a function is asked for. `certificates` is a folder with `tls.crt`, `tls.key` and `ca.crt`.
     pub fn new(deadline: Duration, certificates: Option<PathBuf>) -> Self {
         let settings = Settings { certificates, deadline, max_cache_ttl: None };
-        Self { remotes: Remotes::new(settings, &mut Default::default()), containers: Mutex::default() }
+        Self {
+            remotes: Remotes::new(settings, &mut Default::default()),
+            containers: Mutex::default(),
+            builtins_only: false,
+        }
+    }
+
+    /// Calls no endpoint and starts no container. Whatever needs one is left unchecked.
+    #[must_use]
+    pub fn builtins_only(self) -> Self {
+        Self { builtins_only: true, ..self }
     }
 
     /// Whatever serves the Function, ready to be called.
@@ -50,6 +61,7 @@ impl Functions {
         };
         let launch = match server(function)? {
             Server::Builtin(builtin) => return Ok(builtin.function()),
+            _ if self.builtins_only => return Err(not_run(function)),
             Server::Endpoint { target, insecure } => return Ok(remote(target, insecure)),
             Server::Container(launch) => launch,
         };
@@ -74,13 +86,16 @@ pub(crate) fn called_by<'a>(
     let name = &step.function_ref.name;
     library.functions.get(name).ok_or_else(|| {
         let add = format!("add a Function named {name:?}, of apiVersion pkg.crossplane.io/v1, with its spec.package");
-        let is_close = |other: &&str| strsim::osa_distance(name, other) <= 2 || name.contains(other) || other.contains(name);
+        // Most names share their first word, which says nothing of a slip.
+        let is_close =
+            |other: &&str| strsim::osa_distance(name, other) <= 2 || name.contains(other) || other.contains(name);
         let help = match nearest(name, library.functions.keys().map(String::as_str)).filter(is_close) {
             Some(nearest) => format!("did you mean `{nearest}`? If not, {add}"),
             None if library.functions.is_empty() => format!("give the file that holds the Functions, or {add}"),
             None => add,
         };
-        Diagnostic::error(format!("step {:?} calls Function {name:?}, which is in none of the files", step.step)).help(help)
+        Diagnostic::error(format!("step {:?} calls Function {name:?}, which is in none of the files", step.step))
+            .help(help)
     })
 }
 
@@ -100,12 +115,24 @@ pub(crate) fn server(function: &Declared<package::Function>) -> Result<Server, D
         (None | Some("Docker"), _) => {}
         (Some(other), _) => return Err(invalid(format!("{RUNTIME} is {other:?}, and must be Docker or Development"))),
     }
-    let builtin = plumb_builtins::for_function(function)
-        .map_err(|why| invalid(format!("Function {:?} {why}", function.metadata.name)))?;
+    let (package, key) = (&function.spec.package, annotation::RUNTIME);
+    let builtin = match annotated(key) {
+        None => plumb_builtins::for_package(package),
+        Some("package") => None,
+        Some("builtin") => {
+            Some(plumb_builtins::named(package).ok_or_else(|| invalid(format!("there is no built-in for {package}")))?)
+        }
+        Some(other) => return Err(invalid(format!("{key} is {other:?}, and must be builtin or package"))),
+    };
     match builtin.filter(|_| annotated(container::IMAGE).is_none()) {
         Some(builtin) => Ok(Server::Builtin(builtin)),
         None => Launch::of(function).map(Server::Container).map_err(invalid),
     }
+}
+
+fn not_run(function: &Declared<package::Function>) -> Diagnostic {
+    let message = format!("Function {:?} is not built in, so what it makes is not checked", function.metadata.name);
+    Diagnostic::new(Level::Unchecked, message).at(&function.manifest, "spec.package").help("add --run-functions")
 }
 
 fn unserved(function: &Declared<package::Function>, why: String) -> Diagnostic {

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use plumb_api::composition::PipelineStep;
+use plumb_api::composition::{Composition, PipelineStep};
 use plumb_api::manifest::Manifest;
 use plumb_api::{SecretRef, TypeRef};
 use plumb_function::pipeline::{Cause, Host, StepError};
 use plumb_function::protocol::{Request, ResourceSelector, Response, SchemaSelector, SecretData};
 use plumb_function::{Document, Function};
 
-use crate::{Diagnostic, Functions, Library, Schemas, Store};
+use crate::{Declared, Diagnostic, Functions, Library, Schemas, Store};
 
 /// The functions of one pipeline, and what they may read.
 pub struct FileHost<'a> {
@@ -21,6 +21,20 @@ pub struct FileHost<'a> {
     schemas: &'a Schemas,
     answers: Mutex<Vec<Answer>>,
 }
+
+/// All that a pipeline can draw on.
+#[derive(Clone, Copy)]
+pub struct Surroundings<'a> {
+    /// The Functions and schemas.
+    pub library: &'a Library,
+    /// What serves the Functions.
+    pub functions: &'a Functions,
+    /// The objects that can be required.
+    pub store: &'a Store,
+}
+
+/// What to call in place of some steps' functions, by the name of the step.
+pub type StandIns = BTreeMap<String, Arc<dyn Function>>;
 
 /// The last thing that a step said.
 pub struct Answer {
@@ -45,7 +59,7 @@ pub struct Pipeline<'a> {
 
 impl<'a> Pipeline<'a> {
     /// A Composition's pipeline.
-    pub fn of(composition: &'a crate::Declared<plumb_api::composition::Composition>) -> Self {
+    pub fn of(composition: &'a Declared<Composition>) -> Self {
         Self { steps: &composition.spec.pipeline, manifest: &composition.manifest, field: "spec.pipeline" }
     }
 
@@ -57,8 +71,8 @@ impl<'a> Pipeline<'a> {
     /// Says where a run ended, and what to do about it.
     pub(crate) fn explain(&self, error: &StepError<String>) -> Diagnostic {
         let index = self.steps.iter().position(|step| step.step == error.step).unwrap_or_default();
-        let help = matches!(error.cause, Cause::MissingSecret(..)).then(|| "give it with --function-credentials".into());
-        self.blame(Diagnostic::error(error.to_string()).help(help), index, "step")
+        let help = matches!(error.cause, Cause::MissingSecret(..)).then(|| "add a file that holds the Secret".into());
+        self.blame(Diagnostic::error(error.to_string()).maybe_help(help), index, "step")
     }
 }
 
@@ -66,9 +80,8 @@ impl<'a> FileHost<'a> {
     /// Finds or starts each step's function, unless `stand_ins` has one for the step.
     pub async fn new(
         pipeline: Pipeline<'a>,
-        (library, functions): (&Library, &Functions),
-        (store, schemas): (&'a Store, &'a Schemas),
-        stand_ins: &BTreeMap<String, Arc<dyn Function>>,
+        Surroundings { library, functions, store }: Surroundings<'a>,
+        stand_ins: &StandIns,
     ) -> Result<Self, Diagnostic> {
         if pipeline.steps.is_empty() {
             return Err(Diagnostic::error("the pipeline has no steps").at(pipeline.manifest, pipeline.field));
@@ -87,7 +100,7 @@ impl<'a> FileHost<'a> {
                 return Err(pipeline.blame(error, index, "step"));
             }
         }
-        Ok(Self { functions: by_step, store, schemas, answers: Mutex::default() })
+        Ok(Self { functions: by_step, store, schemas: &library.schemas, answers: Mutex::default() })
     }
 
     /// What each step that was reached said last, in order.

@@ -1,19 +1,21 @@
 //! The XRDs, Compositions and Functions that some files hold.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 
 use plumb_api::composition::Composition;
 use plumb_api::manifest::Manifest;
 use plumb_api::package::Function;
-use plumb_api::xrd::Xrd;
+use plumb_api::xrd::{Scope, Xrd};
 use plumb_api::{Kind, TypeRef};
-use plumb_compose::Composite;
 use plumb_compose::selection::{self, Choice};
+use plumb_compose::{Composite, Reference, Rules};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
-use crate::Diagnostic;
-use crate::text::{items, suggest};
+use crate::operation::{is_operation, steps_of};
+use crate::text::{items, suggest, text};
+use crate::{Diagnostic, Schemas};
 
 /// A resource, with the manifest that it was read from.
 #[derive(Clone, Debug)]
@@ -53,11 +55,18 @@ pub struct Library {
     pub functions: BTreeMap<String, Declared<Function>>,
     /// Everything else, in order.
     pub objects: Vec<Manifest>,
+    /// The kinds that the XRDs and CRDs define.
+    pub schemas: Schemas,
 }
 
 /// Whether a manifest is of this kind, in any version.
 pub(crate) fn is<K: Kind>(manifest: &Manifest) -> bool {
     manifest.object["kind"] == K::KIND && manifest.type_ref().group() == TypeRef::of::<K>().group()
+}
+
+/// Whether a manifest is an XRD, a Composition or a Function.
+pub(crate) fn is_definition(manifest: &Manifest) -> bool {
+    is::<Xrd>(manifest) || is::<Composition>(manifest) || is::<Function>(manifest)
 }
 
 impl Library {
@@ -68,15 +77,19 @@ impl Library {
 
     /// Adds one manifest.
     pub fn add(&mut self, manifest: Manifest) -> Result<(), Diagnostic> {
-        let name = crate::text::text(&manifest.object["metadata"]["name"]).to_owned();
+        let name = text(&manifest.object["metadata"]["name"]).to_owned();
         if is::<Xrd>(&manifest) {
-            self.xrds.insert(name, Declared::new(manifest)?);
+            let xrd = Declared::new(manifest)?;
+            self.schemas.add_xrd(&xrd)?;
+            self.xrds.insert(name, xrd);
         } else if is::<Composition>(&manifest) {
             refuse_legacy(&manifest)?;
             self.compositions.insert(name, Declared::new(manifest)?);
         } else if is::<Function>(&manifest) {
             self.functions.insert(name, Declared::new(manifest)?);
         } else {
+            refuse_near_miss(&manifest)?;
+            self.schemas.add_crd(&manifest.object);
             self.objects.push(manifest);
         }
         Ok(())
@@ -98,9 +111,33 @@ impl Library {
         self.compositions.values().filter(|composition| composition.spec.composite_type_ref == *r#type).collect()
     }
 
+    /// Whether objects of this type are composites that can be composed here.
+    pub fn composes(&self, r#type: &TypeRef) -> bool {
+        self.compositions.values().any(|composition| composition.spec.composite_type_ref == *r#type)
+    }
+
+    /// Whether objects of this type are composites or claims that can be reconciled here.
+    pub fn reconciles(&self, r#type: &TypeRef) -> bool {
+        self.composes(r#type) || self.xrd_offering(r#type).is_some()
+    }
+
+    /// The names of the steps of all Compositions and Operations.
+    pub(crate) fn step_names(&self) -> BTreeSet<&str> {
+        let composing = self.compositions.values().flat_map(|composition| &composition.spec.pipeline);
+        let operating = self.objects.iter().filter(|it| is_operation(it)).flat_map(steps_of);
+        composing.map(|step| step.step.as_str()).chain(operating.map(|step| text(&step["step"]))).collect()
+    }
+
+    /// The rules of a composite's XRD. Without one it counts as a v2 composite, in the scope that it appears to have.
+    pub fn rules(&self, composite: &Value) -> Rules {
+        let Reference { r#type, namespace, .. } = Reference::to(composite);
+        let apparent = || Rules::new(if namespace.is_some() { Scope::Namespaced } else { Scope::Cluster });
+        self.xrd_for(&r#type).map_or_else(apparent, |xrd| Rules::from(&xrd.value))
+    }
+
     /// The Composition that a cluster with these would choose.
     pub fn select(&self, composite: &Composite<'_>) -> Result<&Declared<Composition>, Diagnostic> {
-        let r#type = plumb_compose::Reference::to(&composite.object).r#type;
+        let r#type = Reference::to(&composite.object).r#type;
         let candidates = self.compositions_for(&r#type);
         if candidates.is_empty() {
             return Err(self.no_composition_for(&r#type));
@@ -111,7 +148,7 @@ impl Library {
                 let names = candidates.iter().map(|candidate| candidate.metadata.name.as_str());
                 let missing = || Diagnostic::error(format!("there is no Composition {name:?} for {type}"));
                 let found = candidates.iter().find(|candidate| candidate.metadata.name == name);
-                found.copied().ok_or_else(|| missing().help(suggest(&name, names)))
+                found.copied().ok_or_else(|| missing().maybe_help(suggest(&name, names)))
             }
             Choice::Labelled(labels) => {
                 let fits = |candidate: &&Declared<Composition>| {
@@ -120,7 +157,7 @@ impl Library {
                 candidates.into_iter().find(fits).ok_or_else(|| {
                     let pairs: Vec<String> = labels.iter().map(|(name, value)| format!("{name}={value}")).collect();
                     Diagnostic::error(format!("no Composition for {type} has the labels {}", pairs.join(",")))
-                        .help("label the Composition, or change the composite's compositionSelector".to_owned())
+                        .help("label the Composition, or change the composite's compositionSelector")
                 })
             }
         }
@@ -134,7 +171,7 @@ impl Library {
         };
         let Some(closest) = self.compositions.values().rev().max_by_key(closeness) else {
             return Diagnostic::error(format!("there is no Composition for {type}"))
-                .help("add the file or folder that holds it".to_owned());
+                .help("add the file or folder that holds it");
         };
         let (made_for, origin) = (&closest.spec.composite_type_ref, closest.manifest.locate("spec.compositeTypeRef"));
         let claimed = self.xrd_offering(r#type).map(|xrd| &xrd.spec.names.kind);
@@ -144,6 +181,25 @@ impl Library {
         };
         Diagnostic::error(format!("Composition {:?} is for {made_for}, not {type}", closest.metadata.name)).help(help)
     }
+}
+
+/// A definition with a slip in its type would pass for any other object, and be reported as missing.
+fn refuse_near_miss(manifest: &Manifest) -> Result<(), Diagnostic> {
+    const MAX_SLIPS: usize = 2;
+    let written = manifest.type_ref();
+    let is_close = |a: &str, b: &str| {
+        a.len().abs_diff(b.len()) <= MAX_SLIPS
+            && strsim::osa_distance(&a.to_lowercase(), &b.to_lowercase()) <= MAX_SLIPS
+    };
+    let definitions = [TypeRef::of::<Xrd>(), TypeRef::of::<Composition>(), TypeRef::of::<Function>()];
+    let meant =
+        definitions.iter().find(|it| is_close(&written.kind, &it.kind) && is_close(written.group(), it.group()));
+    let help = match meant {
+        Some(meant) => format!("did you mean {meant}?"),
+        None if written.kind.is_ascii() => return Ok(()),
+        None => "write it in ASCII letters".into(),
+    };
+    Err(Diagnostic::error(format!("there is no kind {written}")).at(manifest, "kind").help(help))
 }
 
 fn refuse_legacy(composition: &Manifest) -> Result<(), Diagnostic> {
@@ -156,5 +212,5 @@ fn refuse_legacy(composition: &Manifest) -> Result<(), Diagnostic> {
     let help = "set `mode: Pipeline`, and move `resources` and `patchSets` into the input of a step that calls \
                 function-patch-and-transform; `crossplane beta convert pipeline-composition` of Crossplane 1.20 does that";
     let error = Diagnostic::error("this Composition uses `mode: Resources`, which Crossplane 2 and Plumbline lack");
-    Err(error.at(composition, field).help(help.to_owned()))
+    Err(error.at(composition, field).help(help))
 }

@@ -1,19 +1,32 @@
 //! The schemas of kinds, and what the API server does with them.
 
+mod check;
 mod defaults;
+mod formats;
+mod metadata;
+mod path;
+mod rules;
+mod violation;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use plumb_api::fieldpath::Segment;
 use plumb_api::xrd::{CrdError, CrdStyle, Xrd, claim_crd, composite_crd};
 use plumb_api::{TypeRef, manifest};
-use plumb_compose::KindFacts;
+use plumb_compose::{KindFacts, Reference};
 use plumb_function::Document;
 use serde_json::Value;
 
+pub(crate) use self::check::{check_fragment, check_object, check_value};
 pub use self::defaults::apply_defaults;
-use crate::text::{items, text};
-use crate::{Declared, Diagnostic, Library};
+pub(crate) use self::formats::pattern;
+pub(crate) use self::metadata::{check_metadata, check_name};
+pub(crate) use self::path::resolve;
+pub(crate) use self::rules::RULES;
+pub(crate) use self::violation::Violation;
+use crate::text::{items, suggest, text};
+use crate::{Declared, Diagnostic};
 
 /// What is known of one version of a kind.
 #[derive(Clone, Debug)]
@@ -30,26 +43,33 @@ pub struct Schemas {
     defined: BTreeMap<TypeRef, KindSchema>,
     /// OpenAPI documents are large and few of their kinds are asked for, so those are extracted on demand.
     documents: Vec<Document>,
+    style: CrdStyle,
 }
 
 impl Schemas {
-    /// The schemas of a library's XRDs and CRDs.
-    pub fn of(library: &Library) -> Result<Self, Diagnostic> {
+    /// No schemas yet. Those of XRDs will be as Crossplane's own rendering has them.
+    pub fn for_rendering() -> Self {
+        Self { style: CrdStyle::Exact, ..Self::default() }
+    }
+
+    /// The schemas of Plumbline's core kinds, and of these further CRDs.
+    pub fn installed(crds: &[Value]) -> Self {
         let mut schemas = Self::default();
-        library.objects.iter().for_each(|manifest| schemas.add_crd(&manifest.object));
-        library.xrds.values().try_for_each(|xrd| schemas.add_xrd(xrd))?;
-        Ok(schemas)
+        plumb_api::crds().iter().chain(crds).for_each(|crd| schemas.add_crd(crd));
+        schemas
     }
 
     /// Adds the composites and claims of an XRD.
     pub fn add_xrd(&mut self, xrd: &Declared<Xrd>) -> Result<(), Diagnostic> {
         let locate = |error: CrdError| Diagnostic::error(error.to_string()).at(&xrd.manifest, &error.field);
         let mut written = xrd.value.clone();
-        // As in Crossplane's rendering, a policy that the file does not state is not written into composites.
-        written.spec.default_composition_update_policy.take_if(|_| xrd.manifest.object["spec"]["defaultCompositionUpdatePolicy"].is_null());
-        self.add_crd(&composite_crd(&written, CrdStyle::Exact).map_err(locate)?);
+        // Crossplane's rendering does not write into composites a policy that the file does not state.
+        if self.style == CrdStyle::Exact && xrd.manifest.object["spec"]["defaultCompositionUpdatePolicy"].is_null() {
+            written.spec.default_composition_update_policy = None;
+        }
+        self.add_crd(&composite_crd(&written, self.style).map_err(locate)?);
         if xrd.spec.claim_names.is_some() {
-            self.add_crd(&claim_crd(&written, CrdStyle::Exact).map_err(locate)?);
+            self.add_crd(&claim_crd(&written, self.style).map_err(locate)?);
         }
         Ok(())
     }
@@ -75,15 +95,15 @@ impl Schemas {
     pub fn add_documents(&mut self, path: &Path) -> Result<(), Diagnostic> {
         for file in manifest::files(path)? {
             if !self.add_document(manifest::read_value(&file)?) {
-                let help = "save one with `kubectl get --raw /openapi/v3/apis/GROUP/VERSION`".to_owned();
+                let help = "save one with `kubectl get --raw /openapi/v3/apis/GROUP/VERSION`";
                 return Err(Diagnostic::error(format!("{} is not an OpenAPI v3 document", file.display())).help(help));
             }
         }
         Ok(())
     }
 
-    /// Adds an OpenAPI v3 document. Returns whether it is one.
-    pub fn add_document(&mut self, document: Value) -> bool {
+    /// Returns whether it is an OpenAPI v3 document.
+    fn add_document(&mut self, document: Value) -> bool {
         let is_document = document["components"]["schemas"].is_object() || document["openapi"].is_string();
         self.documents.extend(is_document.then(|| document.into()));
         is_document
@@ -103,8 +123,31 @@ impl Schemas {
         self.defined.get(r#type).map_or(KindFacts { namespaced: None, has_status: true }, |kind| kind.facts)
     }
 
-    /// The types that CRDs and XRDs define.
-    pub fn types(&self) -> impl Iterator<Item = &TypeRef> {
-        self.defined.keys()
+    /// The versions in which CRDs and XRDs define a type's kind.
+    pub fn versions_of(&self, r#type: &TypeRef) -> Vec<&str> {
+        let namesakes =
+            self.defined.keys().filter(|known| (known.group(), &known.kind) == (r#type.group(), &r#type.kind));
+        namesakes.map(|known| known.api_version.as_str()).collect()
+    }
+
+    /// Fills in an object's defaults, and says what the API server would object to. `old` is what it replaces.
+    pub(crate) fn admit(&self, object: &mut Value, old: Option<&Value>) -> Vec<Violation> {
+        let r#type = Reference::to(object).r#type;
+        let mut violations = check_metadata(object);
+        match self.get(&r#type) {
+            Some(KindSchema { schema, .. }) => {
+                apply_defaults(object, &schema);
+                violations.extend(check_object(object, old, &schema));
+            }
+            None => violations.extend(self.unknown_version(&r#type)),
+        }
+        violations
+    }
+
+    /// Objects to a version that a known kind lacks.
+    pub(crate) fn unknown_version(&self, r#type: &TypeRef) -> Option<Violation> {
+        let help = suggest(&r#type.api_version, self.versions_of(r#type))?;
+        let problem = format!("{} has no version {}", r#type.kind, r#type.version());
+        Some(Violation::error(&[Segment::Field("apiVersion".into())], problem).help(Some(help)))
     }
 }

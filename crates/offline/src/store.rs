@@ -32,6 +32,14 @@ impl Store {
         self.0.get(&reference.r#type)?.get(&key(reference.namespace.as_deref(), &reference.name))
     }
 
+    /// The object that a reference names, in whichever version it is kept.
+    pub fn find(&self, reference: &Reference) -> Option<&Document> {
+        let kind = (reference.r#type.group(), &reference.r#type.kind);
+        let mut versions = self.0.iter().filter(|(r#type, _)| (r#type.group(), &r#type.kind) == kind);
+        let key = key(reference.namespace.as_deref(), &reference.name);
+        versions.find_map(|(_, objects)| objects.get(&key))
+    }
+
     /// Takes an object out.
     pub fn remove(&mut self, reference: &Reference) -> Option<Document> {
         self.0.get_mut(&reference.r#type)?.remove(&key(reference.namespace.as_deref(), &reference.name))

@@ -44,6 +44,21 @@ pub(crate) fn suggest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a s
     (!shown.is_empty()).then(|| format!("the choices are {}{more}", shown.join(", ")))
 }
 
+/// A number with its noun, as in `1 test` and `2 tests`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Each line with spaces before it.
+pub fn indented(text: &str, spaces: usize) -> String {
+    text.lines().map(|line| format!("{:spaces$}{line}", "")).collect::<Vec<_>>().join("\n")
+}
+
+/// The fields of an object, or none.
+pub(crate) fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
 /// A string field, or the empty string.
 pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()

@@ -38,7 +38,7 @@ pub struct TestFunction {
     /// The name by which a Composition refers to it.
     pub name: String,
     port: u16,
-    credentials: Credentials,
+    credentials: Option<Credentials>,
     service: Service,
     server: Mutex<Option<Server>>,
 }
@@ -46,7 +46,7 @@ pub struct TestFunction {
 impl TestFunction {
     pub(crate) fn new(
         name: String,
-        credentials: Credentials,
+        credentials: Option<Credentials>,
         protocol: Protocol,
         logic: impl Fn(&mut Call) + Send + Sync + 'static,
     ) -> Self {
@@ -55,6 +55,11 @@ impl TestFunction {
             Self { name, port: plumb_local::free_port().unwrap(), credentials, service, server: None.into() };
         function.start();
         function
+    }
+
+    /// Serves without TLS and without a cluster, as on its author's workstation.
+    pub fn insecure(logic: impl Fn(&mut Call) + Send + Sync + 'static) -> Self {
+        Self::new("insecure".into(), None, Protocol::V1, logic)
     }
 
     /// Its `host:port`.
@@ -71,7 +76,10 @@ impl TestFunction {
     pub fn start(&self) {
         let service = self.service.clone();
         let handler = Arc::new(move |request| service.clone().answer(request).map(Ok).boxed());
-        *self.server.lock() = Some(Server::start(self.port, &self.credentials, handler));
+        *self.server.lock() = Some(match &self.credentials {
+            Some(credentials) => Server::start(self.port, credentials, handler),
+            None => Server::start_insecure(self.port, handler),
+        });
     }
 
     /// Answers every call with this gRPC status, or normally again after `None`.

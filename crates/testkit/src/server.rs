@@ -11,6 +11,7 @@ use plumb_local::Credentials;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_rustls::TlsAcceptor;
@@ -27,8 +28,16 @@ pub(crate) struct Server(JoinHandle<()>);
 
 impl Server {
     pub(crate) fn start(port: u16, credentials: &Credentials, handler: Handler) -> Self {
+        Self::listen(port, Some(acceptor(credentials)), handler)
+    }
+
+    /// Without TLS, as a function that is run with `--insecure`.
+    pub(crate) fn start_insecure(port: u16, handler: Handler) -> Self {
+        Self::listen(port, None, handler)
+    }
+
+    fn listen(port: u16, acceptor: Option<TlsAcceptor>, handler: Handler) -> Self {
         let listener = block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, port))).unwrap();
-        let acceptor = acceptor(credentials);
         Self(RUNTIME.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((socket, _)) = listener.accept().await {
@@ -45,15 +54,20 @@ impl Drop for Server {
     }
 }
 
-async fn serve(socket: TcpStream, acceptor: TlsAcceptor, handler: Handler) {
+async fn serve(socket: TcpStream, acceptor: Option<TlsAcceptor>, handler: Handler) {
     let _ = socket.set_nodelay(true);
+    let Some(acceptor) = acceptor else { return answer(socket, handler).await };
     if let Ok(stream) = acceptor.accept(socket).await {
-        let mut builder = hyper_util::server::conn::auto::Builder::new(TokioExecutor::new());
-        // The engine keeps a stream open for each kind of each test.
-        builder.http2().max_concurrent_streams(10_000);
-        let service = hyper::service::service_fn(move |request| handler(request));
-        let _ = builder.serve_connection(TokioIo::new(stream), service).await;
+        answer(stream, handler).await;
     }
+}
+
+async fn answer(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, handler: Handler) {
+    let mut builder = hyper_util::server::conn::auto::Builder::new(TokioExecutor::new());
+    // The engine keeps a stream open for each kind of each test.
+    builder.http2().max_concurrent_streams(10_000);
+    let service = hyper::service::service_fn(move |request| handler(request));
+    let _ = builder.serve_connection(TokioIo::new(stream), service).await;
 }
 
 fn acceptor(credentials: &Credentials) -> TlsAcceptor {

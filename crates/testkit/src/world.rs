@@ -105,7 +105,7 @@ impl World {
     pub fn serve(&self, protocol: Protocol, logic: impl Fn(&mut Call) + Send + Sync + 'static) -> Arc<TestFunction> {
         let mut functions = self.functions.lock();
         let name = format!("{}-fn{}", self.id, functions.len());
-        let function = Arc::new(TestFunction::new(name, self.rig.function_credentials.clone(), protocol, logic));
+        let function = Arc::new(TestFunction::new(name, Some(self.rig.function_credentials.clone()), protocol, logic));
         functions.push(function.clone());
         function
     }

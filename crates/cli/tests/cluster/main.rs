@@ -12,6 +12,7 @@ mod composing;
 mod definitions;
 mod faults;
 mod local_cluster;
+mod offline;
 mod operating;
 mod operations;
 mod protocol;

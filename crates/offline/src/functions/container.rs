@@ -117,7 +117,10 @@ impl Container {
     pub(super) async fn until_serving(&self, remote: &Remote) -> Result<(), String> {
         while let Err(CallError::Unreachable { .. }) = remote.run(&Request::default()).await {
             if self.inspect("{{.State.Running}}").await? != "true" {
-                return Err(format!("that has exited: run `{} run {} --insecure` to see why", self.engine.0, self.launch.image));
+                return Err(format!(
+                    "that has exited: run `{} run {} --insecure` to see why",
+                    self.engine.0, self.launch.image
+                ));
             }
             tokio::time::sleep(POLL).await;
         }

@@ -1,0 +1,83 @@
+//! `plumb test`.
+
+use std::io::{stderr, stdout};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use plumb_offline::test::{Options, Outcome, Suite, junit, schema};
+use plumb_offline::text::{count, indented, printable};
+use plumb_offline::{Diagnostic, Functions};
+
+use super::{Calling, exit_code, installed_schemas, interruptible, print, remark, shown};
+
+/// The tests could not be run, as with a wrong flag.
+const UNUSABLE: u8 = 2;
+
+/// The arguments of `plumb test`.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Test files, or folders to search for *.test.yaml
+    #[arg(value_name = "PATH", default_value = ".")]
+    paths: Vec<PathBuf>,
+
+    /// Run only the tests whose name contains this
+    #[arg(short, long, value_name = "TEXT")]
+    filter: Option<String>,
+
+    /// Write the snapshots that are missing or differ
+    #[arg(short, long)]
+    update: bool,
+
+    /// Also write the results to this file, as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+
+    /// Print the JSON Schema of test files, and run nothing
+    #[arg(long)]
+    print_schema: bool,
+
+    #[command(flatten)]
+    calling: Calling,
+}
+
+pub(crate) async fn run(args: Args) -> ExitCode {
+    if args.print_schema {
+        return exit_code(print(&format!("{:#}\n", schema())));
+    }
+    let functions = args.calling.functions();
+    interruptible(async {
+        run_all(args, &functions).await.unwrap_or_else(|error| {
+            remark(&shown([&error], &stderr()));
+            UNUSABLE.into()
+        })
+    })
+    .await
+}
+
+async fn run_all(args: Args, functions: &Functions) -> Result<ExitCode, Diagnostic> {
+    let options = Options { paths: args.paths, filter: args.filter, update: args.update };
+    let suite = Suite::load(&options, &installed_schemas())?;
+    let mut outcomes = Vec::new();
+    for case in suite.cases() {
+        let outcome = case.run(functions).await;
+        print(&describe(&outcome));
+        outcomes.push(outcome);
+    }
+    if let Some(file) = &args.junit {
+        let unwritable = |error| Diagnostic::error(format!("cannot write {}: {error}", file.display()));
+        std::fs::write(file, junit(&outcomes)).map_err(unwritable)?;
+    }
+    let failed = outcomes.iter().filter(|outcome| !outcome.passed()).count();
+    let summary = format!("\n{}: {} passed, {failed} failed\n", count(outcomes.len(), "test"), outcomes.len() - failed);
+    Ok(exit_code(print(&summary) && failed == 0))
+}
+
+fn describe(outcome: &Outcome) -> String {
+    let verdict = if outcome.passed() { "ok  " } else { "FAIL" };
+    let mut text = printable(&format!("{verdict}  {}: {}\n", outcome.file, outcome.name));
+    text.extend(outcome.updated.iter().map(|file| printable(&format!("      wrote {}\n", file.display()))));
+    if !outcome.passed() {
+        text += &format!("\n{}\n", indented(&shown(&outcome.failures, &stdout()), 6));
+    }
+    text
+}

@@ -1,0 +1,84 @@
+//! `plumb render`, `validate` and `test`, on copies of a small platform.
+
+mod examples;
+mod functions;
+mod render;
+mod test;
+mod validate;
+
+use std::fs;
+use std::process::Command;
+
+use crate::prelude::*;
+
+const PLATFORM: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/offline/platform");
+
+/// A folder with the platform: an App is a Disk and, once that is ready, a Cache, which is another Disk.
+struct Project(Scratch);
+
+/// How a command ended.
+#[derive(Debug)]
+struct Ran {
+    code: i32,
+    out: String,
+    err: String,
+}
+
+impl Project {
+    fn new() -> Self {
+        let scratch = Scratch::default();
+        for entry in fs::read_dir(PLATFORM).unwrap().map(Result::unwrap) {
+            fs::copy(entry.path(), scratch.join(entry.file_name())).unwrap();
+        }
+        Self(scratch)
+    }
+
+    fn write(&self, file: &str, text: impl ToString) -> &Self {
+        self.0.write(file, text.to_string());
+        self
+    }
+
+    fn read(&self, file: &str) -> String {
+        fs::read_to_string(self.0.join(file)).unwrap()
+    }
+
+    /// Replaces the first occurrence of some text in a file.
+    #[track_caller]
+    fn edit(&self, file: &str, from: &str, to: &str) -> &Self {
+        assert!(self.read(file).contains(from), "{file} lacks {from:?}");
+        self.write(file, self.read(file).replacen(from, to, 1))
+    }
+
+    /// The only programs that it can find are those in the project, so no real container engine is ever started.
+    fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(PLUMB);
+        command.args(arguments.split(' ')).current_dir(self.0.join("")).env("PATH", self.0.join(""));
+        command
+    }
+
+    fn plumb(&self, arguments: &str) -> Ran {
+        let output = self.command(arguments).output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Ran { code: output.status.code().unwrap(), out: text(output.stdout), err: text(output.stderr) }
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    fn expect(self, code: i32, words: &[&str]) -> Self {
+        let said = format!("{}{}", self.out, self.err);
+        assert_eq!(self.code, code, "{said}");
+        words.iter().for_each(|words| assert!(said.contains(words), "it does not say {words:?}:\n{said}"));
+        self
+    }
+
+    #[track_caller]
+    fn documents(self) -> Vec<Value> {
+        let printed = plumb_api::manifest::parse("output", self.expect(0, &[]).out.as_bytes()).unwrap();
+        printed.into_iter().map(|manifest| manifest.object).collect()
+    }
+}
+
+fn kinds(documents: &[Value]) -> Vec<&str> {
+    documents.iter().map(|document| document["kind"].as_str().unwrap()).collect()
+}

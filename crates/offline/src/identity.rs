@@ -1,0 +1,44 @@
+//! What a cluster would make up, made the same way every time so that output can be compared.
+
+use plumb_compose::Reference;
+use serde_json::Value;
+use sha1::{Digest, Sha1};
+
+use crate::text::text;
+
+/// The time of everything. It is the one in Crossplane's rendering.
+pub(crate) const NOW: &str = "2024-01-01T00:00:00Z";
+
+/// An object's own UID, or else the version 5 UUID that Crossplane's rendering gives it. Children's names depend on it.
+pub(crate) fn uid_of(object: &Value) -> String {
+    let own = text(&object["metadata"]["uid"]);
+    if !own.is_empty() {
+        return own.to_owned();
+    }
+    let Reference { r#type, namespace, name } = Reference::to(object);
+    let (group, version, namespace) = (r#type.group(), r#type.version(), namespace.unwrap_or_default());
+    let seed = format!("{group}/{version}, Kind={}\0{namespace}\0{name}", r#type.kind);
+    let mut bytes = Sha1::new().chain_update([0; 16]).chain_update(seed).finalize();
+    bytes[6] = bytes[6] & 0x0f | 0x50;
+    bytes[8] = bytes[8] & 0x3f | 0x80;
+    [0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hex::encode(&bytes[part])).join("-")
+}
+
+/// The owner reference of the object that controls this one.
+pub(crate) fn controller_of(object: &Value) -> Option<&Value> {
+    crate::text::items(&object["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_missing_uid_is_a_name_based_uuid() {
+        let app = json!({"apiVersion": "example.org/v1", "kind": "App", "metadata": {"name": "a", "namespace": "n"}});
+        assert_eq!(uid_of(&app), "5b9be70f-e581-5613-9762-20e8421451e8");
+        assert_eq!(uid_of(&json!({"metadata": {"uid": "own"}})), "own");
+    }
+}

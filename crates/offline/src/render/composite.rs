@@ -1,0 +1,270 @@
+//! Renders a composite and, on request, the composites among its children.
+
+use std::collections::HashMap;
+
+use plumb_api::composition::Composition;
+use plumb_api::manifest::Manifest;
+use plumb_api::names::annotation::PAUSED;
+use plumb_api::xrd::Scope;
+use plumb_compose::selection::Selection;
+use plumb_compose::{COMPOSE_RESOURCES, Composite, Fate, Observed, Outcome, Plan, Reference, Rules, judge};
+use plumb_function::Document;
+use plumb_status::{Event, Past, Report};
+use serde_json::{Value, json};
+
+use super::observed::{Unclaimed, adopt};
+use super::{Renderer, heading, overlay};
+use crate::identity::{NOW, uid_of};
+use crate::schema::check_name;
+use crate::text::{fields, items};
+use crate::{Declared, Diagnostic, Level, Pipeline, apply_defaults};
+
+/// A Composition that composes its own kind would otherwise never end.
+const MAX_COMPOSITES: usize = 1000;
+/// Crossplane's functions find a status with this condition on every composite, and templates rely on that status.
+const RESPONSIVE: &str = "Responsive";
+
+/// An object to show, and the version of it that exists.
+struct Node {
+    manifest: Value,
+    live: Option<Document>,
+}
+
+/// A composite's heading, references and status, and its children.
+struct Rendered {
+    composite: Value,
+    children: Vec<Node>,
+}
+
+impl<'a> Renderer<'a> {
+    /// Shows a composite, then each child followed by its own.
+    pub(super) async fn tree(&mut self, root: &Manifest, unclaimed: &mut Unclaimed<'_>) -> Result<(), Diagnostic> {
+        let locate = |error: Diagnostic| error.or_at(root, "kind");
+        let given = self.with_defaults(root.object.clone()).map_err(locate)?;
+        let mut shown = if self.options.include.whole_subject { given.clone() } else { Value::Null };
+        let Rendered { composite, children } = self.composite(given, unclaimed).await.map_err(locate)?;
+        overlay(&mut shown, composite);
+        self.rendering.documents.push(shown);
+
+        let (mut pending, mut nested) = (Vec::from_iter(children.into_iter().rev()), 0);
+        while let Some(Node { mut manifest, live }) = pending.pop() {
+            if self.options.recursive && self.inputs.library.composes(&Reference::to(&manifest).r#type) {
+                nested += 1;
+                if nested > MAX_COMPOSITES {
+                    let error = Diagnostic::error(format!("more than {MAX_COMPOSITES} composites are nested in this"));
+                    return Err(locate(error.help("does a Composition compose its own kind?")));
+                }
+                let mut applied = live.map(Document::into_value).unwrap_or_default();
+                overlay(&mut applied, manifest.clone());
+                let applied = self.with_defaults(applied).map_err(locate)?;
+                let Rendered { composite, children } = self.composite(applied, unclaimed).await.map_err(locate)?;
+                overlay(&mut manifest, composite);
+                pending.extend(children.into_iter().rev());
+            }
+            self.rendering.documents.push(manifest);
+        }
+        Ok(())
+    }
+
+    fn with_defaults(&self, mut composite: Value) -> Result<Value, Diagnostic> {
+        let (library, r#type) = (&self.inputs.library, Reference::to(&composite).r#type);
+        match (library.xrd_for(&r#type), library.schemas.get(&r#type)) {
+            (Some(_), Some(kind)) => apply_defaults(&mut composite, &kind.schema),
+            (Some(xrd), None) => {
+                let error = Diagnostic::error(format!("this XRD has no version {}", r#type.version()));
+                return Err(error
+                    .at(&xrd.manifest, "spec.versions")
+                    .help("add it, or change the composite's apiVersion"));
+            }
+            (None, _) => {}
+        }
+        Ok(composite)
+    }
+
+    async fn composite(&mut self, given: Value, unclaimed: &mut Unclaimed<'_>) -> Result<Rendered, Diagnostic> {
+        let (library, store, name) = (&self.inputs.library, &self.inputs.store, Reference::to(&given).to_string());
+        // Files cannot say which generation a child has acted on, so readiness is the functions' word, as in Crossplane.
+        let rules = Rules { catch_up: false, ..library.rules(&given) };
+        let composition = self.composition_for(&Composite::new(given.clone(), &rules))?;
+        let rules = rules.under(&composition.metadata);
+        let mut events = Vec::from_iter(selection_event(&given, &rules, composition));
+        let composite = Composite::new(as_stored(given), &rules);
+        let children = unclaimed.take(&composite)?.into_iter().map(|it| store.observe(it.object.clone().into()));
+        let mut observed = Observed { children: children.collect(), ..Observed::default() };
+        let composite = as_selected(composite, composition, &observed);
+        observed.connection_details = store.connection_details(composite.connection_secret());
+        if let Some(report) = self.without_functions(&composite, &mut observed, &name) {
+            return Ok(Rendered {
+                composite: summary(&composite, &Vec::from_iter(&composite.references()), &report),
+                children: Vec::new(),
+            });
+        }
+
+        let (output, remarks) = self.run(&name, Pipeline::of(composition), observed.state(&composite)).await?;
+        observed.children.iter_mut().for_each(|child| adopt(child, &composite));
+        let planned = plumb_compose::plan(&composite, &observed, output.desired, &|it| Ok(library.schemas.facts(it)));
+        let mut plan = planned.map_err(|why| Diagnostic::error(why).at(&composition.manifest, "spec.pipeline"))?;
+        self.remark_on(&plan, &composite, composition);
+
+        let unready = |key| Event::normal(COMPOSE_RESOURCES, format!("Composed resource {key:?} is not yet ready"));
+        events.extend(plumb_compose::events(&remarks).chain(plan.events.drain(..)));
+        events.extend(plan.unready.iter().map(unready));
+        self.conclude(&name, events, output.context);
+
+        let live: HashMap<String, &Document> =
+            observed.children.iter().map(|it| (identity(&it.reference), &it.object)).collect();
+        let live = |reference: &Reference| live.get(&identity(reference)).copied().cloned();
+        let stands = |child: &plumb_compose::Child| live(&child.reference).unwrap_or_default();
+        let children = plan.children.iter().map(|child| (child.key.clone(), Ok(stands(child)))).collect();
+        let report = judge(&composite, &plan, &remarks, &Outcome { children, ..Outcome::default() });
+        let composite = summary(&composite, &remaining(&plan, &composite), &report);
+
+        let withheld = plan.withheld.into_iter().filter(|_| self.options.include.withheld).map(|it| it.child);
+        let mut children: Vec<_> = plan.children.into_iter().chain(withheld).collect();
+        children.sort_by(|a, b| a.key.cmp(&b.key));
+        let children =
+            children.into_iter().map(|it| Node { live: live(&it.reference), manifest: as_shown(it.manifest) });
+        Ok(Rendered { composite, children: children.collect() })
+    }
+
+    /// Giving one Composition chooses it, as in Crossplane, unless a v2 selector rules it out.
+    fn composition_for(&self, composite: &Composite<'_>) -> Result<&'a Declared<Composition>, Diagnostic> {
+        let library = &self.inputs.library;
+        let [only] = library.compositions_for(&Reference::to(&composite.object).r#type)[..] else {
+            return library.select(composite);
+        };
+        let mut wanted = fields(&composite.object["spec"]["crossplane"]["compositionSelector"]["matchLabels"]);
+        match wanted.find(|(name, value)| only.metadata.labels.get(*name).map(String::as_str) != value.as_str()) {
+            None => Ok(only),
+            Some((name, value)) => Err(Diagnostic::error(format!("the composite selects the label {name}: {value}"))
+                .at(&only.manifest, "metadata.labels")
+                .help("give the Composition that label, or change the composite's compositionSelector")),
+        }
+    }
+
+    /// The report on a composite whose pipeline a cluster would not run.
+    fn without_functions(&mut self, composite: &Composite<'_>, observed: &mut Observed, name: &str) -> Option<Report> {
+        let (why, report) = if composite.object["metadata"]["annotations"][PAUSED] == "true" {
+            let why = format!("is paused by the annotation {PAUSED}");
+            (why.clone(), Report::paused(&format!("It {why}")))
+        } else if composite.is_deleting() {
+            observed.children.iter_mut().for_each(|child| adopt(child, composite));
+            let teardown = plumb_compose::teardown(composite, observed);
+            ("is being deleted".into(), if teardown.is_done() { Report::deleting("") } else { teardown.report(None) })
+        } else {
+            return None;
+        };
+        self.rendering.diagnostics.push(Diagnostic::new(Level::Note, format!("{name} {why}, so no function runs")));
+        Some(report)
+    }
+
+    /// Says what the plan holds that the documents do not show.
+    fn remark_on(&mut self, plan: &Plan, composite: &Composite<'_>, composition: &Declared<Composition>) {
+        let refused = plan.refusals.iter().map(|(key, why)| Diagnostic::error(format!("resource {key:?}: {why}")));
+        let misnamed = plan
+            .children
+            .iter()
+            .filter_map(|it| Some(check_name(&it.manifest)?.about(&format!("resource {:?}", it.key))));
+        let faults = refused.chain(misnamed).chain(plan.faults.iter().map(Diagnostic::warning));
+        self.rendering.diagnostics.extend(faults.map(|fault| fault.at(&composition.manifest, "spec.pipeline")));
+
+        let withheld = plan.withheld.iter().filter(|_| !self.options.include.withheld).map(|withheld| {
+            let (key, awaited) = (&withheld.child.key, withheld.waits_for.join(", "));
+            format!("resource {key:?} is not created before these are ready: {awaited}. --include-withheld shows it")
+        });
+        let removals = plan.removals(composite);
+        let removed = removals.iter().map(|removal| {
+            let fate = if removal.delete.is_some() { "deleted" } else { "released" };
+            format!("{} is no longer returned, and would be {fate}", removal.child.reference)
+        });
+        let held = plan.leaving.iter().filter(|child| child.fate == Fate::Held);
+        let held = held.map(|child| format!("{} is no longer returned, and would be held", child.reference));
+        let notes = withheld.chain(removed).chain(held).map(|note| Diagnostic::new(Level::Note, note));
+        self.rendering.diagnostics.extend(notes);
+    }
+}
+
+/// The same for every version of an object.
+fn identity(reference: &Reference) -> String {
+    format!("{} {reference}", reference.r#type.group())
+}
+
+fn machinery<'a>(composite: &'a Value, rules: &Rules) -> &'a Value {
+    if rules.scope == Scope::LegacyCluster { &composite["spec"] } else { &composite["spec"]["crossplane"] }
+}
+
+fn selection_event(given: &Value, rules: &Rules, composition: &Composition) -> Option<Event> {
+    let name = &composition.metadata.name;
+    let is_new = machinery(given, rules)["compositionRef"]["name"] != *name;
+    is_new.then(|| Event::normal("SelectComposition", format!("Successfully selected composition: {name}")))
+}
+
+/// With what functions are used to finding on a composite that a server has stored.
+fn as_stored(mut composite: Value) -> Value {
+    let responsive =
+        json!({"type": RESPONSIVE, "status": "True", "reason": "WatchCircuitClosed", "lastTransitionTime": NOW});
+    let others = items(&composite["status"]["conditions"]).iter().filter(|it| it["type"] != RESPONSIVE).cloned();
+    let conditions: Value = others.chain([responsive]).collect();
+    let stored = json!({"metadata": {"uid": uid_of(&composite), "resourceVersion": "999"}, "status": {"conditions": conditions}});
+    overlay(&mut composite, stored);
+    composite
+}
+
+fn as_selected<'a>(composite: Composite<'a>, composition: &Composition, observed: &Observed) -> Composite<'a> {
+    let selection = Selection {
+        composition: Some(composition.metadata.name.clone()),
+        revision: plumb_compose::selection::current_revision(&composite).unwrap_or_default().to_owned(),
+        default_revision_labels: None,
+        secret_namespace: composition.spec.write_connection_secrets_to_namespace.clone(),
+    };
+    let mut composite = composite.with_selection(&selection);
+    if selection.revision.is_empty() {
+        let at = if composite.rules.scope == Scope::LegacyCluster { "/spec" } else { "/spec/crossplane" };
+        let machinery = composite.object.make_mut().pointer_mut(at).and_then(Value::as_object_mut);
+        machinery.map(|machinery| machinery.remove("compositionRevisionRef"));
+    }
+    let references: Vec<&Reference> = observed.children.iter().map(|child| &child.reference).collect();
+    if references.is_empty() { composite } else { composite.with_references(&references) }
+}
+
+/// The references once the plan's removals are done.
+fn remaining<'a>(plan: &'a Plan, composite: &Composite<'_>) -> Vec<&'a Reference> {
+    let removed: std::collections::HashSet<String> =
+        plan.removals(composite).iter().map(|removal| identity(&removal.child.reference)).collect();
+    plan.references().into_iter().filter(|it| removed.is_empty() || !removed.contains(&identity(it))).collect()
+}
+
+/// The composite's heading, with all that a pass writes of it and is no mere bookkeeping.
+fn summary(composite: &Composite<'_>, references: &[&Reference], report: &Report) -> Value {
+    let mut summary = heading(&composite.object);
+    let none = json!({"resourceRefs": []});
+    summary["spec"] = if composite.rules.scope == Scope::LegacyCluster { none } else { json!({"crossplane": none}) };
+    let summary = Composite::new(summary, composite.rules).with_references(references);
+    summary.with_status(status(&composite.object, report)).object.into_value()
+}
+
+/// The conditions that the file has and the report does not restate count as other writers', and stay.
+pub(super) fn status(object: &Value, report: &Report) -> Value {
+    let mut status = report.merge(Past { object, owned: &Value::Null, root_generation: false }, NOW);
+    let mut conditions = items(&status["conditions"]).to_vec();
+    let is_foreign = |old: &&Value| {
+        let is_activity = [RESPONSIVE, "Reconciling", "Stalled"].iter().any(|it| old["type"] == *it);
+        old.is_object() && !is_activity && items(&status["conditions"]).iter().all(|new| new["type"] != old["type"])
+    };
+    conditions.extend(items(&object["status"]["conditions"]).iter().filter(is_foreign).cloned());
+    for condition in conditions.iter_mut().filter_map(Value::as_object_mut) {
+        condition.insert("lastTransitionTime".into(), NOW.into());
+        condition.retain(|field, value| field != "observedGeneration" || *value != 0);
+    }
+    status["conditions"] = conditions.into();
+    status
+}
+
+/// Crossplane rewrites the conditions of a child that has a status, even if there are none.
+fn as_shown(mut child: Value) -> Value {
+    if let Some(Value::Object(status)) = child.get_mut("status") {
+        let conditions = status.entry("conditions").or_insert(Value::Null).as_array_mut().into_iter().flatten();
+        conditions.filter(|it| it.is_object()).for_each(|condition| condition["lastTransitionTime"] = NOW.into());
+    }
+    child
+}

@@ -1,0 +1,76 @@
+//! Says what each step of a run added, changed and removed.
+
+use std::collections::BTreeSet;
+
+use plumb_compose::Reference;
+use plumb_function::Document;
+use plumb_function::protocol::{Ready, Resource, Response, Severity};
+use serde_json::Value;
+
+use crate::text::{indented, printable};
+use crate::{Answer, diff};
+
+pub(super) fn steps(subject: &str, context: &Document, answers: &[Answer]) -> String {
+    let start = Response { context: Some(context.clone()), ..Response::default() };
+    let (mut text, mut before) = (format!("{subject}\n"), &start);
+    for (number, Answer { step, function, response }) in (1..).zip(answers) {
+        let changes = changes(before, response);
+        let body = if changes.is_empty() { "no change".into() } else { changes.join("\n") };
+        text += &format!("\n  {number}. {step} ({function})\n{}\n", indented(&body, 4));
+        before = response;
+    }
+    printable(&text) + "\n"
+}
+
+fn changes(before: &Response, after: &Response) -> Vec<String> {
+    let (old, new) = (&before.desired, &after.desired);
+    let mut parts = Vec::from_iter(section("~ composite", details(Some(&old.composite), &new.composite)));
+    for key in old.resources.keys().chain(new.resources.keys()).collect::<BTreeSet<_>>() {
+        parts.extend(match (old.resources.get(key), new.resources.get(key)) {
+            (_, None) => Some(format!("- resource {key}")),
+            (None, Some(added)) => {
+                let title = format!("+ resource {key} ({})", Reference::to(&added.resource).r#type);
+                section(&title, details(None, added)).or(Some(title))
+            }
+            (earlier, Some(kept)) => section(&format!("~ resource {key}"), details(earlier, kept)),
+        });
+    }
+    let [old, new] = [before, after].map(|response| response.context.clone().unwrap_or_default());
+    parts.extend(section("~ context", fields(Some(&old), &new)));
+    parts.extend(
+        after.conditions.iter().map(|it| format!("condition {}: {:?} ({})", it.r#type, it.status(), it.reason)),
+    );
+    parts.extend(after.results.iter().map(|result| match result.severity() {
+        Severity::Fatal => format!("fatal: {}", result.message),
+        Severity::Normal => format!("result: {}", result.message),
+        Severity::Warning | Severity::Unspecified => format!("warning: {}", result.message),
+    }));
+    parts
+}
+
+fn section(title: &str, lines: Vec<String>) -> Option<String> {
+    (!lines.is_empty()).then(|| format!("{title}\n{}", indented(&lines.join("\n"), 4)))
+}
+
+/// Connection details are named, and never shown.
+fn details(before: Option<&Resource>, after: &Resource) -> Vec<String> {
+    let mut lines = fields(before.map(|before| &*before.resource), &after.resource);
+    lines.retain(|line| !line.starts_with("+ apiVersion:") && !line.starts_with("+ kind:"));
+    let is_new =
+        |(key, value): &(&String, &Vec<u8>)| before.and_then(|it| it.connection_details.get(*key)) != Some(value);
+    lines.extend(
+        after.connection_details.iter().filter(is_new).map(|(key, _)| format!("sets the connection detail {key}")),
+    );
+    match (before.map_or(Ready::Unspecified, Resource::ready), after.ready()) {
+        (before, after) if before == after => {}
+        (_, Ready::True) => lines.push("calls it ready".into()),
+        (_, Ready::False) => lines.push("calls it not ready".into()),
+        (_, Ready::Unspecified) => lines.push("drops the verdict on its readiness".into()),
+    }
+    lines
+}
+
+fn fields(before: Option<&Value>, after: &Value) -> Vec<String> {
+    let changes = diff::between(before, Some(after));
+    changes.iter().filter(|change| !change.path.segments().is_empty()).map(ToString::to_string).collect()
+}

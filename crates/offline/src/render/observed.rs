@@ -1,0 +1,59 @@
+//! Sorts the observed resources by the composite that they belong to.
+
+use plumb_api::manifest::Manifest;
+use plumb_api::names::annotation::{COMPOSED_BY, RESOURCE_NAME};
+use plumb_compose::{Composite, Existing, Reference};
+use serde_json::json;
+
+use crate::Diagnostic;
+use crate::identity::controller_of;
+use crate::text::{items, text};
+
+/// The observed resources that no composite has taken yet.
+pub(super) struct Unclaimed<'a>(Vec<&'a Manifest>);
+
+impl<'a> Unclaimed<'a> {
+    /// As in Crossplane, one without a name is passed over.
+    pub(super) fn new(observed: &'a [Manifest]) -> Result<Self, Diagnostic> {
+        let named: Vec<_> = observed.iter().filter(|it| !text(&it.object["metadata"]["name"]).is_empty()).collect();
+        match named.iter().find(|it| text(&it.object["metadata"]["annotations"][RESOURCE_NAME]).is_empty()) {
+            None => Ok(Self(named)),
+            Some(keyless) => Err(Diagnostic::error("nothing says which of the pipeline's resources this is")
+                .at(keyless, "metadata.annotations")
+                .help(format!("annotate it with `{RESOURCE_NAME}: KEY`, or give it with --required-resources"))),
+        }
+    }
+
+    /// Takes a composite's children. Those that name no composite go to the first that asks.
+    pub(super) fn take(&mut self, composite: &Composite<'_>) -> Result<Vec<&'a Manifest>, Diagnostic> {
+        let own: Vec<_> = self.0.extract_if(.., |child| composite.rival_for(&child.object).is_none()).collect();
+        let Some(namespace) = composite.namespace() else { return Ok(own) };
+        match own.iter().find(|child| child.object["metadata"]["namespace"] != namespace) {
+            None => Ok(own),
+            Some(stray) => Err(Diagnostic::error("this observed resource is outside its composite's namespace")
+                .at(stray, "metadata.namespace")
+                .help(format!("set metadata.namespace to {namespace}"))),
+        }
+    }
+
+    /// Fails if any is left.
+    pub(super) fn refuse_rest(self) -> Result<(), Diagnostic> {
+        let Some(foreign) = self.0.first() else { return Ok(()) };
+        let field = if controller_of(&foreign.object).is_some() { "ownerReferences" } else { "annotations" };
+        let message = format!("{} belongs to no composite that is rendered", Reference::to(&foreign.object));
+        Err(Diagnostic::error(message).at(foreign, &format!("metadata.{field}")).help(
+            "give the composite the metadata.uid of this controller, or remove the reference; \
+             for the child of a nested composite, add --recursive",
+        ))
+    }
+}
+
+/// Files written by hand leave out the owner, without which the planner would never prune or hold the child.
+pub(super) fn adopt(child: &mut Existing, composite: &Composite<'_>) {
+    let metadata = &child.object["metadata"];
+    if controller_of(&child.object).is_none() && metadata["annotations"][COMPOSED_BY].is_null() {
+        let controller = json!({"uid": composite.uid(), "controller": true});
+        let owners = items(&metadata["ownerReferences"]).iter().cloned().chain([controller]).collect();
+        child.object.make_mut()["metadata"]["ownerReferences"] = owners;
+    }
+}

@@ -1,0 +1,112 @@
+//! Evaluates the CEL rules of one node of a schema.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use parking_lot::Mutex;
+use plumb_api::fieldpath::{FieldPath, Segment};
+use plumb_status::cel::{self, Rule, Ruling};
+use serde_json::Value;
+
+use super::Violation;
+use crate::text::{items, text};
+
+pub(crate) const RULES: &str = "x-kubernetes-validations";
+
+pub(super) fn check(value: &Value, old: Option<&Value>, schema: &Value, path: &[Segment]) -> Vec<Violation> {
+    items(&schema[RULES]).iter().filter_map(|validation| check_one(validation, value, old, path)).collect()
+}
+
+fn check_one(validation: &Value, value: &Value, old: Option<&Value>, path: &[Segment]) -> Option<Violation> {
+    let source = text(&validation["rule"]);
+    let undecided =
+        |why| Violation::unchecked(path, format!("the rule `{}` was not evaluated: {why}", one_line(source)));
+    let rule = match compiled(source) {
+        Ok(rule) => rule,
+        Err(error) => return Some(undecided(error.to_string())),
+    };
+    let old_is_optional = validation["optionalOldSelf"] == true;
+    if old.is_none() && !old_is_optional && rule.is_transition() {
+        return None;
+    }
+    let (value, old) = (as_cel_sees(value, source), old.map(|old| as_cel_sees(old, source)));
+    let evaluate = |rule: Rule| rule.evaluate(&value, old.as_deref(), old_is_optional);
+    let problem = match evaluate(rule) {
+        Ruling::Holds => return None,
+        Ruling::Undecided(why) => return Some(undecided(why)),
+        Ruling::Breaks(why) => format!("the rule `{}` ends in an error: {why}", one_line(source)),
+        Ruling::Fails | Ruling::Says(_) => {
+            match (
+                validation["messageExpression"].as_str().map(|it| compiled(it).map(evaluate)),
+                &validation["message"],
+            ) {
+                (Some(Ok(Ruling::Says(message))), _) => message,
+                (_, Value::String(message)) => message.clone(),
+                _ => format!("failed rule: {}", one_line(source)),
+            }
+        }
+    };
+    let inner: FieldPath = text(&validation["fieldPath"]).trim_start_matches('.').parse().unwrap_or_default();
+    Some(Violation::error(&[path, inner.segments()].concat(), problem))
+}
+
+fn compiled(source: &str) -> Result<Rule, cel::Error> {
+    static CACHE: LazyLock<Mutex<HashMap<String, Result<Rule, cel::Error>>>> = LazyLock::new(Mutex::default);
+    CACHE.lock().entry(source.to_owned()).or_insert_with(|| Rule::compile(source)).clone()
+}
+
+fn one_line(source: &str) -> String {
+    source.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Without nulls, which count as absent, and with each field that the rule calls by its escaped name so renamed.
+fn as_cel_sees<'a>(value: &'a Value, rule: &str) -> Cow<'a, Value> {
+    let name = |name: &str| {
+        let plain = name.replace("__", "__underscores__").replace('.', "__dot__");
+        let escaped = [plain.replace('-', "__dash__").replace('/', "__slash__"), format!("__{name}__")];
+        escaped.into_iter().find(|it| it != name && rule.contains(it)).unwrap_or_else(|| name.to_owned())
+    };
+    let inner = |value| as_cel_sees(value, rule).into_owned();
+    match value {
+        Value::Object(fields) => {
+            let present = fields.iter().filter(|(_, field)| !field.is_null());
+            Cow::Owned(present.map(|(key, field)| (name(key), inner(field))).collect())
+        }
+        Value::Array(items) => Cow::Owned(items.iter().map(inner).collect()),
+        scalar => Cow::Borrowed(scalar),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::Level;
+
+    fn verdict(validation: Value, value: Value, old: Option<Value>) -> Option<(Level, String)> {
+        check_one(&validation, &value, old.as_ref(), &[]).map(|violation| (violation.level, violation.to_string()))
+    }
+
+    #[test]
+    fn a_failure_has_the_rules_own_message_and_field() {
+        let rule =
+            json!({"rule": "self.n < 3", "messageExpression": "'over by ' + string(self.n - 2)", "fieldPath": ".n"});
+        assert_eq!(verdict(rule, json!({"n": 5}), None), Some((Level::Error, "n: over by 3".into())));
+    }
+
+    #[test]
+    fn a_transition_rule_waits_for_an_update() {
+        let immutable = json!({"rule": "self == oldSelf"});
+        assert_eq!(verdict(immutable.clone(), json!(1), None), None);
+        assert_eq!(verdict(immutable, json!(1), Some(json!(2))).unwrap().1, "failed rule: self == oldSelf");
+    }
+
+    #[test]
+    fn escaped_names_are_found_and_unknown_functions_are_admitted() {
+        let rule = json!({"rule": "self.max__dash__size == 1 && self.__namespace__ == 'a' && !has(self.gone)"});
+        assert_eq!(verdict(rule, json!({"max-size": 1, "namespace": "a", "gone": null}), None), None);
+        assert_eq!(verdict(json!({"rule": "isURL(self)"}), json!("x"), None).unwrap().0, Level::Unchecked);
+    }
+}

@@ -1,0 +1,199 @@
+//! Finds in files what would otherwise fail in a cluster.
+
+mod annotations;
+mod compatibility;
+mod definition;
+mod patches;
+mod pipeline;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+
+use plumb_api::TypeRef;
+use plumb_api::manifest::{self, Manifest};
+use plumb_compose::Reference;
+use serde_json::{Value, json};
+
+use crate::library::is_definition;
+use crate::operation::is_operation;
+use crate::sandbox::Sandbox;
+use crate::text::{count, text};
+use crate::{Diagnostic, Functions, Level, Library, Schemas};
+
+/// The groups of objects that no cluster stores: the results and contexts of `render`, and kustomizations.
+const NOT_STORED: [&str; 3] = ["render.crossplane.io", "kustomize.config.k8s.io", "meta.pkg.crossplane.io"];
+
+/// What to validate.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Manifests, and folders of them.
+    pub paths: Vec<PathBuf>,
+    /// Hold the XRDs as they are installed, and objects as they are stored.
+    pub against: Vec<PathBuf>,
+    /// Hold OpenAPI documents.
+    pub schemas: Vec<PathBuf>,
+    /// Whether a kind without a schema is an error.
+    pub require_schemas: bool,
+}
+
+/// All that was found.
+#[derive(Clone, Debug, Default)]
+pub struct Findings {
+    /// In the order of their places.
+    pub diagnostics: Vec<Diagnostic>,
+    /// How many objects the files hold.
+    pub objects: usize,
+}
+
+impl Findings {
+    /// Whether there is no error.
+    pub fn is_valid(&self) -> bool {
+        !self.diagnostics.iter().any(Diagnostic::is_error)
+    }
+
+    /// The counts, in a line.
+    pub fn summary(&self) -> String {
+        let at = |level| self.diagnostics.iter().filter(|diagnostic| diagnostic.level == level).count();
+        let (errors, warnings) = (count(at(Level::Error), "error"), count(at(Level::Warning), "warning"));
+        format!("{}: {errors}, {warnings}, {} unchecked", count(self.objects, "object"), at(Level::Unchecked))
+    }
+
+    /// For tools.
+    pub fn to_json(&self) -> Value {
+        let diagnostics: Value = self.diagnostics.iter().map(Diagnostic::to_json).collect();
+        json!({"valid": self.is_valid(), "objects": self.objects, "diagnostics": diagnostics})
+    }
+}
+
+/// Checks everything that can be, and never stops at the first finding. `installed` has the schemas that need no file.
+pub async fn validate(options: &Options, installed: Schemas, functions: &Functions) -> Findings {
+    let mut found = Vec::new();
+    let manifests = read(&options.paths, &mut found);
+    found.extend(duplicates(&manifests));
+    let mut library = Library { schemas: installed, ..Library::default() };
+    found.extend(options.schemas.iter().filter_map(|path| library.schemas.add_documents(path).err()));
+    let usable = |manifest: &&Manifest| library.add((*manifest).clone()).map_err(|error| found.push(error)).is_ok();
+    let usable: Vec<&Manifest> = manifests.iter().filter(usable).collect();
+
+    let mut validator = Validator { library: &library, found, schemaless: BTreeMap::new() };
+    validator.definitions(&usable);
+    // Running a pipeline that is known to be broken would only say so again.
+    let can_run = !validator.found.iter().any(Diagnostic::is_error);
+    for manifest in usable.into_iter().filter(|manifest| !is_definition(manifest)) {
+        if validator.object(manifest) && can_run && library.reconciles(&manifest.type_ref()) {
+            validator.compose(manifest, functions).await;
+        }
+    }
+    if !options.against.is_empty() {
+        let old = read(&options.against, &mut validator.found);
+        validator.found.extend(compatibility::check(&old, &library));
+    }
+    Findings { diagnostics: validator.finish(options.require_schemas), objects: manifests.len() }
+}
+
+/// Each file by itself, so that one that cannot be read hides nothing in the others.
+fn read(paths: &[PathBuf], found: &mut Vec<Diagnostic>) -> Vec<Manifest> {
+    let listed: Vec<_> = paths.iter().map(|path| manifest::files(path)).collect();
+    let files = listed.iter().flatten().flatten();
+    let (mut manifests, mut errors) = (Vec::new(), Vec::from_iter(listed.iter().filter_map(|it| it.clone().err())));
+    for file in files {
+        match manifest::read(std::slice::from_ref(file)) {
+            Ok(read) => manifests.extend(read),
+            Err(error) => errors.push(error),
+        }
+    }
+    found.extend(errors.into_iter().map(Diagnostic::from));
+    manifests
+}
+
+/// Equal copies are harmless. Of two that differ, only the later would count.
+fn duplicates(manifests: &[Manifest]) -> Vec<Diagnostic> {
+    let mut first = HashMap::new();
+    let mut found = Vec::new();
+    for manifest in manifests.iter().filter(|it| !text(&it.object["metadata"]["name"]).is_empty()) {
+        let reference = Reference::to(&manifest.object);
+        let earlier = *first.entry((reference.r#type.group().to_owned(), reference.to_string())).or_insert(manifest);
+        if earlier.object != manifest.object {
+            let error = Diagnostic::error(format!("{reference} is defined twice")).at(manifest, "metadata.name");
+            found.push(error.help(format!("rename it, or remove the one at {}", earlier.origin)));
+        }
+    }
+    found
+}
+
+struct Validator<'a> {
+    library: &'a Library,
+    found: Vec<Diagnostic>,
+    /// The kinds that were met without a schema.
+    schemaless: BTreeMap<TypeRef, Diagnostic>,
+}
+
+impl Validator<'_> {
+    fn definitions(&mut self, manifests: &[&Manifest]) {
+        for manifest in manifests.iter().filter(|manifest| is_definition(manifest)) {
+            self.object(manifest);
+        }
+        let library = self.library;
+        self.found.extend(library.xrds.values().flat_map(definition::check));
+        self.found.extend(library.functions.values().filter_map(|it| crate::functions::server(it).err()));
+        library.compositions.values().for_each(|composition| self.composition(composition));
+        library.objects.iter().filter(|it| is_operation(it)).for_each(|operation| self.operation(operation));
+    }
+
+    /// Checks an object as the API server would. Returns whether it would be stored.
+    fn object(&mut self, manifest: &Manifest) -> bool {
+        let r#type = manifest.type_ref();
+        if NOT_STORED.contains(&r#type.group()) {
+            return false;
+        }
+        let mut violations = self.library.schemas.admit(&mut manifest.object.clone(), None);
+        if ["name", "generateName"].iter().all(|field| manifest.object["metadata"][field].is_null()) {
+            violations.push(crate::schema::Violation::error(&[], "the field `metadata.name` is required"));
+        }
+        if r#type.kind != plumb_api::crd::KIND {
+            self.note_kind(&r#type, manifest, "kind");
+        }
+        let is_admitted = !violations.iter().any(|violation| violation.is_error());
+        self.found.extend(violations.into_iter().map(|violation| violation.within(manifest, &Default::default())));
+        is_admitted
+    }
+
+    /// Checks what a composite makes before any child has a status.
+    async fn compose(&mut self, composite: &Manifest, functions: &Functions) {
+        let mut sandbox = Sandbox::new(self.library, functions);
+        let Ok(reference) = sandbox.apply(composite.object.clone()) else { return };
+        let unsettled = sandbox.settle().await.err();
+        let troubles = sandbox.troubles().cloned().chain(unsettled);
+        self.found.extend(troubles.map(|trouble| trouble.or_at(composite, "kind")));
+        for (_, child) in sandbox.tree(&reference) {
+            self.note_kind(&child.reference.r#type, composite, "kind");
+        }
+    }
+
+    /// Remembers the first place that a kind without a schema is met in.
+    fn note_kind(&mut self, r#type: &TypeRef, manifest: &Manifest, field: &str) {
+        let schemas = &self.library.schemas;
+        if self.schemaless.contains_key(r#type)
+            || schemas.get(r#type).is_some()
+            || !schemas.versions_of(r#type).is_empty()
+        {
+            return;
+        }
+        let help = "add its CRD or XRD to the files, or its OpenAPI document with --schemas";
+        let missing = Diagnostic::error(format!("there is no schema for {type}")).at(manifest, field).help(help);
+        self.schemaless.insert(r#type.clone(), missing);
+    }
+
+    fn finish(mut self, require_schemas: bool) -> Vec<Diagnostic> {
+        if require_schemas {
+            self.found.extend(self.schemaless.into_values());
+        } else if let Some(help) = self.schemaless.values().next().map(|first| first.help.clone()) {
+            let kinds = Vec::from_iter(self.schemaless.keys().map(TypeRef::to_string));
+            let message = format!("no schema is known for {}", count(kinds.len(), "kind"));
+            self.found.push(Diagnostic::new(Level::Unchecked, message).detail(kinds.join("\n")).maybe_help(help));
+        }
+        self.found.sort();
+        self.found.dedup();
+        self.found
+    }
+}

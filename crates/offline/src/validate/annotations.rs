@@ -1,0 +1,104 @@
+//! Checks `depends-on`, `prune` and `ready-when` where they can be read without running a function.
+
+use std::collections::BTreeSet;
+
+use plumb_api::Metadata;
+use plumb_api::manifest::Manifest;
+use plumb_api::names::annotation::{DEPENDS_ON, PRUNE, PRUNE_DEFAULTS, READY_WHEN};
+use plumb_api::xrd::Scope;
+use plumb_compose::{Composite, KindFacts, Observed, Plan, PruneDefaults, Rules};
+use plumb_function::protocol::State;
+use serde_json::{Value, json};
+
+use super::pipeline::Input;
+use crate::Diagnostic;
+use crate::text::{items, suggest, text};
+
+pub(super) fn prune_defaults(manifest: &Manifest, metadata: &Metadata) -> Vec<Diagnostic> {
+    let mut defaults = PruneDefaults::NONE;
+    defaults.overlay(&format!("this {}", text(&manifest.object["kind"])), &metadata.annotations);
+    let field = format!("metadata.annotations[{PRUNE_DEFAULTS}]");
+    defaults.faults().iter().map(|fault| Diagnostic::error(fault).at(manifest, &field)).collect()
+}
+
+/// A resource of function-patch-and-transform.
+struct Base<'a> {
+    key: &'a str,
+    annotations: &'a Value,
+    input: &'a Input<'a>,
+    index: usize,
+}
+
+impl Base<'_> {
+    fn blame(&self, diagnostic: Diagnostic, annotation: &str) -> Diagnostic {
+        self.input.blame(diagnostic, &format!("resources[{}].base.metadata.annotations[{annotation}]", self.index))
+    }
+
+    fn dependencies(&self) -> impl Iterator<Item = &str> {
+        text(&self.annotations[DEPENDS_ON]).split(',').map(str::trim).filter(|key| !key.is_empty())
+    }
+}
+
+/// `is_complete` says that no other step can add a resource, so that a key which is not here is unknown.
+pub(super) fn on_bases(inputs: &[Input<'_>], is_complete: bool) -> Vec<Diagnostic> {
+    let bases = inputs.iter().flat_map(|input| {
+        items(&input.value["resources"]).iter().enumerate().map(move |(index, resource)| Base {
+            key: text(&resource["name"]),
+            annotations: &resource["base"]["metadata"]["annotations"],
+            input,
+            index,
+        })
+    });
+    let bases: Vec<Base<'_>> = bases.collect();
+    let keys: BTreeSet<&str> = bases.iter().map(|base| base.key).collect();
+    let mut found = Vec::from_iter(bases.iter().flat_map(values).chain(cycle(&bases, &keys)).chain(repeated(&bases)));
+    for base in bases.iter().filter(|_| is_complete) {
+        for unknown in base.dependencies().filter(|key| !keys.contains(key)) {
+            let error = Diagnostic::error(format!("the pipeline has no resource {unknown:?}"));
+            found.push(base.blame(error.maybe_help(suggest(unknown, keys.iter().copied())), DEPENDS_ON));
+        }
+    }
+    found
+}
+
+/// Of two resources with one name in one step, only the later is composed.
+fn repeated(bases: &[Base<'_>]) -> Vec<Diagnostic> {
+    let mut seen = BTreeSet::new();
+    let again = bases.iter().filter(|base| !base.key.is_empty() && !seen.insert((base.input.path(""), base.key)));
+    let error = |base: &Base<'_>| {
+        let error = Diagnostic::error(format!("an earlier resource is called {:?} too", base.key)).help("rename one");
+        base.input.blame(error, &format!("resources[{}].name", base.index))
+    };
+    again.map(error).collect()
+}
+
+/// Asks the planner about each annotation by itself, so that its complaint has a place.
+fn values(base: &Base<'_>) -> Vec<Diagnostic> {
+    let complaints = |name: &'static str| {
+        let value = base.annotations.get(name).filter(|value| name != DEPENDS_ON || !value.is_string())?;
+        let plan = plan([(base.key, json!({name: value}))]).ok()?;
+        let complaint = plan.refusals.into_values().chain(plan.faults).next()?;
+        Some(base.blame(Diagnostic::error(complaint), name))
+    };
+    [DEPENDS_ON, PRUNE, READY_WHEN].into_iter().filter_map(complaints).collect()
+}
+
+fn cycle(bases: &[Base<'_>], keys: &BTreeSet<&str>) -> Option<Diagnostic> {
+    let first = bases.iter().find(|base| base.dependencies().next().is_some())?;
+    let known = |base: &Base<'_>| Vec::from_iter(base.dependencies().filter(|key| keys.contains(key))).join(",");
+    let cycle = plan(bases.iter().map(|base| (base.key, json!({DEPENDS_ON: known(base)})))).err()?;
+    let member = bases.iter().find(|base| cycle.ends_with(&format!("-> {}", base.key))).unwrap_or(first);
+    Some(member.blame(Diagnostic::error(cycle), DEPENDS_ON))
+}
+
+/// Plans for resources that have nothing but these keys and annotations.
+fn plan<'a>(resources: impl IntoIterator<Item = (&'a str, Value)>) -> Result<Plan, String> {
+    let mut desired = State::default();
+    for (key, annotations) in resources {
+        let resource = json!({"apiVersion": "v1", "kind": "Any", "metadata": {"annotations": annotations}});
+        desired.resources.insert(key.to_owned(), resource.into());
+    }
+    let rules = Rules::new(Scope::Cluster);
+    let composite = Composite::new(json!({"metadata": {"name": "any"}}), &rules);
+    plumb_compose::plan(&composite, &Observed::default(), desired, &|_| Ok(KindFacts::default()))
+}

@@ -1,0 +1,168 @@
+//! Checks the schema in an XRD, which the API server looks at only once it has become a CRD.
+
+use plumb_api::fieldpath::{FieldPath, Segment};
+use plumb_api::xrd::{Xrd, schema_keywords};
+use plumb_status::cel::Rule;
+use serde_json::Value;
+
+use super::annotations;
+use crate::schema::{RULES, Violation, apply_defaults, check_value, pattern, resolve};
+use crate::text::{fields, items, nearest, suggest, text};
+use crate::{Declared, Diagnostic, Level};
+
+const TYPES: [&str; 6] = ["array", "boolean", "integer", "number", "object", "string"];
+/// The keywords of JSON Schema that Kubernetes refuses.
+const UNSUPPORTED: [&str; 6] = ["$ref", "additionalItems", "definitions", "dependencies", "id", "patternProperties"];
+
+pub(super) fn check(xrd: &Declared<Xrd>) -> Vec<Diagnostic> {
+    let mut found = annotations::prune_defaults(&xrd.manifest, &xrd.metadata);
+    let name = format!("{}.{}", xrd.spec.names.plural, xrd.spec.group);
+    if xrd.metadata.name != name {
+        let error = Diagnostic::error("an XRD's name must be its plural, a dot and its group");
+        found.push(error.at(&xrd.manifest, "metadata.name").help(format!("call it {name}")));
+    }
+    for (index, version) in items(&xrd.manifest.object["spec"]["versions"]).iter().enumerate() {
+        if xrd.spec.versions.iter().take(index).any(|earlier| version["name"] == earlier.name) {
+            let error = Diagnostic::error(format!("an earlier version is called {} too", version["name"]));
+            found.push(error.at(&xrd.manifest, &format!("spec.versions[{index}].name")));
+        }
+        let mut walker = Walker::default();
+        walker.node(&version["schema"]["openAPIV3Schema"]);
+        let root: FieldPath = format!("spec.versions[{index}].schema.openAPIV3Schema").parse().unwrap_or_default();
+        found.extend(walker.found.into_iter().map(|violation| violation.at(&xrd.manifest, &root)));
+    }
+    found
+}
+
+#[derive(Default)]
+struct Walker {
+    path: Vec<Segment>,
+    found: Vec<Violation>,
+}
+
+impl Walker {
+    fn say(&mut self, level: Level, keyword: &[Segment], problem: impl Into<String>, help: Option<String>) {
+        self.found.push(Violation { level, ..Violation::error(&[&self.path, keyword].concat(), problem).help(help) });
+    }
+
+    fn node(&mut self, schema: &Value) {
+        if !schema.is_object() {
+            return;
+        }
+        self.keywords(schema);
+        // Whatever an XRD says of these levels, the CRD has them as objects.
+        if !matches!(&self.path[..], [] | [_, _]) || schema.get("type").is_some() {
+            self.structure(schema);
+        }
+        self.values(schema);
+        items(&schema[RULES]).iter().enumerate().for_each(|(index, rule)| self.rule(index, rule, schema));
+        let properties = fields(&schema["properties"]).map(|(name, it)| (vec![field("properties"), field(name)], it));
+        for (steps, inner) in
+            properties.chain(["items", "additionalProperties"].map(|it| (vec![field(it)], &schema[it])))
+        {
+            let depth = self.path.len();
+            self.path.extend(steps);
+            self.node(inner);
+            self.path.truncate(depth);
+        }
+    }
+
+    fn keywords(&mut self, schema: &Value) {
+        for (keyword, value) in fields(schema) {
+            if UNSUPPORTED.contains(&keyword.as_str()) || (keyword == "uniqueItems" && *value == true) {
+                let help = (keyword == "uniqueItems").then(|| "use `x-kubernetes-list-type: set`".into());
+                self.say(Level::Error, &[field(keyword)], format!("Kubernetes does not allow `{keyword}`"), help);
+            } else if !schema_keywords().any(|known| known.eq_ignore_ascii_case(keyword)) {
+                let help = match nearest(keyword, schema_keywords()) {
+                    _ if value.get("type").is_some() => Some("if it is a field, put it under `properties`".into()),
+                    nearest => nearest.map(|nearest| format!("did you mean `{nearest}`?")),
+                };
+                self.say(Level::Warning, &[field(keyword)], format!("`{keyword}` is no keyword, and is ignored"), help);
+            }
+        }
+    }
+
+    fn structure(&mut self, schema: &Value) {
+        let has =
+            |keyword: &str| fields(schema).any(|(key, value)| key.eq_ignore_ascii_case(keyword) && *value != false);
+        match schema["type"].as_str() {
+            None if !has("type")
+                && !has("x-kubernetes-int-or-string")
+                && !has("x-kubernetes-preserve-unknown-fields") =>
+            {
+                self.say(Level::Error, &[], "this field has no `type`", suggest("", TYPES));
+            }
+            Some(name) if !TYPES.contains(&name) => {
+                self.say(Level::Error, &[field("type")], format!("{name:?} is not a type"), suggest(name, TYPES));
+            }
+            Some("array") if !has("items") => self.say(Level::Error, &[], "an array needs `items`", None),
+            _ => {}
+        }
+        let extra = &schema["additionalProperties"];
+        if self.path.len() > 2 && fields(&schema["properties"]).next().is_some() && !extra.is_null() && *extra != true {
+            let problem = "`additionalProperties` cannot stand beside `properties`";
+            self.say(Level::Error, &[field("additionalProperties")], problem, None);
+        }
+    }
+
+    fn values(&mut self, schema: &Value) {
+        if let Some(Err(error)) = schema["pattern"].as_str().map(pattern) {
+            let why = error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned();
+            self.say(Level::Warning, &[field("pattern")], format!("this pattern cannot be compiled: {why}"), None);
+        }
+        let properties = || fields(&schema["properties"]).map(|(name, _)| name.as_str());
+        let is_closed = !self.path.is_empty()
+            && properties().next().is_some()
+            && schema["x-kubernetes-preserve-unknown-fields"] != true;
+        for (index, name) in items(&schema["required"]).iter().map(text).enumerate() {
+            if is_closed && !properties().any(|declared| declared == name) {
+                let problem = format!("`{name}` is required, and is not among the properties");
+                self.say(
+                    Level::Error,
+                    &[field("required"), Segment::Index(index)],
+                    problem,
+                    suggest(name, properties()),
+                );
+            }
+        }
+        if let Some(mut default) = schema.get("default").filter(|default| !default.is_null()).cloned() {
+            apply_defaults(&mut default, schema);
+            for violation in check_value(&default, schema).into_iter().filter(Violation::is_error) {
+                self.say(
+                    Level::Error,
+                    &[field("default")],
+                    format!("the default is not valid: {violation}"),
+                    violation.help,
+                );
+            }
+        }
+    }
+
+    fn rule(&mut self, index: usize, validation: &Value, schema: &Value) {
+        let place = [field(RULES), Segment::Index(index), field("rule")];
+        let rule = match Rule::compile(text(&validation["rule"])) {
+            Ok(rule) => rule,
+            Err(error @ plumb_status::cel::Error::Syntax { .. }) => {
+                return self.say(Level::Error, &place, error.to_string(), None);
+            }
+            Err(error) => return self.say(Level::Unchecked, &place, error.to_string(), None),
+        };
+        // The top two levels gain the machinery's fields, and escaped names are not the schema's.
+        let is_plain = |names: &&Vec<&str>| {
+            !names.iter().any(|name| name.contains("__") || MACHINERY.iter().any(|it| name.starts_with(it)))
+        };
+        let selections = rule.selections();
+        let mut paths = selections.iter().filter(is_plain).map(|names| names.iter().map(|name| field(name)).collect());
+        if let Some(miss) = paths.find_map(|path: FieldPath| resolve(schema, &path).err()) {
+            self.say(Level::Error, &place, format!("this rule reads {miss}"), miss.help);
+        }
+    }
+}
+
+/// How the names of the fields start that a CRD has, and its XRD does not declare.
+const MACHINERY: [&str; 7] =
+    ["crossplane", "composit", "resourceRef", "claim", "writeConnection", "conditions", "connectionDetails"];
+
+fn field(name: &str) -> Segment {
+    Segment::Field(name.to_owned())
+}

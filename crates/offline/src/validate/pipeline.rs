@@ -1,0 +1,132 @@
+//! Checks Compositions and Operations without running them.
+
+use plumb_api::composition::{Composition, PipelineStep};
+use plumb_api::manifest::{Manifest, Origin};
+use plumb_builtins::{Builtin, InputProblem, Position};
+use plumb_compose::operation::Schedule;
+use serde_json::Value;
+
+use super::{Validator, annotations};
+use crate::functions::{Server, called_by, server};
+use crate::operation::{pipeline_field, steps_of};
+use crate::text::suggest;
+use crate::{Declared, Diagnostic, Level, Pipeline};
+
+const PATCH_AND_TRANSFORM: &str = "function-patch-and-transform";
+/// The built-ins whose input shows every resource that they can add.
+const PREDICTABLE: [&str; 4] =
+    [PATCH_AND_TRANSFORM, "function-auto-ready", "function-environment-configs", "function-extra-resources"];
+
+/// A step's input, and where it is written.
+#[derive(Clone)]
+pub(super) struct Input<'a> {
+    pub(super) value: &'a Value,
+    pub(super) manifest: &'a Manifest,
+    field: String,
+}
+
+impl Input<'_> {
+    /// The path in the manifest of a field of the input.
+    pub(super) fn path(&self, field: &str) -> String {
+        format!("{}.{field}", self.field).trim_end_matches('.').to_owned()
+    }
+
+    pub(super) fn blame(&self, diagnostic: Diagnostic, field: &str) -> Diagnostic {
+        diagnostic.at(self.manifest, &self.path(field))
+    }
+}
+
+impl Validator<'_> {
+    pub(super) fn composition(&mut self, composition: &Declared<Composition>) {
+        self.found.extend(self.composite_type(composition));
+        self.found.extend(annotations::prune_defaults(&composition.manifest, &composition.metadata));
+        let composite = self.library.schemas.get(&composition.spec.composite_type_ref).map(|kind| kind.schema);
+        let steps = self.steps(Pipeline::of(composition));
+        let is_predictable = steps.iter().all(|(builtin, _)| builtin.is_some_and(|name| PREDICTABLE.contains(&name)));
+        let patching = steps.into_iter().filter(|(builtin, _)| *builtin == Some(PATCH_AND_TRANSFORM));
+        let inputs: Vec<Input<'_>> = patching.map(|(_, input)| input).collect();
+        inputs.iter().for_each(|input| self.patches(input, composite.as_deref()));
+        self.found.extend(annotations::on_bases(&inputs, is_predictable));
+    }
+
+    pub(super) fn operation(&mut self, manifest: &Manifest) {
+        if let Some(Err(why)) = manifest.object["spec"]["schedule"].as_str().map(str::parse::<Schedule>) {
+            self.found.push(Diagnostic::error(why).at(manifest, "spec.schedule"));
+        }
+        // The schema has a say on steps that cannot be decoded.
+        if let Ok(steps) = plumb_api::decode::<Vec<PipelineStep>>(&steps_of(manifest).into()) {
+            self.steps(Pipeline { steps: &steps, manifest, field: pipeline_field(manifest) });
+        }
+    }
+
+    fn composite_type(&self, composition: &Declared<Composition>) -> Option<Diagnostic> {
+        let (r#type, xrds) = (&composition.spec.composite_type_ref, &self.library.xrds);
+        let finding = match self.library.xrd_for(r#type).and_then(|xrd| xrd.composite_type()) {
+            Some(referenceable) if referenceable == *r#type => return None,
+            Some(referenceable) => {
+                Diagnostic::error(format!("{} is not the XRD's referenceable version", r#type.version()))
+                    .help(format!("use {}", referenceable.api_version))
+            }
+            None if xrds.is_empty() => {
+                Diagnostic::new(Level::Unchecked, format!("the XRD of {type} is in none of the files"))
+                    .help("add it, so that paths into the composite can be checked")
+            }
+            None => Diagnostic::warning(format!("no XRD in the files defines {type}"))
+                .maybe_help(suggest(&r#type.kind, xrds.values().map(|xrd| xrd.spec.names.kind.as_str()))),
+        };
+        Some(finding.at(&composition.manifest, "spec.compositeTypeRef"))
+    }
+
+    /// Checks each step. Returns its input, with the name of the built-in that reads it.
+    fn steps<'p>(&mut self, pipeline: Pipeline<'p>) -> Vec<(Option<&'static str>, Input<'p>)> {
+        let check = |(index, step): (usize, &'p PipelineStep)| {
+            let (value, field) =
+                (step.input.as_deref().unwrap_or(&Value::Null), format!("{}[{index}].input", pipeline.field));
+            let input = Input { value, manifest: pipeline.manifest, field };
+            let builtin = self.builtin_for(step).unwrap_or_else(|finding| {
+                self.found.push(pipeline.blame(finding, index, "functionRef.name"));
+                None
+            });
+            let problems = builtin.into_iter().flat_map(|builtin| builtin.check(step.input.as_deref()));
+            self.found.extend(problems.map(|problem| located(problem, &input)));
+            (builtin.map(Builtin::name), input)
+        };
+        pipeline.steps.iter().enumerate().map(check).collect()
+    }
+
+    /// Where the files have no Function at all, a step's is taken for the built-in that it is named after.
+    fn builtin_for(&self, step: &PipelineStep) -> Result<Option<&'static Builtin>, Diagnostic> {
+        let name = &step.function_ref.name;
+        let unchecked = |why: &str| Diagnostic::new(Level::Unchecked, format!("Function {name:?} {why}"));
+        if self.library.functions.is_empty() {
+            let namesake = plumb_builtins::all().iter().find(|builtin| name.ends_with(builtin.name()));
+            return namesake.map(Some).ok_or_else(|| unchecked("is in none of the files"));
+        }
+        match server(called_by(self.library, step)?) {
+            Ok(Server::Builtin(builtin)) => Ok(Some(builtin)),
+            Ok(_) if step.input.is_some() => Err(unchecked("is not built in, so only it can judge its input")),
+            _ => Ok(None),
+        }
+    }
+}
+
+fn located(InputProblem { field, message, position, .. }: InputProblem, input: &Input<'_>) -> Diagnostic {
+    let path = input.path(&field);
+    let message = if field.is_empty() { message } else { format!("{field}: {message}") };
+    let Some(position) = position else { return input.blame(Diagnostic::error(message), &field) };
+    match within_block(input.manifest, &path, position) {
+        Some(origin) => Diagnostic::error(message).at_origin(input.manifest, origin, path),
+        None => input.blame(Diagnostic::error(format!("{message}, at {position} of the template")), &field),
+    }
+}
+
+/// The place in the file of a place in a text. Only a literal block, which starts with `|`, keeps its lines.
+fn within_block(manifest: &Manifest, field: &str, Position { line, column }: Position) -> Option<Origin> {
+    let key = manifest.locate(field);
+    let text = field.parse::<plumb_api::fieldpath::FieldPath>().ok()?.find(&manifest.object)?.as_str()?;
+    let mut lines = manifest.source().lines().skip(key.line.checked_sub(1)?);
+    let is_block = lines.next()?.split('#').next()?.contains('|');
+    let (written, wanted) = (lines.nth(line.checked_sub(1)?)?, text.lines().nth(line - 1)?);
+    let indentation = written.strip_suffix(wanted).filter(|_| is_block)?.len();
+    Some(Origin { line: key.line + line, column: indentation + column, ..key })
+}
