@@ -1,10 +1,11 @@
 CARGO ?= cargo
-SCRIPTS := .ci/run
+WEB := crates/inspect/web
+SCRIPTS := .ci/run scripts/tools
 
 # Cluster tests mostly wait, so more of them run at once than a small machine has cores.
 export RUST_TEST_THREADS ?= 6
 
-.PHONY: help up test lint format audit
+.PHONY: help up tools test lint format audit
 
 help: ## List these tasks
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -12,14 +13,20 @@ help: ## List these tasks
 up: ## Run a local control plane with the quickstart; ARGS are passed to `plumb up`
 	$(CARGO) run --release --locked --bin plumb -- up examples/quickstart $(ARGS)
 
-test: ## Run all tests; ARGS filters them by name
+tools: ## Install the browser, Lua and Graphviz that tests use, if they are missing
+	scripts/tools chromium chromedriver:chromium-driver lua5.1 dot:graphviz script:bsdutils
+
+test: tools ## Run all tests; ARGS filters them by name
 	$(CARGO) test --workspace --locked --no-fail-fast $(ARGS)
 
-lint: ## Check formatting, Clippy, dependencies and scripts; needs cargo-deny and shellcheck
+lint: ## Check formatting, Clippy, dependencies, scripts and the page; needs cargo-deny and shellcheck
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets --locked -- --deny warnings
 	$(CARGO) deny --locked check licenses bans sources
 	shellcheck $(SCRIPTS)
+	scripts/tools luacheck:lua-check npm
+	luacheck --quiet --std lua51 --read-globals obj -- crates/cli/src/argocd
+	cd $(WEB) && npm ci --silent && npm run --silent lint
 
 format: ## Format the code
 	$(CARGO) fmt --all

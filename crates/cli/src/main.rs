@@ -1,8 +1,14 @@
 //! The `plumb` command: arguments, output and wiring.
 
+mod argocd;
+mod completions;
 mod offline;
 mod run;
+mod screen;
+mod trace;
+mod ui;
 mod up;
+mod why;
 
 use std::process::ExitCode;
 
@@ -35,6 +41,16 @@ enum Command {
     Validate(offline::validate::Args),
     /// Run the tests of Compositions, without a cluster
     Test(offline::test::Args),
+    /// Show a resource with everything below it
+    Trace(trace::Args),
+    /// Say why a resource is not Ready, or what is wrong in a namespace or the cluster
+    Why(why::Args),
+    /// Browse the cluster's composites on a local, read-only web page
+    Ui(ui::Args),
+    /// Print the health checks for Argo CD, as a patch for its ConfigMap
+    Argocd(argocd::Args),
+    /// Print the completion script for a shell
+    Completions(completions::Args),
 }
 
 #[tokio::main]
@@ -47,6 +63,11 @@ async fn main() -> ExitCode {
         Command::Render(args) => return offline::render::run(*args).await,
         Command::Validate(args) => return offline::validate::run(args).await,
         Command::Test(args) => return offline::test::run(args).await,
+        Command::Trace(args) => trace::run(args).await.map_err(screen::harmless),
+        Command::Why(args) => why::run(args).await.map_err(screen::harmless),
+        Command::Ui(args) => ui::run(args).await.map_err(screen::harmless),
+        Command::Argocd(args) => argocd::run(&args),
+        Command::Completions(args) => completions::run(&args),
     };
     outcome.map_or_else(
         |error| {

@@ -5,22 +5,28 @@ mod board;
 mod catalog;
 mod plane;
 mod refusal;
-mod terminal;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use plumb_api::manifest::{self, Manifest};
+use plumb_inspect::text::{count, quoted};
+use plumb_inspect::{Connection, Ui};
 use plumb_local::Binaries;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use self::board::Board;
 use self::plane::Plane;
-use self::terminal::{count, quoted, say};
+use crate::screen::say;
+
+const EXAMPLES: &str = "Examples:
+  plumb up examples/quickstart           Run until Ctrl-C
+  plumb up --exit-when-ready platform/   In CI: fail unless every composite turns Ready";
 
 /// The arguments of `plumb up`.
 #[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
     /// Manifests to apply, or folders of them
     #[arg(value_name = "FILE|DIR")]
@@ -73,6 +79,8 @@ pub(crate) async fn run(args: Args) -> Result<()> {
     };
 
     greet(&plane.url(), &plane.kubeconfig(), plane.kubectl(), plane.log());
+    // Nobody would open the page in a CI job, and its address is a secret.
+    let _page = if args.exit_when_ready { None } else { Some(offer_page(plane.kubeconfig()).await?) };
     let client = plane.client();
     let outcome = tokio::select! {
         outcome = serve(client, &manifests, &args) => outcome,
@@ -93,11 +101,19 @@ fn greet(url: &str, kubeconfig: &Path, kubectl: Option<PathBuf>, log: &Path) {
     say(format!("The control plane is up at {url}. It has no nodes, so no pods run here."));
     say(format!("The controllers log to {}. To use kubectl, in another terminal:", log.display()));
     say("");
-    say(format!("  export KUBECONFIG={}", quoted(kubeconfig)));
+    say(format!("  export KUBECONFIG={}", quoted(&kubeconfig.to_string_lossy())));
     if let Some(folder) = kubectl.as_deref().and_then(Path::parent) {
-        say(format!("  export PATH={}:\"$PATH\"", quoted(folder)));
+        say(format!("  export PATH={}:\"$PATH\"", quoted(&folder.to_string_lossy())));
     }
     say("");
+}
+
+async fn offer_page(kubeconfig: PathBuf) -> Result<Ui> {
+    let session = Connection { kubeconfig: Some(kubeconfig), ..Connection::default() }.open().await?;
+    let page = Ui::start(session, None, 0).await?;
+    say(format!("To see the composites in a browser: {}", page.url(None)));
+    say("");
+    Ok(page)
 }
 
 async fn serve(client: kube::Client, manifests: &[Manifest], args: &Args) -> Result<()> {

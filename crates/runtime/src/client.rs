@@ -3,9 +3,11 @@
 mod api;
 mod cluster;
 mod error;
+mod path;
 mod transport;
 
-pub use api::{Api, Propagation};
-pub(crate) use api::{Apply, guard, segment};
+pub use api::{Api, Propagation, segment};
+pub(crate) use api::{Apply, guard};
 pub use cluster::Cluster;
 pub use error::ApiError;
+pub use path::WatchLines;

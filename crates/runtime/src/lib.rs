@@ -18,7 +18,7 @@ mod server;
 pub mod webhook;
 
 pub use cache::{Interest, Watch, Watched};
-pub use client::{Api, ApiError, Cluster, Propagation};
+pub use client::{Api, ApiError, Cluster, Propagation, WatchLines, segment};
 pub use control::{Controller, Halt, Pass, Profile, Reconciler, Runtime, Settings};
 pub use install::install_crds;
 pub use key::{Key, Selector};

@@ -6,10 +6,12 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod audit;
+mod browser;
 mod call;
 mod checker;
 mod client;
 mod engine;
+mod foreign;
 mod function;
 mod gate;
 pub mod manifests;
@@ -22,9 +24,11 @@ mod wait;
 mod world;
 
 pub use audit::Write;
+pub use browser::Browser;
 pub use call::Call;
 pub use client::{Client, Refusal};
 pub use engine::Engine;
+pub use foreign::Foreign;
 pub use function::{Protocol, TestFunction};
 pub use gate::Gate;
 pub use object::Object;

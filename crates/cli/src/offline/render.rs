@@ -13,8 +13,13 @@ use super::{Calling, exit_code, input_path, interruptible, print, remark, shown}
 
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
+const EXAMPLES: &str = "Examples:
+  plumb render examples/quickstart                 A folder that holds everything
+  plumb render xr.yaml composition.yaml fns.yaml   As crossplane render";
+
 /// The arguments of `plumb render`. Those that `crossplane render` has mean the same.
 #[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
     /// The composites or Operations to render: a file, a folder that may hold everything else too, or -
     #[arg(value_name = "COMPOSITE", value_parser = input_path)]

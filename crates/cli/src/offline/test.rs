@@ -13,8 +13,13 @@ use super::{Calling, exit_code, installed_schemas, interruptible, print, remark,
 /// The tests could not be run, as with a wrong flag.
 const UNUSABLE: u8 = 2;
 
+const EXAMPLES: &str = "Examples:
+  plumb test            Every *.test.yaml beneath this folder
+  plumb test --update   Write the snapshots";
+
 /// The arguments of `plumb test`.
 #[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
     /// Test files, or folders to search for *.test.yaml
     #[arg(value_name = "PATH", default_value = ".")]

@@ -8,8 +8,13 @@ use plumb_offline::validate::{Options, validate};
 
 use super::{Calling, exit_code, input_path, installed_schemas, interruptible, print, shown};
 
+const EXAMPLES: &str = "Examples:
+  plumb validate apis/ crds/                  The XRDs and CRDs supply the schemas
+  plumb validate apis/ --against installed/   Also find edits that break stored objects";
+
 /// The arguments of `plumb validate`.
 #[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
     /// Manifests, folders of them, or -. The XRDs and CRDs among them supply the schemas
     #[arg(value_name = "PATH", default_value = ".", value_parser = input_path)]

@@ -11,8 +11,12 @@ use plumb_runtime::program::switch_takes_a_value;
 use super::ignored::Ignored;
 use super::webhook::WebhookArgs;
 
+const EXAMPLES: &str = "Examples:
+  plumb run                                    In a pod, or against $KUBECONFIG
+  plumb run --kubeconfig dev.yaml --debug      Against another cluster, logging every event";
+
 #[derive(clap::Args)]
-#[command(mut_args = switch_takes_a_value, args_override_self = true)]
+#[command(mut_args = switch_takes_a_value, args_override_self = true, after_help = EXAMPLES)]
 pub(crate) struct Args {
     /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
     #[arg(long, value_name = "FILE")]

@@ -8,12 +8,13 @@ use futures::stream::{self, BoxStream};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use kube::api::{WatchEvent, WatchParams};
 use kube::core::Request;
+use plumb_inspect::text::{count, printable};
 use plumb_status::Condition;
 use plumb_status::types::{READY, RECONCILING, SYNCED, UP_TO_DATE};
 use serde_json::Value;
 
 use super::apply::Applied;
-use super::terminal::{count, printable, say};
+use crate::screen::say;
 
 /// How many waiting composites a terminal shows at once.
 const VISIBLE: usize = 10;

@@ -9,7 +9,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use plumb_local::{Binaries, Cluster, Controllers, Folder, Options, User};
 
 use super::Args;
-use super::terminal::say;
+use crate::screen::say;
 
 const GRACE: Duration = Duration::from_secs(15);
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);

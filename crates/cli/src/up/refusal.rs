@@ -2,8 +2,7 @@
 
 use kube::core::Status;
 use plumb_api::manifest::{self, Manifest};
-
-use super::terminal::printable;
+use plumb_inspect::text::printable;
 
 /// One line for each thing that is wrong.
 pub(super) fn explain(manifest: &Manifest, status: &Status) -> String {

@@ -11,6 +11,7 @@ mod claims;
 mod composing;
 mod definitions;
 mod faults;
+mod inspecting;
 mod local_cluster;
 mod offline;
 mod operating;

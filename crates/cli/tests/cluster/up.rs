@@ -118,7 +118,7 @@ fn the_quickstart_turns_ready_and_survives_ctrl_c_and_sigkill_without_leaving_a_
     let mut up = Up::start(&scratch, "first", &[QUICKSTART]);
     up.await_words("Press Ctrl-C");
     let said = up.said();
-    for words in ["no pods run", "export KUBECONFIG=", "Team payments: Ready", "Team search: Ready"] {
+    for words in ["no pods run", "export KUBECONFIG=", "/?token=", "Team payments: Ready", "Team search: Ready"] {
         assert!(said.contains(words), "{said}");
     }
     assert_eq!(fs::metadata(scratch.join("data")).unwrap().permissions().mode() & 0o777, 0o700);

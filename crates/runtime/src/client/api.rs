@@ -48,7 +48,7 @@ impl Resource {
 }
 
 /// Names come from users and functions, and must not lead to another path.
-pub(crate) fn segment(name: &str) -> Result<PercentEncode<'_>, ApiError> {
+pub fn segment(name: &str) -> Result<PercentEncode<'_>, ApiError> {
     if matches!(name, "" | "." | "..") || name.contains(['/', '%']) {
         return Err(ApiError::Malformed(format!("{name:?} is not a valid name")));
     }

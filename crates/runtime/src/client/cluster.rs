@@ -19,7 +19,7 @@ const SIMILAR: f64 = 0.8;
 /// A client for one API server. Clones share connections, discovery and watches.
 #[derive(Clone)]
 pub struct Cluster {
-    transport: Arc<Transport>,
+    pub(super) transport: Arc<Transport>,
     apis: Arc<Mutex<HashMap<TypeRef, Api>>>,
     crd_changes: Api,
 }

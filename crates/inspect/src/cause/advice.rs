@@ -1,0 +1,177 @@
+//! The next thing to try.
+
+use plumb_api::names::annotation::{PAUSED, READY_WHEN, RECONCILE_REQUESTED_AT};
+use plumb_status::reasons;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::CONTRADICTION;
+use crate::standing::{NO_STATUS, STALE};
+use crate::text::quoted;
+use crate::{Address, Found, Health, Node, Standing, Tree};
+
+/// What to do about a cause.
+#[derive(Clone, Debug, Default, Serialize)]
+pub(crate) struct Advice {
+    pub(crate) text: String,
+    /// Ready to paste into a shell.
+    pub(crate) command: Option<String>,
+}
+
+impl Advice {
+    pub(super) fn on(tree: &Tree, index: usize, statement: &Standing, flags: &str) -> Self {
+        let node = &tree.nodes()[index];
+        let case = Case { node, statement, lower_case: statement.message.to_lowercase(), flags };
+        let parent = node.parent.map_or(node, |parent| &tree.nodes()[parent]);
+        let (text, command) = case
+            .by_presence(parent)
+            .or_else(|| case.by_state())
+            .or_else(|| case.by_message())
+            .unwrap_or_else(|| case.by_health());
+        // The commands would ask this cluster.
+        let command = command.filter(|_| !matches!(node.found, Found::Reported(_)));
+        Self { text: text.to_owned(), command }
+    }
+}
+
+/// The step that an error of Plumbline's or Crossplane's names.
+pub(super) fn step_in(message: &str) -> Option<String> {
+    quoted_after(message, "ipeline step ").map(str::to_owned)
+}
+
+fn quoted_after<'a>(message: &'a str, words: &str) -> Option<&'a str> {
+    Some(message.split_once(&format!("{words}\""))?.1.split_once('"')?.0)
+}
+
+type Suggestion = (&'static str, Option<String>);
+
+struct Case<'a> {
+    node: &'a Node,
+    statement: &'a Standing,
+    lower_case: String,
+    flags: &'a str,
+}
+
+impl Case<'_> {
+    fn by_presence(&self, parent: &Node) -> Option<Suggestion> {
+        Some(match self.node.found {
+            Found::Forbidden(_) => (
+                "Ask for the right to read it, since the cause may lie there.",
+                self.on("auth can-i get", &self.node.address, ""),
+            ),
+            Found::Failed(_) => ("Try again, since the cause may lie there.", self.own("get", "")),
+            Found::Unserved => (
+                "Install or activate the provider, CRD or XRD that defines the kind.",
+                self.kubectl("get providers.pkg.crossplane.io"),
+            ),
+            Found::Missing => {
+                ("See why its parent has not created it, or who deleted it.", self.on("describe", &parent.address, ""))
+            }
+            _ => return None,
+        })
+    }
+
+    fn by_state(&self) -> Option<Suggestion> {
+        Some(match (self.statement.health, self.statement.reason.as_str()) {
+            (Health::Paused, _) => ("Resume it, if the pause is over.", self.own("annotate", &format!(" {PAUSED}-"))),
+            (Health::Deleting, _) => {
+                ("Check that the controller behind each finalizer is running.", self.own("describe", ""))
+            }
+            (_, CONTRADICTION) => (
+                "Ask for a new pass. If that changes nothing, no pipeline step marks them as ready.",
+                self.own("annotate", &format!(" --overwrite {RECONCILE_REQUESTED_AT}=\"$(date +%s)\"")),
+            ),
+            (_, NO_STATUS | STALE) => ("Check that the controller for this kind is running, and read its log.", None),
+            (_, reasons::PRUNE_HELD) => {
+                ("Decide whether the held resource may go, and annotate it as the message says.", None)
+            }
+            _ => return None,
+        })
+    }
+
+    fn by_message(&self) -> Option<Suggestion> {
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| self.lower_case.contains(phrase));
+        let message = &self.statement.message;
+        let function = quoted_after(message, "unction ")
+            .map(|name| format!("describe functions.pkg.crossplane.io {}", quoted(name)));
+        Some(if says(&["fatal result"]) {
+            (
+                "The step rejects its input. Correct the composite's spec, or that step of the Composition.",
+                self.composition(),
+            )
+        } else if let Some(describe) = function {
+            ("Check that the function is installed, healthy and reachable.", self.kubectl(&describe))
+        } else if step_in(message).is_some() {
+            ("Check the step's function, input and credentials.", self.composition())
+        } else if says(&["no composition", "cannot select composition", "compatible composition", "composition \""]) {
+            (
+                "Install a Composition for this kind, or correct the one that it asks for.",
+                self.kubectl("get compositions"),
+            )
+        } else if says(&["unready resources", "no pipeline step calls it ready"]) {
+            (
+                "Nothing marks these as ready. Give them a readiness check, or add function-auto-ready.",
+                self.composition(),
+            )
+        } else if says(&[READY_WHEN]) {
+            ("If time does not make the query true, compare it with the resource that it is about.", self.composition())
+        } else if says(&["is forbidden: user"]) {
+            ("Give the controller's service account the RBAC rights that the message names.", None)
+        } else if says(&[
+            "providerconfig",
+            "credentials",
+            "accessdenied",
+            "access denied",
+            "unauthorized",
+            "not authorized",
+            "expiredtoken",
+        ]) {
+            (
+                "Check the provider's credentials and what they allow.",
+                self.own("get", " -o jsonpath='{.spec.providerConfigRef}'")
+                    .filter(|_| self.has("/spec/providerConfigRef")),
+            )
+        } else if says(&["quota", "limitexceeded", "limit exceeded", "throttl", "rate exceeded"]) {
+            ("A quota or rate limit is in the way. Raise it, or free some of it.", None)
+        } else if says(&["is invalid", "typed patch"]) {
+            ("The API server refuses what was composed. Correct the field that the message names.", self.composition())
+        } else {
+            return None;
+        })
+    }
+
+    fn by_health(&self) -> Suggestion {
+        let text = match self.statement.health {
+            Health::Stalled => {
+                "Nothing will be retried. Correct the spec, in the composite or Composition if it is composed."
+            }
+            Health::Failing => "It is being retried. If the error stays, correct what it names.",
+            _ => "It reports no error, and may only need time.",
+        };
+        (text, self.own("describe", ""))
+    }
+
+    fn has(&self, pointer: &str) -> bool {
+        self.node.object().is_some_and(|object| object.pointer(pointer).is_some())
+    }
+
+    fn composition(&self) -> Option<String> {
+        let name = |machinery: &Value| machinery["compositionRef"]["name"].as_str().map(quoted);
+        let spec = &self.node.object()?["spec"];
+        self.kubectl(&format!("get composition {} -o yaml", name(&spec["crossplane"]).or_else(|| name(spec))?))
+    }
+
+    fn own(&self, verb: &str, rest: &str) -> Option<String> {
+        self.on(verb, &self.node.address, rest)
+    }
+
+    fn on(&self, verb: &str, address: &Address, rest: &str) -> Option<String> {
+        let object = quoted(&format!("{}/{}", address.qualified_kind().to_lowercase(), address.name));
+        let namespace = address.namespace.as_ref().map(|name| format!(" -n {}", quoted(name))).unwrap_or_default();
+        self.kubectl(&format!("{verb} {object}{namespace}{rest}"))
+    }
+
+    fn kubectl(&self, arguments: &str) -> Option<String> {
+        Some(format!("kubectl {arguments}{}", self.flags))
+    }
+}

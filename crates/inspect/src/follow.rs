@@ -1,0 +1,94 @@
+//! Builds trees again whenever something in them changes.
+//!
+//! Watches only say which object to read again. So following a tree costs no list of its kinds, and where the user may
+//! not watch, the same code polls.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout_at};
+
+use crate::session::{Change, Content, Feeds, Scope};
+use crate::{Address, Found, Loader, Tree};
+
+/// Changes come in bursts, and one look serves a whole burst.
+const GATHER: Duration = Duration::from_millis(150);
+/// How often to try again what no watch would tell of: a failed read, or a kind that is not served yet.
+const RECHECK: Duration = Duration::from_secs(3);
+
+/// The trees below some roots, as they change.
+pub struct Follower {
+    loader: Loader,
+    roots: Vec<Address>,
+    feeds: Feeds,
+    /// When to look next, if there is a reason to.
+    due: Option<Instant>,
+    has_gaps: bool,
+}
+
+impl Follower {
+    /// Makes no request yet.
+    pub fn new(loader: Loader, roots: Vec<Address>) -> Self {
+        let feeds = Feeds::new(loader.session().clone(), Content::Names);
+        Self { loader, roots, feeds, due: Some(Instant::now()), has_gaps: false }
+    }
+
+    /// The trees: at once the first time, and then when they may have changed. Safe to cancel.
+    pub async fn next(&mut self) -> Vec<Tree> {
+        self.await_change().await;
+        if self.has_gaps {
+            self.loader.known.objects.retain(|_, found| !matches!(found, Found::Failed(_)));
+            // The reads that follow show what is wrong.
+            drop(self.loader.session().rediscover().await);
+        }
+        let trees = self.loader.load(&self.roots).await;
+        self.keep_up_with(&trees);
+        trees
+    }
+
+    async fn await_change(&mut self) {
+        loop {
+            let (scope, change) = match self.due {
+                Some(due) if due <= Instant::now() => return,
+                Some(due) => match timeout_at(due, self.feeds.next()).await {
+                    Ok(news) => news,
+                    Err(_) => return,
+                },
+                None => self.feeds.next().await,
+            };
+            if self.forget(&scope, change) {
+                let soon = Instant::now() + GATHER;
+                self.due = Some(self.due.map_or(soon, |due| due.min(soon)));
+            }
+        }
+    }
+
+    /// Returns whether the change touches a tree.
+    fn forget(&mut self, scope: &Scope, change: Change) -> bool {
+        let objects = &mut self.loader.known.objects;
+        match change {
+            Change::Put(object) | Change::Gone(object) => objects.remove(&Address::of(&object).id()).is_some(),
+            Change::Began(_) | Change::Failed(_) => {
+                let prefix = Address::new(scope.resource.r#type.clone(), scope.namespace.as_deref(), "").id();
+                objects.retain(|id, _| !id.starts_with(&prefix));
+                true
+            }
+        }
+    }
+
+    fn keep_up_with(&mut self, trees: &[Tree]) {
+        let nodes = || trees.iter().flat_map(Tree::nodes);
+        let known = &mut self.loader.known;
+        let ids: HashSet<String> = nodes().map(|node| node.address.id()).collect();
+        known.objects.retain(|id, _| ids.contains(id));
+        // An Object's copy of its target changes with the Object.
+        let here = nodes().filter(|node| !matches!(node.found, Found::Reported(_) | Found::Unobserved));
+        let scopes: Vec<Scope> = here.filter_map(|node| known.catalog.scope_of(&node.address)).collect();
+        for node in nodes().filter(|node| matches!(node.found, Found::Reported(_))) {
+            known.objects.remove(&node.address.id());
+        }
+        self.feeds.cover(scopes);
+        self.has_gaps = nodes().any(|node| matches!(node.found, Found::Failed(_) | Found::Unserved));
+        self.due = self.has_gaps.then(|| Instant::now() + RECHECK);
+    }
+}

@@ -1,0 +1,92 @@
+//! `KIND`, `KIND NAME` and `KIND/NAME`.
+
+use anyhow::{Context, Result, anyhow, bail};
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
+
+use super::{Filter, Scope, Session};
+use crate::Address;
+use crate::text::{some_of, text};
+
+/// A category can stand for a thousand kinds.
+const KINDS_AT_ONCE: usize = 16;
+
+/// What the user asked about.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Target {
+    /// `TYPE[.VERSION][.GROUP]`, or a category.
+    pub kind: String,
+    /// Without it, all objects of the kind are meant.
+    pub name: Option<String>,
+}
+
+impl Target {
+    /// Reads a command's one or two words.
+    pub fn parse(first: &str, second: Option<&str>) -> Result<Self> {
+        let (kind, name) = match (first.split_once('/'), second) {
+            (Some(_), Some(second)) => bail!("{first:?} has a name already, so {second:?} is one too many"),
+            (Some((kind, name)), None) => (kind, Some(name)),
+            (None, name) => (first, name),
+        };
+        if kind.is_empty() || name.is_some_and(|name| name.is_empty() || name.contains('/')) {
+            bail!("write KIND NAME or KIND/NAME, and give the namespace with -n");
+        }
+        Ok(Self { kind: kind.to_owned(), name: name.map(str::to_owned) })
+    }
+
+    /// The named object, or else all of the kind in the session's namespace or in every one.
+    pub async fn find(&self, session: &Session, all_namespaces: bool) -> Result<Vec<Value>> {
+        let namespace = Some(session.namespace()).filter(|_| !all_namespaces);
+        let kinds = session.catalog().resolve(&self.kind)?;
+        let scopes: Vec<Scope> = kinds.into_iter().map(|resource| Scope::new(resource, namespace)).collect();
+        match &self.name {
+            Some(_) if all_namespaces => bail!("a name needs one namespace, so it does not go with --all-namespaces"),
+            Some(name) => Ok(vec![named(session, &scopes, name).await?]),
+            None => {
+                let lists = stream::iter(&scopes).map(|scope| session.list(scope, &Filter::All));
+                lists.buffered(KINDS_AT_ONCE).try_concat().await.with_context(|| format!("cannot list {}", self.kind))
+            }
+        }
+    }
+}
+
+/// Where several groups have the kind, the first that has the name is meant.
+async fn named(session: &Session, scopes: &[Scope], name: &str) -> Result<Value> {
+    let address = |scope: &Scope| Address::new(scope.resource.r#type.clone(), scope.namespace.as_deref(), name);
+    let mut failure = None;
+    for address in scopes.iter().map(address) {
+        match session.get(&address).await {
+            Ok(Some(object)) => return Ok(object),
+            Ok(None) => {}
+            Err(error) => drop(failure.get_or_insert(anyhow!("cannot read {address}: {error}"))),
+        }
+    }
+    if let Some(failure) = failure {
+        return Err(failure);
+    }
+    let scope = scopes.first().context("no kind was named")?;
+    bail!("{} does not exist{}", address(scope), elsewhere(session, scope, name).await.unwrap_or_default())
+}
+
+/// A forgotten `-n` is the usual reason for a miss.
+async fn elsewhere(session: &Session, scope: &Scope, name: &str) -> Option<String> {
+    scope.namespace.as_ref()?;
+    let everywhere = Scope::new(scope.resource.clone(), None);
+    let namesakes = session.list(&everywhere, &Filter::Fields(format!("metadata.name={name}"))).await.ok()?;
+    let flags = some_of(namesakes.iter().map(|object| format!("-n {}", text(&object["metadata"]["namespace"]))));
+    (!flags.is_empty()).then(|| format!("; try {flags}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_given_once() {
+        assert_eq!(Target::parse("app/a", None).unwrap(), Target::parse("app", Some("a")).unwrap());
+        assert_eq!(Target::parse("app", None).unwrap().name, None);
+        for (first, second) in [("app/a", Some("b")), ("app/", None), ("/a", None), ("app/ns/a", None), ("", None)] {
+            assert!(Target::parse(first, second).is_err(), "{first}");
+        }
+    }
+}

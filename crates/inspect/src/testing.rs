@@ -1,0 +1,106 @@
+//! A pretend cluster's kinds and objects, in the shapes that Crossplane and ACK give them.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::tree::{Known, Packages};
+use crate::{Address, Catalog, Extent, Found, Tree};
+
+pub(crate) const THEN: &str = "2026-01-01T00:00:00Z";
+
+/// API version, kind and category. Those in the category `pkg`, and `XShop`, have no namespaces.
+const KINDS: [(&str, &str, &str); 17] = [
+    ("v1", "Secret", ""),
+    ("v1", "ConfigMap", ""),
+    ("example.org/v1", "App", "composite"),
+    ("example.org/v1alpha1", "App", "composite"),
+    ("example.org/v1", "Database", "composite"),
+    ("example.org/v1", "Shop", "claim"),
+    ("example.org/v1", "XShop", "composite"),
+    ("cloud.org/v1", "Bucket", "managed"),
+    ("s3.services.k8s.aws/v1", "Bucket", ""),
+    ("ec2.services.k8s.aws/v1", "VPC", ""),
+    ("ec2.services.k8s.aws/v1", "Subnet", ""),
+    ("kubernetes.m.crossplane.io/v1", "Object", "managed"),
+    ("pkg.crossplane.io/v1", "Configuration", "pkg"),
+    ("pkg.crossplane.io/v1", "ConfigurationRevision", "pkg"),
+    ("pkg.crossplane.io/v1", "Provider", "pkg"),
+    ("pkg.crossplane.io/v1", "ProviderRevision", "pkg"),
+    ("pkg.crossplane.io/v1", "Lock", "pkg"),
+];
+
+pub(crate) fn catalog() -> Catalog {
+    let group = |(api_version, kind, category): (&str, &str, &str)| {
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        json!({"metadata": {"name": group}, "versions": [{"version": version, "resources": [{
+            "resource": format!("{}s", kind.to_lowercase()),
+            "responseKind": {"kind": kind},
+            "scope": if category == "pkg" || kind == "XShop" { "Cluster" } else { "Namespaced" },
+            "verbs": ["get"],
+            "shortNames": if kind == "App" { vec!["ap"] } else { vec![] },
+            "categories": [category],
+            "subresources": [{"subresource": "status"}],
+        }]}]})
+    };
+    Catalog::read(&[json!({"kind": "APIGroupDiscoveryList", "items": KINDS.map(group)})]).unwrap()
+}
+
+/// An object at generation 2, whose pipeline key is its name. Each condition reads `Type=Status Reason message`.
+pub(crate) fn object(kind: &str, name: &str, conditions: &[&str]) -> Value {
+    let condition = |text: &&str| {
+        let mut words = text.splitn(3, ' ');
+        let (r#type, status) = words.next().unwrap().split_once('=').unwrap();
+        json!({"type": r#type, "status": status, "reason": words.next(), "message": words.next(), "lastTransitionTime": THEN})
+    };
+    let catalog = catalog();
+    let resource = catalog.resolve(kind).unwrap().remove(0);
+    json!({
+        "apiVersion": resource.r#type.api_version,
+        "kind": resource.r#type.kind,
+        "metadata": {
+            "name": name,
+            "namespace": resource.is_namespaced.then_some("ns"),
+            "generation": 2,
+            "annotations": {"crossplane.io/composition-resource-name": name},
+        },
+        "status": {"conditions": conditions.iter().map(condition).collect::<Value>()},
+    })
+}
+
+pub(crate) fn ready(kind: &str, name: &str) -> Value {
+    object(kind, name, &["Synced=True ReconcileSuccess", "Ready=True Available"])
+}
+
+pub(crate) fn unready(kind: &str, name: &str, keys: &str) -> Value {
+    object(kind, name, &["Synced=True ReconcileSuccess", &format!("Ready=False Creating Unready resources: {keys}")])
+}
+
+pub(crate) fn failing(kind: &str, name: &str, message: &str) -> Value {
+    object(kind, name, &[&format!("Synced=False ReconcileError {message}"), "Ready=False Creating"])
+}
+
+pub(crate) fn composing<'a>(mut composite: Value, children: impl IntoIterator<Item = &'a Value>) -> Value {
+    composite["spec"]["crossplane"]["resourceRefs"] = children.into_iter().map(|it| json!(Address::of(it))).collect();
+    composite
+}
+
+/// The tree of the first object, in a cluster that holds only these.
+pub(crate) fn tree<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Tree {
+    tree_with(Extent::default(), objects)
+}
+
+pub(crate) fn tree_with<'a>(extent: Extent, objects: impl IntoIterator<Item = &'a Value>) -> Tree {
+    let objects: Vec<Value> = objects.into_iter().cloned().collect();
+    let mut known = Known {
+        catalog: Arc::new(catalog()),
+        objects: objects.iter().map(|it| (Address::of(it).id(), Found::Live(Arc::new(it.clone())))).collect(),
+        packages: Packages(objects.clone()),
+    };
+    loop {
+        match Tree::build(&Address::of(&objects[0]), &known, extent) {
+            Ok(tree) => return tree,
+            Err(wants) => known.objects.extend(wants.iter().map(|want| (want.address.id(), Found::Missing))),
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Which objects lie directly below an object.
+
+use plumb_api::TypeRef;
+use plumb_status::Condition;
+use serde_json::Value;
+
+use super::{Extent, Known, Relation};
+use crate::text::{items, text};
+use crate::{Address, Catalog, Resource};
+
+pub(super) struct Link {
+    pub(super) relation: Relation,
+    pub(super) address: Address,
+    /// An Object's own copy of its target.
+    pub(super) reported: Option<Value>,
+}
+
+impl Link {
+    pub(super) fn new(relation: Relation, address: Address) -> Self {
+        Self { relation, address, reported: None }
+    }
+}
+
+pub(super) fn of(object: &Value, known: &Known, extent: Extent) -> Vec<Link> {
+    let own = Address::of(object);
+    let mut links = composed(object, &known.catalog);
+    match known.catalog.get(&own.r#type) {
+        Some(resource) if resource.is_object() => links.extend(target(object, &own)),
+        Some(resource) if resource.is_ack() => links.extend(referents(object, &own, &known.catalog)),
+        _ => links
+            .extend(known.packages.parts(object, extent).into_iter().map(|it| Link::new(Relation::PackagePart, it))),
+    }
+    if extent.connection_secrets {
+        let secret = Address::from_reference(&object["spec"]["writeConnectionSecretToRef"], own.namespace.as_deref());
+        links.push(Link::new(Relation::ConnectionSecret, Address { r#type: TypeRef::new("v1", "Secret"), ..secret }));
+    }
+    links.retain(|link| !link.address.name.is_empty());
+    links
+}
+
+/// A claim's composite, or a composite's resources. Other kinds have a `resourceRef` too, and mean something else.
+pub(super) fn composed(object: &Value, catalog: &Catalog) -> Vec<Link> {
+    let (own, spec) = (Address::of(object), &object["spec"]);
+    let link = |relation, reference| Link::new(relation, Address::from_reference(reference, own.namespace.as_deref()));
+    if catalog.get(&own.r#type).is_some_and(|resource| resource.is("claim")) {
+        return vec![link(Relation::Composite, &spec["resourceRef"])];
+    }
+    let references = items(&spec["crossplane"]["resourceRefs"]).iter().chain(items(&spec["resourceRefs"]));
+    references.filter(|it| it["kind"].is_string()).map(|reference| link(Relation::Composed, reference)).collect()
+}
+
+fn target(object: &Value, own: &Address) -> Option<Link> {
+    let reported = Some(&object["status"]["atProvider"]["manifest"]).filter(|it| it["kind"].is_string());
+    let mut address = Address::of(reported.unwrap_or(&object["spec"]["forProvider"]["manifest"]));
+    if address.name.is_empty() {
+        address.name.clone_from(&own.name);
+    }
+    (!address.r#type.kind.is_empty()).then(|| Link { relation: Relation::Target, address, reported: reported.cloned() })
+}
+
+/// What an ACK resource refers to, for as long as it waits for that. Afterwards they are no part of its story.
+fn referents(object: &Value, own: &Address, catalog: &Catalog) -> Vec<Link> {
+    let mut references = Vec::new();
+    if Condition::of(object, "ACK.ReferencesResolved").is_some_and(|resolved| !resolved.is_true()) {
+        collect_references("", &object["spec"], &mut references);
+    }
+    let link = |(stem, from): (&str, &Value)| {
+        let r#type = kind_meant(stem, own.r#type.group(), catalog)?.r#type.clone();
+        let namespace = from["namespace"].as_str().or(own.namespace.as_deref());
+        Some(Link::new(Relation::Referent, Address::new(r#type, namespace, text(&from["name"]))))
+    };
+    references.into_iter().filter_map(link).collect()
+}
+
+/// Finds each `xRef.from` and `xRefs[].from`, with its `x`.
+fn collect_references<'a>(field: &'a str, value: &'a Value, found: &mut Vec<(&'a str, &'a Value)>) {
+    match (value, field.trim_end_matches('s').strip_suffix("Ref")) {
+        (Value::Object(_), Some(stem)) if value["from"].is_object() => found.push((stem, &value["from"])),
+        (Value::Object(fields), _) => fields.iter().for_each(|(name, value)| collect_references(name, value, found)),
+        (Value::Array(items), _) => items.iter().for_each(|item| collect_references(field, item, found)),
+        _ => {}
+    }
+}
+
+/// A reference states no kind, but its field ends in one: `vpcRef`, `subscriptionRoleRef`, `kmsMasterKeyRef`.
+fn kind_meant<'a>(stem: &str, group: &str, catalog: &'a Catalog) -> Option<&'a Resource> {
+    let stem = stem.to_lowercase();
+    let candidates = catalog.kinds().filter(|it| it.is_ack() && stem.ends_with(&it.r#type.kind.to_lowercase()));
+    candidates.max_by_key(|it| (it.r#type.kind.len(), it.r#type.group() == group)).map(|it| &**it)
+}

@@ -1,0 +1,29 @@
+//! All that the page shows of one resource.
+
+use http::StatusCode;
+use plumb_status::Condition;
+use serde_json::{Value, json};
+
+use super::Refusal;
+use crate::cause::events_about;
+use crate::{Address, Session};
+
+/// The resource at an address or, with `is_target`, the copy that the Object there keeps of its target.
+pub(super) async fn read(session: &Session, address: &Address, is_target: bool) -> Result<Value, Refusal> {
+    let found = session.get(address).await.map_err(|error| (StatusCode::BAD_GATEWAY, error.to_string()))?;
+    let pointer = if is_target { "/status/atProvider/manifest" } else { "" };
+    let found = found.and_then(|mut object| object.pointer_mut(pointer).map(Value::take));
+    let mut object = found.ok_or_else(|| (StatusCode::NOT_FOUND, format!("{address} does not exist.")))?;
+    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.remove("managedFields");
+    }
+    let events = if is_target { Ok(Vec::new()) } else { events_about(session, &object).await };
+    Ok(json!({
+        "generation": object["metadata"]["generation"].as_i64(),
+        "observedGeneration": object["status"]["observedGeneration"].as_i64(),
+        "conditions": Condition::all_of(&object),
+        "eventsError": events.as_ref().err().map(ToString::to_string),
+        "events": events.unwrap_or_default(),
+        "yaml": plumb_api::yaml::to_string(&object),
+    }))
+}
