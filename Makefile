@@ -1,6 +1,6 @@
 CARGO ?= cargo
 WEB := crates/inspect/web
-SCRIPTS := .ci/run scripts/tools
+SCRIPTS := .ci/run scripts/moto scripts/tools
 
 # Cluster tests mostly wait, so more of them run at once than a small machine has cores.
 export RUST_TEST_THREADS ?= 6

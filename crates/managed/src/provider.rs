@@ -93,4 +93,6 @@ pub struct Intent {
 pub struct Created {
     /// The name that the other side chose, to be saved as `crossplane.io/external-name`.
     pub external_name: Option<String>,
+    /// Further annotations to set or, with `None`, to remove in the same patch.
+    pub annotations: BTreeMap<String, Option<String>>,
 }

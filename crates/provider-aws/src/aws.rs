@@ -11,7 +11,7 @@ use aws_sdk_sts::error::{ProvideErrorMetadata, SdkError};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-pub(crate) use self::error::{Class, Error, OrAbsent, Result};
+pub(crate) use self::error::{Error, OrAbsent, Result};
 pub(crate) use self::sessions::{Destination, Session, Sessions};
 
 /// No listing of one resource's parts is anywhere near this long, so an endpoint that goes on is broken.

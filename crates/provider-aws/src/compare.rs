@@ -117,9 +117,9 @@ fn pair_up(count: usize, fits: impl Fn(usize, usize) -> bool) -> bool {
         let (mut reached, mut seen) = (Vec::<(usize, Option<usize>)>::new(), vec![false; count]);
         let (mut mover, mut from) = (newcomer, None::<usize>);
         loop {
-            for place in 0..count {
-                if !seen[place] && fits(mover, place) {
-                    seen[place] = true;
+            for (place, seen) in seen.iter_mut().enumerate() {
+                if !*seen && fits(mover, place) {
+                    *seen = true;
                     reached.push((place, from));
                 }
             }

@@ -28,6 +28,7 @@ pub(crate) struct Kind {
     pub(crate) plural: &'static str,
     pub(crate) about: &'static str,
     pub(crate) identity: Identity,
+    /// The first is the name, if it has one.
     pub(crate) spec: Vec<Field>,
     pub(crate) tags: Option<TagsAt>,
     pub(crate) references: Vec<Reference>,
@@ -68,11 +69,11 @@ impl Identity {
         }
     }
 
-    /// What in a status no other resource will ever have.
+    /// What in a status tells a resource from an earlier one with the same identifier.
     pub(crate) fn serial(self, status: &Value) -> Option<&str> {
         match self {
             Self::Name { serial, .. } | Self::Address { serial, .. } => status[serial?].as_str(),
-            Self::Generated { .. } => self.of(status),
+            Self::Generated { .. } => None,
         }
     }
 
@@ -107,10 +108,16 @@ impl Kind {
         compared.filter_map(|field| field.difference(&spec[&field.name], &live[&field.name])).collect()
     }
 
+    /// The part of a spec that is kept in `status.createdWith`.
+    pub(crate) fn remembered(&self, spec: &Value) -> Value {
+        let fields = self.spec.iter().filter(|field| field.remembered);
+        shape::object(fields.map(|field| (field.name.as_str(), spec[&field.name].clone())))
+    }
+
     /// Marks an error that no retry can cure.
     pub(crate) fn classify(&self, error: Error) -> Error {
         // IAM calls a document malformed if it names a principal so new that IAM has not heard of it everywhere.
         let is_terminal = error.is(self.terminal_codes) && !error.message.contains("Invalid principal");
-        if is_terminal { Error::terminal(error.message) } else { error }
+        if is_terminal { error.for_good() } else { error }
     }
 }

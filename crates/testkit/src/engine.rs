@@ -1,7 +1,7 @@
 //! The program under test: a real `plumb run`.
 
 use std::path::PathBuf;
-use std::process::ExitStatus;
+use std::process::{Command, ExitStatus};
 
 use parking_lot::Mutex;
 use plumb_local::Controllers;
@@ -20,6 +20,8 @@ pub struct Engine {
 /// How to start it.
 #[derive(Debug)]
 pub(crate) struct Launch {
+    /// Whether `plumb` is `plumb-aws`.
+    pub(crate) is_aws: bool,
     pub(crate) plumb: PathBuf,
     pub(crate) kubeconfig: PathBuf,
     pub(crate) log: PathBuf,
@@ -28,8 +30,14 @@ pub(crate) struct Launch {
 
 impl Launch {
     fn start(&self) -> Controllers {
-        let started = Controllers::start(&self.plumb, &self.kubeconfig, self.log.clone(), &self.flags);
-        block_on(started).unwrap_or_else(|error| panic!("{error}"))
+        let started = if self.is_aws {
+            let mut command = Command::new(&self.plumb);
+            crate::aws::isolate(&mut command).args(&self.flags);
+            block_on(Controllers::start_aws(command, &self.kubeconfig, self.log.clone()))
+        } else {
+            block_on(Controllers::start(&self.plumb, &self.kubeconfig, self.log.clone(), &self.flags))
+        };
+        started.unwrap_or_else(|error| panic!("{error}"))
     }
 }
 
@@ -44,6 +52,10 @@ impl Engine {
         self.kill();
         meanwhile();
         *self.running.lock() = self.launch.start();
+    }
+
+    pub(crate) fn is_aws(&self) -> bool {
+        self.launch.is_aws
     }
 
     pub(crate) fn kill(&self) {

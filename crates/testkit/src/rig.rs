@@ -42,9 +42,15 @@ impl Rig {
         Self { client, checker, proxy, function_credentials, cluster, scratch }
     }
 
+    pub(crate) fn start_aws(&self, program: &Path, flags: Vec<String>) -> Engine {
+        let (kubeconfig, log) = (self.scratch.join("engine.kubeconfig"), self.cluster.folder().log("plumb-aws"));
+        Engine::start(Launch { is_aws: true, plumb: program.to_owned(), kubeconfig, log, flags })
+    }
+
     pub(crate) fn start_engine(&self, plumb: &Path, flags: &[&str]) -> Engine {
         let certificates = format!("--tls-client-certs-dir={}", self.function_credentials.folder().display());
         Engine::start(Launch {
+            is_aws: false,
             plumb: plumb.to_owned(),
             kubeconfig: self.engine_kubeconfig(),
             log: self.cluster.folder().log("plumb"),

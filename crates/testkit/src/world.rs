@@ -36,18 +36,26 @@ pub struct World {
 impl World {
     /// A world on the cluster and engine that all tests share. `plumb` is the binary to run.
     pub fn shared(plumb: impl AsRef<Path>) -> Self {
+        Self::shared_with(|rig| rig.start_engine(plumb.as_ref(), &[]))
+    }
+
+    pub(crate) fn shared_with(start: impl FnOnce(&Rig) -> Engine) -> Self {
         static RIG: OnceLock<Rig> = OnceLock::new();
         static ENGINE: OnceLock<Arc<Engine>> = OnceLock::new();
         let rig = RIG.get_or_init(Rig::start);
-        Self::new(rig, ENGINE.get_or_init(|| rig.start_engine(plumb.as_ref(), &[]).into()).clone(), None)
+        Self::new(rig, ENGINE.get_or_init(|| start(rig).into()).clone(), None)
     }
 
     /// A world with an engine of its own, to pass flags to or to restart. Such worlds take turns on a second cluster.
     pub fn private(plumb: impl AsRef<Path>, flags: &[&str]) -> Self {
+        Self::private_with(|rig| rig.start_engine(plumb.as_ref(), flags))
+    }
+
+    pub(crate) fn private_with(start: impl FnOnce(&Rig) -> Engine) -> Self {
         static RIG: OnceLock<Rig> = OnceLock::new();
         static TURN: Mutex<()> = Mutex::new(());
         let (turn, rig) = (TURN.lock(), RIG.get_or_init(Rig::start));
-        Self::new(rig, rig.start_engine(plumb.as_ref(), flags).into(), Some(turn))
+        Self::new(rig, start(rig).into(), Some(turn))
     }
 
     fn new(rig: &'static Rig, engine: Arc<Engine>, turn: Option<MutexGuard<'static, ()>>) -> Self {
@@ -270,6 +278,9 @@ impl World {
     /// The next private engine has other flags, and must not work on this test's composites.
     fn vacate(&self) {
         self.engine.kill();
+        if self.engine.is_aws() {
+            return;
+        }
         for xrd in self.list(&self.xrd("Any")).iter().filter(|xrd| xrd.name().contains(&self.id)) {
             self.patch(xrd, json!({"metadata": {"finalizers": null}}));
             if self.find(xrd).is_some() {

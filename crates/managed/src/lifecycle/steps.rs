@@ -106,6 +106,7 @@ impl<'a, P: Provider> Steps<'a, P> {
         if let Ok(created) = &outcome {
             self.pass.record(Event::normal("CreatedExternalResource", format!("Created {}", self.evidence.name)));
             marks.extend(created.external_name.clone().map(|name| (EXTERNAL_NAME.into(), Some(name))));
+            marks.extend(created.annotations.clone());
         }
         let saved = self.save(marks, false, None).await;
         outcome.map_err(|failure| self.blame(failure, Stage::Create, "create")).and(saved)

@@ -3,6 +3,8 @@
 use aws_sdk_sts::config::http::HttpResponse;
 use aws_sdk_sts::error::{BuildError, ProvideErrorMetadata, SdkError};
 
+use plumb_managed::Failure;
+
 use super::{Action, Fault};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
@@ -10,6 +12,9 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 /// What follows these words differs from call to call, and would make each retry look like news.
 const VARYING: [&str; 4] =
     [" Encoded authorization failure message", " is now earlier than", "\n\nThe Canonical String", " (Service: "];
+
+/// These come with the status of a server error, yet nothing was done.
+const THROTTLED: [&str; 2] = ["RequestLimitExceeded", "SlowDown"];
 
 /// Equal causes give equal messages, because they end up in conditions.
 #[derive(Clone, Debug)]
@@ -51,7 +56,8 @@ impl Error {
         let credentials = causes(error).any(|cause| cause.to_string().contains("credential"));
         let (class, detail) = match status {
             Some(status) => {
-                let class = if (300..500).contains(&status) { Class::Passing } else { Class::Uncertain };
+                let is_refusal = (300..500).contains(&status) || THROTTLED.contains(&code.as_str());
+                let class = if is_refusal { Class::Passing } else { Class::Uncertain };
                 let told = [error.code(), error.message()].into_iter().flatten().collect::<Vec<_>>().join(": ");
                 (class, if told.is_empty() { format!("HTTP {status}, with an unreadable answer") } else { told })
             }
@@ -62,9 +68,24 @@ impl Error {
         Self { class, message: format!("{action} failed: {}", steady(&detail)), code, status }
     }
 
+    pub(crate) fn for_good(self) -> Self {
+        Self { class: Class::Terminal, ..self }
+    }
+
     /// Whether AWS gave one of these codes.
     pub(crate) fn is(&self, codes: &[&str]) -> bool {
         codes.contains(&self.code.as_str())
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error.class {
+            Class::Terminal if error.code.is_empty() => Self::terminal("InvalidSpec", error.message),
+            Class::Terminal => Self::terminal("RefusedByAWS", error.message),
+            Class::Passing => Self::retryable(error.message),
+            Class::Uncertain => Self::in_doubt(error.message),
+        }
     }
 }
 
@@ -74,13 +95,16 @@ impl From<BuildError> for Error {
     }
 }
 
-fn causes<'a>(error: &'a (dyn std::error::Error + 'static)) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+fn causes<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
     std::iter::successors(Some(error), |error| error.source())
 }
 
 /// The outer layers say nothing. An error of STS, met while a role is assumed, has its code in the metadata.
 fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    let of_sts = causes(error).find_map(|cause| cause.downcast_ref::<aws_sdk_sts::operation::assume_role::AssumeRoleError>());
+    let of_sts =
+        causes(error).find_map(|cause| cause.downcast_ref::<aws_sdk_sts::operation::assume_role::AssumeRoleError>());
     match of_sts.and_then(|error| Some((error.code()?, error.message().unwrap_or_default()))) {
         Some((code, message)) => format!("sts:AssumeRole failed: {code}: {message}"),
         None => causes(error).last().unwrap_or(error).to_string(),
@@ -115,7 +139,10 @@ mod tests {
     #[test]
     fn what_varies_between_calls_is_cut_from_messages() {
         assert_eq!(steady("Not authorized. Encoded authorization failure message: x7Tq"), "Not authorized.");
-        assert_eq!(steady("Bad: Signature expired: 20260101T000000Z is now earlier than 2026"), "Bad: Signature expired");
+        assert_eq!(
+            steady("Bad: Signature expired: 20260101T000000Z is now earlier than 2026"),
+            "Bad: Signature expired"
+        );
         assert_eq!(steady("AccessDenied: no"), "AccessDenied: no");
     }
 }

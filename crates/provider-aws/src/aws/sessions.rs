@@ -7,7 +7,9 @@ use std::time::Duration;
 use aws_config::sts::AssumeRoleProvider;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
-use aws_sdk_sts::config::SharedCredentialsProvider;
+use aws_sdk_sts::config::{SharedCredentialsProvider, SharedHttpClient};
+use aws_smithy_http_client::proxy::ProxyConfig;
+use aws_smithy_http_client::{Connector, tls};
 use parking_lot::Mutex;
 use plumb_runtime::Cluster;
 use prometheus_client::metrics::counter::Counter;
@@ -18,9 +20,10 @@ use tokio::time::Instant;
 
 use super::limit::Limit;
 use super::{Action, Aws, Error, Result};
-use crate::Settings;
+use crate::settings::Settings;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(2);
 
 type Counters = Family<[(&'static str, String); 3], Counter>;
 
@@ -71,10 +74,12 @@ impl Sessions {
         let limits = settings.rate_limits.iter().map(|(service, rate)| (service.clone(), Limit::per_second(*rate)));
         let shared = Shared { cluster, path_style: settings.path_style, limits: limits.collect(), requests, errors };
 
-        let timeouts = TimeoutConfig::builder().connect_timeout(CONNECT_TIMEOUT);
+        let mut timeouts = TimeoutConfig::builder().connect_timeout(CONNECT_TIMEOUT);
+        timeouts.set_operation_attempt_timeout(settings.call_timeout);
         let mut loader = aws_config::defaults(BehaviorVersion::latest())
             .region(Region::new(settings.region.clone()))
-            .timeout_config(timeouts.operation_attempt_timeout(settings.call_timeout).build());
+            .http_client(http_client())
+            .timeout_config(timeouts.build());
         if let Some(url) = &settings.endpoint {
             loader = loader.endpoint_url(url);
         }
@@ -89,27 +94,34 @@ impl Sessions {
     }
 
     async fn connect(&self, destination: Destination) -> Result<Aws> {
-        let mut config = self.base.to_builder().region(Region::new(destination.region));
-        let mut for_sts = config.clone();
-        if let Some(url) = &self.identity_endpoint {
-            for_sts = for_sts.endpoint_url(url);
-        }
-        if let Some(url) = destination.endpoint {
-            config = config.endpoint_url(url);
-        }
+        let mut config = self.base.to_builder().region(Region::new(destination.region)).build();
         if let Some(role) = destination.role {
-            let assume = AssumeRoleProvider::builder(role).session_name("plumb-aws").configure(&for_sts.clone().build());
-            let credentials = SharedCredentialsProvider::new(assume.build().await);
-            config = config.credentials_provider(credentials.clone());
-            for_sts = for_sts.credentials_provider(credentials);
+            let assume = AssumeRoleProvider::builder(role).session_name("plumb-aws");
+            let assume = assume.configure(&through(&config, &self.identity_endpoint)).build().await;
+            config = config.into_builder().credentials_provider(SharedCredentialsProvider::new(assume)).build();
         }
-        let session = Arc::new(Session::new(self.shared.clone(), config.build()));
-        let caller = session.call(aws_sdk_sts::Client::new(&for_sts.build()).get_caller_identity().send()).await?;
+        let session = Arc::new(Session::new(self.shared.clone(), through(&config, &destination.endpoint)));
+        let sts = aws_sdk_sts::Client::new(&through(&config, &self.identity_endpoint));
+        let caller = session.call(sts.get_caller_identity().send()).await?;
         let partition = caller.arn().and_then(|arn| arn.split(':').nth(1)).map(str::to_owned);
         let (account, partition) =
             caller.account.zip(partition).ok_or_else(|| Error::passing("sts:GetCallerIdentity named no account"))?;
         Ok(Aws { session, account, partition })
     }
+}
+
+fn through(config: &SdkConfig, endpoint: &Option<String>) -> SdkConfig {
+    endpoint.iter().fold(config.to_builder(), |builder, url| builder.endpoint_url(url)).build()
+}
+
+/// One pool for all services. Each bucket is a host of its own, so with the SDK's default of 90 seconds a resync would
+/// leave thousands of connections open.
+fn http_client() -> SharedHttpClient {
+    aws_smithy_http_client::Builder::new().build_with_connector_fn(|settings, components| {
+        let mut connector = Connector::builder().pool_idle_timeout(IDLE_TIMEOUT).proxy_config(ProxyConfig::from_env());
+        connector.set_connector_settings(settings.cloned()).set_sleep_impl(components.and_then(|it| it.sleep_impl()));
+        connector.tls_provider(tls::Provider::Rustls(tls::rustls_provider::CryptoMode::AwsLc)).build()
+    })
 }
 
 impl Session {

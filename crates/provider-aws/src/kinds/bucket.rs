@@ -5,7 +5,7 @@ mod parts;
 mod shapes;
 
 use aws_sdk_s3::types::{BucketNamespace, CreateBucketConfiguration, ObjectOwnership, Tagging};
-use futures::future::join_all;
+use futures::{StreamExt, stream};
 
 use self::parts::{PARTS, Target};
 use super::prelude::*;
@@ -13,11 +13,15 @@ use super::prelude::*;
 const LOCKED: &str = "objectLockEnabledForBucket";
 /// The one region that takes no location constraint, and where creating one's own bucket again succeeds.
 const FIRST_REGION: &str = "us-east-1";
+/// Each takes a connection of its own.
+const READS_AT_ONCE: usize = 7;
 
 pub(super) fn kind() -> Kind {
     let mut spec = vec![
         Field::text("name", "Its name.").required().immutable(),
-        Field::of::<BucketNamespace>("namespace", "Where its name is unique: global or account-regional.").immutable().unreported(),
+        Field::of::<BucketNamespace>("namespace", "Where its name is unique: global or account-regional.")
+            .immutable()
+            .unreported(),
         Field::of::<CreateBucketConfiguration>("createBucketConfiguration", "Where it is created.").unreported(),
         Field::of::<ObjectOwnership>("objectOwnership", "The first value of ownershipControls.").unreported(),
         Field::of::<bool>(LOCKED, "Whether objects can be locked. It cannot be turned off again."),
@@ -33,7 +37,10 @@ pub(super) fn kind() -> Kind {
         tags: Some(TagsAt::TagSet),
         references: vec![Reference::new("replication.roleRef", "replication.role", Referent::arn("iam", "Role"))],
         status: vec![Field::text("location", "Its path or URL.")],
-        columns: vec![Column::text("BUCKET", ".spec.name"), Column::text("REGION", ".status.ackResourceMetadata.region")],
+        columns: vec![
+            Column::text("BUCKET", ".spec.name"),
+            Column::text("REGION", ".status.ackResourceMetadata.region"),
+        ],
         terminal_codes: &[
             "PermanentRedirect",
             "InvalidLocationConstraint",
@@ -133,12 +140,13 @@ async fn write_tags(Target { aws, name }: Target<'_>, change: &Change<'_>) -> Re
     }
 }
 
-/// All at once. Of several errors the first in order is reported, not the first to come, so that it stays the same.
+/// Concurrently. Of several errors the first in order is reported, not the first to come, so that it stays the same.
 async fn read_parts(request: &Request<'_>, bucket: Target<'_>) -> Result<Value> {
     let mut needed = parts::with_fields(request.kind);
     needed.retain(|(_, field)| request.purpose == Purpose::Adopt || field.is_compared(request.spec));
     let reads: Vec<_> = needed.iter().map(|(part, _)| (part.read)(bucket)).collect();
-    let (found, acl) = futures::join!(join_all(reads), acl::read(bucket, request));
+    let (found, acl) =
+        futures::join!(stream::iter(reads).buffered(READS_AT_ONCE).collect::<Vec<_>>(), acl::read(bucket, request));
 
     let mut spec = acl?;
     for ((_, field), found) in needed.into_iter().zip(found) {

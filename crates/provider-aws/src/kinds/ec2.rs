@@ -8,6 +8,7 @@ use aws_sdk_ec2::config::retry::RetryConfig;
 use aws_sdk_ec2::types::*;
 
 use super::prelude::*;
+use crate::model::State;
 
 words! { HostnameType, SubnetCidrBlockStateCode, SubnetState, Tenancy, VpcCidrBlockStateCode, VpcState }
 
@@ -41,7 +42,7 @@ fn filter(name: &str, value: &str) -> Filter {
 
 /// Picks a resource by its ID, which `by_id` is the filter for, or else by its owner.
 fn lookup(request: &Request<'_>, by_id: &str) -> Filter {
-    request.id.map_or_else(|| filter(&format!("tag:{}", tags::OWNER), request.uid), |id| filter(by_id, id))
+    request.id.map_or_else(|| filter(&format!("tag:{}", tags::OWNER), request.token), |id| filter(by_id, id))
 }
 
 fn switch(on: bool) -> AttributeBooleanValue {
@@ -62,13 +63,16 @@ async fn update_tags(request: &Request<'_>, change: &Change<'_>) -> Result<()> {
 
 /// The associations of CIDR blocks that are in force. EC2 goes on listing others for a while.
 fn associated<'a>(associations: &'a Value, state: &'a str) -> impl Iterator<Item = &'a Value> {
-    items(associations).iter().filter(move |it| it[state]["state"] == "associated" || it[state]["state"] == "associating")
+    items(associations)
+        .iter()
+        .filter(move |it| it[state]["state"] == "associated" || it[state]["state"] == "associating")
 }
 
 /// The state of a VPC or a subnet, going by its status.
 fn state(status: &Value) -> State {
     let sets = [("cidrBlockAssociationSet", "cidrBlockState"), ("ipv6CIDRBlockAssociationSet", "ipv6CIDRBlockState")];
-    let mut blocks = sets.into_iter().flat_map(|(set, state)| items(&status[set]).iter().map(move |it| &it[state]["state"]));
+    let mut blocks =
+        sets.into_iter().flat_map(|(set, state)| items(&status[set]).iter().map(move |it| &it[state]["state"]));
     match status["state"].as_str().unwrap_or_default() {
         "available" if blocks.any(|state| state == "associating" || state == "disassociating") => {
             State::Busy("its CIDR blocks are changing".into())

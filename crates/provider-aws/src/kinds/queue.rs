@@ -104,7 +104,8 @@ async fn locate(request: &Request<'_>) -> Result<Option<String>> {
 }
 
 fn keyed(attributes: attributes::Attributes) -> Option<HashMap<QueueAttributeName, String>> {
-    (!attributes.is_empty()).then(|| attributes.into_iter().map(|(name, value)| (name.as_str().into(), value)).collect())
+    (!attributes.is_empty())
+        .then(|| attributes.into_iter().map(|(name, value)| (name.as_str().into(), value)).collect())
 }
 
 fn unsorted(tags: &Tags) -> HashMap<String, String> {

@@ -16,7 +16,8 @@ const PROVISIONED: &str = "provisionedThroughput";
 const ON_DEMAND: &str = "onDemandThroughput";
 const KEYS: Rules = Rules::defaulted(&[PROVISIONED]).ordered(&["keySchema"]);
 /// A replica inherits these from its table.
-const REPLICA: Rules = Rules::defaulted(&[INDEXES, "kmsMasterKeyID", "provisionedThroughputOverride", "tableClassOverride"]);
+const REPLICA: Rules =
+    Rules::defaulted(&[INDEXES, "kmsMasterKeyID", "provisionedThroughputOverride", "tableClassOverride"]);
 
 pub(super) fn kind() -> Kind {
     Kind {
@@ -35,7 +36,10 @@ pub(super) fn kind() -> Kind {
         status: vec![
             Field::of::<ArchivalSummary>("archivalSummary", "Why and where it was archived."),
             Field::of::<DateTime>("creationDateTime", "When it was created."),
-            Field::of::<Vec<GlobalSecondaryIndexDescription>>("globalSecondaryIndexesDescriptions", "How its indexes stand."),
+            Field::of::<Vec<GlobalSecondaryIndexDescription>>(
+                "globalSecondaryIndexesDescriptions",
+                "How its indexes stand.",
+            ),
             Field::text("globalTableVersion", "The version of replication in use."),
             Field::of::<i64>("itemCount", "Roughly how many items it has."),
             Field::text("latestStreamARN", "Its newest stream."),
@@ -46,7 +50,11 @@ pub(super) fn kind() -> Kind {
             Field::of::<i64>("tableSizeBytes", "Roughly how large it is."),
             Field::text("tableStatus", "Its state, such as CREATING or ACTIVE."),
         ],
-        columns: vec![Column::text("STATUS", ".status.tableStatus"), Column::text("CLASS", ".spec.tableClass"), arn_column()],
+        columns: vec![
+            Column::text("STATUS", ".status.tableStatus"),
+            Column::text("CLASS", ".spec.tableClass"),
+            arn_column(),
+        ],
         terminal_codes: &["InvalidParameter", "ValidationException"],
         resource: &Table,
     }
@@ -55,10 +63,13 @@ pub(super) fn kind() -> Kind {
 fn spec() -> Vec<Field> {
     vec![
         Field::text("tableName", "Its name.").required().create_only(),
-        Field::of::<Vec<AttributeDefinition>>("attributeDefinitions", "The types of its keys, and of its indexes' keys.")
-            .means(Meaning::Custom(same_types))
-            .required()
-            .create_only(),
+        Field::of::<Vec<AttributeDefinition>>(
+            "attributeDefinitions",
+            "The types of its keys, and of its indexes' keys.",
+        )
+        .means(Meaning::Custom(same_types))
+        .required()
+        .create_only(),
         Field::of::<Vec<KeySchemaElement>>("keySchema", "Its primary key.").with(KEYS).required().immutable(),
         Field::of::<Vec<LocalSecondaryIndex>>("localSecondaryIndexes", "Further sort keys.").with(KEYS).immutable(),
         Field::of::<Vec<GlobalSecondaryIndex>>(INDEXES, "Indexes with keys of their own.").with(KEYS).removable(),
@@ -130,10 +141,15 @@ impl Resource for Table {
 
     /// Replicas go first, one in each pass.
     async fn delete(&self, request: &Request<'_>, live: &Live) -> Result<Deletion> {
-        if live.spec["deletionProtectionEnabled"] == true {
-            return Err(Error::passing("deletionProtectionEnabled is on: turn it off in AWS, or retain the table"));
-        }
-        match steps::next(&Value::Null, &live.spec, |field| field == "tableReplicas")? {
+        const PROTECTED: &str = "deletionProtectionEnabled";
+        let step = match live.spec[PROTECTED] == true {
+            false => steps::next(&Value::Null, &live.spec, |field| field == "tableReplicas")?,
+            true if request.spec[PROTECTED] == false => Some(json!({PROTECTED: false})),
+            true => {
+                return Err(Error::passing(format!("it is protected: set spec.{PROTECTED} to false, or retain it")));
+            }
+        };
+        match step {
             Some(step) => take(request, &live.id, &step).await?,
             None => {
                 let delete = request.aws.dynamodb().delete_table().table_name(&live.id);
@@ -169,7 +185,9 @@ async fn update_settings(request: &Request<'_>, change: &Change<'_>) -> Result<(
     change.tags.apply(aws.call(untag.send()), aws.call(tag.send())).await?;
     if change.has("resourcePolicy") {
         match request.text("resourcePolicy") {
-            Some(policy) => aws.call(db.put_resource_policy().resource_arn(arn).policy(policy).send()).await.map(drop)?,
+            Some(policy) => {
+                aws.call(db.put_resource_policy().resource_arn(arn).policy(policy).send()).await.map(drop)?
+            }
             None => aws.call(db.delete_resource_policy().resource_arn(arn).send()).await.map(drop)?,
         }
     }
@@ -185,7 +203,8 @@ async fn update_settings(request: &Request<'_>, change: &Change<'_>) -> Result<(
         let next = steps::time_to_live(&request.spec["timeToLive"], &change.live.spec["timeToLive"]);
         let update = db.update_time_to_live().table_name(name).set_time_to_live_specification(Shape::parse(&next)?);
         // DynamoDB takes one such change an hour, and refuses another with the code for a bad request.
-        let too_soon = |error: Error| if error.message.contains("multiple times") { Error::passing(error.message) } else { error };
+        let too_soon =
+            |error: Error| if error.message.contains("multiple times") { Error::passing(error.message) } else { error };
         aws.call(update.send()).await.map_err(too_soon)?;
     }
     Ok(())

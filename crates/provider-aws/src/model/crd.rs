@@ -74,17 +74,21 @@ impl Kind {
     pub(crate) fn crd(&self) -> Value {
         let mut spec = schema_of(&self.spec);
         if let Some(tags) = self.tags {
-            spec["properties"][tags.field()] = described(tags.schema(), "Its tags. Default tags are added in AWS only.");
+            spec["properties"][tags.field()] =
+                described(tags.schema(), "Its tags. Default tags are added in AWS only.");
         }
         for reference in &self.references {
-            *reference.at.split('.').fold(&mut spec, |parent, name| &mut parent["properties"][name]) = reference.schema();
+            *reference.at.split('.').fold(&mut spec, |parent, name| &mut parent["properties"][name]) =
+                reference.schema();
         }
         let mut status = schema_of(&self.status);
-        let metadata = object_schema(["arn", "ownerAccountID", "partition", "region"].map(|name| (name, String::schema())));
+        let metadata =
+            object_schema(["arn", "ownerAccountID", "partition", "region"].map(|name| (name, String::schema())));
         status["properties"]["ackResourceMetadata"] = described(metadata, "Which resource this is, and where.");
         if self.spec.iter().any(|field| field.remembered) {
             let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-            status["properties"]["createdWith"] = described(anything, "The first values of fields that AWS does not report.");
+            status["properties"]["createdWith"] =
+                described(anything, "The first values of fields that AWS does not report.");
         }
         let (group, Self { name: kind, plural, about, columns, .. }) = (&self.group(), self);
         Definition { group, kind, plural, about, namespaced: true, spec, status: Some(status), columns }.build()

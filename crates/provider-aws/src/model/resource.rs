@@ -42,7 +42,7 @@ pub(crate) struct Request<'a> {
     pub(crate) id: Option<&'a str>,
     /// The value of the owner tag on a resource that this object made.
     #[cfg_attr(not(feature = "ec2"), allow(dead_code, reason = "only EC2 finds resources by it"))]
-    pub(crate) uid: &'a str,
+    pub(crate) token: &'a str,
     pub(crate) purpose: Purpose,
 }
 

@@ -140,7 +140,10 @@ mod tests {
         let have = tags(&[("aws:cloudformation:stack-name", "s"), (OWNER, "u"), ("old", "x"), ("team", "a")]);
         let change = TagChange::between(&tags(&[("team", "b")]), &have);
         assert_eq!(change, TagChange { set: tags(&[("team", "b")]), remove: vec!["old".into()] });
-        assert_eq!(change.applied_to(&have), tags(&[("aws:cloudformation:stack-name", "s"), (OWNER, "u"), ("team", "b")]));
+        assert_eq!(
+            change.applied_to(&have),
+            tags(&[("aws:cloudformation:stack-name", "s"), (OWNER, "u"), ("team", "b")])
+        );
     }
 
     #[test]

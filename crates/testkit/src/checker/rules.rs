@@ -102,7 +102,9 @@ pub(super) const RULES: &[Rule] = &[
         matches!((c.after.status(RECONCILING), c.after.status(STALLED)), ("" | "True", "") | ("", "True"))
     }),
     ("7: a failure is being retried, or is Stalled", |c| {
-        c.after.status(SYNCED) != "False" || c.after.says_paused() || c.after.is_busy()
+        // On ACK's kinds Synced is about state, so a read-only resource that differs denies it without any failure.
+        let is_tolerated = c.after.object.reason(SYNCED) == "UpdateRestricted";
+        c.after.status(SYNCED) != "False" || is_tolerated || c.after.says_paused() || c.after.is_busy()
     }),
 ];
 

@@ -68,7 +68,8 @@ pub(super) async fn write(Target { aws, name }: Target<'_>, spec: &Value, change
     let [full, read, read_acp, write, write_acp] = LISTS.map(|(name, _)| acl[name].as_str().map(str::to_owned));
     let canned = acl["acl"].as_str().or((acl == json!({})).then_some("private"));
     let put = aws.s3().put_bucket_acl().bucket(name).set_acl(canned.map(Into::into)).set_grant_full_control(full);
-    let put = put.set_grant_read(read).set_grant_read_acp(read_acp).set_grant_write(write).set_grant_write_acp(write_acp);
+    let put =
+        put.set_grant_read(read).set_grant_read_acp(read_acp).set_grant_write(write).set_grant_write_acp(write_acp);
     aws.call(put.send()).await.map(drop)
 }
 
@@ -101,7 +102,8 @@ fn wanted(spec: &Value, owner: &str) -> Result<Grants> {
     // On adoption, ACK writes every canned name that fits, joined by bars.
     let name = spec["acl"].as_str().and_then(|names| names.split('|').next()).filter(|name| !name.is_empty());
     if let Some(name) = name.or(grants.is_empty().then_some("private")) {
-        let unknown = || Error::terminal(format!("spec.acl must be one of {}", CANNED.map(|(name, _)| name).join(", ")));
+        let unknown =
+            || Error::terminal(format!("spec.acl must be one of {}", CANNED.map(|(name, _)| name).join(", ")));
         grants.extend(canned(CANNED.iter().find(|(known, _)| *known == name).ok_or_else(unknown)?.1, owner));
     }
     Ok(grants)
@@ -113,7 +115,8 @@ fn described(grants: &Grants, owner: &str) -> Value {
         Some(("private", _)) => json!({}),
         Some((name, _)) => json!({"acl": name}),
         None => object(LISTS.map(|(name, permission)| {
-            let grantees: Vec<_> = grants.iter().filter(|(has, _)| has == permission).map(|(_, who)| who.as_str()).collect();
+            let grantees: Vec<_> =
+                grants.iter().filter(|(has, _)| has == permission).map(|(_, who)| who.as_str()).collect();
             (name, json!((!grantees.is_empty()).then(|| grantees.join(","))))
         })),
     }
@@ -128,7 +131,10 @@ mod tests {
         let shortest = |spec| described(&wanted(&spec, "id=me").unwrap(), "id=me");
         let as_ack_adopts = json!({"acl": "private|bucket-owner-read", "grantFullControl": "id=me", "grantRead": ""});
         assert_eq!(shortest(as_ack_adopts), json!({}));
-        assert_eq!(shortest(json!({"grantFullControl": "id=\"me\"", "grantRead": EVERYONE})), json!({"acl": "public-read"}));
+        assert_eq!(
+            shortest(json!({"grantFullControl": "id=\"me\"", "grantRead": EVERYONE})),
+            json!({"acl": "public-read"})
+        );
         assert_eq!(shortest(json!({"grantRead": "id=b, id=a"})), json!({"grantRead": "id=a,id=b"}));
         assert!(check(&json!({"acl": "open"})).unwrap_err().message.starts_with("spec.acl must be one of private"));
     }

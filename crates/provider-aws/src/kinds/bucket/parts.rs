@@ -3,7 +3,7 @@
 use aws_sdk_s3::types::*;
 use futures::future::BoxFuture;
 
-use crate::aws::Aws;
+use crate::aws::{Aws, Error};
 use crate::kinds::prelude::*;
 
 pub(super) const LOCK: &str = "objectLockConfiguration";
@@ -86,16 +86,20 @@ pub(super) static PARTS: &[Part] = &[
     Part {
         name: LOCK,
         field: || Field::of::<ObjectLockConfiguration>(LOCK, "How long new objects are locked.").removable(),
-        read: |Target { aws, name }| Box::pin(async move {
-            let found = aws.call(aws.s3().get_object_lock_configuration().bucket(name).send()).await?;
-            Ok(found.object_lock_configuration.filter(|lock| lock.object_lock_enabled.is_some()).json())
-        }),
-        write: |Target { aws, name }, want, _| Box::pin(async move {
-            let mut lock = ObjectLockConfiguration::parse(want)?;
-            lock.object_lock_enabled = Some(ObjectLockEnabled::Enabled);
-            let put = aws.s3().put_object_lock_configuration().bucket(name).object_lock_configuration(lock);
-            aws.call(put.send()).await.map(drop)
-        }),
+        read: |Target { aws, name }| {
+            Box::pin(async move {
+                let found = aws.call(aws.s3().get_object_lock_configuration().bucket(name).send()).await?;
+                Ok(found.object_lock_configuration.filter(|lock| lock.object_lock_enabled.is_some()).json())
+            })
+        },
+        write: |Target { aws, name }, want, _| {
+            Box::pin(async move {
+                let mut lock = ObjectLockConfiguration::parse(want)?;
+                lock.object_lock_enabled = Some(ObjectLockEnabled::Enabled);
+                let put = aws.s3().put_object_lock_configuration().bucket(name).object_lock_configuration(lock);
+                aws.call(put.send()).await.map(drop)
+            })
+        },
     },
     part!("policy": String, "Who may use it, as JSON.".means(Meaning::Policy).removable();
         get_bucket_policy => |it| it.policy.json();

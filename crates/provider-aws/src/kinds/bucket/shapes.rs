@@ -131,7 +131,17 @@ shapes! {
 /// Gives one spelling to what has several, in a spec and in what S3 reports alike.
 pub(super) fn normalize(spec: &mut Value) {
     // ACK has written these into the specs that it adopted or initialised. They ask for nothing.
-    for name in ["abac", "accelerate", "cors", "encryption", "lifecycle", "ownershipControls", "replication", "requestPayment", "versioning"] {
+    for name in [
+        "abac",
+        "accelerate",
+        "cors",
+        "encryption",
+        "lifecycle",
+        "ownershipControls",
+        "replication",
+        "requestPayment",
+        "versioning",
+    ] {
         if crate::compare::is_zero(&spec[name]) {
             set(spec, name, Value::Null);
         }

@@ -14,11 +14,23 @@ type Setter = fn(Modify, AttributeBooleanValue) -> Modify;
 
 /// EC2 changes these one in each call.
 const SWITCHES: [(&str, &str, Setter); 5] = [
-    ("assignIPv6AddressOnCreation", "Whether new interfaces get an IPv6 address.", Modify::assign_ipv6_address_on_creation),
+    (
+        "assignIPv6AddressOnCreation",
+        "Whether new interfaces get an IPv6 address.",
+        Modify::assign_ipv6_address_on_creation,
+    ),
     ("mapPublicIPOnLaunch", "Whether new instances get a public address.", Modify::map_public_ip_on_launch),
     ("enableDNS64", "Whether IPv4 hosts resolve to made-up IPv6 addresses.", Modify::enable_dns64),
-    ("enableResourceNameDNSARecord", "Whether host names have A records.", Modify::enable_resource_name_dns_a_record_on_launch),
-    ("enableResourceNameDNSAAAARecord", "Whether they have AAAA records.", Modify::enable_resource_name_dns_aaaa_record_on_launch),
+    (
+        "enableResourceNameDNSARecord",
+        "Whether host names have A records.",
+        Modify::enable_resource_name_dns_a_record_on_launch,
+    ),
+    (
+        "enableResourceNameDNSAAAARecord",
+        "Whether they have AAAA records.",
+        Modify::enable_resource_name_dns_aaaa_record_on_launch,
+    ),
 ];
 
 pub(in crate::kinds) fn kind() -> Kind {
@@ -52,7 +64,10 @@ pub(in crate::kinds) fn kind() -> Kind {
             Field::of::<i32>("availableIPAddressCount", "How many of its IPv4 addresses are free."),
             Field::of::<bool>("defaultForAZ", "Whether it is its zone's default subnet."),
             Field::of::<i32>("enableLniAtDeviceIndex", "The position of local network interfaces."),
-            Field::of::<Vec<SubnetIpv6CidrBlockAssociation>>("ipv6CIDRBlockAssociationSet", "How its IPv6 ranges stand."),
+            Field::of::<Vec<SubnetIpv6CidrBlockAssociation>>(
+                "ipv6CIDRBlockAssociationSet",
+                "How its IPv6 ranges stand.",
+            ),
             Field::of::<bool>("mapCustomerOwnedIPOnLaunch", "Whether new interfaces get an address of your own."),
             Field::text("ownerID", "The account that owns it."),
             Field::of::<PrivateDnsNameOptionsOnLaunch>("privateDNSNameOptionsOnLaunch", "How new instances are named."),
@@ -64,7 +79,11 @@ pub(in crate::kinds) fn kind() -> Kind {
             Column::text("CIDR", ".spec.cidrBlock"),
             Column::text("STATE", ".status.state").wide(),
         ],
-        terminal_codes: &["InvalidParameterValue", "InvalidParameterCombination", "InvalidCustomerOwnedIpv4PoolID.Malformed"],
+        terminal_codes: &[
+            "InvalidParameterValue",
+            "InvalidParameterCombination",
+            "InvalidCustomerOwnedIpv4PoolID.Malformed",
+        ],
         resource: &Part,
     }
 }
@@ -76,15 +95,20 @@ impl Resource for Part {
     fn normalize(&self, spec: &mut Value) -> Result<()> {
         match (&spec["vpcID"], items(&spec[ROUTES])) {
             (Value::Null, _) => Err(Error::terminal("one of spec.vpcID and spec.vpcRef is required")),
-            (_, [_, _, ..]) => Err(Error::terminal(format!("spec.{ROUTES} can have only one entry, as a subnet has one route table"))),
+            (_, [_, _, ..]) => {
+                Err(Error::terminal(format!("spec.{ROUTES} can have only one entry, as a subnet has one route table")))
+            }
             _ => Ok(()),
         }
     }
 
     async fn read(&self, request: &Request<'_>) -> Result<Option<Live>> {
         let aws = request.aws;
-        let list = |token| aws.ec2().describe_subnets().filters(lookup(request, "subnet-id")).set_next_token(token).send();
-        let Some(subnet) = aws.pages(list, |page| (page.subnets, page.next_token)).await?.pop() else { return Ok(None) };
+        let list =
+            |token| aws.ec2().describe_subnets().filters(lookup(request, "subnet-id")).set_next_token(token).send();
+        let Some(subnet) = aws.pages(list, |page| (page.subnets, page.next_token)).await?.pop() else {
+            return Ok(None);
+        };
         let id = answered(subnet.subnet_id.clone(), "the subnet's ID")?;
         let status = status(&subnet);
         let mut spec = spec(&subnet, &status);
@@ -124,7 +148,13 @@ impl Resource for Part {
         }
         if change.has(POOL) {
             let pool = request.text(POOL);
-            aws.call(modify().map_customer_owned_ip_on_launch(switch(pool.is_some())).set_customer_owned_ipv4_pool(pool).send()).await?;
+            aws.call(
+                modify()
+                    .map_customer_owned_ip_on_launch(switch(pool.is_some()))
+                    .set_customer_owned_ipv4_pool(pool)
+                    .send(),
+            )
+            .await?;
         }
         if change.has(ROUTES) {
             route(aws, id, request.spec[ROUTES][0].as_str()).await?;
@@ -173,7 +203,9 @@ fn spec(subnet: &Subnet, status: &Value) -> Value {
 
 /// The subnet's association with a route table, unless it follows the VPC's main one.
 async fn routing(aws: &Aws, subnet: &str) -> Result<Option<RouteTableAssociation>> {
-    let list = |token| aws.ec2().describe_route_tables().filters(filter("association.subnet-id", subnet)).set_next_token(token).send();
+    let list = |token| {
+        aws.ec2().describe_route_tables().filters(filter("association.subnet-id", subnet)).set_next_token(token).send()
+    };
     let tables = aws.pages(list, |page| (page.route_tables, page.next_token)).await?;
     let has_ended = |it: &RouteTableAssociation| {
         let state = it.association_state().and_then(|state| state.state());
@@ -188,10 +220,13 @@ async fn route(aws: &Aws, subnet: &str, table: Option<&str>) -> Result<()> {
     let ec2 = aws.ec2();
     match (routing(aws, subnet).await?.and_then(|it| it.route_table_association_id), table) {
         (None, None) => Ok(()),
-        (None, Some(new)) => aws.call(ec2.associate_route_table().subnet_id(subnet).route_table_id(new).send()).await.map(drop),
-        (Some(old), None) => aws.call(ec2.disassociate_route_table().association_id(old).send()).await.map(drop),
-        (Some(old), Some(new)) => {
-            aws.call(ec2.replace_route_table_association().association_id(old).route_table_id(new).send()).await.map(drop)
+        (None, Some(new)) => {
+            aws.call(ec2.associate_route_table().subnet_id(subnet).route_table_id(new).send()).await.map(drop)
         }
+        (Some(old), None) => aws.call(ec2.disassociate_route_table().association_id(old).send()).await.map(drop),
+        (Some(old), Some(new)) => aws
+            .call(ec2.replace_route_table_association().association_id(old).route_table_id(new).send())
+            .await
+            .map(drop),
     }
 }

@@ -5,6 +5,7 @@ use aws_sdk_ec2::types::*;
 use super::{associated, filter, lookup, only_once, switch};
 use crate::aws::Aws;
 use crate::kinds::prelude::*;
+use crate::model::State;
 
 const BLOCKS: &str = "cidrBlocks";
 const NO_DEFAULT_RULES: &str = "disallowSecurityGroupDefaultRules";
@@ -24,7 +25,8 @@ pub(in crate::kinds) fn kind() -> Kind {
         about: "A virtual network of Amazon EC2.",
         identity: Identity::Generated { key: "vpcID" },
         spec: vec![
-            Field::of::<Vec<String>>(BLOCKS, "Its IPv4 ranges. The one that was first at creation must stay.").required(),
+            Field::of::<Vec<String>>(BLOCKS, "Its IPv4 ranges. The one that was first at creation must stay.")
+                .required(),
             Field::of::<Tenancy>("instanceTenancy", "default or dedicated. It can change only to default."),
             Field::of::<bool>("enableDNSSupport", "Whether Amazon's resolver answers in it."),
             Field::of::<bool>("enableDNSHostnames", "Whether its instances get public host names."),
@@ -167,8 +169,10 @@ async fn read_settings(request: &Request<'_>, live: &mut Live) -> Result<()> {
     let aws = request.aws;
     for (name, attribute) in SWITCHES {
         if request.states(name) || request.purpose == Purpose::Adopt {
-            let found = aws.call(aws.ec2().describe_vpc_attribute().vpc_id(&live.id).attribute(attribute).send()).await?;
-            let value = found.enable_dns_support.or(found.enable_dns_hostnames).or(found.enable_network_address_usage_metrics);
+            let found =
+                aws.call(aws.ec2().describe_vpc_attribute().vpc_id(&live.id).attribute(attribute).send()).await?;
+            let value =
+                found.enable_dns_support.or(found.enable_dns_hostnames).or(found.enable_network_address_usage_metrics);
             set(&mut live.spec, name, value.and_then(|value| value.value).json());
         }
     }
@@ -187,7 +191,8 @@ async fn update_blocks(aws: &Aws, live: &Live, want: &Value) -> Result<()> {
     let in_force: Vec<_> = associated(associations, "cidrBlockState").collect();
     for old in in_force {
         if old["cidrBlock"].as_str().is_some_and(|block| removed.contains(&block)) {
-            let disassociate = aws.ec2().disassociate_vpc_cidr_block().set_association_id(Shape::parse(&old["associationID"])?);
+            let disassociate =
+                aws.ec2().disassociate_vpc_cidr_block().set_association_id(Shape::parse(&old["associationID"])?);
             aws.call(disassociate.send()).await?;
         }
     }
@@ -199,10 +204,14 @@ async fn update_blocks(aws: &Aws, live: &Live, want: &Value) -> Result<()> {
 
 /// The rules that a default security group comes with: everything from its own members, and everything to anywhere.
 async fn default_rules(aws: &Aws, vpc: &str) -> Result<Vec<SecurityGroupRule>> {
-    let groups = aws.ec2().describe_security_groups().filters(filter("vpc-id", vpc)).filters(filter("group-name", "default"));
-    let groups = aws.pages(|token| groups.clone().set_next_token(token).send(), |page| (page.security_groups, page.next_token));
+    let groups =
+        aws.ec2().describe_security_groups().filters(filter("vpc-id", vpc)).filters(filter("group-name", "default"));
+    let groups =
+        aws.pages(|token| groups.clone().set_next_token(token).send(), |page| (page.security_groups, page.next_token));
     let group = answered(groups.await?.pop().and_then(|group| group.group_id), "the default security group")?;
-    let list = |token| aws.ec2().describe_security_group_rules().filters(filter("group-id", &group)).set_next_token(token).send();
+    let list = |token| {
+        aws.ec2().describe_security_group_rules().filters(filter("group-id", &group)).set_next_token(token).send()
+    };
     let mut rules = aws.pages(list, |page| (page.security_group_rules, page.next_token)).await?;
     rules.retain(|rule| {
         let to_anywhere = rule.cidr_ipv4() == Some("0.0.0.0/0") || rule.cidr_ipv6() == Some("::/0");
@@ -216,9 +225,19 @@ async fn revoke_default_rules(aws: &Aws, vpc: &str) -> Result<()> {
     for SecurityGroupRule { group_id, security_group_rule_id, is_egress, .. } in default_rules(aws, vpc).await? {
         let ids = security_group_rule_id.map(|id| vec![id]);
         if is_egress == Some(true) {
-            aws.call(aws.ec2().revoke_security_group_egress().set_group_id(group_id).set_security_group_rule_ids(ids).send()).await?;
+            aws.call(
+                aws.ec2().revoke_security_group_egress().set_group_id(group_id).set_security_group_rule_ids(ids).send(),
+            )
+            .await?;
         } else {
-            aws.call(aws.ec2().revoke_security_group_ingress().set_group_id(group_id).set_security_group_rule_ids(ids).send()).await?;
+            aws.call(
+                aws.ec2()
+                    .revoke_security_group_ingress()
+                    .set_group_id(group_id)
+                    .set_security_group_rule_ids(ids)
+                    .send(),
+            )
+            .await?;
         }
     }
     Ok(())

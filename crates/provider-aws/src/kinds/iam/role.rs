@@ -30,7 +30,9 @@ pub(in crate::kinds) fn kind() -> Kind {
             Field::of::<i32>("maxSessionDuration", "How many seconds a session may last."),
             Field::text("permissionsBoundary", "The ARN of the policy that limits it.").removable(),
             Field::of::<Vec<String>>("policies", "The ARNs of its managed policies.").removable(),
-            Field::of::<Documents>("inlinePolicies", "Its own policies, as JSON by name.").means(Meaning::Policies).removable(),
+            Field::of::<Documents>("inlinePolicies", "Its own policies, as JSON by name.")
+                .means(Meaning::Policies)
+                .removable(),
         ],
         tags: Some(TagsAt::List),
         references: vec![
@@ -172,7 +174,9 @@ async fn grant(aws: &Aws, live: &Live, spec: &Value) -> Result<()> {
 
 async fn revoke(aws: &Aws, live: &Live, spec: &Value) -> Result<()> {
     for arn in attachments(&spec["policies"], &live.spec["policies"]).1 {
-        aws.call(aws.iam().detach_role_policy().role_name(&live.id).policy_arn(arn).send()).await.or_absent(NOT_FOUND)?;
+        aws.call(aws.iam().detach_role_policy().role_name(&live.id).policy_arn(arn).send())
+            .await
+            .or_absent(NOT_FOUND)?;
     }
     for name in Documents::parse(&live.spec["inlinePolicies"])?.into_keys() {
         if spec["inlinePolicies"][&name].as_str().is_none_or(str::is_empty) {

@@ -1,5 +1,7 @@
 //! SNS's Subscription. It has no tags, and subscribing twice gives the same one, whoever did it first.
 
+use aws_sdk_sns::config::retry::RetryConfig;
+
 use super::{DELIVERY, NOT_FOUND, ROLE, TERMINAL};
 use crate::kinds::prelude::*;
 
@@ -21,7 +23,8 @@ pub(in crate::kinds) fn kind() -> Kind {
             attribute("filterPolicyScope", "What is filtered on: MessageAttributes or MessageBody."),
             attribute("rawMessageDelivery", "Whether messages come without SNS's envelope."),
             attribute("redrivePolicy", "Its dead-letter queue, as JSON.").means(Meaning::Json).removable(),
-            attribute_as("subscriptionRoleARN", "SubscriptionRoleArn", "The role that writes to Firehose.").means(EXACT),
+            attribute_as("subscriptionRoleARN", "SubscriptionRoleArn", "The role that writes to Firehose.")
+                .means(EXACT),
         ],
         tags: None,
         references: vec![
@@ -67,20 +70,28 @@ impl Resource for Subscription {
         let Some(found) = request.aws.call(get.send()).await.or_absent(NOT_FOUND)? else { return Ok(None) };
 
         let found = found.attributes.into_iter().flatten().collect();
-        let [mut spec, status] = [&request.kind.spec, &request.kind.status].map(|fields| attributes::read(fields, &found));
+        let [mut spec, status] =
+            [&request.kind.spec, &request.kind.status].map(|fields| attributes::read(fields, &found));
         for (field, attribute) in [("topicARN", "TopicArn"), ("protocol", "Protocol"), ("endpoint", "Endpoint")] {
             set(&mut spec, field, json!(found.get(attribute)));
         }
         let is_pending = status["pendingConfirmation"] == "true";
+        if is_pending && request.purpose == Purpose::Compare {
+            // Edits wait for the confirmation.
+            spec = request.spec.clone();
+        }
         let state = if is_pending { State::Blocked(UNCONFIRMED.into()) } else { State::Available };
         Ok(Some(Live { id: arn.clone(), arn: Some(arn), spec, status, tags: None, state }))
     }
 
     async fn create(&self, request: &Request<'_>, _tags: &Tags) -> Result<Creation> {
-        let subscribe = request.aws.sns().subscribe().return_subscription_arn(true).set_topic_arn(request.text("topicARN"));
+        let subscribe =
+            request.aws.sns().subscribe().return_subscription_arn(true).set_topic_arn(request.text("topicARN"));
         let subscribe = subscribe.set_protocol(request.text("protocol")).set_endpoint(request.text("endpoint"));
         let subscribe = attributes::initial(request).into_iter().fold(subscribe, |call, (k, v)| call.attributes(k, v));
-        let arn = request.aws.call(subscribe.send()).await?.subscription_arn;
+        // If a lost answer were followed by a refusal, what the first attempt made would pass for somebody else's.
+        let only_once = aws_sdk_sns::Config::builder().retry_config(RetryConfig::disabled());
+        let arn = request.aws.call(subscribe.customize().config_override(only_once).send()).await?.subscription_arn;
         Ok(Creation::NewOrExisting(answered(arn, "the subscription's ARN")?))
     }
 
@@ -98,7 +109,8 @@ impl Resource for Subscription {
 
     /// SNS may refuse to delete an unconfirmed subscription, and drops it by itself after two days.
     async fn delete(&self, request: &Request<'_>, live: &Live) -> Result<Deletion> {
-        let tolerated: &[&str] = if live.state == State::Available { NOT_FOUND } else { &["NotFound", "InvalidParameter"] };
+        let tolerated: &[&str] =
+            if live.state == State::Available { NOT_FOUND } else { &["NotFound", "InvalidParameter"] };
         if live.arn.is_some() {
             let unsubscribe = request.aws.sns().unsubscribe().subscription_arn(&live.id);
             request.aws.call(unsubscribe.send()).await.or_absent(tolerated)?;
@@ -112,7 +124,8 @@ async fn locate(request: &Request<'_>) -> Result<Option<String>> {
     let list = |token| request.aws.sns().list_subscriptions_by_topic().topic_arn(&topic).set_next_token(token).send();
     let all = request.aws.pages(list, |page| (page.subscriptions, page.next_token)).await.or_absent(NOT_FOUND)?;
     let mut same = all.into_iter().flatten().filter(|found| {
-        request.spec["protocol"] == found.protocol.json() && same_endpoint(&request.spec["endpoint"], &found.endpoint.json())
+        request.spec["protocol"] == found.protocol.json()
+            && same_endpoint(&request.spec["endpoint"], &found.endpoint.json())
     });
     Ok(same.find_map(|found| found.subscription_arn.filter(|arn| arn != "Deleted")))
 }

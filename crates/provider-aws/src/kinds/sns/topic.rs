@@ -6,6 +6,8 @@ use crate::kinds::prelude::*;
 /// The protocols whose deliveries can be logged, as ACK and as AWS spell them.
 const PROTOCOLS: [(&str, &str); 5] =
     [("application", "Application"), ("firehose", "Firehose"), ("http", "HTTP"), ("lambda", "Lambda"), ("sqs", "SQS")];
+/// SNS leaves these out of its answer while they have their defaults.
+const UNSAID: [(&str, &str); 2] = [("signatureVersion", "1"), ("tracingConfig", "PassThrough")];
 
 pub(in crate::kinds) fn kind() -> Kind {
     let mut spec = vec![
@@ -61,14 +63,22 @@ struct Topic;
 impl Resource for Topic {
     async fn read(&self, request: &Request<'_>) -> Result<Option<Live>> {
         let (aws, sns) = (request.aws, request.aws.sns());
-        let arn = request.id.map_or_else(|| request.get::<String>("name").map(|name| aws.arn("sns", &name)), |id| Ok(id.into()))?;
+        let arn = request
+            .id
+            .map_or_else(|| request.get::<String>("name").map(|name| aws.arn("sns", &name)), |id| Ok(id.into()))?;
         let found = aws.call(sns.get_topic_attributes().topic_arn(&arn).send()).await.or_absent(NOT_FOUND)?;
         let Some(found) = found else { return Ok(None) };
         let tags = aws.call(sns.list_tags_for_resource().resource_arn(&arn).send()).await?.tags;
 
         let found = found.attributes.into_iter().flatten().collect();
-        let [mut spec, status] = [&request.kind.spec, &request.kind.status].map(|fields| attributes::read(fields, &found));
+        let [mut spec, status] =
+            [&request.kind.spec, &request.kind.status].map(|fields| attributes::read(fields, &found));
         set(&mut spec, "name", json!(arn.rsplit(':').next()));
+        for (name, default) in UNSAID {
+            if request.states(name) && spec[name].is_null() {
+                set(&mut spec, name, default.into());
+            }
+        }
         if request.states("dataProtectionPolicy") {
             let found = aws.call(sns.get_data_protection_policy().resource_arn(&arn).send()).await?;
             set(&mut spec, "dataProtectionPolicy", found.data_protection_policy.json());
@@ -87,7 +97,8 @@ impl Resource for Topic {
     async fn update(&self, request: &Request<'_>, change: &Change<'_>) -> Result<()> {
         let (aws, sns, arn) = (request.aws, request.aws.sns(), &change.live.id);
         for (name, value) in attributes::changed(request, change) {
-            aws.call(sns.set_topic_attributes().topic_arn(arn).attribute_name(name).attribute_value(value).send()).await?;
+            aws.call(sns.set_topic_attributes().topic_arn(arn).attribute_name(name).attribute_value(value).send())
+                .await?;
         }
         if change.has("dataProtectionPolicy") {
             let put = sns.put_data_protection_policy().resource_arn(arn);

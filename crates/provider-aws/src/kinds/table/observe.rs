@@ -7,7 +7,8 @@ use crate::kinds::prelude::*;
 
 pub(super) async fn read(request: &Request<'_>) -> Result<Option<Live>> {
     let (aws, name) = (request.aws, request.id_or("tableName")?);
-    let Some(found) = aws.call(aws.dynamodb().describe_table().table_name(&name).send()).await.or_absent(NOT_FOUND)? else {
+    let Some(found) = aws.call(aws.dynamodb().describe_table().table_name(&name).send()).await.or_absent(NOT_FOUND)?
+    else {
         return Ok(None);
     };
     let table = answered(found.table, "the table")?;
@@ -22,8 +23,10 @@ pub(super) async fn read(request: &Request<'_>) -> Result<Option<Live>> {
     match live.state {
         _ if request.is_for_deletion() => {}
         // An archived table takes no change and answers little, so nothing about it counts as a difference.
-        _ if is_archived && request.purpose == Purpose::Compare => (live.spec, live.tags) = (request.spec.clone(), None),
-        State::Available | State::Busy(_) => read_settings(request, &mut live).await?,
+        _ if is_archived && request.purpose == Purpose::Compare => {
+            (live.spec, live.tags) = (request.spec.clone(), None)
+        }
+        State::Available | State::Busy(_) | State::Blocked(_) => read_settings(request, &mut live).await?,
         _ => {}
     }
     shapes::normalize(&mut live.spec);
@@ -32,8 +35,12 @@ pub(super) async fn read(request: &Request<'_>) -> Result<Option<Live>> {
 
 fn state(table: &TableDescription) -> State {
     let is_changing = |word: &str| ["CREATING", "UPDATING", "DELETING"].contains(&word);
-    let indexes = table.global_secondary_indexes().iter().map(|it| ("index", it.index_name(), it.index_status().map(IndexStatus::as_str)));
-    let replicas = table.replicas().iter().map(|it| ("replica", it.region_name(), it.replica_status().map(ReplicaStatus::as_str)));
+    let indexes = table
+        .global_secondary_indexes()
+        .iter()
+        .map(|it| ("index", it.index_name(), it.index_status().map(IndexStatus::as_str)));
+    let replicas =
+        table.replicas().iter().map(|it| ("replica", it.region_name(), it.replica_status().map(ReplicaStatus::as_str)));
     let unsettled = indexes.chain(replicas).find_map(|(what, name, word)| {
         let word = word.filter(|word| *word != "ACTIVE")?;
         let words = format!("its {what} {} is {word}", name.unwrap_or_default());
@@ -81,7 +88,11 @@ fn spec(request: &Request<'_>, table: &TableDescription) -> Value {
 }
 
 fn capacity(throughput: Option<&ProvisionedThroughputDescription>) -> Value {
-    json!(throughput.map(|it| json!({"readCapacityUnits": it.read_capacity_units, "writeCapacityUnits": it.write_capacity_units})))
+    json!(
+        throughput.map(
+            |it| json!({"readCapacityUnits": it.read_capacity_units, "writeCapacityUnits": it.write_capacity_units})
+        )
+    )
 }
 
 /// DynamoDB reports a key's ARN. If the spec has that key's ID, the key is reported in the spec's words.
@@ -93,7 +104,11 @@ fn key(stated: &Value, arn: Option<&str>) -> Value {
 /// Only KMS could say which key an alias names, so the one that the table was created with is taken to hold still.
 fn encryption(request: &Request<'_>, sse: &SseDescription) -> Value {
     let [stated, first] = [request.spec, request.created_with].map(|spec| &spec["sseSpecification"]["kmsMasterKeyID"]);
-    let key = if super::steps::is_alias(stated) && stated == first { stated.clone() } else { key(stated, sse.kms_master_key_arn()) };
+    let key = if super::steps::is_alias(stated) && stated == first {
+        stated.clone()
+    } else {
+        key(stated, sse.kms_master_key_arn())
+    };
     let enabled = !matches!(sse.status(), Some(SseStatus::Disabled | SseStatus::Disabling));
     object([("enabled", enabled.into()), ("sseType", sse.sse_type.json()), ("kmsMasterKeyID", key)])
 }
@@ -148,12 +163,17 @@ async fn read_settings(request: &Request<'_>, live: &mut Live) -> Result<()> {
     if request.states("continuousBackups") || request.purpose == Purpose::Adopt {
         let found = aws.call(db.describe_continuous_backups().table_name(&live.id).send()).await?;
         let recovery = found.continuous_backups_description.and_then(|it| it.point_in_time_recovery_description);
-        let enabled = recovery.and_then(|it| it.point_in_time_recovery_status) == Some(PointInTimeRecoveryStatus::Enabled);
+        let enabled =
+            recovery.and_then(|it| it.point_in_time_recovery_status) == Some(PointInTimeRecoveryStatus::Enabled);
         set(&mut live.spec, "continuousBackups", json!({"pointInTimeRecoveryEnabled": enabled}));
     }
     if request.states("contributorInsights") {
         let found = aws.call(db.describe_contributor_insights().table_name(&live.id).send()).await?;
-        let enabled = is_on(live, "contributorInsights", found.contributor_insights_status().map(ContributorInsightsStatus::as_str));
+        let enabled = is_on(
+            live,
+            "contributorInsights",
+            found.contributor_insights_status().map(ContributorInsightsStatus::as_str),
+        );
         set(&mut live.spec, "contributorInsights", (if enabled { "ENABLE" } else { "DISABLE" }).into());
     }
     Ok(())

@@ -68,7 +68,9 @@ shapes! {
 
 /// Gives one spelling to what has several, in a spec and in what DynamoDB reports alike: what is off is absent.
 pub(super) fn normalize(spec: &mut Value) {
-    for (name, switch) in [("streamSpecification", "streamEnabled"), ("sseSpecification", "enabled"), ("timeToLive", "enabled")] {
+    for (name, switch) in
+        [("streamSpecification", "streamEnabled"), ("sseSpecification", "enabled"), ("timeToLive", "enabled")]
+    {
         if spec[name][switch] != true {
             set(spec, name, Value::Null);
         }

@@ -13,7 +13,9 @@ pub(super) fn next(want: &Value, have: &Value, differs: impl Fn(&str) -> bool) -
     let (indexes, replicas) = (of(INDEXES, "indexName"), of("tableReplicas", "regionName"));
     indexes.map_or(Ok(()), check_indexes)?;
     if differs("sseSpecification") && is_alias(&want["sseSpecification"]["kmsMasterKeyID"]) {
-        return Err(Error::terminal("spec.sseSpecification.kmsMasterKeyID can be an alias only at creation: use the key's ID or ARN"));
+        return Err(Error::terminal(
+            "spec.sseSpecification.kmsMasterKeyID can be an alias only at creation: use the key's ID or ARN",
+        ));
     }
     let plain = |name: &str| differs(name).then(|| json!({name: want[name]}));
     let steps = [
@@ -73,9 +75,13 @@ impl<'a> Members<'a> {
 /// Replacing an index takes it away from its readers for as long as it takes to fill, which is for a person to decide.
 fn check_indexes(indexes: Members<'_>) -> Result<()> {
     for (new, old) in indexes.pairs() {
-        if let Some(part) = ["keySchema", "projection"].into_iter().find(|part| !KEYS.same(part, &new[part], &old[part])) {
+        if let Some(part) =
+            ["keySchema", "projection"].into_iter().find(|part| !KEYS.same(part, &new[part], &old[part]))
+        {
             let name = &new["indexName"];
-            return Err(Error::terminal(format!("spec.{INDEXES}: the {part} of {name} can be set only at creation; add an index under a new name")));
+            return Err(Error::terminal(format!(
+                "spec.{INDEXES}: the {part} of {name} can be set only at creation; add an index under a new name"
+            )));
         }
     }
     Ok(())
@@ -87,7 +93,8 @@ fn billing(want: &Value, have: &Value) -> Step {
         return json!({"billingMode": "PAY_PER_REQUEST"});
     }
     let indexes = Members { want: &want[INDEXES], have: &have[INDEXES], key: "indexName" };
-    let updates: Vec<_> = indexes.pairs().filter(|(new, _)| !new[PROVISIONED].is_null()).map(|(new, _)| resize(new)).collect();
+    let updates: Vec<_> =
+        indexes.pairs().filter(|(new, _)| !new[PROVISIONED].is_null()).map(|(new, _)| resize(new)).collect();
     object([
         ("billingMode", want["billingMode"].as_str().unwrap_or("PROVISIONED").into()),
         (PROVISIONED, want[PROVISIONED].clone()),
@@ -97,7 +104,10 @@ fn billing(want: &Value, have: &Value) -> Step {
 
 /// A limit is lifted by setting it to -1.
 fn limits(holder: &Value) -> Value {
-    object(["maxReadRequestUnits", "maxWriteRequestUnits"].map(|name| (name, holder[ON_DEMAND][name].as_i64().unwrap_or(-1).into())))
+    object(
+        ["maxReadRequestUnits", "maxWriteRequestUnits"]
+            .map(|name| (name, holder[ON_DEMAND][name].as_i64().unwrap_or(-1).into())),
+    )
 }
 
 /// A stream must be turned off before one of another type is turned on.
@@ -111,7 +121,11 @@ fn or_off(setting: &Value, switch: &str) -> Value {
 }
 
 fn resize(index: &Value) -> Value {
-    let throughput = if index[PROVISIONED].is_null() { (ON_DEMAND, limits(index)) } else { (PROVISIONED, index[PROVISIONED].clone()) };
+    let throughput = if index[PROVISIONED].is_null() {
+        (ON_DEMAND, limits(index))
+    } else {
+        (PROVISIONED, index[PROVISIONED].clone())
+    };
     json!({"update": object([("indexName", index["indexName"].clone()), throughput])})
 }
 
@@ -141,7 +155,8 @@ mod tests {
         let want = json!({"attributeDefinitions": definitions, INDEXES: [index("by-a", "a"), index("by-b", "b")]});
         let step = |have| first(&want, &have).unwrap().unwrap();
         assert_eq!(step(json!({INDEXES: [index("old", "c")]})), json!({INDEXES: [{"delete": {"indexName": "old"}}]}));
-        let expected = json!({"attributeDefinitions": [{"attributeName": "a"}], INDEXES: [{"create": index("by-a", "a")}]});
+        let expected =
+            json!({"attributeDefinitions": [{"attributeName": "a"}], INDEXES: [{"create": index("by-a", "a")}]});
         assert_eq!(step(json!({})), expected);
     }
 

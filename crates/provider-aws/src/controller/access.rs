@@ -1,0 +1,137 @@
+//! Which account and region an object's resource is in, and as whom to go there.
+
+use std::sync::Arc;
+
+use futures::TryFutureExt;
+use plumb_api::{Metadata, TypeRef};
+use plumb_managed::Failure;
+use plumb_runtime::{Interest, Key, Pass, Watch};
+use plumb_status::Condition;
+
+use super::directives::invalid;
+use super::{Shared, role_selector};
+use crate::aws::{Aws, Destination};
+use crate::model::Kind;
+use crate::settings::{Settings, check_endpoint, check_region};
+
+const REGION: &str = "services.k8s.aws/region";
+const DEFAULT_REGION: &str = "services.k8s.aws/default-region";
+const ENDPOINT: &str = "services.k8s.aws/endpoint-url";
+const ACCOUNT: &str = "services.k8s.aws/owner-account-id";
+const TEAM: &str = "services.k8s.aws/team-id";
+const ACCOUNT_MAP: &str = "ack-role-account-map";
+const TEAM_MAP: &str = "ack-role-team-map";
+
+/// The metadata of the object's namespace.
+pub(super) async fn namespace(pass: &Pass) -> Result<Arc<Metadata>, Failure> {
+    let key = Key::named(pass.subject().key().namespace().unwrap_or_default());
+    let watch = Watch { role: "Namespace", interest: Interest::Intent };
+    let read =
+        async { pass.get_for_certain(&pass.cluster().api(&TypeRef::new("v1", "Namespace")).await?, &key, watch).await };
+    let found =
+        read.await.map_err(|error| Failure::from(error).while_trying_to(format_args!("read Namespace {key}")))?;
+    Ok(found.map(|namespace| namespace.metadata()).unwrap_or_default())
+}
+
+/// A resource cannot move, so once the status says where it is, no other place is accepted.
+pub(super) async fn open(
+    pass: &Pass,
+    kind: &Kind,
+    shared: &Shared,
+    notes: &mut Vec<Condition>,
+) -> Result<Aws, Failure> {
+    let (settings, object, namespace) = (&shared.settings, pass.subject().json()?, namespace(pass).await?);
+    let recorded = |field: &str| object["status"]["ackResourceMetadata"][field].as_str();
+    let region = region(&pass.subject().metadata(), &namespace, recorded("region"), settings)?;
+    let endpoint = annotation(&namespace, ENDPOINT).map(str::to_owned);
+    if let Some(Err(why)) = endpoint.as_ref().map(|url| check_endpoint(url, settings.allows_plain_http)) {
+        return Err(invalid(ENDPOINT, &format!("of the namespace is refused: {why}")));
+    }
+    let own = Destination { region, endpoint, role: None };
+    let role = match &settings.role_maps {
+        _ if settings.gates.role_selectors => role_selector::select(pass, kind, &namespace, notes).await?,
+        Some(home) => RoleMaps { pass, home, kind, shared }.role(&namespace, recorded("ownerAccountID"), &own).await?,
+        None => None,
+    };
+    let aws = shared.sessions.open(Destination { role, ..own }).await?;
+    match recorded("ownerAccountID").filter(|recorded| *recorded != aws.account) {
+        Some(recorded) => {
+            let message =
+                format!("the resource is in account {recorded}, but the credentials are of account {}", aws.account);
+            Err(Failure::terminal("AccountMismatch", message))
+        }
+        None => Ok(aws),
+    }
+}
+
+/// Defaults are for new objects. One that is leaving goes from where it is, whatever its annotation says.
+fn region(
+    object: &Metadata,
+    namespace: &Metadata,
+    recorded: Option<&str>,
+    settings: &Settings,
+) -> Result<String, Failure> {
+    let (region, source) = match (recorded, annotation(object, REGION), annotation(namespace, DEFAULT_REGION)) {
+        (Some(recorded), Some(stated), _) if stated != recorded && object.deletion_timestamp.is_none() => {
+            let message = format!("the resource is in region {recorded}, but the annotation {REGION} says {stated:?}");
+            return Err(Failure::terminal("RegionMismatch", message));
+        }
+        (Some(region), ..) | (None, Some(region), _) => (region, REGION),
+        (None, None, default) => (default.unwrap_or(&settings.region), DEFAULT_REGION),
+    };
+    check_region(region).map_err(|why| invalid(source, &format!("is refused: {why}")))?;
+    Ok(region.into())
+}
+
+fn annotation<'a>(metadata: &'a Metadata, key: &str) -> Option<&'a str> {
+    metadata.annotations.get(key).map(String::as_str).filter(|value| !value.is_empty())
+}
+
+/// The ConfigMaps that give roles to accounts and teams.
+#[derive(Clone, Copy)]
+struct RoleMaps<'a> {
+    pass: &'a Pass,
+    home: &'a str,
+    kind: &'a Kind,
+    shared: &'a Shared,
+}
+
+impl RoleMaps<'_> {
+    /// The role to assume, unless the process's `own` credentials will do.
+    async fn role(
+        self,
+        namespace: &Metadata,
+        recorded: Option<&str>,
+        own: &Destination,
+    ) -> Result<Option<String>, Failure> {
+        if let Some(team) = annotation(namespace, TEAM).filter(|_| self.shared.settings.gates.team_roles) {
+            return self.find(TEAM_MAP, team).await?.ok_or_else(|| self.lacks(TEAM_MAP, team)).map(Some);
+        }
+        let own_account = || self.shared.sessions.open(own.clone()).map_ok(|aws| aws.account);
+        match (annotation(namespace, ACCOUNT), recorded) {
+            (Some(account), _) => match self.find(ACCOUNT_MAP, account).await? {
+                None if own_account().await? != account => Err(self.lacks(ACCOUNT_MAP, account)),
+                role => Ok(role),
+            },
+            (None, Some(account)) if own_account().await? != account => self.find(ACCOUNT_MAP, account).await,
+            (None, _) => Ok(None),
+        }
+    }
+
+    async fn find(self, map: &str, id: &str) -> Result<Option<String>, Failure> {
+        let api = self.pass.cluster().api(&TypeRef::new("v1", "ConfigMap")).await?;
+        let watch = Watch { role: "RoleMap", interest: Interest::Everything };
+        let Some(map) = self.pass.get_for_certain(&api, &Key::new(Some(self.home), map), watch).await? else {
+            return Ok(None);
+        };
+        let entries = &map.json()?["data"];
+        let for_service = entries[format!("{}.{id}", self.kind.service)]
+            .as_str()
+            .filter(|_| self.shared.settings.gates.service_roles);
+        Ok(for_service.or(entries[id].as_str()).map(|role| role.trim().into()))
+    }
+
+    fn lacks(self, map: &str, id: &str) -> Failure {
+        Failure::retryable(format!("ConfigMap {}/{map} has no role for {id:?}", self.home))
+    }
+}

@@ -1,0 +1,119 @@
+//! ACK's conditions, derived from a report. No I/O.
+
+use plumb_managed::{Failure, Outlook};
+use plumb_status::types::{READY, SYNCED, UP_TO_DATE};
+use plumb_status::{Condition, Report, Truth, reasons};
+use serde_json::Value;
+
+pub(crate) const TERMINAL: &str = "ACK.Terminal";
+pub(crate) const RECOVERABLE: &str = "ACK.Recoverable";
+pub(crate) const REFERENCES_RESOLVED: &str = "ACK.ReferencesResolved";
+pub(crate) const ADVISORY: &str = "ACK.Advisory";
+pub(crate) const ROLE_SELECTED: &str = "ACK.IAMRoleSelected";
+pub(crate) const ADOPTED: &str = "ACK.Adopted";
+const LATE_INITIALIZED: &str = "ACK.LateInitialized";
+
+/// What a condition that has been set says once there is no more occasion for it. `ACK.LateInitialized` is only ever
+/// inherited, as no spec is initialised here.
+const AT_REST: [(&str, bool, &str); 5] = [
+    (REFERENCES_RESOLVED, true, "NoReferences"),
+    (ADVISORY, false, "NoAdvice"),
+    (ROLE_SELECTED, false, "NotSelected"),
+    (ADOPTED, false, "NotAdopted"),
+    (LATE_INITIALIZED, true, "NotNeeded"),
+];
+
+/// Adds to a report on `object` all that follows from it.
+pub(crate) fn complete(report: Report, failure: Option<&Failure>, object: &Value) -> Report {
+    let mut added = errors(failure, object);
+    match failure {
+        Some(failure) => added.extend(ready_after(failure, &report, object)),
+        None => {
+            let is_left = |r#type| report.condition(r#type).is_none() && Condition::of(object, r#type).is_some();
+            let left = AT_REST.into_iter().filter(|(r#type, ..)| is_left(r#type));
+            added.extend(left.map(|(r#type, holds, reason)| Condition::new(r#type, holds, reason)));
+            // Synced is about state, so a pass that did its work may still have to deny it.
+            let behind = report.condition(UP_TO_DATE).filter(|up_to_date| !up_to_date.is_true());
+            added.extend(behind.map(|behind| Condition { r#type: SYNCED.into(), ..behind.clone() }));
+        }
+    }
+    added.into_iter().fold(report, Report::with)
+}
+
+fn errors(failure: Option<&Failure>, object: &Value) -> Vec<Condition> {
+    let present = failure.map(|failure| {
+        let (r#type, reason) = match &failure.outlook {
+            Outlook::Terminal(reason) => (TERMINAL, reason.as_str()),
+            _ => (RECOVERABLE, reasons::RECONCILE_ERROR),
+        };
+        Condition::new(r#type, true, reason).because(&failure.message)
+    });
+    let past = [TERMINAL, RECOVERABLE].into_iter().filter(|r#type| Condition::of(object, r#type).is_some());
+    past.map(|r#type| Condition::new(r#type, false, "Cleared")).chain(present).collect()
+}
+
+/// A refused edit is no outage. But a resource that was never usable, or can no longer be looked at, will not turn
+/// ready by waiting if the error is terminal.
+fn ready_after(failure: &Failure, report: &Report, object: &Value) -> Option<Condition> {
+    let status = match report.condition(READY) {
+        Some(stated) if stated.status == Truth::Unknown => Truth::Unknown,
+        None if failure.is_terminal() && !Condition::of(object, READY).is_some_and(|old| old.is_true()) => Truth::False,
+        _ => return None,
+    };
+    let (status, reason) =
+        if failure.is_terminal() { (Truth::False, reasons::UNAVAILABLE) } else { (status, reasons::UNOBSERVED) };
+    Some(Condition::new(READY, status, reason).because(&failure.message))
+}
+
+/// For a reference or an export that leaves its namespace.
+pub(crate) fn crossing(allowed: bool, field: &str, namespace: &str) -> Result<Condition, Failure> {
+    let fact = format!("{field} names another namespace, {namespace}");
+    if !allowed {
+        return Err(Failure::terminal("CrossNamespace", format!("{fact}, and --enable-cross-namespace is false")));
+    }
+    let advice = format!("{fact}, which works only while --enable-cross-namespace is true");
+    Ok(Condition::new(ADVISORY, true, "CrossNamespaceOptInRequired").because(advice))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn having(types: &[&str]) -> Value {
+        json!({"status": {"conditions": types.iter().map(|it| json!({"type": it, "status": "True"})).collect::<Value>()}})
+    }
+
+    fn status(report: &Report, r#type: &str) -> Option<Truth> {
+        report.condition(r#type).map(|condition| condition.status)
+    }
+
+    #[test]
+    fn synced_is_denied_while_anything_is_under_way() {
+        assert_eq!(status(&complete(Report::ready(), None, &Value::Null), SYNCED), Some(Truth::True));
+        for report in [Report::waiting("soon"), Report::deleting("bye")] {
+            assert_eq!(status(&complete(report, None, &Value::Null), SYNCED), Some(Truth::False));
+        }
+    }
+
+    #[test]
+    fn what_was_once_set_is_restated_and_nothing_else() {
+        let report = complete(Report::ready(), None, &having(&[TERMINAL, ADVISORY]));
+        assert_eq!(
+            [TERMINAL, ADVISORY, RECOVERABLE].map(|it| status(&report, it)),
+            [Some(Truth::False), Some(Truth::False), None]
+        );
+    }
+
+    #[test]
+    fn a_terminal_error_denies_ready_unless_the_resource_was_usable() {
+        let after = |object| complete(Report::stalled("Bad", "no"), Some(&Failure::terminal("Bad", "no")), &object);
+        assert_eq!(status(&after(having(&[])), READY), Some(Truth::False));
+        let report = after(having(&[READY, RECOVERABLE]));
+        assert_eq!(
+            [READY, TERMINAL, RECOVERABLE].map(|it| status(&report, it)),
+            [None, Some(Truth::True), Some(Truth::False)]
+        );
+    }
+}

@@ -1,0 +1,161 @@
+//! Fills fields from the objects that a spec refers to. The values are never saved, and a change to one starts a pass.
+
+use std::sync::Arc;
+
+use plumb_api::TypeRef;
+use plumb_managed::{Failure, Outlook, secret_entry};
+use plumb_runtime::{ApiError, Interest, Key, Pass, Watch};
+use plumb_status::types::READY;
+use plumb_status::{Condition, Dialect, Truth};
+use serde_json::{Value, json};
+
+use super::conditions::{self, REFERENCES_RESOLVED, TERMINAL};
+use crate::model::{CORE_GROUP, Kind, Reference, Referent, VERSION};
+use crate::patterns::{items, set};
+use crate::settings::Settings;
+
+/// A spec, with values in place of its references.
+pub(super) struct Resolved {
+    pub(super) value: Value,
+    /// The values that came from Secrets.
+    secrets: Vec<String>,
+}
+
+impl Resolved {
+    pub(super) fn new(object: &Value) -> Self {
+        Self { value: object.get("spec").cloned().unwrap_or_else(|| json!({})), secrets: Vec::new() }
+    }
+
+    pub(super) async fn resolve(
+        &mut self,
+        pass: &Pass,
+        kind: &Kind,
+        settings: &Settings,
+        notes: &mut Vec<Condition>,
+    ) -> Result<(), Failure> {
+        let mut resolver = Resolver { pass, settings, notes, has_resolved: false };
+        for reference in &kind.references {
+            if let Err(failure) = self.fill(reference, &mut resolver).await {
+                let (status, reason) = match &failure.outlook {
+                    Outlook::Terminal(reason) => (Truth::False, reason.as_str()),
+                    _ => (Truth::Unknown, "Waiting"),
+                };
+                notes.push(Condition::new(REFERENCES_RESOLVED, status, reason).because(&failure.message));
+                return Err(failure);
+            }
+        }
+        if resolver.has_resolved {
+            notes.push(Condition::new(REFERENCES_RESOLVED, true, "Resolved"));
+        }
+        Ok(())
+    }
+
+    /// AWS may quote a value that it refuses.
+    pub(super) fn redact(&self, message: String) -> String {
+        self.secrets.iter().fold(message, |message, secret| message.replace(secret, "(redacted)"))
+    }
+
+    async fn fill(&mut self, reference: &Reference, resolver: &mut Resolver<'_>) -> Result<(), Failure> {
+        let (parent, at) = reference
+            .at
+            .rsplit_once('.')
+            .map_or((String::new(), &*reference.at), |(parent, at)| (format!("/{parent}"), at));
+        let fills = reference.fills.rsplit('.').next().unwrap_or_default();
+        let Some(holder) = self.value.pointer_mut(&parent) else { return Ok(()) };
+        let Some(stated) = holder.as_object_mut().and_then(|fields| fields.remove(at)) else { return Ok(()) };
+        let field = format!("spec.{}", reference.at);
+        let value = if reference.is_list() {
+            let mut values = items(&holder[fills]).to_vec();
+            for (index, each) in items(&stated).iter().enumerate() {
+                values.push(resolver.value(reference.referent, each, &format!("{field}[{index}]")).await?.into());
+            }
+            values.into()
+        } else if holder[fills].is_null() {
+            let value = resolver.value(reference.referent, &stated, &field).await?;
+            self.secrets.extend(matches!(reference.referent, Referent::Secret).then(|| value.clone()));
+            value.into()
+        } else {
+            return Err(Failure::terminal(
+                "InvalidSpec",
+                format!("{field} and spec.{} exclude each other", reference.fills),
+            ));
+        };
+        set(holder, fills, value);
+        Ok(())
+    }
+}
+
+struct Resolver<'a> {
+    pass: &'a Pass,
+    settings: &'a Settings,
+    notes: &'a mut Vec<Condition>,
+    has_resolved: bool,
+}
+
+impl Resolver<'_> {
+    async fn value(&mut self, referent: Referent, stated: &Value, field: &str) -> Result<String, Failure> {
+        self.has_resolved = true;
+        let (r#type, key) = match referent {
+            Referent::Secret => (TypeRef::new("v1", "Secret"), self.key(stated, field)?),
+            Referent::Resource { service, kind, .. } => (
+                TypeRef::new(format!("{service}.{CORE_GROUP}/{VERSION}"), kind),
+                self.key(&stated["from"], &format!("{field}.from"))?,
+            ),
+        };
+        let value = read(self.pass, &r#type, &key).await.and_then(|found| match referent {
+            Referent::Secret => of_secret(found.as_deref(), stated["key"].as_str().unwrap_or_default()),
+            Referent::Resource { value, .. } => of_resource(found.as_deref(), value),
+        });
+        value.map_err(|failure| Failure {
+            message: format!("{field}: {} {key} {}", r#type.kind, failure.message),
+            ..failure
+        })
+    }
+
+    fn key(&mut self, named: &Value, field: &str) -> Result<Key, Failure> {
+        let (subject, text) = (self.pass.subject(), |name: &str| named[name].as_str().filter(|text| !text.is_empty()));
+        let name = text("name").ok_or_else(|| Failure::terminal("InvalidSpec", format!("{field}.name is required")))?;
+        let other = text("namespace").filter(|namespace| Some(*namespace) != subject.key().namespace());
+        if let Some(other) = other {
+            self.notes.push(conditions::crossing(self.settings.crosses_namespaces, field, other)?);
+        }
+        Ok(Key::new(other.or(subject.key().namespace()), name))
+    }
+}
+
+/// An object of a kind that may be installed only later. An error's message continues the object's name.
+pub(crate) async fn read(pass: &Pass, r#type: &TypeRef, key: &Key) -> Result<Option<Arc<Value>>, Failure> {
+    let watch = Watch { role: "Referent", interest: Interest::Everything };
+    let found = async { pass.get_for_certain(&pass.cluster().api(r#type).await?, key, watch).await }.await;
+    if let Err(ApiError::UnknownKind { .. }) = found {
+        pass.wake_on_crd_changes().await;
+    }
+    let found = found.map_err(|error| Failure::retryable(format!("cannot be read: {error}")))?;
+    Ok(found.map(|found| found.json()).transpose()?)
+}
+
+/// A referent that is usable serves even while it is being updated, or its users would fail along with each edit.
+fn of_resource(object: Option<&Value>, pointer: &str) -> Result<String, Failure> {
+    let object = object.ok_or_else(|| Failure::retryable("does not exist"))?;
+    let holds = |r#type| Condition::of(object, r#type).is_some_and(|condition| condition.is_true());
+    if holds(TERMINAL) {
+        return Err(Failure::terminal("ReferentTerminal", "has a terminal error"));
+    }
+    if !(holds(Dialect::ACK.synced) || holds(READY)) {
+        return Err(Failure::retryable("is not ready"));
+    }
+    let value = object.pointer(pointer).and_then(Value::as_str);
+    value.map(Into::into).ok_or_else(|| Failure::retryable(format!("has no {}", pointer[1..].replace('/', "."))))
+}
+
+fn of_secret(secret: Option<&Value>, key: &str) -> Result<String, Failure> {
+    let text = |secret| secret_entry(secret, key).and_then(|bytes| String::from_utf8(bytes).ok());
+    let value = match secret {
+        None => Err("does not exist".into()),
+        Some(secret) if secret["type"] != "Opaque" => Err("is not of type Opaque".into()),
+        Some(secret) => {
+            text(secret).filter(|text| !text.is_empty()).ok_or(format!("has no text under the key {key:?}"))
+        }
+    };
+    value.map_err(|why: String| Failure::terminal("SecretUnusable", why))
+}

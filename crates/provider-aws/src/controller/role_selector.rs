@@ -1,0 +1,124 @@
+//! IAMRoleSelector: a role, and the objects that are reconciled with it.
+
+use plumb_api::crd::{self, Column};
+use plumb_api::{LabelSelector, Metadata, TypeRef};
+use plumb_managed::Failure;
+use plumb_runtime::{Interest, Pass, Selector, Watch};
+use plumb_status::Condition;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::conditions::ROLE_SELECTED;
+use crate::model::{CORE_GROUP, Definition, Kind, VERSION};
+
+const KIND: &str = "IAMRoleSelector";
+
+#[derive(Deserialize)]
+struct RoleSelector {
+    spec: Option<Spec>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Spec {
+    /// The role to assume.
+    arn: String,
+    /// The namespaces of the objects. Without it, all.
+    namespace_selector: Option<Namespaces>,
+    /// The kinds of the objects, of which one must fit. Without any, all.
+    resource_type_selector: Option<Vec<TypePattern>>,
+    /// The labels of the objects.
+    resource_label_selector: Option<LabelSelector>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Namespaces {
+    /// Their names. Without any, all.
+    names: Option<Vec<String>>,
+    /// Their labels.
+    label_selector: Option<LabelSelector>,
+}
+
+/// A part that is empty fits anything.
+#[derive(Deserialize, JsonSchema)]
+struct TypePattern {
+    /// The API group.
+    group: Option<String>,
+    /// The version.
+    version: Option<String>,
+    /// The kind.
+    kind: Option<String>,
+}
+
+pub(crate) fn crd() -> Value {
+    let mut spec = crd::schema_of::<Spec>();
+    spec["properties"]["arn"]["x-kubernetes-validations"] = json!([crd::immutable()]);
+    let definition = Definition {
+        group: CORE_GROUP,
+        kind: KIND,
+        plural: "iamroleselectors",
+        about: "A role that is assumed for the objects which this selects.",
+        namespaced: false,
+        spec,
+        status: None,
+        columns: &[Column::text("ARN", ".spec.arn")],
+    };
+    definition.build()
+}
+
+/// The role of the one selector that fits the object, if any does.
+pub(super) async fn select(
+    pass: &Pass,
+    kind: &Kind,
+    namespace: &Metadata,
+    notes: &mut Vec<Condition>,
+) -> Result<Option<String>, Failure> {
+    let api = pass.cluster().api(&TypeRef::new(format!("{CORE_GROUP}/{VERSION}"), KIND)).await?;
+    let mut fitting = Vec::new();
+    for selector in pass.select(&api, Selector::default(), Watch { role: KIND, interest: Interest::Intent }).await? {
+        let view = selector.view::<RoleSelector>()?;
+        let spec = view.spec.as_ref().filter(|spec| spec.fits(kind, namespace, &pass.subject().metadata()));
+        fitting.extend(spec.map(|spec| (selector.key().to_string(), spec.arn.clone())));
+    }
+    match &fitting[..] {
+        [] => Ok(None),
+        [(name, role)] => {
+            notes
+                .push(Condition::new(ROLE_SELECTED, true, "Selected").because(format!("{KIND} {name} selects {role}")));
+            Ok(Some(role.clone()))
+        }
+        [(first, _), (second, _), ..] => {
+            let (reason, message) = ("AmbiguousRole", format!("the {KIND}s {first} and {second} both select it"));
+            notes.push(Condition::new(ROLE_SELECTED, false, reason).because(&message));
+            Err(Failure::terminal(reason, message))
+        }
+    }
+}
+
+impl Spec {
+    fn fits(&self, kind: &Kind, namespace: &Metadata, object: &Metadata) -> bool {
+        let has =
+            |labels: &Option<LabelSelector>, of: &Metadata| labels.iter().all(|labels| labels.matches(&of.labels));
+        let is_home = |it: &Namespaces| {
+            any_or_none(&it.names, |name| *name == namespace.name) && has(&it.label_selector, namespace)
+        };
+        self.namespace_selector.iter().all(is_home)
+            && any_or_none(&self.resource_type_selector, |pattern| pattern.fits(kind))
+            && has(&self.resource_label_selector, object)
+    }
+}
+
+impl TypePattern {
+    fn fits(&self, kind: &Kind) -> bool {
+        let parts = [(&self.group, &*kind.group()), (&self.version, VERSION), (&self.kind, kind.name)];
+        parts
+            .iter()
+            .all(|(pattern, actual)| pattern.as_deref().is_none_or(|pattern| pattern.is_empty() || pattern == *actual))
+    }
+}
+
+fn any_or_none<T>(list: &Option<Vec<T>>, fits: impl Fn(&T) -> bool) -> bool {
+    list.as_ref().is_none_or(|list| list.is_empty() || list.iter().any(fits))
+}

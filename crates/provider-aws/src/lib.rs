@@ -1,1 +1,0 @@
-//! ACK's kinds, on the managed lifecycle.

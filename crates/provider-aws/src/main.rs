@@ -1,0 +1,89 @@
+//! `plumb-aws`: the kinds of AWS Controllers for Kubernetes, on the managed lifecycle.
+//!
+//! [`kinds`] describes each kind in the terms of [`model`], from shared [`patterns`]. [`controller`] runs any such
+//! description, [`compare`] tells whether AWS matches a spec, and every call goes through [`aws`].
+
+mod aws;
+mod compare;
+mod controller;
+mod export;
+mod flags;
+mod kinds;
+mod model;
+mod patterns;
+mod settings;
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use plumb_managed::ManagedMetrics;
+use plumb_runtime::program::{Program, kube_config, listen, start_logging};
+use plumb_runtime::{Cluster, Controller, Metrics, Runtime, install_crds, serve_metrics};
+use prometheus_client::registry::Registry;
+use serde_json::Value;
+
+use self::aws::Sessions;
+use self::controller::Shared;
+use self::flags::Flags;
+use self::model::Kind;
+use self::settings::Settings;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    // It fails only if there is a provider already.
+    drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
+    let flags = Flags::parse();
+    let outcome = if flags.print_crds { print_crds(&flags) } else { run(&flags).await };
+    if let Err(error) = &outcome {
+        eprintln!("error: {error:#}");
+    }
+    ExitCode::from(u8::from(outcome.is_err()))
+}
+
+fn print_crds(flags: &Flags) -> Result<()> {
+    let mut out = std::io::stdout().lock();
+    Ok(crds(&flags.kinds()?).iter().try_for_each(|crd| write!(out, "---\n{}", plumb_api::yaml::to_string(crd)))?)
+}
+
+fn crds(kinds: &[&Kind]) -> Vec<Value> {
+    kinds.iter().map(|kind| kind.crd()).chain([export::crd(), controller::role_selector_crd()]).collect()
+}
+
+async fn run(flags: &Flags) -> Result<()> {
+    start_logging(flags.log_level, flags.enable_development_logging);
+    let settings = flags.settings()?;
+    let program = Program::new(listen(flags.healthz_addr, "--healthz-addr").await?)?;
+    let metrics_listener = listen(flags.metrics_addr, "--metrics-addr").await?;
+
+    let config = kube_config(flags.kubeconfig.as_deref(), concat!("plumb-aws/", env!("CARGO_PKG_VERSION"))).await?;
+    let (server, lease) = (config.cluster_url.to_string(), flags.lease(&config.default_namespace));
+    let mut registry = Registry::default();
+    let metrics = Arc::new(Metrics::new(&mut registry));
+    let runtime = Runtime::new(Cluster::new(config, metrics.clone())?, settings.runtime(), metrics);
+    let sessions = Sessions::new(&settings, runtime.cluster().clone(), &mut registry).await;
+    let shared = Arc::new(Shared { sessions, metrics: ManagedMetrics::new(&mut registry), settings });
+    serve_metrics(metrics_listener, registry);
+
+    let started =
+        async { start(&runtime, shared).await.with_context(|| format!("cannot install the CRDs at {server}")) };
+    program.run(runtime.cluster(), lease, started, runtime.shut_down()).await
+}
+
+async fn start(runtime: &Runtime, shared: Arc<Shared>) -> Result<Vec<Controller>> {
+    let Settings { kinds, exports_fields, .. } = &shared.settings;
+    install_crds(runtime.cluster(), &crds(kinds)).await?;
+    let mut controllers = Vec::new();
+    for kind in kinds {
+        controllers.push(controller::start(runtime, kind, shared.clone()).await?);
+    }
+    if *exports_fields {
+        controllers.push(export::start(runtime, &shared.settings).await?);
+    }
+    Ok(controllers)
+}

@@ -1,0 +1,63 @@
+//! Flags, metrics, restarts and leadership.
+
+use crate::prelude::*;
+
+#[test]
+fn default_tags_resync_scope_and_retention_follow_the_flags() {
+    let flags = [
+        "--resource-tags=kind=%K8S_RESOURCE_KIND%,home=%K8S_NAMESPACE%,by=%MANAGED_BY%",
+        "--reconcile-resource-resync-seconds=Queue=1",
+        "--deletion-policy=retain",
+        "--watch-selectors=!ignored",
+        "--enable-cross-namespace=false",
+    ];
+    let t = Tenant::private(&flags);
+    let ignored = t.create(&topic(&t).with(json!({"metadata": {"labels": {"ignored": "yes"}}})));
+    let object = t.synced(&t.create(&queue(&t).with(json!({"spec": {"tags": {"kind": "mine"}}}))));
+    let tags = json!({"kind": "mine", "home": t.id, "plumbline.dev/owner": object.uid()});
+    assert_eq!(queue_tags(&t), tags);
+
+    on_queue(&t, "TagQueue", json!({"Tags": {"home": "elsewhere", "stray": "x"}})).unwrap();
+    until("a resync repairs the tags", || queue_tags(&t) == tags);
+    t.edit(&object, json!({"policyRef": {"from": {"name": "it", "namespace": "default"}}}));
+    t.says(&object, "ACK.ReferencesResolved", "False", "--enable-cross-namespace is false");
+    t.remove(&object);
+    assert_eq!(queue_tags(&t), tags);
+    assert!(t.get(&ignored).conditions().is_empty());
+    t.remove(&ignored);
+
+    let requests = |labels: &[&str]| t.engine().metric("ack_outbound_api_requests_total", labels);
+    assert_eq!(requests(&[r#"service="sqs""#, r#"op_type="CREATE""#, r#"op_id="CreateQueue""#]), 1.0);
+    assert_eq!(
+        t.engine().metric("ack_outbound_api_requests_error_total", &[r#"op_id="GetQueueUrl""#, r#"status_code="400""#]),
+        1.0
+    );
+}
+
+#[test]
+fn a_namespace_can_retain_and_an_object_can_overrule_it() {
+    let t = Tenant::shared();
+    t.annotate(&t.namespace(), "sqs.services.k8s.aws/deletion-policy", "retain");
+    t.remove(&t.synced(&t.create(&queue(&t))));
+    assert!(queue_attribute(&t, "QueueArn").is_string());
+    let again = directed(queue(&t), &[("adoption-policy", "adopt-or-create"), ("deletion-policy", "delete")]);
+    t.remove(&t.synced(&t.create(&again)));
+    assert!(queue_attribute(&t, "QueueArn").is_null());
+}
+
+#[test]
+fn a_leader_hands_its_lease_on_and_the_next_one_writes_nothing() {
+    let t = Tenant::private(&["--enable-leader-election", "--leader-election-namespace=default"]);
+    let lease =
+        object("coordination.k8s.io/v1", "Lease", "plumb-aws").with(json!({"metadata": {"namespace": "default"}}));
+    let holder = || t.get(&lease)["spec"]["holderIdentity"].as_str().unwrap_or_default().to_owned();
+    let object = t.synced(&t.create(&queue(&t)));
+    let (first, writes) = (holder(), t.settle());
+    assert!(!first.is_empty() && t.engine().terminate().success());
+    t.aws.clear();
+    t.engine().restart_after(|| assert_eq!(holder(), ""));
+    until("the next one has read the queue", || t.aws.calls().iter().any(|call| call.operation == "ListQueueTags"));
+    assert_eq!((t.settle(), t.aws.mutations()), (writes, Vec::new()));
+    assert!(![first, String::new()].contains(&holder()));
+    t.remove(&object);
+}

@@ -1,0 +1,164 @@
+//! Exactly one resource, and never somebody else's.
+
+use crate::prelude::*;
+
+/// Kills the program while its create is on the way, before or after AWS acts on it. Returns the object once synced.
+pub(crate) fn kill_during(t: &Tenant, operation: &str, manifest: &Value, takes_effect: bool) -> Value {
+    let gate = Gate::default();
+    let held = gate.clone();
+    let _script = t.aws.script_next(1, operation, move |call| {
+        if takes_effect {
+            call.perform();
+        }
+        held.pass();
+        None
+    });
+    let object = t.create(manifest);
+    gate.await_arrivals(1);
+    t.engine().restart_after(|| gate.open());
+    t.synced(&object)
+}
+
+fn count(t: &Tenant, operation: &str) -> usize {
+    t.aws.mutations().iter().filter(|it| *it == operation).count()
+}
+
+fn subscription(t: &Tenant) -> Value {
+    let topic =
+        crate::life::first(t.moto.query("sns", "CreateTopic", &[("Name", &format!("{}-news", t.id))]), "TopicArn");
+    t.manifest("sns/Subscription", json!({"topicARN": topic, "protocol": "email", "endpoint": "ann@example.org"}))
+}
+
+/// Each with the calls that create and delete it.
+fn kinds(t: &Tenant) -> [(Value, &'static str, &'static str); 7] {
+    [
+        (bucket(t), "CreateBucket", "DeleteBucket"),
+        (queue(t), "CreateQueue", "DeleteQueue"),
+        (topic(t), "CreateTopic", "DeleteTopic"),
+        (subscription(t), "Subscribe", "Unsubscribe"),
+        (table(t), "CreateTable", "DeleteTable"),
+        (role(t), "CreateRole", "DeleteRole"),
+        (policy(t, "s3:GetObject"), "CreatePolicy", "DeletePolicy"),
+    ]
+}
+
+#[test]
+fn killed_in_the_middle_of_a_create_it_ends_with_one_resource_that_is_its_own() {
+    let t = Tenant::private(&[]);
+    for (manifest, create, delete) in kinds(&t) {
+        t.remove(&kill_during(&t, create, &manifest, true));
+        assert_eq!([create, delete].map(|it| count(&t, it)), [1, 1], "{create}");
+    }
+    let object = kill_during(&t, "CreateQueue", &queue(&t), false);
+    assert_eq!(queue_tags(&t)["plumbline.dev/owner"], object.uid());
+    t.remove(&object);
+}
+
+#[test]
+fn a_create_whose_answer_is_lost_is_still_its_own() {
+    let t = Tenant::shared();
+    let begin = |(manifest, create, delete): (Value, &str, &'static str)| {
+        let lost = t.aws.script_next(1, create, |call| Some(call.perform()).filter(|_| false));
+        (t.create(&manifest), delete, lost)
+    };
+    for (object, delete, lost) in kinds(&t).map(begin) {
+        lost.await_hits(1);
+        t.remove(&t.synced(&object));
+        assert_eq!(count(&t, delete), 1, "{delete}");
+    }
+}
+
+#[test]
+fn what_existed_before_is_neither_changed_nor_deleted() {
+    let t = Tenant::shared();
+    for (manifest, ..) in kinds(&t) {
+        let owner = t.synced(&t.create(&manifest));
+        t.aws.clear();
+        let rival = t.says(&t.create(&manifest.named("rival")), TERMINAL, "True", "already exists");
+        assert!(rival.fails("Ready") && rival.fails(SYNCED) && rival["metadata"]["finalizers"].is_null());
+        t.remove(&rival);
+        assert_eq!(t.aws.mutations(), NOTHING, "{}", owner["kind"]);
+    }
+}
+
+#[test]
+fn a_create_that_succeeds_on_what_another_has_just_made_gives_no_title_to_it() {
+    let t = Tenant::shared();
+    let (moto, name) = (t.moto, t.id.clone());
+    let _race = t.aws.script("CreateQueue", move |_| {
+        let theirs = moto.sqs("CreateQueue", json!({"QueueName": name, "tags": {"team": "theirs"}})).unwrap();
+        Some(Answer::ok(theirs.to_string()))
+    });
+    let object = t.create(&queue(&t).with(json!({"spec": {"tags": {"team": "ours"}}})));
+    t.says(&object, TERMINAL, "True", "already exists");
+    t.remove(&object);
+    assert_eq!((t.aws.mutations(), queue_tags(&t)), (vec!["CreateQueue".into()], json!({"team": "theirs"})));
+}
+
+#[test]
+fn a_create_that_half_succeeded_stays_ours() {
+    let t = Tenant::shared();
+    let _denied = t.aws.refuse("PutBucketVersioning", 403, "AccessDenied");
+    let object = t.create(&bucket(&t).with(json!({"spec": {"versioning": {"status": "Enabled"}}})));
+    let half = t.says(&object, RECOVERABLE, "True", "s3:PutBucketVersioning failed: AccessDenied");
+    assert!(!half.holds("Ready") && half.message("UpToDate").contains("spec.versioning"));
+    t.remove(&object);
+    assert!(t.moto.s3("GET", &t.id, "").unwrap_err().contains("NoSuchBucket"));
+}
+
+#[test]
+fn not_found_just_after_a_create_is_waited_out() {
+    let t = Tenant::shared();
+    let unseen = t.aws.script_next(3, "GetRole", |call| Some(call.refuse(404, "NoSuchEntity")));
+    t.synced(&t.create(&role(&t)));
+    unseen.await_hits(3);
+    assert_eq!(t.aws.mutations(), ["CreateRole"]);
+}
+
+#[test]
+fn nothing_is_created_deleted_or_let_go_because_a_read_failed() {
+    let t = Tenant::shared();
+    let object = t.synced(&t.create(&queue(&t)));
+    let denied = t.aws.refuse("GetQueue", 403, "AccessDenied");
+    t.nudge(&object);
+    t.says(&object, SYNCED, "Unknown", "sqs:GetQueueAttributes failed: AccessDenied");
+    t.delete(&object);
+    t.until(&object, "stuck in deletion", |it| it.reason("Ready") == "Deleting" && it.holds(RECOVERABLE));
+    assert_eq!(t.aws.mutations(), ["CreateQueue"]);
+    drop(denied);
+    t.gone(&object);
+    assert_eq!(queue_attribute(&t, "QueueArn"), Value::Null);
+}
+
+#[test]
+fn a_resource_that_is_deleted_by_hand_is_made_again() {
+    let t = Tenant::shared();
+    let object = t.synced(&t.create(&queue(&t)));
+    on_queue(&t, "DeleteQueue", json!({})).unwrap();
+    t.nudge(&object);
+    until("it is back", || queue_attribute(&t, "QueueArn").is_string());
+    t.remove(&t.synced(&object));
+    assert_eq!(t.aws.mutations(), ["CreateQueue", "CreateQueue", "DeleteQueue"]);
+}
+
+#[test]
+fn adopt_or_create_keeps_the_spec_whichever_it_does() {
+    let t = Tenant::shared();
+    t.moto.sqs("CreateQueue", json!({"QueueName": t.id, "Attributes": {"DelaySeconds": "1"}})).unwrap();
+    let either = |manifest| directed(manifest, &[("adoption-policy", "adopt-or-create")]);
+    let adopted = t.synced(&t.create(&either(queue(&t).with(json!({"spec": {"delaySeconds": "5"}})))));
+    assert_eq!((adopted.generation(), queue_attribute(&t, "DelaySeconds")), (1, json!("5")));
+    let created = t.synced(&t.create(&either(topic(&t))));
+    assert_eq!([&adopted, &created].map(|it| it.holds("ACK.Adopted")), [true, false]);
+    assert_eq!([count(&t, "CreateQueue"), count(&t, "CreateTopic")], [0, 1]);
+}
+
+#[test]
+fn throttling_is_waited_out() {
+    let t = Tenant::shared();
+    let throttled = t.aws.script_next(4, "CreateQueue", |call| Some(call.refuse(400, "RequestThrottled")));
+    let object = t.create(&queue(&t));
+    assert!(!t.says(&object, RECOVERABLE, "True", "sqs:CreateQueue failed: RequestThrottled").holds(TERMINAL));
+    assert!(t.synced(&object).fails(RECOVERABLE));
+    throttled.await_hits(5);
+}

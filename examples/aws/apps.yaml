@@ -1,0 +1,8 @@
+apiVersion: platform.example.org/v1
+kind: App
+metadata:
+  name: thumbnails
+  namespace: default
+spec:
+  keepVersions: true
+  jobSeconds: 120

@@ -1,0 +1,7 @@
+# Plumbline has it built in, so nothing is pulled and no pod runs. Crossplane would install this package.
+apiVersion: pkg.crossplane.io/v1
+kind: Function
+metadata:
+  name: function-patch-and-transform
+spec:
+  package: xpkg.crossplane.io/crossplane-contrib/function-patch-and-transform:v0.10.8
