@@ -106,6 +106,11 @@ impl<'a> Composite<'a> {
         self.has_finalizer(finalizer::ORDERED_TEARDOWN)
     }
 
+    /// Whether it is a child that others depend on. What they depend on is then everything beneath it.
+    pub fn awaits_turn(&self) -> bool {
+        self.has_finalizer(finalizer::DEPENDED_ON)
+    }
+
     /// The field manager that applies its children.
     pub fn child_manager(&self) -> String {
         let r#type = Reference::to(&self.object).r#type;

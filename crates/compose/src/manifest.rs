@@ -53,7 +53,7 @@ fn root_name<'a>(composite: &'a Composite<'_>) -> &'a str {
 }
 
 /// Adds the labels, the key and the owner by which a child is known.
-pub(crate) fn mark(manifest: &mut Value, key: &str, composite: &Composite<'_>) {
+pub(crate) fn mark(manifest: &mut Value, key: &str, composite: &Composite<'_>, existing: Option<&Existing>) {
     set(manifest, &["metadata", "annotations", annotation::RESOURCE_NAME], key.into());
     set(manifest, &["metadata", "labels", label::COMPOSITE], root_name(composite).into());
     if let (Some(name), Some(namespace)) = (composite.label(label::CLAIM_NAME), composite.label(label::CLAIM_NAMESPACE))
@@ -68,7 +68,10 @@ pub(crate) fn mark(manifest: &mut Value, key: &str, composite: &Composite<'_>) {
     {
         set(manifest, &["metadata", "annotations", annotation::PRUNE], default.as_str().into());
     }
-    mark_owner(manifest, composite, Prune::of(manifest, defaults));
+    // Where neither says anything, a person may have, on the live child.
+    let by_hand = existing.filter(|_| annotation_of(manifest, annotation::PRUNE).is_none());
+    let policy = Prune::of(by_hand.map_or(&*manifest, |live| &live.object), defaults);
+    mark_owner(manifest, composite, policy);
 }
 
 /// Foreground deletion takes all that a composite owns, so a child that must outlive it is never owned.

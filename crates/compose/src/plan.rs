@@ -207,7 +207,8 @@ fn place(
         Err(why) => return Err(why),
     };
     let same_kind = namesakes.iter().filter(|existing| existing.reference.is_of_kind(&asked.r#type));
-    manifest::name(manifest, key, composite, same_kind.max_by_key(|existing| existing.precedence()).copied());
+    let existing = same_kind.max_by_key(|existing| existing.precedence()).copied();
+    manifest::name(manifest, key, composite, existing);
 
     match (composite.namespace(), facts.namespaced) {
         (Some(_), Some(false)) => {
@@ -228,7 +229,7 @@ fn place(
         (None, Some(false)) => manifest::remove_metadata(manifest, "namespace"),
         (None, _) => {}
     }
-    manifest::mark(manifest, key, composite);
+    manifest::mark(manifest, key, composite, existing);
 
     let reference = Reference::to(manifest);
     if facts.namespaced == Some(true) && reference.namespace.is_none() {

@@ -64,7 +64,12 @@ impl<'a> Removal<'a> {
                 if occasion == Occasion::Prune && is_usage(child) {
                     removal.unset("labels", &TREE_LABELS);
                 }
-                removal.delete = Some(Cascade::outlasting(&child.object));
+                let cascade = Cascade::outlasting(&child.object);
+                // A nested composite may have its order only for the sake of our finalizer, so that goes afterwards.
+                if cascade == Cascade::Background {
+                    removal.patch = None;
+                }
+                removal.delete = Some(cascade);
                 let message = format!("Deleted {}, because {}", child.reference, why());
                 removal.event = Some(Event::normal("DeleteComposedResource", message));
             }

@@ -25,6 +25,8 @@ pub struct Teardown {
     /// Children that are no longer its own, and still carry its finalizer.
     disowned: Vec<Existing>,
     owner: String,
+    /// Whether nothing may go yet, because the composite's own turn has not come.
+    awaits_turn: bool,
 }
 
 /// Plans the next step. Without an order it only releases orphans, and Kubernetes collects the rest.
@@ -47,6 +49,7 @@ pub fn teardown(composite: &Composite<'_>, observed: &Observed) -> Teardown {
         event: collection(composite).filter(|_| !keeps_all),
         disowned: others.into_iter().filter(|child| child.awaits_turn()).cloned().collect(),
         owner: composite.uid().to_owned(),
+        awaits_turn: composite.awaits_turn(),
     }
 }
 
@@ -58,20 +61,32 @@ fn collection(composite: &Composite<'_>) -> Option<Event> {
     (is_collected && is_news).then(|| Event::normal("DeleteComposedResource", message))
 }
 
+/// The report of a composite or claim that is marked as deleted before its turn.
+pub(crate) fn awaiting_turn() -> Report {
+    let finalizer = finalizer::DEPENDED_ON;
+    Report::deleting(&format!("waiting for its parent to remove the finalizer {finalizer}, once nothing depends on it"))
+}
+
 impl Teardown {
     /// What can be done now, in any order.
     pub fn removals(&self) -> Vec<Removal<'_>> {
+        if self.awaits_turn {
+            return Vec::new();
+        }
         let due = self.leaving.iter().filter_map(|child| Removal::of(child, &self.owner, Occasion::Teardown));
         due.chain(self.disowned.iter().map(Removal::unblocking)).collect()
     }
 
     /// Whether the composite may go.
     pub fn is_done(&self) -> bool {
-        self.leaving.is_empty() && self.disowned.is_empty()
+        !self.awaits_turn && self.leaving.is_empty() && self.disowned.is_empty()
     }
 
     /// Names what blocks the teardown, and what waits behind that. `error` is why a removal failed.
     pub fn report(&self, error: Option<&str>) -> Report {
+        if self.awaits_turn {
+            return awaiting_turn();
+        }
         let (waiting, due): (Vec<&Leaving>, Vec<&Leaving>) =
             self.leaving.iter().partition(|child| matches!(child.fate, Fate::After(_)));
         let worst = due.iter().rev().map(|child| (child, child.lag())).max_by_key(|(_, lag)| lag.severity);

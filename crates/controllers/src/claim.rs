@@ -116,6 +116,9 @@ impl Claims {
         claim: Claim<'_>,
         found: Result<Option<Arc<Object>>, Halt>,
     ) -> Result<Report, Halt> {
+        if let Some(waiting) = claim.judge_turn() {
+            return Ok(waiting);
+        }
         if let Some(live) = found? {
             let composite = live.json()?;
             let is_ours = claim.binding(&composite) == Binding::Ours;

@@ -80,6 +80,47 @@ fn teardown_runs_in_reverse_without_functions_however_the_composite_is_deleted()
 }
 
 #[test]
+fn a_nested_composite_or_claim_that_is_depended_on_keeps_all_beneath_it_until_its_turn() {
+    let w = world();
+    let namespace = w.id.clone();
+    let names = json!({"claimNames": {"kind": "Zone", "plural": "zones"}});
+    w.define(&w.xrd("XZone").with(json!({"apiVersion": "apiextensions.crossplane.io/v1", "spec": names})));
+    let zone = move |call: &mut Call| {
+        call.compose("record", config_map("record").with(json!({"metadata": {"namespace": namespace}})));
+    };
+    w.publish(&w.composition("XZone", [step(&w.function(zone))]));
+    w.define(&w.xrd("Network"));
+    w.publish(&w.composition("Network", [step(&w.function(|call| call.compose("subnet", config_map("subnet"))))]));
+    let network = w.composite("Network", "network", json!({}));
+    let zone = w.composite("Zone", "zone", json!({"compositeDeletePolicy": "Foreground"}));
+    let nested = [network.clone(), zone.clone()];
+    w.platform(move |call| {
+        call.compose_and_await("network", network.clone());
+        call.compose_and_await("zone", zone.clone());
+        call.compose("server", marked(config_map("server"), "depends-on", "network, zone"));
+    });
+
+    for cascade in ["Background", "Foreground"] {
+        let app = w.ready(&w.app(json!({})));
+        let [server, subnet, record] = ["server", "subnet", "record"].map(|key| w.child(key, &config_map(key)));
+        set_finalizers(&w, &server, json!(["example.org/slow"]));
+        w.delete_with(&app, cascade);
+        w.until(&server, "deleted", Value::is_deleting);
+        if cascade == "Foreground" {
+            w.until(&subnet, "marked by Kubernetes", Value::is_deleting);
+            for early in &nested {
+                w.until(early, "awaiting its turn", |it| it.message("Ready").contains("plumbline.dev/depended-on"));
+            }
+        }
+        consistently("both wait", || w.find(&subnet).is_some() && !w.get(&record).is_deleting());
+
+        set_finalizers(&w, &server, Value::Null);
+        w.gone(&app);
+        assert_eq!([w.find(&subnet), w.find(&record)], [None, None], "{cascade}");
+    }
+}
+
+#[test]
 fn cascade_orphan_deletes_no_child_and_leaves_no_finalizer() {
     let w = world();
     w.platform(stack);
@@ -169,7 +210,7 @@ fn children_that_are_dropped_together_go_in_order_and_a_held_one_keeps_what_it_n
 fn without_an_order_kubernetes_collects_even_a_held_child_but_never_an_orphan() {
     let w = world();
     w.platform(|call| {
-        call.compose("disk", marked(config_map("disk"), "prune", "orphan").named("disk"));
+        call.compose("disk", config_map("disk").named("disk"));
         if call.spec("size") == 1 {
             call.compose("held", marked(config_map("held"), "prune", "hold"));
         }
@@ -177,6 +218,7 @@ fn without_an_order_kubernetes_collects_even_a_held_child_but_never_an_orphan() 
     for cascade in ["Background", "Foreground"] {
         let app = w.ready(&w.app(json!({"size": 1})));
         let [disk, held] = ["disk", "held"].map(|key| w.child(key, &config_map(key)));
+        w.until(&w.annotate(&disk, PRUNE, "orphan"), "unowned", |disk| disk["metadata"]["ownerReferences"].is_null());
         w.until(&w.edit(&app, json!({"size": 0})), "held", |app| app.holds("Stalled"));
         set_finalizers(&w, &held, json!(["example.org/slow"]));
 

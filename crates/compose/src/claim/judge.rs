@@ -1,5 +1,6 @@
 //! From what a composite says of itself to what its claim says.
 
+use plumb_api::names::finalizer;
 use plumb_status::types::{READY, RECONCILING, STALLED, SYNCED, UP_TO_DATE};
 use plumb_status::{Activity, Condition, Ending, Lag, Report, Severity, reasons};
 use serde_json::{Map, Value};
@@ -8,7 +9,9 @@ use super::Claim;
 use super::audience::{CLAIM_CONDITION_TYPES, condition_types};
 use crate::Reference;
 use crate::departure::deletion_lag;
+use crate::manifest::finalizers;
 use crate::remarks::is_allowed;
+use crate::teardown::awaiting_turn;
 
 const CONNECTION_DETAILS: &str = "connectionDetails";
 /// The fields of a composite's status that are about the composite itself.
@@ -56,6 +59,11 @@ impl Claim<'_> {
     pub fn judge_uncreated(error: &str) -> Report {
         Report { ending: Ending::Complete, fields: Some(Map::new()), ..Report::failed(error) }
             .with(Condition::new(READY, false, reasons::WAITING).because("it has no composite: see Synced"))
+    }
+
+    /// The report of a deleted claim that is itself composed, while its siblings still depend on it.
+    pub fn judge_turn(&self) -> Option<Report> {
+        finalizers(self.object).any(|present| present == finalizer::DEPENDED_ON).then(awaiting_turn)
     }
 
     /// The report while it waits for its composite to go.

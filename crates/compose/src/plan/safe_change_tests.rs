@@ -92,6 +92,17 @@ fn a_child_deleted_by_hand_is_let_go_and_gets_no_new_finalizer() {
 }
 
 #[test]
+fn orphan_set_by_hand_takes_the_owner_away_unless_the_pipeline_says_otherwise() {
+    let mut observed = existing([("db", part("Widget", None))]);
+    edit(&mut observed, 0, json!({"metadata": {"annotations": {annotation::PRUNE: "orphan"}}}));
+    let is_owned = |manifest| {
+        let plan = plan_for(&observed, desired([("db", manifest)])).unwrap();
+        plan.children[0].manifest["metadata"]["ownerReferences"].is_array()
+    };
+    assert_eq!([part("Widget", None), marked(&[("prune", "hold")])].map(is_owned), [false, true]);
+}
+
+#[test]
 fn a_held_child_stalls_its_composite_and_keeps_what_it_depends_on() {
     let db = marked(&[("prune", "keep"), ("depends-on", "network")]);
     let children = [("db", db), ("network", part("Widget", None))];

@@ -25,7 +25,8 @@ impl Plan {
         let objects = self.children.iter().map(|child| &child.manifest);
         let objects = objects.chain(observed.children.iter().map(|child| &*child.object));
         let needed: HashSet<String> = objects.flat_map(order::dependencies).map(str::to_owned).collect();
-        self.ordered = !needed.is_empty() || observed.children.iter().any(Existing::awaits_turn);
+        self.ordered =
+            composite.awaits_turn() || !needed.is_empty() || observed.children.iter().any(Existing::awaits_turn);
         if !self.ordered && self.children.iter().all(|child| matches!(child.verdict, Verdict::Functions)) {
             return;
         }
@@ -41,7 +42,7 @@ impl Plan {
             if is_needed && live.is_some_and(|live| child.is_usable(live, composite)) {
                 usable.insert(child.key.clone());
             }
-            child.keep_until_its_turn(is_needed, live, composite);
+            child.keep_until_its_turn(is_needed || composite.awaits_turn(), live, composite);
             if live.is_none() {
                 child.awaits = order::dependencies(&child.manifest).map(str::to_owned).collect();
             }

@@ -83,6 +83,19 @@ fn a_nested_composite_with_an_order_is_left_to_follow_it() {
     assert_eq!(teardown(&ordered(), &observed).removals()[0].delete, Some(Cascade::Background));
 }
 
+#[test]
+fn a_nested_composite_waits_for_its_own_turn_and_is_deleted_before_it_is_given_that() {
+    let early = deleted(&[finalizer::ORDERED_TEARDOWN, finalizer::DEPENDED_ON]);
+    assert_eq!(next(&teardown(&early, &stack())), []);
+    assert!(!teardown(&early, &Observed::default()).is_done());
+
+    let mut observed = existing([("nested", part("Widget", None))]);
+    metadata(&mut observed, 0)["finalizers"] = early.object["metadata"]["finalizers"].clone();
+    assert_eq!(teardown(&ordered(), &observed).removals()[0].patch, None);
+    metadata(&mut observed, 0)["deletionTimestamp"] = json!(DELETED_AT);
+    assert_eq!(next(&teardown(&ordered(), &observed)), [("nested", false)]);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 

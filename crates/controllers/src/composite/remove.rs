@@ -58,7 +58,8 @@ pub(super) async fn unblock(pass: &Pass, composite: &Composite<'_>, observed: &O
     for removal in observed.deleted_by_hand(composite) {
         // A namespace deletes what it holds in no order, so the composite's own turn may be yet to come.
         let namespace = removal.child.reference.namespace.as_deref();
-        if observed.is_depended_on(removal.child) && is_closing(pass, namespace).await {
+        let is_needed = composite.awaits_turn() || observed.is_depended_on(removal.child);
+        if is_needed && is_closing(pass, namespace).await {
             continue;
         }
         due.push(removal);
