@@ -94,6 +94,40 @@ fn a_claim_follows_its_composite_from_creation_to_deletion() {
 }
 
 #[test]
+fn a_claim_can_pin_a_revision_and_let_go_of_it_and_outlives_a_change_of_version() {
+    let w = world();
+    let function = w.function(|call| call.set_status("text", call.input("word")));
+    let xrd = w.define(&definition(&w));
+    let publish = |word| w.publish(&w.composition("XDatabase", [step_saying(&function, word)]));
+    let old = publish("old");
+    let db = shows(&w, &claim(&w, "db", json!({})), "text", "old");
+    let new = publish("new");
+    let follows = |revision: &Value| {
+        w.until(&db, "on the revision", |db| {
+            db.holds("Ready")
+                && db["spec"]["compositionRevisionRef"]["name"] == revision.name()
+                && db["status"]["text"] == revision["spec"]["pipeline"][0]["input"]["word"]
+        })
+    };
+    follows(&new);
+
+    w.edit(&db, json!({"compositionUpdatePolicy": "Manual", "compositionRevisionRef": {"name": old.name()}}));
+    follows(&old);
+    // As `kubectl replace` does with a file that names no revision. The pin holds.
+    assert_eq!(w.ready(&w.edit(&db, json!({"compositionRevisionRef": null})))["status"]["text"], "old");
+    w.edit(&db, json!({"compositionUpdatePolicy": null}));
+    follows(&new);
+
+    let composite = composite_of(&w, &db);
+    w.edit(&xrd, json!({"versions": [version("v1", false), version("v2", true)]}));
+    let moved = |db: &Value| db["spec"]["resourceRef"]["apiVersion"] == format!("{}/v2", w.group);
+    w.until(&db, "served as v2", moved);
+    w.ready(&w.edit(&db, json!({"size": 2})));
+    assert_eq!(Vec::from_iter(composites(&w).iter().map(Value::uid)), [composite.uid()]);
+    assert_eq!(w.get(&composite)["spec"]["size"], 2);
+}
+
+#[test]
 fn what_functions_aim_at_the_claim_reaches_it_even_from_a_failed_run() {
     let w = world();
     offer(&w, |call| {

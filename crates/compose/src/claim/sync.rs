@@ -36,9 +36,8 @@ impl Claim<'_> {
             set(&mut claim, &["metadata", "annotations", annotation::EXTERNAL_NAME], name.into());
         }
         for field in [COMPOSITION, REVISION, REVISION_SELECTOR] {
-            let chosen = &composite["spec"][field];
-            if !chosen.is_null() && self.follows(field, composite) {
-                set(&mut claim, &["spec", field], chosen.clone());
+            if let Some(chosen) = self.takes_up(field, composite) {
+                set(&mut claim, &["spec", field], chosen);
             }
         }
         additions(self.object, &claim)
@@ -58,6 +57,11 @@ impl Claim<'_> {
 
         let mut spec = self.object["spec"].as_object().cloned().unwrap_or_default();
         spec.retain(|field, _| self.decides(field, live));
+        // A choice that is no longer the claim's stands until the composite makes another. If the apply dropped it, the
+        // server would leave a null in the object that the composite once wrote, and then refuse that.
+        for field in [COMPOSITION, REVISION].into_iter().filter(|field| came_down(field, live)) {
+            spec.entry(field).or_insert_with(|| live["spec"][field].clone());
+        }
         spec.insert("claimRef".into(), claim.to_entry(true));
         let mut composite = json!({
             "apiVersion": self.composite_type.api_version,
@@ -80,27 +84,21 @@ impl Claim<'_> {
         }
     }
 
-    /// Whether a choice in the composite's spec comes up.
-    fn follows(&self, field: &str, composite: &Value) -> bool {
-        let has_no_opinion = self.object["spec"][field].is_null();
+    /// The choice that comes up to the claim in a field, if any does.
+    fn takes_up(&self, field: &str, composite: &Value) -> Option<Value> {
+        let chosen = || Some(composite["spec"][field].clone()).filter(|chosen| !chosen.is_null());
         match field {
-            _ if !self.decides(field, composite) => true,
-            COMPOSITION => has_no_opinion,
-            REVISION_SELECTOR => has_no_opinion && !self.has_withdrawn_selector(composite),
-            _ => false,
+            _ if !self.decides(field, composite) => chosen(),
+            _ if !self.object["spec"][field].is_null() => None,
+            // A pin that the claim leaves open stays the composite's to move.
+            REVISION => None,
+            // A selector that came down must not come back up once the claim drops it. The default takes its place.
+            REVISION_SELECTOR if came_down(field, composite) => {
+                let default = self.xrd.default_composition_revision_selector.as_ref()?;
+                Some(json!({"matchLabels": default.match_labels}))
+            }
+            _ => chosen(),
         }
-    }
-
-    /// A selector that came down from the claim must not come back up once the claim drops it. The XRD's default does
-    /// come back, or replacing a claim with its own file would move it to another channel.
-    fn has_withdrawn_selector(&self, composite: &Value) -> bool {
-        let default = self.xrd.default_composition_revision_selector.as_ref().map(|it| json!(it.match_labels));
-        let mut managers = composite["metadata"]["managedFields"].as_array().into_iter().flatten();
-        let came_down = managers.any(|entry| {
-            entry["manager"] == manager::CLAIM
-                && entry["fieldsV1"]["f:spec"][format!("f:{REVISION_SELECTOR}")].is_object()
-        });
-        came_down && default.as_ref() != Some(&composite["spec"][REVISION_SELECTOR]["matchLabels"])
     }
 
     /// The claim's own policy comes first, so that one edit can both turn to Manual and name a revision.
@@ -120,6 +118,14 @@ impl Claim<'_> {
         });
         entries
     }
+}
+
+/// Whether the claim's last apply stated a field of the composite's spec, and nobody has changed it since.
+fn came_down(field: &str, composite: &Value) -> bool {
+    let mut managers = composite["metadata"]["managedFields"].as_array().into_iter().flatten();
+    managers.any(|entry| {
+        entry["manager"] == manager::CLAIM && entry["fieldsV1"]["f:spec"][format!("f:{field}")].is_object()
+    })
 }
 
 fn external_name(object: &Value) -> Option<&str> {

@@ -113,16 +113,17 @@ fn the_composites_choices_come_up_unless_they_are_the_claims_to_make() {
 }
 
 #[test]
-fn a_revision_selector_can_be_withdrawn_unless_it_is_the_default() {
+fn a_revision_selector_that_is_withdrawn_gives_way_to_the_default() {
     const FIELD: &str = "compositionRevisionSelector";
     let selector = json!({"matchLabels": {"channel": "stable"}});
     let fields = json!({"f:spec": {"f:compositionRevisionSelector": {}}});
     let managers = json!([{"manager": "apiextensions.crossplane.io/claim", "fieldsV1": fields}]);
     let live = composite(json!({"metadata": {"managedFields": managers}, "spec": {FIELD: selector}}));
     assert_eq!(sync(&database(json!({})), &XRD, &live).1["spec"][FIELD], Value::Null);
-    let default_composition_revision_selector = serde_json::from_value(selector.clone()).unwrap();
+    let default = json!({"matchLabels": {"channel": "general"}});
+    let default_composition_revision_selector = serde_json::from_value(default.clone()).unwrap();
     let xrd = XrdSpec { default_composition_revision_selector, ..XRD.clone() };
-    assert_eq!(sync(&database(json!({})), &xrd, &live).1["spec"][FIELD], selector);
+    assert_eq!(sync(&database(json!({})), &xrd, &live).1["spec"][FIELD], default);
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::pin::pin;
 
 use jiff::Timestamp;
 use plumb_api::names::annotation::EXTERNAL_NAME;
+use plumb_api::names::finalizer;
 use plumb_runtime::Pass;
 use plumb_status::Event;
 use serde_json::{Map, Value, json};
@@ -25,10 +26,14 @@ pub(super) struct Steps<'a, P> {
 impl<'a, P: Provider> Steps<'a, P> {
     pub(super) fn new(managed: &'a Managed<P>, pass: &'a Pass, evidence: &'a mut Evidence) -> Self {
         let (conventions, metadata) = (&managed.conventions, pass.subject().metadata());
+        // A composite's order holds for every kind, even when foreground deletion marks all its children at once.
+        let goes_first = |other: &String| {
+            other == finalizer::DEPENDED_ON || (conventions.deletes_last && *other != conventions.finalizer)
+        };
         let facts = Facts {
             deleting: evidence.deleting,
             claimed: metadata.finalizers.contains(&conventions.finalizer),
-            held: conventions.deletes_last && metadata.finalizers.iter().any(|other| *other != conventions.finalizer),
+            held: metadata.finalizers.iter().any(goes_first),
             create_in_doubt: match conventions.creation {
                 Creation::Repeatable => false,
                 Creation::FoundWithin(lag) => attempt::is_in_doubt(&metadata.annotations, lag, Timestamp::now()),
