@@ -20,6 +20,8 @@ objects! {
 pub(crate) struct Settings {
     defaults: Map<String, Value>,
     sources: Vec<Source>,
+    /// Whether the input has a list of sources, even an empty one.
+    has_list: bool,
     optional: bool,
 }
 
@@ -36,6 +38,7 @@ impl Program for Settings {
         let spec = input::decode::<Input>(input)?.spec.unwrap_or_default();
         Ok(Self {
             defaults: spec.default_data.unwrap_or_default(),
+            has_list: spec.environment_configs.is_some(),
             sources: each("spec.environmentConfigs", spec.environment_configs, Source::compile)?,
             optional: selection::is_optional(spec.policy),
         })
@@ -51,10 +54,14 @@ impl Program for Settings {
             }
         }
         // As in the real function, a step that requires nothing does not even apply its defaults.
-        if !self.sources.is_empty() && !request.required_resources.is_empty() {
+        if self.has_list && !request.required_resources.is_empty() {
             context::set(response, ENVIRONMENT, self.environment(request)?.into());
         }
         Ok(())
+    }
+
+    fn latent_problems(&self) -> Vec<Invalid> {
+        selection::latent_problems("spec.environmentConfigs", self.sources.iter().map(|source| &source.selection))
     }
 }
 
@@ -181,6 +188,14 @@ mod tests {
         assert!(environment(spec.clone(), json!({}), &[vec![]]).unwrap_err().contains("\"one\" is required"));
         spec["policy"] = json!({"resolution": "Optional"});
         assert_eq!(environment(spec, json!({}), &[vec![]]).unwrap()["a"], 1);
+    }
+
+    #[test]
+    fn defaults_apply_only_if_there_is_a_list_and_something_was_fetched() {
+        let spec = json!({"defaultData": {"a": 1}, "environmentConfigs": []});
+        assert_eq!(environment(spec.clone(), json!({}), &[]), Ok(json!({})));
+        assert_eq!(environment(spec, json!({}), &[vec![]]).unwrap()["a"], 1);
+        assert_eq!(environment(json!({"defaultData": {"a": 1}}), json!({}), &[vec![]]), Ok(json!({})));
     }
 
     #[test]

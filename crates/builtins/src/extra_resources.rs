@@ -86,6 +86,10 @@ impl Program for Settings {
         context::set(response, EXTRA_RESOURCES, chosen.into_iter().collect());
         Ok(())
     }
+
+    fn latent_problems(&self) -> Vec<Invalid> {
+        selection::latent_problems("spec.extraResources", self.sources.iter().map(|source| &source.selection))
+    }
 }
 
 #[cfg(test)]
@@ -113,5 +117,45 @@ mod tests {
         assert!(function.answer(&request).fatal().unwrap().message.starts_with("extra resource \"none\""));
         supply(&mut request, "none", &[]);
         assert_eq!(function.answer(&request).context.unwrap()[EXTRA_RESOURCES], json!({"zones": [a, b]}));
+    }
+
+    /// The context after a run in which the one source found these objects.
+    fn fetched(source: Value, policy: &str, found: &[Value]) -> Result<Value, String> {
+        let spec = json!({"extraResources": [source], "policy": {"resolution": policy}});
+        let mut request = request(json!({"spec": spec}), json!({}));
+        supply(&mut request, "it", found);
+        let response = Programs::<Settings>::default().answer(&request);
+        match response.fatal() {
+            Some(fatal) => Err(fatal.message.clone()),
+            None => Ok(response.context.unwrap()[EXTRA_RESOURCES].clone()),
+        }
+    }
+
+    #[test]
+    fn a_missing_reference_is_fatal_unless_optional() {
+        let source = json!({"kind": "Zone", "into": "it", "ref": {"name": "eu"}});
+        assert!(fetched(source.clone(), "Required", &[]).unwrap_err().contains("\"eu\" is required"));
+        assert_eq!(fetched(source, "Optional", &[]), Ok(json!({})));
+    }
+
+    #[test]
+    fn an_absent_sort_key_counts_as_zero_and_mixed_ones_are_fatal() {
+        let source = json!({"type": "Selector", "into": "it", "selector": {"sortByFieldPath": "rank", "maxMatch": 2}});
+        let found = [json!({"rank": 1}), json!({}), json!({"rank": -1})];
+        assert_eq!(fetched(source.clone(), "Required", &found), Ok(json!({"it": [{"rank": -1}, {}]})));
+        let mixed = fetched(source, "Required", &[json!({"rank": 1}), json!({"rank": "a"})]);
+        assert!(mixed.unwrap_err().ends_with("all strings or all numbers"));
+    }
+
+    #[test]
+    fn checking_finds_an_unknown_type_and_a_malformed_path() {
+        let check = |source| {
+            let problems = input::check::<Settings>(&json!({"spec": {"extraResources": [source]}})).into_iter();
+            problems.map(|problem| (problem.field, problem.latent)).collect::<Vec<_>>()
+        };
+        assert_eq!(check(json!({"type": "selector"})), [("spec.extraResources[0].type".to_owned(), false)]);
+        let selector = json!({"matchLabels": [{"key": "a", "valueFromFieldPath": "spec..a"}]});
+        let field = "spec.extraResources[0].selector.matchLabels[0].valueFromFieldPath".to_owned();
+        assert_eq!(check(json!({"type": "Selector", "selector": selector})), [(field, true)]);
     }
 }

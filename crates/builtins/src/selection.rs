@@ -68,6 +68,19 @@ impl Selection {
         Ok((!labels.is_empty()).then_some(Match::Labels(MatchLabels { labels })))
     }
 
+    /// The paths that do not parse. They fail only a run that reads them.
+    fn latent_problems(&self) -> Vec<Invalid> {
+        let Self::Labels(selector) = self else { return Vec::new() };
+        let mut paths = vec![("sortByFieldPath".to_owned(), &selector.order)];
+        for (index, (_, value)) in selector.labels.iter().enumerate() {
+            if let LabelValue::FromComposite { path, .. } = value {
+                paths.push((format!("matchLabels[{index}].valueFromFieldPath"), path));
+            }
+        }
+        let problem = |(field, path): (String, &String)| Some(Invalid::new(field, path.parse::<FieldPath>().err()?));
+        paths.into_iter().filter_map(problem).map(|problem| problem.within("selector")).collect()
+    }
+
     /// The objects that count, in order.
     pub(crate) fn choose<'a>(&self, found: &'a [Resource], optional: bool) -> Result<Vec<&'a Value>, String> {
         match (self, found) {
@@ -77,6 +90,14 @@ impl Selection {
             (Self::Name(_), _) => exactly_one(found),
         }
     }
+}
+
+/// The latent problems of the selections that an input lists under this field.
+pub(crate) fn latent_problems<'a>(field: &str, selections: impl Iterator<Item = &'a Selection>) -> Vec<Invalid> {
+    let placed = |(index, selection): (usize, &Selection)| {
+        selection.latent_problems().into_iter().map(move |problem| problem.within(format_args!("{field}[{index}]")))
+    };
+    selections.enumerate().flat_map(placed).collect()
 }
 
 pub(crate) fn exactly_one(found: &[Resource]) -> Result<Vec<&Value>, String> {

@@ -98,6 +98,12 @@ fn common_mistakes_are_explained() {
         ("kind: A\nkind: B\n", "f:2: kind: appears twice; is a `---` missing between two objects?"),
         ("a: {{ .b }}\n", "f:1: a key must be a string; if this is a {{ template }}, render or quote it"),
         ("a: .inf\n", "f:1: .inf is not a number that JSON can hold; put it in quotes"),
+        ("a: [arn:aws:]\n", "f:1: readers of YAML disagree on what this text means; put it in quotes"),
+        ("a: {?b: 1}\n", "f:1: readers of YAML disagree on what this text means; put it in quotes"),
+        (
+            "a: &b@c\n",
+            "f:1: an anchor may have only letters, digits, `-` and `_`; if this is a value, put it in quotes",
+        ),
         ("a: &a [*a]\n", "f:1: an alias cannot be inside its own anchor"),
     ];
     for (text, expected) in cases {

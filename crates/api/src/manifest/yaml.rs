@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::node::{Content, Located, Node, Position};
 use super::{MAX_ALIASED_VALUES, MAX_DEPTH, Problem};
+use crate::yaml::events;
 use crate::yaml::plain::{self, Plain};
 
 type Fields = BTreeMap<String, Located>;
@@ -45,16 +46,20 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn new(source: &'a str, start: Position) -> Self {
-        let parser = Parser::new_from_str(source);
+        let parser = events::parser(source);
         Self { source, start, parser, anchors: HashMap::new(), aliased: 0, one_kind: true }
     }
 
     /// The start of the next node, or `None` at the end of a collection or of the text.
     fn next(&mut self) -> Result<Option<(Event<'a>, Position)>, Problem> {
         while let Some(parsed) = self.parser.next() {
-            match parsed.map_err(|error| self.problem(&error))? {
-                (Event::SequenceEnd { .. } | Event::MappingEnd { .. }, _) => break,
-                (event, span) if event.is_node() => return Ok(Some((event, self.position(&span.start)))),
+            let (event, span) = parsed.map_err(|error| self.problem(&error))?;
+            if let Some(why) = events::ambiguity(self.source, &event, &span) {
+                return Err(Problem::new(self.position(&span.start), why));
+            }
+            match event {
+                Event::SequenceEnd { .. } | Event::MappingEnd { .. } => break,
+                event if event.is_node() => return Ok(Some((event, self.position(&span.start)))),
                 _ => {}
             }
         }

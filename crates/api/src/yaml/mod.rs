@@ -1,6 +1,7 @@
 //! Writes YAML byte for byte as Kubernetes' Go library, `sigs.k8s.io/yaml`, does. Revision hashes depend on that, and
 //! output can be compared with that of kubectl.
 
+pub mod events;
 mod order;
 pub(crate) mod plain;
 mod scalar;

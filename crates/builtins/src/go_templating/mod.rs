@@ -12,7 +12,7 @@ mod tests;
 
 use std::time::Duration;
 
-use plumb_function::protocol::{Request, Response, Ttl};
+use plumb_function::protocol::{Ready, Request, Response, Ttl};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
@@ -87,6 +87,8 @@ impl Program for Settings {
 
     fn run(&self, request: &Request, response: &mut Response) -> Result<(), String> {
         response.meta.ttl = self.ttl.map(Ttl::from);
+        // The package forgets an earlier step's verdict on the composite.
+        response.desired.composite.set_ready(Ready::Unspecified);
         let source = match &self.template {
             Origin::Inline(source) => source,
             Origin::Environment { key, left, right } => &from_environment(request, key, Delimiters::new(left, right))?,

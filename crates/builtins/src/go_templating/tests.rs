@@ -1,9 +1,9 @@
-use plumb_function::protocol::{ConditionStatus, CredentialData, Credentials, Match, Ready, Target};
+use plumb_function::protocol::{ConditionStatus, CredentialData, Credentials, Match, Target};
 use serde_json::json;
 
 use super::*;
 use crate::context::EXTRA_RESOURCES;
-use crate::input::Programs;
+use crate::input::{Position, Programs};
 use crate::testing::{request, supply};
 
 const COMPOSITE: &str = "apiVersion: example.org/v1\nkind: App\n";
@@ -70,6 +70,16 @@ fn the_composite_takes_only_a_status_and_a_verdict() {
         (&*composite.resource, composite.ready()),
         (&json!({"status": {"net": {"a": 1, "b": 2}}}), Ready::False)
     );
+}
+
+#[test]
+fn an_earlier_verdict_on_the_composite_is_forgotten_and_one_on_a_child_is_kept() {
+    let mut request = asking(inline("# nothing"));
+    request.desired = request.observed.clone();
+    request.desired.composite.set_ready(Ready::True);
+    request.desired.resources.get_mut("db").unwrap().set_ready(Ready::True);
+    let desired = answer(&request).desired;
+    assert_eq!((desired.composite.ready(), desired.resources["db"].ready()), (Ready::Unspecified, Ready::True));
 }
 
 #[test]
@@ -187,4 +197,19 @@ fn input_that_is_not_understood_names_its_field_and_the_way_out() {
             "{message}"
         );
     }
+}
+
+#[test]
+fn checking_finds_what_does_not_parse_and_what_would_fail_if_reached() {
+    let check = |template| {
+        let problems = input::check::<Settings>(&inline(template)).into_iter();
+        problems.map(|problem| (problem.position.unwrap(), problem.latent)).collect::<Vec<_>>()
+    };
+    let at = |line, column| Position { line, column };
+    assert_eq!(check("a\n{{ if }}{{ end }}"), [(at(2, 9), false)]);
+    assert_eq!(
+        check("{{ if .x }}\n{{ trunc 3 }}\n{{ include \"no\" . }}{{ end }}"),
+        [(at(2, 4), true), (at(3, 12), true)]
+    );
+    assert_eq!(check("{{ \"a\" | trunc 3 }}"), []);
 }

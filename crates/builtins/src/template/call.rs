@@ -128,6 +128,18 @@ impl Parameter for Vec<Value> {
     }
 }
 
+/// A string that the function takes apart character by character, and so pays a step a byte for.
+pub(super) struct Examined(pub(super) String);
+
+impl Parameter for Examined {
+    const REQUIRED: usize = 1;
+
+    fn take(call: &mut Call<'_>) -> Outcome<Self> {
+        let text = String::take(call)?;
+        call.run.spend(text.len()).map(|()| Self(text))
+    }
+}
+
 /// Takes no argument.
 impl Parameter for Rc<Run> {
     fn take(call: &mut Call<'_>) -> Outcome<Self> {

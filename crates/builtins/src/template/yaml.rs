@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use granit_parser::{Event, Parser, ScalarStyle, StrInput};
+use plumb_api::yaml::events;
 use plumb_api::yaml::v3::{self, Node, Scalar};
 
 use super::encode::printed;
@@ -18,7 +19,12 @@ const TIMESTAMPS: [&str; 4] = ["2006-1-2T15:4:5Z07:00", "2006-1-2t15:4:5Z07:00",
 impl Run {
     pub(super) fn yaml(&self, value: &Value, depth: usize) -> Outcome<Node> {
         let depth = self.enter(value, depth)?;
-        let field = |key: &str, value: &Value| Ok((key.to_owned(), self.yaml(value, depth)?));
+        // Each line of a string is indented anew.
+        let pay_for_margins = |text: &[u8]| self.spend(memchr::memchr_iter(b'\n', text).count() * depth / 4);
+        let field = |key: &str, value: &Value| {
+            pay_for_margins(key.as_bytes())?;
+            Ok((key.to_owned(), self.yaml(value, depth)?))
+        };
         Ok(match value {
             Value::Missing | Value::Nil => Node::Verbatim("null".into()),
             Value::Int(number, r#type) if *r#type != IntType::Duration => Node::Verbatim(number.to_string()),
@@ -27,6 +33,7 @@ impl Run {
             Value::Float(f64::NEG_INFINITY) => Node::Verbatim("-.inf".into()),
             Value::Bool(_) | Value::Int(..) | Value::Float(_) => Node::Verbatim(strings::lossy(&printed(value)?)),
             Value::Text(text) | Value::Named(text, _) => {
+                pay_for_margins(text)?;
                 Node::Text(str::from_utf8(text).map_err(|_| unsupported("YAML of text that is not UTF-8"))?.into())
             }
             Value::List(list) => {
@@ -53,12 +60,13 @@ pub(super) fn read(run: &Run, text: &str) -> Outcome<Value> {
     if text.contains('\0') {
         return Err("YAML cannot hold a NUL".into());
     }
-    let mut reader = Reader { run, parser: Parser::new_from_str(text), anchors: HashMap::new() };
+    let mut reader = Reader { run, text, parser: events::parser(text), anchors: HashMap::new() };
     reader.next()?.map_or(Ok(Value::Nil), |event| reader.node(event, 0))
 }
 
 struct Reader<'a> {
     run: &'a Run,
+    text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Value>,
 }
@@ -67,8 +75,11 @@ impl<'a> Reader<'a> {
     /// The start of the next node, or `None` at the end of a collection or of the text.
     fn next(&mut self) -> Outcome<Option<Event<'a>>> {
         for parsed in self.parser.by_ref() {
-            let (event, _) =
+            let (event, span) =
                 parsed.map_err(|error| format!("line {} of the YAML: {}", error.marker().line(), error.info()))?;
+            if let Some(why) = events::ambiguity(self.text, &event, &span) {
+                return Err(format!("line {} of the YAML: {why}", span.start.line()));
+            }
             match event {
                 Event::SequenceEnd { .. } | Event::MappingEnd { .. } => break,
                 event if event.is_node() => return Ok(Some(event)),

@@ -6,6 +6,7 @@
 
 mod activation;
 mod bad_input;
+mod builtins;
 mod checker;
 mod claims;
 mod composing;

@@ -3,7 +3,7 @@
 use jiff::tz::{self, TimeZone};
 
 use crate::go::time::{self, HOUR, MINUTE, SECOND, Time};
-use crate::template::call::{Library, accepts};
+use crate::template::call::{Examined, Library, accepts};
 use crate::template::object::Object;
 use crate::template::value::{IntType, Value};
 use crate::template::{Outcome, unsupported};
@@ -31,14 +31,17 @@ accepts! {
 
 pub(super) fn add(library: &mut Library) {
     library.add("now", || Object::Time(Time::now()));
-    library.add("date", |layout: String, time: Value| format_in("UTC", &layout, &time));
-    library
-        .add("dateInZone date_in_zone", |layout: String, time: Value, zone: String| format_in(&zone, &layout, &time));
+    library.add("date", |Examined(layout): Examined, time: Value| format_in("UTC", &layout, &time));
+    library.add("dateInZone date_in_zone", |Examined(layout): Examined, time: Value, zone: String| {
+        format_in(&zone, &layout, &time)
+    });
     library.add("htmlDate", |time: Value| format_in("UTC", HTML_DATE, &time));
     library.add("htmlDateInZone", |time: Value, zone: String| format_in(&zone, HTML_DATE, &time));
     library.add("unixEpoch", |time: Time| time.unix(SECOND).to_string());
-    library.add("toDate", |layout: String, text: String| Object::Time(Time::parse(&layout, &text).unwrap_or_default()));
-    library.add("mustToDate", |layout: String, text: String| {
+    library.add("toDate", |Examined(layout): Examined, text: String| {
+        Object::Time(Time::parse(&layout, &text).unwrap_or_default())
+    });
+    library.add("mustToDate", |Examined(layout): Examined, text: String| {
         Time::parse(&layout, &text).map(Object::Time).ok_or("the text does not fit the layout")
     });
     library.add("dateModify date_modify", |by: String, time: Time| {
@@ -63,7 +66,7 @@ pub(super) fn add(library: &mut Library) {
 }
 
 pub(super) fn time_methods(library: &mut Library) {
-    library.add("Format", |AnyTime(it): AnyTime, layout: String| it.format(&layout));
+    library.add("Format", |AnyTime(it): AnyTime, Examined(layout): Examined| it.format(&layout));
     library.add("UTC Local", |AnyTime(it): AnyTime| object(it.in_utc()));
     library.add("Unix", |AnyTime(it): AnyTime| it.unix(SECOND));
     library.add("UnixMilli", |AnyTime(it): AnyTime| it.unix(1_000_000));

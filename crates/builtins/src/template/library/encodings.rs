@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256, Sha512};
 use crate::go::json::{self, Style};
 use crate::go::{self, strings};
 use crate::template::call::Library;
-use crate::template::run::Run;
+use crate::template::run::{BYTES_PER_STEP, Run};
 use crate::template::value::{Text, Value};
 use crate::template::{Outcome, unsupported, yaml};
 
@@ -18,8 +18,8 @@ use crate::template::{Outcome, unsupported, yaml};
 const PARSED_BYTES_PER_STEP: usize = 2;
 
 pub(super) fn add(library: &mut Library) {
-    library.add("toJson", |value: Value| json_or_nothing(&value, Style::Compact));
-    library.add("toPrettyJson", |value: Value| json_or_nothing(&value, Style::Pretty));
+    library.add("toJson", |run: Rc<Run>, value: Value| json_or_nothing(&run, &value, Style::Compact));
+    library.add("toPrettyJson", |run: Rc<Run>, value: Value| json_or_nothing(&run, &value, Style::Pretty));
     library.add("mustToJson", |value: Value| json::marshal(&value, Style::Compact));
     library.add("mustToPrettyJson", |value: Value| json::marshal(&value, Style::Pretty));
     library.add("toRawJson mustToRawJson", |value: Value| json::marshal(&value, Style::Raw));
@@ -29,7 +29,7 @@ pub(super) fn add(library: &mut Library) {
     });
     library.add("toYaml", |run: Rc<Run>, value: Value| -> Outcome<_> {
         // Its JSON is shorter, and has a limit. This keeps the page from growing far beyond that.
-        json_or_nothing(&value, Style::Raw)?;
+        json_or_nothing(&run, &value, Style::Raw)?;
         Ok(run.yaml(&value, 0)?.to_document())
     });
     library.add("fromYaml", |run: Rc<Run>, text: String| {
@@ -56,10 +56,11 @@ pub(super) fn add(library: &mut Library) {
 }
 
 /// Sprig hides Go's errors here. Our own limits still apply.
-fn json_or_nothing(value: &Value, style: Style) -> Result<String, go::Error> {
+fn json_or_nothing(run: &Run, value: &Value, style: Style) -> Outcome<String> {
     match json::marshal(value, style) {
-        Err(go::Error::NotFinite) => Ok(String::new()),
-        other => other,
+        // There is no result to pay for, and no telling how far it got.
+        Err(go::Error::NotFinite) => run.spend(go::MAX_TEXT / BYTES_PER_STEP).map(|()| String::new()),
+        other => Ok(other?),
     }
 }
 

@@ -1,11 +1,14 @@
 //! Turning values into text, and escaping it.
 
+use std::rc::Rc;
+
 use super::urls;
 use crate::go::strings::runes;
 use crate::go::{fmt, strconv};
 use crate::template::Outcome;
 use crate::template::call::{Library, Rest};
 use crate::template::encode::{joined, printed, stringified};
+use crate::template::run::Run;
 use crate::template::value::Value;
 
 pub(super) fn add(library: &mut Library) {
@@ -22,8 +25,8 @@ pub(super) fn add(library: &mut Library) {
     library.add("squote", |Rest(values): Rest<Value>| {
         joined(present(&values).map(|value| Ok([b"'", &*printed(value)?, b"'"].concat())), b" ")
     });
-    library.add("html", |Rest(values): Rest<Value>| escaped(values, html));
-    library.add("js", |Rest(values): Rest<Value>| escaped(values, javascript));
+    library.add("html", |run: Rc<Run>, Rest(values): Rest<Value>| escaped(&run, values, html));
+    library.add("js", |run: Rc<Run>, Rest(values): Rest<Value>| escaped(&run, values, javascript));
     library.add("urlquery", |Rest(values): Rest<Value>| shown(values).map(|text| urls::escape_query(&text)));
 }
 
@@ -54,8 +57,9 @@ fn shown(values: Vec<Value>) -> Outcome<Vec<u8>> {
     )
 }
 
-fn escaped(values: Vec<Value>, escape: fn(char) -> String) -> Outcome<Vec<u8>> {
+fn escaped(run: &Run, values: Vec<Value>, escape: fn(char) -> String) -> Outcome<Vec<u8>> {
     let text = shown(values)?;
+    run.spend(text.len())?;
     joined(runes(&text).map(|rune| Ok(rune.map_or_else(|byte| vec![byte], |it| escape(it).into_bytes()))), b"")
 }
 

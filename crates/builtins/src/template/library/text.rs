@@ -90,18 +90,12 @@ fn on_new_lines(width: isize, text: &[u8]) -> Outcome<Vec<u8>> {
 }
 
 /// The empty string is found around every character.
-fn replace(old: Text, new: Text, text: Text) -> Outcome<Vec<u8>> {
+fn replace(run: Rc<Run>, old: Text, new: Text, text: Text) -> Outcome<Vec<u8>> {
     if !old.is_empty() {
         return Ok(strings::replace_all(&text, &old, &new)?);
     }
     let edge = || std::iter::once(&b""[..]);
-    joined(
-        edge()
-            .chain(character_ends(&text).scan(0, |done, end| Some(&text[std::mem::replace(done, end)..end])))
-            .chain(edge())
-            .map(Ok),
-        &new,
-    )
+    joined(edge().chain(split(&run, &text, b"", -1)?).chain(edge()).map(Ok), &new)
 }
 
 fn character_ends(text: &[u8]) -> impl Iterator<Item = usize> {
@@ -112,7 +106,7 @@ fn character_ends(text: &[u8]) -> impl Iterator<Item = usize> {
 }
 
 /// At most `limit` parts, unless that is negative. An empty separator splits into characters.
-fn split(run: &Run, text: &[u8], separator: &[u8], limit: isize) -> Outcome<Vec<Value>> {
+fn split<'a>(run: &Run, text: &'a [u8], separator: &[u8], limit: isize) -> Outcome<Vec<&'a [u8]>> {
     let limit = usize::try_from(limit).unwrap_or(usize::MAX);
     let cuts: Box<dyn Iterator<Item = usize>> = match separator {
         _ if limit == 0 || (text.is_empty() && separator.is_empty()) => return Ok(Vec::new()),
@@ -122,13 +116,16 @@ fn split(run: &Run, text: &[u8], separator: &[u8], limit: isize) -> Outcome<Vec<
     let (mut parts, mut done) = (Vec::new(), 0);
     for cut in cuts.take(limit - 1).chain([text.len()]) {
         run.spend(2 * ENTRY_STEPS)?;
-        parts.push(text[done..cut].into());
+        parts.push(&text[done..cut]);
         done = cut + separator.len();
     }
     Ok(parts)
 }
 
 /// A map from `_0`, `_1` and so on.
-fn numbered(parts: Vec<Value>) -> Rc<Map> {
-    Map::new(Element::Text, parts.into_iter().enumerate().map(|(index, part)| (format!("_{index}"), part)).collect())
+fn numbered(parts: Vec<&[u8]>) -> Rc<Map> {
+    Map::new(
+        Element::Text,
+        parts.into_iter().enumerate().map(|(index, part)| (format!("_{index}"), part.into())).collect(),
+    )
 }

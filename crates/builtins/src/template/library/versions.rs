@@ -7,7 +7,7 @@ use semver::{BuildMetadata, Prerelease};
 
 use super::constraints;
 use crate::template::Outcome;
-use crate::template::call::{Library, accepts};
+use crate::template::call::{Examined, Library, accepts};
 use crate::template::object::Object;
 use crate::template::value::{IntType, Value};
 
@@ -39,8 +39,9 @@ pub(super) fn add(library: &mut Library) {
     library.add("semver", |original: String| {
         parse(&original).map(|parsed| Object::Version { version: Version { parsed, original }, pointer: true })
     });
-    library
-        .add("semverCompare", |constraint: String, version: String| constraints::allow(&constraint, &parse(&version)?));
+    library.add("semverCompare", |Examined(constraint): Examined, version: String| {
+        constraints::allow(&constraint, &parse(&version)?)
+    });
 }
 
 pub(super) fn methods(library: &mut Library) {

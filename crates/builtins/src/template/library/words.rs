@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::go::strings;
-use crate::template::call::Library;
+use crate::template::call::{Examined, Library};
 use crate::template::encode::joined;
 use crate::template::value::Text;
 use crate::template::{Outcome, unsupported};
@@ -15,13 +15,13 @@ pub(super) fn add(library: &mut Library) {
     library.add("lower", |text: Text| strings::to_lower(&text));
     library.add("title", |text: Text| change_initials(&text, ends_word, strings::title));
     library.add("untitle", |text: Text| change_initials(&text, char::is_whitespace, strings::lower));
-    library.add("swapcase", |text: Text| {
+    library.add("swapcase", |Examined(text): Examined| {
         let swapped = |c: char| if c.is_ascii_uppercase() { c.to_ascii_lowercase() } else { c.to_ascii_uppercase() };
         ascii(&text).map(|text| text.chars().map(swapped).collect::<String>())
     });
-    library.add("camelcase", |text: Text| ascii(&text).map(pascal_case));
-    library.add("snakecase", |text: Text| ascii(&text).map(|text| separated(text, '_')));
-    library.add("kebabcase", |text: Text| ascii(&text).map(|text| separated(text, '-')));
+    library.add("camelcase", |Examined(text): Examined| ascii(&text).map(pascal_case));
+    library.add("snakecase", |Examined(text): Examined| ascii(&text).map(|text| separated(text, '_')));
+    library.add("kebabcase", |Examined(text): Examined| ascii(&text).map(|text| separated(text, '-')));
 
     // Sprig reads these two byte by byte, as if the text were Latin-1.
     library.add("initials", |text: Text| {
@@ -59,8 +59,8 @@ fn change_initials(text: &[u8], is_gap: fn(char) -> bool, change: fn(char) -> ch
         .collect()
 }
 
-fn ascii(text: &[u8]) -> Outcome<&str> {
-    str::from_utf8(text).ok().filter(|text| text.is_ascii()).ok_or_else(|| unsupported("text that is not ASCII here"))
+fn ascii(text: &str) -> Outcome<&str> {
+    if text.is_ascii() { Ok(text) } else { Err(unsupported("text that is not ASCII here")) }
 }
 
 fn is_connector(character: char) -> bool {

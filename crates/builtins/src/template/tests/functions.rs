@@ -87,6 +87,16 @@ fn numbers_convert_leniently_and_add_up_in_decimal() {
 }
 
 #[test]
+fn what_go_would_answer_with_nonsense_is_an_error() {
+    fails(&[
+        ("{{ int 1e21 }}", "does not fit an integer"),
+        ("{{ chunk -2 .zones }}", "must be positive"),
+        (r#"{{ htpasswd "a:b" "c" }}"#, "cannot hold a colon"),
+        (r#"{{ derivePassword 1 "huge" "a" "b" "c" }}"#, "the type must be"),
+    ]);
+}
+
+#[test]
 fn json_and_yaml_are_written_as_by_go() {
     print(&[
         (r#"list (toJson "<é>") (toRawJson "<é>")"#, r#"["\u003cé\u003e" "<é>"]"#),
@@ -97,7 +107,7 @@ fn json_and_yaml_are_written_as_by_go() {
             r#"{"a":{"x":"yes","y":1},"b":{"x":"yes","y":2}}"#,
         ),
     ]);
-    fails(&[(r#"{{ fromYaml "a: 1\na: 2" }}"#, "a key is repeated")]);
+    fails(&[(r#"{{ fromYaml "a: 1\na: 2" }}"#, "a key is repeated"), (r#"{{ fromYaml "[a:]" }}"#, "put it in quotes")]);
 }
 
 #[test]

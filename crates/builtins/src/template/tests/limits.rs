@@ -4,6 +4,7 @@ use super::*;
 fn endless_work_runs_out_of_steps() {
     fails(&[
         ("{{ until 9999999999 }}", "million steps"),
+        (r#"{{ $l := repeat 999999 "\n" }}{{ range 99 }}{{ $l = list $l }}{{ end }}{{ toYaml $l }}"#, "million steps"),
         (r#"{{ range 9999999999 }}{{ $_ := repeat 4000000 "a" }}{{ end }}"#, "million steps"),
         ("{{ $l := list 1 }}{{ range 99 }}{{ $l = concat $l $l }}{{ end }}", "million steps"),
     ]);
@@ -29,7 +30,21 @@ fn recursion_ends_before_the_stack_does() {
         (&"{{ if 1 }}".repeat(9999), "at most"),
         (&format!("{{{{ {}1{} }}}}", "(".repeat(9999), ")".repeat(9999)), "depth"),
     ]);
-    gives(&[(&format!("{{{{ if 0 }}}}{}{{{{ else }}}}a{{{{ end }}}}", "{{ else if 0 }}".repeat(249)), "a")]);
+}
+
+#[test]
+fn the_deepest_template_that_is_allowed_fits_the_stack() {
+    let (blocks, parentheses) = (|count| "{{ if 1 }}".repeat(count), "(print ".repeat(97) + "1" + &")".repeat(97));
+    gives(&[
+        (&format!("{}1{}{}", blocks(98), "{{ else if 0 }}".repeat(152), "{{ end }}".repeat(98)), "1"),
+        (
+            &format!(
+                "{{{{ if 0 }}}}{}{{{{ else }}}}{{{{ {parentheses} }}}}{{{{ end }}}}",
+                "{{ else if 0 }}".repeat(249)
+            ),
+            "1",
+        ),
+    ]);
 }
 
 #[test]

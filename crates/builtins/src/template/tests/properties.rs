@@ -4,9 +4,11 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 
+/// No text of several lines starts with a space or a line break. In a list, Go writes those wrongly, and so do we.
 fn any_json() -> impl Strategy<Value = serde_json::Value> {
     let text = prop_oneof![
-        "[ -~\né]{0,12}",
+        "[ -~é]{0,12}",
+        "a[ a\n#]{0,8}",
         select(vec!["no", "1.0", "~", "2001-02-03", "0x1", "- a"]).prop_map(String::from)
     ];
     let leaf = prop_oneof![
@@ -102,6 +104,14 @@ proptest! {
     #[test]
     fn text_between_actions_is_kept(before in "[^{]{0,20}", after in "[^{]{0,20}") {
         prop_assert_eq!(render(&format!("{before}{{{{ 1 }}}}{after}")), Ok(format!("{before}1{after}")));
+    }
+
+    #[test]
+    fn a_value_survives_json_and_yaml(value in any_json()) {
+        for trip in ["toJson .v", ".v | toPrettyJson | fromJson | toJson", ".v | toYaml | fromYaml | toJson"] {
+            let written = on(&format!("{{{{ {trip} }}}}"), json!({"v": value})).unwrap();
+            prop_assert_eq!(&serde_json::from_str::<serde_json::Value>(&written).unwrap(), &value, "{}", trip);
+        }
     }
 
     #[test]
