@@ -10,6 +10,7 @@ mod go_templating;
 mod input;
 mod patch_and_transform;
 mod selection;
+mod serving;
 mod template;
 #[cfg(test)]
 mod testing;
@@ -18,3 +19,4 @@ mod written;
 pub use catalog::{Builtin, Versions, all, for_package, named};
 pub use input::{InputProblem, Position};
 pub use patch_and_transform::paths::{PatchPath, PatchPaths, Side, ValueType, patch_paths};
+pub use serving::Serving;

@@ -1,4 +1,4 @@
-//! How fast `plumb trace` and the page are, against a real API server: `cargo bench -p plumbline --bench inspect`.
+//! How fast `trace`, `plan` and the page are, against a real API server: `cargo bench -p plumbline --bench inspect`.
 //!
 //! `CROSSPLANE_TRACE` names a command to time on the same tree, such as `crossplane beta trace`.
 
@@ -8,8 +8,9 @@ use std::process::Command;
 use std::time::Instant;
 
 use plumb_local::Process;
-use plumb_testkit::{Browser, Foreign, Scratch, eventually};
-use serde_json::Value;
+use plumb_testkit::manifests::{With, object, widget};
+use plumb_testkit::{Browser, Foreign, Scratch, World, eventually};
+use serde_json::{Value, json};
 
 const PLUMB: &str = env!("CARGO_BIN_EXE_plumb");
 const RUNS: usize = 7;
@@ -32,6 +33,7 @@ const TYPE: &str = "search.value = 'app-12'.slice(0, n % 7); search.dispatchEven
 
 fn main() {
     trace(&Foreign::default());
+    plan(&World::private(PLUMB, &[]));
     page(&Foreign::default());
 }
 
@@ -53,13 +55,39 @@ fn time_trace(f: &Foreign, words: &[&str]) {
         .args(&words[1..])
         .args(["apps.platform.example.org/app", "-n", &f.id])
         .env("KUBECONFIG", f.direct_kubeconfig());
+    report(&format!("{}, 500 resources", words.join(" ")), time(&mut command, "Available", 501));
+}
+
+/// An edit that changes each of the 10 children of 200 composites, which takes 2,000 dry runs.
+fn plan(w: &World) {
+    let package =
+        json!({"spec": {"package": "xpkg.crossplane.io/crossplane-contrib/function-patch-and-transform:v0.10.8"}});
+    w.apply(&object("pkg.crossplane.io/v1", "Function", "patch").with(package));
+    let composition = |size: i64| {
+        let part =
+            |n| json!({"name": format!("part-{n}"), "base": widget(size), "readinessChecks": [{"type": "None"}]});
+        let parts = Value::from_iter((0..10).map(part));
+        let input = json!({"apiVersion": "pt.fn.crossplane.io/v1beta1", "kind": "Resources", "resources": parts});
+        w.composition("App", [json!({"functionRef": {"name": "patch"}, "input": input})])
+    };
+    w.define(&w.xrd("App"));
+    w.publish(&composition(1));
+    in_parallel(200, |n| w.ready(&w.create(&w.composite("App", &format!("app-{n}"), json!({})))));
+
+    let (scratch, mut command) = (Scratch::default(), Command::new(PLUMB));
+    command.args(["plan", "-f"]).arg(scratch.write("edit.json", composition(2).to_string()));
+    report("plan, 200 composites of 10 children", time(command.env("KUBECONFIG", w.kubeconfig()), "2001 to update", 1));
+}
+
+/// The milliseconds of each run of a command, which must say `words` so many times.
+fn time(command: &mut Command, words: &str, times: usize) -> Vec<f64> {
     let run = |_| {
         let started = Instant::now();
         let output = command.output().unwrap();
-        assert_eq!(String::from_utf8_lossy(&output.stdout).matches("Available").count(), 501, "{output:?}");
+        assert_eq!(String::from_utf8_lossy(&output.stdout).matches(words).count(), times, "{output:?}");
         started.elapsed().as_secs_f64() * 1000.0
     };
-    report(&format!("{}, 500 resources", words.join(" ")), (0..RUNS).map(run).collect());
+    (0..RUNS).map(run).collect()
 }
 
 fn page(f: &Foreign) {

@@ -3,6 +3,7 @@
 mod argocd;
 mod completions;
 mod offline;
+mod plan;
 mod run;
 mod screen;
 mod trace;
@@ -45,6 +46,8 @@ enum Command {
     Trace(trace::Args),
     /// Say why a resource is not Ready, or what is wrong in a namespace or the cluster
     Why(why::Args),
+    /// Show what applying some files would create, change and delete
+    Plan(plan::Args),
     /// Browse the cluster's composites on a local, read-only web page
     Ui(ui::Args),
     /// Print the health checks for Argo CD, as a patch for its ConfigMap
@@ -57,7 +60,7 @@ enum Command {
 async fn main() -> ExitCode {
     // It fails only if there is a provider already.
     drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
-    let outcome = match Cli::parse().command {
+    let outcome = match Cli::try_parse().unwrap_or_else(|error| refuse(&error)).command {
         Command::Up(args) => up::run(args).await,
         Command::Run(args) => run::run(*args).await,
         Command::Render(args) => return offline::render::run(*args).await,
@@ -65,6 +68,10 @@ async fn main() -> ExitCode {
         Command::Test(args) => return offline::test::run(args).await,
         Command::Trace(args) => trace::run(args).await.map_err(screen::harmless),
         Command::Why(args) => why::run(args).await.map_err(screen::harmless),
+        Command::Plan(args) => match plan::run(args).await {
+            Ok(status) => return status,
+            Err(error) => Err(screen::harmless(error)),
+        },
         Command::Ui(args) => ui::run(args).await.map_err(screen::harmless),
         Command::Argocd(args) => argocd::run(&args),
         Command::Completions(args) => completions::run(&args),
@@ -76,4 +83,13 @@ async fn main() -> ExitCode {
         },
         |()| ExitCode::SUCCESS,
     )
+}
+
+/// A slip in the arguments usually ends with status 2, which from `plan` would mean that there are changes.
+fn refuse(error: &clap::Error) -> ! {
+    if error.use_stderr() && std::env::args_os().nth(1).is_some_and(|command| command == "plan") {
+        drop(error.print());
+        std::process::exit(1);
+    }
+    error.exit()
 }

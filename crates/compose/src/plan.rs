@@ -109,9 +109,12 @@ impl Plan {
     }
 
     /// Nothing goes if the functions may have been misled, or while what may be its replacement does not exist.
+    pub fn may_prune(&self) -> bool {
+        self.refusals.is_empty() && self.undecided.is_empty() && self.withheld.is_empty()
+    }
+
     fn due(&self) -> impl Iterator<Item = &Leaving> {
-        let certain = self.refusals.is_empty() && self.undecided.is_empty() && self.withheld.is_empty();
-        self.leaving.iter().filter(move |_| certain)
+        self.leaving.iter().filter(|_| self.may_prune())
     }
 
     /// Takes in one desired resource. `namesakes` are the existing children with its key.

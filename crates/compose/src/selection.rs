@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use plumb_api::UpdatePolicy;
+use plumb_api::composition::CompositionRevision;
 use plumb_api::xrd::XrdSpec;
 use serde_json::Value;
 
@@ -22,6 +23,23 @@ pub struct Selection {
     pub default_revision_labels: Option<Labels>,
     /// The revision's `writeConnectionSecretsToNamespace`.
     pub secret_namespace: Option<String>,
+}
+
+impl Selection {
+    /// The outcome of choosing this revision.
+    pub fn new(
+        composite: &Composite<'_>,
+        xrd: &XrdSpec,
+        composition: Option<String>,
+        revision: &CompositionRevision,
+    ) -> Self {
+        Self {
+            composition,
+            revision: revision.metadata.name.clone(),
+            default_revision_labels: default_revision_labels(composite, xrd),
+            secret_namespace: revision.spec.write_connection_secrets_to_namespace.clone(),
+        }
+    }
 }
 
 /// One object by its name, or the best of those with some labels.

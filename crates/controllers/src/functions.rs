@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use plumb_api::names::{annotation, label};
+use plumb_api::names::label;
 use plumb_api::package::{DesiredState, Function, FunctionRevision};
-use plumb_builtins::Builtin;
-use plumb_function::remote::{Endpoint, Remote, Remotes};
+use plumb_builtins::{Builtin, Serving};
+use plumb_function::remote::{Remote, Remotes};
 use plumb_runtime::{Halt, Interest, Key, Pass, Selector, Watch};
 
 const FUNCTION: Watch = Watch { role: "Function", interest: Interest::Intent };
@@ -87,47 +87,12 @@ impl Functions {
         Ok(self.server(&*function.view()?, active.as_deref()))
     }
 
-    /// An annotation decides. Without one, a package that runs or is configured to is preferred to its built-in.
     pub(crate) fn server(&self, function: &Function, active: Option<&FunctionRevision>) -> Result<Server, Unserved> {
-        let (name, package) = (&function.metadata.name, &function.spec.package);
-        let annotated = |key: &str| function.metadata.annotations.get(key).map(String::as_str);
-        let not_running = |why: String| Unserved::NotRunning(name.clone(), why);
-        let remote = |target: &str, package: &str| {
-            let insecure = annotated(annotation::INSECURE) == Some("true");
-            let endpoint =
-                Endpoint { name: name.clone(), package: package.to_owned(), target: target.to_owned(), insecure };
-            Ok(Server::Remote(self.remotes.get(endpoint)))
-        };
-        let running = active.and_then(|active| {
-            Some((active.status.endpoint.as_deref().filter(|at| !at.is_empty())?, &active.spec.image))
-        });
-        let configured = function.spec.runtime_config_ref.as_ref().is_some_and(|config| config.name != "default");
-
-        match (annotated(annotation::ENDPOINT), annotated(annotation::RUNTIME), running) {
-            (Some(target), _, _) => remote(target, package),
-            (None, Some("builtin"), _) => {
-                let builtin = plumb_builtins::named(package).map(Server::Builtin);
-                builtin.ok_or_else(|| not_running(format!("asks for a built-in, and there is none for {package}")))
-            }
-            (None, Some(other), _) if other != "package" => {
-                Err(not_running(format!("has {}: {other:?}, which must be builtin or package", annotation::RUNTIME)))
-            }
-            (None, _, Some((target, image))) => remote(target, image),
-            (None, runtime, None) => {
-                match plumb_builtins::for_package(package).filter(|_| runtime.is_none() && !configured) {
-                    Some(builtin) => Ok(Server::Builtin(builtin)),
-                    None => Err(not_running(format!("is not running: {}", how_to_run(package)))),
-                }
-            }
+        match Serving::of(function, active) {
+            Ok(Serving::Builtin(builtin)) => Ok(Server::Builtin(builtin)),
+            Ok(Serving::Remote(endpoint)) => Ok(Server::Remote(self.remotes.get(endpoint))),
+            Err(why) => Err(Unserved::NotRunning(function.metadata.name.clone(), why)),
         }
-    }
-}
-
-fn how_to_run(package: &str) -> String {
-    let run_it = format!("run it and annotate the Function with {}: HOST:PORT", annotation::ENDPOINT);
-    match plumb_builtins::named(package) {
-        Some(_) => format!("{run_it}, or use the built-in with {}: builtin", annotation::RUNTIME),
-        None => run_it,
     }
 }
 

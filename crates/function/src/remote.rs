@@ -7,6 +7,7 @@ mod precision;
 mod wire;
 
 use std::collections::HashMap;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -23,7 +24,7 @@ use self::cache::ResponseCache;
 use self::connection::Connections;
 use self::metrics::{Call, Metrics};
 use self::wire::{Tag, Version};
-use crate::protocol::{Request, Response};
+use crate::protocol::{Request, Response, SecretData};
 use crate::{CallError, Function};
 
 /// How to call every remote function.
@@ -48,6 +49,15 @@ pub struct Endpoint {
     pub target: String,
     /// Whether to do without TLS.
     pub insecure: bool,
+}
+
+/// Another way to an endpoint, from where its name means nothing.
+#[derive(Clone)]
+pub struct Tunnel {
+    /// Where to connect. The function must still prove the endpoint's name.
+    pub address: SocketAddr,
+    /// `tls.crt`, `tls.key` and `ca.crt`, in place of the folder's.
+    pub certificates: Option<SecretData>,
 }
 
 /// The remote functions in use, so that all their callers share connections.
@@ -78,12 +88,19 @@ impl Remotes {
         if let Some(known) = by_name.get(&endpoint.name).filter(|known| known.endpoint == endpoint) {
             return known.clone();
         }
-        let connections = Connections::new(&endpoint, self.shared.settings.certificates.clone());
-        let remote =
-            Remote { endpoint, connections, shared: self.shared.clone(), only_v1beta1: AtomicBool::new(false) };
-        let remote = Arc::new(remote);
+        let remote = self.client(endpoint, None);
         by_name.insert(remote.endpoint.name.clone(), remote.clone());
         remote
+    }
+
+    /// A client of the caller's own, which connects through a tunnel.
+    pub fn through(&self, endpoint: Endpoint, tunnel: Tunnel) -> Arc<Remote> {
+        self.client(endpoint, Some(tunnel))
+    }
+
+    fn client(&self, endpoint: Endpoint, tunnel: Option<Tunnel>) -> Arc<Remote> {
+        let connections = Connections::new(&endpoint, self.shared.settings.certificates.clone(), tunnel);
+        Arc::new(Remote { endpoint, connections, shared: self.shared.clone(), only_v1beta1: AtomicBool::new(false) })
     }
 
     /// Closes the connections of a function that is gone, once its calls have ended.

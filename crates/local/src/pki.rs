@@ -32,8 +32,10 @@ impl Authority {
     }
 
     /// Writes into `folder` an identity that serves as client, and as server on loopback.
+    /// A name with a dot in it is a host name of the server too.
     pub fn issue(&self, name: &str, group: Option<&str>, folder: &Path) -> Result<Credentials> {
-        let mut params = CertificateParams::new(["localhost".to_owned(), "127.0.0.1".to_owned()])?;
+        let hosts = ["localhost", "127.0.0.1"].into_iter().chain(name.contains('.').then_some(name));
+        let mut params = CertificateParams::new(hosts.map(str::to_owned).collect::<Vec<_>>())?;
         params.distinguished_name = subject(name, group);
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];

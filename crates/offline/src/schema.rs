@@ -130,6 +130,12 @@ impl Schemas {
         namesakes.map(|known| known.api_version.as_str()).collect()
     }
 
+    /// Like a write to the API server: it fills in defaults, or fails with the reasons. `old` is what it replaces.
+    pub fn check(&self, object: &mut Value, old: Option<&Value>) -> Result<(), String> {
+        let errors = Vec::from_iter(self.admit(object, old).into_iter().filter(Violation::is_error));
+        if errors.is_empty() { Ok(()) } else { Err(Violation::joined(&errors)) }
+    }
+
     /// Fills in an object's defaults, and says what the API server would object to. `old` is what it replaces.
     pub(crate) fn admit(&self, object: &mut Value, old: Option<&Value>) -> Vec<Violation> {
         let r#type = Reference::to(object).r#type;

@@ -2,6 +2,16 @@
 
 use serde_json::{Map, Value};
 
+/// Whether `manager` has already applied just this. Where the server rewrites values, it can say no in error.
+pub fn is_applied(object: &Value, manager: &str, desired: &Value) -> bool {
+    says_the_same(desired, &owned(object, manager, false))
+}
+
+/// What an apply would make of an object, if the server added nothing and no list were shared.
+pub fn after_apply(object: &Value, manager: &str, desired: &Value) -> Value {
+    replace_owned(object, &owned(object, manager, false), desired.clone())
+}
+
 /// The fields of `object` that `manager` owns by server-side apply, of the object itself or of its status.
 pub(crate) fn owned(object: &Value, manager: &str, status: bool) -> Value {
     let subresource = status.then_some("status");

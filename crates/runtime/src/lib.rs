@@ -7,7 +7,7 @@ mod cache;
 mod client;
 mod control;
 mod events;
-mod fields;
+pub mod fields;
 mod install;
 mod key;
 mod lease;

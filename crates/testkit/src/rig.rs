@@ -15,6 +15,9 @@ pub fn binaries() -> Binaries {
     block_on(Binaries::obtain(own.as_deref())).unwrap_or_else(|error| panic!("{error}"))
 }
 
+/// A name in the cluster that the certificate of every test function is good for.
+pub const FUNCTION_SERVICE: &str = "function.crossplane-system";
+
 pub(crate) struct Rig {
     pub(crate) client: Client,
     pub(crate) checker: Checker,
@@ -38,7 +41,7 @@ impl Rig {
         let proxy = Proxy::start(client_of(User::Plumbline), &cluster.credentials(User::Plumbline), checker.clone());
         cluster.write_kubeconfig(User::Plumbline, &proxy.url, &scratch.join("engine.kubeconfig")).unwrap();
         let authority = Authority::new("functions").unwrap();
-        let function_credentials = authority.issue("function", None, &scratch.join("function-tls")).unwrap();
+        let function_credentials = authority.issue(FUNCTION_SERVICE, None, &scratch.join("function-tls")).unwrap();
         Self { client, checker, proxy, function_credentials, cluster, scratch }
     }
 

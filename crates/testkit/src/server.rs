@@ -8,9 +8,11 @@ use futures::future::BoxFuture;
 use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use plumb_local::Credentials;
+use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
+use rustls::server::danger::ClientCertVerifier;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinHandle, JoinSet};
@@ -73,15 +75,20 @@ async fn answer(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, ha
 fn acceptor(credentials: &Credentials) -> TlsAcceptor {
     let mut roots = rustls::RootCertStore::empty();
     roots.add(CertificateDer::from_pem_file(credentials.authority()).unwrap()).unwrap();
+    let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), default_provider().into());
+    let mut config = tls(credentials, clients.build().unwrap());
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    Arc::new(config).into()
+}
+
+pub(crate) fn tls(credentials: &Credentials, clients: Arc<dyn ClientCertVerifier>) -> rustls::ServerConfig {
     let chain = vec![CertificateDer::from_pem_file(credentials.certificate()).unwrap()];
-    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build().unwrap();
-    let mut config = rustls::ServerConfig::builder_with_provider(provider)
+    let key = PrivateKeyDer::from_pem_file(credentials.key()).unwrap();
+    let builder = rustls::ServerConfig::builder_with_provider(default_provider().into());
+    builder
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_client_cert_verifier(clients)
-        .with_single_cert(chain, PrivateKeyDer::from_pem_file(credentials.key()).unwrap())
-        .unwrap();
-    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-    Arc::new(config).into()
+        .with_single_cert(chain, key)
+        .unwrap()
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, MutexGuard};
-use plumb_local::User;
+use plumb_local::{Credentials, User};
 use serde_json::{Value, json};
 
 use crate::manifests::{With, object, plural, step, version};
@@ -84,6 +84,11 @@ impl World {
     /// The engine's kubeconfig, which leads through the proxy.
     pub fn engine_kubeconfig(&self) -> PathBuf {
         self.rig.engine_kubeconfig()
+    }
+
+    /// The identity that test functions have, and that their callers need.
+    pub fn function_credentials(&self) -> &Credentials {
+        &self.rig.function_credentials
     }
 
     /// Puts a manifest into the test's namespace.

@@ -17,6 +17,7 @@ mod local_cluster;
 mod offline;
 mod operating;
 mod operations;
+mod planning;
 mod protocol;
 mod quiet;
 mod races;

@@ -40,13 +40,7 @@ pub(crate) async fn revision(
             revision.metadata.name
         )));
     }
-    let selection = Selection {
-        composition,
-        revision: revision.metadata.name.clone(),
-        default_revision_labels: selection::default_revision_labels(composite, &xrd.spec),
-        secret_namespace: revision.spec.write_connection_secrets_to_namespace.clone(),
-    };
-    Ok((selection, revision))
+    Ok((Selection::new(composite, &xrd.spec, composition, &revision), revision))
 }
 
 /// Among several that match, the first by name: the choice is then the same in every cluster.

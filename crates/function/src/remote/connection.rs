@@ -2,7 +2,7 @@
 
 use std::error::Error;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Identity};
 
-use super::Endpoint;
+use super::{Endpoint, Tunnel};
 use crate::CallError;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -27,6 +27,7 @@ pub(super) struct Connections {
     target: String,
     insecure: bool,
     certificates: Option<PathBuf>,
+    tunnel: Option<Tunnel>,
     pool: Mutex<Option<Pool>>,
 }
 
@@ -37,9 +38,9 @@ struct Pool {
 }
 
 impl Connections {
-    pub(super) fn new(endpoint: &Endpoint, certificates: Option<PathBuf>) -> Self {
+    pub(super) fn new(endpoint: &Endpoint, certificates: Option<PathBuf>, tunnel: Option<Tunnel>) -> Self {
         let target = endpoint.target.strip_prefix("dns:///").unwrap_or(&endpoint.target).to_owned();
-        Self { target, insecure: endpoint.insecure, certificates, pool: Mutex::default() }
+        Self { target, insecure: endpoint.insecure, certificates, tunnel, pool: Mutex::default() }
     }
 
     pub(super) async fn next(&self) -> Result<Channel, CallError> {
@@ -73,8 +74,10 @@ impl Connections {
         let authority = self.target.parse::<Authority>().ok().filter(|authority| authority.port().is_some());
         let authority = authority.ok_or_else(|| unreachable("an endpoint must be host:port".into()))?;
         let tls = self.tls(&authority).await.map_err(unreachable)?;
-        let mut addresses: Vec<SocketAddr> =
-            in_time(tokio::net::lookup_host(&self.target)).await.map_err(unreachable)?.collect();
+        let mut addresses: Vec<SocketAddr> = match &self.tunnel {
+            Some(tunnel) => vec![tunnel.address],
+            None => in_time(tokio::net::lookup_host(&self.target)).await.map_err(unreachable)?.collect(),
+        };
         addresses.sort_unstable();
 
         let attempts = join_all(addresses.iter().map(|address| in_time(dial(*address, &authority, tls.clone())))).await;
@@ -90,14 +93,22 @@ impl Connections {
         if self.insecure {
             return Ok(None);
         }
+        let identity = Identity::from_pem(self.pem("tls.crt").await?, self.pem("tls.key").await?);
+        let authorities = Certificate::from_pem(self.pem("ca.crt").await?);
+        let host = authority.host().trim_matches(['[', ']']);
+        Ok(Some(ClientTlsConfig::new().domain_name(host).identity(identity).ca_certificate(authorities)))
+    }
+
+    async fn pem(&self, name: &str) -> Result<Vec<u8>, String> {
+        if let Some(given) = self.tunnel.as_ref().and_then(|tunnel| tunnel.certificates.as_ref()) {
+            return given.get(name).cloned().ok_or_else(|| format!("the client certificate lacks {name}"));
+        }
         let folder = self.certificates.as_ref().ok_or(
             "there is no client certificate: set --tls-client-certs-dir or, for development, \
              annotate the Function with plumbline.dev/insecure: \"true\"",
         )?;
-        let identity = Identity::from_pem(read(folder, "tls.crt").await?, read(folder, "tls.key").await?);
-        let authorities = Certificate::from_pem(read(folder, "ca.crt").await?);
-        let host = authority.host().trim_matches(['[', ']']);
-        Ok(Some(ClientTlsConfig::new().domain_name(host).identity(identity).ca_certificate(authorities)))
+        let path = folder.join(name);
+        tokio::fs::read(&path).await.map_err(|error| format!("cannot read {}: {error}", path.display()))
     }
 }
 
@@ -117,11 +128,6 @@ async fn dial(
         endpoint = endpoint.tls_config(tls)?;
     }
     Ok(endpoint.connect().await?)
-}
-
-async fn read(folder: &Path, name: &str) -> Result<Vec<u8>, String> {
-    let path = folder.join(name);
-    tokio::fs::read(&path).await.map_err(|error| format!("cannot read {}: {error}", path.display()))
 }
 
 async fn in_time<T, E: Into<Box<dyn Error + Send + Sync>>>(

@@ -172,8 +172,19 @@ impl Api {
             json.get_mut("metadata")?.as_object_mut()?.remove("managedFields");
             Some(json)
         };
-        let tried = self.apply_with(Apply { manager, status: false, dry_run: true }, object).await;
+        let tried = self.try_apply(manager, object).await;
         tried.ok().and_then(|tried| content(&tried)).is_none_or(|tried| Some(tried) != content(live))
+    }
+
+    /// What [`Api::apply`] would return. It changes nothing.
+    pub async fn try_apply(&self, manager: &str, object: &Value) -> Result<Arc<Object>, ApiError> {
+        self.apply_with(Apply { manager, status: false, dry_run: true }, object).await
+    }
+
+    /// What a merge patch would make of an object, with unknown fields refused as kubectl has it. It changes nothing.
+    pub async fn try_merge(&self, key: &Key, patch: &Value) -> Result<Arc<Object>, ApiError> {
+        let path = format!("{}?dryRun=All&fieldValidation=Strict", self.path(key)?);
+        self.read(&self.send(&write(Method::PATCH, path, "application/merge-patch+json", patch)?).await?)
     }
 
     /// Deletes this very object, never another of its name. One that is already gone is no error.

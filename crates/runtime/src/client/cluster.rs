@@ -59,6 +59,11 @@ impl Cluster {
         *self.transport.writes_until.lock() = Some(end);
     }
 
+    /// A client of its own over HTTP/1.1, whose connections can be turned into tunnels.
+    pub fn upgradable_client(&self) -> Result<kube::Client, kube::Error> {
+        self.transport.config.clone().try_into()
+    }
+
     /// The client for one of Plumbline's own kinds.
     pub async fn api_of<K: Kind>(&self) -> Result<Api, ApiError> {
         self.api(&TypeRef::new(K::API_VERSION, K::KIND)).await

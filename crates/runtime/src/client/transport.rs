@@ -57,7 +57,7 @@ pub(crate) struct Stream {
 }
 
 pub(crate) struct Transport {
-    config: Config,
+    pub(super) config: Config,
     host: Arc<str>,
     for_requests: Client,
     for_watches: Mutex<Vec<Arc<Client>>>,

@@ -1,0 +1,107 @@
+//! Reaches the cluster's functions from outside it.
+
+mod forward;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use parking_lot::Mutex;
+use plumb_api::names::label;
+use plumb_api::package::{self, FunctionRevision};
+use plumb_api::{SecretRef, TypeRef, decode};
+use plumb_builtins::Serving;
+use plumb_compose::Reference;
+use plumb_function::Function;
+use plumb_function::remote::{Endpoint, Remotes, Settings, Tunnel};
+use plumb_runtime::Selector;
+
+use self::forward::{Forward, Service};
+use crate::memo::Memo;
+use crate::world::World;
+
+/// Where Crossplane keeps the certificate that it calls functions with, in their namespace.
+const CLIENT_SECRET: &str = "crossplane-tls-client";
+
+/// How to call functions that are not built in.
+#[derive(Clone, Debug)]
+pub struct Reach {
+    /// Where some Functions listen without TLS, by name, in place of what the cluster says.
+    pub endpoints: BTreeMap<String, String>,
+    /// A folder with `tls.crt`, `tls.key` and `ca.crt`.
+    pub certificates: Option<PathBuf>,
+    /// How long one call may take.
+    pub deadline: Duration,
+}
+
+pub(crate) struct Functions {
+    reach: Reach,
+    remotes: Remotes,
+    found: Memo<String, Result<Arc<dyn Function>, String>>,
+    /// They last until the plan is done.
+    forwards: Mutex<Vec<Forward>>,
+}
+
+impl Functions {
+    pub(crate) fn new(reach: Reach) -> Self {
+        let settings =
+            Settings { certificates: reach.certificates.clone(), deadline: reach.deadline, max_cache_ttl: None };
+        let (found, forwards) = Default::default();
+        Self { remotes: Remotes::new(settings, &mut Default::default()), reach, found, forwards }
+    }
+
+    pub(crate) async fn get(&self, name: &str, world: &World<'_>) -> Result<Arc<dyn Function>, String> {
+        let hint = |error| format!("Function {name:?} {error:#}; to run it yourself, pass --endpoint {name}=HOST:PORT");
+        self.found.get(name.to_owned(), async { self.find(name, world).await.map_err(hint) }).await
+    }
+
+    async fn find(&self, name: &str, world: &World<'_>) -> Result<Arc<dyn Function>> {
+        if let Some(target) = self.reach.endpoints.get(name).cloned() {
+            return Ok(self.remotes.get(Endpoint {
+                name: name.into(),
+                package: String::new(),
+                target,
+                insecure: true,
+            }));
+        }
+        let reference = Reference { r#type: TypeRef::of::<package::Function>(), namespace: None, name: name.into() };
+        let function = world.get(&reference).await.context("cannot be looked up")?.context("does not exist")?;
+        let function: package::Function = decode(&function).context("cannot be read")?;
+        // What runs now says nothing of another version that the files ask for.
+        let stored = world.stored(&reference).await?;
+        let is_same_package = stored.is_some_and(|stored| stored["spec"]["package"] == *function.spec.package);
+        let active = if is_same_package { active_revision(name, world).await? } else { None };
+        match Serving::of(&function, active.as_ref()).map_err(|why| anyhow!(why))? {
+            Serving::Builtin(builtin) => Ok(builtin.function()),
+            Serving::Remote(endpoint) => self.connect(endpoint, world).await.context("cannot be reached"),
+        }
+    }
+
+    /// A Service's name means nothing outside the cluster, so calls to one go through the API server.
+    async fn connect(&self, endpoint: Endpoint, world: &World<'_>) -> Result<Arc<dyn Function>> {
+        let Some(service) = Service::behind(&endpoint.target, world).await? else {
+            return Ok(self.remotes.get(endpoint));
+        };
+        let mut certificates = None;
+        if self.reach.certificates.is_none() && !endpoint.insecure {
+            let secret = SecretRef { name: CLIENT_SECRET.into(), namespace: service.namespace.clone() };
+            let missing =
+                || format!("there is no Secret {}/{CLIENT_SECRET}: pass --tls-client-certs-dir", secret.namespace);
+            certificates = Some(world.secret(&secret).await?.with_context(missing)?);
+        }
+        let forward = service.forward(world).await?;
+        let remote = self.remotes.through(endpoint, Tunnel { address: forward.address, certificates });
+        self.forwards.lock().push(forward);
+        Ok(remote)
+    }
+}
+
+async fn active_revision(function: &str, world: &World<'_>) -> Result<Option<FunctionRevision>> {
+    let own = Selector::label(label::PACKAGE, function);
+    let revisions = world.list(&TypeRef::of::<FunctionRevision>(), &own).await.context("cannot be looked up")?;
+    let revisions = revisions.iter().filter_map(|revision| decode::<FunctionRevision>(revision).ok());
+    let active = revisions.filter(|revision| revision.spec.desired_state == package::DesiredState::Active);
+    Ok(active.max_by_key(|revision| revision.spec.revision))
+}

@@ -1,0 +1,166 @@
+//! The cluster as it would be: the live objects, with those that have been changed laid over them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use plumb_api::{SecretRef, TypeRef};
+use plumb_compose::{KindFacts, Reference, secret_data};
+use plumb_function::Document;
+use plumb_function::protocol::SecretData;
+use plumb_offline::{Schemas, apply_defaults};
+use plumb_runtime::Selector;
+use serde_json::Value;
+
+use crate::live::Live;
+
+/// What makes two references the same object, whatever their versions: group, kind, namespace and name.
+pub(crate) type Id = (String, String, Option<String>, String);
+
+pub(crate) fn id(reference: &Reference) -> Id {
+    let Reference { r#type, namespace, name } = reference.clone();
+    (r#type.group().to_owned(), r#type.kind, namespace, name)
+}
+
+/// Changed objects, and nothing for those that are deleted.
+pub(crate) type Overlay = BTreeMap<Id, Option<Document>>;
+
+/// A clone is another future from here on.
+#[derive(Clone)]
+pub(crate) struct World<'a> {
+    pub(crate) live: &'a Live,
+    /// The kinds that the files define or redefine, about which the server cannot be asked.
+    pub(crate) redefined: &'a Schemas,
+    /// Shared until written, since most clones see only the files.
+    changed: Arc<Overlay>,
+}
+
+impl<'a> World<'a> {
+    pub(crate) fn new(live: &'a Live, redefined: &'a Schemas, changed: Overlay) -> Self {
+        Self { live, redefined, changed: Arc::new(changed) }
+    }
+
+    pub(crate) fn into_overlay(self) -> Overlay {
+        Arc::unwrap_or_clone(self.changed)
+    }
+
+    pub(crate) fn put(&mut self, object: Document) {
+        self.live.secrets.learn_from(&object);
+        Arc::make_mut(&mut self.changed).insert(id(&Reference::to(&object)), Some(object));
+    }
+
+    pub(crate) fn remove(&mut self, reference: &Reference) {
+        Arc::make_mut(&mut self.changed).insert(id(reference), None);
+    }
+
+    pub(crate) fn lay_over(&mut self, changes: Overlay) {
+        Arc::make_mut(&mut self.changed).extend(changes);
+    }
+
+    pub(crate) async fn get(&self, reference: &Reference) -> Result<Option<Document>> {
+        match self.changed.get(&id(reference)) {
+            Some(changed) => Ok(changed.clone()),
+            None => self.stored(reference).await,
+        }
+    }
+
+    /// The object without any change to it, as the server would read it out under the files' schemas.
+    pub(crate) async fn stored(&self, reference: &Reference) -> Result<Option<Document>> {
+        let found = self.live.get(reference).await.with_context(|| format!("cannot read {reference}"))?;
+        Ok(found.map(|object| self.reread(object)))
+    }
+
+    /// The objects that match, ordered by namespace and name.
+    pub(crate) async fn list(&self, r#type: &TypeRef, selector: &Selector) -> Result<Vec<Document>> {
+        let live = self.live.list(r#type, selector).await.with_context(|| format!("cannot list {type}"))?;
+        let mut found: Overlay = live.into_iter().map(|it| (id(&Reference::to(&it)), Some(self.reread(it)))).collect();
+        let is_of_kind = |(group, kind, ..): &Id| (group.as_str(), kind) == (r#type.group(), &r#type.kind);
+        for (id, object) in self.changed.iter().filter(|(id, _)| is_of_kind(id)) {
+            found.insert(id.clone(), object.clone().filter(|object| selects(selector, object)));
+        }
+        Ok(found.into_values().flatten().collect())
+    }
+
+    pub(crate) async fn secret(&self, secret: &SecretRef) -> Result<Option<SecretData>> {
+        Ok(self.get(&secret_reference(secret)).await?.map(|secret| secret_data(&secret)))
+    }
+
+    pub(crate) async fn facts(&self, r#type: &TypeRef) -> Result<KindFacts> {
+        if let Some(kind) = self.redefined.get(r#type) {
+            return Ok(kind.facts);
+        }
+        let api = self.live.api(r#type).await?;
+        Ok(KindFacts { namespaced: Some(api.is_namespaced()), has_status: api.has_status() })
+    }
+
+    pub(crate) async fn schema(&self, r#type: &TypeRef) -> Result<Option<Document>> {
+        match self.redefined.get(r#type) {
+            Some(kind) => Ok(Some(kind.schema)),
+            None => Ok(self.live.schema(r#type).await?),
+        }
+    }
+
+    fn reread(&self, mut object: Document) -> Document {
+        if let Some(kind) = self.redefined.get(&Reference::to(&object).r#type) {
+            ["spec", "status"].iter().for_each(|field| {
+                object
+                    .make_mut()
+                    .get_mut(field)
+                    .into_iter()
+                    .for_each(|it| prune(it, &kind.schema["properties"][field]));
+            });
+            apply_defaults(object.make_mut(), &kind.schema);
+        }
+        object
+    }
+}
+
+pub(crate) fn secret_reference(SecretRef { name, namespace }: &SecretRef) -> Reference {
+    Reference { r#type: TypeRef::new("v1", "Secret"), namespace: Some(namespace.clone()), name: name.clone() }
+}
+
+fn selects(selector: &Selector, object: &Value) -> bool {
+    let metadata = &object["metadata"];
+    let namespaces = selector.namespace.as_deref().zip(metadata["namespace"].as_str());
+    namespaces.is_none_or(|(wanted, own)| wanted.is_empty() || wanted == own)
+        && selector.labels.iter().all(|(name, value)| metadata["labels"][name] == *value)
+}
+
+/// Drops the fields that a schema does not know, as the server does on reading.
+fn prune(value: &mut Value, schema: &Value) {
+    match value {
+        Value::Object(fields) => fields.retain(|name, field| {
+            let known = [&schema["properties"][name], &schema["additionalProperties"]];
+            let inner = known.into_iter().find(|inner| inner.is_object());
+            inner.inspect(|inner| prune(field, inner)).is_some()
+                || ["x-kubernetes-preserve-unknown-fields", "x-kubernetes-embedded-resource", "additionalProperties"]
+                    .iter()
+                    .any(|open| schema[open] == true)
+        }),
+        Value::Array(items) if schema["items"].is_object() => {
+            items.iter_mut().for_each(|item| prune(item, &schema["items"]));
+        }
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_what_the_schema_knows_or_leaves_open_is_kept() {
+        let known = json!({"properties": {"a": {}}});
+        let schema = json!({"properties": {
+            "list": {"items": known},
+            "map": {"additionalProperties": known},
+            "open": {"x-kubernetes-preserve-unknown-fields": true},
+        }});
+        let both = json!({"a": 1, "b": 2});
+        let mut value = json!({"list": [both], "map": {"k": both}, "open": both, "gone": 1});
+        prune(&mut value, &schema);
+        assert_eq!(value, json!({"list": [{"a": 1}], "map": {"k": {"a": 1}}, "open": both}));
+    }
+}
