@@ -286,7 +286,7 @@ fn sort_out_existing(plan: &mut Plan, composite: &Composite<'_>, observed: &Obse
         true => Prune::of(&child.object, &composite.rules.prune_defaults),
         false => Prune::Orphan,
     };
-    plan.leaving = take_turns(&leaving, policy);
+    plan.leaving = take_turns(&leaving, Occasion::Prune, policy);
     Ok(())
 }
 
