@@ -13,8 +13,8 @@ use plumb_status::{Condition, Event, Report};
 use serde_json::Value;
 
 use crate::composition::is_controlled_by;
+use crate::crd;
 
-const CRD: Watch = Watch { role: "CustomResourceDefinition", interest: Interest::Everything };
 /// Discovery follows a CRD by moments, and cannot be watched.
 const DISCOVERY_LAG: Duration = Duration::from_millis(100);
 
@@ -103,11 +103,8 @@ pub(super) struct DefinedKind<'a> {
 
 impl<'a> DefinedKind<'a> {
     pub(super) async fn read(pass: &'a Pass, role: &'static Role, crd_name: &str) -> Result<Self, Halt> {
-        let (changes, key) = (pass.cluster().crd_changes(), Key::named(crd_name));
-        let crds = pass.cluster().api(changes.r#type()).await?;
-        // The watch has only the headers of CRDs, so it wakes us and the server has the rest.
-        pass.get(changes, &key, CRD).await?;
-        let live = crds.get(&key).await?;
+        let key = Key::named(crd_name);
+        let (crds, live) = (crd::api(pass).await?, crd::live(pass, &key).await?);
         Ok(Self { pass, role, crds, key, live })
     }
 
