@@ -1,5 +1,6 @@
-//! `plumb render`, `validate` and `test`, on copies of a small platform.
+//! `plumb render`, `validate` and `test`, on copies of a small platform. Only `agreement` needs a cluster.
 
+mod agreement;
 mod examples;
 mod functions;
 mod render;

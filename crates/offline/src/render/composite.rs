@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
+use plumb_api::TypeRef;
 use plumb_api::composition::Composition;
 use plumb_api::manifest::Manifest;
 use plumb_api::names::annotation::PAUSED;
 use plumb_api::xrd::Scope;
 use plumb_compose::selection::Selection;
-use plumb_compose::{COMPOSE_RESOURCES, Composite, Fate, Observed, Outcome, Plan, Reference, Rules, judge};
+use plumb_compose::{COMPOSE_RESOURCES, Composite, Fate, KindFacts, Observed, Outcome, Plan, Reference, Rules, judge};
 use plumb_function::Document;
 use plumb_status::{Event, Past, Report};
 use serde_json::{Value, json};
@@ -17,7 +18,7 @@ use super::{Renderer, heading, overlay};
 use crate::identity::{NOW, uid_of};
 use crate::schema::check_name;
 use crate::text::{fields, items};
-use crate::{Declared, Diagnostic, Level, Pipeline, apply_defaults};
+use crate::{Declared, Diagnostic, Level, Library, Pipeline, apply_defaults};
 
 /// A Composition that composes its own kind would otherwise never end.
 const MAX_COMPOSITES: usize = 1000;
@@ -102,7 +103,8 @@ impl<'a> Renderer<'a> {
 
         let (output, remarks) = self.run(&name, Pipeline::of(composition), observed.state(&composite)).await?;
         observed.children.iter_mut().for_each(|child| adopt(child, &composite));
-        let planned = plumb_compose::plan(&composite, &observed, output.desired, &|it| Ok(library.schemas.facts(it)));
+        let planned =
+            plumb_compose::plan(&composite, &observed, output.desired, &|it| Ok(facts(library, &composite, it)));
         let mut plan = planned.map_err(|why| Diagnostic::error(why).at(&composition.manifest, "spec.pipeline"))?;
         self.remark_on(&plan, &composite, composition);
 
@@ -182,6 +184,13 @@ impl<'a> Renderer<'a> {
         let notes = withheld.chain(removed).chain(held).map(|note| Diagnostic::new(Level::Note, note));
         self.rendering.diagnostics.extend(notes);
     }
+}
+
+/// A file may leave a composite's namespace to kubectl, and then its children have none either.
+fn facts(library: &Library, composite: &Composite<'_>, r#type: &TypeRef) -> KindFacts {
+    let facts = library.schemas.facts(r#type);
+    let is_unplaced = composite.rules.scope == Scope::Namespaced && composite.namespace().is_none();
+    KindFacts { namespaced: facts.namespaced.filter(|_| !is_unplaced), ..facts }
 }
 
 /// The same for every version of an object.

@@ -32,15 +32,15 @@ pub(super) fn limits(value: &Value, schema: &Value) -> impl Iterator<Item = Stri
         true => (size >= most).then(|| format!("must be less than {most}")),
         false => (size > most).then(|| format!("{unit}must be at most {most}")),
     });
-    let off = schema["multipleOf"].as_f64().zip(value.as_f64()).and_then(|(step, number)| off_step(number, step));
+    let off = schema["multipleOf"].as_f64().and_then(|step| off_step(value, step));
     [below, above, off].into_iter().flatten()
 }
 
-/// For a whole number the server drops the fraction of the step, so none is a multiple of 0.5.
-fn off_step(number: f64, step: f64) -> Option<String> {
-    let step = if number.fract() == 0.0 { step.trunc() } else { step };
+/// For a number without a decimal point the server drops the fraction of the step, so none is a multiple of 0.5.
+fn off_step(value: &Value, step: f64) -> Option<String> {
+    let (number, step) = (value.as_f64()?, if value.is_f64() { step } else { step.trunc() });
     if step <= 0.0 {
-        return Some("the API server refuses whole numbers where multipleOf is less than 1".into());
+        return Some("the API server refuses integers where multipleOf is less than 1".into());
     }
     (((number / step).round() - number / step).abs() > 1e-9).then(|| format!("must be a multiple of {step}"))
 }

@@ -16,9 +16,9 @@ fn plumb(arguments: &[&str]) -> String {
 }
 
 #[test]
-fn the_examples_are_valid_and_their_tests_pass() {
+fn every_example_is_valid_and_has_tests_that_pass() {
     let entries = fs::read_dir(format!("{ROOT}/examples")).unwrap().map(|entry| entry.unwrap().path());
-    let examples: Vec<_> = entries.filter(|path| path.join("tests").is_dir()).collect();
+    let examples: Vec<_> = entries.filter(|path| path.is_dir()).collect();
     assert!(!examples.is_empty());
     for example in examples.iter().map(|path| path.to_str().unwrap()) {
         assert!(plumb(&["validate", example]).contains("0 errors, 0 warnings"), "{example} has warnings");

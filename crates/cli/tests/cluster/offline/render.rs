@@ -7,7 +7,7 @@ use crate::prelude::*;
 
 const RENDER: &str = "render app.yaml composition.yaml functions.yaml";
 
-/// A child that exists and is ready. The file's name keeps it out of the project's folder.
+/// A child that exists and is ready. Its file has no extension, so it is read only where it is named.
 fn observe(project: &Project, key: &str, annotations: Value) {
     let disk = object("cloud.example.org/v1", "Disk", "old").with(json!({
         "metadata": {"namespace": "default", "annotations": annotations.with(json!({"crossplane.io/composition-resource-name": key}))},
@@ -27,6 +27,9 @@ fn it_shows_the_composite_and_its_children_with_the_defaults_of_an_xrd() {
     let defaulted = project.plumb(&format!("{RENDER} --xrd definitions.yaml -x")).documents();
     assert_eq!([&defaulted[0]["spec"]["size"], &defaulted[1]["spec"]["forProvider"]["capacity"]], [1, 1]);
     assert_eq!(project.plumb("render . -x").documents(), defaulted, "a folder is as good as its files");
+
+    let unplaced = project.edit("app.yaml", "  namespace: default\n", "").plumb("render .").documents();
+    assert_eq!(unplaced[1]["metadata"]["namespace"], Value::Null);
 }
 
 #[test]

@@ -174,3 +174,23 @@ fn against_finds_the_edits_that_break_stored_objects() {
         .plumb(&format!("{against} --against stored"))
         .expect(1, &["the stored App default/shop", "only us has room"]);
 }
+
+#[test]
+fn a_template_that_does_not_parse_is_blamed_on_its_own_line() {
+    let project = Project::new();
+    let step = "    - step: template
+      functionRef: {name: go}
+      input:
+        apiVersion: gotemplating.fn.crossplane.io/v1beta1
+        kind: GoTemplate
+        source: Inline
+        inline:
+          template: |
+            # fine
+            name: {{ shout .observed }}
+";
+    let function = project.read("functions.yaml").replace("name: patch", "name: go");
+    project.write("go.yaml", function.replace("patch-and-transform:v0.10.8", "go-templating:v0.12.2"));
+    project.write("composition.yaml", project.read("composition.yaml") + step);
+    project.plumb("validate").expect(1, &["shout", "./composition.yaml:43:22", "1 error"]);
+}
