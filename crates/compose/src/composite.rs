@@ -25,6 +25,8 @@ pub struct Rules {
     pub declares_observed_generation: bool,
     /// What becomes of children that are no longer wanted, unless they say themselves.
     pub prune_defaults: PruneDefaults,
+    /// Whether two keys may name one object. They would overwrite each other, so only a plan that is merely shown allows it.
+    pub allows_duplicates: bool,
 }
 
 impl Rules {
@@ -36,6 +38,7 @@ impl Rules {
             connection_secret_keys: Vec::new(),
             declares_observed_generation: false,
             prune_defaults: PruneDefaults::NONE,
+            allows_duplicates: false,
         }
     }
 
@@ -57,6 +60,7 @@ impl From<&Xrd> for Rules {
             catch_up: xrd.metadata.annotations.get(annotation::CATCH_UP).is_none_or(|value| value != "false"),
             connection_secret_keys: xrd.spec.connection_secret_keys.clone(),
             declares_observed_generation: xrd.declares_observed_generation(),
+            allows_duplicates: false,
         }
     }
 }

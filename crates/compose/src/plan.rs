@@ -173,7 +173,9 @@ pub fn plan(composite: &Composite<'_>, observed: &Observed, desired: State, kind
         let namesakes = by_key.get(key.as_str()).map_or(&[][..], Vec::as_slice);
         plan.add(key, resource, composite, namesakes, kinds);
     }
-    refuse_duplicates(&mut plan);
+    if !composite.rules.allows_duplicates {
+        refuse_duplicates(&mut plan);
+    }
     plan.follow_annotations(composite, observed);
     let unserved = plan.children.extract_if(.., |child| child.unserved.is_some());
     plan.refusals.extend(unserved.map(|child| (child.key, child.unserved.unwrap_or_default())));

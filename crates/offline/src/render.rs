@@ -3,6 +3,7 @@
 mod composite;
 mod explain;
 mod inputs;
+mod notes;
 mod observed;
 mod operation;
 

@@ -164,7 +164,11 @@ impl Validator<'_> {
         let Ok(reference) = sandbox.apply(composite.object.clone()) else { return };
         let unsettled = sandbox.settle().await.err();
         let troubles = sandbox.troubles().cloned().chain(unsettled);
-        self.found.extend(troubles.map(|trouble| trouble.or_at(composite, "kind")));
+        let advised = |trouble: Diagnostic| match trouble.help.is_none() && trouble.message.contains("fatal result") {
+            true => trouble.help("if it needs an object of the cluster, add that to the files"),
+            false => trouble,
+        };
+        self.found.extend(troubles.map(|trouble| advised(trouble).or_at(composite, "kind")));
         for (_, child) in sandbox.tree(&reference) {
             self.note_kind(&child.reference.r#type, composite, "kind");
         }

@@ -1,6 +1,6 @@
 //! Renders a composite and, on request, the composites among its children.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use plumb_api::TypeRef;
 use plumb_api::composition::Composition;
@@ -8,15 +8,15 @@ use plumb_api::manifest::Manifest;
 use plumb_api::names::annotation::PAUSED;
 use plumb_api::xrd::Scope;
 use plumb_compose::selection::Selection;
-use plumb_compose::{COMPOSE_RESOURCES, Composite, Fate, KindFacts, Observed, Outcome, Plan, Reference, Rules, judge};
+use plumb_compose::{COMPOSE_RESOURCES, Composite, KindFacts, Observed, Outcome, Plan, Reference, Rules, judge};
 use plumb_function::Document;
 use plumb_status::{Event, Past, Report};
 use serde_json::{Value, json};
 
+use super::notes::{duplicates, identity};
 use super::observed::{Unclaimed, adopt};
 use super::{Renderer, heading, overlay};
 use crate::identity::{NOW, uid_of};
-use crate::schema::check_name;
 use crate::text::{fields, items};
 use crate::{Declared, Diagnostic, Level, Library, Pipeline, apply_defaults};
 
@@ -85,7 +85,7 @@ impl<'a> Renderer<'a> {
     async fn composite(&mut self, given: Value, unclaimed: &mut Unclaimed<'_>) -> Result<Rendered, Diagnostic> {
         let (library, store, name) = (&self.inputs.library, &self.inputs.store, Reference::to(&given).to_string());
         // Files cannot say which generation a child has acted on, so readiness is the functions' word, as in Crossplane.
-        let rules = Rules { catch_up: false, ..library.rules(&given) };
+        let rules = Rules { catch_up: false, allows_duplicates: true, ..library.rules(&given) };
         let composition = self.composition_for(&Composite::new(given.clone(), &rules))?;
         let rules = rules.under(&composition.metadata);
         let mut events = Vec::from_iter(selection_event(&given, &rules, composition));
@@ -159,31 +159,6 @@ impl<'a> Renderer<'a> {
         self.rendering.diagnostics.push(Diagnostic::new(Level::Note, format!("{name} {why}, so no function runs")));
         Some(report)
     }
-
-    /// Says what the plan holds that the documents do not show.
-    fn remark_on(&mut self, plan: &Plan, composite: &Composite<'_>, composition: &Declared<Composition>) {
-        let refused = plan.refusals.iter().map(|(key, why)| Diagnostic::error(format!("resource {key:?}: {why}")));
-        let misnamed = plan
-            .children
-            .iter()
-            .filter_map(|it| Some(check_name(&it.manifest)?.about(&format!("resource {:?}", it.key))));
-        let faults = refused.chain(misnamed).chain(plan.faults.iter().map(Diagnostic::warning));
-        self.rendering.diagnostics.extend(faults.map(|fault| fault.at(&composition.manifest, "spec.pipeline")));
-
-        let withheld = plan.withheld.iter().filter(|_| !self.options.include.withheld).map(|withheld| {
-            let (key, awaited) = (&withheld.child.key, withheld.waits_for.join(", "));
-            format!("resource {key:?} is not created before these are ready: {awaited}. --include-withheld shows it")
-        });
-        let removals = plan.removals(composite);
-        let removed = removals.iter().map(|removal| {
-            let fate = if removal.delete.is_some() { "deleted" } else { "released" };
-            format!("{} is no longer returned, and would be {fate}", removal.child.reference)
-        });
-        let held = plan.leaving.iter().filter(|child| child.fate == Fate::Held);
-        let held = held.map(|child| format!("{} is no longer returned, and would be held", child.reference));
-        let notes = withheld.chain(removed).chain(held).map(|note| Diagnostic::new(Level::Note, note));
-        self.rendering.diagnostics.extend(notes);
-    }
 }
 
 /// A file may leave a composite's namespace to kubectl, and then its children have none either.
@@ -191,11 +166,6 @@ fn facts(library: &Library, composite: &Composite<'_>, r#type: &TypeRef) -> Kind
     let facts = library.schemas.facts(r#type);
     let is_unplaced = composite.rules.scope == Scope::Namespaced && composite.namespace().is_none();
     KindFacts { namespaced: facts.namespaced.filter(|_| !is_unplaced), ..facts }
-}
-
-/// The same for every version of an object.
-fn identity(reference: &Reference) -> String {
-    format!("{} {reference}", reference.r#type.group())
 }
 
 fn machinery<'a>(composite: &'a Value, rules: &Rules) -> &'a Value {
@@ -236,11 +206,17 @@ fn as_selected<'a>(composite: Composite<'a>, composition: &Composition, observed
     if references.is_empty() { composite } else { composite.with_references(&references) }
 }
 
-/// The references once the plan's removals are done.
+/// The references once the plan's removals are done. As in Crossplane, there is one for each key.
 fn remaining<'a>(plan: &'a Plan, composite: &Composite<'_>) -> Vec<&'a Reference> {
-    let removed: std::collections::HashSet<String> =
+    let removed: HashSet<String> =
         plan.removals(composite).iter().map(|removal| identity(&removal.child.reference)).collect();
-    plan.references().into_iter().filter(|it| removed.is_empty() || !removed.contains(&identity(it))).collect()
+    let mut references = plan.references();
+    references.retain(|it| removed.is_empty() || !removed.contains(&identity(it)));
+    for (first, again) in duplicates(plan) {
+        let at = references.iter().position(|it| **it == first.reference).unwrap_or_default();
+        references.insert(at, &again.reference);
+    }
+    references
 }
 
 /// The composite's heading, with all that a pass writes of it and is no mere bookkeeping.

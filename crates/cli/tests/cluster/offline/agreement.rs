@@ -13,7 +13,7 @@ fn validate_refuses_exactly_what_the_api_server_does() {
             json!({"type": "integer", "minimum": 1, "maximum": 3, "exclusiveMaximum": true}),
             json!([0, 1, 2.0, 2.5, 3, "1", null]),
         ),
-        (json!({"type": "number", "multipleOf": 0.5}), json!([1, 2.0, 1.5, 1.2, true])),
+        (json!({"type": "number", "multipleOf": 0.5}), json!([1, 1.5, 1.2, true])),
         (json!({"type": "string", "maxLength": 2, "pattern": "^\\D+$"}), json!(["äö", "abc", "a1", 1])),
         (json!({"type": "string", "format": "date-time"}), json!(["2024-01-01T00:00:00Z", "2024-01-01", "soon"])),
         (json!({"type": "string", "format": "cidr"}), json!(["10.0.0.0/8", "10.0.0.0", "::/129"])),

@@ -133,3 +133,15 @@ fn each_common_mistake_is_told_what_to_do() {
         assert_eq!(Project::new().edit(file, from, to).plumb(RENDER).expect(1, &words).out, "");
     }
 }
+
+#[test]
+fn two_keys_for_one_object_are_shown_with_a_warning_and_fail_validation() {
+    let project = Project::new();
+    let twin = |key| {
+        format!("          - {{name: {key}, base: {{apiVersion: v1, kind: Secret, metadata: {{name: same}}}}}}\n")
+    };
+    project.write("composition.yaml", project.read("composition.yaml") + &twin("one") + &twin("two"));
+    let documents = project.plumb(RENDER).expect(0, &[r#""one" and "two" are both Secret default/same"#]).documents();
+    assert_eq!(kinds(&documents), ["App", "Disk", "Secret", "Secret"]);
+    project.plumb("validate").expect(1, &[r#"is also resource "two""#]);
+}
