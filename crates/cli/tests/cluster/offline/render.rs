@@ -7,7 +7,7 @@ use crate::prelude::*;
 
 const RENDER: &str = "render app.yaml composition.yaml functions.yaml";
 
-/// A child that exists and is ready. The file's name keeps it out of the project's folder.
+/// A child that exists and is ready. Its file has no extension, so it is read only where it is named.
 fn observe(project: &Project, key: &str, annotations: Value) {
     let disk = object("cloud.example.org/v1", "Disk", "old").with(json!({
         "metadata": {"namespace": "default", "annotations": annotations.with(json!({"crossplane.io/composition-resource-name": key}))},
@@ -27,6 +27,9 @@ fn it_shows_the_composite_and_its_children_with_the_defaults_of_an_xrd() {
     let defaulted = project.plumb(&format!("{RENDER} --xrd definitions.yaml -x")).documents();
     assert_eq!([&defaulted[0]["spec"]["size"], &defaulted[1]["spec"]["forProvider"]["capacity"]], [1, 1]);
     assert_eq!(project.plumb("render . -x").documents(), defaulted, "a folder is as good as its files");
+
+    let unplaced = project.edit("app.yaml", "  namespace: default\n", "").plumb("render .").documents();
+    assert_eq!(unplaced[1]["metadata"]["namespace"], Value::Null);
 }
 
 #[test]
@@ -129,4 +132,16 @@ fn each_common_mistake_is_told_what_to_do() {
     for (file, from, to, words) in mistakes {
         assert_eq!(Project::new().edit(file, from, to).plumb(RENDER).expect(1, &words).out, "");
     }
+}
+
+#[test]
+fn two_keys_for_one_object_are_shown_with_a_warning_and_fail_validation() {
+    let project = Project::new();
+    let twin = |key| {
+        format!("          - {{name: {key}, base: {{apiVersion: v1, kind: Secret, metadata: {{name: same}}}}}}\n")
+    };
+    project.write("composition.yaml", project.read("composition.yaml") + &twin("one") + &twin("two"));
+    let documents = project.plumb(RENDER).expect(0, &[r#""one" and "two" are both Secret default/same"#]).documents();
+    assert_eq!(kinds(&documents), ["App", "Disk", "Secret", "Secret"]);
+    project.plumb("validate").expect(1, &[r#"is also resource "two""#]);
 }
