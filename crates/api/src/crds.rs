@@ -1,20 +1,21 @@
 //! The CRDs of this crate's kinds.
 
+use schemars::JsonSchema;
 use serde_json::{Value, json};
 
 use crate::composition::{Composition, CompositionRevision};
 use crate::crd::{Column, Crd, Version, rule};
 use crate::environment::EnvironmentConfig;
-use crate::package::{Function, FunctionRevision};
+use crate::package::{Function, FunctionRevision, Provider, ProviderRevision};
 use crate::xrd::{Names, Xrd};
-use crate::{managed, operation, usage};
+use crate::{Kind, managed, operation, usage};
 
 const RULES: &str = "x-kubernetes-validations";
 
 /// The CRDs of Crossplane's core kinds.
 pub fn crds() -> Vec<Value> {
-    let all = [xrd(), composition(), composition_revision(), environment_config(), function(), function_revision()];
-    let all = all.into_iter().chain(operation::crds()).chain(usage::crds()).chain(managed::crds());
+    let all = [xrd(), composition(), composition_revision(), environment_config()].into_iter().chain(packages());
+    let all = all.chain(operation::crds()).chain(usage::crds()).chain(managed::crds());
     all.map(|crd| crd.build()).collect()
 }
 
@@ -76,8 +77,17 @@ fn environment_config() -> Crd {
     Crd::of::<EnvironmentConfig>().short_names(&["envcfg"]).categories(&["crossplane"]).columns([Column::age()])
 }
 
-fn function() -> Crd {
-    Crd::of::<Function>()
+fn packages() -> [Crd; 4] {
+    [
+        package::<Function>().version(Version::new("v1beta1")),
+        package_revision::<FunctionRevision>().version(Version::new("v1beta1")),
+        package::<Provider>(),
+        package_revision::<ProviderRevision>().without("status.endpoint"),
+    ]
+}
+
+fn package<T: Kind + JsonSchema>() -> Crd {
+    Crd::of::<T>()
         .categories(&["crossplane", "pkg"])
         .columns([
             Column::condition("INSTALLED", "Installed"),
@@ -85,12 +95,11 @@ fn function() -> Crd {
             Column::text("PACKAGE", ".spec.package"),
             Column::age(),
         ])
-        .version(Version::new("v1beta1"))
         .reconciled()
 }
 
-fn function_revision() -> Crd {
-    Crd::of::<FunctionRevision>().categories(&["crossplane", "pkgrev"]).version(Version::new("v1beta1")).columns([
+fn package_revision<T: Kind + JsonSchema>() -> Crd {
+    Crd::of::<T>().categories(&["crossplane", "pkgrev"]).columns([
         Column::condition("HEALTHY", "RevisionHealthy"),
         Column::condition("RUNTIME", "RuntimeHealthy"),
         Column::text("IMAGE", ".spec.image"),
@@ -139,7 +148,8 @@ mod tests {
         assert_eq!(
             stored.join(" "),
             "CompositeResourceDefinition/v1 Composition/v1 CompositionRevision/v1 EnvironmentConfig/v1beta1 \
-             Function/v1 FunctionRevision/v1 Operation/v1alpha1 CronOperation/v1alpha1 WatchOperation/v1alpha1 \
+             Function/v1 FunctionRevision/v1 Provider/v1 ProviderRevision/v1 \
+             Operation/v1alpha1 CronOperation/v1alpha1 WatchOperation/v1alpha1 \
              Usage/v1beta1 ClusterUsage/v1beta1 Usage/v1alpha1 ManagedResourceDefinition/v1alpha1 \
              ManagedResourceActivationPolicy/v1alpha1"
         );
@@ -150,7 +160,7 @@ mod tests {
         for (name, version) in versions() {
             let status = &version["schema"]["openAPIV3Schema"]["properties"]["status"];
             let defaults = (&status["default"], &status["properties"]["observedGeneration"]["default"]);
-            if name.starts_with("FunctionRevision") || name.starts_with("EnvironmentConfig") {
+            if ["FunctionRevision", "ProviderRevision", "EnvironmentConfig"].iter().any(|kind| name.starts_with(kind)) {
                 assert_eq!(defaults, (&Value::Null, &Value::Null), "{name}");
             } else {
                 assert_eq!(defaults, (&json!({}), &json!(-1)), "{name}");

@@ -21,6 +21,10 @@ pub mod label {
     pub const WATCH_OPERATION: &str = "ops.crossplane.io/watchoperation";
     /// `true` on a resource that a Usage protects. Only such resources' deletions reach the webhook.
     pub const IN_USE: &str = "crossplane.io/in-use";
+    /// On a ProviderConfigUsage: the name of the config.
+    pub const PROVIDER_CONFIG: &str = "crossplane.io/provider-config";
+    /// On a namespaced ProviderConfigUsage: the kind of the config.
+    pub const PROVIDER_CONFIG_KIND: &str = "crossplane.io/provider-config-kind";
     /// On a package revision: its package.
     pub const PACKAGE: &str = "pkg.crossplane.io/package";
 }
@@ -51,6 +55,8 @@ pub mod annotation {
     pub const COMPOSED_BY: &str = "plumbline.dev/composed-by";
     /// On an XRD: `false` lets its composites be Ready before their children have caught up.
     pub const CATCH_UP: &str = "plumbline.dev/catch-up";
+    /// On an Object: the targets and referents that it has to clean up.
+    pub const HOLDS: &str = "plumbline.dev/holds";
     /// On a Usage: what it says, in a line for `kubectl get`.
     pub const USAGE_DETAILS: &str = "crossplane.io/usage-details";
     /// On a resource in use: the propagation policy of the last deletion that was refused.

@@ -1,4 +1,4 @@
-//! Functions, and the revisions that run them.
+//! Functions and Providers, and the revisions that run them.
 
 use std::collections::BTreeMap;
 
@@ -19,10 +19,10 @@ pub struct Function {
     #[serde(default)]
     pub metadata: Metadata,
     /// Which package to run, and how.
-    pub spec: FunctionSpec,
+    pub spec: PackageSpec,
     /// Whether the function can be called.
     #[serde(default)]
-    pub status: FunctionStatus,
+    pub status: PackageStatus,
 }
 
 impl Kind for Function {
@@ -31,10 +31,29 @@ impl Kind for Function {
     const PLURAL: &str = "functions";
 }
 
-/// Which package a Function runs, and how.
+/// Adds the kinds of a provider to the cluster, and runs its controllers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Provider {
+    /// The object's metadata.
+    #[serde(default)]
+    pub metadata: Metadata,
+    /// Which package to run, and how.
+    pub spec: PackageSpec,
+    /// Whether the provider runs.
+    #[serde(default)]
+    pub status: PackageStatus,
+}
+
+impl Kind for Provider {
+    const API_VERSION: &str = "pkg.crossplane.io/v1";
+    const KIND: &str = "Provider";
+    const PLURAL: &str = "providers";
+}
+
+/// Which package to run, and how.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct FunctionSpec {
+pub struct PackageSpec {
     /// The package's image, with its registry and a tag or digest.
     #[schemars(extend("x-kubernetes-validations" = [
         rule(FULLY_QUALIFIED, "needs a registry and a tag or digest, as in registry.example.org/team/name:v1"),
@@ -48,13 +67,46 @@ pub struct FunctionSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("default" = 1))]
     pub revision_history_limit: Option<i64>,
-    /// The DeploymentRuntimeConfig that shapes the function's pods.
+    /// The DeploymentRuntimeConfig that shapes the package's pods.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "runtime_config_ref")]
     pub runtime_config_ref: Option<NameRef>,
     /// What the revisions inherit.
     #[serde(flatten)]
     pub options: PackageOptions,
+}
+
+impl PackageSpec {
+    /// Whether it names a DeploymentRuntimeConfig of its own, which only a real package could honour.
+    pub fn is_configured(&self) -> bool {
+        self.runtime_config_ref.as_ref().is_some_and(|config| config.name != "default")
+    }
+}
+
+/// What an image's reference, `[host[:port]/]path[:tag][@digest]`, says of a package on whichever registry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PackageName<'a> {
+    /// The part of the path before the name, such as `crossplane-contrib`.
+    pub publisher: &'a str,
+    /// The last part of the path.
+    pub name: &'a str,
+    /// The tag, if there is one.
+    pub tag: Option<&'a str>,
+}
+
+impl<'a> PackageName<'a> {
+    /// Nothing for a reference with less than a publisher and a name.
+    pub fn of(image: &'a str) -> Option<Self> {
+        let mut path = image.split('@').next()?.rsplit('/');
+        let (last, publisher) = (path.next()?, path.next()?);
+        let (name, tag) = last.split_once(':').map_or((last, None), |(name, tag)| (name, Some(tag)));
+        Some(Self { publisher, name, tag })
+    }
+
+    /// Whether it comes from crossplane-contrib or from Upbound, which rebuilds those under the same names and versions.
+    pub fn is_well_known(&self) -> bool {
+        matches!(self.publisher, "crossplane-contrib" | "upbound")
+    }
 }
 
 /// The settings that a package hands down to its revisions.
@@ -93,10 +145,10 @@ pub struct PullSecret {
     pub name: String,
 }
 
-/// The state of a Function.
+/// The state of a package.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct FunctionStatus {
+pub struct PackageStatus {
     /// What is known about the object.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
@@ -133,10 +185,10 @@ pub struct FunctionRevision {
     #[serde(default)]
     pub metadata: Metadata,
     /// Which build this is, and whether it should run.
-    pub spec: FunctionRevisionSpec,
+    pub spec: RevisionSpec,
     /// Where it runs, and what it can do.
     #[serde(default)]
-    pub status: FunctionRevisionStatus,
+    pub status: RevisionStatus,
 }
 
 impl Kind for FunctionRevision {
@@ -145,10 +197,29 @@ impl Kind for FunctionRevision {
     const PLURAL: &str = "functionrevisions";
 }
 
+/// One build of a Provider's package. The active one runs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ProviderRevision {
+    /// The object's metadata.
+    #[serde(default)]
+    pub metadata: Metadata,
+    /// Which build this is, and whether it should run.
+    pub spec: RevisionSpec,
+    /// What it installed, and whether it runs.
+    #[serde(default)]
+    pub status: RevisionStatus,
+}
+
+impl Kind for ProviderRevision {
+    const API_VERSION: &str = "pkg.crossplane.io/v1";
+    const KIND: &str = "ProviderRevision";
+    const PLURAL: &str = "providerrevisions";
+}
+
 /// Which build a revision is, and whether it should run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct FunctionRevisionSpec {
+pub struct RevisionSpec {
     /// Active or Inactive.
     #[schemars(with = "String")]
     pub desired_state: DesiredState,
@@ -156,14 +227,14 @@ pub struct FunctionRevisionSpec {
     pub image: String,
     /// The highest number is the newest.
     pub revision: i64,
-    /// The DeploymentRuntimeConfig that shapes the function's pods.
+    /// The DeploymentRuntimeConfig that shapes the package's pods.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "runtime_config_ref")]
     pub runtime_config_ref: Option<NameRef>,
-    /// The Secret with the certificate that the function serves.
+    /// The Secret with the certificate that the package serves.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tls_server_secret_name: Option<String>,
-    /// The Secret with the certificate that the function presents as a client.
+    /// The Secret with the certificate that the package presents as a client.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tls_client_secret_name: Option<String>,
     /// What the revision inherited.
@@ -182,10 +253,10 @@ pub enum DesiredState {
     Inactive,
 }
 
-/// The state of a FunctionRevision.
+/// The state of a revision.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct FunctionRevisionStatus {
+pub struct RevisionStatus {
     /// What is known about the object.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
@@ -213,10 +284,10 @@ pub struct FunctionRevisionStatus {
     /// The ImageConfigs that had an effect.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub applied_image_config_refs: Vec<ImageConfigRef>,
-    /// The Secret in use for the certificate that the function serves.
+    /// The Secret in use for the certificate that the package serves.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tls_server_secret_name: Option<String>,
-    /// The Secret in use for the certificate that the function presents as a client.
+    /// The Secret in use for the certificate that the package presents as a client.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tls_client_secret_name: Option<String>,
 }

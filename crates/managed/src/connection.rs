@@ -52,7 +52,7 @@ pub(crate) async fn publish(pass: &Pass, key: &Key, details: ConnectionDetails) 
     Ok(pass.get(&api, key, SECRETS).await.map(drop)?)
 }
 
-fn type_of(object: &Value) -> TypeRef {
+pub(crate) fn type_of(object: &Value) -> TypeRef {
     let text = |field: &str| object[field].as_str().unwrap_or_default();
     TypeRef::new(text("apiVersion"), text("kind"))
 }

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+/// The finalizer of Crossplane's managed resources.
+pub const FINALIZER: &str = "finalizer.managedresource.crossplane.io";
+
 /// How one kind's objects are marked and scheduled.
 #[derive(Clone, Debug)]
 pub struct Conventions {
@@ -37,7 +40,7 @@ impl Conventions {
     /// Those of Crossplane's managed resources.
     pub fn crossplane() -> Self {
         Self {
-            finalizer: "finalizer.managedresource.crossplane.io".into(),
+            finalizer: FINALIZER.into(),
             creation: Creation::FoundWithin(Duration::from_secs(30)),
             defaults_external_name: true,
             echoes_requests: true,

@@ -1,6 +1,7 @@
 //! Why a step of the lifecycle could not be done.
 
 use plumb_runtime::{ApiError, Halt, Unreadable};
+use plumb_status::Report;
 
 /// Why a step could not be done. The message goes into conditions and events, so it must hold no Secret value.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -95,6 +96,14 @@ impl Failure {
     #[must_use]
     pub fn while_trying_to(self, action: impl std::fmt::Display) -> Self {
         Self { message: format!("cannot {action}: {}", self.message), ..self }
+    }
+
+    /// The report of a pass that ends with it, which says nothing of `Ready` yet.
+    pub fn report(&self) -> Report {
+        match &self.outlook {
+            Outlook::Terminal(reason) => Report::stalled(reason, &self.message),
+            _ => Report::failed(&self.message),
+        }
     }
 
     /// Whether only a person can help.

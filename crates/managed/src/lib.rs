@@ -15,14 +15,17 @@ mod observation;
 mod policy;
 mod provider;
 mod requests;
+mod usage;
 mod verdict;
 
 pub use attempt::LastCreate;
 pub use connection::{ConnectionDetails, secret_entry};
-pub use conventions::{Conventions, Creation};
+pub use conventions::{Conventions, Creation, FINALIZER};
 pub use failure::{Failure, Outlook, Stage};
 pub use lifecycle::Managed;
 pub use metrics::ManagedMetrics;
 pub use observation::{Difference, Observation, Phase};
 pub use policy::{DeletionPolicy, ManagementAction, Policy};
 pub use provider::{Created, External, Intent, Provider};
+pub use requests::{acknowledge, poll_interval};
+pub use usage::{ConfigName, Usages};

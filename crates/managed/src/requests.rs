@@ -12,7 +12,7 @@ const MIN_POLL: Duration = Duration::from_secs(1);
 const LAST_HANDLED: &str = "lastHandledReconcileAt";
 
 /// The object's poll interval, less up to a tenth, so that objects made together are not polled together.
-pub(crate) fn poll_interval(pass: &Pass, object: &Value, default: Duration) -> Duration {
+pub fn poll_interval(pass: &Pass, object: &Value, default: Duration) -> Duration {
     let interval = match object["metadata"]["annotations"][annotation::POLL_INTERVAL].as_str().map(parse_duration) {
         Some(Ok(own)) => own.max(MIN_POLL),
         Some(Err(error)) => {
@@ -26,7 +26,7 @@ pub(crate) fn poll_interval(pass: &Pass, object: &Value, default: Duration) -> D
 }
 
 /// Says in the status which request the pass has answered.
-pub(crate) fn acknowledge(pass: &Pass, object: &Value, report: &mut Report) {
+pub fn acknowledge(pass: &Pass, object: &Value, report: &mut Report) {
     let handled = object["status"].get(LAST_HANDLED);
     let requested = object["metadata"]["annotations"].get(annotation::RECONCILE_REQUESTED_AT);
     let Some(token) = requested.or(handled) else { return };

@@ -6,7 +6,7 @@ use plumb_status::{Activity, Condition, Report, Truth, reasons};
 
 use crate::decision::Standing;
 use crate::observation::name_fields;
-use crate::{Failure, Observation, Outlook, Phase, Stage};
+use crate::{Failure, Observation, Phase, Stage};
 
 /// What a pass knows of the thing.
 #[derive(Debug, Default)]
@@ -71,10 +71,6 @@ impl Evidence {
 
     /// The report of a pass that broke off. What it saw before that still counts, but never in favour of `Ready`.
     pub(crate) fn failed(self, failure: &Failure) -> Report {
-        let report = match &failure.outlook {
-            Outlook::Terminal(reason) => Report::stalled(reason, &failure.message),
-            _ => Report::failed(&failure.message),
-        };
         let blind = matches!(failure.stage, Some(Stage::Connect | Stage::Observe));
         let absence = if blind { reasons::UNAVAILABLE } else { reasons::CREATING };
         let ready = match &self.sight {
@@ -87,7 +83,7 @@ impl Evidence {
                 Condition::new(READY, Truth::Unknown, reasons::UNOBSERVED).because("cannot be evaluated: see Synced")
             }),
         };
-        self.with_fields(ready.into_iter().fold(report, Report::with))
+        self.with_fields(ready.into_iter().fold(failure.report(), Report::with))
     }
 
     fn judged(&self, readiness: &Readiness) -> Report {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use plumb_api::TypeRef;
 use plumb_status::Event;
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
+use tokio::sync::{OnceCell, Semaphore};
 use tokio_util::task::TaskTracker;
 
-use crate::{ApiError, Cluster, Metrics, Object};
+use crate::{Api, ApiError, Cluster, Metrics, Object};
 
 /// Beyond this many unwritten events, new ones are only logged.
 const MAX_BACKLOG: usize = 10_000;
@@ -22,6 +22,8 @@ pub(crate) struct Recorder(Arc<Inner>);
 
 struct Inner {
     cluster: Cluster,
+    /// No watch vouches for this kind, so asking the cluster each time would repeat its discovery.
+    api: OnceCell<Api>,
     cluster_scoped: bool,
     metrics: Arc<Metrics>,
     backlog: TaskTracker,
@@ -31,7 +33,7 @@ struct Inner {
 impl Recorder {
     pub(crate) fn start(cluster: Cluster, cluster_scoped: bool, metrics: Arc<Metrics>) -> Self {
         let (backlog, in_flight) = (TaskTracker::new(), Semaphore::new(MAX_IN_FLIGHT));
-        Self(Arc::new(Inner { cluster, cluster_scoped, metrics, backlog, in_flight }))
+        Self(Arc::new(Inner { cluster, api: OnceCell::new(), cluster_scoped, metrics, backlog, in_flight }))
     }
 
     /// Logs an event too, which makes the log a record of changes rather than of passes.
@@ -65,7 +67,8 @@ impl Recorder {
 
 impl Inner {
     async fn write(&self, body: &str) -> Result<(), ApiError> {
-        let events = self.cluster.api(&TypeRef::new("v1", "Event")).await?;
+        let discover = || async { self.cluster.api(&TypeRef::new("v1", "Event")).await };
+        let events = self.api.get_or_try_init(discover).await?;
         events.create(&serde_json::from_str(body)?).await.map(drop)
     }
 }

@@ -80,7 +80,13 @@ pub fn rollout(object: &Value) -> Option<String> {
     }
 }
 
-fn being_deleted(object: &Value) -> Option<Readiness> {
+/// Says so if an object's status, or its `Ready` condition, is about an older generation.
+pub fn behind(object: &Value) -> Option<String> {
+    outdated(object, &Condition::of(object, types::READY))
+}
+
+/// The verdict of every rule on an object that is being deleted.
+pub fn being_deleted(object: &Value) -> Option<Readiness> {
     object["metadata"]["deletionTimestamp"].is_string().then(|| Readiness::NotReady("it is being deleted".into()))
 }
 

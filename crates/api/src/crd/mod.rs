@@ -43,12 +43,16 @@ pub struct Crd {
 impl Crd {
     /// Starts the CRD of a type.
     pub fn of<T: Kind + JsonSchema>() -> Self {
-        let type_ref = TypeRef::of::<T>();
+        Self::shaped_like::<T>(TypeRef::of::<T>(), T::PLURAL)
+    }
+
+    /// Starts the CRD of one of several kinds that share a type.
+    pub fn shaped_like<T: JsonSchema>(type_ref: TypeRef, plural: &str) -> Self {
         let names = Names {
-            kind: T::KIND.into(),
-            plural: T::PLURAL.into(),
-            singular: Some(T::KIND.to_lowercase()),
-            list_kind: Some(format!("{}List", T::KIND)),
+            kind: type_ref.kind.clone(),
+            plural: plural.into(),
+            singular: Some(type_ref.kind.to_lowercase()),
+            list_kind: Some(format!("{}List", type_ref.kind)),
             ..Names::default()
         };
         let versions = vec![Version::new(type_ref.version())];

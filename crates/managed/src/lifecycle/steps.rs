@@ -202,6 +202,9 @@ impl<'a, P: Provider> Steps<'a, P> {
 
     /// Awaits a change to its end. If it were abandoned, it could land after whatever the next pass does.
     async fn change<T>(&self, call: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        if !self.pass.cluster().may_write() {
+            return Err(Failure::retryable("this replica is not the leader"));
+        }
         let mut call = pin!(self.in_time(call));
         match self.pass.patiently(|| format!("a change to {}", self.evidence.name), &mut call).await {
             Ok(outcome) => outcome,

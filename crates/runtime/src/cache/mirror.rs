@@ -69,13 +69,15 @@ impl Feed {
     fn recover_from(&mut self, error: &ApiError) -> Duration {
         let health = match error {
             _ if error.has_code(StatusCode::GONE) => Health::Syncing,
+            // One broken stream is no outage.
+            ApiError::Unanswered(_) if self.api.is_remote() && !self.store.is_live() => Health::Lost,
             ApiError::Unanswered(_) | ApiError::Refused { code: 429, .. } => Health::Disconnected,
             _ => Health::Refused(error.to_string().into()),
         };
         if health != Health::Syncing && health != self.store.health() {
             tracing::warn!(kind = %self.api.r#type(), %error, "cannot watch; reading directly and polling meanwhile");
         }
-        self.must_list |= health != Health::Disconnected;
+        self.must_list |= !matches!(health, Health::Disconnected | Health::Lost);
         let may_pass =
             !matches!(health, Health::Refused(_)) || matches!(error, ApiError::Refused { code: 404 | 500.., .. });
         self.store.set_health(health);

@@ -78,11 +78,12 @@ impl Reads {
     pub(crate) async fn refusal(&self, api: &Api, watch: Watch) -> Option<String> {
         let subscription = self.subscriptions.to(api, watch.role);
         subscription.store().synced().await;
-        let refusal = match subscription.store().health() {
+        let health = subscription.store().health();
+        let refusal = match &health {
             Health::Refused(why) => Some(why.to_string()),
             _ => None,
         };
-        let seen = refusal.is_none().then(|| fingerprint(&[], watch.interest));
+        let seen = (refusal.is_none() && health != Health::Lost).then(|| fingerprint(&[], watch.interest));
         self.record((api.id(), Target::One(Key::named("")), watch.interest), subscription, seen, None);
         refusal
     }
@@ -156,7 +157,7 @@ impl Dependency {
         let store = self.subscription.store();
         match store.health() {
             Health::Live => self.seen != Some(fingerprint(&store.find(target), *interest)),
-            Health::Refused(_) => self.seen.is_some(),
+            Health::Lost | Health::Refused(_) => self.seen.is_some(),
             Health::Syncing | Health::Disconnected => false,
         }
     }

@@ -24,6 +24,8 @@ pub(crate) enum Health {
     Live,
     /// The server is out of reach, so nothing else would know better.
     Disconnected,
+    /// Another cluster's server stays out of reach, which its readers can report and so must find out.
+    Lost,
     /// The server refuses to list or watch the kind, and says why.
     Refused(Arc<str>),
 }
@@ -187,9 +189,10 @@ impl Store {
         state.watermark = version;
     }
 
-    /// Readers treat a live store and a refused one differently, so all of them look again when it becomes either.
+    /// Readers treat a live store differently from a lost or refused one, so all look again when it becomes either.
     pub(super) fn set_health(&self, health: Health) {
-        if self.health.send_replace(health.clone()) != health && matches!(health, Health::Live | Health::Refused(_)) {
+        let is_news = matches!(health, Health::Live | Health::Lost | Health::Refused(_));
+        if self.health.send_replace(health.clone()) != health && is_news {
             let state = self.state.lock();
             let selecting = state.by_selector.values().flat_map(HashMap::values);
             state.by_name.values().chain(selecting).for_each(|bell| bell.notify_one());

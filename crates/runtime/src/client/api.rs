@@ -257,6 +257,10 @@ impl Api {
         Arc::as_ptr(&self.0).addr()
     }
 
+    pub(crate) fn is_remote(&self) -> bool {
+        self.0.transport.is_remote
+    }
+
     pub(crate) fn resource(&self) -> &Resource {
         &self.0.resource
     }

@@ -39,7 +39,19 @@ struct Listed {
 impl Cluster {
     /// Makes no request yet.
     pub fn new(config: kube::Config, metrics: Arc<Metrics>) -> Result<Self, ApiError> {
-        let transport = Arc::new(Transport::new(config, metrics)?);
+        Transport::new(config, metrics).map(Self::over)
+    }
+
+    /// A client for a cluster that can be out of reach while a status can still be written. Its outage starts a pass
+    /// for all who have read from it, and so does its return.
+    pub fn remote(config: kube::Config, metrics: Arc<Metrics>) -> Result<Self, ApiError> {
+        let mut transport = Transport::new(config, metrics)?;
+        transport.is_remote = true;
+        Ok(Self::over(transport))
+    }
+
+    fn over(transport: Transport) -> Self {
+        let transport = Arc::new(transport);
         let crds = Resource {
             r#type: TypeRef::new("apiextensions.k8s.io/v1", "CustomResourceDefinition"),
             plural: "customresourcedefinitions".into(),
@@ -47,7 +59,7 @@ impl Cluster {
             has_status: true,
             headers_only: true,
         };
-        Ok(Self { crd_changes: Api::new(transport.clone(), crds), transport, apis: Arc::default() })
+        Self { crd_changes: Api::new(transport.clone(), crds), transport, apis: Arc::default() }
     }
 
     /// False for a replica that has stood for election and does not lead. It must then change nothing, anywhere.
@@ -71,6 +83,12 @@ impl Cluster {
         }
         let discovered = self.discover(r#type).await;
         let mut apis = self.apis.lock();
+        // The read that follows fails too, but keeps the watch that tells when the outage is over.
+        if let (true, Err(ApiError::Unanswered(_)), Some(known)) =
+            (self.transport.is_remote, &discovered, apis.get(r#type))
+        {
+            return Ok(known.clone());
+        }
         let resource = discovered.inspect_err(|error| {
             if matches!(error, ApiError::UnknownKind { .. }) {
                 apis.remove(r#type);

@@ -62,6 +62,8 @@ pub(crate) struct Transport {
     for_requests: Client,
     for_watches: Mutex<Vec<Arc<Client>>>,
     metrics: Arc<Metrics>,
+    /// Whether this is another cluster than the one that holds the status.
+    pub(super) is_remote: bool,
     /// Under leader election, when the right to write ends.
     pub(super) writes_until: Mutex<Option<Instant>>,
 }
@@ -75,6 +77,7 @@ impl Transport {
             host,
             config,
             metrics,
+            is_remote: false,
             writes_until: Mutex::default(),
         })
     }

@@ -118,8 +118,13 @@ impl Pass {
 
     /// Makes any change to a CRD start a pass, for one that misses a kind or has read a schema.
     pub async fn wake_on_crd_changes(&self) {
+        self.wake_on_crd_changes_in(self.cluster()).await;
+    }
+
+    /// The same for the CRDs of any cluster.
+    pub async fn wake_on_crd_changes_in(&self, cluster: &Cluster) {
         let watch = Watch { role: "CustomResourceDefinition", interest: Interest::Everything };
-        let crds = self.cluster().crd_changes();
+        let crds = cluster.crd_changes();
         if self.reads.has_changed(crds, Target::Matching(Selector::default()), watch) {
             self.run_again_within(PUBLICATION_LAG);
         }

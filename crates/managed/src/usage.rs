@@ -1,0 +1,150 @@
+//! Which objects use a ProviderConfig, and keeping it for as long as one does.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use plumb_api::names::{label, manager};
+use plumb_api::{OwnerReference, TypeRef};
+use plumb_runtime::{Halt, Interest, Object, Pass, Propagation, Selector, Watch};
+use plumb_status::{Condition, Event, Report};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::Failure;
+use crate::connection::type_of;
+use crate::conventions::FINALIZER;
+
+const USAGES: Watch = Watch { role: "ProviderConfigUsage", interest: Interest::Intent };
+const USERS: Watch = Watch { role: "ManagedResource", interest: Interest::Intent };
+const IN_USE: &str = "in-use.crossplane.io";
+/// A count that has changed is taken again after this long, so that a fleet's arrival costs few writes.
+const SETTLING: Duration = Duration::from_secs(1);
+
+/// How a managed object names its config. Only namespaced ones give a kind.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ConfigName {
+    /// `ProviderConfig` or `ClusterProviderConfig`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kind: Option<String>,
+    /// The config's name.
+    pub name: String,
+}
+
+impl ConfigName {
+    /// The config's kind, whether or not it was given.
+    pub fn kind(&self) -> &str {
+        self.kind.as_deref().unwrap_or("ProviderConfig")
+    }
+
+    fn labels(&self) -> BTreeMap<String, String> {
+        let kind = self.kind.clone().map(|kind| (label::PROVIDER_CONFIG_KIND.to_owned(), kind));
+        kind.into_iter().chain([(label::PROVIDER_CONFIG.to_owned(), self.name.clone())]).collect()
+    }
+}
+
+impl fmt::Display for ConfigName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind(), self.name)
+    }
+}
+
+/// The ProviderConfigUsages of one API group.
+#[derive(Clone, Debug)]
+pub struct Usages {
+    /// Their kind.
+    pub r#type: TypeRef,
+    /// The managed kind whose use of configs they record.
+    pub users: TypeRef,
+}
+
+impl Usages {
+    /// Records that the pass's subject uses a config. The record is collected with the subject.
+    pub async fn track(&self, pass: &Pass, config: &ConfigName) -> Result<(), Failure> {
+        let (api, subject) = (pass.cluster().api(&self.r#type).await?, pass.subject());
+        let (key, labels) = (api.key(subject.key().namespace(), subject.uid()), config.labels());
+        let has_labels = |usage: &Object| labels.iter().all(|(k, v)| usage.metadata().labels.get(k) == Some(v));
+        if pass.get(&api, &key, USAGES).await?.is_some_and(|usage| has_labels(&usage)) {
+            return Ok(());
+        }
+        let user = type_of(&*subject.json()?);
+        let usage = json!({
+            "apiVersion": self.r#type.api_version,
+            "kind": self.r#type.kind,
+            "metadata": {
+                "name": key.name(),
+                "namespace": key.namespace(),
+                "labels": labels,
+                "ownerReferences": [OwnerReference::controlled_by(user.clone(), &subject.metadata())],
+            },
+            "providerConfigRef": config,
+            "resourceRef": {"apiVersion": user.api_version, "kind": user.kind, "name": subject.key().name()},
+        });
+        let applied = pass.apply(&api, manager::CROSSPLANE, &usage).await;
+        applied.map_err(|error| Failure::from(error).while_trying_to(format_args!("record its use of {config}")))?;
+        // Read back, so that the write does not start another pass.
+        Ok(pass.get(&api, &key, USAGES).await.map(drop)?)
+    }
+
+    /// For a pass whose subject is `config`: holds it, and returns how many objects use it.
+    pub async fn count(&self, pass: &Pass, config: &ConfigName) -> Result<usize, Halt> {
+        pass.add_finalizer(IN_USE).await?;
+        let users = self.count_now(pass, config).await?;
+        if pass.subject().json()?["status"]["users"].as_u64().is_none_or(|shown| shown == users as u64) {
+            return Ok(users);
+        }
+        tokio::time::sleep(SETTLING).await;
+        pass.start_over();
+        self.count_now(pass, config).await
+    }
+
+    /// For a pass whose subject is `config` and is being deleted: lets it go once no object needs it.
+    ///
+    /// The objects are asked, not their usages, which a foreground deletion removes while they are still needed.
+    pub async fn release(&self, pass: &Pass, config: &ConfigName) -> Result<Report, Halt> {
+        let api = pass.cluster().api(&self.users).await?;
+        let everyone = Selector { namespace: pass.subject().key().namespace().map(Into::into), ..Selector::default() };
+        let mut users = pass.select(&api, everyone, USERS).await?;
+        users.retain(|user| needs(user, config));
+        let message = match users.as_slice() {
+            [] => {
+                pass.remove_finalizer(IN_USE).await?;
+                return Ok(Report::deleting("waiting for other finalizers"));
+            }
+            [only] => format!("it is still used by {} {}", self.users.kind, only.key()),
+            [first, rest @ ..] => {
+                format!("it is still used by {} {} and {} more", self.users.kind, first.key(), rest.len())
+            }
+        };
+        pass.record(Event::warning("UsageAccounting", "Its deletion waits until nothing uses it"));
+        let report = Report::deleting(&message).with(Condition::new("Terminating", true, "InUse").because(&message));
+        Ok(Report { fields: Some([("users".to_owned(), users.len().into())].into_iter().collect()), ..report })
+    }
+
+    async fn count_now(&self, pass: &Pass, config: &ConfigName) -> Result<usize, Halt> {
+        let api = pass.cluster().api(&self.r#type).await?;
+        let selector =
+            Selector { namespace: pass.subject().key().namespace().map(Into::into), labels: config.labels() };
+        let usages = pass.select(&api, selector, USAGES).await?;
+        // A restored backup has usages without owners, which nothing else would ever collect.
+        let (owned, stray): (Vec<_>, Vec<_>) = usages.iter().partition(|usage| usage.metadata().controller().is_some());
+        for usage in stray {
+            api.delete(usage, Propagation::Background).await?;
+        }
+        Ok(owned.len())
+    }
+}
+
+fn needs(user: &Object, config: &ConfigName) -> bool {
+    #[derive(Deserialize)]
+    struct User {
+        spec: Spec,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Spec {
+        provider_config_ref: ConfigName,
+    }
+    user.metadata().finalizers.iter().any(|finalizer| finalizer == FINALIZER)
+        && user.view::<User>().is_ok_and(|user| user.spec.provider_config_ref == *config)
+}
