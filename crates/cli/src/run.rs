@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use plumb_function::remote::Remotes;
+use plumb_managed::ManagedMetrics;
+use plumb_provider_kubernetes::{Builtin, Host};
 use plumb_runtime::program::{Program, kube_config, listen, start_logging};
 use plumb_runtime::{Cluster, Metrics, Runtime, serve_metrics};
 use prometheus_client::registry::Registry;
@@ -24,6 +26,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let mut registry = Registry::default();
     let metrics = Arc::new(Metrics::new(&mut registry));
     let remotes = Remotes::new(args.function_settings(), &mut registry);
+    let managed_metrics = ManagedMetrics::new(&mut registry);
     serve_metrics(metrics_listener, registry);
 
     let config = kube_config(args.kubeconfig.as_deref(), &args.user_agent).await?;
@@ -31,14 +34,16 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let runtime =
         Runtime::new(Cluster::new(config.clone(), metrics.clone())?, args.runtime_settings(), metrics.clone());
     // Before the election, so that a replica that stands by answers too.
-    let webhook = webhook::serve(&args, runtime.cluster(), Cluster::new(config, metrics)?).await?;
+    let webhook = webhook::serve(&args, runtime.cluster(), Cluster::new(config.clone(), metrics.clone())?).await?;
+    let host = Host { runtime: runtime.clone(), config, namespace: args.namespace.clone(), metrics, managed_metrics };
     let start = async {
         let started = plumb_controllers::start(&runtime, args.controller_settings(), remotes).await;
         let controllers = started.with_context(|| format!("cannot install the CRDs at {server}"))?;
         if let Some(webhook) = &webhook {
             webhook.lead().await;
         }
-        Ok(controllers)
+        let providers = Builtin::start(host, args.objects.clone()).await.context("cannot watch Providers")?;
+        Ok((controllers, providers))
     };
     program.run(runtime.cluster(), args.lease(), start, runtime.shut_down()).await
 }

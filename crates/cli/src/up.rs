@@ -44,7 +44,7 @@ pub(crate) struct Args {
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     port: Option<u16>,
 
-    /// Stop as soon as every composite in the files is Ready, and fail if that takes longer than --timeout
+    /// Stop as soon as every composite and Object in the files is Ready, and fail if that takes longer than --timeout
     #[arg(long)]
     exit_when_ready: bool,
 

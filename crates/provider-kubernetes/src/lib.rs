@@ -1,1 +1,26 @@
-//! provider-kubernetes' kinds, on the managed lifecycle.
+//! provider-kubernetes' kinds, served in-process: an `Object` keeps one Kubernetes object, its *target*, in any cluster.
+//!
+//! [`Builtin`] reconciles Providers, and runs the other controllers while one of them names the package.
+
+mod access;
+mod api;
+mod collection;
+mod config;
+mod object;
+mod package;
+mod serving;
+mod settings;
+
+use plumb_managed::ManagedMetrics;
+
+pub use crate::api::{crds, is_object};
+pub use crate::package::{Builtin, Host, is_package};
+pub use crate::settings::Settings;
+
+/// What the provider's controllers share.
+struct Context {
+    settings: Settings,
+    clients: access::Clients,
+    turns: object::Turns,
+    metrics: ManagedMetrics,
+}

@@ -114,6 +114,9 @@ pub(crate) struct Args {
     pub(super) webhook: WebhookArgs,
 
     #[command(flatten)]
+    pub(super) objects: plumb_provider_kubernetes::Settings,
+
+    #[command(flatten)]
     pub(super) ignored: Ignored,
 }
 

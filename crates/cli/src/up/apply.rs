@@ -46,6 +46,7 @@ impl Stage {
         match (type_ref.group(), &*type_ref.kind) {
             ("apiextensions.k8s.io", "CustomResourceDefinition")
             | ("apiextensions.crossplane.io", Xrd::KIND | Mrd::KIND | ActivationPolicy::KIND) => Self::Definitions,
+            ("pkg.crossplane.io", "Provider") => Self::Definitions,
             ("", "Namespace") => Self::Namespaces,
             ("", "ResourceQuota") => Self::Quotas,
             _ if is_composite => Self::Composites,
@@ -92,10 +93,10 @@ pub(super) async fn all(client: &kube::Client, manifests: &[Manifest]) -> Result
 
     let resolve = |manifest| Ok((manifest, catalog.resolve(manifest)?));
     let mut others = others.into_iter().map(resolve).collect::<Result<Vec<_>>>()?;
-    others.sort_by_key(|(_, resource)| Stage::of(&resource.type_ref, resource.is_composite));
+    others.sort_by_key(|(_, resource)| Stage::of(&resource.type_ref, resource.is_followed()));
     let mut composites = Vec::new();
     for (manifest, resource) in others {
-        composites.extend(Some(one(client, manifest, resource).await?).filter(|_| resource.is_composite));
+        composites.extend(Some(one(client, manifest, resource).await?).filter(|_| resource.is_followed()));
     }
     Ok(composites)
 }
@@ -136,15 +137,19 @@ async fn await_served(
     catalog: &mut Catalog,
 ) -> Result<()> {
     let started = Instant::now();
-    let kinds = served_kinds(&applied.object);
+    let (kinds, established) = match applied.object["spec"]["package"].as_str() {
+        Some(package) if !plumb_provider_kubernetes::is_package(package) => return Ok(()),
+        Some(_) => (plumb_provider_kubernetes::crds().iter().flat_map(served_kinds).collect(), "Healthy"),
+        None => (served_kinds(&applied.object), "Established"),
+    };
     loop {
         let request = Request::new(applied.resource.path(None)).get(name(&applied.object), &GetParams::default())?;
         let definition: Value = client.request(request).await?;
         let current = |kind| Condition::of(&definition, kind).filter(|condition| is_current(condition, &definition));
-        let error = ["NamesAccepted", SYNCED].into_iter().filter_map(current).find(Condition::is_false);
+        let error = ["NamesAccepted", "Healthy", SYNCED].into_iter().filter_map(current).find(Condition::is_false);
 
         let patience = if error.is_some() { ERROR_PATIENCE } else { SERVING_DEADLINE };
-        if error.is_none() && current("Established").is_some_and(|established| established.is_true()) {
+        if error.is_none() && current(established).is_some_and(|established| established.is_true()) {
             if !kinds.iter().all(|kind| catalog.get(kind).is_some()) {
                 *catalog = Catalog::load(client).await?;
             }
@@ -153,7 +158,7 @@ async fn await_served(
             }
         }
         if started.elapsed() > patience {
-            let why = error.or_else(|| current("Established").filter(|established| !established.is_true()));
+            let why = error.or_else(|| current(established).filter(|established| !established.is_true()));
             let why = why.as_ref().map_or("it did not become established", Condition::explanation);
             let message = format!("{} cannot be served: {why}", name(&definition));
             return Err(manifest::Error { origin: manifest.origin.clone(), message }.into());

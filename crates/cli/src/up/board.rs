@@ -21,11 +21,13 @@ const VISIBLE: usize = 10;
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
 const UNSEEN: &str = "waiting for the controller";
 
-/// The composites of the user's files.
+/// The composites and Objects of the user's files.
 pub(super) struct Board {
     rows: Vec<Row>,
     /// The paths of their kinds.
     collections: BTreeSet<String>,
+    /// What to call one of them.
+    noun: &'static str,
 }
 
 struct Row {
@@ -45,7 +47,8 @@ impl Row {
 
 impl Board {
     pub(super) fn new(composites: Vec<Applied>) -> Self {
-        let mut board = Self { rows: Vec::new(), collections: BTreeSet::new() };
+        let noun = if composites.iter().all(|it| it.resource.is_composite) { "composite" } else { "object" };
+        let mut board = Self { rows: Vec::new(), collections: BTreeSet::new(), noun };
         for Applied { resource, object } in composites {
             let metadata = &object["metadata"];
             let place: Vec<_> = ["namespace", "name"].iter().filter_map(|field| metadata[field].as_str()).collect();
@@ -85,7 +88,7 @@ impl Board {
             }
         }
         spinner.finish_and_clear();
-        say(format!("All Ready: {}.", count(self.rows.len(), "composite")));
+        say(format!("All Ready: {}.", count(self.rows.len(), self.noun)));
     }
 
     /// A line for each that is not Ready.
@@ -98,7 +101,7 @@ impl Board {
     }
 
     fn summary(&self) -> String {
-        let heading = format!("Waiting for {} of {}", self.waiting().count(), count(self.rows.len(), "composite"));
+        let heading = format!("Waiting for {} of {}", self.waiting().count(), count(self.rows.len(), self.noun));
         [heading].into_iter().chain(self.waiting().take(VISIBLE).map(Row::line)).collect::<Vec<_>>().join("\n")
     }
 

@@ -15,6 +15,11 @@ pub(super) struct Resource {
 }
 
 impl Resource {
+    /// Whether `plumb up` shows its objects turning Ready.
+    pub(super) fn is_followed(&self) -> bool {
+        self.is_composite || plumb_provider_kubernetes::is_object(&self.type_ref)
+    }
+
     /// The path of its objects in one namespace, or in all.
     pub(super) fn path(&self, namespace: Option<&str>) -> String {
         let root = if self.type_ref.group().is_empty() { "api" } else { "apis" };

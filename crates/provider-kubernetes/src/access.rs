@@ -1,0 +1,154 @@
+//! From the name of a config to a client for its cluster.
+
+mod clients;
+mod kubeconfig;
+
+use std::sync::Arc;
+
+use plumb_api::{ObjectRef, TypeRef};
+use plumb_managed::{ConfigName, Failure, secret_entry};
+use plumb_runtime::{Api, ApiError, Interest, Key, Object, Pass, Watch};
+use tokio::io::AsyncReadExt;
+
+pub(crate) use self::clients::{Client, Clients};
+use crate::Context;
+use crate::api::config::{Credentials, SecretKey, Source, Spec};
+use crate::api::{Family, Specified};
+use crate::settings::Liberty;
+
+const CONFIGS: Watch = Watch { role: "ProviderConfig", interest: Interest::Intent };
+const SECRETS: Watch = Watch { role: "Secret", interest: Interest::Everything };
+/// As much as a Secret can hold.
+const MAX_KUBECONFIG: u64 = 1 << 20;
+
+/// The cluster that a config leads to.
+pub(crate) struct Connection {
+    pub(crate) config: ConfigName,
+    pub(crate) client: Client,
+}
+
+impl Connection {
+    /// Connects by a config that the pass's subject names.
+    pub(crate) async fn open(context: &Context, pass: &Pass, config: &ConfigName) -> Result<Self, Failure> {
+        let (family, subject) = (Family::of(pass), pass.subject());
+        if !family.config_kinds().contains(&config.kind()) {
+            return Err(invalid(format!("spec.providerConfigRef.kind must be {}", family.config_kinds().join(" or "))));
+        }
+        let api = pass.cluster().api(&family.kind(config.kind())).await?;
+        let key = api.key(subject.key().namespace(), &config.name);
+        let found = pass.get_for_certain(&api, &key, CONFIGS).await?;
+        let found = found.ok_or_else(|| Failure::retryable(format!("{config} does not exist")))?;
+        let client = client_for(context, pass, &found).await;
+        let client = client.map_err(|failure| failure.while_trying_to(format_args!("use {config}")))?;
+        Ok(Self { config: config.clone(), client })
+    }
+
+    /// The client for a kind. If there is no such kind, its arrival starts a pass.
+    pub(crate) async fn api(&self, pass: &Pass, r#type: &TypeRef) -> Result<Api, Failure> {
+        let found = self.client.cluster.api(r#type).await;
+        if let Err(ApiError::UnknownKind { .. }) = found {
+            pass.wake_on_crd_changes_in(&self.client.cluster).await;
+        }
+        found.map_err(|error| self.failure(error))
+    }
+
+    /// An object in whichever version is served, or nothing if it certainly does not exist.
+    pub(crate) async fn find(
+        &self,
+        pass: &Pass,
+        place: &ObjectRef,
+        watch: Watch,
+    ) -> Result<Option<(Api, Arc<Object>)>, Failure> {
+        let finding = async {
+            let Some(api) = self.client.cluster.api_in_any_version(&place.r#type()).await? else { return Ok(None) };
+            let found = pass.get_for_certain(&api, &api.key(place.namespace.as_deref(), &place.name), watch).await?;
+            Ok(found.map(|found| (api, found)))
+        };
+        finding.await.map_err(|error| self.failure(error))
+    }
+
+    /// Says whose cluster it is where the error alone would not.
+    pub(crate) fn failure(&self, error: ApiError) -> Failure {
+        let config = &self.config;
+        match error {
+            ApiError::Unanswered(cause) => {
+                Failure::in_doubt(format!("the cluster of {config} does not answer: {cause}"))
+            }
+            ApiError::Refused { code: 401, .. } => {
+                self.client.expire();
+                Failure::retryable(format!("the cluster of {config} does not accept its credentials"))
+            }
+            other => other.into(),
+        }
+    }
+}
+
+/// The client that a config describes, if the config may have it.
+pub(crate) async fn client_for(context: &Context, pass: &Pass, config: &Object) -> Result<Client, Failure> {
+    let view: Arc<Specified<Spec>> = config.view()?;
+    if let Some(identity) = &view.spec.identity {
+        let message = format!(
+            "spec.identity.type {} is not supported: put a token or an exec plugin in the kubeconfig",
+            identity.r#type
+        );
+        return Err(Failure::terminal("UnsupportedIdentity", message));
+    }
+    let tenant = config.key().namespace();
+    let permit = |liberty, deed: &str| context.settings.permit(tenant, liberty, deed);
+    let kubeconfig = match &view.spec.credentials {
+        Credentials { source: Source::InjectedIdentity, .. } => return context.clients.injected(),
+        Credentials { source: Source::Secret, secret_ref: Some(entry), .. } => {
+            if tenant != Some(&entry.namespace) {
+                permit(Liberty::Secrets, &format!("read a Secret in namespace {}", entry.namespace))?;
+            }
+            from_secret(pass, entry).await?
+        }
+        Credentials { source: Source::Environment, env: Some(variable), .. } => {
+            permit(Liberty::Environment, "read the controller's environment")?;
+            let unset = || invalid(format!("the environment variable {} is not set", variable.name));
+            std::env::var_os(&variable.name).ok_or_else(unset)?.into_encoded_bytes()
+        }
+        Credentials { source: Source::Filesystem, fs: Some(file), .. } => {
+            permit(Liberty::Files, "read the controller's files")?;
+            let unreadable = |error| Failure::retryable(format!("the file {} cannot be read: {error}", file.path));
+            from_file(&file.path).await.map_err(unreadable)?
+        }
+        Credentials { source, .. } => return Err(invalid(incomplete(*source))),
+    };
+    context.clients.described_by(kubeconfig, permit).await
+}
+
+fn incomplete(source: Source) -> String {
+    let field = match source {
+        Source::Secret => "secretRef",
+        Source::Environment => "env",
+        Source::Filesystem => "fs",
+        Source::None | Source::InjectedIdentity => {
+            return format!("spec.credentials.source {source:?} leads to no cluster");
+        }
+    };
+    format!("spec.credentials.source {source:?} needs spec.credentials.{field}")
+}
+
+async fn from_secret(pass: &Pass, entry: &SecretKey) -> Result<Vec<u8>, Failure> {
+    let api = pass.cluster().api(&TypeRef::new("v1", "Secret")).await?;
+    let key = Key::new(Some(&entry.namespace), &entry.name);
+    let secret = pass.get(&api, &key, SECRETS).await?;
+    let secret = secret.ok_or_else(|| Failure::retryable(format!("Secret {key} does not exist")))?.json()?;
+    secret_entry(&secret, &entry.key)
+        .ok_or_else(|| Failure::retryable(format!("Secret {key} has no key {}", entry.key)))
+}
+
+async fn from_file(path: &str) -> std::io::Result<Vec<u8>> {
+    let metadata = tokio::fs::metadata(path).await?;
+    if !metadata.is_file() || metadata.len() > MAX_KUBECONFIG {
+        return Err(std::io::Error::other("it is not a regular file of at most 1 MiB"));
+    }
+    let mut content = Vec::new();
+    tokio::fs::File::open(path).await?.take(MAX_KUBECONFIG).read_to_end(&mut content).await?;
+    Ok(content)
+}
+
+fn invalid(message: String) -> Failure {
+    Failure::terminal("InvalidProviderConfig", message)
+}

@@ -1,0 +1,70 @@
+//! The provider's kinds. Each comes in two families, which share a Rust type.
+
+#![allow(dead_code, reason = "some fields are here only for the schemas")]
+
+pub(crate) mod collection;
+pub(crate) mod config;
+mod crds;
+pub(crate) mod object;
+
+use plumb_api::TypeRef;
+use plumb_managed::Usages;
+use plumb_runtime::Pass;
+
+pub use self::crds::crds;
+
+pub(crate) const GROUP: &str = "kubernetes.crossplane.io";
+pub(crate) const NAMESPACED_GROUP: &str = "kubernetes.m.crossplane.io";
+pub(crate) const OBJECT: &str = "Object";
+pub(crate) const COLLECTION: &str = "ObservedObjectCollection";
+pub(crate) const CONFIG: &str = "ProviderConfig";
+pub(crate) const CLUSTER_CONFIG: &str = "ClusterProviderConfig";
+const USAGE: &str = "ProviderConfigUsage";
+
+/// Whether a kind is the provider's Object, in any group and version.
+pub fn is_object(r#type: &TypeRef) -> bool {
+    r#type.kind == OBJECT && matches!(r#type.group(), GROUP | NAMESPACED_GROUP)
+}
+
+/// One of the provider's two API groups.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Family {
+    Cluster,
+    Namespaced,
+}
+
+impl Family {
+    pub(crate) const ALL: [Self; 2] = [Self::Cluster, Self::Namespaced];
+
+    /// The family of the Object or collection that a pass is about.
+    pub(crate) fn of(pass: &Pass) -> Self {
+        if pass.subject().key().namespace().is_some() { Self::Namespaced } else { Self::Cluster }
+    }
+
+    /// One of its kinds, in the version that is stored.
+    pub(crate) fn kind(self, kind: &str) -> TypeRef {
+        let api_version = match self {
+            Self::Cluster if kind == OBJECT => format!("{GROUP}/v1alpha2"),
+            Self::Cluster => format!("{GROUP}/v1alpha1"),
+            Self::Namespaced => format!("{NAMESPACED_GROUP}/v1alpha1"),
+        };
+        TypeRef::new(api_version, kind)
+    }
+
+    pub(crate) fn config_kinds(self) -> &'static [&'static str] {
+        match self {
+            Self::Cluster => &[CONFIG],
+            Self::Namespaced => &[CONFIG, CLUSTER_CONFIG],
+        }
+    }
+
+    pub(crate) fn usages(self) -> Usages {
+        Usages { r#type: self.kind(USAGE), users: self.kind(OBJECT) }
+    }
+}
+
+/// A view of an object's spec alone.
+#[derive(serde::Deserialize)]
+pub(crate) struct Specified<S> {
+    pub(crate) spec: S,
+}

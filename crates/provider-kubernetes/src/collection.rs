@@ -1,0 +1,127 @@
+//! Keeps one observe-only Object, a member, for each object that an ObservedObjectCollection selects.
+
+mod members;
+
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use plumb_managed::{Failure, acknowledge, poll_interval};
+use plumb_runtime::{Api, Halt, Interest, Object, Pass, Propagation, Reconciler, Selector, Watch};
+use plumb_status::readiness::{self, Readiness};
+use plumb_status::types::{READY, UP_TO_DATE};
+use plumb_status::{Activity, Condition, Report, Truth, reasons};
+use serde_json::{Value, json};
+
+use self::members::MEMBERSHIP;
+use crate::Context;
+use crate::access::{Client, Connection};
+use crate::api::collection::Spec;
+use crate::api::{Family, OBJECT};
+use crate::object::{spec_of, why_unwatched};
+
+const MANAGER: &str = "kubernetes.crossplane.io/observed-object-collection-controller";
+const MATCHES: Watch = Watch { role: "ExternalResource", interest: Interest::Intent };
+const MEMBERS: Watch = Watch { role: OBJECT, interest: Interest::Everything };
+
+pub(crate) struct Collections(pub(crate) Arc<Context>);
+
+impl Reconciler for Collections {
+    type Memory = Option<Client>;
+
+    async fn reconcile(&self, pass: &Pass, client: &mut Self::Memory) -> Result<Report, Halt> {
+        if pass.subject().is_deleting() {
+            return Ok(Report::deleting("waiting for other finalizers"));
+        }
+        let collection = pass.subject().json()?;
+        let mut report = match pass.patiently(|| "its cluster".into(), self.wanted(pass, &collection, client)).await? {
+            Ok(wanted) => {
+                let waiting = pass.to_the_end("its members", keep(pass, &wanted)).await?;
+                let membership = json!({MEMBERSHIP: pass.subject().key().name()});
+                let fields = [("membershipLabel".to_owned(), membership)].into_iter().collect();
+                Report { fields: Some(fields), may_wait: true, ..judge(&collection, &waiting) }
+            }
+            Err(failure) => {
+                let unknown = Condition::new(READY, Truth::Unknown, reasons::UNOBSERVED);
+                failure.report().with(unknown.because("cannot be evaluated: see Synced"))
+            }
+        };
+        pass.run_again_within(poll_interval(pass, &collection, self.0.settings.poll));
+        acknowledge(pass, &collection, &mut report);
+        Ok(report)
+    }
+}
+
+impl Collections {
+    /// The manifests of the members that there should be.
+    async fn wanted(
+        &self,
+        pass: &Pass,
+        collection: &Value,
+        client: &mut Option<Client>,
+    ) -> Result<Vec<Value>, Failure> {
+        let spec: Spec = spec_of(collection)?;
+        let (r#type, selector) = members::selection(&spec.observe_objects)?;
+        let connection = Connection::open(&self.0, pass, &(&spec.provider_config_ref).into()).await?;
+        *client = Some(connection.client.clone());
+        let api = connection.api(pass, &r#type).await?;
+        why_unwatched(pass, &api, MATCHES).await;
+        let found = pass.select(&api, selector, MATCHES).await;
+        let found = found.map_err(|error| connection.failure(error).while_trying_to(format_args!("list {type}")))?;
+        let found: Vec<_> = found.iter().map(|object| object.metadata()).collect();
+        Ok(members::manifests(&pass.subject().metadata(), Family::of(pass), &spec, &found))
+    }
+}
+
+/// Makes the members those that are wanted. Returns those that are not Ready yet, by name.
+async fn keep<'a>(pass: &Pass, wanted: &'a [Value]) -> Result<Vec<(&'a str, Readiness)>, Halt> {
+    let (subject, api) = (pass.subject(), pass.cluster().api(&Family::of(pass).kind(OBJECT)).await?);
+    let namespace = subject.key().namespace().map(Into::into);
+    let labelled = Selector { namespace, ..Selector::label(MEMBERSHIP, subject.key().name()) };
+    let present = pass.select(&api, labelled, MEMBERS).await?;
+    let verdicts = try_join_all(wanted.iter().map(|member| keep_one(pass, &api, member))).await?;
+
+    let names: std::collections::HashSet<&str> = wanted.iter().map(name_of).collect();
+    let is_surplus = |it: &&Arc<Object>| !names.contains(it.key().name()) && is_member(pass, it) && !it.is_deleting();
+    let pruned = present.iter().filter(is_surplus).map(|member| api.delete(member, Propagation::Background));
+    try_join_all(pruned).await.map_err(|error| Halt::from(error).while_trying_to("delete a former member"))?;
+    Ok(wanted.iter().map(name_of).zip(verdicts).filter(|(_, verdict)| *verdict != Readiness::Ready).collect())
+}
+
+async fn keep_one(pass: &Pass, api: &Api, member: &Value) -> Result<Readiness, Halt> {
+    let key = api.key(pass.subject().key().namespace(), name_of(member));
+    let unseen = || Readiness::CatchingUp("it has not looked yet".into());
+    if let Some(live) = pass.get(api, &key, MEMBERS).await? {
+        if !is_member(pass, &live) {
+            return Err(Halt::Failed(format!("Object {key} exists and is not a member")));
+        }
+        if !pass.would_change(api, MANAGER, member, &live).await? {
+            let live = live.json()?;
+            let has_looked = Condition::of(&live, READY).is_some_and(|ready| ready.reason != reasons::PENDING);
+            return Ok(if has_looked { readiness::derive(&live) } else { unseen() });
+        }
+    }
+    let applied = pass.apply(api, MANAGER, member).await;
+    applied.map(|_| unseen()).map_err(|error| Halt::from(error).while_trying_to(format_args!("apply Object {key}")))
+}
+
+/// A new member is no outage, so a `Ready` that was True goes unstated and stays.
+fn judge(collection: &Value, waiting: &[(&str, Readiness)]) -> Report {
+    let Some((name, worst)) = waiting.iter().min_by_key(|(_, verdict)| verdict.is_usable()) else {
+        return Report::ready();
+    };
+    let others = if waiting.len() > 1 { format!(" (and {} more)", waiting.len() - 1) } else { String::new() };
+    let message = format!("Object {name}: {}{others}", worst.why().unwrap_or_default());
+    if worst.is_usable() && Condition::of(collection, READY).is_some_and(|ready| ready.is_true()) {
+        let lag = Condition::new(UP_TO_DATE, false, reasons::CATCHING_UP).because(&message);
+        return Report::synced().with(lag).with_activity(Activity::progressing(message));
+    }
+    Report::waiting(&message)
+}
+
+fn is_member(pass: &Pass, object: &Object) -> bool {
+    object.metadata().owner_references.iter().any(|owner| owner.uid == pass.subject().uid())
+}
+
+fn name_of(member: &Value) -> &str {
+    member["metadata"]["name"].as_str().unwrap_or_default()
+}

@@ -1,0 +1,114 @@
+//! Which members a collection should have. Nothing here does I/O.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use plumb_api::{Metadata, ObjectRef, OwnerReference, TypeRef, check_labels};
+use plumb_managed::{ConfigName, Failure};
+use plumb_runtime::Selector;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::api::collection::{Criteria, Operator, Requirement, Spec};
+use crate::api::{COLLECTION, Family, OBJECT};
+use crate::object::invalid;
+
+pub(super) const MEMBERSHIP: &str = "kubernetes.crossplane.io/owned-by-collection";
+const NAME_DIGITS: usize = 7;
+
+/// What to ask the cluster for. The answer is narrowed further by [`manifests`].
+pub(super) fn selection(criteria: &Criteria) -> Result<(TypeRef, Selector), Failure> {
+    let mistake = |why: String| invalid(format!("spec.observeObjects.selector.{why}"));
+    let labels = criteria.selector.match_labels.clone().unwrap_or_default();
+    check_labels(&labels).map_err(|why| mistake(format!("matchLabels: {why}")))?;
+    for (index, Requirement { operator, values, .. }) in criteria.selector.match_expressions.iter().enumerate() {
+        if matches!(operator, Operator::In | Operator::NotIn) == values.is_empty() {
+            return Err(mistake(format!(
+                "matchExpressions[{index}]: In and NotIn need values, and no other takes any"
+            )));
+        }
+    }
+    Ok((
+        TypeRef::new(&criteria.api_version, &criteria.kind),
+        Selector { namespace: criteria.namespace.clone(), labels },
+    ))
+}
+
+pub(super) fn manifests(collection: &Metadata, family: Family, spec: &Spec, found: &[Arc<Metadata>]) -> Vec<Value> {
+    let (Criteria { api_version, kind, selector, .. }, template) =
+        (&spec.observe_objects, &spec.object_template.metadata);
+    let mut labels = template.labels.clone().unwrap_or_default();
+    labels.insert(MEMBERSHIP.into(), collection.name.clone());
+    let owner = OwnerReference::controlled_by(family.kind(COLLECTION), collection);
+    let shared = Metadata {
+        namespace: collection.namespace.clone(),
+        annotations: template.annotations.clone().unwrap_or_default(),
+        owner_references: vec![OwnerReference { controller: false, block_owner_deletion: false, ..owner }],
+        labels,
+        ..Metadata::default()
+    };
+    let mut taken = HashSet::new();
+    let member = |target: &Arc<Metadata>| {
+        let (namespace, name) = (target.namespace.clone(), target.name.clone());
+        let place = ObjectRef { api_version: api_version.clone(), kind: kind.clone(), namespace, name };
+        let name = format!("{}-{}", collection.name, suffix(&place, &mut taken));
+        let target = json!({"name": place.name, "namespace": place.namespace.unwrap_or_default()});
+        json!({
+            "apiVersion": family.kind(OBJECT).api_version,
+            "kind": OBJECT,
+            "metadata": Metadata { name, ..shared.clone() },
+            "spec": {
+                "forProvider": {"manifest": {"apiVersion": api_version, "kind": kind, "metadata": target}},
+                "managementPolicies": ["Observe"],
+                "providerConfigRef": ConfigName::from(&spec.provider_config_ref),
+            },
+        })
+    };
+    let matches = |target: &&Arc<Metadata>| selector.match_expressions.iter().all(|it| is_met(it, &target.labels));
+    found.iter().filter(matches).map(member).collect()
+}
+
+fn is_met(requirement: &Requirement, labels: &BTreeMap<String, String>) -> bool {
+    let value = labels.get(&requirement.key);
+    let is_listed = value.is_some_and(|value| requirement.values.contains(value));
+    match requirement.operator {
+        Operator::In => is_listed,
+        Operator::NotIn => !is_listed,
+        Operator::Exists => value.is_some(),
+        Operator::DoesNotExist => value.is_none(),
+    }
+}
+
+/// The real provider's, so that a takeover keeps the members. Of two that it would confuse, the later gets more digits.
+fn suffix(place: &ObjectRef, taken: &mut HashSet<String>) -> String {
+    let (r#type, namespace) = (place.r#type(), place.namespace.as_deref().unwrap_or_default());
+    let identity = format!("{}/{}, Kind={}/{namespace}/{}", r#type.group(), r#type.version(), place.kind, place.name);
+    let hash = hex::encode(Sha256::digest(identity));
+    let free = (NAME_DIGITS..hash.len()).map(|digits| hash[..digits].to_owned()).find(|it| taken.insert(it.clone()));
+    free.unwrap_or(hash)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_member_is_named_by_a_hash_that_grows_on_a_collision() {
+        let (api_version, kind) = ("v1".into(), "ConfigMap".into());
+        let place = ObjectRef { api_version, kind, namespace: Some("default".into()), name: "a".into() };
+        let mut taken = HashSet::new();
+        assert_eq!([suffix(&place, &mut taken), suffix(&place, &mut taken)], ["57e10f3", "57e10f3c"]);
+    }
+
+    #[test]
+    fn an_absent_label_is_not_in_any_list() {
+        let met = |operator, labels: &[(&str, &str)]| {
+            let labels = labels.iter().map(|(key, value)| ((*key).into(), (*value).into())).collect();
+            is_met(&Requirement { key: "a".into(), operator, values: vec!["x".into()] }, &labels)
+        };
+        let operators = [Operator::In, Operator::NotIn, Operator::Exists, Operator::DoesNotExist];
+        assert_eq!(operators.map(|operator| met(operator, &[])), [false, true, false, true]);
+        assert_eq!(operators.map(|operator| met(operator, &[("a", "x")])), [true, false, true, false]);
+        assert_eq!(operators.map(|operator| met(operator, &[("a", "y")])), [false, true, true, false]);
+    }
+}

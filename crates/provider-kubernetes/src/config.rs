@@ -1,0 +1,42 @@
+//! Says on each config whether its credentials load and how many Objects use it, and keeps it while any does.
+
+use std::sync::Arc;
+
+use plumb_managed::ConfigName;
+use plumb_runtime::{Halt, Pass, Reconciler};
+use plumb_status::types::READY;
+use plumb_status::{Condition, Report, reasons};
+
+use crate::Context;
+use crate::access::{Client, client_for};
+use crate::api::Family;
+
+pub(crate) struct Configs {
+    pub(crate) context: Arc<Context>,
+    pub(crate) family: Family,
+    pub(crate) kind: &'static str,
+}
+
+impl Reconciler for Configs {
+    type Memory = Option<Client>;
+    const PAUSABLE: bool = false;
+
+    async fn reconcile(&self, pass: &Pass, client: &mut Self::Memory) -> Result<Report, Halt> {
+        let (config, usages) = (pass.subject(), self.family.usages());
+        let kind = (self.family == Family::Namespaced).then(|| self.kind.to_owned());
+        let name = ConfigName { kind, name: config.key().name().to_owned() };
+        if config.is_deleting() {
+            return usages.release(pass, &name).await;
+        }
+        let users = usages.count(pass, &name).await?;
+        let loaded = pass.patiently(|| "its credentials".into(), client_for(&self.context, pass, &config)).await?;
+        let report = match &loaded {
+            Ok(_) => Report::ready(),
+            Err(failure) => {
+                failure.report().with(Condition::new(READY, false, reasons::UNAVAILABLE).because(&failure.message))
+            }
+        };
+        *client = loaded.ok();
+        Ok(Report { fields: Some([("users".to_owned(), users.into())].into_iter().collect()), ..report })
+    }
+}

@@ -1,0 +1,109 @@
+//! Objects, as a provider of the managed lifecycle.
+
+mod details;
+mod difference;
+mod kept;
+mod leaving;
+mod manifest;
+mod namesakes;
+mod ownership;
+mod readiness;
+mod record;
+mod references;
+mod secrecy;
+mod target;
+
+use std::sync::Arc;
+
+use plumb_api::decode;
+use plumb_managed::{Failure, Policy, Provider, Stage};
+use plumb_runtime::{Api, Interest, Pass, Watch};
+use plumb_status::types::UP_TO_DATE;
+use plumb_status::{Event, Report};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use self::kept::Kept;
+use self::leaving::Leaving;
+use self::record::Record;
+pub(crate) use self::references::Turns;
+use self::target::Target;
+use crate::Context;
+use crate::access::Client;
+use crate::api::object::{Policies, Spec};
+
+const TARGETS: Watch = Watch { role: "ExternalResource", interest: Interest::Everything };
+
+pub(crate) struct Objects(pub(crate) Arc<Context>);
+
+/// What is remembered about one Object.
+#[derive(Default)]
+pub(crate) struct Memory {
+    /// Keeps the client shared, and so its connections open.
+    client: Option<Client>,
+    query: Option<readiness::Compiled>,
+    /// Why the target is polled, if it is.
+    unwatched: Option<String>,
+}
+
+impl Provider for Objects {
+    type Memory = Memory;
+    type External = Target;
+
+    async fn policy(&self, pass: &Pass) -> Result<Policy, Failure> {
+        policy_of(&*pass.subject().json()?)
+    }
+
+    async fn connect(&self, pass: &Pass, policy: Policy, memory: &mut Memory) -> Result<Target, Failure> {
+        let spec: Spec = spec_of(&*pass.subject().json()?)?;
+        Ok(if pass.subject().is_deleting() {
+            Target::Leaving(Box::new(Leaving::new(&self.0, pass, spec).await?))
+        } else {
+            Target::Kept(Box::new(Kept::new(&self.0, pass, spec, policy, memory).await?))
+        })
+    }
+
+    async fn release(&self, pass: &Pass) -> Result<(), Failure> {
+        let object = pass.subject().json()?;
+        for referent in &Record::of(&object, &spec_of(&object)?).referents {
+            references::let_go(&self.0, pass, referent).await?;
+        }
+        Ok(())
+    }
+
+    /// No condition of its own, as a False one would keep an Object that wraps this one from being `AllTrue`.
+    fn finish(&self, _pass: &Pass, memory: &mut Memory, _failure: Option<&Failure>, report: Report) -> Report {
+        match (report.condition(UP_TO_DATE).filter(|it| it.is_true()).cloned(), &memory.unwatched) {
+            (Some(up_to_date), Some(why)) => report.with(up_to_date.because(why)),
+            _ => report,
+        }
+    }
+}
+
+/// Says so, in an event too, if changes to a kind are found only by polling.
+pub(crate) async fn why_unwatched(pass: &Pass, api: &Api, watch: Watch) -> Option<String> {
+    let refusal = pass.watch_refusal(api, watch).await?;
+    let message = format!("{} is polled, as it cannot be watched: {refusal}", api.r#type());
+    pass.record(Event::warning("CannotWatch", &message));
+    Some(message)
+}
+
+/// Not a view, which would keep the manifest of every settled Object parsed.
+pub(crate) fn spec_of<S: DeserializeOwned>(object: &Value) -> Result<S, Failure> {
+    decode(&object["spec"]).map_err(|error| invalid(format!("spec.{error}")))
+}
+
+/// The target as an Object last saw it.
+fn shown(object: &Value) -> &Value {
+    &object["status"]["atProvider"]["manifest"]
+}
+
+fn policy_of(object: &Value) -> Result<Policy, Failure> {
+    let policies: Policies = spec_of(object)?;
+    Policy::from_crossplane(&policies.actions(), policies.deletion_policy)
+}
+
+/// A mistake in the spec, which only an edit can mend.
+pub(crate) fn invalid(message: impl Into<String>) -> Failure {
+    Failure::terminal("InvalidSpec", message).at(Stage::Initialize)
+}

@@ -1,0 +1,69 @@
+//! The targets of an Object that is being deleted: one, or more if it was in the middle of replacing it.
+
+use std::sync::Arc;
+
+use plumb_api::ObjectRef;
+use plumb_managed::{Failure, Observation, Phase};
+use plumb_runtime::{Api, Object, Pass, Propagation};
+
+use super::manifest::Manifest;
+use super::record::Record;
+use super::{TARGETS, references};
+use crate::Context;
+use crate::access::Connection;
+use crate::api::object::Spec;
+
+pub(crate) struct Leaving {
+    connection: Connection,
+    places: Vec<ObjectRef>,
+    propagation: Propagation,
+    remains: Vec<(Api, Arc<Object>)>,
+}
+
+impl Leaving {
+    /// The record comes before the manifest, which may since have been edited to name something that was never ours.
+    pub(super) async fn new(context: &Context, pass: &Pass, spec: Spec) -> Result<Self, Failure> {
+        let mut places = Record::of(&*pass.subject().json()?, &spec).targets;
+        if places.is_empty() {
+            let moves_it = |reference: &_| references::may_move_target(reference);
+            let references: Vec<_> = spec.references.into_iter().filter(moves_it).collect();
+            let referents = references::resolve(context, pass, &references).await?;
+            let manifest = Manifest::new(spec.for_provider.manifest, pass.subject().key().name(), &referents);
+            places.extend(manifest.map(|manifest| manifest.place));
+        }
+        Ok(Self {
+            connection: Connection::open(context, pass, &(&spec.provider_config_ref).into()).await?,
+            propagation: spec.for_provider.deletion_propagation_policy.into(),
+            remains: Vec::new(),
+            places,
+        })
+    }
+
+    pub(super) fn name(&self) -> String {
+        self.places.iter().map(ObjectRef::to_string).collect::<Vec<_>>().join(" and ")
+    }
+
+    pub(super) async fn observe(&mut self, pass: &Pass) -> Result<Option<Observation>, Failure> {
+        self.remains.clear();
+        for place in &self.places {
+            self.remains.extend(self.connection.find(pass, place, TARGETS).await?);
+        }
+        let phase = if self.remains.iter().all(|(_, it)| it.is_deleting()) { Phase::Deleting } else { Phase::Steady };
+        // What was last shown stays: without the references, which of its fields are secret is not known.
+        let shown = pass.subject().json()?["status"].get("atProvider").cloned();
+        let fields = shown.map(|shown| ("atProvider".to_owned(), shown)).into_iter().collect();
+        Ok((!self.remains.is_empty()).then(|| Observation { phase, fields, ..Observation::default() }))
+    }
+
+    pub(super) async fn delete(&self, pass: &Pass) -> Result<(), Failure> {
+        for (api, target) in self.remains.iter().filter(|(_, target)| !target.is_deleting()) {
+            let deleting = async {
+                // An Object that refers to its own target would otherwise wait for itself.
+                references::set_hold(pass, api, target.clone(), false).await?;
+                api.delete(target, self.propagation).await
+            };
+            deleting.await.map_err(|error| self.connection.failure(error))?;
+        }
+        Ok(())
+    }
+}

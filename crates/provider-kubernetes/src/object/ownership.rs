@@ -1,0 +1,107 @@
+//! Whose the fields of a target are, by its `managedFields`. Nothing here does I/O.
+
+use serde_json::{Value, json};
+
+const MANAGER_PREFIX: &str = "provider-kubernetes/";
+/// The real provider's field manager before it used server-side apply.
+const LEGACY_MANAGER: &str = "crossplane-kubernetes-provider";
+/// The server lets no apply have a longer one.
+const MAX_MANAGER_BYTES: usize = 128;
+
+/// One Object's part in its target.
+pub(super) struct Owner {
+    pub(super) manager: String,
+    further_legacy: Vec<String>,
+}
+
+impl Owner {
+    pub(super) fn new(object: &str, further_legacy: &[String]) -> Self {
+        let mut manager = format!("{MANAGER_PREFIX}{object}");
+        manager.truncate(manager.floor_char_boundary(MAX_MANAGER_BYTES));
+        Self { manager, further_legacy: further_legacy.to_vec() }
+    }
+
+    pub(super) fn has_applied(&self, target: &Value) -> bool {
+        entries(target).iter().any(|entry| self.is_ours(entry) || self.is_legacy(entry))
+    }
+
+    /// Whether another Object applies the target too.
+    pub(super) fn shares(&self, target: &Value) -> bool {
+        let mut managers = entries(target).iter().filter_map(|entry| entry["manager"].as_str());
+        managers.any(|manager| manager.starts_with(MANAGER_PREFIX) && manager != self.manager)
+    }
+
+    /// The target's `managedFields` with all that the real provider wrote as ours, unless it is so already. Without
+    /// this, a field that is dropped from the manifest would stay in the target.
+    pub(super) fn inheritance(&self, target: &Value) -> Option<Vec<Value>> {
+        let is_secret = super::secrecy::is_secret(target);
+        let has_string_data = |entry: &Value| is_secret && entry["fieldsV1"].get("f:stringData").is_some();
+        let is_outdated = |entry: &&Value| self.is_legacy(entry) || (self.is_ours(entry) && has_string_data(entry));
+        let mut folded = entries(target).iter().find(is_outdated)?.clone();
+        let (ours, mut all): (Vec<_>, Vec<_>) =
+            entries(target).iter().cloned().partition(|entry| self.is_ours(entry) || self.is_legacy(entry));
+        ours.iter().for_each(|entry| unite(&mut folded["fieldsV1"], &entry["fieldsV1"]));
+        if let Some(keys) = folded["fieldsV1"].as_object_mut().filter(|_| is_secret)
+            && let Some(keys) = keys.remove("f:stringData")
+        {
+            unite(&mut folded["fieldsV1"], &json!({"f:data": keys}));
+        }
+        (folded["manager"], folded["operation"]) = (self.manager.as_str().into(), "Apply".into());
+        all.push(folded);
+        Some(all)
+    }
+
+    fn is_ours(&self, entry: &Value) -> bool {
+        entry["manager"] == self.manager && entry["operation"] == "Apply" && entry["subresource"].is_null()
+    }
+
+    /// The real provider has the same name when it only holds an object, or is its controller.
+    fn is_legacy(&self, entry: &Value) -> bool {
+        let only = |fields: &Value, name| fields.as_object().is_some_and(|it| it.len() == 1 && it.contains_key(name));
+        let (manager, fields) = (&entry["manager"], &entry["fieldsV1"]);
+        (manager == LEGACY_MANAGER || self.further_legacy.iter().any(|name| manager == name))
+            && entry["operation"] == "Update"
+            && entry["subresource"].is_null()
+            && !(only(fields, "f:metadata") && only(&fields["f:metadata"], "f:finalizers"))
+    }
+}
+
+fn entries(target: &Value) -> &[Value] {
+    target["metadata"]["managedFields"].as_array().map_or(&[], Vec::as_slice)
+}
+
+fn unite(set: &mut Value, more: &Value) {
+    let (Some(members), Some(more)) = (set.as_object_mut(), more.as_object()) else { return };
+    for (member, inner) in more {
+        unite(members.entry(member).or_insert_with(|| json!({})), inner);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn entry(manager: &str, operation: &str, fields: Value) -> Value {
+        json!({"manager": manager, "operation": operation, "fieldsV1": fields})
+    }
+
+    fn inherited(entries: &[Value]) -> Option<Vec<Value>> {
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"managedFields": entries}});
+        Owner::new("a", &[]).inheritance(&secret)
+    }
+
+    #[test]
+    fn the_real_providers_fields_become_ours_and_nobody_elses_do() {
+        let theirs = entry("kubectl", "Update", json!({"f:data": {"f:c": {}}}));
+        let legacy = entry(LEGACY_MANAGER, "Update", json!({"f:data": {"f:a": {}}}));
+        let applied = entry("provider-kubernetes/a", "Apply", json!({"f:stringData": {"f:b": {}}}));
+        let folded = entry("provider-kubernetes/a", "Apply", json!({"f:data": {"f:a": {}, "f:b": {}}}));
+        assert_eq!(inherited(&[legacy, theirs.clone(), applied]), Some(vec![theirs.clone(), folded.clone()]));
+        assert_eq!(inherited(&[theirs, folded]), None);
+    }
+
+    #[test]
+    fn a_finalizer_that_it_put_on_a_referent_is_not_inherited() {
+        assert_eq!(inherited(&[entry(LEGACY_MANAGER, "Update", json!({"f:metadata": {"f:finalizers": {}}}))]), None);
+    }
+}

@@ -1,0 +1,192 @@
+//! The objects that an Object refers to: reading them, and holding them with a finalizer.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+use plumb_api::fieldpath::{FieldPath, Segment};
+use plumb_api::{ObjectRef, TypeRef};
+use plumb_managed::{Failure, Stage};
+use plumb_runtime::{Api, ApiError, Cluster, Interest, Object, Pass, Watch};
+use serde_json::{Value, json};
+use tokio::sync::{Mutex, MutexGuard};
+
+use super::{invalid, secrecy, why_unwatched};
+use crate::Context;
+use crate::api::object::Reference;
+use crate::api::{Family, GROUP, NAMESPACED_GROUP, OBJECT};
+use crate::settings::Liberty;
+
+const HOLD_PREFIX: &str = "kubernetes.crossplane.io/referred-by-object-";
+const DEPENDENCIES: Watch = Watch { role: "Referent", interest: Interest::Intent };
+const SOURCES: Watch = Watch { role: "Referent", interest: Interest::Everything };
+const MAX_CONFLICTS: usize = 5;
+
+/// A reference that has been resolved.
+pub(super) struct Referent {
+    pub(super) place: ObjectRef,
+    pub(super) patch: Option<Patch>,
+    api: Api,
+    live: Arc<Object>,
+}
+
+/// A value on its way into the manifest.
+pub(super) struct Patch {
+    /// Of its reference, in `spec.references`.
+    pub(super) index: usize,
+    pub(super) to: FieldPath,
+    pub(super) value: Value,
+    pub(super) is_secret: bool,
+}
+
+/// Objects that share a referent take turns at its finalizers, or all but one of their patches would conflict.
+#[derive(Default)]
+pub(crate) struct Turns {
+    hasher: RandomState,
+    locks: [Mutex<()>; 16],
+}
+
+impl Turns {
+    async fn at(&self, referent: &Object) -> MutexGuard<'_, ()> {
+        self.locks[self.hasher.hash_one(referent.uid()) as usize % self.locks.len()].lock().await
+    }
+}
+
+/// What a reference names, if anything, for an Object in `namespace`.
+pub(super) fn place_of(reference: &Reference, namespace: Option<&str>) -> Option<ObjectRef> {
+    let named = reference.patches_from.as_ref().map(|source| &source.referent).or(reference.depends_on.as_ref())?;
+    let family = if namespace.is_some() { Family::Namespaced } else { Family::Cluster };
+    let (default, kind) = (family.kind(OBJECT), named.kind.as_deref().unwrap_or(OBJECT));
+    let asked = TypeRef::new(named.api_version.as_deref().unwrap_or(&default.api_version), kind);
+    // Both versions of the Object have one schema, so the watch on the stored one serves.
+    let TypeRef { api_version, kind } =
+        if asked.group() == default.group() && kind == OBJECT { default } else { asked };
+    let namespace = named.namespace.as_deref().filter(|own| !own.is_empty()).or(namespace).map(Into::into);
+    Some(ObjectRef { api_version, kind, namespace, name: named.name.clone() })
+}
+
+/// Whether a reference could change which object the manifest describes.
+pub(super) fn may_move_target(reference: &Reference) -> bool {
+    let Some(Ok((_, to))) = paths(reference) else { return false };
+    let is = |segment: &Segment, names: &[&str]| matches!(segment, Segment::Field(name) if names.contains(&&**name));
+    match to.segments() {
+        [only] => is(only, &["apiVersion", "kind", "metadata"]),
+        [first, second] => is(first, &["metadata"]) && is(second, &["name", "namespace"]),
+        _ => false,
+    }
+}
+
+/// Where a patch reads and writes, or which of the two fields is wrong.
+fn paths(reference: &Reference) -> Option<Result<(FieldPath, FieldPath), String>> {
+    let from = &reference.patches_from.as_ref()?.field_path;
+    let parse = |field: &str, text: &str| match text.parse::<FieldPath>() {
+        Ok(path) if path.segments().is_empty() => Err(format!("{field} is empty")),
+        parsed => parsed.map_err(|error| format!("{field}: {error}")),
+    };
+    let to = reference.to_field_path.as_ref().unwrap_or(from);
+    Some(parse("patchesFrom.fieldPath", from).and_then(|from| Ok((from, parse("toFieldPath", to)?))))
+}
+
+pub(super) async fn resolve(context: &Context, pass: &Pass, all: &[Reference]) -> Result<Vec<Referent>, Failure> {
+    let (subject, mut referents) = (pass.subject(), Vec::new());
+    for (index, reference) in all.iter().enumerate() {
+        let Some(place) = place_of(reference, subject.key().namespace()) else { continue };
+        let paths = paths(reference).transpose().map_err(|why| invalid(format!("spec.references[{index}].{why}")))?;
+        let resolved = async {
+            let (api, live) = read(context, pass, &place, if paths.is_some() { SOURCES } else { DEPENDENCIES }).await?;
+            let patch = paths.map(|(from, to)| patch(index, &live, &from, to)).transpose()?;
+            Ok((api, live, patch))
+        };
+        let (api, live, patch) = resolved.await.map_err(|failure: Failure| {
+            failure.at(Stage::References).while_trying_to(format_args!("use {place} for spec.references[{index}]"))
+        })?;
+        referents.push(Referent { place, patch, api, live });
+    }
+    Ok(referents)
+}
+
+async fn read(context: &Context, pass: &Pass, place: &ObjectRef, watch: Watch) -> Result<(Api, Arc<Object>), Failure> {
+    let found = reader(context, pass, place)?.api(&place.r#type()).await;
+    if let Err(ApiError::UnknownKind { .. }) = found {
+        pass.wake_on_crd_changes().await;
+    }
+    let (api, subject) = (found?, pass.subject());
+    let (key, tenant) = (api.key(place.namespace.as_deref(), &place.name), subject.key().namespace());
+    if key.namespace() != tenant {
+        context.settings.permit(tenant, Liberty::References, "refer to anything outside it")?;
+    }
+    if api.is_namespaced() && key.namespace().is_none() {
+        return Err(invalid("the reference needs a namespace"));
+    }
+    why_unwatched(pass, &api, watch).await;
+    match pass.get(&api, &key, watch).await? {
+        Some(live) if live.uid() == subject.uid() => Err(invalid("an Object cannot refer to itself")),
+        Some(live) => Ok((api, live)),
+        None => Err(Failure::retryable("it does not exist")),
+    }
+}
+
+/// Every provider is granted Secrets, ConfigMaps and its own kinds. Any other takes a grant to its service account.
+fn reader(context: &Context, pass: &Pass, place: &ObjectRef) -> Result<Cluster, Failure> {
+    match (place.r#type().group(), &*place.kind) {
+        ("", "Secret" | "ConfigMap") | (GROUP | NAMESPACED_GROUP, _) => Ok(pass.cluster().clone()),
+        _ => Ok(context.clients.injected()?.cluster),
+    }
+}
+
+fn patch(index: usize, source: &Object, from: &FieldPath, to: FieldPath) -> Result<Patch, Failure> {
+    let source = source.json()?;
+    let value = from.get(&source).map_err(|error| Failure::retryable(error.to_string()))?.clone();
+    let is_secret = [&*source, &source["spec"]["forProvider"]["manifest"]].into_iter().any(secrecy::is_secret);
+    Ok(Patch { index, to, value, is_secret })
+}
+
+pub(super) async fn hold(context: &Context, pass: &Pass, referent: &Referent) -> Result<(), Failure> {
+    let Referent { place, api, live, .. } = referent;
+    if live.metadata().finalizers.contains(&finalizer(pass)) {
+        return Ok(());
+    }
+    let held = in_turn(context, pass, api, live, true).await;
+    held.map_err(|error| Failure::from(error).while_trying_to(format_args!("put its finalizer on {place}")))
+}
+
+pub(super) async fn let_go(context: &Context, pass: &Pass, place: &ObjectRef) -> Result<(), Failure> {
+    let cluster = reader(context, pass, place)?;
+    let released = async {
+        let Some(api) = cluster.api_in_any_version(&place.r#type()).await? else { return Ok(()) };
+        let Some(live) = api.get(&api.key(place.namespace.as_deref(), &place.name)).await? else { return Ok(()) };
+        in_turn(context, pass, &api, &live, false).await
+    };
+    released.await.map_err(|error| Failure::from(error).while_trying_to(format_args!("take its finalizer off {place}")))
+}
+
+async fn in_turn(context: &Context, pass: &Pass, api: &Api, seen: &Arc<Object>, held: bool) -> Result<(), ApiError> {
+    let _turn = context.turns.at(seen).await;
+    // The cache has the answer to the patch of whoever went before.
+    let latest = pass.get(api, seen.key(), DEPENDENCIES).await?.unwrap_or_else(|| seen.clone());
+    let has_it = |object: &Object| object.metadata().finalizers.contains(&finalizer(pass));
+    // A late cache must not be believed when it says that there is nothing to do.
+    set_hold(pass, api, if has_it(&latest) == held { seen.clone() } else { latest }, held).await
+}
+
+/// Adds or removes the finalizer of the pass's subject. An object that is being deleted can take no new one.
+pub(super) async fn set_hold(pass: &Pass, api: &Api, mut live: Arc<Object>, held: bool) -> Result<(), ApiError> {
+    let (ours, mut conflicts) = (finalizer(pass), 0);
+    loop {
+        let mut finalizers = live.metadata().finalizers.clone();
+        if finalizers.contains(&ours) == held || (held && live.is_deleting()) {
+            return Ok(());
+        }
+        finalizers.retain(|other| *other != ours);
+        finalizers.extend(held.then(|| ours.clone()));
+        match api.merge(&live, json!({"metadata": {"finalizers": finalizers}})).await {
+            Err(error) if (error.is_conflict() || error.is_not_found()) && conflicts < MAX_CONFLICTS => conflicts += 1,
+            outcome => return outcome.map(drop),
+        }
+        let Some(newer) = api.get(live.key()).await? else { return Ok(()) };
+        live = newer;
+    }
+}
+
+fn finalizer(pass: &Pass) -> String {
+    format!("{HOLD_PREFIX}{}", pass.subject().uid())
+}

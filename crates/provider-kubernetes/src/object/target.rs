@@ -1,0 +1,71 @@
+//! An Object's target for the length of one pass.
+
+use plumb_managed::{ConnectionDetails, Created, External, Failure, Intent, Observation};
+use plumb_runtime::Pass;
+
+use super::{Kept, Leaving};
+
+/// Deleting needs so much less than keeping that a broken manifest or reference cannot hold it up.
+pub(crate) enum Target {
+    Kept(Box<Kept>),
+    Leaving(Box<Leaving>),
+}
+
+impl Target {
+    fn kept(&mut self) -> Result<&mut Kept, Failure> {
+        match self {
+            Self::Kept(kept) => Ok(kept),
+            Self::Leaving(_) => Err(Failure::retryable("the Object is being deleted")),
+        }
+    }
+}
+
+impl External for Target {
+    fn name(&self) -> String {
+        match self {
+            Self::Kept(kept) => kept.name(),
+            Self::Leaving(leaving) => leaving.name(),
+        }
+    }
+
+    async fn observe(&mut self, pass: &Pass) -> Result<Option<Observation>, Failure> {
+        match self {
+            Self::Kept(kept) => kept.observe(pass).await,
+            Self::Leaving(leaving) => leaving.observe(pass).await,
+        }
+    }
+
+    async fn create(&mut self, pass: &Pass) -> Result<Created, Failure> {
+        self.kept()?.apply(pass).await.map(|()| Created::default())
+    }
+
+    async fn update(&mut self, pass: &Pass, _observed: &Observation) -> Result<(), Failure> {
+        self.kept()?.apply(pass).await
+    }
+
+    async fn delete(&mut self, pass: &Pass) -> Result<(), Failure> {
+        match self {
+            Self::Kept(_) => Err(Failure::retryable("the Object is not being deleted")),
+            Self::Leaving(leaving) => leaving.delete(pass).await,
+        }
+    }
+
+    fn intent(&self) -> Intent {
+        match self {
+            Self::Kept(kept) => kept.intent(),
+            Self::Leaving(_) => Intent::default(),
+        }
+    }
+
+    async fn claim(&mut self, pass: &Pass) -> Result<(), Failure> {
+        self.kept()?.claim(pass).await
+    }
+
+    async fn tidy(&mut self, pass: &Pass) -> Result<(), Failure> {
+        self.kept()?.tidy(pass).await
+    }
+
+    async fn connection_details(&mut self, pass: &Pass) -> Result<ConnectionDetails, Failure> {
+        self.kept()?.connection_details(pass).await
+    }
+}

@@ -1,0 +1,66 @@
+//! The provider's flags. Those of provider-kubernetes keep their names and variables.
+
+use std::time::Duration;
+
+use clap::ValueEnum;
+use plumb_managed::Failure;
+
+/// How the built-in provider-kubernetes behaves.
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "objects")]
+#[command(about = None, long_about = None, next_help_heading = "Objects")]
+pub struct Settings {
+    /// The service account in --namespace that the built-in provider-kubernetes impersonates
+    #[arg(long = "provider-kubernetes-service-account", default_value = "provider-kubernetes", value_name = "NAME")]
+    pub(crate) provider_service_account: String,
+
+    /// Let namespaced ProviderConfigs and Objects reach beyond their namespace in these ways
+    #[arg(long, value_delimiter = ',', value_name = "WHAT")]
+    allow_tenants: Vec<Liberty>,
+
+    /// Keep the values of Secrets out of an Object's status.atProvider.manifest
+    #[arg(long, env = "SANITIZE_SECRETS")]
+    pub(crate) sanitize_secrets: bool,
+
+    /// Keep metadata.managedFields out of an Object's status.atProvider.manifest
+    #[arg(long, env = "REMOVE_MANAGED_FIELDS")]
+    pub(crate) remove_managed_fields: bool,
+
+    /// Further field managers whose fields in a target become its Object's
+    #[arg(long, value_delimiter = ',', value_name = "NAME")]
+    pub(crate) legacy_csa_field_managers: Vec<String>,
+
+    /// How often an Object has a pass though no watch has told of a change
+    #[arg(long, default_value = "10m", value_parser = poll_interval, value_name = "DURATION")]
+    pub(crate) poll: Duration,
+}
+
+/// Something that only cluster-scoped objects may do, unless the operator says otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Liberty {
+    /// Take a kubeconfig from another namespace's Secret
+    Secrets,
+    /// Read the controller's files
+    Files,
+    /// Read the controller's environment
+    Environment,
+    /// Run a kubeconfig's exec plugin or auth provider
+    Exec,
+    /// Refer to objects in other namespaces, or in none
+    References,
+}
+
+impl Settings {
+    /// Refuses what an object in `namespace` may not do. `deed` completes the sentence "it may not".
+    pub(crate) fn permit(&self, namespace: Option<&str>, liberty: Liberty, deed: &str) -> Result<(), Failure> {
+        let Some(namespace) = namespace.filter(|_| !self.allow_tenants.contains(&liberty)) else { return Ok(()) };
+        let word = format!("{liberty:?}").to_lowercase();
+        let message = format!("being in namespace {namespace}, it may not {deed} without --allow-tenants={word}");
+        Err(Failure::terminal("TenancyViolation", message))
+    }
+}
+
+fn poll_interval(text: &str) -> Result<Duration, String> {
+    let duration = plumb_api::parse_duration(text).map_err(|error| error.to_string())?;
+    if duration < Duration::from_secs(1) { Err("it must be at least 1s".into()) } else { Ok(duration) }
+}
