@@ -115,7 +115,7 @@ impl Reconciler for Builtin {
             *serving = None;
             return Ok(report);
         }
-        let started = pass.to_the_end("its CRDs", self.serve()).await;
+        let started = pass.patiently(|| "its CRDs".into(), self.serve()).await?;
         *serving = Some(started.map_err(|error| Halt::from(error).while_trying_to("install its CRDs"))?);
         Ok(healthy(&format!("served by the built-in {NAME}")))
     }

@@ -13,6 +13,8 @@ use crate::{Object, block_on};
 
 /// The field manager of all that tests write, by which the checker tells their conditions from the engine's.
 pub(crate) const MANAGER: &str = "test";
+/// The field manager of a status that the engine is to take over.
+pub(crate) const PREDECESSOR: &str = "predecessor";
 const JSON: &str = "application/json";
 const MERGE: &str = "application/merge-patch+json";
 const APPLY: &str = "application/apply-patch+yaml";
@@ -97,6 +99,13 @@ impl Client {
         body["metadata"] = json!({"name": object.name()});
         let path = format!("{}/status?fieldManager={MANAGER}&force=true", self.path(object));
         self.send(Method::PATCH, &path, APPLY, &body).unwrap()
+    }
+
+    /// Gives an object its first status as the controller before the engine did, which kept no contract.
+    #[track_caller]
+    pub fn bequeath_status(&self, object: &Value, status: Value) -> Value {
+        let path = format!("{}/status?fieldManager={PREDECESSOR}", self.path(object));
+        self.send(Method::PATCH, &path, MERGE, &json!({"status": status})).unwrap()
     }
 
     /// Starts a background deletion.

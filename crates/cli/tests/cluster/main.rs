@@ -14,6 +14,7 @@ mod definitions;
 mod faults;
 mod inspecting;
 mod local_cluster;
+mod objects;
 mod offline;
 mod operating;
 mod operations;

@@ -183,6 +183,24 @@ fn the_examples_of_claims_and_safe_change_do_what_the_manual_says() {
 }
 
 #[test]
+fn the_steps_of_the_job_example_work() {
+    let (scratch, example) = (Scratch::default(), concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/job"));
+    let mut up = Up::start(&scratch, "output", &[example]);
+    up.await_words("Object default/migrate: Job default/migrate");
+
+    let readme = fs::read_to_string(format!("{example}/README.md")).unwrap();
+    let blocks = readme.split("```").filter_map(|block| block.strip_prefix("sh\n"));
+    let path = binaries().kubectl().unwrap().with_file_name("");
+    for steps in blocks.filter(|block| block.starts_with("kubectl")) {
+        let mut shell = Command::new("/bin/sh");
+        shell.env_clear().env("PATH", &path).env("HOME", scratch.join(""));
+        let output = shell.env("KUBECONFIG", scratch.join("data/kubeconfig")).args(["-ec", steps]).output().unwrap();
+        assert!(output.status.success(), "{steps}{}", String::from_utf8_lossy(&output.stderr));
+    }
+    up.await_words("All Ready: 1 object.");
+}
+
+#[test]
 fn what_goes_wrong_is_explained_and_ends_with_a_failure() {
     let scratch = Scratch::default();
     let team = |spec: &str| {

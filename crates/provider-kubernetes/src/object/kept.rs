@@ -99,7 +99,7 @@ impl Kept {
         let last_shown = (!is_applied).then(|| super::shown(&object));
         Ok(Some(Observation {
             differences,
-            readiness: self.judge.verdict(&json),
+            readiness: self.judge.verdict(&json, self.api.has_status()),
             phase: if live.is_deleting() { Phase::Deleting } else { Phase::Steady },
             fields: secrecy::status_fields(&json, &self.manifest.secret_paths, last_shown, &self.context.settings),
             late_initialized: None,

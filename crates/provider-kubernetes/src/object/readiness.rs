@@ -1,5 +1,7 @@
 //! An Object's readiness policy, on the rules that composites use. Nothing here does I/O.
 
+use std::borrow::Cow;
+
 use plumb_managed::Failure;
 use plumb_status::cel::{self, Query};
 use plumb_status::readiness::{self, Readiness};
@@ -36,12 +38,17 @@ impl Judge {
         })
     }
 
-    pub(super) fn verdict(&self, target: &Value) -> Readiness {
+    /// Without a status subresource, writing the status raises the generation, so what it reports is always behind.
+    pub(super) fn verdict(&self, target: &Value, has_status: bool) -> Readiness {
+        let mut dated = Cow::Borrowed(target);
+        if !has_status && target["metadata"]["generation"].is_number() && target["status"].is_object() {
+            dated.to_mut()["metadata"]["generation"].take();
+        }
         readiness::being_deleted(target).unwrap_or_else(|| match self {
             Self::Existence => Readiness::Ready,
-            Self::Rule(rule) => rule(target),
+            Self::Rule(rule) => rule(&dated),
             Self::Query(query) => match query.holds(target) {
-                Ok(true) => readiness::behind(target).map_or(Readiness::Ready, Readiness::CatchingUp),
+                Ok(true) => readiness::behind(&dated).map_or(Readiness::Ready, Readiness::CatchingUp),
                 Ok(false) => Readiness::NotReady(format!("{QUERY} is false")),
                 Err(error @ cel::Error::TooCostly) => Readiness::Failed(format!("{QUERY}: {error}")),
                 Err(error) => Readiness::NotReady(format!("{QUERY}: {error}")),
@@ -58,7 +65,7 @@ mod tests {
 
     fn verdict(query: &str, status: Value) -> Readiness {
         let spec = Spec { policy: ReadinessPolicy::DeriveFromCelQuery, cel_query: Some(query.into()) };
-        Judge::new(&spec, &mut None).unwrap().verdict(&json!({"metadata": {"generation": 2}, "status": status}))
+        Judge::new(&spec, &mut None).unwrap().verdict(&json!({"metadata": {"generation": 2}, "status": status}), true)
     }
 
     #[test]
@@ -66,6 +73,14 @@ mod tests {
         assert_eq!(verdict("object.status.ready", json!({"ready": true, "observedGeneration": 2})), Readiness::Ready);
         let stale = verdict("object.status.ready", json!({"ready": true, "observedGeneration": 1}));
         assert!(matches!(stale, Readiness::CatchingUp(_)));
+    }
+
+    #[test]
+    fn a_kind_without_a_status_subresource_reports_no_generation() {
+        let status = json!({"observedGeneration": 1, "conditions": [{"type": "Ready", "status": "True"}]});
+        let target = json!({"metadata": {"generation": 2}, "status": status});
+        let is_ready = |has_status| Judge::Rule(readiness::derive).verdict(&target, has_status) == Readiness::Ready;
+        assert_eq!([true, false].map(is_ready), [false, true]);
     }
 
     #[test]

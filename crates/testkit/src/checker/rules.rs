@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::Object;
-use crate::client::MANAGER;
+use crate::client::{MANAGER, PREDECESSOR};
 use crate::object::{items, text};
 
 const READY: &str = "Ready";
@@ -113,6 +113,10 @@ pub(super) fn check_version(before: Option<&Value>, after: &Value, traits: Trait
     // Before the first status, anybody's idle write makes a version, as it stores the defaults that reads had shown.
     if before.is_some_and(|before| !before.conditions().is_empty() && substance(before) == substance(after)) {
         return vec![NO_IDLE_VERSION];
+    }
+    let is_bequeathed = items(&after["metadata"]["managedFields"]).iter().any(|entry| entry["manager"] == PREDECESSOR);
+    if is_bequeathed && before.is_none_or(|before| before.conditions().is_empty()) {
+        return Vec::new();
     }
     let (before, after) = (before.map(with_synced), with_synced(after));
     let read = |object| Version::read(object, traits);
