@@ -5,6 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use plumb_api::ObjectRef;
 use plumb_api::fieldpath::FieldPath;
 use plumb_managed::Failure;
+use plumb_runtime::Key;
 use serde_json::{Map, Value};
 
 use super::references::Referent;
@@ -65,7 +66,7 @@ pub(super) fn place_of(manifest: &Value, default_name: &str) -> Result<ObjectRef
     }
     let required = |field| text(&manifest[field], field)?.ok_or_else(|| mistake(field, "is required"));
     let segment = |field, path| match text(&metadata[field], path)? {
-        Some(name) if matches!(&*name, "." | "..") || name.contains(['/', '%']) => Err(mistake(path, "is not a name")),
+        Some(name) if !Key::named(&name).is_addressable() => Err(mistake(path, "is not a name")),
         name => Ok(name),
     };
     Ok(ObjectRef {

@@ -31,3 +31,16 @@ fn a_collection_has_an_observing_member_for_each_match_and_touches_none() {
     w.failing(&w.edit(&collection, json!({"observeObjects": {"selector": broken}})), "matchExpressions[0]");
     assert_eq!(observed(), ["second"]);
 }
+
+#[test]
+fn a_cluster_scoped_collection_observes_cluster_scoped_objects() {
+    let w = Objects::shared();
+    let selector = json!({"matchLabels": {"kubernetes.io/metadata.name": w.id}});
+    let spec = json!({
+        "observeObjects": {"apiVersion": "v1", "kind": "Namespace", "selector": selector},
+        "providerConfigRef": {"name": w.id},
+    });
+    w.ready(&w.create(&object(DEPRECATED, "ObservedObjectCollection", &w.id).with(json!({"spec": spec}))));
+    let members = w.list(&object(CLUSTER_WIDE, "Object", "")).into_iter().filter(|it| it.name().starts_with(&w.id));
+    assert_eq!(members.map(|member| shown(&member).name().to_owned()).collect::<Vec<_>>(), [w.id.as_str()]);
+}

@@ -86,3 +86,16 @@ fn a_query_follows_its_target_and_says_where_it_does_not_fit() {
     w.set_status(&target, json!({"up": false}));
     w.until(&object, "unavailable", |object| object.fails("Ready") && object.reason("Ready") == "Unavailable");
 }
+
+#[test]
+fn a_composite_is_ready_for_an_edit_only_once_its_object_has_applied_it() {
+    let w = Objects::shared();
+    let (target, wrapper) = (w.map("target", ""), w.wrapper(&w.map("target", ""), json!({})));
+    w.platform(move |call| {
+        let spec = json!({"spec": {"forProvider": {"manifest": config_map(call.spec("text"))}}});
+        call.compose_and_await("object", wrapper.clone().with(spec));
+    });
+    let app = w.ready(&w.app(json!({"text": "1"})));
+    w.ready(&w.edit(&app, json!({"text": "2"})));
+    assert_eq!(w.get(&target)["data"]["value"], "2");
+}

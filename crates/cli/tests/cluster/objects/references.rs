@@ -80,10 +80,11 @@ fn connection_details_follow_their_sources_and_never_overwrite_another_secret() 
 #[test]
 fn a_value_from_a_secret_reaches_the_target_and_no_spec_status_event_or_log() {
     const ENCODED: &str = "aHVudGVyMg==";
-    let w = Objects::private(&["--sanitize-secrets"]);
+    let w = Objects::private(&["--sanitize-secrets", "--remove-managed-fields"]);
     let (login, target) = (w.here(secret("hunter2").named("login")), w.map("target", "unset"));
     let keeper = w.ready(&w.wrap(&login, json!({})));
     assert_eq!(shown(&keeper)["data"], json!({"redacted": null}));
+    assert_eq!(shown(&keeper)["metadata"].get("managedFields"), None);
     let object = w.ready(&w.wrap(&target, patching(&login, "data.value", "data.value")));
     w.has_value(&target, ENCODED);
 
