@@ -37,7 +37,7 @@ impl Calling {
 
 /// The schemas of the kinds that `plumb run` installs.
 fn installed_schemas() -> Schemas {
-    Schemas::installed(&[])
+    Schemas::installed(&plumb_provider_kubernetes::crds())
 }
 
 /// `-` stands for standard input.
