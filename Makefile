@@ -1,4 +1,6 @@
 CARGO ?= cargo
+# --all-features adds the EC2 kinds, whose SDK takes 10 GB of memory to build.
+FEATURES ?=
 WEB := crates/inspect/web
 SCRIPTS := .ci/run scripts/moto scripts/tools
 
@@ -17,11 +19,11 @@ tools: ## Install the browser, Lua and Graphviz that tests use, if they are miss
 	scripts/tools chromium chromedriver:chromium-driver lua5.1 dot:graphviz script:bsdutils
 
 test: tools ## Run all tests; ARGS filters them by name
-	$(CARGO) test --workspace --locked --no-fail-fast $(ARGS)
+	$(CARGO) test --workspace --locked $(FEATURES) --no-fail-fast $(ARGS)
 
 lint: ## Check formatting, Clippy, dependencies, scripts and the page; needs cargo-deny and shellcheck
 	$(CARGO) fmt --all --check
-	$(CARGO) clippy --workspace --all-targets --locked -- --deny warnings
+	$(CARGO) clippy --workspace --all-targets --locked $(FEATURES) -- --deny warnings
 	$(CARGO) deny --locked check licenses bans sources
 	shellcheck $(SCRIPTS)
 	scripts/tools luacheck:lua-check npm

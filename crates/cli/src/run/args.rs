@@ -50,7 +50,7 @@ pub(crate) struct Args {
     #[arg(long, env = "HEALTH_PROBE_PORT", default_value_t = 8081, value_name = "PORT")]
     pub(super) health_probe_port: u16,
 
-    /// Generate composites' CRDs exactly as Crossplane does, without status.observedGeneration
+    /// Generate composites' CRDs as Crossplane does, without status.observedGeneration; only descriptions differ
     #[arg(long)]
     exact_crds: bool,
 
