@@ -60,10 +60,6 @@ spec:
                       small: {requests.cpu: "4", requests.memory: 8Gi}
                       medium: {requests.cpu: "16", requests.memory: 32Gi}
                       large: {requests.cpu: "64", requests.memory: 128Gi}
-            # Kubernetes fills this in once it enforces the quota.
-            readinessChecks:
-              - type: NonEmpty
-                fieldPath: status.hard
 
           - name: deployer
             base:
