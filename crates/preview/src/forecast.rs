@@ -113,7 +113,7 @@ impl<'a> Forecast<'a> {
         for count in 1.. {
             let Some(subject) = forecast.queue.pop_front() else { break };
             let outcome = match count {
-                ..=MAX_PASSES => forecast.pass(&subject).await,
+                ..=MAX_PASSES => Box::pin(forecast.pass(&subject)).await,
                 _ => Err(anyhow!("its tree was still changing after {MAX_PASSES} passes")),
             };
             let outcome = outcome.unwrap_or_else(|error| Outcome { failure: Some(error), ..Outcome::default() });

@@ -17,8 +17,10 @@ impl<K, V> Default for Memo<K, V> {
 
 impl<K: Eq + Hash, V: Clone> Memo<K, V> {
     /// The first answer that was given for the key. `answer` is awaited only if there is none.
-    pub(crate) async fn get(&self, key: K, answer: impl Future<Output = V>) -> V {
+    pub(crate) fn get(&self, key: K, answer: impl Future<Output = V>) -> impl Future<Output = V> {
         let cell = self.0.lock().entry(key).or_default().clone();
-        cell.get_or_init(|| answer).await.clone()
+        // Each layer below holds a copy, and answers ask further questions: unboxed, they overflow the stack.
+        let answer = Box::pin(answer);
+        async move { cell.get_or_init(|| answer).await.clone() }
     }
 }

@@ -16,7 +16,7 @@ fn run(w: &World, manifests: &[&Value], flags: &[&str]) -> (i32, String) {
     let file = scratch.write("files.yaml", String::from_iter(manifests.iter().map(|it| format!("---\n{it}\n"))));
     let mut command = Command::new(PLUMB);
     let output = command.env("KUBECONFIG", w.kubeconfig()).args(["plan", "-f"]).arg(file).args(flags).output().unwrap();
-    (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    (output.status.code().unwrap_or(-1), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
 }
 
 fn with_certificates(w: &World, manifests: &[&Value], flags: &[&str]) -> (i32, String) {
