@@ -62,6 +62,12 @@ impl Address {
     pub(crate) fn short(&self) -> String {
         format!("{}/{}", self.r#type.kind, self.name)
     }
+
+    /// `(Kind namespace/name): `, which in a composite's `UpToDate` comes before what is said of this child.
+    pub(crate) fn mention(&self) -> String {
+        let namespace = self.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
+        format!("({} {namespace}{}): ", self.r#type.kind, self.name)
+    }
 }
 
 /// Reads `Kind/name (namespace)`.

@@ -10,13 +10,14 @@ use std::collections::{BTreeSet, HashMap};
 use futures::future::join_all;
 use jiff::Timestamp;
 use plumb_api::names::annotation::EXTERNAL_NAME;
-use plumb_status::Condition;
 use plumb_status::types::{READY, UP_TO_DATE};
+use plumb_status::{Condition, Truth};
 use serde::Serialize;
 
 use self::advice::Advice;
 pub(crate) use self::events::{Event, events_about};
 pub(crate) use self::rivals::Contest;
+use crate::tree::listed_as_unready;
 use crate::{Address, Found, Health, Node, Relation, Session, Standing, Tree};
 
 /// The reason of a cause that is a parent's disagreement with its children.
@@ -40,6 +41,8 @@ pub struct Cause {
     pub blocks: bool,
     /// The resources, of which there is at least one.
     pub resources: Vec<Address>,
+    /// The message of each, in the same order. They are alike, but may differ in what matters.
+    pub messages: Vec<String>,
     /// The way from a root to the first of them, with both ends.
     pub path: Vec<Address>,
     /// How many roots it lies under.
@@ -92,7 +95,7 @@ impl Diagnosis {
                     causes.push(Cause::new(tree, index, &statement, flags));
                     causes.len() - 1
                 });
-                causes[slot].include((number, index), node, statement.since);
+                causes[slot].include((number, index), node, statement);
             }
         }
         causes.sort_by_key(|cause| Reverse((cause.blocks, cause.health, cause.resources.len())));
@@ -117,6 +120,7 @@ impl Cause {
             since: None,
             blocks: blocks(tree, index),
             resources: Vec::new(),
+            messages: Vec::new(),
             path,
             roots: 0,
             step: advice::step_in(&statement.message),
@@ -126,9 +130,10 @@ impl Cause {
         }
     }
 
-    fn include(&mut self, place: (usize, usize), node: &Node, since: Option<Timestamp>) {
+    fn include(&mut self, place: (usize, usize), node: &Node, statement: Standing) {
         self.roots += usize::from(self.places.last().is_none_or(|last| last.0 != place.0));
-        self.since = self.since.into_iter().chain(since).min();
+        self.since = self.since.into_iter().chain(statement.since).min();
+        self.messages.push(statement.message);
         self.resources.push(node.address.clone());
         self.places.push(place);
     }
@@ -148,9 +153,21 @@ pub fn stall(tree: &Tree) -> bool {
     (0..if keeps_contract { 1 } else { tree.nodes().len() }).any(is_final)
 }
 
-/// Trouble stops at the first resource above it that is Ready regardless.
+/// Trouble stops at the first resource above it that is Ready regardless, or waits for something else.
 fn blocks(tree: &Tree, index: usize) -> bool {
-    !tree.root().standing.is_settled && tree.ancestors(index).all(|above| !tree.nodes()[above].standing.is_settled)
+    let mut steps = [index].into_iter().chain(tree.ancestors(index)).zip(tree.ancestors(index));
+    !tree.root().standing.is_settled
+        && steps.all(|(child, parent)| waits_for(&tree.nodes()[parent], &tree.nodes()[child]))
+}
+
+/// A parent that does not list what is unready may be waiting for any child.
+fn waits_for(parent: &Node, child: &Node) -> bool {
+    let said = parent.object().and_then(|object| Condition::of(object, READY));
+    let listed = said.as_ref().and_then(|ready| listed_as_unready(&ready.message));
+    !parent.standing.is_settled
+        && (child.standing.ready != Some(Truth::True)
+            || listed.zip(child.key()).is_none_or(|(keys, key)| keys.contains(&key))
+            || up_to_date(parent).is_some_and(|lag| lag.message.contains(&child.address.mention())))
 }
 
 /// The nodes whose trouble is their own, each with the statement that shows it.
@@ -181,7 +198,18 @@ fn own_trouble(tree: &Tree, index: usize, node: &Node) -> Option<Standing> {
     let repeats =
         |child: &Node| !child.standing.message.is_empty() && standing.message.contains(&child.standing.message);
     let mut troubled = tree.below(node).filter(|child| child.standing.is_troubled() && !is_expected(tree, child));
-    (!troubled.any(|child| standing.may_be_echo || repeats(child))).then(|| best_statement(node))
+    if troubled.any(|child| standing.may_be_echo || repeats(child)) {
+        return beyond_echo(tree, node);
+    }
+    Some(best_statement(node))
+}
+
+/// What is left of a list of unready resources without those that have trouble of their own to explain it.
+fn beyond_echo(tree: &Tree, node: &Node) -> Option<Standing> {
+    let mut keys = listed_as_unready(&node.standing.message)?;
+    keys.retain(|key| tree.below(node).any(|child| child.key() == Some(key) && !child.standing.is_troubled()));
+    let message = format!("Unready resources: {}", keys.join(", "));
+    (!keys.is_empty()).then(|| Standing { health: Health::Pending, message, ..node.standing.clone() })
 }
 
 /// Whether the parent already accounts for it: it failed before creating the child, is going, or says what lags.
@@ -226,7 +254,8 @@ fn likeness(node: &Node, statement: &Standing) -> (Health, String) {
     let words: Vec<&str> = words.map(|word| if is_particular(word) { "*" } else { word }).collect();
     // Where the message says little, the kind is part of the story.
     let kind = if statement.health == Health::Failing && !statement.message.is_empty() { "" } else { &r#type.kind };
-    (statement.health, format!("{kind} {} {}", statement.reason, words.join(" ")))
+    let step = advice::step_in(&statement.message).unwrap_or_default();
+    (statement.health, format!("{kind} {step} {} {}", statement.reason, words.join(" ")))
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Everything that people asked a cluster for: claims, composites, and the Objects and ACK resources that stand alone.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Result, bail};
 use futures::{StreamExt, stream};
@@ -37,23 +37,23 @@ impl Fleet {
             list.as_ref().err().map(|error| format!("{} is left out: {error}", scope.resource.r#type.kind))
         };
         let mut gaps: Vec<String> = scopes.iter().zip(&lists).filter_map(gap).collect();
-        let mut objects: Vec<Value> = lists.into_iter().flatten().flatten().collect();
-        let members: HashSet<String> =
-            objects.iter().flat_map(|it| tree::members(it, &catalog)).map(|it| it.id()).collect();
-        objects.retain(|object| !members.contains(&Address::of(object).id()));
+        let objects = lists.into_iter().flatten().flatten().collect();
 
-        let mut fleet = Self::of(session, objects).await;
+        let mut fleet = Self::examine(session, roots_among(objects, &catalog)).await;
         fleet.gaps.append(&mut gaps);
         Ok(fleet)
     }
 
     /// Surveys the given roots.
     pub async fn of(session: &Session, roots: Vec<Value>) -> Self {
-        let (catalog, mut fleet, mut unwell) = (session.catalog(), Self::default(), Vec::new());
-        for object in roots {
-            let r#type = Address::of(&object).r#type;
-            let health = Standing::of(&object, catalog.get(&r#type).map(|it| &**it)).health;
-            *fleet.tally.entry(r#type.kind).or_default().entry(health).or_default() += 1;
+        let catalog = session.catalog();
+        Self::examine(session, roots.into_iter().map(|root| (health_of(&root, &catalog), root)).collect()).await
+    }
+
+    async fn examine(session: &Session, roots: Vec<(Health, Value)>) -> Self {
+        let (mut fleet, mut unwell) = (Self::default(), Vec::new());
+        for (health, object) in roots {
+            *fleet.tally.entry(Address::of(&object).r#type.kind).or_default().entry(health).or_default() += 1;
             if health != Health::Ready {
                 unwell.push((health, object));
             }
@@ -71,9 +71,69 @@ impl Fleet {
     }
 }
 
+fn health_of(object: &Value, catalog: &Catalog) -> Health {
+    Standing::of(object, catalog.get(&Address::of(object).r#type).map(|it| &**it)).health
+}
+
+/// Those that are no member of another. One that calls itself Ready is only as well as the worst of its members.
+fn roots_among(objects: Vec<Value>, catalog: &Catalog) -> Vec<(Health, Value)> {
+    let indices: HashMap<String, usize> = objects.iter().map(|it| Address::of(it).id()).zip(0..).collect();
+    let mut parents = HashMap::new();
+    for (parent, object) in objects.iter().enumerate() {
+        let members = tree::members(object, catalog).into_iter().filter_map(|member| indices.get(&member.id()));
+        parents.extend(members.map(|member| (*member, parent)));
+    }
+    let own: Vec<Health> = objects.iter().map(|object| health_of(object, catalog)).collect();
+    let mut healths: Vec<Option<Health>> = vec![None; objects.len()];
+    for (index, health) in own.iter().enumerate() {
+        let root = root_above(index, &parents);
+        healths[root] = healths[root].max(Some(if own[root] == Health::Ready { *health } else { own[root] }));
+    }
+    healths.into_iter().zip(objects).filter_map(|(health, object)| Some((health?, object))).collect()
+}
+
+/// A cycle has no top, so its first member stands in. So does the highest whose tree still reaches the object.
+fn root_above(index: usize, parents: &HashMap<usize, usize>) -> usize {
+    let (mut way, mut top) = (vec![index], index);
+    while let Some(&parent) = parents.get(&top).filter(|_| way.len() <= tree::MAX_DEPTH) {
+        if let Some(start) = way.iter().position(|passed| *passed == parent) {
+            return way[start..].iter().copied().fold(parent, usize::min);
+        }
+        way.push(parent);
+        top = parent;
+    }
+    top
+}
+
 /// Where roots can be. Other managed resources come in a thousand kinds, and are seen through their composites.
 pub(crate) fn scopes(catalog: &Catalog, namespace: Option<&str>) -> Vec<Scope> {
     let is_root = |kind: &Resource| kind.is("composite") || kind.is("claim") || kind.is_ack() || kind.is_object();
     let kinds = catalog.kinds().filter(|kind| is_root(kind) && (kind.is_namespaced || namespace.is_none()));
     kinds.map(|kind| Scope::new(kind.clone(), namespace)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{catalog, composing, failing, ready, unready};
+
+    fn roots(objects: &[&Value]) -> Vec<String> {
+        let found = roots_among(objects.iter().copied().cloned().collect(), &catalog());
+        found.iter().map(|(health, root)| format!("{} {health:?}", Address::of(root).name)).collect()
+    }
+
+    #[test]
+    fn a_ready_root_is_as_well_as_its_worst_member_and_any_other_speaks_for_itself() {
+        let broken = failing("Object", "o", "no");
+        let database = composing(ready("Database", "db"), [&broken]);
+        let under = |app| roots(&[&broken, &composing(app, [&database]), &database, &ready("App", "fine")]);
+        assert_eq!(under(ready("App", "app")), ["app Failing", "fine Ready"]);
+        assert_eq!(under(unready("App", "app", "db")), ["app Pending", "fine Ready"]);
+    }
+
+    #[test]
+    fn a_cycle_counts_once_with_what_hangs_from_it() {
+        let (broken, a, b) = (failing("Object", "o", "no"), ready("App", "a"), ready("App", "b"));
+        assert_eq!(roots(&[&broken, &composing(a.clone(), [&b]), &composing(b, [&a, &broken])]), ["a Failing"]);
+    }
 }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use plumb_api::names::annotation::PAUSED;
 use plumb_status::readiness::{self, Readiness};
 use plumb_status::types::{READY, RECONCILING, STALLED, SYNCED, UP_TO_DATE};
-use plumb_status::{Condition, Dialect, Truth, reasons};
+use plumb_status::{Condition, Dialect, Lag, Severity, Truth, reasons};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -157,8 +157,16 @@ impl<'a> Account<'a> {
     }
 
     fn statement(&self) -> Standing {
-        let rules =
-            [Self::paused, Self::stalled, Self::failing, Self::deleting, Self::unready, Self::lagging, Self::behind];
+        let rules = [
+            Self::paused,
+            Self::stalled,
+            Self::failing,
+            Self::deleting,
+            Self::unready,
+            Self::lagging,
+            Self::behind,
+            Self::busy,
+        ];
         rules.iter().find_map(|rule| rule(self)).unwrap_or_else(|| match self.ready_condition() {
             Some(ready) => Standing { message: String::new(), ..Standing::told_by(Health::Ready, ready) },
             None => Standing::new(Health::Ready, "Exists", ""),
@@ -285,7 +293,14 @@ impl<'a> Account<'a> {
             .map(|_| Standing { since, ..Standing::new(Health::Pending, STALE, "it has not acted on its latest spec") })
     }
 
-    /// A built-in kind's rule gives no time, so that of its latest transition stands in.
+    /// Whatever else a composite would wait for. Generations are left to [`Self::behind`].
+    fn busy(&self) -> Option<Standing> {
+        let Lag { severity, cause } = Lag::of(self.object, false)?;
+        let health = if severity == Severity::Pending { Health::Pending } else { Health::Failing };
+        Some(self.by_rule(health, reasons::CATCHING_UP, &cause))
+    }
+
+    /// A rule gives no time, so that of its latest transition stands in.
     fn by_rule(&self, health: Health, reason: &str, why: &str) -> Standing {
         let transitions = self.conditions.iter().map(|condition| condition.last_transition_time.as_str());
         Standing::new(health, reason, why).since(transitions.max().unwrap_or(self.created()))

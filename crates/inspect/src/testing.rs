@@ -10,7 +10,7 @@ use crate::{Address, Catalog, Extent, Found, Tree};
 pub(crate) const THEN: &str = "2026-01-01T00:00:00Z";
 
 /// API version, kind and category. Those in the category `pkg`, and `XShop`, have no namespaces.
-const KINDS: [(&str, &str, &str); 17] = [
+const KINDS: [(&str, &str, &str); 18] = [
     ("v1", "Secret", ""),
     ("v1", "ConfigMap", ""),
     ("example.org/v1", "App", "composite"),
@@ -19,6 +19,7 @@ const KINDS: [(&str, &str, &str); 17] = [
     ("example.org/v1", "Shop", "claim"),
     ("example.org/v1", "XShop", "composite"),
     ("cloud.org/v1", "Bucket", "managed"),
+    ("cloud.org/v1", "Policy", ""),
     ("s3.services.k8s.aws/v1", "Bucket", ""),
     ("ec2.services.k8s.aws/v1", "VPC", ""),
     ("ec2.services.k8s.aws/v1", "Subnet", ""),

@@ -13,14 +13,14 @@ use plumb_status::types::UP_TO_DATE;
 use serde::Serialize;
 use serde_json::Value;
 
-pub(crate) use self::contradiction::Contradiction;
+pub(crate) use self::contradiction::{Contradiction, listed_as_unready};
 use self::links::Link;
 pub use self::packages::{Dependencies, Revisions};
 pub(crate) use self::packages::{Packages, is_package};
 use crate::{Address, Catalog, Health, Standing};
 
 /// Real trees are a handful of levels deep.
-const MAX_DEPTH: usize = 32;
+pub(crate) const MAX_DEPTH: usize = 32;
 const MAX_NODES: usize = 50_000;
 
 /// What a tree includes beyond the usual.
@@ -191,7 +191,8 @@ impl Tree {
     /// A composite saves the reference to a child that has to wait for its siblings.
     fn is_withheld(&self, node: &Node) -> bool {
         let lag = node.parent.and_then(|parent| Condition::of(self.nodes[parent].object()?, UP_TO_DATE));
-        node.relation == Relation::Composed && lag.is_some_and(|lag| lag.message.contains("): waits for "))
+        let waits = node.address.mention() + "waits for ";
+        node.relation == Relation::Composed && lag.is_some_and(|lag| lag.message.contains(&waits))
     }
 
     fn standing(&self, node: &Node, catalog: &Catalog) -> Standing {

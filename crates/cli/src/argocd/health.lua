@@ -44,7 +44,9 @@ if failure and failure.reason ~= "ReconcilePaused" then
 end
 
 local lag = current(conditions.UpToDate, "False")
-local work = current(conditions["ACK.Recoverable"], "True") or current(conditions.Reconciling, "True")
+local work = current(conditions["ACK.Recoverable"], "True")
+  or current(conditions.Reconciling, "True")
+  or current(conditions.AsyncOperation, "False")
 if current(ready, "True") and (not synced or current(synced, "True")) and not work then
   return health("Healthy", lag or ready)
 end

@@ -3,7 +3,6 @@
 use plumb_api::names::annotation::{PAUSED, READY_WHEN, RECONCILE_REQUESTED_AT};
 use plumb_status::reasons;
 use serde::Serialize;
-use serde_json::Value;
 
 use super::CONTRADICTION;
 use crate::standing::{NO_STATUS, STALE};
@@ -41,6 +40,12 @@ pub(super) fn step_in(message: &str) -> Option<String> {
 
 fn quoted_after<'a>(message: &'a str, words: &str) -> Option<&'a str> {
     Some(message.split_once(&format!("{words}\""))?.1.split_once('"')?.0)
+}
+
+/// Whether a Function or a Composition can be called so. Anything else could be read as a flag.
+fn is_subdomain(name: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    name.starts_with(is_plain) && name.chars().all(|c| is_plain(c) || "-.".contains(c))
 }
 
 type Suggestion = (&'static str, Option<String>);
@@ -93,7 +98,8 @@ impl Case<'_> {
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| self.lower_case.contains(phrase));
         let message = &self.statement.message;
         let function = quoted_after(message, "unction ")
-            .map(|name| format!("describe functions.pkg.crossplane.io {}", quoted(name)));
+            .filter(|name| self.runs_functions() && is_subdomain(name))
+            .map(|name| format!("describe functions.pkg.crossplane.io {name}"));
         Some(if says(&["fatal result"]) {
             (
                 "The step rejects its input. Correct the composite's spec, or that step of the Composition.",
@@ -155,10 +161,18 @@ impl Case<'_> {
         self.node.object().is_some_and(|object| object.pointer(pointer).is_some())
     }
 
-    fn composition(&self) -> Option<String> {
-        let name = |machinery: &Value| machinery["compositionRef"]["name"].as_str().map(quoted);
+    /// Composites, claims and Operations do. A cloud has functions too, and means something else.
+    fn runs_functions(&self) -> bool {
+        self.composition_name().is_some() || self.node.address.r#type.group() == "ops.crossplane.io"
+    }
+
+    fn composition_name(&self) -> Option<&str> {
         let spec = &self.node.object()?["spec"];
-        self.kubectl(&format!("get composition {} -o yaml", name(&spec["crossplane"]).or_else(|| name(spec))?))
+        [&spec["crossplane"], spec].into_iter().find_map(|machinery| machinery["compositionRef"]["name"].as_str())
+    }
+
+    fn composition(&self) -> Option<String> {
+        self.kubectl(&format!("get composition {} -o yaml", self.composition_name().filter(|it| is_subdomain(it))?))
     }
 
     fn own(&self, verb: &str, rest: &str) -> Option<String> {

@@ -22,6 +22,8 @@ const MAX_WATCHED: usize = 16;
 const RECENT: SignedDuration = SignedDuration::from_secs(10);
 /// What stands for the field managers of Plumbline and Crossplane, whose names end in a long hash.
 const COMPOSER: &str = "its composite";
+/// Controllers fill in references under these names, and write the status under others.
+const BOOKKEEPERS: [&str; 2] = [manager::CROSSPLANE, "managed.crossplane.io/api-simple-reference-resolver"];
 
 /// Fields that more than one party writes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -52,8 +54,10 @@ pub(super) fn near(tree: &Tree, index: usize) -> impl Iterator<Item = Contest> {
 fn recorded(object: &Value) -> Option<Contest> {
     let holdings = holdings(object);
     let composer = holdings.iter().find(|holding| holding.writer == COMPOSER)?;
-    let is_controller =
-        |writer: &str| entries(object).any(|it| it["manager"] == writer && it["subresource"] == "status");
+    let is_controller = |writer: &str| {
+        BOOKKEEPERS.contains(&writer)
+            || entries(object).any(|it| it["manager"] == writer && it["subresource"] == "status")
+    };
     let mut contest = Contest::on(object, false);
     for other in holdings.iter().filter(|other| other.writer != COMPOSER) {
         let has_overruled = other.at > composer.at && !is_controller(&other.writer);
@@ -197,6 +201,14 @@ mod tests {
         assert_eq!(told(recorded(&edited)), r#"{"spec.size"} {"its composite", "kubectl-edit"}"#);
         assert!(told(recorded(&held(&[(OURS, 2, "size"), ("helm", 1, "size")]))).contains("helm"));
         assert_eq!(recorded(&held(&[(OURS, 1, "size"), ("provider", 2, "zone"), ("provider", 2, "status")])), None);
+    }
+
+    #[test]
+    fn a_controller_that_fills_in_references_is_a_rival_only_for_the_composites_own_fields() {
+        for controller in ["crossplane", "managed.crossplane.io/api-simple-reference-resolver"] {
+            assert_eq!(recorded(&held(&[(OURS, 1, "size"), (controller, 2, "refs")])), None);
+            assert!(told(recorded(&held(&[(OURS, 1, "size"), (controller, 2, "size")]))).contains(controller));
+        }
     }
 
     #[test]

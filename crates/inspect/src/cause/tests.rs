@@ -79,3 +79,49 @@ fn a_terminal_child_ends_a_wait_unless_an_edit_is_on_its_way_or_the_root_would_s
     assert!(!stalls(&app));
     assert!(!stalls(&object("App", "app", &["Ready=False Creating", "UpToDate=False CatchingUp"])));
 }
+
+#[test]
+fn a_troubled_sibling_neither_hides_what_the_parent_waits_for_nor_takes_the_blame() {
+    let config = object("Policy", "config", &[]);
+    let bucket = object("Bucket", "bucket", &["Synced=False ReconcilePaused", "Ready=True Available"]);
+    let under = |app: Value| causes([&composing(app, [&config, &bucket]), &config, &bucket]);
+    let blocking = |found: &[Cause]| Vec::from_iter(found.iter().filter(|it| it.blocks).flat_map(names)).join(" ");
+
+    let found = under(unready("App", "app", "config"));
+    assert_eq!((blocking(&found).as_str(), names(&found[1])), ("app", vec!["bucket"]));
+    assert!(found[0].advice.text.starts_with("Nothing marks these as ready"));
+
+    let found = under(unready("App", "app", "bucket, config"));
+    assert_eq!((blocking(&found).as_str(), found[1].message.as_str()), ("bucket app", "Unready resources: config"));
+    assert_eq!(blocking(&under(unready("App", "app", "bucket"))), "bucket");
+
+    let lag = "UpToDate=False ResourceFailing bucket (Bucket ns/bucket): paused";
+    let named = object("App", "app", &["Ready=False Creating Unready resources: config", lag]);
+    assert_eq!(blocking(&under(named)), "bucket app");
+}
+
+#[test]
+fn failures_of_different_steps_are_different_causes() {
+    let broken = |name, step| failing("Database", name, &format!("pipeline step {step:?} returned a fatal result"));
+    let (a, b) = (broken("a", "render-s3"), broken("b", "render-ec2"));
+    let found = causes([&composing(unready("App", "app", "a, b"), [&a, &b]), &a, &b]);
+    assert_eq!(Vec::from_iter(found.iter().filter_map(|it| it.step.as_deref())), ["render-s3", "render-ec2"]);
+}
+
+#[test]
+fn only_a_composites_function_is_a_composition_function_and_no_name_becomes_a_flag() {
+    let advice = |object: &Value| causes([object]).remove(0).advice;
+    let app = |function: &str, composition: &str| {
+        let mut app = failing("App", "app", &format!("Function {function:?} does not exist"));
+        app["spec"]["crossplane"]["compositionRef"]["name"] = json!(composition);
+        app
+    };
+    assert!(advice(&failing("Bucket", "b", r#"Lambda function "api": AccessDenied"#)).text.contains("credentials"));
+    let describe = "kubectl describe functions.pkg.crossplane.io kcl --context prod";
+    assert_eq!(advice(&app("kcl", "apps")).command.unwrap(), describe);
+    assert!(!advice(&app("--all", "apps")).command.unwrap().contains("--all"));
+
+    let mut fatal = app("kcl", "--all");
+    fatal["status"]["conditions"][0]["message"] = json!("a fatal result");
+    assert_eq!(advice(&fatal).command, None);
+}

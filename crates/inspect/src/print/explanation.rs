@@ -1,6 +1,6 @@
 //! What `plumb why` says.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use anstyle::Style;
 use jiff::Timestamp;
@@ -120,7 +120,7 @@ impl Page {
         ));
         self.field("says", plain, &statement(cause));
         if is_many {
-            self.field("names", plain, &some_of(cause.resources.iter().map(|resource| &resource.name)));
+            self.members(cause);
         }
         if cause.path.len() > 1 {
             let others = if self.is_fleet && cause.roots > 1 {
@@ -142,6 +142,20 @@ impl Page {
         }
         self.field("try", plain, &cause.advice.text);
         cause.advice.command.iter().for_each(|command| self.line(&format!("{:9}{}", "", look.paint(BOLD, command))));
+    }
+
+    /// The resources of one cause, and what they say that the first does not.
+    fn members(&mut self, cause: &Cause) {
+        let names: Vec<&str> = cause.resources.iter().map(|resource| resource.name.as_str()).collect();
+        let mut said = HashSet::from([&cause.message]);
+        let mut others = cause.resources.iter().zip(&cause.messages).filter(|(_, message)| said.insert(*message));
+        if self.look.wide {
+            self.field("names", Style::new(), &names.join(", "));
+            others.for_each(|(resource, message)| self.field("also", Style::new(), &format!("{resource}: {message}")));
+        } else {
+            let hint = others.next().map_or("", |_| " (-o wide shows each message)");
+            self.field("names", Style::new(), &(some_of(names) + hint));
+        }
     }
 
     fn contest(&mut self, contest: &Contest) {

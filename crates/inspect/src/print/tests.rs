@@ -51,3 +51,15 @@ fn colour_moves_no_column() {
     assert_ne!(coloured, stripped);
     assert_eq!(stripped, table(&trees, plain()));
 }
+
+#[test]
+fn messages_that_were_taken_for_alike_are_all_in_wide_and_in_json() {
+    let (size, zone) = (r#"invalid value "db.t3.micro""#, r#"invalid value "eu-west-9""#);
+    let children = [failing("Database", "x", size), failing("Bucket", "y", zone), failing("Bucket", "z", zone)];
+    let trees = [tree([&composing(unready("App", "app", "x, y, and z"), &children)].into_iter().chain(&children))];
+    let diagnosis = Diagnosis::with_flags(&trees, "");
+    assert!(explanation(&trees[0], &diagnosis, plain()).contains("x, y, z (-o wide shows each message)"));
+    let wide = explanation(&trees[0], &diagnosis, Look { wide: true, ..plain() });
+    assert!(wide.contains(&format!("{size}\n  names  x, y, z\n  also   Bucket/y (ns): {zone}\n  path")), "{wide}");
+    assert_eq!(diagnosis_document(&diagnosis, None, None)["causes"][0]["messages"], Value::from([size, zone, zone]));
+}

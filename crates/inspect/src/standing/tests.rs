@@ -60,3 +60,11 @@ fn lag_that_holds_nothing_back_shows_but_ends_a_wait() {
     conditions.push("Reconciling=True Progressing");
     assert!(!standing(&object("App", "x", &conditions)).is_settled);
 }
+
+#[test]
+fn an_update_that_a_provider_is_still_making_does_not_end_a_wait() {
+    let with = |work| standing(&object("Bucket", "x", &["Synced=True Fine", "Ready=True Available", work]));
+    let updating = with("AsyncOperation=False Ongoing");
+    assert_eq!((updating.health, updating.is_settled), (Health::Pending, false));
+    assert!(with("AsyncOperation=True Finished").is_settled);
+}

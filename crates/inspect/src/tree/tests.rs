@@ -25,6 +25,14 @@ fn a_missing_child_and_an_unserved_kind_keep_their_places() {
 }
 
 #[test]
+fn only_the_child_that_is_said_to_wait_is_not_created_yet() {
+    let lag = "UpToDate=False CatchingUp web (Bucket ns/web): waits for db (Bucket ns/db): no";
+    let children = ["web", "db", "eb"].map(|name| ready("Bucket", name));
+    let app = composing(object("App", "app", &["Ready=False Creating", lag]), &children);
+    assert_eq!(outline(&tree([&app]))[1..], ["Bucket/web NotCreated", "Bucket/db Missing", "Bucket/eb Missing"]);
+}
+
+#[test]
 fn a_chain_is_cut_at_the_limit() {
     let link = |n: usize| composing(ready("App", &n.to_string()), [&ready("App", &(n + 1).to_string())]);
     let chain = tree(&(0..100).map(link).collect::<Vec<_>>());

@@ -50,7 +50,7 @@ fn the_patch_holds_the_script_for_the_users_groups_and_the_providers_kinds() {
 fn it_judges_crossplanes_and_acks_conditions_by_generation() {
     /// A type, a status and a generation, which is 0 if none is reported.
     type Said<'a> = (&'a str, &'a str, i64);
-    let cases: [(&[Said], &str); 12] = [
+    let cases: [(&[Said], &str); 13] = [
         (&[], "Progressing"),
         (&[("Ready", "True", 0), ("Synced", "True", 0)], "Healthy"),
         (&[("Ready", "True", 1), ("Synced", "True", 2)], "Progressing"),
@@ -58,6 +58,7 @@ fn it_judges_crossplanes_and_acks_conditions_by_generation() {
         (&[("Ready", "True", 2), ("Synced", "False", 2)], "Degraded: Synced"),
         (&[("Ready", "True", 1), ("Synced", "False", 1)], "Progressing"),
         (&[("Ready", "True", 2), ("Reconciling", "True", 2)], "Progressing: Reconciling"),
+        (&[("Ready", "True", 0), ("AsyncOperation", "False", 0)], "Progressing: AsyncOperation"),
         (&[("Ready", "True", 2), ("UpToDate", "False", 2)], "Healthy: UpToDate"),
         (&[("Ready", "False", 2), ("Stalled", "True", 2)], "Degraded: Stalled"),
         (&[("ACK.ResourceSynced", "True", 0)], "Healthy"),
@@ -89,4 +90,20 @@ fn on_plumbline_it_is_healthy_only_once_each_edit_has_arrived() {
     w.edit(&app, json!({"size": -1}));
     is(&w.failing(&app, "size"), "Degraded");
     is(&w.annotate(&app, PAUSED, "true"), "Suspended");
+}
+
+#[test]
+fn on_plumbline_a_failing_child_holds_up_a_rollout_and_afterwards_only_shows_in_the_message() {
+    let w = world();
+    w.platform(one_widget);
+    let app = w.app(json!({"size": 1}));
+    let part = w.report(&w.child("part", &widget(1)), false, Err("no quota"));
+    let failing = w.until(&app, "blaming the part", |app| app.message("UpToDate").ends_with("no quota"));
+    assert_has(&health(&failing), &["Progressing: part (Widget", "no quota"]);
+
+    w.report(&part, true, Ok(()));
+    w.ready(&app);
+    w.report(&part, true, Err("expired"));
+    let is_settled = |app: &Value| app.message("UpToDate").ends_with("expired") && !app.holds("Reconciling");
+    assert_has(&health(&w.until(&app, "blaming the part", is_settled)), &["Healthy: part (Widget", "expired"]);
 }

@@ -45,6 +45,14 @@ fn without_a_name_it_summarises_roots_and_says_what_it_could_not_see() {
 }
 
 #[test]
+fn a_summary_does_not_take_a_roots_word_over_that_of_its_members() {
+    let f = Foreign::default();
+    let database = f.add("Database", "db", &["Synced=False ReconcileError expired", "Ready=True Available"]);
+    f.state(&f.composite("App", "app", "db", &[database]), &Foreign::READY);
+    assert_has(&plumb(&f, "why"), &["1 of 1 is not well", "App 1 failing", "expired", "App/app → Database/db"]);
+}
+
+#[test]
 fn waiting_fails_with_the_cause_on_a_timeout_a_stall_or_a_deletion() {
     let f = Foreign::default();
     let vpc = f.add("VPC", "v", &["ACK.Recoverable=True  throttled"]);
@@ -92,6 +100,19 @@ fn on_plumbline_waiting_outlasts_a_ready_that_is_about_the_old_spec() {
     finish_widget(&w, 2);
     assert_eq!(wait.end(), Some(0));
     assert_has(&wait.said(), &["is Ready."]);
+}
+
+/// This goes by the wording of the composite's `UpToDate`.
+#[test]
+fn on_plumbline_a_child_that_waits_for_a_sibling_is_not_created_yet() {
+    let w = world();
+    w.platform(|call| {
+        let order = json!({"metadata": {"annotations": {"plumbline.dev/depends-on": "network"}}});
+        call.compose_and_await("network", widget(1));
+        call.compose("server", config_map("server").with(order));
+    });
+    w.until(&w.app(json!({})), "withholding the server", |app| app.message("UpToDate").starts_with("server"));
+    assert_has(&success(on_plumbline(&w, "trace")), &["NotCreated"]);
 }
 
 #[test]
