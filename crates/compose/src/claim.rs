@@ -11,12 +11,15 @@ mod sync;
 mod tests;
 
 use plumb_api::TypeRef;
+use plumb_api::names::annotation;
 use plumb_api::xrd::{Scope, XrdSpec};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 pub use self::audience::{events, with_audience};
 pub use self::secret::Secrets;
+use crate::manifest::annotation_of;
+use crate::reference::controller_of;
 use crate::{Cascade, Composite, Reference};
 
 const MAX_NAME: usize = 63;
@@ -36,14 +39,14 @@ pub struct Claim<'a> {
     pub composite_type: &'a TypeRef,
 }
 
-/// Whose a composite is, going by its `claimRef`.
+/// Whose a composite is, going by its `claimRef` and its controller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Binding {
     /// This claim's.
     Ours,
     /// Nobody's, so a claim that names it gets it.
     Free,
-    /// Another claim's.
+    /// Another claim's, or a part of something else.
     Taken,
 }
 
@@ -57,6 +60,10 @@ impl Composite<'_> {
 fn claim_of(composite: &Value) -> Option<Reference> {
     let entry = &composite["spec"]["claimRef"];
     entry.is_object().then(|| Reference::from_entry(entry))
+}
+
+fn is_composed(composite: &Value) -> bool {
+    controller_of(composite).is_some() || annotation_of(composite, annotation::COMPOSED_BY).is_some()
 }
 
 impl<'a> Claim<'a> {
@@ -85,6 +92,7 @@ impl<'a> Claim<'a> {
     /// Whose a composite is. The API version does not count, so a binding outlives a change of the referenceable one.
     pub fn binding(&self, composite: &Value) -> Binding {
         match claim_of(composite) {
+            None if is_composed(composite) => Binding::Taken,
             None => Binding::Free,
             Some(bound) if bound.identity() == Reference::to(self.object).identity() => Binding::Ours,
             Some(_) => Binding::Taken,

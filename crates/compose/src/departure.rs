@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::judge::listed;
 use crate::manifest::finalizers;
+use crate::removal::{Occasion, is_usage};
 use crate::{Existing, Prune, order};
 
 /// A child that is to go, and how far it is.
@@ -47,8 +48,15 @@ impl Deref for Leaving {
 }
 
 /// Gives each child its fate. One's turn comes when none of the others depends on it.
-pub(crate) fn take_turns(children: &[&Existing], policy: impl Fn(&Existing) -> Prune) -> Vec<Leaving> {
-    let graph = order::graph(children.iter().map(|child| (child.label(), &*child.object)));
+pub(crate) fn take_turns(
+    children: &[&Existing],
+    occasion: Occasion,
+    policy: impl Fn(&Existing) -> Prune,
+) -> Vec<Leaving> {
+    // In a teardown a Usage outlasts its user, so whatever waited for the Usage might wait for ever.
+    let outlasts_user = |child: &Existing| is_usage(child) && child.object["spec"]["by"].is_object();
+    let ordering = children.iter().filter(|child| occasion == Occasion::Prune || !outlasts_user(child));
+    let graph = order::graph(ordering.map(|child| (child.label(), &*child.object)));
     let mut dependents: HashMap<&str, Vec<String>> = HashMap::new();
     for (key, dependencies) in &graph {
         dependencies.iter().for_each(|dependency| dependents.entry(dependency).or_default().push((*key).to_owned()));

@@ -10,7 +10,7 @@ use plumb_status::types::{READY, RECONCILING, STALLED, UP_TO_DATE};
 use plumb_status::{Activity, Condition, Ending, Report, Severity, reasons};
 
 use self::hindrance::Hindrance;
-use crate::{Composite, Plan, claim, invalid_annotations, remarks};
+use crate::{Composite, Fate, Plan, claim, invalid_annotations, remarks};
 
 /// How many keys a message lists before it counts the rest.
 const LISTED: usize = 3;
@@ -33,7 +33,7 @@ pub fn judge(composite: &Composite<'_>, plan: &Plan, remarks: &Remarks, outcome:
     let error = error(plan, outcome);
     let mut report = match &error {
         Some(error) => Report { ending: Ending::Complete, ..Report::failed(error) },
-        None => progress(&hindrances, outcome.changed, case.said_unready()),
+        None => progress(plan, &hindrances, outcome.changed, case.said_unready()),
     };
     let blockers = || hindrances.iter().filter(|hindrance| hindrance.blocks).map(|hindrance| hindrance.key);
     let wait = match (&error, blockers().next()) {
@@ -99,7 +99,7 @@ impl<'a> Case<'a> {
 }
 
 /// Everything but `Ready`, for a run that had no error.
-fn progress(hindrances: &[Hindrance<'_>], changed: bool, said_unready: bool) -> Report {
+fn progress(plan: &Plan, hindrances: &[Hindrance<'_>], changed: bool, said_unready: bool) -> Report {
     // The first of the worst, among those that block if any do. A held child is a question, and is always put.
     let worst = hindrances.iter().rev().max_by_key(|it| (it.held, it.blocks, it.lag.severity));
     let (reason, cause) = match worst {
@@ -110,12 +110,22 @@ fn progress(hindrances: &[Hindrance<'_>], changed: bool, said_unready: bool) -> 
         None if said_unready => (reasons::CATCHING_UP, SAID_UNREADY.to_owned()),
         None => return Report::synced().with(Condition::new(UP_TO_DATE, true, reasons::OBSERVE_MATCHED)),
     };
+    let cause = cause + &deferred(plan);
     let activity = match worst.filter(|worst| worst.blocks || worst.held).map(|worst| worst.lag.severity) {
         Some(Severity::Stalled) => Activity::Stalled { reason: reason.into(), message: cause.clone() },
         None if !changed && !said_unready => Activity::Settled,
         _ => Activity::progressing(&cause),
     };
     Report::synced().with(Condition::new(UP_TO_DATE, false, reason).because(cause)).with_activity(activity)
+}
+
+/// The old child may be the very reason why what a withheld one waits for does not turn ready.
+fn deferred(plan: &Plan) -> String {
+    let due = plan.leaving.iter().filter(|child| matches!(child.fate, Fate::Delete | Fate::Release));
+    let staying: Vec<String> = due.map(|child| child.reference.to_string()).collect();
+    let Some(withheld) = plan.withheld.first().filter(|_| !staying.is_empty()) else { return String::new() };
+    let staying = listed(staying.iter().map(String::as_str));
+    format!(". No longer desired, and not pruned before {} is created: {staying}", withheld.child.key)
 }
 
 fn others_held(hindrances: &[Hindrance<'_>]) -> String {

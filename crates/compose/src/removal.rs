@@ -116,7 +116,7 @@ impl<'a> Removal<'a> {
 }
 
 /// A deleted Usage with a composite's label waits for its user to go, which after a prune it never does.
-fn is_usage(child: &Existing) -> bool {
+pub(crate) fn is_usage(child: &Existing) -> bool {
     let r#type = &child.reference.r#type;
     matches!(r#type.kind.as_str(), "Usage" | "ClusterUsage")
         && matches!(r#type.group(), "protection.crossplane.io" | "apiextensions.crossplane.io")

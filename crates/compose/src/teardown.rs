@@ -1,6 +1,6 @@
 //! What a composite that is being deleted does about its children. It goes by their annotations and needs no function.
 
-use plumb_api::names::finalizer;
+use plumb_api::names::{finalizer, label};
 use plumb_status::types::READY;
 use plumb_status::{Activity, Condition, Event, Report, Severity, reasons};
 
@@ -45,7 +45,7 @@ pub fn teardown(composite: &Composite<'_>, observed: &Observed) -> Teardown {
         own.retain(|child| policy(child) == Prune::Orphan && !child.is_deleting());
     }
     Teardown {
-        leaving: take_turns(&own, policy),
+        leaving: take_turns(&own, Occasion::Teardown, policy),
         event: collection(composite).filter(|_| !keeps_all),
         disowned: others.into_iter().filter(|child| child.awaits_turn()).cloned().collect(),
         owner: composite.uid().to_owned(),
@@ -65,6 +65,13 @@ fn collection(composite: &Composite<'_>) -> Option<Event> {
 pub(crate) fn awaiting_turn() -> Report {
     let finalizer = finalizer::DEPENDED_ON;
     Report::deleting(&format!("waiting for its parent to remove the finalizer {finalizer}, once nothing depends on it"))
+}
+
+impl Composite<'_> {
+    /// Whether the deletion of a namespace leads to its own.
+    pub fn goes_with(&self, namespace: &str) -> bool {
+        [self.namespace(), self.label(label::CLAIM_NAMESPACE)].contains(&Some(namespace))
+    }
 }
 
 impl Teardown {

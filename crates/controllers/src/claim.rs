@@ -171,6 +171,11 @@ async fn save(pass: &Pass, patch: Option<Value>) -> Result<Arc<Value>, Halt> {
 async fn conclude(pass: &Pass, claim: Claim<'_>, composite: &Value, error: Option<String>) -> Result<Report, Halt> {
     let saved = pass.subject().json()?;
     let claim = Claim { object: &saved, ..claim };
+    // Naming a composite gives no right to its Secret or its status. Only the binding does.
+    if claim.binding(composite) != Binding::Ours {
+        let unbound = || format!("cannot bind {}: it is being deleted", Reference::to(composite));
+        return Ok(Claim::judge_uncreated(&error.unwrap_or_else(unbound)));
+    }
     let (copied, error) = match secret::copy(pass, claim, composite).await {
         Ok(copied) => (copied, error),
         Err(Halt::Failed(why)) => (false, error.or(Some(format!("cannot copy the connection Secret: {why}")))),

@@ -42,6 +42,18 @@ fn means(reference: Option<ObjectRef>, object: &ObjectRef) -> bool {
     })
 }
 
+fn is_in_another_namespace(usage: &Usage, used: &ObjectRef) -> bool {
+    used.namespace.is_some() && used.namespace != usage.metadata.namespace
+}
+
+/// Whether a Usage protects this object. In another namespace it does so only once its user has become its owner.
+fn holds(usage: &Usage, used: &ObjectRef) -> bool {
+    let owns = |user: ObjectRef| {
+        usage.metadata.owner_references.iter().any(|owner| owner.kind == user.kind && owner.name == user.name)
+    };
+    means(usage.used(), used) && (!is_in_another_namespace(usage, used) || usage.user().is_some_and(owns))
+}
+
 struct Usages;
 
 impl Reconciler for Usages {
@@ -57,7 +69,9 @@ impl Reconciler for Usages {
             Some(by) => Some(parties::search(pass, &usage, "spec.by", by).await?),
             None => None,
         };
-        let (found_used, found_user) = (used.as_ref().ok(), user.as_ref().and_then(|user| user.as_ref().ok()));
+        let found_user = user.as_ref().and_then(|user| user.as_ref().ok());
+        let is_in_reach = |used: &&Found| found_user.is_some() || !is_in_another_namespace(&usage, &used.reference());
+        let found_used = used.as_ref().ok().filter(is_in_reach);
         save(pass, &usage, found_used, found_user).await?;
 
         let protected = found_used.map(Found::reference);

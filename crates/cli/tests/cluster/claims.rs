@@ -270,3 +270,22 @@ fn no_fault_gives_a_claim_two_composites_or_a_composite_two_claims() {
     w.gone(&xrd);
     assert_eq!(w.find(&crd(&format!("databases.{}", w.group))), None);
 }
+
+#[test]
+fn a_claim_whose_binding_is_refused_gets_neither_secret_nor_status() {
+    let w = world();
+    offer(&w, |call| {
+        call.response.desired.composite.connection_details.insert("key".into(), b"k".into());
+        call.set_status("text", "private");
+    });
+    let spare = w.ready(&w.create(&w.composite("XDatabase", "spare", json!({}))));
+    let refused = w.proxy().inject(Requests::writes(&w.path(&spare)), Effect::Fail(403));
+    let spec = naming(&w, "spare").with(json!({"writeConnectionSecretToRef": {"name": "db"}}));
+    let db = w.failing(&claim(&w, "db", spec), "cannot apply XDatabase spare");
+    let copy = w.here(secret("")).named("db");
+    assert_eq!((w.find(&copy), &db["status"]["text"]), (None, &Value::Null));
+
+    drop(refused);
+    assert_eq!(w.ready(&db)["status"]["text"], "private");
+    assert!(w.find(&copy).is_some());
+}

@@ -102,6 +102,48 @@ fn failures_are_counted_up_to_the_limit_and_what_was_applied_is_recorded() {
 }
 
 #[test]
+fn a_deleted_operation_applies_no_more() {
+    let (w, gate) = (world(), Gate::default());
+    let [first, second] = ["first", "second"].map(|name| w.here(config_map("x").named(name)));
+    let desired = [first.clone(), second.clone()];
+    let function = w.function(move |call| desired.iter().for_each(|it| call.compose(it.name(), it.clone())));
+    let _held = w.proxy().inject(Requests::writes(&w.path(&first)), Effect::Hold(gate.clone()));
+    let runaway = operation(&w, "runaway", pipeline(&function));
+    gate.await_arrivals(1);
+    w.delete(&runaway);
+    gate.open();
+    w.until(&first, "applied", |_| true);
+    consistently("the next is not", || w.find(&second).is_none());
+}
+
+#[test]
+fn a_trigger_that_cannot_create_operations_is_not_ready_and_leaves_a_strangers_alone() {
+    let w = world();
+    let function = w.function(|_| {});
+    let stranger = w.ready(&operation(&w, "copy", pipeline(&function)));
+    w.patch(&stranger, json!({"metadata": {"labels": {"ops.crossplane.io/cronoperation": format!("{}-cron", w.id)}}}));
+    let spec = json!({"schedule": "@yearly", "successfulHistoryLimit": 0});
+    let cron = w.ready(&trigger(&w, "CronOperation", "cron", &function, spec));
+    assert!(w.find(&stranger).is_some());
+
+    let watch = trigger(&w, "WatchOperation", "watch", &function, watching(&w));
+    let template = |metadata: Value| json!({"operationTemplate": {"metadata": metadata}});
+    for (trigger, vitality) in [(&cron, "Scheduling"), (&watch, "Watching")] {
+        w.edit(trigger, template(json!({"labels": {"team": "a b"}})));
+        let stalled = w.failing(trigger, "spec.operationTemplate.metadata.labels");
+        assert!(stalled.holds("Stalled") && stalled.fails("Ready") && stalled.fails(vitality));
+        w.edit(trigger, template(json!({"labels": null, "annotations": {"a b": "c"}})));
+    }
+    w.edit(&cron, json!({"schedule": "@every 1s"}));
+    watched(&w, "a", "due");
+    for (trigger, vitality) in [(&cron, "Scheduling"), (&watch, "Watching")] {
+        let refused = w.failing(trigger, "cannot create an Operation");
+        assert!(refused.fails("Ready") && refused.fails(vitality));
+        w.delete(trigger);
+    }
+}
+
+#[test]
 fn a_cron_operation_follows_its_concurrency_policy_and_history_limit() {
     let w = world();
     let (function, gate) = gated(&w);

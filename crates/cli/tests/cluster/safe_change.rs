@@ -252,6 +252,26 @@ fn hold_does_not_outlast_the_composite_but_a_last_minute_orphan_does() {
 }
 
 #[test]
+fn neither_a_lagging_watch_nor_an_unreadable_sibling_costs_an_orphan_its_life() {
+    let (w, keys) = (World::private(PLUMB, &[]), ["saved", "flaky", "forbidden"]);
+    let function = w.platform(move |call| keys.into_iter().for_each(|key| call.compose(key, secret(key))));
+    let app = w.ready(&w.app(json!({})));
+    let [saved, flaky, forbidden] = keys.map(|key| w.children(&secret("")).remove(key).unwrap());
+    function.stop();
+    let _lag = w.proxy().inject(Requests::watches("/secrets"), Effect::Lag);
+    let _lasting = w.proxy().inject(Requests::reads(&w.path(&forbidden)), Effect::Fail(403));
+    let passing = w.proxy().inject(Requests::reads(&w.path(&flaky)), Effect::Fail(500));
+    w.annotate(&saved, PRUNE, "orphan");
+    w.delete(&app);
+    w.failing(&app, &format!("cannot read Secret {}/{}", w.id, flaky.name()));
+
+    drop(passing);
+    w.gone(&flaky);
+    w.gone(&forbidden);
+    assert!(w.get(&saved)["metadata"]["ownerReferences"].is_null());
+}
+
+#[test]
 fn mistakes_are_named_and_a_query_replaces_the_functions_verdict() {
     let w = world();
     w.platform(|call| {

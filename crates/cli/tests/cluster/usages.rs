@@ -110,11 +110,62 @@ fn both_cluster_scoped_kinds_protect_and_usages_that_go_together_replay_the_dele
     assert!(refusal(&w, &role, json!({"propagationPolicy": "Foreground"})).ends_with("and 1 more)"));
     assert_eq!(w.get(&role)["metadata"]["annotations"][ATTEMPT], "Foreground");
 
+    // Or the first might have gone before the second is deleted.
+    let finalizers = json!([usages[0]["metadata"]["finalizers"][0], "example.org/slow"]);
+    w.patch(&usages[0], json!({"metadata": {"finalizers": finalizers}}));
     usages.iter().for_each(|usage| w.delete(usage));
     w.gone(&role);
+    w.patch(&usages[0], json!({"metadata": {"finalizers": null}}));
 
     let spec = json!({"spec": {"of": party(&config_map("").named("a")), "reason": "r"}});
     w.failing(&w.create(&object(PROTECTION, "ClusterUsage", &format!("{}-2", w.id)).with(spec)), "is namespaced");
+}
+
+#[test]
+fn a_replay_does_not_rest_on_a_lagging_cache() {
+    let w = World::private(PLUMB, &[]);
+    let replaying = |it: &Value| json!({"of": party(it), "reason": "r", "replayDeletion": true});
+    let role = w.create(&object("rbac.authorization.k8s.io/v1", "ClusterRole", &w.id));
+    let old = object("apiextensions.crossplane.io/v1beta1", "Usage", &w.id).with(json!({"spec": replaying(&role)}));
+    let old = w.ready(&w.create(&old));
+    let account = w.create(&w.here(object("v1", "ServiceAccount", "account")));
+    let guard = w.ready(&usage(&w, "guard", replaying(&account)));
+    for used in [&role, &account] {
+        refusal(&w, used, json!({}));
+    }
+
+    let lags = ["/clusterusages", "/serviceaccounts"].map(|it| w.proxy().inject(Requests::watches(it), Effect::Lag));
+    let spec = json!({"spec": {"of": party(&role), "reason": "r"}});
+    let new = w.create(&object(PROTECTION, "ClusterUsage", &w.id).with(spec));
+    w.patch(&account, json!({"metadata": {"annotations": {ATTEMPT: null}}}));
+    for usage in [&old, &guard] {
+        w.delete(usage);
+        w.gone(usage);
+    }
+    assert!(is_marked(&w.get(&role)) && !is_marked(&w.get(&account)));
+    drop(lags);
+    w.delete(&w.ready(&new));
+    w.gone(&new);
+}
+
+#[test]
+fn another_namespace_is_reached_only_with_a_real_user_and_nothing_is_deleted_there() {
+    let w = world();
+    let elsewhere = w.create(&object("v1", "Namespace", &format!("{}-other", w.id)));
+    let theirs = w.create(&config_map("x").named("theirs").with(json!({"metadata": {"namespace": elsewhere.name()}})));
+    let of = party(&theirs).with(json!({"resourceRef": {"namespace": elsewhere.name()}}));
+    let spec = json!({"of": of, "by": party(&config_map("").named("app")), "replayDeletion": true});
+    let far = w.until(&usage(&w, "far", spec), "waiting", |far| far.message("Ready").starts_with("spec.by"));
+    assert!(!is_marked(&w.get(&theirs)));
+    w.patch(&theirs, json!({"metadata": {"labels": {IN_USE: "true"}}}));
+    w.try_delete(&theirs, &json!({"dryRun": ["All"]})).unwrap();
+
+    map(&w, "app");
+    w.ready(&far);
+    refusal(&w, &theirs, json!({}));
+    w.delete(&far);
+    w.gone(&far);
+    assert!(!is_marked(&w.get(&theirs)));
 }
 
 #[test]

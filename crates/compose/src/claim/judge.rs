@@ -5,8 +5,8 @@ use plumb_status::types::{READY, RECONCILING, STALLED, SYNCED, UP_TO_DATE};
 use plumb_status::{Activity, Condition, Ending, Lag, Report, Severity, reasons};
 use serde_json::{Map, Value};
 
-use super::Claim;
 use super::audience::{CLAIM_CONDITION_TYPES, condition_types};
+use super::{Claim, claim_of};
 use crate::Reference;
 use crate::departure::deletion_lag;
 use crate::manifest::finalizers;
@@ -47,15 +47,17 @@ impl Claim<'_> {
         !account.has_acted() && account.current(RECONCILING).is_none() && !is_outage
     }
 
-    /// The report when the composite that it names is another claim's. It tells nothing of that claim or composite.
+    /// The report when the composite that it names is somebody else's. It tells nothing of that owner or composite.
     pub fn judge_taken(composite: &Value) -> Report {
-        let message = format!("{} is bound to another claim: change spec.resourceRef", Reference::to(composite));
+        let whose =
+            if claim_of(composite).is_some() { "is bound to another claim" } else { "is part of another resource" };
+        let message = format!("{} {whose}: change spec.resourceRef", Reference::to(composite));
         let stalled = Report::stalled(reasons::ALREADY_BOUND, &message);
         Report { ending: Ending::Complete, fields: Some(Map::new()), ..stalled }
             .with(Condition::new(READY, false, reasons::WAITING).because(message))
     }
 
-    /// The report when its composite does not exist, and cannot be created.
+    /// The report when its composite cannot be created or bound.
     pub fn judge_uncreated(error: &str) -> Report {
         Report { ending: Ending::Complete, fields: Some(Map::new()), ..Report::failed(error) }
             .with(Condition::new(READY, false, reasons::WAITING).because("it has no composite: see Synced"))

@@ -24,6 +24,8 @@ const CHILD_ANNOTATIONS: [&str; 5] = [
     annotation::PRUNE,
     annotation::READY_WHEN,
 ];
+/// What a Usage of the claim leaves on it. On the composite, it could replay a deletion that nobody has tried.
+const USAGE_MARKS: [&str; 2] = [label::IN_USE, annotation::DELETION_ATTEMPT];
 
 impl Claim<'_> {
     /// The merge patch that gives the claim its finalizer, the reference to its composite, and what that has chosen.
@@ -114,7 +116,7 @@ impl Claim<'_> {
         let mut entries = self.object["metadata"][field].as_object().cloned().unwrap_or_default();
         entries.retain(|key, _| {
             let domain = key.split_once('/').map_or(key.as_str(), |(domain, _)| domain);
-            !domain.ends_with("kubernetes.io") && !domain.ends_with("k8s.io")
+            !domain.ends_with("kubernetes.io") && !domain.ends_with("k8s.io") && !USAGE_MARKS.contains(&key.as_str())
         });
         entries
     }

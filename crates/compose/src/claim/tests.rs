@@ -72,6 +72,24 @@ fn a_binding_is_by_group_kind_namespace_and_name() {
 }
 
 #[test]
+fn a_nested_composite_is_not_free() {
+    let owned = json!({"ownerReferences": [{"uid": "parent", "controller": true}]});
+    for metadata in [owned, json!({"annotations": {annotation::COMPOSED_BY: "XPlatform.example.org/a"}})] {
+        let nested = composite(json!({"metadata": metadata, "spec": {"claimRef": null}}));
+        assert_eq!(claim(&database(json!({}))).binding(&nested), Binding::Taken);
+        assert!(Claim::judge_taken(&nested).error().unwrap().contains("is part of another resource"));
+    }
+}
+
+#[test]
+fn a_usages_marks_stay_on_the_claim() {
+    let (labels, annotations) = ("crossplane.io/in-use", annotation::DELETION_ATTEMPT);
+    let object =
+        database(json!({"metadata": {"labels": {labels: "true"}, "annotations": {annotations: "Background"}}}));
+    assert_eq!(claim(&object).composite("db-x", None), claim(&database(json!({}))).composite("db-x", None));
+}
+
+#[test]
 fn only_what_is_about_the_composite_goes_down() {
     let object = database(json!({
         "metadata": {

@@ -2,13 +2,16 @@
 //!
 //! An Operation is named after the time that it was due, so one time can never get two.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use plumb_api::names::label;
 use plumb_api::operation::{ConcurrencyPolicy, CronOperation, TriggerStatus};
 use serde_json::Value;
 
 use super::history::{instantiate, manifest, time};
 use super::{Effects, History, Run, Schedule};
+
+/// How far ahead of ours an earlier leader's clock may have been.
+const MAX_CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
 
 /// What a CronOperation needs now.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,7 +34,10 @@ pub fn plan_cron(
     history: &History,
     now: Timestamp,
 ) -> CronPlan {
-    let (trigger, recorded) = (&cron.spec.trigger, time(cron.status.last_schedule_time.as_deref()));
+    // Believed, a stray name or a clock that once jumped ahead would stop every run until that time.
+    let has_come = |time: &Timestamp| time.duration_since(now) <= MAX_CLOCK_SKEW;
+    let due_at = |run: &Run| named_time(run).filter(has_come);
+    let (trigger, recorded) = (&cron.spec.trigger, time(cron.status.last_schedule_time.as_deref()).filter(has_come));
     let mut last = history.0.iter().filter_map(due_at).max().max(recorded);
     let due = schedule.last_between(last.unwrap_or(created), now);
     let next = schedule.after(due.or(last).unwrap_or(created));
@@ -48,7 +54,8 @@ pub fn plan_cron(
         last = Some(due);
     }
     history.expire(trigger, |run| due_at(run) <= recorded, &mut effects);
-    CronPlan { status: history.status(&cron.status, last, &effects), effects, missed, next }
+    let before = TriggerStatus { last_schedule_time: None, ..cron.status.clone() };
+    CronPlan { status: history.status(&before, last, &effects), effects, missed, next }
 }
 
 /// The Operation that a CronOperation creates for a time.
@@ -58,6 +65,6 @@ pub fn scheduled_operation(cron: &CronOperation, due: Timestamp) -> Value {
 }
 
 /// Its creation time will not do: that is by the API server's clock, which may be behind ours.
-fn due_at(run: &Run) -> Option<Timestamp> {
+fn named_time(run: &Run) -> Option<Timestamp> {
     Timestamp::from_second(run.name.rsplit_once('-')?.1.parse().ok()?).ok()
 }

@@ -96,6 +96,16 @@ fn the_concurrency_policy_decides_about_an_unfinished_run() {
     assert_eq!(running("Replace"), json!([{"name": "c-120"}]));
 }
 
+#[test]
+fn a_time_in_the_far_future_stops_nothing_and_is_forgotten() {
+    let stray = Run { name: "c-202612250930".into(), created: at(60), ending: Some((true, at(61))), subject: None };
+    let mut cron = cron("Allow", None);
+    cron.status.last_schedule_time = Some("8390-01-01T00:00:00Z".into());
+    let plan = tick(&cron, &History(vec![stray]), 125);
+    assert_eq!((created(&plan.effects), plan.effects.unfinished), (vec!["c-120".to_owned()], false));
+    assert_eq!(plan.status.last_schedule_time.unwrap(), "1970-01-01T00:02:00Z");
+}
+
 fn watch(policy: &str) -> WatchOperation {
     let spec = json!({
         "watch": {"apiVersion": "v1", "kind": "ConfigMap"}, "operationTemplate": {"spec": spec()},
@@ -204,9 +214,14 @@ proptest! {
     ) {
         let (mut watch, mut cluster) = (watch(policy), Cluster::default());
         let mut objects: [Option<Sighting>; 3] = Default::default();
+        let mut after_deletion: [Vec<String>; 3] = Default::default();
         let calm = [(3, false, true, false); 5];
         for (version, (which, exists, finish, crash)) in steps.into_iter().chain(calm).enumerate() {
             if let Some(object) = objects.get_mut(which) {
+                // A second deletion is a new cause. If the object's return was never recorded, its run has the same name.
+                if object.is_some() && !exists {
+                    cluster.ever.retain(|name| !after_deletion[which].contains(name));
+                }
                 *object = exists.then(|| sighting(&which.to_string(), version));
             }
             if finish {
@@ -215,6 +230,10 @@ proptest! {
             let matching: Vec<_> = objects.iter().flatten().cloned().collect();
             let plan = plan_watch(&watch, &matching, &[], &cluster.history, at(0)).unwrap();
             cluster.carry_out(&plan.effects);
+            for run in plan.effects.create.iter().map(Run::of) {
+                let gone = (0..3).find(|it| objects[*it].is_none() && run.subject == Some(format!("n/{it}")));
+                gone.into_iter().for_each(|gone| after_deletion[gone].push(run.name.clone()));
+            }
             if !crash {
                 watch.status = plan.status;
             }

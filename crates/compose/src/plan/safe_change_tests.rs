@@ -77,8 +77,12 @@ fn a_dependency_may_be_what_defines_the_kind() {
 
 #[test]
 fn nothing_is_pruned_while_its_replacement_may_be_withheld() {
-    let plan = plan_for(&existing([("old", part("Widget", None))]), desired(stack())).unwrap();
+    let observed = existing([("old", part("Widget", Some("o")))]);
+    let plan = plan_for(&observed, desired(stack())).unwrap();
     assert!(plan.leaving.len() == 1 && plan.removals(&app()).is_empty());
+    let cause = "server (Widget team/s): waits for network. \
+                 No longer desired, and not pruned before server is created: Widget team/o";
+    assert_eq!(up_to_date(&judged(&plan, &observed)).1, cause);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::manifest::finalizers;
-use crate::testing::{after, app, existing, marked, part, perform};
+use crate::testing::{after, app, existing, marked, merge, part, perform};
 use crate::{Cascade, order};
 
 const DELETED_AT: &str = "2026-01-01T00:00:00Z";
@@ -54,6 +54,28 @@ fn what_blocks_is_named_with_what_waits_behind_it() {
     let message = blocked.report(None).condition(READY).unwrap().message.clone();
     assert!(message.starts_with("server (Widget team/app-"), "{message}");
     assert!(message.ends_with("has the finalizers example.org/slow. Waiting for their turn: network"), "{message}");
+}
+
+#[test]
+fn a_user_does_not_wait_for_the_usage_that_waits_for_it() {
+    let with_usage = |spec: Value| {
+        let mut usage = after("app");
+        merge(&mut usage, &json!({"apiVersion": "protection.crossplane.io/v1beta1", "kind": "Usage", "spec": spec}));
+        existing([("app", part("Widget", None)), ("usage", usage)])
+    };
+    let by_app = with_usage(json!({"by": {"kind": "Widget"}}));
+    assert_eq!(next(&teardown(&ordered(), &by_app)), [("app", true), ("usage", true)]);
+    assert_eq!(next(&teardown(&ordered(), &with_usage(json!({"reason": "r"})))), [("usage", true)]);
+}
+
+#[test]
+fn only_its_own_namespace_or_its_claims_takes_a_composite_along() {
+    let mut composite = app();
+    assert!(composite.goes_with("team") && !composite.goes_with("other"));
+    composite.object.make_mut()["metadata"] = json!({"name": "global"});
+    assert!(!composite.goes_with("team"));
+    composite.object.make_mut()["metadata"]["labels"] = json!({"crossplane.io/claim-namespace": "team"});
+    assert!(composite.goes_with("team") && !composite.goes_with("other"));
 }
 
 #[test]

@@ -8,6 +8,8 @@ use plumb_function::protocol::SecretData;
 use plumb_runtime::{Api, ApiError, Halt, Interest, Key, Pass, Watch};
 use serde_json::Value;
 
+use super::in_parallel;
+
 pub(super) const CHILDREN: Watch = Watch { role: "ComposedResource", interest: Interest::Everything };
 pub(crate) const SECRETS: Watch = Watch { role: "Secret", interest: Interest::Everything };
 
@@ -32,9 +34,34 @@ pub(super) async fn children_alone(pass: &Pass, composite: &Composite<'_>) -> Re
     Ok(Observed { children, ..Observed::default() })
 }
 
-async fn child(pass: &Pass, composite: &Composite<'_>, reference: &Reference) -> Result<Option<Existing>, Halt> {
+/// The last look before Kubernetes collects them. That cannot be undone, so the cache is not trusted on which are
+/// orphans. One that can never be read is left out, or it would keep the composite for ever.
+pub(super) async fn children_before_collection(pass: &Pass, composite: &Composite<'_>) -> Result<Observed, Halt> {
+    let reads = composite.references().into_iter().map(|reference| async move {
+        let found = match refresh(pass, composite, &reference).await {
+            Ok(true) => child(pass, composite, &reference).await,
+            Ok(false) | Err(ApiError::Refused { code: 403 | 405, .. } | ApiError::Malformed(_)) => Ok(None),
+            Err(error) => Err(error.into()),
+        };
+        found.map_err(|halt| halt.while_trying_to(format_args!("read {reference}")))
+    });
+    let children = in_parallel(reads.collect()).await.into_iter().filter_map(Result::transpose);
+    Ok(Observed { children: children.collect::<Result<_, _>>()?, ..Observed::default() })
+}
+
+/// Whether a child exists. The server's answer enters the cache.
+async fn refresh(pass: &Pass, composite: &Composite<'_>, reference: &Reference) -> Result<bool, ApiError> {
+    let Some(api) = api_for(pass, composite, reference).await? else { return Ok(false) };
+    Ok(api.get(&key(&api, reference)).await?.is_some())
+}
+
+async fn api_for(pass: &Pass, composite: &Composite<'_>, reference: &Reference) -> Result<Option<Api>, ApiError> {
     let api = pass.cluster().api_in_any_version(&reference.r#type).await?;
-    let Some(api) = api.filter(|api| api.is_namespaced() || composite.namespace().is_none()) else { return Ok(None) };
+    Ok(api.filter(|api| api.is_namespaced() || composite.namespace().is_none()))
+}
+
+async fn child(pass: &Pass, composite: &Composite<'_>, reference: &Reference) -> Result<Option<Existing>, Halt> {
+    let Some(api) = api_for(pass, composite, reference).await? else { return Ok(None) };
     let Some(object) = pass.get_for_certain(&api, &key(&api, reference), CHILDREN).await? else { return Ok(None) };
     let object = object.json()?;
     Ok(Observed::admits(composite, &object).then(|| Existing::new(object)))

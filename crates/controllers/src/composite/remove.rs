@@ -57,7 +57,7 @@ pub(super) async fn unblock(pass: &Pass, composite: &Composite<'_>, observed: &O
     let mut due = Vec::new();
     for removal in observed.deleted_by_hand(composite) {
         // A namespace deletes what it holds in no order, so the composite's own turn may be yet to come.
-        let namespace = removal.child.reference.namespace.as_deref();
+        let namespace = removal.child.reference.namespace.as_deref().filter(|it| composite.goes_with(it));
         let is_needed = composite.awaits_turn() || observed.is_depended_on(removal.child);
         if is_needed && is_closing(pass, namespace).await {
             continue;
@@ -80,11 +80,17 @@ async fn is_closing(pass: &Pass, namespace: Option<&str>) -> bool {
 
 /// The pass of a composite that is being deleted.
 pub(super) async fn tear_down(pass: &Pass, composite: &Composite<'_>) -> Result<Report, Halt> {
+    let is_ours = |name: &&String| [finalizer::COMPOSITE, finalizer::ORDERED_TEARDOWN].contains(&name.as_str());
+    let is_held = pass.subject().metadata().finalizers.iter().any(|name| is_ours(&name));
     for step in 1.. {
         pass.start_over();
-        let observed = match observe::children_alone(pass, composite).await {
-            // It has promised nothing, so it goes as it would in Crossplane.
-            Err(_) if !composite.has_order() => break,
+        let observed = if is_held && !composite.has_order() {
+            observe::children_before_collection(pass, composite).await
+        } else {
+            observe::children_alone(pass, composite).await
+        };
+        let observed = match observed {
+            Err(_) if !is_held => break,
             Err(halt) => return Ok(Report::failed(&halt.to_string()).while_deleting()),
             Ok(observed) => observed,
         };
@@ -99,7 +105,6 @@ pub(super) async fn tear_down(pass: &Pass, composite: &Composite<'_>) -> Result<
         }
     }
     let metadata = pass.subject().metadata();
-    let is_ours = |name: &&String| [finalizer::COMPOSITE, finalizer::ORDERED_TEARDOWN].contains(&name.as_str());
     let others: Vec<&String> = metadata.finalizers.iter().filter(|name| !is_ours(name)).collect();
     if others.len() < metadata.finalizers.len() {
         pass.patch_subject(json!({"metadata": {"finalizers": others}})).await?;

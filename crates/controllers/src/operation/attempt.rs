@@ -16,7 +16,7 @@ use crate::Context;
 use crate::composite::ClusterHost;
 use crate::functions::{Capability, Functions, Server};
 
-/// Returns the attempt's report. One that halts has applied nothing, and does not count.
+/// Returns the attempt's report. One that halts does not count.
 pub(super) async fn make(context: &Context, pass: &Pass, operation: &Operation) -> Result<Report, Halt> {
     confirm(pass, operation).await?;
     let functions = &context.functions;
@@ -32,7 +32,11 @@ pub(super) async fn make(context: &Context, pass: &Pass, operation: &Operation) 
     let mut applied = Vec::new();
     let error = match planned {
         Ok(applies) => {
-            pass.to_the_end("its resources to be applied", apply_all(pass, applies, &mut applied)).await.err()
+            match pass.to_the_end("its resources to be applied", apply_all(pass, applies, &mut applied)).await {
+                Ok(()) => None,
+                Err(Halt::Failed(why)) => Some(why),
+                Err(superseded) => return Err(superseded),
+            }
         }
         Err(why) => Some(why),
     };
@@ -46,11 +50,19 @@ async fn confirm(pass: &Pass, operation: &Operation) -> Result<(), Halt> {
     if live.as_deref() == Some(operation) { Ok(()) } else { Err(Halt::Superseded) }
 }
 
+/// Once it is deleted its replacement may start, whose values it must not overwrite.
+async fn confirm_wanted(pass: &Pass) -> Result<(), Halt> {
+    let subject = pass.subject();
+    let live = pass.cluster().api_of::<Operation>().await?.get(subject.key()).await?;
+    live.filter(|live| live.uid() == subject.uid() && !live.is_deleting()).map(drop).ok_or(Halt::Superseded)
+}
+
 /// In order, and no further than the first that fails.
-async fn apply_all(pass: &Pass, applies: Vec<Apply>, applied: &mut Vec<Reference>) -> Result<(), String> {
+async fn apply_all(pass: &Pass, applies: Vec<Apply>, applied: &mut Vec<Reference>) -> Result<(), Halt> {
     let manager = format!("{}/{}", manager::OPERATION_PREFIX, pass.subject().uid());
     for planned in applies {
-        let refused = |halt| format!("cannot apply resource {:?} ({}): {halt}", planned.key, planned.reference);
+        let refused =
+            |halt: Halt| halt.while_trying_to(format_args!("apply resource {:?} ({})", planned.key, planned.reference));
         applied.push(apply(pass, &manager, &planned).await.map_err(refused)?);
     }
     Ok(())
@@ -69,6 +81,7 @@ async fn apply(pass: &Pass, manager: &str, Apply { reference, manifest, .. }: &A
         None => true,
     };
     if is_needed {
+        confirm_wanted(pass).await?;
         api.apply(manager, manifest).await?;
     }
     Ok(Reference { namespace: key.namespace().map(str::to_owned), ..reference.clone() })

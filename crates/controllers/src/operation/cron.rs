@@ -29,6 +29,9 @@ impl Reconciler for CronOperations {
             return Ok(report);
         }
         let cron = subject.view::<CronOperation>()?;
+        if let Some(report) = SCHEDULING.bad_template(&cron.spec.trigger) {
+            return Ok(report);
+        }
         let schedule: Schedule = match cron.spec.schedule.parse() {
             Ok(schedule) => schedule,
             Err(why) => {
@@ -43,7 +46,10 @@ impl Reconciler for CronOperations {
             let message = format!("Skipped the run of {missed:.0}, because its starting deadline had passed");
             pass.record(Event::warning("MissedSchedule", message));
         }
-        created.carry_out(pass, &plan.effects).await?;
+        if let Err(halt) = created.start(pass, &plan.effects).await {
+            return Ok(SCHEDULING.broken(Report::failed(&halt.to_string())));
+        }
+        created.tidy(pass, &plan.effects).await?;
         if let Some(next) = plan.next {
             let wait = Duration::try_from(next.duration_since(Timestamp::now())).unwrap_or_default();
             pass.run_again_within(wait.min(LONGEST_SLEEP));

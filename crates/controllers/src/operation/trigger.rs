@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use plumb_api::check_labels;
 use plumb_api::names::annotation;
-use plumb_api::operation::Operation;
+use plumb_api::operation::{Operation, Trigger};
 use plumb_compose::operation::{Effects, History, Run};
 use plumb_runtime::{Api, Halt, Interest, Object, Pass, Propagation, Selector, Watch};
 use plumb_status::{Condition, Event, Report};
@@ -39,6 +40,12 @@ impl Vitality {
         (trigger.key().name().len() > MAX_NAME).then(|| self.broken(Report::stalled("InvalidName", &why)))
     }
 
+    /// The report on a template from which no Operation could be created.
+    pub(super) fn bad_template(&self, trigger: &Trigger) -> Option<Report> {
+        let why = check_labels(&trigger.operation_template.metadata.labels).err()?;
+        Some(self.broken(Report::stalled("InvalidTemplate", &format!("spec.operationTemplate.metadata.labels: {why}"))))
+    }
+
     pub(super) fn active(&self) -> Condition {
         Condition::new(self.r#type, true, self.active)
     }
@@ -61,7 +68,10 @@ impl Created {
         let api = pass.cluster().api_of::<Operation>().await?;
         let objects = pass.select(&api, Selector::label(label, pass.subject().key().name()), OPERATIONS).await?;
         let (mut by_name, mut history) = (HashMap::new(), History::default());
-        for object in objects {
+        // A copy that somebody has made by hand has the label too.
+        let subject = pass.subject();
+        let is_ours = |object: &Arc<Object>| object.metadata().controller().is_some_and(|it| it.uid == subject.uid());
+        for object in objects.into_iter().filter(is_ours) {
             let run = Run::of(&*object.json()?);
             // One that is deleted before it has finished never will, and must not hold up the next.
             if run.ending.is_some() || !object.is_deleting() {
@@ -72,7 +82,8 @@ impl Created {
         Ok(Self { api, by_name, history })
     }
 
-    pub(super) async fn carry_out(&self, pass: &Pass, effects: &Effects) -> Result<(), Halt> {
+    /// Makes way for the new Operations, and creates them.
+    pub(super) async fn start(&self, pass: &Pass, effects: &Effects) -> Result<(), Halt> {
         self.delete(&effects.replace).await?;
         for name in &effects.replace {
             pass.record(Event::normal(
@@ -81,7 +92,11 @@ impl Created {
             ));
         }
         let creations = effects.create.iter().map(|operation| self.create(operation));
-        in_parallel(creations.collect()).await.into_iter().collect::<Result<(), Halt>>()?;
+        in_parallel(creations.collect()).await.into_iter().collect()
+    }
+
+    /// Deletes what is beyond the history limits.
+    pub(super) async fn tidy(&self, pass: &Pass, effects: &Effects) -> Result<(), Halt> {
         if effects.unfinished {
             pass.run_again_within(std::time::Duration::ZERO);
         }

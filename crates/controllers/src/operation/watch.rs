@@ -34,6 +34,9 @@ impl Reconciler for WatchOperations {
             return Ok(report);
         }
         let watch = pass.subject().view::<WatchOperation>()?;
+        if let Some(report) = WATCHING.bad_template(&watch.spec.trigger) {
+            return Ok(report);
+        }
         let invalid = |why: String| Ok(WATCHING.broken(Report::stalled("InvalidWatch", &why)));
         if let Err(why) = check_labels(&watch.spec.watch.match_labels) {
             return invalid(format!("spec.watch.matchLabels: {why}"));
@@ -47,7 +50,10 @@ impl Reconciler for WatchOperations {
             Ok(plan) => plan,
             Err(why) => return invalid(why),
         };
-        created.carry_out(pass, &plan.effects).await?;
+        if let Err(halt) = created.start(pass, &plan.effects).await {
+            return Ok(WATCHING.broken(Report::failed(&halt.to_string())));
+        }
+        created.tidy(pass, &plan.effects).await?;
         Ok(Report { fields: json!(plan.status).as_object().cloned(), ..judge(plan.waiting, refusal) })
     }
 }

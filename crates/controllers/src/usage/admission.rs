@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{kinds, means};
+use super::{holds, kinds};
 
 /// How long a refusal waits for the attempt to be noted.
 const NOTE_PATIENCE: Duration = Duration::from_secs(5);
@@ -110,7 +110,7 @@ impl Usages {
     async fn of(&self, used: &ObjectRef) -> Result<Vec<(&str, Arc<Usage>)>, ApiError> {
         let among = |objects: Vec<Arc<Object>>| {
             let usages = objects.into_iter().filter_map(|object| object.view::<Usage>().ok());
-            usages.filter(|usage| means(usage.used(), used)).collect::<Vec<_>>()
+            usages.filter(|usage| holds(usage, used)).collect::<Vec<_>>()
         };
         let (watches, mut found) = (self.watches().await?, Vec::new());
         for (kind, watched) in watches {

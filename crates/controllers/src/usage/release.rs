@@ -8,10 +8,10 @@ use plumb_api::names::{annotation, finalizer, label};
 use plumb_api::usage::Usage;
 use plumb_runtime::{Halt, Interest, Pass, Propagation, Selector, Watch};
 use plumb_status::{Event, Report};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::parties::find;
-use super::{kinds, means};
+use super::parties::{Found, find};
+use super::{holds, kinds, means};
 
 const OTHERS: Watch = Watch { role: "Usage", interest: Interest::Intent };
 
@@ -42,29 +42,58 @@ async fn awaited_user(pass: &Pass, usage: &Usage) -> Result<Option<ObjectRef>, H
 
 /// Lets a resource be deleted again, unless a Usage still holds it.
 pub(super) async fn release(pass: &Pass, reference: &ObjectRef) -> Result<(), Halt> {
-    let Some(used) = find(pass, reference).await? else { return Ok(()) };
+    let Some(mut used) = find(pass, reference).await? else { return Ok(()) };
     let reference = used.reference();
-    let Claims::Ending { replay } = claims_on(pass, &reference).await? else { return Ok(()) };
-    let metadata = used.object.metadata();
-    let attempt = metadata.annotations.get(annotation::DELETION_ATTEMPT);
-    let replayed = attempt.filter(|_| replay && !used.object.is_deleting());
+    let mut claims = claims_on(pass, &reference, Source::Cache).await?;
+    // A deletion cannot be undone, and this one passes no webhook, so the cache is not trusted.
+    if matches!(claims, Claims::Ending { replay: true }) {
+        let Some(live) = used.api.get(used.object.key()).await? else { return Ok(()) };
+        used.object = live;
+        if refused_deletion(&used).is_some() {
+            claims = claims_on(pass, &reference, Source::Server).await?;
+        }
+    }
+    match (claims, refused_deletion(&used)) {
+        (Claims::Standing, _) => Ok(()),
+        (Claims::Ending { replay: true }, Some(policy)) => {
+            let replayed = replay(pass, &used, policy).await;
+            replayed.map_err(|halt| halt.while_trying_to(format_args!("replay the deletion of {reference}")))
+        }
+        _ => unmark(&used).await.map_err(|halt| halt.while_trying_to(format_args!("release {reference}"))),
+    }
+}
 
-    let mut patch = json!({"labels": {label::IN_USE: null}});
-    // Left in place, it would let some later Usage replay a deletion that nobody remembers.
-    if replayed.is_none() {
-        patch["annotations"][annotation::DELETION_ATTEMPT] = Value::Null;
-    }
-    if metadata.labels.contains_key(label::IN_USE) || attempt != replayed {
-        used.patch(patch).await.map_err(|halt| halt.while_trying_to(format_args!("release {reference}")))?;
-    }
-    if let Some(policy) = replayed {
-        let policy = serde_json::from_value(json!(policy)).unwrap_or(Propagation::Background);
-        let deleted = used.api.delete(&used.object, policy).await;
-        deleted
-            .map_err(|error| Halt::from(error).while_trying_to(format_args!("replay the deletion of {reference}")))?;
-        pass.record(Event::normal("ReplayDeletion", format!("Deleted {reference}, whose deletion had been refused")));
+fn refused_deletion(used: &Found) -> Option<Propagation> {
+    let metadata = used.object.metadata();
+    let policy = metadata.annotations.get(annotation::DELETION_ATTEMPT).filter(|_| !used.object.is_deleting())?;
+    Some(serde_json::from_value(json!(policy)).unwrap_or(Propagation::Background))
+}
+
+/// Left in place, the note would let some later Usage replay a deletion that nobody remembers.
+async fn unmark(used: &Found) -> Result<(), Halt> {
+    let metadata = used.object.metadata();
+    if metadata.labels.contains_key(label::IN_USE) || metadata.annotations.contains_key(annotation::DELETION_ATTEMPT) {
+        used.patch(json!({"labels": {label::IN_USE: null}, "annotations": {annotation::DELETION_ATTEMPT: null}}))
+            .await?;
     }
     Ok(())
+}
+
+/// The patch is guarded, so a replay that has just been called off does not happen.
+async fn replay(pass: &Pass, used: &Found, policy: Propagation) -> Result<(), Halt> {
+    if used.object.metadata().labels.contains_key(label::IN_USE) {
+        used.api.merge(&used.object, json!({"metadata": {"labels": {label::IN_USE: null}}})).await?;
+    }
+    used.api.delete(&used.object, policy).await?;
+    let message = format!("Deleted {}, whose deletion had been refused", used.reference());
+    pass.record(Event::normal("ReplayDeletion", message));
+    Ok(())
+}
+
+#[derive(Clone, Copy)]
+enum Source {
+    Cache,
+    Server,
 }
 
 /// What all the Usages of one resource come to.
@@ -74,20 +103,25 @@ enum Claims {
 }
 
 /// Usages that end together each reach the same answer, so it does not matter which of them is last.
-async fn claims_on(pass: &Pass, used: &ObjectRef) -> Result<Claims, Halt> {
+async fn claims_on(pass: &Pass, used: &ObjectRef, source: Source) -> Result<Claims, Halt> {
     let mut replay = false;
     for kind in kinds() {
         let api = pass.cluster().api(&kind).await?;
-        for object in pass.select(&api, Selector::default(), OTHERS).await? {
+        let objects = match source {
+            Source::Cache => pass.select(&api, Selector::default(), OTHERS).await?,
+            Source::Server => api.list(&Selector::default()).await?,
+        };
+        for object in objects {
             let usage = object.view::<Usage>()?;
-            if !means(usage.used(), used) {
+            if !holds(&usage, used) {
                 continue;
             }
             let is_paused = usage.metadata.annotations.get(annotation::PAUSED).is_some_and(|value| value == "true");
             if !object.is_deleting() || is_paused || awaited_user(pass, &usage).await?.is_some() {
                 return Ok(Claims::Standing);
             }
-            replay |= usage.spec.replay_deletion == Some(true);
+            // The right to create a Usage in one namespace is no right to have anything deleted outside it.
+            replay |= usage.spec.replay_deletion == Some(true) && usage.metadata.namespace == used.namespace;
         }
     }
     Ok(Claims::Ending { replay })
