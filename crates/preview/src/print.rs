@@ -118,7 +118,11 @@ fn body(Group { effect, members }: &Group, wide: bool) -> Vec<String> {
     };
     let listed = members.iter().filter(|_| members.len() > 1).map(member).collect();
     let changes: Vec<String> = effect.changes.iter().map(Change::to_string).collect();
-    let changes = changes.iter().flat_map(|change| change.split('\n').map(str::to_owned)).collect();
+    let changes = match changes.len() {
+        // The reader has the file itself, and one item put into a list shifts all the others.
+        many if many > FIELDS && effect.key.is_none() && !wide => vec![count(many, "field")],
+        _ => changes.iter().flat_map(|change| change.split('\n').map(str::to_owned)).collect(),
+    };
     let lines = abridged(listed, (!names_all).then_some(MEMBERS)).chain(effect.notes.iter().cloned());
     lines.chain(abridged(changes, (!wide).then_some(FIELDS))).map(|line| printable(&line)).collect()
 }
