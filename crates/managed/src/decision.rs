@@ -60,7 +60,9 @@ pub(crate) fn before_observing(policy: Policy, facts: Facts) -> Option<Action> {
 /// The next step. `found` is `None` for a thing that is absent.
 pub(crate) fn decide(policy: Policy, facts: Facts, found: Option<&Observation>) -> Action {
     before_observing(policy, facts).unwrap_or_else(|| match found {
-        None if facts.created || (facts.create_in_doubt && !facts.deleted) => Action::Rest(Standing::AwaitingCreation),
+        // Only a pass's first step has its intent saved, and a thing that was just updated is more likely hidden than gone.
+        None if facts.created || facts.updated => Action::Rest(Standing::AwaitingCreation),
+        None if facts.create_in_doubt && !facts.deleted => Action::Rest(Standing::AwaitingCreation),
         None if facts.deleting => Action::Release,
         None if policy.create => Action::Create,
         None => Action::Rest(Standing::Missing),
@@ -108,6 +110,7 @@ mod tests {
             (Policy::FULL, live, Some(&drifted), Action::Update),
             (Policy::FULL, live, Some(&moved), Action::Rest(Standing::Unchangeable)),
             (Policy::FULL, Facts { updated: true, ..live }, Some(&drifted), Action::Rest(Standing::AwaitingChange)),
+            (Policy::FULL, Facts { updated: true, ..live }, None, Action::Rest(Standing::AwaitingCreation)),
             (Policy::FULL, leaving, Some(&good), Action::Delete),
             (Policy::FULL, Facts { held: true, ..leaving }, None, Action::Rest(Standing::AwaitingOtherFinalizers)),
             (Policy::FULL, leaving, None, Action::Release),
@@ -165,7 +168,7 @@ mod tests {
                 match action {
                     Action::Create => {
                         prop_assert!(policy.create && found.is_none() && !facts.deleting && !facts.create_in_doubt);
-                        prop_assert!(!std::mem::replace(&mut facts.created, true));
+                        prop_assert!(!facts.updated && !std::mem::replace(&mut facts.created, true));
                     }
                     Action::Update => {
                         prop_assert!(policy.update && steady && !facts.deleting);

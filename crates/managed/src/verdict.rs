@@ -73,13 +73,15 @@ impl Evidence {
     pub(crate) fn failed(self, failure: &Failure) -> Report {
         let blind = matches!(failure.stage, Some(Stage::Connect | Stage::Observe));
         let absence = if blind { reasons::UNAVAILABLE } else { reasons::CREATING };
+        // A reference can break without an edit, and keeps the thing out of sight for as long as it is broken.
+        let outdated = self.was_ready && failure.stage == Some(Stage::References);
         let ready = match &self.sight {
             _ if self.deleting => Some(Condition::new(READY, false, reasons::DELETING)),
             Sight::Absent => {
                 Some(Condition::new(READY, false, absence).because(format!("{} does not exist", self.name)))
             }
             Sight::Present(found) => self.unusable(&found.readiness),
-            Sight::Unseen => blind.then(|| {
+            Sight::Unseen => (blind || outdated).then(|| {
                 Condition::new(READY, Truth::Unknown, reasons::UNOBSERVED).because("cannot be evaluated: see Synced")
             }),
         };
@@ -192,5 +194,6 @@ mod tests {
         assert_eq!(after(Evidence { sight: Sight::Absent, ..Evidence::default() }, Stage::Create), Some(Truth::False));
         assert_eq!(after(Evidence::default(), Stage::Observe), Some(Truth::Unknown));
         assert_eq!(after(Evidence::default(), Stage::References), None);
+        assert_eq!(after(Evidence { was_ready: true, ..Evidence::default() }, Stage::References), Some(Truth::Unknown));
     }
 }

@@ -96,12 +96,16 @@ pub(crate) async fn client_for(context: &Context, pass: &Pass, config: &Object) 
     let tenant = config.key().namespace();
     let permit = |liberty, deed: &str| context.settings.permit(tenant, liberty, deed);
     let kubeconfig = match &view.spec.credentials {
-        Credentials { source: Source::InjectedIdentity, .. } => return context.clients.injected(),
+        Credentials { source: Source::InjectedIdentity, .. } => {
+            permit(Liberty::Identity, "use the provider's service account")?;
+            return context.clients.injected();
+        }
         Credentials { source: Source::Secret, secret_ref: Some(entry), .. } => {
             if tenant != Some(&entry.namespace) {
                 permit(Liberty::Secrets, &format!("read a Secret in namespace {}", entry.namespace))?;
             }
-            from_secret(pass, entry).await?
+            let permit = |liberty, deed: &str| context.settings.permit_secret(tenant, liberty, deed);
+            return context.clients.described_by(from_secret(pass, entry).await?, permit).await;
         }
         Credentials { source: Source::Environment, env: Some(variable), .. } => {
             permit(Liberty::Environment, "read the controller's environment")?;

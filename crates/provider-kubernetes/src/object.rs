@@ -2,6 +2,7 @@
 
 mod details;
 mod difference;
+mod disposal;
 mod kept;
 mod leaving;
 mod manifest;
@@ -17,7 +18,7 @@ use std::sync::Arc;
 
 use plumb_api::decode;
 use plumb_managed::{Failure, Policy, Provider, Stage};
-use plumb_runtime::{Api, Interest, Pass, Watch};
+use plumb_runtime::{Api, Interest, Object, Pass, Watch};
 use plumb_status::types::UP_TO_DATE;
 use plumb_status::{Event, Report};
 use serde::de::DeserializeOwned;
@@ -57,7 +58,7 @@ impl Provider for Objects {
     async fn connect(&self, pass: &Pass, policy: Policy, memory: &mut Memory) -> Result<Target, Failure> {
         let spec: Spec = spec_of(&*pass.subject().json()?)?;
         Ok(if pass.subject().is_deleting() {
-            Target::Leaving(Box::new(Leaving::new(&self.0, pass, spec).await?))
+            Target::Leaving(Box::new(Leaving::new(&self.0, pass, spec, policy).await?))
         } else {
             Target::Kept(Box::new(Kept::new(&self.0, pass, spec, policy, memory).await?))
         })
@@ -96,6 +97,10 @@ pub(crate) fn spec_of<S: DeserializeOwned>(object: &Value) -> Result<S, Failure>
 /// The target as an Object last saw it.
 fn shown(object: &Value) -> &Value {
     &object["status"]["atProvider"]["manifest"]
+}
+
+fn shows(object: &Value, target: &Object) -> bool {
+    shown(object)["metadata"]["uid"] == target.uid()
 }
 
 fn policy_of(object: &Value) -> Result<Policy, Failure> {

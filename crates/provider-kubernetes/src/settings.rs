@@ -18,6 +18,10 @@ pub struct Settings {
     #[arg(long, value_delimiter = ',', value_name = "WHAT")]
     allow_tenants: Vec<Liberty>,
 
+    /// Let a kubeconfig in a cluster-scoped config's Secret run exec plugins and read files
+    #[arg(long)]
+    trust_kubeconfig_secrets: bool,
+
     /// Keep the values of Secrets out of an Object's status.atProvider.manifest
     #[arg(long, env = "SANITIZE_SECRETS")]
     pub(crate) sanitize_secrets: bool,
@@ -48,6 +52,8 @@ pub(crate) enum Liberty {
     Exec,
     /// Refer to objects in other namespaces, or in none
     References,
+    /// Use the provider's service account, through the source InjectedIdentity
+    Identity,
 }
 
 impl Settings {
@@ -56,6 +62,16 @@ impl Settings {
         let Some(namespace) = namespace.filter(|_| !self.allow_tenants.contains(&liberty)) else { return Ok(()) };
         let word = format!("{liberty:?}").to_lowercase();
         let message = format!("being in namespace {namespace}, it may not {deed} without --allow-tenants={word}");
+        Err(Failure::terminal("TenancyViolation", message))
+    }
+
+    /// The same for a kubeconfig in a Secret, whose writer need not be the administrator who made the config.
+    pub(crate) fn permit_secret(&self, namespace: Option<&str>, liberty: Liberty, deed: &str) -> Result<(), Failure> {
+        if namespace.is_some() || self.trust_kubeconfig_secrets {
+            return self.permit(namespace, liberty, deed);
+        }
+        let message =
+            format!("as its kubeconfig is from a Secret, it may not {deed} without --trust-kubeconfig-secrets");
         Err(Failure::terminal("TenancyViolation", message))
     }
 }

@@ -113,7 +113,7 @@ impl<'a, P: Provider> Steps<'a, P> {
             marks.extend(created.external_name.clone().map(|name| (EXTERNAL_NAME.into(), Some(name))));
             marks.extend(created.annotations.clone());
         }
-        let saved = self.save(marks, false, None).await;
+        let saved = self.save_outcome(marks).await;
         outcome.map_err(|failure| self.blame(failure, Stage::Create, "create")).and(saved)
     }
 
@@ -193,6 +193,21 @@ impl<'a, P: Provider> Steps<'a, P> {
         };
         let saved = self.pass.patch_subject(patch).await;
         saved.map(drop).map_err(|halt| Failure::from(halt).at(Stage::Save).while_trying_to("save its intent"))
+    }
+
+    /// What a create has made is so even if the object was edited meanwhile, and may be the only way to find the thing.
+    async fn save_outcome(&self, marks: Marks) -> Result<(), Failure> {
+        let saved = self.save(marks.clone(), false, None).await;
+        if saved.as_ref().is_err_and(|failure| failure.outlook == Outlook::Superseded) {
+            let subject = self.pass.subject();
+            let api = self.pass.cluster().api(&connection::type_of(&*subject.json()?)).await?;
+            let merged =
+                api.merge_regardless(subject.key(), subject.uid(), json!({"metadata": {"annotations": marks}}));
+            merged
+                .await
+                .map_err(|error| Failure::from(error).at(Stage::Save).while_trying_to("save what it created"))?;
+        }
+        saved
     }
 
     /// Awaits a read, which an edit to the object makes pointless.

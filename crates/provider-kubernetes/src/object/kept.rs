@@ -14,9 +14,9 @@ use super::details::Details;
 use super::manifest::Manifest;
 use super::ownership::Owner;
 use super::readiness::Judge;
-use super::record::Record;
+use super::record::{Held, Record};
 use super::references::{self, Referent};
-use super::{Memory, TARGETS, difference, namesakes, secrecy, why_unwatched};
+use super::{Memory, TARGETS, difference, disposal, namesakes, secrecy, shows, why_unwatched};
 use crate::Context;
 use crate::access::Connection;
 use crate::api::Family;
@@ -37,6 +37,8 @@ pub(crate) struct Kept {
     past: Record,
     /// Whether this spec has been carried out before, so that any difference is drift.
     was_synced: bool,
+    /// Whether this pass has applied it.
+    applied: bool,
     live: Option<Arc<Object>>,
 }
 
@@ -67,6 +69,7 @@ impl Kept {
             propagation: spec.for_provider.deletion_propagation_policy.into(),
             was_synced: Condition::of(&object, SYNCED).filter(is_current).is_some_and(|synced| synced.is_true()),
             context: context.clone(),
+            applied: false,
             live: None,
             connection,
             api,
@@ -101,7 +104,7 @@ impl Kept {
             differences,
             readiness: self.judge.verdict(&json, self.api.has_status()),
             phase: if live.is_deleting() { Phase::Deleting } else { Phase::Steady },
-            fields: secrecy::status_fields(&json, &self.manifest.secret_paths, last_shown, &self.context.settings),
+            fields: secrecy::status_fields(&json, &self.manifest, last_shown, &self.context.settings),
             late_initialized: None,
         }))
     }
@@ -111,19 +114,22 @@ impl Kept {
         let differs = match self.owner.inheritance(json) {
             _ if !self.policy.update => return Ok(values),
             // A takeover alone is no reason to touch a target, so its fields change hands with the next real change.
-            Some(_) => !(self.was_synced && values.is_empty()),
+            Some(_) if !self.was_synced || self.owner.has_surplus(json, desired, &self.manifest.patched_paths) => true,
+            // The server stores some values in another form, such as 1000m as 1.
+            Some(_) => !values.is_empty() && self.api.would_alter(&self.owner.manager, desired, live).await,
             None => pass.would_change(&self.api, &self.owner.manager, desired, live).await?,
         };
+        let is_newcomer = !self.applied && !shows(&*pass.subject().json()?, live);
+        if (differs || is_newcomer) && self.owner.has_applied(json) {
+            namesakes::give_way(pass, live).await?;
+        }
         if !differs {
             return Ok(Vec::new());
-        }
-        if self.owner.has_applied(json) {
-            namesakes::give_way(pass, live).await?;
         }
         Ok(if values.is_empty() { vec![Difference::at("the set of managed fields")] } else { values })
     }
 
-    pub(super) async fn apply(&self, pass: &Pass) -> Result<(), Failure> {
+    pub(super) async fn apply(&mut self, pass: &Pass) -> Result<(), Failure> {
         if let Some(live) = &self.live
             && let Some(entries) = self.owner.inheritance(&*live.json()?)
         {
@@ -132,6 +138,7 @@ impl Kept {
         }
         let applied = pass.apply(&self.api, &self.owner.manager, &self.manifest.body).await;
         applied.map_err(|error| self.connection.failure(secrecy::discreet(error, &self.manifest)))?;
+        self.applied = true;
         if self.was_synced {
             // Another controller may be changing it back just as promptly.
             pass.slow_down();
@@ -141,9 +148,10 @@ impl Kept {
 
     /// What this spec holds. A target that would not be deleted with the Object is not deleted when replaced either.
     fn present(&self) -> Record {
+        let held = || Held::new(&self.manifest, self.connection.config.clone(), self.policy);
         Record {
             uid: self.past.uid.clone(),
-            targets: self.policy.delete.then(|| self.manifest.place.clone()).into_iter().collect(),
+            targets: self.policy.delete.then(held).into_iter().collect(),
             referents: self.referents.iter().map(|referent| referent.place.clone()).collect(),
         }
     }
@@ -168,8 +176,8 @@ impl Kept {
         if former.targets.is_empty() && former.referents.is_empty() {
             return Ok(());
         }
-        for place in former.targets.iter().filter(|_| self.policy.create && self.policy.delete) {
-            let deleted = self.delete_former(pass, place).await;
+        for held in former.targets.iter().filter(|_| self.policy.create && self.policy.delete) {
+            let (place, deleted) = (&held.place, self.delete_former(pass, held).await);
             deleted.map_err(|failure| failure.while_trying_to(format_args!("delete its former target {place}")))?;
         }
         for place in &former.referents {
@@ -179,8 +187,9 @@ impl Kept {
         Ok(())
     }
 
-    async fn delete_former(&self, pass: &Pass, place: &ObjectRef) -> Result<(), Failure> {
-        let Some((api, former)) = self.connection.find(pass, place, TARGETS).await? else { return Ok(()) };
+    async fn delete_former(&self, pass: &Pass, held: &Held) -> Result<(), Failure> {
+        let found = disposal::find_own(pass, &self.connection, &self.owner, held).await?;
+        let Some((api, former)) = found else { return Ok(()) };
         // Some objects are served under two groups.
         let is_the_target = self.live.as_ref().is_some_and(|live| live.uid() == former.uid());
         if is_the_target || former.is_deleting() || self.owner.shares(&*former.json()?) {
@@ -188,7 +197,7 @@ impl Kept {
         }
         pass.confirm_subject().await?;
         api.delete(&former, self.propagation).await.map_err(|error| self.connection.failure(error))?;
-        pass.record(Event::normal("DeletedExternalResource", format!("Deleted its former target {place}")));
+        pass.record(Event::normal("DeletedExternalResource", format!("Deleted its former target {}", held.place)));
         Ok(())
     }
 

@@ -2,51 +2,54 @@
 
 use std::sync::Arc;
 
-use plumb_api::ObjectRef;
-use plumb_managed::{Failure, Observation, Phase};
+use plumb_managed::{ConfigName, Failure, Observation, Phase, Policy};
 use plumb_runtime::{Api, Object, Pass, Propagation};
 
 use super::manifest::Manifest;
-use super::record::Record;
-use super::{TARGETS, references};
+use super::ownership::Owner;
+use super::record::{Held, Record};
+use super::{disposal, references};
 use crate::Context;
 use crate::access::Connection;
 use crate::api::object::Spec;
 
 pub(crate) struct Leaving {
     connection: Connection,
-    places: Vec<ObjectRef>,
+    owner: Owner,
+    targets: Vec<Held>,
     propagation: Propagation,
     remains: Vec<(Api, Arc<Object>)>,
 }
 
 impl Leaving {
     /// The record comes before the manifest, which may since have been edited to name something that was never ours.
-    pub(super) async fn new(context: &Context, pass: &Pass, spec: Spec) -> Result<Self, Failure> {
-        let mut places = Record::of(&*pass.subject().json()?, &spec).targets;
-        if places.is_empty() {
+    pub(super) async fn new(context: &Context, pass: &Pass, spec: Spec, policy: Policy) -> Result<Self, Failure> {
+        let config = ConfigName::from(&spec.provider_config_ref);
+        let mut targets = Record::of(&*pass.subject().json()?, &spec).targets;
+        if targets.is_empty() {
             let moves_it = |reference: &_| references::may_move_target(reference);
             let references: Vec<_> = spec.references.into_iter().filter(moves_it).collect();
             let referents = references::resolve(context, pass, &references).await?;
             let manifest = Manifest::new(spec.for_provider.manifest, pass.subject().key().name(), &referents);
-            places.extend(manifest.map(|manifest| manifest.place));
+            targets.extend(manifest.map(|manifest| Held::new(&manifest, config.clone(), policy)));
         }
         Ok(Self {
-            connection: Connection::open(context, pass, &(&spec.provider_config_ref).into()).await?,
+            connection: Connection::open(context, pass, &config).await?,
+            owner: Owner::new(pass.subject().key().name(), &context.settings.legacy_csa_field_managers),
             propagation: spec.for_provider.deletion_propagation_policy.into(),
             remains: Vec::new(),
-            places,
+            targets,
         })
     }
 
     pub(super) fn name(&self) -> String {
-        self.places.iter().map(ObjectRef::to_string).collect::<Vec<_>>().join(" and ")
+        self.targets.iter().map(|held| held.place.to_string()).collect::<Vec<_>>().join(" and ")
     }
 
     pub(super) async fn observe(&mut self, pass: &Pass) -> Result<Option<Observation>, Failure> {
         self.remains.clear();
-        for place in &self.places {
-            self.remains.extend(self.connection.find(pass, place, TARGETS).await?);
+        for held in &self.targets {
+            self.remains.extend(disposal::find_own(pass, &self.connection, &self.owner, held).await?);
         }
         let phase = if self.remains.iter().all(|(_, it)| it.is_deleting()) { Phase::Deleting } else { Phase::Steady };
         // What was last shown stays: without the references, which of its fields are secret is not known.

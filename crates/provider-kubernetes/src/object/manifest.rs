@@ -20,21 +20,33 @@ const SET_BY_THE_SERVER: [&str; 6] =
 pub(super) struct Manifest {
     pub(super) place: ObjectRef,
     pub(super) body: Value,
+    /// Where values were patched in.
+    pub(super) patched_paths: Vec<FieldPath>,
     /// Where values from Secrets were patched in.
     pub(super) secret_paths: Vec<FieldPath>,
 }
 
 impl Manifest {
     pub(super) fn new(mut body: Value, default_name: &str, referents: &[Referent]) -> Result<Self, Failure> {
-        let mut secret_paths = Vec::new();
+        let (mut patched_paths, mut secret_paths) = (Vec::new(), Vec::new());
         for patch in referents.iter().filter_map(|referent| referent.patch.as_ref()) {
             let refused = |error| invalid(format!("spec.references[{}].toFieldPath: {error}", patch.index));
             patch.to.set(&mut body, patch.value.clone()).map_err(refused)?;
+            patched_paths.push(patch.to.clone());
             secret_paths.extend(patch.is_secret.then(|| patch.to.clone()));
         }
         let place = place_of(&body, default_name)?;
         body["metadata"]["name"] = place.name.as_str().into();
-        Ok(Self { place, body, secret_paths })
+        Ok(Self { place, body, patched_paths, secret_paths })
+    }
+
+    /// Whether it only names its target, as a Namespace's often does. Applying it then leaves no `managedFields`.
+    pub(super) fn is_bare(&self) -> bool {
+        let has_only = |value: &Value, names: &[&str]| {
+            value.as_object().into_iter().flatten().all(|(name, field)| names.contains(&&**name) || is_hollow(field))
+        };
+        has_only(&self.body, &["apiVersion", "kind", "metadata"])
+            && has_only(&self.body["metadata"], &["name", "namespace"])
     }
 
     /// Puts it into the form in which the server stores it, so that the two can be compared.
@@ -75,6 +87,14 @@ pub(super) fn place_of(manifest: &Value, default_name: &str) -> Result<ObjectRef
         namespace: segment("namespace", "metadata.namespace")?,
         name: segment("name", "metadata.name")?.unwrap_or_else(|| default_name.to_owned()),
     })
+}
+
+fn is_hollow(value: &Value) -> bool {
+    match value {
+        Value::Object(fields) => fields.values().all(is_hollow),
+        Value::Array(items) => items.is_empty(),
+        other => other.is_null(),
+    }
 }
 
 fn text(value: &Value, path: &str) -> Result<Option<String>, Failure> {

@@ -1,6 +1,9 @@
 //! Whose the fields of a target are, by its `managedFields`. Nothing here does I/O.
 
+use plumb_api::fieldpath::{FieldPath, Segment};
 use serde_json::{Value, json};
+
+use super::secrecy::LAST_APPLIED;
 
 const MANAGER_PREFIX: &str = "provider-kubernetes/";
 /// The real provider's field manager before it used server-side apply.
@@ -51,6 +54,21 @@ impl Owner {
         Some(all)
     }
 
+    /// Whether the real provider wrote something under one of these paths that `desired` no longer has.
+    pub(super) fn has_surplus(&self, target: &Value, desired: &Value, paths: &[FieldPath]) -> bool {
+        let Some(folded) = self.inheritance(target).and_then(|mut all| all.pop()) else { return false };
+        paths.iter().any(|path| {
+            let owned = path.segments().iter().try_fold(&folded["fieldsV1"], |set, segment| match segment {
+                Segment::Field(name) => set.get(format!("f:{name}")),
+                _ => None,
+            });
+            match (owned, path.find(target), path.find(desired)) {
+                (Some(owned), Some(live), Some(desired)) => exceeds(owned, live, desired),
+                _ => false,
+            }
+        })
+    }
+
     fn is_ours(&self, entry: &Value) -> bool {
         entry["manager"] == self.manager && entry["operation"] == "Apply" && entry["subresource"].is_null()
     }
@@ -68,6 +86,16 @@ impl Owner {
 
 fn entries(target: &Value) -> &[Value] {
     target["metadata"]["managedFields"].as_array().map_or(&[], Vec::as_slice)
+}
+
+fn exceeds(owned: &Value, live: &Value, desired: &Value) -> bool {
+    if let (Some(live), Some(desired)) = (live.as_array(), desired.as_array()) {
+        return live.len() > desired.len();
+    }
+    owned.as_object().into_iter().flatten().any(|(member, inner)| {
+        let name = member.strip_prefix("f:").filter(|name| *name != LAST_APPLIED && !live[name].is_null());
+        name.is_some_and(|name| desired.get(name).is_none_or(|field| exceeds(inner, &live[name], field)))
+    })
 }
 
 fn unite(set: &mut Value, more: &Value) {
@@ -98,6 +126,18 @@ mod tests {
         let folded = entry("provider-kubernetes/a", "Apply", json!({"f:data": {"f:a": {}, "f:b": {}}}));
         assert_eq!(inherited(&[legacy, theirs.clone(), applied]), Some(vec![theirs.clone(), folded.clone()]));
         assert_eq!(inherited(&[theirs, folded]), None);
+    }
+
+    #[test]
+    fn a_key_that_a_patched_map_has_lost_is_surplus_unless_it_is_another_writers() {
+        let legacy = entry(LEGACY_MANAGER, "Update", json!({"f:data": {".": {}, "f:a": {}, "f:b": {}}}));
+        let target = json!({"metadata": {"managedFields": [legacy]}, "data": {"a": "1", "b": "2", "theirs": "3"}});
+        let has_surplus = |data: Value, path: &str| {
+            Owner::new("a", &[]).has_surplus(&target, &json!({"data": data}), &[path.parse().unwrap()])
+        };
+        assert!(has_surplus(json!({"a": "1"}), "data"));
+        assert!(!has_surplus(json!({"a": "1"}), "data.a"));
+        assert!(!has_surplus(json!({"a": "1", "b": "2"}), "data"));
     }
 
     #[test]

@@ -4,10 +4,11 @@ use std::fmt;
 
 use plumb_api::ObjectRef;
 use plumb_api::names::annotation;
-use plumb_managed::FINALIZER;
+use plumb_managed::{ConfigName, FINALIZER, Policy};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::manifest::Manifest;
 use super::ownership::Owner;
 use super::{manifest, references};
 use crate::api::object::Spec;
@@ -19,10 +20,32 @@ pub(super) struct Record {
     pub(super) uid: String,
     /// What is deleted with the Object.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(super) targets: Vec<ObjectRef>,
+    pub(super) targets: Vec<Held>,
     /// What may have the Object's finalizer.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) referents: Vec<ObjectRef>,
+}
+
+/// A place that the Object has applied to, or was about to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Held {
+    #[serde(flatten)]
+    pub(super) place: ObjectRef,
+    /// What leads to its cluster.
+    pub(super) config: ConfigName,
+    /// The Object has it without owning a field of it, so `managedFields` cannot tell whose it is.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) unmarked: bool,
+}
+
+impl Held {
+    pub(super) fn new(manifest: &Manifest, config: ConfigName, policy: Policy) -> Self {
+        Self { place: manifest.place.clone(), config, unmarked: !policy.update || manifest.is_bare() }
+    }
+
+    pub(super) fn is_through(&self, config: &ConfigName) -> bool {
+        (self.config.kind(), &self.config.name) == (config.kind(), &config.name)
+    }
 }
 
 impl Record {
@@ -43,6 +66,7 @@ impl Record {
         let (metadata, shown) = (&object["metadata"], super::shown(object));
         let name = metadata["name"].as_str().unwrap_or_default();
         let target = manifest::place_of(shown, name).ok().filter(|_| Owner::new(name, &[]).has_applied(shown));
+        let target = target.map(|place| Held { place, config: (&spec.provider_config_ref).into(), unmarked: false });
         let place = |reference| references::place_of(reference, metadata["namespace"].as_str());
         let referents = spec.references.iter().filter_map(place).collect();
         Self { targets: target.into_iter().collect(), referents, ..Self::default() }
@@ -50,18 +74,22 @@ impl Record {
 
     /// What this has and `other` has not.
     pub(super) fn without(&self, other: &Self) -> Self {
-        let only = |mine: &[ObjectRef], theirs: &[ObjectRef]| {
-            mine.iter().filter(|place| !theirs.iter().any(|it| it.is_same_as(place))).cloned().collect()
-        };
+        let lacks_target = |held: &&Held| !other.targets.iter().any(|it| it.place.is_same_as(&held.place));
+        let lacks_referent = |place: &&ObjectRef| !other.referents.iter().any(|it| it.is_same_as(place));
         Self {
             uid: self.uid.clone(),
-            targets: only(&self.targets, &other.targets),
-            referents: only(&self.referents, &other.referents),
+            targets: self.targets.iter().filter(lacks_target).cloned().collect(),
+            referents: self.referents.iter().filter(lacks_referent).cloned().collect(),
         }
     }
 
     /// All that this or `older` has.
     pub(super) fn beside(mut self, older: &Self) -> Self {
+        for held in &mut self.targets {
+            // The apply that would first mark it may yet be refused.
+            let is_it = |it: &&Held| it.place.is_same_as(&held.place) && it.is_through(&held.config);
+            held.unmarked |= older.targets.iter().find(is_it).is_some_and(|it| it.unmarked);
+        }
         let former = older.without(&self);
         self.targets.extend(former.targets);
         self.referents.extend(former.referents);
@@ -81,12 +109,13 @@ mod tests {
     use crate::object::spec_of;
 
     fn names(object: &Value) -> Vec<String> {
-        Record::of(object, &spec_of(object).unwrap()).targets.into_iter().map(|place| place.name).collect()
+        Record::of(object, &spec_of(object).unwrap()).targets.into_iter().map(|held| held.place.name).collect()
     }
 
     #[test]
     fn a_record_counts_only_on_the_object_that_saved_it() {
-        let saved = json!({"uid": "1", "targets": [{"apiVersion": "v1", "kind": "Namespace", "name": "held"}]});
+        let held = json!({"apiVersion": "v1", "kind": "Namespace", "name": "held", "config": {"name": "default"}});
+        let saved = json!({"uid": "1", "targets": [held]});
         let object = |uid| {
             let metadata = json!({"uid": uid, "annotations": {annotation::HOLDS: saved.to_string()}});
             json!({"metadata": metadata, "spec": {"forProvider": {"manifest": {}}}})

@@ -9,7 +9,7 @@ use super::manifest::Manifest;
 use crate::Settings;
 
 const REDACTED: &str = "redacted";
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub(super) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// A shorter value is found in harmless text by chance.
 const MIN_TELLING_BYTES: usize = 4;
 
@@ -17,13 +17,13 @@ pub(super) fn is_secret(object: &Value) -> bool {
     object["apiVersion"] == "v1" && object["kind"] == "Secret"
 }
 
-/// The Object's status fields for a target, into which values from Secrets were patched at `secret_paths`.
+/// The Object's status fields for the target of a manifest.
 ///
 /// A target that is not yet as the spec says may still hold what an earlier spec patched in, so it comes with how it was
 /// `last_shown`.
 pub(super) fn status_fields(
     target: &Value,
-    secret_paths: &[FieldPath],
+    manifest: &Manifest,
     last_shown: Option<&Value>,
     settings: &Settings,
 ) -> Map<String, Value> {
@@ -32,7 +32,8 @@ pub(super) fn status_fields(
         metadata.remove("managedFields");
     }
     if settings.sanitize_secrets {
-        sanitize(&mut shown, secret_paths);
+        sanitize(&mut shown, &manifest.secret_paths);
+        redact_patched(&mut shown, manifest);
         redact_like(&mut shown, last_shown.unwrap_or(&Value::Null));
     }
     let at_provider = Map::from_iter([("manifest".to_owned(), shown)]);
@@ -64,6 +65,28 @@ fn sanitize(shown: &mut Value, secret_paths: &[FieldPath]) {
         if key == LAST_APPLIED || text.as_str().is_some_and(|text| values.iter().any(|value| text.contains(value))) {
             *text = REDACTED.into();
         }
+    }
+}
+
+/// A webhook may have moved a value along a list, or copied it, so its path alone does not find it.
+fn redact_patched(shown: &mut Value, manifest: &Manifest) {
+    for mut patched in manifest.secret_paths.iter().filter_map(|path| path.find(&manifest.body).cloned()) {
+        each_text(&mut patched, &mut |value| {
+            each_text(shown, &mut |text| {
+                if value.len() >= MIN_TELLING_BYTES && text.contains(value.as_str()) {
+                    *text = REDACTED.into();
+                }
+            });
+        });
+    }
+}
+
+fn each_text(value: &mut Value, visit: &mut impl FnMut(&mut String)) {
+    match value {
+        Value::String(text) => visit(text),
+        Value::Object(fields) => fields.values_mut().for_each(|field| each_text(field, visit)),
+        Value::Array(items) => items.iter_mut().for_each(|item| each_text(item, visit)),
+        _ => {}
     }
 }
 
@@ -120,6 +143,15 @@ mod tests {
         let mut map = json!({"data": {"copied": "aHVudGVyMg==", "own": "a"}});
         sanitize(&mut map, &["data.copied".parse().unwrap(), "data.absent".parse().unwrap()]);
         assert_eq!(map, json!({"data": {"copied": REDACTED, "own": "a"}}));
+    }
+
+    #[test]
+    fn a_patched_value_is_redacted_wherever_a_webhook_has_put_it() {
+        let manifest = Manifest::new(json!({"apiVersion": "v1", "kind": "A", "env": ["hunter2"]}), "a", &[]).unwrap();
+        let manifest = Manifest { secret_paths: vec!["env[0]".parse().unwrap()], ..manifest };
+        let mut shown = json!({"env": ["injected", "hunter2"], "sidecar": {"args": ["--password=hunter2"]}});
+        redact_patched(&mut shown, &manifest);
+        assert_eq!(shown, json!({"env": ["injected", REDACTED], "sidecar": {"args": [REDACTED]}}));
     }
 
     #[test]

@@ -91,6 +91,46 @@ fn deleting_an_object_in_mid_replacement_deletes_what_it_made_and_nothing_else()
 }
 
 #[test]
+fn a_target_that_refused_the_apply_survives_both_an_undo_and_a_deletion() {
+    let w = Objects::shared();
+    let theirs = w.create(&w.map("theirs", "2").with(json!({"immutable": true})));
+    let object = w.ready(&w.wrap(&w.map("made", "1"), json!({})));
+    let rename = |name| w.revise(&object, json!({"metadata": {"name": name}}));
+    w.failing(&rename("theirs"), "immutable");
+    w.ready(&rename("made"));
+    w.event(&object, "LeftExternalResource");
+
+    w.failing(&rename("theirs"), "immutable");
+    w.remove(&object);
+    assert_eq!((w.find(&w.map("made", "")), w.get(&theirs)), (None, theirs));
+}
+
+#[test]
+fn a_target_that_is_only_a_name_is_deleted_though_no_field_of_it_is_owned() {
+    let w = Objects::shared();
+    let [first, second] = ["first", "second"].map(|name| w.here(object("v1", "ServiceAccount", name)));
+    let object = w.ready(&w.wrap(&first, json!({})));
+    w.remove(&w.ready(&w.revise(&object, second.clone())));
+    assert_eq!((w.find(&first), w.find(&second)), (None, None));
+}
+
+#[test]
+fn a_namesake_with_an_equal_manifest_gives_way_and_deletes_nothing() {
+    let w = Objects::shared();
+    let target = w.map("target", "1");
+    let first = w.ready(&w.wrap_as(CLUSTER_WIDE, &target, json!({})));
+    let second = w.create(&w.wrapper(&target, json!({})).named(first.name()));
+    w.failing(&second, "another Object of this name");
+
+    // Without Update it is no rival, and so comes to hold the target too.
+    w.ready(&w.edit(&second, json!({"managementPolicies": ["Observe", "Create", "Delete"]})));
+    w.remove(&second);
+    assert_eq!(w.get(&target).uid(), shown(&first).uid());
+    w.remove(&first);
+    assert_eq!(w.find(&target), None);
+}
+
+#[test]
 fn a_copy_of_an_object_leaves_the_originals_target_alone() {
     let w = Objects::shared();
     let original = w.ready(&w.wrap(&w.map("original", "1"), json!({})));

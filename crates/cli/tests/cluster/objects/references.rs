@@ -18,6 +18,9 @@ fn a_patch_waits_for_its_source_and_then_follows_it() {
     w.patch(&source, config_map("south"));
     w.has_value(&target, "south");
     assert_eq!(w.ready(&object).generation(), 1);
+
+    w.patch(&source, json!({"data": {"value": null, "other": "1"}}));
+    assert!(w.failing(&object, "no such field").states("Ready", "Unknown"));
 }
 
 #[test]

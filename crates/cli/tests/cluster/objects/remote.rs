@@ -40,3 +40,23 @@ fn another_cluster_is_watched_through_a_rotated_secret_and_an_outage() {
     w.remove(&wrapper);
     assert_eq!(other.find(&target), None);
 }
+
+#[test]
+fn a_move_to_another_cluster_deletes_nothing_there() {
+    let (w, other) = (Objects::shared(), OtherCluster::start());
+    other.create(&object("v1", "Namespace", &w.id));
+    w.config("other", w.store("other", &other.kubeconfig()));
+    let first = w.map("first", "1");
+    // As an Object of the same name in that cluster would leave it.
+    let entry = json!({
+        "manager": "provider-kubernetes/first", "operation": "Apply", "apiVersion": "v1",
+        "fieldsType": "FieldsV1", "fieldsV1": {"f:data": {"f:value": {}}},
+    });
+    let theirs = other.patch(&other.create(&first), json!({"metadata": {"managedFields": [entry]}}));
+
+    let wrapper = w.ready(&w.wrap(&first, json!({})));
+    w.ready(&w.edit(&wrapper, through("other").with(json!({"forProvider": {"manifest": w.map("second", "1")}}))));
+    assert!(w.event(&wrapper, "LeftExternalResource")["message"].to_string().contains("no longer uses"));
+    w.remove(&wrapper);
+    assert_eq!((other.get(&first), other.find(&w.map("second", ""))), (theirs, None));
+}

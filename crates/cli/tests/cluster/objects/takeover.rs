@@ -61,6 +61,10 @@ fn it_stands_aside_while_the_real_provider_runs_and_then_takes_over_without_touc
             json!({"f:stringData": {"f:value": {}}}),
         ),
     ];
+    let limits = json!({"spec": {"limits": [{"type": "Container", "max": {"cpu": "1000m"}}]}});
+    let limits = w.here(object("v1", "LimitRange", "limits")).with(limits);
+    let rewritten =
+        made_earlier(&w, &limits, "crossplane-kubernetes-provider", "Update", json!({"f:spec": {"f:limits": {}}}));
     w.annotate(&w.provider, "plumbline.dev/runtime", "builtin");
     says("is scaled to zero");
     consistently("no Object is touched", || made.iter().all(|(object, _)| w.get(object) == *object));
@@ -73,6 +77,8 @@ fn it_stands_aside_while_the_real_provider_runs_and_then_takes_over_without_touc
         (&json!({"strategy": "None"}), &Value::Null)
     );
     w.delete(&revision);
+    w.ready(&rewritten.0);
+    assert_eq!(w.get(&limits), rewritten.1, "1000m is stored as 1");
     for (object, target) in &made {
         w.ready(object);
         assert_eq!(w.get(target), *target);

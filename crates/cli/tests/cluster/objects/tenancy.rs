@@ -5,7 +5,7 @@ use super::*;
 const ACCOUNT: &str = "system:serviceaccount:crossplane-system:provider-kubernetes";
 
 /// Credentials that a namespaced config may not have, each with the word that allows it. All of them would work.
-fn liberties(w: &Objects, scratch: &Scratch) -> [(&'static str, Value); 5] {
+fn liberties(w: &Objects, scratch: &Scratch) -> [(&'static str, Value); 6] {
     let kubeconfig = std::fs::read_to_string(w.kubeconfig()).unwrap();
     let elsewhere = w.create(&object("v1", "Namespace", &format!("{}-other", w.id)));
     w.create(&secret(&kubeconfig).with(json!({"metadata": {"name": "theirs", "namespace": elsewhere.name()}})));
@@ -28,6 +28,7 @@ fn liberties(w: &Objects, scratch: &Scratch) -> [(&'static str, Value); 5] {
         ("files", w.store("token-file", &with_user(&kubeconfig, token_file))),
         ("exec", w.store("exec", &with_user(&kubeconfig, exec))),
         ("environment", json!({"source": "Environment", "env": {"name": "PLUMB_TEST_UNSET"}})),
+        ("identity", json!({"source": "InjectedIdentity"})),
     ]
 }
 
@@ -35,6 +36,13 @@ fn wrap_through(w: &Objects, index: usize, credentials: Value) -> Value {
     let name = format!("liberty-{index}");
     w.config(&name, credentials);
     w.wrap(&w.map(&name, "1"), through(&name))
+}
+
+/// An Object whose config is an administrator's.
+fn wrap_through_cluster_config(w: &Objects, name: &str, credentials: &Value) -> Value {
+    let config = object(NAMESPACED, "ClusterProviderConfig", &format!("{}-{name}", w.id));
+    w.create(&config.clone().with(json!({"spec": {"credentials": credentials}})));
+    w.wrap(&w.map(name, "1"), json!({"providerConfigRef": {"kind": "ClusterProviderConfig", "name": config.name()}}))
 }
 
 /// An Object that copies from a ConfigMap in the namespace that [`liberties`] made.
@@ -60,15 +68,31 @@ fn a_tenant_reaches_nothing_outside_its_namespace() {
 }
 
 #[test]
+fn whoever_writes_the_secret_of_a_cluster_config_runs_and_reads_nothing() {
+    let (w, scratch) = (Objects::shared(), Scratch::default());
+    let [_, _, token_file, exec, ..] = liberties(&w, &scratch);
+    for (word, credentials) in [token_file, exec] {
+        w.failing(&wrap_through_cluster_config(&w, word, &credentials), "--trust-kubeconfig-secrets");
+    }
+    assert!(!scratch.join("ran").exists());
+}
+
+#[test]
 fn an_operator_can_allow_each_liberty() {
-    let w = Objects::private(&["--allow-tenants=secrets,files,environment,exec,references"]);
+    let w = Objects::private(&[
+        "--allow-tenants=secrets,files,environment,exec,references,identity",
+        "--trust-kubeconfig-secrets",
+    ]);
     let scratch = Scratch::default();
     for (index, (word, credentials)) in liberties(&w, &scratch).into_iter().enumerate() {
+        if word == "exec" {
+            w.remove(&w.ready(&wrap_through_cluster_config(&w, word, &credentials)));
+        }
         let object = wrap_through(&w, index, credentials);
-        if word == "environment" {
-            w.failing(&object, "PLUMB_TEST_UNSET is not set");
-        } else {
-            w.remove(&w.ready(&object));
+        match word {
+            "environment" => drop(w.failing(&object, "PLUMB_TEST_UNSET is not set")),
+            "identity" => drop(w.failing(&object, ACCOUNT)),
+            _ => w.remove(&w.ready(&object)),
         }
     }
     assert!(scratch.join("ran").exists());
@@ -78,9 +102,9 @@ fn an_operator_can_allow_each_liberty() {
 #[test]
 fn an_injected_identity_has_only_the_providers_rights_and_polls_what_it_may_not_watch() {
     let w = Objects::shared();
-    w.config("injected", json!({"source": "InjectedIdentity"}));
+    let object = wrap_through_cluster_config(&w, "target", &json!({"source": "InjectedIdentity"}));
     let target = w.map("target", "1");
-    let object = w.failing(&w.wrap(&target, through("injected")), &format!("User \"{ACCOUNT}\" cannot get"));
+    w.failing(&object, &format!("User \"{ACCOUNT}\" cannot get"));
     assert_eq!(w.find(&target), None);
 
     w.grant(ACCOUNT);
