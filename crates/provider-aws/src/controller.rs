@@ -125,7 +125,7 @@ impl Provider for Ack {
             spec.resolve(pass, kind, settings, notes).await.map_err(|failure| failure.at(Stage::References))?;
             kind.prepare(&mut spec.value).map_err(|error| Failure::from(error).at(Stage::Initialize))?;
         }
-        let aws = access::open(pass, kind, &self.shared, notes).await?;
+        let aws = access::open(pass, kind, &claim, &self.shared, notes).await?;
         let default_tags = default_tags::expand(&settings.default_tags, kind, &pass.subject().metadata());
         Ok(Counterpart::new(kind, aws, spec, default_tags, claim, directives, pass.subject().json()?))
     }

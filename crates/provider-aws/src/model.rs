@@ -20,6 +20,10 @@ use crate::patterns::tags::TagsAt;
 
 pub(crate) const VERSION: &str = "v1alpha1";
 
+/// IAM, SQS and SNS give the code for a bad request also when it names a principal, a queue or a role that is still on
+/// its way. Only these words tell.
+const AWAITS_ANOTHER: [&str; 4] = ["Invalid principal", "Dead letter target", "not a valid role", "RoleArn"];
+
 /// One of ACK's kinds.
 pub(crate) struct Kind {
     /// The first label of its API group.
@@ -114,10 +118,16 @@ impl Kind {
         shape::object(fields.map(|field| (field.name.as_str(), spec[&field.name].clone())))
     }
 
+    /// The part of a spec whose edit could lose track of a resource. What it omits is null.
+    pub(crate) fn naming(&self, spec: &Value) -> Value {
+        let fields = self.spec.iter().filter(|field| field.may_rename());
+        fields.map(|field| (field.name.clone(), spec[&field.name].clone())).collect()
+    }
+
     /// Marks an error that no retry can cure.
     pub(crate) fn classify(&self, error: Error) -> Error {
-        // IAM calls a document malformed if it names a principal so new that IAM has not heard of it everywhere.
-        let is_terminal = error.is(self.terminal_codes) && !error.message.contains("Invalid principal");
+        let is_early = AWAITS_ANOTHER.iter().any(|words| error.message.contains(words));
+        let is_terminal = error.is(self.terminal_codes) && !is_early;
         if is_terminal { error.for_good() } else { error }
     }
 }

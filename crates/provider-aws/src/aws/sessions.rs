@@ -143,6 +143,11 @@ impl Session {
         self.config.region().map_or("", AsRef::as_ref)
     }
 
+    /// Whether calls go to an endpoint that was given, which may be an imitation of AWS.
+    pub(crate) fn has_custom_endpoint(&self) -> bool {
+        self.config.endpoint_url().is_some()
+    }
+
     pub(crate) fn dynamodb(&self) -> &aws_sdk_dynamodb::Client {
         self.dynamodb.get_or_init(|| aws_sdk_dynamodb::Client::new(&self.config))
     }

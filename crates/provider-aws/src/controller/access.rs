@@ -8,6 +8,7 @@ use plumb_managed::Failure;
 use plumb_runtime::{Interest, Key, Pass, Watch};
 use plumb_status::Condition;
 
+use super::claim::Claim;
 use super::directives::invalid;
 use super::{Shared, role_selector};
 use crate::aws::{Aws, Destination};
@@ -33,16 +34,19 @@ pub(super) async fn namespace(pass: &Pass) -> Result<Arc<Metadata>, Failure> {
     Ok(found.map(|namespace| namespace.metadata()).unwrap_or_default())
 }
 
-/// A resource cannot move, so once the status says where it is, no other place is accepted.
+/// A resource cannot move, so once the status or the claim says where it is, no other place is accepted.
 pub(super) async fn open(
     pass: &Pass,
     kind: &Kind,
+    claim: &Claim,
     shared: &Shared,
     notes: &mut Vec<Condition>,
 ) -> Result<Aws, Failure> {
     let (settings, object, namespace) = (&shared.settings, pass.subject().json()?, namespace(pass).await?);
     let recorded = |field: &str| object["status"]["ackResourceMetadata"][field].as_str();
-    let region = region(&pass.subject().metadata(), &namespace, recorded("region"), settings)?;
+    let (claimed_account, claimed_region) = claim.place().unzip();
+    let account = recorded("ownerAccountID").or(claimed_account);
+    let region = region(&pass.subject().metadata(), &namespace, recorded("region").or(claimed_region), settings)?;
     let endpoint = annotation(&namespace, ENDPOINT).map(str::to_owned);
     if let Some(Err(why)) = endpoint.as_ref().map(|url| check_endpoint(url, settings.allows_plain_http)) {
         return Err(invalid(ENDPOINT, &format!("of the namespace is refused: {why}")));
@@ -50,11 +54,11 @@ pub(super) async fn open(
     let own = Destination { region, endpoint, role: None };
     let role = match &settings.role_maps {
         _ if settings.gates.role_selectors => role_selector::select(pass, kind, &namespace, notes).await?,
-        Some(home) => RoleMaps { pass, home, kind, shared }.role(&namespace, recorded("ownerAccountID"), &own).await?,
+        Some(home) => RoleMaps { pass, home, kind, shared }.role(&namespace, account, &own).await?,
         None => None,
     };
     let aws = shared.sessions.open(Destination { role, ..own }).await?;
-    match recorded("ownerAccountID").filter(|recorded| *recorded != aws.account) {
+    match account.filter(|recorded| *recorded != aws.account) {
         Some(recorded) => {
             let message =
                 format!("the resource is in account {recorded}, but the credentials are of account {}", aws.account);

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::model::{Kind, Live};
+use crate::model::{Kind, Live, Referent};
 use crate::patterns::set;
 use crate::patterns::tags::{self, Tags};
 
@@ -13,6 +13,13 @@ pub(super) fn spec_of(kind: &Kind, live: &Live, written: &Value, default_tags: &
         let value = if field.unreported { &written[&field.name] } else { &live.spec[&field.name] };
         if field.is_worth_stating(value) {
             set(&mut spec, &field.name, value.clone());
+        }
+    }
+    // A value that was put into a Secret is not to be written out.
+    for reference in kind.references.iter().filter(|reference| matches!(reference.referent, Referent::Secret)) {
+        if let Some(stated) = written.get(&reference.at) {
+            set(&mut spec, &reference.at, stated.clone());
+            set(&mut spec, &reference.fills, Value::Null);
         }
     }
     if let Some((at, mut own)) = kind.tags.zip(live.tags.clone()) {
@@ -33,6 +40,14 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_secret_stays_a_reference() {
+        let kind = crate::kinds::ALL.iter().find(|kind| kind.name == "Subscription").unwrap();
+        let live = Live { spec: json!({"protocol": "https", "endpoint": "https://a/hunter2"}), ..Live::default() };
+        let written = json!({"protocol": "https", "endpointSecretRef": {"name": "to", "key": "url"}});
+        assert_eq!(spec_of(kind, &live, &written, &Tags::new()), written);
+    }
 
     #[test]
     fn a_patch_removes_what_the_resource_does_not_have() {

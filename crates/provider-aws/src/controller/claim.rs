@@ -2,7 +2,8 @@
 //!
 //! A name proves nothing: somebody else may have made a resource of that name, even between our look and our create. So
 //! a create gives the resource a tag with the object's token, and once the resource is known to be its own, the object
-//! records which it is. That record outlasts the loss of the tag, and the loss of the status in a restore from backup.
+//! records which it is. That record outlasts the loss of the status in a restore from backup. It outlasts the loss of the
+//! tag only where something else tells the resource from a later one of the same name.
 
 use std::collections::BTreeMap;
 
@@ -11,13 +12,19 @@ use plumb_managed::LastCreate;
 use serde_json::Value;
 
 use crate::model::{Identity, Kind, Live};
-use crate::patterns::tags;
+use crate::patterns::{set, tags};
 
 const ADOPTED: &str = "services.k8s.aws/adopted";
 /// `namespace/name/token`. With the name in it, a copy of an object does not inherit the claim.
 const OWNER: &str = "plumbline.dev/aws-owner";
 /// The identifier of the resource.
 const RESOURCE: &str = "plumbline.dev/aws-resource";
+/// `account/region`, known before the status can say so.
+const PLACE: &str = "plumbline.dev/aws-place";
+/// Until the resource is known, the fields of the spec that the create named it by, as JSON.
+const ATTEMPT: &str = "plumbline.dev/aws-attempt";
+/// The default tag by which ACK says which namespace a resource is managed from.
+const NAMESPACE_TAG: &str = "services.k8s.aws/namespace";
 
 /// An object's claim to a resource.
 #[derive(Debug)]
@@ -32,6 +39,8 @@ pub(super) struct Claim {
     /// What the status says of the resource that was last seen.
     seen_id: Option<String>,
     seen_serial: Option<String>,
+    place: Option<String>,
+    attempted: Option<Value>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,7 +50,7 @@ enum Title {
     Attempted,
     /// ACK has managed the object, and left its finalizer.
     Inherited,
-    /// It made or adopted this resource.
+    /// It made, adopted or inherited this resource.
     Proven(String),
 }
 
@@ -69,10 +78,16 @@ impl Claim {
             _ if owner.is_none() && metadata.finalizers.contains(&kind.finalizer()) => Title::Inherited,
             _ => Title::None,
         };
+        let last_create = LastCreate::of(&metadata.annotations, kind.identity.lag());
+        // A create that made nothing binds the object to nothing.
+        let noted =
+            |key| metadata.annotations.get(key).filter(|_| token.is_some() && last_create != LastCreate::Refused);
         Self {
             token: token.unwrap_or(&metadata.uid).into(),
             is_adopted: is_adopted(metadata),
-            last_create: LastCreate::of(&metadata.annotations, kind.identity.lag()),
+            last_create,
+            place: noted(PLACE).cloned(),
+            attempted: noted(ATTEMPT).and_then(|fields| serde_json::from_str(fields).ok()),
             seen_id: kind.identity.of(status).map(Into::into),
             seen_serial: kind.identity.serial(status).map(Into::into),
             title,
@@ -87,6 +102,30 @@ impl Claim {
 
     pub(super) fn is_attempted(&self) -> bool {
         self.title == Title::Attempted
+    }
+
+    /// Whether the last create ended in doubt, and whatever it made would be visible by now.
+    pub(super) fn has_waited(&self) -> bool {
+        self.is_attempted() && self.last_create == LastCreate::Past
+    }
+
+    /// Whether the object created its resource, and so gave it the owner tag.
+    pub(super) fn is_maker(&self) -> bool {
+        !self.is_adopted && matches!(self.last_create, LastCreate::Recent | LastCreate::Past)
+    }
+
+    /// The account and the region that the resource is in, or may be in.
+    pub(super) fn place(&self) -> Option<(&str, &str)> {
+        self.place.as_ref()?.split_once('/')
+    }
+
+    /// The spec as it was for a create whose outcome is not known, if it has named something else since.
+    pub(super) fn attempted_spec(&self, spec: &Value) -> Option<Value> {
+        let mut earlier = spec.clone();
+        for (name, value) in self.attempted.as_ref().filter(|_| self.is_attempted())?.as_object()? {
+            set(&mut earlier, name, value.clone());
+        }
+        (earlier != *spec).then_some(earlier)
     }
 
     /// The identifiers to look under. One that AWS generated cannot be derived from the spec, so the status counts too.
@@ -110,10 +149,13 @@ impl Claim {
             Title::None => return Owner::Another,
             // Without tags, all that can be known is that it was absent just before the create.
             Title::Attempted => kind.tags.is_none() && self.last_create != LastCreate::Refused,
+            // ACK sets its finalizer before it creates, and a manifest may be copied with it.
+            Title::Inherited if self.seen_id.is_none() => {
+                let home = live.tags.as_ref().and_then(|tags| tags.get(NAMESPACE_TAG));
+                tag.is_none() && home.is_some_and(|home| self.prefix.split('/').next() == Some(home.as_str()))
+            }
             Title::Inherited | Title::Proven(_) => {
-                let (ids, serial) = (self.ids(kind), kind.identity.serial(&live.status));
-                let is_replaced = tag.is_some() || self.seen_serial.as_deref().is_some_and(|seen| Some(seen) != serial);
-                (ids.is_empty() || ids.contains(&live.id.as_str())) && (self.is_adopted || !is_replaced)
+                self.ids(kind).contains(&live.id.as_str()) && !self.is_replaced(kind, live, tag.is_some())
             }
         };
         match is_ours {
@@ -125,86 +167,54 @@ impl Claim {
         }
     }
 
+    /// Whether a resource with the right identifier, but without this object's tag, has taken the place of its own.
+    fn is_replaced(&self, kind: &Kind, live: &Live, has_other_owner: bool) -> bool {
+        match self.seen_serial.as_deref() {
+            _ if has_other_owner && !self.is_adopted => true,
+            Some(seen) => kind.identity.serial(&live.status) != Some(seen),
+            None if matches!(kind.identity, Identity::Generated { .. }) => false,
+            None => self.is_maker() && self.last_create == LastCreate::Past && live.tags.is_some(),
+        }
+    }
+
     /// A create is about to be tried, so whatever was held before has gone.
     pub(super) fn attempt(&mut self) {
         (self.title, self.last_create, self.seen_id, self.seen_serial) =
             (Title::Attempted, LastCreate::Recent, None, None);
     }
 
-    /// ACK's objects stay as they are, and so does one whose resource has no identifier yet.
+    /// A resource that has no identifier yet cannot be recorded.
     pub(super) fn prove(&mut self, id: &str) {
-        if self.title != Title::Inherited && !id.is_empty() {
+        if !id.is_empty() {
             self.title = Title::Proven(id.into());
         }
     }
 
     pub(super) fn adopt(&mut self, id: &str) {
-        (self.title, self.is_adopted) = (Title::Proven(id.into()), true);
+        (self.title, self.is_adopted, self.seen_serial) = (Title::Proven(id.into()), true, None);
     }
 
-    /// The annotations that record it. With `for_create`, as it will be during one.
-    pub(super) fn annotations(&self, for_create: bool) -> BTreeMap<String, Option<String>> {
+    /// The annotations that record it. Given the fields that name what is about to be created, as it will be meanwhile.
+    pub(super) fn annotations(
+        &self,
+        (account, region): (&str, &str),
+        creating: Option<Value>,
+    ) -> BTreeMap<String, Option<String>> {
         let resource = match &self.title {
-            _ if for_create => None,
+            _ if creating.is_some() => None,
             Title::Proven(id) => Some(id.clone()),
             Title::None | Title::Attempted | Title::Inherited => return BTreeMap::new(),
         };
         let adopted = self.is_adopted.then(|| (ADOPTED, Some("true".into())));
-        let all =
-            [(OWNER, Some(format!("{}{}", self.prefix, self.token))), (RESOURCE, resource)].into_iter().chain(adopted);
-        all.map(|(key, value)| (key.into(), value)).collect()
+        let all = [
+            (OWNER, Some(format!("{}{}", self.prefix, self.token))),
+            (RESOURCE, resource),
+            (PLACE, Some(format!("{account}/{region}"))),
+            (ATTEMPT, creating.map(|fields| fields.to_string())),
+        ];
+        all.into_iter().chain(adopted).map(|(key, value)| (key.into(), value)).collect()
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::kinds;
-
-    const ATTEMPTED: (&str, &str) = (OWNER, "ns/it/first-uid");
-    const PROVEN: (&str, &str) = (RESOURCE, "web");
-
-    fn owner(annotations: &[(&str, &str)], has_finalizer: bool, tag: Option<&str>, serial: &str) -> Owner {
-        let kind = kinds::ALL.iter().find(|kind| kind.name == "Role").unwrap();
-        let metadata = Metadata {
-            namespace: Some("ns".into()),
-            name: "it".into(),
-            uid: "uid".into(),
-            annotations: annotations.iter().map(|(key, value)| ((*key).into(), (*value).into())).collect(),
-            finalizers: has_finalizer.then(|| kind.finalizer()).into_iter().collect(),
-            ..Metadata::default()
-        };
-        let status = json!({"roleID": "A", "ackResourceMetadata": {"arn": "arn:aws:iam::1:role/web"}});
-        let tags = Some(tag.map(|tag| (tags::OWNER.into(), tag.into())).into_iter().collect());
-        let live = Live { id: "web".into(), status: json!({"roleID": serial}), tags, ..Live::default() };
-        Claim::read(kind, &metadata, &status).judge(kind, &live)
-    }
-
-    #[test]
-    fn after_an_attempt_only_the_tag_tells() {
-        assert_eq!(owner(&[ATTEMPTED], true, Some("first-uid"), "B"), Owner::Us);
-        assert_eq!(owner(&[ATTEMPTED], true, None, "A"), Owner::Another);
-        let now = jiff::Timestamp::now().to_string();
-        assert_eq!(
-            owner(&[ATTEMPTED, ("crossplane.io/external-create-pending", &now)], true, None, "A"),
-            Owner::Unclear
-        );
-    }
-
-    #[test]
-    fn a_proven_resource_stays_ours_without_its_tag_but_not_once_it_is_replaced() {
-        assert_eq!(owner(&[ATTEMPTED, PROVEN], true, None, "A"), Owner::Us);
-        assert_eq!(owner(&[ATTEMPTED, PROVEN], true, None, "B"), Owner::Another);
-        assert_eq!(owner(&[ATTEMPTED, PROVEN], true, Some("rival"), "A"), Owner::Another);
-        assert_eq!(owner(&[ATTEMPTED, PROVEN, (ADOPTED, "true")], true, Some("former owner"), "A"), Owner::Us);
-    }
-
-    #[test]
-    fn acks_finalizer_is_a_title_and_a_status_or_a_copied_claim_is_none() {
-        assert_eq!(owner(&[], true, None, "A"), Owner::Us);
-        assert_eq!(owner(&[], false, None, "A"), Owner::Another);
-        assert_eq!(owner(&[(OWNER, "ns/original/first-uid"), PROVEN], true, Some("first-uid"), "A"), Owner::Another);
-    }
-}
+mod tests;

@@ -80,8 +80,23 @@ impl Counterpart {
         Error { message: self.spec.redact(error.message), ..error }.into()
     }
 
+    fn place(&self) -> (&str, &str) {
+        (&self.aws.account, self.aws.region())
+    }
+
+    /// What an unanswered create made under a name that the spec no longer has.
+    async fn find_attempted(&self) -> Result<Option<Live>, Failure> {
+        let Some(spec) = self.claim.attempted_spec(&self.spec.value) else { return Ok(None) };
+        let found = self.kind.resource.read(&Request { spec: &spec, ..self.request(None) }).await;
+        let found = found.map_err(|error| self.failure(error))?;
+        Ok(found.filter(|live| self.claim.judge(self.kind, live) != Owner::Another))
+    }
+
     /// Looks under each known identifier. Before a create, it also looks for what the spec describes.
     async fn find(&self) -> Result<Option<Live>, Failure> {
+        if let Some(live) = self.find_attempted().await? {
+            return Ok(Some(live));
+        }
         let mut ids: Vec<_> = match &self.directives.id {
             Some(id) => vec![Some(id.as_str())],
             None => self.claim.ids(self.kind).into_iter().map(Some).collect(),
@@ -146,7 +161,18 @@ impl Counterpart {
 
     /// A read-only spec speaks only of what it states.
     fn tag_change(&self, live: &Live) -> TagChange {
-        let change = live.tags.as_ref().map(|have| TagChange::between(&self.wanted_tags(), have)).unwrap_or_default();
+        let Some((at, have)) = self.kind.tags.zip(live.tags.as_ref()) else { return TagChange::default() };
+        let mut wanted = self.wanted_tags();
+        if self.claim.is_maker() && !self.directives.is_read_only {
+            wanted.insert(tags::OWNER.into(), self.claim.token.clone());
+        }
+        let mut change = TagChange::between(&wanted, have);
+        if at.is_frozen(&live.spec) {
+            // A default tag changes with every release, and is not worth a call that can only fail.
+            let stated = at.read(&self.spec.value);
+            change.set.retain(|key, _| stated.contains_key(key));
+            change.remove.retain(|key| !self.default_tags.contains_key(key));
+        }
         if self.directives.is_read_only { TagChange { remove: Vec::new(), ..change } } else { change }
     }
 
@@ -239,11 +265,13 @@ impl External for Counterpart {
     }
 
     fn intent(&self) -> Intent {
-        let annotations = self.claim.annotations(!matches!(self.sight, Sight::Observed(_)));
+        let creating = (!matches!(self.sight, Sight::Observed(_))).then(|| self.kind.naming(&self.spec.value));
+        let annotations = self.claim.annotations(self.place(), creating);
         Intent { annotations, without_finalizer: self.directives.is_read_only && !self.claim.is_adopted }
     }
 
     async fn create(&mut self, _: &Pass) -> Result<Created, Failure> {
+        let has_waited = self.claim.has_waited();
         self.claim.attempt();
         (self.created_with, self.directives.id) = (self.kind.remembered(&self.spec.value), None);
         let mut tags = self.wanted_tags();
@@ -251,10 +279,14 @@ impl External for Counterpart {
         match self.kind.resource.create(&self.request(None), &tags).await {
             Ok(Creation::NewOrExisting(id)) if self.kind.tags.is_some() => self.verify(&id).await,
             Ok(Creation::New(id) | Creation::NewOrExisting(id)) => self.claim.prove(&id),
+            // No read shows what is in the way, such as a policy of that name under another path.
+            Err(error) if error.is(ALREADY_EXISTS) && has_waited => {
+                return Err(Failure::terminal("AlreadyExists", error.message));
+            }
             Err(error) if error.is(ALREADY_EXISTS) => return Err(self.failure(Error::uncertain(error.message))),
             Err(error) => return Err(self.failure(error)),
         }
-        Ok(Created { annotations: self.claim.annotations(false), ..Created::default() })
+        Ok(Created { annotations: self.claim.annotations(self.place(), None), ..Created::default() })
     }
 
     async fn update(&mut self, _: &Pass, observed: &Observation) -> Result<(), Failure> {

@@ -96,7 +96,8 @@ impl Resolver<'_> {
     async fn value(&mut self, referent: Referent, stated: &Value, field: &str) -> Result<String, Failure> {
         self.has_resolved = true;
         let (r#type, key) = match referent {
-            Referent::Secret => (TypeRef::new("v1", "Secret"), self.key(stated, field)?),
+            // Never of another namespace, since whoever can read the resource can read the value.
+            Referent::Secret => (TypeRef::new("v1", "Secret"), self.key(&json!({"name": stated["name"]}), field)?),
             Referent::Resource { service, kind, .. } => (
                 TypeRef::new(format!("{service}.{CORE_GROUP}/{VERSION}"), kind),
                 self.key(&stated["from"], &format!("{field}.from"))?,
@@ -138,7 +139,8 @@ pub(crate) async fn read(pass: &Pass, r#type: &TypeRef, key: &Key) -> Result<Opt
 fn of_resource(object: Option<&Value>, pointer: &str) -> Result<String, Failure> {
     let object = object.ok_or_else(|| Failure::retryable("does not exist"))?;
     let holds = |r#type| Condition::of(object, r#type).is_some_and(|condition| condition.is_true());
-    if holds(TERMINAL) {
+    // After a refused edit the resource still serves, but its spec does not.
+    if holds(TERMINAL) && !(holds(READY) && pointer.starts_with("/status/")) {
         return Err(Failure::terminal("ReferentTerminal", "has a terminal error"));
     }
     if !(holds(Dialect::ACK.synced) || holds(READY)) {
@@ -158,4 +160,20 @@ fn of_secret(secret: Option<&Value>, key: &str) -> Result<String, Failure> {
         }
     };
     value.map_err(|why: String| Failure::terminal("SecretUnusable", why))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ready_referent_with_a_refused_edit_gives_its_status_but_not_its_spec() {
+        let referent = |ready| {
+            let conditions = json!([{"type": TERMINAL, "status": "True"}, {"type": READY, "status": ready}]);
+            json!({"spec": {"policyDocument": "{"}, "status": {"keyID": "k", "conditions": conditions}})
+        };
+        assert_eq!(of_resource(Some(&referent("True")), "/status/keyID").unwrap(), "k");
+        assert!(of_resource(Some(&referent("True")), "/spec/policyDocument").unwrap_err().is_terminal());
+        assert!(of_resource(Some(&referent("False")), "/status/keyID").unwrap_err().is_terminal());
+    }
 }

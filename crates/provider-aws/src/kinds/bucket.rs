@@ -1,6 +1,7 @@
 //! S3's Bucket: a name, tags, an ACL, and many configurations that each have calls of their own.
 
 mod acl;
+mod carried;
 mod parts;
 mod shapes;
 
@@ -152,7 +153,9 @@ async fn read_parts(request: &Request<'_>, bucket: Target<'_>) -> Result<Value> 
     for ((_, field), found) in needed.into_iter().zip(found) {
         let value = match found {
             Err(error) if parts::is_unset(&error) => Value::Null,
-            Err(error) if parts::is_unsupported(&error) && !request.states(&field.name) => Value::Null,
+            Err(error) if parts::is_unsupported(request.aws, &field.name, &error) && !request.states(&field.name) => {
+                Value::Null
+            }
             found => found?,
         };
         set(&mut spec, &field.name, value);

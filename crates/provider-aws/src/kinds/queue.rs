@@ -15,7 +15,7 @@ pub(super) fn kind() -> Kind {
         name: "Queue",
         plural: "queues",
         about: "A queue of Amazon SQS.",
-        identity: Identity::Address { key: "queueURL", serial: None },
+        identity: Identity::Address { key: "queueURL", serial: Some("createdTimestamp") },
         spec: vec![
             Field::text("queueName", "Its name. That of a FIFO queue ends in .fifo.").required().immutable(),
             attribute("fifoQueue", "Whether it delivers in order and once.").create_only(),
@@ -39,7 +39,11 @@ pub(super) fn kind() -> Kind {
             Reference::new("kmsMasterKeyRef", "kmsMasterKeyID", Referent::KEY_ID),
             Reference::new("policyRef", "policy", Referent::POLICY_DOCUMENT),
         ],
-        status: vec![Field::text("queueARN", "Its ARN."), Field::text("queueURL", "Its URL.")],
+        status: vec![
+            Field::text("queueARN", "Its ARN."),
+            Field::text("queueURL", "Its URL."),
+            Field::text("createdTimestamp", "When it was created, in seconds since 1970."),
+        ],
         columns: vec![Column::text("URL", ".status.queueURL").wide()],
         terminal_codes: &[
             "InvalidAttributeName",
@@ -66,7 +70,11 @@ impl Resource for Queue {
         let mut spec = attributes::read(&request.kind.spec, &found);
         let arn = answered(found.get("QueueArn"), "the queue's ARN")?;
         set(&mut spec, "queueName", json!(arn.rsplit(':').next()));
-        let status = json!({"queueARN": arn, "queueURL": url});
+        let status = object([
+            ("queueARN", arn.json()),
+            ("queueURL", url.json()),
+            ("createdTimestamp", json!(found.get("CreatedTimestamp"))),
+        ]);
         let tags = Some(tags.into_iter().flatten().collect());
         Ok(Some(Live { id: url, arn: Some(arn.clone()), spec, status, tags, state: State::Available }))
     }

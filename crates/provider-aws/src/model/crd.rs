@@ -103,9 +103,9 @@ impl Reference {
                 (object_schema([("from", named)]), format!("a {kind} of {service}.{CORE_GROUP}"))
             }
             Referent::Secret => {
-                let mut keyed = named;
-                (keyed["properties"]["key"], keyed["required"]) = (String::schema(), json!(["key", "name"]));
-                (keyed, "a key of a Secret".to_owned())
+                let mut keyed = object_schema([("key", String::schema()), ("name", String::schema())]);
+                keyed["required"] = json!(["key", "name"]);
+                (keyed, "a key of a Secret in this namespace".to_owned())
             }
         };
         let schema = if self.is_list() { json!({"type": "array", "items": one}) } else { one };

@@ -18,7 +18,7 @@ pub(crate) struct Field {
     pub(crate) remembered: bool,
     /// Whether that is all there is to compare it with.
     pub(crate) unreported: bool,
-    create_only: bool,
+    pub(crate) create_only: bool,
     meaning: Meaning,
     /// What omitting it asks for, if anything.
     omitted: Option<Value>,
@@ -87,6 +87,11 @@ impl Field {
     /// Create-only, and AWS never says what it was.
     pub(crate) fn unreported(self) -> Self {
         Self { unreported: true, ..self.create_only().remembered() }
+    }
+
+    /// Whether it may be part of a resource's name, and yet the API server lets it be edited.
+    pub(super) fn may_rename(&self) -> bool {
+        self.create_only && self.schema["type"] == "string" && self.schema["x-kubernetes-validations"].is_null()
     }
 
     /// Whether there is any point in reading it from AWS.

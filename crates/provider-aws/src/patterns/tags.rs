@@ -47,6 +47,11 @@ impl TagsAt {
         }
     }
 
+    /// Whether AWS refuses to write them. S3 takes no `PutBucketTagging` while a bucket's ABAC is on.
+    pub(crate) fn is_frozen(self, live: &Value) -> bool {
+        self == Self::TagSet && live["abac"]["status"] == "Enabled"
+    }
+
     /// The value of [`TagsAt::field`].
     pub(crate) fn write(self, tags: &Tags) -> Value {
         match self {

@@ -152,3 +152,54 @@ fn a_bucket_that_holds_objects_is_not_deleted() {
     t.moto.s3("DELETE", &key, "").unwrap();
     t.gone(&object);
 }
+
+#[test]
+fn an_unreadable_configuration_holds_up_an_adoption() {
+    let t = Tenant::shared();
+    make_bucket(t.moto, &t.id);
+    let rule =
+        "<Rule><ID>old</ID><Status>Enabled</Status><Prefix>a</Prefix><Expiration><Days>7</Days></Expiration></Rule>";
+    let rules = format!("<LifecycleConfiguration>{rule}</LifecycleConfiguration>");
+    t.moto.s3("PUT", &format!("{}?lifecycle", t.id), &rules).unwrap();
+    let garbled = t.aws.script("GetBucketLifecycle", |_| Some(Answer::ok("<html>Sign in to this network")));
+    let fields = json!({"name": t.id}).to_string();
+    let object = t.create(&directed(bucket(&t), &[("adoption-policy", "adopt"), ("adoption-fields", &fields)]));
+    t.says(&object, RECOVERABLE, "True", "s3:GetBucketLifecycleConfiguration failed");
+    drop(garbled);
+    assert_eq!(t.synced(&object)["spec"]["lifecycle"]["rules"][0]["id"], "old");
+    assert_eq!(t.aws.mutations(), ["PutBucketTagging"]);
+}
+
+#[test]
+fn an_edit_keeps_the_settings_that_no_spec_can_state() {
+    const BRIDGE: &str = "<EventBridgeConfiguration></EventBridgeConfiguration>";
+    const BLOCKED: &str = "<BlockedEncryptionTypes><EncryptionType>SSE-C</EncryptionType></BlockedEncryptionTypes>";
+    let t = Tenant::shared();
+    let object = t.synced(&t.create(&bucket(&t)));
+    let _bridged = t.aws.script("GetBucketNotification", |_| {
+        Some(Answer::ok(format!("<NotificationConfiguration>{BRIDGE}</NotificationConfiguration>")))
+    });
+    let _blocked = t.aws.script("GetBucketEncryption", |_| {
+        let root = "ServerSideEncryptionConfiguration";
+        Some(Answer::ok(format!("<{root}><Rule>{BLOCKED}</Rule></{root}>")))
+    });
+    let all = configurations(&t);
+    t.edit(&object, json!({"notification": all["notification"], "encryption": all["encryption"]}));
+    for (put, kept) in [("PutBucketEncryption", BLOCKED), ("PutBucketNotification", "<EventBridgeConfiguration")] {
+        let call = eventually(put, || t.aws.calls().into_iter().find(|call| call.operation == put));
+        assert!(call.body.contains(kept), "{}", call.body);
+    }
+    t.remove(&object);
+}
+
+#[test]
+fn under_abac_a_default_tag_is_no_difference() {
+    let t = Tenant::shared();
+    let _stand_in = stand_in(&t);
+    let object = t.synced(&t.create(&bucket(&t).with(json!({"spec": {"abac": {"status": "Enabled"}}}))));
+    let target = format!("{}?tagging", t.id);
+    let older = t.moto.s3("GET", &target, "").unwrap().replace("s3-plumbline-", "s3-older-");
+    assert!(older.contains("s3-older-"));
+    t.moto.s3("PUT", &target, &older).unwrap();
+    assert_settled(&t, &object);
+}

@@ -83,3 +83,13 @@ fn an_edit_of_a_create_only_field_is_reported_and_never_called_synced() {
     t.remove(&object);
     assert!(t.moto.query("iam", "GetPolicy", &[("PolicyArn", arn(&object))]).is_err(), "the first one is deleted");
 }
+
+#[test]
+fn a_name_that_is_taken_under_another_path_is_terminal() {
+    let t = Tenant::shared();
+    let _taken = t.aws.refuse("CreatePolicy", 409, "EntityAlreadyExists");
+    let object = t.says(&t.create(&policy(&t, "s3:GetObject")), TERMINAL, "True", "EntityAlreadyExists");
+    assert_eq!(object.reason(TERMINAL), "AlreadyExists");
+    consistently("it is not tried again", || t.aws.mutations() == ["CreatePolicy", "CreatePolicy"]);
+    t.remove(&object);
+}

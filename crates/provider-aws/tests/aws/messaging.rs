@@ -130,3 +130,14 @@ fn fifo_resources_and_defaults_that_aws_leaves_unsaid_need_no_update() {
     t.synced(&t.edit(&plain, json!({"signatureVersion": "1", "tracingConfig": "PassThrough", "fifoTopic": "false"})));
     assert_eq!(t.aws.mutations(), ["CreateQueue", "CreateTopic", "CreateTopic"]);
 }
+
+#[test]
+fn a_dead_letter_queue_that_is_still_to_come_is_waited_for() {
+    let t = Tenant::shared();
+    let early = t.aws.script("CreateQueue", |call| {
+        Some(call.refuse(400, "InvalidParameterValue").replacing("scripted", "Dead letter target does not exist."))
+    });
+    let object = t.says(&t.create(&queue(&t)), RECOVERABLE, "True", "Dead letter target");
+    drop(early);
+    t.synced(&object);
+}

@@ -162,3 +162,51 @@ fn throttling_is_waited_out() {
     assert!(t.synced(&object).fails(RECOVERABLE));
     throttled.await_hits(5);
 }
+
+#[test]
+fn a_queue_that_takes_the_place_of_ours_is_somebody_elses() {
+    let t = Tenant::shared();
+    let object = t.synced(&t.create(&queue(&t)));
+    on_queue(&t, "DeleteQueue", json!({})).unwrap();
+    t.moto.sqs("CreateQueue", json!({"QueueName": t.id, "tags": {"team": "theirs"}})).unwrap();
+    t.nudge(&object);
+    t.says(&object, TERMINAL, "True", "already exists");
+    t.remove(&object);
+    assert_eq!((t.aws.mutations(), queue_tags(&t)), (vec!["CreateQueue".into()], json!({"team": "theirs"})));
+}
+
+#[test]
+fn an_unanswered_create_is_found_though_the_name_and_the_default_region_have_changed() {
+    let (t, gate) = (Tenant::private(&[]), Gate::default());
+    let held = gate.clone();
+    let _lost = t.aws.script_next(1, "CreateTable", move |call| {
+        call.perform();
+        held.pass();
+        None
+    });
+    let object = t.create(&table(&t));
+    gate.await_arrivals(1);
+    t.engine().restart_after(|| {
+        gate.open();
+        t.edit(&object, json!({"tableName": format!("{}-renamed", t.id)}));
+        t.annotate(&t.namespace(), "services.k8s.aws/default-region", "us-west-2");
+    });
+    t.says(&object, TERMINAL, "True", "spec.tableName, which can be set only at creation");
+    t.remove(&object);
+    assert_eq!(t.aws.mutations(), ["CreateTable", "DeleteTable"]);
+}
+
+#[test]
+fn acks_finalizer_takes_over_only_what_has_acks_tag_and_the_claim_is_recorded() {
+    let t = Tenant::shared();
+    t.moto.sqs("CreateQueue", json!({"QueueName": t.id})).unwrap();
+    let finalized = json!({"metadata": {"finalizers": ["finalizers.sqs.services.k8s.aws/Queue"]}});
+    let object = t.says(&t.create(&queue(&t).with(finalized)), TERMINAL, "True", "already exists");
+    assert_eq!(t.aws.mutations(), NOTHING);
+
+    on_queue(&t, "TagQueue", json!({"Tags": {"services.k8s.aws/namespace": t.id}})).unwrap();
+    t.nudge(&object);
+    let taken = t.synced(&object);
+    assert_eq!(taken["metadata"]["annotations"]["plumbline.dev/aws-resource"], taken["status"]["queueURL"]);
+    assert_settled(&t, &object);
+}

@@ -158,3 +158,15 @@ fn each_update_makes_one_change_and_replicas_come_last_and_go_first() {
     assert_eq!(Vec::from_iter(changed), [["SSESpecification"], ["TableClass"], ["ReplicaUpdates"], ["ReplicaUpdates"]]);
     assert_eq!(t.aws.mutations().last().unwrap(), "DeleteTable");
 }
+
+#[test]
+fn an_archived_table_is_not_ready_and_cannot_be_renamed() {
+    let t = Tenant::shared();
+    let object = t.synced(&t.create(&table(&t)));
+    let _archived =
+        t.aws.script("DescribeTable", |call| amended(call, |table| table["TableStatus"] = "ARCHIVED".into()));
+    t.edit(&object, json!({"deletionProtectionEnabled": true}));
+    assert!(t.says(&object, "Ready", "False", "it is ARCHIVED").fails(SYNCED));
+    t.says(&t.edit(&object, json!({"tableName": "another"})), TERMINAL, "True", "spec.tableName");
+    assert_eq!(t.aws.mutations(), ["CreateTable"]);
+}

@@ -3,6 +3,7 @@
 use aws_sdk_s3::types::*;
 use futures::future::BoxFuture;
 
+use super::carried;
 use crate::aws::{Aws, Error};
 use crate::kinds::prelude::*;
 
@@ -26,18 +27,23 @@ pub(super) struct Part {
 /// One configuration. Without a call that deletes it, an empty one is put.
 macro_rules! part {
     ($name:literal: $type:ty, $about:literal $(.$option:ident($($argument:expr)?))*;
-     $get:ident => $extract:expr; $put:ident.$member:ident $(, $delete:ident)?) => {
+     $get:ident => $extract:expr; by $write:expr) => {
         Part {
             name: $name,
             field: || Field::of::<$type>($name, $about)$(.$option($($argument)?))*,
             read: |Target { aws, name }| Box::pin(async move { aws.call(aws.s3().$get().bucket(name).send()).await.map($extract) }),
-            write: |Target { aws, name }, want, _| Box::pin(async move {
+            write: $write,
+        }
+    };
+    ($name:literal: $type:ty, $about:literal $(.$option:ident($($argument:expr)?))*;
+     $get:ident => $extract:expr; $put:ident.$member:ident $(, $delete:ident)?) => {
+        part!($name: $type, $about $(.$option($($argument)?))*; $get => $extract;
+            by |Target { aws, name }, want, _| Box::pin(async move {
                 $(if crate::compare::is_zero(want) {
                     return aws.call(aws.s3().$delete().bucket(name).send()).await.map(drop);
                 })?
                 aws.call(aws.s3().$put().bucket(name).$member(<$type>::parse(want)?).send()).await.map(drop)
-            }),
-        }
+            }))
     };
 }
 
@@ -79,7 +85,7 @@ pub(super) static PARTS: &[Part] = &[
         put_bucket_ownership_controls.ownership_controls),
     part!("encryption": ServerSideEncryptionConfiguration, "How new objects are encrypted.";
         get_bucket_encryption => |it| it.server_side_encryption_configuration.json();
-        put_bucket_encryption.server_side_encryption_configuration),
+        by |bucket, want, _| Box::pin(carried::encryption(bucket, want))),
     part!("versioning": VersioningConfiguration, "Whether old versions of objects are kept.".or(json!({"status": "Suspended"}));
         get_bucket_versioning => |it| json!(it.status.map(|status| json!({"status": status.json()})));
         put_bucket_versioning.versioning_configuration),
@@ -112,7 +118,7 @@ pub(super) static PARTS: &[Part] = &[
         put_bucket_cors.cors_configuration, delete_bucket_cors),
     part!("lifecycle": BucketLifecycleConfiguration, "When objects move or expire.".with(Rules::defaulted(&["id"])).removable();
         get_bucket_lifecycle_configuration => |it| object([("rules", it.rules.json())]);
-        put_bucket_lifecycle_configuration.lifecycle_configuration, delete_bucket_lifecycle),
+        by |bucket, want, _| Box::pin(carried::lifecycle(bucket, want))),
     part!("logging": BucketLoggingStatus, "Where its access log goes.".with(Rules::defaulted(&["displayName"])).removable();
         get_bucket_logging => |it| object([("loggingEnabled", it.logging_enabled.json())]);
         put_bucket_logging.bucket_logging_status),
@@ -122,7 +128,7 @@ pub(super) static PARTS: &[Part] = &[
             ("queueConfigurations", it.queue_configurations.json()),
             ("topicConfigurations", it.topic_configurations.json()),
         ]);
-        put_bucket_notification_configuration.notification_configuration),
+        by |bucket, want, _| Box::pin(carried::notification(bucket, want))),
     part!("replication": ReplicationConfiguration, "Where its objects are copied to."
             .with(Rules::defaulted(&["deleteMarkerReplication", "eventThreshold", "id", "priority"])).removable();
         get_bucket_replication => |it| it.replication_configuration.json();
@@ -157,7 +163,8 @@ pub(super) fn is_unset(error: &Error) -> bool {
     error.status == Some(404) && !error.is(&["", "NoSuchBucket"])
 }
 
-/// Some regions lack some features. Imitations of S3 may also answer a call they do not know as if it were another.
-pub(super) fn is_unsupported(error: &Error) -> bool {
-    error.is(&["MethodNotAllowed", "NotImplemented", "UnsupportedArgument"]) || error.status == Some(200)
+/// Some regions lack some features. Imitations of S3 lack a few more, and answer for them as if to another call.
+pub(super) fn is_unsupported(aws: &Aws, part: &str, error: &Error) -> bool {
+    let may_lack = aws.has_custom_endpoint() && ["abac", "analytics", "intelligentTiering", "metrics"].contains(&part);
+    error.is(&["MethodNotAllowed", "NotImplemented", "UnsupportedArgument"]) || (may_lack && error.status == Some(200))
 }

@@ -22,9 +22,12 @@ pub(super) async fn read(request: &Request<'_>) -> Result<Option<Live>> {
     let is_archived = table.table_status == Some(TableStatus::Archived);
     match live.state {
         _ if request.is_for_deletion() => {}
-        // An archived table takes no change and answers little, so nothing about it counts as a difference.
+        // An archived table takes no change and answers little, so only what can never change counts as a difference.
         _ if is_archived && request.purpose == Purpose::Compare => {
-            (live.spec, live.tags) = (request.spec.clone(), None)
+            for field in request.kind.spec.iter().filter(|field| !field.create_only) {
+                set(&mut live.spec, &field.name, request.spec[&field.name].clone());
+            }
+            live.tags = None;
         }
         State::Available | State::Busy(_) | State::Blocked(_) => read_settings(request, &mut live).await?,
         _ => {}
@@ -50,7 +53,6 @@ fn state(table: &TableDescription) -> State {
     match table.table_status().map_or("", TableStatus::as_str) {
         "ACTIVE" if is_encrypting => State::Busy("its encryption is UPDATING".into()),
         "ACTIVE" => unsettled.unwrap_or_default(),
-        "ARCHIVED" => State::Available,
         "UPDATING" => unsettled.unwrap_or(State::Busy("it is UPDATING".into())),
         "DELETING" => State::Deleting,
         word @ ("CREATING" | "ARCHIVING") => State::Pending(format!("it is {word}")),

@@ -1,0 +1,46 @@
+//! Configurations with a setting that no spec can state. A put replaces the whole, so each carries that setting over.
+
+use aws_sdk_s3::types::{BucketLifecycleConfiguration, NotificationConfiguration, ServerSideEncryptionConfiguration};
+
+use super::parts::{Target, is_unset};
+use crate::kinds::prelude::*;
+
+/// Keeps the types of encryption that are blocked.
+pub(super) async fn encryption(Target { aws, name }: Target<'_>, want: &Value) -> Result<()> {
+    let old = if_set(aws.call(aws.s3().get_bucket_encryption().bucket(name).send()).await)?;
+    let old = old.and_then(|old| old.server_side_encryption_configuration);
+    let mut new = ServerSideEncryptionConfiguration::parse(want)?;
+    if let Some((old, rule)) = old.zip(new.rules.first_mut()) {
+        rule.blocked_encryption_types = old.rules.into_iter().find_map(|rule| rule.blocked_encryption_types);
+    }
+    let put = aws.s3().put_bucket_encryption().bucket(name).server_side_encryption_configuration(new);
+    aws.call(put.send()).await.map(drop)
+}
+
+/// Keeps the size below which objects make no transition.
+pub(super) async fn lifecycle(Target { aws, name }: Target<'_>, want: &Value) -> Result<()> {
+    if crate::compare::is_zero(want) {
+        return aws.call(aws.s3().delete_bucket_lifecycle().bucket(name).send()).await.map(drop);
+    }
+    let old = if_set(aws.call(aws.s3().get_bucket_lifecycle_configuration().bucket(name).send()).await)?;
+    let put = (aws.s3().put_bucket_lifecycle_configuration().bucket(name))
+        .lifecycle_configuration(BucketLifecycleConfiguration::parse(want)?)
+        .set_transition_default_minimum_object_size(old.and_then(|old| old.transition_default_minimum_object_size));
+    aws.call(put.send()).await.map(drop)
+}
+
+/// Keeps delivery to EventBridge.
+pub(super) async fn notification(Target { aws, name }: Target<'_>, want: &Value) -> Result<()> {
+    let old = aws.call(aws.s3().get_bucket_notification_configuration().bucket(name).send()).await?;
+    let mut new = NotificationConfiguration::parse(want)?;
+    new.event_bridge_configuration = old.event_bridge_configuration;
+    let put = aws.s3().put_bucket_notification_configuration().bucket(name).notification_configuration(new);
+    aws.call(put.send()).await.map(drop)
+}
+
+fn if_set<T>(found: Result<T>) -> Result<Option<T>> {
+    match found {
+        Err(error) if is_unset(&error) => Ok(None),
+        found => found.map(Some),
+    }
+}
