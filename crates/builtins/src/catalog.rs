@@ -3,10 +3,12 @@
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
+use jiff::Timestamp;
 use plumb_function::Function;
 use semver::Version;
 use serde_json::{Value, json};
 
+use crate::circumstances::Circumstances;
 use crate::input::{self, InputProblem, Program, Programs};
 use crate::{auto_ready, environment_configs, extra_resources, go_templating, patch_and_transform};
 
@@ -25,17 +27,32 @@ static BUILTINS: LazyLock<Vec<Builtin>> = LazyLock::new(|| {
 });
 
 /// A function that runs in-process in place of a package.
+#[derive(Clone)]
 pub struct Builtin {
     name: &'static str,
     versions: Versions,
-    function: Arc<dyn Function>,
+    circumstances: Circumstances,
+    function: Arc<dyn Fn(Circumstances) -> Arc<dyn Function> + Send + Sync>,
     check: fn(&Value) -> Vec<InputProblem>,
 }
 
 impl Builtin {
     fn new<P: Program>(name: &'static str, oldest: Version, baseline: Version) -> Self {
-        let function = Arc::new(Programs::<P>::default());
-        Self { name, versions: Versions { oldest, baseline }, function, check: input::check::<P> }
+        let programs = Programs::<P>::default();
+        Self {
+            name,
+            versions: Versions { oldest, baseline },
+            circumstances: Circumstances::default(),
+            function: Arc::new(move |circumstances| Arc::new(programs.under(circumstances))),
+            check: input::check::<P>,
+        }
+    }
+
+    /// The same built-in, with a clock that stands still.
+    #[must_use]
+    pub fn at(mut self, now: Timestamp) -> Self {
+        self.circumstances.now = Some(now);
+        self
     }
 
     /// What is wrong with a step's input: the first mistake that fails every run, or else all the latent ones.
@@ -48,9 +65,9 @@ impl Builtin {
         self.name
     }
 
-    /// The function. All callers share one, and so its parsed inputs.
+    /// The function. All callers share its parsed inputs.
     pub fn function(&self) -> Arc<dyn Function> {
-        Arc::clone(&self.function)
+        (self.function)(self.circumstances.clone())
     }
 
     /// The versions of the package that it stands in for.
@@ -80,7 +97,7 @@ impl Versions {
 
     /// Whether the tag names a release in the range, which ends with the last patch release of the baseline.
     pub fn contains(&self, tag: &str) -> bool {
-        Version::parse(tag.strip_prefix('v').unwrap_or(tag)).is_ok_and(|version| {
+        release(tag).is_some_and(|version| {
             version.pre.is_empty()
                 && version >= self.oldest
                 && (version.major, version.minor) <= (self.baseline.major, self.baseline.minor)
@@ -102,16 +119,24 @@ pub fn all() -> &'static [Builtin] {
 /// The built-in that stands in for this version of this package, on whichever registry.
 ///
 /// A bare digest or a tag such as `latest` could be any version, and so has none.
-pub fn for_package(package: &str) -> Option<&'static Builtin> {
+pub fn for_package(package: &str) -> Option<Builtin> {
     let (_, tag) = split(package);
     named(package).filter(|builtin| tag.is_some_and(|tag| builtin.versions.contains(tag)))
 }
 
 /// The built-in of this package, whatever its version.
-pub fn named(package: &str) -> Option<&'static Builtin> {
-    let mut path = split(package).0.rsplit('/');
+pub fn named(package: &str) -> Option<Builtin> {
+    let (repository, tag) = split(package);
+    let mut path = repository.rsplit('/');
     let (name, publisher) = (path.next()?, path.next()?);
-    all().iter().find(|builtin| builtin.name == name && PUBLISHERS.contains(&publisher))
+    let builtin = all().iter().find(|builtin| builtin.name == name && PUBLISHERS.contains(&publisher))?;
+    // Builds from source are tagged v0.0.0-DATE-COMMIT, which says nothing of their age.
+    let release = tag.and_then(release).filter(|release| *release >= builtin.versions.oldest);
+    Some(Builtin { circumstances: Circumstances { release, now: None }, ..builtin.clone() })
+}
+
+fn release(tag: &str) -> Option<Version> {
+    Version::parse(tag.strip_prefix('v').unwrap_or(tag)).ok()
 }
 
 /// The repository and the tag of `[host[:port]/]path[:tag][@digest]`.
@@ -135,7 +160,7 @@ mod tests {
             "upbound/function-auto-ready:0.2.1",
             "crossplane-contrib/function-auto-ready:v0.5.0@sha256:0a1b",
         ] {
-            assert_eq!(for_package(package).map(Builtin::name), Some("function-auto-ready"), "{package}");
+            assert_eq!(for_package(package).map(|it| it.name()), Some("function-auto-ready"), "{package}");
         }
     }
 

@@ -5,6 +5,7 @@ use plumb_function::protocol::{Request, Resource, ResourceSelector, Response};
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
+use crate::circumstances::Circumstances;
 use crate::context::{self, ENVIRONMENT, overlay};
 use crate::input::{self, Invalid, Program};
 use crate::selection::schema::{Policy, Reference, Selector};
@@ -44,7 +45,7 @@ impl Program for Settings {
         })
     }
 
-    fn run(&self, request: &Request, response: &mut Response) -> Result<(), String> {
+    fn run(&self, request: &Request, response: &mut Response, _: &Circumstances) -> Result<(), String> {
         for (index, source) in self.sources.iter().enumerate() {
             let matching = source.selection.matching(&request.observed.composite.resource).map_err(about(index))?;
             if matching.is_some() {

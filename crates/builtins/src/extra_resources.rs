@@ -6,6 +6,7 @@ use plumb_function::protocol::{Request, ResourceSelector, Response};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use crate::circumstances::Circumstances;
 use crate::context::{self, EXTRA_RESOURCES};
 use crate::input::{self, Invalid, Program};
 use crate::selection::schema::{Policy, Reference, Selector};
@@ -64,7 +65,7 @@ impl Program for Settings {
         Ok(Self { sources, optional: selection::is_optional(spec.policy) })
     }
 
-    fn run(&self, request: &Request, response: &mut Response) -> Result<(), String> {
+    fn run(&self, request: &Request, response: &mut Response, _: &Circumstances) -> Result<(), String> {
         let composite = &request.observed.composite.resource;
         for source in &self.sources {
             if let matching @ Some(_) = source.selection.matching(composite).map_err(|why| source.about(why))? {

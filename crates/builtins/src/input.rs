@@ -13,13 +13,18 @@ use plumb_function::{CallError, Function};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use crate::circumstances::Circumstances;
+
 /// A function, as its input configures it.
 pub(crate) trait Program: Sized + Send + Sync + 'static {
+    /// Whether a run can take so long that it must not hold up one of the runtime's workers.
+    const MAY_BE_SLOW: bool = false;
+
     /// Validates the input, and does all the work that does not depend on a composite.
     fn compile(input: &Value) -> Result<Self, Invalid>;
 
     /// Turns the response that changes nothing into the answer. An error becomes a fatal result.
-    fn run(&self, request: &Request, response: &mut Response) -> Result<(), String>;
+    fn run(&self, request: &Request, response: &mut Response, circumstances: &Circumstances) -> Result<(), String>;
 
     /// The mistakes that compiling let through, because they fail only a run that reaches them.
     fn latent_problems(&self) -> Vec<Invalid> {
@@ -120,7 +125,10 @@ type Compiled<P> = Arc<Result<P, Invalid>>;
 /// The programs of the inputs that are in use, by the address of the input.
 ///
 /// An entry's `Weak` keeps that address from being reused, and tells when the revision is gone.
-pub(crate) struct Programs<P>(Mutex<HashMap<usize, Entry<P>>>);
+pub(crate) struct Programs<P> {
+    entries: Arc<Mutex<HashMap<usize, Entry<P>>>>,
+    circumstances: Circumstances,
+}
 
 struct Entry<P> {
     input: Weak<Value>,
@@ -129,18 +137,31 @@ struct Entry<P> {
 
 impl<P> Default for Programs<P> {
     fn default() -> Self {
-        Self(Mutex::default())
+        Self { entries: Arc::default(), circumstances: Circumstances::default() }
     }
 }
 
 #[async_trait]
 impl<P: Program> Function for Programs<P> {
     async fn run(&self, request: &Request) -> Result<Response, CallError> {
-        Ok(self.answer(request))
+        if !P::MAY_BE_SLOW {
+            return Ok(self.answer(request));
+        }
+        let (programs, copy) = (self.under(self.circumstances.clone()), request.clone());
+        Ok(tokio::task::spawn_blocking(move || programs.answer(&copy)).await.unwrap_or_else(|_| {
+            let mut response = Response::to(request);
+            response.add_result(Severity::Fatal, format!("the built-in did not finish; {}", run_the_package()));
+            response
+        }))
     }
 }
 
 impl<P: Program> Programs<P> {
+    /// The same programs, to be run in other circumstances.
+    pub(crate) fn under(&self, circumstances: Circumstances) -> Self {
+        Self { entries: Arc::clone(&self.entries), circumstances }
+    }
+
     /// Runs the program of the request's input.
     pub(crate) fn answer(&self, request: &Request) -> Response {
         let program = match &request.input {
@@ -149,7 +170,7 @@ impl<P: Program> Programs<P> {
         };
         let mut response = Response::to(request);
         let outcome = match program.as_ref() {
-            Ok(program) => program.run(request, &mut response),
+            Ok(program) => program.run(request, &mut response, &self.circumstances),
             Err(invalid) => Err(invalid.to_string()),
         };
         if let Err(message) = outcome {
@@ -161,12 +182,12 @@ impl<P: Program> Programs<P> {
 
     fn get(&self, input: &Arc<Value>) -> Compiled<P> {
         let address = Arc::as_ptr(input).addr();
-        if let Some(entry) = self.0.lock().get(&address) {
+        if let Some(entry) = self.entries.lock().get(&address) {
             return Arc::clone(&entry.program);
         }
         // Compiled outside the lock, so that a large input holds up no other composition.
         let program = Arc::new(P::compile(input));
-        let mut entries = self.0.lock();
+        let mut entries = self.entries.lock();
         entries.retain(|_, entry| entry.input.strong_count() > 0);
         entries.insert(address, Entry { input: Arc::downgrade(input), program: Arc::clone(&program) });
         program
@@ -186,7 +207,7 @@ mod tests {
             Ok(Self(input.clone()))
         }
 
-        fn run(&self, _: &Request, _: &mut Response) -> Result<(), String> {
+        fn run(&self, _: &Request, _: &mut Response, _: &Circumstances) -> Result<(), String> {
             Err(self.0.to_string())
         }
     }
@@ -199,7 +220,7 @@ mod tests {
         assert!(Arc::ptr_eq(&first, &programs.get(&input)));
         drop(input);
         programs.get(&Arc::new(json!(2)));
-        assert_eq!((Arc::strong_count(&first), programs.0.lock().len()), (1, 1));
+        assert_eq!((Arc::strong_count(&first), programs.entries.lock().len()), (1, 1));
     }
 
     #[test]

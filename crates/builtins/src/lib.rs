@@ -2,6 +2,7 @@
 
 mod auto_ready;
 mod catalog;
+mod circumstances;
 mod context;
 mod environment_configs;
 mod extra_resources;

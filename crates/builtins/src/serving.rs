@@ -9,7 +9,7 @@ use crate::{Builtin, for_package, named};
 /// What answers a Function's calls.
 pub enum Serving {
     /// This process.
-    Builtin(&'static Builtin),
+    Builtin(Builtin),
     /// Something that listens elsewhere.
     Remote(Endpoint),
 }

@@ -34,7 +34,7 @@ impl Capability {
 
 /// What answers a Function's calls.
 pub(crate) enum Server {
-    Builtin(&'static Builtin),
+    Builtin(Builtin),
     Remote(Arc<Remote>),
 }
 

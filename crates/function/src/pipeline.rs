@@ -207,7 +207,11 @@ async fn fetch<H: Host>(
     let mut fetched = BTreeMap::new();
     for (name, selector) in selectors {
         let found = host.resources(&selector).await;
-        let items = found.map_err(|error| Cause::Read(format!("required resource {name:?}"), error))?;
+        let mut items = found.map_err(|error| Cause::Read(format!("required resource {name:?}"), error))?;
+        // Crossplane's order, in which team-a/x comes before team/x. Functions pick by position.
+        items.sort_by_cached_key(|item| {
+            ["namespace", "name"].map(|field| item["metadata"][field].as_str().unwrap_or_default()).join("/")
+        });
         fetched.insert(name, Resources { items: items.into_iter().map(Resource::from).collect() });
     }
     Ok(fetched)

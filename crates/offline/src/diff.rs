@@ -8,6 +8,9 @@ use plumb_api::fieldpath::{FieldPath, Segment};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+/// How a [`masked`] value starts.
+pub(crate) const MASK: &str = "(hidden ";
+
 /// One field that was added, removed or changed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Change {
@@ -134,11 +137,10 @@ fn mask(value: &mut Value) {
 
 /// Replaces one secret value, unless that has been done.
 fn hide(value: &mut Value) {
-    const PREFIX: &str = "(hidden ";
     /// Enough to notice a change, and too little to confirm a guess of anything long.
     const DIGEST_BYTES: usize = 3;
-    if !value.as_str().is_some_and(|text| text.starts_with(PREFIX)) {
-        *value = format!("{PREFIX}{})", hex::encode(&Sha256::digest(value.to_string())[..DIGEST_BYTES])).into();
+    if !value.as_str().is_some_and(|text| text.starts_with(MASK)) {
+        *value = format!("{MASK}{})", hex::encode(&Sha256::digest(value.to_string())[..DIGEST_BYTES])).into();
     }
 }
 

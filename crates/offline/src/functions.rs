@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use plumb_api::composition::PipelineStep;
 use plumb_api::names::annotation;
 use plumb_api::package;
@@ -27,11 +28,13 @@ pub struct Functions {
     remotes: Remotes,
     containers: Mutex<Vec<Container>>,
     builtins_only: bool,
+    /// What the built-ins take for the present, in place of the clock.
+    now: Option<Timestamp>,
 }
 
 /// What answers a Function's calls.
 pub(crate) enum Server {
-    Builtin(&'static Builtin),
+    Builtin(Builtin),
     Endpoint { target: String, insecure: bool },
     Container(Launch),
 }
@@ -44,6 +47,7 @@ impl Functions {
             remotes: Remotes::new(settings, &mut Default::default()),
             containers: Mutex::default(),
             builtins_only: false,
+            now: None,
         }
     }
 
@@ -53,6 +57,12 @@ impl Functions {
         Self { builtins_only: true, ..self }
     }
 
+    /// Stops the built-ins' clock at the time that objects in memory are stamped with.
+    #[must_use]
+    pub fn frozen(self) -> Self {
+        Self { now: crate::identity::NOW.parse().ok(), ..self }
+    }
+
     /// Whatever serves the Function, ready to be called.
     pub async fn get(&self, function: &Declared<package::Function>) -> Result<Arc<dyn Function>, Diagnostic> {
         let remote = |target, insecure| {
@@ -60,7 +70,7 @@ impl Functions {
             self.remotes.get(Endpoint { name, package, target, insecure })
         };
         let launch = match server(function)? {
-            Server::Builtin(builtin) => return Ok(builtin.function()),
+            Server::Builtin(builtin) => return Ok(self.now.into_iter().fold(builtin, Builtin::at).function()),
             _ if self.builtins_only => return Err(not_run(function)),
             Server::Endpoint { target, insecure } => return Ok(remote(target, insecure)),
             Server::Container(launch) => launch,

@@ -28,7 +28,7 @@ use crate::identity::uid_of;
 use crate::library::is;
 use crate::schema::Violation;
 use crate::text::{suggest, text};
-use crate::{Declared, Diagnostic, Functions, Library, StandIns};
+use crate::{Declared, Diagnostic, Functions, Level, Library, StandIns};
 
 /// Each round takes every composite at least one step further, and no real tree needs this many.
 const MAX_ROUNDS: usize = 100;
@@ -167,11 +167,15 @@ impl<'a> Sandbox<'a> {
     }
 
     /// Runs passes and collects garbage until a whole round changes nothing.
+    ///
+    /// A cluster bears composites that change for ever, so that is a warning, unless they also grow in number.
     pub(crate) async fn settle(&mut self) -> Result<(), Diagnostic> {
+        let (mut most, mut grows) = (0, false);
         for _ in 0..MAX_ROUNDS {
             let before = self.objects.begin_round();
             let composites = self.objects.references(|r#type| self.library.reconciles(r#type));
-            if composites.len() > MAX_COMPOSITES {
+            (most, grows) = (most.max(composites.len()), composites.len() > most);
+            if most > MAX_COMPOSITES {
                 break;
             }
             self.troubles.clear();
@@ -188,7 +192,8 @@ impl<'a> Sandbox<'a> {
             }
         }
         let limits = format!("{MAX_ROUNDS} rounds of passes, or {MAX_COMPOSITES} composites");
-        Err(Diagnostic::error(format!("the composites were still changing after {limits}")).help(
+        let level = if grows { Level::Error } else { Level::Warning };
+        Err(Diagnostic::new(level, format!("the composites were still changing after {limits}")).help(
             "look for a function that returns the time or a random value, or a Composition that composes its own kind",
         ))
     }

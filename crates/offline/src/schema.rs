@@ -6,6 +6,7 @@ mod formats;
 mod metadata;
 mod path;
 mod rules;
+mod scopes;
 mod violation;
 
 use std::collections::BTreeMap;
@@ -113,14 +114,17 @@ impl Schemas {
     pub fn get(&self, r#type: &TypeRef) -> Option<KindSchema> {
         self.defined.get(r#type).cloned().or_else(|| {
             let schema = self.documents.iter().find_map(|document| plumb_api::openapi::schema_of(document, r#type))?;
-            let facts = KindFacts { namespaced: None, has_status: schema["properties"]["status"].is_object() };
+            let facts = KindFacts { has_status: schema["properties"]["status"].is_object(), ..self.facts(r#type) };
             Some(KindSchema { schema: schema.into(), facts })
         })
     }
 
-    /// What the planner needs to know. A kind without a CRD is taken to have a status, and any scope.
+    /// What the planner needs to know. A kind without a CRD is taken to have a status.
     pub fn facts(&self, r#type: &TypeRef) -> KindFacts {
-        self.defined.get(r#type).map_or(KindFacts { namespaced: None, has_status: true }, |kind| kind.facts)
+        // Crossplane's rendering knows no scopes.
+        let own_scope = || scopes::is_namespaced(r#type).filter(|_| self.style != CrdStyle::Exact);
+        let assumed = || KindFacts { namespaced: own_scope(), has_status: true };
+        self.defined.get(r#type).map_or_else(assumed, |kind| kind.facts)
     }
 
     /// The versions in which CRDs and XRDs define a type's kind.

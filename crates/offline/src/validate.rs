@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use plumb_api::TypeRef;
+use plumb_api::fieldpath::Segment;
 use plumb_api::manifest::{self, Manifest};
 use plumb_compose::Reference;
 use serde_json::{Value, json};
@@ -17,6 +18,7 @@ use serde_json::{Value, json};
 use crate::library::is_definition;
 use crate::operation::is_operation;
 use crate::sandbox::Sandbox;
+use crate::schema::Violation;
 use crate::text::{count, text};
 use crate::{Diagnostic, Functions, Level, Library, Schemas};
 
@@ -148,7 +150,7 @@ impl Validator<'_> {
         }
         let mut violations = self.library.schemas.admit(&mut manifest.object.clone(), None);
         if ["name", "generateName"].iter().all(|field| manifest.object["metadata"][field].is_null()) {
-            violations.push(crate::schema::Violation::error(&[], "the field `metadata.name` is required"));
+            violations.push(Violation::error(&[], "the field `metadata.name` is required"));
         }
         if r#type.kind != plumb_api::crd::KIND {
             self.note_kind(&r#type, manifest, "kind");
@@ -169,9 +171,23 @@ impl Validator<'_> {
             false => trouble,
         };
         self.found.extend(troubles.map(|trouble| advised(trouble).or_at(composite, "kind")));
-        for (_, child) in sandbox.tree(&reference) {
+        // The rest of the composite has been checked as it is written.
+        let in_status = |it: &Violation| it.path.segments().first() == Some(&Segment::Field("status".into()));
+        let own = sandbox.get(&reference).into_iter().flat_map(|stored| self.unchecked(stored)).filter(in_status);
+        let mut doubts = Vec::from_iter(own.map(|it| it.about(&reference.to_string())));
+        for (key, child) in sandbox.tree(&reference) {
             self.note_kind(&child.reference.r#type, composite, "kind");
+            let about = format!("resource {key:?} of {reference}");
+            doubts.extend(self.unchecked(&child.object).into_iter().map(|it| it.about(&about)));
         }
+        self.found.extend(doubts.into_iter().map(|doubt| doubt.at(composite, "kind")));
+    }
+
+    /// What was let through unjudged when an object was stored.
+    fn unchecked(&self, stored: &Value) -> Vec<Violation> {
+        let mut violations = self.library.schemas.admit(&mut stored.clone(), None);
+        violations.retain(|violation| !violation.is_error());
+        violations
     }
 
     /// Remembers the first place that a kind without a schema is met in.

@@ -4,11 +4,17 @@ use plumb_function::protocol::{Ready, Request, Resource, Response};
 use serde_json::{Map, Value};
 
 use super::{RESOURCE_NAME, special};
+use crate::circumstances::Circumstances;
 use crate::context::overlay;
 
 const READY: &str = "gotemplating.fn.crossplane.io/ready";
 
-pub(super) fn apply(mut object: Value, request: &Request, response: &mut Response) -> Result<(), String> {
+pub(super) fn apply(
+    mut object: Value,
+    request: &Request,
+    response: &mut Response,
+    circumstances: &Circumstances,
+) -> Result<(), String> {
     let [api_version, kind] = type_of(&object).map(str::to_owned);
     if kind.is_empty() || api_version.matches('/').count() > 1 {
         return Err("this document needs a valid `apiVersion` and `kind`".into());
@@ -16,20 +22,32 @@ pub(super) fn apply(mut object: Value, request: &Request, response: &mut Respons
     let about = |why: String| format!("{kind}: {why}");
     let (name, ready) = take_annotations(&mut object).map_err(about)?;
     if api_version == special::API_VERSION {
+        if circumstances.predates(12) {
+            drop_namespaces(&mut object);
+        }
         return special::apply(&kind, &object, request, response).map_err(about);
     }
+    let is_own_kind = type_of(&object) == type_of(&request.observed.composite.resource);
+    let is_composite = is_own_kind && (name.is_none() || circumstances.predates(8));
+    let ready = ready.filter(|_| !(is_composite && circumstances.predates(12)));
     let ready = ready.map(|ready| readiness(&ready)).transpose().map_err(about)?;
     match name {
+        _ if is_composite => update_composite(object, ready, &mut response.desired.composite).map_err(about),
         Some(name) => {
             let mut child = Resource::from(object);
             child.set_ready(ready.unwrap_or_default());
             response.desired.resources.insert(name, child);
             Ok(())
         }
-        None if type_of(&object) == type_of(&request.observed.composite.resource) => {
-            update_composite(object, ready, &mut response.desired.composite).map_err(about)
-        }
         None => Err(about(format!("the annotation {RESOURCE_NAME} is missing; `setResourceNameAnnotation` writes it"))),
+    }
+}
+
+/// Older releases know no namespace in a requirement.
+fn drop_namespaces(object: &mut Value) {
+    let requirements = object.get_mut("requirements").and_then(Value::as_object_mut);
+    for requirement in requirements.into_iter().flat_map(Map::values_mut).filter_map(Value::as_object_mut) {
+        requirement.remove("namespace");
     }
 }
 

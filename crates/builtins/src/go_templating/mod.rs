@@ -10,20 +10,24 @@ mod special;
 #[cfg(test)]
 mod tests;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use plumb_function::protocol::{Ready, Request, Response, Ttl};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use self::source::Source;
+use crate::circumstances::Circumstances;
 use crate::context::{self, ENVIRONMENT};
 use crate::input::{self, Invalid, Program};
-use crate::template::{Delimiters, MissingKey};
+use crate::template::{Delimiters, MissingKey, Options};
 use crate::written::{filled, nested, objects};
 
 /// The annotation that gives a manifest its key in the pipeline.
 pub(crate) const RESOURCE_NAME: &str = "gotemplating.fn.crossplane.io/composition-resource-name";
+
+/// Far more than the limit on steps allows, except in the few functions whose cost cannot be told beforehand.
+const TIME_LIMIT: Duration = Duration::from_secs(20);
 
 objects! {
     Input {
@@ -61,6 +65,8 @@ enum Origin {
 }
 
 impl Program for Settings {
+    const MAY_BE_SLOW: bool = true;
+
     fn compile(input: &Value) -> Result<Self, Invalid> {
         let written: Input = input::decode(input)?;
         // One delimiter without the other has no effect.
@@ -85,7 +91,7 @@ impl Program for Settings {
         })
     }
 
-    fn run(&self, request: &Request, response: &mut Response) -> Result<(), String> {
+    fn run(&self, request: &Request, response: &mut Response, circumstances: &Circumstances) -> Result<(), String> {
         response.meta.ttl = self.ttl.map(Ttl::from);
         // The package forgets an earlier step's verdict on the composite.
         response.desired.composite.set_ready(Ready::Unspecified);
@@ -93,13 +99,21 @@ impl Program for Settings {
             Origin::Inline(source) => source,
             Origin::Environment { key, left, right } => &from_environment(request, key, Delimiters::new(left, right))?,
         };
-        let rendered = source.template.render(data::of(request), self.missing_key);
+        let options = Options {
+            missing_key: self.missing_key,
+            deadline: Some(Instant::now() + TIME_LIMIT),
+            circumstances: circumstances.clone(),
+        };
+        let rendered = source.template.render(data::of(request), options);
         let rendered = rendered.map_err(|error| source.describe(error.at, &error.message))?;
         let placed = |offset, why: String| source.describe(rendered.origin(offset), &why);
         for document in documents::read(&rendered.text).map_err(|(offset, why)| placed(offset, why))? {
-            manifests::apply(document.object, request, response).map_err(|why| placed(document.offset, why))?;
+            manifests::apply(document.object, request, response, circumstances)
+                .map_err(|why| placed(document.offset, why))?;
         }
-        special::share_required(request, response);
+        if !circumstances.predates(12) {
+            special::share_required(request, response);
+        }
         Ok(())
     }
 

@@ -213,3 +213,44 @@ fn checking_finds_what_does_not_parse_and_what_would_fail_if_reached() {
     );
     assert_eq!(check("{{ \"a\" | trunc 3 }}"), []);
 }
+
+/// The answers under two tags.
+async fn under(tags: [&str; 2], request: &Request) -> [Response; 2] {
+    let [old, new] = tags.map(|tag| crate::named(&format!("upbound/function-go-templating:{tag}")).unwrap().function());
+    [old.run(request).await.unwrap(), new.run(request).await.unwrap()]
+}
+
+#[tokio::test]
+async fn an_old_release_gives_no_verdict_on_the_composite() {
+    let request = asking(inline(&format!("{COMPOSITE}metadata: {{annotations: {{{READY}: 'True'}}}}")));
+    for tags in [["v0.11.9", "v0.12.0"], ["v0.2.0", "latest"], ["v0.10.0@sha256:0a", "v0.0.0-20300102-0a1b"]] {
+        let verdicts = under(tags, &request).await.map(|it| it.desired.composite.ready());
+        assert_eq!(verdicts, [Ready::Unspecified, Ready::True], "{tags:?}");
+    }
+}
+
+#[tokio::test]
+async fn an_old_release_requires_without_a_namespace_and_shares_nothing() {
+    let wanted = "requirements: {it: {apiVersion: v1, kind: Secret, matchName: a, namespace: b}}";
+    let mut request = asking(inline(&special("ExtraResources", wanted)));
+    supply(&mut request, "it", &[json!({})]);
+    let answers = under(["v0.11.9", "v0.12.0"], &request).await;
+    assert_eq!(answers.each_ref().map(|it| it.requirements.resources["it"].namespace.as_deref()), [None, Some("b")]);
+    let shares = |it: Response| it.context.is_some_and(|context| context.get(EXTRA_RESOURCES).is_some());
+    assert_eq!(answers.map(shares), [false, true]);
+}
+
+#[tokio::test]
+async fn an_old_release_composes_no_child_of_the_composites_own_kind() {
+    let template = format!("{COMPOSITE}metadata: {{annotations: {{{RESOURCE_NAME}: a}}}}\nstatus: {{it: here}}");
+    let [old, new] = under(["v0.7.0", "v0.8.0"], &asking(inline(&template))).await.map(|it| it.desired);
+    assert_eq!([old.resources.len(), new.resources.len()], [0, 1]);
+    assert_eq!(old.composite.resource["status"]["it"], "here");
+}
+
+#[tokio::test]
+async fn an_old_release_finds_no_condition_on_a_bare_resource() {
+    let status = r#"status: {it: "{{ (getResourceCondition "Ready" .observed.resources.db.resource).Status }}"}"#;
+    let answers = under(["v0.10.1", "v0.11.0"], &asking(inline(&format!("{COMPOSITE}{status}")))).await;
+    assert_eq!(answers.map(|it| it.desired.composite.resource["status"]["it"].clone()), ["Unknown", "True"]);
+}

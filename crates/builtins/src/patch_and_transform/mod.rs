@@ -29,6 +29,7 @@ use self::connection::{Detail, SecretTemplate};
 use self::datum::{Datum, Numbers};
 use self::object::Object;
 use self::patch::{Patch, Type, outside_a_resource};
+use crate::circumstances::Circumstances;
 use crate::input::{self, Invalid, Program};
 use crate::written::{each, filled};
 
@@ -77,7 +78,7 @@ impl Program for Resources {
         Ok(Self { environment, templates, secret, latent: paths::latent_problems(&input) })
     }
 
-    fn run(&self, request: &Request, response: &mut Response) -> Result<(), String> {
+    fn run(&self, request: &Request, response: &mut Response, _: &Circumstances) -> Result<(), String> {
         run::run(self, request, response)
     }
 

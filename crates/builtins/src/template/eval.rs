@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::run::{BYTES_PER_STEP, Run, own_weight};
 use super::tree::{Branch, Node, Pipeline, Variable};
 use super::value::Value;
-use super::{Error, MAIN, MissingKey, Outcome, Template, encode};
+use super::{Error, MAIN, MissingKey, Options, Outcome, Template, encode};
 use crate::go::MAX_TEXT;
 
 /// How deeply blocks, parentheses and included templates may nest at run time, all counted together.
@@ -35,8 +35,9 @@ impl Rendered {
     }
 }
 
-pub(super) fn render(template: &Template, data: Value, missing_key: MissingKey) -> Result<Rendered, Error> {
-    let (run, out) = Default::default();
+pub(super) fn render(template: &Template, data: Value, options: Options) -> Result<Rendered, Error> {
+    let Options { missing_key, deadline, circumstances } = options;
+    let (run, out) = (Rc::new(Run::new(deadline, circumstances)), Rendered::default());
     let mut evaluator = Evaluator { template, missing_key, run, out, variables: Vec::new(), depth: 0 };
     evaluator.invoke(MAIN, data, 0).map_err(|error| *error)?;
     Ok(evaluator.out)

@@ -21,11 +21,13 @@ mod value;
 mod yaml;
 
 use std::collections::HashMap;
+use std::time::Instant;
 
 pub(crate) use self::eval::Rendered;
 pub(crate) use self::object::Condition;
 pub(crate) use self::scan::Delimiters;
 pub(crate) use self::value::Value;
+use crate::circumstances::Circumstances;
 use crate::input::{Position, run_the_package};
 
 /// The name under which a template can include itself.
@@ -36,6 +38,14 @@ pub(crate) struct Template {
     source: String,
     bodies: HashMap<String, Vec<tree::Node>>,
     latent: Vec<Error>,
+}
+
+/// How to run a template.
+#[derive(Default)]
+pub(crate) struct Options {
+    pub(crate) missing_key: MissingKey,
+    pub(crate) deadline: Option<Instant>,
+    pub(crate) circumstances: Circumstances,
 }
 
 /// What `.key` gives when a map lacks the key.
@@ -62,8 +72,8 @@ impl Template {
         lower::template(source, delimiters)
     }
 
-    pub(crate) fn render(&self, data: Value, missing_key: MissingKey) -> Result<Rendered, Error> {
-        eval::render(self, data, missing_key)
+    pub(crate) fn render(&self, data: Value, options: Options) -> Result<Rendered, Error> {
+        eval::render(self, data, options)
     }
 
     /// The calls that are sure to fail if a run reaches them.

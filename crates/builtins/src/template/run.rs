@@ -3,16 +3,20 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::{Rc, Weak};
+use std::time::Instant;
 
 use regex::Regex;
 
 use super::Outcome;
 use super::value::{Map, Value};
+use crate::circumstances::Circumstances;
+use crate::go::time::Time;
 
 /// A step is a node of the template, or about this many bytes that a function reads or makes. So the limit on steps
-/// bounds both time and memory.
+/// bounds memory, and the time of nearly all work. A deadline ends the rest.
 pub(super) const BYTES_PER_STEP: usize = 32;
 const MAX_STEPS: usize = 10_000_000;
+const STEPS_BETWEEN_CLOCK_READINGS: usize = 256;
 
 /// How deeply a value may nest to be copied, compared, merged or encoded. This also stops at a map that holds itself.
 const MAX_VALUE_DEPTH: usize = 200;
@@ -21,9 +25,10 @@ const MAX_VALUE_DEPTH: usize = 200;
 const MAP_STEPS: usize = 20;
 pub(super) const ENTRY_STEPS: usize = 4;
 
-#[derive(Default)]
 pub(super) struct Run {
     steps: Cell<usize>,
+    deadline: Option<Instant>,
+    pub(super) circumstances: Circumstances,
     /// The maps that were written to. Only they can be part of a cycle.
     changed: RefCell<Vec<Weak<Map>>>,
     /// The regular expressions that the run has paid for.
@@ -31,10 +36,30 @@ pub(super) struct Run {
 }
 
 impl Run {
+    pub(super) fn new(deadline: Option<Instant>, circumstances: Circumstances) -> Self {
+        let (steps, changed, patterns) = Default::default();
+        Self { steps, deadline, circumstances, changed, patterns }
+    }
+
+    /// The present, as the template sees it.
+    pub(super) fn now(&self) -> Time {
+        Time::of(self.circumstances.now.unwrap_or_else(jiff::Timestamp::now))
+    }
+
+    pub(super) fn check_deadline(&self) -> Outcome<()> {
+        match self.deadline {
+            Some(deadline) if Instant::now() >= deadline => Err("the template ran out of time".into()),
+            _ => Ok(()),
+        }
+    }
+
     pub(super) fn spend(&self, steps: usize) -> Outcome<()> {
-        self.steps.set(self.steps.get().saturating_add(steps));
+        let before = self.steps.replace(self.steps.get().saturating_add(steps));
         if self.steps.get() > MAX_STEPS {
             return Err(format!("the template took more than {} million steps", MAX_STEPS / 1_000_000));
+        }
+        if before / STEPS_BETWEEN_CLOCK_READINGS != self.steps.get() / STEPS_BETWEEN_CLOCK_READINGS {
+            self.check_deadline()?;
         }
         Ok(())
     }
@@ -55,9 +80,7 @@ impl Run {
                 list.items.borrow().iter().try_for_each(|item| self.pay_for_new(item))?;
             }
             Value::Map(map) if Rc::strong_count(map) == 1 => {
-                map.entries.borrow().iter().try_for_each(|(key, item)| {
-                    self.spend(key.len() / BYTES_PER_STEP).and_then(|()| self.pay_for_new(item))
-                })?
+                map.entries.borrow().values().try_for_each(|item| self.pay_for_new(item))?;
             }
             _ => return Ok(()),
         }
@@ -82,7 +105,9 @@ pub(super) fn own_weight(value: &Value) -> usize {
     let length = value.length().unwrap_or(0);
     match value {
         Value::List(_) => 2 + length,
-        Value::Map(_) => MAP_STEPS + ENTRY_STEPS * length,
+        Value::Map(map) => {
+            MAP_STEPS + map.entries.borrow().keys().map(|key| ENTRY_STEPS + key.len() / BYTES_PER_STEP).sum::<usize>()
+        }
         _ => 1 + length / BYTES_PER_STEP,
     }
 }

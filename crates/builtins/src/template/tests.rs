@@ -10,7 +10,8 @@ use super::*;
 fn render_on(source: &str, data: &serde_json::Value, missing_key: MissingKey) -> Result<String, String> {
     let placed = |error: Error| format!("{}: {}", position(source, error.at), error.message);
     let template = Template::parse(source, Delimiters::new("", "")).map_err(placed)?;
-    let rendered = template.render(Value::from_object(data), missing_key).map_err(placed)?;
+    let rendered =
+        template.render(Value::from_object(data), Options { missing_key, ..Options::default() }).map_err(placed)?;
     Ok(crate::go::strings::lossy(&rendered.text))
 }
 

@@ -100,8 +100,8 @@ pub(crate) struct Args {
     calling: Calling,
 }
 
-/// The flags with which `crossplane render` chooses its engine. Scripts that pass them keep working.
-#[derive(Debug, clap::Args)]
+/// The flags with which `crossplane render` sets up its engine and builds projects. Scripts that pass them keep working.
+#[derive(Debug, Default, PartialEq, clap::Args)]
 struct Engine {
     #[arg(long, hide = true)]
     crossplane_version: Option<String>,
@@ -109,6 +109,14 @@ struct Engine {
     crossplane_image: Option<String>,
     #[arg(long, hide = true)]
     crossplane_binary: Option<String>,
+    #[arg(long, hide = true)]
+    crossplane_docker_network: Option<String>,
+    #[arg(long, hide = true)]
+    cache_dir: Option<String>,
+    #[arg(long, hide = true)]
+    max_concurrency: Option<String>,
+    #[arg(short = 'f', long, hide = true)]
+    project_file: Option<String>,
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
@@ -143,9 +151,8 @@ impl From<Args> for Options {
 }
 
 pub(crate) async fn run(args: Args) -> ExitCode {
-    let Engine { crossplane_version, crossplane_image, crossplane_binary } = &args.engine;
-    if [crossplane_version, crossplane_image, crossplane_binary].iter().any(|flag| flag.is_some()) {
-        remark("warning: the --crossplane-* flags have no effect: plumb is its own engine\n");
+    if args.engine != Engine::default() {
+        remark("warning: --crossplane-*, --cache-dir, --max-concurrency and --project-file have no effect\n");
     }
     let (functions, timeout, watch) = (args.calling.functions(), args.calling.timeout, args.watch);
     let options = Options::from(args);

@@ -49,7 +49,7 @@ pub(crate) async fn run(args: Args) -> ExitCode {
     if args.print_schema {
         return exit_code(print(&format!("{:#}\n", schema())));
     }
-    let functions = args.calling.functions();
+    let functions = args.calling.functions().frozen();
     interruptible(async {
         run_all(args, &functions).await.unwrap_or_else(|error| {
             remark(&shown([&error], &stderr()));

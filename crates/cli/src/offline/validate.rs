@@ -52,7 +52,8 @@ enum Format {
 
 pub(crate) async fn run(args: Args) -> ExitCode {
     let Args { paths, against, schemas, error_on_missing_schemas, run_functions, output, calling } = args;
-    let functions = if run_functions { calling.functions() } else { calling.functions().builtins_only() };
+    let functions = calling.functions().frozen();
+    let functions = if run_functions { functions } else { functions.builtins_only() };
     let options = Options { paths, against, schemas, require_schemas: error_on_missing_schemas };
     interruptible(async {
         let findings = validate(&options, installed_schemas(), &functions).await;

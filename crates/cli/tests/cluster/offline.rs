@@ -14,6 +14,9 @@ use crate::prelude::*;
 
 const PLATFORM: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/offline/platform");
 
+/// The start of a template that sets the App's `status.url` to what follows.
+const SET_URL: &str = "apiVersion: example.org/v1\nkind: App\nstatus:\n  url: ";
+
 /// A folder with the platform: an App is a Disk and, once that is ready, a Cache, which is another Disk.
 struct Project(Scratch);
 
@@ -48,6 +51,22 @@ impl Project {
     fn edit(&self, file: &str, from: &str, to: &str) -> &Self {
         assert!(self.read(file).contains(from), "{file} lacks {from:?}");
         self.write(file, self.read(file).replacen(from, to, 1))
+    }
+
+    /// Ends the App's pipeline with a Go template, whose credential `login` is the Secret in `login.yaml`.
+    fn template(&self, template: &str) -> &Self {
+        let function = self.read("functions.yaml").replace("name: patch", "name: go");
+        let secret = object("v1", "Secret", "login")
+            .with(json!({"metadata": {"namespace": "default"}, "stringData": {"password": "hun\"ter2"}}));
+        let step = json!({
+            "step": "template",
+            "functionRef": {"name": "go"},
+            "credentials": [{"name": "login", "source": "Secret", "secretRef": {"namespace": "default", "name": "login"}}],
+            "input": {"apiVersion": "gotemplating.fn.crossplane.io/v1beta1", "kind": "GoTemplate", "source": "Inline", "inline": {"template": template}},
+        });
+        self.write("go.yaml", function.replace("patch-and-transform:v0.10.8", "go-templating:v0.12.2"))
+            .write("login.yaml", secret)
+            .write("composition.yaml", format!("{}    - {step}\n", self.read("composition.yaml")))
     }
 
     /// The only programs that it can find are those in the project, so no real container engine is ever started.

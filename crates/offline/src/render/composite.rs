@@ -179,7 +179,7 @@ fn selection_event(given: &Value, rules: &Rules, composition: &Composition) -> O
 }
 
 /// With what functions are used to finding on a composite that a server has stored.
-fn as_stored(mut composite: Value) -> Value {
+pub(super) fn as_stored(mut composite: Value) -> Value {
     let responsive =
         json!({"type": RESPONSIVE, "status": "True", "reason": "WatchCircuitClosed", "lastTransitionTime": NOW});
     let others = items(&composite["status"]["conditions"]).iter().filter(|it| it["type"] != RESPONSIVE).cloned();

@@ -7,14 +7,15 @@ use plumb_function::Document;
 use plumb_function::protocol::{Ready, Resource, Response, Severity};
 use serde_json::Value;
 
+use super::secrets::Secrets;
 use crate::text::{indented, printable};
 use crate::{Answer, diff};
 
-pub(super) fn steps(subject: &str, context: &Document, answers: &[Answer]) -> String {
+pub(super) fn steps(subject: &str, context: &Document, answers: &[Answer], secrets: &Secrets) -> String {
     let start = Response { context: Some(context.clone()), ..Response::default() };
     let (mut text, mut before) = (format!("{subject}\n"), &start);
     for (number, Answer { step, function, response }) in (1..).zip(answers) {
-        let changes = changes(before, response);
+        let changes = changes(before, response, secrets);
         let body = if changes.is_empty() { "no change".into() } else { changes.join("\n") };
         text += &format!("\n  {number}. {step} ({function})\n{}\n", indented(&body, 4));
         before = response;
@@ -22,28 +23,31 @@ pub(super) fn steps(subject: &str, context: &Document, answers: &[Answer]) -> St
     printable(&text) + "\n"
 }
 
-fn changes(before: &Response, after: &Response) -> Vec<String> {
+fn changes(before: &Response, after: &Response, secrets: &Secrets) -> Vec<String> {
     let (old, new) = (&before.desired, &after.desired);
-    let mut parts = Vec::from_iter(section("~ composite", details(Some(&old.composite), &new.composite)));
+    let mut parts = Vec::from_iter(section("~ composite", details(Some(&old.composite), &new.composite, secrets)));
     for key in old.resources.keys().chain(new.resources.keys()).collect::<BTreeSet<_>>() {
         parts.extend(match (old.resources.get(key), new.resources.get(key)) {
             (_, None) => Some(format!("- resource {key}")),
             (None, Some(added)) => {
                 let title = format!("+ resource {key} ({})", Reference::to(&added.resource).r#type);
-                section(&title, details(None, added)).or(Some(title))
+                section(&title, details(None, added, secrets)).or(Some(title))
             }
-            (earlier, Some(kept)) => section(&format!("~ resource {key}"), details(earlier, kept)),
+            (earlier, Some(kept)) => section(&format!("~ resource {key}"), details(earlier, kept, secrets)),
         });
     }
     let [old, new] = [before, after].map(|response| response.context.clone().unwrap_or_default());
-    parts.extend(section("~ context", fields(Some(&old), &new)));
+    parts.extend(section("~ context", fields(Some(&old), &new, secrets)));
     parts.extend(
         after.conditions.iter().map(|it| format!("condition {}: {:?} ({})", it.r#type, it.status(), it.reason)),
     );
-    parts.extend(after.results.iter().map(|result| match result.severity() {
-        Severity::Fatal => format!("fatal: {}", result.message),
-        Severity::Normal => format!("result: {}", result.message),
-        Severity::Warning | Severity::Unspecified => format!("warning: {}", result.message),
+    parts.extend(after.results.iter().map(|result| {
+        let severity = match result.severity() {
+            Severity::Fatal => "fatal",
+            Severity::Normal => "result",
+            Severity::Warning | Severity::Unspecified => "warning",
+        };
+        format!("{severity}: {}", secrets.hidden_in(&result.message))
     }));
     parts
 }
@@ -53,8 +57,8 @@ fn section(title: &str, lines: Vec<String>) -> Option<String> {
 }
 
 /// Connection details are named, and never shown.
-fn details(before: Option<&Resource>, after: &Resource) -> Vec<String> {
-    let mut lines = fields(before.map(|before| &*before.resource), &after.resource);
+fn details(before: Option<&Resource>, after: &Resource, secrets: &Secrets) -> Vec<String> {
+    let mut lines = fields(before.map(|before| &*before.resource), &after.resource, secrets);
     lines.retain(|line| !line.starts_with("+ apiVersion:") && !line.starts_with("+ kind:"));
     let is_new =
         |(key, value): &(&String, &Vec<u8>)| before.and_then(|it| it.connection_details.get(*key)) != Some(value);
@@ -70,7 +74,10 @@ fn details(before: Option<&Resource>, after: &Resource) -> Vec<String> {
     lines
 }
 
-fn fields(before: Option<&Value>, after: &Value) -> Vec<String> {
-    let changes = diff::between(before, Some(after));
+fn fields(before: Option<&Value>, after: &Value, secrets: &Secrets) -> Vec<String> {
+    let mut changes = diff::between(before, Some(after));
+    for change in &mut changes {
+        change.before.iter_mut().chain(&mut change.after).for_each(|value| secrets.hide(value));
+    }
     changes.iter().filter(|change| !change.path.segments().is_empty()).map(ToString::to_string).collect()
 }

@@ -10,9 +10,10 @@ use plumb_function::Document;
 use serde_json::{Map, Value};
 
 use super::Options;
+use super::composite::as_stored;
 use crate::library::{is, is_definition};
 use crate::operation::is_operation;
-use crate::{Diagnostic, Library, Schemas, Store};
+use crate::{Diagnostic, Library, Schemas, Store, apply_defaults};
 
 const USAGE: &str = "the order is: plumb render COMPOSITE COMPOSITION FUNCTIONS";
 
@@ -43,6 +44,16 @@ impl Inputs {
         let mut store = Store::default();
         let known = library.objects.iter().chain(&first).chain(&observed).chain(&watched);
         known.for_each(|manifest| store.put(manifest.object.clone()));
+        // A step that requires its composite's kind finds that composite as it observes it.
+        for subject in subjects.iter().filter(|subject| !is_operation(subject)) {
+            let mut composite = subject.object.clone();
+            library
+                .schemas
+                .get(&subject.type_ref())
+                .iter()
+                .for_each(|kind| apply_defaults(&mut composite, &kind.schema));
+            store.put(as_stored(composite));
+        }
         required.into_iter().for_each(|manifest| store.put(manifest.object));
         Ok(Self { subjects, library, observed, watched, store, context: context(options)? })
     }

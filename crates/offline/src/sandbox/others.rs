@@ -1,5 +1,6 @@
 //! What others would do in a cluster: controllers that report on children, and Operations.
 
+use plumb_api::fieldpath::Segment;
 use plumb_compose::{Reference, operation};
 use plumb_function::Document;
 use plumb_function::pipeline::{self, Cause};
@@ -21,6 +22,7 @@ impl Sandbox<'_> {
         let Some(live) = self.get(reference) else { return Ok(()) };
         let (mut status, generation) = (status.clone(), &live["metadata"]["generation"]);
         let conditions = status.as_object_mut().and_then(|status| status.remove("conditions"));
+        conditions.iter().try_for_each(check_conditions)?;
         let schema = self.library.schemas.get(&reference.r#type).map(|kind| kind.schema);
         let violations = schema.iter().flat_map(|schema| check_fragment(&json!({"status": status}), schema));
         violations.take(1).try_for_each(Err)?;
@@ -80,6 +82,16 @@ impl Sandbox<'_> {
         }
         Ok(())
     }
+}
+
+fn check_conditions(conditions: &Value) -> Result<(), Violation> {
+    let is_condition = |it: &Value| it["type"].is_string() && (it["status"].is_string() || it["status"].is_boolean());
+    if conditions.as_array().is_some_and(|conditions| conditions.iter().all(is_condition)) {
+        return Ok(());
+    }
+    let path = ["status", "conditions"].map(|name| Segment::Field(name.into()));
+    let error = Violation::error(&path, "expected a list of objects with `type` and `status`");
+    Err(error.help(Some("write `conditions: [{type: Ready, status: False}]`".into())))
 }
 
 fn with_conditions(old: &[Value], new: &[Value], generation: &Value) -> Value {

@@ -209,7 +209,7 @@ impl Sandbox<'_> {
         // A cluster would find these only once the child's turn has come.
         for child in plan.withheld.iter().map(|withheld| &withheld.child) {
             let violations = self.library.schemas.admit(&mut child.manifest.clone(), None);
-            pass.troubles.extend(violations.into_iter().filter(Violation::is_error).map(|it| it.about(&about(child))));
+            pass.troubles.extend(violations.into_iter().map(|it| it.about(&about(child))));
         }
         outcome
     }

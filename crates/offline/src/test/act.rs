@@ -55,6 +55,7 @@ impl<'a> Run<'a> {
             failed => failed,
         };
         if let Err(error) = acted {
+            let error = Diagnostic { level: crate::Level::Error, ..error };
             return vec![error.or_at(&self.case.test.manifest, &format!("steps[{index}]"))];
         }
         self.children = self.subject.iter().flat_map(|subject| self.sandbox.tree(subject)).collect();

@@ -18,7 +18,7 @@ impl Run<'_> {
     /// An unexpected refusal or error comes alone, because whatever else is amiss follows from it.
     pub(super) fn check(&mut self, expect: &Expectation) -> Vec<Diagnostic> {
         let mut failures = Vec::from_iter(self.refusals(expect.refused.as_deref()));
-        failures.extend(self.errors(expect.error.as_deref()));
+        failures.extend(self.errors(expect.error.all()));
         if !failures.is_empty() {
             return failures;
         }
@@ -49,20 +49,23 @@ impl Run<'_> {
         Some(self.blame(Diagnostic::error("the schema refuses this").detail(said.join("\n")).help(help), &[], &[]))
     }
 
-    fn errors(&self, expected: Option<&str>) -> Vec<Diagnostic> {
-        if let Some(part) = expected {
-            let said: Vec<String> = self.sandbox.troubles().map(|trouble| trouble.message.clone()).collect();
-            return Vec::from_iter(
-                self.mentioned(part, &said, "error").map(|it| self.blame(it, &["expect", "error"], &[])),
-            );
+    fn errors(&self, expected: &[String]) -> Vec<Diagnostic> {
+        let errors = || self.sandbox.troubles().filter(|trouble| trouble.is_error());
+        let said: Vec<String> = errors().map(|error| error.message.clone()).collect();
+        let missing = expected.iter().filter_map(|part| self.mentioned(part, &said, "error"));
+        let mut failures: Vec<Diagnostic> = missing.map(|it| self.blame(it, &["expect", "error"], &[])).collect();
+
+        let is_expected =
+            |error: &Diagnostic| self.sandbox.has_staged(error) || expected.iter().any(|it| error.message.contains(it));
+        let unexpected: Vec<Diagnostic> = errors().filter(|error| !is_expected(error)).cloned().collect();
+        if failures.is_empty() && !unexpected.is_empty() {
+            let help =
+                if expected.is_empty() { "add `expect.error`" } else { "make `expect.error` a list, and add it" };
+            let error = Diagnostic::error("this step ends in an error").help(format!("if that is right, {help}"));
+            failures.push(self.blame(error, &[], &[]));
+            failures.extend(unexpected);
         }
-        let unexpected = self.sandbox.troubles().filter(|it| it.is_error() && !self.sandbox.has_staged(it));
-        let mut errors: Vec<Diagnostic> = unexpected.cloned().collect();
-        if !errors.is_empty() {
-            let error = Diagnostic::error("this step ends in an error").help("if that is right, add `expect.error`");
-            errors.insert(0, self.blame(error, &[], &[]));
-        }
-        errors
+        failures
     }
 
     fn mentioned(&self, part: &str, said: &[String], noun: &str) -> Option<Diagnostic> {

@@ -113,13 +113,35 @@ pub(super) struct Expectation {
     pub(super) deleted_in_order: Vec<String>,
     /// Parts of the reasons or messages of events in this step.
     pub(super) events: Vec<String>,
-    /// A part of the error that a pipeline ends in, or for which a child is refused.
-    pub(super) error: Option<String>,
+    /// A part of the error that a pipeline ends in, or for which a child is refused. For several errors, a list.
+    pub(super) error: Texts,
     /// A part of the message with which the schema refuses this step's apply or edit.
     pub(super) refused: Option<String>,
     /// The name of a snapshot of the subject and its children. plumb test --update writes it.
     #[schemars(pattern(r"^[A-Za-z0-9_-]+$"))]
     pub(super) snapshot: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub(super) enum Texts {
+    One(String),
+    Several(Vec<String>),
+}
+
+impl Default for Texts {
+    fn default() -> Self {
+        Self::Several(Vec::new())
+    }
+}
+
+impl Texts {
+    pub(super) fn all(&self) -> &[String] {
+        match self {
+            Self::One(text) => std::slice::from_ref(text),
+            Self::Several(texts) => texts,
+        }
+    }
 }
 
 /// The JSON Schema of a test, for editors. `plumb test` holds test files to it too.

@@ -4,7 +4,7 @@ use plumb_api::fieldpath::{FieldPath, Segment};
 use plumb_api::manifest::Manifest;
 use plumb_api::xrd::Xrd;
 use plumb_compose::Reference;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::library::is;
 use crate::schema::{RULES, Violation};
@@ -14,7 +14,19 @@ use crate::{Declared, Diagnostic, Level, Library};
 const LOWER_BOUNDS: [&str; 4] = ["minimum", "minLength", "minItems", "minProperties"];
 const UPPER_BOUNDS: [&str; 4] = ["maximum", "maxLength", "maxItems", "maxProperties"];
 /// Whether a change to one of these admits less cannot be told by looking.
-const OPAQUE: [&str; 6] = ["pattern", "format", "multipleOf", "allOf", "anyOf", "oneOf"];
+const OPAQUE: [&str; 11] = [
+    "pattern",
+    "format",
+    "multipleOf",
+    "allOf",
+    "anyOf",
+    "oneOf",
+    "not",
+    "exclusiveMinimum",
+    "exclusiveMaximum",
+    "x-kubernetes-list-type",
+    "x-kubernetes-list-map-keys",
+];
 const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
 
 /// `old` holds XRDs as they are installed, and objects as they are stored.
@@ -40,10 +52,14 @@ pub(super) fn check(old: &[Manifest], library: &Library) -> Vec<Diagnostic> {
 }
 
 fn stored(manifest: &Manifest, library: &Library) -> Vec<Diagnostic> {
-    let about = format!("the stored {} would no longer be valid", Reference::to(&manifest.object));
+    let stored = format!("the stored {}", Reference::to(&manifest.object));
+    let invalid = format!("{stored} would no longer be valid");
     let violations = library.schemas.admit(&mut manifest.object.clone(), Some(&manifest.object));
-    let located = |violation: Violation| violation.clone().about(&about).at_path(manifest, &violation.path);
-    violations.into_iter().filter(Violation::is_error).map(located).collect()
+    let located = |violation: Violation| {
+        let about = if violation.is_error() { &invalid } else { &stored };
+        violation.clone().about(about).at_path(manifest, &violation.path)
+    };
+    violations.into_iter().map(located).collect()
 }
 
 fn edits(old: &Declared<Xrd>, new: &Declared<Xrd>) -> Vec<Diagnostic> {
@@ -105,10 +121,14 @@ impl Comparison {
         }
         self.narrowing(old, new);
         self.doubts(old, new);
-        let is_open = new[PRESERVE] == true || new["additionalProperties"].is_object();
+        let others = &new["additionalProperties"];
+        let is_open = new[PRESERVE] == true || others.is_object();
         for (name, before) in fields(&old["properties"]) {
             match new["properties"].get(name) {
                 Some(after) => self.below(&["properties", name], Segment::Field(name.clone()), before, after),
+                None if others.is_object() => {
+                    self.below(&["additionalProperties"], Segment::Field(name.clone()), before, others)
+                }
                 None if is_open => {}
                 None => {
                     let problem = format!("the field `{name}` is removed, so stored objects lose its value");
@@ -120,6 +140,9 @@ impl Comparison {
             ["items", "additionalProperties"].into_iter().filter(|it| old[it].is_object() && new[it].is_object())
         {
             self.below(&[keyword], Segment::Wildcard, &old[keyword], &new[keyword]);
+        }
+        if old[PRESERVE] == true && !old["additionalProperties"].is_object() && others.is_object() {
+            self.below(&["additionalProperties"], Segment::Wildcard, &json!({PRESERVE: true}), others);
         }
         if (old[PRESERVE] == true || old["additionalProperties"].is_object()) && !is_open {
             self.say(
@@ -171,7 +194,8 @@ impl Comparison {
     /// The edits that only the stored objects themselves can clear.
     fn doubts(&mut self, old: &Value, new: &Value) {
         let help = Some("check the stored objects by adding them to --against");
-        for keyword in OPAQUE.into_iter().filter(|keyword| !new[keyword].is_null() && new[keyword] != old[keyword]) {
+        let constrains = |value: &Value| !value.is_null() && *value != false && *value != "atomic";
+        for keyword in OPAQUE.into_iter().filter(|keyword| constrains(&new[keyword]) && new[keyword] != old[keyword]) {
             self.say(Level::Warning, keyword, format!("{keyword} changes, and stored objects may not fit"), help);
         }
         let is_new = |rule: &&Value| items(&old[RULES]).iter().all(|known| known["rule"] != rule["rule"]);

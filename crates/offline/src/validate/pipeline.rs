@@ -87,20 +87,20 @@ impl Validator<'_> {
                 self.found.push(pipeline.blame(finding, index, "functionRef.name"));
                 None
             });
-            let problems = builtin.into_iter().flat_map(|builtin| builtin.check(step.input.as_deref()));
+            let problems = builtin.iter().flat_map(|builtin| builtin.check(step.input.as_deref()));
             self.found.extend(problems.map(|problem| located(problem, &input)));
-            (builtin.map(Builtin::name), input)
+            (builtin.as_ref().map(Builtin::name), input)
         };
         pipeline.steps.iter().enumerate().map(check).collect()
     }
 
     /// Where the files have no Function at all, a step's is taken for the built-in that it is named after.
-    fn builtin_for(&self, step: &PipelineStep) -> Result<Option<&'static Builtin>, Diagnostic> {
+    fn builtin_for(&self, step: &PipelineStep) -> Result<Option<Builtin>, Diagnostic> {
         let name = &step.function_ref.name;
         let unchecked = |why: &str| Diagnostic::new(Level::Unchecked, format!("Function {name:?} {why}"));
         if self.library.functions.is_empty() {
             let namesake = plumb_builtins::all().iter().find(|builtin| name.ends_with(builtin.name()));
-            return namesake.map(Some).ok_or_else(|| unchecked("is in none of the files"));
+            return namesake.cloned().map(Some).ok_or_else(|| unchecked("is in none of the files"));
         }
         match server(called_by(self.library, step)?) {
             Ok(Server::Builtin(builtin)) => Ok(Some(builtin)),

@@ -51,8 +51,8 @@ impl Default for Time {
 }
 
 impl Time {
-    pub(crate) fn now() -> Self {
-        Self { clock: TimeZone::UTC.to_datetime(Timestamp::now()), zone: Zone::utc() }
+    pub(crate) fn of(instant: Timestamp) -> Self {
+        Self { clock: TimeZone::UTC.to_datetime(instant), zone: Zone::utc() }
     }
 
     pub(crate) fn from_unix(seconds: i64) -> Option<Self> {

@@ -72,7 +72,9 @@ fn list_at(run: &Run, request: &Rc<Map>, paths: &[String]) -> Outcome<Value> {
 
 /// Takes a resource or the protocol's wrapper of one. One malformed condition hides them all.
 fn condition(run: Rc<Run>, r#type: String, resource: Rc<Map>) -> Outcome<Object> {
-    let statuses = ["resource.status", "status"].into_iter().filter_map(|path| find(&resource, path));
+    let paths: &[&str] =
+        if run.circumstances.predates(11) { &["resource.status"] } else { &["resource.status", "status"] };
+    let statuses = paths.iter().filter_map(|path| find(&resource, path));
     let conditions = statuses.filter_map(|status| conditions(&run, &status).transpose()).next().transpose()?;
     let found = conditions.into_iter().flatten().find(|it| it.r#type.as_deref().unwrap_or_default() == r#type);
     let unknown = || Condition { r#type: Some(r#type), status: Some("Unknown".into()), ..Condition::default() };

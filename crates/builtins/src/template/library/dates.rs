@@ -1,10 +1,13 @@
 //! Times and durations.
 
+use std::rc::Rc;
+
 use jiff::tz::{self, TimeZone};
 
 use crate::go::time::{self, HOUR, MINUTE, SECOND, Time};
 use crate::template::call::{Examined, Library, accepts};
 use crate::template::object::Object;
+use crate::template::run::Run;
 use crate::template::value::{IntType, Value};
 use crate::template::{Outcome, unsupported};
 
@@ -30,13 +33,13 @@ accepts! {
 }
 
 pub(super) fn add(library: &mut Library) {
-    library.add("now", || Object::Time(Time::now()));
-    library.add("date", |Examined(layout): Examined, time: Value| format_in("UTC", &layout, &time));
-    library.add("dateInZone date_in_zone", |Examined(layout): Examined, time: Value, zone: String| {
-        format_in(&zone, &layout, &time)
+    library.add("now", |run: Rc<Run>| Object::Time(run.now()));
+    library.add("date", |run: Rc<Run>, Examined(layout): Examined, time: Value| format_in(&run, "UTC", &layout, &time));
+    library.add("dateInZone date_in_zone", |run: Rc<Run>, Examined(layout): Examined, time: Value, zone: String| {
+        format_in(&run, &zone, &layout, &time)
     });
-    library.add("htmlDate", |time: Value| format_in("UTC", HTML_DATE, &time));
-    library.add("htmlDateInZone", |time: Value, zone: String| format_in(&zone, HTML_DATE, &time));
+    library.add("htmlDate", |run: Rc<Run>, time: Value| format_in(&run, "UTC", HTML_DATE, &time));
+    library.add("htmlDateInZone", |run: Rc<Run>, time: Value, zone: String| format_in(&run, &zone, HTML_DATE, &time));
     library.add("unixEpoch", |time: Time| time.unix(SECOND).to_string());
     library.add("toDate", |Examined(layout): Examined, text: String| {
         Object::Time(Time::parse(&layout, &text).unwrap_or_default())
@@ -50,8 +53,8 @@ pub(super) fn add(library: &mut Library) {
     library.add("mustDateModify must_date_modify", |by: String, time: Time| {
         object(time.after(time::parse_duration(&by).ok_or("this is not a duration")?))
     });
-    library.add("ago", |time: Value| -> Outcome<_> {
-        let elapsed = Time::now().since(&time_or_now(&time)?);
+    library.add("ago", |run: Rc<Run>, time: Value| -> Outcome<_> {
+        let elapsed = run.now().since(&time_or_now(&run, &time)?);
         Ok(time::format_duration(elapsed.saturating_add(elapsed.signum() * SECOND / 2) / SECOND * SECOND))
     });
     library.add("duration", |seconds: Value| {
@@ -62,7 +65,7 @@ pub(super) fn add(library: &mut Library) {
         };
         time::format_duration(seconds.wrapping_mul(SECOND))
     });
-    library.add("durationRound", |value: Value| largest_unit(&value));
+    library.add("durationRound", |run: Rc<Run>, value: Value| largest_unit(&run, &value));
 }
 
 pub(super) fn time_methods(library: &mut Library) {
@@ -119,16 +122,16 @@ fn object(time: Option<Time>) -> Outcome<Object> {
 }
 
 /// Sprig takes what is neither a time nor a count of seconds for the present, even a string.
-fn time_or_now(value: &Value) -> Outcome<Time> {
+fn time_or_now(run: &Run, value: &Value) -> Outcome<Time> {
     match value {
         Value::Int(seconds, IntType::Int | IntType::Int64) => in_range(Time::from_unix(*seconds)),
         Value::Object(it) if let Object::Time(time) = &**it => Ok(time.clone()),
-        _ => Ok(Time::now()),
+        _ => Ok(run.now()),
     }
 }
 
-fn format_in(zone: &str, layout: &str, time: &Value) -> Outcome<String> {
-    let time = time_or_now(time)?;
+fn format_in(run: &Run, zone: &str, layout: &str, time: &Value) -> Outcome<String> {
+    let time = time_or_now(run, time)?;
     Ok(in_range(zone_named(zone)?.map_or_else(|| time.in_utc(), |zone| time.in_zone(&zone)))?.format(layout))
 }
 
@@ -142,11 +145,11 @@ fn zone_named(name: &str) -> Outcome<Option<TimeZone>> {
 }
 
 /// A duration in the largest unit of which it has more than one, rounded down.
-fn largest_unit(value: &Value) -> String {
+fn largest_unit(run: &Run, value: &Value) -> String {
     let nanos = match value {
         Value::Text(text) => str::from_utf8(text).ok().and_then(time::parse_duration).unwrap_or(0),
         Value::Int(nanos, IntType::Int64) => *nanos,
-        Value::Object(it) if let Object::Time(time) = &**it => Time::now().since(time),
+        Value::Object(it) if let Object::Time(time) = &**it => run.now().since(time),
         _ => 0,
     }
     .saturating_abs();

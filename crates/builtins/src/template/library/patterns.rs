@@ -1,4 +1,6 @@
 //! Regular expressions.
+//!
+//! The search for each match may read the whole text, so functions that find many watch the deadline.
 
 use std::rc::Rc;
 
@@ -72,7 +74,8 @@ fn at_most(limit: isize) -> usize {
 
 fn find_all(run: Rc<Run>, pattern: String, text: String, limit: isize) -> Outcome<Value> {
     let regex = compile(&run, &pattern, &text)??;
-    let found: Vec<_> = regex.find_iter(&text).take(at_most(limit)).map(|found| found.as_str()).collect();
+    let found = regex.find_iter(&text).take(at_most(limit)).map(|found| run.check_deadline().map(|()| found.as_str()));
+    let found = found.collect::<Outcome<Vec<_>>>()?;
     Ok(if found.is_empty() { Value::nil_list(Element::Text) } else { Value::list(Element::Text, found) })
 }
 
@@ -85,6 +88,7 @@ fn split(run: Rc<Run>, pattern: String, text: String, limit: isize) -> Outcome<V
     let cuts = regex.find_iter(&text).filter(|found| found.end() > 0).take(at_most(limit) - 1);
     let (mut parts, mut done, mut has_tail) = (Vec::new(), 0, !text.is_empty() || !pattern.is_empty());
     for cut in cuts {
+        run.check_deadline()?;
         parts.push(&text[done..cut.start()]);
         (done, has_tail) = (cut.end(), cut.start() < text.len());
     }
@@ -100,6 +104,7 @@ fn replace(
 ) -> Outcome<String> {
     let (mut out, mut done) = (String::new(), 0);
     for groups in compile(run, pattern, text)??.captures_iter(text) {
+        run.check_deadline()?;
         run.spend(groups.len())?;
         out.push_str(&text[done..groups.get_match().start()]);
         write(&groups, &mut out)?;

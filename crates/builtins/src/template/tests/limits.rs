@@ -6,8 +6,26 @@ fn endless_work_runs_out_of_steps() {
         ("{{ until 9999999999 }}", "million steps"),
         (r#"{{ $l := repeat 999999 "\n" }}{{ range 99 }}{{ $l = list $l }}{{ end }}{{ toYaml $l }}"#, "million steps"),
         (r#"{{ range 9999999999 }}{{ $_ := repeat 4000000 "a" }}{{ end }}"#, "million steps"),
+        (
+            r#"{{ $m := dict (repeat 4000000 "a") 1 }}{{ range 200000 }}{{ range $m }}{{ end }}{{ end }}"#,
+            "million steps",
+        ),
         ("{{ $l := list 1 }}{{ range 99 }}{{ $l = concat $l $l }}{{ end }}", "million steps"),
     ]);
+}
+
+#[test]
+fn work_that_is_cheap_in_steps_ends_at_the_deadline() {
+    let searches = ["regexFindAll $p $t -1", "regexSplit $p $t -1", r#"regexReplaceAll $p $t """#];
+    let searches = searches
+        .map(|it| format!(r#"{{{{ $p := ".*[^A-Z]|[A-Z]" }}}}{{{{ $t := repeat 1000000 "A" }}}}{{{{ {it} }}}}"#));
+    let endless = ("{{ range 9999999999 }}{{ 1 }}{{ end }}".to_owned(), 0);
+    for (source, patience) in searches.map(|source| (source, 200)).into_iter().chain([endless]) {
+        let template = Template::parse(&source, Delimiters::new("", "")).unwrap();
+        let deadline = Some(Instant::now() + std::time::Duration::from_millis(patience));
+        let error = template.render(Value::Nil, Options { deadline, ..Options::default() }).err().unwrap();
+        assert!(error.message.contains("ran out of time"), "{source}: {error:?}");
+    }
 }
 
 #[test]
@@ -60,7 +78,7 @@ fn a_dict_that_holds_itself_is_freed() {
     let Value::Map(map) = &data else { unreachable!() };
     let watcher = std::rc::Rc::downgrade(map);
     let template = Template::parse(r#"{{ $_ := set . "self" . }}"#, Delimiters::new("", "")).unwrap();
-    template.render(data, MissingKey::default()).unwrap();
+    template.render(data, Options::default()).unwrap();
     assert_eq!(watcher.strong_count(), 0);
 }
 

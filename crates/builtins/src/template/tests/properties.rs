@@ -142,7 +142,7 @@ proptest! {
     fn any_source_renders_or_is_blamed_at_a_place_in_it(tokens in prop::collection::vec(select(TOKENS), 0..12)) {
         let source = format!("{{{{ {} }}}}", tokens.concat());
         let template = Template::parse(&source, Delimiters::new("", ""));
-        if let Err(error) = template.and_then(|it| it.render(Value::from_object(&json!({})), MissingKey::Zero)) {
+        if let Err(error) = template.and_then(|it| it.render(Value::from_object(&json!({})), Options { missing_key: MissingKey::Zero, ..Options::default() })) {
             prop_assert!(source.is_char_boundary(error.at) && !error.message.is_empty(), "{:?}", error);
         }
     }

@@ -1,5 +1,7 @@
 //! What is said without a cluster is what a cluster does.
 
+use std::collections::BTreeMap;
+
 use super::Project;
 use crate::prelude::*;
 
@@ -62,4 +64,63 @@ fn validate_refuses_exactly_what_the_api_server_does() {
         }
     }
     assert!(disagreements.is_empty(), "{disagreements:#?}");
+}
+
+/// Waits until the App has come to rest with this condition and these children. Returns what a test would expect of it.
+fn outcome(w: &World, app: &Value, condition: &str, keys: &[&str], known: &mut BTreeMap<String, Value>) -> Value {
+    let kinds = ["ConfigMap", "Secret", "Service"].map(|kind| json!({"apiVersion": "v1", "kind": kind}));
+    let children = || BTreeMap::from_iter(kinds.iter().flat_map(|kind| w.children(kind)));
+    until(&format!("the children are {keys:?}"), || children().keys().eq(keys));
+    w.until(app, condition, |app| app.holds(condition) && !app.holds("Reconciling"));
+    w.settle();
+
+    let left = std::mem::replace(known, children()).into_iter().filter(|(key, _)| !keys.contains(&key.as_str()));
+    let (released, pruned): (BTreeMap<_, _>, BTreeMap<_, _>) = left.partition(|(_, child)| w.find(child).is_some());
+    let mut conditions = json!({"Reconciling": null, "Stalled": null});
+    let app = w.get(app);
+    for it in app["status"]["conditions"].as_array().unwrap() {
+        let current = it["observedGeneration"] == app["metadata"]["generation"];
+        conditions[it["type"].as_str().unwrap()] =
+            json!({"status": it["status"], "reason": it["reason"], "current": current});
+    }
+    let [released, pruned] = [released, pruned].map(|children| Vec::from_iter(children.into_keys()));
+    json!({"keys": keys, "released": released, "pruned": pruned, "conditions": conditions})
+}
+
+#[test]
+fn a_test_sees_the_children_prunes_and_conditions_that_the_controller_makes() {
+    let w = world();
+    let example =
+        include_str!("../../../../../examples/safe-change/composition.yaml").replace("spec.title", "spec.text");
+    let mut step = plumb_api::manifest::parse_value(&example).unwrap()["spec"]["pipeline"][0].take();
+    step["functionRef"]["name"] = w.id.clone().into();
+    let whole = w.composition("App", [step.clone()]);
+    step["input"]["resources"].as_array_mut().unwrap().retain(|resource| resource["name"] == "database");
+    let reduced = w.composition("App", [step]);
+    let package = json!({"package": "registry.invalid/crossplane-contrib/function-patch-and-transform:v0.10.8"});
+    let function = object("pkg.crossplane.io/v1", "Function", &w.id).with(json!({"spec": package}));
+    let annotated =
+        |key: &str, value: &str| json!({"metadata": {"annotations": {format!("plumbline.dev/{key}"): value}}});
+    let xrd = w.xrd("App").with(annotated("prune-defaults", "Secret=hold"));
+    let (app, mut known) = (w.composite("App", "app", json!({"text": "a"})), BTreeMap::new());
+
+    w.create(&function);
+    w.define(&xrd);
+    w.publish(&whole);
+    w.create(&app);
+    let created = outcome(&w, &app, "Ready", &["archive", "database", "key", "server"], &mut known);
+    w.publish(&reduced);
+    let held = outcome(&w, &app, "Stalled", &["database", "key"], &mut known);
+    w.patch(&known["key"], annotated("prune", "delete"));
+    let approved = outcome(&w, &app, "UpToDate", &["database"], &mut known);
+
+    let steps = json!([
+        {"apply": app},
+        {"editChildren": {"database": {"spec": {"clusterIP": "10.0.0.1"}}}, "expect": created},
+        {"apply": reduced, "expect": held},
+        {"editChildren": {"key": annotated("prune", "delete")}, "expect": approved},
+    ]);
+    let test = json!({"apiVersion": "plumbline.dev/v1", "kind": "Test", "name": "a", "files": [], "steps": steps});
+    let documents = [function, xrd, whole, test].map(|document| plumb_api::yaml::to_string(&document));
+    Project::new().write("a.test.yaml", documents.join("---\n")).plumb("test").expect(0, &["1 passed"]);
 }

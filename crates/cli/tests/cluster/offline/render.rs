@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use super::{Project, kinds};
+use super::{Project, SET_URL, kinds};
 use crate::prelude::*;
 
 const RENDER: &str = "render app.yaml composition.yaml functions.yaml";
@@ -85,6 +85,36 @@ fn explain_says_what_each_step_did_and_leaves_the_output_alone() {
     let project = Project::new();
     let words = ["1. compose (patch)", "+ resource disk", r#"+ spec.forProvider.zone: "a""#];
     assert_eq!(project.plumb("render . --explain").expect(0, &words).out, project.plumb("render .").out);
+}
+
+#[test]
+fn explain_hides_a_credential_wherever_it_is_copied() {
+    let template = r#"{{ $it := (getCredentialData . "login").password | toString }}
+apiVersion: meta.gotemplating.fn.crossplane.io/v1alpha1
+kind: Context
+data: {{ dict "url" (print "db://" $it "@a") "encoded" (b64enc $it) "secret" (dict "kind" "Secret" "data" (dict "a" "b")) | toJson }}"#;
+    let words = [r#"url: "db://(hidden)@a""#, r#"encoded: "(hidden)""#, r#"secret.data.a: "(hidden)""#];
+    let ran = Project::new().template(template).plumb("render . --explain").expect(0, &words);
+    assert!(!ran.err.contains("ter2"), "{ran:?}");
+}
+
+#[test]
+fn required_objects_come_in_crossplanes_order_and_the_composite_has_its_defaults() {
+    let template = r#"{{ range getExtraResources . "all" }}{{ .resource.metadata.namespace }}={{ .resource.spec.size }};{{ end }}
+---
+apiVersion: meta.gotemplating.fn.crossplane.io/v1alpha1
+kind: ExtraResources
+requirements: {all: {apiVersion: example.org/v1, kind: App, matchLabels: {}}}"#;
+    let project = Project::new();
+    project.template(&format!("{SET_URL}all;{template}"));
+    project.write("other", project.read("app.yaml").replace("default", "default-a") + "  size: 2");
+    assert_eq!(project.plumb("render . -e other").documents()[0]["status"]["url"], "all;default-a=2;default=1;");
+}
+
+#[test]
+fn the_flags_of_crossplanes_engine_are_accepted() {
+    let flags = "--crossplane-docker-network a --cache-dir b --max-concurrency 2 -f c";
+    Project::new().plumb(&format!("render . {flags}")).expect(0, &["have no effect", "kind: Disk"]);
 }
 
 #[test]

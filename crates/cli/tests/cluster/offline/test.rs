@@ -1,6 +1,6 @@
 //! `plumb test`.
 
-use super::{Project, Ran};
+use super::{Project, Ran, SET_URL};
 
 const HEAD: &str = "apiVersion: plumbline.dev/v1\nkind: Test\nname: a <test>\nsteps:\n- apply: App/shop\n";
 /// The steps after which everything is ready. The next one is on line 8.
@@ -97,6 +97,31 @@ fn an_error_or_a_refusal_fails_the_test_unless_it_is_expected() {
     run(&format!("{too_large}  expect: {{error: at most 20, conditions: {{Synced: False}}}}")).expect(0, &[]);
     run(misplaced).expect(1, &["the schema refuses this", "only us has room"]);
     run(&format!("{misplaced}  expect: {{refused: room, subject: {{spec: {{size: 1}}}}}}")).expect(0, &[]);
+}
+
+#[test]
+fn an_expected_error_excuses_no_other() {
+    let expecting = |error: &str| {
+        let project = project(&format!("  expect: {{error: {error}}}"));
+        project.edit("app.yaml", "region: eu", "region: us\n  size: 21").edit("composition.yaml", "zone: a", "zone: 1");
+        project.plumb("test")
+    };
+    expecting("at most 20").expect(1, &["this step ends in an error", "expected string"]);
+    expecting("[at most 20, expected string]").expect(0, &[]);
+    expecting("[at most 20, expected string, other]").expect(1, &[r#"there is no error with "other""#]);
+}
+
+#[test]
+fn conditions_that_would_change_nothing_are_refused() {
+    for conditions in ["{Ready: False}", "[Ready]", "[{type: Ready}]"] {
+        run(&format!("- status: {{disk: {{conditions: {conditions}}}}}")).expect(1, &["a list of objects with `type`"]);
+    }
+}
+
+#[test]
+fn time_stands_still_for_templates() {
+    let project = project("  expect: {subject: {status: {url: '2024-01-01T00:00:00Z'}}}");
+    project.template(&format!("{SET_URL}{{{{ now | toJson }}}}")).plumb("test").expect(0, &[]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! `plumb validate`.
 
-use super::Project;
+use super::{Project, SET_URL};
 use crate::prelude::*;
 
 /// A file, an edit to it, and the line and some words of a finding in that file.
@@ -193,4 +193,64 @@ fn a_template_that_does_not_parse_is_blamed_on_its_own_line() {
     project.write("go.yaml", function.replace("patch-and-transform:v0.10.8", "go-templating:v0.12.2"));
     project.write("composition.yaml", project.read("composition.yaml") + step);
     project.plumb("validate").expect(1, &["shout", "./composition.yaml:43:22", "1 error"]);
+}
+
+#[test]
+fn the_scopes_of_kubernetes_own_kinds_are_known() {
+    let project = Project::new();
+    project.template(
+        "{apiVersion: v1, kind: Namespace, metadata: {annotations: { {{ setResourceNameAnnotation `a` }} }}}",
+    );
+    project.plumb("validate").expect(1, &["a namespaced composite cannot compose Namespace"]);
+    project.plumb("render .").expect(0, &["kind: Namespace"]);
+}
+
+#[test]
+fn a_rule_that_cannot_be_evaluated_is_reported_on_children_and_stored_objects() {
+    let (project, file, rule) = (Project::new(), "definitions.yaml", "x-kubernetes-validations: [{rule: isURL(self)}]");
+    project.edit(file, "zone: {type: string}", &format!("zone: {{type: string, {rule}}}"));
+    project.plumb("validate").expect(0, &[r#"resource "disk" of App default/shop: spec.forProvider.zone: the rule"#]);
+    project.edit(file, "enum: [eu, us]", rule).write("stored", project.read("app.yaml"));
+    project.plumb("validate --against stored").expect(0, &["the stored App default/shop: spec.region: the rule"]);
+}
+
+#[test]
+fn against_follows_fields_into_maps_and_doubts_stricter_bounds_and_lists() {
+    let (map, list) = ("type: object, additionalProperties: {type: string}", "type: array, items: {type: string}");
+    let list_of = |r#type: &str| format!("{list}, x-kubernetes-list-type: {type}");
+    let edits = [
+        ("type: object, properties: {a: {type: integer}}", map, 1, "a: its type changes from integer to string"),
+        ("type: object, properties: {a: {type: string}}", map, 0, "0 warnings"),
+        ("type: object, x-kubernetes-preserve-unknown-fields: true", map, 1, "changes from any to string"),
+        (
+            "type: integer, minimum: 1",
+            "type: integer, minimum: 1, exclusiveMinimum: true",
+            0,
+            "exclusiveMinimum changes",
+        ),
+        (list, &list_of("set"), 0, "x-kubernetes-list-type changes"),
+        (&list_of("set"), &list_of("atomic"), 0, "0 warnings"),
+    ];
+    for (before, after, code, words) in edits {
+        let project = Project::new();
+        let with = |schema| {
+            project.read("definitions.yaml").replace("cacheName: {type: string", &format!("cacheName: {{{schema}"))
+        };
+        project.write("before", with(before)).write("definitions.yaml", with(after));
+        project.plumb("validate --against before").expect(code, &[words]);
+    }
+}
+
+#[test]
+fn never_settling_is_a_warning_unless_the_composites_multiply() {
+    let random = format!("{SET_URL}a{{{{ uuidv4 }}}}");
+    Project::new().template(&random).plumb("validate").expect(0, &["warning: the composites were still changing"]);
+    let brood = "{{ range 32 }}
+---
+apiVersion: example.org/v1
+kind: App
+metadata: {annotations: { {{ setResourceNameAnnotation (print `app` .) }} }}
+spec: {region: eu}
+{{ end }}";
+    Project::new().template(brood).plumb("validate").expect(1, &["error: the composites were still changing"]);
 }
