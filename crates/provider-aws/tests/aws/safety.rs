@@ -210,3 +210,37 @@ fn acks_finalizer_takes_over_only_what_has_acks_tag_and_the_claim_is_recorded() 
     assert_eq!(taken["metadata"]["annotations"]["plumbline.dev/aws-resource"], taken["status"]["queueURL"]);
     assert_settled(&t, &object);
 }
+
+#[test]
+fn specs_that_ack_has_initialised_change_nothing_but_tags() {
+    let t = Tenant::shared();
+    let home = "services.k8s.aws/namespace";
+    let tagged = [("Tags.member.1.Key", home), ("Tags.member.1.Value", &t.id)];
+    make_bucket(t.moto, &t.id);
+    let tagging = format!("<Tagging><TagSet><Tag><Key>{home}</Key><Value>{}</Value></Tag></TagSet></Tagging>", t.id);
+    t.moto.s3("PUT", &format!("{}?tagging", t.id), &tagging).unwrap();
+    t.moto.query("sns", "CreateTopic", &[("Name", &t.id), tagged[0], tagged[1]]).unwrap();
+    let trust = trusting("ec2.amazonaws.com");
+    let made = [("RoleName", &*t.id), ("AssumeRolePolicyDocument", &trust), tagged[0], tagged[1]];
+    t.moto.query("iam", "CreateRole", &made).unwrap();
+    let made = json!({
+        "TableName": t.id, "BillingMode": "PAY_PER_REQUEST", "Tags": [{"Key": home, "Value": t.id}],
+        "AttributeDefinitions": [{"AttributeName": "id", "AttributeType": "S"}],
+        "KeySchema": [{"AttributeName": "id", "KeyType": "HASH"}],
+    });
+    t.moto.dynamodb("CreateTable", made).unwrap();
+
+    let cases = [
+        (bucket(&t), json!({"abac": {}, "encryption": {}, "ownershipControls": {}}), "PutBucketTagging"),
+        (topic(&t), json!({}), "TagResource"),
+        (role(&t), json!({"maxSessionDuration": 3600, "path": "/"}), "TagRole"),
+        (table(&t), json!({"tableClass": "STANDARD", "deletionProtectionEnabled": false}), "TagResource"),
+    ];
+    for (manifest, spec, tagging) in cases {
+        let (group, kind) = (manifest["apiVersion"].as_str().unwrap(), manifest["kind"].as_str().unwrap());
+        let finalizer = format!("finalizers.{}/{kind}", group.trim_end_matches("/v1alpha1"));
+        t.aws.clear();
+        t.synced(&t.create(&manifest.with(json!({"metadata": {"finalizers": [finalizer]}, "spec": spec}))));
+        assert_eq!(t.aws.mutations(), [tagging], "{finalizer}");
+    }
+}
