@@ -57,9 +57,15 @@ fn set_connection_details(data: &Value, response: &mut Response) {
     response.desired.composite.connection_details.extend(decoded);
 }
 
-/// Each document is laid over the request's context, and so undoes what an earlier one changed in the keys of that.
+/// What the package builds on when it writes to the context. That is the context so far, unless the step was given an
+/// empty one: then each write starts from nothing, and so replaces the keys that it names.
+fn base<'a>(request: &Request, response: &'a Response) -> Option<&'a Map<String, Value>> {
+    request.context.as_ref()?.as_object().filter(|given| !given.is_empty())?;
+    response.context.as_ref()?.as_object()
+}
+
 fn set_context(data: Map<String, Value>, request: &Request, response: &mut Response) {
-    let mut merged = request.context.as_ref().and_then(|context| context.as_object()).cloned().unwrap_or_default();
+    let mut merged = base(request, response).cloned().unwrap_or_default();
     overlay(&mut merged, data);
     for (key, value) in merged {
         context::set(response, &key, value);
@@ -68,17 +74,16 @@ fn set_context(data: Map<String, Value>, request: &Request, response: &mut Respo
 
 /// Leaves what the step required in the context, beside what earlier steps left there.
 pub(super) fn share_required(request: &Request, response: &mut Response) {
-    let Some(found) = [&request.required_resources, &request.extra_resources].into_iter().find(|it| !it.is_empty())
-    else {
-        return;
-    };
     let listed = |Resources { items }: &Resources| match items.as_slice() {
         [] => json!({}),
         items => json!({"items": items.iter().map(|item| json!({"resource": *item.resource})).collect::<Value>()}),
     };
-    let mut shared = context::object(request, EXTRA_RESOURCES).cloned().unwrap_or_default();
-    shared.extend(found.iter().map(|(key, resources)| (key.clone(), listed(resources))));
-    context::set(response, EXTRA_RESOURCES, shared.into());
+    for found in [&request.extra_resources, &request.required_resources].into_iter().filter(|it| !it.is_empty()) {
+        let earlier = base(request, response).and_then(|context| context.get(EXTRA_RESOURCES)?.as_object());
+        let mut shared = earlier.cloned().unwrap_or_default();
+        shared.extend(found.iter().map(|(key, resources)| (key.clone(), listed(resources))));
+        context::set(response, EXTRA_RESOURCES, shared.into());
+    }
 }
 
 #[derive(Default, Deserialize)]

@@ -104,10 +104,14 @@ fn special_kinds_set_details_and_conditions() {
 }
 
 #[test]
-fn a_second_context_undoes_what_the_first_changed_but_not_what_it_added() {
+fn contexts_merge_at_every_depth_unless_the_step_was_given_an_empty_one() {
     let template = special("Context", "data: {old: {a: 1}, new: 1}") + &special("Context", "data: {old: {b: 1}}");
-    let request = Request { context: Some(json!({"old": {"c": 1}}).into()), ..asking(inline(&template)) };
-    assert_eq!(*answer(&request).context.unwrap(), json!({"old": {"b": 1, "c": 1}, "new": 1}));
+    let after = |given: Value| {
+        let request = Request { context: Some(given.into()), ..asking(inline(&template)) };
+        answer(&request).context.unwrap().into_value()
+    };
+    assert_eq!(after(json!({"old": {"c": 1}})), json!({"old": {"a": 1, "b": 1, "c": 1}, "new": 1}));
+    assert_eq!(after(json!({})), json!({"old": {"b": 1}, "new": 1}));
 }
 
 #[test]
