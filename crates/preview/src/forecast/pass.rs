@@ -50,7 +50,7 @@ impl Forecast<'_> {
         let reference = Reference { r#type: r#type.clone(), namespace: None, name };
         let stored = self.world.stored(&reference).await?;
         if stored.as_ref().is_some_and(|stored| claim.binding(stored) == Binding::Taken) {
-            bail!("{reference} is bound to another claim");
+            bail!("{reference} belongs to another claim or composite");
         }
         let manifest = claim.composite(&reference.name, stored.as_deref());
         let step = self.try_out(manager::CLAIM, COMPOSITE.to_owned(), manifest).await?;
