@@ -83,7 +83,8 @@ fn test_cases(number: usize) -> Duration {
 fn platform_of(resources: usize) -> Scratch {
     let resource = |index| {
         let patch = json!({"fromFieldPath": "spec.size", "toFieldPath": "data.size"});
-        json!({"name": format!("map-{index}"), "base": {"apiVersion": "v1", "kind": "ConfigMap"}, "patches": [patch]})
+        let base = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "default"}});
+        json!({"name": format!("map-{index}"), "base": base, "patches": [patch]})
     };
     let resources: Value = (0..resources).map(resource).collect();
     let input = json!({"apiVersion": "pt.fn.crossplane.io/v1beta1", "kind": "Resources", "resources": resources});
