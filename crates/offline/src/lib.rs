@@ -26,4 +26,4 @@ pub use functions::Functions;
 pub use host::{Answer, FileHost, Pipeline, StandIns, Surroundings};
 pub use library::{Declared, Library};
 pub use schema::{KindSchema, Schemas, apply_defaults};
-pub use store::Store;
+pub use store::{Store, secret_reference};

@@ -84,6 +84,7 @@ impl Store {
     }
 }
 
-pub(crate) fn secret_reference(SecretRef { name, namespace }: &SecretRef) -> Reference {
+/// Where a Secret lives.
+pub fn secret_reference(SecretRef { name, namespace }: &SecretRef) -> Reference {
     Reference { r#type: TypeRef::new("v1", "Secret"), namespace: Some(namespace.clone()), name: name.clone() }
 }

@@ -8,7 +8,7 @@ use plumb_api::{SecretRef, TypeRef};
 use plumb_compose::{KindFacts, Reference, secret_data};
 use plumb_function::Document;
 use plumb_function::protocol::SecretData;
-use plumb_offline::{Schemas, apply_defaults};
+use plumb_offline::{Schemas, apply_defaults, secret_reference};
 use plumb_runtime::Selector;
 use serde_json::Value;
 
@@ -113,10 +113,6 @@ impl<'a> World<'a> {
         }
         object
     }
-}
-
-pub(crate) fn secret_reference(SecretRef { name, namespace }: &SecretRef) -> Reference {
-    Reference { r#type: TypeRef::new("v1", "Secret"), namespace: Some(namespace.clone()), name: name.clone() }
 }
 
 fn selects(selector: &Selector, object: &Value) -> bool {

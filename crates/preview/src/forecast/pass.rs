@@ -17,6 +17,7 @@ use plumb_compose::{
 use plumb_function::Document;
 use plumb_function::pipeline::{self, Remarks};
 use plumb_function::protocol::{SecretData, Severity};
+use plumb_offline::secret_reference;
 use plumb_status::Past;
 
 use super::host::PreviewHost;
@@ -24,7 +25,7 @@ use super::{Forecast, MAX_PASSES, Outcome, Outlook, Step};
 use crate::PARALLEL;
 use crate::platform::Role;
 use crate::trial::Trial;
-use crate::world::{id, secret_reference};
+use crate::world::id;
 
 /// The keys of the children that no pipeline names.
 pub(super) const COMPOSITE: &str = "(composite)";

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use plumb_compose::claim::Claim;
 use plumb_compose::{Composite, Existing, Fate, Leaving, Prune, Reference, Rules, connection_secret_of};
 use plumb_function::Document;
+use plumb_offline::secret_reference;
 use plumb_status::Condition;
 use plumb_status::types::{SYNCED, UP_TO_DATE};
 
@@ -14,7 +15,7 @@ use crate::Action;
 use crate::effect::{Effect, address};
 use crate::platform::Role;
 use crate::unknown::{UNKNOWN, is_unknown, mark_differences};
-use crate::world::{Id, id, secret_reference};
+use crate::world::{Id, id};
 
 const LATER: &str = "only once the new resources have reported";
 const BLOCKED: &str = "only once every other resource has been applied";
