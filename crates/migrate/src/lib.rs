@@ -1,0 +1,1 @@
+//! Moving a cluster from Crossplane and back.

@@ -1,0 +1,1 @@
+//! The package manager: revisions, dependencies and runtimes.

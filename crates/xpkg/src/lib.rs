@@ -1,0 +1,1 @@
+//! Package images: their format, registries and the cache.
