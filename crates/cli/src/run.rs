@@ -25,7 +25,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
 
     let mut registry = Registry::default();
     let metrics = Arc::new(Metrics::new(&mut registry));
-    let remotes = Remotes::new(args.function_settings(), &mut registry);
+    let remotes =
+        Remotes::new(args.function_settings(), &mut registry).with_address_book(args.function_addresses.clone());
     let managed_metrics = ManagedMetrics::new(&mut registry);
     serve_metrics(metrics_listener, registry);
 

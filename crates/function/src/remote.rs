@@ -63,6 +63,7 @@ pub struct Tunnel {
 /// The remote functions in use, so that all their callers share connections.
 pub struct Remotes {
     shared: Arc<Shared>,
+    address_book: Option<PathBuf>,
     by_name: Mutex<HashMap<String, Arc<Remote>>>,
 }
 
@@ -78,8 +79,15 @@ impl Remotes {
         let cache = settings.max_cache_ttl.map(|max_ttl| ResponseCache::new(max_ttl, registry));
         Self {
             shared: Arc::new(Shared { settings, metrics: Metrics::new(registry), cache }),
+            address_book: None,
             by_name: Mutex::default(),
         }
+    }
+
+    /// Looks endpoints up in a file before DNS. Each line reads `host:port ip:port`, and each new connection reads it.
+    #[must_use]
+    pub fn with_address_book(self, address_book: Option<PathBuf>) -> Self {
+        Self { address_book, ..self }
     }
 
     /// The client for an endpoint. One that has moved gets new connections, and none of its old responses.
@@ -100,6 +108,7 @@ impl Remotes {
 
     fn client(&self, endpoint: Endpoint, tunnel: Option<Tunnel>) -> Arc<Remote> {
         let connections = Connections::new(&endpoint, self.shared.settings.certificates.clone(), tunnel);
+        let connections = connections.with_address_book(self.address_book.clone());
         Arc::new(Remote { endpoint, connections, shared: self.shared.clone(), only_v1beta1: AtomicBool::new(false) })
     }
 

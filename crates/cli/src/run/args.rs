@@ -98,6 +98,10 @@ pub(crate) struct Args {
     #[arg(long, env = "TLS_CLIENT_CERTS_DIR", value_name = "DIR", help_heading = FUNCTIONS)]
     tls_client_certs_dir: Option<PathBuf>,
 
+    /// A file of lines like "host:port ip:port", by which `plumb up` stands in for the cluster's DNS
+    #[arg(long, value_name = "FILE", hide = true)]
+    pub(super) function_addresses: Option<PathBuf>,
+
     /// How long one call of a function may take
     #[arg(long, default_value = "2m", value_parser = interval, help_heading = FUNCTIONS)]
     function_timeout: Duration,

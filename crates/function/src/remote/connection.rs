@@ -28,6 +28,7 @@ pub(super) struct Connections {
     insecure: bool,
     certificates: Option<PathBuf>,
     tunnel: Option<Tunnel>,
+    address_book: Option<PathBuf>,
     pool: Mutex<Option<Pool>>,
 }
 
@@ -40,7 +41,11 @@ struct Pool {
 impl Connections {
     pub(super) fn new(endpoint: &Endpoint, certificates: Option<PathBuf>, tunnel: Option<Tunnel>) -> Self {
         let target = endpoint.target.strip_prefix("dns:///").unwrap_or(&endpoint.target).to_owned();
-        Self { target, insecure: endpoint.insecure, certificates, tunnel, pool: Mutex::default() }
+        Self { target, insecure: endpoint.insecure, certificates, tunnel, address_book: None, pool: Mutex::default() }
+    }
+
+    pub(super) fn with_address_book(self, address_book: Option<PathBuf>) -> Self {
+        Self { address_book, ..self }
     }
 
     pub(super) async fn next(&self) -> Result<Channel, CallError> {
@@ -74,8 +79,8 @@ impl Connections {
         let authority = self.target.parse::<Authority>().ok().filter(|authority| authority.port().is_some());
         let authority = authority.ok_or_else(|| unreachable("an endpoint must be host:port".into()))?;
         let tls = self.tls(&authority).await.map_err(unreachable)?;
-        let mut addresses: Vec<SocketAddr> = match &self.tunnel {
-            Some(tunnel) => vec![tunnel.address],
+        let mut addresses: Vec<SocketAddr> = match self.known_address().await {
+            Some(address) => vec![address],
             None => in_time(tokio::net::lookup_host(&self.target)).await.map_err(unreachable)?.collect(),
         };
         addresses.sort_unstable();
@@ -87,6 +92,15 @@ impl Connections {
             return Err(unreachable(cause.unwrap_or_else(|| "its name has no address".into())));
         }
         Ok(channels)
+    }
+
+    /// Where to connect without asking DNS.
+    async fn known_address(&self) -> Option<SocketAddr> {
+        if let Some(tunnel) = &self.tunnel {
+            return Some(tunnel.address);
+        }
+        let book = tokio::fs::read_to_string(self.address_book.as_ref()?).await.ok()?;
+        book.lines().find_map(|line| line.strip_prefix(&self.target)?.strip_prefix(' ')?.parse().ok())
     }
 
     async fn tls(&self, authority: &Authority) -> Result<Option<ClientTlsConfig>, String> {
