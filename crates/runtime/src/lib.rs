@@ -15,6 +15,7 @@ mod metrics;
 mod object;
 pub mod program;
 mod server;
+mod telemetry;
 pub mod webhook;
 
 pub use cache::{Interest, Watch, Watched};

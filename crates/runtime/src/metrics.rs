@@ -1,5 +1,6 @@
 //! Metrics of controllers, queues and API calls, under the names that Crossplane's dashboards know.
 
+mod leadership;
 mod process;
 
 use std::sync::Arc;
@@ -36,6 +37,7 @@ pub struct Metrics {
     request_seconds: Histograms,
     status_write_failures: Counters,
     events_lost: Counter,
+    pub(crate) leadership: leadership::Leadership,
 }
 
 impl Metrics {
@@ -70,6 +72,7 @@ impl Metrics {
                 Family::default(),
             ),
             events_lost: add(registry, "plumbline_events_lost", "Events that were not written", Counter::default()),
+            leadership: leadership::Leadership::new(registry),
         }
     }
 

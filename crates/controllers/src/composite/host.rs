@@ -66,6 +66,7 @@ impl<'a> ClusterHost<'a> {
         *self.stability.lock() == Stability::InDoubt
     }
 
+    #[tracing::instrument(name = "function", level = "trace", skip_all, fields(step = step.step, function = step.function_ref.name))]
     async fn call_once(&self, server: &Server, step: &PipelineStep, request: &Request) -> Result<Response, Halt> {
         let answer = match server {
             Server::Builtin(builtin) => builtin.function().run(request).await,

@@ -107,6 +107,7 @@ impl<'a> Runs<'a> {
         }
     }
 
+    #[tracing::instrument(level = "trace", skip_all)]
     async fn observe(&self, composite: &Composite<'_>) -> Result<Observed, Halt> {
         let observed = observe::children(self.pass, composite).await?;
         if !remove::unblock(self.pass, composite, &observed).await? {
@@ -117,6 +118,7 @@ impl<'a> Runs<'a> {
     }
 
     /// Runs the pipeline and plans from its answer. The inner error is the pipeline's or the planner's.
+    #[tracing::instrument(level = "trace", skip_all)]
     async fn plan(
         &self,
         composite: &Composite<'_>,

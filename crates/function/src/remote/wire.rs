@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes};
 use http::uri::PathAndQuery;
+use opentelemetry::propagation::Injector;
 use prost::Message;
 use sha2::{Digest, Sha256};
 use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
+use tonic::metadata::{MetadataKey, MetadataMap};
 use tonic::transport::Channel;
 use tonic::{Code, Status};
 
@@ -56,7 +58,19 @@ pub(super) async fn call(
     client.ready().await.map_err(|error| Status::from_error(error.into()))?;
     let mut request = tonic::Request::new(bytes);
     request.set_timeout(deadline);
+    opentelemetry::global::get_text_map_propagator(|context| context.inject(&mut Headers(request.metadata_mut())));
     Ok(client.unary(request, PathAndQuery::from_static(version.method()), Verbatim).await?.into_inner())
+}
+
+/// Carries the trace's context to the function, if traces are on.
+struct Headers<'a>(&'a mut MetadataMap);
+
+impl Injector for Headers<'_> {
+    fn set(&mut self, key: &str, value: String) {
+        if let (Ok(key), Ok(value)) = (MetadataKey::from_bytes(key.as_bytes()), value.parse()) {
+            self.0.insert(key, value);
+        }
+    }
 }
 
 #[derive(Clone, Copy)]

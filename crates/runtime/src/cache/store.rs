@@ -47,6 +47,8 @@ struct State {
     objects: BTreeMap<Key, Arc<Object>>,
     /// How far the watch has got.
     watermark: Version,
+    /// The version of the latest change, from whichever source. Unlike the watermark, it ignores bookmarks.
+    newest: Version,
     /// The UIDs of objects that we deleted, until the watch says so too.
     deleted: HashSet<String>,
     by_name: BTreeMap<(Key, u64), Arc<Notify>>,
@@ -149,6 +151,16 @@ impl Store {
         !state.arrivals.is_empty() || state.bells(object).next().is_some()
     }
 
+    /// The version of the latest change that is known, if any is.
+    pub(crate) fn newest(&self) -> Option<Version> {
+        Some(self.state.lock().newest.clone()).filter(|newest| !newest.0.is_empty())
+    }
+
+    /// Whether the watch has told of everything up to this version.
+    pub(crate) fn has_reached(&self, version: &Version) -> bool {
+        !version.is_after(&self.watermark())
+    }
+
     pub(super) fn watermark(&self) -> Version {
         self.state.lock().watermark.clone()
     }
@@ -162,6 +174,7 @@ impl Store {
     pub(super) fn on_deletion(&self, object: &Object) {
         let mut state = self.state.lock();
         state.watermark = object.version().clone();
+        state.note_change(object);
         state.deleted.remove(object.uid());
         if state.objects.get(object.key()).is_some_and(|known| known.uid() == object.uid()) {
             state.remove(object.key());
@@ -209,10 +222,17 @@ impl State {
         if outdated || self.deleted.contains(object.uid()) {
             return;
         }
+        self.note_change(&object);
         self.objects.insert(object.key().clone(), object.clone());
         known.iter().chain([&object]).for_each(|version| self.ring(version));
         if known.is_none() {
             self.arrivals.retain(|arrivals| arrivals.send(object.key().clone()).is_ok());
+        }
+    }
+
+    fn note_change(&mut self, object: &Object) {
+        if object.version().is_after(&self.newest) {
+            self.newest = object.version().clone();
         }
     }
 

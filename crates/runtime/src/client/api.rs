@@ -305,7 +305,7 @@ impl Api {
         }
     }
 
-    fn running_mirror(&self) -> Option<Arc<Mirror>> {
+    pub(crate) fn running_mirror(&self) -> Option<Arc<Mirror>> {
         self.0.mirror.lock().upgrade()
     }
 

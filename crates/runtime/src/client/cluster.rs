@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::api::{Resource, segment};
 use super::transport::{Call, Transport};
+use crate::object::Version;
 use crate::{Api, ApiError, Metrics};
 
 /// How alike two kinds must be, from 0 to 1, for one to be suggested for the other.
@@ -69,6 +70,22 @@ impl Cluster {
 
     pub(crate) fn allow_writes_until(&self, end: std::time::Instant) {
         *self.transport.writes_until.lock() = Some(end);
+    }
+
+    /// Returns once every write that was sent has had its answer.
+    pub(crate) async fn writes_answered(&self) {
+        self.transport.writes_in_flight.close();
+        self.transport.writes_in_flight.wait().await;
+    }
+
+    /// The kinds that are being watched, each with its latest change. Those that never had an object are left out.
+    pub(crate) fn watched(&self) -> Vec<(TypeRef, Version)> {
+        let newest = |api: &Api| Some((api.r#type().clone(), api.running_mirror()?.store.newest()?));
+        self.apis.lock().values().filter_map(newest).collect()
+    }
+
+    pub(crate) fn metrics(&self) -> &Metrics {
+        &self.transport.metrics
     }
 
     /// A client of its own over HTTP/1.1, whose connections can be turned into tunnels.

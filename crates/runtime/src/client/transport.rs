@@ -12,6 +12,7 @@ use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ConfigExt};
 use kube::{Client, Config};
 use parking_lot::Mutex;
+use tokio_util::task::TaskTracker;
 use tower::{BoxError, ServiceBuilder};
 
 use crate::{ApiError, Metrics};
@@ -61,11 +62,12 @@ pub(crate) struct Transport {
     host: Arc<str>,
     for_requests: Client,
     for_watches: Mutex<Vec<Arc<Client>>>,
-    metrics: Arc<Metrics>,
+    pub(super) metrics: Arc<Metrics>,
     /// Whether this is another cluster than the one that holds the status.
     pub(super) is_remote: bool,
     /// Under leader election, when the right to write ends.
     pub(super) writes_until: Mutex<Option<Instant>>,
+    pub(super) writes_in_flight: TaskTracker,
 }
 
 impl Transport {
@@ -79,6 +81,7 @@ impl Transport {
             metrics,
             is_remote: false,
             writes_until: Mutex::default(),
+            writes_in_flight: TaskTracker::new(),
         })
     }
 
@@ -87,6 +90,7 @@ impl Transport {
     }
 
     pub(crate) async fn send(&self, call: &Call) -> Result<Bytes, ApiError> {
+        let _in_flight = (call.method != Method::GET).then(|| self.writes_in_flight.token());
         in_time(async { collect(self.exchange(&self.for_requests, call).await?).await }).await
     }
 

@@ -17,8 +17,10 @@ use crate::events::Recorder;
 use crate::metrics::ControllerMetrics;
 use crate::{Api, Cluster, Metrics, Profile, Reconciler};
 
-/// How long a shutdown waits for passes that are under way, and again for their events.
+/// How long a shutdown waits for passes that are under way.
 const GRACE: Duration = Duration::from_secs(5);
+/// How long it then waits for their events, which are not worth keeping the next leader waiting.
+const GRACE_FOR_EVENTS: Duration = Duration::from_millis(500);
 
 /// How long an object waits for a new worker if a bug has ended its last.
 const AFTER_PANIC: Duration = Duration::from_secs(5);
@@ -108,14 +110,30 @@ impl Runtime {
         Controller { stop: stop.drop_guard(), task }
     }
 
-    /// Stops every controller, letting passes that are under way finish and report.
-    pub async fn shut_down(&self) {
+    /// A home for some of the controllers, which can be stopped together. They also stop with the rest.
+    pub(crate) fn branch(&self) -> Self {
+        let branch = Self { stop: self.stop.child_token(), controllers: TaskTracker::new(), ..self.clone() };
+        let ending = branch.clone();
+        self.controllers.spawn(async move {
+            ending.stop.cancelled().await;
+            ending.drain().await;
+        });
+        branch
+    }
+
+    /// Stops every controller, and returns once no pass is under way, however long that takes.
+    pub(crate) async fn drain(&self) {
         self.stop.cancel();
         self.controllers.close();
-        if tokio::time::timeout(GRACE, self.controllers.wait()).await.is_err() {
+        self.controllers.wait().await;
+    }
+
+    /// Stops every controller, letting passes that are under way finish and report.
+    pub async fn shut_down(&self) {
+        if tokio::time::timeout(GRACE, self.drain()).await.is_err() {
             tracing::warn!("some passes did not finish in time; they run again at the next start");
         }
-        drop(tokio::time::timeout(GRACE, self.events.flush()).await);
+        drop(tokio::time::timeout(GRACE_FOR_EVENTS, self.events.flush()).await);
     }
 }
 
@@ -141,6 +159,9 @@ async fn supervise<R: Reconciler>(shared: Arc<Shared>, reconciler: Arc<R>) {
                 key
             }
         };
+        if shared.profile.only.as_ref().is_some_and(|only| *only != key) {
+            continue;
+        }
         if let Some(object) = shared.store().get(&key).filter(|_| attended.insert(key.clone())) {
             let life = AssertUnwindSafe(Worker::new(shared.clone(), reconciler.clone(), object).run());
             workers.spawn(async move {

@@ -143,6 +143,7 @@ impl Pass {
     }
 
     /// Applies an object on the server, and returns the result.
+    #[tracing::instrument(level = "trace", skip_all, fields(kind = %api.r#type(), name = desired["metadata"]["name"].as_str()))]
     pub async fn apply(&self, api: &Api, manager: &str, desired: &Value) -> Result<Arc<Value>, ApiError> {
         let apply = Intended { api, manager, status: false, desired };
         self.take_in(apply, apply.send(false).await?)
@@ -150,6 +151,7 @@ impl Pass {
 
     /// Like [`Pass::apply`], but only to this version of the object or, without one, only if there is no such object.
     /// Otherwise the decision was made on a stale view, and a new pass follows.
+    #[tracing::instrument(name = "apply", level = "trace", skip_all, fields(kind = %api.r#type(), name = desired["metadata"]["name"].as_str()))]
     pub async fn apply_over(
         &self,
         api: &Api,
@@ -187,6 +189,7 @@ impl Pass {
     }
 
     /// Merges a patch into the subject, unless it has changed. The result counts as evaluated.
+    #[tracing::instrument(name = "patch", level = "trace", skip_all)]
     pub async fn patch_subject(&self, patch: Value) -> Result<Arc<Object>, Halt> {
         let patched = self.subject.merge(patch).await?;
         self.scratch.lock().wrote = true;

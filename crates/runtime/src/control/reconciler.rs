@@ -3,7 +3,7 @@
 use plumb_api::names::manager;
 use plumb_status::{Dialect, Report};
 
-use crate::{ApiError, Object, Pass, Unreadable};
+use crate::{ApiError, Key, Object, Pass, Unreadable};
 
 /// The logic for one kind. The runtime decides when it runs, handles pause, and writes what it reports.
 pub trait Reconciler: Send + Sync + 'static {
@@ -41,6 +41,8 @@ pub struct Profile {
     pub root_generation: bool,
     /// How the kind spells its conditions.
     pub dialect: Dialect,
+    /// The one object to reconcile, if not all of the kind.
+    pub only: Option<Key>,
 }
 
 impl Profile {
@@ -53,6 +55,7 @@ impl Profile {
             failure_reason,
             root_generation: true,
             dialect: Dialect::CROSSPLANE,
+            only: None,
         }
     }
 }

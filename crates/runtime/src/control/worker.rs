@@ -145,11 +145,13 @@ impl<R: Reconciler> Worker<R> {
             Some(report) => self.deliver(report, held_until).await,
             None => Err(Halt::Superseded),
         };
-        self.pass.shared.metrics.pass_ended(match &outcome {
+        let result = match &outcome {
             Ok(report) if report.error().is_none() => "success",
             Err(Halt::Superseded) => "requeue",
             _ => "error",
-        });
+        };
+        self.pass.shared.metrics.pass_ended(result);
+        crate::telemetry::pass_ended(result);
         if let Ok(report) = &outcome {
             self.reconciler.reported(&self.pass, report, &mut self.memory);
         }
@@ -250,6 +252,7 @@ async fn take_turn(pass: &Pass) -> Slot {
 }
 
 /// Returns the report that was written, which is another if the schema refused the first.
+#[tracing::instrument(name = "report", level = "trace", skip_all)]
 async fn write(pass: &Pass, mut report: Report) -> Result<Report, Halt> {
     let mut written = pass.subject.write(&report).await;
     if let Err(WriteError::Invalid(error)) = &written {

@@ -1,0 +1,35 @@
+//! Metrics of who leads, and of what a shard serves.
+
+use prometheus_client::registry::Registry;
+
+use super::{Gauges, add, labels};
+
+pub(crate) struct Leadership {
+    leads: Gauges,
+    xrds: Gauges,
+    paused: Gauges,
+}
+
+impl Leadership {
+    pub(super) fn new(registry: &mut Registry) -> Self {
+        let mut gauges = |name, help| add(registry, name, help, Gauges::default());
+        Self {
+            leads: gauges("leader_election_master_status", "Whether this replica holds the Lease"),
+            xrds: gauges("plumbline_shard_xrds", "XRDs that concern this shard, by how they stand"),
+            paused: gauges("plumbline_shard_paused", "Whether this shard waits for the main deployment"),
+        }
+    }
+
+    pub(crate) fn set_leading(&self, lease: &str, leads: bool) {
+        self.leads.get_or_create(&labels([("name", lease)])).set(leads.into());
+    }
+
+    pub(crate) fn set_xrds(&self, shard: &str, state: &str, count: usize) {
+        let count = count.try_into().unwrap_or(i64::MAX);
+        self.xrds.get_or_create(&labels([("shard", shard), ("state", state)])).set(count);
+    }
+
+    pub(crate) fn set_paused(&self, shard: &str, is_paused: bool) {
+        self.paused.get_or_create(&labels([("shard", shard)])).set(is_paused.into());
+    }
+}
