@@ -154,6 +154,13 @@ impl Api {
         self.send_merge(object.key(), &patch).await
     }
 
+    /// Like [`Api::merge`], for the status of an object that no controller attends. A controller returns a report.
+    pub async fn merge_status(&self, object: &Object, mut patch: Value) -> Result<Arc<Object>, ApiError> {
+        guard(&mut patch, object);
+        let path = format!("{}/status?fieldManager={}", self.path(object.key())?, manager::CROSSPLANE);
+        self.remember(&self.send(&write(Method::PATCH, path, "application/merge-patch+json", &patch)?).await?)
+    }
+
     /// Merges a patch into any version of the object with this UID, for one that rests on nothing else in it.
     pub async fn merge_regardless(&self, key: &Key, uid: &str, mut patch: Value) -> Result<(), ApiError> {
         patch["metadata"]["uid"] = uid.into();
