@@ -6,7 +6,10 @@ use serde_json::{Value, json};
 use crate::composition::{Composition, CompositionRevision};
 use crate::crd::{Column, Crd, Version, rule};
 use crate::environment::EnvironmentConfig;
-use crate::package::{Function, FunctionRevision, Provider, ProviderRevision};
+use crate::package::{
+    Configuration, ConfigurationRevision, DeploymentRuntimeConfig, Function, FunctionRevision, ImageConfig, Lock,
+    Provider, ProviderRevision,
+};
 use crate::xrd::{Names, Xrd};
 use crate::{Kind, managed, operation, usage};
 
@@ -77,12 +80,27 @@ fn environment_config() -> Crd {
     Crd::of::<EnvironmentConfig>().short_names(&["envcfg"]).categories(&["crossplane"]).columns([Column::age()])
 }
 
-fn packages() -> [Crd; 4] {
+fn packages() -> [Crd; 9] {
+    const RUNTIME_FIELDS: [&str; 7] = [
+        "spec.runtimeConfigRef",
+        "spec.tlsServerSecretName",
+        "spec.tlsClientSecretName",
+        "status.endpoint",
+        "status.caFingerprint",
+        "status.tlsServerSecretName",
+        "status.tlsClientSecretName",
+    ];
+    let runtime = || Some(Column::condition("RUNTIME", "RuntimeHealthy"));
     [
         package::<Function>().version(Version::new("v1beta1")),
-        package_revision::<FunctionRevision>().version(Version::new("v1beta1")),
+        package_revision::<FunctionRevision>(runtime()).version(Version::new("v1beta1")),
         package::<Provider>(),
-        package_revision::<ProviderRevision>().without("status.endpoint"),
+        package_revision::<ProviderRevision>(runtime()).without("status.endpoint"),
+        package::<Configuration>().without("spec.runtimeConfigRef"),
+        RUNTIME_FIELDS.into_iter().fold(package_revision::<ConfigurationRevision>(None), Crd::without),
+        Crd::of::<Lock>().columns([Column::age()]).reconciled(),
+        Crd::of::<DeploymentRuntimeConfig>().categories(&["crossplane"]),
+        Crd::of::<ImageConfig>().categories(&["crossplane"]).columns([Column::age()]),
     ]
 }
 
@@ -98,10 +116,9 @@ fn package<T: Kind + JsonSchema>() -> Crd {
         .reconciled()
 }
 
-fn package_revision<T: Kind + JsonSchema>() -> Crd {
-    Crd::of::<T>().categories(&["crossplane", "pkgrev"]).columns([
-        Column::condition("HEALTHY", "RevisionHealthy"),
-        Column::condition("RUNTIME", "RuntimeHealthy"),
+fn package_revision<T: Kind + JsonSchema>(runtime: Option<Column>) -> Crd {
+    let crd = Crd::of::<T>().categories(&["crossplane", "pkgrev"]).reconciled();
+    crd.columns([Column::condition("HEALTHY", "RevisionHealthy")]).columns(runtime).columns([
         Column::text("IMAGE", ".spec.image"),
         Column::text("STATE", ".spec.desiredState"),
         Column::age(),
@@ -148,7 +165,8 @@ mod tests {
         assert_eq!(
             stored.join(" "),
             "CompositeResourceDefinition/v1 Composition/v1 CompositionRevision/v1 EnvironmentConfig/v1beta1 \
-             Function/v1 FunctionRevision/v1 Provider/v1 ProviderRevision/v1 \
+             Function/v1 FunctionRevision/v1 Provider/v1 ProviderRevision/v1 Configuration/v1 \
+             ConfigurationRevision/v1 Lock/v1beta1 DeploymentRuntimeConfig/v1beta1 ImageConfig/v1beta1 \
              Operation/v1alpha1 CronOperation/v1alpha1 WatchOperation/v1alpha1 \
              Usage/v1beta1 ClusterUsage/v1beta1 Usage/v1alpha1 ManagedResourceDefinition/v1alpha1 \
              ManagedResourceActivationPolicy/v1alpha1"
@@ -160,7 +178,8 @@ mod tests {
         for (name, version) in versions() {
             let status = &version["schema"]["openAPIV3Schema"]["properties"]["status"];
             let defaults = (&status["default"], &status["properties"]["observedGeneration"]["default"]);
-            if ["FunctionRevision", "ProviderRevision", "EnvironmentConfig"].iter().any(|kind| name.starts_with(kind)) {
+            if ["DeploymentRuntimeConfig", "ImageConfig", "EnvironmentConfig"].iter().any(|kind| name.starts_with(kind))
+            {
                 assert_eq!(defaults, (&Value::Null, &Value::Null), "{name}");
             } else {
                 assert_eq!(defaults, (&json!({}), &json!(-1)), "{name}");

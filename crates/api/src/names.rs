@@ -27,6 +27,8 @@ pub mod label {
     pub const PROVIDER_CONFIG_KIND: &str = "crossplane.io/provider-config-kind";
     /// On a package revision: its package.
     pub const PACKAGE: &str = "pkg.crossplane.io/package";
+    /// On a package's pods: their revision.
+    pub const PACKAGE_REVISION: &str = "pkg.crossplane.io/revision";
 }
 
 /// Annotation keys.
@@ -67,6 +69,8 @@ pub mod annotation {
     pub const INSECURE: &str = "plumbline.dev/insecure";
     /// On a package: `builtin` or `package`.
     pub const RUNTIME: &str = "plumbline.dev/runtime";
+    /// On a package revision: the digest that its image was resolved to.
+    pub const DIGEST: &str = "plumbline.dev/digest";
 }
 
 /// Finalizers.
@@ -87,6 +91,10 @@ pub mod finalizer {
     pub const WATCH_OPERATION: &str = "watchoperation.ops.crossplane.io";
     /// On an XRD, while its composites or their CRD exist.
     pub const DEFINED: &str = "defined.apiextensions.crossplane.io";
+    /// On a package revision, until it has left the Lock.
+    pub const PACKAGE_REVISION: &str = "revision.pkg.crossplane.io";
+    /// On the Lock, while it lists a package.
+    pub const LOCK: &str = "lock.pkg.crossplane.io";
 }
 
 /// Field managers.

@@ -1,4 +1,10 @@
-//! Functions and Providers, and the revisions that run them.
+//! Packages, their revisions, and what configures them.
+
+mod image_config;
+mod kind;
+mod lock;
+mod revision;
+mod runtime_config;
 
 use std::collections::BTreeMap;
 
@@ -6,6 +12,11 @@ use plumb_status::Condition;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
+pub use self::image_config::*;
+pub use self::kind::PackageKind;
+pub use self::lock::*;
+pub use self::revision::*;
+pub use self::runtime_config::*;
 use crate::crd::rule;
 use crate::{Kind, Metadata, NameRef};
 
@@ -50,6 +61,38 @@ impl Kind for Provider {
     const PLURAL: &str = "providers";
 }
 
+/// Adds the XRDs, Compositions and Operations of a package to the cluster.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Configuration {
+    /// The object's metadata.
+    #[serde(default)]
+    pub metadata: Metadata,
+    /// Which package to install, and how.
+    pub spec: PackageSpec,
+    /// Whether it is installed.
+    #[serde(default)]
+    pub status: PackageStatus,
+}
+
+impl Kind for Configuration {
+    const API_VERSION: &str = "pkg.crossplane.io/v1";
+    const KIND: &str = "Configuration";
+    const PLURAL: &str = "configurations";
+}
+
+/// A Configuration, a Function or a Provider, which share one shape.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Package {
+    /// The object's metadata.
+    #[serde(default)]
+    pub metadata: Metadata,
+    /// Which package to install, and how.
+    pub spec: PackageSpec,
+    /// How it stands.
+    #[serde(default)]
+    pub status: PackageStatus,
+}
+
 /// Which package to run, and how.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -80,6 +123,11 @@ impl PackageSpec {
     /// Whether it names a DeploymentRuntimeConfig of its own, which only a real package could honour.
     pub fn is_configured(&self) -> bool {
         self.runtime_config_ref.as_ref().is_some_and(|config| config.name != "default")
+    }
+
+    /// Whether new revisions are activated without a person's help.
+    pub fn activates_automatically(&self) -> bool {
+        self.revision_activation_policy.as_deref().is_none_or(|policy| policy == "Automatic")
     }
 }
 
@@ -176,135 +224,6 @@ pub struct ImageConfigRef {
     pub name: String,
     /// The effect that it had.
     pub reason: String,
-}
-
-/// One build of a Function's package. Pipelines call the active one.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct FunctionRevision {
-    /// The object's metadata.
-    #[serde(default)]
-    pub metadata: Metadata,
-    /// Which build this is, and whether it should run.
-    pub spec: RevisionSpec,
-    /// Where it runs, and what it can do.
-    #[serde(default)]
-    pub status: RevisionStatus,
-}
-
-impl Kind for FunctionRevision {
-    const API_VERSION: &str = "pkg.crossplane.io/v1";
-    const KIND: &str = "FunctionRevision";
-    const PLURAL: &str = "functionrevisions";
-}
-
-/// One build of a Provider's package. The active one runs.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct ProviderRevision {
-    /// The object's metadata.
-    #[serde(default)]
-    pub metadata: Metadata,
-    /// Which build this is, and whether it should run.
-    pub spec: RevisionSpec,
-    /// What it installed, and whether it runs.
-    #[serde(default)]
-    pub status: RevisionStatus,
-}
-
-impl Kind for ProviderRevision {
-    const API_VERSION: &str = "pkg.crossplane.io/v1";
-    const KIND: &str = "ProviderRevision";
-    const PLURAL: &str = "providerrevisions";
-}
-
-/// Which build a revision is, and whether it should run.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct RevisionSpec {
-    /// Active or Inactive.
-    #[schemars(with = "String")]
-    pub desired_state: DesiredState,
-    /// The package's image.
-    pub image: String,
-    /// The highest number is the newest.
-    pub revision: i64,
-    /// The DeploymentRuntimeConfig that shapes the package's pods.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "runtime_config_ref")]
-    pub runtime_config_ref: Option<NameRef>,
-    /// The Secret with the certificate that the package serves.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub tls_server_secret_name: Option<String>,
-    /// The Secret with the certificate that the package presents as a client.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub tls_client_secret_name: Option<String>,
-    /// What the revision inherited.
-    #[serde(flatten)]
-    pub options: PackageOptions,
-}
-
-/// Whether a revision should run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum DesiredState {
-    /// It should.
-    Active,
-    /// It should not. The schema admits any text, and all but Active means this.
-    #[default]
-    #[serde(other)]
-    Inactive,
-}
-
-/// The state of a revision.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct RevisionStatus {
-    /// What is known about the object.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub conditions: Vec<Condition>,
-    /// The gRPC target at which the function listens.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub endpoint: Option<String>,
-    /// What the package says that it can do, such as composition or operation.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub capabilities: Vec<String>,
-    /// The objects that the package installed.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub object_refs: Vec<InstalledObject>,
-    /// How many packages this one depends on.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub found_dependencies: Option<i64>,
-    /// How many of them are installed.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub installed_dependencies: Option<i64>,
-    /// How many of them are installed at a version that does not fit.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub invalid_dependencies: Option<i64>,
-    /// The image after ImageConfigs have rewritten it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub resolved_image: Option<String>,
-    /// The ImageConfigs that had an effect.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub applied_image_config_refs: Vec<ImageConfigRef>,
-    /// The Secret in use for the certificate that the package serves.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub tls_server_secret_name: Option<String>,
-    /// The Secret in use for the certificate that the package presents as a client.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub tls_client_secret_name: Option<String>,
-}
-
-/// An object that a package installed.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct InstalledObject {
-    /// Its group and version.
-    pub api_version: String,
-    /// Its kind.
-    pub kind: String,
-    /// Its name.
-    pub name: String,
-    /// Its UID.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub uid: Option<String>,
 }
 
 /// The reference also admits a type, though there is only one that it can have.
