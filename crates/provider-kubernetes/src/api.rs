@@ -26,6 +26,12 @@ pub fn is_object(r#type: &TypeRef) -> bool {
     r#type.kind == OBJECT && matches!(r#type.group(), GROUP | NAMESPACED_GROUP)
 }
 
+/// The `managementPolicies` that allow just what an Object's spec does, if it has the older `managementPolicy`.
+pub fn newer_policies(spec: &serde_json::Value) -> Option<serde_json::Value> {
+    spec.get("managementPolicy")?;
+    serde_json::to_value(plumb_api::decode::<object::Policies>(spec).ok()?.actions()).ok()
+}
+
 /// One of the provider's two API groups.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Family {

@@ -13,7 +13,7 @@ mod settings;
 
 use plumb_managed::ManagedMetrics;
 
-pub use crate::api::{crds, is_object};
+pub use crate::api::{crds, is_object, newer_policies};
 pub use crate::package::{Builtin, Host, is_package};
 pub use crate::settings::Settings;
 

@@ -15,6 +15,8 @@ mod metrics;
 mod object;
 pub mod program;
 mod server;
+mod slots;
+pub mod succession;
 mod telemetry;
 pub mod webhook;
 

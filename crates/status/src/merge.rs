@@ -9,6 +9,7 @@ use crate::{Activity, Condition, Dialect, Ending, Report, Truth, reasons};
 const MAX_MESSAGE_BYTES: usize = 8192;
 const CONDITIONS: &str = "conditions";
 const OBSERVED_GENERATION: &str = "observedGeneration";
+const RESPONSIVE: &str = "Responsive";
 
 /// Present from the first pass, and never removed.
 fn permanent(dialect: Dialect) -> [&'static str; 3] {
@@ -35,6 +36,17 @@ impl Past<'_> {
         self.owned[CONDITIONS].as_array().map_or(&[], Vec::as_slice)
     }
 
+    fn owns(&self, r#type: &str) -> bool {
+        self.owned_conditions().iter().any(|entry| entry["type"] == r#type)
+    }
+
+    /// The generation that an earlier controller, which kept none at the root, last acted on.
+    fn inherited_generation(&self, dialect: Dialect) -> Option<Value> {
+        let live = Condition::all_of(self.object);
+        let ready = live.iter().find(|condition| condition.r#type == READY && condition.status != Truth::Unknown)?;
+        attributed(dialect, ready, &live).observed_generation.filter(|generation| *generation > 0).map(Value::from)
+    }
+
     /// An apply cannot remove a message that another writer left on one of our conditions, but it can blank it.
     fn must_blank_message(&self, r#type: &str) -> bool {
         let message_in = |status: &Value| {
@@ -57,7 +69,7 @@ impl Report {
         let mut status = self.fields.clone().or_else(|| past.owned.as_object().cloned()).unwrap_or_default();
         status.extend(self.amendments.clone());
         if past.root_generation {
-            self.set_root_generation(&mut status, past);
+            self.set_root_generation(&mut status, dialect, past);
         }
         let conditions = self.merged_conditions(dialect, past, now).into_iter().map(|condition| {
             let mut entry = json!(condition);
@@ -70,11 +82,17 @@ impl Report {
         status.into()
     }
 
-    fn set_root_generation(&self, status: &mut Map<String, Value>, past: Past<'_>) {
-        match (self.ending, past.owned.get(OBSERVED_GENERATION)) {
-            (Ending::Deferred, None) => status.remove(OBSERVED_GENERATION),
-            (Ending::Deferred, Some(old)) => status.insert(OBSERVED_GENERATION.into(), old.clone()),
-            _ => status.insert(OBSERVED_GENERATION.into(), past.generation().into()),
+    fn set_root_generation(&self, status: &mut Map<String, Value>, dialect: Dialect, past: Past<'_>) {
+        let acted_on = match self.ending {
+            Ending::Deferred => {
+                let own = past.owned.get(OBSERVED_GENERATION).filter(|own| **own != -1);
+                own.cloned().or_else(|| past.inherited_generation(dialect))
+            }
+            _ => Some(past.generation().into()),
+        };
+        match acted_on {
+            Some(generation) => status.insert(OBSERVED_GENERATION.into(), generation),
+            None => status.remove(OBSERVED_GENERATION),
         };
     }
 
@@ -86,6 +104,10 @@ impl Report {
 
         let mut stated: Vec<_> = self.conditions.iter().map(|new| dialect.translate(new, &self.activity)).collect();
         stated.extend(self.activity_condition());
+        // Crossplane's word for having dropped no event. Alerts may match it, and here it is always so.
+        if past.owns(RESPONSIVE) && !is_stated(&stated, RESPONSIVE) {
+            stated.push(Condition::new(RESPONSIVE, true, "WatchCircuitClosed"));
+        }
         for r#type in permanent(dialect) {
             if !is_stated(&stated, r#type) {
                 stated.extend(self.implied(dialect, r#type, old(r#type)));
@@ -132,7 +154,7 @@ impl Report {
 
     /// Whether a condition that the report does not state stays the writer's.
     fn keeps(&self, dialect: Dialect, r#type: &str, past: Past<'_>) -> bool {
-        let owned = || past.owned_conditions().iter().any(|entry| entry["type"] == r#type);
+        let owned = || past.owns(r#type);
         match r#type {
             RECONCILING | STALLED => self.activity == Activity::Unchanged && owned(),
             _ if permanent(dialect).contains(&r#type) => true,
@@ -246,6 +268,21 @@ mod tests {
         assert_eq!(status["conditions"][1]["observedGeneration"], 0);
         assert_eq!(status["conditions"].as_array().unwrap().len(), 3);
         assert_eq!(status["conditions"][2]["type"], "UpToDate");
+    }
+
+    #[test]
+    fn a_paused_object_of_crossplanes_keeps_the_generation_it_was_ready_for_and_turns_responsive() {
+        let mut object = json!({"metadata": {"generation": 4}, "status": {"conditions": [
+            {"type": "Synced", "status": "False", "reason": "ReconcilePaused", "observedGeneration": 4},
+            {"type": "Ready", "status": "True", "reason": "Available", "observedGeneration": 3},
+            {"type": "Responsive", "status": "False", "reason": "WatchCircuitOpen", "observedGeneration": 3},
+        ]}});
+        write(&mut object, &Report::paused("paused"), "now");
+        assert_eq!(object["status"]["observedGeneration"], 3);
+        assert!(condition(&object, RESPONSIVE).is_true());
+
+        let never_run = after(&[(1, Report::paused("paused")), (1, Report::paused("paused"))]);
+        assert_eq!(never_run["status"].get("observedGeneration"), None);
     }
 
     #[test]

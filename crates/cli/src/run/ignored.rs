@@ -71,6 +71,8 @@ impl Flag {
 
     fn arg(&self) -> Arg {
         let arg = Arg::new(self.name).long(self.name).short(self.short).env(self.env).hide(true);
+        // `plumb migrate check` quotes it.
+        let arg = arg.help_heading("No effect").help(self.why);
         if self.is_switch { optional_boolean(arg) } else { arg }
     }
 

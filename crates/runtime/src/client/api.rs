@@ -12,16 +12,21 @@ use plumb_api::names::manager;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
 
 use super::transport::{Call, JSON, Stream, Transport};
 use crate::cache::Mirror;
-use crate::object::Version;
+use crate::object::{Version, text_of};
+use crate::slots::Slots;
 use crate::{ApiError, Key, Object, Selector};
 
 /// The bound is per kind, so that a slow admission webhook on one kind holds up no other.
 const MAX_IN_FLIGHT: usize = 32;
-const PAGE_SIZE: usize = 250;
+/// Beyond that, for passes that an edit started.
+const IN_FLIGHT_FOR_EDITS: usize = 16;
+/// A list is read in pages of about this many bytes, whatever the size of its objects.
+const PAGE_BYTES: usize = 1 << 20;
+const FIRST_PAGE_ITEMS: usize = 100;
+const MAX_PAGE_ITEMS: usize = 500;
 /// How long discovery is believed when no watch vouches for it.
 const DISCOVERY_LIFETIME: Duration = Duration::from_secs(2);
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
@@ -81,7 +86,7 @@ pub struct Api(Arc<Inner>);
 struct Inner {
     transport: Arc<Transport>,
     resource: Resource,
-    in_flight: Semaphore,
+    in_flight: Slots,
     mirror: Mutex<Weak<Mirror>>,
     confirmed: Mutex<Instant>,
 }
@@ -95,7 +100,7 @@ impl PartialEq for Api {
 
 impl Api {
     pub(crate) fn new(transport: Arc<Transport>, resource: Resource) -> Self {
-        let (in_flight, confirmed) = (Semaphore::new(MAX_IN_FLIGHT), Mutex::new(Instant::now()));
+        let (in_flight, confirmed) = (Slots::new(MAX_IN_FLIGHT, IN_FLIGHT_FOR_EDITS), Mutex::new(Instant::now()));
         Self(Arc::new(Inner { transport, resource, in_flight, mirror: Mutex::default(), confirmed }))
     }
 
@@ -235,16 +240,16 @@ impl Api {
         let collection = self.collection(selector.namespace.as_deref())?;
         let labels: Vec<String> = selector.labels.iter().map(|(name, value)| format!("{name}={value}")).collect();
         let labels = utf8_percent_encode(&labels.join(","), ESCAPED).to_string();
-        let (mut objects, mut token) = (Vec::new(), String::new());
+        let (mut objects, mut token, mut limit) = (Vec::new(), String::new(), FIRST_PAGE_ITEMS);
         loop {
             let next = utf8_percent_encode(&token, ESCAPED);
-            let path = format!("{collection}?limit={PAGE_SIZE}&labelSelector={labels}&continue={next}");
+            let path = format!("{collection}?limit={limit}&labelSelector={labels}&continue={next}");
             let body = self.send(&Call { accept: self.accept(METADATA_LIST), ..Call::get(path) }).await?;
             let page: Page<'_> = serde_json::from_slice(&body)?;
             for item in page.items.unwrap_or_default() {
                 objects.push(keep(self.read_str(item.get())?));
             }
-            token = page.metadata.r#continue;
+            (token, limit) = (page.metadata.r#continue, (limit * PAGE_BYTES / body.len()).clamp(1, MAX_PAGE_ITEMS));
             if token.is_empty() {
                 objects.sort_by(|a, b| a.key().cmp(b.key()));
                 return Ok((objects, Version(page.metadata.resource_version)));
@@ -298,7 +303,7 @@ impl Api {
     }
 
     fn read(&self, body: &[u8]) -> Result<Arc<Object>, ApiError> {
-        self.read_str(&String::from_utf8_lossy(body))
+        self.read_str(&text_of(body))
     }
 
     fn remember(&self, body: &[u8]) -> Result<Arc<Object>, ApiError> {
@@ -322,7 +327,7 @@ impl Api {
     }
 
     async fn send(&self, call: &Call) -> Result<Bytes, ApiError> {
-        let _turn = self.0.in_flight.acquire().await;
+        let _turn = self.0.in_flight.take().await;
         self.0.transport.send(call).await
     }
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::controller::Shared;
 use super::ledger::{Intended, Ledger};
 use crate::client::guard;
-use crate::{ApiError, Halt, Interest, Object, fields};
+use crate::{ApiError, Halt, Interest, Object, fields, succession};
 
 /// How often a status write is merged with other writers' and tried again, before a new pass takes over.
 const MAX_CONFLICTS: usize = 5;
@@ -100,6 +100,9 @@ impl Subject {
     /// Writes a report, unless the status says it already. Returns whether it wrote.
     pub(super) async fn write(&self, report: &Report) -> Result<bool, WriteError> {
         for _ in 0..MAX_CONFLICTS {
+            if !self.inherit().await? {
+                continue;
+            }
             let (status, owned) = self.status_after(report)?;
             let conditions_differ = status["conditions"] != owned["conditions"];
             let (object, body) = (self.object(), self.body(status));
@@ -129,6 +132,26 @@ impl Subject {
             Err(error) if !error.is_conflict() => Err(error.into()),
             _ => Ok(()),
         }
+    }
+
+    /// Makes a status that Crossplane wrote ours. One that is ours costs no request. Returns false after a conflict.
+    async fn inherit(&self) -> Result<bool, Halt> {
+        let object = self.object();
+        let Some(entries) = succession::inherited(&*object.json()?, self.shared.profile.manager) else {
+            return Ok(true);
+        };
+        match self.shared.api.merge(&object, json!({"metadata": {"managedFields": entries}})).await {
+            Ok(patched) => *self.current.lock() = patched,
+            Err(error) if error.is_conflict() || error.is_not_found() => {
+                return self.take_in_others_status().await.map(|()| false);
+            }
+            // A policy that refuses the object as it stands must not silence its status too.
+            Err(error @ ApiError::Refused { code: 400 | 403 | 422, .. }) => {
+                tracing::warn!(%error, "cannot take over the status, so what Crossplane left in it stays");
+            }
+            Err(error) => return Err(error.into()),
+        }
+        Ok(true)
     }
 
     /// A verdict still holds if nothing but the status has changed since it was reached.
