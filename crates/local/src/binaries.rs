@@ -52,7 +52,7 @@ impl Binaries {
     pub async fn obtain(own: Option<&Path>) -> Result<Self> {
         match own {
             Some(folder) => Self::in_folder(folder),
-            None => Ok(Self { is_pinned: true, ..Self::in_folder(&ensure_pinned().await?)? }),
+            None => Ok(Self { is_pinned: true, ..Self::in_folder(&ensure_pinned(RELEASE, &PACKAGES).await?)? }),
         }
     }
 
@@ -85,29 +85,31 @@ fn is_executable(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
 
-/// The folder appears whole, by a rename, so its existence is all that later starts need to check.
-async fn ensure_pinned() -> Result<PathBuf> {
+/// The folder `release` in the user's cache, with the programs of some packages, which are downloaded on first use.
+///
+/// It appears whole, by a rename, so its existence is all that later starts need to check.
+pub async fn ensure_pinned(release: &str, packages: &[Package]) -> Result<PathBuf> {
     if (OS, ARCH) != ("linux", "x86_64") {
         return Err(Error::UnsupportedPlatform(format!("{OS} on {ARCH}")));
     }
     let cache = user_folder("XDG_CACHE_HOME", ".cache")?;
-    let folder = cache.join(RELEASE);
+    let folder = cache.join(release);
     while !folder.exists() {
         create_private(&cache)?;
         match try_lock(&cache.join("download.lock"))? {
-            Some(_lock) if !folder.exists() => download_all(&cache, &folder).await?,
+            Some(_lock) if !folder.exists() => download_all(&cache, &folder, packages).await?,
             _ => tokio::time::sleep(Duration::from_millis(200)).await,
         }
     }
     Ok(folder)
 }
 
-async fn download_all(cache: &Path, folder: &Path) -> Result<()> {
+async fn download_all(cache: &Path, folder: &Path, packages: &[Package]) -> Result<()> {
     let channel = Channel::from_name("conda-forge", &ChannelConfig::default_with_root_dir(cache.to_owned()));
     let base = channel.platform_url(Subdir::Linux64);
     let staging = cache.join("download.partial");
     start_staging(&staging)?;
-    for package in &PACKAGES {
+    for package in packages {
         install(base.as_str(), package, &staging).await?;
     }
     fs::rename(&staging, folder).during("create", folder)

@@ -14,11 +14,14 @@ const MAX_BYTES: u64 = 512 << 20;
 const MAX_SILENCE: Duration = Duration::from_secs(60);
 const ATTEMPTS: usize = 3;
 
-pub(crate) struct Package {
-    pub(crate) file: &'static str,
-    pub(crate) sha256: &'static str,
+/// A package of conda-forge, for Linux on x86-64.
+pub struct Package {
+    /// The name of its archive.
+    pub file: &'static str,
+    /// The archive's checksum.
+    pub sha256: &'static str,
     /// What to keep of its `bin` folder.
-    pub(crate) programs: &'static [&'static str],
+    pub programs: &'static [&'static str],
 }
 
 /// Puts the package's programs into `folder`. Nothing is unpacked before its checksum has matched.

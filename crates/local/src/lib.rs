@@ -12,9 +12,10 @@ mod pki;
 mod port;
 mod process;
 
-pub use binaries::Binaries;
+pub use binaries::{Binaries, ensure_pinned};
 pub use cluster::{Cluster, Options, User};
 pub use controllers::Controllers;
+pub use download::Package;
 pub use error::Error;
 pub use folder::Folder;
 pub use pki::{Authority, Credentials};
