@@ -5,7 +5,6 @@ mod ledger;
 mod pacing;
 mod pass;
 mod reconciler;
-mod slots;
 mod subject;
 mod worker;
 

@@ -1,9 +1,11 @@
 //! One version of one object, kept as the bytes that the API server sent. A JSON tree is a dozen times as large.
 
 use std::any::Any;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
-use std::sync::{Arc, Weak};
+use std::borrow::Cow;
+use std::hash::{BuildHasher, Hash};
+use std::sync::{Arc, LazyLock, Weak};
 
+use foldhash::quality::RandomState;
 use parking_lot::Mutex;
 use plumb_api::names::label;
 use plumb_api::{DecodeError, Metadata, TypeRef};
@@ -221,7 +223,13 @@ pub struct Unreadable {
 
 /// A hash that is stable within this process, and is never stored.
 pub(crate) fn digest(value: impl Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+    static SEED: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+    SEED.hash_one(value)
+}
+
+/// What the server sent, as text. Checking is several times as fast as the lossy conversion, which it rarely needs.
+pub(crate) fn text_of(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
 #[cfg(test)]

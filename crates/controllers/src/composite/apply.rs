@@ -3,12 +3,13 @@
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::mem::take;
+use std::sync::Arc;
 
 use plumb_api::TypeRef;
 use plumb_compose::{Child, Composite, KindFacts, Outcome, Plan, Reference, changed_at, normalise, stamp};
 use plumb_function::Document;
 use plumb_function::protocol::State;
-use plumb_runtime::{Api, ApiError, Halt, Pass};
+use plumb_runtime::{Api, ApiError, Halt, Object, Pass};
 use serde_json::Value;
 
 use super::host::api_or_wait;
@@ -44,7 +45,7 @@ impl Apis {
 /// What one child needs.
 enum Need {
     Nothing(Document),
-    Apply { api: Api, manifest: Value, live: Option<Document> },
+    Apply { api: Api, manifest: Value, live: Option<Arc<Object>> },
 }
 
 /// The applies that a plan comes down to, once it has been compared with what exists.
@@ -58,8 +59,10 @@ impl Applies {
     pub(super) async fn work_out(pass: &Pass, composite: &Composite<'_>, apis: &Apis, plan: &mut Plan) -> Self {
         let manager = composite.child_manager();
         let (mut needs, mut refusals) = (Vec::new(), Vec::new());
-        for child in &mut plan.children {
-            match need(pass, composite, apis, &manager, child).await {
+        // Most are answered from memory, but after a restart each that the server rewrites costs a dry run.
+        let questions = plan.children.iter_mut().map(|child| need(pass, composite, apis, &manager, child)).collect();
+        for (answer, child) in in_parallel(questions).await.into_iter().zip(&plan.children) {
+            match answer {
                 Ok(need) => needs.push((child.key.clone(), need)),
                 Err(why) => refusals.push((child.key.clone(), why)),
             }
@@ -101,10 +104,9 @@ impl Applies {
                 })),
             }
         }
-        let version = |object: &Value| object["metadata"]["resourceVersion"].clone();
         for (key, live, applied) in in_parallel(requests).await {
-            outcome.changed |=
-                applied.as_ref().is_ok_and(|applied| live.is_none_or(|live| version(&live) != version(applied)));
+            let version = applied.as_ref().map(|applied| &applied["metadata"]["resourceVersion"]);
+            outcome.changed |= version.is_ok_and(|version| live.is_none_or(|live| version != live.resource_version()));
             outcome.children.insert(key, applied.map(Document::from).map_err(|error| error.to_string()));
         }
         outcome
@@ -135,5 +137,5 @@ async fn need(
     }
     stamp(&mut manifest, changed_at(&json));
     let differs = pass.would_change(api, manager, &manifest, &live).await.map_err(unreadable)?;
-    Ok(if differs { Need::Apply { api: api.clone(), manifest, live: Some(json) } } else { Need::Nothing(json) })
+    Ok(if differs { Need::Apply { api: api.clone(), manifest, live: Some(live) } } else { Need::Nothing(json) })
 }

@@ -26,12 +26,12 @@ pub(super) async fn children(pass: &Pass, composite: &Composite<'_>) -> Result<O
 
 /// Without connection details, which only functions need.
 pub(super) async fn children_alone(pass: &Pass, composite: &Composite<'_>) -> Result<Observed, Halt> {
-    let mut children = Vec::new();
-    for reference in composite.references() {
+    // Most come from the cache, but each that is absent costs a request.
+    let reads = composite.references().into_iter().map(|reference| async move {
         let found = child(pass, composite, &reference).await;
-        children.extend(found.map_err(|halt| halt.while_trying_to(format_args!("read {reference}")))?);
-    }
-    Ok(Observed { children, ..Observed::default() })
+        found.map_err(|halt| halt.while_trying_to(format_args!("read {reference}")))
+    });
+    those_found(in_parallel(reads.collect()).await)
 }
 
 /// The last look before Kubernetes collects them. That cannot be undone, so the cache is not trusted on which are
@@ -45,7 +45,11 @@ pub(super) async fn children_before_collection(pass: &Pass, composite: &Composit
         };
         found.map_err(|halt| halt.while_trying_to(format_args!("read {reference}")))
     });
-    let children = in_parallel(reads.collect()).await.into_iter().filter_map(Result::transpose);
+    those_found(in_parallel(reads.collect()).await)
+}
+
+fn those_found(answers: Vec<Result<Option<Existing>, Halt>>) -> Result<Observed, Halt> {
+    let children = answers.into_iter().filter_map(Result::transpose);
     Ok(Observed { children: children.collect::<Result<_, _>>()?, ..Observed::default() })
 }
 

@@ -9,7 +9,7 @@ use plumb_compose::{Composite, MAX_RUNS, News, Observed, Outcome, Plan, Rules, j
 use plumb_function::Document;
 use plumb_function::pipeline::{self, Cause, Remarks, StepError};
 use plumb_runtime::{Halt, Pass};
-use plumb_status::{Event, Report};
+use plumb_status::{Activity, Event, Report};
 
 use super::apply::{Apis, Applies};
 use super::draft::Draft;
@@ -37,13 +37,13 @@ struct Run {
     report: Report,
     ttl: Option<Duration>,
     settled: bool,
-    /// Keeps the children parsed while the next run reads them.
-    _outcome: Outcome,
+    /// It also keeps the children parsed while the next run reads them.
+    outcome: Outcome,
 }
 
 impl Run {
     fn failed(report: Report, ttl: Option<Duration>) -> Self {
-        Self { report, ttl, settled: true, _outcome: Outcome::default() }
+        Self { report, ttl, settled: true, outcome: Outcome::default() }
     }
 }
 
@@ -78,6 +78,9 @@ impl<'a> Runs<'a> {
         if !run.settled {
             self.slow_down();
         }
+        if run.outcome.children.len() > 1 && matches!(run.report.activity, Activity::Reconciling { .. }) {
+            self.pass.expect_burst();
+        }
         // A child may hold a value from this status, and a later pass must not go back to the stored one.
         run.report.may_wait &= !self.wrote;
         Ok((self.draft.kept_in(run.report), run.ttl))
@@ -99,7 +102,7 @@ impl<'a> Runs<'a> {
         let (planned, remarks) = self.plan(&shown, &observed).await?;
         tell::results(self.pass, &shown, &remarks).await;
         match planned {
-            Ok((plan, apis)) => self.carry_out(&shown, plan, &apis, &remarks).await,
+            Ok((plan, apis)) => self.carry_out(&shown, observed, plan, &apis, &remarks).await,
             Err(why) => {
                 self.save(|composite| composite).await?;
                 Ok(Run::failed(with_audience(judge_failed_pipeline(&why, &remarks), &shown, &remarks), remarks.ttl))
@@ -141,12 +144,13 @@ impl<'a> Runs<'a> {
     async fn carry_out(
         &mut self,
         shown: &Composite<'_>,
+        observed: Observed,
         mut plan: Plan,
         apis: &Apis,
         remarks: &Remarks,
     ) -> Result<Run, Halt> {
         plan.events.drain(..).for_each(|event| self.pass.record(event));
-        let (mut outcome, patched) = self.apply(shown, apis, &mut plan).await?;
+        let (mut outcome, patched) = self.apply(shown, observed, apis, &mut plan).await?;
         let stored = self.stored()?;
         let published = self.publish(&stored, &mut plan, &mut outcome).await;
         let mut report = judge(&stored, &plan, remarks, &outcome);
@@ -162,18 +166,21 @@ impl<'a> Runs<'a> {
             settled = outcome.error.is_some();
         }
         self.draft.revise(status, plan.status, news);
-        Ok(Run { report, ttl: remarks.ttl, settled, _outcome: outcome })
+        Ok(Run { report, ttl: remarks.ttl, settled, outcome })
     }
 
     /// Saves the references, then applies the children. Also returns whether the composite was patched.
     async fn apply(
         &mut self,
         composite: &Composite<'_>,
+        observed: Observed,
         apis: &Apis,
         plan: &mut Plan,
     ) -> Result<(Outcome, bool), Halt> {
         let pass = self.pass;
         let applies = pass.to_the_end(API_SERVER, Applies::work_out(pass, composite, apis, plan)).await;
+        // The parsed children are most of a pass's memory, and the writes can queue for long.
+        drop(observed);
         if applies.any() {
             self.draft.before_acting(pass).await?;
         }

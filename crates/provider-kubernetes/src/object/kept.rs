@@ -40,6 +40,8 @@ pub(crate) struct Kept {
     /// Whether this pass has applied it.
     applied: bool,
     live: Option<Arc<Object>>,
+    /// The target as last read or written. It is held so that it is parsed once.
+    parsed: Option<Arc<Value>>,
 }
 
 impl Kept {
@@ -71,6 +73,7 @@ impl Kept {
             context: context.clone(),
             applied: false,
             live: None,
+            parsed: None,
             connection,
             api,
             policy,
@@ -95,7 +98,7 @@ impl Kept {
         };
         self.live = found.map_err(|error| self.connection.failure(error))?;
         let Some(live) = &self.live else { return Ok(None) };
-        let json = live.json()?;
+        let json = self.parsed.insert(live.json()?).clone();
         let differences = if live.is_deleting() { Vec::new() } else { self.differences(pass, live, &json).await? };
         let is_applied = self.policy.update && !live.is_deleting() && differences.is_empty();
         let object = pass.subject().json()?;
@@ -137,7 +140,7 @@ impl Kept {
             folded.map_err(|error| self.connection.failure(secrecy::discreet(error, &self.manifest)))?;
         }
         let applied = pass.apply(&self.api, &self.owner.manager, &self.manifest.body).await;
-        applied.map_err(|error| self.connection.failure(secrecy::discreet(error, &self.manifest)))?;
+        self.parsed = Some(applied.map_err(|error| self.connection.failure(secrecy::discreet(error, &self.manifest)))?);
         self.applied = true;
         if self.was_synced {
             // Another controller may be changing it back just as promptly.

@@ -12,6 +12,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::store::{Health, Store};
+use crate::object::text_of;
 use crate::{Api, ApiError, Object, Selector};
 
 /// Watches last between one and two of these, so that they do not all end together.
@@ -98,10 +99,7 @@ impl Feed {
             pending.extend_from_slice(&data);
             let Some(newline) = memchr::memrchr(b'\n', &data) else { continue };
             let complete = pending.split_to(pending.len() - (data.len() - newline - 1));
-            String::from_utf8_lossy(&complete)
-                .lines()
-                .filter(|line| !line.is_empty())
-                .try_for_each(|line| self.take(line))?;
+            text_of(&complete).lines().filter(|line| !line.is_empty()).try_for_each(|line| self.take(line))?;
         }
         Ok(())
     }
@@ -113,8 +111,7 @@ impl Feed {
         if r#type.api_version != "v1" || !matches!(r#type.kind.as_str(), "Secret" | "ConfigMap") {
             return object;
         }
-        let placeholder = object.placeholder();
-        if object.is_composed() || self.store.is_wanted(&placeholder) { object } else { Arc::new(placeholder) }
+        if self.store.is_wanted(&object) || object.is_composed() { object } else { Arc::new(object.placeholder()) }
     }
 
     fn take(&self, line: &str) -> Result<(), ApiError> {

@@ -10,11 +10,11 @@ use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
-use super::slots::Slots;
 use super::worker::Worker;
 use crate::cache::{Store, Subscription, Subscriptions};
 use crate::events::Recorder;
 use crate::metrics::ControllerMetrics;
+use crate::slots::Slots;
 use crate::{Api, Cluster, Metrics, Profile, Reconciler};
 
 /// How long a shutdown waits for passes that are under way.
@@ -24,6 +24,9 @@ const GRACE_FOR_EVENTS: Duration = Duration::from_millis(500);
 
 /// How long an object waits for a new worker if a bug has ended its last.
 const AFTER_PANIC: Duration = Duration::from_secs(5);
+
+/// How many passes may work beyond [`Settings::concurrency`], if an edit started them.
+const PASSES_FOR_EDITS: usize = 4;
 
 /// What all controllers of a process have in common.
 #[derive(Clone, Debug)]
@@ -98,7 +101,7 @@ impl Runtime {
             own_kind: subscriptions.to(&api, profile.role),
             cluster: self.cluster.clone(),
             settings: self.settings.clone(),
-            slots: Slots::new(self.settings.concurrency),
+            slots: Slots::new(self.settings.concurrency, PASSES_FOR_EDITS),
             events: self.events.clone(),
             stop: stop.clone(),
             profile,

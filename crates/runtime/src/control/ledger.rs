@@ -19,8 +19,8 @@ pub(super) struct Ledger(Mutex<HashMap<u64, Entry>>);
 #[derive(Clone, Copy)]
 struct Entry {
     desired: u64,
-    /// What we owned once `desired` was applied.
-    owned: u64,
+    /// What we owned once `desired` was applied, if that was worked out.
+    owned: Option<u64>,
     /// The last version of the object that was seen to have just that.
     version: u64,
     in_use: bool,
@@ -70,19 +70,21 @@ impl Ledger {
         let needless = fields::says_the_same(apply.desired, &owned)
             || match known {
                 Some(known) if known.desired != desired => false,
-                Some(known) if known.owned == digest(&owned) => true,
+                Some(known) if known.owned == Some(digest(&owned)) => true,
                 // An apply that the server refuses is sent for real, and reported from there.
                 _ => apply.send(true).await.is_ok_and(|tried| apply.owned(&tried).is_ok_and(|then| then == owned)),
             };
         if needless {
-            self.enter(apply, desired, &owned, live);
+            self.enter(apply, desired, Some(&owned), live);
         }
         Ok(!needless)
     }
 
     /// Notes what the server made of an apply.
     pub(super) fn applied(&self, apply: Intended<'_>, result: &Object) -> Result<(), Halt> {
-        self.enter(apply, apply.content(), &apply.owned(result)?, result);
+        // A status is seldom rewritten, so a rare dry run costs less than parsing the answer to every write.
+        let owned = if apply.status { None } else { Some(apply.owned(result)?) };
+        self.enter(apply, apply.content(), owned.as_ref(), result);
         Ok(())
     }
 
@@ -91,9 +93,13 @@ impl Ledger {
         self.0.lock().retain(|_, entry| std::mem::take(&mut entry.in_use));
     }
 
-    fn enter(&self, apply: Intended<'_>, desired: u64, owned: &Value, object: &Object) {
-        let entry =
-            Entry { desired, owned: digest(owned), version: object.fingerprint(Interest::Everything), in_use: true };
+    fn enter(&self, apply: Intended<'_>, desired: u64, owned: Option<&Value>, object: &Object) {
+        let entry = Entry {
+            desired,
+            owned: owned.map(digest),
+            version: object.fingerprint(Interest::Everything),
+            in_use: true,
+        };
         self.0.lock().insert(apply.id(object), entry);
     }
 }

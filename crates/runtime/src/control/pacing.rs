@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use tokio::time::Instant;
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout};
 
 use crate::Settings;
 
@@ -10,6 +11,10 @@ const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LAST_RETRY: Duration = Duration::from_secs(30);
 /// No timer is set further ahead than this, which keeps the arithmetic on instants safe.
 const HORIZON: Duration = Duration::from_secs(365 * 24 * 3600);
+/// A burst of changes counts as over after a pause this long.
+const LULL: Duration = Duration::from_millis(100);
+/// With the time that a report of progress may be held, this must stay within the contract's 3 s.
+const LONGEST_BURST: Duration = Duration::from_millis(500);
 
 /// What a pass asks of the schedule.
 #[derive(Clone, Copy, Debug, Default)]
@@ -20,6 +25,8 @@ pub(super) struct Wishes {
     pub(super) retry: bool,
     /// If that happens twice in a row, only an edit starts a pass before the retry.
     pub(super) muted: bool,
+    /// More changes are likely to follow the next, and one pass can take them all.
+    pub(super) expects_burst: bool,
 }
 
 impl Wishes {
@@ -39,11 +46,13 @@ pub(super) struct Pacing {
     pub(super) muted_until: Instant,
     /// A pass starts at this time if none has before.
     pub(super) due: Instant,
+    expects_burst: bool,
 }
 
 impl Pacing {
     pub(super) fn new(settings: &Settings, now: Instant) -> Self {
-        Self { tokens: settings.burst, refilled: now, retry: Duration::ZERO, earliest: now, muted_until: now, due: now }
+        let (tokens, retry) = (settings.burst, Duration::ZERO);
+        Self { tokens, refilled: now, retry, earliest: now, muted_until: now, due: now, expects_burst: false }
     }
 
     pub(super) fn after_pass(&mut self, wishes: Wishes, settings: &Settings, now: Instant) {
@@ -58,11 +67,22 @@ impl Pacing {
         let sync = settings.sync_interval.min(HORIZON).mul_f64(1.0 - fastrand::f64() / 10.0);
         let delays = wishes.within.into_iter().chain(wishes.retry.then_some(self.retry));
         self.due = now + delays.fold(sync, Duration::min);
+        self.expects_burst = wishes.expects_burst;
+    }
+
+    /// After a change, waits for the rest of the burst that the last pass expected. An edit ends the wait.
+    pub(super) async fn let_burst_pass(&self, bell: &Notify, is_edited: impl Fn() -> bool) {
+        if self.expects_burst {
+            let lull = async { while !is_edited() && timeout(LULL, bell.notified()).await.is_ok() {} };
+            drop(timeout(LONGEST_BURST, lull).await);
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use futures::FutureExt;
+
     use super::*;
 
     const SETTINGS: Settings = Settings {
@@ -96,6 +116,26 @@ mod tests {
         assert_eq!(due[..6], [1000, 2000, 4000, 8000, 16000, 30000]);
         assert!(due[6] >= 3_240_000);
         assert_eq!(due[7], 1000);
+    }
+
+    #[tokio::test]
+    async fn only_an_expected_burst_is_waited_for_and_neither_after_an_edit_nor_for_ever() {
+        let (mut pacing, bell) = (Pacing::new(&SETTINGS, Instant::now()), Notify::new());
+        let waits = |pacing: &Pacing, edited| pacing.let_burst_pass(&bell, || edited).now_or_never().is_none();
+        assert!(!waits(&pacing, false));
+        pacing.after_pass(Wishes { expects_burst: true, ..Wishes::default() }, &SETTINGS, Instant::now());
+        assert!(waits(&pacing, false) && !waits(&pacing, true));
+
+        let ring_for_ever = async {
+            loop {
+                bell.notify_one();
+                tokio::time::sleep(LULL / 10).await;
+            }
+        };
+        tokio::select! {
+            () = pacing.let_burst_pass(&bell, || false) => {}
+            () = ring_for_ever => {}
+        }
     }
 
     #[test]

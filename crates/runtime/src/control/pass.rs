@@ -13,11 +13,11 @@ use tokio::time::timeout;
 use super::controller::Shared;
 use super::ledger::Intended;
 use super::pacing::Wishes;
-use super::slots::Slot;
 use super::subject::{Subject, WriteError, refusal};
 use crate::cache::{Reads, Target};
 use crate::client::guard;
 use crate::object::digest;
+use crate::slots::Slot;
 use crate::{Api, ApiError, Cluster, Halt, Interest, Key, Object, Selector, Watch};
 
 /// A call that takes longer gives up its slot, and is looked in on this often.
@@ -50,6 +50,8 @@ pub(super) struct Scratch {
     pub(super) events: Vec<Notice>,
     pub(super) wrote: bool,
     pub(super) expects_answer: bool,
+    /// The subject as last patched. It is held so that it is parsed once.
+    pub(super) patched: Option<Arc<Value>>,
 }
 
 /// An event that a pass has recorded.
@@ -192,7 +194,8 @@ impl Pass {
     #[tracing::instrument(name = "patch", level = "trace", skip_all)]
     pub async fn patch_subject(&self, patch: Value) -> Result<Arc<Object>, Halt> {
         let patched = self.subject.merge(patch).await?;
-        self.scratch.lock().wrote = true;
+        let mut scratch = self.scratch.lock();
+        (scratch.wrote, scratch.patched) = (true, patched.json().ok());
         Ok(patched)
     }
 
@@ -249,6 +252,11 @@ impl Pass {
     /// Meanwhile `status.observedGeneration` shows that work is pending, so a kind without that never waits.
     pub fn expect_answer(&self) {
         self.scratch.lock().expects_answer = self.shared.profile.root_generation;
+    }
+
+    /// Says that several things which this pass has read are about to change, so the next waits briefly for them all.
+    pub fn expect_burst(&self) {
+        self.scratch.lock().wishes.expects_burst = true;
     }
 
     /// Asks for the next pass to start within this time, whether or not anything changes.

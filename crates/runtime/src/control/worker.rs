@@ -16,9 +16,9 @@ use tracing::Instrument;
 use super::controller::Shared;
 use super::pacing::Pacing;
 use super::pass::{Notice, Scratch};
-use super::slots::Slot;
 use super::subject::{Subject, WriteError, refusal};
 use crate::cache::{Listener, Reads, Target};
+use crate::slots::{Slot, URGENT};
 use crate::{Halt, Interest, Object, Pass, Reconciler};
 
 /// How long a report of mere progress waits for the next.
@@ -77,10 +77,11 @@ impl<R: Reconciler> Worker<R> {
         let mut cause = Some(Cause::Start);
         while let Some(now) = cause {
             let Some(slot) = shared.stop.run_until_cancelled(take_turn(&self.pass)).await else { break };
+            let is_edited = self.pass.subject.has_changed(Interest::Intent);
             let Some(object) = self.pass.subject.advance() else { break };
             let span = tracing::info_span!("pass", controller = shared.profile.name, object = %key);
             if self.reconciler.attends(&object) {
-                Box::pin(self.run_pass(object, now, slot).instrument(span)).await;
+                Box::pin(URGENT.scope(is_edited, self.run_pass(object, now, slot)).instrument(span)).await;
             } else {
                 drop(slot);
                 self.held = None;
@@ -101,6 +102,10 @@ impl<R: Reconciler> Worker<R> {
             self.pass.subject.latest()?;
             let (cause, start) = self.next_start();
             if start <= Instant::now() {
+                if cause == Cause::Change {
+                    let is_edited = || self.pass.subject.has_changed(Interest::Intent);
+                    self.pacing.let_burst_pass(&self.pass.reads.bell, is_edited).await;
+                }
                 self.pass.shared.metrics.woken(delayed);
                 return Some(cause);
             }
@@ -248,7 +253,7 @@ async fn take_turn(pass: &Pass) -> Slot {
             pass.reads.bell.notified().await;
         }
     };
-    pass.shared.slots.take(edited).await
+    pass.shared.slots.take_or_hurry(edited).await
 }
 
 /// Returns the report that was written, which is another if the schema refused the first.
