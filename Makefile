@@ -7,7 +7,7 @@ SCRIPTS := .ci/run scripts/moto scripts/tools
 # Cluster tests mostly wait, so more of them run at once than a small machine has cores.
 export RUST_TEST_THREADS ?= 6
 
-.PHONY: help up tools test lint format audit
+.PHONY: help up tools test bench microbench lint format audit
 
 help: ## List these tasks
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -20,6 +20,13 @@ tools: ## Install the browser, Lua and Graphviz that tests use, if they are miss
 
 test: tools ## Run all tests; ARGS filters them by name
 	$(CARGO) test --workspace --locked $(FEATURES) --no-fail-fast $(ARGS)
+
+bench: ## Measure the controllers against a real API server; ARGS are passed to `plumb-bench`
+	$(CARGO) build --release --locked --package plumbline --package plumb-bench
+	$(or $(CARGO_TARGET_DIR),target)/release/plumb-bench $(ARGS)
+
+microbench: ## Time the planner and the built-in functions; ARGS filters them by name
+	$(CARGO) bench --locked --package plumb-bench --bench micro -- $(ARGS)
 
 lint: ## Check formatting, Clippy, dependencies, scripts and the page; needs cargo-deny and shellcheck
 	$(CARGO) fmt --all --check

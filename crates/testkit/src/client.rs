@@ -161,7 +161,7 @@ impl Client {
     }
 
     #[track_caller]
-    fn collection(&self, like: &Value) -> String {
+    pub(crate) fn collection(&self, like: &Value) -> String {
         let (version, kind) = (text(&like["apiVersion"]), text(&like["kind"]));
         let base = format!("/{}/{version}", if version.contains('/') { "apis" } else { "api" });
         let key = (version.to_owned(), kind.to_owned());

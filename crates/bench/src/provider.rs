@@ -1,0 +1,86 @@
+//! Plays the provider: reports each generation of each widget as ready, with its release as its address.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+
+use parking_lot::Mutex;
+use plumb_testkit::manifests::With;
+use plumb_testkit::{Client, Following, Object};
+use serde_json::{Value, json};
+
+use crate::fleet::{Board, CLIENTS};
+use crate::platform::{ROOT, widget};
+
+#[derive(Default)]
+pub(crate) struct Widgets {
+    /// The generation last seen of each, by name.
+    pub(crate) generations: HashMap<String, i64>,
+    /// The first child of each composite, by the name of that.
+    pub(crate) leads: HashMap<String, Value>,
+    /// The names of those that were reported on, by release.
+    pub(crate) reported: HashMap<String, HashSet<String>>,
+}
+
+pub(crate) struct Provider {
+    pub(crate) widgets: Arc<Board<Widgets>>,
+    watch: Option<Following>,
+    workers: Vec<JoinHandle<()>>,
+}
+
+impl Provider {
+    pub(crate) fn start(client: &Client) -> Self {
+        let widgets = Arc::new(Board::<Widgets>::default());
+        let (arrivals, queue) = mpsc::channel();
+        let queue = Arc::new(Mutex::new(queue));
+        let worker = |_| {
+            let (client, queue, widgets) = (client.clone(), queue.clone(), widgets.clone());
+            thread::spawn(move || {
+                std::iter::from_fn(|| queue.lock().recv().ok()).for_each(|it| provide(&client, it, &widgets))
+            })
+        };
+        let (workers, board) = ((0..CLIENTS).map(worker).collect(), widgets.clone());
+        let watch = client.follow(&widget(""), move |mut child| {
+            child["metadata"]["managedFields"].take();
+            if board.change(|widgets| widgets.note(&child)) {
+                arrivals.send(child).unwrap();
+            }
+        });
+        Self { widgets, watch: Some(watch), workers }
+    }
+}
+
+impl Widgets {
+    /// Returns whether the generation is new.
+    fn note(&mut self, child: &Value) -> bool {
+        let is_new = self.generations.insert(child.name().to_owned(), child.generation()) != Some(child.generation());
+        if is_new && child["spec"]["index"] == 0 {
+            self.leads.insert(child["metadata"]["labels"][ROOT].as_str().unwrap().to_owned(), child.clone());
+        }
+        is_new
+    }
+}
+
+impl Drop for Provider {
+    fn drop(&mut self) {
+        // That closes the queue, and the workers must finish before the cluster stops.
+        self.watch = None;
+        self.workers.drain(..).for_each(|worker| drop(worker.join()));
+    }
+}
+
+fn provide(client: &Client, child: Value, widgets: &Board<Widgets>) {
+    let release = child["spec"]["release"].as_str().unwrap();
+    report(client, &child, release);
+    widgets.change(|widgets| widgets.reported.entry(release.to_owned()).or_default().insert(child.name().to_owned()));
+}
+
+pub(crate) fn report(client: &Client, child: &Value, address: &str) {
+    let condition = |kind, reason| json!({"type": kind, "status": "True", "reason": reason, "lastTransitionTime": "2026-01-01T00:00:00Z"});
+    let synced = condition("Synced", "ReconcileSuccess").with(json!({"observedGeneration": child.generation()}));
+    let mut status = json!({"address": address, "conditions": [condition("Ready", "Available"), synced]});
+    if let Some(settings) = child["spec"].get("forProvider") {
+        status["atProvider"] = settings.clone();
+    }
+    client.set_status(child, status);
+}

@@ -1,0 +1,33 @@
+//! What is measured.
+
+mod adversity;
+mod shapes;
+mod sizes;
+
+pub(crate) use self::sizes::COMPOSITES;
+use crate::Setup;
+use crate::table::Table;
+
+/// The scenario that is plotted.
+pub(crate) const GROWTH: &str = "growth";
+
+/// How many composites the base fleet has.
+const FLEET: usize = 200;
+/// How many waits a percentile is taken from.
+const SAMPLES: usize = 100;
+
+type Scenario = fn(&Setup) -> Table;
+
+pub(crate) const SCENARIOS: [(&str, Scenario); 11] = [
+    ("fleet", sizes::fleet),
+    (GROWTH, sizes::growth),
+    ("wide", shapes::wide),
+    ("deep", shapes::deep),
+    ("heavy", shapes::heavy),
+    ("xrds", shapes::xrds),
+    ("bystanders", shapes::bystanders),
+    ("fairness", adversity::fairness),
+    ("distance", adversity::distance),
+    ("throttled", adversity::throttled),
+    ("crds", shapes::crds),
+];

@@ -1,0 +1,143 @@
+//! A control plane that is busy, far from its API server, or told to slow down.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, sleep};
+use std::time::{Duration, Instant};
+
+use plumb_testkit::manifests::{With, object, step};
+use plumb_testkit::{Client, Gate, TestFunction};
+use serde_json::{Value, json};
+
+use super::{FLEET, SAMPLES};
+use crate::fleet::{Fleet, app, in_parallel};
+use crate::platform::{APP, Design, composite, composition};
+use crate::stage::Stage;
+use crate::table::{Cells, SECONDS, Table, spread};
+use crate::{Setup, link, provider};
+
+const BETWEEN_EDITS: Duration = Duration::from_millis(100);
+const BETWEEN_NOISES: Duration = Duration::from_millis(20);
+const ROUND_TRIP: Duration = Duration::from_millis(20);
+const FLOW_CONTROL: &str = "flowcontrol.apiserver.k8s.io/v1";
+const THROTTLED: &str = "throttled";
+
+/// How soon an edit reaches a child, while other things go on.
+pub(super) fn fairness(setup: &Setup) -> Table {
+    let (mut table, size, design) = (Table::default(), setup.scaled(FLEET), Design::FIRST);
+    let stage = Stage::new(setup);
+    let (fleet, client) = (Fleet::of(&stage, design), stage.clone());
+    fleet.grow(0..size, design);
+    stage.await_quiet();
+    // The stride spreads the edits over the queue. The first composite is left to the noisy child.
+    let edit = |sample: usize| {
+        sleep(BETWEEN_EDITS);
+        fleet.edit(1 + sample * 37 % (size - 1))
+    };
+    let some_edits = || spread((0..setup.scaled(SAMPLES / 2)).map(edit));
+    table.add("With nothing else to do", some_edits());
+    thread::scope(|scope| {
+        let rollout = scope.spawn(|| fleet.roll_out(size, design.revised()));
+        let edits = (0..).take_while(|sample| *sample == 0 || !rollout.is_finished()).map(edit);
+        table.add(format!("During a rollout to {size} composites"), spread(edits));
+    });
+    table.add("Beside a child that changes without end", beside_noise(&client, &fleet.lead(0), some_edits));
+    let hung = setup.scaled(FLEET / 2);
+    table.add(
+        format!("While {hung} composites of its kind wait for a hung function"),
+        beside_hung(&client, hung, some_edits),
+    );
+    table
+}
+
+fn beside_noise(client: &Client, child: &Value, measure: impl Fn() -> Cells) -> Cells {
+    let is_over = AtomicBool::new(false);
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            for count in (0..).take_while(|_| !is_over.load(Ordering::Relaxed)) {
+                provider::report(client, child, &format!("noise-{count}"));
+                sleep(BETWEEN_NOISES);
+            }
+        });
+        let cells = measure();
+        is_over.store(true, Ordering::Relaxed);
+        cells
+    })
+}
+
+fn beside_hung(client: &Client, count: usize, measure: impl Fn() -> Cells) -> Cells {
+    let gate = Gate::default();
+    let held = gate.clone();
+    let function = TestFunction::insecure(move |_| held.pass());
+    client.create(&object("pkg.crossplane.io/v1", "Function", &function.name).with(json!({
+        "metadata": {"annotations": {"plumbline.dev/endpoint": function.endpoint(), "plumbline.dev/insecure": "true"}},
+        "spec": {"package": "registry.invalid/bench/hung:v1"},
+    })));
+    client.create(&composition("hung", APP, step(&function)));
+    let uses_it = json!({"spec": {"crossplane": {"compositionRef": {"name": "hung"}}}});
+    in_parallel(0..count, |number| {
+        drop(client.create(&composite(APP, &format!("hung-{number}")).with(uses_it.clone())))
+    });
+    gate.await_arrivals(count);
+    let cells = measure();
+    gate.open();
+    cells
+}
+
+/// From creating a composite until all its children exist.
+pub(super) fn distance(setup: &Setup) -> Table {
+    let (mut table, design) = (Table::default(), Design { children: setup.scaled(100), ..Design::FIRST });
+    let mut stage = Stage::new(setup);
+    let (fleet, client) = (Fleet::of(&stage, design), stage.clone());
+    let apply = |number: usize| {
+        let (started, children) = (Instant::now(), (number + 1) * design.children);
+        client.create(&app(number));
+        fleet.provider.widgets.wait("the children exist", |widgets| widgets.generations.len() >= children);
+        let seconds = started.elapsed().as_secs_f64();
+        fleet.await_release(number + 1, design);
+        [(SECONDS, seconds)]
+    };
+    // As in a cluster in use, the children's kind is already watched.
+    apply(0);
+    table.add(format!("Apply {} children on loopback", design.children), apply(1));
+
+    let server = &mut stage.kubeconfig["clusters"][0]["cluster"]["server"];
+    let near = server.as_str().unwrap().trim_start_matches("https://").parse().unwrap();
+    *server = format!("https://{}", link::lengthen(near, ROUND_TRIP)).into();
+    stage.restart(2);
+    table.add(format!("With {} ms added to each request", ROUND_TRIP.as_millis()), apply(2));
+    table
+}
+
+/// The API server's own flow control gives the controller its smallest share, and refuses whatever exceeds that.
+pub(super) fn throttled(setup: &Setup) -> Table {
+    let (mut table, size, design) = (Table::default(), setup.scaled(FLEET / 4), Design::FIRST);
+    let mut stage = Stage::new(setup);
+    let fleet = Fleet::of(&stage, design);
+    let user = json!({"kind": "User", "name": THROTTLED});
+    let rights = json!({"subjects": [user], "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}});
+    stage.create(&object("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", THROTTLED).with(rights));
+    // Administrators are exempt from flow control.
+    stage.kubeconfig["users"][0]["user"]["as"] = THROTTLED.into();
+    stage.restart(0);
+    table.add(format!("Create {size} composites"), stage.cost(|| fleet.grow(0..size, design)));
+
+    throttle(&stage);
+    let cost = stage.cost(|| fleet.roll_out(size, design.revised()));
+    let refusals = ("Answers of 429", stage.metric("rest_client_requests_total", &["\"429\""]));
+    table.add("Roll out a revision, throttled", [cost, vec![refusals]].concat());
+    table
+}
+
+fn throttle(client: &Client) {
+    let limited =
+        json!({"nominalConcurrencyShares": 1, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}});
+    let level = object(FLOW_CONTROL, "PriorityLevelConfiguration", THROTTLED);
+    client.create(&level.with(json!({"spec": {"type": "Limited", "limited": limited}})));
+    let all =
+        json!({"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"], "namespaces": ["*"], "clusterScope": true});
+    let schema = client.create(&object(FLOW_CONTROL, "FlowSchema", THROTTLED).with(json!({"spec": {
+        "priorityLevelConfiguration": {"name": THROTTLED},
+        "rules": [{"subjects": [{"kind": "User", "user": {"name": THROTTLED}}], "resourceRules": [all]}],
+    }})));
+    client.until(&schema, "in force", |schema| schema["status"]["conditions"][0]["status"] == "False");
+}
