@@ -1,1 +1,18 @@
 //! Moving a cluster from Crossplane and back.
+//!
+//! [`check`] only reads. A [`Switch`] is worked out from the cluster as it stands, and consists of edits that each know
+//! when they are done. No progress is stored, so running an interrupted switch again does just what is left.
+
+mod check;
+mod edit;
+mod finding;
+mod hand_back;
+mod installation;
+mod read;
+mod step;
+mod switch;
+mod wait;
+
+pub use self::check::{CheckOptions, check};
+pub use self::finding::{Finding, Findings, Level};
+pub use self::switch::{Pace, Progress, Switch};

@@ -1,5 +1,6 @@
 //! Runs the composites and claims of one tree until none changes another.
 
+mod doubt;
 mod host;
 mod pass;
 mod report;
@@ -17,7 +18,7 @@ use crate::platform::Role;
 use crate::trial::{Trial, Write};
 use crate::unknown::{reported_status, with_unknown_identity};
 use crate::world::{Id, Overlay, World, id};
-use crate::{Action, Context};
+use crate::{Action, Context, Doubt};
 
 /// A Composition that composes its own kind would otherwise never end.
 const MAX_PASSES: usize = 2000;
@@ -37,15 +38,29 @@ pub(crate) async fn effects(context: &Context<'_>, seeds: &[Reference]) -> (Vec<
     (now.effects(Some(&later)).await, now.into_changes())
 }
 
+/// What would follow at once in a tree that no file has changed, and which of its composites are Ready too easily.
+pub(crate) async fn rehearse(context: &Context<'_>, seeds: &[Reference]) -> (Vec<Effect>, Vec<Doubt>) {
+    let forecast = Forecast::run(context, seeds, Outlook::Rehearsal).await;
+    (forecast.effects(None).await, forecast.passes.into_values().filter_map(|pass| pass.outcome.doubt).collect())
+}
+
 /// What a forecast assumes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Outlook {
     /// Nothing: the server answers each write, and new objects have no status.
     Now,
+    /// The same, and each composite's readiness is put to the test.
+    Rehearsal,
     /// New objects get other UIDs. The server is not asked.
     Again,
     /// New objects also become ready, and fill in their status.
     Reported,
+}
+
+impl Outlook {
+    fn asks_the_server(self) -> bool {
+        matches!(self, Self::Now | Self::Rehearsal)
+    }
 }
 
 struct Forecast<'a> {
@@ -86,6 +101,7 @@ struct Outcome {
     /// Why the planner refuses other children, by key.
     refusals: BTreeMap<String, String>,
     warnings: Vec<String>,
+    doubt: Option<Doubt>,
     /// Why it does nothing.
     skipped: Option<&'static str>,
     /// Why it got no further. What earlier runs did is done by then.
@@ -107,7 +123,7 @@ impl<'a> Forecast<'a> {
         let (world, queue) = (context.world.clone(), seeds.iter().cloned().collect());
         let (places, applied, pruned, passes) = Default::default();
         let mut forecast = Self { context, outlook, world, queue, places, applied, pruned, passes };
-        for seed in seeds.iter().filter(|_| outlook != Outlook::Now) {
+        for seed in seeds.iter().filter(|_| !outlook.asks_the_server()) {
             forecast.doubt_identity_of(seed).await;
         }
         for count in 1.. {
@@ -163,7 +179,7 @@ impl<'a> Forecast<'a> {
         let write = Write::Apply { manager, manifest: &manifest };
         let trial = match self.applied.get(&id(&reference)) {
             Some((earlier, trial)) if *earlier == manifest => Ok(trial.clone()),
-            _ if self.outlook == Outlook::Now => write.try_on(stored.as_ref(), &self.world).await,
+            _ if self.outlook.asks_the_server() => write.try_on(stored.as_ref(), &self.world).await,
             _ => Ok(Trial { object: write.estimate(stored.as_ref()), unchecked: None }),
         };
         Ok(Step { key, manifest, stored, trial, waits_for: Vec::new() })

@@ -38,6 +38,8 @@ pub struct Reach {
 
 pub(crate) struct Functions {
     reach: Reach,
+    /// The Function that its built-in serves, whatever else would.
+    built_in: Option<String>,
     remotes: Remotes,
     found: Memo<String, Result<Arc<dyn Function>, String>>,
     /// They last until the plan is done.
@@ -49,7 +51,11 @@ impl Functions {
         let settings =
             Settings { certificates: reach.certificates.clone(), deadline: reach.deadline, max_cache_ttl: None };
         let (found, forwards) = Default::default();
-        Self { remotes: Remotes::new(settings, &mut Default::default()), reach, found, forwards }
+        Self { remotes: Remotes::new(settings, &mut Default::default()), reach, built_in: None, found, forwards }
+    }
+
+    pub(crate) fn with_built_in(self, function: Option<&str>) -> Self {
+        Self { built_in: function.map(str::to_owned), ..self }
     }
 
     pub(crate) async fn get(&self, name: &str, world: &World<'_>) -> Result<Arc<dyn Function>, String> {
@@ -58,7 +64,8 @@ impl Functions {
     }
 
     async fn find(&self, name: &str, world: &World<'_>) -> Result<Arc<dyn Function>> {
-        if let Some(target) = self.reach.endpoints.get(name).cloned() {
+        let is_built_in = self.built_in.as_deref() == Some(name);
+        if let Some(target) = self.reach.endpoints.get(name).filter(|_| !is_built_in).cloned() {
             return Ok(self.remotes.get(Endpoint {
                 name: name.into(),
                 package: String::new(),
@@ -69,6 +76,9 @@ impl Functions {
         let reference = Reference { r#type: TypeRef::of::<package::Function>(), namespace: None, name: name.into() };
         let function = world.get(&reference).await.context("cannot be looked up")?.context("does not exist")?;
         let function: package::Function = decode(&function).context("cannot be read")?;
+        if is_built_in {
+            return Ok(plumb_builtins::named(&function.spec.package).context("has no built-in")?.function());
+        }
         // What runs now says nothing of another version that the files ask for.
         let stored = world.stored(&reference).await?;
         let is_same_package = stored.is_some_and(|stored| stored["spec"]["package"] == *function.spec.package);

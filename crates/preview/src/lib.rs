@@ -15,6 +15,7 @@ mod memo;
 mod platform;
 pub mod print;
 mod proposal;
+mod rehearsal;
 mod secrets;
 mod trial;
 mod unknown;
@@ -34,6 +35,7 @@ pub use self::functions::Reach;
 use self::live::Live;
 use self::platform::Platform;
 use self::proposal::Proposal;
+pub use self::rehearsal::{Consequence, Doubt, Rehearsal, rehearse};
 use self::world::{Overlay, World};
 
 /// How many trees of composites are worked on at once.

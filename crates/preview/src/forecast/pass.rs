@@ -20,6 +20,7 @@ use plumb_function::protocol::{SecretData, Severity};
 use plumb_offline::secret_reference;
 use plumb_status::Past;
 
+use super::doubt::doubt;
 use super::host::PreviewHost;
 use super::{Forecast, MAX_PASSES, Outcome, Outlook, Step};
 use crate::PARALLEL;
@@ -92,7 +93,7 @@ impl Forecast<'_> {
 
     /// The children may hold values from Secrets that only the present revision reads.
     async fn learn_old_secrets(&self, composite: &Composite<'_>, next: &str) {
-        let old = current_revision(composite).filter(|old| *old != next && self.outlook == Outlook::Now);
+        let old = current_revision(composite).filter(|old| *old != next && self.outlook.asks_the_server());
         if let Some(old) = old.and_then(|old| self.context.platform.pinned(old).ok()) {
             drop(self.plan(composite, old).await);
         }
@@ -155,7 +156,10 @@ impl Forecast<'_> {
         let saved = composite.clone().with_references(&plan.references()).with_order(plan.ordered);
         let root_generation = !saved.rules.declares_observed_generation;
         let past = Past { object: &saved.object, owned: &saved.object["status"], root_generation };
-        let status = judge(&saved, &plan, &remarks, &done).merge(past, &format!("{:.0}", jiff::Timestamp::now()));
+        let report = judge(&saved, &plan, &remarks, &done);
+        let status = report.merge(past, &format!("{:.0}", jiff::Timestamp::now()));
+        let stored = if self.outlook == Outlook::Rehearsal { self.world.stored(subject).await? } else { None };
+        let doubt = stored.and_then(|it| doubt(&Composite::new(it, saved.rules), &report, (&plan, &remarks, &done)));
         let news = News { children: done.changed, ..News::in_status(&status, &composite.object["status"]) };
         *composite = saved.with_status(status);
 
@@ -164,7 +168,7 @@ impl Forecast<'_> {
         let is_blocked = !plan.may_prune() || steps.iter().any(|step| step.trial.is_err());
         let Plan { leaving, refusals, faults, .. } = plan;
         let warnings = warnings.chain(faults).collect();
-        Ok((Outcome { steps, leaving, is_blocked, refusals, warnings, ..Outcome::default() }, news))
+        Ok((Outcome { steps, leaving, is_blocked, refusals, warnings, doubt, ..Outcome::default() }, news))
     }
 
     async fn plan(&self, composite: &Composite<'_>, revision: &CompositionRevision) -> Result<(Plan, Remarks)> {

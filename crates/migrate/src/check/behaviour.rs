@@ -1,0 +1,93 @@
+//! What Plumbline would do to the composites, found by running their pipelines.
+
+use anyhow::Result;
+use plumb_api::names::label;
+use plumb_api::package::{DesiredState, Function, FunctionRevision};
+use plumb_builtins::Serving;
+use plumb_inspect::Session;
+use plumb_inspect::text::count;
+use plumb_preview::{Action, Consequence, Doubt, Reach, Rehearsal, rehearse};
+
+use crate::read::{self, Stored};
+use crate::{Findings, Level};
+
+pub(super) async fn check(session: &Session, reach: &Reach, findings: &mut Findings) -> Result<()> {
+    let start = rehearse(session, reach.clone(), None).await?;
+    start.consequences.iter().for_each(|consequence| tell(consequence, findings));
+    start.doubts.iter().for_each(|doubt| held_back(doubt, findings));
+    let message = format!("Plumbline's first pass was tried on {}", count(start.planned, "object"));
+    findings.add(Level::Note.finding("Tried", message + ", composites and claims"));
+
+    let revisions = read::all::<FunctionRevision>(session.cluster()).await?;
+    for stored in read::all::<Function>(session.cluster()).await? {
+        let function = stored.object.view::<Function>()?;
+        let active =
+            revisions.iter().filter_map(|revision| revision.object.view::<FunctionRevision>().ok()).find(|it| {
+                it.spec.desired_state == DesiredState::Active
+                    && it.metadata.labels.get(label::PACKAGE) == Some(&function.metadata.name)
+            });
+        let (level, reason, message) = match Serving::of(&function, active.as_deref()) {
+            Ok(Serving::Builtin(_)) => (Level::Note, "BuiltIn", "these would run built in".to_owned()),
+            Err(why) => (Level::Warning, "NotRunning", format!("the Function {why}")),
+            Ok(Serving::Remote(_)) if plumb_builtins::for_package(&function.spec.package).is_some() => {
+                let trial = rehearse(session, reach.clone(), Some(stored.name())).await?;
+                compare(&stored, &start, &trial, findings);
+                continue;
+            }
+            Ok(Serving::Remote(_)) => (Level::Note, "Packaged", "these have no built-in, and run on as they do".into()),
+        };
+        findings.about(stored.address(), level.finding(reason, message));
+    }
+    Ok(())
+}
+
+fn tell(Consequence { action, resource, details, .. }: &Consequence, findings: &mut Findings) {
+    let (level, reason, message) = match action {
+        Action::Create => (Level::Blocker, "Change", "these would be created"),
+        Action::Update => (Level::Blocker, "Change", "these would be changed"),
+        Action::Delete => (Level::Blocker, "Change", "these would be deleted"),
+        Action::Hold | Action::Release => (Level::Blocker, "Change", "the pipeline would no longer return these"),
+        Action::Refuse => (Level::Blocker, "Refused", "applying these would fail"),
+        Action::Fail => (Level::Warning, "Unchecked", "their pipeline did not finish, so these are unchecked"),
+        Action::Skip => (Level::Note, "Skipped", "these were not run"),
+        Action::Warn => return,
+    };
+    findings.about(resource.clone(), level.finding(reason, message).with(details.iter().cloned()));
+}
+
+fn held_back(Doubt { composite, is_immediate, cause }: &Doubt, findings: &mut Findings) {
+    let message = if *is_immediate {
+        "Ready today, and would not be under the status contract"
+    } else {
+        "stays Ready, with UpToDate=False. A new one, or an edit that reaches this resource, would be held back"
+    };
+    findings.about(composite.clone(), Level::Warning.finding("HeldBack", message).with([cause.clone()]));
+}
+
+/// A package that runs keeps running, so a built-in that differs is no obstacle.
+fn compare(function: &Stored, start: &Rehearsal, trial: &Rehearsal, findings: &mut Findings) {
+    let counts = |it: &&Consequence| !matches!(it.action, Action::Warn | Action::Skip);
+    let (expected, new): (Vec<_>, Vec<_>) =
+        trial.consequences.iter().filter(counts).partition(|it| start.consequences.contains(it));
+    let untried = |action| trial.consequences.iter().filter(|it| it.action == action).count();
+    let tried = trial.planned.saturating_sub(untried(Action::Fail) + untried(Action::Skip));
+    let name = function.name();
+    for Consequence { resource, action, details, .. } in &new {
+        let what = if *action == Action::Fail { "fail" } else { "differ" };
+        let message = format!("Function {name} keeps its pod. Do not switch it to its built-in, or these would {what}");
+        findings
+            .about(resource.clone(), Level::Warning.finding("BuiltInDiffers", message).with(details.iter().cloned()));
+    }
+    if new.is_empty() {
+        let failed = expected.iter().filter(|it| it.action == Action::Fail).count();
+        let unknown = if failed > 0 { format!(", and {failed} could not be tried") } else { String::new() };
+        let (reason, verdict) = match tried {
+            0 => ("BuiltInUntried", format!("No composite has tried its built-in{unknown}")),
+            _ => (
+                "BuiltInAgrees",
+                format!("Its built-in gives the same children for {}{unknown}", count(tried, "composite")),
+            ),
+        };
+        findings.about(function.address(), Level::Note.finding(reason, format!("keeps its pod. {verdict}")));
+    }
+}

@@ -1,0 +1,216 @@
+//! Every change that a switch makes to an object. Each is a function of that object, and nothing once it is done.
+
+use std::sync::Arc;
+
+use plumb_api::names::annotation;
+use plumb_runtime::succession::bequeathed;
+use plumb_status::reasons;
+use plumb_status::types::{READY, RECONCILING, STALLED, SYNCED, UP_TO_DATE};
+use serde_json::{Value, json};
+
+use crate::read::{items, text};
+
+/// On a Deployment that a switch has stopped: how many replicas it had.
+const REPLICAS: &str = "plumbline.dev/replicas";
+const OBSERVED_GENERATION: &str = "observedGeneration";
+const STATUS_SCHEMA: &str = "/schema/openAPIV3Schema/properties/status";
+/// The fields of a composite's status that Crossplane writes apart from what the functions return.
+const MACHINERY: [&str; 3] = ["conditions", "connectionDetails", "claimConditionTypes"];
+
+#[derive(Clone, Debug)]
+pub(crate) enum Edit {
+    /// Scales a Deployment to zero.
+    Stop,
+    /// Scales it back.
+    Start,
+    /// Gives a generated CRD these versions, which are Crossplane's.
+    Regenerate(Arc<Value>),
+    /// Stops a CRD from defaulting `status.observedGeneration`.
+    DropDefault,
+    /// Removes from a status what the next controller would never update.
+    Strip(Habits),
+    /// Makes Crossplane the owner of the machinery in a composite's status.
+    Bequeath,
+    RemoveFinalizer(&'static str),
+    /// Puts an Object into the terms of the real provider.
+    Translate,
+    Unpause,
+    Delete,
+}
+
+/// What the next controller does with the status of a kind.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Habits {
+    /// Which of `Synced` and `Ready` it keeps.
+    pub(crate) keeps: &'static [&'static str],
+    /// The conditions whose generation it updates, unless it is all. Any other would keep ours for as long as it holds.
+    pub(crate) stamps: Option<&'static [&'static str]>,
+    /// Whether `status.observedGeneration` is a function's.
+    pub(crate) has_own_generation: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Write {
+    Merge(Value),
+    MergeStatus(Value),
+    Delete,
+}
+
+impl Edit {
+    /// What is left to do.
+    pub(crate) fn write(&self, object: &Value) -> Option<Write> {
+        let patch = match self {
+            Self::Strip(habits) => return strip(object, *habits).map(Write::MergeStatus),
+            Self::Delete => return object["metadata"]["deletionTimestamp"].is_null().then_some(Write::Delete),
+            Self::Stop => stop(object),
+            Self::Start => start(object),
+            Self::Regenerate(versions) => regenerate(object, versions),
+            Self::DropDefault => drop_default(object),
+            Self::Bequeath => bequeathed(object, plumb_api::names::manager::COMPOSITE, &MACHINERY)
+                .map(|entries| json!({"metadata": {"managedFields": entries}})),
+            Self::RemoveFinalizer(name) => remove_finalizer(object, name),
+            Self::Translate => translate(object),
+            Self::Unpause => (object["metadata"]["annotations"][annotation::PAUSED] == "true")
+                .then(|| json!({"metadata": {"annotations": {annotation::PAUSED: null}}})),
+        };
+        patch.map(Write::Merge)
+    }
+}
+
+fn stop(deployment: &Value) -> Option<Value> {
+    let replicas = deployment["spec"]["replicas"].as_u64().filter(|replicas| *replicas > 0)?;
+    Some(json!({"metadata": {"annotations": {REPLICAS: replicas.to_string()}}, "spec": {"replicas": 0}}))
+}
+
+fn start(deployment: &Value) -> Option<Value> {
+    let before = text(&deployment["metadata"]["annotations"][REPLICAS]).parse::<u16>().unwrap_or(1).max(1);
+    let patch = json!({"metadata": {"annotations": {REPLICAS: null}}, "spec": {"replicas": before}});
+    (deployment["spec"]["replicas"] == 0).then_some(patch)
+}
+
+/// Descriptions differ between the two, and the server rewrites schemas. Only Plumbline adds a column.
+fn regenerate(crd: &Value, versions: &Value) -> Option<Value> {
+    fn columns(versions: &Value) -> impl Iterator<Item = &Value> {
+        items(versions).iter().flat_map(|version| items(&version["additionalPrinterColumns"])).map(|it| &it["name"])
+    }
+    columns(&crd["spec"]["versions"]).ne(columns(versions)).then(|| json!({"spec": {"versions": versions}}))
+}
+
+/// Whether a CRD is as Plumbline installs those of the kinds that it reconciles.
+pub(crate) fn has_default(crd: &Value) -> bool {
+    let mut statuses = items(&crd["spec"]["versions"]).iter().filter_map(|version| version.pointer(STATUS_SCHEMA));
+    statuses.any(|status| status["properties"][OBSERVED_GENERATION]["default"] == -1)
+}
+
+fn drop_default(crd: &Value) -> Option<Value> {
+    let mut versions = has_default(crd).then(|| items(&crd["spec"]["versions"]).to_vec())?;
+    for version in &mut versions {
+        for field in [STATUS_SCHEMA.to_owned(), format!("{STATUS_SCHEMA}/properties/{OBSERVED_GENERATION}")] {
+            version.pointer_mut(&field).and_then(Value::as_object_mut).and_then(|schema| schema.remove("default"));
+        }
+    }
+    Some(json!({"spec": {"versions": versions}}))
+}
+
+/// Plumbline gives every object an `UpToDate` condition, and nobody else does.
+fn strip(object: &Value, habits: Habits) -> Option<Value> {
+    let (status, mut patch) = (&object["status"], serde_json::Map::new());
+    let conditions = items(&status["conditions"]);
+    let is_ours = conditions.iter().any(|condition| condition["type"] == UP_TO_DATE);
+    if is_ours {
+        let kept: Vec<Value> = conditions.iter().filter_map(|condition| habits.condition(condition)).collect();
+        patch.insert("conditions".into(), if kept.is_empty() { Value::Null } else { kept.into() });
+    }
+    if !habits.has_own_generation && (is_ours || status[OBSERVED_GENERATION] == -1) {
+        patch.insert(OBSERVED_GENERATION.into(), Value::Null);
+    }
+    (!patch.is_empty()).then(|| json!({"status": patch}))
+}
+
+impl Habits {
+    fn condition(self, condition: &Value) -> Option<Value> {
+        let r#type = text(&condition["type"]);
+        let stays = match r#type {
+            UP_TO_DATE | RECONCILING | STALLED | "ValidAnnotations" => false,
+            SYNCED | READY => self.keeps.contains(&r#type) || condition["reason"] == reasons::RECONCILE_PAUSED,
+            _ => true,
+        };
+        let mut condition = stays.then(|| condition.clone())?;
+        if self.stamps.is_some_and(|stamped| !stamped.contains(&r#type)) {
+            condition.as_object_mut()?.remove(OBSERVED_GENERATION);
+        }
+        Some(condition)
+    }
+}
+
+fn remove_finalizer(object: &Value, name: &str) -> Option<Value> {
+    let (gone, kept): (Vec<_>, Vec<_>) = items(&object["metadata"]["finalizers"]).iter().partition(|it| *it == name);
+    (!gone.is_empty()).then(|| json!({"metadata": {"finalizers": kept}}))
+}
+
+/// A record of targets that nobody kept up would mislead the built-in, if it ever came back.
+fn translate(object: &Value) -> Option<Value> {
+    let policies = plumb_provider_kubernetes::newer_policies(&object["spec"]);
+    if policies.is_none() && object["metadata"]["annotations"][annotation::HOLDS].is_null() {
+        return None;
+    }
+    let mut patch = json!({"metadata": {"annotations": {annotation::HOLDS: null}}});
+    if let Some(policies) = policies {
+        patch["spec"] = json!({"managementPolicy": null, "managementPolicies": policies});
+    }
+    Some(patch)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const OBJECT: Habits = Habits { keeps: &[SYNCED, READY], stamps: Some(&[SYNCED]), has_own_generation: false };
+
+    fn with(types: &[&str], reason: &str) -> Value {
+        let conditions = types.iter().map(|r#type| json!({"type": r#type, "reason": reason, "observedGeneration": 2}));
+        json!({"status": {"observedGeneration": 2, "conditions": conditions.collect::<Value>()}})
+    }
+
+    #[test]
+    fn what_nobody_would_update_goes() {
+        let patch = strip(&with(&[SYNCED, READY, UP_TO_DATE, STALLED], "R"), OBJECT).unwrap();
+        let kept = json!([{"type": SYNCED, "reason": "R", "observedGeneration": 2}, {"type": READY, "reason": "R"}]);
+        assert_eq!(patch, json!({"status": {"conditions": kept, "observedGeneration": null}}));
+        assert_eq!(strip(&patch, OBJECT), None);
+    }
+
+    #[test]
+    fn a_pause_and_a_functions_generation_stay() {
+        let habits = Habits { keeps: &[], stamps: None, has_own_generation: true };
+        let patch = strip(&with(&[SYNCED, UP_TO_DATE], reasons::RECONCILE_PAUSED), habits).unwrap();
+        assert_eq!(patch["status"].as_object().unwrap().len(), 1);
+        assert_eq!(patch["status"]["conditions"][0]["type"], SYNCED);
+    }
+
+    #[test]
+    fn a_status_that_was_never_ours_is_left_alone_but_for_the_default() {
+        assert_eq!(strip(&with(&[SYNCED, READY, STALLED], "R"), OBJECT), None);
+        let untouched = json!({"status": {"observedGeneration": -1}});
+        assert_eq!(strip(&untouched, OBJECT), Some(json!({"status": {"observedGeneration": null}})));
+    }
+
+    #[test]
+    fn a_deployment_gets_back_the_replicas_it_had() {
+        let stopped = stop(&json!({"spec": {"replicas": 3}})).unwrap();
+        assert_eq!(stop(&stopped), None);
+        let started = start(&stopped).unwrap();
+        assert_eq!((&started["spec"]["replicas"], start(&started)), (&json!(3), None));
+        let garbled = json!({"metadata": {"annotations": {REPLICAS: "-1"}}, "spec": {"replicas": 0}});
+        assert_eq!(start(&garbled).unwrap()["spec"]["replicas"], 1);
+    }
+
+    #[test]
+    fn an_older_policy_never_comes_to_allow_more() {
+        let object =
+            json!({"spec": {"managementPolicy": "ObserveDelete", "managementPolicies": ["Observe", "Create"]}});
+        let spec = json!({"managementPolicy": null, "managementPolicies": ["Observe"]});
+        assert_eq!(translate(&object).unwrap()["spec"], spec);
+        assert_eq!(translate(&json!({"spec": {"managementPolicies": ["*"]}})), None);
+    }
+}

@@ -1,0 +1,81 @@
+//! Carries edits out.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use plumb_inspect::text::count;
+use plumb_runtime::{ApiError, Propagation};
+
+use crate::edit::{Edit, Write};
+use crate::read::Stored;
+
+const ATTEMPTS: u32 = 8;
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// One edit that one object still needs.
+pub(crate) struct Step {
+    pub(crate) target: Stored,
+    edit: Edit,
+}
+
+/// Steps of one sort, which may be taken in any order.
+pub(crate) struct Stage {
+    /// What is done, with `{}` for whom it is done to.
+    action: &'static str,
+    noun: &'static str,
+    pub(crate) steps: Vec<Step>,
+}
+
+impl Stage {
+    pub(crate) fn new(action: &'static str, noun: &'static str) -> Self {
+        Self { action, noun, steps: Vec::new() }
+    }
+
+    /// Adds an edit, unless it is done.
+    pub(crate) fn add(&mut self, target: &Stored, edit: Edit) {
+        if edit.write(&target.json()).is_some() {
+            self.steps.push(Step { target: target.clone(), edit });
+        }
+    }
+
+    pub(crate) fn describe(&self) -> String {
+        let names: Vec<String> = self.steps.iter().take(3).map(|step| step.target.object.key().to_string()).collect();
+        let whom = count(self.steps.len(), self.noun);
+        let action = self.action.replace("{}", &whom);
+        if names.len() == self.steps.len() { format!("{action}: {}", names.join(", ")) } else { action }
+    }
+}
+
+/// How a step ended, if others may go on.
+pub(crate) enum Outcome {
+    Done,
+    /// The object's schema or a policy refuses the edit, and would again.
+    Refused(ApiError),
+}
+
+impl Step {
+    /// Writes until the server's answer needs no more. The first can fall short while a new CRD is taking effect.
+    pub(crate) async fn take(&self) -> Result<Outcome> {
+        let Stored { api, object: first } = &self.target;
+        let mut object = first.clone();
+        for attempt in 0..ATTEMPTS {
+            let Some(write) = self.edit.write(&*object.json()?) else { return Ok(Outcome::Done) };
+            tokio::time::sleep(PAUSE * attempt * attempt).await;
+            let written = match write {
+                Write::Merge(patch) => api.merge(&object, patch).await.map(Some),
+                Write::MergeStatus(patch) => api.merge_status(&object, patch).await.map(Some),
+                Write::Delete => api.delete(&object, Propagation::Background).await.map(|()| None),
+            };
+            let latest = match written {
+                Err(error) if error.is_conflict() || error.is_not_found() => api.get(object.key()).await,
+                Err(error) if error.is_invalid() => return Ok(Outcome::Refused(error)),
+                other => other,
+            };
+            match latest.map_err(|error| anyhow!("cannot change {}: {error}", self.target.address()))? {
+                Some(latest) => object = latest,
+                None => return Ok(Outcome::Done),
+            }
+        }
+        Err(anyhow!("cannot change {}: something else keeps writing to it", self.target.address()))
+    }
+}

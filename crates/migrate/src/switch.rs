@@ -1,0 +1,180 @@
+//! Stops one control plane, prepares the cluster for the other, and starts that.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use futures::StreamExt;
+use plumb_inspect::Session;
+use plumb_runtime::webhook::configuration_type;
+use plumb_runtime::{Cluster, Key};
+
+use crate::edit::Edit;
+use crate::installation::{Installation, Side, Workload};
+use crate::step::{Outcome, Stage};
+use crate::wait::Waiter;
+use crate::{CheckOptions, Findings, check, hand_back, read};
+
+const USAGE_WEBHOOK: &str = "crossplane-no-usages";
+/// How often the cluster is cleaned before whatever undoes that is taken for a running Plumbline.
+const ROUNDS: usize = 3;
+
+/// What is left to do of a move from one control plane to the other.
+pub struct Switch {
+    /// What to know first.
+    pub findings: Findings,
+    cluster: Cluster,
+    namespace: String,
+    to: Side,
+    stop: Stage,
+    /// As of now. It is worked out again once nothing else writes.
+    prepare: Vec<Stage>,
+    start: Stage,
+}
+
+/// How to carry a switch out.
+#[derive(Clone, Copy, Debug)]
+pub struct Pace {
+    /// How many objects are written at once.
+    pub concurrency: usize,
+    /// How long each side may take to stop or to start.
+    pub timeout: Duration,
+    /// Whether to wait for the one that starts.
+    pub awaits_start: bool,
+}
+
+/// What a switch tells as it goes.
+#[derive(Clone, Copy, Debug)]
+pub enum Progress<'a> {
+    /// It begins on what this describes.
+    Doing(&'a str),
+    /// It is done with one object.
+    Done,
+    /// It waits for this.
+    Waiting(&'a str),
+    /// An object refuses its edit, for this reason. The switch goes on, and fails at its end.
+    Refused(&'a str),
+}
+
+impl Switch {
+    /// From Crossplane to Plumbline. The cluster is checked, unless Crossplane has been stopped already.
+    pub async fn take_over(session: &Session, options: &CheckOptions) -> Result<Self> {
+        let installation = Installation::read(session.cluster(), &options.namespace).await?;
+        let is_under_way = installation.core(Side::Crossplane).is_some_and(Workload::is_stopped);
+        let findings = if is_under_way { Findings::default() } else { check(session, options).await? };
+        Self::new(session.cluster(), &installation, Side::Plumbline, findings, Vec::new()).await
+    }
+
+    /// From Plumbline to Crossplane.
+    pub async fn hand_back(session: &Session, namespace: &str) -> Result<Self> {
+        let cluster = session.cluster();
+        let installation = Installation::read(cluster, namespace).await?;
+        let survey = hand_back::Survey::read(cluster).await?;
+        let findings = hand_back::losses(cluster, &survey, &installation).await?;
+        Self::new(cluster, &installation, Side::Crossplane, findings, survey.stages()).await
+    }
+
+    async fn new(
+        cluster: &Cluster,
+        installation: &Installation,
+        to: Side,
+        mut findings: Findings,
+        mut prepare: Vec<Stage>,
+    ) -> Result<Self> {
+        installation.judge_switch(to, &mut findings);
+        let (mut stop, mut start) = (Stage::new("Stop {}", "Deployment"), Stage::new("Start {}", "Deployment"));
+        installation.of(to.other()).for_each(|workload| stop.add(&workload.deployment, Edit::Stop));
+        installation.of(to).for_each(|workload| start.add(&workload.deployment, Edit::Start));
+        prepare.push(webhook(cluster, installation, to).await?);
+        let (cluster, namespace) = (cluster.clone(), installation.namespace.clone());
+        Ok(Self { findings, cluster, namespace, to, stop, prepare, start })
+    }
+
+    /// What it would do, in order.
+    pub fn actions(&self) -> Vec<String> {
+        let stages = [&self.stop].into_iter().chain(&self.prepare).chain([&self.start]);
+        stages.filter(|stage| !stage.steps.is_empty()).map(Stage::describe).collect()
+    }
+
+    /// Does it. Dropping the future, or any error, leaves a cluster from which either switch can go on.
+    pub async fn perform(&self, pace: Pace, tell: &dyn Fn(Progress<'_>)) -> Result<()> {
+        let Self { cluster, namespace, to, .. } = self;
+        let waiter = Waiter { cluster, namespace, timeout: pace.timeout, tell: &|it| tell(Progress::Waiting(it)) };
+        let mut crew = Crew { concurrency: pace.concurrency, tell, refused: BTreeSet::new() };
+        crew.work(&self.stop).await?;
+        crew.finish()?;
+        waiter.until_stopped(to.other()).await?;
+        if *to == Side::Crossplane {
+            self.clean(&mut crew).await?;
+        }
+        crew.work(&webhook(cluster, &Installation::read(cluster, namespace).await?, *to).await?).await?;
+        crew.work(&self.start).await?;
+        crew.finish()?;
+        if pace.awaits_start { waiter.until_started(*to).await } else { Ok(()) }
+    }
+
+    /// Ends with a look that finds nothing to do, so Crossplane is never started beside a Plumbline that still writes.
+    async fn clean(&self, crew: &mut Crew<'_>) -> Result<()> {
+        for round in 0..=ROUNDS {
+            let mut stages = hand_back::Survey::read(&self.cluster).await?.stages();
+            for stage in &mut stages {
+                stage.steps.retain(|step| !crew.refused.contains(&step.target.address().id()));
+            }
+            if stages.iter().all(|stage| stage.steps.is_empty()) {
+                return Ok(());
+            }
+            for stage in stages.iter().filter(|_| round < ROUNDS) {
+                crew.work(stage).await?;
+            }
+        }
+        bail!("what is removed keeps coming back, so Plumbline still runs somewhere: stop it")
+    }
+}
+
+/// Either side points the webhook at itself as it starts. One that serves none would leave it refusing every deletion
+/// of a resource in use.
+async fn webhook(cluster: &Cluster, installation: &Installation, to: Side) -> Result<Stage> {
+    let mut stage = Stage::new("Delete {}, which nothing would serve", "webhook configuration");
+    if installation.core(to).is_some_and(|core| !core.program.serves_webhook())
+        && let Some(configuration) = read::get(cluster, &configuration_type(), &Key::named(USAGE_WEBHOOK)).await?
+    {
+        stage.add(&configuration, Edit::Delete);
+    }
+    Ok(stage)
+}
+
+struct Crew<'a> {
+    concurrency: usize,
+    tell: &'a dyn Fn(Progress<'_>),
+    /// The objects that have refused an edit. One of them must not leave the cluster without a control plane.
+    refused: BTreeSet<String>,
+}
+
+impl Crew<'_> {
+    async fn work(&mut self, stage: &Stage) -> Result<()> {
+        if !stage.steps.is_empty() {
+            (self.tell)(Progress::Doing(&stage.describe()));
+        }
+        let steps = stage.steps.iter().map(async |step| (step.target.address(), step.take().await));
+        let mut outcomes = futures::stream::iter(steps).buffer_unordered(self.concurrency.max(1));
+        while let Some((address, outcome)) = outcomes.next().await {
+            match outcome? {
+                Outcome::Done => (self.tell)(Progress::Done),
+                Outcome::Refused(error) => {
+                    (self.tell)(Progress::Refused(&format!("{address}: {error}")));
+                    self.refused.insert(address.id());
+                }
+            }
+            // Lets whoever was told interrupt before the next write.
+            tokio::task::yield_now().await;
+        }
+        Ok(())
+    }
+
+    fn finish(&self) -> Result<()> {
+        match self.refused.len() {
+            0 => Ok(()),
+            refused => bail!("{} refused an edit", plumb_inspect::text::count(refused, "object")),
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Waits until a control plane has really stopped, or started.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use plumb_api::TypeRef;
+use plumb_runtime::{Cluster, Selector};
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
+
+use crate::edit::has_default;
+use crate::installation::{Installation, Side, Workload};
+use crate::read::{self, Stored, text};
+
+const POLL: Duration = Duration::from_millis(500);
+const CORE_LEASE: &str = "crossplane-leader-election-core";
+const SHARD_LEASES: &str = "plumbline-shard-";
+/// On a Lease: JSON that names the holder, if that is Plumbline.
+const LEADER: &str = "plumbline.dev/leader";
+
+pub(crate) struct Waiter<'a> {
+    pub(crate) cluster: &'a Cluster,
+    pub(crate) namespace: &'a str,
+    pub(crate) timeout: Duration,
+    /// Hears what is waited for, whenever that changes.
+    pub(crate) tell: &'a dyn Fn(&str),
+}
+
+impl Waiter<'_> {
+    /// A pod that is terminating still writes, and so does a leader that runs outside any Deployment.
+    pub(crate) async fn until_stopped(&self, side: Side) -> Result<()> {
+        let mut renewals = HashMap::new();
+        self.until(async || {
+            for workload in Installation::read(self.cluster, self.namespace).await?.of(side) {
+                if self.has_pods(workload).await? {
+                    return Ok(Some(format!("the pods of {} to end", workload.deployment.address())));
+                }
+            }
+            if side == Side::Plumbline { self.leader(&mut renewals).await } else { Ok(None) }
+        })
+        .await
+    }
+
+    /// A replica that stands by is available too, so Plumbline also has to have installed its CRDs.
+    pub(crate) async fn until_started(&self, side: Side) -> Result<()> {
+        self.until(async || {
+            let installation = Installation::read(self.cluster, self.namespace).await?;
+            let is_available = |it: &&Workload| it.deployment.json()["status"]["availableReplicas"].as_i64() > Some(0);
+            if let Some(late) = installation.of(side).find(|workload| !is_available(workload)) {
+                return Ok(Some(format!("{} to be available", late.deployment.address())));
+            }
+            if side == Side::Crossplane || installation.core(side).is_none() {
+                return Ok(None);
+            }
+            let crd = read::crd(self.cluster, "compositions.apiextensions.crossplane.io").await?;
+            Ok(crd.is_none_or(|crd| !has_default(&crd.json())).then(|| "Plumbline to lead".to_owned()))
+        })
+        .await
+    }
+
+    async fn until(&self, mut pending: impl AsyncFnMut() -> Result<Option<String>>) -> Result<()> {
+        let (start, mut told) = (Instant::now(), String::new());
+        while let Some(what) = pending().await? {
+            if start.elapsed() >= self.timeout {
+                bail!("gave up waiting for {what}");
+            }
+            if what != told {
+                (self.tell)(&what);
+                told = what;
+            }
+            sleep(POLL).await;
+        }
+        Ok(())
+    }
+
+    async fn has_pods(&self, workload: &Workload) -> Result<bool> {
+        let deployment = workload.deployment.json();
+        if ["spec", "status"].iter().any(|part| deployment[part]["replicas"].as_i64() > Some(0)) {
+            return Ok(true);
+        }
+        let Ok(labels) = plumb_api::decode(&deployment["spec"]["selector"]["matchLabels"]) else { return Ok(false) };
+        let pods = read::select(self.cluster, &TypeRef::new("v1", "Pod"), &Selector { labels, ..self.here() }).await?;
+        Ok(pods.iter().any(|pod| !matches!(text(&pod.json()["status"]["phase"]), "Succeeded" | "Failed")))
+    }
+
+    /// No clocks are compared: a Lease has run out once it has been seen unchanged for its duration.
+    async fn leader(&self, seen: &mut HashMap<String, Instant>) -> Result<Option<String>> {
+        let leases = read::select(self.cluster, &TypeRef::new("coordination.k8s.io/v1", "Lease"), &self.here()).await?;
+        let holders = leases.iter().filter_map(|lease| {
+            let (holder, duration) = held_by_plumbline(lease)?;
+            let since = seen.entry(lease.object.resource_version().to_owned()).or_insert_with(Instant::now);
+            (since.elapsed() < duration).then(|| format!("Plumbline ({holder}) to let go of {}", lease.address()))
+        });
+        // Each must be looked at every time, so that they run out together.
+        Ok(holders.min())
+    }
+
+    fn here(&self) -> Selector {
+        Selector { namespace: Some(self.namespace.to_owned()), ..Selector::default() }
+    }
+}
+
+fn held_by_plumbline(lease: &Stored) -> Option<(String, Duration)> {
+    let json = (lease.name() == CORE_LEASE || lease.name().starts_with(SHARD_LEASES)).then(|| lease.json())?;
+    let leader: Value = serde_json::from_str(text(&json["metadata"]["annotations"][LEADER])).ok()?;
+    let holder = json["spec"]["holderIdentity"].as_str().filter(|it| !it.is_empty() && leader["holder"] == *it)?;
+    Some((holder.to_owned(), Duration::from_secs(json["spec"]["leaseDurationSeconds"].as_u64()?)))
+}
