@@ -2,6 +2,7 @@
 
 mod args;
 mod ignored;
+mod replicas;
 mod webhook;
 
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use anyhow::Context;
 use plumb_function::remote::Remotes;
 use plumb_managed::ManagedMetrics;
 use plumb_provider_kubernetes::{Builtin, Host};
-use plumb_runtime::program::{Program, kube_config, listen, start_logging};
+use plumb_runtime::program::{Program, kube_config, listen, start_logging_and_tracing};
 use plumb_runtime::{Cluster, Metrics, Runtime, serve_metrics};
 use prometheus_client::registry::Registry;
 use tracing::Level;
@@ -18,8 +19,14 @@ use tracing::Level;
 pub(crate) use self::args::Args;
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
-    start_logging(if args.debug { Level::DEBUG } else { Level::INFO }, false);
+    start_logging_and_tracing(
+        if args.debug { Level::DEBUG } else { Level::INFO },
+        false,
+        args.otlp_endpoint.as_deref(),
+    );
     args.ignored.check()?;
+    let election = args.replicas.election(&args.namespace)?;
+    let settings = args.controller_settings(election.as_ref().and_then(|election| election.shard.clone()));
     let program = Program::new(listen((args.bind_address, args.health_probe_port), "--health-probe-port").await?)?;
     let metrics_listener = listen((args.bind_address, args.metrics_port), "--metrics-port").await?;
 
@@ -34,11 +41,16 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let server = config.cluster_url.to_string();
     let runtime =
         Runtime::new(Cluster::new(config.clone(), metrics.clone())?, args.runtime_settings(), metrics.clone());
+    if settings.shard.as_ref().is_some_and(|shard| !shard.is_main()) {
+        let start = async { Ok(plumb_controllers::start_shard(&runtime, settings, remotes).await) };
+        return program.run(runtime.cluster(), election, start, runtime.shut_down()).await;
+    }
+
     // Before the election, so that a replica that stands by answers too.
     let webhook = webhook::serve(&args, runtime.cluster(), Cluster::new(config.clone(), metrics.clone())?).await?;
     let host = Host { runtime: runtime.clone(), config, namespace: args.namespace.clone(), metrics, managed_metrics };
     let start = async {
-        let started = plumb_controllers::start(&runtime, args.controller_settings(), remotes).await;
+        let started = plumb_controllers::start(&runtime, settings, remotes).await;
         let controllers = started.with_context(|| format!("cannot install the CRDs at {server}"))?;
         if let Some(webhook) = &webhook {
             webhook.lead().await;
@@ -46,5 +58,5 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         let providers = Builtin::start(host, args.objects.clone()).await.context("cannot watch Providers")?;
         Ok((controllers, providers))
     };
-    program.run(runtime.cluster(), args.lease(), start, runtime.shut_down()).await
+    program.run(runtime.cluster(), election, start, runtime.shut_down()).await
 }

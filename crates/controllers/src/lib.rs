@@ -19,7 +19,7 @@ use plumb_api::composition::{Composition, CompositionRevision};
 use plumb_api::package::Function;
 use plumb_api::xrd::{CrdStyle, Xrd};
 use plumb_function::remote::Remotes;
-use plumb_runtime::{ApiError, Controller, Profile, Runtime};
+use plumb_runtime::{ApiError, Controller, Profile, Runtime, Shard};
 
 use crate::functions::Functions;
 pub use crate::usage::UsageGuard;
@@ -37,6 +37,8 @@ pub struct Settings {
     pub usages: bool,
     /// Whether Operations, CronOperations and WatchOperations are.
     pub operations: bool,
+    /// This deployment's part of the XRDs, if they are split.
+    pub shard: Option<Shard>,
 }
 
 /// What the controllers share.
@@ -52,15 +54,6 @@ pub async fn start(runtime: &Runtime, settings: Settings, remotes: Remotes) -> R
     plumb_runtime::install_crds(cluster, &plumb_api::crds()).await?;
     let context = Arc::new(Context { runtime: runtime.clone(), settings, functions: Functions::new(remotes) });
     let mut controllers = vec![
-        runtime.start(
-            Profile::new(
-                "defined/compositeresourcedefinition.apiextensions.crossplane.io",
-                "CompositeResourceDefinition",
-                "EstablishComposite",
-            ),
-            cluster.api_of::<Xrd>().await?,
-            xrd::Xrds(context.clone()),
-        ),
         runtime.start(
             Profile::new("revisions/composition.apiextensions.crossplane.io", "Composition", "CreateRevision"),
             cluster.api_of::<Composition>().await?,
@@ -81,6 +74,7 @@ pub async fn start(runtime: &Runtime, settings: Settings, remotes: Remotes) -> R
             package::FunctionPackages(context.clone()),
         ),
     ];
+    controllers.extend(xrd::start(&context, cluster.api_of::<Xrd>().await?));
     controllers.extend(managed::start(runtime).await?);
     if context.settings.usages {
         controllers.extend(usage::start(runtime).await?);
@@ -89,4 +83,17 @@ pub async fn start(runtime: &Runtime, settings: Settings, remotes: Remotes) -> R
         controllers.extend(operation::start(&context).await?);
     }
     Ok(controllers)
+}
+
+/// Starts only what a shard other than the main one runs: the controllers of its XRDs. It waits for the main
+/// deployment to install the core CRDs.
+pub async fn start_shard(runtime: &Runtime, settings: Settings, remotes: Remotes) -> Option<Controller> {
+    let context = Arc::new(Context { runtime: runtime.clone(), settings, functions: Functions::new(remotes) });
+    loop {
+        match runtime.cluster().api_of::<Xrd>().await {
+            Ok(xrds) => return xrd::start(&context, xrds),
+            Err(error) => tracing::warn!(%error, "waiting for the main deployment to install its CRDs"),
+        }
+        tokio::time::sleep(Duration::from_secs(2)).await;
+    }
 }

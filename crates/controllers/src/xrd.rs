@@ -2,28 +2,51 @@
 
 mod kind;
 mod report;
+mod unserved;
 
 use std::sync::Arc;
 
 use plumb_api::names::manager;
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
-use plumb_runtime::{Api, Halt, Interest, Key, Pass, Profile, Reconciler, Watch};
+use plumb_runtime::{Api, Controller, Duty, Halt, Interest, Key, Pass, Profile, Reconciler, Runtime, Shard, Watch};
 use plumb_status::Report;
 
 use self::kind::{CLAIMS, COMPOSITES, DefinedKind, Running, Standing};
+use self::unserved::Unserved;
 use crate::Context;
 use crate::claim::{self, Claims};
 use crate::composite::Composites;
 
 const XRD: Watch = Watch { role: "CompositeResourceDefinition", interest: Interest::Intent };
 
-pub(crate) struct Xrds(pub(crate) Arc<Context>);
+struct Xrds {
+    context: Arc<Context>,
+    /// Where the controllers of composites and claims run.
+    runtime: Runtime,
+}
 
 /// The controllers of one XRD.
 #[derive(Default)]
-pub(crate) struct Controllers {
+struct Controllers {
     composites: Running,
     claims: Running,
+}
+
+/// Serves every XRD, or has the shard start a controller for each that falls to it.
+pub(crate) fn start(context: &Arc<Context>, xrds: Api) -> Option<Controller> {
+    let name = "defined/compositeresourcedefinition.apiextensions.crossplane.io";
+    let profile = Profile::new(name, XRD.role, "EstablishComposite");
+    let (shared, api) = (context.clone(), xrds.clone());
+    let start = move |runtime: &Runtime, only, duty| {
+        let (profile, api) = (Profile { only, ..profile.clone() }, api.clone());
+        match duty {
+            Duty::Serve => runtime.start(profile, api, Xrds { context: shared.clone(), runtime: runtime.clone() }),
+            Duty::ReportUnserved => runtime.start(profile, api, Unserved),
+        }
+    };
+    let Some(shard) = &context.settings.shard else { return Some(start(&context.runtime, None, Duty::Serve)) };
+    shard.work_on(&context.runtime, &xrds, move |runtime, xrd, duty| start(runtime, Some(xrd), duty));
+    None
 }
 
 /// The XRD of a pass's subject.
@@ -49,7 +72,7 @@ impl Reconciler for Xrds {
             None => running.claims.stop().await,
         }
         if !pass.subject().is_deleting() {
-            return Ok(report::serving(&standings));
+            return Ok(report::serving(&standings, self.context.settings.shard.as_ref().map(Shard::name)));
         }
 
         // Claims go first, or they would make their composites again.
@@ -75,14 +98,14 @@ impl Xrds {
         running: &mut Controllers,
     ) -> Result<Standing, Halt> {
         let name = &xrd.metadata.name;
-        let desired = composite_crd(xrd, self.0.settings.crd_style).map_err(|error| error.to_string());
+        let desired = composite_crd(xrd, self.context.settings.crd_style).map_err(|error| error.to_string());
         let profile = Profile {
             manager: manager::COMPOSITE,
             root_generation: self.keeps_root_generation(xrd),
             ..Profile::new(format!("composite/{name}"), "CompositeResource", plumb_compose::COMPOSE_RESOURCES)
         };
         let before = running.composites.api().cloned();
-        let start = |profile, api| self.0.runtime.start(profile, api, Composites::new(self.0.clone(), name));
+        let start = |profile, api| self.runtime.start(profile, api, Composites::new(self.context.clone(), name));
         let standing = kind.serve(desired, profile, &mut running.composites, start).await;
         if running.composites.api() != before.as_ref() {
             running.claims.stop().await;
@@ -101,7 +124,7 @@ impl Xrds {
         };
         let name = &xrd.metadata.name;
         let desired = match xrd.spec.claim_names {
-            Some(_) => claim_crd(xrd, self.0.settings.crd_style).map_err(|error| error.to_string()),
+            Some(_) => claim_crd(xrd, self.context.settings.crd_style).map_err(|error| error.to_string()),
             None => Err(format!(
                 "spec.claimNames has been removed, and its claims are still served. \
                  Restore it, or delete CRD {}, which deletes every claim and its composite",
@@ -113,12 +136,12 @@ impl Xrds {
             root_generation: self.keeps_root_generation(xrd),
             ..Profile::new(format!("claim/{name}"), "Claim", claim::BIND)
         };
-        let start = |profile, api| self.0.runtime.start(profile, api, Claims::new(name, composites.clone()));
+        let start = |profile, api| self.runtime.start(profile, api, Claims::new(name, composites.clone()));
         kind.serve(desired, profile, &mut running.claims, start).await
     }
 
     fn keeps_root_generation(&self, xrd: &Xrd) -> bool {
-        self.0.settings.crd_style == CrdStyle::Contract && !xrd.declares_observed_generation()
+        self.context.settings.crd_style == CrdStyle::Contract && !xrd.declares_observed_generation()
     }
 }
 

@@ -3,132 +3,139 @@
 //! No clocks are compared. A candidate takes a lease that it has itself seen unchanged for its whole duration, and the
 //! holder stops writing well before that could have happened, counted from when it asked for its last renewal.
 
+mod bell;
+mod record;
+mod warm;
+
 use std::sync::Arc;
-use std::time::Duration;
 
 use plumb_api::TypeRef;
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::Instant;
 
-use crate::{Api, ApiError, Cluster, Interest, Key, Object};
+pub(crate) use self::bell::Bell;
+pub(crate) use self::record::{Note, Record, Share, Sighting, Term};
+pub(crate) use self::warm::{WarmCaches, Watches};
+use crate::{Api, ApiError, Cluster, Key, Object};
 
-const DURATION: Duration = Duration::from_secs(15);
-/// How long after a renewal its holder may write.
-const TENURE: Duration = Duration::from_secs(10);
-const RETRY: Duration = Duration::from_secs(2);
+/// The holder that a shard's leader leaves behind. A sharded replica takes over from it at once. Anything else, such as
+/// Crossplane, waits for it to expire, and by then the other shards have stopped.
+const VACANT: &str = "plumbline-vacant";
 
-/// One process's part in an election. From its making, the process writes to the cluster only while it leads.
+/// One process's view of one Lease.
 pub(crate) struct Lease {
     cluster: Cluster,
-    key: Key,
-    identity: String,
-    /// The version that was last seen, and since when.
-    seen: Option<(u64, Instant)>,
+    pub(crate) key: Key,
+    pub(crate) term: Term,
+    pub(crate) identity: String,
+    /// What another holder last made of it.
+    seen: Option<Sighting>,
+    /// What we last made of it.
+    written: Option<Arc<Object>>,
     leads_until: Instant,
 }
 
 impl Lease {
-    pub(crate) fn new(cluster: Cluster, key: Key) -> Self {
+    pub(crate) fn new(cluster: Cluster, key: Key, term: Term) -> Self {
         let identity = format!("{}_{:016x}", std::env::var("HOSTNAME").unwrap_or_default(), fastrand::u64(..));
-        let mut lease = Self { cluster, key, identity, seen: None, leads_until: Instant::now() };
-        lease.lead_until(Instant::now());
-        lease
+        Self { cluster, key, term, identity, seen: None, written: None, leads_until: Instant::now() }
     }
 
-    /// Returns once this process leads. `standing_by` is called whenever another is found to.
-    pub(crate) async fn acquire(&mut self, mut standing_by: impl FnMut()) {
-        loop {
-            match timeout(TENURE, self.claim()).await {
-                Ok(Ok(true)) => return tracing::info!(lease = %self.key, identity = self.identity, "leading"),
-                Ok(Ok(false)) => standing_by(),
-                Ok(Err(error)) => tracing::warn!(lease = %self.key, %error, "cannot acquire the lease"),
-                Err(_) => tracing::warn!(lease = %self.key, "cannot acquire the lease in time"),
-            }
-            sleep(RETRY).await;
+    /// When the right to write ends, or has ended.
+    pub(crate) fn leads_until(&self) -> Instant {
+        self.leads_until
+    }
+
+    /// The Lease as the last leader left it.
+    pub(crate) fn predecessor(&self) -> Option<&Sighting> {
+        self.seen.as_ref()
+    }
+
+    /// Takes the lease, unless another holds it.
+    pub(crate) async fn try_acquire(&mut self, note: &Note) -> Result<bool, ApiError> {
+        let (api, asked) = (api(&self.cluster).await?, Instant::now());
+        let found = api.get(&self.key).await?.map(Record::read);
+        // One that has been deleted stays in force: its holder goes on working, and creates it again.
+        if let Some(record) = &found {
+            self.seen = Some(Sighting::after(self.seen.take(), record.clone()));
         }
-    }
-
-    /// Keeps renewing it, and returns once it is lost.
-    pub(crate) async fn hold(&mut self) {
-        loop {
-            sleep(RETRY).await;
-            match timeout_at(self.leads_until, self.claim()).await {
-                Ok(Ok(true)) => {}
-                Ok(Err(error)) if Instant::now() < self.leads_until => {
-                    tracing::warn!(lease = %self.key, %error, "cannot renew the lease");
-                }
-                _ => return self.lead_until(Instant::now()),
-            }
-        }
-    }
-
-    /// Lets the next leader start at once.
-    pub(crate) async fn release(mut self) {
-        self.lead_until(Instant::now());
-        let released = async {
-            let api = self.api().await?;
-            if let Some(lease) =
-                api.get(&self.key).await?.filter(|lease| spec(lease)["holderIdentity"] == *self.identity)
-            {
-                api.merge(&lease, json!({"spec": {"holderIdentity": "", "leaseDurationSeconds": 1}})).await?;
-            }
-            Ok::<_, ApiError>(())
-        };
-        if !matches!(timeout(2 * RETRY, released).await, Ok(Ok(()))) {
-            tracing::warn!(lease = %self.key, "cannot release the lease; the next leader waits until it expires");
-        }
-    }
-
-    /// Takes or renews the lease, unless another holds it.
-    async fn claim(&mut self) -> Result<bool, ApiError> {
-        let (api, asked) = (self.api().await?, Instant::now());
-        let found = api.get(&self.key).await?;
-        let old = found.as_deref().map(spec).unwrap_or_default();
-        let is_ours = old["holderIdentity"] == *self.identity;
-        if !is_ours && found.as_ref().is_some_and(|lease| self.is_in_force(lease, &old)) {
+        if self.seen.as_ref().is_some_and(|seen| self.must_wait_for(seen, note)) {
             return Ok(false);
         }
-        let now = format!("{:.6}", jiff::Timestamp::now());
-        let mut new =
-            json!({"holderIdentity": self.identity, "leaseDurationSeconds": DURATION.as_secs(), "renewTime": now});
-        if !is_ours {
-            new["acquireTime"] = now.into();
-            new["leaseTransitions"] =
-                old["leaseTransitions"].as_i64().map_or(0, |count| count.saturating_add(1)).into();
+        let mut body = self.body(&self.identity, note);
+        body["spec"]["acquireTime"] = body["spec"]["renewTime"].clone();
+        body["spec"]["leaseTransitions"] = found.as_ref().map_or(0, |it| it.transitions.saturating_add(1)).into();
+        match self.write(&api, found.map(|record| record.object), body).await {
+            Err(error) if error.is_conflict() => return Ok(false),
+            written => self.written = Some(written?),
         }
-        self.write(&api, found, new).await?;
-        self.lead_until(asked + TENURE);
+        self.leads_until = asked + self.term.tenure();
         Ok(true)
     }
 
-    fn is_in_force(&mut self, lease: &Object, spec: &Value) -> bool {
-        let version = lease.fingerprint(Interest::Everything);
-        let (_, since) =
-            *self.seen.insert(self.seen.filter(|(seen, _)| *seen == version).unwrap_or((version, Instant::now())));
-        let duration = spec["leaseDurationSeconds"].as_u64().map_or(DURATION, Duration::from_secs);
-        spec["holderIdentity"].as_str().is_some_and(|holder| !holder.is_empty()) && since.elapsed() < duration
+    fn must_wait_for(&self, seen: &Sighting, note: &Note) -> bool {
+        let holder = seen.record.holder.as_str();
+        let is_free = holder.is_empty() || holder == self.identity || (holder == VACANT && note.share.is_some());
+        !is_free && Instant::now() < seen.expires()
+    }
+
+    /// Returns whether it is still ours.
+    pub(crate) async fn renew(&mut self, note: &Note) -> Result<bool, ApiError> {
+        let asked = Instant::now();
+        // An answer that comes after the tenure has ended does not revive it: another may have led in between.
+        let is_ours = self.rewrite(self.body(&self.identity, note)).await? && Instant::now() < self.leads_until;
+        self.leads_until = if is_ours { asked + self.term.tenure() } else { asked };
+        Ok(is_ours)
+    }
+
+    /// Lets the next leader start at once, if it is ours. The caller has stopped writing.
+    pub(crate) async fn release(&mut self, note: &Note) -> Result<(), ApiError> {
+        let found = api(&self.cluster).await?.get(&self.key).await?.map(Record::read);
+        let Some(ours) = found.filter(|record| record.holder == self.identity) else { return Ok(()) };
+        self.written = Some(ours.object);
+        self.rewrite(self.body(if note.share.is_some() { VACANT } else { "" }, note)).await.map(drop)
+    }
+
+    /// Writes over our last version, or else over whatever has replaced it, unless that has another holder.
+    async fn rewrite(&mut self, body: Value) -> Result<bool, ApiError> {
+        let api = api(&self.cluster).await?;
+        let written = match self.write(&api, self.written.clone(), body.clone()).await {
+            Err(error) if error.is_conflict() || error.is_not_found() => {
+                let found = api.get(&self.key).await?.map(Record::read);
+                if found.as_ref().is_some_and(|record| record.holder != self.identity) {
+                    return Ok(false);
+                }
+                self.write(&api, found.map(|record| record.object), body).await?
+            }
+            written => written?,
+        };
+        self.written = Some(written);
+        Ok(true)
     }
 
     /// Of two candidates, the server lets only one create it or replace the version that both read.
-    async fn write(&self, api: &Api, found: Option<Arc<Object>>, spec: Value) -> Result<Arc<Object>, ApiError> {
-        if let Some(lease) = found {
-            return api.merge(&lease, json!({"spec": spec})).await;
+    async fn write(&self, api: &Api, over: Option<Arc<Object>>, mut body: Value) -> Result<Arc<Object>, ApiError> {
+        if let Some(lease) = over {
+            return api.merge(&lease, body).await;
         }
-        let (TypeRef { api_version, kind }, key) = (api.r#type(), &self.key);
-        let metadata = json!({"namespace": key.namespace(), "name": key.name()});
-        api.create(&json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})).await
+        (body["apiVersion"], body["kind"]) = (json!(api.r#type().api_version), json!(api.r#type().kind));
+        (body["metadata"]["namespace"], body["metadata"]["name"]) =
+            (self.key.namespace().into(), self.key.name().into());
+        api.create(&body).await
     }
 
-    fn lead_until(&mut self, end: Instant) {
-        self.leads_until = end;
-        self.cluster.allow_writes_until(end.into_std());
-    }
-
-    async fn api(&self) -> Result<Api, ApiError> {
-        self.cluster.api(&TypeRef::new("coordination.k8s.io/v1", "Lease")).await
+    fn body(&self, holder: &str, note: &Note) -> Value {
+        json!({
+            "metadata": {"annotations": note.annotations(holder)},
+            "spec": {
+                "holderIdentity": holder,
+                "leaseDurationSeconds": self.term.seconds(),
+                "renewTime": format!("{:.6}", jiff::Timestamp::now()),
+            },
+        })
     }
 }
 
-fn spec(lease: &Object) -> Value {
-    lease.json().map(|json| json["spec"].clone()).unwrap_or_default()
+pub(crate) async fn api(cluster: &Cluster) -> Result<Api, ApiError> {
+    cluster.api(&TypeRef::new("coordination.k8s.io/v1", "Lease")).await
 }

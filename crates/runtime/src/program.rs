@@ -1,6 +1,7 @@
 //! What every program that runs controllers does around them: flags, logs, ports, signals and leadership.
 
-use std::io::IsTerminal;
+mod candidate;
+
 use std::net::SocketAddr;
 use std::path::Path;
 use std::pin::Pin;
@@ -12,14 +13,11 @@ use http::header::{HeaderValue, USER_AGENT};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tracing::Level;
-use tracing_subscriber::Layer;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::layer::SubscriberExt;
-use tracing_subscriber::util::SubscriberInitExt;
 
-use crate::lease::Lease;
-use crate::{Cluster, Key, Probes};
+use self::candidate::Candidate;
+pub use self::candidate::Election;
+pub use crate::telemetry::{start_logging, start_logging_and_tracing};
+use crate::{Cluster, Probes, telemetry};
 
 /// A program that has begun to answer probes and to listen for signals.
 pub struct Program {
@@ -43,28 +41,41 @@ impl Program {
 
     /// Awaits `start`, keeps what it returns until asked to stop, and then awaits `shut_down`.
     ///
-    /// Given a Lease, it does so only as its holder, and fails if it loses it. A replica that stands by counts as
-    /// ready, or a rolling update could never replace the leader.
+    /// Given an election, it does so only as the leader, and fails if it loses its Lease. A replica that stands by
+    /// counts as ready, or a rolling update could never replace the leader.
     pub async fn run<T>(
         mut self,
         cluster: &Cluster,
-        lease: Option<Key>,
+        election: Option<impl Into<Election>>,
         start: impl Future<Output = Result<T>>,
         shut_down: impl Future<Output = ()>,
     ) -> Result<()> {
-        let Some(key) = lease else { return self.work(start, shut_down).await };
-        let mut lease = Lease::new(cluster.clone(), key.clone());
-        tracing::info!(lease = %key, "waiting to lead");
+        let outcome = match election {
+            Some(election) => {
+                self.work_if_elected(Candidate::new(cluster.clone(), election.into()), start, shut_down).await
+            }
+            None => self.work(start, shut_down).await,
+        };
+        telemetry::flush().await;
+        outcome
+    }
+
+    async fn work_if_elected<T>(
+        &mut self,
+        mut candidate: Candidate,
+        start: impl Future<Output = Result<T>>,
+        shut_down: impl Future<Output = ()>,
+    ) -> Result<()> {
         let leads = tokio::select! {
-            () = lease.acquire(|| self.probes.set_ready(true)) => true,
+            () = candidate.stand_by(|| self.probes.set_ready(true)) => true,
             () = &mut self.stop => false,
         };
         let outcome = tokio::select! {
             outcome = self.work(start, shut_down), if leads => outcome,
-            () = lease.hold(), if leads => bail!("lost the lease {key}, and stopped at once"),
+            () = candidate.lead(), if leads => bail!("lost the lease {}, and stopped at once", candidate.lease()),
             else => Ok(()),
         };
-        lease.release().await;
+        candidate.resign().await;
         outcome
     }
 
@@ -86,20 +97,6 @@ impl Program {
         tracing::info!("stopped");
         Ok(())
     }
-}
-
-/// JSON lines for collectors, and text for a person at a terminal or one who asks for it.
-pub fn start_logging(level: Level, as_text: bool) {
-    // Libraries stay quiet even when debugging: their messages quote requests, which can hold secrets.
-    let filter = Targets::new().with_default(level.min(Level::WARN)).with_target("plumb", level);
-    let (layer, is_terminal) = (tracing_subscriber::fmt::layer(), std::io::stderr().is_terminal());
-    let layer = layer.with_writer(std::io::stderr).with_target(false);
-    let layer = if as_text || is_terminal {
-        layer.with_ansi(is_terminal).boxed()
-    } else {
-        layer.json().flatten_event(true).with_span_list(false).boxed()
-    };
-    tracing_subscriber::registry().with(layer.with_filter(filter)).init();
 }
 
 /// Opens a port. An error names the flag that chose it.

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use plumb_api::xrd::CrdStyle;
-use plumb_runtime::Key;
+use plumb_runtime::Shard;
 use plumb_runtime::program::switch_takes_a_value;
 
 use super::ignored::Ignored;
+use super::replicas::ReplicaArgs;
 use super::webhook::WebhookArgs;
 
 const EXAMPLES: &str = "Examples:
@@ -34,9 +35,9 @@ pub(crate) struct Args {
     #[arg(short, long, env = "POD_NAMESPACE", default_value = "crossplane-system")]
     pub(super) namespace: String,
 
-    /// Work only while holding the Lease crossplane-leader-election-core in --namespace, so that replicas can stand by
-    #[arg(short, long, env = "LEADER_ELECTION")]
-    leader_election: bool,
+    /// Send traces of passes to this collector, by OTLP over gRPC [default: as the OTEL_* variables say, or nowhere]
+    #[arg(long, value_name = "URL", value_parser = collector)]
+    pub(super) otlp_endpoint: Option<String>,
 
     /// The address to serve probes, metrics and the webhook on
     #[arg(long, default_value = "0.0.0.0", value_name = "IP")]
@@ -115,6 +116,9 @@ pub(crate) struct Args {
     xfn_cache_max_ttl: Duration,
 
     #[command(flatten)]
+    pub(super) replicas: ReplicaArgs,
+
+    #[command(flatten)]
     pub(super) webhook: WebhookArgs,
 
     #[command(flatten)]
@@ -128,11 +132,6 @@ const SCHEDULING: &str = "Scheduling";
 const FUNCTIONS: &str = "Functions";
 
 impl Args {
-    /// It is Crossplane's own, so that the two never work at once.
-    pub(super) fn lease(&self) -> Option<Key> {
-        self.leader_election.then(|| Key::new(Some(&self.namespace), "crossplane-leader-election-core"))
-    }
-
     pub(super) fn runtime_settings(&self) -> plumb_runtime::Settings {
         plumb_runtime::Settings {
             sync_interval: self.sync_interval,
@@ -143,13 +142,14 @@ impl Args {
         }
     }
 
-    pub(super) fn controller_settings(&self) -> plumb_controllers::Settings {
+    pub(super) fn controller_settings(&self, shard: Option<Shard>) -> plumb_controllers::Settings {
         plumb_controllers::Settings {
             crd_style: if self.exact_crds { CrdStyle::Exact } else { CrdStyle::Contract },
             poll_interval: (!self.enable_realtime_compositions).then_some(self.poll_interval),
             min_poll_interval: self.min_poll_interval,
             usages: self.enable_usages,
             operations: self.enable_operations,
+            shard,
         }
     }
 
@@ -170,6 +170,11 @@ fn interval(text: &str) -> Result<Duration, String> {
     } else {
         Ok(duration)
     }
+}
+
+fn collector(text: &str) -> Result<String, &'static str> {
+    let url = text.parse::<http::Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
+    url.map(|_| text.to_owned()).ok_or("it must be like http://HOST:4317 or https://HOST:4317")
 }
 
 fn positive(text: &str) -> Result<f64, &'static str> {

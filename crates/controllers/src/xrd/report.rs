@@ -6,7 +6,8 @@ use serde_json::{Map, Value, json};
 
 use super::kind::Standing;
 
-pub(super) fn serving(standings: &[Standing]) -> Report {
+pub(super) fn serving(standings: &[Standing], shard: Option<&str>) -> Report {
+    let by_whom = shard.map(|shard| format!("served by the shard {shard}")).unwrap_or_default();
     let failure = standings.iter().find_map(|standing| standing.failure.clone());
     let waiting = standings.iter().find_map(|standing| standing.waiting.as_deref());
     let mut report = failure.unwrap_or_else(|| waiting.map_or_else(Report::ready, Report::waiting));
@@ -14,7 +15,8 @@ pub(super) fn serving(standings: &[Standing]) -> Report {
         let error = failure.as_ref().and_then(Report::error);
         match (served, error.or(waiting.as_deref())) {
             (Some(_), None) => {
-                report = report.with(Condition::new(role.condition, true, format!("Watching{}", role.title)));
+                let watching = Condition::new(role.condition, true, format!("Watching{}", role.title));
+                report = report.with(watching.because(&by_whom));
             }
             // It stays True under the generation that is being served.
             (Some(_), Some(_)) => report.ending = Ending::Broken,
