@@ -14,6 +14,9 @@ pub trait Reconciler: Send + Sync + 'static {
     /// Whether the annotation `crossplane.io/paused` stops this kind.
     const PAUSABLE: bool = true;
 
+    /// False if the kind's status is another controller's. Reports then only decide about events and retries.
+    const KEEPS_STATUS: bool = true;
+
     /// Whether an object is this process's business. One that is not gets no pass and no status.
     fn attends(&self, _object: &Object) -> bool {
         true

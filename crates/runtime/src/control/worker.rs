@@ -173,6 +173,11 @@ impl<R: Reconciler> Worker<R> {
 
     /// Writes a report or holds it. Returns the report that stands.
     async fn deliver(&mut self, report: Report, held_until: Option<Instant>) -> Result<Report, Halt> {
+        if !R::KEEPS_STATUS {
+            // No status remembers what was said before a restart, so the first pass's events count as news.
+            self.pass.scratch.lock().wrote |= report.ending != Ending::Deferred;
+            return Ok(report);
+        }
         let until = held_until.unwrap_or_else(|| Instant::now() + PROGRESS_DELAY);
         let expects_answer = self.pass.scratch.lock().expects_answer;
         if (report.may_wait || expects_answer) && until > Instant::now() {
