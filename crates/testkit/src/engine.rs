@@ -74,10 +74,15 @@ impl Engine {
         block_on(async { self.http.get(url).send().await }).unwrap().status().as_u16()
     }
 
+    /// All that `/metrics` serves.
+    pub fn metrics_page(&self) -> String {
+        let url = format!("{}/metrics", self.running.lock().metrics_url);
+        block_on(async { self.http.get(url).send().await?.text().await }).unwrap()
+    }
+
     /// The sum of the samples of a metric whose labels contain all of `labels`, each written as `name="value"`.
     pub fn metric(&self, name: &str, labels: &[&str]) -> f64 {
-        let url = format!("{}/metrics", self.running.lock().metrics_url);
-        let page = block_on(async { self.http.get(url).send().await?.text().await }).unwrap();
+        let page = self.metrics_page();
         let samples = page.lines().filter_map(|line| line.strip_prefix(name)?.rsplit_once(' '));
         let is_wanted = |set: &str| (set.is_empty() || set.starts_with('{')) && labels.iter().all(|l| set.contains(l));
         samples.filter(|(set, _)| is_wanted(set)).map(|(_, value)| value.parse::<f64>().unwrap()).sum()

@@ -1,9 +1,11 @@
 //! A cluster with all that surrounds the engine in a test.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use plumb_local::{Authority, Binaries, Cluster, Credentials, Folder, Options, User};
 
+use crate::chart::Setting;
 use crate::checker::Checker;
 use crate::engine::Launch;
 use crate::manifests::{object, part_crd};
@@ -25,6 +27,7 @@ pub(crate) struct Rig {
     /// For both ends of a function call.
     pub(crate) function_credentials: Credentials,
     pub(crate) cluster: Cluster,
+    setting: OnceLock<Setting>,
     scratch: Scratch,
 }
 
@@ -42,16 +45,33 @@ impl Rig {
         cluster.write_kubeconfig(User::Plumbline, &proxy.url, &scratch.join("engine.kubeconfig")).unwrap();
         let authority = Authority::new("functions").unwrap();
         let function_credentials = authority.issue(FUNCTION_SERVICE, None, &scratch.join("function-tls")).unwrap();
-        Self { client, checker, proxy, function_credentials, cluster, scratch }
+        Self { client, checker, proxy, function_credentials, cluster, setting: OnceLock::new(), scratch }
     }
 
     pub(crate) fn start_aws(&self, program: &Path, flags: Vec<String>) -> Engine {
         let (kubeconfig, log) = (self.scratch.join("engine.kubeconfig"), self.cluster.folder().log("plumb-aws"));
+        if std::env::var_os("AS_CHART").is_some() {
+            let workload = &self.setting().aws;
+            let (kubeconfig, flags) = (workload.kubeconfig.clone(), [workload.arguments.clone(), flags].concat());
+            return Engine::start(Launch { is_aws: true, plumb: program.to_owned(), kubeconfig, log, flags });
+        }
         Engine::start(Launch { is_aws: true, plumb: program.to_owned(), kubeconfig, log, flags })
     }
 
     pub(crate) fn start_engine(&self, plumb: &Path, flags: &[&str]) -> Engine {
         let certificates = format!("--tls-client-certs-dir={}", self.function_credentials.folder().display());
+        if std::env::var_os("AS_CHART").is_some() {
+            let setting = self.setting();
+            setting.ensure_rbac_manager(plumb, self.cluster.folder().log("plumb-rbac"));
+            let charts = setting.core.arguments.iter().map(String::as_str).filter(|argument| *argument != "run");
+            return Engine::start(Launch {
+                is_aws: false,
+                plumb: plumb.to_owned(),
+                kubeconfig: setting.core.kubeconfig.clone(),
+                log: self.cluster.folder().log("plumb"),
+                flags: charts.chain([&*certificates]).chain(flags.iter().copied()).map(str::to_owned).collect(),
+            });
+        }
         Engine::start(Launch {
             is_aws: false,
             plumb: plumb.to_owned(),
@@ -59,6 +79,12 @@ impl Rig {
             log: self.cluster.folder().log("plumb"),
             flags: [&*certificates].iter().chain(flags).map(|flag| (*flag).to_owned()).collect(),
         })
+    }
+
+    /// The chart is installed only where an engine is to run.
+    fn setting(&self) -> &Setting {
+        let direct = self.cluster.kubeconfig(User::Admin);
+        self.setting.get_or_init(|| Setting::install(&self.client, &direct, &self.engine_kubeconfig()))
     }
 
     pub(crate) fn engine_kubeconfig(&self) -> PathBuf {
