@@ -8,6 +8,7 @@ mod functions;
 mod managed;
 mod operation;
 mod package;
+pub mod rbac;
 mod revision;
 mod usage;
 mod xrd;

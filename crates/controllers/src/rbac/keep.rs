@@ -1,0 +1,137 @@
+//! Brings ClusterRoles and ClusterRoleBindings into shape, and writes only those that are not.
+
+use std::sync::Arc;
+
+use plumb_api::{OwnerReference, TypeRef};
+use plumb_runtime::{Api, ApiError, Halt, Interest, Key, Object, Pass, Propagation, Watch};
+use plumb_status::Event;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::APPLY_ROLES;
+use super::roles::{LABEL_PREFIX, Role, Rule};
+
+const GROUP: &str = "rbac.authorization.k8s.io";
+const ROLE: &str = "ClusterRole";
+const BINDING: &str = "ClusterRoleBinding";
+
+/// A role or a binding as it is now, or its absence.
+pub(super) struct Slot {
+    api: Api,
+    name: String,
+    pub(super) live: Option<Arc<Object>>,
+}
+
+impl Slot {
+    pub(super) async fn of_role(pass: &Pass, name: &str) -> Result<Self, Halt> {
+        Self::read(pass, ROLE, name).await
+    }
+
+    async fn read(pass: &Pass, kind: &'static str, name: &str) -> Result<Self, Halt> {
+        let api = pass.cluster().api(&TypeRef::new(format!("{GROUP}/v1"), kind)).await?;
+        let live = pass.get(&api, &Key::named(name), Watch { role: kind, interest: Interest::Everything }).await?;
+        Ok(Self { api, name: name.to_owned(), live })
+    }
+
+    /// Whether `owner` controls it. What an earlier object of the owner's name has left may be taken; nothing else may.
+    fn is_controlled_by(&self, owner: &OwnerReference) -> Result<bool, Halt> {
+        let metadata = self.live.as_ref().map(|live| live.metadata()).unwrap_or_default();
+        match metadata.controller() {
+            Some(OwnerReference { kind, name, .. }) if (kind, name) != (&owner.kind, &owner.name) => {
+                Err(Halt::Failed(format!("{} {} is controlled by {kind} {name}", self.api.r#type().kind, self.name)))
+            }
+            controller => Ok(controller.is_some_and(|controller| controller.uid == owner.uid)),
+        }
+    }
+
+    /// Creates it with these fields, or merges them into it.
+    pub(super) async fn write(&self, mut fields: Value) -> Result<(), Halt> {
+        let written = match &self.live {
+            Some(live) => self.api.merge(live, fields).await,
+            None => {
+                let TypeRef { api_version, kind } = self.api.r#type();
+                (fields["apiVersion"], fields["kind"]) = (json!(api_version), json!(kind));
+                fields["metadata"]["name"] = json!(self.name);
+                self.api.create(&fields).await
+            }
+        };
+        written.map(drop).map_err(|error| self.refused(error))
+    }
+
+    fn refused(&self, error: ApiError) -> Halt {
+        if error.is_conflict() {
+            return Halt::Superseded;
+        }
+        Halt::from(error).while_trying_to(format!("write {} {}", self.api.r#type().kind, self.name))
+    }
+}
+
+/// The fields of a new role.
+pub(super) fn role_fields(role: &Role, owner: &OwnerReference) -> Value {
+    json!({"metadata": {"labels": role.labels, "ownerReferences": [owner]}, "rules": role.rules})
+}
+
+pub(super) async fn roles(pass: &Pass, roles: &[Role], owner: &OwnerReference) -> Result<(), Halt> {
+    let mut written = Vec::new();
+    for role in roles {
+        let slot = Slot::of_role(pass, &role.name).await?;
+        let is_controlled = slot.is_controlled_by(owner)?;
+        let fields = match &slot.live {
+            Some(live) if is_controlled && is_in_shape(live, role)? => continue,
+            Some(live) => correction(live, role, owner),
+            None => role_fields(role, owner),
+        };
+        slot.write(fields).await?;
+        written.push(role.name.as_str());
+    }
+    if !written.is_empty() {
+        pass.record(Event::normal(APPLY_ROLES, format!("Applied ClusterRoles {}", written.join(", "))));
+    }
+    Ok(())
+}
+
+fn is_in_shape(live: &Object, role: &Role) -> Result<bool, Halt> {
+    #[derive(Deserialize)]
+    struct Rules {
+        rules: Option<Vec<Rule>>,
+    }
+    let metadata = live.metadata();
+    let labels = metadata.labels.iter().filter(|(key, _)| key.starts_with(LABEL_PREFIX));
+    Ok(labels.eq(&role.labels) && role.grants_the_same_as(live.view::<Rules>()?.rules.as_deref().unwrap_or_default()))
+}
+
+/// Labels that do not bear on aggregation are other tools', and stay.
+fn correction(live: &Object, role: &Role, owner: &OwnerReference) -> Value {
+    let metadata = live.metadata();
+    let present = metadata.labels.keys().filter(|key| key.starts_with(LABEL_PREFIX));
+    let labels: Map<_, _> =
+        present.chain(role.labels.keys()).map(|key| (key.clone(), json!(role.labels.get(key)))).collect();
+    json!({"metadata": {"labels": labels, "ownerReferences": [owner]}, "rules": role.rules, "aggregationRule": null})
+}
+
+/// Binds the role of this name, under the same name, to some service accounts and nobody else.
+pub(super) async fn binding(pass: &Pass, name: &str, accounts: &[Key], owner: &OwnerReference) -> Result<(), Halt> {
+    let subject = |key: &Key| json!({"kind": "ServiceAccount", "namespace": key.namespace(), "name": key.name()});
+    let subjects: Vec<Value> = accounts.iter().map(subject).collect();
+    let role = json!({"apiGroup": GROUP, "kind": ROLE, "name": name});
+
+    let mut slot = Slot::read(pass, BINDING, name).await?;
+    let is_controlled = slot.is_controlled_by(owner)?;
+    if let Some(live) = slot.live.clone() {
+        let json = live.json()?;
+        let bound = json["subjects"].as_array().map_or(&[][..], Vec::as_slice);
+        let is_same = bound.iter().all(|it| subjects.contains(it)) && subjects.iter().all(|it| bound.contains(it));
+        if json["roleRef"] != role {
+            // A binding's role cannot be changed.
+            slot.api.delete(&live, Propagation::Background).await.map_err(|error| slot.refused(error))?;
+            slot.live = None;
+        } else if is_controlled && is_same {
+            return Ok(());
+        }
+    }
+    slot.write(json!({"metadata": {"ownerReferences": [owner]}, "roleRef": role, "subjects": subjects})).await?;
+    for account in accounts {
+        pass.record(Event::normal("BindClusterRole", format!("Bound ClusterRole {name} to ServiceAccount {account}")));
+    }
+    Ok(())
+}

@@ -1,0 +1,173 @@
+//! The roles for a provider's kinds, and the binding that its pods run with.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use plumb_api::managed::Mrd;
+use plumb_api::names::label;
+use plumb_api::package::ProviderRevision;
+use plumb_api::{Kind, Metadata, OwnerReference, TypeRef};
+use plumb_runtime::{Halt, Interest, Key, Pass, Reconciler, Selector, Watch};
+use plumb_status::Report;
+use serde::Deserialize;
+
+use super::entitlement::{self, CRDS, Claimant, Extensions};
+use super::keep;
+use super::roles::{self, Resource};
+
+const FAMILY: &str = "pkg.crossplane.io/provider-family";
+const REVISIONS: Watch = Watch { role: "ProviderRevision", interest: Interest::Everything };
+const DEPLOYMENTS: Watch = Watch { role: "Deployment", interest: Interest::Intent };
+
+/// As much of a ProviderRevision as bears on its rights.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Revision {
+    metadata: Metadata,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    image: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Status {
+    object_refs: Vec<Content>,
+    capabilities: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Content {
+    kind: String,
+    name: String,
+}
+
+impl Revision {
+    fn definitions(&self) -> impl Iterator<Item = &str> {
+        let defines = |content: &&Content| ["CustomResourceDefinition", Mrd::KIND].contains(&content.kind.as_str());
+        self.status.object_refs.iter().filter(defines).map(|content| content.name.as_str())
+    }
+
+    fn starts_safely(&self) -> bool {
+        let letters = |text: &str| text.replace(|c: char| !c.is_ascii_alphanumeric(), "");
+        self.status.capabilities.iter().any(|capability| letters(capability).eq_ignore_ascii_case("safestart"))
+    }
+
+    /// Any package can put a family's label on itself, so only its own publisher's count as its family.
+    fn has_the_publisher_of(&self, other: &Self) -> bool {
+        publisher(&self.spec.image).is_some_and(|ours| Some(ours) == publisher(&other.spec.image))
+    }
+}
+
+/// The registry, and the first part of the path in it.
+fn publisher(image: &str) -> Option<(&str, &str)> {
+    let (registry, path) = image.split_once('/')?;
+    Some((registry, path.split(['/', ':', '@']).next()?))
+}
+
+pub(super) struct Revisions {
+    pub(super) namespace: String,
+    pub(super) extensions: Extensions,
+}
+
+impl Reconciler for Revisions {
+    type Memory = ();
+    const KEEPS_STATUS: bool = false;
+
+    async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
+        if pass.subject().is_deleting() {
+            return Ok(Report::ready());
+        }
+        let revision = pass.subject().view::<Revision>()?;
+        let owner = OwnerReference::controlled_by(TypeRef::of::<ProviderRevision>(), &revision.metadata);
+        let objections = self.keep_roles(pass, &revision, &owner).await?;
+        let accounts = self.accounts(pass, &owner).await?;
+        keep::binding(pass, &roles::system_name(&owner.name), &accounts, &owner).await?;
+        Ok(entitlement::report(&objections))
+    }
+}
+
+impl Revisions {
+    /// Returns the objections to kinds in the revision's own package.
+    async fn keep_roles(&self, pass: &Pass, revision: &Revision, owner: &OwnerReference) -> Result<Vec<String>, Halt> {
+        let mut family = labelled_alike(pass, revision, FAMILY).await?;
+        family.retain(|member| member.has_the_publisher_of(revision));
+        let own: BTreeSet<&str> = revision.definitions().collect();
+        let names: BTreeSet<&str> = family.iter().flat_map(|it| it.definitions()).chain(own.iter().copied()).collect();
+        // A restore from backup loses the status, which is no reason to take a running provider's rights.
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
+        let siblings = labelled_alike(pass, revision, label::PACKAGE).await?;
+        let owners = family.iter().chain(&siblings).map(|kin| &kin.metadata.uid).chain([&owner.uid]);
+        let extension_groups = &self.extensions.groups(pass).await?;
+        let claimant = Claimant { owners: owners.map(String::as_str).collect(), extension_groups };
+        let crds = pass.select(pass.cluster().crd_changes(), Selector::default(), CRDS).await?;
+        let crds: HashMap<_, _> = crds.iter().map(|crd| (crd.key().name(), crd)).collect();
+
+        let (mut kinds, mut objections) = (BTreeSet::new(), Vec::new());
+        for (name, kind) in names.into_iter().filter_map(|name| Some((name, Resource::defined_by(name)?))) {
+            match claimant.objection(kind, crds.get(name).map(|crd| crd.metadata()).as_deref()) {
+                Some(objection) => objections.extend(own.contains(name).then_some(objection)),
+                None => kinds.extend([kind]),
+            }
+        }
+        keep::roles(pass, &roles::of_provider(&owner.name, &kinds, revision.starts_safely()), owner).await?;
+        Ok(objections)
+    }
+
+    /// Whoever can make a Deployment can name any owner on it, so those in other namespaces do not count.
+    async fn accounts(&self, pass: &Pass, owner: &OwnerReference) -> Result<Vec<Key>, Halt> {
+        let api = pass.cluster().api(&TypeRef::new("apps/v1", "Deployment")).await?;
+        let here = Selector { namespace: Some(self.namespace.clone()), ..Selector::default() };
+        let mut accounts = BTreeSet::new();
+        for deployment in pass.select(&api, here, DEPLOYMENTS).await? {
+            if deployment.metadata().owner_references.iter().any(|present| present.uid == owner.uid) {
+                let json = deployment.json()?;
+                let name = json["spec"]["template"]["spec"]["serviceAccountName"].as_str();
+                accounts.extend(name.map(|name| Key::new(Some(&self.namespace), name)));
+            }
+        }
+        Ok(accounts.into_iter().collect())
+    }
+}
+
+/// The revisions that have this one's value of a label, itself among them. None if it has no value.
+async fn labelled_alike(pass: &Pass, revision: &Revision, label: &str) -> Result<Vec<Arc<Revision>>, Halt> {
+    let Some(value) = revision.metadata.labels.get(label).filter(|value| !value.is_empty()) else {
+        return Ok(Vec::new());
+    };
+    let api = pass.cluster().api_of::<ProviderRevision>().await?;
+    let found = pass.select(&api, Selector::label(label, value), REVISIONS).await?;
+    Ok(found.iter().map(|revision| revision.view()).collect::<Result<_, _>>()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_family_is_of_one_organisation_in_one_registry() {
+        let of = |image: &str| Revision { spec: Spec { image: image.into() }, ..Revision::default() };
+        for (image, expected) in [
+            ("r.example.org:5000/acme/nested/provider-b@sha256:00", true),
+            ("r.example.org:5000/acme2/provider-b:v1", false),
+            ("r.example.org:5000/other/acme/provider-b:v1", false),
+            ("r.example.org/acme/provider-b:v1", false),
+            ("acme/provider-b:v1", false),
+        ] {
+            assert_eq!(
+                of(image).has_the_publisher_of(&of("r.example.org:5000/acme/provider-a:v1")),
+                expected,
+                "{image}"
+            );
+        }
+        assert!(!of("provider-a").has_the_publisher_of(&of("provider-b")));
+    }
+}
