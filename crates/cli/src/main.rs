@@ -2,6 +2,7 @@
 
 mod argocd;
 mod completions;
+mod migrate;
 mod offline;
 mod plan;
 mod run;
@@ -50,6 +51,8 @@ enum Command {
     Plan(plan::Args),
     /// Browse the cluster's composites on a local, read-only web page
     Ui(ui::Args),
+    /// Move a cluster from Crossplane to Plumbline, or back
+    Migrate(migrate::Args),
     /// Print the health checks for Argo CD, as a patch for its ConfigMap
     Argocd(argocd::Args),
     /// Print the completion script for a shell
@@ -72,6 +75,10 @@ async fn main() -> ExitCode {
             Ok(status) => return status,
             Err(error) => Err(screen::harmless(error)),
         },
+        Command::Migrate(args) => match migrate::run(args).await {
+            Ok(status) => return status,
+            Err(error) => Err(screen::harmless(error)),
+        },
         Command::Ui(args) => ui::run(args).await.map_err(screen::harmless),
         Command::Argocd(args) => argocd::run(&args),
         Command::Completions(args) => completions::run(&args),
@@ -85,9 +92,9 @@ async fn main() -> ExitCode {
     )
 }
 
-/// A slip in the arguments usually ends with status 2, which from `plan` would mean that there are changes.
+/// A slip in the arguments usually ends with status 2, which means changes from `plan`, and blockers from `migrate`.
 fn refuse(error: &clap::Error) -> ! {
-    if error.use_stderr() && std::env::args_os().nth(1).is_some_and(|command| command == "plan") {
+    if error.use_stderr() && std::env::args_os().nth(1).is_some_and(|command| command == "plan" || command == "migrate") {
         drop(error.print());
         std::process::exit(1);
     }

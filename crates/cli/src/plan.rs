@@ -103,7 +103,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     })
 }
 
-fn endpoint(text: &str) -> Result<(String, String), &'static str> {
+pub(crate) fn endpoint(text: &str) -> Result<(String, String), &'static str> {
     let (function, target) = text.split_once('=').ok_or("it must be FUNCTION=HOST:PORT")?;
     Ok((function.to_owned(), target.to_owned()))
 }

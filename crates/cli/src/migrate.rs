@@ -1,0 +1,206 @@
+//! `plumb migrate`: from Crossplane and back.
+
+use std::io::{IsTerminal, stdin};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use clap::Args as _;
+use plumb_inspect::Connection;
+use plumb_inspect::print::Syntax;
+use plumb_inspect::text::printable;
+use plumb_migrate::{CheckOptions, Level, Pace, Progress, Switch};
+use plumb_preview::Reach;
+
+use crate::screen;
+
+const EXAMPLES: &str = "Examples:
+  plumb migrate check                          What stands in the way, and what would be different
+  plumb migrate take-over                      Stop Crossplane, and let Plumbline lead
+  plumb migrate hand-back --yes                The reverse, without being asked
+
+--namespace is that of both control planes, by default crossplane-system.
+Exit status: 0 on success, 2 if there are blockers, and 1 on a refusal or any other error.";
+const NAMESPACE: &str = "crossplane-system";
+const BLOCKED: u8 = 2;
+
+/// The arguments of `plumb migrate`.
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Verb {
+    /// Say what would stop or change if Plumbline took over, without writing anything
+    Check {
+        /// The format
+        #[arg(short, long, value_enum, default_value = "text", value_name = "FORMAT")]
+        output: Format,
+        #[command(flatten)]
+        functions: Functions,
+        #[command(flatten)]
+        connection: Connection,
+    },
+    /// Check, then stop Crossplane and start Plumbline
+    TakeOver {
+        #[command(flatten)]
+        manner: Manner,
+        #[command(flatten)]
+        functions: Functions,
+        #[command(flatten)]
+        connection: Connection,
+    },
+    /// Stop Plumbline, remove what only it would update, and start Crossplane
+    HandBack {
+        #[command(flatten)]
+        manner: Manner,
+        #[command(flatten)]
+        connection: Connection,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    Text,
+    /// Text with every object
+    Wide,
+    Json,
+}
+
+#[derive(Debug, clap::Args)]
+struct Manner {
+    /// Do not ask first
+    #[arg(short, long)]
+    yes: bool,
+
+    /// Go on in spite of blockers
+    #[arg(long)]
+    force: bool,
+
+    /// Only show what would be done
+    #[arg(long, conflicts_with = "yes")]
+    dry_run: bool,
+
+    /// How long each control plane may take to stop or to start
+    #[arg(long, default_value = "5m", value_parser = plumb_api::parse_duration)]
+    timeout: Duration,
+
+    /// Do not wait for the one that starts
+    #[arg(long)]
+    no_wait: bool,
+
+    /// How many objects are written at once
+    #[arg(long, default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..))]
+    concurrency: u16,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Functions")]
+struct Functions {
+    /// Where you run a Function yourself, without TLS; may be repeated
+    #[arg(long = "endpoint", value_name = "FUNCTION=HOST:PORT", value_parser = crate::plan::endpoint)]
+    endpoints: Vec<(String, String)>,
+
+    /// The folder with tls.crt, tls.key and ca.crt [default: the Secret crossplane-tls-client]
+    #[arg(long, value_name = "DIR")]
+    tls_client_certs_dir: Option<PathBuf>,
+
+    /// How long one call may take
+    #[arg(long, default_value = "2m", value_parser = plumb_api::parse_duration)]
+    function_timeout: Duration,
+}
+
+impl Functions {
+    fn options(self, connection: &Connection) -> CheckOptions {
+        let endpoints = self.endpoints.into_iter().collect();
+        CheckOptions {
+            namespace: namespace(connection).to_owned(),
+            run: crate::run::Args::augment_args(clap::Command::new("run")),
+            reach: Reach { endpoints, certificates: self.tls_client_certs_dir, deadline: self.function_timeout },
+        }
+    }
+}
+
+/// Not the context's, which is where its user works.
+fn namespace(connection: &Connection) -> &str {
+    connection.namespace.as_deref().unwrap_or(NAMESPACE)
+}
+
+pub(crate) async fn run(args: Args) -> Result<ExitCode> {
+    match args.verb {
+        Verb::Check { output, functions, connection } => {
+            let findings = plumb_migrate::check(&connection.open().await?, &functions.options(&connection)).await?;
+            screen::show(&match output {
+                Format::Json => Syntax::Json.write(&findings.json()),
+                _ => format!("{}\n{}.\n", findings.text(output == Format::Wide), findings.summary()),
+            })?;
+            Ok(if findings.count(Level::Blocker) > 0 { BLOCKED.into() } else { ExitCode::SUCCESS })
+        }
+        Verb::TakeOver { manner, functions, connection } => {
+            let session = connection.open().await?;
+            let switch = Switch::take_over(&session, &functions.options(&connection)).await?;
+            manner.carry_out(&switch, "Plumbline", session.title()).await
+        }
+        Verb::HandBack { manner, connection } => {
+            let session = connection.open().await?;
+            let switch = Switch::hand_back(&session, namespace(&connection)).await?;
+            manner.carry_out(&switch, "Crossplane", session.title()).await
+        }
+    }
+}
+
+impl Manner {
+    async fn carry_out(&self, switch: &Switch, successor: &str, cluster: &str) -> Result<ExitCode> {
+        screen::show(&switch.findings.text(false))?;
+        let actions = switch.actions();
+        if actions.is_empty() {
+            screen::say(format!("Nothing is left to change in {cluster}."));
+        } else {
+            screen::say(format!("To give {cluster} to {successor}:"));
+            (1..).zip(&actions).for_each(|(number, action)| screen::say(format!("  {number}. {action}")));
+        }
+        if switch.findings.count(Level::Blocker) > 0 && !self.force {
+            screen::say(format!(
+                "Nothing was changed: {}. --force goes on in spite of them.",
+                switch.findings.summary()
+            ));
+            return Ok(BLOCKED.into());
+        }
+        if self.dry_run {
+            return Ok(ExitCode::SUCCESS);
+        }
+        if !self.yes {
+            confirm()?;
+        }
+        let pace = Pace { concurrency: self.concurrency.into(), timeout: self.timeout, awaits_start: !self.no_wait };
+        switch.perform(pace, &tell).await.context("the switch is not complete, and running it again does the rest")?;
+        screen::say(format!("The cluster is ready for {successor}."));
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn confirm() -> Result<()> {
+    if !stdin().is_terminal() {
+        bail!("nothing was changed: there is no terminal to ask on, so pass --yes");
+    }
+    eprint!("Go on? Only 'yes' does: ");
+    let mut answer = String::new();
+    stdin().read_line(&mut answer).context("cannot read the answer")?;
+    if answer.trim() != "yes" {
+        bail!("nothing was changed");
+    }
+    Ok(())
+}
+
+fn tell(progress: Progress<'_>) {
+    match progress {
+        Progress::Doing(action) => screen::say(format!("- {action}")),
+        Progress::Waiting(what) => screen::say(format!("- Waiting for {what}")),
+        Progress::Refused(why) => eprintln!("warning: {}", printable(why)),
+        Progress::Done => {}
+    }
+}
