@@ -1,1 +1,41 @@
-//! Package images: their format, registries and the cache.
+//! Package images: their format, registries and the cache. Nothing here talks to Kubernetes.
+//!
+//! A [`Client`] resolves a [`Reference`] to a [`Digest`] once, and gets everything else by digest: a [`Package`] to
+//! install, or an [`Image`] to run. Whatever a registry sends is bounded by [`Limits`] and checked against its digest
+//! before it is parsed.
+
+mod blob;
+mod cache;
+mod client;
+mod constraint;
+mod credentials;
+mod digest;
+mod error;
+mod image;
+mod layer;
+mod limits;
+mod meta;
+mod names;
+mod oci;
+mod package;
+mod pull;
+mod reference;
+mod registry;
+mod signature;
+mod version;
+
+pub use cache::user_cache_dir;
+pub use client::{Client, Options};
+pub use constraint::Constraint;
+pub use credentials::Credentials;
+pub use digest::Digest;
+pub use error::{Error, ErrorKind, Result};
+pub use image::Image;
+pub use limits::Limits;
+pub use meta::{Dependency, Meta, PackageKind};
+pub use names::{dns_label, friendly_id};
+pub use oci::{Platform, Process};
+pub use package::{Entry, Package};
+pub use reference::Reference;
+pub use signature::{Authority, Proof};
+pub use version::{Version, versions};

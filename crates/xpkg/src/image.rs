@@ -1,0 +1,127 @@
+//! An image whose layers are at hand, and putting its files on disk.
+
+mod tree;
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use self::tree::{Node, Place, Tree};
+use crate::blob::Blob;
+use crate::error::{During, Error, ErrorKind, Result, quoted};
+use crate::layer::{Item, Walker, damaged};
+use crate::oci::Config;
+use crate::{Limits, Platform, Process};
+
+const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// An image with all its layers, each checked against its digest. Its methods block.
+#[derive(Clone, Debug)]
+pub struct Image {
+    pub(crate) config: Config,
+    pub(crate) layers: Vec<Blob>,
+    pub(crate) limits: Limits,
+}
+
+impl Image {
+    /// What a container of it runs.
+    pub fn process(&self) -> &Process {
+        &self.config.process
+    }
+
+    /// What it was built for.
+    pub fn platform(&self) -> &Platform {
+        &self.config.platform
+    }
+
+    /// Makes a folder with its filesystem, whole or not at all.
+    ///
+    /// Links are rewritten to stay inside. Devices, owners and all permissions but that to execute are left out.
+    pub fn unpack(&self, folder: &Path) -> Result<()> {
+        let tree = Tree::of(&self.layers, &self.limits)?;
+        let mut draft = tempfile::tempdir_in(parent_of(folder)?).during("create", folder)?;
+        let (root, mut files, mut links) = (draft.path(), BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        for (path, node) in &tree.nodes {
+            match node {
+                Node::Folder => fs::create_dir(root.join(path)).during("create", &folder.join(path))?,
+                Node::File { content, is_executable } => {
+                    files.entry(*content).or_default().push((path, *is_executable))
+                }
+                Node::Symlink(_) => links.extend(tree.resolve(path).map(|target| (path, target))),
+            }
+        }
+        self.each_content(&Vec::from_iter(files.keys().copied()), |place, item| {
+            let Some([(first, is_executable), others @ ..]) = files.get(&place).map(Vec::as_slice) else {
+                return Ok(());
+            };
+            let mode = if *is_executable { 0o755 } else { 0o644 };
+            let created = File::options().write(true).create_new(true).mode(mode).open(root.join(first));
+            fill(item, &mut created.during("create", &folder.join(first))?, &folder.join(first))?;
+            let link =
+                |path: &Path| fs::hard_link(root.join(first), root.join(path)).during("create", &folder.join(path));
+            others.iter().try_for_each(|(path, _)| link(path))
+        })?;
+        // Links come last, so that nothing is written through one even where names ignore case.
+        for (path, target) in links {
+            let up = path.components().skip(1).map(|_| Path::new(".."));
+            let relative: PathBuf = [Path::new(".")].into_iter().chain(up).chain([target.as_path()]).collect();
+            symlink(relative, root.join(path)).during("create", &folder.join(path))?;
+        }
+        fs::rename(root, folder).during("create", folder)?;
+        draft.disable_cleanup(true);
+        Ok(())
+    }
+
+    /// Writes the program that it starts to a file, whole or not at all, and returns the program's arguments.
+    pub fn unpack_program(&self, file: &Path) -> Result<Vec<String>> {
+        let mut words = self.process().entrypoint.iter().chain(&self.process().cmd);
+        let program = words.next().ok_or_else(|| Error::invalid("the image has no entrypoint"))?;
+        let place = self.find_program(program)?;
+        let mut draft = tempfile::NamedTempFile::new_in(parent_of(file)?).during("create", file)?;
+        self.each_content(&[place], |_, item| fill(item, draft.as_file_mut(), file))?;
+        draft.as_file().set_permissions(Permissions::from_mode(0o755)).during("create", file)?;
+        // A program cannot be started while it is open for writing, so it is closed before it appears.
+        draft.into_temp_path().persist(file).map_err(|failure| failure.error).during("create", file)?;
+        Ok(words.cloned().collect())
+    }
+
+    fn find_program(&self, program: &str) -> Result<Place> {
+        let (tree, Process { env, working_dir, .. }) = (Tree::of(&self.layers, &self.limits)?, self.process());
+        let search = env.iter().rev().find_map(|pair| pair.strip_prefix("PATH=")).unwrap_or(DEFAULT_PATH);
+        let folders = if program.contains('/') { "" } else { search }.split(':');
+        let found = folders.map(|folder| Path::new(working_dir).join(folder).join(program)).find_map(|path| {
+            let Node::File { content, .. } = tree.nodes.get(&tree.resolve(&path)?)? else { return None };
+            Some(*content)
+        });
+        let message = || format!("the image has no file for its entrypoint {}", quoted(program));
+        found.ok_or_else(|| Error::new(ErrorKind::NotFound, message()))
+    }
+
+    /// Visits some entries, given in order. Layers without any are not opened.
+    fn each_content(&self, places: &[Place], mut visit: impl FnMut(Place, Item<'_>) -> Result<()>) -> Result<()> {
+        let mut walker = Walker::new(&self.limits);
+        let is_needed = |(number, _): &(usize, &Blob)| places.iter().any(|(layer, _)| layer == number);
+        for (number, layer) in self.layers.iter().enumerate().filter(is_needed) {
+            let mut count = 0;
+            walker.walk(layer, |item| {
+                let place = (number, count);
+                count += 1;
+                if places.binary_search(&place).is_ok() { visit(place, item) } else { Ok(()) }
+            })?;
+        }
+        Ok(())
+    }
+}
+
+fn fill(item: Item<'_>, file: &mut File, name: &Path) -> Result<()> {
+    let written = io::copy(item.content, file).during("write", name)?;
+    if written == item.size { Ok(()) } else { Err(damaged(io::ErrorKind::UnexpectedEof.into())) }
+}
+
+/// The folder that a path is in, made if need be.
+pub(crate) fn parent_of(path: &Path) -> Result<&Path> {
+    let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    fs::create_dir_all(parent).during("create", parent).map(|()| parent)
+}

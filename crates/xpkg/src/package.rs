@@ -1,0 +1,197 @@
+//! A package's content, which stays compressed on disk and is read one object at a time.
+
+mod documents;
+pub(crate) mod source;
+
+use std::collections::HashSet;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::sync::Arc;
+
+use futures::{Stream, StreamExt};
+use plumb_api::TypeRef;
+use plumb_api::manifest::Manifest;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use self::documents::Documents;
+use self::source::unspooled;
+use crate::blob::Blob;
+use crate::error::{Error, ErrorKind, Result, blocking, quoted};
+use crate::{Digest, Limits, Meta};
+
+pub(crate) const FILE: &str = "package.yaml";
+/// No name or kind in Kubernetes is longer.
+const MAX_NAME: usize = 253;
+
+/// A package whose every object parses and is of a kind that it may hold.
+#[derive(Clone, Debug)]
+pub struct Package {
+    summary: Arc<Summary>,
+    /// `package.yaml`, compressed.
+    text: Blob,
+}
+
+/// One object of a package.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Entry {
+    /// Its group and version.
+    pub api_version: String,
+    /// Its kind.
+    pub kind: String,
+    /// Its name.
+    pub name: String,
+}
+
+/// What is known without reading the text again.
+#[derive(Debug, Deserialize, Serialize)]
+struct Summary {
+    meta: Meta,
+    contents: Vec<Entry>,
+    max_object_bytes: u64,
+}
+
+impl Package {
+    /// What it says of itself.
+    pub fn meta(&self) -> &Meta {
+        &self.summary.meta
+    }
+
+    /// What it holds besides.
+    pub fn contents(&self) -> &[Entry] {
+        &self.summary.contents
+    }
+
+    /// Its `package.yaml`. Reading blocks.
+    pub fn text(&self) -> Result<impl Read + Send + use<>> {
+        self.text.decompressed().map_err(unspooled)
+    }
+
+    /// Those objects as manifests, whose lines count from the start of each document. Each step blocks.
+    pub fn manifests(&self) -> impl Iterator<Item = Result<Manifest>> + Send + use<> {
+        let (documents, failure) = match self.text() {
+            Ok(text) => (Some(Documents::new(BufReader::new(text), self.summary.max_object_bytes)), None),
+            Err(error) => (None, Some(Err(error))),
+        };
+        documents.into_iter().flatten().filter(|it| !it.as_ref().is_ok_and(Meta::is_in)).chain(failure)
+    }
+
+    /// Those objects. Each step blocks.
+    pub fn objects(&self) -> impl Iterator<Item = Result<Value>> + Send + use<> {
+        self.manifests().map(|manifest| manifest.map(|manifest| manifest.object))
+    }
+
+    /// Those objects, each read on a blocking thread when it is asked for.
+    pub fn stream(&self) -> impl Stream<Item = Result<Value>> + Send + Unpin + use<> {
+        let step = |objects: Option<Box<dyn Iterator<Item = Result<Value>> + Send>>| async move {
+            let mut objects = objects?;
+            match blocking(move || Ok((objects.next(), objects))).await {
+                Ok((next, objects)) => Some((next?, Some(objects))),
+                Err(error) => Some((Err(error), None)),
+            }
+        };
+        futures::stream::unfold(Some(Box::new(self.objects()) as _), step).boxed()
+    }
+
+    /// Reads all of a `package.yaml`, and checks it.
+    pub(crate) fn check(text: Blob, limits: &Limits) -> Result<Self> {
+        let input = BufReader::new(text.decompressed().map_err(unspooled)?);
+        let (mut documents, mut inventory) = (Documents::new(input, limits.object_bytes), Inventory::new(limits));
+        while let Some(manifest) = documents.next() {
+            inventory.add(&manifest?, |error| documents.placed(error))?;
+        }
+        let (meta, contents) = inventory.finish()?;
+        Ok(Self { summary: Arc::new(Summary { meta, contents, max_object_bytes: limits.object_bytes }), text })
+    }
+
+    /// Writes the digest of the rest, the summary and the text, the first two as a line each.
+    pub(crate) fn save(&self, file: &mut impl Write) -> io::Result<()> {
+        let summary = serde_json::to_string(&*self.summary)? + "\n";
+        let mut hasher = crate::digest::Hasher::default();
+        io::copy(&mut summary.as_bytes().chain(self.text.reader()), &mut hasher)?;
+        write!(file, "{}\n{summary}", hasher.finish())?;
+        io::copy(&mut self.text.reader(), file).map(drop)
+    }
+
+    /// What [`save`](Self::save) wrote, unless it has been damaged.
+    pub(crate) fn load(saved: &Blob) -> Option<Self> {
+        let first_line = |blob: &Blob| {
+            let mut line = String::new();
+            let length = blob.reader().read_line(&mut line).ok()?;
+            Some((line, blob.slice(length as u64, u64::MAX)))
+        };
+        let (stated, rest) = first_line(saved)?;
+        (stated.trim_end().parse::<Digest>().ok()? == rest.digest().ok()?).then_some(())?;
+        let (summary, text) = first_line(&rest)?;
+        Some(Self { summary: Arc::new(serde_json::from_str(&summary).ok()?), text })
+    }
+}
+
+/// Checks the objects of a package as they go by, in any order.
+pub(crate) struct Inventory {
+    max_objects: usize,
+    meta: Option<Meta>,
+    contents: Vec<Entry>,
+    /// Where each of them is, as an error that lacks its message.
+    places: Vec<Error>,
+    seen: HashSet<(String, String)>,
+}
+
+impl Inventory {
+    pub(crate) fn new(limits: &Limits) -> Self {
+        Self { max_objects: limits.objects, meta: None, contents: Vec::new(), places: Vec::new(), seen: HashSet::new() }
+    }
+
+    pub(crate) fn add(
+        &mut self,
+        manifest: &Manifest,
+        placed: impl Fn(plumb_api::manifest::Error) -> Error,
+    ) -> Result<()> {
+        let refuse = |field, problem: &str| Err(placed(manifest.error(field, problem)));
+        if Meta::is_in(manifest) {
+            return match self.meta.replace(Meta::read(manifest).map_err(&placed)?) {
+                Some(_) => refuse("kind", "a package has only one object of meta.pkg.crossplane.io"),
+                None => Ok(()),
+            };
+        }
+        if self.contents.len() == self.max_objects {
+            return Err(Error::new(
+                ErrorKind::TooLarge,
+                format!("the package has more than {} objects", self.max_objects),
+            ));
+        }
+        let TypeRef { api_version, kind } = manifest.type_ref();
+        let name = manifest.object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+        if api_version.len().max(kind.len()) > MAX_NAME {
+            return refuse("kind", "there is no such kind");
+        }
+        self.places.push(placed(manifest.error("kind", "")));
+        self.contents.push(Entry { api_version, kind: kind.clone(), name: name.chars().take(MAX_NAME).collect() });
+        self.lint(self.contents.len() - 1)?;
+        if name.is_empty() || name.len() > MAX_NAME {
+            return refuse("metadata.name", "must have 1 to 253 characters");
+        }
+        match self.seen.insert((kind, name.clone())) {
+            true => Ok(()),
+            false => refuse(
+                "metadata.name",
+                &format!("the package already has an object of this kind named {}", quoted(&name)),
+            ),
+        }
+    }
+
+    /// Checks the kinds of the objects from some place on, if the kind of the package is known yet.
+    fn lint(&self, from: usize) -> Result<()> {
+        let Some(meta) = &self.meta else { return Ok(()) };
+        self.contents.iter().zip(&self.places).skip(from).try_for_each(|(entry, place)| {
+            let objection = meta.kind.objection(&TypeRef::new(&entry.api_version, &entry.kind));
+            objection.map_or(Ok(()), |objection| Err(Error::invalid(format!("{place}{objection}"))))
+        })
+    }
+
+    pub(crate) fn finish(self) -> Result<(Meta, Vec<Entry>)> {
+        self.lint(0)?;
+        let missing =
+            "the package has no Provider, Function or Configuration of meta.pkg.crossplane.io (crossplane.yaml)";
+        Ok((self.meta.ok_or_else(|| Error::invalid(missing))?, self.contents))
+    }
+}

@@ -1,0 +1,184 @@
+//! The OCI distribution protocol.
+//!
+//! It is spoken here rather than through a client library because every body must be bounded as it arrives, and a
+//! token must never outlive the credentials that it was got with.
+
+pub(crate) mod challenge;
+mod pull;
+mod transport;
+
+use std::time::Duration;
+
+use reqwest::header::{AUTHORIZATION, HeaderValue};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
+use serde_json::Value;
+
+use self::challenge::Challenge;
+pub(crate) use self::transport::Transport;
+use self::transport::{Reach, reach};
+use crate::credentials::Login;
+use crate::error::{Error, ErrorKind, Result, quoted};
+use crate::{Credentials, Limits, Reference};
+
+const MAX_ERROR_BYTES: u64 = 64 << 10;
+/// How long to wait before each further attempt at a request that the registry was too busy for.
+const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
+
+/// One conversation with one repository. It connects when it is first asked for something.
+pub(crate) struct Repository<'a> {
+    transport: &'a Transport,
+    limits: &'a Limits,
+    credentials: &'a Credentials,
+    host: String,
+    name: String,
+    /// What a token must allow.
+    actions: &'static str,
+    /// The logins that have not been refused, once the registry has asked for one.
+    logins: Option<Vec<Login>>,
+    is_anonymous: bool,
+    challenge: Option<Challenge>,
+    authorization: Option<HeaderValue>,
+}
+
+/// Adds the headers and the body to a request, as often as it is sent.
+type Fill<'a> = &'a (dyn Fn(RequestBuilder) -> RequestBuilder + Sync);
+
+impl<'a> Repository<'a> {
+    pub(crate) fn new(
+        transport: &'a Transport,
+        limits: &'a Limits,
+        at: &Reference,
+        credentials: &'a Credentials,
+    ) -> Self {
+        let (host, name) = at.address();
+        Self {
+            transport,
+            limits,
+            credentials,
+            host: host.into(),
+            name,
+            actions: "pull",
+            logins: None,
+            is_anonymous: true,
+            challenge: None,
+            authorization: None,
+        }
+    }
+
+    fn url(&self, path: &str) -> Result<Url> {
+        let scheme = if self.transport.is_plain(&self.host) { "http" } else { "https" };
+        let url = format!("{scheme}://{}/v2/{}/{path}", self.host, self.name).parse();
+        url.map_err(|_| Error::invalid(format!("{} is not a host", quoted(&self.host))))
+    }
+
+    /// Sends a request until it is neither challenged nor put off.
+    async fn send(&mut self, method: Method, mut url: Url, fill: Fill<'_>) -> Result<Response> {
+        let mut pauses = PAUSES.iter();
+        // A login that has worked may only need a new token, so it gets another turn.
+        let mut has_had_turn = false;
+        loop {
+            let response = self.connect(&method, &mut url, fill).await?;
+            let status = response.status();
+            if is_trouble(status)
+                && let Some(pause) = pauses.next()
+            {
+                tokio::time::sleep(*pause).await;
+            } else if !matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
+                return Ok(response);
+            } else if response.url().origin() != self.url("")?.origin() {
+                return self.as_stranger(method, response, fill).await;
+            } else {
+                self.challenge = Challenge::of(&response).or(self.challenge.take());
+                self.log_in(&url, std::mem::replace(&mut has_had_turn, true)).await?;
+            }
+        }
+    }
+
+    /// Tries TLS first. As for Crossplane, a registry on this machine or at a private address may do without.
+    async fn connect(&self, method: &Method, url: &mut Url, fill: Fill<'_>) -> Result<Response> {
+        let failure = match self.attempt(method, url, fill).await {
+            Ok(response) => return Ok(response),
+            Err(failure) => failure,
+        };
+        let is_near = matches!(reach(url), Reach::Loopback | Reach::Private) && self.authorization.is_none();
+        let is_untrusted = failure.to_string().contains("certificate");
+        if url.scheme() == "http" {
+            self.transport.set_plain(&self.host, false);
+        } else if is_near && !is_untrusted && url.set_scheme("http").is_ok() {
+            let response = self.attempt(method, url, fill).await?;
+            // That is how a server with TLS answers plain text.
+            if response.status() != StatusCode::BAD_REQUEST {
+                self.transport.set_plain(&self.host, true);
+                return Ok(response);
+            }
+        }
+        Err(failure)
+    }
+
+    async fn attempt(&self, method: &Method, url: &Url, fill: Fill<'_>) -> Result<Response> {
+        const UPLOAD: Duration = Duration::from_secs(3600);
+        let mut request = fill(self.transport.client(url)?.request(method.clone(), url.clone()));
+        if let Some(header) =
+            self.authorization.as_ref().filter(|_| self.url("").is_ok_and(|it| it.origin() == url.origin()))
+        {
+            request = request.header(AUTHORIZATION, header);
+        }
+        self.transport.send(request, if method == Method::PUT { UPLOAD } else { self.transport.patience }).await
+    }
+
+    /// Goes on to the next login that the challenge can be answered with.
+    async fn log_in(&mut self, asker: &Url, was_refused: bool) -> Result<()> {
+        let mut logins = match self.logins.take() {
+            Some(logins) => logins,
+            None => self.credentials.logins(&self.host, &self.name).await?,
+        };
+        self.is_anonymous &= logins.iter().all(|login| *login == Login::Anonymous);
+        let scope = format!("repository:{}:{}", self.name, self.actions);
+        let challenge = self.challenge.as_ref().unwrap_or(&Challenge::Basic);
+        for turn in usize::from(was_refused)..logins.len() {
+            self.authorization = challenge.answer(self.transport, asker, &logins[turn], Some(&scope)).await?;
+            if self.authorization.is_some() {
+                self.logins = Some(logins.split_off(turn));
+                return Ok(());
+            }
+        }
+        let message = match self.is_anonymous {
+            true => "the registry wants credentials, and there are none for it; or the repository does not exist",
+            false => "the registry refused the credentials",
+        };
+        Err(Error::new(ErrorKind::Denied, message))
+    }
+
+    /// A gateway has passed us on to another registry, which has no claim to the credentials for the first.
+    async fn as_stranger(&self, method: Method, refusal: Response, fill: Fill<'_>) -> Result<Response> {
+        let (Some(challenge), url) = (Challenge::of(&refusal), refusal.url()) else { return Ok(refusal) };
+        let Some(header) = challenge.answer(self.transport, url, &Login::Anonymous, None).await? else {
+            return Ok(refusal);
+        };
+        let request = fill(self.transport.client(url)?.request(method, url.clone())).header(AUTHORIZATION, header);
+        self.transport.send(request, self.transport.patience).await
+    }
+
+    /// Turns any answer but success into an error.
+    async fn accepted(&self, response: Response, what: &str) -> Result<Response> {
+        let status = response.status();
+        let kind = match status {
+            _ if status.is_success() => return Ok(response),
+            StatusCode::NOT_FOUND => {
+                return Err(Error::new(ErrorKind::NotFound, format!("the registry has no {what}")));
+            }
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => ErrorKind::Denied,
+            _ if is_trouble(status) => ErrorKind::Unreachable,
+            _ => ErrorKind::Invalid,
+        };
+        let body = self.transport.body(response, what, MAX_ERROR_BYTES).await.unwrap_or_default();
+        let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let reason =
+            body["errors"][0]["message"].as_str().map(|text| format!(": {}", quoted(text))).unwrap_or_default();
+        Err(Error::new(kind, format!("the registry answered {status} for the {what}{reason}")))
+    }
+}
+
+fn is_trouble(status: StatusCode) -> bool {
+    status.is_server_error() || matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT)
+}

@@ -1,0 +1,165 @@
+//! HTTP connections, and where they may lead.
+
+use std::collections::HashSet;
+use std::net::IpAddr;
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use reqwest::redirect::{Attempt, Policy};
+use reqwest::{Certificate, RequestBuilder, Response, Url};
+use tokio::time::timeout;
+
+use crate::Options;
+use crate::error::{Error, ErrorKind, Result};
+
+const MAX_REDIRECTS: usize = 10;
+
+#[derive(Debug)]
+pub(crate) struct Transport {
+    pub(super) patience: Duration,
+    user_agent: String,
+    roots: Vec<Certificate>,
+    skips_verification: bool,
+    /// Made on first use, since loading the system's roots takes time. The second ignores proxy settings.
+    clients: [OnceLock<Result<reqwest::Client>>; 2],
+    /// The registries that turned out to speak plain HTTP.
+    plain: Mutex<HashSet<String>>,
+}
+
+impl Transport {
+    pub(crate) fn new(options: &Options) -> Result<Self> {
+        let parse = |pem: &Vec<u8>| Certificate::from_pem_bundle(pem).ok().filter(|roots| !roots.is_empty());
+        let roots = options.ca_bundle.as_ref().map_or(Some(Vec::new()), parse);
+        Ok(Self {
+            patience: options.timeout,
+            user_agent: options.user_agent.clone(),
+            roots: roots.ok_or_else(|| Error::invalid("the CA bundle holds no certificate in PEM"))?,
+            skips_verification: options.insecure_skip_tls_verify,
+            clients: Default::default(),
+            plain: Mutex::default(),
+        })
+    }
+
+    pub(super) fn client(&self, url: &Url) -> Result<reqwest::Client> {
+        let is_direct = reach(url) == Reach::Loopback;
+        self.clients[usize::from(is_direct)].get_or_init(|| self.build(is_direct)).clone()
+    }
+
+    fn build(&self, is_direct: bool) -> Result<reqwest::Client> {
+        let builder = || {
+            let builder = reqwest::Client::builder().user_agent(&self.user_agent).connect_timeout(self.patience);
+            let builder = builder.redirect(Policy::custom(follow)).referer(false);
+            let builder = builder.tls_danger_accept_invalid_certs(self.skips_verification);
+            if is_direct { builder.no_proxy() } else { builder }
+        };
+        // A system without any roots can still reach the registries that the bundle vouches for.
+        let built = builder().tls_certs_merge(self.roots.clone()).build();
+        let built = built.or_else(|_| builder().tls_certs_only(self.roots.clone()).build());
+        built.map_err(|error| Error::invalid(format!("cannot set up TLS: {}", innermost(&error))))
+    }
+
+    pub(super) fn is_plain(&self, host: &str) -> bool {
+        self.plain.lock().unwrap_or_else(PoisonError::into_inner).contains(host)
+    }
+
+    pub(super) fn set_plain(&self, host: &str, is_plain: bool) {
+        let mut hosts = self.plain.lock().unwrap_or_else(PoisonError::into_inner);
+        let _ = if is_plain { hosts.insert(host.into()) } else { hosts.remove(host) };
+    }
+
+    pub(super) async fn send(&self, request: RequestBuilder, patience: Duration) -> Result<Response> {
+        timeout(patience, request.send()).await.map_err(|_| silent(patience))?.map_err(|error| unreachable(&error))
+    }
+
+    pub(super) async fn chunk(&self, response: &mut Response) -> Result<Option<Bytes>> {
+        let next = timeout(self.patience, response.chunk()).await;
+        next.map_err(|_| silent(self.patience))?.map_err(|error| unreachable(&error))
+    }
+
+    /// A small body. All of it must come within the time that one piece of a large one may take.
+    pub(super) async fn body(&self, mut response: Response, what: &str, limit: u64) -> Result<Vec<u8>> {
+        let read = async {
+            let mut body = Vec::new();
+            while let Some(chunk) = self.chunk(&mut response).await? {
+                if (body.len() + chunk.len()) as u64 > limit {
+                    return Err(Error::too_large(what, limit));
+                }
+                body.extend_from_slice(&chunk);
+            }
+            Ok(body)
+        };
+        timeout(self.patience, read).await.map_err(|_| silent(self.patience))?
+    }
+}
+
+/// Where a host is, as far as its name tells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Reach {
+    Loopback,
+    /// Where clouds keep their metadata services.
+    LinkLocal,
+    Private,
+    Public,
+}
+
+pub(super) fn reach(url: &Url) -> Reach {
+    let host = url.host_str().unwrap_or_default().trim_end_matches('.');
+    match host.trim_matches(['[', ']']).parse::<IpAddr>().map(|address| address.to_canonical()) {
+        Err(_) if host == "localhost" || host.ends_with(".localhost") => Reach::Loopback,
+        Ok(address) if address.is_loopback() || address.is_unspecified() => Reach::Loopback,
+        Ok(IpAddr::V4(address)) if address.is_link_local() => Reach::LinkLocal,
+        Ok(IpAddr::V6(address)) if address.is_unicast_link_local() => Reach::LinkLocal,
+        Ok(IpAddr::V4(address)) if address.is_private() => Reach::Private,
+        _ => Reach::Public,
+    }
+}
+
+/// Whether a registry may send us to an address: not from TLS to plain text, nor from outside to this machine.
+pub(super) fn may_refer(from: &Url, to: &Url) -> bool {
+    let is_ours = matches!(reach(to), Reach::Loopback | Reach::LinkLocal);
+    (to.scheme() == "https" || to.scheme() == from.scheme()) && (!is_ours || reach(from) == reach(to))
+}
+
+fn follow(attempt: Attempt<'_>) -> reqwest::redirect::Action {
+    if attempt.previous().len() > MAX_REDIRECTS {
+        attempt.error("it redirects endlessly")
+    } else if attempt.previous().iter().all(|from| may_refer(from, attempt.url())) {
+        attempt.follow()
+    } else {
+        attempt.error("it redirects to plain HTTP or to a local address")
+    }
+}
+
+fn silent(patience: Duration) -> Error {
+    Error::new(ErrorKind::Unreachable, format!("the registry did not answer within {patience:?}"))
+}
+
+/// The outer errors name URLs, which may be signed and differ each time.
+fn unreachable(error: &reqwest::Error) -> Error {
+    let cause = if error.is_timeout() { "the connection timed out".into() } else { innermost(error) };
+    // What follows says how many seconds ago a certificate expired.
+    let cause = cause.split(": verification time").next().unwrap_or_default();
+    Error::new(ErrorKind::Unreachable, format!("the registry cannot be reached: {cause}"))
+}
+
+fn innermost(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_registry_cannot_refer_to_plain_text_or_inwards() {
+        let may = |from: &str, to: &str| may_refer(&from.parse().unwrap(), &to.parse().unwrap());
+        assert!(may("https://a.example", "https://cdn.example"));
+        assert!(may("http://127.0.0.1:1", "http://localhost:2"));
+        for to in
+            ["http://cdn.example", "https://localhost", "https://[::ffff:127.0.0.1]", "https://[fe80::1]", "file:///x"]
+        {
+            assert!(!may("https://a.example", to), "{to}");
+        }
+    }
+}
