@@ -15,8 +15,8 @@ help: ## List these tasks
 up: ## Run a local control plane with the quickstart; ARGS are passed to `plumb up`
 	$(CARGO) run --release --locked --bin plumb -- up examples/quickstart $(ARGS)
 
-tools: ## Install the browser, Lua and Graphviz that tests use, if they are missing
-	scripts/tools chromium chromedriver:chromium-driver lua5.1 dot:graphviz script:bsdutils
+tools: ## Install the browser, Lua, Graphviz and the registry that tests use, if they are missing
+	scripts/tools chromium chromedriver:chromium-driver lua5.1 dot:graphviz script:bsdutils docker-registry
 
 test: tools ## Run all tests; ARGS filters them by name
 	$(CARGO) test --workspace --locked $(FEATURES) --no-fail-fast $(ARGS)
