@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs;
+use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -21,6 +22,12 @@ const CONTROLLERS: &str = "garbage-collector-controller,namespace-controller,ser
     clusterrole-aggregation-controller,persistentvolumeclaim-protection-controller,\
     persistentvolume-protection-controller,validatingadmissionpolicy-status-controller";
 const GRACE: Duration = Duration::from_secs(10);
+const SERVICE_RANGE: &str = "10.96.0.0/16";
+
+/// Whether an address is one that a Service may have, and that no network therefore leads to.
+pub fn is_service_address(address: Ipv4Addr) -> bool {
+    matches!(address.octets(), [10, 96, ..])
+}
 
 /// Who calls the API server. All are administrators; the names tell them apart in an audit log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,6 +103,11 @@ impl Cluster {
     /// The API server's URL.
     pub fn url(&self) -> String {
         self.layout.url()
+    }
+
+    /// The API server's port.
+    pub fn port(&self) -> u16 {
+        self.layout.port
     }
 
     /// The data folder.
@@ -221,7 +233,7 @@ impl Layout {
             flag("service-account-issuer", "https://kubernetes.default.svc.cluster.local"),
             flag("service-account-key-file", self.pki.token_public_key()),
             flag("service-account-signing-key-file", self.pki.token_signing_key()),
-            flag("service-cluster-ip-range", "10.96.0.0/16"),
+            flag("service-cluster-ip-range", SERVICE_RANGE),
             // Without it, somebody's `kubectl get --watch` holds up a shutdown for a minute.
             flag("shutdown-watch-termination-grace-period", "2s"),
         ]

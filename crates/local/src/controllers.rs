@@ -1,4 +1,4 @@
-//! `plumb run` and `plumb-aws` as child processes.
+//! `plumb run`, `plumb rbac` and `plumb-aws` as child processes.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -27,6 +27,16 @@ impl Controllers {
         // The cluster is not the one that this machine may be a pod of.
         command.args(flags).env_remove("KUBERNETES_SERVICE_HOST");
         Self::launch("plumb run", command, kubeconfig, log, [metrics_port, probes_port]).await
+    }
+
+    /// Runs `plumb rbac` with further `flags`, and waits until it is ready.
+    pub async fn start_rbac(plumb: &Path, kubeconfig: &Path, log: PathBuf, flags: &[String]) -> Result<Self> {
+        let ports @ [metrics_port, probes_port] = [port::free()?, port::free()?];
+        let mut command = Command::new(plumb);
+        command.args(["rbac", "--bind-address=127.0.0.1"]);
+        command.args([format!("--metrics-port={metrics_port}"), format!("--health-probe-port={probes_port}")]);
+        command.args(flags).env_remove("KUBERNETES_SERVICE_HOST");
+        Self::launch("plumb rbac", command, kubeconfig, log, ports).await
     }
 
     /// Runs `plumb-aws` as `command` has it, with its flags and credentials, and waits until it is ready.

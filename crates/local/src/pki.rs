@@ -65,6 +65,11 @@ fn subject(name: &str, group: Option<&str>) -> DistinguishedName {
 pub struct Credentials(PathBuf);
 
 impl Credentials {
+    /// The identity in a folder that something else has filled.
+    pub fn at(folder: PathBuf) -> Self {
+        Self(folder)
+    }
+
     /// The folder.
     pub fn folder(&self) -> &Path {
         &self.0

@@ -36,10 +36,13 @@ pub struct Process {
 struct Guard(Child);
 
 impl Guard {
-    fn spawn() -> Result<Self> {
+    fn spawn(cleanup: &[&str]) -> Result<Self> {
         let shell = Path::new("/bin/sh");
         let mut command = Command::new(shell);
-        command.args(["-c", "read -r _; kill -s KILL 0", "plumb-guard"]).env_clear().process_group(0);
+        command.args(["-c", r#"read -r _; "$@"; kill -s KILL 0"#, "plumb-guard"]).args(cleanup).process_group(0);
+        if cleanup.is_empty() {
+            command.env_clear();
+        }
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         command.spawn().map(Self).during("start", shell)
     }
@@ -55,12 +58,22 @@ impl Drop for Guard {
 impl Process {
     /// Starts a program. The previous log, if there is one, is kept with the suffix `.previous`.
     pub fn spawn(name: &'static str, command: &mut Command, log: PathBuf) -> Result<Self> {
+        Self::spawn_with_cleanup(name, command, log, &[])
+    }
+
+    /// The same, with a command line that the guard runs at the end, for what killing a process group does not reach.
+    pub fn spawn_with_cleanup(
+        name: &'static str,
+        command: &mut Command,
+        log: PathBuf,
+        cleanup: &[&str],
+    ) -> Result<Self> {
         if log.exists() {
             fs::rename(&log, log.with_added_extension("previous")).during("rename", &log)?;
         }
         let output = File::create(&log).during("create", &log)?;
         command.stdin(Stdio::null()).stderr(output.try_clone().during("open", &log)?).stdout(output);
-        let guard = Guard::spawn()?;
+        let guard = Guard::spawn(cleanup)?;
         command.process_group(Pid::from_child(&guard.0).as_raw_pid());
         let child = command.spawn().during("start", Path::new(command.get_program()))?;
         Ok(Self { name, log, child, _guard: guard })
@@ -129,7 +142,8 @@ impl Process {
         Err(Error::NotReady { name: self.name, waited: START_DEADLINE, log: self.log.clone(), tail: self.tail() })
     }
 
-    fn tail(&self) -> String {
+    /// The last lines of the log.
+    pub fn tail(&self) -> String {
         tail(&self.log).unwrap_or_else(|error| format!("(cannot read it: {error})"))
     }
 }
