@@ -2,12 +2,15 @@ CARGO ?= cargo
 # --all-features adds the EC2 kinds, whose SDK takes 10 GB of memory to build.
 FEATURES ?=
 WEB := crates/inspect/web
-SCRIPTS := .ci/run scripts/moto scripts/tools
+SCRIPTS := .ci/run $(wildcard scripts/*)
+CHART := charts/plumbline
+# Runs Helm or actionlint, which it downloads once.
+PINNED := $(or $(CARGO_TARGET_DIR),target)/debug/examples/pinned
 
 # Cluster tests mostly wait, so more of them run at once than a small machine has cores.
 export RUST_TEST_THREADS ?= 6
 
-.PHONY: help up tools test bench microbench lint format audit
+.PHONY: help up pinned tools test bench microbench lint format audit
 
 help: ## List these tasks
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -15,7 +18,12 @@ help: ## List these tasks
 up: ## Run a local control plane with the quickstart; ARGS are passed to `plumb up`
 	$(CARGO) run --release --locked --bin plumb -- up examples/quickstart $(ARGS)
 
-tools: ## Install the browser, Lua, Graphviz and the registry that tests use, if they are missing
+# With the whole workspace, so that its dependencies have the tests' features and are built only once.
+pinned:
+	$(CARGO) build --workspace --locked --example pinned
+
+tools: pinned ## Install the browser, Lua, Graphviz, Helm and the registry that tests use, if they are missing
+	$(PINNED) helm version --short
 	scripts/tools chromium chromedriver:chromium-driver lua5.1 dot:graphviz script:bsdutils docker-registry
 
 test: tools ## Run all tests; ARGS filters them by name
@@ -28,11 +36,15 @@ bench: ## Measure the controllers against a real API server; ARGS are passed to 
 microbench: ## Time the planner and the built-in functions; ARGS filters them by name
 	$(CARGO) bench --locked --package plumb-bench --bench micro -- $(ARGS)
 
-lint: ## Check formatting, Clippy, dependencies, scripts and the page; needs cargo-deny and shellcheck
+lint: pinned ## Check formatting, Clippy, dependencies, scripts, the chart, workflows and the page; needs cargo-deny and shellcheck
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets --locked $(FEATURES) -- --deny warnings
 	$(CARGO) deny --locked check licenses bans sources
 	shellcheck $(SCRIPTS)
+	$(PINNED) actionlint .github/workflows/*.yaml
+	$(PINNED) helm lint --strict --quiet $(CHART)
+	scripts/promtool check rules $(CHART)/monitoring/alerts.yaml
+	scripts/promtool test rules $(CHART)/monitoring/alerts.test.yaml
 	scripts/tools luacheck:lua-check npm
 	luacheck --quiet --std lua51 --read-globals obj -- crates/cli/src/argocd
 	cd $(WEB) && npm ci --silent && npm run --silent lint
