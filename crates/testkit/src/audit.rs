@@ -18,6 +18,8 @@ pub struct Write {
     pub name: String,
     /// The answer's HTTP status.
     pub code: u64,
+    /// The User-Agent, which tells replicas apart.
+    pub agent: String,
 }
 
 pub(crate) fn policy() -> Value {
@@ -47,5 +49,6 @@ fn read(entry: &Value) -> Write {
         resource: resource.trim_end_matches('/').to_owned(),
         name: text(&target["name"]).to_owned(),
         code: entry["responseStatus"]["code"].as_u64().unwrap_or_default(),
+        agent: text(&entry["userAgent"]).to_owned(),
     }
 }

@@ -1,11 +1,14 @@
 //! The program under test: a real `plumb run`.
 
+mod replica;
+
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
 
 use parking_lot::Mutex;
 use plumb_local::Controllers;
 
+pub use self::replica::Replica;
 use crate::block_on;
 use crate::wait::PATIENCE;
 

@@ -92,6 +92,11 @@ impl TestFunction {
         self.service.state.lock().requests.clone()
     }
 
+    /// The `traceparent` header of each request that had one.
+    pub fn trace_parents(&self) -> Vec<String> {
+        self.service.state.lock().trace_parents.clone()
+    }
+
     /// How many requests there were.
     pub fn calls(&self) -> usize {
         self.service.state.lock().requests.len()
@@ -108,6 +113,7 @@ struct Service {
 #[derive(Default)]
 struct State {
     requests: Vec<Request>,
+    trace_parents: Vec<String>,
     failure: Option<Status>,
 }
 
@@ -125,8 +131,9 @@ impl UnaryService<Request> for Service {
     type Future = BoxFuture<'static, Result<tonic::Response<Response>, Status>>;
 
     fn call(&mut self, request: tonic::Request<Request>) -> Self::Future {
-        let request = request.into_inner();
         let mut state = self.state.lock();
+        state.trace_parents.extend(request.metadata().get("traceparent").map(|it| it.to_str().unwrap().to_owned()));
+        let request = request.into_inner();
         state.requests.push(request.clone());
         if let Some(failure) = state.failure.clone() {
             return std::future::ready(Err(failure)).boxed();

@@ -21,6 +21,9 @@ use crate::Context;
 /// What the status says that a pass waits for, when writes are slow: a webhook may hold them up for long.
 const API_SERVER: &str = "the API server to answer for the composed resources";
 
+/// The error is the pipeline's or the planner's.
+type Planned = Result<(Plan, Apis), String>;
+
 pub(super) struct Runs<'a> {
     pass: &'a Pass,
     host: ClusterHost<'a>,
@@ -120,13 +123,9 @@ impl<'a> Runs<'a> {
         observe::children(self.pass, composite).await
     }
 
-    /// Runs the pipeline and plans from its answer. The inner error is the pipeline's or the planner's.
+    /// Runs the pipeline and plans from its answer.
     #[tracing::instrument(level = "trace", skip_all)]
-    async fn plan(
-        &self,
-        composite: &Composite<'_>,
-        observed: &Observed,
-    ) -> Result<(Result<(Plan, Apis), String>, Remarks), Halt> {
+    async fn plan(&self, composite: &Composite<'_>, observed: &Observed) -> Result<(Planned, Remarks), Halt> {
         let steps = &self.revision.spec.pipeline;
         let (output, remarks) = pipeline::run(&self.host, steps, observed.state(composite), Document::default()).await;
         let planned = match output {

@@ -55,7 +55,11 @@ fn tls() -> Result<ClientTlsConfig> {
     };
     let tls = match pem("CERTIFICATE")? {
         Some(authority) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(authority)),
-        None => ClientTlsConfig::new(),
+        None => {
+            let mut system = rustls::RootCertStore::empty();
+            system.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+            ClientTlsConfig::new().trust_anchors(system.roots)
+        }
     };
     match (pem("CLIENT_CERTIFICATE")?, pem("CLIENT_KEY")?) {
         (Some(certificate), Some(key)) => Ok(tls.identity(Identity::from_pem(certificate, key))),
