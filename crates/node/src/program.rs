@@ -1,0 +1,93 @@
+//! What either way of running a package is given, and what it gives back.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use plumb_local::{Process, free_port};
+use plumb_xpkg::Reference;
+use serde_json::Value;
+
+use crate::api::{Api, core, items, text};
+use crate::environment::{self, Variables};
+use crate::port::Port;
+use crate::sources::Sources;
+use crate::volumes::{ACCOUNT, Mount};
+use crate::workload::Workload;
+
+/// On a revision: the digest that its tag stood for when it was made.
+const DIGEST: &str = "plumbline.dev/digest";
+
+/// A container with everything looked up. Paths in it are those that a container would see.
+pub(crate) struct Launch<'a> {
+    pub(crate) workload: &'a Workload,
+    pub(crate) command: Vec<String>,
+    pub(crate) arguments: Vec<String>,
+    pub(crate) variables: Variables,
+    pub(crate) mounts: Vec<Mount>,
+    /// A free port of loopback, for it to serve on.
+    pub(crate) port: u16,
+    /// The pod's own.
+    pub(crate) folder: PathBuf,
+    pub(crate) log: PathBuf,
+}
+
+impl<'a> Launch<'a> {
+    pub(crate) fn new(
+        workload: &'a Workload,
+        sources: &Sources,
+        mounts: Vec<Mount>,
+        [folder, log]: [PathBuf; 2],
+    ) -> Result<Self> {
+        let (container, port) = (workload.container(), free_port()?);
+        let mut variables = environment::variables(workload, sources)?;
+        let command = environment::words(&container["command"], &variables)?;
+        let arguments = environment::words(&container["args"], &variables)?;
+        variables.entry("KUBECONFIG".into()).or_insert_with(|| format!("{ACCOUNT}/kubeconfig"));
+        if !workload.is_function {
+            // No standard says how to move a provider's ports. Those that can be moved mostly read these.
+            variables.insert("WEBHOOK_PORT".into(), port.to_string());
+            for name in ["METRICS_BIND_ADDRESS", "HEALTH_PROBE_BIND_ADDRESS"] {
+                variables.insert(name.into(), format!("127.0.0.1:{}", free_port()?));
+            }
+        }
+        Ok(Self { workload, command, arguments, variables, mounts, port, folder, log })
+    }
+}
+
+/// An image, and the Secrets that may give access to it.
+pub(crate) struct Pull {
+    pub(crate) image: Reference,
+    pub(crate) secrets: Vec<Value>,
+}
+
+impl Pull {
+    /// The revision's own image is pinned, so that a tag which has moved since does not change what runs.
+    pub(crate) async fn of(workload: &Workload, api: &Api) -> Result<Self> {
+        let (collection, name) = workload.revision();
+        let revision = api.get(&collection, name).await?.unwrap_or_default();
+        let named = &workload.container()["image"];
+        let mut image: Reference = text(named).parse()?;
+        if let Some(digest) = revision["metadata"]["annotations"][DIGEST].as_str()
+            && [&revision["spec"]["image"], &revision["status"]["resolvedImage"]].contains(&named)
+        {
+            image = image.with_digest(&digest.parse()?);
+        }
+
+        let namespace = workload.namespace();
+        let account =
+            api.get(&core(namespace, "serviceaccounts"), workload.service_account()).await?.unwrap_or_default();
+        let mut secrets = Vec::new();
+        for secret in items(&workload.pod()["imagePullSecrets"]).iter().chain(items(&account["imagePullSecrets"])) {
+            secrets.extend(api.get(&core(namespace, "secrets"), text(&secret["name"])).await?);
+        }
+        Ok(Self { image, secrets })
+    }
+}
+
+/// A package's program, running. Dropping it kills it.
+pub(crate) struct Program {
+    pub(crate) process: Process,
+    pub(crate) port: Port,
+    /// Follows "it runs".
+    pub(crate) manner: String,
+}
