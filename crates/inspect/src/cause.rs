@@ -186,6 +186,7 @@ fn culprits(tree: &Tree) -> Vec<(usize, Standing)> {
 fn own_trouble(tree: &Tree, index: usize, node: &Node) -> Option<Standing> {
     let standing = &node.standing;
     match node.found {
+        _ if node.flaw().is_some() => return Some(standing.clone()),
         Found::Repeated(_) | Found::Cycle(_) | Found::Unobserved => return None,
         Found::Forbidden(_) | Found::Failed(_) => return Some(standing.clone()).filter(|_| blocks(tree, index)),
         _ if !standing.is_troubled() || is_expected(tree, node) => return None,
@@ -217,9 +218,15 @@ fn is_expected(tree: &Tree, node: &Node) -> bool {
     let Some(parent) = node.parent.map(|parent| &tree.nodes()[parent]) else { return false };
     let is_halted = parent.standing.health > Health::Pending && !parent.standing.may_be_echo;
     match (&node.found, node.relation) {
+        _ if node.need.is_some() => false,
         (Found::Missing, Relation::ConnectionSecret) => true,
         (Found::Missing, _) => is_halted || parent.standing.health == Health::Deleting || up_to_date(parent).is_some(),
-        (_, Relation::PackagePart) => node.object().is_some_and(|it| it["spec"]["desiredState"] == "Inactive"),
+        (_, Relation::PackagePart) => {
+            // A revision stands beside the dependencies that it complains of.
+            let is_unmet = |it: &Node| it.need.is_some() && it.standing.is_troubled();
+            node.object().is_some_and(|it| it["spec"]["desiredState"] == "Inactive")
+                || node.standing.message.to_lowercase().contains("dependenc") && tree.below(parent).any(is_unmet)
+        }
         _ => false,
     }
 }

@@ -1,4 +1,4 @@
-//! Everything that people asked a cluster for: claims, composites, and the Objects and ACK resources that stand alone.
+//! Everything that people asked a cluster for: claims, composites, packages, and Objects and ACK resources on their own.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -107,7 +107,9 @@ fn root_above(index: usize, parents: &HashMap<usize, usize>) -> usize {
 
 /// Where roots can be. Other managed resources come in a thousand kinds, and are seen through their composites.
 pub(crate) fn scopes(catalog: &Catalog, namespace: Option<&str>) -> Vec<Scope> {
-    let is_root = |kind: &Resource| kind.is("composite") || kind.is("claim") || kind.is_ack() || kind.is_object();
+    let is_root = |kind: &Resource| {
+        kind.is("composite") || kind.is("claim") || kind.is_ack() || kind.is_object() || tree::is_package(&kind.r#type)
+    };
     let kinds = catalog.kinds().filter(|kind| is_root(kind) && (kind.is_namespaced || namespace.is_none()));
     kinds.map(|kind| Scope::new(kind.clone(), namespace)).collect()
 }

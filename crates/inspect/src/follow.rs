@@ -9,6 +9,7 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
 
 use crate::session::{Change, Content, Feeds, Scope};
+use crate::tree::{Packages, is_package};
 use crate::{Address, Found, Loader, Tree};
 
 /// Changes come in bursts, and one look serves a whole burst.
@@ -67,7 +68,9 @@ impl Follower {
     fn forget(&mut self, scope: &Scope, change: Change) -> bool {
         let objects = &mut self.loader.known.objects;
         match change {
-            Change::Put(object) | Change::Gone(object) => objects.remove(&Address::of(&object).id()).is_some(),
+            Change::Put(object) | Change::Gone(object) => {
+                objects.remove(&Address::of(&object).id()).is_some() || Packages::includes(&scope.resource.r#type)
+            }
             Change::Began(_) | Change::Failed(_) => {
                 let prefix = Address::new(scope.resource.r#type.clone(), scope.namespace.as_deref(), "").id();
                 objects.retain(|id, _| !id.starts_with(&prefix));
@@ -78,12 +81,15 @@ impl Follower {
 
     fn keep_up_with(&mut self, trees: &[Tree]) {
         let nodes = || trees.iter().flat_map(Tree::nodes);
+        // A new revision or dependency is in no tree yet.
+        let has_packages = self.roots.iter().any(|root| is_package(&root.r#type));
+        let mut scopes = if has_packages { self.loader.package_scopes() } else { Vec::new() };
         let known = &mut self.loader.known;
         let ids: HashSet<String> = nodes().map(|node| node.address.id()).collect();
         known.objects.retain(|id, _| ids.contains(id));
         // An Object's copy of its target changes with the Object.
         let here = nodes().filter(|node| !matches!(node.found, Found::Reported(_) | Found::Unobserved));
-        let scopes: Vec<Scope> = here.filter_map(|node| known.catalog.scope_of(&node.address)).collect();
+        scopes.extend(here.filter_map(|node| known.catalog.scope_of(&node.address)));
         for node in nodes().filter(|node| matches!(node.found, Found::Reported(_))) {
             known.objects.remove(&node.address.id());
         }

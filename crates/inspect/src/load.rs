@@ -100,14 +100,21 @@ impl Loader {
     }
 
     async fn load_packages(&mut self) {
-        let kinds = self.known.catalog.kinds().filter(|resource| Packages::includes(&resource.r#type));
-        let scopes: Vec<Scope> = kinds.map(|resource| Scope::new(resource.clone(), None)).collect();
-        let mut objects = Vec::new();
-        for scope in scopes {
-            objects.extend(self.session.list(&scope, &Filter::All).await.unwrap_or_default());
+        let mut packages = Packages::default();
+        for scope in self.package_scopes() {
+            match self.session.list(&scope, &Filter::All).await {
+                Ok(objects) => packages.objects.extend(objects),
+                Err(_) => packages.unlisted.push(scope.resource.r#type.kind.clone()),
+            }
         }
-        self.known.packages = Packages(objects.clone());
-        self.learn(objects);
+        self.learn(packages.objects.clone());
+        self.known.packages = packages;
+    }
+
+    /// Where the revisions and the Lock are.
+    pub(crate) fn package_scopes(&self) -> Vec<Scope> {
+        let kinds = self.known.catalog.kinds().filter(|resource| Packages::includes(&resource.r#type));
+        kinds.map(|resource| Scope::new(resource.clone(), None)).collect()
     }
 }
 

@@ -162,6 +162,7 @@ impl<'a> Account<'a> {
             Self::stalled,
             Self::failing,
             Self::deleting,
+            Self::broken_package,
             Self::unready,
             Self::lagging,
             Self::behind,
@@ -258,6 +259,14 @@ impl<'a> Account<'a> {
         let message = if finalizers.is_empty() { finalizers } else { format!("waits for the finalizers {finalizers}") };
         let began = metadata["deletionTimestamp"].as_str()?;
         Some(Standing::new(Health::Deleting, reasons::DELETING, message).since(began).echo_if(true))
+    }
+
+    /// A package has no `Synced`. An error shows as words beside a False that could otherwise mean "not yet".
+    fn broken_package(&self) -> Option<Standing> {
+        let is_error = |it: &&Condition| it.is_false() && !it.message.is_empty() && !it.message.starts_with("Waiting");
+        let conditions = [self.synced(), self.ready_condition()];
+        let error = conditions.into_iter().flatten().find(is_error).filter(|_| self.is_package())?;
+        Some(self.error(Health::Failing, error).echo_if(error.r#type == "Healthy"))
     }
 
     fn unready(&self) -> Option<Standing> {

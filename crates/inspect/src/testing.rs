@@ -96,7 +96,7 @@ pub(crate) fn tree_with<'a>(extent: Extent, objects: impl IntoIterator<Item = &'
     let mut known = Known {
         catalog: Arc::new(catalog()),
         objects: objects.iter().map(|it| (Address::of(it).id(), Found::Live(Arc::new(it.clone())))).collect(),
-        packages: Packages(objects.clone()),
+        packages: Packages { objects: objects.clone(), unlisted: Vec::new() },
     };
     loop {
         match Tree::build(&Address::of(&objects[0]), &known, extent) {

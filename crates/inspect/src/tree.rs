@@ -2,7 +2,7 @@
 
 mod contradiction;
 mod links;
-mod packages;
+pub(crate) mod packages;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use serde_json::Value;
 pub(crate) use self::contradiction::{Contradiction, listed_as_unready};
 use self::links::Link;
 pub use self::packages::{Dependencies, Revisions};
-pub(crate) use self::packages::{Packages, is_package};
+pub(crate) use self::packages::{Need, Packages, is_package};
 use crate::{Address, Catalog, Health, Standing};
 
 /// Real trees are a handful of levels deep.
@@ -95,6 +95,8 @@ pub struct Node {
     /// The indices of its children.
     pub children: Vec<usize>,
     pub(crate) contradiction: Option<Contradiction>,
+    /// What its parent asks of it, if it is a dependency.
+    pub(crate) need: Option<Need>,
 }
 
 impl Node {
@@ -109,6 +111,15 @@ impl Node {
     /// The key under which its composite's pipeline knows it.
     pub fn key(&self) -> Option<&str> {
         self.annotation(annotation::RESOURCE_NAME)
+    }
+
+    /// What is wrong with it as a dependency. A cycle is told where it closes.
+    pub(crate) fn flaw(&self) -> Option<&Standing> {
+        self.need.as_ref()?.flaw.as_ref().filter(|flaw| match flaw.reason.as_str() {
+            packages::MISSING => matches!(self.found, Found::Missing),
+            packages::CYCLE => matches!(self.found, Found::Cycle(_) | Found::Repeated(_)),
+            _ => true,
+        })
     }
 
     pub(crate) fn annotation(&self, name: &str) -> Option<&str> {
@@ -172,6 +183,7 @@ impl Tree {
     /// A node's children. Those that are shown elsewhere are taken from there, and ancestors are left out.
     pub(crate) fn below<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Node> {
         node.children.iter().filter_map(|child| match self.nodes[*child].found {
+            _ if self.nodes[*child].flaw().is_some() => Some(&self.nodes[*child]),
             Found::Repeated(original) => Some(&self.nodes[original]),
             Found::Cycle(_) => None,
             _ => Some(&self.nodes[*child]),
@@ -180,7 +192,10 @@ impl Tree {
 
     fn judged(mut self, catalog: &Catalog) -> Self {
         for index in 0..self.nodes.len() {
-            self.nodes[index].standing = self.standing(&self.nodes[index], catalog);
+            let own = self.standing(&self.nodes[index], catalog);
+            let flaw =
+                self.nodes[index].flaw().map(|it| Standing { synced: own.synced, ready: own.ready, ..it.clone() });
+            self.nodes[index].standing = flaw.unwrap_or(own);
         }
         for index in 0..self.nodes.len() {
             self.nodes[index].contradiction = Contradiction::at(&self, &self.nodes[index]);
@@ -240,7 +255,7 @@ impl Builder<'_> {
         if let Some(parent) = parent {
             self.tree.nodes[parent].children.push(index);
         }
-        let (Link { address, relation, .. }, standing) = (link, Standing::default());
+        let (Link { address, relation, need, .. }, standing) = (link, Standing::default());
         self.tree.nodes.push(Node {
             address,
             relation,
@@ -249,6 +264,7 @@ impl Builder<'_> {
             parent,
             children: Vec::new(),
             contradiction: None,
+            need,
         });
     }
 
@@ -274,9 +290,10 @@ impl Builder<'_> {
         if let Some(ancestor) = above.into_iter().find(|it| self.tree.nodes[*it].address == link.address) {
             return Some(Found::Cycle(ancestor));
         }
+        let is_flawed = link.need.as_ref().is_some_and(|need| need.flaw.is_some());
         match (self.seen.get(id), link.relation, self.extent.dependencies) {
             (None, ..) | (_, Relation::PackagePart, Dependencies::All) => Some(here),
-            (Some(_), Relation::PackagePart, _) if is_package(&link.address.r#type) => None,
+            (Some(_), Relation::PackagePart, _) if is_package(&link.address.r#type) && !is_flawed => None,
             (Some(original), ..) => Some(Found::Repeated(*original)),
         }
     }

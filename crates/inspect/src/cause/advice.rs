@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::CONTRADICTION;
 use crate::standing::{NO_STATUS, STALE};
 use crate::text::quoted;
+use crate::tree::packages;
 use crate::{Address, Found, Health, Node, Standing, Tree};
 
 /// What to do about a cause.
@@ -23,8 +24,10 @@ impl Advice {
         let case = Case { node, statement, lower_case: statement.message.to_lowercase(), flags };
         let parent = node.parent.map_or(node, |parent| &tree.nodes()[parent]);
         let (text, command) = case
-            .by_presence(parent)
+            .by_dependency()
+            .or_else(|| case.by_presence(parent))
             .or_else(|| case.by_state())
+            .or_else(|| case.by_package())
             .or_else(|| case.by_message())
             .unwrap_or_else(|| case.by_health());
         // The commands would ask this cluster.
@@ -58,6 +61,32 @@ struct Case<'a> {
 }
 
 impl Case<'_> {
+    fn by_dependency(&self) -> Option<Suggestion> {
+        let text = match self.node.flaw()?.reason.as_str() {
+            packages::MISSING => "Install it, or see why the package manager has not.",
+            packages::CONFLICT => "Set its spec.package to a version that all which need it allow.",
+            _ => "Install a version of one of them that does not need the next, or set its skipDependencyResolution.",
+        };
+        Some((text, self.kubectl("get locks.pkg.crossplane.io lock -o yaml")))
+    }
+
+    fn by_package(&self) -> Option<Suggestion> {
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| self.lower_case.contains(phrase));
+        let text = match self.statement.reason.as_str() {
+            _ if self.node.address.r#type.group() != packages::GROUP => return None,
+            "InactivePackageRevision" => "Set spec.desiredState of its newest revision to Active.",
+            _ if says(&["deployment"]) => "Its program does not serve. The message, or the program's log, says why.",
+            _ if says(&["unauthorized", "denied", "credentials"]) => {
+                "Give it a pull secret for its registry, in spec.packagePullSecrets or an ImageConfig."
+            }
+            "UnpackingPackage" if self.statement.health == Health::Failing => {
+                "Check spec.package, and that the control plane can reach that registry."
+            }
+            _ => return Some(self.by_health()),
+        };
+        Some((text, self.own("describe", "")))
+    }
+
     fn by_presence(&self, parent: &Node) -> Option<Suggestion> {
         Some(match self.node.found {
             Found::Forbidden(_) => (

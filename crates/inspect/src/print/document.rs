@@ -62,6 +62,9 @@ fn node_document(tree: &Tree, node: &Node) -> Value {
     if node.object().is_none() && !matches!(node.found, crate::Found::Repeated(_)) {
         document["error"] = node.standing.summary().into();
     }
+    if let Some(need) = &node.need {
+        document["dependency"] = json!(need);
+    }
     if let Some(contradiction) = &node.contradiction {
         document["contradiction"] = json!(contradiction);
     }

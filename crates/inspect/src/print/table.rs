@@ -86,7 +86,8 @@ fn package_cells(node: &Node) -> Vec<(Style, String)> {
     let field = |name: &str| node.object().map_or("", |object| text(&object["spec"][name]));
     let image = if field("package").is_empty() { field("image") } else { field("package") };
     let split = image.split_once('@').or_else(|| image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')));
-    let (repository, version) = split.unwrap_or((image, ""));
+    let wanted = node.need.as_ref().map(|need| (&*need.package, &*need.constraints)).filter(|_| image.is_empty());
+    let (repository, version) = split.or(wanted).unwrap_or((image, ""));
     let plain = |text: &str| (Style::new(), if text.is_empty() { "-" } else { text }.to_owned());
     let (installed, healthy) = (truth(node.standing.synced), truth(node.standing.ready));
     vec![

@@ -50,7 +50,10 @@ impl Resource {
 
     /// Whether some controller must report on its objects, so that silence is bad news.
     pub(crate) fn expects_report(&self) -> bool {
-        ["composite", "claim", "managed"].iter().any(|category| self.is(category)) || self.is_ack() || self.is_object()
+        ["composite", "claim", "managed"].iter().any(|category| self.is(category))
+            || self.is_ack()
+            || self.is_object()
+            || crate::tree::is_package(&self.r#type)
     }
 
     fn names(&self) -> impl Iterator<Item = &str> {

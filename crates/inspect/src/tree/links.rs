@@ -4,7 +4,7 @@ use plumb_api::TypeRef;
 use plumb_status::Condition;
 use serde_json::Value;
 
-use super::{Extent, Known, Relation};
+use super::{Extent, Known, Need, Relation};
 use crate::text::{items, text};
 use crate::{Address, Catalog, Resource};
 
@@ -13,11 +13,12 @@ pub(super) struct Link {
     pub(super) address: Address,
     /// An Object's own copy of its target.
     pub(super) reported: Option<Value>,
+    pub(super) need: Option<Need>,
 }
 
 impl Link {
     pub(super) fn new(relation: Relation, address: Address) -> Self {
-        Self { relation, address, reported: None }
+        Self { relation, address, reported: None, need: None }
     }
 }
 
@@ -27,8 +28,7 @@ pub(super) fn of(object: &Value, known: &Known, extent: Extent) -> Vec<Link> {
     match known.catalog.get(&own.r#type) {
         Some(resource) if resource.is_object() => links.extend(target(object, &own)),
         Some(resource) if resource.is_ack() => links.extend(referents(object, &own, &known.catalog)),
-        _ => links
-            .extend(known.packages.parts(object, extent).into_iter().map(|it| Link::new(Relation::PackagePart, it))),
+        _ => links.extend(known.packages.parts(object, extent)),
     }
     if extent.connection_secrets {
         let secret = Address::from_reference(&object["spec"]["writeConnectionSecretToRef"], own.namespace.as_deref());
@@ -55,7 +55,8 @@ fn target(object: &Value, own: &Address) -> Option<Link> {
     if address.name.is_empty() {
         address.name.clone_from(&own.name);
     }
-    (!address.r#type.kind.is_empty()).then(|| Link { relation: Relation::Target, address, reported: reported.cloned() })
+    (!address.r#type.kind.is_empty())
+        .then(|| Link { reported: reported.cloned(), ..Link::new(Relation::Target, address) })
 }
 
 /// What an ACK resource refers to, for as long as it waits for that. Afterwards they are no part of its story.

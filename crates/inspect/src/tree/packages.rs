@@ -1,14 +1,19 @@
 //! What lies below a Provider, Configuration or Function: its runtime config, revisions and dependencies.
 
+mod lock;
+
 use plumb_api::TypeRef;
 use plumb_api::names::label;
 use serde_json::Value;
 
-use super::Extent;
+use self::lock::Lock;
+pub(crate) use self::lock::{CONFLICT, CYCLE, MISSING, Need};
+use super::links::Link;
+use super::{Extent, Relation};
 use crate::Address;
 use crate::text::{items, text};
 
-const GROUP: &str = "pkg.crossplane.io";
+pub(crate) const GROUP: &str = "pkg.crossplane.io";
 const KINDS: [&str; 3] = ["Provider", "Configuration", "Function"];
 
 /// Which of a package's dependencies a tree shows.
@@ -37,7 +42,11 @@ pub enum Revisions {
 
 /// Every package revision, and the Lock. They are read only for a tree whose root is a package.
 #[derive(Default)]
-pub(crate) struct Packages(pub(crate) Vec<Value>);
+pub(crate) struct Packages {
+    pub(crate) objects: Vec<Value>,
+    /// The kinds that could not be listed.
+    pub(crate) unlisted: Vec<String>,
+}
 
 pub(crate) fn is_package(r#type: &TypeRef) -> bool {
     r#type.group() == GROUP && KINDS.contains(&r#type.kind.as_str())
@@ -49,15 +58,24 @@ impl Packages {
         r#type.group() == GROUP && (r#type.kind == "Lock" || r#type.kind.ends_with("Revision"))
     }
 
-    pub(super) fn parts(&self, package: &Value, extent: Extent) -> Vec<Address> {
+    pub(super) fn parts(&self, package: &Value, extent: Extent) -> Vec<Link> {
         let own = Address::of(package);
         if !is_package(&own.r#type) {
             return Vec::new();
         }
         let config = package["spec"]["runtimeConfigRef"]["name"].as_str().filter(|_| extent.runtime_configs);
         let config = config.map(|name| address("v1beta1", "DeploymentRuntimeConfig", name));
+        let current =
+            address("v1", &format!("{}Revision", own.r#type.kind), text(&package["status"]["currentRevision"]));
+        // Asking for these by name shows either them or why they cannot be read.
+        let unlisted = [
+            Some(current).filter(|_| extent.revisions != Revisions::None),
+            Some(address("v1beta1", "Lock", "lock")).filter(|_| extent.dependencies != Dependencies::None),
+        ];
+        let unlisted = unlisted.into_iter().flatten().filter(|part| self.unlisted.contains(&part.r#type.kind));
+        let parts = config.into_iter().chain(self.revisions(&own, extent.revisions)).chain(unlisted);
         let dependencies = self.dependencies(package).filter(|_| extent.dependencies != Dependencies::None);
-        config.into_iter().chain(self.revisions(&own, extent.revisions)).chain(dependencies).collect()
+        parts.map(|part| Link::new(Relation::PackagePart, part)).chain(dependencies.unwrap_or_default()).collect()
     }
 
     fn revisions(&self, package: &Address, which: Revisions) -> Vec<Address> {
@@ -67,28 +85,29 @@ impl Packages {
                 && (which == Revisions::All
                     || which == Revisions::Active && revision["spec"]["desiredState"] == "Active")
         };
-        let mut revisions: Vec<&Value> = self.0.iter().filter(is_shown).collect();
+        let mut revisions: Vec<&Value> = self.objects.iter().filter(is_shown).collect();
         revisions.sort_by_key(|revision| revision["spec"]["revision"].as_i64());
         revisions.into_iter().map(Address::of).collect()
     }
 
-    /// The Lock has an entry for each active revision, under that revision's name.
-    fn locked(&self) -> impl Iterator<Item = &Value> {
-        self.0.iter().filter(|object| object["kind"] == "Lock").flat_map(|lock| items(&lock["packages"]))
+    /// Those of its newest revision or, while that waits to be activated, of its active one.
+    fn dependencies(&self, package: &Value) -> Option<Vec<Link>> {
+        let lock = Lock(self.objects.iter().find(|object| object["kind"] == "Lock")?);
+        let active = || lock.entry("name", &self.revisions(&Address::of(package), Revisions::Active).pop()?.name);
+        let entry = lock.entry("name", text(&package["status"]["currentRevision"])).or_else(active)?;
+        let link = |dependency| {
+            let need = lock.need(entry, dependency);
+            let name =
+                self.installed_as(lock, &need.package).map_or_else(|| derived_name(&need.package), str::to_owned);
+            let kind = dependency["kind"].as_str().unwrap_or(text(&dependency["type"]));
+            Link { need: Some(need), ..Link::new(Relation::PackagePart, address("v1", kind, &name)) }
+        };
+        Some(items(&entry["dependencies"]).iter().map(link).collect())
     }
 
-    fn dependencies<'a>(&'a self, package: &'a Value) -> impl Iterator<Item = Address> {
-        let entries = self.locked().filter(|entry| entry["name"] == package["status"]["currentRevision"]);
-        entries.flat_map(|entry| items(&entry["dependencies"])).map(|dependency| {
-            let (source, kind) = (&dependency["package"], dependency["kind"].as_str());
-            let name = self.installed_as(source).map_or_else(|| derived_name(text(source)), str::to_owned);
-            address("v1", kind.unwrap_or(text(&dependency["type"])), &name)
-        })
-    }
-
-    fn installed_as(&self, source: &Value) -> Option<&str> {
-        let entry = self.locked().find(|entry| entry["source"] == *source)?;
-        let revision = self.0.iter().find(|revision| revision["metadata"]["name"] == entry["name"])?;
+    fn installed_as(&self, lock: Lock<'_>, source: &str) -> Option<&str> {
+        let entry = lock.entry("source", source)?;
+        let revision = self.objects.iter().find(|revision| revision["metadata"]["name"] == entry["name"])?;
         revision["metadata"]["labels"][label::PACKAGE].as_str()
     }
 }
@@ -99,5 +118,8 @@ fn address(version: &str, kind: &str, name: &str) -> Address {
 
 /// The name under which a missing dependency would be installed: its repository, without the registry.
 fn derived_name(source: &str) -> String {
-    source.split_once('/').map_or(source, |(_, repository)| repository).replace(['/', '.'], "-")
+    plumb_xpkg::dns_label(source.split_once('/').map_or(source, |(_, repository)| repository))
 }
+
+#[cfg(test)]
+mod tests;
