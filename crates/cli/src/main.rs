@@ -5,6 +5,7 @@ mod completions;
 mod migrate;
 mod offline;
 mod plan;
+mod rbac;
 mod run;
 mod screen;
 mod trace;
@@ -37,6 +38,8 @@ enum Command {
     Up(up::Args),
     /// Run the controllers against a cluster
     Run(Box<run::Args>),
+    /// Run the RBAC manager, which keeps the roles for XRDs and providers
+    Rbac(rbac::Args),
     /// Show what a Composition or an Operation makes, without a cluster
     Render(Box<offline::render::Args>),
     /// Find the mistakes in XRDs, Compositions and other manifests, without a cluster
@@ -66,6 +69,7 @@ async fn main() -> ExitCode {
     let outcome = match Cli::try_parse().unwrap_or_else(|error| refuse(&error)).command {
         Command::Up(args) => up::run(args).await,
         Command::Run(args) => run::run(*args).await,
+        Command::Rbac(args) => rbac::run(args).await,
         Command::Render(args) => return offline::render::run(*args).await,
         Command::Validate(args) => return offline::validate::run(args).await,
         Command::Test(args) => return offline::test::run(args).await,

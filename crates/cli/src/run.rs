@@ -2,6 +2,7 @@
 
 mod args;
 mod ignored;
+mod initial;
 mod replicas;
 mod webhook;
 
@@ -16,7 +17,7 @@ use plumb_runtime::{Cluster, Metrics, Runtime, serve_metrics};
 use prometheus_client::registry::Registry;
 use tracing::Level;
 
-pub(crate) use self::args::Args;
+pub(crate) use self::args::{Args, interval};
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     start_logging_and_tracing(
@@ -52,6 +53,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let start = async {
         let started = plumb_controllers::start(&runtime, settings, remotes).await;
         let controllers = started.with_context(|| format!("cannot install the CRDs at {server}"))?;
+        args.initial.install(runtime.cluster()).await;
         if let Some(webhook) = &webhook {
             webhook.lead().await;
         }

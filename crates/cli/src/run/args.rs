@@ -9,6 +9,7 @@ use plumb_runtime::Shard;
 use plumb_runtime::program::switch_takes_a_value;
 
 use super::ignored::Ignored;
+use super::initial::Initial;
 use super::replicas::ReplicaArgs;
 use super::webhook::WebhookArgs;
 
@@ -119,6 +120,9 @@ pub(crate) struct Args {
     pub(super) replicas: ReplicaArgs,
 
     #[command(flatten)]
+    pub(super) initial: Initial,
+
+    #[command(flatten)]
     pub(super) webhook: WebhookArgs,
 
     #[command(flatten)]
@@ -162,7 +166,7 @@ impl Args {
     }
 }
 
-fn interval(text: &str) -> Result<Duration, String> {
+pub(crate) fn interval(text: &str) -> Result<Duration, String> {
     const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
     let duration = plumb_api::parse_duration(text).map_err(|error| error.to_string())?;
     if duration.is_zero() || duration > LONGEST {
