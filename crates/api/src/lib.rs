@@ -7,6 +7,7 @@ mod decode;
 mod duration;
 pub mod environment;
 pub mod fieldpath;
+pub mod json;
 mod labels;
 pub mod managed;
 pub mod manifest;
@@ -18,6 +19,7 @@ pub mod package;
 #[cfg(test)]
 mod testing;
 pub mod usage;
+pub mod wording;
 pub mod xrd;
 pub mod yaml;
 
