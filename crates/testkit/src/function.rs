@@ -62,6 +62,11 @@ impl TestFunction {
         Self::new("insecure".into(), None, Protocol::V1, logic)
     }
 
+    /// Serves without a cluster, with a certificate that something else has issued.
+    pub fn with_credentials(credentials: Credentials, logic: impl Fn(&mut Call) + Send + Sync + 'static) -> Self {
+        Self::new("own".into(), Some(credentials), Protocol::V1, logic)
+    }
+
     /// Its `host:port`.
     pub fn endpoint(&self) -> String {
         format!("127.0.0.1:{}", self.port)
