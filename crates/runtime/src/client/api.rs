@@ -153,6 +153,24 @@ impl Api {
         self.remember(&self.send(&write(Method::POST, path, JSON, object)?).await?)
     }
 
+    /// What [`Api::create`] would return. It changes nothing.
+    pub async fn try_create(&self, object: &Value) -> Result<Arc<Object>, ApiError> {
+        let path = format!("{}?dryRun=All", self.collection(object["metadata"]["namespace"].as_str())?);
+        self.read(&self.send(&write(Method::POST, path, JSON, object)?).await?)
+    }
+
+    /// Replaces the version of an object that `object` names in its metadata, as the manager `crossplane`.
+    pub async fn replace(&self, key: &Key, object: &Value) -> Result<Arc<Object>, ApiError> {
+        let path = format!("{}?fieldManager={}", self.path(key)?, manager::CROSSPLANE);
+        self.remember(&self.send(&write(Method::PUT, path, JSON, object)?).await?)
+    }
+
+    /// What [`Api::replace`] would return. It changes nothing.
+    pub async fn try_replace(&self, key: &Key, object: &Value) -> Result<Arc<Object>, ApiError> {
+        let path = format!("{}?dryRun=All", self.path(key)?);
+        self.read(&self.send(&write(Method::PUT, path, JSON, object)?).await?)
+    }
+
     /// Merges a patch into this version of an object, as the manager `crossplane`. Any newer version is a conflict.
     pub async fn merge(&self, object: &Object, mut patch: Value) -> Result<Arc<Object>, ApiError> {
         guard(&mut patch, object);
