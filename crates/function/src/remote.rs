@@ -60,11 +60,20 @@ pub struct Tunnel {
     pub certificates: Option<SecretData>,
 }
 
-/// The remote functions in use, so that all their callers share connections.
+/// Somewhere other than a folder to get the client certificate from.
+#[async_trait]
+pub trait CertificateSource: Send + Sync {
+    /// `tls.crt`, `tls.key` and `ca.crt` as they are now, if they exist.
+    async fn read(&self) -> Result<Option<SecretData>, String>;
+}
+
+/// The remote functions in use, so that all their callers share connections. So do clones.
+#[derive(Clone)]
 pub struct Remotes {
     shared: Arc<Shared>,
     address_book: Option<PathBuf>,
-    by_name: Mutex<HashMap<String, Arc<Remote>>>,
+    certificate_source: Option<Arc<dyn CertificateSource>>,
+    by_name: Arc<Mutex<HashMap<String, Arc<Remote>>>>,
 }
 
 struct Shared {
@@ -80,7 +89,8 @@ impl Remotes {
         Self {
             shared: Arc::new(Shared { settings, metrics: Metrics::new(registry), cache }),
             address_book: None,
-            by_name: Mutex::default(),
+            certificate_source: None,
+            by_name: Arc::default(),
         }
     }
 
@@ -88,6 +98,12 @@ impl Remotes {
     #[must_use]
     pub fn with_address_book(self, address_book: Option<PathBuf>) -> Self {
         Self { address_book, ..self }
+    }
+
+    /// Asks `source` for the client certificate of each new connection, unless the settings name a folder.
+    #[must_use]
+    pub fn with_certificate_source(self, source: impl CertificateSource + 'static) -> Self {
+        Self { certificate_source: Some(Arc::new(source)), ..self }
     }
 
     /// The client for an endpoint. One that has moved gets new connections, and none of its old responses.
@@ -109,6 +125,7 @@ impl Remotes {
     fn client(&self, endpoint: Endpoint, tunnel: Option<Tunnel>) -> Arc<Remote> {
         let connections = Connections::new(&endpoint, self.shared.settings.certificates.clone(), tunnel);
         let connections = connections.with_address_book(self.address_book.clone());
+        let connections = connections.with_certificate_source(self.certificate_source.clone());
         Arc::new(Remote { endpoint, connections, shared: self.shared.clone(), only_v1beta1: AtomicBool::new(false) })
     }
 

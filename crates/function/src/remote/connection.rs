@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
@@ -11,8 +12,9 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Identity};
 
-use super::{Endpoint, Tunnel};
+use super::{CertificateSource, Endpoint, Tunnel};
 use crate::CallError;
+use crate::protocol::SecretData;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long connections are used before the name is resolved again, to find new replicas.
@@ -27,6 +29,7 @@ pub(super) struct Connections {
     target: String,
     insecure: bool,
     certificates: Option<PathBuf>,
+    certificate_source: Option<Arc<dyn CertificateSource>>,
     tunnel: Option<Tunnel>,
     address_book: Option<PathBuf>,
     pool: Mutex<Option<Pool>>,
@@ -41,11 +44,23 @@ struct Pool {
 impl Connections {
     pub(super) fn new(endpoint: &Endpoint, certificates: Option<PathBuf>, tunnel: Option<Tunnel>) -> Self {
         let target = endpoint.target.strip_prefix("dns:///").unwrap_or(&endpoint.target).to_owned();
-        Self { target, insecure: endpoint.insecure, certificates, tunnel, address_book: None, pool: Mutex::default() }
+        Self {
+            target,
+            insecure: endpoint.insecure,
+            certificates,
+            certificate_source: None,
+            tunnel,
+            address_book: None,
+            pool: Mutex::default(),
+        }
     }
 
     pub(super) fn with_address_book(self, address_book: Option<PathBuf>) -> Self {
         Self { address_book, ..self }
+    }
+
+    pub(super) fn with_certificate_source(self, certificate_source: Option<Arc<dyn CertificateSource>>) -> Self {
+        Self { certificate_source, ..self }
     }
 
     pub(super) async fn next(&self) -> Result<Channel, CallError> {
@@ -107,14 +122,20 @@ impl Connections {
         if self.insecure {
             return Ok(None);
         }
-        let identity = Identity::from_pem(self.pem("tls.crt").await?, self.pem("tls.key").await?);
-        let authorities = Certificate::from_pem(self.pem("ca.crt").await?);
+        let given = match (&self.tunnel, &self.certificate_source) {
+            (Some(tunnel), _) => tunnel.certificates.clone(),
+            (None, Some(source)) if self.certificates.is_none() => source.read().await?,
+            (None, _) => None,
+        };
+        let pem = |name| self.pem(name, given.as_ref());
+        let identity = Identity::from_pem(pem("tls.crt").await?, pem("tls.key").await?);
+        let authorities = Certificate::from_pem(pem("ca.crt").await?);
         let host = authority.host().trim_matches(['[', ']']);
         Ok(Some(ClientTlsConfig::new().domain_name(host).identity(identity).ca_certificate(authorities)))
     }
 
-    async fn pem(&self, name: &str) -> Result<Vec<u8>, String> {
-        if let Some(given) = self.tunnel.as_ref().and_then(|tunnel| tunnel.certificates.as_ref()) {
+    async fn pem(&self, name: &str, given: Option<&SecretData>) -> Result<Vec<u8>, String> {
+        if let Some(given) = given {
             return given.get(name).cloned().ok_or_else(|| format!("the client certificate lacks {name}"));
         }
         let folder = self.certificates.as_ref().ok_or(
