@@ -3,6 +3,7 @@
 mod apply;
 mod board;
 mod catalog;
+mod packages;
 mod plane;
 mod refusal;
 
@@ -14,6 +15,7 @@ use plumb_api::manifest::{self, Manifest};
 use plumb_inspect::text::{count, quoted};
 use plumb_inspect::{Connection, Ui};
 use plumb_local::Binaries;
+use plumb_node::EngineChoice;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use self::board::Board;
@@ -48,9 +50,17 @@ pub(crate) struct Args {
     #[arg(long)]
     exit_when_ready: bool,
 
-    /// How long --exit-when-ready waits, once the files are applied
+    /// How long --exit-when-ready waits for packages that the files need, and again once they are applied
     #[arg(long, default_value = "2m", value_parser = plumb_api::parse_duration, requires = "exit_when_ready")]
     timeout: Duration,
+
+    /// What runs packages: auto for Docker or Podman, whichever works; none; or a program with Docker's arguments
+    #[arg(long, default_value = "auto", value_name = "ENGINE")]
+    container_engine: EngineChoice,
+
+    /// Without a container engine, run packages as local processes, which can do whatever you can
+    #[arg(long)]
+    allow_host_processes: bool,
 
     /// Also run plumb-aws, which serves ACK's kinds with the AWS region and credentials of this environment
     #[arg(long)]
@@ -98,7 +108,7 @@ pub(crate) async fn run(args: Args) -> Result<()> {
 }
 
 fn greet(url: &str, kubeconfig: &Path, kubectl: Option<PathBuf>, log: &Path) {
-    say(format!("The control plane is up at {url}. It has no nodes, so no pods run here."));
+    say(format!("The control plane is up at {url}. It has no nodes, so no pods run here but those of packages."));
     say(format!("The controllers log to {}. To use kubectl, in another terminal:", log.display()));
     say("");
     say(format!("  export KUBECONFIG={}", quoted(&kubeconfig.to_string_lossy())));
@@ -117,7 +127,7 @@ async fn offer_page(kubeconfig: PathBuf) -> Result<Ui> {
 }
 
 async fn serve(client: kube::Client, manifests: &[Manifest], args: &Args) -> Result<()> {
-    let composites = apply::all(&client, manifests).await?;
+    let composites = apply::all(&client, manifests, args.exit_when_ready.then_some(args.timeout)).await?;
     if !manifests.is_empty() {
         say(format!("Applied {}.", count(manifests.len(), "object")));
     }

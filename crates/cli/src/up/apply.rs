@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use kube::api::{GetParams, Patch, PatchParams};
-use kube::core::Request;
+use kube::core::{Request, Status};
 use plumb_api::managed::{ActivationPolicy, Mrd};
 use plumb_api::manifest::{self, Manifest};
 use plumb_api::xrd::Xrd;
@@ -14,6 +14,7 @@ use plumb_status::types::SYNCED;
 use serde_json::{Value, json};
 
 use super::catalog::{Catalog, Resource};
+use super::packages::{self, Wait};
 use super::refusal;
 
 const MANAGER: &str = "plumb-up";
@@ -29,12 +30,23 @@ pub(super) struct Applied {
     pub(super) object: Value,
 }
 
+/// A refusal for want of a webhook, which a package may be about to serve.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Unanswered(String);
+
+fn is_unanswered(status: &Status) -> bool {
+    status.code == 500 && ["failed calling webhook", "conversion webhook"].iter().any(|it| status.message.contains(it))
+}
+
 /// When a kind's turn comes. Within a stage, the order of the files holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Stage {
     Definitions,
     Namespaces,
     Others,
+    /// After their pull Secrets, ImageConfigs and runtime configs.
+    Packages,
     /// Until its controller has counted, a new quota refuses everything that it covers.
     Quotas,
     /// Last, so that they find their Compositions, Functions and Secrets.
@@ -42,11 +54,13 @@ enum Stage {
 }
 
 impl Stage {
-    fn of(type_ref: &TypeRef, is_composite: bool) -> Self {
+    fn of(manifest: &Manifest, is_composite: bool) -> Self {
+        let type_ref = manifest.type_ref();
         match (type_ref.group(), &*type_ref.kind) {
             ("apiextensions.k8s.io", "CustomResourceDefinition")
             | ("apiextensions.crossplane.io", Xrd::KIND | Mrd::KIND | ActivationPolicy::KIND) => Self::Definitions,
-            ("pkg.crossplane.io", "Provider") => Self::Definitions,
+            ("pkg.crossplane.io", "Provider") if packages::is_builtin(&manifest.object) => Self::Definitions,
+            ("pkg.crossplane.io", "Provider" | "Function" | "Configuration") => Self::Packages,
             ("", "Namespace") => Self::Namespaces,
             ("", "ResourceQuota") => Self::Quotas,
             _ if is_composite => Self::Composites,
@@ -77,10 +91,14 @@ pub(super) async fn system_namespace(client: &kube::Client) -> Result<()> {
     Ok(())
 }
 
-/// Applies everything, and returns the composites.
-pub(super) async fn all(client: &kube::Client, manifests: &[Manifest]) -> Result<Vec<Applied>> {
-    let is_definition = |manifest: &&Manifest| Stage::of(&manifest.type_ref(), false) == Stage::Definitions;
-    let (definitions, others): (Vec<_>, Vec<_>) = manifests.iter().partition(is_definition);
+/// Applies everything, and returns the composites. `timeout` bounds the wait for packages.
+pub(super) async fn all(
+    client: &kube::Client,
+    manifests: &[Manifest],
+    timeout: Option<Duration>,
+) -> Result<Vec<Applied>> {
+    let is_definition = |manifest: &&Manifest| Stage::of(manifest, false) == Stage::Definitions;
+    let (definitions, mut others): (Vec<_>, Vec<_>) = manifests.iter().partition(is_definition);
 
     let mut catalog = Catalog::load(client).await?;
     let mut defined = Vec::new();
@@ -91,20 +109,51 @@ pub(super) async fn all(client: &kube::Client, manifests: &[Manifest]) -> Result
         await_served(client, manifest, definition, &mut catalog).await?;
     }
 
-    let resolve = |manifest| Ok((manifest, catalog.resolve(manifest)?));
-    let mut others = others.into_iter().map(resolve).collect::<Result<Vec<_>>>()?;
-    others.sort_by_key(|(_, resource)| Stage::of(&resource.type_ref, resource.is_followed()));
-    let mut composites = Vec::new();
-    for (manifest, resource) in others {
-        composites.extend(Some(one(client, manifest, resource).await?).filter(|_| resource.is_followed()));
+    if !manifests.iter().any(packages::brings_kinds) {
+        others.iter().try_for_each(|manifest| catalog.resolve(manifest).map(drop))?;
+    }
+    let (mut composites, mut wait) = (Vec::new(), Wait::new(timeout));
+    while let Some(obstacle) = possible(client, &mut others, &catalog, &mut composites).await? {
+        wait.pause(client, obstacle).await?;
+        catalog = Catalog::load(client).await?;
     }
     Ok(composites)
+}
+
+/// Applies what can be applied. Leaves in `pending` what may need a package first, and returns why the first does.
+async fn possible(
+    client: &kube::Client,
+    pending: &mut Vec<&Manifest>,
+    catalog: &Catalog,
+    composites: &mut Vec<Applied>,
+) -> Result<Option<anyhow::Error>> {
+    pending.sort_by_cached_key(|it| Stage::of(it, catalog.get(&it.type_ref()).is_some_and(Resource::is_followed)));
+    let mut first_obstacle = None;
+    for manifest in std::mem::take(pending) {
+        let obstacle = match catalog.resolve(manifest) {
+            Err(unserved) => unserved.into(),
+            Ok(resource) => match one(client, manifest, resource).await {
+                Ok(applied) => {
+                    composites.extend(resource.is_followed().then_some(applied));
+                    continue;
+                }
+                Err(error) if error.is::<Unanswered>() => error,
+                Err(error) => return Err(error),
+            },
+        };
+        first_obstacle.get_or_insert(obstacle);
+        pending.push(manifest);
+    }
+    Ok(first_obstacle)
 }
 
 async fn one(client: &kube::Client, manifest: &Manifest, resource: &Resource) -> Result<Applied> {
     let namespace = manifest.object["metadata"]["namespace"].as_str().filter(|name| !name.is_empty());
     match send(client, &resource.path(namespace.or(Some("default"))), &manifest.object).await {
         Ok(object) => Ok(Applied { resource: resource.clone(), object }),
+        Err(kube::Error::Api(status)) if is_unanswered(&status) => {
+            Err(Unanswered(refusal::explain(manifest, &status)).into())
+        }
         Err(kube::Error::Api(status)) => Err(anyhow!(refusal::explain(manifest, &status))),
         Err(kube::Error::BuildRequest(error)) => Err(manifest.error("metadata.name", error).into()),
         Err(error) => Err(error).with_context(|| format!("{}: cannot apply", manifest.origin)),
@@ -138,7 +187,6 @@ async fn await_served(
 ) -> Result<()> {
     let started = Instant::now();
     let (kinds, established) = match applied.object["spec"]["package"].as_str() {
-        Some(package) if !plumb_provider_kubernetes::is_package(package) => return Ok(()),
         Some(_) => (plumb_provider_kubernetes::crds().iter().flat_map(served_kinds).collect(), "Healthy"),
         None => (served_kinds(&applied.object), "Established"),
     };

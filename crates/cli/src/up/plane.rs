@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use plumb_local::{Binaries, Cluster, Controllers, Folder, Options, User};
+use plumb_node::{Layout, Node};
 
 use super::Args;
 use crate::screen::say;
@@ -16,7 +17,9 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 /// A cluster with the controllers on it. Dropping it kills them all.
 pub(super) struct Plane {
+    node: Node,
     controllers: Controllers,
+    rbac: Controllers,
     aws: Option<Controllers>,
     cluster: Cluster,
     binaries: Binaries,
@@ -30,19 +33,24 @@ impl Plane {
         let folder = Folder::open(&args.data_dir.clone().map_or_else(Folder::default_path, Ok)?)?;
         let binaries = Binaries::obtain(args.binaries.as_deref()).await?;
         say(format!("Starting a control plane with its data in {}", folder.path().display()));
-        let cluster = Cluster::start(&binaries, folder, &Options { port: args.port, ..Options::default() }).await?;
+        let layout = Layout::prepare(&folder)?;
+        let options =
+            Options { port: args.port, api_server_flags: vec![layout.api_server_flag()], ..Options::default() };
+        let cluster = Cluster::start(&binaries, folder, &options).await?;
         let client = connect(&cluster.kubeconfig(User::Admin)).await.context("cannot connect to the new cluster")?;
         super::apply::system_namespace(&client).await?;
 
-        let (kubeconfig, log) = (cluster.kubeconfig(User::Plumbline), cluster.folder().log("plumb"));
-        let controllers = Controllers::start(&plumb, &kubeconfig, log, &args.run_flags).await?;
+        let (run_flags, rbac_flags) = (run_flags(&layout, &args.run_flags), namespace_flags(&args.run_flags));
+        let node = Node::start(&cluster, client.clone(), layout, node_settings(args)).await?;
+
+        let (kubeconfig, log) = (cluster.kubeconfig(User::Plumbline), |name| cluster.folder().log(name));
+        let controllers = Controllers::start(&plumb, &kubeconfig, log("plumb"), &run_flags).await?;
+        let rbac = Controllers::start_rbac(&plumb, &kubeconfig, log("plumb-rbac"), &rbac_flags).await?;
         let aws = match aws_command {
-            Some(command) => {
-                Some(Controllers::start_aws(command, &kubeconfig, cluster.folder().log("plumb-aws")).await?)
-            }
+            Some(command) => Some(Controllers::start_aws(command, &kubeconfig, log("plumb-aws")).await?),
             None => None,
         };
-        Ok(Self { controllers, aws, cluster, binaries, client })
+        Ok(Self { node, controllers, rbac, aws, cluster, binaries, client })
     }
 
     pub(super) fn client(&self) -> kube::Client {
@@ -68,7 +76,7 @@ impl Plane {
     /// Resolves when one of the programs has ended.
     pub(super) async fn failure(&mut self) -> plumb_local::Error {
         loop {
-            let mut controllers = self.aws.iter_mut().chain([&mut self.controllers]);
+            let mut controllers = self.aws.iter_mut().chain([&mut self.rbac, &mut self.controllers]);
             if let Err(failure) = self.cluster.check().and_then(|()| controllers.try_for_each(|it| it.process.check()))
             {
                 return failure;
@@ -78,11 +86,30 @@ impl Plane {
     }
 
     pub(super) async fn stop(mut self) {
-        for controllers in self.aws.iter_mut().chain([&mut self.controllers]) {
+        self.node.stop().await;
+        for controllers in self.aws.iter_mut().chain([&mut self.rbac, &mut self.controllers]) {
             controllers.process.stop(GRACE).await;
         }
         self.cluster.stop().await;
     }
+}
+
+fn node_settings(args: &Args) -> plumb_node::Settings {
+    let (engine, allow_host_processes) = (args.container_engine.clone(), args.allow_host_processes);
+    plumb_node::Settings { engine, allow_host_processes, tell: say }
+}
+
+/// The user's come last, and so prevail.
+fn run_flags(layout: &Layout, users: &[String]) -> Vec<String> {
+    let own = [("function-addresses", layout.address_book()), ("xpkg-cache-dir", layout.cache())];
+    own.iter().map(|(flag, path)| format!("--{flag}={}", path.display())).chain(users.iter().cloned()).collect()
+}
+
+/// The RBAC manager must look for providers where `plumb run` puts them.
+fn namespace_flags(run_flags: &[String]) -> Vec<String> {
+    let words: Vec<&str> = run_flags.iter().flat_map(|flag| flag.splitn(2, '=')).collect();
+    let chosen = words.windows(2).rfind(|pair| matches!(pair[0], "--namespace" | "-n"));
+    Vec::from_iter(chosen.map(|pair| format!("--namespace={}", pair[1])))
 }
 
 /// The one beside `plumb` comes first, as it is of the same release.
