@@ -1,6 +1,5 @@
 //! Runs a function's package through the command line of Docker or Podman, as `crossplane render`'s annotations say.
 
-use std::io::ErrorKind;
 use std::net::IpAddr;
 use std::process::Stdio;
 use std::time::Duration;
@@ -9,8 +8,8 @@ use plumb_api::package;
 use plumb_function::protocol::Request;
 use plumb_function::remote::Remote;
 use plumb_function::{CallError, Function};
+use plumb_local::ContainerEngine;
 
-const ENGINES: [&str; 2] = ["docker", "podman"];
 const PREFIX: &str = "render.crossplane.io/runtime-docker-";
 pub(super) const IMAGE: &str = "render.crossplane.io/runtime-docker-image";
 const PORT: u16 = 9443;
@@ -85,14 +84,14 @@ pub(super) struct Container {
     pub(super) launch: Launch,
     /// Its `host:port`.
     pub(super) target: String,
-    engine: Engine,
+    engine: ContainerEngine,
     id: String,
 }
 
 impl Container {
     /// One that has a name is used again if it exists.
     pub(super) async fn start(launch: Launch) -> Result<Self, String> {
-        let engine = Engine::find().await?;
+        let engine = installed_engine().await?;
         let id = match &launch.name {
             Some(name) if engine.run(&["start", name]).await.is_ok() => name.clone(),
             _ => engine.run(&launch.run_arguments()).await?,
@@ -119,7 +118,7 @@ impl Container {
             if self.inspect("{{.State.Running}}").await? != "true" {
                 return Err(format!(
                     "that has exited: run `{} run {} --insecure` to see why",
-                    self.engine.0, self.launch.image
+                    self.engine, self.launch.image
                 ));
             }
             tokio::time::sleep(POLL).await;
@@ -136,36 +135,17 @@ impl Drop for Container {
     fn drop(&mut self) {
         if let Some(arguments) = self.launch.clean_up {
             // The outcome has been decided, and a container that stays does not change it.
-            drop(std::process::Command::new(self.engine.0).args(arguments).arg(&self.id).stdin(Stdio::null()).output());
+            drop(self.engine.command().args(arguments).arg(&self.id).stdin(Stdio::null()).output());
         }
     }
 }
 
-#[derive(Clone, Copy)]
-struct Engine(&'static str);
-
-impl Engine {
-    async fn find() -> Result<Self, String> {
-        for engine in ENGINES.map(Self) {
-            if !engine.output(&["--version"]).await.is_err_and(|error| error.kind() == ErrorKind::NotFound) {
-                return Ok(engine);
-            }
+async fn installed_engine() -> Result<ContainerEngine, String> {
+    let usual = ContainerEngine::usual();
+    for engine in &usual {
+        if engine.is_installed().await {
+            return Ok(engine.clone());
         }
-        Err(format!("neither {} is installed", ENGINES.join(" nor ")))
     }
-
-    /// Returns the first line that it prints.
-    async fn run(self, arguments: &[impl AsRef<str>]) -> Result<String, String> {
-        let command = format!("`{} {}`", self.0, arguments.first().map_or("", AsRef::as_ref));
-        let output = self.output(arguments).await.map_err(|error| format!("{command} cannot be started: {error}"))?;
-        if !output.status.success() {
-            return Err(format!("{command} failed: {}", String::from_utf8_lossy(&output.stderr).trim()));
-        }
-        Ok(String::from_utf8_lossy(&output.stdout).lines().next().unwrap_or_default().trim().to_owned())
-    }
-
-    async fn output(self, arguments: &[impl AsRef<str>]) -> std::io::Result<std::process::Output> {
-        let mut command = tokio::process::Command::new(self.0);
-        command.args(arguments.iter().map(AsRef::as_ref)).stdin(Stdio::null()).kill_on_drop(true).output().await
-    }
+    Err(format!("neither {} nor {} is installed", usual[0], usual[1]))
 }
