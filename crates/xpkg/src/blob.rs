@@ -49,6 +49,18 @@ impl Blob {
         io::copy(&mut self.reader(), &mut hasher).map(|_| hasher.finish())
     }
 
+    pub(crate) fn is_gzip(&self) -> bool {
+        self.starts_with(GZIP)
+    }
+
+    pub(crate) fn is_compressed(&self) -> bool {
+        self.is_gzip() || self.starts_with(ZSTD)
+    }
+
+    fn starts_with(&self, magic: &[u8]) -> bool {
+        self.slice(0, magic.len() as u64).to_vec().is_ok_and(|start| start == magic)
+    }
+
     /// Goes by the first bytes, because media types are often wrong.
     pub(crate) fn decompressed(&self) -> io::Result<Box<dyn Read + Send>> {
         let mut reader = self.reader();

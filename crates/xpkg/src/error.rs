@@ -59,6 +59,10 @@ impl Error {
         Self::new(ErrorKind::TooLarge, format!("{what} is larger than the limit of {limit}"))
     }
 
+    pub(crate) fn too_many(whole: &str, limit: usize, things: &str) -> Self {
+        Self::new(ErrorKind::TooLarge, format!("{whole} has more than {limit} {things}"))
+    }
+
     /// Puts what was being done, or what it is about, before the message.
     pub(crate) fn within(self, context: impl Display) -> Self {
         Self::new(self.kind, format!("{context}: {}", self.message))

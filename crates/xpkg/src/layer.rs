@@ -10,7 +10,7 @@ use tar::EntryType;
 
 use crate::Limits;
 use crate::blob::Blob;
-use crate::error::{Error, ErrorKind, Result, quoted};
+use crate::error::{Error, Result, quoted};
 
 /// Long names and extended attributes are held in memory whole.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
@@ -23,6 +23,8 @@ pub(crate) struct Item<'a> {
     /// Relative to the root, without `.` or `..`. For a deletion, what is deleted.
     pub(crate) path: PathBuf,
     pub(crate) change: Change,
+    /// Where its content starts in the uncompressed archive.
+    pub(crate) offset: u64,
     pub(crate) size: u64,
     pub(crate) content: &'a mut dyn Read,
 }
@@ -68,7 +70,7 @@ impl Walker {
             self.charge(size.saturating_add(MAX_HEADER_BYTES - allowance.get()))?;
             allowance.set(size);
             let (path, change) = classify(&entry)?;
-            visit(Item { path, change, size, content: &mut entry })?;
+            visit(Item { path, change, offset: entry.raw_file_position(), size, content: &mut entry })?;
             io::copy(&mut entry, &mut io::sink()).map_err(damaged)?;
             allowance.set(MAX_HEADER_BYTES);
         }
@@ -81,10 +83,7 @@ impl Walker {
             return Err(Error::too_large("the unpacked content", self.limits.unpacked_bytes));
         }
         if self.files > self.limits.files {
-            return Err(Error::new(
-                ErrorKind::TooLarge,
-                format!("the image has more than {} files", self.limits.files),
-            ));
+            return Err(Error::too_many("the image", self.limits.files, "files"));
         }
         Ok(())
     }

@@ -2,9 +2,11 @@
 //!
 //! A [`Client`] resolves a [`Reference`] to a [`Digest`] once, and gets everything else by digest: a [`Package`] to
 //! install, or an [`Image`] to run. Whatever a registry sends is bounded by [`Limits`] and checked against its digest
-//! before it is parsed.
+//! before it is parsed. In the other direction, a [`Build`] makes an [`Archive`], which is saved or pushed.
 
+mod archive;
 mod blob;
+mod build;
 mod cache;
 mod client;
 mod constraint;
@@ -19,11 +21,14 @@ mod names;
 mod oci;
 mod package;
 mod pull;
+mod push;
 mod reference;
 mod registry;
 mod signature;
 mod version;
 
+pub use archive::Archive;
+pub use build::Build;
 pub use cache::user_cache_dir;
 pub use client::{Client, Options};
 pub use constraint::Constraint;

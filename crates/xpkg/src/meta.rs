@@ -121,7 +121,9 @@ impl Meta {
             ("Configuration", "v1" | "v1alpha1") => PackageKind::Configuration,
             ("Function", "v1" | "v1beta1") => PackageKind::Function,
             _ => {
-                return Err(manifest.error("kind", format!("must be Provider, Function or Configuration of {GROUP}/v1")));
+                return Err(
+                    manifest.error("kind", format!("must be Provider, Function or Configuration of {GROUP}/v1"))
+                );
             }
         };
         let Written { metadata: Metadata { name, labels, annotations, .. }, spec } = manifest.decode()?;

@@ -102,14 +102,34 @@ pub(crate) fn parse<T: DeserializeOwned>(what: &str, bytes: &[u8]) -> Result<T> 
         .map_err(|error| Error::invalid(format!("{what} is malformed: {}", quoted(&error.to_string()))))
 }
 
+impl Descriptor {
+    pub(crate) fn new(media_type: &str, digest: Digest, size: u64) -> Self {
+        Self { media_type: media_type.into(), size, digest, annotations: BTreeMap::new(), platform: None }
+    }
+}
+
 impl Manifest {
+    pub(crate) fn new(media_type: &str) -> Self {
+        Self { schema_version: 2, media_type: media_type.into(), ..Self::default() }
+    }
+
+    pub(crate) fn to_bytes(&self) -> Vec<u8> {
+        // It holds nothing that JSON cannot.
+        serde_json::to_vec(self).unwrap_or_default()
+    }
+
+    /// The images of an index. Builders list their attestations among them, for the platform `unknown`.
+    pub(crate) fn images(&self) -> impl Iterator<Item = &Descriptor> {
+        self.manifests.iter().filter(|image| image.platform.as_ref().is_none_or(|platform| platform.os != "unknown"))
+    }
+
     pub(crate) fn parse(bytes: &[u8], limits: &Limits) -> Result<Self> {
         let manifest: Self = parse("the manifest", bytes)?;
         if manifest.schema_version != 2 {
             return Err(Error::invalid("the manifest is not of schema version 2"));
         }
         if manifest.layers.len() > limits.layers {
-            return Err(Error::new(ErrorKind::TooLarge, format!("the image has more than {} layers", limits.layers)));
+            return Err(Error::too_many("the image", limits.layers, "layers"));
         }
         Ok(manifest)
     }
@@ -125,14 +145,12 @@ impl Manifest {
 
     /// The image of this index for a platform. Without one any will do, since all hold the same package.
     pub(crate) fn choose(&self, wanted: Option<&Platform>) -> Result<&Descriptor> {
-        // Builders list their attestations as images for the platform "unknown".
-        let images = || self.manifests.iter().filter(|it| it.platform.as_ref().is_none_or(|it| it.os != "unknown"));
         let usual = Platform { os: "linux".into(), architecture: "amd64".into() };
-        let exact = images().find(|image| image.platform.as_ref() == Some(wanted.unwrap_or(&usual)));
+        let exact = self.images().find(|image| image.platform.as_ref() == Some(wanted.unwrap_or(&usual)));
         let unspecific =
             |image: &&Descriptor| wanted.is_none() || image.platform.as_ref().is_none_or(|it| it.os.is_empty());
-        exact.or_else(|| images().find(unspecific)).ok_or_else(|| {
-            let offered = Vec::from_iter(images().filter_map(|image| Some(image.platform.as_ref()?.to_string())));
+        exact.or_else(|| self.images().find(unspecific)).ok_or_else(|| {
+            let offered = Vec::from_iter(self.images().filter_map(|image| Some(image.platform.as_ref()?.to_string())));
             let (wanted, offered) = (wanted.unwrap_or(&usual), quoted(&offered.join(", ")));
             Error::new(ErrorKind::NotFound, format!("there is no image for {wanted}, only for {offered}"))
         })

@@ -16,7 +16,7 @@ use serde_json::Value;
 use self::documents::Documents;
 use self::source::unspooled;
 use crate::blob::Blob;
-use crate::error::{Error, ErrorKind, Result, blocking, quoted};
+use crate::error::{Error, Result, blocking, quoted};
 use crate::{Digest, Limits, Meta};
 
 pub(crate) const FILE: &str = "package.yaml";
@@ -154,10 +154,7 @@ impl Inventory {
             };
         }
         if self.contents.len() == self.max_objects {
-            return Err(Error::new(
-                ErrorKind::TooLarge,
-                format!("the package has more than {} objects", self.max_objects),
-            ));
+            return Err(Error::too_many("the package", self.max_objects, "objects"));
         }
         let TypeRef { api_version, kind } = manifest.type_ref();
         let name = manifest.object["metadata"]["name"].as_str().unwrap_or_default().to_owned();

@@ -5,6 +5,7 @@
 
 pub(crate) mod challenge;
 mod pull;
+mod push;
 mod transport;
 
 use std::time::Duration;

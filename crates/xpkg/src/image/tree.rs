@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 
 use crate::Limits;
 use crate::blob::Blob;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::layer::{Change, Walker, shown};
 
 /// As on Linux.
@@ -46,10 +46,7 @@ impl Tree {
             for (place, path, change) in changes {
                 tree.apply(place, &path, change)?;
                 if tree.nodes.len() > limits.files {
-                    return Err(Error::new(
-                        ErrorKind::TooLarge,
-                        format!("the image has more than {} files", limits.files),
-                    ));
+                    return Err(Error::too_many("the image", limits.files, "files"));
                 }
             }
         }
