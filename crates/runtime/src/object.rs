@@ -100,9 +100,10 @@ impl Object {
         })
     }
 
-    /// Keeps only what tells that the object changed.
+    /// Keeps only what tells that the object changed, and whose it is.
     pub(crate) fn without_content(self) -> Self {
-        Self { raw: "{}".into(), ..self }
+        let owners = self.header().and_then(|header| header.metadata.owner_references).map_or("[]", RawValue::get);
+        Self { raw: format!(r#"{{"metadata":{{"ownerReferences":{owners}}}}}"#).into(), ..self }
     }
 
     /// A stand-in that selectors can match and that tells of changes, but that must not be handed to a reader.

@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 
 use plumb_api::managed::Mrd;
+use plumb_api::wording::some_of;
 use plumb_api::{Kind, Metadata, TypeRef};
 use plumb_runtime::{Api, ApiError, Cluster, Halt, Interest, Pass, Selector, Watch, Watched};
 use plumb_status::Report;
@@ -21,8 +22,6 @@ const API_SERVICES: Watch = Watch { role: "APIService", interest: Interest::Inte
 const KUBERNETES_DOMAINS: [&str; 2] = ["k8s.io", "kubernetes.io"];
 const CORE_GROUPS: [&str; 4] =
     ["apiextensions.crossplane.io", "ops.crossplane.io", "pkg.crossplane.io", "protection.crossplane.io"];
-/// How many refusals a message spells out.
-const MAX_TOLD: usize = 3;
 
 /// The API servers that extend the cluster's. Their kinds have no CRD that could tell whose they are.
 pub(super) struct Extensions {
@@ -106,9 +105,7 @@ pub(super) fn report(objections: &[String]) -> Report {
     if objections.is_empty() {
         return Report::ready();
     }
-    let (told, untold) = objections.split_at(objections.len().min(MAX_TOLD));
-    let more = if untold.is_empty() { String::new() } else { format!(" and {} more", untold.len()) };
-    Report::stalled("ForeignKind", &format!("no rights are granted on {}{more}", told.join(", ")))
+    Report::stalled("ForeignKind", &format!("no rights are granted on {}", some_of(objections)))
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use plumb_api::json::items;
 use plumb_api::{OwnerReference, TypeRef};
 use plumb_runtime::{Api, ApiError, Halt, Interest, Key, Object, Pass, Propagation, Watch};
 use plumb_status::Event;
@@ -119,7 +120,7 @@ pub(super) async fn binding(pass: &Pass, name: &str, accounts: &[Key], owner: &O
     let is_controlled = slot.is_controlled_by(owner)?;
     if let Some(live) = slot.live.clone() {
         let json = live.json()?;
-        let bound = json["subjects"].as_array().map_or(&[][..], Vec::as_slice);
+        let bound = items(&json["subjects"]);
         let is_same = bound.iter().all(|it| subjects.contains(it)) && subjects.iter().all(|it| bound.contains(it));
         if json["roleRef"] != role {
             // A binding's role cannot be changed.
