@@ -1,1 +1,128 @@
-//! The package manager: revisions, dependencies and runtimes.
+//! The package manager: Configurations, Functions and Providers.
+//!
+//! A package's reconciler resolves its tag and keeps its revisions. A revision's pulls the content, sees to its
+//! dependencies, establishes its objects and runs its workload. The Lock's only reports.
+
+mod certificates;
+mod dependencies;
+mod image_configs;
+mod json;
+mod lock;
+mod outcome;
+mod package;
+mod revision;
+mod settings;
+mod source;
+mod workload;
+
+use std::sync::Arc;
+
+use anyhow::Context as _;
+use plumb_api::package::{DeploymentRuntimeConfig, Lock, PackageKind};
+use plumb_api::{Kind, TypeRef};
+use plumb_function::remote::Remotes;
+use plumb_provider_kubernetes::Builtin;
+use plumb_runtime::{ApiError, Cluster, Controller, Key, Profile, Runtime};
+use serde_json::json;
+use tokio::sync::{Mutex, Semaphore};
+
+pub use crate::certificates::ClientCertificate;
+pub use crate::settings::Settings;
+
+/// The version that packages' constraints on Crossplane are checked against.
+pub const CROSSPLANE_VERSION: &str = "v2.3.4";
+
+/// A package manager that has yet to be started.
+pub struct Manager(Arc<Context>);
+
+/// What the reconcilers share.
+struct Context {
+    settings: Settings,
+    namespace: String,
+    registries: plumb_xpkg::Client,
+    /// One permit for each object of a package that is being checked or written, which bounds memory.
+    establishers: Semaphore,
+    /// Keeps revisions from racing each other to issue the certificates that they share.
+    issuing: Mutex<()>,
+    /// The same for their edits to the Lock.
+    locking: Mutex<()>,
+}
+
+impl Manager {
+    /// Makes no request yet. `namespace` is where packages run and where their Secrets are.
+    pub fn new(settings: Settings, namespace: &str, user_agent: &str) -> anyhow::Result<Self> {
+        let mut options = plumb_xpkg::Options::new(settings.cache_dir());
+        options.user_agent = user_agent.to_owned();
+        if let Some(path) = settings.ca_bundle_path.as_ref().filter(|path| !path.as_os_str().is_empty()) {
+            let bundle = std::fs::read(path);
+            options.ca_bundle =
+                Some(bundle.with_context(|| format!("cannot read --ca-bundle-path {}", path.display()))?);
+        }
+        Ok(Self(Arc::new(Context {
+            registries: plumb_xpkg::Client::new(options)?,
+            establishers: Semaphore::new(settings.max_concurrent_package_establishers.into()),
+            namespace: namespace.to_owned(),
+            issuing: Mutex::default(),
+            locking: Mutex::default(),
+            settings,
+        })))
+    }
+
+    /// The certificate that installed functions accept from their callers.
+    pub fn client_certificate(&self, cluster: &Cluster) -> ClientCertificate {
+        ClientCertificate::new(cluster.clone(), self.0.key(&self.0.settings.tls_client_secret_name))
+    }
+
+    /// Starts the controllers, which run until they are dropped. The core CRDs must be installed.
+    pub async fn start(
+        &self,
+        runtime: &Runtime,
+        remotes: Remotes,
+        provider_kubernetes: Builtin,
+    ) -> Result<Vec<Controller>, ApiError> {
+        let (cluster, context) = (runtime.cluster(), || self.0.clone());
+        create_if_absent::<DeploymentRuntimeConfig>(cluster, "default").await?;
+        create_if_absent::<Lock>(cluster, Lock::NAME).await?;
+        let profile = |r#type: &TypeRef, role, failure| {
+            Profile::new(format!("packages/{}.{}", r#type.kind.to_lowercase(), r#type.group()), role, failure)
+        };
+        let api = cluster.api_of::<Lock>().await?;
+        let mut controllers =
+            vec![runtime.start(profile(api.r#type(), "Lock", "ResolveDependencies"), api, lock::Locks)];
+        let provider_kubernetes = Arc::new(provider_kubernetes);
+        for kind in PackageKind::ALL {
+            let api = cluster.api(&kind.revision()).await?;
+            let revisions = revision::Revisions { context: context(), kind };
+            controllers.push(runtime.start(profile(api.r#type(), "PackageRevision", "SyncPackage"), api, revisions));
+
+            let api = cluster.api(&kind.package()).await?;
+            let profile = profile(api.r#type(), kind.name(), "InstallPackageRevision");
+            controllers.push(match kind {
+                PackageKind::Configuration => runtime.start(profile, api, package::Configurations(context())),
+                PackageKind::Function => runtime.start(profile, api, package::Functions(context(), remotes.clone())),
+                PackageKind::Provider => {
+                    runtime.start(profile, api, package::Providers(context(), provider_kubernetes.clone()))
+                }
+            });
+        }
+        Ok(controllers)
+    }
+}
+
+impl Context {
+    /// The key of an object in the package manager's namespace.
+    fn key(&self, name: &str) -> Key {
+        Key::new(Some(&self.namespace), name)
+    }
+}
+
+async fn create_if_absent<K: Kind>(cluster: &Cluster, name: &str) -> Result<(), ApiError> {
+    let api = cluster.api_of::<K>().await?;
+    if api.get(&Key::named(name)).await?.is_some() {
+        return Ok(());
+    }
+    match api.create(&json!({"apiVersion": K::API_VERSION, "kind": K::KIND, "metadata": {"name": name}})).await {
+        Err(error) if !error.is_conflict() => Err(error),
+        _ => Ok(()),
+    }
+}

@@ -14,7 +14,8 @@ mod settings;
 use plumb_managed::ManagedMetrics;
 
 pub use crate::api::{crds, is_object, newer_policies};
-pub use crate::package::{Builtin, Host, is_package};
+pub use crate::package::{BASELINE, Builtin, Host, is_known_release, is_package};
+pub use crate::serving::Serving;
 pub use crate::settings::Settings;
 
 /// What the provider's controllers share.

@@ -20,7 +20,7 @@ use crate::{Context, Settings};
 
 const NAME: &str = "provider-kubernetes";
 /// The newest release that the built-in stands in for, with its patch releases.
-const BASELINE: (u64, u64) = (1, 2);
+pub const BASELINE: &str = "v1.2.1";
 const REVISIONS: Watch = Watch { role: "ProviderRevision", interest: Interest::Everything };
 /// Watching every Deployment would cost too much for something that happens once.
 const DEPLOYMENT_POLL: Duration = Duration::from_secs(5);
@@ -64,7 +64,8 @@ impl Builtin {
         Ok(runtime.start(profile, runtime.cluster().api_of::<Provider>().await?, builtin))
     }
 
-    async fn serve(&self) -> Result<Arc<Serving>, ApiError> {
+    /// Installs the CRDs and starts the controllers, unless they run. They stop when nobody holds the result.
+    pub async fn serve(&self) -> Result<Arc<Serving>, ApiError> {
         let mut shared = self.serving.lock().await;
         if let Some(serving) = shared.upgrade() {
             return Ok(serving);
@@ -158,10 +159,14 @@ fn choose<'a>(provider: &Provider, active: Option<&'a ProviderRevision>) -> Choi
     }
 }
 
-fn is_known_release(image: &str) -> bool {
+/// Whether an image is a release that the built-in stands in for unasked.
+pub fn is_known_release(image: &str) -> bool {
     let package = PackageName::of(image).filter(|package| package.name == NAME && package.is_well_known());
-    let version = package.and_then(|package| Version::parse(package.tag?.trim_start_matches('v')).ok());
-    version.is_some_and(|version| version.pre.is_empty() && (version.major, version.minor) <= BASELINE)
+    let series = |tag: &str| {
+        let version = Version::parse(tag.trim_start_matches('v')).ok().filter(|version| version.pre.is_empty())?;
+        Some((version.major, version.minor))
+    };
+    package.and_then(|package| series(package.tag?)).is_some_and(|found| Some(found) <= series(BASELINE))
 }
 
 fn left_to(revision: &ProviderRevision) -> Report {

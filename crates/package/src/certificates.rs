@@ -1,0 +1,187 @@
+//! The Secrets with which packages and their callers prove themselves to each other.
+
+mod issue;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
+use plumb_api::{OwnerReference, TypeRef};
+use plumb_function::protocol::SecretData;
+use plumb_function::remote::CertificateSource;
+use plumb_runtime::{Api, Cluster, Halt, Key, Object, Pass};
+use plumb_status::Event;
+use serde_json::{Value, json};
+
+pub(crate) use self::issue::{AUTHORITY_LIFETIME, Purpose};
+use self::issue::{Pair, Review};
+use crate::Context;
+use crate::json::{at, contains, text};
+use crate::outcome::Setback;
+use crate::source::SECRET;
+
+const AUTHORITY: &str = "crossplane-root-ca";
+/// On a Secret whose certificate has replaced another, and on the pods that must restart to load it.
+pub(crate) const ROTATED_AT: &str = "plumbline.dev/rotated-at";
+/// On a Secret that we have filled: the SHA-256 of the certificate, since another may have filled it since.
+const ISSUED: &str = "plumbline.dev/issued";
+
+/// What is in a package's Secret.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Issued {
+    /// What vouches for the certificate, in base64.
+    pub(crate) ca_bundle: String,
+    /// Identifies that bundle. It is empty while the certificate is another's, whose webhooks are left as they are.
+    pub(crate) ca_fingerprint: String,
+    pub(crate) rotated_at: Option<String>,
+}
+
+impl Issued {
+    pub(crate) fn of(secret: &Value) -> Self {
+        let (data, annotations) = (&secret["data"], &secret["metadata"]["annotations"]);
+        let ca_bundle = data["ca.crt"].as_str().unwrap_or(text(&data["tls.crt"])).to_owned();
+        let is_ours = annotations[ISSUED] == fingerprint(text(&data["tls.crt"]));
+        Self {
+            ca_fingerprint: if is_ours { fingerprint(&ca_bundle) } else { String::new() },
+            rotated_at: annotations[ROTATED_AT].as_str().map(Into::into),
+            ca_bundle,
+        }
+    }
+
+    /// For a certificate that an external runtime has issued, whose webhooks are still ours to register.
+    pub(crate) fn counted_as_ours(self) -> Self {
+        Self { ca_fingerprint: fingerprint(&self.ca_bundle), ..self }
+    }
+}
+
+/// Keeps certificates valid.
+pub(crate) struct Issuer<'a> {
+    pass: &'a Pass,
+    context: &'a Context,
+    api: Api,
+    authority: Pair,
+}
+
+impl<'a> Issuer<'a> {
+    /// Creates or renews the authority, if that is due. A damaged one is reported, since replacing it restarts every pod.
+    pub(crate) async fn new(pass: &'a Pass, context: &'a Context) -> Result<Self, Setback> {
+        let api = pass.cluster().api(&secret_type()).await?;
+        let mut issuer = Self { pass, context, api, authority: Pair::default() };
+        let _turn = context.issuing.lock().await;
+        let (live, json) = issuer.read(AUTHORITY).await?;
+        let stored = Some(pair_in(&json)).filter(|pair| !pair.certificate.is_empty() && !pair.key.is_empty());
+        let renewed =
+            issue::renew_authority(stored.as_ref(), Timestamp::now()).map_err(|error| issuer.unusable(&error))?;
+        if let Some(renewed) = &renewed {
+            issuer.write(AUTHORITY, live.as_deref(), json!({"data": data_of(renewed)})).await?;
+        }
+        issuer.authority = renewed.or(stored).unwrap_or_default();
+        issue::authority_renewal(&issuer.authority).into_iter().for_each(|time| issuer.run_again_at(time));
+        Ok(issuer)
+    }
+
+    /// Makes sure that a Secret has a certificate that is good for `purpose`, and that `owner` controls it.
+    pub(crate) async fn keep(
+        &self,
+        name: &str,
+        purpose: &Purpose,
+        owner: Option<&OwnerReference>,
+    ) -> Result<Issued, Setback> {
+        let _turn = self.context.issuing.lock().await;
+        let ((live, json), now) = (self.read(name).await?, Timestamp::now());
+        let stored = pair_in(&json);
+        let mut patch = json!({});
+        match issue::review(&stored, &decoded(&json, "ca.crt"), &self.authority, purpose, now) {
+            Review::Foreign => return Ok(Issued::of(&json)),
+            Review::GoodUntil(time) => self.run_again_at(time),
+            Review::Replace => patch = self.fresh(name, purpose, now, !stored.certificate.is_empty())?,
+        }
+        if let Some(owner) = owner {
+            *at(&mut patch, "metadata.ownerReferences") = json!([owner]);
+        }
+        if contains(&json, &patch) {
+            return Ok(Issued::of(&json));
+        }
+        Ok(Issued::of(&*self.write(name, live.as_deref(), patch).await?.json()?))
+    }
+
+    fn fresh(&self, name: &str, purpose: &Purpose, now: Timestamp, is_rotation: bool) -> Result<Value, Setback> {
+        let lifetime = self.context.settings.package_certificate_lifetime;
+        let pair = issue::issue(&self.authority, purpose, now, lifetime).map_err(|error| self.unusable(&error))?;
+        let mut data = data_of(&pair);
+        data["ca.crt"] = BASE64_STANDARD.encode(&self.authority.certificate).into();
+        let mut annotations = json!({ISSUED: fingerprint(text(&data["tls.crt"]))});
+        if is_rotation {
+            annotations[ROTATED_AT] = format!("{now:.3}").into();
+            self.pass.record(Event::normal("RotateCertificate", format!("Replaced the certificate in Secret {name}")));
+        }
+        Ok(json!({"metadata": {"annotations": annotations}, "data": data}))
+    }
+
+    async fn read(&self, name: &str) -> Result<(Option<Arc<Object>>, Arc<Value>), Halt> {
+        let live = self.pass.get_for_certain(&self.api, &self.context.key(name), SECRET).await?;
+        let json = live.as_ref().map(|live| live.json()).transpose()?.unwrap_or_default();
+        Ok((live, json))
+    }
+
+    async fn write(&self, name: &str, live: Option<&Object>, patch: Value) -> Result<Arc<Object>, Setback> {
+        crate::workload::create_or_merge(&self.api, &self.context.key(name), live, patch).await
+    }
+
+    fn run_again_at(&self, time: Timestamp) {
+        self.pass.run_again_within(time.duration_since(Timestamp::now()).try_into().unwrap_or_default());
+    }
+
+    fn unusable(&self, error: &anyhow::Error) -> Setback {
+        Setback::Failed(format!("cannot issue certificates with Secret {}: {error:#}", self.context.key(AUTHORITY)))
+    }
+}
+
+/// The Secret with the certificate for calling functions.
+pub struct ClientCertificate {
+    cluster: Cluster,
+    secret: Key,
+}
+
+impl ClientCertificate {
+    pub(crate) fn new(cluster: Cluster, secret: Key) -> Self {
+        Self { cluster, secret }
+    }
+
+    async fn secret(&self) -> Result<Option<Arc<Value>>, Halt> {
+        let secret = self.cluster.api(&secret_type()).await?.get(&self.secret).await?;
+        Ok(secret.map(|secret| secret.json()).transpose()?)
+    }
+}
+
+#[async_trait]
+impl CertificateSource for ClientCertificate {
+    async fn read(&self) -> Result<Option<SecretData>, String> {
+        let secret = self.secret().await.map_err(|error| format!("cannot read Secret {}: {error}", self.secret))?;
+        let secret = secret.filter(|secret| secret["data"]["tls.crt"].is_string());
+        Ok(secret.map(|secret| {
+            ["tls.crt", "tls.key", "ca.crt"].map(|key| (key.into(), decoded(&secret, key).into())).into()
+        }))
+    }
+}
+
+pub(crate) fn secret_type() -> TypeRef {
+    TypeRef::new("v1", "Secret")
+}
+
+fn decoded(secret: &Value, key: &str) -> String {
+    String::from_utf8_lossy(&BASE64_STANDARD.decode(text(&secret["data"][key])).unwrap_or_default()).into_owned()
+}
+
+fn pair_in(secret: &Value) -> Pair {
+    Pair { certificate: decoded(secret, "tls.crt"), key: decoded(secret, "tls.key") }
+}
+
+fn data_of(pair: &Pair) -> Value {
+    json!({"tls.crt": BASE64_STANDARD.encode(&pair.certificate), "tls.key": BASE64_STANDARD.encode(&pair.key)})
+}
+
+fn fingerprint(text: &str) -> String {
+    plumb_xpkg::Digest::of(text.as_bytes()).hex().to_owned()
+}

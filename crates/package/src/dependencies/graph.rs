@@ -1,0 +1,137 @@
+//! Who depends on whom, and what is wrong with that.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use plumb_api::package::{LockedDependency, LockedPackage};
+
+use super::versions::fits;
+
+/// The packages in use, by source.
+pub(crate) struct Graph(BTreeMap<String, LockedPackage>);
+
+/// How one package's dependencies stand.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Survey<'a> {
+    /// How many packages it needs, directly or not.
+    pub(crate) found: usize,
+    /// Those that are not installed.
+    pub(crate) missing: Vec<&'a LockedDependency>,
+    /// Its own that are installed at a version that does not fit, with that version.
+    pub(crate) conflicts: Vec<(&'a LockedDependency, &'a str)>,
+    /// A way from it back to it.
+    pub(crate) cycle: Option<Vec<&'a str>>,
+}
+
+impl Graph {
+    pub(crate) fn of(packages: &[LockedPackage]) -> Self {
+        Self(packages.iter().map(|package| (package.source.clone(), package.clone())).collect())
+    }
+
+    /// Puts a package in the place of any other of its source.
+    pub(crate) fn put(&mut self, package: LockedPackage) {
+        self.0.insert(package.source.clone(), package);
+    }
+
+    /// Adds packages whose source is not there yet.
+    pub(crate) fn add_leaves(&mut self, packages: Vec<LockedPackage>) {
+        for package in packages {
+            self.0.entry(package.source.clone()).or_insert(package);
+        }
+    }
+
+    /// What all who need a source ask of its version.
+    pub(crate) fn constraints_on(&self, source: &str) -> Vec<&str> {
+        let dependencies = self.0.values().flat_map(|package| &package.dependencies);
+        let constraints = dependencies.filter(|it| it.package == source).map(|it| it.constraints.as_str());
+        constraints.collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    pub(crate) fn survey(&self, source: &str) -> Survey<'_> {
+        let mut survey = Survey::default();
+        let Some(root) = self.0.get(source) else { return survey };
+        let (mut needed_by, mut pending) = (BTreeMap::new(), vec![root]);
+        while let Some(package) = pending.pop() {
+            for dependency in &package.dependencies {
+                if dependency.package == source {
+                    survey.cycle.get_or_insert_with(|| way_back(&root.source, &package.source, &needed_by));
+                } else if !needed_by.contains_key(dependency.package.as_str()) {
+                    needed_by.insert(dependency.package.as_str(), package.source.as_str());
+                    match self.0.get(&dependency.package) {
+                        Some(installed) => pending.push(installed),
+                        None => survey.missing.push(dependency),
+                    }
+                }
+            }
+        }
+        survey.found = needed_by.len();
+        let installed = root.dependencies.iter().filter_map(|it| Some((it, self.0.get(&it.package)?.version.as_str())));
+        survey.conflicts = installed.filter(|(dependency, version)| !fits(&dependency.constraints, version)).collect();
+        survey
+    }
+}
+
+fn way_back<'a>(root: &'a str, last: &'a str, needed_by: &BTreeMap<&'a str, &'a str>) -> Vec<&'a str> {
+    let mut way = vec![root];
+    way.extend(std::iter::successors(Some(last), |source| needed_by.get(source).copied()));
+    way.reverse();
+    way
+}
+
+impl Survey<'_> {
+    /// The gravest thing that is wrong.
+    pub(crate) fn problem(&self) -> Option<String> {
+        if let Some(cycle) = &self.cycle {
+            return Some(format!("its dependencies form a cycle: {}", cycle.join(" needs ")));
+        }
+        let conflicts = self.conflicts.iter().map(|(wanted, version)| {
+            format!("it needs {} {}, and {version} is installed", wanted.package, wanted.constraints.trim())
+        });
+        let missing = self.missing.iter().map(|it| format!("{} {}", it.package, it.constraints.trim()));
+        match (conflicts.collect::<Vec<_>>(), missing.collect::<Vec<_>>()) {
+            (conflicts, _) if !conflicts.is_empty() => Some(conflicts.join("; ")),
+            (_, missing) if !missing.is_empty() => {
+                Some(format!("waiting for its dependencies: {}", missing.join(", ")))
+            }
+            _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each package is at v1.0.0, and reads `name: dependency@constraint ...`.
+    fn graph(packages: &[&str]) -> Graph {
+        let dependency = |text: &str| {
+            let (package, constraints) = text.split_once('@').unwrap_or((text, "*"));
+            LockedDependency { package: package.into(), constraints: constraints.into(), ..Default::default() }
+        };
+        let package = |line: &&str| {
+            let (source, needs) = line.split_once(':').unwrap();
+            let dependencies = needs.split_whitespace().map(dependency).collect();
+            LockedPackage { source: source.into(), version: "v1.0.0".into(), dependencies, ..Default::default() }
+        };
+        Graph::of(&packages.iter().map(package).collect::<Vec<_>>())
+    }
+
+    fn problem(packages: &[&str]) -> String {
+        graph(packages).survey("a").problem().unwrap_or_default()
+    }
+
+    #[test]
+    fn a_diamond_is_no_cycle() {
+        let diamond = graph(&["a: b c", "b: d@>=1", "c: d@<2", "d:"]);
+        assert_eq!(diamond.survey("a"), Survey { found: 3, ..Survey::default() });
+        assert_eq!(diamond.constraints_on("d"), ["<2", ">=1"]);
+    }
+
+    #[test]
+    fn problems_name_the_packages() {
+        assert_eq!(problem(&["a: b", "b: c", "c: a"]), "its dependencies form a cycle: a needs b needs c needs a");
+        assert_eq!(problem(&["a: a"]), "its dependencies form a cycle: a needs a");
+        assert_eq!(problem(&["a: b@>=v2 c", "b:"]), "it needs b >=v2, and v1.0.0 is installed");
+        assert_eq!(problem(&["a: b", "b: c@^1"]), "waiting for its dependencies: c ^1");
+        assert_eq!(problem(&["a: b", "b: c", "c: b"]), "", "those in the cycle report it");
+    }
+}

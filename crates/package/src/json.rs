@@ -1,0 +1,80 @@
+//! Small operations on JSON that may have any shape.
+
+pub(crate) use plumb_api::json::{items, text};
+use serde_json::{Map, Value};
+
+/// The value at a dotted path. Whatever is in the way and is no object becomes one.
+pub(crate) fn at<'a>(value: &'a mut Value, path: &str) -> &'a mut Value {
+    path.split('.').fold(value, |parent, name| field(parent, name))
+}
+
+/// Like [`at`], for one name that may have dots in it.
+pub(crate) fn field<'a>(parent: &'a mut Value, name: &str) -> &'a mut Value {
+    if !parent.is_object() {
+        *parent = Map::new().into();
+    }
+    &mut parent[name]
+}
+
+/// Sets a field that is absent or empty text.
+pub(crate) fn default(value: &mut Value, path: &str, default: impl Into<Value>) {
+    let slot = at(value, path);
+    if slot.is_null() || *slot == "" {
+        *slot = default.into();
+    }
+}
+
+/// Adds to the end of a list.
+pub(crate) fn append(value: &mut Value, path: &str, more: impl IntoIterator<Item = Value>) {
+    let list = at(value, path);
+    *list = items(list).iter().cloned().chain(more).collect();
+}
+
+/// Adds entries to a map, which is created only if there are some.
+pub(crate) fn extend<'a>(value: &mut Value, path: &str, entries: impl IntoIterator<Item = (&'a String, &'a String)>) {
+    for (key, entry) in entries {
+        *field(at(value, path), key) = entry.as_str().into();
+    }
+}
+
+/// Whether `whole` says all that `part` says. Lists must match item by item.
+pub(crate) fn contains(whole: &Value, part: &Value) -> bool {
+    match part {
+        Value::Object(fields) => fields.iter().all(|(name, field)| contains(&whole[name], field)),
+        Value::Array(parts) => {
+            items(whole).len() == parts.len() && items(whole).iter().zip(parts).all(|(a, b)| contains(a, b))
+        }
+        _ => whole == part,
+    }
+}
+
+/// The merge patch that turns `old` into `new`, unless they are equal.
+pub(crate) fn difference(old: &Value, new: &Value) -> Option<Value> {
+    if old == new {
+        return None;
+    }
+    let (Some(before), Some(after)) = (old.as_object(), new.as_object()) else { return Some(new.clone()) };
+    let changed = |name: &String| Some((name.clone(), difference(&old[name], &new[name])?));
+    Some(before.keys().chain(after.keys()).filter_map(changed).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_difference_removes_what_has_gone() {
+        let (old, new) = (json!({"a": {"b": 1, "c": 2}, "d": [1], "e": 1}), json!({"a": {"b": 1}, "d": [2], "e": 1}));
+        assert_eq!(difference(&old, &new), Some(json!({"a": {"c": null}, "d": [2]})));
+        assert_eq!(difference(&old, &old), None);
+    }
+
+    #[test]
+    fn a_path_leads_through_anything() {
+        let mut value = json!({"a": "text"});
+        append(&mut value, "a.b", [json!(1)]);
+        assert_eq!(value, json!({"a": {"b": [1]}}));
+    }
+}

@@ -1,0 +1,201 @@
+//! Keeps the revisions of a package, and says how the current one stands.
+
+mod function;
+mod plan;
+mod provider;
+mod verdict;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use plumb_api::names::label;
+use plumb_api::package::{Package, PackageKind, Revision};
+use plumb_runtime::{Api, Halt, Interest, Object, Pass, Propagation, Reconciler, Selector, Watch};
+use plumb_status::{Condition, Event, Report};
+use plumb_xpkg::Digest;
+
+pub(crate) use self::function::Functions;
+pub(crate) use self::plan::is_active;
+use self::plan::{Step, Target};
+pub(crate) use self::provider::Providers;
+use crate::Context;
+use crate::outcome::{Findings, HEALTHY, INACTIVE, INSTALLED, Setback, healthy, unhealthy};
+use crate::source::Source;
+
+pub(crate) const REVISIONS: Watch = Watch { role: "PackageRevision", interest: Interest::Everything };
+/// How often the policy Always looks at a tag.
+const RECHECK: Duration = Duration::from_secs(60);
+
+/// When the package's tag was last resolved.
+type Resolved = Option<Instant>;
+
+pub(crate) struct Configurations(pub(crate) Arc<Context>);
+
+impl Reconciler for Configurations {
+    type Memory = Resolved;
+
+    async fn reconcile(&self, pass: &Pass, resolved: &mut Resolved) -> Result<Report, Halt> {
+        Installation::observe(pass, &self.0, PackageKind::Configuration).await?.install(resolved).await
+    }
+}
+
+/// A package and the revisions that carry its label.
+struct Installation<'a> {
+    pass: &'a Pass,
+    context: &'a Context,
+    kind: PackageKind,
+    package: Arc<Package>,
+    api: Api,
+    labelled: Vec<(Arc<Object>, Arc<Revision>)>,
+}
+
+impl<'a> Installation<'a> {
+    async fn observe(pass: &'a Pass, context: &'a Context, kind: PackageKind) -> Result<Self, Halt> {
+        let package = pass.subject().view::<Package>()?;
+        let api = pass.cluster().api(&kind.revision()).await?;
+        let selector = Selector::label(label::PACKAGE, &package.metadata.name);
+        let mut labelled = Vec::new();
+        for object in pass.select(&api, selector, REVISIONS).await? {
+            labelled.push((object.clone(), object.view()?));
+        }
+        Ok(Self { pass, context, kind, package, api, labelled })
+    }
+
+    /// The revisions that a package manager has made for it.
+    fn own(&self) -> Vec<Arc<Revision>> {
+        let revisions = self.labelled.iter().map(|(_, revision)| revision.clone());
+        revisions.filter(|revision| plan::belongs(revision, &self.package)).collect()
+    }
+
+    fn runs(&self) -> bool {
+        self.own().iter().any(|revision| is_active(revision))
+    }
+
+    /// An active revision that was made by hand, for something else to run.
+    fn foreign(&self) -> Option<&Revision> {
+        let revisions = self.labelled.iter().map(|(_, revision)| revision.as_ref());
+        let mut foreign =
+            revisions.filter(|it| it.metadata.controller().is_none() && !plan::belongs(it, &self.package));
+        foreign.find(|revision| is_active(revision))
+    }
+
+    async fn source(&self) -> Result<Source<'_>, Halt> {
+        Source::of(self.pass, self.context, &self.package.spec.package, &self.package.spec.options).await
+    }
+
+    /// Whether an ImageConfig gives it a runtime config, which only a real package could honour.
+    async fn is_configured_by_image(&self) -> Result<bool, Halt> {
+        Ok(self.source().await?.treatment.runtime_config.is_some())
+    }
+
+    async fn install(&self, resolved: &mut Resolved) -> Result<Report, Halt> {
+        if self.pass.subject().is_deleting() {
+            return Ok(Report::deleting("waiting for its revisions and objects to go"));
+        }
+        let source = self.source().await?;
+        let mut findings = Findings::default();
+        let report = match self.advance(&source, resolved).await {
+            Ok(current) => {
+                findings.note("currentRevision", &current);
+                findings.note("currentIdentifier", &self.package.spec.package);
+                findings.note("resolvedPackage", &source.treatment.image);
+                findings.note("appliedImageConfigRefs", source.treatment.applied());
+                verdict::of(self.kind, &self.package, &current, &self.own_now().await?)
+            }
+            Err(setback) => {
+                let report = setback.report(HEALTHY)?;
+                let why = report.condition(HEALTHY).map(|health| health.message.clone()).unwrap_or_default();
+                let report = report.with(Condition::new(INSTALLED, false, "UnpackingPackage").because(why));
+                if self.runs() { report } else { report.unusable() }
+            }
+        };
+        findings.amend(report, &self.pass.subject())
+    }
+
+    /// The revisions with this pass's changes, which then start no other pass.
+    async fn own_now(&self) -> Result<Vec<Arc<Revision>>, Halt> {
+        self.pass.start_over();
+        let now = Installation::observe(self.pass, self.context, self.kind).await?;
+        let versions = |it: &Installation<'_>| -> Vec<String> {
+            it.labelled.iter().map(|(object, _)| object.resource_version().to_owned()).collect()
+        };
+        // The plan was made from the earlier ones.
+        if versions(&now) != versions(self) {
+            self.pass.run_again_within(Duration::ZERO);
+        }
+        Ok(now.own())
+    }
+
+    /// Returns the name of the revision that the spec asks for.
+    async fn advance(&self, source: &Source<'_>, resolved: &mut Resolved) -> Result<String, Setback> {
+        let (own, follows_tag) = (self.own(), source.has_policy("Always"));
+        let is_due = follows_tag && resolved.is_none_or(|at| at.elapsed() >= RECHECK);
+        let known = plan::known_revision(&self.package, &source.treatment.image, &own).filter(|_| !is_due);
+        let target = match known {
+            Some(name) => Target { name: name.to_owned(), digest: None },
+            None => {
+                let digest: Digest = source.resolve().await?;
+                *resolved = Some(Instant::now());
+                let name = plumb_xpkg::friendly_id(&self.package.metadata.name, digest.hex());
+                Target { name, digest: Some(digest.to_string()) }
+            }
+        };
+        if let Some(at) = resolved.filter(|_| follows_tag) {
+            self.pass.run_again_within(RECHECK.saturating_sub(at.elapsed()));
+        }
+        self.perform(plan::plan(self.kind, &self.package, &target, &own)).await?;
+        Ok(target.name)
+    }
+
+    /// Stops the package, for a built-in to take its place.
+    async fn retire(&self) -> Result<(), Halt> {
+        let Err(setback) = self.perform(plan::deactivate(&self.own(), "")).await else { return Ok(()) };
+        Err(Halt::Failed(setback.report(HEALTHY)?.error().unwrap_or_default().to_owned()))
+    }
+
+    async fn perform(&self, steps: Vec<Step>) -> Result<(), Setback> {
+        for step in steps {
+            let name = step.name().to_owned();
+            let what = format!("{} {name}", self.kind.revision().kind);
+            let live = self.labelled.iter().map(|(object, _)| object).find(|object| object.key().name() == name);
+            let done = match (step, live) {
+                (Step::Create(revision), _) => match self.api.create(&revision).await {
+                    Err(error) if error.is_conflict() && self.is_anothers(&name).await? => {
+                        return Err(Setback::Failed(format!("{what} exists, and belongs to another package")));
+                    }
+                    created => created.map(|_| {
+                        self.pass.record(Event::normal("InstallPackageRevision", format!("Created {what}")));
+                    }),
+                },
+                (Step::Patch(_, patch), Some(live)) => self.api.merge(live, patch).await.map(drop),
+                (Step::Delete(_), Some(live)) => self.api.delete(live, Propagation::Background).await,
+                (_, None) => Ok(()),
+            };
+            done.map_err(|error| Setback::of_write(what, &error))?;
+        }
+        Ok(())
+    }
+
+    async fn is_anothers(&self, name: &str) -> Result<bool, Halt> {
+        let Some(live) = self.api.get(&self.api.key(None, name)).await? else { return Ok(false) };
+        Ok(!plan::belongs(&*live.view()?, &self.package))
+    }
+
+    /// The report on a package that something serves without a revision of ours.
+    fn served(&self, health: Result<String, String>) -> Result<Report, Halt> {
+        let report = match health {
+            Ok(how) => Report::ready().with(healthy(HEALTHY).because(how)),
+            Err(why) => Report::waiting(&why).with(unhealthy(HEALTHY, &why)),
+        };
+        let mut findings = Findings::default();
+        if !self.runs() {
+            findings.note("currentRevision", "");
+        }
+        findings.amend(report.with(verdict::installed()), &self.pass.subject())
+    }
+}
+
+/// The report on a package that nothing can serve as it asks.
+fn unserved(why: &str) -> Report {
+    Report::waiting(why).with(unhealthy(HEALTHY, why)).with(Condition::new(INSTALLED, false, INACTIVE).because(why))
+}

@@ -1,0 +1,96 @@
+//! Decides what serves a Function, and says on it whether it can be called.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use plumb_api::names::annotation::{ENDPOINT, RUNTIME};
+use plumb_api::package::{Function, FunctionRevision, PackageKind};
+use plumb_builtins::Serving;
+use plumb_function::remote::{Endpoint, Remotes};
+use plumb_runtime::{Halt, Pass, Reconciler};
+use plumb_status::{Condition, Report};
+
+use super::{Installation, Resolved, is_active, unserved, verdict};
+use crate::Context;
+use crate::outcome::{HEALTHY, unhealthy};
+
+/// Nothing announces that an endpoint has died or come back, so it is tried this often.
+const PROBE_INTERVAL: Duration = Duration::from_secs(10);
+
+pub(crate) struct Functions(pub(crate) Arc<Context>, pub(crate) Remotes);
+
+/// Closes a Function's connections when it is deleted.
+pub(crate) struct Connected {
+    remotes: Remotes,
+    name: String,
+}
+
+impl Drop for Connected {
+    fn drop(&mut self) {
+        self.remotes.forget(&self.name);
+    }
+}
+
+impl Reconciler for Functions {
+    type Memory = (Option<Connected>, Resolved);
+
+    async fn reconcile(&self, pass: &Pass, (connected, resolved): &mut Self::Memory) -> Result<Report, Halt> {
+        let function = pass.subject().view::<Function>()?;
+        let (name, annotations) = (&function.metadata.name, &function.metadata.annotations);
+        connected.get_or_insert_with(|| Connected { remotes: self.1.clone(), name: name.clone() });
+
+        let installation = Installation::observe(pass, &self.0, PackageKind::Function).await?;
+        let active = installation.labelled.iter().filter(|(_, revision)| is_active(revision));
+        let active = active.max_by_key(|(_, revision)| revision.spec.revision);
+        let active = active.map(|(object, _)| object.view::<FunctionRevision>()).transpose()?;
+        let serving = Serving::of(&function, active.as_deref());
+
+        let is_installed = match annotations.get(RUNTIME).map(String::as_str) {
+            _ if annotations.contains_key(ENDPOINT) || installation.foreign().is_some() => false,
+            Some(runtime) => runtime == "package",
+            None if matches!(serving, Ok(Serving::Builtin(_))) => {
+                installation.runs() || installation.is_configured_by_image().await?
+            }
+            None => true,
+        };
+        if is_installed {
+            let report = installation.install(resolved).await?;
+            return self.confirmed(pass, report, serving).await;
+        }
+        match serving {
+            Ok(Serving::Builtin(builtin)) => {
+                installation.retire().await?;
+                installation.served(Ok(format!("served by the built-in {}", builtin.name())))
+            }
+            Ok(Serving::Remote(endpoint)) => {
+                let health = self.probe(pass, endpoint).await?;
+                installation.served(health.map(|()| "its endpoint accepts connections".into()))
+            }
+            Err(why) => Ok(unserved(&format!("Function {name:?} {why}"))),
+        }
+    }
+}
+
+impl Functions {
+    /// A pod that is available may still refuse our calls.
+    async fn confirmed(&self, pass: &Pass, report: Report, serving: Result<Serving, String>) -> Result<Report, Halt> {
+        if !report.condition(HEALTHY).is_some_and(Condition::is_true) {
+            return Ok(report);
+        }
+        let why = match serving {
+            Ok(Serving::Remote(endpoint)) => match self.probe(pass, endpoint).await? {
+                Ok(()) => return Ok(report),
+                Err(why) => why,
+            },
+            _ => "its revision has no status.endpoint".into(),
+        };
+        let waiting = Report::waiting(&why).with(unhealthy(HEALTHY, &why)).with(verdict::installed());
+        Ok(Report { amendments: report.amendments, ..waiting })
+    }
+
+    async fn probe(&self, pass: &Pass, endpoint: Endpoint) -> Result<Result<(), String>, Halt> {
+        pass.run_again_within(PROBE_INTERVAL);
+        let remote = self.1.get(endpoint);
+        Ok(pass.patiently(|| "its endpoint".into(), remote.probe()).await?.map_err(|error| error.to_string()))
+    }
+}

@@ -1,0 +1,205 @@
+//! Which revisions a package should have, and which of them is active.
+
+use std::sync::Arc;
+
+use plumb_api::OwnerReference;
+use plumb_api::names::{annotation, label};
+use plumb_api::package::{DesiredState, Package, PackageKind, Revision, RevisionSpec};
+use serde_json::{Value, json};
+
+use super::verdict::has_passed_checks;
+use crate::json::{at, difference, field, text};
+
+const DIGITS_IN_NAME: usize = 12;
+const MAX_SECRET_NAME: usize = 253;
+
+/// The revision that a package's spec asks for.
+pub(super) struct Target {
+    pub(super) name: String,
+    /// Its digest, if that has just been resolved.
+    pub(super) digest: Option<String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Step {
+    Create(Value),
+    Patch(String, Value),
+    Delete(String),
+}
+
+impl Step {
+    pub(super) fn name(&self) -> &str {
+        match self {
+            Self::Create(revision) => text(&revision["metadata"]["name"]),
+            Self::Patch(name, _) | Self::Delete(name) => name,
+        }
+    }
+}
+
+pub(crate) fn is_active(revision: &Revision) -> bool {
+    revision.spec.desired_state == DesiredState::Active && revision.metadata.deletion_timestamp.is_none()
+}
+
+/// Whether the package controls a revision, or may adopt it: a restored backup has the names and not the owners.
+pub(super) fn belongs(revision: &Revision, package: &Package) -> bool {
+    if let Some(controller) = revision.metadata.controller() {
+        return controller.uid == package.metadata.uid;
+    }
+    let (name, digits) = (&revision.metadata.name, revision.metadata.name.rsplit('-').next().unwrap_or_default());
+    let is_digest = digits.len() == DIGITS_IN_NAME && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
+    is_digest && *name == plumb_xpkg::friendly_id(&package.metadata.name, digits)
+}
+
+/// The revision that this very image was resolved to before, which spares the registry and keeps a tag from moving.
+pub(super) fn known_revision<'a>(package: &Package, rewritten: &str, own: &'a [Arc<Revision>]) -> Option<&'a str> {
+    let status = &package.status;
+    let is_same = status.current_identifier.as_ref() == Some(&package.spec.package)
+        && status.resolved_package.as_deref().is_none_or(|before| before == rewritten);
+    let mut names = own.iter().map(|revision| revision.metadata.name.as_str());
+    names.find(|name| is_same && status.current_revision.as_deref() == Some(name))
+}
+
+/// A revision takes the place of another only once it has passed every check, so a bad upgrade stops nothing.
+pub(super) fn plan(kind: PackageKind, package: &Package, target: &Target, own: &[Arc<Revision>]) -> Vec<Step> {
+    let current = own.iter().find(|revision| revision.metadata.name == target.name);
+    let others: Vec<_> = own.iter().filter(|revision| revision.metadata.name != target.name).collect();
+    let highest = others.iter().map(|revision| revision.spec.revision).max().unwrap_or_default();
+    let number = current.map(|current| current.spec.revision).filter(|number| *number > highest);
+
+    let mut spec = spec_for(kind, package, number.unwrap_or(highest.saturating_add(1)));
+    let is_checked = current.is_some_and(|current| current.spec == spec && has_passed_checks(current));
+    let is_first = !others.iter().any(|revision| is_active(revision));
+    let was_active = current.is_some_and(|current| current.spec.desired_state == DesiredState::Active);
+    let mut steps = Vec::new();
+    if was_active || package.spec.activates_automatically() && (is_first || is_checked) {
+        spec.desired_state = DesiredState::Active;
+        steps = deactivate(own, &target.name);
+    }
+    steps.extend(write(kind, package, target, current.map(Arc::as_ref), &spec));
+    steps.extend(surplus(package, &others));
+    steps
+}
+
+pub(super) fn deactivate(own: &[Arc<Revision>], except: &str) -> Vec<Step> {
+    let active = own.iter().filter(|revision| is_active(revision) && revision.metadata.name != except);
+    active.map(|it| Step::Patch(it.metadata.name.clone(), json!({"spec": {"desiredState": "Inactive"}}))).collect()
+}
+
+fn spec_for(kind: PackageKind, package: &Package, revision: i64) -> RevisionSpec {
+    let secret = |suffix: &str| {
+        let name = &package.metadata.name;
+        format!("{}{suffix}", &name[..name.floor_char_boundary(MAX_SECRET_NAME - suffix.len())])
+    };
+    RevisionSpec {
+        desired_state: DesiredState::Inactive,
+        image: package.spec.package.clone(),
+        revision,
+        runtime_config_ref: package.spec.runtime_config_ref.clone(),
+        tls_server_secret_name: (kind != PackageKind::Configuration).then(|| secret("-tls-server")),
+        tls_client_secret_name: (kind == PackageKind::Provider).then(|| secret("-tls-client")),
+        options: package.spec.options.clone(),
+    }
+}
+
+fn write(
+    kind: PackageKind,
+    package: &Package,
+    target: &Target,
+    live: Option<&Revision>,
+    spec: &RevisionSpec,
+) -> Option<Step> {
+    let owner = OwnerReference::controlled_by(kind.package(), &package.metadata);
+    let Some(live) = live else {
+        let labels = json!({label::PACKAGE: package.metadata.name});
+        let mut metadata = json!({"name": target.name, "labels": labels, "ownerReferences": [owner]});
+        *field(at(&mut metadata, "annotations"), annotation::DIGEST) = json!(target.digest);
+        let r#type = kind.revision();
+        let revision =
+            json!({"apiVersion": r#type.api_version, "kind": r#type.kind, "metadata": metadata, "spec": spec});
+        return Some(Step::Create(revision));
+    };
+    let mut patch = difference(&json!({"spec": live.spec}), &json!({"spec": spec})).unwrap_or_default();
+    if live.metadata.controller().is_none() {
+        let owners: Vec<_> = live.metadata.owner_references.iter().chain([&owner]).collect();
+        *at(&mut patch, "metadata.ownerReferences") = json!(owners);
+    }
+    (!patch.is_null()).then(|| Step::Patch(target.name.clone(), patch))
+}
+
+/// The inactive revisions beyond the limit. Those that never installed anything go before any that did.
+fn surplus(package: &Package, others: &[&Arc<Revision>]) -> Vec<Step> {
+    let limit = package.spec.revision_history_limit.and_then(|limit| usize::try_from(limit).ok());
+    let Some(limit) = limit.filter(|limit| *limit > 0) else { return Vec::new() };
+    let mut past: Vec<_> =
+        others.iter().filter(|it| !is_active(it) && it.metadata.deletion_timestamp.is_none()).collect();
+    past.sort_by_key(|revision| (!revision.status.object_refs.is_empty(), revision.spec.revision));
+    past.iter().rev().skip(limit).map(|revision| Step::Delete(revision.metadata.name.clone())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use plumb_api::package::InstalledObject;
+
+    use super::*;
+    use crate::outcome::{REVISION_HEALTHY, healthy};
+
+    const KIND: PackageKind = PackageKind::Provider;
+
+    fn package(policy: &str) -> Package {
+        let spec = json!({"package": "r.example/p:v1", "revisionActivationPolicy": policy, "revisionHistoryLimit": 1});
+        plumb_api::decode(&json!({"metadata": {"name": "p", "uid": "u"}, "spec": spec})).unwrap()
+    }
+
+    fn revision(number: i64, state: DesiredState, is_checked: bool) -> Arc<Revision> {
+        let package = package("Automatic");
+        let mut revision = Revision { spec: spec_for(KIND, &package, number), ..Revision::default() };
+        revision.spec.desired_state = state;
+        revision.metadata.name = format!("p-{number}");
+        revision.metadata.owner_references.push(OwnerReference::controlled_by(KIND.package(), &package.metadata));
+        revision.status.conditions.extend(is_checked.then(|| healthy(REVISION_HEALTHY)));
+        revision.status.object_refs.extend(is_checked.then(InstalledObject::default));
+        Arc::new(revision)
+    }
+
+    fn steps(policy: &str, target: &str, own: &[Arc<Revision>]) -> Vec<String> {
+        let say = |step: Step| match &step {
+            Step::Create(new) => format!("create {} {}", new["spec"]["revision"], text(&new["spec"]["desiredState"])),
+            Step::Patch(name, patch) => format!("{name} {}", patch["spec"]),
+            Step::Delete(name) => format!("delete {name}"),
+        };
+        plan(KIND, &package(policy), &Target { name: target.into(), digest: None }, own).into_iter().map(say).collect()
+    }
+
+    #[test]
+    fn an_upgrade_waits_for_its_checks_and_a_first_revision_does_not() {
+        use DesiredState::{Active, Inactive};
+        let running = || revision(1, Active, true);
+        assert_eq!(steps("Automatic", "p-1", &[]), ["create 1 Active"]);
+        assert_eq!(steps("Manual", "p-1", &[]), ["create 1 Inactive"]);
+        assert_eq!(steps("Automatic", "p-1", &[running()]), [""; 0]);
+        assert_eq!(steps("Automatic", "p-2", &[running()]), ["create 2 Inactive"]);
+        assert_eq!(steps("Automatic", "p-2", &[running(), revision(2, Inactive, false)]), [""; 0]);
+        assert_eq!(steps("Manual", "p-2", &[running(), revision(2, Inactive, true)]), [""; 0]);
+        assert_eq!(
+            steps("Automatic", "p-2", &[running(), revision(2, Inactive, true)]),
+            [r#"p-1 {"desiredState":"Inactive"}"#, r#"p-2 {"desiredState":"Active"}"#]
+        );
+    }
+
+    #[test]
+    fn a_rollback_is_checked_again_and_history_keeps_what_has_worked() {
+        use DesiredState::{Active, Inactive};
+        let own = [revision(1, Inactive, true), revision(2, Active, true), revision(3, Inactive, false)];
+        assert_eq!(steps("Automatic", "p-1", &own), [r#"p-1 {"revision":4}"#]);
+        assert_eq!(steps("Automatic", "p-4", &own), ["create 4 Inactive", "delete p-3"]);
+    }
+
+    #[test]
+    fn only_an_orphan_with_a_package_managers_name_is_adopted() {
+        for (name, expected) in [("p-0123456789ab", true), ("p-1", false), ("q-0123456789ab", false)] {
+            let mut orphan = Revision::default();
+            orphan.metadata.name = name.into();
+            assert_eq!(belongs(&orphan, &package("Automatic")), expected, "{name}");
+        }
+    }
+}

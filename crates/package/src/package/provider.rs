@@ -1,0 +1,165 @@
+//! Decides what serves a Provider: the built-in provider-kubernetes, or its package.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use plumb_api::TypeRef;
+use plumb_api::names::annotation::{PAUSED, RUNTIME};
+use plumb_api::package::{Package, PackageKind, Revision};
+use plumb_provider_kubernetes::{Builtin, Serving, is_known_release, is_package};
+use plumb_runtime::{Halt, Object, Pass, Reconciler, Selector};
+use plumb_status::Report;
+
+use super::{Installation, REVISIONS, Resolved, is_active, unserved};
+use crate::Context;
+
+/// Watching every Deployment would cost too much for something that happens once.
+const DEPLOYMENT_POLL: Duration = Duration::from_secs(5);
+
+pub(crate) struct Providers(pub(crate) Arc<Context>, pub(crate) Arc<Builtin>);
+
+#[derive(Debug, PartialEq)]
+enum Choice {
+    Builtin,
+    Package,
+    Neither(String),
+}
+
+/// An annotation decides. Without one, a package that runs or is configured to is preferred to the built-in.
+fn choose(provider: &Package, runs_or_is_configured: bool) -> Choice {
+    let image = &provider.spec.package;
+    match provider.metadata.annotations.get(RUNTIME).map(String::as_str) {
+        Some("builtin") if is_package(image) => Choice::Builtin,
+        Some("builtin") => Choice::Neither(format!("it asks for a built-in, and there is none for {image}")),
+        None if is_known_release(image) && !runs_or_is_configured && !provider.spec.is_configured() => Choice::Builtin,
+        None | Some("package") => Choice::Package,
+        Some(other) => Choice::Neither(format!("it has {RUNTIME}: {other:?}, which must be builtin or package")),
+    }
+}
+
+impl Reconciler for Providers {
+    type Memory = (Option<Arc<Serving>>, Resolved);
+    /// Pausing a package does not stop what it runs, and the built-in runs only while a pass holds it.
+    const PAUSABLE: bool = false;
+
+    async fn reconcile(&self, pass: &Pass, (serving, resolved): &mut Self::Memory) -> Result<Report, Halt> {
+        let installation = Installation::observe(pass, &self.0, PackageKind::Provider).await?;
+        let rivals = rivals(&installation).await?;
+        let other = installation.foreign().or(rivals.first().map(Arc::as_ref));
+        let is_taken = installation.runs() || other.is_some() || installation.is_configured_by_image().await?;
+        let choice = choose(&installation.package, is_taken);
+        if choice == Choice::Builtin {
+            return self.serve(&installation, &rivals, serving).await;
+        }
+        *serving = None;
+        match (choice, other.filter(|_| !installation.runs())) {
+            _ if is_paused(&installation.package) => Ok(paused()),
+            (Choice::Neither(why), _) => Ok(unserved(&why)),
+            (_, Some(other)) => installation.served(health_of(other)),
+            (_, None) => installation.install(resolved).await,
+        }
+    }
+}
+
+impl Providers {
+    async fn serve(
+        &self,
+        installation: &Installation<'_>,
+        rivals: &[Arc<Revision>],
+        serving: &mut Option<Arc<Serving>>,
+    ) -> Result<Report, Halt> {
+        if installation.runs() && is_paused(&installation.package) {
+            return Ok(paused());
+        }
+        installation.retire().await?;
+        if let Some(deployment) = self.real_deployment(installation, rivals).await? {
+            *serving = None;
+            return installation
+                .served(Err(format!("the built-in waits until Deployment {deployment} is scaled to zero")));
+        }
+        let started = installation.pass.patiently(|| "its CRDs".into(), self.1.serve()).await?;
+        *serving = Some(started.map_err(|error| Halt::from(error).while_trying_to("install its CRDs"))?);
+        installation.served(Ok("served by the built-in provider-kubernetes".into()))
+    }
+
+    /// A Deployment of the real provider that has pods or is about to.
+    async fn real_deployment(&self, of: &Installation<'_>, rivals: &[Arc<Revision>]) -> Result<Option<String>, Halt> {
+        let revisions: Vec<_> = of.labelled.iter().map(|(_, revision)| revision).chain(rivals).collect();
+        if revisions.is_empty() {
+            return Ok(None);
+        }
+        if revisions.iter().any(|revision| is_active(revision)) {
+            of.pass.run_again_within(DEPLOYMENT_POLL);
+        }
+        let api = of.pass.cluster().api(&TypeRef::new("apps/v1", "Deployment")).await?;
+        let here = Selector { namespace: Some(self.0.namespace.clone()), ..Selector::default() };
+        let is_theirs = |deployment: &&Arc<Object>| {
+            let owners = &deployment.metadata().owner_references;
+            owners.iter().any(|owner| revisions.iter().any(|revision| revision.metadata.uid == owner.uid))
+        };
+        for deployment in api.list(&here).await?.iter().filter(is_theirs) {
+            let json = deployment.json()?;
+            if ["spec", "status"].iter().any(|part| json[part]["replicas"].as_i64() > Some(0)) {
+                of.pass.run_again_within(DEPLOYMENT_POLL);
+                return Ok(Some(deployment.key().to_string()));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// The active revisions of any other provider-kubernetes, since two could only fight over the same Objects.
+async fn rivals(installation: &Installation<'_>) -> Result<Vec<Arc<Revision>>, Halt> {
+    if !is_package(&installation.package.spec.package) {
+        return Ok(Vec::new());
+    }
+    let all = installation.pass.select(&installation.api, Selector::default(), REVISIONS).await?;
+    let others = all.iter().filter(|it| !installation.labelled.iter().any(|(own, _)| own.uid() == it.uid()));
+    let mut rivals = others.map(|revision| revision.view()).collect::<Result<Vec<Arc<Revision>>, _>>()?;
+    rivals.retain(|revision| is_active(revision) && is_package(&revision.spec.image));
+    Ok(rivals)
+}
+
+fn health_of(revision: &Revision) -> Result<String, String> {
+    let (name, conditions) = (&revision.metadata.name, &revision.status.conditions);
+    let mut health = conditions.iter().filter(|condition| condition.r#type.ends_with("Healthy")).peekable();
+    if health.peek().is_none() {
+        return Err(format!("ProviderRevision {name} reports nothing"));
+    }
+    match health.find(|condition| !condition.is_true()) {
+        Some(bad) => Err(format!("ProviderRevision {name}: {}", bad.explanation())),
+        None => Ok(format!("served by ProviderRevision {name}")),
+    }
+}
+
+fn is_paused(provider: &Package) -> bool {
+    provider.metadata.annotations.get(PAUSED).is_some_and(|paused| paused == "true")
+}
+
+fn paused() -> Report {
+    Report::paused(&format!("Reconciliation is paused by the annotation {PAUSED}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_built_in_serves_known_releases_that_nothing_else_runs_and_any_that_ask() {
+        for (path, runtime, runs, expected) in [
+            ("crossplane-contrib/provider-kubernetes:v1.2.1", None, false, true),
+            ("upbound/provider-kubernetes:v0.18.0", None, false, true),
+            ("crossplane-contrib/provider-kubernetes:v1.2.1", None, true, false),
+            ("crossplane-contrib/provider-kubernetes:v1.2.1", Some("package"), false, false),
+            ("crossplane-contrib/provider-kubernetes:v1.3.0", None, false, false),
+            ("fork/provider-kubernetes:v1.2.1", None, false, false),
+            ("fork/provider-kubernetes:latest", Some("builtin"), true, true),
+            ("crossplane-contrib/provider-helm:v1.0.0", Some("builtin"), false, false),
+        ] {
+            let mut provider = Package::default();
+            provider.spec.package = format!("registry.example.org/{path}");
+            provider.metadata.annotations.extend(runtime.map(|it: &str| (RUNTIME.into(), it.into())));
+            assert_eq!(choose(&provider, runs) == Choice::Builtin, expected, "{path} {runtime:?}");
+        }
+    }
+}

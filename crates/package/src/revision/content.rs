@@ -1,0 +1,79 @@
+//! Gets a revision's package, and refuses one that must not be installed.
+
+use std::collections::BTreeMap;
+
+use plumb_api::names::{annotation, label};
+use plumb_xpkg::{Digest, Meta, Package};
+use serde_json::{Map, Value, json};
+
+use super::Subject;
+use crate::CROSSPLANE_VERSION;
+use crate::image_configs::VERIFY;
+use crate::outcome::{Findings, INVALID_PACKAGE, Setback};
+
+impl Subject<'_> {
+    /// The package, once its signature, its kind and its demands have been checked.
+    pub(super) async fn content(&self, findings: &mut Findings) -> Result<Package, Setback> {
+        let digest = self.digest().await?;
+        self.source.verify(&digest).await?;
+        let package = self.source.pull(&digest).await?;
+        let meta = package.meta();
+        if meta.kind.to_string() != self.kind.name() {
+            let why = format!("{} is a {} package, not a {}", self.revision.spec.image, meta.kind, self.kind);
+            return Err(Setback::Stalled(INVALID_PACKAGE, why));
+        }
+        if self.revision.spec.options.ignore_crossplane_constraints != Some(true) {
+            let checked = meta.check_crossplane(CROSSPLANE_VERSION);
+            checked.map_err(|error| Setback::Stalled("IncompatiblePackage", error.to_string()))?;
+        }
+        self.take_metadata(meta, &digest).await?;
+        findings.note("capabilities", &meta.capabilities);
+        Ok(package)
+    }
+
+    /// Checks the signature of a package that was installed before an ImageConfig asked for one.
+    pub(super) async fn verify_belatedly(&self) -> Result<(), Setback> {
+        let asked = self.source.treatment.verification.as_ref().map(|setting| setting.applied(VERIFY));
+        if asked.is_some_and(|asked| !self.revision.status.applied_image_config_refs.contains(&asked)) {
+            self.source.verify(&self.digest().await?).await?;
+        }
+        Ok(())
+    }
+
+    /// A revision that Crossplane made has only the digits in its name to tell whether its tag has moved.
+    async fn digest(&self) -> Result<Digest, Setback> {
+        let metadata = &self.revision.metadata;
+        let digits = metadata.name.rsplit('-').next().unwrap_or_default();
+        let recorded = metadata.annotations.get(annotation::DIGEST).and_then(|digest| digest.parse::<Digest>().ok());
+        if let Some(digest) = recorded.filter(|digest| digest.hex().starts_with(digits)) {
+            return Ok(digest);
+        }
+        let digest = self.source.resolve().await?;
+        if digest.hex().starts_with(digits) {
+            return Ok(digest);
+        }
+        let (image, kind) = (&self.source.treatment.image, self.kind);
+        let why =
+            format!("{image} has moved from sha256:{digits} to {digest}: name a digest in the {kind}'s spec.package");
+        Err(Setback::Stalled("TagMoved", why))
+    }
+
+    /// A package's labels and annotations go on its revision, but for those that would steer the package manager.
+    async fn take_metadata(&self, meta: &Meta, digest: &Digest) -> Result<(), Setback> {
+        let own = &self.revision.metadata;
+        let is_steering =
+            |key: &str| [label::PACKAGE, annotation::PAUSED].contains(&key) || key.starts_with("plumbline.dev/");
+        let news = |given: &BTreeMap<String, String>, present: &BTreeMap<_, _>| {
+            let news = given.iter().filter(|(key, value)| !is_steering(key) && present.get(*key) != Some(*value));
+            news.map(|(key, value)| (key.clone(), json!(value))).collect::<Map<String, Value>>()
+        };
+        let (labels, mut annotations) = (news(&meta.labels, &own.labels), news(&meta.annotations, &own.annotations));
+        if own.annotations.get(annotation::DIGEST).is_none_or(|recorded| recorded != digest.as_str()) {
+            annotations.insert(annotation::DIGEST.into(), digest.as_str().into());
+        }
+        if !labels.is_empty() || !annotations.is_empty() {
+            self.pass.patch_subject(json!({"metadata": {"labels": labels, "annotations": annotations}})).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,202 @@
+//! Streams a package's objects into the cluster: once to check them all, and once more to write them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt};
+use plumb_api::managed::Mrd;
+use plumb_api::names::manager;
+use plumb_api::package::InstalledObject;
+use plumb_api::{Kind, OwnerReference, TypeRef, crd};
+use plumb_runtime::{Api, ApiError, Key, Object, Pass};
+use plumb_xpkg::Package;
+use serde_json::{Value, json};
+
+use super::objects::{Claim, WEBHOOK_KINDS, laid_over};
+use crate::Context;
+use crate::json::text;
+use crate::outcome::{INVALID_PACKAGE, Setback};
+
+/// The objects of one package, and a revision's claim to them.
+pub(super) struct Establisher<'a> {
+    pub(super) pass: &'a Pass,
+    pub(super) context: &'a Context,
+    pub(super) package: &'a Package,
+    pub(super) claim: Claim<'a>,
+}
+
+/// One object of a package, with what the cluster has of that name.
+struct Item {
+    api: Api,
+    key: Key,
+    desired: Value,
+    live: Option<Arc<Object>>,
+}
+
+/// Those of a package's objects that the cluster already has just as they should be, by kind and name.
+pub(super) type Unchanged = BTreeSet<(String, Key)>;
+
+impl Establisher<'_> {
+    /// Asks the API server whether it would take every object. Nothing is written.
+    pub(super) async fn check(&self) -> Result<Unchanged, Setback> {
+        for kind in WEBHOOK_KINDS {
+            if self.package.contents().iter().filter(|entry| entry.kind == kind).count() > 1 {
+                return Err(Setback::Stalled(INVALID_PACKAGE, format!("it has more than one {kind}")));
+            }
+        }
+        Ok(self.each("its objects to be checked", |item| self.check_one(item)).await?.into_iter().flatten().collect())
+    }
+
+    /// Creates or replaces every object, and takes control of it.
+    pub(super) async fn establish(&self) -> Result<Vec<InstalledObject>, Setback> {
+        let unchanged = self.check().await?;
+        self.each("its objects to be written", |item| self.write_one(item, &unchanged)).await.map(in_order)
+    }
+
+    /// Becomes an owner of those objects that exist, and leaves their content and their controller alone.
+    pub(super) async fn join(&self) -> Result<Vec<InstalledObject>, Setback> {
+        self.check().await?;
+        self.each("its objects to be claimed", |item| self.join_one(item)).await.map(in_order)
+    }
+
+    /// Results come in the package's order, so that the same fault is reported each time.
+    async fn each<T, F>(&self, what: &str, work: impl Fn(Item) -> F) -> Result<Vec<T>, Setback>
+    where
+        F: Future<Output = Result<T, Setback>>,
+    {
+        let at_once = self.context.settings.max_concurrent_package_establishers.into();
+        let work = &work;
+        let results = self.package.stream().map(|object| async move {
+            let _permit = self.context.establishers.acquire().await;
+            let Some(item) = self.observe(object?).await? else { return Ok::<_, Setback>(None) };
+            work(item).await.map(Some)
+        });
+        let results: Vec<_> = self.pass.to_the_end(what, results.buffered(at_once).try_collect()).await?;
+        Ok(results.into_iter().flatten().collect())
+    }
+
+    async fn observe(&self, object: Value) -> Result<Option<Item>, Setback> {
+        let desired = self.claim.desired(object).map_err(|why| Setback::Stalled(INVALID_PACKAGE, why))?;
+        let Some(desired) = desired else { return Ok(None) };
+        let r#type = TypeRef::new(text(&desired["apiVersion"]), text(&desired["kind"]));
+        let key = Key::named(text(&desired["metadata"]["name"]));
+        let found = async {
+            let api = self.pass.cluster().api(&r#type).await?;
+            Ok((api.get(&key).await?, api))
+        };
+        let (live, api) = found.await.map_err(|error| match error {
+            ApiError::UnknownKind { .. } | ApiError::Malformed(_) => invalid(&r#type.kind, &key, &error),
+            error => error.into(),
+        })?;
+        Ok(Some(Item { api, key, desired, live }))
+    }
+
+    async fn check_one(&self, item: Item) -> Result<Option<(String, Key)>, Setback> {
+        if item.api.r#type().kind == Mrd::KIND {
+            self.check_crd_of(&item).await?;
+        }
+        let (api, key, live) = (item.api.clone(), item.key.clone(), item.live.clone());
+        let (kind, object) = (&api.r#type().kind, self.to_write(item)?);
+        let tried = match &live {
+            Some(_) => api.try_replace(&key, &object).await,
+            None => api.try_create(&object).await,
+        };
+        drop(object);
+        match tried {
+            Ok(tried) => Ok(live.filter(|live| is_same(live, &tried)).map(|_| (kind.clone(), key))),
+            // Another writer was faster, which says nothing against the package.
+            Err(error) if error.is_conflict() => Ok(None),
+            Err(error) => Err(refused(kind, &key, &error)),
+        }
+    }
+
+    /// A definition's schema is not checked until it becomes a CRD. One that is served must not break then.
+    async fn check_crd_of(&self, Item { key, desired, .. }: &Item) -> Result<(), Setback> {
+        let api = self.pass.cluster().api(&TypeRef::new(crd::API_VERSION, crd::KIND)).await?;
+        let Some(live) = api.get(key).await? else { return Ok(()) };
+        self.refuse_rival(crd::KIND, &live)?;
+        let definition: Mrd = plumb_api::decode(desired).map_err(|error| invalid(crd::KIND, key, &error))?;
+        let mut crd = definition.into_crd();
+        crd["metadata"] = json!({"name": key.name()});
+        api.try_apply(manager::MANAGED, &crd).await.map(drop).map_err(|error| refused(crd::KIND, key, &error))
+    }
+
+    async fn write_one(&self, mut item: Item, unchanged: &Unchanged) -> Result<InstalledObject, Setback> {
+        const MAX_CONFLICTS: usize = 5;
+        let (api, key) = (item.api.clone(), item.key.clone());
+        let kind = &api.r#type().kind;
+        if item.live.is_some() && unchanged.contains(&(kind.clone(), key.clone())) {
+            return Ok(installed(&api, &key, item.live.as_deref()));
+        }
+        let mut conflicts = 0;
+        loop {
+            let exists = item.live.is_some();
+            let again = Item { api: api.clone(), key: key.clone(), desired: item.desired.clone(), live: None };
+            let object = self.to_write(std::mem::replace(&mut item, again))?;
+            match if exists { api.replace(&key, &object).await } else { api.create(&object).await } {
+                Ok(written) => return Ok(installed(&api, &key, Some(&written))),
+                // The revision before this one is letting go of the same objects.
+                Err(error) if error.is_conflict() && conflicts < MAX_CONFLICTS => item.live = api.get(&key).await?,
+                Err(error) => return Err(refused(kind, &key, &error)),
+            }
+            conflicts += 1;
+        }
+    }
+
+    async fn join_one(&self, Item { api, key, live, .. }: Item) -> Result<InstalledObject, Setback> {
+        if let Some(live) = &live {
+            set_owners(&api, live, &self.claim.owners(&live.metadata().owner_references, false)).await?;
+        }
+        Ok(installed(&api, &key, live.as_deref()))
+    }
+
+    fn to_write(&self, Item { api, mut desired, live, .. }: Item) -> Result<Value, Setback> {
+        let mut present = Vec::new();
+        if let Some(live) = live {
+            self.refuse_rival(&api.r#type().kind, &live)?;
+            present.clone_from(&live.metadata().owner_references);
+            desired = laid_over(desired, &*live.json()?);
+        }
+        desired["metadata"]["ownerReferences"] = json!(self.claim.owners(&present, true));
+        Ok(desired)
+    }
+
+    /// It is retried, since nothing tells when the other lets go.
+    fn refuse_rival(&self, kind: &str, live: &Object) -> Result<(), Setback> {
+        let metadata = live.metadata();
+        let Some(rival) = self.claim.rival(&metadata.owner_references) else { return Ok(()) };
+        Err(Setback::Failed(format!("{kind} {} is controlled by {} {}", live.key(), rival.kind, rival.name)))
+    }
+}
+
+pub(super) async fn set_owners(api: &Api, live: &Object, owners: &[OwnerReference]) -> Result<(), Setback> {
+    if owners != live.metadata().owner_references {
+        let written = api.merge(live, json!({"metadata": {"ownerReferences": owners}})).await;
+        written.map_err(|error| Setback::of_write(format!("{} {}", api.r#type().kind, live.key()), &error))?;
+    }
+    Ok(())
+}
+
+/// The metadata holds the generation, which any change of content would have moved.
+fn is_same(live: &Object, tried: &Object) -> bool {
+    live.metadata() == tried.metadata()
+}
+
+fn installed(api: &Api, key: &Key, object: Option<&Object>) -> InstalledObject {
+    let TypeRef { api_version, kind } = api.r#type().clone();
+    InstalledObject { api_version, kind, name: key.name().into(), uid: object.map(|object| object.uid().into()) }
+}
+
+/// Crossplane's order, so that neither rewrites the other's list.
+fn in_order(mut objects: Vec<InstalledObject>) -> Vec<InstalledObject> {
+    objects.sort_by_cached_key(|it| std::cmp::Reverse(format!("{},{}/{}", it.api_version, it.kind, it.name)));
+    objects
+}
+
+fn refused(kind: &str, key: &Key, error: &ApiError) -> Setback {
+    if error.is_invalid() { invalid(kind, key, error) } else { Setback::of_write(format!("{kind} {key}"), error) }
+}
+
+fn invalid(kind: &str, key: &Key, error: &impl std::fmt::Display) -> Setback {
+    Setback::Stalled(INVALID_PACKAGE, format!("its {kind} {key} is refused: {error}"))
+}

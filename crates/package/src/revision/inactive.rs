@@ -1,0 +1,75 @@
+//! The pass of a revision that is not in use: one that was, or one that is to be.
+
+use plumb_api::package::Package;
+use plumb_runtime::{Halt, Interest, Key, Watch};
+use plumb_status::types::READY;
+use plumb_status::{Condition, Report};
+
+use super::{Subject, installed};
+use crate::dependencies::declared_by;
+use crate::outcome::{Findings, INACTIVE, REVISION_HEALTHY, RUNTIME_HEALTHY, Setback, find, healthy};
+use crate::package::is_active;
+use crate::workload;
+
+const PARENT: Watch = Watch { role: "Package", interest: Interest::Intent };
+
+impl Subject<'_> {
+    pub(super) async fn stand_by(&self, findings: &mut Findings) -> Result<Report, Halt> {
+        let inactive = |r#type| Condition::new(r#type, false, INACTIVE).because("the revision is inactive");
+        let report = match self.step_back_and_check(findings).await {
+            Ok(health) => health.into_iter().fold(Report::ready(), Report::with),
+            Err(setback) => setback.report(REVISION_HEALTHY)?,
+        };
+        let runtime = self.has_workload().then(|| inactive(RUNTIME_HEALTHY));
+        Ok(runtime.into_iter().fold(report.with(inactive(READY)), Report::with))
+    }
+
+    /// Returns what is known of its health.
+    async fn step_back_and_check(&self, findings: &mut Findings) -> Result<Option<Condition>, Setback> {
+        let status = &self.revision.status;
+        if self.has_workload() {
+            workload::stop(self.pass, self.context, self.revision, "").await?;
+        }
+        self.leave_lock().await?;
+        let known = find(&status.conditions, REVISION_HEALTHY).cloned();
+        let has_stepped_back = find(&status.conditions, READY).is_some_and(|ready| ready.reason == INACTIVE);
+        if !has_stepped_back {
+            installed::release(self.pass, self.revision).await?;
+        }
+        let is_next = self.is_newest() && self.siblings.iter().any(|it| is_active(it)) && self.is_automatic().await?;
+        if !is_next && (!self.is_newest() || self.was_healthy() || !status.object_refs.is_empty()) {
+            return Ok(if status.object_refs.is_empty() { known } else { Some(healthy(REVISION_HEALTHY)) });
+        }
+        if !self.was_healthy() {
+            self.check(is_next, findings).await?;
+        }
+        Ok(Some(healthy(REVISION_HEALTHY)))
+    }
+
+    /// Finds out whether it could be activated. One that `is_next` also gets its dependencies installed.
+    async fn check(&self, is_next: bool, findings: &mut Findings) -> Result<(), Setback> {
+        let package = self.content(findings).await?;
+        self.note_source(findings);
+        let workload = self.workload().await?;
+        let establisher = self.establisher(&package, workload.as_ref(), "");
+        if is_next {
+            self.depend_on(declared_by(package.meta()), findings).await?;
+            establisher.check().await?;
+        } else {
+            findings.note("objectRefs", establisher.join().await?);
+        }
+        if let Some(workload) = &workload {
+            workload.try_out().await?;
+            // It is the same for all revisions, and callers look for it the moment that this one is active.
+            self.note_endpoint(workload, findings);
+        }
+        Ok(())
+    }
+
+    async fn is_automatic(&self) -> Result<bool, Halt> {
+        let Some(parent) = self.revision.metadata.controller() else { return Ok(false) };
+        let api = self.pass.cluster().api(&self.kind.package()).await?;
+        let Some(parent) = self.pass.get(&api, &Key::named(&parent.name), PARENT).await? else { return Ok(false) };
+        Ok(parent.view::<Package>()?.spec.activates_automatically())
+    }
+}

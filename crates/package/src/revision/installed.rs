@@ -1,0 +1,112 @@
+//! The objects that a revision has installed, known by its status alone. None of this needs the package.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use plumb_api::managed::{Mrd, State};
+use plumb_api::package::{InstalledObject, Revision};
+use plumb_api::{Kind, TypeRef, crd};
+use plumb_runtime::{Api, Halt, Interest, Key, Object, Pass, Watch};
+use plumb_status::types::SYNCED;
+use plumb_status::{Condition, reasons};
+use serde::Deserialize;
+
+use super::establish::set_owners;
+use super::objects::WEBHOOK_KINDS;
+use crate::outcome::{Setback, find, holds};
+
+const OBJECT: Watch = Watch { role: "PackageObject", interest: Interest::Everything };
+const XRD: &str = "CompositeResourceDefinition";
+
+/// The generation that each object had when it was first seen, by UID.
+pub(super) type Generations = HashMap<String, i64>;
+
+/// A definition without its schemas.
+#[derive(Deserialize)]
+struct Definition {
+    spec: DefinitionSpec,
+    #[serde(default)]
+    status: DefinitionStatus,
+}
+
+#[derive(Deserialize)]
+struct DefinitionSpec {
+    state: Option<State>,
+}
+
+#[derive(Default, Deserialize)]
+struct DefinitionStatus {
+    #[serde(default)]
+    conditions: Vec<Condition>,
+}
+
+async fn api(pass: &Pass, object: &InstalledObject) -> Result<Api, Halt> {
+    Ok(pass.cluster().api(&TypeRef::new(&object.api_version, &object.kind)).await?)
+}
+
+/// Of a CRD, only the header.
+async fn watch(pass: &Pass, object: &InstalledObject) -> Result<Option<Arc<Object>>, Halt> {
+    let api = if object.kind == crd::KIND { pass.cluster().crd_changes().clone() } else { api(pass, object).await? };
+    Ok(pass.get_for_certain(&api, &Key::named(&object.name), OBJECT).await?)
+}
+
+/// Whether all still exist, are the revision's, and have not been edited.
+pub(super) async fn are_intact(pass: &Pass, revision: &Revision, seen: &mut Generations) -> Result<bool, Halt> {
+    for object in &revision.status.object_refs {
+        let Some(live) = watch(pass, object).await? else { return Ok(false) };
+        let is_controlled = live.metadata().controller().is_some_and(|owner| owner.uid == revision.metadata.uid);
+        // Policies activate definitions, and some platforms amend every webhook.
+        let is_shared = object.kind == Mrd::KIND || WEBHOOK_KINDS.contains(&object.kind.as_str());
+        let is_edited = !is_shared && *seen.entry(live.uid().into()).or_insert(live.generation()) != live.generation();
+        if is_edited || !is_controlled && object.kind != crd::KIND {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// Starts watching objects that have just been written, and notes their generations.
+pub(super) async fn note(pass: &Pass, objects: &[InstalledObject], seen: &mut Generations) -> Result<(), Halt> {
+    seen.clear();
+    for object in objects {
+        // The watch on CRDs does not hear of our own writes at once.
+        if object.kind == crd::KIND {
+            pass.cluster().crd_changes().get(&Key::named(&object.name)).await?;
+        }
+        seen.extend(watch(pass, object).await?.map(|live| (live.uid().to_owned(), live.generation())));
+    }
+    Ok(())
+}
+
+/// The first kind that should be served and is not. Once `was_ready`, only one that has failed counts.
+pub(super) async fn unserved(
+    pass: &Pass,
+    objects: &[InstalledObject],
+    was_ready: bool,
+) -> Result<Option<String>, Halt> {
+    for object in objects.iter().filter(|object| [Mrd::KIND, XRD].contains(&object.kind.as_str())) {
+        let Some(live) = watch(pass, object).await? else { continue };
+        let Definition { spec, status } = &*live.view()?;
+        if spec.state == Some(State::Inactive) || holds(&status.conditions, "Established") {
+            continue;
+        }
+        match find(&status.conditions, SYNCED).filter(|synced| synced.reason == reasons::RECONCILE_ERROR) {
+            Some(failure) => return Ok(Some(format!("{} {}: {}", object.kind, object.name, failure.message))),
+            None if was_ready => {}
+            None => return Ok(Some("waiting for its kinds to be served".into())),
+        }
+    }
+    Ok(None)
+}
+
+/// Gives up control. The revision stays an owner.
+pub(super) async fn release(pass: &Pass, revision: &Revision) -> Result<(), Setback> {
+    for object in &revision.status.object_refs {
+        let api = api(pass, object).await?;
+        let Some(live) = api.get(&Key::named(&object.name)).await? else { continue };
+        let mut owners = live.metadata().owner_references.clone();
+        owners.iter_mut().filter(|owner| owner.uid == revision.metadata.uid).for_each(|owner| owner.controller = false);
+        set_owners(&api, &live, &owners).await?;
+    }
+    Ok(())
+}

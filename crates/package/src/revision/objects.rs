@@ -1,0 +1,191 @@
+//! What a revision makes of the objects in its package, and of those that are already in the cluster.
+
+use plumb_api::managed::{Mrd, State};
+use plumb_api::package::{PackageKind, PackageOptions};
+use plumb_api::{Kind, OwnerReference, crd};
+use serde_json::{Value, json};
+
+use crate::json::{at, extend, text};
+use crate::workload::PORT;
+
+pub(super) const WEBHOOK_KINDS: [&str; 2] = ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"];
+const CONFIGURATION_KINDS: [&str; 6] = [
+    "CompositeResourceDefinition",
+    "Composition",
+    "ManagedResourceActivationPolicy",
+    "Operation",
+    "CronOperation",
+    "WatchOperation",
+];
+/// These configure a provider, and are no managed resources.
+const PLAIN_KINDS: [&str; 4] =
+    ["ProviderConfig", "ClusterProviderConfig", "ProviderConfigUsage", "ClusterProviderConfigUsage"];
+/// A package that owned one of our CRDs would take it along when it is deleted.
+const RESERVED_GROUPS: [&str; 4] =
+    ["apiextensions.crossplane.io", "ops.crossplane.io", "pkg.crossplane.io", "protection.crossplane.io"];
+
+/// Where the API server finds a package's webhooks.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Webhooks {
+    pub(super) namespace: String,
+    pub(super) service: String,
+    /// In base64.
+    pub(super) ca_bundle: String,
+}
+
+/// One revision's claim to the objects of its package.
+pub(super) struct Claim<'a> {
+    pub(super) kind: PackageKind,
+    pub(super) revision: OwnerReference,
+    /// It owns the objects too, so that they outlast the revision that brought them.
+    pub(super) package: Option<OwnerReference>,
+    /// The UIDs of the package's other revisions.
+    pub(super) siblings: Vec<&'a str>,
+    pub(super) options: &'a PackageOptions,
+    /// The state of the ManagedResourceDefinitions that CRDs become, if they do.
+    pub(super) definitions: Option<State>,
+    pub(super) webhooks: Webhooks,
+}
+
+impl Claim<'_> {
+    /// The object as the cluster should have it, or nothing for a kind that this kind of package cannot install.
+    pub(super) fn desired(&self, mut object: Value) -> Result<Option<Value>, String> {
+        let kind = text(&object["kind"]).to_owned();
+        let is_definition = kind == crd::KIND || kind == Mrd::KIND;
+        let is_webhook = WEBHOOK_KINDS.contains(&kind.as_str());
+        let is_allowed = match self.kind {
+            PackageKind::Configuration => CONFIGURATION_KINDS.contains(&kind.as_str()),
+            PackageKind::Provider => is_definition || is_webhook,
+            PackageKind::Function => kind == crd::KIND,
+        };
+        if !is_allowed {
+            return Ok(None);
+        }
+        let (metadata, group) = (object["metadata"].take(), text(&object["spec"]["group"]));
+        if RESERVED_GROUPS.contains(&group) {
+            return Err(format!("its {kind} {} is in the reserved group {group}", text(&metadata["name"])));
+        }
+        let kept = ["name", "labels", "annotations"].into_iter().filter(|field| !metadata[field].is_null());
+        object["metadata"] = kept.map(|field| (field, metadata[field].clone())).collect();
+        object.as_object_mut().map(|fields| fields.remove("status"));
+        extend(&mut object, "metadata.labels", &self.options.common_labels);
+        extend(&mut object, "metadata.annotations", &self.options.common_annotations);
+
+        if is_webhook {
+            self.direct_webhooks(&mut object);
+        } else if is_definition && object["spec"]["conversion"]["strategy"] == "Webhook" {
+            self.direct(at(&mut object, "spec.conversion.webhook.clientConfig"));
+        }
+        let is_managed = kind == crd::KIND && !PLAIN_KINDS.contains(&text(&object["spec"]["names"]["kind"]));
+        if let Some(state) = self.definitions.filter(|_| is_managed) {
+            (object["apiVersion"], object["kind"]) = (Mrd::API_VERSION.into(), Mrd::KIND.into());
+            *at(&mut object, "spec.state") = json!(state);
+        }
+        Ok(Some(object))
+    }
+
+    /// Packages' own names for these are all alike, so each gets its package's.
+    fn direct_webhooks(&self, configuration: &mut Value) {
+        if let Some(package) = &self.package {
+            let name = format!("crossplane-{}-{}", package.kind.to_lowercase(), package.name);
+            *at(configuration, "metadata.name") = name.into();
+        }
+        for webhook in configuration.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten() {
+            self.direct(at(webhook, "clientConfig"));
+        }
+    }
+
+    fn direct(&self, client: &mut Value) {
+        let Webhooks { namespace, service, ca_bundle } = &self.webhooks;
+        *at(client, "caBundle") = ca_bundle.as_str().into();
+        *at(client, "service.namespace") = namespace.as_str().into();
+        *at(client, "service.name") = service.as_str().into();
+        *at(client, "service.port") = PORT.into();
+    }
+
+    /// Who controls an object, unless that is a revision of this package.
+    pub(super) fn rival<'o>(&self, owners: &'o [OwnerReference]) -> Option<&'o OwnerReference> {
+        let is_family = |uid: &str| uid == self.revision.uid || self.siblings.contains(&uid);
+        owners.iter().find(|owner| owner.controller && !is_family(&owner.uid))
+    }
+
+    /// An object's owners once the revision and its package are among them.
+    pub(super) fn owners(&self, present: &[OwnerReference], controls: bool) -> Vec<OwnerReference> {
+        let mut owners = present.to_vec();
+        for joining in [&self.revision].into_iter().chain(&self.package) {
+            if !owners.iter().any(|owner| owner.uid == joining.uid) {
+                owners.push(OwnerReference { controller: false, ..joining.clone() });
+            }
+        }
+        if controls {
+            owners.iter_mut().for_each(|owner| owner.controller = owner.uid == self.revision.uid);
+        }
+        owners
+    }
+}
+
+/// What replaces `live`: the content of `desired`, with the metadata that others have added and any activation.
+pub(super) fn laid_over(mut desired: Value, live: &Value) -> Value {
+    let given = std::mem::replace(&mut desired["metadata"], live["metadata"].clone());
+    desired["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
+    for part in ["labels", "annotations"] {
+        for (key, value) in given[part].as_object().into_iter().flatten() {
+            desired["metadata"][part][key] = value.clone();
+        }
+    }
+    if live["kind"] == Mrd::KIND && live["spec"]["state"] == "Active" {
+        *at(&mut desired, "spec.state") = "Active".into();
+    }
+    desired
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn owner(uid: &str, controller: bool) -> OwnerReference {
+        OwnerReference { kind: "Provider".into(), name: uid.into(), uid: uid.into(), controller, ..Default::default() }
+    }
+
+    fn claim(options: &PackageOptions) -> Claim<'_> {
+        Claim {
+            kind: PackageKind::Provider,
+            revision: owner("new", true),
+            package: Some(owner("package", true)),
+            siblings: vec!["old"],
+            options,
+            definitions: Some(State::Inactive),
+            webhooks: Webhooks { namespace: "n".into(), service: "s".into(), ca_bundle: "b".into() },
+        }
+    }
+
+    #[test]
+    fn managed_kinds_become_definitions_and_stay_active_once_they_are() {
+        let options = PackageOptions::default();
+        let desired = |group, kind| {
+            let spec = json!({"group": group, "names": {"kind": kind}, "conversion": {"strategy": "Webhook"}});
+            claim(&options).desired(json!({"kind": crd::KIND, "metadata": {"name": "a", "uid": "u"}, "spec": spec}))
+        };
+        let bucket = desired("g", "Bucket").unwrap().unwrap();
+        assert_eq!((text(&bucket["kind"]), text(&bucket["spec"]["state"])), (Mrd::KIND, "Inactive"));
+        assert_eq!(bucket["metadata"], json!({"name": "a"}));
+        assert_eq!(bucket["spec"]["conversion"]["webhook"]["clientConfig"]["service"]["name"], "s");
+        let live = json!({"kind": Mrd::KIND, "metadata": {"finalizers": ["f"]}, "spec": {"state": "Active", "old": 1}});
+        let replacement = laid_over(bucket, &live);
+        assert_eq!((text(&replacement["spec"]["state"]), &replacement["spec"]["old"]), ("Active", &Value::Null));
+        assert_eq!(replacement["metadata"], live["metadata"]);
+
+        assert_eq!(desired("g", "ProviderConfig").unwrap().unwrap()["kind"], crd::KIND);
+        assert!(desired("pkg.crossplane.io", "Lock").unwrap_err().contains("reserved"));
+        assert_eq!(claim(&options).desired(json!({"kind": "ClusterRoleBinding"})), Ok(None));
+    }
+
+    #[test]
+    fn control_passes_between_siblings_only() {
+        let options = PackageOptions::default();
+        let (claim, present) = (claim(&options), [owner("old", true)]);
+        assert_eq!(claim.owners(&present, true), [owner("old", false), owner("new", true), owner("package", false)]);
+        assert_eq!(claim.owners(&present, false), [owner("old", true), owner("new", false), owner("package", false)]);
+        assert!(claim.rival(&present).is_none() && claim.rival(&[owner("other", true)]).is_some());
+    }
+}

@@ -1,0 +1,154 @@
+//! Talks to a package's registry, as its pull secrets and the ImageConfigs say.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use plumb_api::TypeRef;
+use plumb_api::package::{self, ImageConfig, PackageOptions};
+use plumb_runtime::{Halt, Interest, Pass, Selector, Watch};
+use plumb_xpkg::{Authority, Credentials, Digest, ErrorKind, Package, Proof, Reference};
+
+use crate::Context;
+use crate::image_configs::Treatment;
+use crate::json::{items, text};
+use crate::outcome::Setback;
+
+const IMAGE_CONFIGS: Watch = Watch { role: "ImageConfig", interest: Interest::Intent };
+pub(crate) const SECRET: Watch = Watch { role: "Secret", interest: Interest::Everything };
+pub(crate) const SERVICE_ACCOUNT: Watch = Watch { role: "ServiceAccount", interest: Interest::Everything };
+
+/// Where one image comes from. Making one contacts no registry.
+pub(crate) struct Source<'a> {
+    pass: &'a Pass,
+    context: &'a Context,
+    options: &'a PackageOptions,
+    pub(crate) treatment: Treatment,
+}
+
+impl<'a> Source<'a> {
+    pub(crate) async fn of(
+        pass: &'a Pass,
+        context: &'a Context,
+        image: &str,
+        options: &'a PackageOptions,
+    ) -> Result<Self, Halt> {
+        let api = pass.cluster().api_of::<ImageConfig>().await?;
+        let configs = pass.select(&api, Selector::default(), IMAGE_CONFIGS).await?;
+        let configs = configs.iter().map(|config| config.view()).collect::<Result<Vec<_>, _>>()?;
+        Ok(Self { pass, context, options, treatment: Treatment::of(image, &configs) })
+    }
+
+    pub(crate) fn has_policy(&self, policy: &str) -> bool {
+        self.options.package_pull_policy.as_deref() == Some(policy)
+    }
+
+    /// The digest that the image has now.
+    pub(crate) async fn resolve(&self) -> Result<Digest, Setback> {
+        let (reference, registries) = (self.reference()?, &self.context.registries);
+        if let Some(digest) = reference.digest() {
+            return Ok(digest.clone());
+        }
+        if self.has_policy("Never") {
+            return registries.recall(&self.treatment.image).ok_or_else(|| self.not_cached());
+        }
+        let digest = self.call(|login| async move { registries.resolve(&reference, &login).await }).await?;
+        // Only the policy Never would miss the note.
+        drop(registries.remember(&self.treatment.image, &digest));
+        Ok(digest)
+    }
+
+    pub(crate) async fn tags(&self) -> Result<Vec<String>, Setback> {
+        let (reference, registries) = (self.reference()?, &self.context.registries);
+        self.call(|login| async move { registries.tags(&reference, &login).await }).await
+    }
+
+    pub(crate) async fn pull(&self, digest: &Digest) -> Result<Package, Setback> {
+        let (reference, registries) = (self.reference()?, &self.context.registries);
+        if self.has_policy("Never") {
+            return registries.cached_package(digest).await.ok_or_else(|| self.not_cached());
+        }
+        self.call(|login| async move { registries.package(&reference, digest, &login).await }).await
+    }
+
+    /// Checks the signature, if an ImageConfig asks for one.
+    pub(crate) async fn verify(&self, digest: &Digest) -> Result<(), Setback> {
+        let Some(asked) = &self.treatment.verification else { return Ok(()) };
+        let mut authorities = Vec::new();
+        for authority in asked.value.cosign.iter().flat_map(|cosign| &cosign.authorities) {
+            authorities.push(Authority { name: authority.name.clone(), proof: self.proof(authority).await? });
+        }
+        if authorities.is_empty() {
+            let why = format!("ImageConfig {} asks for a signature, and lists no cosign authority", asked.config);
+            return Err(Setback::Stalled("InvalidImageConfig", why));
+        }
+        let (reference, registries) = (self.reference()?, &self.context.registries);
+        self.call(|login| async move { registries.verify(&reference, digest, &authorities, &login).await }).await?;
+        Ok(())
+    }
+
+    async fn proof(&self, authority: &package::Authority) -> Result<Proof, Setback> {
+        let key = match &authority.key {
+            _ if !authority.attestations.is_empty() => return Ok(Proof::Attestations),
+            None => return Ok(Proof::Keyless),
+            Some(key) => key,
+        };
+        let (name, field) = (&key.secret_ref.name, &key.secret_ref.key);
+        let secret = self.secret(name).await?;
+        let pem = secret.and_then(|secret| BASE64_STANDARD.decode(secret["data"][field].as_str()?).ok());
+        let missing =
+            || format!("cannot verify its signature: there is no {field} in Secret {}", self.context.key(name));
+        Ok(Proof::Key {
+            pem: pem.ok_or_else(|| Setback::Failed(missing()))?,
+            hash_algorithm: key.hash_algorithm.clone(),
+        })
+    }
+
+    /// Makes a request with every login that applies. A pull secret that does not exist matters only if that fails.
+    async fn call<T, F>(&self, request: impl FnOnce(Credentials) -> F) -> Result<T, Setback>
+    where
+        F: Future<Output = plumb_xpkg::Result<T>>,
+    {
+        let mut names: Vec<String> = self.options.package_pull_secrets.iter().map(|it| it.name.clone()).collect();
+        names.extend(self.treatment.pull_secret.iter().map(|setting| setting.value.clone()));
+        names.extend(shared_pull_secrets(self.pass, self.context).await?);
+        let (mut credentials, mut absent) = (Credentials::default(), String::new());
+        for name in &names {
+            let key = self.context.key(name);
+            match self.secret(name).await? {
+                None => absent += &format!("; the pull secret {key} does not exist"),
+                Some(secret) => {
+                    credentials
+                        .add_secret(&secret)
+                        .map_err(|error| Setback::Failed(format!("Secret {key}: {error}")))?;
+                }
+            }
+        }
+        let what = || format!("the registry of {}", self.treatment.image);
+        self.pass.patiently(what, request(credentials)).await?.map_err(|error| match error.kind() {
+            ErrorKind::Denied | ErrorKind::NotFound => Setback::Failed(format!("{error}{absent}")),
+            _ => error.into(),
+        })
+    }
+
+    async fn secret(&self, name: &str) -> Result<Option<std::sync::Arc<serde_json::Value>>, Halt> {
+        let (api, key) = (self.pass.cluster().api(&TypeRef::new("v1", "Secret")).await?, self.context.key(name));
+        if !key.is_addressable() {
+            return Ok(None);
+        }
+        Ok(self.pass.get(&api, &key, SECRET).await?.map(|secret| secret.json()).transpose()?)
+    }
+
+    fn reference(&self) -> Result<Reference, Setback> {
+        Ok(self.treatment.image.parse()?)
+    }
+
+    fn not_cached(&self) -> Setback {
+        Setback::Failed(format!("{} is not in the cache, and packagePullPolicy is Never", self.treatment.image))
+    }
+}
+
+/// The pull secrets of our own ServiceAccount, which serve every package.
+pub(crate) async fn shared_pull_secrets(pass: &Pass, context: &Context) -> Result<Vec<String>, Halt> {
+    let api = pass.cluster().api(&TypeRef::new("v1", "ServiceAccount")).await?;
+    let account = pass.get(&api, &context.key(&context.settings.service_account), SERVICE_ACCOUNT).await?;
+    let account = account.map(|account| account.json()).transpose()?.unwrap_or_default();
+    Ok(items(&account["imagePullSecrets"]).iter().map(|secret| text(&secret["name"]).to_owned()).collect())
+}

@@ -1,0 +1,253 @@
+//! Runs a Provider's or a Function's revision as a Deployment.
+
+mod manifests;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use plumb_api::names::manager;
+use plumb_api::package::{DeploymentRuntimeConfig, PackageKind, Revision, RuntimeConfigSpec};
+use plumb_api::{Kind, TypeRef};
+use plumb_runtime::{Api, Halt, Interest, Key, Object, Pass, Propagation, Selector, Watch};
+use plumb_status::Condition;
+use serde_json::{Value, json};
+
+use self::manifests::Blueprint;
+pub(crate) use self::manifests::PORT;
+use crate::Context;
+use crate::certificates::{Issued, Issuer, Purpose};
+use crate::image_configs::Treatment;
+use crate::json::{at, contains, items, text};
+use crate::outcome::Setback;
+use crate::source::{SERVICE_ACCOUNT, shared_pull_secrets};
+
+const RUNTIME_CONFIG: Watch = Watch { role: DeploymentRuntimeConfig::KIND, interest: Interest::Intent };
+const DEPLOYMENT: Watch = Watch { role: "Deployment", interest: Interest::Everything };
+const SERVICE: Watch = Watch { role: "Service", interest: Interest::Everything };
+
+/// How a Deployment that has available pods stands.
+pub(crate) enum Rollout {
+    Done,
+    UnderWay(String),
+}
+
+/// What runs one revision.
+pub(crate) struct Workload<'a> {
+    pass: &'a Pass,
+    context: &'a Context,
+    blueprint: Blueprint<'a>,
+    /// The other revisions of its package, which hand down what they share.
+    siblings: &'a [Arc<Revision>],
+}
+
+impl<'a> Workload<'a> {
+    pub(crate) async fn observe(
+        pass: &'a Pass,
+        context: &'a Context,
+        (kind, revision): (PackageKind, &'a Revision),
+        siblings: &'a [Arc<Revision>],
+        treatment: &Treatment,
+    ) -> Result<Self, Setback> {
+        let named = revision.spec.runtime_config_ref.as_ref().map(|config| &config.name);
+        let name = treatment.runtime_config.as_ref().map(|setting| &setting.value).or(named);
+        let config = match name.filter(|_| context.settings.enable_deployment_runtime_configs) {
+            Some(name) => runtime_config(pass, name).await?,
+            None => RuntimeConfigSpec::default(),
+        };
+        let (image, pull_secret) = (treatment.image.clone(), treatment.pull_secret.as_ref().map(|it| it.value.clone()));
+        let blueprint = Blueprint { kind, revision, namespace: &context.namespace, config, image, pull_secret };
+        Ok(Self { pass, context, blueprint, siblings })
+    }
+
+    pub(crate) fn service_name(&self) -> &str {
+        self.blueprint.service_name()
+    }
+
+    /// Keeps its certificates, and for a function that of its callers too. Returns the one that it serves.
+    pub(crate) async fn certify(&self) -> Result<Issued, Setback> {
+        let (issuer, owner) = (Issuer::new(self.pass, self.context).await?, self.blueprint.owner());
+        let (revision, service, namespace) = (self.blueprint.revision, self.service_name(), &self.context.namespace);
+        let mut served = Issued::default();
+        if let Some(secret) = &revision.spec.tls_server_secret_name {
+            let names = vec![service.into(), format!("{service}.{namespace}"), format!("{service}.{namespace}.svc")];
+            served = issuer.keep(secret, &Purpose::Server(names), Some(&owner)).await?;
+        }
+        if let Some(secret) = &revision.spec.tls_client_secret_name {
+            let client = issuer.keep(secret, &Purpose::Client(owner.name.clone()), Some(&owner)).await?;
+            served.rotated_at = served.rotated_at.max(client.rotated_at);
+        }
+        if self.blueprint.kind == PackageKind::Function {
+            let callers = Purpose::Client(format!("crossplane.{namespace}"));
+            issuer.keep(&self.context.settings.tls_client_secret_name, &callers, None).await?;
+        }
+        Ok(served)
+    }
+
+    /// Succeeds while it has available pods.
+    pub(crate) async fn run(&self, certificate: &Issued) -> Result<Rollout, Setback> {
+        let deployment = self.blueprint.deployment(certificate.rotated_at.as_deref());
+        self.keep("Service", SERVICE, |_| self.blueprint.service()).await?;
+        let account = |more: &[String]| self.blueprint.service_account(more);
+        // A runtime config that names another account has left it to the user.
+        if account(&[])["metadata"]["name"] == deployment["spec"]["template"]["spec"]["serviceAccountName"] {
+            let shared = shared_pull_secrets(self.pass, self.context).await?;
+            let with_those_added_by_others = |live: &Value| {
+                let present = items(&live["imagePullSecrets"]).iter().map(|secret| text(&secret["name"]).to_owned());
+                account(&shared.iter().cloned().chain(present).collect::<Vec<_>>())
+            };
+            self.keep("ServiceAccount", SERVICE_ACCOUNT, with_those_added_by_others).await?;
+        }
+        let name = text(&deployment["metadata"]["name"]);
+        stop(self.pass, self.context, self.blueprint.revision, name).await?;
+        rollout(name, &*self.keep_deployment(&deployment).await?)
+    }
+
+    /// A check that changes nothing, for a revision that is about to replace another.
+    pub(crate) async fn try_out(&self) -> Result<(), Setback> {
+        let mut deployment = self.blueprint.deployment(None);
+        // A name that the runtime config fixes is still taken.
+        deployment["metadata"]["name"] = self.blueprint.revision.metadata.name.as_str().into();
+        match deployments(self.pass).await?.try_create(&deployment).await {
+            Err(error) if !error.is_conflict() => Err(Setback::of_write("its Deployment", &error)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Merges into an object that others may add to. One that packages share stays its first owner's.
+    async fn keep(&self, kind: &str, watch: Watch, desired: impl Fn(&Value) -> Value) -> Result<(), Setback> {
+        let api = self.pass.cluster().api(&TypeRef::new("v1", kind)).await?;
+        let key = self.context.key(text(&desired(&Value::Null)["metadata"]["name"]));
+        let live = self.pass.get_for_certain(&api, &key, watch).await?;
+        let json = live.as_ref().map(|live| live.json()).transpose()?.unwrap_or_default();
+        let mut desired = desired(&json);
+        if let Some(rival) = live.as_deref().and_then(|live| self.rival(live)) {
+            if kind == "Service" {
+                return Err(taken(kind, &key, &rival));
+            }
+            desired["metadata"]["ownerReferences"] = json["metadata"]["ownerReferences"].clone();
+            let secrets = items(&desired["imagePullSecrets"]);
+            // Each package would put its own first.
+            if secrets.iter().all(|secret| items(&json["imagePullSecrets"]).contains(secret)) {
+                desired["imagePullSecrets"] = json["imagePullSecrets"].clone();
+            }
+        }
+        if !contains(&json, &desired) {
+            create_or_merge(&api, &key, live.as_deref(), desired).await?;
+        }
+        Ok(())
+    }
+
+    async fn keep_deployment(&self, desired: &Value) -> Result<Arc<Value>, Setback> {
+        let (api, key) = (deployments(self.pass).await?, self.context.key(text(&desired["metadata"]["name"])));
+        let refused = |error| Setback::of_write(format!("Deployment {key}"), &error);
+        let mut live = self.pass.get_for_certain(&api, &key, DEPLOYMENT).await?;
+        if let Some(old) = live.clone() {
+            let is_replaced =
+                old.json()?["spec"]["selector"]["matchLabels"] != desired["spec"]["selector"]["matchLabels"];
+            let nobody = (is_replaced && old.metadata().controller().is_none()).then(|| "something else".to_owned());
+            if let Some(rival) = self.rival(&old).or(nobody) {
+                return Err(taken("Deployment", &key, &rival));
+            }
+            // A selector cannot be changed.
+            if is_replaced {
+                api.delete(&old, Propagation::Background).await.map_err(refused)?;
+                live = None;
+            }
+        }
+        let json = live.as_ref().map(|live| live.json()).transpose()?.unwrap_or_default();
+        if can_be_applied(desired, &json) {
+            return match &live {
+                Some(live) if !self.pass.would_change(&api, manager::CROSSPLANE, desired, live).await? => Ok(json),
+                _ => self.pass.apply(&api, manager::CROSSPLANE, desired).await.map_err(refused),
+            };
+        }
+        if live.is_some() && contains(&json["metadata"], &desired["metadata"]) {
+            let tried = api.try_merge(&key, desired).await.map_err(refused)?;
+            if tried.json()?["spec"] == json["spec"] {
+                return Ok(json);
+            }
+        }
+        Ok(create_or_merge(&api, &key, live.as_deref(), desired.clone()).await?.json()?)
+    }
+
+    /// Who controls an object, unless that is a revision of this package.
+    fn rival(&self, object: &Object) -> Option<String> {
+        let metadata = object.metadata();
+        let mut family = self.siblings.iter().map(Arc::as_ref).chain([self.blueprint.revision]);
+        let controller = metadata.controller().filter(|it| !family.any(|revision| revision.metadata.uid == it.uid))?;
+        Some(format!("{} {}", controller.kind, controller.name))
+    }
+}
+
+/// Deletes the Deployments that a revision controls, but for the one named `except`.
+pub(crate) async fn stop(pass: &Pass, context: &Context, revision: &Revision, except: &str) -> Result<(), Halt> {
+    let api = deployments(pass).await?;
+    let here = Selector { namespace: Some(context.namespace.clone()), ..Selector::default() };
+    for deployment in pass.select(&api, here, Watch { interest: Interest::Existence, ..DEPLOYMENT }).await? {
+        let is_its = deployment.metadata().controller().is_some_and(|owner| owner.uid == revision.metadata.uid);
+        if is_its && deployment.key().name() != except && !deployment.is_deleting() {
+            api.delete(&deployment, Propagation::Background).await?;
+        }
+    }
+    Ok(())
+}
+
+pub(crate) async fn create_or_merge(
+    api: &Api,
+    key: &Key,
+    live: Option<&Object>,
+    mut patch: Value,
+) -> Result<Arc<Object>, Setback> {
+    let written = if let Some(live) = live {
+        api.merge(live, patch).await
+    } else {
+        (patch["apiVersion"], patch["kind"]) = (json!(api.r#type().api_version), json!(api.r#type().kind));
+        *at(&mut patch, "metadata.namespace") = key.namespace().into();
+        *at(&mut patch, "metadata.name") = key.name().into();
+        api.create(&patch).await
+    };
+    written.map_err(|error| Setback::of_write(format!("{} {key}", api.r#type().kind), &error))
+}
+
+async fn deployments(pass: &Pass) -> Result<Api, Halt> {
+    Ok(pass.cluster().api(&TypeRef::new("apps/v1", "Deployment")).await?)
+}
+
+async fn runtime_config(pass: &Pass, name: &str) -> Result<RuntimeConfigSpec, Setback> {
+    let api = pass.cluster().api_of::<DeploymentRuntimeConfig>().await?;
+    let config = pass.get_for_certain(&api, &Key::named(name), RUNTIME_CONFIG).await?;
+    let config = config.ok_or_else(|| Setback::Waiting(format!("DeploymentRuntimeConfig {name} does not exist")))?;
+    Ok(config.view::<DeploymentRuntimeConfig>()?.spec.clone())
+}
+
+fn taken(kind: &str, key: &Key, by: &str) -> Setback {
+    Setback::Stalled("ObjectConflict", format!("{kind} {key} exists, and belongs to {by}"))
+}
+
+/// An apply removes what a runtime config no longer says. But it could not remove what Crossplane has written, which
+/// is merged into as Crossplane would, and it refuses a variable that is set twice.
+fn can_be_applied(desired: &Value, live: &Value) -> bool {
+    let is_merge = |entry: &Value| entry["manager"] == manager::CROSSPLANE && entry["operation"] == "Update";
+    let variables = items(&desired["spec"]["template"]["spec"]["containers"][0]["env"]);
+    let names: BTreeSet<_> = variables.iter().map(|variable| text(&variable["name"])).collect();
+    names.len() == variables.len() && !items(&live["metadata"]["managedFields"]).iter().any(is_merge)
+}
+
+fn rollout(name: &str, deployment: &Value) -> Result<Rollout, Setback> {
+    let (status, about) = (&deployment["status"], |what: &str| format!("Deployment {name} {what}"));
+    let is_false = |r#type| Condition::of(deployment, r#type).filter(Condition::is_false);
+    if deployment["spec"]["replicas"] == 0 {
+        return Err(Setback::Waiting(about("is scaled to zero")));
+    }
+    if !Condition::of(deployment, "Available").is_some_and(|available| available.is_true()) {
+        let cause = Condition::of(deployment, "ReplicaFailure").or_else(|| is_false("Available"));
+        let cause = cause.map(|cause| format!(": {}", cause.explanation())).unwrap_or_default();
+        return Err(Setback::Waiting(about(&format!("is not available{cause}"))));
+    }
+    let is_seen = status["observedGeneration"].as_i64() >= deployment["metadata"]["generation"].as_i64();
+    Ok(match is_false("Progressing") {
+        Some(stuck) => Rollout::UnderWay(about(&format!("is stuck: {}", stuck.explanation()))),
+        None if is_seen && status["updatedReplicas"].as_i64() >= status["replicas"].as_i64() => Rollout::Done,
+        None => Rollout::UnderWay(about("is rolling out")),
+    })
+}

@@ -1,0 +1,249 @@
+//! The Deployment, Service and ServiceAccount of a revision.
+//!
+//! The pod template is the one that Crossplane makes, down to the order of its lists, so that either can take the
+//! other's Deployment over without restarting a pod.
+
+use plumb_api::OwnerReference;
+use plumb_api::names::label;
+use plumb_api::package::{MetadataTemplate, PackageKind, Revision, RuntimeConfigSpec, TemplateMetadata};
+use serde_json::{Value, json};
+
+use crate::certificates::ROTATED_AT;
+use crate::json::{append, at, default, field, items, text};
+
+pub(crate) const PORT: u16 = 9443;
+const METRICS_PORT: u16 = 8080;
+const CONTAINER: &str = "package-runtime";
+const USER: u32 = 2000;
+
+/// All that the manifests are made from.
+pub(crate) struct Blueprint<'a> {
+    pub(crate) kind: PackageKind,
+    pub(crate) revision: &'a Revision,
+    pub(crate) namespace: &'a str,
+    pub(crate) config: RuntimeConfigSpec,
+    /// After rewriting.
+    pub(crate) image: String,
+    /// That of an ImageConfig.
+    pub(crate) pull_secret: Option<String>,
+}
+
+impl Blueprint<'_> {
+    pub(crate) fn owner(&self) -> OwnerReference {
+        OwnerReference::controlled_by(self.kind.revision(), &self.revision.metadata)
+    }
+
+    pub(crate) fn service_name(&self) -> &str {
+        let template = metadata_of(self.config.service_template.as_ref());
+        template.and_then(|it| it.name.as_deref()).unwrap_or(self.package())
+    }
+
+    /// A function's is headless, so that callers spread their calls over its pods.
+    pub(super) fn service(&self) -> Value {
+        let mut port =
+            json!({"name": self.port_name(), "protocol": "TCP", "port": PORT, "targetPort": self.port_name()});
+        let mut spec = json!({"selector": self.selector()});
+        if self.kind == PackageKind::Function {
+            (spec["clusterIP"], port["appProtocol"]) = ("None".into(), "tls".into());
+        }
+        spec["ports"] = json!([port]);
+        json!({"metadata": self.metadata(metadata_of(self.config.service_template.as_ref()), self.package()), "spec": spec})
+    }
+
+    /// `more_secrets` are pull secrets beside the package's own.
+    pub(super) fn service_account(&self, more_secrets: &[String]) -> Value {
+        let template = metadata_of(self.config.service_account_template.as_ref());
+        let mut secrets = Vec::new();
+        for name in self.pull_secrets().chain(more_secrets) {
+            secrets.extend(Some(json!({"name": name})).filter(|secret| !secrets.contains(secret)));
+        }
+        json!({"metadata": self.metadata(template, &self.revision.metadata.name), "imagePullSecrets": secrets})
+    }
+
+    pub(super) fn deployment(&self, rotated_at: Option<&str>) -> Value {
+        let template = self.config.deployment_template.clone().unwrap_or_default();
+        let mut spec = template.spec.unwrap_or_default();
+        default(&mut spec, "replicas", 1);
+        *at(&mut spec, "selector.matchLabels") = self.selector();
+        for (name, value) in self.selector().as_object().into_iter().flatten() {
+            *field(at(&mut spec, "template.metadata.labels"), name) = value.clone();
+        }
+        self.fill_pod(at(&mut spec, "template.spec"));
+        if self.kind == PackageKind::Provider {
+            ask_to_be_scraped(at(&mut spec, "template"));
+        }
+        if let Some(time) = rotated_at {
+            *field(at(&mut spec, "template.metadata.annotations"), ROTATED_AT) = time.into();
+        }
+        let metadata = self.metadata(template.metadata.as_ref(), &self.revision.metadata.name);
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec})
+    }
+
+    fn fill_pod(&self, pod: &mut Value) {
+        default(pod, "securityContext", json!({"runAsNonRoot": true, "runAsUser": USER, "runAsGroup": USER}));
+        default(pod, "serviceAccountName", self.service_account(&[])["metadata"]["name"].clone());
+        let secrets: Vec<_> = self.pull_secrets().chain(&self.pull_secret).map(|name| json!({"name": name})).collect();
+        if let Some(pod) = pod.as_object_mut() {
+            pod.remove("imagePullSecrets");
+            pod.extend((!secrets.is_empty()).then(|| ("imagePullSecrets".into(), secrets.into())));
+        }
+
+        let mut containers = items(&pod["containers"]).to_vec();
+        let given = containers.iter().position(|container| container["name"] == CONTAINER);
+        let mut container = given.map_or_else(|| json!({"name": CONTAINER}), |place| containers.remove(place));
+        let spec = &self.revision.spec;
+        for (side, secret) in [("client", &spec.tls_client_secret_name), ("server", &spec.tls_server_secret_name)] {
+            secret.iter().for_each(|secret| mount_certificate(pod, &mut container, side, secret));
+        }
+        self.fill_container(&mut container);
+        containers.insert(0, container);
+        pod["containers"] = containers.into();
+    }
+
+    fn fill_container(&self, container: &mut Value) {
+        default(container, "image", canonical(&self.image));
+        default(container, "imagePullPolicy", "IfNotPresent");
+        if let Some(policy) = &self.revision.spec.options.package_pull_policy {
+            container["imagePullPolicy"] = policy.as_str().into();
+        }
+        let restrictions = json!({
+            "runAsNonRoot": true, "runAsUser": USER, "runAsGroup": USER,
+            "privileged": false, "allowPrivilegeEscalation": false,
+        });
+        default(container, "securityContext", restrictions);
+        for (name, port) in [("metrics", METRICS_PORT), (self.port_name(), PORT)] {
+            if !items(&container["ports"]).iter().any(|given| given["name"] == name) {
+                append(container, "ports", [json!({"name": name, "containerPort": port})]);
+            }
+        }
+        append(container, "env", self.environment());
+    }
+
+    fn environment(&self) -> Vec<Value> {
+        let from = |name: &str, path: &str| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
+        let from_label = |name: &str, label: &str| from(name, &format!("metadata.labels['{label}']"));
+        let mut variables = vec![
+            from_label(&format!("{}_NAME", self.kind.name().to_uppercase()), &self.package_label()),
+            from_label("REVISION_NAME", label::PACKAGE_REVISION),
+            json!({"name": "REVISION_UID", "value": self.revision.metadata.uid}),
+        ];
+        if self.kind == PackageKind::Provider {
+            variables.insert(0, from("POD_NAMESPACE", "metadata.namespace"));
+            variables.push(json!({"name": "WEBHOOK_TLS_CERT_DIR", "value": "$(TLS_SERVER_CERTS_DIR)"}));
+        }
+        variables
+    }
+
+    fn metadata(&self, template: Option<&TemplateMetadata>, usual_name: &str) -> Value {
+        let mut metadata = json!(template);
+        default(&mut metadata, "name", usual_name);
+        (metadata["namespace"], metadata["ownerReferences"]) = (self.namespace.into(), json!([self.owner()]));
+        metadata
+    }
+
+    fn selector(&self) -> Value {
+        json!({label::PACKAGE_REVISION: self.revision.metadata.name, self.package_label(): self.package()})
+    }
+
+    fn package(&self) -> &str {
+        let metadata = &self.revision.metadata;
+        metadata.labels.get(label::PACKAGE).unwrap_or(&metadata.name)
+    }
+
+    fn package_label(&self) -> String {
+        format!("pkg.crossplane.io/{}", self.kind.name().to_lowercase())
+    }
+
+    fn port_name(&self) -> &'static str {
+        if self.kind == PackageKind::Function { "grpc" } else { "webhook" }
+    }
+
+    fn pull_secrets(&self) -> impl Iterator<Item = &String> {
+        self.revision.spec.options.package_pull_secrets.iter().map(|secret| &secret.name)
+    }
+}
+
+fn metadata_of(template: Option<&MetadataTemplate>) -> Option<&TemplateMetadata> {
+    template?.metadata.as_ref()
+}
+
+fn mount_certificate(pod: &mut Value, container: &mut Value, side: &str, secret: &str) {
+    let (volume, folder) = (format!("tls-{side}-certs"), format!("/tls/{side}"));
+    let files = ["tls.crt", "tls.key", "ca.crt"].map(|file| json!({"key": file, "path": file}));
+    append(pod, "volumes", [json!({"name": volume, "secret": {"secretName": secret, "items": files}})]);
+    append(container, "volumeMounts", [json!({"name": volume, "mountPath": folder, "readOnly": true})]);
+    append(container, "env", [json!({"name": format!("TLS_{}_CERTS_DIR", side.to_uppercase()), "value": folder})]);
+}
+
+fn ask_to_be_scraped(pod: &mut Value) {
+    let ports = items(&pod["spec"]["containers"][0]["ports"]);
+    let port = ports.iter().find(|port| port["name"] == "metrics").map(|port| port["containerPort"].to_string());
+    let annotations = at(pod, "metadata.annotations");
+    if annotations["prometheus.io/scrape"].is_null() {
+        for (name, value) in [("scrape", "true"), ("port", text(&json!(port))), ("path", "/metrics")] {
+            *field(annotations, &format!("prometheus.io/{name}")) = value.into();
+        }
+    }
+}
+
+/// Crossplane spells Docker Hub in full, and drops a tag that has a digest beside it.
+fn canonical(image: &str) -> String {
+    let Ok(reference) = image.parse::<plumb_xpkg::Reference>() else { return image.to_owned() };
+    let (registry, repository) = (reference.registry(), reference.repository());
+    let source = match registry {
+        "docker.io" | "index.docker.io" if !repository.contains('/') => format!("index.docker.io/library/{repository}"),
+        "docker.io" => format!("index.docker.io/{repository}"),
+        _ => reference.source(),
+    };
+    format!("{source}{}{}", if reference.digest().is_some() { '@' } else { ':' }, reference.identifier())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn deployment(kind: PackageKind, spec: &Value) -> Value {
+        let revision = json!({
+            "metadata": {"name": "p-1", "labels": {label::PACKAGE: "p"}},
+            "spec": {"desiredState": "Active", "image": "", "revision": 1, "tlsServerSecretName": "p-tls-server"},
+        });
+        let blueprint = Blueprint {
+            kind,
+            revision: &plumb_api::decode(&revision).unwrap(),
+            namespace: "system",
+            config: plumb_api::decode(&json!({"deploymentTemplate": {"spec": spec}})).unwrap(),
+            image: "docker.io/team/p:v1".into(),
+            pull_secret: None,
+        };
+        blueprint.deployment(None)
+    }
+
+    #[test]
+    fn a_runtime_config_comes_first_and_cannot_move_the_selector() {
+        let own = json!({
+            "name": CONTAINER, "env": [{"name": "A", "value": "a"}], "ports": [{"name": "metrics", "containerPort": 1}],
+        });
+        let pod = json!({"spec": {"containers": [{"name": "sidecar"}, own]}});
+        let given = json!({"replicas": 2, "selector": {"matchLabels": {"a": "b"}}, "template": pod});
+        let spec = &deployment(PackageKind::Provider, &given)["spec"];
+        let names = |list: &Value| items(list).iter().map(|it| text(&it["name"])).collect::<Vec<_>>().join(" ");
+        let containers = &spec["template"]["spec"]["containers"];
+        assert_eq!(names(containers), "package-runtime sidecar");
+        assert_eq!(names(&containers[0]["ports"]), "metrics webhook");
+        assert_eq!(
+            names(&containers[0]["env"]),
+            "A TLS_SERVER_CERTS_DIR POD_NAMESPACE PROVIDER_NAME REVISION_NAME REVISION_UID WEBHOOK_TLS_CERT_DIR"
+        );
+        assert_eq!(containers[0]["image"], "index.docker.io/team/p:v1");
+        assert_eq!(spec["template"]["metadata"]["annotations"]["prometheus.io/port"], "1");
+        assert_eq!((&spec["replicas"], &spec["selector"]["matchLabels"]["a"]), (&json!(2), &Value::Null));
+    }
+
+    #[test]
+    fn a_template_of_the_wrong_shape_still_gives_a_pod() {
+        for spec in [json!({"template": 1}), json!({"template": {"spec": {"containers": "a"}, "metadata": []}})] {
+            let deployment = deployment(PackageKind::Function, &spec);
+            assert_eq!(deployment["spec"]["template"]["spec"]["containers"][0]["name"], CONTAINER);
+        }
+    }
+}
