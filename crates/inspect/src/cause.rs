@@ -247,6 +247,9 @@ fn best_statement(node: &Node) -> Standing {
 
 /// Equal for two statements that differ only in whom they are about: in names, request IDs, times and addresses.
 fn likeness(node: &Node, statement: &Standing) -> (Health, String) {
+    if node.flaw().is_some() {
+        return (statement.health, statement.message.clone());
+    }
     let Address { r#type, namespace, name } = &node.address;
     let own = [Some(name.as_str()), namespace.as_deref(), node.key(), node.annotation(EXTERNAL_NAME)];
     let is_particular = |word: &str| {
