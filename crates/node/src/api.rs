@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use futures::StreamExt;
 use kube::api::{GetParams, ListParams, Patch, PatchParams, PostParams, WatchParams};
 use kube::core::Request;
+use plumb_api::json::text;
 use serde_json::{Value, json};
 
 const DEPLOYMENTS: &str = "/apis/apps/v1/deployments";
@@ -60,12 +61,4 @@ impl Api {
 /// The path of a collection in the core group.
 pub(crate) fn core(namespace: &str, plural: &str) -> String {
     format!("/api/v1/namespaces/{namespace}/{plural}")
-}
-
-pub(crate) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub(crate) fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
+use plumb_api::json::{items, text};
 use serde_json::Value;
 
-use crate::api::{items, text};
 use crate::sources::{Mention, Sources};
 use crate::workload::Workload;
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use plumb_api::json::items;
 use plumb_local::{Cluster, User};
 use serde_json::Value;
 use tokio::sync::watch;
@@ -12,7 +13,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::api::{Api, items};
+use crate::api::Api;
 use crate::pod::Pod;
 use crate::routes::Routes;
 use crate::status::State;

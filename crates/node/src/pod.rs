@@ -8,11 +8,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
+use plumb_api::json::items;
 use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
-use crate::api::{core, items};
+use crate::api::core;
 use crate::host::{UNPACKED, Unpacked};
 use crate::node::Shared;
 use crate::program::{Launch, Program, Pull};

@@ -3,19 +3,18 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use plumb_api::json::{items, text};
+use plumb_api::names::annotation::DIGEST;
 use plumb_local::{Process, free_port};
 use plumb_xpkg::Reference;
 use serde_json::Value;
 
-use crate::api::{Api, core, items, text};
+use crate::api::{Api, core};
 use crate::environment::{self, Variables};
 use crate::port::Port;
 use crate::sources::Sources;
 use crate::volumes::{ACCOUNT, Mount};
 use crate::workload::Workload;
-
-/// On a revision: the digest that its tag stood for when it was made.
-const DIGEST: &str = "plumbline.dev/digest";
 
 /// A container with everything looked up. Paths in it are those that a container would see.
 pub(crate) struct Launch<'a> {

@@ -5,10 +5,10 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use plumb_api::json::{items, text};
 use serde_json::Value;
 use tokio::sync::watch;
 
-use crate::api::{items, text};
 use crate::files;
 use crate::workload::Workload;
 

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use plumb_api::json::{items, text};
 use serde_json::Value;
 
-use crate::api::{Api, core, items, text};
+use crate::api::{Api, core};
 use crate::workload::Workload;
 
 pub(crate) type Data = BTreeMap<String, Vec<u8>>;

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use plumb_api::json::{items, text};
 use serde_json::{Value, json};
 
-use crate::api::{items, text};
 use crate::files;
 use crate::sources::{Data, Mention, Sources};
 use crate::workload::Workload;

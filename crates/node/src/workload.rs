@@ -1,9 +1,8 @@
 //! What a package's Deployment asks for.
 
 use anyhow::{Result, ensure};
+use plumb_api::json::{items, text};
 use serde_json::Value;
-
-use crate::api::{items, text};
 
 /// The port of a function's gRPC, and of a provider's webhooks, unless the Deployment says otherwise.
 const USUAL_PORT: u16 = 9443;
