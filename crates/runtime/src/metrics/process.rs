@@ -27,6 +27,10 @@ impl Process {
 impl Collector for Process {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         put(&mut encoder, "process_start_time_seconds", "When the process started.", &ConstGauge::new(self.started))?;
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            let tasks = ConstGauge::new(runtime.metrics().num_alive_tasks() as f64);
+            put(&mut encoder, "plumbline_tasks", "Asynchronous tasks that are alive.", &tasks)?;
+        }
         let Ok(stat) = std::fs::read_to_string("/proc/self/stat") else { return Ok(()) };
         let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
         let field = |index| fields.clone().nth(index).and_then(|field| field.parse::<f64>().ok()).unwrap_or_default();
