@@ -15,9 +15,9 @@ use crate::{Object, block_on};
 pub(crate) const MANAGER: &str = "test";
 /// The field manager of a status that the engine is to take over.
 pub(crate) const PREDECESSOR: &str = "predecessor";
-const JSON: &str = "application/json";
-const MERGE: &str = "application/merge-patch+json";
-const APPLY: &str = "application/apply-patch+yaml";
+pub(crate) const JSON: &str = "application/json";
+pub(crate) const MERGE: &str = "application/merge-patch+json";
+pub(crate) const APPLY: &str = "application/apply-patch+yaml";
 
 /// The API server's no.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -201,14 +201,22 @@ impl Client {
 
     /// Opens a watch that first announces what exists.
     pub(crate) async fn watch(&self, path: &str) -> Option<Watch> {
-        let reply = self.request(Method::GET, &format!("{path}?watch=true&resourceVersion=0")).send().await.ok()?;
-        Some(Watch { reply: reply.error_for_status().ok()?, pending: Vec::new() })
+        self.watch_since(path, 0).await
+    }
+
+    /// Opens one that begins after a resource version.
+    pub(crate) async fn watch_since(&self, path: &str, version: u64) -> Option<Watch> {
+        let reply =
+            self.request(Method::GET, &format!("{path}?watch=true&resourceVersion={version}")).send().await.ok()?;
+        Some(Watch { reply: reply.error_for_status().ok()?, pending: Vec::new(), has_failed: false })
     }
 }
 
 pub(crate) struct Watch {
     reply: reqwest::Response,
     pending: Vec<u8>,
+    /// Whether the server has ended it with an error, after which it cannot be resumed.
+    pub(crate) has_failed: bool,
 }
 
 impl Watch {
@@ -218,7 +226,8 @@ impl Watch {
             if let Some(end) = self.pending.iter().position(|byte| *byte == b'\n') {
                 let mut event: Value = serde_json::from_slice(self.pending.drain(..=end).as_slice()).ok()?;
                 let kind = text(&event["type"]).to_owned();
-                return (kind != "ERROR").then(|| (kind, event["object"].take()));
+                self.has_failed = kind == "ERROR";
+                return (!self.has_failed).then(|| (kind, event["object"].take()));
             }
             self.pending.extend_from_slice(&self.reply.chunk().await.ok()??);
         }

@@ -8,11 +8,13 @@ use hyper::body::Incoming;
 use parking_lot::Mutex;
 use plumb_function::protocol::{Request, Response};
 use plumb_local::Credentials;
+use serde_json::{Value, json};
 use tonic::Status;
 use tonic::server::{Grpc, UnaryService};
 use tonic_prost::ProstCodec;
 
 use crate::Call;
+use crate::manifests::{With, object};
 use crate::server::{Reply, Server};
 
 /// The one version of the protocol that a function serves.
@@ -72,6 +74,14 @@ impl TestFunction {
         format!("127.0.0.1:{}", self.port)
     }
 
+    /// The Function that points at it, through `plumbline.dev/endpoint`.
+    pub(crate) fn manifest(&self) -> Value {
+        object("pkg.crossplane.io/v1", "Function", &self.name).with(json!({
+            "metadata": {"annotations": {"plumbline.dev/endpoint": self.endpoint()}},
+            "spec": {"package": format!("registry.invalid/test/{}:v1", self.name)},
+        }))
+    }
+
     /// Closes its port and its connections.
     pub fn stop(&self) {
         self.server.lock().take();
@@ -100,6 +110,11 @@ impl TestFunction {
     /// The `traceparent` header of each request that had one.
     pub fn trace_parents(&self) -> Vec<String> {
         self.service.state.lock().trace_parents.clone()
+    }
+
+    /// Forgets the requests so far.
+    pub fn forget(&self) {
+        self.service.state.lock().requests.clear();
     }
 
     /// How many requests there were.

@@ -1,5 +1,7 @@
 //! The only way from the engine to the API server, on which a test can make things go wrong.
 
+pub(crate) mod relayed;
+
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -7,15 +9,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt, TryStreamExt};
-use http::{Method, header};
-use http_body_util::{BodyExt, Full, StreamBody};
+use http_body_util::{Full, StreamBody};
 use hyper::body::{Frame, Incoming};
 use parking_lot::Mutex;
 use plumb_local::Credentials;
-use serde_json::{Value, json};
 use tokio::sync::broadcast;
 use tonic::body::Body;
 
+use self::relayed::{Relayed, RequestKind, expired_watch, refusal, reply_like};
 use crate::checker::Checker;
 use crate::server::{Reply, Server};
 use crate::wait::until;
@@ -27,14 +28,6 @@ pub struct Requests {
     kind: RequestKind,
     path: String,
     limit: usize,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum RequestKind {
-    Read,
-    Watch,
-    Write,
-    StatusWrite,
 }
 
 impl Requests {
@@ -150,38 +143,31 @@ struct Relay {
 
 impl Relay {
     async fn handle(self: Arc<Self>, request: http::Request<Incoming>) -> io::Result<Reply> {
-        let (mut head, body) = request.into_parts();
-        let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
-        let (kind, path) = (classify(&head), head.uri.path().to_owned());
+        let request = Relayed::read(request).await?;
+        let (kind, path) = (request.kind, request.path().to_owned());
         let effect = self.effect_on(kind, &path);
         match effect.clone() {
-            Some(Effect::Fail(code)) => return Ok(json_reply(code, &failure(code))),
-            Some(Effect::Expire) => return Ok(json_reply(200, &json!({"type": "ERROR", "object": failure(410)}))),
+            Some(Effect::Fail(code)) => return Ok(refusal(code)),
+            Some(Effect::Expire) => return Ok(expired_watch()),
             Some(Effect::Hold(gate)) => tokio::task::spawn_blocking(move || gate.pass()).await?,
             Some(Effect::LoseReply | Effect::Lag) | None => {}
         }
 
-        head.headers.remove(header::HOST);
-        let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
-        let onward = self.upstream.request(head.method, target).headers(head.headers).body(body.clone());
-        let answer = onward.send().await.map_err(io::Error::other)?;
-        let (status, mut headers) = (answer.status(), answer.headers().clone());
+        let answer = request.forward(&self.upstream).await?;
+        let reply = reply_like(&answer);
         let content = if kind == RequestKind::Watch {
             self.relay_events(path, answer)
         } else {
             let content = answer.bytes().await.map_err(io::Error::other)?;
-            if kind == RequestKind::StatusWrite && !target.contains("dryRun") {
-                self.checker.saw_status_write(&path, &body, status.is_success().then_some(&content));
+            if kind == RequestKind::StatusWrite && request.changes_something() {
+                self.checker.saw_status_write(&path, &request.body, reply.status().is_success().then_some(&content));
             }
             Body::new(Full::new(content))
         };
         if matches!(effect, Some(Effect::LoseReply)) {
             return Err(io::Error::other("the reply was lost"));
         }
-        headers.remove(header::TRANSFER_ENCODING);
-        let mut reply = Reply::new(content);
-        (*reply.status_mut(), *reply.headers_mut()) = (status, headers);
-        Ok(reply)
+        Ok(reply.map(|()| content))
     }
 
     fn effect_on(&self, kind: RequestKind, path: &str) -> Option<Effect> {
@@ -213,31 +199,4 @@ impl Relay {
         let rules = self.rules.lock();
         rules.iter().any(|rule| matches!(rule.effect, Effect::Lag) && rule.requests.include(RequestKind::Watch, path))
     }
-}
-
-fn classify(request: &http::request::Parts) -> RequestKind {
-    let mut query = request.uri.query().unwrap_or_default().split('&');
-    match request.method {
-        Method::GET if query.any(|pair| matches!(pair, "watch=true" | "watch=1")) => RequestKind::Watch,
-        Method::GET => RequestKind::Read,
-        _ if request.uri.path().ends_with("/status") => RequestKind::StatusWrite,
-        _ => RequestKind::Write,
-    }
-}
-
-fn failure(code: u16) -> Value {
-    let reason = match code {
-        403 => "Forbidden",
-        409 => "Conflict",
-        410 => "Expired",
-        429 => "TooManyRequests",
-        _ => "InternalError",
-    };
-    let message = "a fault injected by the test";
-    json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": message})
-}
-
-fn json_reply(code: u16, body: &Value) -> Reply {
-    let reply = http::Response::builder().status(code).header(header::CONTENT_TYPE, "application/json");
-    reply.body(Body::new(Full::new(Bytes::from(format!("{body}\n"))))).unwrap()
 }

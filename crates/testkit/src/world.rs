@@ -126,10 +126,7 @@ impl World {
     /// Applies the Function that points at a served function, through `plumbline.dev/endpoint`.
     #[track_caller]
     pub fn install(&self, function: &TestFunction) -> Value {
-        self.apply(&object("pkg.crossplane.io/v1", "Function", &function.name).with(json!({
-            "metadata": {"annotations": {"plumbline.dev/endpoint": function.endpoint()}},
-            "spec": {"package": format!("registry.invalid/test/{}:v1", function.name)},
-        })))
+        self.apply(&function.manifest())
     }
 
     /// Serves and installs a function.

@@ -106,7 +106,7 @@ impl Exchange {
         Answer { status, ..Answer::ok(body) }
     }
 
-    fn mutates(&self) -> bool {
+    pub(crate) fn mutates(&self) -> bool {
         !["AssumeRole", "Describe", "Get", "List"].iter().any(|verb| self.operation.starts_with(verb))
     }
 }
@@ -162,7 +162,7 @@ pub struct AwsProxy {
 }
 
 impl AwsProxy {
-    pub(super) fn start(moto: &'static Moto) -> Self {
+    pub(crate) fn start(moto: &'static Moto) -> Self {
         let listener = block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).unwrap();
         let proxy = Self { url: format!("http://{}", listener.local_addr().unwrap()), state: Arc::default() };
         let state = proxy.state.clone();

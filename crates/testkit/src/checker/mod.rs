@@ -13,7 +13,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use self::rules::{Traits, check_request, check_version};
+pub(crate) use self::rules::{NO_IDLE_VERSION, Traits, check_request, check_version};
 use crate::object::{items, text};
 use crate::{Client, Object, RUNTIME, until};
 

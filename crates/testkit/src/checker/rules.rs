@@ -19,17 +19,17 @@ const STALLED: &str = "Stalled";
 
 /// What the rules need to know about a kind.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Traits {
+pub(crate) struct Traits {
     /// A claim counts as one.
-    pub(super) is_composite: bool,
+    pub(crate) is_composite: bool,
     /// False where `status.observedGeneration` is absent, or a function's.
-    pub(super) tracks_generation: bool,
+    pub(crate) tracks_generation: bool,
 }
 
 /// A promise, with its number in the contract, and the test of whether a change keeps it.
 pub(super) type Rule = (&'static str, fn(&Change) -> bool);
 
-pub(super) const NO_IDLE_VERSION: &str = "9: a write changes something";
+pub(crate) const NO_IDLE_VERSION: &str = "9: a write changes something";
 
 /// Each holds for every version in which the engine's part of the status changed.
 pub(super) const RULES: &[Rule] = &[
@@ -109,7 +109,7 @@ pub(super) const RULES: &[Rule] = &[
 ];
 
 /// The rules that `after` breaks. `before` is the version just before it, if that was seen.
-pub(super) fn check_version(before: Option<&Value>, after: &Value, traits: Traits) -> Vec<&'static str> {
+pub(crate) fn check_version(before: Option<&Value>, after: &Value, traits: Traits) -> Vec<&'static str> {
     // Before the first status, anybody's idle write makes a version, as it stores the defaults that reads had shown.
     if before.is_some_and(|before| !before.conditions().is_empty() && substance(before) == substance(after)) {
         return vec![NO_IDLE_VERSION];
@@ -129,7 +129,7 @@ pub(super) fn check_version(before: Option<&Value>, after: &Value, traits: Trait
 }
 
 /// The rule that a request to write status breaks. `stored` is the API server's reply, if it accepted the request.
-pub(super) fn check_request(sent: &Value, stored: Option<&Value>) -> Option<&'static str> {
+pub(crate) fn check_request(sent: &Value, stored: Option<&Value>) -> Option<&'static str> {
     let version = &sent["metadata"]["resourceVersion"];
     if sent.uid().is_empty() || text(version).is_empty() {
         return Some("1: a status write is guarded by UID and resourceVersion");
