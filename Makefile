@@ -4,13 +4,14 @@ FEATURES ?=
 WEB := crates/inspect/web
 SCRIPTS := .ci/run $(wildcard scripts/*)
 CHART := charts/plumbline
+DEBUG := $(or $(CARGO_TARGET_DIR),target)/debug
 # Runs Helm or actionlint, which it downloads once.
-PINNED := $(or $(CARGO_TARGET_DIR),target)/debug/examples/pinned
+PINNED := $(DEBUG)/examples/pinned
 
 # Cluster tests mostly wait, so more of them run at once than a small machine has cores.
 export RUST_TEST_THREADS ?= 6
 
-.PHONY: help up pinned tools test bench microbench lint format audit
+.PHONY: help up pinned tools test faults soak bench microbench fuzz lint format audit
 
 help: ## List these tasks
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -29,12 +30,22 @@ tools: pinned ## Install the browser, Lua, Graphviz, Helm and the registry that 
 test: tools ## Run all tests; ARGS filters them by name
 	$(CARGO) test --workspace --locked $(FEATURES) --no-fail-fast $(ARGS)
 
+faults: tools ## Crash the programs at every write and run mixes of faults; ARGS are passed to the harness
+	$(CARGO) build --workspace --locked --bins --example faults
+	$(DEBUG)/examples/faults --plumb $(DEBUG)/plumb --aws $(DEBUG)/plumb-aws --reports $(DEBUG)/../faults $(ARGS)
+
+soak: ## Churn under faults for 30 minutes, and check that nothing has leaked
+	$(MAKE) faults ARGS='--soak 30 $(ARGS)'
+
 bench: ## Measure the controllers against a real API server; ARGS are passed to `plumb-bench`
 	$(CARGO) build --release --locked --package plumbline --package plumb-bench
 	$(or $(CARGO_TARGET_DIR),target)/release/plumb-bench $(ARGS)
 
 microbench: ## Time the planner and the built-in functions; ARGS filters them by name
 	$(CARGO) bench --locked --package plumb-bench --bench micro -- $(ARGS)
+
+fuzz: ## Fuzz the parsers and evaluators; ARGS are the seconds for each target, and any targets. Needs a C++ compiler
+	CARGO=$(CARGO) scripts/fuzz $(ARGS)
 
 lint: pinned ## Check formatting, Clippy, dependencies, scripts, the chart, workflows and the page; needs cargo-deny and shellcheck
 	$(CARGO) fmt --all --check

@@ -41,16 +41,8 @@ impl Serving {
             (None, _, Some((target, image))) => Ok(remote(target, image)),
             (None, runtime, None) => {
                 let builtin = for_package(package).filter(|_| runtime.is_none() && !configured);
-                builtin.map(Self::Builtin).ok_or_else(|| format!("is not running: {}", how_to_run(package)))
+                builtin.map(Self::Builtin).ok_or_else(|| "is not running yet: see its condition Healthy".into())
             }
         }
-    }
-}
-
-fn how_to_run(package: &str) -> String {
-    let run_it = format!("run it and annotate the Function with {ENDPOINT}: HOST:PORT");
-    match named(package) {
-        Some(_) => format!("{run_it}, or use the built-in with {RUNTIME}: builtin"),
-        None => run_it,
     }
 }

@@ -12,6 +12,7 @@ mod trace;
 mod ui;
 mod up;
 mod why;
+mod xpkg;
 
 use std::process::ExitCode;
 
@@ -56,6 +57,8 @@ enum Command {
     Ui(ui::Args),
     /// Move a cluster from Crossplane to Plumbline, or back
     Migrate(migrate::Args),
+    /// Build, push, install and extract packages
+    Xpkg(Box<xpkg::Args>),
     /// Print the health checks for Argo CD, as a patch for its ConfigMap
     Argocd(argocd::Args),
     /// Print the completion script for a shell
@@ -84,6 +87,7 @@ async fn main() -> ExitCode {
             Err(error) => Err(screen::harmless(error)),
         },
         Command::Ui(args) => ui::run(args).await.map_err(screen::harmless),
+        Command::Xpkg(args) => xpkg::run(*args).await.map_err(screen::harmless),
         Command::Argocd(args) => argocd::run(&args),
         Command::Completions(args) => completions::run(&args),
     };
@@ -98,7 +102,8 @@ async fn main() -> ExitCode {
 
 /// A slip in the arguments usually ends with status 2, which means changes from `plan`, and blockers from `migrate`.
 fn refuse(error: &clap::Error) -> ! {
-    if error.use_stderr() && std::env::args_os().nth(1).is_some_and(|command| command == "plan" || command == "migrate") {
+    if error.use_stderr() && std::env::args_os().nth(1).is_some_and(|command| command == "plan" || command == "migrate")
+    {
         drop(error.print());
         std::process::exit(1);
     }

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::Args as _;
+use plumb_api::wording::printable;
 use plumb_inspect::Connection;
 use plumb_inspect::print::Syntax;
-use plumb_inspect::text::printable;
 use plumb_migrate::{CheckOptions, Level, Pace, Progress, Switch};
 use plumb_preview::Reach;
 

@@ -84,6 +84,7 @@ impl Args {
     fn runtime_settings(&self) -> Settings {
         Settings {
             sync_interval: self.sync_interval,
+            min_poll_interval: self.sync_interval,
             concurrency: self.max_concurrent_reconciles.into(),
             // Each CRD of a provider that is being installed wakes the others, which need not keep up with that.
             burst: 20.0,

@@ -42,6 +42,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let server = config.cluster_url.to_string();
     let runtime =
         Runtime::new(Cluster::new(config.clone(), metrics.clone())?, args.runtime_settings(), metrics.clone());
+    let packages = plumb_package::Manager::new(args.packages.clone(), &args.namespace, &args.user_agent)?;
+    let remotes = remotes.with_certificate_source(packages.client_certificate(runtime.cluster()));
     if settings.shard.as_ref().is_some_and(|shard| !shard.is_main()) {
         let start = async { Ok(plumb_controllers::start_shard(&runtime, settings, remotes).await) };
         return program.run(runtime.cluster(), election, start, runtime.shut_down()).await;
@@ -49,16 +51,16 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
 
     // Before the election, so that a replica that stands by answers too.
     let webhook = webhook::serve(&args, runtime.cluster(), Cluster::new(config.clone(), metrics.clone())?).await?;
-    let host = Host { runtime: runtime.clone(), config, namespace: args.namespace.clone(), metrics, managed_metrics };
+    let host = Host { runtime: runtime.clone(), config, namespace: args.namespace.clone(), managed_metrics };
     let start = async {
-        let started = plumb_controllers::start(&runtime, settings, remotes).await;
+        let started = plumb_controllers::start(&runtime, settings, remotes.clone()).await;
         let controllers = started.with_context(|| format!("cannot install the CRDs at {server}"))?;
         args.initial.install(runtime.cluster()).await;
         if let Some(webhook) = &webhook {
             webhook.lead().await;
         }
-        let providers = Builtin::start(host, args.objects.clone()).await.context("cannot watch Providers")?;
-        Ok((controllers, providers))
+        let packages = packages.start(&runtime, remotes, Builtin::new(host, args.objects.clone())).await;
+        Ok((controllers, packages.context("cannot start the package manager")?))
     };
     program.run(runtime.cluster(), election, start, runtime.shut_down()).await
 }

@@ -25,6 +25,15 @@ pub struct Selection {
     pub secret_namespace: Option<String>,
 }
 
+/// Refuses a revision that is for another kind. An XRD's versions share one shape, so the version does not matter.
+pub fn check_type(revision: &CompositionRevision, own_type: &plumb_api::TypeRef) -> Result<(), String> {
+    let made_for = &revision.spec.composite_type_ref;
+    if (made_for.group(), &made_for.kind) != (own_type.group(), &own_type.kind) {
+        return Err(format!("CompositionRevision {} is for {made_for}, not {own_type}", revision.metadata.name));
+    }
+    Ok(())
+}
+
 impl Selection {
     /// The outcome of choosing this revision.
     pub fn new(

@@ -14,10 +14,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use plumb_api::names::annotation;
+
 use plumb_compose::{Composite, Rules};
 use plumb_runtime::{Halt, Key, Pass, Reconciler};
-use plumb_status::{Event, Report};
+use plumb_status::Report;
 
 pub(crate) use self::host::{ClusterHost, api_or_wait};
 use self::run::Runs;
@@ -37,15 +37,8 @@ impl Composites {
     }
 
     /// The earliest of the functions' TTL and any polling that was asked for.
-    fn schedule(&self, pass: &Pass, composite: &Composite<'_>, ttl: Option<Duration>) {
-        let settings = &self.context.settings;
-        let asked = composite.object["metadata"]["annotations"][annotation::POLL_INTERVAL].as_str().and_then(|text| {
-            let ignored = |error| {
-                Event::warning("InvalidPollInterval", format!("{} is ignored: {error}", annotation::POLL_INTERVAL))
-            };
-            plumb_api::parse_duration(text).map_err(|error| pass.record(ignored(error))).ok()
-        });
-        let poll = asked.map(|asked| asked.max(settings.min_poll_interval)).or(settings.poll_interval);
+    fn schedule(&self, pass: &Pass, ttl: Option<Duration>) {
+        let poll = pass.asked_poll_interval().or(self.context.settings.poll_interval);
         // Never before a TTL has ended, when the response cache would only repeat itself.
         for (delay, least) in [(ttl, 1.0), (poll, 0.9)] {
             let factor = least + fastrand::f64() * (1.1 - least);
@@ -70,7 +63,7 @@ impl Reconciler for Composites {
         let (selection, revision) = select::revision(pass, &composite, &xrd).await?;
         let rules = rules.clone().under(&revision.metadata);
         let (report, ttl) = Runs::new(&self.context, pass, &rules, &selection, &revision).until_settled().await?;
-        self.schedule(pass, &composite, ttl);
+        self.schedule(pass, ttl);
         Ok(report)
     }
 }

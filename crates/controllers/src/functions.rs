@@ -13,7 +13,7 @@ const FUNCTION: Watch = Watch { role: "Function", interest: Interest::Intent };
 const REVISIONS: Watch = Watch { role: "FunctionRevision", interest: Interest::Everything };
 
 pub(crate) struct Functions {
-    pub(crate) remotes: Remotes,
+    remotes: Remotes,
 }
 
 /// What a function's package says that it can be used for.
@@ -87,7 +87,7 @@ impl Functions {
         Ok(self.server(&*function.view()?, active.as_deref()))
     }
 
-    pub(crate) fn server(&self, function: &Function, active: Option<&FunctionRevision>) -> Result<Server, Unserved> {
+    fn server(&self, function: &Function, active: Option<&FunctionRevision>) -> Result<Server, Unserved> {
         match Serving::of(function, active) {
             Ok(Serving::Builtin(builtin)) => Ok(Server::Builtin(builtin)),
             Ok(Serving::Remote(endpoint)) => Ok(Server::Remote(self.remotes.get(endpoint))),
@@ -96,7 +96,7 @@ impl Functions {
     }
 }
 
-pub(crate) async fn active_revision(pass: &Pass, function: &str) -> Result<Option<Arc<FunctionRevision>>, Halt> {
+async fn active_revision(pass: &Pass, function: &str) -> Result<Option<Arc<FunctionRevision>>, Halt> {
     let api = pass.cluster().api_of::<FunctionRevision>().await?;
     let selector = Selector::label(label::PACKAGE, function);
     // Read for its spec too, so that activating another revision ends a call that hangs.

@@ -7,7 +7,6 @@ mod crd;
 mod functions;
 mod managed;
 mod operation;
-mod package;
 pub mod rbac;
 mod revision;
 mod usage;
@@ -17,7 +16,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plumb_api::composition::{Composition, CompositionRevision};
-use plumb_api::package::Function;
 use plumb_api::xrd::{CrdStyle, Xrd};
 use plumb_function::remote::Remotes;
 use plumb_runtime::{ApiError, Controller, Profile, Runtime, Shard};
@@ -32,8 +30,7 @@ pub struct Settings {
     pub crd_style: CrdStyle,
     /// How often every composite runs whether or not anything changed, if it should.
     pub poll_interval: Option<Duration>,
-    /// The shortest interval that a composite's annotation can ask for.
-    pub min_poll_interval: Duration,
+
     /// Whether Usages are reconciled.
     pub usages: bool,
     /// Whether Operations, CronOperations and WatchOperations are.
@@ -55,6 +52,7 @@ pub async fn start(runtime: &Runtime, settings: Settings, remotes: Remotes) -> R
     plumb_runtime::install_crds(cluster, &plumb_api::crds()).await?;
     let context = Arc::new(Context { runtime: runtime.clone(), settings, functions: Functions::new(remotes) });
     let mut controllers = vec![
+        plumb_runtime::keep_crds(runtime, plumb_api::crds),
         runtime.start(
             Profile::new("revisions/composition.apiextensions.crossplane.io", "Composition", "CreateRevision"),
             cluster.api_of::<Composition>().await?,
@@ -68,11 +66,6 @@ pub async fn start(runtime: &Runtime, settings: Settings, remotes: Remotes) -> R
             ),
             cluster.api_of::<CompositionRevision>().await?,
             revision::Revisions(context.clone()),
-        ),
-        runtime.start(
-            Profile::new("packages/function.pkg.crossplane.io", "Function", "InstallPackageRevision"),
-            cluster.api_of::<Function>().await?,
-            package::FunctionPackages(context.clone()),
         ),
     ];
     controllers.extend(xrd::start(&context, cluster.api_of::<Xrd>().await?));

@@ -3,10 +3,9 @@
 use std::fmt;
 
 use plumb_api::TypeRef;
+use plumb_api::json::text;
 use serde::Serialize;
 use serde_json::Value;
-
-use crate::text::text;
 
 /// Where an object is, or would be.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]

@@ -7,12 +7,12 @@ mod table;
 
 use anstyle::{AnsiColor, Style};
 use jiff::Timestamp;
+use plumb_api::wording::printable;
 
 pub use self::document::{Syntax, diagnosis_document, tree_document, trees_document};
 pub use self::dot::dot;
 pub use self::explanation::{explanation, progress, summary};
 pub use self::table::table;
-use crate::text::printable;
 use crate::{Found, Health, Node};
 
 const BOLD: Style = Style::new().bold();

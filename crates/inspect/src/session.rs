@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use parking_lot::RwLock;
+use plumb_api::json::text;
 use plumb_runtime::{ApiError, Cluster, Metrics};
 use prometheus_client::registry::Registry;
 use serde_json::Value;
@@ -21,7 +22,6 @@ pub(crate) use self::feed::{Change, Content, Feeds};
 pub(crate) use self::scope::{Filter, Scope};
 pub use self::target::Target;
 use crate::Address;
-use crate::text::text;
 
 const JSON: &str = "application/json";
 const PAGE_SIZE: usize = 500;

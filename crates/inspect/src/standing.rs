@@ -1,7 +1,9 @@
 //! What one object says of itself, in whichever dialect its controller speaks.
 
 use jiff::Timestamp;
+use plumb_api::json::{items, text};
 use plumb_api::names::annotation::PAUSED;
+use plumb_api::wording::some_of;
 use plumb_status::readiness::{self, Readiness};
 use plumb_status::types::{READY, RECONCILING, STALLED, SYNCED, UP_TO_DATE};
 use plumb_status::{Condition, Dialect, Lag, Severity, Truth, reasons};
@@ -9,7 +11,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::Resource;
-use crate::text::{items, some_of, text, time};
+use crate::text::time;
 
 /// The reason of an object on which no controller has said anything.
 pub(crate) const NO_STATUS: &str = "NoStatus";

@@ -1,25 +1,6 @@
-//! Wording, and text from a cluster made safe to show.
+//! Times, shell words and long messages, as they are shown.
 
 use jiff::Timestamp;
-use serde_json::Value;
-
-/// One line, in which nothing can move the cursor or reorder what is shown.
-pub fn printable(text: &str) -> String {
-    let mut line = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character {
-            '\n' | '\t' => line.push(' '),
-            _ if is_directive(character) => line.extend(character.escape_default()),
-            _ => line.push(character),
-        }
-    }
-    line
-}
-
-/// Whether a terminal would obey the character, rather than show it.
-pub(crate) fn is_directive(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
 
 /// The text as one word of a shell command.
 pub fn quoted(text: &str) -> String {
@@ -27,22 +8,6 @@ pub fn quoted(text: &str) -> String {
         return text.to_owned();
     }
     format!("'{}'", text.replace('\'', r"'\''"))
-}
-
-/// A number with its noun, which takes a plain s.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// The first few names, and how many others there are.
-pub(crate) fn some_of(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    const LISTED: usize = 3;
-    let mut names = names.into_iter();
-    let shown: Vec<String> = names.by_ref().take(LISTED).map(|name| name.as_ref().to_owned()).collect();
-    match names.count() {
-        0 => shown.join(", "),
-        others => format!("{} and {others} more", shown.join(", ")),
-    }
 }
 
 /// The time between two moments, as kubectl would put it: `45s`, `12m`, `3h5m`, `9d`.
@@ -69,16 +34,6 @@ pub(crate) fn abridged(text: &str, limit: usize) -> String {
     text.chars().take(head).chain(['…']).chain(tail).collect()
 }
 
-/// A string field, or the empty string.
-pub(crate) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-/// The items of a list, or none.
-pub(crate) fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
 /// Go writes an unset time as the year 1, which counts as none.
 pub(crate) fn time(text: &str) -> Option<Timestamp> {
     text.parse().ok().filter(|time| *time > Timestamp::UNIX_EPOCH)
@@ -87,11 +42,6 @@ pub(crate) fn time(text: &str) -> Option<Timestamp> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn escapes_are_shown_and_not_obeyed() {
-        assert_eq!(printable("né\x1b[2J\r\n\u{9b}\u{202e}"), r"né\u{1b}[2J\r \u{9b}\u{202e}");
-    }
 
     #[test]
     fn a_word_stays_one_word() {

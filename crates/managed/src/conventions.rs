@@ -22,6 +22,8 @@ pub struct Conventions {
     pub poll: Duration,
     /// How often one is observed that is not ready or not gone yet. `None` where a watch tells.
     pub poll_while_waiting: Option<Duration>,
+    /// How long after an update a read may still show the old state. `None` where reads are consistent.
+    pub settles_within: Option<Duration>,
     /// How long one call to the provider may take.
     pub deadline: Duration,
 }
@@ -47,6 +49,7 @@ impl Conventions {
             deletes_last: true,
             poll: Duration::from_secs(60),
             poll_while_waiting: Some(Duration::from_secs(5)),
+            settles_within: None,
             deadline: Duration::from_secs(120),
         }
     }

@@ -2,6 +2,8 @@
 
 mod steps;
 
+use std::time::Instant;
+
 use plumb_api::TypeRef;
 use plumb_runtime::{Halt, Object, Pass, Reconciler};
 use plumb_status::types::{READY, SYNCED};
@@ -25,12 +27,24 @@ pub struct Managed<P> {
 pub struct Memory<M> {
     provider: M,
     tally: Tally,
+    /// Until when a read may still show what was there before the last update.
+    unsettled_until: Option<Instant>,
 }
 
 impl<P: Provider> Managed<P> {
     /// The reconciler for a kind.
     pub fn new(provider: P, conventions: Conventions, r#type: &TypeRef, metrics: &ManagedMetrics) -> Self {
         Self { provider, conventions, metrics: metrics.of(r#type) }
+    }
+
+    /// After an edit that is taken back, a stale read looks like a match while the edit is in force.
+    fn look_again_once_settled(&self, pass: &Pass, was_updated: bool, until: &mut Option<Instant>) {
+        if was_updated {
+            *until = self.conventions.settles_within.map(|lag| Instant::now() + lag);
+        }
+        if let Some(left) = until.and_then(|until| until.checked_duration_since(Instant::now())) {
+            pass.run_again_within(left);
+        }
     }
 
     fn schedule(&self, pass: &Pass, standing: Standing, report: &Report) {
@@ -56,6 +70,7 @@ impl<P: Provider> Reconciler for Managed<P> {
         let was_ready = Condition::of(&object, READY).is_some_and(|ready| ready.is_true());
         let mut evidence = Evidence { was_ready, deleting: pass.subject().is_deleting(), ..Evidence::default() };
         let outcome = Steps::new(self, pass, &mut evidence).run(memory).await;
+        self.look_again_once_settled(pass, evidence.was_updated, &mut memory.unsettled_until);
         let mut report = match &outcome {
             Ok(Standing::Paused) => return Ok(evidence.rested(Standing::Paused)),
             Ok(standing) => {
@@ -73,7 +88,7 @@ impl<P: Provider> Reconciler for Managed<P> {
                 evidence.failed(failure)
             }
         };
-        pass.run_again_within(requests::poll_interval(pass, &object, self.conventions.poll));
+        pass.run_again_within(requests::poll_interval(pass, self.conventions.poll));
         report = self.provider.finish(pass, &mut memory.provider, outcome.as_ref().err(), report);
         if self.conventions.echoes_requests {
             requests::acknowledge(pass, &object, &mut report);

@@ -3,25 +3,16 @@
 use std::time::Duration;
 
 use plumb_api::names::annotation;
-use plumb_api::parse_duration;
+
 use plumb_runtime::Pass;
 use plumb_status::{Event, Report};
 use serde_json::Value;
 
-const MIN_POLL: Duration = Duration::from_secs(1);
 const LAST_HANDLED: &str = "lastHandledReconcileAt";
 
 /// The object's poll interval, less up to a tenth, so that objects made together are not polled together.
-pub fn poll_interval(pass: &Pass, object: &Value, default: Duration) -> Duration {
-    let interval = match object["metadata"]["annotations"][annotation::POLL_INTERVAL].as_str().map(parse_duration) {
-        Some(Ok(own)) => own.max(MIN_POLL),
-        Some(Err(error)) => {
-            let message = format!("The annotation {} is ignored: {error}", annotation::POLL_INTERVAL);
-            pass.record(Event::warning("InvalidPollInterval", message));
-            default
-        }
-        None => default,
-    };
+pub fn poll_interval(pass: &Pass, default: Duration) -> Duration {
+    let interval = pass.asked_poll_interval().unwrap_or(default);
     interval - (interval / 10).mul_f64(fastrand::f64())
 }
 

@@ -24,6 +24,8 @@ pub(crate) struct Evidence {
     pub(crate) name: String,
     pub(crate) sight: Sight,
     pub(crate) was_ready: bool,
+    /// Whether this pass has tried to change it.
+    pub(crate) was_updated: bool,
     pub(crate) deleting: bool,
 }
 
@@ -158,7 +160,7 @@ mod tests {
     fn seen(readiness: Readiness, differences: usize) -> Evidence {
         let differences = (0..differences).map(|n| Difference::at(format!("f{n}"))).collect();
         let sight = Sight::Present(Observation { readiness, differences, ..Observation::default() });
-        Evidence { name: "Job a".into(), sight, was_ready: true, deleting: false }
+        Evidence { name: "Job a".into(), sight, was_ready: true, deleting: false, was_updated: false }
     }
 
     fn ready(report: &Report) -> Option<Truth> {

@@ -2,6 +2,7 @@
 
 mod behaviour;
 mod kinds;
+mod packages;
 mod platform;
 mod setup;
 
@@ -30,6 +31,7 @@ pub async fn check(session: &Session, options: &CheckOptions) -> Result<Findings
     let is_supported = kinds::check(cluster, &mut findings).await?;
     setup::check(cluster, &installation, &options.run, &mut findings).await?;
     if is_supported {
+        packages::check(cluster, &installation, &mut findings).await?;
         platform::check(cluster, &mut findings).await?;
         behaviour::check(session, &options.reach, &mut findings).await?;
     }

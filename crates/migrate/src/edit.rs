@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
+use plumb_api::json::{items, text};
 use plumb_api::names::annotation;
 use plumb_runtime::succession::bequeathed;
 use plumb_status::reasons;
 use plumb_status::types::{READY, RECONCILING, STALLED, SYNCED, UP_TO_DATE};
 use serde_json::{Value, json};
-
-use crate::read::{items, text};
 
 /// On a Deployment that a switch has stopped: how many replicas it had.
 const REPLICAS: &str = "plumbline.dev/replicas";

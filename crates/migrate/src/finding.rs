@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use plumb_api::wording::{count, printable};
 use plumb_inspect::Address;
-use plumb_inspect::text::{count, printable};
 use serde::Serialize;
 use serde_json::{Value, json};
 

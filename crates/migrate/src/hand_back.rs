@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock};
 
 use anyhow::Result;
 use futures::future::try_join_all;
+use plumb_api::json::text;
 use plumb_api::managed::Mrd;
 use plumb_api::names::{annotation, finalizer, label};
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
@@ -19,7 +20,7 @@ use serde_json::Value;
 
 pub(crate) use self::losses::losses;
 use crate::edit::{Edit, Habits, has_default};
-use crate::read::{self, Stored, text};
+use crate::read::{self, Stored};
 use crate::step::Stage;
 
 /// Plumbline's CRDs of the kinds that it reconciles.

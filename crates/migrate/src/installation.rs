@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use plumb_api::TypeRef;
+use plumb_api::json::{items, text};
 use plumb_runtime::{Cluster, Selector};
 use serde_json::Value;
 
-use crate::read::{self, Stored, items, text};
+use crate::read::{self, Stored};
 use crate::{Findings, Level};
 
 /// What tools that would undo a scaling leave on the objects that they apply, as a label or an annotation.
@@ -107,6 +108,10 @@ pub(crate) struct Workload {
 }
 
 impl Workload {
+    pub(crate) fn is_available(&self) -> bool {
+        self.deployment.json()["status"]["availableReplicas"].as_i64() > Some(0)
+    }
+
     pub(crate) fn is_stopped(&self) -> bool {
         self.deployment.json()["spec"]["replicas"] == 0
     }
@@ -151,6 +156,12 @@ impl Installation {
                     "neither has a Deployment in namespace {namespace}: stop {leaving} and start {coming} yourself"
                 ),
             )),
+            (Some(old), Some(new))
+                if to == Side::Plumbline && !old.is_stopped() && !new.is_stopped() && !new.is_available() =>
+            {
+                let message = format!("{coming} has no available pod, so nothing would run once {leaving} has stopped");
+                findings.about(new.deployment.address(), Level::Blocker.finding("NotAvailable", message));
+            }
             (Some(_), Some(_)) => {}
         }
         for Workload { deployment, .. } in &self.workloads {

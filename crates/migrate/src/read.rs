@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use plumb_api::json::{items, text};
 use plumb_api::{Kind, Metadata, TypeRef};
 use plumb_inspect::Address;
 use plumb_runtime::{Api, Cluster, Key, Object, Selector, segment};
@@ -89,12 +90,4 @@ pub(crate) async fn headers(cluster: &Cluster, api: &Api, label: &str) -> Result
             return Ok(found);
         }
     }
-}
-
-pub(crate) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub(crate) fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use plumb_inspect::text::count;
+use plumb_api::wording::count;
 use plumb_runtime::{ApiError, Propagation};
 
 use crate::edit::{Edit, Write};
@@ -50,7 +50,7 @@ impl Stage {
 pub(crate) enum Outcome {
     Done,
     /// The object's schema or a policy refuses the edit, and would again.
-    Refused(ApiError),
+    Refused(String),
 }
 
 impl Step {
@@ -68,7 +68,9 @@ impl Step {
             };
             let latest = match written {
                 Err(error) if error.is_conflict() || error.is_not_found() => api.get(object.key()).await,
-                Err(error) if error.is_invalid() => return Ok(Outcome::Refused(error)),
+                Err(error) if error.is_invalid() || is_denial(&error) => {
+                    return Ok(Outcome::Refused(error.to_string()));
+                }
                 other => other,
             };
             match latest.map_err(|error| anyhow!("cannot change {}: {error}", self.target.address()))? {
@@ -76,6 +78,11 @@ impl Step {
                 None => return Ok(Outcome::Done),
             }
         }
-        Err(anyhow!("cannot change {}: something else keeps writing to it", self.target.address()))
+        Ok(Outcome::Refused("something keeps undoing the edit".into()))
     }
+}
+
+/// A policy's no, as opposed to a right that the user lacks for every object.
+fn is_denial(error: &ApiError) -> bool {
+    matches!(error, ApiError::Refused { code: 403, message } if message.contains("denied"))
 }

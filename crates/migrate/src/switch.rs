@@ -26,6 +26,8 @@ pub struct Switch {
     cluster: Cluster,
     namespace: String,
     to: Side,
+    /// A Crossplane that stands by would lead too early, and only a new pod of it puts its CRDs and webhook back.
+    standby: Stage,
     stop: Stage,
     /// As of now. It is worked out again once nothing else writes.
     prepare: Vec<Stage>,
@@ -82,17 +84,19 @@ impl Switch {
         mut prepare: Vec<Stage>,
     ) -> Result<Self> {
         installation.judge_switch(to, &mut findings);
-        let (mut stop, mut start) = (Stage::new("Stop {}", "Deployment"), Stage::new("Start {}", "Deployment"));
-        installation.of(to.other()).for_each(|workload| stop.add(&workload.deployment, Edit::Stop));
-        installation.of(to).for_each(|workload| start.add(&workload.deployment, Edit::Start));
+        let (stop, start) = (stopping("Stop {}", installation, to.other()), starting(installation, to));
+        let mut standby = stopping("Stop {}, to start afresh at the end", installation, to);
+        if to == Side::Plumbline || installation.core(to.other()).is_none_or(Workload::is_stopped) {
+            standby.steps.clear();
+        }
         prepare.push(webhook(cluster, installation, to).await?);
         let (cluster, namespace) = (cluster.clone(), installation.namespace.clone());
-        Ok(Self { findings, cluster, namespace, to, stop, prepare, start })
+        Ok(Self { findings, cluster, namespace, to, standby, stop, prepare, start })
     }
 
     /// What it would do, in order.
     pub fn actions(&self) -> Vec<String> {
-        let stages = [&self.stop].into_iter().chain(&self.prepare).chain([&self.start]);
+        let stages = [&self.standby, &self.stop].into_iter().chain(&self.prepare).chain([&self.start]);
         stages.filter(|stage| !stage.steps.is_empty()).map(Stage::describe).collect()
     }
 
@@ -101,14 +105,19 @@ impl Switch {
         let Self { cluster, namespace, to, .. } = self;
         let waiter = Waiter { cluster, namespace, timeout: pace.timeout, tell: &|it| tell(Progress::Waiting(it)) };
         let mut crew = Crew { concurrency: pace.concurrency, tell, refused: BTreeSet::new() };
+        if !self.standby.steps.is_empty() {
+            crew.work(&self.standby).await?;
+            waiter.until_stopped(*to).await?;
+        }
         crew.work(&self.stop).await?;
         crew.finish()?;
         waiter.until_stopped(to.other()).await?;
         if *to == Side::Crossplane {
             self.clean(&mut crew).await?;
         }
-        crew.work(&webhook(cluster, &Installation::read(cluster, namespace).await?, *to).await?).await?;
-        crew.work(&self.start).await?;
+        let installation = Installation::read(cluster, namespace).await?;
+        crew.work(&webhook(cluster, &installation, *to).await?).await?;
+        crew.work(&starting(&installation, *to)).await?;
         crew.finish()?;
         if pace.awaits_start { waiter.until_started(*to).await } else { Ok(()) }
     }
@@ -129,6 +138,18 @@ impl Switch {
         }
         bail!("what is removed keeps coming back, so Plumbline still runs somewhere: stop it")
     }
+}
+
+fn stopping(action: &'static str, installation: &Installation, side: Side) -> Stage {
+    let mut stage = Stage::new(action, "Deployment");
+    installation.of(side).for_each(|workload| stage.add(&workload.deployment, Edit::Stop));
+    stage
+}
+
+fn starting(installation: &Installation, side: Side) -> Stage {
+    let mut stage = Stage::new("Start {}", "Deployment");
+    installation.of(side).for_each(|workload| stage.add(&workload.deployment, Edit::Start));
+    stage
 }
 
 /// Either side points the webhook at itself as it starts. One that serves none would leave it refusing every deletion
@@ -174,7 +195,7 @@ impl Crew<'_> {
     fn finish(&self) -> Result<()> {
         match self.refused.len() {
             0 => Ok(()),
-            refused => bail!("{} refused an edit", plumb_inspect::text::count(refused, "object")),
+            refused => bail!("{} refused an edit", plumb_api::wording::count(refused, "object")),
         }
     }
 }

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use plumb_api::TypeRef;
+use plumb_api::json::text;
 use plumb_runtime::{Cluster, Selector};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use crate::edit::has_default;
 use crate::installation::{Installation, Side, Workload};
-use crate::read::{self, Stored, text};
+use crate::read::{self, Stored};
 
 const POLL: Duration = Duration::from_millis(500);
 const CORE_LEASE: &str = "crossplane-leader-election-core";
@@ -46,8 +47,8 @@ impl Waiter<'_> {
     pub(crate) async fn until_started(&self, side: Side) -> Result<()> {
         self.until(async || {
             let installation = Installation::read(self.cluster, self.namespace).await?;
-            let is_available = |it: &&Workload| it.deployment.json()["status"]["availableReplicas"].as_i64() > Some(0);
-            if let Some(late) = installation.of(side).find(|workload| !is_available(workload)) {
+
+            if let Some(late) = installation.of(side).find(|workload| !workload.is_available()) {
                 return Ok(Some(format!("{} to be available", late.deployment.address())));
             }
             if side == Side::Crossplane || installation.core(side).is_none() {

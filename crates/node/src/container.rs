@@ -121,16 +121,15 @@ fn mount(mount: &Mount) -> String {
     format!("--mount=type=bind,{source},{target}{}", if mount.is_writable { "" } else { ",readonly" })
 }
 
-/// Any user of this machine can read a command line. A file has no way to hold a line break, so such a value goes
-/// through the client's own environment.
+/// Any user of this machine can read a command line, and the client's own environment would let a package steer the
+/// client. That leaves a file, which has no way to hold a line break.
 fn pass_variables(command: &mut Command, launch: &Launch<'_>) -> Result<()> {
     let mut lines = String::new();
     for (name, value) in &launch.variables {
         if value.contains(['\n', '\r']) {
-            command.env(name, value).arg(format!("--env={name}"));
-        } else {
-            lines += &format!("{name}={value}\n");
+            bail!("its variable {name:?} has a line break, which a container cannot be given here; mount it as a file");
         }
+        lines += &format!("{name}={value}\n");
     }
     let file = launch.folder.join("variables");
     files::write(&file, lines.as_bytes())?;

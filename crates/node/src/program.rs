@@ -64,10 +64,11 @@ impl Pull {
     pub(crate) async fn of(workload: &Workload, api: &Api) -> Result<Self> {
         let (collection, name) = workload.revision();
         let revision = api.get(&collection, name).await?.unwrap_or_default();
-        let named = &workload.container()["image"];
-        let mut image: Reference = text(named).parse()?;
+        let mut image: Reference = text(&workload.container()["image"]).parse()?;
+        // The registry may have been rewritten, or be spelt another way.
+        let ending = |it: &Reference| it.to_string().rsplit('/').next().map(str::to_owned);
         if let Some(digest) = revision["metadata"]["annotations"][DIGEST].as_str()
-            && [&revision["spec"]["image"], &revision["status"]["resolvedImage"]].contains(&named)
+            && text(&revision["spec"]["image"]).parse().is_ok_and(|own| ending(&own) == ending(&image))
         {
             image = image.with_digest(&digest.parse()?);
         }

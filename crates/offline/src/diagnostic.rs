@@ -5,9 +5,8 @@ use std::fmt;
 use annotate_snippets::{AnnotationKind, Group, Renderer, Snippet};
 use plumb_api::fieldpath::FieldPath;
 use plumb_api::manifest::{self, Manifest, Origin};
+use plumb_api::wording::printable_lines;
 use serde_json::{Value, json};
-
-use crate::text::printable;
 
 /// A longer line, as in minified JSON, is not shown.
 const MAX_SNIPPET_BYTES: usize = 1000;
@@ -135,15 +134,15 @@ impl Diagnostic {
             Level::Warning => annotate_snippets::Level::WARNING,
             Level::Unchecked | Level::Note => annotate_snippets::Level::NOTE.with_name(self.level.name()),
         };
-        let mut group = Group::with_title(level.primary_title(printable(&self.message)));
+        let mut group = Group::with_title(level.primary_title(printable_lines(&self.message)));
         if let Some(place) = &self.place {
             group = place.add_to(group);
         }
         if let Some(detail) = &self.detail {
-            group = group.element(annotate_snippets::Level::NOTE.message(printable(detail)));
+            group = group.element(annotate_snippets::Level::NOTE.message(printable_lines(detail)));
         }
         if let Some(help) = &self.help {
-            group = group.element(annotate_snippets::Level::HELP.message(printable(help)));
+            group = group.element(annotate_snippets::Level::HELP.message(printable_lines(help)));
         }
         if colour { Renderer::styled() } else { Renderer::plain() }.render(&[group])
     }
@@ -169,7 +168,7 @@ impl Diagnostic {
 impl Place {
     fn add_to<'a>(&'a self, group: Group<'a>) -> Group<'a> {
         let Origin { file, line, column } = &self.origin;
-        let file = printable(file).replace('\n', " ");
+        let file = printable_lines(file).replace('\n', " ");
         let Some(text) = &self.snippet else {
             let origin = annotate_snippets::Origin::path(file);
             return group.element(if *line > 0 { origin.line(*line).char_column(*column) } else { origin });

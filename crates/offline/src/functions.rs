@@ -57,6 +57,10 @@ impl Functions {
         Self { builtins_only: true, ..self }
     }
 
+    pub(crate) fn is_builtins_only(&self) -> bool {
+        self.builtins_only
+    }
+
     /// Stops the built-ins' clock at the time that objects in memory are stamped with.
     #[must_use]
     pub fn frozen(self) -> Self {

@@ -1,10 +1,9 @@
 //! What a cluster would make up, made the same way every time so that output can be compared.
 
+use plumb_api::json::text;
 use plumb_compose::Reference;
 use serde_json::Value;
 use sha1::{Digest, Sha1};
-
-use crate::text::text;
 
 /// The time of everything. It is the one in Crossplane's rendering.
 pub(crate) const NOW: &str = "2024-01-01T00:00:00Z";
@@ -26,7 +25,7 @@ pub(crate) fn uid_of(object: &Value) -> String {
 
 /// The owner reference of the object that controls this one.
 pub(crate) fn controller_of(object: &Value) -> Option<&Value> {
-    crate::text::items(&object["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true)
+    plumb_api::json::items(&object["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true)
 }
 
 #[cfg(test)]

@@ -14,6 +14,7 @@ mod operation;
 pub mod render;
 mod sandbox;
 mod schema;
+mod secrets;
 mod store;
 pub mod test;
 #[cfg(test)]
@@ -26,4 +27,5 @@ pub use functions::Functions;
 pub use host::{Answer, FileHost, Pipeline, StandIns, Surroundings};
 pub use library::{Declared, Library};
 pub use schema::{KindSchema, Schemas, apply_defaults};
+pub use secrets::Secrets;
 pub use store::{Store, secret_reference};

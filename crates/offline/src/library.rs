@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 
 use plumb_api::composition::Composition;
+use plumb_api::json::{items, text};
 use plumb_api::manifest::Manifest;
 use plumb_api::package::Function;
 use plumb_api::xrd::{Scope, Xrd};
@@ -14,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::operation::{is_operation, steps_of};
-use crate::text::{items, suggest, text};
+use crate::text::suggest;
 use crate::{Diagnostic, Schemas};
 
 /// A resource, with the manifest that it was read from.
@@ -61,7 +62,7 @@ pub struct Library {
 
 /// Whether a manifest is of this kind, in any version.
 pub(crate) fn is<K: Kind>(manifest: &Manifest) -> bool {
-    manifest.object["kind"] == K::KIND && manifest.type_ref().group() == TypeRef::of::<K>().group()
+    plumb_api::json::is::<K>(&manifest.object)
 }
 
 /// Whether a manifest is an XRD, a Composition or a Function.

@@ -21,7 +21,7 @@ pub(crate) fn pipeline_field(manifest: &Manifest) -> &'static str {
 
 /// The steps of an Operation or its template, as they are written.
 pub(crate) fn steps_of(manifest: &Manifest) -> &[Value] {
-    crate::text::items(pipeline_field(manifest).split('.').fold(&manifest.object, |value, field| &value[field]))
+    plumb_api::json::items(pipeline_field(manifest).split('.').fold(&manifest.object, |value, field| &value[field]))
 }
 
 /// An Operation that is ready to run.

@@ -6,7 +6,6 @@ mod inputs;
 mod notes;
 mod observed;
 mod operation;
-mod secrets;
 
 use std::path::PathBuf;
 
@@ -17,7 +16,7 @@ use plumb_status::Event;
 use serde_json::{Value, json};
 
 use self::inputs::Inputs;
-use self::secrets::Secrets;
+use crate::Secrets;
 use crate::{Diagnostic, FileHost, Functions, Pipeline, StandIns, Surroundings};
 
 const API_VERSION: &str = "render.crossplane.io/v1beta1";
@@ -140,7 +139,9 @@ impl Renderer<'_> {
         let host = FileHost::new(pipeline, surroundings, &StandIns::new()).await?;
         let (output, remarks) = pipeline::run(&host, pipeline.steps, observed, context.clone()).await;
         if self.options.explain {
-            self.rendering.explanation += &explain::steps(subject, context, &host.into_answers(), &Secrets::of(store));
+            let secrets = Secrets::default();
+            store.all().for_each(|object| secrets.learn_from(object));
+            self.rendering.explanation += &explain::steps(subject, context, &host.into_answers(), &secrets);
         }
         Ok((output.map_err(|error| pipeline.explain(&error))?, remarks))
     }

@@ -15,6 +15,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use plumb_api::composition::Composition;
 use plumb_api::fieldpath::Segment;
+use plumb_api::json::text;
 use plumb_api::manifest::Manifest;
 use plumb_api::names::annotation::PAUSED;
 use plumb_compose::{Cascade, Composite, Existing, Reference};
@@ -27,7 +28,7 @@ use self::objects::Objects;
 use crate::identity::uid_of;
 use crate::library::is;
 use crate::schema::Violation;
-use crate::text::{suggest, text};
+use crate::text::suggest;
 use crate::{Declared, Diagnostic, Functions, Level, Library, StandIns};
 
 /// Each round takes every composite at least one step further, and no real tree needs this many.

@@ -13,6 +13,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use plumb_api::fieldpath::Segment;
+use plumb_api::json::{items, text};
 use plumb_api::xrd::{CrdError, CrdStyle, Xrd, claim_crd, composite_crd};
 use plumb_api::{TypeRef, manifest};
 use plumb_compose::{KindFacts, Reference};
@@ -26,7 +27,7 @@ pub(crate) use self::metadata::{check_metadata, check_name};
 pub(crate) use self::path::resolve;
 pub(crate) use self::rules::RULES;
 pub(crate) use self::violation::Violation;
-use crate::text::{items, suggest, text};
+use crate::text::suggest;
 use crate::{Declared, Diagnostic};
 
 /// What is known of one version of a kind.

@@ -1,21 +1,4 @@
-//! Wording that several messages share.
-
-use serde_json::Value;
-
-/// Text in which nothing but a line break can move the cursor, and nothing can reorder what is shown.
-pub fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character {
-            '\n' => shown.push(character),
-            '\0'..='\x1f' | '\x7f'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
-                shown.extend(character.escape_default());
-            }
-            _ => shown.push(character),
-        }
-    }
-    shown
-}
+//! Suggestions for mistyped names, and indentation.
 
 /// The candidate that `name` is most likely a slip for, if any is close.
 pub(crate) fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
@@ -44,29 +27,9 @@ pub(crate) fn suggest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a s
     (!shown.is_empty()).then(|| format!("the choices are {}{more}", shown.join(", ")))
 }
 
-/// A number with its noun, as in `1 test` and `2 tests`.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
 /// Each line with spaces before it.
 pub fn indented(text: &str, spaces: usize) -> String {
     text.lines().map(|line| format!("{:spaces$}{line}", "")).collect::<Vec<_>>().join("\n")
-}
-
-/// The fields of an object, or none.
-pub(crate) fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    value.as_object().into_iter().flatten()
-}
-
-/// A string field, or the empty string.
-pub(crate) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-/// The items of a list, or none.
-pub(crate) fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 #[cfg(test)]

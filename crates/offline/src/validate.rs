@@ -3,6 +3,8 @@
 mod annotations;
 mod compatibility;
 mod definition;
+mod fetch;
+mod packages;
 mod patches;
 mod pipeline;
 
@@ -11,15 +13,18 @@ use std::path::PathBuf;
 
 use plumb_api::TypeRef;
 use plumb_api::fieldpath::Segment;
+use plumb_api::json::text;
 use plumb_api::manifest::{self, Manifest};
+use plumb_api::wording::count;
 use plumb_compose::Reference;
 use serde_json::{Value, json};
 
+pub use self::fetch::{Network, Packages};
+use self::packages::{Loader, is_package_file};
 use crate::library::is_definition;
 use crate::operation::is_operation;
 use crate::sandbox::Sandbox;
 use crate::schema::Violation;
-use crate::text::{count, text};
 use crate::{Diagnostic, Functions, Level, Library, Schemas};
 
 /// The groups of objects that no cluster stores: the results and contexts of `render`, and kustomizations.
@@ -28,7 +33,7 @@ const NOT_STORED: [&str; 3] = ["render.crossplane.io", "kustomize.config.k8s.io"
 /// What to validate.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// Manifests, and folders of them.
+    /// Manifests, folders of them, and package files.
     pub paths: Vec<PathBuf>,
     /// Hold the XRDs as they are installed, and objects as they are stored.
     pub against: Vec<PathBuf>,
@@ -36,6 +41,8 @@ pub struct Options {
     pub schemas: Vec<PathBuf>,
     /// Whether a kind without a schema is an error.
     pub require_schemas: bool,
+    /// Where the packages that the files name come from. Without it they supply no schemas.
+    pub packages: Option<Packages>,
 }
 
 /// All that was found.
@@ -68,10 +75,14 @@ impl Findings {
 }
 
 /// Checks everything that can be, and never stops at the first finding. `installed` has the schemas that need no file.
-pub async fn validate(options: &Options, installed: Schemas, functions: &Functions) -> Findings {
+pub async fn validate(options: &Options, mut installed: Schemas, functions: &Functions) -> Findings {
     let mut found = Vec::new();
-    let manifests = read(&options.paths, &mut found);
+    let (archives, paths): (Vec<_>, Vec<_>) = options.paths.iter().cloned().partition(|path| is_package_file(path));
+    let manifests = read(&paths, &mut found);
     found.extend(duplicates(&manifests));
+    let needs_every_kind = !functions.is_builtins_only();
+    let mut loader = Loader { schemas: &mut installed, found: &mut found, manifests: &manifests, needs_every_kind };
+    loader.load(&archives, options.packages.as_ref()).await;
     let mut library = Library { schemas: installed, ..Library::default() };
     found.extend(options.schemas.iter().filter_map(|path| library.schemas.add_documents(path).err()));
     let usable = |manifest: &&Manifest| library.add((*manifest).clone()).map_err(|error| found.push(error)).is_ok();
@@ -199,7 +210,7 @@ impl Validator<'_> {
         {
             return;
         }
-        let help = "add its CRD or XRD to the files, or its OpenAPI document with --schemas";
+        let help = "add its CRD, XRD or package to the files, or its OpenAPI document with --schemas";
         let missing = Diagnostic::error(format!("there is no schema for {type}")).at(manifest, field).help(help);
         self.schemaless.insert(r#type.clone(), missing);
     }

@@ -49,6 +49,14 @@ impl Issued {
         }
     }
 
+    /// Webhooks name a Service as well as an authority, and must be registered again when either changes.
+    pub(crate) fn served_at(mut self, service: &str) -> Self {
+        if !self.ca_fingerprint.is_empty() {
+            self.ca_fingerprint = fingerprint(&format!("{} {service}", self.ca_fingerprint));
+        }
+        self
+    }
+
     /// For a certificate that an external runtime has issued, whose webhooks are still ours to register.
     pub(crate) fn counted_as_ours(self) -> Self {
         Self { ca_fingerprint: fingerprint(&self.ca_bundle), ..self }
@@ -90,6 +98,12 @@ impl<'a> Issuer<'a> {
     ) -> Result<Issued, Setback> {
         let _turn = self.context.issuing.lock().await;
         let ((live, json), now) = (self.read(name).await?, Timestamp::now());
+        let metadata = live.as_ref().map(|live| live.metadata()).unwrap_or_default();
+        // A Provider and a Function of one name would take turns for ever.
+        if let Some(rival) = metadata.controller().filter(|it| owner.is_some_and(|owner| owner.kind != it.kind)) {
+            let why = format!("Secret {} exists, and belongs to {} {}", self.context.key(name), rival.kind, rival.name);
+            return Err(Setback::Stalled("ObjectConflict", why));
+        }
         let stored = pair_in(&json);
         let mut patch = json!({});
         match issue::review(&stored, &decoded(&json, "ca.crt"), &self.authority, purpose, now) {

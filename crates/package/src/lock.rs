@@ -12,7 +12,8 @@ use serde_json::json;
 use crate::Context;
 use crate::dependencies::{Graph, unlocked_packages};
 
-const LOCK: Watch = Watch { role: "Lock", interest: Interest::Intent };
+/// As an intent, every other package that enters it would end a download that is under way.
+const LOCK: Watch = Watch { role: "Lock", interest: Interest::Everything };
 const REVISION: Watch = Watch { role: "PackageRevision", interest: Interest::Existence };
 /// Its status changes with every edit, so a conflict is usual.
 const MAX_CONFLICTS: usize = 5;

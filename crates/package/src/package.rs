@@ -12,7 +12,6 @@ use plumb_api::names::label;
 use plumb_api::package::{Package, PackageKind, Revision};
 use plumb_runtime::{Api, Halt, Interest, Object, Pass, Propagation, Reconciler, Selector, Watch};
 use plumb_status::{Condition, Event, Report};
-use plumb_xpkg::Digest;
 
 pub(crate) use self::function::Functions;
 pub(crate) use self::plan::is_active;
@@ -95,12 +94,15 @@ impl<'a> Installation<'a> {
         let source = self.source().await?;
         let mut findings = Findings::default();
         let report = match self.advance(&source, resolved).await {
-            Ok(current) => {
+            Ok((current, unchecked)) => {
                 findings.note("currentRevision", &current);
                 findings.note("currentIdentifier", &self.package.spec.package);
                 findings.note("resolvedPackage", &source.treatment.image);
                 findings.note("appliedImageConfigRefs", source.treatment.applied());
-                verdict::of(self.kind, &self.package, &current, &self.own_now().await?)
+                let report = verdict::of(self.kind, &self.package, &current, &self.own_now().await?);
+                // That its tag could not be looked at again says nothing against what runs.
+                let health = [HEALTHY, INSTALLED].map(|r#type| report.condition(r#type).cloned());
+                unchecked.map_or(report, |why| health.into_iter().flatten().fold(Report::failed(&why), Report::with))
             }
             Err(setback) => {
                 let report = setback.report(HEALTHY)?;
@@ -126,25 +128,26 @@ impl<'a> Installation<'a> {
         Ok(now.own())
     }
 
-    /// Returns the name of the revision that the spec asks for.
-    async fn advance(&self, source: &Source<'_>, resolved: &mut Resolved) -> Result<String, Setback> {
-        let (own, follows_tag) = (self.own(), source.has_policy("Always"));
-        let is_due = follows_tag && resolved.is_none_or(|at| at.elapsed() >= RECHECK);
-        let known = plan::known_revision(&self.package, &source.treatment.image, &own).filter(|_| !is_due);
-        let target = match known {
-            Some(name) => Target { name: name.to_owned(), digest: None },
-            None => {
-                let digest: Digest = source.resolve().await?;
-                *resolved = Some(Instant::now());
-                let name = plumb_xpkg::friendly_id(&self.package.metadata.name, digest.hex());
-                Target { name, digest: Some(digest.to_string()) }
+    /// Returns the name of the revision that the spec asks for, and why its tag could not be looked at again, if so.
+    async fn advance(&self, source: &Source<'_>, resolved: &mut Resolved) -> Result<(String, Option<String>), Setback> {
+        let (own, follows_tag, mut unchecked) = (self.own(), source.has_policy("Always"), None);
+        let known = plan::known_revision(&self.package, &source.treatment.image, &own);
+        let mut target = Target { name: known.unwrap_or_default().to_owned(), digest: None };
+        if known.is_none() || follows_tag && resolved.is_none_or(|at| at.elapsed() >= RECHECK) {
+            match source.resolve().await {
+                Ok(digest) => {
+                    let name = plumb_xpkg::friendly_id(&self.package.metadata.name, digest.hex());
+                    (target, *resolved) = (Target { name, digest: Some(digest.to_string()) }, Some(Instant::now()));
+                }
+                Err(Setback::Failed(why)) if known.is_some() => unchecked = Some(why),
+                Err(setback) => return Err(setback),
             }
-        };
-        if let Some(at) = resolved.filter(|_| follows_tag) {
+        }
+        if let Some(at) = resolved.filter(|_| follows_tag && unchecked.is_none()) {
             self.pass.run_again_within(RECHECK.saturating_sub(at.elapsed()));
         }
         self.perform(plan::plan(self.kind, &self.package, &target, &own)).await?;
-        Ok(target.name)
+        Ok((target.name, unchecked))
     }
 
     /// Stops the package, for a built-in to take its place.

@@ -166,8 +166,10 @@ impl Subject<'_> {
 
     /// Succeeds once its dependencies are installed. An active revision also takes its package's place in the Lock.
     async fn depend_on(&self, dependencies: Vec<LockedDependency>, findings: &mut Findings) -> Result<(), Setback> {
+        let family = || self.siblings.iter().map(Arc::as_ref).chain([self.revision]);
+        let is_family = |other: &LockedPackage| family().any(|revision| self.is_entry_of(other, revision));
         if !self.resolves_dependencies() {
-            return Ok(self.leave_lock().await?);
+            return Ok(lock::edit(self.pass, self.context, |all| all.retain(|entry| !is_family(entry))).await?);
         }
         let image: Reference = self.revision.spec.image.parse()?;
         let entry = LockedPackage {
@@ -179,8 +181,6 @@ impl Subject<'_> {
             version: image.identifier().to_owned(),
             dependencies,
         };
-        let family = || self.siblings.iter().map(Arc::as_ref).chain([self.revision]);
-        let is_family = |other: &LockedPackage| family().any(|revision| self.is_entry_of(other, revision));
         let is_twin = |other: &LockedPackage| other.source == entry.source && !is_family(other);
         if is_active(self.revision) {
             let enter = |all: &mut Vec<LockedPackage>| {

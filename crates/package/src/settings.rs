@@ -50,6 +50,10 @@ pub struct Settings {
     #[arg(long)]
     pub(crate) enable_dependency_version_downgrades: bool,
 
+    /// Always on: a signature is verified whenever an ImageConfig asks for it
+    #[arg(long, hide = true)]
+    enable_signature_verification: bool,
+
     /// Let DeploymentRuntimeConfigs shape what runs a package
     #[arg(long, default_value_t = true)]
     pub(crate) enable_deployment_runtime_configs: bool,

@@ -68,9 +68,9 @@ impl<'a> Source<'a> {
         self.call(|login| async move { registries.package(&reference, digest, &login).await }).await
     }
 
-    /// Checks the signature, if an ImageConfig asks for one.
-    pub(crate) async fn verify(&self, digest: &Digest) -> Result<(), Setback> {
-        let Some(asked) = &self.treatment.verification else { return Ok(()) };
+    /// Those of whom one must have signed the image. There are none unless an ImageConfig asks for a signature.
+    pub(crate) async fn authorities(&self) -> Result<Vec<Authority>, Setback> {
+        let Some(asked) = &self.treatment.verification else { return Ok(Vec::new()) };
         let mut authorities = Vec::new();
         for authority in asked.value.cosign.iter().flat_map(|cosign| &cosign.authorities) {
             authorities.push(Authority { name: authority.name.clone(), proof: self.proof(authority).await? });
@@ -79,8 +79,12 @@ impl<'a> Source<'a> {
             let why = format!("ImageConfig {} asks for a signature, and lists no cosign authority", asked.config);
             return Err(Setback::Stalled("InvalidImageConfig", why));
         }
+        Ok(authorities)
+    }
+
+    pub(crate) async fn verify(&self, digest: &Digest, authorities: &[Authority]) -> Result<(), Setback> {
         let (reference, registries) = (self.reference()?, &self.context.registries);
-        self.call(|login| async move { registries.verify(&reference, digest, &authorities, &login).await }).await?;
+        self.call(|login| async move { registries.verify(&reference, digest, authorities, &login).await }).await?;
         Ok(())
     }
 
@@ -101,7 +105,7 @@ impl<'a> Source<'a> {
         })
     }
 
-    /// Makes a request with every login that applies. A pull secret that does not exist matters only if that fails.
+    /// Makes a request with every login that applies. A pull secret that cannot be used matters only if that fails.
     async fn call<T, F>(&self, request: impl FnOnce(Credentials) -> F) -> Result<T, Setback>
     where
         F: Future<Output = plumb_xpkg::Result<T>>,
@@ -109,16 +113,12 @@ impl<'a> Source<'a> {
         let mut names: Vec<String> = self.options.package_pull_secrets.iter().map(|it| it.name.clone()).collect();
         names.extend(self.treatment.pull_secret.iter().map(|setting| setting.value.clone()));
         names.extend(shared_pull_secrets(self.pass, self.context).await?);
-        let (mut credentials, mut absent) = (Credentials::default(), String::new());
+        let (mut credentials, mut absent) = (Credentials::docker(), String::new());
         for name in &names {
             let key = self.context.key(name);
             match self.secret(name).await? {
                 None => absent += &format!("; the pull secret {key} does not exist"),
-                Some(secret) => {
-                    credentials
-                        .add_secret(&secret)
-                        .map_err(|error| Setback::Failed(format!("Secret {key}: {error}")))?;
-                }
+                Some(secret) => absent.extend(credentials.add_secret(&secret).err().map(|error| format!("; {error}"))),
             }
         }
         let what = || format!("the registry of {}", self.treatment.image);

@@ -38,6 +38,8 @@ pub(crate) struct Workload<'a> {
     blueprint: Blueprint<'a>,
     /// The other revisions of its package, which hand down what they share.
     siblings: &'a [Arc<Revision>],
+    /// Whether its signature is asked for.
+    is_signed: bool,
 }
 
 impl<'a> Workload<'a> {
@@ -56,7 +58,7 @@ impl<'a> Workload<'a> {
         };
         let (image, pull_secret) = (treatment.image.clone(), treatment.pull_secret.as_ref().map(|it| it.value.clone()));
         let blueprint = Blueprint { kind, revision, namespace: &context.namespace, config, image, pull_secret };
-        Ok(Self { pass, context, blueprint, siblings })
+        Ok(Self { pass, context, blueprint, siblings, is_signed: treatment.verification.is_some() })
     }
 
     pub(crate) fn service_name(&self) -> &str {
@@ -85,7 +87,12 @@ impl<'a> Workload<'a> {
 
     /// Succeeds while it has available pods.
     pub(crate) async fn run(&self, certificate: &Issued) -> Result<Rollout, Setback> {
-        let deployment = self.blueprint.deployment(certificate.rotated_at.as_deref());
+        let mut deployment = self.blueprint.deployment(certificate.rotated_at.as_deref());
+        if self.is_signed {
+            let (api, key) = (deployments(self.pass).await?, self.context.key(text(&deployment["metadata"]["name"])));
+            let live = self.pass.get_for_certain(&api, &key, DEPLOYMENT).await?.map(|live| live.json()).transpose()?;
+            self.blueprint.pin(&mut deployment, &live.unwrap_or_default());
+        }
         self.keep("Service", SERVICE, |_| self.blueprint.service()).await?;
         let account = |more: &[String]| self.blueprint.service_account(more);
         // A runtime config that names another account has left it to the user.

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use plumb_api::TypeRef;
 use plumb_api::composition::Composition;
+use plumb_api::json::is;
 use plumb_api::xrd::Xrd;
 use plumb_compose::selection::{Labels, current_revision};
 use plumb_compose::{Composite, Reference, Rules};
@@ -14,7 +15,7 @@ use serde_json::Value;
 
 use crate::effect::Effect;
 use crate::platform::{Platform, Role};
-use crate::proposal::{Proposal, is};
+use crate::proposal::Proposal;
 use crate::world::{Id, id};
 use crate::{Action, Context};
 

@@ -9,9 +9,9 @@ use plumb_offline::diff::{Change, between, merge_patch};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::secrets::Secrets;
 use crate::trial::Trial;
 use crate::unknown::{UNKNOWN, is_unknown, tidy};
+use plumb_offline::Secrets;
 
 pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -149,8 +149,8 @@ impl Preview {
     pub(crate) fn of(effects: Vec<Effect>, planned: usize, secrets: &Secrets) -> Self {
         let mut groups: BTreeMap<Likeness, Group> = BTreeMap::new();
         for mut effect in effects {
-            effect.changes.iter_mut().for_each(|change| secrets.scrub_change(change));
-            effect.notes.iter_mut().for_each(|note| secrets.scrub(note));
+            effect.changes.iter_mut().for_each(|change| secrets.hide_in(change));
+            effect.notes.iter_mut().for_each(|note| *note = secrets.hidden_in(note));
             let member = effect.member.clone();
             groups.entry(effect.likeness()).or_insert(Group { effect, members: Vec::new() }).members.push(member);
         }

@@ -16,7 +16,7 @@ mod platform;
 pub mod print;
 mod proposal;
 mod rehearsal;
-mod secrets;
+
 mod trial;
 mod unknown;
 mod world;

@@ -10,7 +10,7 @@ use plumb_function::Document;
 use plumb_runtime::{Api, ApiError, Cluster, Key, Object, Selector};
 
 use crate::memo::Memo;
-use crate::secrets::Secrets;
+use plumb_offline::Secrets;
 
 /// After so many objects of a kind have been fetched one by one, a list of the rest is likely to be cheaper.
 const MANY: usize = 64;

@@ -1,6 +1,6 @@
 //! The XRDs, Compositions and revisions that would be in force.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use plumb_api::composition::{Composition, CompositionRevision};
 use plumb_api::names::label;
 use plumb_api::xrd::Xrd;
@@ -51,16 +51,16 @@ impl Platform {
                 (Some(name.clone()), self.newest(name, labels)?)
             }
         };
-        let made_for = &revision.spec.composite_type_ref;
-        if (made_for.group(), &made_for.kind) != (own_type.group(), &own_type.kind) {
-            bail!("CompositionRevision {} is for {made_for}, not {own_type}", revision.metadata.name);
-        }
+        selection::check_type(revision, &own_type).map_err(anyhow::Error::msg)?;
         Ok((Selection::new(composite, &xrd.spec, composition, revision), revision))
     }
 
     pub(crate) fn newest(&self, composition: &str, mut labels: Labels) -> Result<&CompositionRevision> {
         labels.insert(label::COMPOSITION_NAME.into(), composition.into());
-        let matching = self.revisions.iter().filter(|revision| has_labels(&revision.metadata, &labels));
+        // Those of an earlier Composition of this name may have yet to be collected.
+        let is_here = |uid: &String| self.compositions.iter().any(|it| it.metadata.uid == *uid);
+        let own = self.revisions.iter().filter(|it| it.metadata.controller().is_none_or(|owner| is_here(&owner.uid)));
+        let matching = own.filter(|revision| has_labels(&revision.metadata, &labels));
         let newest = matching.max_by_key(|revision| revision.spec.revision);
         newest.with_context(|| format!("Composition {composition:?} has no revision that it selects"))
     }

@@ -1,9 +1,9 @@
 //! A plan for a terminal, a pull request or a program. Whatever came from the cluster stays text in each.
 
 use anstyle::{AnsiColor, Style};
+use plumb_api::wording::{count, printable};
 use plumb_inspect::Address;
 use plumb_inspect::print::{Look, Syntax};
-use plumb_inspect::text::{count, printable};
 use plumb_offline::diff::Change;
 use serde_json::{Value, json};
 
@@ -144,7 +144,7 @@ mod tests {
 
     use super::*;
     use crate::effect::address;
-    use crate::secrets::Secrets;
+    use plumb_offline::Secrets;
 
     fn reference(kind: &str, name: &str) -> Reference {
         Reference::to(&json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "namespace": "n"}}))

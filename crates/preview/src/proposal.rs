@@ -4,10 +4,11 @@ use std::collections::HashSet;
 
 use anyhow::{Result, bail};
 use plumb_api::composition::{Composition, CompositionRevision};
+use plumb_api::json::is;
 use plumb_api::manifest::Manifest;
 use plumb_api::names::label;
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
-use plumb_api::{Kind, TypeRef, decode};
+use plumb_api::{TypeRef, decode};
 use plumb_compose::{Reference, normalise};
 use plumb_function::Document;
 use plumb_offline::Schemas;
@@ -98,11 +99,6 @@ impl Proposal {
         self.effects.extend([effect].into_iter().chain(warning));
         Ok(())
     }
-}
-
-pub(crate) fn is<K: Kind>(object: &Value) -> bool {
-    let (own, wanted) = (Reference::to(object).r#type, TypeRef::of::<K>());
-    (own.group(), &own.kind) == (wanted.group(), &wanted.kind)
 }
 
 fn defines_kinds(object: &Value) -> bool {

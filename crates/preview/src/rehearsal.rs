@@ -70,7 +70,7 @@ pub async fn rehearse(session: &Session, reach: Reach, built_in: Option<&str>) -
     let (effects, doubts): (Vec<_>, Vec<_>) = found.into_iter().unzip();
 
     let mut doubts = doubts.concat();
-    doubts.iter_mut().for_each(|doubt| live.secrets.scrub(&mut doubt.cause));
+    doubts.iter_mut().for_each(|doubt| doubt.cause = live.secrets.hidden_in(&doubt.cause));
     Ok(Rehearsal { planned, consequences: consequences(Preview::of(effects.concat(), planned, &live.secrets)), doubts })
 }
 

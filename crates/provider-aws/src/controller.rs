@@ -45,6 +45,8 @@ pub(crate) async fn start(runtime: &Runtime, kind: &'static Kind, shared: Arc<Sh
         deletes_last: false,
         poll: Duration::from_secs(shared.settings.resync_seconds.of(kind).into()),
         poll_while_waiting: Some(Duration::from_secs(30)),
+        // SQS's attributes take up to a minute.
+        settles_within: Some(Duration::from_secs(70)),
         ..Conventions::crossplane()
     };
     let turns = Semaphore::new(shared.settings.concurrency.of(kind) as usize);

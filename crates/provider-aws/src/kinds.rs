@@ -32,6 +32,7 @@ pub(crate) static ALL: LazyLock<Vec<Kind>> = LazyLock::new(|| {
 mod prelude {
     pub(super) use async_trait::async_trait;
     pub(super) use plumb_api::crd::Column;
+    pub(super) use plumb_api::json::items;
     pub(super) use serde_json::{Value, json};
 
     pub(super) use crate::aws::{Error, OrAbsent, Result};
@@ -40,7 +41,16 @@ mod prelude {
     pub(super) use crate::model::*;
     pub(super) use crate::patterns::attributes::{self, attribute, attribute_as};
     pub(super) use crate::patterns::tags::{self, Tags, TagsAt};
-    pub(super) use crate::patterns::{attachments, counterpart, items, set};
+    pub(super) use crate::patterns::{attachments, counterpart, set};
+
+    /// The settings for a create. If its answer were lost, the SDK's own retry could make a second resource, or be
+    /// refused and so pass the first attempt off as one that did nothing.
+    macro_rules! only_once {
+        ($sdk:ident) => {
+            $sdk::Config::builder().retry_config($sdk::config::retry::RetryConfig::disabled())
+        };
+    }
+    pub(super) use only_once;
 
     /// For a string whose every character counts.
     pub(super) const EXACT: Meaning = Meaning::Data(Rules::NONE);

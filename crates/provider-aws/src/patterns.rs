@@ -5,6 +5,7 @@ pub(crate) mod tags;
 
 use std::collections::BTreeSet;
 
+use plumb_api::json::items;
 use serde_json::Value;
 
 /// What to attach and what to detach, so that one list of strings has the members of another.
@@ -12,11 +13,6 @@ pub(crate) fn attachments<'a>(want: &'a Value, have: &'a Value) -> (Vec<&'a str>
     let members = |list: &'a Value| items(list).iter().filter_map(Value::as_str).collect::<BTreeSet<_>>();
     let (want, have) = (members(want), members(have));
     (want.difference(&have).copied().collect(), have.difference(&want).copied().collect())
-}
-
-/// The items of a list that may be absent.
-pub(crate) fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// The item of a list that has the same `key` as `like`.

@@ -65,6 +65,7 @@ impl Settings {
     pub(crate) fn runtime(&self) -> plumb_runtime::Settings {
         let most = |numbers: &PerKind| self.kinds.iter().map(|kind| numbers.of(kind)).fold(numbers.default, u32::max);
         plumb_runtime::Settings {
+            min_poll_interval: Duration::from_secs(1),
             sync_interval: Duration::from_secs(most(&self.resync_seconds).into()).saturating_mul(2),
             concurrency: most(&self.concurrency) as usize,
             burst: 20.0,

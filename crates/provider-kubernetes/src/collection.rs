@@ -45,7 +45,7 @@ impl Reconciler for Collections {
                 failure.report().with(unknown.because("cannot be evaluated: see Synced"))
             }
         };
-        pass.run_again_within(poll_interval(pass, &collection, self.0.settings.poll));
+        pass.run_again_within(poll_interval(pass, self.0.settings.poll));
         acknowledge(pass, &collection, &mut report);
         Ok(report)
     }

@@ -1,6 +1,6 @@
 //! provider-kubernetes' kinds, served in-process: an `Object` keeps one Kubernetes object, its *target*, in any cluster.
 //!
-//! [`Builtin`] reconciles Providers, and runs the other controllers while one of them names the package.
+//! [`Builtin`] runs the controllers while a Provider names the package.
 
 mod access;
 mod api;

@@ -1,14 +1,17 @@
 //! Installs the CRDs of a program's own kinds.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use futures::future::try_join_all;
 use plumb_api::TypeRef;
+use plumb_api::json::text;
 use plumb_api::names::manager;
+use plumb_status::Report;
 use serde_json::Value;
 
 use crate::client::Apply;
-use crate::{Api, ApiError, Cluster, Key};
+use crate::{Api, ApiError, Cluster, Controller, Halt, Key, Object, Pass, Profile, Reconciler, Runtime};
 
 const POLL: Duration = Duration::from_millis(50);
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -30,6 +33,44 @@ pub async fn install_crds(cluster: &Cluster, crds: &[Value]) -> Result<(), ApiEr
     Ok(())
 }
 
+/// Puts installed CRDs back when something else rewrites them, as a Crossplane pod does even if it only stands by.
+pub fn keep_crds(runtime: &Runtime, crds: fn() -> Vec<Value>) -> Controller {
+    let names = crds().iter().map(|crd| text(&crd["metadata"]["name"]).to_owned()).collect();
+    let profile = Profile::new(
+        "installed/customresourcedefinition.apiextensions.k8s.io",
+        "CustomResourceDefinition",
+        "InstallCRD",
+    );
+    runtime.start(profile, runtime.cluster().crd_changes().clone(), Keeper { names, crds })
+}
+
+struct Keeper {
+    names: HashSet<String>,
+    crds: fn() -> Vec<Value>,
+}
+
+impl Reconciler for Keeper {
+    /// The generation that is known to be ours.
+    type Memory = Option<i64>;
+
+    const KEEPS_STATUS: bool = false;
+
+    fn attends(&self, crd: &Object) -> bool {
+        self.names.contains(crd.key().name())
+    }
+
+    async fn reconcile(&self, pass: &Pass, ours: &mut Option<i64>) -> Result<Report, Halt> {
+        let live = pass.subject();
+        if *ours.get_or_insert(live.generation()) != live.generation() {
+            let crd = (self.crds)().into_iter().find(|crd| crd["metadata"]["name"] == live.key().name());
+            let api = pass.cluster().api(pass.cluster().crd_changes().r#type()).await?;
+            install(&api, &crd.unwrap_or_default()).await?;
+            *ours = Some(live.generation());
+        }
+        Ok(Report::synced())
+    }
+}
+
 /// The server rewrites CRDs as it stores them, so only a dry run tells whether one is current.
 async fn install(api: &Api, crd: &Value) -> Result<(), ApiError> {
     let apply = |dry_run| api.apply_with(Apply { manager: manager::CROSSPLANE, status: false, dry_run }, crd);
@@ -42,7 +83,6 @@ async fn install(api: &Api, crd: &Value) -> Result<(), ApiError> {
 }
 
 fn served_types(crd: &Value) -> impl Iterator<Item = TypeRef> {
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let spec = &crd["spec"];
     let versions = spec["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true);
     versions.map(move |version| {

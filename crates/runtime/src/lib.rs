@@ -24,7 +24,7 @@ pub mod webhook;
 pub use cache::{Interest, Watch, Watched};
 pub use client::{Api, ApiError, Cluster, Propagation, WatchLines, segment};
 pub use control::{Controller, Halt, Pass, Profile, Reconciler, Runtime, Settings};
-pub use install::install_crds;
+pub use install::{install_crds, keep_crds};
 pub use key::{Key, Selector};
 pub use metrics::Metrics;
 pub use object::{Object, Unreadable};

@@ -49,36 +49,28 @@ impl Rig {
     }
 
     pub(crate) fn start_aws(&self, program: &Path, flags: Vec<String>) -> Engine {
-        let (kubeconfig, log) = (self.scratch.join("engine.kubeconfig"), self.cluster.folder().log("plumb-aws"));
-        if std::env::var_os("AS_CHART").is_some() {
-            let workload = &self.setting().aws;
-            let (kubeconfig, flags) = (workload.kubeconfig.clone(), [workload.arguments.clone(), flags].concat());
-            return Engine::start(Launch { is_aws: true, plumb: program.to_owned(), kubeconfig, log, flags });
-        }
+        let (workload, log) = (&self.setting().aws, self.cluster.folder().log("plumb-aws"));
+        let (kubeconfig, flags) = (workload.kubeconfig.clone(), [workload.arguments.clone(), flags].concat());
         Engine::start(Launch { is_aws: true, plumb: program.to_owned(), kubeconfig, log, flags })
     }
 
     pub(crate) fn start_engine(&self, plumb: &Path, flags: &[&str]) -> Engine {
+        let setting = self.setting();
+        setting.ensure_rbac_manager(plumb, self.cluster.folder().log("plumb-rbac"));
+        let charts = setting.core.arguments.iter().map(String::as_str).filter(|argument| *argument != "run");
         let certificates = format!("--tls-client-certs-dir={}", self.function_credentials.folder().display());
-        if std::env::var_os("AS_CHART").is_some() {
-            let setting = self.setting();
-            setting.ensure_rbac_manager(plumb, self.cluster.folder().log("plumb-rbac"));
-            let charts = setting.core.arguments.iter().map(String::as_str).filter(|argument| *argument != "run");
-            return Engine::start(Launch {
-                is_aws: false,
-                plumb: plumb.to_owned(),
-                kubeconfig: setting.core.kubeconfig.clone(),
-                log: self.cluster.folder().log("plumb"),
-                flags: charts.chain([&*certificates]).chain(flags.iter().copied()).map(str::to_owned).collect(),
-            });
-        }
+        let cache = format!("--xpkg-cache-dir={}", self.package_cache().display());
         Engine::start(Launch {
             is_aws: false,
             plumb: plumb.to_owned(),
-            kubeconfig: self.engine_kubeconfig(),
+            kubeconfig: setting.core.kubeconfig.clone(),
             log: self.cluster.folder().log("plumb"),
-            flags: [&*certificates].iter().chain(flags).map(|flag| (*flag).to_owned()).collect(),
+            flags: charts.chain([&*certificates, &*cache]).chain(flags.iter().copied()).map(str::to_owned).collect(),
         })
+    }
+
+    pub(crate) fn package_cache(&self) -> PathBuf {
+        self.scratch.join("packages")
     }
 
     /// The chart is installed only where an engine is to run.

@@ -91,6 +91,11 @@ impl World {
         &self.rig.function_credentials
     }
 
+    /// Makes the engine lose the packages that it has pulled, as a new pod would. Only for a private world.
+    pub fn empty_package_cache(&self) {
+        std::fs::remove_dir_all(self.rig.package_cache()).unwrap();
+    }
+
     /// Puts a manifest into the test's namespace.
     pub fn here(&self, manifest: Value) -> Value {
         manifest.with(json!({"metadata": {"namespace": self.id}}))

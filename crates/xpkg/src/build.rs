@@ -85,6 +85,7 @@ impl Build {
                 }
             }
         }
+        inventory.lint()?;
         let (meta, _) = inventory.finish()?;
         let body = on_scratch(body.into_inner().map_err(Into::into).and_then(Blob::whole))?;
         let mut whole = scratch()?;

@@ -72,11 +72,6 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
-
-    /// Whether trying again may help although nobody has changed anything.
-    pub fn is_transient(&self) -> bool {
-        matches!(self.kind, ErrorKind::Unreachable | ErrorKind::Io)
-    }
 }
 
 impl From<plumb_api::manifest::Error> for Error {

@@ -3,19 +3,17 @@
 mod tree;
 
 use std::collections::BTreeMap;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
+use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use self::tree::{Node, Place, Tree};
 use crate::blob::Blob;
-use crate::error::{During, Error, ErrorKind, Result, quoted};
+use crate::error::{During, Result};
 use crate::layer::{Item, Walker, damaged};
 use crate::oci::Config;
 use crate::{Limits, Platform, Process};
-
-const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// An image with all its layers, each checked against its digest. Its methods block.
 #[derive(Clone, Debug)]
@@ -72,31 +70,6 @@ impl Image {
         fs::rename(root, folder).during("create", folder)?;
         draft.disable_cleanup(true);
         Ok(())
-    }
-
-    /// Writes the program that it starts to a file, whole or not at all, and returns the program's arguments.
-    pub fn unpack_program(&self, file: &Path) -> Result<Vec<String>> {
-        let mut words = self.process().entrypoint.iter().chain(&self.process().cmd);
-        let program = words.next().ok_or_else(|| Error::invalid("the image has no entrypoint"))?;
-        let place = self.find_program(program)?;
-        let mut draft = tempfile::NamedTempFile::new_in(parent_of(file)?).during("create", file)?;
-        self.each_content(&[place], |_, item| fill(item, draft.as_file_mut(), file))?;
-        draft.as_file().set_permissions(Permissions::from_mode(0o755)).during("create", file)?;
-        // A program cannot be started while it is open for writing, so it is closed before it appears.
-        draft.into_temp_path().persist(file).map_err(|failure| failure.error).during("create", file)?;
-        Ok(words.cloned().collect())
-    }
-
-    fn find_program(&self, program: &str) -> Result<Place> {
-        let (tree, Process { env, working_dir, .. }) = (Tree::of(&self.layers, &self.limits)?, self.process());
-        let search = env.iter().rev().find_map(|pair| pair.strip_prefix("PATH=")).unwrap_or(DEFAULT_PATH);
-        let folders = if program.contains('/') { "" } else { search }.split(':');
-        let found = folders.map(|folder| Path::new(working_dir).join(folder).join(program)).find_map(|path| {
-            let Node::File { content, .. } = tree.nodes.get(&tree.resolve(&path)?)? else { return None };
-            Some(*content)
-        });
-        let message = || format!("the image has no file for its entrypoint {}", quoted(program));
-        found.ok_or_else(|| Error::new(ErrorKind::NotFound, message()))
     }
 
     /// Visits some entries, given in order. Layers without any are not opened.

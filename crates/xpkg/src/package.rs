@@ -23,7 +23,7 @@ pub(crate) const FILE: &str = "package.yaml";
 /// No name or kind in Kubernetes is longer.
 const MAX_NAME: usize = 253;
 
-/// A package whose every object parses and is of a kind that it may hold.
+/// A package whose every object parses.
 #[derive(Clone, Debug)]
 pub struct Package {
     summary: Arc<Summary>,
@@ -163,7 +163,7 @@ impl Inventory {
         }
         self.places.push(placed(manifest.error("kind", "")));
         self.contents.push(Entry { api_version, kind: kind.clone(), name: name.chars().take(MAX_NAME).collect() });
-        self.lint(self.contents.len() - 1)?;
+
         if name.is_empty() || name.len() > MAX_NAME {
             return refuse("metadata.name", "must have 1 to 253 characters");
         }
@@ -176,17 +176,16 @@ impl Inventory {
         }
     }
 
-    /// Checks the kinds of the objects from some place on, if the kind of the package is known yet.
-    fn lint(&self, from: usize) -> Result<()> {
+    /// Refuses a kind that the package may not hold. Whoever installs it only leaves such objects out, as Crossplane does.
+    pub(crate) fn lint(&self) -> Result<()> {
         let Some(meta) = &self.meta else { return Ok(()) };
-        self.contents.iter().zip(&self.places).skip(from).try_for_each(|(entry, place)| {
+        self.contents.iter().zip(&self.places).try_for_each(|(entry, place)| {
             let objection = meta.kind.objection(&TypeRef::new(&entry.api_version, &entry.kind));
             objection.map_or(Ok(()), |objection| Err(Error::invalid(format!("{place}{objection}"))))
         })
     }
 
     pub(crate) fn finish(self) -> Result<(Meta, Vec<Entry>)> {
-        self.lint(0)?;
         let missing =
             "the package has no Provider, Function or Configuration of meta.pkg.crossplane.io (crossplane.yaml)";
         Ok((self.meta.ok_or_else(|| Error::invalid(missing))?, self.contents))

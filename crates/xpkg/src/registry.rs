@@ -6,11 +6,13 @@
 pub(crate) mod challenge;
 mod pull;
 mod push;
+#[cfg(test)]
+mod tests;
 mod transport;
 
 use std::time::Duration;
 
-use reqwest::header::{AUTHORIZATION, HeaderValue};
+use reqwest::header::{AUTHORIZATION, HeaderValue, RETRY_AFTER};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde_json::Value;
 
@@ -24,6 +26,8 @@ use crate::{Credentials, Limits, Reference};
 const MAX_ERROR_BYTES: u64 = 64 << 10;
 /// How long to wait before each further attempt at a request that the registry was too busy for.
 const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
+/// A registry that asks for a longer pause has this one.
+const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 
 /// One conversation with one repository. It connects when it is first asked for something.
 pub(crate) struct Repository<'a> {
@@ -83,14 +87,20 @@ impl<'a> Repository<'a> {
             if is_trouble(status)
                 && let Some(pause) = pauses.next()
             {
-                tokio::time::sleep(*pause).await;
+                tokio::time::sleep(retry_after(&response).unwrap_or(*pause).min(LONGEST_PAUSE)).await;
             } else if !matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
                 return Ok(response);
             } else if response.url().origin() != self.url("")?.origin() {
                 return self.as_stranger(method, response, fill).await;
             } else {
                 self.challenge = Challenge::of(&response).or(self.challenge.take());
-                self.log_in(&url, std::mem::replace(&mut has_had_turn, true)).await?;
+                match self.log_in(&url, std::mem::replace(&mut has_had_turn, true)).await {
+                    // A quota or a policy may be the reason, which only the registry's own words tell.
+                    Err(error) if error.kind() == ErrorKind::Denied && status == StatusCode::FORBIDDEN => {
+                        return Ok(response);
+                    }
+                    outcome => outcome?,
+                }
             }
         }
     }
@@ -169,8 +179,8 @@ impl<'a> Repository<'a> {
                 return Err(Error::new(ErrorKind::NotFound, format!("the registry has no {what}")));
             }
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => ErrorKind::Denied,
-            _ if is_trouble(status) => ErrorKind::Unreachable,
-            _ => ErrorKind::Invalid,
+            // It may come from a proxy, and says nothing about the package.
+            _ => ErrorKind::Unreachable,
         };
         let body = self.transport.body(response, what, MAX_ERROR_BYTES).await.unwrap_or_default();
         let body: Value = serde_json::from_slice(&body).unwrap_or_default();
@@ -178,6 +188,10 @@ impl<'a> Repository<'a> {
             body["errors"][0]["message"].as_str().map(|text| format!(": {}", quoted(text))).unwrap_or_default();
         Err(Error::new(kind, format!("the registry answered {status} for the {what}{reason}")))
     }
+}
+
+fn retry_after(response: &Response) -> Option<Duration> {
+    response.headers().get(RETRY_AFTER)?.to_str().ok()?.parse().ok().map(Duration::from_secs)
 }
 
 fn is_trouble(status: StatusCode) -> bool {

@@ -40,6 +40,10 @@ rules:
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [get, list, watch]
+  # An ordered deletion must know when its namespace is closing.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]

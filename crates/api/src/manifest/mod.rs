@@ -20,6 +20,7 @@ pub use self::files::{files, read, read_value, test_files};
 use self::node::{Located, Position};
 use crate::decode::{mismatch, missing_field};
 use crate::fieldpath::{FieldPath, Segment};
+use crate::wording::printable;
 use crate::{DecodeError, TypeRef};
 
 /// The size of the largest file.
@@ -213,8 +214,4 @@ fn documents(source: &str) -> Result<Vec<(Value, Located)>, Problem> {
     } else {
         as_yaml()
     }
-}
-
-fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
 }

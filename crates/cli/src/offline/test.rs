@@ -4,8 +4,9 @@ use std::io::{stderr, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use plumb_api::wording::{count, printable_lines};
 use plumb_offline::test::{Options, Outcome, Suite, junit, schema};
-use plumb_offline::text::{count, indented, printable};
+use plumb_offline::text::indented;
 use plumb_offline::{Diagnostic, Functions};
 
 use super::{Calling, exit_code, installed_schemas, interruptible, print, remark, shown};
@@ -79,8 +80,8 @@ async fn run_all(args: Args, functions: &Functions) -> Result<ExitCode, Diagnost
 
 fn describe(outcome: &Outcome) -> String {
     let verdict = if outcome.passed() { "ok  " } else { "FAIL" };
-    let mut text = printable(&format!("{verdict}  {}: {}\n", outcome.file, outcome.name));
-    text.extend(outcome.updated.iter().map(|file| printable(&format!("      wrote {}\n", file.display()))));
+    let mut text = printable_lines(&format!("{verdict}  {}: {}\n", outcome.file, outcome.name));
+    text.extend(outcome.updated.iter().map(|file| printable_lines(&format!("      wrote {}\n", file.display()))));
     if !outcome.passed() {
         text += &format!("\n{}\n", indented(&shown(&outcome.failures, &stdout()), 6));
     }

@@ -4,19 +4,23 @@ use std::io::stdout;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use plumb_offline::validate::{Options, validate};
+use plumb_offline::validate::{Network, Options, Packages, validate};
+use plumb_xpkg::Credentials;
 
-use super::{Calling, exit_code, input_path, installed_schemas, interruptible, print, shown};
+use super::{Calling, exit_code, input_path, installed_schemas, interruptible, print, remark, shown};
+use crate::screen::harmless;
+use crate::xpkg::Trust;
 
 const EXAMPLES: &str = "Examples:
   plumb validate apis/ crds/                  The XRDs and CRDs supply the schemas
+  plumb validate apis/ providers.yaml         So do the packages that the files name
   plumb validate apis/ --against installed/   Also find edits that break stored objects";
 
 /// The arguments of `plumb validate`.
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// Manifests, folders of them, or -. The XRDs and CRDs among them supply the schemas
+    /// Manifests, folders of them, .xpkg files, or -. The XRDs, CRDs and packages among them supply the schemas
     #[arg(value_name = "PATH", default_value = ".", value_parser = input_path)]
     paths: Vec<PathBuf>,
 
@@ -42,6 +46,64 @@ pub(crate) struct Args {
 
     #[command(flatten)]
     calling: Calling,
+
+    #[command(flatten)]
+    fetching: Fetching,
+}
+
+/// How packages are got.
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Packages")]
+struct Fetching {
+    /// Where packages are kept [default: ~/.cache/plumbline/xpkg]
+    #[arg(long, value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
+
+    /// Empty the cache first
+    #[arg(long)]
+    clean_cache: bool,
+
+    /// Ask again what each tag and range of versions means
+    #[arg(long, conflicts_with = "offline")]
+    update_cache: bool,
+
+    /// Ask no registry, and use only the packages in the cache
+    #[arg(long, env = "PLUMB_OFFLINE", value_parser = clap::builder::FalseyValueParser::new())]
+    offline: bool,
+
+    /// Crossplane's flag. Its kinds are built in
+    #[arg(long = "crossplane-image", hide = true)]
+    _crossplane_image: Option<String>,
+
+    /// Crossplane's flag. Successes are never listed
+    #[arg(long = "skip-success-results", hide = true)]
+    _skip_success_results: bool,
+
+    #[command(flatten)]
+    trust: Trust,
+}
+
+impl Fetching {
+    fn packages(self) -> anyhow::Result<Packages> {
+        let client = self.trust.client(self.cache_dir)?;
+        if self.clean_cache {
+            client.clear_cache()?;
+        }
+        let network = match (self.offline, self.update_cache) {
+            (true, _) => Network::Never,
+            (_, true) => Network::Always,
+            _ => Network::IfMissing,
+        };
+        Ok(Packages { client, credentials: Credentials::docker(), network })
+    }
+}
+
+/// Crossplane's CLI takes several paths in one argument.
+fn split_at_commas(path: PathBuf) -> Vec<PathBuf> {
+    match path.to_str().filter(|text| text.contains(',') && !path.exists()) {
+        Some(text) => text.split(',').flat_map(input_path).collect(),
+        None => vec![path],
+    }
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -51,10 +113,18 @@ enum Format {
 }
 
 pub(crate) async fn run(args: Args) -> ExitCode {
-    let Args { paths, against, schemas, error_on_missing_schemas, run_functions, output, calling } = args;
+    let Args { paths, against, schemas, error_on_missing_schemas, run_functions, output, calling, fetching } = args;
+    let packages = match fetching.packages() {
+        Ok(packages) => Some(packages),
+        Err(error) => {
+            remark(&format!("error: {}\n", harmless(error)));
+            return ExitCode::FAILURE;
+        }
+    };
+    let paths = paths.into_iter().flat_map(split_at_commas).collect();
     let functions = calling.functions().frozen();
     let functions = if run_functions { functions } else { functions.builtins_only() };
-    let options = Options { paths, against, schemas, require_schemas: error_on_missing_schemas };
+    let options = Options { paths, against, schemas, require_schemas: error_on_missing_schemas, packages };
     interruptible(async {
         let findings = validate(&options, installed_schemas(), &functions).await;
         let text = match output {

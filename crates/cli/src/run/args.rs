@@ -126,6 +126,9 @@ pub(crate) struct Args {
     pub(super) webhook: WebhookArgs,
 
     #[command(flatten)]
+    pub(super) packages: plumb_package::Settings,
+
+    #[command(flatten)]
     pub(super) objects: plumb_provider_kubernetes::Settings,
 
     #[command(flatten)]
@@ -139,6 +142,7 @@ impl Args {
     pub(super) fn runtime_settings(&self) -> plumb_runtime::Settings {
         plumb_runtime::Settings {
             sync_interval: self.sync_interval,
+            min_poll_interval: self.min_poll_interval,
             concurrency: self.max_concurrent_reconciles.into(),
             burst: self.circuit_breaker_burst,
             passes_per_second: self.circuit_breaker_refill_rate,
@@ -150,7 +154,7 @@ impl Args {
         plumb_controllers::Settings {
             crd_style: if self.exact_crds { CrdStyle::Exact } else { CrdStyle::Contract },
             poll_interval: (!self.enable_realtime_compositions).then_some(self.poll_interval),
-            min_poll_interval: self.min_poll_interval,
+
             usages: self.enable_usages,
             operations: self.enable_operations,
             shard,

@@ -5,33 +5,20 @@ use anyhow::bail;
 use clap::{Arg, ArgMatches, Command, FromArgMatches};
 use plumb_runtime::program::optional_boolean;
 
-const NO_PACKAGES: &str = "Plumbline does not install packages";
 const OWN_CERTIFICATE: &str = "the webhook issues its own certificate";
 const NO_INSPECTOR: &str = "Plumbline has no pipeline inspector";
 
 /// In the order of Crossplane's help.
 const FLAGS: &[Flag] = &[
     Flag::text("profile", "Plumbline has no Go profiler"),
-    Flag::text("service-account", NO_PACKAGES).env("POD_SERVICE_ACCOUNT"),
-    Flag::text("ca-bundle-path", NO_PACKAGES).env("CA_BUNDLE_PATH"),
-    Flag::text("xpkg-cache-dir", NO_PACKAGES).short('c').env("XPKG_CACHE_DIR"),
-    Flag::text("cache-dir", NO_PACKAGES).env("CACHE_DIR"),
-    Flag::text("package-runtime", NO_PACKAGES).env("PACKAGE_RUNTIME"),
-    Flag::text("max-concurrent-package-establishers", NO_PACKAGES),
     Flag::text("circuit-breaker-cooldown", "an object is slowed only while its burst lasts"),
     Flag::text("tls-server-secret-name", OWN_CERTIFICATE).env("TLS_SERVER_SECRET_NAME"),
     Flag::text("tls-server-certs-dir", OWN_CERTIFICATE).env("TLS_SERVER_CERTS_DIR"),
-    Flag::text("tls-client-secret-name", "certificates come from --tls-client-certs-dir").env("TLS_CLIENT_SECRET_NAME"),
-    Flag::switch("enable-dependency-version-upgrades", NO_PACKAGES),
-    Flag::switch("enable-dependency-version-downgrades", NO_PACKAGES),
-    Flag::switch("enable-signature-verification", NO_PACKAGES),
     Flag::switch("enable-pipeline-inspector", NO_INSPECTOR),
-    Flag::switch("enable-provider-deletion-protection", NO_PACKAGES),
+    Flag::switch("enable-provider-deletion-protection", "protect a Provider with a ClusterUsage"),
     Flag::text("xfn-cache-dir", "responses are cached in memory").env("XFN_CACHE_DIR"),
     Flag::text("pipeline-inspector-socket", NO_INSPECTOR).env("PIPELINE_INSPECTOR_SOCKET"),
-    Flag::switch("enable-deployment-runtime-configs", NO_PACKAGES),
     Flag::switch("enable-ssa-claims", "claims always use server-side apply"),
-    Flag::switch("enable-custom-to-managed-resource-conversion", NO_PACKAGES),
     Flag::switch("watch-cache-namespaced", "a kind that cannot be watched cluster-wide is read directly and polled"),
     Flag::text("registry", "a package's name must include its registry").removed(),
     Flag::switch("enable-external-secret-stores", "connection details go to Secrets only").removed(),
@@ -42,7 +29,7 @@ struct Flag {
     name: &'static str,
     why: &'static str,
     is_switch: bool,
-    short: Option<char>,
+
     env: Option<&'static str>,
     /// Crossplane 2 refuses to start with it, because going on would do something other than what it asks.
     removed: bool,
@@ -50,15 +37,11 @@ struct Flag {
 
 impl Flag {
     const fn text(name: &'static str, why: &'static str) -> Self {
-        Self { name, why, is_switch: false, short: None, env: None, removed: false }
+        Self { name, why, is_switch: false, env: None, removed: false }
     }
 
     const fn switch(name: &'static str, why: &'static str) -> Self {
         Self { is_switch: true, ..Self::text(name, why) }
-    }
-
-    const fn short(self, short: char) -> Self {
-        Self { short: Some(short), ..self }
     }
 
     const fn env(self, env: &'static str) -> Self {
@@ -70,7 +53,7 @@ impl Flag {
     }
 
     fn arg(&self) -> Arg {
-        let arg = Arg::new(self.name).long(self.name).short(self.short).env(self.env).hide(true);
+        let arg = Arg::new(self.name).long(self.name).env(self.env).hide(true);
         // `plumb migrate check` quotes it.
         let arg = arg.help_heading("No effect").help(self.why);
         if self.is_switch { optional_boolean(arg) } else { arg }

@@ -8,7 +8,7 @@ use futures::stream::{self, BoxStream};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use kube::api::{WatchEvent, WatchParams};
 use kube::core::Request;
-use plumb_inspect::text::{count, printable};
+use plumb_api::wording::{count, printable};
 use plumb_status::Condition;
 use plumb_status::types::{READY, RECONCILING, SYNCED, UP_TO_DATE};
 use serde_json::Value;

@@ -2,7 +2,7 @@
 
 use kube::core::Status;
 use plumb_api::manifest::{self, Manifest};
-use plumb_inspect::text::printable;
+use plumb_api::wording::printable;
 
 /// One line for each thing that is wrong.
 pub(super) fn explain(manifest: &Manifest, status: &Status) -> String {

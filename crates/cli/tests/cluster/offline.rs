@@ -3,6 +3,7 @@
 mod agreement;
 mod examples;
 mod functions;
+mod packages;
 mod render;
 mod test;
 mod validate;
@@ -70,20 +71,25 @@ impl Project {
     }
 
     /// The only programs that it can find are those in the project, so no real container engine is ever started.
+    /// Nor is any registry asked.
     fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(PLUMB);
         command.args(arguments.split(' ')).current_dir(self.0.join("")).env("PATH", self.0.join(""));
+        command.env("PLUMB_OFFLINE", "true").env("XDG_CACHE_HOME", self.0.join(".cache"));
         command
     }
 
     fn plumb(&self, arguments: &str) -> Ran {
-        let output = self.command(arguments).output().unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        Ran { code: output.status.code().unwrap(), out: text(output.stdout), err: text(output.stderr) }
+        Ran::of(&mut self.command(arguments))
     }
 }
 
 impl Ran {
+    fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { code: output.status.code().unwrap(), out: text(output.stdout), err: text(output.stderr) }
+    }
     #[track_caller]
     fn expect(self, code: i32, words: &[&str]) -> Self {
         let said = format!("{}{}", self.out, self.err);

@@ -102,3 +102,13 @@ fn a_call_that_passes_its_deadline_is_an_error_that_clears() {
     gate.open();
     w.ready(&app);
 }
+
+#[test]
+fn a_core_crd_that_something_else_rewrites_is_put_back() {
+    let w = World::private(PLUMB, &[]);
+    let ours = w.get(&crd("compositions.apiextensions.crossplane.io"));
+    let mut versions = ours["spec"]["versions"].clone();
+    versions[0]["subresources"] = json!({});
+    w.edit(&ours, json!({"versions": versions}));
+    w.until(&ours, "put back", |crd| crd["spec"] == ours["spec"]);
+}

@@ -1,6 +1,7 @@
 //! `plumb up`, as a person or a CI job runs it.
 
 mod manual;
+mod packages;
 
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;

@@ -32,14 +32,7 @@ pub(crate) async fn revision(
         }
     };
     let revision = revision.view::<CompositionRevision>()?;
-    let made_for = &revision.spec.composite_type_ref;
-    // An XRD's versions share one shape, so a Composition outlives a change of the referenceable one.
-    if (made_for.group(), &made_for.kind) != (own_type.group(), &own_type.kind) {
-        return Err(Halt::Failed(format!(
-            "CompositionRevision {} is for {made_for}, not {own_type}",
-            revision.metadata.name
-        )));
-    }
+    selection::check_type(&revision, &own_type).map_err(Halt::Failed)?;
     Ok((Selection::new(composite, &xrd.spec, composition, &revision), revision))
 }
 

@@ -4,12 +4,13 @@ use std::cmp::Reverse;
 
 use jiff::Timestamp;
 use plumb_api::TypeRef;
+use plumb_api::json::text;
 use plumb_runtime::ApiError;
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::session::{Filter, Scope};
-use crate::text::{text, time};
+use crate::text::time;
 use crate::{Found, Node, Session};
 
 /// How many warnings a cause shows.

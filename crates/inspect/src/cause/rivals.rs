@@ -7,13 +7,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
+use plumb_api::json::{items, text};
 use plumb_api::names::manager;
 use serde::Serialize;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 use crate::session::{Change, Content, Feeds};
-use crate::text::{items, text, time};
+use crate::text::time;
 use crate::{Address, Found, Node, Relation, Session, Tree};
 
 const WATCHED_FOR: Duration = Duration::from_secs(2);

@@ -1,8 +1,8 @@
 //! Trees and diagnoses for programs.
 
+use plumb_api::wording::is_directive;
 use serde_json::{Value, json};
 
-use crate::text::is_directive;
 use crate::{Diagnosis, Fleet, Node, Tree};
 
 /// How a document is written.

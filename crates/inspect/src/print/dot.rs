@@ -1,7 +1,9 @@
 //! The tree for Graphviz.
 
+use plumb_api::wording::printable;
+
 use super::marks;
-use crate::text::{abridged, printable};
+use crate::text::abridged;
 use crate::{Found, Health, Node, Tree};
 
 const LONGEST_LINE: usize = 64;

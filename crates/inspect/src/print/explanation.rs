@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 
 use anstyle::Style;
 use jiff::Timestamp;
+use plumb_api::wording::{count, printable, some_of};
 
 use super::{BOLD, DIM, Look, ODD, style_of};
 use crate::cause::Contest;
-use crate::text::{abridged, age, count, printable, some_of};
+use crate::text::{abridged, age};
 use crate::{Address, Cause, Diagnosis, Fleet, Health, Standing, Tree};
 
 /// How many causes and contests are shown, and how much of a message, unless the look is wide.

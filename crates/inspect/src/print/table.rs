@@ -1,11 +1,13 @@
 //! The tree as a table, with the columns of `crossplane beta trace`.
 
 use anstyle::Style;
+use plumb_api::json::text;
+use plumb_api::wording::printable;
 use plumb_status::Truth;
 use unicode_width::UnicodeWidthStr;
 
 use super::{BOLD, DIM, Look, ODD, marks, style_of};
-use crate::text::{abridged, age, printable, text};
+use crate::text::{abridged, age};
 use crate::tree::is_package;
 use crate::{Health, Node, Tree};
 

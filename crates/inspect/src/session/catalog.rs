@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use plumb_api::TypeRef;
+use plumb_api::json::{items, text};
 use plumb_runtime::ApiError;
 use serde_json::Value;
 
 use super::Scope;
 use crate::Address;
-use crate::text::{items, text};
 
 /// Comparing costs the product of the lengths, and no real name is this long.
 const LONGEST_COMPARED: usize = 320;

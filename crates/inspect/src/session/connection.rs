@@ -7,9 +7,10 @@ use http::HeaderValue;
 use http::header::USER_AGENT;
 use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use plumb_api::wording::some_of;
 
 use super::{Place, Session};
-use crate::text::{quoted, some_of};
+use crate::text::quoted;
 
 const NO_CLUSTER: &str = "there is no cluster to read: set KUBECONFIG, pass --kubeconfig, or try `plumb up`";
 

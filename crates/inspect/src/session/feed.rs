@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use plumb_api::json::text;
 use plumb_runtime::ApiError;
 use serde_json::Value;
 use tokio::sync::mpsc;
@@ -10,7 +11,6 @@ use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Filter, JSON, Scope, Session, is_forbidden};
-use crate::text::text;
 
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";

@@ -2,11 +2,12 @@
 
 use anyhow::{Context, Result, anyhow, bail};
 use futures::{StreamExt, TryStreamExt, stream};
+use plumb_api::json::text;
+use plumb_api::wording::some_of;
 use serde_json::Value;
 
 use super::{Filter, Scope, Session};
 use crate::Address;
-use crate::text::{some_of, text};
 
 /// A category can stand for a thousand kinds.
 const KINDS_AT_ONCE: usize = 16;

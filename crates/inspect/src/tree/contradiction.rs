@@ -2,13 +2,14 @@
 
 use jiff::Timestamp;
 use plumb_api::names::annotation::READY_WHEN;
+use plumb_api::wording::some_of;
 use plumb_status::types::READY;
 use plumb_status::{Condition, Truth};
 use serde::Serialize;
 
 use super::{Node, Relation, Tree};
 use crate::Health;
-use crate::text::{some_of, time};
+use crate::text::time;
 
 /// Two statements that cannot both be current.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

@@ -1,11 +1,11 @@
 //! Which objects lie directly below an object.
 
 use plumb_api::TypeRef;
+use plumb_api::json::{items, text};
 use plumb_status::Condition;
 use serde_json::Value;
 
 use super::{Extent, Known, Need, Relation};
-use crate::text::{items, text};
 use crate::{Address, Catalog, Resource};
 
 pub(super) struct Link {

@@ -3,6 +3,7 @@
 mod lock;
 
 use plumb_api::TypeRef;
+use plumb_api::json::{items, text};
 use plumb_api::names::label;
 use serde_json::Value;
 
@@ -11,7 +12,6 @@ pub(crate) use self::lock::{CONFLICT, CYCLE, MISSING, Need};
 use super::links::Link;
 use super::{Extent, Relation};
 use crate::Address;
-use crate::text::{items, text};
 
 pub(crate) const GROUP: &str = "pkg.crossplane.io";
 const KINDS: [&str; 3] = ["Provider", "Configuration", "Function"];

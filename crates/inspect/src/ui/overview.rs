@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use futures::{Stream, stream};
+use plumb_api::json::items;
 use plumb_runtime::ApiError;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
 use crate::session::{Change, Content, Feeds, Scope};
-use crate::text::{abridged, items};
+use crate::text::abridged;
 use crate::{Address, Health, Session, Standing, fleet};
 
 /// However busy the cluster, the page gets a few updates a second.

@@ -118,7 +118,7 @@ impl<'a, P: Provider> Steps<'a, P> {
     }
 
     async fn update(&mut self, external: &mut P::External) -> Result<(), Failure> {
-        self.facts.updated = true;
+        (self.facts.updated, self.evidence.was_updated) = (true, true);
         let Some(found) = self.evidence.found() else { return Ok(()) };
         let (name, fields) = (&self.evidence.name, name_fields(&found.differences));
         let updated = self.change(external.update(self.pass, found)).await;

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use plumb_api::names::label;
 use plumb_api::package::{DesiredState, Function, FunctionRevision};
+use plumb_api::wording::count;
 use plumb_builtins::Serving;
 use plumb_inspect::Session;
-use plumb_inspect::text::count;
 use plumb_preview::{Action, Consequence, Doubt, Reach, Rehearsal, rehearse};
 
 use crate::read::{self, Stored};

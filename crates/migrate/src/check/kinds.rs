@@ -1,10 +1,11 @@
 //! Whether Plumbline's CRDs can replace Crossplane's without losing anything that is stored.
 
 use anyhow::{Result, bail};
+use plumb_api::json::{items, text};
 use plumb_runtime::{Cluster, Selector};
 use serde_json::Value;
 
-use crate::read::{self, Stored, items, text};
+use crate::read::{self, Stored};
 use crate::{Findings, Level};
 
 const XRDS: &str = "compositeresourcedefinitions.apiextensions.crossplane.io";

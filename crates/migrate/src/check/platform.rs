@@ -4,12 +4,13 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use plumb_api::composition::{Composition, CompositionRevision};
+use plumb_api::json::text;
 use plumb_api::names::label;
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
 use plumb_runtime::Cluster;
 use serde_json::Value;
 
-use crate::read::{self, Stored, text};
+use crate::read::{self, Stored};
 use crate::{Findings, Level};
 
 pub(super) async fn check(cluster: &Cluster, findings: &mut Findings) -> Result<()> {

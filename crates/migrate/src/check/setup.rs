@@ -2,18 +2,19 @@
 
 use anyhow::Result;
 use plumb_api::TypeRef;
+use plumb_api::json::items;
 use plumb_runtime::{Cluster, Selector};
 use semver::Version;
 use serde_json::Value;
 
 use crate::installation::{Installation, Program, Side, Workload};
-use crate::read::{self, items};
+use crate::read;
 use crate::{Findings, Level};
 
 /// The newest release of Crossplane that Plumbline has been compared with, with its patch releases.
 const BASELINE: (u64, u64) = (2, 3);
-/// Going on without it would run packages that Crossplane refuses.
-const SIGNATURES: &str = "enable-signature-verification";
+/// Plumbline does what these ask for without being asked.
+const ALWAYS_ON: [&str; 2] = ["enable-operations", "enable-signature-verification"];
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
 pub(super) async fn check(
@@ -76,15 +77,13 @@ fn flags(theirs: &Program, ours: Option<&Program>, run: &clap::Command, findings
             Some(arg) if arg.get_help_heading() == Some("No effect") => {
                 format!("has no effect: {}", arg.get_help().map(ToString::to_string).unwrap_or_default())
             }
-            // Plumbline runs them unless it is told not to.
-            Some(_) if name == "enable-operations" && !is_off => continue,
+            Some(_) if ALWAYS_ON.contains(&name.as_str()) && !is_off => continue,
             Some(arg) if ours.is_some_and(|ours| !ours.flags.keys().any(|own| is_spelt(arg, own))) => {
                 "is not among Plumbline's arguments".to_owned()
             }
             Some(_) => continue,
         };
-        let level = if name == SIGNATURES && !is_off { Level::Blocker } else { Level::Warning };
-        findings.add(level.finding("Flag", format!("Crossplane's flag --{name} {problem}")));
+        findings.add(Level::Warning.finding("Flag", format!("Crossplane's flag --{name} {problem}")));
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use plumb_api::TypeRef;
 use plumb_api::composition::Composition;
+use plumb_api::json::{fields, items};
 use plumb_api::manifest::Manifest;
 use plumb_api::names::annotation::PAUSED;
 use plumb_api::xrd::Scope;
@@ -17,7 +18,6 @@ use super::notes::{duplicates, identity};
 use super::observed::{Unclaimed, adopt};
 use super::{Renderer, heading, overlay};
 use crate::identity::{NOW, uid_of};
-use crate::text::{fields, items};
 use crate::{Declared, Diagnostic, Level, Library, Pipeline, apply_defaults};
 
 /// A Composition that composes its own kind would otherwise never end.

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use plumb_api::wording::printable_lines;
 use plumb_compose::Reference;
 use plumb_function::Document;
 use plumb_function::protocol::{Ready, Resource, Response, Severity};
 use serde_json::Value;
 
-use super::secrets::Secrets;
-use crate::text::{indented, printable};
+use crate::Secrets;
+use crate::text::indented;
 use crate::{Answer, diff};
 
 pub(super) fn steps(subject: &str, context: &Document, answers: &[Answer], secrets: &Secrets) -> String {
@@ -20,7 +21,7 @@ pub(super) fn steps(subject: &str, context: &Document, answers: &[Answer], secre
         text += &format!("\n  {number}. {step} ({function})\n{}\n", indented(&body, 4));
         before = response;
     }
-    printable(&text) + "\n"
+    printable_lines(&text) + "\n"
 }
 
 fn changes(before: &Response, after: &Response, secrets: &Secrets) -> Vec<String> {
@@ -77,7 +78,7 @@ fn details(before: Option<&Resource>, after: &Resource, secrets: &Secrets) -> Ve
 fn fields(before: Option<&Value>, after: &Value, secrets: &Secrets) -> Vec<String> {
     let mut changes = diff::between(before, Some(after));
     for change in &mut changes {
-        change.before.iter_mut().chain(&mut change.after).for_each(|value| secrets.hide(value));
+        secrets.hide_in(change);
     }
     changes.iter().filter(|change| !change.path.segments().is_empty()).map(ToString::to_string).collect()
 }

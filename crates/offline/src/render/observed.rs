@@ -1,5 +1,6 @@
 //! Sorts the observed resources by the composite that they belong to.
 
+use plumb_api::json::{items, text};
 use plumb_api::manifest::Manifest;
 use plumb_api::names::annotation::{COMPOSED_BY, RESOURCE_NAME};
 use plumb_compose::{Composite, Existing, Reference};
@@ -7,7 +8,6 @@ use serde_json::json;
 
 use crate::Diagnostic;
 use crate::identity::controller_of;
-use crate::text::{items, text};
 
 /// The observed resources that no composite has taken yet.
 pub(super) struct Unclaimed<'a>(Vec<&'a Manifest>);

@@ -4,6 +4,7 @@
 use std::collections::{HashMap, HashSet};
 
 use plumb_api::TypeRef;
+use plumb_api::json::{fields, items, text};
 use plumb_compose::{Cascade, Reference};
 use plumb_function::Document;
 use serde_json::{Value, json};
@@ -11,7 +12,6 @@ use serde_json::{Value, json};
 use crate::Store;
 use crate::diff::merge_patch;
 use crate::identity::{NOW, uid_of};
-use crate::text::{fields, items, text};
 
 const FOREGROUND: &str = "foregroundDeletion";
 

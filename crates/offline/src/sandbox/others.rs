@@ -1,6 +1,7 @@
 //! What others would do in a cluster: controllers that report on children, and Operations.
 
 use plumb_api::fieldpath::Segment;
+use plumb_api::json::items;
 use plumb_compose::{Reference, operation};
 use plumb_function::Document;
 use plumb_function::pipeline::{self, Cause};
@@ -13,7 +14,6 @@ use crate::diff::merge_patch;
 use crate::identity::NOW;
 use crate::operation::Instance;
 use crate::schema::{Violation, check_fragment};
-use crate::text::items;
 use crate::{Diagnostic, FileHost, Surroundings};
 
 impl Sandbox<'_> {

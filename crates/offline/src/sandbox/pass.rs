@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::mem::take;
 
+use plumb_api::json::items;
 use plumb_api::names::{annotation, finalizer};
 use plumb_compose::claim::with_audience;
 use plumb_compose::selection::Selection;
@@ -19,7 +20,6 @@ use super::Sandbox;
 use crate::identity::{NOW, uid_of};
 use crate::schema::Violation;
 use crate::store::secret_reference;
-use crate::text::items;
 use crate::{Diagnostic, FileHost, Pipeline, Surroundings};
 
 /// What the runs of one pass share.

@@ -5,10 +5,12 @@
 use std::collections::HashSet;
 
 use plumb_api::fieldpath::Segment;
+use plumb_api::json::{fields, items, text};
+use plumb_api::wording::count;
 use serde_json::{Map, Value};
 
 use super::{Violation, formats, rules};
-use crate::text::{count, fields, items, nearest, suggest, text};
+use crate::text::{nearest, suggest};
 
 /// The fields that every object has, whether or not its schema lists them.
 pub(super) const UNIVERSAL: [&str; 3] = ["apiVersion", "kind", "metadata"];

@@ -8,11 +8,11 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use parking_lot::Mutex;
 use plumb_api::fieldpath::Segment;
+use plumb_api::json::text;
 use regex::Regex;
 use serde_json::Value;
 
 use super::Violation;
-use crate::text::text;
 
 /// The bounds that a value is outside of.
 pub(super) fn limits(value: &Value, schema: &Value) -> impl Iterator<Item = String> {

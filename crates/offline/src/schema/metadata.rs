@@ -3,11 +3,11 @@
 use std::sync::LazyLock;
 
 use plumb_api::fieldpath::Segment;
+use plumb_api::json::fields;
 use plumb_compose::Reference;
 use serde_json::{Value, json};
 
 use super::{Violation, check_value};
-use crate::text::fields;
 
 const MAX_NAME: usize = 253;
 /// The groups whose names need only fit into a URL.

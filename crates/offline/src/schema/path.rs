@@ -1,11 +1,12 @@
 //! Follows a field path through a schema.
 
 use plumb_api::fieldpath::{FieldPath, Segment};
+use plumb_api::json::text;
 use serde_json::Value;
 
 use super::check::{UNIVERSAL, is_open, property_names};
 use super::{Violation, metadata};
-use crate::text::{nearest, suggest, text};
+use crate::text::{nearest, suggest};
 
 /// The schema of a field of an object. It is `null` where anything is allowed.
 pub(crate) fn resolve<'a>(root: &'a Value, path: &FieldPath) -> Result<&'a Value, Violation> {

@@ -6,11 +6,11 @@ use std::sync::LazyLock;
 
 use parking_lot::Mutex;
 use plumb_api::fieldpath::{FieldPath, Segment};
+use plumb_api::json::{items, text};
 use plumb_status::cel::{self, Rule, Ruling};
 use serde_json::Value;
 
 use super::Violation;
-use crate::text::{items, text};
 
 pub(crate) const RULES: &str = "x-kubernetes-validations";
 

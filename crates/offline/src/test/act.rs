@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use plumb_api::fieldpath::Segment;
+use plumb_api::json::text;
 use plumb_api::manifest::Manifest;
 use plumb_compose::{Cascade, Existing, Reference};
 use serde_json::{Map, Value, json};
@@ -16,7 +17,7 @@ use crate::library::is_definition;
 use crate::operation::{Instance, is_operation};
 use crate::sandbox::Sandbox;
 use crate::schema::Violation;
-use crate::text::{suggest, text};
+use crate::text::suggest;
 use crate::{Diagnostic, Functions};
 
 const FAILURE: &str = "the test made this step fail";

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use plumb_api::json::fields;
 use plumb_api::manifest::Manifest;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
@@ -9,7 +10,6 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::schema::check_value;
-use crate::text::fields;
 use crate::{Declared, Diagnostic};
 
 pub(super) const API_VERSION: &str = "plumbline.dev/v1";
@@ -181,7 +181,7 @@ pub(super) fn read(manifest: Manifest) -> Result<Declared<Test>, Diagnostic> {
     if let Some(violation) = check_value(&manifest.object, &SCHEMA).into_iter().next() {
         return Err(violation.within(&manifest, &Default::default()));
     }
-    for (index, step) in crate::text::items(&manifest.object["steps"]).iter().enumerate() {
+    for (index, step) in plumb_api::json::items(&manifest.object["steps"]).iter().enumerate() {
         check_step(step).map_err(|(field, error)| error.at(&manifest, &format!("steps[{index}].{field}")))?;
     }
     Declared::new(manifest)

@@ -1,7 +1,8 @@
 //! Outcomes in the XML format that CI systems show.
 
+use plumb_api::wording::printable_lines;
+
 use super::Outcome;
-use crate::text::printable;
 
 /// One suite for each file.
 pub fn junit(outcomes: &[Outcome]) -> String {
@@ -30,6 +31,6 @@ fn case(outcome: &Outcome) -> String {
 
 /// XML has no way to write most control characters, nor the last two of the basic plane.
 fn escaped(text: &str) -> String {
-    let text = printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
+    let text = printable_lines(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }

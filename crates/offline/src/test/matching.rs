@@ -1,6 +1,7 @@
 //! Whether an object has the fields and conditions that a test expects.
 
 use plumb_api::fieldpath::{FieldPath, Segment};
+use plumb_api::wording::count;
 use plumb_compose::secret_data;
 use plumb_status::Condition;
 use serde::Deserialize;
@@ -9,7 +10,7 @@ use serde_json::{Value, json};
 use crate::Diagnostic;
 use crate::diff::{masked, same_number};
 use crate::schema::Violation;
-use crate::text::{count, nearest};
+use crate::text::nearest;
 
 /// The expected fields that an object lacks, or has with another value.
 pub(super) fn fields(expected: &Value, object: &Value) -> Vec<Violation> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use plumb_api::Metadata;
+use plumb_api::json::{items, text};
 use plumb_api::manifest::Manifest;
 use plumb_api::names::annotation::{DEPENDS_ON, PRUNE, PRUNE_DEFAULTS, READY_WHEN};
 use plumb_api::xrd::Scope;
@@ -12,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::pipeline::Input;
 use crate::Diagnostic;
-use crate::text::{items, suggest, text};
+use crate::text::suggest;
 
 pub(super) fn prune_defaults(manifest: &Manifest, metadata: &Metadata) -> Vec<Diagnostic> {
     let mut defaults = PruneDefaults::NONE;

@@ -1,6 +1,7 @@
 //! Finds the edits to an XRD that break the objects which are stored already.
 
 use plumb_api::fieldpath::{FieldPath, Segment};
+use plumb_api::json::{fields, items, text};
 use plumb_api::manifest::Manifest;
 use plumb_api::xrd::Xrd;
 use plumb_compose::Reference;
@@ -8,7 +9,6 @@ use serde_json::{Value, json};
 
 use crate::library::is;
 use crate::schema::{RULES, Violation};
-use crate::text::{fields, items, text};
 use crate::{Declared, Diagnostic, Level, Library};
 
 const LOWER_BOUNDS: [&str; 4] = ["minimum", "minLength", "minItems", "minProperties"];

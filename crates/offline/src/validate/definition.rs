@@ -1,13 +1,14 @@
 //! Checks the schema in an XRD, which the API server looks at only once it has become a CRD.
 
 use plumb_api::fieldpath::{FieldPath, Segment};
+use plumb_api::json::{fields, items, text};
 use plumb_api::xrd::{Xrd, schema_keywords};
 use plumb_status::cel::Rule;
 use serde_json::Value;
 
 use super::annotations;
 use crate::schema::{RULES, Violation, apply_defaults, check_value, pattern, resolve};
-use crate::text::{fields, items, nearest, suggest, text};
+use crate::text::{nearest, suggest};
 use crate::{Declared, Diagnostic, Level};
 
 const TYPES: [&str; 6] = ["array", "boolean", "integer", "number", "object", "string"];

@@ -1,6 +1,7 @@
 //! Checks the bases and patches of function-patch-and-transform against the schemas on either side.
 
 use plumb_api::fieldpath::FieldPath;
+use plumb_api::json::{items, text};
 use plumb_builtins::{PatchPath, PatchPaths, Side, ValueType, patch_paths};
 use plumb_compose::Reference;
 use plumb_function::Document;
@@ -10,7 +11,6 @@ use super::Validator;
 use super::pipeline::Input;
 use crate::Diagnostic;
 use crate::schema::{check_fragment, resolve};
-use crate::text::{items, text};
 
 /// What a path leads into.
 struct Subject<'a> {

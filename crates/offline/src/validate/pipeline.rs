@@ -3,12 +3,14 @@
 use plumb_api::composition::{Composition, PipelineStep};
 use plumb_api::manifest::{Manifest, Origin};
 use plumb_builtins::{Builtin, InputProblem, Position};
+use plumb_compose::Reference;
 use plumb_compose::operation::Schedule;
 use serde_json::Value;
 
 use super::{Validator, annotations};
 use crate::functions::{Server, called_by, server};
 use crate::operation::{pipeline_field, steps_of};
+use crate::schema::{Violation, check_fragment};
 use crate::text::suggest;
 use crate::{Declared, Diagnostic, Level, Pipeline};
 
@@ -67,6 +69,7 @@ impl Validator<'_> {
                 Diagnostic::error(format!("{} is not the XRD's referenceable version", r#type.version()))
                     .help(format!("use {}", referenceable.api_version))
             }
+            None if self.library.schemas.get(r#type).is_some() => return None,
             None if xrds.is_empty() => {
                 Diagnostic::new(Level::Unchecked, format!("the XRD of {type} is in none of the files"))
                     .help("add it, so that paths into the composite can be checked")
@@ -89,9 +92,20 @@ impl Validator<'_> {
             });
             let problems = builtin.iter().flat_map(|builtin| builtin.check(step.input.as_deref()));
             self.found.extend(problems.map(|problem| located(problem, &input)));
+            if builtin.is_none() {
+                self.foreign_input(&input);
+            }
             (builtin.as_ref().map(Builtin::name), input)
         };
         pipeline.steps.iter().enumerate().map(check).collect()
+    }
+
+    /// A function's CRD describes its input, but nothing enforces it, so only names and types are doubted.
+    fn foreign_input(&mut self, input: &Input<'_>) {
+        let Some(kind) = self.library.schemas.get(&Reference::to(input.value).r#type) else { return };
+        let root = input.field.parse().unwrap_or_default();
+        let doubts = check_fragment(input.value, &kind.schema).into_iter().filter(Violation::is_error);
+        self.found.extend(doubts.map(|it| Violation { level: Level::Warning, ..it }.within(input.manifest, &root)));
     }
 
     /// Where the files have no Function at all, a step's is taken for the built-in that it is named after.

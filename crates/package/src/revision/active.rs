@@ -50,7 +50,7 @@ impl Subject<'_> {
             let issued = Issued::of(&secret.map(|secret| secret.json()).transpose()?.unwrap_or_default());
             return Ok((None, issued.counted_as_ours()));
         };
-        let (certificate, spec) = (workload.certify().await?, &self.revision.spec);
+        let (certificate, spec) = (workload.certify().await?.served_at(workload.service_name()), &self.revision.spec);
         findings.note("tlsServerSecretName", spec.tls_server_secret_name.as_deref().unwrap_or_default());
         findings.note("tlsClientSecretName", spec.tls_client_secret_name.as_deref().unwrap_or_default());
         Ok((Some(workload), certificate))
@@ -74,7 +74,7 @@ impl Subject<'_> {
             && status.ca_fingerprint.as_deref().unwrap_or_default() == certificate.ca_fingerprint
             && installed::are_intact(pass, self.revision, seen).await?;
         if is_settled {
-            self.verify_belatedly().await?;
+            self.verify(None).await?;
             self.note_source(findings);
             self.depend_on(locked.map(|entry| entry.dependencies).unwrap_or_default(), findings).await?;
             return Ok(installed::unserved(pass, &status.object_refs, was_ready).await?);

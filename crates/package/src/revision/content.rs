@@ -8,14 +8,17 @@ use serde_json::{Map, Value, json};
 
 use super::Subject;
 use crate::CROSSPLANE_VERSION;
-use crate::image_configs::VERIFY;
+
 use crate::outcome::{Findings, INVALID_PACKAGE, Setback};
+
+/// On a revision: identifies the authorities against which its signature was last verified.
+const VERIFIED: &str = "plumbline.dev/verified";
 
 impl Subject<'_> {
     /// The package, once its signature, its kind and its demands have been checked.
     pub(super) async fn content(&self, findings: &mut Findings) -> Result<Package, Setback> {
         let digest = self.digest().await?;
-        self.source.verify(&digest).await?;
+        self.verify(Some(&digest)).await?;
         let package = self.source.pull(&digest).await?;
         let meta = package.meta();
         if meta.kind.to_string() != self.kind.name() {
@@ -31,12 +34,18 @@ impl Subject<'_> {
         Ok(package)
     }
 
-    /// Checks the signature of a package that was installed before an ImageConfig asked for one.
-    pub(super) async fn verify_belatedly(&self) -> Result<(), Setback> {
-        let asked = self.source.treatment.verification.as_ref().map(|setting| setting.applied(VERIFY));
-        if asked.is_some_and(|asked| !self.revision.status.applied_image_config_refs.contains(&asked)) {
-            self.source.verify(&self.digest().await?).await?;
+    /// Checks the signature if an ImageConfig asks for one, and again whenever it names other keys.
+    pub(super) async fn verify(&self, known: Option<&Digest>) -> Result<(), Setback> {
+        let authorities = self.source.authorities().await?;
+        let policy = Digest::of(format!("{authorities:?}").as_bytes());
+        if authorities.is_empty()
+            || self.revision.metadata.annotations.get(VERIFIED).is_some_and(|it| it == policy.hex())
+        {
+            return Ok(());
         }
+        let digest = if let Some(digest) = known { digest.clone() } else { self.digest().await? };
+        self.source.verify(&digest, &authorities).await?;
+        self.pass.patch_subject(json!({"metadata": {"annotations": {VERIFIED: policy.hex()}}})).await?;
         Ok(())
     }
 

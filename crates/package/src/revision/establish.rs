@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt};
 use plumb_api::managed::Mrd;
 use plumb_api::names::manager;
-use plumb_api::package::InstalledObject;
+use plumb_api::package::{InstalledObject, PackageKind};
 use plumb_api::{Kind, OwnerReference, TypeRef, crd};
 use plumb_runtime::{Api, ApiError, Key, Object, Pass};
 use plumb_xpkg::Package;
@@ -88,6 +88,11 @@ impl Establisher<'_> {
             ApiError::UnknownKind { .. } | ApiError::Malformed(_) => invalid(&r#type.kind, &key, &error),
             error => error.into(),
         })?;
+        // A function's CRDs only describe its input, so a fork that ships the same ones runs without them.
+        let is_anothers = |live: &Arc<Object>| self.claim.rival(&live.metadata().owner_references).is_some();
+        if self.claim.kind == PackageKind::Function && live.as_ref().is_some_and(is_anothers) {
+            return Ok(None);
+        }
         Ok(Some(Item { api, key, desired, live }))
     }
 

@@ -30,7 +30,10 @@ impl Subject<'_> {
         if self.has_workload() {
             workload::stop(self.pass, self.context, self.revision, "").await?;
         }
-        self.leave_lock().await?;
+        // Its successor takes its entry in one step, so that dependents never find the package missing.
+        if self.is_newest() || !self.is_automatic().await? {
+            self.leave_lock().await?;
+        }
         let known = find(&status.conditions, REVISION_HEALTHY).cloned();
         let has_stepped_back = find(&status.conditions, READY).is_some_and(|ready| ready.reason == INACTIVE);
         if !has_stepped_back {

@@ -4,7 +4,7 @@
 //! other's Deployment over without restarting a pod.
 
 use plumb_api::OwnerReference;
-use plumb_api::names::label;
+use plumb_api::names::{annotation, label};
 use plumb_api::package::{MetadataTemplate, PackageKind, Revision, RuntimeConfigSpec, TemplateMetadata};
 use serde_json::{Value, json};
 
@@ -77,6 +77,19 @@ impl Blueprint<'_> {
         }
         let metadata = self.metadata(template.metadata.as_ref(), &self.revision.metadata.name);
         json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec})
+    }
+
+    /// Runs the digest that was verified, since a tag can move. A pod that already runs the tag is not restarted for it.
+    pub(super) fn pin(&self, deployment: &mut Value, live: &Value) {
+        const IMAGE: &str = "/spec/template/spec/containers/0/image";
+        let (tagged, digest) = (canonical(&self.image), self.revision.metadata.annotations.get(annotation::DIGEST));
+        if let (Some(image), Some(digest)) = (deployment.pointer_mut(IMAGE), digest)
+            && *image == tagged
+            && !tagged.contains('@')
+            && live.pointer(IMAGE) != Some(image)
+        {
+            *image = format!("{tagged}@{digest}").into();
+        }
     }
 
     fn fill_pod(&self, pod: &mut Value) {

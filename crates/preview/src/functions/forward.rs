@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Pod;
 use plumb_api::TypeRef;
+use plumb_api::json::items;
 use plumb_compose::Reference;
 use plumb_function::Document;
 use plumb_runtime::Selector;
@@ -69,11 +70,12 @@ impl Service {
 
     /// A headless Service, as Crossplane makes them, need not list the port.
     fn port_on(&self, pod: &Value) -> Option<u16> {
-        let listed = items(&self.object["spec"]["ports"]).find(|entry| entry["port"] == self.port);
+        let listed = items(&self.object["spec"]["ports"]).iter().find(|entry| entry["port"] == self.port);
         let number = match listed.map(|entry| &entry["targetPort"]) {
             None => return Some(self.port),
             Some(name @ Value::String(_)) => {
-                let mut ports = items(&pod["spec"]["containers"]).flat_map(|container| items(&container["ports"]));
+                let mut ports =
+                    items(&pod["spec"]["containers"]).iter().flat_map(|container| items(&container["ports"]));
                 &ports.find(|port| port["name"] == *name)?["containerPort"]
             }
             Some(number) => number,
@@ -95,10 +97,6 @@ fn parse(target: &str) -> Option<(&str, &str, u16)> {
         [name, namespace] | [name, namespace, "svc", ..] => Some((name, namespace, port.parse().ok()?)),
         _ => None,
     }
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use plumb_api::TypeRef;
+use plumb_api::json::items;
 use plumb_managed::{Failure, Outlook, secret_entry};
 use plumb_runtime::{ApiError, Interest, Key, Pass, Watch};
 use plumb_status::types::READY;
@@ -11,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::conditions::{self, REFERENCES_RESOLVED, TERMINAL};
 use crate::model::{CORE_GROUP, Kind, Reference, Referent, VERSION};
-use crate::patterns::{items, set};
+use crate::patterns::set;
 use crate::settings::Settings;
 
 /// A spec, with values in place of its references.

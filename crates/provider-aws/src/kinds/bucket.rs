@@ -92,7 +92,7 @@ impl Resource for Bucket {
             .set_bucket_namespace(request.get("namespace")?)
             .set_object_ownership(request.get("objectOwnership")?)
             .set_object_lock_enabled_for_bucket(request.get(LOCKED)?);
-        request.aws.call(create.send()).await?;
+        request.aws.call(create.customize().config_override(only_once!(aws_sdk_s3)).send()).await?;
         Ok(if region == FIRST_REGION { Creation::NewOrExisting(name) } else { Creation::New(name) })
     }
 

@@ -4,7 +4,6 @@
 pub(super) mod subnet;
 pub(super) mod vpc;
 
-use aws_sdk_ec2::config::retry::RetryConfig;
 use aws_sdk_ec2::types::*;
 
 use super::prelude::*;
@@ -29,11 +28,6 @@ shapes! {
         enable_resource_name_dns_a_record as "enableResourceNameDNSARecord",
         enable_resource_name_dns_aaaa_record as "enableResourceNameDNSAAAARecord", hostname_type,
     }
-}
-
-/// For a create: if its answer is lost, the SDK's own retry would make a second resource.
-fn only_once() -> aws_sdk_ec2::config::Builder {
-    aws_sdk_ec2::Config::builder().retry_config(RetryConfig::disabled())
 }
 
 fn filter(name: &str, value: &str) -> Filter {

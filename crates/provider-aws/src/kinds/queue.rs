@@ -64,7 +64,8 @@ impl Resource for Queue {
         let Some(url) = locate(request).await? else { return Ok(None) };
         let all = sqs.get_queue_attributes().queue_url(&url).attribute_names(QueueAttributeName::All);
         let Some(found) = aws.call(all.send()).await.or_absent(NOT_FOUND)? else { return Ok(None) };
-        let tags = aws.call(sqs.list_queue_tags().queue_url(&url).send()).await?.tags;
+        let tagged = aws.call(sqs.list_queue_tags().queue_url(&url).send()).await.or_absent(NOT_FOUND)?;
+        let Some(tags) = tagged.map(|tagged| tagged.tags) else { return Ok(None) };
 
         let found = found.attributes.into_iter().flatten().map(|(name, value)| (name.as_str().into(), value)).collect();
         let mut spec = attributes::read(&request.kind.spec, &found);
@@ -82,7 +83,7 @@ impl Resource for Queue {
     async fn create(&self, request: &Request<'_>, tags: &Tags) -> Result<Creation> {
         let create = request.aws.sqs().create_queue().set_queue_name(request.text("queueName"));
         let create = create.set_attributes(keyed(attributes::initial(request))).set_tags(Some(unsorted(tags)));
-        let url = request.aws.call(create.send()).await?.queue_url;
+        let url = request.aws.call(create.customize().config_override(only_once!(aws_sdk_sqs)).send()).await?.queue_url;
         Ok(Creation::NewOrExisting(answered(url, "the queue's URL")?))
     }
 
@@ -98,7 +99,8 @@ impl Resource for Queue {
 
     async fn delete(&self, request: &Request<'_>, live: &Live) -> Result<Deletion> {
         let delete = request.aws.sqs().delete_queue().queue_url(&live.id);
-        request.aws.call(delete.send()).await.or_absent(NOT_FOUND).map(|_| Deletion::Done)
+        // It may answer for another minute, and an object that took its name meanwhile would take it for alive.
+        request.aws.call(delete.send()).await.or_absent(NOT_FOUND).map(|_| Deletion::UnderWay)
     }
 }
 

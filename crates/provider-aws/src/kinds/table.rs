@@ -127,7 +127,11 @@ impl Resource for Table {
             .set_deletion_protection_enabled(request.get("deletionProtectionEnabled")?)
             .set_resource_policy(request.text("resourcePolicy"))
             .set_tags(tags::to_sdk(tags)?);
-        request.aws.call(create.send()).await.map(|_| Creation::New(name))
+        request
+            .aws
+            .call(create.customize().config_override(only_once!(aws_sdk_dynamodb)).send())
+            .await
+            .map(|_| Creation::New(name))
     }
 
     async fn update(&self, request: &Request<'_>, change: &Change<'_>) -> Result<()> {
@@ -204,7 +208,7 @@ async fn update_settings(request: &Request<'_>, change: &Change<'_>) -> Result<(
         let update = db.update_time_to_live().table_name(name).set_time_to_live_specification(Shape::parse(&next)?);
         // DynamoDB takes one such change an hour, and refuses another with the code for a bad request.
         let too_soon =
-            |error: Error| if error.message.contains("multiple times") { Error::passing(error.message) } else { error };
+            |error: Error| if error.code == "ValidationException" { Error::passing(error.message) } else { error };
         aws.call(update.send()).await.map_err(too_soon)?;
     }
     Ok(())

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use plumb_api::json::items;
 use serde_json::{Value, json};
 
-use super::items;
 use crate::aws::Result;
 use crate::model::shape::{Shape, object_schema};
 

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 use plumb_managed::Failure;
-use plumb_runtime::{Cluster, Metrics};
+use plumb_runtime::Cluster;
 use tokio::sync::OnceCell;
 
 use super::invalid;
@@ -16,7 +16,8 @@ use super::kubeconfig::Described;
 use crate::settings::Liberty;
 
 pub(crate) struct Clients {
-    metrics: Arc<Metrics>,
+    /// Whose right to write they share.
+    home: Cluster,
     /// Plumbline's own way to its cluster, but as the provider's service account.
     impersonating: kube::Config,
     injected: OnceLock<Result<Cluster, Failure>>,
@@ -47,16 +48,16 @@ impl Client {
 }
 
 impl Clients {
-    pub(crate) fn new(mut own: kube::Config, namespace: &str, account: &str, metrics: Arc<Metrics>) -> Self {
+    pub(crate) fn new(mut own: kube::Config, namespace: &str, account: &str, home: Cluster) -> Self {
         let user = &mut own.auth_info;
         user.impersonate = Some(format!("system:serviceaccount:{namespace}:{account}"));
         (user.impersonate_groups, user.impersonate_uid, user.impersonate_user_extra) = (None, None, None);
-        Self { metrics, impersonating: own, injected: OnceLock::new(), described: Mutex::default() }
+        Self { home, impersonating: own, injected: OnceLock::new(), described: Mutex::default() }
     }
 
     /// The client for Plumbline's own cluster, with the rights of the provider's service account.
     pub(crate) fn injected(&self) -> Result<Client, Failure> {
-        let cluster = self.injected.get_or_init(|| Ok(Cluster::new(self.impersonating.clone(), self.metrics.clone())?));
+        let cluster = self.injected.get_or_init(|| Ok(self.home.as_another(self.impersonating.clone())?));
         Ok(Client { cluster: cluster.clone()?, shared: None })
     }
 
@@ -97,8 +98,8 @@ impl Clients {
             true => "its exec plugin or auth-provider gave no credentials",
             false => "its user's certificate, key or token cannot be loaded",
         };
-        let metrics = self.metrics.clone();
-        let built = tokio::task::spawn_blocking(move || Cluster::remote(config, metrics)).await;
+        let home = self.home.clone();
+        let built = tokio::task::spawn_blocking(move || home.remote(config)).await;
         built.ok().and_then(Result::ok).ok_or_else(|| Failure::retryable(unusable(why)))
     }
 }

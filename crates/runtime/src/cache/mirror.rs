@@ -32,7 +32,7 @@ pub(crate) struct Mirror {
 impl Mirror {
     pub(crate) fn start(api: Api) -> Self {
         let store = Arc::new(Store::new());
-        let feed = Feed { api, store: store.clone(), must_list: true };
+        let feed = Feed { api, store: store.clone(), must_list: true, opened: None };
         Self { store, _task: AbortOnDropHandle::new(tokio::spawn(feed.run())) }
     }
 }
@@ -41,6 +41,8 @@ struct Feed {
     api: Api,
     store: Arc<Store>,
     must_list: bool,
+    /// When the last try's watch was opened, if it got that far.
+    opened: Option<Instant>,
 }
 
 #[derive(Deserialize)]
@@ -54,15 +56,14 @@ impl Feed {
     async fn run(mut self) {
         let mut retry = Duration::ZERO;
         loop {
-            let started = Instant::now();
             let ceiling = match self.follow().await {
                 Ok(()) => LAST_RETRY_IF_DISCONNECTED,
                 Err(error) => self.recover_from(&error),
             };
             // A watch that ends at once, even cleanly, must not be reopened in a tight loop.
-            let lasted = started.elapsed() > LAST_RETRY_IF_DISCONNECTED;
+            let lasted = self.opened.take().is_some_and(|opened| opened.elapsed() > LAST_RETRY_IF_DISCONNECTED);
             retry = if lasted { Duration::ZERO } else { (retry * 2).clamp(FIRST_RETRY, ceiling) };
-            sleep(retry).await;
+            sleep(retry.mul_f32(1.0 - fastrand::f32() / 4.0)).await;
         }
     }
 
@@ -73,6 +74,8 @@ impl Feed {
             // One broken stream is no outage.
             ApiError::Unanswered(_) if self.api.is_remote() && !self.store.is_live() => Health::Lost,
             ApiError::Unanswered(_) | ApiError::Refused { code: 429, .. } => Health::Disconnected,
+            // Nor is one bad answer from a server that restarts. A 504 may mean that our version is from its future.
+            ApiError::Refused { code: 502 | 503, .. } if self.store.is_live() => Health::Disconnected,
             _ => Health::Refused(error.to_string().into()),
         };
         if health != Health::Syncing && health != self.store.health() {
@@ -93,6 +96,7 @@ impl Feed {
         }
         let mut stream = self.api.watch(&self.store.watermark(), LIFETIME.mul_f32(1.0 + fastrand::f32())).await?;
         self.store.set_health(Health::Live);
+        self.opened = Some(Instant::now());
         let mut pending = BytesMut::new();
         while let Ok(Some(frame)) = timeout(SILENCE, stream.body.frame()).await {
             let Ok(data) = frame.map_err(|error| ApiError::unanswered(&error))?.into_data() else { continue };

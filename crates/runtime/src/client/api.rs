@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use http::Method;
+use http::{Method, StatusCode};
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 use plumb_api::TypeRef;
@@ -187,7 +187,13 @@ impl Api {
     /// Merges a patch into any version of the object with this UID, for one that rests on nothing else in it.
     pub async fn merge_regardless(&self, key: &Key, uid: &str, mut patch: Value) -> Result<(), ApiError> {
         patch["metadata"]["uid"] = uid.into();
-        self.send_merge(key, &patch).await.map(drop)
+        match self.send_merge(key, &patch).await {
+            // That is how the server says that another object has taken the name.
+            Err(ApiError::Refused { code: 422, message }) if message.contains("metadata.uid") => {
+                Err(ApiError::Refused { code: StatusCode::CONFLICT.as_u16(), message })
+            }
+            merged => merged.map(drop),
+        }
     }
 
     /// Applies an object on the server, whether or not that changes it. A [`crate::Pass`] can tell beforehand.
@@ -262,7 +268,14 @@ impl Api {
         loop {
             let next = utf8_percent_encode(&token, ESCAPED);
             let path = format!("{collection}?limit={limit}&labelSelector={labels}&continue={next}");
-            let body = self.send(&Call { accept: self.accept(METADATA_LIST), ..Call::get(path) }).await?;
+            let body = match self.send(&Call { accept: self.accept(METADATA_LIST), ..Call::get(path) }).await {
+                // The pages have outlasted etcd's history, and would again. A limit of 0 asks for all at once.
+                Err(error) if error.has_code(StatusCode::GONE) && !token.is_empty() => {
+                    (objects, token, limit) = (Vec::new(), String::new(), 0);
+                    continue;
+                }
+                body => body?,
+            };
             let page: Page<'_> = serde_json::from_slice(&body)?;
             for item in page.items.unwrap_or_default() {
                 objects.push(keep(self.read_str(item.get())?));

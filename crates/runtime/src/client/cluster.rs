@@ -43,12 +43,24 @@ impl Cluster {
         Transport::new(config, metrics).map(Self::over)
     }
 
-    /// A client for a cluster that can be out of reach while a status can still be written. Its outage starts a pass
+    /// A client with another identity, which may write only while this one may.
+    pub fn as_another(&self, config: kube::Config) -> Result<Self, ApiError> {
+        self.fenced_alike(config).map(Self::over)
+    }
+
+    /// Likewise, for a cluster that can be out of reach while a status can still be written. Its outage starts a pass
     /// for all who have read from it, and so does its return.
-    pub fn remote(config: kube::Config, metrics: Arc<Metrics>) -> Result<Self, ApiError> {
-        let mut transport = Transport::new(config, metrics)?;
+    pub fn remote(&self, config: kube::Config) -> Result<Self, ApiError> {
+        let mut transport = self.fenced_alike(config)?;
         transport.is_remote = true;
         Ok(Self::over(transport))
+    }
+
+    fn fenced_alike(&self, config: kube::Config) -> Result<Transport, ApiError> {
+        let mut transport = Transport::new(config, self.transport.metrics.clone())?;
+        transport.writes_until = self.transport.writes_until.clone();
+        transport.writes_in_flight = self.transport.writes_in_flight.clone();
+        Ok(transport)
     }
 
     fn over(transport: Transport) -> Self {

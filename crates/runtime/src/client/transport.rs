@@ -66,7 +66,7 @@ pub(crate) struct Transport {
     /// Whether this is another cluster than the one that holds the status.
     pub(super) is_remote: bool,
     /// Under leader election, when the right to write ends.
-    pub(super) writes_until: Mutex<Option<Instant>>,
+    pub(super) writes_until: Arc<Mutex<Option<Instant>>>,
     pub(super) writes_in_flight: TaskTracker,
 }
 
@@ -80,7 +80,7 @@ impl Transport {
             config,
             metrics,
             is_remote: false,
-            writes_until: Mutex::default(),
+            writes_until: Arc::default(),
             writes_in_flight: TaskTracker::new(),
         })
     }
@@ -126,12 +126,19 @@ impl Transport {
             if status.is_success() {
                 return Ok(response.into_body());
             }
-            match wait.filter(|wait| Instant::now() + *wait < give_up) {
-                Some(wait) => tokio::time::sleep(wait.mul_f32(1.0 + fastrand::f32() / 4.0)).await,
-                None => return Err(ApiError::from_body(status.as_u16(), &collect(response.into_body()).await?)),
+            let Some(wait) = wait else { return Err(refusal(response).await) };
+            // The last wait is kept too, or the caller's own retry would come sooner than the server has asked.
+            tokio::time::sleep(wait.min(PATIENCE).mul_f32(1.0 + fastrand::f32() / 8.0)).await;
+            if Instant::now() >= give_up {
+                return Err(refusal(response).await);
             }
         }
     }
+}
+
+async fn refusal(response: Response<Body>) -> ApiError {
+    let status = response.status().as_u16();
+    collect(response.into_body()).await.map_or_else(|error| error, |body| ApiError::from_body(status, &body))
 }
 
 fn retry_after(response: &Response<Body>) -> Option<Duration> {

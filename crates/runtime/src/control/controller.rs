@@ -33,6 +33,8 @@ const PASSES_FOR_EDITS: usize = 4;
 pub struct Settings {
     /// The longest that an object goes without a pass.
     pub sync_interval: Duration,
+    /// The shortest interval that an object's annotation can ask for.
+    pub min_poll_interval: Duration,
     /// How many passes of one controller work at once. One that waits for a slow call does not count.
     pub concurrency: usize,
     /// How many passes in quick succession one object may have.

@@ -86,6 +86,7 @@ mod tests {
     use super::*;
 
     const SETTINGS: Settings = Settings {
+        min_poll_interval: Duration::ZERO,
         sync_interval: Duration::from_secs(3600),
         concurrency: 1,
         burst: 3.0,

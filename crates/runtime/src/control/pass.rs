@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use plumb_api::names::annotation::POLL_INTERVAL;
 use plumb_status::types::RECONCILING;
 use plumb_status::{Condition, Event, Report};
 use serde_json::{Map, Value, json};
@@ -262,6 +263,15 @@ impl Pass {
     /// Asks for the next pass to start within this time, whether or not anything changes.
     pub fn run_again_within(&self, delay: Duration) {
         self.scratch.lock().wishes.run_within(delay);
+    }
+
+    /// The interval at which the subject's annotation asks for passes, if it does.
+    pub fn asked_poll_interval(&self) -> Option<Duration> {
+        let subject = self.subject().json().ok()?;
+        let asked = plumb_api::parse_duration(subject["metadata"]["annotations"][POLL_INTERVAL].as_str()?);
+        let ignore =
+            |error| self.record(Event::warning("InvalidPollInterval", format!("{POLL_INTERVAL} is ignored: {error}")));
+        Some(asked.map_err(ignore).ok()?.max(self.shared.settings.min_poll_interval))
     }
 
     /// Asks for another pass after a growing delay, as follows an error.

@@ -100,13 +100,18 @@ impl Candidate {
         loop {
             self.rest().await;
             let note = self.note();
-            let is_renewed = match timeout_at(self.lease.leads_until(), self.lease.renew(&note)).await {
+            // One request that hangs must leave time for another.
+            let give_up = self.lease.leads_until().min(Instant::now() + self.lease.term.tenure() / 2);
+            let is_renewed = match timeout_at(give_up, self.lease.renew(&note)).await {
                 Ok(Ok(true)) => true,
-                Ok(Err(error)) if Instant::now() < self.lease.leads_until() => {
-                    tracing::warn!(lease = %self.lease(), %error, "cannot renew the lease");
+                Ok(Ok(false)) => return self.stop_writing(),
+                _ if Instant::now() >= self.lease.leads_until() => return self.stop_writing(),
+                failed => {
+                    let error =
+                        failed.ok().and_then(Result::err).map_or("no answer in time".into(), |it| it.to_string());
+                    tracing::warn!(lease = %self.lease(), error, "cannot renew the lease");
                     false
                 }
-                _ => return self.stop_writing(),
             };
             self.allow_writing();
             let Some(member) = &mut self.member else { continue };

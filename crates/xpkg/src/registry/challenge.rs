@@ -87,7 +87,10 @@ async fn token_of(transport: &Transport, response: Response) -> Result<Option<He
     let body = transport.body(response, "the token", MAX_TOKEN_BYTES).await?;
     let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
     let token = ["token", "access_token"].iter().find_map(|key| answer[key].as_str().filter(|it| !it.is_empty()));
-    token.and_then(bearer).map(Some).ok_or_else(|| Error::invalid("the registry's token service gave no token"))
+    token
+        .and_then(bearer)
+        .map(Some)
+        .ok_or_else(|| Error::new(ErrorKind::Unreachable, "the registry's token service gave no token"))
 }
 
 fn basic(login: &Login) -> Option<HeaderValue> {

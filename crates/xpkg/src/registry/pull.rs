@@ -92,7 +92,8 @@ impl Repository<'_> {
             let response = self.accepted(response, "such repository").await?;
             next = next_page(&response);
             let body = self.transport.body(response, "a page of tags", self.limits.metadata_bytes).await?;
-            let page: Page = oci::parse("the list of tags", &body)?;
+            let page: Page =
+                oci::parse("the list of tags", &body).map_err(|it| Error::new(ErrorKind::Unreachable, it))?;
             tags.extend(page.tags.into_iter().filter(|tag| tag.len() <= MAX_TAG));
             // Pages may be empty, but not without end.
             if tags.len() > self.limits.tags || asked.len() > tags.len() + 100 {
@@ -110,5 +111,9 @@ fn next_page(response: &Response) -> Option<Url> {
         .flat_map(|all| all.split('<'))
         .filter_map(|link| link.split_once('>'))
         .find(|(_, rest)| rest.contains("next"))?;
-    response.url().join(target).ok().filter(|next| next.origin() == response.url().origin())
+    // A registry behind a proxy may not know its own address.
+    let (linked, mut next) = (response.url().join(target).ok()?, response.url().clone());
+    next.set_path(linked.path());
+    next.set_query(linked.query());
+    Some(next)
 }

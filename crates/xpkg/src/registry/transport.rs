@@ -6,8 +6,9 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::redirect::{Attempt, Policy};
-use reqwest::{Certificate, RequestBuilder, Response, Url};
+use reqwest::header::{AUTHORIZATION, LOCATION};
+use reqwest::redirect::Policy;
+use reqwest::{Certificate, Request, RequestBuilder, Response, Url};
 use tokio::time::timeout;
 
 use crate::Options;
@@ -49,7 +50,7 @@ impl Transport {
     fn build(&self, is_direct: bool) -> Result<reqwest::Client> {
         let builder = || {
             let builder = reqwest::Client::builder().user_agent(&self.user_agent).connect_timeout(self.patience);
-            let builder = builder.redirect(Policy::custom(follow)).referer(false);
+            let builder = builder.redirect(Policy::none());
             let builder = builder.tls_danger_accept_invalid_certs(self.skips_verification);
             if is_direct { builder.no_proxy() } else { builder }
         };
@@ -69,7 +70,32 @@ impl Transport {
     }
 
     pub(super) async fn send(&self, request: RequestBuilder, patience: Duration) -> Result<Response> {
-        timeout(patience, request.send()).await.map_err(|_| silent(patience))?.map_err(|error| unreachable(&error))
+        let request = request.build().map_err(|error| unreachable(&error))?;
+        timeout(patience, self.follow(request)).await.map_err(|_| silent(patience))?
+    }
+
+    /// Redirects are followed here, since the client would give credentials to a stranger that redirects to itself.
+    async fn follow(&self, mut request: Request) -> Result<Response> {
+        let first = request.url().clone();
+        for _ in 0..=MAX_REDIRECTS {
+            let again = request.try_clone();
+            let response = self.client(request.url())?.execute(request).await.map_err(|error| unreachable(&error))?;
+            let (Some(again), Some(next)) = (again, redirection(&response)) else { return Ok(response) };
+            request = again;
+            if !may_refer(&first, &next) || !may_refer(response.url(), &next) {
+                let message = "the registry redirects to plain HTTP or to a local address";
+                return Err(Error::new(ErrorKind::Unreachable, message));
+            }
+            if next.origin() != first.origin() {
+                // A body may be a login too.
+                if request.body().is_some() {
+                    return Ok(response);
+                }
+                request.headers_mut().remove(AUTHORIZATION);
+            }
+            *request.url_mut() = next;
+        }
+        Err(Error::new(ErrorKind::Unreachable, "the registry redirects endlessly"))
     }
 
     pub(super) async fn chunk(&self, response: &mut Response) -> Result<Option<Bytes>> {
@@ -121,14 +147,9 @@ pub(super) fn may_refer(from: &Url, to: &Url) -> bool {
     (to.scheme() == "https" || to.scheme() == from.scheme()) && (!is_ours || reach(from) == reach(to))
 }
 
-fn follow(attempt: Attempt<'_>) -> reqwest::redirect::Action {
-    if attempt.previous().len() > MAX_REDIRECTS {
-        attempt.error("it redirects endlessly")
-    } else if attempt.previous().iter().all(|from| may_refer(from, attempt.url())) {
-        attempt.follow()
-    } else {
-        attempt.error("it redirects to plain HTTP or to a local address")
-    }
+fn redirection(response: &Response) -> Option<Url> {
+    let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection())?;
+    response.url().join(location.to_str().ok()?).ok()
 }
 
 fn silent(patience: Duration) -> Error {

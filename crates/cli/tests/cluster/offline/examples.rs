@@ -21,7 +21,7 @@ fn every_example_is_valid_and_has_tests_that_pass() {
     let examples: Vec<_> = entries.filter(|path| path.is_dir() && plumb_api::manifest::files(path).is_ok()).collect();
     assert!(!examples.is_empty());
     for example in examples.iter().map(|path| path.to_str().unwrap()) {
-        assert!(plumb(&["validate", example]).contains("0 errors, 0 warnings"), "{example} has warnings");
+        assert!(plumb(&["validate", "--offline", example]).contains("0 errors, 0 warnings"), "{example} has warnings");
         plumb(&["test", example]);
     }
 }

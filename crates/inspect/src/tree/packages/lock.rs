@@ -2,12 +2,12 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use plumb_api::json::{items, text};
 use plumb_status::Condition;
 use plumb_xpkg::{Constraint, Version};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::text::{items, text};
 use crate::{Health, Standing};
 
 pub(crate) const MISSING: &str = "MissingDependency";

@@ -3,7 +3,7 @@
 use aws_sdk_ec2::operation::modify_subnet_attribute::builders::ModifySubnetAttributeFluentBuilder as Modify;
 use aws_sdk_ec2::types::*;
 
-use super::{associated, filter, lookup, only_once, switch};
+use super::{associated, filter, lookup, switch};
 use crate::aws::Aws;
 use crate::kinds::prelude::*;
 
@@ -131,7 +131,7 @@ impl Resource for Part {
             .set_availability_zone_id(zone_id)
             .set_outpost_arn(request.text("outpostARN"))
             .tag_specifications(super::tagged(ResourceType::Subnet, tags)?);
-        let subnet = request.aws.call(create.customize().config_override(only_once()).send()).await?.subnet;
+        let subnet = request.aws.call(create.customize().config_override(only_once!(aws_sdk_ec2)).send()).await?.subnet;
         Ok(Creation::New(answered(subnet.and_then(|subnet| subnet.subnet_id), "the subnet's ID")?))
     }
 

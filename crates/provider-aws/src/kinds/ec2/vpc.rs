@@ -2,7 +2,7 @@
 
 use aws_sdk_ec2::types::*;
 
-use super::{associated, filter, lookup, only_once, switch};
+use super::{associated, filter, lookup, switch};
 use crate::aws::Aws;
 use crate::kinds::prelude::*;
 use crate::model::State;
@@ -101,7 +101,7 @@ impl Resource for Network {
             .set_ipv6_netmask_length(request.get("ipv6NetmaskLength")?)
             .set_ipv6_pool(request.text("ipv6Pool"))
             .tag_specifications(super::tagged(ResourceType::Vpc, tags)?);
-        let vpc = request.aws.call(create.customize().config_override(only_once()).send()).await?.vpc;
+        let vpc = request.aws.call(create.customize().config_override(only_once!(aws_sdk_ec2)).send()).await?.vpc;
         Ok(Creation::New(answered(vpc.and_then(|vpc| vpc.vpc_id), "the VPC's ID")?))
     }
 

@@ -79,7 +79,12 @@ impl Resource for Policy {
             .set_description(request.text("description"))
             .set_policy_document(request.text(DOCUMENT))
             .set_tags(tags::to_sdk(tags)?);
-        let arn = request.aws.call(create.send()).await?.policy.and_then(|policy| policy.arn);
+        let arn = request
+            .aws
+            .call(create.customize().config_override(only_once!(aws_sdk_iam)).send())
+            .await?
+            .policy
+            .and_then(|policy| policy.arn);
         Ok(Creation::New(answered(arn, "the policy's ARN")?))
     }
 
@@ -97,7 +102,11 @@ impl Resource for Policy {
     }
 
     async fn delete(&self, request: &Request<'_>, live: &Live) -> Result<Deletion> {
-        prune(request.aws, &live.id, 0).await?;
+        // IAM refuses to delete one that is in use, and then its older versions must not have gone.
+        if ["attachmentCount", "permissionsBoundaryUsageCount"].iter().all(|uses| live.status[uses].as_i64() <= Some(0))
+        {
+            prune(request.aws, &live.id, 0).await?;
+        }
         let delete = request.aws.iam().delete_policy().policy_arn(&live.id);
         request.aws.call(delete.send()).await.or_absent(NOT_FOUND).map(|_| Deletion::Done)
     }

@@ -99,7 +99,11 @@ impl Resource for Role {
             .set_max_session_duration(request.get("maxSessionDuration")?)
             .set_permissions_boundary(request.text("permissionsBoundary"))
             .set_tags(tags::to_sdk(tags)?);
-        request.aws.call(create.send()).await.map(|_| Creation::New(name))
+        request
+            .aws
+            .call(create.customize().config_override(only_once!(aws_sdk_iam)).send())
+            .await
+            .map(|_| Creation::New(name))
     }
 
     async fn update(&self, request: &Request<'_>, change: &Change<'_>) -> Result<()> {
@@ -129,6 +133,16 @@ impl Resource for Role {
     }
 
     async fn delete(&self, request: &Request<'_>, live: &Live) -> Result<Deletion> {
+        // IAM would refuse the deletion, and by then the instances that use the role would have lost their rights.
+        let profiles = request.aws.iam().list_instance_profiles_for_role().role_name(&live.id);
+        let profiles = match request.aws.call(profiles.send()).await {
+            // Policies that were written for ACK lack this right.
+            Err(error) if error.code == "AccessDenied" => None,
+            listed => listed.or_absent(NOT_FOUND)?,
+        };
+        if let Some(profile) = profiles.iter().flat_map(|listed| &listed.instance_profiles).next() {
+            return Err(Error::passing(format!("the instance profile {} still has it", profile.instance_profile_name)));
+        }
         set_policies(request.aws, live, &Value::Null).await?;
         let delete = request.aws.iam().delete_role().role_name(&live.id);
         request.aws.call(delete.send()).await.or_absent(NOT_FOUND).map(|_| Deletion::Done)

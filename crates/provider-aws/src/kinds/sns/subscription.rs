@@ -1,7 +1,5 @@
 //! SNS's Subscription. It has no tags, and subscribing twice gives the same one, whoever did it first.
 
-use aws_sdk_sns::config::retry::RetryConfig;
-
 use super::{DELIVERY, NOT_FOUND, ROLE, TERMINAL};
 use crate::kinds::prelude::*;
 
@@ -89,9 +87,12 @@ impl Resource for Subscription {
             request.aws.sns().subscribe().return_subscription_arn(true).set_topic_arn(request.text("topicARN"));
         let subscribe = subscribe.set_protocol(request.text("protocol")).set_endpoint(request.text("endpoint"));
         let subscribe = attributes::initial(request).into_iter().fold(subscribe, |call, (k, v)| call.attributes(k, v));
-        // If a lost answer were followed by a refusal, what the first attempt made would pass for somebody else's.
-        let only_once = aws_sdk_sns::Config::builder().retry_config(RetryConfig::disabled());
-        let arn = request.aws.call(subscribe.customize().config_override(only_once).send()).await?.subscription_arn;
+
+        let arn = request
+            .aws
+            .call(subscribe.customize().config_override(only_once!(aws_sdk_sns)).send())
+            .await?
+            .subscription_arn;
         Ok(Creation::NewOrExisting(answered(arn, "the subscription's ARN")?))
     }
 

@@ -68,7 +68,8 @@ impl Resource for Topic {
             .map_or_else(|| request.get::<String>("name").map(|name| aws.arn("sns", &name)), |id| Ok(id.into()))?;
         let found = aws.call(sns.get_topic_attributes().topic_arn(&arn).send()).await.or_absent(NOT_FOUND)?;
         let Some(found) = found else { return Ok(None) };
-        let tags = aws.call(sns.list_tags_for_resource().resource_arn(&arn).send()).await?.tags;
+        let tagged = aws.call(sns.list_tags_for_resource().resource_arn(&arn).send()).await;
+        let Some(tags) = tagged.or_absent(&["ResourceNotFound"])?.map(|tagged| tagged.tags) else { return Ok(None) };
 
         let found = found.attributes.into_iter().flatten().collect();
         let [mut spec, status] =
@@ -91,7 +92,10 @@ impl Resource for Topic {
         let create = request.aws.sns().create_topic().set_name(request.text("name")).set_tags(tags::to_sdk(tags)?);
         let create = create.set_data_protection_policy(request.text("dataProtectionPolicy"));
         let create = attributes::initial(request).into_iter().fold(create, |create, (k, v)| create.attributes(k, v));
-        Ok(Creation::NewOrExisting(answered(request.aws.call(create.send()).await?.topic_arn, "the topic's ARN")?))
+        Ok(Creation::NewOrExisting(answered(
+            request.aws.call(create.customize().config_override(only_once!(aws_sdk_sns)).send()).await?.topic_arn,
+            "the topic's ARN",
+        )?))
     }
 
     async fn update(&self, request: &Request<'_>, change: &Change<'_>) -> Result<()> {

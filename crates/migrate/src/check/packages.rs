@@ -1,0 +1,68 @@
+//! What the package manager would do differently from Crossplane's.
+
+use anyhow::Result;
+use plumb_api::TypeRef;
+use plumb_api::json::{items, text};
+use plumb_api::managed::{ActivationPolicy, Mrd};
+use plumb_api::package::{ImageConfig, PackageKind};
+use plumb_runtime::{Cluster, Key, Selector};
+
+use crate::installation::{Installation, Side};
+use crate::{Findings, Level, read};
+
+/// The ends of the hosts at which Crossplane logs in with its pod's cloud identity.
+const CLOUD_REGISTRIES: [&str; 4] = [".amazonaws.com", "gcr.io", "-docker.pkg.dev", ".azurecr.io"];
+
+pub(super) async fn check(cluster: &Cluster, installation: &Installation, findings: &mut Findings) -> Result<()> {
+    if installation.core(Side::Plumbline).is_some_and(|ours| ours.program.flags.contains_key("activation")) {
+        activations(cluster, findings).await?;
+    }
+    signatures(cluster, findings).await?;
+    cloud_logins(cluster, findings).await
+}
+
+/// Activation cannot be undone.
+async fn activations(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
+    if read::get(cluster, &TypeRef::of::<ActivationPolicy>(), &Key::named("default")).await?.is_some() {
+        return Ok(());
+    }
+    let message = "Plumbline would create the activation policy \"default\", which may activate these for good: \
+                   set provider.defaultActivations to []";
+    for definition in read::all::<Mrd>(cluster).await?.iter().filter(|it| it.json()["spec"]["state"] != "Active") {
+        findings.about(definition.address(), Level::Blocker.finding("Activation", message));
+    }
+    Ok(())
+}
+
+async fn signatures(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
+    for config in read::all::<ImageConfig>(cluster).await? {
+        let json = config.json();
+        let authorities = items(&json["spec"]["verification"]["cosign"]["authorities"]);
+        let finding = match authorities.iter().any(|it| it["key"].is_object() && items(&it["attestations"]).is_empty())
+        {
+            _ if json["spec"]["verification"].is_null() => continue,
+            true => Level::Warning.finding("Signatures", "Plumbline enforces these whatever Crossplane's flags say"),
+            false => {
+                Level::Blocker.finding("Signatures", "Plumbline verifies by key only, and refuses what these match")
+            }
+        };
+        findings.about(config.address(), finding);
+    }
+    Ok(())
+}
+
+async fn cloud_logins(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
+    for kind in PackageKind::ALL {
+        for package in read::select(cluster, &kind.package(), &Selector::default()).await? {
+            let json = package.json();
+            let image = json["status"]["resolvedPackage"].as_str().unwrap_or(text(&json["spec"]["package"]));
+            let host = image.split('/').next().unwrap_or_default();
+            if json["spec"]["packagePullSecrets"].is_null() && CLOUD_REGISTRIES.iter().any(|end| host.ends_with(end)) {
+                let message =
+                    "Plumbline has no cloud identity: unless these are public, it needs a pull secret for them";
+                findings.about(package.address(), Level::Warning.finding("CloudLogin", message));
+            }
+        }
+    }
+    Ok(())
+}

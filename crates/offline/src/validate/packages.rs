@@ -1,0 +1,174 @@
+//! The schemas in the packages that the files name, and in those that they depend on.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::path::{Path, PathBuf};
+
+use plumb_api::json::text;
+use plumb_api::manifest::Manifest;
+use plumb_api::package::PackageName;
+use plumb_api::xrd::Xrd;
+use plumb_xpkg::{Archive, Constraint, Dependency, Digest, Meta, Package, PackageKind, Reference};
+
+use super::Packages;
+use crate::functions::{Server, server};
+use crate::library::is;
+use crate::{Declared, Diagnostic, Schemas};
+
+/// Plumbline has these kinds itself.
+const BUILT_IN_PROVIDER: &str = "provider-kubernetes";
+const MAX_PACKAGES: usize = 500;
+
+/// A package to get, and the place in the files that leads to it.
+struct Wanted<'a> {
+    repository: Reference,
+    /// A range of versions. Without one the reference has the tag or the digest.
+    range: Option<Constraint>,
+    place: Option<(&'a Manifest, String)>,
+}
+
+pub(super) fn is_package_file(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "xpkg") && !path.is_dir()
+}
+
+/// Adds the schemas of packages to those that need no file.
+pub(super) struct Loader<'a> {
+    pub(super) schemas: &'a mut Schemas,
+    pub(super) found: &'a mut Vec<Diagnostic>,
+    pub(super) manifests: &'a [Manifest],
+    /// Whether kinds may turn up that the files never mention.
+    pub(super) needs_every_kind: bool,
+}
+
+impl<'a> Loader<'a> {
+    /// Of two versions of one package, the one that is named more directly counts.
+    pub(super) async fn load(&mut self, files: &[PathBuf], packages: Option<&Packages>) {
+        let mut queue = VecDeque::from_iter(self.manifests.iter().filter_map(installed_by));
+        for manifest in self.manifests.iter().filter(|manifest| Meta::is_in(manifest)) {
+            match Meta::read(manifest) {
+                Ok(meta) => {
+                    queue.extend(self.dependencies(&meta, |index| Some((manifest, format!("spec.dependsOn[{index}]")))))
+                }
+                Err(error) => self.found.push(error.into()),
+            }
+        }
+        for file in files {
+            let read = |archive: Archive| archive.package().map_err(|error| format!("{}: {error}", file.display()));
+            match Archive::open(file).map_err(|error| error.to_string()).and_then(read) {
+                Ok(package) => queue.extend(self.add(&package, None)),
+                Err(message) => self.found.push(Diagnostic::error(message)),
+            }
+        }
+        let mut seen = BTreeSet::new();
+        while let (Some(wanted), Some(packages)) = (queue.pop_front(), packages) {
+            if !seen.insert(wanted.repository.source()) {
+                continue;
+            }
+            if seen.len() > MAX_PACKAGES {
+                return self
+                    .found
+                    .push(Diagnostic::error(format!("the files lead to more than {MAX_PACKAGES} packages")));
+            }
+            match packages.get(&wanted.repository, wanted.range.as_ref()).await {
+                Ok(package) => queue.extend(self.add(&package, wanted.place)),
+                Err(finding) => self.report(finding, wanted.place.as_ref()),
+            }
+        }
+    }
+
+    /// Takes the schemas of a package, and returns what it depends on.
+    fn add(&mut self, package: &Package, place: Option<(&'a Manifest, String)>) -> Vec<Wanted<'a>> {
+        // A provider may have a thousand kinds, and the schema of each takes about a megabyte.
+        let groups = BTreeSet::from_iter(package.contents().iter().filter_map(|entry| group_of(&entry.name)));
+        let mut sources = Vec::from_iter(self.manifests.iter().map(Manifest::source));
+        sources.dedup_by_key(|source| source.as_ptr());
+        let is_mentioned = |group: &&str| self.needs_every_kind || sources.iter().any(|source| source.contains(group));
+        let groups = BTreeSet::from_iter(groups.into_iter().filter(is_mentioned));
+        let is_needed =
+            |it: &Manifest| group_of(text(&it.object["metadata"]["name"])).is_some_and(|it| groups.contains(it));
+        for manifest in package.manifests().take(if groups.is_empty() { 0 } else { usize::MAX }) {
+            let added =
+                manifest.map_err(|error| Diagnostic::error(error.to_string())).and_then(|manifest| match manifest {
+                    _ if !is_needed(&manifest) => Ok(()),
+                    _ if is::<Xrd>(&manifest) => self.schemas.add_xrd(&Declared::new(manifest)?),
+                    _ => {
+                        self.schemas.add_crd(&manifest.object);
+                        Ok(())
+                    }
+                });
+            if let Err(problem) = added {
+                let message = format!(
+                    "the package {:?} has a definition that cannot be used: {}",
+                    package.meta().name,
+                    problem.message
+                );
+                self.report(Diagnostic::warning(message), place.as_ref());
+            }
+        }
+        self.dependencies(package.meta(), |_| place.clone())
+    }
+
+    fn dependencies(
+        &mut self,
+        meta: &Meta,
+        place: impl Fn(usize) -> Option<(&'a Manifest, String)>,
+    ) -> Vec<Wanted<'a>> {
+        let mut all = Vec::new();
+        for (index, dependency) in
+            meta.depends_on.iter().enumerate().filter(|(_, it)| !is_built_in(it.kind, &it.package))
+        {
+            match target(dependency) {
+                Ok((repository, range)) => all.push(Wanted { repository, range, place: place(index) }),
+                Err(error) => self.report(
+                    Diagnostic::warning(format!("a dependency of {:?}: {error}", meta.name)),
+                    place(index).as_ref(),
+                ),
+            }
+        }
+        all
+    }
+
+    fn report(&mut self, finding: Diagnostic, place: Option<&(&Manifest, String)>) {
+        self.found.push(match place {
+            Some((manifest, field)) => finding.at(manifest, field),
+            None => finding,
+        });
+    }
+}
+
+/// The package that a Provider, a Function or a Configuration installs, unless something else stands in for it.
+fn installed_by(manifest: &Manifest) -> Option<Wanted<'_>> {
+    let r#type = Some(manifest.type_ref()).filter(|it| it.group() == "pkg.crossplane.io")?;
+    let package = text(&manifest.object["spec"]["package"]);
+    let is_pulled = match r#type.kind.parse().ok()? {
+        PackageKind::Function => matches!(server(&Declared::new(manifest.clone()).ok()?), Ok(Server::Container(_))),
+        kind => {
+            let runtime = &manifest.object["metadata"]["annotations"][plumb_api::names::annotation::RUNTIME];
+            runtime == "package" || !is_built_in(kind, package)
+        }
+    };
+    let repository = package.parse().ok().filter(|_| is_pulled)?;
+    Some(Wanted { repository, range: None, place: Some((manifest, "spec.package".into())) })
+}
+
+fn is_built_in(kind: PackageKind, package: &str) -> bool {
+    match kind {
+        PackageKind::Provider => {
+            PackageName::of(package).is_some_and(|it| it.name == BUILT_IN_PROVIDER && it.is_well_known())
+        }
+        PackageKind::Function => plumb_builtins::named(package).is_some(),
+        PackageKind::Configuration => false,
+    }
+}
+
+fn target(Dependency { package, version, .. }: &Dependency) -> plumb_xpkg::Result<(Reference, Option<Constraint>)> {
+    let repository: Reference = package.parse()?;
+    Ok(match version.parse::<Digest>() {
+        Ok(digest) => (repository.with_digest(&digest), None),
+        Err(_) => (repository, Some(version.parse()?)),
+    })
+}
+
+/// A definition is named `PLURAL.GROUP`.
+fn group_of(name: &str) -> Option<&str> {
+    name.split_once('.').map(|(_, group)| group)
+}

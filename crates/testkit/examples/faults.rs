@@ -1,0 +1,80 @@
+//! The command behind `make faults` and `make soak`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Parser;
+use plumb_testkit::faults::{Campaign, Lab, Programs, soak};
+
+/// Runs the programs under faults, and checks the invariants.
+#[derive(Parser)]
+struct Args {
+    /// The `plumb` to test
+    #[arg(long, value_name = "FILE")]
+    plumb: PathBuf,
+
+    /// The `plumb-aws` to test; without it, its workloads are left out
+    #[arg(long, value_name = "FILE")]
+    aws: Option<PathBuf>,
+
+    /// An older `plumb` to upgrade from [default: the same]
+    #[arg(long, value_name = "FILE")]
+    previous: Option<PathBuf>,
+
+    /// The folder for the journal and the timelines of failures
+    #[arg(long, value_name = "DIR")]
+    reports: PathBuf,
+
+    /// Run only these workloads
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    workloads: Vec<String>,
+
+    /// Leave out the crash points
+    #[arg(long)]
+    no_crashes: bool,
+
+    /// The seed of the first round of mixed faults
+    #[arg(long, default_value_t = 0)]
+    seed: u32,
+
+    /// How many such rounds to run
+    #[arg(long, default_value_t = 16)]
+    rounds: u32,
+
+    /// Run only this schedule, or this round of mixed faults
+    #[arg(long, value_name = "NAME")]
+    replay: Option<String>,
+
+    /// Instead, churn for so long in one life of the programs
+    #[arg(long, value_name = "MINUTES", conflicts_with = "replay")]
+    soak: Option<u32>,
+}
+
+fn main() -> ExitCode {
+    match run(Args::parse()) {
+        Ok((report, has_passed)) => {
+            println!("{report}");
+            if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+        }
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(args: Args) -> Result<(String, bool), String> {
+    let lab = Lab::start(Programs { plumb: args.plumb, previous: args.previous, aws: args.aws }, &args.reports);
+    let seed = u64::from(args.seed);
+    if let Some(minutes) = args.soak {
+        let soaked = soak(&lab, seed, Duration::from_mins(minutes.into()))?;
+        return Ok((soaked.to_string(), soaked.has_passed()));
+    }
+    let seeds = seed..seed + u64::from(args.rounds);
+    let summary = match &args.replay {
+        Some(name) => lab.replay(name)?,
+        None => lab.campaign(&Campaign { workloads: args.workloads, crashes: !args.no_crashes, seeds })?,
+    };
+    Ok((summary.to_string(), summary.failures() == 0))
+}

@@ -1,0 +1,96 @@
+//! The one function of all workloads. It composes what a composite's spec lists, unless a fault makes it misbehave.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::thread::sleep;
+use std::time::Duration;
+
+use plumb_function::protocol::Match;
+use serde_json::{Value, json};
+
+use super::kinds::NAMESPACE;
+use super::lane::Lanes;
+use super::schedule::{FUNCTION_CALL, Harm};
+use super::tree::{ROLE, parts, role};
+use super::workload::{app, wrapping};
+use crate::manifests::{With, config_map, secret, widget};
+use crate::object::text;
+use crate::{Call, Object};
+
+/// The Composition that calls it.
+pub(super) const WORKING: &str = "working";
+/// A Composition whose function nothing serves.
+pub(super) const UNREACHABLE: &str = "unreachable";
+
+/// Values of `spec.text` that make it fail, never answer, and never answer the same.
+pub(super) const FATAL: &str = "no-such-plan";
+pub(super) const HANGING: &str = "hanging";
+pub(super) const NOISY: &str = "noisy";
+
+/// In every Secret. Its length is a multiple of three, so its Base64 form is the same whatever follows.
+pub(super) const SECRET_VALUE: &str = "hush-do-not-tell-me-1";
+/// The engine's deadline for a call, in rounds that shorten it.
+pub(super) const SHORT_DEADLINE: Duration = Duration::from_secs(5);
+/// Above the engine's limits.
+const OVERSIZE: usize = 65 << 20;
+const DEPTH: usize = 200;
+
+/// `is_hogged` keeps the calls waiting that are to hang.
+pub(super) fn run(call: &mut Call, lanes: &Lanes, is_hogged: &AtomicBool) {
+    compose(call);
+    match text(&call.spec("text")) {
+        FATAL => call.fatal(FATAL),
+        NOISY => call.compose("noise", config_map(novelty())),
+        HANGING => {
+            while is_hogged.load(Ordering::SeqCst) {
+                sleep(Duration::from_millis(250));
+            }
+        }
+        _ => {}
+    }
+    let Some(lane) = lanes.named_in(call.composite().name()) else { return };
+    match lane.update(|state| state.arrive(&[FUNCTION_CALL])) {
+        Some(Harm::Hang) => sleep(SHORT_DEADLINE + Duration::from_secs(1)),
+        Some(Harm::Fatal) => {
+            call.response.desired.resources.clear();
+            call.fatal("a fault injected by the test");
+        }
+        Some(Harm::Oversize) => call.set_status("text", "x".repeat(OVERSIZE)),
+        Some(Harm::Nest) => call.set_status("extra", (0..DEPTH).fold(json!(0), |inner, _| json!({"a": inner}))),
+        Some(Harm::Restless) => drop(call.require("more", &config_map(""), Match::Name(novelty()))),
+        _ => {}
+    }
+}
+
+fn novelty() -> String {
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    format!("novelty-{}", COUNT.fetch_add(1, Ordering::Relaxed))
+}
+
+fn compose(call: &mut Call) {
+    let (composite, size) = (call.composite().clone(), call.spec("size"));
+    for (key, part) in parts(&composite) {
+        let role = format!("{}/{key}", role(&composite));
+        let mut child = child(part, &size, &role, composite.name());
+        child = child.with(json!({"metadata": {"namespace": NAMESPACE, "annotations": {ROLE: role}}}));
+        for name in ["depends-on", "prune"].into_iter().filter(|name| part[name].is_string()) {
+            child["metadata"]["annotations"][format!("plumbline.dev/{name}")] = part[name].clone();
+        }
+        if child["apiVersion"] == "v1" { call.compose(key, child) } else { call.compose_and_await(key, child) }
+    }
+    let password = format!("{SECRET_VALUE}{size}").into_bytes();
+    call.response.desired.composite.connection_details.insert("password".into(), password);
+    call.set_status("size", size);
+}
+
+fn child(part: &Value, size: &Value, role: &str, parent: &str) -> Value {
+    let map = config_map(size.to_string());
+    match text(&part["kind"]) {
+        "Widget" => widget(size.clone()),
+        "Secret" => secret(&format!("{SECRET_VALUE}{size}")),
+        "App" => app(&format!("{parent}-inner"), part["parts"].clone()).with(json!({"spec": {"size": size}})),
+        "Object" => {
+            wrapping(map.named(parent).with(json!({"metadata": {"annotations": {ROLE: format!("{role}/target")}}})))
+        }
+        _ => map,
+    }
+}

@@ -1,0 +1,239 @@
+//! One schedule while it runs: which faults are still to come, and what is known to be true.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
+
+use parking_lot::{Condvar, Mutex};
+use serde_json::Value;
+
+use super::kinds::{Kind, revision};
+use super::schedule::{Fault, Harm, Point, Schedule, WRITE};
+use super::trace::{Moment, Trace, Version};
+use crate::Object;
+
+/// A lane's name is this and [`DIGITS`] digits, and begins the names of its objects.
+const PREFIX: &str = "lane";
+const DIGITS: usize = 6;
+
+pub(super) struct Lane {
+    pub(super) name: String,
+    pub(super) schedule: Schedule,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub(super) step: usize,
+    pub(super) pending: Vec<Fault>,
+    pub(super) struck: Vec<Harm>,
+    /// The writes that the engine has attempted.
+    pub(super) points: Vec<Point>,
+    pub(super) trace: Trace,
+    /// To this lane the engine is dead: none of its requests gets through until it really has been killed.
+    pub(super) is_cut_off: bool,
+    pub(super) is_over: bool,
+    /// Whether something besides the user has deleted what the engine made.
+    pub(super) is_robbed: bool,
+    /// How many more reads AWS answers with "not found".
+    pub(super) concealed_reads: usize,
+    /// Pulses since the lane last moved.
+    pub(super) idle: usize,
+    /// Those of them in which no other lane moved either.
+    pub(super) calm: usize,
+    pub(super) has_moved: bool,
+    counts: HashMap<String, usize>,
+    in_flight: usize,
+    live: BTreeMap<String, Arc<Value>>,
+    /// The newest revision that the watch has shown of each UID.
+    seen: HashMap<String, u64>,
+    /// Writes that the watch has yet to show.
+    awaited: Vec<(&'static Kind, String, u64)>,
+}
+
+/// Keeps a step from ending while something is on its way.
+pub(super) struct InFlight(pub(super) Arc<Lane>);
+
+impl Lane {
+    pub(super) fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let result = change(&mut self.state.lock());
+        self.changed.notify_all();
+        result
+    }
+
+    pub(super) fn read<T>(&self, look: impl FnOnce(&State) -> T) -> T {
+        look(&self.state.lock())
+    }
+
+    /// Asks after each change, and at each pulse, until there is an answer.
+    pub(super) fn wait<T>(&self, mut probe: impl FnMut(&mut State) -> Option<T>) -> T {
+        let mut state = self.state.lock();
+        loop {
+            if let Some(answer) = probe(&mut state) {
+                return answer;
+            }
+            self.changed.wait(&mut state);
+        }
+    }
+
+    /// Lets a request in, unless the lane is cut off, and says what is to happen to it.
+    pub(super) fn admit(
+        self: &Arc<Self>,
+        targets: &[&str],
+        process: Option<usize>,
+    ) -> Option<(InFlight, Moment, Option<Harm>)> {
+        let mut state = self.state.lock();
+        if state.is_cut_off {
+            return None;
+        }
+        state.in_flight += 1;
+        let moment = Moment { time: Instant::now(), step: state.step, process };
+        Some((InFlight(self.clone()), moment, state.arrive(targets)))
+    }
+}
+
+impl Drop for InFlight {
+    fn drop(&mut self) {
+        self.0.update(|state| state.in_flight -= 1);
+    }
+}
+
+impl State {
+    /// Counts a request under each of its targets, the most exact first.
+    pub(super) fn arrive(&mut self, targets: &[&str]) -> Option<Harm> {
+        let points: Vec<Point> = targets.iter().map(|target| self.count(target)).collect();
+        if targets.contains(&WRITE) {
+            self.points.push(points[0].clone());
+        }
+        let index = self.pending.iter().position(|fault| points.contains(&fault.point))?;
+        let fault = &mut self.pending[index];
+        let (harm, note) = (fault.harm, format!("FAULT   {:?} at {:?}", fault.harm, points[0]));
+        (fault.times, fault.point.nth) = (fault.times - 1, fault.point.nth + 1);
+        if fault.times == 0 {
+            self.pending.remove(index);
+        }
+        // Whatever was due at the same request takes the next.
+        self.pending.iter_mut().filter(|fault| points.contains(&fault.point)).for_each(|fault| fault.point.nth += 1);
+        self.is_cut_off |= harm.kills();
+        self.struck.push(harm);
+        self.trace.note(note);
+        self.stir();
+        Some(harm)
+    }
+
+    fn count(&mut self, target: &str) -> Point {
+        let count = self.counts.entry(target.to_owned()).or_default();
+        *count += 1;
+        Point { step: self.step, target: target.to_owned(), nth: *count - 1 }
+    }
+
+    pub(super) fn next_step(&mut self) {
+        self.step += 1;
+        self.counts.clear();
+        self.pending.retain(|fault| fault.point.step >= self.step);
+        self.stir();
+    }
+
+    pub(super) fn stir(&mut self) {
+        (self.idle, self.calm, self.has_moved) = (0, 0, true);
+    }
+
+    /// Whether the engine must live on for this lane to reach a kill.
+    pub(super) fn is_heading_for_a_kill(&self) -> bool {
+        !self.is_over && !self.is_cut_off && self.pending.iter().any(|fault| fault.harm.kills())
+    }
+
+    /// Notes the server's answer to anybody's write.
+    pub(super) fn expect(&mut self, stored: &Value) {
+        self.awaited.extend(Kind::find(stored).map(|kind| (kind, stored.uid().to_owned(), revision(stored))));
+    }
+
+    /// Whether nothing is on its way, and the watch has shown every write.
+    pub(super) fn is_current(&mut self) -> bool {
+        self.awaited.retain(|(_, uid, revision)| self.seen.get(uid) < Some(revision));
+        self.in_flight == 0 && self.awaited.is_empty()
+    }
+
+    pub(super) fn saw(&mut self, version: Version) {
+        let uid = version.object.uid().to_owned();
+        if version.is_last {
+            self.live.remove(&uid);
+        } else {
+            self.live.insert(uid.clone(), version.object.clone());
+        }
+        self.seen.insert(uid, if version.is_last { u64::MAX } else { version.revision });
+        self.trace.insert(version);
+        self.stir();
+    }
+
+    /// What a list has passed, the watch will not show any more.
+    pub(super) fn saw_list(&mut self, of: &Kind, listed: u64) {
+        self.awaited.retain(|(kind, _, revision)| kind.name != of.name || *revision > listed);
+    }
+
+    pub(super) fn live(&self) -> Vec<&Value> {
+        self.live.values().map(|object| &**object).collect()
+    }
+}
+
+/// The lanes that are running.
+#[derive(Default)]
+pub(super) struct Lanes {
+    by_name: Mutex<HashMap<String, Arc<Lane>>>,
+    /// The lanes of objects that the engine names after a UID.
+    aliases: Mutex<HashMap<String, String>>,
+    opened: AtomicUsize,
+}
+
+impl Lanes {
+    pub(super) fn open(&self, schedule: &Schedule) -> Arc<Lane> {
+        let name = format!("{PREFIX}{:0DIGITS$}", self.opened.fetch_add(1, Ordering::Relaxed));
+        let state = Mutex::new(State { pending: schedule.faults.clone(), ..State::default() });
+        let lane = Arc::new(Lane { name: name.clone(), schedule: schedule.clone(), state, changed: Condvar::new() });
+        self.by_name.lock().insert(name, lane.clone());
+        lane
+    }
+
+    pub(super) fn close_all(&self) {
+        self.by_name.lock().clear();
+        self.aliases.lock().clear();
+    }
+
+    pub(super) fn all(&self) -> Vec<Arc<Lane>> {
+        self.by_name.lock().values().cloned().collect()
+    }
+
+    /// The first lane that a text names.
+    pub(super) fn named_in(&self, text: &str) -> Option<Arc<Lane>> {
+        let by_name = self.by_name.lock();
+        text.match_indices(PREFIX)
+            .find_map(|(start, _)| by_name.get(text.get(start..start + PREFIX.len() + DIGITS)?))
+            .cloned()
+    }
+
+    /// The lane of the object with this name, of which `object` may tell more.
+    pub(super) fn of(&self, name: &str, object: &Value) -> Option<Arc<Lane>> {
+        self.named_in(name).or_else(|| {
+            let mut aliases = self.aliases.lock();
+            if let Some(owner) = self.named_in(&object["metadata"]["ownerReferences"].to_string()) {
+                aliases.insert(name.to_owned(), owner.name.clone());
+            }
+            self.named_in(aliases.get(name)?)
+        })
+    }
+}
+
+/// A text without what differs from lane to lane: the names of objects.
+pub(super) fn anonymous(text: &str) -> String {
+    let mut pieces = text.split(PREFIX);
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |so_far, rest| {
+        if rest.starts_with(|c: char| c.is_ascii_digit()) {
+            so_far + "NAME" + rest.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '-')
+        } else {
+            so_far + PREFIX + rest
+        }
+    })
+}

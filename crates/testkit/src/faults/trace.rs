@@ -1,0 +1,120 @@
+//! All that happened in one lane.
+
+use std::fmt::Write as _;
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde_json::Value;
+
+use super::tree::{role, size};
+use crate::Object;
+use crate::object::text;
+
+#[derive(Default)]
+pub(super) struct Trace {
+    /// As the direct watch saw them, in the order of the server's writes.
+    pub(super) versions: Vec<Version>,
+    /// The engine's writes that reached the API server or AWS, as the proxies saw them.
+    pub(super) writes: Vec<Write>,
+    /// For a person who reads it: steps, faults and weather.
+    pub(super) notes: Vec<(Instant, String)>,
+}
+
+pub(super) struct Version {
+    pub(super) revision: u64,
+    pub(super) object: Arc<Value>,
+    pub(super) role: String,
+    /// Whether this is the object's deletion.
+    pub(super) is_last: bool,
+    seen: Instant,
+}
+
+/// When a request arrived.
+#[derive(Clone, Copy)]
+pub(super) struct Moment {
+    pub(super) time: Instant,
+    pub(super) step: usize,
+    /// Tells one process from the next. There is none while two of them run.
+    pub(super) process: Option<usize>,
+}
+
+pub(super) struct Write {
+    /// As in a [`Point`](super::schedule::Point). Those of AWS begin with a capital.
+    pub(super) target: String,
+    pub(super) name: String,
+    pub(super) body: Value,
+    pub(super) code: u16,
+    /// The resource version in the reply.
+    pub(super) revision: u64,
+    pub(super) arrived: Moment,
+    /// When the reply was passed on, if it was.
+    pub(super) answered: Option<Instant>,
+}
+
+impl Version {
+    pub(super) fn new(revision: u64, object: Arc<Value>, is_last: bool) -> Self {
+        Self { revision, role: role(&object), object, is_last, seen: Instant::now() }
+    }
+}
+
+impl Write {
+    pub(super) fn succeeded(&self) -> bool {
+        (200..300).contains(&self.code)
+    }
+
+    pub(super) fn is_to_aws(&self) -> bool {
+        self.target.starts_with(char::is_uppercase)
+    }
+
+    pub(super) fn is_of_status(&self) -> bool {
+        self.target.ends_with("-status")
+    }
+
+    pub(super) fn is_event(&self) -> bool {
+        self.target == "post-events"
+    }
+}
+
+impl Trace {
+    /// Each kind has its own watch, so versions arrive out of order.
+    pub(super) fn insert(&mut self, version: Version) {
+        let place = self.versions.partition_point(|earlier| earlier.revision <= version.revision);
+        self.versions.insert(place, version);
+    }
+
+    pub(super) fn note(&mut self, note: String) {
+        self.notes.push((Instant::now(), note));
+    }
+
+    /// A line for each thing, with the seconds since the first.
+    pub(super) fn timeline(&self) -> String {
+        let writes = self.writes.iter().map(|write| {
+            let fate = if write.answered.is_some() { "" } else { ", unheard" };
+            let Write { target, name, code, revision, body, .. } = write;
+            (write.arrived.time, format!("engine  {target} {name}: {code} @{revision}{fate} {body}"))
+        });
+        let versions = self.versions.iter().map(|version| (version.seen, format!("truth   {}", describe(version))));
+        let mut lines: Vec<_> = self.notes.iter().cloned().chain(writes).chain(versions).collect();
+        lines.sort_by_key(|(time, _)| *time);
+        lines.iter().fold(String::new(), |mut all, (time, line)| {
+            let _ = writeln!(all, "{:7.3} {line}", (*time - lines[0].0).as_secs_f64());
+            all
+        })
+    }
+}
+
+fn describe(version: &Version) -> String {
+    let Version { revision, role, object, .. } = version;
+    let condition = |it: &Value| format!("{}={}@{}", text(&it["type"]), text(&it["status"]), it["observedGeneration"]);
+    let conditions: Vec<String> = object.conditions().iter().map(condition).collect();
+    let stage = [(version.is_last, " gone"), (object.is_deleting(), " deleting")].into_iter().find(|it| it.0);
+    format!(
+        "@{revision} {role} {} {}{}, generation {}, size {:?}, {}",
+        text(&object["kind"]),
+        object.name(),
+        stage.map_or("", |it| it.1),
+        object.generation(),
+        size(object),
+        conditions.join(" "),
+    )
+}
