@@ -6,31 +6,48 @@ use crate::TypeRef;
 
 const REFERENCE_PREFIX: &str = "#/components/schemas/";
 
-/// The schema of a kind, with its references inlined.
+/// Each reference can double a schema. Every 64 bytes of text count as one more value.
+const MAX_VALUES: usize = 500_000;
+const BYTES_PER_VALUE: usize = 64;
+/// Counting objects, lists and references.
+const MAX_DEPTH: usize = 200;
+
+/// The schema of a kind, with its references inlined, unless that makes it too large or too deep.
 pub fn schema_of(document: &Value, r#type: &TypeRef) -> Option<Value> {
     let schemas = document["components"]["schemas"].as_object()?;
     let wanted = json!([{"group": r#type.group(), "version": r#type.version(), "kind": r#type.kind}]);
     let (name, schema) = schemas.iter().find(|(_, schema)| schema["x-kubernetes-group-version-kind"] == wanted)?;
-    Some(inlined(schema, schemas, &mut vec![name]))
+    Inliner { schemas, ancestors: vec![name], room: MAX_VALUES }.inlined(schema, 0)
 }
 
-/// A schema that contains itself is cut off there, as an object of any shape.
-fn inlined<'a>(node: &'a Value, schemas: &'a Map<String, Value>, ancestors: &mut Vec<&'a str>) -> Value {
-    let reference = node["$ref"].as_str().or_else(|| node["allOf"][0]["$ref"].as_str());
-    let target = reference.and_then(|reference| schemas.get_key_value(reference.strip_prefix(REFERENCE_PREFIX)?));
-    match (target, node) {
-        (Some((name, _)), _) if ancestors.contains(&name.as_str()) => json!({"type": "object"}),
-        (Some((name, schema)), _) => {
-            ancestors.push(name);
-            let schema = inlined(schema, schemas, ancestors);
-            ancestors.pop();
-            schema
+struct Inliner<'a> {
+    schemas: &'a Map<String, Value>,
+    ancestors: Vec<&'a str>,
+    room: usize,
+}
+
+impl<'a> Inliner<'a> {
+    /// A schema that contains itself is cut off there, as an object of any shape.
+    fn inlined(&mut self, node: &'a Value, depth: usize) -> Option<Value> {
+        let keys: usize = crate::json::fields(node).map(|(name, _)| name.len()).sum();
+        let weight = 1 + (keys + crate::json::text(node).len()) / BYTES_PER_VALUE;
+        self.room = self.room.checked_sub(weight).filter(|_| depth <= MAX_DEPTH)?;
+        let reference = node["$ref"].as_str().or_else(|| node["allOf"][0]["$ref"].as_str());
+        let target = reference.and_then(|it| self.schemas.get_key_value(it.strip_prefix(REFERENCE_PREFIX)?));
+        match (target, node) {
+            (Some((name, _)), _) if self.ancestors.contains(&name.as_str()) => Some(json!({"type": "object"})),
+            (Some((name, schema)), _) => {
+                self.ancestors.push(name);
+                let schema = self.inlined(schema, depth + 1);
+                self.ancestors.pop();
+                schema
+            }
+            (None, Value::Object(fields)) => {
+                fields.iter().map(|(name, field)| Some((name.clone(), self.inlined(field, depth + 1)?))).collect()
+            }
+            (None, Value::Array(items)) => items.iter().map(|item| self.inlined(item, depth + 1)).collect(),
+            (None, scalar) => Some(scalar.clone()),
         }
-        (None, Value::Object(fields)) => {
-            fields.iter().map(|(name, field)| (name.clone(), inlined(field, schemas, ancestors))).collect()
-        }
-        (None, Value::Array(items)) => items.iter().map(|item| inlined(item, schemas, ancestors)).collect(),
-        (None, scalar) => scalar.clone(),
     }
 }
 
@@ -51,5 +68,22 @@ mod tests {
         let schema = schema_of(&document, &TypeRef::new("v1", "Chain")).unwrap();
         assert_eq!(schema["properties"], json!({"first": {"properties": {"next": {"type": "object"}}}}));
         assert_eq!(schema_of(&document, &TypeRef::new("v1", "Link")), None);
+    }
+
+    #[test]
+    fn size_and_depth_are_limited() {
+        let is_found = |field: Value, others: Vec<Value>| {
+            let kind = json!([{"group": "", "version": "v1", "kind": "A"}]);
+            let mut schemas = Value::from_iter(others.into_iter().zip(0..).map(|(it, n)| (format!("S{n}"), it)));
+            schemas["A"] = json!({"items": field, "x-kubernetes-group-version-kind": kind});
+            schema_of(&json!({"components": {"schemas": schemas}}), &TypeRef::new("v1", "A")).is_some()
+        };
+        let to = |n: usize| json!({"$ref": format!("{REFERENCE_PREFIX}S{n}")});
+        let chain = |length| is_found(to(0), (1..length).map(to).chain([json!({})]).collect());
+        assert!(chain(MAX_DEPTH - 1) && !chain(MAX_DEPTH));
+        // The schema of the kind has seven values besides.
+        let text = |values| is_found("a".repeat((values - 7) * BYTES_PER_VALUE).into(), Vec::new());
+        assert!(text(MAX_VALUES) && !text(MAX_VALUES + 1));
+        assert!(!is_found(to(0), (1..60).map(|n| json!([to(n), to(n), "a".repeat(9999)])).collect()));
     }
 }

@@ -3,6 +3,7 @@
 mod adversity;
 mod shapes;
 mod sizes;
+mod upkeep;
 
 pub(crate) use self::sizes::COMPOSITES;
 use crate::Setup;
@@ -18,7 +19,7 @@ const SAMPLES: usize = 100;
 
 type Scenario = fn(&Setup) -> Table;
 
-pub(crate) const SCENARIOS: [(&str, Scenario); 11] = [
+pub(crate) const SCENARIOS: [(&str, Scenario); 13] = [
     ("fleet", sizes::fleet),
     (GROWTH, sizes::growth),
     ("wide", shapes::wide),
@@ -30,4 +31,6 @@ pub(crate) const SCENARIOS: [(&str, Scenario); 11] = [
     ("distance", adversity::distance),
     ("throttled", adversity::throttled),
     ("crds", shapes::crds),
+    ("package", upkeep::package),
+    ("handover", upkeep::handover),
 ];

@@ -18,6 +18,7 @@ use crate::table::{CPU, Cells, PEAK, SECONDS, WRITES};
 /// Far beyond any scenario's need. It only keeps a broken run from hanging.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(1800);
 const POLL: Duration = Duration::from_millis(100);
+const RENEWAL: Duration = Duration::from_secs(3);
 /// Work counts as over once so long has passed with hardly any CPU time used.
 const QUIET: Duration = Duration::from_millis(500);
 const HARDLY_ANY_CPU: f64 = 0.025;
@@ -30,6 +31,7 @@ pub(crate) struct Stage {
     /// How the next process reaches the cluster.
     pub(crate) kubeconfig: Value,
     plumb: PathBuf,
+    flags: Vec<String>,
     http: reqwest::Client,
     cluster: OtherCluster,
     scratch: Scratch,
@@ -37,13 +39,39 @@ pub(crate) struct Stage {
 
 impl Stage {
     pub(crate) fn new(setup: &Setup) -> Self {
+        Self::with_flags(setup, &[])
+    }
+
+    pub(crate) fn with_flags(setup: &Setup, flags: &[&str]) -> Self {
         let (cluster, scratch, plumb) = (OtherCluster::start(), Scratch::default(), setup.plumb.clone());
         for namespace in [NAMESPACE, "crossplane-system"] {
             cluster.create(&object("v1", "Namespace", namespace));
         }
         let kubeconfig = serde_json::from_str(&cluster.kubeconfig()).unwrap();
         let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-        Self { engine: launch(&plumb, &kubeconfig, &scratch), kubeconfig, plumb, http, cluster, scratch }
+        let cache = format!("--xpkg-cache-dir={}", scratch.join("packages").display());
+        let flags = Vec::from_iter(flags.iter().map(|flag| (*flag).to_owned()).chain([cache]));
+        Self { engine: launch(&plumb, &kubeconfig, &flags, &scratch), kubeconfig, plumb, flags, http, cluster, scratch }
+    }
+
+    /// A second process, which is ready to take over if there is an election.
+    pub(crate) fn standby(&self) -> Controllers {
+        // The leader names the kinds to watch as it renews its Lease.
+        sleep(RENEWAL);
+        launch(&self.plumb, &self.kubeconfig, &self.flags, &self.scratch)
+    }
+
+    pub(crate) fn hand_over_to(&mut self, standby: Controllers) {
+        block_on(std::mem::replace(&mut self.engine, standby).process.stop(PATIENCE)).expect("plumb ends on SIGTERM");
+    }
+
+    /// Asks ever more seldom, so that asking costs little.
+    pub(crate) fn wait(&self, what: &str, holds: impl Fn() -> bool) {
+        let started = Instant::now();
+        while !holds() {
+            assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+            sleep(POLL.max(started.elapsed() / 20));
+        }
     }
 
     pub(crate) fn stop(&mut self) {
@@ -54,12 +82,9 @@ impl Stage {
     pub(crate) fn restart(&mut self, composites: usize) -> Cells {
         self.stop();
         let started = Instant::now();
-        self.engine = launch(&self.plumb, &self.kubeconfig, &self.scratch);
+        self.engine = launch(&self.plumb, &self.kubeconfig, &self.flags, &self.scratch);
         let passes = || self.metric("controller_runtime_reconcile_total", &["\"composite/", "\"success\""]);
-        while passes() < composites as f64 {
-            assert!(started.elapsed() < PATIENCE, "the restart does not catch up");
-            sleep(POLL.max(started.elapsed() / 20));
-        }
+        self.wait("the restart has caught up", || passes() >= composites as f64);
         self.cost_since(started, 0.0, 0.0)
     }
 
@@ -132,8 +157,8 @@ impl Deref for Stage {
     }
 }
 
-fn launch(plumb: &Path, kubeconfig: &Value, scratch: &Scratch) -> Controllers {
+fn launch(plumb: &Path, kubeconfig: &Value, flags: &[String], scratch: &Scratch) -> Controllers {
     let kubeconfig = scratch.write("kubeconfig", kubeconfig.to_string());
-    block_on(Controllers::start(plumb, &kubeconfig, scratch.join("plumb.log"), &[]))
+    block_on(Controllers::start(plumb, &kubeconfig, scratch.join("plumb.log"), flags))
         .unwrap_or_else(|error| panic!("{error}"))
 }

@@ -2,6 +2,8 @@
 
 mod argocd;
 mod completions;
+#[cfg(test)]
+mod manual;
 mod migrate;
 mod offline;
 mod plan;

@@ -5,7 +5,9 @@ mod withhold;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use plumb_api::TypeRef;
+use plumb_api::json::items;
 use plumb_api::names::annotation;
+use plumb_function::pipeline::MAX_CONDITIONS;
 use plumb_function::protocol::{Ready, Resource, SecretData, State};
 use plumb_status::types::{RECONCILING, STALLED};
 use plumb_status::{Condition, Event};
@@ -155,6 +157,9 @@ pub fn plan(composite: &Composite<'_>, observed: &Observed, desired: State, kind
             desired.resources.len()
         ));
     }
+    if items(&desired.composite.resource["status"]["conditions"]).len() > MAX_CONDITIONS {
+        return Err(format!("the pipeline returned a status with more than {MAX_CONDITIONS} conditions"));
+    }
     order::check(&desired)?;
     let ready = Some(desired.composite.ready()).filter(|ready| *ready != Ready::Unspecified);
     let (status, conditions) = split_status(composite, desired.composite.resource.into_value());
@@ -250,15 +255,17 @@ fn place(
 /// Two keys that name one object would overwrite each other for ever.
 fn refuse_duplicates(plan: &mut Plan) {
     let mut first_key = HashMap::new();
-    let mut clashes = Vec::new();
+    let mut rivals = HashMap::new();
     for child in &plan.children {
         let first = *first_key.entry(child.reference.identity()).or_insert(&child.key);
         if *first != child.key {
-            clashes.extend([(child.key.clone(), first.clone()), (first.clone(), child.key.clone())]);
+            rivals.insert(child.key.clone(), first.clone());
+            rivals.entry(first.clone()).or_insert_with(|| child.key.clone());
         }
     }
-    for (key, other) in clashes {
-        plan.refuse(&key, &format!("is also resource {other:?}"));
+    for child in plan.children.extract_if(.., |child| rivals.contains_key(&child.key)) {
+        let why = format!("{} is also resource {:?}", child.reference, rivals[&child.key]);
+        plan.refusals.insert(child.key, why);
     }
 }
 

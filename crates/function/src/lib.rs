@@ -1,6 +1,7 @@
 //! The composition function protocol, its gRPC client and the pipeline that runs functions in turn.
 
 mod document;
+mod footprint;
 mod function;
 pub mod pipeline;
 pub mod protocol;

@@ -17,6 +17,9 @@ use crate::protocol::{
 const MAX_CALLS: usize = 6;
 /// How many resources and schemas one response may require.
 const MAX_REQUIREMENTS: usize = 10_000;
+/// How many conditions the steps of one run may return. Merging them takes the square of their number.
+pub const MAX_CONDITIONS: usize = 1000;
+
 const CAPABILITIES: [Capability; 5] = [
     Capability::Capabilities,
     Capability::RequiredResources,
@@ -101,6 +104,9 @@ pub enum Cause<E> {
     /// The function asked for too much.
     #[error("it has more than {MAX_REQUIREMENTS} requirements")]
     Greedy,
+    /// The steps said too much.
+    #[error("the pipeline returns more than {MAX_CONDITIONS} conditions")]
+    Verbose,
 }
 
 /// Runs every step on `observed`, starting from `context`.
@@ -133,6 +139,9 @@ async fn run_step<H: Host>(
     let response = call_until_settled(host, step, request).await?;
 
     remarks.ttl = remarks.ttl.into_iter().chain(response.ttl()).min();
+    if remarks.conditions.len() + response.conditions.len() > MAX_CONDITIONS {
+        return Err(Cause::Verbose);
+    }
     remarks.conditions.extend(response.conditions);
     for result in response.results {
         if result.severity() == Severity::Fatal {
@@ -325,5 +334,22 @@ mod tests {
             response.meta.ttl = Some(Duration::from_secs(step.parse().unwrap()).into());
         };
         assert_eq!(play(&steps, script).await.1.ttl, Some(Duration::from_secs(7)));
+    }
+
+    #[tokio::test]
+    async fn calls_requirements_and_conditions_end_just_at_their_limits() {
+        let steps = [step("one", json!({}))];
+        for excess in [0, 1] {
+            let calls = play(&steps, |_, call, it| require(it, "a", &call.min(MAX_CALLS - 2 + excess).to_string()));
+            let requirements =
+                play(&steps, |_, _, it| (0..MAX_REQUIREMENTS + excess).for_each(|n| require(it, &n.to_string(), "A")));
+            let conditions =
+                play(&steps, |_, _, it| it.conditions = vec![Condition::default(); MAX_CONDITIONS + excess]);
+            let outcomes = [calls.await, requirements.await, conditions.await];
+            for ((output, remarks, _), words) in outcomes.into_iter().zip(["6 calls", "10000 req", "1000 conditions"]) {
+                assert_eq!(output.err().map(|error| error.contains(words)), (excess == 1).then_some(true), "{words}");
+                assert!(remarks.conditions.len() <= MAX_CONDITIONS);
+            }
+        }
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use prost::{Enumeration, Message, Oneof};
 
-use crate::Document;
+use crate::{CallError, Document, footprint};
 
 /// Secret values by key.
 pub type SecretData = BTreeMap<String, Vec<u8>>;
@@ -72,6 +72,15 @@ pub struct Response {
 }
 
 impl Response {
+    /// Decodes what a function sent, unless that would take too much memory.
+    pub fn from_wire(bytes: &[u8]) -> Result<Self, CallError> {
+        let refused = |message| CallError::Refused { code: tonic::Code::Internal, message };
+        match footprint::objection(bytes) {
+            Some(why) => Err(refused(why)),
+            None => Self::decode(bytes).map_err(|error| refused(error.to_string())),
+        }
+    }
+
     /// The answer that changes nothing: the request's desired state and context, handed on.
     pub fn to(request: &Request) -> Self {
         Self {

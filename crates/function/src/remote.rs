@@ -17,7 +17,6 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
-use prost::Message;
 use tonic::Code;
 
 use self::cache::ResponseCache;
@@ -180,7 +179,7 @@ impl Remote {
 
     async fn call(&self, version: Version, request: Bytes) -> Result<(Response, Bytes), CallError> {
         let call = Call::start(&self.shared.metrics, &self.endpoint, version);
-        let outcome = self.send(version, request).await.and_then(|bytes| Ok((decode(bytes.clone())?, bytes)));
+        let outcome = self.send(version, request).await.and_then(|bytes| Ok((Response::from_wire(&bytes)?, bytes)));
         call.finish(outcome.as_ref().map(|(response, _)| response));
         outcome
     }
@@ -206,7 +205,7 @@ impl Remote {
     async fn answer(&self, request: Bytes, tag: Tag) -> Result<Response, CallError> {
         let Some(cache) = &self.shared.cache else { return Ok(self.exchange(request).await?.0) };
         if let Some((bytes, remaining)) = cache.get(&self.endpoint, tag, Instant::now()) {
-            let mut response = decode(bytes)?;
+            let mut response = Response::from_wire(&bytes)?;
             response.meta.ttl = Some(remaining.into());
             return Ok(response);
         }
@@ -227,8 +226,4 @@ impl Function for Remote {
         precision::check(request, &mut response)?;
         Ok(response)
     }
-}
-
-fn decode(bytes: Bytes) -> Result<Response, CallError> {
-    Response::decode(bytes).map_err(|error| CallError::Refused { code: Code::Internal, message: error.to_string() })
 }

@@ -22,6 +22,7 @@ use serde_json::Value;
 
 pub(crate) use self::check::{check_fragment, check_object, check_value};
 pub use self::defaults::apply_defaults;
+use self::defaults::{MAX_DEFAULTED_BYTES, defaults_fit};
 pub(crate) use self::formats::pattern;
 pub(crate) use self::metadata::{check_metadata, check_name};
 pub(crate) use self::path::resolve;
@@ -147,8 +148,12 @@ impl Schemas {
         let mut violations = check_metadata(object);
         match self.get(&r#type) {
             Some(KindSchema { schema, .. }) => {
-                apply_defaults(object, &schema);
-                violations.extend(check_object(object, old, &schema));
+                if defaults_fit(object, &schema) {
+                    violations.extend(check_object(object, old, &schema));
+                } else {
+                    let problem = format!("its defaults add more than {} MiB", MAX_DEFAULTED_BYTES >> 20);
+                    violations.push(Violation::error(&[], problem));
+                }
             }
             None => violations.extend(self.unknown_version(&r#type)),
         }

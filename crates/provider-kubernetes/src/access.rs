@@ -156,3 +156,17 @@ async fn from_file(path: &str) -> std::io::Result<Vec<u8>> {
 fn invalid(message: String) -> Failure {
     Failure::terminal("InvalidProviderConfig", message)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_file_has_at_most_1_mib() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for (bytes, read) in [(1 << 20, Some(1 << 20)), ((1 << 20) + 1, None)] {
+            file.as_file().set_len(bytes).unwrap();
+            assert_eq!(from_file(file.path().to_str().unwrap()).await.ok().map(|content| content.len()), read);
+        }
+    }
+}

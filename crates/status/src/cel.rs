@@ -2,6 +2,7 @@
 
 mod explain;
 mod meter;
+mod pattern;
 mod rule;
 #[cfg(test)]
 mod tests;

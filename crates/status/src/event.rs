@@ -26,3 +26,14 @@ impl Event {
         Self { warning: true, ..Self::normal(reason, message) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_is_cut_only_beyond_2_kib() {
+        let kept = |length| Event::warning("Why", "a".repeat(length)).message;
+        assert_eq!([2048, 2049].map(kept), ["a".repeat(2048), "a".repeat(2045) + "…"]);
+    }
+}

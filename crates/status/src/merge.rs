@@ -218,6 +218,12 @@ mod tests {
     }
 
     #[test]
+    fn a_message_is_cut_only_beyond_8_kib() {
+        let kept = |length| condition(&after(&[(1, Report::failed(&"a".repeat(length)))]), "Synced").message;
+        assert_eq!([8192, 8193].map(kept), ["a".repeat(8192), "a".repeat(8189) + "…"]);
+    }
+
+    #[test]
     fn a_first_pass_that_fails_leaves_readiness_unknown() {
         let object = after(&[(1, Report::failed("no"))]);
         assert_eq!(condition(&object, READY).status, Truth::Unknown);

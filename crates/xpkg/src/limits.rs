@@ -38,3 +38,37 @@ impl Default for Limits {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::archive::{append, scratch};
+    use crate::blob::Blob;
+    use crate::{Archive, Digest, ErrorKind};
+
+    #[test]
+    fn what_is_unpacked_ends_just_at_its_limits() {
+        let object = "---\n{apiVersion: apiextensions.crossplane.io/v1, kind: Composition, metadata: {name: a}}\n";
+        let text = format!("{{apiVersion: meta.pkg.crossplane.io/v1, kind: Configuration}}\n{object}---\n");
+        let mut tar = tar::Builder::new(scratch().unwrap());
+        append(&mut tar, "package.yaml", text.len() as u64, text.as_bytes()).unwrap();
+        let layers = vec![(Digest::of(b""), Blob::whole(tar.into_inner().unwrap()).unwrap())];
+        let refusal = |limits| {
+            Archive { config: b"{}".into(), layers: layers.clone(), limits }.package().err().map(|error| error.kind())
+        };
+        let (package_bytes, object_bytes) = (text.len() as u64, object.len() as u64);
+        // A file's header counts too.
+        let unpacked_bytes = package_bytes + 512;
+        let exact = Limits { package_bytes, object_bytes, unpacked_bytes, objects: 1, files: 1, ..Limits::default() };
+        assert_eq!(refusal(exact), None);
+        for limits in [
+            Limits { package_bytes: package_bytes - 1, ..exact },
+            Limits { object_bytes: object_bytes - 1, ..exact },
+            Limits { unpacked_bytes: unpacked_bytes - 1, ..exact },
+            Limits { objects: 0, ..exact },
+            Limits { files: 0, ..exact },
+        ] {
+            assert_eq!(refusal(limits), Some(ErrorKind::TooLarge), "{limits:?}");
+        }
+    }
+}

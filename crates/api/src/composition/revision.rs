@@ -65,7 +65,7 @@ impl Composition {
         let Metadata { labels, annotations, .. } = &self.metadata;
         let mut hash = Sha256::new();
         for part in [null_if_empty(labels), null_if_empty(annotations), self.stored_spec()] {
-            hash.update(yaml::to_string(&part));
+            hash.update(yaml::to_exact_string(&part));
         }
         hex::encode(hash.finalize())
     }

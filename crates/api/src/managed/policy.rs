@@ -107,4 +107,9 @@ mod tests {
             assert!(pattern.parse::<Pattern>().is_err(), "{pattern}");
         }
     }
+
+    #[test]
+    fn a_pattern_has_at_most_512_characters() {
+        assert_eq!([512, 513].map(|length| "a".repeat(length).parse::<Pattern>().is_ok()), [true, false]);
+    }
 }

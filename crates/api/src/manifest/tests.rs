@@ -113,6 +113,7 @@ fn common_mistakes_are_explained() {
 
 #[test]
 fn size_depth_and_aliases_are_limited() {
+    assert!(text(&vec![b' '; MAX_FILE_BYTES]).is_ok());
     assert_eq!(error(vec![b' '; MAX_FILE_BYTES + 1]), "f: a file may have at most 32 MiB");
     let nested = |levels| "[".repeat(levels) + &"]".repeat(levels);
     assert!(data(&nested(MAX_DEPTH - 1)).is_array());

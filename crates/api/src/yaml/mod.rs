@@ -14,8 +14,19 @@ use serde_json::{Map, Value};
 const INDENT: usize = 2;
 
 /// One YAML document, without `---` and ending in a line break.
+///
+/// Unlike Go's library it escapes U+2028 and U+2029. Only to YAML 1.1 are they line breaks, after which that library
+/// indents, so other readers, ours among them, would find spaces in the text.
 pub fn to_string(value: &Value) -> String {
-    let mut page = Page::default();
+    document(value, Page::default())
+}
+
+/// Like [`to_string`], without its exception, for hashing.
+pub(crate) fn to_exact_string(value: &Value) -> String {
+    document(value, Page { raw_separators: true, ..Page::default() })
+}
+
+fn document(value: &Value, mut page: Page) -> String {
     let indent = if is_block(value) { 0 } else { INDENT };
     page.node(value, indent);
     page.start_line(0);
@@ -38,6 +49,8 @@ struct Page {
     column: usize,
     /// Whether strings are written in the dialect of [`v3`].
     v3: bool,
+    /// Whether U+2028 and U+2029 are left unescaped.
+    raw_separators: bool,
 }
 
 impl Page {

@@ -18,8 +18,9 @@ enum Style {
 }
 
 impl Style {
-    fn of(text: &str, v3: bool) -> Self {
-        let fits = |c| is_printable(c) || (v3 && c == '\t' && text.contains('\n'));
+    fn of(text: &str, Page { v3, raw_separators, .. }: &Page) -> Self {
+        let is_separator = |c| !raw_separators && matches!(c, '\u{2028}' | '\u{2029}');
+        let fits = |c| (is_printable(c) && !is_separator(c)) || (*v3 && c == '\t' && text.contains('\n'));
         let pairs = || text.chars().zip(text.chars().skip(1));
         let needs_escapes = !text.chars().all(fits) || pairs().any(|(a, b)| a == ' ' && is_break(b));
         if needs_escapes {
@@ -62,14 +63,14 @@ pub(super) fn fits_before_colon(key: &str) -> bool {
 
 impl Page {
     pub(super) fn string(&mut self, text: &str, indent: usize) {
-        match Style::of(text, self.v3) {
+        match Style::of(text, self) {
             Style::Literal => self.literal(text, indent),
             style => self.flow(text, style, indent, if self.v3 { usize::MAX } else { WIDTH }),
         }
     }
 
     pub(super) fn key(&mut self, text: &str) {
-        self.flow(text, Style::of(text, self.v3), 0, usize::MAX);
+        self.flow(text, Style::of(text, self), 0, usize::MAX);
     }
 
     fn literal(&mut self, text: &str, indent: usize) {

@@ -61,3 +61,12 @@ fn numbers_are_spelt_as_in_go() {
     assert_eq!(numbers.join(" "), "3 0 0.0001 1e-05 123456.5 1.2345675e+06 10000000000000000000 1e+20");
     assert_eq!(scalar(-866014722587214.0 - 0.25), "-8.660147225872142e+14");
 }
+
+#[test]
+fn unicode_separators_are_escaped_except_for_a_hash() {
+    let value = json!({"a": "b\u{2028}c", "d": "e\nf\u{2029}"});
+    assert_eq!(to_string(&value), "a: \"b\\Lc\"\nd: \"e\\nf\\P\"\n");
+    assert_eq!(crate::manifest::parse_value(&to_string(&value)).unwrap(), value);
+    assert_eq!(super::to_exact_string(&value), "a: 'b\u{2028}  c'\nd: |\n  e\n  f\u{2029}");
+    assert_eq!(super::v3::Node::Text("a\u{2028}b".into()).to_document(), "\"a\\Lb\"\n");
+}

@@ -5,11 +5,16 @@
 
 use regex::{Regex, RegexBuilder};
 
+/// Rewriting looks ahead for what closes a count or a class, which can take the square of this.
+const MAX_WRITTEN_BYTES: usize = 64 << 10;
 const MAX_COMPILED_BYTES: usize = 2 << 20;
 const MAX_REPEAT: u32 = 1000;
 
 /// Compiles a pattern as Go would, or says what is wrong with it.
 pub(crate) fn compile(pattern: &str) -> Result<Regex, String> {
+    if pattern.len() > MAX_WRITTEN_BYTES {
+        return Err(format!("a pattern may have at most {} KiB", MAX_WRITTEN_BYTES >> 10));
+    }
     let rewritten = Rewriter { rest: pattern, out: String::new() }.pattern()?;
     RegexBuilder::new(&rewritten).size_limit(MAX_COMPILED_BYTES).build().map_err(|error| {
         // The lines before the last quote the rewritten pattern, which the user never saw.
@@ -226,4 +231,18 @@ fn counted_length(text: &str) -> Outcome<Option<usize>> {
     }
     let allowed = most.parse().is_ok_and(|most: u32| most <= MAX_REPEAT);
     allowed.then_some(Some(counts.len() + 2)).ok_or("a repetition count is above 1000")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_is_limited_as_written_and_as_compiled() {
+        let written = |bytes: usize| compile(&format!("[{}]", "a".repeat(bytes - 2))).map(drop);
+        assert_eq!([65_536, 65_537].map(written), [Ok(()), Err("a pattern may have at most 64 KiB".into())]);
+        // Each letter becomes a state of 32 bytes.
+        assert!(compile("(?:a{1000}){65}").is_ok());
+        assert!(compile("(?:a{1000}){66}").unwrap_err().contains("2097152"));
+    }
 }

@@ -33,6 +33,7 @@ fn a_definition_becomes_a_crd_with_its_defaults_columns_and_scale() {
 #[test]
 fn a_cluster_scoped_composite_composes_anywhere() {
     let (w, role) = (world(), object("rbac.authorization.k8s.io/v1", "ClusterRole", ""));
+    w.allow(RBAC_GROUP, &["clusterroles"]);
     let (map, role) = (w.here(config_map("a")), role.named(&w.id));
     let children = [("map", map.clone()), ("role", role.clone())];
     let function = w.function(move |call| children.iter().for_each(|(key, child)| call.compose(key, child.clone())));

@@ -46,6 +46,7 @@ mod prelude {
     pub(crate) use serde_json::{Value, json};
 
     pub(crate) const PLUMB: &str = env!("CARGO_BIN_EXE_plumb");
+    pub(crate) const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
     pub(crate) const PAUSED: &str = "crossplane.io/paused";
 
     pub(crate) fn world() -> World {

@@ -164,6 +164,7 @@ fn a_cron_operation_follows_its_concurrency_policy_and_history_limit() {
     gate.open();
     w.edit(&cron, json!({"schedule": "@yearly"}));
     until("one run is kept", || matches!(&runs(&w, &cron)[..], [run] if run.holds("Succeeded")));
+    w.until(&cron, "telling of that run", |cron| cron["status"]["lastSuccessfulTime"].is_string());
     let paused =
         w.until(&w.annotate(&cron, PAUSED, "true"), "paused", |cron| cron.reason("Scheduling") == "SchedulePaused");
     assert!(paused["status"]["lastSuccessfulTime"].is_string());

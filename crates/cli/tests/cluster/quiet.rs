@@ -20,6 +20,11 @@ fn rewritten_children(call: &mut Call) {
     call.response.add_result(Severity::Normal, "all is well");
 }
 
+fn allow_rewritten_children(w: &World) {
+    w.allow("", &["resourcequotas"]);
+    w.allow(RBAC_GROUP, &["rolebindings", "clusterroles"]);
+}
+
 /// The writes to the composite and its children since the first `skipped`, and how many events came with them.
 fn cost_since(w: &World, skipped: usize) -> (Vec<Write>, usize) {
     w.settle();
@@ -32,6 +37,7 @@ fn cost_since(w: &World, skipped: usize) -> (Vec<Write>, usize) {
 #[test]
 fn runs_that_a_ttl_starts_write_nothing() {
     let w = world();
+    allow_rewritten_children(&w);
     let function = w.platform(|call| {
         rewritten_children(call);
         call.set_ttl(1);
@@ -46,6 +52,7 @@ fn runs_that_a_ttl_starts_write_nothing() {
 #[test]
 fn a_restart_writes_nothing_but_catches_up_with_what_it_missed() {
     let w = World::private(PLUMB, &[]);
+    allow_rewritten_children(&w);
     let function = w.platform(rewritten_children);
     let app = w.ready(&w.app(json!({})));
     let paused =

@@ -47,6 +47,7 @@ fn an_edit_overtakes_the_requests_of_other_composites() {
 fn after_a_restart_children_that_the_server_rewrites_are_tried_side_by_side() {
     const QUOTAS: usize = 4;
     let w = World::private(PLUMB, &[]);
+    w.allow("", &["resourcequotas"]);
     w.platform(|call| {
         for name in (0..QUOTAS).map(|index| format!("quota-{index}")) {
             call.compose(&name, object("v1", "ResourceQuota", &name).with(json!({"spec": {"hard": {"cpu": "0.5"}}})));

@@ -101,6 +101,7 @@ fn a_selector_waits_for_a_match_and_protection_follows_edits_and_outlasts_tamper
 #[test]
 fn both_cluster_scoped_kinds_protect_and_usages_that_go_together_replay_the_deletion() {
     let w = world();
+    w.allow(RBAC_GROUP, &["clusterroles"]);
     let role = w.create(&object("rbac.authorization.k8s.io/v1", "ClusterRole", &w.id));
     let spec = json!({"spec": {"of": party(&role), "reason": "r"}});
     let current = object(PROTECTION, "ClusterUsage", &w.id).with(spec.clone());
@@ -124,6 +125,7 @@ fn both_cluster_scoped_kinds_protect_and_usages_that_go_together_replay_the_dele
 #[test]
 fn a_replay_does_not_rest_on_a_lagging_cache() {
     let w = World::private(PLUMB, &[]);
+    w.allow(RBAC_GROUP, &["clusterroles"]);
     let replaying = |it: &Value| json!({"of": party(it), "reason": "r", "replayDeletion": true});
     let role = w.create(&object("rbac.authorization.k8s.io/v1", "ClusterRole", &w.id));
     let old = object("apiextensions.crossplane.io/v1beta1", "Usage", &w.id).with(json!({"spec": replaying(&role)}));

@@ -47,6 +47,21 @@ fn outputs_that_the_status_cannot_hold_fail_the_attempt_before_any_apply() {
 }
 
 #[test]
+fn outputs_and_resources_end_just_at_their_limits() {
+    let outputs = |bytes: usize| {
+        let outputs = vec![("a".to_owned(), json!({"a": "x".repeat(bytes - r#"{"a":""}"#.len())}).into())];
+        plan(State::default(), &Remarks { outputs, ..Remarks::default() }).is_ok()
+    };
+    assert_eq!([512 << 10, (512 << 10) + 1].map(outputs), [true, false]);
+    let resources = |count: usize| {
+        let thing = |n| json!({"apiVersion": "v1", "kind": "Thing", "metadata": {"name": format!("a{n}")}});
+        let resources = (0..count).map(|n| (n.to_string(), thing(n).into())).collect();
+        plan(State { resources, ..State::default() }, &Remarks::default()).is_ok()
+    };
+    assert_eq!([2000, 2001].map(resources), [true, false]);
+}
+
+#[test]
 fn attempts_end_at_the_limit_and_the_verdict_is_final() {
     let new: Operation = decode(&json!({"metadata": {"generation": 1}, "spec": spec()})).unwrap();
     let thing = [Reference::to(&json!({"apiVersion": "v1", "kind": "Thing", "metadata": {"name": "a"}}))];
@@ -147,6 +162,18 @@ fn leaving_the_selection_is_a_change_only_if_the_object_changed() {
 fn a_watch_too_wide_for_its_record_is_refused() {
     let many: Vec<_> = (0..4000).map(|n| sighting(&format!("{n:0250}"), n)).collect();
     assert!(plan_watch(&watch("Allow"), &many, &[], &History::default(), at(0)).unwrap_err().contains("narrow it"));
+}
+
+#[test]
+fn a_watchs_record_and_its_running_operations_end_just_at_their_limits() {
+    let planned = |objects: &[Sighting]| plan_watch(&watch("Allow"), objects, &[], &History::default(), at(0));
+    let recording = |bytes: usize| planned(&[sighting(&"a".repeat(bytes - r#""n/":"1","#.len()), 1)]).is_ok();
+    assert_eq!([768 << 10, (768 << 10) + 1].map(recording), [true, false]);
+    let starting = |count: usize| {
+        let plan = planned(&Vec::from_iter((0..count).map(|n| sighting(&n.to_string(), 1)))).unwrap();
+        (plan.effects.create.len(), plan.waiting)
+    };
+    assert_eq!([100, 101].map(starting), [(100, 0), (100, 1)]);
 }
 
 /// Operations as a cluster would keep them, and the names of all that were ever created.

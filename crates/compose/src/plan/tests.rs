@@ -97,6 +97,23 @@ fn a_copied_status_gives_back_only_the_functions_own_parts() {
     assert_eq!(plan.conditions, [Condition::new("Routed", true, "")]);
 }
 
+#[test]
+fn children_and_conditions_end_just_at_their_limits() {
+    let twins = |count| {
+        let twin = Resource::from(part("Widget", Some("w")));
+        let resources = (0..count).map(|n: usize| (n.to_string(), twin.clone())).collect();
+        plan_for(&Observed::default(), State { resources, ..State::default() }).map(|plan| plan.refusals.len())
+    };
+    assert_eq!(twins(10_000), Ok(10_000));
+    assert!(twins(10_001).unwrap_err().ends_with("the limit is 10000"));
+    let conditions = |count| {
+        let composite = json!({"status": {"conditions": vec![json!({"type": "A", "status": "True"}); count]}}).into();
+        plan_for(&Observed::default(), State { composite, ..State::default() }).map(|plan| plan.conditions.len())
+    };
+    assert_eq!(conditions(1000), Ok(1000));
+    assert!(conditions(1001).unwrap_err().ends_with("more than 1000 conditions"));
+}
+
 fn any_children() -> impl Strategy<Value = BTreeMap<&'static str, Value>> {
     use prop::sample::select;
     let manifest = (select(vec!["Widget", "Widget", "Gadget", "Typo"]), select(vec![None, None, Some("x"), Some("y")]));

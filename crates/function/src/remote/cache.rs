@@ -134,7 +134,8 @@ mod tests {
     fn what_expires_first_makes_room() {
         let (cache, now) = (ResponseCache::new(10 * SECOND, &mut Registry::default()), Instant::now());
         cache.put(&endpoint("v1"), [1; 32], &vec![0; MAX_BYTES], SECOND, now);
-        cache.put(&endpoint("v1"), [2; 32], b"small", 2 * SECOND, now);
+        assert!(cache.get(&endpoint("v1"), [1; 32], now).is_some());
+        cache.put(&endpoint("v1"), [2; 32], b"1", 2 * SECOND, now);
         assert!(cache.get(&endpoint("v1"), [1; 32], now).is_none());
         assert!(cache.get(&endpoint("v1"), [2; 32], now).is_some());
     }

@@ -126,4 +126,14 @@ mod tests {
         assert_eq!(encode(&request("one")).unwrap().1, tag);
         assert_ne!(encode(&request("two")).unwrap().1, tag);
     }
+
+    #[test]
+    fn a_request_ends_just_at_the_limit() {
+        let request = |length| Request { input: Some(json!({"a": "a".repeat(length)}).into()), ..Request::default() };
+        let size = |length| encode(&request(length)).map(|(bytes, _)| bytes.len());
+        // From this length on, each prefix has four bytes.
+        let room = MAX_MESSAGE_BYTES - (size(1 << 21).unwrap() - (1 << 21));
+        assert!(size(room + 1).unwrap_err().to_string().ends_with("limit of 64 MiB"));
+        assert_eq!(size(room), Ok(MAX_MESSAGE_BYTES));
+    }
 }

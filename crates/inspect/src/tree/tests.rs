@@ -41,6 +41,19 @@ fn a_chain_is_cut_at_the_limit() {
 }
 
 #[test]
+fn a_tree_just_within_the_limits_is_whole() {
+    let is_cut = |tree: Tree| tree.nodes().last().unwrap().standing.message.contains("is cut");
+    let link = |n: usize| composing(ready("App", &n.to_string()), [&ready("App", &(n + 1).to_string())]);
+    let levels = |levels| is_cut(tree(&Vec::from_iter((0..levels).map(link))));
+    assert_eq!([32, 33].map(levels), [false, true]);
+    let resources = |count: usize| {
+        let child = |n| json!({"apiVersion": "alien.org/v1", "kind": "Saucer", "metadata": {"name": format!("s{n}")}});
+        is_cut(tree([&composing(ready("App", "app"), &Vec::from_iter((1..count).map(child)))]))
+    };
+    assert_eq!([50_000, 50_001].map(resources), [false, true]);
+}
+
+#[test]
 fn a_namesake_here_is_not_taken_for_a_target_in_another_cluster() {
     let map = |uid: &str| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "m", "namespace": "ns", "uid": uid}});
     let mut wrapper = ready("Object", "o");

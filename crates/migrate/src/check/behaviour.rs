@@ -42,7 +42,12 @@ pub(super) async fn check(session: &Session, reach: &Reach, findings: &mut Findi
 }
 
 fn tell(Consequence { action, resource, details, .. }: &Consequence, findings: &mut Findings) {
+    let is_our_finalizer =
+        |detail: &String| detail.contains("metadata.finalizers") && detail.contains("\"plumbline.dev/");
     let (level, reason, message) = match action {
+        Action::Update if !details.is_empty() && details.iter().all(is_our_finalizer) => {
+            (Level::Note, "Finalizer", "these would get the finalizer that keeps their order of deletion")
+        }
         Action::Create => (Level::Blocker, "Change", "these would be created"),
         Action::Update => (Level::Blocker, "Change", "these would be changed"),
         Action::Delete => (Level::Blocker, "Change", "these would be deleted"),

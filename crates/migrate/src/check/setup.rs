@@ -151,19 +151,25 @@ mod tests {
     }
 
     #[test]
-    fn flags_that_would_be_lost_are_named_and_unverified_signatures_block() {
+    fn flags_that_would_be_lost_are_named() {
         let idle = |name: &'static str| Arg::new(name).long(name).help_heading("No effect").help("why");
-        let args =
-            [idle(SIGNATURES), idle("idle"), Arg::new("debug").long("debug").short('d'), Arg::new("a").long("a")];
-        let theirs = ["core", "start", "-d", "--a=1", "--idle=false", "--new", "--enable-signature-verification"];
+        let args = [
+            Arg::new("always").long(ALWAYS_ON[1]),
+            idle("idle"),
+            idle("off"),
+            Arg::new("debug").long("debug").short('d'),
+            Arg::new("a").long("a"),
+        ];
+        let theirs =
+            ["core", "start", "-d", "--a=1", "--idle", "--off=false", "--new", "--enable-signature-verification"];
         let (theirs, ours) = (program("", "", &theirs).unwrap(), program("plumbline", "", &["run", "--debug"]));
         let mut findings = Findings::default();
         flags(&theirs, ours.as_ref(), &Command::new("run").args(args), &mut findings);
         assert_eq!(
             findings.text(false),
             "warning: Crossplane's flag --a is not among Plumbline's arguments\n\
-             warning: Crossplane's flag --new is unknown to Plumbline\n\
-             BLOCKER: Crossplane's flag --enable-signature-verification has no effect: why\n"
+             warning: Crossplane's flag --idle has no effect: why\n\
+             warning: Crossplane's flag --new is unknown to Plumbline\n"
         );
     }
 }

@@ -253,3 +253,52 @@ fn as_shown(mut child: Value) -> Value {
     }
     child
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use crate::Functions;
+    use crate::render::{Options, render};
+
+    const DEFINITIONS: &str = r#"
+apiVersion: pkg.crossplane.io/v1
+kind: Function
+metadata: {name: template}
+spec: {package: example.org/crossplane-contrib/function-go-templating:v0.12.2}
+---
+apiVersion: apiextensions.crossplane.io/v1
+kind: Composition
+metadata: {name: node}
+spec:
+  compositeTypeRef: {apiVersion: example.org/v1, kind: Node}
+  pipeline:
+    - step: compose
+      functionRef: {name: template}
+      input:
+        source: Inline
+        inline:
+          template: |
+            {{ range $n := int .observed.composite.resource.children }}
+            ---
+            {apiVersion: example.org/v1, kind: Node, metadata: {annotations: { {{ print "n" $n | setResourceNameAnnotation }} }}}
+            {{ end }}
+"#;
+
+    #[tokio::test]
+    async fn at_most_1000_composites_are_nested() {
+        let folder = tempfile::tempdir().unwrap();
+        let [subjects, definitions] = ["subject.yaml", "definitions.yaml"].map(|name| folder.path().join(name));
+        std::fs::write(&definitions, DEFINITIONS).unwrap();
+        let options = Options { subjects, definitions: vec![definitions], recursive: true, ..Options::default() };
+        let with = async |children: usize| {
+            let root =
+                format!("{{apiVersion: example.org/v1, kind: Node, metadata: {{name: a}}, children: {children}}}");
+            std::fs::write(&options.subjects, root).unwrap();
+            render(&options, &Functions::new(Duration::MAX, None).builtins_only()).await
+        };
+        let within = with(1000).await;
+        assert_eq!(within.documents.len(), 1001, "{:?}", within.diagnostics);
+        assert!(with(1001).await.diagnostics.iter().any(|it| it.message.starts_with("more than 1000 composites")));
+    }
+}

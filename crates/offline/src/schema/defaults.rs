@@ -2,26 +2,42 @@
 
 use serde_json::Value;
 
+/// More than the API server takes in a request. Each default that is a list can multiply those beneath it.
+pub(super) const MAX_DEFAULTED_BYTES: usize = 3 << 20;
+
 /// Sets each absent field that has a default, at every depth that exists. A `null` counts as absent unless nullable.
+/// It stops where the defaults alone are too large for any cluster.
 pub fn apply_defaults(value: &mut Value, schema: &Value) {
-    if value.is_null() && schema["nullable"] != true {
-        *value = schema["default"].clone();
+    defaults_fit(value, schema);
+}
+
+/// Like [`apply_defaults`], and returns whether it got to the end.
+pub(super) fn defaults_fit(value: &mut Value, schema: &Value) -> bool {
+    fill(value, schema, &mut { MAX_DEFAULTED_BYTES }).is_some()
+}
+
+fn fill(value: &mut Value, schema: &Value, room: &mut usize) -> Option<()> {
+    let mut copy = |name: &str, default: &Value| {
+        *room = room.checked_sub(name.len() + default.to_string().len())?;
+        Some(default.clone())
+    };
+    if let Some(default) = schema.get("default").filter(|_| value.is_null() && schema["nullable"] != true) {
+        *value = copy("", default)?;
     }
     match value {
         Value::Object(fields) => {
             for (name, declared) in schema["properties"].as_object().into_iter().flatten() {
                 if let Some(default) = declared.get("default").filter(|_| !fields.contains_key(name)) {
-                    fields.insert(name.clone(), default.clone());
+                    fields.insert(name.clone(), copy(name, default)?);
                 }
             }
-            for (name, field) in fields {
-                if let Some(declared) = schema["properties"].get(name).or(schema.get("additionalProperties")) {
-                    apply_defaults(field, declared);
-                }
-            }
+            fields.iter_mut().try_for_each(|(name, field)| {
+                let declared = schema["properties"].get(name).or(schema.get("additionalProperties"));
+                declared.map_or(Some(()), |declared| fill(field, declared, room))
+            })
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| apply_defaults(item, &schema["items"])),
-        _ => {}
+        Value::Array(items) => items.iter_mut().try_for_each(|item| fill(item, &schema["items"], room)),
+        _ => Some(()),
     }
 }
 
@@ -48,5 +64,14 @@ mod tests {
             "nested": {"size": 1}, "list": [{"size": 1}, {"size": 0}], "map": {"k": {"size": 1}}, "null": "a", "nullable": null,
         });
         assert_eq!(value, expected);
+    }
+
+    #[test]
+    fn what_defaults_add_is_limited() {
+        let fit = |field| defaults_fit(&mut json!({}), &json!({"properties": {"a": field}}));
+        let adding = |bytes: usize| fit(json!({"default": "a".repeat(bytes - r#"a"""#.len())}));
+        assert_eq!([3 << 20, (3 << 20) + 1].map(adding), [true, false]);
+        let doubled = |inner, _| json!({"default": [{}, {}, "a".repeat(999)], "items": {"properties": {"a": inner}}});
+        assert!(!fit((0..30).fold(json!({}), doubled)));
     }
 }

@@ -5,7 +5,7 @@ use plumb_api::package::{PackageKind, PackageOptions};
 use plumb_api::{Kind, OwnerReference, crd};
 use serde_json::{Value, json};
 
-use crate::json::{at, extend, text};
+use crate::json::{at, default, extend, text};
 use crate::workload::PORT;
 
 pub(super) const WEBHOOK_KINDS: [&str; 2] = ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"];
@@ -17,6 +17,7 @@ const CONFIGURATION_KINDS: [&str; 6] = [
     "CronOperation",
     "WatchOperation",
 ];
+const DELETE_POLICY: &str = "defaultCompositeDeletePolicy";
 /// These configure a provider, and are no managed resources.
 const PLAIN_KINDS: [&str; 4] =
     ["ProviderConfig", "ClusterProviderConfig", "ProviderConfigUsage", "ClusterProviderConfigUsage"];
@@ -132,6 +133,10 @@ pub(super) fn laid_over(mut desired: Value, live: &Value) -> Value {
         for (key, value) in given[part].as_object().into_iter().flatten() {
             desired["metadata"][part][key] = value.clone();
         }
+    }
+    // The stored version has this default and v2 has none, so leaving it out would count as an edit.
+    if live["spec"][DELETE_POLICY] == "Background" {
+        default(&mut desired, &format!("spec.{DELETE_POLICY}"), "Background");
     }
     if live["kind"] == Mrd::KIND && live["spec"]["state"] == "Active" {
         *at(&mut desired, "spec.state") = "Active".into();

@@ -242,6 +242,11 @@ mod tests {
         }
     }
 
+    #[test]
+    fn a_query_has_at_most_1024_bytes() {
+        assert_eq!([1024, 1025].map(|bytes| Query::parse(&format!("{:bytes$}", ".a")).is_ok()), [true, false]);
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 

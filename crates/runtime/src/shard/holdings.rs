@@ -98,6 +98,17 @@ mod tests {
     const LEASES: [&str; 3] = ["a", "b", "c"];
     const XRDS: [&str; 2] = ["x", "y"];
 
+    #[test]
+    fn a_shard_holds_at_most_1000_xrds() {
+        let held = |count: usize| {
+            let (wanted, mut holdings) =
+                ((0..count).map(|n| (n.to_string(), Duty::Serve)).collect(), Holdings::default());
+            holdings.advance(&Outlook { lease: "a", wanted: &wanted, others: Vec::new(), is_conclusive: true });
+            holdings.names().len()
+        };
+        assert_eq!([1000, 1001].map(held), [1000, 1000]);
+    }
+
     /// A shard whose every request is a step of its own, so that others can come between any two.
     #[derive(Default)]
     struct Shard {

@@ -3,6 +3,7 @@
 use cel::common::ast::{Expr, SourceInfo};
 use cel::{Context, ExecutionError, IdedExpr, ParseErrors};
 
+use super::pattern::MATCHES;
 use super::{Error, Place, VARIABLE};
 
 const EXCERPT_LENGTH: usize = 30;
@@ -53,7 +54,7 @@ pub(super) fn problem(error: &ExecutionError, source: &str) -> String {
         ExecutionError::NoSuchKey(key) if source.contains(key.as_str()) => format!("there is no field {key:?}"),
         ExecutionError::NoSuchKey(_) => "there is no such field".into(),
         ExecutionError::UndeclaredReference(name) => format!("{name:?} is unknown; the only variable is `{VARIABLE}`"),
-        ExecutionError::NoSuchOverload(overload) => overload.to_string(),
+        ExecutionError::NoSuchOverload(overload) => overload.to_string().replace(MATCHES, "matches"),
         ExecutionError::UnexpectedType { got, want } => format!("found {got}, expected {want}"),
         ExecutionError::FunctionError { function, .. } => format!("{function} cannot handle its argument"),
         ExecutionError::IndexOutOfBounds(_) => "the index is out of range".into(),

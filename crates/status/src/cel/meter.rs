@@ -10,41 +10,72 @@ use cel::common::types::{CelBytes, CelInt, CelList, CelMap, CelOptional, CelStri
 use cel::common::value::{CowVal, Val};
 use cel::{Env, ExecutionError, IdedExpr};
 
-use super::{Error, MAX_COST, MAX_DEPTH};
+use super::{Error, MAX_COST, MAX_DEPTH, pattern};
 
-/// No expression can name it.
+/// No expression can name these.
 const CHARGE: &str = "@charge";
+const FACTOR: &str = "@factor";
+const TIMES_FACTOR: &str = "@timesFactor";
+/// Their work, or their result, is as large as their target times an argument.
+const PRODUCTS: [&str; 4] = ["replace", "join", "indexOf", "lastIndexOf"];
 const NAMESPACES: [&str; 2] = ["optional", "strings"];
-const BYTES_PER_UNIT: usize = 16;
-/// `matches` compiles its pattern on every call.
-const REGEX_COST: u64 = 1000;
+pub(super) const BYTES_PER_UNIT: usize = 16;
 
 thread_local! {
     /// The interpreter calls plain functions, which can carry no state of their own.
     static SPENT: Cell<u64> = const { Cell::new(0) };
+    /// The size of the largest argument to any of the [`PRODUCTS`] so far. Arguments are evaluated before the target.
+    static LARGEST_FACTOR: Cell<u64> = const { Cell::new(0) };
 }
 
 pub(super) fn declare(mut env: Env) -> Env {
     // Only a second declaration of the name could fail, and then no metered expression would evaluate.
     let _ = env.add_overload(CHARGE, CHARGE, vec![DYN_TYPE, INT_TYPE], charge);
+    let _ = env.add_overload(FACTOR, FACTOR, vec![DYN_TYPE], factor);
+    let _ = env.add_overload(TIMES_FACTOR, TIMES_FACTOR, vec![DYN_TYPE], times_factor);
+    pattern::declare(&mut env);
     env
 }
 
 /// Runs an evaluation on a fresh budget. The total decides, because `||` and `&&` can swallow an error.
 pub(super) fn limited<T>(evaluate: impl FnOnce() -> T) -> Result<T, Error> {
     SPENT.set(0);
+    LARGEST_FACTOR.set(0);
     let outcome = evaluate();
+    pattern::forget();
     if SPENT.get() > MAX_COST { Err(Error::TooCostly) } else { Ok(outcome) }
 }
 
 /// Takes a value and the cost of one turn of a loop over it, and returns the value.
 fn charge<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, ExecutionError> {
-    let refusal = || ExecutionError::InternalError(String::new());
     let [value, turn] = <[_; 2]>::try_from(arguments).ok().filter(|_| SPENT.get() <= MAX_COST).ok_or_else(refusal)?;
     let turn = turn.downcast_ref::<CelInt>().map_or(0, |turn| turn.inner().unsigned_abs());
-    let turns = value.as_sizer().filter(|_| turn > 0).map_or(0, |sized| sized.size().inner().unsigned_abs());
-    SPENT.set(SPENT.get().saturating_add(weight(value.as_ref())).saturating_add(turn.saturating_mul(turns)));
-    if SPENT.get() > MAX_COST { Err(refusal()) } else { Ok(value) }
+    let turns = if turn > 0 { size(value.as_ref()) } else { 0 };
+    spend(weight(value.as_ref()).saturating_add(turn.saturating_mul(turns))).map(|()| value)
+}
+
+fn factor<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, ExecutionError> {
+    let value = arguments.pop().ok_or_else(refusal)?;
+    LARGEST_FACTOR.set(LARGEST_FACTOR.get().max(size(value.as_ref())));
+    Ok(value)
+}
+
+fn times_factor<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, ExecutionError> {
+    let value = arguments.pop().ok_or_else(refusal)?;
+    spend(size(value.as_ref()).saturating_mul(LARGEST_FACTOR.get()) / BYTES_PER_UNIT as u64).map(|()| value)
+}
+
+pub(super) fn spend(cost: u64) -> Result<(), ExecutionError> {
+    SPENT.set(SPENT.get().saturating_add(cost));
+    if SPENT.get() > MAX_COST { Err(refusal()) } else { Ok(()) }
+}
+
+fn refusal() -> ExecutionError {
+    ExecutionError::InternalError(String::new())
+}
+
+fn size(value: &dyn Val) -> u64 {
+    value.as_sizer().map_or(0, |sized| sized.size().inner().unsigned_abs())
 }
 
 fn weight(value: &dyn Val) -> u64 {
@@ -106,8 +137,22 @@ fn visit_call(call: &mut CallExpr, depth: u16) -> Result<u64, Error> {
     };
     let (free, charged) = call.args.split_at_mut(free);
     let free = free.iter_mut().map(|operand| visit(operand, depth)).sum::<Result<u64, _>>()?;
-    let extra = if call.func_name == "matches" { REGEX_COST } else { 0 };
-    Ok(free + extra + operands(charged.iter_mut().chain(call.target.as_deref_mut()), depth)?)
+    let charged = operands(charged.iter_mut().chain(call.target.as_deref_mut()), depth)?;
+    price_work(call);
+    Ok(free + charged)
+}
+
+/// Charges the functions that can do far more than the sum of their operands tells.
+fn price_work(call: &mut CallExpr) {
+    match (call.func_name.as_str(), call.target.as_deref_mut()) {
+        ("matches", _) => call.func_name = pattern::MATCHES.into(),
+        ("distinct", Some(target)) => [FACTOR, TIMES_FACTOR].into_iter().for_each(|it| pass_to(it, target, None)),
+        (name, Some(target)) if PRODUCTS.contains(&name) => {
+            call.args.iter_mut().for_each(|argument| pass_to(FACTOR, argument, None));
+            pass_to(TIMES_FACTOR, target, None);
+        }
+        _ => {}
+    }
 }
 
 fn operands<'a>(nodes: impl IntoIterator<Item = &'a mut IdedExpr>, depth: u16) -> Result<u64, Error> {
@@ -125,6 +170,11 @@ fn operands<'a>(nodes: impl IntoIterator<Item = &'a mut IdedExpr>, depth: u16) -
 
 fn wrap(node: &mut IdedExpr, turn: u64) {
     let turn = IdedExpr { id: node.id, expr: Expr::Literal(LiteralValue::Int((turn as i64).into())) };
+    pass_to(CHARGE, node, Some(turn));
+}
+
+fn pass_to(function: &str, node: &mut IdedExpr, second: Option<IdedExpr>) {
     let inner = IdedExpr { id: node.id, expr: std::mem::take(&mut node.expr) };
-    node.expr = Expr::Call(CallExpr { func_name: CHARGE.into(), target: None, args: vec![inner, turn] });
+    let args = [inner].into_iter().chain(second).collect();
+    node.expr = Expr::Call(CallExpr { func_name: function.into(), target: None, args });
 }

@@ -139,4 +139,13 @@ mod tests {
         let rule = Rule::compile("has(self.a) && size(oldSelf.b.c) > 1").unwrap();
         assert_eq!(rule.selections(), [vec!["a"], vec!["b", "c"], vec!["b"]]);
     }
+
+    #[test]
+    fn a_function_that_multiplies_its_operands_is_paid_for_before_it_runs() {
+        let calls = ["replace('', self)", "split('').join(self)", "indexOf(self)", "lastIndexOf(self)"];
+        for call in calls.into_iter().chain(["split('').distinct()"]) {
+            let on = |length| ruling(&format!("[self.{call}].size() == 1"), json!("a".repeat(length)));
+            assert_eq!([100, 5000].map(on), [Ruling::Holds, Ruling::Undecided(Error::TooCostly.to_string())], "{call}");
+        }
+    }
 }

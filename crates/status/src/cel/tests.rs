@@ -73,6 +73,27 @@ fn values_cannot_double_without_bound() {
 }
 
 #[test]
+fn a_pattern_is_paid_for_by_its_compiled_size_and_only_once() {
+    assert_eq!(ask(r"object.spec.items.all(a, object.spec.items.all(b, matches('a', '^\\w+$')))"), Ok(true));
+    assert_eq!(ask("object.spec.items.exists(n, 'a'.matches('(a{999}){15}' + string(n)))"), Err(Error::TooCostly));
+    let long = format!("['{}'].map(p, p + p + p + p).exists(p, 'a'.matches(p + p + p))", r"\\pL".repeat(900));
+    assert_eq!(ask(&long), Err(Error::TooCostly));
+    assert!(message("'a'.matches('(')").ends_with("matches cannot handle its argument"));
+    assert!(!message("'a'.matches(1)").contains('@'));
+}
+
+#[test]
+fn length_nesting_and_cost_end_just_at_their_limits() {
+    let padded = |length| ask(&format!("{:length$}", "true"));
+    assert_eq!([MAX_LENGTH, MAX_LENGTH + 1].map(padded), [Ok(true), Err(Error::TooLong)]);
+    let chain = |links: u16| Query::compile(&format!("object{}", ".a".repeat(links.into()))).map(drop);
+    assert_eq!([MAX_DEPTH, MAX_DEPTH + 1].map(chain), [Ok(()), Err(Error::TooDeep)]);
+    // The string costs 1 besides its bytes, and so does its size.
+    let costing = |cost| Query::compile("size(object) > 0")?.holds(&json!("a".repeat((cost as usize - 2) * 16)));
+    assert_eq!([MAX_COST, MAX_COST + 1].map(costing), [Ok(true), Err(Error::TooCostly)]);
+}
+
+#[test]
 fn long_and_deep_expressions_are_refused_on_a_small_stack() {
     assert_eq!(ask(&" ".repeat(MAX_LENGTH + 1)), Err(Error::TooLong));
     let shapes = [("(", ")"), ("[", "]"), ("{1:", "}"), ("f(", ")"), ("", "+1"), ("", ".a"), ("", "[0]"), ("1?1:", "")];

@@ -119,3 +119,18 @@ fn parameters(mut text: &str) -> BTreeMap<String, String> {
     }
     found
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::registry::tests::sequences;
+
+    #[test]
+    fn any_challenge_is_read_or_passed_over() {
+        for text in sequences(&["Basic", " ", "realm", "=", "\"", ",", "é", "x:y"]) {
+            let challenge = Challenge::parse(&format!("Bearer {text}"));
+            assert!(challenge.is_none() || text.contains("realm") && text.contains("x:y"), "{text}");
+            assert!(Challenge::parse(&text).is_none() || text.contains("Basic"), "{text}");
+        }
+    }
+}

@@ -117,3 +117,17 @@ fn next_page(response: &Response) -> Option<Url> {
     next.set_query(linked.query());
     Some(next)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::registry::tests::sequences;
+
+    #[test]
+    fn no_link_leads_to_another_origin() {
+        for text in sequences(&["<", ">next", "//", "a", ":", "@", "\\", "?"]) {
+            let response = Response::from(axum::http::Response::builder().header(LINK, &text).body("").unwrap());
+            assert!(next_page(&response).is_none_or(|next| next.origin() == response.url().origin()), "{text}");
+        }
+    }
+}

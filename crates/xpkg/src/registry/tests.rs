@@ -7,7 +7,7 @@ use axum::http::request::Parts;
 use axum::response::{AppendHeaders, IntoResponse};
 use serde_json::json;
 
-use crate::{Client, Credentials, Digest, ErrorKind, Options, Reference};
+use crate::{Client, Credentials, Digest, ErrorKind, Limits, Options, Platform, Reference};
 
 type Answer = (u16, Vec<(&'static str, String)>, String);
 /// The target and the `Authorization` of each request.
@@ -81,5 +81,43 @@ async fn a_proxys_page_or_an_endless_redirect_is_no_verdict_on_the_package() {
         let (host, _) = serve(move |_, _, _, _| (status, headers.clone(), "<html>".into())).await;
         let (client, reference, credentials) = ask(&host);
         assert_eq!(client.tags(&reference, &credentials).await.unwrap_err().kind(), ErrorKind::Unreachable);
+    }
+}
+
+/// Every text of up to five of these tokens.
+pub(super) fn sequences(tokens: &[&str]) -> Vec<String> {
+    (0..5).fold(vec![String::new()], |shorter, _| {
+        let longer = shorter.iter().flat_map(|text| tokens.iter().map(move |token| format!("{text}{token}")));
+        longer.chain([String::new()]).collect()
+    })
+}
+
+#[tokio::test]
+async fn what_is_downloaded_ends_just_at_its_limits() {
+    let blob = json!({"digest": Digest::of(b"{}"), "size": 2});
+    let manifest = json!({"schemaVersion": 2, "config": blob, "layers": [blob, blob]}).to_string();
+    let (digest, size) = (Digest::of(manifest.as_bytes()), manifest.len() as u64);
+    let (host, _) = serve(move |_, target, _, _| match target {
+        _ if target.contains("/manifests/") => (200, vec![], manifest.clone()),
+        _ if target.contains("/tags/") => (200, vec![], r#"{"tags":["a","b"]}"#.into()),
+        _ => (200, vec![], "{}".into()),
+    })
+    .await;
+    let (_, reference, credentials) = ask(&host);
+    let refusal = async |limits| {
+        let folder = tempfile::tempdir().unwrap();
+        let client = Client::new(Options { limits, ..Options::new(folder.path()) }).unwrap();
+        let image = client.image(&reference, &digest, &Platform::linux(), &credentials).await;
+        image.and(client.tags(&reference, &credentials).await).err().map(|error| error.kind())
+    };
+    let exact = Limits { metadata_bytes: size, download_bytes: 4, layers: 2, tags: 2, ..Limits::default() };
+    assert_eq!(refusal(exact).await, None);
+    for limits in [
+        Limits { metadata_bytes: size - 1, ..exact },
+        Limits { download_bytes: 3, ..exact },
+        Limits { layers: 1, ..exact },
+        Limits { tags: 1, ..exact },
+    ] {
+        assert_eq!(refusal(limits).await, Some(ErrorKind::TooLarge), "{limits:?}");
     }
 }

@@ -179,3 +179,20 @@ fn growth_is_limited() {
     let message = patched(json!({"text": "a".repeat(1 << 20)}), json!({"patches": patches})).unwrap_err();
     assert!(message.contains("more than 64 MiB"), "{message}");
 }
+
+#[test]
+fn strings_patches_and_nesting_end_just_at_their_limits() {
+    let ends_at = |limit: usize, words, outcome: &dyn Fn(usize) -> Result<Value, String>| {
+        assert_eq!(outcome(limit).err(), None);
+        assert!(outcome(limit + 1).unwrap_err().contains(words), "{words}");
+    };
+    let patches = |spec, patches: Vec<Value>| patched(spec, json!({"patches": patches}));
+    ends_at(4 << 20, "4 MiB", &|bytes| transformed("a".repeat(bytes - 1).into(), &[format("%s.")]));
+    ends_at(10_000, "10000 patches", &|count| patches(json!({}), vec![json!({"fromFieldPath": "a"}); count]));
+    ends_at(120, "120 deep", &|depth| transformed((1..depth).fold(json!(1), |inner, _| json!([inner])), &[]));
+    ends_at(1024, "1024", &|index| {
+        patches(json!({}), vec![json!({"fromFieldPath": "kind", "toFieldPath": format!("a[{index}]")})])
+    });
+    // Besides its text, the value counts as 32 bytes and the name of its field as 3.
+    ends_at(64 << 20, "64 MiB", &|bytes| transformed("a".repeat(bytes - 35).into(), &[]));
+}

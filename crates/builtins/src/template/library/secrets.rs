@@ -127,3 +127,17 @@ fn decrypt(password: &[u8], text: &[u8]) -> Result<Vec<u8>, Unspecified> {
     let key = PaddedBlockDecryptingKey::cbc_pkcs7(aes_key(password)?)?;
     Ok(key.decrypt(blocks, DecryptionContext::Iv128((*vector).into()))?.to_vec())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Twenty real hashes would take many seconds without optimisation.
+    #[test]
+    fn a_run_can_afford_twenty_hashes() {
+        let run = Run::new(None, Default::default());
+        run.spend(19 * HASH_STEPS).unwrap();
+        assert!(bcrypt(&run, b"a").is_ok());
+        assert!(bcrypt(&run, b"a").unwrap_err().contains("million steps"));
+    }
+}

@@ -86,3 +86,39 @@ fn a_dict_that_holds_itself_is_freed() {
 fn a_very_deep_value_is_freed_without_recursion() {
     gives(&[("{{ $l := 1 }}{{ range 50000 }}{{ $l = list $l }}{{ end }}done", "done")]);
 }
+
+/// Checks that the template which is made for a limit works, and that the one for the next number does not.
+#[track_caller]
+fn ends_at(limit: usize, words: &str, source: impl Fn(usize) -> String) {
+    assert_eq!(render(&source(limit)).err(), None, "{words}");
+    fails(&[(&source(limit + 1), words)]);
+}
+
+#[test]
+fn sizes_end_just_at_their_limits() {
+    ends_at(2 << 20, "at most 2 MiB", |bytes| "a".repeat(bytes));
+    ends_at(4 << 20, "longer than 4 MiB", |bytes| format!(r#"{{{{ $_ := repeat {bytes} "a" }}}}"#));
+    ends_at(4 << 20, "the output is longer", |bytes| format!(r#"a{{{{ repeat {} "a" }}}}"#, bytes - 1));
+}
+
+#[test]
+fn nesting_ends_just_at_its_limits() {
+    ends_at(99, "depth", |depth| "{{ if 1 }}".repeat(depth) + &"{{ end }}".repeat(depth));
+    ends_at(99, "depth", |depth| format!("{{{{ {}1{} }}}}", "(".repeat(depth), ")".repeat(depth)));
+    ends_at(250, "at most 250", |depth| format!("{{{{ if 0 }}}}{}{{{{ end }}}}", "{{ else if 0 }}".repeat(depth - 1)));
+    ends_at(400, "more than 400", |depth| {
+        let link = |n| format!(r#"{{{{ define "{n}" }}}}{{{{ template "{}" }}}}{{{{ end }}}}"#, n + 1);
+        (2..depth).map(link).collect::<String>()
+            + &format!(r#"{{{{ block "{depth}" 1 }}}}{{{{ end }}}}{{{{ template "2" }}}}"#)
+    });
+    for walk in ["print $a", "toJson $a", "toYaml $a", "deepCopy $a", "deepEqual $a $b"] {
+        let (start, wrap) = ("{{ $a := 1 }}{{ $b := 1 }}", "{{ $a = list $a }}{{ $b = list $b }}{{ end }}");
+        ends_at(200, "more than 200", |depth| format!("{start}{{{{ range {depth} }}}}{wrap}{{{{ $_ := {walk} }}}}"));
+    }
+}
+
+#[test]
+fn steps_end_just_at_their_limit() {
+    let run = run::Run::new(None, Circumstances::default());
+    assert!(run.spend(10_000_000).is_ok() && run.spend(1).is_err());
+}

@@ -55,8 +55,15 @@ fn busy_page() -> String {
 }
 
 #[test]
-fn every_metric_and_label_in_the_alerts_and_the_dashboard_is_served() {
+fn the_alerts_the_dashboard_and_the_manual_agree_with_the_metrics_that_are_served() {
     let page = busy_page();
+    let manual = ["reference", "operating", "objects"]
+        .map(|name| format!("{}/../../docs/{name}.md", env!("CARGO_MANIFEST_DIR")));
+    let manual = manual.map(|path| std::fs::read_to_string(path).unwrap()).concat();
+    let families = page.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next());
+    // The manual gives Crossplane 1's names and the response cache's by a rule.
+    let by_rule = |name: &str| name.starts_with("composition_") || name.contains("_response_cache_");
+    assert_eq!(Vec::from_iter(families.filter(|name| !by_rule(name) && !manual.contains(name))), [""; 0]);
     let mut served: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
     for line in page.lines().filter(|line| !line.starts_with('#')) {
         let labels = series(line).flat_map(|(_, labels)| labels).chain(TARGET_LABELS);

@@ -91,6 +91,7 @@ fn it_stands_aside_while_the_real_provider_runs_and_then_takes_over_without_touc
 fn a_provider_that_nothing_serves_says_so() {
     let w = world();
     let spec = json!({"spec": {"package": "registry.invalid/test/provider-other:v1"}});
-    let provider = w.create(&object("pkg.crossplane.io/v1", "Provider", &w.id).with(spec));
-    w.until(&provider, "explained", |it| it.fails("Healthy") && it.message("Healthy").contains("does not install"));
+    let built_in = json!({"metadata": {"annotations": {"plumbline.dev/runtime": "builtin"}}});
+    let provider = w.create(&object("pkg.crossplane.io/v1", "Provider", &w.id).with(spec).with(built_in));
+    w.until(&provider, "explained", |it| it.fails("Healthy") && it.message("Healthy").contains("there is none for"));
 }

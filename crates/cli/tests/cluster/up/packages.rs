@@ -131,7 +131,7 @@ fn packages_run_as_processes_and_are_restarted_replaced_and_stopped() {
     until("it is known not to serve", || bench.health("function/writer").contains("does not serve yet"));
     let _server = bench.serve(&function);
     up.await_words("All Ready: 1 composite");
-    assert_eq!(bench.kubectl("get gadgets --output=name"), "gadget.acme.example.org/good");
+    assert_eq!(bench.kubectl("get gadgets --output=name").trim(), "gadget.acme.example.org/good");
 
     let as_provider = |arguments: &str| try_kubectl(Path::new(provider.get("KUBECONFIG")), arguments);
     until("the provider may read its kinds", || as_provider("get gadgets").is_ok());
