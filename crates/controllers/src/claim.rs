@@ -176,17 +176,17 @@ async fn conclude(pass: &Pass, claim: Claim<'_>, composite: &Value, error: Optio
         let unbound = || format!("cannot bind {}: it is being deleted", Reference::to(composite));
         return Ok(Claim::judge_uncreated(&error.unwrap_or_else(unbound)));
     }
-    let (copied, error) = match secret::copy(pass, claim, composite).await {
-        Ok(copied) => (copied, error),
-        Err(Halt::Failed(why)) => (false, error.or(Some(format!("cannot copy the connection Secret: {why}")))),
+    let (copy, error) = match secret::copy(pass, claim, composite).await {
+        Ok(copy) => (copy, error),
+        Err(Halt::Failed(why)) => {
+            (Default::default(), error.or(Some(format!("cannot copy the connection Secret: {why}"))))
+        }
         Err(superseded) => return Err(superseded),
     };
-    if error.is_none() && !copied && claim.awaits_answer(composite) {
+    if error.is_none() && !copy.has_changed && claim.awaits_answer(composite) {
         pass.expect_answer();
     }
     let mut report = claim.judge(composite, error.as_deref());
-    if copied {
-        secret::note_time(&mut report);
-    }
+    copy.note_in(&mut report);
     Ok(report)
 }

@@ -91,8 +91,6 @@ pub struct Intent {
 /// What a create has to tell.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Created {
-    /// The name that the other side chose, to be saved as `crossplane.io/external-name`.
-    pub external_name: Option<String>,
-    /// Further annotations to set or, with `None`, to remove in the same patch.
+    /// Annotations to set or, with `None`, to remove in the same patch.
     pub annotations: BTreeMap<String, Option<String>>,
 }

@@ -2,6 +2,7 @@
 
 mod controller;
 mod ledger;
+mod notices;
 mod pacing;
 mod pass;
 mod reconciler;

@@ -12,12 +12,20 @@ pub fn after_apply(object: &Value, manager: &str, desired: &Value) -> Value {
     replace_owned(object, &owned(object, manager, false), desired.clone())
 }
 
+/// When an apply by `manager` last changed an object.
+pub fn applied_at(object: &Value, manager: &str) -> Option<String> {
+    last_apply(object, manager, false)?["time"].as_str().map(str::to_owned)
+}
+
+fn last_apply<'a>(object: &'a Value, manager: &str, status: bool) -> Option<&'a Value> {
+    let entries = object["metadata"]["managedFields"].as_array()?.iter();
+    let mut applied = entries.filter(|entry| entry["operation"] == "Apply" && entry["manager"] == manager);
+    applied.find(|entry| entry["subresource"].as_str() == status.then_some("status"))
+}
+
 /// The fields of `object` that `manager` owns by server-side apply, of the object itself or of its status.
 pub(crate) fn owned(object: &Value, manager: &str, status: bool) -> Value {
-    let subresource = status.then_some("status");
-    let entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
-    let mut applied = entries.filter(|entry| entry["operation"] == "Apply" && entry["manager"] == manager);
-    let fields = applied.find(|entry| entry["subresource"].as_str() == subresource).map(|entry| &entry["fieldsV1"]);
+    let fields = last_apply(object, manager, status).map(|entry| &entry["fieldsV1"]);
     fields.and_then(Value::as_object).map_or_else(|| Map::new().into(), |fields| members(object, fields))
 }
 

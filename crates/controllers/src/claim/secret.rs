@@ -3,6 +3,7 @@
 use plumb_api::SecretRef;
 use plumb_api::names::manager;
 use plumb_compose::claim::{Claim, Secrets};
+use plumb_runtime::fields::applied_at;
 use plumb_runtime::{Halt, Key, Pass};
 use plumb_status::{Event, Report};
 use serde_json::{Value, json};
@@ -12,12 +13,32 @@ use crate::composite::observe::{self, SECRETS};
 const NOTHING_TO_COPY: &str = "The claim asks for a connection Secret, but its composite publishes none. \
                                The Composition needs spec.writeConnectionSecretsToNamespace";
 
-/// Brings the copy up to date, if it is due. Returns whether that changed it.
-pub(super) async fn copy(pass: &Pass, claim: Claim<'_>, composite: &Value) -> Result<bool, Halt> {
-    let Some(Secrets { source, copy }) = claim.secrets(composite) else { return Ok(false) };
+/// How a claim's copy stands.
+#[derive(Default)]
+pub(super) struct Copied {
+    pub(super) has_changed: bool,
+    /// By the Secret's own record, which outlasts a pass that ends between writing it and writing the status.
+    written_at: Option<String>,
+}
+
+impl Copied {
+    fn of(secret: Option<&Value>, has_changed: bool) -> Self {
+        Self { has_changed, written_at: secret.and_then(|secret| applied_at(secret, manager::CLAIM)) }
+    }
+
+    pub(super) fn note_in(self, report: &mut Report) {
+        report
+            .amendments
+            .extend(self.written_at.map(|time| ("connectionDetails".into(), json!({"lastPublishedTime": time}))));
+    }
+}
+
+/// Brings the copy up to date, if it is due.
+pub(super) async fn copy(pass: &Pass, claim: Claim<'_>, composite: &Value) -> Result<Copied, Halt> {
+    let Some(Secrets { source, copy }) = claim.secrets(composite) else { return Ok(Copied::default()) };
     let Some(source) = source else {
         pass.record(Event::warning("PropagateConnectionSecret", NOTHING_TO_COPY));
-        return Ok(false);
+        return Ok(Copied::default());
     };
     let api = observe::secrets(pass).await?;
     let source = pass.get_for_certain(&api, &key(&source), SECRETS).await?;
@@ -25,21 +46,16 @@ pub(super) async fn copy(pass: &Pass, claim: Claim<'_>, composite: &Value) -> Re
     let live = pass.get(&api, &key(&copy), SECRETS).await?;
     let stored = live.as_ref().map(|live| live.json()).transpose()?;
     let Some(secret) = claim.copy_of(composite, &source, stored.as_deref()).map_err(Halt::Failed)? else {
-        return Ok(false);
+        return Ok(Copied::of(stored.as_deref(), false));
     };
     // Keys that others have added make it differ for good.
     if let Some(live) = &live
         && !pass.would_change(&api, manager::CLAIM, &secret, live).await?
     {
-        return Ok(false);
+        return Ok(Copied::of(stored.as_deref(), false));
     }
-    pass.apply_over(&api, manager::CLAIM, &secret, live.as_deref()).await?;
-    Ok(true)
-}
-
-pub(super) fn note_time(report: &mut Report) {
-    let details = json!({"lastPublishedTime": format!("{:.0}", jiff::Timestamp::now())});
-    report.fields.get_or_insert_default().insert("connectionDetails".into(), details);
+    let applied = pass.apply_over(&api, manager::CLAIM, &secret, live.as_deref()).await?;
+    Ok(Copied::of(Some(&applied), true))
 }
 
 fn key(secret: &SecretRef) -> Key {

@@ -3,6 +3,7 @@
 use plumb_api::names::manager;
 use plumb_compose::{Composite, connection_secret};
 use plumb_function::protocol::SecretData;
+use plumb_runtime::fields::applied_at;
 use plumb_runtime::{Halt, Pass};
 use serde_json::{Map, Value, json};
 
@@ -14,6 +15,7 @@ const LAST_PUBLISHED: &str = "lastPublishedTime";
 /// Lasts for one pass, whose status is written only at its end.
 #[derive(Default)]
 pub(super) struct Publisher {
+    /// By the Secret's own record, which outlasts a pass that ends between writing it and writing the status.
     published_at: Option<String>,
 }
 
@@ -27,18 +29,19 @@ impl Publisher {
     ) -> Result<bool, Halt> {
         let Some(reference) = composite.connection_secret() else { return Ok(false) };
         let live = observe::secret(pass, &reference).await?;
+        self.published_at = live.as_ref().and_then(|live| applied_at(live, manager::COMPOSITE));
         let Some(secret) = connection_secret(composite, details, live.as_deref()).map_err(Halt::Failed)? else {
             return Ok(false);
         };
-        pass.apply(&observe::secrets(pass).await?, manager::COMPOSITE, &secret).await?;
-        self.published_at = Some(format!("{:.0}", jiff::Timestamp::now()));
+        let applied = pass.apply(&observe::secrets(pass).await?, manager::COMPOSITE, &secret).await?;
+        self.published_at = applied_at(&applied, manager::COMPOSITE);
         Ok(true)
     }
 
     /// Adds the time of the last change to the status fields that the functions set.
     pub(super) fn note_in(&self, fields: &mut Map<String, Value>, composite: &Composite<'_>) {
         let stored = composite.object["status"][CONNECTION_DETAILS][LAST_PUBLISHED].as_str();
-        let time = self.published_at.as_deref().or(stored).filter(|_| composite.connection_secret().is_some());
+        let time = self.published_at.as_deref().max(stored).filter(|_| composite.connection_secret().is_some());
         fields.extend(time.map(|time| (CONNECTION_DETAILS.into(), json!({LAST_PUBLISHED: time}))));
     }
 }

@@ -110,7 +110,7 @@ impl<'a, P: Provider> Steps<'a, P> {
         };
         if let Ok(created) = &outcome {
             self.pass.record(Event::normal("CreatedExternalResource", format!("Created {}", self.evidence.name)));
-            marks.extend(created.external_name.clone().map(|name| (EXTERNAL_NAME.into(), Some(name))));
+
             marks.extend(created.annotations.clone());
         }
         let saved = self.save_outcome(marks).await;

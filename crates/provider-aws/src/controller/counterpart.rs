@@ -286,7 +286,7 @@ impl External for Counterpart {
             Err(error) if error.is(ALREADY_EXISTS) => return Err(self.failure(Error::uncertain(error.message))),
             Err(error) => return Err(self.failure(error)),
         }
-        Ok(Created { annotations: self.claim.annotations(self.place(), None), ..Created::default() })
+        Ok(Created { annotations: self.claim.annotations(self.place(), None) })
     }
 
     async fn update(&mut self, _: &Pass, observed: &Observation) -> Result<(), Failure> {

@@ -13,11 +13,12 @@ use tokio::time::timeout;
 
 use super::controller::Shared;
 use super::ledger::Intended;
+use super::notices::Notice;
 use super::pacing::Wishes;
 use super::subject::{Subject, WriteError, refusal};
 use crate::cache::{Reads, Target};
 use crate::client::guard;
-use crate::object::digest;
+
 use crate::slots::Slot;
 use crate::{Api, ApiError, Cluster, Halt, Interest, Key, Object, Selector, Watch};
 
@@ -53,19 +54,6 @@ pub(super) struct Scratch {
     pub(super) expects_answer: bool,
     /// The subject as last patched. It is held so that it is parsed once.
     pub(super) patched: Option<Arc<Value>>,
-}
-
-/// An event that a pass has recorded.
-pub(super) struct Notice {
-    pub(super) event: Event,
-    /// Whom it is about, unless that is the subject.
-    pub(super) about: Option<(Api, Arc<Object>)>,
-}
-
-impl Notice {
-    pub(super) fn digest(&self) -> u64 {
-        digest((&self.event, self.about.as_ref().map(|(_, object)| object.uid())))
-    }
 }
 
 impl Pass {

@@ -14,8 +14,9 @@ use tokio::time::{Instant, sleep_until};
 use tracing::Instrument;
 
 use super::controller::Shared;
+use super::notices::{Notice, Told};
 use super::pacing::Pacing;
-use super::pass::{Notice, Scratch};
+use super::pass::Scratch;
 use super::subject::{Subject, WriteError, refusal};
 use crate::cache::{Listener, Reads, Target};
 use crate::slots::{Slot, URGENT};
@@ -52,8 +53,7 @@ pub(super) struct Worker<R: Reconciler> {
     pass: Pass,
     pacing: Pacing,
     held: Option<Box<Held>>,
-    /// Digests of the last reported pass's events.
-    last_events: Option<Vec<u64>>,
+    told: Told,
     _listener: Listener,
 }
 
@@ -67,7 +67,7 @@ impl<R: Reconciler> Worker<R> {
             reconciler,
             memory: R::Memory::default(),
             held: None,
-            last_events: None,
+            told: Told::default(),
         }
     }
 
@@ -208,7 +208,7 @@ impl<R: Reconciler> Worker<R> {
             }
         }
         let Scratch { mut wishes, events, wrote, .. } = take(&mut *self.pass.scratch.lock());
-        self.emit(events, wrote, report.is_some());
+        self.told.news(events, wrote, report.is_some()).into_iter().for_each(|notice| self.emit(notice));
         self.pass.reads.end_pass();
         if report.is_some_and(|report| report.ending == Ending::Complete) && self.held.is_none() {
             self.pass.subject.ledger.sweep();
@@ -223,26 +223,10 @@ impl<R: Reconciler> Worker<R> {
         self.pacing.after_pass(wishes, &self.pass.shared.settings, Instant::now());
     }
 
-    /// Events mark changes. A first pass that writes nothing has only found what was there before a restart.
-    fn emit(&mut self, events: Vec<Notice>, wrote: bool, reported: bool) {
+    fn emit(&self, Notice { event, about }: Notice) {
         let shared = &self.pass.shared;
-        let mut seen = Vec::new();
-        for notice in events {
-            let digest = notice.digest();
-            if seen.contains(&digest) {
-                continue;
-            }
-            seen.push(digest);
-            if self.last_events.as_ref().map_or(wrote, |last| !last.contains(&digest)) {
-                let (api, object) = notice.about.unwrap_or_else(|| (shared.api.clone(), self.pass.subject()));
-                shared.events.record(&shared.profile.name, api.r#type(), &object, notice.event);
-            }
-        }
-        // A pass that was cut short has not shown that anything is over.
-        if !reported {
-            seen.extend(self.last_events.iter().flatten().filter(|last| !seen.contains(last)).collect::<Vec<_>>());
-        }
-        self.last_events = (reported || wrote || self.last_events.is_some()).then_some(seen);
+        let (api, object) = about.unwrap_or_else(|| (shared.api.clone(), self.pass.subject()));
+        shared.events.record(&shared.profile.name, api.r#type(), &object, event);
     }
 }
 
