@@ -144,6 +144,18 @@ fn a_trigger_that_cannot_create_operations_is_not_ready_and_leaves_a_strangers_a
 }
 
 #[test]
+fn a_trigger_may_have_a_name_of_63_characters_and_no_more() {
+    let w = world();
+    let function = w.function(|_| {});
+    let of_length = |length: usize| {
+        let name = "a".repeat(length - w.id.len() - 1);
+        trigger(&w, "CronOperation", &name, &function, json!({"schedule": "@yearly"}))
+    };
+    w.ready(&of_length(63));
+    w.failing(&of_length(64), "63");
+}
+
+#[test]
 fn a_cron_operation_follows_its_concurrency_policy_and_history_limit() {
     let w = world();
     let (function, gate) = gated(&w);

@@ -11,6 +11,7 @@ use super::admin::Admin;
 use super::kinds::{Kind, revision};
 use super::lane::Lanes;
 use super::trace::Version;
+use super::tree::size;
 use crate::Object;
 use crate::manifests::With;
 use crate::object::{items, text};
@@ -18,6 +19,8 @@ use crate::object::{items, text};
 const RECONNECT_PAUSE: Duration = Duration::from_millis(100);
 /// How long a Widget or a Job takes, so that there is a time when it has not caught up.
 const WORK: Duration = Duration::from_millis(150);
+/// One of an even size takes this long. By then the engine has fallen asleep, and only the watch can wake it.
+const LONG_WORK: Duration = Duration::from_secs(3);
 const LONG_AGO: &str = "2026-01-01T00:00:00Z";
 
 /// Shows the lanes every version of a kind's objects, for ever.
@@ -104,7 +107,7 @@ fn finished(object: &Value) -> Option<Value> {
 
 /// If the object has changed meanwhile, the watch brings the next try.
 async fn report(admin: Admin, object: Arc<Value>, status: Value) {
-    sleep(WORK).await;
+    sleep(if size(&object).is_some_and(|size| size % 2 == 0) { LONG_WORK } else { WORK }).await;
     let guard = json!({"resourceVersion": object["metadata"]["resourceVersion"]});
     let _ = admin.merge(&object, "/status", &json!({"metadata": guard, "status": status})).await;
 }

@@ -106,7 +106,11 @@ impl User<'_> {
             self.reach(index, step, has_rested, |_| {})?;
             self.restart_at_rest()?;
         }
-        self.reach(index, step, has_rested, |state| (index + 1 < steps).then(|| state.next_step()).unwrap_or_default())
+        self.reach(index, step, has_rested, |state| {
+            if index + 1 < steps {
+                state.next_step();
+            }
+        })
     }
 
     /// `then` runs at the very moment of arrival, so that no fault comes between.
@@ -124,7 +128,7 @@ impl User<'_> {
                     return Some(Err(Breach::new(16, "its objects never stop changing")));
                 }
                 let is_stuck = state.calm >= PATIENCE;
-                if !is_stuck && !(state.is_current() && has_rested(state)) {
+                if !(is_stuck || state.is_current() && has_rested(state)) {
                     return None;
                 }
                 let arrival = self.examine(index, step, state).map(|portrait| (portrait, mark(state), state.calm));
@@ -167,8 +171,8 @@ impl User<'_> {
         match (steps[index].goal, index.checked_sub(1).map(|last| steps[last].goal)) {
             (Goal::Gone(_), _) if root.is_none() => 7,
             _ if self.has_hogs && root.is_some_and(|root| root.conditions().is_empty()) => 17,
-            (_, Some(Goal::Failing(_))) => 15,
             (Goal::Failing(_), _) => 13,
+            (_, Some(Goal::Failing(_))) => 15,
             _ if objects.iter().any(has_error) => 13,
             _ => 12,
         }
