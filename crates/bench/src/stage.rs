@@ -18,6 +18,8 @@ use crate::table::{CPU, Cells, PEAK, SECONDS, WRITES};
 /// Far beyond any scenario's need. It only keeps a broken run from hanging.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(1800);
 const POLL: Duration = Duration::from_millis(100);
+/// A leader never stops writing its Lease.
+pub(crate) const ELECTED: &str = "--leader-election";
 const RENEWAL: Duration = Duration::from_secs(3);
 /// Work counts as over once so long has passed with hardly any CPU time used.
 const QUIET: Duration = Duration::from_millis(500);
@@ -84,8 +86,12 @@ impl Stage {
         let started = Instant::now();
         self.engine = launch(&self.plumb, &self.kubeconfig, &self.flags, &self.scratch);
         let passes = || self.metric("controller_runtime_reconcile_total", &["\"composite/", "\"success\""]);
-        self.wait("the restart has caught up", || passes() >= composites as f64);
+        self.wait("the restart has caught up", || passes() >= composites as f64 && self.is_idle());
         self.cost_since(started, 0.0, 0.0)
+    }
+
+    fn is_idle(&self) -> bool {
+        ["workqueue_depth", "controller_runtime_active_workers"].iter().all(|gauge| self.metric(gauge, &[]) == 0.0)
     }
 
     /// What some work costs, with whatever trails after it.
@@ -105,10 +111,11 @@ impl Stage {
     pub(crate) fn await_quiet(&self) -> f64 {
         let started = Instant::now();
         loop {
-            let before = self.cpu_seconds();
+            let (before, writes) = (self.cpu_seconds(), self.writes());
             sleep(QUIET);
             let after = self.cpu_seconds();
-            if after - before < HARDLY_ANY_CPU {
+            if after - before < HARDLY_ANY_CPU && (self.writes() == writes || self.flags.iter().any(|it| it == ELECTED))
+            {
                 return after;
             }
             assert!(started.elapsed() < PATIENCE, "plumb does not come to rest");

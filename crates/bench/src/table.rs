@@ -12,6 +12,8 @@ pub(crate) const PEAK: &str = "Peak MiB";
 pub(crate) const MEDIAN: &str = "Median ms";
 pub(crate) const P95: &str = "95th percentile ms";
 
+const LONGEST: &str = "Longest ms";
+
 /// Figures, each under the name of its column.
 pub(crate) type Cells = Vec<(&'static str, f64)>;
 
@@ -81,12 +83,12 @@ pub(crate) fn grouped(count: usize) -> String {
     if count < 1000 { count.to_string() } else { format!("{},{:03}", grouped(count / 1000), count % 1000) }
 }
 
-/// The median and the 95th percentile of some waits.
+/// The median, the 95th percentile and the longest of some waits.
 pub(crate) fn spread(waits: impl IntoIterator<Item = Duration>) -> Cells {
     let mut waits = Vec::from_iter(waits);
     waits.sort();
     let percentile = |rank: usize| waits[(waits.len() * rank).div_ceil(100) - 1].as_secs_f64() * 1000.0;
-    vec![(MEDIAN, percentile(50)), (P95, percentile(95))]
+    vec![(MEDIAN, percentile(50)), (P95, percentile(95)), (LONGEST, percentile(100))]
 }
 
 #[cfg(test)]
@@ -103,7 +105,10 @@ mod tests {
 
     #[test]
     fn percentiles_are_by_nearest_rank() {
-        assert_eq!(spread((1..=20).rev().map(Duration::from_secs)), [(MEDIAN, 10_000.0), (P95, 19_000.0)]);
-        assert_eq!(spread([Duration::from_secs(1)]), [(MEDIAN, 1000.0), (P95, 1000.0)]);
+        assert_eq!(
+            spread((1..=20).rev().map(Duration::from_secs)),
+            [(MEDIAN, 10_000.0), (P95, 19_000.0), (LONGEST, 20_000.0)]
+        );
+        assert_eq!(spread([Duration::from_secs(1)]), [(MEDIAN, 1000.0), (P95, 1000.0), (LONGEST, 1000.0)]);
     }
 }

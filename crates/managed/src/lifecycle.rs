@@ -70,7 +70,9 @@ impl<P: Provider> Reconciler for Managed<P> {
         let was_ready = Condition::of(&object, READY).is_some_and(|ready| ready.is_true());
         let mut evidence = Evidence { was_ready, deleting: pass.subject().is_deleting(), ..Evidence::default() };
         let outcome = Steps::new(self, pass, &mut evidence).run(memory).await;
-        self.look_again_once_settled(pass, evidence.was_updated, &mut memory.unsettled_until);
+        // An update that is refused for good would otherwise be sent again at each such look.
+        let is_refused = matches!(&outcome, Err(failure) if matches!(failure.outlook, Outlook::Terminal(_)));
+        self.look_again_once_settled(pass, evidence.was_updated && !is_refused, &mut memory.unsettled_until);
         let mut report = match &outcome {
             Ok(Standing::Paused) => return Ok(evidence.rested(Standing::Paused)),
             Ok(standing) => {

@@ -107,6 +107,7 @@ impl Switch {
         let mut crew = Crew { concurrency: pace.concurrency, tell, refused: BTreeSet::new() };
         if !self.standby.steps.is_empty() {
             crew.work(&self.standby).await?;
+            crew.finish()?;
             waiter.until_stopped(*to).await?;
         }
         crew.work(&self.stop).await?;

@@ -55,11 +55,15 @@ impl Secrets {
         change.before.iter_mut().chain(&mut change.after).for_each(|value| self.hide(value));
     }
 
+    fn is_long_secret(&self, text: &str) -> bool {
+        text.len() >= SHORTEST_PART && self.0.lock().contains(text)
+    }
+
     fn hide(&self, value: &mut Value) {
         match value {
             Value::String(text) => *text = self.hidden_in(text),
             // A template that leaves out the quotes makes a number of a PIN.
-            Value::Number(number) if self.0.lock().contains(&number.to_string()) => *value = HIDDEN.into(),
+            Value::Number(number) if self.is_long_secret(&number.to_string()) => *value = HIDDEN.into(),
             Value::Array(items) => items.iter_mut().for_each(|item| self.hide(item)),
             Value::Object(fields) => fields.values_mut().for_each(|field| self.hide(field)),
             _ => {}

@@ -152,8 +152,15 @@ impl<'a> Installation<'a> {
 
     /// Stops the package, for a built-in to take its place.
     async fn retire(&self) -> Result<(), Halt> {
-        let Err(setback) = self.perform(plan::deactivate(&self.own(), "")).await else { return Ok(()) };
-        Err(Halt::Failed(setback.report(HEALTHY)?.error().unwrap_or_default().to_owned()))
+        let own = self.own();
+        if let Err(setback) = self.perform(plan::deactivate(&own, "")).await {
+            return Err(Halt::Failed(setback.report(HEALTHY)?.error().unwrap_or_default().to_owned()));
+        }
+        if own.is_empty() {
+            return Ok(());
+        }
+        let is_own = |name: &String| own.iter().any(|revision| revision.metadata.name == *name);
+        crate::lock::edit(self.pass, self.context, |all| all.retain(|entry| !is_own(&entry.name))).await
     }
 
     async fn perform(&self, steps: Vec<Step>) -> Result<(), Setback> {

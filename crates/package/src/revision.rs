@@ -169,7 +169,9 @@ impl Subject<'_> {
         let family = || self.siblings.iter().map(Arc::as_ref).chain([self.revision]);
         let is_family = |other: &LockedPackage| family().any(|revision| self.is_entry_of(other, revision));
         if !self.resolves_dependencies() {
-            return Ok(lock::edit(self.pass, self.context, |all| all.retain(|entry| !is_family(entry))).await?);
+            // A candidate must leave the entry of the revision that runs.
+            let leave = |all: &mut Vec<LockedPackage>| all.retain(|it| !(is_active(self.revision) && is_family(it)));
+            return Ok(lock::edit(self.pass, self.context, leave).await?);
         }
         let image: Reference = self.revision.spec.image.parse()?;
         let entry = LockedPackage {

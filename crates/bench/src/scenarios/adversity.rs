@@ -121,10 +121,12 @@ pub(super) fn throttled(setup: &Setup) -> Table {
     stage.restart(0);
     table.add(format!("Create {size} composites"), stage.cost(|| fleet.grow(0..size, design)));
 
+    table.add("Roll out a revision", stage.cost(|| fleet.roll_out(size, design.revised())));
     throttle(&stage);
-    let cost = stage.cost(|| fleet.roll_out(size, design.revised()));
+    let cost = stage.cost(|| fleet.roll_out(size, Design { release: "three", ..design }));
     let refusals = ("Answers of 429", stage.metric("rest_client_requests_total", &["\"429\""]));
-    table.add("Roll out a revision, throttled", [cost, vec![refusals]].concat());
+    assert!(refusals.1 > 0.0, "the API server has refused nothing");
+    table.add("Roll out another, throttled; refused writes count", [cost, vec![refusals]].concat());
     table
 }
 

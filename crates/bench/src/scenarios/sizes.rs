@@ -89,6 +89,6 @@ pub(super) fn growth(setup: &Setup) -> Table {
     let all = grouped(size);
     table.add(format!("Roll out a revision to {all}"), stage.cost(|| fleet.roll_out(size, design.revised())));
     table.add(format!("Restart and catch up with {all}"), stage.restart(size));
-    table.add("Each further child", [("KiB", each_child)]);
+    table.add("Each further child, while creating", [("KiB", each_child)]);
     table
 }

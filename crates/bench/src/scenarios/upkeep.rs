@@ -10,7 +10,7 @@ use super::FLEET;
 use crate::Setup;
 use crate::fleet::Fleet;
 use crate::platform::Design;
-use crate::stage::Stage;
+use crate::stage::{ELECTED, Stage};
 use crate::table::{Cells, SECONDS, Table};
 
 const KINDS_IN_A_GROUP: usize = 20;
@@ -69,7 +69,7 @@ fn large_crd(number: usize) -> Value {
 /// From SIGTERM to the leader until an edit that is made after its end has reached a child.
 pub(super) fn handover(setup: &Setup) -> Table {
     let (mut table, size) = (Table::default(), setup.scaled(FLEET));
-    let mut stage = Stage::with_flags(setup, &["--leader-election"]);
+    let mut stage = Stage::with_flags(setup, &[ELECTED]);
     let fleet = Fleet::of(&stage, Design::FIRST);
     fleet.grow(0..size, Design::FIRST);
     stage.await_quiet();

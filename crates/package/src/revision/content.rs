@@ -45,7 +45,8 @@ impl Subject<'_> {
         }
         let digest = if let Some(digest) = known { digest.clone() } else { self.digest().await? };
         self.source.verify(&digest, &authorities).await?;
-        self.pass.patch_subject(json!({"metadata": {"annotations": {VERIFIED: policy.hex()}}})).await?;
+        let annotations = json!({VERIFIED: policy.hex(), annotation::DIGEST: digest.as_str()});
+        self.pass.patch_subject(json!({"metadata": {"annotations": annotations}})).await?;
         Ok(())
     }
 

@@ -47,9 +47,8 @@ fn a_namespace_can_retain_and_an_object_can_overrule_it() {
 
 #[test]
 fn a_leader_hands_its_lease_on_and_the_next_one_writes_nothing() {
-    let t = Tenant::private(&["--enable-leader-election", "--leader-election-namespace=default"]);
-    let lease =
-        object("coordination.k8s.io/v1", "Lease", "plumb-aws").with(json!({"metadata": {"namespace": "default"}}));
+    let t = Tenant::private(&["--enable-leader-election", "--leader-election-namespace=crossplane-system"]);
+    let lease = plumb_testkit::chart::Release::handle("coordination.k8s.io/v1", "Lease", "plumb-aws");
     let holder = || t.get(&lease)["spec"]["holderIdentity"].as_str().unwrap_or_default().to_owned();
     let object = t.synced(&t.create(&queue(&t)));
     let (first, writes) = (holder(), t.settle());
