@@ -81,10 +81,8 @@ impl Fleet {
     }
 
     /// The composites' word is not taken for their children.
-    pub(crate) fn await_release(&self, size: usize, Design { release, children, .. }: Design) {
-        self.provider.widgets.wait("every child runs the release", |widgets| {
-            widgets.reported.get(release).is_some_and(|names| names.len() >= size * children)
-        });
+    pub(crate) fn await_release(&self, size: usize, design @ Design { release, .. }: Design) {
+        self.provider.widgets.wait("every child runs the release", |widgets| widgets.run(design, size));
         self.settled.wait("every composite shows the release", |settled| {
             settled.len() >= size && settled.values().all(|text| text == release)
         });

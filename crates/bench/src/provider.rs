@@ -10,7 +10,7 @@ use plumb_testkit::{Client, Following, Object};
 use serde_json::{Value, json};
 
 use crate::fleet::{Board, CLIENTS};
-use crate::platform::{ROOT, widget};
+use crate::platform::{Design, ROOT, widget};
 
 #[derive(Default)]
 pub(crate) struct Widgets {
@@ -51,6 +51,11 @@ impl Provider {
 }
 
 impl Widgets {
+    /// Whether all the children of so many composites were reported on in this design.
+    pub(crate) fn run(&self, design: Design, composites: usize) -> bool {
+        self.reported.get(design.release).is_some_and(|names| names.len() >= composites * design.children)
+    }
+
     /// Returns whether the generation is new.
     fn note(&mut self, child: &Value) -> bool {
         let is_new = self.generations.insert(child.name().to_owned(), child.generation()) != Some(child.generation());

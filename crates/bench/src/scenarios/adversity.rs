@@ -36,8 +36,10 @@ pub(super) fn fairness(setup: &Setup) -> Table {
     let some_edits = || spread((0..setup.scaled(SAMPLES / 2)).map(edit));
     table.add("With nothing else to do", some_edits());
     thread::scope(|scope| {
-        let rollout = scope.spawn(|| fleet.roll_out(size, design.revised()));
-        let edits = (0..).take_while(|sample| *sample == 0 || !rollout.is_finished()).map(edit);
+        scope.spawn(|| fleet.roll_out(size, design.revised()));
+        // The fleet never settles while it is being edited, so the edits end with the children's.
+        let is_over = || fleet.provider.widgets.change(|widgets| widgets.run(design.revised(), size));
+        let edits = (0..).take_while(|sample| *sample == 0 || !is_over()).map(edit);
         table.add(format!("During a rollout to {size} composites"), spread(edits));
     });
     table.add("Beside a child that changes without end", beside_noise(&client, &fleet.lead(0), some_edits));
