@@ -8,6 +8,7 @@ mod migrate;
 mod offline;
 mod plan;
 mod rbac;
+mod reach;
 mod run;
 mod screen;
 mod trace;

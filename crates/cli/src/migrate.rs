@@ -1,7 +1,6 @@
 //! `plumb migrate`: from Crossplane and back.
 
 use std::io::{IsTerminal, stdin};
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -11,8 +10,8 @@ use plumb_api::wording::printable;
 use plumb_inspect::Connection;
 use plumb_inspect::print::Syntax;
 use plumb_migrate::{CheckOptions, Level, Pace, Progress, Switch};
-use plumb_preview::Reach;
 
+use crate::reach::Functions;
 use crate::screen;
 
 const EXAMPLES: &str = "Examples:
@@ -98,31 +97,9 @@ struct Manner {
     concurrency: u16,
 }
 
-#[derive(Debug, clap::Args)]
-#[command(next_help_heading = "Functions")]
-struct Functions {
-    /// Where you run a Function yourself, without TLS; may be repeated
-    #[arg(long = "endpoint", value_name = "FUNCTION=HOST:PORT", value_parser = crate::plan::endpoint)]
-    endpoints: Vec<(String, String)>,
-
-    /// The folder with tls.crt, tls.key and ca.crt [default: the Secret crossplane-tls-client]
-    #[arg(long, value_name = "DIR")]
-    tls_client_certs_dir: Option<PathBuf>,
-
-    /// How long one call may take
-    #[arg(long, default_value = "2m", value_parser = plumb_api::parse_duration)]
-    function_timeout: Duration,
-}
-
-impl Functions {
-    fn options(self, connection: &Connection) -> CheckOptions {
-        let endpoints = self.endpoints.into_iter().collect();
-        CheckOptions {
-            namespace: namespace(connection).to_owned(),
-            run: crate::run::Args::augment_args(clap::Command::new("run")),
-            reach: Reach { endpoints, certificates: self.tls_client_certs_dir, deadline: self.function_timeout },
-        }
-    }
+fn check_options(functions: Functions, connection: &Connection) -> CheckOptions {
+    let run = crate::run::Args::augment_args(clap::Command::new("run"));
+    CheckOptions { namespace: namespace(connection).to_owned(), run, reach: functions.reach() }
 }
 
 /// Not the context's, which is where its user works.
@@ -133,7 +110,8 @@ fn namespace(connection: &Connection) -> &str {
 pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     match args.verb {
         Verb::Check { output, functions, connection } => {
-            let findings = plumb_migrate::check(&connection.open().await?, &functions.options(&connection)).await?;
+            let findings =
+                plumb_migrate::check(&connection.open().await?, &check_options(functions, &connection)).await?;
             screen::show(&match output {
                 Format::Json => Syntax::Json.write(&findings.json()),
                 _ => format!("{}\n{}.\n", findings.text(output == Format::Wide), findings.summary()),
@@ -142,7 +120,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         }
         Verb::TakeOver { manner, functions, connection } => {
             let session = connection.open().await?;
-            let switch = Switch::take_over(&session, &functions.options(&connection)).await?;
+            let switch = Switch::take_over(&session, &check_options(functions, &connection)).await?;
             manner.carry_out(&switch, "Plumbline", session.title()).await
         }
         Verb::HandBack { manner, connection } => {

@@ -8,8 +8,9 @@ use anyhow::{Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use plumb_api::manifest;
 use plumb_inspect::Connection;
-use plumb_preview::{Options, Reach, preview, print};
+use plumb_preview::{Options, preview, print};
 
+use crate::reach::Functions;
 use crate::screen;
 
 const EXAMPLES: &str = "Examples:
@@ -41,17 +42,8 @@ pub(crate) struct Args {
     #[arg(long)]
     follow_readers: bool,
 
-    /// Where you run a Function yourself, without TLS; may be repeated
-    #[arg(long = "endpoint", value_name = "FUNCTION=HOST:PORT", value_parser = endpoint, help_heading = "Functions")]
-    endpoints: Vec<(String, String)>,
-
-    /// The folder with tls.crt, tls.key and ca.crt [default: the Secret crossplane-tls-client]
-    #[arg(long, value_name = "DIR", help_heading = "Functions")]
-    tls_client_certs_dir: Option<PathBuf>,
-
-    /// How long one call may take
-    #[arg(long, default_value = "2m", value_parser = plumb_api::parse_duration, help_heading = "Functions")]
-    function_timeout: Duration,
+    #[command(flatten)]
+    functions: Functions,
 
     #[command(flatten)]
     connection: Connection,
@@ -73,8 +65,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         bail!("the files hold no object");
     }
     let session = args.connection.open().await?;
-    let endpoints = args.endpoints.into_iter().collect();
-    let reach = Reach { endpoints, certificates: args.tls_client_certs_dir, deadline: args.function_timeout };
+    let reach = args.functions.reach();
     let options = Options {
         field_manager: args.field_manager,
         follow_readers: args.follow_readers,
@@ -101,9 +92,4 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         (false, true) => HAS_CHANGES.into(),
         (false, false) => ExitCode::SUCCESS,
     })
-}
-
-pub(crate) fn endpoint(text: &str) -> Result<(String, String), &'static str> {
-    let (function, target) = text.split_once('=').ok_or("it must be FUNCTION=HOST:PORT")?;
-    Ok((function.to_owned(), target.to_owned()))
 }

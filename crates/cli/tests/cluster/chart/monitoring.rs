@@ -61,8 +61,11 @@ fn the_alerts_the_dashboard_and_the_manual_agree_with_the_metrics_that_are_serve
         .map(|name| format!("{}/../../docs/{name}.md", env!("CARGO_MANIFEST_DIR")));
     let manual = manual.map(|path| std::fs::read_to_string(path).unwrap()).concat();
     let families = page.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next());
-    // The manual gives Crossplane 1's names and the response cache's by a rule.
-    let by_rule = |name: &str| name.starts_with("composition_") || name.contains("_response_cache_");
+    // The manual gives Crossplane 1's names and the response cache's by a rule, and others by their endings.
+    let by_ending = |name: &str| {
+        name.strip_prefix("crossplane_managed_resource_").is_some_and(|it| manual.contains(&format!("`{it}`")))
+    };
+    let by_rule = |name: &str| name.starts_with("composition_") || name.contains("_response_cache_") || by_ending(name);
     assert_eq!(Vec::from_iter(families.filter(|name| !by_rule(name) && !manual.contains(name))), [""; 0]);
     let mut served: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
     for line in page.lines().filter(|line| !line.starts_with('#')) {
