@@ -11,7 +11,7 @@ use plumb_api::Metadata;
 use plumb_managed::LastCreate;
 use serde_json::Value;
 
-use crate::model::{Identity, Kind, Live};
+use crate::model::{Identity, Kind, Live, State};
 use crate::patterns::{set, tags};
 
 const ADOPTED: &str = "services.k8s.aws/adopted";
@@ -161,6 +161,10 @@ impl Claim {
         match is_ours {
             true => Owner::Us,
             false if kind.tags.is_some() && (live.tags.is_none() || self.last_create == LastCreate::Recent) => {
+                Owner::Unclear
+            }
+            // DynamoDB may show no tags on a table that it is still making.
+            false if self.title == Title::Attempted && tag.is_none() && matches!(live.state, State::Pending(_)) => {
                 Owner::Unclear
             }
             false => Owner::Another,

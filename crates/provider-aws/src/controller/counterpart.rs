@@ -20,7 +20,7 @@ use crate::patterns::set;
 use crate::patterns::tags::{self, TagChange, Tags};
 
 const CREATED_WITH: &str = "createdWith";
-/// The SDK repeats a create whose answer was lost, so what is in the way may be the first attempt's work.
+/// A create whose answer was lost is repeated, so what is in the way may be the first attempt's work.
 const ALREADY_EXISTS: &[&str] = &["BucketAlreadyOwnedByYou", "EntityAlreadyExists", "ResourceInUseException"];
 
 pub(super) struct Counterpart {

@@ -183,9 +183,21 @@ fn an_edit_keeps_the_settings_that_no_spec_can_state() {
         let root = "ServerSideEncryptionConfiguration";
         Some(Answer::ok(format!("<{root}><Rule>{BLOCKED}</Rule></{root}>")))
     });
+    let _partitioned = t.aws.script("GetBucketLogging", |_| {
+        let format = "<TargetObjectKeyFormat><PartitionedPrefix/></TargetObjectKeyFormat>";
+        let enabled = format!("<TargetBucket>old</TargetBucket><TargetPrefix>old</TargetPrefix>{format}");
+        Some(Answer::ok(format!(
+            "<BucketLoggingStatus><LoggingEnabled>{enabled}</LoggingEnabled></BucketLoggingStatus>"
+        )))
+    });
     let all = configurations(&t);
-    t.edit(&object, json!({"notification": all["notification"], "encryption": all["encryption"]}));
-    for (put, kept) in [("PutBucketEncryption", BLOCKED), ("PutBucketNotification", "<EventBridgeConfiguration")] {
+    let logging = json!({"loggingEnabled": {"targetBucket": "logs", "targetPrefix": "new"}});
+    t.edit(&object, json!({"notification": all["notification"], "encryption": all["encryption"], "logging": logging}));
+    for (put, kept) in [
+        ("PutBucketLogging", "<PartitionedPrefix"),
+        ("PutBucketEncryption", BLOCKED),
+        ("PutBucketNotification", "<EventBridgeConfiguration"),
+    ] {
         let call = eventually(put, || t.aws.calls().into_iter().find(|call| call.operation == put));
         assert!(call.body.contains(kept), "{}", call.body);
     }

@@ -44,6 +44,14 @@ fn after_an_attempt_only_the_tag_tells() {
 }
 
 #[test]
+fn a_table_that_shows_no_tags_while_it_is_being_made_may_be_ours() {
+    let (claim, kind) = claim("Table", &[ATTEMPTED], true, &Value::Null);
+    let untagged = |state| Live { id: "web".into(), state, tags: Some(Default::default()), ..Live::default() };
+    assert_eq!(claim.judge(kind, &untagged(State::Pending("CREATING".into()))), Owner::Unclear);
+    assert_eq!(claim.judge(kind, &untagged(State::default())), Owner::Another);
+}
+
+#[test]
 fn a_proven_resource_stays_ours_without_its_tag_but_not_once_it_is_replaced() {
     assert_eq!(owner(&[ATTEMPTED, PROVEN], true, None, "A"), Owner::Us);
     assert_eq!(owner(&[ATTEMPTED, PROVEN], true, None, "B"), Owner::Another);

@@ -1,6 +1,8 @@
 //! Configurations with a setting that no spec can state. A put replaces the whole, so each carries that setting over.
 
-use aws_sdk_s3::types::{BucketLifecycleConfiguration, NotificationConfiguration, ServerSideEncryptionConfiguration};
+use aws_sdk_s3::types::{
+    BucketLifecycleConfiguration, BucketLoggingStatus, NotificationConfiguration, ServerSideEncryptionConfiguration,
+};
 
 use super::parts::{Target, is_unset};
 use crate::kinds::prelude::*;
@@ -27,6 +29,16 @@ pub(super) async fn lifecycle(Target { aws, name }: Target<'_>, want: &Value) ->
         .lifecycle_configuration(BucketLifecycleConfiguration::parse(want)?)
         .set_transition_default_minimum_object_size(old.and_then(|old| old.transition_default_minimum_object_size));
     aws.call(put.send()).await.map(drop)
+}
+
+/// Keeps the format of the log's keys.
+pub(super) async fn logging(Target { aws, name }: Target<'_>, want: &Value) -> Result<()> {
+    let old = aws.call(aws.s3().get_bucket_logging().bucket(name).send()).await?;
+    let mut new = BucketLoggingStatus::parse(want)?;
+    if let Some((old, new)) = old.logging_enabled.zip(new.logging_enabled.as_mut()) {
+        new.target_object_key_format = old.target_object_key_format;
+    }
+    aws.call(aws.s3().put_bucket_logging().bucket(name).bucket_logging_status(new).send()).await.map(drop)
 }
 
 /// Keeps delivery to EventBridge.

@@ -121,7 +121,7 @@ pub(super) static PARTS: &[Part] = &[
         by |bucket, want, _| Box::pin(carried::lifecycle(bucket, want))),
     part!("logging": BucketLoggingStatus, "Where its access log goes.".with(Rules::defaulted(&["displayName"])).removable();
         get_bucket_logging => |it| object([("loggingEnabled", it.logging_enabled.json())]);
-        put_bucket_logging.bucket_logging_status),
+        by |bucket, want, _| Box::pin(carried::logging(bucket, want))),
     part!("notification": NotificationConfiguration, "Who is told of its events.".with(Rules::defaulted(&["id"])).removable();
         get_bucket_notification_configuration => |it| object([
             ("lambdaFunctionConfigurations", it.lambda_function_configurations.json()),
