@@ -54,7 +54,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Objects of {{ $labels.controller }} wait {{ $value | humanizeDuration }} for their turn.
-          description: Their status is late. Raise --max-concurrent-reconciles, give it more CPU, or add a shard.
+          description: Their status is late. Raise --max-concurrent-reconciles, give it more threads, or add a shard.
       - alert: PlumblineObjectsSlowed
         expr: |
           sum by (namespace, controller) (

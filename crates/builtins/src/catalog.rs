@@ -32,19 +32,37 @@ pub struct Builtin {
     name: &'static str,
     versions: Versions,
     circumstances: Circumstances,
-    function: Arc<dyn Fn(Circumstances) -> Arc<dyn Function> + Send + Sync>,
-    check: fn(&Value) -> Vec<InputProblem>,
+    programs: Arc<dyn AnyPrograms>,
+}
+
+/// The [`Programs`] of whichever built-in.
+trait AnyPrograms: Send + Sync {
+    fn function(&self, circumstances: Circumstances) -> Arc<dyn Function>;
+    fn check(&self, input: &Value) -> Vec<InputProblem>;
+    fn reads_managed_fields(&self, input: Option<&Arc<Value>>) -> bool;
+}
+
+impl<P: Program> AnyPrograms for Programs<P> {
+    fn function(&self, circumstances: Circumstances) -> Arc<dyn Function> {
+        Arc::new(self.under(circumstances))
+    }
+
+    fn check(&self, input: &Value) -> Vec<InputProblem> {
+        input::check::<P>(input)
+    }
+
+    fn reads_managed_fields(&self, input: Option<&Arc<Value>>) -> bool {
+        Programs::reads_managed_fields(self, input)
+    }
 }
 
 impl Builtin {
     fn new<P: Program>(name: &'static str, oldest: Version, baseline: Version) -> Self {
-        let programs = Programs::<P>::default();
         Self {
             name,
             versions: Versions { oldest, baseline },
             circumstances: Circumstances::default(),
-            function: Arc::new(move |circumstances| Arc::new(programs.under(circumstances))),
-            check: input::check::<P>,
+            programs: Arc::new(Programs::<P>::default()),
         }
     }
 
@@ -57,7 +75,12 @@ impl Builtin {
 
     /// What is wrong with a step's input: the first mistake that fails every run, or else all the latent ones.
     pub fn check(&self, input: Option<&Value>) -> Vec<InputProblem> {
-        (self.check)(input.unwrap_or(&json!({})))
+        self.programs.check(input.unwrap_or(&json!({})))
+    }
+
+    /// Whether a step with this input may look at the `managedFields` of a composite or its children.
+    pub fn reads_managed_fields(&self, input: Option<&Arc<Value>>) -> bool {
+        self.programs.reads_managed_fields(input)
     }
 
     /// The package's name, such as `function-auto-ready`.
@@ -67,7 +90,7 @@ impl Builtin {
 
     /// The function. All callers share its parsed inputs.
     pub fn function(&self) -> Arc<dyn Function> {
-        (self.function)(self.circumstances.clone())
+        self.programs.function(self.circumstances.clone())
     }
 
     /// The versions of the package that it stands in for.

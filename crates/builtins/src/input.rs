@@ -14,11 +14,14 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::circumstances::Circumstances;
+use crate::reach;
 
 /// A function, as its input configures it.
 pub(crate) trait Program: Sized + Send + Sync + 'static {
     /// Whether a run can take so long that it must not hold up one of the runtime's workers.
     const MAY_BE_SLOW: bool = false;
+    /// Whether it can read more of an object's metadata than its identity and the paths in its input.
+    const MAY_READ_ANYTHING: bool = false;
 
     /// Validates the input, and does all the work that does not depend on a composite.
     fn compile(input: &Value) -> Result<Self, Invalid>;
@@ -133,6 +136,7 @@ pub(crate) struct Programs<P> {
 struct Entry<P> {
     input: Weak<Value>,
     program: Compiled<P>,
+    reads_managed_fields: bool,
 }
 
 impl<P> Default for Programs<P> {
@@ -180,17 +184,29 @@ impl<P: Program> Programs<P> {
         response
     }
 
+    /// Whether a run with this input may look at the `managedFields` of what it observes.
+    pub(crate) fn reads_managed_fields(&self, input: Option<&Arc<Value>>) -> bool {
+        P::MAY_READ_ANYTHING || input.is_some_and(|input| self.with_entry(input, |entry| entry.reads_managed_fields))
+    }
+
     fn get(&self, input: &Arc<Value>) -> Compiled<P> {
+        self.with_entry(input, |entry| Arc::clone(&entry.program))
+    }
+
+    fn with_entry<T>(&self, input: &Arc<Value>, read: impl FnOnce(&Entry<P>) -> T) -> T {
         let address = Arc::as_ptr(input).addr();
         if let Some(entry) = self.entries.lock().get(&address) {
-            return Arc::clone(&entry.program);
+            return read(entry);
         }
         // Compiled outside the lock, so that a large input holds up no other composition.
-        let program = Arc::new(P::compile(input));
+        let entry = Entry {
+            input: Arc::downgrade(input),
+            program: Arc::new(P::compile(input)),
+            reads_managed_fields: reach::includes_managed_fields(input),
+        };
         let mut entries = self.entries.lock();
         entries.retain(|_, entry| entry.input.strong_count() > 0);
-        entries.insert(address, Entry { input: Arc::downgrade(input), program: Arc::clone(&program) });
-        program
+        read(entries.entry(address).or_insert(entry))
     }
 }
 

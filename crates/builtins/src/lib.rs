@@ -10,6 +10,7 @@ mod go;
 mod go_templating;
 mod input;
 mod patch_and_transform;
+mod reach;
 mod selection;
 mod serving;
 mod template;

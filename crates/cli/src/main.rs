@@ -68,11 +68,24 @@ enum Command {
     Completions(completions::Args),
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
+fn main() -> ExitCode {
     // It fails only if there is a provider already.
     drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
-    let outcome = match Cli::try_parse().unwrap_or_else(|error| refuse(&error)).command {
+    let command = Cli::try_parse().unwrap_or_else(|error| refuse(&error)).command;
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    // One thread outruns all but the largest API servers, and each further one costs hand-overs and a heap of its own.
+    // What can take long has threads apart: templates, layers, and composites that are wide or have queries.
+    if matches!(command, Command::Run(_) | Command::Rbac(_)) && std::env::var_os("TOKIO_WORKER_THREADS").is_none() {
+        runtime.worker_threads(1);
+    }
+    match runtime.enable_all().build() {
+        Ok(runtime) => runtime.block_on(execute(command)),
+        Err(error) => fail(&error.into()),
+    }
+}
+
+async fn execute(command: Command) -> ExitCode {
+    let outcome = match command {
         Command::Up(args) => up::run(args).await,
         Command::Run(args) => run::run(*args).await,
         Command::Rbac(args) => rbac::run(args).await,
@@ -94,13 +107,12 @@ async fn main() -> ExitCode {
         Command::Argocd(args) => argocd::run(&args),
         Command::Completions(args) => completions::run(&args),
     };
-    outcome.map_or_else(
-        |error| {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    outcome.map_or_else(|error| fail(&error), |()| ExitCode::SUCCESS)
+}
+
+fn fail(error: &anyhow::Error) -> ExitCode {
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
 }
 
 /// A slip in the arguments usually ends with status 2, which means changes from `plan`, and blockers from `migrate`.

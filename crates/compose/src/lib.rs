@@ -38,3 +38,4 @@ pub use remarks::{COMPOSE_RESOURCES, events};
 pub use removal::{Cascade, Removal};
 pub use settling::{MAX_RUNS, News, Turn};
 pub use teardown::{Teardown, teardown};
+pub use verdict::has_query;

@@ -25,6 +25,11 @@ pub(crate) enum Verdict {
     Query(Query),
 }
 
+/// Whether a query decides if this child is ready. It may read anything of the child, and take long.
+pub fn has_query(child: &Value) -> bool {
+    annotation_of(child, READY_WHEN).is_some_and(|text| text.trim() != "true")
+}
+
 impl Verdict {
     pub(crate) fn of(manifest: &Value) -> Result<Self, String> {
         match annotation_of(manifest, READY_WHEN).map(str::trim) {

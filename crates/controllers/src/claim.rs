@@ -29,7 +29,7 @@ impl Reconciler for Claims {
 
     async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
         let xrd = crate::xrd::read(pass, &self.xrd).await?;
-        let object = pass.subject().json()?;
+        let object = pass.subject().content()?;
         let claim = Claim { object: &object, xrd: &xrd.spec, composite_type: self.composites.r#type() };
         let found = find::composite(pass, &self.composites, claim).await;
         let found = found.map_err(|halt| halt.while_trying_to("read its composite"));
@@ -165,11 +165,11 @@ async fn save(pass: &Pass, patch: Option<Value>) -> Result<Arc<Value>, Halt> {
     if let Some(patch) = patch {
         pass.patch_subject(patch).await.map_err(|halt| halt.while_trying_to("record its composite"))?;
     }
-    Ok(pass.subject().json()?)
+    Ok(pass.subject().content()?)
 }
 
 async fn conclude(pass: &Pass, claim: Claim<'_>, composite: &Value, error: Option<String>) -> Result<Report, Halt> {
-    let saved = pass.subject().json()?;
+    let saved = pass.subject().content()?;
     let claim = Claim { object: &saved, ..claim };
     // Naming a composite gives no right to its Secret or its status. Only the binding does.
     if claim.binding(composite) != Binding::Ours {

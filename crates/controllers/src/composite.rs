@@ -2,6 +2,7 @@
 
 mod apply;
 mod draft;
+mod effort;
 mod host;
 pub(crate) mod observe;
 mod publish;
@@ -55,7 +56,7 @@ impl Reconciler for Composites {
     async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
         let xrd = crate::xrd::read(pass, &self.xrd).await?;
         let rules = Rules::from(&*xrd);
-        let composite = Composite::new(pass.subject().json()?, &rules);
+        let composite = Composite::new(pass.subject().content()?, &rules);
         if composite.is_deleting() {
             return remove::tear_down(pass, &composite).await;
         }

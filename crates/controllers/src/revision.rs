@@ -19,7 +19,7 @@ impl Reconciler for Revisions {
     async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
         // Not a view, which would keep the inputs of every old revision parsed.
         let revision: CompositionRevision =
-            plumb_api::decode(&*pass.subject().json()?).map_err(|error| Halt::Failed(error.to_string()))?;
+            plumb_api::decode(&*pass.subject().content()?).map_err(|error| Halt::Failed(error.to_string()))?;
         for step in &revision.spec.pipeline {
             if let Err(unserved) = self.0.functions.for_composition(pass, &step.function_ref.name).await? {
                 let reason = unserved.reason();

@@ -106,7 +106,7 @@ async fn save(pass: &Pass, usage: &Usage, used: Option<&Found>, user: Option<&Fo
     if metadata.annotations.get(annotation::USAGE_DETAILS) != details.as_ref() {
         patch["metadata"]["annotations"][annotation::USAGE_DETAILS] = details.into();
     }
-    if let Some(owners) = owners(&*pass.subject().json()?, usage, user) {
+    if let Some(owners) = owners(&*pass.subject().content()?, usage, user) {
         patch["metadata"]["ownerReferences"] = owners;
     }
     if patch.as_object().is_some_and(Map::is_empty) { Ok(()) } else { pass.patch_subject(patch).await.map(drop) }

@@ -32,7 +32,7 @@ pub(crate) fn destination(object: &Value) -> Option<Key> {
 pub(crate) async fn publish(pass: &Pass, key: &Key, details: ConnectionDetails) -> Result<(), Failure> {
     let api = pass.cluster().api(&TypeRef::new("v1", "Secret")).await?;
     let (subject, live) = (pass.subject(), pass.get_for_certain(&api, key, SECRETS).await?);
-    let owner = OwnerReference::controlled_by(type_of(&*subject.json()?), &subject.metadata());
+    let owner = OwnerReference::controlled_by(type_of(&*subject.content()?), &subject.metadata());
     let data: Map<String, Value> = details.into_iter().map(|(k, v)| (k, BASE64_STANDARD.encode(v).into())).collect();
     let secret = json!({
         "apiVersion": "v1",

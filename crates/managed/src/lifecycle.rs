@@ -65,7 +65,7 @@ impl<P: Provider> Reconciler for Managed<P> {
     }
 
     async fn reconcile(&self, pass: &Pass, memory: &mut Self::Memory) -> Result<Report, Halt> {
-        let object = pass.subject().json()?;
+        let object = pass.subject().content()?;
         self.metrics.pass_started(&mut memory.tally, &object);
         let was_ready = Condition::of(&object, READY).is_some_and(|ready| ready.is_true());
         let mut evidence = Evidence { was_ready, deleting: pass.subject().is_deleting(), ..Evidence::default() };
@@ -100,7 +100,7 @@ impl<P: Provider> Reconciler for Managed<P> {
 
     fn reported(&self, pass: &Pass, report: &Report, memory: &mut Self::Memory) {
         let holds = |r#type| {
-            let stored = || Condition::of(&*pass.subject().json().ok()?, r#type);
+            let stored = || Condition::of(&*pass.subject().content().ok()?, r#type);
             report.condition(r#type).cloned().or_else(stored).is_some_and(|condition| condition.is_true())
         };
         self.metrics.count(&mut memory.tally, holds(READY), holds(SYNCED));

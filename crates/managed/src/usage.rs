@@ -63,11 +63,11 @@ impl Usages {
     pub async fn track(&self, pass: &Pass, config: &ConfigName) -> Result<(), Failure> {
         let (api, subject) = (pass.cluster().api(&self.r#type).await?, pass.subject());
         let (key, labels) = (api.key(subject.key().namespace(), subject.uid()), config.labels());
-        let has_labels = |usage: &Object| labels.iter().all(|(k, v)| usage.metadata().labels.get(k) == Some(v));
+        let has_labels = |usage: &Object| labels.iter().all(|(k, v)| usage.has_label(k, v));
         if pass.get(&api, &key, USAGES).await?.is_some_and(|usage| has_labels(&usage)) {
             return Ok(());
         }
-        let user = type_of(&*subject.json()?);
+        let user = type_of(&*subject.content()?);
         let usage = json!({
             "apiVersion": self.r#type.api_version,
             "kind": self.r#type.kind,
@@ -90,7 +90,7 @@ impl Usages {
     pub async fn count(&self, pass: &Pass, config: &ConfigName) -> Result<usize, Halt> {
         pass.add_finalizer(IN_USE).await?;
         let users = self.count_now(pass, config).await?;
-        if pass.subject().json()?["status"]["users"].as_u64().is_none_or(|shown| shown == users as u64) {
+        if pass.subject().content()?["status"]["users"].as_u64().is_none_or(|shown| shown == users as u64) {
             return Ok(users);
         }
         tokio::time::sleep(SETTLING).await;

@@ -165,7 +165,7 @@ impl<'a> Workload<'a> {
         if can_be_applied(desired, &json) {
             return match &live {
                 Some(live) if !self.pass.would_change(&api, manager::CROSSPLANE, desired, live).await? => Ok(json),
-                _ => self.pass.apply(&api, manager::CROSSPLANE, desired).await.map_err(refused),
+                _ => Ok(self.pass.apply(&api, manager::CROSSPLANE, desired).await.map_err(refused)?.json()?),
             };
         }
         if live.is_some() && contains(&json["metadata"], &desired["metadata"]) {

@@ -92,7 +92,7 @@ struct Ack {
 
 impl Ack {
     fn read(&self, pass: &Pass) -> Result<(Claim, Directives), Failure> {
-        let (metadata, object) = (pass.subject().metadata(), pass.subject().json()?);
+        let (metadata, object) = (pass.subject().metadata(), pass.subject().content()?);
         let claim = Claim::read(self.kind, &metadata, &object["status"]);
         let directives = Directives::read(self.kind, &metadata, self.shared.settings.gates, claim.is_held())?;
         Ok((claim, directives))
@@ -119,7 +119,7 @@ impl Provider for Ack {
 
     async fn connect(&self, pass: &Pass, _: Policy, notes: &mut Vec<Condition>) -> Result<Counterpart, Failure> {
         let (kind, settings, (claim, directives)) = (self.kind, &self.shared.settings, self.read(pass)?);
-        let mut spec = references::Resolved::new(&*pass.subject().json()?);
+        let mut spec = references::Resolved::new(&*pass.subject().content()?);
         if pass.subject().is_deleting() {
             // What it refers to may have gone first, and a bad spec is no reason to keep a resource.
             drop(spec.resolve(pass, kind, settings, &mut Vec::new()).await);
@@ -129,7 +129,7 @@ impl Provider for Ack {
         }
         let aws = access::open(pass, kind, &claim, &self.shared, notes).await?;
         let default_tags = default_tags::expand(&settings.default_tags, kind, &pass.subject().metadata());
-        Ok(Counterpart::new(kind, aws, spec, default_tags, claim, directives, pass.subject().json()?))
+        Ok(Counterpart::new(kind, aws, spec, default_tags, claim, directives, pass.subject().content()?))
     }
 
     fn finish(&self, pass: &Pass, notes: &mut Vec<Condition>, failure: Option<&Failure>, report: Report) -> Report {
@@ -138,6 +138,6 @@ impl Provider for Ack {
             stated.push(Condition::new(conditions::ADOPTED, true, "Adopted"));
         }
         let report = stated.into_iter().fold(report, Report::with);
-        conditions::complete(report, failure, &pass.subject().json().unwrap_or_default())
+        conditions::complete(report, failure, &pass.subject().content().unwrap_or_default())
     }
 }

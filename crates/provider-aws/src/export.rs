@@ -141,7 +141,7 @@ impl Reconciler for Exporter {
             Outlook::Terminal(reason) => Report::stalled(reason, &failure.message),
             _ => Report::failed(&failure.message),
         });
-        Ok(conditions::complete(report, outcome.as_ref().err(), &*pass.subject().json()?))
+        Ok(conditions::complete(report, outcome.as_ref().err(), &*pass.subject().content()?))
     }
 }
 
@@ -163,7 +163,7 @@ impl Exporter {
             references::read(pass, &TypeRef::new(format!("{}/{VERSION}", resource.group), &resource.kind), &key).await;
         let report = match source.map_err(|failure| Failure::retryable(format!("{name} {}", failure.message)))? {
             None => Report::waiting(&format!("{name} does not exist")),
-            Some(source) if !is_synced(&source) => catching_up(&*subject.json()?, &format!("{name} is not synced")),
+            Some(source) if !is_synced(&source) => catching_up(&*subject.content()?, &format!("{name} is not synced")),
             Some(source) => match query.first(&source) {
                 Some(value) => write(pass, &entry, value).await?,
                 None => Report::waiting(&format!("{name} has no string, boolean or integer at spec.from.path")),
@@ -215,7 +215,7 @@ async fn write(pass: &Pass, entry: &Entry, value: String) -> Result<Report, Fail
         Ok(_) => Ok(Report::ready()),
         // The change that was in the way starts the next pass.
         Err(error) if error.is_conflict() => {
-            Ok(catching_up(&*pass.subject().json()?, &format!("{name} has just changed")))
+            Ok(catching_up(&*pass.subject().content()?, &format!("{name} has just changed")))
         }
         Err(error) => Err(Failure::from(error).while_trying_to(format_args!("write to {name}"))),
     }

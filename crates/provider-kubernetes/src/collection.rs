@@ -32,7 +32,7 @@ impl Reconciler for Collections {
         if pass.subject().is_deleting() {
             return Ok(Report::deleting("waiting for other finalizers"));
         }
-        let collection = pass.subject().json()?;
+        let collection = pass.subject().content()?;
         let mut report = match pass.patiently(|| "its cluster".into(), self.wanted(pass, &collection, client)).await? {
             Ok(wanted) => {
                 let waiting = pass.to_the_end("its members", keep(pass, &wanted)).await?;

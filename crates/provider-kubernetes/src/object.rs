@@ -52,11 +52,11 @@ impl Provider for Objects {
     type External = Target;
 
     async fn policy(&self, pass: &Pass) -> Result<Policy, Failure> {
-        policy_of(&*pass.subject().json()?)
+        policy_of(&*pass.subject().content()?)
     }
 
     async fn connect(&self, pass: &Pass, policy: Policy, memory: &mut Memory) -> Result<Target, Failure> {
-        let spec: Spec = spec_of(&*pass.subject().json()?)?;
+        let spec: Spec = spec_of(&*pass.subject().content()?)?;
         Ok(if pass.subject().is_deleting() {
             Target::Leaving(Box::new(Leaving::new(&self.0, pass, spec, policy).await?))
         } else {
@@ -65,7 +65,7 @@ impl Provider for Objects {
     }
 
     async fn release(&self, pass: &Pass) -> Result<(), Failure> {
-        let object = pass.subject().json()?;
+        let object = pass.subject().content()?;
         for referent in &Record::of(&object, &spec_of(&object)?).referents {
             references::let_go(&self.0, pass, referent).await?;
         }

@@ -2,31 +2,39 @@
 
 use serde_json::{Map, Value};
 
+use crate::{Object, Unreadable};
+
 /// Whether `manager` has already applied just this. Where the server rewrites values, it can say no in error.
 pub fn is_applied(object: &Value, manager: &str, desired: &Value) -> bool {
-    says_the_same(desired, &owned(object, manager, false))
+    says_the_same(desired, &owned(object, manager))
 }
 
 /// What an apply would make of an object, if the server added nothing and no list were shared.
 pub fn after_apply(object: &Value, manager: &str, desired: &Value) -> Value {
-    replace_owned(object, &owned(object, manager, false), desired.clone())
+    replace_owned(object, &owned(object, manager), desired.clone())
 }
 
 /// When an apply by `manager` last changed an object.
 pub fn applied_at(object: &Value, manager: &str) -> Option<String> {
-    last_apply(object, manager, false)?["time"].as_str().map(str::to_owned)
+    last_apply(object, manager)?["time"].as_str().map(str::to_owned)
 }
 
-fn last_apply<'a>(object: &'a Value, manager: &str, status: bool) -> Option<&'a Value> {
+fn last_apply<'a>(object: &'a Value, manager: &str) -> Option<&'a Value> {
     let entries = object["metadata"]["managedFields"].as_array()?.iter();
     let mut applied = entries.filter(|entry| entry["operation"] == "Apply" && entry["manager"] == manager);
-    applied.find(|entry| entry["subresource"].as_str() == status.then_some("status"))
+    applied.find(|entry| entry["subresource"].is_null())
 }
 
-/// The fields of `object` that `manager` owns by server-side apply, of the object itself or of its status.
-pub(crate) fn owned(object: &Value, manager: &str, status: bool) -> Value {
-    let fields = last_apply(object, manager, status).map(|entry| &entry["fieldsV1"]);
-    fields.and_then(Value::as_object).map_or_else(|| Map::new().into(), |fields| members(object, fields))
+/// The fields of `object` that `manager` owns by server-side apply.
+fn owned(object: &Value, manager: &str) -> Value {
+    let fields = last_apply(object, manager).and_then(|entry| entry["fieldsV1"].as_object());
+    fields.map_or_else(|| Map::new().into(), |fields| members(object, fields))
+}
+
+/// The same for an object in the cache, or for its status. Of `managedFields`, only that one field set is parsed.
+pub(crate) fn owned_of(object: &Object, manager: &str, status: bool) -> Result<Value, Unreadable> {
+    let fields = object.managers().applied_by(manager, status).and_then(|set| serde_json::from_str(set).ok());
+    Ok(members(&*object.content()?, &fields.unwrap_or_default()))
 }
 
 /// Whether applying `desired` would say just what `owned` says. No manager owns an object's identity.
@@ -148,7 +156,7 @@ mod tests {
 
     #[test]
     fn what_was_applied_is_recovered_from_among_defaults_and_other_writers_fields() {
-        let owned = owned(&shared_object(), "us", false);
+        let owned = owned(&shared_object(), "us");
         let mut applied = json!({
             "apiVersion": "v1", "kind": "Thing", "metadata": {"name": "a", "finalizers": ["ours"]},
             "spec": {"args": ["x", "y"], "ports": [{"port": 80}], "size": 2},
@@ -171,7 +179,9 @@ mod tests {
 
     #[test]
     fn status_and_other_managers_are_separate() {
-        assert_eq!(owned(&shared_object(), "us", true), json!({"status": {"a": 1}}));
-        assert_eq!(owned(&shared_object(), "them", false), json!({}));
+        let object = crate::object::tests::object(&shared_object());
+        assert_eq!(owned_of(&object, "us", false).unwrap(), owned(&shared_object(), "us"));
+        assert_eq!(owned_of(&object, "us", true).unwrap(), json!({"status": {"a": 1}}));
+        assert_eq!(owned_of(&object, "them", false).unwrap(), json!({}));
     }
 }

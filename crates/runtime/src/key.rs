@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use plumb_api::Metadata;
-
 use crate::Object;
 
 /// An object's namespace, if it has one, and name.
@@ -66,8 +64,7 @@ impl Selector {
     }
 
     pub(crate) fn matches(&self, object: &Object) -> bool {
-        let has_labels = |metadata: Arc<Metadata>| self.labels.iter().all(|(k, v)| metadata.labels.get(k) == Some(v));
         (self.namespace.is_none() || self.namespace.as_deref() == object.key().namespace())
-            && (self.labels.is_empty() || has_labels(object.metadata()))
+            && self.labels.iter().all(|(name, value)| object.has_label(name, value))
     }
 }

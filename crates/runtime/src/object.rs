@@ -1,8 +1,13 @@
-//! One version of one object, kept as the bytes that the API server sent. A JSON tree is a dozen times as large.
+//! One version of one object, kept as the text that the API server sent. A JSON tree is a dozen times as large.
+
+mod labels;
+mod managers;
+mod text;
 
 use std::any::Any;
 use std::borrow::Cow;
 use std::hash::{BuildHasher, Hash};
+use std::ops::Range;
 use std::sync::{Arc, LazyLock, Weak};
 
 use foldhash::quality::RandomState;
@@ -14,6 +19,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use self::labels::Labels;
+pub(crate) use self::managers::Managers;
+pub(crate) use self::text::Packer;
+use self::text::Text;
 use crate::{Interest, Key};
 
 /// One version of one object. It never changes.
@@ -26,15 +35,18 @@ pub struct Object {
     deleting: bool,
     /// A digest of everything that people and controllers ask of the object, as opposed to its status.
     intent: u64,
-    raw: Box<str>,
+    text: Text,
+    /// Where in the text the value of `metadata.managedFields` is, if anywhere.
+    managers_at: Range<usize>,
     placeholder: bool,
     parsed: Mutex<Parsed>,
 }
 
+/// A tree is shared while anyone holds it, and never kept alive by the cache.
 #[derive(Debug, Default)]
 struct Parsed {
-    /// Shared while anyone holds it, and never kept alive by the cache.
     json: Weak<Value>,
+    content: Weak<Value>,
     views: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
@@ -74,16 +86,21 @@ struct HeaderMetadata<'a> {
     annotations: Option<&'a RawValue>,
     finalizers: Option<&'a RawValue>,
     owner_references: Option<&'a RawValue>,
+    managed_fields: Option<&'a RawValue>,
 }
 
 impl Object {
     /// Reads the little that the cache needs. Items in lists of built-in kinds lack their type, so it is added.
     pub(crate) fn read(raw: &str, r#type: &TypeRef) -> serde_json::Result<Self> {
         let Header { kind, metadata: meta } = serde_json::from_str(raw)?;
-        let raw = match raw.trim().strip_prefix('{').filter(|_| kind.is_none()) {
-            Some(rest) => format!(r#"{{"apiVersion":{:?},"kind":{:?},{rest}"#, r#type.api_version, r#type.kind).into(),
-            None => raw.into(),
-        };
+        if kind.is_none()
+            && let Some(rest) = raw.trim().strip_prefix('{')
+        {
+            return Self::read(
+                &format!(r#"{{"apiVersion":{:?},"kind":{:?},{rest}"#, r#type.api_version, r#type.kind),
+                r#type,
+            );
+        }
         let asked = [meta.labels, meta.annotations, meta.finalizers, meta.owner_references, meta.deletion_timestamp];
         // A kind without generations has no way to tell its spec from its status.
         let unversioned = Some(&meta.resource_version).filter(|_| meta.generation == 0);
@@ -94,24 +111,38 @@ impl Object {
             version: Version(meta.resource_version),
             generation: meta.generation,
             deleting: meta.deletion_timestamp.is_some(),
-            raw,
+            text: Text::Plain(raw.into()),
+            managers_at: meta.managed_fields.map_or(0..0, |field| place_of(field.get(), raw)),
             placeholder: false,
             parsed: Mutex::default(),
         })
     }
 
     /// Keeps only what tells that the object changed, and whose it is.
-    pub(crate) fn without_content(self) -> Self {
-        let owners = self.header().and_then(|header| header.metadata.owner_references).map_or("[]", RawValue::get);
-        Self { raw: format!(r#"{{"metadata":{{"ownerReferences":{owners}}}}}"#).into(), ..self }
+    pub(crate) fn reduced_to_owners(self) -> Self {
+        let owners = self.field(|metadata| metadata.owner_references, "[]");
+        self.reduced_to(format!(r#"{{"metadata":{{"ownerReferences":{owners}}}}}"#))
     }
 
     /// A stand-in that selectors can match and that tells of changes, but that must not be handed to a reader.
     pub(crate) fn placeholder(&self) -> Self {
-        let labels = self.header().and_then(|header| header.metadata.labels).map_or("{}", RawValue::get);
+        let labels = self.field(|metadata| metadata.labels, "{}");
+        Self { placeholder: true, ..self.reduced_to(format!(r#"{{"metadata":{{"labels":{labels}}}}}"#)) }
+    }
+
+    /// The same version, in the form for keeping.
+    pub(crate) fn packed(self: Arc<Self>, packer: &mut Packer) -> Arc<Self> {
+        if self.text.is_worth_packing() { Arc::new(self.with_text(packer.pack(&self.text.get()))) } else { self }
+    }
+
+    fn reduced_to(&self, text: String) -> Self {
+        Self { managers_at: 0..0, ..self.with_text(Text::Plain(text.into())) }
+    }
+
+    fn with_text(&self, text: Text) -> Self {
         Self {
-            raw: format!(r#"{{"metadata":{{"labels":{labels}}}}}"#).into(),
-            placeholder: true,
+            text,
+            managers_at: self.managers_at.clone(),
             parsed: Mutex::default(),
             key: self.key.clone(),
             uid: self.uid.clone(),
@@ -125,12 +156,18 @@ impl Object {
     }
 
     pub(crate) fn is_composed(&self) -> bool {
-        let labels = self.header().and_then(|header| header.metadata.labels);
-        labels.is_some_and(|labels| labels.get().contains(label::COMPOSITE))
+        self.field(|metadata| metadata.labels, "").contains(label::COMPOSITE)
     }
 
-    fn header(&self) -> Option<Header<'_>> {
-        serde_json::from_str(&self.raw).ok()
+    /// The text of one field of the metadata.
+    fn field(&self, pick: fn(HeaderMetadata<'_>) -> Option<&RawValue>, absent: &str) -> String {
+        let text = self.text.get();
+        let found = serde_json::from_str::<Header<'_>>(&text).ok().and_then(|header| pick(header.metadata));
+        found.map_or(absent, RawValue::get).to_owned()
+    }
+
+    pub(crate) fn managers(&self) -> Managers {
+        Managers(self.text.get().get(self.managers_at.clone()).unwrap_or_default().to_owned())
     }
 
     /// Its namespace and name.
@@ -180,10 +217,35 @@ impl Object {
         if let Some(json) = parsed.json.upgrade() {
             return Ok(json);
         }
-        let json = serde_json::from_str(&self.raw).map_err(|error| self.unreadable(error))?;
-        let json = Arc::new(json);
+        let json = Arc::new(self.parse(&self.text.get())?);
         parsed.json = Arc::downgrade(&json);
         Ok(json)
+    }
+
+    /// Like [`Object::json`] at half the cost, for a reader that never looks at `metadata.managedFields`. They are left
+    /// out, unless a tree that has them is at hand.
+    pub fn content(&self) -> Result<Arc<Value>, Unreadable> {
+        let mut parsed = self.parsed.lock();
+        if let Some(json) = parsed.content.upgrade().or_else(|| parsed.json.upgrade()) {
+            return Ok(json);
+        }
+        let content = Arc::new(self.without_managers()?);
+        parsed.content = Arc::downgrade(&content);
+        Ok(content)
+    }
+
+    pub(crate) fn without_managers(&self) -> Result<Value, Unreadable> {
+        let mut text = self.text.get();
+        if !self.managers_at.is_empty() && text.len() >= self.managers_at.end {
+            text.to_mut().replace_range(self.managers_at.clone(), "0");
+        }
+        let mut content = self.parse(&text)?;
+        content.get_mut("metadata").and_then(Value::as_object_mut).map(|metadata| metadata.remove("managedFields"));
+        Ok(content)
+    }
+
+    fn parse(&self, text: &str) -> Result<Value, Unreadable> {
+        serde_json::from_str(text).map_err(|error| self.unreadable(error))
     }
 
     /// The object as a `T`, parsed once and kept for as long as this version is.
@@ -191,7 +253,7 @@ impl Object {
         if let Some(view) = self.parsed.lock().views.iter().find_map(|view| view.clone().downcast().ok()) {
             return Ok(view);
         }
-        let view: Arc<T> = match serde_json::from_str(&self.raw) {
+        let view: Arc<T> = match serde_json::from_str(&self.text.get()) {
             Ok(view) => Arc::new(view),
             // Slower, but it names the field.
             Err(_) => Arc::new(plumb_api::decode(&*self.json()?).map_err(|error: DecodeError| self.unreadable(error))?),
@@ -209,6 +271,11 @@ impl Object {
         self.view::<Envelope>().map(|envelope| envelope.metadata.clone()).unwrap_or_default()
     }
 
+    /// Whether it has a label with this value. Only its labels are parsed and kept for that.
+    pub fn has_label(&self, name: &str, value: &str) -> bool {
+        self.view::<Labels>().is_ok_and(|labels| labels.has(name, value))
+    }
+
     fn unreadable(&self, cause: impl ToString) -> Unreadable {
         Unreadable { key: self.key.clone(), cause: cause.to_string() }
     }
@@ -220,6 +287,12 @@ impl Object {
 pub struct Unreadable {
     key: Key,
     cause: String,
+}
+
+/// Where a slice of a text lies in it.
+fn place_of(part: &str, whole: &str) -> Range<usize> {
+    let start = part.as_ptr().addr() - whole.as_ptr().addr();
+    start..start + part.len()
 }
 
 /// A hash that is stable within this process, and is never stored.
@@ -247,6 +320,22 @@ pub(crate) mod tests {
     fn a_listed_item_gets_its_type() {
         let json = object(&json!({"metadata": {"name": "a"}})).json().unwrap();
         assert_eq!(*json, json!({"apiVersion": "v1", "kind": "Thing", "metadata": {"name": "a"}}));
+    }
+
+    #[test]
+    fn content_leaves_out_the_managers_whether_or_not_the_object_is_packed() {
+        let entry = json!({"manager": "us\"", "operation": "Apply", "fieldsV1": {"f:spec": {}}});
+        let mut whole = json!({"apiVersion": "v1", "kind": "Thing", "spec": "é".repeat(500)});
+        whole["metadata"] = json!({"labels": {"a": "ü"}, "managedFields": [entry], "name": "a"});
+        let mut content = whole.clone();
+        content["metadata"].as_object_mut().unwrap().remove("managedFields");
+        for object in [object(&whole), object(&whole).packed(&mut Packer::default())] {
+            assert_eq!(*object.content().unwrap(), content);
+            assert_eq!(*object.json().unwrap(), whole);
+            assert_eq!(object.managers().applied_by("us\"", false), Some(r#"{"f:spec":{}}"#));
+            assert_eq!(object.managers().applied_by("us\"", true), None);
+            assert!(object.has_label("a", "ü") && !object.has_label("a", "u"));
+        }
     }
 
     #[test]

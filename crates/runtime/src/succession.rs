@@ -3,14 +3,26 @@
 //! Crossplane updates a status, and we apply it. An apply removes only what its own manager owned, so whatever Crossplane
 //! last said would otherwise stay for ever.
 
+use plumb_api::json::text;
 use plumb_api::names::manager::CROSSPLANE;
 use serde_json::{Map, Value, json};
 
+use crate::object::Managers;
+
+/// Whether [`inherited`] would find anything, which can be told without a tree.
+pub(crate) fn is_due(managers: &Managers) -> bool {
+    managers.entries().iter().any(|entry| is_predecessor(&entry.manager, entry.operation, entry.subresource))
+}
+
+/// An update's manager is named after the program's file.
+fn is_predecessor(manager: &str, operation: &str, subresource: Option<&str>) -> bool {
+    manager.starts_with(CROSSPLANE) && (operation, subresource) == ("Update", Some("status"))
+}
+
 /// The object's `managedFields` once `heir` owns all that Crossplane or a provider wrote to its status, if they did.
 pub(crate) fn inherited(object: &Value, heir: &str) -> Option<Vec<Value>> {
-    // An update's manager is named after the program's file.
     let is_predecessors = |entry: &Value| {
-        is_of_status(entry, "Update") && entry["manager"].as_str().is_some_and(|name| name.starts_with(CROSSPLANE))
+        is_predecessor(text(&entry["manager"]), text(&entry["operation"]), entry["subresource"].as_str())
     };
     let entries = entries(object);
     if !entries.iter().any(is_predecessors) {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{FLEET, SAMPLES};
 use crate::fleet::{Fleet, app, in_parallel};
-use crate::platform::{APP, Design, composite, composition};
+use crate::platform::{APP, Design, composite, composition, define, publish};
 use crate::stage::Stage;
 use crate::table::{Cells, SECONDS, Table, spread};
 use crate::{Setup, link, provider};
@@ -18,6 +18,9 @@ use crate::{Setup, link, provider};
 const BETWEEN_EDITS: Duration = Duration::from_millis(100);
 const BETWEEN_NOISES: Duration = Duration::from_millis(20);
 const ROUND_TRIP: Duration = Duration::from_millis(20);
+const READY_WHEN: &str = "plumbline.dev/ready-when";
+const COSTLY: &str = "Riddle";
+const COSTLY_CHILDREN: usize = 20;
 const FLOW_CONTROL: &str = "flowcontrol.apiserver.k8s.io/v1";
 const THROTTLED: &str = "throttled";
 
@@ -43,6 +46,11 @@ pub(super) fn fairness(setup: &Setup) -> Table {
         table.add(format!("During a rollout to {size} composites"), spread(edits));
     });
     table.add("Beside a child that changes without end", beside_noise(&client, &fleet.lead(0), some_edits));
+    let costly = setup.scaled(COSTLY_CHILDREN);
+    table.add(
+        format!("Beside {costly} children whose queries exceed the cost limit"),
+        beside_costly(&client, costly, some_edits),
+    );
     let hung = setup.scaled(FLEET / 2);
     table.add(
         format!("While {hung} composites of its kind wait for a hung function"),
@@ -52,11 +60,31 @@ pub(super) fn fairness(setup: &Setup) -> Table {
 }
 
 fn beside_noise(client: &Client, child: &Value, measure: impl Fn() -> Cells) -> Cells {
+    beside(|count| provider::report(client, child, &format!("noise-{count}")), measure)
+}
+
+/// One composite keeps a core busy, as it is nudged for as long as the measurement takes.
+fn beside_costly(client: &Client, children: usize, measure: impl Fn() -> Cells) -> Cells {
+    let query = (0..7).fold("true".to_owned(), |body, _| format!("[0, 1, 2, 3, 4, 5, 6, 7, 8, 9].all(n, {body})"));
+    let base = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"annotations": {READY_WHEN: query}}});
+    define(client, COSTLY);
+    publish(client, COSTLY, (0..children).map(|index| json!({"name": format!("map-{index}"), "base": base})).collect());
+    let costly = client.create(&composite(COSTLY, "costly"));
+    client.until(&costly, "over the limit", |costly| costly["status"].to_string().contains("cost limit"));
+    let nudge =
+        |count: usize| drop(client.patch(&costly, json!({"metadata": {"labels": {"nudge": count.to_string()}}})));
+    let cells = beside(nudge, measure);
+    client.delete(&costly);
+    cells
+}
+
+/// Measures while a disturbance is repeated.
+fn beside(disturb: impl Fn(usize) + Sync, measure: impl Fn() -> Cells) -> Cells {
     let is_over = AtomicBool::new(false);
     thread::scope(|scope| {
         scope.spawn(|| {
             for count in (0..).take_while(|_| !is_over.load(Ordering::Relaxed)) {
-                provider::report(client, child, &format!("noise-{count}"));
+                disturb(count);
                 sleep(BETWEEN_NOISES);
             }
         });

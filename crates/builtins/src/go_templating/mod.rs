@@ -66,6 +66,7 @@ enum Origin {
 
 impl Program for Settings {
     const MAY_BE_SLOW: bool = true;
+    const MAY_READ_ANYTHING: bool = true;
 
     fn compile(input: &Value) -> Result<Self, Invalid> {
         let written: Input = input::decode(input)?;

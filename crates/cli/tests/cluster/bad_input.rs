@@ -53,6 +53,13 @@ fn a_child_without_a_kind() {
 }
 
 #[test]
+fn a_child_with_a_misspelt_field() {
+    let w = world();
+    platform_that_errs(&w, |call| call.compose("typo", config_map("a").with(json!({"imutable": true}))));
+    assert_mistake_comes_and_goes(&w, &["imutable", "typo"]);
+}
+
+#[test]
 fn a_child_that_the_api_server_refuses() {
     let w = world();
     platform_that_errs(&w, |call| call.compose("negative", widget(-1)));

@@ -48,3 +48,26 @@ fn a_template_follows_what_earlier_steps_fetch_and_its_failure_prunes_nothing() 
     w.failing(&w.edit(&app, json!({"size": 0})), "line 11, column 26: div: division by zero");
     w.child("map", &config_map("test-4"));
 }
+
+#[test]
+fn a_query_that_a_patch_brings_can_read_managed_fields() {
+    let w = world();
+    let patch = json!({"fromFieldPath": "spec.text", "toFieldPath": "metadata.annotations[plumbline.dev/ready-when]"});
+    let resources = json!([{"name": "map", "base": config_map("a"), "patches": [patch]}]);
+    let step = built_in(&w, "patch-and-transform:v0.10.8", json!({"resources": resources}));
+    w.define(&w.xrd("App"));
+    w.publish(&w.composition("App", [step]));
+    w.ready(&w.app(json!({"text": "object.metadata.managedFields.exists(entry, entry.operation == 'Apply')"})));
+}
+
+#[test]
+fn a_patch_can_read_managed_fields() {
+    let w = world();
+    let from = "metadata.managedFields[0].operation";
+    let patch = json!({"type": "ToCompositeFieldPath", "fromFieldPath": from, "toFieldPath": "status.text"});
+    let resources = json!([{"name": "map", "base": config_map("a"), "patches": [patch]}]);
+    let step = built_in(&w, "patch-and-transform:v0.10.8", json!({"resources": resources}));
+    w.define(&w.xrd("App"));
+    w.publish(&w.composition("App", [step]));
+    shows(&w, &w.app(json!({})), "text", "Apply");
+}

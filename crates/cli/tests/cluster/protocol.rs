@@ -41,6 +41,18 @@ fn each_step_gets_its_input_and_what_the_step_before_made() {
 }
 
 #[test]
+fn a_function_observes_managed_fields() {
+    let w = world();
+    let function = w.function(|call| {
+        one_config_map(call);
+        let operation = call.observed("map")["metadata"]["managedFields"][0]["operation"].as_str().unwrap_or("none");
+        call.set_status("text", operation.to_owned());
+    });
+    publish(&w, [step(&function)]);
+    shows(&w, &w.app(json!({"text": "a"})), "text", "Apply");
+}
+
+#[test]
 fn credentials_are_passed_and_a_rotation_is_noticed() {
     let w = world();
     let function = w.function(|call| {

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::host::api_or_wait;
 use super::in_parallel;
-use super::observe::{self, CHILDREN};
+use super::observe::{self, CHILDREN, Detail};
 
 /// The clients for the kinds that a pipeline has returned.
 pub(super) struct Apis(HashMap<TypeRef, Result<Api, ApiError>>);
@@ -92,7 +92,7 @@ impl Applies {
     }
 
     /// Each child that changes is stamped with the composite's generation.
-    pub(super) async fn send(self, pass: &Pass, generation: i64) -> Outcome {
+    pub(super) async fn send(self, pass: &Pass, generation: i64, detail: Detail) -> Outcome {
         let (mut outcome, mut requests) = (Outcome::default(), Vec::new());
         let manager = &self.manager;
         for (key, need) in self.needs {
@@ -105,9 +105,11 @@ impl Applies {
             }
         }
         for (key, live, applied) in in_parallel(requests).await {
-            let version = applied.as_ref().map(|applied| &applied["metadata"]["resourceVersion"]);
-            outcome.changed |= version.is_ok_and(|version| live.is_none_or(|live| version != live.resource_version()));
-            outcome.children.insert(key, applied.map(Document::from).map_err(|error| error.to_string()));
+            let is_news =
+                |applied: &Object| live.is_none_or(|live| applied.resource_version() != live.resource_version());
+            outcome.changed |= applied.as_deref().is_ok_and(is_news);
+            let child = applied.map_err(Halt::from).and_then(|applied| Ok(detail.of(&applied)?.into()));
+            outcome.children.insert(key, child.map_err(|error| error.to_string()));
         }
         outcome
     }
@@ -131,7 +133,7 @@ async fn need(
         .await
         .map_err(|error| unreadable(error.into()))?;
     let Some(live) = live else { return Ok(Need::Apply { api: api.clone(), manifest, live: None }) };
-    let json = Document::from(live.json().map_err(|error| unreadable(error.into()))?);
+    let json = Document::from(Detail::Content.of(&live).map_err(|error| unreadable(error.into()))?);
     if let Some(rival) = composite.rival_for(&json) {
         return Err(format!("is controlled by {rival}"));
     }

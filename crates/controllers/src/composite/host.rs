@@ -12,7 +12,7 @@ use plumb_function::protocol::{Match, Request, ResourceSelector, Response, Schem
 use plumb_function::{CallError, Document, Function};
 use plumb_runtime::{Api, ApiError, Halt, Interest, Pass, Selector, Watch};
 
-use super::observe;
+use super::observe::{self, Detail};
 use crate::functions::{Functions, Server};
 
 const REQUIRED: Watch = Watch { role: "RequiredResource", interest: Interest::Everything };
@@ -60,6 +60,17 @@ impl<'a> ClusterHost<'a> {
             Stability::Disproved(step) => Some(step.clone()),
             _ => None,
         }
+    }
+
+    /// Only built-ins can promise not to look at `managedFields`. A step that cannot be served fails when it is called.
+    pub(super) async fn detail_for(&self, steps: &[PipelineStep]) -> Detail {
+        for step in steps {
+            match self.functions.for_composition(self.pass, &step.function_ref.name).await {
+                Ok(Ok(Server::Builtin(builtin))) if !builtin.reads_managed_fields(step.input.as_ref()) => {}
+                _ => return Detail::WithManagedFields,
+            }
+        }
+        Detail::Content
     }
 
     fn is_in_doubt(&self) -> bool {

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use plumb_api::{SecretRef, TypeRef};
-use plumb_compose::{Composite, Existing, Observed, Reference, connection_secret_of, secret_data};
+use plumb_compose::{Composite, Existing, Observed, Reference, connection_secret_of, has_query, secret_data};
 use plumb_function::protocol::SecretData;
-use plumb_runtime::{Api, ApiError, Halt, Interest, Key, Pass, Watch};
+use plumb_runtime::{Api, ApiError, Halt, Interest, Key, Object, Pass, Unreadable, Watch};
 use serde_json::Value;
 
 use super::in_parallel;
@@ -13,8 +13,29 @@ use super::in_parallel;
 pub(super) const CHILDREN: Watch = Watch { role: "ComposedResource", interest: Interest::Everything };
 pub(crate) const SECRETS: Watch = Watch { role: "Secret", interest: Interest::Everything };
 
-pub(super) async fn children(pass: &Pass, composite: &Composite<'_>) -> Result<Observed, Halt> {
-    let mut observed = children_alone(pass, composite).await?;
+/// How much is parsed of a composite and its children. Their `managedFields` would double the cost.
+#[derive(Clone, Copy, Default)]
+pub(super) enum Detail {
+    /// But for a child that a query judges.
+    #[default]
+    Content,
+    /// For a function that may look at them.
+    WithManagedFields,
+}
+
+impl Detail {
+    pub(super) fn of(self, object: &Object) -> Result<Arc<Value>, Unreadable> {
+        match self {
+            Self::Content => {
+                object.content().and_then(|content| if has_query(&content) { object.json() } else { Ok(content) })
+            }
+            Self::WithManagedFields => object.json(),
+        }
+    }
+}
+
+pub(super) async fn children(pass: &Pass, composite: &Composite<'_>, detail: Detail) -> Result<Observed, Halt> {
+    let mut observed = children_alone(pass, composite, detail).await?;
     for child in &mut observed.children {
         let details = connection_details(pass, connection_secret_of(&child.object)).await;
         child.connection_details =
@@ -25,10 +46,10 @@ pub(super) async fn children(pass: &Pass, composite: &Composite<'_>) -> Result<O
 }
 
 /// Without connection details, which only functions need.
-pub(super) async fn children_alone(pass: &Pass, composite: &Composite<'_>) -> Result<Observed, Halt> {
+pub(super) async fn children_alone(pass: &Pass, composite: &Composite<'_>, detail: Detail) -> Result<Observed, Halt> {
     // Most come from the cache, but each that is absent costs a request.
     let reads = composite.references().into_iter().map(|reference| async move {
-        let found = child(pass, composite, &reference).await;
+        let found = child(pass, composite, &reference, detail).await;
         found.map_err(|halt| halt.while_trying_to(format_args!("read {reference}")))
     });
     those_found(in_parallel(reads.collect()).await)
@@ -39,7 +60,7 @@ pub(super) async fn children_alone(pass: &Pass, composite: &Composite<'_>) -> Re
 pub(super) async fn children_before_collection(pass: &Pass, composite: &Composite<'_>) -> Result<Observed, Halt> {
     let reads = composite.references().into_iter().map(|reference| async move {
         let found = match refresh(pass, composite, &reference).await {
-            Ok(true) => child(pass, composite, &reference).await,
+            Ok(true) => child(pass, composite, &reference, Detail::Content).await,
             Ok(false) | Err(ApiError::Refused { code: 403 | 405, .. } | ApiError::Malformed(_)) => Ok(None),
             Err(error) => Err(error.into()),
         };
@@ -64,10 +85,15 @@ async fn api_for(pass: &Pass, composite: &Composite<'_>, reference: &Reference) 
     Ok(api.filter(|api| api.is_namespaced() || composite.namespace().is_none()))
 }
 
-async fn child(pass: &Pass, composite: &Composite<'_>, reference: &Reference) -> Result<Option<Existing>, Halt> {
+async fn child(
+    pass: &Pass,
+    composite: &Composite<'_>,
+    reference: &Reference,
+    detail: Detail,
+) -> Result<Option<Existing>, Halt> {
     let Some(api) = api_for(pass, composite, reference).await? else { return Ok(None) };
     let Some(object) = pass.get_for_certain(&api, &key(&api, reference), CHILDREN).await? else { return Ok(None) };
-    let object = object.json()?;
+    let object = detail.of(&object)?;
     Ok(Observed::admits(composite, &object).then(|| Existing::new(object)))
 }
 

@@ -34,7 +34,7 @@ impl Publisher {
             return Ok(false);
         };
         let applied = pass.apply(&observe::secrets(pass).await?, manager::COMPOSITE, &secret).await?;
-        self.published_at = applied_at(&applied, manager::COMPOSITE);
+        self.published_at = applied_at(&*applied.json()?, manager::COMPOSITE);
         Ok(true)
     }
 

@@ -13,7 +13,9 @@ use plumb_status::{Activity, Event, Report};
 
 use super::apply::{Apis, Applies};
 use super::draft::Draft;
+use super::effort::Effort;
 use super::host::ClusterHost;
+use super::observe::Detail;
 use super::publish::Publisher;
 use super::{observe, remove, tell};
 use crate::Context;
@@ -30,6 +32,8 @@ pub(super) struct Runs<'a> {
     rules: &'a Rules,
     selection: &'a Selection,
     revision: &'a CompositionRevision,
+    detail: Detail,
+    effort: Effort,
     draft: Draft,
     publisher: Publisher,
     /// Whether any run has changed something besides the status.
@@ -59,8 +63,8 @@ impl<'a> Runs<'a> {
         revision: &'a CompositionRevision,
     ) -> Self {
         let host = ClusterHost::new(pass, &context.functions);
-        let (draft, publisher) = Default::default();
-        Self { pass, host, rules, selection, revision, draft, publisher, wrote: false }
+        let (detail, effort, draft, publisher) = Default::default();
+        Self { pass, host, rules, selection, revision, detail, effort, draft, publisher, wrote: false }
     }
 
     /// Returns the last run's report, and how long its functions say that it holds.
@@ -99,7 +103,9 @@ impl<'a> Runs<'a> {
 
     async fn run(&mut self) -> Result<Run, Halt> {
         self.pass.start_over();
-        let selected = self.stored()?.with_finalizer().with_selection(self.selection);
+        self.detail = self.host.detail_for(&self.revision.spec.pipeline).await;
+        let stored = Composite::new(self.detail.of(&self.pass.subject())?, self.rules);
+        let selected = stored.with_finalizer().with_selection(self.selection);
         let shown = self.draft.shown_on(selected);
         let observed = self.observe(&shown).await?;
         let (planned, remarks) = self.plan(&shown, &observed).await?;
@@ -115,17 +121,17 @@ impl<'a> Runs<'a> {
 
     #[tracing::instrument(level = "trace", skip_all)]
     async fn observe(&self, composite: &Composite<'_>) -> Result<Observed, Halt> {
-        let observed = observe::children(self.pass, composite).await?;
+        let observed = observe::children(self.pass, composite, self.detail).await?;
         if !remove::unblock(self.pass, composite, &observed).await? {
             return Ok(observed);
         }
         self.pass.start_over();
-        observe::children(self.pass, composite).await
+        observe::children(self.pass, composite, self.detail).await
     }
 
     /// Runs the pipeline and plans from its answer.
     #[tracing::instrument(level = "trace", skip_all)]
-    async fn plan(&self, composite: &Composite<'_>, observed: &Observed) -> Result<(Planned, Remarks), Halt> {
+    async fn plan(&mut self, composite: &Composite<'_>, observed: &Observed) -> Result<(Planned, Remarks), Halt> {
         let steps = &self.revision.spec.pipeline;
         let (output, remarks) = pipeline::run(&self.host, steps, observed.state(composite), Document::default()).await;
         let planned = match output {
@@ -133,8 +139,9 @@ impl<'a> Runs<'a> {
             Err(error) => Err(error.to_string()),
             Ok(output) => {
                 let apis = Apis::discover(self.pass, &output.desired).await;
-                plumb_compose::plan(composite, observed, output.desired, &|r#type| apis.facts(r#type))
-                    .map(|plan| (plan, apis))
+                self.effort = Effort::of(&output.desired);
+                let plan = || plumb_compose::plan(composite, observed, output.desired, &|r#type| apis.facts(r#type));
+                self.effort.spend(plan).map(|plan| (plan, apis))
             }
         };
         Ok((planned, remarks))
@@ -152,7 +159,7 @@ impl<'a> Runs<'a> {
         let (mut outcome, patched) = self.apply(shown, observed, apis, &mut plan).await?;
         let stored = self.stored()?;
         let published = self.publish(&stored, &mut plan, &mut outcome).await;
-        let mut report = judge(&stored, &plan, remarks, &outcome);
+        let mut report = self.effort.spend(|| judge(&stored, &plan, remarks, &outcome));
 
         let status = self.pass.status_after(&report)?;
         let in_status = News::in_status(&status, &shown.object["status"]);
@@ -161,7 +168,7 @@ impl<'a> Runs<'a> {
         self.wrote |= news.children || news.composite;
         let may_prune = report.error().is_none() && news.allows_pruning(self.host.turn());
         if may_prune && self.prune(&stored, &plan, &mut outcome).await? {
-            report = judge(&stored, &plan, remarks, &outcome);
+            report = self.effort.spend(|| judge(&stored, &plan, remarks, &outcome));
             settled = outcome.error.is_some();
         }
         self.draft.revise(status, plan.status, news);
@@ -189,7 +196,8 @@ impl<'a> Runs<'a> {
         if applies.any_creates() && !patched {
             pass.confirm_subject().await?;
         }
-        Ok((pass.to_the_end(API_SERVER, applies.send(pass, pass.subject().generation())).await, patched))
+        let sending = applies.send(pass, pass.subject().generation(), self.detail);
+        Ok((pass.to_the_end(API_SERVER, sending).await, patched))
     }
 
     /// Returns whether the connection Secret changed.
@@ -235,6 +243,6 @@ impl<'a> Runs<'a> {
     }
 
     fn stored(&self) -> Result<Composite<'a>, Halt> {
-        Ok(Composite::new(self.pass.subject().json()?, self.rules))
+        Ok(Composite::new(self.pass.subject().content()?, self.rules))
     }
 }

@@ -30,7 +30,7 @@ impl Reconciler for Definitions {
             let inactive = |r#type| Condition::new(r#type, false, INACTIVE).because(why);
             return Ok(Report::ready().with(inactive(READY)).with(inactive(ESTABLISHED)));
         }
-        let mrd: Mrd = plumb_api::decode(&*subject.json()?).map_err(|error| Halt::Failed(error.to_string()))?;
+        let mrd: Mrd = plumb_api::decode(&*subject.content()?).map_err(|error| Halt::Failed(error.to_string()))?;
         let live = crd::live(pass, subject.key()).await?;
         if let Some(rival) = live.as_deref().and_then(|live| rival(live, &mrd)) {
             return Ok(blocked(Report::failed(&format!("CRD {} is controlled by {rival}", subject.key()))));
@@ -45,7 +45,7 @@ impl Reconciler for Definitions {
         match pass.apply(&crds, manager::MANAGED, &desired).await {
             Ok(applied) => {
                 pass.record(Event::normal("ApplyCRD", format!("Applied CRD {}", subject.key())));
-                Ok(judge(&applied))
+                Ok(judge(&*applied.json()?))
             }
             Err(error) => {
                 let why = format!("cannot apply its CRD: {error}");

@@ -109,7 +109,7 @@ fn shows_running(operation: &Operation) -> bool {
 }
 
 fn grace_left(pass: &Pass, invalid: &Condition) -> Result<Option<Duration>, Halt> {
-    let age = Timestamp::now().duration_since(Run::of(&*pass.subject().json()?).created);
+    let age = Timestamp::now().duration_since(Run::of(&*pass.subject().content()?).created);
     let left = Duration::try_from(FUNCTION_GRACE.saturating_sub(age)).ok();
     Ok(left.filter(|_| invalid.reason != Unserved::MISSING_CAPABILITIES))
 }

@@ -177,7 +177,8 @@ impl<'a> DefinedKind<'a> {
                 return live.json().map_err(|error| failed(error.into()));
             }
         }
-        pass.apply(crds, manager::CROSSPLANE, &desired).await.map_err(|error| failed(error.into()))
+        let applied = pass.apply(crds, manager::CROSSPLANE, &desired).await.map_err(|error| failed(error.into()))?;
+        applied.json().map_err(|error| failed(error.into()))
     }
 
     /// Returns what there is still to wait for.

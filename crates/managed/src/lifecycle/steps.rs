@@ -141,7 +141,7 @@ impl<'a, P: Provider> Steps<'a, P> {
 
     async fn release(&mut self) -> Result<Standing, Failure> {
         self.managed.provider.release(self.pass).await.map_err(|failure| failure.at(Stage::References))?;
-        let object = self.pass.subject().json()?;
+        let object = self.pass.subject().content()?;
         let removed = self.pass.remove_finalizer(&self.managed.conventions.finalizer).await;
         if self.facts.claimed && !matches!(removed, Err(plumb_runtime::Halt::Failed(_))) {
             self.managed.metrics.released(&object);
@@ -166,7 +166,7 @@ impl<'a, P: Provider> Steps<'a, P> {
     }
 
     async fn publish(&self, external: &mut P::External) -> Result<(), Failure> {
-        let Some(key) = connection::destination(&*self.pass.subject().json()?) else { return Ok(()) };
+        let Some(key) = connection::destination(&*self.pass.subject().content()?) else { return Ok(()) };
         let published = match self.look("connection details", external.connection_details(self.pass)).await {
             Ok(details) => connection::publish(self.pass, &key, details).await,
             Err(failure) => Err(failure),
@@ -200,7 +200,7 @@ impl<'a, P: Provider> Steps<'a, P> {
         let saved = self.save(marks.clone(), false, None).await;
         if saved.as_ref().is_err_and(|failure| failure.outlook == Outlook::Superseded) {
             let subject = self.pass.subject();
-            let api = self.pass.cluster().api(&connection::type_of(&*subject.json()?)).await?;
+            let api = self.pass.cluster().api(&connection::type_of(&*subject.content()?)).await?;
             let merged =
                 api.merge_regardless(subject.key(), subject.uid(), json!({"metadata": {"annotations": marks}}));
             merged

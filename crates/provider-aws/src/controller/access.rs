@@ -42,7 +42,7 @@ pub(super) async fn open(
     shared: &Shared,
     notes: &mut Vec<Condition>,
 ) -> Result<Aws, Failure> {
-    let (settings, object, namespace) = (&shared.settings, pass.subject().json()?, namespace(pass).await?);
+    let (settings, object, namespace) = (&shared.settings, pass.subject().content()?, namespace(pass).await?);
     let recorded = |field: &str| object["status"]["ackResourceMetadata"][field].as_str();
     let (claimed_account, claimed_region) = claim.place().unzip();
     let account = recorded("ownerAccountID").or(claimed_account);

@@ -22,7 +22,7 @@ pub(super) async fn find_own(
         pass.record(Event::warning("LeftExternalResource", format!("Did not delete {}: {why}", held.place)));
         Ok(None)
     };
-    let (object, found) = (pass.subject().json()?, connection.find(pass, &held.place, TARGETS).await);
+    let (object, found) = (pass.subject().content()?, connection.find(pass, &held.place, TARGETS).await);
     // Only the UID tells that another config leads to the same cluster.
     let was_shown = matches!(&found, Ok(Some((_, live))) if shows(&object, live));
     if !held.is_through(&connection.config) && !was_shown {

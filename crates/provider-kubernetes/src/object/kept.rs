@@ -40,7 +40,7 @@ pub(crate) struct Kept {
     /// Whether this pass has applied it.
     applied: bool,
     live: Option<Arc<Object>>,
-    /// The target as last read or written. It is held so that it is parsed once.
+    /// The target as last read. It is held so that it is parsed once.
     parsed: Option<Arc<Value>>,
 }
 
@@ -53,7 +53,7 @@ impl Kept {
         policy: Policy,
         memory: &mut Memory,
     ) -> Result<Self, Failure> {
-        let (subject, object) = (pass.subject(), pass.subject().json()?);
+        let (subject, object) = (pass.subject(), pass.subject().content()?);
         let past = Record::of(&object, &spec);
         let judge = Judge::new(&spec.readiness, &mut memory.query)?;
         let details = Details::new(&spec.connection_details)?;
@@ -101,7 +101,7 @@ impl Kept {
         let json = self.parsed.insert(live.json()?).clone();
         let differences = if live.is_deleting() { Vec::new() } else { self.differences(pass, live, &json).await? };
         let is_applied = self.policy.update && !live.is_deleting() && differences.is_empty();
-        let object = pass.subject().json()?;
+        let object = pass.subject().content()?;
         let last_shown = (!is_applied).then(|| super::shown(&object));
         Ok(Some(Observation {
             differences,
@@ -122,7 +122,7 @@ impl Kept {
             Some(_) => !values.is_empty() && self.api.would_alter(&self.owner.manager, desired, live).await,
             None => pass.would_change(&self.api, &self.owner.manager, desired, live).await?,
         };
-        let is_newcomer = !self.applied && !shows(&*pass.subject().json()?, live);
+        let is_newcomer = !self.applied && !shows(&*pass.subject().content()?, live);
         if (differs || is_newcomer) && self.owner.has_applied(json) {
             namesakes::give_way(pass, live).await?;
         }
@@ -140,7 +140,7 @@ impl Kept {
             folded.map_err(|error| self.connection.failure(secrecy::discreet(error, &self.manifest)))?;
         }
         let applied = pass.apply(&self.api, &self.owner.manager, &self.manifest.body).await;
-        self.parsed = Some(applied.map_err(|error| self.connection.failure(secrecy::discreet(error, &self.manifest)))?);
+        applied.map_err(|error| self.connection.failure(secrecy::discreet(error, &self.manifest)))?;
         self.applied = true;
         if self.was_synced {
             // Another controller may be changing it back just as promptly.

@@ -25,7 +25,7 @@ impl Leaving {
     /// The record comes before the manifest, which may since have been edited to name something that was never ours.
     pub(super) async fn new(context: &Context, pass: &Pass, spec: Spec, policy: Policy) -> Result<Self, Failure> {
         let config = ConfigName::from(&spec.provider_config_ref);
-        let mut targets = Record::of(&*pass.subject().json()?, &spec).targets;
+        let mut targets = Record::of(&*pass.subject().content()?, &spec).targets;
         if targets.is_empty() {
             let moves_it = |reference: &_| references::may_move_target(reference);
             let references: Vec<_> = spec.references.into_iter().filter(moves_it).collect();
@@ -53,7 +53,7 @@ impl Leaving {
         }
         let phase = if self.remains.iter().all(|(_, it)| it.is_deleting()) { Phase::Deleting } else { Phase::Steady };
         // What was last shown stays: without the references, which of its fields are secret is not known.
-        let shown = pass.subject().json()?["status"].get("atProvider").cloned();
+        let shown = pass.subject().content()?["status"].get("atProvider").cloned();
         let fields = shown.map(|shown| ("atProvider".to_owned(), shown)).into_iter().collect();
         Ok((!self.remains.is_empty()).then(|| Observation { phase, fields, ..Observation::default() }))
     }

@@ -13,7 +13,7 @@ const NAMESAKES: Watch = Watch { role: OBJECT, interest: Interest::Existence };
 
 /// Fails if a namesake has the better claim to a target: it had it first or, if both have it, is the older.
 pub(super) async fn give_way(pass: &Pass, target: &Object) -> Result<(), Failure> {
-    let (subject, ours) = (pass.subject(), pass.subject().json()?);
+    let (subject, ours) = (pass.subject(), pass.subject().content()?);
     // Only a newcomer and drift are worth a look at every Object. A plain edit is neither.
     if shows(&ours, target) && ours["status"]["observedGeneration"] != subject.generation() {
         return Ok(());

@@ -90,7 +90,8 @@ impl Feed {
 
     async fn follow(&mut self) -> Result<(), ApiError> {
         if self.must_list {
-            let (objects, version) = self.api.snapshot(&Selector::default(), |object| self.thinned(object)).await?;
+            let keep = |object| self.store.packed(self.thinned(object));
+            let (objects, version) = self.api.snapshot(&Selector::default(), keep).await?;
             self.store.on_list(objects, version);
             self.must_list = false;
         }

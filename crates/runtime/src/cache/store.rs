@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::timeout;
 
-use crate::object::Version;
+use crate::object::{Packer, Version};
 use crate::{Key, Object, Selector};
 
 const SYNC_PATIENCE: Duration = Duration::from_secs(10);
@@ -45,6 +45,7 @@ pub(crate) struct Store {
 #[derive(Default)]
 struct State {
     objects: BTreeMap<Key, Arc<Object>>,
+    packer: Packer,
     /// How far the watch has got.
     watermark: Version,
     /// The version of the latest change, from whichever source. Unlike the watermark, it ignores bookmarks.
@@ -145,6 +146,11 @@ impl Store {
         }
     }
 
+    /// The form in which the object would be kept, for one that has to wait for the rest of its list.
+    pub(super) fn packed(&self, object: Arc<Object>) -> Arc<Object> {
+        object.packed(&mut self.state.lock().packer)
+    }
+
     /// Whether a controller reconciles the object, or some read asks for it.
     pub(super) fn is_wanted(&self, object: &Object) -> bool {
         let state = self.state.lock();
@@ -222,6 +228,7 @@ impl State {
         if outdated || self.deleted.contains(object.uid()) {
             return;
         }
+        let object = object.packed(&mut self.packer);
         self.note_change(&object);
         self.objects.insert(object.key().clone(), object.clone());
         known.iter().chain([&object]).for_each(|version| self.ring(version));

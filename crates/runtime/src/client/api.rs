@@ -31,6 +31,9 @@ const MAX_PAGE_ITEMS: usize = 500;
 const DISCOVERY_LIFETIME: Duration = Duration::from_secs(2);
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+/// Spares the server a second, strict parse of a body, for warnings that nobody would read. An apply with a field that
+/// the schema lacks is refused all the same.
+const NO_WARNINGS: &str = "fieldValidation=Ignore";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 /// What discovery says about a kind.
@@ -149,7 +152,7 @@ impl Api {
     /// Creates an object, as the manager `crossplane`.
     pub async fn create(&self, object: &Value) -> Result<Arc<Object>, ApiError> {
         let collection = self.collection(object["metadata"]["namespace"].as_str())?;
-        let path = format!("{collection}?fieldManager={}", manager::CROSSPLANE);
+        let path = format!("{collection}?{NO_WARNINGS}&fieldManager={}", manager::CROSSPLANE);
         self.remember(&self.send(&write(Method::POST, path, JSON, object)?).await?)
     }
 
@@ -203,11 +206,7 @@ impl Api {
 
     /// Whether an apply would change more than who owns which field. One that the server refuses counts as a change.
     pub async fn would_alter(&self, manager: &str, object: &Value, live: &Object) -> bool {
-        let content = |object: &Object| {
-            let mut json = Arc::unwrap_or_clone(object.json().ok()?);
-            json.get_mut("metadata")?.as_object_mut()?.remove("managedFields");
-            Some(json)
-        };
+        let content = |object: &Object| object.without_managers().ok();
         let tried = self.try_apply(manager, object).await;
         tried.ok().and_then(|tried| content(&tried)).is_none_or(|tried| Some(tried) != content(live))
     }
@@ -245,7 +244,7 @@ impl Api {
         let metadata = &object["metadata"];
         let key = self.key(metadata["namespace"].as_str(), metadata["name"].as_str().unwrap_or_default());
         let path = format!(
-            "{}{}?force=true&fieldManager={}{}",
+            "{}{}?force=true&{NO_WARNINGS}&fieldManager={}{}",
             self.path(&key)?,
             if how.status { "/status" } else { "" },
             utf8_percent_encode(how.manager, ESCAPED),
@@ -330,7 +329,7 @@ impl Api {
 
     pub(crate) fn read_str(&self, raw: &str) -> Result<Arc<Object>, ApiError> {
         let object = Object::read(raw, self.r#type())?;
-        Ok(Arc::new(if self.0.resource.headers_only { object.without_content() } else { object }))
+        Ok(Arc::new(if self.0.resource.headers_only { object.reduced_to_owners() } else { object }))
     }
 
     fn read(&self, body: &[u8]) -> Result<Arc<Object>, ApiError> {
@@ -353,7 +352,7 @@ impl Api {
     }
 
     async fn send_merge(&self, key: &Key, patch: &Value) -> Result<Arc<Object>, ApiError> {
-        let path = format!("{}?fieldManager={}", self.path(key)?, manager::CROSSPLANE);
+        let path = format!("{}?{NO_WARNINGS}&fieldManager={}", self.path(key)?, manager::CROSSPLANE);
         self.remember(&self.send(&write(Method::PATCH, path, "application/merge-patch+json", patch)?).await?)
     }
 

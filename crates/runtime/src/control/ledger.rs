@@ -1,9 +1,11 @@
 //! Decides whether an apply would change anything, so that none is sent that would not.
 //!
 //! Mostly `managedFields` tells. Where the server rewrites values (quantities, defaults in lists, webhooks) it cannot,
-//! so the ledger remembers what the server made of the last apply, and after a restart asks it once with a dry run.
+//! so the ledger remembers the version that the last apply left. If more than its status has changed since, or after a
+//! restart, it asks the server once with a dry run. It keeps digests only, never an object.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -16,13 +18,15 @@ use crate::{Api, Halt, Interest, Object, fields};
 #[derive(Default)]
 pub(super) struct Ledger(Mutex<HashMap<u64, Entry>>);
 
+/// A version of an object on which applying `desired` is known to change nothing.
 #[derive(Clone, Copy)]
 struct Entry {
     desired: u64,
-    /// What we owned once `desired` was applied, if that was worked out.
-    owned: Option<u64>,
-    /// The last version of the object that was seen to have just that.
     version: u64,
+    /// See [`Intended::outline`].
+    outline: Option<u64>,
+    /// The fields that we own there, with their values, if anything has had to work them out.
+    owned: Option<u64>,
     in_use: bool,
 }
 
@@ -36,7 +40,7 @@ pub(super) struct Intended<'a> {
 }
 
 impl Intended<'_> {
-    pub(super) async fn send(self, dry_run: bool) -> Result<std::sync::Arc<Object>, crate::ApiError> {
+    pub(super) async fn send(self, dry_run: bool) -> Result<Arc<Object>, crate::ApiError> {
         self.api.apply_with(Apply { manager: self.manager, status: self.status, dry_run }, self.desired).await
     }
 
@@ -45,26 +49,44 @@ impl Intended<'_> {
     }
 
     /// The guards in a status write's metadata are not part of what it says.
-    fn content(self) -> u64 {
+    fn digest(self) -> u64 {
         digest(if self.status { &self.desired["status"] } else { self.desired })
     }
 
     fn owned(self, object: &Object) -> Result<Value, Halt> {
-        Ok(fields::owned(&*object.json()?, self.manager, self.status))
+        Ok(fields::owned_of(object, self.manager, self.status)?)
+    }
+
+    /// Versions with the same outline agree on what we own, which is so told without parsing them. It takes a kind whose
+    /// generation follows its spec.
+    fn outline(self, object: &Object) -> Option<u64> {
+        let of_spec =
+            || digest((object.fingerprint(Interest::Intent), object.managers().applied_by(self.manager, false)));
+        (!self.status && self.api.has_status()).then(of_spec)
+    }
+}
+
+impl Entry {
+    /// Moves on to another version, if that is sure to hold the same of ours. Returns whether the entry is about it now.
+    fn follow(&mut self, apply: Intended<'_>, live: &Object) -> bool {
+        let version = live.fingerprint(Interest::Everything);
+        if self.version != version && self.outline.is_some_and(|outline| apply.outline(live) == Some(outline)) {
+            self.version = version;
+        }
+        self.version == version
     }
 }
 
 impl Ledger {
     pub(super) async fn would_change(&self, apply: Intended<'_>, live: &Object) -> Result<bool, Halt> {
-        let desired = apply.content();
-        let known = self.0.lock().get_mut(&apply.id(live)).map(|entry| {
+        let desired = apply.digest();
+        let mut known = None;
+        if let Some(entry) = self.0.lock().get_mut(&apply.id(live)) {
             entry.in_use = true;
-            *entry
-        });
-        if known
-            .is_some_and(|known| (known.desired, known.version) == (desired, live.fingerprint(Interest::Everything)))
-        {
-            return Ok(false);
+            if entry.desired == desired && entry.follow(apply, live) {
+                return Ok(false);
+            }
+            known = Some(*entry);
         }
         let owned = apply.owned(live)?;
         let needless = fields::says_the_same(apply.desired, &owned)
@@ -75,17 +97,14 @@ impl Ledger {
                 _ => apply.send(true).await.is_ok_and(|tried| apply.owned(&tried).is_ok_and(|then| then == owned)),
             };
         if needless {
-            self.enter(apply, desired, Some(&owned), live);
+            self.enter(apply, live, Some(digest(&owned)));
         }
         Ok(!needless)
     }
 
     /// Notes what the server made of an apply.
-    pub(super) fn applied(&self, apply: Intended<'_>, result: &Object) -> Result<(), Halt> {
-        // A status is seldom rewritten, so a rare dry run costs less than parsing the answer to every write.
-        let owned = if apply.status { None } else { Some(apply.owned(result)?) };
-        self.enter(apply, apply.content(), owned.as_ref(), result);
-        Ok(())
+    pub(super) fn applied(&self, apply: Intended<'_>, result: &Object) {
+        self.enter(apply, result, None);
     }
 
     /// Forgets the objects that no pass has asked about since the last sweep.
@@ -93,13 +112,9 @@ impl Ledger {
         self.0.lock().retain(|_, entry| std::mem::take(&mut entry.in_use));
     }
 
-    fn enter(&self, apply: Intended<'_>, desired: u64, owned: Option<&Value>, object: &Object) {
-        let entry = Entry {
-            desired,
-            owned: owned.map(digest),
-            version: object.fingerprint(Interest::Everything),
-            in_use: true,
-        };
+    fn enter(&self, apply: Intended<'_>, object: &Object, owned: Option<u64>) {
+        let (desired, version) = (apply.digest(), object.fingerprint(Interest::Everything));
+        let entry = Entry { desired, version, outline: apply.outline(object), owned, in_use: true };
         self.0.lock().insert(apply.id(object), entry);
     }
 }

@@ -135,9 +135,9 @@ impl Pass {
 
     /// Applies an object on the server, and returns the result.
     #[tracing::instrument(level = "trace", skip_all, fields(kind = %api.r#type(), name = desired["metadata"]["name"].as_str()))]
-    pub async fn apply(&self, api: &Api, manager: &str, desired: &Value) -> Result<Arc<Value>, ApiError> {
+    pub async fn apply(&self, api: &Api, manager: &str, desired: &Value) -> Result<Arc<Object>, ApiError> {
         let apply = Intended { api, manager, status: false, desired };
-        self.take_in(apply, apply.send(false).await?)
+        Ok(self.take_in(apply, apply.send(false).await?))
     }
 
     /// Like [`Pass::apply`], but only to this version of the object or, without one, only if there is no such object.
@@ -157,7 +157,7 @@ impl Pass {
         }
         let apply = Intended { api, manager, status: false, desired };
         let error = match (Intended { desired: &guarded, ..apply }).send(false).await {
-            Ok(applied) => return Ok(self.take_in(apply, applied)?),
+            Ok(applied) => return Ok(self.take_in(apply, applied).json()?),
             Err(error) => error,
         };
         if error.is_conflict() {
@@ -171,12 +171,11 @@ impl Pass {
         Err(error.into())
     }
 
-    fn take_in(&self, apply: Intended<'_>, applied: Arc<Object>) -> Result<Arc<Value>, ApiError> {
+    fn take_in(&self, apply: Intended<'_>, applied: Arc<Object>) -> Arc<Object> {
         self.scratch.lock().wrote = true;
         self.reads.reopen(apply.api, applied.key());
-        let json = applied.json().map_err(|error| ApiError::Malformed(error.to_string()))?;
-        drop(self.subject.ledger.applied(apply, &applied));
-        Ok(json)
+        self.subject.ledger.applied(apply, &applied);
+        applied
     }
 
     /// Merges a patch into the subject, unless it has changed. The result counts as evaluated.
@@ -184,7 +183,7 @@ impl Pass {
     pub async fn patch_subject(&self, patch: Value) -> Result<Arc<Object>, Halt> {
         let patched = self.subject.merge(patch).await?;
         let mut scratch = self.scratch.lock();
-        (scratch.wrote, scratch.patched) = (true, patched.json().ok());
+        (scratch.wrote, scratch.patched) = (true, patched.content().ok());
         Ok(patched)
     }
 
@@ -216,7 +215,7 @@ impl Pass {
     /// The subject's whole status as it would be after a report.
     pub fn status_after(&self, report: &Report) -> Result<Value, Halt> {
         let (ours, owned) = self.subject.status_after(report)?;
-        Ok(crate::fields::replace_owned(&self.subject().json()?["status"], &owned, ours))
+        Ok(crate::fields::replace_owned(&self.subject().content()?["status"], &owned, ours))
     }
 
     /// Fails if the schema would refuse these status fields, for a pass that is about to act on them.
@@ -255,7 +254,7 @@ impl Pass {
 
     /// The interval at which the subject's annotation asks for passes, if it does.
     pub fn asked_poll_interval(&self) -> Option<Duration> {
-        let subject = self.subject().json().ok()?;
+        let subject = self.subject().content().ok()?;
         let asked = plumb_api::parse_duration(subject["metadata"]["annotations"][POLL_INTERVAL].as_str()?);
         let ignore =
             |error| self.record(Event::warning("InvalidPollInterval", format!("{POLL_INTERVAL} is ignored: {error}")));
@@ -310,7 +309,7 @@ impl Pass {
     }
 
     async fn show_waiting(&self, what: &str) -> Result<(), Halt> {
-        if Condition::of(&*self.subject().json()?, RECONCILING).is_some_and(|reconciling| reconciling.is_true()) {
+        if Condition::of(&*self.subject().content()?, RECONCILING).is_some_and(|reconciling| reconciling.is_true()) {
             return Ok(());
         }
         match self.subject.write(&Report::slow(&format!("waiting for {what}"))).await {

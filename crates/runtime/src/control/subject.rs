@@ -90,9 +90,9 @@ impl Subject {
     /// Everything that we would own of the status after a report, and what we own now.
     pub(super) fn status_after(&self, report: &Report) -> Result<(Value, Value), Halt> {
         let profile = &self.shared.profile;
-        let object = self.object().json()?;
-        let owned =
-            fields::owned(&object, profile.manager, true).get_mut("status").map(Value::take).unwrap_or_default();
+        let current = self.object();
+        let (object, mut owned) = (current.content()?, fields::owned_of(&current, profile.manager, true)?);
+        let owned = owned.get_mut("status").map(Value::take).unwrap_or_default();
         let past = Past { object: &object, owned: &owned, root_generation: profile.root_generation };
         Ok((report.merge_in(profile.dialect, past, &format!("{:.0}", jiff::Timestamp::now())), owned))
     }
@@ -113,7 +113,7 @@ impl Subject {
             match apply.send(false).await {
                 Ok(written) => {
                     *self.current.lock() = written.clone();
-                    self.ledger.applied(apply, &written)?;
+                    self.ledger.applied(apply, &written);
                     return Ok(written.version() != object.version());
                 }
                 Err(error) if error.is_conflict() || error.is_not_found() => self.take_in_others_status().await?,
@@ -137,7 +137,8 @@ impl Subject {
     /// Makes a status that Crossplane wrote ours. One that is ours costs no request. Returns false after a conflict.
     async fn inherit(&self) -> Result<bool, Halt> {
         let object = self.object();
-        let Some(entries) = succession::inherited(&*object.json()?, self.shared.profile.manager) else {
+        let json = succession::is_due(&object.managers()).then(|| object.json()).transpose()?;
+        let Some(entries) = json.and_then(|json| succession::inherited(&json, self.shared.profile.manager)) else {
             return Ok(true);
         };
         match self.shared.api.merge(&object, json!({"metadata": {"managedFields": entries}})).await {

@@ -134,8 +134,8 @@ impl<R: Reconciler> Worker<R> {
 
     async fn run_pass(&mut self, object: Arc<Object>, cause: Cause, slot: Slot) {
         let _under_way = self.pass.shared.metrics.pass_started();
-        // Held to the end, so that the object is parsed once.
-        let json = object.json().unwrap_or_default();
+        // Held to the end, so that all who ask for it share one tree.
+        let json = object.content().unwrap_or_default();
         let is_news = cause == Cause::Change || !is_evaluated(&json, object.generation());
         let silence = if is_news { SILENCE_AFTER_CHANGE } else { SILENCE_IN_ROUTINE };
         *self.pass.scratch.lock() = Scratch { slot, silence, ..Scratch::default() };
@@ -182,7 +182,7 @@ impl<R: Reconciler> Worker<R> {
         let expects_answer = self.pass.scratch.lock().expects_answer;
         if (report.may_wait || expects_answer) && until > Instant::now() {
             let (status, owned) = self.pass.subject.status_after(&report)?;
-            if status != owned && (expects_answer || is_mere_progress(&*self.pass.subject().json()?, &status)) {
+            if status != owned && (expects_answer || is_mere_progress(&*self.pass.subject().content()?, &status)) {
                 self.held = Some(Box::new(Held { report: report.clone(), until }));
                 return Ok(report);
             }
