@@ -85,7 +85,7 @@ pub(crate) struct Args {
     min_poll_interval: Duration,
 
     /// How many passes of one controller work at once, not counting those that wait for a slow function
-    #[arg(long, alias = "max-reconcile-rate", default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..), help_heading = SCHEDULING)]
+    #[arg(long, alias = "max-reconcile-rate", default_value_t = 8, value_parser = clap::value_parser!(u16).range(1..), help_heading = SCHEDULING)]
     max_concurrent_reconciles: u16,
 
     /// How many passes in quick succession one object may have
