@@ -127,12 +127,32 @@ impl Usages {
             Selector { namespace: pass.subject().key().namespace().map(Into::into), labels: config.labels() };
         let usages = pass.select(&api, selector, USAGES).await?;
         // A restored backup has usages without owners, which nothing else would ever collect.
-        let (owned, stray): (Vec<_>, Vec<_>) = usages.iter().partition(|usage| usage.metadata().controller().is_some());
+        let (stray, owned): (Vec<_>, Vec<_>) = usages.iter().partition(|usage| is_stray(usage));
         for usage in stray {
             api.delete(usage, Propagation::Background).await?;
         }
         Ok(owned.len())
     }
+}
+
+/// Every usage keeps this view, so it is not the whole metadata.
+fn is_stray(usage: &Object) -> bool {
+    #[derive(Deserialize)]
+    struct Usage {
+        metadata: Owners,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Owners {
+        #[serde(default)]
+        owner_references: Vec<Owner>,
+    }
+    #[derive(Deserialize)]
+    struct Owner {
+        #[serde(default)]
+        controller: bool,
+    }
+    usage.view::<Usage>().is_ok_and(|usage| !usage.metadata.owner_references.iter().any(|owner| owner.controller))
 }
 
 fn needs(user: &Object, config: &ConfigName) -> bool {

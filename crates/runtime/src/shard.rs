@@ -21,7 +21,7 @@ pub use self::holdings::Duty;
 pub(crate) use self::member::Member;
 pub use self::selector::XrdSelector;
 use crate::cache::{Listener, Mirror, Target};
-use crate::{Api, Controller, Key, Runtime, Selector};
+use crate::{Api, Controller, Key, Runtime};
 
 const LEASE_PREFIX: &str = "plumbline-shard-";
 
@@ -84,7 +84,7 @@ impl Shard {
     ) {
         self.0.work.get_or_init(|| {
             let xrds = xrds.mirror();
-            let _listener = xrds.store.listen(Target::Matching(Selector::default()), self.0.bell.clone());
+            let _listener = xrds.store.listen(Target::all(), self.0.bell.clone());
             Work { runtime: runtime.clone(), xrds, start: Box::new(start), _listener }
         });
         self.0.bell.notify_one();

@@ -30,11 +30,17 @@ pub(crate) enum Health {
     Refused(Arc<str>),
 }
 
-/// What a read asks for.
+/// What a read asks for. There are two for each child of each composite, so a selector takes no more room than a key.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Target {
     One(Key),
-    Matching(Selector),
+    Matching(Arc<Selector>),
+}
+
+impl Target {
+    pub(crate) fn all() -> Self {
+        Self::Matching(Arc::default())
+    }
 }
 
 pub(crate) struct Store {
@@ -53,7 +59,7 @@ struct State {
     /// The UIDs of objects that we deleted, until the watch says so too.
     deleted: HashSet<String>,
     by_name: BTreeMap<(Key, u64), Arc<Notify>>,
-    by_selector: HashMap<Selector, HashMap<u64, Arc<Notify>>>,
+    by_selector: HashMap<Arc<Selector>, HashMap<u64, Arc<Notify>>>,
     last_listener: u64,
     arrivals: Vec<mpsc::UnboundedSender<Key>>,
 }
@@ -289,7 +295,7 @@ mod tests {
     }
 
     fn contents(store: &Store) -> Vec<String> {
-        let all = store.find(&Target::Matching(Selector::default()));
+        let all = store.find(&Target::all());
         all.iter().map(|object| format!("{}@{}", object.key(), object.version().0)).collect()
     }
 
@@ -359,7 +365,7 @@ mod tests {
     fn losing_a_label_rings_those_who_selected_by_it() {
         let labelled = object(&json!({"metadata": {"name": "a", "resourceVersion": "1", "labels": {"x": "y"}}}));
         let (store, bell) = (store_with(vec![labelled], "1"), Arc::new(Notify::new()));
-        let _listener = store.listen(Target::Matching(Selector::label("x", "y")), bell.clone());
+        let _listener = store.listen(Target::Matching(Selector::label("x", "y").into()), bell.clone());
         store.on_change(thing("other", "o", 2));
         assert!(bell.notified().now_or_never().is_none());
         store.on_change(thing("a", "", 3));

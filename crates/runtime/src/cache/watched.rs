@@ -19,7 +19,7 @@ impl Watched {
 
     /// The objects as last heard of, which is none before the first list has come.
     pub fn remembered(&self) -> Vec<Arc<Object>> {
-        self.mirror.store.find(&Target::Matching(Selector::default()))
+        self.mirror.store.find(&Target::all())
     }
 
     /// The objects that the server has now.

@@ -168,9 +168,9 @@ async fn supervise<R: Reconciler>(shared: Arc<Shared>, reconciler: Arc<R>) {
             continue;
         }
         if let Some(object) = shared.store().get(&key).filter(|_| attended.insert(key.clone())) {
-            let life = AssertUnwindSafe(Worker::new(shared.clone(), reconciler.clone(), object).run());
+            let worker = Box::new(Worker::new(shared.clone(), reconciler.clone(), object));
             workers.spawn(async move {
-                if life.catch_unwind().await.is_err() {
+                if AssertUnwindSafe(worker.run()).catch_unwind().await.is_err() {
                     tokio::time::sleep(AFTER_PANIC).await;
                 }
                 key

@@ -99,12 +99,12 @@ impl Pass {
     /// The objects that match, ordered by namespace and name.
     pub async fn select(&self, api: &Api, mut selector: Selector, watch: Watch) -> Result<Vec<Arc<Object>>, ApiError> {
         selector.namespace.take_if(|namespace| namespace.is_empty() || !api.is_namespaced());
-        self.reads.read(api, Target::Matching(selector), watch).await
+        self.reads.read(api, Target::Matching(selector.into()), watch).await
     }
 
     /// Takes back a [`Pass::select`] whose later answers will not matter.
     pub fn forget(&self, api: &Api, selector: Selector, watch: Watch) {
-        self.reads.forget(api, Target::Matching(selector), watch);
+        self.reads.forget(api, Target::Matching(selector.into()), watch);
     }
 
     /// Makes any change to a CRD start a pass, for one that misses a kind or has read a schema.
@@ -116,7 +116,7 @@ impl Pass {
     pub async fn wake_on_crd_changes_in(&self, cluster: &Cluster) {
         let watch = Watch { role: "CustomResourceDefinition", interest: Interest::Everything };
         let crds = cluster.crd_changes();
-        if self.reads.has_changed(crds, Target::Matching(Selector::default()), watch) {
+        if self.reads.has_changed(crds, Target::all(), watch) {
             self.run_again_within(PUBLICATION_LAG);
         }
         // Without the right to list CRDs, the failed read is polled.

@@ -71,8 +71,10 @@ impl<R: Reconciler> Worker<R> {
         }
     }
 
-    /// Runs until the object has gone or the controller stops. Work is boxed, so that a sleeping task is small.
-    pub(super) async fn run(mut self) {
+    /// Runs until the object has gone or the controller stops.
+    ///
+    /// Boxes keep a sleeping task small: a future has room for all that it ever awaits, and for its arguments twice.
+    pub(super) async fn run(mut self: Box<Self>) {
         let (shared, key) = (self.pass.shared.clone(), self.pass.subject().key().clone());
         let mut cause = Some(Cause::Start);
         while let Some(now) = cause {

@@ -12,7 +12,7 @@ use super::peers::Peers;
 use super::{Duty, Shard, Work};
 use crate::cache::Target;
 use crate::lease::Share;
-use crate::{Cluster, Controller, Key, Object, Runtime, Selector};
+use crate::{Cluster, Controller, Key, Object, Runtime};
 
 /// How often the other Leases are read while one of them is about to give up an XRD.
 const EAGER: Duration = Duration::from_millis(500);
@@ -99,7 +99,7 @@ impl Member {
     pub(crate) fn advance(&mut self, is_conclusive: bool) {
         let shard = self.shard.clone();
         let Some(work) = shard.0.work.get() else { return };
-        let xrds = work.xrds.store.find(&Target::Matching(Selector::default()));
+        let xrds = work.xrds.store.find(&Target::all());
         let wanted = xrds.iter().filter_map(|xrd| Some((xrd.key().name().to_owned(), self.duty_to(xrd)?))).collect();
         let others = self.peers.known.iter().map(|(lease, peer)| (lease.as_str(), &peer.holds)).collect();
         let lease = shard.lease();

@@ -170,6 +170,22 @@ fn a_config_counts_its_users_and_outlives_them() {
 }
 
 #[test]
+fn a_usage_that_was_restored_without_its_owner_is_deleted_and_not_counted() {
+    let w = Objects::shared();
+    let user = w.ready(&w.wrap(&w.map("target", "1"), json!({})));
+    let usage = w.get(&w.here(object(NAMESPACED, "ProviderConfigUsage", user.uid())));
+    let restored = w.create(&w.here(object(NAMESPACED, "ProviderConfigUsage", "restored")).with(json!({
+        "metadata": {"labels": usage["metadata"]["labels"]},
+        "providerConfigRef": usage["providerConfigRef"],
+        "resourceRef": usage["resourceRef"],
+    })));
+
+    w.gone(&restored);
+    shows(&w, &w.here(object(NAMESPACED, "ProviderConfig", &w.id)), "users", 1);
+    assert_eq!(w.get(&usage).uid(), usage.uid());
+}
+
+#[test]
 fn of_two_namesakes_with_one_target_the_newcomer_gives_way() {
     let w = Objects::shared();
     let target = w.map("target", "first");
