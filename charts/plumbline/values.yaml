@@ -89,9 +89,10 @@ metrics:
     labels:
       grafana_dashboard: "1"
 
+# For up to 2,000 composites of 10 children; docs/performance.md has the sizing beyond that.
 # No CPU limit: a throttled leader is late with its Lease, and with the webhook.
 resourcesCrossplane:
-  requests: {cpu: 50m, memory: 128Mi}
+  requests: {cpu: 100m, memory: 128Mi}
   limits: {memory: 512Mi}
 securityContextCrossplane: &container
   runAsUser: 65532
