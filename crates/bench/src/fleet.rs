@@ -18,6 +18,9 @@ use crate::table::{Cells, spread};
 
 /// How many requests the user has in flight, and how many the provider has.
 pub(crate) const CLIENTS: usize = 8;
+const BETWEEN_EDITS: Duration = Duration::from_millis(100);
+/// Spreads edits over the queue of a rollout.
+const EDIT_STRIDE: usize = 37;
 
 /// What a watch has shown, for threads that wait on it.
 #[derive(Default)]
@@ -102,6 +105,24 @@ impl Fleet {
             show(lead["spec"]["release"].as_str().unwrap());
             wait
         }))
+    }
+
+    /// The times of edits, for as long as they are asked for. The first composite is left alone.
+    pub(crate) fn edits(&self, size: usize) -> impl Iterator<Item = Duration> {
+        (0..).map(move |sample| {
+            thread::sleep(BETWEEN_EDITS);
+            self.edit(1 + sample * EDIT_STRIDE % (size - 1))
+        })
+    }
+
+    pub(crate) fn edits_during_rollout(&self, size: usize, design: Design) -> Cells {
+        thread::scope(|scope| {
+            scope.spawn(|| self.roll_out(size, design));
+            // The fleet never settles while it is being edited, so the edits end with the children's.
+            let is_over = || self.provider.widgets.change(|widgets| widgets.run(design, size));
+            let mut edits = self.edits(size);
+            spread(std::iter::successors(edits.next(), |_| if is_over() { None } else { edits.next() }))
+        })
     }
 
     /// From an edit of a composite to the change in its first child.

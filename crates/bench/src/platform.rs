@@ -64,7 +64,7 @@ pub(crate) struct Design {
     pub(crate) children: usize,
     /// How many further fields each child's spec has.
     pub(crate) settings: usize,
-    /// Whether the provider repeats those in the status, as real ones do.
+    /// Whether the provider repeats those fields in the status, as real ones do.
     pub(crate) echoed: bool,
 }
 

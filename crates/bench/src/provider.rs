@@ -12,6 +12,8 @@ use serde_json::{Value, json};
 use crate::fleet::{Board, CLIENTS};
 use crate::platform::{Design, ROOT, widget};
 
+const IDENTIFIER_CHARS: usize = 24;
+
 #[derive(Default)]
 pub(crate) struct Widgets {
     /// The generation last seen of each, by name.
@@ -84,8 +86,13 @@ pub(crate) fn report(client: &Client, child: &Value, address: &str) {
     let condition = |kind, reason| json!({"type": kind, "status": "True", "reason": reason, "lastTransitionTime": "2026-01-01T00:00:00Z"});
     let synced = condition("Synced", "ReconcileSuccess").with(json!({"observedGeneration": child.generation()}));
     let mut status = json!({"address": address, "conditions": [condition("Ready", "Available"), synced]});
-    if let Some(settings) = child["spec"].get("forProvider") {
-        status["atProvider"] = settings.clone();
+    if let Some(settings) = child["spec"]["forProvider"].as_object() {
+        status["atProvider"] = settings.keys().map(|setting| (setting, identifier())).collect();
     }
     client.set_status(child, status);
+}
+
+/// Like a cloud's IDs, it is in no other child, so the cache cannot compress it.
+fn identifier() -> String {
+    std::iter::repeat_with(fastrand::alphanumeric).take(IDENTIFIER_CHARS).collect()
 }

@@ -135,7 +135,7 @@ impl Usages {
     }
 }
 
-/// Every usage keeps this view, so it is not the whole metadata.
+/// Whether no owner controls a usage. Each of them keeps this view, so it is not the whole metadata.
 fn is_stray(usage: &Object) -> bool {
     #[derive(Deserialize)]
     struct Usage {

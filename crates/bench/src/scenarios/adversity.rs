@@ -15,7 +15,6 @@ use crate::stage::Stage;
 use crate::table::{Cells, SECONDS, Table, spread};
 use crate::{Setup, link, provider};
 
-const BETWEEN_EDITS: Duration = Duration::from_millis(100);
 const BETWEEN_NOISES: Duration = Duration::from_millis(20);
 const ROUND_TRIP: Duration = Duration::from_millis(20);
 const READY_WHEN: &str = "plumbline.dev/ready-when";
@@ -31,20 +30,9 @@ pub(super) fn fairness(setup: &Setup) -> Table {
     let (fleet, client) = (Fleet::of(&stage, design), stage.clone());
     fleet.grow(0..size, design);
     stage.await_quiet();
-    // The stride spreads the edits over the queue. The first composite is left to the noisy child.
-    let edit = |sample: usize| {
-        sleep(BETWEEN_EDITS);
-        fleet.edit(1 + sample * 37 % (size - 1))
-    };
-    let some_edits = || spread((0..setup.scaled(SAMPLES / 2)).map(edit));
+    let some_edits = || spread(fleet.edits(size).take(setup.scaled(SAMPLES / 2)));
     table.add("With nothing else to do", some_edits());
-    thread::scope(|scope| {
-        scope.spawn(|| fleet.roll_out(size, design.revised()));
-        // The fleet never settles while it is being edited, so the edits end with the children's.
-        let is_over = || fleet.provider.widgets.change(|widgets| widgets.run(design.revised(), size));
-        let edits = (0..).take_while(|sample| *sample == 0 || !is_over()).map(edit);
-        table.add(format!("During a rollout to {size} composites"), spread(edits));
-    });
+    table.add(format!("During a rollout to {size} composites"), fleet.edits_during_rollout(size, design.revised()));
     table.add("Beside a child that changes without end", beside_noise(&client, &fleet.lead(0), some_edits));
     let costly = setup.scaled(COSTLY_CHILDREN);
     table.add(

@@ -89,6 +89,8 @@ pub(super) fn growth(setup: &Setup) -> Table {
     let all = grouped(size);
     table.add(format!("Roll out a revision to {all}"), stage.cost(|| fleet.roll_out(size, design.revised())));
     table.add(format!("Restart and catch up with {all}"), stage.restart(size));
+    let another = Design { release: "three", ..design };
+    table.add("Act on an edit, during another rollout", fleet.edits_during_rollout(size, another));
     table.add("Each further child, while creating", [("KiB", each_child)]);
     table
 }

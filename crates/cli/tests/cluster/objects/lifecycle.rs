@@ -170,18 +170,19 @@ fn a_config_counts_its_users_and_outlives_them() {
 }
 
 #[test]
-fn a_usage_that_was_restored_without_its_owner_is_deleted_and_not_counted() {
+fn a_usage_that_no_owner_controls_is_deleted() {
     let w = Objects::shared();
     let user = w.ready(&w.wrap(&w.map("target", "1"), json!({})));
     let usage = w.get(&w.here(object(NAMESPACED, "ProviderConfigUsage", user.uid())));
-    let restored = w.create(&w.here(object(NAMESPACED, "ProviderConfigUsage", "restored")).with(json!({
-        "metadata": {"labels": usage["metadata"]["labels"]},
-        "providerConfigRef": usage["providerConfigRef"],
-        "resourceRef": usage["resourceRef"],
-    })));
+    let mere_owner = usage["metadata"]["ownerReferences"][0].clone().with(json!({"controller": false}));
 
-    w.gone(&restored);
-    shows(&w, &w.here(object(NAMESPACED, "ProviderConfig", &w.id)), "users", 1);
+    for (name, owners) in [("restored", json!([])), ("uncontrolled", json!([mere_owner]))] {
+        w.gone(&w.create(&w.here(object(NAMESPACED, "ProviderConfigUsage", name)).with(json!({
+            "metadata": {"labels": usage["metadata"]["labels"], "ownerReferences": owners},
+            "providerConfigRef": usage["providerConfigRef"],
+            "resourceRef": usage["resourceRef"],
+        }))));
+    }
     assert_eq!(w.get(&usage).uid(), usage.uid());
 }
 
