@@ -89,7 +89,7 @@ metrics:
     labels:
       grafana_dashboard: "1"
 
-# For up to 2,000 composites of 10 children; docs/performance.md has the sizing beyond that.
+# For up to 2,000 composites of 10 small, similar children; docs/performance.md sizes other fleets.
 # No CPU limit: a throttled leader is late with its Lease, and with the webhook.
 resourcesCrossplane:
   requests: {cpu: 100m, memory: 128Mi}
