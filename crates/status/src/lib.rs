@@ -4,6 +4,7 @@ pub mod cel;
 mod condition;
 mod dialect;
 mod event;
+pub mod job;
 mod lag;
 mod merge;
 pub mod readiness;
