@@ -9,6 +9,7 @@ mod connection;
 mod conventions;
 mod decision;
 mod failure;
+pub mod hidden;
 mod lifecycle;
 mod metrics;
 mod observation;

@@ -12,6 +12,7 @@ mod forecast;
 mod functions;
 mod live;
 mod memo;
+mod objects;
 mod platform;
 pub mod print;
 mod proposal;

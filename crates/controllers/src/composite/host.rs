@@ -131,7 +131,11 @@ impl Host for ClusterHost<'_> {
             }
             None => self.pass.select(&api, Selector { namespace, ..Selector::default() }, REQUIRED).await?,
         };
-        found.iter().map(|object| Ok(object.json()?.into())).collect()
+        let mut documents = Vec::new();
+        for object in found {
+            documents.push(plumb_managed::hidden::reveal(self.pass, object.json()?).await?.into());
+        }
+        Ok(documents)
     }
 
     async fn schema(&self, selector: &SchemaSelector) -> Result<Option<Document>, Halt> {

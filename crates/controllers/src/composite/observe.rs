@@ -37,6 +37,7 @@ impl Detail {
 pub(super) async fn children(pass: &Pass, composite: &Composite<'_>, detail: Detail) -> Result<Observed, Halt> {
     let mut observed = children_alone(pass, composite, detail).await?;
     for child in &mut observed.children {
+        child.object = plumb_managed::hidden::reveal(pass, child.object.shared().clone()).await?.into();
         let details = connection_details(pass, connection_secret_of(&child.object)).await;
         child.connection_details =
             details.map_err(|halt| halt.while_trying_to(format_args!("read {}", child.reference)))?;

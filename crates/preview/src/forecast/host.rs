@@ -36,12 +36,14 @@ impl Host for PreviewHost<'_> {
         let labels = match &selector.matching {
             Some(Match::Name(name)) => {
                 let reference = Reference { r#type, namespace, name: name.clone() };
-                return self.world.get(&reference).await.map(Vec::from_iter).map_err(in_full);
+                let found = self.world.get(&reference).await.map_err(in_full)?;
+                return self.world.reveal_all(found).await.map_err(in_full);
             }
             Some(Match::Labels(matching)) => matching.labels.clone(),
             None => Default::default(),
         };
-        self.world.list(&r#type, &Selector { namespace, labels }).await.map_err(in_full)
+        let found = self.world.list(&r#type, &Selector { namespace, labels }).await.map_err(in_full)?;
+        self.world.reveal_all(found).await.map_err(in_full)
     }
 
     async fn schema(&self, selector: &SchemaSelector) -> Result<Option<Document>, String> {

@@ -190,6 +190,7 @@ impl Forecast<'_> {
         let read = async |reference: Reference| -> Result<Option<Existing>> {
             let found = self.world.get(&reference).await?.filter(|object| Observed::admits(composite, object));
             let Some(object) = found else { return Ok(None) };
+            let object = self.world.reveal(object).await?;
             let connection_details = self.connection_details(connection_secret_of(&object)).await?;
             Ok(Some(Existing { connection_details, ..Existing::new(object) }))
         };
