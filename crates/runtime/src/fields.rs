@@ -6,7 +6,8 @@ use crate::{Object, Unreadable};
 
 /// Whether `manager` has already applied just this. Where the server rewrites values, it can say no in error.
 pub fn is_applied(object: &Value, manager: &str, desired: &Value) -> bool {
-    says_the_same(desired, &owned(object, manager))
+    let version = last_apply(object, manager).and_then(|entry| entry.get("apiVersion"));
+    version.is_none_or(|version| *version == desired["apiVersion"]) && says_the_same(desired, &owned(object, manager))
 }
 
 /// What an apply would make of an object, if the server added nothing and no list were shared.
@@ -101,6 +102,17 @@ fn members(value: &Value, fields: &Map<String, Value>) -> Value {
     }
 }
 
+/// The part of a value that one member of a field set names, with its field name or index.
+pub(crate) fn find_member<'a>(value: &'a Value, member: &str) -> Option<(String, &'a Value)> {
+    if let Some(name) = member.strip_prefix("f:") {
+        return Some((name.to_owned(), value.get(name)?));
+    }
+    let (items, wanted) = (value.as_array()?, Item::parse(member)?);
+    let exact = items.iter().position(|item| wanted.is(item));
+    let index = exact.or_else(|| items.iter().position(|item| wanted.is_once_defaulted(item)))?;
+    Some((index.to_string(), &items[index]))
+}
+
 /// How a field set names an item of a list.
 enum Item {
     WithKeys(Map<String, Value>),
@@ -121,6 +133,12 @@ impl Item {
             Self::WithKeys(keys) => keys.iter().all(|(name, value)| item[name] == *value),
             Self::EqualTo(value) => item == value,
         }
+    }
+
+    /// A manifest may leave a key to its default, as it does the protocol of a port.
+    fn is_once_defaulted(&self, item: &Value) -> bool {
+        let Self::WithKeys(keys) = self else { return false };
+        keys.iter().all(|(name, value)| item.get(name).is_none_or(|stated| stated == value))
     }
 }
 

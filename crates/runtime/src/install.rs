@@ -1,25 +1,35 @@
 //! Installs the CRDs of a program's own kinds.
 
+mod supported;
+mod widen;
+
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::try_join_all;
 use plumb_api::TypeRef;
-use plumb_api::json::text;
+use plumb_api::json::{items, text};
 use plumb_api::names::manager;
 use plumb_status::Report;
 use serde_json::Value;
 
-use crate::client::Apply;
+pub(crate) use self::supported::Supported;
+use self::widen::{SCHEMA, widened};
+use crate::client::{NO_OBJECTS_VERSION, guard};
 use crate::{Api, ApiError, Cluster, Controller, Halt, Key, Object, Pass, Profile, Reconciler, Runtime};
 
 const POLL: Duration = Duration::from_millis(50);
 const PATIENCE: Duration = Duration::from_secs(60);
+/// A CRD's status changes a few times after each edit, and other replicas may be installing it too.
+const MAX_CONFLICTS: usize = 20;
 
 /// Applies each CRD that differs from the server's, and returns once all their kinds are served.
+///
+/// Versions and fields that only the server's CRD has are kept. An object that uses such a field says so in a condition.
 pub async fn install_crds(cluster: &Cluster, crds: &[Value]) -> Result<(), ApiError> {
     let api = cluster.api(cluster.crd_changes().r#type()).await?;
-    try_join_all(crds.iter().map(|crd| install(&api, crd))).await?;
+    try_join_all(crds.iter().map(|crd| install(cluster, &api, crd))).await?;
     for r#type in crds.iter().flat_map(served_types) {
         let served = async {
             while cluster.api(&r#type).await.is_err() {
@@ -64,28 +74,55 @@ impl Reconciler for Keeper {
         if *ours.get_or_insert(live.generation()) != live.generation() {
             let crd = (self.crds)().into_iter().find(|crd| crd["metadata"]["name"] == live.key().name());
             let api = pass.cluster().api(pass.cluster().crd_changes().r#type()).await?;
-            install(&api, &crd.unwrap_or_default()).await?;
+            install(pass.cluster(), &api, &crd.unwrap_or_default()).await?;
             *ours = Some(live.generation());
         }
         Ok(Report::synced())
     }
 }
 
-/// The server rewrites CRDs as it stores them, so only a dry run tells whether one is current.
-async fn install(api: &Api, crd: &Value) -> Result<(), ApiError> {
-    let apply = |dry_run| api.apply_with(Apply { manager: manager::CROSSPLANE, status: false, dry_run }, crd);
-    if let Some(live) = api.get(&Key::named(crd["metadata"]["name"].as_str().unwrap_or_default())).await?
-        && apply(true).await?.generation() == live.generation()
-    {
-        return Ok(());
+async fn install(cluster: &Cluster, api: &Api, crd: &Value) -> Result<(), ApiError> {
+    let mut conflicts = 0;
+    let installed = loop {
+        match apply_widened(api, crd).await {
+            Err(error) if error.is_conflict() && conflicts < MAX_CONFLICTS => conflicts += 1,
+            installed => break installed?,
+        }
+        tokio::time::sleep(POLL).await;
+    };
+    // Our versions come first in the widened CRD, and in the same order.
+    for (ours, installed) in items(&crd["spec"]["versions"]).iter().zip(items(&installed["spec"]["versions"])) {
+        if let Some((our_schema, installed_schema)) = ours.pointer(SCHEMA).zip(installed.pointer(SCHEMA)) {
+            let supported = Arc::new(Supported::of(our_schema, installed_schema));
+            cluster.supported_fields.lock().insert(type_of(crd, ours), supported);
+        }
     }
-    apply(false).await.map(drop)
+    Ok(())
+}
+
+/// Returns the CRD as widened. The apply is guarded, so that it cannot drop a field that was added a moment ago.
+async fn apply_widened(api: &Api, crd: &Value) -> Result<Value, ApiError> {
+    let Some(live) = api.get(&Key::named(text(&crd["metadata"]["name"]))).await? else {
+        let mut new = crd.clone();
+        new["metadata"]["resourceVersion"] = NO_OBJECTS_VERSION.into();
+        api.apply(manager::CROSSPLANE, &new).await?;
+        return Ok(new);
+    };
+    let mut desired = widened(crd, &*live.content().map_err(|error| ApiError::Malformed(error.to_string()))?);
+    guard(&mut desired, &live);
+    // The server rewrites CRDs as it stores them, so only a dry run tells whether one is current.
+    if api.try_apply(manager::CROSSPLANE, &desired).await?.generation() != live.generation() {
+        api.apply(manager::CROSSPLANE, &desired).await?;
+    }
+    Ok(desired)
 }
 
 fn served_types(crd: &Value) -> impl Iterator<Item = TypeRef> {
+    let versions = items(&crd["spec"]["versions"]).iter().filter(|version| version["served"] == true);
+    versions.map(|version| type_of(crd, version))
+}
+
+fn type_of(crd: &Value, version: &Value) -> TypeRef {
     let spec = &crd["spec"];
-    let versions = spec["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true);
-    versions.map(move |version| {
-        TypeRef::new(format!("{}/{}", text(&spec["group"]), text(&version["name"])), text(&spec["names"]["kind"]))
-    })
+    TypeRef::new(format!("{}/{}", text(&spec["group"]), text(&version["name"])), text(&spec["names"]["kind"]))
 }

@@ -13,6 +13,7 @@ mod key;
 mod lease;
 mod metrics;
 mod object;
+mod ownership;
 pub mod program;
 mod server;
 mod shard;

@@ -166,6 +166,10 @@ impl Object {
         found.map_or(absent, RawValue::get).to_owned()
     }
 
+    pub(crate) fn has_managers(&self) -> bool {
+        !self.managers_at.is_empty()
+    }
+
     pub(crate) fn managers(&self) -> Managers {
         Managers(self.text.get().get(self.managers_at.clone()).unwrap_or_default().to_owned())
     }

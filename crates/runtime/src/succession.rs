@@ -70,7 +70,8 @@ fn add(entries: &mut Vec<Value>, mut entry: Value, manager: &str, operation: &st
     }
 }
 
-fn unite(set: &mut Value, more: Value) {
+/// Adds the members of one field set to another.
+pub(crate) fn unite(set: &mut Value, more: Value) {
     match (set, more) {
         (Value::Object(set), Value::Object(more)) => {
             more.into_iter().for_each(|(member, inner)| unite(set.entry(member).or_insert(Value::Null), inner));

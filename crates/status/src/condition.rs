@@ -16,6 +16,8 @@ pub mod types {
     pub const RECONCILING: &str = "Reconciling";
     /// Present while nothing will be retried until a person acts.
     pub const STALLED: &str = "Stalled";
+    /// False while the object uses a field that Plumbline does not act on, and otherwise absent.
+    pub const SUPPORTED_FIELDS: &str = "SupportedFields";
 }
 
 /// Whether a condition holds.

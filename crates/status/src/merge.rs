@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::report::shorten;
-use crate::types::{READY, RECONCILING, STALLED, SYNCED, UP_TO_DATE};
+use crate::types::{READY, RECONCILING, STALLED, SUPPORTED_FIELDS, SYNCED, UP_TO_DATE};
 use crate::{Activity, Condition, Dialect, Ending, Report, Truth, reasons};
 
 const MAX_MESSAGE_BYTES: usize = 8192;
@@ -156,7 +156,9 @@ impl Report {
     fn keeps(&self, dialect: Dialect, r#type: &str, past: Past<'_>) -> bool {
         let owned = || past.owns(r#type);
         match r#type {
-            RECONCILING | STALLED => self.activity == Activity::Unchanged && owned(),
+            RECONCILING | STALLED => self.activity == Activity::Unchanged,
+            // Every pass that looks at the spec decides on it, however that pass ends.
+            SUPPORTED_FIELDS => self.ending == Ending::Deferred && owned(),
             _ if permanent(dialect).contains(&r#type) => true,
             _ => (self.ending != Ending::Complete || dialect.is_lasting(r#type)) && owned(),
         }

@@ -42,6 +42,8 @@ pub const RESOURCE_FAILING: &str = "ResourceFailing";
 pub const PRUNE_HELD: &str = "PruneHeld";
 /// `ValidAnnotations` is False.
 pub const INVALID_ANNOTATION: &str = "InvalidAnnotation";
+/// `SupportedFields` is False.
+pub const UNSUPPORTED_FIELD: &str = "UnsupportedField";
 
 /// `Reconciling` is True while work is under way.
 pub const PROGRESSING: &str = "Progressing";

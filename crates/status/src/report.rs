@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::types::{READY, SYNCED, UP_TO_DATE};
+use crate::types::{READY, SUPPORTED_FIELDS, SYNCED, UP_TO_DATE};
 use crate::{Condition, reasons};
 
 /// The one result of a pass, however it ended. [`Report::merge`] turns it into a status.
@@ -140,7 +140,7 @@ impl Report {
     #[must_use]
     pub fn refused(&self, message: &str) -> Self {
         let unready = self.condition(READY).filter(|ready| !ready.is_true());
-        unready.into_iter().cloned().fold(Self::failed(message), Self::with)
+        unready.into_iter().chain(self.condition(SUPPORTED_FIELDS)).cloned().fold(Self::failed(message), Self::with)
     }
 
     /// States a condition, in place of any earlier statement of its type.

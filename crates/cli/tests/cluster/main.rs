@@ -14,6 +14,7 @@ mod composing;
 mod crashes;
 mod definitions;
 mod faults;
+mod field_managers;
 mod inspecting;
 mod local_cluster;
 mod migrating;

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::timeout;
 
-use crate::object::{Packer, Version};
+use crate::object::{Managers, Packer, Version};
 use crate::{Key, Object, Selector};
 
 const SYNC_PATIENCE: Duration = Duration::from_secs(10);
@@ -58,6 +58,8 @@ struct State {
     newest: Version,
     /// The UIDs of objects that we deleted, until the watch says so too.
     deleted: HashSet<String>,
+    /// What the `managedFields` of an object were before something cleared them.
+    former_managers: HashMap<Key, Managers>,
     by_name: BTreeMap<(Key, u64), Arc<Notify>>,
     by_selector: HashMap<Arc<Selector>, HashMap<u64, Arc<Notify>>>,
     last_listener: u64,
@@ -78,6 +80,11 @@ impl Store {
 
     pub(crate) fn get(&self, key: &Key) -> Option<Arc<Object>> {
         self.state.lock().objects.get(key).cloned()
+    }
+
+    /// What the `managedFields` of an object were, if they have been cleared while it was watched.
+    pub(crate) fn former_managers(&self, key: &Key) -> Option<Managers> {
+        self.state.lock().former_managers.get(key).cloned()
     }
 
     pub(crate) fn find(&self, target: &Target) -> Vec<Arc<Object>> {
@@ -234,12 +241,23 @@ impl State {
         if outdated || self.deleted.contains(object.uid()) {
             return;
         }
+        if let Some(known) = &known {
+            self.note_cleared_managers(known, &object);
+        }
         let object = object.packed(&mut self.packer);
         self.note_change(&object);
         self.objects.insert(object.key().clone(), object.clone());
         known.iter().chain([&object]).for_each(|version| self.ring(version));
         if known.is_none() {
             self.arrivals.retain(|arrivals| arrivals.send(object.key().clone()).is_ok());
+        }
+    }
+
+    fn note_cleared_managers(&mut self, known: &Object, new: &Object) {
+        if known.uid() != new.uid() {
+            self.former_managers.remove(new.key());
+        } else if known.has_managers() && !new.has_managers() && !new.is_placeholder() {
+            self.former_managers.insert(new.key().clone(), known.managers());
         }
     }
 
@@ -250,6 +268,7 @@ impl State {
     }
 
     fn remove(&mut self, key: &Key) {
+        self.former_managers.remove(key);
         if let Some(removed) = self.objects.remove(key) {
             self.ring(&removed);
         }

@@ -8,11 +8,14 @@ use http::{Method, StatusCode};
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 use plumb_api::TypeRef;
+use plumb_api::json::items;
 use plumb_api::names::manager;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::apply::Apply;
+use super::redact::without_secret_values;
 use super::transport::{Call, JSON, Stream, Transport};
 use crate::cache::Mirror;
 use crate::object::{Version, text_of};
@@ -34,6 +37,8 @@ const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=met
 /// Spares the server a second, strict parse of a body, for warnings that nobody would read. An apply with a field that
 /// the schema lacks is refused all the same.
 const NO_WARNINGS: &str = "fieldValidation=Ignore";
+/// The version of an empty etcd. An apply that creates an object ignores it, and one that meets an object conflicts.
+pub(crate) const NO_OBJECTS_VERSION: &str = "1";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 /// What discovery says about a kind.
@@ -72,14 +77,6 @@ pub enum Propagation {
     Foreground,
     /// They stay.
     Orphan,
-}
-
-/// How to make a server-side apply, which is always forced.
-#[derive(Clone, Copy)]
-pub(crate) struct Apply<'a> {
-    pub(crate) manager: &'a str,
-    pub(crate) status: bool,
-    pub(crate) dry_run: bool,
 }
 
 /// The client for one kind in one cluster. Its reads go to the server; a [`crate::Pass`] reads from the cache.
@@ -240,9 +237,25 @@ impl Api {
         Ok(())
     }
 
-    pub(crate) async fn apply_with(&self, how: Apply<'_>, object: &Value) -> Result<Arc<Object>, ApiError> {
+    /// The key of a manifest of this kind.
+    pub(super) fn key_of(&self, object: &Value) -> Key {
         let metadata = &object["metadata"];
-        let key = self.key(metadata["namespace"].as_str(), metadata["name"].as_str().unwrap_or_default());
+        self.key(metadata["namespace"].as_str(), metadata["name"].as_str().unwrap_or_default())
+    }
+
+    /// Whether the server also serves this kind under another `apiVersion`.
+    pub(super) async fn is_served_as(&self, api_version: &str) -> Result<bool, ApiError> {
+        let Ok(root) = Resource::root(&TypeRef::new(api_version, &self.r#type().kind)) else { return Ok(false) };
+        let discovery: Value = match self.0.transport.send(&Call::get(root)).await {
+            Err(error) if error.is_not_found() => return Ok(false),
+            body => serde_json::from_slice(&body?)?,
+        };
+        Ok(items(&discovery["resources"]).iter().any(|resource| resource["name"] == self.plural()))
+    }
+
+    /// The bare request. [`Api::apply_with`] adds the repairs that it may need.
+    pub(super) async fn send_apply(&self, how: Apply<'_>, object: &Value) -> Result<Arc<Object>, ApiError> {
+        let key = self.key_of(object);
         let path = format!(
             "{}{}?force=true&{NO_WARNINGS}&fieldManager={}{}",
             self.path(&key)?,
@@ -358,7 +371,12 @@ impl Api {
 
     async fn send(&self, call: &Call) -> Result<Bytes, ApiError> {
         let _turn = self.0.in_flight.take().await;
-        self.0.transport.send(call).await
+        let answer = self.0.transport.send(call).await;
+        let is_secret = self.r#type().api_version == "v1" && self.r#type().kind == "Secret";
+        if is_secret && call.method != Method::GET {
+            return answer.map_err(|error| without_secret_values(error, &call.body));
+        }
+        answer
     }
 
     fn accept(&self, headers_only: &'static str) -> &'static str {

@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::api::{Resource, segment};
 use super::transport::{Call, Transport};
+use crate::install::Supported;
 use crate::object::Version;
 use crate::{Api, ApiError, Metrics};
 
@@ -23,6 +24,8 @@ pub struct Cluster {
     pub(super) transport: Arc<Transport>,
     apis: Arc<Mutex<HashMap<TypeRef, Api>>>,
     crd_changes: Api,
+    /// For the kinds whose CRDs this process has installed, the fields that it acts on.
+    pub(crate) supported_fields: Arc<Mutex<HashMap<TypeRef, Arc<Supported>>>>,
 }
 
 #[derive(Deserialize)]
@@ -72,7 +75,8 @@ impl Cluster {
             has_status: true,
             headers_only: true,
         };
-        Self { crd_changes: Api::new(transport.clone(), crds), transport, apis: Arc::default() }
+        let crd_changes = Api::new(transport.clone(), crds);
+        Self { crd_changes, transport, apis: Arc::default(), supported_fields: Arc::default() }
     }
 
     /// False for a replica that has stood for election and does not lead. It must then change nothing, anywhere.

@@ -88,6 +88,10 @@ impl Ledger {
             }
             known = Some(*entry);
         }
+        // Left under its old version, the entry would become unreadable to the server once that version is retired.
+        if live.managers().is_applied_in_another_version(apply.manager, apply.status, &apply.api.r#type().api_version) {
+            return Ok(true);
+        }
         let owned = apply.owned(live)?;
         let needless = fields::says_the_same(apply.desired, &owned)
             || match known {

@@ -17,7 +17,7 @@ use super::notices::Notice;
 use super::pacing::Wishes;
 use super::subject::{Subject, WriteError, refusal};
 use crate::cache::{Reads, Target};
-use crate::client::guard;
+use crate::client::{NO_OBJECTS_VERSION, guard};
 
 use crate::slots::Slot;
 use crate::{Api, ApiError, Cluster, Halt, Interest, Key, Object, Selector, Watch};
@@ -28,8 +28,6 @@ const BRIEF: Duration = Duration::from_millis(250);
 const SLOW_WRITES: Duration = Duration::from_millis(2800);
 /// Discovery and OpenAPI documents follow a CRD by moments, and cannot be watched.
 const PUBLICATION_LAG: Duration = Duration::from_secs(2);
-/// The version of an empty etcd. An apply that creates an object ignores it, and one that meets an object conflicts.
-const NO_OBJECTS_VERSION: &str = "1";
 
 /// One object's view of the cluster. Whatever it reads, or finds absent, starts the next pass when it changes.
 ///

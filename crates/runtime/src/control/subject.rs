@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::controller::Shared;
 use super::ledger::{Intended, Ledger};
 use crate::client::guard;
-use crate::{ApiError, Halt, Interest, Object, fields, succession};
+use crate::{ApiError, Halt, Interest, Object, fields, ownership, succession};
 
 /// How often a status write is merged with other writers' and tried again, before a new pass takes over.
 const MAX_CONFLICTS: usize = 5;
@@ -104,7 +104,8 @@ impl Subject {
                 continue;
             }
             let (status, owned) = self.status_after(report)?;
-            let conditions_differ = status["conditions"] != owned["conditions"];
+            let conditions_differ = status["conditions"] != owned["conditions"]
+                || !ownership::ended_conditions(&*self.object().content()?, &status).is_empty();
             let (object, body) = (self.object(), self.body(status));
             let apply = self.intended(&body);
             if !conditions_differ && !self.ledger.would_change(apply, &object).await? {
@@ -134,21 +135,23 @@ impl Subject {
         }
     }
 
-    /// Makes a status that Crossplane wrote ours. One that is ours costs no request. Returns false after a conflict.
+    /// Makes a status ours that Crossplane wrote, or that was ours until `managedFields` were cleared. One that is ours
+    /// costs no request. Returns false after a conflict.
     async fn inherit(&self) -> Result<bool, Halt> {
-        let object = self.object();
-        let json = succession::is_due(&object.managers()).then(|| object.json()).transpose()?;
-        let Some(entries) = json.and_then(|json| succession::inherited(&json, self.shared.profile.manager)) else {
-            return Ok(true);
-        };
-        match self.shared.api.merge(&object, json!({"metadata": {"managedFields": entries}})).await {
-            Ok(patched) => *self.current.lock() = patched,
+        let (object, api, manager) = (self.object(), &self.shared.api, self.shared.profile.manager);
+        let mut entries = api.restored_managers(&object, manager, true);
+        if entries.is_none() && succession::is_due(&object.managers()) {
+            entries = succession::inherited(&*object.json()?, manager);
+        }
+        let Some(entries) = entries else { return Ok(true) };
+        match Box::pin(api.set_managers(&object, entries)).await {
+            Ok(patched) => *self.current.lock() = patched.unwrap_or(object),
             Err(error) if error.is_conflict() || error.is_not_found() => {
                 return self.take_in_others_status().await.map(|()| false);
             }
             // A policy that refuses the object as it stands must not silence its status too.
             Err(error @ ApiError::Refused { code: 400 | 403 | 422, .. }) => {
-                tracing::warn!(%error, "cannot take over the status, so what Crossplane left in it stays");
+                tracing::warn!(%error, "cannot take over the status, so what an earlier writer left in it stays");
             }
             Err(error) => return Err(error.into()),
         }

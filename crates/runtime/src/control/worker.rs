@@ -149,7 +149,7 @@ impl<R: Reconciler> Worker<R> {
         };
         let held_until = self.held.take().map(|held| held.until);
         let outcome = match report {
-            Some(report) => self.deliver(report, held_until).await,
+            Some(report) => self.deliver(self.with_unsupported_fields(report, &json), held_until).await,
             None => Err(Halt::Superseded),
         };
         let result = match &outcome {
@@ -171,6 +171,18 @@ impl<R: Reconciler> Worker<R> {
         }
         let pass = AssertUnwindSafe(self.reconciler.reconcile(&self.pass, &mut self.memory));
         pass.catch_unwind().await.unwrap_or_else(|_| Err(Halt::Failed("internal error: see Plumbline's log".into())))
+    }
+
+    /// Adds the condition that names the fields which the object uses and we do not act on, if there are any.
+    fn with_unsupported_fields(&self, report: Report, object: &Value) -> Report {
+        if !R::KEEPS_STATUS || report.ending == Ending::Deferred {
+            return report;
+        }
+        let shared = &self.pass.shared;
+        let supported = shared.cluster.supported_fields.lock().get(shared.api.r#type()).cloned();
+        let Some(condition) = supported.and_then(|supported| supported.condition(object)) else { return report };
+        self.pass.record(Event::warning(&condition.reason, &condition.message));
+        report.with(condition)
     }
 
     /// Writes a report or holds it. Returns the report that stands.
