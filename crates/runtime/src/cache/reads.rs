@@ -104,6 +104,19 @@ impl Reads {
         self.dependencies.lock().get(&(api.id(), target, watch.interest))?.standing.clone()
     }
 
+    /// For each answer that the pass stands on, a request that tells whether the server would give the same.
+    pub(crate) fn confirmations(&self) -> Vec<impl Future<Output = Result<bool, ApiError>> + use<>> {
+        let mut requests = Vec::new();
+        for ((_, target, interest), dependency) in self.dependencies.lock().iter() {
+            let api = dependency.subscription.api.clone();
+            // CRDs are read only to be woken by them.
+            let Some(answer) = dependency.standing.as_ref().filter(|_| !api.resource().headers_only) else { continue };
+            let (target, interest, seen) = (target.clone(), *interest, fingerprint(answer, *interest));
+            requests.push(async move { Ok(fingerprint(&from_server(&api, &target).await?, interest) == seen) });
+        }
+        requests
+    }
+
     /// Lets the next read of one object count.
     pub(crate) fn reopen(&self, api: &Api, key: &Key) {
         let mut dependencies = self.dependencies.lock();

@@ -20,6 +20,7 @@ pub(crate) struct Subscriptions {
 }
 
 pub(crate) struct Subscription {
+    pub(super) api: Api,
     mirror: Arc<Mirror>,
     role: &'static str,
     metrics: Arc<ControllerMetrics>,
@@ -36,7 +37,8 @@ impl Subscriptions {
             return subscription;
         }
         self.metrics.watch_started(role);
-        let subscription = Arc::new(Subscription { mirror: api.mirror(), role, metrics: self.metrics.clone() });
+        let subscription =
+            Arc::new(Subscription { api: api.clone(), mirror: api.mirror(), role, metrics: self.metrics.clone() });
         held.retain(|_, other| other.strong_count() > 0);
         held.insert((api.id(), role), Arc::downgrade(&subscription));
         subscription

@@ -136,6 +136,7 @@ impl Api {
         }
         let call = Call { accept: self.accept(METADATA), ..Call::get(self.path(key)?) };
         match self.send(&call).await {
+            Err(error) if error.is_unknown_path() => Err(self.unserved()),
             Err(error) if error.is_not_found() => Ok(None),
             answer => Ok(Some(self.remember(&answer?)?)),
         }
@@ -224,6 +225,7 @@ impl Api {
         let options = json!({"propagationPolicy": propagation, "preconditions": {"uid": object.uid()}});
         let remains = match self.send(&write(Method::DELETE, self.path(object.key())?, JSON, &options)?).await {
             Ok(body) => self.read(&body).ok().filter(|answer| answer.uid() == object.uid() && answer.is_deleting()),
+            Err(error) if error.is_unknown_path() => return Err(self.unserved()),
             Err(error) if error.is_not_found() => None,
             // A webhook that refuses a deletion, as that of Usages does, answers with a conflict too.
             Err(error) if error.is_conflict() && error.to_string().contains("precondition") => None,
@@ -377,6 +379,10 @@ impl Api {
             return answer.map_err(|error| without_secret_values(error, &call.body));
         }
         answer
+    }
+
+    fn unserved(&self) -> ApiError {
+        ApiError::Unserved { r#type: self.r#type().clone() }
     }
 
     fn accept(&self, headers_only: &'static str) -> &'static str {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use http::StatusCode;
 use parking_lot::Mutex;
 use plumb_api::{Kind, TypeRef};
 use serde::Deserialize;
@@ -13,7 +14,7 @@ use super::api::{Resource, segment};
 use super::transport::{Call, Transport};
 use crate::install::Supported;
 use crate::object::Version;
-use crate::{Api, ApiError, Metrics};
+use crate::{Api, ApiError, Metrics, Selector};
 
 /// How alike two kinds must be, from 0 to 1, for one to be suggested for the other.
 const SIMILAR: f64 = 0.8;
@@ -139,7 +140,8 @@ impl Cluster {
         Ok(api)
     }
 
-    /// The client for a kind in this version or else any other, or nothing if no object of that kind can exist.
+    /// The client for a kind in this version or else any other, or nothing if nothing defines the kind. One that
+    /// is defined and not served is an error: its objects are still stored.
     pub async fn api_in_any_version(&self, r#type: &TypeRef) -> Result<Option<Api>, ApiError> {
         if let Some(api) = served(self.api(r#type).await)? {
             return Ok(Some(api));
@@ -152,7 +154,25 @@ impl Cluster {
                 return Ok(Some(api));
             }
         }
-        Ok(None)
+        if self.has_crd(r#type).await? { Err(ApiError::Unserved { r#type: r#type.clone() }) } else { Ok(None) }
+    }
+
+    /// Whether a CRD defines a kind. Without the right to see CRDs, discovery has to be believed.
+    async fn has_crd(&self, r#type: &TypeRef) -> Result<bool, ApiError> {
+        let crds = match self.crd_changes.list(&Selector::default()).await {
+            Err(error) if error.has_code(StatusCode::FORBIDDEN) => return Ok(false),
+            crds => crds?,
+        };
+        for name in crds.iter().map(|crd| crd.key().name()) {
+            if name.split_once('.').is_some_and(|(_, group)| group == r#type.group()) {
+                let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{}", segment(name)?);
+                let crd: Value = self.document(path).await?.unwrap_or_default();
+                if crd["spec"]["names"]["kind"] == *r#type.kind {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 
     /// CRDs without their content, which can be huge. Reading them through a pass wakes it when they change.

@@ -28,6 +28,12 @@ pub enum ApiError {
         /// A kind that it has, with a similar name.
         nearest: Option<String>,
     },
+    /// The kind is defined, so objects of it may exist, but they cannot be reached.
+    #[error("the API server does not serve {type} at present")]
+    Unserved {
+        /// What was asked for.
+        r#type: TypeRef,
+    },
     /// The request could not be made, or its answer not be understood.
     #[error("{0}")]
     Malformed(String),
@@ -41,6 +47,12 @@ impl ApiError {
     /// The object, or its whole kind, does not exist.
     pub fn is_not_found(&self) -> bool {
         self.has_code(StatusCode::NOT_FOUND)
+    }
+
+    /// The answer for a path that no API serves. That for a missing object names the object.
+    pub(crate) fn is_unknown_path(&self) -> bool {
+        let message = self.to_string();
+        self.is_not_found() && (message.contains("page not found") || message.ends_with("the requested resource"))
     }
 
     /// A precondition failed, or the object already exists.

@@ -4,6 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::StreamExt;
 use parking_lot::Mutex;
 use plumb_api::names::annotation::POLL_INTERVAL;
 use plumb_status::types::RECONCILING;
@@ -28,6 +29,8 @@ const BRIEF: Duration = Duration::from_millis(250);
 const SLOW_WRITES: Duration = Duration::from_millis(2800);
 /// Discovery and OpenAPI documents follow a CRD by moments, and cannot be watched.
 const PUBLICATION_LAG: Duration = Duration::from_secs(2);
+/// How many reads one pass confirms at a time.
+const CONFIRMED_AT_ONCE: usize = 16;
 
 /// One object's view of the cluster. Whatever it reads, or finds absent, starts the next pass when it changes.
 ///
@@ -188,6 +191,18 @@ impl Pass {
     /// Asks the server whether the subject's spec and metadata are still those that were evaluated.
     pub async fn confirm_subject(&self) -> Result<(), Halt> {
         self.subject.confirm().await
+    }
+
+    /// Asks the server whether all that has been read since [`Pass::start_over`] still holds. A watch can lag by any
+    /// time and look healthy, so this comes before whatever cannot be undone.
+    pub async fn confirm_reads(&self) -> Result<(), Halt> {
+        let mut answers = futures::stream::iter(self.reads.confirmations()).buffer_unordered(CONFIRMED_AT_ONCE);
+        while let Some(holds) = answers.next().await {
+            if !holds? {
+                return Err(Halt::Superseded);
+            }
+        }
+        Ok(())
     }
 
     /// Gives the subject a finalizer, if it lacks it.

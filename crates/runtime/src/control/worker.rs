@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use plumb_api::names::annotation;
+use plumb_api::names::{RECORD, annotation};
 use plumb_status::types::SYNCED;
 use plumb_status::{Activity, Ending, Event, Report, is_mere_progress, reasons};
 use serde_json::Value;
@@ -263,6 +263,13 @@ async fn take_turn(pass: &Pass) -> Slot {
 #[tracing::instrument(name = "report", level = "trace", skip_all)]
 async fn write(pass: &Pass, mut report: Report) -> Result<Report, Halt> {
     let mut written = pass.subject.write(&report).await;
+    // After an upgrade, a CRD gets the field for the record a moment after its objects' first passes.
+    if matches!(&written, Err(WriteError::Invalid(error)) if error.to_string().contains(&format!(".status.{RECORD}:")))
+        && report.amendments.remove(RECORD).is_some()
+    {
+        pass.retry();
+        written = pass.subject.write(&report).await;
+    }
     if let Err(WriteError::Invalid(error)) = &written {
         report = report.refused(&refusal(error));
         written = pass.subject.write(&report).await;
