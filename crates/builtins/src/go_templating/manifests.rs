@@ -22,10 +22,14 @@ pub(super) fn apply(
     let about = |why: String| format!("{kind}: {why}");
     let (name, ready) = take_annotations(&mut object).map_err(about)?;
     if api_version == special::API_VERSION {
-        if circumstances.predates(12) {
-            drop_namespaces(&mut object);
+        if !circumstances.predates(12) {
+            return special::apply(&kind, &object, request, response).map_err(about);
         }
-        return special::apply(&kind, &object, request, response).map_err(about);
+        drop_namespaces(&mut object);
+        special::apply(&kind, &object, request, response).map_err(about)?;
+        // Their templates find everything under `.extraResources`.
+        response.requirements.extra_resources = response.requirements.resources.clone();
+        return Ok(());
     }
     let is_own_kind = type_of(&object) == type_of(&request.observed.composite.resource);
     let is_composite = is_own_kind && (name.is_none() || circumstances.predates(8));
@@ -43,11 +47,13 @@ pub(super) fn apply(
     }
 }
 
-/// Older releases know no namespace in a requirement.
+/// Older releases know no namespace in a requirement. A selector by labels keeps it, or it would read every namespace.
 fn drop_namespaces(object: &mut Value) {
     let requirements = object.get_mut("requirements").and_then(Value::as_object_mut);
     for requirement in requirements.into_iter().flat_map(Map::values_mut).filter_map(Value::as_object_mut) {
-        requirement.remove("namespace");
+        if requirement.get("matchName").and_then(Value::as_str).is_some_and(|name| !name.is_empty()) {
+            requirement.remove("namespace");
+        }
     }
 }
 

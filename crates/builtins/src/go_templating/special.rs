@@ -142,8 +142,8 @@ impl Requirement {
         let selector = ResourceSelector {
             api_version: self.api_version.unwrap_or_default(),
             kind: self.kind.unwrap_or_default(),
-            // The package drops the namespace of a selector by labels.
-            namespace: namespace.clone().filter(|_| name.is_some()),
+            // The package drops this from a selector by labels, and so hands a template other tenants' objects.
+            namespace: namespace.clone(),
             matching: Some(name.map_or(Match::Labels(MatchLabels { labels }), Match::Name)),
         };
         // It asks under the older name too, which decides what a template finds under `.extraResources`.

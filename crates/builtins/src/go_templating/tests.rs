@@ -234,6 +234,15 @@ async fn an_old_release_gives_no_verdict_on_the_composite() {
 }
 
 #[tokio::test]
+async fn labels_match_only_in_the_stated_namespace_in_every_release() {
+    let wanted = "requirements: {it: {apiVersion: v1, kind: Secret, matchLabels: {a: b}, namespace: team}}";
+    let [old, new] = under(["v0.11.9", "v0.12.0"], &asking(inline(&special("ExtraResources", wanted)))).await;
+    for asked in [&old.requirements.extra_resources, &old.requirements.resources, &new.requirements.resources] {
+        assert_eq!(asked["it"].namespace.as_deref(), Some("team"));
+    }
+}
+
+#[tokio::test]
 async fn an_old_release_requires_without_a_namespace_and_shares_nothing() {
     let wanted = "requirements: {it: {apiVersion: v1, kind: Secret, matchName: a, namespace: b}}";
     let mut request = asking(inline(&special("ExtraResources", wanted)));
