@@ -3,6 +3,9 @@
 /// The type of a Secret that holds connection details.
 pub const CONNECTION_SECRET_TYPE: &str = "connection.crossplane.io/v1alpha1";
 
+/// The status field in which a composite or claim keeps a copy of its bookkeeping.
+pub const RECORD: &str = "plumbline";
+
 /// Label keys.
 pub mod label {
     /// The name of the composite at the root of the tree.
@@ -47,6 +50,14 @@ pub mod annotation {
     pub const CHANGED_AT: &str = "plumbline.dev/changed-at";
     /// On a composed resource: the comma-separated keys of the siblings that it needs.
     pub const DEPENDS_ON: &str = "plumbline.dev/depends-on";
+    /// On a composed resource: the comma-separated keys that it had before.
+    pub const MOVED_FROM: &str = "plumbline.dev/moved-from";
+    /// On a composed Job that expires: a digest of the spec that it runs.
+    pub const JOB_SPEC: &str = "plumbline.dev/job-spec";
+    /// On a composite: the outcomes of its Jobs that expire, as JSON.
+    pub const FINISHED_JOBS: &str = "plumbline.dev/finished-jobs";
+    /// On a restored composite or claim: its own UID, to say that what is still missing will not come.
+    pub const RESTORE_COMPLETE: &str = "plumbline.dev/restore-complete";
     /// On a composed resource: CEL over `object`, in place of the functions' verdict on its readiness.
     pub const READY_WHEN: &str = "plumbline.dev/ready-when";
     /// On a composed resource: `delete`, `hold` or `orphan`.
@@ -79,7 +90,8 @@ pub mod finalizer {
     pub const COMPOSITE: &str = "composite.apiextensions.crossplane.io";
     /// On a composite whose children have an order, until they have all gone.
     pub const ORDERED_TEARDOWN: &str = "plumbline.dev/ordered-teardown";
-    /// On a composed resource that its siblings depend on, until its turn to go.
+    /// On a composed resource that its siblings depend on, until its turn to go. Also on a composed Job that expires,
+    /// until its outcome has been noted.
     pub const DEPENDED_ON: &str = "plumbline.dev/depended-on";
     /// On a claim.
     pub const CLAIM: &str = "finalizer.apiextensions.crossplane.io";

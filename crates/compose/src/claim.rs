@@ -11,14 +11,14 @@ mod sync;
 mod tests;
 
 use plumb_api::TypeRef;
-use plumb_api::names::annotation;
+use plumb_api::names::{RECORD, annotation, finalizer};
 use plumb_api::xrd::{Scope, XrdSpec};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
 pub use self::audience::{events, with_audience};
 pub use self::secret::Secrets;
-use crate::manifest::annotation_of;
+use crate::manifest::{annotation_of, finalizers};
 use crate::reference::controller_of;
 use crate::{Cascade, Composite, Reference};
 
@@ -58,7 +58,11 @@ impl Composite<'_> {
 }
 
 fn claim_of(composite: &Value) -> Option<Reference> {
-    let entry = &composite["spec"]["claimRef"];
+    let mut entry = &composite["spec"]["claimRef"];
+    // One that has just been replaced is still bound.
+    if entry.is_null() && finalizers(composite).all(|name| name != finalizer::COMPOSITE) {
+        entry = &composite["status"][RECORD]["claimRef"];
+    }
     entry.is_object().then(|| Reference::from_entry(entry))
 }
 
@@ -70,6 +74,16 @@ impl<'a> Claim<'a> {
     /// The name of the composite that it has recorded, or asks for.
     pub fn composite_name(&self) -> Option<&'a str> {
         self.object["spec"]["resourceRef"]["name"].as_str().filter(|name| !name.is_empty())
+    }
+
+    /// The name of the composite that it was bound to when its status was last written.
+    pub fn recorded_composite(&self) -> Option<&'a str> {
+        self.object["status"][RECORD]["resourceRef"]["name"].as_str()
+    }
+
+    /// The status field that records its binding to a composite.
+    pub fn record(&self, composite: &str) -> Map<String, Value> {
+        crate::record::of_claim(self.object, composite)
     }
 
     /// Whether it may have had a composite, though it names none: `kubectl replace` drops the reference.

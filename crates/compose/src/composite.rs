@@ -125,11 +125,16 @@ impl<'a> Composite<'a> {
     /// The children that it has recorded.
     pub fn references(&self) -> Vec<Reference> {
         let entries = self.machinery()["resourceRefs"].as_array().into_iter().flatten();
-        let confined = |reference: Reference| match self.namespace() {
+        entries.map(|entry| self.read_entry(entry)).filter(|reference| !reference.name.is_empty()).collect()
+    }
+
+    /// Users can edit references, which must not lead a namespaced composite out of its namespace.
+    pub(crate) fn read_entry(&self, entry: &Value) -> Reference {
+        let reference = Reference::from_entry(entry);
+        match self.namespace() {
             Some(namespace) => Reference { namespace: Some(namespace.to_owned()), ..reference },
             None => reference,
-        };
-        entries.map(Reference::from_entry).filter(|reference| !reference.name.is_empty()).map(confined).collect()
+        }
     }
 
     /// Describes the other object that controls this one, if there is any.
@@ -194,6 +199,17 @@ impl<'a> Composite<'a> {
         self
     }
 
+    /// With these children recorded besides the others.
+    #[must_use]
+    pub fn with_more_references(self, more: &[Reference]) -> Self {
+        if more.is_empty() {
+            return self;
+        }
+        let mut references = self.references();
+        references.retain(|known| !more.iter().any(|new| new.is_same_as(known)));
+        self.with_references(&Vec::from_iter(references.iter().chain(more)))
+    }
+
     /// With another status.
     #[must_use]
     pub fn with_status(mut self, status: Value) -> Self {
@@ -210,7 +226,8 @@ impl<'a> Composite<'a> {
         self.object["metadata"]["labels"][name].as_str().filter(|value| !value.is_empty())
     }
 
-    pub(crate) fn controls(&self, object: &Value) -> bool {
+    /// Whether an object names it as its controller.
+    pub fn controls(&self, object: &Value) -> bool {
         match controller_of(object) {
             Some(controller) => controller["uid"] == self.uid(),
             None => annotation_of(object, annotation::COMPOSED_BY).is_some_and(|named| named == self.signature()),
@@ -236,15 +253,15 @@ impl<'a> Composite<'a> {
         self.machinery_path().iter().fold(&self.object, |value, field| &value[field])
     }
 
-    fn machinery_path(&self) -> &'static [&'static str] {
+    pub(crate) fn machinery_path(&self) -> &'static [&'static str] {
         if self.rules.scope == Scope::LegacyCluster { &["spec"] } else { &["spec", "crossplane"] }
     }
 
-    fn set_machinery(&mut self, path: &[&str], value: Value) {
+    pub(crate) fn set_machinery(&mut self, path: &[&str], value: Value) {
         self.set(&[self.machinery_path(), path].concat(), value);
     }
 
-    fn set(&mut self, path: &[&str], value: Value) {
+    pub(crate) fn set(&mut self, path: &[&str], value: Value) {
         if *path.iter().fold(&*self.object, |value, field| &value[field]) != value {
             set(self.object.make_mut(), path, value);
         }

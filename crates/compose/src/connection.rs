@@ -3,7 +3,8 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use plumb_api::SecretRef;
-use plumb_api::names::CONNECTION_SECRET_TYPE;
+use plumb_api::json::{fields, items, text};
+use plumb_api::names::{CONNECTION_SECRET_TYPE, manager};
 use plumb_api::xrd::Scope;
 use plumb_function::protocol::SecretData;
 use serde_json::{Map, Value, json};
@@ -34,7 +35,21 @@ impl Composite<'_> {
     }
 }
 
-/// The Secret to apply so that `live` holds the details, unless it does. As in Crossplane, no key is ever removed.
+/// The keys of a connection Secret that the XRD does not allow, or no longer does. One that somebody else has put there
+/// stays, unless `details` has it too. It needs the Secret's `managedFields`.
+pub fn withdrawn_keys(secret: &Value, allowed: &[String], details: &SecretData) -> Vec<String> {
+    const OURS: [&str; 3] = [manager::COMPOSITE, manager::CLAIM, manager::CROSSPLANE];
+    let is_foreign = |key: &str| {
+        let mut others =
+            items(&secret["metadata"]["managedFields"]).iter().filter(|it| !OURS.contains(&text(&it["manager"])));
+        others.any(|entry| !entry["fieldsV1"]["f:data"][format!("f:{key}")].is_null())
+    };
+    let keys = fields(&secret["data"]).map(|(key, _)| key).filter(|key| !allowed.is_empty() && !allowed.contains(key));
+    keys.filter(|key| details.contains_key(*key) || !is_foreign(key)).cloned().collect()
+}
+
+/// The Secret to apply so that `live` holds the details, unless it does. A key that a run fails to return stays, as in
+/// Crossplane: a provider may be slow to publish it. Only [`withdrawn_keys`] go.
 pub fn connection_secret(
     composite: &Composite<'_>,
     details: &SecretData,
@@ -50,6 +65,9 @@ pub fn connection_secret(
     let allowed = &composite.rules.connection_secret_keys;
     let old = live.and_then(|live| live["data"].as_object());
     let mut data = old.cloned().unwrap_or_default();
+    for key in live.map(|live| withdrawn_keys(live, allowed, details)).unwrap_or_default() {
+        data.remove(&key);
+    }
     let published = details.iter().filter(|(key, _)| allowed.is_empty() || allowed.contains(key));
     data.extend(published.map(|(key, value)| (key.clone(), BASE64_STANDARD.encode(value).into())));
     if live.is_some_and(|live| composite.controls(live)) && data == *old.unwrap_or(&Map::new()) {
@@ -82,6 +100,18 @@ mod tests {
         let secret = publish(None).unwrap().unwrap();
         assert_eq!(secret_data(&secret), [("user".into(), b"me".into())].into());
         assert_eq!(publish(Some(&secret)), Ok(None));
+    }
+
+    #[test]
+    fn a_key_that_is_no_longer_allowed_goes_unless_it_is_somebody_elses() {
+        let mut live = publish(None).unwrap().unwrap();
+        for key in ["private", "forgotten", "theirs"] {
+            live["data"][key] = "eA==".into();
+        }
+        let fields = json!({"f:data": {"f:theirs": {}, "f:private": {}}});
+        live["metadata"]["managedFields"] = json!([{"manager": "kubectl-edit", "fieldsV1": fields}]);
+        let secret = publish(Some(&live)).unwrap().unwrap();
+        assert_eq!(Vec::from_iter(secret_data(&secret).keys()), ["theirs", "user"]);
     }
 
     #[test]

@@ -31,12 +31,28 @@ pub enum Fate {
     Release,
     /// Nothing, until a person decides.
     Held,
+    /// Nothing, until a person decides, because this is at stake.
+    Protected(String),
+    /// Nothing, until these new keys, which may be its replacement, are Ready.
+    AwaitsReplacement(Vec<String>),
     /// Its deletion is under way.
     Deleting,
     /// Nothing, until these keys, which depend on it, have gone.
     After(Vec<String>),
     /// Nothing, because the annotations on the live objects form this cycle.
     Tangled(String),
+}
+
+impl Fate {
+    /// Whether it waits for a person to approve the deletion.
+    pub fn is_held(&self) -> bool {
+        matches!(self, Self::Held | Self::Protected(_))
+    }
+
+    /// Whether it waits for the new child with this key.
+    pub(crate) fn awaits(&self, key: &str) -> bool {
+        matches!(self, Self::AwaitsReplacement(keys) if keys.iter().any(|awaited| awaited == key))
+    }
 }
 
 impl Deref for Leaving {
@@ -78,6 +94,7 @@ impl Leaving {
     /// Why it is still there.
     pub(crate) fn lag(&self) -> Lag {
         let stalled = |cause| Lag { severity: Severity::Stalled, cause };
+        let object = self.reference.for_kubectl();
         match &self.fate {
             Fate::Delete => Lag::pending("is being deleted"),
             Fate::Release => Lag::pending("is being released"),
@@ -90,9 +107,15 @@ impl Leaving {
                 let typo = Prune::fault(&self.object).map(|fault| format!(" ({fault})")).unwrap_or_default();
                 stalled(format!(
                     "is no longer returned by the pipeline, and is held{typo}. \
-                     Set its annotation {PRUNE} to delete or orphan, or return it again"
+                     Set its annotation {PRUNE} to delete or orphan, or return it again: \
+                     kubectl annotate {object} --overwrite {PRUNE}=delete"
                 ))
             }
+            Fate::Protected(stake) => stalled(format!(
+                "is no longer returned by the pipeline, and is held, because {stake}. To keep it: \
+                 kubectl annotate {object} --overwrite {PRUNE}=orphan. To delete it: kubectl delete {object}"
+            )),
+            Fate::AwaitsReplacement(_) => Lag::pending("waits for its replacement"),
         }
     }
 }

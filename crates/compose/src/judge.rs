@@ -110,7 +110,7 @@ fn progress(plan: &Plan, hindrances: &[Hindrance<'_>], changed: bool, said_unrea
         None if said_unready => (reasons::CATCHING_UP, SAID_UNREADY.to_owned()),
         None => return Report::synced().with(Condition::new(UP_TO_DATE, true, reasons::OBSERVE_MATCHED)),
     };
-    let cause = cause + &deferred(plan);
+    let cause = cause + &deferred(plan) + &awaiting_replacement(plan);
     let activity = match worst.filter(|worst| worst.blocks || worst.held).map(|worst| worst.lag.severity) {
         Some(Severity::Stalled) => Activity::Stalled { reason: reason.into(), message: cause.clone() },
         None if !changed && !said_unready => Activity::Settled,
@@ -126,6 +126,22 @@ fn deferred(plan: &Plan) -> String {
     let Some(withheld) = plan.withheld.first().filter(|_| !staying.is_empty()) else { return String::new() };
     let staying = listed(staying.iter().map(String::as_str));
     format!(". No longer desired, and not pruned before {} is created: {staying}", withheld.child.key)
+}
+
+/// A replacement may never turn ready while the old one has its name, address or quota.
+fn awaiting_replacement(plan: &Plan) -> String {
+    for old in &plan.leaving {
+        if let Fate::AwaitsReplacement(keys) = &old.fate {
+            return format!(
+                ". {} is no longer desired, and is not pruned before these are Ready: {}. It may be in their way. \
+                 To delete it, and what it holds, now: kubectl delete {}",
+                old.reference,
+                listed(keys.iter().map(String::as_str)),
+                old.reference.for_kubectl(),
+            );
+        }
+    }
+    String::new()
 }
 
 fn others_held(hindrances: &[Hindrance<'_>]) -> String {

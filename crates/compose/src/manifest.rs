@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use plumb_api::json::text;
 use plumb_api::names::{annotation, label};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -25,30 +26,54 @@ const SERVER_METADATA: [&str; 7] = [
 ];
 
 /// Names a child. The name that it has wins, then the function's, then one made from the composite's UID and the key.
-pub(crate) fn name(manifest: &mut Value, key: &str, composite: &Composite<'_>, existing: Option<&Existing>) {
-    for (existing, field) in
-        existing.iter().flat_map(|existing| ["name", "namespace", "generateName"].map(|field| (existing, field)))
-    {
-        match &existing.object["metadata"][field] {
-            Value::Null => remove_metadata(manifest, field),
-            value => set(manifest, &["metadata", field], value.clone()),
+/// `is_taken` tells the names of children with other keys: one that has moved keeps the name made from its old key.
+pub(crate) fn name(
+    manifest: &mut Value,
+    key: &str,
+    composite: &Composite<'_>,
+    existing: Option<&Existing>,
+    is_taken: impl Fn(&str) -> bool,
+) {
+    if let Some(existing) = existing {
+        for field in ["name", "namespace", "generateName"] {
+            match &existing.object["metadata"][field] {
+                Value::Null => remove_metadata(manifest, field),
+                value => set(manifest, &["metadata", field], value.clone()),
+            }
         }
     }
-    let given = |field: &str| manifest["metadata"][field].as_str().filter(|value| !value.is_empty());
-    if given("name").is_none() {
-        let prefix = given("generateName").map_or_else(|| format!("{}-", root_name(composite)), str::to_owned);
-        set(manifest, &["metadata", "name"], generated_name(&prefix, composite.uid(), key).into());
+    if text(&manifest["metadata"]["name"]).is_empty() {
+        let prefix = name_prefix(manifest, composite);
+        let mut name = generated_name(&prefix, composite.uid(), key);
+        while is_taken(&name) {
+            name = generated_name(&prefix, composite.uid(), &name);
+        }
+        set(manifest, &["metadata", "name"], name.into());
         set(manifest, &["metadata", "generateName"], prefix.into());
+    }
+}
+
+/// The name that a nameless manifest gets under a key, if that name is free.
+pub(crate) fn generated_name_for(manifest: &Value, key: &str, composite: &Composite<'_>) -> String {
+    generated_name(&name_prefix(manifest, composite), composite.uid(), key)
+}
+
+fn name_prefix(manifest: &Value, composite: &Composite<'_>) -> String {
+    match text(&manifest["metadata"]["generateName"]) {
+        "" => format!("{}-", root_name(composite)),
+        given => given.to_owned(),
     }
 }
 
 fn generated_name(prefix: &str, uid: &str, key: &str) -> String {
     let hash = hex::encode(Sha256::digest([uid, key].concat()));
     let stem = prefix.strip_suffix('-').unwrap_or(prefix);
-    format!("{}-{}", &stem[..stem.floor_char_boundary(MAX_GENERATED_NAME - HASH_DIGITS - 1)], &hash[..HASH_DIGITS])
+    let stem = &stem[..stem.floor_char_boundary(MAX_GENERATED_NAME - HASH_DIGITS - 1)];
+    // No part of a name may start with a hyphen.
+    format!("{}-{}", stem.trim_end_matches('.'), &hash[..HASH_DIGITS])
 }
 
-fn root_name<'a>(composite: &'a Composite<'_>) -> &'a str {
+pub(crate) fn root_name<'a>(composite: &'a Composite<'_>) -> &'a str {
     composite.label(label::COMPOSITE).unwrap_or_else(|| composite.name())
 }
 
@@ -121,7 +146,8 @@ pub(crate) fn check_form(manifest: &Value) -> Result<(), String> {
         return Err(format!("metadata.{field} must be a string"));
     }
     let is_no_text = |name: &&&str| !matches!(metadata["annotations"][name], Value::Null | Value::String(_));
-    if let Some(name) = [annotation::DEPENDS_ON, annotation::PRUNE, annotation::READY_WHEN].iter().find(is_no_text) {
+    let ours = [annotation::DEPENDS_ON, annotation::MOVED_FROM, annotation::PRUNE, annotation::READY_WHEN];
+    if let Some(name) = ours.iter().find(is_no_text) {
         return Err(format!("the annotation {name} must be a string: put it in quotes"));
     }
     if is_secret(manifest) { check_secret(manifest) } else { Ok(()) }
@@ -191,7 +217,12 @@ pub(crate) fn annotation_of<'a>(object: &'a Value, name: &str) -> Option<&'a str
     object["metadata"]["annotations"][name].as_str()
 }
 
-fn remove_annotation(manifest: &mut Value, name: &str) {
+/// The keys that an annotation lists. Templates leave stray commas, so empty ones do not count.
+pub(crate) fn keys_in<'a>(object: &'a Value, annotation: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    annotation_of(object, annotation).unwrap_or_default().split(',').map(str::trim).filter(|key| !key.is_empty())
+}
+
+pub(crate) fn remove_annotation(manifest: &mut Value, name: &str) {
     let annotations = manifest.get_mut("metadata").and_then(|metadata| metadata.get_mut("annotations"));
     annotations.and_then(Value::as_object_mut).map(|annotations| annotations.remove(name));
 }
@@ -236,6 +267,8 @@ mod tests {
         assert_eq!(generated_name("app", "uid", "key"), format!("app-{hash}"));
         assert_eq!(generated_name("app-", "uid", "key"), format!("app-{hash}"));
         assert_eq!(generated_name(&"a".repeat(63), "uid", "key"), format!("{}-{hash}", "a".repeat(50)));
+        let dotted = format!("{}.example.org", "a".repeat(49));
+        assert_eq!(generated_name(&dotted, "uid", "key"), format!("{}-{hash}", "a".repeat(49)));
     }
 
     #[test]

@@ -1,12 +1,15 @@
 //! What exists of a composite's children, and how functions are shown it.
 
+use std::collections::HashMap;
+
 use plumb_api::names::{annotation, finalizer};
 use plumb_function::Document;
 use plumb_function::protocol::{Resource, SecretData, State};
-use serde_json::Value;
 
-use crate::manifest::{changed_at, finalizers};
-use crate::{Composite, Reference};
+use crate::composite::set;
+use crate::manifest::{annotation_of, changed_at, finalizers};
+use crate::reference::Identity;
+use crate::{Composite, Keyed, Reference};
 
 /// A child that exists.
 #[derive(Clone, Debug)]
@@ -17,13 +20,52 @@ pub struct Existing {
     pub object: Document,
     /// What its connection Secret holds.
     pub connection_details: SecretData,
+    /// Whether another child has moved to its key.
+    pub is_superseded: bool,
+    /// Whether it only stands in for a finished Job that Kubernetes has removed.
+    pub has_expired: bool,
 }
 
 impl Existing {
     /// A child with no connection details.
     pub fn new(object: impl Into<Document>) -> Self {
         let object = object.into();
-        Self { reference: Reference::to(&object), object, connection_details: SecretData::new() }
+        Self {
+            reference: Reference::to(&object),
+            object,
+            connection_details: SecretData::new(),
+            is_superseded: false,
+            has_expired: false,
+        }
+    }
+
+    /// A referenced object, if it counts as a child. Users can edit references, so being named there proves nothing.
+    ///
+    /// One with no controller but a pipeline key does count: a restore from backup leaves children like that.
+    /// `kubectl replace` takes the key away too, and then `known_key` is what the composite has recorded.
+    pub fn of(composite: &Composite<'_>, object: impl Into<Document>, known_key: Option<&str>) -> Option<Self> {
+        let mut child = Self::new(object);
+        let is_controlled = composite.controls(&child.object);
+        if !is_controlled && composite.rival_for(&child.object).is_some() {
+            return None;
+        }
+        if let (None, Some(key)) = (child.key(), known_key) {
+            child.set_key(key);
+        }
+        (is_controlled || child.key().is_some()).then_some(child)
+    }
+
+    /// An object that has the name of a child which is about to be created, if it was composed before: released,
+    /// restored without its composite, or created just before the references were lost.
+    pub fn found(composite: &Composite<'_>, object: impl Into<Document>, key: &str) -> Option<Self> {
+        let object = object.into();
+        let marks = [annotation::RESOURCE_NAME, annotation::PRUNE];
+        let was_composed = marks.iter().any(|mark| annotation_of(&object, mark).is_some());
+        Self::of(composite, object, Some(key).filter(|_| was_composed))
+    }
+
+    pub(crate) fn set_key(&mut self, key: &str) {
+        set(self.object.make_mut(), &["metadata", "annotations", annotation::RESOURCE_NAME], key.into());
     }
 
     /// The pipeline key that it was last applied under.
@@ -47,26 +89,29 @@ impl Existing {
     }
 
     /// While a replacement is under way two children share a key, and the greater of these stands for it.
-    pub(crate) fn precedence(&self) -> (bool, Option<i64>, Option<&str>) {
-        (!self.is_deleting(), changed_at(&self.object), self.object["metadata"]["creationTimestamp"].as_str())
+    pub(crate) fn precedence(&self) -> (bool, bool, Option<i64>, Option<&str>) {
+        let created = self.object["metadata"]["creationTimestamp"].as_str();
+        (!self.is_superseded, !self.is_deleting(), changed_at(&self.object), created)
     }
 }
 
 /// Everything that was read about a composite's children.
 #[derive(Clone, Debug, Default)]
 pub struct Observed {
-    /// The referenced children that [`Observed::admits`].
+    /// The children: see [`Existing::of`].
     pub children: Vec<Existing>,
     /// What the composite's own connection Secret holds.
     pub connection_details: SecretData,
 }
 
 impl Observed {
-    /// Whether a referenced object counts as a child. Users can edit references, so being named there proves nothing.
-    /// One with no controller but a pipeline key does count: a restore from backup leaves children like that.
-    pub fn admits(composite: &Composite<'_>, object: &Value) -> bool {
-        let has_key = || object["metadata"]["annotations"][annotation::RESOURCE_NAME].is_string();
-        composite.controls(object) || (composite.rival_for(object).is_none() && has_key())
+    /// The key of each child.
+    pub fn keys(&self) -> Vec<Keyed> {
+        self.children.iter().filter_map(|child| Some((child.key()?.to_owned(), child.reference.clone()))).collect()
+    }
+
+    pub(crate) fn by_identity(&self) -> HashMap<Identity<'_>, &Existing> {
+        self.children.iter().map(|child| (child.reference.identity(), child)).collect()
     }
 
     /// The observed state for the pipeline.

@@ -6,14 +6,14 @@ use plumb_api::names::annotation::DEPENDS_ON;
 use plumb_function::protocol::State;
 use serde_json::Value;
 
-use crate::manifest::annotation_of;
+use crate::manifest::keys_in;
 
 /// The keys that each key depends on. One that depends on nothing need not be there.
 pub(crate) type Graph<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
 
-/// The keys that a manifest or object depends on. Templates leave stray commas, so empty ones do not count.
+/// The keys that a manifest or object depends on.
 pub(crate) fn dependencies(object: &Value) -> impl Iterator<Item = &str> {
-    annotation_of(object, DEPENDS_ON).unwrap_or_default().split(',').map(str::trim).filter(|key| !key.is_empty())
+    keys_in(object, DEPENDS_ON)
 }
 
 /// The graph among some objects, which may share keys.

@@ -1,18 +1,21 @@
 //! From the pipeline's answer to a list of effects.
 
+mod protect;
 mod withhold;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use plumb_api::TypeRef;
 use plumb_api::json::items;
-use plumb_api::names::annotation;
+use plumb_api::names::{RECORD, annotation, label};
+use plumb_function::Document;
 use plumb_function::pipeline::MAX_CONDITIONS;
 use plumb_function::protocol::{Ready, Resource, SecretData, State};
 use plumb_status::types::{RECONCILING, STALLED};
 use plumb_status::{Condition, Event};
 use serde_json::{Map, Value};
 
+pub use self::protect::Lookup;
 pub use self::withhold::Withheld;
 use crate::composite::set;
 use crate::departure::take_turns;
@@ -48,8 +51,11 @@ pub struct Child {
     pub ready: bool,
     /// Whether its kind has a status subresource.
     pub has_status: bool,
+    /// What is known of a Job that has run this spec and is being removed, or has been. It must not be applied.
+    pub finished: Option<Document>,
+    /// Whether it was observed.
+    pub exists: bool,
     pub(crate) verdict: Verdict,
-    exists: bool,
     awaits: BTreeSet<String>,
     /// Why its kind cannot be used. That is no fault while it is withheld: a dependency may define the kind.
     unserved: Option<String>,
@@ -84,6 +90,8 @@ pub struct Plan {
     pub events: Vec<Event>,
     /// Existing children that nothing would be known about if their references went.
     undecided: Vec<Reference>,
+    /// Children from a backup that the pipeline does not return. It may yet, once the rest has been restored.
+    unadopted: Vec<Reference>,
 }
 
 impl Plan {
@@ -92,7 +100,7 @@ impl Plan {
     pub fn references(&self) -> Vec<&Reference> {
         let withheld = self.withheld.iter().map(|withheld| &withheld.child).filter(|child| child.unserved.is_none());
         let desired = self.children.iter().chain(withheld).map(|child| &child.reference);
-        let kept = self.leaving.iter().map(|child| &child.reference).chain(&self.undecided);
+        let kept = self.leaving.iter().map(|child| &child.reference).chain(&self.undecided).chain(&self.unadopted);
         let mut seen = HashSet::new();
         let mut references: Vec<&Reference> =
             desired.chain(kept).filter(|reference| seen.insert(reference.identity())).collect();
@@ -119,22 +127,15 @@ impl Plan {
         self.leaving.iter().filter(|_| self.may_prune())
     }
 
-    /// Takes in one desired resource. `namesakes` are the existing children with its key.
-    fn add(
-        &mut self,
-        key: String,
-        resource: Resource,
-        composite: &Composite<'_>,
-        namesakes: &[&Existing],
-        kinds: Kinds<'_>,
-    ) {
+    /// Takes in one desired resource.
+    fn add(&mut self, key: String, resource: Resource, composite: &Composite<'_>, index: &Index<'_>, kinds: Kinds<'_>) {
         let ready = resource.ready() == Ready::True;
         let manifest = resource.resource.into_value();
         if !ready && manifest::annotation_of(&manifest, annotation::READY_WHEN).is_none() {
             self.unready.push(key.clone());
         }
         self.faults.extend(Prune::fault(&manifest).map(|fault| format!("resource {key:?}: {fault}")));
-        match place(manifest, &key, composite, namesakes, kinds, &mut self.events) {
+        match place(manifest, &key, composite, index, kinds, &mut self.events) {
             Ok(child) => self.children.push(Child { ready, ..child }),
             Err(why) => drop(self.refusals.insert(key, why)),
         }
@@ -161,6 +162,7 @@ pub fn plan(composite: &Composite<'_>, observed: &Observed, desired: State, kind
         return Err(format!("the pipeline returned a status with more than {MAX_CONDITIONS} conditions"));
     }
     order::check(&desired)?;
+    let unserved_references = references_of_unserved_kinds(composite, &desired, kinds);
     let ready = Some(desired.composite.ready()).filter(|ready| *ready != Ready::Unspecified);
     let (status, conditions) = split_status(composite, desired.composite.resource.into_value());
     let connection_details = desired.composite.connection_details;
@@ -170,16 +172,13 @@ pub fn plan(composite: &Composite<'_>, observed: &Observed, desired: State, kind
         conditions,
         connection_details,
         faults: composite.rules.prune_defaults.faults().to_vec(),
+        undecided: unserved_references,
         ..Plan::default()
     };
 
-    let mut by_key: HashMap<&str, Vec<&Existing>> = HashMap::new();
-    for child in &observed.children {
-        by_key.entry(child.key().unwrap_or_default()).or_default().push(child);
-    }
+    let index = Index::new(observed, &desired.resources);
     for (key, resource) in desired.resources {
-        let namesakes = by_key.get(key.as_str()).map_or(&[][..], Vec::as_slice);
-        plan.add(key, resource, composite, namesakes, kinds);
+        plan.add(key, resource, composite, &index, kinds);
     }
     if !composite.rules.allows_duplicates {
         refuse_duplicates(&mut plan);
@@ -193,12 +192,63 @@ pub fn plan(composite: &Composite<'_>, observed: &Observed, desired: State, kind
     Ok(plan)
 }
 
+/// The observed children, arranged for placing the desired ones.
+struct Index<'a> {
+    by_key: HashMap<&'a str, Vec<&'a Existing>>,
+    key_by_name: HashMap<&'a str, &'a str>,
+    desired_keys: HashSet<String>,
+}
+
+impl<'a> Index<'a> {
+    fn new(observed: &'a Observed, desired: &BTreeMap<String, Resource>) -> Self {
+        let (mut by_key, mut key_by_name) = (HashMap::<_, Vec<_>>::new(), HashMap::new());
+        for child in &observed.children {
+            let Some(key) = child.key() else { continue };
+            by_key.entry(key).or_default().push(child);
+            key_by_name.insert(child.reference.name.as_str(), key);
+        }
+        Self { by_key, key_by_name, desired_keys: desired.keys().cloned().collect() }
+    }
+
+    fn with_key(&self, key: &str) -> &[&'a Existing] {
+        self.by_key.get(key).map_or(&[], Vec::as_slice)
+    }
+
+    /// A resource that would be created although the child that it has moved from exists. That child would be pruned.
+    fn check_move(&self, manifest: &Value) -> Result<(), String> {
+        for old_key in manifest::keys_in(manifest, annotation::MOVED_FROM) {
+            let Some(old) = self.with_key(old_key).iter().find(|old| !old.is_deleting()) else { continue };
+            let why = if self.desired_keys.contains(old_key) {
+                "the pipeline still returns that key"
+            } else if !old.reference.is_of_kind(&Reference::to(manifest).r#type) {
+                "it is of another kind"
+            } else {
+                "another resource names it too"
+            };
+            return Err(format!("cannot move {} from {old_key:?}, because {why}", old.reference));
+        }
+        Ok(())
+    }
+}
+
+/// Not served is not absent: an aggregated API comes back with its objects, and they must be observed again then.
+fn references_of_unserved_kinds(composite: &Composite<'_>, desired: &State, kinds: Kinds<'_>) -> Vec<Reference> {
+    let asked = desired.resources.values().map(|resource| Reference::to(&resource.resource).r#type);
+    let unserved: HashSet<TypeRef> = asked.filter(|r#type| kinds(r#type).is_err()).collect();
+    if unserved.is_empty() {
+        return Vec::new();
+    }
+    let mut references = composite.references();
+    references.retain(|reference| unserved.iter().any(|r#type| reference.is_of_kind(r#type)));
+    references
+}
+
 /// Gives a manifest its name, namespace and marks.
 fn place(
     mut given: Value,
     key: &str,
     composite: &Composite<'_>,
-    namesakes: &[&Existing],
+    index: &Index<'_>,
     kinds: Kinds<'_>,
     events: &mut Vec<Event>,
 ) -> Result<Child, String> {
@@ -209,6 +259,7 @@ fn place(
     manifest::check_shape(manifest, composite)?;
     let asked = Reference::to(manifest);
     let verdict = Verdict::of(manifest)?;
+    let namesakes = index.with_key(key);
     let (facts, unserved) = match kinds(&asked.r#type) {
         Ok(facts) => (facts, None),
         Err(why) if namesakes.is_empty() && order::dependencies(manifest).next().is_some() => {
@@ -218,7 +269,11 @@ fn place(
     };
     let same_kind = namesakes.iter().filter(|existing| existing.reference.is_of_kind(&asked.r#type));
     let existing = same_kind.max_by_key(|existing| existing.precedence()).copied();
-    manifest::name(manifest, key, composite, existing);
+    if existing.is_none() {
+        index.check_move(manifest)?;
+    }
+    let is_taken = |name: &str| index.key_by_name.get(name).is_some_and(|other| *other != key);
+    manifest::name(manifest, key, composite, existing, is_taken);
 
     match (composite.namespace(), facts.namespaced) {
         (Some(_), Some(false)) => {
@@ -247,9 +302,18 @@ fn place(
     }
     manifest::check_name("name", &reference.name)?;
     manifest::check_name("namespace", reference.namespace.as_deref().unwrap_or_default())?;
-    let (key, has_status) = (key.to_owned(), facts.has_status);
-    let awaits = BTreeSet::new();
-    Ok(Child { key, reference, manifest: given, ready: false, has_status, verdict, exists: false, awaits, unserved })
+    Ok(Child {
+        key: key.to_owned(),
+        reference,
+        manifest: given,
+        ready: false,
+        has_status: facts.has_status,
+        finished: None,
+        exists: false,
+        verdict,
+        awaits: BTreeSet::new(),
+        unserved,
+    })
 }
 
 /// Two keys that name one object would overwrite each other for ever.
@@ -287,11 +351,15 @@ fn sort_out_existing(plan: &mut Plan, composite: &Composite<'_>, observed: &Obse
             None if wanted => plan.undecided.push(child.reference.clone()),
             Some(key) if plan.refusals.contains_key(key) => plan.undecided.push(child.reference.clone()),
             _ if !wanted && (composite.controls(&child.object) || child.awaits_turn()) => leaving.push(child),
+            _ if !wanted && child.object["metadata"]["labels"][label::COMPOSITE] == manifest::root_name(composite) => {
+                plan.unadopted.push(child.reference.clone());
+            }
             _ => {}
         }
     }
     // One that is not ours to delete is here only to be rid of our finalizer.
     let policy = |child: &Existing| match composite.controls(&child.object) {
+        true if child.has_expired => Prune::Delete,
         true => Prune::of(&child.object, &composite.rules.prune_defaults),
         false => Prune::Orphan,
     };
@@ -310,6 +378,7 @@ fn split_status(composite: &Composite<'_>, mut desired: Value) -> (Map<String, V
         return (Map::new(), conditions);
     };
     status.remove("conditions");
+    status.remove(RECORD);
     if !composite.rules.declares_observed_generation {
         status.remove("observedGeneration");
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use plumb_api::TypeRef;
+use plumb_api::{SecretRef, TypeRef};
 use serde_json::{Value, json};
 
 /// Where a composed resource lives.
@@ -17,12 +17,36 @@ pub struct Reference {
 }
 
 /// What makes two references the same object: group, kind, namespace and name. Never the version or pipeline key.
-pub(crate) type Identity<'a> = (&'a str, &'a str, Option<&'a str>, &'a str);
+pub type Identity<'a> = (&'a str, &'a str, Option<&'a str>, &'a str);
 
 impl Reference {
     /// The reference to an object or manifest. Missing fields are empty.
     pub fn to(object: &Value) -> Self {
         Self::read(object, &object["metadata"])
+    }
+
+    /// The reference to a Secret.
+    pub fn to_secret(secret: &SecretRef) -> Self {
+        Self {
+            r#type: TypeRef::new("v1", "Secret"),
+            namespace: Some(secret.namespace.clone()),
+            name: secret.name.clone(),
+        }
+    }
+
+    /// The arguments by which kubectl knows it, quoted for a shell.
+    pub fn for_kubectl(&self) -> String {
+        let kind = format!("{}.{}", self.r#type.kind.to_lowercase(), self.r#type.group());
+        let mut words = vec![kind.trim_end_matches('.'), &self.name];
+        if let Some(namespace) = &self.namespace {
+            words.extend(["--namespace", namespace]);
+        }
+        shlex::try_join(words).unwrap_or_default()
+    }
+
+    /// Whether it names the same object as another, in whichever version.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
     }
 
     /// Reads an entry of `resourceRefs`.
@@ -38,7 +62,8 @@ impl Reference {
         entry
     }
 
-    pub(crate) fn identity(&self) -> Identity<'_> {
+    /// What makes two references the same object.
+    pub fn identity(&self) -> Identity<'_> {
         (self.r#type.group(), &self.r#type.kind, self.namespace.as_deref(), &self.name)
     }
 

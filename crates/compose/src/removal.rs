@@ -9,8 +9,13 @@ use crate::manifest::finalizers;
 use crate::{Composite, Existing, Fate, Leaving, Observed};
 
 const TREE_LABELS: [&str; 3] = [label::COMPOSITE, label::CLAIM_NAME, label::CLAIM_NAMESPACE];
-const CHILD_ANNOTATIONS: [&str; 4] =
-    [annotation::RESOURCE_NAME, annotation::CHANGED_AT, annotation::COMPOSED_BY, annotation::DEPENDS_ON];
+const CHILD_ANNOTATIONS: [&str; 5] = [
+    annotation::RESOURCE_NAME,
+    annotation::CHANGED_AT,
+    annotation::COMPOSED_BY,
+    annotation::DEPENDS_ON,
+    annotation::MOVED_FROM,
+];
 
 /// What to do to one child: first the patch, then the deletion.
 #[derive(Clone, Debug)]

@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 
 use plumb_api::UpdatePolicy;
 use plumb_api::composition::CompositionRevision;
+use plumb_api::names::{finalizer, label};
 use plumb_api::xrd::XrdSpec;
 use serde_json::Value;
 
-use crate::Composite;
+use crate::composite::set;
+use crate::restore::has_been_evaluated;
+use crate::{Composite, Reference};
 
 /// Labels that must all be present.
 pub type Labels = BTreeMap<String, String>;
@@ -32,6 +35,56 @@ pub fn check_type(revision: &CompositionRevision, own_type: &plumb_api::TypeRef)
         return Err(format!("CompositionRevision {} is for {made_for}, not {own_type}", revision.metadata.name));
     }
     Ok(())
+}
+
+/// A `Manual` composite that is pinned to a revision of another Composition than the one that it must use. Running the
+/// pin would get round that choice, and moving on is what `Manual` forbids, so a person decides.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PinMismatch {
+    /// The Composition that it must use.
+    pub composition: String,
+    explanation: String,
+}
+
+impl PinMismatch {
+    /// The mismatch in a selection, if there is one.
+    pub fn of(selection: &Selection, revision: &CompositionRevision, xrd: &XrdSpec) -> Option<Self> {
+        let composition = selection.composition.clone()?;
+        let origin = revision.metadata.labels.get(label::COMPOSITION_NAME).filter(|origin| **origin != composition)?;
+        let source = if xrd.enforced_composition_ref.is_some() { "its XRD enforces" } else { "its compositionRef is" };
+        let explanation = format!(
+            "it is pinned to revision {} of Composition {origin:?}, but {source} {composition:?}, so neither runs",
+            selection.revision
+        );
+        Some(Self { composition, explanation })
+    }
+
+    /// Says so, with the command that pins it to `newest`, a revision of the right Composition.
+    pub fn message(&self, composite: &Composite<'_>, newest: &str) -> String {
+        format!("{}. To move it: {}", self.explanation, pin_command(composite, newest))
+    }
+}
+
+/// The question for a `Manual` composite that was replaced, and has no record of the revision that it was pinned to.
+pub fn lost_pin(composite: &Composite<'_>, xrd: &XrdSpec, selection: &Selection) -> Option<String> {
+    let was_replaced = has_been_evaluated(&composite.object) && !composite.has_finalizer(finalizer::COMPOSITE);
+    (was_replaced && is_manual(composite, xrd) && current_revision(composite).is_none()).then(|| {
+        let command = pin_command(composite, &selection.revision);
+        format!("it is Manual, and a replacement has wiped its pin. To take the newest revision: {command}")
+    })
+}
+
+/// A claim passes its own pin down, so that is where a bound composite's is set.
+fn pin_command(composite: &Composite<'_>, revision: &str) -> String {
+    let target = composite.claim().unwrap_or_else(|| Reference::to(&composite.object));
+    let mut patch = Value::Null;
+    set(&mut patch, &[composite.machinery_path(), &["compositionRevisionRef", "name"]].concat(), revision.into());
+    let patch = patch.to_string();
+    format!(
+        "kubectl patch {} --type merge --patch {}",
+        target.for_kubectl(),
+        shlex::try_quote(&patch).unwrap_or_default()
+    )
 }
 
 impl Selection {
@@ -60,12 +113,12 @@ pub enum Choice {
     Labelled(Labels),
 }
 
-/// The XRD's enforced Composition, else the composite's own, else the XRD's default unless there is a selector.
+/// The XRD's enforced Composition, else the composite's own, else the XRD's default unless there is a selector or a pin.
 pub fn composition(composite: &Composite<'_>, xrd: &XrdSpec) -> Choice {
     let selector = labels(&composite.machinery()["compositionSelector"]);
     let enforced = xrd.enforced_composition_ref.as_ref().map(|enforced| enforced.name.as_str());
-    let default =
-        xrd.default_composition_ref.as_ref().filter(|_| selector.is_none()).map(|default| default.name.as_str());
+    let is_open = selector.is_none() && !matches!(revision(composite, xrd), Choice::Named(_));
+    let default = xrd.default_composition_ref.as_ref().filter(|_| is_open).map(|default| default.name.as_str());
     match enforced.or(name(composite, "compositionRef")).or(default) {
         Some(name) => Choice::Named(name.to_owned()),
         None => Choice::Labelled(selector.unwrap_or_default()),
@@ -74,17 +127,20 @@ pub fn composition(composite: &Composite<'_>, xrd: &XrdSpec) -> Choice {
 
 /// A Manual composite keeps the revision that it has. Only an Automatic one heeds a selector.
 pub fn revision(composite: &Composite<'_>, xrd: &XrdSpec) -> Choice {
-    let manual = match composite.machinery()["compositionUpdatePolicy"].as_str() {
-        Some(policy) => policy == "Manual",
-        None => xrd.default_composition_update_policy == Some(UpdatePolicy::Manual),
-    };
-    match (manual, current_revision(composite)) {
+    match (is_manual(composite, xrd), current_revision(composite)) {
         (true, Some(pinned)) => Choice::Named(pinned.to_owned()),
         (true, None) => Choice::Labelled(Labels::new()),
         (false, _) => {
             let own = labels(&composite.machinery()["compositionRevisionSelector"]);
             Choice::Labelled(own.or_else(|| default_revision_labels(composite, xrd)).unwrap_or_default())
         }
+    }
+}
+
+fn is_manual(composite: &Composite<'_>, xrd: &XrdSpec) -> bool {
+    match composite.machinery()["compositionUpdatePolicy"].as_str() {
+        Some(policy) => policy == "Manual",
+        None => xrd.default_composition_update_policy == Some(UpdatePolicy::Manual),
     }
 }
 

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use plumb_api::names::RECORD;
 use serde_json::Value;
 
 /// After so many runs a pass reports anyway.
@@ -59,7 +60,7 @@ pub enum Turn {
 
 fn fields(status: &Value) -> impl Iterator<Item = (&String, &Value)> {
     let all = status.as_object().into_iter().flatten();
-    all.filter(|(name, _)| !matches!(name.as_str(), "conditions" | "observedGeneration"))
+    all.filter(|(name, _)| !matches!(name.as_str(), "conditions" | "observedGeneration" | RECORD))
 }
 
 fn truths(status: &Value) -> BTreeMap<Option<&str>, Option<&str>> {

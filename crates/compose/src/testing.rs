@@ -28,6 +28,14 @@ pub(crate) fn marked(annotations: &[(&str, &str)]) -> Value {
     widget
 }
 
+/// A nameless managed resource with an external name.
+pub(crate) fn managed(external_name: &str) -> Value {
+    let mut widget = part("Widget", None);
+    widget["metadata"]["annotations"] = json!({"crossplane.io/external-name": external_name});
+    widget["spec"] = json!({"forProvider": {}});
+    widget
+}
+
 /// A Widget that depends on some keys.
 pub(crate) fn after(keys: &str) -> Value {
     marked(&[("depends-on", keys)])

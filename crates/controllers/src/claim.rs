@@ -6,9 +6,9 @@ mod secret;
 use std::sync::Arc;
 
 use plumb_api::names::{finalizer, manager};
-use plumb_api::xrd::Xrd;
+use plumb_api::xrd::{CrdStyle, Xrd};
 use plumb_compose::claim::{Binding, Claim};
-use plumb_compose::{Composite, Reference, Rules};
+use plumb_compose::{Composite, Reference, Rules, restore};
 use plumb_runtime::{Api, Halt, Interest, Key, Object, Pass, Reconciler, Watch};
 use plumb_status::{Event, Report};
 use serde_json::Value;
@@ -22,6 +22,7 @@ const COMPOSITE: Watch = Watch { role: "CompositeResource", interest: Interest::
 pub(crate) struct Claims {
     xrd: Key,
     composites: Api,
+    style: CrdStyle,
 }
 
 impl Reconciler for Claims {
@@ -39,16 +40,27 @@ impl Reconciler for Claims {
                 ended => ended,
             };
         }
-        match found? {
-            Some(live) => self.follow(pass, claim, &live).await,
-            None => self.create(pass, claim, &xrd).await,
+        let mut report = match (found?, claim.composite_name()) {
+            (Some(live), _) => self.follow(pass, claim, &live).await?,
+            (None, Some(name)) if restore::is_under_way(&*pass.subject().json()?) => {
+                let missing =
+                    Reference { r#type: self.composites.r#type().clone(), namespace: None, name: name.into() };
+                return Ok(restore::awaiting(&object, &[missing]));
+            }
+            (None, _) => self.create(pass, claim, &xrd).await?,
+        };
+        let saved = pass.subject().content()?;
+        let saved = Claim { object: &saved, ..claim };
+        if let (CrdStyle::Contract, Some(name)) = (self.style, saved.composite_name()) {
+            report.amendments.extend(saved.record(name));
         }
+        Ok(report)
     }
 }
 
 impl Claims {
-    pub(crate) fn new(xrd: &str, composites: Api) -> Self {
-        Self { xrd: Key::named(xrd), composites }
+    pub(crate) fn new(xrd: &str, composites: Api, style: CrdStyle) -> Self {
+        Self { xrd: Key::named(xrd), composites, style }
     }
 
     async fn create(&self, pass: &Pass, claim: Claim<'_>, xrd: &Xrd) -> Result<Report, Halt> {

@@ -5,7 +5,9 @@ mod draft;
 mod effort;
 mod host;
 pub(crate) mod observe;
-mod publish;
+pub(crate) mod publish;
+mod recover;
+mod rediscover;
 pub(crate) mod remove;
 mod run;
 pub(crate) mod select;
@@ -18,7 +20,7 @@ use futures::StreamExt;
 
 use plumb_compose::{Composite, Rules};
 use plumb_runtime::{Halt, Key, Pass, Reconciler};
-use plumb_status::Report;
+use plumb_status::{Report, reasons};
 
 pub(crate) use self::host::{ClusterHost, api_or_wait};
 use self::run::Runs;
@@ -58,10 +60,17 @@ impl Reconciler for Composites {
         let rules = Rules::from(&*xrd);
         let composite = Composite::new(pass.subject().content()?, &rules);
         if composite.is_deleting() {
-            return remove::tear_down(pass, &composite).await;
+            return remove::tear_down(pass, &composite.recovered()).await;
+        }
+        let composite = recover::bookkeeping(pass, &rules).await?;
+        if let Some(waiting) = recover::await_restore(pass, &composite).await? {
+            return Ok(waiting);
         }
 
         let (selection, revision) = select::revision(pass, &composite, &xrd).await?;
+        if let Some(question) = select::doubt_pin(pass, &composite, &xrd, &selection, &revision).await? {
+            return Ok(Report::stalled(reasons::INVALID_PIN, &question));
+        }
         let rules = rules.clone().under(&revision.metadata);
         let (report, ttl) = Runs::new(&self.context, pass, &rules, &selection, &revision).until_settled().await?;
         self.schedule(pass, ttl);

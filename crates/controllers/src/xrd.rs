@@ -136,7 +136,9 @@ impl Xrds {
             root_generation: self.keeps_root_generation(xrd),
             ..Profile::new(format!("claim/{name}"), "Claim", claim::BIND)
         };
-        let start = |profile, api| self.runtime.start(profile, api, Claims::new(name, composites.clone()));
+        let start = |profile, api| {
+            self.runtime.start(profile, api, Claims::new(name, composites.clone(), self.context.settings.crd_style))
+        };
         kind.serve(desired, profile, &mut running.claims, start).await
     }
 

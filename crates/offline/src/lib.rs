@@ -28,4 +28,4 @@ pub use host::{Answer, FileHost, Pipeline, StandIns, Surroundings};
 pub use library::{Declared, Library};
 pub use schema::{KindSchema, Schemas, apply_defaults};
 pub use secrets::Secrets;
-pub use store::{Store, secret_reference};
+pub use store::Store;

@@ -1,9 +1,10 @@
 //! The objects that functions may ask for, in place of a cluster's.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 
 use plumb_api::{SecretRef, TypeRef};
-use plumb_compose::{Existing, Reference, connection_secret_of, normalise, secret_data};
+use plumb_compose::{Existing, Lookup, Reference, connection_secret_of, normalise, secret_data};
 use plumb_function::Document;
 use plumb_function::protocol::{Match, ResourceSelector, SecretData};
 use serde_json::Value;
@@ -17,6 +18,14 @@ pub struct Store(BTreeMap<TypeRef, BTreeMap<Key, Document>>);
 
 fn key(namespace: Option<&str>, name: &str) -> Key {
     (namespace.unwrap_or_default().to_owned(), name.to_owned())
+}
+
+impl Lookup for Store {
+    type Error = Infallible;
+
+    async fn get(&self, reference: &Reference) -> Result<Option<Document>, Infallible> {
+        Ok(self.find(reference).cloned())
+    }
 }
 
 impl Store {
@@ -68,7 +77,7 @@ impl Store {
 
     /// The data of a Secret, with its `stringData` folded in as the API server would.
     pub fn secret(&self, secret: &SecretRef) -> Option<SecretData> {
-        let mut secret = Value::clone(self.get(&secret_reference(secret))?);
+        let mut secret = Value::clone(self.get(&Reference::to_secret(secret))?);
         normalise(&mut secret);
         Some(secret_data(&secret))
     }
@@ -82,9 +91,4 @@ impl Store {
     pub fn observe(&self, child: Document) -> Existing {
         Existing { connection_details: self.connection_details(connection_secret_of(&child)), ..Existing::new(child) }
     }
-}
-
-/// Where a Secret lives.
-pub fn secret_reference(SecretRef { name, namespace }: &SecretRef) -> Reference {
-    Reference { r#type: TypeRef::new("v1", "Secret"), namespace: Some(namespace.clone()), name: name.clone() }
 }

@@ -4,7 +4,6 @@ use anyhow::{Result, anyhow};
 use plumb_compose::Reference;
 use plumb_function::Document;
 use plumb_managed::hidden::Hidden;
-use plumb_offline::secret_reference;
 
 use crate::world::World;
 
@@ -12,7 +11,7 @@ impl World<'_> {
     /// Any object as a function sees it: an Object gets back the Secret values that its status hides.
     pub(crate) async fn reveal(&self, object: Document) -> Result<Document> {
         let Some(hidden) = Hidden::of(&object) else { return Ok(object) };
-        let secret = self.stored(&secret_reference(&hidden.secret_ref)).await?;
+        let secret = self.stored(&Reference::to_secret(&hidden.secret_ref)).await?;
         let restored = hidden.restore(&object, secret.as_deref());
         Ok(restored.map_err(|why| anyhow!("{}: {why}", Reference::to(&object)))?.into())
     }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use plumb_api::{SecretRef, TypeRef};
-use plumb_compose::{KindFacts, Reference, secret_data};
+use plumb_compose::{KindFacts, Lookup, Reference, secret_data};
 use plumb_function::Document;
 use plumb_function::protocol::SecretData;
-use plumb_offline::{Schemas, apply_defaults, secret_reference};
+use plumb_offline::{Schemas, apply_defaults};
 use plumb_runtime::Selector;
 use serde_json::Value;
 
@@ -82,7 +82,7 @@ impl<'a> World<'a> {
     }
 
     pub(crate) async fn secret(&self, secret: &SecretRef) -> Result<Option<SecretData>> {
-        Ok(self.get(&secret_reference(secret)).await?.map(|secret| secret_data(&secret)))
+        Ok(self.get(&Reference::to_secret(secret)).await?.map(|secret| secret_data(&secret)))
     }
 
     pub(crate) async fn facts(&self, r#type: &TypeRef) -> Result<KindFacts> {
@@ -112,6 +112,14 @@ impl<'a> World<'a> {
             apply_defaults(object.make_mut(), &kind.schema);
         }
         object
+    }
+}
+
+impl Lookup for World<'_> {
+    type Error = anyhow::Error;
+
+    async fn get(&self, reference: &Reference) -> Result<Option<Document>> {
+        World::get(self, reference).await
     }
 }
 

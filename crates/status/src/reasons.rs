@@ -17,6 +17,10 @@ pub const UNAVAILABLE: &str = "Unavailable";
 pub const WAITING: &str = "Waiting";
 /// A claim is `Stalled`, because the composite that it names is another claim's.
 pub const ALREADY_BOUND: &str = "AlreadyBound";
+/// A restored composite or claim is `Stalled`, because something that it had has not been restored.
+pub const AWAITING_RESTORE: &str = "AwaitingRestore";
+/// A `Manual` composite is `Stalled`, because its pin has been lost or is to another Composition than it must use.
+pub const INVALID_PIN: &str = "InvalidPin";
 /// The object is being deleted.
 pub const DELETING: &str = "Deleting";
 /// A condition is Unknown, because no pass has evaluated it.

@@ -1,5 +1,7 @@
 //! A small blocking Kubernetes client over plain JSON. An object names itself: any copy of it is its handle.
 
+mod upkeep;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 

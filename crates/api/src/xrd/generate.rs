@@ -15,7 +15,8 @@ const RULES: &str = "x-kubernetes-validations";
 /// How closely a generated CRD follows Crossplane's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum CrdStyle {
-    /// With what the status contract needs: `status.observedGeneration`, which defaults to -1, and a REASON column.
+    /// With what the contracts need: `status.observedGeneration`, which defaults to -1, `status.plumbline` and a REASON
+    /// column.
     #[default]
     Contract,
     /// Exactly as Crossplane generates it.
@@ -126,6 +127,7 @@ fn version(version: &XrdVersion, index: usize, machinery: &Machinery, style: Crd
     if style == CrdStyle::Contract {
         columns.push(Column::reason("REASON", "Synced"));
         honour_contract(&mut schema["properties"]["status"], version.declares_observed_generation());
+        schema["properties"]["status"]["properties"][crate::names::RECORD] = super::machinery::record();
     }
     columns.extend(machinery.columns.iter().cloned().chain([Column::age()]));
 

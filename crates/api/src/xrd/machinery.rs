@@ -92,6 +92,16 @@ fn status(legacy: bool) -> Fields {
     status
 }
 
+/// The schema of `status.plumbline`. It is atomic, so that it takes one line of `managedFields` however large it is.
+pub(super) fn record() -> Value {
+    json!({
+        "description": "A copy of the references and choices that Plumbline keeps in the spec, which outlasts kubectl replace.",
+        "type": "object",
+        "x-kubernetes-preserve-unknown-fields": true,
+        "x-kubernetes-map-type": "atomic",
+    })
+}
+
 /// An object whose fields are all strings.
 fn strings(required: &[&str], optional: &[&str]) -> Value {
     let properties = fields(required.iter().chain(optional).map(|name| (*name, json!({"type": "string"}))));

@@ -12,6 +12,7 @@ mod checker;
 mod claims;
 mod composing;
 mod crashes;
+mod day_two;
 mod definitions;
 mod faults;
 mod field_managers;

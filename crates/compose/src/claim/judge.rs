@@ -1,6 +1,6 @@
 //! From what a composite says of itself to what its claim says.
 
-use plumb_api::names::finalizer;
+use plumb_api::names::{RECORD, finalizer};
 use plumb_status::types::{READY, RECONCILING, STALLED, SYNCED, UP_TO_DATE};
 use plumb_status::{Activity, Condition, Ending, Lag, Report, Severity, reasons};
 use serde_json::{Map, Value};
@@ -15,7 +15,7 @@ use crate::teardown::awaiting_turn;
 
 const CONNECTION_DETAILS: &str = "connectionDetails";
 /// The fields of a composite's status that are about the composite itself.
-const MACHINERY: [&str; 4] = ["conditions", "observedGeneration", CONNECTION_DETAILS, CLAIM_CONDITION_TYPES];
+const MACHINERY: [&str; 5] = ["conditions", "observedGeneration", CONNECTION_DETAILS, CLAIM_CONDITION_TYPES, RECORD];
 
 impl Claim<'_> {
     /// Judges one pass. `composite` has what the pass applied, unless `error` says why the pass fell short.

@@ -1,14 +1,15 @@
 //! A claim's copy of its composite's connection Secret.
 
 use plumb_api::SecretRef;
-use plumb_api::names::CONNECTION_SECRET_TYPE;
+use plumb_api::json::items;
+use plumb_api::names::{CONNECTION_SECRET_TYPE, manager};
 use plumb_status::Condition;
 use plumb_status::types::READY;
 use serde_json::{Value, json};
 
 use super::Claim;
-use crate::connection_secret_of;
 use crate::reference::{as_controller, controller_of, other_controller};
+use crate::{connection_secret_of, secret_data, withdrawn_keys};
 
 /// Where connection details are copied from, and to.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,6 +25,22 @@ impl Claim<'_> {
     pub fn secrets(&self, composite: &Value) -> Option<Secrets> {
         Condition::of(composite, READY).filter(Condition::is_true)?;
         Some(Secrets { source: connection_secret_of(composite), copy: connection_secret_of(self.object)? })
+    }
+
+    /// The keys of its own copy that the XRD no longer allows, and that have left the composite's Secret.
+    pub fn withdrawn_keys(&self, copy: &Value, source: &Value) -> Vec<String> {
+        if controller_of(copy).is_none_or(|controller| controller["uid"] != self.object["metadata"]["uid"]) {
+            return Vec::new();
+        }
+        // What the claim has applied is known to be a copy, whoever else has come to own it.
+        let mut entries = items(&copy["metadata"]["managedFields"]).iter();
+        let applied =
+            entries.find(|entry| entry["manager"] == manager::CLAIM).map_or(&Value::Null, |it| &it["fieldsV1"]);
+        let mut copied = secret_data(copy);
+        copied.retain(|key, _| !applied["f:data"][format!("f:{key}")].is_null());
+        let mut keys = withdrawn_keys(copy, &self.xrd.connection_secret_keys, &copied);
+        keys.retain(|key| source["data"][key].is_null());
+        keys
     }
 
     /// The Secret to apply so that `live` is a copy of `source`, unless it is.

@@ -17,8 +17,9 @@ const OWN_FIELDS: [&str; 3] = ["compositeDeletePolicy", "resourceRef", "writeCon
 /// The fields of a composite's spec that say what it may touch. A schema that is open would let a claim set them.
 const COMPOSITES_FIELDS: [&str; 2] = ["claimRef", "resourceRefs"];
 /// What a claim carries when it is itself composed. Its composite is nobody's child.
-const CHILD_ANNOTATIONS: [&str; 5] = [
+const CHILD_ANNOTATIONS: [&str; 6] = [
     annotation::CHANGED_AT,
+    annotation::MOVED_FROM,
     annotation::COMPOSED_BY,
     annotation::DEPENDS_ON,
     annotation::PRUNE,

@@ -34,7 +34,7 @@ impl<'a> Case<'a> {
         let applied: Vec<Hindrance<'a>> = self.plan.children.iter().filter_map(of_child).collect();
         let (mut first, last) = self.withheld(&applied);
         let (queued, due): (Vec<_>, Vec<_>) =
-            self.plan.leaving.iter().partition(|it| matches!(it.fate, Fate::After(_)));
+            self.plan.leaving.iter().partition(|it| matches!(it.fate, Fate::After(_) | Fate::AwaitsReplacement(_)));
         first.extend(applied.into_iter().chain(last));
         first.extend(due.into_iter().chain(queued).map(|child| self.leaving(child)));
         first
@@ -45,7 +45,8 @@ impl<'a> Case<'a> {
         let lag = Lag::of(object, child.has_status).or_else(|| unready.then(|| child.verdict.why_not(object)))?;
         // So a paused or failing sibling cannot block an edit that did not touch it.
         let touched = self.ready_since.is_none_or(|since| changed_at(object).is_some_and(|stamp| stamp > since));
-        let blocks = unready || (touched && !self.exempt && !child.verdict.exempts(object));
+        let is_awaited = || self.plan.leaving.iter().any(|old| old.fate.awaits(&child.key));
+        let blocks = unready || is_awaited() || (touched && !self.exempt && !child.verdict.exempts(object));
         Some(Hindrance { key: &child.key, reference: &child.reference, lag, blocks, held: false })
     }
 
@@ -79,7 +80,7 @@ impl<'a> Case<'a> {
             reference: &child.reference,
             lag: child.lag(),
             blocks: !self.exempt && self.ready_since != Some(self.generation),
-            held: child.fate == Fate::Held,
+            held: child.fate.is_held(),
         }
     }
 }

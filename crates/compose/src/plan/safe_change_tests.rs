@@ -142,7 +142,9 @@ fn a_default_is_written_on_the_child_and_guards_one_that_lacks_it() {
 fn an_orphan_is_never_owned_and_yet_no_other_composite_can_take_it() {
     let observed = existing([("db", marked(&[("prune", "orphan")]))]);
     let object = &observed.children[0].object;
-    assert!(object["metadata"]["ownerReferences"].is_null() && Observed::admits(&app(), object));
+    assert!(
+        object["metadata"]["ownerReferences"].is_null() && crate::Existing::of(&app(), object.clone(), None).is_some()
+    );
     let mut other = app();
     other.object.make_mut()["metadata"]["name"] = json!("other");
     assert!(other.rival_for(object).unwrap().starts_with("App.example.org/team/app, according to"));

@@ -71,9 +71,13 @@ fn what_cannot_be_applied_is_refused_by_name() {
 }
 
 #[test]
-fn a_child_without_a_controller_is_let_go_and_never_deleted() {
+fn a_child_without_a_controller_is_never_deleted_and_is_remembered_only_if_it_was_ours() {
     let mut observed = existing([("a", part("Widget", None))]);
     manifest::remove_metadata(observed.children[0].object.make_mut(), "ownerReferences");
+    let plan = plan_for(&observed, desired([])).unwrap();
+    assert!(plan.references().len() == 1 && plan.leaving.is_empty());
+
+    manifest::remove_metadata(observed.children[0].object.make_mut(), "labels");
     let plan = plan_for(&observed, desired([])).unwrap();
     assert!(plan.references().is_empty() && plan.leaving.is_empty());
 }

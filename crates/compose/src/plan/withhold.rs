@@ -1,6 +1,6 @@
 //! Decides which children are ready, and keeps back those whose dependencies are not.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
 use plumb_api::names::finalizer;
 use plumb_status::Lag;
@@ -8,7 +8,7 @@ use plumb_status::Lag;
 use super::{Child, Plan};
 use crate::manifest::{add_finalizer, remove_finalizer};
 use crate::verdict::Verdict;
-use crate::{Composite, Existing, Observed, Prune, order};
+use crate::{Composite, Existing, Observed, Prune, job, order};
 
 /// A child that does not exist, and is not created yet.
 #[derive(Clone, Debug)]
@@ -30,10 +30,12 @@ impl Plan {
         if !self.ordered && self.children.iter().all(|child| matches!(child.verdict, Verdict::Functions)) {
             return;
         }
-        let existing: HashMap<_, _> = observed.children.iter().map(|it| (it.reference.identity(), it)).collect();
+        let existing = observed.by_identity();
         let mut usable = HashSet::new();
         for child in &mut self.children {
             let live = existing.get(&child.reference.identity()).copied();
+            // A Job that has gone and has a new spec is created like any new child.
+            let live = live.filter(|live| !live.has_expired || job::has_run(&child.manifest, &live.object));
             if let Some(ready) = child.verdict.overrule(live.map(|live| &*live.object)) {
                 child.ready = ready;
                 self.unready.extend((!ready).then(|| child.key.clone()));

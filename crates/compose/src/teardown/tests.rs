@@ -141,7 +141,7 @@ proptest! {
                 let key = removal.child.label();
                 prop_assert!(observed.children.iter().all(|it| order::dependencies(&it.object).all(|needed| needed != key)));
                 if let Some(left) = perform(&removal) {
-                    prop_assert!(!Observed::admits(&app(), &left) && finalizers(&left).next().is_none());
+                    prop_assert!(Existing::of(&app(), left.clone(), None).is_none() && finalizers(&left).next().is_none());
                     released.insert(key.to_owned());
                 }
             }

@@ -25,6 +25,13 @@ async fn forgotten(pass: &Pass, composites: &Api, claim: Claim<'_>) -> Result<Op
     selector.labels.insert(label::CLAIM_NAMESPACE.into(), subject.key().namespace().unwrap_or_default().into());
     let is_ours =
         |it: &&Arc<Object>| !it.is_deleting() && it.json().is_ok_and(|it| claim.binding(&it) == Binding::Ours);
+    // The composite may have been replaced too, and have lost its labels.
+    if let Some(name) = claim.recorded_composite() {
+        let recorded = composites.get(&Key::named(name)).await?;
+        if let Some(composite) = recorded.iter().find(is_ours) {
+            return Ok(Some(composite.key().clone()));
+        }
+    }
     Ok(composites.list(&selector).await?.iter().find(is_ours).map(|composite| composite.key().clone()))
 }
 

@@ -9,6 +9,7 @@ use plumb_status::{Event, Report};
 use serde_json::{Value, json};
 
 use crate::composite::observe::{self, SECRETS};
+use crate::composite::publish;
 
 const NOTHING_TO_COPY: &str = "The claim asks for a connection Secret, but its composite publishes none. \
                                The Composition needs spec.writeConnectionSecretsToNamespace";
@@ -43,7 +44,14 @@ pub(super) async fn copy(pass: &Pass, claim: Claim<'_>, composite: &Value) -> Re
     let api = observe::secrets(pass).await?;
     let source = pass.get_for_certain(&api, &key(&source), SECRETS).await?;
     let source = source.ok_or_else(|| Halt::Failed("its composite's does not exist".into()))?.json()?;
-    let live = pass.get(&api, &key(&copy), SECRETS).await?;
+    let mut live = pass.get(&api, &key(&copy), SECRETS).await?;
+    if let Some(secret) = &live {
+        let withdrawn = claim.withdrawn_keys(&*secret.json()?, &source);
+        if !withdrawn.is_empty() {
+            publish::remove_keys(&api, secret, &withdrawn).await?;
+            live = pass.get(&api, &key(&copy), SECRETS).await?;
+        }
+    }
     let stored = live.as_ref().map(|live| live.json()).transpose()?;
     let Some(secret) = claim.copy_of(composite, &source, stored.as_deref()).map_err(Halt::Failed)? else {
         return Ok(Copied::of(stored.as_deref(), false));

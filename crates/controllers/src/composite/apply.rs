@@ -10,6 +10,7 @@ use plumb_compose::{Child, Composite, KindFacts, Outcome, Plan, Reference, chang
 use plumb_function::Document;
 use plumb_function::protocol::State;
 use plumb_runtime::{Api, ApiError, Halt, Object, Pass};
+use plumb_status::job;
 use serde_json::Value;
 
 use super::host::api_or_wait;
@@ -36,7 +37,7 @@ impl Apis {
         Ok(KindFacts { namespaced: Some(api.is_namespaced()), has_status: api.has_status() })
     }
 
-    fn get(&self, r#type: &TypeRef) -> Result<&Api, ApiError> {
+    pub(super) fn get(&self, r#type: &TypeRef) -> Result<&Api, ApiError> {
         let unknown = || ApiError::UnknownKind { r#type: r#type.clone(), nearest: None };
         self.0.get(r#type).ok_or_else(unknown)?.as_ref().map_err(ApiError::clone)
     }
@@ -91,8 +92,8 @@ impl Applies {
         self.needs.iter().any(|(_, need)| matches!(need, Need::Apply { live: None, .. }))
     }
 
-    /// Each child that changes is stamped with the composite's generation.
-    pub(super) async fn send(self, pass: &Pass, generation: i64, detail: Detail) -> Outcome {
+    /// Each child that changes is stamped with the composite's generation. It fails only if a new pass must follow.
+    pub(super) async fn send(self, pass: &Pass, generation: i64, detail: Detail) -> Result<Outcome, Halt> {
         let (mut outcome, mut requests) = (Outcome::default(), Vec::new());
         let manager = &self.manager;
         for (key, need) in self.needs {
@@ -100,19 +101,38 @@ impl Applies {
                 Need::Nothing(live) => drop(outcome.children.insert(key, Ok(live))),
                 Need::Apply { api, mut manifest, live } => requests.push(Box::pin(async move {
                     stamp(&mut manifest, Some(generation));
-                    (key, live, pass.apply(&api, manager, &manifest).await)
+                    let applied = apply(pass, &api, manager, &manifest, live.as_deref()).await;
+                    (key, live, applied)
                 })),
             }
         }
         for (key, live, applied) in in_parallel(requests).await {
+            if matches!(applied, Err(Halt::Superseded)) {
+                return Err(Halt::Superseded);
+            }
             let is_news =
                 |applied: &Object| live.is_none_or(|live| applied.resource_version() != live.resource_version());
             outcome.changed |= applied.as_deref().is_ok_and(is_news);
-            let child = applied.map_err(Halt::from).and_then(|applied| Ok(detail.of(&applied)?.into()));
+            let child = applied.and_then(|applied| Ok(detail.of(&applied)?.into()));
             outcome.children.insert(key, child.map_err(|error| error.to_string()));
         }
-        outcome
+        Ok(outcome)
     }
+}
+
+/// An apply creates what is not there, and a finished Job may be removed at any moment, so that one is guarded.
+async fn apply(
+    pass: &Pass,
+    api: &Api,
+    manager: &str,
+    manifest: &Value,
+    live: Option<&Object>,
+) -> Result<Arc<Object>, Halt> {
+    let is_finished_job =
+        |live: &&Object| api.r#type().kind == "Job" && live.content().is_ok_and(|it| job::is_finished(&it));
+    let Some(job) = live.filter(is_finished_job) else { return Ok(pass.apply(api, manager, manifest).await?) };
+    pass.apply_over(api, manager, manifest, Some(job)).await?;
+    pass.get(api, job.key(), CHILDREN).await?.ok_or(Halt::Superseded)
 }
 
 async fn need(
@@ -122,6 +142,9 @@ async fn need(
     manager: &str,
     child: &mut Child,
 ) -> Result<Need, String> {
+    if let Some(finished) = child.finished.take() {
+        return Ok(Need::Nothing(finished));
+    }
     let unreadable = |halt: Halt| format!("cannot be read: {halt}");
     let api = apis.get(&child.reference.r#type).map_err(|error| unreadable(error.into()))?;
     let mut manifest = take(&mut child.manifest);

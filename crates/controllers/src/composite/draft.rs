@@ -1,6 +1,6 @@
 //! The status that a pass has arrived at and not yet written.
 
-use plumb_compose::{Composite, News};
+use plumb_compose::News;
 use plumb_runtime::{Halt, Pass};
 use plumb_status::Report;
 use serde_json::{Map, Value};
@@ -16,8 +16,9 @@ pub(super) struct Draft {
 }
 
 impl Draft {
-    pub(super) fn shown_on<'a>(&mut self, composite: Composite<'a>) -> Composite<'a> {
-        self.status.take().into_iter().fold(composite, Composite::with_status)
+    /// The status that the last run arrived at, if there was one.
+    pub(super) fn take_status(&mut self) -> Option<Value> {
+        self.status.take()
     }
 
     pub(super) fn revise(&mut self, status: Value, fields: Map<String, Value>, news: News) {

@@ -1,9 +1,13 @@
 //! Reads a composite's children and their connection Secrets.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use plumb_api::{SecretRef, TypeRef};
-use plumb_compose::{Composite, Existing, Observed, Reference, connection_secret_of, has_query, secret_data};
+use plumb_compose::{
+    Composite, Existing, Keyed, Lookup, Observed, Reference, connection_secret_of, has_query, secret_data,
+};
+use plumb_function::Document;
 use plumb_function::protocol::SecretData;
 use plumb_runtime::{Api, ApiError, Halt, Interest, Key, Object, Pass, Unreadable, Watch};
 use serde_json::Value;
@@ -34,8 +38,14 @@ impl Detail {
     }
 }
 
-pub(super) async fn children(pass: &Pass, composite: &Composite<'_>, detail: Detail) -> Result<Observed, Halt> {
-    let mut observed = children_alone(pass, composite, detail).await?;
+/// `keys` are those of children that may have lost their annotations.
+pub(super) async fn children(
+    pass: &Pass,
+    composite: &Composite<'_>,
+    keys: &[Keyed],
+    detail: Detail,
+) -> Result<Observed, Halt> {
+    let mut observed = children_alone(pass, composite, keys, detail).await?;
     for child in &mut observed.children {
         child.object = plumb_managed::hidden::reveal(pass, child.object.shared().clone()).await?.into();
         let details = connection_details(pass, connection_secret_of(&child.object)).await;
@@ -43,14 +53,22 @@ pub(super) async fn children(pass: &Pass, composite: &Composite<'_>, detail: Det
             details.map_err(|halt| halt.while_trying_to(format_args!("read {}", child.reference)))?;
     }
     observed.connection_details = connection_details(pass, composite.connection_secret()).await?;
+    observed.add_expired_jobs(composite);
     Ok(observed)
 }
 
 /// Without connection details, which only functions need.
-pub(super) async fn children_alone(pass: &Pass, composite: &Composite<'_>, detail: Detail) -> Result<Observed, Halt> {
+pub(super) async fn children_alone(
+    pass: &Pass,
+    composite: &Composite<'_>,
+    keys: &[Keyed],
+    detail: Detail,
+) -> Result<Observed, Halt> {
+    let keys: &HashMap<_, _> = &keys.iter().map(|(key, reference)| (reference.identity(), key.as_str())).collect();
     // Most come from the cache, but each that is absent costs a request.
     let reads = composite.references().into_iter().map(|reference| async move {
-        let found = child(pass, composite, &reference, detail).await;
+        let known_key = keys.get(&reference.identity()).copied();
+        let found = child(pass, composite, &reference, known_key, detail).await;
         found.map_err(|halt| halt.while_trying_to(format_args!("read {reference}")))
     });
     those_found(in_parallel(reads.collect()).await)
@@ -61,7 +79,7 @@ pub(super) async fn children_alone(pass: &Pass, composite: &Composite<'_>, detai
 pub(super) async fn children_before_collection(pass: &Pass, composite: &Composite<'_>) -> Result<Observed, Halt> {
     let reads = composite.references().into_iter().map(|reference| async move {
         let found = match refresh(pass, composite, &reference).await {
-            Ok(true) => child(pass, composite, &reference, Detail::Content).await,
+            Ok(true) => child(pass, composite, &reference, None, Detail::Content).await,
             Ok(false) | Err(ApiError::Refused { code: 403 | 405, .. } | ApiError::Malformed(_)) => Ok(None),
             Err(error) => Err(error.into()),
         };
@@ -82,20 +100,48 @@ async fn refresh(pass: &Pass, composite: &Composite<'_>, reference: &Reference) 
 }
 
 async fn api_for(pass: &Pass, composite: &Composite<'_>, reference: &Reference) -> Result<Option<Api>, ApiError> {
-    let api = pass.cluster().api_in_any_version(&reference.r#type).await?;
+    let api = any_version(pass, &reference.r#type).await?;
     Ok(api.filter(|api| api.is_namespaced() || composite.namespace().is_none()))
+}
+
+/// If the kind is not served, the next change to a CRD starts a pass.
+async fn any_version(pass: &Pass, r#type: &TypeRef) -> Result<Option<Api>, ApiError> {
+    let api = pass.cluster().api_in_any_version(r#type).await;
+    if matches!(api, Ok(None) | Err(ApiError::Unserved { .. })) {
+        pass.wake_on_crd_changes().await;
+    }
+    api
 }
 
 async fn child(
     pass: &Pass,
     composite: &Composite<'_>,
     reference: &Reference,
+    known_key: Option<&str>,
     detail: Detail,
 ) -> Result<Option<Existing>, Halt> {
     let Some(api) = api_for(pass, composite, reference).await? else { return Ok(None) };
     let Some(object) = pass.get_for_certain(&api, &key(&api, reference), CHILDREN).await? else { return Ok(None) };
-    let object = detail.of(&object)?;
-    Ok(Observed::admits(composite, &object).then(|| Existing::new(object)))
+    Ok(Existing::of(composite, detail.of(&object)?, known_key))
+}
+
+/// Any object, which is absent only if the API server says so.
+pub(super) async fn find(pass: &Pass, reference: &Reference, watch: Watch) -> Result<Option<Arc<Object>>, Halt> {
+    let Some(api) = any_version(pass, &reference.r#type).await? else { return Ok(None) };
+    Ok(pass.get_for_certain(&api, &key(&api, reference), watch).await?)
+}
+
+/// Reads what lies beneath nested composites.
+pub(super) struct Descendants<'a>(pub(super) &'a Pass);
+
+impl Lookup for Descendants<'_> {
+    type Error = Halt;
+
+    async fn get(&self, reference: &Reference) -> Result<Option<Document>, Halt> {
+        let found = find(self.0, reference, CHILDREN).await;
+        let found = found.map_err(|halt| halt.while_trying_to(format_args!("read {reference}")))?;
+        Ok(found.map(|object| object.json()).transpose()?.map(Document::from))
+    }
 }
 
 async fn connection_details(pass: &Pass, reference: Option<SecretRef>) -> Result<SecretData, Halt> {

@@ -1,10 +1,10 @@
 //! Publishes a composite's connection Secret.
 
 use plumb_api::names::manager;
-use plumb_compose::{Composite, connection_secret};
+use plumb_compose::{Composite, connection_secret, withdrawn_keys};
 use plumb_function::protocol::SecretData;
 use plumb_runtime::fields::applied_at;
-use plumb_runtime::{Halt, Pass};
+use plumb_runtime::{Api, Halt, Object, Pass};
 use serde_json::{Map, Value, json};
 
 use super::observe;
@@ -33,7 +33,10 @@ impl Publisher {
         let Some(secret) = connection_secret(composite, details, live.as_deref()).map_err(Halt::Failed)? else {
             return Ok(false);
         };
-        let applied = pass.apply(&observe::secrets(pass).await?, manager::COMPOSITE, &secret).await?;
+        let api = observe::secrets(pass).await?;
+        let applied = pass.apply(&api, manager::COMPOSITE, &secret).await?;
+        let withdrawn = live.map(|live| withdrawn_keys(&live, &composite.rules.connection_secret_keys, details));
+        remove_keys(&api, &applied, &withdrawn.unwrap_or_default()).await?;
         self.published_at = applied_at(&*applied.json()?, manager::COMPOSITE);
         Ok(true)
     }
@@ -44,4 +47,16 @@ impl Publisher {
         let time = self.published_at.as_deref().max(stored).filter(|_| composite.connection_secret().is_some());
         fields.extend(time.map(|time| (CONNECTION_DETAILS.into(), json!({LAST_PUBLISHED: time}))));
     }
+}
+
+/// Removes those of some keys that a Secret has. An apply leaves a key that another manager owns too, as Crossplane or
+/// a restore may.
+pub(crate) async fn remove_keys(secrets: &Api, secret: &Object, keys: &[String]) -> Result<(), Halt> {
+    let content = secret.content()?;
+    let present = keys.iter().filter(|key| !content["data"][key].is_null());
+    let nulls: Map<String, Value> = present.map(|key| (key.clone(), Value::Null)).collect();
+    if !nulls.is_empty() {
+        secrets.merge(secret, json!({"data": nulls})).await?;
+    }
+    Ok(())
 }

@@ -87,7 +87,7 @@ pub(super) async fn tear_down(pass: &Pass, composite: &Composite<'_>) -> Result<
         let observed = if is_held && !composite.has_order() {
             observe::children_before_collection(pass, composite).await
         } else {
-            observe::children_alone(pass, composite, observe::Detail::Content).await
+            observe::children_alone(pass, composite, &[], observe::Detail::Content).await
         };
         let observed = match observed {
             Err(_) if !is_held => break,

@@ -3,11 +3,15 @@
 use std::time::Duration;
 
 use plumb_api::composition::CompositionRevision;
+use plumb_api::names::RECORD;
+use plumb_api::xrd::CrdStyle;
 use plumb_compose::claim::with_audience;
 use plumb_compose::selection::{Selection, current_revision};
-use plumb_compose::{Composite, MAX_RUNS, News, Observed, Outcome, Plan, Rules, judge, judge_failed_pipeline};
-use plumb_function::Document;
-use plumb_function::pipeline::{self, Cause, Remarks, StepError};
+use plumb_compose::{
+    Composite, Existing, Keyed, MAX_RUNS, News, Observed, Outcome, Plan, Reference, Rules, judge,
+    judge_failed_pipeline, run_pipeline,
+};
+use plumb_function::pipeline::{Cause, Remarks, StepError};
 use plumb_runtime::{Halt, Pass};
 use plumb_status::{Activity, Event, Report};
 
@@ -15,9 +19,9 @@ use super::apply::{Apis, Applies};
 use super::draft::Draft;
 use super::effort::Effort;
 use super::host::ClusterHost;
-use super::observe::Detail;
+use super::observe::{Descendants, Detail};
 use super::publish::Publisher;
-use super::{observe, remove, tell};
+use super::{observe, rediscover, remove, tell};
 use crate::Context;
 
 /// What the status says that a pass waits for, when writes are slow: a webhook may hold them up for long.
@@ -38,6 +42,10 @@ pub(super) struct Runs<'a> {
     publisher: Publisher,
     /// Whether any run has changed something besides the status.
     wrote: bool,
+    /// The keys of the children that exist, as far as is known.
+    keys: Vec<Keyed>,
+    /// Whether the composite's CRD has room for the record of its bookkeeping.
+    keeps_record: bool,
 }
 
 struct Run {
@@ -64,11 +72,26 @@ impl<'a> Runs<'a> {
     ) -> Self {
         let host = ClusterHost::new(pass, &context.functions);
         let (detail, effort, draft, publisher) = Default::default();
-        Self { pass, host, rules, selection, revision, detail, effort, draft, publisher, wrote: false }
+        let keeps_record = context.settings.crd_style == CrdStyle::Contract;
+        Self {
+            pass,
+            host,
+            rules,
+            selection,
+            revision,
+            detail,
+            effort,
+            draft,
+            publisher,
+            wrote: false,
+            keys: Vec::new(),
+            keeps_record,
+        }
     }
 
     /// Returns the last run's report, and how long its functions say that it holds.
     pub(super) async fn until_settled(mut self) -> Result<(Report, Option<Duration>), Halt> {
+        self.keys = self.stored()?.recorded_keys();
         let mut run = self.run().await?;
         for count in 2..=MAX_RUNS {
             if run.settled {
@@ -90,6 +113,9 @@ impl<'a> Runs<'a> {
         }
         // A child may hold a value from this status, and a later pass must not go back to the stored one.
         run.report.may_wait &= !self.wrote;
+        if self.keeps_record {
+            run.report.amendments.insert(RECORD.into(), self.stored()?.record(&self.keys));
+        }
         Ok((self.draft.kept_in(run.report), run.ttl))
     }
 
@@ -102,49 +128,82 @@ impl<'a> Runs<'a> {
     }
 
     async fn run(&mut self) -> Result<Run, Halt> {
-        self.pass.start_over();
-        self.detail = self.host.detail_for(&self.revision.spec.pipeline).await;
-        let stored = Composite::new(self.detail.of(&self.pass.subject())?, self.rules);
-        let selected = stored.with_finalizer().with_selection(self.selection);
-        let shown = self.draft.shown_on(selected);
-        let observed = self.observe(&shown).await?;
-        let (planned, remarks) = self.plan(&shown, &observed).await?;
-        tell::results(self.pass, &shown, &remarks).await;
-        match planned {
-            Ok((plan, apis)) => self.carry_out(&shown, observed, plan, &apis, &remarks).await,
-            Err(why) => {
-                self.save(|composite| composite).await?;
-                Ok(Run::failed(with_audience(judge_failed_pipeline(&why, &remarks), &shown, &remarks), remarks.ttl))
+        let mut status = self.draft.take_status();
+        let mut found: Vec<Reference> = Vec::new();
+        loop {
+            self.pass.start_over();
+            self.detail = self.host.detail_for(&self.revision.spec.pipeline).await;
+            let stored = Composite::new(self.detail.of(&self.pass.subject())?, self.rules);
+            let selected = stored.with_finalizer().with_selection(self.selection).with_more_references(&found);
+            let mut observed = self.observe(&selected).await?;
+            let mut shown = selected.clone().without_bookkeeping();
+            if let Some(status) = status.take() {
+                shown = shown.with_status(status);
             }
+            let (planned, remarks) = self.plan(&shown, &mut observed).await?;
+            let (plan, apis) = match planned {
+                Ok(planned) => planned,
+                Err(why) => {
+                    tell::results(self.pass, &shown, &remarks).await;
+                    self.save(|composite| composite).await?;
+                    let report = with_audience(judge_failed_pipeline(&why, &remarks), &shown, &remarks);
+                    return Ok(Run::failed(report, remarks.ttl));
+                }
+            };
+
+            let mut unseen = rediscover::children(self.pass, &self.stored()?, &observed, &plan, &apis).await?;
+            unseen.retain(|(_, reference)| !found.iter().any(|known| known.is_same_as(reference)));
+            if unseen.is_empty() {
+                tell::results(self.pass, &shown, &remarks).await;
+                return self.carry_out(&shown, observed, plan, &apis, &remarks).await;
+            }
+            found.extend(unseen.iter().map(|(_, reference)| reference.clone()));
+            self.keys.extend(unseen);
+            status = shown.object.get("status").cloned();
         }
     }
 
     #[tracing::instrument(level = "trace", skip_all)]
     async fn observe(&self, composite: &Composite<'_>) -> Result<Observed, Halt> {
-        let observed = observe::children(self.pass, composite, self.detail).await?;
+        let observed = observe::children(self.pass, composite, &self.keys, self.detail).await?;
+        // Before a finished Job can lose its finalizer.
+        self.note_finished_jobs(observed.children.iter()).await?;
         if !remove::unblock(self.pass, composite, &observed).await? {
             return Ok(observed);
         }
         self.pass.start_over();
-        observe::children(self.pass, composite, self.detail).await
+        let mut observed = observe::children(self.pass, composite, &self.keys, self.detail).await?;
+        observed.add_expired_jobs(&self.stored()?);
+        Ok(observed)
+    }
+
+    async fn note_finished_jobs(&self, children: impl Iterator<Item = &Existing>) -> Result<(), Halt> {
+        let patch = self.stored()?.note_finished_jobs(children);
+        if let Some(patch) = patch {
+            self.pass.patch_subject(patch).await.map_err(|halt| halt.while_trying_to("note its finished Jobs"))?;
+        }
+        Ok(())
     }
 
     /// Runs the pipeline and plans from its answer.
     #[tracing::instrument(level = "trace", skip_all)]
-    async fn plan(&mut self, composite: &Composite<'_>, observed: &Observed) -> Result<(Planned, Remarks), Halt> {
-        let steps = &self.revision.spec.pipeline;
-        let (output, remarks) = pipeline::run(&self.host, steps, observed.state(composite), Document::default()).await;
-        let planned = match output {
+    async fn plan(&mut self, composite: &Composite<'_>, observed: &mut Observed) -> Result<(Planned, Remarks), Halt> {
+        let (output, remarks) = run_pipeline(&self.host, &self.revision.spec.pipeline, composite, observed).await;
+        let desired = match output {
             Err(StepError { cause: Cause::Call(Halt::Superseded), .. }) => return Err(Halt::Superseded),
-            Err(error) => Err(error.to_string()),
-            Ok(output) => {
-                let apis = Apis::discover(self.pass, &output.desired).await;
-                self.effort = Effort::of(&output.desired);
-                let plan = || plumb_compose::plan(composite, observed, output.desired, &|r#type| apis.facts(r#type));
-                self.effort.spend(plan).map(|plan| (plan, apis))
-            }
+            Err(error) => return Ok((Err(error.to_string()), remarks)),
+            Ok(output) => output.desired,
         };
-        Ok((planned, remarks))
+        let apis = Apis::discover(self.pass, &desired).await;
+        self.effort = Effort::of(&desired);
+        let planned = self.effort.spend(|| plumb_compose::plan(composite, observed, desired, &|it| apis.facts(it)));
+        let mut plan = match planned {
+            Ok(plan) => plan,
+            Err(why) => return Ok((Err(why), remarks)),
+        };
+        plan.track_jobs(observed);
+        plan.protect(composite, observed, &Descendants(self.pass)).await?;
+        Ok((Ok((plan, apis)), remarks))
     }
 
     async fn carry_out(
@@ -156,7 +215,14 @@ impl<'a> Runs<'a> {
         remarks: &Remarks,
     ) -> Result<Run, Halt> {
         plan.events.drain(..).for_each(|event| self.pass.record(event));
+        if observed.children.iter().any(|child| child.has_expired) {
+            // One may have moved to another key.
+            self.note_finished_jobs(observed.children.iter()).await?;
+        }
+        self.keys = observed.keys();
         let (mut outcome, patched) = self.apply(shown, observed, apis, &mut plan).await?;
+        let applied = plan.children.iter().filter(|child| matches!(outcome.children.get(&child.key), Some(Ok(_))));
+        self.keys.extend(applied.map(|child| (child.key.clone(), child.reference.clone())));
         let stored = self.stored()?;
         let published = self.publish(&stored, &mut plan, &mut outcome).await;
         let mut report = self.effort.spend(|| judge(&stored, &plan, remarks, &outcome));
@@ -197,7 +263,7 @@ impl<'a> Runs<'a> {
             pass.confirm_subject().await?;
         }
         let sending = applies.send(pass, pass.subject().generation(), self.detail);
-        Ok((pass.to_the_end(API_SERVER, sending).await, patched))
+        Ok((pass.to_the_end(API_SERVER, sending).await?, patched))
     }
 
     /// Returns whether the connection Secret changed.
@@ -217,9 +283,16 @@ impl<'a> Runs<'a> {
             return Ok(false);
         }
         self.draft.before_acting(self.pass).await?;
-        // The edit that dropped these children may have been taken back, which the cache has yet to hear.
+        // The pipeline may have dropped these children only because the cache has yet to hear of some change.
         self.pass.confirm_subject().await?;
+        self.pass.confirm_reads().await?;
         self.wrote = true;
+        if removals.iter().any(|removal| removal.child.has_expired) {
+            let mut jobs = Observed::default();
+            jobs.add_expired_jobs(composite);
+            jobs.children.retain(|job| !removals.iter().any(|it| it.child.reference.is_same_as(&job.reference)));
+            self.note_finished_jobs(jobs.children.iter()).await?;
+        }
         let pruned = self.pass.to_the_end(API_SERVER, remove::perform(self.pass, removals)).await;
         outcome.error = pruned.err().map(|halt| halt.to_string());
         Ok(true)

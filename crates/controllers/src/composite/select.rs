@@ -6,7 +6,7 @@ use plumb_api::TypeRef;
 use plumb_api::composition::{Composition, CompositionRevision};
 use plumb_api::names::label;
 use plumb_api::xrd::Xrd;
-use plumb_compose::selection::{self, Choice, Labels, Selection};
+use plumb_compose::selection::{self, Choice, Labels, PinMismatch, Selection};
 use plumb_compose::{Composite, Reference};
 use plumb_runtime::{Halt, Interest, Key, Object, Pass, Selector, Watch};
 
@@ -34,6 +34,23 @@ pub(crate) async fn revision(
     let revision = revision.view::<CompositionRevision>()?;
     selection::check_type(&revision, &own_type).map_err(Halt::Failed)?;
     Ok((Selection::new(composite, &xrd.spec, composition, &revision), revision))
+}
+
+/// Why a `Manual` composite must not run the revision that was selected for it, and how to decide.
+pub(super) async fn doubt_pin(
+    pass: &Pass,
+    composite: &Composite<'_>,
+    xrd: &Xrd,
+    selection: &Selection,
+    revision: &CompositionRevision,
+) -> Result<Option<String>, Halt> {
+    if let Some(mismatch) = PinMismatch::of(selection, revision, &xrd.spec) {
+        let own_type = Reference::to(&composite.object).r#type;
+        let required = composition(pass, Choice::Named(mismatch.composition.clone()), &own_type).await?;
+        let newest = newest(pass, &required, Labels::new()).await?;
+        return Ok(Some(mismatch.message(composite, newest.key().name())));
+    }
+    Ok(selection::lost_pin(composite, &xrd.spec, selection))
 }
 
 /// Among several that match, the first by name: the choice is then the same in every cluster.

@@ -101,11 +101,15 @@ impl<'a> Renderer<'a> {
             });
         }
 
-        let (output, remarks) = self.run(&name, Pipeline::of(composition), observed.state(&composite)).await?;
+        let (mut output, mut remarks) = self.run(&name, Pipeline::of(composition), observed.state(&composite)).await?;
+        if observed.follow_moves(&composite, &output.desired) {
+            (output, remarks) = self.run(&name, Pipeline::of(composition), observed.state(&composite)).await?;
+        }
         observed.children.iter_mut().for_each(|child| adopt(child, &composite));
         let planned =
             plumb_compose::plan(&composite, &observed, output.desired, &|it| Ok(facts(library, &composite, it)));
         let mut plan = planned.map_err(|why| Diagnostic::error(why).at(&composition.manifest, "spec.pipeline"))?;
+        let Ok(()) = plan.protect(&composite, &observed, store).await;
         self.remark_on(&plan, &composite, composition);
 
         let unready = |key| Event::normal(COMPOSE_RESOURCES, format!("Composed resource {key:?} is not yet ready"));

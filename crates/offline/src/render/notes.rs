@@ -33,8 +33,15 @@ impl Renderer<'_> {
             let fate = if removal.delete.is_some() { "deleted" } else { "released" };
             format!("{} is no longer returned, and would be {fate}", removal.child.reference)
         });
-        let held = plan.leaving.iter().filter(|child| child.fate == Fate::Held);
-        let held = held.map(|child| format!("{} is no longer returned, and would be held", child.reference));
+        let held = plan.leaving.iter().filter_map(|child| {
+            let fate = match &child.fate {
+                Fate::Held => "held".to_owned(),
+                Fate::Protected(stake) => format!("held, because {stake}"),
+                Fate::AwaitsReplacement(keys) => format!("deleted once these are Ready: {}", keys.join(", ")),
+                _ => return None,
+            };
+            Some(format!("{} is no longer returned, and would be {fate}", child.reference))
+        });
         let notes = withheld.chain(removed).chain(held).map(|note| Diagnostic::new(Level::Note, note));
         self.rendering.diagnostics.extend(notes);
     }

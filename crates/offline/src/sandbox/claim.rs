@@ -12,7 +12,6 @@ use super::objects::is_deleting;
 use crate::Diagnostic;
 use crate::identity::uid_of;
 use crate::schema::Violation;
-use crate::store::secret_reference;
 
 impl Sandbox<'_> {
     pub(super) fn claim_pass(&mut self, subject: &Reference) {
@@ -58,10 +57,10 @@ impl Sandbox<'_> {
 
     fn copy_secret(&mut self, claim: Claim<'_>, composite: &Value) -> Result<(), String> {
         let Some(secrets) = claim.secrets(composite) else { return Ok(()) };
-        let Some(source) = secrets.source.and_then(|source| self.get(&secret_reference(&source))) else {
+        let Some(source) = secrets.source.and_then(|source| self.get(&Reference::to_secret(&source))) else {
             return Ok(());
         };
-        let live = self.get(&secret_reference(&secrets.copy)).map(|live| &**live);
+        let live = self.get(&Reference::to_secret(&secrets.copy)).map(|live| &**live);
         if let Some(copy) = claim.copy_of(composite, source, live)? {
             self.objects.put(copy);
         }

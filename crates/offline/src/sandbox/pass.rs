@@ -8,18 +8,16 @@ use plumb_api::names::{annotation, finalizer};
 use plumb_compose::claim::with_audience;
 use plumb_compose::selection::Selection;
 use plumb_compose::{
-    Child, Composite, MAX_RUNS, News, Observed, Outcome, Plan, Reference, Removal, Rules, Turn, changed_at,
-    connection_secret, judge, judge_failed_pipeline, normalise, stamp,
+    Child, Composite, Existing, MAX_RUNS, News, Observed, Outcome, Plan, Reference, Removal, Rules, Turn, changed_at,
+    connection_secret, judge, judge_failed_pipeline, normalise, run_pipeline, stamp,
 };
-use plumb_function::Document;
-use plumb_function::pipeline::{self, Cause, Remarks};
+use plumb_function::pipeline::{Cause, Remarks};
 use plumb_status::{Past, Report};
 use serde_json::{Value, json};
 
 use super::Sandbox;
 use crate::identity::{NOW, uid_of};
 use crate::schema::Violation;
-use crate::store::secret_reference;
 use crate::{Diagnostic, FileHost, Pipeline, Surroundings};
 
 /// What the runs of one pass share.
@@ -54,9 +52,9 @@ impl Sandbox<'_> {
 
     pub(super) fn observe(&self, composite: &Composite<'_>) -> Observed {
         let (store, references) = (&self.objects.store, composite.references());
-        let children = references.iter().filter_map(|it| store.find(it)).filter(|it| Observed::admits(composite, it));
+        let children = references.iter().filter_map(|it| Existing::of(composite, store.find(it)?.clone(), None));
         let connection_details = store.connection_details(composite.connection_secret());
-        Observed { children: children.map(|child| store.observe(child.clone())).collect(), connection_details }
+        Observed { children: children.map(|child| store.observe(child.object)).collect(), connection_details }
     }
 
     fn tear_down(&mut self, subject: &Reference, composite: &Composite<'_>) -> Report {
@@ -142,12 +140,11 @@ impl Sandbox<'_> {
         pass: &mut Pass<'_>,
         composite: &Composite<'_>,
     ) -> Result<(Option<Plan>, Remarks), Diagnostic> {
-        let (pipeline, observed) = (Pipeline::of(self.revision(pass.selection)?), self.observe(composite));
+        let (pipeline, mut observed) = (Pipeline::of(self.revision(pass.selection)?), self.observe(composite));
         let surroundings =
             Surroundings { library: &self.library, functions: self.functions, store: &self.objects.store };
         let host = FileHost::new(pipeline, surroundings, &self.stand_ins).await?;
-        let (output, remarks) =
-            pipeline::run(&host, pipeline.steps, observed.state(composite), Document::default()).await;
+        let (output, remarks) = run_pipeline(&host, pipeline.steps, composite, &mut observed).await;
         let planned = match output {
             Err(error) if matches!(error.cause, Cause::Call(_)) => return Err(pipeline.explain(&error)),
             Err(error) => Err(pipeline.explain(&error)),
@@ -156,7 +153,11 @@ impl Sandbox<'_> {
                     .map_err(Diagnostic::error)
             }
         };
-        Ok((planned.map_err(|error| pass.troubles.push(error)).ok(), remarks))
+        let mut plan = planned.map_err(|error| pass.troubles.push(error)).ok();
+        if let Some(plan) = &mut plan {
+            let Ok(()) = plan.protect(composite, &observed, &self.objects.store).await;
+        }
+        Ok((plan, remarks))
     }
 
     /// Compares a plan with what exists. Returns the keys of the children that an apply would change.
@@ -217,7 +218,7 @@ impl Sandbox<'_> {
     /// Returns whether the connection Secret changed.
     fn publish(&mut self, composite: &Composite<'_>, plan: &Plan) -> Result<bool, String> {
         let Some(reference) = composite.connection_secret() else { return Ok(false) };
-        let live = self.get(&secret_reference(&reference)).map(|live| &**live);
+        let live = self.get(&Reference::to_secret(&reference)).map(|live| &**live);
         let secret = connection_secret(composite, &plan.connection_details, live)?;
         Ok(secret.map(|secret| self.objects.put(self.objects.after_apply(&secret))).is_some())
     }

@@ -9,15 +9,14 @@ use plumb_api::composition::CompositionRevision;
 use plumb_api::names::{annotation, manager};
 use plumb_api::xrd::Xrd;
 use plumb_compose::claim::{Binding, Claim, Secrets};
-use plumb_compose::selection::current_revision;
+use plumb_compose::selection::{Labels, PinMismatch, current_revision};
 use plumb_compose::{
     Composite, Existing, Fate, Leaving, MAX_RUNS, News, Observed, Plan, Reference, Rules, connection_secret,
-    connection_secret_of, judge,
+    connection_secret_of, judge, run_pipeline,
 };
 use plumb_function::Document;
-use plumb_function::pipeline::{self, Remarks};
+use plumb_function::pipeline::Remarks;
 use plumb_function::protocol::{SecretData, Severity};
-use plumb_offline::secret_reference;
 use plumb_status::Past;
 
 use super::doubt::doubt;
@@ -64,8 +63,8 @@ impl Forecast<'_> {
     async fn copy_secret(&self, claim: Claim<'_>, composite: &Reference) -> Result<Option<Step>> {
         let composite = self.world.get(composite).await?.unwrap_or_default();
         let Some(Secrets { source: Some(source), copy }) = claim.secrets(&composite) else { return Ok(None) };
-        let Some(source) = self.world.get(&secret_reference(&source)).await? else { return Ok(None) };
-        let stored = self.world.stored(&secret_reference(&copy)).await?;
+        let Some(source) = self.world.get(&Reference::to_secret(&source)).await? else { return Ok(None) };
+        let stored = self.world.stored(&Reference::to_secret(&copy)).await?;
         match claim.copy_of(&composite, &source, stored.as_deref()).map_err(|why| anyhow!(why))? {
             Some(manifest) => self.try_out(manager::CLAIM, CONNECTION_SECRET.to_owned(), manifest).await.map(Some),
             None => Ok(None),
@@ -74,8 +73,13 @@ impl Forecast<'_> {
 
     async fn compose(&mut self, subject: &Reference, object: Document, xrd: &Xrd) -> Result<Outcome> {
         let rules = Rules::from(xrd);
+        let object = Composite::new(object, &rules).recovered().object;
         let stored = Composite::new(object.clone(), &rules);
         let (selection, revision) = self.context.platform.select(&stored, xrd)?;
+        if let Some(mismatch) = PinMismatch::of(&selection, revision, &xrd.spec) {
+            let newest = self.context.platform.newest(&mismatch.composition, Labels::new())?;
+            bail!(mismatch.message(&stored, &newest.metadata.name));
+        }
         self.learn_old_secrets(&stored, &selection.revision).await;
         let rules = rules.clone().under(&revision.metadata);
         let mut composite = Composite::new(object.clone(), &rules).with_finalizer().with_selection(&selection);
@@ -172,10 +176,10 @@ impl Forecast<'_> {
     }
 
     async fn plan(&self, composite: &Composite<'_>, revision: &CompositionRevision) -> Result<(Plan, Remarks)> {
-        let observed = self.observe(composite).await?;
+        let mut observed = self.observe(composite).await?;
         let host = PreviewHost { world: &self.world, functions: &self.context.functions };
-        let (output, remarks) =
-            pipeline::run(&host, &revision.spec.pipeline, observed.state(composite), Document::default()).await;
+        let shown = composite.clone().without_bookkeeping();
+        let (output, remarks) = run_pipeline(&host, &revision.spec.pipeline, &shown, &mut observed).await;
         let desired = output.map_err(|error| anyhow!("{error}"))?.desired;
         let mut facts = HashMap::new();
         for resource in desired.resources.values() {
@@ -183,20 +187,28 @@ impl Forecast<'_> {
             facts.insert(r#type.clone(), self.world.facts(&r#type).await.map_err(|error| error.to_string()));
         }
         let kinds = |r#type: &_| facts.get(r#type).cloned().unwrap_or_else(|| Err("its kind is unknown".into()));
-        Ok((plumb_compose::plan(composite, &observed, desired, &kinds).map_err(|why| anyhow!(why))?, remarks))
+        let mut plan = plumb_compose::plan(composite, &observed, desired, &kinds).map_err(|why| anyhow!(why))?;
+        plan.track_jobs(&observed);
+        plan.protect(composite, &observed, &self.world).await?;
+        Ok((plan, remarks))
     }
 
     async fn observe(&self, composite: &Composite<'_>) -> Result<Observed> {
+        let keys = composite.recorded_keys();
         let read = async |reference: Reference| -> Result<Option<Existing>> {
-            let found = self.world.get(&reference).await?.filter(|object| Observed::admits(composite, object));
-            let Some(object) = found else { return Ok(None) };
-            let object = self.world.reveal(object).await?;
-            let connection_details = self.connection_details(connection_secret_of(&object)).await?;
-            Ok(Some(Existing { connection_details, ..Existing::new(object) }))
+            let known_key = keys.iter().find(|(_, known)| known.is_same_as(&reference)).map(|(key, _)| key.as_str());
+            let found = self.world.get(&reference).await?.and_then(|object| Existing::of(composite, object, known_key));
+            let Some(mut child) = found else { return Ok(None) };
+            child.object = self.world.reveal(child.object).await?;
+            let connection_details = self.connection_details(connection_secret_of(&child.object)).await?;
+            Ok(Some(Existing { connection_details, ..child }))
         };
         let reads = futures::stream::iter(composite.references()).map(read).buffered(PARALLEL);
         let children = reads.try_collect::<Vec<_>>().await?.into_iter().flatten().collect();
-        Ok(Observed { children, connection_details: self.connection_details(composite.connection_secret()).await? })
+        let connection_details = self.connection_details(composite.connection_secret()).await?;
+        let mut observed = Observed { children, connection_details };
+        observed.add_expired_jobs(composite);
+        Ok(observed)
     }
 
     async fn connection_details(&self, secret: Option<plumb_api::SecretRef>) -> Result<SecretData> {
@@ -207,7 +219,7 @@ impl Forecast<'_> {
     /// It takes the manifests out of the plan, and refuses children that something else controls.
     async fn try_children(&self, composite: &Composite<'_>, plan: &mut Plan) -> Result<Vec<Step>> {
         let manager = composite.child_manager();
-        let due = plan.children.iter_mut().map(|child| (child, Vec::new()));
+        let due = plan.children.iter_mut().filter(|child| child.finished.is_none()).map(|child| (child, Vec::new()));
         let withheld = plan.withheld.iter_mut().map(|it| (&mut it.child, it.waits_for.clone()));
         let trials = due.chain(withheld).map(async |(child, waits_for)| -> Result<Step> {
             let mut step = self.try_out(&manager, child.key.clone(), take(&mut child.manifest)).await?;
@@ -222,7 +234,7 @@ impl Forecast<'_> {
         });
         let mut steps: Vec<Step> = futures::stream::iter(trials).buffered(PARALLEL).try_collect().await?;
         if let Some(secret) = composite.connection_secret() {
-            let stored = self.world.stored(&secret_reference(&secret)).await?;
+            let stored = self.world.stored(&Reference::to_secret(&secret)).await?;
             let wanted = connection_secret(composite, &plan.connection_details, stored.as_deref());
             if let Some(manifest) = wanted.map_err(|why| anyhow!(why))? {
                 steps.push(self.try_out(manager::COMPOSITE, CONNECTION_SECRET.to_owned(), manifest).await?);

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, HashSet};
 use plumb_compose::claim::Claim;
 use plumb_compose::{Composite, Existing, Fate, Leaving, Prune, Reference, Rules, connection_secret_of};
 use plumb_function::Document;
-use plumb_offline::secret_reference;
 use plumb_status::Condition;
 use plumb_status::types::{SYNCED, UP_TO_DATE};
 
@@ -19,6 +18,7 @@ use crate::world::{Id, id};
 
 const LATER: &str = "only once the new resources have reported";
 const BLOCKED: &str = "only once every other resource has been applied";
+const REPLACED: &str = "only once its replacement is Ready";
 const IGNORED: &str = "Crossplane runs this composite, and ignores plumbline.dev/prune";
 
 /// A child's place, in a form that can be looked up.
@@ -75,7 +75,10 @@ impl Forecast<'_> {
     async fn departures(&self, note: Option<&str>, gone: &mut HashSet<Id>, effects: &mut Vec<Effect>) {
         let pruned = self.pruned.iter().map(|(parent, child)| (parent, child, note));
         let lingering = self.passes.values().flat_map(|Pass { subject, outcome }| {
-            outcome.leaving.iter().map(move |child| (subject, child, note.or(outcome.is_blocked.then_some(BLOCKED))))
+            outcome.leaving.iter().map(move |child| match child.fate {
+                Fate::AwaitsReplacement(_) => (subject, child, Some(REPLACED)),
+                _ => (subject, child, note.or(outcome.is_blocked.then_some(BLOCKED))),
+            })
         });
         for (parent, leaving, note) in pruned.chain(lingering) {
             let mut due = Vec::from_iter(action(leaving).map(|action| (parent.clone(), leaving.child.clone(), action)));
@@ -116,7 +119,7 @@ impl Forecast<'_> {
             None => Vec::new(),
         };
         let mut dependents = Vec::new();
-        for reference in made.into_iter().chain(connection_secret_of(object).as_ref().map(secret_reference)) {
+        for reference in made.into_iter().chain(connection_secret_of(object).as_ref().map(Reference::to_secret)) {
             let child = match self.world.get(&reference).await {
                 Ok(None) => continue,
                 Ok(Some(found)) => Existing::new(found),
@@ -141,12 +144,12 @@ fn is_orphaned(child: &Existing) -> bool {
 /// What happens to a child in the end, unless that is under way already.
 fn action(leaving: &Leaving) -> Option<Action> {
     match leaving.fate {
-        _ if leaving.is_deleting() => None,
+        _ if leaving.is_deleting() || leaving.has_expired => None,
         Fate::Deleting => None,
-        Fate::Held | Fate::Tangled(_) => Some(Action::Hold),
+        Fate::Held | Fate::Protected(_) | Fate::Tangled(_) => Some(Action::Hold),
         Fate::Release => Some(Action::Release),
         Fate::After(_) if is_orphaned(leaving) => Some(Action::Release),
-        Fate::Delete | Fate::After(_) => Some(Action::Delete),
+        Fate::Delete | Fate::After(_) | Fate::AwaitsReplacement(_) => Some(Action::Delete),
     }
 }
 

@@ -1,0 +1,140 @@
+//! What a manifest or object stands for outside the cluster.
+
+use plumb_api::TypeRef;
+use plumb_api::json::{fields, text};
+use plumb_api::names::annotation::EXTERNAL_NAME;
+use serde_json::Value;
+
+use crate::Reference;
+use crate::manifest::annotation_of;
+
+const ACK_GROUP_SUFFIX: &str = ".services.k8s.aws";
+const ACK_REGION: &str = "services.k8s.aws/region";
+const ACK_ADOPTION_FIELDS: &str = "services.k8s.aws/adoption-fields";
+
+/// Names an external resource.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct ExternalResource {
+    /// Two with different names are never the same, so they can be looked up by it.
+    pub(crate) name: String,
+    /// The group and kind. A provider's namespaced kinds, under `.m.`, manage the same things as its others.
+    kind: (String, String),
+    /// The provider config, or for ACK the namespace, which decides the account.
+    account: String,
+    /// A provider may fill this in, so it tells two apart only if both have it.
+    region: Option<String>,
+    /// Whether it is only the object's own name, which a provider takes when nothing else is stated.
+    pub(crate) is_implied: bool,
+}
+
+impl ExternalResource {
+    /// Nothing if the provider has yet to name the resource.
+    pub(crate) fn of(object: &Value) -> Option<Self> {
+        let Reference { r#type, namespace, name } = Reference::to(object);
+        let spec = &object["spec"];
+        let config = || spec["providerConfigRef"]["name"].as_str().unwrap_or("default").to_owned();
+        let mut is_implied = false;
+        let (name, account, region) = if is_ack(&r#type) {
+            (ack_name(object, &r#type.kind)?, namespace.unwrap_or_default(), annotation_of(object, ACK_REGION))
+        } else if is_kubernetes_object(&r#type) {
+            let target = Reference::to(&spec["forProvider"]["manifest"]);
+            let name = (!target.name.is_empty()).then(|| format!("{} {target}", target.r#type.group()))?;
+            (name, config(), None)
+        } else {
+            let own = Some(name.as_str()).filter(|name| !name.is_empty() && is_managed(object));
+            let stated = annotation_of(object, EXTERNAL_NAME).filter(|name| !name.is_empty());
+            is_implied = stated.is_none();
+            (stated.or(own)?.to_owned(), config(), spec["forProvider"]["region"].as_str())
+        };
+        let kind = (r#type.group().replacen(".m.", ".", 1), r#type.kind);
+        Some(Self { name, kind, account, region: region.map(str::to_owned), is_implied })
+    }
+
+    /// For a manifest that is composed in a namespace, whichever it states.
+    pub(crate) fn within(mut self, namespace: &str, r#type: &TypeRef) -> Self {
+        if is_ack(r#type) {
+            namespace.clone_into(&mut self.account);
+        }
+        self
+    }
+
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        let regions_differ = self.region.is_some() && other.region.is_some() && self.region != other.region;
+        self.name == other.name && self.kind == other.kind && self.account == other.account && !regions_differ
+    }
+}
+
+/// Whether deleting an object deletes something outside the cluster.
+pub(crate) fn is_managed(object: &Value) -> bool {
+    object["spec"]["forProvider"].is_object() || is_ack(&Reference::to(object).r#type)
+}
+
+/// Whether it is provider-kubernetes' kind.
+pub(crate) fn is_kubernetes_object(r#type: &TypeRef) -> bool {
+    r#type.kind == "Object" && matches!(r#type.group(), "kubernetes.crossplane.io" | "kubernetes.m.crossplane.io")
+}
+
+fn is_ack(r#type: &TypeRef) -> bool {
+    r#type.group().ends_with(ACK_GROUP_SUFFIX)
+}
+
+/// ACK has no external name. Its kinds call the field `name`, or after themselves: `queueName`, `dbInstanceIdentifier`.
+fn ack_name(object: &Value, kind: &str) -> Option<String> {
+    let spec = &object["spec"];
+    if let Some(adopted) = annotation_of(object, ACK_ADOPTION_FIELDS).filter(|_| own_name(spec, kind).is_none()) {
+        return Some(adopted.to_owned());
+    }
+    let name = own_name(spec, kind)?;
+    // The parts of an EKS cluster are named within it.
+    Some(format!("{}/{name}", text(&spec["clusterName"])))
+}
+
+fn own_name<'a>(spec: &'a Value, kind: &str) -> Option<&'a str> {
+    let spellings = ["name".to_owned(), format!("{kind}Name"), format!("{kind}Identifier"), format!("{kind}ID")];
+    spellings.iter().find_map(|wanted| fields(spec).find(|(field, _)| field.eq_ignore_ascii_case(wanted))?.1.as_str())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::{managed, merge};
+
+    fn same(one: &Value, changes: Value) -> bool {
+        let mut other = one.clone();
+        merge(&mut other, &changes);
+        ExternalResource::of(one).unwrap().is_same_as(&ExternalResource::of(&other).unwrap())
+    }
+
+    #[test]
+    fn a_managed_resource_is_known_by_its_external_name_config_and_region() {
+        let mut database = managed("orders");
+        database["spec"]["forProvider"]["region"] = json!("eu");
+        assert!(same(&database, json!({"spec": {"providerConfigRef": {"name": "default"}}})));
+        assert!(same(&database, json!({"spec": {"forProvider": {"region": null}}})));
+        assert!(same(&database, json!({"apiVersion": "parts.m.example.org/v2"})));
+        assert!(same(&database, json!({"metadata": {"name": "orders", "annotations": null}})));
+        assert!(!same(&database, json!({"spec": {"providerConfigRef": {"name": "other"}}})));
+        assert!(!same(&database, json!({"spec": {"forProvider": {"region": "us"}}})));
+    }
+
+    #[test]
+    fn acks_kinds_are_known_by_the_name_in_their_spec() {
+        let spec = json!({"dbInstanceIdentifier": "orders", "dbName": "a"});
+        let instance = json!({"apiVersion": "rds.services.k8s.aws/v1alpha1", "kind": "DBInstance", "spec": spec});
+        assert!(same(&instance, json!({"spec": {"dbName": "b"}})));
+        assert!(!same(&instance, json!({"spec": {"dbInstanceIdentifier": "users"}})));
+        let network = json!({"apiVersion": "ec2.services.k8s.aws/v1alpha1", "kind": "VPC", "spec": {}});
+        assert!(is_managed(&network) && ExternalResource::of(&network).is_none());
+    }
+
+    #[test]
+    fn an_object_is_known_by_its_target() {
+        let manifest = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "a"}});
+        let mut object = json!({"apiVersion": "kubernetes.crossplane.io/v1alpha2", "kind": "Object"});
+        object["spec"]["forProvider"]["manifest"] = manifest;
+        assert!(same(&object, json!({"metadata": {"name": "any"}})));
+        assert!(!same(&object, json!({"spec": {"forProvider": {"manifest": {"metadata": {"name": "b"}}}}})));
+    }
+}

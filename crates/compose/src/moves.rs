@@ -1,0 +1,215 @@
+//! Moves: a child that the pipeline now returns under another key keeps its live object.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+
+use plumb_api::composition::PipelineStep;
+use plumb_api::names::annotation::MOVED_FROM;
+use plumb_function::Document;
+use plumb_function::pipeline::{self, Host, Output, Remarks, StepError};
+use plumb_function::protocol::State;
+use serde_json::Value;
+
+use crate::external::ExternalResource;
+use crate::manifest::{self, keys_in};
+use crate::{Composite, Existing, Observed, Reference};
+
+/// A move can change what the pipeline returns, and so lead to another.
+const MAX_RERUNS: usize = 3;
+
+/// Runs the pipeline. If its answer moves a child, it is run again with the child under the new key: a function keeps a
+/// password by reading it from the observed child, and would make a new one for a key that it sees nothing under.
+pub async fn run_pipeline<H: Host>(
+    host: &H,
+    steps: &[PipelineStep],
+    composite: &Composite<'_>,
+    observed: &mut Observed,
+) -> (Result<Output, StepError<H::Error>>, Remarks) {
+    let mut reruns = 0;
+    loop {
+        let (output, remarks) = pipeline::run(host, steps, observed.state(composite), Document::default()).await;
+        let has_moved = output.as_ref().is_ok_and(|output| observed.follow_moves(composite, &output.desired));
+        if !has_moved || reruns == MAX_RERUNS {
+            return (output, remarks);
+        }
+        reruns += 1;
+    }
+}
+
+impl Observed {
+    /// Gives each child the key under which `desired` asks for it. Returns whether that changes any.
+    pub fn follow_moves(&mut self, composite: &Composite<'_>, desired: &State) -> bool {
+        if self.children.iter().all(|child| stays_put(child, desired)) && !self.has_shared_keys() {
+            return false;
+        }
+        let before: Vec<_> = self.children.iter().map(|it| (it.key().map(str::to_owned), it.is_superseded)).collect();
+        Moves::new(composite, desired, &mut self.children).follow();
+        let after = self.children.iter().map(|child| (child.key(), child.is_superseded));
+        !after.eq(before.iter().map(|(key, is_superseded)| (key.as_deref(), *is_superseded)))
+    }
+
+    fn has_shared_keys(&self) -> bool {
+        let mut keys: Vec<&str> = self.children.iter().filter_map(Existing::key).collect();
+        keys.sort_unstable();
+        keys.windows(2).any(|pair| pair[0] == pair[1])
+    }
+}
+
+/// Whether a child's key is still returned, for the same kind and no other external resource.
+fn stays_put(child: &Existing, desired: &State) -> bool {
+    let Some(resource) = child.key().and_then(|key| desired.resources.get(key)) else { return false };
+    let manifest = &resource.resource;
+    if !child.reference.is_of_kind(&Reference::to(manifest).r#type) {
+        return false;
+    }
+    match (ExternalResource::of(manifest), ExternalResource::of(&child.object)) {
+        // An implied name would not change, since a child keeps the name that it has.
+        (Some(wanted), Some(live)) if !wanted.is_implied => wanted.name == live.name,
+        _ => true,
+    }
+}
+
+/// What one desired resource says of the object that it is.
+struct Wanted<'a> {
+    manifest: &'a Value,
+    reference: Reference,
+    external: Option<ExternalResource>,
+}
+
+impl Wanted<'_> {
+    /// Whether it names this very child, or the external resource that this child manages.
+    fn names(&self, child: &Existing) -> bool {
+        let by_name = self.reference.name == child.reference.name
+            && (self.reference.namespace.is_none() || self.reference.namespace == child.reference.namespace);
+        let is_named = match (&self.external, ExternalResource::of(&child.object)) {
+            (Some(wanted), Some(live)) => wanted.is_same_as(&live) || (by_name && wanted.is_implied),
+            _ => by_name,
+        };
+        self.is_kind_of(child) && is_named
+    }
+
+    fn is_kind_of(&self, child: &Existing) -> bool {
+        child.reference.is_of_kind(&self.reference.r#type)
+    }
+}
+
+struct Moves<'a> {
+    desired: &'a State,
+    children: &'a mut [Existing],
+    wanted: BTreeMap<&'a str, Wanted<'a>>,
+    /// The keys that may mean a child, by its name or external name.
+    by_name: HashMap<String, Vec<&'a str>>,
+    /// The keys that may mean a child if they have none, by its old key or by the name generated for them.
+    by_past: HashMap<String, Vec<&'a str>>,
+    /// The positions of the children that have each key.
+    holders: HashMap<String, Vec<usize>>,
+}
+
+impl<'a> Moves<'a> {
+    fn new(composite: &Composite<'_>, desired: &'a State, children: &'a mut [Existing]) -> Self {
+        let (mut wanted, mut by_name, mut by_past) = (BTreeMap::new(), HashMap::new(), HashMap::new());
+        let index = |map: &mut HashMap<String, Vec<&'a str>>, name: &str, key| {
+            map.entry(name.to_owned()).or_default().push(key);
+        };
+        for (key, resource) in &desired.resources {
+            let (key, manifest) = (key.as_str(), &*resource.resource);
+            let mut reference = Reference::to(manifest);
+            let mut external = ExternalResource::of(manifest);
+            if let Some(namespace) = composite.namespace() {
+                reference.namespace = Some(namespace.to_owned());
+                external = external.map(|external| external.within(namespace, &reference.r#type));
+            }
+            if reference.name.is_empty() {
+                index(&mut by_past, &manifest::generated_name_for(manifest, key, composite), key);
+            } else {
+                index(&mut by_name, &reference.name, key);
+            }
+            if let Some(external) = &external {
+                index(&mut by_name, &external.name, key);
+            }
+            for old in keys_in(manifest, MOVED_FROM).filter(|old| !desired.resources.contains_key(*old)) {
+                index(&mut by_past, old, key);
+            }
+            wanted.insert(key, Wanted { manifest, reference, external });
+        }
+        let mut holders: HashMap<String, Vec<usize>> = HashMap::new();
+        for (position, child) in children.iter().enumerate() {
+            if let Some(key) = child.key() {
+                holders.entry(key.to_owned()).or_default().push(position);
+            }
+        }
+        Self { desired, children, wanted, by_name, by_past, holders }
+    }
+
+    fn follow(mut self) {
+        // A pass that ended between a move and its prune has left two children with one key.
+        for key in Vec::from_iter(self.wanted.keys().copied()) {
+            let named = self.holders_of(key).find(|it| self.wanted[key].names(&self.children[*it]));
+            if let Some(named) = named {
+                self.supersede_all_but(key, named);
+            }
+        }
+        let is_loose = |child: &Existing| child.is_superseded || !stays_put(child, self.desired);
+        let mut loose: VecDeque<usize> = (0..self.children.len()).filter(|it| is_loose(&self.children[*it])).collect();
+        while let Some(position) = loose.pop_front() {
+            if let Some(key) = self.new_key_for(position) {
+                // Keys that count through a list all shift when an item goes, so one move leads to the next.
+                loose.extend(self.supersede_all_but(key, position));
+                self.children[position].set_key(key);
+                self.children[position].is_superseded = false;
+                self.holders.entry(key.to_owned()).or_default().push(position);
+            }
+        }
+    }
+
+    /// Nothing if several keys fit, since a wrong guess would write one thing's spec over another's.
+    fn new_key_for(&self, position: usize) -> Option<&'a str> {
+        let child = &self.children[position];
+        let old_key = child.key().filter(|_| !child.is_deleting())?;
+        let external = ExternalResource::of(&child.object);
+        let lookup = |map: &HashMap<String, Vec<&'a str>>, names: [Option<&str>; 2]| {
+            let mut keys: Vec<&'a str> = names.iter().filter_map(|name| map.get((*name)?)).flatten().copied().collect();
+            keys.sort_unstable();
+            keys.dedup();
+            keys
+        };
+
+        let mut keys = lookup(&self.by_past, [Some(old_key), Some(&child.reference.name)]);
+        keys.retain(|key| {
+            let wanted = &self.wanted[key];
+            let is_declared = keys_in(wanted.manifest, MOVED_FROM).any(|old| old == old_key);
+            let names_another = wanted.external.is_some() && !wanted.names(child);
+            wanted.is_kind_of(child) && self.holders_of(key).next().is_none() && (is_declared || !names_another)
+        });
+        if keys.is_empty() {
+            keys = lookup(&self.by_name, [Some(&child.reference.name), external.as_ref().map(|it| it.name.as_str())]);
+            keys.retain(|key| {
+                let wanted = &self.wanted[key];
+                wanted.names(child) && !self.holders_of(key).any(|holder| wanted.names(&self.children[holder]))
+            });
+        }
+        match keys[..] {
+            [only] => Some(only),
+            _ => None,
+        }
+    }
+
+    /// The children that stand for a desired key.
+    fn holders_of(&self, key: &'a str) -> impl Iterator<Item = usize> {
+        self.holders.get(key).into_iter().flatten().copied().filter(move |position| {
+            let child = &self.children[*position];
+            child.key() == Some(key) && !child.is_superseded && self.wanted[key].is_kind_of(child)
+        })
+    }
+
+    /// Returns the children that no longer stand for the key.
+    fn supersede_all_but(&mut self, key: &'a str, kept: usize) -> Vec<usize> {
+        let others: Vec<usize> = self.holders_of(key).filter(|position| *position != kept).collect();
+        for position in &others {
+            self.children[*position].is_superseded = true;
+        }
+        others
+    }
+}
+
+#[cfg(test)]
+mod tests;

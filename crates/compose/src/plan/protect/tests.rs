@@ -1,0 +1,93 @@
+use std::convert::Infallible;
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
+
+use serde_json::json;
+
+use super::*;
+use crate::testing::{app, desired, existing, managed, marked, merge, part, plan_for};
+
+struct Objects(Vec<Value>);
+
+impl Lookup for Objects {
+    type Error = Infallible;
+
+    async fn get(&self, reference: &Reference) -> Result<Option<Document>, Infallible> {
+        Ok(self.0.iter().find(|object| object["metadata"]["name"] == *reference.name).cloned().map(Document::from))
+    }
+}
+
+/// The fate of the one child that is no longer wanted.
+fn fate(observed: &Observed, wanted: Vec<(&str, Value)>, mut beneath: Vec<Value>) -> Fate {
+    beneath.extend(observed.children.iter().map(|child| Value::clone(&child.object)));
+    let mut plan = plan_for(observed, desired(wanted)).unwrap();
+    let polled = pin!(plan.protect(&app(), observed, &Objects(beneath))).poll(&mut Context::from_waker(Waker::noop()));
+    assert_eq!(polled, Poll::Ready(Ok(())));
+    plan.leaving.remove(0).fate
+}
+
+fn with(mut object: Value, changes: Value) -> Value {
+    merge(&mut object, &changes);
+    object
+}
+
+fn created(object: Value, day: u8) -> Value {
+    with(object, json!({"metadata": {"creationTimestamp": format!("2026-01-0{day}T00:00:00Z")}}))
+}
+
+fn ready(object: Value) -> Value {
+    with(object, json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}}))
+}
+
+fn named(object: Value, name: &str) -> Value {
+    with(object, json!({"metadata": {"name": name}}))
+}
+
+fn nesting(name: &str) -> Value {
+    let references = json!([{"apiVersion": "parts.example.org/v1", "kind": "Widget", "name": name}]);
+    with(part("Inner", None), json!({"spec": {"crossplane": {"resourceRefs": references}}}))
+}
+
+#[test]
+fn a_managed_resource_waits_for_newer_siblings_of_its_kind_only() {
+    let against = |sibling: Value| {
+        let observed = existing([("old", created(managed("a"), 2)), ("sibling", sibling.clone())]);
+        fate(&observed, vec![("sibling", sibling)], Vec::new())
+    };
+    assert_eq!(against(created(managed("b"), 3)), Fate::AwaitsReplacement(vec!["sibling".into()]));
+    assert_eq!(against(ready(created(managed("b"), 3))), Fate::Delete);
+    assert_eq!(against(created(managed("b"), 1)), Fate::Delete);
+    assert_eq!(against(created(part("Gadget", None), 3)), Fate::Delete);
+}
+
+#[test]
+fn a_hold_at_any_depth_keeps_the_nested_composite_unless_an_orphan_lies_between() {
+    let observed = existing([("inner", nesting("middle"))]);
+    let (middle, disk) = (named(nesting("disk"), "middle"), named(marked(&[("prune", "hold")]), "disk"));
+    let held = fate(&observed, Vec::new(), vec![middle.clone(), disk.clone()]);
+    assert!(matches!(held, Fate::Protected(stake) if stake.contains("Widget disk")));
+    let orphan = with(middle, json!({"metadata": {"annotations": {PRUNE: "orphan"}}}));
+    assert_eq!(fate(&observed, Vec::new(), vec![orphan, disk]), Fate::Delete);
+}
+
+#[test]
+fn only_a_persons_delete_overrides_a_hold_beneath() {
+    let owning = |annotations: Value| {
+        let ours =
+            json!({"manager": app().child_manager(), "fieldsV1": {"f:metadata": {"f:annotations": annotations}}});
+        let inner =
+            with(nesting("disk"), json!({"metadata": {"annotations": {PRUNE: "delete"}, "managedFields": [ours]}}));
+        fate(&existing([("inner", inner)]), Vec::new(), vec![named(marked(&[("prune", "hold")]), "disk")])
+    };
+    assert_eq!(owning(json!({})), Fate::Delete);
+    assert!(matches!(owning(json!({format!("f:{PRUNE}"): {"a": 1}})), Fate::Protected(_)));
+}
+
+#[test]
+fn a_resource_that_went_into_a_nested_composite_is_not_destroyed() {
+    let inner = ready(created(nesting("twin"), 2));
+    let observed = existing([("database", created(managed("orders"), 1)), ("inner", inner.clone())]);
+    let beside = |external| fate(&observed, vec![("inner", inner.clone())], vec![named(managed(external), "twin")]);
+    assert!(matches!(beside("orders"), Fate::Protected(stake) if stake.contains("Widget twin now names")));
+    assert_eq!(beside("users"), Fate::Delete);
+}

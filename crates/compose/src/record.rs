@@ -1,0 +1,201 @@
+//! The copy of its bookkeeping that a composite or claim keeps in `status.plumbline`.
+//!
+//! `kubectl replace` wipes the spec, labels, annotations and finalizers that a manifest does not state, and keeps the
+//! status. The record is what they are recovered from. It rides on status writes that happen anyway.
+
+use std::collections::HashMap;
+
+use plumb_api::json::{fields, items};
+use plumb_api::names::{RECORD, annotation, finalizer, label};
+use serde_json::{Map, Value, json};
+
+use crate::manifest::{add_finalizer, annotation_of, remove_annotation};
+use crate::restore::has_been_evaluated;
+use crate::{Composite, Reference};
+
+/// The fields of the spec that Plumbline fills in, besides the references.
+const CHOICES: [&str; 5] = [
+    "claimRef",
+    "compositionRef",
+    "compositionRevisionRef",
+    "compositionRevisionSelector",
+    "writeConnectionSecretToRef",
+];
+const LABELS: [&str; 3] = [label::COMPOSITE, label::CLAIM_NAME, label::CLAIM_NAMESPACE];
+
+/// A second list of more would take the composite past etcd's limit on size. They are then found by their owner.
+const MAX_RECORDED_CHILDREN: usize = 2000;
+
+/// A child, and the key that the pipeline knows it by.
+pub type Keyed = (String, Reference);
+
+impl Composite<'_> {
+    /// The record of its present bookkeeping. `keys` are those of the children that exist.
+    pub fn record(&self, keys: &[Keyed]) -> Value {
+        let mut record = json!({"uid": self.uid()});
+        for field in CHOICES {
+            if let Some(chosen) = self.machinery().get(field) {
+                record[field] = chosen.clone();
+            }
+        }
+        for name in LABELS {
+            if let Some(value) = self.label(name) {
+                record["labels"][name] = value.into();
+            }
+        }
+        if self.has_order() {
+            record["orderedTeardown"] = true.into();
+        }
+        if let Some(jobs) = annotation_of(&self.object, annotation::FINISHED_JOBS) {
+            record["finishedJobs"] = jobs.into();
+        }
+        let references = self.references();
+        if references.len() > MAX_RECORDED_CHILDREN {
+            record["isPartial"] = true.into();
+        } else if !references.is_empty() {
+            let keys: HashMap<_, _> = keys.iter().map(|(key, it)| (it.identity(), key)).collect();
+            let mut entries = Vec::new();
+            for reference in &references {
+                let mut entry = reference.to_entry(self.namespace().is_none());
+                if let Some(key) = keys.get(&reference.identity()) {
+                    entry["key"] = key.as_str().into();
+                }
+                entries.push(entry);
+            }
+            record["resources"] = entries.into();
+        }
+        record
+    }
+
+    /// The keys in its record, by which a child is known that has lost its annotations.
+    pub fn recorded_keys(&self) -> Vec<Keyed> {
+        let entries = items(&self.stored_record()["resources"]).iter();
+        entries.filter_map(|entry| Some((entry["key"].as_str()?.to_owned(), self.read_entry(entry)))).collect()
+    }
+
+    /// With the bookkeeping that a replacement has wiped. What the new manifest states wins.
+    #[must_use]
+    pub fn recovered(mut self) -> Self {
+        if !self.was_replaced() {
+            return self;
+        }
+        let record = self.stored_record().clone();
+        for field in CHOICES {
+            if self.machinery()[field].is_null() && !record[field].is_null() {
+                self.set_machinery(&[field], record[field].clone());
+            }
+        }
+        if self.has_lost_recorded_references() {
+            let references = Vec::from_iter(items(&record["resources"]).iter().map(|entry| self.read_entry(entry)));
+            self = self.with_references(&Vec::from_iter(&references));
+        }
+        for (name, value) in fields(&record["labels"]) {
+            if self.label(name).is_none() {
+                self.set(&["metadata", "labels", name], value.clone());
+            }
+        }
+        if record["finishedJobs"].is_string() && annotation_of(&self.object, annotation::FINISHED_JOBS).is_none() {
+            self.set(&["metadata", "annotations", annotation::FINISHED_JOBS], record["finishedJobs"].clone());
+        }
+        if !self.is_deleting() {
+            self = self.with_finalizer();
+            if record["orderedTeardown"] == true {
+                add_finalizer(self.object.make_mut(), finalizer::ORDERED_TEARDOWN);
+            }
+        }
+        self
+    }
+
+    /// Whether it may have children that neither its spec nor its record names.
+    pub fn may_have_lost_references(&self) -> bool {
+        let has_whole_record = self.stored_record().is_object() && self.stored_record()["isPartial"] != true;
+        self.machinery()["resourceRefs"].is_null() && !has_whole_record && has_been_evaluated(&self.object)
+    }
+
+    /// As functions see it. One that copies a status or annotations to a child would pass the bookkeeping on.
+    #[must_use]
+    pub fn without_bookkeeping(mut self) -> Self {
+        if !self.stored_record().is_null()
+            && let Some(status) = self.object.make_mut()["status"].as_object_mut()
+        {
+            status.remove(RECORD);
+        }
+        if annotation_of(&self.object, annotation::FINISHED_JOBS).is_some() {
+            remove_annotation(self.object.make_mut(), annotation::FINISHED_JOBS);
+        }
+        self
+    }
+
+    /// An edit that removes one choice asks for it to be made again. Only a replacement takes the finalizer or all the
+    /// references too.
+    fn was_replaced(&self) -> bool {
+        self.stored_record().is_object()
+            && (!self.has_finalizer(finalizer::COMPOSITE) || self.has_lost_recorded_references())
+    }
+
+    fn has_lost_recorded_references(&self) -> bool {
+        items(&self.machinery()["resourceRefs"]).is_empty() && !items(&self.stored_record()["resources"]).is_empty()
+    }
+
+    fn stored_record(&self) -> &Value {
+        &self.object["status"][RECORD]
+    }
+}
+
+/// The record of a claim that is bound to the composite with this name.
+pub(crate) fn of_claim(claim: &Value, composite: &str) -> Map<String, Value> {
+    let record = json!({"uid": claim["metadata"]["uid"], "resourceRef": {"name": composite}});
+    Map::from_iter([(RECORD.to_owned(), record)])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::selection::Selection;
+    use crate::testing::{app, part};
+
+    fn disk() -> Reference {
+        Reference { namespace: Some("team".into()), ..Reference::to(&part("Widget", Some("disk-1"))) }
+    }
+
+    fn settled() -> Composite<'static> {
+        let selection = Selection {
+            composition: Some("small".into()),
+            revision: "small-1".into(),
+            default_revision_labels: None,
+            secret_namespace: None,
+        };
+        let saved = app().with_finalizer().with_selection(&selection).with_references(&[&disk()]).with_order(true);
+        let status = json!({RECORD: saved.record(&[("disk".into(), disk())])});
+        saved.with_status(status)
+    }
+
+    fn replaced() -> Composite<'static> {
+        app().with_status(settled().object["status"].clone())
+    }
+
+    #[test]
+    fn all_that_a_replacement_wipes_comes_back() {
+        assert_eq!(replaced().recovered().object, settled().object);
+        assert_eq!(replaced().recorded_keys(), [("disk".into(), disk())]);
+    }
+
+    #[test]
+    fn what_the_new_manifest_states_wins() {
+        let mut composite = replaced();
+        composite.set_machinery(&["compositionRef", "name"], "large".into());
+        assert_eq!(composite.recovered().machinery()["compositionRef"]["name"], "large");
+    }
+
+    #[test]
+    fn a_choice_that_an_edit_removes_stays_removed() {
+        let mut composite = settled();
+        composite.set_machinery(&["compositionRevisionRef"], Value::Null);
+        assert!(composite.recovered().machinery()["compositionRevisionRef"].is_null());
+    }
+
+    #[test]
+    fn functions_do_not_see_the_record() {
+        assert_eq!(settled().without_bookkeeping().object["status"], json!({}));
+    }
+}

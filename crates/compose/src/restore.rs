@@ -1,0 +1,91 @@
+//! Composites and claims that arrive from a backup ahead of what they name.
+//!
+//! A restore creates objects in any order, and skips those that exist. Making a missing child anew would therefore put
+//! an empty one, with a new password or cloud ID, in the place of the one in the backup. So they wait for it.
+
+use plumb_api::json::{items, text};
+use plumb_api::names::{RECORD, annotation, finalizer, manager};
+use plumb_status::types::READY;
+use plumb_status::{Condition, Report, Truth, reasons};
+use serde_json::Value;
+
+use crate::Reference;
+use crate::judge::listed;
+use crate::manifest::{annotation_of, finalizers};
+
+/// Whether a pass has judged the readiness of this very object, and not only of the one that was backed up.
+pub fn has_been_evaluated(object: &Value) -> bool {
+    let recorded = &object["status"][RECORD]["uid"];
+    let is_about_another = recorded.is_string() && *recorded != object["metadata"]["uid"];
+    !is_about_another && Condition::of(object, READY).is_some_and(|ready| ready.status != Truth::Unknown)
+}
+
+/// Whether the references of a composite or claim came from a backup, and nobody has declared the restore complete.
+/// It needs the object's `managedFields`.
+pub fn is_under_way(object: &Value) -> bool {
+    let metadata = &object["metadata"];
+    let has_our_finalizer = finalizers(object).any(|name| [finalizer::COMPOSITE, finalizer::CLAIM].contains(&name));
+    let is_complete = annotation_of(object, annotation::RESTORE_COMPLETE).is_some_and(|uid| metadata["uid"] == uid);
+    // Saving references raises the generation, and leaves an entry that is no older than the object.
+    let saved_here = metadata["generation"] != 1
+        && items(&metadata["managedFields"]).iter().any(|entry| {
+            [manager::CROSSPLANE, manager::COMPOSITE].contains(&text(&entry["manager"]))
+                && entry["subresource"].is_null()
+                && text(&entry["time"]) >= text(&metadata["creationTimestamp"])
+        });
+    has_our_finalizer && !saved_here && !is_complete && !has_been_evaluated(object)
+}
+
+/// The report of an object that waits for the rest of its backup.
+pub fn awaiting(object: &Value, missing: &[Reference]) -> Report {
+    let missing: Vec<String> = missing.iter().map(Reference::to_string).collect();
+    let message = format!(
+        "it was restored from a backup, and waits for what it had: {}. Anything made anew would be empty, with new \
+         passwords and IDs, and would keep the backup's copy from being restored. To make what is missing anyway: \
+         kubectl annotate {} --overwrite {}={}",
+        listed(missing.iter().map(String::as_str)),
+        Reference::to(object).for_kubectl(),
+        annotation::RESTORE_COMPLETE,
+        text(&object["metadata"]["uid"]),
+    );
+    Report::stalled(reasons::AWAITING_RESTORE, &message).with(Condition::new(READY, Truth::Unknown, reasons::PENDING))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::merge;
+
+    fn restored(changes: Value) -> bool {
+        let mut object = json!({"metadata": {
+            "uid": "new", "generation": 1, "creationTimestamp": "2026-02-02T00:00:00Z", "finalizers": [finalizer::COMPOSITE],
+        }});
+        merge(&mut object, &changes);
+        is_under_way(&object)
+    }
+
+    fn written(time: &str) -> Value {
+        json!({"metadata": {"generation": 2, "managedFields": [{"manager": manager::CROSSPLANE, "time": time}]}})
+    }
+
+    #[test]
+    fn a_crash_after_saving_references_is_no_restore() {
+        assert!(restored(json!({})));
+        assert!(restored(written("2026-01-01T00:00:00Z")), "edited since, with the backup's field managers");
+        assert!(!restored(written("2026-02-02T00:00:00Z")));
+    }
+
+    #[test]
+    fn only_a_verdict_on_this_object_ends_it() {
+        let status = |uid| json!({"status": {RECORD: {"uid": uid}, "conditions": [{"type": READY, "status": "True"}]}});
+        assert!(restored(status("old")) && !restored(status("new")));
+    }
+
+    #[test]
+    fn a_decision_from_an_earlier_restore_does_not_count() {
+        let decided = |uid| json!({"metadata": {"annotations": {annotation::RESTORE_COMPLETE: uid}}});
+        assert!(restored(decided("old")) && !restored(decided("new")));
+    }
+}

@@ -1,0 +1,48 @@
+//! Finds children that a composite's references do not lead to, before the pipeline's answer is applied over them.
+
+use std::collections::HashSet;
+
+use plumb_compose::{Composite, Existing, Keyed, Observed, Plan, Reference};
+use plumb_runtime::{Halt, Pass, Selector};
+
+use super::apply::Apis;
+use super::observe::{self, CHILDREN};
+
+/// The children that exist and were not observed. The functions must see them first, or one that keeps a password by
+/// reading its child would replace it.
+pub(super) async fn children(
+    pass: &Pass,
+    composite: &Composite<'_>,
+    observed: &Observed,
+    plan: &Plan,
+    apis: &Apis,
+) -> Result<Vec<Keyed>, Halt> {
+    let desired = plan.children.iter().chain(plan.withheld.iter().map(|withheld| &withheld.child));
+    let may_have_lost_references = composite.may_have_lost_references();
+    let mut searched = HashSet::new();
+    let mut found: Vec<Existing> = Vec::new();
+    for child in desired.filter(|child| !child.exists) {
+        let Ok(api) = apis.get(&child.reference.r#type) else { continue };
+        // A read that fails here fails again for the apply, which reports it for this child alone.
+        if let Ok(Some(namesake)) = pass.get(api, &observe::key(api, &child.reference), CHILDREN).await {
+            found.extend(namesake.content().ok().and_then(|object| Existing::found(composite, object, &child.key)));
+        }
+        if may_have_lost_references && searched.insert(&child.reference.r#type) {
+            let selector = Selector { namespace: composite.namespace().map(str::to_owned), ..Selector::default() };
+            for object in api.list(&selector).await? {
+                found.extend(object.content().ok().filter(|object| composite.controls(object)).map(Existing::new));
+            }
+        }
+    }
+
+    let mut keyed: Vec<Keyed> = Vec::new();
+    for child in found {
+        let is_this = |other: &Reference| other.is_same_as(&child.reference);
+        let is_known =
+            observed.children.iter().any(|it| is_this(&it.reference)) || keyed.iter().any(|it| is_this(&it.1));
+        if let (Some(key), false) = (child.key(), is_known) {
+            keyed.push((key.to_owned(), child.reference.clone()));
+        }
+    }
+    Ok(keyed)
+}
