@@ -4,6 +4,7 @@ mod error;
 mod limit;
 mod sessions;
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use aws_sdk_sts::config::http::HttpResponse;
@@ -16,6 +17,15 @@ pub(crate) use self::sessions::{Destination, Session, Sessions};
 
 /// No listing of one resource's parts is anywhere near this long, so an endpoint that goes on is broken.
 const MAX_PAGES: usize = 200;
+
+tokio::task_local! {
+    static CALLS: Cell<u64>;
+}
+
+/// Awaits some work, and also returns how many calls to AWS it made.
+pub(crate) async fn counting_calls<T>(work: impl Future<Output = T>) -> (T, u64) {
+    CALLS.scope(Cell::new(0), async { (work.await, CALLS.with(Cell::get)) }).await
+}
 
 /// The way to one region of one account.
 #[derive(Clone)]
@@ -55,6 +65,8 @@ impl Session {
         let (action, request) = (Action::of::<E>(), request.boxed());
         Box::pin(async move {
             self.admit(action).await?;
+            // Outside `counting_calls` there is no counter.
+            CALLS.try_with(|calls| calls.set(calls.get() + 1)).unwrap_or_default();
             request.await.map_err(|error| self.failed(action, Error::of_call(action, &error)))
         })
     }

@@ -7,24 +7,35 @@ pub(crate) mod conditions;
 mod counterpart;
 mod default_tags;
 mod directives;
+mod ignored;
+mod lost_id;
+mod record;
+mod recovery;
 pub(crate) mod references;
+mod resync;
+mod rivals;
 mod role_selector;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use plumb_managed::{Conventions, Creation, Failure, Managed, ManagedMetrics, Policy, Provider, Stage};
 use plumb_runtime::{ApiError, Controller, Halt, Object, Pass, Profile, Reconciler, Runtime};
 use plumb_status::{Condition, Dialect, Report};
+use serde_json::json;
 use tokio::sync::Semaphore;
 
 use self::claim::Claim;
-use self::counterpart::Counterpart;
+use self::counterpart::{Counterpart, History, SETTLES_WITHIN, Setup};
 use self::directives::Directives;
+use self::recovery::Backup;
+use self::resync::Load;
 pub(crate) use self::role_selector::crd as role_selector_crd;
 use crate::aws::Sessions;
-use crate::model::Kind;
-use crate::settings::Settings;
+use crate::model::{Kind, RECOVERY};
+use crate::settings::{NEVER, Settings};
 
 /// The field manager of statuses.
 const MANAGER: &str = "plumb-aws";
@@ -32,8 +43,17 @@ const MANAGER: &str = "plumb-aws";
 /// What the controllers of all kinds use.
 pub(crate) struct Shared {
     pub(crate) settings: Settings,
-    pub(crate) sessions: Sessions,
-    pub(crate) metrics: ManagedMetrics,
+    sessions: Sessions,
+    metrics: ManagedMetrics,
+    /// By service.
+    loads: BTreeMap<String, Arc<Load>>,
+}
+
+impl Shared {
+    pub(crate) fn new(settings: Settings, sessions: Sessions, metrics: ManagedMetrics) -> Self {
+        let loads = settings.rate_limits.iter().map(|(service, rate)| (service.clone(), Arc::new(Load::new(*rate))));
+        Self { loads: loads.collect(), settings, sessions, metrics }
+    }
 }
 
 pub(crate) async fn start(runtime: &Runtime, kind: &'static Kind, shared: Arc<Shared>) -> Result<Controller, ApiError> {
@@ -42,17 +62,19 @@ pub(crate) async fn start(runtime: &Runtime, kind: &'static Kind, shared: Arc<Sh
         creation: Creation::FoundWithin(kind.identity.lag()),
         defaults_external_name: false,
         echoes_requests: false,
-        deletes_last: false,
-        poll: Duration::from_secs(shared.settings.resync_seconds.of(kind).into()),
+        deletes_last: true,
+        // Without a flag the period depends on the size of the fleet, so each pass asks for its own.
+        poll: shared.settings.fixed_resync(kind).unwrap_or(NEVER),
         poll_while_waiting: Some(Duration::from_secs(30)),
-        // SQS's attributes take up to a minute.
-        settles_within: Some(Duration::from_secs(70)),
+        settles_within: Some(SETTLES_WITHIN),
         ..Conventions::crossplane()
     };
     let turns = Semaphore::new(shared.settings.concurrency.of(kind) as usize);
-    let managed = Managed::new(Ack { kind, shared: shared.clone() }, conventions, &kind.r#type(), &shared.metrics);
+    let load = shared.loads.get(kind.service).cloned().unwrap_or_else(|| Arc::new(Load::new(u32::MAX)));
+    let provider = Ack { kind, shared: shared.clone(), load, adopting: Arc::default() };
+    let managed = Managed::new(provider, conventions, &kind.r#type(), &shared.metrics);
     let api = runtime.cluster().api(&kind.r#type()).await?;
-    Ok(runtime.start(profile(kind.name, &kind.group()), api, InTurns { managed, turns }))
+    Ok(runtime.start(profile(kind.name, &kind.group()), api, InTurns { kind, managed, turns }))
 }
 
 pub(crate) fn profile(kind: &'static str, group: &str) -> Profile {
@@ -63,6 +85,7 @@ pub(crate) fn profile(kind: &'static str, group: &str) -> Profile {
 /// The runtime lets other passes go ahead of one that waits for a slow call. Behind a rate limit every call is slow,
 /// so after a restart all objects would be in memory at once, and miss their deadlines in the same queue.
 struct InTurns {
+    kind: &'static Kind,
     managed: Managed<Ack>,
     turns: Semaphore,
 }
@@ -75,6 +98,8 @@ impl Reconciler for InTurns {
     }
 
     async fn reconcile(&self, pass: &Pass, memory: &mut Self::Memory) -> Result<Report, Halt> {
+        // Without its finalizer the object could be deleted while it waits for its turn.
+        recovery::repair(pass, self.kind).await?;
         let _turn = self.turns.acquire().await;
         Box::pin(self.managed.reconcile(pass, memory)).await
     }
@@ -88,6 +113,15 @@ impl Reconciler for InTurns {
 struct Ack {
     kind: &'static Kind,
     shared: Arc<Shared>,
+    load: Arc<Load>,
+    adopting: Arc<tokio::sync::Mutex<()>>,
+}
+
+#[derive(Default)]
+struct Memory {
+    /// The conditions that connecting has to state.
+    notes: Vec<Condition>,
+    history: Arc<Mutex<History>>,
 }
 
 impl Ack {
@@ -100,8 +134,7 @@ impl Ack {
 }
 
 impl Provider for Ack {
-    /// The conditions that connecting has to state.
-    type Memory = Vec<Condition>;
+    type Memory = Memory;
     type External = Counterpart;
 
     fn attends(&self, object: &Object) -> bool {
@@ -117,27 +150,51 @@ impl Provider for Ack {
         Ok(Policy { create: directives.may_create(&claim), update: is_changeable, delete: is_doomed, ..Policy::FULL })
     }
 
-    async fn connect(&self, pass: &Pass, _: Policy, notes: &mut Vec<Condition>) -> Result<Counterpart, Failure> {
+    async fn connect(&self, pass: &Pass, _: Policy, memory: &mut Memory) -> Result<Counterpart, Failure> {
         let (kind, settings, (claim, directives)) = (self.kind, &self.shared.settings, self.read(pass)?);
+        let (is_deleting, notes) = (pass.subject().is_deleting(), &mut memory.notes);
         let mut spec = references::Resolved::new(&*pass.subject().content()?);
-        if pass.subject().is_deleting() {
+        if is_deleting {
             // What it refers to may have gone first, and a bad spec is no reason to keep a resource.
             drop(spec.resolve(pass, kind, settings, &mut Vec::new()).await);
         } else if !directives.fills_spec() {
             spec.resolve(pass, kind, settings, notes).await.map_err(|failure| failure.at(Stage::References))?;
+        }
+        let stated = record::stated_paths(kind, &spec.value);
+        let unknown = kind.prune_unknown(&mut spec.value);
+        if !is_deleting && !directives.fills_spec() {
             kind.prepare(&mut spec.value).map_err(|error| Failure::from(error).at(Stage::Initialize))?;
         }
-        let aws = access::open(pass, kind, &claim, &self.shared, notes).await?;
-        let default_tags = default_tags::expand(&settings.default_tags, kind, &pass.subject().metadata());
-        Ok(Counterpart::new(kind, aws, spec, default_tags, claim, directives, pass.subject().content()?))
+        let setup = Setup {
+            kind,
+            aws: access::open(pass, kind, &claim, &self.shared, notes).await?,
+            spec,
+            stated,
+            unknown,
+            default_tags: default_tags::expand(&settings.default_tags, kind, &pass.subject().metadata()),
+            claim,
+            directives,
+            history: memory.history.clone(),
+            load: self.load.clone(),
+            adopting: self.adopting.clone(),
+        };
+        Counterpart::new(pass, setup)
     }
 
-    fn finish(&self, pass: &Pass, notes: &mut Vec<Condition>, failure: Option<&Failure>, report: Report) -> Report {
-        let mut stated = std::mem::take(notes);
-        if claim::is_adopted(&pass.subject().metadata()) {
+    fn finish(&self, pass: &Pass, memory: &mut Memory, failure: Option<&Failure>, report: Report) -> Report {
+        if self.shared.settings.fixed_resync(self.kind).is_none() {
+            pass.run_again_within(plumb_managed::poll_interval(pass, self.load.interval()));
+        }
+        let (metadata, object) = (pass.subject().metadata(), pass.subject().content().unwrap_or_default());
+        let mut stated = std::mem::take(&mut memory.notes);
+        if claim::is_adopted(&metadata) {
             stated.push(Condition::new(conditions::ADOPTED, true, "Adopted"));
         }
-        let report = stated.into_iter().fold(report, Report::with);
-        conditions::complete(report, failure, &pass.subject().content().unwrap_or_default())
+        conditions::advise_of_unstated(&mut stated, &memory.history.lock().unstated);
+        let mut report = stated.into_iter().fold(report, Report::with);
+        if let Some(backup) = Backup::of(self.kind, &metadata, &object) {
+            report.amendments.insert(RECOVERY.into(), json!(backup));
+        }
+        conditions::complete(report, failure, &object)
     }
 }

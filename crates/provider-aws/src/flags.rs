@@ -21,8 +21,9 @@ const AWS: &str = "AWS";
 const OBJECTS: &str = "Objects";
 const SCHEDULING: &str = "Scheduling";
 const DEFAULT_TAGS: &str = "services.k8s.aws/controller-version=%CONTROLLER_SERVICE%-%CONTROLLER_VERSION%,\
-    services.k8s.aws/namespace=%K8S_NAMESPACE%";
-const DEFAULT_RESYNC_SECONDS: u32 = 10 * 3600;
+    services.k8s.aws/namespace=%K8S_NAMESPACE%,\
+    app.kubernetes.io/managed-by=%MANAGED_BY%,\
+    kro.run/kro-version=%KRO_VERSION%";
 /// Calls a second. Others in the account need their share of AWS's quotas.
 const RATE_LIMITS: [(&str, u32); 7] =
     [("dynamodb", 50), ("ec2", 20), ("iam", 10), ("s3", 200), ("sns", 30), ("sqs", 100), ("sts", 50)];
@@ -129,7 +130,7 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "KIND,…", help_heading = OBJECTS)]
     reconcile_resources: Vec<String>,
 
-    /// ResourceAdoption and ReadOnlyResources are on; TeamLevelCARM, ServiceLevelCARM and IAMRoleSelector are off
+    /// ResourceAdoption, ReadOnlyResources and IgnoreFieldDrift are on; TeamLevelCARM, ServiceLevelCARM and IAMRoleSelector are off
     #[arg(long, value_name = "GATE=BOOL,…", help_heading = OBJECTS)]
     feature_gates: Vec<String>,
 
@@ -141,7 +142,7 @@ pub(crate) struct Flags {
     #[arg(long, default_value_t = true, help_heading = OBJECTS)]
     enable_field_export_reconciler: bool,
 
-    /// How often a settled resource is read again [default: 36000]
+    /// How often a settled resource is read again [default: 600, or longer if that would take over a tenth of a rate limit]
     #[arg(long, value_name = "SECONDS", help_heading = SCHEDULING)]
     reconcile_default_resync_seconds: Option<u32>,
 
@@ -166,7 +167,7 @@ impl Flags {
         let gates = self.gates().context("--feature-gates")?;
         let labels = LabelTest::parse_all(self.watch_selectors.as_deref().unwrap_or_default());
         let tags = pairs(&self.resource_tags).context("--resource-tags")?;
-        let resync = self.reconcile_default_resync_seconds.filter(|seconds| *seconds > 0);
+        let resync = self.reconcile_default_resync_seconds.unwrap_or_default();
         Ok(Settings {
             kinds: self.kinds()?,
             scope: Scope {
@@ -179,7 +180,7 @@ impl Flags {
             role_maps: self.enable_carm.then(|| self.system_namespace.clone()),
             retains: self.deletion_policy == "retain",
             default_tags: tags.into_iter().map(|(key, value)| (key.into(), value.into())).collect(),
-            resync_seconds: per_kind(resync.unwrap_or(DEFAULT_RESYNC_SECONDS), &self.reconcile_resource_resync_seconds)
+            resync_seconds: per_kind(resync, &self.reconcile_resource_resync_seconds)
                 .context("--reconcile-resource-resync-seconds")?,
             concurrency: per_kind(
                 self.reconcile_default_max_concurrent_syncs,
@@ -227,7 +228,12 @@ impl Flags {
                 "TeamLevelCARM" => &mut gates.team_roles,
                 "ServiceLevelCARM" => &mut gates.service_roles,
                 "IAMRoleSelector" => &mut gates.role_selectors,
-                _ => bail!("there is no gate {name:?}; --help lists them"),
+                "IgnoreFieldDrift" => &mut gates.ignore_drift,
+                // ACK's charts pass every gate of their release, most of them turned off.
+                _ => {
+                    tracing::warn!("--feature-gates: {name} is unknown, and has no effect; --help lists the gates");
+                    continue;
+                }
             };
             *gate = value.to_lowercase().parse().map_err(|_| anyhow!("{name} must be true or false"))?;
         }

@@ -28,6 +28,11 @@ pub(crate) static ALL: LazyLock<Vec<Kind>> = LazyLock::new(|| {
     ]
 });
 
+#[cfg(test)]
+pub(crate) fn named(name: &str) -> &'static Kind {
+    ALL.iter().find(|kind| kind.name == name).unwrap()
+}
+
 /// What nearly every kind uses.
 mod prelude {
     pub(super) use async_trait::async_trait;

@@ -67,7 +67,7 @@ async fn run(flags: &Flags) -> Result<()> {
     let metrics = Arc::new(Metrics::new(&mut registry));
     let runtime = Runtime::new(Cluster::new(config, metrics.clone())?, settings.runtime(), metrics);
     let sessions = Sessions::new(&settings, runtime.cluster().clone(), &mut registry).await;
-    let shared = Arc::new(Shared { sessions, metrics: ManagedMetrics::new(&mut registry), settings });
+    let shared = Arc::new(Shared::new(settings, sessions, ManagedMetrics::new(&mut registry)));
     serve_metrics(metrics_listener, registry);
 
     let started =

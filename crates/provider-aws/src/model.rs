@@ -2,9 +2,12 @@
 
 mod crd;
 mod field;
+mod members;
 mod resource;
 pub(crate) mod shape;
+mod unknown;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use plumb_api::TypeRef;
@@ -14,11 +17,14 @@ use serde_json::Value;
 
 pub(crate) use self::crd::{CORE_GROUP, Definition};
 pub(crate) use self::field::{Field, Reference, Referent};
+pub(crate) use self::members::Members;
 pub(crate) use self::resource::{Change, Creation, Deletion, Live, Purpose, Request, Resource, State};
 use crate::aws::{Error, Result};
 use crate::patterns::tags::TagsAt;
 
 pub(crate) const VERSION: &str = "v1alpha1";
+/// The field of a status that holds a copy of what `kubectl replace` wipes.
+pub(crate) const RECOVERY: &str = "recovery";
 
 /// IAM, SQS and SNS give the code for a bad request also when it names a principal, a queue or a role that is still on
 /// its way. Only these words tell.
@@ -100,10 +106,31 @@ impl Kind {
         format!("finalizers.{}/{}", self.group(), self.name)
     }
 
+    /// Whether nothing in a spec can find a resource: only its ID can, or the owner tag.
+    pub(crate) fn is_nameless(&self) -> bool {
+        matches!(self.identity, Identity::Generated { .. }) && self.tags.is_some()
+    }
+
+    /// Whether an identifier names the same resource in every region.
+    pub(crate) fn is_global(&self) -> bool {
+        matches!(self.service, "iam" | "s3")
+    }
+
     /// Refuses a spec that AWS could not take, and puts the rest into the form that the kind compares and sends.
     pub(crate) fn prepare(&self, spec: &mut Value) -> Result<()> {
         self.resource.normalize(spec)?;
         self.spec.iter().try_for_each(|field| field.check(spec))
+    }
+
+    /// Takes out the nested fields that this release lacks. For each field of the spec that had any, names the first.
+    pub(crate) fn prune_unknown(&self, spec: &mut Value) -> BTreeMap<String, String> {
+        let mut found = BTreeMap::new();
+        for field in &self.spec {
+            if let Some(rest) = spec.get_mut(&field.name).and_then(|value| unknown::prune(&field.schema, value)) {
+                found.insert(format!("spec.{}", field.name), format!("spec.{}{rest}", field.name));
+            }
+        }
+        found
     }
 
     /// Where a resource is not as its spec says. With `stated_only`, what the spec omits is not compared at all.

@@ -8,6 +8,9 @@ use std::time::Duration;
 pub(crate) use self::scope::{LabelTest, Scope};
 use crate::model::Kind;
 
+/// Longer than any period that a fleet's size could stretch a resync to.
+pub(crate) const NEVER: Duration = Duration::from_secs(365 * 24 * 3600);
+
 /// How the process is set up.
 pub(crate) struct Settings {
     pub(crate) kinds: Vec<&'static Kind>,
@@ -20,6 +23,7 @@ pub(crate) struct Settings {
     pub(crate) retains: bool,
     /// Values may have placeholders.
     pub(crate) default_tags: BTreeMap<String, String>,
+    /// Zero where no flag says.
     pub(crate) resync_seconds: PerKind,
     pub(crate) concurrency: PerKind,
 
@@ -41,11 +45,19 @@ pub(crate) struct Gates {
     pub(crate) team_roles: bool,
     pub(crate) service_roles: bool,
     pub(crate) role_selectors: bool,
+    pub(crate) ignore_drift: bool,
 }
 
 impl Default for Gates {
     fn default() -> Self {
-        Self { adoption: true, read_only: true, team_roles: false, service_roles: false, role_selectors: false }
+        Self {
+            adoption: true,
+            read_only: true,
+            team_roles: false,
+            service_roles: false,
+            role_selectors: false,
+            ignore_drift: true,
+        }
     }
 }
 
@@ -62,11 +74,17 @@ impl PerKind {
 }
 
 impl Settings {
+    /// The period at which a kind's settled resources are read again, if a flag fixes it.
+    pub(crate) fn fixed_resync(&self, kind: &Kind) -> Option<Duration> {
+        Some(Duration::from_secs(self.resync_seconds.of(kind).into())).filter(|period| !period.is_zero())
+    }
+
     pub(crate) fn runtime(&self) -> plumb_runtime::Settings {
         let most = |numbers: &PerKind| self.kinds.iter().map(|kind| numbers.of(kind)).fold(numbers.default, u32::max);
         plumb_runtime::Settings {
             min_poll_interval: Duration::from_secs(1),
-            sync_interval: Duration::from_secs(most(&self.resync_seconds).into()).saturating_mul(2),
+            // Each resource's pass schedules the next, and all that a FieldExport reads is watched.
+            sync_interval: NEVER,
             concurrency: most(&self.concurrency) as usize,
             burst: 20.0,
             passes_per_second: 1.0,

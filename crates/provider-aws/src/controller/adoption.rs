@@ -1,10 +1,18 @@
 //! The spec that describes an existing resource. No I/O.
 
+use plumb_api::Metadata;
+use plumb_api::json::items;
 use serde_json::{Map, Value};
 
+use super::claim;
+use super::directives::ADOPTION_POLICY;
+use super::record::Paths;
 use crate::model::{Kind, Live, Referent};
 use crate::patterns::set;
 use crate::patterns::tags::{self, Tags};
+
+/// The field manager of ACK's controllers, which comes from the name of their binary.
+const ACK_MANAGER: &str = "controller";
 
 /// The shortest spec under which nothing about `live` would change. What AWS never reports stays as it was `written`.
 pub(super) fn spec_of(kind: &Kind, live: &Live, written: &Value, default_tags: &Tags) -> Value {
@@ -29,6 +37,25 @@ pub(super) fn spec_of(kind: &Kind, live: &Live, written: &Value, default_tags: &
     spec
 }
 
+/// The fields that filling a spec has added or changed.
+pub(super) fn filled_fields(written: &Value, filled: &Value) -> Paths {
+    let changed = filled.as_object().into_iter().flatten().filter(|(name, value)| written[*name] != **value);
+    changed.map(|(name, _)| name.clone()).collect()
+}
+
+/// The fields that a controller may have filled in before a record was kept. `object` must have its `managedFields`.
+pub(super) fn inherited_fields(metadata: &Metadata, object: &Value) -> Paths {
+    let was_filled = claim::is_adopted(metadata)
+        && metadata.annotations.get(ADOPTION_POLICY).is_some_and(|policy| policy == "adopt");
+    let is_acks = |name: &str| {
+        let mut entries = items(&object["metadata"]["managedFields"]).iter();
+        entries
+            .any(|entry| entry["manager"] == ACK_MANAGER && !entry["fieldsV1"]["f:spec"][format!("f:{name}")].is_null())
+    };
+    let names = object["spec"].as_object().into_iter().flat_map(Map::keys);
+    names.filter(|name| was_filled || is_acks(name)).cloned().collect()
+}
+
 /// The merge patch that turns one value into another.
 pub(super) fn patch(from: &Value, to: &Value) -> Value {
     let (Some(old), Some(new)) = (from.as_object(), to.as_object()) else { return to.clone() };
@@ -47,6 +74,17 @@ mod tests {
         let live = Live { spec: json!({"protocol": "https", "endpoint": "https://a/hunter2"}), ..Live::default() };
         let written = json!({"protocol": "https", "endpointSecretRef": {"name": "to", "key": "url"}});
         assert_eq!(spec_of(kind, &live, &written, &Tags::new()), written);
+    }
+
+    #[test]
+    fn what_ack_wrote_into_a_spec_counts_as_filled() {
+        let entry = |manager, field: &str| json!({"manager": manager, "fieldsV1": {"f:spec": {field: {}}}});
+        let managers = [entry("kubectl", "f:name"), entry("controller", "f:encryption")];
+        let object = json!({"metadata": {"managedFields": managers}, "spec": {"name": "a", "encryption": {}}});
+        assert_eq!(Vec::from_iter(inherited_fields(&Metadata::default(), &object)), ["encryption"]);
+
+        let annotations = [(claim::ADOPTED.into(), "true".into()), (ADOPTION_POLICY.into(), "adopt".into())].into();
+        assert_eq!(inherited_fields(&Metadata { annotations, ..Metadata::default() }, &object).len(), 2);
     }
 
     #[test]

@@ -3,20 +3,23 @@
 //! A name proves nothing: somebody else may have made a resource of that name, even between our look and our create. So
 //! a create gives the resource a tag with the object's token, and once the resource is known to be its own, the object
 //! records which it is. That record outlasts the loss of the status in a restore from backup. It outlasts the loss of the
-//! tag only where something else tells the resource from a later one of the same name.
+//! tag where something else tells the resource from a later one of the same name, and for a Bucket.
 
 use std::collections::BTreeMap;
 
 use plumb_api::Metadata;
+use plumb_api::json::items;
 use plumb_managed::LastCreate;
 use serde_json::Value;
 
-use crate::model::{Identity, Kind, Live, State};
+use super::conditions::TERMINAL;
+use crate::model::{Identity, Kind, Live, RECOVERY, State};
+use crate::patterns::tags::TagsAt;
 use crate::patterns::{set, tags};
 
-const ADOPTED: &str = "services.k8s.aws/adopted";
+pub(super) const ADOPTED: &str = "services.k8s.aws/adopted";
 /// `namespace/name/token`. With the name in it, a copy of an object does not inherit the claim.
-const OWNER: &str = "plumbline.dev/aws-owner";
+pub(super) const OWNER: &str = "plumbline.dev/aws-owner";
 /// The identifier of the resource.
 const RESOURCE: &str = "plumbline.dev/aws-resource";
 /// `account/region`, known before the status can say so.
@@ -41,6 +44,12 @@ pub(super) struct Claim {
     seen_serial: Option<String>,
     place: Option<String>,
     attempted: Option<Value>,
+    /// Whether the annotations of the claim are there, and are this object's own.
+    is_recorded: bool,
+    /// Whether it came with a claim but without a status, as from a backup.
+    pub(super) is_restored: bool,
+    /// Whether its status is all that is left of a claim: it was replaced before `status.recovery` was first written.
+    has_only_status: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,9 +76,28 @@ pub(super) fn is_adopted(metadata: &Metadata) -> bool {
     metadata.annotations.get(ADOPTED).is_some_and(|value| value.eq_ignore_ascii_case("true"))
 }
 
+/// Whether an object has the annotations of a claim, and they are not copied from another.
+pub(super) fn is_recorded(metadata: &Metadata) -> bool {
+    metadata.annotations.get(OWNER).is_some_and(|owner| owner.starts_with(&prefix(metadata)))
+}
+
+/// Whether an object's annotations show that it holds some other resource.
+pub(super) fn names_another_resource(metadata: &Metadata, id: &str) -> bool {
+    metadata.annotations.get(RESOURCE).is_some_and(|held| !has_same_name(held, id))
+}
+
+/// Whether two identifiers agree but for a URL's host. SQS gives a queue another URL at each of its endpoints.
+fn has_same_name(one: &str, other: &str) -> bool {
+    one.rsplit('/').next() == other.rsplit('/').next()
+}
+
+fn prefix(metadata: &Metadata) -> String {
+    format!("{}/{}/", metadata.namespace.as_deref().unwrap_or_default(), metadata.name)
+}
+
 impl Claim {
     pub(super) fn read(kind: &Kind, metadata: &Metadata, status: &Value) -> Self {
-        let prefix = format!("{}/{}/", metadata.namespace.as_deref().unwrap_or_default(), metadata.name);
+        let prefix = prefix(metadata);
         let owner = metadata.annotations.get(OWNER);
         let token = owner.and_then(|owner| owner.strip_prefix(&prefix));
         let title = match (token, metadata.annotations.get(RESOURCE)) {
@@ -82,22 +110,54 @@ impl Claim {
         // A create that made nothing binds the object to nothing.
         let noted =
             |key| metadata.annotations.get(key).filter(|_| token.is_some() && last_create != LastCreate::Refused);
+        let seen_id = kind.identity.of(status).map(str::to_owned);
+        // ACK also writes the ARN of a resource that it refuses as somebody else's.
+        let was_refused =
+            items(&status["conditions"]).iter().any(|it| it["type"] == TERMINAL && it["status"] == "True");
         Self {
+            is_recorded: token.is_some(),
+            is_restored: seen_id.is_none() && (title == Title::Inherited || token.is_some_and(|it| it != metadata.uid)),
+            has_only_status: title == Title::None && owner.is_none() && status.get(RECOVERY).is_none() && !was_refused,
             token: token.unwrap_or(&metadata.uid).into(),
             is_adopted: is_adopted(metadata),
             last_create,
             place: noted(PLACE).cloned(),
             attempted: noted(ATTEMPT).and_then(|fields| serde_json::from_str(fields).ok()),
-            seen_id: kind.identity.of(status).map(Into::into),
+            seen_id,
             seen_serial: kind.identity.serial(status).map(Into::into),
             title,
             prefix,
         }
     }
 
-    /// Whether the object has a resource, or had one.
+    /// Whether the object has a resource, or had one, and knows which.
     pub(super) fn is_held(&self) -> bool {
-        matches!(self.title, Title::Inherited | Title::Proven(_))
+        matches!(self.title, Title::Inherited | Title::Proven(_)) && !self.has_lost_its_id()
+    }
+
+    /// Whether ACK may have made a resource for the object, and the status that said which is gone.
+    pub(super) fn has_lost_its_id(&self) -> bool {
+        self.title == Title::Inherited && self.seen_id.is_none()
+    }
+
+    pub(super) fn is_recorded(&self) -> bool {
+        self.is_recorded
+    }
+
+    /// Whether this very resource is known to be the object's, and is not merely one that it could take for its own.
+    pub(super) fn holds(&self, kind: &Kind, live: &Live) -> bool {
+        if self.has_tagged(live) {
+            return true;
+        }
+        let id = self.ids(kind).into_iter().find(|id| self.is_held() && has_same_name(id, &live.id));
+        let respelt =
+            |id: &str| Live { id: id.into(), status: live.status.clone(), tags: live.tags.clone(), ..Live::default() };
+        id.is_some_and(|id| self.judge(kind, &respelt(id)) == Owner::Us)
+    }
+
+    /// Whether a resource has the owner tag that this object gives.
+    pub(super) fn has_tagged(&self, live: &Live) -> bool {
+        live.tags.as_ref().and_then(|tags| tags.get(tags::OWNER)) == Some(&self.token)
     }
 
     pub(super) fn is_attempted(&self) -> bool {
@@ -144,16 +204,18 @@ impl Claim {
 
     pub(super) fn judge(&self, kind: &Kind, live: &Live) -> Owner {
         let tag = live.tags.as_ref().and_then(|tags| tags.get(tags::OWNER));
+        let is_from_here = tag.is_none() && self.is_in_our_namespace(live) == Some(true);
         let is_ours = match self.title {
             _ if tag == Some(&self.token) => true,
+            Title::None if self.has_only_status && is_from_here && self.seen_id.as_ref() == Some(&live.id) => {
+                !self.is_replaced(kind, live, false)
+            }
             Title::None => return Owner::Another,
             // Without tags, all that can be known is that it was absent just before the create.
             Title::Attempted => kind.tags.is_none() && self.last_create != LastCreate::Refused,
-            // ACK sets its finalizer before it creates, and a manifest may be copied with it.
-            Title::Inherited if self.seen_id.is_none() => {
-                let home = live.tags.as_ref().and_then(|tags| tags.get(NAMESPACE_TAG));
-                tag.is_none() && home.is_some_and(|home| self.prefix.split('/').next() == Some(home.as_str()))
-            }
+            // ACK sets its finalizer before it creates, and a manifest may be copied with it. Without tags there is
+            // only the spec to go by, and ACK would subscribe again and be given the same subscription.
+            Title::Inherited if self.seen_id.is_none() => is_from_here || kind.tags.is_none(),
             Title::Inherited | Title::Proven(_) => {
                 self.ids(kind).contains(&live.id.as_str()) && !self.is_replaced(kind, live, tag.is_some())
             }
@@ -171,12 +233,22 @@ impl Claim {
         }
     }
 
+    /// What ACK's default tag says, if the resource has it.
+    fn is_in_our_namespace(&self, live: &Live) -> Option<bool> {
+        let home = live.tags.as_ref()?.get(NAMESPACE_TAG)?;
+        Some(self.prefix.split('/').next() == Some(home.as_str()))
+    }
+
     /// Whether a resource with the right identifier, but without this object's tag, has taken the place of its own.
     fn is_replaced(&self, kind: &Kind, live: &Live, has_other_owner: bool) -> bool {
         match self.seen_serial.as_deref() {
             _ if has_other_owner && !self.is_adopted => true,
             Some(seen) => kind.identity.serial(&live.status) != Some(seen),
             None if matches!(kind.identity, Identity::Generated { .. }) => false,
+            // S3 can only replace a bucket's tags as a whole, so anybody who sets one drops the owner tag.
+            None if kind.tags == Some(TagsAt::TagSet) => {
+                self.is_maker() && self.is_in_our_namespace(live) == Some(false)
+            }
             None => self.is_maker() && self.last_create == LastCreate::Past && live.tags.is_some(),
         }
     }

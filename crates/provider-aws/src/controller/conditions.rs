@@ -1,5 +1,7 @@
 //! ACK's conditions, derived from a report. No I/O.
 
+use std::collections::BTreeSet;
+
 use plumb_managed::{Failure, Outlook};
 use plumb_status::types::{READY, SYNCED, UP_TO_DATE};
 use plumb_status::{Condition, Report, Truth, reasons};
@@ -12,6 +14,9 @@ pub(crate) const ADVISORY: &str = "ACK.Advisory";
 pub(crate) const ROLE_SELECTED: &str = "ACK.IAMRoleSelected";
 pub(crate) const ADOPTED: &str = "ACK.Adopted";
 const LATE_INITIALIZED: &str = "ACK.LateInitialized";
+
+/// How many fields a message names before it only counts them.
+const MAX_NAMED: usize = 20;
 
 /// What a condition that has been set says once there is no more occasion for it. `ACK.LateInitialized` is only ever
 /// inherited, as no spec is initialised here.
@@ -63,6 +68,25 @@ fn ready_after(failure: &Failure, report: &Report, object: &Value) -> Option<Con
     let (status, reason) =
         if failure.is_terminal() { (Truth::False, reasons::UNAVAILABLE) } else { (status, reasons::UNOBSERVED) };
     Some(Condition::new(READY, status, reason).because(&failure.message))
+}
+
+/// Reports what the resource has beyond its spec, and keeps. Earlier advice among `stated` stays in the message.
+pub(super) fn advise_of_unstated(stated: &mut Vec<Condition>, unstated: &BTreeSet<String>) {
+    if unstated.is_empty() {
+        return;
+    }
+    let named: Vec<_> = unstated.iter().take(MAX_NAMED).map(|path| format!("spec.{path}")).collect();
+    let mut fields = named.join(", ");
+    if unstated.len() > MAX_NAMED {
+        fields = format!("{fields} and {} more", unstated.len() - MAX_NAMED);
+    }
+    let mut message = format!(
+        "left as found in AWS, because the spec never stated it: {fields}; add it to the spec to manage it, and drop it again to remove it"
+    );
+    if let Some(earlier) = stated.iter().rfind(|condition| condition.r#type == ADVISORY) {
+        message = format!("{message}. Also, {}", earlier.message);
+    }
+    stated.push(Condition::new(ADVISORY, true, "UnstatedFieldsKept").because(message));
 }
 
 /// For a reference or an export that leaves its namespace.

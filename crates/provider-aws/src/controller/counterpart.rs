@@ -1,38 +1,90 @@
 //! An object's resource in AWS, for the length of one pass.
 
-use std::sync::Arc;
+mod admission;
+mod plan;
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 use plumb_managed::{Created, Difference, External, Failure, Intent, Observation, Phase};
 use plumb_runtime::Pass;
 use plumb_status::readiness::Readiness;
 use plumb_status::types::READY;
-use plumb_status::{Condition, reasons};
-use serde_json::{Map, Value};
+use plumb_status::{Condition, Event, reasons};
+use serde_json::{Map, Value, json};
+use tokio::sync::OwnedMutexGuard;
 
-use super::adoption;
 use super::claim::{Claim, Owner};
-use super::directives::{ADOPTION_FIELDS, ADOPTION_POLICY, Adoption, Directives, invalid};
+use super::directives::{ADOPTION_FIELDS, ADOPTION_POLICY, Directives, invalid};
+use super::record::{self, Paths, Record};
 use super::references::Resolved;
-use crate::aws::{Aws, Error};
+use super::resync::{Load, Share};
+use super::{adoption, ignored, lost_id};
+use crate::aws::{Aws, Error, counting_calls};
 use crate::model::shape::{Shape, object};
 use crate::model::{Change, Creation, Deletion, Identity, Kind, Live, Purpose, Request, State};
 use crate::patterns::set;
-use crate::patterns::tags::{self, TagChange, Tags};
+use crate::patterns::tags::{self, Tags};
 
+/// How long after an update a read may still show the old state. SQS's attributes take up to a minute.
+pub(super) const SETTLES_WITHIN: Duration = Duration::from_secs(70);
 const CREATED_WITH: &str = "createdWith";
 /// A create whose answer was lost is repeated, so what is in the way may be the first attempt's work.
 const ALREADY_EXISTS: &[&str] = &["BucketAlreadyOwnedByYou", "EntityAlreadyExists", "ResourceInUseException"];
+
+/// What connecting has found out.
+pub(super) struct Setup {
+    pub(super) kind: &'static Kind,
+    pub(super) aws: Aws,
+    pub(super) spec: Resolved,
+    /// What the spec states, as it was written.
+    pub(super) stated: Paths,
+    /// From [`Kind::prune_unknown`].
+    pub(super) unknown: BTreeMap<String, String>,
+    pub(super) default_tags: Tags,
+    pub(super) claim: Claim,
+    pub(super) directives: Directives,
+    pub(super) history: Arc<Mutex<History>>,
+    pub(super) load: Arc<Load>,
+    /// Held from the search for rivals until the claim is saved, so that of two that adopt at once, one sees the other.
+    pub(super) adopting: Arc<tokio::sync::Mutex<()>>,
+}
+
+/// What an object's earlier passes have seen and done. A restart loses it.
+#[derive(Default)]
+pub(super) struct History {
+    /// What the resource had beyond its spec when it was last read.
+    pub(super) unstated: Paths,
+    /// When the resource was last updated, and in what.
+    last_update: Option<(Instant, Vec<Difference>)>,
+    share: Option<Share>,
+}
 
 pub(super) struct Counterpart {
     kind: &'static Kind,
     aws: Aws,
     object: Arc<Value>,
     spec: Resolved,
+    stated: Paths,
+    unknown: BTreeMap<String, String>,
+    /// The spec with defaults for what it has dropped, which must be read too.
+    asked: Value,
+    /// What an update aims at: see [`record::Target::spec`].
+    target: Value,
+    record: Record,
     created_with: Value,
     default_tags: Tags,
     claim: Claim,
     directives: Directives,
     sight: Sight,
+    history: Arc<Mutex<History>>,
+    load: Arc<Load>,
+    adopting: Arc<tokio::sync::Mutex<()>>,
+    adoption_turn: Option<OwnedMutexGuard<()>>,
+    /// Whether another object may have taken the resource while this one was not managing it.
+    may_have_rival: bool,
 }
 
 /// What is known of the resource.
@@ -46,19 +98,51 @@ enum Sight {
 }
 
 impl Counterpart {
-    pub(super) fn new(
-        kind: &'static Kind,
-        aws: Aws,
-        spec: Resolved,
-        default_tags: Tags,
-        claim: Claim,
-        directives: Directives,
-        object: Arc<Value>,
-    ) -> Self {
+    pub(super) fn new(pass: &Pass, setup: Setup) -> Result<Self, Failure> {
+        let Setup { kind, aws, spec, mut stated, unknown, default_tags, claim, directives, history, load, adopting } =
+            setup;
+        let (metadata, object) = (pass.subject().metadata(), pass.subject().content()?);
         let is_awaited = Condition::of(&object, READY).is_some_and(|ready| ready.reason == reasons::CREATING);
         let stored = object["status"].get(CREATED_WITH).filter(|_| claim.is_held() && !is_awaited);
         let created_with = stored.cloned().unwrap_or_else(|| kind.remembered(&spec.value));
-        Self { kind, aws, object, spec, created_with, default_tags, claim, directives, sight: Sight::Nothing }
+
+        let stored = Record::read(&metadata.annotations).filter(|_| claim.is_recorded());
+        let was_read_only = stored.as_ref().is_some_and(|record| !record.is_established());
+        let may_have_rival = claim.is_restored || was_read_only || (claim.is_adopted && stored.is_none());
+        let mut record = stored.clone().unwrap_or_default();
+        if stored.is_none() && (claim.is_held() || claim.has_lost_its_id()) {
+            record.filled = adoption::inherited_fields(&metadata, &*pass.subject().json()?);
+        }
+        record.filled.retain(|name| !object["spec"][name].is_null());
+        stated.extend(default_tag_paths(kind, &default_tags));
+
+        let misspelt = directives.ignored.unknown(kind);
+        if !misspelt.is_empty() {
+            let (annotation, paths) = (ignored::ANNOTATION, misspelt.join(", "));
+            let message = format!("The annotation {annotation} names no field of a {} with: {paths}", kind.name);
+            pass.record(Event::warning("UnknownIgnoredField", message));
+        }
+        Ok(Self {
+            asked: spec.value.clone(),
+            target: Value::Null,
+            sight: Sight::Nothing,
+            adoption_turn: None,
+            kind,
+            aws,
+            object,
+            spec,
+            stated,
+            unknown,
+            record,
+            created_with,
+            default_tags,
+            claim,
+            directives,
+            history,
+            load,
+            adopting,
+            may_have_rival,
+        })
     }
 
     fn is_leaving(&self) -> bool {
@@ -71,8 +155,8 @@ impl Counterpart {
             true => Purpose::Adopt,
             false => Purpose::Compare,
         };
-        let Self { aws, kind, spec, created_with, claim, .. } = self;
-        Request { aws, kind, spec: &spec.value, created_with, id, token: &claim.token, purpose }
+        let Self { aws, kind, asked, created_with, claim, .. } = self;
+        Request { aws, kind, spec: asked, created_with, id, token: &claim.token, purpose }
     }
 
     fn failure(&self, error: Error) -> Failure {
@@ -86,7 +170,7 @@ impl Counterpart {
 
     /// What an unanswered create made under a name that the spec no longer has.
     async fn find_attempted(&self) -> Result<Option<Live>, Failure> {
-        let Some(spec) = self.claim.attempted_spec(&self.spec.value) else { return Ok(None) };
+        let Some(spec) = self.claim.attempted_spec(&self.asked) else { return Ok(None) };
         let found = self.kind.resource.read(&Request { spec: &spec, ..self.request(None) }).await;
         let found = found.map_err(|error| self.failure(error))?;
         Ok(found.filter(|live| self.claim.judge(self.kind, live) != Owner::Another))
@@ -102,7 +186,7 @@ impl Counterpart {
             None => self.claim.ids(self.kind).into_iter().map(Some).collect(),
         };
         let may_create = self.directives.may_create(&self.claim) && !self.is_leaving();
-        let is_nameless = matches!(self.kind.identity, Identity::Generated { .. }) && self.kind.tags.is_some();
+        let is_nameless = self.kind.is_nameless();
         if ids.is_empty() && is_nameless && self.directives.is_read_only && !self.claim.is_attempted() {
             return Err(invalid(ADOPTION_FIELDS, &format!("and {ADOPTION_POLICY} must say which resource to read")));
         }
@@ -117,70 +201,41 @@ impl Counterpart {
         Ok(None)
     }
 
-    /// Takes a resource as the object's own, or refuses to. Returns false if a leaving object has nothing to do with it.
-    fn admit(&mut self, live: &Live) -> Result<bool, Failure> {
-        match self.claim.judge(self.kind, live) {
-            _ if self.directives.is_read_only => {}
-            Owner::Us => self.claim.prove(&live.id),
-            Owner::Unclear => return Err(Failure::retryable("its tags do not tell yet whether it is this object's")),
-            Owner::Another if self.is_leaving() => return Ok(false),
-            Owner::Another if self.directives.adoption == Some(Adoption::AdoptOrCreate) => {
-                check_adoptable(self.kind, live)?;
-                self.claim.adopt(&live.id);
-            }
-            Owner::Another => {
-                let message = format!(
-                    "it already exists, and this object did not create it; set the annotation {ADOPTION_POLICY} to adopt-or-create to manage it"
-                );
-                return Err(Failure::terminal("AlreadyExists", message));
-            }
+    /// Reads the resource, and notes what that costs at each resync.
+    async fn look(&mut self, pass: &Pass) -> Result<Option<Live>, Failure> {
+        if !self.is_leaving() && !self.directives.is_read_only {
+            self.asked = self.record.with_defaults(self.kind, &self.stated, &self.spec.value);
         }
-        Ok(true)
-    }
-
-    /// From here on the pass goes by the filled spec. Returns the patch that saves it.
-    fn fill_spec(&mut self, live: &Live) -> Result<Value, Failure> {
-        check_adoptable(self.kind, live)?;
-        let filled = adoption::spec_of(self.kind, live, &self.spec.value, &self.default_tags);
-        let patch = adoption::patch(&self.spec.value, &filled);
-        self.spec.value = filled;
-        self.kind.prepare(&mut self.spec.value)?;
-        self.created_with = self.kind.remembered(&self.spec.value);
-        self.claim.adopt(&live.id);
-        (self.directives.adoption, self.directives.id) = (None, None);
-        Ok(patch)
-    }
-
-    fn wanted_tags(&self) -> Tags {
-        let mut wanted = if self.directives.is_read_only { Tags::new() } else { self.default_tags.clone() };
-        wanted.retain(|_, value| !value.is_empty());
-        wanted.extend(self.kind.tags.iter().flat_map(|at| at.read(&self.spec.value)));
-        wanted.remove(tags::OWNER);
-        wanted
-    }
-
-    /// A read-only spec speaks only of what it states.
-    fn tag_change(&self, live: &Live) -> TagChange {
-        let Some((at, have)) = self.kind.tags.zip(live.tags.as_ref()) else { return TagChange::default() };
-        let mut wanted = self.wanted_tags();
-        if self.claim.is_maker() && !self.directives.is_read_only {
-            wanted.insert(tags::OWNER.into(), self.claim.token.clone());
+        let (found, calls) = counting_calls(self.find()).await;
+        let found = found?;
+        self.history.lock().share = Some(self.load.add(calls));
+        if found.is_none() && !self.is_leaving() {
+            lost_id::check_safe_to_create(self.kind, &self.claim, &self.directives, &pass.subject().metadata())?;
         }
-        let mut change = TagChange::between(&wanted, have);
-        if at.is_frozen(&live.spec) {
-            // A default tag changes with every release, and is not worth a call that can only fail.
-            let stated = at.read(&self.spec.value);
-            change.set.retain(|key, _| stated.contains_key(key));
-            change.remove.retain(|key| !self.default_tags.contains_key(key));
-        }
-        if self.directives.is_read_only { TagChange { remove: Vec::new(), ..change } } else { change }
+        Ok(found)
     }
 
-    fn observation(&self, live: &mut Live) -> Observation {
+    /// The annotations that hold the claim and the record. `creating` is as for [`Claim::annotations`].
+    fn annotations(&self, record: &Record, creating: Option<Value>) -> BTreeMap<String, Option<String>> {
+        let mut annotations = self.claim.annotations(self.place(), creating);
+        if !annotations.is_empty() {
+            annotations.insert(record::ANNOTATION.into(), Some(record.to_annotation()));
+        }
+        annotations
+    }
+
+    fn record_of_new_resource(&self) -> Record {
+        let mut record = Record::of_new_resource(self.kind, &self.stated, !self.directives.ignored.is_empty());
+        record.filled.clone_from(&self.record.filled);
+        record
+    }
+
+    fn observation(&mut self, live: &mut Live) -> Observation {
         for field in self.kind.spec.iter().filter(|field| field.unreported) {
             set(&mut live.spec, &field.name, self.created_with[&field.name].clone());
         }
-        let mut differences = self.kind.differences(&self.spec.value, &live.spec, self.directives.is_read_only);
+        self.plan(live);
+        let mut differences = self.kind.differences(&self.target, &live.spec, self.directives.is_read_only);
         let tags = self.kind.tags.filter(|_| !self.tag_change(live).is_empty());
         differences.extend(tags.map(|at| Difference::at(format!("spec.{}", at.field()))));
         let (readiness, phase) = match live.state.clone() {
@@ -226,16 +281,10 @@ impl Counterpart {
     }
 }
 
-/// A spec filled from half an answer would have the other half removed.
-fn check_adoptable(kind: &Kind, live: &Live) -> Result<(), Failure> {
-    let why = match &live.state {
-        State::Pending(why) => why,
-        State::Blocked(why) if live.id.is_empty() => why,
-        State::Deleting => "it is being deleted",
-        _ if kind.tags.is_some() && live.tags.is_none() => "its tags cannot be read",
-        _ => return Ok(()),
-    };
-    Err(Failure::retryable(format!("it cannot be adopted while {why}")))
+/// A default tag is stated by the flags, unless its value comes out empty.
+fn default_tag_paths(kind: &Kind, default_tags: &Tags) -> Paths {
+    let Some(at) = kind.tags else { return Paths::new() };
+    default_tags.iter().filter(|(_, value)| !value.is_empty()).map(|(key, _)| record::tag_path(at, key)).collect()
 }
 
 impl External for Counterpart {
@@ -249,13 +298,16 @@ impl External for Counterpart {
         let found = match std::mem::replace(&mut self.sight, Sight::Nothing) {
             Sight::Gone => None,
             Sight::Fresh(live) => Some(live),
-            Sight::Nothing | Sight::Observed(_) => self.find().await?,
+            Sight::Nothing | Sight::Observed(_) => self.look(pass).await?,
         };
-        let Some(mut live) = found else { return Ok(None) };
-        let late_initialized = self.directives.fills_spec().then(|| self.fill_spec(&live)).transpose()?;
-        if !self.admit(&live)? {
+        let Some(mut live) = found else {
+            self.history.lock().unstated.clear();
+            return Ok(None);
+        };
+        if !self.admit(pass, &live).await? {
             return Ok(None);
         }
+        let late_initialized = self.directives.fills_spec().then(|| self.fill_spec(&live)).transpose()?;
         if live.state != State::Available {
             pass.retry();
         }
@@ -265,12 +317,21 @@ impl External for Counterpart {
     }
 
     fn intent(&self) -> Intent {
-        let creating = (!matches!(self.sight, Sight::Observed(_))).then(|| self.kind.naming(&self.spec.value));
-        let annotations = self.claim.annotations(self.place(), creating);
+        let annotations = match self.sight {
+            Sight::Observed(_) => self.annotations(&self.record, None),
+            _ => self.annotations(&self.record_of_new_resource(), Some(self.kind.naming(&self.spec.value))),
+        };
         Intent { annotations, without_finalizer: self.directives.is_read_only && !self.claim.is_adopted }
     }
 
+    async fn claim(&mut self, _: &Pass) -> Result<(), Failure> {
+        self.adoption_turn = None;
+        Ok(())
+    }
+
     async fn create(&mut self, _: &Pass) -> Result<Created, Failure> {
+        self.record = self.record_of_new_resource();
+        self.asked = self.spec.value.clone();
         let has_waited = self.claim.has_waited();
         self.claim.attempt();
         (self.created_with, self.directives.id) = (self.kind.remembered(&self.spec.value), None);
@@ -286,16 +347,50 @@ impl External for Counterpart {
             Err(error) if error.is(ALREADY_EXISTS) => return Err(self.failure(Error::uncertain(error.message))),
             Err(error) => return Err(self.failure(error)),
         }
-        Ok(Created { annotations: self.claim.annotations(self.place(), None) })
+        Ok(Created { annotations: self.annotations(&self.record, None) })
     }
 
     async fn update(&mut self, _: &Pass, observed: &Observation) -> Result<(), Failure> {
+        // Without the unknown part the rest may mean something else, as a rule does that has lost its filter.
+        if let Some(path) = observed.differences.iter().find_map(|difference| self.unknown.get(&difference.field)) {
+            let message = format!("this release does not know {path}, and will not send the rest without it");
+            return Err(Failure::terminal("UnsupportedField", message));
+        }
         let live = self.live()?;
-        let change = Change { live, differences: &observed.differences, tags: self.tag_change(live) };
-        self.kind.resource.update(&self.request(Some(&live.id)), &change).await.map_err(|error| self.failure(error))
+        let is_maker = self.claim.is_maker() || (self.claim.has_tagged(live) && !self.claim.is_adopted);
+        let change = Change { live, differences: &observed.differences, tags: self.tag_change(live), is_maker };
+        let request = Request { spec: &self.target, ..self.request(Some(&live.id)) };
+        self.history.lock().last_update = Some((Instant::now(), observed.differences.clone()));
+        self.kind.resource.update(&request, &change).await.map_err(|error| self.failure(error))
+    }
+
+    /// The resource matches, so what the spec has dropped is back at its default, and is for others to set again.
+    async fn tidy(&mut self, pass: &Pass) -> Result<(), Failure> {
+        if self.directives.is_read_only || self.live()?.state != State::Available {
+            return Ok(());
+        }
+        let last_update = self.history.lock().last_update.clone();
+        // A match may be a stale read from before the field was ever set, unless the last update was its removal.
+        let is_reset = |field: &str| match &last_update {
+            Some((at, differences)) if at.elapsed() < SETTLES_WITHIN => {
+                differences.iter().any(|difference| difference.field.strip_prefix("spec.") == Some(field))
+            }
+            _ => true,
+        };
+        let before = self.record.clone();
+        self.record.forget_dropped(&self.stated, is_reset);
+        self.record.creating = false;
+        if self.record != before {
+            let annotations = json!({record::ANNOTATION: self.record.to_annotation()});
+            pass.patch_subject(json!({"metadata": {"annotations": annotations}})).await?;
+        }
+        Ok(())
     }
 
     async fn delete(&mut self, pass: &Pass) -> Result<(), Failure> {
+        if let Sight::Observed(live) = &mut self.sight {
+            self.record.hide_foreign_members(self.kind, &self.stated, &mut live.spec);
+        }
         let live = self.live()?;
         match self
             .kind

@@ -9,11 +9,12 @@ use plumb_status::Event;
 
 use super::access;
 use super::claim::Claim;
+use super::ignored::{self, Ignored};
 use crate::model::Kind;
 use crate::settings::Gates;
 
-const READ_ONLY: &str = "services.k8s.aws/read-only";
-const DELETION_POLICY: &str = "services.k8s.aws/deletion-policy";
+pub(super) const READ_ONLY: &str = "services.k8s.aws/read-only";
+pub(super) const DELETION_POLICY: &str = "services.k8s.aws/deletion-policy";
 pub(super) const ADOPTION_POLICY: &str = "services.k8s.aws/adoption-policy";
 pub(super) const ADOPTION_FIELDS: &str = "services.k8s.aws/adoption-fields";
 
@@ -23,6 +24,7 @@ pub(super) struct Directives {
     pub(super) adoption: Option<Adoption>,
     /// The resource to adopt, until the object has one.
     pub(super) id: Option<String>,
+    pub(super) ignored: Ignored,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,7 +56,8 @@ impl Directives {
         if adoption == Some(Adoption::Adopt) && id.is_none() {
             return Err(invalid(ADOPTION_FIELDS, &format!(r#"is required, as in {{"{key}": "…"}}"#)));
         }
-        Ok(Self { is_read_only, adoption, id })
+        let ignored = annotation(ignored::ANNOTATION).filter(|_| gates.ignore_drift).map(Ignored::parse);
+        Ok(Self { is_read_only, adoption, id, ignored: ignored.unwrap_or_default() })
     }
 
     pub(super) fn fills_spec(&self) -> bool {
@@ -65,6 +68,10 @@ impl Directives {
     pub(super) fn may_create(&self, claim: &Claim) -> bool {
         !(self.is_read_only || self.fills_spec() || claim.is_adopted)
     }
+}
+
+pub(super) fn says_read_only(metadata: &Metadata) -> bool {
+    metadata.annotations.get(READ_ONLY).is_some_and(|word| word.eq_ignore_ascii_case("true"))
 }
 
 fn identifier(fields: &str, key: &str) -> Result<String, Failure> {

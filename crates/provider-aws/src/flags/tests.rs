@@ -13,15 +13,25 @@ fn the_arguments_of_acks_charts_are_taken() {
     let stated = [
         "--resource-tags=a=%K8S_NAMESPACE%,b=2",
         "--reconcile-resource-resync-seconds=queue=60",
-        "--feature-gates=IAMRoleSelector=true,ReadOnlyResources=false",
+        "--feature-gates=IAMRoleSelector=true,ReadOnlyResources=false,IgnoreFieldDrift=false,FromANewerACK=true",
         "--enable-carm=false",
         "--metrics-addr=:9090",
     ];
     let settings = settings(&[&empty[..], &stated].concat()).unwrap();
     assert_eq!((&settings.endpoint, settings.kinds.len()), (&None, kinds::ALL.len()));
     assert_eq!(settings.default_tags.keys().collect::<Vec<_>>(), ["a", "b"]);
-    assert_eq!(settings.gates, Gates { role_selectors: true, read_only: false, ..Gates::default() });
-    assert_eq!([0, 1].map(|kind| settings.resync_seconds.of(settings.kinds[kind])), [36_000, 60]);
+    assert_eq!(
+        settings.gates,
+        Gates { role_selectors: true, read_only: false, ignore_drift: false, ..Gates::default() }
+    );
+    assert_eq!([0, 1].map(|kind| settings.fixed_resync(settings.kinds[kind])), [None, Some(Duration::from_secs(60))]);
+}
+
+#[test]
+fn the_default_tags_are_those_of_acks_charts() {
+    let keys: Vec<_> = settings(&[]).unwrap().default_tags.into_keys().collect();
+    let of_ack = ["services.k8s.aws/controller-version", "services.k8s.aws/namespace"];
+    assert_eq!(keys, [["app.kubernetes.io/managed-by", "kro.run/kro-version"], of_ack].concat());
 }
 
 #[test]
@@ -31,7 +41,7 @@ fn a_bad_value_is_refused_with_its_flag() {
         ("--aws-endpoint-url=http://127.0.0.1:1", "--allow-unsafe-aws-endpoint-urls is not set"),
         ("--aws-identity-endpoint-url=127.0.0.1", "is not an https URL"),
         ("--feature-gates=IAMRoleSelector=true", "needs --enable-carm=false"),
-        ("--feature-gates=Teleport=true", "there is no gate"),
+        ("--feature-gates=IgnoreFieldDrift=maybe", "must be true or false"),
         ("--resource-tags=team", "key=value"),
         ("--reconcile-resources=Buckit", "only Bucket, Queue"),
         ("--reconcile-resource-max-concurrent-syncs=Queue=0", "above zero"),

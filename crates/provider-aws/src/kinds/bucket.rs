@@ -103,6 +103,15 @@ impl Resource for Bucket {
         if change.has(LOCKED) && request.spec[LOCKED] == false {
             return Err(Error::terminal(format!("spec.{LOCKED} cannot be turned off")));
         }
+        // Under ACK, S3 refused such a rule, so it has never run on the objects that the bucket came with.
+        if let Some(rule) = shapes::first_unfiltered_rule(&request.spec["lifecycle"])
+            && change.has("lifecycle")
+            && !change.is_maker
+        {
+            return Err(Error::terminal(format!(
+                "spec.lifecycle.rules[{rule}].filter is required on a bucket that this object did not create; `filter: {{}}` applies the rule to every object"
+            )));
+        }
         let mut outcome = write_tags(bucket, change).await;
         for (part, field) in parts::with_fields(request.kind) {
             let name = field.name.as_str();
@@ -167,5 +176,9 @@ async fn read_parts(request: &Request<'_>, bucket: Target<'_>) -> Result<Value> 
         set(&mut spec, "versioning", Value::Null);
     }
     shapes::normalize(&mut spec);
+    if let Some(lifecycle) = spec.get_mut("lifecycle") {
+        // A spec that is filled from this says outright which objects each rule is for.
+        shapes::add_empty_filters(lifecycle);
+    }
     Ok(spec)
 }

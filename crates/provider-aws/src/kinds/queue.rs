@@ -19,17 +19,21 @@ pub(super) fn kind() -> Kind {
         spec: vec![
             Field::text("queueName", "Its name. That of a FIFO queue ends in .fifo.").required().immutable(),
             attribute("fifoQueue", "Whether it delivers in order and once.").create_only(),
-            attribute("contentBasedDeduplication", "Whether a FIFO queue takes equal bodies for duplicates."),
-            attribute("deduplicationScope", "Where duplicates are looked for: queue or messageGroup."),
-            attribute("fifoThroughputLimit", "What the quota applies to: perQueue or perMessageGroupId."),
-            attribute("delaySeconds", "How long a new message stays hidden."),
-            attribute("maximumMessageSize", "The largest message, in bytes."),
-            attribute("messageRetentionPeriod", "How many seconds a message is kept."),
-            attribute("receiveMessageWaitTimeSeconds", "How long a receiver waits for a message."),
-            attribute("visibilityTimeout", "How many seconds a received message stays hidden."),
+            attribute("contentBasedDeduplication", "Whether a FIFO queue takes equal bodies for duplicates.")
+                .resets_to("false"),
+            attribute("deduplicationScope", "Where duplicates are looked for: queue or messageGroup.")
+                .resets_to("queue"),
+            attribute("fifoThroughputLimit", "What the quota applies to: perQueue or perMessageGroupId.")
+                .resets_to("perQueue"),
+            attribute("delaySeconds", "How long a new message stays hidden.").resets_to("0"),
+            attribute("maximumMessageSize", "The largest message, in bytes.").resets_to("1048576"),
+            attribute("messageRetentionPeriod", "How many seconds a message is kept.").resets_to("345600"),
+            attribute("receiveMessageWaitTimeSeconds", "How long a receiver waits for a message.").resets_to("0"),
+            attribute("visibilityTimeout", "How many seconds a received message stays hidden.").resets_to("30"),
             attribute_as("kmsMasterKeyID", "KmsMasterKeyId", "The KMS key that encrypts it.").means(EXACT).removable(),
-            attribute("kmsDataKeyReusePeriodSeconds", "How long a data key is used."),
-            attribute_as("sqsManagedSSEEnabled", "SqsManagedSseEnabled", "Whether SQS's own key encrypts it."),
+            attribute("kmsDataKeyReusePeriodSeconds", "How long a data key is used.").resets_to("300"),
+            attribute_as("sqsManagedSSEEnabled", "SqsManagedSseEnabled", "Whether SQS's own key encrypts it.")
+                .resets_to("true"),
             attribute("policy", "Who may use it, as JSON.").means(Meaning::Policy).removable(),
             attribute("redrivePolicy", "Its dead-letter queue, as JSON.").means(SETTINGS).removable(),
             attribute("redriveAllowPolicy", "Whose dead letters it takes, as JSON.").means(SETTINGS).removable(),
@@ -59,6 +63,14 @@ struct Queue;
 
 #[async_trait]
 impl Resource for Queue {
+    fn normalize(&self, spec: &mut Value) -> Result<()> {
+        // A queue has one kind of encryption, so turning SQS's own on would take the KMS key away.
+        if spec["kmsMasterKeyID"].as_str().is_some_and(|key| !key.is_empty()) {
+            set(spec, "sqsManagedSSEEnabled", Value::Null);
+        }
+        Ok(())
+    }
+
     async fn read(&self, request: &Request<'_>) -> Result<Option<Live>> {
         let (aws, sqs) = (request.aws, request.aws.sqs());
         let Some(url) = locate(request).await? else { return Ok(None) };

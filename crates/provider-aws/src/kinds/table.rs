@@ -72,24 +72,32 @@ fn spec() -> Vec<Field> {
         .create_only(),
         Field::of::<Vec<KeySchemaElement>>("keySchema", "Its primary key.").with(KEYS).required().immutable(),
         Field::of::<Vec<LocalSecondaryIndex>>("localSecondaryIndexes", "Further sort keys.").with(KEYS).immutable(),
-        Field::of::<Vec<GlobalSecondaryIndex>>(INDEXES, "Indexes with keys of their own.").with(KEYS).removable(),
+        Field::of::<Vec<GlobalSecondaryIndex>>(INDEXES, "Indexes with keys of their own.")
+            .with(KEYS)
+            .removable()
+            .members(Members::by("indexName").with_parts(&[ON_DEMAND])),
         Field::of::<BillingMode>("billingMode", "PROVISIONED or PAY_PER_REQUEST.").or("PROVISIONED"),
         Field::of::<ProvisionedThroughput>(PROVISIONED, "The capacity of a provisioned table."),
-        Field::of::<OnDemandThroughput>(ON_DEMAND, "The limits of a table that is paid per request.").removable(),
+        Field::of::<OnDemandThroughput>(ON_DEMAND, "The limits of a table that is paid per request.")
+            .removable()
+            .members(Members::PLAIN),
         Field::of::<StreamSpecification>("streamSpecification", "Its stream of changes.").removable(),
         Field::of::<SseSpecification>("sseSpecification", "The KMS key that encrypts it.")
             .with(Rules::defaulted(&["kmsMasterKeyID", "sseType"]))
             .removable()
             .remembered(),
-        Field::of::<TableClass>("tableClass", "STANDARD or STANDARD_INFREQUENT_ACCESS."),
-        Field::of::<bool>("deletionProtectionEnabled", "Whether DynamoDB refuses to delete it."),
+        Field::of::<TableClass>("tableClass", "STANDARD or STANDARD_INFREQUENT_ACCESS.").resets_to("STANDARD"),
+        Field::of::<bool>("deletionProtectionEnabled", "Whether DynamoDB refuses to delete it.").resets_to(false),
         Field::of::<Vec<CreateReplicationGroupMemberAction>>("tableReplicas", "Its copies in other regions.")
             .with(REPLICA)
-            .removable(),
+            .removable()
+            .members(Members::by("regionName")),
         Field::of::<TimeToLiveSpecification>("timeToLive", "The attribute that says when an item expires.").removable(),
-        Field::of::<PointInTimeRecoverySpecification>("continuousBackups", "Whether it can be restored to any moment."),
-        Field::text("contributorInsights", "Whether CloudWatch ranks its keys: ENABLE or DISABLE."),
-        Field::text("resourcePolicy", "Who may use it, as JSON.").means(Meaning::Policy).removable(),
+        Field::of::<PointInTimeRecoverySpecification>("continuousBackups", "Whether it can be restored to any moment.")
+            .resets_to(json!({"pointInTimeRecoveryEnabled": false})),
+        Field::text("contributorInsights", "Whether CloudWatch ranks its keys: ENABLE or DISABLE.")
+            .resets_to("DISABLE"),
+        Field::text("resourcePolicy", "Who may use it, as JSON.").means(Meaning::Policy).removable().enforced(),
     ]
 }
 

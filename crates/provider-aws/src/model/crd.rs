@@ -8,7 +8,7 @@ use plumb_status::{Condition, Dialect};
 use serde_json::{Value, json};
 
 use super::shape::{Shape, object_schema};
-use super::{Field, Kind, Reference, Referent, VERSION};
+use super::{Field, Kind, RECOVERY, Reference, Referent, VERSION};
 
 /// The group of the kinds that belong to no service, and the end of every other.
 pub(crate) const CORE_GROUP: &str = "services.k8s.aws";
@@ -85,8 +85,10 @@ impl Kind {
         let metadata =
             object_schema(["arn", "ownerAccountID", "partition", "region"].map(|name| (name, String::schema())));
         status["properties"]["ackResourceMetadata"] = described(metadata, "Which resource this is, and where.");
+        let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+        status["properties"][RECOVERY] =
+            described(anything.clone(), "A copy of what kubectl replace would wipe, from which it is put back.");
         if self.spec.iter().any(|field| field.remembered) {
-            let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
             status["properties"]["createdWith"] =
                 described(anything, "The first values of fields that AWS does not report.");
         }

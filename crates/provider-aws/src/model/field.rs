@@ -3,6 +3,7 @@
 use plumb_managed::Difference;
 use serde_json::{Value, json};
 
+use super::Members;
 use super::shape::{Invalid, Shape, field};
 use crate::aws::{Error, Result};
 use crate::compare::{Meaning, Rules, is_zero};
@@ -20,8 +21,13 @@ pub(crate) struct Field {
     pub(crate) unreported: bool,
     pub(crate) create_only: bool,
     meaning: Meaning,
-    /// What omitting it asks for, if anything.
+    /// What it is on a resource that does not have it, if it can be removed.
     omitted: Option<Value>,
+    /// What it returns to, if it cannot be removed but has a default.
+    pub(crate) default: Option<Value>,
+    /// Whether a value that no spec asked for is drift.
+    pub(crate) enforced: bool,
+    pub(crate) members: Option<Members>,
     parse: fn(&Value, &str) -> Result<(), Invalid>,
 }
 
@@ -39,6 +45,9 @@ impl Field {
             create_only: false,
             meaning: Meaning::Data(Rules::NONE),
             omitted: None,
+            default: None,
+            enforced: false,
+            members: None,
             parse: |spec, name| field::<Option<T>>(spec, name).map(drop),
         }
     }
@@ -59,14 +68,35 @@ impl Field {
         self.means(Meaning::Data(rules))
     }
 
-    /// Omitting it removes it from the resource.
+    /// Dropping it from the spec removes it from the resource. A value that the spec never stated stays, and is reported.
     pub(crate) fn removable(self) -> Self {
         self.or(Value::Null)
     }
 
-    /// Omitting it asks for this value, which is also what AWS means by reporting none.
+    /// Like [`Field::removable`], where removing means setting this value, which AWS also means by reporting none.
     pub(crate) fn or(self, default: impl Into<Value>) -> Self {
         Self { omitted: Some(default.into()), ..self }
+    }
+
+    /// Dropping it from the spec sets this value, which every new resource has.
+    pub(crate) fn resets_to(self, default: impl Into<Value>) -> Self {
+        Self { default: Some(default.into()), ..self }
+    }
+
+    /// A value that turns up while the object manages the resource is removed, even if the spec never had the field.
+    /// This is only for what ACK removes too.
+    pub(crate) fn enforced(self) -> Self {
+        Self { enforced: true, ..self }
+    }
+
+    /// Each of its members is stated, kept or removed on its own.
+    pub(crate) fn members(self, members: Members) -> Self {
+        Self { members: Some(members), ..self }
+    }
+
+    /// Whether taking it, or a member of it, out of the spec changes the resource.
+    pub(crate) fn can_be_dropped(&self) -> bool {
+        self.omitted.is_some() || self.default.is_some() || self.members.is_some()
     }
 
     /// An edit is reported, and never applied.
@@ -112,7 +142,7 @@ impl Field {
         self.omitted.as_ref().filter(|_| stated.is_null()).unwrap_or(stated)
     }
 
-    pub(super) fn check(&self, spec: &Value) -> Result<()> {
+    pub(crate) fn check(&self, spec: &Value) -> Result<()> {
         let (name, value) = (&self.name, &spec[&self.name]);
         if self.required && value.is_null() {
             return Err(Error::terminal(format!("spec.{name} is required")));
@@ -121,7 +151,7 @@ impl Field {
         self.meaning.check(value).map_err(|why| Error::terminal(format!("spec.{name}{why}")))
     }
 
-    pub(super) fn difference(&self, want: &Value, have: &Value) -> Option<Difference> {
+    pub(crate) fn difference(&self, want: &Value, have: &Value) -> Option<Difference> {
         let is_asked = self.omitted.is_some() || !want.is_null();
         let differs = is_asked && !self.meaning.same(&self.name, self.wanted(want), self.wanted(have));
         differs.then(|| Difference { field: format!("spec.{}", self.name), create_only: self.create_only })

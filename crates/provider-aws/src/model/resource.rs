@@ -115,6 +115,8 @@ pub(crate) struct Change<'a> {
     pub(crate) live: &'a Live,
     pub(crate) differences: &'a [Difference],
     pub(crate) tags: TagChange,
+    /// Whether the object created the resource, and neither adopted it nor took it over from ACK.
+    pub(crate) is_maker: bool,
 }
 
 impl Change<'_> {

@@ -107,7 +107,9 @@ fn each_configuration_is_put_once_then_left_alone_and_removed_when_it_leaves_the
     }
     assert_eq!(first(read("versioning"), "Status").unwrap(), "Suspended");
     assert!(!read("acl").unwrap().contains("AllUsers") && !read("notification").unwrap().contains("in/"));
-    assert!(read("encryption").is_ok() && read("publicAccessBlock").is_ok(), "protections stay until they are changed");
+    assert_eq!(first(read("encryption"), "SSEAlgorithm").unwrap(), "AES256");
+    assert_eq!(first(read("publicAccessBlock"), "BlockPublicAcls").unwrap(), "true");
+    assert_eq!(first(read("ownershipControls"), "ObjectOwnership").unwrap(), "BucketOwnerEnforced");
 }
 
 #[test]

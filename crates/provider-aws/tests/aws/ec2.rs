@@ -117,3 +117,17 @@ fn a_kill_during_the_create_of_a_vpc_leaves_exactly_one() {
     t.remove(&object);
     assert_eq!(vpcs(&t), NOTHING);
 }
+
+#[test]
+fn neither_a_restore_nor_a_replace_makes_a_second_vpc() {
+    let t = Tenant::private(&[]);
+    let object = t.synced(&t.create(&vpc(&t)));
+    t.engine().restart_after(|| drop(crate::ownership::restore(&t, &object)));
+    t.synced(&object);
+    t.engine().restart_after(|| crate::ownership::replace(&t, &vpc(&t)));
+    crate::ownership::held(&t, &object);
+
+    let finalized = json!({"metadata": {"finalizers": ["finalizers.ec2.services.k8s.aws/VPC"]}});
+    t.says(&t.create(&vpc(&t).named("from-ack").with(finalized)), TERMINAL, "True", "the status with its ID is gone");
+    assert_eq!(vpcs(&t), [id(&object, "vpcID")]);
+}

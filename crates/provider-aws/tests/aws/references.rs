@@ -12,7 +12,7 @@ fn a_referent_wakes_its_user_when_it_appears_and_when_it_changes() {
     let referent = t.create(&policy(&t, "sqs:SendMessage"));
     assert!(t.synced(&user).holds(RESOLVED));
 
-    // Its next resync is ten hours away.
+    // Its next resync is ten minutes away.
     t.edit(&referent, json!({"policyDocument": allowing("sqs:GetQueueUrl")}));
     until("the queue follows", || queue_attribute(&t, "Policy").to_string().contains("GetQueueUrl"));
     assert_eq!(t.get(&user)["spec"], user["spec"], "no resolved value is saved");

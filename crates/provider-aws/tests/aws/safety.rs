@@ -23,14 +23,14 @@ fn count(t: &Tenant, operation: &str) -> usize {
     t.aws.mutations().iter().filter(|it| *it == operation).count()
 }
 
-fn subscription(t: &Tenant) -> Value {
+pub(crate) fn subscription(t: &Tenant) -> Value {
     let topic =
         crate::life::first(t.moto.query("sns", "CreateTopic", &[("Name", &format!("{}-news", t.id))]), "TopicArn");
     t.manifest("sns/Subscription", json!({"topicARN": topic, "protocol": "email", "endpoint": "ann@example.org"}))
 }
 
 /// Each with the calls that create and delete it.
-fn kinds(t: &Tenant) -> [(Value, &'static str, &'static str); 7] {
+pub(crate) fn kinds(t: &Tenant) -> [(Value, &'static str, &'static str); 7] {
     [
         (bucket(t), "CreateBucket", "DeleteBucket"),
         (queue(t), "CreateQueue", "DeleteQueue"),

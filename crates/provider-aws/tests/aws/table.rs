@@ -22,7 +22,7 @@ fn with_indexes(names: &[&str]) -> Value {
 }
 
 /// Changes moto's description of the table.
-fn amended(call: &Exchange, amend: impl FnOnce(&mut Value)) -> Option<Answer> {
+pub(crate) fn amended(call: &Exchange, amend: impl FnOnce(&mut Value)) -> Option<Answer> {
     let mut answer = call.perform();
     if let (200, Ok(mut body)) = (answer.status, serde_json::from_str::<Value>(&answer.body)) {
         amend(&mut body["Table"]);

@@ -68,11 +68,39 @@ fn acks_finalizer_is_a_title_and_a_status_or_a_copied_claim_is_none() {
 }
 
 #[test]
-fn without_a_serial_what_we_made_must_have_its_tag() {
-    assert_eq!(bucket_owner(&[ATTEMPTED, PROVEN, LONG_AGO], &[(tags::OWNER, "first-uid")]), Owner::Us);
-    assert_eq!(bucket_owner(&[ATTEMPTED, PROVEN, LONG_AGO], &[]), Owner::Another);
-    assert_eq!(bucket_owner(&[ATTEMPTED, PROVEN, LONG_AGO, (ADOPTED, "true")], &[]), Owner::Us);
-    assert_eq!(bucket_owner(&[ATTEMPTED, PROVEN], &[]), Owner::Us, "what ACK made never had it");
+fn a_bucket_whose_tags_were_replaced_stays_ours_unless_they_name_another_owner() {
+    let made = [ATTEMPTED, PROVEN, LONG_AGO];
+    assert_eq!(bucket_owner(&made, &[(tags::OWNER, "first-uid")]), Owner::Us);
+    assert_eq!(bucket_owner(&made, &[("team", "a")]), Owner::Us);
+    assert_eq!(bucket_owner(&made, &[(tags::OWNER, "rival")]), Owner::Another);
+    assert_eq!(bucket_owner(&made, &[(NAMESPACE_TAG, "other")]), Owner::Another);
+}
+
+#[test]
+fn a_topic_that_we_made_must_have_its_tag() {
+    let untagged = Live { id: "web".into(), tags: Some(Default::default()), ..Live::default() };
+    let judge = |annotations: &[(&str, &str)]| {
+        let (claim, kind) = claim("Topic", annotations, true, &Value::Null);
+        claim.judge(kind, &untagged)
+    };
+    assert_eq!(judge(&[ATTEMPTED, PROVEN, LONG_AGO]), Owner::Another);
+    assert_eq!(judge(&[ATTEMPTED, PROVEN, LONG_AGO, (ADOPTED, "true")]), Owner::Us);
+    assert_eq!(judge(&[ATTEMPTED, PROVEN]), Owner::Us, "what ACK made never had it");
+}
+
+#[test]
+fn an_object_of_acks_that_was_replaced_is_known_by_its_status_and_acks_tag() {
+    let judge = |more: Value, home: &str| {
+        let mut status = json!({"ackResourceMetadata": {"arn": "arn:aws:s3:::web"}});
+        status.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        let (claim, kind) = claim("Bucket", &[], false, &status);
+        let tags = Some([(NAMESPACE_TAG.into(), home.into())].into());
+        claim.judge(kind, &Live { id: "web".into(), tags, ..Live::default() })
+    };
+    assert_eq!(judge(json!({}), "ns"), Owner::Us);
+    assert_eq!(judge(json!({}), "other"), Owner::Another);
+    assert_eq!(judge(json!({"conditions": [{"type": TERMINAL, "status": "True"}]}), "ns"), Owner::Another);
+    assert_eq!(judge(json!({RECOVERY: {"finalizer": false}}), "ns"), Owner::Another, "it was only ever read");
 }
 
 #[test]

@@ -38,20 +38,20 @@ type Grants = BTreeSet<(String, String)>;
 
 pub(super) fn fields() -> impl Iterator<Item = Field> {
     let list = |(name, permission)| Field::text(name, format!("Who has {permission}, as in id=…,uri=…"));
-    [Field::text("acl", "A canned ACL, such as private.")].into_iter().chain(LISTS.map(list)).map(Field::removable)
+    let canned = Field::text("acl", "A canned ACL, such as private.").resets_to("private");
+    [canned].into_iter().chain(LISTS.map(list).map(Field::removable))
 }
 
 pub(super) fn check(spec: &Value) -> Result<()> {
     wanted(spec, "").map(drop)
 }
 
-/// If the grants are those that the spec asks for, they are reported in its words.
 pub(super) async fn read(Target { aws, name }: Target<'_>, request: &Request<'_>) -> Result<Value> {
     let found = aws.call(aws.s3().get_bucket_acl().bucket(name).send()).await?;
     let owner = format!("id={}", found.owner().and_then(|owner| owner.id()).unwrap_or_default());
     let grants: Grants = found.grants().iter().filter_map(pair).collect();
-    let mut spec = if request.purpose == Purpose::Compare && wanted(request.spec, &owner)? == grants {
-        object(names().map(|name| (name, request.spec[name].clone())))
+    let mut spec = if request.purpose == Purpose::Compare {
+        reported(request.spec, &grants, &owner)?
     } else {
         described(&grants, &owner)
     };
@@ -64,7 +64,12 @@ pub(super) async fn write(Target { aws, name }: Target<'_>, spec: &Value, change
         return Ok(());
     }
     let owner = change.live.spec[OWNER].as_str().unwrap_or_default();
-    let acl = described(&wanted(spec, owner)?, owner);
+    let mut grants = wanted(spec, owner)?;
+    if spec["grantFullControl"].as_str().is_none_or(str::is_empty) {
+        grants.extend(canned(&[], owner));
+    }
+    let has_lists = LISTS.iter().any(|(name, _)| spec[name].as_str().is_some_and(|list| !list.is_empty()));
+    let acl = if has_lists { listed(&grants) } else { described(&grants, owner) };
     let [full, read, read_acp, write, write_acp] = LISTS.map(|(name, _)| acl[name].as_str().map(str::to_owned));
     let canned = acl["acl"].as_str().or((acl == json!({})).then_some("private"));
     let put = aws.s3().put_bucket_acl().bucket(name).set_acl(canned.map(Into::into)).set_grant_full_control(full);
@@ -109,22 +114,73 @@ fn wanted(spec: &Value, owner: &str) -> Result<Grants> {
     Ok(grants)
 }
 
+/// The grants in the spec's own words, as far as they are those that it asks for. Any others are put under the lists of
+/// grantees, where they stay unless the spec has stated that list. But a canned ACL rules out public access, and every
+/// other canned ACL.
+fn reported(spec: &Value, grants: &Grants, owner: &str) -> Result<Value> {
+    let is_stated = |name: &str| spec[name].as_str().is_some_and(|text| !text.is_empty());
+    let mut surplus: Grants = grants.difference(&wanted(spec, owner)?).cloned().collect();
+    if !is_stated("grantFullControl") {
+        surplus.retain(|(permission, grantee)| !(permission == "FULL_CONTROL" && grantee == owner));
+    }
+    let mut report = json!({});
+    let mut ruled_out = Grants::new();
+    if is_stated("acl") {
+        let is_canned = CANNED.iter().any(|(_, extra)| canned(extra, owner) == *grants);
+        ruled_out.clone_from(&surplus);
+        ruled_out.retain(|(_, grantee)| is_canned || grantee == EVERYONE || grantee == ANY_ACCOUNT);
+        let holds = ruled_out.is_empty() && wanted(&json!({"acl": spec["acl"]}), owner)?.is_subset(grants);
+        set(&mut report, "acl", if holds { spec["acl"].clone() } else { "other".into() });
+    }
+    for (name, permission) in LISTS {
+        let is_granted = !is_stated(name) || wanted(&json!({name: spec[name]}), owner)?.is_subset(grants);
+        let has_more = surplus.difference(&ruled_out).any(|(other, _)| other == permission);
+        let value = if is_granted && !has_more {
+            spec[name].clone()
+        } else {
+            grantees(&grants.difference(&ruled_out).cloned().collect(), permission)
+        };
+        set(&mut report, name, value);
+    }
+    Ok(report)
+}
+
+fn listed(grants: &Grants) -> Value {
+    object(LISTS.map(|(name, permission)| (name, grantees(grants, permission))))
+}
+
+/// Who has a permission, as a spec lists them.
+fn grantees(grants: &Grants, permission: &str) -> Value {
+    let grantees: Vec<_> = grants.iter().filter(|(has, _)| has == permission).map(|(_, who)| who.as_str()).collect();
+    json!((!grantees.is_empty()).then(|| grantees.join(",")))
+}
+
 /// The shortest spec that asks for these grants.
 fn described(grants: &Grants, owner: &str) -> Value {
     match CANNED.iter().find(|(_, extra)| canned(extra, owner) == *grants) {
         Some(("private", _)) => json!({}),
         Some((name, _)) => json!({"acl": name}),
-        None => object(LISTS.map(|(name, permission)| {
-            let grantees: Vec<_> =
-                grants.iter().filter(|(has, _)| has == permission).map(|(_, who)| who.as_str()).collect();
-            (name, json!((!grantees.is_empty()).then(|| grantees.join(","))))
-        })),
+        None => listed(grants),
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn another_accounts_grant_is_no_part_of_a_canned_acl_but_public_access_is() {
+        let report = |spec: Value, extra: &[(&str, &str)]| reported(&spec, &canned(extra, "id=me"), "id=me").unwrap();
+        let (private, partner, public) = (json!({"acl": "private"}), ("READ", "id=partner"), ("READ", EVERYONE));
+        assert_eq!(report(json!({}), &[]), json!({}));
+        assert_eq!(report(json!({}), &[public]), json!({"grantRead": EVERYONE}));
+        assert_eq!(report(private.clone(), &[partner]), json!({"acl": "private", "grantRead": "id=partner"}));
+        assert_eq!(report(private.clone(), &[public]), json!({"acl": "other"}));
+        assert_eq!(report(private, &[partner, public]), json!({"acl": "other", "grantRead": "id=partner"}));
+        let listed = json!({"grantRead": "id=\"partner\""});
+        assert_eq!(report(listed.clone(), &[partner]), listed);
+        assert_eq!(report(listed, &[]), json!({}));
+    }
 
     #[test]
     fn equal_grants_have_one_description() {

@@ -25,8 +25,10 @@ pub(super) async fn lifecycle(Target { aws, name }: Target<'_>, want: &Value) ->
         return aws.call(aws.s3().delete_bucket_lifecycle().bucket(name).send()).await.map(drop);
     }
     let old = if_set(aws.call(aws.s3().get_bucket_lifecycle_configuration().bucket(name).send()).await)?;
+    let mut want = want.clone();
+    super::shapes::add_empty_filters(&mut want);
     let put = (aws.s3().put_bucket_lifecycle_configuration().bucket(name))
-        .lifecycle_configuration(BucketLifecycleConfiguration::parse(want)?)
+        .lifecycle_configuration(BucketLifecycleConfiguration::parse(&want)?)
         .set_transition_default_minimum_object_size(old.and_then(|old| old.transition_default_minimum_object_size));
     aws.call(put.send()).await.map(drop)
 }

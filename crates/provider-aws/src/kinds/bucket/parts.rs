@@ -52,7 +52,7 @@ macro_rules! listed {
     ($name:literal: $type:ty, $about:literal, $stem:ident) => { pastey::paste! {
         Part {
             name: $name,
-            field: || Field::of::<Vec<$type>>($name, $about).removable(),
+            field: || Field::of::<Vec<$type>>($name, $about).members(Members::by("id")).removable() ,
             read: |Target { aws, name }| Box::pin(async move {
                 let list = |token| aws.s3().[<list_bucket_ $stem _configurations>]().bucket(name).set_continuation_token(token).send();
                 Ok(aws.pages(list, |page| (page.[<$stem _configuration_list>], page.next_continuation_token)).await?.json())
@@ -77,21 +77,24 @@ macro_rules! listed {
 
 /// In the order in which they can be set on a new bucket.
 pub(super) static PARTS: &[Part] = &[
-    part!("publicAccessBlock": PublicAccessBlockConfiguration, "Which ways of making it public are blocked.";
+    part!("publicAccessBlock": PublicAccessBlockConfiguration, "Which ways of making it public are blocked."
+            .resets_to(json!({"blockPublicACLs": true, "blockPublicPolicy": true, "ignorePublicACLs": true, "restrictPublicBuckets": true}));
         get_public_access_block => |it| it.public_access_block_configuration.json();
         put_public_access_block.public_access_block_configuration),
-    part!("ownershipControls": OwnershipControls, "Who owns new objects, and whether ACLs apply.";
+    part!("ownershipControls": OwnershipControls, "Who owns new objects, and whether ACLs apply."
+            .resets_to(json!({"rules": [{"objectOwnership": "BucketOwnerEnforced"}]}));
         get_bucket_ownership_controls => |it| it.ownership_controls.json();
         put_bucket_ownership_controls.ownership_controls),
-    part!("encryption": ServerSideEncryptionConfiguration, "How new objects are encrypted.";
+    part!("encryption": ServerSideEncryptionConfiguration, "How new objects are encrypted."
+            .resets_to(json!({"rules": [{"applyServerSideEncryptionByDefault": {"sseAlgorithm": "AES256"}}]}));
         get_bucket_encryption => |it| it.server_side_encryption_configuration.json();
         by |bucket, want, _| Box::pin(carried::encryption(bucket, want))),
-    part!("versioning": VersioningConfiguration, "Whether old versions of objects are kept.".or(json!({"status": "Suspended"}));
+    part!("versioning": VersioningConfiguration, "Whether old versions of objects are kept.".or(json!({"status": "Suspended"})).enforced();
         get_bucket_versioning => |it| json!(it.status.map(|status| json!({"status": status.json()})));
         put_bucket_versioning.versioning_configuration),
     Part {
         name: LOCK,
-        field: || Field::of::<ObjectLockConfiguration>(LOCK, "How long new objects are locked.").removable(),
+        field: || Field::of::<ObjectLockConfiguration>(LOCK, "How long new objects are locked.").removable().enforced(),
         read: |Target { aws, name }| {
             Box::pin(async move {
                 let found = aws.call(aws.s3().get_object_lock_configuration().bucket(name).send()).await?;
@@ -107,22 +110,22 @@ pub(super) static PARTS: &[Part] = &[
             })
         },
     },
-    part!("policy": String, "Who may use it, as JSON.".means(Meaning::Policy).removable();
+    part!("policy": String, "Who may use it, as JSON.".means(Meaning::Policy).removable().enforced();
         get_bucket_policy => |it| it.policy.json();
         put_bucket_policy.policy, delete_bucket_policy),
-    part!("accelerate": AccelerateConfiguration, "Whether transfers go through edge locations.".or(json!({"status": "Suspended"}));
+    part!("accelerate": AccelerateConfiguration, "Whether transfers go through edge locations.".or(json!({"status": "Suspended"})).enforced();
         get_bucket_accelerate_configuration => |it| json!(it.status.map(|status| json!({"status": status.json()})));
         put_bucket_accelerate_configuration.accelerate_configuration),
-    part!("cors": CorsConfiguration, "Which other origins browsers may use it from.".with(Rules::NONE.ordered(&["corsRules"])).removable();
+    part!("cors": CorsConfiguration, "Which other origins browsers may use it from.".with(Rules::NONE.ordered(&["corsRules"])).removable().enforced();
         get_bucket_cors => |it| object([("corsRules", it.cors_rules.json())]);
         put_bucket_cors.cors_configuration, delete_bucket_cors),
-    part!("lifecycle": BucketLifecycleConfiguration, "When objects move or expire.".with(Rules::defaulted(&["id"])).removable();
+    part!("lifecycle": BucketLifecycleConfiguration, "When objects move or expire.".with(Rules::defaulted(&["id"])).removable().enforced();
         get_bucket_lifecycle_configuration => |it| object([("rules", it.rules.json())]);
         by |bucket, want, _| Box::pin(carried::lifecycle(bucket, want))),
-    part!("logging": BucketLoggingStatus, "Where its access log goes.".with(Rules::defaulted(&["displayName"])).removable();
+    part!("logging": BucketLoggingStatus, "Where its access log goes.".with(Rules::defaulted(&["displayName"])).removable().enforced();
         get_bucket_logging => |it| object([("loggingEnabled", it.logging_enabled.json())]);
         by |bucket, want, _| Box::pin(carried::logging(bucket, want))),
-    part!("notification": NotificationConfiguration, "Who is told of its events.".with(Rules::defaulted(&["id"])).removable();
+    part!("notification": NotificationConfiguration, "Who is told of its events.".with(Rules::defaulted(&["id"])).removable().enforced();
         get_bucket_notification_configuration => |it| object([
             ("lambdaFunctionConfigurations", it.lambda_function_configurations.json()),
             ("queueConfigurations", it.queue_configurations.json()),
@@ -130,13 +133,13 @@ pub(super) static PARTS: &[Part] = &[
         ]);
         by |bucket, want, _| Box::pin(carried::notification(bucket, want))),
     part!("replication": ReplicationConfiguration, "Where its objects are copied to."
-            .with(Rules::defaulted(&["deleteMarkerReplication", "eventThreshold", "id", "priority"])).removable();
+            .with(Rules::defaulted(&["deleteMarkerReplication", "eventThreshold", "id", "priority"])).removable().enforced();
         get_bucket_replication => |it| it.replication_configuration.json();
         put_bucket_replication.replication_configuration, delete_bucket_replication),
     part!("requestPayment": RequestPaymentConfiguration, "Who pays for downloads.".or(json!({"payer": "BucketOwner"}));
         get_bucket_request_payment => |it| json!(it.payer.map(|payer| json!({"payer": payer.json()})));
         put_bucket_request_payment.request_payment_configuration),
-    part!("website": WebsiteConfiguration, "How it is served as a website.".with(Rules::NONE.ordered(&["routingRules"])).removable();
+    part!("website": WebsiteConfiguration, "How it is served as a website.".with(Rules::NONE.ordered(&["routingRules"])).removable().enforced();
         get_bucket_website => |it| object([
             ("errorDocument", it.error_document.json()),
             ("indexDocument", it.index_document.json()),
@@ -149,7 +152,7 @@ pub(super) static PARTS: &[Part] = &[
     listed!("inventory": InventoryConfiguration, "Regular listings of its objects.", inventory),
     listed!("metrics": MetricsConfiguration, "Which requests CloudWatch counts.", metrics),
     // Last, because S3 takes no PutBucketTagging once this is on.
-    part!("abac": AbacStatus, "Whether policies can test its tags.";
+    part!("abac": AbacStatus, "Whether policies can test its tags.".resets_to(json!({"status": "Disabled"}));
         get_bucket_abac => |it| it.abac_status.json();
         put_bucket_abac.abac_status),
 ];

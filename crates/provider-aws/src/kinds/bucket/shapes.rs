@@ -150,10 +150,6 @@ pub(super) fn normalize(spec: &mut Value) {
         set(logging, "targetPrefix", "".into());
     }
     for rule in each(spec, "/lifecycle/rules") {
-        // S3 wants a filter or a prefix, though either may be empty.
-        if rule["filter"].is_null() && rule["prefix"].is_null() {
-            set(rule, "filter", json!({}));
-        }
         respell_date(rule.get_mut("expiration"));
         each(rule, "/transitions").for_each(|transition| respell_date(Some(transition)));
     }
@@ -164,6 +160,22 @@ pub(super) fn normalize(spec: &mut Value) {
             set(rule, "name", json!(rule["name"].as_str().map(str::to_lowercase)));
         }
     }
+}
+
+/// The position of the first lifecycle rule that does not say which objects it is for.
+pub(super) fn first_unfiltered_rule(lifecycle: &Value) -> Option<usize> {
+    items(&lifecycle["rules"]).iter().position(is_unfiltered)
+}
+
+/// S3 wants a filter or a prefix in each lifecycle rule. An empty filter covers the whole bucket.
+pub(super) fn add_empty_filters(lifecycle: &mut Value) {
+    for rule in each(lifecycle, "/rules").filter(|rule| is_unfiltered(rule)) {
+        set(rule, "filter", json!({}));
+    }
+}
+
+fn is_unfiltered(rule: &Value) -> bool {
+    rule["filter"].is_null() && rule["prefix"].is_null()
 }
 
 fn each<'a>(value: &'a mut Value, list: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {

@@ -42,11 +42,13 @@ pub(in crate::kinds) fn kind() -> Kind {
         Field::text("availabilityZone", "Its zone, by name.").create_only(),
         Field::text("availabilityZoneID", "Its zone, by ID.").create_only(),
         Field::text("outpostARN", "The Outpost that it is on.").create_only(),
-        Field::text(POOL, "The pool of your own addresses that new interfaces get one from."),
+        Field::text(POOL, "The pool of your own addresses that new interfaces get one from.").resets_to(""),
         Field::of::<HostnameType>("hostnameType", "What host names are made from: ip-name or resource-name."),
-        Field::of::<Vec<String>>(ROUTES, "The ID of its route table, if not the VPC's main one.").removable(),
+        Field::of::<Vec<String>>(ROUTES, "The ID of its route table, if not the VPC's main one.")
+            .removable()
+            .enforced(),
     ];
-    spec.extend(SWITCHES.map(|(name, about, _)| Field::of::<bool>(name, about)));
+    spec.extend(SWITCHES.map(|(name, about, _)| Field::of::<bool>(name, about).resets_to(false)));
     let referent = |kind, value| Referent::Resource { service: "ec2", kind, value };
     Kind {
         service: "ec2",

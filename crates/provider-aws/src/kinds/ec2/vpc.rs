@@ -26,11 +26,15 @@ pub(in crate::kinds) fn kind() -> Kind {
         identity: Identity::Generated { key: "vpcID" },
         spec: vec![
             Field::of::<Vec<String>>(BLOCKS, "Its IPv4 ranges. The one that was first at creation must stay.")
-                .required(),
-            Field::of::<Tenancy>("instanceTenancy", "default or dedicated. It can change only to default."),
-            Field::of::<bool>("enableDNSSupport", "Whether Amazon's resolver answers in it."),
-            Field::of::<bool>("enableDNSHostnames", "Whether its instances get public host names."),
-            Field::of::<bool>("enableNetworkAddressUsageMetrics", "Whether CloudWatch counts its addresses."),
+                .required()
+                .enforced()
+                .members(Members::PLAIN),
+            Field::of::<Tenancy>("instanceTenancy", "default or dedicated. It can change only to default.")
+                .resets_to("default"),
+            Field::of::<bool>("enableDNSSupport", "Whether Amazon's resolver answers in it.").resets_to(true),
+            Field::of::<bool>("enableDNSHostnames", "Whether its instances get public host names.").resets_to(false),
+            Field::of::<bool>("enableNetworkAddressUsageMetrics", "Whether CloudWatch counts its addresses.")
+                .resets_to(false),
             Field::of::<bool>(NO_DEFAULT_RULES, "Whether the default security group loses the rules it came with.")
                 .means(Meaning::Custom(|want, have| want == false || have == true)),
             Field::of::<bool>(AMAZON_IPV6, "Whether Amazon gives it an IPv6 range.").create_only(),
@@ -202,7 +206,8 @@ async fn update_blocks(aws: &Aws, live: &Live, want: &Value) -> Result<()> {
     Ok(())
 }
 
-/// The rules that a default security group comes with: everything from its own members, and everything to anywhere.
+/// The rules that a default security group comes with: everything from its own members, and everything to any IPv4
+/// address. ACK leaves the rule for IPv6, so workloads may depend on it.
 async fn default_rules(aws: &Aws, vpc: &str) -> Result<Vec<SecurityGroupRule>> {
     let groups =
         aws.ec2().describe_security_groups().filters(filter("vpc-id", vpc)).filters(filter("group-name", "default"));
@@ -214,7 +219,7 @@ async fn default_rules(aws: &Aws, vpc: &str) -> Result<Vec<SecurityGroupRule>> {
     };
     let mut rules = aws.pages(list, |page| (page.security_group_rules, page.next_token)).await?;
     rules.retain(|rule| {
-        let to_anywhere = rule.cidr_ipv4() == Some("0.0.0.0/0") || rule.cidr_ipv6() == Some("::/0");
+        let to_anywhere = rule.cidr_ipv4() == Some("0.0.0.0/0");
         let from_members = rule.referenced_group_info().and_then(|it| it.group_id()) == Some(&group);
         rule.ip_protocol() == Some("-1") && if rule.is_egress == Some(true) { to_anywhere } else { from_members }
     });

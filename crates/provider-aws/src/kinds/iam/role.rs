@@ -13,6 +13,9 @@ use crate::kinds::prelude::*;
 const TRUST: &str = "assumeRolePolicyDocument";
 const POLICY: Referent = Referent::arn("iam", "Policy");
 
+/// How many characters a role's inline policies may have together, not counting white space.
+const INLINE_QUOTA: usize = 10_240;
+
 type Documents = BTreeMap<String, String>;
 
 pub(in crate::kinds) fn kind() -> Kind {
@@ -27,12 +30,17 @@ pub(in crate::kinds) fn kind() -> Kind {
             super::path(),
             Field::text(TRUST, "Who may assume it, as JSON.").means(Meaning::Policy).required(),
             Field::text("description", "What it is for.").removable(),
-            Field::of::<i32>("maxSessionDuration", "How many seconds a session may last."),
-            Field::text("permissionsBoundary", "The ARN of the policy that limits it.").removable(),
-            Field::of::<Vec<String>>("policies", "The ARNs of its managed policies.").removable(),
+            Field::of::<i32>("maxSessionDuration", "How many seconds a session may last.").resets_to(3600),
+            Field::text("permissionsBoundary", "The ARN of the policy that limits it.").removable().enforced(),
+            Field::of::<Vec<String>>("policies", "The ARNs of its managed policies.")
+                .removable()
+                .enforced()
+                .members(Members::PLAIN),
             Field::of::<Documents>("inlinePolicies", "Its own policies, as JSON by name.")
                 .means(Meaning::Policies)
-                .removable(),
+                .removable()
+                .enforced()
+                .members(Members::PLAIN),
         ],
         tags: Some(TagsAt::List),
         references: vec![
@@ -163,20 +171,52 @@ async fn inline(aws: &Aws, role: &str) -> Result<Value> {
     found.map(|found| found.map(|found| (found.policy_name, decoded(Some(&found.policy_document))))).collect()
 }
 
-/// Grants before it revokes, so that replacing one policy with another denies nothing in between. If a quota is in the
-/// way, the revoking makes room for the next try.
+/// Grants before it revokes, so that replacing one policy with another denies nothing in between. Only if a quota is in
+/// the way, and the new policies are known to fit once the old ones have gone, do the old ones go first.
 async fn set_policies(aws: &Aws, live: &Live, spec: &Value) -> Result<()> {
-    let granted = grant(aws, live, spec).await;
-    if granted.as_ref().err().is_none_or(|error| error.is(&["LimitExceeded"])) {
-        revoke(aws, live, spec).await?;
+    let is_full = |granted: &Result<()>| granted.as_ref().is_err_and(|error| error.is(&["LimitExceeded"]));
+    let inline_fits = inline_size(spec) <= INLINE_QUOTA;
+
+    let mut attached = attach(aws, live, spec).await;
+    // The quota on attachments differs between accounts, but it allows as many as the role has.
+    let attachments_fit = items(&spec["policies"]).len() <= items(&live.spec["policies"]).len();
+    let detaches_first = is_full(&attached) && attachments_fit && inline_fits;
+    if detaches_first {
+        detach(aws, live, spec).await?;
+        attached = attach(aws, live, spec).await;
     }
-    granted
+    attached?;
+
+    let mut put = put_inline(aws, live, spec).await;
+    let deletes_first = is_full(&put) && inline_fits;
+    if deletes_first {
+        delete_inline(aws, live, spec).await?;
+        put = put_inline(aws, live, spec).await;
+    }
+    put?;
+
+    if !detaches_first {
+        detach(aws, live, spec).await?;
+    }
+    if !deletes_first {
+        delete_inline(aws, live, spec).await?;
+    }
+    Ok(())
 }
 
-async fn grant(aws: &Aws, live: &Live, spec: &Value) -> Result<()> {
+fn inline_size(spec: &Value) -> usize {
+    let documents = spec["inlinePolicies"].as_object().into_iter().flatten().filter_map(|(_, text)| text.as_str());
+    documents.flat_map(str::chars).filter(|character| !character.is_whitespace()).count()
+}
+
+async fn attach(aws: &Aws, live: &Live, spec: &Value) -> Result<()> {
     for arn in attachments(&spec["policies"], &live.spec["policies"]).0 {
         aws.call(aws.iam().attach_role_policy().role_name(&live.id).policy_arn(arn).send()).await?;
     }
+    Ok(())
+}
+
+async fn put_inline(aws: &Aws, live: &Live, spec: &Value) -> Result<()> {
     for (name, document) in Documents::parse(&spec["inlinePolicies"])? {
         if !document.is_empty() && !Meaning::Policy.same("", &document.json(), &live.spec["inlinePolicies"][&name]) {
             let put = aws.iam().put_role_policy().role_name(&live.id).policy_name(name).policy_document(document);
@@ -186,12 +226,16 @@ async fn grant(aws: &Aws, live: &Live, spec: &Value) -> Result<()> {
     Ok(())
 }
 
-async fn revoke(aws: &Aws, live: &Live, spec: &Value) -> Result<()> {
+async fn detach(aws: &Aws, live: &Live, spec: &Value) -> Result<()> {
     for arn in attachments(&spec["policies"], &live.spec["policies"]).1 {
         aws.call(aws.iam().detach_role_policy().role_name(&live.id).policy_arn(arn).send())
             .await
             .or_absent(NOT_FOUND)?;
     }
+    Ok(())
+}
+
+async fn delete_inline(aws: &Aws, live: &Live, spec: &Value) -> Result<()> {
     for name in Documents::parse(&live.spec["inlinePolicies"])?.into_keys() {
         if spec["inlinePolicies"][&name].as_str().is_none_or(str::is_empty) {
             let delete = aws.iam().delete_role_policy().role_name(&live.id).policy_name(name);

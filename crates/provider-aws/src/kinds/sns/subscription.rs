@@ -18,8 +18,9 @@ pub(in crate::kinds) fn kind() -> Kind {
             Field::text("endpoint", "Where they are delivered.").means(Meaning::Custom(same_endpoint)).immutable(),
             attribute("deliveryPolicy", "How deliveries over HTTP are retried, as JSON.").means(DELIVERY).removable(),
             attribute("filterPolicy", "Which messages are delivered, as JSON.").means(Meaning::Json).removable(),
-            attribute("filterPolicyScope", "What is filtered on: MessageAttributes or MessageBody."),
-            attribute("rawMessageDelivery", "Whether messages come without SNS's envelope."),
+            attribute("filterPolicyScope", "What is filtered on: MessageAttributes or MessageBody.")
+                .resets_to("MessageAttributes"),
+            attribute("rawMessageDelivery", "Whether messages come without SNS's envelope.").resets_to("false"),
             attribute("redrivePolicy", "Its dead-letter queue, as JSON.").means(Meaning::Json).removable(),
             attribute_as("subscriptionRoleARN", "SubscriptionRoleArn", "The role that writes to Firehose.")
                 .means(EXACT),
@@ -101,9 +102,14 @@ impl Resource for Subscription {
         // A policy for the body may be nested, which SNS refuses until the scope says so.
         changed.sort_by_key(|(_, value)| value != "MessageBody");
         for (name, value) in changed {
-            let value = if value.is_empty() && name == "FilterPolicy" { "{}".into() } else { value };
+            // SNS refuses an empty value for these two, and each has its own way of being removed.
+            let value = match name.as_str() {
+                "FilterPolicy" if value.is_empty() => Some("{}".into()),
+                "RedrivePolicy" if value.is_empty() => None,
+                _ => Some(value),
+            };
             let set = request.aws.sns().set_subscription_attributes().subscription_arn(&change.live.id);
-            request.aws.call(set.attribute_name(name).attribute_value(value).send()).await?;
+            request.aws.call(set.attribute_name(name).set_attribute_value(value).send()).await?;
         }
         Ok(())
     }

@@ -13,15 +13,18 @@ pub(in crate::kinds) fn kind() -> Kind {
     let mut spec = vec![
         Field::text("name", "Its name. That of a FIFO topic ends in .fifo.").required().immutable(),
         attribute("fifoTopic", "Whether it delivers in order and once.").create_only(),
-        attribute("contentBasedDeduplication", "Whether a FIFO topic takes equal bodies for duplicates."),
-        attribute("fifoThroughputScope", "Where duplicates are looked for: Topic or MessageGroup."),
+        attribute("contentBasedDeduplication", "Whether a FIFO topic takes equal bodies for duplicates.")
+            .resets_to("false"),
+        attribute("fifoThroughputScope", "Where duplicates are looked for: Topic or MessageGroup.").resets_to("Topic"),
         attribute("displayName", "The sender that emails and text messages show.").means(EXACT).removable(),
-        attribute("policy", "Who may use it, as JSON.").means(Meaning::Policy),
+        attribute("policy", "Who may use it, as JSON.").means(Meaning::Policy).resets_to(""),
         attribute("deliveryPolicy", "How deliveries over HTTP are retried, as JSON.").means(DELIVERY).removable(),
         attribute_as("kmsMasterKeyID", "KmsMasterKeyId", "The KMS key that encrypts it.").means(EXACT).removable(),
-        attribute("signatureVersion", "How messages are signed: 1 for SHA-1, 2 for SHA-256."),
-        attribute("tracingConfig", "Whether X-Ray samples it: PassThrough or Active."),
-        Field::text("dataProtectionPolicy", "What is done with sensitive data, as JSON.").means(Meaning::Json),
+        attribute("signatureVersion", "How messages are signed: 1 for SHA-1, 2 for SHA-256.").resets_to("1"),
+        attribute("tracingConfig", "Whether X-Ray samples it: PassThrough or Active.").resets_to("PassThrough"),
+        Field::text("dataProtectionPolicy", "What is done with sensitive data, as JSON.")
+            .means(Meaning::Json)
+            .resets_to(""),
     ];
     let mut references = vec![
         Reference::new("kmsMasterKeyRef", "kmsMasterKeyID", Referent::KEY_ID),
@@ -80,6 +83,10 @@ impl Resource for Topic {
                 set(&mut spec, name, default.into());
             }
         }
+        let wants_default = request.states("policy") && request.text("policy").is_none();
+        if wants_default && Meaning::Policy.same("", &default_policy(&arn).into(), &spec["policy"]) {
+            set(&mut spec, "policy", Value::Null);
+        }
         if request.states("dataProtectionPolicy") {
             let found = aws.call(sns.get_data_protection_policy().resource_arn(&arn).send()).await?;
             set(&mut spec, "dataProtectionPolicy", found.data_protection_policy.json());
@@ -101,6 +108,7 @@ impl Resource for Topic {
     async fn update(&self, request: &Request<'_>, change: &Change<'_>) -> Result<()> {
         let (aws, sns, arn) = (request.aws, request.aws.sns(), &change.live.id);
         for (name, value) in attributes::changed(request, change) {
+            let value = if name == "Policy" && value.is_empty() { default_policy(arn) } else { value };
             aws.call(sns.set_topic_attributes().topic_arn(arn).attribute_name(name).attribute_value(value).send())
                 .await?;
         }
@@ -117,4 +125,27 @@ impl Resource for Topic {
         let delete = request.aws.sns().delete_topic().topic_arn(&live.id);
         request.aws.call(delete.send()).await.or_absent(NOT_FOUND).map(|_| Deletion::Done)
     }
+}
+
+/// A topic cannot be without a policy. This is the one that SNS gives a new topic, which admits only its own account.
+fn default_policy(arn: &str) -> String {
+    let actions = [
+        "GetTopicAttributes",
+        "SetTopicAttributes",
+        "AddPermission",
+        "RemovePermission",
+        "DeleteTopic",
+        "Subscribe",
+        "ListSubscriptionsByTopic",
+        "Publish",
+    ];
+    let statement = json!({
+        "Sid": "__default_statement_ID",
+        "Effect": "Allow",
+        "Principal": {"AWS": "*"},
+        "Action": actions.map(|action| format!("SNS:{action}")),
+        "Resource": arn,
+        "Condition": {"StringEquals": {"AWS:SourceOwner": arn.split(':').nth(4).unwrap_or_default()}},
+    });
+    json!({"Version": "2008-10-17", "Id": "__default_policy_ID", "Statement": [statement]}).to_string()
 }

@@ -9,7 +9,7 @@ pub(super) type Step = Value;
 /// The next call that brings `have` closer to `want`. Replicas and indexes go first and come last, because they depend
 /// on the rest.
 pub(super) fn next(want: &Value, have: &Value, differs: impl Fn(&str) -> bool) -> Result<Option<Step>> {
-    let of = |list, key| differs(list).then_some(Members { want: &want[list], have: &have[list], key });
+    let of = |list, key| differs(list).then_some(Lists { want: &want[list], have: &have[list], key });
     let (indexes, replicas) = (of(INDEXES, "indexName"), of("tableReplicas", "regionName"));
     indexes.map_or(Ok(()), check_indexes)?;
     if differs("sseSpecification") && is_alias(&want["sseSpecification"]["kmsMasterKeyID"]) {
@@ -17,21 +17,30 @@ pub(super) fn next(want: &Value, have: &Value, differs: impl Fn(&str) -> bool) -
             "spec.sseSpecification.kmsMasterKeyID can be an alias only at creation: use the key's ID or ARN",
         ));
     }
+    if differs("streamSpecification")
+        && !want["streamSpecification"].is_null()
+        && !have["streamSpecification"].is_null()
+    {
+        // Its readers would lose their place and the changes made meanwhile, which is for a person to decide.
+        return Err(Error::terminal(
+            "spec.streamSpecification.streamViewType can change only by ending the stream, and the next has another ARN: set streamEnabled to false, and then to true",
+        ));
+    }
     let plain = |name: &str| differs(name).then(|| json!({name: want[name]}));
     let steps = [
-        replicas.and_then(Members::surplus).map(|old| json!({"tableReplicas": [{"delete": old}]})),
-        indexes.and_then(Members::surplus).map(|old| json!({INDEXES: [{"delete": old}]})),
+        replicas.and_then(Lists::surplus).map(|old| json!({"tableReplicas": [{"delete": old}]})),
+        indexes.and_then(Lists::surplus).map(|old| json!({INDEXES: [{"delete": old}]})),
         differs("billingMode").then(|| billing(want, have)),
         plain(PROVISIONED),
         differs(ON_DEMAND).then(|| json!({ON_DEMAND: limits(want)})),
-        differs("streamSpecification").then(|| stream(want, have)),
+        differs("streamSpecification").then(|| stream(want)),
         differs("sseSpecification").then(|| json!({"sseSpecification": or_off(&want["sseSpecification"], "enabled")})),
         plain("tableClass"),
         plain("deletionProtectionEnabled"),
         indexes.and_then(|indexes| indexes.changed(KEYS)).map(|index| json!({INDEXES: [resize(index)]})),
-        indexes.and_then(Members::missing).map(|index| add_index(want, index)),
+        indexes.and_then(Lists::missing).map(|index| add_index(want, index)),
         replicas.and_then(|replicas| replicas.changed(REPLICA)).map(|new| json!({"tableReplicas": [{"update": new}]})),
-        replicas.and_then(Members::missing).map(|new| json!({"tableReplicas": [{"create": new}]})),
+        replicas.and_then(Lists::missing).map(|new| json!({"tableReplicas": [{"create": new}]})),
     ];
     Ok(steps.into_iter().flatten().next())
 }
@@ -47,13 +56,13 @@ pub(super) fn is_alias(key: &Value) -> bool {
 
 /// Two lists whose items are known by a key.
 #[derive(Clone, Copy)]
-struct Members<'a> {
+struct Lists<'a> {
     want: &'a Value,
     have: &'a Value,
     key: &'a str,
 }
 
-impl<'a> Members<'a> {
+impl<'a> Lists<'a> {
     fn surplus(self) -> Option<Value> {
         let old = items(self.have).iter().find(|old| counterpart(self.want, self.key, old).is_none())?;
         Some(json!({self.key: old[self.key]}))
@@ -73,7 +82,7 @@ impl<'a> Members<'a> {
 }
 
 /// Replacing an index takes it away from its readers for as long as it takes to fill, which is for a person to decide.
-fn check_indexes(indexes: Members<'_>) -> Result<()> {
+fn check_indexes(indexes: Lists<'_>) -> Result<()> {
     for (new, old) in indexes.pairs() {
         if let Some(part) =
             ["keySchema", "projection"].into_iter().find(|part| !KEYS.same(part, &new[part], &old[part]))
@@ -92,7 +101,7 @@ fn billing(want: &Value, have: &Value) -> Step {
     if want["billingMode"] == "PAY_PER_REQUEST" {
         return json!({"billingMode": "PAY_PER_REQUEST"});
     }
-    let indexes = Members { want: &want[INDEXES], have: &have[INDEXES], key: "indexName" };
+    let indexes = Lists { want: &want[INDEXES], have: &have[INDEXES], key: "indexName" };
     let updates: Vec<_> =
         indexes.pairs().filter(|(new, _)| !new[PROVISIONED].is_null()).map(|(new, _)| resize(new)).collect();
     object([
@@ -110,10 +119,8 @@ fn limits(holder: &Value) -> Value {
     )
 }
 
-/// A stream must be turned off before one of another type is turned on.
-fn stream(want: &Value, have: &Value) -> Step {
-    let next = if have["streamSpecification"].is_null() { &want["streamSpecification"] } else { &Value::Null };
-    json!({"streamSpecification": or_off(next, "streamEnabled")})
+fn stream(want: &Value) -> Step {
+    json!({"streamSpecification": or_off(&want["streamSpecification"], "streamEnabled")})
 }
 
 fn or_off(setting: &Value, switch: &str) -> Value {
@@ -180,10 +187,11 @@ mod tests {
     }
 
     #[test]
-    fn a_stream_or_an_expiry_is_turned_off_on_the_way_to_another() {
+    fn an_expiry_is_turned_off_on_the_way_to_another_and_a_stream_is_not() {
         let stream = |view| json!({"streamSpecification": {"streamEnabled": true, "streamViewType": view}});
         let off = json!({"streamSpecification": {"streamEnabled": false}});
-        assert_eq!(first(&stream("NEW_IMAGE"), &stream("KEYS_ONLY")).unwrap(), Some(off));
+        assert!(first(&stream("NEW_IMAGE"), &stream("KEYS_ONLY")).unwrap_err().message.contains("ending the stream"));
+        assert_eq!(first(&json!({}), &stream("KEYS_ONLY")).unwrap(), Some(off));
         assert_eq!(first(&stream("NEW_IMAGE"), &json!({})).unwrap(), Some(stream("NEW_IMAGE")));
         let expiry = |name, enabled| json!({"attributeName": name, "enabled": enabled});
         assert_eq!(time_to_live(&expiry("new", true), &expiry("old", true)), expiry("old", false));

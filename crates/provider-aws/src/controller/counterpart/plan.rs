@@ -1,0 +1,64 @@
+//! What a resource's fields and tags are to become. No I/O.
+
+use super::Counterpart;
+use crate::controller::record::{self, Paths, Target};
+use crate::model::{Live, State};
+use crate::patterns::tags::{self, TagChange, Tags};
+
+impl Counterpart {
+    pub(super) fn wanted_tags(&self) -> Tags {
+        let mut wanted = if self.directives.is_read_only { Tags::new() } else { self.default_tags.clone() };
+        wanted.retain(|_, value| !value.is_empty());
+        wanted.extend(self.kind.tags.iter().flat_map(|at| at.read(&self.spec.value)));
+        wanted.remove(tags::OWNER);
+        wanted
+    }
+
+    /// A read-only spec speaks only of what it states.
+    pub(super) fn tag_change(&self, live: &Live) -> TagChange {
+        let Some((at, have)) = self.kind.tags.zip(live.tags.as_ref()) else { return TagChange::default() };
+        let mut wanted = self.wanted_tags();
+        if self.claim.is_maker() && !self.directives.is_read_only {
+            wanted.insert(tags::OWNER.into(), self.claim.token.clone());
+        }
+        let mut change = TagChange::between(&wanted, have);
+        change.remove.retain(|key| !self.record.keeps(self.kind, &self.stated, &record::tag_path(at, key)));
+        if !self.record.creating {
+            change.remove.retain(|key| !self.directives.ignored.covers_tag(at, key));
+            change.set.retain(|key, _| key == tags::OWNER || !self.directives.ignored.covers_tag(at, key));
+        }
+        if at.is_frozen(&live.spec) {
+            // A default tag changes with every release, and is not worth a call that can only fail.
+            let stated = at.read(&self.spec.value);
+            change.set.retain(|key, _| stated.contains_key(key));
+            change.remove.retain(|key| !self.default_tags.contains_key(key));
+        }
+        if self.directives.is_read_only { TagChange { remove: Vec::new(), ..change } } else { change }
+    }
+
+    /// Decides what the resource is to become, and brings the record up to date with the spec.
+    pub(super) fn plan(&mut self, live: &Live) {
+        let (kind, ignored) = (self.kind, &self.directives.ignored);
+        let mut target = Target { spec: self.spec.value.clone(), unstated: Paths::new() };
+        if self.directives.is_read_only {
+            self.record.suspend();
+        } else if !self.is_leaving() {
+            self.record.note(kind, &self.stated);
+            target = self.record.target(kind, &self.stated, &self.spec.value, &live.spec);
+            if let Some((at, have)) = kind.tags.zip(live.tags.as_ref()) {
+                let paths = have.keys().filter(|key| !tags::is_reserved(key)).map(|key| record::tag_path(at, key));
+                target.unstated.extend(paths.filter(|path| self.record.keeps(kind, &self.stated, path)));
+            }
+            // In any other state AWS may not have shown all that the resource has.
+            if matches!(live.state, State::Available | State::Busy(_)) && live.tags.is_some() == kind.tags.is_some() {
+                self.record.establish(kind, &target.unstated);
+            }
+        }
+        if !self.record.creating {
+            ignored.apply(&mut target.spec, &live.spec);
+            target.unstated.retain(|path| !ignored.covers_field(record::field_of(path)));
+        }
+        self.target = target.spec;
+        self.history.lock().unstated = target.unstated;
+    }
+}

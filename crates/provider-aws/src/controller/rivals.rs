@@ -1,0 +1,82 @@
+//! Finds other objects in the cluster that manage the same resource. Two would undo each other's updates, and deleting
+//! either would take the resource from the other.
+
+use plumb_managed::Failure;
+use plumb_runtime::{Interest, Key, Object, Pass, Selector, Watch};
+
+use super::claim::{self, Claim};
+use super::record::Record;
+use super::{directives, recovery};
+use crate::aws::Aws;
+use crate::model::{Kind, Live};
+
+const WATCH: Watch = Watch { role: "Rival", interest: Interest::Intent };
+
+/// Another object that holds the resource, and is not read-only.
+pub(super) struct Rival {
+    pub(super) key: Key,
+    pub(super) is_deleting: bool,
+    pub(super) is_adopted: bool,
+    /// Whether it has been managing the resource under this program's checks.
+    pub(super) is_established: bool,
+}
+
+impl Rival {
+    pub(super) fn refusal(&self, kind: &Kind) -> Failure {
+        let (name, namespace) = (self.key.name(), self.key.namespace().unwrap_or_default());
+        let object = format!("{}.{} {name} --namespace {namespace}", kind.plural, kind.group());
+        let message = format!(
+            "it already exists, and is managed by {} {}; to hand it over, run: kubectl annotate --overwrite {object} {}=retain && kubectl delete {object}",
+            kind.name,
+            self.key,
+            directives::DELETION_POLICY,
+        );
+        Failure::terminal("ManagedByAnother", message)
+    }
+}
+
+/// The first rival that `counts`. If there is one, a change to it starts the next pass.
+pub(super) async fn find(
+    pass: &Pass,
+    kind: &Kind,
+    aws: &Aws,
+    live: &Live,
+    counts: impl Fn(&Rival) -> bool,
+) -> Result<Option<Rival>, Failure> {
+    let (api, subject) = (pass.cluster().api(&kind.r#type()).await?, pass.subject());
+    for other in pass.select(&api, Selector::default(), WATCH).await? {
+        if other.key() != subject.key()
+            && let Some(rival) = as_rival(&other, kind, aws, live)?
+            && counts(&rival)
+        {
+            return Ok(Some(rival));
+        }
+    }
+    pass.forget(&api, Selector::default(), WATCH);
+    Ok(None)
+}
+
+fn as_rival(other: &Object, kind: &Kind, aws: &Aws, live: &Live) -> Result<Option<Rival>, Failure> {
+    // Nearly every object is ruled out by its metadata, which is parsed only once.
+    if claim::names_another_resource(&other.metadata(), &live.id) {
+        return Ok(None);
+    }
+    let content = other.content()?;
+    let status = &content["status"];
+    let metadata = recovery::repaired_metadata(&other.metadata(), status);
+    let claim = Claim::read(kind, &metadata, status);
+    let is_here = match (status["ackResourceMetadata"]["arn"].as_str(), claim.place()) {
+        (Some(arn), _) => Some(arn) == live.arn.as_deref(),
+        (None, Some((account, region))) => account == aws.account && (region == aws.region() || kind.is_global()),
+        (None, None) => true,
+    };
+    if !is_here || !claim.holds(kind, live) || directives::says_read_only(&metadata) {
+        return Ok(None);
+    }
+    Ok(Some(Rival {
+        key: other.key().clone(),
+        is_deleting: other.is_deleting(),
+        is_adopted: claim.is_adopted,
+        is_established: Record::read(&metadata.annotations).is_some_and(|record| record.is_established()),
+    }))
+}
