@@ -62,6 +62,8 @@ pub struct Options {
     pub etcd_flags: Vec<String>,
     /// Further flags for kube-apiserver.
     pub api_server_flags: Vec<String>,
+    /// Further flags for kube-controller-manager.
+    pub controller_manager_flags: Vec<String>,
 }
 
 /// A running control plane. Dropping it kills its programs; [`Cluster::stop`] lets them finish.
@@ -96,7 +98,8 @@ impl Cluster {
         let mut api_server = spawn(API_SERVER, flags, &options.api_server_flags)?;
         let admin = client(&layout.pki.user(User::Admin))?;
         api_server.await_ready(&admin, &format!("{}/readyz", layout.url()), &mut [&mut etcd]).await?;
-        let controller_manager = spawn(CONTROLLER_MANAGER, layout.controller_manager_flags(), &[])?;
+        let controller_manager =
+            spawn(CONTROLLER_MANAGER, layout.controller_manager_flags(), &options.controller_manager_flags)?;
         Ok(Self { processes: [controller_manager, api_server, etcd], layout })
     }
 

@@ -1,11 +1,12 @@
 //! The command behind `make faults` and `make soak`.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
-use plumb_testkit::faults::{Campaign, Lab, Programs, soak};
+use plumb_testkit::faults::{Campaign, DayTwo, Lab, Programs, soak};
 
 /// Runs the programs under faults, and checks the invariants.
 #[derive(Parser)]
@@ -34,7 +35,7 @@ struct Args {
     #[arg(long)]
     no_crashes: bool,
 
-    /// The seed of the first round of mixed faults
+    /// The seed of the first round of mixed faults, or of the first day-two platform
     #[arg(long, default_value_t = 0)]
     seed: u32,
 
@@ -42,7 +43,15 @@ struct Args {
     #[arg(long, default_value_t = 16)]
     rounds: u32,
 
-    /// Run only this schedule, or this round of mixed faults
+    /// Instead, run the day-two schedules of so many seeds. Each seed has 20
+    #[arg(long, value_name = "SEEDS", conflicts_with_all = ["replay", "soak"])]
+    day_two: Option<u32>,
+
+    /// How many day-two seeds run side by side
+    #[arg(long, value_name = "SEEDS", default_value = "10")]
+    side_by_side: NonZeroUsize,
+
+    /// Run only this schedule, this round of mixed faults, or this day-two seed
     #[arg(long, value_name = "NAME")]
     replay: Option<String>,
 
@@ -70,6 +79,14 @@ fn run(args: Args) -> Result<(String, bool), String> {
     if let Some(minutes) = args.soak {
         let soaked = soak(&lab, seed, Duration::from_mins(minutes.into()))?;
         return Ok((soaked.to_string(), soaked.has_passed()));
+    }
+    if let Some(count) = args.day_two {
+        let summary = lab.day_two(&DayTwo { seeds: seed..seed + u64::from(count), side_by_side: args.side_by_side })?;
+        return Ok((summary.to_string(), summary.failures() == 0));
+    }
+    if let Some(name) = args.replay.as_deref().filter(|name| name.starts_with("day-two/")) {
+        let summary = lab.replay_day_two(name)?;
+        return Ok((summary.to_string(), summary.failures() == 0));
     }
     let seeds = seed..seed + u64::from(args.rounds);
     let summary = match &args.replay {

@@ -91,7 +91,6 @@ impl Rig {
 fn start_cluster(scratch: &Scratch) -> Cluster {
     let policy = scratch.write("audit-policy.json", audit::policy().to_string());
     let options = Options {
-        port: None,
         etcd_flags: vec!["--unsafe-no-fsync".to_owned()],
         api_server_flags: vec![
             // The proxy and the checker each hold the watches of all tests on one connection. The default is 100.
@@ -99,6 +98,7 @@ fn start_cluster(scratch: &Scratch) -> Cluster {
             format!("--audit-policy-file={}", policy.display()),
             format!("--audit-log-path={}", scratch.join("audit.log").display()),
         ],
+        ..Options::default()
     };
     let folder = Folder::open(&scratch.join("cluster")).unwrap();
     block_on(Cluster::start(&binaries(), folder, &options)).unwrap_or_else(|error| panic!("{error}"))

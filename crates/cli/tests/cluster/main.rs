@@ -13,6 +13,7 @@ mod claims;
 mod composing;
 mod crashes;
 mod day_two;
+mod day_two_schedules;
 mod definitions;
 mod faults;
 mod field_managers;

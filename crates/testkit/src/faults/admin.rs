@@ -48,7 +48,7 @@ impl Admin {
         let _ = self.merge(object, "", &json!({"metadata": {"finalizers": null}})).await;
     }
 
-    async fn send(&self, method: Method, path: &str, content_type: &str, body: &Value) -> Answer {
+    pub(super) async fn send(&self, method: Method, path: &str, content_type: &str, body: &Value) -> Answer {
         let (body, started) = (if body.is_null() { String::new() } else { body.to_string() }, Instant::now());
         loop {
             let request = self.0.request(method.clone(), path).header("content-type", content_type).body(body.clone());

@@ -42,8 +42,9 @@ impl Lab {
     /// Runs what the journal in the reports' folder does not yet hold for these very programs.
     pub fn campaign(&self, campaign: &Campaign) -> Result<Summary, String> {
         let workloads = self.workloads(&campaign.workloads)?;
-        let (mut summary, mut journal) =
-            self.open_journal().map_err(|error| format!("cannot keep the journal: {error}"))?;
+        let (lines, mut journal) =
+            self.open_journal("journal").map_err(|error| format!("cannot keep the journal: {error}"))?;
+        let mut summary = Summary(lines.lines().filter_map(Entry::parse).collect());
         let clean = match self.record(&workloads) {
             Ok(clean) => clean,
             Err(failed) => return Ok(failed),
@@ -94,18 +95,18 @@ impl Lab {
         Ok(workloads.iter().map(|it| it.name).zip(outcomes.into_iter().map(|it| it.recording)).collect())
     }
 
-    /// Its first line tells the builds that it is about.
-    fn open_journal(&self) -> std::io::Result<(Summary, File)> {
+    /// Returns the lines that it has for these very builds, which its first line names, and the file to append to.
+    pub(super) fn open_journal(&self, name: &str) -> std::io::Result<(String, File)> {
         let build = |program: &Path| fs::metadata(program).and_then(|it| Ok((it.len(), it.modified()?)));
         let programs = [&self.programs.plumb].into_iter().chain(&self.programs.previous).chain(&self.programs.aws);
         let heading = format!("{:?}\n", programs.map(|program| build(program)).collect::<Result<Vec<_>, _>>()?);
-        let path = self.reports.join("journal");
+        let path = self.reports.join(name);
         let old = fs::read_to_string(&path).unwrap_or_default();
         let lines = old.strip_prefix(&heading).unwrap_or_default();
         if lines.is_empty() {
             fs::write(&path, heading)?;
         }
-        Ok((Summary(lines.lines().filter_map(Entry::parse).collect()), File::options().append(true).open(path)?))
+        Ok((lines.to_owned(), File::options().append(true).open(path)?))
     }
 }
 

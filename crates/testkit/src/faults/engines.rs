@@ -109,6 +109,8 @@ impl Engines {
         let deadline = self.mode.is_impatient.then(|| format!("--function-timeout={}s", SHORT_DEADLINE.as_secs()));
         let usual = [
             "--debug".to_owned(),
+            // The cluster has no nodes, so the harness stands in for what runs Providers and Functions.
+            "--package-runtime=External".to_owned(),
             format!("--sync-interval={NEVER}"),
             format!("--poll={NEVER}"),
             format!("--xpkg-cache-dir={}", lab.scratch.join("packages").display()),
@@ -123,7 +125,7 @@ impl Engines {
         let mut command = Command::new(program);
         aws::isolate(&mut command).args(aws::flags(lab.aws_url())).args([
             "--log-level=debug".to_owned(),
-            "--reconcile-resources=Queue,Topic,Role".to_owned(),
+            "--reconcile-resources=Queue,Topic,Role,Table".to_owned(),
             format!("--enable-leader-election={}", self.mode.elects),
             format!("--leader-election-namespace={SYSTEM}"),
         ]);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use plumb_function::protocol::Match;
 use serde_json::{Value, json};
 
-use super::kinds::NAMESPACE;
+use super::kinds::{NAMESPACE, PLATFORM};
 use super::lane::Lanes;
 use super::schedule::{FUNCTION_CALL, Harm};
 use super::tree::{ROLE, parts, role};
@@ -36,7 +36,11 @@ const DEPTH: usize = 200;
 
 /// `is_hogged` keeps the calls waiting that are to hang.
 pub(super) fn run(call: &mut Call, lanes: &Lanes, is_hogged: &AtomicBool) {
-    compose(call);
+    if call.composite()["apiVersion"] == PLATFORM {
+        compose(call);
+    } else {
+        super::day_two::compose(call);
+    }
     match text(&call.spec("text")) {
         FATAL => call.fatal(FATAL),
         NOISY => call.compose("noise", config_map(novelty())),

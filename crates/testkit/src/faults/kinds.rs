@@ -57,6 +57,7 @@ pub(super) const KINDS: &[Kind] = &[
     kind("sqs.services.k8s.aws/v1alpha1", "Queue", "queues", Keeper::Aws),
     kind("sns.services.k8s.aws/v1alpha1", "Topic", "topics", Keeper::Aws),
     kind("iam.services.k8s.aws/v1alpha1", "Role", "roles", Keeper::Aws),
+    kind("dynamodb.services.k8s.aws/v1alpha1", "Table", "tables", Keeper::Aws),
 ];
 
 impl Kind {

@@ -168,6 +168,8 @@ fn start_cluster(scratch: &Scratch) -> Cluster {
     let options = Options {
         etcd_flags: vec!["--unsafe-no-fsync".to_owned()],
         api_server_flags: vec!["--http2-max-streams-per-connection=10000".to_owned()],
+        // At its default of 20 requests a second, the garbage collector would set the pace of a large round.
+        controller_manager_flags: vec!["--kube-api-qps=500".to_owned(), "--kube-api-burst=500".to_owned()],
         ..Options::default()
     };
     let folder = Folder::open(&scratch.join("cluster")).unwrap();

@@ -12,6 +12,7 @@ use super::kinds::{Kind, revision};
 use super::schedule::{Fault, Harm, Point, Schedule, WRITE};
 use super::trace::{Moment, Trace, Version};
 use crate::Object;
+use crate::object::{items, text};
 
 /// A lane's name is this and [`DIGITS`] digits, and begins the names of its objects.
 const PREFIX: &str = "lane";
@@ -150,6 +151,11 @@ impl State {
         self.awaited.extend(Kind::find(stored).map(|kind| (kind, stored.uid().to_owned(), revision(stored))));
     }
 
+    /// Whether no request is on its way.
+    pub(super) fn is_idle(&self) -> bool {
+        self.in_flight == 0
+    }
+
     /// Whether nothing is on its way, and the watch has shown every write.
     pub(super) fn is_current(&mut self) -> bool {
         self.awaited.retain(|(_, uid, revision)| self.seen.get(uid) < Some(revision));
@@ -217,7 +223,8 @@ impl Lanes {
     pub(super) fn of(&self, name: &str, object: &Value) -> Option<Arc<Lane>> {
         self.named_in(name).or_else(|| {
             let mut aliases = self.aliases.lock();
-            if let Some(owner) = self.named_in(&object["metadata"]["ownerReferences"].to_string()) {
+            let owners = items(&object["metadata"]["ownerReferences"]);
+            if let Some(owner) = owners.iter().find_map(|owner| self.named_in(text(&owner["name"]))) {
                 aliases.insert(name.to_owned(), owner.name.clone());
             }
             self.named_in(aliases.get(name)?)

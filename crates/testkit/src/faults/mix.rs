@@ -43,7 +43,7 @@ fn schedule(rng: &mut Rng, name: String) -> Schedule {
     Schedule { name, workload, faults: (0..rng.usize(2..=5)).map(|_| fault(rng, workload)).collect() }
 }
 
-fn fault(rng: &mut Rng, workload: &Workload) -> Fault {
+pub(super) fn fault(rng: &mut Rng, workload: &Workload) -> Fault {
     let (target, harm) = match (rng.usize(..10), workload.kind().keeper) {
         (0..=2, _) => (WRITE, Harm::Meddle(meddling(rng, workload))),
         (3, _) => (READ, pick(rng, [Harm::Refuse(429), Harm::Refuse(500), Harm::Delay, Harm::LoseReply])),
@@ -86,13 +86,13 @@ fn meddling(rng: &mut Rng, workload: &Workload) -> Meddling {
     }
 }
 
-fn common_weather(rng: &mut Rng) -> Weather {
+pub(super) fn common_weather(rng: &mut Rng) -> Weather {
     let kind = pick(rng, WATCHED);
     let gap = Weather::Gap(kind, pick(rng, [Relist::Plain, Relist::Stale, Relist::ExpiredPage]));
     pick(rng, [Weather::Lag(kind), Weather::Lag(kind), gap, gap, gap, Weather::Disconnect, Weather::RestartFunction])
 }
 
-fn pick<T, const N: usize>(rng: &mut Rng, choices: [T; N]) -> T {
+pub(super) fn pick<T, const N: usize>(rng: &mut Rng, choices: [T; N]) -> T {
     rng.choice(choices).unwrap()
 }
 

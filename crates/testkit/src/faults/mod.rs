@@ -7,6 +7,7 @@
 mod admin;
 mod campaign;
 mod cloud;
+mod day_two;
 mod engines;
 mod function;
 mod invariants;
@@ -30,6 +31,7 @@ mod weather;
 mod workload;
 
 pub use campaign::{Campaign, Summary};
+pub use day_two::{DayTwo, DayTwoSummary};
 pub use engines::Programs;
 pub use lab::Lab;
 pub use soak::{Soak, soak};
