@@ -156,6 +156,10 @@ impl Client {
         self.send(Method::POST, path, JSON, body)
     }
 
+    pub(crate) fn put_path(&self, path: &str, body: &Value) -> Result<Value, Refusal> {
+        self.send(Method::PUT, path, JSON, body)
+    }
+
     /// The object's path. It waits until the kind is served.
     #[track_caller]
     pub fn path(&self, object: &Value) -> String {

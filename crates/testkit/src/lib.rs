@@ -29,6 +29,7 @@ mod registry;
 mod rig;
 mod scratch;
 mod server;
+pub mod stored;
 mod wait;
 mod world;
 

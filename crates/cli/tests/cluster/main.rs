@@ -38,6 +38,7 @@ mod scale;
 mod status;
 mod traces;
 mod up;
+mod upgrading;
 mod usages;
 mod waking;
 

@@ -20,6 +20,7 @@ mod references;
 mod safety;
 mod table;
 mod up;
+mod upgrading;
 
 /// What nearly every test uses.
 mod prelude {

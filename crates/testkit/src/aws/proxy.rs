@@ -11,10 +11,11 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use super::{Moto, elements};
+use crate::object::text;
 use crate::{RUNTIME, block_on, until};
 
 /// What a script makes of a call. `None` hangs up.
@@ -61,6 +62,26 @@ impl Exchange {
         let action = || body.strip_prefix("Action=")?.split('&').next();
         let operation = target.or_else(action).map_or_else(|| s3_operation(&head), str::to_owned);
         Self { operation, body, head, moto }
+    }
+
+    /// All that it takes to make the call again.
+    pub(crate) fn record(&self) -> Value {
+        let mut headers =
+            json!({"authorization": format!("AWS4-HMAC-SHA256 Credential={}, Signature=0", self.scope())});
+        for name in ["host", "content-type", "x-amz-target"] {
+            if let Some(value) = self.head.headers.get(name) {
+                headers[name] = value.to_str().unwrap().into();
+            }
+        }
+        json!({"method": self.head.method.as_str(), "target": self.target(), "headers": headers, "body": self.body})
+    }
+
+    pub(crate) fn from_record(record: &Value) -> Self {
+        let mut request = http::Request::builder().method(text(&record["method"])).uri(text(&record["target"]));
+        for (name, value) in record["headers"].as_object().unwrap() {
+            request = request.header(name, text(value));
+        }
+        Self::new(request.body(()).unwrap().into_parts().0, text(&record["body"]).as_bytes(), Moto::get())
     }
 
     /// The path and the query.
