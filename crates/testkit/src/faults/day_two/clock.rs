@@ -51,7 +51,7 @@ impl Clock {
             if self.has_run_out(started, PATIENCE_WITH_COLLECTOR) {
                 return Err(Breach::new(12, format!("it never ends: {why}")));
             }
-            sleep(2 * POLL);
+            sleep(3 * POLL);
         }
         Ok(())
     }

@@ -22,10 +22,10 @@ const CASCADES: [&str; 3] = ["Background", "Foreground", "Orphan"];
 
 /// How many schedules of a seed have each subject.
 const SUBJECTS: [(Subject, usize); 7] = [
-    (Subject::Composite, 5),
-    (Subject::Nested, 4),
-    (Subject::Claim, 4),
-    (Subject::Object, 3),
+    (Subject::Composite, 6),
+    (Subject::Nested, 3),
+    (Subject::Claim, 3),
+    (Subject::Object, 4),
     (Subject::ComposedQueue, 1),
     (Subject::Queue, 2),
     (Subject::Table, 1),
@@ -120,11 +120,23 @@ impl Plan {
         let subjects = SUBJECTS.into_iter().flat_map(|(subject, count)| std::iter::repeat_n(subject, count));
         let mut scripts = Vec::new();
         for (index, subject) in subjects.enumerate() {
+            // To keep it short, a schedule sits out one step, in which it only has to survive the platform's change.
+            // That is the step that deletes composites, if there is one.
+            let destroying = changes.iter().position(|change| change.destroys());
+            let sits_out = destroying.unwrap_or_else(|| rng.usize(..STEPS - 1)) + 1;
+            let mut actions = Vec::new();
+            for step in 1..=STEPS {
+                actions.push(if step == sits_out {
+                    None
+                } else {
+                    any_action(&mut rng, subject, step, changes[step - 1])
+                });
+            }
             scripts.push(Script {
                 name: format!("day-two/{seed}/{index}"),
                 subject,
-                actions: (1..=STEPS).map(|step| any_action(&mut rng, subject, step, changes[step - 1])).collect(),
-                faults: (0..rng.usize(1..=3)).map(|_| any_fault(&mut rng, subject)).collect(),
+                actions,
+                faults: (0..rng.usize(1..=3)).map(|_| any_fault(&mut rng, subject, sits_out)).collect(),
                 seed: rng.u64(..),
             });
         }
@@ -253,7 +265,7 @@ fn any_action(rng: &mut Rng, subject: Subject, step: usize, change: Change) -> O
 }
 
 /// One of the usual faults. Those that edit objects are left out, and so are those that slow down a whole round.
-fn any_fault(rng: &mut Rng, subject: Subject) -> Fault {
+fn any_fault(rng: &mut Rng, subject: Subject, sits_out: usize) -> Fault {
     loop {
         let mut fault = fault(rng, subject.workload());
         if matches!(fault.harm, Harm::Meddle(_) | Harm::Hang | Harm::Oversize | Harm::Conceal) {
@@ -264,7 +276,9 @@ fn any_fault(rng: &mut Rng, subject: Subject) -> Fault {
         } else if fault.point.target != AWS_CREATE {
             fault.point.step = rng.usize(1..=STEPS);
         }
-        return fault;
+        if fault.point.step != sits_out {
+            return fault;
+        }
     }
 }
 

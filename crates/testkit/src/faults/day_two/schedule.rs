@@ -45,6 +45,8 @@ pub(super) struct Schedule<'a> {
     orphans: Vec<String>,
     /// The role of a renamed target that is expected to be held, and what the user will decide.
     held: Option<(String, &'static str)>,
+    /// The last obstacle among the objects, with the length of the trace then. It stands until the trace grows.
+    last_obstacle: Option<(usize, String)>,
 }
 
 /// One object of a backup, and how to restore it.
@@ -69,11 +71,16 @@ impl<'a> Schedule<'a> {
             token_in_aws: None,
             orphans: vec![ARCHIVE.to_owned()],
             held: None,
+            last_obstacle: None,
         }
     }
 
     pub(super) fn is_running(&self) -> bool {
         self.breaches.is_empty()
+    }
+
+    pub(super) fn is_deleted(&self) -> bool {
+        self.written.is_null()
     }
 
     /// Does something unless the schedule has ended, and ends it if that fails.
@@ -108,7 +115,7 @@ impl<'a> Schedule<'a> {
     pub(super) fn edit(&mut self, platform: &Platform<'_>) -> Result<(), Breach> {
         let root = self.manifest(platform);
         self.note(format!("EDIT    {root}"));
-        self.written = if self.written.is_null() { self.api.create(&root)? } else { self.api.merge(&root, &root)? };
+        self.written = if self.is_deleted() { self.api.create(&root)? } else { self.api.merge(&root, &root)? };
         Ok(())
     }
 
@@ -238,30 +245,23 @@ impl<'a> Schedule<'a> {
 
     /// What keeps the schedule from having settled, if anything does. Once it has, everything holds a token.
     pub(super) fn obstacle(&mut self, platform: &Platform<'_>) -> Result<Option<String>, Breach> {
-        let (breaches, count) =
-            self.lane.read(|state| (tokens::check(&state.trace.versions, &self.holders), state.trace.versions.len()));
-        if let Some(breach) = breaches.into_iter().next() {
-            return Err(breach);
-        }
+        let count = self.lane.read(|state| state.trace.versions.len());
         if count > ENDLESS {
             return Err(Breach::new(16, "its objects never stop changing"));
         }
-        if let Some(why) = self.decide_on_held_target(platform)? {
-            return Ok(Some(why));
+        if self.last_obstacle.as_ref().is_none_or(|(seen, _)| *seen != count) {
+            self.last_obstacle = self.obstacle_among_objects(platform)?.map(|why| (count, why));
         }
-        let wanted = self.wanted();
-        let goal = Goal { wanted: &wanted, orphans: &self.orphans, size: self.settings.size, written: &self.written };
-        let obstacle = self.lane.update(|state| {
-            let is_busy = !state.is_current() || state.is_cut_off;
-            goal.obstacle(&state.live()).or_else(|| is_busy.then(|| "a request is on its way".into()))
-        });
-        if obstacle.is_some() {
-            return Ok(obstacle);
+        if let Some((_, why)) = &self.last_obstacle {
+            return Ok(Some(why.clone()));
+        }
+        if self.lane.update(|state| !state.is_current() || state.is_cut_off || state.trace.versions.len() != count) {
+            return Ok(Some("a request is on its way".into()));
         }
         if let Some(why) = self.obstacle_in_aws()? {
             return Ok(Some(why));
         }
-        for role in wanted {
+        for role in self.wanted() {
             if !self.holders.iter().any(|holder| holder.role == role && holder.released_at.is_none()) {
                 let mut object = self.handle(&role, platform)?;
                 if let Some(patch) = tokens::patch_with_token(&object) {
@@ -271,6 +271,19 @@ impl<'a> Schedule<'a> {
             }
         }
         Ok(None)
+    }
+
+    fn obstacle_among_objects(&mut self, platform: &Platform<'_>) -> Result<Option<String>, Breach> {
+        let breaches = self.lane.read(|state| tokens::check(&state.trace.versions, &self.holders));
+        if let Some(breach) = breaches.into_iter().next() {
+            return Err(breach);
+        }
+        if let Some(why) = self.decide_on_held_target(platform)? {
+            return Ok(Some(why));
+        }
+        let wanted = self.wanted();
+        let goal = Goal { wanted: &wanted, orphans: &self.orphans, size: self.settings.size, written: &self.written };
+        Ok(self.lane.read(|state| goal.obstacle(&state.live())))
     }
 
     /// Answers an Object that asks what is to become of its old target.
@@ -297,7 +310,7 @@ impl<'a> Schedule<'a> {
             return Ok(None);
         }
         let resource = Resource { subject: self.script.subject, name: &self.lane.name };
-        if self.written.is_null() {
+        if self.is_deleted() {
             return Ok(resource.exists().then(|| "the object has gone, and its resource in AWS has not".into()));
         }
         if let Some(breach) = self.check_token_in_aws() {
@@ -342,7 +355,7 @@ impl<'a> Schedule<'a> {
     }
 
     fn wanted(&self) -> Vec<String> {
-        if self.written.is_null() { Vec::new() } else { manifests::roles(self.script.subject, &self.settings) }
+        if self.is_deleted() { Vec::new() } else { manifests::roles(self.script.subject, &self.settings) }
     }
 
     fn manifest(&self, platform: &Platform<'_>) -> Value {

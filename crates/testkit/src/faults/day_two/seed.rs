@@ -70,7 +70,11 @@ impl<'a> Seed<'a> {
                 self.fail_all(&Breach { what: format!("{change:?}: {}", breach.what), ..breach });
             }
         }
-        self.each(Schedule::resize);
+        let step = self.step;
+        self.each(|schedule, platform| {
+            let is_due = step == STEPS || schedule.script.actions[step - 1].is_some() || schedule.is_deleted();
+            if is_due { schedule.resize(platform) } else { Ok(()) }
+        });
         self.finish_step();
     }
 
