@@ -183,10 +183,15 @@ impl<'a> Schedule<'a> {
         self.note(format!("RESTORE {} {} {}", role(object), object["kind"], object.name()));
         let created = match self.api.create(&backup::restored(object)) {
             Ok(created) => created,
-            // Its parent came back first, and has made it again. Like Velero, the script leaves what exists.
             Err(refusal) if refusal["reason"] == "AlreadyExists" => {
+                // An Object makes a missing target at once, and a connection Secret is only a copy. Like Velero, the
+                // script leaves what exists. A composite or a claim must wait for what it had.
+                let role = role(object);
+                if !role.is_empty() && !role.contains("target") {
+                    return Err(Breach::new(TOKENS_STAY, format!("{role} is made anew before it has been restored")));
+                }
                 self.note("SKIPPED since it exists".into());
-                self.done.push("restore/object-existed-already".into());
+                self.done.push("restore/copy-or-target-existed-already".into());
                 return Ok(());
             }
             Err(refusal) => return Err(refusal.into()),
