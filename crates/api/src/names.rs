@@ -70,6 +70,10 @@ pub mod annotation {
     pub const CATCH_UP: &str = "plumbline.dev/catch-up";
     /// On an Object: the targets and referents that it has to clean up.
     pub const HOLDS: &str = "plumbline.dev/holds";
+    /// On an Operation: how it ended, for when a restore has lost its status.
+    pub const FINISHED: &str = "plumbline.dev/finished";
+    /// On a WatchOperation: hashes of the names of the objects that it has handled, for when its status is lost.
+    pub const HANDLED: &str = "plumbline.dev/handled";
     /// On a Usage: what it says, in a line for `kubectl get`.
     pub const USAGE_DETAILS: &str = "crossplane.io/usage-details";
     /// On a resource in use: the propagation policy of the last deletion that was refused.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::crd::{Column, Crd, Version, rule};
+use crate::names::finalizer;
 use crate::{Kind, Metadata, ObjectRef, TypeRef};
 
 const RULES: &str = "x-kubernetes-validations";
@@ -143,21 +144,53 @@ pub struct UsageStatus {
     /// The UID of the using resource that was made an owner of the Usage.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user_uid: Option<String>,
+    /// spec.of as it was last acted on. It restores what a selector chose, if kubectl replace wipes that from the spec.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub of: Option<Party>,
+    /// spec.by as it was last acted on, which is restored in the same way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<Party>,
 }
 
 impl Usage {
     /// The resource that it protects, once its selector is resolved.
     pub fn used(&self) -> Option<ObjectRef> {
-        self.refer_to(&self.spec.of)
+        self.refer_to(&self.spec.of, self.status.of.as_ref())
     }
 
     /// The resource that uses it, if there is one and its selector is resolved.
     pub fn user(&self) -> Option<ObjectRef> {
-        self.refer_to(self.spec.by.as_ref()?)
+        self.refer_to(self.spec.by.as_ref()?, self.status.by.as_ref())
     }
 
-    fn refer_to(&self, party: &Party) -> Option<ObjectRef> {
-        let PartyRef { name, namespace } = party.resolved()?.clone();
+    /// Whether it has been acted on, and has since lost its finalizer, as it does to `kubectl replace`. Its owners and
+    /// the choices of its selectors have then gone too.
+    pub fn was_replaced(&self) -> bool {
+        self.status.of.is_some() && !self.metadata.finalizers.iter().any(|present| present == finalizer::USAGE)
+    }
+
+    /// The Usage with the choices of its selectors back in the spec, if it [was replaced](Usage::was_replaced).
+    #[must_use]
+    pub fn with_saved_choices(&self) -> Self {
+        let mut usage = self.clone();
+        usage.spec.of.resource_ref = self.choice(&self.spec.of, self.status.of.as_ref()).cloned();
+        if let Some(by) = &mut usage.spec.by {
+            by.resource_ref = self.choice(by, self.status.by.as_ref()).cloned();
+        }
+        usage
+    }
+
+    /// A selector that the replacement has changed chooses afresh.
+    fn choice<'a>(&self, party: &'a Party, saved: Option<&'a Party>) -> Option<&'a PartyRef> {
+        party.resolved().or_else(|| {
+            let saved = saved.filter(|_| party.resource_selector.is_some() && self.was_replaced())?;
+            let is_unchanged = saved.kind == party.kind && saved.resource_selector == party.resource_selector;
+            saved.resolved().filter(|_| is_unchanged)
+        })
+    }
+
+    fn refer_to(&self, party: &Party, saved: Option<&Party>) -> Option<ObjectRef> {
+        let PartyRef { name, namespace } = self.choice(party, saved)?.clone();
         let namespace = namespace.filter(|given| !given.is_empty()).or_else(|| self.metadata.namespace.clone());
         Some(ObjectRef { api_version: party.api_version.clone(), kind: party.kind.clone(), namespace, name })
     }
@@ -193,4 +226,25 @@ pub(crate) fn crds() -> [Crd; 3] {
         let columns = [details, Column::condition("READY", "Ready"), Column::age()];
         without_namespace(crd, "by").categories(&["crossplane"]).columns(columns).reconciled()
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    #[test]
+    fn a_choice_comes_back_only_after_a_replacement_that_kept_the_selector() {
+        let selecting = |role: &str| json!({"kind": "Disk", "resourceSelector": {"matchLabels": {"role": role}}});
+        let chosen = |finalizers: Value, role: &str| {
+            let mut saved = selecting("db");
+            saved["resourceRef"] = json!({"name": "old"});
+            let usage = json!({"metadata": {"finalizers": finalizers}, "spec": {"of": selecting(role)}, "status": {"of": saved}});
+            crate::decode::<Usage>(&usage).unwrap().used().map(|used| used.name)
+        };
+        assert_eq!(chosen(json!([]), "db").as_deref(), Some("old"));
+        assert_eq!(chosen(json!([]), "cache"), None);
+        assert_eq!(chosen(json!([finalizer::USAGE]), "db"), None, "removing only the reference asks for a new choice");
+    }
 }

@@ -3,8 +3,10 @@
 //! One attempt is: the pipeline, on an empty observed state; [`plan`] from its answer; and [`judge`] once the plan has
 //! been carried out. [`watched_operation`] and [`scheduled_operation`] make an Operation from a template.
 
+mod backup;
 mod cron;
 mod history;
+mod naming;
 mod schedule;
 #[cfg(test)]
 mod tests;
@@ -20,8 +22,11 @@ use plumb_status::types::{READY, UP_TO_DATE};
 use plumb_status::{Activity, Condition, Event, Report, Truth, reasons};
 use serde_json::{Value, json};
 
+use self::backup::Finished;
+pub use self::backup::{AlreadyHandled, missing_finished_annotation};
 pub use self::cron::{CronPlan, plan_cron, scheduled_operation};
 pub use self::history::{Effects, History, Run};
+pub use self::naming::{is_named_after, trigger_label};
 pub use self::schedule::Schedule;
 pub use self::watch::{Sighting, WATCHED_RESOURCE, WatchPlan, plan_watch, watched_operation};
 use crate::composite::set;
@@ -93,6 +98,9 @@ pub fn events(remarks: &Remarks) -> impl Iterator<Item = Event> {
 /// The report on an Operation that must not run: it has finished, or has no attempt left.
 pub fn verdict(operation: &Operation) -> Option<Report> {
     let Some(ending) = ending(&operation.status) else {
+        if let Some(finished) = Finished::of(operation) {
+            return Some(restored(&finished));
+        }
         let limit = operation.spec.retry_limit();
         return (operation.status.failures >= limit).then(|| failed(&format!("failure limit of {limit} reached")));
     };
@@ -167,6 +175,14 @@ fn running() -> Condition {
 
 fn succeeded() -> Report {
     Report::ready().with(Condition::new(SUCCEEDED, true, "PipelineSuccess"))
+}
+
+/// The report on an Operation that had finished before it lost its status.
+fn restored(finished: &Finished) -> Report {
+    if finished.succeeded {
+        return succeeded();
+    }
+    failed("it had failed before it was restored, and an Operation runs once: create another")
 }
 
 /// `Synced` is True, as in Crossplane: nothing is left to be retried.

@@ -4,11 +4,12 @@
 //! the last Usage goes.
 
 mod admission;
+mod composed;
 mod parties;
 mod release;
 
 use plumb_api::names::{annotation, finalizer, label};
-use plumb_api::usage::{ClusterUsage, LegacyUsage, Usage, UsageStatus};
+use plumb_api::usage::{ClusterUsage, LegacyUsage, Party, Usage, UsageStatus};
 use plumb_api::{Kind, ObjectRef, TypeRef};
 use plumb_runtime::webhook::{Validator, configuration_type};
 use plumb_runtime::{ApiError, Controller, Halt, Interest, Key, Pass, Profile, Reconciler, Runtime, Watch};
@@ -50,8 +51,16 @@ fn is_in_another_namespace(usage: &Usage, used: &ObjectRef) -> bool {
 fn holds(usage: &Usage, used: &ObjectRef) -> bool {
     let owns = |user: ObjectRef| {
         usage.metadata.owner_references.iter().any(|owner| owner.kind == user.kind && owner.name == user.name)
+            || lost_owner(usage).is_some()
     };
     means(usage.used(), used) && (!is_in_another_namespace(usage, used) || usage.user().is_some_and(owns))
+}
+
+/// The user and its UID, if it was an owner of the Usage until `kubectl replace` took that away.
+fn lost_owner(usage: &Usage) -> Option<(ObjectRef, &str)> {
+    let (user, saved) = (usage.user()?, usage.status.by.as_ref()?);
+    let is_the_same = saved.kind == user.kind && saved.resolved()?.name == user.name;
+    Some((user, usage.status.user_uid.as_deref()?)).filter(|_| is_the_same && usage.was_replaced())
 }
 
 struct Usages;
@@ -60,10 +69,12 @@ impl Reconciler for Usages {
     type Memory = ();
 
     async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
-        let usage = pass.subject().view::<Usage>()?;
+        let stored = pass.subject().view::<Usage>()?;
         if pass.subject().is_deleting() {
-            return release::retire(pass, &usage).await;
+            return release::retire(pass, &stored).await;
         }
+        let mut usage = stored.with_saved_choices();
+        composed::follow_replacements(pass, &mut usage).await?;
         let used = parties::search(pass, &usage, "spec.of", &usage.spec.of).await?;
         let user = match &usage.spec.by {
             Some(by) => Some(parties::search(pass, &usage, "spec.by", by).await?),
@@ -72,11 +83,17 @@ impl Reconciler for Usages {
         let found_user = user.as_ref().and_then(|user| user.as_ref().ok());
         let is_in_reach = |used: &&Found| found_user.is_some() || !is_in_another_namespace(&usage, &used.reference());
         let found_used = used.as_ref().ok().filter(is_in_reach);
-        save(pass, &usage, found_used, found_user).await?;
+        let usage = with_choices(&usage, found_used, found_user);
+        save(pass, &stored, &usage, found_user).await?;
 
-        let protected = found_used.map(Found::reference);
-        if let Some(earlier) = usage.status.used.as_ref().filter(|it| !means(protected.clone(), it)) {
-            release::release(pass, earlier).await?;
+        let mut protected = found_used.map(Found::reference);
+        if let Some(earlier) = &usage.status.used {
+            if used.is_err() && means(usage.used(), earlier) {
+                // It may only be out of sight, as while its kind is not served.
+                protected = Some(earlier.clone());
+            } else if !means(protected.clone(), earlier) {
+                release::release(pass, earlier).await?;
+            }
         }
         if let Some(used) = found_used
             && let Err(halt) = protect(pass, used).await
@@ -84,21 +101,36 @@ impl Reconciler for Usages {
             return Ok(Report::failed(&halt.to_string()).unusable());
         }
         let user_uid = found_user.map(|user| user.object.uid().to_owned());
-        let status = UsageStatus { used: protected, user_uid, ..UsageStatus::default() };
+        let resolved = |party: &Party| party.resolved().is_some().then(|| party.clone());
+        let (of, by) = (resolved(&usage.spec.of), usage.spec.by.as_ref().and_then(resolved));
+        let status = UsageStatus { used: protected, user_uid, of, by, ..UsageStatus::default() };
         Ok(Report { fields: json!(status).as_object().cloned(), ..judge(pass, used, user).await? })
     }
 }
 
-/// Saves the finalizer, what the selectors found, the details and the owner in one patch.
-async fn save(pass: &Pass, usage: &Usage, used: Option<&Found>, user: Option<&Found>) -> Result<(), Halt> {
-    let (mut resolved, mut patch) = (usage.clone(), json!({}));
-    for (field, party, found) in [("of", Some(&mut resolved.spec.of), used), ("by", resolved.spec.by.as_mut(), user)] {
+/// The Usage with a reference to whatever its selectors have just found.
+fn with_choices(usage: &Usage, used: Option<&Found>, user: Option<&Found>) -> Usage {
+    let mut resolved = usage.clone();
+    for (party, found) in [(Some(&mut resolved.spec.of), used), (resolved.spec.by.as_mut(), user)] {
         if let Some((party, found)) = party.filter(|party| party.resolved().is_none()).zip(found) {
             party.resource_ref = Some(found.seen_from(usage));
-            patch["spec"][field]["resourceRef"] = json!(party.resource_ref);
         }
     }
-    let (metadata, details) = (&usage.metadata, details(&resolved));
+    resolved
+}
+
+/// Saves the finalizer, the choices of the selectors, the details and the owner in one patch.
+async fn save(pass: &Pass, stored: &Usage, usage: &Usage, user: Option<&Found>) -> Result<(), Halt> {
+    let mut patch = json!({});
+    let of = ("of", Some(&stored.spec.of), Some(&usage.spec.of));
+    for (field, before, after) in [of, ("by", stored.spec.by.as_ref(), usage.spec.by.as_ref())] {
+        if let Some(chosen) = after.and_then(Party::resolved)
+            && before.and_then(Party::resolved) != Some(chosen)
+        {
+            patch["spec"][field]["resourceRef"] = json!({"name": chosen.name, "namespace": chosen.namespace});
+        }
+    }
+    let (metadata, details) = (&usage.metadata, details(usage));
     if !metadata.finalizers.iter().any(|present| present == finalizer::USAGE) {
         patch["metadata"]["finalizers"] =
             metadata.finalizers.iter().map(|it| &**it).chain([finalizer::USAGE]).collect();
@@ -130,9 +162,16 @@ fn owners(stored: &Value, usage: &Usage, user: Option<&Found>) -> Option<Value> 
         owner["uid"].as_str() == usage.status.user_uid.as_deref() && owner["controller"] != true && !is_named
     };
     let mut after: Vec<Value> = before.iter().filter(|owner| !is_replaced(owner)).cloned().collect();
-    if let Some(user) = user.filter(|user| after.iter().all(|owner| owner["uid"] != user.object.uid())) {
-        let ObjectRef { api_version, kind, name, .. } = user.reference();
-        after.push(json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": user.object.uid()}));
+    // A user that went while the reference was lost takes the Usage with it, once Kubernetes sees the reference again.
+    let owner = user.map(|user| (user.reference(), user.object.uid())).or_else(|| lost_owner(usage));
+    if let Some((ObjectRef { api_version, kind, name, .. }, uid)) = owner {
+        match after.iter_mut().find(|owner| owner["uid"] == uid) {
+            None => after.push(json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": uid})),
+            // That reference is its composite's to keep.
+            Some(present) if present["controller"] == true => {}
+            // Kubernetes cannot look an owner up under a version that has been retired.
+            Some(present) => present["apiVersion"] = api_version.into(),
+        }
     }
     (after != before).then(|| after.into())
 }

@@ -112,6 +112,30 @@ fn a_child_is_applied_though_its_managers_name_a_version_that_has_gone() {
 }
 
 #[test]
+fn a_status_is_written_after_the_first_version_of_its_xrd_has_gone() {
+    let w = world();
+    w.platform(one_widget);
+    let (old, part) = ready_app(&w);
+    let with_versions = |versions: Value| w.xrd("App").with(json!({"spec": {"versions": versions}}));
+    let xrd = w.define(&with_versions(json!([version("v1", false), version("v2", true)])));
+    let current = format!("{}/v2", w.group);
+    w.until(&part, "owned under v2", |part| part["metadata"]["ownerReferences"][0]["apiVersion"] == current);
+    let (old_path, app) = (w.path(&old), old.with(json!({"apiVersion": current})));
+    w.until(&app, "with a status written under v2", |app| {
+        let entries = app["metadata"]["managedFields"].as_array().unwrap();
+        entries.iter().any(|entry| entry["subresource"] == "status" && entry["apiVersion"] == current)
+    });
+    w.annotate(&app, "example.org/migrated", "true");
+    w.set_status(&crd(xrd.name()), json!({"storedVersions": ["v2"]}));
+    w.define(&with_versions(json!([version("v2", true)])));
+    until("v1 has gone", || w.get_path(&old_path).is_err());
+
+    w.report(&part, false, Ok(()));
+    let unready = w.until(&app, "not Ready", |app| app.fails("Ready"));
+    assert!(versions_of_managers(&unready).iter().all(|version| *version == current));
+}
+
+#[test]
 fn a_map_can_become_empty_in_a_child_and_in_the_status() {
     let w = world();
     let tags = json!({"properties": {"tags": {"type": "object", "additionalProperties": {"type": "string"}}}});

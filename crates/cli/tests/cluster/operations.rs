@@ -144,15 +144,57 @@ fn a_trigger_that_cannot_create_operations_is_not_ready_and_leaves_a_strangers_a
 }
 
 #[test]
-fn a_trigger_may_have_a_name_of_63_characters_and_no_more() {
+fn a_trigger_with_the_longest_name_creates_operations() {
     let w = world();
     let function = w.function(|_| {});
-    let of_length = |length: usize| {
-        let name = "a".repeat(length - w.id.len() - 1);
-        trigger(&w, "CronOperation", &name, &function, json!({"schedule": "@yearly"}))
+    let name = "a".repeat(253 - w.id.len() - 1);
+    watched(&w, "a", "due");
+    for (kind, spec) in [("CronOperation", json!({"schedule": "@every 1s"})), ("WatchOperation", watching(&w))] {
+        let trigger = trigger(&w, kind, &name, &function, spec);
+        w.until(&trigger, "telling of a success", |trigger| trigger["status"]["lastSuccessfulTime"].is_string());
+        w.delete(&trigger);
+    }
+}
+
+#[test]
+fn neither_a_replace_nor_a_restore_repeats_a_run() {
+    let w = world();
+    let [for_once, for_watch] = [(); 2].map(|()| w.function(|_| {}));
+    let annotated = |object: &Value, name: &str| {
+        w.until(object, name, |object| object["metadata"]["annotations"][name].is_string())
     };
-    w.ready(&of_length(63));
-    w.failing(&of_length(64), "63");
+    let once = annotated(&operation(&w, "once", pipeline(&for_once)), "plumbline.dev/finished");
+    let watch = trigger(&w, "WatchOperation", "watch", &for_watch, watching(&w));
+    let map = watched(&w, "a", "old");
+    annotated(&watch, "plumbline.dev/handled");
+    let run = annotated(&runs(&w, &watch)[0], "plumbline.dev/finished");
+    for object in [&once, &watch] {
+        w.patch(object, json!({"metadata": {"annotations": null}}));
+    }
+    let saved = [annotated(&watch, "plumbline.dev/handled"), annotated(&once, "plumbline.dev/finished"), run, map];
+
+    for object in &saved {
+        // The garbage collector may have taken the run already.
+        drop(w.try_delete(object, &json!({})));
+        w.gone(object);
+        w.settle();
+    }
+    let restored = saved.map(|mut object| {
+        object.as_object_mut().unwrap().remove("status");
+        let kept = ["name", "namespace", "labels", "annotations"];
+        object["metadata"].as_object_mut().unwrap().retain(|field, _| kept.contains(&field.as_str()));
+        w.create(&object)
+    });
+    let [watch, once, run, _] = &restored;
+    w.until(once, "finished", |once| once.holds("Succeeded"));
+    w.until(run, "taken back", |run| run.holds("Succeeded") && runs(&w, watch).len() == 1);
+    shows(&w, watch, "watchingResources", 1);
+    w.settle();
+    assert_eq!((for_once.calls(), for_watch.calls()), (1, 1));
+
+    watched(&w, "a", "new");
+    until("a change still has its run", || for_watch.calls() == 2);
+    w.delete(watch);
 }
 
 #[test]

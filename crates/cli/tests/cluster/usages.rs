@@ -201,6 +201,86 @@ fn a_composed_usage_orders_the_deletion_of_its_siblings() {
 }
 
 #[test]
+fn a_replaced_usage_keeps_its_choice_and_still_goes_with_its_user() {
+    let w = World::private(PLUMB, &[]);
+    let database = |name: &str| w.patch(&map(&w, name), json!({"metadata": {"labels": {"role": "database"}}}));
+    let (chosen, app) = (database("chosen"), map(&w, "app"));
+    let spec = json!({"of": selecting(json!({"role": "database"})), "by": party(&app)});
+    let usage = w.ready(&usage(&w, "a", spec));
+    let first_by_name = database("a-newcomer");
+    // What `kubectl replace` leaves of it.
+    let replace = || {
+        let metadata = json!({"finalizers": null, "ownerReferences": null, "annotations": null});
+        w.patch(&usage, json!({"metadata": metadata, "spec": {"of": {"resourceRef": null}}}))
+    };
+
+    w.engine().restart_after(|| {
+        replace();
+        w.patch(&chosen, json!({"metadata": {"labels": null}}));
+    });
+    let again = w.ready(&usage);
+    for field in ["/spec", "/metadata/finalizers", "/metadata/ownerReferences", "/metadata/annotations"] {
+        assert_eq!(again.pointer(field), usage.pointer(field));
+    }
+    assert!(is_marked(&w.get(&chosen)) && !is_marked(&w.get(&first_by_name)));
+
+    w.engine().restart_after(|| {
+        replace();
+        w.delete(&app);
+    });
+    w.gone(&usage);
+    assert!(!is_marked(&w.get(&chosen)));
+}
+
+#[test]
+fn a_composed_usage_follows_the_children_that_its_composite_replaces() {
+    let w = world();
+    w.platform(|call| {
+        for (role, field) in [("database", "size"), ("app", "text")] {
+            let child = config_map(role).with(json!({"metadata": {"labels": {"role": role}}}));
+            call.compose(&format!("{role}-{}", call.spec(field).to_string().trim_matches('"')), child);
+        }
+        let spec = json!({"of": selecting(json!({"role": "database"})), "by": selecting(json!({"role": "app"}))});
+        call.compose_and_await("usage", json!({"apiVersion": PROTECTION, "kind": "Usage", "spec": spec}));
+    });
+    let composite = w.ready(&w.app(json!({"size": 1, "text": "a"})));
+    let usage = w.child("usage", &json!({"apiVersion": PROTECTION, "kind": "Usage"}));
+    let old = w.child("database-1", &config_map("database"));
+
+    w.edit(&composite, json!({"size": 2}));
+    w.gone(&old);
+    let new = w.child("database-2", &config_map("database"));
+    w.ready(&composite);
+    refusal(&w, &new, json!({}));
+
+    w.edit(&composite, json!({"text": "b"}));
+    let app = w.child("app-b", &config_map("app"));
+    w.until(&usage, "by the new app", |usage| usage["status"]["userUid"] == app.uid());
+    w.ready(&composite);
+    assert!(refusal(&w, &new, json!({})).contains(app.name()), "somebody else's attempt moves nothing");
+}
+
+#[test]
+fn a_usage_by_its_own_composite_does_not_hold_up_that_composites_deletion() {
+    let w = world();
+    let shared = map(&w, "shared");
+    let of = party(&shared);
+    w.platform(move |call| {
+        let spec = json!({"of": of, "by": party(call.composite())});
+        call.compose_and_await("usage", json!({"apiVersion": PROTECTION, "kind": "Usage", "spec": spec}));
+    });
+    let composite = w.ready(&w.app(json!({})));
+    let usage = w.child("usage", &json!({"apiVersion": PROTECTION, "kind": "Usage"}));
+    w.delete(&usage);
+    w.until(&usage, "waiting for its user", |usage| usage.message("Ready").contains("waiting for App"));
+    refusal(&w, &shared, json!({}));
+
+    w.delete_with(&composite, "Foreground");
+    w.gone(&usage);
+    assert!(!is_marked(&w.get(&shared)));
+}
+
+#[test]
 fn a_standby_answers_behind_a_service_from_memory_and_through_a_rotation() {
     // The Service leads to the standby alone.
     let port = free_port().unwrap();

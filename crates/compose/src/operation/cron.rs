@@ -8,6 +8,7 @@ use plumb_api::operation::{ConcurrencyPolicy, CronOperation, TriggerStatus};
 use serde_json::Value;
 
 use super::history::{instantiate, manifest, time};
+use super::naming::operation_name;
 use super::{Effects, History, Run, Schedule};
 
 /// How far ahead of ours an earlier leader's clock may have been.
@@ -36,7 +37,8 @@ pub fn plan_cron(
 ) -> CronPlan {
     // Believed, a stray name or a clock that once jumped ahead would stop every run until that time.
     let has_come = |time: &Timestamp| time.duration_since(now) <= MAX_CLOCK_SKEW;
-    let due_at = |run: &Run| named_time(run).filter(has_come);
+    // A run from before a restore is not the last: those between the backup and the restore would be made up for.
+    let due_at = |run: &Run| named_time(run).filter(|due| has_come(due) && *due > created);
     let (trigger, recorded) = (&cron.spec.trigger, time(cron.status.last_schedule_time.as_deref()).filter(has_come));
     let mut last = history.0.iter().filter_map(due_at).max().max(recorded);
     let due = schedule.last_between(last.unwrap_or(created), now);
@@ -60,7 +62,7 @@ pub fn plan_cron(
 
 /// The Operation that a CronOperation creates for a time.
 pub fn scheduled_operation(cron: &CronOperation, due: Timestamp) -> Value {
-    let name = format!("{}-{}", cron.metadata.name, due.as_second());
+    let name = operation_name(&cron.metadata.name, &due.as_second().to_string());
     manifest(&instantiate::<CronOperation>(&cron.metadata, &cron.spec.trigger, label::CRON_OPERATION, name))
 }
 

@@ -3,12 +3,14 @@
 use std::cmp::Reverse;
 
 use jiff::Timestamp;
+use plumb_api::json::text;
+use plumb_api::names::annotation;
 use plumb_api::operation::{Operation, Trigger, TriggerStatus};
 use plumb_api::{Kind, Metadata, NameRef, OwnerReference, TypeRef};
 use plumb_status::{Condition, Truth};
 use serde_json::{Value, json};
 
-use super::SUCCEEDED;
+use super::{Finished, SUCCEEDED, trigger_label};
 
 /// One Operation, as far as its creator cares.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,11 +30,18 @@ impl Run {
     pub fn of(operation: &Value) -> Self {
         let metadata = &operation["metadata"];
         let created = time(metadata["creationTimestamp"].as_str()).unwrap_or_default();
-        let ending = Condition::of(operation, SUCCEEDED).filter(|succeeded| succeeded.status != Truth::Unknown);
+        let name = text(&metadata["name"]);
+        // After a restore the status is missing at first, and then has the time of the restore.
+        let ending = match Finished::read(name, text(&metadata["annotations"][annotation::FINISHED])) {
+            Some(finished) => Some((finished.succeeded, finished.time)),
+            None => Condition::of(operation, SUCCEEDED)
+                .filter(|succeeded| succeeded.status != Truth::Unknown)
+                .map(|end| (end.is_true(), end.last_transition_time)),
+        };
         Self {
-            name: metadata["name"].as_str().unwrap_or_default().to_owned(),
+            name: name.to_owned(),
             created,
-            ending: ending.map(|end| (end.is_true(), time(Some(&end.last_transition_time)).unwrap_or(created))),
+            ending: ending.map(|(succeeded, at)| (succeeded, time(Some(&at)).unwrap_or(created))),
             subject: super::watch::subject_of(operation),
         }
     }
@@ -111,7 +120,7 @@ pub(super) fn instantiate<K: Kind>(creator: &Metadata, trigger: &Trigger, label:
         owner_references: vec![OwnerReference::controlled_by(TypeRef::of::<K>(), creator)],
         ..Metadata::default()
     };
-    metadata.labels.insert(label.into(), creator.name.clone());
+    metadata.labels.insert(label.into(), trigger_label(&creator.name));
     Operation { metadata, spec: template.spec, status: Default::default() }
 }
 

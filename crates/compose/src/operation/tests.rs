@@ -273,3 +273,52 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_restored_operation_keeps_its_ending_and_a_copy_under_another_name_runs() {
+    let new: Operation = decode(&json!({"metadata": {"name": "a", "generation": 1}, "spec": spec()})).unwrap();
+    assert_eq!(missing_finished_annotation(&new), None);
+    let done = after(&new, &judge(&new, &Remarks::default(), &[], None));
+    let mut restored = new;
+    let finished = missing_finished_annotation(&done).unwrap();
+    restored.metadata.annotations.insert(plumb_api::names::annotation::FINISHED.into(), finished);
+    assert_eq!(verdict(&restored), Some(succeeded()));
+    assert_eq!(Run::of(&json!(restored)).ending, Run::of(&json!(done)).ending);
+    restored.metadata.name = "b".into();
+    assert_eq!(verdict(&restored), None);
+}
+
+#[test]
+fn a_restored_cron_operation_makes_up_for_no_time_before_the_restore() {
+    let cron = cron("Allow", None);
+    let saved = Run { name: "c-60".into(), created: at(200), ending: Some((true, at(61))), subject: None };
+    let plan = plan_cron(&cron, &cron.spec.schedule.parse().unwrap(), at(200), &History(vec![saved]), at(210));
+    assert_eq!((created(&plan.effects), plan.next), (vec![], Some(at(240))));
+    assert_eq!(plan.status.last_schedule_time, None);
+}
+
+#[test]
+fn a_restored_watch_operation_runs_only_for_objects_that_it_had_not_handled() {
+    /// One pass. Returns how many Operations it creates.
+    fn pass(watch: &mut WatchOperation, hours: i64, matching: &[Sighting]) -> usize {
+        let handled = AlreadyHandled::of(watch, jiff::SignedDuration::from_hours(hours));
+        let plan = plan_watch(&handled.put_on_record(matching), matching, &[], &History::default(), at(0)).unwrap();
+        let saved = handled.annotation_before(&plan.status.handled_versions);
+        let name = plumb_api::names::annotation::HANDLED;
+        watch.metadata.annotations = saved.map(|saved| (name.to_owned(), saved)).into_iter().collect();
+        watch.status = plan.status;
+        plan.effects.create.len()
+    }
+    let mut original = watch("Allow");
+    let before = [sighting("a", 1), sighting("b", 2)];
+    assert_eq!([pass(&mut original, 0, &before), pass(&mut original, 0, &before)], [2, 0]);
+
+    let mut restored = WatchOperation { status: Default::default(), ..original.clone() };
+    assert_eq!(pass(&mut restored.clone(), 25, &before), 2, "the annotation counts for a day");
+    assert_eq!(pass(&mut restored, 0, &[sighting("a", 3)]), 0);
+    assert_eq!(pass(&mut restored, 0, &[sighting("a", 3), sighting("b", 4)]), 0, "restored later");
+    assert_eq!(pass(&mut restored, 0, &[sighting("a", 5), sighting("b", 4), sighting("c", 6)]), 2);
+
+    assert_eq!(pass(&mut original, 0, &before[..1]), 1);
+    assert_eq!(pass(&mut original, 0, &[sighting("a", 1), sighting("b", 7)]), 1, "deleted and made again");
+}

@@ -13,13 +13,13 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::history::{instantiate, manifest};
+use super::naming::{self, WATCH_SUFFIX_DIGITS};
 use super::{Effects, History};
 
 /// The name of the requirement under which every step receives the object that changed.
 pub const WATCHED_RESOURCE: &str = "ops.crossplane.io/watched-resource";
 /// Stands for the resourceVersion of an object that has gone.
 const DELETED: &str = "ops.crossplane.io/synthetic-deleted";
-const NAME_DIGITS: usize = 7;
 /// How many Operations may be unfinished at once. Further changes wait, and merge with later ones.
 const MAX_RUNNING: usize = 100;
 /// The record shares an object's 1.5 MiB with the template.
@@ -53,7 +53,7 @@ impl Sighting {
         key.split_once('/').map_or((None, key), |(namespace, name)| (Some(namespace), name))
     }
 
-    fn key(&self) -> String {
+    pub(super) fn key(&self) -> String {
         key(self.namespace.as_deref(), &self.name)
     }
 
@@ -206,7 +206,7 @@ fn operation_name(watch: &WatchOperation, object: &Sighting) -> String {
     let kind = format!("{slash}{}, Kind={}", target.api_version, target.kind);
     let parts = [&kind, object.namespace.as_deref().unwrap_or_default(), &object.name, &object.uid, &object.version];
     let parts: Vec<&str> = parts.into_iter().chain(object.deleting_since.as_deref()).collect();
-    format!("{}-{}", watch.metadata.name, &hex::encode(Sha256::digest(parts.join("/")))[..NAME_DIGITS])
+    naming::operation_name(&watch.metadata.name, &hex::encode(Sha256::digest(parts.join("/")))[..WATCH_SUFFIX_DIGITS])
 }
 
 /// The key of the object that an Operation was created for.

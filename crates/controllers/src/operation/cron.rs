@@ -39,7 +39,7 @@ impl Reconciler for CronOperations {
                 return Ok(SCHEDULING.broken(Report::stalled(SCHEDULING.broken, &why)));
             }
         };
-        let created = Created::read(pass, label::CRON_OPERATION).await?;
+        let created = Created::read::<CronOperation>(pass, label::CRON_OPERATION, &cron.status).await?;
         let since = Run::of(&*subject.json()?).created;
         let plan = plan_cron(&cron, &schedule, since, &created.history, Timestamp::now());
         if let Some(missed) = plan.missed {

@@ -7,11 +7,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
+use plumb_api::names::annotation;
 use plumb_api::operation::Operation;
 use plumb_compose::operation::{self, Run, SUCCEEDED, VALID_PIPELINE};
 use plumb_function::pipeline::Remarks;
 use plumb_runtime::{Halt, Pass, Reconciler};
 use plumb_status::{Condition, Ending, Event, Report};
+use serde_json::json;
 use tokio::time::Instant;
 
 use super::attempt;
@@ -43,6 +45,9 @@ impl Reconciler for Operations {
         }
         if let Some(verdict) = operation::verdict(&operation) {
             *last = None;
+            if let Some(finished) = operation::missing_finished_annotation(&operation) {
+                pass.patch_subject(json!({"metadata": {"annotations": {annotation::FINISHED: finished}}})).await?;
+            }
             return Ok(verdict);
         }
         if let Some(last) = last.as_ref().filter(|last| last.stands_for(&operation)) {
@@ -67,7 +72,7 @@ impl Reconciler for Operations {
         if let Some(failed) = report.condition(SUCCEEDED).filter(|succeeded| succeeded.is_false()) {
             pass.record(Event::warning(&failed.reason, &failed.message));
         }
-        // After the last attempt, one more pass lets go of the watches that it needed.
+        // After the last attempt, one more pass annotates the ending, and lets go of the watches that it needed.
         let backoff = if report.error().is_some() { backoff(operation.status.failures) } else { Duration::ZERO };
         pass.run_again_within(backoff);
         let (generation, failures) = (operation.metadata.generation, operation.status.failures);

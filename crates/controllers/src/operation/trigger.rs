@@ -3,20 +3,18 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use plumb_api::check_labels;
 use plumb_api::names::annotation;
-use plumb_api::operation::{Operation, Trigger};
-use plumb_compose::operation::{Effects, History, Run};
-use plumb_runtime::{Api, Halt, Interest, Object, Pass, Propagation, Selector, Watch};
+use plumb_api::operation::{Operation, Trigger, TriggerStatus};
+use plumb_api::{Kind, OwnerReference, TypeRef, check_labels};
+use plumb_compose::operation::{Effects, History, Run, is_named_after, trigger_label};
+use plumb_runtime::{Api, Halt, Interest, Key, Object, Pass, Propagation, Selector, Watch};
 use plumb_status::{Condition, Event, Report};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::composite::in_parallel;
 
 pub(super) const CREATE_OPERATION: &str = "CreateOperation";
 const OPERATIONS: Watch = Watch { role: "Operation", interest: Interest::Everything };
-/// The name becomes a label's value.
-const MAX_NAME: usize = 63;
 
 /// The condition that says whether a trigger is at work, and its reasons.
 pub(super) struct Vitality {
@@ -33,11 +31,7 @@ impl Vitality {
             let why = format!("It creates no Operation while it has the annotation {}", annotation::PAUSED);
             return Some(Report::paused(&why).with(Condition::new(self.r#type, false, self.paused)));
         }
-        if trigger.is_deleting() {
-            return Some(Report::deleting("waiting for its finalizers"));
-        }
-        let why = format!("metadata.name must have at most {MAX_NAME} characters, because it labels the Operations");
-        (trigger.key().name().len() > MAX_NAME).then(|| self.broken(Report::stalled("InvalidName", &why)))
+        trigger.is_deleting().then(|| Report::deleting("waiting for its finalizers"))
     }
 
     /// The report on a template from which no Operation could be created.
@@ -64,14 +58,26 @@ pub(super) struct Created {
 }
 
 impl Created {
-    pub(super) async fn read(pass: &Pass, label: &str) -> Result<Self, Halt> {
-        let api = pass.cluster().api_of::<Operation>().await?;
-        let objects = pass.select(&api, Selector::label(label, pass.subject().key().name()), OPERATIONS).await?;
+    /// Reads those of the pass's subject, which is a `K`, and takes back any that have lost their owner.
+    pub(super) async fn read<K: Kind>(pass: &Pass, label: &str, status: &TriggerStatus) -> Result<Self, Halt> {
+        let (api, trigger) = (pass.cluster().api_of::<Operation>().await?, pass.subject().metadata());
+        let mut objects = pass.select(&api, Selector::label(label, &trigger_label(&trigger.name)), OPERATIONS).await?;
+        // `kubectl replace` takes the label too, from an Operation that the concurrency policy must still count.
+        for running in &status.running_operation_refs {
+            let key = Key::named(&running.name);
+            if key.is_addressable() && objects.iter().all(|object| *object.key() != key) {
+                objects.extend(pass.get(&api, &key, OPERATIONS).await?);
+            }
+        }
         let (mut by_name, mut history) = (HashMap::new(), History::default());
-        // A copy that somebody has made by hand has the label too.
-        let subject = pass.subject();
-        let is_ours = |object: &Arc<Object>| object.metadata().controller().is_some_and(|it| it.uid == subject.uid());
-        for object in objects.into_iter().filter(is_ours) {
+        for mut object in objects {
+            match object.metadata().controller() {
+                Some(owner) if owner.uid == trigger.uid => {}
+                None if is_named_after(&trigger.name, object.key().name()) && !object.is_deleting() => {
+                    object = adopt::<K>(pass, &api, &object, label).await?;
+                }
+                _ => continue,
+            }
             let run = Run::of(&*object.json()?);
             // One that is deleted before it has finished never will, and must not hold up the next.
             if run.ending.is_some() || !object.is_deleting() {
@@ -116,5 +122,19 @@ impl Created {
         let deletions = objects.map(|object| self.api.delete(object, Propagation::Background));
         let deleted: Result<(), _> = in_parallel(deletions.collect()).await.into_iter().collect();
         deleted.map_err(|error| Halt::from(error).while_trying_to("delete an Operation"))
+    }
+}
+
+/// Gives an Operation the owner reference and the label that a restore or `kubectl replace` has taken from it.
+async fn adopt<K: Kind>(pass: &Pass, api: &Api, operation: &Object, label: &str) -> Result<Arc<Object>, Halt> {
+    // The reference may be missing because the trigger is being deleted with `--cascade=orphan`.
+    pass.confirm_subject().await?;
+    let trigger = pass.subject().metadata();
+    let mut owners = operation.metadata().owner_references.clone();
+    owners.push(OwnerReference::controlled_by(TypeRef::of::<K>(), &trigger));
+    let metadata = json!({"labels": {label: trigger_label(&trigger.name)}, "ownerReferences": owners});
+    match api.merge(operation, json!({"metadata": metadata})).await {
+        Err(error) if error.is_conflict() || error.is_not_found() => Err(Halt::Superseded),
+        adopted => adopted.map_err(|error| Halt::from(error).while_trying_to("take back an Operation")),
     }
 }

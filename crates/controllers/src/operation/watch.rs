@@ -1,12 +1,13 @@
 //! Creates the Operations of a WatchOperation.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use jiff::Timestamp;
-use plumb_api::names::{finalizer, label};
+use plumb_api::names::{annotation, finalizer, label};
 use plumb_api::operation::{WatchOperation, WatchTarget};
 use plumb_api::{TypeRef, check_labels};
-use plumb_compose::operation::{Sighting, plan_watch};
+use plumb_compose::operation::{AlreadyHandled, Run, Sighting, plan_watch};
 use plumb_runtime::{Api, Halt, Interest, Key, Object, Pass, Reconciler, Selector, Watch};
 use plumb_status::types::UP_TO_DATE;
 use plumb_status::{Activity, Condition, Report, reasons};
@@ -45,11 +46,22 @@ impl Reconciler for WatchOperations {
             Ok(seen) => seen,
             Err(halt) => return Ok(WATCHING.broken(Report::failed(&format!("spec.watch: {halt}")))),
         };
-        let created = Created::read(pass, label::WATCH_OPERATION).await?;
-        let plan = match plan_watch(&watch, &matching, &outside, &created.history, Timestamp::now()) {
+        let created = Created::read::<WatchOperation>(pass, label::WATCH_OPERATION, &watch.status.trigger).await?;
+        let now = Timestamp::now();
+        let handled = AlreadyHandled::of(&watch, now.duration_since(Run::of(&*pass.subject().content()?).created));
+        let plan = match plan_watch(&handled.put_on_record(&matching), &matching, &outside, &created.history, now) {
             Ok(plan) => plan,
             Err(why) => return invalid(why),
         };
+        let record = &plan.status.handled_versions;
+        let saved = handled.annotation_before(record);
+        if watch.metadata.annotations.get(annotation::HANDLED) != saved.as_ref() {
+            pass.patch_subject(json!({"metadata": {"annotations": {annotation::HANDLED: saved}}})).await?;
+        }
+        // A new object enters the annotation once the status has it.
+        if record.keys().any(|key| !watch.status.handled_versions.contains_key(key)) {
+            pass.run_again_within(Duration::ZERO);
+        }
         if let Err(halt) = created.start(pass, &plan.effects).await {
             return Ok(WATCHING.broken(Report::failed(&halt.to_string())));
         }

@@ -132,5 +132,10 @@ fn refusal(used: &ObjectRef, usages: &[(&str, Arc<Usage>)]) -> Option<String> {
     let reason = usage.spec.reason.as_deref().filter(|reason| !reason.is_empty());
     let reason = reason.map(|reason| format!(": {:?}", &reason[..reason.floor_char_boundary(MAX_REASON_BYTES)]));
     let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-    Some(format!("{used} is in use{user}{} (see {kind} {key}{more})", reason.unwrap_or_default()))
+    Some(format!("{}{user}{} (see {kind} {key}{more})", in_use(used), reason.unwrap_or_default()))
+}
+
+/// How a refusal begins. A composed Usage looks for these words in its composite's status.
+pub(super) fn in_use(used: &ObjectRef) -> String {
+    format!("{used} is in use")
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::composite::api_or_wait;
 use crate::crd;
 
-const PARTIES: Watch = Watch { role: "UsageParty", interest: Interest::Intent };
+pub(super) const PARTIES: Watch = Watch { role: "UsageParty", interest: Interest::Intent };
 
 /// A resource, or the report that says why there is none.
 pub(super) type Search = Result<Found, Report>;
@@ -46,9 +46,11 @@ pub(super) async fn search(pass: &Pass, usage: &Usage, field: &str, party: &Part
         return invalid(" needs an apiVersion and a kind".into());
     }
     let api = match api_or_wait(pass, &party.r#type()).await {
-        Err(unknown @ ApiError::UnknownKind { .. }) => {
-            return Ok(Err(Report::failed(&format!("{field}: {unknown}")).unusable()));
-        }
+        // A Usage protects an object in every version, so it outlasts the one that it names.
+        Err(unknown @ ApiError::UnknownKind { .. }) => match pass.cluster().api_in_any_version(&party.r#type()).await {
+            Ok(Some(api)) => api,
+            _ => return Ok(Err(Report::failed(&format!("{field}: {unknown}")).unusable())),
+        },
         api => api?,
     };
     let home = usage.metadata.namespace.as_deref();
@@ -76,6 +78,24 @@ pub(super) async fn find(pass: &Pass, reference: &ObjectRef) -> Result<Option<Fo
     Ok(object.map(|object| Found { api, object }))
 }
 
+/// The owner that controls an object, if it has one and that still exists.
+pub(super) async fn controller_of(pass: &Pass, object: &Object, watch: Watch) -> Result<Option<Found>, Halt> {
+    let metadata = object.metadata();
+    let Some(owner) = metadata.controller() else { return Ok(None) };
+    let r#type = TypeRef::new(&owner.api_version, &owner.kind);
+    let Some(api) = pass.cluster().api_in_any_version(&r#type).await? else { return Ok(None) };
+    let key = api.key(object.key().namespace(), &owner.name);
+    if !key.is_addressable() {
+        return Ok(None);
+    }
+    let found = match pass.get(&api, &key, watch).await {
+        // Plumbline may read every composite, so this is some other owner.
+        Err(ApiError::Refused { code: 403, .. }) => None,
+        found => found?,
+    };
+    Ok(found.filter(|found| found.uid() == owner.uid).map(|object| Found { api, object }))
+}
+
 async fn get(pass: &Pass, api: &Api, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
     // Such a name cannot even be asked for, and an error would keep the Usage from ever being deleted.
     if !key.is_addressable() {
@@ -86,16 +106,27 @@ async fn get(pass: &Pass, api: &Api, key: &Key) -> Result<Option<Arc<Object>>, A
 }
 
 async fn select(pass: &Pass, api: &Api, usage: &Usage, wanted: &PartySelector) -> Result<Option<Arc<Object>>, Halt> {
+    let mut candidates = candidates(pass, api, usage, wanted).await?.into_iter();
+    Ok(candidates.find(|object| wanted.match_controller_ref != Some(true) || is_sibling(usage, object)))
+}
+
+/// The objects with a selector's labels. A choice is saved, so one that is being deleted is no candidate.
+pub(super) async fn candidates(
+    pass: &Pass,
+    api: &Api,
+    usage: &Usage,
+    wanted: &PartySelector,
+) -> Result<Vec<Arc<Object>>, Halt> {
     let namespace = given(&wanted.namespace).or(usage.metadata.namespace.as_deref()).map(str::to_owned);
-    let matches = pass.select(api, Selector { namespace, labels: wanted.match_labels.clone() }, PARTIES).await?;
-    let is_sibling = |object: &Object| {
-        let (ours, metadata) = (usage.metadata.controller(), object.metadata());
-        ours.zip(metadata.controller()).is_some_and(|(ours, its)| ours.uid == its.uid)
-    };
-    // The choice is for good, so it does not fall on one that is going.
-    let is_candidate = |object: &Arc<Object>| !object.is_deleting() && object.uid() != usage.metadata.uid;
-    let mut candidates = matches.into_iter().filter(is_candidate);
-    Ok(candidates.find(|object| wanted.match_controller_ref != Some(true) || is_sibling(object)))
+    let mut matches = pass.select(api, Selector { namespace, labels: wanted.match_labels.clone() }, PARTIES).await?;
+    matches.retain(|object| !object.is_deleting() && object.uid() != usage.metadata.uid);
+    Ok(matches)
+}
+
+/// Whether an object has the same controller as the Usage.
+pub(super) fn is_sibling(usage: &Usage, object: &Object) -> bool {
+    let (ours, metadata) = (usage.metadata.controller(), object.metadata());
+    ours.zip(metadata.controller()).is_some_and(|(ours, its)| ours.uid == its.uid)
 }
 
 fn no_match(kind: &str, selector: &PartySelector) -> String {

@@ -6,18 +6,18 @@
 use plumb_api::ObjectRef;
 use plumb_api::names::{annotation, finalizer, label};
 use plumb_api::usage::Usage;
-use plumb_runtime::{Halt, Interest, Pass, Propagation, Selector, Watch};
+use plumb_runtime::{Halt, Interest, Object, Pass, Propagation, Selector, Watch};
 use plumb_status::{Event, Report};
 use serde_json::json;
 
 use super::parties::{Found, find};
-use super::{holds, kinds, means};
+use super::{composed, holds, kinds, means};
 
 const OTHERS: Watch = Watch { role: "Usage", interest: Interest::Intent };
 
 pub(super) async fn retire(pass: &Pass, usage: &Usage) -> Result<Report, Halt> {
     if usage.metadata.finalizers.iter().any(|present| present == finalizer::USAGE) {
-        if let Some(user) = awaited_user(pass, usage).await? {
+        if let Some(user) = awaited_user(pass, &pass.subject()).await? {
             return Ok(Report::deleting(&format!("waiting for {user} to be deleted")));
         }
         // They differ if it was edited and deleted between two passes.
@@ -31,13 +31,15 @@ pub(super) async fn retire(pass: &Pass, usage: &Usage) -> Result<Report, Halt> {
 }
 
 /// A composite's children are all deleted at once, so a Usage among them must outlast its user to order anything.
-async fn awaited_user(pass: &Pass, usage: &Usage) -> Result<Option<ObjectRef>, Halt> {
+async fn awaited_user(pass: &Pass, object: &Object) -> Result<Option<ObjectRef>, Halt> {
+    let usage = object.view::<Usage>()?;
     let Some(user) = usage.user().filter(|_| usage.metadata.labels.contains_key(label::COMPOSITE)) else {
         return Ok(None);
     };
     // An object that has taken the user's name would be waited for in vain.
     let is_the_user = |uid: &str| usage.status.user_uid.as_deref().is_none_or(|known| known == uid);
-    Ok(find(pass, &user).await?.filter(|found| is_the_user(found.object.uid())).map(|found| found.reference()))
+    let Some(user) = find(pass, &user).await?.filter(|found| is_the_user(found.object.uid())) else { return Ok(None) };
+    Ok((!composed::is_awaited_by(pass, object, &user).await?).then(|| user.reference()))
 }
 
 /// Lets a resource be deleted again, unless a Usage still holds it.
@@ -117,7 +119,7 @@ async fn claims_on(pass: &Pass, used: &ObjectRef, source: Source) -> Result<Clai
                 continue;
             }
             let is_paused = usage.metadata.annotations.get(annotation::PAUSED).is_some_and(|value| value == "true");
-            if !object.is_deleting() || is_paused || awaited_user(pass, &usage).await?.is_some() {
+            if !object.is_deleting() || is_paused || awaited_user(pass, &object).await?.is_some() {
                 return Ok(Claims::Standing);
             }
             // The right to create a Usage in one namespace is no right to have anything deleted outside it.

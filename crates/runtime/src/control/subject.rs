@@ -135,13 +135,18 @@ impl Subject {
         }
     }
 
-    /// Makes a status ours that Crossplane wrote, or that was ours until `managedFields` were cleared. One that is ours
-    /// costs no request. Returns false after a conflict.
+    /// Makes a status ours that Crossplane wrote, or that was ours until `managedFields` were cleared or its API version
+    /// was retired. One that is ours costs no request. Returns false after a conflict.
     async fn inherit(&self) -> Result<bool, Halt> {
         let (object, api, manager) = (self.object(), &self.shared.api, self.shared.profile.manager);
         let mut entries = api.restored_managers(&object, manager, true);
-        if entries.is_none() && succession::is_due(&object.managers()) {
+        let managers = object.managers();
+        if entries.is_none() && succession::is_due(&managers) {
             entries = succession::inherited(&*object.json()?, manager);
+        }
+        // If that version has been retired, moving the entry may be all there is to write.
+        if entries.is_none() && managers.is_applied_in_another_version(manager, true, &api.r#type().api_version) {
+            entries = Some(managers.parsed());
         }
         let Some(entries) = entries else { return Ok(true) };
         match Box::pin(api.set_managers(&object, entries)).await {

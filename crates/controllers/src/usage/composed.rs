@@ -1,0 +1,132 @@
+//! What is special about a Usage that a composite has composed: it must not stand in that composite's way.
+
+use plumb_api::ObjectRef;
+use plumb_api::json::items;
+use plumb_api::names::annotation;
+use plumb_api::usage::{Party, Usage};
+use plumb_runtime::{Halt, Interest, Object, Pass, Watch};
+use plumb_status::Condition;
+use plumb_status::types::SYNCED;
+use serde_json::Value;
+
+use super::admission::in_use;
+use super::parties::{self, Found};
+
+/// A refused prune shows only in the composite's status.
+const COMPOSITE: Watch = Watch { role: "UsageComposite", interest: Interest::Everything };
+/// Owner references can form a cycle.
+const MAX_ANCESTORS: usize = 32;
+
+/// Moves the saved choice of a selector to another child of the composite, if the composite has replaced the chosen one.
+/// Otherwise the old child could never be pruned, and the new one would have no protection.
+pub(super) async fn follow_replacements(pass: &Pass, usage: &mut Usage) -> Result<(), Halt> {
+    if let Some(new) = replacement(pass, usage, "of", &usage.spec.of, usage.used()).await? {
+        usage.spec.of.resource_ref = Some(new.seen_from(usage));
+    }
+    if let Some(mut by) = usage.spec.by.clone()
+        && let Some(new) = replacement(pass, usage, "by", &by, usage.user()).await?
+    {
+        by.resource_ref = Some(new.seen_from(usage));
+        usage.spec.by = Some(by);
+    }
+    Ok(())
+}
+
+async fn replacement(
+    pass: &Pass,
+    usage: &Usage,
+    field: &str,
+    party: &Party,
+    chosen: Option<ObjectRef>,
+) -> Result<Option<Found>, Halt> {
+    let (Some(chosen), Some(selector), Some(_)) = (chosen, &party.resource_selector, usage.metadata.controller())
+    else {
+        return Ok(None);
+    };
+    // Whatever keeps the kind from being read is reported by the search that follows.
+    let Ok(old) = parties::find(pass, &chosen).await else { return Ok(None) };
+    let is_refused = |object: &Object| object.metadata().annotations.contains_key(annotation::DELETION_ATTEMPT);
+    if old.as_ref().is_some_and(|old| !is_refused(&old.object) || !parties::is_sibling(usage, &old.object)) {
+        return Ok(None);
+    }
+    if is_applied(&*pass.subject().json()?, field) {
+        return Ok(None);
+    }
+    let Some(composite) = parties::controller_of(pass, &pass.subject(), COMPOSITE).await? else { return Ok(None) };
+    let json = composite.object.content()?;
+    let is_replaced = match &old {
+        // Anybody may have tried to delete it. Only the composite's own attempt says that it is no longer wanted.
+        Some(old) => is_kept_from_pruning(&json, &old.reference()),
+        // One that the composite still names is about to be made again, or restored.
+        None => !has_reference(&json, &chosen),
+    };
+    if !is_replaced || composite.object.is_deleting() {
+        return Ok(None);
+    }
+    let Ok(Some(api)) = pass.cluster().api_in_any_version(&party.r#type()).await else { return Ok(None) };
+    let mut candidates = parties::candidates(pass, &api, usage, selector).await?.into_iter();
+    let new = candidates.find(|object| parties::is_sibling(usage, object) && !is_refused(object));
+    Ok(new.map(|object| Found { api, object }))
+}
+
+/// Whether the composition states the reference itself, and would only put it back.
+fn is_applied(usage: &Value, field: &str) -> bool {
+    let pointer = format!("/fieldsV1/f:spec/f:{field}/f:resourceRef");
+    let mut entries = items(&usage["metadata"]["managedFields"]).iter();
+    entries.any(|entry| entry["operation"] == "Apply" && entry.pointer(&pointer).is_some())
+}
+
+/// Whether the composite's last pass failed on the webhook's refusal to let it delete this child.
+fn is_kept_from_pruning(composite: &Value, child: &ObjectRef) -> bool {
+    Condition::of(composite, SYNCED).is_some_and(|synced| {
+        synced.is_false()
+            && synced.observed_generation == composite["metadata"]["generation"].as_i64()
+            && synced.message.contains(&format!("denied the request: {}", in_use(child)))
+    })
+}
+
+fn has_reference(composite: &Value, child: &ObjectRef) -> bool {
+    let spec = &composite["spec"];
+    let mut references = items(&spec["crossplane"]["resourceRefs"]).iter().chain(items(&spec["resourceRefs"]));
+    references.any(|reference| reference["kind"] == *child.kind && reference["name"] == *child.name)
+}
+
+/// Whether the user is a composite above the Usage, or its claim, and a deletion on the way up to it has begun. That
+/// deletion may wait for the Usage, which therefore must not wait for its user.
+pub(super) async fn is_awaited_by(pass: &Pass, usage: &Object, user: &Found) -> Result<bool, Halt> {
+    let mut is_deleting = user.object.is_deleting();
+    let mut ancestor = parties::controller_of(pass, usage, parties::PARTIES).await?;
+    for _ in 0..MAX_ANCESTORS {
+        let Some(Found { object, .. }) = ancestor else { break };
+        is_deleting |= object.is_deleting();
+        if object.uid() == user.object.uid() || is_claimed_by(&*object.content()?, &user.reference()) {
+            return Ok(is_deleting);
+        }
+        ancestor = parties::controller_of(pass, &object, parties::PARTIES).await?;
+    }
+    Ok(false)
+}
+
+fn is_claimed_by(composite: &Value, claim: &ObjectRef) -> bool {
+    plumb_api::decode::<ObjectRef>(&composite["spec"]["claimRef"]).is_ok_and(|bound| bound.is_same_as(claim))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_a_current_refusal_of_this_very_child_counts_as_a_prune() {
+        let child = |name: &str| ObjectRef { kind: "Disk".into(), name: name.into(), ..ObjectRef::default() };
+        let message = format!("cannot delete: admission webhook \"a\" denied the request: {}", in_use(&child("old")));
+        let composite = |generation: i64| {
+            let synced = json!({"type": SYNCED, "status": "False", "observedGeneration": 1, "message": message});
+            json!({"metadata": {"generation": generation}, "status": {"conditions": [synced]}})
+        };
+        assert!(is_kept_from_pruning(&composite(1), &child("old")));
+        assert!(!is_kept_from_pruning(&composite(1), &child("ol")));
+        assert!(!is_kept_from_pruning(&composite(2), &child("old")));
+    }
+}
