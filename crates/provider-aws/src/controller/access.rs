@@ -23,12 +23,23 @@ const TEAM: &str = "services.k8s.aws/team-id";
 const ACCOUNT_MAP: &str = "ack-role-account-map";
 const TEAM_MAP: &str = "ack-role-team-map";
 
-/// The metadata of the object's namespace.
-pub(super) async fn namespace(pass: &Pass) -> Result<Arc<Metadata>, Failure> {
+/// Where a read may come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Source {
+    Cache,
+    /// For a decision that cannot be taken back, since a watch may lag.
+    Server,
+}
+
+/// The metadata of the object's namespace. A change to it starts a pass.
+pub(super) async fn namespace(pass: &Pass, source: Source) -> Result<Arc<Metadata>, Failure> {
     let key = Key::named(pass.subject().key().namespace().unwrap_or_default());
     let watch = Watch { role: "Namespace", interest: Interest::Intent };
-    let read =
-        async { pass.get_for_certain(&pass.cluster().api(&TypeRef::new("v1", "Namespace")).await?, &key, watch).await };
+    let read = async {
+        let api = pass.cluster().api(&TypeRef::new("v1", "Namespace")).await?;
+        let current = if source == Source::Server { api.get(&key).await? } else { None };
+        pass.get_for_certain(&api, &key, watch).await.map(|cached| current.or(cached))
+    };
     let found =
         read.await.map_err(|error| Failure::from(error).while_trying_to(format_args!("read Namespace {key}")))?;
     Ok(found.map(|namespace| namespace.metadata()).unwrap_or_default())
@@ -42,10 +53,12 @@ pub(super) async fn open(
     shared: &Shared,
     notes: &mut Vec<Condition>,
 ) -> Result<Aws, Failure> {
-    let (settings, object, namespace) = (&shared.settings, pass.subject().content()?, namespace(pass).await?);
+    let (settings, object) = (&shared.settings, pass.subject().content()?);
     let recorded = |field: &str| object["status"]["ackResourceMetadata"][field].as_str();
     let (claimed_account, claimed_region) = claim.place().unzip();
     let account = recorded("ownerAccountID").or(claimed_account);
+    // The namespace chooses the account and the region of a new resource for good.
+    let namespace = namespace(pass, if account.is_some() { Source::Cache } else { Source::Server }).await?;
     let region = region(&pass.subject().metadata(), &namespace, recorded("region").or(claimed_region), settings)?;
     let endpoint = annotation(&namespace, ENDPOINT).map(str::to_owned);
     if let Some(Err(why)) = endpoint.as_ref().map(|url| check_endpoint(url, settings.allows_plain_http)) {

@@ -7,7 +7,7 @@ use plumb_managed::Failure;
 use plumb_runtime::Pass;
 use plumb_status::Event;
 
-use super::access;
+use super::access::{self, Source};
 use super::claim::Claim;
 use super::ignored::{self, Ignored};
 use crate::model::Kind;
@@ -91,7 +91,10 @@ pub(super) fn invalid(annotation: &str, why: &str) -> Failure {
 pub(super) async fn retains(pass: &Pass, kind: &Kind, by_default: bool) -> Result<bool, Failure> {
     let policy = match pass.subject().metadata().annotations.get(DELETION_POLICY) {
         Some(own) => Some(own.clone()),
-        None => access::namespace(pass).await?.annotations.get(&format!("{}.{DELETION_POLICY}", kind.service)).cloned(),
+        None => {
+            let namespace = access::namespace(pass, Source::Server).await?;
+            namespace.annotations.get(&format!("{}.{DELETION_POLICY}", kind.service)).cloned()
+        }
     };
     if let Some(other) = policy.as_deref().filter(|policy| !["delete", "retain"].contains(policy)) {
         let message =

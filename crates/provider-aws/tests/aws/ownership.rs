@@ -208,3 +208,16 @@ fn a_tag_set_that_is_replaced_by_hand_is_drift() {
     t.remove(&t.synced(&object));
     assert!(t.moto.s3("GET", &t.id, "").unwrap_err().contains("NoSuchBucket"));
 }
+
+#[test]
+fn a_lagging_watch_of_the_namespace_neither_misplaces_nor_deletes_a_resource() {
+    let t = Tenant::private(&[]);
+    let first = t.synced(&t.create(&queue(&t)));
+    let _lag = t.proxy().inject(Requests::watches("/api/v1/namespaces"), Effect::Lag);
+    t.annotate(&t.namespace(), "sqs.services.k8s.aws/deletion-policy", "retain");
+    t.remove(&first);
+    assert!(queue_attribute(&t, "QueueArn").is_string());
+
+    t.annotate(&t.namespace(), "services.k8s.aws/default-region", "us-west-2");
+    assert!(arn(&t.synced(&t.create(&topic(&t)))).contains(":us-west-2:"));
+}
