@@ -1,11 +1,11 @@
-//! Checks `depends-on`, `prune` and `ready-when` where they can be read without running a function.
+//! Checks `depends-on`, `moved-from`, `prune` and `ready-when` where they can be read without running a function.
 
 use std::collections::BTreeSet;
 
 use plumb_api::Metadata;
 use plumb_api::json::{items, text};
 use plumb_api::manifest::Manifest;
-use plumb_api::names::annotation::{DEPENDS_ON, PRUNE, PRUNE_DEFAULTS, READY_WHEN};
+use plumb_api::names::annotation::{DEPENDS_ON, MOVED_FROM, PRUNE, PRUNE_DEFAULTS, READY_WHEN};
 use plumb_api::xrd::Scope;
 use plumb_compose::{Composite, KindFacts, Observed, Plan, PruneDefaults, Rules};
 use plumb_function::protocol::State;
@@ -81,7 +81,7 @@ fn values(base: &Base<'_>) -> Vec<Diagnostic> {
         let complaint = plan.refusals.into_values().chain(plan.faults).next()?;
         Some(base.blame(Diagnostic::error(complaint), name))
     };
-    [DEPENDS_ON, PRUNE, READY_WHEN].into_iter().filter_map(complaints).collect()
+    [DEPENDS_ON, MOVED_FROM, PRUNE, READY_WHEN].into_iter().filter_map(complaints).collect()
 }
 
 fn cycle(bases: &[Base<'_>], keys: &BTreeSet<&str>) -> Option<Diagnostic> {
