@@ -118,7 +118,7 @@ impl Claims {
         if live.map(Object::json).transpose()?.is_none_or(|before| claim.binding(&before) == Binding::Free) {
             pass.record(Event::normal(BIND, format!("Bound to {reference}")));
         }
-        Ok(applied)
+        Ok(applied.json()?)
     }
 
     /// The pass of a claim that is being deleted. It deletes only a composite that is bound to it.

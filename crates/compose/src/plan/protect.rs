@@ -59,11 +59,10 @@ impl Plan {
         lookup: &L,
     ) -> Result<Option<Fate>, L::Error> {
         let doomed = tree_of(&old.object, lookup).await?;
-        let is_held = |object: &&Document| Prune::of(object, &PruneDefaults::NONE) == Prune::Hold;
-        if let Some(held) = doomed.iter().skip(1).find(is_held)
+        if let Some(held) = first_held(&doomed)
             && !is_approved_by_hand(old, composite, lookup).await?
         {
-            let stake = format!("deleting it would delete {}, which has {PRUNE}: hold", Reference::to(held));
+            let stake = format!("deleting it would delete {held}, which has {PRUNE}: hold");
             return Ok(Some(Fate::Protected(stake)));
         }
         if !doomed.iter().any(|object| is_managed(object)) {
@@ -153,6 +152,14 @@ fn parts_of(object: &Value) -> Vec<Reference> {
     }
     parts.retain(|part| !part.name.is_empty() && !part.r#type.kind.is_empty());
     parts
+}
+
+/// Something beneath the root of a tree that has `prune: hold`. An Object's target lies beneath the Object.
+fn first_held(tree: &[Document]) -> Option<Reference> {
+    let objects = tree.iter().filter(|object| is_kubernetes_object(&Reference::to(object).r#type));
+    let targets = objects.map(|object| &object["spec"]["forProvider"]["manifest"]);
+    let mut beneath = tree.iter().skip(1).map(|object| &**object).chain(targets);
+    beneath.find(|object| Prune::of(object, &PruneDefaults::NONE) == Prune::Hold).map(Reference::to)
 }
 
 /// A doomed object and a surviving one that manage the same external resource.

@@ -63,7 +63,7 @@ pub(super) async fn copy(pass: &Pass, claim: Claim<'_>, composite: &Value) -> Re
         return Ok(Copied::of(stored.as_deref(), false));
     }
     let applied = pass.apply_over(&api, manager::CLAIM, &secret, live.as_deref()).await?;
-    Ok(Copied::of(Some(&applied), true))
+    Ok(Copied::of(Some(&*applied.json()?), true))
 }
 
 fn key(secret: &SecretRef) -> Key {

@@ -120,7 +120,8 @@ impl Applies {
     }
 }
 
-/// An apply creates what is not there, and a finished Job may be removed at any moment, so that one is guarded.
+/// An apply both creates and updates. Two must not turn into the other: a creation could overwrite a child that has
+/// just been restored, and an update could run a finished Job again that has just been removed.
 async fn apply(
     pass: &Pass,
     api: &Api,
@@ -129,10 +130,12 @@ async fn apply(
     live: Option<&Object>,
 ) -> Result<Arc<Object>, Halt> {
     let is_finished_job =
-        |live: &&Object| api.r#type().kind == "Job" && live.content().is_ok_and(|it| job::is_finished(&it));
-    let Some(job) = live.filter(is_finished_job) else { return Ok(pass.apply(api, manager, manifest).await?) };
-    pass.apply_over(api, manager, manifest, Some(job)).await?;
-    pass.get(api, job.key(), CHILDREN).await?.ok_or(Halt::Superseded)
+        |live: &Object| api.r#type().kind == "Job" && live.content().is_ok_and(|it| job::is_finished(&it));
+    if live.is_none_or(is_finished_job) {
+        pass.apply_over(api, manager, manifest, live).await
+    } else {
+        Ok(pass.apply(api, manager, manifest).await?)
+    }
 }
 
 async fn need(
@@ -150,7 +153,6 @@ async fn need(
     let mut manifest = take(&mut child.manifest);
     normalise(&mut manifest);
     // A child is judged as the functions saw it, or their verdict on one version would be put on another.
-    // If the cache has missed a rival's object, the server refuses the second controller reference.
     let live = pass
         .get_as_seen(api, &observe::key(api, &child.reference), CHILDREN)
         .await

@@ -150,7 +150,7 @@ impl Pass {
         manager: &str,
         desired: &Value,
         live: Option<&Object>,
-    ) -> Result<Arc<Value>, Halt> {
+    ) -> Result<Arc<Object>, Halt> {
         let mut guarded = desired.clone();
         match live {
             Some(live) => guard(&mut guarded, live),
@@ -158,7 +158,7 @@ impl Pass {
         }
         let apply = Intended { api, manager, status: false, desired };
         let error = match (Intended { desired: &guarded, ..apply }).send(false).await {
-            Ok(applied) => return Ok(self.take_in(apply, applied).json()?),
+            Ok(applied) => return Ok(self.take_in(apply, applied)),
             Err(error) => error,
         };
         if error.is_conflict() {

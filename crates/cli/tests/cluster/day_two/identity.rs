@@ -116,6 +116,26 @@ fn an_orphan_that_is_returned_again_is_shown_to_the_functions_before_it_is_appli
 }
 
 #[test]
+fn a_child_that_the_watch_has_yet_to_tell_of_is_not_overwritten() {
+    let w = world();
+    w.apply(&part_crd(&w.group, "Login"));
+    let kind = w.here(object(&format!("{}/v1", w.group), "Login", ""));
+    let template = kind.clone();
+    w.platform(move |call| {
+        let password = call.observed("login")["spec"]["password"].as_str().unwrap_or("new").to_owned();
+        let fields = json!({"metadata": {"name": call.composite().name()}, "spec": {"password": password}});
+        call.compose("login", template.clone().with(fields));
+    });
+    w.ready(&w.app(json!({})));
+
+    let _lag = w.proxy().inject(Requests::watches(&format!("{}/v1/logins", w.group)), Effect::Lag);
+    let restored = kind.with(json!({"metadata": {"name": "other"}, "spec": {"password": "old"}}));
+    w.create(&annotated(restored.clone(), "crossplane.io/composition-resource-name", "login"));
+    w.ready(&w.create(&w.composite("App", "other", json!({}))));
+    assert_eq!(w.get(&restored)["spec"]["password"], "old");
+}
+
+#[test]
 fn a_kind_that_is_not_served_keeps_its_children() {
     let w = world();
     let mut definition = part_crd(&w.group, "Gadget");

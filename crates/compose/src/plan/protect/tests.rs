@@ -71,6 +71,14 @@ fn a_hold_at_any_depth_keeps_the_nested_composite_unless_an_orphan_lies_between(
 }
 
 #[test]
+fn a_hold_on_an_objects_target_keeps_the_object() {
+    let spec = json!({"forProvider": {"manifest": named(marked(&[("prune", "hold")]), "disk")}});
+    let object = json!({"apiVersion": "kubernetes.m.crossplane.io/v1alpha1", "kind": "Object", "spec": spec});
+    let held = fate(&existing([("object", object)]), Vec::new(), Vec::new());
+    assert!(matches!(held, Fate::Protected(stake) if stake.contains("Widget disk")));
+}
+
+#[test]
 fn only_a_persons_delete_overrides_a_hold_beneath() {
     let owning = |annotations: Value| {
         let ours =
