@@ -8,7 +8,7 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use plumb_api::{SecretRef, TypeRef};
-use plumb_runtime::{Cluster, Halt, Interest, Key, Pass, Watch};
+use plumb_runtime::{ApiError, Cluster, Halt, Interest, Key, Pass, Watch};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
@@ -81,14 +81,14 @@ impl Hidden {
     }
 
     /// Reads the Secret, from the cache only if that has the very version which the status was written with.
-    pub async fn secret(&self, pass: &Pass, cluster: &Cluster) -> Result<Option<Arc<Value>>, Halt> {
+    pub async fn secret(&self, pass: &Pass, cluster: &Cluster) -> Result<Option<Arc<Value>>, ApiError> {
         let api = cluster.api(&TypeRef::new("v1", "Secret")).await?;
         let key = Key::new(Some(&self.secret_ref.namespace), &self.secret_ref.name);
         let mut found = pass.get(&api, &key, SECRETS).await?;
         if found.as_ref().is_none_or(|cached| cached.resource_version() != self.secret_version) {
             found = api.get(&key).await?;
         }
-        Ok(found.map(|secret| secret.content()).transpose()?)
+        found.map(|secret| secret.content()).transpose().map_err(|error| ApiError::Malformed(error.to_string()))
     }
 }
 

@@ -22,7 +22,13 @@ pub trait Provider: Send + Sync + 'static {
     /// What the object permits.
     fn policy(&self, pass: &Pass) -> impl Future<Output = Result<Policy, Failure>> + Send;
 
-    /// Resolves references and credentials. It must change nothing, as it may be abandoned.
+    /// What the object had saved and has lost, as in a `kubectl replace`. It is saved again with the finalizer before
+    /// anything that might fail, so that deleting a broken object still cleans up after it.
+    fn lost_intent(&self, _pass: &Pass) -> Option<Intent> {
+        None
+    }
+
+    /// Resolves references and credentials. It may be abandoned, so it must not change the thing.
     fn connect(
         &self,
         pass: &Pass,
@@ -71,6 +77,11 @@ pub trait External: Send {
     /// Clears away what earlier specs left behind, now that the thing exists and needs no update.
     fn tidy(&mut self, _pass: &Pass) -> impl Future<Output = Result<(), Failure>> + Send {
         async { Ok(()) }
+    }
+
+    /// What [`External::tidy`] would not delete unasked, and how a person decides. The object is Stalled meanwhile.
+    fn held(&self) -> Option<String> {
+        None
     }
 
     /// The content of the connection Secret. It is asked for after [`External::tidy`], if the object names one.

@@ -11,12 +11,13 @@ use plumb_status::{Condition, Event, Report};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::Failure;
 use crate::connection::type_of;
 use crate::conventions::FINALIZER;
+use crate::{Failure, hidden};
 
 const USAGES: Watch = Watch { role: "ProviderConfigUsage", interest: Interest::Intent };
 const USERS: Watch = Watch { role: "ManagedResource", interest: Interest::Intent };
+const MAX_LABEL: usize = 63;
 const IN_USE: &str = "in-use.crossplane.io";
 /// A count that has changed is taken again after this long, so that a fleet's arrival costs few writes.
 const SETTLING: Duration = Duration::from_secs(1);
@@ -39,7 +40,17 @@ impl ConfigName {
 
     fn labels(&self) -> BTreeMap<String, String> {
         let kind = self.kind.clone().map(|kind| (label::PROVIDER_CONFIG_KIND.to_owned(), kind));
-        kind.into_iter().chain([(label::PROVIDER_CONFIG.to_owned(), self.name.clone())]).collect()
+        kind.into_iter().chain([(label::PROVIDER_CONFIG.to_owned(), self.label_value())]).collect()
+    }
+
+    /// A name may be four times as long as a label.
+    fn label_value(&self) -> String {
+        if self.name.len() <= MAX_LABEL {
+            return self.name.clone();
+        }
+        let digest = hidden::digest(&self.name);
+        let start: String = self.name.chars().take(MAX_LABEL - digest.len() - 1).collect();
+        format!("{start}-{digest}")
     }
 }
 
@@ -98,16 +109,23 @@ impl Usages {
         self.count_now(pass, config).await
     }
 
-    /// For a pass whose subject is `config` and is being deleted: lets it go once no object needs it.
+    /// For a pass whose subject is `config` and is being deleted: awaits `cleanup` and lets it go, once no object
+    /// needs it.
     ///
     /// The objects are asked, not their usages, which a foreground deletion removes while they are still needed.
-    pub async fn release(&self, pass: &Pass, config: &ConfigName) -> Result<Report, Halt> {
+    pub async fn release(
+        &self,
+        pass: &Pass,
+        config: &ConfigName,
+        cleanup: impl Future<Output = Result<(), Halt>>,
+    ) -> Result<Report, Halt> {
         let api = pass.cluster().api(&self.users).await?;
         let everyone = Selector { namespace: pass.subject().key().namespace().map(Into::into), ..Selector::default() };
         let mut users = pass.select(&api, everyone, USERS).await?;
         users.retain(|user| needs(user, config));
         let message = match users.as_slice() {
             [] => {
+                cleanup.await?;
                 pass.remove_finalizer(IN_USE).await?;
                 return Ok(Report::deleting("waiting for other finalizers"));
             }
@@ -159,12 +177,22 @@ fn needs(user: &Object, config: &ConfigName) -> bool {
     #[derive(Deserialize)]
     struct User {
         spec: Spec,
+        #[serde(default)]
+        status: Status,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Status {
+        at_provider: Option<serde::de::IgnoredAny>,
     }
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Spec {
         provider_config_ref: ConfigName,
     }
-    user.metadata().finalizers.iter().any(|finalizer| finalizer == FINALIZER)
-        && user.view::<User>().is_ok_and(|user| user.spec.provider_config_ref == *config)
+    let Ok(view) = user.view::<User>() else { return false };
+    // One that was replaced has its status, and is about to get its finalizer back.
+    let was_replaced = !user.is_deleting() && view.status.at_provider.is_some();
+    view.spec.provider_config_ref == *config
+        && (was_replaced || user.metadata().finalizers.iter().any(|finalizer| finalizer == FINALIZER))
 }

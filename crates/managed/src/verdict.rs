@@ -27,6 +27,8 @@ pub(crate) struct Evidence {
     /// Whether this pass has tried to change it.
     pub(crate) was_updated: bool,
     pub(crate) deleting: bool,
+    /// The deletion that waits for a person's decision, if any.
+    pub(crate) held: Option<String>,
 }
 
 impl Evidence {
@@ -57,7 +59,7 @@ impl Evidence {
     /// The report of a pass that did all it could.
     pub(crate) fn rested(self, standing: Standing) -> Report {
         let name = &self.name;
-        let report = match (standing, self.found()) {
+        let mut report = match (standing, self.found()) {
             (Standing::Paused, _) => {
                 Report::paused("Reconciliation (including deletion) is paused, as spec.managementPolicies is empty")
             }
@@ -68,6 +70,13 @@ impl Evidence {
             (Standing::Tolerated, Some(found)) => self.tolerated(found),
             (_, Some(found)) => self.judged(&found.readiness),
         };
+        if let Some(message) = &self.held
+            && !matches!(report.activity, Activity::Stalled { .. })
+        {
+            report = report
+                .with(Condition::new(UP_TO_DATE, false, reasons::PRUNE_HELD).because(message))
+                .with_activity(Activity::Stalled { reason: reasons::PRUNE_HELD.into(), message: message.clone() });
+        }
         self.with_fields(report)
     }
 
@@ -160,7 +169,7 @@ mod tests {
     fn seen(readiness: Readiness, differences: usize) -> Evidence {
         let differences = (0..differences).map(|n| Difference::at(format!("f{n}"))).collect();
         let sight = Sight::Present(Observation { readiness, differences, ..Observation::default() });
-        Evidence { name: "Job a".into(), sight, was_ready: true, deleting: false, was_updated: false }
+        Evidence { name: "Job a".into(), sight, was_ready: true, ..Evidence::default() }
     }
 
     fn ready(report: &Report) -> Option<Truth> {
@@ -186,6 +195,13 @@ mod tests {
         let report = seen(Readiness::Failed("DeadlineExceeded".into()), 0).rested(Standing::Matching);
         assert_eq!((ready(&report), report.error()), (Some(Truth::False), None));
         assert!(matches!(report.activity, Activity::Stalled { message, .. } if message == "Job a: DeadlineExceeded"));
+    }
+
+    #[test]
+    fn a_held_deletion_stalls_a_thing_that_stays_ready() {
+        let report = Evidence { held: Some("decide".into()), ..seen(Readiness::Ready, 0) }.rested(Standing::Matching);
+        assert_eq!((ready(&report), report.error()), (Some(Truth::True), None));
+        assert_eq!(report.activity, Activity::Stalled { reason: reasons::PRUNE_HELD.into(), message: "decide".into() });
     }
 
     #[test]

@@ -4,8 +4,26 @@ use anyhow::{Result, anyhow};
 use plumb_compose::Reference;
 use plumb_function::Document;
 use plumb_managed::hidden::Hidden;
+use plumb_provider_kubernetes::{Fate, is_object, replaced_target};
+use serde_json::Value;
 
+use crate::Action;
+use crate::effect::Effect;
 use crate::world::World;
+
+/// What would become of an Object's target, if an edit names another one.
+pub(crate) fn former_target(stored: Option<&Value>, edited: &Value) -> Option<Effect> {
+    let object = Reference::to(edited);
+    let (place, fate) = replaced_target(stored.filter(|_| is_object(&object.r#type))?, edited)?;
+    let target = Reference { r#type: place.r#type(), namespace: place.namespace, name: place.name };
+    let effect =
+        |action| Effect::new(action, &target).noting("it is an Object's former target, in that Object's cluster");
+    Some(match fate {
+        Fate::Delete => effect(Action::Delete).noting("unless another Object keeps it"),
+        Fate::Hold(why) => effect(Action::Hold).noting(why),
+        Fate::Orphan => effect(Action::Release),
+    })
+}
 
 impl World<'_> {
     /// Any object as a function sees it: an Object gets back the Secret values that its status hides.

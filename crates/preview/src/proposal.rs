@@ -87,6 +87,7 @@ impl Proposal {
             self.effects.extend(warning);
             return Ok(());
         };
+        let former_target = crate::objects::former_target(stored.as_deref(), &trial.object);
 
         let crds = crds_of(&trial.object)?;
         if is::<Composition>(&trial.object) {
@@ -97,6 +98,7 @@ impl Proposal {
         crds.iter().for_each(|crd| self.redefined.add_crd(crd));
         self.edited.push(trial.object);
         self.effects.extend([effect].into_iter().chain(warning));
+        self.effects.extend(former_target);
         Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 mod clients;
 mod kubeconfig;
+pub(crate) mod spare;
 
 use std::sync::Arc;
 
@@ -60,6 +61,10 @@ impl Connection {
         watch: Watch,
     ) -> Result<Option<(Api, Arc<Object>)>, Failure> {
         let finding = async {
+            // Plumbline may read its own cluster's CRDs, and so can tell a kind that is gone from one that is unserved.
+            if self.client.is_injected() && pass.cluster().api_in_any_version(&place.r#type()).await?.is_none() {
+                return Ok(None);
+            }
             let Some(api) = self.client.cluster.api_in_any_version(&place.r#type()).await? else { return Ok(None) };
             let found = pass.get_for_certain(&api, &api.key(place.namespace.as_deref(), &place.name), watch).await?;
             Ok(found.map(|found| (api, found)))
@@ -105,7 +110,7 @@ pub(crate) async fn client_for(context: &Context, pass: &Pass, config: &Object) 
                 permit(Liberty::Secrets, &format!("read a Secret in namespace {}", entry.namespace))?;
             }
             let permit = |liberty, deed: &str| context.settings.permit_secret(tenant, liberty, deed);
-            return context.clients.described_by(from_secret(pass, entry).await?, permit).await;
+            return context.clients.described_by(from_secret(context, pass, config, entry).await?, permit).await;
         }
         Credentials { source: Source::Environment, env: Some(variable), .. } => {
             permit(Liberty::Environment, "read the controller's environment")?;
@@ -134,10 +139,16 @@ fn incomplete(source: Source) -> String {
     format!("spec.credentials.source {source:?} needs spec.credentials.{field}")
 }
 
-async fn from_secret(pass: &Pass, entry: &SecretKey) -> Result<Vec<u8>, Failure> {
+async fn from_secret(context: &Context, pass: &Pass, config: &Object, entry: &SecretKey) -> Result<Vec<u8>, Failure> {
     let api = pass.cluster().api(&TypeRef::new("v1", "Secret")).await?;
     let key = Key::new(Some(&entry.namespace), &entry.name);
     let secret = pass.get(&api, &key, SECRETS).await?;
+    if secret.is_none()
+        && pass.subject().is_deleting()
+        && let Some(kubeconfig) = spare::read(context, pass, config, entry).await?
+    {
+        return Ok(kubeconfig);
+    }
     let secret = secret.ok_or_else(|| Failure::retryable(format!("Secret {key} does not exist")))?.json()?;
     secret_entry(&secret, &entry.key)
         .ok_or_else(|| Failure::retryable(format!("Secret {key} has no key {}", entry.key)))

@@ -81,7 +81,9 @@ async fn keep<'a>(pass: &Pass, wanted: &'a [Value]) -> Result<Vec<(&'a str, Read
     let verdicts = try_join_all(wanted.iter().map(|member| keep_one(pass, &api, member))).await?;
 
     let names: std::collections::HashSet<&str> = wanted.iter().map(name_of).collect();
-    let is_surplus = |it: &&Arc<Object>| !names.contains(it.key().name()) && is_member(pass, it) && !it.is_deleting();
+    let is_surplus = |it: &&Arc<Object>| {
+        !names.contains(it.key().name()) && !it.is_deleting() && (is_member(pass, it) || is_restored_member(pass, it))
+    };
     let pruned = present.iter().filter(is_surplus).map(|member| api.delete(member, Propagation::Background));
     try_join_all(pruned).await.map_err(|error| Halt::from(error).while_trying_to("delete a former member"))?;
     Ok(wanted.iter().map(name_of).zip(verdicts).filter(|(_, verdict)| *verdict != Readiness::Ready).collect())
@@ -91,7 +93,7 @@ async fn keep_one(pass: &Pass, api: &Api, member: &Value) -> Result<Readiness, H
     let key = api.key(pass.subject().key().namespace(), name_of(member));
     let unseen = || Readiness::CatchingUp("it has not looked yet".into());
     if let Some(live) = pass.get(api, &key, MEMBERS).await? {
-        if !is_member(pass, &live) {
+        if !is_member(pass, &live) && !members::may_adopt(&*live.content()?, member) {
             return Err(Halt::Failed(format!("Object {key} exists and is not a member")));
         }
         if !pass.would_change(api, MANAGER, member, &live).await? {
@@ -120,6 +122,13 @@ fn judge(collection: &Value, waiting: &[(&str, Readiness)]) -> Report {
 
 fn is_member(pass: &Pass, object: &Object) -> bool {
     object.metadata().owner_references.iter().any(|owner| owner.uid == pass.subject().uid())
+}
+
+/// For an Object that has the collection's label. A restore takes away its owner reference.
+fn is_restored_member(pass: &Pass, object: &Object) -> bool {
+    let collection = pass.subject();
+    object.key().name().starts_with(&format!("{}-", collection.key().name()))
+        && object.content().is_ok_and(|object| members::is_stray_observer(&object, collection.key().name()))
 }
 
 fn name_of(member: &Value) -> &str {

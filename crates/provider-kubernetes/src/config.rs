@@ -5,10 +5,10 @@ use std::sync::Arc;
 use plumb_managed::ConfigName;
 use plumb_runtime::{Halt, Pass, Reconciler};
 use plumb_status::types::READY;
-use plumb_status::{Condition, Report, reasons};
+use plumb_status::{Condition, Event, Report, reasons};
 
 use crate::Context;
-use crate::access::{Client, client_for};
+use crate::access::{Client, client_for, spare};
 use crate::api::Family;
 
 pub(crate) struct Configs {
@@ -26,7 +26,8 @@ impl Reconciler for Configs {
         let kind = (self.family == Family::Namespaced).then(|| self.kind.to_owned());
         let name = ConfigName { kind, name: config.key().name().to_owned() };
         if config.is_deleting() {
-            return usages.release(pass, &name).await;
+            let discard = async { Ok(spare::discard(&self.context, pass, &config).await?) };
+            return usages.release(pass, &name, discard).await;
         }
         let users = usages.count(pass, &name).await?;
         let loaded = pass.patiently(|| "its credentials".into(), client_for(&self.context, pass, &config)).await?;
@@ -36,6 +37,13 @@ impl Reconciler for Configs {
                 failure.report().with(Condition::new(READY, false, reasons::UNAVAILABLE).because(&failure.message))
             }
         };
+        // The config works without the copy, so a failure here does not change its status.
+        if loaded.is_ok()
+            && let Err(failure) = spare::keep(&self.context, pass, &config).await
+        {
+            pass.record(Event::warning("CannotCopyKubeconfig", failure.message));
+            pass.retry();
+        }
         *client = loaded.ok();
         Ok(Report { fields: Some([("users".to_owned(), users.into())].into_iter().collect()), ..report })
     }

@@ -14,6 +14,7 @@ mod settings;
 use plumb_managed::ManagedMetrics;
 
 pub use crate::api::{crds, is_object, newer_policies};
+pub use crate::object::{Fate, replaced_target};
 pub use crate::package::{BASELINE, Builtin, Host, is_known_release, is_package};
 pub use crate::serving::Serving;
 pub use crate::settings::Settings;
@@ -21,6 +22,8 @@ pub use crate::settings::Settings;
 /// What the provider's controllers share.
 struct Context {
     settings: Settings,
+    /// Plumbline's own.
+    namespace: String,
     clients: access::Clients,
     turns: object::Turns,
     metrics: ManagedMetrics,

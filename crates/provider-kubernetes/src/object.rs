@@ -3,31 +3,39 @@
 mod details;
 mod difference;
 mod disposal;
+mod former;
+mod job;
 mod kept;
 mod leaving;
 mod manifest;
 mod namesakes;
+mod others;
 mod ownership;
 mod readiness;
 mod record;
+mod redaction;
 mod references;
+mod restore;
 mod secrecy;
+mod showing;
 mod target;
 
 use std::sync::Arc;
 
 use plumb_api::decode;
-use plumb_managed::{Failure, Policy, Provider, Stage};
+use plumb_managed::{Failure, Intent, Policy, Provider, Stage};
 use plumb_runtime::{Api, Interest, Object, Pass, Watch};
 use plumb_status::types::UP_TO_DATE;
 use plumb_status::{Event, Report};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+pub use self::former::{Fate, replaced_target};
 use self::kept::Kept;
 use self::leaving::Leaving;
 use self::record::Record;
 pub(crate) use self::references::Turns;
+pub(crate) use self::showing::HIDDEN_VALUES;
 use self::target::Target;
 use crate::Context;
 use crate::access::Client;
@@ -45,6 +53,8 @@ pub(crate) struct Memory {
     query: Option<readiness::Compiled>,
     /// Why the target is polled, if it is.
     unwatched: Option<String>,
+    /// What this pass reports in place of the stored `status.atProvider`, unless it sees the target.
+    redacted: Option<Value>,
 }
 
 impl Provider for Objects {
@@ -55,25 +65,41 @@ impl Provider for Objects {
         policy_of(&*pass.subject().content()?)
     }
 
+    fn lost_intent(&self, pass: &Pass) -> Option<Intent> {
+        let object = pass.subject().content().ok()?;
+        Some(Record::lost(&object, &spec_of(&object).ok()?)?.intent())
+    }
+
     async fn connect(&self, pass: &Pass, policy: Policy, memory: &mut Memory) -> Result<Target, Failure> {
         let spec: Spec = spec_of(&*pass.subject().content()?)?;
         Ok(if pass.subject().is_deleting() {
             Target::Leaving(Box::new(Leaving::new(&self.0, pass, spec, policy).await?))
         } else {
+            memory.redacted = showing::hide_in_stored(&self.0, pass, &spec).await?;
             Target::Kept(Box::new(Kept::new(&self.0, pass, spec, policy, memory).await?))
         })
     }
 
     async fn release(&self, pass: &Pass) -> Result<(), Failure> {
         let object = pass.subject().content()?;
-        for referent in &Record::of(&object, &spec_of(&object)?).referents {
+        let record = Record::of(&object, &spec_of(&object)?);
+        for held in &record.jobs {
+            job::let_go(&self.0, pass, held).await?;
+        }
+        for referent in &record.referents {
             references::let_go(&self.0, pass, referent).await?;
         }
         Ok(())
     }
 
     /// No condition of its own, as a False one would keep an Object that wraps this one from being `AllTrue`.
-    fn finish(&self, _pass: &Pass, memory: &mut Memory, _failure: Option<&Failure>, report: Report) -> Report {
+    fn finish(&self, pass: &Pass, memory: &mut Memory, _failure: Option<&Failure>, mut report: Report) -> Report {
+        if let Some(redacted) = memory.redacted.take().filter(|_| report.fields.is_none()) {
+            report.amendments.insert("atProvider".into(), redacted);
+        }
+        if let Some(record) = pass.subject().content().ok().and_then(|object| Record::last_saved(&object)) {
+            report.amendments.insert(record::STATUS_FIELD.into(), json!(record));
+        }
         match (report.condition(UP_TO_DATE).filter(|it| it.is_true()).cloned(), &memory.unwatched) {
             (Some(up_to_date), Some(why)) => report.with(up_to_date.because(why)),
             _ => report,

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use clap::ValueEnum;
+use clap::builder::BoolishValueParser;
 use plumb_managed::Failure;
 
 /// How the built-in provider-kubernetes behaves.
@@ -22,9 +23,10 @@ pub struct Settings {
     #[arg(long)]
     trust_kubeconfig_secrets: bool,
 
-    /// Keep the values of Secrets out of an Object's status.atProvider.manifest
-    #[arg(long, env = "SANITIZE_SECRETS")]
-    pub(crate) sanitize_secrets: bool,
+    /// Hide Secret values in an Object's status from functions too, or with =false show them to all who can read it
+    #[arg(long, env = "SANITIZE_SECRETS", value_name = "BOOL")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    sanitize_secrets: Option<bool>,
 
     /// Keep metadata.managedFields out of an Object's status.atProvider.manifest
     #[arg(long, env = "REMOVE_MANAGED_FIELDS")]
@@ -56,7 +58,26 @@ pub(crate) enum Liberty {
     Identity,
 }
 
+/// What becomes of the Secret values in a target when its Object's status shows it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SecretValues {
+    /// They go into a Secret, from which functions and references get them.
+    Hidden,
+    /// Nobody gets them.
+    Dropped,
+    /// They are in the status.
+    Shown,
+}
+
 impl Settings {
+    pub(crate) fn secret_values(&self) -> SecretValues {
+        match self.sanitize_secrets {
+            None => SecretValues::Hidden,
+            Some(true) => SecretValues::Dropped,
+            Some(false) => SecretValues::Shown,
+        }
+    }
+
     /// Refuses what an object in `namespace` may not do. `deed` completes the sentence "it may not".
     pub(crate) fn permit(&self, namespace: Option<&str>, liberty: Liberty, deed: &str) -> Result<(), Failure> {
         let Some(namespace) = namespace.filter(|_| !self.allow_tenants.contains(&liberty)) else { return Ok(()) };

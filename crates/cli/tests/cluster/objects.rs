@@ -2,6 +2,10 @@
 
 mod bad_input;
 mod collections;
+mod former_targets;
+mod hidden_values;
+mod identity;
+mod jobs;
 mod lifecycle;
 mod policies;
 mod readiness;

@@ -45,6 +45,12 @@ impl<'a, P: Provider> Steps<'a, P> {
 
     pub(super) async fn run(mut self, memory: &mut Memory<P::Memory>) -> Result<Standing, Failure> {
         let (pass, provider) = (self.pass, &self.managed.provider);
+        if !self.facts.deleting
+            && let Some(Intent { annotations, without_finalizer }) = provider.lost_intent(pass)
+        {
+            self.save(annotations, !self.facts.claimed && !without_finalizer, None).await?;
+            self.facts.claimed |= !without_finalizer;
+        }
         let policy = provider.policy(pass).await.map_err(|failure| failure.at(Stage::Policy))?;
         match before_observing(policy, self.facts) {
             Some(Action::Rest(standing)) => return Ok(standing),
@@ -160,6 +166,7 @@ impl<'a, P: Provider> Steps<'a, P> {
         }
         if matches!(standing, Standing::Matching | Standing::Tolerated) {
             self.change(external.tidy(self.pass)).await.map_err(|failure| failure.at(Stage::Delete))?;
+            self.evidence.held = external.held();
             self.publish(external).await.map_err(|failure| failure.at(Stage::Publish))?;
         }
         Ok(standing)

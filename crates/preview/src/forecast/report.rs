@@ -12,6 +12,7 @@ use super::pass::{COMPOSITE, CONNECTION_SECRET};
 use super::{Forecast, Outcome, Pass, Place, Step};
 use crate::Action;
 use crate::effect::{Effect, address};
+use crate::objects::former_target;
 use crate::platform::Role;
 use crate::unknown::{UNKNOWN, is_unknown, mark_differences};
 use crate::world::{Id, id};
@@ -36,6 +37,8 @@ impl Forecast<'_> {
         for (slot, (place, step)) in self.steps(&gone) {
             let other = otherwise.remove(&slot).map(|(_, step)| step);
             effects.extend(step.effect(other).map(|effect| place.own(effect, &step.key)));
+            let former = step.trial.as_ref().ok().and_then(|it| former_target(step.stored.as_deref(), &it.object));
+            effects.extend(former.map(|effect| place.own(effect, &step.key)));
         }
         for (place, step) in otherwise.into_values() {
             effects.extend(step.guessed_effect(&place).map(|effect| place.own(effect.noting(LATER), &step.key)));

@@ -39,6 +39,11 @@ struct Shared {
 }
 
 impl Client {
+    /// Whether it leads to Plumbline's own cluster, as the provider's service account.
+    pub(super) fn is_injected(&self) -> bool {
+        self.shared.is_none()
+    }
+
     /// After the server has refused the credentials. Those from a file or a plugin may be better when loaded again.
     pub(crate) fn expire(&self) {
         if let Some(shared) = self.shared.as_ref().filter(|shared| !shared.liberties.is_empty()) {

@@ -223,6 +223,9 @@ struct Status {
     at_provider: Option<Observed>,
     /// What is known about the Object.
     conditions: Option<Vec<Condition>>,
+    /// A copy of the annotation plumbline.dev/holds, from which that is restored after a replace.
+    #[schemars(extend("type" = "object", "x-kubernetes-preserve-unknown-fields" = true, "x-kubernetes-map-type" = "atomic"))]
+    holds: Option<Value>,
     /// The last value of the annotation crossplane.io/reconcile-requested-at that was acted on.
     last_handled_reconcile_at: Option<String>,
 }
@@ -234,6 +237,9 @@ struct Observed {
     /// The whole object.
     #[schemars(extend("type" = "object", "x-kubernetes-preserve-unknown-fields" = true, "x-kubernetes-map-type" = "atomic"))]
     manifest: Option<Value>,
+    /// Which fields of the manifest read "redacted" because they have Secret values, and the Secret that has those.
+    #[schemars(extend("type" = "object", "x-kubernetes-preserve-unknown-fields" = true, "x-kubernetes-map-type" = "atomic"))]
+    hidden: Option<Value>,
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use crate::api::collection::{Criteria, Operator, Requirement, Spec};
 use crate::api::{COLLECTION, Family, OBJECT};
-use crate::object::invalid;
+use crate::object::{HIDDEN_VALUES, invalid};
 
 pub(super) const MEMBERSHIP: &str = "kubernetes.crossplane.io/owned-by-collection";
 const NAME_DIGITS: usize = 7;
@@ -65,7 +65,26 @@ pub(super) fn manifests(collection: &Metadata, family: Family, spec: &Spec, foun
         })
     };
     let matches = |target: &&Arc<Metadata>| selector.match_expressions.iter().all(|it| is_met(it, &target.labels));
-    found.iter().filter(matches).map(member).collect()
+    // A member that observes a Secret makes one of these, so observing them too would never end.
+    let is_original = |target: &&Arc<Metadata>| !target.labels.contains_key(HIDDEN_VALUES);
+    found.iter().filter(is_original).filter(matches).map(member).collect()
+}
+
+/// Whether an Object is the `wanted` member, though a replace or a restore has taken away its owner reference.
+pub(super) fn may_adopt(object: &Value, wanted: &Value) -> bool {
+    let target = |object: &Value| {
+        let manifest = &object["spec"]["forProvider"]["manifest"];
+        [manifest["kind"].clone(), manifest["metadata"]["name"].clone()]
+    };
+    let collection = wanted["metadata"]["labels"][MEMBERSHIP].as_str().unwrap_or_default();
+    is_stray_observer(object, collection) && target(object) == target(wanted)
+}
+
+/// Whether an Object only observes, and has no owner but perhaps an earlier collection of this name.
+pub(super) fn is_stray_observer(object: &Value, collection: &str) -> bool {
+    let mut owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+    object["spec"]["managementPolicies"] == json!(["Observe"])
+        && owners.all(|owner| owner["kind"] == COLLECTION && owner["name"] == collection)
 }
 
 fn is_met(requirement: &Requirement, labels: &BTreeMap<String, String>) -> bool {
@@ -98,6 +117,22 @@ mod tests {
         let place = ObjectRef { api_version, kind, namespace: Some("default".into()), name: "a".into() };
         let mut taken = HashSet::new();
         assert_eq!([suffix(&place, &mut taken), suffix(&place, &mut taken)], ["57e10f3", "57e10f3c"]);
+    }
+
+    #[test]
+    fn only_an_unowned_observer_of_the_same_target_is_adopted() {
+        let member = |target: &str, policy: &str, owners: Value| {
+            let manifest = json!({"kind": "ConfigMap", "metadata": {"name": target}});
+            json!({
+                "metadata": {"labels": {MEMBERSHIP: "maps"}, "ownerReferences": owners},
+                "spec": {"forProvider": {"manifest": manifest}, "managementPolicies": [policy]},
+            })
+        };
+        let adopts = |object: Value| may_adopt(&object, &member("a", "Observe", Value::Null));
+        assert!(adopts(member("a", "Observe", Value::Null)));
+        assert!(adopts(member("a", "Observe", json!([{"kind": COLLECTION, "name": "maps"}]))));
+        assert!(!adopts(member("a", "Observe", json!([{"kind": "App", "name": "maps"}]))));
+        assert!(!adopts(member("a", "*", Value::Null)) && !adopts(member("b", "Observe", Value::Null)));
     }
 
     #[test]

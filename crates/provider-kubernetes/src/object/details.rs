@@ -4,11 +4,12 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use plumb_api::ObjectRef;
 use plumb_api::fieldpath::{FieldPath, Segment};
+use plumb_managed::hidden::Hidden;
 use plumb_managed::{ConnectionDetails, Failure};
 use plumb_runtime::Pass;
 use serde_json::Value;
 
-use super::{TARGETS, invalid, secrecy};
+use super::{TARGETS, invalid, redaction, secrecy};
 use crate::access::Connection;
 use crate::api::object::ConnectionDetail;
 
@@ -59,7 +60,14 @@ impl Detail {
         let api = connection.api(pass, &self.source.r#type()).await?;
         let key = api.key(self.source.namespace.as_deref(), &self.source.name);
         let found = pass.get(&api, &key, TARGETS).await.map_err(|error| connection.failure(error))?;
-        let source = found.ok_or_else(|| Failure::retryable("it does not exist"))?.json()?;
+        let mut source = found.ok_or_else(|| Failure::retryable("it does not exist"))?.json()?;
+        if let Some(hidden) = Hidden::of(&source)
+            && self.path.find(&source).is_some_and(|value| !redaction::redacted_in(value).is_empty())
+        {
+            let secret = hidden.secret(pass, &connection.client.cluster).await;
+            let secret = secret.map_err(|error| connection.failure(error))?;
+            source = hidden.restore(&source, secret.as_deref()).map_err(Failure::retryable)?.into();
+        }
         let value = self.path.get(&source).map_err(|error| Failure::retryable(error.to_string()))?;
         if secrecy::is_secret(&source) && self.path.segments().first() == Some(&Segment::Field("data".into())) {
             let decoded = value.as_str().and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());

@@ -1,22 +1,29 @@
 //! The target of an Object that is not being deleted.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use plumb_api::ObjectRef;
 use plumb_api::names::annotation;
+use plumb_managed::hidden::Hidden;
 use plumb_managed::{ConnectionDetails, Difference, Failure, Intent, Observation, Phase, Policy, Stage};
-use plumb_runtime::{Api, Object, Pass, Propagation};
+use plumb_runtime::{Api, ApiError, Object, Pass, Propagation};
+use plumb_status::job::{expires, is_finished};
+use plumb_status::readiness::Readiness;
 use plumb_status::types::SYNCED;
 use plumb_status::{Condition, Event};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::details::Details;
+use super::former::{self, Fate};
+use super::job::{self, Finished};
 use super::manifest::Manifest;
 use super::ownership::Owner;
 use super::readiness::Judge;
 use super::record::{Held, Record};
+use super::redaction::{self, Secrets};
 use super::references::{self, Referent};
-use super::{Memory, TARGETS, difference, disposal, namesakes, secrecy, shows, why_unwatched};
+use super::{Memory, TARGETS, difference, disposal, namesakes, restore, secrecy, showing, shown, shows, why_unwatched};
 use crate::Context;
 use crate::access::Connection;
 use crate::api::Family;
@@ -42,6 +49,13 @@ pub(crate) struct Kept {
     live: Option<Arc<Object>>,
     /// The target as last read. It is held so that it is parsed once.
     parsed: Option<Arc<Value>>,
+    /// The digest of its spec, if the target is a Job that the Object may create.
+    job_spec: Option<String>,
+    finished_job: Option<Finished>,
+    /// Why the values that the status hides could not be stored. It is reported last, so that it holds up no update.
+    unstored: Option<Failure>,
+    /// For each former target that is held, what a person has to decide.
+    questions: Vec<String>,
 }
 
 impl Kept {
@@ -65,8 +79,13 @@ impl Kept {
         let api = connection.api(pass, &manifest.place.r#type()).await?;
         memory.unwatched = why_unwatched(pass, &api, TARGETS).await;
         let is_current = |it: &Condition| it.observed_generation.is_none_or(|seen| seen == subject.generation());
+        let manifest = manifest.fitted(api.is_namespaced(), api.has_status())?;
         Ok(Self {
-            manifest: manifest.fitted(api.is_namespaced(), api.has_status())?,
+            job_spec: job::spec_digest(&manifest).filter(|_| policy.create),
+            finished_job: past.finished_job.clone(),
+            unstored: None,
+            questions: Vec::new(),
+            manifest,
             owner: Owner::new(subject.key().name(), &context.settings.legacy_csa_field_managers),
             propagation: spec.for_provider.deletion_propagation_policy.into(),
             was_synced: Condition::of(&object, SYNCED).filter(is_current).is_some_and(|synced| synced.is_true()),
@@ -97,29 +116,110 @@ impl Kept {
             false => pass.get_for_certain(&self.api, &key, TARGETS).await,
         };
         self.live = found.map_err(|error| self.connection.failure(error))?;
-        let Some(live) = &self.live else { return Ok(None) };
-        let json = self.parsed.insert(live.json()?).clone();
-        let differences = if live.is_deleting() { Vec::new() } else { self.differences(pass, live, &json).await? };
-        let is_applied = self.policy.update && !live.is_deleting() && differences.is_empty();
+        self.parsed = self.live.as_ref().map(|live| live.json()).transpose()?;
+        if let Some(finished) = self.removed_job() {
+            let job = self.stand_in(pass, &finished).await?;
+            return self.observation(pass, &job, Vec::new(), Phase::Steady).await.map(Some);
+        }
+        let (Some(live), Some(json)) = (self.live.clone(), self.parsed.clone()) else {
+            if self.past.previous_uid.is_some() && self.policy.create {
+                restore::check_creation(&*pass.subject().content()?, &self.manifest)?;
+            }
+            return Ok(None);
+        };
+        if live.is_deleting() {
+            return self.observation(pass, &json, Vec::new(), Phase::Deleting).await.map(Some);
+        }
+        let differences = self.differences(pass, &live, &json).await?;
+        self.observation(pass, &json, differences, Phase::Steady).await.map(Some)
+    }
+
+    /// Notes the outcome of a Job. Returns it if the Job has run this very spec, and has gone or is going.
+    fn removed_job(&mut self) -> Option<Finished> {
+        let Some(spec) = self.job_spec.as_deref() else {
+            self.finished_job = None;
+            return None;
+        };
+        if let Some(job) = &self.parsed {
+            let is_current =
+                self.was_synced || difference::between(&self.manifest.body["spec"], &job["spec"]).is_empty();
+            self.finished_job = Finished::of(job, self.finished_job.as_ref(), is_current.then_some(spec));
+        }
+        let is_removed = self.live.as_ref().is_none_or(|live| live.is_deleting());
+        self.finished_job.clone().filter(|finished| is_removed && finished.spec == spec)
+    }
+
+    async fn stand_in(&self, pass: &Pass, finished: &Finished) -> Result<Value, Failure> {
+        let mut object = pass.subject().content()?;
+        if let Some(hidden) = Hidden::of(&object) {
+            let secret = hidden.secret(pass, pass.cluster()).await?;
+            object = hidden.restore_available(&object, secret.as_deref()).0.into();
+        }
+        Ok(finished.stand_in(shown(&object), &self.manifest.body))
+    }
+
+    async fn observation(
+        &mut self,
+        pass: &Pass,
+        target: &Value,
+        differences: Vec<Difference>,
+        phase: Phase,
+    ) -> Result<Observation, Failure> {
+        let (target, mut known) = self.revealed(pass, target).await?;
+        // A target that is not as the spec says may still hold what an earlier spec patched in.
+        let is_applied = self.policy.update && phase == Phase::Steady && differences.is_empty() && self.live.is_some();
         let object = pass.subject().content()?;
-        let last_shown = (!is_applied).then(|| super::shown(&object));
-        Ok(Some(Observation {
-            differences,
-            readiness: self.judge.verdict(&json, self.api.has_status()),
-            phase: if live.is_deleting() { Phase::Deleting } else { Phase::Steady },
-            fields: secrecy::status_fields(&json, &self.manifest, last_shown, &self.context.settings),
-            late_initialized: None,
-        }))
+        if !is_applied && shown(&object)["metadata"]["uid"] == target["metadata"]["uid"] {
+            known.extend(redaction::redacted_in(shown(&object)));
+        }
+        let secrets = Secrets::new(&target, &self.manifest.body, &self.manifest.secret_paths, known);
+        let mut readiness = self.judge.verdict(&target, self.api.has_status());
+        if let Readiness::CatchingUp(why) | Readiness::NotReady(why) | Readiness::Failed(why) = &mut readiness {
+            secrets.censor(why);
+        }
+        let (at_provider, unstored) = showing::at_provider(&self.context, pass, &target, &secrets).await?;
+        self.unstored = unstored;
+        let fields = Map::from_iter([("atProvider".to_owned(), at_provider)]);
+        Ok(Observation { differences, readiness, phase, fields, late_initialized: None })
+    }
+
+    /// A target that is itself an Object gets its hidden values back, as far as the config's identity may read them.
+    /// Returns the pointers to them too.
+    async fn revealed<'a>(&self, pass: &Pass, target: &'a Value) -> Result<(Cow<'a, Value>, Vec<String>), Failure> {
+        let Some(hidden) = Hidden::of(target) else { return Ok((Cow::Borrowed(target), Vec::new())) };
+        let secret = match hidden.secret(pass, &self.connection.client.cluster).await {
+            Err(ApiError::Refused { code: 403, .. }) => None,
+            found => found.map_err(|error| self.connection.failure(error))?,
+        };
+        let (revealed, is_whole) = hidden.restore_available(target, secret.as_deref());
+        if !is_whole {
+            pass.record(Event::warning("CannotReadHiddenValues", "Its status lacks the values that its target hides"));
+        }
+        let fields = hidden.fields.iter().map(|field| format!("/status/atProvider/manifest{field}")).collect();
+        Ok((Cow::Owned(revealed), fields))
+    }
+
+    /// Whether the target is a Job that will be removed. A webhook may have given it the TTL.
+    fn is_expiring_job(&self) -> bool {
+        self.job_spec.is_some() && (expires(&self.manifest.body) || self.parsed.as_deref().is_some_and(expires))
+    }
+
+    /// What is applied.
+    fn desired(&self) -> Cow<'_, Value> {
+        match self.job_spec.as_deref().filter(|_| self.is_expiring_job()) {
+            Some(digest) => Cow::Owned(job::marked(&self.manifest.body, digest, self.parsed.as_deref())),
+            None => Cow::Borrowed(&self.manifest.body),
+        }
     }
 
     async fn differences(&self, pass: &Pass, live: &Object, json: &Value) -> Result<Vec<Difference>, Failure> {
-        let (desired, values) = (&self.manifest.body, difference::between(&self.manifest.body, json));
+        let (desired, values) = (&*self.desired(), difference::between(&self.manifest.body, json));
         let differs = match self.owner.inheritance(json) {
             _ if !self.policy.update => return Ok(values),
             // A takeover alone is no reason to touch a target, so its fields change hands with the next real change.
             Some(_) if !self.was_synced || self.owner.has_surplus(json, desired, &self.manifest.patched_paths) => true,
             // The server stores some values in another form, such as 1000m as 1.
-            Some(_) => !values.is_empty() && self.api.would_alter(&self.owner.manager, desired, live).await,
+            Some(_) => !values.is_empty() && self.api.would_alter(&self.owner.manager, &self.manifest.body, live).await,
             None => pass.would_change(&self.api, &self.owner.manager, desired, live).await?,
         };
         let is_newcomer = !self.applied && !shows(&*pass.subject().content()?, live);
@@ -139,7 +239,17 @@ impl Kept {
             let folded = self.api.merge(live, json!({"metadata": {"managedFields": entries}})).await;
             folded.map_err(|error| self.connection.failure(secrecy::discreet(error, &self.manifest)))?;
         }
-        let applied = pass.apply(&self.api, &self.owner.manager, &self.manifest.body).await;
+        let mut desired = self.desired();
+        if self.is_expiring_job() {
+            match &self.live {
+                // If its TTL has just removed it, the apply must not make it again.
+                Some(live) if self.finished_job.is_some() => desired.to_mut()["metadata"]["uid"] = live.uid().into(),
+                Some(_) => {}
+                // The cache may not have heard yet that another replica has recorded its outcome.
+                None => pass.confirm_subject().await?,
+            }
+        }
+        let applied = pass.apply(&self.api, &self.owner.manager, &desired).await;
         applied.map_err(|error| self.connection.failure(secrecy::discreet(error, &self.manifest)))?;
         self.applied = true;
         if self.was_synced {
@@ -154,54 +264,101 @@ impl Kept {
         let held = || Held::new(&self.manifest, self.connection.config.clone(), self.policy);
         Record {
             uid: self.past.uid.clone(),
+            object: self.past.object.clone(),
+            previous_uid: None,
             targets: self.policy.delete.then(held).into_iter().collect(),
             referents: self.referents.iter().map(|referent| referent.place.clone()).collect(),
+            jobs: self.is_expiring_job().then(held).into_iter().collect(),
+            finished_job: self.finished_job.clone(),
         }
     }
 
     pub(super) fn intent(&self) -> Intent {
-        let both = self.present().beside(&self.past).to_string();
-        Intent { annotations: [(annotation::HOLDS.to_owned(), Some(both))].into(), ..Intent::default() }
+        self.present().beside(&self.past).intent()
     }
 
-    pub(super) async fn claim(&self, pass: &Pass) -> Result<(), Failure> {
+    pub(super) async fn claim(&mut self, pass: &Pass) -> Result<(), Failure> {
+        // The outcome has been saved with the intent. A Job that is deleted before its end has none to wait for.
+        if let Some(live) = self.live.clone()
+            && self.job_spec.is_some()
+            && (live.is_deleting() || self.parsed.as_deref().is_some_and(is_finished))
+        {
+            let released = job::remove_finalizer(&self.api, live).await.map_err(|error| {
+                let failure = self.connection.failure(secrecy::discreet(error, &self.manifest)).at(Stage::Update);
+                failure.while_trying_to(format_args!("take the finalizer off {}", self.manifest.place))
+            })?;
+            self.parsed = Some(released.json()?);
+            self.live = Some(released);
+        }
         let usages = Family::of(pass).usages();
         usages.track(pass, &self.connection.config).await.map_err(|failure| failure.at(Stage::Connect))?;
         for referent in &self.referents {
-            references::hold(&self.context, pass, referent).await?;
+            references::hold(&self.context, pass, referent, self.past.previous_uid.as_deref()).await?;
         }
         Ok(())
     }
 
-    pub(super) async fn tidy(&self, pass: &Pass) -> Result<(), Failure> {
-        let present = self.present();
-        let former = self.past.without(&present);
-        if former.targets.is_empty() && former.referents.is_empty() {
-            return Ok(());
+    pub(super) async fn tidy(&mut self, pass: &Pass) -> Result<(), Failure> {
+        let mut record = self.present();
+        let former = self.past.without(&record);
+        for held in &former.jobs {
+            job::let_go(&self.context, pass, held).await?;
         }
-        for held in former.targets.iter().filter(|_| self.policy.create && self.policy.delete) {
-            let (place, deleted) = (&held.place, self.delete_former(pass, held).await);
-            deleted.map_err(|failure| failure.while_trying_to(format_args!("delete its former target {place}")))?;
+        if self.policy.create && self.policy.delete {
+            for held in former.targets {
+                let retired = self.retire(pass, &held).await;
+                let action = format!("delete its former target {}", held.place);
+                if let Some(question) = retired.map_err(|failure| failure.while_trying_to(action))? {
+                    self.questions.push(question);
+                    record.targets.push(held);
+                }
+            }
         }
         for place in &former.referents {
             references::let_go(&self.context, pass, place).await?;
         }
-        pass.patch_subject(json!({"metadata": {"annotations": {annotation::HOLDS: present.to_string()}}})).await?;
-        Ok(())
+        let record = record.to_string();
+        if pass.subject().metadata().annotations.get(annotation::HOLDS) != Some(&record) {
+            pass.patch_subject(json!({"metadata": {"annotations": {annotation::HOLDS: record}}})).await?;
+        }
+        self.unstored.take().map_or(Ok(()), Err)
     }
 
-    async fn delete_former(&self, pass: &Pass, held: &Held) -> Result<(), Failure> {
+    /// Deletes or leaves a former target. If it is held instead, returns what a person has to decide.
+    async fn retire(&self, pass: &Pass, held: &Held) -> Result<Option<String>, Failure> {
         let found = disposal::find_own(pass, &self.connection, &self.owner, held).await?;
-        let Some((api, former)) = found else { return Ok(()) };
+        let Some((api, former)) = found else { return Ok(None) };
+        let json = former.json()?;
         // Some objects are served under two groups.
         let is_the_target = self.live.as_ref().is_some_and(|live| live.uid() == former.uid());
-        if is_the_target || former.is_deleting() || self.owner.shares(&*former.json()?) {
-            return Ok(());
+        if is_the_target || former.is_deleting() || self.owner.shares(&json) {
+            return Ok(None);
         }
-        pass.confirm_subject().await?;
+        let mut fate = former::fate(&json, &self.owner);
+        if fate == Fate::Delete {
+            pass.confirm_subject().await?;
+            // The cache may not have heard yet that it was annotated.
+            let current = api.get(former.key()).await.map_err(|error| self.connection.failure(error))?;
+            if let Some(current) = current {
+                fate = former::fate(&*current.json()?, &self.owner);
+            }
+        }
+        match fate {
+            Fate::Hold(why) => return Ok(Some(former::question(&held.place, api.plural(), why))),
+            Fate::Orphan => return Ok(None),
+            Fate::Delete => {}
+        }
         api.delete(&former, self.propagation).await.map_err(|error| self.connection.failure(error))?;
         pass.record(Event::normal("DeletedExternalResource", format!("Deleted its former target {}", held.place)));
-        Ok(())
+        Ok(None)
+    }
+
+    pub(super) fn held(&self) -> Option<String> {
+        match self.questions.as_slice() {
+            [] => None,
+            [only] => Some(only.clone()),
+            [first, ..] => Some(format!("{} former targets are held. First, {first}", self.questions.len())),
+        }
     }
 
     pub(super) async fn connection_details(&self, pass: &Pass) -> Result<ConnectionDetails, Failure> {

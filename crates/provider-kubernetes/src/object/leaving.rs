@@ -8,24 +8,26 @@ use plumb_runtime::{Api, Object, Pass, Propagation};
 use super::manifest::Manifest;
 use super::ownership::Owner;
 use super::record::{Held, Record};
-use super::{disposal, references};
+use super::{disposal, job, references};
 use crate::Context;
 use crate::access::Connection;
 use crate::api::object::Spec;
 
 pub(crate) struct Leaving {
+    context: Arc<Context>,
     connection: Connection,
     owner: Owner,
     targets: Vec<Held>,
+    jobs: Vec<Held>,
     propagation: Propagation,
     remains: Vec<(Api, Arc<Object>)>,
 }
 
 impl Leaving {
     /// The record comes before the manifest, which may since have been edited to name something that was never ours.
-    pub(super) async fn new(context: &Context, pass: &Pass, spec: Spec, policy: Policy) -> Result<Self, Failure> {
+    pub(super) async fn new(context: &Arc<Context>, pass: &Pass, spec: Spec, policy: Policy) -> Result<Self, Failure> {
         let config = ConfigName::from(&spec.provider_config_ref);
-        let mut targets = Record::of(&*pass.subject().content()?, &spec).targets;
+        let Record { mut targets, jobs, .. } = Record::of(&*pass.subject().content()?, &spec);
         if targets.is_empty() {
             let moves_it = |reference: &_| references::may_move_target(reference);
             let references: Vec<_> = spec.references.into_iter().filter(moves_it).collect();
@@ -38,7 +40,9 @@ impl Leaving {
             owner: Owner::new(pass.subject().key().name(), &context.settings.legacy_csa_field_managers),
             propagation: spec.for_provider.deletion_propagation_policy.into(),
             remains: Vec::new(),
+            context: context.clone(),
             targets,
+            jobs,
         })
     }
 
@@ -47,6 +51,10 @@ impl Leaving {
     }
 
     pub(super) async fn observe(&mut self, pass: &Pass) -> Result<Option<Observation>, Failure> {
+        // Nobody will ask how they end, and their finalizer would keep them from going.
+        for held in std::mem::take(&mut self.jobs) {
+            job::let_go(&self.context, pass, &held).await?;
+        }
         self.remains.clear();
         for held in &self.targets {
             self.remains.extend(disposal::find_own(pass, &self.connection, &self.owner, held).await?);
@@ -62,7 +70,7 @@ impl Leaving {
         for (api, target) in self.remains.iter().filter(|(_, target)| !target.is_deleting()) {
             let deleting = async {
                 // An Object that refers to its own target would otherwise wait for itself.
-                references::set_hold(pass, api, target.clone(), false).await?;
+                references::set_hold(pass, api, target.clone(), false, &[]).await?;
                 api.delete(target, self.propagation).await
             };
             deleting.await.map_err(|error| self.connection.failure(error))?;

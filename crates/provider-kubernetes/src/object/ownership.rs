@@ -11,6 +11,12 @@ const LEGACY_MANAGER: &str = "crossplane-kubernetes-provider";
 /// The server lets no apply have a longer one.
 const MAX_MANAGER_BYTES: usize = 128;
 
+/// Whether Objects with these names apply as one field manager.
+pub(super) fn share_a_manager(a: &str, b: &str) -> bool {
+    let length = MAX_MANAGER_BYTES - MANAGER_PREFIX.len();
+    a.bytes().take(length).eq(b.bytes().take(length))
+}
+
 /// One Object's part in its target.
 pub(super) struct Owner {
     pub(super) manager: String,
@@ -32,6 +38,27 @@ impl Owner {
     pub(super) fn shares(&self, target: &Value) -> bool {
         let mut managers = entries(target).iter().filter_map(|entry| entry["manager"].as_str());
         managers.any(|manager| manager.starts_with(MANAGER_PREFIX) && manager != self.manager)
+    }
+
+    /// The target's `managedFields` without ours, if it has both ours and others.
+    pub(super) fn others_entries(&self, target: &Value) -> Option<Vec<Value>> {
+        let others: Vec<_> = entries(target).iter().filter(|entry| !self.is_ours(entry)).cloned().collect();
+        (!others.is_empty() && others.len() < entries(target).len()).then_some(others)
+    }
+
+    /// Whether a ConfigMap has an entry that only other writers own.
+    pub(super) fn lacks_entries_of(&self, map: &Value) -> bool {
+        let (ours, theirs): (Vec<_>, Vec<_>) =
+            entries(map).iter().partition(|entry| self.is_ours(entry) || self.is_legacy(entry));
+        for field in ["data", "binaryData"] {
+            for key in map[field].as_object().into_iter().flat_map(|data| data.keys()) {
+                let owns = |entry: &&Value| entry["fieldsV1"][format!("f:{field}")].get(format!("f:{key}")).is_some();
+                if theirs.iter().any(owns) && !ours.iter().any(owns) {
+                    return true;
+                }
+            }
+        }
+        false
     }
 
     /// The target's `managedFields` with all that the real provider wrote as ours, unless it is so already. Without

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use plumb_api::fieldpath::{FieldPath, Segment};
 use plumb_api::{ObjectRef, TypeRef};
+use plumb_managed::hidden::{self, Hidden};
 use plumb_managed::{Failure, Stage};
 use plumb_runtime::{Api, ApiError, Cluster, Interest, Object, Pass, Watch};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, MutexGuard};
 
-use super::{invalid, secrecy, why_unwatched};
+use super::{invalid, others, redaction, secrecy, why_unwatched};
 use crate::Context;
 use crate::api::object::Reference;
 use crate::api::{Family, GROUP, NAMESPACED_GROUP, OBJECT};
@@ -75,6 +76,13 @@ pub(super) fn may_move_target(reference: &Reference) -> bool {
     }
 }
 
+/// Where a reference puts a value that it takes straight from a Secret.
+pub(super) fn secret_destination(reference: &Reference) -> Option<FieldPath> {
+    let (from, to) = paths(reference)?.ok()?;
+    let is_secret = reference.patches_from.as_ref()?.referent.kind.as_deref() == Some("Secret");
+    (is_secret && !is_identity(&from)).then_some(to)
+}
+
 /// Where a patch reads and writes, or which of the two fields is wrong.
 fn paths(reference: &Reference) -> Option<Result<(FieldPath, FieldPath), String>> {
     let from = &reference.patches_from.as_ref()?.field_path;
@@ -93,7 +101,10 @@ pub(super) async fn resolve(context: &Context, pass: &Pass, all: &[Reference]) -
         let paths = paths(reference).transpose().map_err(|why| invalid(format!("spec.references[{index}].{why}")))?;
         let resolved = async {
             let (api, live) = read(context, pass, &place, if paths.is_some() { SOURCES } else { DEPENDENCIES }).await?;
-            let patch = paths.map(|(from, to)| patch(index, &live, &from, to)).transpose()?;
+            let patch = match paths {
+                Some((from, to)) => Some(patch(pass, index, &live, &from, to).await?),
+                None => None,
+            };
             Ok((api, live, patch))
         };
         let (api, live, patch) = resolved.await.map_err(|failure: Failure| {
@@ -133,51 +144,95 @@ fn reader(context: &Context, pass: &Pass, place: &ObjectRef) -> Result<Cluster, 
     }
 }
 
-fn patch(index: usize, source: &Object, from: &FieldPath, to: FieldPath) -> Result<Patch, Failure> {
+async fn patch(pass: &Pass, index: usize, source: &Object, from: &FieldPath, to: FieldPath) -> Result<Patch, Failure> {
+    let read = |source: &Value| from.get(source).cloned().map_err(|error| Failure::retryable(error.to_string()));
     let source = source.json()?;
-    let value = from.get(&source).map_err(|error| Failure::retryable(error.to_string()))?.clone();
-    let is_secret = [&*source, &source["spec"]["forProvider"]["manifest"]].into_iter().any(secrecy::is_secret);
-    Ok(Patch { index, to, value, is_secret })
+    let value = read(&source)?;
+    if Hidden::of(&source).is_some() && !redaction::redacted_in(&value).is_empty() {
+        let value = read(&*hidden::reveal(pass, source).await?)?;
+        return Ok(Patch { index, to, value, is_secret: true });
+    }
+    let has_secret = [&*source, &source["spec"]["forProvider"]["manifest"]].into_iter().any(secrecy::is_secret);
+    Ok(Patch { index, to, value, is_secret: has_secret && !is_identity(from) })
 }
 
-pub(super) async fn hold(context: &Context, pass: &Pass, referent: &Referent) -> Result<(), Failure> {
+/// Whether a path leads to a name, a namespace or a UID, which are no secret even of a Secret.
+fn is_identity(path: &FieldPath) -> bool {
+    let [.., Segment::Field(parent), Segment::Field(field)] = path.segments() else { return false };
+    parent == "metadata" && matches!(field.as_str(), "name" | "namespace" | "uid")
+}
+
+/// `previous_uid` is the one that the Object had before it was restored.
+pub(super) async fn hold(
+    context: &Context,
+    pass: &Pass,
+    referent: &Referent,
+    previous_uid: Option<&str>,
+) -> Result<(), Failure> {
     let Referent { place, api, live, .. } = referent;
-    if live.metadata().finalizers.contains(&finalizer(pass)) {
+    if live.is_deleting() || live.metadata().finalizers.contains(&finalizer(pass)) {
         return Ok(());
     }
-    let held = in_turn(context, pass, api, live, true).await;
-    held.map_err(|error| Failure::from(error).while_trying_to(format_args!("put its finalizer on {place}")))
+    let held = async { in_turn(context, pass, api, live, true, &abandoned(pass, live, previous_uid).await?).await };
+    held.await.map_err(|error| Failure::from(error).while_trying_to(format_args!("put its finalizer on {place}")))
 }
 
 pub(super) async fn let_go(context: &Context, pass: &Pass, place: &ObjectRef) -> Result<(), Failure> {
     let cluster = reader(context, pass, place)?;
     let released = async {
-        let Some(api) = cluster.api_in_any_version(&place.r#type()).await? else { return Ok(()) };
+        // The provider's service account may not read CRDs, and so would take an unserved kind for one that is gone.
+        let Some(served) = pass.cluster().api_in_any_version(&place.r#type()).await? else { return Ok(()) };
+        let api = cluster.api(served.r#type()).await?;
         let Some(live) = api.get(&api.key(place.namespace.as_deref(), &place.name)).await? else { return Ok(()) };
-        in_turn(context, pass, &api, &live, false).await
+        in_turn(context, pass, &api, &live, false, &abandoned(pass, &live, None).await?).await
     };
     released.await.map_err(|error| Failure::from(error).while_trying_to(format_args!("take its finalizer off {place}")))
 }
 
-async fn in_turn(context: &Context, pass: &Pass, api: &Api, seen: &Arc<Object>, held: bool) -> Result<(), ApiError> {
+/// The finalizers of Objects that no longer exist. A restored referent has them, and nobody else would take them off.
+async fn abandoned(pass: &Pass, referent: &Object, previous_uid: Option<&str>) -> Result<Vec<String>, ApiError> {
+    let (subject, metadata) = (pass.subject(), referent.metadata());
+    let mut holders: Vec<_> = metadata.finalizers.iter().filter_map(|it| it.strip_prefix(HOLD_PREFIX)).collect();
+    holders.retain(|uid| *uid != subject.uid() && Some(*uid) != previous_uid);
+    let vanished = others::vanished(pass, holders).await?;
+    Ok(vanished.into_iter().chain(previous_uid).map(|uid| format!("{HOLD_PREFIX}{uid}")).collect())
+}
+
+async fn in_turn(
+    context: &Context,
+    pass: &Pass,
+    api: &Api,
+    seen: &Arc<Object>,
+    held: bool,
+    abandoned: &[String],
+) -> Result<(), ApiError> {
     let _turn = context.turns.at(seen).await;
     // The cache has the answer to the patch of whoever went before.
     let latest = pass.get(api, seen.key(), DEPENDENCIES).await?.unwrap_or_else(|| seen.clone());
     let has_it = |object: &Object| object.metadata().finalizers.contains(&finalizer(pass));
     // A late cache must not be believed when it says that there is nothing to do.
-    set_hold(pass, api, if has_it(&latest) == held { seen.clone() } else { latest }, held).await
+    set_hold(pass, api, if has_it(&latest) == held { seen.clone() } else { latest }, held, abandoned).await
 }
 
-/// Adds or removes the finalizer of the pass's subject. An object that is being deleted can take no new one.
-pub(super) async fn set_hold(pass: &Pass, api: &Api, mut live: Arc<Object>, held: bool) -> Result<(), ApiError> {
+/// Adds or removes the finalizer of the pass's subject, and removes the `abandoned` ones. An object that is being
+/// deleted can take no new one.
+pub(super) async fn set_hold(
+    pass: &Pass,
+    api: &Api,
+    mut live: Arc<Object>,
+    held: bool,
+    abandoned: &[String],
+) -> Result<(), ApiError> {
     let (ours, mut conflicts) = (finalizer(pass), 0);
     loop {
         let mut finalizers = live.metadata().finalizers.clone();
-        if finalizers.contains(&ours) == held || (held && live.is_deleting()) {
+        finalizers.retain(|it| !abandoned.contains(it) && (held || *it != ours));
+        if held && !finalizers.contains(&ours) {
+            finalizers.push(ours.clone());
+        }
+        if finalizers == live.metadata().finalizers || (held && live.is_deleting()) {
             return Ok(());
         }
-        finalizers.retain(|other| *other != ours);
-        finalizers.extend(held.then(|| ours.clone()));
         match api.merge(&live, json!({"metadata": {"finalizers": finalizers}})).await {
             Err(error) if (error.is_conflict() || error.is_not_found()) && conflicts < MAX_CONFLICTS => conflicts += 1,
             outcome => return outcome.map(drop),

@@ -65,6 +65,13 @@ impl External for Target {
         self.kept()?.tidy(pass).await
     }
 
+    fn held(&self) -> Option<String> {
+        match self {
+            Self::Kept(kept) => kept.held(),
+            Self::Leaving(_) => None,
+        }
+    }
+
     async fn connection_details(&mut self, pass: &Pass) -> Result<ConnectionDetails, Failure> {
         self.kept()?.connection_details(pass).await
     }

@@ -1,0 +1,96 @@
+//! A copy of a config's kubeconfig, with which its Objects can still be deleted after its Secret has gone.
+//!
+//! Deleting a namespace, or a release, removes the Secret in no fixed order with the Objects. A finalizer on the Secret
+//! would keep it too, but would block everyone who rotates it by deleting it. The copy is in Plumbline's namespace, has no
+//! owner that a foreground deletion could follow, and is deleted just before the config goes.
+
+use std::sync::Arc;
+
+use plumb_api::TypeRef;
+use plumb_api::names::manager;
+use plumb_managed::hidden::digest;
+use plumb_managed::{Failure, secret_entry};
+use plumb_runtime::{Api, Key, Object, Pass, Propagation};
+use serde_json::json;
+
+use super::SECRETS;
+use crate::Context;
+use crate::api::Specified;
+use crate::api::config::{Credentials, SecretKey, Source, Spec};
+
+/// As a label it marks the copies, and as an annotation it names their configs.
+const MARK: &str = "plumbline.dev/kubeconfig-copy";
+
+/// Brings the copy up to date for a config whose credentials have loaded.
+pub(crate) async fn keep(context: &Context, pass: &Pass, config: &Object) -> Result<(), Failure> {
+    let (api, key) = (secrets(pass).await?, key_of(context, config)?);
+    let view: Arc<Specified<Spec>> = config.view()?;
+    let Credentials { source: Source::Secret, secret_ref: Some(entry), .. } = &view.spec.credentials else {
+        if let Some(copy) = pass.get(&api, &key, SECRETS).await? {
+            api.delete(&copy, Propagation::Background).await?;
+        }
+        return Ok(());
+    };
+    let Some(original) = pass.get(&api, &Key::new(Some(&entry.namespace), &entry.name), SECRETS).await? else {
+        return Ok(());
+    };
+    let copy = json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {
+            "name": key.name(),
+            "namespace": key.namespace(),
+            "labels": {MARK: "true"},
+            "annotations": {MARK: name_of(config)?},
+        },
+        "data": {entry_for(entry): original.content()?["data"][&entry.key]},
+    });
+    if let Some(live) = pass.get(&api, &key, SECRETS).await?
+        && !pass.would_change(&api, manager::CROSSPLANE, &copy, &live).await?
+    {
+        return Ok(());
+    }
+    pass.apply(&api, manager::CROSSPLANE, &copy).await?;
+    // Read back, so that the write does not start another pass.
+    Ok(pass.get(&api, &key, SECRETS).await.map(drop)?)
+}
+
+/// What this entry held when it was last seen.
+pub(super) async fn read(
+    context: &Context,
+    pass: &Pass,
+    config: &Object,
+    entry: &SecretKey,
+) -> Result<Option<Vec<u8>>, Failure> {
+    let Some(copy) = pass.get(&secrets(pass).await?, &key_of(context, config)?, SECRETS).await? else {
+        return Ok(None);
+    };
+    Ok(secret_entry(&*copy.content()?, &entry_for(entry)))
+}
+
+/// Deletes the copy of a config that nothing needs any more.
+pub(crate) async fn discard(context: &Context, pass: &Pass, config: &Object) -> Result<(), Failure> {
+    let api = secrets(pass).await?;
+    if let Some(copy) = api.get(&key_of(context, config)?).await? {
+        api.delete(&copy, Propagation::Background).await?;
+    }
+    Ok(())
+}
+
+async fn secrets(pass: &Pass) -> Result<Api, Failure> {
+    Ok(pass.cluster().api(&TypeRef::new("v1", "Secret")).await?)
+}
+
+fn key_of(context: &Context, config: &Object) -> Result<Key, Failure> {
+    Ok(Key::new(Some(&context.namespace), &format!("kubeconfig-copy-{}", digest(&name_of(config)?))))
+}
+
+/// No two configs share this: of those without a namespace, each family has a kind of its own.
+fn name_of(config: &Object) -> Result<String, Failure> {
+    Ok(format!("{} {}", config.content()?["kind"].as_str().unwrap_or_default(), config.key()))
+}
+
+/// Named after its source, so that a config which is pointed at another Secret is not given the old cluster.
+fn entry_for(source: &SecretKey) -> String {
+    digest(&format!("{}/{}/{}", source.namespace, source.name, source.key))
+}

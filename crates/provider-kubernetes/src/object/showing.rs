@@ -1,0 +1,135 @@
+//! Makes an Object's `status.atProvider`, and keeps the Secret that has the values which it does not show.
+
+use std::time::Duration;
+
+use plumb_api::names::manager;
+use plumb_api::{OwnerReference, SecretRef, TypeRef};
+use plumb_managed::hidden::{self, Hidden, REDACTED};
+use plumb_managed::{Failure, Stage};
+use plumb_runtime::{Interest, Key, Pass, Propagation, Watch};
+use serde_json::{Map, Value, json};
+
+use super::redaction::{self, Secrets};
+use super::{references, secrecy, shown};
+use crate::Context;
+use crate::api::object::Spec;
+use crate::api::{Family, OBJECT};
+use crate::settings::SecretValues;
+
+/// On the Secrets that hold hidden values.
+pub(crate) const HIDDEN_VALUES: &str = "plumbline.dev/hidden-values";
+const SECRETS: Watch = Watch { role: "Secret", interest: Interest::Everything };
+/// How long values that are no longer hidden are kept for readers that still have the previous status.
+const OVERLAP: Duration = Duration::from_secs(5);
+
+/// The status field for a target, and why its hidden values could not be stored, if so. They are hidden all the same.
+pub(super) async fn at_provider(
+    context: &Context,
+    pass: &Pass,
+    target: &Value,
+    secrets: &Secrets,
+) -> Result<(Value, Option<Failure>), Failure> {
+    let mode = context.settings.secret_values();
+    let is_hiding = mode != SecretValues::Shown;
+    let fields = if is_hiding { secrets.fields(target) } else { Vec::new() };
+    let mut manifest = target.clone();
+    redaction::redact(&mut manifest, &fields);
+    if mode == SecretValues::Dropped && secrecy::is_secret(&manifest) {
+        manifest["data"] = json!({REDACTED: null});
+    }
+    if (context.settings.remove_managed_fields || (is_hiding && secrets.are_in_managed_fields(target)))
+        && let Some(metadata) = manifest["metadata"].as_object_mut()
+    {
+        metadata.remove("managedFields");
+    }
+    let mut at_provider = Value::Object(Map::from_iter([("manifest".to_owned(), manifest)]));
+
+    let object = pass.subject().content()?;
+    let fields = if mode == SecretValues::Hidden { fields } else { Vec::new() };
+    if fields.is_empty() && Hidden::of(&object).is_none() {
+        return Ok((at_provider, None));
+    }
+    let secret_ref = hidden::secret_of(&object, &context.namespace);
+    let (secret_version, failure) = match store(pass, &object, &secret_ref, hidden::entries(target, &fields)).await {
+        Ok(Some(version)) => (version, None),
+        Ok(None) => return Ok((at_provider, None)),
+        Err(failure) => {
+            let action = format!("keep its hidden values in Secret {}/{}", secret_ref.namespace, secret_ref.name);
+            (String::new(), Some(failure.at(Stage::Publish).while_trying_to(action)))
+        }
+    };
+    at_provider["hidden"] = json!(Hidden { secret_ref, secret_version, fields });
+    Ok((at_provider, failure))
+}
+
+/// The stored status field with its Secret values hidden, if the real provider or other flags have left any in it.
+///
+/// It does not need the target, which may have gone or be out of reach for good.
+pub(super) async fn hide_in_stored(context: &Context, pass: &Pass, spec: &Spec) -> Result<Option<Value>, Failure> {
+    let object = pass.subject().content()?;
+    let target = shown(&object);
+    let patched: Vec<_> = spec.references.iter().filter_map(references::secret_destination).collect();
+    let may_show_values = (secrecy::is_secret(target) || !patched.is_empty()) && Hidden::of(&object).is_none();
+    // Placeholders without a Secret are those of --sanitize-secrets. They must not be stored as values.
+    if context.settings.secret_values() == SecretValues::Shown
+        || !may_show_values
+        || !redaction::redacted_in(target).is_empty()
+    {
+        return Ok(None);
+    }
+    let secrets = Secrets::new(target, target, &patched, Vec::new());
+    if secrets.fields(target).is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(at_provider(context, pass, target, &secrets).await?.0))
+}
+
+/// Returns the Secret's resourceVersion, or nothing if there is no Secret any more.
+async fn store(
+    pass: &Pass,
+    object: &Value,
+    secret_ref: &SecretRef,
+    mut data: Map<String, Value>,
+) -> Result<Option<String>, Failure> {
+    let api = pass.cluster().api(&TypeRef::new("v1", "Secret")).await?;
+    let key = Key::new(Some(&secret_ref.namespace), &secret_ref.name);
+    let live = pass.get(&api, &key, SECRETS).await?;
+    if let (Some(live), Some(stored)) = (&live, Hidden::of(object)) {
+        let live = live.content()?;
+        for field in &stored.fields {
+            let entry = hidden::key(shown(object), field);
+            if let Some(value) = live["data"].get(&entry).filter(|_| !data.contains_key(&entry)) {
+                data.insert(entry, value.clone());
+                pass.run_again_within(OVERLAP);
+            }
+        }
+    }
+    if data.is_empty() {
+        if let Some(live) = live {
+            api.delete(&live, Propagation::Background).await?;
+        }
+        return Ok(None);
+    }
+
+    let owner = OwnerReference::controlled_by(Family::of(pass).kind(OBJECT), &pass.subject().metadata());
+    let secret = json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {
+            "name": key.name(),
+            "namespace": key.namespace(),
+            "labels": {HIDDEN_VALUES: "true"},
+            "ownerReferences": [owner],
+        },
+        "data": data,
+    });
+    if let Some(live) = live
+        && !pass.would_change(&api, manager::CROSSPLANE, &secret, &live).await?
+    {
+        return Ok(Some(live.resource_version().to_owned()));
+    }
+    let written = pass.apply(&api, manager::CROSSPLANE, &secret).await?;
+    // Read back, so that the write does not start another pass.
+    pass.get(&api, &key, SECRETS).await?;
+    Ok(Some(written.resource_version().to_owned()))
+}
