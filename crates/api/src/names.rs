@@ -28,6 +28,10 @@ pub mod label {
     pub const PROVIDER_CONFIG: &str = "crossplane.io/provider-config";
     /// On a namespaced ProviderConfigUsage: the kind of the config.
     pub const PROVIDER_CONFIG_KIND: &str = "crossplane.io/provider-config-kind";
+    /// `true` on a Secret that has the values which an Object's status hides.
+    pub const HIDDEN_VALUES: &str = "plumbline.dev/hidden-values";
+    /// `true` on a Secret that has a copy of a ProviderConfig's kubeconfig. An annotation of this name says whose.
+    pub const KUBECONFIG_COPY: &str = "plumbline.dev/kubeconfig-copy";
     /// On a package revision: its package.
     pub const PACKAGE: &str = "pkg.crossplane.io/package";
     /// On a package's pods: their revision.

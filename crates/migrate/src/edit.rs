@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use plumb_api::json::{items, text};
 use plumb_api::names::annotation;
+use plumb_managed::hidden::Hidden;
 use plumb_runtime::succession::bequeathed;
 use plumb_status::reasons;
 use plumb_status::types::{READY, RECONCILING, STALLED, SYNCED, UP_TO_DATE};
@@ -33,6 +34,8 @@ pub(crate) enum Edit {
     RemoveFinalizer(&'static str),
     /// Puts an Object into the terms of the real provider.
     Translate,
+    /// Gives an Object the status that the real provider would: with the values from this Secret, and no record.
+    Reveal(Option<Arc<Value>>),
     Unpause,
     Delete,
 }
@@ -60,6 +63,7 @@ impl Edit {
     pub(crate) fn write(&self, object: &Value) -> Option<Write> {
         let patch = match self {
             Self::Strip(habits) => return strip(object, *habits).map(Write::MergeStatus),
+            Self::Reveal(secret) => return reveal(object, secret.as_deref()).map(Write::MergeStatus),
             Self::Delete => return object["metadata"]["deletionTimestamp"].is_null().then_some(Write::Delete),
             Self::Stop => stop(object),
             Self::Start => start(object),
@@ -158,6 +162,16 @@ fn translate(object: &Value) -> Option<Value> {
         patch["spec"] = json!({"managementPolicy": null, "managementPolicies": policies});
     }
     Some(patch)
+}
+
+/// Crossplane's functions read the status as it is stored, and would pass the placeholders on.
+fn reveal(object: &Value, secret: Option<&Value>) -> Option<Value> {
+    let Some(hidden) = Hidden::of(object) else {
+        return object["status"].get("holds").map(|_| json!({"status": {"holds": null}}));
+    };
+    let (mut revealed, _) = hidden.restore_available(object, secret);
+    let manifest = revealed["status"]["atProvider"]["manifest"].take();
+    Some(json!({"status": {"holds": null, "atProvider": {"manifest": manifest, "hidden": null}}}))
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Finds all that Plumbline has left in a cluster and that Crossplane would trip over, or never update.
 
 mod losses;
+mod provider;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
@@ -46,6 +47,7 @@ pub(crate) struct Survey {
     built_in: Vec<Reconciled>,
     /// Their ManagedResourceDefinitions, which the built-in has paused.
     definitions: Vec<Stored>,
+    secrets: provider::Secrets,
     /// The composed resources that have an annotation of Plumbline's which decides something.
     directed: Vec<(Address, Metadata)>,
     depended_on: Vec<Stored>,
@@ -65,6 +67,7 @@ impl Survey {
         for crd in BUILT_IN.iter() {
             survey.add_built_in(cluster, crd).await?;
         }
+        survey.secrets = provider::Secrets::read(cluster, &survey).await?;
         let mut composed = BTreeMap::new();
         for stored in read::all::<Xrd>(cluster).await? {
             let xrd = stored.object.view::<Xrd>()?;
@@ -142,7 +145,8 @@ impl Survey {
         self.objects().for_each(|object| translations.add(object, Edit::Translate));
         let mut definitions = Stage::new("Unpause {}", "ManagedResourceDefinition");
         self.definitions.iter().for_each(|definition| definitions.add(definition, Edit::Unpause));
-        vec![crds, statuses, owners, finalizers, translations, definitions]
+        let [revealed, secrets] = self.secrets.stages(self);
+        vec![crds, statuses, owners, finalizers, translations, revealed, secrets, definitions]
     }
 
     /// The Objects that the built-in has served.

@@ -35,7 +35,6 @@ use self::kept::Kept;
 use self::leaving::Leaving;
 use self::record::Record;
 pub(crate) use self::references::Turns;
-pub(crate) use self::showing::HIDDEN_VALUES;
 use self::target::Target;
 use crate::Context;
 use crate::access::Client;
@@ -118,6 +117,11 @@ pub(crate) async fn why_unwatched(pass: &Pass, api: &Api, watch: Watch) -> Optio
 /// Not a view, which would keep the manifest of every settled Object parsed.
 pub(crate) fn spec_of<S: DeserializeOwned>(object: &Value) -> Result<S, Failure> {
     decode(&object["spec"]).map_err(|error| invalid(format!("spec.{error}")))
+}
+
+/// Whether an Object's target is a Job with a TTL, or was one and has finished.
+pub fn has_expiring_job(object: &Value) -> bool {
+    Record::last_saved(object).is_some_and(|record| !record.jobs.is_empty() || record.finished_job.is_some())
 }
 
 /// The target as an Object last saw it.

@@ -20,6 +20,7 @@ pub(crate) async fn losses(cluster: &Cluster, survey: &Survey, installation: &In
     }
     objects(&survey.composites).for_each(|composite| deletions(composite, &mut findings));
     ignored_annotations(survey, &mut findings);
+    survey.secrets.judge(survey, &mut findings);
     for object in survey.objects().filter(|object| object.json()["spec"].get("managementPolicy").is_some()) {
         let message = "the real provider would drop managementPolicy, so it is rewritten as managementPolicies";
         findings.about(object.address(), Level::Warning.finding("OlderPolicy", message));

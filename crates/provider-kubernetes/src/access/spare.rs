@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use plumb_api::TypeRef;
+use plumb_api::names::label::KUBECONFIG_COPY;
 use plumb_api::names::manager;
 use plumb_managed::hidden::digest;
 use plumb_managed::{Failure, secret_entry};
@@ -17,9 +18,6 @@ use super::SECRETS;
 use crate::Context;
 use crate::api::Specified;
 use crate::api::config::{Credentials, SecretKey, Source, Spec};
-
-/// As a label it marks the copies, and as an annotation it names their configs.
-const MARK: &str = "plumbline.dev/kubeconfig-copy";
 
 /// Brings the copy up to date for a config whose credentials have loaded.
 pub(crate) async fn keep(context: &Context, pass: &Pass, config: &Object) -> Result<(), Failure> {
@@ -40,8 +38,8 @@ pub(crate) async fn keep(context: &Context, pass: &Pass, config: &Object) -> Res
         "metadata": {
             "name": key.name(),
             "namespace": key.namespace(),
-            "labels": {MARK: "true"},
-            "annotations": {MARK: name_of(config)?},
+            "labels": {KUBECONFIG_COPY: "true"},
+            "annotations": {KUBECONFIG_COPY: name_of(config)?},
         },
         "data": {entry_for(entry): original.content()?["data"][&entry.key]},
     });

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use plumb_api::names::label::HIDDEN_VALUES;
 use plumb_api::{Metadata, ObjectRef, OwnerReference, TypeRef, check_labels};
 use plumb_managed::{ConfigName, Failure};
 use plumb_runtime::Selector;
@@ -11,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 use crate::api::collection::{Criteria, Operator, Requirement, Spec};
 use crate::api::{COLLECTION, Family, OBJECT};
-use crate::object::{HIDDEN_VALUES, invalid};
+use crate::object::invalid;
 
 pub(super) const MEMBERSHIP: &str = "kubernetes.crossplane.io/owned-by-collection";
 const NAME_DIGITS: usize = 7;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use plumb_api::names::label::HIDDEN_VALUES;
 use plumb_api::names::manager;
 use plumb_api::{OwnerReference, SecretRef, TypeRef};
 use plumb_managed::hidden::{self, Hidden, REDACTED};
@@ -16,8 +17,6 @@ use crate::api::object::Spec;
 use crate::api::{Family, OBJECT};
 use crate::settings::SecretValues;
 
-/// On the Secrets that hold hidden values.
-pub(crate) const HIDDEN_VALUES: &str = "plumbline.dev/hidden-values";
 const SECRETS: Watch = Watch { role: "Secret", interest: Interest::Everything };
 /// How long values that are no longer hidden are kept for readers that still have the previous status.
 const OVERLAP: Duration = Duration::from_secs(5);

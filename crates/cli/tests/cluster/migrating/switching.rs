@@ -76,7 +76,7 @@ impl Fleet {
             json!({"source": "Secret", "secretRef": {"namespace": "default", "name": "cluster", "key": "value"}});
         let config = object(&format!("{OBJECTS}/v1alpha1"), "ProviderConfig", "default");
         site.create(&config.with(json!({"spec": {"credentials": from}})));
-        let manifest = placed(config_map("x").named("target"));
+        let manifest = placed(secret("hunter2").named("target"));
         let spec = json!({"spec": {"managementPolicy": "ObserveCreateUpdate", "forProvider": {"manifest": manifest}}});
         (site.ready(&site.create(&object(&format!("{OBJECTS}/v1alpha2"), "Object", "wrapper").with(spec))), definition)
     }
@@ -196,6 +196,13 @@ fn is_as_crossplane_has_it(site: &Site, fleet: &Fleet) {
     assert!(!json!(applied.collect::<Vec<_>>()).to_string().contains("f:conditions"));
     assert_eq!(wrapper["spec"]["managementPolicies"], json!(["Observe", "Create", "Update"]));
     assert_eq!(wrapper["spec"].get("managementPolicy"), None);
+    let shown = &wrapper["status"]["atProvider"];
+    assert_eq!(shown["manifest"]["data"], json!({"value": "aHVudGVyMg=="}));
+    assert_eq!((shown.get("hidden"), wrapper["status"].get("holds")), (None, None));
+    for label in ["hidden-values", "kubeconfig-copy"] {
+        let selector = format!("/api/v1/secrets?labelSelector=plumbline.dev/{label}");
+        assert_eq!(site.get_path(&selector).unwrap()["items"], json!([]), "{label}");
+    }
     assert_eq!(wrapper.condition("Ready").get("observedGeneration"), None);
     assert_eq!(site.get(definition)["metadata"]["annotations"].get(PAUSED), None);
     assert!(!site.get(&crd("apps.example.org"))["spec"].to_string().contains("REASON"));
