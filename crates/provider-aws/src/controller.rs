@@ -7,6 +7,7 @@ pub(crate) mod conditions;
 mod counterpart;
 mod default_tags;
 mod directives;
+mod dry_run;
 mod ignored;
 mod lost_id;
 mod record;
@@ -24,12 +25,14 @@ use parking_lot::Mutex;
 use plumb_managed::{Conventions, Creation, Failure, Managed, ManagedMetrics, Policy, Provider, Stage};
 use plumb_runtime::{ApiError, Controller, Halt, Object, Pass, Profile, Reconciler, Runtime};
 use plumb_status::{Condition, Dialect, Report};
+use prometheus_client::registry::Registry;
 use serde_json::json;
 use tokio::sync::Semaphore;
 
 use self::claim::Claim;
 use self::counterpart::{Counterpart, History, SETTLES_WITHIN, Setup};
 use self::directives::Directives;
+pub(crate) use self::dry_run::dry_run;
 use self::recovery::Backup;
 use self::resync::Load;
 pub(crate) use self::role_selector::crd as role_selector_crd;
@@ -50,9 +53,10 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    pub(crate) fn new(settings: Settings, sessions: Sessions, metrics: ManagedMetrics) -> Self {
+    pub(crate) async fn new(settings: Settings, runtime: &Runtime, registry: &mut Registry) -> Arc<Self> {
+        let sessions = Sessions::new(&settings, runtime.cluster().clone(), registry).await;
         let loads = settings.rate_limits.iter().map(|(service, rate)| (service.clone(), Arc::new(Load::new(*rate))));
-        Self { loads: loads.collect(), settings, sessions, metrics }
+        Arc::new(Self { loads: loads.collect(), settings, sessions, metrics: ManagedMetrics::new(registry) })
     }
 }
 
@@ -70,9 +74,7 @@ pub(crate) async fn start(runtime: &Runtime, kind: &'static Kind, shared: Arc<Sh
         ..Conventions::crossplane()
     };
     let turns = Semaphore::new(shared.settings.concurrency.of(kind) as usize);
-    let load = shared.loads.get(kind.service).cloned().unwrap_or_else(|| Arc::new(Load::new(u32::MAX)));
-    let provider = Ack { kind, shared: shared.clone(), load, adopting: Arc::default() };
-    let managed = Managed::new(provider, conventions, &kind.r#type(), &shared.metrics);
+    let managed = Managed::new(Ack::new(kind, shared.clone()), conventions, &kind.r#type(), &shared.metrics);
     let api = runtime.cluster().api(&kind.r#type()).await?;
     Ok(runtime.start(profile(kind.name, &kind.group()), api, InTurns { kind, managed, turns }))
 }
@@ -125,6 +127,11 @@ struct Memory {
 }
 
 impl Ack {
+    fn new(kind: &'static Kind, shared: Arc<Shared>) -> Self {
+        let load = shared.loads.get(kind.service).cloned().unwrap_or_else(|| Arc::new(Load::new(u32::MAX)));
+        Self { kind, shared, load, adopting: Arc::default() }
+    }
+
     fn read(&self, pass: &Pass) -> Result<(Claim, Directives), Failure> {
         let (metadata, object) = (pass.subject().metadata(), pass.subject().content()?);
         let claim = Claim::read(self.kind, &metadata, &object["status"]);

@@ -40,6 +40,10 @@ pub(crate) struct Flags {
     #[arg(long)]
     pub(crate) print_crds: bool,
 
+    /// List what starting would change in AWS, change nothing there or in the cluster, and stop
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+
     /// Where /metrics is served
     #[arg(long, default_value = "0.0.0.0:8080", value_parser = address, value_name = "IP:PORT")]
     pub(crate) metrics_addr: SocketAddr,

@@ -17,19 +17,19 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use plumb_managed::ManagedMetrics;
 use plumb_runtime::program::{Program, kube_config, listen, start_logging};
 use plumb_runtime::{Cluster, Controller, Metrics, Runtime, install_crds, serve_metrics};
 use prometheus_client::registry::Registry;
 use serde_json::Value;
 
-use self::aws::Sessions;
 use self::controller::Shared;
 use self::flags::Flags;
 use self::model::Kind;
 use self::settings::Settings;
+
+const USER_AGENT: &str = concat!("plumb-aws/", env!("CARGO_PKG_VERSION"));
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -39,7 +39,13 @@ async fn main() -> ExitCode {
     // It fails only if there is a provider already.
     drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
     let flags = Flags::parse();
-    let outcome = if flags.print_crds { print_crds(&flags) } else { run(&flags).await };
+    let outcome = if flags.print_crds {
+        print_crds(&flags)
+    } else if flags.dry_run {
+        dry_run(&flags).await
+    } else {
+        run(&flags).await
+    };
     if let Err(error) = &outcome {
         eprintln!("error: {error:#}");
     }
@@ -61,18 +67,37 @@ async fn run(flags: &Flags) -> Result<()> {
     let program = Program::new(listen(flags.healthz_addr, "--healthz-addr").await?)?;
     let metrics_listener = listen(flags.metrics_addr, "--metrics-addr").await?;
 
-    let config = kube_config(flags.kubeconfig.as_deref(), concat!("plumb-aws/", env!("CARGO_PKG_VERSION"))).await?;
+    let config = kube_config(flags.kubeconfig.as_deref(), USER_AGENT).await?;
     let (server, lease) = (config.cluster_url.to_string(), flags.lease(&config.default_namespace));
     let mut registry = Registry::default();
     let metrics = Arc::new(Metrics::new(&mut registry));
     let runtime = Runtime::new(Cluster::new(config, metrics.clone())?, settings.runtime(), metrics);
-    let sessions = Sessions::new(&settings, runtime.cluster().clone(), &mut registry).await;
-    let shared = Arc::new(Shared::new(settings, sessions, ManagedMetrics::new(&mut registry)));
+    let shared = Shared::new(settings, &runtime, &mut registry).await;
     serve_metrics(metrics_listener, registry);
 
     let started =
         async { start(&runtime, shared).await.with_context(|| format!("cannot install the CRDs at {server}")) };
     program.run(runtime.cluster(), lease, started, runtime.shut_down()).await
+}
+
+/// Fails if any object would have an error, so that a script can stop before a takeover.
+async fn dry_run(flags: &Flags) -> Result<()> {
+    let (settings, mut registry) = (flags.settings()?, Registry::default());
+    let config = kube_config(flags.kubeconfig.as_deref(), USER_AGENT).await?;
+    let metrics = Arc::new(Metrics::new(&mut registry));
+    let runtime = Runtime::new(Cluster::new(config, metrics.clone())?, settings.runtime(), metrics);
+    let shared = Shared::new(settings, &runtime, &mut registry).await;
+    let mut errors = 0;
+    for kind in &shared.settings.kinds {
+        let results = controller::dry_run(&runtime, kind, &shared).await;
+        for (key, result) in results.with_context(|| format!("cannot list {}.{}", kind.plural, kind.group()))? {
+            errors += usize::from(result.is_err());
+            let words = result.unwrap_or_else(|error| format!("error: {error}"));
+            writeln!(std::io::stdout(), "{} {key}: {words}", kind.name)?;
+        }
+    }
+    ensure!(errors == 0, "{errors} of the objects would have an error");
+    Ok(())
 }
 
 async fn start(runtime: &Runtime, shared: Arc<Shared>) -> Result<Vec<Controller>> {

@@ -115,13 +115,6 @@ impl Counterpart {
         }
         record.filled.retain(|name| !object["spec"][name].is_null());
         stated.extend(default_tag_paths(kind, &default_tags));
-
-        let misspelt = directives.ignored.unknown(kind);
-        if !misspelt.is_empty() {
-            let (annotation, paths) = (ignored::ANNOTATION, misspelt.join(", "));
-            let message = format!("The annotation {annotation} names no field of a {} with: {paths}", kind.name);
-            pass.record(Event::warning("UnknownIgnoredField", message));
-        }
         Ok(Self {
             asked: spec.value.clone(),
             target: Value::Null,
@@ -263,6 +256,19 @@ impl Counterpart {
         status
     }
 
+    /// What an update would change, with each tag on its own.
+    pub(super) fn changed_paths(&self, observed: &Observation) -> Result<Vec<String>, Failure> {
+        let mut paths: Vec<_> = observed.differences.iter().map(|difference| difference.field.clone()).collect();
+        if let Some(at) = self.kind.tags {
+            let change = self.tag_change(self.live()?);
+            paths.retain(|path| path.strip_prefix("spec.") != Some(at.field()));
+            paths.extend(
+                change.set.keys().chain(&change.remove).map(|key| format!("spec.{}", record::tag_path(at, key))),
+            );
+        }
+        Ok(paths)
+    }
+
     fn live(&self) -> Result<&Live, Failure> {
         match &self.sight {
             Sight::Observed(live) => Ok(live),
@@ -324,8 +330,14 @@ impl External for Counterpart {
         Intent { annotations, without_finalizer: self.directives.is_read_only && !self.claim.is_adopted }
     }
 
-    async fn claim(&mut self, _: &Pass) -> Result<(), Failure> {
+    async fn claim(&mut self, pass: &Pass) -> Result<(), Failure> {
         self.adoption_turn = None;
+        let misspelt = self.directives.ignored.unknown(self.kind);
+        if !misspelt.is_empty() {
+            let (annotation, paths) = (ignored::ANNOTATION, misspelt.join(", "));
+            let message = format!("The annotation {annotation} names no field of a {} with: {paths}", self.kind.name);
+            pass.record(Event::warning("UnknownIgnoredField", message));
+        }
         Ok(())
     }
 

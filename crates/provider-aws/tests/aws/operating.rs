@@ -60,3 +60,29 @@ fn a_leader_hands_its_lease_on_and_the_next_one_writes_nothing() {
     assert!(![first, String::new()].contains(&holder()));
     t.remove(&object);
 }
+
+#[test]
+fn a_dry_run_lists_what_a_takeover_would_change_and_writes_nothing() {
+    let t = Tenant::private(&[]);
+    let attributes = json!({"DelaySeconds": "1", "Policy": allowing("sqs:SendMessage")});
+    let made = json!({"QueueName": t.id, "Attributes": attributes, "tags": {"services.k8s.aws/namespace": t.id}});
+    t.moto.sqs("CreateQueue", made).unwrap();
+    make_bucket(t.moto, &t.id);
+    t.engine().restart_after(|| {
+        let metadata = json!({"finalizers": ["finalizers.sqs.services.k8s.aws/Queue"]});
+        t.create(&queue(&t).with(json!({"metadata": metadata, "spec": {"delaySeconds": "5"}})));
+        t.create(&topic(&t));
+        t.create(&bucket(&t));
+        let writes = t.settle();
+
+        let mut command = std::process::Command::new(program());
+        isolate(&mut command).env("KUBECONFIG", t.engine_kubeconfig()).args(flags(&t.aws.url)).arg("--dry-run");
+        let output = command.output().unwrap();
+        let printed = String::from_utf8(output.stdout).unwrap().replace(&t.id, "ns");
+        let lines: Vec<_> = printed.lines().collect();
+        assert!(lines[0].starts_with("Bucket ns/it: error: it already exists"), "{printed}");
+        let queue = "Queue ns/it: would update spec.delaySeconds, spec.tags[services.k8s.aws/controller-version]; keeps spec.policy";
+        assert_eq!(lines[1..], [queue, "Topic ns/it: would be created"]);
+        assert_eq!((output.status.code(), t.settle(), t.aws.mutations()), (Some(1), writes, Vec::new()));
+    });
+}
