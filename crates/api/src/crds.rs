@@ -11,7 +11,7 @@ use crate::package::{
     Provider, ProviderRevision,
 };
 use crate::xrd::{Names, Xrd};
-use crate::{Kind, managed, operation, usage};
+use crate::{Kind, MAX_LABEL_VALUE, managed, operation, usage};
 
 const RULES: &str = "x-kubernetes-validations";
 
@@ -51,8 +51,11 @@ fn xrd_v1() -> Version {
         .amend("spec.defaultCompositeDeletePolicy", "default", json!("Background"))
 }
 
+/// Its revisions carry its name in a label, so one with a longer name could never have any.
 fn composition() -> Crd {
+    let name = json!({"name": {"type": "string", "maxLength": MAX_LABEL_VALUE}});
     Crd::of::<Composition>()
+        .version(Version::new("v1").amend("metadata", "properties", name))
         .short_names(&["comp"])
         .categories(&["crossplane"])
         .columns(composite_columns())

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+/// The longest value that a label can have, and so the longest name for an object that labels refer to.
+pub const MAX_LABEL_VALUE: usize = 63;
 const MAX_NAME: usize = 63;
 const MAX_PREFIX: usize = 253;
 

@@ -26,5 +26,5 @@ pub mod yaml;
 pub use crds::crds;
 pub use decode::{DecodeError, decode};
 pub use duration::{DurationError, parse_duration};
-pub use labels::check_labels;
+pub use labels::{MAX_LABEL_VALUE, check_labels};
 pub use meta::{Kind, LabelSelector, Metadata, NameRef, ObjectRef, OwnerReference, SecretRef, TypeRef, UpdatePolicy};

@@ -88,6 +88,10 @@ pub mod annotation {
     pub const INSECURE: &str = "plumbline.dev/insecure";
     /// On a package: `builtin` or `package`.
     pub const RUNTIME: &str = "plumbline.dev/runtime";
+    /// On a package that has a built-in: `true` once the real package has been installed, which then stays so.
+    pub const RUNS_AS_PACKAGE: &str = "plumbline.dev/runs-as-package";
+    /// On an XRD, MRD or CRD: comma-separated tokens, each of which accepts one loss of stored values.
+    pub const ACCEPT_LOSS: &str = "plumbline.dev/accept-loss";
     /// On a package revision: the digest that its image was resolved to.
     pub const DIGEST: &str = "plumbline.dev/digest";
 }
@@ -115,6 +119,8 @@ pub mod finalizer {
     pub const PACKAGE_REVISION: &str = "revision.pkg.crossplane.io";
     /// On the Lock, while it lists a package.
     pub const LOCK: &str = "lock.pkg.crossplane.io";
+    /// Kubernetes' mark of a deletion with `--cascade=orphan`, until it has taken the owner references away.
+    pub const CASCADE_ORPHAN: &str = "orphan";
 }
 
 /// Field managers.

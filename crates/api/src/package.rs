@@ -5,6 +5,7 @@ mod kind;
 mod lock;
 mod revision;
 mod runtime_config;
+mod treatment;
 
 use std::collections::BTreeMap;
 
@@ -17,8 +18,28 @@ pub use self::kind::PackageKind;
 pub use self::lock::*;
 pub use self::revision::*;
 pub use self::runtime_config::*;
+pub use self::treatment::{Setting, Treatment};
 use crate::crd::rule;
-use crate::{Kind, Metadata, NameRef};
+use crate::names::annotation::RUNS_AS_PACKAGE;
+use crate::{Kind, Metadata, NameRef, OwnerReference};
+
+/// The namespace that shares the ownership of packages' definitions, so that the garbage collector never takes them.
+/// The API server refuses to delete it.
+pub const PERMANENT_OWNER: &str = "kube-system";
+
+/// Whether an owner reference is the one to [`PERMANENT_OWNER`].
+pub fn is_permanent_owner(owner: &OwnerReference) -> bool {
+    owner.kind == "Namespace" && owner.name == PERMANENT_OWNER
+}
+
+/// Whether a package has been installed from its image, so that no built-in may take its place unasked.
+///
+/// Its revisions cannot tell, since none is active for a moment during an upgrade. `kubectl replace` wipes the
+/// annotation and a restore wipes the status, so either one counts.
+pub fn runs_as_package(metadata: &Metadata, status: &PackageStatus) -> bool {
+    metadata.annotations.get(RUNS_AS_PACKAGE).is_some_and(|value| value == "true")
+        || status.current_revision.as_ref().is_some_and(|name| !name.is_empty())
+}
 
 /// A host with a dot in its name, a repository, and a tag, a digest or both.
 const FULLY_QUALIFIED: &str = r"self.matches('^[^./]+([.][^./]+)+(/[^/:@]+)+(:[^:@]+(@sha256.+)?|@sha256.+)$')";

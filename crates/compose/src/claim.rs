@@ -95,7 +95,8 @@ impl<'a> Claim<'a> {
     pub fn names(&self) -> impl Iterator<Item = String> + use<'a> {
         let text = |field: &str| self.object["metadata"][field].as_str().unwrap_or_default();
         let (name, uid) = (text("name"), text("uid"));
-        let stem = name[..name.floor_char_boundary(MAX_NAME - SUFFIX_LENGTH - 1)].trim_end_matches(['.', '-']);
+        let longest = self.xrd.max_name_length().unwrap_or(MAX_NAME).clamp(SUFFIX_LENGTH + 2, MAX_NAME);
+        let stem = name[..name.floor_char_boundary(longest - SUFFIX_LENGTH - 1)].trim_end_matches(['.', '-']);
         (0..NAME_ATTEMPTS).map(move |attempt| {
             let hash = Sha256::digest([uid.as_bytes(), &[attempt]].concat());
             let letter = |byte: &u8| char::from(SUFFIX_ALPHABET[usize::from(*byte) % SUFFIX_ALPHABET.len()]);

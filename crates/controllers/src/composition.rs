@@ -1,16 +1,18 @@
 //! Keeps a numbered revision of every form that a Composition has had. Its present form has the highest number.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use plumb_api::composition::{Composition, CompositionRevision};
 use plumb_api::names::label;
-use plumb_api::{OwnerReference, TypeRef};
-use plumb_runtime::{Api, Halt, Interest, Object, Pass, Reconciler, Selector, Unreadable, Watch};
+use plumb_api::{MAX_LABEL_VALUE, OwnerReference, TypeRef};
+use plumb_runtime::{Api, Halt, Interest, Key, Object, Pass, Reconciler, Selector, Unreadable, Watch};
 use plumb_status::{Event, Report};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 pub(crate) const REVISIONS: Watch = Watch { role: "CompositionRevision", interest: Interest::Intent };
+const COMPOSITION: Watch = Watch { role: "Composition", interest: Interest::Intent };
 
 pub(crate) struct Compositions;
 
@@ -23,56 +25,136 @@ impl Reconciler for Compositions {
             return Ok(Report::deleting("waiting for its finalizers"));
         }
         let composition = pass.subject().view::<Composition>()?;
-        let api = pass.cluster().api_of::<CompositionRevision>().await?;
-        let selector = Selector::label(label::COMPOSITION_NAME, &composition.metadata.name);
-        let mut revisions = Vec::new();
-        for revision in pass.select(&api, selector, REVISIONS).await? {
-            revisions.push(adopt(&api, &composition, revision).await?);
+        if composition.metadata.name.len() > MAX_LABEL_VALUE {
+            let why = format!(
+                "its name has more than {MAX_LABEL_VALUE} characters, and its revisions need it in a label: \
+                 create it under a shorter name"
+            );
+            return Ok(Report::stalled("InvalidName", &why).unusable());
         }
-        let highest =
-            revisions.iter().map(|revision| number(revision)).try_fold(0, |highest, n| n.map(|n| n.max(highest)))?;
-        let next = highest.saturating_add(1);
-
+        let api = pass.cluster().api_of::<CompositionRevision>().await?;
         let hash = composition.hash();
-        let is_current = |revision: &&Arc<Object>| {
-            revision
-                .metadata()
-                .labels
-                .get(label::COMPOSITION_HASH)
-                .is_some_and(|short| short.len() > 7 && hash.starts_with(short))
-        };
-        match revisions.iter().find(is_current) {
+        let mut others = Vec::new();
+        for revision in revisions(pass, &api, &composition).await? {
+            others.push((number(&revision)?, revision));
+        }
+        others.sort_by_key(|(number, _)| Reverse(*number));
+        let current = others.iter().position(|(_, revision)| composition.is_held_by(&revision.metadata(), &hash));
+        let current = current.map(|index| others.remove(index));
+        let highest = others.first().map_or(0, |(number, _)| *number);
+
+        // Composites run the highest revision that the Composition controls. So the current one gets its number
+        // first, and the others are taken back after it, highest first: no composite moves in between.
+        let next = highest.saturating_add(1);
+        match current {
             None => {
                 api.create(&composition.revision(next))
                     .await
                     .map_err(|error| Halt::from(error).while_trying_to("create a revision"))?;
                 pass.record(Event::normal("CreateRevision", format!("Created revision {next}")));
             }
-            Some(current) if !is_controlled_by(current, &composition.metadata.uid) || current.is_deleting() => {
-                return Ok(Report::waiting(&format!(
-                    "waiting for the old CompositionRevision {} to be deleted",
-                    current.key()
-                )));
+            Some((_, current)) if current.is_deleting() || is_anothers(&current, &composition) => {
+                let why = format!("waiting for the old CompositionRevision {} to be deleted", current.key());
+                return Ok(Report::waiting(&why));
             }
-            Some(current) if number(current)? < highest => {
-                api.merge(current, json!({"spec": {"revision": next}})).await?;
-                pass.record(Event::normal("UpdateRevision", format!("Made {} revision {next}", current.key())));
+            Some((number, current)) => {
+                let is_behind = !others.is_empty() && number < next;
+                let mut patch = json!({});
+                if is_behind {
+                    patch["spec"] = json!({"revision": next});
+                }
+                if !current.metadata().labels.contains_key(label::COMPOSITION_HASH) {
+                    patch["metadata"]["labels"] = composition.revision(next)["metadata"]["labels"].take();
+                }
+                repair(pass, &api, &composition, &current, patch).await?;
+                if is_behind {
+                    pass.record(Event::normal("UpdateRevision", format!("Made {} revision {next}", current.key())));
+                }
             }
-            Some(_) => {}
+        }
+        for (_, revision) in others.iter().filter(|(_, it)| !it.is_deleting() && !is_anothers(it, &composition)) {
+            repair(pass, &api, &composition, revision, json!({})).await?;
         }
         Ok(Report::ready())
     }
 }
 
-/// A restore from backup leaves revisions without their owner.
-async fn adopt(api: &Api, composition: &Composition, revision: Arc<Object>) -> Result<Arc<Object>, Halt> {
+/// Those with its label, and those with a name of its making that `kubectl replace` has left without one.
+async fn revisions(pass: &Pass, api: &Api, composition: &Composition) -> Result<Vec<Arc<Object>>, Halt> {
+    let name = &composition.metadata.name;
+    // The selection by label is what starts a pass, also when a revision drops out of it.
+    pass.select(api, Selector::label(label::COMPOSITION_NAME, name), REVISIONS).await?;
+    let mut revisions = pass.select(api, Selector::default(), REVISIONS).await?;
+    pass.forget(api, Selector::default(), REVISIONS);
+    revisions.retain(|revision| {
+        revision.has_label(label::COMPOSITION_NAME, name)
+            || Composition::is_revision_name(name, revision.key().name())
+                && !revision.metadata().labels.contains_key(label::COMPOSITION_NAME)
+    });
+    Ok(revisions)
+}
+
+/// Sends `patch` along with whatever gives a revision back its label and its owner, unless that comes to nothing.
+async fn repair(
+    pass: &Pass,
+    api: &Api,
+    composition: &Composition,
+    revision: &Object,
+    mut patch: Value,
+) -> Result<(), Halt> {
     let metadata = revision.metadata();
-    if metadata.controller().is_some() {
-        return Ok(revision);
+    if !metadata.labels.contains_key(label::COMPOSITION_NAME) {
+        patch["metadata"]["labels"][label::COMPOSITION_NAME] = json!(composition.metadata.name);
     }
-    let mut owners = metadata.owner_references.clone();
-    owners.push(OwnerReference::controlled_by(TypeRef::of::<Composition>(), &composition.metadata));
-    Ok(api.merge(&revision, json!({"metadata": {"ownerReferences": owners}})).await?)
+    if metadata.controller().is_none() {
+        // It may have been orphaned on purpose, by a deletion of the Composition that the cache has yet to hear of.
+        pass.confirm_subject().await?;
+        let mut owners = metadata.owner_references.clone();
+        owners.push(OwnerReference::controlled_by(TypeRef::of::<Composition>(), &composition.metadata));
+        patch["metadata"]["ownerReferences"] = json!(owners);
+    }
+    if patch == json!({}) {
+        return Ok(());
+    }
+    match api.merge(revision, patch).await {
+        Ok(_) => Ok(()),
+        Err(error) if error.is_conflict() => Err(Halt::Superseded),
+        Err(error) => Err(Halt::from(error).while_trying_to(format_args!("update {}", revision.key()))),
+    }
+}
+
+fn is_anothers(revision: &Object, composition: &Composition) -> bool {
+    revision.metadata().controller().is_some_and(|controller| controller.uid != composition.metadata.uid)
+}
+
+/// The revision for a composite that runs `in_use` and has found `newest`. It never falls back to an older one because
+/// its own has just been replaced, deleted or not yet restored: that pipeline could prune what the newer one made.
+pub(crate) async fn without_falling_back(
+    pass: &Pass,
+    composition: &Object,
+    newest: Arc<Object>,
+    in_use: Option<&str>,
+    has_selector: bool,
+) -> Result<Arc<Object>, Halt> {
+    let name = composition.key().name();
+    let in_use = in_use.filter(|in_use| *in_use != newest.key().name() && Composition::is_revision_name(name, in_use));
+    let Some(in_use) = in_use else { return Ok(newest) };
+    let api = pass.cluster().api_of::<CompositionRevision>().await?;
+    match pass.get(&api, &Key::named(in_use), REVISIONS).await? {
+        Some(own) if own.metadata().controller().is_none() => Ok(own),
+        Some(_) => Ok(newest),
+        // Deleting the newest revision of a channel is a way to go back to the one before it.
+        None if has_selector => Ok(newest),
+        None => {
+            let compositions = pass.cluster().api_of::<Composition>().await?;
+            let now = pass.get(&compositions, composition.key(), COMPOSITION).await?;
+            let now = now.as_deref().unwrap_or(composition).view::<Composition>()?;
+            if now.is_held_by(&newest.metadata(), &now.hash()) {
+                return Ok(newest);
+            }
+            Err(Halt::Failed(format!("Composition {name:?} has yet to get a revision of its present spec")))
+        }
+    }
 }
 
 pub(crate) fn is_controlled_by(object: &Object, uid: &str) -> bool {

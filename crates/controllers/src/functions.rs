@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use plumb_api::names::label;
-use plumb_api::package::{DesiredState, Function, FunctionRevision};
+use plumb_api::package::{DesiredState, Function, FunctionRevision, ImageConfig};
 use plumb_builtins::{Builtin, Serving};
 use plumb_function::remote::{Remote, Remotes};
 use plumb_runtime::{Halt, Interest, Key, Pass, Selector, Watch};
 
 const FUNCTION: Watch = Watch { role: "Function", interest: Interest::Intent };
+const IMAGE_CONFIGS: Watch = Watch { role: "ImageConfig", interest: Interest::Intent };
 /// The endpoint is in the status.
 const REVISIONS: Watch = Watch { role: "FunctionRevision", interest: Interest::Everything };
 
@@ -84,16 +85,18 @@ impl Functions {
         if !capabilities.is_empty() && !capabilities.iter().any(|has| has.eq_ignore_ascii_case(capability.name())) {
             return Ok(Err(Unserved::Incapable(name.to_owned(), capability.name())));
         }
-        Ok(self.server(&*function.view()?, active.as_deref()))
-    }
-
-    fn server(&self, function: &Function, active: Option<&FunctionRevision>) -> Result<Server, Unserved> {
-        match Serving::of(function, active) {
+        Ok(match Serving::of(&*function.view()?, active.as_deref(), &image_configs(pass).await?) {
             Ok(Serving::Builtin(builtin)) => Ok(Server::Builtin(builtin)),
             Ok(Serving::Remote(endpoint)) => Ok(Server::Remote(self.remotes.get(endpoint))),
-            Err(why) => Err(Unserved::NotRunning(function.metadata.name.clone(), why)),
-        }
+            Err(why) => Err(Unserved::NotRunning(name.to_owned(), why)),
+        })
     }
+}
+
+async fn image_configs(pass: &Pass) -> Result<Vec<Arc<ImageConfig>>, Halt> {
+    let api = pass.cluster().api_of::<ImageConfig>().await?;
+    let configs = pass.select(&api, Selector::default(), IMAGE_CONFIGS).await?;
+    Ok(configs.iter().map(|config| config.view()).collect::<Result<_, _>>()?)
 }
 
 async fn active_revision(pass: &Pass, function: &str) -> Result<Option<Arc<FunctionRevision>>, Halt> {

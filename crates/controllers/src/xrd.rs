@@ -1,16 +1,21 @@
 //! Serves each XRD: keeps the CRDs of its composites and claims, and runs a controller for each.
 
+mod closing;
+mod in_force;
 mod kind;
 mod report;
 mod unserved;
 
 use std::sync::Arc;
 
-use plumb_api::names::manager;
+use plumb_api::crd::{WOULD_DROP_VALUES, unaccepted};
+use plumb_api::names::{finalizer, manager};
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
-use plumb_runtime::{Api, Controller, Duty, Halt, Interest, Key, Pass, Profile, Reconciler, Runtime, Shard, Watch};
+use plumb_runtime::{Api, Controller, Duty, Halt, Interest, Pass, Profile, Reconciler, Runtime, Shard, Watch};
 use plumb_status::Report;
+use serde_json::Value;
 
+pub(crate) use self::in_force::read;
 use self::kind::{CLAIMS, COMPOSITES, DefinedKind, Running, Standing};
 use self::unserved::Unserved;
 use crate::Context;
@@ -49,30 +54,32 @@ pub(crate) fn start(context: &Arc<Context>, xrds: Api) -> Option<Controller> {
     None
 }
 
-/// The XRD of a pass's subject.
-pub(crate) async fn read(pass: &Pass, key: &Key) -> Result<Arc<Xrd>, Halt> {
-    let xrd = pass.get(&pass.cluster().api_of::<Xrd>().await?, key, XRD).await?;
-    Ok(xrd.ok_or_else(|| Halt::Failed(format!("its XRD {key} does not exist")))?.view()?)
-}
-
 impl Reconciler for Xrds {
     type Memory = Controllers;
     const PAUSABLE: bool = false;
 
     async fn reconcile(&self, pass: &Pass, running: &mut Controllers) -> Result<Report, Halt> {
         let xrd = pass.subject().view::<Xrd>()?;
-        let composites = DefinedKind::read(pass, &COMPOSITES, &xrd.metadata.name).await?;
-        let claims = match claim_crd_name(pass, &xrd).await? {
+        let mut composites = DefinedKind::read(pass, &COMPOSITES, &xrd.metadata.name).await?;
+        let mut claims = match claim_crd_name(pass, &xrd).await? {
             Some(name) => Some(DefinedKind::read(pass, &CLAIMS, &name).await?),
             None => None,
         };
-        let mut standings = vec![self.serve_composites(&xrd, &composites, running).await?];
+        let is_deleting = pass.subject().is_deleting();
+        if is_deleting && xrd.metadata.finalizers.iter().any(|name| name == finalizer::CASCADE_ORPHAN) {
+            return orphan(pass, &composites, claims.as_ref(), running).await;
+        }
+        let held = if is_deleting { None } else { review(&xrd, &mut composites, claims.as_mut()).await? };
+
+        let mut standings = vec![self.serve_composites(&xrd, held.as_ref(), &composites, running).await?];
+        let is_applied = standings[0].failure.is_none();
         match &claims {
-            Some(claims) => standings.push(self.serve_claims(&xrd, claims, running).await?),
+            Some(claims) => standings.push(self.serve_claims(&xrd, held.as_ref(), claims, running).await?),
             None => running.claims.stop().await,
         }
-        if !pass.subject().is_deleting() {
-            return Ok(report::serving(&standings, self.context.settings.shard.as_ref().map(Shard::name)));
+        if !is_deleting {
+            let applied = if is_applied { Some(xrd.to_applied()) } else { xrd.status.applied.clone() };
+            return Ok(report::serving(&standings, applied, self.context.settings.shard.as_ref().map(Shard::name)));
         }
 
         // Claims go first, or they would make their composites again.
@@ -90,10 +97,64 @@ impl Reconciler for Xrds {
     }
 }
 
+/// Takes back CRDs that have lost their owner, and returns why the XRD's spec must not be applied to them, if so.
+///
+/// Claims and composites must agree, so a loss in either CRD holds both.
+async fn review<'a>(
+    xrd: &Xrd,
+    composites: &mut DefinedKind<'a>,
+    claims: Option<&mut DefinedKind<'a>>,
+) -> Result<Option<Report>, Halt> {
+    // `--exact-crds` leaves out only Plumbline's own fields, which are no loss. So the fuller CRDs are compared.
+    let mut kinds = vec![(composites, composite_crd(xrd, CrdStyle::Contract))];
+    kinds.extend(claims.map(|claims| (claims, claim_crd(xrd, CrdStyle::Contract))));
+    let mut questions = Vec::new();
+    for (kind, desired) in kinds {
+        let Ok(desired) = desired else { continue };
+        kind.take_back(&desired).await?;
+        match kind.loss_to(&desired).await {
+            Ok(loss) => questions.extend(loss.map(|loss| loss.asked_on("xrd", &xrd.metadata))),
+            // The objects still need their controller.
+            Err(Halt::Failed(why)) => return Ok(Some(Report::failed(&why))),
+            Err(superseded) => return Err(superseded),
+        }
+    }
+    Ok(unaccepted(&questions).map(|why| Report::stalled(WOULD_DROP_VALUES, &why)))
+}
+
+/// The pass of an XRD that is deleted with `--cascade=orphan`. Its CRDs and their objects stay as they are.
+async fn orphan(
+    pass: &Pass,
+    composites: &DefinedKind<'_>,
+    claims: Option<&DefinedKind<'_>>,
+    running: &mut Controllers,
+) -> Result<Report, Halt> {
+    running.claims.stop().await;
+    running.composites.stop().await;
+    for kind in claims.into_iter().chain([composites]) {
+        kind.release().await?;
+    }
+    pass.remove_finalizer(CLAIMS.finalizer).await?;
+    pass.remove_finalizer(COMPOSITES.finalizer).await?;
+    let why = "waiting for Kubernetes to orphan what it owns";
+    let roles = claims.map(|_| &CLAIMS).into_iter().chain([&COMPOSITES]);
+    Ok(report::terminating(&Vec::from_iter(roles.map(|role| Standing::waiting(role, why))), why))
+}
+
+/// The CRD to apply, or the report that says why there is none.
+fn unless_held(held: Option<&Report>, desired: Result<Value, String>) -> Result<Value, Box<Report>> {
+    let desired = desired.map_err(|why| Report::stalled("InvalidDefinition", &why))?;
+    match held {
+        Some(report) => Err(report.clone().into()),
+        None => Ok(desired),
+    }
+}
+
 impl Xrds {
     async fn serve_composites(
         &self,
         xrd: &Xrd,
+        held: Option<&Report>,
         kind: &DefinedKind<'_>,
         running: &mut Controllers,
     ) -> Result<Standing, Halt> {
@@ -101,12 +162,14 @@ impl Xrds {
         let desired = composite_crd(xrd, self.context.settings.crd_style).map_err(|error| error.to_string());
         let profile = Profile {
             manager: manager::COMPOSITE,
-            root_generation: self.keeps_root_generation(xrd),
+            root_generation: self.keeps_root_generation(xrd, held),
             ..Profile::new(format!("composite/{name}"), "CompositeResource", plumb_compose::COMPOSE_RESOURCES)
         };
         let before = running.composites.api().cloned();
         let start = |profile, api| self.runtime.start(profile, api, Composites::new(self.context.clone(), name));
-        let standing = kind.serve(desired, profile, &mut running.composites, start).await;
+        let standing = kind
+            .serve(unless_held(held, desired), self.context.settings.crd_style, profile, &mut running.composites, start)
+            .await;
         if running.composites.api() != before.as_ref() {
             running.claims.stop().await;
         }
@@ -116,6 +179,7 @@ impl Xrds {
     async fn serve_claims(
         &self,
         xrd: &Xrd,
+        held: Option<&Report>,
         kind: &DefinedKind<'_>,
         running: &mut Controllers,
     ) -> Result<Standing, Halt> {
@@ -133,17 +197,20 @@ impl Xrds {
         };
         let profile = Profile {
             manager: manager::CLAIM,
-            root_generation: self.keeps_root_generation(xrd),
+            root_generation: self.keeps_root_generation(xrd, held),
             ..Profile::new(format!("claim/{name}"), "Claim", claim::BIND)
         };
-        let start = |profile, api| {
-            self.runtime.start(profile, api, Claims::new(name, composites.clone(), self.context.settings.crd_style))
-        };
-        kind.serve(desired, profile, &mut running.claims, start).await
+        let style = self.context.settings.crd_style;
+        let start = |profile, api| self.runtime.start(profile, api, Claims::new(name, composites.clone(), style));
+        kind.serve(unless_held(held, desired), style, profile, &mut running.claims, start).await
     }
 
-    fn keeps_root_generation(&self, xrd: &Xrd) -> bool {
-        self.context.settings.crd_style == CrdStyle::Contract && !xrd.declares_observed_generation()
+    fn keeps_root_generation(&self, xrd: &Xrd, held: Option<&Report>) -> bool {
+        let is_declared = match (held, &xrd.status.applied) {
+            (Some(_), Some(applied)) => applied.declares_observed_generation,
+            _ => xrd.declares_observed_generation(),
+        };
+        self.context.settings.crd_style == CrdStyle::Contract && !is_declared
     }
 }
 

@@ -5,11 +5,11 @@
 
 mod certificates;
 mod dependencies;
-mod image_configs;
 mod json;
 mod lock;
 mod outcome;
 mod package;
+mod permanent_owner;
 mod revision;
 mod settings;
 mod source;
@@ -19,14 +19,15 @@ use std::sync::Arc;
 
 use anyhow::Context as _;
 use plumb_api::package::{DeploymentRuntimeConfig, Lock, PackageKind};
-use plumb_api::{Kind, TypeRef};
+use plumb_api::{Kind, OwnerReference, TypeRef};
 use plumb_function::remote::Remotes;
 use plumb_provider_kubernetes::Builtin;
 use plumb_runtime::{ApiError, Cluster, Controller, Key, Profile, Runtime};
 use serde_json::json;
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::{Mutex, OnceCell, Semaphore};
 
 pub use crate::certificates::ClientCertificate;
+pub use crate::package::is_builtin_provider;
 pub use crate::settings::Settings;
 
 /// The version that packages' constraints on Crossplane are checked against.
@@ -46,6 +47,7 @@ struct Context {
     issuing: Mutex<()>,
     /// The same for their edits to the Lock.
     locking: Mutex<()>,
+    permanent_owner: OnceCell<OwnerReference>,
 }
 
 impl Manager {
@@ -64,6 +66,7 @@ impl Manager {
             namespace: namespace.to_owned(),
             issuing: Mutex::default(),
             locking: Mutex::default(),
+            permanent_owner: OnceCell::new(),
             settings,
         })))
     }
@@ -89,6 +92,7 @@ impl Manager {
         let api = cluster.api_of::<Lock>().await?;
         let mut controllers =
             vec![runtime.start(profile(api.r#type(), "Lock", "ResolveDependencies"), api, lock::Locks)];
+        controllers.extend(permanent_owner::start(runtime, &self.0).await?);
         let provider_kubernetes = Arc::new(provider_kubernetes);
         for kind in PackageKind::ALL {
             let api = cluster.api(&kind.revision()).await?;

@@ -3,20 +3,25 @@
 mod function;
 mod plan;
 mod provider;
+mod reclaim;
 mod verdict;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use plumb_api::MAX_LABEL_VALUE;
+use plumb_api::names::annotation::{RUNS_AS_PACKAGE, RUNTIME};
 use plumb_api::names::label;
 use plumb_api::package::{Package, PackageKind, Revision};
 use plumb_runtime::{Api, Halt, Interest, Object, Pass, Propagation, Reconciler, Selector, Watch};
 use plumb_status::{Condition, Event, Report};
+use serde_json::json;
 
 pub(crate) use self::function::Functions;
-pub(crate) use self::plan::is_active;
 use self::plan::{Step, Target};
+pub(crate) use self::plan::{is_active, is_revision_name};
 pub(crate) use self::provider::Providers;
+pub use self::provider::is_builtin_provider;
 use crate::Context;
 use crate::outcome::{Findings, HEALTHY, INACTIVE, INSTALLED, Setback, healthy, unhealthy};
 use crate::source::Source;
@@ -34,6 +39,7 @@ impl Reconciler for Configurations {
     type Memory = Resolved;
 
     async fn reconcile(&self, pass: &Pass, resolved: &mut Resolved) -> Result<Report, Halt> {
+        reclaim::revisions(pass, PackageKind::Configuration).await?;
         Installation::observe(pass, &self.0, PackageKind::Configuration).await?.install(resolved).await
     }
 }
@@ -87,6 +93,16 @@ impl<'a> Installation<'a> {
         Ok(self.source().await?.treatment.runtime_config.is_some())
     }
 
+    /// Notes on a package with a built-in that it has revisions, since a restore may bring it back before them.
+    async fn note_that_it_runs_as_package(&self) -> Result<(), Halt> {
+        let annotations = &self.package.metadata.annotations;
+        let is_decided = annotations.contains_key(RUNTIME) || annotations.contains_key(RUNS_AS_PACKAGE);
+        if !is_decided && !self.own().is_empty() && !self.pass.subject().is_deleting() {
+            self.pass.patch_subject(json!({"metadata": {"annotations": {RUNS_AS_PACKAGE: "true"}}})).await?;
+        }
+        Ok(())
+    }
+
     async fn install(&self, resolved: &mut Resolved) -> Result<Report, Halt> {
         if self.pass.subject().is_deleting() {
             return Ok(Report::deleting("waiting for its revisions and objects to go"));
@@ -130,6 +146,13 @@ impl<'a> Installation<'a> {
 
     /// Returns the name of the revision that the spec asks for, and why its tag could not be looked at again, if so.
     async fn advance(&self, source: &Source<'_>, resolved: &mut Resolved) -> Result<(String, Option<String>), Setback> {
+        if self.package.metadata.name.len() > MAX_LABEL_VALUE {
+            let why = format!(
+                "its name has more than {MAX_LABEL_VALUE} characters, and its revisions need it in a label: \
+                 install it under a shorter name"
+            );
+            return Err(Setback::Stalled("InvalidName", why));
+        }
         let (own, follows_tag, mut unchecked) = (self.own(), source.has_policy("Always"), None);
         let known = plan::known_revision(&self.package, &source.treatment.image, &own);
         let mut target = Target { name: known.unwrap_or_default().to_owned(), digest: None };
@@ -155,6 +178,9 @@ impl<'a> Installation<'a> {
         let own = self.own();
         if let Err(setback) = self.perform(plan::deactivate(&own, "")).await {
             return Err(Halt::Failed(setback.report(HEALTHY)?.error().unwrap_or_default().to_owned()));
+        }
+        if self.package.metadata.annotations.contains_key(RUNS_AS_PACKAGE) {
+            self.pass.patch_subject(json!({"metadata": {"annotations": {RUNS_AS_PACKAGE: null}}})).await?;
         }
         if own.is_empty() {
             return Ok(());

@@ -5,13 +5,15 @@ mod content;
 mod establish;
 mod inactive;
 mod installed;
+mod losses;
 mod objects;
+mod uninstall;
 
 use std::sync::Arc;
 
 use plumb_api::OwnerReference;
 use plumb_api::managed::State;
-use plumb_api::names::{finalizer, label};
+use plumb_api::names::{annotation, finalizer, label};
 use plumb_api::package::{LockedDependency, LockedPackage, PackageKind, Revision};
 use plumb_runtime::{Halt, Interest, Object, Pass, Reconciler, Selector, Watch};
 use plumb_status::Report;
@@ -20,12 +22,11 @@ use plumb_xpkg::{Package, Reference};
 use self::establish::Establisher;
 use self::objects::{Claim, Webhooks};
 use crate::dependencies::Needs;
-use crate::image_configs::VERIFY;
 use crate::outcome::{Findings, REVISION_HEALTHY, Setback, find};
 use crate::package::is_active;
 use crate::source::Source;
 use crate::workload::{PORT, Workload};
-use crate::{Context, lock};
+use crate::{Context, lock, permanent_owner};
 
 const SIBLINGS: Watch = Watch { role: "PackageRevision", interest: Interest::Intent };
 
@@ -37,10 +38,13 @@ pub(crate) struct Revisions {
 impl Reconciler for Revisions {
     type Memory = installed::Generations;
 
-    /// One that was made by hand stands for something that its maker runs.
+    /// One that was made by hand stands for something that its maker runs. One that `kubectl replace` has left
+    /// without its label waits for its package to put that back.
     fn attends(&self, revision: &Object) -> bool {
         let metadata = revision.metadata();
-        metadata.controller().is_some() || metadata.finalizers.iter().any(|it| it == finalizer::PACKAGE_REVISION)
+        let is_ours =
+            metadata.controller().is_some() || metadata.finalizers.iter().any(|it| it == finalizer::PACKAGE_REVISION);
+        is_ours && (metadata.labels.contains_key(label::PACKAGE) || revision.is_deleting())
     }
 
     async fn reconcile(&self, pass: &Pass, seen: &mut Self::Memory) -> Result<Report, Halt> {
@@ -49,6 +53,9 @@ impl Reconciler for Revisions {
         let source = Source::of(pass, context, &revision.spec.image, &revision.spec.options).await?;
         let subject = Subject { pass, context, kind, revision: &revision, siblings: &siblings, source };
         if pass.subject().is_deleting() {
+            if revision.metadata.finalizers.iter().any(|it| it == finalizer::PACKAGE_REVISION) {
+                pass.to_the_end("its unused definitions to be deleted", subject.uninstall()).await?;
+            }
             subject.leave_lock().await?;
             pass.remove_finalizer(finalizer::PACKAGE_REVISION).await?;
             return Ok(Report::deleting("waiting for its other finalizers"));
@@ -56,6 +63,9 @@ impl Reconciler for Revisions {
         pass.add_finalizer(finalizer::PACKAGE_REVISION).await?;
 
         let mut findings = Findings::default();
+        if let Some(digest) = revision.metadata.annotations.get(annotation::DIGEST) {
+            findings.note("digest", digest);
+        }
         let successor = siblings.iter().find(|it| is_active(it) && it.spec.revision > revision.spec.revision);
         let report = match successor {
             _ if !is_active(&revision) => subject.stand_by(&mut findings).await?,
@@ -117,19 +127,19 @@ impl Subject<'_> {
     fn note_source(&self, findings: &mut Findings) {
         let treatment = &self.source.treatment;
         let mut applied = treatment.applied();
-        applied.extend(treatment.verification.as_ref().map(|setting| setting.applied(VERIFY)));
+        applied.extend(treatment.verification.as_ref().map(|setting| setting.applied("VerifyImage")));
         let runtime_config = treatment.runtime_config.as_ref().filter(|_| self.has_workload());
         applied.extend(runtime_config.map(|setting| setting.applied("ConfigureRuntime")));
         findings.note("resolvedImage", &treatment.image);
         findings.note("appliedImageConfigRefs", applied);
     }
 
-    fn establisher<'s>(
+    async fn establisher<'s>(
         &'s self,
         package: &'s Package,
         workload: Option<&Workload<'_>>,
         bundle: &str,
-    ) -> Establisher<'s> {
+    ) -> Result<Establisher<'s>, Halt> {
         let metadata = &self.revision.metadata;
         let name = metadata.labels.get(label::PACKAGE).unwrap_or(&metadata.name);
         let converts =
@@ -138,7 +148,9 @@ impl Subject<'_> {
         let claim = Claim {
             kind: self.kind,
             revision: OwnerReference::controlled_by(self.kind.revision(), metadata),
+            package_name: name,
             package: metadata.owner_references.iter().find(|owner| owner.name == *name).cloned(),
+            permanent_owner: permanent_owner::reference(self.pass.cluster(), self.context).await?,
             siblings: self.siblings.iter().map(|sibling| sibling.metadata.uid.as_str()).collect(),
             options: &self.revision.spec.options,
             definitions: converts.then_some(state),
@@ -148,7 +160,7 @@ impl Subject<'_> {
                 ca_bundle: bundle.to_owned(),
             },
         };
-        Establisher { pass: self.pass, context: self.context, package, claim }
+        Ok(Establisher { pass: self.pass, context: self.context, package, claim })
     }
 
     fn resolves_dependencies(&self) -> bool {

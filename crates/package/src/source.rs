@@ -1,13 +1,14 @@
 //! Talks to a package's registry, as its pull secrets and the ImageConfigs say.
 
+use std::sync::Arc;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use plumb_api::TypeRef;
-use plumb_api::package::{self, ImageConfig, PackageOptions};
+use plumb_api::package::{self, ImageConfig, PackageOptions, Treatment};
 use plumb_runtime::{Halt, Interest, Pass, Selector, Watch};
 use plumb_xpkg::{Authority, Credentials, Digest, ErrorKind, Package, Proof, Reference};
 
 use crate::Context;
-use crate::image_configs::Treatment;
 use crate::json::{items, text};
 use crate::outcome::Setback;
 
@@ -23,6 +24,12 @@ pub(crate) struct Source<'a> {
     pub(crate) treatment: Treatment,
 }
 
+pub(crate) async fn image_configs(pass: &Pass) -> Result<Vec<Arc<ImageConfig>>, Halt> {
+    let api = pass.cluster().api_of::<ImageConfig>().await?;
+    let configs = pass.select(&api, Selector::default(), IMAGE_CONFIGS).await?;
+    Ok(configs.iter().map(|config| config.view()).collect::<Result<_, _>>()?)
+}
+
 impl<'a> Source<'a> {
     pub(crate) async fn of(
         pass: &'a Pass,
@@ -30,10 +37,7 @@ impl<'a> Source<'a> {
         image: &str,
         options: &'a PackageOptions,
     ) -> Result<Self, Halt> {
-        let api = pass.cluster().api_of::<ImageConfig>().await?;
-        let configs = pass.select(&api, Selector::default(), IMAGE_CONFIGS).await?;
-        let configs = configs.iter().map(|config| config.view()).collect::<Result<Vec<_>, _>>()?;
-        Ok(Self { pass, context, options, treatment: Treatment::of(image, &configs) })
+        Ok(Self { pass, context, options, treatment: Treatment::of(image, &image_configs(pass).await?) })
     }
 
     pub(crate) fn has_policy(&self, policy: &str) -> bool {

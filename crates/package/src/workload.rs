@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use plumb_api::names::manager;
-use plumb_api::package::{DeploymentRuntimeConfig, PackageKind, Revision, RuntimeConfigSpec};
+use plumb_api::package::{DeploymentRuntimeConfig, PackageKind, Revision, RuntimeConfigSpec, Treatment};
 use plumb_api::{Kind, TypeRef};
 use plumb_runtime::{Api, Halt, Interest, Key, Object, Pass, Propagation, Selector, Watch};
 use plumb_status::Condition;
@@ -16,7 +16,6 @@ use self::manifests::Blueprint;
 pub(crate) use self::manifests::PORT;
 use crate::Context;
 use crate::certificates::{Issued, Issuer, Purpose};
-use crate::image_configs::Treatment;
 use crate::json::{at, contains, items, text};
 use crate::outcome::Setback;
 use crate::source::{SERVICE_ACCOUNT, shared_pull_secrets};

@@ -75,7 +75,7 @@ impl Functions {
         }
         let reference = Reference { r#type: TypeRef::of::<package::Function>(), namespace: None, name: name.into() };
         let function = world.get(&reference).await.context("cannot be looked up")?.context("does not exist")?;
-        let function: package::Function = decode(&function).context("cannot be read")?;
+        let mut function: package::Function = decode(&function).context("cannot be read")?;
         if is_built_in {
             return Ok(plumb_builtins::named(&function.spec.package).context("has no built-in")?.function());
         }
@@ -83,7 +83,11 @@ impl Functions {
         let stored = world.stored(&reference).await?;
         let is_same_package = stored.is_some_and(|stored| stored["spec"]["package"] == *function.spec.package);
         let active = if is_same_package { active_revision(name, world).await? } else { None };
-        match Serving::of(&function, active.as_ref()).map_err(|why| anyhow!(why))? {
+        if !is_same_package {
+            function.status = package::PackageStatus::default();
+            function.metadata.annotations.remove(plumb_api::names::annotation::RUNS_AS_PACKAGE);
+        }
+        match Serving::of(&function, active.as_ref(), &[]).map_err(|why| anyhow!(why))? {
             Serving::Builtin(builtin) => Ok(builtin.function()),
             Serving::Remote(endpoint) => self.connect(endpoint, world).await.context("cannot be reached"),
         }

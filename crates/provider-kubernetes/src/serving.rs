@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use plumb_api::managed::Mrd;
 use plumb_api::names::annotation;
+use plumb_api::package::is_permanent_owner;
 use plumb_api::{Kind, TypeRef};
 use plumb_managed::{Conventions, Creation, Managed};
 use plumb_runtime::{ApiError, Cluster, Controller, Key, Profile, Runtime, install_crds};
@@ -82,8 +83,9 @@ async fn pause_definition(cluster: &Cluster, key: &Key) -> Result<(), ApiError> 
 async fn detach(cluster: &Cluster, key: &Key) -> Result<(), ApiError> {
     let api = cluster.api(cluster.crd_changes().r#type()).await?;
     let Some(crd) = api.get(key).await? else { return Ok(()) };
-    let (packaged, others): (Vec<_>, Vec<_>) = (crd.metadata().owner_references.iter().cloned())
-        .partition(|owner| owner.api_version.starts_with("pkg.crossplane.io/") || owner.kind == Mrd::KIND);
+    let (packaged, others): (Vec<_>, Vec<_>) = (crd.metadata().owner_references.iter().cloned()).partition(|owner| {
+        owner.api_version.starts_with("pkg.crossplane.io/") || owner.kind == Mrd::KIND || is_permanent_owner(owner)
+    });
     let converts = crd.json().is_ok_and(|crd| crd["spec"]["conversion"]["strategy"] == "Webhook");
     if converts || !packaged.is_empty() {
         let conversion = json!({"strategy": "None", "webhook": null});

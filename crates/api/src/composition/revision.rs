@@ -70,6 +70,21 @@ impl Composition {
         hex::encode(hash.finalize())
     }
 
+    /// Whether a revision holds the present state, whose [`Composition::hash`] is given. One that has lost its labels
+    /// is known by its name.
+    pub fn is_held_by(&self, revision: &Metadata, hash: &str) -> bool {
+        match revision.labels.get(label::COMPOSITION_HASH) {
+            Some(short) => short.len() > NAME_DIGITS && hash.starts_with(short),
+            None => revision.name == format!("{}-{}", self.metadata.name, hash.get(..NAME_DIGITS).unwrap_or(hash)),
+        }
+    }
+
+    /// Whether a name is one that the revisions of a Composition get.
+    pub fn is_revision_name(composition: &str, name: &str) -> bool {
+        let digits = name.strip_prefix(composition).and_then(|rest| rest.strip_prefix('-'));
+        digits.is_some_and(|digits| digits.len() == NAME_DIGITS && digits.bytes().all(|it| it.is_ascii_hexdigit()))
+    }
+
     /// The CompositionRevision that holds the present state under the given number, ready to be created.
     pub fn revision(&self, number: i64) -> Value {
         let hash = self.hash();
@@ -122,6 +137,22 @@ mod tests {
         let hashed = "channel: stable\nnull\ncompositeTypeRef:\n  apiVersion: example.org/v1\n  kind: App\n\
                       mode: Pipeline\npipeline:\n- functionRef:\n    name: f\n  input:\n    \"on\": 1\n  step: a\n";
         assert_eq!(composition().hash(), hex::encode(Sha256::digest(hashed)));
+    }
+
+    #[test]
+    fn a_revision_without_labels_is_known_by_its_name() {
+        let composition = composition();
+        let mut revision = decode::<CompositionRevision>(&composition.revision(1)).unwrap().metadata;
+        assert!(composition.is_held_by(&revision, &composition.hash()));
+        revision.labels.clear();
+        assert!(
+            composition.is_held_by(&revision, &composition.hash()) && !composition.is_held_by(&revision, "0000000")
+        );
+        assert!(Composition::is_revision_name("app", &revision.name));
+        assert!(
+            !Composition::is_revision_name("app", "app-staging")
+                && !Composition::is_revision_name("ap", &revision.name)
+        );
     }
 
     #[test]

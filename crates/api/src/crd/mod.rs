@@ -2,12 +2,16 @@
 //! types and [`rule`]s.
 
 mod column;
+mod loss;
+mod narrowing;
 mod structural;
 
 use schemars::JsonSchema;
 use serde_json::{Value, json};
 
 pub use self::column::Column;
+pub use self::loss::{Loss, Question, WOULD_DROP_VALUES, unaccepted};
+pub use self::narrowing::{Narrowing, storage_version};
 pub use self::structural::schema_of;
 use crate::xrd::Names;
 use crate::{Kind, TypeRef};

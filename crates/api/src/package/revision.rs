@@ -145,6 +145,9 @@ pub struct RevisionStatus {
     /// How many of them are installed at a version that does not fit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub invalid_dependencies: Option<i64>,
+    /// The digest that the image was resolved to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
     /// The image after ImageConfigs have rewritten it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resolved_image: Option<String>,

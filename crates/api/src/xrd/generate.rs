@@ -42,13 +42,39 @@ impl CrdError {
 /// The CRD of an XRD's composites.
 pub fn composite_crd(xrd: &Xrd, style: CrdStyle) -> Result<Value, CrdError> {
     let namespaced = xrd.scope() == Scope::Namespaced;
-    generate(xrd, &xrd.metadata.name, &xrd.spec.names, namespaced, &Machinery::of_composite(xrd), style)
+    let mut crd = generate(xrd, &xrd.metadata.name, &xrd.spec.names, namespaced, &Machinery::of_composite(xrd), style)?;
+    if style == CrdStyle::Contract && xrd.scope() == Scope::LegacyCluster && xrd.spec.claim_names.is_some() {
+        for version in crd["spec"]["versions"].as_array_mut().into_iter().flatten() {
+            let rules = version["schema"]["openAPIV3Schema"].get_mut(RULES).and_then(Value::as_array_mut);
+            rules.into_iter().flatten().for_each(spare_generated_name);
+        }
+    }
+    Ok(crd)
+}
+
+/// A claim's composite has a generated name, which no rule on names could expect. The claim has passed that rule.
+fn spare_generated_name(validation: &mut Value) {
+    if validation["rule"].as_str().is_some_and(|rule| rule.contains("metadata.name")) {
+        exempt(validation, "has(self.spec.claimRef)");
+    }
 }
 
 /// The CRD of an XRD's claims.
 pub fn claim_crd(xrd: &Xrd, style: CrdStyle) -> Result<Value, CrdError> {
     let names = claim_names(xrd)?;
     generate(xrd, &format!("{}.{}", names.plural, xrd.spec.group), names, true, &Machinery::of_claim(xrd), style)
+}
+
+/// The merge patch that lets a CRD which Crossplane or an earlier Plumbline generated hold all that Plumbline writes
+/// to a status, unless it can already. It is for a CRD that cannot be generated anew, because its XRD's edit waits.
+pub fn add_own_status_fields(crd: &Value) -> Option<Value> {
+    let mut versions = crd["spec"]["versions"].clone();
+    for version in versions.as_array_mut()? {
+        let fields = version.pointer_mut("/schema/openAPIV3Schema/properties/status/properties")?.as_object_mut()?;
+        fields.entry(crate::names::RECORD).or_insert_with(super::machinery::record);
+        fields.entry("observedGeneration").or_insert_with(|| json!({"type": "integer", "format": "int64"}));
+    }
+    (versions != crd["spec"]["versions"]).then(|| json!({"spec": {"versions": versions}}))
 }
 
 fn claim_names(xrd: &Xrd) -> Result<&Names, CrdError> {
@@ -198,11 +224,16 @@ fn honour_contract(status: &mut Value, declares_observed_generation: bool) {
 /// The API server refuses a CRD whose default breaks a rule. So a rule on the whole status starts to apply when it
 /// would without the default: once a status has been written, which always has conditions.
 fn spare_default(validation: &mut Value) {
-    let Some(rule) = validation["rule"].as_str().map(str::to_owned) else { return };
+    let Some(rule) = validation["rule"].as_str() else { return };
     let needs_old = rule.contains("oldSelf") && validation["optionalOldSelf"] != true;
-    let subject = if needs_old { "oldSelf" } else { "self" };
+    exempt(validation, if needs_old { "!has(oldSelf.conditions)" } else { "!has(self.conditions)" });
+}
+
+/// Makes a rule pass wherever a CEL condition holds, and leaves its message as it was.
+fn exempt(validation: &mut Value, condition: &str) {
+    let Some(rule) = validation["rule"].as_str().map(str::to_owned) else { return };
     // The rule may end in a comment.
-    validation["rule"] = format!("!has({subject}.conditions) || ({rule}\n)").into();
+    validation["rule"] = format!("{condition} || ({rule}\n)").into();
     if validation.get("message").is_none() {
         validation["message"] =
             format!("failed rule: {}", rule.split_whitespace().collect::<Vec<_>>().join(" ")).into();

@@ -1,5 +1,6 @@
 //! Composite resource definitions, and the CRDs that they stand for.
 
+mod applied;
 mod generate;
 mod machinery;
 mod openapi;
@@ -12,7 +13,8 @@ use plumb_status::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::generate::{CrdError, CrdStyle, claim_crd, composite_crd};
+pub use self::applied::AppliedDefinition;
+pub use self::generate::{CrdError, CrdStyle, add_own_status_fields, claim_crd, composite_crd};
 pub use self::openapi::schema_keywords;
 pub use self::spec::{CrdMetadata, DeletePolicy, Names, Scope, XrdSpec};
 pub use self::version::{
@@ -112,6 +114,9 @@ pub struct XrdStatus {
     /// The kinds that are being reconciled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub controllers: Option<Controllers>,
+    /// The settings that stay in force while an edit of spec.versions is not applied.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub applied: Option<AppliedDefinition>,
 }
 
 /// The kinds that an XRD's controllers reconcile.

@@ -67,6 +67,14 @@ pub struct XrdSpec {
     pub metadata: Option<CrdMetadata>,
 }
 
+impl XrdSpec {
+    /// The limit that the referenceable version's schema puts on the length of names, if any.
+    pub fn max_name_length(&self) -> Option<usize> {
+        let schema = self.versions.iter().find(|version| version.referenceable)?.open_api()?;
+        usize::try_from(schema.pointer("/properties/metadata/properties/name/maxLength")?.as_u64()?).ok()
+    }
+}
+
 /// Where composites live, and what they may compose.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum Scope {

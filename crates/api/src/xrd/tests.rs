@@ -161,3 +161,10 @@ fn claims_are_namespaced_and_need_names_of_their_own() {
     assert_eq!(claim(json!({"kind": "Site", "plural": "apps"})).unwrap_err().field, "spec.claimNames.plural");
     assert_eq!(claim(Value::Null).unwrap_err().field, "spec.claimNames");
 }
+
+#[test]
+fn a_crd_of_crossplanes_gets_room_for_plumblines_status_fields_once() {
+    let patch = add_own_status_fields(&exact(&[])).unwrap();
+    assert_eq!(keys(&patch, "~.properties.status.properties"), keys(&contract(&[]), "~.properties.status.properties"));
+    assert_eq!([add_own_status_fields(&patch), add_own_status_fields(&contract(&[]))], [None, None]);
+}

@@ -7,7 +7,6 @@ use anyhow::{Context, Result, anyhow};
 use kube::api::ListParams;
 use kube::core::Request;
 use plumb_api::manifest::Manifest;
-use plumb_api::names::annotation::RUNTIME;
 use plumb_inspect::{Address, Health, Standing};
 use serde_json::Value;
 
@@ -19,9 +18,7 @@ const PAUSE: Duration = Duration::from_millis(500);
 
 /// Whether it is the Provider that Plumbline serves itself, whose kinds are known beforehand.
 pub(super) fn is_builtin(object: &Value) -> bool {
-    let is_configured = object["spec"]["runtimeConfigRef"]["name"].as_str().is_some_and(|name| name != "default");
-    let is_chosen = object["metadata"]["annotations"][RUNTIME].as_str().map_or(!is_configured, |it| it != "package");
-    is_chosen && object["spec"]["package"].as_str().is_some_and(plumb_provider_kubernetes::is_package)
+    plumb_api::decode(object).is_ok_and(|provider| plumb_package::is_builtin_provider(&provider))
 }
 
 /// Whether it is a package that may bring any kind.

@@ -15,6 +15,7 @@ mod crashes;
 mod day_two;
 mod day_two_schedules;
 mod definitions;
+mod definitions_kept;
 mod faults;
 mod field_managers;
 mod inspecting;

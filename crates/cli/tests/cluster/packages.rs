@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod dependencies;
+mod keeping;
 mod registries;
 mod revisions;
 mod runtimes;

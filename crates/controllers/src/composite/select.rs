@@ -10,7 +10,7 @@ use plumb_compose::selection::{self, Choice, Labels, PinMismatch, Selection};
 use plumb_compose::{Composite, Reference};
 use plumb_runtime::{Halt, Interest, Key, Object, Pass, Selector, Watch};
 
-use crate::composition::{REVISIONS, is_controlled_by, number};
+use crate::composition::{REVISIONS, is_controlled_by, number, without_falling_back};
 
 /// An edit to a Composition reaches composites as a revision, so the edit itself need not wake them.
 const CHOSEN: Watch = Watch { role: "Composition", interest: Interest::Existence };
@@ -28,7 +28,10 @@ pub(crate) async fn revision(
         (Choice::Labelled(_), Choice::Named(revision)) => (None, pinned(pass, &revision).await?),
         (choice, Choice::Labelled(labels)) => {
             let composition = composition(pass, choice, &own_type).await?;
-            (Some(composition.key().name().to_owned()), newest(pass, &composition, labels).await?)
+            let (in_use, has_selector) = (selection::current_revision(composite), !labels.is_empty());
+            let newest = newest(pass, &composition, labels).await?;
+            let revision = without_falling_back(pass, &composition, newest, in_use, has_selector).await?;
+            (Some(composition.key().name().to_owned()), revision)
         }
     };
     let revision = revision.view::<CompositionRevision>()?;

@@ -1,8 +1,11 @@
 //! Keeps the CRD of each ManagedResourceDefinition that is active.
 
+use std::time::Duration;
+
+use plumb_api::crd::{WOULD_DROP_VALUES, unaccepted};
 use plumb_api::managed::Mrd;
 use plumb_api::names::manager;
-use plumb_runtime::{Halt, Object, Pass, Reconciler};
+use plumb_runtime::{Halt, Object, Pass, Reconciler, loss_of};
 use plumb_status::types::READY;
 use plumb_status::{Condition, Event, Report, Truth};
 use serde_json::Value;
@@ -13,6 +16,8 @@ use crate::crd;
 const INACTIVE: &str = "InactiveManagedResource";
 const PENDING: &str = "PendingManagedResource";
 const BLOCKED: &str = "BlockedManagedResourceActivationPolicy";
+/// How often an edit that would drop values is looked at again. Nothing else here watches managed resources.
+const LOSS_POLL: Duration = Duration::from_secs(30);
 
 pub(super) struct Definitions;
 
@@ -41,6 +46,18 @@ impl Reconciler for Definitions {
             && !pass.would_change(&crds, manager::MANAGED, &desired, live).await?
         {
             return Ok(judge(&*live.json()?));
+        }
+        if let Some(live) = &live {
+            if let Some(loss) = loss_of(pass.cluster(), &*live.json()?, &desired).await?
+                && let Some(why) = unaccepted(&[loss.asked_on("mrd", &subject.metadata())])
+            {
+                pass.run_again_within(LOSS_POLL);
+                return Ok(Report::stalled(WOULD_DROP_VALUES, &why));
+            }
+            // The CRD may have been orphaned on purpose, by a deletion that the cache has yet to hear of.
+            if !live.metadata().owner_references.iter().any(|owner| owner.uid == subject.uid()) {
+                pass.confirm_subject().await?;
+            }
         }
         match pass.apply(&crds, manager::MANAGED, &desired).await {
             Ok(applied) => {

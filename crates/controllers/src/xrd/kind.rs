@@ -4,23 +4,30 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use plumb_api::TypeRef;
+use plumb_api::crd::{Loss, Narrowing, storage_version};
+use plumb_api::json::items;
 use plumb_api::names::{finalizer, manager};
+use plumb_api::xrd::{CrdStyle, V1, Xrd, add_own_status_fields};
+use plumb_api::{Kind, OwnerReference, TypeRef};
 use plumb_runtime::{
-    Api, ApiError, Controller, Halt, Interest, Key, Object, Pass, Profile, Propagation, Selector, Watch,
+    Api, ApiError, Controller, Halt, Interest, Key, Object, Pass, Profile, Propagation, Selector, Watch, loss_of,
 };
 use plumb_status::{Condition, Event, Report};
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::closing;
 use crate::composition::is_controlled_by;
 use crate::crd;
 
 /// Discovery follows a CRD by moments, and cannot be watched.
 const DISCOVERY_LAG: Duration = Duration::from_millis(100);
 
+/// How often an edit that would drop values is looked at again. Only changes to specs start a pass sooner.
+const LOSS_POLL: Duration = Duration::from_secs(30);
+
 /// What differs between serving composites and serving claims.
 pub(super) struct Role {
-    /// What messages call one object.
+    /// What messages call one object, which is also the category of its CRD.
     noun: &'static str,
     /// The XRD's condition.
     pub(super) condition: &'static str,
@@ -112,10 +119,73 @@ impl<'a> DefinedKind<'a> {
         self.key.name()
     }
 
+    /// Takes control of the CRD that an earlier XRD of this name has left, or that a restore has brought back.
+    ///
+    /// This comes before the apply, because the right to read the CRD's objects follows its owner.
+    pub(super) async fn take_back(&mut self, desired: &Value) -> Result<(), Halt> {
+        let Some(live) = self.live.clone().filter(|_| self.ours().is_none()) else { return Ok(()) };
+        let (xrd, metadata) = (self.pass.subject().metadata(), live.metadata());
+        let is_free = metadata.controller().is_none_or(|owner| owner.kind == Xrd::KIND && owner.name == xrd.name);
+        if !is_free || !is_same_kind(&*live.content()?, desired, self.role) {
+            return Ok(());
+        }
+        // It may have been orphaned on purpose, by a deletion of this XRD that the cache has yet to hear of.
+        self.pass.confirm_subject().await?;
+        self.pass.add_finalizer(self.role.finalizer).await?;
+        let mut owners = Vec::from_iter(metadata.owner_references.iter().filter(|owner| !owner.controller).cloned());
+        owners.push(OwnerReference::controlled_by(TypeRef::new(V1, Xrd::KIND), &xrd));
+        self.live = Some(self.set_owners(&live, &owners).await?);
+        Ok(())
+    }
+
+    /// Gives up the CRD, so that it outlasts the XRD.
+    pub(super) async fn release(&self) -> Result<(), Halt> {
+        let Some(crd) = self.ours() else { return Ok(()) };
+        let mut owners = crd.metadata().owner_references.clone();
+        owners.retain(|owner| owner.uid != self.pass.subject().uid());
+        self.set_owners(crd, &owners).await.map(drop)
+    }
+
+    async fn set_owners(&self, crd: &Object, owners: &[OwnerReference]) -> Result<Arc<Object>, Halt> {
+        self.update(crd, json!({"metadata": {"ownerReferences": owners}})).await
+    }
+
+    async fn update(&self, crd: &Object, patch: Value) -> Result<Arc<Object>, Halt> {
+        match self.crds.merge(crd, patch).await {
+            Err(error) if error.is_conflict() => Err(Halt::Superseded),
+            merged => {
+                merged.map_err(|error| Halt::from(error).while_trying_to(format_args!("update CRD {}", self.key)))
+            }
+        }
+    }
+
+    /// The values that its objects would lose if `desired` were applied.
+    pub(super) async fn loss_to(&self, desired: &Value) -> Result<Option<Loss>, Halt> {
+        let Some(live) = self.live.as_deref().filter(|live| !live.is_deleting()) else { return Ok(None) };
+        if self.ours().is_none() && live.metadata().controller().is_some() {
+            return Ok(None);
+        }
+        let live = live.content()?;
+        // The objects are watched from before they are listed, so that no edit to them is missed.
+        if Narrowing::between(&live, desired).is_some()
+            && let Ok(r#type) = self.served_type(Some(&live))
+            && let Ok(api) = self.pass.cluster().api(&r#type).await
+        {
+            let watch = Watch { interest: Interest::Intent, ..self.role.watch };
+            drop(self.pass.select(&api, Selector::default(), watch).await);
+        }
+        let loss = loss_of(self.pass.cluster(), &live, desired).await?;
+        if loss.is_some() {
+            self.pass.run_again_within(LOSS_POLL);
+        }
+        Ok(loss)
+    }
+
     /// Applies the CRD, unless the XRD is being deleted, and makes the controller fit it.
     pub(super) async fn serve(
         &self,
-        desired: Result<Value, String>,
+        desired: Result<Value, Box<Report>>,
+        style: CrdStyle,
         profile: Profile,
         running: &mut Running,
         start: impl FnOnce(Profile, Api) -> Controller,
@@ -128,6 +198,13 @@ impl<'a> DefinedKind<'a> {
                 Ok(applied) => crd = Some(applied),
                 Err(report) => failure = Some(report),
             }
+        }
+        if let Some(live) = self.ours().filter(|_| failure.is_some() && style == CrdStyle::Contract)
+            && let Some(patch) = add_own_status_fields(&*live.content()?)
+        {
+            self.update(live, patch).await?;
+            // A token for accepting a loss is tied to the CRD's generation.
+            return Err(Halt::Superseded);
         }
         let waiting = match self.served_type(crd.as_deref()) {
             Ok(r#type) => self.run(&r#type, profile, running, start).await?,
@@ -144,10 +221,15 @@ impl<'a> DefinedKind<'a> {
         let Some(crd) = self.ours() else { return Ok(None) };
         if let Some(api) = running.api() {
             let objects = self.pass.select(api, Selector::default(), self.role.watch).await?;
+            let waiting = format!("waiting for its {}s to be deleted", self.role.noun);
+            // The change to the CRD starts the next pass, by which time the API server goes by it.
+            if !objects.is_empty() && self.close(crd).await? {
+                return Ok(Some(waiting));
+            }
             let undeleted = objects.iter().filter(|object| !object.is_deleting());
             try_join_all(undeleted.map(|object| api.delete(object, Propagation::Background))).await?;
             if !objects.is_empty() {
-                return Ok(Some(format!("waiting for its {}s to be deleted", self.role.noun)));
+                return Ok(Some(waiting));
             }
         }
         if !crd.is_deleting() {
@@ -156,16 +238,28 @@ impl<'a> DefinedKind<'a> {
         Ok(Some(format!("waiting for its {} CRD to be deleted", self.role.noun)))
     }
 
+    /// Makes the CRD refuse new objects. Returns whether that took a write.
+    async fn close(&self, crd: &Object) -> Result<bool, Halt> {
+        let Some(patch) = closing::patch(&*crd.content()?).filter(|_| !crd.is_deleting()) else { return Ok(false) };
+        match self.crds.merge(crd, patch).await {
+            Ok(_) => Ok(true),
+            Err(error) if error.is_conflict() => Err(Halt::Superseded),
+            // Kubernetes before 1.30 has no such rules, which is no reason never to delete the XRD.
+            Err(error) if error.is_invalid() => Ok(false),
+            Err(error) => Err(Halt::from(error).while_trying_to(format_args!("update CRD {}", self.key))),
+        }
+    }
+
     fn ours(&self) -> Option<&Object> {
         self.live.as_deref().filter(|crd| is_controlled_by(crd, self.pass.subject().uid()))
     }
 
-    async fn apply(&self, desired: Result<Value, String>) -> Result<Arc<Value>, Report> {
+    async fn apply(&self, desired: Result<Value, Box<Report>>) -> Result<Arc<Value>, Report> {
         let Self { pass, crds, .. } = self;
         let failed = |halt: Halt| {
             Report::failed(&halt.while_trying_to(format_args!("apply its {} CRD", self.role.noun)).to_string())
         };
-        let desired = desired.map_err(|why| Report::stalled("InvalidDefinition", &why))?;
+        let desired = desired.map_err(|report| *report)?;
         if let Some(live) = &self.live {
             if let Some(rival) = live.metadata().controller().filter(|it| it.uid != pass.subject().uid()) {
                 return Err(Report::failed(&format!(
@@ -226,4 +320,16 @@ impl<'a> DefinedKind<'a> {
     fn not_yet_served(&self) -> String {
         format!("waiting for the API server to serve its {} CRD", self.role.noun)
     }
+}
+
+/// Whether a CRD was generated for objects that this XRD's controllers can work on as they are.
+fn is_same_kind(live: &Value, desired: &Value, role: &Role) -> bool {
+    // Legacy composites keep their references in another place than other cluster-scoped ones.
+    let is_legacy = |crd: &Value| {
+        storage_version(crd).pointer("/schema/openAPIV3Schema/properties/spec/properties/resourceRefs").is_some()
+    };
+    items(&live["spec"]["names"]["categories"]).iter().any(|category| category == role.noun)
+        && live["spec"]["names"]["kind"] == desired["spec"]["names"]["kind"]
+        && live["spec"]["scope"] == desired["spec"]["scope"]
+        && is_legacy(live) == is_legacy(desired)
 }

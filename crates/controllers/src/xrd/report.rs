@@ -1,12 +1,14 @@
 //! What an XRD says of the kinds that it defines.
 
+use plumb_api::crd::WOULD_DROP_VALUES;
+use plumb_api::xrd::AppliedDefinition;
 use plumb_status::types::READY;
-use plumb_status::{Condition, Ending, Report, reasons};
+use plumb_status::{Activity, Condition, Ending, Report, reasons};
 use serde_json::{Map, Value, json};
 
 use super::kind::Standing;
 
-pub(super) fn serving(standings: &[Standing], shard: Option<&str>) -> Report {
+pub(super) fn serving(standings: &[Standing], applied: Option<AppliedDefinition>, shard: Option<&str>) -> Report {
     let by_whom = shard.map(|shard| format!("served by the shard {shard}")).unwrap_or_default();
     let failure = standings.iter().find_map(|standing| standing.failure.clone());
     let waiting = standings.iter().find_map(|standing| standing.waiting.as_deref());
@@ -17,6 +19,11 @@ pub(super) fn serving(standings: &[Standing], shard: Option<&str>) -> Report {
             (Some(_), None) => {
                 let watching = Condition::new(role.condition, true, format!("Watching{}", role.title));
                 report = report.with(watching.because(&by_whom));
+            }
+            // Nothing is wrong with the kind, and `Ready` and `Stalled` tell of the edit.
+            (Some(_), Some(_)) if waiting.is_none() && failure.as_ref().is_some_and(is_held) => {
+                let watching = Condition::new(role.condition, true, format!("Watching{}", role.title));
+                report = report.with(watching.because("it is served as it was before the last edit: see Stalled"));
             }
             // It stays True under the generation that is being served.
             (Some(_), Some(_)) => report.ending = Ending::Broken,
@@ -29,8 +36,19 @@ pub(super) fn serving(standings: &[Standing], shard: Option<&str>) -> Report {
     }
     let type_of = |standing: &Standing| Some((standing.role.field.to_owned(), json!(standing.served.as_ref()?)));
     let types: Map<String, Value> = standings.iter().filter_map(type_of).collect();
-    report.fields = Some(Map::from_iter((!types.is_empty()).then(|| ("controllers".to_owned(), types.into()))));
+    let mut fields = Map::new();
+    if !types.is_empty() {
+        fields.insert("controllers".into(), types.into());
+    }
+    if let Some(applied) = applied {
+        fields.insert("applied".into(), json!(applied));
+    }
+    report.fields = Some(fields);
     report
+}
+
+fn is_held(failure: &Report) -> bool {
+    matches!(&failure.activity, Activity::Stalled { reason, .. } if reason == WOULD_DROP_VALUES)
 }
 
 pub(super) fn terminating(standings: &[Standing], why: &str) -> Report {

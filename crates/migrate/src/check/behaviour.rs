@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use plumb_api::names::label;
-use plumb_api::package::{DesiredState, Function, FunctionRevision};
+use plumb_api::package::{DesiredState, Function, FunctionRevision, ImageConfig};
 use plumb_api::wording::count;
 use plumb_builtins::Serving;
 use plumb_inspect::Session;
@@ -19,6 +19,8 @@ pub(super) async fn check(session: &Session, reach: &Reach, findings: &mut Findi
     findings.add(Level::Note.finding("Tried", message + ", composites and claims"));
 
     let revisions = read::all::<FunctionRevision>(session.cluster()).await?;
+    let image_configs = read::all::<ImageConfig>(session.cluster()).await?;
+    let image_configs = image_configs.iter().map(|it| it.object.view()).collect::<Result<Vec<_>, _>>()?;
     for stored in read::all::<Function>(session.cluster()).await? {
         let function = stored.object.view::<Function>()?;
         let active =
@@ -26,7 +28,7 @@ pub(super) async fn check(session: &Session, reach: &Reach, findings: &mut Findi
                 it.spec.desired_state == DesiredState::Active
                     && it.metadata.labels.get(label::PACKAGE) == Some(&function.metadata.name)
             });
-        let (level, reason, message) = match Serving::of(&function, active.as_deref()) {
+        let (level, reason, message) = match Serving::of(&function, active.as_deref(), &image_configs) {
             Ok(Serving::Builtin(_)) => (Level::Note, "BuiltIn", "these would run built in".to_owned()),
             Err(why) => (Level::Warning, "NotRunning", format!("the Function {why}")),
             Ok(Serving::Remote(_)) if plumb_builtins::for_package(&function.spec.package).is_some() => {

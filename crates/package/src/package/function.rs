@@ -10,9 +10,10 @@ use plumb_function::remote::{Endpoint, Remotes};
 use plumb_runtime::{Halt, Pass, Reconciler};
 use plumb_status::{Condition, Report};
 
-use super::{Installation, Resolved, is_active, unserved, verdict};
+use super::{Installation, Resolved, is_active, reclaim, unserved, verdict};
 use crate::Context;
 use crate::outcome::{HEALTHY, unhealthy};
+use crate::source::image_configs;
 
 /// Nothing announces that an endpoint has died or come back, so it is tried this often.
 const PROBE_INTERVAL: Duration = Duration::from_secs(10);
@@ -39,21 +40,23 @@ impl Reconciler for Functions {
         let (name, annotations) = (&function.metadata.name, &function.metadata.annotations);
         connected.get_or_insert_with(|| Connected { remotes: self.1.clone(), name: name.clone() });
 
+        reclaim::revisions(pass, PackageKind::Function).await?;
         let installation = Installation::observe(pass, &self.0, PackageKind::Function).await?;
         let active = installation.labelled.iter().filter(|(_, revision)| is_active(revision));
         let active = active.max_by_key(|(_, revision)| revision.spec.revision);
         let active = active.map(|(object, _)| object.view::<FunctionRevision>()).transpose()?;
-        let serving = Serving::of(&function, active.as_deref());
+        let serving = Serving::of(&function, active.as_deref(), &image_configs(pass).await?);
 
         let is_installed = match annotations.get(RUNTIME).map(String::as_str) {
             _ if annotations.contains_key(ENDPOINT) || installation.foreign().is_some() => false,
             Some(runtime) => runtime == "package",
-            None if matches!(serving, Ok(Serving::Builtin(_))) => {
-                installation.runs() || installation.is_configured_by_image().await?
-            }
+            None if matches!(serving, Ok(Serving::Builtin(_))) => installation.runs(),
             None => true,
         };
         if is_installed {
+            if plumb_builtins::for_package(&function.spec.package).is_some() {
+                installation.note_that_it_runs_as_package().await?;
+            }
             let report = installation.install(resolved).await?;
             return self.confirmed(pass, report, serving).await;
         }

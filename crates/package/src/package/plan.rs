@@ -45,14 +45,25 @@ pub(super) fn belongs(revision: &Revision, package: &Package) -> bool {
     if let Some(controller) = revision.metadata.controller() {
         return controller.uid == package.metadata.uid;
     }
-    let (name, digits) = (&revision.metadata.name, revision.metadata.name.rsplit('-').next().unwrap_or_default());
+    is_revision_name(&revision.metadata.name, &package.metadata.name)
+}
+
+/// Whether a name is one that a package manager gives to the revisions of this package.
+pub(crate) fn is_revision_name(name: &str, package: &str) -> bool {
+    let digits = name.rsplit('-').next().unwrap_or_default();
     let is_digest = digits.len() == DIGITS_IN_NAME && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
-    is_digest && *name == plumb_xpkg::friendly_id(&package.metadata.name, digits)
+    is_digest && name == plumb_xpkg::friendly_id(package, digits)
 }
 
 /// The revision that this very image was resolved to before, which spares the registry and keeps a tag from moving.
 pub(super) fn known_revision<'a>(package: &Package, rewritten: &str, own: &'a [Arc<Revision>]) -> Option<&'a str> {
     let status = &package.status;
+    // A restored package has no status, and its revisions say what it had resolved.
+    if status.current_identifier.is_none() {
+        let of_image = own.iter().filter(|revision| revision.spec.image == package.spec.package);
+        let newest = of_image.max_by_key(|revision| revision.spec.revision)?;
+        return is_active(newest).then_some(&newest.metadata.name);
+    }
     let is_same = status.current_identifier.as_ref() == Some(&package.spec.package)
         && status.resolved_package.as_deref().is_none_or(|before| before == rewritten);
     let mut names = own.iter().map(|revision| revision.metadata.name.as_str());
@@ -118,12 +129,8 @@ fn write(
             json!({"apiVersion": r#type.api_version, "kind": r#type.kind, "metadata": metadata, "spec": spec});
         return Some(Step::Create(revision));
     };
-    let mut patch = difference(&json!({"spec": live.spec}), &json!({"spec": spec})).unwrap_or_default();
-    if live.metadata.controller().is_none() {
-        let owners: Vec<_> = live.metadata.owner_references.iter().chain([&owner]).collect();
-        *at(&mut patch, "metadata.ownerReferences") = json!(owners);
-    }
-    (!patch.is_null()).then(|| Step::Patch(target.name.clone(), patch))
+    let patch = difference(&json!({"spec": live.spec}), &json!({"spec": spec}))?;
+    Some(Step::Patch(target.name.clone(), patch))
 }
 
 /// The inactive revisions beyond the limit. Those that never installed anything go before any that did.
@@ -192,6 +199,13 @@ mod tests {
         let own = [revision(1, Inactive, true), revision(2, Active, true), revision(3, Inactive, false)];
         assert_eq!(steps("Automatic", "p-1", &own), [r#"p-1 {"revision":4}"#]);
         assert_eq!(steps("Automatic", "p-4", &own), ["create 4 Inactive", "delete p-3"]);
+    }
+
+    #[test]
+    fn a_restored_package_keeps_the_revision_that_its_tag_led_to() {
+        let own = [revision(1, DesiredState::Inactive, false), revision(2, DesiredState::Active, false)];
+        assert_eq!(known_revision(&package("Automatic"), "r.example/p:v1", &own), Some("p-2"));
+        assert_eq!(known_revision(&package("Automatic"), "r.example/p:v1", &own[..1]), None);
     }
 
     #[test]

@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use plumb_api::TypeRef;
 use plumb_api::names::annotation::{PAUSED, RUNTIME};
-use plumb_api::package::{Package, PackageKind, Revision};
+use plumb_api::package::{Package, PackageKind, Revision, runs_as_package};
 use plumb_provider_kubernetes::{Builtin, Serving, is_known_release, is_package};
-use plumb_runtime::{Halt, Object, Pass, Reconciler, Selector};
+use plumb_runtime::{Halt, Interest, Object, Pass, Reconciler, Selector, Watch};
 use plumb_status::Report;
 
-use super::{Installation, REVISIONS, Resolved, is_active, unserved};
+use super::{Installation, REVISIONS, Resolved, is_active, reclaim, unserved};
 use crate::Context;
 
+const PROVIDERS: Watch = Watch { role: "Package", interest: Interest::Everything };
 /// Watching every Deployment would cost too much for something that happens once.
 const DEPLOYMENT_POLL: Duration = Duration::from_secs(5);
 
@@ -25,16 +26,24 @@ enum Choice {
     Neither(String),
 }
 
-/// An annotation decides. Without one, a package that runs or is configured to is preferred to the built-in.
+/// An annotation decides. Without one, a package that has been installed or has a runtime config is preferred to the
+/// built-in.
 fn choose(provider: &Package, runs_or_is_configured: bool) -> Choice {
     let image = &provider.spec.package;
+    let needs_package =
+        runs_or_is_configured || provider.spec.is_configured() || runs_as_package(&provider.metadata, &provider.status);
     match provider.metadata.annotations.get(RUNTIME).map(String::as_str) {
         Some("builtin") if is_package(image) => Choice::Builtin,
         Some("builtin") => Choice::Neither(format!("it asks for a built-in, and there is none for {image}")),
-        None if is_known_release(image) && !runs_or_is_configured && !provider.spec.is_configured() => Choice::Builtin,
+        None if is_known_release(image) && !needs_package => Choice::Builtin,
         None | Some("package") => Choice::Package,
         Some(other) => Choice::Neither(format!("it has {RUNTIME}: {other:?}, which must be builtin or package")),
     }
+}
+
+/// Whether the built-in provider-kubernetes serves a Provider, as far as that object alone can tell.
+pub fn is_builtin_provider(provider: &Package) -> bool {
+    choose(provider, false) == Choice::Builtin
 }
 
 impl Reconciler for Providers {
@@ -43,12 +52,21 @@ impl Reconciler for Providers {
     const PAUSABLE: bool = false;
 
     async fn reconcile(&self, pass: &Pass, (serving, resolved): &mut Self::Memory) -> Result<Report, Halt> {
+        if !is_paused(&*pass.subject().view()?) {
+            reclaim::revisions(pass, PackageKind::Provider).await?;
+        }
         let installation = Installation::observe(pass, &self.0, PackageKind::Provider).await?;
         let rivals = rivals(&installation).await?;
         let other = installation.foreign().or(rivals.first().map(Arc::as_ref));
         let is_taken = installation.runs() || other.is_some() || installation.is_configured_by_image().await?;
         let choice = choose(&installation.package, is_taken);
         if choice == Choice::Builtin {
+            if !installation.package.metadata.annotations.contains_key(RUNTIME)
+                && let Some(name) = installed_rival(&installation).await?
+            {
+                *serving = None;
+                return installation.served(Err(format!("Provider {name} installs it, and has no active revision")));
+            }
             return self.serve(&installation, &rivals, serving).await;
         }
         *serving = None;
@@ -56,7 +74,12 @@ impl Reconciler for Providers {
             _ if is_paused(&installation.package) => Ok(paused()),
             (Choice::Neither(why), _) => Ok(unserved(&why)),
             (_, Some(other)) => installation.served(health_of(other)),
-            (_, None) => installation.install(resolved).await,
+            (_, None) => {
+                if is_known_release(&installation.package.spec.package) {
+                    installation.note_that_it_runs_as_package().await?;
+                }
+                installation.install(resolved).await
+            }
         }
     }
 }
@@ -120,6 +143,22 @@ async fn rivals(installation: &Installation<'_>) -> Result<Vec<Arc<Revision>>, H
     Ok(rivals)
 }
 
+/// Another Provider that installs the real provider-kubernetes, which may be between two revisions.
+async fn installed_rival(installation: &Installation<'_>) -> Result<Option<String>, Halt> {
+    let api = installation.pass.cluster().api(&PackageKind::Provider.package()).await?;
+    for other in installation.pass.select(&api, Selector::default(), PROVIDERS).await? {
+        let provider = other.view::<Package>()?;
+        if other.uid() != installation.package.metadata.uid
+            && !other.is_deleting()
+            && is_package(&provider.spec.package)
+            && runs_as_package(&provider.metadata, &provider.status)
+        {
+            return Ok(Some(provider.metadata.name.clone()));
+        }
+    }
+    Ok(None)
+}
+
 fn health_of(revision: &Revision) -> Result<String, String> {
     let (name, conditions) = (&revision.metadata.name, &revision.status.conditions);
     let mut health = conditions.iter().filter(|condition| condition.r#type.ends_with("Healthy")).peekable();
@@ -161,5 +200,14 @@ mod tests {
             provider.metadata.annotations.extend(runtime.map(|it: &str| (RUNTIME.into(), it.into())));
             assert_eq!(choose(&provider, runs) == Choice::Builtin, expected, "{path} {runtime:?}");
         }
+    }
+
+    #[test]
+    fn a_provider_between_two_revisions_stays_a_package() {
+        let mut provider = Package::default();
+        provider.spec.package = "registry.example.org/crossplane-contrib/provider-kubernetes:v1.2.1".into();
+        assert!(is_builtin_provider(&provider));
+        provider.status.current_revision = Some("provider-kubernetes-0123456789ab".into());
+        assert_eq!(choose(&provider, false), Choice::Package);
     }
 }

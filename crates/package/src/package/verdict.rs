@@ -37,7 +37,8 @@ pub(super) fn of(kind: PackageKind, package: &Package, name: &str, own: &[Arc<Re
     }
     let running = own.iter().find(|revision| is_active(revision));
     let about = |what: &str| match running {
-        Some(running) => format!("{} ({} stays active)", about(what), running.metadata.name),
+        // The cause comes last, since it may end in a command.
+        Some(running) => format!("{} {name} ({} stays active): {what}", kind.revision().kind, running.metadata.name),
         None => about(what),
     };
     let is_usable =

@@ -45,15 +45,19 @@ impl Subject<'_> {
     async fn prepare_runtime(&self, findings: &mut Findings) -> Result<(Option<Workload<'_>>, Issued), Setback> {
         let Some(workload) = self.workload().await? else {
             let Some(name) = &self.revision.status.tls_server_secret_name else { return Ok((None, Issued::default())) };
-            let api = self.pass.cluster().api(&secret_type()).await?;
-            let secret = self.pass.get(&api, &self.context.key(name), SECRET).await?;
-            let issued = Issued::of(&secret.map(|secret| secret.json()).transpose()?.unwrap_or_default());
-            return Ok((None, issued.counted_as_ours()));
+            return Ok((None, self.certificate_in(name).await?.counted_as_ours()));
         };
         let (certificate, spec) = (workload.certify().await?.served_at(workload.service_name()), &self.revision.spec);
         findings.note("tlsServerSecretName", spec.tls_server_secret_name.as_deref().unwrap_or_default());
         findings.note("tlsClientSecretName", spec.tls_client_secret_name.as_deref().unwrap_or_default());
         Ok((Some(workload), certificate))
+    }
+
+    /// What a Secret of the package holds now, which is nothing if it does not exist.
+    pub(super) async fn certificate_in(&self, secret: &str) -> Result<Issued, Halt> {
+        let api = self.pass.cluster().api(&secret_type()).await?;
+        let secret = self.pass.get(&api, &self.context.key(secret), SECRET).await?;
+        Ok(Issued::of(&secret.map(|secret| secret.json()).transpose()?.unwrap_or_default()))
     }
 
     /// Meets its dependencies and establishes its objects. Returns why some kind of theirs is not served, if so.
@@ -82,7 +86,7 @@ impl Subject<'_> {
         let package = self.content(findings).await?;
         self.note_source(findings);
         self.depend_on(declared_by(package.meta()), findings).await?;
-        let objects = self.establisher(&package, workload, &certificate.ca_bundle).establish().await?;
+        let objects = self.establisher(&package, workload, &certificate.ca_bundle).await?.establish().await?;
         installed::note(pass, &objects, seen).await?;
         if !self.was_healthy() {
             pass.record(Event::normal("SyncPackage", format!("Established {} objects", objects.len())));

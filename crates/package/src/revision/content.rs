@@ -30,6 +30,7 @@ impl Subject<'_> {
             checked.map_err(|error| Setback::Stalled("IncompatiblePackage", error.to_string()))?;
         }
         self.take_metadata(meta, &digest).await?;
+        findings.note("digest", digest.as_str());
         findings.note("capabilities", &meta.capabilities);
         Ok(package)
     }
@@ -54,7 +55,9 @@ impl Subject<'_> {
     async fn digest(&self) -> Result<Digest, Setback> {
         let metadata = &self.revision.metadata;
         let digits = metadata.name.rsplit('-').next().unwrap_or_default();
-        let recorded = metadata.annotations.get(annotation::DIGEST).and_then(|digest| digest.parse::<Digest>().ok());
+        // `kubectl replace` wipes the annotation, and a restore wipes the status.
+        let recorded = metadata.annotations.get(annotation::DIGEST).or(self.revision.status.digest.as_ref());
+        let recorded = recorded.and_then(|digest| digest.parse::<Digest>().ok());
         if let Some(digest) = recorded.filter(|digest| digest.hex().starts_with(digits)) {
             return Ok(digest);
         }

@@ -2,20 +2,28 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
+use plumb_api::crd::{Question, WOULD_DROP_VALUES, unaccepted};
 use plumb_api::managed::Mrd;
 use plumb_api::names::manager;
 use plumb_api::package::{InstalledObject, PackageKind};
+use plumb_api::xrd::Xrd;
 use plumb_api::{Kind, OwnerReference, TypeRef, crd};
 use plumb_runtime::{Api, ApiError, Key, Object, Pass};
 use plumb_xpkg::Package;
 use serde_json::{Value, json};
 
+use super::losses;
 use super::objects::{Claim, WEBHOOK_KINDS, laid_over};
 use crate::Context;
 use crate::json::text;
 use crate::outcome::{INVALID_PACKAGE, Setback};
+use crate::permanent_owner::{PROTECTED_KINDS, is_exposed};
+
+/// How often a package that would drop values is looked at again. Watching every kind of it would cost too much.
+const LOSS_POLL: Duration = Duration::from_secs(30);
 
 /// The objects of one package, and a revision's claim to them.
 pub(super) struct Establisher<'a> {
@@ -36,15 +44,31 @@ struct Item {
 /// Those of a package's objects that the cluster already has just as they should be, by kind and name.
 pub(super) type Unchanged = BTreeSet<(String, Key)>;
 
+/// The outcome of checking one object.
+struct Checked {
+    /// Its kind and name, if the cluster has it just so.
+    unchanged: Option<(String, Key)>,
+    losses: Vec<Question>,
+}
+
 impl Establisher<'_> {
-    /// Asks the API server whether it would take every object. Nothing is written.
+    /// Asks the API server whether it would take every object, and whether values would be lost. Nothing is written.
     pub(super) async fn check(&self) -> Result<Unchanged, Setback> {
         for kind in WEBHOOK_KINDS {
             if self.package.contents().iter().filter(|entry| entry.kind == kind).count() > 1 {
                 return Err(Setback::Stalled(INVALID_PACKAGE, format!("it has more than one {kind}")));
             }
         }
-        Ok(self.each("its objects to be checked", |item| self.check_one(item)).await?.into_iter().flatten().collect())
+        let (mut unchanged, mut losses) = (Unchanged::new(), Vec::new());
+        for checked in self.each("its objects to be checked", |item| self.check_one(item)).await? {
+            unchanged.extend(checked.unchanged);
+            losses.extend(checked.losses);
+        }
+        if let Some(why) = unaccepted(&losses) {
+            self.pass.run_again_within(LOSS_POLL);
+            return Err(Setback::Stalled(WOULD_DROP_VALUES, why));
+        }
+        Ok(unchanged)
     }
 
     /// Creates or replaces every object, and takes control of it.
@@ -96,10 +120,20 @@ impl Establisher<'_> {
         Ok(Some(Item { api, key, desired, live }))
     }
 
-    async fn check_one(&self, item: Item) -> Result<Option<(String, Key)>, Setback> {
-        if item.api.r#type().kind == Mrd::KIND {
-            self.check_crd_of(&item).await?;
-        }
+    async fn check_one(&self, item: Item) -> Result<Checked, Setback> {
+        let losses = match (item.api.r#type().kind.as_str(), &item.live) {
+            (Mrd::KIND, _) => self.check_crd_of(&item).await?.into_iter().collect(),
+            (Xrd::KIND, Some(live)) => losses::of_xrd(self.pass, &item.desired, live).await?,
+            (crd::KIND, Some(live)) => {
+                losses::of_crd(self.pass, &item.desired, live, crd::KIND, live).await?.into_iter().collect()
+            }
+            _ => Vec::new(),
+        };
+        Ok(Checked { unchanged: self.try_one(item).await?, losses })
+    }
+
+    /// Returns its kind and name if writing it would change nothing.
+    async fn try_one(&self, item: Item) -> Result<Option<(String, Key)>, Setback> {
         let (api, key, live) = (item.api.clone(), item.key.clone(), item.live.clone());
         let (kind, object) = (&api.r#type().kind, self.to_write(item)?);
         let tried = match &live {
@@ -116,14 +150,18 @@ impl Establisher<'_> {
     }
 
     /// A definition's schema is not checked until it becomes a CRD. One that is served must not break then.
-    async fn check_crd_of(&self, Item { key, desired, .. }: &Item) -> Result<(), Setback> {
+    async fn check_crd_of(&self, item: &Item) -> Result<Option<Question>, Setback> {
+        let Item { key, desired, .. } = item;
         let api = self.pass.cluster().api(&TypeRef::new(crd::API_VERSION, crd::KIND)).await?;
-        let Some(live) = api.get(key).await? else { return Ok(()) };
+        let Some(live) = api.get(key).await? else { return Ok(None) };
         self.refuse_rival(crd::KIND, &live)?;
         let definition: Mrd = plumb_api::decode(desired).map_err(|error| invalid(crd::KIND, key, &error))?;
         let mut crd = definition.into_crd();
         crd["metadata"] = json!({"name": key.name()});
-        api.try_apply(manager::MANAGED, &crd).await.map(drop).map_err(|error| refused(crd::KIND, key, &error))
+        api.try_apply(manager::MANAGED, &crd).await.map_err(|error| refused(crd::KIND, key, &error))?;
+        // Without a definition there is nothing to accept a loss on. The new one will ask for itself.
+        let Some(definition) = &item.live else { return Ok(None) };
+        Ok(losses::of_crd(self.pass, &crd, &live, Mrd::KIND, definition).await?)
     }
 
     async fn write_one(&self, mut item: Item, unchanged: &Unchanged) -> Result<InstalledObject, Setback> {
@@ -162,7 +200,11 @@ impl Establisher<'_> {
             present.clone_from(&live.metadata().owner_references);
             desired = laid_over(desired, &*live.json()?);
         }
-        desired["metadata"]["ownerReferences"] = json!(self.claim.owners(&present, true));
+        let mut owners = self.claim.owners(&present, true);
+        if PROTECTED_KINDS.contains(&api.r#type().kind.as_str()) && is_exposed(&owners) {
+            owners.push(self.claim.permanent_owner.clone());
+        }
+        desired["metadata"]["ownerReferences"] = json!(owners);
         Ok(desired)
     }
 

@@ -54,7 +54,12 @@ impl Subject<'_> {
         let package = self.content(findings).await?;
         self.note_source(findings);
         let workload = self.workload().await?;
-        let establisher = self.establisher(&package, workload.as_ref(), "");
+        // Revisions share the certificate, so its webhooks are checked as they would be registered.
+        let bundle = match &self.revision.spec.tls_server_secret_name {
+            Some(secret) => self.certificate_in(secret).await?.ca_bundle,
+            None => String::new(),
+        };
+        let establisher = self.establisher(&package, workload.as_ref(), &bundle).await?;
         if is_next {
             self.depend_on(declared_by(package.meta()), findings).await?;
             establisher.check().await?;

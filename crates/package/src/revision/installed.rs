@@ -44,9 +44,13 @@ async fn api(pass: &Pass, object: &InstalledObject) -> Result<Api, Halt> {
     Ok(pass.cluster().api(&TypeRef::new(&object.api_version, &object.kind)).await?)
 }
 
-/// Of a CRD, only the header.
+/// The client for an object, which reads only the header if that is a CRD.
+pub(super) async fn header_api(pass: &Pass, object: &InstalledObject) -> Result<Api, Halt> {
+    if object.kind == crd::KIND { Ok(pass.cluster().crd_changes().clone()) } else { api(pass, object).await }
+}
+
 async fn watch(pass: &Pass, object: &InstalledObject) -> Result<Option<Arc<Object>>, Halt> {
-    let api = if object.kind == crd::KIND { pass.cluster().crd_changes().clone() } else { api(pass, object).await? };
+    let api = header_api(pass, object).await?;
     Ok(pass.get_for_certain(&api, &Key::named(&object.name), OBJECT).await?)
 }
 
@@ -58,7 +62,9 @@ pub(super) async fn are_intact(pass: &Pass, revision: &Revision, seen: &mut Gene
         // Policies activate definitions, and some platforms amend every webhook.
         let is_shared = object.kind == Mrd::KIND || WEBHOOK_KINDS.contains(&object.kind.as_str());
         let is_edited = !is_shared && *seen.entry(live.uid().into()).or_insert(live.generation()) != live.generation();
-        if is_edited || !is_controlled && object.kind != crd::KIND {
+        // A CRD that has lost its owners, as `kubectl replace` leaves it, is taken back. One that is another's is not.
+        let is_anothers_crd = object.kind == crd::KIND && !live.metadata().owner_references.is_empty();
+        if is_edited || !is_controlled && !is_anothers_crd {
             return Ok(false);
         }
     }

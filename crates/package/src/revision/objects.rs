@@ -21,7 +21,7 @@ const DELETE_POLICY: &str = "defaultCompositeDeletePolicy";
 /// These configure a provider, and are no managed resources.
 const PLAIN_KINDS: [&str; 4] =
     ["ProviderConfig", "ClusterProviderConfig", "ProviderConfigUsage", "ClusterProviderConfigUsage"];
-/// A package that owned one of our CRDs would take it along when it is deleted.
+/// A package that owned one of our CRDs could rewrite or delete it.
 const RESERVED_GROUPS: [&str; 4] =
     ["apiextensions.crossplane.io", "ops.crossplane.io", "pkg.crossplane.io", "protection.crossplane.io"];
 
@@ -38,8 +38,12 @@ pub(super) struct Webhooks {
 pub(super) struct Claim<'a> {
     pub(super) kind: PackageKind,
     pub(super) revision: OwnerReference,
+    /// A restored revision has no owner, and knows its package only by name.
+    pub(super) package_name: &'a str,
     /// It owns the objects too, so that they outlast the revision that brought them.
     pub(super) package: Option<OwnerReference>,
+    /// See [`crate::permanent_owner`].
+    pub(super) permanent_owner: OwnerReference,
     /// The UIDs of the package's other revisions.
     pub(super) siblings: Vec<&'a str>,
     pub(super) options: &'a PackageOptions,
@@ -87,10 +91,8 @@ impl Claim<'_> {
 
     /// Packages' own names for these are all alike, so each gets its package's.
     fn direct_webhooks(&self, configuration: &mut Value) {
-        if let Some(package) = &self.package {
-            let name = format!("crossplane-{}-{}", package.kind.to_lowercase(), package.name);
-            *at(configuration, "metadata.name") = name.into();
-        }
+        let name = format!("crossplane-{}-{}", self.kind.name().to_lowercase(), self.package_name);
+        *at(configuration, "metadata.name") = name.into();
         for webhook in configuration.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten() {
             self.direct(at(webhook, "clientConfig"));
         }
@@ -98,7 +100,8 @@ impl Claim<'_> {
 
     fn direct(&self, client: &mut Value) {
         let Webhooks { namespace, service, ca_bundle } = &self.webhooks;
-        *at(client, "caBundle") = ca_bundle.as_str().into();
+        // A revision that is checked before any certificate exists has none, and an MRD refuses an empty one.
+        *at(client, "caBundle") = if ca_bundle.is_empty() { Value::Null } else { ca_bundle.as_str().into() };
         *at(client, "service.namespace") = namespace.as_str().into();
         *at(client, "service.name") = service.as_str().into();
         *at(client, "service.port") = PORT.into();
@@ -156,7 +159,9 @@ mod tests {
         Claim {
             kind: PackageKind::Provider,
             revision: owner("new", true),
+            package_name: "package",
             package: Some(owner("package", true)),
+            permanent_owner: OwnerReference::default(),
             siblings: vec!["old"],
             options,
             definitions: Some(State::Inactive),

@@ -2,37 +2,41 @@
 
 use std::sync::Arc;
 
-use plumb_api::package::{ImageConfig, ImageConfigRef, ImageConfigSpec, Verification};
-
-pub(crate) const VERIFY: &str = "VerifyImage";
+use super::{ImageConfig, ImageConfigRef, ImageConfigSpec, Verification};
 
 /// One setting, and the ImageConfig that it comes from.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Setting<T> {
-    pub(crate) config: String,
-    pub(crate) value: T,
+pub struct Setting<T> {
+    /// The name of the ImageConfig.
+    pub config: String,
+    /// What it says.
+    pub value: T,
 }
 
 impl<T> Setting<T> {
-    pub(crate) fn applied(&self, reason: &str) -> ImageConfigRef {
+    /// The entry for `status.appliedImageConfigRefs`.
+    pub fn applied(&self, reason: &str) -> ImageConfigRef {
         ImageConfigRef { name: self.config.clone(), reason: reason.into() }
     }
 }
 
 /// How to treat an image.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Treatment {
+pub struct Treatment {
     /// Where it is really fetched from.
-    pub(crate) image: String,
+    pub image: String,
     rewrite: Option<Setting<String>>,
-    pub(crate) pull_secret: Option<Setting<String>>,
-    pub(crate) verification: Option<Setting<Verification>>,
-    pub(crate) runtime_config: Option<Setting<String>>,
+    /// The Secret that gives access to its registry.
+    pub pull_secret: Option<Setting<String>>,
+    /// Whose signature it needs.
+    pub verification: Option<Setting<Verification>>,
+    /// The DeploymentRuntimeConfig that shapes its pods.
+    pub runtime_config: Option<Setting<String>>,
 }
 
 impl Treatment {
     /// An image is rewritten once, and everything else goes by the result.
-    pub(crate) fn of(image: &str, configs: &[Arc<ImageConfig>]) -> Self {
+    pub fn of(image: &str, configs: &[Arc<ImageConfig>]) -> Self {
         let rewrite = best(image, configs, |spec| Some(spec.rewrite_image.as_ref()?.prefix.clone()));
         let image = match &rewrite {
             Some((length, rewrite)) => format!("{}{}", rewrite.value, &image[*length..]),
@@ -54,7 +58,7 @@ impl Treatment {
     }
 
     /// The ImageConfigs that have a say in fetching it.
-    pub(crate) fn applied(&self) -> Vec<ImageConfigRef> {
+    pub fn applied(&self) -> Vec<ImageConfigRef> {
         let settings = [(&self.rewrite, "RewriteImage"), (&self.pull_secret, "SetImagePullSecret")];
         settings.into_iter().filter_map(|(setting, reason)| Some(setting.as_ref()?.applied(reason))).collect()
     }
@@ -83,7 +87,7 @@ mod tests {
 
     fn config(name: &str, prefix: &str, mut spec: Value) -> Arc<ImageConfig> {
         spec["matchImages"] = json!([{"prefix": "elsewhere"}, {"prefix": prefix}]);
-        Arc::new(plumb_api::decode(&json!({"metadata": {"name": name}, "spec": spec})).unwrap())
+        Arc::new(crate::decode(&json!({"metadata": {"name": name}, "spec": spec})).unwrap())
     }
 
     #[test]

@@ -1,0 +1,38 @@
+//! Reads the definition that composites and claims are reconciled by.
+
+use std::sync::Arc;
+
+use plumb_api::xrd::Xrd;
+use plumb_runtime::{Halt, Interest, Key, Object, Pass, Watch};
+use serde::Deserialize;
+
+use super::XRD;
+
+/// Worked out once for each version of an XRD, and shared by all of its composites.
+#[derive(Deserialize)]
+#[serde(from = "Xrd")]
+struct BeforePendingEdit(Option<Arc<Xrd>>);
+
+impl From<Xrd> for BeforePendingEdit {
+    fn from(xrd: Xrd) -> Self {
+        Self(xrd.before_pending_edit().map(Arc::new))
+    }
+}
+
+/// The XRD of a pass's subject. An edit of its versions counts only once the CRDs have it.
+pub(crate) async fn read(pass: &Pass, key: &Key) -> Result<Arc<Xrd>, Halt> {
+    let mut xrd = get(pass, key, XRD).await?;
+    if xrd.view::<BeforePendingEdit>()?.0.is_some() {
+        // It is the status that tells when the edit has been applied.
+        xrd = get(pass, key, Watch { interest: Interest::Everything, ..XRD }).await?;
+    }
+    match &xrd.view::<BeforePendingEdit>()?.0 {
+        Some(before) => Ok(before.clone()),
+        None => Ok(xrd.view()?),
+    }
+}
+
+async fn get(pass: &Pass, key: &Key, watch: Watch) -> Result<Arc<Object>, Halt> {
+    let xrd = pass.get(&pass.cluster().api_of::<Xrd>().await?, key, watch).await?;
+    xrd.ok_or_else(|| Halt::Failed(format!("its XRD {key} does not exist")))
+}

@@ -1,0 +1,106 @@
+//! Keeps the garbage collector away from the definitions and Compositions that packages install.
+//!
+//! Deleting a CRD deletes every object of its kind, and foreground deletion removes all that a package owns at once,
+//! whatever finalizers there are. But the collector spares an object as long as one of its owners exists. So each of
+//! these is also owned by a namespace that cannot be deleted. That holds while Plumbline is down, too.
+
+use std::sync::Arc;
+
+use plumb_api::composition::Composition;
+use plumb_api::managed::Mrd;
+use plumb_api::package::{PERMANENT_OWNER, is_permanent_owner};
+use plumb_api::xrd::Xrd;
+use plumb_api::{Kind, OwnerReference, TypeRef, crd};
+use plumb_runtime::{ApiError, Cluster, Controller, Halt, Key, Object, Pass, Profile, Reconciler, Runtime};
+use plumb_status::Report;
+use serde_json::{Value, json};
+
+use crate::Context;
+
+/// The kinds that get the permanent owner. Compositions come first, which is the order to delete them in.
+pub(crate) const PROTECTED_KINDS: [&str; 4] = [Composition::KIND, Xrd::KIND, Mrd::KIND, crd::KIND];
+
+/// The owner reference to add.
+pub(crate) async fn reference(cluster: &Cluster, context: &Context) -> Result<OwnerReference, Halt> {
+    let read = || async {
+        let api = cluster.api(&TypeRef::new("v1", "Namespace")).await?;
+        let namespace = api.get(&Key::named(PERMANENT_OWNER)).await?;
+        let namespace = namespace.ok_or_else(|| Halt::Failed("it does not exist".into()))?;
+        Ok::<_, Halt>(OwnerReference {
+            api_version: "v1".into(),
+            kind: "Namespace".into(),
+            name: PERMANENT_OWNER.into(),
+            uid: namespace.uid().into(),
+            ..OwnerReference::default()
+        })
+    };
+    let known = context.permanent_owner.get_or_try_init(read).await;
+    known.cloned().map_err(|halt| halt.while_trying_to(format_args!("read the namespace {PERMANENT_OWNER}")))
+}
+
+/// Whether an object with these owners would be collected along with a package.
+pub(crate) fn is_exposed(owners: &[OwnerReference]) -> bool {
+    let is_packaged = owners.iter().any(|owner| owner.api_version.starts_with("pkg.crossplane.io/"));
+    // The CRD of a ManagedResourceDefinition lasts as long as that does.
+    is_packaged && !owners.iter().any(|owner| is_permanent_owner(owner) || owner.kind == Mrd::KIND)
+}
+
+/// The merge patch that gives an object the permanent owner.
+pub(crate) async fn patch(pass: &Pass, context: &Context, object: &Object) -> Result<Value, Halt> {
+    let mut owners = object.metadata().owner_references.clone();
+    owners.push(reference(pass.cluster(), context).await?);
+    Ok(json!({"metadata": {"ownerReferences": owners}}))
+}
+
+/// Starts protecting what Crossplane or an earlier Plumbline installed, even if no revision lists it any more.
+pub(crate) async fn start(runtime: &Runtime, context: &Arc<Context>) -> Result<Vec<Controller>, ApiError> {
+    let cluster = runtime.cluster();
+    let mut controllers = Vec::new();
+    for (kind, api) in [
+        (crd::KIND, cluster.crd_changes().clone()),
+        (Mrd::KIND, cluster.api_of::<Mrd>().await?),
+        (Xrd::KIND, cluster.api_of::<Xrd>().await?),
+        (Composition::KIND, cluster.api_of::<Composition>().await?),
+    ] {
+        let name = format!("protected/{}.{}", kind.to_lowercase(), api.r#type().group());
+        controllers.push(runtime.start(Profile::new(name, kind, "ProtectDefinition"), api, Protector(context.clone())));
+    }
+    Ok(controllers)
+}
+
+struct Protector(Arc<Context>);
+
+impl Reconciler for Protector {
+    type Memory = ();
+    const PAUSABLE: bool = false;
+    const KEEPS_STATUS: bool = false;
+
+    fn attends(&self, object: &Object) -> bool {
+        !object.is_deleting() && is_exposed(&object.metadata().owner_references)
+    }
+
+    async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
+        pass.patch_subject(patch(pass, &self.0, &pass.subject()).await?).await?;
+        Ok(Report::synced())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_a_package_alone_keeps_alive_is_exposed() {
+        let owner = |api_version: &str, kind: &str, name: &str| OwnerReference {
+            api_version: api_version.into(),
+            kind: kind.into(),
+            name: name.into(),
+            ..OwnerReference::default()
+        };
+        let provider = || owner("pkg.crossplane.io/v1", "Provider", "p");
+        assert!(is_exposed(&[provider()]) && is_exposed(&[provider(), owner("v1", "Namespace", "team")]));
+        assert!(!is_exposed(&[]));
+        assert!(!is_exposed(&[provider(), owner("v1", "Namespace", PERMANENT_OWNER)]));
+        assert!(!is_exposed(&[provider(), owner(Mrd::API_VERSION, Mrd::KIND, "d")]));
+    }
+}

@@ -1,0 +1,49 @@
+//! Finds the values that stored objects would lose to the definitions in a package, as they may in a rollback.
+
+use plumb_api::crd::{self, Question};
+use plumb_api::managed::Mrd;
+use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
+use plumb_api::{Kind, TypeRef};
+use plumb_runtime::{Halt, Interest, Key, Object, Pass, Watch, loss_of};
+use serde_json::Value;
+
+use crate::json::text;
+
+const DEFINITION: Watch = Watch { role: "PackageObject", interest: Interest::Intent };
+
+/// What would be lost if the XRD `desired` replaced `live`. One that is invalid reports that itself.
+pub(super) async fn of_xrd(pass: &Pass, desired: &Value, live: &Object) -> Result<Vec<Question>, Halt> {
+    let Ok(xrd) = plumb_api::decode::<Xrd>(desired) else { return Ok(Vec::new()) };
+    let crds = pass.cluster().api(&TypeRef::new(crd::API_VERSION, crd::KIND)).await?;
+    let mut questions = Vec::new();
+    for desired in [composite_crd(&xrd, CrdStyle::Contract), claim_crd(&xrd, CrdStyle::Contract)].iter().flatten() {
+        if let Some(stored) = crds.get(&Key::named(text(&desired["metadata"]["name"]))).await? {
+            questions.extend(of_crd(pass, desired, &stored, Xrd::KIND, live).await?);
+        }
+    }
+    Ok(questions)
+}
+
+/// What would be lost if the CRD `desired` replaced `stored`. It is accepted on `definition`, an object of `kind`.
+pub(super) async fn of_crd(
+    pass: &Pass,
+    desired: &Value,
+    stored: &Object,
+    kind: &str,
+    definition: &Object,
+) -> Result<Option<Question>, Halt> {
+    let short_name = match kind {
+        Xrd::KIND => "xrd",
+        Mrd::KIND => "mrd",
+        _ => "crd",
+    };
+    let Some(loss) = loss_of(pass.cluster(), &*stored.content()?, desired).await? else { return Ok(None) };
+    // The annotation that accepts the loss starts a pass.
+    let api = match kind {
+        Xrd::KIND => pass.cluster().api_of::<Xrd>().await?,
+        Mrd::KIND => pass.cluster().api_of::<Mrd>().await?,
+        _ => pass.cluster().crd_changes().clone(),
+    };
+    pass.get(&api, definition.key(), DEFINITION).await?;
+    Ok(Some(loss.asked_on(short_name, &definition.metadata())))
+}

@@ -1,0 +1,172 @@
+//! Deletes the definitions and Compositions of a package that has been deleted, but for those that objects need.
+
+use std::collections::HashMap;
+
+use plumb_api::composition::Composition;
+use plumb_api::managed::Mrd;
+use plumb_api::names::{finalizer, label};
+use plumb_api::package::{InstalledObject, is_permanent_owner};
+use plumb_api::xrd::Xrd;
+use plumb_api::{Kind, OwnerReference, TypeRef, crd};
+use plumb_runtime::{Halt, Key, Object, Pass, Propagation, Selector, Stored};
+use plumb_status::Event;
+
+use super::{Subject, installed};
+use crate::permanent_owner::{self, PROTECTED_KINDS};
+
+impl Subject<'_> {
+    /// The work of a revision that is being deleted. The garbage collector takes the rest of what it owns.
+    pub(super) async fn uninstall(&self) -> Result<(), Halt> {
+        let removes_unused = self.removes_unused().await?;
+        let mut census = Census { pass: self.pass, has_objects: HashMap::new() };
+        for kind in PROTECTED_KINDS {
+            for object in self.revision.status.object_refs.iter().filter(|object| object.kind == kind) {
+                let done = self.uninstall_with_crd(object, removes_unused, &mut census).await;
+                done.map_err(|halt| halt.while_trying_to(format_args!("uninstall {kind} {}", object.name)))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A revision that goes while its package stays, as an old one does, deletes nothing.
+    async fn removes_unused(&self) -> Result<bool, Halt> {
+        let metadata = &self.revision.metadata;
+        let Some(package) = metadata.labels.get(label::PACKAGE) else { return Ok(false) };
+        // The built-in provider-kubernetes may be serving the same CRDs.
+        let shares_kinds = plumb_provider_kubernetes::is_package(&self.revision.spec.image);
+        if shares_kinds || metadata.finalizers.iter().any(|name| name == finalizer::CASCADE_ORPHAN) {
+            return Ok(false);
+        }
+        let packages = self.pass.cluster().api(&self.kind.package()).await?;
+        Ok(packages.get(&Key::named(package)).await?.is_none_or(|package| package.is_deleting()))
+    }
+
+    /// An XRD deletes its own CRDs. That of an MRD may have been given the permanent owner in the meantime.
+    async fn uninstall_with_crd(
+        &self,
+        object: &InstalledObject,
+        removes_unused: bool,
+        census: &mut Census<'_>,
+    ) -> Result<(), Halt> {
+        let is_gone = self.uninstall_one(object, removes_unused, census).await?;
+        if is_gone && object.kind == Mrd::KIND {
+            let crd =
+                InstalledObject { api_version: crd::API_VERSION.into(), kind: crd::KIND.into(), ..object.clone() };
+            self.uninstall_one(&crd, removes_unused, census).await?;
+        }
+        Ok(())
+    }
+
+    /// Deletes an object or makes sure that it stays. Returns whether it has gone, or is going.
+    async fn uninstall_one(
+        &self,
+        object: &InstalledObject,
+        removes_unused: bool,
+        census: &mut Census<'_>,
+    ) -> Result<bool, Halt> {
+        let api = installed::header_api(self.pass, object).await?;
+        let live = api.get(&Key::named(&object.name)).await?;
+        let Some(live) = live.filter(|live| !live.is_deleting()) else { return Ok(true) };
+        let owners = &live.metadata().owner_references;
+        if removes_unused && self.is_last_owner(owners) {
+            if !census.needs(&object.kind, &live).await? {
+                api.delete(&live, Propagation::Background).await?;
+                return Ok(true);
+            }
+            let message = format!("Left {} {} in place, because objects may need it", object.kind, object.name);
+            self.pass.record(Event::normal("KeepDefinition", message));
+        }
+        if permanent_owner::is_exposed(owners) {
+            match api.merge(&live, permanent_owner::patch(self.pass, self.context, &live).await?).await {
+                Err(error) if error.is_conflict() => return Err(Halt::Superseded),
+                merged => merged?,
+            };
+        }
+        Ok(false)
+    }
+
+    /// Whether the object is the package's, and nothing that stays has a share in it.
+    fn is_last_owner(&self, owners: &[OwnerReference]) -> bool {
+        let package = self.revision.metadata.labels.get(label::PACKAGE);
+        let is_leaving = |owner: &OwnerReference| {
+            if owner.kind == self.kind.name() {
+                return Some(&owner.name) == package;
+            }
+            if owner.kind != self.kind.revision().kind {
+                // The CRD of an MRD is looked at only once that has gone.
+                return owner.kind == Mrd::KIND;
+            }
+            match self.siblings.iter().find(|sibling| sibling.metadata.uid == owner.uid) {
+                Some(sibling) => sibling.metadata.deletion_timestamp.is_some(),
+                // It may be a sibling that has gone, and that the garbage collector has yet to take off the list.
+                None => package.is_some_and(|package| crate::package::is_revision_name(&owner.name, package)),
+            }
+        };
+        !owners.is_empty() && owners.iter().all(|owner| is_permanent_owner(owner) || is_leaving(owner))
+    }
+}
+
+/// Finds out which kinds have objects. Where it cannot tell, it takes it that they do.
+struct Census<'a> {
+    pass: &'a Pass,
+    /// By the name of the CRD.
+    has_objects: HashMap<String, bool>,
+}
+
+impl Census<'_> {
+    /// Whether objects depend on a definition or a Composition.
+    async fn needs(&mut self, kind: &str, object: &Object) -> Result<bool, Halt> {
+        let mut crds = Vec::new();
+        if kind == Composition::KIND {
+            crds.extend(self.crd_of(&object.view::<Composition>()?.spec.composite_type_ref).await?);
+        } else {
+            crds.push(object.key().name().to_owned());
+        }
+        if kind == Xrd::KIND {
+            // Claims are still served after `claimNames` has been removed, so their CRD is known by its owner.
+            for crd in self.pass.cluster().crd_changes().list(&Selector::default()).await? {
+                if crd.metadata().controller().is_some_and(|owner| owner.uid == object.uid()) {
+                    crds.push(crd.key().name().to_owned());
+                }
+            }
+        }
+        for crd in crds {
+            if self.crd_has_objects(crd).await? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The name of the CRD of some composites, whether or not it is served at the moment.
+    async fn crd_of(&self, composites: &TypeRef) -> Result<Option<String>, Halt> {
+        let cluster = self.pass.cluster();
+        if let Some(api) = cluster.api_in_any_version(composites).await? {
+            return Ok(Some(format!("{}.{}", api.plural(), composites.group())));
+        }
+        for xrd in cluster.api_of::<Xrd>().await?.list(&Selector::default()).await? {
+            let spec = &xrd.view::<Xrd>()?.spec;
+            if spec.group == composites.group() && spec.names.kind == composites.kind {
+                return Ok(Some(xrd.key().name().to_owned()));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn crd_has_objects(&mut self, name: String) -> Result<bool, Halt> {
+        if let Some(known) = self.has_objects.get(&name) {
+            return Ok(*known);
+        }
+        let cluster = self.pass.cluster();
+        let crds = cluster.api(&TypeRef::new(crd::API_VERSION, crd::KIND)).await?;
+        let has_objects = match crds.get(&Key::named(&name)).await? {
+            None => false,
+            Some(crd) => match Stored::read(cluster, &*crd.content()?).await? {
+                Stored::Objects(objects) => !objects.is_empty(),
+                Stored::Unreadable(_) => true,
+            },
+        };
+        self.has_objects.insert(name, has_objects);
+        Ok(has_objects)
+    }
+}
