@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use plumb_api::json::{items, text};
-use plumb_api::names::annotation;
+use plumb_api::names::{RECORD, annotation};
 use plumb_managed::hidden::Hidden;
 use plumb_runtime::succession::bequeathed;
 use plumb_status::reasons;
@@ -126,6 +126,10 @@ fn strip(object: &Value, habits: Habits) -> Option<Value> {
     }
     if !habits.has_own_generation && (is_ours || status[OBSERVED_GENERATION] == -1) {
         patch.insert(OBSERVED_GENERATION.into(), Value::Null);
+    }
+    // A copy that nobody kept up would mislead Plumbline, if it ever came back.
+    if !status[RECORD].is_null() {
+        patch.insert(RECORD.into(), Value::Null);
     }
     (!patch.is_empty()).then(|| json!({"status": patch}))
 }

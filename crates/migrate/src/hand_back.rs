@@ -56,7 +56,7 @@ pub(crate) struct Survey {
 /// The annotations on a composed resource that only Plumbline obeys, and what Crossplane does instead.
 const DIRECTIVES: [(&str, &str); 3] = [
     (annotation::DEPENDS_ON, "creates and deletes these at the same time as what they depend on"),
-    (annotation::PRUNE, "deletes these when the pipeline drops them, or their composite goes"),
+    (annotation::PRUNE, "deletes these without asking when the pipeline drops them"),
     (annotation::READY_WHEN, "asks only the functions whether these are ready"),
 ];
 

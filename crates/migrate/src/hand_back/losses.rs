@@ -1,16 +1,22 @@
 //! What has no way back, because Crossplane has nothing like it.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
+use plumb_api::Metadata;
+use plumb_api::crd::WOULD_DROP_VALUES;
+use plumb_api::json::items;
 use plumb_api::names::{annotation, finalizer, label};
 use plumb_api::package::{Function, FunctionRevision, Provider, ProviderRevision};
 use plumb_runtime::Cluster;
-use plumb_status::types::UP_TO_DATE;
+use plumb_status::types::{STALLED, SYNCED, UP_TO_DATE};
 use plumb_status::{Condition, reasons};
+use serde_json::Value;
 
 use super::{DIRECTIVES, Survey, objects};
 use crate::installation::{Installation, Side};
 use crate::read::{self, Stored};
-use crate::{Findings, Level};
+use crate::{Finding, Findings, Level};
 
 pub(crate) async fn losses(cluster: &Cluster, survey: &Survey, installation: &Installation) -> Result<Findings> {
     let mut findings = Findings::default();
@@ -19,8 +25,14 @@ pub(crate) async fn losses(cluster: &Cluster, survey: &Survey, installation: &In
         unpackaged(package, revisions.iter().flatten(), &mut findings);
     }
     objects(&survey.composites).for_each(|composite| deletions(composite, &mut findings));
+    objects(&survey.core).for_each(|definition| dropped_values(definition, &mut findings));
     ignored_annotations(survey, &mut findings);
     survey.secrets.judge(survey, &mut findings);
+    for object in survey.objects().filter(|object| would_lose_orphan_target(&object.json()["spec"])) {
+        let message = "the real provider ignores plumbline.dev/prune: orphan, and deletes the targets of these with them: \
+                       take Delete out of their managementPolicies";
+        findings.about(object.address(), Level::Blocker.finding("OrphanIgnored", message));
+    }
     for object in survey.objects().filter(|object| object.json()["spec"].get("managementPolicy").is_some()) {
         let message = "the real provider would drop managementPolicy, so it is rewritten as managementPolicies";
         findings.about(object.address(), Level::Warning.finding("OlderPolicy", message));
@@ -52,11 +64,16 @@ fn unpackaged<'a>(package: &Stored, mut revisions: impl Iterator<Item = &'a Stor
     findings.about(package.address(), Level::Warning.finding("NotPackaged", message));
 }
 
-/// What Crossplane would delete the moment it starts.
+/// What Crossplane would delete, or do again, the moment it starts.
 fn deletions(composite: &Stored, findings: &mut Findings) {
     if let Some(held) = Condition::of(&composite.json(), UP_TO_DATE).filter(|it| it.reason == reasons::PRUNE_HELD) {
         let message = "Crossplane would delete the resources that are held: decide about them first";
         findings.about(composite.address(), Level::Blocker.finding("PruneHeld", message).with([held.message]));
+    }
+    if composite.object.metadata().annotations.contains_key(annotation::FINISHED_JOBS) {
+        let message = "Crossplane would run the finished Jobs of these again each time that their TTL removes them: \
+                       take those Jobs out of the pipeline first";
+        findings.about(composite.address(), Level::Blocker.finding("FinishedJobs", message));
     }
     let has_order = composite.object.metadata().finalizers.iter().any(|name| name == finalizer::ORDERED_TEARDOWN);
     if has_order && composite.object.is_deleting() {
@@ -65,14 +82,89 @@ fn deletions(composite: &Stored, findings: &mut Findings) {
     }
 }
 
+/// Crossplane applies a definition, or activates a package, whatever that drops.
+fn dropped_values(definition: &Stored, findings: &mut Findings) {
+    if let Some(held) = Condition::of(&definition.json(), STALLED).filter(|it| it.reason == WOULD_DROP_VALUES) {
+        let message = "Crossplane would apply these, and drop values that objects hold: decide about them first";
+        findings.about(definition.address(), Level::Blocker.finding(WOULD_DROP_VALUES, message).with([held.message]));
+    }
+}
+
 fn ignored_annotations(survey: &Survey, findings: &mut Findings) {
+    let unsettled: HashSet<&str> =
+        objects(&survey.composites).filter(|it| !is_settled(&it.json())).map(|it| it.object.uid()).collect();
     for (address, child) in &survey.directed {
+        let is_unsettled = child.controller().is_some_and(|composite| unsettled.contains(composite.uid.as_str()));
         for (name, instead) in DIRECTIVES {
-            if child.annotations.get(name).is_some_and(|value| (name, value.as_str()) != (annotation::PRUNE, "delete"))
-            {
-                let message = format!("Crossplane ignores {name}, and {instead}");
-                findings.about(address.clone(), Level::Warning.finding("IgnoredAnnotation", message));
+            if let Some(finding) = ignored(child, name, instead, is_unsettled) {
+                findings.about(address.clone(), finding);
             }
         }
+    }
+}
+
+/// What it means for a child that Crossplane ignores one annotation. `is_unsettled` is about its composite.
+fn ignored(child: &Metadata, name: &str, instead: &str, is_unsettled: bool) -> Option<Finding> {
+    let value = child.annotations.get(name)?.as_str();
+    Some(match (name, value) {
+        (annotation::PRUNE, "delete") => return None,
+        (annotation::PRUNE, "orphan") => Level::Blocker.finding(
+            "OrphanIgnored",
+            "Crossplane ignores plumbline.dev/prune: orphan, and deletes these when the pipeline drops them or their \
+             composite goes: take them out of the pipeline, which releases them, or take the annotation away",
+        ),
+        // Any other value counts as `hold`.
+        (annotation::PRUNE, _) if is_unsettled => Level::Blocker.finding(
+            "HoldUndecided",
+            "Crossplane ignores plumbline.dev/prune: hold, and the pipeline may have dropped these already, since \
+             their composite is paused, failing or behind: let it catch up first",
+        ),
+        _ => Level::Warning.finding("IgnoredAnnotation", format!("Crossplane ignores {name}, and {instead}")),
+    })
+}
+
+/// Whether the pipeline has run on a composite's present spec, so that any prune that is held shows in its status.
+fn is_settled(composite: &Value) -> bool {
+    let generation = composite["metadata"]["generation"].as_i64();
+    let synced = Condition::of(composite, SYNCED).filter(Condition::is_true);
+    synced.is_some_and(|synced| synced.observed_generation.is_none() || synced.observed_generation == generation)
+}
+
+/// Whether only `prune: orphan` keeps an Object from deleting its target.
+fn would_lose_orphan_target(spec: &Value) -> bool {
+    let policies =
+        plumb_provider_kubernetes::newer_policies(spec).unwrap_or_else(|| spec["managementPolicies"].clone());
+    let may_delete = policies.is_null() || items(&policies).iter().any(|action| action == "*" || action == "Delete");
+    spec["forProvider"]["manifest"]["metadata"]["annotations"][annotation::PRUNE] == "orphan"
+        && spec["deletionPolicy"] != "Orphan"
+        && may_delete
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_orphan_blocks_and_a_hold_blocks_while_its_fate_is_unknown() {
+        let level = |value: &str, is_unsettled| {
+            let child =
+                Metadata { annotations: [(annotation::PRUNE.into(), value.into())].into(), ..Metadata::default() };
+            ignored(&child, annotation::PRUNE, "", is_unsettled).map(|finding| finding.level)
+        };
+        assert_eq!([level("orphan", false), level("hold", true), level("hld", true)], [Some(Level::Blocker); 3]);
+        assert_eq!([level("hold", false), level("delete", true)], [Some(Level::Warning), None]);
+    }
+
+    #[test]
+    fn an_orphan_target_blocks_unless_a_policy_keeps_it_too() {
+        let blocks = |mut spec: Value| {
+            spec["forProvider"] = json!({"manifest": {"metadata": {"annotations": {annotation::PRUNE: "orphan"}}}});
+            would_lose_orphan_target(&spec)
+        };
+        assert!(blocks(json!({})) && blocks(json!({"managementPolicies": ["*"]})));
+        assert!(!blocks(json!({"deletionPolicy": "Orphan"})) && !blocks(json!({"managementPolicies": ["Observe"]})));
+        assert!(!would_lose_orphan_target(&json!({})));
     }
 }

@@ -10,7 +10,8 @@ use super::*;
 
 const OBJECTS: &str = "kubernetes.crossplane.io";
 
-/// An `App` has a `Db`, which its ConfigMap waits for. Any composite with a text has a ConfigMap that is held.
+/// An `App` has a `Db`, which its ConfigMap waits for. Any composite with a text has a ConfigMap that is held,
+/// or an orphan if the text says so.
 fn logic(call: &mut Call) {
     let directed = |name: &str, value| config_map("x").with(json!({"metadata": {"annotations": {name: value}}}));
     if call.composite()["kind"] == "App" {
@@ -19,7 +20,10 @@ fn logic(call: &mut Call) {
         call.set_condition("Routed", "Done");
     }
     if call.spec("text").is_string() {
-        call.compose("held", directed("plumbline.dev/prune", "hold"));
+        call.compose(
+            "held",
+            directed("plumbline.dev/prune", if call.spec("text") == "orphan" { "orphan" } else { "hold" }),
+        );
     }
     call.set_status("size", 1);
 }
@@ -174,6 +178,10 @@ fn refuses_until_it_is_safe(site: &Site, fleet: &Fleet) {
     site.patch(&fleet.app, json!({"spec": {"text": null}}));
     site.until(&fleet.app, "holding", |it| it.reason("UpToDate") == "PruneHeld");
     assert!(site.migrate(&["hand-back", "--yes"], 2).contains("would delete the resources that are held"));
+    site.ready(&site.patch(&fleet.app, json!({"spec": {"text": "orphan"}})));
+    assert!(
+        site.migrate(&["hand-back", "--yes"], 2).contains("BLOCKER: Crossplane ignores plumbline.dev/prune: orphan")
+    );
     site.ready(&site.patch(&fleet.app, json!({"spec": {"text": "held"}})));
 
     let said = site.migrate(&["hand-back", "--yes", "--timeout=0s"], 1);
