@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::clock::{PATIENCE, PATIENCE_WITH_COLLECTOR};
 use super::goal::standing;
 use super::plan::{Change, WIDGET};
 use super::platform::Platform;
@@ -79,11 +80,10 @@ impl Seed<'_> {
         // Kubernetes takes an owner under a version that it no longer serves for absent, or never finds it.
         let names_v1 =
             |owner: &Value| old.iter().any(|it| it["apiVersion"] == owner["apiVersion"] && it["kind"] == owner["kind"]);
-        clock.wait(|| {
-            let mut objects = self.schedules.iter().filter(|it| it.is_running()).flat_map(Schedule::live);
-            let behind = objects.find(|object| items(&object["metadata"]["ownerReferences"]).iter().any(names_v1))?;
-            Some(format!("{} {} names its owner under v1", behind["kind"], behind.name()))
-        })?;
+        self.wait_for_each(12, PATIENCE, |schedule, _| {
+            let behind = schedule.find(|object| items(&object["metadata"]["ownerReferences"]).iter().any(names_v1));
+            Ok(behind.map(|it| format!("{} {} names its owner under v1", text(&it["kind"]), it.name())))
+        });
 
         for served in served_by(kind) {
             for object in api.list(&self.platform.any(served), "")? {
@@ -106,13 +106,12 @@ impl Seed<'_> {
             for served in served_by(kind) {
                 platform.await_gone(&platform.crd(served))?;
             }
-            platform.clock.wait(|| {
-                let mut running = self.schedules.iter().filter(|schedule| schedule.is_running());
-                let left = running.find_map(|schedule| schedule.remnant(schedule.role_of_kind(kind)?))?;
-                Some(format!("{} {} outlives its XRD: {}", role(&left), left.name(), standing(&left)))
-            })?;
+            self.wait_for_each(7, PATIENCE_WITH_COLLECTOR, |schedule, _| {
+                let left = schedule.role_of_kind(kind).and_then(|top| schedule.remnant(top));
+                Ok(left.map(|left| format!("{} {} outlives its XRD: {}", role(&left), left.name(), standing(&left))))
+            });
         }
-        platform.api.create(&xrd)?;
+        self.platform.api.create(&xrd)?;
         Ok(())
     }
 }

@@ -63,7 +63,7 @@ impl Goal<'_> {
     }
 }
 
-pub(super) fn find<'a>(objects: &[&'a Value], wanted: &str) -> Option<&'a Value> {
+fn find<'a>(objects: &[&'a Value], wanted: &str) -> Option<&'a Value> {
     objects.iter().copied().find(|object| role(object) == wanted)
 }
 

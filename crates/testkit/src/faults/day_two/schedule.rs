@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::api::Api;
 use super::aws::Resource;
 use super::backup;
-use super::goal::{Goal, find};
+use super::goal::{Goal, standing};
 use super::manifests::{self, Settings, annotated, target_role};
 use super::plan::{Operation, Script, Subject};
 use super::platform::Platform;
@@ -229,7 +229,11 @@ impl<'a> Schedule<'a> {
 
     /// Something at or beneath a role that should go, and still exists.
     pub(super) fn remnant(&self, top: &str) -> Option<Value> {
-        self.live().into_iter().find(|object| role(object).starts_with(top) && !self.orphans.contains(&role(object)))
+        self.find(|object| role(object).starts_with(top) && !self.orphans.contains(&role(object)))
+    }
+
+    pub(super) fn find(&self, test: impl Fn(&Value) -> bool) -> Option<Value> {
+        self.lane.read(|state| state.live().into_iter().find(|object| test(object)).cloned())
     }
 
     pub(super) fn delete(&mut self, platform: &Platform<'_>) -> Result<(), Breach> {
@@ -296,7 +300,7 @@ impl<'a> Schedule<'a> {
         let Some((old, decision)) = self.held.clone() else { return Ok(None) };
         let root = self.handle(ROOT, platform)?;
         if root.reason("Stalled") != "PruneHeld" {
-            return Ok(Some(format!("the Object does not ask about {old}: {}", super::goal::standing(&root))));
+            return Ok(Some(format!("the Object does not ask about {old}: {}", standing(&root))));
         }
         self.note(format!("DECIDE  {decision} {old}"));
         let target = self.handle(&old, platform)?;
@@ -368,8 +372,8 @@ impl<'a> Schedule<'a> {
     }
 
     /// The object with a role, as the watch last showed it.
-    fn handle(&self, role: &str, platform: &Platform<'_>) -> Result<Value, Breach> {
-        let found = self.lane.read(|state| find(&state.live(), role).cloned());
-        Ok(platform.at_current_version(found.ok_or_else(|| Breach::new(12, format!("{role} does not exist")))?))
+    fn handle(&self, wanted: &str, platform: &Platform<'_>) -> Result<Value, Breach> {
+        let found = self.find(|object| role(object) == wanted);
+        Ok(platform.at_current_version(found.ok_or_else(|| Breach::new(12, format!("{wanted} does not exist")))?))
     }
 }

@@ -117,19 +117,29 @@ impl<'a> Seed<'a> {
 
     /// Waits until each schedule has settled or failed.
     pub(super) fn settle(&mut self) {
+        let (invariant, patience) = if self.step > STEPS { (7, PATIENCE_WITH_COLLECTOR) } else { (12, PATIENCE) };
+        self.wait_for_each(invariant, patience, Schedule::obstacle);
+    }
+
+    /// Waits until each schedule has no obstacle. One that keeps it for too long fails, and the others go on.
+    pub(super) fn wait_for_each(
+        &mut self,
+        invariant: u8,
+        patience: usize,
+        obstacle: impl Fn(&mut Schedule<'a>, &Platform<'_>) -> Result<Option<String>, Breach>,
+    ) {
         let (clock, step) = (self.platform.clock, self.step);
-        let (invariant, patience) = if step > STEPS { (7, PATIENCE_WITH_COLLECTOR) } else { (12, PATIENCE) };
         let started = clock.now();
         let mut waiting: Vec<&mut Schedule<'a>> = self.schedules.iter_mut().collect();
         while !waiting.is_empty() {
             sleep(POLL);
             let is_too_late = clock.has_run_out(started, patience);
             waiting.retain_mut(|schedule| {
-                let obstacle = schedule.attempt(|schedule| match schedule.obstacle(&self.platform)? {
+                let found = schedule.attempt(|schedule| match obstacle(schedule, &self.platform)? {
                     Some(why) if is_too_late => Err(Breach::new(invariant, format!("step {step} never ends: {why}"))),
-                    obstacle => Ok(obstacle),
+                    found => Ok(found),
                 });
-                obstacle.flatten().is_some()
+                found.flatten().is_some()
             });
         }
     }
