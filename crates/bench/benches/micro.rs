@@ -42,7 +42,7 @@ fn desired(children: usize) -> State {
 }
 
 fn plan_for(observed: &Observed, desired: State) -> Plan {
-    let facts = KindFacts { namespaced: Some(true), has_status: true };
+    let facts = KindFacts { namespaced: Some(true), has_status: true, composes: false };
     plumb_compose::plan(&composite(), observed, desired, &|_| Ok(facts)).unwrap()
 }
 

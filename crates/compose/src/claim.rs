@@ -13,7 +13,7 @@ mod tests;
 use plumb_api::TypeRef;
 use plumb_api::names::{RECORD, annotation, finalizer};
 use plumb_api::xrd::{Scope, XrdSpec};
-use serde_json::{Map, Value};
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 pub use self::audience::{events, with_audience};
@@ -81,9 +81,9 @@ impl<'a> Claim<'a> {
         self.object["status"][RECORD]["resourceRef"]["name"].as_str()
     }
 
-    /// The status field that records its binding to a composite.
-    pub fn record(&self, composite: &str) -> Map<String, Value> {
-        crate::record::of_claim(self.object, composite)
+    /// What its status records of its binding to a composite.
+    pub fn record(&self, composite: &str) -> Value {
+        json!({"uid": self.object["metadata"]["uid"], "resourceRef": {"name": composite}})
     }
 
     /// Whether it may have had a composite, though it names none: `kubectl replace` drops the reference.

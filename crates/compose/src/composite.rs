@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use crate::manifest::{add_finalizer, annotation_of, finalizers, remove_finalizer};
 use crate::reference::{as_controller, controller_of, other_controller};
-use crate::selection::Selection;
+use crate::selection::{Labels, Selection};
 use crate::{PruneDefaults, Reference};
 
 /// What an XRD lays down for its composites.
@@ -25,6 +25,8 @@ pub struct Rules {
     pub declares_observed_generation: bool,
     /// What becomes of children that are no longer wanted, unless they say themselves.
     pub prune_defaults: PruneDefaults,
+    /// The revision selector of those that are created without one.
+    pub default_revision_labels: Option<Labels>,
     /// Whether two keys may name one object. They would overwrite each other, so only a plan that is merely shown allows it.
     pub allows_duplicates: bool,
 }
@@ -38,6 +40,7 @@ impl Rules {
             connection_secret_keys: Vec::new(),
             declares_observed_generation: false,
             prune_defaults: PruneDefaults::NONE,
+            default_revision_labels: None,
             allows_duplicates: false,
         }
     }
@@ -60,6 +63,11 @@ impl From<&Xrd> for Rules {
             catch_up: xrd.metadata.annotations.get(annotation::CATCH_UP).is_none_or(|value| value != "false"),
             connection_secret_keys: xrd.spec.connection_secret_keys.clone(),
             declares_observed_generation: xrd.declares_observed_generation(),
+            default_revision_labels: xrd
+                .spec
+                .default_composition_revision_selector
+                .as_ref()
+                .map(|it| it.match_labels.clone()),
             allows_duplicates: false,
         }
     }
@@ -83,6 +91,11 @@ impl<'a> Composite<'a> {
     /// Its name.
     pub fn name(&self) -> &str {
         self.object["metadata"]["name"].as_str().unwrap_or_default()
+    }
+
+    /// The name of the composite at the root of its tree.
+    pub fn root_name(&self) -> &str {
+        self.label(label::COMPOSITE).unwrap_or_else(|| self.name())
     }
 
     /// Its namespace, to which its children are confined.

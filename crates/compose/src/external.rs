@@ -1,7 +1,9 @@
 //! What a manifest or object stands for outside the cluster.
 
+use std::collections::BTreeMap;
+
 use plumb_api::TypeRef;
-use plumb_api::json::{fields, text};
+use plumb_api::json::{fields, items};
 use plumb_api::names::annotation::EXTERNAL_NAME;
 use serde_json::Value;
 
@@ -9,6 +11,8 @@ use crate::Reference;
 use crate::manifest::annotation_of;
 
 const ACK_GROUP_SUFFIX: &str = ".services.k8s.aws";
+const ACK_DELETION_POLICY: &str = "services.k8s.aws/deletion-policy";
+const ACK_READ_ONLY: &str = "services.k8s.aws/read-only";
 const ACK_REGION: &str = "services.k8s.aws/region";
 const ACK_ADOPTION_FIELDS: &str = "services.k8s.aws/adoption-fields";
 
@@ -17,12 +21,13 @@ const ACK_ADOPTION_FIELDS: &str = "services.k8s.aws/adoption-fields";
 pub(crate) struct ExternalResource {
     /// Two with different names are never the same, so they can be looked up by it.
     pub(crate) name: String,
-    /// The group and kind. A provider's namespaced kinds, under `.m.`, manage the same things as its others.
     kind: (String, String),
     /// The provider config, or for ACK the namespace, which decides the account.
     account: String,
     /// A provider may fill this in, so it tells two apart only if both have it.
     region: Option<String>,
+    /// The fields that say what it is part of. A name is often unique only within a server, network or project.
+    parents: BTreeMap<String, Value>,
     /// Whether it is only the object's own name, which a provider takes when nothing else is stated.
     pub(crate) is_implied: bool,
 }
@@ -46,8 +51,9 @@ impl ExternalResource {
             is_implied = stated.is_none();
             (stated.or(own)?.to_owned(), config(), spec["forProvider"]["region"].as_str())
         };
-        let kind = (r#type.group().replacen(".m.", ".", 1), r#type.kind);
-        Some(Self { name, kind, account, region: region.map(str::to_owned), is_implied })
+        let parents = parents(if is_ack(&r#type) { spec } else { &spec["forProvider"] });
+        let kind = kind_of(&r#type);
+        Some(Self { name, kind, account, region: region.map(str::to_owned), parents, is_implied })
     }
 
     /// For a manifest that is composed in a namespace, whichever it states.
@@ -58,13 +64,73 @@ impl ExternalResource {
         self
     }
 
+    /// Whether nothing that both state tells them apart.
     pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        let agree = |(field, value): (&String, &Value)| other.parents.get(field).is_none_or(|theirs| theirs == value);
+        self.may_be_same_as(other) && self.parents.iter().all(agree)
+    }
+
+    /// Whether at most their parents differ. Those can be spelt in several ways, and some can be edited.
+    pub(crate) fn may_be_same_as(&self, other: &Self) -> bool {
         let regions_differ = self.region.is_some() && other.region.is_some() && self.region != other.region;
         self.name == other.name && self.kind == other.kind && self.account == other.account && !regions_differ
     }
 }
 
-/// Whether deleting an object deletes something outside the cluster.
+/// The group and kind. A provider's namespaced kinds, under `.m.`, manage the same things as its others.
+pub(crate) fn kind_of(r#type: &TypeRef) -> (String, String) {
+    (r#type.group().replacen(".m.", ".", 1), r#type.kind.clone())
+}
+
+/// No schema says which fields these are, so they are told by the ways in which providers name them.
+fn parents(settings: &Value) -> BTreeMap<String, Value> {
+    const ENDINGS: [&str; 5] = ["Id", "ID", "Name", "Arn", "ARN"];
+    const WORDS: [&str; 11] = [
+        "bucket",
+        "cluster",
+        "database",
+        "instance",
+        "location",
+        "namespace",
+        "network",
+        "project",
+        "schema",
+        "server",
+        "zone",
+    ];
+    let mut parents = BTreeMap::new();
+    for (field, value) in fields(settings) {
+        let parent = if field.ends_with("Ref") {
+            value.get("from").map_or(&value["name"], |from| &from["name"])
+        } else if field.ends_with("Selector") {
+            &value["matchLabels"]
+        } else if WORDS.contains(&field.as_str()) || ENDINGS.iter().any(|ending| field.ends_with(ending)) {
+            value
+        } else {
+            continue;
+        };
+        if !parent.is_null() {
+            parents.insert(field.clone(), parent.clone());
+        }
+    }
+    parents
+}
+
+/// Whether deleting a managed resource destroys its external resource.
+pub(crate) fn destroys_on_deletion(object: &Value) -> bool {
+    let policies = items(&object["spec"]["managementPolicies"]);
+    let is_kept = match policies {
+        _ if policies.iter().any(|policy| policy == "Delete") => false,
+        [] => object["spec"]["deletionPolicy"] == "Orphan",
+        [all] if all == "*" => object["spec"]["deletionPolicy"] == "Orphan",
+        _ => true,
+    };
+    let is_retained = annotation_of(object, ACK_DELETION_POLICY) == Some("retain")
+        || annotation_of(object, ACK_READ_ONLY) == Some("true");
+    is_managed(object) && !is_kept && !is_retained
+}
+
+/// Whether an object stands for something outside the cluster.
 pub(crate) fn is_managed(object: &Value) -> bool {
     object["spec"]["forProvider"].is_object() || is_ack(&Reference::to(object).r#type)
 }
@@ -80,13 +146,7 @@ fn is_ack(r#type: &TypeRef) -> bool {
 
 /// ACK has no external name. Its kinds call the field `name`, or after themselves: `queueName`, `dbInstanceIdentifier`.
 fn ack_name(object: &Value, kind: &str) -> Option<String> {
-    let spec = &object["spec"];
-    if let Some(adopted) = annotation_of(object, ACK_ADOPTION_FIELDS).filter(|_| own_name(spec, kind).is_none()) {
-        return Some(adopted.to_owned());
-    }
-    let name = own_name(spec, kind)?;
-    // The parts of an EKS cluster are named within it.
-    Some(format!("{}/{name}", text(&spec["clusterName"])))
+    own_name(&object["spec"], kind).or_else(|| annotation_of(object, ACK_ADOPTION_FIELDS)).map(str::to_owned)
 }
 
 fn own_name<'a>(spec: &'a Value, kind: &str) -> Option<&'a str> {
@@ -120,10 +180,32 @@ mod tests {
     }
 
     #[test]
+    fn one_name_under_two_parents_is_two_resources() {
+        let mut database = managed("app");
+        database["spec"]["forProvider"] = json!({"serverIdRef": {"name": "staging"}, "size": 1});
+        assert!(same(&database, json!({"spec": {"forProvider": {"size": 2, "serverId": "resolved"}}})));
+        assert!(!same(&database, json!({"spec": {"forProvider": {"serverIdRef": {"name": "qa"}}}})));
+    }
+
+    #[test]
+    fn policies_that_keep_the_resource_are_known() {
+        let destroys = |spec: Value| {
+            let mut object = managed("a");
+            merge(&mut object["spec"], &spec);
+            destroys_on_deletion(&object)
+        };
+        assert!(destroys(json!({})) && destroys(json!({"managementPolicies": ["*"]})));
+        assert!(destroys(json!({"managementPolicies": ["Delete"], "deletionPolicy": "Orphan"})));
+        assert!(
+            !destroys(json!({"deletionPolicy": "Orphan"})) && !destroys(json!({"managementPolicies": ["Observe"]}))
+        );
+    }
+
+    #[test]
     fn acks_kinds_are_known_by_the_name_in_their_spec() {
-        let spec = json!({"dbInstanceIdentifier": "orders", "dbName": "a"});
+        let spec = json!({"dbInstanceIdentifier": "orders", "storage": 1});
         let instance = json!({"apiVersion": "rds.services.k8s.aws/v1alpha1", "kind": "DBInstance", "spec": spec});
-        assert!(same(&instance, json!({"spec": {"dbName": "b"}})));
+        assert!(same(&instance, json!({"spec": {"storage": 2}})));
         assert!(!same(&instance, json!({"spec": {"dbInstanceIdentifier": "users"}})));
         let network = json!({"apiVersion": "ec2.services.k8s.aws/v1alpha1", "kind": "VPC", "spec": {}});
         assert!(is_managed(&network) && ExternalResource::of(&network).is_none());

@@ -60,7 +60,7 @@ pub(crate) fn generated_name_for(manifest: &Value, key: &str, composite: &Compos
 
 fn name_prefix(manifest: &Value, composite: &Composite<'_>) -> String {
     match text(&manifest["metadata"]["generateName"]) {
-        "" => format!("{}-", root_name(composite)),
+        "" => format!("{}-", composite.root_name()),
         given => given.to_owned(),
     }
 }
@@ -73,14 +73,10 @@ fn generated_name(prefix: &str, uid: &str, key: &str) -> String {
     format!("{}-{}", stem.trim_end_matches('.'), &hash[..HASH_DIGITS])
 }
 
-pub(crate) fn root_name<'a>(composite: &'a Composite<'_>) -> &'a str {
-    composite.label(label::COMPOSITE).unwrap_or_else(|| composite.name())
-}
-
 /// Adds the labels, the key and the owner by which a child is known.
 pub(crate) fn mark(manifest: &mut Value, key: &str, composite: &Composite<'_>, existing: Option<&Existing>) {
     set(manifest, &["metadata", "annotations", annotation::RESOURCE_NAME], key.into());
-    set(manifest, &["metadata", "labels", label::COMPOSITE], root_name(composite).into());
+    set(manifest, &["metadata", "labels", label::COMPOSITE], composite.root_name().into());
     if let (Some(name), Some(namespace)) = (composite.label(label::CLAIM_NAME), composite.label(label::CLAIM_NAMESPACE))
     {
         set(manifest, &["metadata", "labels", label::CLAIM_NAME], name.into());

@@ -38,7 +38,7 @@ pub async fn run_pipeline<H: Host>(
 impl Observed {
     /// Gives each child the key under which `desired` asks for it. Returns whether that changes any.
     pub fn follow_moves(&mut self, composite: &Composite<'_>, desired: &State) -> bool {
-        if self.children.iter().all(|child| stays_put(child, desired)) && !self.has_shared_keys() {
+        if self.children.iter().all(|child| is_as_last_applied(child, composite, desired)) && !self.has_shared_keys() {
             return false;
         }
         let before: Vec<_> = self.children.iter().map(|it| (it.key().map(str::to_owned), it.is_superseded)).collect();
@@ -54,18 +54,11 @@ impl Observed {
     }
 }
 
-/// Whether a child's key is still returned, for the same kind and no other external resource.
-fn stays_put(child: &Existing, desired: &State) -> bool {
+/// Spares the usual run all further work: the child's key is still returned, and names nothing else.
+fn is_as_last_applied(child: &Existing, composite: &Composite<'_>, desired: &State) -> bool {
     let Some(resource) = child.key().and_then(|key| desired.resources.get(key)) else { return false };
-    let manifest = &resource.resource;
-    if !child.reference.is_of_kind(&Reference::to(manifest).r#type) {
-        return false;
-    }
-    match (ExternalResource::of(manifest), ExternalResource::of(&child.object)) {
-        // An implied name would not change, since a child keeps the name that it has.
-        (Some(wanted), Some(live)) if !wanted.is_implied => wanted.name == live.name,
-        _ => true,
-    }
+    let wanted = Wanted::new(&resource.resource, composite.namespace());
+    wanted.is_kind_of(child) && (!wanted.names_something() || wanted.names(child))
 }
 
 /// What one desired resource says of the object that it is.
@@ -75,7 +68,26 @@ struct Wanted<'a> {
     external: Option<ExternalResource>,
 }
 
-impl Wanted<'_> {
+impl<'a> Wanted<'a> {
+    /// `namespace` is the one that it is confined to, whichever it states.
+    fn new(manifest: &'a Value, namespace: Option<&str>) -> Self {
+        let mut reference = Reference::to(manifest);
+        let mut external = ExternalResource::of(manifest);
+        if let Some(namespace) = namespace {
+            reference.namespace = Some(namespace.to_owned());
+            external = external.map(|external| external.within(namespace, &reference.r#type));
+        }
+        Self { manifest, reference, external }
+    }
+
+    fn names_something(&self) -> bool {
+        !self.reference.name.is_empty() || self.external.is_some()
+    }
+
+    fn states_external_resource(&self) -> bool {
+        self.external.as_ref().is_some_and(|external| !external.is_implied)
+    }
+
     /// Whether it names this very child, or the external resource that this child manages.
     fn names(&self, child: &Existing) -> bool {
         let by_name = self.reference.name == child.reference.name
@@ -93,7 +105,6 @@ impl Wanted<'_> {
 }
 
 struct Moves<'a> {
-    desired: &'a State,
     children: &'a mut [Existing],
     wanted: BTreeMap<&'a str, Wanted<'a>>,
     /// The keys that may mean a child, by its name or external name.
@@ -112,12 +123,7 @@ impl<'a> Moves<'a> {
         };
         for (key, resource) in &desired.resources {
             let (key, manifest) = (key.as_str(), &*resource.resource);
-            let mut reference = Reference::to(manifest);
-            let mut external = ExternalResource::of(manifest);
-            if let Some(namespace) = composite.namespace() {
-                reference.namespace = Some(namespace.to_owned());
-                external = external.map(|external| external.within(namespace, &reference.r#type));
-            }
+            let Wanted { reference, external, .. } = Wanted::new(manifest, composite.namespace());
             if reference.name.is_empty() {
                 index(&mut by_past, &manifest::generated_name_for(manifest, key, composite), key);
             } else {
@@ -137,7 +143,7 @@ impl<'a> Moves<'a> {
                 holders.entry(key.to_owned()).or_default().push(position);
             }
         }
-        Self { desired, children, wanted, by_name, by_past, holders }
+        Self { children, wanted, by_name, by_past, holders }
     }
 
     fn follow(mut self) {
@@ -148,8 +154,7 @@ impl<'a> Moves<'a> {
                 self.supersede_all_but(key, named);
             }
         }
-        let is_loose = |child: &Existing| child.is_superseded || !stays_put(child, self.desired);
-        let mut loose: VecDeque<usize> = (0..self.children.len()).filter(|it| is_loose(&self.children[*it])).collect();
+        let mut loose = self.loose_children();
         while let Some(position) = loose.pop_front() {
             if let Some(key) = self.new_key_for(position) {
                 // Keys that count through a list all shift when an item goes, so one move leads to the next.
@@ -161,19 +166,42 @@ impl<'a> Moves<'a> {
         }
     }
 
+    /// The positions of the children that may move.
+    fn loose_children(&self) -> VecDeque<usize> {
+        let (mut loose, mut misnamed) = (VecDeque::new(), Vec::new());
+        for (position, child) in self.children.iter().enumerate() {
+            let wanted = child.key().and_then(|key| self.wanted.get(key)).filter(|it| it.is_kind_of(child));
+            match wanted {
+                _ if child.is_superseded => loose.push_back(position),
+                None => loose.push_back(position),
+                Some(wanted) if !wanted.names_something() || wanted.names(child) => {}
+                Some(wanted) if wanted.states_external_resource() => loose.push_back(position),
+                Some(_) => misnamed.push(position),
+            }
+        }
+        // A child keeps the name that it has, so its key may have stated another for years. Following such names must
+        // not push a child out, to be pruned with no edit having asked for that.
+        let is_named = |position: &usize| !self.keys_naming(&self.children[*position]).is_empty();
+        if misnamed.iter().all(is_named) {
+            loose.extend(misnamed);
+        }
+        loose
+    }
+
+    /// The keys that state a child's name or external resource.
+    fn keys_naming(&self, child: &Existing) -> Vec<&'a str> {
+        let external = ExternalResource::of(&child.object);
+        let mut keys =
+            keys_under(&self.by_name, [Some(&child.reference.name), external.as_ref().map(|it| it.name.as_str())]);
+        keys.retain(|key| self.wanted[key].names(child));
+        keys
+    }
+
     /// Nothing if several keys fit, since a wrong guess would write one thing's spec over another's.
     fn new_key_for(&self, position: usize) -> Option<&'a str> {
         let child = &self.children[position];
         let old_key = child.key().filter(|_| !child.is_deleting())?;
-        let external = ExternalResource::of(&child.object);
-        let lookup = |map: &HashMap<String, Vec<&'a str>>, names: [Option<&str>; 2]| {
-            let mut keys: Vec<&'a str> = names.iter().filter_map(|name| map.get((*name)?)).flatten().copied().collect();
-            keys.sort_unstable();
-            keys.dedup();
-            keys
-        };
-
-        let mut keys = lookup(&self.by_past, [Some(old_key), Some(&child.reference.name)]);
+        let mut keys = keys_under(&self.by_past, [Some(old_key), Some(&child.reference.name)]);
         keys.retain(|key| {
             let wanted = &self.wanted[key];
             let is_declared = keys_in(wanted.manifest, MOVED_FROM).any(|old| old == old_key);
@@ -181,11 +209,8 @@ impl<'a> Moves<'a> {
             wanted.is_kind_of(child) && self.holders_of(key).next().is_none() && (is_declared || !names_another)
         });
         if keys.is_empty() {
-            keys = lookup(&self.by_name, [Some(&child.reference.name), external.as_ref().map(|it| it.name.as_str())]);
-            keys.retain(|key| {
-                let wanted = &self.wanted[key];
-                wanted.names(child) && !self.holders_of(key).any(|holder| wanted.names(&self.children[holder]))
-            });
+            keys = self.keys_naming(child);
+            keys.retain(|key| !self.holders_of(key).any(|holder| self.wanted[key].names(&self.children[holder])));
         }
         match keys[..] {
             [only] => Some(only),
@@ -209,6 +234,13 @@ impl<'a> Moves<'a> {
         }
         others
     }
+}
+
+fn keys_under<'a>(index: &HashMap<String, Vec<&'a str>>, names: [Option<&str>; 2]) -> Vec<&'a str> {
+    let mut keys: Vec<&'a str> = names.iter().filter_map(|name| index.get((*name)?)).flatten().copied().collect();
+    keys.sort_unstable();
+    keys.dedup();
+    keys
 }
 
 #[cfg(test)]

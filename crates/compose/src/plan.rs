@@ -33,6 +33,8 @@ pub struct KindFacts {
     pub namespaced: Option<bool>,
     /// Whether it has a status subresource.
     pub has_status: bool,
+    /// Whether it is a kind of composite or claim.
+    pub composes: bool,
 }
 
 /// The facts of a kind, or why it cannot be used.
@@ -55,6 +57,8 @@ pub struct Child {
     pub finished: Option<Document>,
     /// Whether it was observed.
     pub exists: bool,
+    /// Whether it is a composite or claim.
+    composes: bool,
     pub(crate) verdict: Verdict,
     awaits: BTreeSet<String>,
     /// Why its kind cannot be used. That is no fault while it is withheld: a dependency may define the kind.
@@ -88,7 +92,8 @@ pub struct Plan {
     pub connection_details: SecretData,
     /// What the user should hear about.
     pub events: Vec<Event>,
-    /// Existing children that nothing would be known about if their references went.
+    /// Existing children that nothing would be known about if their references went. While there are any, nothing is
+    /// pruned.
     undecided: Vec<Reference>,
     /// Children from a backup that the pipeline does not return. It may yet, once the rest has been restored.
     unadopted: Vec<Reference>,
@@ -310,6 +315,7 @@ fn place(
         has_status: facts.has_status,
         finished: None,
         exists: false,
+        composes: facts.composes,
         verdict,
         awaits: BTreeSet::new(),
         unserved,
@@ -351,7 +357,7 @@ fn sort_out_existing(plan: &mut Plan, composite: &Composite<'_>, observed: &Obse
             None if wanted => plan.undecided.push(child.reference.clone()),
             Some(key) if plan.refusals.contains_key(key) => plan.undecided.push(child.reference.clone()),
             _ if !wanted && (composite.controls(&child.object) || child.awaits_turn()) => leaving.push(child),
-            _ if !wanted && child.object["metadata"]["labels"][label::COMPOSITE] == manifest::root_name(composite) => {
+            _ if !wanted && child.object["metadata"]["labels"][label::COMPOSITE] == composite.root_name() => {
                 plan.unadopted.push(child.reference.clone());
             }
             _ => {}

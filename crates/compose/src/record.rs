@@ -5,9 +5,9 @@
 
 use std::collections::HashMap;
 
-use plumb_api::json::{fields, items};
+use plumb_api::json::{fields, items, text};
 use plumb_api::names::{RECORD, annotation, finalizer, label};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::manifest::{add_finalizer, annotation_of, remove_annotation};
 use crate::restore::has_been_evaluated;
@@ -34,7 +34,7 @@ impl Composite<'_> {
     pub fn record(&self, keys: &[Keyed]) -> Value {
         let mut record = json!({"uid": self.uid()});
         for field in CHOICES {
-            if let Some(chosen) = self.machinery().get(field) {
+            if let Some(chosen) = self.machinery().get(field).filter(|chosen| self.may_have_filled_in(field, chosen)) {
                 record[field] = chosen.clone();
             }
         }
@@ -126,6 +126,19 @@ impl Composite<'_> {
         self
     }
 
+    /// What only a user can have stated is not recorded, so that a replacement can take it away.
+    fn may_have_filled_in(&self, field: &str, value: &Value) -> bool {
+        match field {
+            "compositionRevisionSelector" => {
+                let is_default =
+                    self.rules.default_revision_labels.as_ref().is_some_and(|it| value["matchLabels"] == json!(it));
+                is_default || self.stored_record()[field] == *value
+            }
+            "writeConnectionSecretToRef" => is_uid(text(&value["name"])),
+            _ => true,
+        }
+    }
+
     /// An edit that removes one choice asks for it to be made again. Only a replacement takes the finalizer or all the
     /// references too.
     fn was_replaced(&self) -> bool {
@@ -142,10 +155,9 @@ impl Composite<'_> {
     }
 }
 
-/// The record of a claim that is bound to the composite with this name.
-pub(crate) fn of_claim(claim: &Value, composite: &str) -> Map<String, Value> {
-    let record = json!({"uid": claim["metadata"]["uid"], "resourceRef": {"name": composite}});
-    Map::from_iter([(RECORD.to_owned(), record)])
+/// Whether a Secret's name is a UID, as those are that Plumbline gives. A restored composite has that of its first life.
+fn is_uid(name: &str) -> bool {
+    name.split('-').map(str::len).eq([8, 4, 4, 4, 12])
 }
 
 #[cfg(test)]
@@ -192,6 +204,19 @@ mod tests {
         let mut composite = settled();
         composite.set_machinery(&["compositionRevisionRef"], Value::Null);
         assert!(composite.recovered().machinery()["compositionRevisionRef"].is_null());
+    }
+
+    #[test]
+    fn a_replacement_can_take_away_a_selector_that_the_user_stated() {
+        let recovered = |tier: &str| {
+            let default_revision_labels = Some([("tier".to_owned(), "stable".to_owned())].into());
+            let rules = crate::Rules { default_revision_labels, ..app().rules.clone() };
+            let mut composite = Composite::new(settled().object, &rules);
+            composite.set_machinery(&["compositionRevisionSelector", "matchLabels", "tier"], tier.into());
+            let replaced = app().with_status(json!({RECORD: composite.record(&[])}));
+            replaced.recovered().machinery()["compositionRevisionSelector"]["matchLabels"]["tier"].clone()
+        };
+        assert_eq!([recovered("stable"), recovered("canary")], [json!("stable"), Value::Null]);
     }
 
     #[test]

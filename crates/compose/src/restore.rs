@@ -4,14 +4,16 @@
 //! an empty one, with a new password or cloud ID, in the place of the one in the backup. So they wait for it.
 
 use plumb_api::json::{items, text};
-use plumb_api::names::{RECORD, annotation, finalizer, manager};
+use plumb_api::names::{RECORD, annotation, finalizer, label, manager};
 use plumb_status::types::READY;
 use plumb_status::{Condition, Report, Truth, reasons};
 use serde_json::Value;
 
-use crate::Reference;
 use crate::judge::listed;
 use crate::manifest::{annotation_of, finalizers};
+use crate::{Composite, Reference};
+
+const IS_RESTORING: &str = "isRestoring";
 
 /// Whether a pass has judged the readiness of this very object, and not only of the one that was backed up.
 pub fn has_been_evaluated(object: &Value) -> bool {
@@ -33,11 +35,33 @@ pub fn is_under_way(object: &Value) -> bool {
                 && entry["subresource"].is_null()
                 && text(&entry["time"]) >= text(&metadata["creationTimestamp"])
         });
-    has_our_finalizer && !saved_here && !is_complete && !has_been_evaluated(object)
+    // A replacement takes away all the other evidence.
+    let was_waiting = object["status"][RECORD][IS_RESTORING] == true;
+    (was_waiting || (has_our_finalizer && !saved_here)) && !is_complete && !has_been_evaluated(object)
 }
 
-/// The report of an object that waits for the rest of its backup.
-pub fn awaiting(object: &Value, missing: &[Reference]) -> Report {
+impl Composite<'_> {
+    /// Whether an object with no owner and the label of its tree was its child under a key. A composite that comes from
+    /// Git has no references to the children that come from a backup. It needs the object's `managedFields`.
+    pub fn composed_before(&self, object: &Value, key: &str) -> bool {
+        let labels = &object["metadata"]["labels"];
+        let has_same_claim =
+            [label::CLAIM_NAME, label::CLAIM_NAMESPACE].iter().all(|it| labels[it].as_str() == self.label(it));
+        let mut managers = items(&object["metadata"]["managedFields"]).iter().map(|entry| text(&entry["manager"]));
+        // A composite's field manager is made from its kind and name. Without one, the label names only the root.
+        let is_its_own = match managers.find(|name| name.starts_with(manager::COMPOSED_PREFIX)) {
+            Some(composer) => composer == self.child_manager(),
+            None => self.root_name() == self.name(),
+        };
+        annotation_of(object, annotation::RESOURCE_NAME) == Some(key)
+            && has_same_claim
+            && is_its_own
+            && self.rival_for(object).is_none()
+    }
+}
+
+/// The report of an object that waits for the rest of its backup. `record` is its bookkeeping, if its CRD has room.
+pub fn awaiting(object: &Value, missing: &[Reference], record: Option<Value>) -> Report {
     let missing: Vec<String> = missing.iter().map(Reference::to_string).collect();
     let message = format!(
         "it was restored from a backup, and waits for what it had: {}. Anything made anew would be empty, with new \
@@ -48,7 +72,12 @@ pub fn awaiting(object: &Value, missing: &[Reference]) -> Report {
         annotation::RESTORE_COMPLETE,
         text(&object["metadata"]["uid"]),
     );
-    Report::stalled(reasons::AWAITING_RESTORE, &message).with(Condition::new(READY, Truth::Unknown, reasons::PENDING))
+    let mut report = Report::stalled(reasons::AWAITING_RESTORE, &message);
+    if let Some(mut record) = record {
+        record[IS_RESTORING] = true.into();
+        report.amendments.insert(RECORD.into(), record);
+    }
+    report.with(Condition::new(READY, Truth::Unknown, reasons::PENDING))
 }
 
 #[cfg(test)]

@@ -53,7 +53,7 @@ pub(crate) fn desired<'a>(children: impl IntoIterator<Item = (&'a str, Value)>) 
 pub(crate) fn plan_for(observed: &Observed, desired: State) -> Result<Plan, String> {
     let kinds = |r#type: &TypeRef| match r#type.kind.as_str() {
         "Typo" => Err("no such kind".to_owned()),
-        kind => Ok(KindFacts { namespaced: Some(kind != "Global"), has_status: true }),
+        kind => Ok(KindFacts { namespaced: Some(kind != "Global"), has_status: true, composes: kind == "Inner" }),
     };
     crate::plan(&app(), observed, desired, &kinds)
 }

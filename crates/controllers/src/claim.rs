@@ -5,7 +5,7 @@ mod secret;
 
 use std::sync::Arc;
 
-use plumb_api::names::{finalizer, manager};
+use plumb_api::names::{RECORD, finalizer, manager};
 use plumb_api::xrd::{CrdStyle, Xrd};
 use plumb_compose::claim::{Binding, Claim};
 use plumb_compose::{Composite, Reference, Rules, restore};
@@ -40,19 +40,19 @@ impl Reconciler for Claims {
                 ended => ended,
             };
         }
-        let mut report = match (found?, claim.composite_name()) {
+        let record = |name: &str| (self.style == CrdStyle::Contract).then(|| claim.record(name));
+        let mut report = match (found?, claim.composite_name().or(claim.recorded_composite())) {
             (Some(live), _) => self.follow(pass, claim, &live).await?,
             (None, Some(name)) if restore::is_under_way(&*pass.subject().json()?) => {
                 let missing =
                     Reference { r#type: self.composites.r#type().clone(), namespace: None, name: name.into() };
-                return Ok(restore::awaiting(&object, &[missing]));
+                return Ok(restore::awaiting(&object, &[missing], record(name)));
             }
             (None, _) => self.create(pass, claim, &xrd).await?,
         };
         let saved = pass.subject().content()?;
-        let saved = Claim { object: &saved, ..claim };
-        if let (CrdStyle::Contract, Some(name)) = (self.style, saved.composite_name()) {
-            report.amendments.extend(saved.record(name));
+        if let Some(record) = (Claim { object: &saved, ..claim }).composite_name().and_then(record) {
+            report.amendments.insert(RECORD.into(), record);
         }
         Ok(report)
     }

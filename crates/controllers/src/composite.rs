@@ -63,7 +63,7 @@ impl Reconciler for Composites {
             return remove::tear_down(pass, &composite.recovered()).await;
         }
         let composite = recover::bookkeeping(pass, &rules).await?;
-        if let Some(waiting) = recover::await_restore(pass, &composite).await? {
+        if let Some(waiting) = recover::await_restore(pass, &composite, self.context.settings.crd_style).await? {
             return Ok(waiting);
         }
 

@@ -88,6 +88,10 @@ impl Schemas {
             let facts = KindFacts {
                 namespaced: spec["scope"].as_str().map(|scope| scope == "Namespaced"),
                 has_status: version["subresources"]["status"].is_object(),
+                composes: items(&spec["names"]["categories"])
+                    .iter()
+                    .map(text)
+                    .any(plumb_api::xrd::is_composing_category),
             };
             let schema = version["schema"]["openAPIV3Schema"].clone().into();
             self.defined.insert(TypeRef::new(api_version, text(&spec["names"]["kind"])), KindSchema { schema, facts });
@@ -125,7 +129,7 @@ impl Schemas {
     pub fn facts(&self, r#type: &TypeRef) -> KindFacts {
         // Crossplane's rendering knows no scopes.
         let own_scope = || scopes::is_namespaced(r#type).filter(|_| self.style != CrdStyle::Exact);
-        let assumed = || KindFacts { namespaced: own_scope(), has_status: true };
+        let assumed = || KindFacts { namespaced: own_scope(), has_status: true, composes: false };
         self.defined.get(r#type).map_or_else(assumed, |kind| kind.facts)
     }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use plumb_api::xrd::is_composing_category;
 use plumb_api::{SecretRef, TypeRef};
 use plumb_compose::{KindFacts, Lookup, Reference, secret_data};
 use plumb_function::Document;
@@ -90,7 +91,11 @@ impl<'a> World<'a> {
             return Ok(kind.facts);
         }
         let api = self.live.api(r#type).await?;
-        Ok(KindFacts { namespaced: Some(api.is_namespaced()), has_status: api.has_status() })
+        Ok(KindFacts {
+            namespaced: Some(api.is_namespaced()),
+            has_status: api.has_status(),
+            composes: api.categories().iter().any(|it| is_composing_category(it)),
+        })
     }
 
     pub(crate) async fn schema(&self, r#type: &TypeRef) -> Result<Option<Document>> {

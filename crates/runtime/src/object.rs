@@ -12,7 +12,7 @@ use std::sync::{Arc, LazyLock, Weak};
 
 use foldhash::quality::RandomState;
 use parking_lot::Mutex;
-use plumb_api::names::label;
+use plumb_api::names::{annotation, label};
 use plumb_api::{DecodeError, Metadata, TypeRef};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -33,6 +33,8 @@ pub struct Object {
     version: Version,
     generation: i64,
     deleting: bool,
+    /// Whether it was composed and has no owner reference, as after a restore.
+    unowned_child: bool,
     /// A digest of everything that people and controllers ask of the object, as opposed to its status.
     intent: u64,
     text: Text,
@@ -111,6 +113,8 @@ impl Object {
             version: Version(meta.resource_version),
             generation: meta.generation,
             deleting: meta.deletion_timestamp.is_some(),
+            unowned_child: meta.owner_references.is_none()
+                && meta.annotations.is_some_and(|all| all.get().contains(annotation::RESOURCE_NAME)),
             text: Text::Plain(raw.into()),
             managers_at: meta.managed_fields.map_or(0..0, |field| place_of(field.get(), raw)),
             placeholder: false,
@@ -153,6 +157,10 @@ impl Object {
 
     pub(crate) fn is_placeholder(&self) -> bool {
         self.placeholder
+    }
+
+    pub(crate) fn is_unowned_child(&self) -> bool {
+        self.unowned_child && !self.placeholder
     }
 
     pub(crate) fn is_composed(&self) -> bool {

@@ -138,7 +138,7 @@ fn remove_dropped(theirs: &mut Map<String, Value>, ours: &Value, desired: Option
 }
 
 /// Adds the entries that an object had before its `managedFields` were cleared, unless their managers are back.
-pub(crate) fn restore(entries: &mut Vec<Value>, former: Vec<Value>) {
+pub(crate) fn add_former(entries: &mut Vec<Value>, former: Vec<Value>) {
     for entry in former {
         if !entries.iter().any(|present| is_same_manager(present, &entry)) {
             entries.push(entry);

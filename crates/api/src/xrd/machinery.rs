@@ -9,6 +9,14 @@ use crate::crd::Column;
 
 type Fields = Map<String, Value>;
 
+const COMPOSITE_CATEGORY: &str = "composite";
+const CLAIM_CATEGORY: &str = "claim";
+
+/// Whether a category is that of all composites or of all claims.
+pub fn is_composing_category(category: &str) -> bool {
+    [COMPOSITE_CATEGORY, CLAIM_CATEGORY].contains(&category)
+}
+
 pub(super) struct Machinery {
     pub(super) category: &'static str,
     pub(super) spec: Fields,
@@ -38,7 +46,7 @@ impl Machinery {
             Column::text("COMPOSITION", format!("{home}.compositionRef.name")),
             Column::text("COMPOSITIONREVISION", format!("{home}.compositionRevisionRef.name")).wide(),
         ];
-        Self { category: "composite", spec, status: status(legacy), columns }
+        Self { category: COMPOSITE_CATEGORY, spec, status: status(legacy), columns }
     }
 
     pub(super) fn of_claim(xrd: &Xrd) -> Self {
@@ -50,7 +58,7 @@ impl Machinery {
             ("writeConnectionSecretToRef", strings(&["name"], &[])),
         ]));
         let columns = vec![Column::text("CONNECTION-SECRET", ".spec.writeConnectionSecretToRef.name")];
-        Self { category: "claim", spec, status: status(true), columns }
+        Self { category: CLAIM_CATEGORY, spec, status: status(true), columns }
     }
 }
 

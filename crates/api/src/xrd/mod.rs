@@ -21,6 +21,7 @@ pub use self::version::{
     Conversion, ConversionWebhook, Scale, Subresources, VersionSchema, WebhookClient, WebhookService, XrdVersion,
 };
 use crate::{Kind, Metadata, TypeRef, UpdatePolicy};
+pub use machinery::is_composing_category;
 
 /// The older version of the XRD API. It is the one that is stored, and the only one that can offer claims.
 pub const V1: &str = "apiextensions.crossplane.io/v1";

@@ -16,8 +16,9 @@ const REVISION_SELECTOR: &str = "compositionRevisionSelector";
 const OWN_FIELDS: [&str; 3] = ["compositeDeletePolicy", "resourceRef", "writeConnectionSecretToRef"];
 /// The fields of a composite's spec that say what it may touch. A schema that is open would let a claim set them.
 const COMPOSITES_FIELDS: [&str; 2] = ["claimRef", "resourceRefs"];
-/// What a claim carries when it is itself composed. Its composite is nobody's child.
-const CHILD_ANNOTATIONS: [&str; 6] = [
+/// Annotations that are about the claim itself. Most it carries when it is composed, and its composite is nobody's child.
+const OWN_ANNOTATIONS: [&str; 7] = [
+    annotation::RESTORE_COMPLETE,
     annotation::CHANGED_AT,
     annotation::MOVED_FROM,
     annotation::COMPOSED_BY,
@@ -54,7 +55,7 @@ impl Claim<'_> {
         labels.insert(label::CLAIM_NAME.into(), claim.name.as_str().into());
         labels.insert(label::CLAIM_NAMESPACE.into(), claim.namespace.as_deref().into());
         let mut annotations = self.passed_down("annotations");
-        annotations.retain(|key, _| !CHILD_ANNOTATIONS.contains(&key.as_str()));
+        annotations.retain(|key, _| !OWN_ANNOTATIONS.contains(&key.as_str()));
         // Whatever has been named outside the cluster is never renamed.
         annotations.extend(external_name(live).map(|name| (annotation::EXTERNAL_NAME.to_owned(), name.into())));
 

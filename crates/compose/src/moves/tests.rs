@@ -38,6 +38,21 @@ fn another_external_resource_is_no_move() {
 }
 
 #[test]
+fn keys_that_count_through_names_follow_them_unless_that_would_push_a_child_out() {
+    let list =
+        |names: &'static str| ["0", "1", "2"].into_iter().zip(names.split(' ').map(|it| part("Widget", Some(it))));
+    let names_after = |edit| {
+        let plan = plan_with_moves(&mut existing(list("a b")), list(edit));
+        let kept = Vec::from_iter(plan.children.iter().map(|child| child.reference.name.as_str())).join(" ");
+        (kept, Vec::from_iter(plan.prunes().iter().map(|child| child.reference.name.as_str())).join(" "))
+    };
+    assert_eq!(names_after("b a"), ("b a".into(), String::new()));
+    assert_eq!(names_after("c a b"), ("c a b".into(), String::new()));
+    assert_eq!(names_after("b"), ("b".into(), "a".into()));
+    assert_eq!(names_after("b c"), ("a b".into(), String::new()));
+}
+
+#[test]
 fn an_old_key_can_be_used_again_after_a_move() {
     let mut observed = existing([("old", part("Widget", None))]);
     plan_with_moves(&mut observed, [("new", marked(&[("moved-from", "old")]))]);

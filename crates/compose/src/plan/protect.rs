@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use plumb_api::json::{items, text};
+use plumb_api::names::RECORD;
 use plumb_api::names::annotation::PRUNE;
 use plumb_function::Document;
 use plumb_status::types::READY;
@@ -10,7 +11,7 @@ use plumb_status::{Condition, Dialect, Lag};
 use serde_json::Value;
 
 use super::{Child, Plan};
-use crate::external::{ExternalResource, is_kubernetes_object, is_managed};
+use crate::external::{ExternalResource, destroys_on_deletion, is_kubernetes_object, is_managed, kind_of};
 use crate::manifest::{annotation_of, changed_at};
 use crate::verdict::Verdict;
 use crate::{Composite, Existing, Fate, Observed, Prune, PruneDefaults, Reference};
@@ -24,10 +25,12 @@ pub trait Lookup {
     fn get(&self, reference: &Reference) -> impl Future<Output = Result<Option<Document>, Self::Error>>;
 }
 
-/// A desired child that came after one that is leaving, and so may be its replacement.
-struct Newcomer<'a> {
+/// A desired child, which stays.
+struct Survivor<'a> {
     child: &'a Child,
     live: Option<&'a Existing>,
+    /// The external resources that it and all beneath it manage, each with the object that does.
+    resources: Vec<(ExternalResource, Reference)>,
 }
 
 impl Plan {
@@ -38,60 +41,66 @@ impl Plan {
         observed: &Observed,
         lookup: &L,
     ) -> Result<(), L::Error> {
-        for position in 0..self.leaving.len() {
-            let leaving = &self.leaving[position];
-            let is_to_be_deleted = matches!(leaving.fate, Fate::Delete | Fate::After(_))
-                && !leaving.is_deleting()
-                && composite.controls(&leaving.object)
-                && Prune::of(&leaving.object, &composite.rules.prune_defaults) == Prune::Delete;
-            if is_to_be_deleted && let Some(fate) = self.objection(leaving, composite, observed, lookup).await? {
-                self.leaving[position].fate = fate;
+        let mut survivors = None;
+        for old in &mut self.leaving {
+            let is_to_be_deleted = matches!(old.fate, Fate::Delete | Fate::After(_))
+                && !old.is_deleting()
+                && composite.controls(&old.object)
+                && Prune::of(&old.object, &composite.rules.prune_defaults) == Prune::Delete;
+            if !is_to_be_deleted {
+                continue;
+            }
+            let doomed = tree_of(&old.object, lookup).await?;
+            if survivors.is_none() && doomed.iter().any(|object| is_managed(object)) {
+                let desired = self.children.iter().chain(self.withheld.iter().map(|withheld| &withheld.child));
+                survivors = Some(read_survivors(desired.collect(), observed, lookup).await?);
+            }
+            let survivors = survivors.as_deref().unwrap_or_default();
+
+            let stake = held_beneath(&doomed).or_else(|| shared_resource(old, &doomed, survivors));
+            if let Some(stake) = stake
+                && !is_approved_by_hand(old, composite, lookup).await?
+            {
+                old.fate = Fate::Protected(stake);
+                continue;
+            }
+            let awaited = unready_replacements(old, &doomed, survivors);
+            if !awaited.is_empty() {
+                old.fate = Fate::AwaitsReplacement(awaited);
             }
         }
         Ok(())
     }
+}
 
-    async fn objection<L: Lookup>(
-        &self,
-        old: &Existing,
-        composite: &Composite<'_>,
-        observed: &Observed,
-        lookup: &L,
-    ) -> Result<Option<Fate>, L::Error> {
-        let doomed = tree_of(&old.object, lookup).await?;
-        if let Some(held) = first_held(&doomed)
-            && !is_approved_by_hand(old, composite, lookup).await?
-        {
-            let stake = format!("deleting it would delete {held}, which has {PRUNE}: hold");
-            return Ok(Some(Fate::Protected(stake)));
-        }
-        if !doomed.iter().any(|object| is_managed(object)) {
-            return Ok(None);
-        }
-
-        let newcomers = self.newcomers(old, observed);
-        for newcomer in &newcomers {
-            let object = newcomer.live.map_or_else(|| newcomer.child.manifest.clone().into(), |it| it.object.clone());
-            if let Some((lost, twin)) = shared_resource(&doomed, &tree_of(&object, lookup).await?)
-                && !is_approved_by_hand(old, composite, lookup).await?
-            {
-                let stake = format!("deleting {lost} would destroy the external resource that {twin} now names");
-                return Ok(Some(Fate::Protected(stake)));
-            }
-        }
-        let unready = newcomers.iter().filter(|it| it.may_replace(old) && !it.is_ready());
-        let keys: Vec<String> = unready.map(|newcomer| newcomer.child.key.clone()).collect();
-        Ok((!keys.is_empty()).then_some(Fate::AwaitsReplacement(keys)))
+async fn read_survivors<'a, L: Lookup>(
+    desired: Vec<&'a Child>,
+    observed: &'a Observed,
+    lookup: &L,
+) -> Result<Vec<Survivor<'a>>, L::Error> {
+    let by_identity = observed.by_identity();
+    let mut survivors = Vec::new();
+    for child in desired {
+        let live = by_identity.get(&child.reference.identity()).copied();
+        let root = live.map_or_else(|| child.manifest.clone().into(), |live| live.object.clone());
+        let tree = tree_of(&root, lookup).await?;
+        let resources = tree.iter().filter_map(|it| Some((ExternalResource::of(it)?, Reference::to(it)))).collect();
+        survivors.push(Survivor { child, live, resources });
     }
+    Ok(survivors)
+}
 
-    fn newcomers<'a>(&'a self, old: &Existing, observed: &'a Observed) -> Vec<Newcomer<'a>> {
-        let by_identity = observed.by_identity();
-        let children = self.children.iter().chain(self.withheld.iter().map(|withheld| &withheld.child));
-        children
-            .map(|child| Newcomer { child, live: by_identity.get(&child.reference.identity()).copied() })
-            .filter(|newcomer| newcomer.live.is_none_or(|live| age(&live.object) > age(&old.object)))
-            .collect()
+/// The keys of the newer siblings that may replace a doomed managed resource, and are not Ready. A nested composite
+/// may be about to compose the replacement.
+fn unready_replacements(old: &Existing, doomed: &[Document], survivors: &[Survivor<'_>]) -> Vec<String> {
+    let managed = doomed.iter().filter(|object| is_managed(object));
+    let kinds: HashSet<_> = managed.map(|object| kind_of(&Reference::to(object).r#type)).collect();
+    if kinds.is_empty() {
+        return Vec::new();
     }
+    let may_replace = |child: &Child| child.composes || kinds.contains(&kind_of(&child.reference.r#type));
+    let awaited = survivors.iter().filter(|it| it.is_newer_than(old) && may_replace(it.child) && !it.is_ready());
+    awaited.map(|survivor| survivor.child.key.clone()).collect()
 }
 
 /// Orders objects from old to new. Timestamps are in whole seconds, so the composite's generation breaks ties.
@@ -99,12 +108,9 @@ fn age(object: &Value) -> (&str, Option<i64>) {
     (text(&object["metadata"]["creationTimestamp"]), changed_at(object))
 }
 
-impl Newcomer<'_> {
-    /// A new nested composite may be about to compose the replacement.
-    fn may_replace(&self, old: &Existing) -> bool {
-        let is_unreconciled = |object: &Value| object["status"]["observedGeneration"] == -1 && !is_managed(object);
-        let is_nested = |live: &Existing| !parts_of(&live.object).is_empty() || is_unreconciled(&live.object);
-        old.reference.is_of_kind(&self.child.reference.r#type) || self.live.is_some_and(is_nested)
+impl Survivor<'_> {
+    fn is_newer_than(&self, old: &Existing) -> bool {
+        self.live.is_none_or(|live| age(&live.object) > age(&old.object))
     }
 
     /// A function that calls everything ready at once is no evidence that the replacement works.
@@ -140,7 +146,7 @@ async fn tree_of<L: Lookup>(root: &Document, lookup: &L) -> Result<Vec<Document>
 /// The children of a composite, or the composite of a claim. Any other object has none.
 fn parts_of(object: &Value) -> Vec<Reference> {
     let spec = &object["spec"];
-    let recorded = &object["status"][plumb_api::names::RECORD]["resources"];
+    let recorded = &object["status"][RECORD]["resources"];
     let lists = [&spec["crossplane"]["resourceRefs"], &spec["resourceRefs"], recorded];
     let entries = lists.into_iter().map(items).find(|entries| !entries.is_empty()).unwrap_or_default();
     let mut parts: Vec<Reference> = entries.iter().map(Reference::from_entry).collect();
@@ -154,23 +160,30 @@ fn parts_of(object: &Value) -> Vec<Reference> {
     parts
 }
 
-/// Something beneath the root of a tree that has `prune: hold`. An Object's target lies beneath the Object.
-fn first_held(tree: &[Document]) -> Option<Reference> {
+/// What is at stake if something beneath the root of a tree has `prune: hold`. An Object's target lies beneath the Object.
+fn held_beneath(tree: &[Document]) -> Option<String> {
     let objects = tree.iter().filter(|object| is_kubernetes_object(&Reference::to(object).r#type));
     let targets = objects.map(|object| &object["spec"]["forProvider"]["manifest"]);
     let mut beneath = tree.iter().skip(1).map(|object| &**object).chain(targets);
-    beneath.find(|object| Prune::of(object, &PruneDefaults::NONE) == Prune::Hold).map(Reference::to)
+    let held = beneath.find(|object| Prune::of(object, &PruneDefaults::NONE) == Prune::Hold)?;
+    Some(format!("deleting it would delete {}, which has {PRUNE}: hold", Reference::to(held)))
 }
 
-/// A doomed object and a surviving one that manage the same external resource.
-fn shared_resource(doomed: &[Document], surviving: &[Document]) -> Option<(Reference, Reference)> {
-    // Of two Objects that share a target, the one that goes leaves it.
-    let destroys = |object: &&Document| is_managed(object) && !is_kubernetes_object(&Reference::to(object).r#type);
-    for lost in doomed.iter().filter(destroys) {
-        let Some(resource) = ExternalResource::of(lost) else { continue };
-        let is_twin = |other: &&Document| ExternalResource::of(other).is_some_and(|it| it.is_same_as(&resource));
-        if let Some(twin) = surviving.iter().find(is_twin) {
-            return Some((Reference::to(lost), Reference::to(twin)));
+/// What is at stake if a doomed object and a surviving one manage the same external resource.
+fn shared_resource(old: &Existing, doomed: &[Document], survivors: &[Survivor<'_>]) -> Option<String> {
+    for object in doomed.iter().filter(|object| destroys_on_deletion(object)) {
+        let lost = Reference::to(object);
+        // Of two Objects that share a target, the one that goes leaves it.
+        let Some(resource) = ExternalResource::of(object).filter(|_| !is_kubernetes_object(&lost.r#type)) else {
+            continue;
+        };
+        for survivor in survivors {
+            for (other, twin) in survivor.resources.iter().filter(|(other, _)| other.may_be_same_as(&resource)) {
+                // A namesake under another parent is doubted only if it may be the same thing, written anew.
+                if other.is_same_as(&resource) || survivor.is_newer_than(old) {
+                    return Some(format!("deleting {lost} may destroy the external resource that {twin} names too"));
+                }
+            }
         }
     }
     None

@@ -12,13 +12,13 @@ use super::COMPOSITE;
 pub(super) async fn composite(pass: &Pass, composites: &Api, claim: Claim<'_>) -> Result<Option<Arc<Object>>, Halt> {
     let key = match claim.composite_name() {
         Some(name) => Some(Key::named(name)),
-        None if claim.has_a_past() => forgotten(pass, composites, claim).await?,
-        None => None,
+        None => forgotten(pass, composites, claim).await?,
     };
     let Some(key) = key else { return Ok(None) };
     Ok(pass.get_for_certain(composites, &key, COMPOSITE).await?)
 }
 
+/// A claim names none after `kubectl replace`, or when it comes from Git and its composite from a backup.
 async fn forgotten(pass: &Pass, composites: &Api, claim: Claim<'_>) -> Result<Option<Key>, Halt> {
     let subject = pass.subject();
     let mut selector = Selector::label(label::CLAIM_NAME, subject.key().name());
@@ -32,7 +32,15 @@ async fn forgotten(pass: &Pass, composites: &Api, claim: Claim<'_>) -> Result<Op
             return Ok(Some(composite.key().clone()));
         }
     }
-    Ok(composites.list(&selector).await?.iter().find(is_ours).map(|composite| composite.key().clone()))
+    // Every new claim comes here, and a list for each would be too much for the server.
+    let candidates = if claim.has_a_past() {
+        composites.list(&selector).await?
+    } else {
+        let cached = pass.select(composites, selector.clone(), COMPOSITE).await?;
+        pass.forget(composites, selector, COMPOSITE);
+        cached
+    };
+    Ok(candidates.iter().find(is_ours).map(|composite| composite.key().clone()))
 }
 
 /// The name for a composite that [`composite`] has not found.

@@ -6,6 +6,7 @@ use std::mem::take;
 use std::sync::Arc;
 
 use plumb_api::TypeRef;
+use plumb_api::xrd::is_composing_category;
 use plumb_compose::{Child, Composite, KindFacts, Outcome, Plan, Reference, changed_at, normalise, stamp};
 use plumb_function::Document;
 use plumb_function::protocol::State;
@@ -34,7 +35,11 @@ impl Apis {
 
     pub(super) fn facts(&self, r#type: &TypeRef) -> Result<KindFacts, String> {
         let api = self.get(r#type).map_err(|error| error.to_string())?;
-        Ok(KindFacts { namespaced: Some(api.is_namespaced()), has_status: api.has_status() })
+        Ok(KindFacts {
+            namespaced: Some(api.is_namespaced()),
+            has_status: api.has_status(),
+            composes: api.categories().iter().any(|it| is_composing_category(it)),
+        })
     }
 
     pub(super) fn get(&self, r#type: &TypeRef) -> Result<&Api, ApiError> {

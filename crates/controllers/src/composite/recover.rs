@@ -1,6 +1,7 @@
 //! The first step of a pass: mends what `kubectl replace` has wiped, and waits for the rest of a restore.
 
-use plumb_compose::{Composite, Reference, Rules, restore};
+use plumb_api::xrd::CrdStyle;
+use plumb_compose::{Composite, Observed, Reference, Rules, restore};
 use plumb_runtime::{Halt, Pass};
 use plumb_status::Report;
 
@@ -16,11 +17,15 @@ pub(super) async fn bookkeeping<'a>(pass: &Pass, rules: &'a Rules) -> Result<Com
 }
 
 /// The report of a restored composite that lacks some of what it had.
-pub(super) async fn await_restore(pass: &Pass, composite: &Composite<'_>) -> Result<Option<Report>, Halt> {
+pub(super) async fn await_restore(
+    pass: &Pass,
+    composite: &Composite<'_>,
+    style: CrdStyle,
+) -> Result<Option<Report>, Halt> {
     if restore::has_been_evaluated(&composite.object) || !restore::is_under_way(&*pass.subject().json()?) {
         return Ok(None);
     }
-    let mut expired = plumb_compose::Observed::default();
+    let mut expired = Observed::default();
     expired.add_expired_jobs(composite);
     let mut expected = composite.references();
     expected.retain(|reference| !expired.children.iter().any(|job| job.reference.is_same_as(reference)));
@@ -39,5 +44,6 @@ pub(super) async fn await_restore(pass: &Pass, composite: &Composite<'_>) -> Res
             missing.push(reference);
         }
     }
-    Ok((!missing.is_empty()).then(|| restore::awaiting(&composite.object, &missing)))
+    let record = (style == CrdStyle::Contract).then(|| composite.record(&composite.recorded_keys()));
+    Ok((!missing.is_empty()).then(|| restore::awaiting(&composite.object, &missing, record)))
 }

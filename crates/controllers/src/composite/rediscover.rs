@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use plumb_api::names::label;
 use plumb_compose::{Composite, Existing, Keyed, Observed, Plan, Reference};
 use plumb_runtime::{Halt, Pass, Selector};
 
@@ -26,6 +27,13 @@ pub(super) async fn children(
         // A read that fails here fails again for the apply, which reports it for this child alone.
         if let Ok(Some(namesake)) = pass.get(api, &observe::key(api, &child.reference), CHILDREN).await {
             found.extend(namesake.content().ok().and_then(|object| Existing::found(composite, object, &child.key)));
+        }
+        let mut selector = Selector::label(label::COMPOSITE, composite.root_name());
+        selector.namespace.clone_from(&child.reference.namespace);
+        let unowned = pass.unowned_children(api, &selector).into_iter().filter_map(|object| object.json().ok());
+        let former: Vec<_> = unowned.filter(|object| composite.composed_before(object, &child.key)).collect();
+        if let [only] = &former[..] {
+            found.push(Existing::new(only.clone()));
         }
         if may_have_lost_references && searched.insert(&child.reference.r#type) {
             let selector = Selector { namespace: composite.namespace().map(str::to_owned), ..Selector::default() };

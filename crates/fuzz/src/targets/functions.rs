@@ -94,7 +94,9 @@ fn composite(spec: &Value) -> Composite<'static> {
 /// Two runs: one that creates the children, and one that observes them.
 fn compose(world: &World, steps: &Value, spec: &Value) -> Outcome {
     let (steps, composite) = (plumb_api::decode::<Vec<PipelineStep>>(steps)?, composite(spec));
-    let kinds = |r#type: &TypeRef| Ok(KindFacts { namespaced: Some(r#type.kind != "Namespace"), has_status: true });
+    let kinds = |r#type: &TypeRef| {
+        Ok(KindFacts { namespaced: Some(r#type.kind != "Namespace"), has_status: true, composes: false })
+    };
     let mut observed = Observed::default();
     for _ in 0..2 {
         let (output, remarks) =

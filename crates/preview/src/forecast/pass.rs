@@ -17,7 +17,8 @@ use plumb_compose::{
 use plumb_function::Document;
 use plumb_function::pipeline::Remarks;
 use plumb_function::protocol::{SecretData, Severity};
-use plumb_status::Past;
+use plumb_status::types::STALLED;
+use plumb_status::{Condition, Past, reasons};
 
 use super::doubt::doubt;
 use super::host::PreviewHost;
@@ -38,6 +39,9 @@ impl Forecast<'_> {
         match self.context.platform.role_of(&subject.r#type) {
             _ if object["metadata"]["annotations"][annotation::PAUSED] == "true" => skipped("it is paused"),
             _ if object["metadata"]["deletionTimestamp"].is_string() => skipped("it is being deleted"),
+            _ if Condition::of(&object, STALLED).is_some_and(|it| it.reason == reasons::AWAITING_RESTORE) => {
+                skipped("it waits for the rest of its backup")
+            }
             Some(Role::Composite(xrd)) => self.compose(subject, object, xrd).await,
             Some(Role::Claim(xrd)) => self.bind(subject, &object, xrd).await,
             None => Ok(Outcome::default()),

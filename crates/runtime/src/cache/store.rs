@@ -2,7 +2,7 @@
 //!
 //! The store learns from its watch and from the answers to our own requests, in any order, and never goes back in time.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -51,6 +51,8 @@ pub(crate) struct Store {
 #[derive(Default)]
 struct State {
     objects: BTreeMap<Key, Arc<Object>>,
+    /// Those of them that were composed and have no owner. They are few, so looking among them costs little.
+    unowned_children: BTreeSet<Key>,
     packer: Packer,
     /// How far the watch has got.
     watermark: Version,
@@ -94,6 +96,12 @@ impl Store {
                 self.state.lock().objects.values().filter(|object| selector.matches(object)).cloned().collect()
             }
         }
+    }
+
+    pub(crate) fn unowned_children(&self, selector: &Selector) -> Vec<Arc<Object>> {
+        let state = self.state.lock();
+        let objects = state.unowned_children.iter().filter_map(|key| state.objects.get(key));
+        objects.filter(|object| selector.matches(object)).cloned().collect()
     }
 
     pub(crate) fn health(&self) -> Health {
@@ -247,6 +255,11 @@ impl State {
         let object = object.packed(&mut self.packer);
         self.note_change(&object);
         self.objects.insert(object.key().clone(), object.clone());
+        if object.is_unowned_child() {
+            self.unowned_children.insert(object.key().clone());
+        } else {
+            self.unowned_children.remove(object.key());
+        }
         known.iter().chain([&object]).for_each(|version| self.ring(version));
         if known.is_none() {
             self.arrivals.retain(|arrivals| arrivals.send(object.key().clone()).is_ok());
@@ -268,6 +281,7 @@ impl State {
     }
 
     fn remove(&mut self, key: &Key) {
+        self.unowned_children.remove(key);
         self.former_managers.remove(key);
         if let Some(removed) = self.objects.remove(key) {
             self.ring(&removed);

@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::apply::Apply;
-use super::redact::without_secret_values;
+use super::redact::{without_embedded_secret, without_secret_values};
 use super::transport::{Call, JSON, Stream, Transport};
 use crate::cache::Mirror;
 use crate::object::{Version, text_of};
@@ -48,6 +48,7 @@ pub(crate) struct Resource {
     pub(crate) plural: String,
     pub(crate) namespaced: bool,
     pub(crate) has_status: bool,
+    pub(crate) categories: Vec<String>,
     pub(crate) headers_only: bool,
 }
 
@@ -122,6 +123,11 @@ impl Api {
     /// Whether it has a status subresource.
     pub fn has_status(&self) -> bool {
         self.0.resource.has_status
+    }
+
+    /// The groups of kinds that it belongs to, as in `kubectl get managed`.
+    pub fn categories(&self) -> &[String] {
+        &self.0.resource.categories
     }
 
     /// The key of an object of this kind. A cluster-scoped kind ignores the namespace, as the server does.
@@ -378,7 +384,7 @@ impl Api {
         if is_secret && call.method != Method::GET {
             return answer.map_err(|error| without_secret_values(error, &call.body));
         }
-        answer
+        answer.map_err(|error| without_embedded_secret(error, &call.body))
     }
 
     fn unserved(&self) -> ApiError {

@@ -74,7 +74,7 @@ impl Api {
             return None;
         }
         let mut entries = present.parsed();
-        ownership::restore(&mut entries, former.parsed());
+        ownership::add_former(&mut entries, former.parsed());
         Some(entries)
     }
 

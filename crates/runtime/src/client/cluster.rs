@@ -39,6 +39,8 @@ struct Listed {
     name: String,
     kind: String,
     namespaced: bool,
+    #[serde(default)]
+    categories: Vec<String>,
 }
 
 impl Cluster {
@@ -74,6 +76,7 @@ impl Cluster {
             plural: "customresourcedefinitions".into(),
             namespaced: false,
             has_status: true,
+            categories: Vec::new(),
             headers_only: true,
         };
         let crd_changes = Api::new(transport.clone(), crds);
@@ -204,6 +207,7 @@ impl Cluster {
             plural: found.name.clone(),
             namespaced: found.namespaced,
             has_status: listed.iter().any(|other| other.name.strip_suffix("/status") == Some(&found.name)),
+            categories: found.categories.clone(),
             headers_only: false,
         })
     }

@@ -5,7 +5,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use plumb_api::json::{fields, text};
+use plumb_api::json::{fields, items, text};
 use serde_json::Value;
 
 use crate::ApiError;
@@ -30,6 +30,26 @@ pub(super) fn without_secret_values(error: ApiError, sent: &[u8]) -> ApiError {
         }
         other => other,
     }
+}
+
+/// The error of a request about another kind, whose body may hold the manifest of a Secret, as an Object's does.
+pub(super) fn without_embedded_secret(error: ApiError, sent: &[u8]) -> ApiError {
+    let ApiError::Refused { code, message } = &error else { return error };
+    let sent: Value = serde_json::from_slice(sent).unwrap_or_default();
+    let Some(secret) = embedded_secret(&sent) else { return error };
+    let message = match end_of_webhook_or_policy(message) {
+        Some(end) => format!("{} {WITHHELD}", &message[..end]),
+        None => redact(message, secret),
+    };
+    ApiError::Refused { code: *code, message }
+}
+
+fn embedded_secret(value: &Value) -> Option<&Value> {
+    let has_values = value["data"].is_object() || value["stringData"].is_object();
+    if value["kind"] == "Secret" && has_values {
+        return Some(value);
+    }
+    fields(value).map(|(_, field)| field).chain(items(value)).find_map(embedded_secret)
 }
 
 fn safe_part(code: u16, message: &str, sent: &Value) -> String {
@@ -121,6 +141,16 @@ mod tests {
             told(422, r#"Secret "a" is invalid: metadata.labels: Invalid value: "hun\"ter2": aHVuInRlcjI="#),
             r#"Secret "a" is invalid: metadata.labels: Invalid value: "[redacted]": [redacted]"#
         );
+    }
+
+    #[test]
+    fn a_secret_within_another_kind_is_not_quoted_either() {
+        let told = |manifest: Value| {
+            let refusal = ApiError::Refused { code: 403, message: "policy 'p' denied request: hunter2".into() };
+            without_embedded_secret(refusal, json!({"spec": {"manifest": manifest}}).to_string().as_bytes()).to_string()
+        };
+        assert!(!told(json!({"kind": "Secret", "stringData": {"a": "hunter2"}})).contains("hunter2"));
+        assert!(told(json!({"kind": "ConfigMap", "data": {"a": "hunter2"}})).contains("hunter2"));
     }
 
     #[test]

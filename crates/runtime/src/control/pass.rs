@@ -103,6 +103,12 @@ impl Pass {
         self.reads.read(api, Target::Matching(selector.into()), watch).await
     }
 
+    /// The composed resources that match and have no owner reference, as far as the kind's watch has told. The pass
+    /// must have read from that kind, and is not woken by a change in this answer.
+    pub fn unowned_children(&self, api: &Api, selector: &Selector) -> Vec<Arc<Object>> {
+        api.running_mirror().map(|mirror| mirror.store.unowned_children(selector)).unwrap_or_default()
+    }
+
     /// Takes back a [`Pass::select`] whose later answers will not matter.
     pub fn forget(&self, api: &Api, selector: Selector, watch: Watch) {
         self.reads.forget(api, Target::Matching(selector.into()), watch);

@@ -80,10 +80,38 @@ fn a_restore_from_the_top_down_waits_at_each_level_and_makes_nothing() {
 
     assert!(stalled(&w, &w.create(&backup[0]), "AwaitingRestore").message("Stalled").contains(composite.name()));
     assert!(stalled(&w, &w.create(&backup[1]), "AwaitingRestore").message("Stalled").contains(child.name()));
+    // A GitOps tool that syncs meanwhile takes away all that marks it as restored.
+    let replaced = w.replace_with(&w.composite("XDatabase", composite.name(), json!({})));
+    w.until(&replaced, "recovered", |it| it["spec"]["resourceRefs"] == composite["spec"]["resourceRefs"]);
+    stalled(&w, &replaced, "AwaitingRestore");
     w.create(&backup[2]);
     w.create(&backup[3]);
     w.ready(&claim);
     assert_eq!(Vec::from_iter(passwords(&w).iter().map(|it| &it[2])), [&child["data"]["value"]]);
+}
+
+#[test]
+fn what_comes_from_git_takes_up_what_came_from_a_backup() {
+    let w = World::private(PLUMB, &[]);
+    offer(&w, login_in(w.id.clone()));
+    w.platform(login);
+    let manifests = [w.composite("Database", "db", json!({})), w.composite("App", "app", json!({}))];
+    let [claim, app] = manifests.each_ref().map(|manifest| w.ready(&w.create(manifest)));
+    let composite = w.get(&w.composite("XDatabase", claim["spec"]["resourceRef"]["name"].as_str().unwrap(), json!({})));
+    let mut saved = w.list(&w.here(config_map("")));
+    saved.retain(|map| map["data"]["value"].is_string());
+    saved.extend([w.here(object("v1", "Secret", composite.uid())), composite.clone()]);
+    let backup = w.back_up(&Vec::from_iter(&saved));
+    let values = || Vec::from_iter(passwords(&w).into_iter().map(|[name, _, value]| (name, value)));
+    let before = values();
+    w.engine().restart_after(|| w.lose(&[&backup[..], &[claim, app]].concat()));
+
+    backup.iter().for_each(|object| drop(w.create(object)));
+    w.ready(&composite);
+    for manifest in &manifests {
+        w.ready(&w.create(manifest));
+    }
+    assert_eq!((values(), w.list(&composite).len()), (before, 1));
 }
 
 #[test]

@@ -96,6 +96,31 @@ fn a_resource_that_went_into_a_nested_composite_is_not_destroyed() {
     let inner = ready(created(nesting("twin"), 2));
     let observed = existing([("database", created(managed("orders"), 1)), ("inner", inner.clone())]);
     let beside = |external| fate(&observed, vec![("inner", inner.clone())], vec![named(managed(external), "twin")]);
-    assert!(matches!(beside("orders"), Fate::Protected(stake) if stake.contains("Widget twin now names")));
+    assert!(matches!(beside("orders"), Fate::Protected(stake) if stake.contains("Widget twin names too")));
     assert_eq!(beside("users"), Fate::Delete);
+}
+
+#[test]
+fn a_duplicate_that_is_taken_back_does_not_destroy_the_original() {
+    let original = created(managed("orders"), 1);
+    let copied = |copy: Value| {
+        fate(
+            &existing([("db", original.clone()), ("copy", created(copy, 2))]),
+            vec![("db", original.clone())],
+            Vec::new(),
+        )
+    };
+    assert!(matches!(copied(managed("orders")), Fate::Protected(_)));
+    assert_eq!(copied(with(managed("orders"), json!({"spec": {"deletionPolicy": "Orphan"}}))), Fate::Delete);
+}
+
+#[test]
+fn nesting_and_flattening_wait_for_the_new_shape() {
+    let (empty, awaits) = (created(part("Inner", None), 2), Fate::AwaitsReplacement(vec!["new".into()]));
+    let observed = existing([("old", created(managed("orders"), 1)), ("new", empty.clone())]);
+    assert_eq!(fate(&observed, vec![("new", empty)], Vec::new()), awaits);
+
+    let flat = created(managed("users"), 2);
+    let observed = existing([("old", created(nesting("db"), 1)), ("new", flat.clone())]);
+    assert_eq!(fate(&observed, vec![("new", flat)], vec![named(managed("orders"), "db")]), awaits);
 }
