@@ -54,7 +54,7 @@ impl Secrets {
             let json = object.json();
             if has_expiring_job(&json) {
                 let message = "the real provider would run the Jobs of these again each time that their TTL removes \
-                               them: take the TTL out, or delete the Objects";
+                               them: delete the Objects, or give them a new Job without a TTL";
                 findings.about(object.address(), Level::Blocker.finding("FinishedJobs", message));
             }
             if Hidden::of(&json).is_some_and(|hidden| hidden.restore(&json, self.find(&hidden).as_deref()).is_err()) {

@@ -35,8 +35,8 @@ pub(super) struct Finished {
     status: Map<String, Value>,
 }
 
-/// Tells one run from another, if the manifest is a Job's. Values from Secrets are left out, as a digest would let its
-/// reader test guesses.
+/// Tells one run from another, if the manifest is a Job's. The TTL is left out, as it does not change what runs. So are
+/// values from Secrets, as a digest would let its reader test guesses.
 pub(super) fn spec_digest(manifest: &Manifest) -> Option<String> {
     if manifest.place.api_version != "batch/v1" || manifest.place.kind != "Job" {
         return None;
@@ -47,6 +47,9 @@ pub(super) fn spec_digest(manifest: &Manifest) -> Option<String> {
         drop(path.set(&mut body, Value::Null));
     }
     let mut spec = body["spec"].take();
+    if let Some(fields) = spec.as_object_mut() {
+        fields.remove("ttlSecondsAfterFinished");
+    }
     spec.sort_all_objects();
     Some(hidden::digest(&format!("{} {spec}", manifest.place)))
 }
@@ -164,14 +167,15 @@ mod tests {
     }
 
     #[test]
-    fn the_digest_follows_the_spec_but_not_labels_or_secret_values() {
+    fn the_digest_follows_the_spec_but_not_the_ttl_labels_or_secret_values() {
         let digest = |image, password: &str, label: &str| {
             let mut manifest = Manifest { secret_paths: vec!["spec.password".parse().unwrap()], ..manifest(image) };
             manifest.body["spec"]["password"] = password.into();
             manifest.body["metadata"]["labels"] = json!({"chart": label});
+            manifest.body["spec"]["ttlSecondsAfterFinished"] = label.len().into();
             spec_digest(&manifest).unwrap()
         };
-        assert_eq!(digest("task:1", "a", "a"), digest("task:1", "b", "b"));
+        assert_eq!(digest("task:1", "a", "a"), digest("task:1", "b", "bb"));
         assert_ne!(digest("task:1", "a", "a"), digest("task:2", "a", "a"));
     }
 
