@@ -56,6 +56,8 @@ pub mod annotation {
     pub const DEPENDS_ON: &str = "plumbline.dev/depends-on";
     /// On a composed resource: the comma-separated keys that it had before.
     pub const MOVED_FROM: &str = "plumbline.dev/moved-from";
+    /// On a composed resource that is in use: `true` while its composite is trying to prune it.
+    pub const PRUNING: &str = "plumbline.dev/pruning";
     /// On a composed Job that expires: a digest of the spec that it runs.
     pub const JOB_SPEC: &str = "plumbline.dev/job-spec";
     /// On a composite: the outcomes of its Jobs that expire, as JSON.

@@ -1,15 +1,17 @@
 //! The writes that delete a child, let go of it, or stop holding up its deletion.
 
+use plumb_api::json::fields;
 use plumb_api::names::{annotation, finalizer, label};
 use plumb_status::Event;
 use serde_json::{Map, Value, json};
 
 use crate::composite::set;
-use crate::manifest::finalizers;
-use crate::{Composite, Existing, Fate, Leaving, Observed};
+use crate::manifest::{annotation_of, finalizers};
+use crate::{Composite, Existing, Fate, Leaving, Observed, Plan};
 
 const TREE_LABELS: [&str; 3] = [label::COMPOSITE, label::CLAIM_NAME, label::CLAIM_NAMESPACE];
-const CHILD_ANNOTATIONS: [&str; 5] = [
+const CHILD_ANNOTATIONS: [&str; 6] = [
+    annotation::PRUNING,
     annotation::RESOURCE_NAME,
     annotation::CHANGED_AT,
     annotation::COMPOSED_BY,
@@ -74,12 +76,24 @@ impl<'a> Removal<'a> {
                 if cascade == Cascade::Background {
                     removal.patch = None;
                 }
+                // A Usage will refuse this. The mark tells it, and a later pass, whose attempt that was.
+                let is_in_use = child.object["metadata"]["labels"][label::IN_USE] == "true";
+                if occasion == Occasion::Prune && is_in_use && !child.is_marked_for_pruning() {
+                    set(
+                        removal.patch.get_or_insert_default(),
+                        &["metadata", "annotations", annotation::PRUNING],
+                        "true".into(),
+                    );
+                }
                 removal.delete = Some(cascade);
                 let message = format!("Deleted {}, because {}", child.reference, why());
                 removal.event = Some(Event::normal("DeleteComposedResource", message));
             }
             Fate::Release => {
                 removal.release(owner);
+                if child.is_marked_for_pruning() {
+                    removal.unset("annotations", &[&CHILD_ANNOTATIONS[..], &[annotation::DELETION_ATTEMPT]].concat());
+                }
                 let message = format!("Released {} without deleting it, because {}", child.reference, why());
                 removal.event = Some(Event::normal("OrphanComposedResource", message));
             }
@@ -94,8 +108,13 @@ impl<'a> Removal<'a> {
 
     /// Whether the object on the server is still what was judged, in all that the judgement and the patch rest on.
     pub fn fits(&self, live: &Value) -> bool {
-        let judged = &self.child.object["metadata"];
-        ["uid", "ownerReferences", "annotations", "finalizers"].iter().all(|it| judged[it] == live["metadata"][it])
+        let (judged, live) = (&self.child.object["metadata"], &live["metadata"]);
+        // The key that it was judged under may be one that it has lost, or is about to get.
+        fn annotations(metadata: &Value) -> impl Iterator<Item = (&String, &Value)> {
+            fields(&metadata["annotations"]).filter(|(name, _)| *name != annotation::RESOURCE_NAME)
+        }
+        ["uid", "ownerReferences", "finalizers"].iter().all(|it| judged[it] == live[it])
+            && annotations(judged).eq(annotations(live))
     }
 
     /// Takes off the finalizer that keeps a child until its turn, if it has that.
@@ -127,7 +146,26 @@ pub(crate) fn is_usage(child: &Existing) -> bool {
         && matches!(r#type.group(), "protection.crossplane.io" | "apiextensions.crossplane.io")
 }
 
+impl Existing {
+    fn is_marked_for_pruning(&self) -> bool {
+        annotation_of(&self.object, annotation::PRUNING).is_some()
+    }
+}
+
 impl Observed {
+    /// Takes back the refused prunes of children that are wanted again. A Usage would otherwise replay them one day.
+    pub fn withdrawn_prunes(&self, plan: &Plan) -> Vec<Removal<'_>> {
+        let mut withdrawals = Vec::new();
+        for child in self.children.iter().filter(|child| child.is_marked_for_pruning()) {
+            if plan.children.iter().any(|wanted| wanted.reference.is_same_as(&child.reference)) {
+                let mut withdrawal = Removal { child, patch: None, delete: None, event: None };
+                withdrawal.unset("annotations", &[annotation::PRUNING, annotation::DELETION_ATTEMPT]);
+                withdrawals.push(withdrawal);
+            }
+        }
+        withdrawals
+    }
+
     /// The children that somebody has deleted by hand, and that our finalizer would keep from being replaced.
     ///
     /// That finalizer is there for the composite's own deletion, so first make sure that this has not begun.

@@ -261,6 +261,27 @@ fn a_composed_usage_follows_the_children_that_its_composite_replaces() {
 }
 
 #[test]
+fn a_refused_prune_that_is_taken_back_is_never_replayed() {
+    let w = world();
+    w.platform(|call| {
+        if call.spec("size") == 1 {
+            call.compose("database", config_map("database"));
+        }
+    });
+    let composite = w.ready(&w.app(json!({"size": 1})));
+    let database = w.child("database", &config_map("database"));
+    let spec = json!({"of": party(&database), "reason": "precious", "replayDeletion": true});
+    let usage = w.ready(&usage(&w, "keep", spec));
+    refusal(&w, &database, json!({"dryRun": ["All"]}));
+
+    w.failing(&w.edit(&composite, json!({"size": 0})), "is in use");
+    w.ready(&w.edit(&composite, json!({"size": 1})));
+    w.delete(&usage);
+    w.gone(&usage);
+    assert!(!w.get(&database).is_deleting() && w.get(&database).uid() == database.uid());
+}
+
+#[test]
 fn a_usage_by_its_own_composite_does_not_hold_up_that_composites_deletion() {
     let w = world();
     let shared = map(&w, "shared");

@@ -219,6 +219,7 @@ impl<'a> Runs<'a> {
             // One may have moved to another key.
             self.note_finished_jobs(observed.children.iter()).await?;
         }
+        remove::perform(self.pass, observed.withdrawn_prunes(&plan)).await?;
         self.keys = observed.keys();
         let (mut outcome, patched) = self.apply(shown, observed, apis, &mut plan).await?;
         let applied = plan.children.iter().filter(|child| matches!(outcome.children.get(&child.key), Some(Ok(_))));

@@ -136,6 +136,6 @@ fn refusal(used: &ObjectRef, usages: &[(&str, Arc<Usage>)]) -> Option<String> {
 }
 
 /// How a refusal begins. A composed Usage looks for these words in its composite's status.
-pub(super) fn in_use(used: &ObjectRef) -> String {
+fn in_use(used: &ObjectRef) -> String {
     format!("{used} is in use")
 }

@@ -5,15 +5,11 @@ use plumb_api::json::items;
 use plumb_api::names::annotation;
 use plumb_api::usage::{Party, Usage};
 use plumb_runtime::{Halt, Interest, Object, Pass, Watch};
-use plumb_status::Condition;
-use plumb_status::types::SYNCED;
 use serde_json::Value;
 
-use super::admission::in_use;
 use super::parties::{self, Found};
 
-/// A refused prune shows only in the composite's status.
-const COMPOSITE: Watch = Watch { role: "UsageComposite", interest: Interest::Everything };
+const COMPOSITE: Watch = Watch { role: "UsageComposite", interest: Interest::Intent };
 /// Owner references can form a cycle.
 const MAX_ANCESTORS: usize = 32;
 
@@ -56,7 +52,7 @@ async fn replacement(
     let json = composite.object.content()?;
     let is_replaced = match &old {
         // Anybody may have tried to delete it. Only the composite's own attempt says that it is no longer wanted.
-        Some(old) => is_kept_from_pruning(&json, &old.reference()),
+        Some(old) => old.object.metadata().annotations.contains_key(annotation::PRUNING),
         // One that the composite still names is about to be made again, or restored.
         None => !has_reference(&json, &chosen),
     };
@@ -74,15 +70,6 @@ fn is_applied(usage: &Value, field: &str) -> bool {
     let pointer = format!("/fieldsV1/f:spec/f:{field}/f:resourceRef");
     let mut entries = items(&usage["metadata"]["managedFields"]).iter();
     entries.any(|entry| entry["operation"] == "Apply" && entry.pointer(&pointer).is_some())
-}
-
-/// Whether the composite's last pass failed on the webhook's refusal to let it delete this child.
-fn is_kept_from_pruning(composite: &Value, child: &ObjectRef) -> bool {
-    Condition::of(composite, SYNCED).is_some_and(|synced| {
-        synced.is_false()
-            && synced.observed_generation == composite["metadata"]["generation"].as_i64()
-            && synced.message.contains(&format!("denied the request: {}", in_use(child)))
-    })
 }
 
 fn has_reference(composite: &Value, child: &ObjectRef) -> bool {
@@ -109,24 +96,4 @@ pub(super) async fn is_awaited_by(pass: &Pass, usage: &Object, user: &Found) -> 
 
 fn is_claimed_by(composite: &Value, claim: &ObjectRef) -> bool {
     plumb_api::decode::<ObjectRef>(&composite["spec"]["claimRef"]).is_ok_and(|bound| bound.is_same_as(claim))
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn only_a_current_refusal_of_this_very_child_counts_as_a_prune() {
-        let child = |name: &str| ObjectRef { kind: "Disk".into(), name: name.into(), ..ObjectRef::default() };
-        let message = format!("cannot delete: admission webhook \"a\" denied the request: {}", in_use(&child("old")));
-        let composite = |generation: i64| {
-            let synced = json!({"type": SYNCED, "status": "False", "observedGeneration": 1, "message": message});
-            json!({"metadata": {"generation": generation}, "status": {"conditions": [synced]}})
-        };
-        assert!(is_kept_from_pruning(&composite(1), &child("old")));
-        assert!(!is_kept_from_pruning(&composite(1), &child("ol")));
-        assert!(!is_kept_from_pruning(&composite(2), &child("old")));
-    }
 }

@@ -328,7 +328,11 @@ impl Pass {
     }
 
     async fn show_waiting(&self, what: &str) -> Result<(), Halt> {
-        if Condition::of(&*self.subject().content()?, RECONCILING).is_some_and(|reconciling| reconciling.is_true()) {
+        let conditions = Condition::all_of(&*self.subject().content()?);
+        let is_shown = conditions.iter().any(|condition| condition.r#type == RECONCILING && condition.is_true());
+        // Another controller's verdicts would have to be restated, and only the pass's own report can date them.
+        let is_inherited = !conditions.is_empty() && conditions.iter().all(|it| it.observed_generation.is_none());
+        if is_shown || is_inherited {
             return Ok(());
         }
         match self.subject.write(&Report::slow(&format!("waiting for {what}"))).await {
