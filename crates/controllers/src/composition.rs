@@ -129,22 +129,21 @@ fn is_anothers(revision: &Object, composition: &Composition) -> bool {
 
 /// The revision for a composite that runs `in_use` and has found `newest`. It never falls back to an older one because
 /// its own has just been replaced, deleted or not yet restored: that pipeline could prune what the newer one made.
+/// Nor does it move while an edit of its XRD is pending, since a new revision may read fields that do not exist yet.
 pub(crate) async fn without_falling_back(
     pass: &Pass,
     composition: &Object,
     newest: Arc<Object>,
     in_use: Option<&str>,
-    has_selector: bool,
+    has_pending_edit: bool,
 ) -> Result<Arc<Object>, Halt> {
     let name = composition.key().name();
     let in_use = in_use.filter(|in_use| *in_use != newest.key().name() && Composition::is_revision_name(name, in_use));
     let Some(in_use) = in_use else { return Ok(newest) };
     let api = pass.cluster().api_of::<CompositionRevision>().await?;
     match pass.get(&api, &Key::named(in_use), REVISIONS).await? {
-        Some(own) if own.metadata().controller().is_none() => Ok(own),
+        Some(own) if has_pending_edit || own.metadata().controller().is_none() => Ok(own),
         Some(_) => Ok(newest),
-        // Deleting the newest revision of a channel is a way to go back to the one before it.
-        None if has_selector => Ok(newest),
         None => {
             let compositions = pass.cluster().api_of::<Composition>().await?;
             let now = pass.get(&compositions, composition.key(), COMPOSITION).await?;
@@ -152,7 +151,11 @@ pub(crate) async fn without_falling_back(
             if now.is_held_by(&newest.metadata(), &now.hash()) {
                 return Ok(newest);
             }
-            Err(Halt::Failed(format!("Composition {name:?} has yet to get a revision of its present spec")))
+            Err(Halt::Failed(format!(
+                "its CompositionRevision {in_use} is missing, and {newest} may be older. \
+                 Restore it, or set compositionRevisionRef to {newest}",
+                newest = newest.key()
+            )))
         }
     }
 }

@@ -9,11 +9,12 @@ mod unserved;
 use std::sync::Arc;
 
 use plumb_api::crd::{WOULD_DROP_VALUES, unaccepted};
+use plumb_api::names::annotation::EDIT_HELD;
 use plumb_api::names::{finalizer, manager};
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
 use plumb_runtime::{Api, Controller, Duty, Halt, Interest, Pass, Profile, Reconciler, Runtime, Shard, Watch};
 use plumb_status::Report;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub(crate) use self::in_force::read;
 use self::kind::{CLAIMS, COMPOSITES, DefinedKind, Running, Standing};
@@ -69,7 +70,7 @@ impl Reconciler for Xrds {
         if is_deleting && xrd.metadata.finalizers.iter().any(|name| name == finalizer::CASCADE_ORPHAN) {
             return orphan(pass, &composites, claims.as_ref(), running).await;
         }
-        let held = if is_deleting { None } else { review(&xrd, &mut composites, claims.as_mut()).await? };
+        let held = if is_deleting { None } else { review(pass, &xrd, &mut composites, claims.as_mut()).await? };
 
         let mut standings = vec![self.serve_composites(&xrd, held.as_ref(), &composites, running).await?];
         let is_applied = standings[0].failure.is_none();
@@ -101,10 +102,21 @@ impl Reconciler for Xrds {
 ///
 /// Claims and composites must agree, so a loss in either CRD holds both.
 async fn review<'a>(
+    pass: &Pass,
     xrd: &Xrd,
     composites: &mut DefinedKind<'a>,
     claims: Option<&mut DefinedKind<'a>>,
 ) -> Result<Option<Report>, Halt> {
+    let mark = xrd.metadata.annotations.get(EDIT_HELD);
+    let is_restored = mark.is_some_and(|uid| *uid != xrd.metadata.uid);
+    if is_restored && !composites.exists() {
+        let name = &xrd.metadata.name;
+        let why = format!(
+            "it was backed up with an edit that would drop values, so it waits for its CRD to be restored. \
+             To make the CRD from the edited spec, and lose those values: kubectl annotate xrd/{name} {EDIT_HELD}-"
+        );
+        return Ok(Some(Report::stalled(WOULD_DROP_VALUES, &why)));
+    }
     // `--exact-crds` leaves out only Plumbline's own fields, which are no loss. So the fuller CRDs are compared.
     let mut kinds = vec![(composites, composite_crd(xrd, CrdStyle::Contract))];
     kinds.extend(claims.map(|claims| (claims, claim_crd(xrd, CrdStyle::Contract))));
@@ -112,14 +124,19 @@ async fn review<'a>(
     for (kind, desired) in kinds {
         let Ok(desired) = desired else { continue };
         kind.take_back(&desired).await?;
-        match kind.loss_to(&desired).await {
+        match kind.loss_to(&desired, is_restored).await {
             Ok(loss) => questions.extend(loss.map(|loss| loss.asked_on("xrd", &xrd.metadata))),
             // The objects still need their controller.
             Err(Halt::Failed(why)) => return Ok(Some(Report::failed(&why))),
             Err(superseded) => return Err(superseded),
         }
     }
-    Ok(unaccepted(&questions).map(|why| Report::stalled(WOULD_DROP_VALUES, &why)))
+    let why = unaccepted(&questions);
+    if why.is_some() != mark.is_some() {
+        let mark = why.is_some().then_some(&xrd.metadata.uid);
+        pass.patch_subject(json!({"metadata": {"annotations": {EDIT_HELD: mark}}})).await?;
+    }
+    Ok(why.map(|why| Report::stalled(WOULD_DROP_VALUES, &why)))
 }
 
 /// The pass of an XRD that is deleted with `--cascade=orphan`. Its CRDs and their objects stay as they are.

@@ -52,6 +52,9 @@ pub async fn loss_of(cluster: &Cluster, live: &Value, desired: &Value) -> Result
         Stored::Objects(objects) => objects,
         Stored::Unreadable(why) => return Ok(Some(Loss::at_worst(live, &narrowing, why))),
     };
+    if narrowing.is_hidden_by_conversion && !objects.is_empty() {
+        return Ok(Some(Loss::at_worst(live, &narrowing, "some may be stored in an earlier version".into())));
+    }
     let mut loss = Loss::new(live);
     for object in objects {
         loss.add(&narrowing, &*object.content()?);

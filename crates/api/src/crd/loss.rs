@@ -89,7 +89,7 @@ impl Loss {
             fields += &format!(" and {} more", self.fields.len() - LISTED_FIELDS);
         }
         match &self.unreadable {
-            Some(why) => format!("{fields} from any of the {}, which cannot be read ({why})", self.crd),
+            Some(why) => format!("{fields} from any of the {}, which cannot be checked ({why})", self.crd),
             None => {
                 let names = some_of(self.holders.iter().map(|(name, _)| name));
                 format!("{fields} from {} of {} ({names})", count(self.holders.len(), "object"), self.crd)

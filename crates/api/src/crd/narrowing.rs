@@ -18,15 +18,19 @@ pub fn storage_version(crd: &Value) -> &Value {
 pub struct Narrowing<'a> {
     /// Each old schema, with the one that would prune its objects.
     schemas: Vec<(Node<'a>, Node<'a>)>,
+    /// Whether it prunes what only a conversion webhook has been carrying over, which reading an object cannot show.
+    pub is_hidden_by_conversion: bool,
 }
 
 impl<'a> Narrowing<'a> {
     /// Nothing if `new` keeps every value that an object can have under `old`.
     pub fn between(old: &'a Value, new: &'a Value) -> Option<Self> {
         let stored = storage_version(old);
+        let (converted, converts) = (has_webhook(old), has_webhook(new));
         let mut versions = Vec::new();
+        let mut unconverted = BTreeSet::new();
         // Without a webhook, conversion changes only the apiVersion, and the new storage version prunes the rest.
-        if new["spec"]["conversion"]["strategy"] != "Webhook" {
+        if !converts {
             versions.push((stored, storage_version(new)));
         }
         // An object is also pruned by the version that it was last written in, which may be an earlier one.
@@ -37,9 +41,13 @@ impl<'a> Narrowing<'a> {
             if let Some(after) = after.filter(|_| has_objects) {
                 versions.push((before, after));
             }
+            if has_objects && converted && !converts && before["storage"] != true {
+                compare_schemas(Node::root(before), Node::root(storage_version(new)), "", &mut unconverted);
+                versions.push((before, storage_version(new)));
+            }
         }
         let schemas = versions.into_iter().map(|(before, after)| (Node::root(before), Node::root(after))).collect();
-        let narrowing = Self { schemas };
+        let narrowing = Self { schemas, is_hidden_by_conversion: !unconverted.is_empty() };
         if narrowing.fields().is_empty() { None } else { Some(narrowing) }
     }
 
@@ -102,6 +110,10 @@ impl<'a> Node<'a> {
         let item = Self::of(&self.schema["items"]);
         Self { keeps_unknown: item.keeps_unknown || self.keeps_unknown, ..item }
     }
+}
+
+fn has_webhook(crd: &Value) -> bool {
+    crd["spec"]["conversion"]["strategy"] == "Webhook"
 }
 
 fn join(path: &str, name: &str) -> String {
@@ -181,6 +193,17 @@ mod tests {
         assert_eq!(dropped(&old, &new, json!({})), [""; 0]);
         new["spec"]["conversion"] = json!({"strategy": "Webhook"});
         assert!(Narrowing::between(&old, &new).is_none());
+    }
+
+    #[test]
+    fn taking_the_webhook_away_prunes_objects_that_are_still_stored_in_an_earlier_version() {
+        let new = crd(&[&with("size"), &with("gigabytes")]);
+        let mut old = new.clone();
+        old["spec"]["conversion"] = json!({"strategy": "Webhook"});
+        assert!(Narrowing::between(&old, &new).is_none());
+        old["status"] = json!({"storedVersions": ["v1", "v2"]});
+        let narrowing = Narrowing::between(&old, &new).unwrap();
+        assert!(narrowing.is_hidden_by_conversion && narrowing.fields().contains("spec.size"));
     }
 
     #[test]

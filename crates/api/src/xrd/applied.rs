@@ -53,7 +53,7 @@ impl Xrd {
     pub fn before_pending_edit(&self) -> Option<Self> {
         let applied = self.status.applied.clone().filter(|it| it.versions_digest != self.versions_digest())?;
         let schema = json!({"properties": {"status": {"properties": {"observedGeneration": {"type": "integer"}}}}});
-        let mut before = self.clone();
+        let mut before = Self { has_pending_edit: true, ..self.clone() };
         before.spec.versions = vec![XrdVersion {
             name: applied.referenceable_version,
             served: true,

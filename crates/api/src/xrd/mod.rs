@@ -39,6 +39,9 @@ pub struct Xrd {
     /// Whether the kind is served.
     #[serde(default)]
     pub status: XrdStatus,
+    /// Whether this is what [`Xrd::before_pending_edit`] has made, and not the XRD as it is stored.
+    #[serde(skip)]
+    pub has_pending_edit: bool,
 }
 
 impl Kind for Xrd {
@@ -98,7 +101,7 @@ impl From<Written> for Xrd {
             spec.default_composite_delete_policy.get_or_insert(DeletePolicy::Background);
         }
         spec.default_composition_update_policy.get_or_insert(UpdatePolicy::Automatic);
-        Self { metadata, spec, status }
+        Self { metadata, spec, status, has_pending_edit: false }
     }
 }
 

@@ -133,7 +133,9 @@ fn the_contract_makes_room_for_a_default_status() {
 fn a_declared_observed_generation_is_left_alone() {
     let own = [("~.properties.status.properties.observedGeneration", json!({"type": "string"}))];
     assert!(xrd(&own).declares_observed_generation() && !xrd(&[]).declares_observed_generation());
-    assert_eq!(at(&contract(&own), "~.properties.status"), at(&exact(&own), "~.properties.status"));
+    let mut status = at(&contract(&own), "~.properties.status");
+    status["properties"].as_object_mut().unwrap().remove(crate::names::RECORD);
+    assert_eq!(status, at(&exact(&own), "~.properties.status"));
 }
 
 #[test]

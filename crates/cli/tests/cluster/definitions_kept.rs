@@ -181,3 +181,36 @@ fn a_composition_whose_name_fits_no_label_is_refused() {
     assert!(refusal.message.contains("metadata.name"), "{}", refusal.message);
     w.publish(&composition.named(&format!("{:x<63}", w.id)));
 }
+
+#[test]
+fn a_held_edit_keeps_composites_on_their_revision_and_is_still_held_after_a_restore() {
+    let w = World::private(PLUMB, &[]);
+    let function = w.platform(echo_size);
+    let (xrd, app) = (w.xrd("App"), w.ready(&w.app(json!({"size": 900}))));
+    let revision = |app: &Value| app["spec"]["crossplane"]["compositionRevisionRef"].clone();
+    w.edit(&xrd, json!({"versions": [version_with("v1", true, "gigabytes")]}));
+    asks_to_accept(&w, &xrd, "spec.size");
+    w.publish(&w.composition("App", [step_saying(&function, "gigabytes")]));
+    assert_eq!(revision(&shows(&w, &w.edit(&app, json!({"size": 901})), "size", 901)), revision(&app));
+
+    let saved = w.back_up(&[&app, &crd(xrd.name()), &xrd]);
+    w.engine().restart_after(|| {
+        w.lose(&saved);
+        w.gone(&saved[1]);
+    });
+    w.until(&w.create(&saved[2]), "waiting", |it| it.message("Stalled").contains("for its CRD to be restored"));
+    w.create(&saved[1]);
+    asks_to_accept(&w, &xrd, "a restore may not be complete");
+    assert_eq!(eventually("its kind is served", || w.try_create(&saved[0]).ok())["spec"]["size"], 901);
+}
+
+#[test]
+fn an_xrd_whose_version_is_not_served_can_be_deleted() {
+    let w = world();
+    w.platform(echo_size);
+    w.ready(&w.app(json!({"size": 1})));
+    let xrd = w.edit(&w.xrd("App"), json!({"versions": [version("v1", true).with(json!({"served": false}))]}));
+    w.until(&xrd, "unserved", |xrd| xrd.fails("Established"));
+    w.delete(&xrd);
+    w.gone(&xrd);
+}

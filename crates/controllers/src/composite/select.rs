@@ -28,9 +28,9 @@ pub(crate) async fn revision(
         (Choice::Labelled(_), Choice::Named(revision)) => (None, pinned(pass, &revision).await?),
         (choice, Choice::Labelled(labels)) => {
             let composition = composition(pass, choice, &own_type).await?;
-            let (in_use, has_selector) = (selection::current_revision(composite), !labels.is_empty());
+            let in_use = selection::current_revision(composite);
             let newest = newest(pass, &composition, labels).await?;
-            let revision = without_falling_back(pass, &composition, newest, in_use, has_selector).await?;
+            let revision = without_falling_back(pass, &composition, newest, in_use, xrd.has_pending_edit).await?;
             (Some(composition.key().name().to_owned()), revision)
         }
     };

@@ -26,6 +26,15 @@ pub(super) fn patch(crd: &Value) -> Option<Value> {
     is_changed.then(|| json!({"spec": {"versions": versions}}))
 }
 
+/// The merge patch that serves a CRD's storage version, so that its objects can be deleted.
+pub(super) fn serving_patch(crd: &Value) -> Value {
+    let mut versions = items(&crd["spec"]["versions"]).to_vec();
+    for version in versions.iter_mut().filter(|version| version["storage"] == true) {
+        version["served"] = true.into();
+    }
+    json!({"spec": {"versions": versions}})
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -159,13 +159,21 @@ impl<'a> DefinedKind<'a> {
         }
     }
 
-    /// The values that its objects would lose if `desired` were applied.
-    pub(super) async fn loss_to(&self, desired: &Value) -> Result<Option<Loss>, Halt> {
+    pub(super) fn exists(&self) -> bool {
+        self.live.is_some()
+    }
+
+    /// The values that its objects would lose if `desired` were applied. After a restore, more may be yet to come.
+    pub(super) async fn loss_to(&self, desired: &Value, is_restored: bool) -> Result<Option<Loss>, Halt> {
         let Some(live) = self.live.as_deref().filter(|live| !live.is_deleting()) else { return Ok(None) };
         if self.ours().is_none() && live.metadata().controller().is_some() {
             return Ok(None);
         }
         let live = live.content()?;
+        if is_restored {
+            let at_worst = |narrowing| Loss::at_worst(&live, &narrowing, "a restore may not be complete".into());
+            return Ok(Narrowing::between(&live, desired).map(at_worst));
+        }
         // The objects are watched from before they are listed, so that no edit to them is missed.
         if Narrowing::between(&live, desired).is_some()
             && let Ok(r#type) = self.served_type(Some(&live))
@@ -219,6 +227,14 @@ impl<'a> DefinedKind<'a> {
     /// Deletes the objects while their controller can still release them, then the CRD. Returns what it waits for.
     pub(super) async fn retire(&self, running: &Running) -> Result<Option<String>, Halt> {
         let Some(crd) = self.ours() else { return Ok(None) };
+        let content = crd.content()?;
+        // Only a controller can release the objects, and it needs their storage version to be served.
+        if running.api().is_none() && Condition::of(&content, "Established").is_some_and(|it| it.is_true()) {
+            if storage_version(&content)["served"] != true {
+                self.update(crd, closing::serving_patch(&content)).await?;
+            }
+            return Ok(Some(self.not_yet_served()));
+        }
         if let Some(api) = running.api() {
             let objects = self.pass.select(api, Selector::default(), self.role.watch).await?;
             let waiting = format!("waiting for its {}s to be deleted", self.role.noun);

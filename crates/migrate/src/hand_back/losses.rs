@@ -4,11 +4,12 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use plumb_api::Metadata;
-use plumb_api::crd::WOULD_DROP_VALUES;
-use plumb_api::json::items;
+use plumb_api::crd::{WOULD_DROP_VALUES, storage_version, unaccepted};
+use plumb_api::json::{items, text};
 use plumb_api::names::{annotation, finalizer, label};
 use plumb_api::package::{Function, FunctionRevision, Provider, ProviderRevision};
-use plumb_runtime::Cluster;
+use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
+use plumb_runtime::{Cluster, loss_of};
 use plumb_status::types::{STALLED, SYNCED, UP_TO_DATE};
 use plumb_status::{Condition, reasons};
 use serde_json::Value;
@@ -26,6 +27,9 @@ pub(crate) async fn losses(cluster: &Cluster, survey: &Survey, installation: &In
     }
     objects(&survey.composites).for_each(|composite| deletions(composite, &mut findings));
     objects(&survey.core).for_each(|definition| dropped_values(definition, &mut findings));
+    for xrd in read::all::<Xrd>(cluster).await? {
+        regenerated(cluster, &xrd, &mut findings).await?;
+    }
     ignored_annotations(survey, &mut findings);
     survey.secrets.judge(survey, &mut findings);
     for object in survey.objects().filter(|object| would_lose_orphan_target(&object.json()["spec"])) {
@@ -88,6 +92,29 @@ fn dropped_values(definition: &Stored, findings: &mut Findings) {
         let message = "Crossplane would apply these, and drop values that objects hold: decide about them first";
         findings.about(definition.address(), Level::Blocker.finding(WOULD_DROP_VALUES, message).with([held.message]));
     }
+}
+
+/// What it would do to an XRD's objects that Crossplane generates their CRDs. The XRD may have been edited while
+/// Plumbline was down, so its conditions cannot tell.
+async fn regenerated(cluster: &Cluster, stored: &Stored, findings: &mut Findings) -> Result<()> {
+    let xrd = stored.object.view::<Xrd>()?;
+    let Ok(composites) = composite_crd(&xrd, CrdStyle::Contract) else { return Ok(()) };
+    let name_rules =
+        |crd: &Value| storage_version(crd)["schema"]["openAPIV3Schema"]["x-kubernetes-validations"].clone();
+    if composite_crd(&xrd, CrdStyle::Exact).is_ok_and(|exact| name_rules(&exact) != name_rules(&composites)) {
+        let message = "Crossplane applies the rules of these on metadata.name to the generated names of claims' \
+                       composites too, and could not write one that breaks them: take the rules out first";
+        findings.about(stored.address(), Level::Blocker.finding("NameRule", message));
+    }
+    for desired in [composites].into_iter().chain(claim_crd(&xrd, CrdStyle::Contract).ok()) {
+        let Some(live) = read::crd(cluster, text(&desired["metadata"]["name"])).await? else { continue };
+        let loss = loss_of(cluster, &live.json(), &desired).await?;
+        if let Some(why) = loss.and_then(|loss| unaccepted(&[loss.asked_on("xrd", &xrd.metadata)])) {
+            let message = "the CRDs that these would get drop values that objects hold";
+            findings.about(stored.address(), Level::Blocker.finding(WOULD_DROP_VALUES, message).with([why]));
+        }
+    }
+    Ok(())
 }
 
 fn ignored_annotations(survey: &Survey, findings: &mut Findings) {

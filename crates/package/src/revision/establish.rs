@@ -240,7 +240,7 @@ fn in_order(mut objects: Vec<InstalledObject>) -> Vec<InstalledObject> {
     objects
 }
 
-fn refused(kind: &str, key: &Key, error: &ApiError) -> Setback {
+pub(super) fn refused(kind: &str, key: &Key, error: &ApiError) -> Setback {
     if error.is_invalid() { invalid(kind, key, error) } else { Setback::of_write(format!("{kind} {key}"), error) }
 }
 

@@ -7,7 +7,7 @@ use plumb_api::managed::{Mrd, State};
 use plumb_api::package::{InstalledObject, Revision};
 use plumb_api::{Kind, TypeRef, crd};
 use plumb_runtime::{Api, Halt, Interest, Key, Object, Pass, Watch};
-use plumb_status::types::SYNCED;
+use plumb_status::types::{STALLED, SYNCED};
 use plumb_status::{Condition, reasons};
 use serde::Deserialize;
 
@@ -93,7 +93,9 @@ pub(super) async fn unserved(
     for object in objects.iter().filter(|object| [Mrd::KIND, XRD].contains(&object.kind.as_str())) {
         let Some(live) = watch(pass, object).await? else { continue };
         let Definition { spec, status } = &*live.view()?;
-        if spec.state == Some(State::Inactive) || holds(&status.conditions, "Established") {
+        // A definition whose edit is refused or held stays established, as it was before.
+        let is_served = holds(&status.conditions, "Established") && !holds(&status.conditions, STALLED);
+        if spec.state == Some(State::Inactive) || is_served {
             continue;
         }
         match find(&status.conditions, SYNCED).filter(|synced| synced.reason == reasons::RECONCILE_ERROR) {

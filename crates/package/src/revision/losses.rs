@@ -2,22 +2,29 @@
 
 use plumb_api::crd::{self, Question};
 use plumb_api::managed::Mrd;
+use plumb_api::names::manager;
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
 use plumb_api::{Kind, TypeRef};
 use plumb_runtime::{Halt, Interest, Key, Object, Pass, Watch, loss_of};
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::establish::refused;
 use crate::json::text;
+use crate::outcome::Setback;
 
 const DEFINITION: Watch = Watch { role: "PackageObject", interest: Interest::Intent };
 
-/// What would be lost if the XRD `desired` replaced `live`. One that is invalid reports that itself.
-pub(super) async fn of_xrd(pass: &Pass, desired: &Value, live: &Object) -> Result<Vec<Question>, Halt> {
+/// What would be lost if the XRD `desired` replaced `live`. It fails if a CRD that is served would refuse the change.
+pub(super) async fn of_xrd(pass: &Pass, desired: &Value, live: &Object) -> Result<Vec<Question>, Setback> {
     let Ok(xrd) = plumb_api::decode::<Xrd>(desired) else { return Ok(Vec::new()) };
     let crds = pass.cluster().api(&TypeRef::new(crd::API_VERSION, crd::KIND)).await?;
     let mut questions = Vec::new();
     for desired in [composite_crd(&xrd, CrdStyle::Contract), claim_crd(&xrd, CrdStyle::Contract)].iter().flatten() {
         if let Some(stored) = crds.get(&Key::named(text(&desired["metadata"]["name"]))).await? {
+            let mut unowned = desired.clone();
+            unowned["metadata"] = json!({"name": stored.key().name()});
+            let tried = crds.try_apply(manager::CROSSPLANE, &unowned).await;
+            tried.map_err(|error| refused(crd::KIND, stored.key(), &error))?;
             questions.extend(of_crd(pass, desired, &stored, Xrd::KIND, live).await?);
         }
     }
