@@ -153,6 +153,7 @@ impl Provider for Ack {
         let is_changeable = !directives.is_read_only;
         let is_doomed = is_changeable
             && pass.subject().is_deleting()
+            && !rivals::was_refused(&*pass.subject().content()?)
             && !directives::retains(pass, self.kind, self.shared.settings.retains).await?;
         Ok(Policy { create: directives.may_create(&claim), update: is_changeable, delete: is_doomed, ..Policy::FULL })
     }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::claim;
 use super::directives::ADOPTION_POLICY;
 use super::record::Paths;
-use crate::model::{Kind, Live, Referent};
+use crate::model::{Field, Kind, Live, Referent};
 use crate::patterns::set;
 use crate::patterns::tags::{self, Tags};
 
@@ -20,7 +20,7 @@ pub(super) fn spec_of(kind: &Kind, live: &Live, written: &Value, default_tags: &
     for field in &kind.spec {
         let value = if field.unreported { &written[&field.name] } else { &live.spec[&field.name] };
         if field.is_worth_stating(value) {
-            set(&mut spec, &field.name, value.clone());
+            set(&mut spec, &field.name, named_members(field, value, &written[&field.name]));
         }
     }
     // A value that was put into a Secret is not to be written out.
@@ -32,9 +32,28 @@ pub(super) fn spec_of(kind: &Kind, live: &Live, written: &Value, default_tags: &
     }
     if let Some((at, mut own)) = kind.tags.zip(live.tags.clone()) {
         own.retain(|key, _| !(tags::is_reserved(key) || default_tags.contains_key(key)));
+        if !written[at.field()].is_null() {
+            let named = at.read(written);
+            own.retain(|key, _| named.contains_key(key));
+        }
         set(&mut spec, at.field(), at.write(&own));
     }
     spec
+}
+
+/// Where the manifest lists members, only those are filled in. Applying it again replaces the list, and any other
+/// member would then count as dropped.
+fn named_members(field: &Field, live: &Value, written: &Value) -> Value {
+    let Some(members) = field.members.filter(|_| !written.is_null()) else { return live.clone() };
+    let (named, mut filled) = (members.of(written), live.clone());
+    members.retain(&mut filled, |name| named.iter().any(|(other, _)| *other == name));
+    for (name, stated) in named {
+        let Some(member) = members.get_mut(&mut filled, name) else { continue };
+        for part in members.parts.iter().filter(|part| stated[**part].is_null()) {
+            set(member, part, Value::Null);
+        }
+    }
+    filled
 }
 
 /// The fields that filling a spec has added or changed.
@@ -85,6 +104,18 @@ mod tests {
 
         let annotations = [(claim::ADOPTED.into(), "true".into()), (ADOPTION_POLICY.into(), "adopt".into())].into();
         assert_eq!(inherited_fields(&Metadata { annotations, ..Metadata::default() }, &object).len(), 2);
+    }
+
+    #[test]
+    fn a_list_in_the_manifest_gains_no_member() {
+        let index = |name| json!({"indexName": name, "onDemandThroughput": {"maxReadRequestUnits": 5}});
+        let replicas = json!([{"regionName": "eu"}, {"regionName": "us"}]);
+        let spec = json!({"tableReplicas": replicas, "globalSecondaryIndexes": [index("a"), index("b")]});
+        let live = Live { spec, tags: Some([("cost".into(), "7".into())].into()), ..Live::default() };
+        let written = json!({"tableReplicas": [{"regionName": "eu"}], "globalSecondaryIndexes": [{"indexName": "a"}]});
+        let mut with_tags = written.clone();
+        with_tags["tags"] = json!([]);
+        assert_eq!(spec_of(crate::kinds::named("Table"), &live, &with_tags, &Tags::new()), written);
     }
 
     #[test]

@@ -211,7 +211,8 @@ impl Counterpart {
     /// The annotations that hold the claim and the record. `creating` is as for [`Claim::annotations`].
     fn annotations(&self, record: &Record, creating: Option<Value>) -> BTreeMap<String, Option<String>> {
         let mut annotations = self.claim.annotations(self.place(), creating);
-        if !annotations.is_empty() {
+        // A read-only object may have no claim, and then the loss of the record is what shows a replace.
+        if !annotations.is_empty() || self.directives.is_read_only {
             annotations.insert(record::ANNOTATION.into(), Some(record.to_annotation()));
         }
         annotations
@@ -389,10 +390,10 @@ impl External for Counterpart {
             }
             _ => true,
         };
-        let before = self.record.clone();
         self.record.forget_dropped(&self.stated, is_reset);
         self.record.creating = false;
-        if self.record != before {
+        let stored = Record::read(&pass.subject().metadata().annotations);
+        if stored.is_some_and(|stored| stored != self.record) {
             let annotations = json!({record::ANNOTATION: self.record.to_annotation()});
             pass.patch_subject(json!({"metadata": {"annotations": annotations}})).await?;
         }

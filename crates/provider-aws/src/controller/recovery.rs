@@ -60,7 +60,11 @@ impl Backup {
     }
 
     fn is_lost_from(&self, metadata: &Metadata) -> bool {
-        self.annotations.get(claim::OWNER).is_some_and(|owner| metadata.annotations.get(claim::OWNER) != Some(owner))
+        let has_record = |annotations: &BTreeMap<String, String>| annotations.contains_key(record::ANNOTATION);
+        match self.annotations.get(claim::OWNER) {
+            Some(owner) => metadata.annotations.get(claim::OWNER) != Some(owner),
+            None => has_record(&self.annotations) && !has_record(&metadata.annotations),
+        }
     }
 
     fn repair(&self, kind: &Kind, metadata: &Metadata, spec: &Value) -> Option<Repair> {

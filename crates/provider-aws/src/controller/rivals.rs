@@ -3,13 +3,17 @@
 
 use plumb_managed::Failure;
 use plumb_runtime::{Interest, Key, Object, Pass, Selector, Watch};
+use plumb_status::Condition;
+use serde_json::Value;
 
 use super::claim::{self, Claim};
+use super::conditions::TERMINAL;
 use super::record::Record;
 use super::{directives, recovery};
 use crate::aws::Aws;
 use crate::model::{Kind, Live};
 
+const REFUSED: &str = "ManagedByAnother";
 const WATCH: Watch = Watch { role: "Rival", interest: Interest::Intent };
 
 /// Another object that holds the resource, and is not read-only.
@@ -31,8 +35,14 @@ impl Rival {
             self.key,
             directives::DELETION_POLICY,
         );
-        Failure::terminal("ManagedByAnother", message)
+        Failure::terminal(REFUSED, message)
     }
+}
+
+/// Whether an object was last found to have lost its resource to another. It has no say in deleting it then, even if
+/// that other is going too, and may be retaining it.
+pub(super) fn was_refused(object: &Value) -> bool {
+    Condition::of(object, TERMINAL).is_some_and(|terminal| terminal.is_true() && terminal.reason == REFUSED)
 }
 
 /// The first rival that `counts`. If there is one, a change to it starts the next pass.

@@ -226,3 +226,15 @@ fn a_field_of_a_newer_ack_stays_is_reported_and_holds_back_the_configuration_tha
     assert_eq!((&held["spec"], t.aws.mutations()), (&object["spec"], vec!["CreateBucket".into()]));
     t.remove(&object);
 }
+
+#[test]
+fn taking_back_an_edit_that_aws_refused_leaves_what_was_there() {
+    let t = Tenant::shared();
+    let object = t.synced(&t.create(&queue(&t)));
+    set_queue_policy(&t, "sqs:SendMessage");
+    let refusal = t.aws.refuse("SetQueueAttributes", 400, "InvalidAttributeValue");
+    t.says(&t.edit(&object, json!({"policy": allowing("sqs:Nonsense")})), TERMINAL, "True", "InvalidAttributeValue");
+    drop(refusal);
+    assert!(t.synced(&t.edit(&object, json!({"policy": null}))).holds(ADVISORY));
+    assert!(queue_attribute(&t, "Policy").to_string().contains("sqs:SendMessage"));
+}

@@ -221,3 +221,32 @@ fn a_lagging_watch_of_the_namespace_neither_misplaces_nor_deletes_a_resource() {
     t.annotate(&t.namespace(), "services.k8s.aws/default-region", "us-west-2");
     assert!(arn(&t.synced(&t.create(&topic(&t)))).contains(":us-west-2:"));
 }
+
+#[test]
+fn an_object_that_was_always_read_only_stays_so_after_a_replace() {
+    let t = Tenant::shared();
+    t.moto.sqs("CreateQueue", json!({"QueueName": t.id})).unwrap();
+    let manifest = directed(queue(&t), &[("adoption-policy", "adopt-or-create")]);
+    let object = t.synced(&t.create(&directed(manifest.clone(), &[("read-only", "true")])));
+    replace(&t, &manifest);
+    t.until(&object, "read-only", |it| it["metadata"]["annotations"]["services.k8s.aws/read-only"] == "true");
+    t.remove(&object);
+    assert_eq!(t.aws.mutations(), NOTHING);
+}
+
+#[test]
+fn a_refused_object_does_not_delete_what_the_other_has_retained() {
+    let t = Tenant::private(&[]);
+    let first = t.synced(&t.create(&queue(&t)));
+    t.remove(&t.annotate(&first, DELETION_POLICY, "retain"));
+    let policies = [("adoption-policy", "adopt-or-create"), ("deletion-policy", "retain")];
+    let second = t.synced(&t.create(&directed(queue(&t).named("second"), &policies)));
+    let saved = json!({"annotations": first["metadata"]["annotations"], "finalizers": first["metadata"]["finalizers"]});
+    let restored = t.says(&t.create(&queue(&t).with(json!({"metadata": saved}))), TERMINAL, "True", "is managed by");
+    t.engine().restart_after(|| {
+        t.delete(&second);
+        t.delete(&restored);
+    });
+    t.gone(&restored);
+    assert!(queue_attribute(&t, "QueueArn").is_string());
+}

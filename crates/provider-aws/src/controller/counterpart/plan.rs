@@ -1,5 +1,7 @@
 //! What a resource's fields and tags are to become. No I/O.
 
+use serde_json::Value;
+
 use super::Counterpart;
 use crate::controller::record::{self, Paths, Target};
 use crate::model::{Live, State};
@@ -36,6 +38,21 @@ impl Counterpart {
         if self.directives.is_read_only { TagChange { remove: Vec::new(), ..change } } else { change }
     }
 
+    /// The stated paths at which the resource still has some other value. They are not recorded yet, or taking back an
+    /// edit that never reached AWS would remove what somebody else had put there.
+    fn unapplied(&self, target: &Value, live: &Live) -> Paths {
+        let differences = self.kind.differences(target, &live.spec, false);
+        let differs = |name: &str| differences.iter().any(|it| it.field.strip_prefix("spec.") == Some(name));
+        let mut paths = record::stated_paths(self.kind, &live.spec);
+        paths.retain(|path| differs(record::field_of(path)));
+        if let Some((at, have)) = self.kind.tags.zip(live.tags.as_ref()) {
+            let wanted = self.wanted_tags();
+            let other = have.iter().filter(|(key, value)| wanted.get(*key) != Some(value));
+            paths.extend(other.map(|(key, _)| record::tag_path(at, key)));
+        }
+        &paths & &self.stated
+    }
+
     /// Decides what the resource is to become, and brings the record up to date with the spec.
     pub(super) fn plan(&mut self, live: &Live) {
         let (kind, ignored) = (self.kind, &self.directives.ignored);
@@ -43,15 +60,16 @@ impl Counterpart {
         if self.directives.is_read_only {
             self.record.suspend();
         } else if !self.is_leaving() {
-            self.record.note(kind, &self.stated);
             target = self.record.target(kind, &self.stated, &self.spec.value, &live.spec);
             if let Some((at, have)) = kind.tags.zip(live.tags.as_ref()) {
                 let paths = have.keys().filter(|key| !tags::is_reserved(key)).map(|key| record::tag_path(at, key));
                 target.unstated.extend(paths.filter(|path| self.record.keeps(kind, &self.stated, path)));
             }
+            let unapplied = self.unapplied(&target.spec, live);
+            self.record.note(kind, &(&self.stated - &unapplied));
             // In any other state AWS may not have shown all that the resource has.
             if matches!(live.state, State::Available | State::Busy(_)) && live.tags.is_some() == kind.tags.is_some() {
-                self.record.establish(kind, &target.unstated);
+                self.record.establish(kind, &(&target.unstated | &unapplied));
             }
         }
         if !self.record.creating {
