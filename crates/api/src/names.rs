@@ -60,6 +60,8 @@ pub mod annotation {
     pub const PRUNING: &str = "plumbline.dev/pruning";
     /// On a composed Job that expires: a digest of the spec that it runs.
     pub const JOB_SPEC: &str = "plumbline.dev/job-spec";
+    /// On an Object whose Job finished under another config: `run:CONFIG` or `done:CONFIG`.
+    pub const JOB_DECISION: &str = "plumbline.dev/job-decision";
     /// On a composite: the outcomes of its Jobs that expire, as JSON.
     pub const FINISHED_JOBS: &str = "plumbline.dev/finished-jobs";
     /// On a restored composite or claim: its own UID, to say that what is still missing will not come.

@@ -1,10 +1,11 @@
 //! What a plan has to know about provider-kubernetes' Objects.
 
 use anyhow::{Result, anyhow};
+use plumb_api::ObjectRef;
 use plumb_compose::Reference;
 use plumb_function::Document;
 use plumb_managed::hidden::Hidden;
-use plumb_provider_kubernetes::{Fate, is_object, replaced_target};
+use plumb_provider_kubernetes::{Fate, is_object, replaced_target, targets_on_deletion};
 use serde_json::Value;
 
 use crate::Action;
@@ -15,14 +16,26 @@ use crate::world::World;
 pub(crate) fn former_target(stored: Option<&Value>, edited: &Value) -> Option<Effect> {
     let object = Reference::to(edited);
     let (place, fate) = replaced_target(stored.filter(|_| is_object(&object.r#type))?, edited)?;
+    Some(effect_on(place, fate, "it is an Object's former target, in that Object's cluster"))
+}
+
+/// What would become of the targets of something that is deleted, if it is an Object.
+pub(crate) fn deleted_targets(deleted: &Value) -> Vec<Effect> {
+    if !is_object(&Reference::to(deleted).r#type) {
+        return Vec::new();
+    }
+    let note = "it is the target of an Object that is deleted, in that Object's cluster";
+    targets_on_deletion(deleted).into_iter().map(|(place, fate)| effect_on(place, fate, note)).collect()
+}
+
+fn effect_on(place: ObjectRef, fate: Fate, note: &str) -> Effect {
     let target = Reference { r#type: place.r#type(), namespace: place.namespace, name: place.name };
-    let effect =
-        |action| Effect::new(action, &target).noting("it is an Object's former target, in that Object's cluster");
-    Some(match fate {
+    let effect = |action| Effect::new(action, &target).noting(note);
+    match fate {
         Fate::Delete => effect(Action::Delete).noting("unless another Object keeps it"),
         Fate::Hold(why) => effect(Action::Hold).noting(why),
         Fate::Orphan => effect(Action::Release),
-    })
+    }
 }
 
 impl World<'_> {

@@ -14,7 +14,7 @@ mod settings;
 use plumb_managed::ManagedMetrics;
 
 pub use crate::api::{crds, is_object, newer_policies};
-pub use crate::object::{Fate, has_expiring_job, replaced_target};
+pub use crate::object::{Fate, has_expiring_job, replaced_target, targets_on_deletion};
 pub use crate::package::{BASELINE, Builtin, Host, is_known_release, is_package};
 pub use crate::serving::Serving;
 pub use crate::settings::Settings;

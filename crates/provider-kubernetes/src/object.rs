@@ -1,5 +1,6 @@
 //! Objects, as a provider of the managed lifecycle.
 
+mod cowriters;
 mod details;
 mod difference;
 mod disposal;
@@ -30,7 +31,7 @@ use plumb_status::{Event, Report};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-pub use self::former::{Fate, replaced_target};
+pub use self::former::{Fate, replaced_target, targets_on_deletion};
 use self::kept::Kept;
 use self::leaving::Leaving;
 use self::record::Record;
@@ -96,6 +97,12 @@ impl Provider for Objects {
         if let Some(redacted) = memory.redacted.take().filter(|_| report.fields.is_none()) {
             report.amendments.insert("atProvider".into(), redacted);
         }
+        // Here and not on connecting, which an Object that waits for other finalizers does not get to.
+        if pass.subject().is_deleting()
+            && let Some(redacted) = pass.subject().content().ok().and_then(|it| showing::drop_from_stored(&self.0, &it))
+        {
+            report.fields.as_mut().unwrap_or(&mut report.amendments).insert("atProvider".into(), redacted);
+        }
         if let Some(record) = pass.subject().content().ok().and_then(|object| Record::last_saved(&object)) {
             report.amendments.insert(record::STATUS_FIELD.into(), json!(record));
         }
@@ -121,7 +128,7 @@ pub(crate) fn spec_of<S: DeserializeOwned>(object: &Value) -> Result<S, Failure>
 
 /// Whether an Object's target is a Job with a TTL, or was one and has finished.
 pub fn has_expiring_job(object: &Value) -> bool {
-    Record::last_saved(object).is_some_and(|record| !record.jobs.is_empty() || record.finished_job.is_some())
+    Record::last_saved(object).is_some_and(|record| !record.jobs.is_empty() || !record.finished_jobs.is_empty())
 }
 
 /// The target as an Object last saw it.

@@ -12,7 +12,7 @@ use super::pass::{COMPOSITE, CONNECTION_SECRET};
 use super::{Forecast, Outcome, Pass, Place, Step};
 use crate::Action;
 use crate::effect::{Effect, address};
-use crate::objects::former_target;
+use crate::objects::{deleted_targets, former_target};
 use crate::platform::Role;
 use crate::unknown::{UNKNOWN, is_unknown, mark_differences};
 use crate::world::{Id, id};
@@ -96,10 +96,13 @@ impl Forecast<'_> {
                 // One that this forecast has made and dropped again never comes to be.
                 let is_told = |told: &Effect| told.member.resource == address(&child.reference);
                 if !self.places.contains_key(&id(&child.reference)) && !effects.iter().any(is_told) {
-                    let notes = note.into_iter().chain(is_ignored.then_some(IGNORED));
-                    let effect = notes.fold(Effect::new(action, &child.reference), Effect::noting);
+                    let targets = if action == Action::Delete { deleted_targets(&child.object) } else { Vec::new() };
                     let unkeyed = if child.reference.r#type.kind == "Secret" { CONNECTION_SECRET } else { COMPOSITE };
-                    effects.push(self.place_of(&parent).own(effect, child.key().unwrap_or(unkeyed)));
+                    for effect in [Effect::new(action, &child.reference)].into_iter().chain(targets) {
+                        let notes = note.into_iter().chain(is_ignored.then_some(IGNORED));
+                        let effect = notes.fold(effect, Effect::noting);
+                        effects.push(self.place_of(&parent).own(effect, child.key().unwrap_or(unkeyed)));
+                    }
                 }
             }
         }

@@ -1,19 +1,24 @@
 //! Whether what is at a recorded place is the Object's to delete.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use plumb_api::names::annotation::PRUNE;
 use plumb_managed::Failure;
 use plumb_runtime::{Api, ApiError, Object, Pass};
 use plumb_status::Event;
+use plumb_status::reasons::PRUNE_HELD;
 use serde_json::json;
 
+use super::others::Stake;
 use super::ownership::{Owner, share_a_manager};
 use super::record::Held;
-use super::{TARGETS, others, shown, shows};
+use super::{TARGETS, former, others, shown, shows};
 use crate::access::Connection;
 
 const LEFT: &str = "LeftExternalResource";
+/// Another Object's progress starts no pass of this one.
+const RECHECK: Duration = Duration::from_secs(5);
 
 /// The target, if it exists and may be deleted. An event tells of one that is left.
 pub(super) async fn find_own(
@@ -23,7 +28,7 @@ pub(super) async fn find_own(
     held: &Held,
 ) -> Result<Option<(Api, Arc<Object>)>, Failure> {
     let left = |why: &str| format!("Did not delete {}: {why}", held.place);
-    let (object, found) = (pass.subject().content()?, connection.find(pass, &held.place, TARGETS).await);
+    let (object, found) = (pass.subject().content()?, find_current(pass, connection, held).await);
     // Only the UID tells that another config leads to the same cluster.
     let was_shown = matches!(&found, Ok(Some((_, live))) if shows(&object, live));
     if !held.is_through(&connection.config) && !was_shown {
@@ -46,12 +51,48 @@ pub(super) async fn find_own(
         pass.record(Event::normal(LEFT, left(&format!("it is annotated {PRUNE}=orphan"))));
         return Ok(None);
     }
-    let Some(keeper) = others::keeper(pass, held, &live).await? else { return Ok(Some((api, live))) };
+    let keeper = match others::stakeholder(pass, held, &live).await? {
+        Some((keeper, Stake::Keeps)) => keeper,
+        Some((other, Stake::Unknown)) if json["metadata"]["annotations"][PRUNE] != "delete" => {
+            return Err(wait_for(pass, &other, held, &api));
+        }
+        _ => return Ok(Some((api, live))),
+    };
     if !share_a_manager(keeper.key().name(), pass.subject().key().name()) {
         give_up_fields(&api, &live, owner).await?;
     }
     pass.record(Event::normal(LEFT, left("another Object keeps it")));
     Ok(None)
+}
+
+/// Watches the place, but asks the server before a deletion: the cache may not have heard yet of a `prune` annotation.
+async fn find_current(
+    pass: &Pass,
+    connection: &Connection,
+    held: &Held,
+) -> Result<Option<(Api, Arc<Object>)>, Failure> {
+    let Some((api, cached)) = connection.find(pass, &held.place, TARGETS).await? else { return Ok(None) };
+    if cached.is_deleting() {
+        return Ok(Some((api, cached)));
+    }
+    let current = api.get(cached.key()).await.map_err(|error| connection.failure(error))?;
+    Ok(current.map(|current| (api, current)))
+}
+
+/// Holds a deletion for an Object that may be taking over the target. A person is asked once that has tried and failed.
+fn wait_for(pass: &Pass, other: &Object, held: &Held, api: &Api) -> Failure {
+    pass.run_again_within(RECHECK);
+    // A tenant is not told the names in other namespaces.
+    let who = match (pass.subject().key().namespace(), other.key().namespace()) {
+        (Some(ours), Some(theirs)) if ours != theirs => "an Object in another namespace".to_owned(),
+        _ => format!("Object {}", other.key()),
+    };
+    let why = format!("{who} asks for {} too, and has yet to show in which cluster", held.place);
+    if other.content().is_ok_and(|other| others::has_reported(&other)) {
+        Failure::terminal(PRUNE_HELD, format!("{why}. {}", former::how_to_decide(&held.place, api.plural())))
+    } else {
+        Failure::retryable(why)
+    }
 }
 
 /// The values stay. Without this, a field that the remaining Object drops from its manifest would never leave the target.

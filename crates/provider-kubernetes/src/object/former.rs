@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::ownership::Owner;
 use super::record::Record;
 use super::{manifest, policy_of, references, shown, spec_of};
+use crate::api::is_object;
 use crate::api::object::Spec;
 
 /// What becomes of a former target.
@@ -71,19 +72,27 @@ pub(super) fn holds_no_data(group: &str, kind: &str) -> bool {
 
 /// Says what is held, and how to decide. `plural` is the name of its kind in paths.
 pub(super) fn question(place: &ObjectRef, plural: &str, why: &str) -> String {
+    format!("its former target {place} is held, as {why}. {}", how_to_decide(place, plural))
+}
+
+/// Says how to end a hold on a target's deletion.
+pub(super) fn how_to_decide(place: &ObjectRef, plural: &str) -> String {
     let resource = match place.r#type().group() {
         "" => format!("{plural}/{}", place.name),
         group => format!("{plural}.{group}/{}", place.name),
     };
     let command = annotate_command(&resource, place.namespace.as_deref());
-    format!(
-        "its former target {place} is held, as {why}. To delete it, run this in its cluster (or say orphan, to keep it): \
-         {command} {PRUNE}=delete"
-    )
+    format!("To delete it, run this in its cluster (or say orphan, to keep it): {command} {PRUNE}=delete")
 }
 
-/// The command that sets an annotation, but for the annotation itself.
-pub(super) fn annotate_command(resource: &str, namespace: Option<&str>) -> String {
+/// The command that sets an annotation on an Object, but for the annotation itself.
+pub(super) fn annotate_object_command(object: &Value) -> String {
+    let group = object["apiVersion"].as_str().unwrap_or_default().split('/').next().unwrap_or_default();
+    let name = object["metadata"]["name"].as_str().unwrap_or_default();
+    annotate_command(&format!("objects.{group}/{name}"), object["metadata"]["namespace"].as_str())
+}
+
+fn annotate_command(resource: &str, namespace: Option<&str>) -> String {
     let mut words = vec!["kubectl", "annotate", resource];
     if let Some(namespace) = namespace {
         words.extend(["--namespace", namespace]);
@@ -118,6 +127,31 @@ pub fn replaced_target(stored: &Value, edited: &Value) -> Option<(ObjectRef, Fat
     }
     // Whether another config leads to the same cluster is known only to the controller.
     held.is_through(&(&spec.provider_config_ref).into()).then(|| (old, fate(shown(stored), &owner)))
+}
+
+/// The targets that the deletion of an Object concerns, and what would become of each unless another Object keeps it.
+///
+/// It goes by the target as the Object last saw it. If that is an Object too, its own targets follow.
+pub fn targets_on_deletion(object: &Value) -> Vec<(ObjectRef, Fate)> {
+    let (Ok(spec), Ok(policy)) = (spec_of::<Spec>(object), policy_of(object)) else { return Vec::new() };
+    if !policy.delete || policy.paused {
+        return Vec::new();
+    }
+    let (seen, mut targets) = (shown(object), Vec::new());
+    let seen_at = manifest::place_of(seen, "").ok();
+    for held in Record::of(object, &spec).targets {
+        let is_seen = seen_at.as_ref().is_some_and(|place| place.is_same_as(&held.place));
+        if is_seen && seen["metadata"]["annotations"][PRUNE] == "orphan" {
+            targets.push((held.place, Fate::Orphan));
+        } else if is_seen || held.is_through(&(&spec.provider_config_ref).into()) {
+            let wraps_an_object = is_seen && is_object(&held.place.r#type());
+            targets.push((held.place, Fate::Delete));
+            if wraps_an_object {
+                targets.extend(targets_on_deletion(seen));
+            }
+        }
+    }
+    targets
 }
 
 #[cfg(test)]

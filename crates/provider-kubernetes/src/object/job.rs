@@ -6,16 +6,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use plumb_api::names::annotation::JOB_SPEC;
-use plumb_managed::{Failure, hidden};
+use plumb_api::names::annotation::{JOB_DECISION, JOB_SPEC};
+use plumb_managed::{ConfigName, Failure, hidden};
 use plumb_runtime::{Api, ApiError, Object, Pass};
 use plumb_status::Event;
 use plumb_status::job::{expires, is_finished};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::former;
 use super::manifest::Manifest;
-use super::record::Held;
+use super::record::{Held, is_same_config};
 use crate::Context;
 use crate::access::Connection;
 
@@ -32,6 +33,8 @@ pub(super) struct Finished {
     /// The [`spec_digest`] that it ran with.
     pub(super) spec: String,
     pub(super) uid: String,
+    /// What led to the cluster in which it ran.
+    config: ConfigName,
     status: Map<String, Value>,
 }
 
@@ -58,7 +61,12 @@ impl Finished {
     /// The outcome of a Job that has finished and will be removed.
     ///
     /// A Job that was applied without a digest has the one that was `recorded` for it, or else the `presumed` one.
-    pub(super) fn of(job: &Value, recorded: Option<&Self>, presumed: Option<&str>) -> Option<Self> {
+    pub(super) fn of(
+        job: &Value,
+        recorded: Option<&Self>,
+        presumed: Option<&str>,
+        config: &ConfigName,
+    ) -> Option<Self> {
         if !is_finished(job) || !expires(job) {
             return None;
         }
@@ -67,7 +75,35 @@ impl Finished {
         let spec = job["metadata"]["annotations"][JOB_SPEC].as_str().or(recorded).or(presumed)?;
         let mut status = job["status"].as_object()?.clone();
         status.retain(|field, _| RECORDED_STATUS.contains(&field.as_str()));
-        Some(Self { spec: spec.to_owned(), uid: uid.to_owned(), status })
+        Some(Self { spec: spec.to_owned(), uid: uid.to_owned(), config: config.clone(), status })
+    }
+
+    /// Of the recorded outcomes, the one that says most about this spec under this config.
+    pub(super) fn closest(recorded: &[Self], spec: &str, config: &ConfigName) -> Option<Self> {
+        recorded.iter().min_by_key(|it| (it.spec != spec, !is_same_config(&it.config, config))).cloned()
+    }
+
+    /// The outcome of a Job that has gone, if it counts under the Object's present config.
+    ///
+    /// Another config may be a new name for the same cluster, or lead to one where the Job has yet to run. With the Job
+    /// gone nothing tells which, so it fails until a person has said.
+    pub(super) fn carried_over(self, object: &Value, config: &ConfigName) -> Result<Option<Self>, Failure> {
+        if is_same_config(&self.config, config) {
+            return Ok(Some(self));
+        }
+        let decision = object["metadata"]["annotations"][JOB_DECISION].as_str().unwrap_or_default();
+        match decision.split_once(':').filter(|(_, name)| *name == config.name) {
+            Some(("run", _)) => Ok(None),
+            Some(("done", _)) => Ok(Some(Self { config: config.clone(), ..self })),
+            _ => {
+                let (old, name, command) = (&self.config, &config.name, former::annotate_object_command(object));
+                let message = format!(
+                    "it has finished in the cluster of {old}, and {config} may lead to another. To run it there (or say \
+                     done in place of run, to keep the outcome): {command} {JOB_DECISION}=run:{name}"
+                );
+                Err(Failure::terminal("JobUndecided", message))
+            }
+        }
     }
 
     /// What to show for the Job once it has gone: the last sight of it if that was after its end, or else its manifest
@@ -160,6 +196,14 @@ mod tests {
         Manifest::new(json!({"apiVersion": "batch/v1", "kind": "Job", "spec": spec}), "task", &[]).unwrap()
     }
 
+    fn config(name: &str) -> ConfigName {
+        ConfigName { kind: None, name: name.into() }
+    }
+
+    fn outcome(spec: &str, through: &str) -> Finished {
+        Finished::of(&completed(manifest("task:1").body), None, Some(spec), &config(through)).unwrap()
+    }
+
     fn completed(mut job: Value) -> Value {
         job["metadata"]["uid"] = "1".into();
         job["status"] = json!({"conditions": [{"type": "Complete", "status": "True"}], "completedIndexes": "0-9"});
@@ -182,14 +226,14 @@ mod tests {
     #[test]
     fn an_outcome_is_that_of_the_spec_which_ran() {
         let body = manifest("task:1").body;
-        assert_eq!(Finished::of(&marked(&body, "old", None), None, Some("new")), None);
-        let outcome = Finished::of(&completed(marked(&body, "old", None)), None, Some("new")).unwrap();
+        assert_eq!(Finished::of(&marked(&body, "old", None), None, Some("new"), &config("a")), None);
+        let outcome = Finished::of(&completed(marked(&body, "old", None)), None, Some("new"), &config("a")).unwrap();
         assert_eq!(outcome.spec, "old");
 
         let unmarked = completed(body.clone());
-        assert_eq!(Finished::of(&unmarked, Some(&outcome), Some("new")).unwrap().spec, "old");
-        assert_eq!(Finished::of(&unmarked, None, Some("new")).unwrap().spec, "new");
-        assert_eq!(Finished::of(&unmarked, None, None), None);
+        assert_eq!(Finished::of(&unmarked, Some(&outcome), Some("new"), &config("a")).unwrap().spec, "old");
+        assert_eq!(Finished::of(&unmarked, None, Some("new"), &config("a")).unwrap().spec, "new");
+        assert_eq!(Finished::of(&unmarked, None, None, &config("a")), None);
 
         let stand_in = outcome.stand_in(&Value::Null, &body);
         assert!(is_finished(&stand_in) && stand_in["status"].get("completedIndexes").is_none());
@@ -201,5 +245,26 @@ mod tests {
         let applies_it = |live: Value| has_finalizer(&marked(&body, "a", Some(&live)));
         assert!(applies_it(body.clone()) && applies_it(completed(marked(&body, "a", None))));
         assert!(!applies_it(completed(body.clone())));
+    }
+
+    #[test]
+    fn of_several_outcomes_that_of_the_present_spec_and_config_counts() {
+        let recorded = [outcome("old", "b"), outcome("new", "a"), outcome("new", "b")];
+        assert_eq!(Finished::closest(&recorded, "new", &config("b")), Some(outcome("new", "b")));
+        assert_eq!(Finished::closest(&recorded[..2], "new", &config("b")), Some(outcome("new", "a")));
+    }
+
+    #[test]
+    fn under_another_config_an_outcome_counts_only_by_a_decision_about_that_config() {
+        let under = |name: &str, decision: &str| {
+            let object = json!({"metadata": {"name": "task", "annotations": {JOB_DECISION: decision}}});
+            outcome("spec", "a").carried_over(&object, &config(name))
+        };
+        assert_eq!(under("a", "run:a"), Ok(Some(outcome("spec", "a"))));
+        assert_eq!(under("b", "done:b"), Ok(Some(outcome("spec", "b"))));
+        assert_eq!(under("b", "run:b"), Ok(None));
+        for decision in ["", "run", "run:c", "done:a", "yes:b"] {
+            assert!(under("b", decision).unwrap_err().is_terminal(), "{decision}");
+        }
     }
 }

@@ -23,7 +23,9 @@ use super::readiness::Judge;
 use super::record::{Held, Record};
 use super::redaction::{self, Secrets};
 use super::references::{self, Referent};
-use super::{Memory, TARGETS, difference, disposal, namesakes, restore, secrecy, showing, shown, shows, why_unwatched};
+use super::{
+    Memory, TARGETS, cowriters, difference, disposal, namesakes, restore, secrecy, showing, shown, shows, why_unwatched,
+};
 use crate::Context;
 use crate::access::Connection;
 use crate::api::Family;
@@ -42,6 +44,8 @@ pub(crate) struct Kept {
     referents: Vec<Referent>,
     /// What earlier specs held.
     past: Record,
+    /// A record that says only whose it is.
+    blank: Record,
     /// Whether this spec has been carried out before, so that any difference is drift.
     was_synced: bool,
     /// Whether this pass has applied it.
@@ -80,9 +84,13 @@ impl Kept {
         memory.unwatched = why_unwatched(pass, &api, TARGETS).await;
         let is_current = |it: &Condition| it.observed_generation.is_none_or(|seen| seen == subject.generation());
         let manifest = manifest.fitted(api.is_namespaced(), api.has_status())?;
+        let job_spec = job::spec_digest(&manifest).filter(|_| policy.create);
+        let finished_job =
+            job_spec.as_deref().and_then(|spec| Finished::closest(&past.finished_jobs, spec, &connection.config));
         Ok(Self {
-            job_spec: job::spec_digest(&manifest).filter(|_| policy.create),
-            finished_job: past.finished_job.clone(),
+            job_spec,
+            finished_job,
+            blank: Record::new(&object),
             unstored: None,
             questions: Vec::new(),
             manifest,
@@ -117,13 +125,14 @@ impl Kept {
         };
         self.live = found.map_err(|error| self.connection.failure(error))?;
         self.parsed = self.live.as_ref().map(|live| live.json()).transpose()?;
-        if let Some(finished) = self.removed_job() {
+        if let Some(finished) = self.removed_job(pass)? {
             let job = self.stand_in(pass, &finished).await?;
             return self.observation(pass, &job, Vec::new(), Phase::Steady).await.map(Some);
         }
         let (Some(live), Some(json)) = (self.live.clone(), self.parsed.clone()) else {
-            if self.past.previous_uid.is_some() && self.policy.create {
-                restore::check_creation(&*pass.subject().content()?, &self.manifest)?;
+            let object = pass.subject().content()?;
+            if self.past.is_restored(&object) && self.policy.create {
+                restore::check_creation(&object, &self.manifest)?;
             }
             return Ok(None);
         };
@@ -135,18 +144,18 @@ impl Kept {
     }
 
     /// Notes the outcome of a Job. Returns it if the Job has run this very spec, and has gone or is going.
-    fn removed_job(&mut self) -> Option<Finished> {
-        let Some(spec) = self.job_spec.as_deref() else {
-            self.finished_job = None;
-            return None;
-        };
+    fn removed_job(&mut self, pass: &Pass) -> Result<Option<Finished>, Failure> {
+        let Some(spec) = self.job_spec.as_deref() else { return Ok(None) };
+        let config = &self.connection.config;
         if let Some(job) = &self.parsed {
             let is_current =
                 self.was_synced || difference::between(&self.manifest.body["spec"], &job["spec"]).is_empty();
-            self.finished_job = Finished::of(job, self.finished_job.as_ref(), is_current.then_some(spec));
+            self.finished_job = Finished::of(job, self.finished_job.as_ref(), is_current.then_some(spec), config);
+        } else if let Some(finished) = self.finished_job.take_if(|finished| finished.spec == spec) {
+            self.finished_job = finished.carried_over(&*pass.subject().content()?, config)?;
         }
         let is_removed = self.live.as_ref().is_none_or(|live| live.is_deleting());
-        self.finished_job.clone().filter(|finished| is_removed && finished.spec == spec)
+        Ok(self.finished_job.clone().filter(|finished| is_removed && finished.spec == spec))
     }
 
     async fn stand_in(&self, pass: &Pass, finished: &Finished) -> Result<Value, Failure> {
@@ -169,10 +178,19 @@ impl Kept {
         // A target that is not as the spec says may still hold what an earlier spec patched in.
         let is_applied = self.policy.update && phase == Phase::Steady && differences.is_empty() && self.live.is_some();
         let object = pass.subject().content()?;
-        if !is_applied && shown(&object)["metadata"]["uid"] == target["metadata"]["uid"] {
-            known.extend(redaction::redacted_in(shown(&object)));
+        if shown(&object)["metadata"]["uid"] == target["metadata"]["uid"] {
+            // So may a field that this spec does not set, after the Object that patched it has gone.
+            let may_remain = |field: &String| !is_applied || self.manifest.body.pointer(field).is_none();
+            known.extend(redaction::redacted_in(shown(&object)).into_iter().filter(may_remain));
         }
-        let secrets = Secrets::new(&target, &self.manifest.body, &self.manifest.secret_paths, known);
+        let mut secrets = Secrets::new(&target, &self.manifest.body, &self.manifest.secret_paths, known);
+        // An Object that only observes finds its own field manager where a namesake or the real provider has written.
+        let has_other_writers = self.owner.shares(&target) || (!self.policy.update && self.owner.has_applied(&target));
+        if let Some(live) = self.live.as_ref().filter(|_| has_other_writers) {
+            for place in cowriters::secret_places(pass, live, &target).await? {
+                secrets.add_patched(&target, place);
+            }
+        }
         let mut readiness = self.judge.verdict(&target, self.api.has_status());
         if let Readiness::CatchingUp(why) | Readiness::NotReady(why) | Readiness::Failed(why) = &mut readiness {
             secrets.censor(why);
@@ -262,15 +280,12 @@ impl Kept {
     /// What this spec holds. A target that would not be deleted with the Object is not deleted when replaced either.
     fn present(&self) -> Record {
         let held = || Held::new(&self.manifest, self.connection.config.clone(), self.policy);
-        Record {
-            uid: self.past.uid.clone(),
-            object: self.past.object.clone(),
-            previous_uid: None,
-            targets: self.policy.delete.then(held).into_iter().collect(),
-            referents: self.referents.iter().map(|referent| referent.place.clone()).collect(),
-            jobs: self.is_expiring_job().then(held).into_iter().collect(),
-            finished_job: self.finished_job.clone(),
-        }
+        let mut record = self.blank.clone();
+        record.targets.extend(self.policy.delete.then(held));
+        record.referents.extend(self.referents.iter().map(|referent| referent.place.clone()));
+        record.jobs.extend(self.is_expiring_job().then(held));
+        record.finished_jobs.extend(self.finished_job.clone());
+        record
     }
 
     pub(super) fn intent(&self) -> Intent {
@@ -292,8 +307,9 @@ impl Kept {
         }
         let usages = Family::of(pass).usages();
         usages.track(pass, &self.connection.config).await.map_err(|failure| failure.at(Stage::Connect))?;
+        let previous_uid = self.past.previous_uid(&*pass.subject().content()?);
         for referent in &self.referents {
-            references::hold(&self.context, pass, referent, self.past.previous_uid.as_deref()).await?;
+            references::hold(&self.context, pass, referent, previous_uid).await?;
         }
         Ok(())
     }
@@ -334,19 +350,10 @@ impl Kept {
         if is_the_target || former.is_deleting() || self.owner.shares(&json) {
             return Ok(None);
         }
-        let mut fate = former::fate(&json, &self.owner);
-        if fate == Fate::Delete {
-            pass.confirm_subject().await?;
-            // The cache may not have heard yet that it was annotated.
-            let current = api.get(former.key()).await.map_err(|error| self.connection.failure(error))?;
-            if let Some(current) = current {
-                fate = former::fate(&*current.json()?, &self.owner);
-            }
-        }
-        match fate {
+        match former::fate(&json, &self.owner) {
             Fate::Hold(why) => return Ok(Some(former::question(&held.place, api.plural(), why))),
             Fate::Orphan => return Ok(None),
-            Fate::Delete => {}
+            Fate::Delete => pass.confirm_subject().await?,
         }
         api.delete(&former, self.propagation).await.map_err(|error| self.connection.failure(error))?;
         pass.record(Event::normal("DeletedExternalResource", format!("Deleted its former target {}", held.place)));

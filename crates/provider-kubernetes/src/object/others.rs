@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::record::Held;
-use super::{manifest, policy_of, shows, spec_of};
+use super::{manifest, policy_of, shown, spec_of};
 use crate::api::object::Spec;
 use crate::api::{CLUSTER_CONFIG, Family, OBJECT};
 
@@ -45,37 +45,68 @@ pub(super) async fn vanished<'a>(pass: &Pass, mut uids: Vec<&'a str>) -> Result<
     Ok(uids)
 }
 
-/// Another Object that is staying, and that does more than observe a target of this one's.
-pub(super) async fn keeper(pass: &Pass, held: &Held, target: &Object) -> Result<Option<Arc<Object>>, Failure> {
+/// What another Object means for a target that this one would delete.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Stake {
+    /// It keeps that very target.
+    Keeps,
+    /// It asks for the same name through another config, and has yet to show whether that is in the same cluster.
+    Unknown,
+}
+
+/// The Object with the greatest stake in a target of this one's, of those that stay and do more than observe.
+pub(super) async fn stakeholder(
+    pass: &Pass,
+    held: &Held,
+    target: &Object,
+) -> Result<Option<(Arc<Object>, Stake)>, Failure> {
+    let mut unknown = None;
     for other in cached(pass).await? {
         if other.is_deleting() || !may_name(&other, target) {
             continue;
         }
-        let theirs = other.content()?;
-        let only_observes = policy_of(&theirs).is_ok_and(|policy| !policy.create && !policy.update && !policy.paused);
-        if only_observes {
-            continue;
-        }
-        // One that is new, or was just restored, has yet to show what it asks for.
         let in_same_namespace = other.key().namespace() == pass.subject().key().namespace();
-        let shares_configs = in_same_namespace || held.config.kind() == CLUSTER_CONFIG;
-        if shows(&theirs, target) || (shares_configs && asks_for(&theirs, held)) {
-            return Ok(Some(other));
+        match stake_of(&*other.content()?, held, target.uid(), in_same_namespace) {
+            Some(Stake::Keeps) => return Ok(Some((other, Stake::Keeps))),
+            Some(Stake::Unknown) => unknown = Some((other, Stake::Unknown)),
+            None => {}
         }
     }
-    Ok(None)
+    Ok(unknown)
 }
 
-fn asks_for(object: &Value, held: &Held) -> bool {
-    let Ok(spec) = spec_of::<Spec>(object) else { return false };
-    let name = object["metadata"]["name"].as_str().unwrap_or_default();
-    let Ok(mut place) = manifest::place_of(&spec.for_provider.manifest, name) else { return false };
-    place.namespace.take_if(|_| held.place.namespace.is_none());
-    place.is_same_as(&held.place) && held.is_through(&ConfigName::from(&spec.provider_config_ref))
+fn stake_of(other: &Value, held: &Held, target_uid: &str, in_same_namespace: bool) -> Option<Stake> {
+    if policy_of(other).is_ok_and(|policy| !policy.create && !policy.update && !policy.paused) {
+        return None;
+    }
+    if shown(other)["metadata"]["uid"] == target_uid {
+        return Some(Stake::Keeps);
+    }
+    let spec: Spec = spec_of(other).ok()?;
+    let is_the_place = |manifest: &Value| {
+        let name = other["metadata"]["name"].as_str().unwrap_or_default();
+        let Ok(mut place) = manifest::place_of(manifest, name) else { return false };
+        place.namespace.take_if(|_| held.place.namespace.is_none());
+        place.is_same_as(&held.place)
+    };
+    if !is_the_place(&spec.for_provider.manifest) {
+        return None;
+    }
+    let shares_configs = in_same_namespace || held.config.kind() == CLUSTER_CONFIG;
+    if shares_configs && held.is_through(&ConfigName::from(&spec.provider_config_ref)) {
+        return Some(Stake::Keeps);
+    }
+    let has_found_another = has_reported(other) && is_the_place(shown(other));
+    (!has_found_another).then_some(Stake::Unknown)
+}
+
+/// Whether an Object's status is about its present spec.
+pub(super) fn has_reported(object: &Value) -> bool {
+    object["status"]["observedGeneration"] == object["metadata"]["generation"]
 }
 
 /// Whether an Object's spec or status has the target's name. It spares each deletion the parsing of every Object.
-fn may_name(object: &Object, target: &Object) -> bool {
+pub(super) fn may_name(object: &Object, target: &Object) -> bool {
     #[derive(Default, Deserialize)]
     #[serde(default)]
     struct Names {
@@ -111,4 +142,35 @@ fn may_name(object: &Object, target: &Object) -> bool {
         let name = name.as_deref().filter(|name| !name.is_empty()).unwrap_or(object.key().name());
         name == target.key().name() && target.key().namespace().is_none_or(|it| Some(it) == namespace.as_deref())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn namespace(name: &str, uid: &str) -> Value {
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "uid": uid}})
+    }
+
+    fn stake(config: &str, shown: Value, observed_generation: i64) -> Option<Stake> {
+        let held = json!({"apiVersion": "v1", "kind": "Namespace", "name": "shop", "config": {"name": "ours"}});
+        let other = json!({
+            "metadata": {"name": "other", "generation": 2},
+            "spec": {"forProvider": {"manifest": namespace("shop", "")}, "providerConfigRef": {"name": config}},
+            "status": {"observedGeneration": observed_generation, "atProvider": {"manifest": shown}},
+        });
+        stake_of(&other, &serde_json::from_value(held).unwrap(), "1", true)
+    }
+
+    #[test]
+    fn an_object_with_another_config_may_keep_the_target_until_it_shows_another_of_that_name() {
+        assert_eq!(stake("ours", Value::Null, -1), Some(Stake::Keeps));
+        assert_eq!(stake("theirs", namespace("shop", "1"), 2), Some(Stake::Keeps));
+        assert_eq!(stake("theirs", Value::Null, 2), Some(Stake::Unknown));
+        assert_eq!(stake("theirs", namespace("former", "2"), 2), Some(Stake::Unknown));
+        assert_eq!(stake("theirs", namespace("shop", "2"), 1), Some(Stake::Unknown));
+        assert_eq!(stake("theirs", namespace("shop", "2"), 2), None);
+    }
 }

@@ -19,16 +19,13 @@ use crate::api::object::Spec;
 /// The field of the status that has a copy of the annotation.
 pub(super) const STATUS_FIELD: &str = "holds";
 
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Record {
-    /// The Object's, so that a copy of it does not delete what the original holds.
-    pub(super) uid: String,
-    /// The Object's namespace and name, by which a restored Object is told from a copy.
-    pub(super) object: String,
-    /// The UID that the Object had before it was restored, until the record is saved again.
-    #[serde(skip)]
-    pub(super) previous_uid: Option<String>,
+    /// That of the Object which saved it. After a restore it is the old one, until the target has been seen.
+    uid: String,
+    /// That Object's namespace and name, by which a restored Object is told from a copy. Older records lack it.
+    object: String,
     /// What is deleted with the Object.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) targets: Vec<Held>,
@@ -38,9 +35,9 @@ pub(super) struct Record {
     /// The Jobs that may have the finalizer which keeps them until their outcome is recorded.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) jobs: Vec<Held>,
-    /// How the last Job ended, if it had a TTL.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) finished_job: Option<Finished>,
+    /// How the last Job ended, if it had a TTL. There are more only while the two copies of the record disagree.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) finished_jobs: Vec<Finished>,
 }
 
 /// A place that the Object has applied to, or was about to.
@@ -61,7 +58,7 @@ impl Held {
     }
 
     pub(super) fn is_through(&self, config: &ConfigName) -> bool {
-        (self.config.kind(), &self.config.name) == (config.kind(), &config.name)
+        is_same_config(&self.config, config)
     }
 
     fn is_same_as(&self, other: &Self) -> bool {
@@ -70,22 +67,43 @@ impl Held {
 }
 
 impl Record {
+    /// An empty record of this Object's.
+    pub(super) fn new(object: &Value) -> Self {
+        Self { uid: uid_of(object).to_owned(), object: name_of(object), ..Self::default() }
+    }
+
     /// All that either copy has. A file that is given to `kubectl replace` may carry an outdated annotation.
     pub(super) fn of(object: &Value, spec: &Spec) -> Self {
-        let mut record = match (Self::annotated(object), Self::in_status(object)) {
-            (Some(annotated), Some(in_status)) => {
-                let finished_job = annotated.finished_job.clone().or_else(|| in_status.finished_job.clone());
-                Self { finished_job, ..annotated.beside(&in_status) }
-            }
+        let record = match (Self::annotated(object), Self::in_status(object)) {
+            (Some(annotated), Some(in_status)) => annotated.merged_with(in_status, object),
             (Some(only), None) | (None, Some(only)) => only,
-            (None, None) => Self::inherited(object, spec),
+            (None, None) => return Self::inherited(object, spec),
         };
-        let saved_uid = std::mem::replace(&mut record.uid, uid_of(object).to_owned());
-        if !saved_uid.is_empty() && saved_uid != record.uid {
-            record.previous_uid = Some(saved_uid);
+        if record.belongs_to(object) { record } else { record.beside(&Self::inherited(object, spec)) }
+    }
+
+    fn merged_with(self, in_status: Self, object: &Value) -> Self {
+        let mut merged = self.beside(&in_status);
+        // An outdated annotation does not start a restore again.
+        if in_status.uid == uid_of(object) && merged.uid != in_status.uid {
+            (merged.uid, merged.object) = (in_status.uid, in_status.object);
         }
-        record.object = name_of(object);
-        record
+        for finished in in_status.finished_jobs {
+            if !merged.finished_jobs.contains(&finished) {
+                merged.finished_jobs.push(finished);
+            }
+        }
+        merged
+    }
+
+    /// Whether the Object may have come from a backup, and has not seen its target since.
+    pub(super) fn is_restored(&self, object: &Value) -> bool {
+        self.uid != uid_of(object)
+    }
+
+    /// The UID that this very Object had before it was restored. Under any other name, the original may still exist.
+    pub(super) fn previous_uid(&self, object: &Value) -> Option<&str> {
+        (self.is_restored(object) && self.belongs_to(object)).then_some(self.uid.as_str())
     }
 
     /// What the status should say.
@@ -100,11 +118,7 @@ impl Record {
         if Self::in_status(object).is_none() {
             return (!has_finalizer && super::shown(object).is_object()).then(|| Self::of(object, spec));
         }
-        let mut record = Self::of(object, spec);
-        // A restore is over only once the target has been seen.
-        if let Some(previous_uid) = record.previous_uid.take() {
-            record.uid = previous_uid;
-        }
+        let record = Self::of(object, spec);
         (!has_finalizer || Self::annotated(object).as_ref() != Some(&record)).then_some(record)
     }
 
@@ -115,11 +129,22 @@ impl Record {
 
     fn annotated(object: &Value) -> Option<Self> {
         let text = object["metadata"]["annotations"][annotation::HOLDS].as_str()?;
-        serde_json::from_str::<Self>(text).ok().filter(|saved| saved.belongs_to(object))
+        serde_json::from_str::<Self>(text).ok()?.as_it_counts_for(object)
     }
 
     fn in_status(object: &Value) -> Option<Self> {
-        Self::deserialize(object["status"].get(STATUS_FIELD)?).ok().filter(|saved| saved.belongs_to(object))
+        Self::deserialize(object["status"].get(STATUS_FIELD)?).ok()?.as_it_counts_for(object)
+    }
+
+    /// A copy of an Object must not delete what the original holds. One that has the original's name in another
+    /// namespace, or whose record has no name, may be either a copy or a restore: it holds nothing, and repeats nothing.
+    fn as_it_counts_for(self, object: &Value) -> Option<Self> {
+        if self.belongs_to(object) {
+            return Some(self);
+        }
+        let has_its_name = self.object.rsplit('/').next() == object["metadata"]["name"].as_str();
+        let may_be_restored = !self.uid.is_empty() && (self.object.is_empty() || has_its_name);
+        may_be_restored.then_some(Self { targets: Vec::new(), referents: Vec::new(), jobs: Vec::new(), ..self })
     }
 
     fn belongs_to(&self, object: &Value) -> bool {
@@ -132,7 +157,7 @@ impl Record {
         let name = metadata["name"].as_str().unwrap_or_default();
         let target = manifest::place_of(shown, name).ok().filter(|_| Owner::new(name, &[]).has_applied(shown));
         let target = target.map(|place| Held { place, config: (&spec.provider_config_ref).into(), unmarked: false });
-        let mut record = Self { targets: target.into_iter().collect(), ..Self::default() };
+        let mut record = Self { targets: target.into_iter().collect(), ..Self::new(object) };
         let has_finalizer = metadata["finalizers"].as_array().is_some_and(|all| all.iter().any(|it| it == FINALIZER));
         if has_finalizer || shown.is_object() {
             let place = |reference| references::place_of(reference, metadata["namespace"].as_str());
@@ -168,6 +193,10 @@ impl Record {
     }
 }
 
+pub(super) fn is_same_config(a: &ConfigName, b: &ConfigName) -> bool {
+    (a.kind(), &a.name) == (b.kind(), &b.name)
+}
+
 fn uid_of(object: &Value) -> &str {
     object["metadata"]["uid"].as_str().unwrap_or_default()
 }
@@ -199,6 +228,11 @@ mod tests {
         record(object).targets.into_iter().map(|held| held.place.name).collect()
     }
 
+    fn origin(object: &Value) -> (bool, Option<String>) {
+        let record = record(object);
+        (record.is_restored(object), record.previous_uid(object).map(str::to_owned))
+    }
+
     fn saved(target: &str) -> Value {
         let held = json!({"apiVersion": "v1", "kind": "Namespace", "name": target, "config": {"name": "default"}});
         json!({"uid": "1", "object": "a", "targets": [held]})
@@ -213,9 +247,10 @@ mod tests {
     #[test]
     fn a_record_counts_on_the_object_that_saved_it_and_after_a_restore_but_not_on_a_copy() {
         assert_eq!(names(&annotated("a", "1")), ["held"]);
-        assert_eq!(record(&annotated("a", "1")).previous_uid, None);
+        assert_eq!(origin(&annotated("a", "1")), (false, None));
         assert_eq!(names(&annotated("a", "2")), ["held"]);
-        assert_eq!(record(&annotated("a", "2")).previous_uid.as_deref(), Some("1"));
+        assert_eq!(origin(&annotated("a", "2")), (true, Some("1".into())));
+        assert_eq!(origin(&annotated("copy", "2")), (false, None));
         assert!(names(&annotated("copy", "2")).is_empty());
     }
 
@@ -248,5 +283,40 @@ mod tests {
         };
         assert_eq!(names(&object("provider-kubernetes/a")), ["shown"]);
         assert!(names(&object("kubectl")).is_empty());
+    }
+
+    fn with_outcome(spec: &str) -> Value {
+        let mut record = saved("held");
+        record["finishedJobs"] = json!([{"spec": spec, "uid": spec, "config": {"name": "default"}, "status": {}}]);
+        record
+    }
+
+    #[test]
+    fn a_record_without_a_name_or_from_another_namespace_is_a_restore_that_holds_nothing() {
+        for saved_by in ["", "shop/a"] {
+            let (mut object, mut saved) = (annotated("a", "2"), with_outcome("first"));
+            saved["object"] = saved_by.into();
+            object["metadata"]["namespace"] = "mapped".into();
+            object["metadata"]["annotations"][annotation::HOLDS] = saved.to_string().into();
+            let check = |object: &Value| {
+                assert_eq!(origin(object), (true, None));
+                assert_eq!((names(object).len(), record(object).finished_jobs.len()), (0, 1));
+            };
+            check(&object);
+            object["status"] = json!({STATUS_FIELD: Record::last_saved(&object)});
+            object["metadata"]["annotations"].take();
+            check(&object);
+        }
+    }
+
+    #[test]
+    fn an_outdated_annotation_neither_displaces_an_outcome_nor_starts_a_restore() {
+        let (mut object, mut in_status) = (annotated("a", "2"), with_outcome("second"));
+        in_status["uid"] = "2".into();
+        object["metadata"]["annotations"][annotation::HOLDS] = with_outcome("first").to_string().into();
+        object["status"] = json!({STATUS_FIELD: in_status});
+        let to_save = Record::lost(&object, &spec_of(&object).unwrap()).unwrap();
+        assert_eq!(to_save.finished_jobs.iter().map(|it| it.spec.as_str()).collect::<Vec<_>>(), ["first", "second"]);
+        assert!(!to_save.is_restored(&object));
     }
 }

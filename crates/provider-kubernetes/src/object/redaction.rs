@@ -43,6 +43,12 @@ impl Secrets {
         secrets
     }
 
+    /// Adds a place at which another Object has patched a value into the target.
+    pub(super) fn add_patched(&mut self, target: &Value, place: String) {
+        learn(target.pointer(&place).unwrap_or(&Value::Null), &mut self.patched);
+        self.places.push(place);
+    }
+
     /// The pointers to the target's strings that must not be shown.
     pub(super) fn fields(&self, target: &Value) -> Vec<String> {
         let mut fields = Vec::new();
@@ -149,7 +155,8 @@ fn walk(value: &Value, at: &mut String, visit: &mut impl FnMut(&str, &Value)) {
     }
 }
 
-fn pointer(path: &FieldPath) -> String {
+/// The JSON pointer for a field path.
+pub(super) fn pointer(path: &FieldPath) -> String {
     let step = |segment: &Segment| match segment {
         Segment::Field(name) => format!("/{}", escaped(name)),
         Segment::Index(index) => format!("/{index}"),

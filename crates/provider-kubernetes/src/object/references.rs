@@ -83,6 +83,14 @@ pub(super) fn secret_destination(reference: &Reference) -> Option<FieldPath> {
     (is_secret && !is_identity(&from)).then_some(to)
 }
 
+/// The name of the Object from which a reference takes a value, and where it puts that.
+pub(super) fn relay(reference: &Reference) -> Option<(&str, FieldPath)> {
+    let (from, to) = paths(reference)?.ok()?;
+    let source = &reference.patches_from.as_ref()?.referent;
+    let is_object = source.kind.as_deref().is_none_or(|kind| kind == OBJECT);
+    (is_object && !is_identity(&from)).then_some((source.name.as_str(), to))
+}
+
 /// Where a patch reads and writes, or which of the two fields is wrong.
 fn paths(reference: &Reference) -> Option<Result<(FieldPath, FieldPath), String>> {
     let from = &reference.patches_from.as_ref()?.field_path;

@@ -16,14 +16,11 @@ pub(super) fn check_creation(object: &Value, manifest: &Manifest) -> Result<(), 
     if metadata["annotations"][RESTORE_COMPLETE] == metadata["uid"] || is_whole_without_backup(manifest) {
         return Ok(());
     }
-    let text = |field: &str| metadata[field].as_str().unwrap_or_default();
-    let group = object["apiVersion"].as_str().unwrap_or_default().split('/').next().unwrap_or_default();
-    let command =
-        former::annotate_command(&format!("objects.{group}/{}", text("name")), metadata["namespace"].as_str());
+    let command = former::annotate_object_command(object);
     let message = format!(
         "it is missing, and the Object was restored from a backup. One made now would be empty, and would keep the \
          backup's copy from being restored. To make it anyway: {command} {RESTORE_COMPLETE}={}",
-        text("uid"),
+        metadata["uid"].as_str().unwrap_or_default(),
     );
     Err(Failure::terminal(AWAITING_RESTORE, message))
 }
@@ -32,7 +29,9 @@ pub(super) fn check_creation(object: &Value, manifest: &Manifest) -> Result<(), 
 fn is_whole_without_backup(manifest: &Manifest) -> bool {
     match (manifest.place.r#type().group(), manifest.place.kind.as_str()) {
         // Their contents are objects of their own.
-        ("", "Namespace") | ("apiextensions.k8s.io", "CustomResourceDefinition") | ("apps", "StatefulSet") => true,
+        ("", "Namespace") | ("apiextensions.k8s.io", "CustomResourceDefinition") => true,
+        // Kubernetes would make empty claims, under the names of those in the backup.
+        ("apps", "StatefulSet") => manifest.body["spec"]["volumeClaimTemplates"].as_array().is_none_or(Vec::is_empty),
         // One without entries is there for something else to fill.
         ("", "ConfigMap" | "Secret") => ["data", "binaryData"]
             .iter()
@@ -63,5 +62,15 @@ mod tests {
     #[test]
     fn only_a_decision_about_this_restore_counts() {
         assert!(waits("Secret", Value::Null, "old") && !waits("Secret", Value::Null, "new"));
+    }
+
+    #[test]
+    fn a_stateful_set_waits_if_it_would_make_claims() {
+        let is_whole = |spec: Value| {
+            let set = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "spec": spec});
+            is_whole_without_backup(&Manifest::new(set, "a", &[]).unwrap())
+        };
+        assert!(is_whole(json!({})) && is_whole(json!({"volumeClaimTemplates": []})));
+        assert!(!is_whole(json!({"volumeClaimTemplates": [{"metadata": {"name": "data"}}]})));
     }
 }

@@ -11,7 +11,7 @@ use plumb_runtime::{Interest, Key, Pass, Propagation, Watch};
 use serde_json::{Map, Value, json};
 
 use super::redaction::{self, Secrets};
-use super::{references, secrecy, shown};
+use super::{references, secrecy, shown, spec_of};
 use crate::Context;
 use crate::api::object::Spec;
 use crate::api::{Family, OBJECT};
@@ -28,23 +28,8 @@ pub(super) async fn at_provider(
     target: &Value,
     secrets: &Secrets,
 ) -> Result<(Value, Option<Failure>), Failure> {
-    let mode = context.settings.secret_values();
-    let is_hiding = mode != SecretValues::Shown;
-    let fields = if is_hiding { secrets.fields(target) } else { Vec::new() };
-    let mut manifest = target.clone();
-    redaction::redact(&mut manifest, &fields);
-    if mode == SecretValues::Dropped && secrecy::is_secret(&manifest) {
-        manifest["data"] = json!({REDACTED: null});
-    }
-    if (context.settings.remove_managed_fields || (is_hiding && secrets.are_in_managed_fields(target)))
-        && let Some(metadata) = manifest["metadata"].as_object_mut()
-    {
-        metadata.remove("managedFields");
-    }
-    let mut at_provider = Value::Object(Map::from_iter([("manifest".to_owned(), manifest)]));
-
+    let (mut at_provider, fields) = redacted(context, target, secrets);
     let object = pass.subject().content()?;
-    let fields = if mode == SecretValues::Hidden { fields } else { Vec::new() };
     if fields.is_empty() && Hidden::of(&object).is_none() {
         return Ok((at_provider, None));
     }
@@ -61,26 +46,59 @@ pub(super) async fn at_provider(
     Ok((at_provider, failure))
 }
 
+/// The status field without `hidden`, and the pointers to the values that readers are to get back.
+fn redacted(context: &Context, target: &Value, secrets: &Secrets) -> (Value, Vec<String>) {
+    let mode = context.settings.secret_values();
+    let is_hiding = mode != SecretValues::Shown;
+    let fields = if is_hiding { secrets.fields(target) } else { Vec::new() };
+    let mut manifest = target.clone();
+    redaction::redact(&mut manifest, &fields);
+    if mode == SecretValues::Dropped && secrecy::is_secret(&manifest) {
+        manifest["data"] = json!({REDACTED: null});
+    }
+    if (context.settings.remove_managed_fields || (is_hiding && secrets.are_in_managed_fields(target)))
+        && let Some(metadata) = manifest["metadata"].as_object_mut()
+    {
+        metadata.remove("managedFields");
+    }
+    let at_provider = Value::Object(Map::from_iter([("manifest".to_owned(), manifest)]));
+    (at_provider, if mode == SecretValues::Hidden { fields } else { Vec::new() })
+}
+
 /// The stored status field with its Secret values hidden, if the real provider or other flags have left any in it.
 ///
 /// It does not need the target, which may have gone or be out of reach for good.
 pub(super) async fn hide_in_stored(context: &Context, pass: &Pass, spec: &Spec) -> Result<Option<Value>, Failure> {
     let object = pass.subject().content()?;
-    let target = shown(&object);
+    let Some(secrets) = exposed_in_stored(context, &object, spec) else { return Ok(None) };
+    Ok(Some(at_provider(context, pass, shown(&object), &secrets).await?.0))
+}
+
+/// The same for an Object that is being deleted. A new Secret could outlive it, so its readers go without the values.
+pub(super) fn drop_from_stored(context: &Context, object: &Value) -> Option<Value> {
+    let secrets = exposed_in_stored(context, object, &spec_of(object).ok()?)?;
+    let (mut at_provider, fields) = redacted(context, shown(object), &secrets);
+    if !fields.is_empty() {
+        // This keeps the placeholders from being taken for values.
+        let secret_ref = hidden::secret_of(object, &context.namespace);
+        at_provider["hidden"] = json!(Hidden { secret_ref, secret_version: String::new(), fields });
+    }
+    Some(at_provider)
+}
+
+fn exposed_in_stored(context: &Context, object: &Value, spec: &Spec) -> Option<Secrets> {
+    let target = shown(object);
     let patched: Vec<_> = spec.references.iter().filter_map(references::secret_destination).collect();
-    let may_show_values = (secrecy::is_secret(target) || !patched.is_empty()) && Hidden::of(&object).is_none();
+    let may_show_values = (secrecy::is_secret(target) || !patched.is_empty()) && Hidden::of(object).is_none();
     // Placeholders without a Secret are those of --sanitize-secrets. They must not be stored as values.
     if context.settings.secret_values() == SecretValues::Shown
         || !may_show_values
         || !redaction::redacted_in(target).is_empty()
     {
-        return Ok(None);
+        return None;
     }
     let secrets = Secrets::new(target, target, &patched, Vec::new());
-    if secrets.fields(target).is_empty() {
-        return Ok(None);
-    }
-    Ok(Some(at_provider(context, pass, target, &secrets).await?.0))
+    (!secrets.fields(target).is_empty()).then_some(secrets)
 }
 
 /// Returns the Secret's resourceVersion, or nothing if there is no Secret any more.

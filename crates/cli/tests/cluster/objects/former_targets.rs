@@ -98,3 +98,76 @@ fn a_target_whose_kind_is_unserved_is_not_forgotten() {
     w.gone(&object);
     assert_eq!(w.find(&disk), None);
 }
+
+#[test]
+fn a_target_is_not_deleted_while_an_object_with_another_config_may_be_taking_it_over() {
+    let w = Objects::shared();
+    let [moved, unwanted] = ["moved", "unwanted"].map(|name| w.map(name, "1"));
+    let [(old, new), (decided, _)] = [&moved, &unwanted].map(|target| {
+        let old = w.ready(&w.wrap_as(CLUSTER_WIDE, target, json!({})));
+        let new = w.failing(&w.wrap(target, through("late")), "does not exist");
+        w.delete(&old);
+        (w.until(&old, "held", |old| old.holds("Stalled") && old.reason("Stalled") == "PruneHeld"), new)
+    });
+    assert!(old.message("Stalled").contains(&format!("Object {}/moved", w.id)), "{}", old["status"]);
+
+    w.annotate(&unwanted, PRUNE, "delete");
+    w.gone(&decided);
+    assert_eq!(w.find(&unwanted), None);
+
+    w.config("late", w.store("late", &std::fs::read_to_string(w.engine_kubeconfig()).unwrap()));
+    w.gone(&old);
+    assert_eq!(shown(&w.ready(&new)).uid(), shown(&old).uid());
+    assert_eq!(w.get(&moved).uid(), shown(&old).uid());
+}
+
+#[test]
+fn an_orphan_is_left_though_the_watch_has_yet_to_show_its_annotation() {
+    let w = Objects::private(&[]);
+    let target = w.map("target", "1");
+    let object = w.ready(&w.wrap(&target, json!({})));
+    let _lag = w.proxy().inject(Requests::watches("/api/v1/configmaps"), Effect::Lag);
+    w.annotate(&target, PRUNE, "orphan");
+    w.remove(&object);
+    assert_eq!(w.get(&target).uid(), shown(&object).uid());
+}
+
+#[test]
+fn plan_shows_the_targets_that_go_with_pruned_objects() {
+    let w = Objects::shared();
+    let orphan = w.map("orphan", "1").with(json!({"metadata": {"annotations": {PRUNE: "orphan"}}}));
+    let children = [
+        w.wrapper(&w.map("deleted", "1"), json!({})),
+        w.wrapper(&w.map("kept", "1"), json!({"managementPolicies": ["Observe", "Create", "Update"]})),
+        w.wrapper(&orphan, json!({})),
+    ];
+    let composed = children.clone();
+    w.platform(move |call| {
+        if call.spec("text") == "all" {
+            for child in &composed {
+                call.compose_and_await(child.name(), child.clone());
+            }
+        }
+    });
+    w.ready(&w.app(json!({"text": "all"})));
+
+    let (scratch, edited) = (Scratch::default(), w.composite("App", "app", json!({"text": "none"})));
+    let mut plan = Command::new(PLUMB);
+    plan.env("KUBECONFIG", w.kubeconfig()).args(["plan", "-o", "json", "-f"]);
+    plan.arg(scratch.write("app.yaml", edited.to_string()));
+    let output = plan.arg("--tls-client-certs-dir").arg(w.function_credentials().folder()).output().unwrap();
+    let planned: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let mut on_targets = Vec::new();
+    for group in planned["groups"].as_array().unwrap() {
+        let resource = &group["members"][0]["resource"];
+        if resource["kind"] == "ConfigMap" {
+            on_targets.push((group["action"].as_str().unwrap(), resource["name"].as_str().unwrap()));
+        }
+    }
+    assert_eq!(on_targets, [("delete", "deleted"), ("release", "orphan")], "{planned:#}");
+
+    w.edit(&edited, json!({"text": "none"}));
+    children.iter().for_each(|child| w.gone(child));
+    let exists = ["deleted", "kept", "orphan"].map(|name| w.find(&w.map(name, "")).is_some());
+    assert_eq!(exists, [false, true, true]);
+}

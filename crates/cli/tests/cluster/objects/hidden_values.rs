@@ -134,3 +134,54 @@ fn the_flag_set_to_false_shows_the_values_and_the_default_hides_them_again_witho
     assert_eq!(shown(&hidden)["data"]["value"], "redacted");
     assert!(w.get(&secret_of(&hidden))["data"].to_string().contains(FIRST));
 }
+
+#[test]
+fn an_object_hides_what_another_has_patched_into_its_target() {
+    let w = Objects::shared();
+    let login = w.create(&w.here(secret("hunter2").named("login")));
+    let bare = w.here(object("v1", "ConfigMap", "settings"));
+    let observer = w.create(&w.wrapper(&bare, json!({"managementPolicies": ["Observe"]})).named("observer"));
+    let writer = w.ready(&w.wrap(&w.map("settings", ""), patching(&login, "data.value", "data.value")));
+    let sharer = w.ready(&w.create(&w.wrapper(&bare.with(json!({"data": {"own": "1"}})), json!({})).named("sharer")));
+    w.ready(&observer);
+
+    w.remove(&writer);
+    w.ready(&w.revise(&sharer, json!({"data": {"own": "2"}})));
+    for object in [&observer, &sharer] {
+        let current = w.until(object, "showing the edit", |object| shown(object)["data"]["own"] == "2");
+        assert_eq!(shown(&current)["data"]["value"], "redacted");
+        never_showed_a_value(&w, object);
+    }
+}
+
+#[test]
+fn an_object_that_is_stuck_in_its_deletion_loses_the_values_that_it_showed() {
+    let w = Objects::private(&["--sanitize-secrets=false"]);
+    let [held, cut_off] =
+        ["held", "cut-off"].map(|name| w.ready(&w.wrap(&w.here(secret("hunter2").named(name)), json!({}))));
+    assert_eq!(shown(&held)["data"]["value"], FIRST);
+
+    assert!(w.engine().terminate().success());
+    w.patch(&held, json!({"metadata": {"finalizers": [FINALIZER, "example.org/other"]}}));
+    w.edit(&cut_off, through("missing"));
+    [&held, &cut_off].into_iter().for_each(|object| w.delete(object));
+    let with_defaults = Replica::start(&w, "default", |command| command);
+    for object in [&held, &cut_off] {
+        let hidden = w.until(object, "hiding", |object| shown(object)["data"]["value"] == "redacted");
+        assert_eq!(w.find(&secret_of(&hidden)), None);
+        w.patch(object, json!({"metadata": {"finalizers": null}}));
+    }
+    assert!(with_defaults.terminate().success());
+}
+
+#[test]
+fn ready_when_is_judged_on_the_value_and_not_on_its_placeholder() {
+    let w = Objects::shared();
+    let query = format!("object.status.atProvider.manifest.data.value == '{FIRST}'");
+    let child = w.wrapper(&w.here(secret("hunter2").named("login")), json!({}));
+    let child = child.with(json!({"metadata": {"annotations": {"plumbline.dev/ready-when": query}}}));
+    w.platform(move |call| {
+        call.compose("login", child.clone());
+    });
+    w.ready(&w.app(json!({})));
+}

@@ -64,3 +64,35 @@ fn a_job_that_has_not_finished_is_made_again_and_never_keeps_the_finalizer() {
     w.remove(&started(&w, &first, json!({"managementPolicies": ["Observe", "Create", "Update"]})));
     assert_eq!(w.get(&first)["metadata"]["finalizers"], Value::Null);
 }
+
+#[test]
+fn an_outcome_outlives_an_outdated_annotation_and_a_new_config_asks_whether_it_counts() {
+    let w = Objects::shared();
+    let task = job(&w, "task", "task:1");
+    let object = started(&w, &task, json!({}));
+    let finish = || {
+        complete_and_remove(&w, &w.until(&task, "made", |_| true));
+        w.gone(&task);
+        w.ready(&object)
+    };
+    let exported = finish()["metadata"]["annotations"].clone();
+    w.until(&w.revise(&object, job(&w, "task", "task:2")), "running again", |object| object.fails("Ready"));
+    finish();
+    w.settle();
+    let relabelled = json!({"forProvider": {"manifest": {"metadata": {"labels": {"chart": "2"}}}}});
+    w.ready(&w.patch(&object, json!({"metadata": {"annotations": exported}, "spec": relabelled})));
+    assert_eq!(w.find(&task), None);
+
+    let move_to = |config: &str| {
+        w.config(config, w.store(config, &std::fs::read_to_string(w.engine_kubeconfig()).unwrap()));
+        let asks = |object: &Value| object.holds("Stalled") && object.reason("Stalled") == "JobUndecided";
+        let asking = w.until(&w.edit(&object, through(config)), "asking", asks);
+        assert!(!asking.holds("Ready") && asking.message("Stalled").ends_with(&format!("job-decision=run:{config}")));
+    };
+    move_to("renamed");
+    w.ready(&w.annotate(&object, "plumbline.dev/job-decision", "done:renamed"));
+    move_to("elsewhere");
+    assert_eq!(w.find(&task), None);
+    w.annotate(&object, "plumbline.dev/job-decision", "run:elsewhere");
+    w.remove(&finish());
+}
