@@ -84,7 +84,7 @@ impl Provider for Objects {
         let object = pass.subject().content()?;
         let record = Record::of(&object, &spec_of(&object)?);
         for held in &record.jobs {
-            job::let_go(&self.0, pass, held).await?;
+            job::let_go(&self.0, pass, held, None).await?;
         }
         for referent in &record.referents {
             references::let_go(&self.0, pass, referent).await?;

@@ -164,13 +164,15 @@ pub(super) async fn remove_finalizer(api: &Api, mut job: Arc<Object>) -> Result<
 }
 
 /// Takes the finalizer off a Job that the Object no longer follows. If its cluster is out of reach, an event says so.
-pub(super) async fn let_go(context: &Context, pass: &Pass, held: &Held) -> Result<(), Failure> {
+///
+/// `followed` is the UID of the Job that it does follow, to which an earlier config may lead as well.
+pub(super) async fn let_go(context: &Context, pass: &Pass, held: &Held, followed: Option<&str>) -> Result<(), Failure> {
     let place = &held.place;
     let removal = async {
         let connection = Connection::open(context, pass, &held.config).await?;
         let api = connection.api(pass, &place.r#type()).await?;
         Ok::<_, Failure>(match api.get(&api.key(place.namespace.as_deref(), &place.name)).await {
-            Ok(Some(job)) => remove_finalizer(&api, job).await.map(drop),
+            Ok(Some(job)) if Some(job.uid()) != followed => remove_finalizer(&api, job).await.map(drop),
             other => other.map(drop),
         })
     };

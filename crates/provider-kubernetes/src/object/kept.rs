@@ -317,8 +317,9 @@ impl Kept {
     pub(super) async fn tidy(&mut self, pass: &Pass) -> Result<(), Failure> {
         let mut record = self.present();
         let former = self.past.without(&record);
+        let followed = self.live.as_deref().filter(|_| self.is_expiring_job()).map(Object::uid);
         for held in &former.jobs {
-            job::let_go(&self.context, pass, held).await?;
+            job::let_go(&self.context, pass, held, followed).await?;
         }
         if self.policy.create && self.policy.delete {
             for held in former.targets {

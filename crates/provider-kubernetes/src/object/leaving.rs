@@ -53,7 +53,7 @@ impl Leaving {
     pub(super) async fn observe(&mut self, pass: &Pass) -> Result<Option<Observation>, Failure> {
         // Nobody will ask how they end, and their finalizer would keep them from going.
         for held in std::mem::take(&mut self.jobs) {
-            job::let_go(&self.context, pass, &held).await?;
+            job::let_go(&self.context, pass, &held, None).await?;
         }
         self.remains.clear();
         for held in &self.targets {

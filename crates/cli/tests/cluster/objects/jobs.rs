@@ -94,5 +94,11 @@ fn an_outcome_outlives_an_outdated_annotation_and_a_new_config_asks_whether_it_c
     move_to("elsewhere");
     assert_eq!(w.find(&task), None);
     w.annotate(&object, "plumbline.dev/job-decision", "run:elsewhere");
+    w.until(&object, "running again", |object| object.holds("Synced") && object.fails("Ready"));
+    w.settle();
+    // The earlier config leads to the same Job. If it took the finalizer off, an update would put it back.
+    let this_run = format!("for generation {}", w.get(&object)["metadata"]["generation"]);
+    assert!(w.events(&object).iter().all(|event| !event["message"].to_string().contains(&this_run)));
+    assert_eq!(w.get(&task)["metadata"]["finalizers"], json!(["plumbline.dev/job-outcome"]));
     w.remove(&finish());
 }
