@@ -10,6 +10,7 @@ use plumb_function::protocol::SecretData;
 use serde_json::{Map, Value, json};
 
 use crate::Composite;
+use crate::reference::is_controlled_by;
 
 /// The Secret that an object writes its connection details to. A namespaced object cannot name another namespace.
 pub fn connection_secret_of(object: &Value) -> Option<SecretRef> {
@@ -70,7 +71,7 @@ pub fn connection_secret(
     }
     let published = details.iter().filter(|(key, _)| allowed.is_empty() || allowed.contains(key));
     data.extend(published.map(|(key, value)| (key.clone(), BASE64_STANDARD.encode(value).into())));
-    if live.is_some_and(|live| composite.controls(live)) && data == *old.unwrap_or(&Map::new()) {
+    if live.is_some_and(|live| is_controlled_by(live, &composite.object)) && data == *old.unwrap_or(&Map::new()) {
         return Ok(None);
     }
     Ok(Some(json!({
@@ -112,6 +113,13 @@ mod tests {
         live["metadata"]["managedFields"] = json!([{"manager": "kubectl-edit", "fieldsV1": fields}]);
         let secret = publish(Some(&live)).unwrap().unwrap();
         assert_eq!(Vec::from_iter(secret_data(&secret).keys()), ["theirs", "user"]);
+    }
+
+    #[test]
+    fn an_owner_reference_follows_the_composites_version() {
+        let mut live = publish(None).unwrap().unwrap();
+        live["metadata"]["ownerReferences"][0]["apiVersion"] = "example.org/retired".into();
+        assert_eq!(publish(Some(&live)), publish(None));
     }
 
     #[test]

@@ -113,6 +113,13 @@ pub(crate) fn controller_of(object: &Value) -> Option<&Value> {
     object["metadata"]["ownerReferences"].as_array()?.iter().find(|owner| owner["controller"] == true)
 }
 
+/// Whether an object names this controller in its present API version. The garbage collector cannot follow a reference
+/// to a version that has been retired.
+pub(crate) fn is_controlled_by(object: &Value, owner: &Value) -> bool {
+    controller_of(object)
+        .is_some_and(|it| it["uid"] == owner["metadata"]["uid"] && it["apiVersion"] == owner["apiVersion"])
+}
+
 /// Describes an object's controller, unless it has none or that has this UID.
 pub(crate) fn other_controller(object: &Value, uid: &str) -> Option<String> {
     let other = controller_of(object).filter(|controller| controller["uid"] != uid)?;

@@ -8,7 +8,7 @@ use plumb_status::types::READY;
 use serde_json::{Value, json};
 
 use super::Claim;
-use crate::reference::{as_controller, controller_of, other_controller};
+use crate::reference::{as_controller, controller_of, is_controlled_by, other_controller};
 use crate::{connection_secret_of, secret_data, withdrawn_keys};
 
 /// Where connection details are copied from, and to.
@@ -58,7 +58,7 @@ impl Claim<'_> {
             if live["type"] != CONNECTION_SECRET_TYPE {
                 return Err(format!("Secret {namespace}/{name} exists and is not of type {CONNECTION_SECRET_TYPE}"));
             }
-            if controller_of(live).is_some() && live["data"] == source["data"] {
+            if is_controlled_by(live, self.object) && live["data"] == source["data"] {
                 return Ok(None);
             }
         }
