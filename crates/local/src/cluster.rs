@@ -83,12 +83,7 @@ impl Cluster {
         for user in User::ALL {
             layout.write_kubeconfig(user, &layout.url(), &layout.kubeconfig(user))?;
         }
-        let spawn = |name, flags: Vec<OsString>, further: &[String]| {
-            let mut command = Command::new(binaries.path(name));
-            // etcd refuses to start if a variable shadows a flag, and no proxy setting belongs on loopback.
-            command.env_clear().current_dir(layout.folder.path()).args(flags).args(further);
-            Process::spawn(name, &mut command, layout.folder.log(name))
-        };
+        let spawn = |name, flags, further| layout.spawn(binaries, name, flags, further);
 
         let (etcd_url, peer_url) = (loopback_url(port::free()?), loopback_url(port::free()?));
         let mut etcd = spawn(ETCD, layout.etcd_flags(&etcd_url, &peer_url), &options.etcd_flags)?;
@@ -101,6 +96,15 @@ impl Cluster {
         let controller_manager =
             spawn(CONTROLLER_MANAGER, layout.controller_manager_flags(), &options.controller_manager_flags)?;
         Ok(Self { processes: [controller_manager, api_server, etcd], layout })
+    }
+
+    /// Replaces kube-controller-manager, whose garbage collector then forgets the API versions that it has seen.
+    pub fn restart_controller_manager(&mut self, binaries: &Binaries, options: &Options) -> Result<()> {
+        let Self { processes: [controller_manager, ..], layout } = self;
+        controller_manager.kill();
+        let flags = layout.controller_manager_flags();
+        *controller_manager = layout.spawn(binaries, CONTROLLER_MANAGER, flags, &options.controller_manager_flags)?;
+        Ok(())
     }
 
     /// The API server's URL.
@@ -161,6 +165,19 @@ struct Layout {
 }
 
 impl Layout {
+    fn spawn(
+        &self,
+        binaries: &Binaries,
+        name: &'static str,
+        flags: Vec<OsString>,
+        further: &[String],
+    ) -> Result<Process> {
+        let mut command = Command::new(binaries.path(name));
+        // etcd refuses to start if a variable shadows a flag, and no proxy setting belongs on loopback.
+        command.env_clear().current_dir(self.folder.path()).args(flags).args(further);
+        Process::spawn(name, &mut command, self.folder.log(name))
+    }
+
     fn url(&self) -> String {
         loopback_url(self.port)
     }

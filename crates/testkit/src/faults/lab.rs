@@ -121,6 +121,12 @@ impl Lab {
         std::thread::sleep(crate::wait::QUIET);
     }
 
+    pub(super) fn restart_garbage_collector(&self) {
+        let restarted =
+            self.cluster.lock().as_mut().unwrap().restart_controller_manager(&binaries(), &cluster_options());
+        restarted.unwrap_or_else(|error| panic!("{error}"));
+    }
+
     fn kinds(&self) -> impl Iterator<Item = &'static Kind> {
         KINDS.iter().filter(|kind| self.aws.is_some() || kind.keeper != Keeper::Aws)
     }
@@ -165,15 +171,18 @@ impl Lab {
 }
 
 fn start_cluster(scratch: &Scratch) -> Cluster {
-    let options = Options {
+    let folder = Folder::open(&scratch.join("cluster")).unwrap();
+    block_on(Cluster::start(&binaries(), folder, &cluster_options())).unwrap_or_else(|error| panic!("{error}"))
+}
+
+fn cluster_options() -> Options {
+    Options {
         etcd_flags: vec!["--unsafe-no-fsync".to_owned()],
         api_server_flags: vec!["--http2-max-streams-per-connection=10000".to_owned()],
         // At its default of 20 requests a second, the garbage collector would set the pace of a large round.
         controller_manager_flags: vec!["--kube-api-qps=500".to_owned(), "--kube-api-burst=500".to_owned()],
         ..Options::default()
-    };
-    let folder = Folder::open(&scratch.join("cluster")).unwrap();
-    block_on(Cluster::start(&binaries(), folder, &options)).unwrap_or_else(|error| panic!("{error}"))
+    }
 }
 
 fn xrd(api_version: &str, kind: &str) -> Value {

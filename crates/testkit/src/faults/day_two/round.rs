@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use tokio::task::JoinSet;
 
 use super::clock::{Clock, POLL};
-use super::plan::{Plan, STEPS, STEPS_THAT_BEGIN_DOWN};
+use super::plan::{Change, Plan, STEPS, STEPS_THAT_BEGIN_DOWN};
 use super::platform::KINDS;
 use super::schedule::Schedule;
 use super::seed::Seed;
@@ -33,6 +33,8 @@ pub(super) fn run(lab: &Lab, plans: &[Plan]) -> Vec<Verdict> {
     let mut round = Round { lab, clock: &clock, engines, lanes: lab.relay.lanes.all() };
 
     round.together("create", &mut seeds, &[], Seed::create);
+    // It would learn of the new kinds only within 30 s, and until then a deletion that should not cascade could not.
+    lab.restart_garbage_collector();
     for step in 1..=STEPS {
         if STEPS_THAT_BEGIN_DOWN.contains(&step) {
             round.restart(|| {
@@ -46,6 +48,10 @@ pub(super) fn run(lab: &Lab, plans: &[Plan]) -> Vec<Verdict> {
         let shared = plans.iter().filter_map(|plan| plan.shared_fault).filter(|(due, _)| *due == step);
         let shared: Vec<Weather> = shared.map(|(_, fault)| fault).collect();
         round.together(&format!("step {step}"), &mut seeds, &shared, Seed::act);
+        // The collector keeps addressing an object under the version in which it first saw it, even once that has gone.
+        if plans.iter().any(|plan| matches!(plan.changes[step - 1], Change::RetireVersion(_))) {
+            lab.restart_garbage_collector();
+        }
     }
     round.together("delete", &mut seeds, &[], Seed::delete);
 
