@@ -233,10 +233,10 @@ fn any_change(rng: &mut Rng) -> Change {
         0 | 1 => Change::RetireVersion(composite),
         2 => Change::RetireVersion(WIDGET),
         3 | 4 => Change::UnserveVersion,
-        5..=7 => Change::UpgradePackage(package),
+        5 | 6 => Change::UpgradePackage(package),
         8..=11 => Change::RemovePackage(package, cascade),
         12 | 13 => Change::DeleteXrd(composite, cascade),
-        14 => Change::DeleteComposition(composite, cascade),
+        7 | 14 => Change::DeleteComposition(composite, cascade),
         _ => Change::ReplaceDefinitions,
     }
 }
