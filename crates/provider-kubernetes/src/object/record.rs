@@ -129,16 +129,16 @@ impl Record {
 
     fn annotated(object: &Value) -> Option<Self> {
         let text = object["metadata"]["annotations"][annotation::HOLDS].as_str()?;
-        serde_json::from_str::<Self>(text).ok()?.as_it_counts_for(object)
+        serde_json::from_str::<Self>(text).ok()?.counted_for(object)
     }
 
     fn in_status(object: &Value) -> Option<Self> {
-        Self::deserialize(object["status"].get(STATUS_FIELD)?).ok()?.as_it_counts_for(object)
+        Self::deserialize(object["status"].get(STATUS_FIELD)?).ok()?.counted_for(object)
     }
 
     /// A copy of an Object must not delete what the original holds. One that has the original's name in another
     /// namespace, or whose record has no name, may be either a copy or a restore: it holds nothing, and repeats nothing.
-    fn as_it_counts_for(self, object: &Value) -> Option<Self> {
+    fn counted_for(self, object: &Value) -> Option<Self> {
         if self.belongs_to(object) {
             return Some(self);
         }
