@@ -91,7 +91,12 @@ impl Client {
     /// A merge patch.
     #[track_caller]
     pub fn patch(&self, object: &Value, patch: Value) -> Value {
-        self.send(Method::PATCH, &format!("{}?fieldManager={MANAGER}", self.path(object)), MERGE, &patch).unwrap()
+        self.try_patch(object, patch).unwrap()
+    }
+
+    /// A merge patch that may be refused.
+    pub fn try_patch(&self, object: &Value, patch: Value) -> Result<Value, Refusal> {
+        self.send(Method::PATCH, &format!("{}?fieldManager={MANAGER}", self.path(object)), MERGE, &patch)
     }
 
     /// Applies `status` as another controller would: it replaces what tests wrote before, and nothing else.
