@@ -121,10 +121,16 @@ impl Lab {
         std::thread::sleep(crate::wait::QUIET);
     }
 
+    /// Returns once the new one is at work. It never collects what an owner leaves whose kind went before that.
     pub(super) fn restart_garbage_collector(&self) {
         let restarted =
             self.cluster.lock().as_mut().unwrap().restart_controller_manager(&binaries(), &cluster_options());
         restarted.unwrap_or_else(|error| panic!("{error}"));
+        let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "absent", "uid": "absent"});
+        let garbage = object("v1", "ConfigMap", "garbage")
+            .with(json!({"metadata": {"namespace": NAMESPACE, "ownerReferences": [owner]}}));
+        let client = &self.relay.admin.0;
+        client.gone(&client.create(&garbage));
     }
 
     fn kinds(&self) -> impl Iterator<Item = &'static Kind> {
