@@ -12,6 +12,7 @@ use crate::faults::admin::Admin;
 use crate::faults::kinds::revision;
 use crate::faults::lane::Lanes;
 use crate::faults::trace::Version;
+use crate::faults::tree::role;
 use crate::manifests::plural;
 use crate::object::items;
 
@@ -60,18 +61,17 @@ impl Follower {
         }
     }
 
-    /// When an object went is not known, so it counts as having gone just before the first new one came.
+    /// When an object went is not known, so it counts as having gone just before its successor came, or else now.
     fn saw_list(&mut self, listed: &[Value], now: u64) {
         let changed: Vec<&Value> = listed
             .iter()
             .filter(|object| self.known.get(object.uid()).is_none_or(|known| revision(known) < revision(object)))
             .collect();
-        let new = changed.iter().filter(|object| !self.known.contains_key(object.uid()));
-        let gone_at = new.map(|object| revision(object)).min().unwrap_or(now);
         let is_gone = |known: &&Arc<Value>| listed.iter().all(|object| object.uid() != known.uid());
         let gone: Vec<Arc<Value>> = self.known.values().filter(is_gone).cloned().collect();
         for object in gone {
-            self.saw(gone_at.max(revision(&object)), object, true);
+            let successor = changed.iter().find(|new| !role(new).is_empty() && role(new) == role(&object));
+            self.saw(successor.map_or(now, |new| revision(new)).max(revision(&object)), object, true);
         }
         for object in changed {
             self.saw(revision(object), Arc::new(object.clone()), false);
