@@ -234,9 +234,11 @@ impl Registry {
     }
 }
 
-/// The registry may be reading the file.
+/// The registry may be reading the file, and another thread may be writing the same blob.
 fn write(path: PathBuf, bytes: &[u8]) {
-    fs::create_dir_all(path.parent().unwrap()).unwrap();
-    fs::write(path.with_extension("new"), bytes).unwrap();
-    fs::rename(path.with_extension("new"), path).unwrap();
+    let folder = path.parent().unwrap();
+    fs::create_dir_all(folder).unwrap();
+    let new = tempfile::NamedTempFile::new_in(folder).unwrap();
+    fs::write(&new, bytes).unwrap();
+    new.persist(&path).unwrap();
 }

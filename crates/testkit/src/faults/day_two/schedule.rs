@@ -184,14 +184,15 @@ impl<'a> Schedule<'a> {
         let created = match self.api.create(&backup::restored(object)) {
             Ok(created) => created,
             Err(refusal) if refusal["reason"] == "AlreadyExists" => {
-                // An Object makes a missing target at once, and a connection Secret is only a copy. Like Velero, the
-                // script leaves what exists. A composite or a claim must wait for what it had.
+                // A connection Secret is only a copy, and so is a Secret whose values are in an Object's manifest. Like
+                // Velero, the script leaves what exists. Everything else must have been waited for.
                 let role = role(object);
-                if !role.is_empty() && !role.contains("target") {
+                let is_copy = role.is_empty() || (role.contains("target") && object["kind"] == "Secret");
+                if !is_copy {
                     return Err(Breach::new(TOKENS_STAY, format!("{role} is made anew before it has been restored")));
                 }
                 self.note("SKIPPED since it exists".into());
-                self.done.push("restore/copy-or-target-existed-already".into());
+                self.done.push("restore/copy-existed-already".into());
                 return Ok(());
             }
             Err(refusal) => return Err(refusal.into()),
