@@ -32,4 +32,4 @@ pub use metrics::Metrics;
 pub use object::{Object, Unreadable};
 pub use server::{Probes, serve_metrics};
 pub use shard::{Duty, Shard, XrdSelector};
-pub use stored::{Stored, loss_of};
+pub use stored::{LOSS_POLL, Stored, loss_of};

@@ -1,6 +1,7 @@
 //! Reads the objects of a CRD, to tell what changing or deleting that CRD would destroy.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use plumb_api::TypeRef;
 use plumb_api::crd::{Loss, Narrowing, storage_version};
@@ -9,6 +10,10 @@ use plumb_status::Condition;
 use serde_json::Value;
 
 use crate::{ApiError, Cluster, Halt, Object, Selector};
+
+/// How often a change that would drop values is looked at again. Watching all the objects that hold them would cost
+/// too much.
+pub const LOSS_POLL: Duration = Duration::from_secs(30);
 
 /// What a CRD holds.
 pub enum Stored {

@@ -1,11 +1,9 @@
 //! Keeps the CRD of each ManagedResourceDefinition that is active.
 
-use std::time::Duration;
-
 use plumb_api::crd::{WOULD_DROP_VALUES, unaccepted};
 use plumb_api::managed::Mrd;
 use plumb_api::names::manager;
-use plumb_runtime::{Halt, Object, Pass, Reconciler, loss_of};
+use plumb_runtime::{Halt, LOSS_POLL, Object, Pass, Reconciler, loss_of};
 use plumb_status::types::READY;
 use plumb_status::{Condition, Event, Report, Truth};
 use serde_json::Value;
@@ -16,8 +14,6 @@ use crate::crd;
 const INACTIVE: &str = "InactiveManagedResource";
 const PENDING: &str = "PendingManagedResource";
 const BLOCKED: &str = "BlockedManagedResourceActivationPolicy";
-/// How often an edit that would drop values is looked at again. Nothing else here watches managed resources.
-const LOSS_POLL: Duration = Duration::from_secs(30);
 
 pub(super) struct Definitions;
 

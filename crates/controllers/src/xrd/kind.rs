@@ -10,7 +10,8 @@ use plumb_api::names::{finalizer, manager};
 use plumb_api::xrd::{CrdStyle, V1, Xrd, add_own_status_fields};
 use plumb_api::{Kind, OwnerReference, TypeRef};
 use plumb_runtime::{
-    Api, ApiError, Controller, Halt, Interest, Key, Object, Pass, Profile, Propagation, Selector, Watch, loss_of,
+    Api, ApiError, Controller, Halt, Interest, Key, LOSS_POLL, Object, Pass, Profile, Propagation, Selector, Watch,
+    loss_of,
 };
 use plumb_status::{Condition, Event, Report};
 use serde_json::{Value, json};
@@ -21,9 +22,6 @@ use crate::crd;
 
 /// Discovery follows a CRD by moments, and cannot be watched.
 const DISCOVERY_LAG: Duration = Duration::from_millis(100);
-
-/// How often an edit that would drop values is looked at again. Only changes to specs start a pass sooner.
-const LOSS_POLL: Duration = Duration::from_secs(30);
 
 /// What differs between serving composites and serving claims.
 pub(super) struct Role {

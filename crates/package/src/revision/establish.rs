@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 use plumb_api::crd::{Question, WOULD_DROP_VALUES, unaccepted};
@@ -11,7 +10,7 @@ use plumb_api::names::manager;
 use plumb_api::package::{InstalledObject, PackageKind};
 use plumb_api::xrd::Xrd;
 use plumb_api::{Kind, OwnerReference, TypeRef, crd};
-use plumb_runtime::{Api, ApiError, Key, Object, Pass};
+use plumb_runtime::{Api, ApiError, Key, LOSS_POLL, Object, Pass};
 use plumb_xpkg::Package;
 use serde_json::{Value, json};
 
@@ -21,9 +20,6 @@ use crate::Context;
 use crate::json::text;
 use crate::outcome::{INVALID_PACKAGE, Setback};
 use crate::permanent_owner::{PROTECTED_KINDS, is_exposed};
-
-/// How often a package that would drop values is looked at again. Watching every kind of it would cost too much.
-const LOSS_POLL: Duration = Duration::from_secs(30);
 
 /// The objects of one package, and a revision's claim to them.
 pub(super) struct Establisher<'a> {
