@@ -40,7 +40,10 @@ pub(super) async fn find_own(
     let json = live.json()?;
     // A replace of the target, or clearing its `managedFields`, can leave the Object without a field of it.
     let was_applied = was_shown && owner.has_applied(shown(&object));
-    if !held.unmarked && !was_applied && !owner.has_applied(&json) {
+    // The server drops all `managedFields` at the first edit after one's API version is retired, and that edit may be
+    // the very annotation by which a person lets a held target go.
+    let is_approved = json["metadata"]["managedFields"].is_null() && json["metadata"]["annotations"][PRUNE] == "delete";
+    if !held.unmarked && !was_applied && !is_approved && !owner.has_applied(&json) {
         pass.record(Event::warning(LEFT, left("none of its fields were applied by this Object")));
         return Ok(None);
     }

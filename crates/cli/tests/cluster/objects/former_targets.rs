@@ -11,6 +11,16 @@ fn is_held(object: &Value) -> bool {
 }
 
 #[test]
+fn a_held_target_is_deleted_though_the_decision_wipes_its_field_managers() {
+    let w = Objects::shared();
+    let old = w.here(widget(1).named("old"));
+    let object = w.ready(&w.wrap(&old, json!({})));
+    w.until(&w.revise(&object, json!({"metadata": {"name": "new"}})), "held", is_held);
+    w.patch(&old, json!({"metadata": {"annotations": {PRUNE: "delete"}, "managedFields": [{}]}}));
+    w.gone(&old);
+}
+
+#[test]
 fn a_renamed_custom_resource_is_held_until_its_annotation_decides() {
     let w = Objects::shared();
     let part = |name| w.here(widget(1).named(name));
