@@ -155,6 +155,10 @@ impl<'a> Installation<'a> {
         }
         let (own, follows_tag, mut unchecked) = (self.own(), source.has_policy("Always"), None);
         let known = plan::known_revision(&self.package, &source.treatment.image, &own);
+        if known.is_none() {
+            // Its revision may have just been restored, and the tag may have moved since that was made.
+            self.pass.confirm_reads().await?;
+        }
         let mut target = Target { name: known.unwrap_or_default().to_owned(), digest: None };
         if known.is_none() || follows_tag && resolved.is_none_or(|at| at.elapsed() >= RECHECK) {
             match source.resolve().await {
