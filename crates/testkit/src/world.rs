@@ -10,7 +10,7 @@ use parking_lot::{Mutex, MutexGuard};
 use plumb_local::{Credentials, User};
 use serde_json::{Value, json};
 
-use crate::manifests::{With, object, plural, step, version};
+use crate::manifests::{With, crd, object, plural, step, version};
 use crate::object::text;
 use crate::rig::Rig;
 use crate::wait::QUIET;
@@ -290,6 +290,12 @@ impl World {
         }
         for xrd in self.list(&self.xrd("Any")).iter().filter(|xrd| xrd.name().contains(&self.id)) {
             self.patch(xrd, json!({"metadata": {"finalizers": null}}));
+            // The CRDs stay. Their objects have finalizers that nobody will remove, so deleting them would tie up the
+            // API server's few workers for that, and later tests' CRDs would never go.
+            for names in ["names", "claimNames"] {
+                let name = format!("{}.{}", text(&xrd["spec"][names]["plural"]), text(&xrd["spec"]["group"]));
+                drop(self.try_patch(&crd(&name), json!({"metadata": {"ownerReferences": null}})));
+            }
             if self.find(xrd).is_some() {
                 self.delete(xrd);
             }

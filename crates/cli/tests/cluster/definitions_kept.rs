@@ -196,7 +196,7 @@ fn a_held_edit_keeps_composites_on_their_revision_and_is_still_held_after_a_rest
     let saved = w.back_up(&[&app, &crd(xrd.name()), &xrd]);
     w.engine().restart_after(|| {
         w.lose(&saved);
-        // It has no objects left, and the API server's few workers for this may be busy with other tests' CRDs.
+        // It has no objects left, so there is no need to wait for the API server to look for any.
         drop(w.try_patch(&saved[1], json!({"metadata": {"finalizers": null}})));
         w.gone(&saved[1]);
     });
