@@ -11,7 +11,8 @@ use crate::package::{
     Provider, ProviderRevision,
 };
 use crate::xrd::{Names, Xrd};
-use crate::{Kind, MAX_LABEL_VALUE, managed, operation, usage};
+use crate::{managed, operation, usage};
+use plumb_object::{Kind, MAX_LABEL_VALUE};
 
 const RULES: &str = "x-kubernetes-validations";
 

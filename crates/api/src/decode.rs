@@ -106,8 +106,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::Metadata;
     use crate::composition::PipelineStep;
+    use plumb_object::Metadata;
 
     #[test]
     fn errors_name_the_field_in_the_authors_terms() {

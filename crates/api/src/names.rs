@@ -45,7 +45,7 @@ pub mod annotation {
     /// What the thing is called outside the cluster.
     pub const EXTERNAL_NAME: &str = "crossplane.io/external-name";
     /// Exactly `true` stops reconciliation.
-    pub const PAUSED: &str = "crossplane.io/paused";
+    pub const PAUSED: &str = plumb_object::PAUSED;
     /// A duration that overrides the poll interval for one object.
     pub const POLL_INTERVAL: &str = "crossplane.io/poll-interval";
     /// Any new value asks for a pass.

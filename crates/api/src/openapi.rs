@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::TypeRef;
+use plumb_object::TypeRef;
 
 const REFERENCE_PREFIX: &str = "#/components/schemas/";
 
@@ -29,8 +29,8 @@ struct Inliner<'a> {
 impl<'a> Inliner<'a> {
     /// A schema that contains itself is cut off there, as an object of any shape.
     fn inlined(&mut self, node: &'a Value, depth: usize) -> Option<Value> {
-        let keys: usize = crate::json::fields(node).map(|(name, _)| name.len()).sum();
-        let weight = 1 + (keys + crate::json::text(node).len()) / BYTES_PER_VALUE;
+        let keys: usize = plumb_object::json::fields(node).map(|(name, _)| name.len()).sum();
+        let weight = 1 + (keys + plumb_object::json::text(node).len()) / BYTES_PER_VALUE;
         self.room = self.room.checked_sub(weight).filter(|_| depth <= MAX_DEPTH)?;
         let reference = node["$ref"].as_str().or_else(|| node["allOf"][0]["$ref"].as_str());
         let target = reference.and_then(|it| self.schemas.get_key_value(it.strip_prefix(REFERENCE_PREFIX)?));

@@ -19,9 +19,10 @@ pub use self::lock::*;
 pub use self::revision::*;
 pub use self::runtime_config::*;
 pub use self::treatment::{Setting, Treatment};
+use crate::NameRef;
 use crate::crd::rule;
 use crate::names::annotation::RUNS_AS_PACKAGE;
-use crate::{Kind, Metadata, NameRef, OwnerReference};
+use plumb_object::{Kind, Metadata, OwnerReference};
 
 /// The namespace that shares the ownership of packages' definitions, so that the garbage collector never takes them.
 /// The API server refuses to delete it.

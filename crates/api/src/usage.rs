@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::crd::{Column, Crd, Version, rule};
 use crate::names::finalizer;
-use crate::{Kind, Metadata, ObjectRef, TypeRef};
+use plumb_object::{Kind, Metadata, ObjectRef, TypeRef};
 
 const RULES: &str = "x-kubernetes-validations";
 const PROTECTION: &str = "protection.crossplane.io/v1beta1";
@@ -192,7 +192,7 @@ impl Usage {
     fn refer_to(&self, party: &Party, saved: Option<&Party>) -> Option<ObjectRef> {
         let PartyRef { name, namespace } = self.choice(party, saved)?.clone();
         let namespace = namespace.filter(|given| !given.is_empty()).or_else(|| self.metadata.namespace.clone());
-        Some(ObjectRef { api_version: party.api_version.clone(), kind: party.kind.clone(), namespace, name })
+        Some(ObjectRef { r#type: party.r#type(), namespace, name })
     }
 }
 

@@ -10,9 +10,9 @@ mod sync;
 #[cfg(test)]
 mod tests;
 
-use plumb_api::TypeRef;
 use plumb_api::names::{RECORD, annotation, finalizer};
 use plumb_api::xrd::{Scope, XrdSpec};
+use plumb_object::TypeRef;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -20,7 +20,8 @@ pub use self::audience::{events, with_audience};
 pub use self::secret::Secrets;
 use crate::manifest::{annotation_of, finalizers};
 use crate::reference::controller_of;
-use crate::{Cascade, Composite, Reference};
+use crate::{Cascade, Composite};
+use plumb_object::ObjectRef;
 
 const MAX_NAME: usize = 63;
 const SUFFIX_LENGTH: usize = 5;
@@ -52,18 +53,18 @@ pub enum Binding {
 
 impl Composite<'_> {
     /// The claim that it is bound to. Only legacy composites have one.
-    pub fn claim(&self) -> Option<Reference> {
+    pub fn claim(&self) -> Option<ObjectRef> {
         claim_of(&self.object).filter(|_| self.rules.scope == Scope::LegacyCluster)
     }
 }
 
-fn claim_of(composite: &Value) -> Option<Reference> {
+fn claim_of(composite: &Value) -> Option<ObjectRef> {
     let mut entry = &composite["spec"]["claimRef"];
     // One that has just been replaced is still bound.
     if entry.is_null() && finalizers(composite).all(|name| name != finalizer::COMPOSITE) {
         entry = &composite["status"][RECORD]["claimRef"];
     }
-    entry.is_object().then(|| Reference::from_entry(entry))
+    entry.is_object().then(|| ObjectRef::from_entry(entry))
 }
 
 fn is_composed(composite: &Value) -> bool {
@@ -109,7 +110,7 @@ impl<'a> Claim<'a> {
         match claim_of(composite) {
             None if is_composed(composite) => Binding::Taken,
             None => Binding::Free,
-            Some(bound) if bound.identity() == Reference::to(self.object).identity() => Binding::Ours,
+            Some(bound) if bound.identity() == ObjectRef::to(self.object).identity() => Binding::Ours,
             Some(_) => Binding::Taken,
         }
     }

@@ -1,16 +1,17 @@
 //! A composite resource, and the fields of it that Plumbline keeps.
 
-use plumb_api::Metadata;
 use plumb_api::names::{annotation, finalizer, label, manager};
 use plumb_api::xrd::{Scope, Xrd};
 use plumb_function::Document;
+use plumb_object::Metadata;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
+use crate::PruneDefaults;
 use crate::manifest::{add_finalizer, annotation_of, finalizers, remove_finalizer};
 use crate::reference::{as_controller, controller_of, other_controller};
 use crate::selection::{Labels, Selection};
-use crate::{PruneDefaults, Reference};
+use plumb_object::ObjectRef;
 
 /// What an XRD lays down for its composites.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -130,22 +131,22 @@ impl<'a> Composite<'a> {
 
     /// The field manager that applies its children.
     pub fn child_manager(&self) -> String {
-        let r#type = Reference::to(&self.object).r#type;
+        let r#type = ObjectRef::to(&self.object).r#type;
         let hash = Sha256::digest([self.name(), &r#type.kind, ".", r#type.group()].concat());
         format!("{}/{}", manager::COMPOSED_PREFIX, hex::encode(hash))
     }
 
     /// The children that it has recorded.
-    pub fn references(&self) -> Vec<Reference> {
+    pub fn references(&self) -> Vec<ObjectRef> {
         let entries = self.machinery()["resourceRefs"].as_array().into_iter().flatten();
         entries.map(|entry| self.read_entry(entry)).filter(|reference| !reference.name.is_empty()).collect()
     }
 
     /// Users can edit references, which must not lead a namespaced composite out of its namespace.
-    pub(crate) fn read_entry(&self, entry: &Value) -> Reference {
-        let reference = Reference::from_entry(entry);
+    pub(crate) fn read_entry(&self, entry: &Value) -> ObjectRef {
+        let reference = ObjectRef::from_entry(entry);
         match self.namespace() {
-            Some(namespace) => Reference { namespace: Some(namespace.to_owned()), ..reference },
+            Some(namespace) => ObjectRef { namespace: Some(namespace.to_owned()), ..reference },
             None => reference,
         }
     }
@@ -204,7 +205,7 @@ impl<'a> Composite<'a> {
 
     /// With these children recorded, in this order.
     #[must_use]
-    pub fn with_references(mut self, references: &[&Reference]) -> Self {
+    pub fn with_references(mut self, references: &[&ObjectRef]) -> Self {
         if !references.is_empty() || !self.machinery()["resourceRefs"].is_null() {
             let entries = references.iter().map(|reference| reference.to_entry(self.namespace().is_none())).collect();
             self.set_machinery(&["resourceRefs"], entries);
@@ -214,7 +215,7 @@ impl<'a> Composite<'a> {
 
     /// With these children recorded besides the others.
     #[must_use]
-    pub fn with_more_references(self, more: &[Reference]) -> Self {
+    pub fn with_more_references(self, more: &[ObjectRef]) -> Self {
         if more.is_empty() {
             return self;
         }
@@ -249,7 +250,7 @@ impl<'a> Composite<'a> {
 
     /// How a child without an owner reference names it. Unlike a UID, this survives a restore from backup.
     pub(crate) fn signature(&self) -> String {
-        let Reference { r#type, namespace, name } = Reference::to(&self.object);
+        let ObjectRef { r#type, namespace, name } = ObjectRef::to(&self.object);
         let namespace = namespace.map(|namespace| namespace + "/").unwrap_or_default();
         format!("{}.{}/{namespace}{name}", r#type.kind, r#type.group())
     }
@@ -322,7 +323,7 @@ mod tests {
         let stored =
             Composite::new(json!({"metadata": {"name": "app", "namespace": "team"}, "spec": {"size": 1}}), &NAMESPACED);
         let child =
-            Reference::to(&json!({"apiVersion": "v1", "kind": "Part", "metadata": {"name": "p", "namespace": "team"}}));
+            ObjectRef::to(&json!({"apiVersion": "v1", "kind": "Part", "metadata": {"name": "p", "namespace": "team"}}));
         let keep = |composite: &Composite<'static>| {
             composite.clone().with_finalizer().with_selection(&selection()).with_references(&[&child])
         };

@@ -3,10 +3,10 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use plumb_api::SecretRef;
-use plumb_api::json::{fields, items, text};
 use plumb_api::names::{CONNECTION_SECRET_TYPE, manager};
 use plumb_api::xrd::Scope;
 use plumb_function::protocol::SecretData;
+use plumb_object::json::{fields, items, text};
 use serde_json::{Map, Value, json};
 
 use crate::Composite;

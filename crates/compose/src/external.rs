@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use plumb_api::TypeRef;
-use plumb_api::json::{fields, items};
 use plumb_api::names::annotation::EXTERNAL_NAME;
+use plumb_object::TypeRef;
+use plumb_object::json::{fields, items};
 use serde_json::Value;
 
-use crate::Reference;
 use crate::manifest::annotation_of;
+use plumb_object::ObjectRef;
 
 const ACK_GROUP_SUFFIX: &str = ".services.k8s.aws";
 const ACK_DELETION_POLICY: &str = "services.k8s.aws/deletion-policy";
@@ -35,14 +35,14 @@ pub(crate) struct ExternalResource {
 impl ExternalResource {
     /// Nothing if the provider has yet to name the resource.
     pub(crate) fn of(object: &Value) -> Option<Self> {
-        let Reference { r#type, namespace, name } = Reference::to(object);
+        let ObjectRef { r#type, namespace, name } = ObjectRef::to(object);
         let spec = &object["spec"];
         let config = || spec["providerConfigRef"]["name"].as_str().unwrap_or("default").to_owned();
         let mut is_implied = false;
         let (name, account, region) = if is_ack(&r#type) {
             (ack_name(object, &r#type.kind)?, namespace.unwrap_or_default(), annotation_of(object, ACK_REGION))
         } else if is_kubernetes_object(&r#type) {
-            let target = Reference::to(&spec["forProvider"]["manifest"]);
+            let target = ObjectRef::to(&spec["forProvider"]["manifest"]);
             let name = (!target.name.is_empty()).then(|| format!("{} {target}", target.r#type.group()))?;
             (name, config(), None)
         } else {
@@ -132,7 +132,7 @@ pub(crate) fn destroys_on_deletion(object: &Value) -> bool {
 
 /// Whether an object stands for something outside the cluster.
 pub(crate) fn is_managed(object: &Value) -> bool {
-    object["spec"]["forProvider"].is_object() || is_ack(&Reference::to(object).r#type)
+    object["spec"]["forProvider"].is_object() || is_ack(&ObjectRef::to(object).r#type)
 }
 
 /// Whether it is provider-kubernetes' kind.

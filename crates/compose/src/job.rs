@@ -3,15 +3,16 @@
 //! Such a Job carries a digest of its spec, and a finalizer until it has finished. The composite notes the outcome in an
 //! annotation before the finalizer goes. From then on a stand-in made from that note is observed in the Job's place.
 
-use plumb_api::json::{items, text};
 use plumb_api::names::{annotation, finalizer};
+use plumb_object::json::{items, text};
 use plumb_status::job::{expires, is_finished};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::composite::set;
 use crate::manifest::{add_finalizer, annotation_of, whole_floats_to_integers};
-use crate::{Composite, Existing, Observed, Plan, Reference};
+use crate::{Composite, Existing, Observed, Plan};
+use plumb_object::ObjectRef;
 
 const DIGEST_DIGITS: usize = 16;
 /// What functions and readiness rules read of a finished Job, besides its conditions.
@@ -46,7 +47,7 @@ fn note_on(job: &Existing) -> Option<Value> {
     }
     let is_final = |condition: &&Value| matches!(text(&condition["type"]), "Complete" | "Failed");
     status["conditions"] = items(&live["conditions"]).iter().filter(is_final).cloned().collect();
-    let Reference { namespace, name, .. } = &job.reference;
+    let ObjectRef { namespace, name, .. } = &job.reference;
     Some(json!({"key": job.key()?, "namespace": namespace, "name": name, "spec": spec, "status": status}))
 }
 

@@ -5,7 +5,7 @@ mod hindrance;
 use std::collections::BTreeMap;
 
 use plumb_function::Document;
-use plumb_function::pipeline::Remarks;
+use plumb_function::pipeline::StepResults;
 use plumb_status::types::{READY, RECONCILING, STALLED, UP_TO_DATE};
 use plumb_status::{Activity, Condition, Ending, Report, Severity, reasons};
 
@@ -27,7 +27,7 @@ pub struct Outcome {
 }
 
 /// Judges one run. `composite` has the generation that was evaluated, and the status that is stored.
-pub fn judge(composite: &Composite<'_>, plan: &Plan, remarks: &Remarks, outcome: &Outcome) -> Report {
+pub fn judge(composite: &Composite<'_>, plan: &Plan, remarks: &StepResults, outcome: &Outcome) -> Report {
     let case = Case::new(composite, plan);
     let hindrances = case.hindrances(outcome);
     let error = error(plan, outcome);
@@ -52,7 +52,7 @@ pub fn judge(composite: &Composite<'_>, plan: &Plan, remarks: &Remarks, outcome:
 }
 
 /// The report for a pipeline that did not finish. Nothing was applied, so nothing is said of the children.
-pub fn judge_failed_pipeline(message: &str, remarks: &Remarks) -> Report {
+pub fn judge_failed_pipeline(message: &str, remarks: &StepResults) -> Report {
     remarks::conditions(remarks)
         .fold(Report { ending: Ending::Aborted, ..Report::failed(message) }, with_functions_condition)
 }

@@ -40,7 +40,6 @@ pub use observed::{Existing, Observed};
 pub use plan::{Child, KindFacts, Kinds, Lookup, Plan, Withheld, plan};
 pub use policy::{Prune, PruneDefaults, invalid_annotations};
 pub use record::Keyed;
-pub use reference::{Identity, Reference};
 pub use remarks::{COMPOSE_RESOURCES, events};
 pub use removal::{Cascade, Removal};
 pub use settling::{MAX_RUNS, News, Turn};

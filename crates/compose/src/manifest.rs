@@ -2,8 +2,8 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use plumb_api::json::text;
 use plumb_api::names::{annotation, label};
+use plumb_object::json::text;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 

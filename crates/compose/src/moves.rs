@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use plumb_api::composition::PipelineStep;
 use plumb_api::names::annotation::MOVED_FROM;
 use plumb_function::Document;
-use plumb_function::pipeline::{self, Host, Output, Remarks, StepError};
+use plumb_function::pipeline::{self, Host, Output, StepError, StepResults};
 use plumb_function::protocol::State;
 use serde_json::Value;
 
 use crate::external::ExternalResource;
 use crate::manifest::{self, keys_in};
-use crate::{Composite, Existing, Observed, Reference};
+use crate::{Composite, Existing, Observed};
+use plumb_object::ObjectRef;
 
 /// A move can change what the pipeline returns, and so lead to another.
 const MAX_RERUNS: usize = 3;
@@ -23,7 +24,7 @@ pub async fn run_pipeline<H: Host>(
     steps: &[PipelineStep],
     composite: &Composite<'_>,
     observed: &mut Observed,
-) -> (Result<Output, StepError<H::Error>>, Remarks) {
+) -> (Result<Output, StepError<H::Error>>, StepResults) {
     let mut reruns = 0;
     loop {
         let (output, remarks) = pipeline::run(host, steps, observed.state(composite), Document::default()).await;
@@ -64,14 +65,14 @@ fn is_as_last_applied(child: &Existing, composite: &Composite<'_>, desired: &Sta
 /// What one desired resource says of the object that it is.
 struct Wanted<'a> {
     manifest: &'a Value,
-    reference: Reference,
+    reference: ObjectRef,
     external: Option<ExternalResource>,
 }
 
 impl<'a> Wanted<'a> {
     /// `namespace` is the one that it is confined to, whichever it states.
     fn new(manifest: &'a Value, namespace: Option<&str>) -> Self {
-        let mut reference = Reference::to(manifest);
+        let mut reference = ObjectRef::to(manifest);
         let mut external = ExternalResource::of(manifest);
         if let Some(namespace) = namespace {
             reference.namespace = Some(namespace.to_owned());
@@ -100,7 +101,7 @@ impl<'a> Wanted<'a> {
     }
 
     fn is_kind_of(&self, child: &Existing) -> bool {
-        child.reference.is_of_kind(&self.reference.r#type)
+        child.reference.r#type.is_same_kind(&self.reference.r#type)
     }
 }
 

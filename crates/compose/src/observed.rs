@@ -8,14 +8,15 @@ use plumb_function::protocol::{Resource, SecretData, State};
 
 use crate::composite::set;
 use crate::manifest::{annotation_of, changed_at, finalizers};
-use crate::reference::Identity;
-use crate::{Composite, Keyed, Reference};
+use crate::{Composite, Keyed};
+use plumb_object::Identity;
+use plumb_object::ObjectRef;
 
 /// A child that exists.
 #[derive(Clone, Debug)]
 pub struct Existing {
     /// Where it lives.
-    pub reference: Reference,
+    pub reference: ObjectRef,
     /// The object.
     pub object: Document,
     /// What its connection Secret holds.
@@ -31,7 +32,7 @@ impl Existing {
     pub fn new(object: impl Into<Document>) -> Self {
         let object = object.into();
         Self {
-            reference: Reference::to(&object),
+            reference: ObjectRef::to(&object),
             object,
             connection_details: SecretData::new(),
             is_superseded: false,

@@ -14,10 +14,10 @@ mod watch;
 
 use std::sync::Arc;
 
-use plumb_api::ObjectRef;
 use plumb_api::operation::{Operation, OperationStatus, StepOutput};
-use plumb_function::pipeline::Remarks;
+use plumb_function::pipeline::StepResults;
 use plumb_function::protocol::State;
+use plumb_object::ObjectRef;
 use plumb_status::types::{READY, UP_TO_DATE};
 use plumb_status::{Activity, Condition, Event, Report, Truth, reasons};
 use serde_json::{Value, json};
@@ -31,7 +31,7 @@ pub use self::schedule::Schedule;
 pub use self::watch::{Sighting, WATCHED_RESOURCE, WatchPlan, plan_watch, watched_operation};
 use crate::composite::set;
 use crate::manifest::{check_form, check_name, whole_floats_to_integers};
-use crate::{COMPOSE_RESOURCES, Reference, normalise};
+use crate::{COMPOSE_RESOURCES, normalise};
 
 /// The condition that says how an Operation ended. It is Unknown until then.
 pub const SUCCEEDED: &str = "Succeeded";
@@ -46,13 +46,13 @@ pub struct Apply {
     /// Its key in the pipeline's answer.
     pub key: String,
     /// Where it goes.
-    pub reference: Reference,
+    pub reference: ObjectRef,
     /// What is applied. It gets no owner, label or name from the Operation.
     pub manifest: Value,
 }
 
 /// What to apply, in the order of the keys. If anything in the answer is unusable, nothing is.
-pub fn plan(desired: State, remarks: &Remarks) -> Result<Vec<Apply>, String> {
+pub fn plan(desired: State, remarks: &StepResults) -> Result<Vec<Apply>, String> {
     if !outputs_fit(remarks) {
         return Err(format!("the steps' outputs are larger than {} KiB", MAX_OUTPUT_BYTES / 1024));
     }
@@ -61,14 +61,14 @@ pub fn plan(desired: State, remarks: &Remarks) -> Result<Vec<Apply>, String> {
     }
     let planned = desired.resources.into_iter().map(|(key, resource)| {
         let manifest = manifest(resource.resource.into_value()).map_err(|why| format!("resource {key:?}: {why}"))?;
-        Ok(Apply { key, reference: Reference::to(&manifest), manifest })
+        Ok(Apply { key, reference: ObjectRef::to(&manifest), manifest })
     });
     planned.collect()
 }
 
 fn manifest(mut manifest: Value) -> Result<Value, String> {
     check_form(&manifest)?;
-    let Reference { name, namespace, .. } = Reference::to(&manifest);
+    let ObjectRef { name, namespace, .. } = ObjectRef::to(&manifest);
     if name.is_empty() {
         return Err("it has no metadata.name".into());
     }
@@ -83,12 +83,12 @@ fn manifest(mut manifest: Value) -> Result<Value, String> {
     Ok(manifest)
 }
 
-fn outputs_fit(remarks: &Remarks) -> bool {
+fn outputs_fit(remarks: &StepResults) -> bool {
     remarks.outputs.iter().map(|(_, output)| output.shared().to_string().len()).sum::<usize>() <= MAX_OUTPUT_BYTES
 }
 
 /// One event for each result.
-pub fn events(remarks: &Remarks) -> impl Iterator<Item = Event> {
+pub fn events(remarks: &StepResults) -> impl Iterator<Item = Event> {
     crate::events(remarks).map(|event| match event.reason.as_str() {
         COMPOSE_RESOURCES => Event { reason: "RunPipelineStep".into(), ..event },
         _ => event,
@@ -127,7 +127,7 @@ pub fn waiting(why: &str) -> Report {
 }
 
 /// The report after one attempt, which applied these resources and then ended with or without an error.
-pub fn judge(operation: &Operation, remarks: &Remarks, applied: &[Reference], error: Option<&str>) -> Report {
+pub fn judge(operation: &Operation, remarks: &StepResults, applied: &[ObjectRef], error: Option<&str>) -> Report {
     let before = &operation.status;
     let failures = before.failures.saturating_add(error.is_some().into());
     let limit = operation.spec.retry_limit();
@@ -141,7 +141,7 @@ pub fn judge(operation: &Operation, remarks: &Remarks, applied: &[Reference], er
     Report { fields: json!(status).as_object().cloned(), ..report }
 }
 
-fn outputs(remarks: &Remarks) -> Vec<StepOutput> {
+fn outputs(remarks: &StepResults) -> Vec<StepOutput> {
     let kept = if outputs_fit(remarks) { remarks.outputs.as_slice() } else { &[] };
     let entries = kept.iter().map(|(step, output)| {
         let mut output = output.clone().into_value();
@@ -152,14 +152,8 @@ fn outputs(remarks: &Remarks) -> Vec<StepOutput> {
 }
 
 /// What an attempt applied stays applied, even if a later one does not return it.
-fn references(before: &[ObjectRef], applied: &[Reference]) -> Vec<ObjectRef> {
-    let new = applied.iter().cloned().map(|Reference { r#type, namespace, name }| ObjectRef {
-        api_version: r#type.api_version,
-        kind: r#type.kind,
-        namespace,
-        name,
-    });
-    let mut all: Vec<ObjectRef> = before.iter().cloned().chain(new).collect();
+fn references(before: &[ObjectRef], applied: &[ObjectRef]) -> Vec<ObjectRef> {
+    let mut all: Vec<ObjectRef> = before.iter().chain(applied).cloned().collect();
     all.sort();
     all.dedup();
     all

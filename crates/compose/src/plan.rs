@@ -5,12 +5,12 @@ mod withhold;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use plumb_api::TypeRef;
-use plumb_api::json::items;
 use plumb_api::names::{RECORD, annotation, label};
 use plumb_function::Document;
 use plumb_function::pipeline::MAX_CONDITIONS;
 use plumb_function::protocol::{Ready, Resource, SecretData, State};
+use plumb_object::TypeRef;
+use plumb_object::json::items;
 use plumb_status::types::{RECONCILING, STALLED};
 use plumb_status::{Condition, Event};
 use serde_json::{Map, Value};
@@ -21,7 +21,8 @@ use crate::composite::set;
 use crate::departure::take_turns;
 use crate::removal::Occasion;
 use crate::verdict::Verdict;
-use crate::{Composite, Existing, Fate, Leaving, Observed, Prune, Reference, Removal, manifest, order, remarks};
+use crate::{Composite, Existing, Fate, Leaving, Observed, Prune, Removal, manifest, order, remarks};
+use plumb_object::ObjectRef;
 
 /// More than fit in a composite's references within etcd's limit on the size of an object.
 const MAX_CHILDREN: usize = 10_000;
@@ -46,7 +47,7 @@ pub struct Child {
     /// Its key in the pipeline.
     pub key: String,
     /// Where it lives.
-    pub reference: Reference,
+    pub reference: ObjectRef,
     /// What to apply.
     pub manifest: Value,
     /// Whether the functions call it ready, or its `ready-when` does.
@@ -94,22 +95,22 @@ pub struct Plan {
     pub events: Vec<Event>,
     /// Existing children that nothing would be known about if their references went. While there are any, nothing is
     /// pruned.
-    undecided: Vec<Reference>,
+    undecided: Vec<ObjectRef>,
     /// Children from a backup that the pipeline does not return. It may yet, once the rest has been restored.
-    unadopted: Vec<Reference>,
+    unadopted: Vec<ObjectRef>,
 }
 
 impl Plan {
     /// What the composite should record. A child that is leaving stays there until it has gone, and one that is
     /// withheld is there already, so that creating it costs no further write.
-    pub fn references(&self) -> Vec<&Reference> {
+    pub fn references(&self) -> Vec<&ObjectRef> {
         let withheld = self.withheld.iter().map(|withheld| &withheld.child).filter(|child| child.unserved.is_none());
         let desired = self.children.iter().chain(withheld).map(|child| &child.reference);
         let kept = self.leaving.iter().map(|child| &child.reference).chain(&self.undecided).chain(&self.unadopted);
         let mut seen = HashSet::new();
-        let mut references: Vec<&Reference> =
+        let mut references: Vec<&ObjectRef> =
             desired.chain(kept).filter(|reference| seen.insert(reference.identity())).collect();
-        references.sort_by_cached_key(|reference| reference.sort_key());
+        references.sort_by_cached_key(|reference| crate::reference::sort_key(reference));
         references
     }
 
@@ -225,7 +226,7 @@ impl<'a> Index<'a> {
             let Some(old) = self.with_key(old_key).iter().find(|old| !old.is_deleting()) else { continue };
             let why = if self.desired_keys.contains(old_key) {
                 "the pipeline still returns that key"
-            } else if !old.reference.is_of_kind(&Reference::to(manifest).r#type) {
+            } else if !old.reference.r#type.is_same_kind(&ObjectRef::to(manifest).r#type) {
                 "it is of another kind"
             } else {
                 "another resource names it too"
@@ -237,14 +238,14 @@ impl<'a> Index<'a> {
 }
 
 /// Not served is not absent: an aggregated API comes back with its objects, and they must be observed again then.
-fn references_of_unserved_kinds(composite: &Composite<'_>, desired: &State, kinds: Kinds<'_>) -> Vec<Reference> {
-    let asked = desired.resources.values().map(|resource| Reference::to(&resource.resource).r#type);
+fn references_of_unserved_kinds(composite: &Composite<'_>, desired: &State, kinds: Kinds<'_>) -> Vec<ObjectRef> {
+    let asked = desired.resources.values().map(|resource| ObjectRef::to(&resource.resource).r#type);
     let unserved: HashSet<TypeRef> = asked.filter(|r#type| kinds(r#type).is_err()).collect();
     if unserved.is_empty() {
         return Vec::new();
     }
     let mut references = composite.references();
-    references.retain(|reference| unserved.iter().any(|r#type| reference.is_of_kind(r#type)));
+    references.retain(|reference| unserved.iter().any(|r#type| reference.r#type.is_same_kind(r#type)));
     references
 }
 
@@ -262,7 +263,7 @@ fn place(
         return Err("its key is empty".into());
     }
     manifest::check_shape(manifest, composite)?;
-    let asked = Reference::to(manifest);
+    let asked = ObjectRef::to(manifest);
     let verdict = Verdict::of(manifest)?;
     let namesakes = index.with_key(key);
     let (facts, unserved) = match kinds(&asked.r#type) {
@@ -272,7 +273,7 @@ fn place(
         }
         Err(why) => return Err(why),
     };
-    let same_kind = namesakes.iter().filter(|existing| existing.reference.is_of_kind(&asked.r#type));
+    let same_kind = namesakes.iter().filter(|existing| existing.reference.r#type.is_same_kind(&asked.r#type));
     let existing = same_kind.max_by_key(|existing| existing.precedence()).copied();
     if existing.is_none() {
         index.check_move(manifest)?;
@@ -301,7 +302,7 @@ fn place(
     }
     manifest::mark(manifest, key, composite, existing);
 
-    let reference = Reference::to(manifest);
+    let reference = ObjectRef::to(manifest);
     if facts.namespaced == Some(true) && reference.namespace.is_none() {
         return Err(format!("{} is namespaced, so it needs metadata.namespace", asked.r#type.kind));
     }

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use plumb_api::TypeRef;
 use plumb_api::names::annotation::{PRUNE, PRUNE_DEFAULTS};
+use plumb_object::TypeRef;
 use plumb_status::{Condition, reasons};
 use serde_json::Value;
 
-use crate::Reference;
 use crate::manifest::annotation_of;
+use plumb_object::ObjectRef;
 
 const CHOICES: &str = "delete, hold or orphan";
 const VALID_ANNOTATIONS: &str = "ValidAnnotations";
@@ -91,7 +91,7 @@ impl PruneDefaults {
     }
 
     pub(crate) fn for_object(&self, object: &Value) -> Option<Prune> {
-        self.layers.iter().rev().find_map(|layer| most_specific(layer, &Reference::to(object).r#type))
+        self.layers.iter().rev().find_map(|layer| most_specific(layer, &ObjectRef::to(object).r#type))
     }
 }
 

@@ -5,13 +5,14 @@
 
 use std::collections::HashMap;
 
-use plumb_api::json::{fields, items, text};
 use plumb_api::names::{RECORD, annotation, finalizer, label};
+use plumb_object::json::{fields, items, text};
 use serde_json::{Value, json};
 
+use crate::Composite;
 use crate::manifest::{add_finalizer, annotation_of, remove_annotation};
 use crate::restore::has_been_evaluated;
-use crate::{Composite, Reference};
+use plumb_object::ObjectRef;
 
 /// The fields of the spec that Plumbline fills in, besides the references.
 const CHOICES: [&str; 5] = [
@@ -27,7 +28,7 @@ const LABELS: [&str; 3] = [label::COMPOSITE, label::CLAIM_NAME, label::CLAIM_NAM
 const MAX_RECORDED_CHILDREN: usize = 2000;
 
 /// A child, and the key that the pipeline knows it by.
-pub type Keyed = (String, Reference);
+pub type Keyed = (String, ObjectRef);
 
 impl Composite<'_> {
     /// The record of its present bookkeeping. `keys` are those of the children that exist.
@@ -166,8 +167,8 @@ mod tests {
     use crate::selection::Selection;
     use crate::testing::{app, part};
 
-    fn disk() -> Reference {
-        Reference { namespace: Some("team".into()), ..Reference::to(&part("Widget", Some("disk-1"))) }
+    fn disk() -> ObjectRef {
+        ObjectRef { namespace: Some("team".into()), ..ObjectRef::to(&part("Widget", Some("disk-1"))) }
     }
 
     fn settled() -> Composite<'static> {

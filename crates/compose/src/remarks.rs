@@ -1,6 +1,6 @@
 //! Turns what functions say into events and conditions.
 
-use plumb_function::pipeline::Remarks;
+use plumb_function::pipeline::StepResults;
 use plumb_function::protocol::{self, ConditionStatus, FunctionResult, Severity};
 use plumb_status::types::{READY, SYNCED, UP_TO_DATE};
 use plumb_status::{Condition, Event, Truth};
@@ -11,7 +11,7 @@ pub const COMPOSE_RESOURCES: &str = "ComposeResources";
 const RESERVED: [&str; 5] = [READY, SYNCED, UP_TO_DATE, "Healthy", "Responsive"];
 
 /// One event for each result.
-pub fn events(remarks: &Remarks) -> impl Iterator<Item = Event> {
+pub fn events(remarks: &StepResults) -> impl Iterator<Item = Event> {
     remarks.results.iter().map(|(step, result)| event(result, format!("Pipeline step {step:?}: {}", result.message)))
 }
 
@@ -21,7 +21,7 @@ pub(crate) fn event(result: &FunctionResult, message: String) -> Event {
 }
 
 /// The conditions that were returned, in order. A later one replaces an earlier one of its type.
-pub(crate) fn conditions(remarks: &Remarks) -> impl Iterator<Item = Condition> {
+pub(crate) fn conditions(remarks: &StepResults) -> impl Iterator<Item = Condition> {
     remarks.conditions.iter().map(convert).filter(is_allowed)
 }
 

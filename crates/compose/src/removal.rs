@@ -1,7 +1,7 @@
 //! The writes that delete a child, let go of it, or stop holding up its deletion.
 
-use plumb_api::json::fields;
 use plumb_api::names::{annotation, finalizer, label};
+use plumb_object::json::fields;
 use plumb_status::Event;
 use serde_json::{Map, Value, json};
 

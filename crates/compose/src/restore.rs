@@ -3,15 +3,16 @@
 //! A restore creates objects in any order, and skips those that exist. Making a missing child anew would therefore put
 //! an empty one, with a new password or cloud ID, in the place of the one in the backup. So they wait for it.
 
-use plumb_api::json::{items, text};
 use plumb_api::names::{RECORD, annotation, finalizer, label, manager};
+use plumb_object::json::{items, text};
 use plumb_status::types::READY;
 use plumb_status::{Condition, Report, Truth, reasons};
 use serde_json::Value;
 
+use crate::Composite;
 use crate::judge::listed;
 use crate::manifest::{annotation_of, finalizers};
-use crate::{Composite, Reference};
+use plumb_object::ObjectRef;
 
 const IS_RESTORING: &str = "isRestoring";
 
@@ -61,14 +62,14 @@ impl Composite<'_> {
 }
 
 /// The report of an object that waits for the rest of its backup. `record` is its bookkeeping, if its CRD has room.
-pub fn awaiting(object: &Value, missing: &[Reference], record: Option<Value>) -> Report {
-    let missing: Vec<String> = missing.iter().map(Reference::to_string).collect();
+pub fn awaiting(object: &Value, missing: &[ObjectRef], record: Option<Value>) -> Report {
+    let missing: Vec<String> = missing.iter().map(ObjectRef::to_string).collect();
     let message = format!(
         "it was restored from a backup, and waits for what it had: {}. Anything made anew would be empty, with new \
          passwords and IDs, and would keep the backup's copy from being restored. To make what is missing anyway: \
          kubectl annotate {} --overwrite {}={}",
         listed(missing.iter().map(String::as_str)),
-        Reference::to(object).for_kubectl(),
+        ObjectRef::to(object).for_kubectl(),
         annotation::RESTORE_COMPLETE,
         text(&object["metadata"]["uid"]),
     );

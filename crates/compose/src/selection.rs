@@ -8,9 +8,10 @@ use plumb_api::names::{finalizer, label};
 use plumb_api::xrd::XrdSpec;
 use serde_json::Value;
 
+use crate::Composite;
 use crate::composite::set;
 use crate::restore::has_been_evaluated;
-use crate::{Composite, Reference};
+use plumb_object::ObjectRef;
 
 /// Labels that must all be present.
 pub type Labels = BTreeMap<String, String>;
@@ -29,7 +30,7 @@ pub struct Selection {
 }
 
 /// Refuses a revision that is for another kind. An XRD's versions share one shape, so the version does not matter.
-pub fn check_type(revision: &CompositionRevision, own_type: &plumb_api::TypeRef) -> Result<(), String> {
+pub fn check_type(revision: &CompositionRevision, own_type: &plumb_object::TypeRef) -> Result<(), String> {
     let made_for = &revision.spec.composite_type_ref;
     if (made_for.group(), &made_for.kind) != (own_type.group(), &own_type.kind) {
         return Err(format!("CompositionRevision {} is for {made_for}, not {own_type}", revision.metadata.name));
@@ -76,7 +77,7 @@ pub fn lost_pin(composite: &Composite<'_>, xrd: &XrdSpec, selection: &Selection)
 
 /// A claim passes its own pin down, so that is where a bound composite's is set.
 fn pin_command(composite: &Composite<'_>, revision: &str) -> String {
-    let target = composite.claim().unwrap_or_else(|| Reference::to(&composite.object));
+    let target = composite.claim().unwrap_or_else(|| ObjectRef::to(&composite.object));
     let mut patch = Value::Null;
     set(&mut patch, &[composite.machinery_path(), &["compositionRevisionRef", "name"]].concat(), revision.into());
     let patch = patch.to_string();

@@ -1,8 +1,8 @@
 //! Small worlds for the unit tests.
 
-use plumb_api::TypeRef;
 use plumb_api::xrd::Scope;
 use plumb_function::protocol::{Ready, Resource, State};
+use plumb_object::TypeRef;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use plumb_api::names::{RECORD, finalizer, manager};
 use plumb_api::xrd::{CrdStyle, Xrd};
 use plumb_compose::claim::{Binding, Claim};
-use plumb_compose::{Composite, Reference, Rules, restore};
-use plumb_runtime::{Api, Halt, Interest, Key, Object, Pass, Reconciler, Watch};
+use plumb_compose::{Composite, Rules, restore};
+use plumb_object::ObjectRef;
+use plumb_runtime::{Api, Key, Object, Predicate, ReconcileContext, ReconcileError, Reconciler, WatchSpec};
 use plumb_status::{Event, Report};
 use serde_json::Value;
 
@@ -17,7 +18,7 @@ use crate::composite::{remove, select};
 
 /// The reason of events about binding, and about a pass that failed.
 pub(crate) const BIND: &str = "BindCompositeResource";
-const COMPOSITE: Watch = Watch { role: "CompositeResource", interest: Interest::Everything };
+const COMPOSITE: WatchSpec = WatchSpec { role: "CompositeResource", predicate: Predicate::Everything };
 
 pub(crate) struct Claims {
     xrd: Key,
@@ -28,29 +29,29 @@ pub(crate) struct Claims {
 impl Reconciler for Claims {
     type Memory = ();
 
-    async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
-        let xrd = crate::xrd::read(pass, &self.xrd).await?;
-        let object = pass.subject().content()?;
+    async fn reconcile(&self, ctx: &ReconcileContext, (): &mut ()) -> Result<Report, ReconcileError> {
+        let xrd = crate::xrd::read(ctx, &self.xrd).await?;
+        let object = ctx.object().content()?;
         let claim = Claim { object: &object, xrd: &xrd.spec, composite_type: self.composites.r#type() };
-        let found = find::composite(pass, &self.composites, claim).await;
-        let found = found.map_err(|halt| halt.while_trying_to("read its composite"));
-        if pass.subject().is_deleting() {
-            return match self.let_go(pass, claim, found).await {
-                Err(Halt::Failed(error)) => Ok(Report::failed(&error).while_deleting()),
+        let found = find::composite(ctx, &self.composites, claim).await;
+        let found = found.map_err(|error| error.while_trying_to("read its composite"));
+        if ctx.object().is_deleting() {
+            return match self.let_go(ctx, claim, found).await {
+                Err(ReconcileError::Failed(error)) => Ok(Report::failed(&error).while_deleting()),
                 ended => ended,
             };
         }
         let record = |name: &str| (self.style == CrdStyle::Contract).then(|| claim.record(name));
         let mut report = match (found?, claim.composite_name().or(claim.recorded_composite())) {
-            (Some(live), _) => self.follow(pass, claim, &live).await?,
-            (None, Some(name)) if restore::is_under_way(&*pass.subject().json()?) => {
+            (Some(live), _) => self.follow(ctx, claim, &live).await?,
+            (None, Some(name)) if restore::is_under_way(&*ctx.object().json()?) => {
                 let missing =
-                    Reference { r#type: self.composites.r#type().clone(), namespace: None, name: name.into() };
+                    ObjectRef { r#type: self.composites.r#type().clone(), namespace: None, name: name.into() };
                 return Ok(restore::awaiting(&object, &[missing], record(name)));
             }
-            (None, _) => self.create(pass, claim, &xrd).await?,
+            (None, _) => self.create(ctx, claim, &xrd).await?,
         };
-        let saved = pass.subject().content()?;
+        let saved = ctx.object().content()?;
         if let Some(record) = (Claim { object: &saved, ..claim }).composite_name().and_then(record) {
             report.amendments.insert(RECORD.into(), record);
         }
@@ -63,43 +64,43 @@ impl Claims {
         Self { xrd: Key::named(xrd), composites, style }
     }
 
-    async fn create(&self, pass: &Pass, claim: Claim<'_>, xrd: &Xrd) -> Result<Report, Halt> {
+    async fn create(&self, ctx: &ReconcileContext, claim: Claim<'_>, xrd: &Xrd) -> Result<Report, ReconcileError> {
         let creation = async {
-            let name = find::free_name(pass, &self.composites, claim).await?;
-            let patch = claim.patch(&foresee(pass, claim.composite(&name, None), xrd).await);
+            let name = find::free_name(ctx, &self.composites, claim).await?;
+            let patch = claim.patch(&foresee(ctx, claim.composite(&name, None), xrd).await);
             // The composite may be missing because the claim has gone, which the cache has yet to hear.
             if patch.is_none() {
-                pass.confirm_subject().await?;
+                ctx.confirm_object().await?;
             }
-            let saved = save(pass, patch).await?;
+            let saved = save(ctx, patch).await?;
             let manifest = Claim { object: &saved, ..claim }.composite(&name, None);
-            self.apply(pass, claim, &manifest, None).await
+            self.apply(ctx, claim, &manifest, None).await
         };
         match creation.await {
-            Ok(composite) => conclude(pass, claim, &composite, None).await,
-            Err(Halt::Failed(error)) => Ok(Claim::judge_uncreated(&error)),
+            Ok(composite) => conclude(ctx, claim, &composite, None).await,
+            Err(ReconcileError::Failed(error)) => Ok(Claim::judge_uncreated(&error)),
             Err(superseded) => Err(superseded),
         }
     }
 
     /// Brings the claim and a composite that exists into step, binding them if need be.
-    async fn follow(&self, pass: &Pass, claim: Claim<'_>, live: &Object) -> Result<Report, Halt> {
+    async fn follow(&self, ctx: &ReconcileContext, claim: Claim<'_>, live: &Object) -> Result<Report, ReconcileError> {
         let composite = live.json()?;
         if claim.binding(&composite) == Binding::Taken {
             return Ok(Claim::judge_taken(&composite));
         }
         let synced = async {
-            let saved = save(pass, claim.patch(&composite)).await?;
+            let saved = save(ctx, claim.patch(&composite)).await?;
             let manifest = Claim { object: &saved, ..claim }.composite(live.key().name(), Some(&composite));
             // One that is being deleted is made again once it has gone.
-            if live.is_deleting() || !pass.would_change(&self.composites, manager::CLAIM, &manifest, live).await? {
+            if live.is_deleting() || !ctx.would_change(&self.composites, manager::CLAIM, &manifest, live).await? {
                 return Ok(composite.clone());
             }
-            self.apply(pass, claim, &manifest, Some(live)).await
+            self.apply(ctx, claim, &manifest, Some(live)).await
         };
         match synced.await {
-            Ok(applied) => conclude(pass, claim, &applied, None).await,
-            Err(Halt::Failed(error)) => conclude(pass, claim, &composite, Some(error)).await,
+            Ok(applied) => conclude(ctx, claim, &applied, None).await,
+            Err(ReconcileError::Failed(error)) => conclude(ctx, claim, &composite, Some(error)).await,
             Err(superseded) => Err(superseded),
         }
     }
@@ -107,16 +108,16 @@ impl Claims {
     /// The apply is guarded, so of two claims that reach for one composite, only one gets it.
     async fn apply(
         &self,
-        pass: &Pass,
+        ctx: &ReconcileContext,
         claim: Claim<'_>,
         manifest: &Value,
         live: Option<&Object>,
-    ) -> Result<Arc<Value>, Halt> {
-        let reference = Reference::to(manifest);
-        let applied = pass.apply_over(&self.composites, manager::CLAIM, manifest, live).await;
-        let applied = applied.map_err(|halt| halt.while_trying_to(format_args!("apply {reference}")))?;
+    ) -> Result<Arc<Value>, ReconcileError> {
+        let reference = ObjectRef::to(manifest);
+        let applied = ctx.apply_over(&self.composites, manager::CLAIM, manifest, live).await;
+        let applied = applied.map_err(|error| error.while_trying_to(format_args!("apply {reference}")))?;
         if live.map(Object::json).transpose()?.is_none_or(|before| claim.binding(&before) == Binding::Free) {
-            pass.record(Event::normal(BIND, format!("Bound to {reference}")));
+            ctx.record(Event::normal(BIND, format!("Bound to {reference}")));
         }
         Ok(applied.json()?)
     }
@@ -124,10 +125,10 @@ impl Claims {
     /// The pass of a claim that is being deleted. It deletes only a composite that is bound to it.
     async fn let_go(
         &self,
-        pass: &Pass,
+        ctx: &ReconcileContext,
         claim: Claim<'_>,
-        found: Result<Option<Arc<Object>>, Halt>,
-    ) -> Result<Report, Halt> {
+        found: Result<Option<Arc<Object>>, ReconcileError>,
+    ) -> Result<Report, ReconcileError> {
         if let Some(waiting) = claim.judge_turn() {
             return Ok(waiting);
         }
@@ -135,68 +136,73 @@ impl Claims {
             let composite = live.json()?;
             let is_ours = claim.binding(&composite) == Binding::Ours;
             if is_ours && !live.is_deleting() {
-                self.delete(pass, claim, &live).await?;
+                self.delete(ctx, claim, &live).await?;
             }
             if is_ours && claim.outlasts_composite() {
                 return Ok(Claim::judge_deletion(&composite));
             }
         }
-        pass.remove_finalizer(finalizer::CLAIM).await?;
+        ctx.remove_finalizer(finalizer::CLAIM).await?;
         Ok(Report::deleting("waiting for its other finalizers"))
     }
 
     /// A deletion cannot be undone, so the cache is not trusted on whose the composite is.
-    async fn delete(&self, pass: &Pass, claim: Claim<'_>, cached: &Object) -> Result<(), Halt> {
+    async fn delete(&self, ctx: &ReconcileContext, claim: Claim<'_>, cached: &Object) -> Result<(), ReconcileError> {
         let Some(live) = self.composites.get(cached.key()).await? else { return Ok(()) };
         let composite = live.json()?;
         if claim.binding(&composite) != Binding::Ours {
-            return Err(Halt::Superseded);
+            return Err(ReconcileError::Stale);
         }
-        let reference = Reference::to(&composite);
+        let reference = ObjectRef::to(&composite);
         let deleted = self.composites.delete(&live, remove::propagation(claim.cascade(&composite))).await;
-        deleted.map_err(|error| Halt::from(error).while_trying_to(format_args!("delete {reference}")))?;
+        deleted.map_err(|error| ReconcileError::from(error).while_trying_to(format_args!("delete {reference}")))?;
         let message = format!("Deleted {reference}, because its claim is being deleted");
-        pass.record(Event::normal("DeleteCompositeResource", message));
+        ctx.record(Event::normal("DeleteCompositeResource", message));
         Ok(())
     }
 }
 
 /// A new composite with the Composition and revision that it is about to choose, so that the claim can record them in
 /// the same write as its name. If there is nothing to choose, the composite will say so itself.
-async fn foresee(pass: &Pass, manifest: Value, xrd: &Xrd) -> Value {
+async fn foresee(ctx: &ReconcileContext, manifest: Value, xrd: &Xrd) -> Value {
     let rules = Rules::from(xrd);
     let composite = Composite::new(manifest, &rules);
-    match select::revision(pass, &composite, xrd).await {
+    match select::revision(ctx, &composite, xrd).await {
         Ok((selection, _)) => composite.with_selection(&selection).object.into_value(),
         Err(_) => composite.object.into_value(),
     }
 }
 
 /// Returns the claim as it is afterwards.
-async fn save(pass: &Pass, patch: Option<Value>) -> Result<Arc<Value>, Halt> {
+async fn save(ctx: &ReconcileContext, patch: Option<Value>) -> Result<Arc<Value>, ReconcileError> {
     if let Some(patch) = patch {
-        pass.patch_subject(patch).await.map_err(|halt| halt.while_trying_to("record its composite"))?;
+        ctx.patch_object(patch).await.map_err(|error| error.while_trying_to("record its composite"))?;
     }
-    Ok(pass.subject().content()?)
+    Ok(ctx.object().content()?)
 }
 
-async fn conclude(pass: &Pass, claim: Claim<'_>, composite: &Value, error: Option<String>) -> Result<Report, Halt> {
-    let saved = pass.subject().content()?;
+async fn conclude(
+    ctx: &ReconcileContext,
+    claim: Claim<'_>,
+    composite: &Value,
+    error: Option<String>,
+) -> Result<Report, ReconcileError> {
+    let saved = ctx.object().content()?;
     let claim = Claim { object: &saved, ..claim };
     // Naming a composite gives no right to its Secret or its status. Only the binding does.
     if claim.binding(composite) != Binding::Ours {
-        let unbound = || format!("cannot bind {}: it is being deleted", Reference::to(composite));
+        let unbound = || format!("cannot bind {}: it is being deleted", ObjectRef::to(composite));
         return Ok(Claim::judge_uncreated(&error.unwrap_or_else(unbound)));
     }
-    let (copy, error) = match secret::copy(pass, claim, composite).await {
+    let (copy, error) = match secret::copy(ctx, claim, composite).await {
         Ok(copy) => (copy, error),
-        Err(Halt::Failed(why)) => {
+        Err(ReconcileError::Failed(why)) => {
             (Default::default(), error.or(Some(format!("cannot copy the connection Secret: {why}"))))
         }
         Err(superseded) => return Err(superseded),
     };
     if error.is_none() && !copy.has_changed && claim.awaits_answer(composite) {
-        pass.expect_answer();
+        ctx.expect_answer();
     }
     let mut report = claim.judge(composite, error.as_deref());
     copy.note_in(&mut report);

@@ -19,7 +19,7 @@ use std::time::Duration;
 use futures::StreamExt;
 
 use plumb_compose::{Composite, Rules};
-use plumb_runtime::{Halt, Key, Pass, Reconciler};
+use plumb_runtime::{Key, ReconcileContext, ReconcileError, Reconciler};
 use plumb_status::{Report, reasons};
 
 pub(crate) use self::host::{ClusterHost, api_or_wait};
@@ -40,13 +40,13 @@ impl Composites {
     }
 
     /// The earliest of the functions' TTL and any polling that was asked for.
-    fn schedule(&self, pass: &Pass, ttl: Option<Duration>) {
-        let poll = pass.asked_poll_interval().or(self.context.settings.poll_interval);
+    fn schedule(&self, ctx: &ReconcileContext, ttl: Option<Duration>) {
+        let poll = ctx.asked_poll_interval().or(self.context.settings.poll_interval);
         // Never before a TTL has ended, when the response cache would only repeat itself.
         for (delay, least) in [(ttl, 1.0), (poll, 0.9)] {
             let factor = least + fastrand::f64() * (1.1 - least);
             if let Some(Ok(jittered)) = delay.map(|delay| Duration::try_from_secs_f64(delay.as_secs_f64() * factor)) {
-                pass.run_again_within(jittered);
+                ctx.run_again_within(jittered);
             }
         }
     }
@@ -55,25 +55,25 @@ impl Composites {
 impl Reconciler for Composites {
     type Memory = ();
 
-    async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
-        let xrd = crate::xrd::read(pass, &self.xrd).await?;
+    async fn reconcile(&self, ctx: &ReconcileContext, (): &mut ()) -> Result<Report, ReconcileError> {
+        let xrd = crate::xrd::read(ctx, &self.xrd).await?;
         let rules = Rules::from(&*xrd);
-        let composite = Composite::new(pass.subject().content()?, &rules);
+        let composite = Composite::new(ctx.object().content()?, &rules);
         if composite.is_deleting() {
-            return remove::tear_down(pass, &composite.recovered()).await;
+            return remove::tear_down(ctx, &composite.recovered()).await;
         }
-        let composite = recover::bookkeeping(pass, &rules).await?;
-        if let Some(waiting) = recover::await_restore(pass, &composite, self.context.settings.crd_style).await? {
+        let composite = recover::bookkeeping(ctx, &rules).await?;
+        if let Some(waiting) = recover::await_restore(ctx, &composite, self.context.settings.crd_style).await? {
             return Ok(waiting);
         }
 
-        let (selection, revision) = select::revision(pass, &composite, &xrd).await?;
-        if let Some(question) = select::doubt_pin(pass, &composite, &xrd, &selection, &revision).await? {
+        let (selection, revision) = select::revision(ctx, &composite, &xrd).await?;
+        if let Some(question) = select::doubt_pin(ctx, &composite, &xrd, &selection, &revision).await? {
             return Ok(Report::stalled(reasons::INVALID_PIN, &question));
         }
         let rules = rules.clone().under(&revision.metadata);
-        let (report, ttl) = Runs::new(&self.context, pass, &rules, &selection, &revision).until_settled().await?;
-        self.schedule(pass, ttl);
+        let (report, ttl) = Runs::new(&self.context, ctx, &rules, &selection, &revision).until_settled().await?;
+        self.schedule(ctx, ttl);
         Ok(report)
     }
 }

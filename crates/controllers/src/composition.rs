@@ -5,14 +5,16 @@ use std::sync::Arc;
 
 use plumb_api::composition::{Composition, CompositionRevision};
 use plumb_api::names::label;
-use plumb_api::{MAX_LABEL_VALUE, OwnerReference, TypeRef};
-use plumb_runtime::{Api, Halt, Interest, Key, Object, Pass, Reconciler, Selector, Unreadable, Watch};
+use plumb_object::{MAX_LABEL_VALUE, OwnerReference, TypeRef};
+use plumb_runtime::{
+    Api, Key, Object, Predicate, ReconcileContext, ReconcileError, Reconciler, Selector, Unreadable, WatchSpec,
+};
 use plumb_status::{Event, Report};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-pub(crate) const REVISIONS: Watch = Watch { role: "CompositionRevision", interest: Interest::Intent };
-const COMPOSITION: Watch = Watch { role: "Composition", interest: Interest::Intent };
+pub(crate) const REVISIONS: WatchSpec = WatchSpec { role: "CompositionRevision", predicate: Predicate::SpecOrMetadata };
+const COMPOSITION: WatchSpec = WatchSpec { role: "Composition", predicate: Predicate::SpecOrMetadata };
 
 pub(crate) struct Compositions;
 
@@ -20,11 +22,11 @@ impl Reconciler for Compositions {
     type Memory = ();
     const PAUSABLE: bool = false;
 
-    async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
-        if pass.subject().is_deleting() {
+    async fn reconcile(&self, ctx: &ReconcileContext, (): &mut ()) -> Result<Report, ReconcileError> {
+        if ctx.object().is_deleting() {
             return Ok(Report::deleting("waiting for its finalizers"));
         }
-        let composition = pass.subject().view::<Composition>()?;
+        let composition = ctx.object().view::<Composition>()?;
         if composition.metadata.name.len() > MAX_LABEL_VALUE {
             let why = format!(
                 "its name has more than {MAX_LABEL_VALUE} characters, and its revisions need it in a label: \
@@ -32,10 +34,10 @@ impl Reconciler for Compositions {
             );
             return Ok(Report::stalled("InvalidName", &why).unusable());
         }
-        let api = pass.cluster().api_of::<CompositionRevision>().await?;
+        let api = ctx.cluster().api_of::<CompositionRevision>().await?;
         let hash = composition.hash();
         let mut others = Vec::new();
-        for revision in revisions(pass, &api, &composition).await? {
+        for revision in revisions(ctx, &api, &composition).await? {
             others.push((number(&revision)?, revision));
         }
         others.sort_by_key(|(number, _)| Reverse(*number));
@@ -50,8 +52,8 @@ impl Reconciler for Compositions {
             None => {
                 api.create(&composition.revision(next))
                     .await
-                    .map_err(|error| Halt::from(error).while_trying_to("create a revision"))?;
-                pass.record(Event::normal("CreateRevision", format!("Created revision {next}")));
+                    .map_err(|error| ReconcileError::from(error).while_trying_to("create a revision"))?;
+                ctx.record(Event::normal("CreateRevision", format!("Created revision {next}")));
             }
             Some((_, current)) if current.is_deleting() || is_anothers(&current, &composition) => {
                 let why = format!("waiting for the old CompositionRevision {} to be deleted", current.key());
@@ -66,26 +68,30 @@ impl Reconciler for Compositions {
                 if !current.metadata().labels.contains_key(label::COMPOSITION_HASH) {
                     patch["metadata"]["labels"] = composition.revision(next)["metadata"]["labels"].take();
                 }
-                repair(pass, &api, &composition, &current, patch).await?;
+                repair(ctx, &api, &composition, &current, patch).await?;
                 if is_behind {
-                    pass.record(Event::normal("UpdateRevision", format!("Made {} revision {next}", current.key())));
+                    ctx.record(Event::normal("UpdateRevision", format!("Made {} revision {next}", current.key())));
                 }
             }
         }
         for (_, revision) in others.iter().filter(|(_, it)| !it.is_deleting() && !is_anothers(it, &composition)) {
-            repair(pass, &api, &composition, revision, json!({})).await?;
+            repair(ctx, &api, &composition, revision, json!({})).await?;
         }
         Ok(Report::ready())
     }
 }
 
 /// Those with its label, and those with a name of its making that `kubectl replace` has left without one.
-async fn revisions(pass: &Pass, api: &Api, composition: &Composition) -> Result<Vec<Arc<Object>>, Halt> {
+async fn revisions(
+    ctx: &ReconcileContext,
+    api: &Api,
+    composition: &Composition,
+) -> Result<Vec<Arc<Object>>, ReconcileError> {
     let name = &composition.metadata.name;
     // The selection by label is what starts a pass, also when a revision drops out of it.
-    pass.select(api, Selector::label(label::COMPOSITION_NAME, name), REVISIONS).await?;
-    let mut revisions = pass.select(api, Selector::default(), REVISIONS).await?;
-    pass.forget(api, Selector::default(), REVISIONS);
+    ctx.select(api, Selector::label(label::COMPOSITION_NAME, name), REVISIONS).await?;
+    let mut revisions = ctx.select(api, Selector::default(), REVISIONS).await?;
+    ctx.forget(api, Selector::default(), REVISIONS);
     revisions.retain(|revision| {
         revision.has_label(label::COMPOSITION_NAME, name)
             || Composition::is_revision_name(name, revision.key().name())
@@ -96,19 +102,19 @@ async fn revisions(pass: &Pass, api: &Api, composition: &Composition) -> Result<
 
 /// Sends `patch` along with whatever gives a revision back its label and its owner, unless that comes to nothing.
 async fn repair(
-    pass: &Pass,
+    ctx: &ReconcileContext,
     api: &Api,
     composition: &Composition,
     revision: &Object,
     mut patch: Value,
-) -> Result<(), Halt> {
+) -> Result<(), ReconcileError> {
     let metadata = revision.metadata();
     if !metadata.labels.contains_key(label::COMPOSITION_NAME) {
         patch["metadata"]["labels"][label::COMPOSITION_NAME] = json!(composition.metadata.name);
     }
     if metadata.controller().is_none() {
         // It may have been orphaned on purpose, by a deletion of the Composition that the cache has yet to hear of.
-        pass.confirm_subject().await?;
+        ctx.confirm_object().await?;
         let mut owners = metadata.owner_references.clone();
         owners.push(OwnerReference::controlled_by(TypeRef::of::<Composition>(), &composition.metadata));
         patch["metadata"]["ownerReferences"] = json!(owners);
@@ -118,8 +124,8 @@ async fn repair(
     }
     match api.merge(revision, patch).await {
         Ok(_) => Ok(()),
-        Err(error) if error.is_conflict() => Err(Halt::Superseded),
-        Err(error) => Err(Halt::from(error).while_trying_to(format_args!("update {}", revision.key()))),
+        Err(error) if error.is_conflict() => Err(ReconcileError::Stale),
+        Err(error) => Err(ReconcileError::from(error).while_trying_to(format_args!("update {}", revision.key()))),
     }
 }
 
@@ -131,27 +137,27 @@ fn is_anothers(revision: &Object, composition: &Composition) -> bool {
 /// its own has just been replaced, deleted or not yet restored: that pipeline could prune what the newer one made.
 /// Nor does it move while an edit of its XRD is pending, since a new revision may read fields that do not exist yet.
 pub(crate) async fn without_falling_back(
-    pass: &Pass,
+    ctx: &ReconcileContext,
     composition: &Object,
     newest: Arc<Object>,
     in_use: Option<&str>,
     has_pending_edit: bool,
-) -> Result<Arc<Object>, Halt> {
+) -> Result<Arc<Object>, ReconcileError> {
     let name = composition.key().name();
     let in_use = in_use.filter(|in_use| *in_use != newest.key().name() && Composition::is_revision_name(name, in_use));
     let Some(in_use) = in_use else { return Ok(newest) };
-    let api = pass.cluster().api_of::<CompositionRevision>().await?;
-    match pass.get(&api, &Key::named(in_use), REVISIONS).await? {
+    let api = ctx.cluster().api_of::<CompositionRevision>().await?;
+    match ctx.get(&api, &Key::named(in_use), REVISIONS).await? {
         Some(own) if has_pending_edit || own.metadata().controller().is_none() => Ok(own),
         Some(_) => Ok(newest),
         None => {
-            let compositions = pass.cluster().api_of::<Composition>().await?;
-            let now = pass.get(&compositions, composition.key(), COMPOSITION).await?;
+            let compositions = ctx.cluster().api_of::<Composition>().await?;
+            let now = ctx.get(&compositions, composition.key(), COMPOSITION).await?;
             let now = now.as_deref().unwrap_or(composition).view::<Composition>()?;
             if now.is_held_by(&newest.metadata(), &now.hash()) {
                 return Ok(newest);
             }
-            Err(Halt::Failed(format!(
+            Err(ReconcileError::Failed(format!(
                 "its CompositionRevision {in_use} is missing, and {newest} may be older. \
                  Restore it, or set compositionRevisionRef to {newest}",
                 newest = newest.key()

@@ -6,12 +6,12 @@ use plumb_api::names::label;
 use plumb_api::package::{DesiredState, Function, FunctionRevision, ImageConfig};
 use plumb_builtins::{Builtin, Serving};
 use plumb_function::remote::{Remote, Remotes};
-use plumb_runtime::{Halt, Interest, Key, Pass, Selector, Watch};
+use plumb_runtime::{Key, Predicate, ReconcileContext, ReconcileError, Selector, WatchSpec};
 
-const FUNCTION: Watch = Watch { role: "Function", interest: Interest::Intent };
-const IMAGE_CONFIGS: Watch = Watch { role: "ImageConfig", interest: Interest::Intent };
+const FUNCTION: WatchSpec = WatchSpec { role: "Function", predicate: Predicate::SpecOrMetadata };
+const IMAGE_CONFIGS: WatchSpec = WatchSpec { role: "ImageConfig", predicate: Predicate::SpecOrMetadata };
 /// The endpoint is in the status.
-const REVISIONS: Watch = Watch { role: "FunctionRevision", interest: Interest::Everything };
+const REVISIONS: WatchSpec = WatchSpec { role: "FunctionRevision", predicate: Predicate::Everything };
 
 pub(crate) struct Functions {
     remotes: Remotes,
@@ -65,27 +65,31 @@ impl Functions {
     }
 
     /// The server of a Function that a Composition names.
-    pub(crate) async fn for_composition(&self, pass: &Pass, name: &str) -> Result<Result<Server, Unserved>, Halt> {
-        self.capable_of(Capability::Composition, pass, name).await
+    pub(crate) async fn for_composition(
+        &self,
+        ctx: &ReconcileContext,
+        name: &str,
+    ) -> Result<Result<Server, Unserved>, ReconcileError> {
+        self.capable_of(Capability::Composition, ctx, name).await
     }
 
     /// The server of a Function, unless its active revision lists other capabilities.
     pub(crate) async fn capable_of(
         &self,
         capability: Capability,
-        pass: &Pass,
+        ctx: &ReconcileContext,
         name: &str,
-    ) -> Result<Result<Server, Unserved>, Halt> {
-        let api = pass.cluster().api_of::<Function>().await?;
-        let Some(function) = pass.get(&api, &Key::named(name), FUNCTION).await? else {
+    ) -> Result<Result<Server, Unserved>, ReconcileError> {
+        let api = ctx.cluster().api_of::<Function>().await?;
+        let Some(function) = ctx.get(&api, &Key::named(name), FUNCTION).await? else {
             return Ok(Err(Unserved::Missing(name.to_owned())));
         };
-        let active = active_revision(pass, name).await?;
+        let active = active_revision(ctx, name).await?;
         let capabilities = active.as_ref().map_or(&[][..], |active| &active.status.capabilities);
         if !capabilities.is_empty() && !capabilities.iter().any(|has| has.eq_ignore_ascii_case(capability.name())) {
             return Ok(Err(Unserved::Incapable(name.to_owned(), capability.name())));
         }
-        Ok(match Serving::of(&*function.view()?, active.as_deref(), &image_configs(pass).await?) {
+        Ok(match Serving::of(&*function.view()?, active.as_deref(), &image_configs(ctx).await?) {
             Ok(Serving::Builtin(builtin)) => Ok(Server::Builtin(builtin)),
             Ok(Serving::Remote(endpoint)) => Ok(Server::Remote(self.remotes.get(endpoint))),
             Err(why) => Err(Unserved::NotRunning(name.to_owned(), why)),
@@ -93,18 +97,21 @@ impl Functions {
     }
 }
 
-async fn image_configs(pass: &Pass) -> Result<Vec<Arc<ImageConfig>>, Halt> {
-    let api = pass.cluster().api_of::<ImageConfig>().await?;
-    let configs = pass.select(&api, Selector::default(), IMAGE_CONFIGS).await?;
+async fn image_configs(ctx: &ReconcileContext) -> Result<Vec<Arc<ImageConfig>>, ReconcileError> {
+    let api = ctx.cluster().api_of::<ImageConfig>().await?;
+    let configs = ctx.select(&api, Selector::default(), IMAGE_CONFIGS).await?;
     Ok(configs.iter().map(|config| config.view()).collect::<Result<_, _>>()?)
 }
 
-async fn active_revision(pass: &Pass, function: &str) -> Result<Option<Arc<FunctionRevision>>, Halt> {
-    let api = pass.cluster().api_of::<FunctionRevision>().await?;
+async fn active_revision(
+    ctx: &ReconcileContext,
+    function: &str,
+) -> Result<Option<Arc<FunctionRevision>>, ReconcileError> {
+    let api = ctx.cluster().api_of::<FunctionRevision>().await?;
     let selector = Selector::label(label::PACKAGE, function);
     // Read for its spec too, so that activating another revision ends a call that hangs.
-    pass.select(&api, selector.clone(), Watch { interest: Interest::Intent, ..REVISIONS }).await?;
-    let revisions = pass.select(&api, selector, REVISIONS).await?;
+    ctx.select(&api, selector.clone(), WatchSpec { predicate: Predicate::SpecOrMetadata, ..REVISIONS }).await?;
+    let revisions = ctx.select(&api, selector, REVISIONS).await?;
     let revisions =
         revisions.iter().map(|revision| revision.view::<FunctionRevision>()).collect::<Result<Vec<_>, _>>()?;
     let active = revisions.into_iter().filter(|revision| revision.spec.desired_state == DesiredState::Active);

@@ -3,8 +3,8 @@
 mod definition;
 mod policy;
 
-use plumb_api::Kind;
 use plumb_api::managed::{ActivationPolicy, Mrd, MrdStatus, State};
+use plumb_object::Kind;
 use plumb_runtime::{ApiError, Controller, Profile, Runtime};
 use serde::Deserialize;
 

@@ -8,8 +8,8 @@ mod watch;
 
 use std::sync::Arc;
 
-use plumb_api::Kind;
 use plumb_api::operation::{CronOperation, Operation, WatchOperation};
+use plumb_object::Kind;
 use plumb_runtime::{ApiError, Controller, Profile};
 
 use crate::Context;

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use plumb_api::package::ProviderRevision;
 use plumb_api::xrd::Xrd;
-use plumb_api::{Kind, TypeRef};
+use plumb_object::{Kind, TypeRef};
 use plumb_runtime::{Api, ApiError, Cluster, Controller, Profile, Runtime};
 
 use self::entitlement::Extensions;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use plumb_api::composition::CompositionRevision;
-use plumb_runtime::{Halt, Pass, Reconciler};
+use plumb_runtime::{ReconcileContext, ReconcileError, Reconciler};
 use plumb_status::{Condition, Report};
 
 use crate::Context;
@@ -16,12 +16,12 @@ impl Reconciler for Revisions {
     type Memory = ();
     const PAUSABLE: bool = false;
 
-    async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
+    async fn reconcile(&self, ctx: &ReconcileContext, (): &mut ()) -> Result<Report, ReconcileError> {
         // Not a view, which would keep the inputs of every old revision parsed.
         let revision: CompositionRevision =
-            plumb_api::decode(&*pass.subject().content()?).map_err(|error| Halt::Failed(error.to_string()))?;
+            plumb_api::decode(&*ctx.object().content()?).map_err(|error| ReconcileError::Failed(error.to_string()))?;
         for step in &revision.spec.pipeline {
-            if let Err(unserved) = self.0.functions.for_composition(pass, &step.function_ref.name).await? {
+            if let Err(unserved) = self.0.functions.for_composition(ctx, &step.function_ref.name).await? {
                 let reason = unserved.reason();
                 let why = format!("pipeline step {:?}: {unserved}", step.step);
                 return Ok(Report::waiting(&why).with(Condition::new(VALID_PIPELINE, false, reason).because(why)));

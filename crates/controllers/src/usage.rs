@@ -10,16 +10,18 @@ mod release;
 
 use plumb_api::names::{annotation, finalizer, label};
 use plumb_api::usage::{ClusterUsage, LegacyUsage, Party, Usage, UsageStatus};
-use plumb_api::{Kind, ObjectRef, TypeRef};
+use plumb_object::{Kind, ObjectRef, TypeRef};
 use plumb_runtime::webhook::{Validator, configuration_type};
-use plumb_runtime::{ApiError, Controller, Halt, Interest, Key, Pass, Profile, Reconciler, Runtime, Watch};
+use plumb_runtime::{
+    ApiError, Controller, Key, Predicate, Profile, ReconcileContext, ReconcileError, Reconciler, Runtime, WatchSpec,
+};
 use plumb_status::{Event, Report};
 use serde_json::{Map, Value, json};
 
 pub use self::admission::UsageGuard;
 use self::parties::{Found, Search};
 
-const WEBHOOK: Watch = Watch { role: "ValidatingWebhookConfiguration", interest: Interest::Existence };
+const WEBHOOK: WatchSpec = WatchSpec { role: "ValidatingWebhookConfiguration", predicate: Predicate::Existence };
 
 fn kinds() -> [TypeRef; 3] {
     [TypeRef::of::<Usage>(), TypeRef::of::<ClusterUsage>(), TypeRef::of::<LegacyUsage>()]
@@ -50,7 +52,7 @@ fn is_in_another_namespace(usage: &Usage, used: &ObjectRef) -> bool {
 /// Whether a Usage protects this object. In another namespace it does so only once its user has become its owner.
 fn holds(usage: &Usage, used: &ObjectRef) -> bool {
     let owns = |user: ObjectRef| {
-        usage.metadata.owner_references.iter().any(|owner| owner.kind == user.kind && owner.name == user.name)
+        usage.metadata.owner_references.iter().any(|owner| owner.kind == user.r#type.kind && owner.name == user.name)
             || lost_owner(usage).is_some()
     };
     means(usage.used(), used) && (!is_in_another_namespace(usage, used) || usage.user().is_some_and(owns))
@@ -59,7 +61,7 @@ fn holds(usage: &Usage, used: &ObjectRef) -> bool {
 /// The user and its UID, if it was an owner of the Usage until `kubectl replace` took that away.
 fn lost_owner(usage: &Usage) -> Option<(ObjectRef, &str)> {
     let (user, saved) = (usage.user()?, usage.status.by.as_ref()?);
-    let is_the_same = saved.kind == user.kind && saved.resolved()?.name == user.name;
+    let is_the_same = saved.kind == user.r#type.kind && saved.resolved()?.name == user.name;
     Some((user, usage.status.user_uid.as_deref()?)).filter(|_| is_the_same && usage.was_replaced())
 }
 
@@ -68,23 +70,23 @@ struct Usages;
 impl Reconciler for Usages {
     type Memory = ();
 
-    async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
-        let stored = pass.subject().view::<Usage>()?;
-        if pass.subject().is_deleting() {
-            return release::retire(pass, &stored).await;
+    async fn reconcile(&self, ctx: &ReconcileContext, (): &mut ()) -> Result<Report, ReconcileError> {
+        let stored = ctx.object().view::<Usage>()?;
+        if ctx.object().is_deleting() {
+            return release::retire(ctx, &stored).await;
         }
         let mut usage = stored.with_saved_choices();
-        composed::follow_replacements(pass, &mut usage).await?;
-        let used = parties::search(pass, &usage, "spec.of", &usage.spec.of).await?;
+        composed::follow_replacements(ctx, &mut usage).await?;
+        let used = parties::search(ctx, &usage, "spec.of", &usage.spec.of).await?;
         let user = match &usage.spec.by {
-            Some(by) => Some(parties::search(pass, &usage, "spec.by", by).await?),
+            Some(by) => Some(parties::search(ctx, &usage, "spec.by", by).await?),
             None => None,
         };
         let found_user = user.as_ref().and_then(|user| user.as_ref().ok());
         let is_in_reach = |used: &&Found| found_user.is_some() || !is_in_another_namespace(&usage, &used.reference());
         let found_used = used.as_ref().ok().filter(is_in_reach);
         let usage = with_choices(&usage, found_used, found_user);
-        save(pass, &stored, &usage, found_user).await?;
+        save(ctx, &stored, &usage, found_user).await?;
 
         let mut protected = found_used.map(Found::reference);
         if let Some(earlier) = &usage.status.used {
@@ -92,19 +94,19 @@ impl Reconciler for Usages {
                 // It may only be out of sight, as while its kind is not served.
                 protected = Some(earlier.clone());
             } else if !means(protected.clone(), earlier) {
-                release::release(pass, earlier).await?;
+                release::release(ctx, earlier).await?;
             }
         }
         if let Some(used) = found_used
-            && let Err(halt) = protect(pass, used).await
+            && let Err(error) = protect(ctx, used).await
         {
-            return Ok(Report::failed(&halt.to_string()).unusable());
+            return Ok(Report::failed(&error.to_string()).unusable());
         }
         let user_uid = found_user.map(|user| user.object.uid().to_owned());
         let resolved = |party: &Party| party.resolved().is_some().then(|| party.clone());
         let (of, by) = (resolved(&usage.spec.of), usage.spec.by.as_ref().and_then(resolved));
         let status = UsageStatus { used: protected, user_uid, of, by, ..UsageStatus::default() };
-        Ok(Report { fields: json!(status).as_object().cloned(), ..judge(pass, used, user).await? })
+        Ok(Report { fields: json!(status).as_object().cloned(), ..judge(ctx, used, user).await? })
     }
 }
 
@@ -120,7 +122,12 @@ fn with_choices(usage: &Usage, used: Option<&Found>, user: Option<&Found>) -> Us
 }
 
 /// Saves the finalizer, the choices of the selectors, the details and the owner in one patch.
-async fn save(pass: &Pass, stored: &Usage, usage: &Usage, user: Option<&Found>) -> Result<(), Halt> {
+async fn save(
+    ctx: &ReconcileContext,
+    stored: &Usage,
+    usage: &Usage,
+    user: Option<&Found>,
+) -> Result<(), ReconcileError> {
     let mut patch = json!({});
     let of = ("of", Some(&stored.spec.of), Some(&usage.spec.of));
     for (field, before, after) in [of, ("by", stored.spec.by.as_ref(), usage.spec.by.as_ref())] {
@@ -138,10 +145,10 @@ async fn save(pass: &Pass, stored: &Usage, usage: &Usage, user: Option<&Found>) 
     if metadata.annotations.get(annotation::USAGE_DETAILS) != details.as_ref() {
         patch["metadata"]["annotations"][annotation::USAGE_DETAILS] = details.into();
     }
-    if let Some(owners) = owners(&*pass.subject().content()?, usage, user) {
+    if let Some(owners) = owners(&*ctx.object().content()?, usage, user) {
         patch["metadata"]["ownerReferences"] = owners;
     }
-    if patch.as_object().is_some_and(Map::is_empty) { Ok(()) } else { pass.patch_subject(patch).await.map(drop) }
+    if patch.as_object().is_some_and(Map::is_empty) { Ok(()) } else { ctx.patch_object(patch).await.map(drop) }
 }
 
 /// The line that `kubectl get` shows.
@@ -150,7 +157,7 @@ fn details(usage: &Usage) -> Option<String> {
         let (user, used) = (usage.user()?, usage.used()?);
         let namespace = usage.spec.of.resolved()?.namespace.as_deref().filter(|namespace| !namespace.is_empty());
         let place = namespace.map(|namespace| format!(" in namespace {namespace}")).unwrap_or_default();
-        Some(format!("{}/{} uses {}/{}{place}", user.kind, user.name, used.kind, used.name))
+        Some(format!("{}/{} uses {}/{}{place}", user.r#type.kind, user.name, used.r#type.kind, used.name))
     })
 }
 
@@ -158,13 +165,14 @@ fn details(usage: &Usage) -> Option<String> {
 fn owners(stored: &Value, usage: &Usage, user: Option<&Found>) -> Option<Value> {
     let before = stored["metadata"]["ownerReferences"].as_array().cloned().unwrap_or_default();
     let is_replaced = |owner: &Value| {
-        let is_named = usage.user().is_some_and(|named| owner["kind"] == named.kind && owner["name"] == named.name);
+        let is_named =
+            usage.user().is_some_and(|named| owner["kind"] == named.r#type.kind && owner["name"] == named.name);
         owner["uid"].as_str() == usage.status.user_uid.as_deref() && owner["controller"] != true && !is_named
     };
     let mut after: Vec<Value> = before.iter().filter(|owner| !is_replaced(owner)).cloned().collect();
     // A user that went while the reference was lost takes the Usage with it, once Kubernetes sees the reference again.
     let owner = user.map(|user| (user.reference(), user.object.uid())).or_else(|| lost_owner(usage));
-    if let Some((ObjectRef { api_version, kind, name, .. }, uid)) = owner {
+    if let Some((ObjectRef { r#type: TypeRef { api_version, kind }, name, .. }, uid)) = owner {
         match after.iter_mut().find(|owner| owner["uid"] == uid) {
             None => after.push(json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": uid})),
             // That reference is its composite's to keep.
@@ -176,17 +184,17 @@ fn owners(stored: &Value, usage: &Usage, user: Option<&Found>) -> Option<Value> 
     (after != before).then(|| after.into())
 }
 
-async fn protect(pass: &Pass, used: &Found) -> Result<(), Halt> {
+async fn protect(ctx: &ReconcileContext, used: &Found) -> Result<(), ReconcileError> {
     if used.object.metadata().labels.get(label::IN_USE).is_none_or(|value| value != "true") {
         let labelled = used.patch(json!({"labels": {label::IN_USE: "true"}})).await;
-        labelled.map_err(|halt| halt.while_trying_to(format_args!("label {}", used.reference())))?;
-        pass.record(Event::normal("UsageConfigured", format!("Marked {} as in use", used.reference())));
+        labelled.map_err(|error| error.while_trying_to(format_args!("label {}", used.reference())))?;
+        ctx.record(Event::normal("UsageConfigured", format!("Marked {} as in use", used.reference())));
     }
     Ok(())
 }
 
 /// Ready is True only while a deletion would be refused.
-async fn judge(pass: &Pass, used: Search, user: Option<Search>) -> Result<Report, Halt> {
+async fn judge(ctx: &ReconcileContext, used: Search, user: Option<Search>) -> Result<Report, ReconcileError> {
     let used = match (used, user) {
         (Err(report), _) | (_, Some(Err(report))) => return Ok(report),
         (Ok(used), _) => used,
@@ -194,8 +202,8 @@ async fn judge(pass: &Pass, used: Search, user: Option<Search>) -> Result<Report
     if used.object.is_deleting() {
         return Ok(Report::waiting(&format!("spec.of: the deletion of {} has already begun", used.reference())));
     }
-    let configurations = pass.cluster().api(&configuration_type()).await?;
-    if pass.get_for_certain(&configurations, &Key::named(UsageGuard::CONFIGURATION), WEBHOOK).await?.is_some() {
+    let configurations = ctx.cluster().api(&configuration_type()).await?;
+    if ctx.get_or_fetch(&configurations, &Key::named(UsageGuard::CONFIGURATION), WEBHOOK).await?.is_some() {
         return Ok(Report::ready());
     }
     let why = format!(

@@ -12,7 +12,9 @@ use plumb_api::crd::{WOULD_DROP_VALUES, unaccepted};
 use plumb_api::names::annotation::EDIT_HELD;
 use plumb_api::names::{finalizer, manager};
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
-use plumb_runtime::{Api, Controller, Duty, Halt, Interest, Pass, Profile, Reconciler, Runtime, Shard, Watch};
+use plumb_runtime::{
+    Api, Controller, Duty, Predicate, Profile, ReconcileContext, ReconcileError, Reconciler, Runtime, Shard, WatchSpec,
+};
 use plumb_status::Report;
 use serde_json::{Value, json};
 
@@ -23,7 +25,7 @@ use crate::Context;
 use crate::claim::{self, Claims};
 use crate::composite::Composites;
 
-const XRD: Watch = Watch { role: "CompositeResourceDefinition", interest: Interest::Intent };
+const XRD: WatchSpec = WatchSpec { role: "CompositeResourceDefinition", predicate: Predicate::SpecOrMetadata };
 
 struct Xrds {
     context: Arc<Context>,
@@ -59,18 +61,18 @@ impl Reconciler for Xrds {
     type Memory = Controllers;
     const PAUSABLE: bool = false;
 
-    async fn reconcile(&self, pass: &Pass, running: &mut Controllers) -> Result<Report, Halt> {
-        let xrd = pass.subject().view::<Xrd>()?;
-        let mut composites = DefinedKind::read(pass, &COMPOSITES, &xrd.metadata.name).await?;
-        let mut claims = match claim_crd_name(pass, &xrd).await? {
-            Some(name) => Some(DefinedKind::read(pass, &CLAIMS, &name).await?),
+    async fn reconcile(&self, ctx: &ReconcileContext, running: &mut Controllers) -> Result<Report, ReconcileError> {
+        let xrd = ctx.object().view::<Xrd>()?;
+        let mut composites = DefinedKind::read(ctx, &COMPOSITES, &xrd.metadata.name).await?;
+        let mut claims = match claim_crd_name(ctx, &xrd).await? {
+            Some(name) => Some(DefinedKind::read(ctx, &CLAIMS, &name).await?),
             None => None,
         };
-        let is_deleting = pass.subject().is_deleting();
+        let is_deleting = ctx.object().is_deleting();
         if is_deleting && xrd.metadata.finalizers.iter().any(|name| name == finalizer::CASCADE_ORPHAN) {
-            return orphan(pass, &composites, claims.as_ref(), running).await;
+            return orphan(ctx, &composites, claims.as_ref(), running).await;
         }
-        let held = if is_deleting { None } else { review(pass, &xrd, &mut composites, claims.as_mut()).await? };
+        let held = if is_deleting { None } else { review(ctx, &xrd, &mut composites, claims.as_mut()).await? };
 
         let mut standings = vec![self.serve_composites(&xrd, held.as_ref(), &composites, running).await?];
         let is_applied = standings[0].failure.is_none();
@@ -89,11 +91,11 @@ impl Reconciler for Xrds {
         {
             return Ok(report::terminating(&standings, &why));
         }
-        pass.remove_finalizer(CLAIMS.finalizer).await?;
+        ctx.remove_finalizer(CLAIMS.finalizer).await?;
         if let Some(why) = composites.retire(&running.composites).await? {
             return Ok(report::terminating(&standings, &why));
         }
-        pass.remove_finalizer(COMPOSITES.finalizer).await?;
+        ctx.remove_finalizer(COMPOSITES.finalizer).await?;
         Ok(report::terminating(&standings, "waiting for its other finalizers"))
     }
 }
@@ -102,11 +104,11 @@ impl Reconciler for Xrds {
 ///
 /// Claims and composites must agree, so a loss in either CRD holds both.
 async fn review<'a>(
-    pass: &Pass,
+    ctx: &ReconcileContext,
     xrd: &Xrd,
     composites: &mut DefinedKind<'a>,
     claims: Option<&mut DefinedKind<'a>>,
-) -> Result<Option<Report>, Halt> {
+) -> Result<Option<Report>, ReconcileError> {
     let mark = xrd.metadata.annotations.get(EDIT_HELD);
     let is_restored = mark.is_some_and(|uid| *uid != xrd.metadata.uid);
     if is_restored && !composites.exists() {
@@ -127,32 +129,32 @@ async fn review<'a>(
         match kind.loss_to(&desired, is_restored).await {
             Ok(loss) => questions.extend(loss.map(|loss| loss.asked_on("xrd", &xrd.metadata))),
             // The objects still need their controller.
-            Err(Halt::Failed(why)) => return Ok(Some(Report::failed(&why))),
+            Err(ReconcileError::Failed(why)) => return Ok(Some(Report::failed(&why))),
             Err(superseded) => return Err(superseded),
         }
     }
     let why = unaccepted(&questions);
     if why.is_some() != mark.is_some() {
         let mark = why.is_some().then_some(&xrd.metadata.uid);
-        pass.patch_subject(json!({"metadata": {"annotations": {EDIT_HELD: mark}}})).await?;
+        ctx.patch_object(json!({"metadata": {"annotations": {EDIT_HELD: mark}}})).await?;
     }
     Ok(why.map(|why| Report::stalled(WOULD_DROP_VALUES, &why)))
 }
 
 /// The pass of an XRD that is deleted with `--cascade=orphan`. Its CRDs and their objects stay as they are.
 async fn orphan(
-    pass: &Pass,
+    ctx: &ReconcileContext,
     composites: &DefinedKind<'_>,
     claims: Option<&DefinedKind<'_>>,
     running: &mut Controllers,
-) -> Result<Report, Halt> {
+) -> Result<Report, ReconcileError> {
     running.claims.stop().await;
     running.composites.stop().await;
     for kind in claims.into_iter().chain([composites]) {
         kind.release().await?;
     }
-    pass.remove_finalizer(CLAIMS.finalizer).await?;
-    pass.remove_finalizer(COMPOSITES.finalizer).await?;
+    ctx.remove_finalizer(CLAIMS.finalizer).await?;
+    ctx.remove_finalizer(COMPOSITES.finalizer).await?;
     let why = "waiting for Kubernetes to orphan what it owns";
     let roles = claims.map(|_| &CLAIMS).into_iter().chain([&COMPOSITES]);
     Ok(report::terminating(&Vec::from_iter(roles.map(|role| Standing::waiting(role, why))), why))
@@ -174,7 +176,7 @@ impl Xrds {
         held: Option<&Report>,
         kind: &DefinedKind<'_>,
         running: &mut Controllers,
-    ) -> Result<Standing, Halt> {
+    ) -> Result<Standing, ReconcileError> {
         let name = &xrd.metadata.name;
         let desired = composite_crd(xrd, self.context.settings.crd_style).map_err(|error| error.to_string());
         let profile = Profile {
@@ -199,7 +201,7 @@ impl Xrds {
         held: Option<&Report>,
         kind: &DefinedKind<'_>,
         running: &mut Controllers,
-    ) -> Result<Standing, Halt> {
+    ) -> Result<Standing, ReconcileError> {
         let Some(composites) = running.composites.api() else {
             return Ok(Standing::waiting(&CLAIMS, "its composites are not served"));
         };
@@ -232,12 +234,12 @@ impl Xrds {
 }
 
 /// The CRD of the claims that an XRD offers, or once offered: removing a field must not strand or delete them.
-async fn claim_crd_name(pass: &Pass, xrd: &Xrd) -> Result<Option<String>, Halt> {
+async fn claim_crd_name(ctx: &ReconcileContext, xrd: &Xrd) -> Result<Option<String>, ReconcileError> {
     let named = |plural: &str| format!("{plural}.{}", xrd.spec.group);
     if let Some(names) = &xrd.spec.claim_names {
         return Ok(Some(named(&names.plural)));
     }
     let offered = xrd.status.controllers.as_ref().and_then(|it| it.composite_resource_claim_type.as_ref());
     let Some(r#type) = offered.filter(|r#type| !r#type.kind.is_empty()) else { return Ok(None) };
-    Ok(pass.cluster().api_in_any_version(r#type).await?.as_ref().map(Api::plural).map(named))
+    Ok(ctx.cluster().api_in_any_version(r#type).await?.as_ref().map(Api::plural).map(named))
 }

@@ -53,7 +53,7 @@ pub trait Host: Sync {
 
 /// What the steps said besides their desired state. A run that fails has this too.
 #[derive(Clone, Debug, Default)]
-pub struct Remarks {
+pub struct StepResults {
     /// The results that were not fatal, each with the name of its step.
     pub results: Vec<(String, FunctionResult)>,
     /// The conditions, in the order they were returned.
@@ -115,10 +115,10 @@ pub async fn run<H: Host>(
     steps: &[PipelineStep],
     observed: State,
     context: Document,
-) -> (Result<Output, StepError<H::Error>>, Remarks) {
+) -> (Result<Output, StepError<H::Error>>, StepResults) {
     let meta = RequestMeta { tag: String::new(), capabilities: CAPABILITIES.map(i32::from).into() };
     let mut request = Request { meta, observed, context: Some(context), ..Request::default() };
-    let mut remarks = Remarks::default();
+    let mut remarks = StepResults::default();
     for step in steps {
         if let Err(cause) = run_step(host, step, &mut request, &mut remarks).await {
             return (Err(StepError { step: step.step.clone(), cause }), remarks);
@@ -132,7 +132,7 @@ async fn run_step<H: Host>(
     host: &H,
     step: &PipelineStep,
     request: &mut Request,
-    remarks: &mut Remarks,
+    remarks: &mut StepResults,
 ) -> Result<(), Cause<H::Error>> {
     request.input = step.input.clone().map(Document::from);
     request.credentials = credentials(host, step).await?;
@@ -284,7 +284,7 @@ mod tests {
     async fn play(
         steps: &[PipelineStep],
         script: impl Fn(&str, usize, &mut Response) + Sync,
-    ) -> (Result<Output, String>, Remarks, Vec<Request>) {
+    ) -> (Result<Output, String>, StepResults, Vec<Request>) {
         let host = Scripted(script, Mutex::default());
         let (output, remarks) = run(&host, steps, State::default(), Document::default()).await;
         (output.map_err(|error| error.to_string()), remarks, host.1.into_inner())

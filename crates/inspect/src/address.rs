@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use plumb_api::TypeRef;
-use plumb_api::json::text;
+use plumb_object::TypeRef;
+use plumb_object::json::text;
 use serde::Serialize;
 use serde_json::Value;
 

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use parking_lot::RwLock;
-use plumb_api::json::text;
+use plumb_object::json::text;
 use plumb_runtime::{ApiError, Cluster, Metrics};
 use prometheus_client::registry::Registry;
 use serde_json::Value;

@@ -1,9 +1,9 @@
 //! What one object says of itself, in whichever dialect its controller speaks.
 
 use jiff::Timestamp;
-use plumb_api::json::{items, text};
 use plumb_api::names::annotation::PAUSED;
 use plumb_api::wording::some_of;
+use plumb_object::json::{items, text};
 use plumb_status::readiness::{self, Readiness};
 use plumb_status::types::{READY, RECONCILING, STALLED, SYNCED, UP_TO_DATE};
 use plumb_status::{Condition, Dialect, Lag, Severity, Truth, reasons};

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use plumb_api::names::{CONNECTION_SECRET_TYPE, manager};
-use plumb_api::{Metadata, OwnerReference, TypeRef};
-use plumb_runtime::{Interest, Key, Pass, Watch};
+use plumb_object::{Metadata, OwnerReference, TypeRef};
+use plumb_runtime::{Key, Predicate, ReconcileContext, WatchSpec};
 use serde_json::{Map, Value, json};
 
 use crate::Failure;
 
-const SECRETS: Watch = Watch { role: "Secret", interest: Interest::Everything };
+const SECRETS: WatchSpec = WatchSpec { role: "Secret", predicate: Predicate::Everything };
 
 /// The entries of a connection Secret.
 pub type ConnectionDetails = BTreeMap<String, Vec<u8>>;
@@ -29,9 +29,9 @@ pub(crate) fn destination(object: &Value) -> Option<Key> {
 }
 
 /// Makes the Secret hold just these details, unless it does or is somebody else's.
-pub(crate) async fn publish(pass: &Pass, key: &Key, details: ConnectionDetails) -> Result<(), Failure> {
-    let api = pass.cluster().api(&TypeRef::new("v1", "Secret")).await?;
-    let (subject, live) = (pass.subject(), pass.get_for_certain(&api, key, SECRETS).await?);
+pub(crate) async fn publish(ctx: &ReconcileContext, key: &Key, details: ConnectionDetails) -> Result<(), Failure> {
+    let api = ctx.cluster().api(&TypeRef::new("v1", "Secret")).await?;
+    let (subject, live) = (ctx.object(), ctx.get_or_fetch(&api, key, SECRETS).await?);
     let owner = OwnerReference::controlled_by(type_of(&*subject.content()?), &subject.metadata());
     let data: Map<String, Value> = details.into_iter().map(|(k, v)| (k, BASE64_STANDARD.encode(v).into())).collect();
     let secret = json!({
@@ -43,13 +43,13 @@ pub(crate) async fn publish(pass: &Pass, key: &Key, details: ConnectionDetails) 
     });
     if let Some(live) = live {
         check_available(&live.metadata(), &live.json()?["type"], subject.uid())?;
-        if !pass.would_change(&api, manager::CROSSPLANE, &secret, &live).await? {
+        if !ctx.would_change(&api, manager::CROSSPLANE, &secret, &live).await? {
             return Ok(());
         }
     }
-    pass.apply(&api, manager::CROSSPLANE, &secret).await?;
+    ctx.apply(&api, manager::CROSSPLANE, &secret).await?;
     // Read back, so that the write does not start another pass.
-    Ok(pass.get(&api, key, SECRETS).await.map(drop)?)
+    Ok(ctx.get(&api, key, SECRETS).await.map(drop)?)
 }
 
 pub(crate) fn type_of(object: &Value) -> TypeRef {

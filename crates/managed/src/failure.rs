@@ -1,6 +1,6 @@
 //! Why a step of the lifecycle could not be done.
 
-use plumb_runtime::{ApiError, Halt, Unreadable};
+use plumb_runtime::{ApiError, ReconcileError, Unreadable};
 use plumb_status::Report;
 
 /// Why a step could not be done. The message goes into conditions and events, so it must hold no Secret value.
@@ -112,18 +112,18 @@ impl Failure {
     }
 }
 
-impl From<Halt> for Failure {
-    fn from(halt: Halt) -> Self {
-        match halt {
-            Halt::Superseded => Self { outlook: Outlook::Superseded, ..Self::retryable(halt.to_string()) },
-            Halt::Failed(message) => Self::retryable(message),
+impl From<ReconcileError> for Failure {
+    fn from(error: ReconcileError) -> Self {
+        match error {
+            ReconcileError::Stale => Self { outlook: Outlook::Superseded, ..Self::retryable(error.to_string()) },
+            ReconcileError::Failed(message) => Self::retryable(message),
         }
     }
 }
 
-impl From<Failure> for Halt {
+impl From<Failure> for ReconcileError {
     fn from(failure: Failure) -> Self {
-        if failure.outlook == Outlook::Superseded { Self::Superseded } else { Self::Failed(failure.message) }
+        if failure.outlook == Outlook::Superseded { Self::Stale } else { Self::Failed(failure.message) }
     }
 }
 

@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use plumb_api::{SecretRef, TypeRef};
-use plumb_runtime::{ApiError, Cluster, Halt, Interest, Key, Pass, Watch};
+use plumb_api::SecretRef;
+use plumb_object::TypeRef;
+use plumb_runtime::{ApiError, Cluster, Key, Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
@@ -17,7 +18,7 @@ use crate::connection::type_of;
 
 /// What stands in a status for a value that is hidden.
 pub const REDACTED: &str = "redacted";
-const SECRETS: Watch = Watch { role: "Secret", interest: Interest::Everything };
+const SECRETS: WatchSpec = WatchSpec { role: "Secret", predicate: Predicate::Everything };
 
 /// An Object's `status.atProvider.hidden`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,10 +82,10 @@ impl Hidden {
     }
 
     /// Reads the Secret, from the cache only if that has the very version which the status was written with.
-    pub async fn secret(&self, pass: &Pass, cluster: &Cluster) -> Result<Option<Arc<Value>>, ApiError> {
+    pub async fn secret(&self, ctx: &ReconcileContext, cluster: &Cluster) -> Result<Option<Arc<Value>>, ApiError> {
         let api = cluster.api(&TypeRef::new("v1", "Secret")).await?;
         let key = Key::new(Some(&self.secret_ref.namespace), &self.secret_ref.name);
-        let mut found = pass.get(&api, &key, SECRETS).await?;
+        let mut found = ctx.get(&api, &key, SECRETS).await?;
         if found.as_ref().is_none_or(|cached| cached.resource_version() != self.secret_version) {
             found = api.get(&key).await?;
         }
@@ -93,12 +94,12 @@ impl Hidden {
 }
 
 /// Any object as a function should see it: an Object gets its hidden values back. It fails rather than show a placeholder.
-pub async fn reveal(pass: &Pass, object: Arc<Value>) -> Result<Arc<Value>, Halt> {
+pub async fn reveal(ctx: &ReconcileContext, object: Arc<Value>) -> Result<Arc<Value>, ReconcileError> {
     let Some(hidden) = Hidden::of(&object) else { return Ok(object) };
-    let secret = if hidden.fields.is_empty() { None } else { hidden.secret(pass, pass.cluster()).await? };
+    let secret = if hidden.fields.is_empty() { None } else { hidden.secret(ctx, ctx.cluster()).await? };
     let name = object["metadata"]["name"].as_str().unwrap_or_default();
     let restored = hidden.restore(&object, secret.as_deref());
-    restored.map(Arc::new).map_err(|why| Halt::Failed(format!("Object {name}: {why}")))
+    restored.map(Arc::new).map_err(|why| ReconcileError::Failed(format!("Object {name}: {why}")))
 }
 
 /// The Secret for an Object's hidden values. It is in the Object's namespace or, if that has none, in `fallback`.

@@ -4,8 +4,8 @@ mod steps;
 
 use std::time::Instant;
 
-use plumb_api::TypeRef;
-use plumb_runtime::{Halt, Object, Pass, Reconciler};
+use plumb_object::TypeRef;
+use plumb_runtime::{Object, ReconcileContext, ReconcileError, Reconciler};
 use plumb_status::types::{READY, SYNCED};
 use plumb_status::{Activity, Condition, Event, Report};
 
@@ -38,21 +38,21 @@ impl<P: Provider> Managed<P> {
     }
 
     /// After an edit that is taken back, a stale read looks like a match while the edit is in force.
-    fn look_again_once_settled(&self, pass: &Pass, was_updated: bool, until: &mut Option<Instant>) {
+    fn look_again_once_settled(&self, ctx: &ReconcileContext, was_updated: bool, until: &mut Option<Instant>) {
         if was_updated {
             *until = self.conventions.settles_within.map(|lag| Instant::now() + lag);
         }
         if let Some(left) = until.and_then(|until| until.checked_duration_since(Instant::now())) {
-            pass.run_again_within(left);
+            ctx.run_again_within(left);
         }
     }
 
-    fn schedule(&self, pass: &Pass, standing: Standing, report: &Report) {
+    fn schedule(&self, ctx: &ReconcileContext, standing: Standing, report: &Report) {
         if matches!(standing, Standing::AwaitingCreation | Standing::AwaitingChange) {
-            pass.retry();
+            ctx.retry();
         }
         if let (Activity::Reconciling { .. }, Some(soon)) = (&report.activity, self.conventions.poll_while_waiting) {
-            pass.run_again_within(soon);
+            ctx.run_again_within(soon);
         }
     }
 }
@@ -64,43 +64,43 @@ impl<P: Provider> Reconciler for Managed<P> {
         self.provider.attends(object)
     }
 
-    async fn reconcile(&self, pass: &Pass, memory: &mut Self::Memory) -> Result<Report, Halt> {
-        let object = pass.subject().content()?;
+    async fn reconcile(&self, ctx: &ReconcileContext, memory: &mut Self::Memory) -> Result<Report, ReconcileError> {
+        let object = ctx.object().content()?;
         self.metrics.pass_started(&mut memory.tally, &object);
         let was_ready = Condition::of(&object, READY).is_some_and(|ready| ready.is_true());
-        let mut evidence = Evidence { was_ready, deleting: pass.subject().is_deleting(), ..Evidence::default() };
-        let outcome = Steps::new(self, pass, &mut evidence).run(memory).await;
+        let mut evidence = Evidence { was_ready, deleting: ctx.object().is_deleting(), ..Evidence::default() };
+        let outcome = Steps::new(self, ctx, &mut evidence).run(memory).await;
         // An update that is refused for good would otherwise be sent again at each such look.
         let is_refused = matches!(&outcome, Err(failure) if matches!(failure.outlook, Outlook::Terminal(_)));
-        self.look_again_once_settled(pass, evidence.was_updated && !is_refused, &mut memory.unsettled_until);
+        self.look_again_once_settled(ctx, evidence.was_updated && !is_refused, &mut memory.unsettled_until);
         let mut report = match &outcome {
             Ok(Standing::Paused) => return Ok(evidence.rested(Standing::Paused)),
             Ok(standing) => {
                 let report = evidence.rested(*standing);
-                self.schedule(pass, *standing, &report);
+                self.schedule(ctx, *standing, &report);
                 if matches!(standing, Standing::Matching | Standing::Tolerated) {
                     let ready = report.condition(READY).is_some_and(Condition::is_true);
                     self.metrics.matched(&mut memory.tally, &object, ready);
                 }
                 report
             }
-            Err(failure) if failure.outlook == Outlook::Superseded => return Err(Halt::Superseded),
+            Err(failure) if failure.outlook == Outlook::Superseded => return Err(ReconcileError::Stale),
             Err(failure) => {
-                pass.record(Event::warning(failure.stage.unwrap_or(Stage::Observe).event_reason(), &failure.message));
+                ctx.record(Event::warning(failure.stage.unwrap_or(Stage::Observe).event_reason(), &failure.message));
                 evidence.failed(failure)
             }
         };
-        pass.run_again_within(requests::poll_interval(pass, self.conventions.poll));
-        report = self.provider.finish(pass, &mut memory.provider, outcome.as_ref().err(), report);
+        ctx.run_again_within(requests::poll_interval(ctx, self.conventions.poll));
+        report = self.provider.finish(ctx, &mut memory.provider, outcome.as_ref().err(), report);
         if self.conventions.echoes_requests {
-            requests::acknowledge(pass, &object, &mut report);
+            requests::acknowledge(ctx, &object, &mut report);
         }
         Ok(report)
     }
 
-    fn reported(&self, pass: &Pass, report: &Report, memory: &mut Self::Memory) {
+    fn reported(&self, ctx: &ReconcileContext, report: &Report, memory: &mut Self::Memory) {
         let holds = |r#type| {
-            let stored = || Condition::of(&*pass.subject().content().ok()?, r#type);
+            let stored = || Condition::of(&*ctx.object().content().ok()?, r#type);
             report.condition(r#type).cloned().or_else(stored).is_some_and(|condition| condition.is_true())
         };
         self.metrics.count(&mut memory.tally, holds(READY), holds(SYNCED));

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use plumb_runtime::{Object, Pass};
+use plumb_runtime::{Object, ReconcileContext};
 use plumb_status::Report;
 
 use crate::{ConnectionDetails, Failure, Observation, Policy};
 
-/// The logic for one managed kind. The object is always [`Pass::subject`].
+/// The logic for one managed kind. The object is always [`ReconcileContext::object`].
 pub trait Provider: Send + Sync + 'static {
     /// What is remembered about one object between its passes, and lost in a restart.
     type Memory: Default + Send;
@@ -20,29 +20,35 @@ pub trait Provider: Send + Sync + 'static {
     }
 
     /// What the object permits.
-    fn policy(&self, pass: &Pass) -> impl Future<Output = Result<Policy, Failure>> + Send;
+    fn policy(&self, ctx: &ReconcileContext) -> impl Future<Output = Result<Policy, Failure>> + Send;
 
     /// What the object had saved and has lost, as in a `kubectl replace`. It is saved again with the finalizer before
     /// anything that might fail, so that deleting a broken object still cleans up after it.
-    fn lost_intent(&self, _pass: &Pass) -> Option<Intent> {
+    fn lost_intent(&self, _pass: &ReconcileContext) -> Option<Intent> {
         None
     }
 
     /// Resolves references and credentials. It may be abandoned, so it must not change the thing.
     fn connect(
         &self,
-        pass: &Pass,
+        ctx: &ReconcileContext,
         policy: Policy,
         memory: &mut Self::Memory,
     ) -> impl Future<Output = Result<Self::External, Failure>> + Send;
 
     /// Undoes [`External::claim`], just before the finalizer goes. An orphaning object gets here without connecting.
-    fn release(&self, _pass: &Pass) -> impl Future<Output = Result<(), Failure>> + Send {
+    fn release(&self, _pass: &ReconcileContext) -> impl Future<Output = Result<(), Failure>> + Send {
         async { Ok(()) }
     }
 
     /// Has the last word on a pass's report, such as to add conditions of the provider's own.
-    fn finish(&self, _pass: &Pass, _memory: &mut Self::Memory, _failure: Option<&Failure>, report: Report) -> Report {
+    fn finish(
+        &self,
+        _pass: &ReconcileContext,
+        _memory: &mut Self::Memory,
+        _failure: Option<&Failure>,
+        report: Report,
+    ) -> Report {
         report
     }
 }
@@ -53,16 +59,20 @@ pub trait External: Send {
     fn name(&self) -> String;
 
     /// How it stands, or `None` if it certainly does not exist. One that is not ours to manage is a failure.
-    fn observe(&mut self, pass: &Pass) -> impl Future<Output = Result<Option<Observation>, Failure>> + Send;
+    fn observe(&mut self, ctx: &ReconcileContext) -> impl Future<Output = Result<Option<Observation>, Failure>> + Send;
 
     /// Makes it. If this is cut short, [`External::observe`] must still find whatever came of it.
-    fn create(&mut self, pass: &Pass) -> impl Future<Output = Result<Created, Failure>> + Send;
+    fn create(&mut self, ctx: &ReconcileContext) -> impl Future<Output = Result<Created, Failure>> + Send;
 
     /// Removes the differences that were just observed, or as many as can be removed at once.
-    fn update(&mut self, pass: &Pass, observed: &Observation) -> impl Future<Output = Result<(), Failure>> + Send;
+    fn update(
+        &mut self,
+        ctx: &ReconcileContext,
+        observed: &Observation,
+    ) -> impl Future<Output = Result<(), Failure>> + Send;
 
     /// Asks for its deletion.
-    fn delete(&mut self, pass: &Pass) -> impl Future<Output = Result<(), Failure>> + Send;
+    fn delete(&mut self, ctx: &ReconcileContext) -> impl Future<Output = Result<(), Failure>> + Send;
 
     /// What to save on the object once the thing is known to exist or is about to be created, and before any change.
     fn intent(&self) -> Intent {
@@ -70,12 +80,12 @@ pub trait External: Send {
     }
 
     /// Takes hold of whatever the object uses. The intent has been saved, and nothing has been changed yet.
-    fn claim(&mut self, _pass: &Pass) -> impl Future<Output = Result<(), Failure>> + Send {
+    fn claim(&mut self, _pass: &ReconcileContext) -> impl Future<Output = Result<(), Failure>> + Send {
         async { Ok(()) }
     }
 
     /// Clears away what earlier specs left behind, now that the thing exists and needs no update.
-    fn tidy(&mut self, _pass: &Pass) -> impl Future<Output = Result<(), Failure>> + Send {
+    fn tidy(&mut self, _pass: &ReconcileContext) -> impl Future<Output = Result<(), Failure>> + Send {
         async { Ok(()) }
     }
 
@@ -85,7 +95,10 @@ pub trait External: Send {
     }
 
     /// The content of the connection Secret. It is asked for after [`External::tidy`], if the object names one.
-    fn connection_details(&mut self, _pass: &Pass) -> impl Future<Output = Result<ConnectionDetails, Failure>> + Send {
+    fn connection_details(
+        &mut self,
+        _pass: &ReconcileContext,
+    ) -> impl Future<Output = Result<ConnectionDetails, Failure>> + Send {
         async { Ok(ConnectionDetails::new()) }
     }
 }

@@ -5,8 +5,8 @@ use std::fmt;
 use std::time::Duration;
 
 use plumb_api::names::{label, manager};
-use plumb_api::{OwnerReference, TypeRef};
-use plumb_runtime::{Halt, Interest, Object, Pass, Propagation, Selector, Watch};
+use plumb_object::{OwnerReference, TypeRef};
+use plumb_runtime::{Object, Predicate, Propagation, ReconcileContext, ReconcileError, Selector, WatchSpec};
 use plumb_status::{Condition, Event, Report};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -15,8 +15,8 @@ use crate::connection::type_of;
 use crate::conventions::FINALIZER;
 use crate::{Failure, hidden};
 
-const USAGES: Watch = Watch { role: "ProviderConfigUsage", interest: Interest::Intent };
-const USERS: Watch = Watch { role: "ManagedResource", interest: Interest::Intent };
+const USAGES: WatchSpec = WatchSpec { role: "ProviderConfigUsage", predicate: Predicate::SpecOrMetadata };
+const USERS: WatchSpec = WatchSpec { role: "ManagedResource", predicate: Predicate::SpecOrMetadata };
 const MAX_LABEL: usize = 63;
 const IN_USE: &str = "in-use.crossplane.io";
 /// A count that has changed is taken again after this long, so that a fleet's arrival costs few writes.
@@ -71,11 +71,11 @@ pub struct Usages {
 
 impl Usages {
     /// Records that the pass's subject uses a config. The record is collected with the subject.
-    pub async fn track(&self, pass: &Pass, config: &ConfigName) -> Result<(), Failure> {
-        let (api, subject) = (pass.cluster().api(&self.r#type).await?, pass.subject());
+    pub async fn track(&self, ctx: &ReconcileContext, config: &ConfigName) -> Result<(), Failure> {
+        let (api, subject) = (ctx.cluster().api(&self.r#type).await?, ctx.object());
         let (key, labels) = (api.key(subject.key().namespace(), subject.uid()), config.labels());
         let has_labels = |usage: &Object| labels.iter().all(|(k, v)| usage.has_label(k, v));
-        if pass.get(&api, &key, USAGES).await?.is_some_and(|usage| has_labels(&usage)) {
+        if ctx.get(&api, &key, USAGES).await?.is_some_and(|usage| has_labels(&usage)) {
             return Ok(());
         }
         let user = type_of(&*subject.content()?);
@@ -91,22 +91,22 @@ impl Usages {
             "providerConfigRef": config,
             "resourceRef": {"apiVersion": user.api_version, "kind": user.kind, "name": subject.key().name()},
         });
-        let applied = pass.apply(&api, manager::CROSSPLANE, &usage).await;
+        let applied = ctx.apply(&api, manager::CROSSPLANE, &usage).await;
         applied.map_err(|error| Failure::from(error).while_trying_to(format_args!("record its use of {config}")))?;
         // Read back, so that the write does not start another pass.
-        Ok(pass.get(&api, &key, USAGES).await.map(drop)?)
+        Ok(ctx.get(&api, &key, USAGES).await.map(drop)?)
     }
 
     /// For a pass whose subject is `config`: holds it, and returns how many objects use it.
-    pub async fn count(&self, pass: &Pass, config: &ConfigName) -> Result<usize, Halt> {
-        pass.add_finalizer(IN_USE).await?;
-        let users = self.count_now(pass, config).await?;
-        if pass.subject().content()?["status"]["users"].as_u64().is_none_or(|shown| shown == users as u64) {
+    pub async fn count(&self, ctx: &ReconcileContext, config: &ConfigName) -> Result<usize, ReconcileError> {
+        ctx.add_finalizer(IN_USE).await?;
+        let users = self.count_now(ctx, config).await?;
+        if ctx.object().content()?["status"]["users"].as_u64().is_none_or(|shown| shown == users as u64) {
             return Ok(users);
         }
         tokio::time::sleep(SETTLING).await;
-        pass.start_over();
-        self.count_now(pass, config).await
+        ctx.start_over();
+        self.count_now(ctx, config).await
     }
 
     /// For a pass whose subject is `config` and is being deleted: awaits `cleanup` and lets it go, once no object
@@ -115,18 +115,18 @@ impl Usages {
     /// The objects are asked, not their usages, which a foreground deletion removes while they are still needed.
     pub async fn release(
         &self,
-        pass: &Pass,
+        ctx: &ReconcileContext,
         config: &ConfigName,
-        cleanup: impl Future<Output = Result<(), Halt>>,
-    ) -> Result<Report, Halt> {
-        let api = pass.cluster().api(&self.users).await?;
-        let everyone = Selector { namespace: pass.subject().key().namespace().map(Into::into), ..Selector::default() };
-        let mut users = pass.select(&api, everyone, USERS).await?;
+        cleanup: impl Future<Output = Result<(), ReconcileError>>,
+    ) -> Result<Report, ReconcileError> {
+        let api = ctx.cluster().api(&self.users).await?;
+        let everyone = Selector { namespace: ctx.object().key().namespace().map(Into::into), ..Selector::default() };
+        let mut users = ctx.select(&api, everyone, USERS).await?;
         users.retain(|user| needs(user, config));
         let message = match users.as_slice() {
             [] => {
                 cleanup.await?;
-                pass.remove_finalizer(IN_USE).await?;
+                ctx.remove_finalizer(IN_USE).await?;
                 return Ok(Report::deleting("waiting for other finalizers"));
             }
             [only] => format!("it is still used by {} {}", self.users.kind, only.key()),
@@ -134,16 +134,15 @@ impl Usages {
                 format!("it is still used by {} {} and {} more", self.users.kind, first.key(), rest.len())
             }
         };
-        pass.record(Event::warning("UsageAccounting", "Its deletion waits until nothing uses it"));
+        ctx.record(Event::warning("UsageAccounting", "Its deletion waits until nothing uses it"));
         let report = Report::deleting(&message).with(Condition::new("Terminating", true, "InUse").because(&message));
         Ok(Report { fields: Some([("users".to_owned(), users.len().into())].into_iter().collect()), ..report })
     }
 
-    async fn count_now(&self, pass: &Pass, config: &ConfigName) -> Result<usize, Halt> {
-        let api = pass.cluster().api(&self.r#type).await?;
-        let selector =
-            Selector { namespace: pass.subject().key().namespace().map(Into::into), labels: config.labels() };
-        let usages = pass.select(&api, selector, USAGES).await?;
+    async fn count_now(&self, ctx: &ReconcileContext, config: &ConfigName) -> Result<usize, ReconcileError> {
+        let api = ctx.cluster().api(&self.r#type).await?;
+        let selector = Selector { namespace: ctx.object().key().namespace().map(Into::into), labels: config.labels() };
+        let usages = ctx.select(&api, selector, USAGES).await?;
         // A restored backup has usages without owners, which nothing else would ever collect.
         let (stray, owned): (Vec<_>, Vec<_>) = usages.iter().partition(|usage| is_stray(usage));
         for usage in stray {

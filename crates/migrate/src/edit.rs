@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use plumb_api::json::{items, text};
 use plumb_api::names::{RECORD, annotation};
 use plumb_managed::hidden::Hidden;
-use plumb_runtime::succession::bequeathed;
+use plumb_object::json::{items, text};
+use plumb_runtime::field_manager_migration::bequeathed;
 use plumb_status::reasons;
 use plumb_status::types::{READY, RECONCILING, STALLED, SYNCED, UP_TO_DATE};
 use serde_json::{Value, json};

@@ -108,7 +108,7 @@ impl Findings {
 
 #[cfg(test)]
 mod tests {
-    use plumb_api::TypeRef;
+    use plumb_object::TypeRef;
 
     use super::*;
 

@@ -8,13 +8,13 @@ use std::sync::{Arc, LazyLock};
 
 use anyhow::Result;
 use futures::future::try_join_all;
-use plumb_api::json::text;
 use plumb_api::managed::Mrd;
 use plumb_api::names::{annotation, finalizer, label};
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
-use plumb_api::{Metadata, TypeRef};
 use plumb_compose::{Composite, Rules};
 use plumb_inspect::Address;
+use plumb_object::json::text;
+use plumb_object::{Metadata, TypeRef};
 use plumb_runtime::{Cluster, Key};
 use plumb_status::types::{READY, SYNCED};
 use serde_json::Value;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use plumb_api::TypeRef;
-use plumb_api::json::{items, text};
+use plumb_object::TypeRef;
+use plumb_object::json::{items, text};
 use plumb_runtime::{Cluster, Selector};
 use serde_json::Value;
 

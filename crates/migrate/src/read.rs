@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use plumb_api::json::{items, text};
-use plumb_api::{Kind, Metadata, TypeRef};
 use plumb_inspect::Address;
+use plumb_object::json::{items, text};
+use plumb_object::{Kind, Metadata, TypeRef};
 use plumb_runtime::{Api, Cluster, Key, Object, Selector, segment};
 use serde::Deserialize;
 use serde_json::Value;

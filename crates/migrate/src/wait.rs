@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use plumb_api::TypeRef;
-use plumb_api::json::text;
+use plumb_object::TypeRef;
+use plumb_object::json::text;
 use plumb_runtime::{Cluster, Selector};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use futures::StreamExt;
 use kube::api::{GetParams, ListParams, Patch, PatchParams, PostParams, WatchParams};
 use kube::core::Request;
-use plumb_api::json::text;
+use plumb_object::json::text;
 use serde_json::{Value, json};
 
 const DEPLOYMENTS: &str = "/apis/apps/v1/deployments";

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
-use plumb_api::json::{items, text};
+use plumb_object::json::{items, text};
 use serde_json::Value;
 
 use crate::sources::{Mention, Sources};

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use plumb_api::json::items;
 use plumb_local::{Cluster, User};
+use plumb_object::json::items;
 use serde_json::Value;
 use tokio::sync::watch;
 use tokio::task::JoinSet;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
-use plumb_api::json::items;
+use plumb_object::json::items;
 use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use plumb_api::json::{items, text};
 use plumb_api::names::annotation::DIGEST;
 use plumb_local::{Process, free_port};
+use plumb_object::json::{items, text};
 use plumb_xpkg::Reference;
 use serde_json::Value;
 

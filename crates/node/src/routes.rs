@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use plumb_api::json::{items, text};
+use plumb_object::json::{items, text};
 use serde_json::Value;
 use tokio::sync::watch;
 

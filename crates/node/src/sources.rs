@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use plumb_api::json::{items, text};
+use plumb_object::json::{items, text};
 use serde_json::Value;
 
 use crate::api::{Api, core};

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use plumb_api::json::{items, text};
+use plumb_object::json::{items, text};
 use serde_json::{Value, json};
 
 use crate::files;

@@ -1,7 +1,7 @@
 //! What a package's Deployment asks for.
 
 use anyhow::{Result, ensure};
-use plumb_api::json::{items, text};
+use plumb_object::json::{items, text};
 use serde_json::Value;
 
 /// The port of a function's gRPC, and of a provider's webhooks, unless the Deployment says otherwise.

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use plumb_api::SecretRef;
 use plumb_api::composition::{Composition, PipelineStep};
 use plumb_api::manifest::Manifest;
-use plumb_api::{SecretRef, TypeRef};
 use plumb_function::pipeline::{Cause, Host, StepError};
 use plumb_function::protocol::{Request, ResourceSelector, Response, SchemaSelector, SecretData};
 use plumb_function::{Document, Function};
+use plumb_object::TypeRef;
 
 use crate::{Declared, Diagnostic, Functions, Library, Schemas, Store};
 

@@ -1,7 +1,7 @@
 //! What a cluster would make up, made the same way every time so that output can be compared.
 
-use plumb_api::json::text;
-use plumb_compose::Reference;
+use plumb_object::ObjectRef;
+use plumb_object::json::text;
 use serde_json::Value;
 use sha1::{Digest, Sha1};
 
@@ -14,7 +14,7 @@ pub(crate) fn uid_of(object: &Value) -> String {
     if !own.is_empty() {
         return own.to_owned();
     }
-    let Reference { r#type, namespace, name } = Reference::to(object);
+    let ObjectRef { r#type, namespace, name } = ObjectRef::to(object);
     let (group, version, namespace) = (r#type.group(), r#type.version(), namespace.unwrap_or_default());
     let seed = format!("{group}/{version}, Kind={}\0{namespace}\0{name}", r#type.kind);
     let mut bytes = Sha1::new().chain_update([0; 16]).chain_update(seed).finalize();
@@ -25,7 +25,7 @@ pub(crate) fn uid_of(object: &Value) -> String {
 
 /// The owner reference of the object that controls this one.
 pub(crate) fn controller_of(object: &Value) -> Option<&Value> {
-    plumb_api::json::items(&object["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true)
+    plumb_object::json::items(&object["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true)
 }
 
 #[cfg(test)]

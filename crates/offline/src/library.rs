@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 
 use plumb_api::composition::Composition;
-use plumb_api::json::{items, text};
 use plumb_api::manifest::Manifest;
 use plumb_api::package::Function;
 use plumb_api::xrd::{Scope, Xrd};
-use plumb_api::{Kind, TypeRef};
 use plumb_compose::selection::{self, Choice};
-use plumb_compose::{Composite, Reference, Rules};
+use plumb_compose::{Composite, Rules};
+use plumb_object::ObjectRef;
+use plumb_object::json::{items, text};
+use plumb_object::{Kind, TypeRef};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -62,7 +63,7 @@ pub struct Library {
 
 /// Whether a manifest is of this kind, in any version.
 pub(crate) fn is<K: Kind>(manifest: &Manifest) -> bool {
-    plumb_api::json::is::<K>(&manifest.object)
+    plumb_object::ObjectExt::is::<K>(&manifest.object)
 }
 
 /// Whether a manifest is an XRD, a Composition or a Function.
@@ -131,14 +132,14 @@ impl Library {
 
     /// The rules of a composite's XRD. Without one it counts as a v2 composite, in the scope that it appears to have.
     pub fn rules(&self, composite: &Value) -> Rules {
-        let Reference { r#type, namespace, .. } = Reference::to(composite);
+        let ObjectRef { r#type, namespace, .. } = ObjectRef::to(composite);
         let apparent = || Rules::new(if namespace.is_some() { Scope::Namespaced } else { Scope::Cluster });
         self.xrd_for(&r#type).map_or_else(apparent, |xrd| Rules::from(&xrd.value))
     }
 
     /// The Composition that a cluster with these would choose.
     pub fn select(&self, composite: &Composite<'_>) -> Result<&Declared<Composition>, Diagnostic> {
-        let r#type = Reference::to(&composite.object).r#type;
+        let r#type = ObjectRef::to(&composite.object).r#type;
         let candidates = self.compositions_for(&r#type);
         if candidates.is_empty() {
             return Err(self.no_composition_for(&r#type));

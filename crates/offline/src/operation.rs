@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use plumb_api::manifest::Manifest;
 use plumb_api::operation::{CronOperation, Operation, WatchOperation};
-use plumb_compose::Reference;
 use plumb_compose::operation::{self, Sighting};
+use plumb_object::ObjectRef;
 use serde_json::{Value, json};
 
 use crate::library::is;
@@ -21,7 +21,7 @@ pub(crate) fn pipeline_field(manifest: &Manifest) -> &'static str {
 
 /// The steps of an Operation or its template, as they are written.
 pub(crate) fn steps_of(manifest: &Manifest) -> &[Value] {
-    plumb_api::json::items(pipeline_field(manifest).split('.').fold(&manifest.object, |value, field| &value[field]))
+    plumb_object::json::items(pipeline_field(manifest).split('.').fold(&manifest.object, |value, field| &value[field]))
 }
 
 /// An Operation that is ready to run.
@@ -76,7 +76,7 @@ fn instance(manifest: &Manifest, watched: Option<&Value>) -> Result<Value, Diagn
 
 /// A plain Operation's spec, as it would be if it were the template of a WatchOperation.
 fn spec_watching(operation: &Manifest, watched: &Value) -> Result<Value, Diagnostic> {
-    let spec = json!({"watch": Reference::to(watched).r#type, "operationTemplate": {"spec": operation.object["spec"]}});
+    let spec = json!({"watch": ObjectRef::to(watched).r#type, "operationTemplate": {"spec": operation.object["spec"]}});
     let watch = plumb_api::decode(&json!({"spec": spec}));
     let watch: WatchOperation = watch.map_err(|error| Diagnostic::error(error.to_string()).at(operation, "spec"))?;
     Ok(operation::watched_operation(&watch, &Sighting::of(watched))["spec"].take())

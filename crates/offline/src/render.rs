@@ -10,7 +10,7 @@ mod operation;
 use std::path::PathBuf;
 
 use plumb_function::Document;
-use plumb_function::pipeline::{self, Output, Remarks};
+use plumb_function::pipeline::{self, Output, StepResults};
 use plumb_function::protocol::State;
 use plumb_status::Event;
 use serde_json::{Value, json};
@@ -133,7 +133,7 @@ impl Renderer<'_> {
         subject: &str,
         pipeline: Pipeline<'_>,
         observed: State,
-    ) -> Result<(Output, Remarks), Diagnostic> {
+    ) -> Result<(Output, StepResults), Diagnostic> {
         let Inputs { library, store, context, .. } = self.inputs;
         let surroundings = Surroundings { library, functions: self.functions, store };
         let host = FileHost::new(pipeline, surroundings, &StandIns::new()).await?;

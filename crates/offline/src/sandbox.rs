@@ -15,12 +15,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use plumb_api::composition::Composition;
 use plumb_api::fieldpath::Segment;
-use plumb_api::json::text;
 use plumb_api::manifest::Manifest;
 use plumb_api::names::annotation::PAUSED;
-use plumb_compose::{Cascade, Composite, Existing, Reference};
+use plumb_compose::{Cascade, Composite, Existing};
 use plumb_function::protocol::{Request, Response, Severity};
 use plumb_function::{CallError, Document, Function};
+use plumb_object::ObjectRef;
+use plumb_object::json::text;
 use plumb_status::{Event, Report};
 use serde_json::Value;
 
@@ -89,8 +90,8 @@ impl<'a> Sandbox<'a> {
     }
 
     /// Applies an object as a user would. Returns where it is kept.
-    pub(crate) fn apply(&mut self, mut manifest: Value) -> Result<Reference, Vec<Violation>> {
-        let reference = Reference::to(&manifest);
+    pub(crate) fn apply(&mut self, mut manifest: Value) -> Result<ObjectRef, Vec<Violation>> {
+        let reference = ObjectRef::to(&manifest);
         if let Some(metadata) = manifest.get_mut("metadata").and_then(Value::as_object_mut) {
             match self.library.schemas.facts(&reference.r#type).namespaced {
                 Some(true) if reference.namespace.is_none() => metadata.insert("namespace".into(), "default".into()),
@@ -100,7 +101,7 @@ impl<'a> Sandbox<'a> {
         }
         // The status is a subresource, which an apply does not reach.
         manifest.as_object_mut().map(|fields| fields.remove("status"));
-        let (reference, object) = (Reference::to(&manifest), self.objects.after_apply(&manifest));
+        let (reference, object) = (ObjectRef::to(&manifest), self.objects.after_apply(&manifest));
         self.write(object)?;
         self.objects.remember_apply(manifest);
         Ok(reference)
@@ -108,7 +109,7 @@ impl<'a> Sandbox<'a> {
 
     /// Stores an object, unless its schema refuses it.
     pub(crate) fn write(&mut self, mut object: Value) -> Result<(), Vec<Violation>> {
-        let old = self.objects.get(&Reference::to(&object)).map(|old| &**old);
+        let old = self.objects.get(&ObjectRef::to(&object)).map(|old| &**old);
         let mut violations = self.library.schemas.admit(&mut object, old);
         // A status that stays as it is has been admitted before, or was given by a test.
         let keeps_status = old.is_some_and(|old| old["status"] == object["status"]);
@@ -121,7 +122,7 @@ impl<'a> Sandbox<'a> {
         Ok(())
     }
 
-    pub(crate) fn get(&self, reference: &Reference) -> Option<&Document> {
+    pub(crate) fn get(&self, reference: &ObjectRef) -> Option<&Document> {
         self.objects.get(reference)
     }
 
@@ -135,7 +136,7 @@ impl<'a> Sandbox<'a> {
         self.objects.forget_departures();
     }
 
-    pub(crate) fn delete(&mut self, reference: &Reference, cascade: Cascade) {
+    pub(crate) fn delete(&mut self, reference: &ObjectRef, cascade: Cascade) {
         self.objects.delete(reference, cascade);
     }
 
@@ -200,7 +201,7 @@ impl<'a> Sandbox<'a> {
     }
 
     /// Every child beneath a composite or claim, with its keys joined by slashes, parents first.
-    pub(crate) fn tree(&self, root: &Reference) -> Vec<(String, Existing)> {
+    pub(crate) fn tree(&self, root: &ObjectRef) -> Vec<(String, Existing)> {
         let mut found = self.children_of(root, "");
         let mut next = 0;
         // An edit can make a composite its own descendant.
@@ -215,7 +216,7 @@ impl<'a> Sandbox<'a> {
         found
     }
 
-    fn children_of(&self, parent: &Reference, prefix: &str) -> Vec<(String, Existing)> {
+    fn children_of(&self, parent: &ObjectRef, prefix: &str) -> Vec<(String, Existing)> {
         let own = self.get(parent).filter(|_| self.library.composes(&parent.r#type));
         let Some(parent) = own.or_else(|| self.composite_of(parent)) else { return Vec::new() };
         let rules = self.library.rules(parent);

@@ -13,11 +13,13 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use plumb_api::fieldpath::Segment;
-use plumb_api::json::{items, text};
+use plumb_api::manifest;
 use plumb_api::xrd::{CrdError, CrdStyle, Xrd, claim_crd, composite_crd};
-use plumb_api::{TypeRef, manifest};
-use plumb_compose::{KindFacts, Reference};
+use plumb_compose::KindFacts;
 use plumb_function::Document;
+use plumb_object::ObjectRef;
+use plumb_object::TypeRef;
+use plumb_object::json::{items, text};
 use serde_json::Value;
 
 pub(crate) use self::check::{check_fragment, check_object, check_value};
@@ -148,7 +150,7 @@ impl Schemas {
 
     /// Fills in an object's defaults, and says what the API server would object to. `old` is what it replaces.
     pub(crate) fn admit(&self, object: &mut Value, old: Option<&Value>) -> Vec<Violation> {
-        let r#type = Reference::to(object).r#type;
+        let r#type = ObjectRef::to(object).r#type;
         let mut violations = check_metadata(object);
         match self.get(&r#type) {
             Some(KindSchema { schema, .. }) => {

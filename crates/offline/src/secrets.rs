@@ -5,8 +5,8 @@ use std::collections::HashSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
-use plumb_api::json::fields;
 use plumb_compose::secret_data;
+use plumb_object::json::fields;
 use serde_json::Value;
 
 use crate::diff::{Change, MASK};

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 
-use plumb_api::{SecretRef, TypeRef};
-use plumb_compose::{Existing, Lookup, Reference, connection_secret_of, normalise, secret_data};
+use plumb_api::SecretRef;
+use plumb_compose::{Existing, Lookup, connection_secret_of, normalise, secret_data};
 use plumb_function::Document;
 use plumb_function::protocol::{Match, ResourceSelector, SecretData};
+use plumb_object::ObjectRef;
+use plumb_object::TypeRef;
 use serde_json::Value;
 
 /// A namespace, which is empty outside any, and a name.
@@ -23,7 +25,7 @@ fn key(namespace: Option<&str>, name: &str) -> Key {
 impl Lookup for Store {
     type Error = Infallible;
 
-    async fn get(&self, reference: &Reference) -> Result<Option<Document>, Infallible> {
+    async fn get(&self, reference: &ObjectRef) -> Result<Option<Document>, Infallible> {
         Ok(self.find(reference).cloned())
     }
 }
@@ -32,17 +34,17 @@ impl Store {
     /// Adds an object, in place of any of its type and name.
     pub fn put(&mut self, object: impl Into<Document>) {
         let object = object.into();
-        let Reference { r#type, namespace, name } = Reference::to(&object);
+        let ObjectRef { r#type, namespace, name } = ObjectRef::to(&object);
         self.0.entry(r#type).or_default().insert((namespace.unwrap_or_default(), name), object);
     }
 
     /// The object that a reference names.
-    pub fn get(&self, reference: &Reference) -> Option<&Document> {
+    pub fn get(&self, reference: &ObjectRef) -> Option<&Document> {
         self.0.get(&reference.r#type)?.get(&key(reference.namespace.as_deref(), &reference.name))
     }
 
     /// The object that a reference names, in whichever version it is kept.
-    pub fn find(&self, reference: &Reference) -> Option<&Document> {
+    pub fn find(&self, reference: &ObjectRef) -> Option<&Document> {
         let kind = (reference.r#type.group(), &reference.r#type.kind);
         let mut versions = self.0.iter().filter(|(r#type, _)| (r#type.group(), &r#type.kind) == kind);
         let key = key(reference.namespace.as_deref(), &reference.name);
@@ -50,7 +52,7 @@ impl Store {
     }
 
     /// Takes an object out.
-    pub fn remove(&mut self, reference: &Reference) -> Option<Document> {
+    pub fn remove(&mut self, reference: &ObjectRef) -> Option<Document> {
         self.0.get_mut(&reference.r#type)?.remove(&key(reference.namespace.as_deref(), &reference.name))
     }
 
@@ -77,7 +79,7 @@ impl Store {
 
     /// The data of a Secret, with its `stringData` folded in as the API server would.
     pub fn secret(&self, secret: &SecretRef) -> Option<SecretData> {
-        let mut secret = Value::clone(self.get(&Reference::to_secret(secret))?);
+        let mut secret = Value::clone(self.get(&ObjectRef::from(secret))?);
         normalise(&mut secret);
         Some(secret_data(&secret))
     }

@@ -11,12 +11,12 @@ mod pipeline;
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
-use plumb_api::TypeRef;
 use plumb_api::fieldpath::Segment;
-use plumb_api::json::text;
 use plumb_api::manifest::{self, Manifest};
 use plumb_api::wording::count;
-use plumb_compose::Reference;
+use plumb_object::ObjectRef;
+use plumb_object::TypeRef;
+use plumb_object::json::text;
 use serde_json::{Value, json};
 
 pub use self::fetch::{Network, Packages};
@@ -124,7 +124,7 @@ fn duplicates(manifests: &[Manifest]) -> Vec<Diagnostic> {
     let mut first = HashMap::new();
     let mut found = Vec::new();
     for manifest in manifests.iter().filter(|it| !text(&it.object["metadata"]["name"]).is_empty()) {
-        let reference = Reference::to(&manifest.object);
+        let reference = ObjectRef::to(&manifest.object);
         let earlier = *first.entry((reference.r#type.group().to_owned(), reference.to_string())).or_insert(manifest);
         if earlier.object != manifest.object {
             let error = Diagnostic::error(format!("{reference} is defined twice")).at(manifest, "metadata.name");

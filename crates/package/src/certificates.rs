@@ -7,10 +7,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
-use plumb_api::{OwnerReference, TypeRef};
 use plumb_function::protocol::SecretData;
 use plumb_function::remote::CertificateSource;
-use plumb_runtime::{Api, Cluster, Halt, Key, Object, Pass};
+use plumb_object::{OwnerReference, TypeRef};
+use plumb_runtime::{Api, Cluster, Key, Object, ReconcileContext, ReconcileError};
 use plumb_status::Event;
 use serde_json::{Value, json};
 
@@ -65,7 +65,7 @@ impl Issued {
 
 /// Keeps certificates valid.
 pub(crate) struct Issuer<'a> {
-    pass: &'a Pass,
+    ctx: &'a ReconcileContext,
     context: &'a Context,
     api: Api,
     authority: Pair,
@@ -73,9 +73,9 @@ pub(crate) struct Issuer<'a> {
 
 impl<'a> Issuer<'a> {
     /// Creates or renews the authority, if that is due. A damaged one is reported, since replacing it restarts every pod.
-    pub(crate) async fn new(pass: &'a Pass, context: &'a Context) -> Result<Self, Setback> {
-        let api = pass.cluster().api(&secret_type()).await?;
-        let mut issuer = Self { pass, context, api, authority: Pair::default() };
+    pub(crate) async fn new(ctx: &'a ReconcileContext, context: &'a Context) -> Result<Self, Setback> {
+        let api = ctx.cluster().api(&secret_type()).await?;
+        let mut issuer = Self { ctx, context, api, authority: Pair::default() };
         let _turn = context.issuing.lock().await;
         let (live, json) = issuer.read(AUTHORITY).await?;
         let stored = Some(pair_in(&json)).filter(|pair| !pair.certificate.is_empty() && !pair.key.is_empty());
@@ -128,13 +128,13 @@ impl<'a> Issuer<'a> {
         let mut annotations = json!({ISSUED: fingerprint(text(&data["tls.crt"]))});
         if is_rotation {
             annotations[ROTATED_AT] = format!("{now:.3}").into();
-            self.pass.record(Event::normal("RotateCertificate", format!("Replaced the certificate in Secret {name}")));
+            self.ctx.record(Event::normal("RotateCertificate", format!("Replaced the certificate in Secret {name}")));
         }
         Ok(json!({"metadata": {"annotations": annotations}, "data": data}))
     }
 
-    async fn read(&self, name: &str) -> Result<(Option<Arc<Object>>, Arc<Value>), Halt> {
-        let live = self.pass.get_for_certain(&self.api, &self.context.key(name), SECRET).await?;
+    async fn read(&self, name: &str) -> Result<(Option<Arc<Object>>, Arc<Value>), ReconcileError> {
+        let live = self.ctx.get_or_fetch(&self.api, &self.context.key(name), SECRET).await?;
         let json = live.as_ref().map(|live| live.json()).transpose()?.unwrap_or_default();
         Ok((live, json))
     }
@@ -144,7 +144,7 @@ impl<'a> Issuer<'a> {
     }
 
     fn run_again_at(&self, time: Timestamp) {
-        self.pass.run_again_within(time.duration_since(Timestamp::now()).try_into().unwrap_or_default());
+        self.ctx.run_again_within(time.duration_since(Timestamp::now()).try_into().unwrap_or_default());
     }
 
     fn unusable(&self, error: &anyhow::Error) -> Setback {
@@ -163,7 +163,7 @@ impl ClientCertificate {
         Self { cluster, secret }
     }
 
-    async fn secret(&self) -> Result<Option<Arc<Value>>, Halt> {
+    async fn secret(&self) -> Result<Option<Arc<Value>>, ReconcileError> {
         let secret = self.cluster.api(&secret_type()).await?.get(&self.secret).await?;
         Ok(secret.map(|secret| secret.json()).transpose()?)
     }

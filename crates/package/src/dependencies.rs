@@ -6,7 +6,7 @@ mod versions;
 use std::sync::Arc;
 
 use plumb_api::package::{LockedDependency, LockedPackage, Package, PackageKind, PackageOptions};
-use plumb_runtime::{Halt, Interest, Object, Pass, Selector, Watch};
+use plumb_runtime::{Object, Predicate, ReconcileContext, ReconcileError, Selector, WatchSpec};
 use plumb_status::Event;
 use plumb_xpkg::{Meta, Reference};
 use serde_json::json;
@@ -17,7 +17,7 @@ use crate::outcome::{Findings, INSTALLED, INVALID_PACKAGE, Setback, holds};
 use crate::source::Source;
 use crate::{Context, lock};
 
-const PACKAGES: Watch = Watch { role: "Package", interest: Interest::Everything };
+const PACKAGES: WatchSpec = WatchSpec { role: "Package", predicate: Predicate::Everything };
 
 /// A package's dependencies as the Lock lists them.
 pub(crate) fn declared_by(meta: &Meta) -> Vec<LockedDependency> {
@@ -42,11 +42,11 @@ struct Present {
     image: Reference,
 }
 
-async fn present_packages(pass: &Pass) -> Result<Vec<Present>, Halt> {
+async fn present_packages(ctx: &ReconcileContext) -> Result<Vec<Present>, ReconcileError> {
     let mut present = Vec::new();
     for kind in PackageKind::ALL {
-        let api = pass.cluster().api(&kind.package()).await?;
-        for object in pass.select(&api, Selector::default(), PACKAGES).await? {
+        let api = ctx.cluster().api(&kind.package()).await?;
+        for object in ctx.select(&api, Selector::default(), PACKAGES).await? {
             let package = object.view::<Package>()?;
             present.extend(package.spec.package.parse().ok().map(|image| Present { kind, object, package, image }));
         }
@@ -55,7 +55,7 @@ async fn present_packages(pass: &Pass) -> Result<Vec<Present>, Halt> {
 }
 
 /// The packages that are in use and have no place in the Lock, such as built-ins. They meet dependencies all the same.
-pub(crate) async fn unlocked_packages(pass: &Pass) -> Result<Vec<LockedPackage>, Halt> {
+pub(crate) async fn unlocked_packages(ctx: &ReconcileContext) -> Result<Vec<LockedPackage>, ReconcileError> {
     let is_unlocked = |Present { package, .. }: &Present| {
         let has_no_revision = package.status.current_revision.as_deref().is_none_or(str::is_empty);
         holds(&package.status.conditions, INSTALLED)
@@ -66,12 +66,12 @@ pub(crate) async fn unlocked_packages(pass: &Pass) -> Result<Vec<LockedPackage>,
         version: image.tag().unwrap_or(image.identifier()).to_owned(),
         ..LockedPackage::default()
     };
-    Ok(present_packages(pass).await?.into_iter().filter(is_unlocked).map(leaf).collect())
+    Ok(present_packages(ctx).await?.into_iter().filter(is_unlocked).map(leaf).collect())
 }
 
 /// The dependencies of one revision.
 pub(crate) struct Needs<'a> {
-    pub(crate) pass: &'a Pass,
+    pub(crate) ctx: &'a ReconcileContext,
     pub(crate) context: &'a Context,
     /// The revision, as it is or would be in the Lock.
     pub(crate) entry: &'a LockedPackage,
@@ -82,10 +82,10 @@ pub(crate) struct Needs<'a> {
 impl Needs<'_> {
     /// Installs what is missing, and succeeds once all is there.
     pub(crate) async fn meet(&self, findings: &mut Findings) -> Result<(), Setback> {
-        let mut graph = Graph::of(&lock::read(self.pass).await?);
+        let mut graph = Graph::of(&lock::read(self.ctx).await?);
         graph.put(self.entry.clone());
         if !self.entry.dependencies.is_empty() {
-            graph.add_leaves(unlocked_packages(self.pass).await?);
+            graph.add_leaves(unlocked_packages(self.ctx).await?);
         }
         let survey = graph.survey(&self.entry.source);
         findings.note("foundDependencies", survey.found);
@@ -100,7 +100,7 @@ impl Needs<'_> {
             return Err(Setback::Stalled("DependencyConflict", problem));
         }
         if self.may_change_packages {
-            let present = present_packages(self.pass).await?;
+            let present = present_packages(self.ctx).await?;
             let find = |needed: &LockedDependency| present.iter().find(|it| it.image.source() == needed.package);
             for (needed, _) in &survey.conflicts {
                 let Some(installed) = find(needed) else { continue };
@@ -121,12 +121,12 @@ impl Needs<'_> {
         let version = self.version_of(&source, &PackageOptions::default(), constraints, Wish::Newest).await?;
         let (image, name) = (source.with_version(&version)?.to_string(), plumb_xpkg::dns_label(source.repository()));
 
-        let api = self.pass.cluster().api(&kind.package()).await?;
+        let api = self.ctx.cluster().api(&kind.package()).await?;
         let (api_version, metadata) = (&api.r#type().api_version, json!({"name": name}));
         let package =
             json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": {"package": image}});
         let Err(error) = api.create(&package).await else {
-            self.pass.record(Event::normal("ResolveDependencies", format!("Created {kind} {name} for {image}")));
+            self.ctx.record(Event::normal("ResolveDependencies", format!("Created {kind} {name} for {image}")));
             return Ok(());
         };
         let namesake = api.get(&api.key(None, &name)).await?.map(|it| it.view::<Package>()).transpose()?;
@@ -148,10 +148,10 @@ impl Needs<'_> {
         let may_go_back = self.context.settings.enable_dependency_version_downgrades;
         let wish = Wish::Nearest { installed: image.tag().unwrap_or_default(), may_go_back };
         let version = self.version_of(&image.source().parse()?, &package.spec.options, constraints, wish).await?;
-        let (api, what) = (self.pass.cluster().api(&kind.package()).await?, format!("{kind} {}", object.key()));
+        let (api, what) = (self.ctx.cluster().api(&kind.package()).await?, format!("{kind} {}", object.key()));
         let patch = json!({"spec": {"package": image.with_version(&version)?.to_string()}});
         api.merge(object, patch).await.map_err(|error| Setback::of_write(&what, &error))?;
-        self.pass.record(Event::normal("ResolveDependencies", format!("Moved {what} to {version}")));
+        self.ctx.record(Event::normal("ResolveDependencies", format!("Moved {what} to {version}")));
         Ok(())
     }
 
@@ -164,7 +164,7 @@ impl Needs<'_> {
         wish: Wish<'_>,
     ) -> Result<String, Setback> {
         let name = repository.source();
-        let source = Source::of(self.pass, self.context, &name, options).await?;
+        let source = Source::of(self.ctx, self.context, &name, options).await?;
         let built_in = built_in_version(&name).filter(|_| source.treatment.runtime_config.is_none());
         let mut chosen = choose(constraints, built_in.as_slice(), wish);
         if chosen.is_none() && !constraints.iter().any(|constraint| is_digest(constraint)) {

@@ -1,6 +1,6 @@
 //! Small operations on JSON that may have any shape.
 
-pub(crate) use plumb_api::json::{items, text};
+pub(crate) use plumb_object::json::{items, text};
 use serde_json::{Map, Value};
 
 /// The value at a dotted path. Whatever is in the way and is no object becomes one.

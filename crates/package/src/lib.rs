@@ -19,8 +19,8 @@ use std::sync::Arc;
 
 use anyhow::Context as _;
 use plumb_api::package::{DeploymentRuntimeConfig, Lock, PackageKind};
-use plumb_api::{Kind, OwnerReference, TypeRef};
 use plumb_function::remote::Remotes;
+use plumb_object::{Kind, OwnerReference, TypeRef};
 use plumb_provider_kubernetes::Builtin;
 use plumb_runtime::{ApiError, Cluster, Controller, Key, Profile, Runtime};
 use serde_json::json;

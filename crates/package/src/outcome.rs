@@ -1,6 +1,6 @@
 //! What keeps a package from being healthy, and the words for it in a status.
 
-use plumb_runtime::{ApiError, Halt, Object, Unreadable};
+use plumb_runtime::{ApiError, Object, ReconcileError, Unreadable};
 use plumb_status::types::{READY, UP_TO_DATE};
 use plumb_status::{Activity, Condition, Ending, Report, reasons};
 use plumb_xpkg::ErrorKind;
@@ -18,7 +18,7 @@ pub(crate) const INVALID_PACKAGE: &str = "InvalidPackage";
 #[derive(Debug)]
 pub(crate) enum Setback {
     /// Our own trouble with the API server, which says nothing about the package.
-    Halted(Halt),
+    Halted(ReconcileError),
     /// Something that was read has yet to change.
     Waiting(String),
     /// It may go better next time.
@@ -29,9 +29,9 @@ pub(crate) enum Setback {
 
 impl Setback {
     /// The report that makes one condition of health False.
-    pub(crate) fn report(self, r#type: &str) -> Result<Report, Halt> {
+    pub(crate) fn report(self, r#type: &str) -> Result<Report, ReconcileError> {
         let (report, why) = match self {
-            Self::Halted(halt) => return Err(halt),
+            Self::Halted(error) => return Err(error),
             Self::Waiting(why) => (Report::waiting(&why), why),
             Self::Failed(why) => (Report::failed(&why), why),
             Self::Stalled(reason, why) => (Report::stalled(reason, &why), why),
@@ -42,16 +42,16 @@ impl Setback {
     /// For a write to another object, whose refusal is the package's problem.
     pub(crate) fn of_write(what: impl std::fmt::Display, error: &ApiError) -> Self {
         match error {
-            _ if error.is_conflict() => Self::Halted(Halt::Superseded),
+            _ if error.is_conflict() => Self::Halted(ReconcileError::Stale),
             ApiError::Refused { code: 400..=428, .. } => Self::Failed(format!("cannot write {what}: {error}")),
-            _ => Self::Halted(Halt::Failed(format!("cannot write {what}: {error}"))),
+            _ => Self::Halted(ReconcileError::Failed(format!("cannot write {what}: {error}"))),
         }
     }
 }
 
-impl From<Halt> for Setback {
-    fn from(halt: Halt) -> Self {
-        Self::Halted(halt)
+impl From<ReconcileError> for Setback {
+    fn from(error: ReconcileError) -> Self {
+        Self::Halted(error)
     }
 }
 
@@ -114,7 +114,7 @@ impl Findings {
     }
 
     /// An empty value is written only to blank out another.
-    pub(crate) fn amend(mut self, mut report: Report, subject: &Object) -> Result<Report, Halt> {
+    pub(crate) fn amend(mut self, mut report: Report, subject: &Object) -> Result<Report, ReconcileError> {
         let (subject, empty) = (subject.json()?, [json!(""), json!([]), json!(0)]);
         self.0.retain(|field, value| !empty.contains(value) || !subject["status"][field].is_null());
         report.amendments.extend(self.0);

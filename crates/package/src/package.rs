@@ -9,11 +9,13 @@ mod verdict;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use plumb_api::MAX_LABEL_VALUE;
 use plumb_api::names::annotation::{RUNS_AS_PACKAGE, RUNTIME};
 use plumb_api::names::label;
 use plumb_api::package::{Package, PackageKind, Revision};
-use plumb_runtime::{Api, Halt, Interest, Object, Pass, Propagation, Reconciler, Selector, Watch};
+use plumb_object::MAX_LABEL_VALUE;
+use plumb_runtime::{
+    Api, Object, Predicate, Propagation, ReconcileContext, ReconcileError, Reconciler, Selector, WatchSpec,
+};
 use plumb_status::{Condition, Event, Report};
 use serde_json::json;
 
@@ -26,7 +28,7 @@ use crate::Context;
 use crate::outcome::{Findings, HEALTHY, INACTIVE, INSTALLED, Setback, healthy, unhealthy};
 use crate::source::Source;
 
-pub(crate) const REVISIONS: Watch = Watch { role: "PackageRevision", interest: Interest::Everything };
+pub(crate) const REVISIONS: WatchSpec = WatchSpec { role: "PackageRevision", predicate: Predicate::Everything };
 /// How often the policy Always looks at a tag.
 const RECHECK: Duration = Duration::from_secs(60);
 
@@ -38,15 +40,15 @@ pub(crate) struct Configurations(pub(crate) Arc<Context>);
 impl Reconciler for Configurations {
     type Memory = Resolved;
 
-    async fn reconcile(&self, pass: &Pass, resolved: &mut Resolved) -> Result<Report, Halt> {
-        reclaim::revisions(pass, PackageKind::Configuration).await?;
-        Installation::observe(pass, &self.0, PackageKind::Configuration).await?.install(resolved).await
+    async fn reconcile(&self, ctx: &ReconcileContext, resolved: &mut Resolved) -> Result<Report, ReconcileError> {
+        reclaim::revisions(ctx, PackageKind::Configuration).await?;
+        Installation::observe(ctx, &self.0, PackageKind::Configuration).await?.install(resolved).await
     }
 }
 
 /// A package and the revisions that carry its label.
 struct Installation<'a> {
-    pass: &'a Pass,
+    ctx: &'a ReconcileContext,
     context: &'a Context,
     kind: PackageKind,
     package: Arc<Package>,
@@ -55,15 +57,19 @@ struct Installation<'a> {
 }
 
 impl<'a> Installation<'a> {
-    async fn observe(pass: &'a Pass, context: &'a Context, kind: PackageKind) -> Result<Self, Halt> {
-        let package = pass.subject().view::<Package>()?;
-        let api = pass.cluster().api(&kind.revision()).await?;
+    async fn observe(
+        ctx: &'a ReconcileContext,
+        context: &'a Context,
+        kind: PackageKind,
+    ) -> Result<Self, ReconcileError> {
+        let package = ctx.object().view::<Package>()?;
+        let api = ctx.cluster().api(&kind.revision()).await?;
         let selector = Selector::label(label::PACKAGE, &package.metadata.name);
         let mut labelled = Vec::new();
-        for object in pass.select(&api, selector, REVISIONS).await? {
+        for object in ctx.select(&api, selector, REVISIONS).await? {
             labelled.push((object.clone(), object.view()?));
         }
-        Ok(Self { pass, context, kind, package, api, labelled })
+        Ok(Self { ctx, context, kind, package, api, labelled })
     }
 
     /// The revisions that a package manager has made for it.
@@ -84,27 +90,27 @@ impl<'a> Installation<'a> {
         foreign.find(|revision| is_active(revision))
     }
 
-    async fn source(&self) -> Result<Source<'_>, Halt> {
-        Source::of(self.pass, self.context, &self.package.spec.package, &self.package.spec.options).await
+    async fn source(&self) -> Result<Source<'_>, ReconcileError> {
+        Source::of(self.ctx, self.context, &self.package.spec.package, &self.package.spec.options).await
     }
 
     /// Whether an ImageConfig gives it a runtime config, which only a real package could honour.
-    async fn is_configured_by_image(&self) -> Result<bool, Halt> {
+    async fn is_configured_by_image(&self) -> Result<bool, ReconcileError> {
         Ok(self.source().await?.treatment.runtime_config.is_some())
     }
 
     /// Notes on a package with a built-in that it has revisions, since a restore may bring it back before them.
-    async fn note_that_it_runs_as_package(&self) -> Result<(), Halt> {
+    async fn note_that_it_runs_as_package(&self) -> Result<(), ReconcileError> {
         let annotations = &self.package.metadata.annotations;
         let is_decided = annotations.contains_key(RUNTIME) || annotations.contains_key(RUNS_AS_PACKAGE);
-        if !is_decided && !self.own().is_empty() && !self.pass.subject().is_deleting() {
-            self.pass.patch_subject(json!({"metadata": {"annotations": {RUNS_AS_PACKAGE: "true"}}})).await?;
+        if !is_decided && !self.own().is_empty() && !self.ctx.object().is_deleting() {
+            self.ctx.patch_object(json!({"metadata": {"annotations": {RUNS_AS_PACKAGE: "true"}}})).await?;
         }
         Ok(())
     }
 
-    async fn install(&self, resolved: &mut Resolved) -> Result<Report, Halt> {
-        if self.pass.subject().is_deleting() {
+    async fn install(&self, resolved: &mut Resolved) -> Result<Report, ReconcileError> {
+        if self.ctx.object().is_deleting() {
             return Ok(Report::deleting("waiting for its revisions and objects to go"));
         }
         let source = self.source().await?;
@@ -127,19 +133,19 @@ impl<'a> Installation<'a> {
                 if self.runs() { report } else { report.unusable() }
             }
         };
-        findings.amend(report, &self.pass.subject())
+        findings.amend(report, &self.ctx.object())
     }
 
     /// The revisions with this pass's changes, which then start no other pass.
-    async fn own_now(&self) -> Result<Vec<Arc<Revision>>, Halt> {
-        self.pass.start_over();
-        let now = Installation::observe(self.pass, self.context, self.kind).await?;
+    async fn own_now(&self) -> Result<Vec<Arc<Revision>>, ReconcileError> {
+        self.ctx.start_over();
+        let now = Installation::observe(self.ctx, self.context, self.kind).await?;
         let versions = |it: &Installation<'_>| -> Vec<String> {
             it.labelled.iter().map(|(object, _)| object.resource_version().to_owned()).collect()
         };
         // The plan was made from the earlier ones.
         if versions(&now) != versions(self) {
-            self.pass.run_again_within(Duration::ZERO);
+            self.ctx.run_again_within(Duration::ZERO);
         }
         Ok(now.own())
     }
@@ -157,7 +163,7 @@ impl<'a> Installation<'a> {
         let known = plan::known_revision(&self.package, &source.treatment.image, &own);
         if known.is_none() {
             // Its revision may have just been restored, and the tag may have moved since that was made.
-            self.pass.confirm_reads().await?;
+            self.ctx.confirm_reads().await?;
         }
         let mut target = Target { name: known.unwrap_or_default().to_owned(), digest: None };
         if known.is_none() || follows_tag && resolved.is_none_or(|at| at.elapsed() >= RECHECK) {
@@ -171,26 +177,26 @@ impl<'a> Installation<'a> {
             }
         }
         if let Some(at) = resolved.filter(|_| follows_tag && unchecked.is_none()) {
-            self.pass.run_again_within(RECHECK.saturating_sub(at.elapsed()));
+            self.ctx.run_again_within(RECHECK.saturating_sub(at.elapsed()));
         }
         self.perform(plan::plan(self.kind, &self.package, &target, &own)).await?;
         Ok((target.name, unchecked))
     }
 
     /// Stops the package, for a built-in to take its place.
-    async fn retire(&self) -> Result<(), Halt> {
+    async fn retire(&self) -> Result<(), ReconcileError> {
         let own = self.own();
         if let Err(setback) = self.perform(plan::deactivate(&own, "")).await {
-            return Err(Halt::Failed(setback.report(HEALTHY)?.error().unwrap_or_default().to_owned()));
+            return Err(ReconcileError::Failed(setback.report(HEALTHY)?.error().unwrap_or_default().to_owned()));
         }
         if self.package.metadata.annotations.contains_key(RUNS_AS_PACKAGE) {
-            self.pass.patch_subject(json!({"metadata": {"annotations": {RUNS_AS_PACKAGE: null}}})).await?;
+            self.ctx.patch_object(json!({"metadata": {"annotations": {RUNS_AS_PACKAGE: null}}})).await?;
         }
         if own.is_empty() {
             return Ok(());
         }
         let is_own = |name: &String| own.iter().any(|revision| revision.metadata.name == *name);
-        crate::lock::edit(self.pass, self.context, |all| all.retain(|entry| !is_own(&entry.name))).await
+        crate::lock::edit(self.ctx, self.context, |all| all.retain(|entry| !is_own(&entry.name))).await
     }
 
     async fn perform(&self, steps: Vec<Step>) -> Result<(), Setback> {
@@ -204,7 +210,7 @@ impl<'a> Installation<'a> {
                         return Err(Setback::Failed(format!("{what} exists, and belongs to another package")));
                     }
                     created => created.map(|_| {
-                        self.pass.record(Event::normal("InstallPackageRevision", format!("Created {what}")));
+                        self.ctx.record(Event::normal("InstallPackageRevision", format!("Created {what}")));
                     }),
                 },
                 (Step::Patch(_, patch), Some(live)) => self.api.merge(live, patch).await.map(drop),
@@ -216,13 +222,13 @@ impl<'a> Installation<'a> {
         Ok(())
     }
 
-    async fn is_anothers(&self, name: &str) -> Result<bool, Halt> {
+    async fn is_anothers(&self, name: &str) -> Result<bool, ReconcileError> {
         let Some(live) = self.api.get(&self.api.key(None, name)).await? else { return Ok(false) };
         Ok(!plan::belongs(&*live.view()?, &self.package))
     }
 
     /// The report on a package that something serves without a revision of ours.
-    fn served(&self, health: Result<String, String>) -> Result<Report, Halt> {
+    fn served(&self, health: Result<String, String>) -> Result<Report, ReconcileError> {
         let report = match health {
             Ok(how) => Report::ready().with(healthy(HEALTHY).because(how)),
             Err(why) => Report::waiting(&why).with(unhealthy(HEALTHY, &why)),
@@ -231,7 +237,7 @@ impl<'a> Installation<'a> {
         if !self.runs() {
             findings.note("currentRevision", "");
         }
-        findings.amend(report.with(verdict::installed()), &self.pass.subject())
+        findings.amend(report.with(verdict::installed()), &self.ctx.object())
     }
 }
 

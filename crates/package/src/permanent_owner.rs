@@ -7,11 +7,14 @@
 use std::sync::Arc;
 
 use plumb_api::composition::Composition;
+use plumb_api::crd;
 use plumb_api::managed::Mrd;
 use plumb_api::package::{PERMANENT_OWNER, is_permanent_owner};
 use plumb_api::xrd::Xrd;
-use plumb_api::{Kind, OwnerReference, TypeRef, crd};
-use plumb_runtime::{ApiError, Cluster, Controller, Halt, Key, Object, Pass, Profile, Reconciler, Runtime};
+use plumb_object::{Kind, OwnerReference, TypeRef};
+use plumb_runtime::{
+    ApiError, Cluster, Controller, Key, Object, Profile, ReconcileContext, ReconcileError, Reconciler, Runtime,
+};
 use plumb_status::Report;
 use serde_json::{Value, json};
 
@@ -21,12 +24,12 @@ use crate::Context;
 pub(crate) const PROTECTED_KINDS: [&str; 4] = [Composition::KIND, Xrd::KIND, Mrd::KIND, crd::KIND];
 
 /// The owner reference to add.
-pub(crate) async fn reference(cluster: &Cluster, context: &Context) -> Result<OwnerReference, Halt> {
+pub(crate) async fn reference(cluster: &Cluster, context: &Context) -> Result<OwnerReference, ReconcileError> {
     let read = || async {
         let api = cluster.api(&TypeRef::new("v1", "Namespace")).await?;
         let namespace = api.get(&Key::named(PERMANENT_OWNER)).await?;
-        let namespace = namespace.ok_or_else(|| Halt::Failed("it does not exist".into()))?;
-        Ok::<_, Halt>(OwnerReference {
+        let namespace = namespace.ok_or_else(|| ReconcileError::Failed("it does not exist".into()))?;
+        Ok::<_, ReconcileError>(OwnerReference {
             api_version: "v1".into(),
             kind: "Namespace".into(),
             name: PERMANENT_OWNER.into(),
@@ -35,7 +38,7 @@ pub(crate) async fn reference(cluster: &Cluster, context: &Context) -> Result<Ow
         })
     };
     let known = context.permanent_owner.get_or_try_init(read).await;
-    known.cloned().map_err(|halt| halt.while_trying_to(format_args!("read the namespace {PERMANENT_OWNER}")))
+    known.cloned().map_err(|error| error.while_trying_to(format_args!("read the namespace {PERMANENT_OWNER}")))
 }
 
 /// Whether an object with these owners would be collected along with a package.
@@ -46,9 +49,9 @@ pub(crate) fn is_exposed(owners: &[OwnerReference]) -> bool {
 }
 
 /// The merge patch that gives an object the permanent owner.
-pub(crate) async fn patch(pass: &Pass, context: &Context, object: &Object) -> Result<Value, Halt> {
+pub(crate) async fn patch(ctx: &ReconcileContext, context: &Context, object: &Object) -> Result<Value, ReconcileError> {
     let mut owners = object.metadata().owner_references.clone();
-    owners.push(reference(pass.cluster(), context).await?);
+    owners.push(reference(ctx.cluster(), context).await?);
     Ok(json!({"metadata": {"ownerReferences": owners}}))
 }
 
@@ -79,8 +82,8 @@ impl Reconciler for Protector {
         !object.is_deleting() && is_exposed(&object.metadata().owner_references)
     }
 
-    async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
-        pass.patch_subject(patch(pass, &self.0, &pass.subject()).await?).await?;
+    async fn reconcile(&self, ctx: &ReconcileContext, (): &mut ()) -> Result<Report, ReconcileError> {
+        ctx.patch_object(patch(ctx, &self.0, &ctx.object()).await?).await?;
         Ok(Report::synced())
     }
 }

@@ -11,11 +11,11 @@ mod uninstall;
 
 use std::sync::Arc;
 
-use plumb_api::OwnerReference;
 use plumb_api::managed::State;
 use plumb_api::names::{annotation, finalizer, label};
 use plumb_api::package::{LockedDependency, LockedPackage, PackageKind, Revision};
-use plumb_runtime::{Halt, Interest, Object, Pass, Reconciler, Selector, Watch};
+use plumb_object::OwnerReference;
+use plumb_runtime::{Object, Predicate, ReconcileContext, ReconcileError, Reconciler, Selector, WatchSpec};
 use plumb_status::Report;
 use plumb_xpkg::{Package, Reference};
 
@@ -28,7 +28,7 @@ use crate::source::Source;
 use crate::workload::{PORT, Workload};
 use crate::{Context, lock, permanent_owner};
 
-const SIBLINGS: Watch = Watch { role: "PackageRevision", interest: Interest::Intent };
+const SIBLINGS: WatchSpec = WatchSpec { role: "PackageRevision", predicate: Predicate::SpecOrMetadata };
 
 pub(crate) struct Revisions {
     pub(crate) context: Arc<Context>,
@@ -47,20 +47,20 @@ impl Reconciler for Revisions {
         is_ours && (metadata.labels.contains_key(label::PACKAGE) || revision.is_deleting())
     }
 
-    async fn reconcile(&self, pass: &Pass, seen: &mut Self::Memory) -> Result<Report, Halt> {
-        let (context, kind, revision) = (&*self.context, self.kind, pass.subject().view::<Revision>()?);
-        let siblings = siblings(pass, kind, &revision).await?;
-        let source = Source::of(pass, context, &revision.spec.image, &revision.spec.options).await?;
-        let subject = Subject { pass, context, kind, revision: &revision, siblings: &siblings, source };
-        if pass.subject().is_deleting() {
+    async fn reconcile(&self, ctx: &ReconcileContext, seen: &mut Self::Memory) -> Result<Report, ReconcileError> {
+        let (context, kind, revision) = (&*self.context, self.kind, ctx.object().view::<Revision>()?);
+        let siblings = siblings(ctx, kind, &revision).await?;
+        let source = Source::of(ctx, context, &revision.spec.image, &revision.spec.options).await?;
+        let subject = Subject { ctx, context, kind, revision: &revision, siblings: &siblings, source };
+        if ctx.object().is_deleting() {
             if revision.metadata.finalizers.iter().any(|it| it == finalizer::PACKAGE_REVISION) {
-                pass.to_the_end("its unused definitions to be deleted", subject.uninstall()).await?;
+                ctx.await_writes("its unused definitions to be deleted", subject.uninstall()).await?;
             }
             subject.leave_lock().await?;
-            pass.remove_finalizer(finalizer::PACKAGE_REVISION).await?;
+            ctx.remove_finalizer(finalizer::PACKAGE_REVISION).await?;
             return Ok(Report::deleting("waiting for its other finalizers"));
         }
-        pass.add_finalizer(finalizer::PACKAGE_REVISION).await?;
+        ctx.add_finalizer(finalizer::PACKAGE_REVISION).await?;
 
         let mut findings = Findings::default();
         if let Some(digest) = revision.metadata.annotations.get(annotation::DIGEST) {
@@ -72,21 +72,25 @@ impl Reconciler for Revisions {
             Some(successor) => Report::waiting(&format!("{} is active too, and newer", successor.metadata.name)),
             None => subject.activate(seen, &mut findings).await?,
         };
-        findings.amend(report, &pass.subject())
+        findings.amend(report, &ctx.object())
     }
 }
 
-async fn siblings(pass: &Pass, kind: PackageKind, revision: &Revision) -> Result<Vec<Arc<Revision>>, Halt> {
+async fn siblings(
+    ctx: &ReconcileContext,
+    kind: PackageKind,
+    revision: &Revision,
+) -> Result<Vec<Arc<Revision>>, ReconcileError> {
     let Some(package) = revision.metadata.labels.get(label::PACKAGE) else { return Ok(Vec::new()) };
-    let api = pass.cluster().api(&kind.revision()).await?;
-    let all = pass.select(&api, Selector::label(label::PACKAGE, package), SIBLINGS).await?;
+    let api = ctx.cluster().api(&kind.revision()).await?;
+    let all = ctx.select(&api, Selector::label(label::PACKAGE, package), SIBLINGS).await?;
     let others = all.iter().filter(|other| other.uid() != revision.metadata.uid);
     Ok(others.map(|other| other.view()).collect::<Result<_, _>>()?)
 }
 
 /// A revision, during one pass.
 struct Subject<'a> {
-    pass: &'a Pass,
+    ctx: &'a ReconcileContext,
     context: &'a Context,
     kind: PackageKind,
     revision: &'a Revision,
@@ -114,7 +118,7 @@ impl Subject<'_> {
             return Ok(None);
         }
         let (revision, treatment) = ((self.kind, self.revision), &self.source.treatment);
-        Workload::observe(self.pass, self.context, revision, self.siblings, treatment).await.map(Some)
+        Workload::observe(self.ctx, self.context, revision, self.siblings, treatment).await.map(Some)
     }
 
     fn note_endpoint(&self, workload: &Workload<'_>, findings: &mut Findings) {
@@ -139,7 +143,7 @@ impl Subject<'_> {
         package: &'s Package,
         workload: Option<&Workload<'_>>,
         bundle: &str,
-    ) -> Result<Establisher<'s>, Halt> {
+    ) -> Result<Establisher<'s>, ReconcileError> {
         let metadata = &self.revision.metadata;
         let name = metadata.labels.get(label::PACKAGE).unwrap_or(&metadata.name);
         let converts =
@@ -150,7 +154,7 @@ impl Subject<'_> {
             revision: OwnerReference::controlled_by(self.kind.revision(), metadata),
             package_name: name,
             package: metadata.owner_references.iter().find(|owner| owner.name == *name).cloned(),
-            permanent_owner: permanent_owner::reference(self.pass.cluster(), self.context).await?,
+            permanent_owner: permanent_owner::reference(self.ctx.cluster(), self.context).await?,
             siblings: self.siblings.iter().map(|sibling| sibling.metadata.uid.as_str()).collect(),
             options: &self.revision.spec.options,
             definitions: converts.then_some(state),
@@ -160,7 +164,7 @@ impl Subject<'_> {
                 ca_bundle: bundle.to_owned(),
             },
         };
-        Ok(Establisher { pass: self.pass, context: self.context, package, claim })
+        Ok(Establisher { ctx: self.ctx, context: self.context, package, claim })
     }
 
     fn resolves_dependencies(&self) -> bool {
@@ -172,8 +176,8 @@ impl Subject<'_> {
         entry.name == revision.metadata.name && kind.is_none_or(|kind| kind == self.kind)
     }
 
-    async fn leave_lock(&self) -> Result<(), Halt> {
-        lock::edit(self.pass, self.context, |all| all.retain(|entry| !self.is_entry_of(entry, self.revision))).await
+    async fn leave_lock(&self) -> Result<(), ReconcileError> {
+        lock::edit(self.ctx, self.context, |all| all.retain(|entry| !self.is_entry_of(entry, self.revision))).await
     }
 
     /// Succeeds once its dependencies are installed. An active revision also takes its package's place in the Lock.
@@ -183,7 +187,7 @@ impl Subject<'_> {
         if !self.resolves_dependencies() {
             // A candidate must leave the entry of the revision that runs.
             let leave = |all: &mut Vec<LockedPackage>| all.retain(|it| !(is_active(self.revision) && is_family(it)));
-            return Ok(lock::edit(self.pass, self.context, leave).await?);
+            return Ok(lock::edit(self.ctx, self.context, leave).await?);
         }
         let image: Reference = self.revision.spec.image.parse()?;
         let entry = LockedPackage {
@@ -203,14 +207,14 @@ impl Subject<'_> {
                     all.push(entry.clone());
                 }
             };
-            lock::edit(self.pass, self.context, enter).await?;
+            lock::edit(self.ctx, self.context, enter).await?;
         }
-        if let Some(twin) = lock::read(self.pass).await?.iter().find(|other| is_twin(other)) {
+        if let Some(twin) = lock::read(self.ctx).await?.iter().find(|other| is_twin(other)) {
             let why = format!("{} is already installed, by the revision {}", entry.source, twin.name);
             return Err(Setback::Stalled("DuplicatePackage", why));
         }
         let needs =
-            Needs { pass: self.pass, context: self.context, entry: &entry, may_change_packages: self.is_newest() };
+            Needs { ctx: self.ctx, context: self.context, entry: &entry, may_change_packages: self.is_newest() };
         needs.meet(findings).await
     }
 }

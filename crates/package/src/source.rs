@@ -3,41 +3,41 @@
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use plumb_api::TypeRef;
 use plumb_api::package::{self, ImageConfig, PackageOptions, Treatment};
-use plumb_runtime::{Halt, Interest, Pass, Selector, Watch};
+use plumb_object::TypeRef;
+use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, Selector, WatchSpec};
 use plumb_xpkg::{Authority, Credentials, Digest, ErrorKind, Package, Proof, Reference};
 
 use crate::Context;
 use crate::json::{items, text};
 use crate::outcome::Setback;
 
-const IMAGE_CONFIGS: Watch = Watch { role: "ImageConfig", interest: Interest::Intent };
-pub(crate) const SECRET: Watch = Watch { role: "Secret", interest: Interest::Everything };
-pub(crate) const SERVICE_ACCOUNT: Watch = Watch { role: "ServiceAccount", interest: Interest::Everything };
+const IMAGE_CONFIGS: WatchSpec = WatchSpec { role: "ImageConfig", predicate: Predicate::SpecOrMetadata };
+pub(crate) const SECRET: WatchSpec = WatchSpec { role: "Secret", predicate: Predicate::Everything };
+pub(crate) const SERVICE_ACCOUNT: WatchSpec = WatchSpec { role: "ServiceAccount", predicate: Predicate::Everything };
 
 /// Where one image comes from. Making one contacts no registry.
 pub(crate) struct Source<'a> {
-    pass: &'a Pass,
+    ctx: &'a ReconcileContext,
     context: &'a Context,
     options: &'a PackageOptions,
     pub(crate) treatment: Treatment,
 }
 
-pub(crate) async fn image_configs(pass: &Pass) -> Result<Vec<Arc<ImageConfig>>, Halt> {
-    let api = pass.cluster().api_of::<ImageConfig>().await?;
-    let configs = pass.select(&api, Selector::default(), IMAGE_CONFIGS).await?;
+pub(crate) async fn image_configs(ctx: &ReconcileContext) -> Result<Vec<Arc<ImageConfig>>, ReconcileError> {
+    let api = ctx.cluster().api_of::<ImageConfig>().await?;
+    let configs = ctx.select(&api, Selector::default(), IMAGE_CONFIGS).await?;
     Ok(configs.iter().map(|config| config.view()).collect::<Result<_, _>>()?)
 }
 
 impl<'a> Source<'a> {
     pub(crate) async fn of(
-        pass: &'a Pass,
+        ctx: &'a ReconcileContext,
         context: &'a Context,
         image: &str,
         options: &'a PackageOptions,
-    ) -> Result<Self, Halt> {
-        Ok(Self { pass, context, options, treatment: Treatment::of(image, &image_configs(pass).await?) })
+    ) -> Result<Self, ReconcileError> {
+        Ok(Self { ctx, context, options, treatment: Treatment::of(image, &image_configs(ctx).await?) })
     }
 
     pub(crate) fn has_policy(&self, policy: &str) -> bool {
@@ -116,7 +116,7 @@ impl<'a> Source<'a> {
     {
         let mut names: Vec<String> = self.options.package_pull_secrets.iter().map(|it| it.name.clone()).collect();
         names.extend(self.treatment.pull_secret.iter().map(|setting| setting.value.clone()));
-        names.extend(shared_pull_secrets(self.pass, self.context).await?);
+        names.extend(shared_pull_secrets(self.ctx, self.context).await?);
         let (mut credentials, mut absent) = (Credentials::docker(), String::new());
         for name in &names {
             let key = self.context.key(name);
@@ -126,18 +126,18 @@ impl<'a> Source<'a> {
             }
         }
         let what = || format!("the registry of {}", self.treatment.image);
-        self.pass.patiently(what, request(credentials)).await?.map_err(|error| match error.kind() {
+        self.ctx.await_cancellable(what, request(credentials)).await?.map_err(|error| match error.kind() {
             ErrorKind::Denied | ErrorKind::NotFound => Setback::Failed(format!("{error}{absent}")),
             _ => error.into(),
         })
     }
 
-    async fn secret(&self, name: &str) -> Result<Option<std::sync::Arc<serde_json::Value>>, Halt> {
-        let (api, key) = (self.pass.cluster().api(&TypeRef::new("v1", "Secret")).await?, self.context.key(name));
+    async fn secret(&self, name: &str) -> Result<Option<std::sync::Arc<serde_json::Value>>, ReconcileError> {
+        let (api, key) = (self.ctx.cluster().api(&TypeRef::new("v1", "Secret")).await?, self.context.key(name));
         if !key.is_addressable() {
             return Ok(None);
         }
-        Ok(self.pass.get(&api, &key, SECRET).await?.map(|secret| secret.json()).transpose()?)
+        Ok(self.ctx.get(&api, &key, SECRET).await?.map(|secret| secret.json()).transpose()?)
     }
 
     fn reference(&self) -> Result<Reference, Setback> {
@@ -150,9 +150,12 @@ impl<'a> Source<'a> {
 }
 
 /// The pull secrets of our own ServiceAccount, which serve every package.
-pub(crate) async fn shared_pull_secrets(pass: &Pass, context: &Context) -> Result<Vec<String>, Halt> {
-    let api = pass.cluster().api(&TypeRef::new("v1", "ServiceAccount")).await?;
-    let account = pass.get(&api, &context.key(&context.settings.service_account), SERVICE_ACCOUNT).await?;
+pub(crate) async fn shared_pull_secrets(
+    ctx: &ReconcileContext,
+    context: &Context,
+) -> Result<Vec<String>, ReconcileError> {
+    let api = ctx.cluster().api(&TypeRef::new("v1", "ServiceAccount")).await?;
+    let account = ctx.get(&api, &context.key(&context.settings.service_account), SERVICE_ACCOUNT).await?;
     let account = account.map(|account| account.json()).transpose()?.unwrap_or_default();
     Ok(items(&account["imagePullSecrets"]).iter().map(|secret| text(&secret["name"]).to_owned()).collect())
 }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use plumb_api::names::manager;
 use plumb_api::package::{DeploymentRuntimeConfig, PackageKind, Revision, RuntimeConfigSpec, Treatment};
-use plumb_api::{Kind, TypeRef};
-use plumb_runtime::{Api, Halt, Interest, Key, Object, Pass, Propagation, Selector, Watch};
+use plumb_object::{Kind, TypeRef};
+use plumb_runtime::{Api, Key, Object, Predicate, Propagation, ReconcileContext, ReconcileError, Selector, WatchSpec};
 use plumb_status::Condition;
 use serde_json::{Value, json};
 
@@ -20,9 +20,10 @@ use crate::json::{at, contains, items, text};
 use crate::outcome::Setback;
 use crate::source::{SERVICE_ACCOUNT, shared_pull_secrets};
 
-const RUNTIME_CONFIG: Watch = Watch { role: DeploymentRuntimeConfig::KIND, interest: Interest::Intent };
-const DEPLOYMENT: Watch = Watch { role: "Deployment", interest: Interest::Everything };
-const SERVICE: Watch = Watch { role: "Service", interest: Interest::Everything };
+const RUNTIME_CONFIG: WatchSpec =
+    WatchSpec { role: DeploymentRuntimeConfig::KIND, predicate: Predicate::SpecOrMetadata };
+const DEPLOYMENT: WatchSpec = WatchSpec { role: "Deployment", predicate: Predicate::Everything };
+const SERVICE: WatchSpec = WatchSpec { role: "Service", predicate: Predicate::Everything };
 
 /// How a Deployment that has available pods stands.
 pub(crate) enum Rollout {
@@ -32,7 +33,7 @@ pub(crate) enum Rollout {
 
 /// What runs one revision.
 pub(crate) struct Workload<'a> {
-    pass: &'a Pass,
+    ctx: &'a ReconcileContext,
     context: &'a Context,
     blueprint: Blueprint<'a>,
     /// The other revisions of its package, which hand down what they share.
@@ -43,7 +44,7 @@ pub(crate) struct Workload<'a> {
 
 impl<'a> Workload<'a> {
     pub(crate) async fn observe(
-        pass: &'a Pass,
+        ctx: &'a ReconcileContext,
         context: &'a Context,
         (kind, revision): (PackageKind, &'a Revision),
         siblings: &'a [Arc<Revision>],
@@ -52,12 +53,12 @@ impl<'a> Workload<'a> {
         let named = revision.spec.runtime_config_ref.as_ref().map(|config| &config.name);
         let name = treatment.runtime_config.as_ref().map(|setting| &setting.value).or(named);
         let config = match name.filter(|_| context.settings.enable_deployment_runtime_configs) {
-            Some(name) => runtime_config(pass, name).await?,
+            Some(name) => runtime_config(ctx, name).await?,
             None => RuntimeConfigSpec::default(),
         };
         let (image, pull_secret) = (treatment.image.clone(), treatment.pull_secret.as_ref().map(|it| it.value.clone()));
         let blueprint = Blueprint { kind, revision, namespace: &context.namespace, config, image, pull_secret };
-        Ok(Self { pass, context, blueprint, siblings, is_signed: treatment.verification.is_some() })
+        Ok(Self { ctx, context, blueprint, siblings, is_signed: treatment.verification.is_some() })
     }
 
     pub(crate) fn service_name(&self) -> &str {
@@ -66,7 +67,7 @@ impl<'a> Workload<'a> {
 
     /// Keeps its certificates, and for a function that of its callers too. Returns the one that it serves.
     pub(crate) async fn certify(&self) -> Result<Issued, Setback> {
-        let (issuer, owner) = (Issuer::new(self.pass, self.context).await?, self.blueprint.owner());
+        let (issuer, owner) = (Issuer::new(self.ctx, self.context).await?, self.blueprint.owner());
         let (revision, service, namespace) = (self.blueprint.revision, self.service_name(), &self.context.namespace);
         let mut served = Issued::default();
         if let Some(secret) = &revision.spec.tls_server_secret_name {
@@ -88,15 +89,15 @@ impl<'a> Workload<'a> {
     pub(crate) async fn run(&self, certificate: &Issued) -> Result<Rollout, Setback> {
         let mut deployment = self.blueprint.deployment(certificate.rotated_at.as_deref());
         if self.is_signed {
-            let (api, key) = (deployments(self.pass).await?, self.context.key(text(&deployment["metadata"]["name"])));
-            let live = self.pass.get_for_certain(&api, &key, DEPLOYMENT).await?.map(|live| live.json()).transpose()?;
+            let (api, key) = (deployments(self.ctx).await?, self.context.key(text(&deployment["metadata"]["name"])));
+            let live = self.ctx.get_or_fetch(&api, &key, DEPLOYMENT).await?.map(|live| live.json()).transpose()?;
             self.blueprint.pin(&mut deployment, &live.unwrap_or_default());
         }
         self.keep("Service", SERVICE, |_| self.blueprint.service()).await?;
         let account = |more: &[String]| self.blueprint.service_account(more);
         // A runtime config that names another account has left it to the user.
         if account(&[])["metadata"]["name"] == deployment["spec"]["template"]["spec"]["serviceAccountName"] {
-            let shared = shared_pull_secrets(self.pass, self.context).await?;
+            let shared = shared_pull_secrets(self.ctx, self.context).await?;
             let with_those_added_by_others = |live: &Value| {
                 let present = items(&live["imagePullSecrets"]).iter().map(|secret| text(&secret["name"]).to_owned());
                 account(&shared.iter().cloned().chain(present).collect::<Vec<_>>())
@@ -104,7 +105,7 @@ impl<'a> Workload<'a> {
             self.keep("ServiceAccount", SERVICE_ACCOUNT, with_those_added_by_others).await?;
         }
         let name = text(&deployment["metadata"]["name"]);
-        stop(self.pass, self.context, self.blueprint.revision, name).await?;
+        stop(self.ctx, self.context, self.blueprint.revision, name).await?;
         rollout(name, &*self.keep_deployment(&deployment).await?)
     }
 
@@ -113,17 +114,17 @@ impl<'a> Workload<'a> {
         let mut deployment = self.blueprint.deployment(None);
         // A name that the runtime config fixes is still taken.
         deployment["metadata"]["name"] = self.blueprint.revision.metadata.name.as_str().into();
-        match deployments(self.pass).await?.try_create(&deployment).await {
+        match deployments(self.ctx).await?.try_create(&deployment).await {
             Err(error) if !error.is_conflict() => Err(Setback::of_write("its Deployment", &error)),
             _ => Ok(()),
         }
     }
 
     /// Merges into an object that others may add to. One that packages share stays its first owner's.
-    async fn keep(&self, kind: &str, watch: Watch, desired: impl Fn(&Value) -> Value) -> Result<(), Setback> {
-        let api = self.pass.cluster().api(&TypeRef::new("v1", kind)).await?;
+    async fn keep(&self, kind: &str, watch: WatchSpec, desired: impl Fn(&Value) -> Value) -> Result<(), Setback> {
+        let api = self.ctx.cluster().api(&TypeRef::new("v1", kind)).await?;
         let key = self.context.key(text(&desired(&Value::Null)["metadata"]["name"]));
-        let live = self.pass.get_for_certain(&api, &key, watch).await?;
+        let live = self.ctx.get_or_fetch(&api, &key, watch).await?;
         let json = live.as_ref().map(|live| live.json()).transpose()?.unwrap_or_default();
         let mut desired = desired(&json);
         if let Some(rival) = live.as_deref().and_then(|live| self.rival(live)) {
@@ -144,9 +145,9 @@ impl<'a> Workload<'a> {
     }
 
     async fn keep_deployment(&self, desired: &Value) -> Result<Arc<Value>, Setback> {
-        let (api, key) = (deployments(self.pass).await?, self.context.key(text(&desired["metadata"]["name"])));
+        let (api, key) = (deployments(self.ctx).await?, self.context.key(text(&desired["metadata"]["name"])));
         let refused = |error| Setback::of_write(format!("Deployment {key}"), &error);
-        let mut live = self.pass.get_for_certain(&api, &key, DEPLOYMENT).await?;
+        let mut live = self.ctx.get_or_fetch(&api, &key, DEPLOYMENT).await?;
         if let Some(old) = live.clone() {
             let is_replaced =
                 old.json()?["spec"]["selector"]["matchLabels"] != desired["spec"]["selector"]["matchLabels"];
@@ -163,8 +164,8 @@ impl<'a> Workload<'a> {
         let json = live.as_ref().map(|live| live.json()).transpose()?.unwrap_or_default();
         if can_be_applied(desired, &json) {
             return match &live {
-                Some(live) if !self.pass.would_change(&api, manager::CROSSPLANE, desired, live).await? => Ok(json),
-                _ => Ok(self.pass.apply(&api, manager::CROSSPLANE, desired).await.map_err(refused)?.json()?),
+                Some(live) if !self.ctx.would_change(&api, manager::CROSSPLANE, desired, live).await? => Ok(json),
+                _ => Ok(self.ctx.apply(&api, manager::CROSSPLANE, desired).await.map_err(refused)?.json()?),
             };
         }
         if live.is_some() && contains(&json["metadata"], &desired["metadata"]) {
@@ -186,10 +187,15 @@ impl<'a> Workload<'a> {
 }
 
 /// Deletes the Deployments that a revision controls, but for the one named `except`.
-pub(crate) async fn stop(pass: &Pass, context: &Context, revision: &Revision, except: &str) -> Result<(), Halt> {
-    let api = deployments(pass).await?;
+pub(crate) async fn stop(
+    ctx: &ReconcileContext,
+    context: &Context,
+    revision: &Revision,
+    except: &str,
+) -> Result<(), ReconcileError> {
+    let api = deployments(ctx).await?;
     let here = Selector { namespace: Some(context.namespace.clone()), ..Selector::default() };
-    for deployment in pass.select(&api, here, Watch { interest: Interest::Existence, ..DEPLOYMENT }).await? {
+    for deployment in ctx.select(&api, here, WatchSpec { predicate: Predicate::Existence, ..DEPLOYMENT }).await? {
         let is_its = deployment.metadata().controller().is_some_and(|owner| owner.uid == revision.metadata.uid);
         if is_its && deployment.key().name() != except && !deployment.is_deleting() {
             api.delete(&deployment, Propagation::Background).await?;
@@ -215,13 +221,13 @@ pub(crate) async fn create_or_merge(
     written.map_err(|error| Setback::of_write(format!("{} {key}", api.r#type().kind), &error))
 }
 
-async fn deployments(pass: &Pass) -> Result<Api, Halt> {
-    Ok(pass.cluster().api(&TypeRef::new("apps/v1", "Deployment")).await?)
+async fn deployments(ctx: &ReconcileContext) -> Result<Api, ReconcileError> {
+    Ok(ctx.cluster().api(&TypeRef::new("apps/v1", "Deployment")).await?)
 }
 
-async fn runtime_config(pass: &Pass, name: &str) -> Result<RuntimeConfigSpec, Setback> {
-    let api = pass.cluster().api_of::<DeploymentRuntimeConfig>().await?;
-    let config = pass.get_for_certain(&api, &Key::named(name), RUNTIME_CONFIG).await?;
+async fn runtime_config(ctx: &ReconcileContext, name: &str) -> Result<RuntimeConfigSpec, Setback> {
+    let api = ctx.cluster().api_of::<DeploymentRuntimeConfig>().await?;
+    let config = ctx.get_or_fetch(&api, &Key::named(name), RUNTIME_CONFIG).await?;
     let config = config.ok_or_else(|| Setback::Waiting(format!("DeploymentRuntimeConfig {name} does not exist")))?;
     Ok(config.view::<DeploymentRuntimeConfig>()?.spec.clone())
 }

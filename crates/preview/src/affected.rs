@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use plumb_api::TypeRef;
 use plumb_api::composition::Composition;
-use plumb_api::json::is;
 use plumb_api::xrd::Xrd;
 use plumb_compose::selection::{Labels, current_revision};
-use plumb_compose::{Composite, Reference, Rules};
+use plumb_compose::{Composite, Rules};
 use plumb_function::Document;
+use plumb_object::ObjectExt;
+use plumb_object::ObjectRef;
+use plumb_object::TypeRef;
 use plumb_runtime::Selector;
 use serde_json::Value;
 
@@ -23,10 +24,10 @@ use crate::{Action, Context};
 const MAX_DEPTH: usize = 64;
 
 /// What to run first in each tree, by its root. A tree is forecast as a whole, since its members change each other.
-pub(crate) type Trees = BTreeMap<Id, Vec<Reference>>;
+pub(crate) type Trees = BTreeMap<Id, Vec<ObjectRef>>;
 
 pub(crate) struct Affected {
-    pub(crate) seeds: Vec<Reference>,
+    pub(crate) seeds: Vec<ObjectRef>,
     /// What can be said without running anything.
     pub(crate) effects: Vec<Effect>,
 }
@@ -43,7 +44,7 @@ impl Affected {
     pub(crate) async fn by(proposal: &Proposal, selector: &Selector, context: &Context<'_>) -> Result<Self> {
         let Context { world, platform, .. } = context;
         let named = proposal.named.iter().filter(|it| platform.role_of(&it.r#type).is_some());
-        let mut seeds: BTreeMap<Id, Reference> = named.map(|it| (id(it), it.clone())).collect();
+        let mut seeds: BTreeMap<Id, ObjectRef> = named.map(|it| (id(it), it.clone())).collect();
         let mut effects = Vec::new();
         for xrd in &platform.xrds {
             let reach = Reach::of(&proposal.edited, xrd, platform);
@@ -52,7 +53,7 @@ impl Affected {
                 effects.extend(misfits(&r#type, selector, context).await?);
             }
             for object in world.list(&r#type, selector).await?.into_iter().filter(|it| counts(it, selector)) {
-                let reference = Reference::to(&object);
+                let reference = ObjectRef::to(&object);
                 match reach.bearing_on(object, xrd, platform) {
                     Bearing::Runs => drop(seeds.insert(id(&reference), reference)),
                     Bearing::Stays => effects.push(Effect::new(Action::Skip, &reference).noting(STAYS)),
@@ -64,16 +65,16 @@ impl Affected {
     }
 }
 
-pub(crate) async fn everything(selector: &Selector, context: &Context<'_>) -> Result<Vec<Reference>> {
+pub(crate) async fn everything(selector: &Selector, context: &Context<'_>) -> Result<Vec<ObjectRef>> {
     let mut all = Vec::new();
     for r#type in context.platform.xrds.iter().filter_map(Xrd::composite_type) {
         let composites = context.world.list(&r#type, selector).await?;
-        all.extend(composites.iter().filter(|it| counts(it, selector)).map(|it| Reference::to(it)));
+        all.extend(composites.iter().filter(|it| counts(it, selector)).map(|it| ObjectRef::to(it)));
     }
     Ok(all)
 }
 
-pub(crate) async fn trees(seeds: Vec<Reference>, context: &Context<'_>) -> Trees {
+pub(crate) async fn trees(seeds: Vec<ObjectRef>, context: &Context<'_>) -> Trees {
     let mut trees = Trees::new();
     for seed in seeds {
         trees.entry(root_of(&seed, context).await).or_default().push(seed);
@@ -99,11 +100,11 @@ impl<'a> Reach<'a> {
     fn of(edited: &'a [Document], xrd: &Xrd, platform: &Platform) -> Self {
         let mut reach = Self::default();
         for object in edited {
-            let Reference { r#type, name, .. } = Reference::to(object);
-            if is::<Xrd>(object) {
+            let ObjectRef { r#type, name, .. } = ObjectRef::to(object);
+            if object.is::<Xrd>() {
                 reach.is_redefined |= name == xrd.metadata.name;
-            } else if is::<Composition>(object) {
-                let made_for = Reference::to(&object["spec"]["compositeTypeRef"]).r#type;
+            } else if object.is::<Composition>() {
+                let made_for = ObjectRef::to(&object["spec"]["compositeTypeRef"]).r#type;
                 let is_for_it = made_for.group() == xrd.spec.group && made_for.kind == xrd.spec.names.kind;
                 reach.compositions.extend(object["metadata"]["name"].as_str().filter(|_| is_for_it));
             } else {
@@ -143,13 +144,13 @@ async fn misfits(r#type: &TypeRef, selector: &Selector, context: &Context<'_>) -
     let misfit = |mut object: Document| {
         object.make_mut().as_object_mut()?.remove("status");
         let why = context.world.redefined.check(object.make_mut(), None).err()?;
-        Some(Effect::new(Action::Warn, &Reference::to(&object)).noting(format!("it does not fit the new XRD: {why}")))
+        Some(Effect::new(Action::Warn, &ObjectRef::to(&object)).noting(format!("it does not fit the new XRD: {why}")))
     };
     Ok(stored.into_iter().filter(|it| counts(it, selector)).filter_map(misfit).collect())
 }
 
 /// The composite or claim that made an object.
-pub(crate) fn parent_of(object: &Value, platform: &Platform) -> Option<Reference> {
+pub(crate) fn parent_of(object: &Value, platform: &Platform) -> Option<ObjectRef> {
     let owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
     let claim = &object["spec"]["claimRef"];
     let entry = owners.clone().find(|owner| owner["controller"] == true).unwrap_or(claim);
@@ -159,11 +160,11 @@ pub(crate) fn parent_of(object: &Value, platform: &Platform) -> Option<Reference
         Role::Composite(_) => object["metadata"]["namespace"].as_str(),
         Role::Claim(_) => claim["namespace"].as_str(),
     };
-    Some(Reference { r#type, namespace: namespace.map(str::to_owned), name: entry["name"].as_str()?.to_owned() })
+    Some(ObjectRef { r#type, namespace: namespace.map(str::to_owned), name: entry["name"].as_str()?.to_owned() })
 }
 
 /// The highest ancestor that can be read.
-async fn root_of(seed: &Reference, context: &Context<'_>) -> Id {
+async fn root_of(seed: &ObjectRef, context: &Context<'_>) -> Id {
     let mut root = seed.clone();
     for _ in 0..MAX_DEPTH {
         let object = context.world.get(&root).await.ok().flatten();

@@ -1,7 +1,8 @@
 //! Guesses how a file will be applied from how its object last was. That decides whether a dropped field goes.
 
 use plumb_api::names::manager;
-use plumb_compose::{Reference, normalise};
+use plumb_compose::normalise;
+use plumb_object::ObjectRef;
 use serde_json::Value;
 
 use crate::Action;
@@ -40,7 +41,7 @@ pub(crate) fn doubt_about_dropped(manifest: &Value, stored: &Value) -> Option<Ef
         find_lacking(&entry["fieldsV1"]["f:spec"], &manifest["spec"], "spec", &mut lacking);
     }
     let note = format!("the file lacks {}; this plan keeps that, and your tool may remove it", lacking.join(", "));
-    (!lacking.is_empty()).then(|| Effect::new(Action::Warn, &Reference::to(manifest)).noting(note))
+    (!lacking.is_empty()).then(|| Effect::new(Action::Warn, &ObjectRef::to(manifest)).noting(note))
 }
 
 fn find_lacking(owned: &Value, stated: &Value, path: &str, lacking: &mut Vec<String>) {

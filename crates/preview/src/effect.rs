@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 
 use plumb_api::names::{annotation, label};
-use plumb_compose::Reference;
 use plumb_inspect::Address;
+use plumb_object::ObjectRef;
 use plumb_offline::diff::{Change, between, merge_patch};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -58,7 +58,7 @@ pub(crate) struct Member {
 }
 
 impl Effect {
-    pub(crate) fn new(action: Action, reference: &Reference) -> Self {
+    pub(crate) fn new(action: Action, reference: &ObjectRef) -> Self {
         let member = Member { resource: address(reference), composite: None };
         Self { action, member, key: None, changes: Vec::new(), notes: Vec::new() }
     }
@@ -72,7 +72,7 @@ impl Effect {
             None => (Action::Create, between(Some(&json!({})), Some(&content(manifest)))),
         };
         let notes = Vec::from_iter(trial.unchecked.map(|why| format!("not checked by the API server: {why}")));
-        let effect = Self { changes, notes, ..Self::new(action, &Reference::to(manifest)) };
+        let effect = Self { changes, notes, ..Self::new(action, &ObjectRef::to(manifest)) };
         Some(effect).filter(|effect| action == Action::Create || !effect.changes.is_empty())
     }
 
@@ -93,7 +93,7 @@ impl Effect {
 
 type Likeness = (Action, Option<String>, Option<String>, String, Vec<String>);
 
-pub(crate) fn address(reference: &Reference) -> Address {
+pub(crate) fn address(reference: &ObjectRef) -> Address {
     let known = |text: &str| if is_unknown(text) { UNKNOWN.to_owned() } else { text.to_owned() };
     let namespace = reference.namespace.as_deref().map(known);
     Address::new(reference.r#type.clone(), namespace.as_deref(), &known(&reference.name))

@@ -8,8 +8,9 @@ mod report;
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use anyhow::{Result, anyhow};
-use plumb_compose::{Leaving, Reference, changed_at, normalise, stamp};
+use plumb_compose::{Leaving, changed_at, normalise, stamp};
 use plumb_function::Document;
+use plumb_object::ObjectRef;
 use serde_json::Value;
 
 use crate::affected::parent_of;
@@ -24,7 +25,7 @@ use crate::{Action, Context, Doubt};
 const MAX_PASSES: usize = 2000;
 
 /// What would follow in one tree, starting from some of its members, and the objects as they would then be.
-pub(crate) async fn effects(context: &Context<'_>, seeds: &[Reference]) -> (Vec<Effect>, Overlay) {
+pub(crate) async fn effects(context: &Context<'_>, seeds: &[ObjectRef]) -> (Vec<Effect>, Overlay) {
     let now = Forecast::run(context, seeds, Outlook::Now).await;
     let plain = now.effects(None).await;
     if !plain.iter().any(|effect| matches!(effect.action, Action::Create | Action::Update)) {
@@ -39,7 +40,7 @@ pub(crate) async fn effects(context: &Context<'_>, seeds: &[Reference]) -> (Vec<
 }
 
 /// What would follow at once in a tree that no file has changed, and which of its composites are Ready too easily.
-pub(crate) async fn rehearse(context: &Context<'_>, seeds: &[Reference]) -> (Vec<Effect>, Vec<Doubt>) {
+pub(crate) async fn rehearse(context: &Context<'_>, seeds: &[ObjectRef]) -> (Vec<Effect>, Vec<Doubt>) {
     let forecast = Forecast::run(context, seeds, Outlook::Rehearsal).await;
     (forecast.effects(None).await, forecast.passes.into_values().filter_map(|pass| pass.outcome.doubt).collect())
 }
@@ -67,13 +68,13 @@ struct Forecast<'a> {
     context: &'a Context<'a>,
     outlook: Outlook,
     world: World<'a>,
-    queue: VecDeque<Reference>,
+    queue: VecDeque<ObjectRef>,
     /// Where the objects are whose names may differ between forecasts.
     places: HashMap<Id, Place>,
     /// The last manifest that each child was given, and what came of it.
     applied: HashMap<Id, (Value, Trial)>,
     /// The children that have been pruned, each after its composite.
-    pruned: Vec<(Reference, Leaving)>,
+    pruned: Vec<(ObjectRef, Leaving)>,
     /// The last pass of each composite and claim.
     passes: BTreeMap<Id, Pass>,
 }
@@ -81,13 +82,13 @@ struct Forecast<'a> {
 /// Names an object alike in all forecasts: by the nearest ancestor whose name is certain, and the keys from there.
 #[derive(Clone)]
 struct Place {
-    origin: Reference,
+    origin: ObjectRef,
     keys: Vec<String>,
 }
 
 /// What came of running one composite or claim.
 struct Pass {
-    subject: Reference,
+    subject: ObjectRef,
     outcome: Outcome,
 }
 
@@ -119,7 +120,7 @@ struct Step {
 }
 
 impl<'a> Forecast<'a> {
-    async fn run(context: &'a Context<'a>, seeds: &[Reference], outlook: Outlook) -> Self {
+    async fn run(context: &'a Context<'a>, seeds: &[ObjectRef], outlook: Outlook) -> Self {
         let (world, queue) = (context.world.clone(), seeds.iter().cloned().collect());
         let (places, applied, pruned, passes) = Default::default();
         let mut forecast = Self { context, outlook, world, queue, places, applied, pruned, passes };
@@ -138,7 +139,7 @@ impl<'a> Forecast<'a> {
         forecast
     }
 
-    async fn doubt_identity_of(&mut self, seed: &Reference) {
+    async fn doubt_identity_of(&mut self, seed: &ObjectRef) {
         if let (Ok(Some(object)), Ok(None)) = (self.world.get(seed).await, self.world.stored(seed).await) {
             self.world.put(with_unknown_identity(object.into_value()).into());
         }
@@ -154,12 +155,12 @@ impl<'a> Forecast<'a> {
         self.passes.values().filter(|pass| pass.outcome.failure.is_some()).count()
     }
 
-    fn place_of(&self, reference: &Reference) -> Place {
+    fn place_of(&self, reference: &ObjectRef) -> Place {
         let own = || Place { origin: reference.clone(), keys: Vec::new() };
         self.places.get(&id(reference)).cloned().unwrap_or_else(own)
     }
 
-    fn wake(&mut self, reference: Reference) {
+    fn wake(&mut self, reference: ObjectRef) {
         if !self.queue.iter().any(|queued| id(queued) == id(&reference)) {
             self.queue.push_back(reference);
         }
@@ -171,7 +172,7 @@ impl<'a> Forecast<'a> {
 
     /// Tries an apply, and leaves the world as it is.
     async fn try_out(&self, manager: &str, key: String, mut manifest: Value) -> Result<Step> {
-        let reference = Reference::to(&manifest);
+        let reference = ObjectRef::to(&manifest);
         let stored = self.world.stored(&reference).await?;
         normalise(&mut manifest);
         stamp(&mut manifest, stored.as_deref().and_then(changed_at));
@@ -186,8 +187,8 @@ impl<'a> Forecast<'a> {
     }
 
     /// Makes the world what a step would. Returns whether that is news.
-    async fn take(&mut self, parent: &Reference, step: &Step) -> Result<bool> {
-        let (reference, Ok(trial)) = (Reference::to(&step.manifest), &step.trial) else { return Ok(false) };
+    async fn take(&mut self, parent: &ObjectRef, step: &Step) -> Result<bool> {
+        let (reference, Ok(trial)) = (ObjectRef::to(&step.manifest), &step.trial) else { return Ok(false) };
         let earlier = self.applied.insert(id(&reference), (step.manifest.clone(), trial.clone()));
         let is_news = match &earlier {
             Some((manifest, _)) => *manifest != step.manifest,
@@ -213,7 +214,7 @@ impl<'a> Forecast<'a> {
 
     /// A new object keeps its first UID, which its children's names are made from, and may report a status.
     async fn settle_in(&self, object: &mut Document, role: Option<Role<'_>>) -> Result<()> {
-        let reference = Reference::to(object);
+        let reference = ObjectRef::to(object);
         if let Some(first) = self.world.get(&reference).await? {
             object.make_mut()["metadata"]["uid"] = first["metadata"]["uid"].clone();
         }

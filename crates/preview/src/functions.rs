@@ -11,11 +11,12 @@ use anyhow::{Context, Result, anyhow};
 use parking_lot::Mutex;
 use plumb_api::names::label;
 use plumb_api::package::{self, FunctionRevision};
-use plumb_api::{SecretRef, TypeRef, decode};
+use plumb_api::{SecretRef, decode};
 use plumb_builtins::Serving;
-use plumb_compose::Reference;
 use plumb_function::Function;
 use plumb_function::remote::{Endpoint, Remotes, Settings, Tunnel};
+use plumb_object::ObjectRef;
+use plumb_object::TypeRef;
 use plumb_runtime::Selector;
 
 use self::forward::{Forward, Service};
@@ -73,7 +74,7 @@ impl Functions {
                 insecure: true,
             }));
         }
-        let reference = Reference { r#type: TypeRef::of::<package::Function>(), namespace: None, name: name.into() };
+        let reference = ObjectRef { r#type: TypeRef::of::<package::Function>(), namespace: None, name: name.into() };
         let function = world.get(&reference).await.context("cannot be looked up")?.context("does not exist")?;
         let mut function: package::Function = decode(&function).context("cannot be read")?;
         if is_built_in {

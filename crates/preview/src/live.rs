@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use plumb_api::TypeRef;
-use plumb_compose::Reference;
 use plumb_function::Document;
+use plumb_object::ObjectRef;
+use plumb_object::TypeRef;
 use plumb_runtime::{Api, ApiError, Cluster, Key, Object, Selector};
 
 use crate::memo::Memo;
@@ -41,7 +41,7 @@ impl Live {
     }
 
     /// The object, in another version if this one is not served.
-    pub(crate) async fn get(&self, reference: &Reference) -> Answer<Option<Document>> {
+    pub(crate) async fn get(&self, reference: &ObjectRef) -> Answer<Option<Document>> {
         let Some(api) = self.api_in_any_version(&reference.r#type).await? else { return Ok(None) };
         let key = api.key(reference.namespace.as_deref(), &reference.name);
         let found = self.objects.get((api.r#type().clone(), key.clone()), self.fetch(&api, &key)).await?;

@@ -1,10 +1,9 @@
 //! What a plan has to know about provider-kubernetes' Objects.
 
 use anyhow::{Result, anyhow};
-use plumb_api::ObjectRef;
-use plumb_compose::Reference;
 use plumb_function::Document;
 use plumb_managed::hidden::Hidden;
+use plumb_object::ObjectRef;
 use plumb_provider_kubernetes::{Fate, is_object, replaced_target, targets_on_deletion};
 use serde_json::Value;
 
@@ -14,14 +13,14 @@ use crate::world::World;
 
 /// What would become of an Object's target, if an edit names another one.
 pub(crate) fn former_target(stored: Option<&Value>, edited: &Value) -> Option<Effect> {
-    let object = Reference::to(edited);
+    let object = ObjectRef::to(edited);
     let (place, fate) = replaced_target(stored.filter(|_| is_object(&object.r#type))?, edited)?;
     Some(effect_on(place, fate, "it is an Object's former target, in that Object's cluster"))
 }
 
 /// What would become of the targets of something that is deleted, if it is an Object.
 pub(crate) fn deleted_targets(deleted: &Value) -> Vec<Effect> {
-    if !is_object(&Reference::to(deleted).r#type) {
+    if !is_object(&ObjectRef::to(deleted).r#type) {
         return Vec::new();
     }
     let note = "it is the target of an Object that is deleted, in that Object's cluster";
@@ -29,7 +28,7 @@ pub(crate) fn deleted_targets(deleted: &Value) -> Vec<Effect> {
 }
 
 fn effect_on(place: ObjectRef, fate: Fate, note: &str) -> Effect {
-    let target = Reference { r#type: place.r#type(), namespace: place.namespace, name: place.name };
+    let target = place;
     let effect = |action| Effect::new(action, &target).noting(note);
     match fate {
         Fate::Delete => effect(Action::Delete).noting("unless another Object keeps it"),
@@ -42,9 +41,9 @@ impl World<'_> {
     /// Any object as a function sees it: an Object gets back the Secret values that its status hides.
     pub(crate) async fn reveal(&self, object: Document) -> Result<Document> {
         let Some(hidden) = Hidden::of(&object) else { return Ok(object) };
-        let secret = self.stored(&Reference::to_secret(&hidden.secret_ref)).await?;
+        let secret = self.stored(&ObjectRef::from(&hidden.secret_ref)).await?;
         let restored = hidden.restore(&object, secret.as_deref());
-        Ok(restored.map_err(|why| anyhow!("{}: {why}", Reference::to(&object)))?.into())
+        Ok(restored.map_err(|why| anyhow!("{}: {why}", ObjectRef::to(&object)))?.into())
     }
 
     pub(crate) async fn reveal_all(&self, objects: impl IntoIterator<Item = Document>) -> Result<Vec<Document>> {

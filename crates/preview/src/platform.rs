@@ -2,11 +2,13 @@
 
 use anyhow::{Context, Result};
 use plumb_api::composition::{Composition, CompositionRevision};
+use plumb_api::decode;
 use plumb_api::names::label;
 use plumb_api::xrd::Xrd;
-use plumb_api::{Kind, Metadata, TypeRef, decode};
+use plumb_compose::Composite;
 use plumb_compose::selection::{self, Choice, Labels, Selection};
-use plumb_compose::{Composite, Reference};
+use plumb_object::ObjectRef;
+use plumb_object::{Kind, Metadata, TypeRef};
 use plumb_runtime::Selector;
 use serde::de::DeserializeOwned;
 
@@ -41,7 +43,7 @@ impl Platform {
 
     /// The revision that the controller would choose.
     pub(crate) fn select(&self, composite: &Composite<'_>, xrd: &Xrd) -> Result<(Selection, &CompositionRevision)> {
-        let own_type = Reference::to(&composite.object).r#type;
+        let own_type = ObjectRef::to(&composite.object).r#type;
         let choice = selection::composition(composite, &xrd.spec);
         let (composition, revision) = match (choice, selection::revision(composite, &xrd.spec)) {
             (Choice::Named(composition), Choice::Named(revision)) => (Some(composition), self.pinned(&revision)?),

@@ -140,14 +140,14 @@ fn name(address: &Address) -> String {
 
 #[cfg(test)]
 mod tests {
-    use plumb_compose::Reference;
+    use plumb_object::ObjectRef;
 
     use super::*;
     use crate::effect::address;
     use plumb_offline::Secrets;
 
-    fn reference(kind: &str, name: &str) -> Reference {
-        Reference::to(&json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "namespace": "n"}}))
+    fn reference(kind: &str, name: &str) -> ObjectRef {
+        ObjectRef::to(&json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "namespace": "n"}}))
     }
 
     fn fleet(action: Action, note: &str) -> Preview {

@@ -4,13 +4,15 @@ use std::collections::HashSet;
 
 use anyhow::{Result, bail};
 use plumb_api::composition::{Composition, CompositionRevision};
-use plumb_api::json::is;
+use plumb_api::decode;
 use plumb_api::manifest::Manifest;
 use plumb_api::names::label;
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
-use plumb_api::{TypeRef, decode};
-use plumb_compose::{Reference, normalise};
+use plumb_compose::normalise;
 use plumb_function::Document;
+use plumb_object::ObjectExt;
+use plumb_object::ObjectRef;
+use plumb_object::TypeRef;
 use plumb_offline::Schemas;
 use plumb_runtime::Selector;
 use serde_json::Value;
@@ -26,7 +28,7 @@ pub(crate) struct Proposal {
     /// The objects that the files change, as they would be.
     pub(crate) edited: Vec<Document>,
     /// Every object in the files that the server would take, changed or not.
-    pub(crate) named: Vec<Reference>,
+    pub(crate) named: Vec<ObjectRef>,
     pub(crate) effects: Vec<Effect>,
     redefined: Schemas,
     overlay: Overlay,
@@ -47,7 +49,7 @@ impl Proposal {
         let mut seen = HashSet::new();
         for mut manifest in manifests {
             place(&mut manifest, namespace, &proposal.world(live)).await?;
-            let reference = Reference::to(&manifest.object);
+            let reference = ObjectRef::to(&manifest.object);
             if !seen.insert(id(&reference)) {
                 bail!(manifest.error("metadata.name", format!("{reference} is in the files twice")));
             }
@@ -70,7 +72,7 @@ impl Proposal {
         let mut body = manifest.object.clone();
         normalise(&mut body);
         live.secrets.learn_from(&body);
-        let stored = world.stored(&Reference::to(&body)).await?;
+        let stored = world.stored(&ObjectRef::to(&body)).await?;
         let manager = manager.or_else(|| stored.as_ref().map_or(Some("kubectl"), |stored| last_applier(stored)));
         let mut warning = None;
         let write = match manager {
@@ -90,7 +92,7 @@ impl Proposal {
         let former_target = crate::objects::former_target(stored.as_deref(), &trial.object);
 
         let crds = crds_of(&trial.object)?;
-        if is::<Composition>(&trial.object) {
+        if trial.object.is::<Composition>() {
             world.put(revision_of(&decode(&trial.object)?, &world).await?);
         }
         world.put(trial.object.clone());
@@ -104,13 +106,13 @@ impl Proposal {
 }
 
 fn defines_kinds(object: &Value) -> bool {
-    is::<Xrd>(object) || object["kind"] == plumb_api::crd::KIND
+    object.is::<Xrd>() || object["kind"] == plumb_api::crd::KIND
 }
 
 /// Gives a manifest the namespace that kubectl would.
 async fn place(manifest: &mut Manifest, namespace: &str, world: &World<'_>) -> Result<()> {
     let facts = world.facts(&manifest.type_ref()).await.map_err(|error| manifest.error("kind", error))?;
-    let reference = Reference::to(&manifest.object);
+    let reference = ObjectRef::to(&manifest.object);
     if reference.name.is_empty() {
         bail!(manifest.error("metadata", "metadata.name is required"));
     }
@@ -123,7 +125,7 @@ async fn place(manifest: &mut Manifest, namespace: &str, world: &World<'_>) -> R
 }
 
 fn crds_of(object: &Value) -> Result<Vec<Value>> {
-    if !is::<Xrd>(object) {
+    if !object.is::<Xrd>() {
         return Ok(Vec::from_iter(defines_kinds(object).then(|| object.clone())));
     }
     let xrd: Xrd = decode(object)?;

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use futures::StreamExt;
 use plumb_api::xrd::Xrd;
-use plumb_compose::{Composite, Reference, Rules};
+use plumb_compose::{Composite, Rules};
 use plumb_inspect::{Address, Session};
+use plumb_object::ObjectRef;
 use plumb_offline::Schemas;
 use plumb_runtime::Selector;
 
@@ -74,7 +75,7 @@ pub async fn rehearse(session: &Session, reach: Reach, built_in: Option<&str>) -
     Ok(Rehearsal { planned, consequences: consequences(Preview::of(effects.concat(), planned, &live.secrets)), doubts })
 }
 
-async fn subjects(xrd: &Xrd, function: Option<&str>, context: &Context<'_>) -> Result<Vec<Reference>> {
+async fn subjects(xrd: &Xrd, function: Option<&str>, context: &Context<'_>) -> Result<Vec<ObjectRef>> {
     let (rules, mut subjects) = (Rules::from(xrd), Vec::new());
     let claims = xrd.claim_type().filter(|_| function.is_none());
     for r#type in xrd.composite_type().into_iter().chain(claims) {
@@ -82,7 +83,7 @@ async fn subjects(xrd: &Xrd, function: Option<&str>, context: &Context<'_>) -> R
         objects.retain(|object| {
             function.is_none_or(|name| calls(&Composite::new(object.clone(), &rules), xrd, context).contains(name))
         });
-        subjects.extend(objects.iter().map(|object| Reference::to(object)));
+        subjects.extend(objects.iter().map(|object| ObjectRef::to(object)));
     }
     Ok(subjects)
 }
@@ -109,6 +110,6 @@ fn consequences(preview: Preview) -> Vec<Consequence> {
 
 impl Doubt {
     pub(crate) fn about(composite: &Composite<'_>, is_immediate: bool, cause: String) -> Self {
-        Self { composite: address(&Reference::to(&composite.object)), is_immediate, cause }
+        Self { composite: address(&ObjectRef::to(&composite.object)), is_immediate, cause }
     }
 }

@@ -1,9 +1,9 @@
 //! What one write would make of an object: the server's own answer to a dry run or, failing that, an estimate.
 
 use anyhow::{Result, anyhow};
-use plumb_api::TypeRef;
-use plumb_compose::Reference;
 use plumb_function::Document;
+use plumb_object::ObjectRef;
+use plumb_object::TypeRef;
 use plumb_offline::diff::merge_patch;
 use plumb_runtime::{ApiError, fields};
 use serde_json::Value;
@@ -35,7 +35,7 @@ impl Write<'_> {
         if let Some(stored) = stored.filter(|stored| self.repeats(stored)) {
             return Ok(Trial { object: stored.clone(), unchecked: None });
         }
-        let reference = Reference::to(self.body());
+        let reference = ObjectRef::to(self.body());
         let estimated = |why| Trial { object: self.estimate(stored), unchecked: Some(why) };
         if world.redefined.get(&reference.r#type).is_some() {
             let mut trial = estimated("the files define its kind");
@@ -77,7 +77,7 @@ impl Write<'_> {
         body
     }
 
-    async fn dry_run(self, reference: &Reference, world: &World<'_>) -> Result<Document, ApiError> {
+    async fn dry_run(self, reference: &ObjectRef, world: &World<'_>) -> Result<Document, ApiError> {
         let api = world.live.api(&reference.r#type).await?;
         let answer = match self {
             Self::Apply { manager, manifest } => api.try_apply(manager, manifest).await?,
@@ -89,8 +89,8 @@ impl Write<'_> {
     }
 }
 
-async fn has_namespace(reference: &Reference, world: &World<'_>) -> bool {
+async fn has_namespace(reference: &ObjectRef, world: &World<'_>) -> bool {
     let Some(name) = reference.namespace.clone() else { return false };
-    let namespace = Reference { r#type: TypeRef::new("v1", "Namespace"), namespace: None, name };
+    let namespace = ObjectRef { r#type: TypeRef::new("v1", "Namespace"), namespace: None, name };
     matches!(world.get(&namespace).await, Ok(Some(_)))
 }

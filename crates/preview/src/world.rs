@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use plumb_api::SecretRef;
 use plumb_api::xrd::is_composing_category;
-use plumb_api::{SecretRef, TypeRef};
-use plumb_compose::{KindFacts, Lookup, Reference, secret_data};
+use plumb_compose::{KindFacts, Lookup, secret_data};
 use plumb_function::Document;
 use plumb_function::protocol::SecretData;
+use plumb_object::ObjectRef;
+use plumb_object::TypeRef;
 use plumb_offline::{Schemas, apply_defaults};
 use plumb_runtime::Selector;
 use serde_json::Value;
@@ -18,8 +20,8 @@ use crate::live::Live;
 /// What makes two references the same object, whatever their versions: group, kind, namespace and name.
 pub(crate) type Id = (String, String, Option<String>, String);
 
-pub(crate) fn id(reference: &Reference) -> Id {
-    let Reference { r#type, namespace, name } = reference.clone();
+pub(crate) fn id(reference: &ObjectRef) -> Id {
+    let ObjectRef { r#type, namespace, name } = reference.clone();
     (r#type.group().to_owned(), r#type.kind, namespace, name)
 }
 
@@ -47,10 +49,10 @@ impl<'a> World<'a> {
 
     pub(crate) fn put(&mut self, object: Document) {
         self.live.secrets.learn_from(&object);
-        Arc::make_mut(&mut self.changed).insert(id(&Reference::to(&object)), Some(object));
+        Arc::make_mut(&mut self.changed).insert(id(&ObjectRef::to(&object)), Some(object));
     }
 
-    pub(crate) fn remove(&mut self, reference: &Reference) {
+    pub(crate) fn remove(&mut self, reference: &ObjectRef) {
         Arc::make_mut(&mut self.changed).insert(id(reference), None);
     }
 
@@ -58,7 +60,7 @@ impl<'a> World<'a> {
         Arc::make_mut(&mut self.changed).extend(changes);
     }
 
-    pub(crate) async fn get(&self, reference: &Reference) -> Result<Option<Document>> {
+    pub(crate) async fn get(&self, reference: &ObjectRef) -> Result<Option<Document>> {
         match self.changed.get(&id(reference)) {
             Some(changed) => Ok(changed.clone()),
             None => self.stored(reference).await,
@@ -66,7 +68,7 @@ impl<'a> World<'a> {
     }
 
     /// The object without any change to it, as the server would read it out under the files' schemas.
-    pub(crate) async fn stored(&self, reference: &Reference) -> Result<Option<Document>> {
+    pub(crate) async fn stored(&self, reference: &ObjectRef) -> Result<Option<Document>> {
         let found = self.live.get(reference).await.with_context(|| format!("cannot read {reference}"))?;
         Ok(found.map(|object| self.reread(object)))
     }
@@ -74,7 +76,7 @@ impl<'a> World<'a> {
     /// The objects that match, ordered by namespace and name.
     pub(crate) async fn list(&self, r#type: &TypeRef, selector: &Selector) -> Result<Vec<Document>> {
         let live = self.live.list(r#type, selector).await.with_context(|| format!("cannot list {type}"))?;
-        let mut found: Overlay = live.into_iter().map(|it| (id(&Reference::to(&it)), Some(self.reread(it)))).collect();
+        let mut found: Overlay = live.into_iter().map(|it| (id(&ObjectRef::to(&it)), Some(self.reread(it)))).collect();
         let is_of_kind = |(group, kind, ..): &Id| (group.as_str(), kind) == (r#type.group(), &r#type.kind);
         for (id, object) in self.changed.iter().filter(|(id, _)| is_of_kind(id)) {
             found.insert(id.clone(), object.clone().filter(|object| selects(selector, object)));
@@ -83,7 +85,7 @@ impl<'a> World<'a> {
     }
 
     pub(crate) async fn secret(&self, secret: &SecretRef) -> Result<Option<SecretData>> {
-        Ok(self.get(&Reference::to_secret(secret)).await?.map(|secret| secret_data(&secret)))
+        Ok(self.get(&ObjectRef::from(secret)).await?.map(|secret| secret_data(&secret)))
     }
 
     pub(crate) async fn facts(&self, r#type: &TypeRef) -> Result<KindFacts> {
@@ -106,7 +108,7 @@ impl<'a> World<'a> {
     }
 
     fn reread(&self, mut object: Document) -> Document {
-        if let Some(kind) = self.redefined.get(&Reference::to(&object).r#type) {
+        if let Some(kind) = self.redefined.get(&ObjectRef::to(&object).r#type) {
             ["spec", "status"].iter().for_each(|field| {
                 object
                     .make_mut()
@@ -123,7 +125,7 @@ impl<'a> World<'a> {
 impl Lookup for World<'_> {
     type Error = anyhow::Error;
 
-    async fn get(&self, reference: &Reference) -> Result<Option<Document>> {
+    async fn get(&self, reference: &ObjectRef) -> Result<Option<Document>> {
         World::get(self, reference).await
     }
 }

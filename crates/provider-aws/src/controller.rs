@@ -23,7 +23,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use plumb_managed::{Conventions, Creation, Failure, Managed, ManagedMetrics, Policy, Provider, Stage};
-use plumb_runtime::{ApiError, Controller, Halt, Object, Pass, Profile, Reconciler, Runtime};
+use plumb_runtime::{ApiError, Controller, Object, Profile, ReconcileContext, ReconcileError, Reconciler, Runtime};
 use plumb_status::{Condition, Dialect, Report};
 use prometheus_client::registry::Registry;
 use serde_json::json;
@@ -99,15 +99,15 @@ impl Reconciler for InTurns {
         self.managed.attends(object)
     }
 
-    async fn reconcile(&self, pass: &Pass, memory: &mut Self::Memory) -> Result<Report, Halt> {
+    async fn reconcile(&self, ctx: &ReconcileContext, memory: &mut Self::Memory) -> Result<Report, ReconcileError> {
         // Without its finalizer the object could be deleted while it waits for its turn.
-        recovery::repair(pass, self.kind).await?;
+        recovery::repair(ctx, self.kind).await?;
         let _turn = self.turns.acquire().await;
-        Box::pin(self.managed.reconcile(pass, memory)).await
+        Box::pin(self.managed.reconcile(ctx, memory)).await
     }
 
-    fn reported(&self, pass: &Pass, report: &Report, memory: &mut Self::Memory) {
-        self.managed.reported(pass, report, memory);
+    fn reported(&self, ctx: &ReconcileContext, report: &Report, memory: &mut Self::Memory) {
+        self.managed.reported(ctx, report, memory);
     }
 }
 
@@ -132,8 +132,8 @@ impl Ack {
         Self { kind, shared, load, adopting: Arc::default() }
     }
 
-    fn read(&self, pass: &Pass) -> Result<(Claim, Directives), Failure> {
-        let (metadata, object) = (pass.subject().metadata(), pass.subject().content()?);
+    fn read(&self, ctx: &ReconcileContext) -> Result<(Claim, Directives), Failure> {
+        let (metadata, object) = (ctx.object().metadata(), ctx.object().content()?);
         let claim = Claim::read(self.kind, &metadata, &object["status"]);
         let directives = Directives::read(self.kind, &metadata, self.shared.settings.gates, claim.is_held())?;
         Ok((claim, directives))
@@ -148,25 +148,25 @@ impl Provider for Ack {
         self.shared.settings.scope.contains(object)
     }
 
-    async fn policy(&self, pass: &Pass) -> Result<Policy, Failure> {
-        let (claim, directives) = self.read(pass)?;
+    async fn policy(&self, ctx: &ReconcileContext) -> Result<Policy, Failure> {
+        let (claim, directives) = self.read(ctx)?;
         let is_changeable = !directives.is_read_only;
         let is_doomed = is_changeable
-            && pass.subject().is_deleting()
-            && !rivals::was_refused(&*pass.subject().content()?)
-            && !directives::retains(pass, self.kind, self.shared.settings.retains).await?;
+            && ctx.object().is_deleting()
+            && !rivals::was_refused(&*ctx.object().content()?)
+            && !directives::retains(ctx, self.kind, self.shared.settings.retains).await?;
         Ok(Policy { create: directives.may_create(&claim), update: is_changeable, delete: is_doomed, ..Policy::FULL })
     }
 
-    async fn connect(&self, pass: &Pass, _: Policy, memory: &mut Memory) -> Result<Counterpart, Failure> {
-        let (kind, settings, (claim, directives)) = (self.kind, &self.shared.settings, self.read(pass)?);
-        let (is_deleting, notes) = (pass.subject().is_deleting(), &mut memory.notes);
-        let mut spec = references::Resolved::new(&*pass.subject().content()?);
+    async fn connect(&self, ctx: &ReconcileContext, _: Policy, memory: &mut Memory) -> Result<Counterpart, Failure> {
+        let (kind, settings, (claim, directives)) = (self.kind, &self.shared.settings, self.read(ctx)?);
+        let (is_deleting, notes) = (ctx.object().is_deleting(), &mut memory.notes);
+        let mut spec = references::Resolved::new(&*ctx.object().content()?);
         if is_deleting {
             // What it refers to may have gone first, and a bad spec is no reason to keep a resource.
-            drop(spec.resolve(pass, kind, settings, &mut Vec::new()).await);
+            drop(spec.resolve(ctx, kind, settings, &mut Vec::new()).await);
         } else if !directives.fills_spec() {
-            spec.resolve(pass, kind, settings, notes).await.map_err(|failure| failure.at(Stage::References))?;
+            spec.resolve(ctx, kind, settings, notes).await.map_err(|failure| failure.at(Stage::References))?;
         }
         let stated = record::stated_paths(kind, &spec.value);
         let unknown = kind.prune_unknown(&mut spec.value);
@@ -175,25 +175,25 @@ impl Provider for Ack {
         }
         let setup = Setup {
             kind,
-            aws: access::open(pass, kind, &claim, &self.shared, notes).await?,
+            aws: access::open(ctx, kind, &claim, &self.shared, notes).await?,
             spec,
             stated,
             unknown,
-            default_tags: default_tags::expand(&settings.default_tags, kind, &pass.subject().metadata()),
+            default_tags: default_tags::expand(&settings.default_tags, kind, &ctx.object().metadata()),
             claim,
             directives,
             history: memory.history.clone(),
             load: self.load.clone(),
             adopting: self.adopting.clone(),
         };
-        Counterpart::new(pass, setup)
+        Counterpart::new(ctx, setup)
     }
 
-    fn finish(&self, pass: &Pass, memory: &mut Memory, failure: Option<&Failure>, report: Report) -> Report {
+    fn finish(&self, ctx: &ReconcileContext, memory: &mut Memory, failure: Option<&Failure>, report: Report) -> Report {
         if self.shared.settings.fixed_resync(self.kind).is_none() {
-            pass.run_again_within(plumb_managed::poll_interval(pass, self.load.interval()));
+            ctx.run_again_within(plumb_managed::poll_interval(ctx, self.load.interval()));
         }
-        let (metadata, object) = (pass.subject().metadata(), pass.subject().content().unwrap_or_default());
+        let (metadata, object) = (ctx.object().metadata(), ctx.object().content().unwrap_or_default());
         let mut stated = std::mem::take(&mut memory.notes);
         if claim::is_adopted(&metadata) {
             stated.push(Condition::new(conditions::ADOPTED, true, "Adopted"));

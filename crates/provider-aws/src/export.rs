@@ -4,10 +4,13 @@ mod query;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use plumb_api::TypeRef;
 use plumb_api::crd::{self, Column};
 use plumb_managed::{Failure, Outlook};
-use plumb_runtime::{ApiError, Controller, Halt, Interest, Key, Object, Pass, Reconciler, Runtime, Selector, Watch};
+use plumb_object::TypeRef;
+use plumb_runtime::{
+    ApiError, Controller, Key, Object, Predicate, ReconcileContext, ReconcileError, Reconciler, Runtime, Selector,
+    WatchSpec,
+};
 use plumb_status::types::{READY, UP_TO_DATE};
 use plumb_status::{Activity, Condition, Dialect, Report, reasons};
 use schemars::JsonSchema;
@@ -129,25 +132,25 @@ impl Reconciler for Exporter {
     }
 
     /// What was exported stays when the export goes.
-    async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
-        let outcome = if pass.subject().is_deleting() {
-            pass.remove_finalizer(FINALIZER).await?;
+    async fn reconcile(&self, ctx: &ReconcileContext, (): &mut ()) -> Result<Report, ReconcileError> {
+        let outcome = if ctx.object().is_deleting() {
+            ctx.remove_finalizer(FINALIZER).await?;
             Ok(Report::deleting("waiting for other finalizers"))
         } else {
-            pass.add_finalizer(FINALIZER).await?;
-            self.export(pass).await
+            ctx.add_finalizer(FINALIZER).await?;
+            self.export(ctx).await
         };
         let report = outcome.clone().unwrap_or_else(|failure| match &failure.outlook {
             Outlook::Terminal(reason) => Report::stalled(reason, &failure.message),
             _ => Report::failed(&failure.message),
         });
-        Ok(conditions::complete(report, outcome.as_ref().err(), &*pass.subject().content()?))
+        Ok(conditions::complete(report, outcome.as_ref().err(), &*ctx.object().content()?))
     }
 }
 
 impl Exporter {
-    async fn export(&self, pass: &Pass) -> Result<Report, Failure> {
-        let subject = pass.subject();
+    async fn export(&self, ctx: &ReconcileContext) -> Result<Report, Failure> {
+        let subject = ctx.object();
         let export = subject.view::<Export>().map_err(|error| invalid(error.to_string()))?;
         let (Source { resource, path }, entry) = (&export.spec.from, export.spec.to.entry(subject.key()));
         let query = Query::parse(path).map_err(|why| invalid(format!("spec.from.path {why}")))?;
@@ -160,12 +163,12 @@ impl Exporter {
         let key = Key::new(subject.key().namespace(), &resource.name);
         let name = format!("{} {key}", resource.kind);
         let source =
-            references::read(pass, &TypeRef::new(format!("{}/{VERSION}", resource.group), &resource.kind), &key).await;
+            references::read(ctx, &TypeRef::new(format!("{}/{VERSION}", resource.group), &resource.kind), &key).await;
         let report = match source.map_err(|failure| Failure::retryable(format!("{name} {}", failure.message)))? {
             None => Report::waiting(&format!("{name} does not exist")),
             Some(source) if !is_synced(&source) => catching_up(&*subject.content()?, &format!("{name} is not synced")),
             Some(source) => match query.first(&source) {
-                Some(value) => write(pass, &entry, value).await?,
+                Some(value) => write(ctx, &entry, value).await?,
                 None => Report::waiting(&format!("{name} has no string, boolean or integer at spec.from.path")),
             },
         };
@@ -194,18 +197,18 @@ fn catching_up(export: &Value, message: &str) -> Report {
     Report::synced().with(behind).with_activity(Activity::progressing(message))
 }
 
-async fn write(pass: &Pass, entry: &Entry, value: String) -> Result<Report, Failure> {
-    let api = pass.cluster().api(&TypeRef::new("v1", format!("{:?}", entry.kind))).await?;
+async fn write(ctx: &ReconcileContext, entry: &Entry, value: String) -> Result<Report, Failure> {
+    let api = ctx.cluster().api(&TypeRef::new("v1", format!("{:?}", entry.kind))).await?;
     let name = format!("{:?} {}", entry.kind, entry.object);
-    let watch = Watch { role: "ExportTarget", interest: Interest::Everything };
-    let Some(target) = pass.get_for_certain(&api, &entry.object, watch).await? else {
+    let watch = WatchSpec { role: "ExportTarget", predicate: Predicate::Everything };
+    let Some(target) = ctx.get_or_fetch(&api, &entry.object, watch).await? else {
         return Ok(Report::waiting(&format!("{name} does not exist")));
     };
     let value = if entry.kind == TargetKind::Secret { BASE64_STANDARD.encode(value) } else { value };
     if target.json()?["data"][&entry.key] == *value {
         return Ok(Report::ready());
     }
-    if let Some(rival) = rival(pass, entry).await? {
+    if let Some(rival) = rival(ctx, entry).await? {
         return Err(Failure::terminal(
             "KeyTaken",
             format!("{KIND} {rival} also sets the key {:?} of {name}", entry.key),
@@ -215,16 +218,17 @@ async fn write(pass: &Pass, entry: &Entry, value: String) -> Result<Report, Fail
         Ok(_) => Ok(Report::ready()),
         // The change that was in the way starts the next pass.
         Err(error) if error.is_conflict() => {
-            Ok(catching_up(&*pass.subject().content()?, &format!("{name} has just changed")))
+            Ok(catching_up(&*ctx.object().content()?, &format!("{name} has just changed")))
         }
         Err(error) => Err(Failure::from(error).while_trying_to(format_args!("write to {name}"))),
     }
 }
 
 /// Two exports into one key would undo each other for ever, so the first by name wins.
-async fn rival(pass: &Pass, entry: &Entry) -> Result<Option<Key>, ApiError> {
-    let (api, subject) = (pass.cluster().api(&r#type()).await?, pass.subject());
-    let all = pass.select(&api, Selector::default(), Watch { role: KIND, interest: Interest::Intent }).await?;
+async fn rival(ctx: &ReconcileContext, entry: &Entry) -> Result<Option<Key>, ApiError> {
+    let (api, subject) = (ctx.cluster().api(&r#type()).await?, ctx.object());
+    let all =
+        ctx.select(&api, Selector::default(), WatchSpec { role: KIND, predicate: Predicate::SpecOrMetadata }).await?;
     let mut earlier = all.iter().take_while(|other| other.key() < subject.key());
     let shares =
         |other: &Object| other.view::<Export>().is_ok_and(|export| export.spec.to.entry(other.key()) == *entry);

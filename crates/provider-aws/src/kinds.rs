@@ -37,7 +37,7 @@ pub(crate) fn named(name: &str) -> &'static Kind {
 mod prelude {
     pub(super) use async_trait::async_trait;
     pub(super) use plumb_api::crd::Column;
-    pub(super) use plumb_api::json::items;
+    pub(super) use plumb_object::json::items;
     pub(super) use serde_json::{Value, json};
 
     pub(super) use crate::aws::{Error, OrAbsent, Result};

@@ -10,9 +10,9 @@ mod unknown;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use plumb_api::TypeRef;
 use plumb_api::crd::Column;
 use plumb_managed::Difference;
+use plumb_object::TypeRef;
 use serde_json::Value;
 
 pub(crate) use self::crd::{CORE_GROUP, Definition};

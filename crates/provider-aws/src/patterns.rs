@@ -5,7 +5,7 @@ pub(crate) mod tags;
 
 use std::collections::BTreeSet;
 
-use plumb_api::json::items;
+use plumb_object::json::items;
 use serde_json::Value;
 
 /// What to attach and what to detach, so that one list of strings has the members of another.

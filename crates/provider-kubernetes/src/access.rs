@@ -6,9 +6,9 @@ pub(crate) mod spare;
 
 use std::sync::Arc;
 
-use plumb_api::{ObjectRef, TypeRef};
 use plumb_managed::{ConfigName, Failure, secret_entry};
-use plumb_runtime::{Api, ApiError, Interest, Key, Object, Pass, Watch};
+use plumb_object::{ObjectRef, TypeRef};
+use plumb_runtime::{Api, ApiError, Key, Object, Predicate, ReconcileContext, WatchSpec};
 use tokio::io::AsyncReadExt;
 
 pub(crate) use self::clients::{Client, Clients};
@@ -17,8 +17,8 @@ use crate::api::config::{Credentials, SecretKey, Source, Spec};
 use crate::api::{Family, Specified};
 use crate::settings::Liberty;
 
-const CONFIGS: Watch = Watch { role: "ProviderConfig", interest: Interest::Intent };
-const SECRETS: Watch = Watch { role: "Secret", interest: Interest::Everything };
+const CONFIGS: WatchSpec = WatchSpec { role: "ProviderConfig", predicate: Predicate::SpecOrMetadata };
+const SECRETS: WatchSpec = WatchSpec { role: "Secret", predicate: Predicate::Everything };
 /// As much as a Secret can hold.
 const MAX_KUBECONFIG: u64 = 1 << 20;
 
@@ -30,25 +30,25 @@ pub(crate) struct Connection {
 
 impl Connection {
     /// Connects by a config that the pass's subject names.
-    pub(crate) async fn open(context: &Context, pass: &Pass, config: &ConfigName) -> Result<Self, Failure> {
-        let (family, subject) = (Family::of(pass), pass.subject());
+    pub(crate) async fn open(context: &Context, ctx: &ReconcileContext, config: &ConfigName) -> Result<Self, Failure> {
+        let (family, subject) = (Family::of(ctx), ctx.object());
         if !family.config_kinds().contains(&config.kind()) {
             return Err(invalid(format!("spec.providerConfigRef.kind must be {}", family.config_kinds().join(" or "))));
         }
-        let api = pass.cluster().api(&family.kind(config.kind())).await?;
+        let api = ctx.cluster().api(&family.kind(config.kind())).await?;
         let key = api.key(subject.key().namespace(), &config.name);
-        let found = pass.get_for_certain(&api, &key, CONFIGS).await?;
+        let found = ctx.get_or_fetch(&api, &key, CONFIGS).await?;
         let found = found.ok_or_else(|| Failure::retryable(format!("{config} does not exist")))?;
-        let client = client_for(context, pass, &found).await;
+        let client = client_for(context, ctx, &found).await;
         let client = client.map_err(|failure| failure.while_trying_to(format_args!("use {config}")))?;
         Ok(Self { config: config.clone(), client })
     }
 
     /// The client for a kind. If there is no such kind, its arrival starts a pass.
-    pub(crate) async fn api(&self, pass: &Pass, r#type: &TypeRef) -> Result<Api, Failure> {
+    pub(crate) async fn api(&self, ctx: &ReconcileContext, r#type: &TypeRef) -> Result<Api, Failure> {
         let found = self.client.cluster.api(r#type).await;
         if let Err(ApiError::UnknownKind { .. }) = found {
-            pass.wake_on_crd_changes_in(&self.client.cluster).await;
+            ctx.wake_on_crd_changes_in(&self.client.cluster).await;
         }
         found.map_err(|error| self.failure(error))
     }
@@ -56,17 +56,17 @@ impl Connection {
     /// An object in whichever version is served, or nothing if it certainly does not exist.
     pub(crate) async fn find(
         &self,
-        pass: &Pass,
+        ctx: &ReconcileContext,
         place: &ObjectRef,
-        watch: Watch,
+        watch: WatchSpec,
     ) -> Result<Option<(Api, Arc<Object>)>, Failure> {
         let finding = async {
             // Plumbline may read its own cluster's CRDs, and so can tell a kind that is gone from one that is unserved.
-            if self.client.is_injected() && pass.cluster().api_in_any_version(&place.r#type()).await?.is_none() {
+            if self.client.is_injected() && ctx.cluster().api_in_any_version(&place.r#type).await?.is_none() {
                 return Ok(None);
             }
-            let Some(api) = self.client.cluster.api_in_any_version(&place.r#type()).await? else { return Ok(None) };
-            let found = pass.get_for_certain(&api, &api.key(place.namespace.as_deref(), &place.name), watch).await?;
+            let Some(api) = self.client.cluster.api_in_any_version(&place.r#type).await? else { return Ok(None) };
+            let found = ctx.get_or_fetch(&api, &api.key(place.namespace.as_deref(), &place.name), watch).await?;
             Ok(found.map(|found| (api, found)))
         };
         finding.await.map_err(|error| self.failure(error))
@@ -89,7 +89,7 @@ impl Connection {
 }
 
 /// The client that a config describes, if the config may have it.
-pub(crate) async fn client_for(context: &Context, pass: &Pass, config: &Object) -> Result<Client, Failure> {
+pub(crate) async fn client_for(context: &Context, ctx: &ReconcileContext, config: &Object) -> Result<Client, Failure> {
     let view: Arc<Specified<Spec>> = config.view()?;
     if let Some(identity) = &view.spec.identity {
         let message = format!(
@@ -110,7 +110,7 @@ pub(crate) async fn client_for(context: &Context, pass: &Pass, config: &Object) 
                 permit(Liberty::Secrets, &format!("read a Secret in namespace {}", entry.namespace))?;
             }
             let permit = |liberty, deed: &str| context.settings.permit_secret(tenant, liberty, deed);
-            return context.clients.described_by(from_secret(context, pass, config, entry).await?, permit).await;
+            return context.clients.described_by(from_secret(context, ctx, config, entry).await?, permit).await;
         }
         Credentials { source: Source::Environment, env: Some(variable), .. } => {
             permit(Liberty::Environment, "read the controller's environment")?;
@@ -139,13 +139,18 @@ fn incomplete(source: Source) -> String {
     format!("spec.credentials.source {source:?} needs spec.credentials.{field}")
 }
 
-async fn from_secret(context: &Context, pass: &Pass, config: &Object, entry: &SecretKey) -> Result<Vec<u8>, Failure> {
-    let api = pass.cluster().api(&TypeRef::new("v1", "Secret")).await?;
+async fn from_secret(
+    context: &Context,
+    ctx: &ReconcileContext,
+    config: &Object,
+    entry: &SecretKey,
+) -> Result<Vec<u8>, Failure> {
+    let api = ctx.cluster().api(&TypeRef::new("v1", "Secret")).await?;
     let key = Key::new(Some(&entry.namespace), &entry.name);
-    let secret = pass.get(&api, &key, SECRETS).await?;
+    let secret = ctx.get(&api, &key, SECRETS).await?;
     if secret.is_none()
-        && pass.subject().is_deleting()
-        && let Some(kubeconfig) = spare::read(context, pass, config, entry).await?
+        && ctx.object().is_deleting()
+        && let Some(kubeconfig) = spare::read(context, ctx, config, entry).await?
     {
         return Ok(kubeconfig);
     }

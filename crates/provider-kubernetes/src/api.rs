@@ -7,9 +7,9 @@ pub(crate) mod config;
 mod crds;
 pub(crate) mod object;
 
-use plumb_api::TypeRef;
 use plumb_managed::Usages;
-use plumb_runtime::Pass;
+use plumb_object::TypeRef;
+use plumb_runtime::ReconcileContext;
 
 pub use self::crds::crds;
 
@@ -43,8 +43,8 @@ impl Family {
     pub(crate) const ALL: [Self; 2] = [Self::Cluster, Self::Namespaced];
 
     /// The family of the Object or collection that a pass is about.
-    pub(crate) fn of(pass: &Pass) -> Self {
-        if pass.subject().key().namespace().is_some() { Self::Namespaced } else { Self::Cluster }
+    pub(crate) fn of(ctx: &ReconcileContext) -> Self {
+        if ctx.object().key().namespace().is_some() { Self::Namespaced } else { Self::Cluster }
     }
 
     /// One of its kinds, in the version that is stored.

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use futures::future::try_join_all;
 use plumb_managed::{Failure, acknowledge, poll_interval};
-use plumb_runtime::{Api, Halt, Interest, Object, Pass, Propagation, Reconciler, Selector, Watch};
+use plumb_runtime::{
+    Api, Object, Predicate, Propagation, ReconcileContext, ReconcileError, Reconciler, Selector, WatchSpec,
+};
 use plumb_status::readiness::{self, Readiness};
 use plumb_status::types::{READY, UP_TO_DATE};
 use plumb_status::{Activity, Condition, Report, Truth, reasons};
@@ -20,33 +22,34 @@ use crate::api::{Family, OBJECT};
 use crate::object::{spec_of, why_unwatched};
 
 const MANAGER: &str = "kubernetes.crossplane.io/observed-object-collection-controller";
-const MATCHES: Watch = Watch { role: "ExternalResource", interest: Interest::Intent };
-const MEMBERS: Watch = Watch { role: OBJECT, interest: Interest::Everything };
+const MATCHES: WatchSpec = WatchSpec { role: "ExternalResource", predicate: Predicate::SpecOrMetadata };
+const MEMBERS: WatchSpec = WatchSpec { role: OBJECT, predicate: Predicate::Everything };
 
 pub(crate) struct Collections(pub(crate) Arc<Context>);
 
 impl Reconciler for Collections {
     type Memory = Option<Client>;
 
-    async fn reconcile(&self, pass: &Pass, client: &mut Self::Memory) -> Result<Report, Halt> {
-        if pass.subject().is_deleting() {
+    async fn reconcile(&self, ctx: &ReconcileContext, client: &mut Self::Memory) -> Result<Report, ReconcileError> {
+        if ctx.object().is_deleting() {
             return Ok(Report::deleting("waiting for other finalizers"));
         }
-        let collection = pass.subject().content()?;
-        let mut report = match pass.patiently(|| "its cluster".into(), self.wanted(pass, &collection, client)).await? {
-            Ok(wanted) => {
-                let waiting = pass.to_the_end("its members", keep(pass, &wanted)).await?;
-                let membership = json!({MEMBERSHIP: pass.subject().key().name()});
-                let fields = [("membershipLabel".to_owned(), membership)].into_iter().collect();
-                Report { fields: Some(fields), may_wait: true, ..judge(&collection, &waiting) }
-            }
-            Err(failure) => {
-                let unknown = Condition::new(READY, Truth::Unknown, reasons::UNOBSERVED);
-                failure.report().with(unknown.because("cannot be evaluated: see Synced"))
-            }
-        };
-        pass.run_again_within(poll_interval(pass, self.0.settings.poll));
-        acknowledge(pass, &collection, &mut report);
+        let collection = ctx.object().content()?;
+        let mut report =
+            match ctx.await_cancellable(|| "its cluster".into(), self.wanted(ctx, &collection, client)).await? {
+                Ok(wanted) => {
+                    let waiting = ctx.await_writes("its members", keep(ctx, &wanted)).await?;
+                    let membership = json!({MEMBERSHIP: ctx.object().key().name()});
+                    let fields = [("membershipLabel".to_owned(), membership)].into_iter().collect();
+                    Report { fields: Some(fields), may_wait: true, ..judge(&collection, &waiting) }
+                }
+                Err(failure) => {
+                    let unknown = Condition::new(READY, Truth::Unknown, reasons::UNOBSERVED);
+                    failure.report().with(unknown.because("cannot be evaluated: see Synced"))
+                }
+            };
+        ctx.run_again_within(poll_interval(ctx, self.0.settings.poll));
+        acknowledge(ctx, &collection, &mut report);
         Ok(report)
     }
 }
@@ -55,55 +58,59 @@ impl Collections {
     /// The manifests of the members that there should be.
     async fn wanted(
         &self,
-        pass: &Pass,
+        ctx: &ReconcileContext,
         collection: &Value,
         client: &mut Option<Client>,
     ) -> Result<Vec<Value>, Failure> {
         let spec: Spec = spec_of(collection)?;
         let (r#type, selector) = members::selection(&spec.observe_objects)?;
-        let connection = Connection::open(&self.0, pass, &(&spec.provider_config_ref).into()).await?;
+        let connection = Connection::open(&self.0, ctx, &(&spec.provider_config_ref).into()).await?;
         *client = Some(connection.client.clone());
-        let api = connection.api(pass, &r#type).await?;
-        why_unwatched(pass, &api, MATCHES).await;
-        let found = pass.select(&api, selector, MATCHES).await;
+        let api = connection.api(ctx, &r#type).await?;
+        why_unwatched(ctx, &api, MATCHES).await;
+        let found = ctx.select(&api, selector, MATCHES).await;
         let found = found.map_err(|error| connection.failure(error).while_trying_to(format_args!("list {type}")))?;
         let found: Vec<_> = found.iter().map(|object| object.metadata()).collect();
-        Ok(members::manifests(&pass.subject().metadata(), Family::of(pass), &spec, &found))
+        Ok(members::manifests(&ctx.object().metadata(), Family::of(ctx), &spec, &found))
     }
 }
 
 /// Makes the members those that are wanted. Returns those that are not Ready yet, by name.
-async fn keep<'a>(pass: &Pass, wanted: &'a [Value]) -> Result<Vec<(&'a str, Readiness)>, Halt> {
-    let (subject, api) = (pass.subject(), pass.cluster().api(&Family::of(pass).kind(OBJECT)).await?);
+async fn keep<'a>(ctx: &ReconcileContext, wanted: &'a [Value]) -> Result<Vec<(&'a str, Readiness)>, ReconcileError> {
+    let (subject, api) = (ctx.object(), ctx.cluster().api(&Family::of(ctx).kind(OBJECT)).await?);
     let namespace = subject.key().namespace().map(Into::into);
     let labelled = Selector { namespace, ..Selector::label(MEMBERSHIP, subject.key().name()) };
-    let present = pass.select(&api, labelled, MEMBERS).await?;
-    let verdicts = try_join_all(wanted.iter().map(|member| keep_one(pass, &api, member))).await?;
+    let present = ctx.select(&api, labelled, MEMBERS).await?;
+    let verdicts = try_join_all(wanted.iter().map(|member| keep_one(ctx, &api, member))).await?;
 
     let names: std::collections::HashSet<&str> = wanted.iter().map(name_of).collect();
     let is_surplus = |it: &&Arc<Object>| {
-        !names.contains(it.key().name()) && !it.is_deleting() && (is_member(pass, it) || is_restored_member(pass, it))
+        !names.contains(it.key().name()) && !it.is_deleting() && (is_member(ctx, it) || is_restored_member(ctx, it))
     };
     let pruned = present.iter().filter(is_surplus).map(|member| api.delete(member, Propagation::Background));
-    try_join_all(pruned).await.map_err(|error| Halt::from(error).while_trying_to("delete a former member"))?;
+    try_join_all(pruned)
+        .await
+        .map_err(|error| ReconcileError::from(error).while_trying_to("delete a former member"))?;
     Ok(wanted.iter().map(name_of).zip(verdicts).filter(|(_, verdict)| *verdict != Readiness::Ready).collect())
 }
 
-async fn keep_one(pass: &Pass, api: &Api, member: &Value) -> Result<Readiness, Halt> {
-    let key = api.key(pass.subject().key().namespace(), name_of(member));
+async fn keep_one(ctx: &ReconcileContext, api: &Api, member: &Value) -> Result<Readiness, ReconcileError> {
+    let key = api.key(ctx.object().key().namespace(), name_of(member));
     let unseen = || Readiness::CatchingUp("it has not looked yet".into());
-    if let Some(live) = pass.get(api, &key, MEMBERS).await? {
-        if !is_member(pass, &live) && !members::may_adopt(&*live.content()?, member) {
-            return Err(Halt::Failed(format!("Object {key} exists and is not a member")));
+    if let Some(live) = ctx.get(api, &key, MEMBERS).await? {
+        if !is_member(ctx, &live) && !members::may_adopt(&*live.content()?, member) {
+            return Err(ReconcileError::Failed(format!("Object {key} exists and is not a member")));
         }
-        if !pass.would_change(api, MANAGER, member, &live).await? {
+        if !ctx.would_change(api, MANAGER, member, &live).await? {
             let live = live.json()?;
             let has_looked = Condition::of(&live, READY).is_some_and(|ready| ready.reason != reasons::PENDING);
             return Ok(if has_looked { readiness::derive(&live) } else { unseen() });
         }
     }
-    let applied = pass.apply(api, MANAGER, member).await;
-    applied.map(|_| unseen()).map_err(|error| Halt::from(error).while_trying_to(format_args!("apply Object {key}")))
+    let applied = ctx.apply(api, MANAGER, member).await;
+    applied
+        .map(|_| unseen())
+        .map_err(|error| ReconcileError::from(error).while_trying_to(format_args!("apply Object {key}")))
 }
 
 /// A new member is no outage, so a `Ready` that was True goes unstated and stays.
@@ -120,13 +127,13 @@ fn judge(collection: &Value, waiting: &[(&str, Readiness)]) -> Report {
     Report::waiting(&message)
 }
 
-fn is_member(pass: &Pass, object: &Object) -> bool {
-    object.metadata().owner_references.iter().any(|owner| owner.uid == pass.subject().uid())
+fn is_member(ctx: &ReconcileContext, object: &Object) -> bool {
+    object.metadata().owner_references.iter().any(|owner| owner.uid == ctx.object().uid())
 }
 
 /// For an Object that has the collection's label. A restore takes away its owner reference.
-fn is_restored_member(pass: &Pass, object: &Object) -> bool {
-    let collection = pass.subject();
+fn is_restored_member(ctx: &ReconcileContext, object: &Object) -> bool {
+    let collection = ctx.object();
     object.key().name().starts_with(&format!("{}-", collection.key().name()))
         && object.content().is_ok_and(|object| members::is_stray_observer(&object, collection.key().name()))
 }

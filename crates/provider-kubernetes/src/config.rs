@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use plumb_managed::ConfigName;
-use plumb_runtime::{Halt, Pass, Reconciler};
+use plumb_runtime::{ReconcileContext, ReconcileError, Reconciler};
 use plumb_status::types::READY;
 use plumb_status::{Condition, Event, Report, reasons};
 
@@ -21,16 +21,17 @@ impl Reconciler for Configs {
     type Memory = Option<Client>;
     const PAUSABLE: bool = false;
 
-    async fn reconcile(&self, pass: &Pass, client: &mut Self::Memory) -> Result<Report, Halt> {
-        let (config, usages) = (pass.subject(), self.family.usages());
+    async fn reconcile(&self, ctx: &ReconcileContext, client: &mut Self::Memory) -> Result<Report, ReconcileError> {
+        let (config, usages) = (ctx.object(), self.family.usages());
         let kind = (self.family == Family::Namespaced).then(|| self.kind.to_owned());
         let name = ConfigName { kind, name: config.key().name().to_owned() };
         if config.is_deleting() {
-            let discard = async { Ok(spare::discard(&self.context, pass, &config).await?) };
-            return usages.release(pass, &name, discard).await;
+            let discard = async { Ok(spare::discard(&self.context, ctx, &config).await?) };
+            return usages.release(ctx, &name, discard).await;
         }
-        let users = usages.count(pass, &name).await?;
-        let loaded = pass.patiently(|| "its credentials".into(), client_for(&self.context, pass, &config)).await?;
+        let users = usages.count(ctx, &name).await?;
+        let loaded =
+            ctx.await_cancellable(|| "its credentials".into(), client_for(&self.context, ctx, &config)).await?;
         let report = match &loaded {
             Ok(_) => Report::ready(),
             Err(failure) => {
@@ -39,10 +40,10 @@ impl Reconciler for Configs {
         };
         // The config works without the copy, so a failure here does not change its status.
         if loaded.is_ok()
-            && let Err(failure) = spare::keep(&self.context, pass, &config).await
+            && let Err(failure) = spare::keep(&self.context, ctx, &config).await
         {
-            pass.record(Event::warning("CannotCopyKubeconfig", failure.message));
-            pass.retry();
+            ctx.record(Event::warning("CannotCopyKubeconfig", failure.message));
+            ctx.retry();
         }
         *client = loaded.ok();
         Ok(Report { fields: Some([("users".to_owned(), users.into())].into_iter().collect()), ..report })

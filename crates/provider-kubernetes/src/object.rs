@@ -25,7 +25,7 @@ use std::sync::Arc;
 
 use plumb_api::decode;
 use plumb_managed::{Failure, Intent, Policy, Provider, Stage};
-use plumb_runtime::{Api, Interest, Object, Pass, Watch};
+use plumb_runtime::{Api, Object, Predicate, ReconcileContext, WatchSpec};
 use plumb_status::types::UP_TO_DATE;
 use plumb_status::{Event, Report};
 use serde::de::DeserializeOwned;
@@ -41,7 +41,7 @@ use crate::Context;
 use crate::access::Client;
 use crate::api::object::{Policies, Spec};
 
-const TARGETS: Watch = Watch { role: "ExternalResource", interest: Interest::Everything };
+const TARGETS: WatchSpec = WatchSpec { role: "ExternalResource", predicate: Predicate::Everything };
 
 pub(crate) struct Objects(pub(crate) Arc<Context>);
 
@@ -61,49 +61,55 @@ impl Provider for Objects {
     type Memory = Memory;
     type External = Target;
 
-    async fn policy(&self, pass: &Pass) -> Result<Policy, Failure> {
-        policy_of(&*pass.subject().content()?)
+    async fn policy(&self, ctx: &ReconcileContext) -> Result<Policy, Failure> {
+        policy_of(&*ctx.object().content()?)
     }
 
-    fn lost_intent(&self, pass: &Pass) -> Option<Intent> {
-        let object = pass.subject().content().ok()?;
+    fn lost_intent(&self, ctx: &ReconcileContext) -> Option<Intent> {
+        let object = ctx.object().content().ok()?;
         Some(Record::lost(&object, &spec_of(&object).ok()?)?.intent())
     }
 
-    async fn connect(&self, pass: &Pass, policy: Policy, memory: &mut Memory) -> Result<Target, Failure> {
-        let spec: Spec = spec_of(&*pass.subject().content()?)?;
-        Ok(if pass.subject().is_deleting() {
-            Target::Leaving(Box::new(Leaving::new(&self.0, pass, spec, policy).await?))
+    async fn connect(&self, ctx: &ReconcileContext, policy: Policy, memory: &mut Memory) -> Result<Target, Failure> {
+        let spec: Spec = spec_of(&*ctx.object().content()?)?;
+        Ok(if ctx.object().is_deleting() {
+            Target::Leaving(Box::new(Leaving::new(&self.0, ctx, spec, policy).await?))
         } else {
-            memory.redacted = showing::hide_in_stored(&self.0, pass, &spec).await?;
-            Target::Kept(Box::new(Kept::new(&self.0, pass, spec, policy, memory).await?))
+            memory.redacted = showing::hide_in_stored(&self.0, ctx, &spec).await?;
+            Target::Kept(Box::new(Kept::new(&self.0, ctx, spec, policy, memory).await?))
         })
     }
 
-    async fn release(&self, pass: &Pass) -> Result<(), Failure> {
-        let object = pass.subject().content()?;
+    async fn release(&self, ctx: &ReconcileContext) -> Result<(), Failure> {
+        let object = ctx.object().content()?;
         let record = Record::of(&object, &spec_of(&object)?);
         for held in &record.jobs {
-            job::let_go(&self.0, pass, held, None).await?;
+            job::let_go(&self.0, ctx, held, None).await?;
         }
         for referent in &record.referents {
-            references::let_go(&self.0, pass, referent).await?;
+            references::let_go(&self.0, ctx, referent).await?;
         }
         Ok(())
     }
 
     /// No condition of its own, as a False one would keep an Object that wraps this one from being `AllTrue`.
-    fn finish(&self, pass: &Pass, memory: &mut Memory, _failure: Option<&Failure>, mut report: Report) -> Report {
+    fn finish(
+        &self,
+        ctx: &ReconcileContext,
+        memory: &mut Memory,
+        _failure: Option<&Failure>,
+        mut report: Report,
+    ) -> Report {
         if let Some(redacted) = memory.redacted.take().filter(|_| report.fields.is_none()) {
             report.amendments.insert("atProvider".into(), redacted);
         }
         // Here and not on connecting, which an Object that waits for other finalizers does not get to.
-        if pass.subject().is_deleting()
-            && let Some(redacted) = pass.subject().content().ok().and_then(|it| showing::drop_from_stored(&self.0, &it))
+        if ctx.object().is_deleting()
+            && let Some(redacted) = ctx.object().content().ok().and_then(|it| showing::drop_from_stored(&self.0, &it))
         {
             report.fields.as_mut().unwrap_or(&mut report.amendments).insert("atProvider".into(), redacted);
         }
-        if let Some(record) = pass.subject().content().ok().and_then(|object| Record::last_saved(&object)) {
+        if let Some(record) = ctx.object().content().ok().and_then(|object| Record::last_saved(&object)) {
             report.amendments.insert(record::STATUS_FIELD.into(), json!(record));
         }
         match (report.condition(UP_TO_DATE).filter(|it| it.is_true()).cloned(), &memory.unwatched) {
@@ -114,10 +120,10 @@ impl Provider for Objects {
 }
 
 /// Says so, in an event too, if changes to a kind are found only by polling.
-pub(crate) async fn why_unwatched(pass: &Pass, api: &Api, watch: Watch) -> Option<String> {
-    let refusal = pass.watch_refusal(api, watch).await?;
+pub(crate) async fn why_unwatched(ctx: &ReconcileContext, api: &Api, watch: WatchSpec) -> Option<String> {
+    let refusal = ctx.watch_refusal(api, watch).await?;
     let message = format!("{} is polled, as it cannot be watched: {refusal}", api.r#type());
-    pass.record(Event::warning("CannotWatch", &message));
+    ctx.record(Event::warning("CannotWatch", &message));
     Some(message)
 }
 

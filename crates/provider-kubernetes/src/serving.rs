@@ -5,8 +5,8 @@ use std::sync::Arc;
 use plumb_api::managed::Mrd;
 use plumb_api::names::annotation;
 use plumb_api::package::is_permanent_owner;
-use plumb_api::{Kind, TypeRef};
 use plumb_managed::{Conventions, Creation, Managed};
+use plumb_object::{Kind, TypeRef};
 use plumb_runtime::{ApiError, Cluster, Controller, Key, Profile, Runtime, install_crds};
 use serde_json::json;
 

@@ -8,7 +8,7 @@ mod watched;
 
 pub(crate) use mirror::Mirror;
 pub(crate) use reads::Reads;
-pub use reads::{Interest, Watch};
+pub use reads::{Predicate, WatchSpec};
 pub(crate) use store::{Listener, Store, Target};
 pub(crate) use subscription::{Subscription, Subscriptions};
 pub use watched::Watched;

@@ -10,5 +10,5 @@ mod subject;
 mod worker;
 
 pub use controller::{Controller, Runtime, Settings};
-pub use pass::Pass;
-pub use reconciler::{Halt, Profile, Reconciler};
+pub use pass::ReconcileContext;
+pub use reconciler::{Profile, ReconcileError, Reconciler};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use plumb_api::TypeRef;
+use plumb_object::TypeRef;
 use plumb_status::Event;
 use serde_json::{Value, json};
 use tokio::sync::{OnceCell, Semaphore};

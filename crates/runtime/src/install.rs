@@ -8,16 +8,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use plumb_api::TypeRef;
-use plumb_api::json::{items, text};
 use plumb_api::names::manager;
+use plumb_object::TypeRef;
+use plumb_object::json::{items, text};
 use plumb_status::Report;
 use serde_json::Value;
 
 pub(crate) use self::supported::Supported;
 use self::widen::{SCHEMA, widened};
 use crate::client::{NO_OBJECTS_VERSION, guard};
-use crate::{Api, ApiError, Cluster, Controller, Halt, Key, Object, Pass, Profile, Reconciler, Runtime};
+use crate::{
+    Api, ApiError, Cluster, Controller, Key, Object, Profile, ReconcileContext, ReconcileError, Reconciler, Runtime,
+};
 
 const POLL: Duration = Duration::from_millis(50);
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -69,12 +71,12 @@ impl Reconciler for Keeper {
         self.names.contains(crd.key().name())
     }
 
-    async fn reconcile(&self, pass: &Pass, ours: &mut Option<i64>) -> Result<Report, Halt> {
-        let live = pass.subject();
+    async fn reconcile(&self, ctx: &ReconcileContext, ours: &mut Option<i64>) -> Result<Report, ReconcileError> {
+        let live = ctx.object();
         if *ours.get_or_insert(live.generation()) != live.generation() {
             let crd = (self.crds)().into_iter().find(|crd| crd["metadata"]["name"] == live.key().name());
-            let api = pass.cluster().api(pass.cluster().crd_changes().r#type()).await?;
-            install(pass.cluster(), &api, &crd.unwrap_or_default()).await?;
+            let api = ctx.cluster().api(ctx.cluster().crd_changes().r#type()).await?;
+            install(ctx.cluster(), &api, &crd.unwrap_or_default()).await?;
             *ours = Some(live.generation());
         }
         Ok(Report::synced())

@@ -9,7 +9,7 @@ mod warm;
 
 use std::sync::Arc;
 
-use plumb_api::TypeRef;
+use plumb_object::TypeRef;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 

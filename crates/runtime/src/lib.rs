@@ -1,12 +1,13 @@
 //! What every controller needs: a client, shared watches, scheduling, and the one writer of status.
 //!
-//! A [`Reconciler`] reads through its [`Pass`], which remembers every read. The object then sleeps until one of those
+//! A [`Reconciler`] reads through its [`ReconcileContext`], which remembers every read. The object then sleeps until one of those
 //! reads would give another answer, so a controller never declares what it watches, and cannot forget to.
 
 mod cache;
 mod client;
 mod control;
 mod events;
+pub mod field_manager_migration;
 pub mod fields;
 mod install;
 mod key;
@@ -19,13 +20,12 @@ mod server;
 mod shard;
 mod slots;
 mod stored;
-pub mod succession;
 mod telemetry;
 pub mod webhook;
 
-pub use cache::{Interest, Watch, Watched};
+pub use cache::{Predicate, WatchSpec, Watched};
 pub use client::{Api, ApiError, Cluster, Propagation, WatchLines, segment};
-pub use control::{Controller, Halt, Pass, Profile, Reconciler, Runtime, Settings};
+pub use control::{Controller, Profile, ReconcileContext, ReconcileError, Reconciler, Runtime, Settings};
 pub use install::{install_crds, keep_crds};
 pub use key::{Key, Selector};
 pub use metrics::Metrics;

@@ -12,8 +12,9 @@ use std::sync::{Arc, LazyLock, Weak};
 
 use foldhash::quality::RandomState;
 use parking_lot::Mutex;
+use plumb_api::DecodeError;
 use plumb_api::names::{annotation, label};
-use plumb_api::{DecodeError, Metadata, TypeRef};
+use plumb_object::{Metadata, TypeRef};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -23,7 +24,7 @@ use self::labels::Labels;
 pub(crate) use self::managers::Managers;
 pub(crate) use self::text::Packer;
 use self::text::Text;
-use crate::{Interest, Key};
+use crate::{Key, Predicate};
 
 /// One version of one object. It never changes.
 #[derive(Debug)]
@@ -212,11 +213,11 @@ impl Object {
     }
 
     /// Equal for two versions that differ in nothing of interest.
-    pub(crate) fn fingerprint(&self, interest: Interest) -> u64 {
-        match interest {
-            Interest::Existence => digest(&self.uid),
-            Interest::Intent => self.intent,
-            Interest::Everything => digest((&self.uid, &self.version)),
+    pub(crate) fn fingerprint(&self, predicate: Predicate) -> u64 {
+        match predicate {
+            Predicate::Existence => digest(&self.uid),
+            Predicate::SpecOrMetadata => self.intent,
+            Predicate::Everything => digest((&self.uid, &self.version)),
         }
     }
 
@@ -354,7 +355,7 @@ pub(crate) mod tests {
     fn intent_ignores_status_but_not_annotations() {
         let intent = |version: &str, note: &str| {
             let metadata = json!({"generation": 1, "resourceVersion": version, "annotations": {"note": note}});
-            object(&json!({"metadata": metadata, "status": version})).fingerprint(Interest::Intent)
+            object(&json!({"metadata": metadata, "status": version})).fingerprint(Predicate::SpecOrMetadata)
         };
         assert_eq!(intent("1", "a"), intent("2", "a"));
         assert_ne!(intent("1", "a"), intent("2", "b"));

@@ -7,15 +7,15 @@ mod emptied;
 #[cfg(test)]
 mod tests;
 
-use plumb_api::json::{fields, items, text};
 use plumb_api::names::{annotation, label, manager};
+use plumb_object::json::{fields, items, text};
 use plumb_status::types::{READY, RECONCILING, STALLED, SYNCED, UP_TO_DATE};
 use serde_json::{Map, Value, json};
 
 pub(crate) use self::emptied::{Emptied, has_empty_map, has_null_for_empty_map};
+use crate::field_manager_migration::unite;
 use crate::fields::find_member;
 use crate::object::Managers;
-use crate::succession::unite;
 
 /// The server gives this manager all the fields of an object that had no `managedFields` when it was first applied.
 const BEFORE_FIRST_APPLY: &str = "before-first-apply";

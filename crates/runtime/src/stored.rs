@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use plumb_api::TypeRef;
 use plumb_api::crd::{Loss, Narrowing, storage_version};
-use plumb_api::json::text;
+use plumb_object::TypeRef;
+use plumb_object::json::text;
 use plumb_status::Condition;
 use serde_json::Value;
 
-use crate::{ApiError, Cluster, Halt, Object, Selector};
+use crate::{ApiError, Cluster, Object, ReconcileError, Selector};
 
 /// How often a change that would drop values is looked at again. Watching all the objects that hold them would cost
 /// too much.
@@ -48,10 +48,11 @@ impl Stored {
 }
 
 /// The values that objects would lose if the CRD `desired` replaced `live`. It makes a request only if some could.
-pub async fn loss_of(cluster: &Cluster, live: &Value, desired: &Value) -> Result<Option<Loss>, Halt> {
+pub async fn loss_of(cluster: &Cluster, live: &Value, desired: &Value) -> Result<Option<Loss>, ReconcileError> {
     let Some(narrowing) = Narrowing::between(live, desired) else { return Ok(None) };
     let stored = Stored::read(cluster, live).await.map_err(|error| {
-        Halt::from(error).while_trying_to(format_args!("list the objects of CRD {}", text(&live["metadata"]["name"])))
+        ReconcileError::from(error)
+            .while_trying_to(format_args!("list the objects of CRD {}", text(&live["metadata"]["name"])))
     })?;
     let objects = match stored {
         Stored::Objects(objects) => objects,

@@ -5,7 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use plumb_api::manifest::Manifest;
-use plumb_api::{Metadata, TypeRef};
+use plumb_object::{Metadata, TypeRef};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, quoted};

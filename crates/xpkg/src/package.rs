@@ -8,8 +8,8 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::sync::Arc;
 
 use futures::{Stream, StreamExt};
-use plumb_api::TypeRef;
 use plumb_api::manifest::Manifest;
+use plumb_object::TypeRef;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

@@ -10,7 +10,8 @@ use sha2::{Digest, Sha256};
 use super::{Composition, CompositionSpec, CompositionStatus, Mode, PipelineStep};
 use crate::crd::immutable;
 use crate::names::label;
-use crate::{Kind, Metadata, OwnerReference, TypeRef, yaml};
+use crate::yaml;
+use plumb_object::{Kind, Metadata, OwnerReference, TypeRef};
 
 /// The longest value that a label can have.
 const LABEL_DIGITS: usize = 63;

@@ -6,10 +6,10 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::Narrowing;
-use crate::Metadata;
-use crate::json::text;
 use crate::names::annotation::ACCEPT_LOSS;
 use crate::wording::{count, printable, some_of};
+use plumb_object::Metadata;
+use plumb_object::json::text;
 
 /// The reason of `Stalled` on a definition or package that waits for a loss to be accepted.
 pub const WOULD_DROP_VALUES: &str = "WouldDropValues";

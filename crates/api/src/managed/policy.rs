@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::API_VERSION;
-use crate::{Kind, Metadata};
+use plumb_object::{Kind, Metadata};
 
 const MAX_PATTERN: usize = 512;
 

@@ -7,9 +7,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{API_VERSION, OperationSpec};
+use crate::NameRef;
 use crate::crd::immutable;
 use crate::meta::is_default;
-use crate::{Kind, Metadata, NameRef};
+use plumb_object::{Kind, Metadata};
 
 /// Creates an Operation on a schedule.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

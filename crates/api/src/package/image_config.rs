@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::PullSecret;
 use crate::crd::rule;
-use crate::{Kind, Metadata};
+use plumb_object::{Kind, Metadata};
 
 /// Says how to treat the packages whose images start with a prefix. For each setting, the longest prefix wins.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::PackageKind;
-use crate::{Kind, Metadata};
+use plumb_object::{Kind, Metadata};
 
 /// Lists the active revisions with their dependencies. There is one, named lock, and the package manager keeps it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ImageConfigRef, PackageOptions, runtime_config_ref};
-use crate::{Kind, Metadata, NameRef};
+use crate::NameRef;
+use plumb_object::{Kind, Metadata};
 
 /// One build of a Function's package. Pipelines call the active one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

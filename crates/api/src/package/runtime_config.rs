@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Kind, Metadata};
+use plumb_object::{Kind, Metadata};
 
 /// Shapes the Deployment, Service and ServiceAccount of the Providers and Functions that refer to it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

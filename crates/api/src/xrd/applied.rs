@@ -6,7 +6,8 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::{VersionSchema, Xrd, XrdVersion};
-use crate::{LabelSelector, NameRef, UpdatePolicy};
+use crate::{NameRef, UpdatePolicy};
+use plumb_object::LabelSelector;
 
 const DIGEST_DIGITS: usize = 16;
 

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use super::machinery::Machinery;
 use super::{Names, Scope, V1, Xrd, XrdVersion, openapi};
 use crate::crd::{self, Column};
-use crate::{Kind, Metadata, OwnerReference, TypeRef};
+use plumb_object::{Kind, Metadata, OwnerReference, TypeRef};
 
 /// Names of composites and claims become label values.
 const MAX_NAME_LENGTH: i64 = 63;

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Conversion, XrdVersion};
 use crate::crd::{immutable, rule};
-use crate::{LabelSelector, NameRef, UpdatePolicy};
+use crate::{NameRef, UpdatePolicy};
+use plumb_object::LabelSelector;
 
 /// The kind that an XRD defines.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

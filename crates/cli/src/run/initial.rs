@@ -4,9 +4,9 @@
 //! their resources. The flags are those of `crossplane core init`.
 
 use anyhow::Context;
-use plumb_api::Kind;
 use plumb_api::managed::ActivationPolicy;
 use plumb_api::package::PackageKind;
+use plumb_object::Kind;
 use plumb_runtime::{ApiError, Cluster, Key, Object, Selector};
 use plumb_xpkg::{Reference, dns_label};
 use serde_json::json;

@@ -8,7 +8,7 @@ use kube::core::{Request, Status};
 use plumb_api::managed::{ActivationPolicy, Mrd};
 use plumb_api::manifest::{self, Manifest};
 use plumb_api::xrd::Xrd;
-use plumb_api::{Kind, TypeRef};
+use plumb_object::{Kind, TypeRef};
 use plumb_status::Condition;
 use plumb_status::types::SYNCED;
 use serde_json::{Value, json};

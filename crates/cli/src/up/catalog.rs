@@ -1,8 +1,8 @@
 //! The kinds that the cluster serves.
 
 use anyhow::{Context, Result};
-use plumb_api::TypeRef;
 use plumb_api::manifest::{self, Manifest};
+use plumb_object::TypeRef;
 
 /// One kind at one version.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use plumb_api::xrd::Scope;
-use plumb_function::pipeline::Remarks;
+use plumb_function::pipeline::StepResults;
 use plumb_function::protocol::Target;
 use plumb_status::{Event, Report};
 use serde_json::Value;
@@ -14,7 +14,7 @@ use crate::{Composite, remarks};
 pub(super) const CLAIM_CONDITION_TYPES: &str = "claimConditionTypes";
 
 /// The events for the claim. They leave out the step, which is the platform's business.
-pub fn events(remarks: &Remarks) -> impl Iterator<Item = Event> {
+pub fn events(remarks: &StepResults) -> impl Iterator<Item = Event> {
     let results = remarks.results.iter().map(|(_, result)| result);
     let aimed = results.filter(|result| result.target() == Target::CompositeAndClaim);
     aimed.map(|result| remarks::event(result, result.message.clone()))
@@ -23,7 +23,7 @@ pub fn events(remarks: &Remarks) -> impl Iterator<Item = Event> {
 /// Lists in a composite's report which of its conditions are for the claim too.
 ///
 /// A failed run can only add to the list. It often has the most to tell, and it has not shown that the rest is over.
-pub fn with_audience(mut report: Report, composite: &Composite<'_>, remarks: &Remarks) -> Report {
+pub fn with_audience(mut report: Report, composite: &Composite<'_>, remarks: &StepResults) -> Report {
     if composite.rules.scope != Scope::LegacyCluster {
         return report;
     }

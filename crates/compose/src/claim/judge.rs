@@ -7,11 +7,11 @@ use serde_json::{Map, Value};
 
 use super::audience::{CLAIM_CONDITION_TYPES, condition_types};
 use super::{Claim, claim_of};
-use crate::Reference;
 use crate::departure::deletion_lag;
 use crate::manifest::finalizers;
 use crate::remarks::is_allowed;
 use crate::teardown::awaiting_turn;
+use plumb_object::ObjectRef;
 
 const CONNECTION_DETAILS: &str = "connectionDetails";
 /// The fields of a composite's status that are about the composite itself.
@@ -51,7 +51,7 @@ impl Claim<'_> {
     pub fn judge_taken(composite: &Value) -> Report {
         let whose =
             if claim_of(composite).is_some() { "is bound to another claim" } else { "is part of another resource" };
-        let message = format!("{} {whose}: change spec.resourceRef", Reference::to(composite));
+        let message = format!("{} {whose}: change spec.resourceRef", ObjectRef::to(composite));
         let stalled = Report::stalled(reasons::ALREADY_BOUND, &message);
         Report { ending: Ending::Complete, fields: Some(Map::new()), ..stalled }
             .with(Condition::new(READY, false, reasons::WAITING).because(message))
@@ -143,7 +143,7 @@ impl<'a> Account<'a> {
     }
 
     fn named(&self, lag: Lag) -> Lag {
-        Lag { cause: format!("{}: {}", Reference::to(self.composite), lag.cause), ..lag }
+        Lag { cause: format!("{}: {}", ObjectRef::to(self.composite), lag.cause), ..lag }
     }
 
     /// Everything but `Ready`. A claim is as busy as its composite, which knows what it has reason to wait for.

@@ -1,8 +1,8 @@
 //! A claim's copy of its composite's connection Secret.
 
 use plumb_api::SecretRef;
-use plumb_api::json::items;
 use plumb_api::names::{CONNECTION_SECRET_TYPE, manager};
+use plumb_object::json::items;
 use plumb_status::Condition;
 use plumb_status::types::READY;
 use serde_json::{Value, json};

@@ -5,9 +5,9 @@ use plumb_api::names::{annotation, finalizer, label, manager};
 use serde_json::{Map, Value, json};
 
 use super::Claim;
-use crate::Reference;
 use crate::composite::{additions, set};
 use crate::manifest::{add_finalizer, annotation_of};
+use plumb_object::ObjectRef;
 
 const COMPOSITION: &str = "compositionRef";
 const REVISION: &str = "compositionRevisionRef";
@@ -35,7 +35,7 @@ impl Claim<'_> {
     pub fn patch(&self, composite: &Value) -> Option<Value> {
         let mut claim = self.object.clone();
         add_finalizer(&mut claim, finalizer::CLAIM);
-        set(&mut claim, &["spec", "resourceRef"], Reference::to(composite).to_entry(false));
+        set(&mut claim, &["spec", "resourceRef"], ObjectRef::to(composite).to_entry(false));
         if let Some(name) = external_name(composite) {
             set(&mut claim, &["metadata", "annotations", annotation::EXTERNAL_NAME], name.into());
         }
@@ -50,7 +50,7 @@ impl Claim<'_> {
     /// Everything that the claim says of its composite. Applied on the server, it removes what it no longer says.
     pub fn composite(&self, name: &str, live: Option<&Value>) -> Value {
         let live = live.unwrap_or(&Value::Null);
-        let claim = Reference::to(self.object);
+        let claim = ObjectRef::to(self.object);
         let mut labels = self.passed_down("labels");
         labels.insert(label::CLAIM_NAME.into(), claim.name.as_str().into());
         labels.insert(label::CLAIM_NAMESPACE.into(), claim.namespace.as_deref().into());

@@ -1,7 +1,7 @@
 use std::sync::LazyLock;
 
 use plumb_api::names::CONNECTION_SECRET_TYPE;
-use plumb_function::pipeline::Remarks;
+use plumb_function::pipeline::StepResults;
 use plumb_function::protocol::{self, Target};
 use plumb_status::types::{READY, UP_TO_DATE};
 use plumb_status::{Activity, Ending, Report};
@@ -187,7 +187,8 @@ fn a_failed_run_adds_to_the_conditions_for_the_claim_and_a_complete_one_replaces
     };
     let conditions =
         [("New", Target::CompositeAndClaim), ("Ready", Target::CompositeAndClaim), ("Own", Target::Composite)];
-    let remarks = Remarks { conditions: conditions.map(|(it, target)| aimed(it, target)).into(), ..Remarks::default() };
+    let remarks =
+        StepResults { conditions: conditions.map(|(it, target)| aimed(it, target)).into(), ..StepResults::default() };
     let listed = |scope, fields| {
         let rules = Rules::new(scope);
         let stored = Composite::new(json!({"status": {"claimConditionTypes": ["Old"]}}), &rules);

@@ -8,12 +8,13 @@ use serde_json::Value;
 
 use super::{Case, Outcome};
 use crate::manifest::changed_at;
-use crate::{Child, Fate, Leaving, Reference, Withheld};
+use crate::{Child, Fate, Leaving, Withheld};
+use plumb_object::ObjectRef;
 
 /// Something below a composite that has not caught up, or is not ready.
 pub(super) struct Hindrance<'a> {
     pub(super) key: &'a str,
-    reference: &'a Reference,
+    reference: &'a ObjectRef,
     pub(super) lag: Lag,
     /// Whether it keeps `Ready` from being True for the composite's generation.
     pub(super) blocks: bool,

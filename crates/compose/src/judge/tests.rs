@@ -53,7 +53,7 @@ impl Scene {
 
     fn judged(&self) -> Report {
         let (composite, plan, outcome) = self.parts();
-        judge(&composite, &plan, &Remarks::default(), &outcome)
+        judge(&composite, &plan, &StepResults::default(), &outcome)
     }
 }
 
@@ -91,10 +91,10 @@ fn the_three_exemptions() {
     let (composite, mut plan, outcome) = EDITED.parts();
     let rules = Rules { catch_up: false, ..composite.rules.clone() };
     let relaxed = Composite::new(composite.object.clone(), &rules);
-    assert_eq!(summary(&judge(&relaxed, &plan, &Remarks::default(), &outcome)).0, Some(true));
+    assert_eq!(summary(&judge(&relaxed, &plan, &StepResults::default(), &outcome)).0, Some(true));
 
     plan.ready = Some(true);
-    assert_eq!(summary(&judge(&composite, &plan, &Remarks::default(), &outcome)).0, Some(true));
+    assert_eq!(summary(&judge(&composite, &plan, &StepResults::default(), &outcome)).0, Some(true));
 }
 
 #[test]
@@ -103,7 +103,7 @@ fn a_child_that_is_leaving_is_waited_for_and_named_beside_a_refusal() {
     let report = |scene: Scene| {
         let (composite, mut plan, outcome) = scene.parts();
         plan.leaving = leaving.clone();
-        judge(&composite, &plan, &Remarks::default(), &outcome)
+        judge(&composite, &plan, &StepResults::default(), &outcome)
     };
     assert_eq!(summary(&report(Scene { ready_since: Some(4), ..SETTLED })), (None, false, true));
     assert_eq!(
@@ -126,7 +126,7 @@ fn functions_cannot_forge_the_contracts_conditions() {
         condition("Routed", ConditionStatus::Unspecified),
     ];
     let (composite, plan, outcome) = EDITED.parts();
-    let report = judge(&composite, &plan, &Remarks { conditions, ..Remarks::default() }, &outcome);
+    let report = judge(&composite, &plan, &StepResults { conditions, ..StepResults::default() }, &outcome);
     assert_eq!(summary(&report), (None, false, true));
     assert_eq!(report.condition("Routed").unwrap().status, Truth::Unknown);
 }

@@ -3,10 +3,11 @@
 use std::cmp::Reverse;
 
 use jiff::Timestamp;
-use plumb_api::json::text;
+use plumb_api::NameRef;
 use plumb_api::names::annotation;
 use plumb_api::operation::{Operation, Trigger, TriggerStatus};
-use plumb_api::{Kind, Metadata, NameRef, OwnerReference, TypeRef};
+use plumb_object::json::text;
+use plumb_object::{Kind, Metadata, OwnerReference, TypeRef};
 use plumb_status::{Condition, Truth};
 use serde_json::{Value, json};
 

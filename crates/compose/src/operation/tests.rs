@@ -30,17 +30,17 @@ fn a_resource_is_applied_as_the_function_wrote_it_preconditions_included() {
     let metadata = json!({"name": "a", "resourceVersion": "7"});
     let mut copied = json!({"apiVersion": "v1", "kind": "Thing", "metadata": metadata, "size": 1.0});
     copied["metadata"]["managedFields"] = json!([]);
-    let planned = plan(desiring(copied), &Remarks::default()).unwrap();
+    let planned = plan(desiring(copied), &StepResults::default()).unwrap();
     assert_eq!(planned[0].manifest, json!({"apiVersion": "v1", "kind": "Thing", "metadata": metadata, "size": 1}));
 
     let nameless = desiring(json!({"apiVersion": "v1", "kind": "Thing"}));
-    assert_eq!(plan(nameless, &Remarks::default()).unwrap_err(), r#"resource "it": it has no metadata.name"#);
+    assert_eq!(plan(nameless, &StepResults::default()).unwrap_err(), r#"resource "it": it has no metadata.name"#);
 }
 
 #[test]
 fn outputs_that_the_status_cannot_hold_fail_the_attempt_before_any_apply() {
     let outputs = vec![("a".to_owned(), json!({"log": "x".repeat(MAX_OUTPUT_BYTES)}).into())];
-    let remarks = Remarks { outputs, ..Remarks::default() };
+    let remarks = StepResults { outputs, ..StepResults::default() };
     let error = plan(State::default(), &remarks).unwrap_err();
     let report = judge(&decode(&json!({"spec": spec()})).unwrap(), &remarks, &[], Some(&error));
     assert_eq!(json!(report.fields), json!({"failures": 1}));
@@ -50,13 +50,13 @@ fn outputs_that_the_status_cannot_hold_fail_the_attempt_before_any_apply() {
 fn outputs_and_resources_end_just_at_their_limits() {
     let outputs = |bytes: usize| {
         let outputs = vec![("a".to_owned(), json!({"a": "x".repeat(bytes - r#"{"a":""}"#.len())}).into())];
-        plan(State::default(), &Remarks { outputs, ..Remarks::default() }).is_ok()
+        plan(State::default(), &StepResults { outputs, ..StepResults::default() }).is_ok()
     };
     assert_eq!([512 << 10, (512 << 10) + 1].map(outputs), [true, false]);
     let resources = |count: usize| {
         let thing = |n| json!({"apiVersion": "v1", "kind": "Thing", "metadata": {"name": format!("a{n}")}});
         let resources = (0..count).map(|n| (n.to_string(), thing(n).into())).collect();
-        plan(State { resources, ..State::default() }, &Remarks::default()).is_ok()
+        plan(State { resources, ..State::default() }, &StepResults::default()).is_ok()
     };
     assert_eq!([2000, 2001].map(resources), [true, false]);
 }
@@ -64,11 +64,11 @@ fn outputs_and_resources_end_just_at_their_limits() {
 #[test]
 fn attempts_end_at_the_limit_and_the_verdict_is_final() {
     let new: Operation = decode(&json!({"metadata": {"generation": 1}, "spec": spec()})).unwrap();
-    let thing = [Reference::to(&json!({"apiVersion": "v1", "kind": "Thing", "metadata": {"name": "a"}}))];
-    let once = after(&new, &judge(&new, &Remarks::default(), &thing, Some("no")));
+    let thing = [ObjectRef::to(&json!({"apiVersion": "v1", "kind": "Thing", "metadata": {"name": "a"}}))];
+    let once = after(&new, &judge(&new, &StepResults::default(), &thing, Some("no")));
     assert_eq!((verdict(&once), once.status.failures), (None, 1));
 
-    let mut twice = after(&once, &judge(&once, &Remarks::default(), &thing, Some("still no")));
+    let mut twice = after(&once, &judge(&once, &StepResults::default(), &thing, Some("still no")));
     assert_eq!(ending(&twice.status).unwrap().message, "failure limit of 2 reached: still no");
     assert_eq!(twice.status.applied_resource_refs.len(), 1);
     assert_eq!(after(&twice, &verdict(&twice).unwrap()), twice);
@@ -278,7 +278,7 @@ proptest! {
 fn a_restored_operation_keeps_its_ending_and_a_copy_under_another_name_runs() {
     let new: Operation = decode(&json!({"metadata": {"name": "a", "generation": 1}, "spec": spec()})).unwrap();
     assert_eq!(missing_finished_annotation(&new), None);
-    let done = after(&new, &judge(&new, &Remarks::default(), &[], None));
+    let done = after(&new, &judge(&new, &StepResults::default(), &[], None));
     let mut restored = new;
     let finished = missing_finished_annotation(&done).unwrap();
     restored.metadata.annotations.insert(plumb_api::names::annotation::FINISHED.into(), finished);

@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use plumb_api::json::{items, text};
 use plumb_api::names::RECORD;
 use plumb_api::names::annotation::PRUNE;
 use plumb_function::Document;
+use plumb_object::json::{items, text};
 use plumb_status::types::READY;
 use plumb_status::{Condition, Dialect, Lag};
 use serde_json::Value;
@@ -14,7 +14,8 @@ use super::{Child, Plan};
 use crate::external::{ExternalResource, destroys_on_deletion, is_kubernetes_object, is_managed, kind_of};
 use crate::manifest::{annotation_of, changed_at};
 use crate::verdict::Verdict;
-use crate::{Composite, Existing, Fate, Observed, Prune, PruneDefaults, Reference};
+use crate::{Composite, Existing, Fate, Observed, Prune, PruneDefaults};
+use plumb_object::ObjectRef;
 
 /// Reads the objects beneath a composite's children.
 pub trait Lookup {
@@ -22,7 +23,7 @@ pub trait Lookup {
     type Error;
 
     /// The object with its `managedFields`, which is absent only if it is known not to exist.
-    fn get(&self, reference: &Reference) -> impl Future<Output = Result<Option<Document>, Self::Error>>;
+    fn get(&self, reference: &ObjectRef) -> impl Future<Output = Result<Option<Document>, Self::Error>>;
 }
 
 /// A desired child, which stays.
@@ -30,7 +31,7 @@ struct Survivor<'a> {
     child: &'a Child,
     live: Option<&'a Existing>,
     /// The external resources that it and all beneath it manage, each with the object that does.
-    resources: Vec<(ExternalResource, Reference)>,
+    resources: Vec<(ExternalResource, ObjectRef)>,
 }
 
 impl Plan {
@@ -84,7 +85,7 @@ async fn read_survivors<'a, L: Lookup>(
         let live = by_identity.get(&child.reference.identity()).copied();
         let root = live.map_or_else(|| child.manifest.clone().into(), |live| live.object.clone());
         let tree = tree_of(&root, lookup).await?;
-        let resources = tree.iter().filter_map(|it| Some((ExternalResource::of(it)?, Reference::to(it)))).collect();
+        let resources = tree.iter().filter_map(|it| Some((ExternalResource::of(it)?, ObjectRef::to(it)))).collect();
         survivors.push(Survivor { child, live, resources });
     }
     Ok(survivors)
@@ -94,7 +95,7 @@ async fn read_survivors<'a, L: Lookup>(
 /// may be about to compose the replacement.
 fn unready_replacements(old: &Existing, doomed: &[Document], survivors: &[Survivor<'_>]) -> Vec<String> {
     let managed = doomed.iter().filter(|object| is_managed(object));
-    let kinds: HashSet<_> = managed.map(|object| kind_of(&Reference::to(object).r#type)).collect();
+    let kinds: HashSet<_> = managed.map(|object| kind_of(&ObjectRef::to(object).r#type)).collect();
     if kinds.is_empty() {
         return Vec::new();
     }
@@ -144,17 +145,17 @@ async fn tree_of<L: Lookup>(root: &Document, lookup: &L) -> Result<Vec<Document>
 }
 
 /// The children of a composite, or the composite of a claim. Any other object has none.
-fn parts_of(object: &Value) -> Vec<Reference> {
+fn parts_of(object: &Value) -> Vec<ObjectRef> {
     let spec = &object["spec"];
     let recorded = &object["status"][RECORD]["resources"];
     let lists = [&spec["crossplane"]["resourceRefs"], &spec["resourceRefs"], recorded];
     let entries = lists.into_iter().map(items).find(|entries| !entries.is_empty()).unwrap_or_default();
-    let mut parts: Vec<Reference> = entries.iter().map(Reference::from_entry).collect();
-    if let Some(namespace) = Reference::to(object).namespace {
+    let mut parts: Vec<ObjectRef> = entries.iter().map(ObjectRef::from_entry).collect();
+    if let Some(namespace) = ObjectRef::to(object).namespace {
         parts.iter_mut().for_each(|part| part.namespace = Some(namespace.clone()));
     }
     if spec["compositeDeletePolicy"].is_string() || spec["compositionRef"].is_object() {
-        parts.push(Reference::from_entry(&spec["resourceRef"]));
+        parts.push(ObjectRef::from_entry(&spec["resourceRef"]));
     }
     parts.retain(|part| !part.name.is_empty() && !part.r#type.kind.is_empty());
     parts
@@ -162,17 +163,17 @@ fn parts_of(object: &Value) -> Vec<Reference> {
 
 /// What is at stake if something beneath the root of a tree has `prune: hold`. An Object's target lies beneath the Object.
 fn held_beneath(tree: &[Document]) -> Option<String> {
-    let objects = tree.iter().filter(|object| is_kubernetes_object(&Reference::to(object).r#type));
+    let objects = tree.iter().filter(|object| is_kubernetes_object(&ObjectRef::to(object).r#type));
     let targets = objects.map(|object| &object["spec"]["forProvider"]["manifest"]);
     let mut beneath = tree.iter().skip(1).map(|object| &**object).chain(targets);
     let held = beneath.find(|object| Prune::of(object, &PruneDefaults::NONE) == Prune::Hold)?;
-    Some(format!("deleting it would delete {}, which has {PRUNE}: hold", Reference::to(held)))
+    Some(format!("deleting it would delete {}, which has {PRUNE}: hold", ObjectRef::to(held)))
 }
 
 /// What is at stake if a doomed object and a surviving one manage the same external resource.
 fn shared_resource(old: &Existing, doomed: &[Document], survivors: &[Survivor<'_>]) -> Option<String> {
     for object in doomed.iter().filter(|object| destroys_on_deletion(object)) {
-        let lost = Reference::to(object);
+        let lost = ObjectRef::to(object);
         // Of two Objects that share a target, the one that goes leaves it.
         let Some(resource) = ExternalResource::of(object).filter(|_| !is_kubernetes_object(&lost.r#type)) else {
             continue;

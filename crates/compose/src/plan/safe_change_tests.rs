@@ -1,7 +1,7 @@
 //! `depends-on`, `prune` and `ready-when`, from the pipeline's answer to the report.
 
 use plumb_api::names::finalizer;
-use plumb_function::pipeline::Remarks;
+use plumb_function::pipeline::StepResults;
 use plumb_status::types::{READY, UP_TO_DATE};
 use plumb_status::{Activity, Report};
 use proptest::prelude::*;
@@ -19,7 +19,7 @@ fn keys(plan: &Plan) -> Vec<&str> {
 /// The report of a run that found everything as it should be.
 fn judged(plan: &Plan, observed: &Observed) -> Report {
     let children = observed.children.iter().map(|child| (child.label().to_owned(), Ok(child.object.clone())));
-    judge(&app(), plan, &Remarks::default(), &Outcome { children: children.collect(), ..Outcome::default() })
+    judge(&app(), plan, &StepResults::default(), &Outcome { children: children.collect(), ..Outcome::default() })
 }
 
 fn up_to_date(report: &Report) -> (&str, &str) {

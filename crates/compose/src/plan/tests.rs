@@ -5,7 +5,7 @@ use serde_json::json;
 use super::*;
 use crate::testing::{desired, existing, part, plan_for};
 
-fn names<'a>(references: impl IntoIterator<Item = &'a Reference>) -> Vec<String> {
+fn names<'a>(references: impl IntoIterator<Item = &'a ObjectRef>) -> Vec<String> {
     references.into_iter().map(|reference| format!("{}/{}", reference.r#type.kind, reference.name)).collect()
 }
 

@@ -4,23 +4,27 @@ use std::sync::Arc;
 
 use plumb_api::names::label;
 use plumb_compose::claim::{Binding, Claim};
-use plumb_runtime::{Api, Halt, Key, Object, Pass, Selector};
+use plumb_runtime::{Api, Key, Object, ReconcileContext, ReconcileError, Selector};
 
 use super::COMPOSITE;
 
 /// The composite that the claim names, or else one that names the claim. It is absent only if the server says so.
-pub(super) async fn composite(pass: &Pass, composites: &Api, claim: Claim<'_>) -> Result<Option<Arc<Object>>, Halt> {
+pub(super) async fn composite(
+    ctx: &ReconcileContext,
+    composites: &Api,
+    claim: Claim<'_>,
+) -> Result<Option<Arc<Object>>, ReconcileError> {
     let key = match claim.composite_name() {
         Some(name) => Some(Key::named(name)),
-        None => forgotten(pass, composites, claim).await?,
+        None => forgotten(ctx, composites, claim).await?,
     };
     let Some(key) = key else { return Ok(None) };
-    Ok(pass.get_for_certain(composites, &key, COMPOSITE).await?)
+    Ok(ctx.get_or_fetch(composites, &key, COMPOSITE).await?)
 }
 
 /// A claim names none after `kubectl replace`, or when it comes from Git and its composite from a backup.
-async fn forgotten(pass: &Pass, composites: &Api, claim: Claim<'_>) -> Result<Option<Key>, Halt> {
-    let subject = pass.subject();
+async fn forgotten(ctx: &ReconcileContext, composites: &Api, claim: Claim<'_>) -> Result<Option<Key>, ReconcileError> {
+    let subject = ctx.object();
     let mut selector = Selector::label(label::CLAIM_NAME, subject.key().name());
     selector.labels.insert(label::CLAIM_NAMESPACE.into(), subject.key().namespace().unwrap_or_default().into());
     let is_ours =
@@ -36,22 +40,26 @@ async fn forgotten(pass: &Pass, composites: &Api, claim: Claim<'_>) -> Result<Op
     let candidates = if claim.has_a_past() {
         composites.list(&selector).await?
     } else {
-        let cached = pass.select(composites, selector.clone(), COMPOSITE).await?;
-        pass.forget(composites, selector, COMPOSITE);
+        let cached = ctx.select(composites, selector.clone(), COMPOSITE).await?;
+        ctx.forget(composites, selector, COMPOSITE);
         cached
     };
     Ok(candidates.iter().find(is_ours).map(|composite| composite.key().clone()))
 }
 
 /// The name for a composite that [`composite`] has not found.
-pub(super) async fn free_name(pass: &Pass, composites: &Api, claim: Claim<'_>) -> Result<String, Halt> {
+pub(super) async fn free_name(
+    ctx: &ReconcileContext,
+    composites: &Api,
+    claim: Claim<'_>,
+) -> Result<String, ReconcileError> {
     if let Some(name) = claim.composite_name() {
         return Ok(name.to_owned());
     }
     for name in claim.names() {
-        if pass.get_for_certain(composites, &Key::named(&name), COMPOSITE).await?.is_none() {
+        if ctx.get_or_fetch(composites, &Key::named(&name), COMPOSITE).await?.is_none() {
             return Ok(name);
         }
     }
-    Err(Halt::Failed("every name for its composite is taken: set spec.resourceRef".into()))
+    Err(ReconcileError::Failed("every name for its composite is taken: set spec.resourceRef".into()))
 }

@@ -4,7 +4,7 @@ use plumb_api::SecretRef;
 use plumb_api::names::manager;
 use plumb_compose::claim::{Claim, Secrets};
 use plumb_runtime::fields::applied_at;
-use plumb_runtime::{Halt, Key, Pass};
+use plumb_runtime::{Key, ReconcileContext, ReconcileError};
 use plumb_status::{Event, Report};
 use serde_json::{Value, json};
 
@@ -35,34 +35,38 @@ impl Copied {
 }
 
 /// Brings the copy up to date, if it is due.
-pub(super) async fn copy(pass: &Pass, claim: Claim<'_>, composite: &Value) -> Result<Copied, Halt> {
+pub(super) async fn copy(
+    ctx: &ReconcileContext,
+    claim: Claim<'_>,
+    composite: &Value,
+) -> Result<Copied, ReconcileError> {
     let Some(Secrets { source, copy }) = claim.secrets(composite) else { return Ok(Copied::default()) };
     let Some(source) = source else {
-        pass.record(Event::warning("PropagateConnectionSecret", NOTHING_TO_COPY));
+        ctx.record(Event::warning("PropagateConnectionSecret", NOTHING_TO_COPY));
         return Ok(Copied::default());
     };
-    let api = observe::secrets(pass).await?;
-    let source = pass.get_for_certain(&api, &key(&source), SECRETS).await?;
-    let source = source.ok_or_else(|| Halt::Failed("its composite's does not exist".into()))?.json()?;
-    let mut live = pass.get(&api, &key(&copy), SECRETS).await?;
+    let api = observe::secrets(ctx).await?;
+    let source = ctx.get_or_fetch(&api, &key(&source), SECRETS).await?;
+    let source = source.ok_or_else(|| ReconcileError::Failed("its composite's does not exist".into()))?.json()?;
+    let mut live = ctx.get(&api, &key(&copy), SECRETS).await?;
     if let Some(secret) = &live {
         let withdrawn = claim.withdrawn_keys(&*secret.json()?, &source);
         if !withdrawn.is_empty() {
             publish::remove_keys(&api, secret, &withdrawn).await?;
-            live = pass.get(&api, &key(&copy), SECRETS).await?;
+            live = ctx.get(&api, &key(&copy), SECRETS).await?;
         }
     }
     let stored = live.as_ref().map(|live| live.json()).transpose()?;
-    let Some(secret) = claim.copy_of(composite, &source, stored.as_deref()).map_err(Halt::Failed)? else {
+    let Some(secret) = claim.copy_of(composite, &source, stored.as_deref()).map_err(ReconcileError::Failed)? else {
         return Ok(Copied::of(stored.as_deref(), false));
     };
     // Keys that others have added make it differ for good.
     if let Some(live) = &live
-        && !pass.would_change(&api, manager::CLAIM, &secret, live).await?
+        && !ctx.would_change(&api, manager::CLAIM, &secret, live).await?
     {
         return Ok(Copied::of(stored.as_deref(), false));
     }
-    let applied = pass.apply_over(&api, manager::CLAIM, &secret, live.as_deref()).await?;
+    let applied = ctx.apply_over(&api, manager::CLAIM, &secret, live.as_deref()).await?;
     Ok(Copied::of(Some(&*applied.json()?), true))
 }
 

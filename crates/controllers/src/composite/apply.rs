@@ -5,12 +5,13 @@ use std::collections::{HashMap, HashSet};
 use std::mem::take;
 use std::sync::Arc;
 
-use plumb_api::TypeRef;
 use plumb_api::xrd::is_composing_category;
-use plumb_compose::{Child, Composite, KindFacts, Outcome, Plan, Reference, changed_at, normalise, stamp};
+use plumb_compose::{Child, Composite, KindFacts, Outcome, Plan, changed_at, normalise, stamp};
 use plumb_function::Document;
 use plumb_function::protocol::State;
-use plumb_runtime::{Api, ApiError, Halt, Object, Pass};
+use plumb_object::ObjectRef;
+use plumb_object::TypeRef;
+use plumb_runtime::{Api, ApiError, Object, ReconcileContext, ReconcileError};
 use plumb_status::job;
 use serde_json::Value;
 
@@ -22,11 +23,11 @@ use super::observe::{self, CHILDREN, Detail};
 pub(super) struct Apis(HashMap<TypeRef, Result<Api, ApiError>>);
 
 impl Apis {
-    pub(super) async fn discover(pass: &Pass, desired: &State) -> Self {
+    pub(super) async fn discover(ctx: &ReconcileContext, desired: &State) -> Self {
         let mut apis = HashMap::new();
         for resource in desired.resources.values() {
-            if let Entry::Vacant(unknown) = apis.entry(Reference::to(&resource.resource).r#type) {
-                let api = api_or_wait(pass, unknown.key()).await;
+            if let Entry::Vacant(unknown) = apis.entry(ObjectRef::to(&resource.resource).r#type) {
+                let api = api_or_wait(ctx, unknown.key()).await;
                 unknown.insert(api);
             }
         }
@@ -62,11 +63,16 @@ pub(super) struct Applies {
 
 impl Applies {
     /// Writes nothing. It takes the manifests out of the plan, and refuses children that something else controls.
-    pub(super) async fn work_out(pass: &Pass, composite: &Composite<'_>, apis: &Apis, plan: &mut Plan) -> Self {
+    pub(super) async fn work_out(
+        ctx: &ReconcileContext,
+        composite: &Composite<'_>,
+        apis: &Apis,
+        plan: &mut Plan,
+    ) -> Self {
         let manager = composite.child_manager();
         let (mut needs, mut refusals) = (Vec::new(), Vec::new());
         // Most are answered from memory, but after a restart each that the server rewrites costs a dry run.
-        let questions = plan.children.iter_mut().map(|child| need(pass, composite, apis, &manager, child)).collect();
+        let questions = plan.children.iter_mut().map(|child| need(ctx, composite, apis, &manager, child)).collect();
         for (answer, child) in in_parallel(questions).await.into_iter().zip(&plan.children) {
             match answer {
                 Ok(need) => needs.push((child.key.clone(), need)),
@@ -98,7 +104,12 @@ impl Applies {
     }
 
     /// Each child that changes is stamped with the composite's generation. It fails only if a new pass must follow.
-    pub(super) async fn send(self, pass: &Pass, generation: i64, detail: Detail) -> Result<Outcome, Halt> {
+    pub(super) async fn send(
+        self,
+        ctx: &ReconcileContext,
+        generation: i64,
+        detail: Detail,
+    ) -> Result<Outcome, ReconcileError> {
         let (mut outcome, mut requests) = (Outcome::default(), Vec::new());
         let manager = &self.manager;
         for (key, need) in self.needs {
@@ -106,14 +117,14 @@ impl Applies {
                 Need::Nothing(live) => drop(outcome.children.insert(key, Ok(live))),
                 Need::Apply { api, mut manifest, live } => requests.push(Box::pin(async move {
                     stamp(&mut manifest, Some(generation));
-                    let applied = apply(pass, &api, manager, &manifest, live.as_deref()).await;
+                    let applied = apply(ctx, &api, manager, &manifest, live.as_deref()).await;
                     (key, live, applied)
                 })),
             }
         }
         for (key, live, applied) in in_parallel(requests).await {
-            if matches!(applied, Err(Halt::Superseded)) {
-                return Err(Halt::Superseded);
+            if matches!(applied, Err(ReconcileError::Stale)) {
+                return Err(ReconcileError::Stale);
             }
             let is_news =
                 |applied: &Object| live.is_none_or(|live| applied.resource_version() != live.resource_version());
@@ -128,23 +139,23 @@ impl Applies {
 /// An apply both creates and updates. Two must not turn into the other: a creation could overwrite a child that has
 /// just been restored, and an update could run a finished Job again that has just been removed.
 async fn apply(
-    pass: &Pass,
+    ctx: &ReconcileContext,
     api: &Api,
     manager: &str,
     manifest: &Value,
     live: Option<&Object>,
-) -> Result<Arc<Object>, Halt> {
+) -> Result<Arc<Object>, ReconcileError> {
     let is_finished_job =
         |live: &Object| api.r#type().kind == "Job" && live.content().is_ok_and(|it| job::is_finished(&it));
     if live.is_none_or(is_finished_job) {
-        pass.apply_over(api, manager, manifest, live).await
+        ctx.apply_over(api, manager, manifest, live).await
     } else {
-        Ok(pass.apply(api, manager, manifest).await?)
+        Ok(ctx.apply(api, manager, manifest).await?)
     }
 }
 
 async fn need(
-    pass: &Pass,
+    ctx: &ReconcileContext,
     composite: &Composite<'_>,
     apis: &Apis,
     manager: &str,
@@ -153,12 +164,12 @@ async fn need(
     if let Some(finished) = child.finished.take() {
         return Ok(Need::Nothing(finished));
     }
-    let unreadable = |halt: Halt| format!("cannot be read: {halt}");
+    let unreadable = |error: ReconcileError| format!("cannot be read: {error}");
     let api = apis.get(&child.reference.r#type).map_err(|error| unreadable(error.into()))?;
     let mut manifest = take(&mut child.manifest);
     normalise(&mut manifest);
     // A child is judged as the functions saw it, or their verdict on one version would be put on another.
-    let live = pass
+    let live = ctx
         .get_as_seen(api, &observe::key(api, &child.reference), CHILDREN)
         .await
         .map_err(|error| unreadable(error.into()))?;
@@ -168,6 +179,6 @@ async fn need(
         return Err(format!("is controlled by {rival}"));
     }
     stamp(&mut manifest, changed_at(&json));
-    let differs = pass.would_change(api, manager, &manifest, &live).await.map_err(unreadable)?;
+    let differs = ctx.would_change(api, manager, &manifest, &live).await.map_err(unreadable)?;
     Ok(if differs { Need::Apply { api: api.clone(), manifest, live: Some(live) } } else { Need::Nothing(json) })
 }

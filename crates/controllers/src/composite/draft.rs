@@ -1,7 +1,7 @@
 //! The status that a pass has arrived at and not yet written.
 
 use plumb_compose::News;
-use plumb_runtime::{Halt, Pass};
+use plumb_runtime::{ReconcileContext, ReconcileError};
 use plumb_status::Report;
 use serde_json::{Map, Value};
 
@@ -29,9 +29,9 @@ impl Draft {
     }
 
     /// Children are not changed on the strength of a status that will be refused: each retry would change them back.
-    pub(super) async fn before_acting(&mut self, pass: &Pass) -> Result<(), Halt> {
+    pub(super) async fn before_acting(&mut self, ctx: &ReconcileContext) -> Result<(), ReconcileError> {
         if let Some(fields) = self.untried.take() {
-            pass.check_status(fields.clone()).await?;
+            ctx.check_status(fields.clone()).await?;
             self.acted_on = Some(fields);
         }
         Ok(())

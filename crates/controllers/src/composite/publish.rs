@@ -4,7 +4,7 @@ use plumb_api::names::manager;
 use plumb_compose::{Composite, connection_secret, withdrawn_keys};
 use plumb_function::protocol::SecretData;
 use plumb_runtime::fields::applied_at;
-use plumb_runtime::{Api, Halt, Object, Pass};
+use plumb_runtime::{Api, Object, ReconcileContext, ReconcileError};
 use serde_json::{Map, Value, json};
 
 use super::observe;
@@ -23,18 +23,19 @@ impl Publisher {
     /// Brings the Secret up to date. Returns whether that changed it.
     pub(super) async fn publish(
         &mut self,
-        pass: &Pass,
+        ctx: &ReconcileContext,
         composite: &Composite<'_>,
         details: &SecretData,
-    ) -> Result<bool, Halt> {
+    ) -> Result<bool, ReconcileError> {
         let Some(reference) = composite.connection_secret() else { return Ok(false) };
-        let live = observe::secret(pass, &reference).await?;
+        let live = observe::secret(ctx, &reference).await?;
         self.published_at = live.as_ref().and_then(|live| applied_at(live, manager::COMPOSITE));
-        let Some(secret) = connection_secret(composite, details, live.as_deref()).map_err(Halt::Failed)? else {
+        let Some(secret) = connection_secret(composite, details, live.as_deref()).map_err(ReconcileError::Failed)?
+        else {
             return Ok(false);
         };
-        let api = observe::secrets(pass).await?;
-        let applied = pass.apply(&api, manager::COMPOSITE, &secret).await?;
+        let api = observe::secrets(ctx).await?;
+        let applied = ctx.apply(&api, manager::COMPOSITE, &secret).await?;
         let withdrawn = live.map(|live| withdrawn_keys(&live, &composite.rules.connection_secret_keys, details));
         remove_keys(&api, &applied, &withdrawn.unwrap_or_default()).await?;
         self.published_at = applied_at(&*applied.json()?, manager::COMPOSITE);
@@ -51,7 +52,7 @@ impl Publisher {
 
 /// Removes those of some keys that a Secret has. An apply leaves a key that another manager owns too, as Crossplane or
 /// a restore may.
-pub(crate) async fn remove_keys(secrets: &Api, secret: &Object, keys: &[String]) -> Result<(), Halt> {
+pub(crate) async fn remove_keys(secrets: &Api, secret: &Object, keys: &[String]) -> Result<(), ReconcileError> {
     let content = secret.content()?;
     let present = keys.iter().filter(|key| !content["data"][key].is_null());
     let nulls: Map<String, Value> = present.map(|key| (key.clone(), Value::Null)).collect();

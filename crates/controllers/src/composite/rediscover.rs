@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 
 use plumb_api::names::label;
-use plumb_compose::{Composite, Existing, Keyed, Observed, Plan, Reference};
-use plumb_runtime::{Halt, Pass, Selector};
+use plumb_compose::{Composite, Existing, Keyed, Observed, Plan};
+use plumb_object::ObjectRef;
+use plumb_runtime::{ReconcileContext, ReconcileError, Selector};
 
 use super::apply::Apis;
 use super::observe::{self, CHILDREN};
@@ -12,12 +13,12 @@ use super::observe::{self, CHILDREN};
 /// The children that exist and were not observed. The functions must see them first, or one that keeps a password by
 /// reading its child would replace it.
 pub(super) async fn children(
-    pass: &Pass,
+    ctx: &ReconcileContext,
     composite: &Composite<'_>,
     observed: &Observed,
     plan: &Plan,
     apis: &Apis,
-) -> Result<Vec<Keyed>, Halt> {
+) -> Result<Vec<Keyed>, ReconcileError> {
     let desired = plan.children.iter().chain(plan.withheld.iter().map(|withheld| &withheld.child));
     let may_have_lost_references = composite.may_have_lost_references();
     let mut searched = HashSet::new();
@@ -25,12 +26,12 @@ pub(super) async fn children(
     for child in desired.filter(|child| !child.exists) {
         let Ok(api) = apis.get(&child.reference.r#type) else { continue };
         // A read that fails here fails again for the apply, which reports it for this child alone.
-        if let Ok(Some(namesake)) = pass.get(api, &observe::key(api, &child.reference), CHILDREN).await {
+        if let Ok(Some(namesake)) = ctx.get(api, &observe::key(api, &child.reference), CHILDREN).await {
             found.extend(namesake.content().ok().and_then(|object| Existing::found(composite, object, &child.key)));
         }
         let mut selector = Selector::label(label::COMPOSITE, composite.root_name());
         selector.namespace.clone_from(&child.reference.namespace);
-        let unowned = pass.unowned_children(api, &selector).into_iter().filter_map(|object| object.json().ok());
+        let unowned = ctx.unowned_children(api, &selector).into_iter().filter_map(|object| object.json().ok());
         let former: Vec<_> = unowned.filter(|object| composite.composed_before(object, &child.key)).collect();
         if let [only] = &former[..] {
             found.push(Existing::new(only.clone()));
@@ -45,7 +46,7 @@ pub(super) async fn children(
 
     let mut keyed: Vec<Keyed> = Vec::new();
     for child in found {
-        let is_this = |other: &Reference| other.is_same_as(&child.reference);
+        let is_this = |other: &ObjectRef| other.is_same_as(&child.reference);
         let is_known =
             observed.children.iter().any(|it| is_this(&it.reference)) || keyed.iter().any(|it| is_this(&it.1));
         if let (Some(key), false) = (child.key(), is_known) {

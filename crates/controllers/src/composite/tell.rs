@@ -3,27 +3,27 @@
 use std::sync::Arc;
 
 use plumb_compose::{Composite, claim};
-use plumb_function::pipeline::Remarks;
-use plumb_runtime::{Api, Interest, Object, Pass, Watch};
+use plumb_function::pipeline::StepResults;
+use plumb_runtime::{Api, Object, Predicate, ReconcileContext, WatchSpec};
 
 use super::observe;
 
-const CLAIM: Watch = Watch { role: "Claim", interest: Interest::Existence };
+const CLAIM: WatchSpec = WatchSpec { role: "Claim", predicate: Predicate::Existence };
 
-pub(super) async fn results(pass: &Pass, composite: &Composite<'_>, remarks: &Remarks) {
-    plumb_compose::events(remarks).for_each(|event| pass.record(event));
+pub(super) async fn results(ctx: &ReconcileContext, composite: &Composite<'_>, remarks: &StepResults) {
+    plumb_compose::events(remarks).for_each(|event| ctx.record(event));
     let aimed: Vec<_> = claim::events(remarks).collect();
     if !aimed.is_empty()
-        && let Some((api, claim)) = claim_of(pass, composite).await
+        && let Some((api, claim)) = claim_of(ctx, composite).await
     {
-        aimed.into_iter().for_each(|event| pass.record_about(&api, &claim, event));
+        aimed.into_iter().for_each(|event| ctx.record_about(&api, &claim, event));
     }
 }
 
 /// A claim that cannot be read misses an event, which is no reason to stop composing.
-async fn claim_of(pass: &Pass, composite: &Composite<'_>) -> Option<(Api, Arc<Object>)> {
+async fn claim_of(ctx: &ReconcileContext, composite: &Composite<'_>) -> Option<(Api, Arc<Object>)> {
     let reference = composite.claim()?;
-    let api = pass.cluster().api_in_any_version(&reference.r#type).await.ok()??;
-    let claim = pass.get(&api, &observe::key(&api, &reference), CLAIM).await.ok()??;
+    let api = ctx.cluster().api_in_any_version(&reference.r#type).await.ok()??;
+    let claim = ctx.get(&api, &observe::key(&api, &reference), CLAIM).await.ok()??;
     Some((api, claim))
 }

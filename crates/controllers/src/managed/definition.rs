@@ -3,7 +3,7 @@
 use plumb_api::crd::{WOULD_DROP_VALUES, unaccepted};
 use plumb_api::managed::Mrd;
 use plumb_api::names::manager;
-use plumb_runtime::{Halt, LOSS_POLL, Object, Pass, Reconciler, loss_of};
+use plumb_runtime::{LOSS_POLL, Object, ReconcileContext, ReconcileError, Reconciler, loss_of};
 use plumb_status::types::READY;
 use plumb_status::{Condition, Event, Report, Truth};
 use serde_json::Value;
@@ -20,8 +20,8 @@ pub(super) struct Definitions;
 impl Reconciler for Definitions {
     type Memory = ();
 
-    async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
-        let subject = pass.subject();
+    async fn reconcile(&self, ctx: &ReconcileContext, (): &mut ()) -> Result<Report, ReconcileError> {
+        let subject = ctx.object();
         if subject.is_deleting() {
             let terminating = Condition::new(ESTABLISHED, false, "TerminatingManagedResource");
             return Ok(Report::deleting("waiting for its finalizers").with(terminating));
@@ -31,33 +31,34 @@ impl Reconciler for Definitions {
             let inactive = |r#type| Condition::new(r#type, false, INACTIVE).because(why);
             return Ok(Report::ready().with(inactive(READY)).with(inactive(ESTABLISHED)));
         }
-        let mrd: Mrd = plumb_api::decode(&*subject.content()?).map_err(|error| Halt::Failed(error.to_string()))?;
-        let live = crd::live(pass, subject.key()).await?;
+        let mrd: Mrd =
+            plumb_api::decode(&*subject.content()?).map_err(|error| ReconcileError::Failed(error.to_string()))?;
+        let live = crd::live(ctx, subject.key()).await?;
         if let Some(rival) = live.as_deref().and_then(|live| rival(live, &mrd)) {
             return Ok(blocked(Report::failed(&format!("CRD {} is controlled by {rival}", subject.key()))));
         }
 
-        let (crds, desired) = (crd::api(pass).await?, mrd.into_crd());
+        let (crds, desired) = (crd::api(ctx).await?, mrd.into_crd());
         if let Some(live) = &live
-            && !pass.would_change(&crds, manager::MANAGED, &desired, live).await?
+            && !ctx.would_change(&crds, manager::MANAGED, &desired, live).await?
         {
             return Ok(judge(&*live.json()?));
         }
         if let Some(live) = &live {
-            if let Some(loss) = loss_of(pass.cluster(), &*live.json()?, &desired).await?
+            if let Some(loss) = loss_of(ctx.cluster(), &*live.json()?, &desired).await?
                 && let Some(why) = unaccepted(&[loss.asked_on("mrd", &subject.metadata())])
             {
-                pass.run_again_within(LOSS_POLL);
+                ctx.run_again_within(LOSS_POLL);
                 return Ok(Report::stalled(WOULD_DROP_VALUES, &why));
             }
             // The CRD may have been orphaned on purpose, by a deletion that the cache has yet to hear of.
             if !live.metadata().owner_references.iter().any(|owner| owner.uid == subject.uid()) {
-                pass.confirm_subject().await?;
+                ctx.confirm_object().await?;
             }
         }
-        match pass.apply(&crds, manager::MANAGED, &desired).await {
+        match ctx.apply(&crds, manager::MANAGED, &desired).await {
             Ok(applied) => {
-                pass.record(Event::normal("ApplyCRD", format!("Applied CRD {}", subject.key())));
+                ctx.record(Event::normal("ApplyCRD", format!("Applied CRD {}", subject.key())));
                 Ok(judge(&*applied.json()?))
             }
             Err(error) => {

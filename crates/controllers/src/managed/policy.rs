@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use plumb_api::managed::{ActivationPolicy, Mrd, Pattern, State};
-use plumb_runtime::{Api, Halt, Interest, Object, Pass, Reconciler, Selector, Watch};
+use plumb_runtime::{Api, Object, Predicate, ReconcileContext, ReconcileError, Reconciler, Selector, WatchSpec};
 use plumb_status::{Condition, Event, Report};
 use serde_json::json;
 
 use super::{ESTABLISHED, Outline};
 use crate::composite::in_parallel;
 
-const DEFINITIONS: Watch = Watch { role: "ManagedResourceDefinition", interest: Interest::Everything };
+const DEFINITIONS: WatchSpec = WatchSpec { role: "ManagedResourceDefinition", predicate: Predicate::Everything };
 const HEALTHY: &str = "Healthy";
 
 pub(super) struct Policies;
@@ -18,12 +18,12 @@ pub(super) struct Policies;
 impl Reconciler for Policies {
     type Memory = ();
 
-    async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
-        if pass.subject().is_deleting() {
+    async fn reconcile(&self, ctx: &ReconcileContext, (): &mut ()) -> Result<Report, ReconcileError> {
+        if ctx.object().is_deleting() {
             let terminating = Condition::new(HEALTHY, false, "TerminatingManagedResourceActivationPolicy");
             return Ok(Report::deleting("waiting for its finalizers").with(terminating));
         }
-        let policy = pass.subject().view::<ActivationPolicy>()?;
+        let policy = ctx.object().view::<ActivationPolicy>()?;
         let (mut patterns, mut mistakes) = (Vec::new(), Vec::new());
         for (index, text) in policy.spec.activate.iter().enumerate() {
             match text.parse::<Pattern>() {
@@ -32,10 +32,10 @@ impl Reconciler for Policies {
             }
         }
 
-        let api = pass.cluster().api_of::<Mrd>().await?;
-        let mut matching = pass.select(&api, Selector::default(), DEFINITIONS).await?;
+        let api = ctx.cluster().api_of::<Mrd>().await?;
+        let mut matching = ctx.select(&api, Selector::default(), DEFINITIONS).await?;
         matching.retain(|mrd| !mrd.is_deleting() && patterns.iter().any(|pattern| pattern.matches(mrd.key().name())));
-        let outcomes = in_parallel(matching.iter().map(|mrd| activate(pass, &api, mrd)).collect()).await;
+        let outcomes = in_parallel(matching.iter().map(|mrd| activate(ctx, &api, mrd)).collect()).await;
         let failure = outcomes.iter().find_map(|outcome| outcome.as_ref().err());
         let active: Vec<&Arc<Object>> =
             matching.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok()).map(|(mrd, _)| mrd).collect();
@@ -55,16 +55,17 @@ impl Reconciler for Policies {
     }
 }
 
-async fn activate(pass: &Pass, api: &Api, mrd: &Object) -> Result<(), Halt> {
+async fn activate(ctx: &ReconcileContext, api: &Api, mrd: &Object) -> Result<(), ReconcileError> {
     if !mrd.view::<Outline>()?.is_active() {
         let activated = api.merge_regardless(mrd.key(), mrd.uid(), json!({"spec": {"state": State::Active}})).await;
-        activated.map_err(|error| Halt::from(error).while_trying_to(format_args!("activate {}", mrd.key())))?;
-        pass.record(Event::normal("ActivateManagedResourceDefinition", format!("Activated {}", mrd.key())));
+        activated
+            .map_err(|error| ReconcileError::from(error).while_trying_to(format_args!("activate {}", mrd.key())))?;
+        ctx.record(Event::normal("ActivateManagedResourceDefinition", format!("Activated {}", mrd.key())));
     }
     Ok(())
 }
 
-fn judge(active: &[&Arc<Object>]) -> Result<Report, Halt> {
+fn judge(active: &[&Arc<Object>]) -> Result<Report, ReconcileError> {
     let mut unserved = Vec::new();
     for mrd in active {
         let outline = mrd.view::<Outline>()?;

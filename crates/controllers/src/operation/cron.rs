@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use plumb_api::names::label;
 use plumb_api::operation::CronOperation;
 use plumb_compose::operation::{Run, Schedule, plan_cron};
-use plumb_runtime::{Halt, Pass, Reconciler};
+use plumb_runtime::{ReconcileContext, ReconcileError, Reconciler};
 use plumb_status::{Event, Report};
 use serde_json::json;
 
@@ -23,8 +23,8 @@ impl Reconciler for CronOperations {
     type Memory = ();
     const PAUSABLE: bool = false;
 
-    async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
-        let subject = pass.subject();
+    async fn reconcile(&self, ctx: &ReconcileContext, (): &mut ()) -> Result<Report, ReconcileError> {
+        let subject = ctx.object();
         if let Some(report) = SCHEDULING.at_rest(&subject) {
             return Ok(report);
         }
@@ -39,20 +39,20 @@ impl Reconciler for CronOperations {
                 return Ok(SCHEDULING.broken(Report::stalled(SCHEDULING.broken, &why)));
             }
         };
-        let created = Created::read::<CronOperation>(pass, label::CRON_OPERATION, &cron.status).await?;
+        let created = Created::read::<CronOperation>(ctx, label::CRON_OPERATION, &cron.status).await?;
         let since = Run::of(&*subject.json()?).created;
         let plan = plan_cron(&cron, &schedule, since, &created.history, Timestamp::now());
         if let Some(missed) = plan.missed {
             let message = format!("Skipped the run of {missed:.0}, because its starting deadline had passed");
-            pass.record(Event::warning("MissedSchedule", message));
+            ctx.record(Event::warning("MissedSchedule", message));
         }
-        if let Err(halt) = created.start(pass, &plan.effects).await {
-            return Ok(SCHEDULING.broken(Report::failed(&halt.to_string())));
+        if let Err(error) = created.start(ctx, &plan.effects).await {
+            return Ok(SCHEDULING.broken(Report::failed(&error.to_string())));
         }
-        created.tidy(pass, &plan.effects).await?;
+        created.tidy(ctx, &plan.effects).await?;
         if let Some(next) = plan.next {
             let wait = Duration::try_from(next.duration_since(Timestamp::now())).unwrap_or_default();
-            pass.run_again_within(wait.min(LONGEST_SLEEP));
+            ctx.run_again_within(wait.min(LONGEST_SLEEP));
         }
         Ok(Report { fields: json!(plan.status).as_object().cloned(), ..Report::ready().with(SCHEDULING.active()) })
     }

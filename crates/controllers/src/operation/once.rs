@@ -10,8 +10,8 @@ use jiff::{SignedDuration, Timestamp};
 use plumb_api::names::annotation;
 use plumb_api::operation::Operation;
 use plumb_compose::operation::{self, Run, SUCCEEDED, VALID_PIPELINE};
-use plumb_function::pipeline::Remarks;
-use plumb_runtime::{Halt, Pass, Reconciler};
+use plumb_function::pipeline::StepResults;
+use plumb_runtime::{ReconcileContext, ReconcileError, Reconciler};
 use plumb_status::{Condition, Ending, Event, Report};
 use serde_json::json;
 use tokio::time::Instant;
@@ -38,43 +38,45 @@ pub(super) struct LastAttempt {
 impl Reconciler for Operations {
     type Memory = Option<Box<LastAttempt>>;
 
-    async fn reconcile(&self, pass: &Pass, last: &mut Self::Memory) -> Result<Report, Halt> {
-        let operation = pass.subject().view::<Operation>()?;
-        if pass.subject().is_deleting() {
+    async fn reconcile(&self, ctx: &ReconcileContext, last: &mut Self::Memory) -> Result<Report, ReconcileError> {
+        let operation = ctx.object().view::<Operation>()?;
+        if ctx.object().is_deleting() {
             return Ok(Report { ending: Ending::Broken, ..Report::deleting("waiting for its finalizers") });
         }
         if let Some(verdict) = operation::verdict(&operation) {
             *last = None;
             if let Some(finished) = operation::missing_finished_annotation(&operation) {
-                pass.patch_subject(json!({"metadata": {"annotations": {annotation::FINISHED: finished}}})).await?;
+                ctx.patch_object(json!({"metadata": {"annotations": {annotation::FINISHED: finished}}})).await?;
             }
             return Ok(verdict);
         }
         if let Some(last) = last.as_ref().filter(|last| last.stands_for(&operation)) {
-            pass.run_again_within(last.retry_at.saturating_duration_since(Instant::now()));
+            ctx.run_again_within(last.retry_at.saturating_duration_since(Instant::now()));
             return Ok(last.report.clone());
         }
 
-        let report = match self.unserved_step(pass, &operation).await? {
+        let report = match self.unserved_step(ctx, &operation).await? {
             None if !shows_running(&operation) => {
-                pass.run_again_within(Duration::ZERO);
+                ctx.run_again_within(Duration::ZERO);
                 return Ok(operation::starting().with(valid()));
             }
-            None => attempt::make(&self.0, pass, &operation).await?.with(valid()),
-            Some(invalid) => match grace_left(pass, &invalid)? {
+            None => attempt::make(&self.0, ctx, &operation).await?.with(valid()),
+            Some(invalid) => match grace_left(ctx, &invalid)? {
                 Some(left) => {
-                    pass.run_again_within(left);
+                    ctx.run_again_within(left);
                     return Ok(operation::waiting(&invalid.message).with(invalid));
                 }
-                None => operation::judge(&operation, &Remarks::default(), &[], Some(&invalid.message)).with(invalid),
+                None => {
+                    operation::judge(&operation, &StepResults::default(), &[], Some(&invalid.message)).with(invalid)
+                }
             },
         };
         if let Some(failed) = report.condition(SUCCEEDED).filter(|succeeded| succeeded.is_false()) {
-            pass.record(Event::warning(&failed.reason, &failed.message));
+            ctx.record(Event::warning(&failed.reason, &failed.message));
         }
         // After the last attempt, one more pass annotates the ending, and lets go of the watches that it needed.
         let backoff = if report.error().is_some() { backoff(operation.status.failures) } else { Duration::ZERO };
-        pass.run_again_within(backoff);
+        ctx.run_again_within(backoff);
         let (generation, failures) = (operation.metadata.generation, operation.status.failures);
         *last = Some(
             LastAttempt { generation, failures, report: report.clone(), retry_at: Instant::now() + backoff }.into(),
@@ -85,9 +87,13 @@ impl Reconciler for Operations {
 
 impl Operations {
     /// `ValidPipeline=False`, if some step has no function. No step runs then, since any may have effects.
-    async fn unserved_step(&self, pass: &Pass, operation: &Operation) -> Result<Option<Condition>, Halt> {
+    async fn unserved_step(
+        &self,
+        ctx: &ReconcileContext,
+        operation: &Operation,
+    ) -> Result<Option<Condition>, ReconcileError> {
         for step in &operation.spec.pipeline {
-            let server = self.0.functions.capable_of(Capability::Operation, pass, &step.function_ref.name).await?;
+            let server = self.0.functions.capable_of(Capability::Operation, ctx, &step.function_ref.name).await?;
             if let Err(unserved) = server {
                 let why = format!("pipeline step {:?}: {unserved}", step.step);
                 return Ok(Some(Condition::new(VALID_PIPELINE, false, unserved.reason()).because(why)));
@@ -113,8 +119,8 @@ fn shows_running(operation: &Operation) -> bool {
     operation.status.conditions.iter().any(|condition| condition.r#type == VALID_PIPELINE && condition.is_true())
 }
 
-fn grace_left(pass: &Pass, invalid: &Condition) -> Result<Option<Duration>, Halt> {
-    let age = Timestamp::now().duration_since(Run::of(&*pass.subject().content()?).created);
+fn grace_left(ctx: &ReconcileContext, invalid: &Condition) -> Result<Option<Duration>, ReconcileError> {
+    let age = Timestamp::now().duration_since(Run::of(&*ctx.object().content()?).created);
     let left = Duration::try_from(FUNCTION_GRACE.saturating_sub(age)).ok();
     Ok(left.filter(|_| invalid.reason != Unserved::MISSING_CAPABILITIES))
 }

@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use plumb_api::names::annotation;
 use plumb_api::operation::{Operation, Trigger, TriggerStatus};
-use plumb_api::{Kind, OwnerReference, TypeRef, check_labels};
 use plumb_compose::operation::{Effects, History, Run, is_named_after, trigger_label};
-use plumb_runtime::{Api, Halt, Interest, Key, Object, Pass, Propagation, Selector, Watch};
+use plumb_object::{Kind, OwnerReference, TypeRef, check_labels};
+use plumb_runtime::{Api, Key, Object, Predicate, Propagation, ReconcileContext, ReconcileError, Selector, WatchSpec};
 use plumb_status::{Condition, Event, Report};
 use serde_json::{Value, json};
 
 use crate::composite::in_parallel;
 
 pub(super) const CREATE_OPERATION: &str = "CreateOperation";
-const OPERATIONS: Watch = Watch { role: "Operation", interest: Interest::Everything };
+const OPERATIONS: WatchSpec = WatchSpec { role: "Operation", predicate: Predicate::Everything };
 
 /// The condition that says whether a trigger is at work, and its reasons.
 pub(super) struct Vitality {
@@ -59,14 +59,18 @@ pub(super) struct Created {
 
 impl Created {
     /// Reads those of the pass's subject, which is a `K`, and takes back any that have lost their owner.
-    pub(super) async fn read<K: Kind>(pass: &Pass, label: &str, status: &TriggerStatus) -> Result<Self, Halt> {
-        let (api, trigger) = (pass.cluster().api_of::<Operation>().await?, pass.subject().metadata());
-        let mut objects = pass.select(&api, Selector::label(label, &trigger_label(&trigger.name)), OPERATIONS).await?;
+    pub(super) async fn read<K: Kind>(
+        ctx: &ReconcileContext,
+        label: &str,
+        status: &TriggerStatus,
+    ) -> Result<Self, ReconcileError> {
+        let (api, trigger) = (ctx.cluster().api_of::<Operation>().await?, ctx.object().metadata());
+        let mut objects = ctx.select(&api, Selector::label(label, &trigger_label(&trigger.name)), OPERATIONS).await?;
         // `kubectl replace` takes the label too, from an Operation that the concurrency policy must still count.
         for running in &status.running_operation_refs {
             let key = Key::named(&running.name);
             if key.is_addressable() && objects.iter().all(|object| *object.key() != key) {
-                objects.extend(pass.get(&api, &key, OPERATIONS).await?);
+                objects.extend(ctx.get(&api, &key, OPERATIONS).await?);
             }
         }
         let (mut by_name, mut history) = (HashMap::new(), History::default());
@@ -74,7 +78,7 @@ impl Created {
             match object.metadata().controller() {
                 Some(owner) if owner.uid == trigger.uid => {}
                 None if is_named_after(&trigger.name, object.key().name()) && !object.is_deleting() => {
-                    object = adopt::<K>(pass, &api, &object, label).await?;
+                    object = adopt::<K>(ctx, &api, &object, label).await?;
                 }
                 _ => continue,
             }
@@ -89,52 +93,56 @@ impl Created {
     }
 
     /// Makes way for the new Operations, and creates them.
-    pub(super) async fn start(&self, pass: &Pass, effects: &Effects) -> Result<(), Halt> {
+    pub(super) async fn start(&self, ctx: &ReconcileContext, effects: &Effects) -> Result<(), ReconcileError> {
         self.delete(&effects.replace).await?;
         for name in &effects.replace {
-            pass.record(Event::normal(
-                "ReplaceRunningOperation",
-                format!("Deleted {name} to make way for a newer run"),
-            ));
+            ctx.record(Event::normal("ReplaceRunningOperation", format!("Deleted {name} to make way for a newer run")));
         }
         let creations = effects.create.iter().map(|operation| self.create(operation));
         in_parallel(creations.collect()).await.into_iter().collect()
     }
 
     /// Deletes what is beyond the history limits.
-    pub(super) async fn tidy(&self, pass: &Pass, effects: &Effects) -> Result<(), Halt> {
+    pub(super) async fn tidy(&self, ctx: &ReconcileContext, effects: &Effects) -> Result<(), ReconcileError> {
         if effects.unfinished {
-            pass.run_again_within(std::time::Duration::ZERO);
+            ctx.run_again_within(std::time::Duration::ZERO);
         }
         self.delete(&effects.expire).await
     }
 
     /// The name follows from the cause, so if it is taken, that cause has had its run.
-    async fn create(&self, operation: &Value) -> Result<(), Halt> {
+    async fn create(&self, operation: &Value) -> Result<(), ReconcileError> {
         match self.api.create(operation).await {
-            Err(error) if !error.is_conflict() => Err(Halt::from(error).while_trying_to("create an Operation")),
+            Err(error) if !error.is_conflict() => {
+                Err(ReconcileError::from(error).while_trying_to("create an Operation"))
+            }
             _ => Ok(()),
         }
     }
 
-    async fn delete(&self, names: &[String]) -> Result<(), Halt> {
+    async fn delete(&self, names: &[String]) -> Result<(), ReconcileError> {
         let objects = names.iter().filter_map(|name| self.by_name.get(name)).filter(|object| !object.is_deleting());
         let deletions = objects.map(|object| self.api.delete(object, Propagation::Background));
         let deleted: Result<(), _> = in_parallel(deletions.collect()).await.into_iter().collect();
-        deleted.map_err(|error| Halt::from(error).while_trying_to("delete an Operation"))
+        deleted.map_err(|error| ReconcileError::from(error).while_trying_to("delete an Operation"))
     }
 }
 
 /// Gives an Operation the owner reference and the label that a restore or `kubectl replace` has taken from it.
-async fn adopt<K: Kind>(pass: &Pass, api: &Api, operation: &Object, label: &str) -> Result<Arc<Object>, Halt> {
+async fn adopt<K: Kind>(
+    ctx: &ReconcileContext,
+    api: &Api,
+    operation: &Object,
+    label: &str,
+) -> Result<Arc<Object>, ReconcileError> {
     // The reference may be missing because the trigger is being deleted with `--cascade=orphan`.
-    pass.confirm_subject().await?;
-    let trigger = pass.subject().metadata();
+    ctx.confirm_object().await?;
+    let trigger = ctx.object().metadata();
     let mut owners = operation.metadata().owner_references.clone();
     owners.push(OwnerReference::controlled_by(TypeRef::of::<K>(), &trigger));
     let metadata = json!({"labels": {label: trigger_label(&trigger.name)}, "ownerReferences": owners});
     match api.merge(operation, json!({"metadata": metadata})).await {
-        Err(error) if error.is_conflict() || error.is_not_found() => Err(Halt::Superseded),
-        adopted => adopted.map_err(|error| Halt::from(error).while_trying_to("take back an Operation")),
+        Err(error) if error.is_conflict() || error.is_not_found() => Err(ReconcileError::Stale),
+        adopted => adopted.map_err(|error| ReconcileError::from(error).while_trying_to("take back an Operation")),
     }
 }

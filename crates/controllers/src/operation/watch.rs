@@ -6,9 +6,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use plumb_api::names::{annotation, finalizer, label};
 use plumb_api::operation::{WatchOperation, WatchTarget};
-use plumb_api::{TypeRef, check_labels};
 use plumb_compose::operation::{AlreadyHandled, Run, Sighting, plan_watch};
-use plumb_runtime::{Api, Halt, Interest, Key, Object, Pass, Reconciler, Selector, Watch};
+use plumb_object::{TypeRef, check_labels};
+use plumb_runtime::{Api, Key, Object, Predicate, ReconcileContext, ReconcileError, Reconciler, Selector, WatchSpec};
 use plumb_status::types::UP_TO_DATE;
 use plumb_status::{Activity, Condition, Report, reasons};
 use serde_json::json;
@@ -18,7 +18,7 @@ use crate::composite::api_or_wait;
 
 const WATCHING: Vitality =
     Vitality { r#type: "Watching", active: "WatchActive", paused: "WatchPaused", broken: "WatchFailed" };
-const WATCHED: Watch = Watch { role: "WatchOperationResource", interest: Interest::Everything };
+const WATCHED: WatchSpec = WatchSpec { role: "WatchOperationResource", predicate: Predicate::Everything };
 
 pub(super) struct WatchOperations;
 
@@ -26,15 +26,15 @@ impl Reconciler for WatchOperations {
     type Memory = ();
     const PAUSABLE: bool = false;
 
-    async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
+    async fn reconcile(&self, ctx: &ReconcileContext, (): &mut ()) -> Result<Report, ReconcileError> {
         // Crossplane leaves one. Nothing here needs it, since a watch ends with its last reader.
-        if pass.subject().is_deleting() {
-            pass.remove_finalizer(finalizer::WATCH_OPERATION).await?;
+        if ctx.object().is_deleting() {
+            ctx.remove_finalizer(finalizer::WATCH_OPERATION).await?;
         }
-        if let Some(report) = WATCHING.at_rest(&pass.subject()) {
+        if let Some(report) = WATCHING.at_rest(&ctx.object()) {
             return Ok(report);
         }
-        let watch = pass.subject().view::<WatchOperation>()?;
+        let watch = ctx.object().view::<WatchOperation>()?;
         if let Some(report) = WATCHING.bad_template(&watch.spec.trigger) {
             return Ok(report);
         }
@@ -42,13 +42,13 @@ impl Reconciler for WatchOperations {
         if let Err(why) = check_labels(&watch.spec.watch.match_labels) {
             return invalid(format!("spec.watch.matchLabels: {why}"));
         }
-        let Seen { matching, outside, refusal } = match Seen::read(pass, &watch).await {
+        let Seen { matching, outside, refusal } = match Seen::read(ctx, &watch).await {
             Ok(seen) => seen,
-            Err(halt) => return Ok(WATCHING.broken(Report::failed(&format!("spec.watch: {halt}")))),
+            Err(error) => return Ok(WATCHING.broken(Report::failed(&format!("spec.watch: {error}")))),
         };
-        let created = Created::read::<WatchOperation>(pass, label::WATCH_OPERATION, &watch.status.trigger).await?;
+        let created = Created::read::<WatchOperation>(ctx, label::WATCH_OPERATION, &watch.status.trigger).await?;
         let now = Timestamp::now();
-        let handled = AlreadyHandled::of(&watch, now.duration_since(Run::of(&*pass.subject().content()?).created));
+        let handled = AlreadyHandled::of(&watch, now.duration_since(Run::of(&*ctx.object().content()?).created));
         let plan = match plan_watch(&handled.put_on_record(&matching), &matching, &outside, &created.history, now) {
             Ok(plan) => plan,
             Err(why) => return invalid(why),
@@ -56,16 +56,16 @@ impl Reconciler for WatchOperations {
         let record = &plan.status.handled_versions;
         let saved = handled.annotation_before(record);
         if watch.metadata.annotations.get(annotation::HANDLED) != saved.as_ref() {
-            pass.patch_subject(json!({"metadata": {"annotations": {annotation::HANDLED: saved}}})).await?;
+            ctx.patch_object(json!({"metadata": {"annotations": {annotation::HANDLED: saved}}})).await?;
         }
         // A new object enters the annotation once the status has it.
         if record.keys().any(|key| !watch.status.handled_versions.contains_key(key)) {
-            pass.run_again_within(Duration::ZERO);
+            ctx.run_again_within(Duration::ZERO);
         }
-        if let Err(halt) = created.start(pass, &plan.effects).await {
-            return Ok(WATCHING.broken(Report::failed(&halt.to_string())));
+        if let Err(error) = created.start(ctx, &plan.effects).await {
+            return Ok(WATCHING.broken(Report::failed(&error.to_string())));
         }
-        created.tidy(pass, &plan.effects).await?;
+        created.tidy(ctx, &plan.effects).await?;
         Ok(Report { fields: json!(plan.status).as_object().cloned(), ..judge(plan.waiting, refusal) })
     }
 }
@@ -93,18 +93,18 @@ struct Seen {
 }
 
 impl Seen {
-    async fn read(pass: &Pass, watch: &WatchOperation) -> Result<Self, Halt> {
+    async fn read(ctx: &ReconcileContext, watch: &WatchOperation) -> Result<Self, ReconcileError> {
         let WatchTarget { api_version, kind, match_labels, namespace } = &watch.spec.watch;
-        let api = api_or_wait(pass, &TypeRef::new(api_version, kind)).await?;
+        let api = api_or_wait(ctx, &TypeRef::new(api_version, kind)).await?;
         let selector = Selector { namespace: namespace.clone(), labels: match_labels.clone() };
-        let matching = pass.select(&api, selector, WATCHED).await?;
+        let matching = ctx.select(&api, selector, WATCHED).await?;
         let present: HashSet<&Key> = matching.iter().map(|object| object.key()).collect();
         let recorded = watch.status.handled_versions.keys().map(|key| key_in(&api, key));
         let mut outside = Vec::new();
         for key in recorded.filter(|key| !present.contains(key) && key.is_addressable()).collect::<Vec<_>>() {
-            outside.extend(pass.get(&api, &key, WATCHED).await?.as_deref().map(sighting));
+            outside.extend(ctx.get(&api, &key, WATCHED).await?.as_deref().map(sighting));
         }
-        let refusal = pass.watch_refusal(&api, WATCHED).await;
+        let refusal = ctx.watch_refusal(&api, WATCHED).await;
         Ok(Self { matching: matching.iter().map(|object| sighting(object)).collect(), outside, refusal })
     }
 }

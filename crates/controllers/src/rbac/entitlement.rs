@@ -7,8 +7,10 @@ use std::collections::BTreeSet;
 
 use plumb_api::managed::Mrd;
 use plumb_api::wording::some_of;
-use plumb_api::{Kind, Metadata, TypeRef};
-use plumb_runtime::{Api, ApiError, Cluster, Halt, Interest, Pass, Selector, Watch, Watched};
+use plumb_object::{Kind, Metadata, TypeRef};
+use plumb_runtime::{
+    Api, ApiError, Cluster, Predicate, ReconcileContext, ReconcileError, Selector, WatchSpec, Watched,
+};
 use plumb_status::Report;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -16,8 +18,8 @@ use serde::de::IgnoredAny;
 use super::roles::Resource;
 
 /// For reading CRDs' owners, which their status does not affect.
-pub(super) const CRDS: Watch = Watch { role: "CustomResourceDefinition", interest: Interest::Intent };
-const API_SERVICES: Watch = Watch { role: "APIService", interest: Interest::Intent };
+pub(super) const CRDS: WatchSpec = WatchSpec { role: "CustomResourceDefinition", predicate: Predicate::SpecOrMetadata };
+const API_SERVICES: WatchSpec = WatchSpec { role: "APIService", predicate: Predicate::SpecOrMetadata };
 
 const KUBERNETES_DOMAINS: [&str; 2] = ["k8s.io", "kubernetes.io"];
 const CORE_GROUPS: [&str; 4] =
@@ -36,7 +38,7 @@ impl Extensions {
     }
 
     /// The groups that they serve. Every new group of CRDs is an APIService too, so changes wake nothing.
-    pub(super) async fn groups(&self, pass: &Pass) -> Result<BTreeSet<String>, Halt> {
+    pub(super) async fn groups(&self, ctx: &ReconcileContext) -> Result<BTreeSet<String>, ReconcileError> {
         #[derive(Deserialize)]
         struct ApiService {
             spec: Spec,
@@ -47,8 +49,8 @@ impl Extensions {
             group: String,
             service: Option<IgnoredAny>,
         }
-        let services = pass.select(&self.api, Selector::default(), API_SERVICES).await?;
-        pass.forget(&self.api, Selector::default(), API_SERVICES);
+        let services = ctx.select(&self.api, Selector::default(), API_SERVICES).await?;
+        ctx.forget(&self.api, Selector::default(), API_SERVICES);
         let mut groups = BTreeSet::new();
         for service in services {
             let spec = &service.view::<ApiService>()?.spec;
@@ -110,7 +112,7 @@ pub(super) fn report(objections: &[String]) -> Report {
 
 #[cfg(test)]
 mod tests {
-    use plumb_api::OwnerReference;
+    use plumb_object::OwnerReference;
 
     use super::*;
 

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use plumb_api::json::items;
-use plumb_api::{OwnerReference, TypeRef};
-use plumb_runtime::{Api, ApiError, Halt, Interest, Key, Object, Pass, Propagation, Watch};
+use plumb_object::json::items;
+use plumb_object::{OwnerReference, TypeRef};
+use plumb_runtime::{Api, ApiError, Key, Object, Predicate, Propagation, ReconcileContext, ReconcileError, WatchSpec};
 use plumb_status::Event;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -24,29 +24,33 @@ pub(super) struct Slot {
 }
 
 impl Slot {
-    pub(super) async fn of_role(pass: &Pass, name: &str) -> Result<Self, Halt> {
-        Self::read(pass, ROLE, name).await
+    pub(super) async fn of_role(ctx: &ReconcileContext, name: &str) -> Result<Self, ReconcileError> {
+        Self::read(ctx, ROLE, name).await
     }
 
-    async fn read(pass: &Pass, kind: &'static str, name: &str) -> Result<Self, Halt> {
-        let api = pass.cluster().api(&TypeRef::new(format!("{GROUP}/v1"), kind)).await?;
-        let live = pass.get(&api, &Key::named(name), Watch { role: kind, interest: Interest::Everything }).await?;
+    async fn read(ctx: &ReconcileContext, kind: &'static str, name: &str) -> Result<Self, ReconcileError> {
+        let api = ctx.cluster().api(&TypeRef::new(format!("{GROUP}/v1"), kind)).await?;
+        let live = ctx.get(&api, &Key::named(name), WatchSpec { role: kind, predicate: Predicate::Everything }).await?;
         Ok(Self { api, name: name.to_owned(), live })
     }
 
     /// Whether `owner` controls it. What an earlier object of the owner's name has left may be taken; nothing else may.
-    fn is_controlled_by(&self, owner: &OwnerReference) -> Result<bool, Halt> {
+    fn is_controlled_by(&self, owner: &OwnerReference) -> Result<bool, ReconcileError> {
         let metadata = self.live.as_ref().map(|live| live.metadata()).unwrap_or_default();
         match metadata.controller() {
             Some(OwnerReference { kind, name, .. }) if (kind, name) != (&owner.kind, &owner.name) => {
-                Err(Halt::Failed(format!("{} {} is controlled by {kind} {name}", self.api.r#type().kind, self.name)))
+                Err(ReconcileError::Failed(format!(
+                    "{} {} is controlled by {kind} {name}",
+                    self.api.r#type().kind,
+                    self.name
+                )))
             }
             controller => Ok(controller.is_some_and(|controller| controller.uid == owner.uid)),
         }
     }
 
     /// Creates it with these fields, or merges them into it.
-    pub(super) async fn write(&self, mut fields: Value) -> Result<(), Halt> {
+    pub(super) async fn write(&self, mut fields: Value) -> Result<(), ReconcileError> {
         let written = match &self.live {
             Some(live) => self.api.merge(live, fields).await,
             None => {
@@ -59,11 +63,11 @@ impl Slot {
         written.map(drop).map_err(|error| self.refused(error))
     }
 
-    fn refused(&self, error: ApiError) -> Halt {
+    fn refused(&self, error: ApiError) -> ReconcileError {
         if error.is_conflict() {
-            return Halt::Superseded;
+            return ReconcileError::Stale;
         }
-        Halt::from(error).while_trying_to(format!("write {} {}", self.api.r#type().kind, self.name))
+        ReconcileError::from(error).while_trying_to(format!("write {} {}", self.api.r#type().kind, self.name))
     }
 }
 
@@ -72,10 +76,14 @@ pub(super) fn role_fields(role: &Role, owner: &OwnerReference) -> Value {
     json!({"metadata": {"labels": role.labels, "ownerReferences": [owner]}, "rules": role.rules})
 }
 
-pub(super) async fn roles(pass: &Pass, roles: &[Role], owner: &OwnerReference) -> Result<(), Halt> {
+pub(super) async fn roles(
+    ctx: &ReconcileContext,
+    roles: &[Role],
+    owner: &OwnerReference,
+) -> Result<(), ReconcileError> {
     let mut written = Vec::new();
     for role in roles {
-        let slot = Slot::of_role(pass, &role.name).await?;
+        let slot = Slot::of_role(ctx, &role.name).await?;
         let is_controlled = slot.is_controlled_by(owner)?;
         let fields = match &slot.live {
             Some(live) if is_controlled && is_in_shape(live, role)? => continue,
@@ -86,12 +94,12 @@ pub(super) async fn roles(pass: &Pass, roles: &[Role], owner: &OwnerReference) -
         written.push(role.name.as_str());
     }
     if !written.is_empty() {
-        pass.record(Event::normal(APPLY_ROLES, format!("Applied ClusterRoles {}", written.join(", "))));
+        ctx.record(Event::normal(APPLY_ROLES, format!("Applied ClusterRoles {}", written.join(", "))));
     }
     Ok(())
 }
 
-fn is_in_shape(live: &Object, role: &Role) -> Result<bool, Halt> {
+fn is_in_shape(live: &Object, role: &Role) -> Result<bool, ReconcileError> {
     #[derive(Deserialize)]
     struct Rules {
         rules: Option<Vec<Rule>>,
@@ -111,12 +119,17 @@ fn correction(live: &Object, role: &Role, owner: &OwnerReference) -> Value {
 }
 
 /// Binds the role of this name, under the same name, to some service accounts and nobody else.
-pub(super) async fn binding(pass: &Pass, name: &str, accounts: &[Key], owner: &OwnerReference) -> Result<(), Halt> {
+pub(super) async fn binding(
+    ctx: &ReconcileContext,
+    name: &str,
+    accounts: &[Key],
+    owner: &OwnerReference,
+) -> Result<(), ReconcileError> {
     let subject = |key: &Key| json!({"kind": "ServiceAccount", "namespace": key.namespace(), "name": key.name()});
     let subjects: Vec<Value> = accounts.iter().map(subject).collect();
     let role = json!({"apiGroup": GROUP, "kind": ROLE, "name": name});
 
-    let mut slot = Slot::read(pass, BINDING, name).await?;
+    let mut slot = Slot::read(ctx, BINDING, name).await?;
     let is_controlled = slot.is_controlled_by(owner)?;
     if let Some(live) = slot.live.clone() {
         let json = live.json()?;
@@ -132,7 +145,7 @@ pub(super) async fn binding(pass: &Pass, name: &str, accounts: &[Key], owner: &O
     }
     slot.write(json!({"metadata": {"ownerReferences": [owner]}, "roleRef": role, "subjects": subjects})).await?;
     for account in accounts {
-        pass.record(Event::normal("BindClusterRole", format!("Bound ClusterRole {name} to ServiceAccount {account}")));
+        ctx.record(Event::normal("BindClusterRole", format!("Bound ClusterRole {name} to ServiceAccount {account}")));
     }
     Ok(())
 }

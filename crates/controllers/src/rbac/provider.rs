@@ -6,8 +6,8 @@ use std::sync::Arc;
 use plumb_api::managed::Mrd;
 use plumb_api::names::label;
 use plumb_api::package::ProviderRevision;
-use plumb_api::{Kind, Metadata, OwnerReference, TypeRef};
-use plumb_runtime::{Halt, Interest, Key, Pass, Reconciler, Selector, Watch};
+use plumb_object::{Kind, Metadata, OwnerReference, TypeRef};
+use plumb_runtime::{Key, Predicate, ReconcileContext, ReconcileError, Reconciler, Selector, WatchSpec};
 use plumb_status::Report;
 use serde::Deserialize;
 
@@ -16,8 +16,8 @@ use super::keep;
 use super::roles::{self, Resource};
 
 const FAMILY: &str = "pkg.crossplane.io/provider-family";
-const REVISIONS: Watch = Watch { role: "ProviderRevision", interest: Interest::Everything };
-const DEPLOYMENTS: Watch = Watch { role: "Deployment", interest: Interest::Intent };
+const REVISIONS: WatchSpec = WatchSpec { role: "ProviderRevision", predicate: Predicate::Everything };
+const DEPLOYMENTS: WatchSpec = WatchSpec { role: "Deployment", predicate: Predicate::SpecOrMetadata };
 
 /// As much of a ProviderRevision as bears on its rights.
 #[derive(Default, Deserialize)]
@@ -80,23 +80,28 @@ impl Reconciler for Revisions {
     type Memory = ();
     const KEEPS_STATUS: bool = false;
 
-    async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
-        if pass.subject().is_deleting() {
+    async fn reconcile(&self, ctx: &ReconcileContext, (): &mut ()) -> Result<Report, ReconcileError> {
+        if ctx.object().is_deleting() {
             return Ok(Report::ready());
         }
-        let revision = pass.subject().view::<Revision>()?;
+        let revision = ctx.object().view::<Revision>()?;
         let owner = OwnerReference::controlled_by(TypeRef::of::<ProviderRevision>(), &revision.metadata);
-        let objections = self.keep_roles(pass, &revision, &owner).await?;
-        let accounts = self.accounts(pass, &owner).await?;
-        keep::binding(pass, &roles::system_name(&owner.name), &accounts, &owner).await?;
+        let objections = self.keep_roles(ctx, &revision, &owner).await?;
+        let accounts = self.accounts(ctx, &owner).await?;
+        keep::binding(ctx, &roles::system_name(&owner.name), &accounts, &owner).await?;
         Ok(entitlement::report(&objections))
     }
 }
 
 impl Revisions {
     /// Returns the objections to kinds in the revision's own package.
-    async fn keep_roles(&self, pass: &Pass, revision: &Revision, owner: &OwnerReference) -> Result<Vec<String>, Halt> {
-        let mut family = labelled_alike(pass, revision, FAMILY).await?;
+    async fn keep_roles(
+        &self,
+        ctx: &ReconcileContext,
+        revision: &Revision,
+        owner: &OwnerReference,
+    ) -> Result<Vec<String>, ReconcileError> {
+        let mut family = labelled_alike(ctx, revision, FAMILY).await?;
         family.retain(|member| member.has_the_publisher_of(revision));
         let own: BTreeSet<&str> = revision.definitions().collect();
         let names: BTreeSet<&str> = family.iter().flat_map(|it| it.definitions()).chain(own.iter().copied()).collect();
@@ -104,11 +109,11 @@ impl Revisions {
         if names.is_empty() {
             return Ok(Vec::new());
         }
-        let siblings = labelled_alike(pass, revision, label::PACKAGE).await?;
+        let siblings = labelled_alike(ctx, revision, label::PACKAGE).await?;
         let owners = family.iter().chain(&siblings).map(|kin| &kin.metadata.uid).chain([&owner.uid]);
-        let extension_groups = &self.extensions.groups(pass).await?;
+        let extension_groups = &self.extensions.groups(ctx).await?;
         let claimant = Claimant { owners: owners.map(String::as_str).collect(), extension_groups };
-        let crds = pass.select(pass.cluster().crd_changes(), Selector::default(), CRDS).await?;
+        let crds = ctx.select(ctx.cluster().crd_changes(), Selector::default(), CRDS).await?;
         let crds: HashMap<_, _> = crds.iter().map(|crd| (crd.key().name(), crd)).collect();
 
         let (mut kinds, mut objections) = (BTreeSet::new(), Vec::new());
@@ -118,16 +123,16 @@ impl Revisions {
                 None => kinds.extend([kind]),
             }
         }
-        keep::roles(pass, &roles::of_provider(&owner.name, &kinds, revision.starts_safely()), owner).await?;
+        keep::roles(ctx, &roles::of_provider(&owner.name, &kinds, revision.starts_safely()), owner).await?;
         Ok(objections)
     }
 
     /// Whoever can make a Deployment can name any owner on it, so those in other namespaces do not count.
-    async fn accounts(&self, pass: &Pass, owner: &OwnerReference) -> Result<Vec<Key>, Halt> {
-        let api = pass.cluster().api(&TypeRef::new("apps/v1", "Deployment")).await?;
+    async fn accounts(&self, ctx: &ReconcileContext, owner: &OwnerReference) -> Result<Vec<Key>, ReconcileError> {
+        let api = ctx.cluster().api(&TypeRef::new("apps/v1", "Deployment")).await?;
         let here = Selector { namespace: Some(self.namespace.clone()), ..Selector::default() };
         let mut accounts = BTreeSet::new();
-        for deployment in pass.select(&api, here, DEPLOYMENTS).await? {
+        for deployment in ctx.select(&api, here, DEPLOYMENTS).await? {
             if deployment.metadata().owner_references.iter().any(|present| present.uid == owner.uid) {
                 let json = deployment.json()?;
                 let name = json["spec"]["template"]["spec"]["serviceAccountName"].as_str();
@@ -139,12 +144,16 @@ impl Revisions {
 }
 
 /// The revisions that have this one's value of a label, itself among them. None if it has no value.
-async fn labelled_alike(pass: &Pass, revision: &Revision, label: &str) -> Result<Vec<Arc<Revision>>, Halt> {
+async fn labelled_alike(
+    ctx: &ReconcileContext,
+    revision: &Revision,
+    label: &str,
+) -> Result<Vec<Arc<Revision>>, ReconcileError> {
     let Some(value) = revision.metadata.labels.get(label).filter(|value| !value.is_empty()) else {
         return Ok(Vec::new());
     };
-    let api = pass.cluster().api_of::<ProviderRevision>().await?;
-    let found = pass.select(&api, Selector::label(label, value), REVISIONS).await?;
+    let api = ctx.cluster().api_of::<ProviderRevision>().await?;
+    let found = ctx.select(&api, Selector::label(label, value), REVISIONS).await?;
     Ok(found.iter().map(|revision| revision.view()).collect::<Result<_, _>>()?)
 }
 

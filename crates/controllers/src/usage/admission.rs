@@ -6,7 +6,7 @@ use std::time::Duration;
 use http::StatusCode;
 use plumb_api::names::{annotation, label};
 use plumb_api::usage::Usage;
-use plumb_api::{Metadata, ObjectRef, TypeRef};
+use plumb_object::{Metadata, ObjectRef, TypeRef};
 use plumb_runtime::webhook::{Admission, Denial, Validator};
 use plumb_runtime::{ApiError, Cluster, Key, Object, Watched};
 use serde_json::{Value, json};
@@ -75,8 +75,7 @@ impl Validator for UsageGuard {
 
     async fn validate(&self, admission: &Admission) -> Result<(), Denial> {
         let Some(stored) = admission.stored() else { return Ok(()) };
-        let (TypeRef { api_version, kind }, Metadata { namespace, name, .. }) = (admission.r#type(), stored);
-        let used = ObjectRef { api_version, kind, namespace: namespace.clone(), name: name.clone() };
+        let used = ObjectRef::new(admission.r#type(), stored.namespace.as_deref(), &stored.name);
         let usages = self.usages.of(&used).await.map_err(|error| Denial {
             code: StatusCode::INTERNAL_SERVER_ERROR,
             message: format!("cannot tell whether {used} is in use: {error}"),
@@ -128,7 +127,7 @@ impl Usages {
 fn refusal(used: &ObjectRef, usages: &[(&str, Arc<Usage>)]) -> Option<String> {
     let ((kind, usage), others) = usages.split_first()?;
     let key = Key::new(usage.metadata.namespace.as_deref(), &usage.metadata.name);
-    let user = usage.user().map(|user| format!(" by {} {}", user.kind, user.name)).unwrap_or_default();
+    let user = usage.user().map(|user| format!(" by {} {}", user.r#type.kind, user.name)).unwrap_or_default();
     let reason = usage.spec.reason.as_deref().filter(|reason| !reason.is_empty());
     let reason = reason.map(|reason| format!(": {:?}", &reason[..reason.floor_char_boundary(MAX_REASON_BYTES)]));
     let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };

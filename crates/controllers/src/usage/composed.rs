@@ -1,26 +1,26 @@
 //! What is special about a Usage that a composite has composed: it must not stand in that composite's way.
 
-use plumb_api::ObjectRef;
-use plumb_api::json::items;
 use plumb_api::names::annotation;
 use plumb_api::usage::{Party, Usage};
-use plumb_runtime::{Halt, Interest, Object, Pass, Watch};
+use plumb_object::ObjectRef;
+use plumb_object::json::items;
+use plumb_runtime::{Object, Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use serde_json::Value;
 
 use super::parties::{self, Found};
 
-const COMPOSITE: Watch = Watch { role: "UsageComposite", interest: Interest::Intent };
+const COMPOSITE: WatchSpec = WatchSpec { role: "UsageComposite", predicate: Predicate::SpecOrMetadata };
 /// Owner references can form a cycle.
 const MAX_ANCESTORS: usize = 32;
 
 /// Moves the saved choice of a selector to another child of the composite, if the composite has replaced the chosen one.
 /// Otherwise the old child could never be pruned, and the new one would have no protection.
-pub(super) async fn follow_replacements(pass: &Pass, usage: &mut Usage) -> Result<(), Halt> {
-    if let Some(new) = replacement(pass, usage, "of", &usage.spec.of, usage.used()).await? {
+pub(super) async fn follow_replacements(ctx: &ReconcileContext, usage: &mut Usage) -> Result<(), ReconcileError> {
+    if let Some(new) = replacement(ctx, usage, "of", &usage.spec.of, usage.used()).await? {
         usage.spec.of.resource_ref = Some(new.seen_from(usage));
     }
     if let Some(mut by) = usage.spec.by.clone()
-        && let Some(new) = replacement(pass, usage, "by", &by, usage.user()).await?
+        && let Some(new) = replacement(ctx, usage, "by", &by, usage.user()).await?
     {
         by.resource_ref = Some(new.seen_from(usage));
         usage.spec.by = Some(by);
@@ -29,26 +29,26 @@ pub(super) async fn follow_replacements(pass: &Pass, usage: &mut Usage) -> Resul
 }
 
 async fn replacement(
-    pass: &Pass,
+    ctx: &ReconcileContext,
     usage: &Usage,
     field: &str,
     party: &Party,
     chosen: Option<ObjectRef>,
-) -> Result<Option<Found>, Halt> {
+) -> Result<Option<Found>, ReconcileError> {
     let (Some(chosen), Some(selector), Some(_)) = (chosen, &party.resource_selector, usage.metadata.controller())
     else {
         return Ok(None);
     };
     // Whatever keeps the kind from being read is reported by the search that follows.
-    let Ok(old) = parties::find(pass, &chosen).await else { return Ok(None) };
+    let Ok(old) = parties::find(ctx, &chosen).await else { return Ok(None) };
     let is_refused = |object: &Object| object.metadata().annotations.contains_key(annotation::DELETION_ATTEMPT);
     if old.as_ref().is_some_and(|old| !is_refused(&old.object) || !parties::is_sibling(usage, &old.object)) {
         return Ok(None);
     }
-    if is_applied(&*pass.subject().json()?, field) {
+    if is_applied(&*ctx.object().json()?, field) {
         return Ok(None);
     }
-    let Some(composite) = parties::controller_of(pass, &pass.subject(), COMPOSITE).await? else { return Ok(None) };
+    let Some(composite) = parties::controller_of(ctx, &ctx.object(), COMPOSITE).await? else { return Ok(None) };
     let json = composite.object.content()?;
     let is_replaced = match &old {
         // Anybody may have tried to delete it. Only the composite's own attempt says that it is no longer wanted.
@@ -59,8 +59,8 @@ async fn replacement(
     if !is_replaced || composite.object.is_deleting() {
         return Ok(None);
     }
-    let Ok(Some(api)) = pass.cluster().api_in_any_version(&party.r#type()).await else { return Ok(None) };
-    let mut candidates = parties::candidates(pass, &api, usage, selector).await?.into_iter();
+    let Ok(Some(api)) = ctx.cluster().api_in_any_version(&party.r#type()).await else { return Ok(None) };
+    let mut candidates = parties::candidates(ctx, &api, usage, selector).await?.into_iter();
     let new = candidates.find(|object| parties::is_sibling(usage, object) && !is_refused(object));
     Ok(new.map(|object| Found { api, object }))
 }
@@ -75,21 +75,25 @@ fn is_applied(usage: &Value, field: &str) -> bool {
 fn has_reference(composite: &Value, child: &ObjectRef) -> bool {
     let spec = &composite["spec"];
     let mut references = items(&spec["crossplane"]["resourceRefs"]).iter().chain(items(&spec["resourceRefs"]));
-    references.any(|reference| reference["kind"] == *child.kind && reference["name"] == *child.name)
+    references.any(|reference| reference["kind"] == *child.r#type.kind && reference["name"] == *child.name)
 }
 
 /// Whether the user is a composite above the Usage, or its claim, and a deletion on the way up to it has begun. That
 /// deletion may wait for the Usage, which therefore must not wait for its user.
-pub(super) async fn is_awaited_by(pass: &Pass, usage: &Object, user: &Found) -> Result<bool, Halt> {
+pub(super) async fn is_awaited_by(
+    ctx: &ReconcileContext,
+    usage: &Object,
+    user: &Found,
+) -> Result<bool, ReconcileError> {
     let mut is_deleting = user.object.is_deleting();
-    let mut ancestor = parties::controller_of(pass, usage, parties::PARTIES).await?;
+    let mut ancestor = parties::controller_of(ctx, usage, parties::PARTIES).await?;
     for _ in 0..MAX_ANCESTORS {
         let Some(Found { object, .. }) = ancestor else { break };
         is_deleting |= object.is_deleting();
         if object.uid() == user.object.uid() || is_claimed_by(&*object.content()?, &user.reference()) {
             return Ok(is_deleting);
         }
-        ancestor = parties::controller_of(pass, &object, parties::PARTIES).await?;
+        ancestor = parties::controller_of(ctx, &object, parties::PARTIES).await?;
     }
     Ok(false)
 }

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use plumb_api::usage::{Party, PartyRef, PartySelector, Usage};
-use plumb_api::{ObjectRef, TypeRef, check_labels};
-use plumb_runtime::{Api, ApiError, Halt, Interest, Key, Object, Pass, Selector, Watch};
+use plumb_object::{ObjectRef, TypeRef, check_labels};
+use plumb_runtime::{Api, ApiError, Key, Object, Predicate, ReconcileContext, ReconcileError, Selector, WatchSpec};
 use plumb_status::Report;
 use serde_json::{Value, json};
 
 use crate::composite::api_or_wait;
 use crate::crd;
 
-pub(super) const PARTIES: Watch = Watch { role: "UsageParty", interest: Interest::Intent };
+pub(super) const PARTIES: WatchSpec = WatchSpec { role: "UsageParty", predicate: Predicate::SpecOrMetadata };
 
 /// A resource, or the report that says why there is none.
 pub(super) type Search = Result<Found, Report>;
@@ -23,8 +23,8 @@ pub(super) struct Found {
 
 impl Found {
     pub(super) fn reference(&self) -> ObjectRef {
-        let (TypeRef { api_version, kind }, key) = (self.api.r#type().clone(), self.object.key());
-        ObjectRef { api_version, kind, namespace: key.namespace().map(str::to_owned), name: key.name().to_owned() }
+        let key = self.object.key();
+        ObjectRef::new(self.api.r#type().clone(), key.namespace(), key.name())
     }
 
     /// Its `resourceRef` in a Usage.
@@ -34,20 +34,25 @@ impl Found {
     }
 
     /// Patches its metadata. Its own controller writes it too, and that is no reason to report an error.
-    pub(super) async fn patch(&self, metadata: Value) -> Result<(), Halt> {
+    pub(super) async fn patch(&self, metadata: Value) -> Result<(), ReconcileError> {
         Ok(self.api.merge_regardless(self.object.key(), self.object.uid(), json!({"metadata": metadata})).await?)
     }
 }
 
 /// The resource that `field` of a Usage names or selects.
-pub(super) async fn search(pass: &Pass, usage: &Usage, field: &str, party: &Party) -> Result<Search, Halt> {
+pub(super) async fn search(
+    ctx: &ReconcileContext,
+    usage: &Usage,
+    field: &str,
+    party: &Party,
+) -> Result<Search, ReconcileError> {
     let invalid = |why: String| Ok(Err(Report::stalled("InvalidUsage", &format!("{field}{why}")).unusable()));
     if party.api_version.is_empty() || party.kind.is_empty() {
         return invalid(" needs an apiVersion and a kind".into());
     }
-    let api = match api_or_wait(pass, &party.r#type()).await {
+    let api = match api_or_wait(ctx, &party.r#type()).await {
         // A Usage protects an object in every version, so it outlasts the one that it names.
-        Err(unknown @ ApiError::UnknownKind { .. }) => match pass.cluster().api_in_any_version(&party.r#type()).await {
+        Err(unknown @ ApiError::UnknownKind { .. }) => match ctx.cluster().api_in_any_version(&party.r#type()).await {
             Ok(Some(api)) => api,
             _ => return Ok(Err(Report::failed(&format!("{field}: {unknown}")).unusable())),
         },
@@ -60,10 +65,10 @@ pub(super) async fn search(pass: &Pass, usage: &Usage, field: &str, party: &Part
     let found = match (party.resolved(), &party.resource_selector) {
         (Some(PartyRef { name, namespace }), _) => {
             let key = api.key(given(namespace).or(home), name);
-            get(pass, &api, &key).await?.ok_or_else(|| format!("{} {key} does not exist", party.kind))
+            get(ctx, &api, &key).await?.ok_or_else(|| format!("{} {key} does not exist", party.kind))
         }
         (None, Some(selector)) => match check_labels(&selector.match_labels) {
-            Ok(()) => select(pass, &api, usage, selector).await?.ok_or_else(|| no_match(&party.kind, selector)),
+            Ok(()) => select(ctx, &api, usage, selector).await?.ok_or_else(|| no_match(&party.kind, selector)),
             Err(why) => return invalid(format!(".resourceSelector.matchLabels: {why}")),
         },
         (None, None) => return invalid(" needs a resourceRef with a name, or a resourceSelector".into()),
@@ -72,23 +77,27 @@ pub(super) async fn search(pass: &Pass, usage: &Usage, field: &str, party: &Part
 }
 
 /// The resource that a reference names, in whatever version its kind is still served.
-pub(super) async fn find(pass: &Pass, reference: &ObjectRef) -> Result<Option<Found>, Halt> {
-    let Some(api) = pass.cluster().api_in_any_version(&reference.r#type()).await? else { return Ok(None) };
-    let object = get(pass, &api, &api.key(reference.namespace.as_deref(), &reference.name)).await?;
+pub(super) async fn find(ctx: &ReconcileContext, reference: &ObjectRef) -> Result<Option<Found>, ReconcileError> {
+    let Some(api) = ctx.cluster().api_in_any_version(&reference.r#type).await? else { return Ok(None) };
+    let object = get(ctx, &api, &api.key(reference.namespace.as_deref(), &reference.name)).await?;
     Ok(object.map(|object| Found { api, object }))
 }
 
 /// The owner that controls an object, if it has one and that still exists.
-pub(super) async fn controller_of(pass: &Pass, object: &Object, watch: Watch) -> Result<Option<Found>, Halt> {
+pub(super) async fn controller_of(
+    ctx: &ReconcileContext,
+    object: &Object,
+    watch: WatchSpec,
+) -> Result<Option<Found>, ReconcileError> {
     let metadata = object.metadata();
     let Some(owner) = metadata.controller() else { return Ok(None) };
     let r#type = TypeRef::new(&owner.api_version, &owner.kind);
-    let Some(api) = pass.cluster().api_in_any_version(&r#type).await? else { return Ok(None) };
+    let Some(api) = ctx.cluster().api_in_any_version(&r#type).await? else { return Ok(None) };
     let key = api.key(object.key().namespace(), &owner.name);
     if !key.is_addressable() {
         return Ok(None);
     }
-    let found = match pass.get(&api, &key, watch).await {
+    let found = match ctx.get(&api, &key, watch).await {
         // Plumbline may read every composite, so this is some other owner.
         Err(ApiError::Refused { code: 403, .. }) => None,
         found => found?,
@@ -96,29 +105,34 @@ pub(super) async fn controller_of(pass: &Pass, object: &Object, watch: Watch) ->
     Ok(found.filter(|found| found.uid() == owner.uid).map(|object| Found { api, object }))
 }
 
-async fn get(pass: &Pass, api: &Api, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
+async fn get(ctx: &ReconcileContext, api: &Api, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
     // Such a name cannot even be asked for, and an error would keep the Usage from ever being deleted.
     if !key.is_addressable() {
         return Ok(None);
     }
-    let is_crd = api.r#type() == pass.cluster().crd_changes().r#type();
-    if is_crd { crd::live(pass, key).await } else { pass.get_for_certain(api, key, PARTIES).await }
+    let is_crd = api.r#type() == ctx.cluster().crd_changes().r#type();
+    if is_crd { crd::live(ctx, key).await } else { ctx.get_or_fetch(api, key, PARTIES).await }
 }
 
-async fn select(pass: &Pass, api: &Api, usage: &Usage, wanted: &PartySelector) -> Result<Option<Arc<Object>>, Halt> {
-    let mut candidates = candidates(pass, api, usage, wanted).await?.into_iter();
+async fn select(
+    ctx: &ReconcileContext,
+    api: &Api,
+    usage: &Usage,
+    wanted: &PartySelector,
+) -> Result<Option<Arc<Object>>, ReconcileError> {
+    let mut candidates = candidates(ctx, api, usage, wanted).await?.into_iter();
     Ok(candidates.find(|object| wanted.match_controller_ref != Some(true) || is_sibling(usage, object)))
 }
 
 /// The objects with a selector's labels. A choice is saved, so one that is being deleted is no candidate.
 pub(super) async fn candidates(
-    pass: &Pass,
+    ctx: &ReconcileContext,
     api: &Api,
     usage: &Usage,
     wanted: &PartySelector,
-) -> Result<Vec<Arc<Object>>, Halt> {
+) -> Result<Vec<Arc<Object>>, ReconcileError> {
     let namespace = given(&wanted.namespace).or(usage.metadata.namespace.as_deref()).map(str::to_owned);
-    let mut matches = pass.select(api, Selector { namespace, labels: wanted.match_labels.clone() }, PARTIES).await?;
+    let mut matches = ctx.select(api, Selector { namespace, labels: wanted.match_labels.clone() }, PARTIES).await?;
     matches.retain(|object| !object.is_deleting() && object.uid() != usage.metadata.uid);
     Ok(matches)
 }

@@ -3,65 +3,65 @@
 //! The label goes first, then a refused deletion is replayed, and then the finalizer goes. So the webhook is not asked
 //! about the replay, and a crash at any point loses nothing.
 
-use plumb_api::ObjectRef;
 use plumb_api::names::{annotation, finalizer, label};
 use plumb_api::usage::Usage;
-use plumb_runtime::{Halt, Interest, Object, Pass, Propagation, Selector, Watch};
+use plumb_object::ObjectRef;
+use plumb_runtime::{Object, Predicate, Propagation, ReconcileContext, ReconcileError, Selector, WatchSpec};
 use plumb_status::{Event, Report};
 use serde_json::json;
 
 use super::parties::{Found, find};
 use super::{composed, holds, kinds, means};
 
-const OTHERS: Watch = Watch { role: "Usage", interest: Interest::Intent };
+const OTHERS: WatchSpec = WatchSpec { role: "Usage", predicate: Predicate::SpecOrMetadata };
 
-pub(super) async fn retire(pass: &Pass, usage: &Usage) -> Result<Report, Halt> {
+pub(super) async fn retire(ctx: &ReconcileContext, usage: &Usage) -> Result<Report, ReconcileError> {
     if usage.metadata.finalizers.iter().any(|present| present == finalizer::USAGE) {
-        if let Some(user) = awaited_user(pass, &pass.subject()).await? {
+        if let Some(user) = awaited_user(ctx, &ctx.object()).await? {
             return Ok(Report::deleting(&format!("waiting for {user} to be deleted")));
         }
         // They differ if it was edited and deleted between two passes.
         let earlier = usage.status.used.clone().filter(|earlier| !means(usage.used(), earlier));
         for used in earlier.into_iter().chain(usage.used()) {
-            release(pass, &used).await?;
+            release(ctx, &used).await?;
         }
-        pass.remove_finalizer(finalizer::USAGE).await?;
+        ctx.remove_finalizer(finalizer::USAGE).await?;
     }
     Ok(Report::deleting("waiting for its other finalizers"))
 }
 
 /// A composite's children are all deleted at once, so a Usage among them must outlast its user to order anything.
-async fn awaited_user(pass: &Pass, object: &Object) -> Result<Option<ObjectRef>, Halt> {
+async fn awaited_user(ctx: &ReconcileContext, object: &Object) -> Result<Option<ObjectRef>, ReconcileError> {
     let usage = object.view::<Usage>()?;
     let Some(user) = usage.user().filter(|_| usage.metadata.labels.contains_key(label::COMPOSITE)) else {
         return Ok(None);
     };
     // An object that has taken the user's name would be waited for in vain.
     let is_the_user = |uid: &str| usage.status.user_uid.as_deref().is_none_or(|known| known == uid);
-    let Some(user) = find(pass, &user).await?.filter(|found| is_the_user(found.object.uid())) else { return Ok(None) };
-    Ok((!composed::is_awaited_by(pass, object, &user).await?).then(|| user.reference()))
+    let Some(user) = find(ctx, &user).await?.filter(|found| is_the_user(found.object.uid())) else { return Ok(None) };
+    Ok((!composed::is_awaited_by(ctx, object, &user).await?).then(|| user.reference()))
 }
 
 /// Lets a resource be deleted again, unless a Usage still holds it.
-pub(super) async fn release(pass: &Pass, reference: &ObjectRef) -> Result<(), Halt> {
-    let Some(mut used) = find(pass, reference).await? else { return Ok(()) };
+pub(super) async fn release(ctx: &ReconcileContext, reference: &ObjectRef) -> Result<(), ReconcileError> {
+    let Some(mut used) = find(ctx, reference).await? else { return Ok(()) };
     let reference = used.reference();
-    let mut claims = claims_on(pass, &reference, Source::Cache).await?;
+    let mut claims = claims_on(ctx, &reference, Source::Cache).await?;
     // A deletion cannot be undone, and this one passes no webhook, so the cache is not trusted.
     if matches!(claims, Claims::Ending { replay: true }) {
         let Some(live) = used.api.get(used.object.key()).await? else { return Ok(()) };
         used.object = live;
         if refused_deletion(&used).is_some() {
-            claims = claims_on(pass, &reference, Source::Server).await?;
+            claims = claims_on(ctx, &reference, Source::Server).await?;
         }
     }
     match (claims, refused_deletion(&used)) {
         (Claims::Standing, _) => Ok(()),
         (Claims::Ending { replay: true }, Some(policy)) => {
-            let replayed = replay(pass, &used, policy).await;
-            replayed.map_err(|halt| halt.while_trying_to(format_args!("replay the deletion of {reference}")))
+            let replayed = replay(ctx, &used, policy).await;
+            replayed.map_err(|error| error.while_trying_to(format_args!("replay the deletion of {reference}")))
         }
-        _ => unmark(&used).await.map_err(|halt| halt.while_trying_to(format_args!("release {reference}"))),
+        _ => unmark(&used).await.map_err(|error| error.while_trying_to(format_args!("release {reference}"))),
     }
 }
 
@@ -72,7 +72,7 @@ fn refused_deletion(used: &Found) -> Option<Propagation> {
 }
 
 /// Left in place, the note would let some later Usage replay a deletion that nobody remembers.
-async fn unmark(used: &Found) -> Result<(), Halt> {
+async fn unmark(used: &Found) -> Result<(), ReconcileError> {
     let metadata = used.object.metadata();
     if metadata.labels.contains_key(label::IN_USE) || metadata.annotations.contains_key(annotation::DELETION_ATTEMPT) {
         used.patch(json!({"labels": {label::IN_USE: null}, "annotations": {annotation::DELETION_ATTEMPT: null}}))
@@ -82,13 +82,13 @@ async fn unmark(used: &Found) -> Result<(), Halt> {
 }
 
 /// The patch is guarded, so a replay that has just been called off does not happen.
-async fn replay(pass: &Pass, used: &Found, policy: Propagation) -> Result<(), Halt> {
+async fn replay(ctx: &ReconcileContext, used: &Found, policy: Propagation) -> Result<(), ReconcileError> {
     if used.object.metadata().labels.contains_key(label::IN_USE) {
         used.api.merge(&used.object, json!({"metadata": {"labels": {label::IN_USE: null}}})).await?;
     }
     used.api.delete(&used.object, policy).await?;
     let message = format!("Deleted {}, whose deletion had been refused", used.reference());
-    pass.record(Event::normal("ReplayDeletion", message));
+    ctx.record(Event::normal("ReplayDeletion", message));
     Ok(())
 }
 
@@ -105,12 +105,12 @@ enum Claims {
 }
 
 /// Usages that end together each reach the same answer, so it does not matter which of them is last.
-async fn claims_on(pass: &Pass, used: &ObjectRef, source: Source) -> Result<Claims, Halt> {
+async fn claims_on(ctx: &ReconcileContext, used: &ObjectRef, source: Source) -> Result<Claims, ReconcileError> {
     let mut replay = false;
     for kind in kinds() {
-        let api = pass.cluster().api(&kind).await?;
+        let api = ctx.cluster().api(&kind).await?;
         let objects = match source {
-            Source::Cache => pass.select(&api, Selector::default(), OTHERS).await?,
+            Source::Cache => ctx.select(&api, Selector::default(), OTHERS).await?,
             Source::Server => api.list(&Selector::default()).await?,
         };
         for object in objects {
@@ -119,7 +119,7 @@ async fn claims_on(pass: &Pass, used: &ObjectRef, source: Source) -> Result<Clai
                 continue;
             }
             let is_paused = usage.metadata.annotations.get(annotation::PAUSED).is_some_and(|value| value == "true");
-            if !object.is_deleting() || is_paused || awaited_user(pass, &object).await?.is_some() {
+            if !object.is_deleting() || is_paused || awaited_user(ctx, &object).await?.is_some() {
                 return Ok(Claims::Standing);
             }
             // The right to create a Usage in one namespace is no right to have anything deleted outside it.

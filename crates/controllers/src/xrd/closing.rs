@@ -3,7 +3,7 @@
 //! Otherwise a parent composite, or a GitOps tool, makes each object again as soon as it has gone. Deleting the CRD
 //! would stop that too, but Kubernetes then deletes the objects without admission, and so past any Usage.
 
-use plumb_api::json::items;
+use plumb_object::json::items;
 use serde_json::{Value, json};
 
 const RULES: &str = "x-kubernetes-validations";

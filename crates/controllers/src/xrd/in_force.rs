@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use plumb_api::xrd::Xrd;
-use plumb_runtime::{Halt, Interest, Key, Object, Pass, Watch};
+use plumb_runtime::{Key, Object, Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use serde::Deserialize;
 
 use super::XRD;
@@ -20,11 +20,11 @@ impl From<Xrd> for BeforePendingEdit {
 }
 
 /// The XRD of a pass's subject. An edit of its versions counts only once the CRDs have it.
-pub(crate) async fn read(pass: &Pass, key: &Key) -> Result<Arc<Xrd>, Halt> {
-    let mut xrd = get(pass, key, XRD).await?;
+pub(crate) async fn read(ctx: &ReconcileContext, key: &Key) -> Result<Arc<Xrd>, ReconcileError> {
+    let mut xrd = get(ctx, key, XRD).await?;
     if xrd.view::<BeforePendingEdit>()?.0.is_some() {
         // It is the status that tells when the edit has been applied.
-        xrd = get(pass, key, Watch { interest: Interest::Everything, ..XRD }).await?;
+        xrd = get(ctx, key, WatchSpec { predicate: Predicate::Everything, ..XRD }).await?;
     }
     match &xrd.view::<BeforePendingEdit>()?.0 {
         Some(before) => Ok(before.clone()),
@@ -32,7 +32,7 @@ pub(crate) async fn read(pass: &Pass, key: &Key) -> Result<Arc<Xrd>, Halt> {
     }
 }
 
-async fn get(pass: &Pass, key: &Key, watch: Watch) -> Result<Arc<Object>, Halt> {
-    let xrd = pass.get(&pass.cluster().api_of::<Xrd>().await?, key, watch).await?;
-    xrd.ok_or_else(|| Halt::Failed(format!("its XRD {key} does not exist")))
+async fn get(ctx: &ReconcileContext, key: &Key, watch: WatchSpec) -> Result<Arc<Object>, ReconcileError> {
+    let xrd = ctx.get(&ctx.cluster().api_of::<Xrd>().await?, key, watch).await?;
+    xrd.ok_or_else(|| ReconcileError::Failed(format!("its XRD {key} does not exist")))
 }

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use plumb_api::crd::{Loss, Narrowing, storage_version};
-use plumb_api::json::items;
 use plumb_api::names::{finalizer, manager};
 use plumb_api::xrd::{CrdStyle, V1, Xrd, add_own_status_fields};
-use plumb_api::{Kind, OwnerReference, TypeRef};
+use plumb_object::json::items;
+use plumb_object::{Kind, OwnerReference, TypeRef};
 use plumb_runtime::{
-    Api, ApiError, Controller, Halt, Interest, Key, LOSS_POLL, Object, Pass, Profile, Propagation, Selector, Watch,
-    loss_of,
+    Api, ApiError, Controller, Key, LOSS_POLL, Object, Predicate, Profile, Propagation, ReconcileContext,
+    ReconcileError, Selector, WatchSpec, loss_of,
 };
 use plumb_status::{Condition, Event, Report};
 use serde_json::{Value, json};
@@ -35,7 +35,7 @@ pub(super) struct Role {
     pub(super) field: &'static str,
     pub(super) finalizer: &'static str,
     event_reason: &'static str,
-    watch: Watch,
+    watch: WatchSpec,
 }
 
 pub(super) const COMPOSITES: Role = Role {
@@ -45,7 +45,7 @@ pub(super) const COMPOSITES: Role = Role {
     field: "compositeResourceType",
     finalizer: finalizer::DEFINED,
     event_reason: "EstablishComposite",
-    watch: Watch { role: "CompositeResource", interest: Interest::Existence },
+    watch: WatchSpec { role: "CompositeResource", predicate: Predicate::Existence },
 };
 
 pub(super) const CLAIMS: Role = Role {
@@ -55,7 +55,7 @@ pub(super) const CLAIMS: Role = Role {
     field: "compositeResourceClaimType",
     finalizer: finalizer::OFFERED,
     event_reason: "OfferClaim",
-    watch: Watch { role: "Claim", interest: Interest::Existence },
+    watch: WatchSpec { role: "Claim", predicate: Predicate::Existence },
 };
 
 /// The controller for a kind's objects, if there is one.
@@ -99,7 +99,7 @@ impl Standing {
 
 /// A kind, as one pass of its XRD finds it.
 pub(super) struct DefinedKind<'a> {
-    pass: &'a Pass,
+    ctx: &'a ReconcileContext,
     role: &'static Role,
     crds: Api,
     key: Key,
@@ -107,10 +107,14 @@ pub(super) struct DefinedKind<'a> {
 }
 
 impl<'a> DefinedKind<'a> {
-    pub(super) async fn read(pass: &'a Pass, role: &'static Role, crd_name: &str) -> Result<Self, Halt> {
+    pub(super) async fn read(
+        ctx: &'a ReconcileContext,
+        role: &'static Role,
+        crd_name: &str,
+    ) -> Result<Self, ReconcileError> {
         let key = Key::named(crd_name);
-        let (crds, live) = (crd::api(pass).await?, crd::live(pass, &key).await?);
-        Ok(Self { pass, role, crds, key, live })
+        let (crds, live) = (crd::api(ctx).await?, crd::live(ctx, &key).await?);
+        Ok(Self { ctx, role, crds, key, live })
     }
 
     pub(super) fn name(&self) -> &str {
@@ -120,16 +124,16 @@ impl<'a> DefinedKind<'a> {
     /// Takes control of the CRD that an earlier XRD of this name has left, or that a restore has brought back.
     ///
     /// This comes before the apply, because the right to read the CRD's objects follows its owner.
-    pub(super) async fn take_back(&mut self, desired: &Value) -> Result<(), Halt> {
+    pub(super) async fn take_back(&mut self, desired: &Value) -> Result<(), ReconcileError> {
         let Some(live) = self.live.clone().filter(|_| self.ours().is_none()) else { return Ok(()) };
-        let (xrd, metadata) = (self.pass.subject().metadata(), live.metadata());
+        let (xrd, metadata) = (self.ctx.object().metadata(), live.metadata());
         let is_free = metadata.controller().is_none_or(|owner| owner.kind == Xrd::KIND && owner.name == xrd.name);
         if !is_free || !is_same_kind(&*live.content()?, desired, self.role) {
             return Ok(());
         }
         // It may have been orphaned on purpose, by a deletion of this XRD that the cache has yet to hear of.
-        self.pass.confirm_subject().await?;
-        self.pass.add_finalizer(self.role.finalizer).await?;
+        self.ctx.confirm_object().await?;
+        self.ctx.add_finalizer(self.role.finalizer).await?;
         let mut owners = Vec::from_iter(metadata.owner_references.iter().filter(|owner| !owner.controller).cloned());
         owners.push(OwnerReference::controlled_by(TypeRef::new(V1, Xrd::KIND), &xrd));
         self.live = Some(self.set_owners(&live, &owners).await?);
@@ -137,23 +141,22 @@ impl<'a> DefinedKind<'a> {
     }
 
     /// Gives up the CRD, so that it outlasts the XRD.
-    pub(super) async fn release(&self) -> Result<(), Halt> {
+    pub(super) async fn release(&self) -> Result<(), ReconcileError> {
         let Some(crd) = self.ours() else { return Ok(()) };
         let mut owners = crd.metadata().owner_references.clone();
-        owners.retain(|owner| owner.uid != self.pass.subject().uid());
+        owners.retain(|owner| owner.uid != self.ctx.object().uid());
         self.set_owners(crd, &owners).await.map(drop)
     }
 
-    async fn set_owners(&self, crd: &Object, owners: &[OwnerReference]) -> Result<Arc<Object>, Halt> {
+    async fn set_owners(&self, crd: &Object, owners: &[OwnerReference]) -> Result<Arc<Object>, ReconcileError> {
         self.update(crd, json!({"metadata": {"ownerReferences": owners}})).await
     }
 
-    async fn update(&self, crd: &Object, patch: Value) -> Result<Arc<Object>, Halt> {
+    async fn update(&self, crd: &Object, patch: Value) -> Result<Arc<Object>, ReconcileError> {
         match self.crds.merge(crd, patch).await {
-            Err(error) if error.is_conflict() => Err(Halt::Superseded),
-            merged => {
-                merged.map_err(|error| Halt::from(error).while_trying_to(format_args!("update CRD {}", self.key)))
-            }
+            Err(error) if error.is_conflict() => Err(ReconcileError::Stale),
+            merged => merged
+                .map_err(|error| ReconcileError::from(error).while_trying_to(format_args!("update CRD {}", self.key))),
         }
     }
 
@@ -162,7 +165,7 @@ impl<'a> DefinedKind<'a> {
     }
 
     /// The values that its objects would lose if `desired` were applied. After a restore, more may be yet to come.
-    pub(super) async fn loss_to(&self, desired: &Value, is_restored: bool) -> Result<Option<Loss>, Halt> {
+    pub(super) async fn loss_to(&self, desired: &Value, is_restored: bool) -> Result<Option<Loss>, ReconcileError> {
         let Some(live) = self.live.as_deref().filter(|live| !live.is_deleting()) else { return Ok(None) };
         if self.ours().is_none() && live.metadata().controller().is_some() {
             return Ok(None);
@@ -175,14 +178,14 @@ impl<'a> DefinedKind<'a> {
         // The objects are watched from before they are listed, so that no edit to them is missed.
         if Narrowing::between(&live, desired).is_some()
             && let Ok(r#type) = self.served_type(Some(&live))
-            && let Ok(api) = self.pass.cluster().api(&r#type).await
+            && let Ok(api) = self.ctx.cluster().api(&r#type).await
         {
-            let watch = Watch { interest: Interest::Intent, ..self.role.watch };
-            drop(self.pass.select(&api, Selector::default(), watch).await);
+            let watch = WatchSpec { predicate: Predicate::SpecOrMetadata, ..self.role.watch };
+            drop(self.ctx.select(&api, Selector::default(), watch).await);
         }
-        let loss = loss_of(self.pass.cluster(), &live, desired).await?;
+        let loss = loss_of(self.ctx.cluster(), &live, desired).await?;
         if loss.is_some() {
-            self.pass.run_again_within(LOSS_POLL);
+            self.ctx.run_again_within(LOSS_POLL);
         }
         Ok(loss)
     }
@@ -195,10 +198,10 @@ impl<'a> DefinedKind<'a> {
         profile: Profile,
         running: &mut Running,
         start: impl FnOnce(Profile, Api) -> Controller,
-    ) -> Result<Standing, Halt> {
+    ) -> Result<Standing, ReconcileError> {
         let (mut crd, mut failure) = (self.ours().map(Object::json).transpose()?, None);
-        if !self.pass.subject().is_deleting() {
-            self.pass.add_finalizer(self.role.finalizer).await?;
+        if !self.ctx.object().is_deleting() {
+            self.ctx.add_finalizer(self.role.finalizer).await?;
             // An edit that cannot be served leaves the last good CRD, whose objects still need their controller.
             match self.apply(desired).await {
                 Ok(applied) => crd = Some(applied),
@@ -210,7 +213,7 @@ impl<'a> DefinedKind<'a> {
         {
             self.update(live, patch).await?;
             // A token for accepting a loss is tied to the CRD's generation.
-            return Err(Halt::Superseded);
+            return Err(ReconcileError::Stale);
         }
         let waiting = match self.served_type(crd.as_deref()) {
             Ok(r#type) => self.run(&r#type, profile, running, start).await?,
@@ -223,7 +226,7 @@ impl<'a> DefinedKind<'a> {
     }
 
     /// Deletes the objects while their controller can still release them, then the CRD. Returns what it waits for.
-    pub(super) async fn retire(&self, running: &Running) -> Result<Option<String>, Halt> {
+    pub(super) async fn retire(&self, running: &Running) -> Result<Option<String>, ReconcileError> {
         let Some(crd) = self.ours() else { return Ok(None) };
         let content = crd.content()?;
         // Only a controller can release the objects, and it needs their storage version to be served.
@@ -234,7 +237,7 @@ impl<'a> DefinedKind<'a> {
             return Ok(Some(self.not_yet_served()));
         }
         if let Some(api) = running.api() {
-            let objects = self.pass.select(api, Selector::default(), self.role.watch).await?;
+            let objects = self.ctx.select(api, Selector::default(), self.role.watch).await?;
             let waiting = format!("waiting for its {}s to be deleted", self.role.noun);
             // The change to the CRD starts the next pass, by which time the API server goes by it.
             if !objects.is_empty() && self.close(crd).await? {
@@ -253,39 +256,39 @@ impl<'a> DefinedKind<'a> {
     }
 
     /// Makes the CRD refuse new objects. Returns whether that took a write.
-    async fn close(&self, crd: &Object) -> Result<bool, Halt> {
+    async fn close(&self, crd: &Object) -> Result<bool, ReconcileError> {
         let Some(patch) = closing::patch(&*crd.content()?).filter(|_| !crd.is_deleting()) else { return Ok(false) };
         match self.crds.merge(crd, patch).await {
             Ok(_) => Ok(true),
-            Err(error) if error.is_conflict() => Err(Halt::Superseded),
+            Err(error) if error.is_conflict() => Err(ReconcileError::Stale),
             // Kubernetes before 1.30 has no such rules, which is no reason never to delete the XRD.
             Err(error) if error.is_invalid() => Ok(false),
-            Err(error) => Err(Halt::from(error).while_trying_to(format_args!("update CRD {}", self.key))),
+            Err(error) => Err(ReconcileError::from(error).while_trying_to(format_args!("update CRD {}", self.key))),
         }
     }
 
     fn ours(&self) -> Option<&Object> {
-        self.live.as_deref().filter(|crd| is_controlled_by(crd, self.pass.subject().uid()))
+        self.live.as_deref().filter(|crd| is_controlled_by(crd, self.ctx.object().uid()))
     }
 
     async fn apply(&self, desired: Result<Value, Box<Report>>) -> Result<Arc<Value>, Report> {
-        let Self { pass, crds, .. } = self;
-        let failed = |halt: Halt| {
-            Report::failed(&halt.while_trying_to(format_args!("apply its {} CRD", self.role.noun)).to_string())
+        let Self { ctx, crds, .. } = self;
+        let failed = |error: ReconcileError| {
+            Report::failed(&error.while_trying_to(format_args!("apply its {} CRD", self.role.noun)).to_string())
         };
         let desired = desired.map_err(|report| *report)?;
         if let Some(live) = &self.live {
-            if let Some(rival) = live.metadata().controller().filter(|it| it.uid != pass.subject().uid()) {
+            if let Some(rival) = live.metadata().controller().filter(|it| it.uid != ctx.object().uid()) {
                 return Err(Report::failed(&format!(
                     "CRD {} is controlled by {} {}",
                     self.key, rival.kind, rival.name
                 )));
             }
-            if !pass.would_change(crds, manager::CROSSPLANE, &desired, live).await.map_err(failed)? {
+            if !ctx.would_change(crds, manager::CROSSPLANE, &desired, live).await.map_err(failed)? {
                 return live.json().map_err(|error| failed(error.into()));
             }
         }
-        let applied = pass.apply(crds, manager::CROSSPLANE, &desired).await.map_err(|error| failed(error.into()))?;
+        let applied = ctx.apply(crds, manager::CROSSPLANE, &desired).await.map_err(|error| failed(error.into()))?;
         applied.json().map_err(|error| failed(error.into()))
     }
 
@@ -296,10 +299,10 @@ impl<'a> DefinedKind<'a> {
         profile: Profile,
         running: &mut Running,
         start: impl FnOnce(Profile, Api) -> Controller,
-    ) -> Result<Option<String>, Halt> {
-        let api = match self.pass.cluster().api(r#type).await {
+    ) -> Result<Option<String>, ReconcileError> {
+        let api = match self.ctx.cluster().api(r#type).await {
             Err(ApiError::UnknownKind { .. }) => {
-                self.pass.run_again_within(DISCOVERY_LAG);
+                self.ctx.run_again_within(DISCOVERY_LAG);
                 return Ok(Some(self.not_yet_served()));
             }
             found => found?,
@@ -308,9 +311,9 @@ impl<'a> DefinedKind<'a> {
         if running.0.as_ref().is_none_or(|started| started.api != api || started.root_generation != root_generation) {
             running.stop().await;
             running.0 = Some(Started { api: api.clone(), root_generation, controller: start(profile, api.clone()) });
-            self.pass.record(Event::normal(self.role.event_reason, format!("Started the controller for {type}")));
+            self.ctx.record(Event::normal(self.role.event_reason, format!("Started the controller for {type}")));
         }
-        let refusal = self.pass.watch_refusal(&api, self.role.watch).await;
+        let refusal = self.ctx.watch_refusal(&api, self.role.watch).await;
         Ok(refusal.map(|why| format!("its {}s cannot be watched: {why}", self.role.noun)))
     }
 

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use jiff::Timestamp;
-use plumb_api::TypeRef;
-use plumb_api::json::text;
+use plumb_object::TypeRef;
+use plumb_object::json::text;
 use plumb_runtime::ApiError;
 use serde::Serialize;
 use serde_json::Value;

@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use plumb_api::json::{items, text};
 use plumb_api::names::manager;
+use plumb_object::json::{items, text};
 use serde::Serialize;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};

@@ -1,8 +1,8 @@
 //! The tree as a table, with the columns of `crossplane beta trace`.
 
 use anstyle::Style;
-use plumb_api::json::text;
 use plumb_api::wording::printable;
+use plumb_object::json::text;
 use plumb_status::Truth;
 use unicode_width::UnicodeWidthStr;
 

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use plumb_api::TypeRef;
-use plumb_api::json::{items, text};
+use plumb_object::TypeRef;
+use plumb_object::json::{items, text};
 use plumb_runtime::ApiError;
 use serde_json::Value;
 

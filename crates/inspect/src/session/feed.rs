@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use plumb_api::json::text;
+use plumb_object::json::text;
 use plumb_runtime::ApiError;
 use serde_json::Value;
 use tokio::sync::mpsc;

@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, anyhow, bail};
 use futures::{StreamExt, TryStreamExt, stream};
-use plumb_api::json::text;
 use plumb_api::wording::some_of;
+use plumb_object::json::text;
 use serde_json::Value;
 
 use super::{Filter, Scope, Session};

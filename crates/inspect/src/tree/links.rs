@@ -1,7 +1,7 @@
 //! Which objects lie directly below an object.
 
-use plumb_api::TypeRef;
-use plumb_api::json::{items, text};
+use plumb_object::TypeRef;
+use plumb_object::json::{items, text};
 use plumb_status::Condition;
 use serde_json::Value;
 

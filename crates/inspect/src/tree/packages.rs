@@ -2,9 +2,9 @@
 
 mod lock;
 
-use plumb_api::TypeRef;
-use plumb_api::json::{items, text};
 use plumb_api::names::label;
+use plumb_object::TypeRef;
+use plumb_object::json::{items, text};
 use serde_json::Value;
 
 use self::lock::Lock;

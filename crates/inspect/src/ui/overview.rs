@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use futures::{Stream, stream};
-use plumb_api::json::items;
+use plumb_object::json::items;
 use plumb_runtime::ApiError;
 use serde::Serialize;
 use serde_json::{Value, json};

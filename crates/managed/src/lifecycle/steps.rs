@@ -5,7 +5,7 @@ use std::pin::pin;
 use jiff::Timestamp;
 use plumb_api::names::annotation::EXTERNAL_NAME;
 use plumb_api::names::finalizer;
-use plumb_runtime::Pass;
+use plumb_runtime::ReconcileContext;
 use plumb_status::Event;
 use serde_json::{Map, Value, json};
 
@@ -18,14 +18,14 @@ use crate::{Creation, External, Failure, Intent, Outlook, Policy, Provider, Stag
 
 pub(super) struct Steps<'a, P> {
     managed: &'a Managed<P>,
-    pass: &'a Pass,
+    ctx: &'a ReconcileContext,
     evidence: &'a mut Evidence,
     facts: Facts,
 }
 
 impl<'a, P: Provider> Steps<'a, P> {
-    pub(super) fn new(managed: &'a Managed<P>, pass: &'a Pass, evidence: &'a mut Evidence) -> Self {
-        let (conventions, metadata) = (&managed.conventions, pass.subject().metadata());
+    pub(super) fn new(managed: &'a Managed<P>, ctx: &'a ReconcileContext, evidence: &'a mut Evidence) -> Self {
+        let (conventions, metadata) = (&managed.conventions, ctx.object().metadata());
         // A composite's order holds for every kind, even when foreground deletion marks all its children at once.
         let goes_first = |other: &String| {
             other == finalizer::DEPENDED_ON || (conventions.deletes_last && *other != conventions.finalizer)
@@ -40,24 +40,24 @@ impl<'a, P: Provider> Steps<'a, P> {
             },
             ..Facts::default()
         };
-        Self { managed, pass, evidence, facts }
+        Self { managed, ctx, evidence, facts }
     }
 
     pub(super) async fn run(mut self, memory: &mut Memory<P::Memory>) -> Result<Standing, Failure> {
-        let (pass, provider) = (self.pass, &self.managed.provider);
+        let (ctx, provider) = (self.ctx, &self.managed.provider);
         if !self.facts.deleting
-            && let Some(Intent { annotations, without_finalizer }) = provider.lost_intent(pass)
+            && let Some(Intent { annotations, without_finalizer }) = provider.lost_intent(ctx)
         {
             self.save(annotations, !self.facts.claimed && !without_finalizer, None).await?;
             self.facts.claimed |= !without_finalizer;
         }
-        let policy = provider.policy(pass).await.map_err(|failure| failure.at(Stage::Policy))?;
+        let policy = provider.policy(ctx).await.map_err(|failure| failure.at(Stage::Policy))?;
         match before_observing(policy, self.facts) {
             Some(Action::Rest(standing)) => return Ok(standing),
             Some(_) => return self.release().await,
             None => {}
         }
-        let connecting = provider.connect(pass, policy, &mut memory.provider);
+        let connecting = provider.connect(ctx, policy, &mut memory.provider);
         let mut external = self.look("a connection", connecting).await.map_err(|failure| failure.at(Stage::Connect))?;
         let mut first = true;
         loop {
@@ -82,7 +82,7 @@ impl<'a, P: Provider> Steps<'a, P> {
 
     async fn observe(&mut self, external: &mut P::External) -> Result<(), Failure> {
         (self.evidence.name, self.evidence.sight) = (external.name(), Sight::Unseen);
-        let found = self.look(&self.evidence.name, external.observe(self.pass)).await;
+        let found = self.look(&self.evidence.name, external.observe(self.ctx)).await;
         let found = found.map_err(|failure| self.blame(failure, Stage::Observe, "observe"))?;
         self.evidence.sight = found.map_or(Sight::Absent, Sight::Present);
         Ok(())
@@ -90,7 +90,7 @@ impl<'a, P: Provider> Steps<'a, P> {
 
     /// Saves, in one patch, all that a later pass would need to find the thing and clean up after it.
     async fn commit(&mut self, external: &mut P::External, policy: Policy, action: Action) -> Result<(), Failure> {
-        let (conventions, metadata) = (&self.managed.conventions, self.pass.subject().metadata());
+        let (conventions, metadata) = (&self.managed.conventions, self.ctx.object().metadata());
         let Intent { mut annotations, without_finalizer } = external.intent();
         if conventions.defaults_external_name && !metadata.annotations.contains_key(EXTERNAL_NAME) {
             annotations.entry(EXTERNAL_NAME.into()).or_insert_with(|| Some(metadata.name.clone()));
@@ -101,11 +101,11 @@ impl<'a, P: Provider> Steps<'a, P> {
         let spec = self.evidence.found().and_then(|found| found.late_initialized.clone());
         let finalize = !self.facts.claimed && !without_finalizer;
         self.save(annotations, finalize, spec.filter(|_| policy.late_initialize)).await?;
-        external.claim(self.pass).await.map_err(|failure| failure.at(Stage::References))
+        external.claim(self.ctx).await.map_err(|failure| failure.at(Stage::References))
     }
 
     async fn create(&mut self, external: &mut P::External) -> Result<(), Failure> {
-        let outcome = self.change(external.create(self.pass)).await;
+        let outcome = self.change(external.create(self.ctx)).await;
         self.facts.created = true;
         let recorded = self.managed.conventions.creation != Creation::Repeatable;
         let mut marks = match &outcome {
@@ -115,7 +115,7 @@ impl<'a, P: Provider> Steps<'a, P> {
             _ => Marks::new(),
         };
         if let Ok(created) = &outcome {
-            self.pass.record(Event::normal("CreatedExternalResource", format!("Created {}", self.evidence.name)));
+            self.ctx.record(Event::normal("CreatedExternalResource", format!("Created {}", self.evidence.name)));
 
             marks.extend(created.annotations.clone());
         }
@@ -127,32 +127,30 @@ impl<'a, P: Provider> Steps<'a, P> {
         (self.facts.updated, self.evidence.was_updated) = (true, true);
         let Some(found) = self.evidence.found() else { return Ok(()) };
         let (name, fields) = (&self.evidence.name, name_fields(&found.differences));
-        let updated = self.change(external.update(self.pass, found)).await;
+        let updated = self.change(external.update(self.ctx, found)).await;
         updated.map_err(|failure| self.blame(failure, Stage::Update, &format!("update {fields} of")))?;
-        let message = format!("Updated {fields} of {name} for generation {}", self.pass.subject().generation());
-        self.pass.record(Event::normal("UpdatedExternalResource", message));
+        let message = format!("Updated {fields} of {name} for generation {}", self.ctx.object().generation());
+        self.ctx.record(Event::normal("UpdatedExternalResource", message));
         Ok(())
     }
 
     async fn delete(&mut self, external: &mut P::External) -> Result<(), Failure> {
         self.facts.deleted = true;
         // The cache may not have heard yet that the object was paused, or told to orphan.
-        self.pass.confirm_subject().await?;
-        self.change(external.delete(self.pass))
-            .await
-            .map_err(|failure| self.blame(failure, Stage::Delete, "delete"))?;
-        self.pass.record(Event::normal("DeletedExternalResource", format!("Deleted {}", self.evidence.name)));
+        self.ctx.confirm_object().await?;
+        self.change(external.delete(self.ctx)).await.map_err(|failure| self.blame(failure, Stage::Delete, "delete"))?;
+        self.ctx.record(Event::normal("DeletedExternalResource", format!("Deleted {}", self.evidence.name)));
         Ok(())
     }
 
     async fn release(&mut self) -> Result<Standing, Failure> {
-        self.managed.provider.release(self.pass).await.map_err(|failure| failure.at(Stage::References))?;
-        let object = self.pass.subject().content()?;
-        let removed = self.pass.remove_finalizer(&self.managed.conventions.finalizer).await;
-        if self.facts.claimed && !matches!(removed, Err(plumb_runtime::Halt::Failed(_))) {
+        self.managed.provider.release(self.ctx).await.map_err(|failure| failure.at(Stage::References))?;
+        let object = self.ctx.object().content()?;
+        let removed = self.ctx.remove_finalizer(&self.managed.conventions.finalizer).await;
+        if self.facts.claimed && !matches!(removed, Err(plumb_runtime::ReconcileError::Failed(_))) {
             self.managed.metrics.released(&object);
         }
-        removed.map_err(|halt| Failure::from(halt).at(Stage::Save).while_trying_to("remove the finalizer"))?;
+        removed.map_err(|error| Failure::from(error).at(Stage::Save).while_trying_to("remove the finalizer"))?;
         Ok(Standing::AwaitingOtherFinalizers)
     }
 
@@ -162,10 +160,10 @@ impl<'a, P: Provider> Steps<'a, P> {
         }
         if standing == Standing::AwaitingCreation {
             let message = format!("Waiting for {} to appear", self.evidence.name);
-            self.pass.record(Event::normal("PendingExternalResource", message));
+            self.ctx.record(Event::normal("PendingExternalResource", message));
         }
         if matches!(standing, Standing::Matching | Standing::Tolerated) {
-            self.change(external.tidy(self.pass)).await.map_err(|failure| failure.at(Stage::Delete))?;
+            self.change(external.tidy(self.ctx)).await.map_err(|failure| failure.at(Stage::Delete))?;
             self.evidence.held = external.held();
             self.publish(external).await.map_err(|failure| failure.at(Stage::Publish))?;
         }
@@ -173,9 +171,9 @@ impl<'a, P: Provider> Steps<'a, P> {
     }
 
     async fn publish(&self, external: &mut P::External) -> Result<(), Failure> {
-        let Some(key) = connection::destination(&*self.pass.subject().content()?) else { return Ok(()) };
-        let published = match self.look("connection details", external.connection_details(self.pass)).await {
-            Ok(details) => connection::publish(self.pass, &key, details).await,
+        let Some(key) = connection::destination(&*self.ctx.object().content()?) else { return Ok(()) };
+        let published = match self.look("connection details", external.connection_details(self.ctx)).await {
+            Ok(details) => connection::publish(self.ctx, &key, details).await,
             Err(failure) => Err(failure),
         };
         published.map_err(|failure| failure.while_trying_to(format_args!("publish Secret {key}")))
@@ -183,7 +181,7 @@ impl<'a, P: Provider> Steps<'a, P> {
 
     /// Patches the object, unless it has all of this already.
     async fn save(&self, mut annotations: Marks, finalize: bool, spec: Option<Value>) -> Result<(), Failure> {
-        let stored = self.pass.subject().metadata();
+        let stored = self.ctx.object().metadata();
         annotations.retain(|key, value| stored.annotations.get(key) != value.as_ref());
         let mut metadata = Map::new();
         if !annotations.is_empty() {
@@ -198,16 +196,16 @@ impl<'a, P: Provider> Steps<'a, P> {
             None if metadata.is_empty() => return Ok(()),
             None => json!({"metadata": metadata}),
         };
-        let saved = self.pass.patch_subject(patch).await;
-        saved.map(drop).map_err(|halt| Failure::from(halt).at(Stage::Save).while_trying_to("save its intent"))
+        let saved = self.ctx.patch_object(patch).await;
+        saved.map(drop).map_err(|error| Failure::from(error).at(Stage::Save).while_trying_to("save its intent"))
     }
 
     /// What a create has made is so even if the object was edited meanwhile, and may be the only way to find the thing.
     async fn save_outcome(&self, marks: Marks) -> Result<(), Failure> {
         let saved = self.save(marks.clone(), false, None).await;
         if saved.as_ref().is_err_and(|failure| failure.outlook == Outlook::Superseded) {
-            let subject = self.pass.subject();
-            let api = self.pass.cluster().api(&connection::type_of(&*subject.content()?)).await?;
+            let subject = self.ctx.object();
+            let api = self.ctx.cluster().api(&connection::type_of(&*subject.content()?)).await?;
             let merged =
                 api.merge_regardless(subject.key(), subject.uid(), json!({"metadata": {"annotations": marks}}));
             merged
@@ -219,16 +217,16 @@ impl<'a, P: Provider> Steps<'a, P> {
 
     /// Awaits a read, which an edit to the object makes pointless.
     async fn look<T>(&self, what: &str, call: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-        self.pass.patiently(|| what.to_owned(), self.in_time(call)).await?
+        self.ctx.await_cancellable(|| what.to_owned(), self.in_time(call)).await?
     }
 
     /// Awaits a change to its end. If it were abandoned, it could land after whatever the next pass does.
     async fn change<T>(&self, call: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-        if !self.pass.cluster().may_write() {
+        if !self.ctx.cluster().may_write() {
             return Err(Failure::retryable("this replica is not the leader"));
         }
         let mut call = pin!(self.in_time(call));
-        match self.pass.patiently(|| format!("a change to {}", self.evidence.name), &mut call).await {
+        match self.ctx.await_cancellable(|| format!("a change to {}", self.evidence.name), &mut call).await {
             Ok(outcome) => outcome,
             Err(_) => call.await,
         }

@@ -1,7 +1,7 @@
 //! Whether Plumbline's CRDs can replace Crossplane's without losing anything that is stored.
 
 use anyhow::{Result, bail};
-use plumb_api::json::{items, text};
+use plumb_object::json::{items, text};
 use plumb_runtime::{Cluster, Selector};
 use serde_json::Value;
 

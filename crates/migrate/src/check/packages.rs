@@ -1,10 +1,10 @@
 //! What the package manager would do differently from Crossplane's.
 
 use anyhow::Result;
-use plumb_api::TypeRef;
-use plumb_api::json::{items, text};
 use plumb_api::managed::{ActivationPolicy, Mrd};
 use plumb_api::package::{ImageConfig, PackageKind};
+use plumb_object::TypeRef;
+use plumb_object::json::{items, text};
 use plumb_runtime::{Cluster, Key, Selector};
 
 use crate::installation::{Installation, Side};

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use plumb_api::composition::{Composition, CompositionRevision};
-use plumb_api::json::text;
 use plumb_api::names::label;
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
+use plumb_object::json::text;
 use plumb_runtime::Cluster;
 use serde_json::Value;
 

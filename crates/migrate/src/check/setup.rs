@@ -1,8 +1,8 @@
 //! How Crossplane is deployed: its version, its flags and its rights.
 
 use anyhow::Result;
-use plumb_api::TypeRef;
-use plumb_api::json::items;
+use plumb_object::TypeRef;
+use plumb_object::json::items;
 use plumb_runtime::{Cluster, Selector};
 use semver::Version;
 use serde_json::Value;

@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use plumb_api::Metadata;
 use plumb_api::crd::{WOULD_DROP_VALUES, storage_version, unaccepted};
-use plumb_api::json::{items, text};
 use plumb_api::names::{annotation, finalizer, label};
 use plumb_api::package::{Function, FunctionRevision, Provider, ProviderRevision};
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
+use plumb_object::Metadata;
+use plumb_object::json::{items, text};
 use plumb_runtime::{Cluster, loss_of};
 use plumb_status::types::{STALLED, SYNCED, UP_TO_DATE};
 use plumb_status::{Condition, reasons};

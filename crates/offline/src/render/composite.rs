@@ -2,15 +2,16 @@
 
 use std::collections::{HashMap, HashSet};
 
-use plumb_api::TypeRef;
 use plumb_api::composition::Composition;
-use plumb_api::json::{fields, items};
 use plumb_api::manifest::Manifest;
 use plumb_api::names::annotation::PAUSED;
 use plumb_api::xrd::Scope;
 use plumb_compose::selection::Selection;
-use plumb_compose::{COMPOSE_RESOURCES, Composite, KindFacts, Observed, Outcome, Plan, Reference, Rules, judge};
+use plumb_compose::{COMPOSE_RESOURCES, Composite, KindFacts, Observed, Outcome, Plan, Rules, judge};
 use plumb_function::Document;
+use plumb_object::ObjectRef;
+use plumb_object::TypeRef;
+use plumb_object::json::{fields, items};
 use plumb_status::{Event, Past, Report};
 use serde_json::{Value, json};
 
@@ -49,7 +50,7 @@ impl<'a> Renderer<'a> {
 
         let (mut pending, mut nested) = (Vec::from_iter(children.into_iter().rev()), 0);
         while let Some(Node { mut manifest, live }) = pending.pop() {
-            if self.options.recursive && self.inputs.library.composes(&Reference::to(&manifest).r#type) {
+            if self.options.recursive && self.inputs.library.composes(&ObjectRef::to(&manifest).r#type) {
                 nested += 1;
                 if nested > MAX_COMPOSITES {
                     let error = Diagnostic::error(format!("more than {MAX_COMPOSITES} composites are nested in this"));
@@ -68,7 +69,7 @@ impl<'a> Renderer<'a> {
     }
 
     fn with_defaults(&self, mut composite: Value) -> Result<Value, Diagnostic> {
-        let (library, r#type) = (&self.inputs.library, Reference::to(&composite).r#type);
+        let (library, r#type) = (&self.inputs.library, ObjectRef::to(&composite).r#type);
         match (library.xrd_for(&r#type), library.schemas.get(&r#type)) {
             (Some(_), Some(kind)) => apply_defaults(&mut composite, &kind.schema),
             (Some(xrd), None) => {
@@ -83,7 +84,7 @@ impl<'a> Renderer<'a> {
     }
 
     async fn composite(&mut self, given: Value, unclaimed: &mut Unclaimed<'_>) -> Result<Rendered, Diagnostic> {
-        let (library, store, name) = (&self.inputs.library, &self.inputs.store, Reference::to(&given).to_string());
+        let (library, store, name) = (&self.inputs.library, &self.inputs.store, ObjectRef::to(&given).to_string());
         // Files cannot say which generation a child has acted on, so readiness is the functions' word, as in Crossplane.
         let rules = Rules { catch_up: false, allows_duplicates: true, ..library.rules(&given) };
         let composition = self.composition_for(&Composite::new(given.clone(), &rules))?;
@@ -119,7 +120,7 @@ impl<'a> Renderer<'a> {
 
         let live: HashMap<String, &Document> =
             observed.children.iter().map(|it| (identity(&it.reference), &it.object)).collect();
-        let live = |reference: &Reference| live.get(&identity(reference)).copied().cloned();
+        let live = |reference: &ObjectRef| live.get(&identity(reference)).copied().cloned();
         let stands = |child: &plumb_compose::Child| live(&child.reference).unwrap_or_default();
         let children = plan.children.iter().map(|child| (child.key.clone(), Ok(stands(child)))).collect();
         let report = judge(&composite, &plan, &remarks, &Outcome { children, ..Outcome::default() });
@@ -136,7 +137,7 @@ impl<'a> Renderer<'a> {
     /// Giving one Composition chooses it, as in Crossplane, unless a v2 selector rules it out.
     fn composition_for(&self, composite: &Composite<'_>) -> Result<&'a Declared<Composition>, Diagnostic> {
         let library = &self.inputs.library;
-        let [only] = library.compositions_for(&Reference::to(&composite.object).r#type)[..] else {
+        let [only] = library.compositions_for(&ObjectRef::to(&composite.object).r#type)[..] else {
             return library.select(composite);
         };
         let mut wanted = fields(&composite.object["spec"]["crossplane"]["compositionSelector"]["matchLabels"]);
@@ -206,12 +207,12 @@ fn as_selected<'a>(composite: Composite<'a>, composition: &Composition, observed
         let machinery = composite.object.make_mut().pointer_mut(at).and_then(Value::as_object_mut);
         machinery.map(|machinery| machinery.remove("compositionRevisionRef"));
     }
-    let references: Vec<&Reference> = observed.children.iter().map(|child| &child.reference).collect();
+    let references: Vec<&ObjectRef> = observed.children.iter().map(|child| &child.reference).collect();
     if references.is_empty() { composite } else { composite.with_references(&references) }
 }
 
 /// The references once the plan's removals are done. As in Crossplane, there is one for each key.
-fn remaining<'a>(plan: &'a Plan, composite: &Composite<'_>) -> Vec<&'a Reference> {
+fn remaining<'a>(plan: &'a Plan, composite: &Composite<'_>) -> Vec<&'a ObjectRef> {
     let removed: HashSet<String> =
         plan.removals(composite).iter().map(|removal| identity(&removal.child.reference)).collect();
     let mut references = plan.references();
@@ -224,7 +225,7 @@ fn remaining<'a>(plan: &'a Plan, composite: &Composite<'_>) -> Vec<&'a Reference
 }
 
 /// The composite's heading, with all that a pass writes of it and is no mere bookkeeping.
-fn summary(composite: &Composite<'_>, references: &[&Reference], report: &Report) -> Value {
+fn summary(composite: &Composite<'_>, references: &[&ObjectRef], report: &Report) -> Value {
     let mut summary = heading(&composite.object);
     let none = json!({"resourceRefs": []});
     summary["spec"] = if composite.rules.scope == Scope::LegacyCluster { none } else { json!({"crossplane": none}) };

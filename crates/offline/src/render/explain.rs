@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use plumb_api::wording::printable_lines;
-use plumb_compose::Reference;
 use plumb_function::Document;
 use plumb_function::protocol::{Ready, Resource, Response, Severity};
+use plumb_object::ObjectRef;
 use serde_json::Value;
 
 use crate::Secrets;
@@ -31,7 +31,7 @@ fn changes(before: &Response, after: &Response, secrets: &Secrets) -> Vec<String
         parts.extend(match (old.resources.get(key), new.resources.get(key)) {
             (_, None) => Some(format!("- resource {key}")),
             (None, Some(added)) => {
-                let title = format!("+ resource {key} ({})", Reference::to(&added.resource).r#type);
+                let title = format!("+ resource {key} ({})", ObjectRef::to(&added.resource).r#type);
                 section(&title, details(None, added, secrets)).or(Some(title))
             }
             (earlier, Some(kept)) => section(&format!("~ resource {key}"), details(earlier, kept, secrets)),

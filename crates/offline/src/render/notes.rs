@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use plumb_api::composition::Composition;
-use plumb_compose::{Child, Composite, Fate, Plan, Reference};
+use plumb_compose::{Child, Composite, Fate, Plan};
+use plumb_object::ObjectRef;
 
 use super::Renderer;
 use crate::schema::check_name;
@@ -55,6 +56,6 @@ pub(super) fn duplicates(plan: &Plan) -> Vec<(&Child, &Child)> {
 }
 
 /// The same for every version of an object.
-pub(super) fn identity(reference: &Reference) -> String {
+pub(super) fn identity(reference: &ObjectRef) -> String {
     format!("{} {reference}", reference.r#type.group())
 }

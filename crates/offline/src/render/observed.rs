@@ -1,9 +1,10 @@
 //! Sorts the observed resources by the composite that they belong to.
 
-use plumb_api::json::{items, text};
 use plumb_api::manifest::Manifest;
 use plumb_api::names::annotation::{COMPOSED_BY, RESOURCE_NAME};
-use plumb_compose::{Composite, Existing, Reference};
+use plumb_compose::{Composite, Existing};
+use plumb_object::ObjectRef;
+use plumb_object::json::{items, text};
 use serde_json::json;
 
 use crate::Diagnostic;
@@ -40,7 +41,7 @@ impl<'a> Unclaimed<'a> {
     pub(super) fn refuse_rest(self) -> Result<(), Diagnostic> {
         let Some(foreign) = self.0.first() else { return Ok(()) };
         let field = if controller_of(&foreign.object).is_some() { "ownerReferences" } else { "annotations" };
-        let message = format!("{} belongs to no composite that is rendered", Reference::to(&foreign.object));
+        let message = format!("{} belongs to no composite that is rendered", ObjectRef::to(&foreign.object));
         Err(Diagnostic::error(message).at(foreign, &format!("metadata.{field}")).help(
             "give the composite the metadata.uid of this controller, or remove the reference; \
              for the child of a nested composite, add --recursive",

@@ -1,8 +1,9 @@
 //! Renders an Operation, or the one that a CronOperation or WatchOperation would create.
 
 use plumb_api::manifest::Manifest;
-use plumb_compose::{Reference, operation};
+use plumb_compose::operation;
 use plumb_function::protocol::State;
+use plumb_object::ObjectRef;
 
 use super::composite::status;
 use super::{Renderer, heading};
@@ -12,11 +13,11 @@ use crate::operation::Instance;
 impl Renderer<'_> {
     pub(super) async fn operation(&mut self, manifest: &Manifest) -> Result<(), Diagnostic> {
         let instance = Instance::of(manifest, self.inputs.watched.as_ref().map(|watched| &watched.object))?;
-        let (object, name) = (&instance.object, Reference::to(&instance.object).to_string());
+        let (object, name) = (&instance.object, ObjectRef::to(&instance.object).to_string());
         let (output, remarks) = self.run(&name, instance.pipeline(), State::default()).await?;
         let applies = operation::plan(output.desired, &remarks).map_err(|why| instance.fault(why))?;
 
-        let applied: Vec<Reference> = applies.iter().map(|apply| apply.reference.clone()).collect();
+        let applied: Vec<ObjectRef> = applies.iter().map(|apply| apply.reference.clone()).collect();
         let mut shown = if self.options.include.whole_subject { object.clone() } else { heading(object) };
         shown["status"] = status(object, &operation::judge(&instance.operation, &remarks, &applied, None));
         self.rendering.documents.push(shown);

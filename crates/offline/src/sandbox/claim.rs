@@ -1,9 +1,9 @@
 //! One pass of one claim.
 
 use plumb_api::names::finalizer;
-use plumb_compose::Reference;
 use plumb_compose::claim::{Binding, Claim};
 use plumb_function::Document;
+use plumb_object::ObjectRef;
 use plumb_status::Report;
 use serde_json::Value;
 
@@ -14,7 +14,7 @@ use crate::identity::uid_of;
 use crate::schema::Violation;
 
 impl Sandbox<'_> {
-    pub(super) fn claim_pass(&mut self, subject: &Reference) {
+    pub(super) fn claim_pass(&mut self, subject: &ObjectRef) {
         let (Some(object), Some(xrd)) = (self.get(subject).cloned(), self.library.xrd_offering(&subject.r#type)) else {
             return;
         };
@@ -32,13 +32,13 @@ impl Sandbox<'_> {
     }
 
     /// The composite that an object names, if it is a claim.
-    pub(super) fn composite_of(&self, claim: &Reference) -> Option<&Document> {
+    pub(super) fn composite_of(&self, claim: &ObjectRef) -> Option<&Document> {
         let r#type = self.library.xrd_offering(&claim.r#type)?.composite_type()?;
         let name = self.get(claim)?["spec"]["resourceRef"]["name"].as_str()?.to_owned();
-        self.get(&Reference { r#type, namespace: None, name })
+        self.get(&ObjectRef { r#type, namespace: None, name })
     }
 
-    fn follow(&mut self, subject: &Reference, claim: Claim<'_>, live: Option<Document>) -> Report {
+    fn follow(&mut self, subject: &ObjectRef, claim: Claim<'_>, live: Option<Document>) -> Report {
         let name = claim.composite_name().map(str::to_owned).or_else(|| claim.names().next()).unwrap_or_default();
         let patch = claim.patch(live.as_deref().unwrap_or(&claim.composite(&name, None)));
         patch.iter().for_each(|patch| self.objects.patch(subject, patch));
@@ -46,7 +46,7 @@ impl Sandbox<'_> {
         let claim = Claim { object: &saved, ..claim };
 
         let manifest = claim.composite(&name, live.as_deref());
-        let reference = Reference::to(&manifest);
+        let reference = ObjectRef::to(&manifest);
         let refusal = self.apply(manifest).err().map(|violations| Violation::joined(&violations));
         let Some(composite) = self.get(&reference).cloned() else {
             return Claim::judge_uncreated(&refusal.unwrap_or_default());
@@ -57,19 +57,19 @@ impl Sandbox<'_> {
 
     fn copy_secret(&mut self, claim: Claim<'_>, composite: &Value) -> Result<(), String> {
         let Some(secrets) = claim.secrets(composite) else { return Ok(()) };
-        let Some(source) = secrets.source.and_then(|source| self.get(&Reference::to_secret(&source))) else {
+        let Some(source) = secrets.source.and_then(|source| self.get(&ObjectRef::from(&source))) else {
             return Ok(());
         };
-        let live = self.get(&Reference::to_secret(&secrets.copy)).map(|live| &**live);
+        let live = self.get(&ObjectRef::from(&secrets.copy)).map(|live| &**live);
         if let Some(copy) = claim.copy_of(composite, source, live)? {
             self.objects.put(copy);
         }
         Ok(())
     }
 
-    fn let_go(&mut self, subject: &Reference, claim: Claim<'_>, composite: Option<Document>) -> Report {
+    fn let_go(&mut self, subject: &ObjectRef, claim: Claim<'_>, composite: Option<Document>) -> Report {
         if let Some(composite) = composite.filter(|composite| claim.binding(composite) == Binding::Ours) {
-            self.objects.delete(&Reference::to(&composite), claim.cascade(&composite));
+            self.objects.delete(&ObjectRef::to(&composite), claim.cascade(&composite));
             if claim.outlasts_composite() {
                 return Claim::judge_deletion(&composite);
             }

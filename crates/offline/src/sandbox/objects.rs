@@ -3,10 +3,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use plumb_api::TypeRef;
-use plumb_api::json::{fields, items, text};
-use plumb_compose::{Cascade, Reference};
+use plumb_compose::Cascade;
 use plumb_function::Document;
+use plumb_object::ObjectRef;
+use plumb_object::TypeRef;
+use plumb_object::json::{fields, items, text};
 use serde_json::{Value, json};
 
 use crate::Store;
@@ -34,12 +35,12 @@ impl Objects {
         held
     }
 
-    pub(super) fn get(&self, reference: &Reference) -> Option<&Document> {
+    pub(super) fn get(&self, reference: &ObjectRef) -> Option<&Document> {
         self.store.find(reference)
     }
 
-    pub(super) fn references(&self, wanted: impl Fn(&TypeRef) -> bool) -> Vec<Reference> {
-        self.store.all().map(|object| Reference::to(object)).filter(|it| wanted(&it.r#type)).collect()
+    pub(super) fn references(&self, wanted: impl Fn(&TypeRef) -> bool) -> Vec<ObjectRef> {
+        self.store.all().map(|object| ObjectRef::to(object)).filter(|it| wanted(&it.r#type)).collect()
     }
 
     pub(super) fn writes(&self) -> usize {
@@ -62,7 +63,7 @@ impl Objects {
 
     /// What an object would be after an apply. Lists are replaced whole, except that others' finalizers stay.
     pub(super) fn after_apply(&self, manifest: &Value) -> Value {
-        let mut object = self.get(&Reference::to(manifest)).map_or_else(|| json!({}), |live| Value::clone(live));
+        let mut object = self.get(&ObjectRef::to(manifest)).map_or_else(|| json!({}), |live| Value::clone(live));
         let earlier = self.applied.get(text(&object["metadata"]["uid"])).unwrap_or(&Value::Null);
         let is_kept = |name: &&Value| !finalizers(earlier).contains(name) || finalizers(manifest).contains(name);
         let added = finalizers(manifest).iter().filter(|name| !finalizers(&object).contains(name));
@@ -76,14 +77,14 @@ impl Objects {
     }
 
     pub(super) fn remember_apply(&mut self, manifest: Value) {
-        if let Some(live) = self.get(&Reference::to(&manifest)) {
+        if let Some(live) = self.get(&ObjectRef::to(&manifest)) {
             self.applied.insert(uid_of(live), manifest);
         }
     }
 
     /// Stores an object unless it is unchanged. One that is being deleted goes with its last finalizer.
     pub(super) fn put(&mut self, mut object: Value) {
-        let reference = Reference::to(&object);
+        let reference = ObjectRef::to(&object);
         let old = self.get(&reference).cloned();
         let stamps = match &old {
             Some(old) => {
@@ -97,7 +98,7 @@ impl Objects {
             return;
         }
         self.writes += 1;
-        old.and_then(|old| self.store.remove(&Reference::to(&old)));
+        old.and_then(|old| self.store.remove(&ObjectRef::to(&old)));
         if is_deleting(&object) && finalizers(&object).is_empty() {
             self.applied.remove(&uid_of(&object));
             self.departures.push((uid_of(&object), self.round));
@@ -108,21 +109,21 @@ impl Objects {
         }
     }
 
-    pub(super) fn patch(&mut self, reference: &Reference, patch: &Value) {
+    pub(super) fn patch(&mut self, reference: &ObjectRef, patch: &Value) {
         if let Some(mut object) = self.get(reference).map(|live| Value::clone(live)) {
             merge_patch(&mut object, patch);
             self.put(object);
         }
     }
 
-    pub(super) fn delete(&mut self, reference: &Reference, cascade: Cascade) {
+    pub(super) fn delete(&mut self, reference: &ObjectRef, cascade: Cascade) {
         let Some(live) = self.get(reference).filter(|live| !is_deleting(live)) else { return };
         let added = (cascade == Cascade::Foreground).then(|| FOREGROUND.into());
         let finalizers: Value = finalizers(live).iter().cloned().chain(added).collect();
         self.patch(reference, &json!({"metadata": {"deletionTimestamp": NOW, "finalizers": finalizers}}));
     }
 
-    pub(super) fn remove_finalizers(&mut self, reference: &Reference, names: &[&str]) {
+    pub(super) fn remove_finalizers(&mut self, reference: &ObjectRef, names: &[&str]) {
         let Some(live) = self.get(reference) else { return };
         let others: Value = finalizers(live).iter().filter(|name| !names.contains(&text(name))).cloned().collect();
         self.patch(reference, &json!({"metadata": {"finalizers": others}}));
@@ -137,7 +138,7 @@ impl Objects {
         let owning: HashSet<&str> = all.iter().flat_map(|object| owners(object)).collect();
 
         for object in &all {
-            let (reference, uid) = (Reference::to(object), text(&object["metadata"]["uid"]));
+            let (reference, uid) = (ObjectRef::to(object), text(&object["metadata"]["uid"]));
             let is_forsaken = |owner: &str| gone.contains(owner) || waiting.contains(owner);
             if waiting.contains(uid) && !owning.contains(uid) {
                 self.remove_finalizers(&reference, &[FOREGROUND]);
@@ -191,7 +192,7 @@ mod tests {
     fn apply(objects: &mut Objects, manifest: Value) -> Value {
         objects.put(objects.after_apply(&manifest));
         objects.remember_apply(manifest.clone());
-        Value::clone(objects.get(&Reference::to(&manifest)).unwrap())
+        Value::clone(objects.get(&ObjectRef::to(&manifest)).unwrap())
     }
 
     #[test]
@@ -199,7 +200,7 @@ mod tests {
         let mut objects = Objects::default();
         let first = apply(&mut objects, thing("a", json!({"metadata": {"finalizers": ["ours"]}, "spec": {"x": 1}})));
         objects
-            .patch(&Reference::to(&first), &json!({"metadata": {"finalizers": ["ours", "theirs"]}, "spec": {"y": 2}}));
+            .patch(&ObjectRef::to(&first), &json!({"metadata": {"finalizers": ["ours", "theirs"]}, "spec": {"y": 2}}));
         let second = apply(&mut objects, thing("a", json!({})));
         assert_eq!((&second["spec"], &second["metadata"]["finalizers"]), (&json!({"y": 2}), &json!(["theirs"])));
         assert_eq!(second["metadata"]["generation"], 3);
@@ -216,7 +217,7 @@ mod tests {
             let owner = thing("a", json!({"metadata": {"uid": "owner"}}));
             let owned = thing("b", json!({"metadata": {"uid": "owned", "ownerReferences": [{"uid": "owner"}]}}));
             let mut objects = Objects::holding([owner.clone(), owned].into_iter());
-            objects.delete(&Reference::to(&owner), cascade);
+            objects.delete(&ObjectRef::to(&owner), cascade);
             (0..3).for_each(|_| objects.collect_garbage());
             assert_eq!(Vec::from_iter(objects.departures().iter().map(|(uid, _)| uid)), expected);
         }

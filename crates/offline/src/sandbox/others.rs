@@ -1,11 +1,12 @@
 //! What others would do in a cluster: controllers that report on children, and Operations.
 
 use plumb_api::fieldpath::Segment;
-use plumb_api::json::items;
-use plumb_compose::{Reference, operation};
+use plumb_compose::operation;
 use plumb_function::Document;
 use plumb_function::pipeline::{self, Cause};
 use plumb_function::protocol::State;
+use plumb_object::ObjectRef;
+use plumb_object::json::items;
 use plumb_status::Past;
 use serde_json::{Value, json};
 
@@ -18,7 +19,7 @@ use crate::{Diagnostic, FileHost, Surroundings};
 
 impl Sandbox<'_> {
     /// Merges fields into an object's status as its controller would: conditions by type, and about its present spec.
-    pub(crate) fn report(&mut self, reference: &Reference, status: &Value) -> Result<(), Violation> {
+    pub(crate) fn report(&mut self, reference: &ObjectRef, status: &Value) -> Result<(), Violation> {
         let Some(live) = self.get(reference) else { return Ok(()) };
         let (mut status, generation) = (status.clone(), &live["metadata"]["generation"]);
         let conditions = status.as_object_mut().and_then(|status| status.remove("conditions"));
@@ -42,7 +43,7 @@ impl Sandbox<'_> {
     }
 
     /// Makes one attempt at an Operation. Returns where it is kept. Fails only if a function cannot be called.
-    pub(crate) async fn operate(&mut self, instance: &Instance<'_>) -> Result<Reference, Diagnostic> {
+    pub(crate) async fn operate(&mut self, instance: &Instance<'_>) -> Result<ObjectRef, Diagnostic> {
         let pipeline = instance.pipeline();
         let surroundings =
             Surroundings { library: &self.library, functions: self.functions, store: &self.objects.store };
@@ -59,7 +60,7 @@ impl Sandbox<'_> {
         self.journal.events.extend(operation::events(&remarks));
         self.journal.errors.extend(error);
 
-        let reference = Reference::to(&instance.object);
+        let reference = ObjectRef::to(&instance.object);
         self.objects.put(instance.object.clone());
         let object = self.get(&reference).cloned().unwrap_or_default();
         let status = report.merge(Past { object: &object, owned: &json!({}), root_generation: true }, NOW);
@@ -72,7 +73,7 @@ impl Sandbox<'_> {
         &mut self,
         instance: &Instance<'_>,
         applies: Vec<operation::Apply>,
-        applied: &mut Vec<Reference>,
+        applied: &mut Vec<ObjectRef>,
     ) -> Result<(), Diagnostic> {
         for operation::Apply { key, reference, manifest } in applies {
             let mut object = self.get(&reference).map(|live| Value::clone(live)).unwrap_or_default();

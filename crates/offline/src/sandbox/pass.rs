@@ -3,15 +3,16 @@
 use std::collections::HashSet;
 use std::mem::take;
 
-use plumb_api::json::items;
 use plumb_api::names::{annotation, finalizer};
 use plumb_compose::claim::with_audience;
 use plumb_compose::selection::Selection;
 use plumb_compose::{
-    Child, Composite, Existing, MAX_RUNS, News, Observed, Outcome, Plan, Reference, Removal, Rules, Turn, changed_at,
+    Child, Composite, Existing, MAX_RUNS, News, Observed, Outcome, Plan, Removal, Rules, Turn, changed_at,
     connection_secret, judge, judge_failed_pipeline, normalise, run_pipeline, stamp,
 };
-use plumb_function::pipeline::{Cause, Remarks};
+use plumb_function::pipeline::{Cause, StepResults};
+use plumb_object::ObjectRef;
+use plumb_object::json::items;
 use plumb_status::{Past, Report};
 use serde_json::{Value, json};
 
@@ -22,7 +23,7 @@ use crate::{Diagnostic, FileHost, Pipeline, Surroundings};
 
 /// What the runs of one pass share.
 struct Pass<'a> {
-    subject: &'a Reference,
+    subject: &'a ObjectRef,
     rules: &'a Rules,
     selection: &'a Selection,
     /// The status that the last run arrived at, which the next is shown in place of the stored one.
@@ -33,7 +34,7 @@ struct Pass<'a> {
 
 impl Sandbox<'_> {
     /// Fails only if a function cannot be called. Whatever else goes wrong is the composite's to report.
-    pub(super) async fn pass(&mut self, subject: &Reference) -> Result<(), Diagnostic> {
+    pub(super) async fn pass(&mut self, subject: &ObjectRef) -> Result<(), Diagnostic> {
         let Some(object) = self.get(subject).cloned() else { return Ok(()) };
         let rules = self.library.rules(&object);
         let composite = Composite::new(object, &rules);
@@ -57,7 +58,7 @@ impl Sandbox<'_> {
         Observed { children: children.map(|child| store.observe(child.object)).collect(), connection_details }
     }
 
-    fn tear_down(&mut self, subject: &Reference, composite: &Composite<'_>) -> Report {
+    fn tear_down(&mut self, subject: &ObjectRef, composite: &Composite<'_>) -> Report {
         let teardown = plumb_compose::teardown(composite, &self.observe(composite));
         if teardown.is_done() {
             self.objects.remove_finalizers(subject, &[finalizer::COMPOSITE, finalizer::ORDERED_TEARDOWN]);
@@ -69,7 +70,7 @@ impl Sandbox<'_> {
 
     async fn compose(
         &mut self,
-        subject: &Reference,
+        subject: &ObjectRef,
         composite: &Composite<'_>,
         troubles: &mut Vec<Diagnostic>,
     ) -> Result<Report, Diagnostic> {
@@ -139,7 +140,7 @@ impl Sandbox<'_> {
         &self,
         pass: &mut Pass<'_>,
         composite: &Composite<'_>,
-    ) -> Result<(Option<Plan>, Remarks), Diagnostic> {
+    ) -> Result<(Option<Plan>, StepResults), Diagnostic> {
         let (pipeline, mut observed) = (Pipeline::of(self.revision(pass.selection)?), self.observe(composite));
         let surroundings =
             Surroundings { library: &self.library, functions: self.functions, store: &self.objects.store };
@@ -178,7 +179,7 @@ impl Sandbox<'_> {
     }
 
     fn with_defaults(&self, mut object: Value) -> Value {
-        if let Some(kind) = self.library.schemas.get(&Reference::to(&object).r#type) {
+        if let Some(kind) = self.library.schemas.get(&ObjectRef::to(&object).r#type) {
             crate::apply_defaults(&mut object, &kind.schema);
         }
         object
@@ -218,7 +219,7 @@ impl Sandbox<'_> {
     /// Returns whether the connection Secret changed.
     fn publish(&mut self, composite: &Composite<'_>, plan: &Plan) -> Result<bool, String> {
         let Some(reference) = composite.connection_secret() else { return Ok(false) };
-        let live = self.get(&Reference::to_secret(&reference)).map(|live| &**live);
+        let live = self.get(&ObjectRef::from(&reference)).map(|live| &**live);
         let secret = connection_secret(composite, &plan.connection_details, live)?;
         Ok(secret.map(|secret| self.objects.put(self.objects.after_apply(&secret))).is_some())
     }
@@ -255,7 +256,7 @@ impl Sandbox<'_> {
     }
 
     /// Returns what the schema has against the status, whose old fields then stay.
-    pub(super) fn write_status(&mut self, subject: &Reference, report: &Report) -> Vec<Diagnostic> {
+    pub(super) fn write_status(&mut self, subject: &ObjectRef, report: &Report) -> Vec<Diagnostic> {
         let Some(stored) = self.get(subject).cloned() else { return Vec::new() };
         let rules = self.library.rules(&stored);
         let reported =

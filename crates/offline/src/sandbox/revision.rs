@@ -1,8 +1,9 @@
 //! Chooses among the forms that a Composition has had, as a cluster does among its revisions.
 
 use plumb_api::composition::Composition;
+use plumb_compose::Composite;
 use plumb_compose::selection::{self, Choice, Selection};
-use plumb_compose::{Composite, Reference};
+use plumb_object::ObjectRef;
 
 use super::Sandbox;
 use crate::{Declared, Diagnostic};
@@ -12,7 +13,7 @@ impl Sandbox<'_> {
     pub(super) fn select(&self, composite: &Composite<'_>) -> Result<Selection, Diagnostic> {
         let name = &self.library.select(composite)?.metadata.name;
         let undefined = Default::default();
-        let xrd = self.library.xrd_for(&Reference::to(&composite.object).r#type).map_or(&undefined, |xrd| &xrd.spec);
+        let xrd = self.library.xrd_for(&ObjectRef::to(&composite.object).r#type).map_or(&undefined, |xrd| &xrd.spec);
         let number = match selection::revision(composite, xrd) {
             Choice::Named(pinned) => self.forms(name).map(|(it, _)| it).find(|it| format!("{name}-{it}") == pinned),
             Choice::Labelled(labels) => {

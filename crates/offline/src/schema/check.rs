@@ -5,8 +5,8 @@
 use std::collections::HashSet;
 
 use plumb_api::fieldpath::Segment;
-use plumb_api::json::{fields, items, text};
 use plumb_api::wording::count;
+use plumb_object::json::{fields, items, text};
 use serde_json::{Map, Value};
 
 use super::{Violation, formats, rules};

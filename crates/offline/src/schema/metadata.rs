@@ -3,8 +3,8 @@
 use std::sync::LazyLock;
 
 use plumb_api::fieldpath::Segment;
-use plumb_api::json::fields;
-use plumb_compose::Reference;
+use plumb_object::ObjectRef;
+use plumb_object::json::fields;
 use serde_json::{Value, json};
 
 use super::{Violation, check_value};
@@ -32,7 +32,7 @@ pub(crate) fn check_metadata(object: &Value) -> Vec<Violation> {
         violation.path = path(&[]).into_iter().chain(violation.path.segments().iter().cloned()).collect();
     }
     for (key, value) in fields(&metadata["labels"]).filter_map(|(key, value)| Some((key, value.as_str()?))) {
-        let checked = plumb_api::check_labels(&[(key.clone(), value.to_owned())].into());
+        let checked = plumb_object::check_labels(&[(key.clone(), value.to_owned())].into());
         violations.extend(checked.err().map(|problem| Violation::error(&path(&["labels", key]), problem)));
     }
     violations.extend(check_name(object));
@@ -41,7 +41,7 @@ pub(crate) fn check_metadata(object: &Value) -> Vec<Violation> {
 
 /// Refuses a name that is no DNS subdomain. One that is absent may yet be generated.
 pub(crate) fn check_name(object: &Value) -> Option<Violation> {
-    let Reference { r#type, name, .. } = Reference::to(object);
+    let ObjectRef { r#type, name, .. } = ObjectRef::to(object);
     let is_plain = |character: char| character.is_ascii_lowercase() || character.is_ascii_digit();
     let is_label = |part: &str| {
         part.starts_with(is_plain) && part.ends_with(is_plain) && part.chars().all(|c| is_plain(c) || c == '-')

@@ -1,7 +1,7 @@
 //! Follows a field path through a schema.
 
 use plumb_api::fieldpath::{FieldPath, Segment};
-use plumb_api::json::text;
+use plumb_object::json::text;
 use serde_json::Value;
 
 use super::check::{UNIVERSAL, is_open, property_names};

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use parking_lot::Mutex;
 use plumb_api::fieldpath::{FieldPath, Segment};
-use plumb_api::json::{items, text};
+use plumb_object::json::{items, text};
 use plumb_status::cel::{self, Rule, Ruling};
 use serde_json::Value;
 

@@ -1,6 +1,6 @@
 //! The scopes of Kubernetes' own kinds, which no CRD states.
 
-use plumb_api::TypeRef;
+use plumb_object::TypeRef;
 
 /// Each group, with its namespaced kinds and its cluster-scoped ones.
 const GROUPS: &[(&str, &str, &str)] = &[

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use plumb_api::fieldpath::Segment;
-use plumb_api::json::text;
 use plumb_api::manifest::Manifest;
-use plumb_compose::{Cascade, Existing, Reference};
+use plumb_compose::{Cascade, Existing};
+use plumb_object::ObjectRef;
+use plumb_object::json::text;
 use serde_json::{Map, Value, json};
 
 use super::Case;
@@ -27,11 +28,11 @@ pub(super) struct Run<'a> {
     pub(super) case: &'a Case,
     pub(super) sandbox: Sandbox<'a>,
     /// What edits and expectations are about.
-    pub(super) subject: Option<Reference>,
+    pub(super) subject: Option<ObjectRef>,
     /// The subject's children by key, as the last step left them.
     pub(super) children: BTreeMap<String, Existing>,
     /// Every child that the subject has had, by UID. Those that have lost their parent may still exist.
-    pub(super) known: BTreeMap<String, (String, Reference)>,
+    pub(super) known: BTreeMap<String, (String, ObjectRef)>,
     /// The place of the present step in the test.
     index: usize,
     /// What the schema had against the present step's apply or edit.
@@ -133,11 +134,11 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    fn edit(&mut self, target: &Reference, patch: &Map<String, Value>) -> Result<(), Diagnostic> {
+    fn edit(&mut self, target: &ObjectRef, patch: &Map<String, Value>) -> Result<(), Diagnostic> {
         let gone = || Diagnostic::error(format!("{target} no longer exists"));
         let mut object = Value::clone(self.sandbox.get(target).ok_or_else(gone)?);
         merge_patch(&mut object, &patch.clone().into());
-        if Reference::to(&object) != *target {
+        if ObjectRef::to(&object) != *target {
             return Err(
                 Diagnostic::error("an edit cannot change an object's kind, namespace or name").help("use `apply`")
             );
@@ -171,13 +172,13 @@ impl<'a> Run<'a> {
         pick(name, library.objects.iter().chain(compositions), |manifest| &manifest.object, "in the files")
     }
 
-    pub(super) fn subject(&self) -> Result<Reference, Diagnostic> {
+    pub(super) fn subject(&self) -> Result<ObjectRef, Diagnostic> {
         let missing = || Diagnostic::error("nothing has been applied yet").help("start with a step that has `apply`");
         self.subject.clone().ok_or_else(missing)
     }
 
     /// A child that exists, even if its parent has gone or has let go of it.
-    pub(super) fn child(&self, key: &str) -> Result<Reference, Diagnostic> {
+    pub(super) fn child(&self, key: &str) -> Result<ObjectRef, Diagnostic> {
         let former = || self.known.values().filter(|(known, _)| known == key).map(|(_, reference)| reference);
         let present = self.children.get(key).map(|child| &child.reference);
         present.or_else(|| former().find(|it| self.sandbox.get(it).is_some())).cloned().ok_or_else(|| {
@@ -195,7 +196,7 @@ fn pick<'a, T>(
     among: &str,
 ) -> Result<&'a T, Diagnostic> {
     let spellings = |candidate: &'a T| {
-        let Reference { r#type, namespace, name } = Reference::to(object(candidate));
+        let ObjectRef { r#type, namespace, name } = ObjectRef::to(object(candidate));
         let (kind, namespace) = (r#type.kind, namespace.unwrap_or_default());
         (candidate, format!("{kind}/{name}"), format!("{kind}/{namespace}/{name}"))
     };

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use plumb_api::fieldpath::Segment;
-use plumb_compose::{Existing, Reference};
+use plumb_compose::Existing;
+use plumb_object::ObjectRef;
 use serde_json::Value;
 
 use super::act::Run;
@@ -144,7 +145,7 @@ impl Run<'_> {
     }
 
     fn object(&self, index: usize, expected: &Value) -> Vec<Diagnostic> {
-        let (reference, place, item) = (Reference::to(expected), ["expect", "objects"], [Segment::Index(index)]);
+        let (reference, place, item) = (ObjectRef::to(expected), ["expect", "objects"], [Segment::Index(index)]);
         let Some(object) = self.sandbox.get(&reference) else {
             let error = Diagnostic::error(format!("{reference} does not exist"));
             return vec![self.blame(error.help("check its apiVersion, kind, namespace and name"), &place, &item)];

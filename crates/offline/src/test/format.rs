@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use plumb_api::json::fields;
 use plumb_api::manifest::Manifest;
+use plumb_object::json::fields;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::Deserialize;
@@ -181,7 +181,7 @@ pub(super) fn read(manifest: Manifest) -> Result<Declared<Test>, Diagnostic> {
     if let Some(violation) = check_value(&manifest.object, &SCHEMA).into_iter().next() {
         return Err(violation.within(&manifest, &Default::default()));
     }
-    for (index, step) in plumb_api::json::items(&manifest.object["steps"]).iter().enumerate() {
+    for (index, step) in plumb_object::json::items(&manifest.object["steps"]).iter().enumerate() {
         check_step(step).map_err(|(field, error)| error.at(&manifest, &format!("steps[{index}].{field}")))?;
     }
     Declared::new(manifest)

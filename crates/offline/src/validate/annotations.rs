@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use plumb_api::Metadata;
-use plumb_api::json::{items, text};
 use plumb_api::manifest::Manifest;
 use plumb_api::names::annotation::{DEPENDS_ON, MOVED_FROM, PRUNE, PRUNE_DEFAULTS, READY_WHEN};
 use plumb_api::xrd::Scope;
 use plumb_compose::{Composite, KindFacts, Observed, Plan, PruneDefaults, Rules};
 use plumb_function::protocol::State;
+use plumb_object::Metadata;
+use plumb_object::json::{items, text};
 use serde_json::{Value, json};
 
 use super::pipeline::Input;

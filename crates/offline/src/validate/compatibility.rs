@@ -1,10 +1,10 @@
 //! Finds the edits to an XRD that break the objects which are stored already.
 
 use plumb_api::fieldpath::{FieldPath, Segment};
-use plumb_api::json::{fields, items, text};
 use plumb_api::manifest::Manifest;
 use plumb_api::xrd::Xrd;
-use plumb_compose::Reference;
+use plumb_object::ObjectRef;
+use plumb_object::json::{fields, items, text};
 use serde_json::{Value, json};
 
 use crate::library::is;
@@ -52,7 +52,7 @@ pub(super) fn check(old: &[Manifest], library: &Library) -> Vec<Diagnostic> {
 }
 
 fn stored(manifest: &Manifest, library: &Library) -> Vec<Diagnostic> {
-    let stored = format!("the stored {}", Reference::to(&manifest.object));
+    let stored = format!("the stored {}", ObjectRef::to(&manifest.object));
     let invalid = format!("{stored} would no longer be valid");
     let violations = library.schemas.admit(&mut manifest.object.clone(), Some(&manifest.object));
     let located = |violation: Violation| {

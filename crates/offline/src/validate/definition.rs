@@ -1,8 +1,8 @@
 //! Checks the schema in an XRD, which the API server looks at only once it has become a CRD.
 
 use plumb_api::fieldpath::{FieldPath, Segment};
-use plumb_api::json::{fields, items, text};
 use plumb_api::xrd::{Xrd, schema_keywords};
+use plumb_object::json::{fields, items, text};
 use plumb_status::cel::Rule;
 use serde_json::Value;
 

@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 
-use plumb_api::json::text;
 use plumb_api::manifest::Manifest;
 use plumb_api::package::PackageName;
 use plumb_api::xrd::Xrd;
+use plumb_object::json::text;
 use plumb_xpkg::{Archive, Constraint, Dependency, Digest, Meta, Package, PackageKind, Reference};
 
 use super::Packages;

@@ -1,10 +1,10 @@
 //! Checks the bases and patches of function-patch-and-transform against the schemas on either side.
 
 use plumb_api::fieldpath::FieldPath;
-use plumb_api::json::{items, text};
 use plumb_builtins::{PatchPath, PatchPaths, Side, ValueType, patch_paths};
-use plumb_compose::Reference;
 use plumb_function::Document;
+use plumb_object::ObjectRef;
+use plumb_object::json::{items, text};
 use serde_json::Value;
 
 use super::Validator;
@@ -49,7 +49,7 @@ impl Validator<'_> {
     /// Checks one base, and returns its schema.
     fn base(&mut self, input: &Input<'_>, index: usize) -> Option<Document> {
         let (base, field) = (&input.value["resources"][index]["base"], input.path(&format!("resources[{index}].base")));
-        let r#type = Some(Reference::to(base).r#type).filter(|it| !it.kind.is_empty() && !it.api_version.is_empty())?;
+        let r#type = Some(ObjectRef::to(base).r#type).filter(|it| !it.kind.is_empty() && !it.api_version.is_empty())?;
         self.note_kind(&r#type, input.manifest, &format!("{field}.kind"));
         let schema = self.library.schemas.get(&r#type).map(|kind| kind.schema);
         let violations = match &schema {

@@ -3,8 +3,8 @@
 use plumb_api::composition::{Composition, PipelineStep};
 use plumb_api::manifest::{Manifest, Origin};
 use plumb_builtins::{Builtin, InputProblem, Position};
-use plumb_compose::Reference;
 use plumb_compose::operation::Schedule;
+use plumb_object::ObjectRef;
 use serde_json::Value;
 
 use super::{Validator, annotations};
@@ -102,7 +102,7 @@ impl Validator<'_> {
 
     /// A function's CRD describes its input, but nothing enforces it, so only names and types are doubted.
     fn foreign_input(&mut self, input: &Input<'_>) {
-        let Some(kind) = self.library.schemas.get(&Reference::to(input.value).r#type) else { return };
+        let Some(kind) = self.library.schemas.get(&ObjectRef::to(input.value).r#type) else { return };
         let root = input.field.parse().unwrap_or_default();
         let doubts = check_fragment(input.value, &kind.schema).into_iter().filter(Violation::is_error);
         self.found.extend(doubts.map(|it| Violation { level: Level::Warning, ..it }.within(input.manifest, &root)));

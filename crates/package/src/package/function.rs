@@ -7,7 +7,7 @@ use plumb_api::names::annotation::{ENDPOINT, RUNTIME};
 use plumb_api::package::{Function, FunctionRevision, PackageKind};
 use plumb_builtins::Serving;
 use plumb_function::remote::{Endpoint, Remotes};
-use plumb_runtime::{Halt, Pass, Reconciler};
+use plumb_runtime::{ReconcileContext, ReconcileError, Reconciler};
 use plumb_status::{Condition, Report};
 
 use super::{Installation, Resolved, is_active, reclaim, unserved, verdict};
@@ -35,17 +35,21 @@ impl Drop for Connected {
 impl Reconciler for Functions {
     type Memory = (Option<Connected>, Resolved);
 
-    async fn reconcile(&self, pass: &Pass, (connected, resolved): &mut Self::Memory) -> Result<Report, Halt> {
-        let function = pass.subject().view::<Function>()?;
+    async fn reconcile(
+        &self,
+        ctx: &ReconcileContext,
+        (connected, resolved): &mut Self::Memory,
+    ) -> Result<Report, ReconcileError> {
+        let function = ctx.object().view::<Function>()?;
         let (name, annotations) = (&function.metadata.name, &function.metadata.annotations);
         connected.get_or_insert_with(|| Connected { remotes: self.1.clone(), name: name.clone() });
 
-        reclaim::revisions(pass, PackageKind::Function).await?;
-        let installation = Installation::observe(pass, &self.0, PackageKind::Function).await?;
+        reclaim::revisions(ctx, PackageKind::Function).await?;
+        let installation = Installation::observe(ctx, &self.0, PackageKind::Function).await?;
         let active = installation.labelled.iter().filter(|(_, revision)| is_active(revision));
         let active = active.max_by_key(|(_, revision)| revision.spec.revision);
         let active = active.map(|(object, _)| object.view::<FunctionRevision>()).transpose()?;
-        let serving = Serving::of(&function, active.as_deref(), &image_configs(pass).await?);
+        let serving = Serving::of(&function, active.as_deref(), &image_configs(ctx).await?);
 
         let is_installed = match annotations.get(RUNTIME).map(String::as_str) {
             _ if annotations.contains_key(ENDPOINT) || installation.foreign().is_some() => false,
@@ -58,7 +62,7 @@ impl Reconciler for Functions {
                 installation.note_that_it_runs_as_package().await?;
             }
             let report = installation.install(resolved).await?;
-            return self.confirmed(pass, report, serving).await;
+            return self.confirmed(ctx, report, serving).await;
         }
         match serving {
             Ok(Serving::Builtin(builtin)) => {
@@ -66,7 +70,7 @@ impl Reconciler for Functions {
                 installation.served(Ok(format!("served by the built-in {}", builtin.name())))
             }
             Ok(Serving::Remote(endpoint)) => {
-                let health = self.probe(pass, endpoint).await?;
+                let health = self.probe(ctx, endpoint).await?;
                 installation.served(health.map(|()| "its endpoint accepts connections".into()))
             }
             Err(why) => Ok(unserved(&format!("Function {name:?} {why}"))),
@@ -76,12 +80,17 @@ impl Reconciler for Functions {
 
 impl Functions {
     /// A pod that is available may still refuse our calls.
-    async fn confirmed(&self, pass: &Pass, report: Report, serving: Result<Serving, String>) -> Result<Report, Halt> {
+    async fn confirmed(
+        &self,
+        ctx: &ReconcileContext,
+        report: Report,
+        serving: Result<Serving, String>,
+    ) -> Result<Report, ReconcileError> {
         if !report.condition(HEALTHY).is_some_and(Condition::is_true) {
             return Ok(report);
         }
         let why = match serving {
-            Ok(Serving::Remote(endpoint)) => match self.probe(pass, endpoint).await? {
+            Ok(Serving::Remote(endpoint)) => match self.probe(ctx, endpoint).await? {
                 Ok(()) => return Ok(report),
                 Err(why) => why,
             },
@@ -91,9 +100,9 @@ impl Functions {
         Ok(Report { amendments: report.amendments, ..waiting })
     }
 
-    async fn probe(&self, pass: &Pass, endpoint: Endpoint) -> Result<Result<(), String>, Halt> {
-        pass.run_again_within(PROBE_INTERVAL);
+    async fn probe(&self, ctx: &ReconcileContext, endpoint: Endpoint) -> Result<Result<(), String>, ReconcileError> {
+        ctx.run_again_within(PROBE_INTERVAL);
         let remote = self.1.get(endpoint);
-        Ok(pass.patiently(|| "its endpoint".into(), remote.probe()).await?.map_err(|error| error.to_string()))
+        Ok(ctx.await_cancellable(|| "its endpoint".into(), remote.probe()).await?.map_err(|error| error.to_string()))
     }
 }

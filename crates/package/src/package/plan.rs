@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use plumb_api::OwnerReference;
 use plumb_api::names::{annotation, label};
 use plumb_api::package::{DesiredState, Package, PackageKind, Revision, RevisionSpec};
+use plumb_object::OwnerReference;
 use serde_json::{Value, json};
 
 use super::verdict::has_passed_checks;

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use plumb_api::TypeRef;
 use plumb_api::names::annotation::{PAUSED, RUNTIME};
 use plumb_api::package::{Package, PackageKind, Revision, runs_as_package};
+use plumb_object::TypeRef;
 use plumb_provider_kubernetes::{Builtin, Serving, is_known_release, is_package};
-use plumb_runtime::{Halt, Interest, Object, Pass, Reconciler, Selector, Watch};
+use plumb_runtime::{Object, Predicate, ReconcileContext, ReconcileError, Reconciler, Selector, WatchSpec};
 use plumb_status::Report;
 
 use super::{Installation, REVISIONS, Resolved, is_active, reclaim, unserved};
 use crate::Context;
 
-const PROVIDERS: Watch = Watch { role: "Package", interest: Interest::Everything };
+const PROVIDERS: WatchSpec = WatchSpec { role: "Package", predicate: Predicate::Everything };
 /// Watching every Deployment would cost too much for something that happens once.
 const DEPLOYMENT_POLL: Duration = Duration::from_secs(5);
 
@@ -51,11 +51,15 @@ impl Reconciler for Providers {
     /// Pausing a package does not stop what it runs, and the built-in runs only while a pass holds it.
     const PAUSABLE: bool = false;
 
-    async fn reconcile(&self, pass: &Pass, (serving, resolved): &mut Self::Memory) -> Result<Report, Halt> {
-        if !is_paused(&*pass.subject().view()?) {
-            reclaim::revisions(pass, PackageKind::Provider).await?;
+    async fn reconcile(
+        &self,
+        ctx: &ReconcileContext,
+        (serving, resolved): &mut Self::Memory,
+    ) -> Result<Report, ReconcileError> {
+        if !is_paused(&*ctx.object().view()?) {
+            reclaim::revisions(ctx, PackageKind::Provider).await?;
         }
-        let installation = Installation::observe(pass, &self.0, PackageKind::Provider).await?;
+        let installation = Installation::observe(ctx, &self.0, PackageKind::Provider).await?;
         let rivals = rivals(&installation).await?;
         let other = installation.foreign().or(rivals.first().map(Arc::as_ref));
         let is_taken = installation.runs() || other.is_some() || installation.is_configured_by_image().await?;
@@ -90,7 +94,7 @@ impl Providers {
         installation: &Installation<'_>,
         rivals: &[Arc<Revision>],
         serving: &mut Option<Arc<Serving>>,
-    ) -> Result<Report, Halt> {
+    ) -> Result<Report, ReconcileError> {
         if installation.runs() && is_paused(&installation.package) {
             return Ok(paused());
         }
@@ -100,21 +104,25 @@ impl Providers {
             return installation
                 .served(Err(format!("the built-in waits until Deployment {deployment} is scaled to zero")));
         }
-        let started = installation.pass.patiently(|| "its CRDs".into(), self.1.serve()).await?;
-        *serving = Some(started.map_err(|error| Halt::from(error).while_trying_to("install its CRDs"))?);
+        let started = installation.ctx.await_cancellable(|| "its CRDs".into(), self.1.serve()).await?;
+        *serving = Some(started.map_err(|error| ReconcileError::from(error).while_trying_to("install its CRDs"))?);
         installation.served(Ok("served by the built-in provider-kubernetes".into()))
     }
 
     /// A Deployment of the real provider that has pods or is about to.
-    async fn real_deployment(&self, of: &Installation<'_>, rivals: &[Arc<Revision>]) -> Result<Option<String>, Halt> {
+    async fn real_deployment(
+        &self,
+        of: &Installation<'_>,
+        rivals: &[Arc<Revision>],
+    ) -> Result<Option<String>, ReconcileError> {
         let revisions: Vec<_> = of.labelled.iter().map(|(_, revision)| revision).chain(rivals).collect();
         if revisions.is_empty() {
             return Ok(None);
         }
         if revisions.iter().any(|revision| is_active(revision)) {
-            of.pass.run_again_within(DEPLOYMENT_POLL);
+            of.ctx.run_again_within(DEPLOYMENT_POLL);
         }
-        let api = of.pass.cluster().api(&TypeRef::new("apps/v1", "Deployment")).await?;
+        let api = of.ctx.cluster().api(&TypeRef::new("apps/v1", "Deployment")).await?;
         let here = Selector { namespace: Some(self.0.namespace.clone()), ..Selector::default() };
         let is_theirs = |deployment: &&Arc<Object>| {
             let owners = &deployment.metadata().owner_references;
@@ -123,7 +131,7 @@ impl Providers {
         for deployment in api.list(&here).await?.iter().filter(is_theirs) {
             let json = deployment.json()?;
             if ["spec", "status"].iter().any(|part| json[part]["replicas"].as_i64() > Some(0)) {
-                of.pass.run_again_within(DEPLOYMENT_POLL);
+                of.ctx.run_again_within(DEPLOYMENT_POLL);
                 return Ok(Some(deployment.key().to_string()));
             }
         }
@@ -132,11 +140,11 @@ impl Providers {
 }
 
 /// The active revisions of any other provider-kubernetes, since two could only fight over the same Objects.
-async fn rivals(installation: &Installation<'_>) -> Result<Vec<Arc<Revision>>, Halt> {
+async fn rivals(installation: &Installation<'_>) -> Result<Vec<Arc<Revision>>, ReconcileError> {
     if !is_package(&installation.package.spec.package) {
         return Ok(Vec::new());
     }
-    let all = installation.pass.select(&installation.api, Selector::default(), REVISIONS).await?;
+    let all = installation.ctx.select(&installation.api, Selector::default(), REVISIONS).await?;
     let others = all.iter().filter(|it| !installation.labelled.iter().any(|(own, _)| own.uid() == it.uid()));
     let mut rivals = others.map(|revision| revision.view()).collect::<Result<Vec<Arc<Revision>>, _>>()?;
     rivals.retain(|revision| is_active(revision) && is_package(&revision.spec.image));
@@ -144,9 +152,9 @@ async fn rivals(installation: &Installation<'_>) -> Result<Vec<Arc<Revision>>, H
 }
 
 /// Another Provider that installs the real provider-kubernetes, which may be between two revisions.
-async fn installed_rival(installation: &Installation<'_>) -> Result<Option<String>, Halt> {
-    let api = installation.pass.cluster().api(&PackageKind::Provider.package()).await?;
-    for other in installation.pass.select(&api, Selector::default(), PROVIDERS).await? {
+async fn installed_rival(installation: &Installation<'_>) -> Result<Option<String>, ReconcileError> {
+    let api = installation.ctx.cluster().api(&PackageKind::Provider.package()).await?;
+    for other in installation.ctx.select(&api, Selector::default(), PROVIDERS).await? {
         let provider = other.view::<Package>()?;
         if other.uid() != installation.package.metadata.uid
             && !other.is_deleting()

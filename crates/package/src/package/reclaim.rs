@@ -1,31 +1,31 @@
 //! Gives a package's revisions back their label and their owner, which `kubectl replace` or a restore has taken.
 
-use plumb_api::OwnerReference;
 use plumb_api::names::label;
 use plumb_api::package::{Package, PackageKind, PackageName, Revision};
-use plumb_runtime::{Halt, Interest, Pass, Selector, Watch};
+use plumb_object::OwnerReference;
+use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, Selector, WatchSpec};
 use serde_json::{Value, json};
 
 use super::{REVISIONS, plan};
 
-const ALL_REVISIONS: Watch = Watch { interest: Interest::Existence, ..REVISIONS };
+const ALL_REVISIONS: WatchSpec = WatchSpec { predicate: Predicate::Existence, ..REVISIONS };
 
-pub(super) async fn revisions(pass: &Pass, kind: PackageKind) -> Result<(), Halt> {
-    if pass.subject().is_deleting() {
+pub(super) async fn revisions(ctx: &ReconcileContext, kind: PackageKind) -> Result<(), ReconcileError> {
+    if ctx.object().is_deleting() {
         return Ok(());
     }
-    let package = pass.subject().view::<Package>()?;
-    let api = pass.cluster().api(&kind.revision()).await?;
-    let all = pass.select(&api, Selector::default(), ALL_REVISIONS).await?;
+    let package = ctx.object().view::<Package>()?;
+    let api = ctx.cluster().api(&kind.revision()).await?;
+    let all = ctx.select(&api, Selector::default(), ALL_REVISIONS).await?;
     // A revision that loses its label or its owner starts a pass through the selection by label.
-    pass.forget(&api, Selector::default(), ALL_REVISIONS);
+    ctx.forget(&api, Selector::default(), ALL_REVISIONS);
     for revision in all.iter().filter(|revision| !revision.is_deleting()) {
         let Some(patch) = repair(kind, &package, &*revision.view()?) else { continue };
         // It may have been orphaned on purpose, by a deletion of the package that the cache has yet to hear of.
-        pass.confirm_subject().await?;
+        ctx.confirm_object().await?;
         match api.merge(revision, patch).await {
-            Err(error) if error.is_conflict() => return Err(Halt::Superseded),
-            merged => merged.map_err(|error| Halt::from(error).while_trying_to("take back a revision"))?,
+            Err(error) if error.is_conflict() => return Err(ReconcileError::Stale),
+            merged => merged.map_err(|error| ReconcileError::from(error).while_trying_to("take back a revision"))?,
         };
     }
     Ok(())

@@ -1,7 +1,7 @@
 //! The pass of the revision that is in use.
 
 use plumb_api::package::PackageKind;
-use plumb_runtime::Halt;
+use plumb_runtime::ReconcileError;
 use plumb_status::types::READY;
 use plumb_status::{Condition, Event, Report, Truth};
 
@@ -15,7 +15,11 @@ use crate::source::SECRET;
 use crate::workload::Rollout;
 
 impl Subject<'_> {
-    pub(super) async fn activate(&self, seen: &mut Generations, findings: &mut Findings) -> Result<Report, Halt> {
+    pub(super) async fn activate(
+        &self,
+        seen: &mut Generations,
+        findings: &mut Findings,
+    ) -> Result<Report, ReconcileError> {
         let (workload, certificate) = match self.prepare_runtime(findings).await {
             Ok(prepared) => prepared,
             Err(setback) => return Ok(self.keeping_revision_health(unusable(setback.report(RUNTIME_HEALTHY)?))),
@@ -54,9 +58,9 @@ impl Subject<'_> {
     }
 
     /// What a Secret of the package holds now, which is nothing if it does not exist.
-    pub(super) async fn certificate_in(&self, secret: &str) -> Result<Issued, Halt> {
-        let api = self.pass.cluster().api(&secret_type()).await?;
-        let secret = self.pass.get(&api, &self.context.key(secret), SECRET).await?;
+    pub(super) async fn certificate_in(&self, secret: &str) -> Result<Issued, ReconcileError> {
+        let api = self.ctx.cluster().api(&secret_type()).await?;
+        let secret = self.ctx.get(&api, &self.context.key(secret), SECRET).await?;
         Ok(Issued::of(&secret.map(|secret| secret.json()).transpose()?.unwrap_or_default()))
     }
 
@@ -70,42 +74,42 @@ impl Subject<'_> {
         seen: &mut Generations,
         findings: &mut Findings,
     ) -> Result<Option<String>, Setback> {
-        let (pass, status) = (self.pass, &self.revision.status);
+        let (ctx, status) = (self.ctx, &self.revision.status);
         let was_ready = holds(&status.conditions, READY);
-        let locked = lock::read(pass).await?.into_iter().find(|entry| self.is_entry_of(entry, self.revision));
+        let locked = lock::read(ctx).await?.into_iter().find(|entry| self.is_entry_of(entry, self.revision));
         let is_settled = self.was_healthy()
             && (locked.is_some() || !self.resolves_dependencies())
             && status.ca_fingerprint.as_deref().unwrap_or_default() == certificate.ca_fingerprint
-            && installed::are_intact(pass, self.revision, seen).await?;
+            && installed::are_intact(ctx, self.revision, seen).await?;
         if is_settled {
             self.verify(None).await?;
             self.note_source(findings);
             self.depend_on(locked.map(|entry| entry.dependencies).unwrap_or_default(), findings).await?;
-            return Ok(installed::unserved(pass, &status.object_refs, was_ready).await?);
+            return Ok(installed::unserved(ctx, &status.object_refs, was_ready).await?);
         }
         let package = self.content(findings).await?;
         self.note_source(findings);
         self.depend_on(declared_by(package.meta()), findings).await?;
         let objects = self.establisher(&package, workload, &certificate.ca_bundle).await?.establish().await?;
-        installed::note(pass, &objects, seen).await?;
+        installed::note(ctx, &objects, seen).await?;
         if !self.was_healthy() {
-            pass.record(Event::normal("SyncPackage", format!("Established {} objects", objects.len())));
+            ctx.record(Event::normal("SyncPackage", format!("Established {} objects", objects.len())));
         }
         findings.note("objectRefs", &objects);
         if self.kind != PackageKind::Configuration {
             findings.note("caFingerprint", &certificate.ca_fingerprint);
         }
-        Ok(installed::unserved(pass, &objects, was_ready).await?)
+        Ok(installed::unserved(ctx, &objects, was_ready).await?)
     }
 
-    async fn run(&self, workload: &Workload<'_>, certificate: &Issued) -> Result<Report, Halt> {
+    async fn run(&self, workload: &Workload<'_>, certificate: &Issued) -> Result<Report, ReconcileError> {
         Ok(match workload.run(certificate).await {
             Ok(Rollout::Done) => Report::ready().with(healthy(RUNTIME_HEALTHY)),
             Ok(Rollout::UnderWay(why)) => {
                 catching_up(&self.revision.status.conditions, &why).with(healthy(RUNTIME_HEALTHY))
             }
             // The objects are established, and that must be recorded.
-            Err(Setback::Halted(Halt::Failed(why))) => Report::failed(&why),
+            Err(Setback::Halted(ReconcileError::Failed(why))) => Report::failed(&why),
             Err(setback) => unusable(setback.report(RUNTIME_HEALTHY)?),
         })
     }

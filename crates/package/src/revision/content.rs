@@ -47,7 +47,7 @@ impl Subject<'_> {
         let digest = if let Some(digest) = known { digest.clone() } else { self.digest().await? };
         self.source.verify(&digest, &authorities).await?;
         let annotations = json!({VERIFIED: policy.hex(), annotation::DIGEST: digest.as_str()});
-        self.pass.patch_subject(json!({"metadata": {"annotations": annotations}})).await?;
+        self.ctx.patch_object(json!({"metadata": {"annotations": annotations}})).await?;
         Ok(())
     }
 
@@ -85,7 +85,7 @@ impl Subject<'_> {
             annotations.insert(annotation::DIGEST.into(), digest.as_str().into());
         }
         if !labels.is_empty() || !annotations.is_empty() {
-            self.pass.patch_subject(json!({"metadata": {"labels": labels, "annotations": annotations}})).await?;
+            self.ctx.patch_object(json!({"metadata": {"labels": labels, "annotations": annotations}})).await?;
         }
         Ok(())
     }

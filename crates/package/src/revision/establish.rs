@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
+use plumb_api::crd;
 use plumb_api::crd::{Question, WOULD_DROP_VALUES, unaccepted};
 use plumb_api::managed::Mrd;
 use plumb_api::names::manager;
 use plumb_api::package::{InstalledObject, PackageKind};
 use plumb_api::xrd::Xrd;
-use plumb_api::{Kind, OwnerReference, TypeRef, crd};
-use plumb_runtime::{Api, ApiError, Key, LOSS_POLL, Object, Pass};
+use plumb_object::{Kind, OwnerReference, TypeRef};
+use plumb_runtime::{Api, ApiError, Key, LOSS_POLL, Object, ReconcileContext};
 use plumb_xpkg::Package;
 use serde_json::{Value, json};
 
@@ -23,7 +24,7 @@ use crate::permanent_owner::{PROTECTED_KINDS, is_exposed};
 
 /// The objects of one package, and a revision's claim to them.
 pub(super) struct Establisher<'a> {
-    pub(super) pass: &'a Pass,
+    pub(super) ctx: &'a ReconcileContext,
     pub(super) context: &'a Context,
     pub(super) package: &'a Package,
     pub(super) claim: Claim<'a>,
@@ -61,7 +62,7 @@ impl Establisher<'_> {
             losses.extend(checked.losses);
         }
         if let Some(why) = unaccepted(&losses) {
-            self.pass.run_again_within(LOSS_POLL);
+            self.ctx.run_again_within(LOSS_POLL);
             return Err(Setback::Stalled(WOULD_DROP_VALUES, why));
         }
         Ok(unchanged)
@@ -91,7 +92,7 @@ impl Establisher<'_> {
             let Some(item) = self.observe(object?).await? else { return Ok::<_, Setback>(None) };
             work(item).await.map(Some)
         });
-        let results: Vec<_> = self.pass.to_the_end(what, results.buffered(at_once).try_collect()).await?;
+        let results: Vec<_> = self.ctx.await_writes(what, results.buffered(at_once).try_collect()).await?;
         Ok(results.into_iter().flatten().collect())
     }
 
@@ -101,7 +102,7 @@ impl Establisher<'_> {
         let r#type = TypeRef::new(text(&desired["apiVersion"]), text(&desired["kind"]));
         let key = Key::named(text(&desired["metadata"]["name"]));
         let found = async {
-            let api = self.pass.cluster().api(&r#type).await?;
+            let api = self.ctx.cluster().api(&r#type).await?;
             Ok((api.get(&key).await?, api))
         };
         let (live, api) = found.await.map_err(|error| match error {
@@ -119,9 +120,9 @@ impl Establisher<'_> {
     async fn check_one(&self, item: Item) -> Result<Checked, Setback> {
         let losses = match (item.api.r#type().kind.as_str(), &item.live) {
             (Mrd::KIND, _) => self.check_crd_of(&item).await?.into_iter().collect(),
-            (Xrd::KIND, Some(live)) => losses::of_xrd(self.pass, &item.desired, live).await?,
+            (Xrd::KIND, Some(live)) => losses::of_xrd(self.ctx, &item.desired, live).await?,
             (crd::KIND, Some(live)) => {
-                losses::of_crd(self.pass, &item.desired, live, crd::KIND, live).await?.into_iter().collect()
+                losses::of_crd(self.ctx, &item.desired, live, crd::KIND, live).await?.into_iter().collect()
             }
             _ => Vec::new(),
         };
@@ -148,7 +149,7 @@ impl Establisher<'_> {
     /// A definition's schema is not checked until it becomes a CRD. One that is served must not break then.
     async fn check_crd_of(&self, item: &Item) -> Result<Option<Question>, Setback> {
         let Item { key, desired, .. } = item;
-        let api = self.pass.cluster().api(&TypeRef::new(crd::API_VERSION, crd::KIND)).await?;
+        let api = self.ctx.cluster().api(&TypeRef::new(crd::API_VERSION, crd::KIND)).await?;
         let Some(live) = api.get(key).await? else { return Ok(None) };
         self.refuse_rival(crd::KIND, &live)?;
         let definition: Mrd = plumb_api::decode(desired).map_err(|error| invalid(crd::KIND, key, &error))?;
@@ -157,7 +158,7 @@ impl Establisher<'_> {
         api.try_apply(manager::MANAGED, &crd).await.map_err(|error| refused(crd::KIND, key, &error))?;
         // Without a definition there is nothing to accept a loss on. The new one will ask for itself.
         let Some(definition) = &item.live else { return Ok(None) };
-        Ok(losses::of_crd(self.pass, &crd, &live, Mrd::KIND, definition).await?)
+        Ok(losses::of_crd(self.ctx, &crd, &live, Mrd::KIND, definition).await?)
     }
 
     async fn write_one(&self, mut item: Item, unchanged: &Unchanged) -> Result<InstalledObject, Setback> {

@@ -1,7 +1,7 @@
 //! The pass of a revision that is not in use: one that was, or one that is to be.
 
 use plumb_api::package::Package;
-use plumb_runtime::{Halt, Interest, Key, Watch};
+use plumb_runtime::{Key, Predicate, ReconcileError, WatchSpec};
 use plumb_status::types::READY;
 use plumb_status::{Condition, Report};
 
@@ -11,10 +11,10 @@ use crate::outcome::{Findings, INACTIVE, REVISION_HEALTHY, RUNTIME_HEALTHY, Setb
 use crate::package::is_active;
 use crate::workload;
 
-const PARENT: Watch = Watch { role: "Package", interest: Interest::Intent };
+const PARENT: WatchSpec = WatchSpec { role: "Package", predicate: Predicate::SpecOrMetadata };
 
 impl Subject<'_> {
-    pub(super) async fn stand_by(&self, findings: &mut Findings) -> Result<Report, Halt> {
+    pub(super) async fn stand_by(&self, findings: &mut Findings) -> Result<Report, ReconcileError> {
         let inactive = |r#type| Condition::new(r#type, false, INACTIVE).because("the revision is inactive");
         let report = match self.step_back_and_check(findings).await {
             Ok(health) => health.into_iter().fold(Report::ready(), Report::with),
@@ -28,7 +28,7 @@ impl Subject<'_> {
     async fn step_back_and_check(&self, findings: &mut Findings) -> Result<Option<Condition>, Setback> {
         let status = &self.revision.status;
         if self.has_workload() {
-            workload::stop(self.pass, self.context, self.revision, "").await?;
+            workload::stop(self.ctx, self.context, self.revision, "").await?;
         }
         // Its successor takes its entry in one step, so that dependents never find the package missing.
         if self.is_newest() || !self.is_automatic().await? {
@@ -37,7 +37,7 @@ impl Subject<'_> {
         let known = find(&status.conditions, REVISION_HEALTHY).cloned();
         let has_stepped_back = find(&status.conditions, READY).is_some_and(|ready| ready.reason == INACTIVE);
         if !has_stepped_back {
-            installed::release(self.pass, self.revision).await?;
+            installed::release(self.ctx, self.revision).await?;
         }
         let is_next = self.is_newest() && self.siblings.iter().any(|it| is_active(it)) && self.is_automatic().await?;
         if !is_next && (!self.is_newest() || self.was_healthy() || !status.object_refs.is_empty()) {
@@ -74,10 +74,10 @@ impl Subject<'_> {
         Ok(())
     }
 
-    async fn is_automatic(&self) -> Result<bool, Halt> {
+    async fn is_automatic(&self) -> Result<bool, ReconcileError> {
         let Some(parent) = self.revision.metadata.controller() else { return Ok(false) };
-        let api = self.pass.cluster().api(&self.kind.package()).await?;
-        let Some(parent) = self.pass.get(&api, &Key::named(&parent.name), PARENT).await? else { return Ok(false) };
+        let api = self.ctx.cluster().api(&self.kind.package()).await?;
+        let Some(parent) = self.ctx.get(&api, &Key::named(&parent.name), PARENT).await? else { return Ok(false) };
         Ok(parent.view::<Package>()?.spec.activates_automatically())
     }
 }

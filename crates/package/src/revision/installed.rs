@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use plumb_api::crd;
 use plumb_api::managed::{Mrd, State};
 use plumb_api::package::{InstalledObject, Revision};
-use plumb_api::{Kind, TypeRef, crd};
-use plumb_runtime::{Api, Halt, Interest, Key, Object, Pass, Watch};
+use plumb_object::{Kind, TypeRef};
+use plumb_runtime::{Api, Key, Object, Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use plumb_status::types::{STALLED, SYNCED};
 use plumb_status::{Condition, reasons};
 use serde::Deserialize;
@@ -15,7 +16,7 @@ use super::establish::set_owners;
 use super::objects::WEBHOOK_KINDS;
 use crate::outcome::{Setback, find, holds};
 
-const OBJECT: Watch = Watch { role: "PackageObject", interest: Interest::Everything };
+const OBJECT: WatchSpec = WatchSpec { role: "PackageObject", predicate: Predicate::Everything };
 const XRD: &str = "CompositeResourceDefinition";
 
 /// The generation that each object had when it was first seen, by UID.
@@ -40,24 +41,28 @@ struct DefinitionStatus {
     conditions: Vec<Condition>,
 }
 
-async fn api(pass: &Pass, object: &InstalledObject) -> Result<Api, Halt> {
-    Ok(pass.cluster().api(&TypeRef::new(&object.api_version, &object.kind)).await?)
+async fn api(ctx: &ReconcileContext, object: &InstalledObject) -> Result<Api, ReconcileError> {
+    Ok(ctx.cluster().api(&TypeRef::new(&object.api_version, &object.kind)).await?)
 }
 
 /// The client for an object, which reads only the header if that is a CRD.
-pub(super) async fn header_api(pass: &Pass, object: &InstalledObject) -> Result<Api, Halt> {
-    if object.kind == crd::KIND { Ok(pass.cluster().crd_changes().clone()) } else { api(pass, object).await }
+pub(super) async fn header_api(ctx: &ReconcileContext, object: &InstalledObject) -> Result<Api, ReconcileError> {
+    if object.kind == crd::KIND { Ok(ctx.cluster().crd_changes().clone()) } else { api(ctx, object).await }
 }
 
-async fn watch(pass: &Pass, object: &InstalledObject) -> Result<Option<Arc<Object>>, Halt> {
-    let api = header_api(pass, object).await?;
-    Ok(pass.get_for_certain(&api, &Key::named(&object.name), OBJECT).await?)
+async fn watch(ctx: &ReconcileContext, object: &InstalledObject) -> Result<Option<Arc<Object>>, ReconcileError> {
+    let api = header_api(ctx, object).await?;
+    Ok(ctx.get_or_fetch(&api, &Key::named(&object.name), OBJECT).await?)
 }
 
 /// Whether all still exist, are the revision's, and have not been edited.
-pub(super) async fn are_intact(pass: &Pass, revision: &Revision, seen: &mut Generations) -> Result<bool, Halt> {
+pub(super) async fn are_intact(
+    ctx: &ReconcileContext,
+    revision: &Revision,
+    seen: &mut Generations,
+) -> Result<bool, ReconcileError> {
     for object in &revision.status.object_refs {
-        let Some(live) = watch(pass, object).await? else { return Ok(false) };
+        let Some(live) = watch(ctx, object).await? else { return Ok(false) };
         let is_controlled = live.metadata().controller().is_some_and(|owner| owner.uid == revision.metadata.uid);
         // Policies activate definitions, and some platforms amend every webhook.
         let is_shared = object.kind == Mrd::KIND || WEBHOOK_KINDS.contains(&object.kind.as_str());
@@ -72,26 +77,30 @@ pub(super) async fn are_intact(pass: &Pass, revision: &Revision, seen: &mut Gene
 }
 
 /// Starts watching objects that have just been written, and notes their generations.
-pub(super) async fn note(pass: &Pass, objects: &[InstalledObject], seen: &mut Generations) -> Result<(), Halt> {
+pub(super) async fn note(
+    ctx: &ReconcileContext,
+    objects: &[InstalledObject],
+    seen: &mut Generations,
+) -> Result<(), ReconcileError> {
     seen.clear();
     for object in objects {
         // The watch on CRDs does not hear of our own writes at once.
         if object.kind == crd::KIND {
-            pass.cluster().crd_changes().get(&Key::named(&object.name)).await?;
+            ctx.cluster().crd_changes().get(&Key::named(&object.name)).await?;
         }
-        seen.extend(watch(pass, object).await?.map(|live| (live.uid().to_owned(), live.generation())));
+        seen.extend(watch(ctx, object).await?.map(|live| (live.uid().to_owned(), live.generation())));
     }
     Ok(())
 }
 
 /// The first kind that should be served and is not. Once `was_ready`, only one that has failed counts.
 pub(super) async fn unserved(
-    pass: &Pass,
+    ctx: &ReconcileContext,
     objects: &[InstalledObject],
     was_ready: bool,
-) -> Result<Option<String>, Halt> {
+) -> Result<Option<String>, ReconcileError> {
     for object in objects.iter().filter(|object| [Mrd::KIND, XRD].contains(&object.kind.as_str())) {
-        let Some(live) = watch(pass, object).await? else { continue };
+        let Some(live) = watch(ctx, object).await? else { continue };
         let Definition { spec, status } = &*live.view()?;
         // A definition whose edit is refused or held stays established, as it was before.
         let is_served = holds(&status.conditions, "Established") && !holds(&status.conditions, STALLED);
@@ -108,9 +117,9 @@ pub(super) async fn unserved(
 }
 
 /// Gives up control. The revision stays an owner.
-pub(super) async fn release(pass: &Pass, revision: &Revision) -> Result<(), Setback> {
+pub(super) async fn release(ctx: &ReconcileContext, revision: &Revision) -> Result<(), Setback> {
     for object in &revision.status.object_refs {
-        let api = api(pass, object).await?;
+        let api = api(ctx, object).await?;
         let Some(live) = api.get(&Key::named(&object.name)).await? else { continue };
         let mut owners = live.metadata().owner_references.clone();
         owners.iter_mut().filter(|owner| owner.uid == revision.metadata.uid).for_each(|owner| owner.controller = false);

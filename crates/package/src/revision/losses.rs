@@ -4,20 +4,20 @@ use plumb_api::crd::{self, Question};
 use plumb_api::managed::Mrd;
 use plumb_api::names::manager;
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
-use plumb_api::{Kind, TypeRef};
-use plumb_runtime::{Halt, Interest, Key, Object, Pass, Watch, loss_of};
+use plumb_object::{Kind, TypeRef};
+use plumb_runtime::{Key, Object, Predicate, ReconcileContext, ReconcileError, WatchSpec, loss_of};
 use serde_json::{Value, json};
 
 use super::establish::refused;
 use crate::json::text;
 use crate::outcome::Setback;
 
-const DEFINITION: Watch = Watch { role: "PackageObject", interest: Interest::Intent };
+const DEFINITION: WatchSpec = WatchSpec { role: "PackageObject", predicate: Predicate::SpecOrMetadata };
 
 /// What would be lost if the XRD `desired` replaced `live`. It fails if a CRD that is served would refuse the change.
-pub(super) async fn of_xrd(pass: &Pass, desired: &Value, live: &Object) -> Result<Vec<Question>, Setback> {
+pub(super) async fn of_xrd(ctx: &ReconcileContext, desired: &Value, live: &Object) -> Result<Vec<Question>, Setback> {
     let Ok(xrd) = plumb_api::decode::<Xrd>(desired) else { return Ok(Vec::new()) };
-    let crds = pass.cluster().api(&TypeRef::new(crd::API_VERSION, crd::KIND)).await?;
+    let crds = ctx.cluster().api(&TypeRef::new(crd::API_VERSION, crd::KIND)).await?;
     let mut questions = Vec::new();
     for desired in [composite_crd(&xrd, CrdStyle::Contract), claim_crd(&xrd, CrdStyle::Contract)].iter().flatten() {
         if let Some(stored) = crds.get(&Key::named(text(&desired["metadata"]["name"]))).await? {
@@ -25,7 +25,7 @@ pub(super) async fn of_xrd(pass: &Pass, desired: &Value, live: &Object) -> Resul
             unowned["metadata"] = json!({"name": stored.key().name()});
             let tried = crds.try_apply(manager::CROSSPLANE, &unowned).await;
             tried.map_err(|error| refused(crd::KIND, stored.key(), &error))?;
-            questions.extend(of_crd(pass, desired, &stored, Xrd::KIND, live).await?);
+            questions.extend(of_crd(ctx, desired, &stored, Xrd::KIND, live).await?);
         }
     }
     Ok(questions)
@@ -33,24 +33,24 @@ pub(super) async fn of_xrd(pass: &Pass, desired: &Value, live: &Object) -> Resul
 
 /// What would be lost if the CRD `desired` replaced `stored`. It is accepted on `definition`, an object of `kind`.
 pub(super) async fn of_crd(
-    pass: &Pass,
+    ctx: &ReconcileContext,
     desired: &Value,
     stored: &Object,
     kind: &str,
     definition: &Object,
-) -> Result<Option<Question>, Halt> {
+) -> Result<Option<Question>, ReconcileError> {
     let short_name = match kind {
         Xrd::KIND => "xrd",
         Mrd::KIND => "mrd",
         _ => "crd",
     };
-    let Some(loss) = loss_of(pass.cluster(), &*stored.content()?, desired).await? else { return Ok(None) };
+    let Some(loss) = loss_of(ctx.cluster(), &*stored.content()?, desired).await? else { return Ok(None) };
     // The annotation that accepts the loss starts a pass.
     let api = match kind {
-        Xrd::KIND => pass.cluster().api_of::<Xrd>().await?,
-        Mrd::KIND => pass.cluster().api_of::<Mrd>().await?,
-        _ => pass.cluster().crd_changes().clone(),
+        Xrd::KIND => ctx.cluster().api_of::<Xrd>().await?,
+        Mrd::KIND => ctx.cluster().api_of::<Mrd>().await?,
+        _ => ctx.cluster().crd_changes().clone(),
     };
-    pass.get(&api, definition.key(), DEFINITION).await?;
+    ctx.get(&api, definition.key(), DEFINITION).await?;
     Ok(Some(loss.asked_on(short_name, &definition.metadata())))
 }

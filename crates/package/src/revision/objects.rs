@@ -1,8 +1,9 @@
 //! What a revision makes of the objects in its package, and of those that are already in the cluster.
 
+use plumb_api::crd;
 use plumb_api::managed::{Mrd, State};
 use plumb_api::package::{PackageKind, PackageOptions};
-use plumb_api::{Kind, OwnerReference, crd};
+use plumb_object::{Kind, OwnerReference};
 use serde_json::{Value, json};
 
 use crate::json::{at, default, extend, text};

@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 
 use plumb_api::composition::Composition;
+use plumb_api::crd;
 use plumb_api::managed::Mrd;
 use plumb_api::names::{finalizer, label};
 use plumb_api::package::{InstalledObject, is_permanent_owner};
 use plumb_api::xrd::Xrd;
-use plumb_api::{Kind, OwnerReference, TypeRef, crd};
-use plumb_runtime::{Halt, Key, Object, Pass, Propagation, Selector, Stored};
+use plumb_object::{Kind, OwnerReference, TypeRef};
+use plumb_runtime::{Key, Object, Propagation, ReconcileContext, ReconcileError, Selector, Stored};
 use plumb_status::Event;
 
 use super::{Subject, installed};
@@ -16,20 +17,20 @@ use crate::permanent_owner::{self, PROTECTED_KINDS};
 
 impl Subject<'_> {
     /// The work of a revision that is being deleted. The garbage collector takes the rest of what it owns.
-    pub(super) async fn uninstall(&self) -> Result<(), Halt> {
+    pub(super) async fn uninstall(&self) -> Result<(), ReconcileError> {
         let removes_unused = self.removes_unused().await?;
-        let mut census = Census { pass: self.pass, has_objects: HashMap::new() };
+        let mut census = Census { ctx: self.ctx, has_objects: HashMap::new() };
         for kind in PROTECTED_KINDS {
             for object in self.revision.status.object_refs.iter().filter(|object| object.kind == kind) {
                 let done = self.uninstall_with_crd(object, removes_unused, &mut census).await;
-                done.map_err(|halt| halt.while_trying_to(format_args!("uninstall {kind} {}", object.name)))?;
+                done.map_err(|error| error.while_trying_to(format_args!("uninstall {kind} {}", object.name)))?;
             }
         }
         Ok(())
     }
 
     /// A revision that goes while its package stays, as an old one does, deletes nothing.
-    async fn removes_unused(&self) -> Result<bool, Halt> {
+    async fn removes_unused(&self) -> Result<bool, ReconcileError> {
         let metadata = &self.revision.metadata;
         let Some(package) = metadata.labels.get(label::PACKAGE) else { return Ok(false) };
         // The built-in provider-kubernetes may be serving the same CRDs.
@@ -37,7 +38,7 @@ impl Subject<'_> {
         if shares_kinds || metadata.finalizers.iter().any(|name| name == finalizer::CASCADE_ORPHAN) {
             return Ok(false);
         }
-        let packages = self.pass.cluster().api(&self.kind.package()).await?;
+        let packages = self.ctx.cluster().api(&self.kind.package()).await?;
         Ok(packages.get(&Key::named(package)).await?.is_none_or(|package| package.is_deleting()))
     }
 
@@ -47,7 +48,7 @@ impl Subject<'_> {
         object: &InstalledObject,
         removes_unused: bool,
         census: &mut Census<'_>,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), ReconcileError> {
         let is_gone = self.uninstall_one(object, removes_unused, census).await?;
         if is_gone && object.kind == Mrd::KIND {
             let crd =
@@ -63,8 +64,8 @@ impl Subject<'_> {
         object: &InstalledObject,
         removes_unused: bool,
         census: &mut Census<'_>,
-    ) -> Result<bool, Halt> {
-        let api = installed::header_api(self.pass, object).await?;
+    ) -> Result<bool, ReconcileError> {
+        let api = installed::header_api(self.ctx, object).await?;
         let live = api.get(&Key::named(&object.name)).await?;
         let Some(live) = live.filter(|live| !live.is_deleting()) else { return Ok(true) };
         let owners = &live.metadata().owner_references;
@@ -74,11 +75,11 @@ impl Subject<'_> {
                 return Ok(true);
             }
             let message = format!("Left {} {} in place, because objects may need it", object.kind, object.name);
-            self.pass.record(Event::normal("KeepDefinition", message));
+            self.ctx.record(Event::normal("KeepDefinition", message));
         }
         if permanent_owner::is_exposed(owners) {
-            match api.merge(&live, permanent_owner::patch(self.pass, self.context, &live).await?).await {
-                Err(error) if error.is_conflict() => return Err(Halt::Superseded),
+            match api.merge(&live, permanent_owner::patch(self.ctx, self.context, &live).await?).await {
+                Err(error) if error.is_conflict() => return Err(ReconcileError::Stale),
                 merged => merged?,
             };
         }
@@ -108,14 +109,14 @@ impl Subject<'_> {
 
 /// Finds out which kinds have objects. Where it cannot tell, it takes it that they do.
 struct Census<'a> {
-    pass: &'a Pass,
+    ctx: &'a ReconcileContext,
     /// By the name of the CRD.
     has_objects: HashMap<String, bool>,
 }
 
 impl Census<'_> {
     /// Whether objects depend on a definition or a Composition.
-    async fn needs(&mut self, kind: &str, object: &Object) -> Result<bool, Halt> {
+    async fn needs(&mut self, kind: &str, object: &Object) -> Result<bool, ReconcileError> {
         let mut crds = Vec::new();
         if kind == Composition::KIND {
             crds.extend(self.crd_of(&object.view::<Composition>()?.spec.composite_type_ref).await?);
@@ -124,7 +125,7 @@ impl Census<'_> {
         }
         if kind == Xrd::KIND {
             // Claims are still served after `claimNames` has been removed, so their CRD is known by its owner.
-            for crd in self.pass.cluster().crd_changes().list(&Selector::default()).await? {
+            for crd in self.ctx.cluster().crd_changes().list(&Selector::default()).await? {
                 if crd.metadata().controller().is_some_and(|owner| owner.uid == object.uid()) {
                     crds.push(crd.key().name().to_owned());
                 }
@@ -139,8 +140,8 @@ impl Census<'_> {
     }
 
     /// The name of the CRD of some composites, whether or not it is served at the moment.
-    async fn crd_of(&self, composites: &TypeRef) -> Result<Option<String>, Halt> {
-        let cluster = self.pass.cluster();
+    async fn crd_of(&self, composites: &TypeRef) -> Result<Option<String>, ReconcileError> {
+        let cluster = self.ctx.cluster();
         if let Some(api) = cluster.api_in_any_version(composites).await? {
             return Ok(Some(format!("{}.{}", api.plural(), composites.group())));
         }
@@ -153,11 +154,11 @@ impl Census<'_> {
         Ok(None)
     }
 
-    async fn crd_has_objects(&mut self, name: String) -> Result<bool, Halt> {
+    async fn crd_has_objects(&mut self, name: String) -> Result<bool, ReconcileError> {
         if let Some(known) = self.has_objects.get(&name) {
             return Ok(*known);
         }
-        let cluster = self.pass.cluster();
+        let cluster = self.ctx.cluster();
         let crds = cluster.api(&TypeRef::new(crd::API_VERSION, crd::KIND)).await?;
         let has_objects = match crds.get(&Key::named(&name)).await? {
             None => false,

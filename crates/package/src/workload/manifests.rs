@@ -3,9 +3,9 @@
 //! The pod template is the one that Crossplane makes, down to the order of its lists, so that either can take the
 //! other's Deployment over without restarting a pod.
 
-use plumb_api::OwnerReference;
 use plumb_api::names::{annotation, label};
 use plumb_api::package::{MetadataTemplate, PackageKind, Revision, RuntimeConfigSpec, TemplateMetadata};
+use plumb_object::OwnerReference;
 use serde_json::{Value, json};
 
 use crate::certificates::ROTATED_AT;

@@ -1,7 +1,7 @@
 //! Whether a composite that another controller calls Ready would be so by the status contract.
 
 use plumb_compose::{Composite, Outcome, Plan, judge};
-use plumb_function::pipeline::Remarks;
+use plumb_function::pipeline::StepResults;
 use plumb_status::types::{READY, UP_TO_DATE};
 use plumb_status::{Condition, Report};
 use serde_json::json;
@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::Doubt;
 
 /// `stored` is the composite before any run of ours, and `report` what this run says of it.
-pub(super) fn doubt(stored: &Composite<'_>, report: &Report, run: (&Plan, &Remarks, &Outcome)) -> Option<Doubt> {
+pub(super) fn doubt(stored: &Composite<'_>, report: &Report, run: (&Plan, &StepResults, &Outcome)) -> Option<Doubt> {
     Condition::of(&stored.object, READY).filter(Condition::is_true)?;
     let is_ready = |report: &Report| report.condition(READY).is_some_and(Condition::is_true);
     let (plan, remarks, outcome) = run;

@@ -1,11 +1,12 @@
 //! A forecast's world, as a pipeline sees it.
 
+use plumb_api::SecretRef;
 use plumb_api::composition::PipelineStep;
-use plumb_api::{SecretRef, TypeRef};
-use plumb_compose::Reference;
 use plumb_function::Document;
 use plumb_function::pipeline::Host;
 use plumb_function::protocol::{Match, Request, ResourceSelector, Response, SchemaSelector, SecretData};
+use plumb_object::ObjectRef;
+use plumb_object::TypeRef;
 use plumb_runtime::Selector;
 
 use crate::functions::Functions;
@@ -35,7 +36,7 @@ impl Host for PreviewHost<'_> {
         let namespace = selector.namespace.clone().filter(|namespace| is_namespaced && !namespace.is_empty());
         let labels = match &selector.matching {
             Some(Match::Name(name)) => {
-                let reference = Reference { r#type, namespace, name: name.clone() };
+                let reference = ObjectRef { r#type, namespace, name: name.clone() };
                 let found = self.world.get(&reference).await.map_err(in_full)?;
                 return self.world.reveal_all(found).await.map_err(in_full);
             }

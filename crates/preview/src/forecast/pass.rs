@@ -11,12 +11,13 @@ use plumb_api::xrd::Xrd;
 use plumb_compose::claim::{Binding, Claim, Secrets};
 use plumb_compose::selection::{Labels, PinMismatch, current_revision};
 use plumb_compose::{
-    Composite, Existing, Fate, Leaving, MAX_RUNS, News, Observed, Plan, Reference, Rules, connection_secret,
-    connection_secret_of, judge, run_pipeline,
+    Composite, Existing, Fate, Leaving, MAX_RUNS, News, Observed, Plan, Rules, connection_secret, connection_secret_of,
+    judge, run_pipeline,
 };
 use plumb_function::Document;
-use plumb_function::pipeline::Remarks;
+use plumb_function::pipeline::StepResults;
 use plumb_function::protocol::{SecretData, Severity};
+use plumb_object::ObjectRef;
 use plumb_status::types::STALLED;
 use plumb_status::{Condition, Past, reasons};
 
@@ -33,7 +34,7 @@ pub(super) const COMPOSITE: &str = "(composite)";
 pub(super) const CONNECTION_SECRET: &str = "(connection Secret)";
 
 impl Forecast<'_> {
-    pub(super) async fn pass(&mut self, subject: &Reference) -> Result<Outcome> {
+    pub(super) async fn pass(&mut self, subject: &ObjectRef) -> Result<Outcome> {
         let Some(object) = self.world.get(subject).await? else { return Ok(Outcome::default()) };
         let skipped = |why| Ok(Outcome { skipped: Some(why), ..Outcome::default() });
         match self.context.platform.role_of(&subject.r#type) {
@@ -48,11 +49,11 @@ impl Forecast<'_> {
         }
     }
 
-    async fn bind(&mut self, subject: &Reference, object: &Document, xrd: &Xrd) -> Result<Outcome> {
+    async fn bind(&mut self, subject: &ObjectRef, object: &Document, xrd: &Xrd) -> Result<Outcome> {
         let r#type = xrd.composite_type().context("its XRD has no referenceable version")?;
         let claim = Claim { object, xrd: &xrd.spec, composite_type: &r#type };
         let name = claim.composite_name().map(str::to_owned).or_else(|| claim.names().next()).unwrap_or_default();
-        let reference = Reference { r#type: r#type.clone(), namespace: None, name };
+        let reference = ObjectRef { r#type: r#type.clone(), namespace: None, name };
         let stored = self.world.stored(&reference).await?;
         if stored.as_ref().is_some_and(|stored| claim.binding(stored) == Binding::Taken) {
             bail!("{reference} belongs to another claim or composite");
@@ -64,18 +65,18 @@ impl Forecast<'_> {
         Ok(Outcome { steps: [step].into_iter().chain(copy).collect(), ..Outcome::default() })
     }
 
-    async fn copy_secret(&self, claim: Claim<'_>, composite: &Reference) -> Result<Option<Step>> {
+    async fn copy_secret(&self, claim: Claim<'_>, composite: &ObjectRef) -> Result<Option<Step>> {
         let composite = self.world.get(composite).await?.unwrap_or_default();
         let Some(Secrets { source: Some(source), copy }) = claim.secrets(&composite) else { return Ok(None) };
-        let Some(source) = self.world.get(&Reference::to_secret(&source)).await? else { return Ok(None) };
-        let stored = self.world.stored(&Reference::to_secret(&copy)).await?;
+        let Some(source) = self.world.get(&ObjectRef::from(&source)).await? else { return Ok(None) };
+        let stored = self.world.stored(&ObjectRef::from(&copy)).await?;
         match claim.copy_of(&composite, &source, stored.as_deref()).map_err(|why| anyhow!(why))? {
             Some(manifest) => self.try_out(manager::CLAIM, CONNECTION_SECRET.to_owned(), manifest).await.map(Some),
             None => Ok(None),
         }
     }
 
-    async fn compose(&mut self, subject: &Reference, object: Document, xrd: &Xrd) -> Result<Outcome> {
+    async fn compose(&mut self, subject: &ObjectRef, object: Document, xrd: &Xrd) -> Result<Outcome> {
         let rules = Rules::from(xrd);
         let object = Composite::new(object, &rules).recovered().object;
         let stored = Composite::new(object.clone(), &rules);
@@ -110,7 +111,7 @@ impl Forecast<'_> {
     /// Runs until nothing is news, then prunes, and goes on for what follows from that.
     async fn settle(
         &mut self,
-        subject: &Reference,
+        subject: &ObjectRef,
         composite: &mut Composite<'_>,
         revision: &CompositionRevision,
     ) -> Outcome {
@@ -133,7 +134,7 @@ impl Forecast<'_> {
     }
 
     /// Returns whether any child went that exists today.
-    fn prune(&mut self, subject: &Reference, outcome: &mut Outcome) -> bool {
+    fn prune(&mut self, subject: &ObjectRef, outcome: &mut Outcome) -> bool {
         let is_due = |child: &mut Leaving| !outcome.is_blocked && matches!(child.fate, Fate::Delete | Fate::Release);
         let mut any = false;
         for child in outcome.leaving.extract_if(.., is_due) {
@@ -148,7 +149,7 @@ impl Forecast<'_> {
     /// Leaves the composite as the next run would see it.
     async fn run_once(
         &mut self,
-        subject: &Reference,
+        subject: &ObjectRef,
         composite: &mut Composite<'_>,
         revision: &CompositionRevision,
     ) -> Result<(Outcome, News)> {
@@ -157,7 +158,7 @@ impl Forecast<'_> {
         let mut done = plumb_compose::Outcome::default();
         for step in steps.iter().filter(|step| step.waits_for.is_empty()) {
             done.changed |= self.take(subject, step).await?;
-            let stands = self.world.get(&Reference::to(&step.manifest)).await?.unwrap_or_default();
+            let stands = self.world.get(&ObjectRef::to(&step.manifest)).await?.unwrap_or_default();
             done.children.insert(step.key.clone(), step.trial.as_ref().map(|_| stands).map_err(ToString::to_string));
         }
 
@@ -179,7 +180,7 @@ impl Forecast<'_> {
         Ok((Outcome { steps, leaving, is_blocked, refusals, warnings, doubt, ..Outcome::default() }, news))
     }
 
-    async fn plan(&self, composite: &Composite<'_>, revision: &CompositionRevision) -> Result<(Plan, Remarks)> {
+    async fn plan(&self, composite: &Composite<'_>, revision: &CompositionRevision) -> Result<(Plan, StepResults)> {
         let mut observed = self.observe(composite).await?;
         let host = PreviewHost { world: &self.world, functions: &self.context.functions };
         let shown = composite.clone().without_bookkeeping();
@@ -187,7 +188,7 @@ impl Forecast<'_> {
         let desired = output.map_err(|error| anyhow!("{error}"))?.desired;
         let mut facts = HashMap::new();
         for resource in desired.resources.values() {
-            let r#type = Reference::to(&resource.resource).r#type;
+            let r#type = ObjectRef::to(&resource.resource).r#type;
             facts.insert(r#type.clone(), self.world.facts(&r#type).await.map_err(|error| error.to_string()));
         }
         let kinds = |r#type: &_| facts.get(r#type).cloned().unwrap_or_else(|| Err("its kind is unknown".into()));
@@ -199,7 +200,7 @@ impl Forecast<'_> {
 
     async fn observe(&self, composite: &Composite<'_>) -> Result<Observed> {
         let keys = composite.recorded_keys();
-        let read = async |reference: Reference| -> Result<Option<Existing>> {
+        let read = async |reference: ObjectRef| -> Result<Option<Existing>> {
             let known_key = keys.iter().find(|(_, known)| known.is_same_as(&reference)).map(|(key, _)| key.as_str());
             let found = self.world.get(&reference).await?.and_then(|object| Existing::of(composite, object, known_key));
             let Some(mut child) = found else { return Ok(None) };
@@ -238,7 +239,7 @@ impl Forecast<'_> {
         });
         let mut steps: Vec<Step> = futures::stream::iter(trials).buffered(PARALLEL).try_collect().await?;
         if let Some(secret) = composite.connection_secret() {
-            let stored = self.world.stored(&Reference::to_secret(&secret)).await?;
+            let stored = self.world.stored(&ObjectRef::from(&secret)).await?;
             let wanted = connection_secret(composite, &plan.connection_details, stored.as_deref());
             if let Some(manifest) = wanted.map_err(|why| anyhow!(why))? {
                 steps.push(self.try_out(manager::COMPOSITE, CONNECTION_SECRET.to_owned(), manifest).await?);

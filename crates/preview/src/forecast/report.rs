@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 
 use plumb_compose::claim::Claim;
-use plumb_compose::{Composite, Existing, Fate, Leaving, Prune, Reference, Rules, connection_secret_of};
+use plumb_compose::{Composite, Existing, Fate, Leaving, Prune, Rules, connection_secret_of};
 use plumb_function::Document;
+use plumb_object::ObjectRef;
 use plumb_status::Condition;
 use plumb_status::types::{SYNCED, UP_TO_DATE};
 
@@ -109,23 +110,23 @@ impl Forecast<'_> {
     }
 
     /// Plumbline gives every composite an `UpToDate` condition.
-    async fn is_run_by_crossplane(&self, composite: &Reference) -> bool {
+    async fn is_run_by_crossplane(&self, composite: &ObjectRef) -> bool {
         let stored = self.world.stored(composite).await.ok().flatten().unwrap_or_default();
         Condition::of(&stored, SYNCED).is_some() && Condition::of(&stored, UP_TO_DATE).is_none()
     }
 
     /// What becomes of the things that an object has made, when it is deleted.
     async fn dependents_of(&self, object: &Document) -> Vec<(Existing, Action)> {
-        let made = match self.context.platform.role_of(&Reference::to(object).r#type) {
+        let made = match self.context.platform.role_of(&ObjectRef::to(object).r#type) {
             Some(Role::Composite(xrd)) => Composite::new(object.clone(), &Rules::from(xrd)).references(),
             Some(Role::Claim(xrd)) => Vec::from_iter(xrd.composite_type().and_then(|r#type| {
                 let name = Claim { object, xrd: &xrd.spec, composite_type: &r#type }.composite_name()?.to_owned();
-                Some(Reference { r#type, namespace: None, name })
+                Some(ObjectRef { r#type, namespace: None, name })
             })),
             None => Vec::new(),
         };
         let mut dependents = Vec::new();
-        for reference in made.into_iter().chain(connection_secret_of(object).as_ref().map(Reference::to_secret)) {
+        for reference in made.into_iter().chain(connection_secret_of(object).as_ref().map(ObjectRef::from)) {
             let child = match self.world.get(&reference).await {
                 Ok(None) => continue,
                 Ok(Some(found)) => Existing::new(found),
@@ -184,7 +185,7 @@ impl Step {
         other.iter().for_each(|other| mark_differences(&mut manifest, &self.manifest, &other.manifest));
         let mut trial = match &self.trial {
             Ok(trial) => trial.clone(),
-            Err(why) => return Some(Effect::new(Action::Refuse, &Reference::to(&manifest)).noting(format!("{why:#}"))),
+            Err(why) => return Some(Effect::new(Action::Refuse, &ObjectRef::to(&manifest)).noting(format!("{why:#}"))),
         };
         for other in other.iter().filter(|other| other.manifest != self.manifest) {
             mark_differences(trial.object.make_mut(), &self.manifest, &other.manifest);

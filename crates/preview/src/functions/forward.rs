@@ -4,10 +4,10 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Pod;
-use plumb_api::TypeRef;
-use plumb_api::json::items;
-use plumb_compose::Reference;
 use plumb_function::Document;
+use plumb_object::ObjectRef;
+use plumb_object::TypeRef;
+use plumb_object::json::items;
 use plumb_runtime::Selector;
 use plumb_status::Condition;
 use serde_json::Value;
@@ -35,7 +35,7 @@ impl Service {
     pub(super) async fn behind(target: &str, world: &World<'_>) -> Result<Option<Self>> {
         let Some((name, namespace, port)) = parse(target) else { return Ok(None) };
         let (name, namespace) = (name.to_owned(), namespace.to_owned());
-        let reference = Reference { r#type: TypeRef::new("v1", "Service"), namespace: Some(namespace.clone()), name };
+        let reference = ObjectRef { r#type: TypeRef::new("v1", "Service"), namespace: Some(namespace.clone()), name };
         Ok(world.get(&reference).await?.map(|object| Self { namespace, object, port }))
     }
 
@@ -58,14 +58,14 @@ impl Service {
 
     async fn ready_pod(&self, world: &World<'_>) -> Result<(String, u16)> {
         let labels = serde_json::from_value(self.object["spec"]["selector"].clone());
-        let labels = labels.ok().with_context(|| format!("{} selects no pods", Reference::to(&self.object)))?;
+        let labels = labels.ok().with_context(|| format!("{} selects no pods", ObjectRef::to(&self.object)))?;
         let selector = Selector { namespace: Some(self.namespace.clone()), labels };
         let pods = world.list(&TypeRef::new("v1", "Pod"), &selector).await?;
         let mut ready = pods.iter().filter(|pod| {
             pod["metadata"]["deletionTimestamp"].is_null() && Condition::of(pod, "Ready").is_some_and(|it| it.is_true())
         });
-        let found = ready.find_map(|pod| Some((Reference::to(pod).name, self.port_on(pod)?)));
-        found.with_context(|| format!("{} has no ready pod", Reference::to(&self.object)))
+        let found = ready.find_map(|pod| Some((ObjectRef::to(pod).name, self.port_on(pod)?)));
+        found.with_context(|| format!("{} has no ready pod", ObjectRef::to(&self.object)))
     }
 
     /// A headless Service, as Crossplane makes them, need not list the port.

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use futures::TryFutureExt;
-use plumb_api::{Metadata, TypeRef};
 use plumb_managed::Failure;
-use plumb_runtime::{Interest, Key, Pass, Watch};
+use plumb_object::{Metadata, TypeRef};
+use plumb_runtime::{Key, Predicate, ReconcileContext, WatchSpec};
 use plumb_status::Condition;
 
 use super::claim::Claim;
@@ -32,13 +32,13 @@ pub(super) enum Source {
 }
 
 /// The metadata of the object's namespace. A change to it starts a pass.
-pub(super) async fn namespace(pass: &Pass, source: Source) -> Result<Arc<Metadata>, Failure> {
-    let key = Key::named(pass.subject().key().namespace().unwrap_or_default());
-    let watch = Watch { role: "Namespace", interest: Interest::Intent };
+pub(super) async fn namespace(ctx: &ReconcileContext, source: Source) -> Result<Arc<Metadata>, Failure> {
+    let key = Key::named(ctx.object().key().namespace().unwrap_or_default());
+    let watch = WatchSpec { role: "Namespace", predicate: Predicate::SpecOrMetadata };
     let read = async {
-        let api = pass.cluster().api(&TypeRef::new("v1", "Namespace")).await?;
+        let api = ctx.cluster().api(&TypeRef::new("v1", "Namespace")).await?;
         let current = if source == Source::Server { api.get(&key).await? } else { None };
-        pass.get_for_certain(&api, &key, watch).await.map(|cached| current.or(cached))
+        ctx.get_or_fetch(&api, &key, watch).await.map(|cached| current.or(cached))
     };
     let found =
         read.await.map_err(|error| Failure::from(error).while_trying_to(format_args!("read Namespace {key}")))?;
@@ -47,27 +47,27 @@ pub(super) async fn namespace(pass: &Pass, source: Source) -> Result<Arc<Metadat
 
 /// A resource cannot move, so once the status or the claim says where it is, no other place is accepted.
 pub(super) async fn open(
-    pass: &Pass,
+    ctx: &ReconcileContext,
     kind: &Kind,
     claim: &Claim,
     shared: &Shared,
     notes: &mut Vec<Condition>,
 ) -> Result<Aws, Failure> {
-    let (settings, object) = (&shared.settings, pass.subject().content()?);
+    let (settings, object) = (&shared.settings, ctx.object().content()?);
     let recorded = |field: &str| object["status"]["ackResourceMetadata"][field].as_str();
     let (claimed_account, claimed_region) = claim.place().unzip();
     let account = recorded("ownerAccountID").or(claimed_account);
     // The namespace chooses the account and the region of a new resource for good.
-    let namespace = namespace(pass, if account.is_some() { Source::Cache } else { Source::Server }).await?;
-    let region = region(&pass.subject().metadata(), &namespace, recorded("region").or(claimed_region), settings)?;
+    let namespace = namespace(ctx, if account.is_some() { Source::Cache } else { Source::Server }).await?;
+    let region = region(&ctx.object().metadata(), &namespace, recorded("region").or(claimed_region), settings)?;
     let endpoint = annotation(&namespace, ENDPOINT).map(str::to_owned);
     if let Some(Err(why)) = endpoint.as_ref().map(|url| check_endpoint(url, settings.allows_plain_http)) {
         return Err(invalid(ENDPOINT, &format!("of the namespace is refused: {why}")));
     }
     let own = Destination { region, endpoint, role: None };
     let role = match &settings.role_maps {
-        _ if settings.gates.role_selectors => role_selector::select(pass, kind, &namespace, notes).await?,
-        Some(home) => RoleMaps { pass, home, kind, shared }.role(&namespace, account, &own).await?,
+        _ if settings.gates.role_selectors => role_selector::select(ctx, kind, &namespace, notes).await?,
+        Some(home) => RoleMaps { ctx, home, kind, shared }.role(&namespace, account, &own).await?,
         None => None,
     };
     let aws = shared.sessions.open(Destination { role, ..own }).await?;
@@ -107,7 +107,7 @@ fn annotation<'a>(metadata: &'a Metadata, key: &str) -> Option<&'a str> {
 /// The ConfigMaps that give roles to accounts and teams.
 #[derive(Clone, Copy)]
 struct RoleMaps<'a> {
-    pass: &'a Pass,
+    ctx: &'a ReconcileContext,
     home: &'a str,
     kind: &'a Kind,
     shared: &'a Shared,
@@ -136,9 +136,9 @@ impl RoleMaps<'_> {
     }
 
     async fn find(self, map: &str, id: &str) -> Result<Option<String>, Failure> {
-        let api = self.pass.cluster().api(&TypeRef::new("v1", "ConfigMap")).await?;
-        let watch = Watch { role: "RoleMap", interest: Interest::Everything };
-        let Some(map) = self.pass.get_for_certain(&api, &Key::new(Some(self.home), map), watch).await? else {
+        let api = self.ctx.cluster().api(&TypeRef::new("v1", "ConfigMap")).await?;
+        let watch = WatchSpec { role: "RoleMap", predicate: Predicate::Everything };
+        let Some(map) = self.ctx.get_or_fetch(&api, &Key::new(Some(self.home), map), watch).await? else {
             return Ok(None);
         };
         let entries = &map.json()?["data"];

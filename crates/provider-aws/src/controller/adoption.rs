@@ -1,7 +1,7 @@
 //! The spec that describes an existing resource. No I/O.
 
-use plumb_api::Metadata;
-use plumb_api::json::items;
+use plumb_object::Metadata;
+use plumb_object::json::items;
 use serde_json::{Map, Value};
 
 use super::claim;

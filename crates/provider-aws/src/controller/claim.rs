@@ -7,9 +7,9 @@
 
 use std::collections::BTreeMap;
 
-use plumb_api::Metadata;
-use plumb_api::json::items;
 use plumb_managed::LastCreate;
+use plumb_object::Metadata;
+use plumb_object::json::items;
 use serde_json::Value;
 
 use super::conditions::TERMINAL;

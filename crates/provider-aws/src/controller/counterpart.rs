@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use plumb_managed::{Created, Difference, External, Failure, Intent, Observation, Phase};
-use plumb_runtime::Pass;
+use plumb_runtime::ReconcileContext;
 use plumb_status::readiness::Readiness;
 use plumb_status::types::READY;
 use plumb_status::{Condition, Event, reasons};
@@ -98,10 +98,10 @@ enum Sight {
 }
 
 impl Counterpart {
-    pub(super) fn new(pass: &Pass, setup: Setup) -> Result<Self, Failure> {
+    pub(super) fn new(ctx: &ReconcileContext, setup: Setup) -> Result<Self, Failure> {
         let Setup { kind, aws, spec, mut stated, unknown, default_tags, claim, directives, history, load, adopting } =
             setup;
-        let (metadata, object) = (pass.subject().metadata(), pass.subject().content()?);
+        let (metadata, object) = (ctx.object().metadata(), ctx.object().content()?);
         let is_awaited = Condition::of(&object, READY).is_some_and(|ready| ready.reason == reasons::CREATING);
         let stored = object["status"].get(CREATED_WITH).filter(|_| claim.is_held() && !is_awaited);
         let created_with = stored.cloned().unwrap_or_else(|| kind.remembered(&spec.value));
@@ -111,7 +111,7 @@ impl Counterpart {
         let may_have_rival = claim.is_restored || was_read_only || (claim.is_adopted && stored.is_none());
         let mut record = stored.clone().unwrap_or_default();
         if stored.is_none() && (claim.is_held() || claim.has_lost_its_id()) {
-            record.filled = adoption::inherited_fields(&metadata, &*pass.subject().json()?);
+            record.filled = adoption::inherited_fields(&metadata, &*ctx.object().json()?);
         }
         record.filled.retain(|name| !object["spec"][name].is_null());
         stated.extend(default_tag_paths(kind, &default_tags));
@@ -195,7 +195,7 @@ impl Counterpart {
     }
 
     /// Reads the resource, and notes what that costs at each resync.
-    async fn look(&mut self, pass: &Pass) -> Result<Option<Live>, Failure> {
+    async fn look(&mut self, ctx: &ReconcileContext) -> Result<Option<Live>, Failure> {
         if !self.is_leaving() && !self.directives.is_read_only {
             self.asked = self.record.with_defaults(self.kind, &self.stated, &self.spec.value);
         }
@@ -203,7 +203,7 @@ impl Counterpart {
         let found = found?;
         self.history.lock().share = Some(self.load.add(calls));
         if found.is_none() && !self.is_leaving() {
-            lost_id::check_safe_to_create(self.kind, &self.claim, &self.directives, &pass.subject().metadata())?;
+            lost_id::check_safe_to_create(self.kind, &self.claim, &self.directives, &ctx.object().metadata())?;
         }
         Ok(found)
     }
@@ -301,22 +301,22 @@ impl External for Counterpart {
         format!("{} {}", self.kind.name, name.or(self.object["metadata"]["name"].as_str()).unwrap_or_default())
     }
 
-    async fn observe(&mut self, pass: &Pass) -> Result<Option<Observation>, Failure> {
+    async fn observe(&mut self, ctx: &ReconcileContext) -> Result<Option<Observation>, Failure> {
         let found = match std::mem::replace(&mut self.sight, Sight::Nothing) {
             Sight::Gone => None,
             Sight::Fresh(live) => Some(live),
-            Sight::Nothing | Sight::Observed(_) => self.look(pass).await?,
+            Sight::Nothing | Sight::Observed(_) => self.look(ctx).await?,
         };
         let Some(mut live) = found else {
             self.history.lock().unstated.clear();
             return Ok(None);
         };
-        if !self.admit(pass, &live).await? {
+        if !self.admit(ctx, &live).await? {
             return Ok(None);
         }
         let late_initialized = self.directives.fills_spec().then(|| self.fill_spec(&live)).transpose()?;
         if live.state != State::Available {
-            pass.retry();
+            ctx.retry();
         }
         let observation = Observation { late_initialized, ..self.observation(&mut live) };
         self.sight = Sight::Observed(live);
@@ -331,18 +331,18 @@ impl External for Counterpart {
         Intent { annotations, without_finalizer: self.directives.is_read_only && !self.claim.is_adopted }
     }
 
-    async fn claim(&mut self, pass: &Pass) -> Result<(), Failure> {
+    async fn claim(&mut self, ctx: &ReconcileContext) -> Result<(), Failure> {
         self.adoption_turn = None;
         let misspelt = self.directives.ignored.unknown(self.kind);
         if !misspelt.is_empty() {
             let (annotation, paths) = (ignored::ANNOTATION, misspelt.join(", "));
             let message = format!("The annotation {annotation} names no field of a {} with: {paths}", self.kind.name);
-            pass.record(Event::warning("UnknownIgnoredField", message));
+            ctx.record(Event::warning("UnknownIgnoredField", message));
         }
         Ok(())
     }
 
-    async fn create(&mut self, _: &Pass) -> Result<Created, Failure> {
+    async fn create(&mut self, _: &ReconcileContext) -> Result<Created, Failure> {
         self.record = self.record_of_new_resource();
         self.asked = self.spec.value.clone();
         let has_waited = self.claim.has_waited();
@@ -363,7 +363,7 @@ impl External for Counterpart {
         Ok(Created { annotations: self.annotations(&self.record, None) })
     }
 
-    async fn update(&mut self, _: &Pass, observed: &Observation) -> Result<(), Failure> {
+    async fn update(&mut self, _: &ReconcileContext, observed: &Observation) -> Result<(), Failure> {
         // Without the unknown part the rest may mean something else, as a rule does that has lost its filter.
         if let Some(path) = observed.differences.iter().find_map(|difference| self.unknown.get(&difference.field)) {
             let message = format!("this release does not know {path}, and will not send the rest without it");
@@ -378,7 +378,7 @@ impl External for Counterpart {
     }
 
     /// The resource matches, so what the spec has dropped is back at its default, and is for others to set again.
-    async fn tidy(&mut self, pass: &Pass) -> Result<(), Failure> {
+    async fn tidy(&mut self, ctx: &ReconcileContext) -> Result<(), Failure> {
         if self.directives.is_read_only || self.live()?.state != State::Available {
             return Ok(());
         }
@@ -392,15 +392,15 @@ impl External for Counterpart {
         };
         self.record.forget_dropped(&self.stated, is_reset);
         self.record.creating = false;
-        let stored = Record::read(&pass.subject().metadata().annotations);
+        let stored = Record::read(&ctx.object().metadata().annotations);
         if stored.is_some_and(|stored| stored != self.record) {
             let annotations = json!({record::ANNOTATION: self.record.to_annotation()});
-            pass.patch_subject(json!({"metadata": {"annotations": annotations}})).await?;
+            ctx.patch_object(json!({"metadata": {"annotations": annotations}})).await?;
         }
         Ok(())
     }
 
-    async fn delete(&mut self, pass: &Pass) -> Result<(), Failure> {
+    async fn delete(&mut self, ctx: &ReconcileContext) -> Result<(), Failure> {
         if let Sight::Observed(live) = &mut self.sight {
             self.record.hide_foreign_members(self.kind, &self.stated, &mut live.spec);
         }
@@ -413,7 +413,7 @@ impl External for Counterpart {
             .map_err(|error| self.failure(error))?
         {
             Deletion::Done => self.sight = Sight::Gone,
-            Deletion::UnderWay => pass.retry(),
+            Deletion::UnderWay => ctx.retry(),
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! The tags that every resource gets in AWS, and no spec has.
 
-use plumb_api::Metadata;
+use plumb_object::Metadata;
 
 use crate::model::Kind;
 use crate::patterns::tags::Tags;

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use plumb_api::Metadata;
 use plumb_managed::Failure;
-use plumb_runtime::Pass;
+use plumb_object::Metadata;
+use plumb_runtime::ReconcileContext;
 use plumb_status::Event;
 
 use super::access::{self, Source};
@@ -88,18 +88,18 @@ pub(super) fn invalid(annotation: &str, why: &str) -> Failure {
 }
 
 /// Whether the resource outlives the object. A policy that cannot be understood deletes nothing.
-pub(super) async fn retains(pass: &Pass, kind: &Kind, by_default: bool) -> Result<bool, Failure> {
-    let policy = match pass.subject().metadata().annotations.get(DELETION_POLICY) {
+pub(super) async fn retains(ctx: &ReconcileContext, kind: &Kind, by_default: bool) -> Result<bool, Failure> {
+    let policy = match ctx.object().metadata().annotations.get(DELETION_POLICY) {
         Some(own) => Some(own.clone()),
         None => {
-            let namespace = access::namespace(pass, Source::Server).await?;
+            let namespace = access::namespace(ctx, Source::Server).await?;
             namespace.annotations.get(&format!("{}.{DELETION_POLICY}", kind.service)).cloned()
         }
     };
     if let Some(other) = policy.as_deref().filter(|policy| !["delete", "retain"].contains(policy)) {
         let message =
             format!("The deletion policy {other:?} is neither delete nor retain, so the resource is retained");
-        pass.record(Event::warning("InvalidDeletionPolicy", message));
+        ctx.record(Event::warning("InvalidDeletionPolicy", message));
     }
     Ok(policy.map_or(by_default, |policy| policy != "delete"))
 }

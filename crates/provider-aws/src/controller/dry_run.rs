@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use plumb_api::names::annotation::PAUSED;
 use plumb_managed::{External, Failure, Provider};
-use plumb_runtime::{ApiError, Halt, Key, Object, Pass, Reconciler, Runtime, Selector};
+use plumb_runtime::{ApiError, Key, Object, ReconcileContext, ReconcileError, Reconciler, Runtime, Selector};
 use plumb_status::Report;
 use tokio::sync::{Semaphore, mpsc};
 
@@ -63,27 +63,27 @@ impl Reconciler for DryRun {
         self.provider.attends(object)
     }
 
-    async fn reconcile(&self, pass: &Pass, (): &mut ()) -> Result<Report, Halt> {
+    async fn reconcile(&self, ctx: &ReconcileContext, (): &mut ()) -> Result<Report, ReconcileError> {
         let _turn = self.turns.acquire().await;
-        let result = Box::pin(self.describe(pass)).await.map_err(|failure| failure.message);
+        let result = Box::pin(self.describe(ctx)).await.map_err(|failure| failure.message);
         // Nobody listens once every object has a result.
-        drop(self.results.send((pass.subject().key().clone(), result)));
+        drop(self.results.send((ctx.object().key().clone(), result)));
         Ok(Report::synced())
     }
 }
 
 impl DryRun {
-    async fn describe(&self, pass: &Pass) -> Result<String, Failure> {
-        let subject = pass.subject();
+    async fn describe(&self, ctx: &ReconcileContext) -> Result<String, Failure> {
+        let subject = ctx.object();
         if subject.metadata().annotations.get(PAUSED).is_some_and(|paused| paused == "true") {
             return Ok("paused".into());
         }
         if subject.is_deleting() {
             return Ok("its deletion would go on".into());
         }
-        let (policy, mut memory) = (self.provider.policy(pass).await?, Memory::default());
-        let mut counterpart = self.provider.connect(pass, policy, &mut memory).await?;
-        let Some(observed) = counterpart.observe(pass).await? else {
+        let (policy, mut memory) = (self.provider.policy(ctx).await?, Memory::default());
+        let mut counterpart = self.provider.connect(ctx, policy, &mut memory).await?;
+        let Some(observed) = counterpart.observe(ctx).await? else {
             return if policy.create {
                 Ok("would be created".into())
             } else {

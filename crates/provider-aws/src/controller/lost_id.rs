@@ -1,7 +1,7 @@
 //! Keeps an object of ACK's that has lost its status from making a second resource. No I/O.
 
-use plumb_api::Metadata;
 use plumb_managed::Failure;
+use plumb_object::Metadata;
 use serde_json::json;
 
 use super::claim::Claim;

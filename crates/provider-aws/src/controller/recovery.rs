@@ -8,8 +8,8 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use plumb_api::Metadata;
-use plumb_runtime::{Halt, Pass};
+use plumb_object::Metadata;
+use plumb_runtime::{ReconcileContext, ReconcileError};
 use plumb_status::Event;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -114,15 +114,15 @@ impl Backup {
 }
 
 /// Puts back what a replace has wiped from the pass's subject, if anything.
-pub(super) async fn repair(pass: &Pass, kind: &Kind) -> Result<(), Halt> {
-    let (metadata, object) = (pass.subject().metadata(), pass.subject().content()?);
+pub(super) async fn repair(ctx: &ReconcileContext, kind: &Kind) -> Result<(), ReconcileError> {
+    let (metadata, object) = (ctx.object().metadata(), ctx.object().content()?);
     let repair = Backup::stored(&object["status"]).and_then(|backup| backup.repair(kind, &metadata, &object["spec"]));
     let Some(Repair { patch, restored }) = repair else { return Ok(()) };
-    pass.patch_subject(patch).await.map_err(|halt| halt.while_trying_to("put back what a replace removed"))?;
+    ctx.patch_object(patch).await.map_err(|error| error.while_trying_to("put back what a replace removed"))?;
     if !restored.is_empty() {
         let restored = restored.join(", ");
         let message = format!("Put back {restored} after a replace; use kubectl edit or patch to remove any of it");
-        pass.record(Event::normal("RestoredAfterReplace", message));
+        ctx.record(Event::normal("RestoredAfterReplace", message));
     }
     Ok(())
 }

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use plumb_api::TypeRef;
-use plumb_api::json::items;
 use plumb_managed::{Failure, Outlook, secret_entry};
-use plumb_runtime::{ApiError, Interest, Key, Pass, Watch};
+use plumb_object::TypeRef;
+use plumb_object::json::items;
+use plumb_runtime::{ApiError, Key, Predicate, ReconcileContext, WatchSpec};
 use plumb_status::types::READY;
 use plumb_status::{Condition, Dialect, Truth};
 use serde_json::{Value, json};
@@ -29,12 +29,12 @@ impl Resolved {
 
     pub(super) async fn resolve(
         &mut self,
-        pass: &Pass,
+        ctx: &ReconcileContext,
         kind: &Kind,
         settings: &Settings,
         notes: &mut Vec<Condition>,
     ) -> Result<(), Failure> {
-        let mut resolver = Resolver { pass, settings, notes, has_resolved: false };
+        let mut resolver = Resolver { ctx, settings, notes, has_resolved: false };
         for reference in &kind.references {
             if let Err(failure) = self.fill(reference, &mut resolver).await {
                 let (status, reason) = match &failure.outlook {
@@ -87,7 +87,7 @@ impl Resolved {
 }
 
 struct Resolver<'a> {
-    pass: &'a Pass,
+    ctx: &'a ReconcileContext,
     settings: &'a Settings,
     notes: &'a mut Vec<Condition>,
     has_resolved: bool,
@@ -104,7 +104,7 @@ impl Resolver<'_> {
                 self.key(&stated["from"], &format!("{field}.from"))?,
             ),
         };
-        let value = read(self.pass, &r#type, &key).await.and_then(|found| match referent {
+        let value = read(self.ctx, &r#type, &key).await.and_then(|found| match referent {
             Referent::Secret => of_secret(found.as_deref(), stated["key"].as_str().unwrap_or_default()),
             Referent::Resource { value, .. } => of_resource(found.as_deref(), value),
         });
@@ -115,7 +115,7 @@ impl Resolver<'_> {
     }
 
     fn key(&mut self, named: &Value, field: &str) -> Result<Key, Failure> {
-        let (subject, text) = (self.pass.subject(), |name: &str| named[name].as_str().filter(|text| !text.is_empty()));
+        let (subject, text) = (self.ctx.object(), |name: &str| named[name].as_str().filter(|text| !text.is_empty()));
         let name = text("name").ok_or_else(|| Failure::terminal("InvalidSpec", format!("{field}.name is required")))?;
         let other = text("namespace").filter(|namespace| Some(*namespace) != subject.key().namespace());
         if let Some(other) = other {
@@ -126,11 +126,11 @@ impl Resolver<'_> {
 }
 
 /// An object of a kind that may be installed only later. An error's message continues the object's name.
-pub(crate) async fn read(pass: &Pass, r#type: &TypeRef, key: &Key) -> Result<Option<Arc<Value>>, Failure> {
-    let watch = Watch { role: "Referent", interest: Interest::Everything };
-    let found = async { pass.get_for_certain(&pass.cluster().api(r#type).await?, key, watch).await }.await;
+pub(crate) async fn read(ctx: &ReconcileContext, r#type: &TypeRef, key: &Key) -> Result<Option<Arc<Value>>, Failure> {
+    let watch = WatchSpec { role: "Referent", predicate: Predicate::Everything };
+    let found = async { ctx.get_or_fetch(&ctx.cluster().api(r#type).await?, key, watch).await }.await;
     if let Err(ApiError::UnknownKind { .. }) = found {
-        pass.wake_on_crd_changes().await;
+        ctx.wake_on_crd_changes().await;
     }
     let found = found.map_err(|error| Failure::retryable(format!("cannot be read: {error}")))?;
     Ok(found.map(|found| found.json()).transpose()?)

@@ -2,7 +2,7 @@
 //! either would take the resource from the other.
 
 use plumb_managed::Failure;
-use plumb_runtime::{Interest, Key, Object, Pass, Selector, Watch};
+use plumb_runtime::{Key, Object, Predicate, ReconcileContext, Selector, WatchSpec};
 use plumb_status::Condition;
 use serde_json::Value;
 
@@ -14,7 +14,7 @@ use crate::aws::Aws;
 use crate::model::{Kind, Live};
 
 const REFUSED: &str = "ManagedByAnother";
-const WATCH: Watch = Watch { role: "Rival", interest: Interest::Intent };
+const WATCH: WatchSpec = WatchSpec { role: "Rival", predicate: Predicate::SpecOrMetadata };
 
 /// Another object that holds the resource, and is not read-only.
 pub(super) struct Rival {
@@ -47,14 +47,14 @@ pub(super) fn was_refused(object: &Value) -> bool {
 
 /// The first rival that `counts`. If there is one, a change to it starts the next pass.
 pub(super) async fn find(
-    pass: &Pass,
+    ctx: &ReconcileContext,
     kind: &Kind,
     aws: &Aws,
     live: &Live,
     counts: impl Fn(&Rival) -> bool,
 ) -> Result<Option<Rival>, Failure> {
-    let (api, subject) = (pass.cluster().api(&kind.r#type()).await?, pass.subject());
-    for other in pass.select(&api, Selector::default(), WATCH).await? {
+    let (api, subject) = (ctx.cluster().api(&kind.r#type()).await?, ctx.object());
+    for other in ctx.select(&api, Selector::default(), WATCH).await? {
         if other.key() != subject.key()
             && let Some(rival) = as_rival(&other, kind, aws, live)?
             && counts(&rival)
@@ -62,7 +62,7 @@ pub(super) async fn find(
             return Ok(Some(rival));
         }
     }
-    pass.forget(&api, Selector::default(), WATCH);
+    ctx.forget(&api, Selector::default(), WATCH);
     Ok(None)
 }
 

@@ -1,9 +1,9 @@
 //! IAMRoleSelector: a role, and the objects that are reconciled with it.
 
 use plumb_api::crd::{self, Column};
-use plumb_api::{LabelSelector, Metadata, TypeRef};
 use plumb_managed::Failure;
-use plumb_runtime::{Interest, Pass, Selector, Watch};
+use plumb_object::{LabelSelector, Metadata, TypeRef};
+use plumb_runtime::{Predicate, ReconcileContext, Selector, WatchSpec};
 use plumb_status::Condition;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -70,16 +70,18 @@ pub(crate) fn crd() -> Value {
 
 /// The role of the one selector that fits the object, if any does.
 pub(super) async fn select(
-    pass: &Pass,
+    ctx: &ReconcileContext,
     kind: &Kind,
     namespace: &Metadata,
     notes: &mut Vec<Condition>,
 ) -> Result<Option<String>, Failure> {
-    let api = pass.cluster().api(&TypeRef::new(format!("{CORE_GROUP}/{VERSION}"), KIND)).await?;
+    let api = ctx.cluster().api(&TypeRef::new(format!("{CORE_GROUP}/{VERSION}"), KIND)).await?;
     let mut fitting = Vec::new();
-    for selector in pass.select(&api, Selector::default(), Watch { role: KIND, interest: Interest::Intent }).await? {
+    for selector in
+        ctx.select(&api, Selector::default(), WatchSpec { role: KIND, predicate: Predicate::SpecOrMetadata }).await?
+    {
         let view = selector.view::<RoleSelector>()?;
-        let spec = view.spec.as_ref().filter(|spec| spec.fits(kind, namespace, &pass.subject().metadata()));
+        let spec = view.spec.as_ref().filter(|spec| spec.fits(kind, namespace, &ctx.object().metadata()));
         fitting.extend(spec.map(|spec| (selector.key().to_string(), spec.arn.clone())));
     }
     match &fitting[..] {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use plumb_api::json::items;
+use plumb_object::json::items;
 use serde_json::{Value, json};
 
 use crate::aws::Result;

@@ -6,12 +6,12 @@
 
 use std::sync::Arc;
 
-use plumb_api::TypeRef;
 use plumb_api::names::label::KUBECONFIG_COPY;
 use plumb_api::names::manager;
 use plumb_managed::hidden::digest;
 use plumb_managed::{Failure, secret_entry};
-use plumb_runtime::{Api, Key, Object, Pass, Propagation};
+use plumb_object::TypeRef;
+use plumb_runtime::{Api, Key, Object, Propagation, ReconcileContext};
 use serde_json::json;
 
 use super::SECRETS;
@@ -20,16 +20,16 @@ use crate::api::Specified;
 use crate::api::config::{Credentials, SecretKey, Source, Spec};
 
 /// Brings the copy up to date for a config whose credentials have loaded.
-pub(crate) async fn keep(context: &Context, pass: &Pass, config: &Object) -> Result<(), Failure> {
-    let (api, key) = (secrets(pass).await?, key_of(context, config)?);
+pub(crate) async fn keep(context: &Context, ctx: &ReconcileContext, config: &Object) -> Result<(), Failure> {
+    let (api, key) = (secrets(ctx).await?, key_of(context, config)?);
     let view: Arc<Specified<Spec>> = config.view()?;
     let Credentials { source: Source::Secret, secret_ref: Some(entry), .. } = &view.spec.credentials else {
-        if let Some(copy) = pass.get(&api, &key, SECRETS).await? {
+        if let Some(copy) = ctx.get(&api, &key, SECRETS).await? {
             api.delete(&copy, Propagation::Background).await?;
         }
         return Ok(());
     };
-    let Some(original) = pass.get(&api, &Key::new(Some(&entry.namespace), &entry.name), SECRETS).await? else {
+    let Some(original) = ctx.get(&api, &Key::new(Some(&entry.namespace), &entry.name), SECRETS).await? else {
         return Ok(());
     };
     let copy = json!({
@@ -43,40 +43,40 @@ pub(crate) async fn keep(context: &Context, pass: &Pass, config: &Object) -> Res
         },
         "data": {entry_for(entry): original.content()?["data"][&entry.key]},
     });
-    if let Some(live) = pass.get(&api, &key, SECRETS).await?
-        && !pass.would_change(&api, manager::CROSSPLANE, &copy, &live).await?
+    if let Some(live) = ctx.get(&api, &key, SECRETS).await?
+        && !ctx.would_change(&api, manager::CROSSPLANE, &copy, &live).await?
     {
         return Ok(());
     }
-    pass.apply(&api, manager::CROSSPLANE, &copy).await?;
+    ctx.apply(&api, manager::CROSSPLANE, &copy).await?;
     // Read back, so that the write does not start another pass.
-    Ok(pass.get(&api, &key, SECRETS).await.map(drop)?)
+    Ok(ctx.get(&api, &key, SECRETS).await.map(drop)?)
 }
 
 /// What this entry held when it was last seen.
 pub(super) async fn read(
     context: &Context,
-    pass: &Pass,
+    ctx: &ReconcileContext,
     config: &Object,
     entry: &SecretKey,
 ) -> Result<Option<Vec<u8>>, Failure> {
-    let Some(copy) = pass.get(&secrets(pass).await?, &key_of(context, config)?, SECRETS).await? else {
+    let Some(copy) = ctx.get(&secrets(ctx).await?, &key_of(context, config)?, SECRETS).await? else {
         return Ok(None);
     };
     Ok(secret_entry(&*copy.content()?, &entry_for(entry)))
 }
 
 /// Deletes the copy of a config that nothing needs any more.
-pub(crate) async fn discard(context: &Context, pass: &Pass, config: &Object) -> Result<(), Failure> {
-    let api = secrets(pass).await?;
+pub(crate) async fn discard(context: &Context, ctx: &ReconcileContext, config: &Object) -> Result<(), Failure> {
+    let api = secrets(ctx).await?;
     if let Some(copy) = api.get(&key_of(context, config)?).await? {
         api.delete(&copy, Propagation::Background).await?;
     }
     Ok(())
 }
 
-async fn secrets(pass: &Pass) -> Result<Api, Failure> {
-    Ok(pass.cluster().api(&TypeRef::new("v1", "Secret")).await?)
+async fn secrets(ctx: &ReconcileContext) -> Result<Api, Failure> {
+    Ok(ctx.cluster().api(&TypeRef::new("v1", "Secret")).await?)
 }
 
 fn key_of(context: &Context, config: &Object) -> Result<Key, Failure> {

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use plumb_api::names::label::HIDDEN_VALUES;
-use plumb_api::{Metadata, ObjectRef, OwnerReference, TypeRef, check_labels};
 use plumb_managed::{ConfigName, Failure};
+use plumb_object::{Metadata, ObjectRef, OwnerReference, TypeRef, check_labels};
 use plumb_runtime::Selector;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -51,7 +51,7 @@ pub(super) fn manifests(collection: &Metadata, family: Family, spec: &Spec, foun
     let mut taken = HashSet::new();
     let member = |target: &Arc<Metadata>| {
         let (namespace, name) = (target.namespace.clone(), target.name.clone());
-        let place = ObjectRef { api_version: api_version.clone(), kind: kind.clone(), namespace, name };
+        let place = ObjectRef { r#type: TypeRef::new(api_version, kind), namespace, name };
         let name = format!("{}-{}", collection.name, suffix(&place, &mut taken));
         let target = json!({"name": place.name, "namespace": place.namespace.unwrap_or_default()});
         json!({
@@ -101,8 +101,9 @@ fn is_met(requirement: &Requirement, labels: &BTreeMap<String, String>) -> bool 
 
 /// The real provider's, so that a takeover keeps the members. Of two that it would confuse, the later gets more digits.
 fn suffix(place: &ObjectRef, taken: &mut HashSet<String>) -> String {
-    let (r#type, namespace) = (place.r#type(), place.namespace.as_deref().unwrap_or_default());
-    let identity = format!("{}/{}, Kind={}/{namespace}/{}", r#type.group(), r#type.version(), place.kind, place.name);
+    let (r#type, namespace) = (&place.r#type, place.namespace.as_deref().unwrap_or_default());
+    let identity =
+        format!("{}/{}, Kind={}/{namespace}/{}", r#type.group(), r#type.version(), place.r#type.kind, place.name);
     let hash = hex::encode(Sha256::digest(identity));
     let free = (NAME_DIGITS..hash.len()).map(|digits| hash[..digits].to_owned()).find(|it| taken.insert(it.clone()));
     free.unwrap_or(hash)
@@ -115,7 +116,8 @@ mod tests {
     #[test]
     fn a_member_is_named_by_a_hash_that_grows_on_a_collision() {
         let (api_version, kind) = ("v1".into(), "ConfigMap".into());
-        let place = ObjectRef { api_version, kind, namespace: Some("default".into()), name: "a".into() };
+        let place =
+            ObjectRef { r#type: TypeRef { api_version, kind }, namespace: Some("default".into()), name: "a".into() };
         let mut taken = HashSet::new();
         assert_eq!([suffix(&place, &mut taken), suffix(&place, &mut taken)], ["57e10f3", "57e10f3c"]);
     }

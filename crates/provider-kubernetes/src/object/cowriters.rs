@@ -2,7 +2,7 @@
 
 use plumb_managed::Failure;
 use plumb_managed::hidden::Hidden;
-use plumb_runtime::{Object, Pass};
+use plumb_runtime::{Object, ReconcileContext};
 use serde_json::Value;
 
 use super::ownership::Owner;
@@ -10,8 +10,12 @@ use super::{others, redaction, references, shown, spec_of};
 use crate::api::object::Spec;
 
 /// JSON pointers into `target`, which is the content of `live`.
-pub(super) async fn secret_places(pass: &Pass, live: &Object, target: &Value) -> Result<Vec<String>, Failure> {
-    let (all, subject) = (others::cached(pass).await?, pass.subject());
+pub(super) async fn secret_places(
+    ctx: &ReconcileContext,
+    live: &Object,
+    target: &Value,
+) -> Result<Vec<String>, Failure> {
+    let (all, subject) = (others::cached(ctx).await?, ctx.object());
     let hides_values = |name: &str| {
         let mut named = all.iter().chain([&subject]).filter(|object| object.key().name() == name);
         named.any(|object| object.content().is_ok_and(|object| Hidden::of(&object).is_some()))

@@ -2,11 +2,12 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use plumb_api::ObjectRef;
 use plumb_api::fieldpath::{FieldPath, Segment};
 use plumb_managed::hidden::Hidden;
 use plumb_managed::{ConnectionDetails, Failure};
-use plumb_runtime::Pass;
+use plumb_object::ObjectRef;
+use plumb_object::TypeRef;
+use plumb_runtime::ReconcileContext;
 use serde_json::Value;
 
 use super::{TARGETS, invalid, redaction, secrecy};
@@ -29,10 +30,14 @@ impl Details {
         details.iter().enumerate().map(read).collect::<Result<_, _>>().map(Self)
     }
 
-    pub(super) async fn gather(&self, pass: &Pass, connection: &Connection) -> Result<ConnectionDetails, Failure> {
+    pub(super) async fn gather(
+        &self,
+        ctx: &ReconcileContext,
+        connection: &Connection,
+    ) -> Result<ConnectionDetails, Failure> {
         let mut gathered = ConnectionDetails::new();
         for detail in &self.0 {
-            let value = detail.read(pass, connection).await;
+            let value = detail.read(ctx, connection).await;
             let value = value.map_err(|failure| failure.while_trying_to(format_args!("read {}", detail.source)))?;
             gathered.insert(detail.key.clone(), value);
         }
@@ -46,8 +51,7 @@ impl Detail {
         let required = |value, field| given(value).ok_or_else(|| format!("{field} is required"));
         Ok(Self {
             source: ObjectRef {
-                api_version: required(&detail.api_version, "apiVersion")?,
-                kind: required(&detail.kind, "kind")?,
+                r#type: TypeRef::new(required(&detail.api_version, "apiVersion")?, required(&detail.kind, "kind")?),
                 namespace: given(&detail.namespace),
                 name: required(&detail.name, "name")?,
             },
@@ -56,15 +60,15 @@ impl Detail {
         })
     }
 
-    async fn read(&self, pass: &Pass, connection: &Connection) -> Result<Vec<u8>, Failure> {
-        let api = connection.api(pass, &self.source.r#type()).await?;
+    async fn read(&self, ctx: &ReconcileContext, connection: &Connection) -> Result<Vec<u8>, Failure> {
+        let api = connection.api(ctx, &self.source.r#type).await?;
         let key = api.key(self.source.namespace.as_deref(), &self.source.name);
-        let found = pass.get(&api, &key, TARGETS).await.map_err(|error| connection.failure(error))?;
+        let found = ctx.get(&api, &key, TARGETS).await.map_err(|error| connection.failure(error))?;
         let mut source = found.ok_or_else(|| Failure::retryable("it does not exist"))?.json()?;
         if let Some(hidden) = Hidden::of(&source)
             && self.path.find(&source).is_some_and(|value| !redaction::redacted_in(value).is_empty())
         {
-            let secret = hidden.secret(pass, &connection.client.cluster).await;
+            let secret = hidden.secret(ctx, &connection.client.cluster).await;
             let secret = secret.map_err(|error| connection.failure(error))?;
             source = hidden.restore(&source, secret.as_deref()).map_err(Failure::retryable)?.into();
         }

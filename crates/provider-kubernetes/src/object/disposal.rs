@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use plumb_api::names::annotation::PRUNE;
 use plumb_managed::Failure;
-use plumb_runtime::{Api, ApiError, Object, Pass};
+use plumb_runtime::{Api, ApiError, Object, ReconcileContext};
 use plumb_status::Event;
 use plumb_status::reasons::PRUNE_HELD;
 use serde_json::json;
@@ -22,18 +22,18 @@ const RECHECK: Duration = Duration::from_secs(5);
 
 /// The target, if it exists and may be deleted. An event tells of one that is left.
 pub(super) async fn find_own(
-    pass: &Pass,
+    ctx: &ReconcileContext,
     connection: &Connection,
     owner: &Owner,
     held: &Held,
 ) -> Result<Option<(Api, Arc<Object>)>, Failure> {
     let left = |why: &str| format!("Did not delete {}: {why}", held.place);
-    let (object, found) = (pass.subject().content()?, find_current(pass, connection, held).await);
+    let (object, found) = (ctx.object().content()?, find_current(ctx, connection, held).await);
     // Only the UID tells that another config leads to the same cluster.
     let was_shown = matches!(&found, Ok(Some((_, live))) if shows(&object, live));
     if !held.is_through(&connection.config) && !was_shown {
         let why = format!("it is in the cluster of {}, which the Object no longer uses", held.config);
-        pass.record(Event::warning(LEFT, left(&why)));
+        ctx.record(Event::warning(LEFT, left(&why)));
         return Ok(None);
     }
     let Some((api, live)) = found? else { return Ok(None) };
@@ -44,37 +44,37 @@ pub(super) async fn find_own(
     // the very annotation by which a person lets a held target go.
     let is_approved = json["metadata"]["managedFields"].is_null() && json["metadata"]["annotations"][PRUNE] == "delete";
     if !held.unmarked && !was_applied && !is_approved && !owner.has_applied(&json) {
-        pass.record(Event::warning(LEFT, left("none of its fields were applied by this Object")));
+        ctx.record(Event::warning(LEFT, left("none of its fields were applied by this Object")));
         return Ok(None);
     }
     if live.is_deleting() {
         return Ok(Some((api, live)));
     }
     if json["metadata"]["annotations"][PRUNE] == "orphan" {
-        pass.record(Event::normal(LEFT, left(&format!("it is annotated {PRUNE}=orphan"))));
+        ctx.record(Event::normal(LEFT, left(&format!("it is annotated {PRUNE}=orphan"))));
         return Ok(None);
     }
-    let keeper = match others::stakeholder(pass, held, &live).await? {
+    let keeper = match others::stakeholder(ctx, held, &live).await? {
         Some((keeper, Stake::Keeps)) => keeper,
         Some((other, Stake::Unknown)) if json["metadata"]["annotations"][PRUNE] != "delete" => {
-            return Err(wait_for(pass, &other, held, &api));
+            return Err(wait_for(ctx, &other, held, &api));
         }
         _ => return Ok(Some((api, live))),
     };
-    if !share_a_manager(keeper.key().name(), pass.subject().key().name()) {
+    if !share_a_manager(keeper.key().name(), ctx.object().key().name()) {
         give_up_fields(&api, &live, owner).await?;
     }
-    pass.record(Event::normal(LEFT, left("another Object keeps it")));
+    ctx.record(Event::normal(LEFT, left("another Object keeps it")));
     Ok(None)
 }
 
 /// Watches the place, but asks the server before a deletion: the cache may not have heard yet of a `prune` annotation.
 async fn find_current(
-    pass: &Pass,
+    ctx: &ReconcileContext,
     connection: &Connection,
     held: &Held,
 ) -> Result<Option<(Api, Arc<Object>)>, Failure> {
-    let Some((api, cached)) = connection.find(pass, &held.place, TARGETS).await? else { return Ok(None) };
+    let Some((api, cached)) = connection.find(ctx, &held.place, TARGETS).await? else { return Ok(None) };
     if cached.is_deleting() {
         return Ok(Some((api, cached)));
     }
@@ -83,10 +83,10 @@ async fn find_current(
 }
 
 /// Holds a deletion for an Object that may be taking over the target. A person is asked once that has tried and failed.
-fn wait_for(pass: &Pass, other: &Object, held: &Held, api: &Api) -> Failure {
-    pass.run_again_within(RECHECK);
+fn wait_for(ctx: &ReconcileContext, other: &Object, held: &Held, api: &Api) -> Failure {
+    ctx.run_again_within(RECHECK);
     // A tenant is not told the names in other namespaces.
-    let who = match (pass.subject().key().namespace(), other.key().namespace()) {
+    let who = match (ctx.object().key().namespace(), other.key().namespace()) {
         (Some(ours), Some(theirs)) if ours != theirs => "an Object in another namespace".to_owned(),
         _ => format!("Object {}", other.key()),
     };

@@ -1,7 +1,7 @@
 //! What becomes of an Object's old target when its manifest names another. Nothing here does I/O.
 
-use plumb_api::ObjectRef;
 use plumb_api::names::annotation::PRUNE;
+use plumb_object::ObjectRef;
 use serde_json::Value;
 
 use super::ownership::Owner;
@@ -77,7 +77,7 @@ pub(super) fn question(place: &ObjectRef, plural: &str, why: &str) -> String {
 
 /// Says how to end a hold on a target's deletion.
 pub(super) fn how_to_decide(place: &ObjectRef, plural: &str) -> String {
-    let resource = match place.r#type().group() {
+    let resource = match place.r#type.group() {
         "" => format!("{plural}/{}", place.name),
         group => format!("{plural}.{group}/{}", place.name),
     };
@@ -144,7 +144,7 @@ pub fn targets_on_deletion(object: &Value) -> Vec<(ObjectRef, Fate)> {
         if is_seen && seen["metadata"]["annotations"][PRUNE] == "orphan" {
             targets.push((held.place, Fate::Orphan));
         } else if is_seen || held.is_through(&(&spec.provider_config_ref).into()) {
-            let wraps_an_object = is_seen && is_object(&held.place.r#type());
+            let wraps_an_object = is_seen && is_object(&held.place.r#type);
             targets.push((held.place, Fate::Delete));
             if wraps_an_object {
                 targets.extend(targets_on_deletion(seen));
@@ -204,7 +204,11 @@ mod tests {
     #[test]
     fn a_name_stays_text_in_the_command() {
         let (api_version, kind) = ("example.org/v1".into(), "Disk".into());
-        let place = ObjectRef { api_version, kind, namespace: Some("shop".into()), name: "a'$(b)".into() };
+        let place = ObjectRef {
+            r#type: plumb_object::TypeRef { api_version, kind },
+            namespace: Some("shop".into()),
+            name: "a'$(b)".into(),
+        };
         let question = question(&place, "disks", "it may hold data");
         let words = shlex::split(&question[question.find("kubectl").unwrap()..]).unwrap();
         assert_eq!(

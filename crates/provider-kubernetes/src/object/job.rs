@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use plumb_api::names::annotation::{JOB_DECISION, JOB_SPEC};
 use plumb_managed::{ConfigName, Failure, hidden};
-use plumb_runtime::{Api, ApiError, Object, Pass};
+use plumb_runtime::{Api, ApiError, Object, ReconcileContext};
 use plumb_status::Event;
 use plumb_status::job::{expires, is_finished};
 use serde::{Deserialize, Serialize};
@@ -41,7 +41,7 @@ pub(super) struct Finished {
 /// Tells one run from another, if the manifest is a Job's. The TTL is left out, as it does not change what runs. So are
 /// values from Secrets, as a digest would let its reader test guesses.
 pub(super) fn spec_digest(manifest: &Manifest) -> Option<String> {
-    if manifest.place.api_version != "batch/v1" || manifest.place.kind != "Job" {
+    if manifest.place.r#type.api_version != "batch/v1" || manifest.place.r#type.kind != "Job" {
         return None;
     }
     let mut body = manifest.body.clone();
@@ -166,11 +166,16 @@ pub(super) async fn remove_finalizer(api: &Api, mut job: Arc<Object>) -> Result<
 /// Takes the finalizer off a Job that the Object no longer follows. If its cluster is out of reach, an event says so.
 ///
 /// `followed` is the UID of the Job that it does follow, to which an earlier config may lead as well.
-pub(super) async fn let_go(context: &Context, pass: &Pass, held: &Held, followed: Option<&str>) -> Result<(), Failure> {
+pub(super) async fn let_go(
+    context: &Context,
+    ctx: &ReconcileContext,
+    held: &Held,
+    followed: Option<&str>,
+) -> Result<(), Failure> {
     let place = &held.place;
     let removal = async {
-        let connection = Connection::open(context, pass, &held.config).await?;
-        let api = connection.api(pass, &place.r#type()).await?;
+        let connection = Connection::open(context, ctx, &held.config).await?;
+        let api = connection.api(ctx, &place.r#type).await?;
         Ok::<_, Failure>(match api.get(&api.key(place.namespace.as_deref(), &place.name)).await {
             Ok(Some(job)) if Some(job.uid()) != followed => remove_finalizer(&api, job).await.map(drop),
             other => other.map(drop),
@@ -185,7 +190,7 @@ pub(super) async fn let_go(context: &Context, pass: &Pass, held: &Held, followed
         Ok(Err(failure)) => failure.message,
         Err(_) => "its cluster does not answer".to_owned(),
     };
-    pass.record(Event::warning("LeftFinalizer", format!("{place} may still have the finalizer {FINALIZER}: {why}")));
+    ctx.record(Event::warning("LeftFinalizer", format!("{place} may still have the finalizer {FINALIZER}: {why}")));
     Ok(())
 }
 

@@ -2,9 +2,10 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use plumb_api::ObjectRef;
 use plumb_api::fieldpath::FieldPath;
 use plumb_managed::Failure;
+use plumb_object::ObjectRef;
+use plumb_object::TypeRef;
 use plumb_runtime::Key;
 use serde_json::{Map, Value};
 
@@ -52,7 +53,7 @@ impl Manifest {
     /// Puts it into the form in which the server stores it, so that the two can be compared.
     pub(super) fn fitted(mut self, is_namespaced: bool, has_status: bool) -> Result<Self, Failure> {
         if is_namespaced && self.place.namespace.is_none() {
-            return Err(mistake("metadata.namespace", &format!("is required for a {}", self.place.kind)));
+            return Err(mistake("metadata.namespace", &format!("is required for a {}", self.place.r#type.kind)));
         }
         self.place.namespace.take_if(|_| !is_namespaced);
         if let Some(metadata) = self.body["metadata"].as_object_mut() {
@@ -82,8 +83,7 @@ pub(super) fn place_of(manifest: &Value, default_name: &str) -> Result<ObjectRef
         name => Ok(name),
     };
     Ok(ObjectRef {
-        api_version: required("apiVersion")?,
-        kind: required("kind")?,
+        r#type: TypeRef::new(required("apiVersion")?, required("kind")?),
         namespace: segment("namespace", "metadata.namespace")?,
         name: segment("name", "metadata.name")?.unwrap_or_else(|| default_name.to_owned()),
     })

@@ -1,20 +1,20 @@
 //! Objects of one name in different namespaces have one field manager, so on one target each would undo the other.
 
 use plumb_managed::Failure;
-use plumb_runtime::{Object, Pass};
+use plumb_runtime::{Object, ReconcileContext};
 use serde_json::Value;
 
 use super::ownership::share_a_manager;
 use super::{others, policy_of, shows};
 
 /// Fails if a namesake has the better claim to a target: it had it first or, if both have it, is the older.
-pub(super) async fn give_way(pass: &Pass, target: &Object) -> Result<(), Failure> {
-    let (subject, ours) = (pass.subject(), pass.subject().content()?);
+pub(super) async fn give_way(ctx: &ReconcileContext, target: &Object) -> Result<(), Failure> {
+    let (subject, ours) = (ctx.object(), ctx.object().content()?);
     // Only a newcomer and drift are worth a look at every Object. A plain edit is neither.
     if shows(&ours, target) && ours["status"]["observedGeneration"] != subject.generation() {
         return Ok(());
     }
-    for other in others::cached(pass).await? {
+    for other in others::cached(ctx).await? {
         if !share_a_manager(other.key().name(), subject.key().name()) {
             continue;
         }

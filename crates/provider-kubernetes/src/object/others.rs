@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use plumb_managed::{ConfigName, Failure};
-use plumb_runtime::{ApiError, Interest, Object, Pass, Selector, Watch};
+use plumb_runtime::{ApiError, Object, Predicate, ReconcileContext, Selector, WatchSpec};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -12,34 +12,34 @@ use super::{manifest, policy_of, shown, spec_of};
 use crate::api::object::Spec;
 use crate::api::{CLUSTER_CONFIG, Family, OBJECT};
 
-const OTHERS: Watch = Watch { role: OBJECT, interest: Interest::Existence };
+const OTHERS: WatchSpec = WatchSpec { role: OBJECT, predicate: Predicate::Existence };
 
 /// Every Object but the pass's subject, as the cache has them. Their coming and going starts no pass.
-pub(super) async fn cached(pass: &Pass) -> Result<Vec<Arc<Object>>, ApiError> {
+pub(super) async fn cached(ctx: &ReconcileContext) -> Result<Vec<Arc<Object>>, ApiError> {
     let mut others = Vec::new();
     for family in Family::ALL {
-        let api = pass.cluster().api(&family.kind(OBJECT)).await?;
-        let all = pass.select(&api, Selector::default(), OTHERS).await;
-        pass.forget(&api, Selector::default(), OTHERS);
+        let api = ctx.cluster().api(&family.kind(OBJECT)).await?;
+        let all = ctx.select(&api, Selector::default(), OTHERS).await;
+        ctx.forget(&api, Selector::default(), OTHERS);
         others.extend(all?);
     }
-    let subject = pass.subject();
+    let subject = ctx.object();
     others.retain(|other| other.uid() != subject.uid());
     Ok(others)
 }
 
 /// Those of the UIDs that no Object has. What the cache lacks is checked with the server.
-pub(super) async fn vanished<'a>(pass: &Pass, mut uids: Vec<&'a str>) -> Result<Vec<&'a str>, ApiError> {
+pub(super) async fn vanished<'a>(ctx: &ReconcileContext, mut uids: Vec<&'a str>) -> Result<Vec<&'a str>, ApiError> {
     let mut strike = |objects: Vec<Arc<Object>>| {
         let present: std::collections::HashSet<&str> = objects.iter().map(|object| object.uid()).collect();
         uids.retain(|uid| !present.contains(uid));
         uids.is_empty()
     };
-    if strike(Vec::new()) || strike(cached(pass).await?) {
+    if strike(Vec::new()) || strike(cached(ctx).await?) {
         return Ok(Vec::new());
     }
     for family in Family::ALL {
-        let api = pass.cluster().api(&family.kind(OBJECT)).await?;
+        let api = ctx.cluster().api(&family.kind(OBJECT)).await?;
         strike(api.list(&Selector::default()).await?);
     }
     Ok(uids)
@@ -56,16 +56,16 @@ pub(super) enum Stake {
 
 /// The Object with the greatest stake in a target of this one's, of those that stay and do more than observe.
 pub(super) async fn stakeholder(
-    pass: &Pass,
+    ctx: &ReconcileContext,
     held: &Held,
     target: &Object,
 ) -> Result<Option<(Arc<Object>, Stake)>, Failure> {
     let mut unknown = None;
-    for other in cached(pass).await? {
+    for other in cached(ctx).await? {
         if other.is_deleting() || !may_name(&other, target) {
             continue;
         }
-        let in_same_namespace = other.key().namespace() == pass.subject().key().namespace();
+        let in_same_namespace = other.key().namespace() == ctx.object().key().namespace();
         match stake_of(&*other.content()?, held, target.uid(), in_same_namespace) {
             Some(Stake::Keeps) => return Ok(Some((other, Stake::Keeps))),
             Some(Stake::Unknown) => unknown = Some((other, Stake::Unknown)),

@@ -4,9 +4,9 @@
 
 use std::fmt;
 
-use plumb_api::ObjectRef;
 use plumb_api::names::annotation;
 use plumb_managed::{ConfigName, FINALIZER, Intent, Policy};
+use plumb_object::ObjectRef;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

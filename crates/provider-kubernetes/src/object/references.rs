@@ -4,10 +4,10 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use plumb_api::fieldpath::{FieldPath, Segment};
-use plumb_api::{ObjectRef, TypeRef};
 use plumb_managed::hidden::{self, Hidden};
 use plumb_managed::{Failure, Stage};
-use plumb_runtime::{Api, ApiError, Cluster, Interest, Object, Pass, Watch};
+use plumb_object::{ObjectRef, TypeRef};
+use plumb_runtime::{Api, ApiError, Cluster, Object, Predicate, ReconcileContext, WatchSpec};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, MutexGuard};
 
@@ -18,8 +18,8 @@ use crate::api::{Family, GROUP, NAMESPACED_GROUP, OBJECT};
 use crate::settings::Liberty;
 
 const HOLD_PREFIX: &str = "kubernetes.crossplane.io/referred-by-object-";
-const DEPENDENCIES: Watch = Watch { role: "Referent", interest: Interest::Intent };
-const SOURCES: Watch = Watch { role: "Referent", interest: Interest::Everything };
+const DEPENDENCIES: WatchSpec = WatchSpec { role: "Referent", predicate: Predicate::SpecOrMetadata };
+const SOURCES: WatchSpec = WatchSpec { role: "Referent", predicate: Predicate::Everything };
 const MAX_CONFLICTS: usize = 5;
 
 /// A reference that has been resolved.
@@ -62,7 +62,7 @@ pub(super) fn place_of(reference: &Reference, namespace: Option<&str>) -> Option
     let TypeRef { api_version, kind } =
         if asked.group() == default.group() && kind == OBJECT { default } else { asked };
     let namespace = named.namespace.as_deref().filter(|own| !own.is_empty()).or(namespace).map(Into::into);
-    Some(ObjectRef { api_version, kind, namespace, name: named.name.clone() })
+    Some(ObjectRef { r#type: TypeRef { api_version, kind }, namespace, name: named.name.clone() })
 }
 
 /// Whether a reference could change which object the manifest describes.
@@ -102,15 +102,19 @@ fn paths(reference: &Reference) -> Option<Result<(FieldPath, FieldPath), String>
     Some(parse("patchesFrom.fieldPath", from).and_then(|from| Ok((from, parse("toFieldPath", to)?))))
 }
 
-pub(super) async fn resolve(context: &Context, pass: &Pass, all: &[Reference]) -> Result<Vec<Referent>, Failure> {
-    let (subject, mut referents) = (pass.subject(), Vec::new());
+pub(super) async fn resolve(
+    context: &Context,
+    ctx: &ReconcileContext,
+    all: &[Reference],
+) -> Result<Vec<Referent>, Failure> {
+    let (subject, mut referents) = (ctx.object(), Vec::new());
     for (index, reference) in all.iter().enumerate() {
         let Some(place) = place_of(reference, subject.key().namespace()) else { continue };
         let paths = paths(reference).transpose().map_err(|why| invalid(format!("spec.references[{index}].{why}")))?;
         let resolved = async {
-            let (api, live) = read(context, pass, &place, if paths.is_some() { SOURCES } else { DEPENDENCIES }).await?;
+            let (api, live) = read(context, ctx, &place, if paths.is_some() { SOURCES } else { DEPENDENCIES }).await?;
             let patch = match paths {
-                Some((from, to)) => Some(patch(pass, index, &live, &from, to).await?),
+                Some((from, to)) => Some(patch(ctx, index, &live, &from, to).await?),
                 None => None,
             };
             Ok((api, live, patch))
@@ -123,12 +127,17 @@ pub(super) async fn resolve(context: &Context, pass: &Pass, all: &[Reference]) -
     Ok(referents)
 }
 
-async fn read(context: &Context, pass: &Pass, place: &ObjectRef, watch: Watch) -> Result<(Api, Arc<Object>), Failure> {
-    let found = reader(context, pass, place)?.api(&place.r#type()).await;
+async fn read(
+    context: &Context,
+    ctx: &ReconcileContext,
+    place: &ObjectRef,
+    watch: WatchSpec,
+) -> Result<(Api, Arc<Object>), Failure> {
+    let found = reader(context, ctx, place)?.api(&place.r#type).await;
     if let Err(ApiError::UnknownKind { .. }) = found {
-        pass.wake_on_crd_changes().await;
+        ctx.wake_on_crd_changes().await;
     }
-    let (api, subject) = (found?, pass.subject());
+    let (api, subject) = (found?, ctx.object());
     let (key, tenant) = (api.key(place.namespace.as_deref(), &place.name), subject.key().namespace());
     if key.namespace() != tenant {
         context.settings.permit(tenant, Liberty::References, "refer to anything outside it")?;
@@ -136,8 +145,8 @@ async fn read(context: &Context, pass: &Pass, place: &ObjectRef, watch: Watch) -
     if api.is_namespaced() && key.namespace().is_none() {
         return Err(invalid("the reference needs a namespace"));
     }
-    why_unwatched(pass, &api, watch).await;
-    match pass.get(&api, &key, watch).await? {
+    why_unwatched(ctx, &api, watch).await;
+    match ctx.get(&api, &key, watch).await? {
         Some(live) if live.uid() == subject.uid() => Err(invalid("an Object cannot refer to itself")),
         Some(live) => Ok((api, live)),
         None => Err(Failure::retryable("it does not exist")),
@@ -145,19 +154,25 @@ async fn read(context: &Context, pass: &Pass, place: &ObjectRef, watch: Watch) -
 }
 
 /// Every provider is granted Secrets, ConfigMaps and its own kinds. Any other takes a grant to its service account.
-fn reader(context: &Context, pass: &Pass, place: &ObjectRef) -> Result<Cluster, Failure> {
-    match (place.r#type().group(), &*place.kind) {
-        ("", "Secret" | "ConfigMap") | (GROUP | NAMESPACED_GROUP, _) => Ok(pass.cluster().clone()),
+fn reader(context: &Context, ctx: &ReconcileContext, place: &ObjectRef) -> Result<Cluster, Failure> {
+    match (place.r#type.group(), &*place.r#type.kind) {
+        ("", "Secret" | "ConfigMap") | (GROUP | NAMESPACED_GROUP, _) => Ok(ctx.cluster().clone()),
         _ => Ok(context.clients.injected()?.cluster),
     }
 }
 
-async fn patch(pass: &Pass, index: usize, source: &Object, from: &FieldPath, to: FieldPath) -> Result<Patch, Failure> {
+async fn patch(
+    ctx: &ReconcileContext,
+    index: usize,
+    source: &Object,
+    from: &FieldPath,
+    to: FieldPath,
+) -> Result<Patch, Failure> {
     let read = |source: &Value| from.get(source).cloned().map_err(|error| Failure::retryable(error.to_string()));
     let source = source.json()?;
     let value = read(&source)?;
     if Hidden::of(&source).is_some() && !redaction::redacted_in(&value).is_empty() {
-        let value = read(&*hidden::reveal(pass, source).await?)?;
+        let value = read(&*hidden::reveal(ctx, source).await?)?;
         return Ok(Patch { index, to, value, is_secret: true });
     }
     let has_secret = [&*source, &source["spec"]["forProvider"]["manifest"]].into_iter().any(secrecy::is_secret);
@@ -173,42 +188,46 @@ fn is_identity(path: &FieldPath) -> bool {
 /// `previous_uid` is the one that the Object had before it was restored.
 pub(super) async fn hold(
     context: &Context,
-    pass: &Pass,
+    ctx: &ReconcileContext,
     referent: &Referent,
     previous_uid: Option<&str>,
 ) -> Result<(), Failure> {
     let Referent { place, api, live, .. } = referent;
-    if live.is_deleting() || live.metadata().finalizers.contains(&finalizer(pass)) {
+    if live.is_deleting() || live.metadata().finalizers.contains(&finalizer(ctx)) {
         return Ok(());
     }
-    let held = async { in_turn(context, pass, api, live, true, &abandoned(pass, live, previous_uid).await?).await };
+    let held = async { in_turn(context, ctx, api, live, true, &abandoned(ctx, live, previous_uid).await?).await };
     held.await.map_err(|error| Failure::from(error).while_trying_to(format_args!("put its finalizer on {place}")))
 }
 
-pub(super) async fn let_go(context: &Context, pass: &Pass, place: &ObjectRef) -> Result<(), Failure> {
-    let cluster = reader(context, pass, place)?;
+pub(super) async fn let_go(context: &Context, ctx: &ReconcileContext, place: &ObjectRef) -> Result<(), Failure> {
+    let cluster = reader(context, ctx, place)?;
     let released = async {
         // The provider's service account may not read CRDs, and so would take an unserved kind for one that is gone.
-        let Some(served) = pass.cluster().api_in_any_version(&place.r#type()).await? else { return Ok(()) };
+        let Some(served) = ctx.cluster().api_in_any_version(&place.r#type).await? else { return Ok(()) };
         let api = cluster.api(served.r#type()).await?;
         let Some(live) = api.get(&api.key(place.namespace.as_deref(), &place.name)).await? else { return Ok(()) };
-        in_turn(context, pass, &api, &live, false, &abandoned(pass, &live, None).await?).await
+        in_turn(context, ctx, &api, &live, false, &abandoned(ctx, &live, None).await?).await
     };
     released.await.map_err(|error| Failure::from(error).while_trying_to(format_args!("take its finalizer off {place}")))
 }
 
 /// The finalizers of Objects that no longer exist. A restored referent has them, and nobody else would take them off.
-async fn abandoned(pass: &Pass, referent: &Object, previous_uid: Option<&str>) -> Result<Vec<String>, ApiError> {
-    let (subject, metadata) = (pass.subject(), referent.metadata());
+async fn abandoned(
+    ctx: &ReconcileContext,
+    referent: &Object,
+    previous_uid: Option<&str>,
+) -> Result<Vec<String>, ApiError> {
+    let (subject, metadata) = (ctx.object(), referent.metadata());
     let mut holders: Vec<_> = metadata.finalizers.iter().filter_map(|it| it.strip_prefix(HOLD_PREFIX)).collect();
     holders.retain(|uid| *uid != subject.uid() && Some(*uid) != previous_uid);
-    let vanished = others::vanished(pass, holders).await?;
+    let vanished = others::vanished(ctx, holders).await?;
     Ok(vanished.into_iter().chain(previous_uid).map(|uid| format!("{HOLD_PREFIX}{uid}")).collect())
 }
 
 async fn in_turn(
     context: &Context,
-    pass: &Pass,
+    ctx: &ReconcileContext,
     api: &Api,
     seen: &Arc<Object>,
     held: bool,
@@ -216,22 +235,22 @@ async fn in_turn(
 ) -> Result<(), ApiError> {
     let _turn = context.turns.at(seen).await;
     // The cache has the answer to the patch of whoever went before.
-    let latest = pass.get(api, seen.key(), DEPENDENCIES).await?.unwrap_or_else(|| seen.clone());
-    let has_it = |object: &Object| object.metadata().finalizers.contains(&finalizer(pass));
+    let latest = ctx.get(api, seen.key(), DEPENDENCIES).await?.unwrap_or_else(|| seen.clone());
+    let has_it = |object: &Object| object.metadata().finalizers.contains(&finalizer(ctx));
     // A late cache must not be believed when it says that there is nothing to do.
-    set_hold(pass, api, if has_it(&latest) == held { seen.clone() } else { latest }, held, abandoned).await
+    set_hold(ctx, api, if has_it(&latest) == held { seen.clone() } else { latest }, held, abandoned).await
 }
 
 /// Adds or removes the finalizer of the pass's subject, and removes the `abandoned` ones. An object that is being
 /// deleted can take no new one.
 pub(super) async fn set_hold(
-    pass: &Pass,
+    ctx: &ReconcileContext,
     api: &Api,
     mut live: Arc<Object>,
     held: bool,
     abandoned: &[String],
 ) -> Result<(), ApiError> {
-    let (ours, mut conflicts) = (finalizer(pass), 0);
+    let (ours, mut conflicts) = (finalizer(ctx), 0);
     loop {
         let mut finalizers = live.metadata().finalizers.clone();
         finalizers.retain(|it| !abandoned.contains(it) && (held || *it != ours));
@@ -250,6 +269,6 @@ pub(super) async fn set_hold(
     }
 }
 
-fn finalizer(pass: &Pass) -> String {
-    format!("{HOLD_PREFIX}{}", pass.subject().uid())
+fn finalizer(ctx: &ReconcileContext) -> String {
+    format!("{HOLD_PREFIX}{}", ctx.object().uid())
 }

@@ -27,7 +27,7 @@ pub(super) fn check_creation(object: &Value, manifest: &Manifest) -> Result<(), 
 
 /// Whether the manifest makes all that a backup of the target would have.
 fn is_whole_without_backup(manifest: &Manifest) -> bool {
-    match (manifest.place.r#type().group(), manifest.place.kind.as_str()) {
+    match (manifest.place.r#type.group(), manifest.place.r#type.kind.as_str()) {
         // Their contents are objects of their own.
         ("", "Namespace") | ("apiextensions.k8s.io", "CustomResourceDefinition") => true,
         // Kubernetes would make empty claims, under the names of those in the backup.

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use plumb_api::SecretRef;
 use plumb_api::names::label::HIDDEN_VALUES;
 use plumb_api::names::manager;
-use plumb_api::{OwnerReference, SecretRef, TypeRef};
 use plumb_managed::hidden::{self, Hidden, REDACTED};
 use plumb_managed::{Failure, Stage};
-use plumb_runtime::{Interest, Key, Pass, Propagation, Watch};
+use plumb_object::{OwnerReference, TypeRef};
+use plumb_runtime::{Key, Predicate, Propagation, ReconcileContext, WatchSpec};
 use serde_json::{Map, Value, json};
 
 use super::redaction::{self, Secrets};
@@ -17,24 +18,24 @@ use crate::api::object::Spec;
 use crate::api::{Family, OBJECT};
 use crate::settings::SecretValues;
 
-const SECRETS: Watch = Watch { role: "Secret", interest: Interest::Everything };
+const SECRETS: WatchSpec = WatchSpec { role: "Secret", predicate: Predicate::Everything };
 /// How long values that are no longer hidden are kept for readers that still have the previous status.
 const OVERLAP: Duration = Duration::from_secs(5);
 
 /// The status field for a target, and why its hidden values could not be stored, if so. They are hidden all the same.
 pub(super) async fn at_provider(
     context: &Context,
-    pass: &Pass,
+    ctx: &ReconcileContext,
     target: &Value,
     secrets: &Secrets,
 ) -> Result<(Value, Option<Failure>), Failure> {
     let (mut at_provider, fields) = redacted(context, target, secrets);
-    let object = pass.subject().content()?;
+    let object = ctx.object().content()?;
     if fields.is_empty() && Hidden::of(&object).is_none() {
         return Ok((at_provider, None));
     }
     let secret_ref = hidden::secret_of(&object, &context.namespace);
-    let (secret_version, failure) = match store(pass, &object, &secret_ref, hidden::entries(target, &fields)).await {
+    let (secret_version, failure) = match store(ctx, &object, &secret_ref, hidden::entries(target, &fields)).await {
         Ok(Some(version)) => (version, None),
         Ok(None) => return Ok((at_provider, None)),
         Err(failure) => {
@@ -68,10 +69,14 @@ fn redacted(context: &Context, target: &Value, secrets: &Secrets) -> (Value, Vec
 /// The stored status field with its Secret values hidden, if the real provider or other flags have left any in it.
 ///
 /// It does not need the target, which may have gone or be out of reach for good.
-pub(super) async fn hide_in_stored(context: &Context, pass: &Pass, spec: &Spec) -> Result<Option<Value>, Failure> {
-    let object = pass.subject().content()?;
+pub(super) async fn hide_in_stored(
+    context: &Context,
+    ctx: &ReconcileContext,
+    spec: &Spec,
+) -> Result<Option<Value>, Failure> {
+    let object = ctx.object().content()?;
     let Some(secrets) = exposed_in_stored(context, &object, spec) else { return Ok(None) };
-    Ok(Some(at_provider(context, pass, shown(&object), &secrets).await?.0))
+    Ok(Some(at_provider(context, ctx, shown(&object), &secrets).await?.0))
 }
 
 /// The same for an Object that is being deleted. A new Secret could outlive it, so its readers go without the values.
@@ -103,21 +108,21 @@ fn exposed_in_stored(context: &Context, object: &Value, spec: &Spec) -> Option<S
 
 /// Returns the Secret's resourceVersion, or nothing if there is no Secret any more.
 async fn store(
-    pass: &Pass,
+    ctx: &ReconcileContext,
     object: &Value,
     secret_ref: &SecretRef,
     mut data: Map<String, Value>,
 ) -> Result<Option<String>, Failure> {
-    let api = pass.cluster().api(&TypeRef::new("v1", "Secret")).await?;
+    let api = ctx.cluster().api(&TypeRef::new("v1", "Secret")).await?;
     let key = Key::new(Some(&secret_ref.namespace), &secret_ref.name);
-    let live = pass.get(&api, &key, SECRETS).await?;
+    let live = ctx.get(&api, &key, SECRETS).await?;
     if let (Some(live), Some(stored)) = (&live, Hidden::of(object)) {
         let live = live.content()?;
         for field in &stored.fields {
             let entry = hidden::key(shown(object), field);
             if let Some(value) = live["data"].get(&entry).filter(|_| !data.contains_key(&entry)) {
                 data.insert(entry, value.clone());
-                pass.run_again_within(OVERLAP);
+                ctx.run_again_within(OVERLAP);
             }
         }
     }
@@ -128,7 +133,7 @@ async fn store(
         return Ok(None);
     }
 
-    let owner = OwnerReference::controlled_by(Family::of(pass).kind(OBJECT), &pass.subject().metadata());
+    let owner = OwnerReference::controlled_by(Family::of(ctx).kind(OBJECT), &ctx.object().metadata());
     let secret = json!({
         "apiVersion": "v1",
         "kind": "Secret",
@@ -141,12 +146,12 @@ async fn store(
         "data": data,
     });
     if let Some(live) = live
-        && !pass.would_change(&api, manager::CROSSPLANE, &secret, &live).await?
+        && !ctx.would_change(&api, manager::CROSSPLANE, &secret, &live).await?
     {
         return Ok(Some(live.resource_version().to_owned()));
     }
-    let written = pass.apply(&api, manager::CROSSPLANE, &secret).await?;
+    let written = ctx.apply(&api, manager::CROSSPLANE, &secret).await?;
     // Read back, so that the write does not start another pass.
-    pass.get(&api, &key, SECRETS).await?;
+    ctx.get(&api, &key, SECRETS).await?;
     Ok(Some(written.resource_version().to_owned()))
 }

@@ -1,7 +1,7 @@
 //! An Object's target for the length of one pass.
 
 use plumb_managed::{ConnectionDetails, Created, External, Failure, Intent, Observation};
-use plumb_runtime::Pass;
+use plumb_runtime::ReconcileContext;
 
 use super::{Kept, Leaving};
 
@@ -28,25 +28,25 @@ impl External for Target {
         }
     }
 
-    async fn observe(&mut self, pass: &Pass) -> Result<Option<Observation>, Failure> {
+    async fn observe(&mut self, ctx: &ReconcileContext) -> Result<Option<Observation>, Failure> {
         match self {
-            Self::Kept(kept) => kept.observe(pass).await,
-            Self::Leaving(leaving) => leaving.observe(pass).await,
+            Self::Kept(kept) => kept.observe(ctx).await,
+            Self::Leaving(leaving) => leaving.observe(ctx).await,
         }
     }
 
-    async fn create(&mut self, pass: &Pass) -> Result<Created, Failure> {
-        self.kept()?.apply(pass).await.map(|()| Created::default())
+    async fn create(&mut self, ctx: &ReconcileContext) -> Result<Created, Failure> {
+        self.kept()?.apply(ctx).await.map(|()| Created::default())
     }
 
-    async fn update(&mut self, pass: &Pass, _observed: &Observation) -> Result<(), Failure> {
-        self.kept()?.apply(pass).await
+    async fn update(&mut self, ctx: &ReconcileContext, _observed: &Observation) -> Result<(), Failure> {
+        self.kept()?.apply(ctx).await
     }
 
-    async fn delete(&mut self, pass: &Pass) -> Result<(), Failure> {
+    async fn delete(&mut self, ctx: &ReconcileContext) -> Result<(), Failure> {
         match self {
             Self::Kept(_) => Err(Failure::retryable("the Object is not being deleted")),
-            Self::Leaving(leaving) => leaving.delete(pass).await,
+            Self::Leaving(leaving) => leaving.delete(ctx).await,
         }
     }
 
@@ -57,12 +57,12 @@ impl External for Target {
         }
     }
 
-    async fn claim(&mut self, pass: &Pass) -> Result<(), Failure> {
-        self.kept()?.claim(pass).await
+    async fn claim(&mut self, ctx: &ReconcileContext) -> Result<(), Failure> {
+        self.kept()?.claim(ctx).await
     }
 
-    async fn tidy(&mut self, pass: &Pass) -> Result<(), Failure> {
-        self.kept()?.tidy(pass).await
+    async fn tidy(&mut self, ctx: &ReconcileContext) -> Result<(), Failure> {
+        self.kept()?.tidy(ctx).await
     }
 
     fn held(&self) -> Option<String> {
@@ -72,7 +72,7 @@ impl External for Target {
         }
     }
 
-    async fn connection_details(&mut self, pass: &Pass) -> Result<ConnectionDetails, Failure> {
-        self.kept()?.connection_details(pass).await
+    async fn connection_details(&mut self, ctx: &ReconcileContext) -> Result<ConnectionDetails, Failure> {
+        self.kept()?.connection_details(ctx).await
     }
 }

@@ -16,22 +16,22 @@ use crate::{Api, ApiError, Key, Object};
 
 /// Which changes to an object matter to its reader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Interest {
+pub enum Predicate {
     /// Only that it comes, goes or is replaced.
     Existence,
     /// Its spec and metadata, but not its status.
-    Intent,
+    SpecOrMetadata,
     /// Any change.
     Everything,
 }
 
 /// Why a controller reads something.
 #[derive(Clone, Copy, Debug)]
-pub struct Watch {
+pub struct WatchSpec {
     /// The `type` label of the watch metrics.
     pub role: &'static str,
     /// Which changes start a pass.
-    pub interest: Interest,
+    pub predicate: Predicate,
 }
 
 pub(crate) struct Reads {
@@ -41,7 +41,7 @@ pub(crate) struct Reads {
 }
 
 /// The client that was asked, for what, and which changes matter.
-type Read = (usize, Target, Interest);
+type Read = (usize, Target, Predicate);
 
 struct Dependency {
     /// The fingerprint of the answer that counts, unless it could not come from the cache.
@@ -61,7 +61,7 @@ impl Reads {
     }
 
     /// Answers from the cache if it is live, and else from the server. A failed read is a dependency too.
-    pub(crate) async fn read(&self, api: &Api, target: Target, watch: Watch) -> Result<Answer, ApiError> {
+    pub(crate) async fn read(&self, api: &Api, target: Target, watch: WatchSpec) -> Result<Answer, ApiError> {
         let subscription = self.subscriptions.to(api, watch.role);
         let store = subscription.store();
         store.synced().await;
@@ -69,13 +69,13 @@ impl Reads {
         let found =
             if live { with_content(api, &target, store.find(&target)).await } else { from_server(api, &target).await };
         // A failure to fetch content is retried by whoever asked, and must not look like a change.
-        let seen = live.then(|| fingerprint(&found.clone().unwrap_or_else(|_| store.find(&target)), watch.interest));
-        self.record((api.id(), target, watch.interest), subscription, seen, found.as_ref().ok());
+        let seen = live.then(|| fingerprint(&found.clone().unwrap_or_else(|_| store.find(&target)), watch.predicate));
+        self.record((api.id(), target, watch.predicate), subscription, seen, found.as_ref().ok());
         found
     }
 
     /// Depends on the state of a watch alone, by reading a name that no object has.
-    pub(crate) async fn refusal(&self, api: &Api, watch: Watch) -> Option<String> {
+    pub(crate) async fn refusal(&self, api: &Api, watch: WatchSpec) -> Option<String> {
         let subscription = self.subscriptions.to(api, watch.role);
         subscription.store().synced().await;
         let health = subscription.store().health();
@@ -83,8 +83,8 @@ impl Reads {
             Health::Refused(why) => Some(why.to_string()),
             _ => None,
         };
-        let seen = (refusal.is_none() && health != Health::Lost).then(|| fingerprint(&[], watch.interest));
-        self.record((api.id(), Target::One(Key::named("")), watch.interest), subscription, seen, None);
+        let seen = (refusal.is_none() && health != Health::Lost).then(|| fingerprint(&[], watch.predicate));
+        self.record((api.id(), Target::One(Key::named("")), watch.predicate), subscription, seen, None);
         refusal
     }
 
@@ -100,19 +100,19 @@ impl Reads {
         }
     }
 
-    pub(crate) fn standing(&self, api: &Api, target: Target, watch: Watch) -> Option<Answer> {
-        self.dependencies.lock().get(&(api.id(), target, watch.interest))?.standing.clone()
+    pub(crate) fn standing(&self, api: &Api, target: Target, watch: WatchSpec) -> Option<Answer> {
+        self.dependencies.lock().get(&(api.id(), target, watch.predicate))?.standing.clone()
     }
 
     /// For each answer that the pass stands on, a request that tells whether the server would give the same.
     pub(crate) fn confirmations(&self) -> Vec<impl Future<Output = Result<bool, ApiError>> + use<>> {
         let mut requests = Vec::new();
-        for ((_, target, interest), dependency) in self.dependencies.lock().iter() {
+        for ((_, target, predicate), dependency) in self.dependencies.lock().iter() {
             let api = dependency.subscription.api.clone();
             // CRDs are read only to be woken by them.
             let Some(answer) = dependency.standing.as_ref().filter(|_| !api.resource().headers_only) else { continue };
-            let (target, interest, seen) = (target.clone(), *interest, fingerprint(answer, *interest));
-            requests.push(async move { Ok(fingerprint(&from_server(&api, &target).await?, interest) == seen) });
+            let (target, predicate, seen) = (target.clone(), *predicate, fingerprint(answer, *predicate));
+            requests.push(async move { Ok(fingerprint(&from_server(&api, &target).await?, predicate) == seen) });
         }
         requests
     }
@@ -120,8 +120,8 @@ impl Reads {
     /// Lets the next read of one object count.
     pub(crate) fn reopen(&self, api: &Api, key: &Key) {
         let mut dependencies = self.dependencies.lock();
-        for interest in [Interest::Existence, Interest::Intent, Interest::Everything] {
-            if let Some(dependency) = dependencies.get_mut(&(api.id(), Target::One(key.clone()), interest)) {
+        for predicate in [Predicate::Existence, Predicate::SpecOrMetadata, Predicate::Everything] {
+            if let Some(dependency) = dependencies.get_mut(&(api.id(), Target::One(key.clone()), predicate)) {
                 dependency.standing = None;
             }
         }
@@ -132,8 +132,8 @@ impl Reads {
         self.dependencies.lock().values_mut().for_each(|dependency| dependency.standing = None);
     }
 
-    pub(crate) fn forget(&self, api: &Api, target: Target, watch: Watch) {
-        self.dependencies.lock().remove(&(api.id(), target, watch.interest));
+    pub(crate) fn forget(&self, api: &Api, target: Target, watch: WatchSpec) {
+        self.dependencies.lock().remove(&(api.id(), target, watch.predicate));
     }
 
     /// Lets go of whatever the pass that has ended did not read.
@@ -149,13 +149,13 @@ impl Reads {
 
     /// The same for what the pass under way has read, leaving out whatever changes with a status.
     pub(crate) fn intents_have_changed(&self) -> bool {
-        self.dependencies.lock().iter().any(|(read @ (_, _, interest), dependency)| {
-            *interest != Interest::Everything && dependency.read_in_this_pass && dependency.has_changed(read)
+        self.dependencies.lock().iter().any(|(read @ (_, _, predicate), dependency)| {
+            *predicate != Predicate::Everything && dependency.read_in_this_pass && dependency.has_changed(read)
         })
     }
 
-    pub(crate) fn has_changed(&self, api: &Api, target: Target, watch: Watch) -> bool {
-        let read = (api.id(), target, watch.interest);
+    pub(crate) fn has_changed(&self, api: &Api, target: Target, watch: WatchSpec) -> bool {
+        let read = (api.id(), target, watch.predicate);
         self.dependencies.lock().get(&read).is_some_and(|dependency| dependency.has_changed(&read))
     }
 
@@ -166,10 +166,10 @@ impl Reads {
 }
 
 impl Dependency {
-    fn has_changed(&self, (_, target, interest): &Read) -> bool {
+    fn has_changed(&self, (_, target, predicate): &Read) -> bool {
         let store = self.subscription.store();
         match store.health() {
-            Health::Live => self.seen != Some(fingerprint(&store.find(target), *interest)),
+            Health::Live => self.seen != Some(fingerprint(&store.find(target), *predicate)),
             Health::Lost | Health::Refused(_) => self.seen.is_some(),
             Health::Syncing | Health::Disconnected => false,
         }
@@ -188,6 +188,6 @@ async fn from_server(api: &Api, target: &Target) -> Result<Answer, ApiError> {
     }
 }
 
-fn fingerprint(found: &[Arc<Object>], interest: Interest) -> u64 {
-    found.iter().fold(0, |so_far, object| digest((so_far, object.fingerprint(interest))))
+fn fingerprint(found: &[Arc<Object>], predicate: Predicate) -> u64 {
+    found.iter().fold(0, |so_far, object| digest((so_far, object.fingerprint(predicate))))
 }

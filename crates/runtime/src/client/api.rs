@@ -7,9 +7,9 @@ use bytes::Bytes;
 use http::{Method, StatusCode};
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
-use plumb_api::TypeRef;
-use plumb_api::json::items;
 use plumb_api::names::manager;
+use plumb_object::TypeRef;
+use plumb_object::json::items;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -80,7 +80,7 @@ pub enum Propagation {
     Orphan,
 }
 
-/// The client for one kind in one cluster. Its reads go to the server; a [`crate::Pass`] reads from the cache.
+/// The client for one kind in one cluster. Its reads go to the server; a [`crate::ReconcileContext`] reads from the cache.
 #[derive(Clone)]
 pub struct Api(Arc<Inner>);
 
@@ -203,7 +203,7 @@ impl Api {
         }
     }
 
-    /// Applies an object on the server, whether or not that changes it. A [`crate::Pass`] can tell beforehand.
+    /// Applies an object on the server, whether or not that changes it. A [`crate::ReconcileContext`] can tell beforehand.
     pub async fn apply(&self, manager: &str, object: &Value) -> Result<Arc<Object>, ApiError> {
         self.apply_with(Apply { manager, status: false, dry_run: false }, object).await
     }

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use http::StatusCode;
-use plumb_api::json::{items, text};
+use plumb_object::json::{items, text};
 use serde_json::{Value, json};
 
 use super::api::guard;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use http::StatusCode;
 use parking_lot::Mutex;
-use plumb_api::{Kind, TypeRef};
+use plumb_object::{Kind, TypeRef};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;

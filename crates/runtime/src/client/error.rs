@@ -3,7 +3,7 @@
 use std::error::Error;
 
 use http::StatusCode;
-use plumb_api::TypeRef;
+use plumb_object::TypeRef;
 use serde::Deserialize;
 
 /// Why a request failed. Equal causes give equal messages, because they end up in conditions.

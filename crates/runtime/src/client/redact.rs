@@ -5,7 +5,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use plumb_api::json::{fields, items, text};
+use plumb_object::json::{fields, items, text};
 use serde_json::Value;
 
 use crate::ApiError;

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::client::Apply;
 use crate::object::digest;
-use crate::{Api, Halt, Interest, Object, fields};
+use crate::{Api, Object, Predicate, ReconcileError, fields};
 
 /// The applies that one object's passes have made or found needless.
 #[derive(Default)]
@@ -53,15 +53,16 @@ impl Intended<'_> {
         digest(if self.status { &self.desired["status"] } else { self.desired })
     }
 
-    fn owned(self, object: &Object) -> Result<Value, Halt> {
+    fn owned(self, object: &Object) -> Result<Value, ReconcileError> {
         Ok(fields::owned_of(object, self.manager, self.status)?)
     }
 
     /// Versions with the same outline agree on what we own, which is so told without parsing them. It takes a kind whose
     /// generation follows its spec.
     fn outline(self, object: &Object) -> Option<u64> {
-        let of_spec =
-            || digest((object.fingerprint(Interest::Intent), object.managers().applied_by(self.manager, false)));
+        let of_spec = || {
+            digest((object.fingerprint(Predicate::SpecOrMetadata), object.managers().applied_by(self.manager, false)))
+        };
         (!self.status && self.api.has_status()).then(of_spec)
     }
 }
@@ -69,7 +70,7 @@ impl Intended<'_> {
 impl Entry {
     /// Moves on to another version, if that is sure to hold the same of ours. Returns whether the entry is about it now.
     fn follow(&mut self, apply: Intended<'_>, live: &Object) -> bool {
-        let version = live.fingerprint(Interest::Everything);
+        let version = live.fingerprint(Predicate::Everything);
         if self.version != version && self.outline.is_some_and(|outline| apply.outline(live) == Some(outline)) {
             self.version = version;
         }
@@ -78,7 +79,7 @@ impl Entry {
 }
 
 impl Ledger {
-    pub(super) async fn would_change(&self, apply: Intended<'_>, live: &Object) -> Result<bool, Halt> {
+    pub(super) async fn would_change(&self, apply: Intended<'_>, live: &Object) -> Result<bool, ReconcileError> {
         let desired = apply.digest();
         let mut known = None;
         if let Some(entry) = self.0.lock().get_mut(&apply.id(live)) {
@@ -117,7 +118,7 @@ impl Ledger {
     }
 
     fn enter(&self, apply: Intended<'_>, object: &Object, owned: Option<u64>) {
-        let (desired, version) = (apply.digest(), object.fingerprint(Interest::Everything));
+        let (desired, version) = (apply.digest(), object.fingerprint(Predicate::Everything));
         let entry = Entry { desired, version, outline: apply.outline(object), owned, in_use: true };
         self.0.lock().insert(apply.id(object), entry);
     }

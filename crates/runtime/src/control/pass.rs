@@ -21,7 +21,7 @@ use crate::cache::{Reads, Target};
 use crate::client::{NO_OBJECTS_VERSION, guard};
 
 use crate::slots::Slot;
-use crate::{Api, ApiError, Cluster, Halt, Interest, Key, Object, Selector, Watch};
+use crate::{Api, ApiError, Cluster, Key, Object, Predicate, ReconcileError, Selector, WatchSpec};
 
 /// A call that takes longer gives up its slot, and is looked in on this often.
 const BRIEF: Duration = Duration::from_millis(250);
@@ -36,7 +36,7 @@ const CONFIRMED_AT_ONCE: usize = 16;
 ///
 /// The first read of a thing is the one that counts, until the pass applies that thing or starts over. So a pass that
 /// reads back what it applied is not woken by it, and reading twice cannot hide another writer's change.
-pub struct Pass {
+pub struct ReconcileContext {
     pub(super) shared: Arc<Shared>,
     pub(super) subject: Subject,
     pub(super) reads: Reads,
@@ -57,24 +57,24 @@ pub(super) struct Scratch {
     pub(super) patched: Option<Arc<Value>>,
 }
 
-impl Pass {
+impl ReconcileContext {
     /// The cluster that holds the subject.
     pub fn cluster(&self) -> &Cluster {
         &self.shared.cluster
     }
 
     /// The object to reconcile, with whatever this pass has patched.
-    pub fn subject(&self) -> Arc<Object> {
+    pub fn object(&self) -> Arc<Object> {
         self.subject.object()
     }
 
-    /// An object, as far as the cache knows. Use [`Pass::get_for_certain`] before acting on its absence.
-    pub async fn get(&self, api: &Api, key: &Key, watch: Watch) -> Result<Option<Arc<Object>>, ApiError> {
+    /// An object, as far as the cache knows. Use [`ReconcileContext::get_or_fetch`] before acting on its absence.
+    pub async fn get(&self, api: &Api, key: &Key, watch: WatchSpec) -> Result<Option<Arc<Object>>, ApiError> {
         Ok(self.reads.read(api, Target::One(key.clone()), watch).await?.pop())
     }
 
     /// An object, which is absent only if the API server says so.
-    pub async fn get_for_certain(&self, api: &Api, key: &Key, watch: Watch) -> Result<Option<Arc<Object>>, ApiError> {
+    pub async fn get_or_fetch(&self, api: &Api, key: &Key, watch: WatchSpec) -> Result<Option<Arc<Object>>, ApiError> {
         if let Some(cached) = self.get(api, key, watch).await? {
             return Ok(Some(cached));
         }
@@ -85,7 +85,7 @@ impl Pass {
     }
 
     /// An object as this pass first saw it, so that two steps of one decision agree.
-    pub async fn get_as_seen(&self, api: &Api, key: &Key, watch: Watch) -> Result<Option<Arc<Object>>, ApiError> {
+    pub async fn get_as_seen(&self, api: &Api, key: &Key, watch: WatchSpec) -> Result<Option<Arc<Object>>, ApiError> {
         match self.reads.standing(api, Target::One(key.clone()), watch) {
             Some(mut seen) => Ok(seen.pop()),
             None => self.get(api, key, watch).await,
@@ -98,7 +98,12 @@ impl Pass {
     }
 
     /// The objects that match, ordered by namespace and name.
-    pub async fn select(&self, api: &Api, mut selector: Selector, watch: Watch) -> Result<Vec<Arc<Object>>, ApiError> {
+    pub async fn select(
+        &self,
+        api: &Api,
+        mut selector: Selector,
+        watch: WatchSpec,
+    ) -> Result<Vec<Arc<Object>>, ApiError> {
         selector.namespace.take_if(|namespace| namespace.is_empty() || !api.is_namespaced());
         self.reads.read(api, Target::Matching(selector.into()), watch).await
     }
@@ -109,8 +114,8 @@ impl Pass {
         api.running_mirror().map(|mirror| mirror.store.unowned_children(selector)).unwrap_or_default()
     }
 
-    /// Takes back a [`Pass::select`] whose later answers will not matter.
-    pub fn forget(&self, api: &Api, selector: Selector, watch: Watch) {
+    /// Takes back a [`ReconcileContext::select`] whose later answers will not matter.
+    pub fn forget(&self, api: &Api, selector: Selector, watch: WatchSpec) {
         self.reads.forget(api, Target::Matching(selector.into()), watch);
     }
 
@@ -121,7 +126,7 @@ impl Pass {
 
     /// The same for the CRDs of any cluster.
     pub async fn wake_on_crd_changes_in(&self, cluster: &Cluster) {
-        let watch = Watch { role: "CustomResourceDefinition", interest: Interest::Everything };
+        let watch = WatchSpec { role: "CustomResourceDefinition", predicate: Predicate::Everything };
         let crds = cluster.crd_changes();
         if self.reads.has_changed(crds, Target::all(), watch) {
             self.run_again_within(PUBLICATION_LAG);
@@ -131,12 +136,18 @@ impl Pass {
     }
 
     /// Why the server refuses to let a kind be watched, if it does. A change in that starts a pass.
-    pub async fn watch_refusal(&self, api: &Api, watch: Watch) -> Option<String> {
+    pub async fn watch_refusal(&self, api: &Api, watch: WatchSpec) -> Option<String> {
         self.reads.refusal(api, watch).await
     }
 
     /// Whether applying `desired` would change `live`.
-    pub async fn would_change(&self, api: &Api, manager: &str, desired: &Value, live: &Object) -> Result<bool, Halt> {
+    pub async fn would_change(
+        &self,
+        api: &Api,
+        manager: &str,
+        desired: &Value,
+        live: &Object,
+    ) -> Result<bool, ReconcileError> {
         self.subject.ledger.would_change(Intended { api, manager, status: false, desired }, live).await
     }
 
@@ -147,7 +158,7 @@ impl Pass {
         Ok(self.take_in(apply, apply.send(false).await?))
     }
 
-    /// Like [`Pass::apply`], but only to this version of the object or, without one, only if there is no such object.
+    /// Like [`ReconcileContext::apply`], but only to this version of the object or, without one, only if there is no such object.
     /// Otherwise the decision was made on a stale view, and a new pass follows.
     #[tracing::instrument(name = "apply", level = "trace", skip_all, fields(kind = %api.r#type(), name = desired["metadata"]["name"].as_str()))]
     pub async fn apply_over(
@@ -156,7 +167,7 @@ impl Pass {
         manager: &str,
         desired: &Value,
         live: Option<&Object>,
-    ) -> Result<Arc<Object>, Halt> {
+    ) -> Result<Arc<Object>, ReconcileError> {
         let mut guarded = desired.clone();
         match live {
             Some(live) => guard(&mut guarded, live),
@@ -172,7 +183,7 @@ impl Pass {
             let text = |field: &str| desired["metadata"][field].as_str();
             let found = api.get(&api.key(text("namespace"), text("name").unwrap_or_default())).await?;
             if found.as_deref().map(Object::version) != live.map(Object::version) {
-                return Err(Halt::Superseded);
+                return Err(ReconcileError::Stale);
             }
         }
         Err(error.into())
@@ -187,7 +198,7 @@ impl Pass {
 
     /// Merges a patch into the subject, unless it has changed. The result counts as evaluated.
     #[tracing::instrument(name = "patch", level = "trace", skip_all)]
-    pub async fn patch_subject(&self, patch: Value) -> Result<Arc<Object>, Halt> {
+    pub async fn patch_object(&self, patch: Value) -> Result<Arc<Object>, ReconcileError> {
         let patched = self.subject.merge(patch).await?;
         let mut scratch = self.scratch.lock();
         (scratch.wrote, scratch.patched) = (true, patched.content().ok());
@@ -195,53 +206,53 @@ impl Pass {
     }
 
     /// Asks the server whether the subject's spec and metadata are still those that were evaluated.
-    pub async fn confirm_subject(&self) -> Result<(), Halt> {
+    pub async fn confirm_object(&self) -> Result<(), ReconcileError> {
         self.subject.confirm().await
     }
 
-    /// Asks the server whether all that has been read since [`Pass::start_over`] still holds. A watch can lag by any
+    /// Asks the server whether all that has been read since [`ReconcileContext::start_over`] still holds. A watch can lag by any
     /// time and look healthy, so this comes before whatever cannot be undone.
-    pub async fn confirm_reads(&self) -> Result<(), Halt> {
+    pub async fn confirm_reads(&self) -> Result<(), ReconcileError> {
         let mut answers = futures::stream::iter(self.reads.confirmations()).buffer_unordered(CONFIRMED_AT_ONCE);
         while let Some(holds) = answers.next().await {
             if !holds? {
-                return Err(Halt::Superseded);
+                return Err(ReconcileError::Stale);
             }
         }
         Ok(())
     }
 
     /// Gives the subject a finalizer, if it lacks it.
-    pub async fn add_finalizer(&self, finalizer: &str) -> Result<(), Halt> {
-        let mut finalizers = self.subject().metadata().finalizers.clone();
+    pub async fn add_finalizer(&self, finalizer: &str) -> Result<(), ReconcileError> {
+        let mut finalizers = self.object().metadata().finalizers.clone();
         if !finalizers.iter().any(|present| present == finalizer) {
             finalizers.push(finalizer.to_owned());
-            self.patch_subject(json!({"metadata": {"finalizers": finalizers}})).await?;
+            self.patch_object(json!({"metadata": {"finalizers": finalizers}})).await?;
         }
         Ok(())
     }
 
     /// Takes a finalizer from a subject that is being deleted. If it was the last, there is nothing left to report on.
-    pub async fn remove_finalizer(&self, finalizer: &str) -> Result<(), Halt> {
-        let metadata = self.subject().metadata();
+    pub async fn remove_finalizer(&self, finalizer: &str) -> Result<(), ReconcileError> {
+        let metadata = self.object().metadata();
         let others: Vec<&String> = metadata.finalizers.iter().filter(|present| *present != finalizer).collect();
         if others.len() < metadata.finalizers.len() {
-            self.patch_subject(json!({"metadata": {"finalizers": others}})).await?;
+            self.patch_object(json!({"metadata": {"finalizers": others}})).await?;
         }
-        if others.is_empty() { Err(Halt::Superseded) } else { Ok(()) }
+        if others.is_empty() { Err(ReconcileError::Stale) } else { Ok(()) }
     }
 
     /// The subject's whole status as it would be after a report.
-    pub fn status_after(&self, report: &Report) -> Result<Value, Halt> {
+    pub fn status_after(&self, report: &Report) -> Result<Value, ReconcileError> {
         let (ours, owned) = self.subject.status_after(report)?;
-        Ok(crate::fields::replace_owned(&self.subject().content()?["status"], &owned, ours))
+        Ok(crate::fields::replace_owned(&self.object().content()?["status"], &owned, ours))
     }
 
     /// Fails if the schema would refuse these status fields, for a pass that is about to act on them.
-    pub async fn check_status(&self, fields: Map<String, Value>) -> Result<(), Halt> {
+    pub async fn check_status(&self, fields: Map<String, Value>) -> Result<(), ReconcileError> {
         self.subject.try_out(&Report { fields: Some(fields), ..Report::synced() }).await.map_err(|error| match error {
-            WriteError::Invalid(error) => Halt::Failed(refusal(&error)),
-            WriteError::Halted(halt) => halt,
+            WriteError::Invalid(error) => ReconcileError::Failed(refusal(&error)),
+            WriteError::Halted(error) => error,
         })
     }
 
@@ -250,7 +261,7 @@ impl Pass {
         self.scratch.lock().events.push(Notice { event, about: None });
     }
 
-    /// Like [`Pass::record`], on another object.
+    /// Like [`ReconcileContext::record`], on another object.
     pub fn record_about(&self, api: &Api, object: &Arc<Object>, event: Event) {
         self.scratch.lock().events.push(Notice { event, about: Some((api.clone(), object.clone())) });
     }
@@ -273,7 +284,7 @@ impl Pass {
 
     /// The interval at which the subject's annotation asks for passes, if it does.
     pub fn asked_poll_interval(&self) -> Option<Duration> {
-        let subject = self.subject().content().ok()?;
+        let subject = self.object().content().ok()?;
         let asked = plumb_api::parse_duration(subject["metadata"]["annotations"][POLL_INTERVAL].as_str()?);
         let ignore =
             |error| self.record(Event::warning("InvalidPollInterval", format!("{POLL_INTERVAL} is ignored: {error}")));
@@ -285,7 +296,7 @@ impl Pass {
         self.scratch.lock().wishes.retry = true;
     }
 
-    /// Like [`Pass::retry`], for work that keeps causing itself: if it goes on, only edits start a pass sooner.
+    /// Like [`ReconcileContext::retry`], for work that keeps causing itself: if it goes on, only edits start a pass sooner.
     pub fn slow_down(&self) {
         let wishes = &mut self.scratch.lock().wishes;
         (wishes.retry, wishes.muted) = (true, true);
@@ -293,16 +304,20 @@ impl Pass {
 
     /// Awaits a call to something outside that is safe to abandon. If it is slow, other objects' passes go ahead and
     /// the status says what this one waits for. An edit to the subject, or to a spec that the pass read, ends the wait.
-    pub async fn patiently<T>(&self, what: impl Fn() -> String, call: impl Future<Output = T>) -> Result<T, Halt> {
+    pub async fn await_cancellable<T>(
+        &self,
+        what: impl Fn() -> String,
+        call: impl Future<Output = T>,
+    ) -> Result<T, ReconcileError> {
         let mut call = pin!(call);
         loop {
             if let Ok(answer) = timeout(BRIEF, &mut call).await {
                 return Ok(answer);
             }
             self.scratch.lock().slot = None;
-            let edited = self.subject.has_changed(Interest::Intent) || self.reads.intents_have_changed();
+            let edited = self.subject.has_changed(Predicate::SpecOrMetadata) || self.reads.intents_have_changed();
             if edited || self.shared.stop.is_cancelled() {
-                return Err(Halt::Superseded);
+                return Err(ReconcileError::Stale);
             }
             if self.silence_ends() {
                 self.show_waiting(&what()).await?;
@@ -310,8 +325,8 @@ impl Pass {
         }
     }
 
-    /// Like [`Pass::patiently`], for writes to other objects, which are always awaited to the end.
-    pub async fn to_the_end<T>(&self, what: &str, writes: impl Future<Output = T>) -> T {
+    /// Like [`ReconcileContext::await_cancellable`], for writes to other objects, which are always awaited to the end.
+    pub async fn await_writes<T>(&self, what: &str, writes: impl Future<Output = T>) -> T {
         let mut writes = pin!(writes);
         if let Ok(answer) = timeout(SLOW_WRITES, &mut writes).await {
             return answer;
@@ -327,8 +342,8 @@ impl Pass {
         !left.is_zero() && silence.is_zero()
     }
 
-    async fn show_waiting(&self, what: &str) -> Result<(), Halt> {
-        let conditions = Condition::all_of(&*self.subject().content()?);
+    async fn show_waiting(&self, what: &str) -> Result<(), ReconcileError> {
+        let conditions = Condition::all_of(&*self.object().content()?);
         let is_shown = conditions.iter().any(|condition| condition.r#type == RECONCILING && condition.is_true());
         // Another controller's verdicts would have to be restated, and only the pass's own report can date them.
         let is_inherited = !conditions.is_empty() && conditions.iter().all(|it| it.observed_generation.is_none());
@@ -336,7 +351,7 @@ impl Pass {
             return Ok(());
         }
         match self.subject.write(&Report::slow(&format!("waiting for {what}"))).await {
-            Err(WriteError::Halted(Halt::Superseded)) => Err(Halt::Superseded),
+            Err(WriteError::Halted(ReconcileError::Stale)) => Err(ReconcileError::Stale),
             // Whatever kept this from being written will meet the pass's own report too, and is handled there.
             _ => Ok(()),
         }

@@ -3,7 +3,7 @@
 use plumb_api::names::manager;
 use plumb_status::{Dialect, Report};
 
-use crate::{ApiError, Key, Object, Pass, Unreadable};
+use crate::{ApiError, Key, Object, ReconcileContext, Unreadable};
 
 /// The logic for one kind. The runtime decides when it runs, handles pause, and writes what it reports.
 pub trait Reconciler: Send + Sync + 'static {
@@ -23,10 +23,14 @@ pub trait Reconciler: Send + Sync + 'static {
     }
 
     /// Brings the pass's subject one step closer to its spec, and says how it stands.
-    fn reconcile(&self, pass: &Pass, memory: &mut Self::Memory) -> impl Future<Output = Result<Report, Halt>> + Send;
+    fn reconcile(
+        &self,
+        ctx: &ReconcileContext,
+        memory: &mut Self::Memory,
+    ) -> impl Future<Output = Result<Report, ReconcileError>> + Send;
 
     /// Hears of each report that stands, including those that the runtime makes itself, as for a pause.
-    fn reported(&self, _pass: &Pass, _report: &Report, _memory: &mut Self::Memory) {}
+    fn reported(&self, _pass: &ReconcileContext, _report: &Report, _memory: &mut Self::Memory) {}
 }
 
 /// How a controller presents itself.
@@ -65,33 +69,33 @@ impl Profile {
 
 /// Why a pass ended without a report of its own.
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum Halt {
+pub enum ReconcileError {
     /// The subject has changed or gone, so a verdict would be about the past. A new pass follows.
     #[error("the object has changed")]
-    Superseded,
+    Stale,
     /// The pass could not do its work. The message goes into `Synced`, and the pass is retried.
     #[error("{0}")]
     Failed(String),
 }
 
-impl Halt {
+impl ReconcileError {
     /// Says what was being tried.
     #[must_use]
     pub fn while_trying_to(self, action: impl std::fmt::Display) -> Self {
         match self {
             Self::Failed(message) => Self::Failed(format!("cannot {action}: {message}")),
-            Self::Superseded => self,
+            Self::Stale => self,
         }
     }
 }
 
-impl From<ApiError> for Halt {
+impl From<ApiError> for ReconcileError {
     fn from(error: ApiError) -> Self {
         Self::Failed(error.to_string())
     }
 }
 
-impl From<Unreadable> for Halt {
+impl From<Unreadable> for ReconcileError {
     fn from(error: Unreadable) -> Self {
         Self::Failed(error.to_string())
     }

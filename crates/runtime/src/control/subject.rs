@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::controller::Shared;
 use super::ledger::{Intended, Ledger};
 use crate::client::guard;
-use crate::{ApiError, Halt, Interest, Object, fields, ownership, succession};
+use crate::{ApiError, Object, Predicate, ReconcileError, field_manager_migration, fields, ownership};
 
 /// How often a status write is merged with other writers' and tried again, before a new pass takes over.
 const MAX_CONFLICTS: usize = 5;
@@ -26,12 +26,12 @@ pub(super) struct Subject {
 
 /// Why a status was not written.
 pub(super) enum WriteError {
-    Halted(Halt),
+    Halted(ReconcileError),
     /// The schema refuses it.
     Invalid(ApiError),
 }
 
-impl<E: Into<Halt>> From<E> for WriteError {
+impl<E: Into<ReconcileError>> From<E> for WriteError {
     fn from(error: E) -> Self {
         Self::Halted(error.into())
     }
@@ -60,13 +60,13 @@ impl Subject {
         Some(latest)
     }
 
-    pub(super) fn has_changed(&self, interest: Interest) -> bool {
-        let unevaluated = interest == Interest::Everything && self.merged.load(Ordering::Relaxed);
+    pub(super) fn has_changed(&self, predicate: Predicate) -> bool {
+        let unevaluated = predicate == Predicate::Everything && self.merged.load(Ordering::Relaxed);
         unevaluated
-            || self.latest().is_none_or(|latest| latest.fingerprint(interest) != self.object().fingerprint(interest))
+            || self.latest().is_none_or(|latest| latest.fingerprint(predicate) != self.object().fingerprint(predicate))
     }
 
-    pub(super) async fn merge(&self, patch: Value) -> Result<Arc<Object>, Halt> {
+    pub(super) async fn merge(&self, patch: Value) -> Result<Arc<Object>, ReconcileError> {
         match self.shared.api.merge(&self.object(), patch).await {
             Ok(patched) => {
                 *self.current.lock() = patched.clone();
@@ -75,20 +75,22 @@ impl Subject {
             Err(error) if error.is_conflict() || error.is_not_found() => {
                 // The answer enters the cache, so the next pass does not depend on the watch to see it.
                 self.shared.api.get(self.object().key()).await?;
-                Err(Halt::Superseded)
+                Err(ReconcileError::Stale)
             }
             Err(error) => Err(error.into()),
         }
     }
 
-    pub(super) async fn confirm(&self) -> Result<(), Halt> {
-        let evaluated = self.object().fingerprint(Interest::Intent);
+    pub(super) async fn confirm(&self) -> Result<(), ReconcileError> {
+        let evaluated = self.object().fingerprint(Predicate::SpecOrMetadata);
         let live = self.shared.api.get(self.object().key()).await?;
-        live.filter(|live| live.fingerprint(Interest::Intent) == evaluated).map(drop).ok_or(Halt::Superseded)
+        live.filter(|live| live.fingerprint(Predicate::SpecOrMetadata) == evaluated)
+            .map(drop)
+            .ok_or(ReconcileError::Stale)
     }
 
     /// Everything that we would own of the status after a report, and what we own now.
-    pub(super) fn status_after(&self, report: &Report) -> Result<(Value, Value), Halt> {
+    pub(super) fn status_after(&self, report: &Report) -> Result<(Value, Value), ReconcileError> {
         let profile = &self.shared.profile;
         let current = self.object();
         let (object, mut owned) = (current.content()?, fields::owned_of(&current, profile.manager, true)?);
@@ -122,7 +124,7 @@ impl Subject {
                 Err(error) => return Err(error.into()),
             }
         }
-        Err(Halt::Superseded.into())
+        Err(ReconcileError::Stale.into())
     }
 
     /// Asks the server whether the schema would take a report.
@@ -137,12 +139,12 @@ impl Subject {
 
     /// Makes a status ours that Crossplane wrote, or that was ours until `managedFields` were cleared or its API version
     /// was retired. One that is ours costs no request. Returns false after a conflict.
-    async fn inherit(&self) -> Result<bool, Halt> {
+    async fn inherit(&self) -> Result<bool, ReconcileError> {
         let (object, api, manager) = (self.object(), &self.shared.api, self.shared.profile.manager);
         let mut entries = api.restored_managers(&object, manager, true);
         let managers = object.managers();
-        if entries.is_none() && succession::is_due(&managers) {
-            entries = succession::inherited(&*object.json()?, manager);
+        if entries.is_none() && field_manager_migration::is_due(&managers) {
+            entries = field_manager_migration::inherited(&*object.json()?, manager);
         }
         // If that version has been retired, moving the entry may be all there is to write.
         if entries.is_none() && managers.is_applied_in_another_version(manager, true, &api.r#type().api_version) {
@@ -164,12 +166,13 @@ impl Subject {
     }
 
     /// A verdict still holds if nothing but the status has changed since it was reached.
-    async fn take_in_others_status(&self) -> Result<(), Halt> {
+    async fn take_in_others_status(&self) -> Result<(), ReconcileError> {
         let evaluated = self.object();
         let live = self.shared.api.get(evaluated.key()).await?;
-        let same_spec =
-            live.filter(|live| live.fingerprint(Interest::Intent) == evaluated.fingerprint(Interest::Intent));
-        *self.current.lock() = same_spec.ok_or(Halt::Superseded)?;
+        let same_spec = live.filter(|live| {
+            live.fingerprint(Predicate::SpecOrMetadata) == evaluated.fingerprint(Predicate::SpecOrMetadata)
+        });
+        *self.current.lock() = same_spec.ok_or(ReconcileError::Stale)?;
         self.merged.store(true, Ordering::Relaxed);
         Ok(())
     }

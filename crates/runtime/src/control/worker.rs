@@ -20,7 +20,7 @@ use super::pass::Scratch;
 use super::subject::{Subject, WriteError, refusal};
 use crate::cache::{Listener, Reads, Target};
 use crate::slots::{Slot, URGENT};
-use crate::{Halt, Interest, Object, Pass, Reconciler};
+use crate::{Object, Predicate, ReconcileContext, ReconcileError, Reconciler};
 
 /// How long a report of mere progress waits for the next.
 const PROGRESS_DELAY: Duration = Duration::from_secs(2);
@@ -50,7 +50,7 @@ struct Held {
 pub(super) struct Worker<R: Reconciler> {
     reconciler: Arc<R>,
     memory: R::Memory,
-    pass: Pass,
+    ctx: ReconcileContext,
     pacing: Pacing,
     held: Option<Box<Held>>,
     told: Told,
@@ -63,7 +63,12 @@ impl<R: Reconciler> Worker<R> {
         Self {
             _listener: shared.store().listen(Target::One(object.key().clone()), reads.bell.clone()),
             pacing: Pacing::new(&shared.settings, Instant::now()),
-            pass: Pass { subject: Subject::new(shared.clone(), object), shared, reads, scratch: Default::default() },
+            ctx: ReconcileContext {
+                subject: Subject::new(shared.clone(), object),
+                shared,
+                reads,
+                scratch: Default::default(),
+            },
             reconciler,
             memory: R::Memory::default(),
             held: None,
@@ -75,19 +80,19 @@ impl<R: Reconciler> Worker<R> {
     ///
     /// Boxes keep a sleeping task small: a future has room for all that it ever awaits, and for its arguments twice.
     pub(super) async fn run(mut self: Box<Self>) {
-        let (shared, key) = (self.pass.shared.clone(), self.pass.subject().key().clone());
+        let (shared, key) = (self.ctx.shared.clone(), self.ctx.object().key().clone());
         let mut cause = Some(Cause::Start);
         while let Some(now) = cause {
-            let Some(slot) = shared.stop.run_until_cancelled(take_turn(&self.pass)).await else { break };
-            let is_edited = self.pass.subject.has_changed(Interest::Intent);
-            let Some(object) = self.pass.subject.advance() else { break };
+            let Some(slot) = shared.stop.run_until_cancelled(take_turn(&self.ctx)).await else { break };
+            let is_edited = self.ctx.subject.has_changed(Predicate::SpecOrMetadata);
+            let Some(object) = self.ctx.subject.advance() else { break };
             let span = tracing::info_span!("pass", controller = shared.profile.name, object = %key);
             if self.reconciler.attends(&object) {
                 Box::pin(URGENT.scope(is_edited, self.run_pass(object, now, slot)).instrument(span)).await;
             } else {
                 drop(slot);
                 self.held = None;
-                self.pass.reads.end_pass();
+                self.ctx.reads.end_pass();
                 self.pacing.after_pass(Default::default(), &shared.settings, Instant::now());
             }
             cause = self.rest().await;
@@ -98,24 +103,24 @@ impl<R: Reconciler> Worker<R> {
     }
 
     async fn rest(&mut self) -> Option<Cause> {
-        let stop = self.pass.shared.stop.clone();
+        let stop = self.ctx.shared.stop.clone();
         let mut delayed = false;
         loop {
-            self.pass.subject.latest()?;
+            self.ctx.subject.latest()?;
             let (cause, start) = self.next_start();
             if start <= Instant::now() {
                 if cause == Cause::Change {
-                    let is_edited = || self.pass.subject.has_changed(Interest::Intent);
-                    self.pacing.let_burst_pass(&self.pass.reads.bell, is_edited).await;
+                    let is_edited = || self.ctx.subject.has_changed(Predicate::SpecOrMetadata);
+                    self.pacing.let_burst_pass(&self.ctx.reads.bell, is_edited).await;
                 }
-                self.pass.shared.metrics.woken(delayed);
+                self.ctx.shared.metrics.woken(delayed);
                 return Some(cause);
             }
             delayed = cause == Cause::Change;
             let release = self.held.as_ref().map(|held| held.until).filter(|until| *until < start);
             tokio::select! {
                 () = stop.cancelled() => return None,
-                () = self.pass.reads.bell.notified() => {}
+                () = self.ctx.reads.bell.notified() => {}
                 () = sleep_until(release.unwrap_or(start)) => if release.is_some() {
                     Box::pin(self.release_held()).await;
                 }
@@ -124,10 +129,10 @@ impl<R: Reconciler> Worker<R> {
     }
 
     fn next_start(&self) -> (Cause, Instant) {
-        let (subject, pacing) = (&self.pass.subject, &self.pacing);
-        if subject.has_changed(Interest::Intent) {
+        let (subject, pacing) = (&self.ctx.subject, &self.pacing);
+        if subject.has_changed(Predicate::SpecOrMetadata) {
             (Cause::Change, pacing.earliest)
-        } else if subject.has_changed(Interest::Everything) || self.pass.reads.have_changed() {
+        } else if subject.has_changed(Predicate::Everything) || self.ctx.reads.have_changed() {
             (Cause::Change, pacing.earliest.max(pacing.muted_until))
         } else {
             (Cause::Timer, pacing.earliest.max(pacing.due))
@@ -135,42 +140,44 @@ impl<R: Reconciler> Worker<R> {
     }
 
     async fn run_pass(&mut self, object: Arc<Object>, cause: Cause, slot: Slot) {
-        let _under_way = self.pass.shared.metrics.pass_started();
+        let _under_way = self.ctx.shared.metrics.pass_started();
         // Held to the end, so that all who ask for it share one tree.
         let json = object.content().unwrap_or_default();
         let is_news = cause == Cause::Change || !is_evaluated(&json, object.generation());
         let silence = if is_news { SILENCE_AFTER_CHANGE } else { SILENCE_IN_ROUTINE };
-        *self.pass.scratch.lock() = Scratch { slot, silence, ..Scratch::default() };
+        *self.ctx.scratch.lock() = Scratch { slot, silence, ..Scratch::default() };
 
         let report = match self.reconcile(&json).await {
             Ok(report) => Some(report),
-            Err(Halt::Failed(message)) => Some(Report::failed(&message)),
-            Err(Halt::Superseded) => None,
+            Err(ReconcileError::Failed(message)) => Some(Report::failed(&message)),
+            Err(ReconcileError::Stale) => None,
         };
         let held_until = self.held.take().map(|held| held.until);
         let outcome = match report {
             Some(report) => self.deliver(self.with_unsupported_fields(report, &json), held_until).await,
-            None => Err(Halt::Superseded),
+            None => Err(ReconcileError::Stale),
         };
         let result = match &outcome {
             Ok(report) if report.error().is_none() => "success",
-            Err(Halt::Superseded) => "requeue",
+            Err(ReconcileError::Stale) => "requeue",
             _ => "error",
         };
-        self.pass.shared.metrics.pass_ended(result);
+        self.ctx.shared.metrics.pass_ended(result);
         crate::telemetry::pass_ended(result);
         if let Ok(report) = &outcome {
-            self.reconciler.reported(&self.pass, report, &mut self.memory);
+            self.reconciler.reported(&self.ctx, report, &mut self.memory);
         }
         self.conclude(outcome.as_ref().ok());
     }
 
-    async fn reconcile(&mut self, object: &Value) -> Result<Report, Halt> {
+    async fn reconcile(&mut self, object: &Value) -> Result<Report, ReconcileError> {
         if R::PAUSABLE && object["metadata"]["annotations"][annotation::PAUSED] == "true" {
             return Ok(Report::paused(PAUSED));
         }
-        let pass = AssertUnwindSafe(self.reconciler.reconcile(&self.pass, &mut self.memory));
-        pass.catch_unwind().await.unwrap_or_else(|_| Err(Halt::Failed("internal error: see Plumbline's log".into())))
+        let ctx = AssertUnwindSafe(self.reconciler.reconcile(&self.ctx, &mut self.memory));
+        ctx.catch_unwind()
+            .await
+            .unwrap_or_else(|_| Err(ReconcileError::Failed("internal error: see Plumbline's log".into())))
     }
 
     /// Adds the condition that names the fields which the object uses and we do not act on, if there are any.
@@ -178,35 +185,35 @@ impl<R: Reconciler> Worker<R> {
         if !R::KEEPS_STATUS || report.ending == Ending::Deferred {
             return report;
         }
-        let shared = &self.pass.shared;
+        let shared = &self.ctx.shared;
         let supported = shared.cluster.supported_fields.lock().get(shared.api.r#type()).cloned();
         let Some(condition) = supported.and_then(|supported| supported.condition(object)) else { return report };
-        self.pass.record(Event::warning(&condition.reason, &condition.message));
+        self.ctx.record(Event::warning(&condition.reason, &condition.message));
         report.with(condition)
     }
 
     /// Writes a report or holds it. Returns the report that stands.
-    async fn deliver(&mut self, report: Report, held_until: Option<Instant>) -> Result<Report, Halt> {
+    async fn deliver(&mut self, report: Report, held_until: Option<Instant>) -> Result<Report, ReconcileError> {
         if !R::KEEPS_STATUS {
             // No status remembers what was said before a restart, so the first pass's events count as news.
-            self.pass.scratch.lock().wrote |= report.ending != Ending::Deferred;
+            self.ctx.scratch.lock().wrote |= report.ending != Ending::Deferred;
             return Ok(report);
         }
         let until = held_until.unwrap_or_else(|| Instant::now() + PROGRESS_DELAY);
-        let expects_answer = self.pass.scratch.lock().expects_answer;
+        let expects_answer = self.ctx.scratch.lock().expects_answer;
         if (report.may_wait || expects_answer) && until > Instant::now() {
-            let (status, owned) = self.pass.subject.status_after(&report)?;
-            if status != owned && (expects_answer || is_mere_progress(&*self.pass.subject().content()?, &status)) {
+            let (status, owned) = self.ctx.subject.status_after(&report)?;
+            if status != owned && (expects_answer || is_mere_progress(&*self.ctx.object().content()?, &status)) {
                 self.held = Some(Box::new(Held { report: report.clone(), until }));
                 return Ok(report);
             }
         }
-        write(&self.pass, report).await
+        write(&self.ctx, report).await
     }
 
     async fn release_held(&mut self) {
         let Some(held) = self.held.take() else { return };
-        if !write(&self.pass, held.report).await.is_ok_and(|report| report.error().is_none()) {
+        if !write(&self.ctx, held.report).await.is_ok_and(|report| report.error().is_none()) {
             self.pacing.due = Instant::now();
         }
     }
@@ -215,31 +222,31 @@ impl<R: Reconciler> Worker<R> {
     fn conclude(&mut self, report: Option<&Report>) {
         let retried =
             |report: &Report| report.error().is_some() && !matches!(report.activity, Activity::Stalled { .. });
-        if let Some(event) = report.and_then(|report| event_for(report, self.pass.shared.profile.failure_reason)) {
+        if let Some(event) = report.and_then(|report| event_for(report, self.ctx.shared.profile.failure_reason)) {
             // The reconciler may have told of it already, under a more exact reason.
-            if !self.pass.scratch.lock().events.iter().any(|told| told.event.message == event.message) {
-                self.pass.record(event);
+            if !self.ctx.scratch.lock().events.iter().any(|told| told.event.message == event.message) {
+                self.ctx.record(event);
             }
         }
-        let Scratch { mut wishes, events, wrote, .. } = take(&mut *self.pass.scratch.lock());
+        let Scratch { mut wishes, events, wrote, .. } = take(&mut *self.ctx.scratch.lock());
         self.told.news(events, wrote, report.is_some()).into_iter().for_each(|notice| self.emit(notice));
-        self.pass.reads.end_pass();
+        self.ctx.reads.end_pass();
         if report.is_some_and(|report| report.ending == Ending::Complete) && self.held.is_none() {
-            self.pass.subject.ledger.sweep();
+            self.ctx.subject.ledger.sweep();
         }
-        if self.pass.reads.are_unwatched() {
+        if self.ctx.reads.are_unwatched() {
             wishes.run_within(POLL_IF_UNWATCHED);
         }
         wishes.retry |= report.is_none_or(retried);
         if wishes.retry {
-            self.pass.shared.metrics.retried();
+            self.ctx.shared.metrics.retried();
         }
-        self.pacing.after_pass(wishes, &self.pass.shared.settings, Instant::now());
+        self.pacing.after_pass(wishes, &self.ctx.shared.settings, Instant::now());
     }
 
     fn emit(&self, Notice { event, about }: Notice) {
-        let shared = &self.pass.shared;
-        let (api, object) = about.unwrap_or_else(|| (shared.api.clone(), self.pass.subject()));
+        let shared = &self.ctx.shared;
+        let (api, object) = about.unwrap_or_else(|| (shared.api.clone(), self.ctx.object()));
         shared.events.record(&shared.profile.name, api.r#type(), &object, event);
     }
 }
@@ -249,44 +256,44 @@ fn is_evaluated(object: &Value, generation: i64) -> bool {
     conditions.is_some_and(|conditions| conditions.iter().any(|entry| entry["observedGeneration"] == generation))
 }
 
-async fn take_turn(pass: &Pass) -> Slot {
-    let _queued = pass.shared.metrics.queued();
+async fn take_turn(ctx: &ReconcileContext) -> Slot {
+    let _queued = ctx.shared.metrics.queued();
     let edited = async {
-        while !pass.subject.has_changed(Interest::Intent) {
-            pass.reads.bell.notified().await;
+        while !ctx.subject.has_changed(Predicate::SpecOrMetadata) {
+            ctx.reads.bell.notified().await;
         }
     };
-    pass.shared.slots.take_or_hurry(edited).await
+    ctx.shared.slots.take_or_hurry(edited).await
 }
 
 /// Returns the report that was written, which is another if the schema refused the first.
 #[tracing::instrument(name = "report", level = "trace", skip_all)]
-async fn write(pass: &Pass, mut report: Report) -> Result<Report, Halt> {
-    let mut written = pass.subject.write(&report).await;
+async fn write(ctx: &ReconcileContext, mut report: Report) -> Result<Report, ReconcileError> {
+    let mut written = ctx.subject.write(&report).await;
     // After an upgrade, a CRD gets the field for the record a moment after its objects' first passes.
     if matches!(&written, Err(WriteError::Invalid(error)) if error.to_string().contains(&format!(".status.{RECORD}:")))
         && report.amendments.remove(RECORD).is_some()
     {
-        pass.retry();
-        written = pass.subject.write(&report).await;
+        ctx.retry();
+        written = ctx.subject.write(&report).await;
     }
     if let Err(WriteError::Invalid(error)) = &written {
         report = report.refused(&refusal(error));
-        written = pass.subject.write(&report).await;
+        written = ctx.subject.write(&report).await;
     }
-    let halt = match written {
+    let error = match written {
         Ok(wrote) => {
-            pass.scratch.lock().wrote |= wrote;
+            ctx.scratch.lock().wrote |= wrote;
             return Ok(report);
         }
-        Err(WriteError::Halted(halt)) => halt,
+        Err(WriteError::Halted(error)) => error,
         Err(WriteError::Invalid(error)) => error.into(),
     };
-    if let Halt::Failed(error) = &halt {
+    if let ReconcileError::Failed(error) = &error {
         tracing::error!(error, "cannot write the status; will try again");
-        pass.shared.metrics.status_write_failed();
+        ctx.shared.metrics.status_write_failed();
     }
-    Err(halt)
+    Err(error)
 }
 
 fn event_for(report: &Report, failure_reason: &str) -> Option<Event> {

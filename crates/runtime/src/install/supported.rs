@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use plumb_api::json::{fields, items};
+use plumb_object::json::{fields, items};
 use plumb_status::types::SUPPORTED_FIELDS;
 use plumb_status::{Condition, reasons};
 use serde_json::Value;

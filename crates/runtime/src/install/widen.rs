@@ -3,7 +3,7 @@
 //! The API server hides a field that its CRD lacks, and erases it at the object's next write. The installed CRD may be a
 //! newer Crossplane's, ACK's or Plumbline's, so applying ours as it is would lose what users have stored.
 
-use plumb_api::json::{fields, items};
+use plumb_object::json::{fields, items};
 use serde_json::Value;
 
 pub(super) const PRESERVES: &str = "x-kubernetes-preserve-unknown-fields";

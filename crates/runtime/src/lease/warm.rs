@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use plumb_api::TypeRef;
+use plumb_object::TypeRef;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 

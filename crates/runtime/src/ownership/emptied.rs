@@ -3,7 +3,7 @@
 //! The API server turns those into null, and then refuses a custom resource for having a null where its schema wants an
 //! object or an array. One that is empty before the apply is left alone.
 
-use plumb_api::json::{fields, items};
+use plumb_object::json::{fields, items};
 use serde_json::{Map, Value, json};
 
 use super::Applier;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
-use plumb_api::check_labels;
+use plumb_object::check_labels;
 
 const MAX_BYTES: usize = 4096;
 

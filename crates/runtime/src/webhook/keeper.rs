@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use plumb_api::TypeRef;
 use plumb_api::names::manager;
+use plumb_object::TypeRef;
 use rustls::ServerConfig;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};

@@ -1,7 +1,7 @@
 //! The AdmissionReview that the API server sends, and the one that it gets back.
 
 use http::StatusCode;
-use plumb_api::{Metadata, TypeRef};
+use plumb_object::{Metadata, TypeRef};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

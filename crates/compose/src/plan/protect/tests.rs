@@ -12,7 +12,7 @@ struct Objects(Vec<Value>);
 impl Lookup for Objects {
     type Error = Infallible;
 
-    async fn get(&self, reference: &Reference) -> Result<Option<Document>, Infallible> {
+    async fn get(&self, reference: &ObjectRef) -> Result<Option<Document>, Infallible> {
         Ok(self.0.iter().find(|object| object["metadata"]["name"] == *reference.name).cloned().map(Document::from))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use plumb_api::json::{items, text};
+use plumb_object::json::{items, text};
 use plumb_status::Condition;
 use plumb_xpkg::{Constraint, Version};
 use serde::Serialize;

@@ -1,7 +1,7 @@
 //! Takes a resource that has been found as the object's own, adopts it, or refuses it.
 
 use plumb_managed::Failure;
-use plumb_runtime::Pass;
+use plumb_runtime::ReconcileContext;
 use serde_json::Value;
 
 use super::{Counterpart, default_tag_paths};
@@ -15,12 +15,12 @@ use crate::model::{Kind, Live, State};
 impl Counterpart {
     /// The other object that this one must leave the resource to, if there is one. `is_new` is for a resource that it
     /// did not hold before this pass.
-    async fn rival(&mut self, pass: &Pass, live: &Live, is_new: bool) -> Result<Option<Rival>, Failure> {
+    async fn rival(&mut self, ctx: &ReconcileContext, live: &Live, is_new: bool) -> Result<Option<Rival>, Failure> {
         if self.directives.is_read_only {
             return Ok(None);
         }
         if self.is_leaving() {
-            return rivals::find(pass, self.kind, &self.aws, live, |rival| !rival.is_deleting).await;
+            return rivals::find(ctx, self.kind, &self.aws, live, |rival| !rival.is_deleting).await;
         }
         if !std::mem::take(&mut self.may_have_rival) && !is_new {
             return Ok(None);
@@ -31,16 +31,16 @@ impl Counterpart {
         // Of two that both held it before there was this check, it goes to its maker, or else to the first to ask.
         let is_adopted = self.claim.is_adopted;
         let counts = |rival: &Rival| is_new || rival.is_established || (is_adopted && !rival.is_adopted);
-        rivals::find(pass, self.kind, &self.aws, live, counts).await
+        rivals::find(ctx, self.kind, &self.aws, live, counts).await
     }
 
     /// Takes a resource as the object's own, or refuses to. Returns false if a leaving object has nothing to do with it.
-    pub(super) async fn admit(&mut self, pass: &Pass, live: &Live) -> Result<bool, Failure> {
+    pub(super) async fn admit(&mut self, ctx: &ReconcileContext, live: &Live) -> Result<bool, Failure> {
         let owner = self.claim.judge(self.kind, live);
         let is_new = owner == Owner::Another || !(self.claim.holds(self.kind, live) || self.claim.is_attempted());
         // Even one that may not adopt is told of a rival, since advice to adopt would lead nowhere.
         if (owner != Owner::Unclear || self.directives.fills_spec())
-            && let Some(rival) = self.rival(pass, live, is_new).await?
+            && let Some(rival) = self.rival(ctx, live, is_new).await?
         {
             return if self.is_leaving() { Ok(false) } else { Err(rival.refusal(self.kind)) };
         }

@@ -1,0 +1,20 @@
+//! The object model that every other crate shares. Nothing here does I/O.
+//!
+//! Plumbline handles objects of kinds that it has never heard of, so an object is a `serde_json::Value`. [`ObjectExt`]
+//! gives typed access to its metadata, and an [`ObjectRef`] says which object it is.
+
+mod ext;
+pub mod json;
+mod labels;
+pub mod merge_patch;
+mod metadata;
+mod object_ref;
+mod selector;
+mod type_ref;
+
+pub use ext::{ObjectExt, Owner, PAUSED};
+pub use labels::{MAX_LABEL_VALUE, check_labels};
+pub use metadata::{Metadata, OwnerReference};
+pub use object_ref::{Identity, ObjectRef};
+pub use selector::LabelSelector;
+pub use type_ref::{Kind, TypeRef};
