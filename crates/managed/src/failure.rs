@@ -9,14 +9,14 @@ pub struct Failure {
     /// What went wrong. Equal causes give equal messages.
     pub message: String,
     /// What would help.
-    pub outlook: Outlook,
+    pub class: ErrorClass,
     /// Where it went wrong. The lifecycle fills this in, unless the provider knows better.
     pub stage: Option<Stage>,
 }
 
 /// What would help with a failure.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Outlook {
+pub enum ErrorClass {
     /// Trying again. Nothing was created.
     Retryable,
     /// Trying again, but the call may have taken effect, or part of it.
@@ -24,7 +24,7 @@ pub enum Outlook {
     /// Only a person. The object is Stalled, for this reason.
     Terminal(String),
     /// The object has changed, so there is nothing to report, and a new pass follows.
-    Superseded,
+    Stale,
 }
 
 /// A step of the lifecycle.
@@ -73,17 +73,17 @@ impl Stage {
 impl Failure {
     /// A failure that is retried with backoff.
     pub fn retryable(message: impl Into<String>) -> Self {
-        Self { message: message.into(), outlook: Outlook::Retryable, stage: None }
+        Self { message: message.into(), class: ErrorClass::Retryable, stage: None }
     }
 
     /// A call that may have taken effect.
     pub fn in_doubt(message: impl Into<String>) -> Self {
-        Self { outlook: Outlook::InDoubt, ..Self::retryable(message) }
+        Self { class: ErrorClass::InDoubt, ..Self::retryable(message) }
     }
 
     /// A failure that no retry would cure. The reason is one word.
     pub fn terminal(reason: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { outlook: Outlook::Terminal(reason.into()), ..Self::retryable(message) }
+        Self { class: ErrorClass::Terminal(reason.into()), ..Self::retryable(message) }
     }
 
     /// Says where it went wrong, unless that is known already.
@@ -100,22 +100,22 @@ impl Failure {
 
     /// The report of a pass that ends with it, which says nothing of `Ready` yet.
     pub fn report(&self) -> Report {
-        match &self.outlook {
-            Outlook::Terminal(reason) => Report::stalled(reason, &self.message),
+        match &self.class {
+            ErrorClass::Terminal(reason) => Report::stalled(reason, &self.message),
             _ => Report::failed(&self.message),
         }
     }
 
     /// Whether only a person can help.
     pub fn is_terminal(&self) -> bool {
-        matches!(self.outlook, Outlook::Terminal(_))
+        matches!(self.class, ErrorClass::Terminal(_))
     }
 }
 
 impl From<ReconcileError> for Failure {
     fn from(error: ReconcileError) -> Self {
         match error {
-            ReconcileError::Stale => Self { outlook: Outlook::Superseded, ..Self::retryable(error.to_string()) },
+            ReconcileError::Stale => Self { class: ErrorClass::Stale, ..Self::retryable(error.to_string()) },
             ReconcileError::Failed(message) => Self::retryable(message),
         }
     }
@@ -123,7 +123,7 @@ impl From<ReconcileError> for Failure {
 
 impl From<Failure> for ReconcileError {
     fn from(failure: Failure) -> Self {
-        if failure.outlook == Outlook::Superseded { Self::Stale } else { Self::Failed(failure.message) }
+        if failure.class == ErrorClass::Stale { Self::Stale } else { Self::Failed(failure.message) }
     }
 }
 

@@ -22,7 +22,7 @@ mod verdict;
 pub use attempt::LastCreate;
 pub use connection::{ConnectionDetails, secret_entry};
 pub use conventions::{Conventions, Creation, FINALIZER};
-pub use failure::{Failure, Outlook, Stage};
+pub use failure::{ErrorClass, Failure, Stage};
 pub use lifecycle::Managed;
 pub use metrics::ManagedMetrics;
 pub use observation::{Difference, Observation, Phase};

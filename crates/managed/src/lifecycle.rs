@@ -13,7 +13,7 @@ use self::steps::Steps;
 use crate::decision::Standing;
 use crate::metrics::{KindMetrics, Tally};
 use crate::verdict::Evidence;
-use crate::{Conventions, ManagedMetrics, Outlook, Provider, Stage, requests};
+use crate::{Conventions, ErrorClass, ManagedMetrics, Provider, Stage, requests};
 
 /// Reconciles one managed kind.
 pub struct Managed<P> {
@@ -71,7 +71,7 @@ impl<P: Provider> Reconciler for Managed<P> {
         let mut evidence = Evidence { was_ready, deleting: ctx.object().is_deleting(), ..Evidence::default() };
         let outcome = Steps::new(self, ctx, &mut evidence).run(memory).await;
         // An update that is refused for good would otherwise be sent again at each such look.
-        let is_refused = matches!(&outcome, Err(failure) if matches!(failure.outlook, Outlook::Terminal(_)));
+        let is_refused = matches!(&outcome, Err(failure) if matches!(failure.class, ErrorClass::Terminal(_)));
         self.look_again_once_settled(ctx, evidence.was_updated && !is_refused, &mut memory.unsettled_until);
         let mut report = match &outcome {
             Ok(Standing::Paused) => return Ok(evidence.rested(Standing::Paused)),
@@ -84,7 +84,7 @@ impl<P: Provider> Reconciler for Managed<P> {
                 }
                 report
             }
-            Err(failure) if failure.outlook == Outlook::Superseded => return Err(ReconcileError::Stale),
+            Err(failure) if failure.class == ErrorClass::Stale => return Err(ReconcileError::Stale),
             Err(failure) => {
                 ctx.record(Event::warning(failure.stage.unwrap_or(Stage::Observe).event_reason(), &failure.message));
                 evidence.failed(failure)

@@ -36,7 +36,7 @@ pub trait Provider: Send + Sync + 'static {
         memory: &mut Self::Memory,
     ) -> impl Future<Output = Result<Self::External, Failure>> + Send;
 
-    /// Undoes [`External::claim`], just before the finalizer goes. An orphaning object gets here without connecting.
+    /// Undoes [`External::acquire`], just before the finalizer goes. An orphaning object gets here without connecting.
     fn release(&self, _pass: &ReconcileContext) -> impl Future<Output = Result<(), Failure>> + Send {
         async { Ok(()) }
     }
@@ -80,21 +80,21 @@ pub trait External: Send {
     }
 
     /// Takes hold of whatever the object uses. The intent has been saved, and nothing has been changed yet.
-    fn claim(&mut self, _pass: &ReconcileContext) -> impl Future<Output = Result<(), Failure>> + Send {
+    fn acquire(&mut self, _pass: &ReconcileContext) -> impl Future<Output = Result<(), Failure>> + Send {
         async { Ok(()) }
     }
 
     /// Clears away what earlier specs left behind, now that the thing exists and needs no update.
-    fn tidy(&mut self, _pass: &ReconcileContext) -> impl Future<Output = Result<(), Failure>> + Send {
+    fn clean_up(&mut self, _pass: &ReconcileContext) -> impl Future<Output = Result<(), Failure>> + Send {
         async { Ok(()) }
     }
 
-    /// What [`External::tidy`] would not delete unasked, and how a person decides. The object is Stalled meanwhile.
-    fn held(&self) -> Option<String> {
+    /// What [`External::clean_up`] would not delete unasked, and how a person decides. The object is Stalled meanwhile.
+    fn held_deletion(&self) -> Option<String> {
         None
     }
 
-    /// The content of the connection Secret. It is asked for after [`External::tidy`], if the object names one.
+    /// The content of the connection Secret. It is asked for after [`External::clean_up`], if the object names one.
     fn connection_details(
         &mut self,
         _pass: &ReconcileContext,

@@ -5,7 +5,7 @@ mod query;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use plumb_api::crd::{self, Column};
-use plumb_managed::{Failure, Outlook};
+use plumb_managed::{ErrorClass, Failure};
 use plumb_object::TypeRef;
 use plumb_runtime::{
     ApiError, Controller, Key, Object, Predicate, ReconcileContext, ReconcileError, Reconciler, Runtime, Selector,
@@ -140,8 +140,8 @@ impl Reconciler for Exporter {
             ctx.add_finalizer(FINALIZER).await?;
             self.export(ctx).await
         };
-        let report = outcome.clone().unwrap_or_else(|failure| match &failure.outlook {
-            Outlook::Terminal(reason) => Report::stalled(reason, &failure.message),
+        let report = outcome.clone().unwrap_or_else(|failure| match &failure.class {
+            ErrorClass::Terminal(reason) => Report::stalled(reason, &failure.message),
             _ => Report::failed(&failure.message),
         });
         Ok(conditions::complete(report, outcome.as_ref().err(), &*ctx.object().content()?))

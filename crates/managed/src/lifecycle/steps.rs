@@ -14,7 +14,7 @@ use crate::attempt::{self, Marks};
 use crate::decision::{Action, Facts, Standing, before_observing, decide};
 use crate::observation::name_fields;
 use crate::verdict::{Evidence, Sight};
-use crate::{Creation, External, Failure, Intent, Outlook, Policy, Provider, Stage, connection};
+use crate::{Creation, ErrorClass, External, Failure, Intent, Policy, Provider, Stage, connection};
 
 pub(super) struct Steps<'a, P> {
     managed: &'a Managed<P>,
@@ -101,7 +101,7 @@ impl<'a, P: Provider> Steps<'a, P> {
         let spec = self.evidence.found().and_then(|found| found.late_initialized.clone());
         let finalize = !self.facts.claimed && !without_finalizer;
         self.save(annotations, finalize, spec.filter(|_| policy.late_initialize)).await?;
-        external.claim(self.ctx).await.map_err(|failure| failure.at(Stage::References))
+        external.acquire(self.ctx).await.map_err(|failure| failure.at(Stage::References))
     }
 
     async fn create(&mut self, external: &mut P::External) -> Result<(), Failure> {
@@ -110,8 +110,8 @@ impl<'a, P: Provider> Steps<'a, P> {
         let recorded = self.managed.conventions.creation != Creation::Repeatable;
         let mut marks = match &outcome {
             Ok(_) if recorded => attempt::succeeded(Timestamp::now()),
-            Err(failure) if recorded && failure.outlook == Outlook::InDoubt => attempt::begun(Timestamp::now()),
-            Err(failure) if recorded && failure.outlook != Outlook::Superseded => attempt::failed(Timestamp::now()),
+            Err(failure) if recorded && failure.class == ErrorClass::InDoubt => attempt::begun(Timestamp::now()),
+            Err(failure) if recorded && failure.class != ErrorClass::Stale => attempt::failed(Timestamp::now()),
             _ => Marks::new(),
         };
         if let Ok(created) = &outcome {
@@ -163,8 +163,8 @@ impl<'a, P: Provider> Steps<'a, P> {
             self.ctx.record(Event::normal("PendingExternalResource", message));
         }
         if matches!(standing, Standing::Matching | Standing::Tolerated) {
-            self.change(external.tidy(self.ctx)).await.map_err(|failure| failure.at(Stage::Delete))?;
-            self.evidence.held = external.held();
+            self.change(external.clean_up(self.ctx)).await.map_err(|failure| failure.at(Stage::Delete))?;
+            self.evidence.held = external.held_deletion();
             self.publish(external).await.map_err(|failure| failure.at(Stage::Publish))?;
         }
         Ok(standing)
@@ -203,7 +203,7 @@ impl<'a, P: Provider> Steps<'a, P> {
     /// What a create has made is so even if the object was edited meanwhile, and may be the only way to find the thing.
     async fn save_outcome(&self, marks: Marks) -> Result<(), Failure> {
         let saved = self.save(marks.clone(), false, None).await;
-        if saved.as_ref().is_err_and(|failure| failure.outlook == Outlook::Superseded) {
+        if saved.as_ref().is_err_and(|failure| failure.class == ErrorClass::Stale) {
             let subject = self.ctx.object();
             let api = self.ctx.cluster().api(&connection::type_of(&*subject.content()?)).await?;
             let merged =

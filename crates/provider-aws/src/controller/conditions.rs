@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use plumb_managed::{Failure, Outlook};
+use plumb_managed::{ErrorClass, Failure};
 use plumb_status::types::{READY, SYNCED, UP_TO_DATE};
 use plumb_status::{Condition, Report, Truth, reasons};
 use serde_json::Value;
@@ -47,8 +47,8 @@ pub(crate) fn complete(report: Report, failure: Option<&Failure>, object: &Value
 
 fn errors(failure: Option<&Failure>, object: &Value) -> Vec<Condition> {
     let present = failure.map(|failure| {
-        let (r#type, reason) = match &failure.outlook {
-            Outlook::Terminal(reason) => (TERMINAL, reason.as_str()),
+        let (r#type, reason) = match &failure.class {
+            ErrorClass::Terminal(reason) => (TERMINAL, reason.as_str()),
             _ => (RECOVERABLE, reasons::RECONCILE_ERROR),
         };
         Condition::new(r#type, true, reason).because(&failure.message)

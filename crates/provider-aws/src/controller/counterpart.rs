@@ -331,7 +331,7 @@ impl External for Counterpart {
         Intent { annotations, without_finalizer: self.directives.is_read_only && !self.claim.is_adopted }
     }
 
-    async fn claim(&mut self, ctx: &ReconcileContext) -> Result<(), Failure> {
+    async fn acquire(&mut self, ctx: &ReconcileContext) -> Result<(), Failure> {
         self.adoption_turn = None;
         let misspelt = self.directives.ignored.unknown(self.kind);
         if !misspelt.is_empty() {
@@ -378,7 +378,7 @@ impl External for Counterpart {
     }
 
     /// The resource matches, so what the spec has dropped is back at its default, and is for others to set again.
-    async fn tidy(&mut self, ctx: &ReconcileContext) -> Result<(), Failure> {
+    async fn clean_up(&mut self, ctx: &ReconcileContext) -> Result<(), Failure> {
         if self.directives.is_read_only || self.live()?.state != State::Available {
             return Ok(());
         }

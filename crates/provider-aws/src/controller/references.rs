@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use plumb_managed::{Failure, Outlook, secret_entry};
+use plumb_managed::{ErrorClass, Failure, secret_entry};
 use plumb_object::TypeRef;
 use plumb_object::json::items;
 use plumb_runtime::{ApiError, Key, Predicate, ReconcileContext, WatchSpec};
@@ -37,8 +37,8 @@ impl Resolved {
         let mut resolver = Resolver { ctx, settings, notes, has_resolved: false };
         for reference in &kind.references {
             if let Err(failure) = self.fill(reference, &mut resolver).await {
-                let (status, reason) = match &failure.outlook {
-                    Outlook::Terminal(reason) => (Truth::False, reason.as_str()),
+                let (status, reason) = match &failure.class {
+                    ErrorClass::Terminal(reason) => (Truth::False, reason.as_str()),
                     _ => (Truth::Unknown, "Waiting"),
                 };
                 notes.push(Condition::new(REFERENCES_RESOLVED, status, reason).because(&failure.message));

@@ -57,15 +57,15 @@ impl External for Target {
         }
     }
 
-    async fn claim(&mut self, ctx: &ReconcileContext) -> Result<(), Failure> {
+    async fn acquire(&mut self, ctx: &ReconcileContext) -> Result<(), Failure> {
         self.kept()?.claim(ctx).await
     }
 
-    async fn tidy(&mut self, ctx: &ReconcileContext) -> Result<(), Failure> {
+    async fn clean_up(&mut self, ctx: &ReconcileContext) -> Result<(), Failure> {
         self.kept()?.tidy(ctx).await
     }
 
-    fn held(&self) -> Option<String> {
+    fn held_deletion(&self) -> Option<String> {
         match self {
             Self::Kept(kept) => kept.held(),
             Self::Leaving(_) => None,
