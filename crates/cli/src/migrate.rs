@@ -8,8 +8,8 @@ use anyhow::{Context, Result, bail};
 use clap::Args as _;
 use plumb_api::wording::printable;
 use plumb_inspect::Connection;
-use plumb_inspect::print::Syntax;
 use plumb_migrate::{CheckOptions, Level, Pace, Progress, Switch};
+use plumb_terminal::Syntax;
 
 use crate::reach::Functions;
 use crate::screen;

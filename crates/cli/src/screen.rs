@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
 use plumb_api::wording::printable;
-use plumb_inspect::print::Look;
+use plumb_terminal::Look;
 use terminal_size::terminal_size_of;
 
 /// Prints text that is already safe to show. Breaks once nobody reads, which is no error.

@@ -1,8 +1,9 @@
 //! `plumb trace`: a resource with everything below it.
 
 use anyhow::Result;
-use plumb_inspect::print::{self, Look, Syntax};
+use plumb_inspect::print;
 use plumb_inspect::{Connection, Dependencies, Extent, Follower, Found, Loader, Revisions, Target, Tree};
+use plumb_terminal::{Look, Syntax};
 
 use crate::screen;
 

@@ -1,7 +1,8 @@
 //! `plumb ui`: serves the page until it is interrupted.
 
 use anyhow::{Context, Result};
-use plumb_inspect::{Address, Connection, Target, Ui};
+use plumb_inspect::{Connection, Target, Ui};
+use plumb_object::ObjectRef;
 
 use crate::screen::say;
 
@@ -40,7 +41,7 @@ pub(crate) async fn run(args: Args) -> Result<()> {
     let start = match target {
         Some(target) => {
             target.name.as_ref().context("to start at one resource, write KIND NAME or KIND/NAME")?;
-            target.find(&session, false).await?.first().map(Address::of)
+            target.find(&session, false).await?.first().map(ObjectRef::to)
         }
         None => None,
     };

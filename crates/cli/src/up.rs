@@ -13,10 +13,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use plumb_api::manifest::{self, Manifest};
 use plumb_api::wording::count;
-use plumb_inspect::text::quoted;
 use plumb_inspect::{Connection, Ui};
 use plumb_local::Binaries;
 use plumb_node::EngineChoice;
+use plumb_terminal::quoted;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use self::board::Board;

@@ -5,8 +5,9 @@ mod wait;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use plumb_inspect::print::{self, Syntax};
+use plumb_inspect::print;
 use plumb_inspect::{Connection, Diagnosis, Extent, Fleet, Loader, Session, Target, Tree};
+use plumb_terminal::Syntax;
 
 use crate::screen;
 

@@ -10,6 +10,7 @@ use std::collections::{BTreeSet, HashMap};
 use futures::future::join_all;
 use jiff::Timestamp;
 use plumb_api::names::annotation::EXTERNAL_NAME;
+use plumb_object::ObjectRef;
 use plumb_status::types::{READY, UP_TO_DATE};
 use plumb_status::{Condition, Truth};
 use serde::Serialize;
@@ -17,8 +18,9 @@ use serde::Serialize;
 use self::advice::Advice;
 pub(crate) use self::events::{Event, events_about};
 pub(crate) use self::rivals::Contest;
+use crate::object_id::id;
 use crate::tree::listed_as_unready;
-use crate::{Address, Found, Health, Node, Relation, Session, Standing, Tree};
+use crate::{Found, Health, Node, Relation, Session, Standing, Tree};
 
 /// The reason of a cause that is a parent's disagreement with its children.
 pub(crate) const CONTRADICTION: &str = "Contradiction";
@@ -40,11 +42,11 @@ pub struct Cause {
     /// Whether it keeps a root from being Ready.
     pub blocks: bool,
     /// The resources, of which there is at least one.
-    pub resources: Vec<Address>,
+    pub resources: Vec<ObjectRef>,
     /// The message of each, in the same order. They are alike, but may differ in what matters.
     pub messages: Vec<String>,
     /// The way from a root to the first of them, with both ends.
-    pub path: Vec<Address>,
+    pub path: Vec<ObjectRef>,
     /// How many roots it lies under.
     pub roots: usize,
     /// The pipeline step that fails.
@@ -104,14 +106,14 @@ impl Diagnosis {
             .filter_map(|it| it.places.first())
             .flat_map(|(tree, node)| rivals::near(&trees[*tree], *node));
         let mut named = BTreeSet::new();
-        Self { contests: contests.filter(|contest| named.insert(contest.resource.id())).collect(), causes }
+        Self { contests: contests.filter(|contest| named.insert(id(&contest.resource))).collect(), causes }
     }
 }
 
 impl Cause {
     fn new(tree: &Tree, index: usize, statement: &Standing, flags: &str) -> Self {
         let mut path: Vec<_> =
-            [index].into_iter().chain(tree.ancestors(index)).map(|it| tree.nodes()[it].address.clone()).collect();
+            [index].into_iter().chain(tree.ancestors(index)).map(|it| tree.nodes()[it].reference.clone()).collect();
         path.reverse();
         Self {
             health: statement.health,
@@ -134,7 +136,7 @@ impl Cause {
         self.roots += usize::from(self.places.last().is_none_or(|last| last.0 != place.0));
         self.since = self.since.into_iter().chain(statement.since).min();
         self.messages.push(statement.message);
-        self.resources.push(node.address.clone());
+        self.resources.push(node.reference.clone());
         self.places.push(place);
     }
 }
@@ -167,7 +169,7 @@ fn waits_for(parent: &Node, child: &Node) -> bool {
     !parent.standing.is_settled
         && (child.standing.ready != Some(Truth::True)
             || listed.zip(child.key()).is_none_or(|(keys, key)| keys.contains(&key))
-            || up_to_date(parent).is_some_and(|lag| lag.message.contains(&child.address.mention())))
+            || up_to_date(parent).is_some_and(|lag| lag.message.contains(&child.message_prefix())))
 }
 
 /// The nodes whose trouble is their own, each with the statement that shows it.
@@ -250,7 +252,7 @@ fn likeness(node: &Node, statement: &Standing) -> (Health, String) {
     if node.flaw().is_some() {
         return (statement.health, statement.message.clone());
     }
-    let Address { r#type, namespace, name } = &node.address;
+    let ObjectRef { r#type, namespace, name } = &node.reference;
     let own = [Some(name.as_str()), namespace.as_deref(), node.key(), node.annotation(EXTERNAL_NAME)];
     let is_particular = |word: &str| {
         own.contains(&Some(word))

@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Result, bail};
 use futures::{StreamExt, stream};
+use plumb_object::ObjectRef;
 use serde_json::Value;
 
+use crate::object_id::{id, id_of};
 use crate::session::{Filter, Scope};
-use crate::{Address, Catalog, Extent, Health, Loader, Resource, Session, Standing, Tree, tree};
+use crate::{Catalog, Extent, Health, Loader, Resource, Session, Standing, Tree, tree};
 
 /// More unhealthy trees than this add nothing to a summary.
 const MAX_EXAMINED: usize = 1000;
@@ -53,7 +55,7 @@ impl Fleet {
     async fn examine(session: &Session, roots: Vec<(Health, Value)>) -> Self {
         let (mut fleet, mut unwell) = (Self::default(), Vec::new());
         for (health, object) in roots {
-            *fleet.tally.entry(Address::of(&object).r#type.kind).or_default().entry(health).or_default() += 1;
+            *fleet.tally.entry(ObjectRef::to(&object).r#type.kind).or_default().entry(health).or_default() += 1;
             if health != Health::Ready {
                 unwell.push((health, object));
             }
@@ -72,15 +74,15 @@ impl Fleet {
 }
 
 fn health_of(object: &Value, catalog: &Catalog) -> Health {
-    Standing::of(object, catalog.get(&Address::of(object).r#type).map(|it| &**it)).health
+    Standing::of(object, catalog.get(&ObjectRef::to(object).r#type).map(|it| &**it)).health
 }
 
 /// Those that are no member of another. One that calls itself Ready is only as well as the worst of its members.
 fn roots_among(objects: Vec<Value>, catalog: &Catalog) -> Vec<(Health, Value)> {
-    let indices: HashMap<String, usize> = objects.iter().map(|it| Address::of(it).id()).zip(0..).collect();
+    let indices: HashMap<String, usize> = objects.iter().map(id_of).zip(0..).collect();
     let mut parents = HashMap::new();
     for (parent, object) in objects.iter().enumerate() {
-        let members = tree::members(object, catalog).into_iter().filter_map(|member| indices.get(&member.id()));
+        let members = tree::members(object, catalog).into_iter().filter_map(|member| indices.get(&id(&member)));
         parents.extend(members.map(|member| (*member, parent)));
     }
     let own: Vec<Health> = objects.iter().map(|object| health_of(object, catalog)).collect();
@@ -121,7 +123,7 @@ mod tests {
 
     fn roots(objects: &[&Value]) -> Vec<String> {
         let found = roots_among(objects.iter().copied().cloned().collect(), &catalog());
-        found.iter().map(|(health, root)| format!("{} {health:?}", Address::of(root).name)).collect()
+        found.iter().map(|(health, root)| format!("{} {health:?}", ObjectRef::to(root).name)).collect()
     }
 
     #[test]

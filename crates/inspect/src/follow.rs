@@ -6,11 +6,13 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use plumb_object::ObjectRef;
 use tokio::time::{Instant, timeout_at};
 
+use crate::object_id::{id, id_of};
 use crate::session::{Change, Content, Feeds, Scope};
 use crate::tree::{Packages, is_package};
-use crate::{Address, Found, Loader, Tree};
+use crate::{Found, Loader, Tree};
 
 /// Changes come in bursts, and one look serves a whole burst.
 const GATHER: Duration = Duration::from_millis(150);
@@ -20,7 +22,7 @@ const RECHECK: Duration = Duration::from_secs(3);
 /// The trees below some roots, as they change.
 pub struct Follower {
     loader: Loader,
-    roots: Vec<Address>,
+    roots: Vec<ObjectRef>,
     feeds: Feeds,
     /// When to look next, if there is a reason to.
     due: Option<Instant>,
@@ -29,7 +31,7 @@ pub struct Follower {
 
 impl Follower {
     /// Makes no request yet.
-    pub fn new(loader: Loader, roots: Vec<Address>) -> Self {
+    pub fn new(loader: Loader, roots: Vec<ObjectRef>) -> Self {
         let feeds = Feeds::new(loader.session().clone(), Content::Names);
         Self { loader, roots, feeds, due: Some(Instant::now()), has_gaps: false }
     }
@@ -69,10 +71,10 @@ impl Follower {
         let objects = &mut self.loader.known.objects;
         match change {
             Change::Put(object) | Change::Gone(object) => {
-                objects.remove(&Address::of(&object).id()).is_some() || Packages::includes(&scope.resource.r#type)
+                objects.remove(&id_of(&object)).is_some() || Packages::includes(&scope.resource.r#type)
             }
             Change::Began(_) | Change::Failed(_) => {
-                let prefix = Address::new(scope.resource.r#type.clone(), scope.namespace.as_deref(), "").id();
+                let prefix = id(&ObjectRef::new(scope.resource.r#type.clone(), scope.namespace.as_deref(), ""));
                 objects.retain(|id, _| !id.starts_with(&prefix));
                 true
             }
@@ -85,13 +87,13 @@ impl Follower {
         let has_packages = self.roots.iter().any(|root| is_package(&root.r#type));
         let mut scopes = if has_packages { self.loader.package_scopes() } else { Vec::new() };
         let known = &mut self.loader.known;
-        let ids: HashSet<String> = nodes().map(|node| node.address.id()).collect();
+        let ids: HashSet<String> = nodes().map(|node| id(&node.reference)).collect();
         known.objects.retain(|id, _| ids.contains(id));
         // An Object's copy of its target changes with the Object.
         let here = nodes().filter(|node| !matches!(node.found, Found::Reported(_) | Found::Unobserved));
-        scopes.extend(here.filter_map(|node| known.catalog.scope_of(&node.address)));
+        scopes.extend(here.filter_map(|node| known.catalog.scope_of(&node.reference)));
         for node in nodes().filter(|node| matches!(node.found, Found::Reported(_))) {
-            known.objects.remove(&node.address.id());
+            known.objects.remove(&id(&node.reference));
         }
         self.feeds.cover(scopes);
         self.has_gaps = nodes().any(|node| matches!(node.found, Found::Failed(_) | Found::Unserved));

@@ -4,21 +4,20 @@
 //! does so again after each change. Judging a tree and finding its [`Cause`]s is synchronous, and goes by the objects'
 //! JSON alone, so it does not matter which controller wrote them.
 
-mod address;
 mod cause;
 mod fleet;
 mod follow;
 mod load;
+mod object_id;
 pub mod print;
 mod session;
 mod standing;
 #[cfg(test)]
 mod testing;
-pub mod text;
+mod timestamp;
 mod tree;
 mod ui;
 
-pub use address::Address;
 pub use cause::{Cause, Diagnosis, stall};
 pub use fleet::Fleet;
 pub use follow::Follower;

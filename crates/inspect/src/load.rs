@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use plumb_api::names::label;
+use plumb_object::ObjectRef;
 use serde_json::Value;
 
+use crate::object_id::{id, id_of};
 use crate::session::{Filter, Scope, is_forbidden};
 use crate::tree::{Known, Packages, Want, is_package};
-use crate::{Address, Extent, Found, Session, Tree};
+use crate::{Extent, Found, Session, Tree};
 
 /// From this many objects of one kind and namespace on, one list is cheaper than a request for each.
 const WORTH_A_LIST: usize = 12;
@@ -40,17 +42,17 @@ impl Loader {
     }
 
     /// Takes note of objects that have just been read, and returns their addresses.
-    pub fn learn(&mut self, objects: impl IntoIterator<Item = Value>) -> Vec<Address> {
+    pub fn learn(&mut self, objects: impl IntoIterator<Item = Value>) -> Vec<ObjectRef> {
         let learn = |object| {
-            let address = Address::of(&object);
-            self.known.objects.insert(address.id(), Found::Live(Arc::new(object)));
-            address
+            let reference = ObjectRef::to(&object);
+            self.known.objects.insert(id(&reference), Found::Live(Arc::new(object)));
+            reference
         };
         objects.into_iter().map(learn).collect()
     }
 
     /// A tree for each root. What cannot be read shows as such in its place. Safe to cancel.
-    pub async fn load(&mut self, roots: &[Address]) -> Vec<Tree> {
+    pub async fn load(&mut self, roots: &[ObjectRef]) -> Vec<Tree> {
         self.known.catalog = self.session.catalog();
         if roots.iter().any(|root| is_package(&root.r#type)) {
             self.load_packages().await;
@@ -80,7 +82,7 @@ impl Loader {
     async fn list_families(&mut self, wants: &[Want]) {
         let mut batches: BTreeMap<String, (Scope, Vec<&Want>)> = BTreeMap::new();
         for want in wants.iter().filter(|want| want.family.is_some()) {
-            if let Some(scope) = self.known.catalog.scope_of(&want.address) {
+            if let Some(scope) = self.known.catalog.scope_of(&want.reference) {
                 batches.entry(scope.key()).or_insert((scope, Vec::new())).1.push(want);
             }
         }
@@ -92,9 +94,10 @@ impl Loader {
     }
 
     async fn get_each(&mut self, wants: Vec<Want>) {
-        let mut unread: HashMap<String, Address> = wants.into_iter().map(|it| (it.address.id(), it.address)).collect();
+        let mut unread: HashMap<String, ObjectRef> =
+            wants.into_iter().map(|it| (id(&it.reference), it.reference)).collect();
         unread.retain(|id, _| !self.known.objects.contains_key(id));
-        let reads: Vec<_> = unread.into_values().map(|address| get(&self.session, address)).collect();
+        let reads: Vec<_> = unread.into_values().map(|reference| get(&self.session, reference)).collect();
         let found: Vec<_> = stream::iter(reads).buffer_unordered(self.concurrency).collect().await;
         self.known.objects.extend(found);
     }
@@ -124,18 +127,18 @@ async fn list_wanted(session: &Session, scope: Scope, wants: Vec<&Want>) -> Vec<
         ..=MAX_NAMED_FAMILIES => format!("{} in ({})", label::COMPOSITE, Vec::from_iter(families).join(",")),
         _ => label::COMPOSITE.to_owned(),
     };
-    let ids: BTreeSet<String> = wants.iter().map(|want| want.address.id()).collect();
+    let ids: BTreeSet<String> = wants.iter().map(|want| id(&want.reference)).collect();
     let mut objects = session.list(&scope, &Filter::Labels(selector)).await.unwrap_or_default();
-    objects.retain(|object| ids.contains(&Address::of(object).id()));
+    objects.retain(|object| ids.contains(&id_of(object)));
     objects
 }
 
-async fn get(session: &Session, address: Address) -> (String, Found) {
-    let found = match session.get(&address).await {
+async fn get(session: &Session, reference: ObjectRef) -> (String, Found) {
+    let found = match session.get(&reference).await {
         Ok(Some(object)) => Found::Live(Arc::new(object)),
         Ok(None) => Found::Missing,
         Err(error) if is_forbidden(&error) => Found::Forbidden(error.to_string()),
         Err(error) => Found::Failed(error.to_string()),
     };
-    (address.id(), found)
+    (id(&reference), found)
 }

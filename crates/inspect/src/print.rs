@@ -6,10 +6,8 @@ mod explanation;
 mod table;
 
 use anstyle::{AnsiColor, Style};
-use jiff::Timestamp;
-use plumb_api::wording::printable;
 
-pub use self::document::{Syntax, diagnosis_document, tree_document, trees_document};
+pub use self::document::{diagnosis_document, tree_document, trees_document};
 pub use self::dot::dot;
 pub use self::explanation::{explanation, progress, summary};
 pub use self::table::table;
@@ -18,27 +16,6 @@ use crate::{Found, Health, Node};
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
 const ODD: Style = AnsiColor::Magenta.on_default();
-
-/// Where and when text is shown.
-#[derive(Clone, Copy, Debug)]
-pub struct Look {
-    /// Whether to use colour.
-    pub colour: bool,
-    /// How many columns there are, if that is known.
-    pub width: Option<usize>,
-    /// Whether to shorten nothing.
-    pub wide: bool,
-    /// The moment that ages are counted up to.
-    pub now: Timestamp,
-}
-
-impl Look {
-    /// The one way by which text reaches a terminal.
-    fn paint(&self, style: Style, text: &str) -> String {
-        let text = printable(text);
-        if self.colour && !text.is_empty() { format!("{style}{text}{style:#}") } else { text }
-    }
-}
 
 fn style_of(health: Health) -> Style {
     match health {

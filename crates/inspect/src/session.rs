@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use parking_lot::RwLock;
+use plumb_object::ObjectRef;
 use plumb_object::json::text;
 use plumb_runtime::{ApiError, Cluster, Metrics};
 use prometheus_client::registry::Registry;
@@ -21,7 +22,6 @@ pub use self::connection::Connection;
 pub(crate) use self::feed::{Change, Content, Feeds};
 pub(crate) use self::scope::{Filter, Scope};
 pub use self::target::Target;
-use crate::Address;
 
 const JSON: &str = "application/json";
 const PAGE_SIZE: usize = 500;
@@ -94,7 +94,7 @@ impl Session {
     }
 
     /// The object, if it exists.
-    pub(crate) async fn get(&self, address: &Address) -> Result<Option<Value>, ApiError> {
+    pub(crate) async fn get(&self, address: &ObjectRef) -> Result<Option<Value>, ApiError> {
         let unknown = || ApiError::UnknownKind { r#type: address.r#type.clone(), nearest: None };
         let scope = self.catalog().scope_of(address).ok_or_else(unknown)?;
         match self.read(scope.path_of(&address.name)?, JSON).await {

@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::Resource;
-use crate::text::time;
+use crate::timestamp::parse_time;
 
 /// The reason of an object on which no controller has said anything.
 pub(crate) const NO_STATUS: &str = "NoStatus";
@@ -126,7 +126,7 @@ impl Standing {
     }
 
     fn since(self, moment: &str) -> Self {
-        Self { since: time(moment), ..self }
+        Self { since: parse_time(moment), ..self }
     }
 
     fn echo_if(self, may_be_echo: bool) -> Self {
@@ -298,7 +298,7 @@ impl<'a> Account<'a> {
 
     fn behind(&self) -> Option<Standing> {
         let edits = items(&self.object["metadata"]["managedFields"]).iter().filter(|it| it["subresource"] != "status");
-        let since = edits.filter_map(|entry| time(text(&entry["time"]))).max();
+        let since = edits.filter_map(|entry| parse_time(text(&entry["time"]))).max();
         self.stale
             .as_ref()
             .map(|_| Standing { since, ..Standing::new(Health::Pending, STALE, "it has not acted on its latest spec") })

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use plumb_object::ObjectRef;
 use serde_json::{Value, json};
 
+use crate::object_id::{id, id_of};
 use crate::tree::{Known, Packages};
-use crate::{Address, Catalog, Extent, Found, Tree};
+use crate::{Catalog, Extent, Found, Tree};
 
 pub(crate) const THEN: &str = "2026-01-01T00:00:00Z";
 
@@ -82,7 +84,7 @@ pub(crate) fn failing(kind: &str, name: &str, message: &str) -> Value {
 }
 
 pub(crate) fn composing<'a>(mut composite: Value, children: impl IntoIterator<Item = &'a Value>) -> Value {
-    composite["spec"]["crossplane"]["resourceRefs"] = children.into_iter().map(|it| json!(Address::of(it))).collect();
+    composite["spec"]["crossplane"]["resourceRefs"] = children.into_iter().map(|it| json!(ObjectRef::to(it))).collect();
     composite
 }
 
@@ -95,13 +97,13 @@ pub(crate) fn tree_with<'a>(extent: Extent, objects: impl IntoIterator<Item = &'
     let objects: Vec<Value> = objects.into_iter().cloned().collect();
     let mut known = Known {
         catalog: Arc::new(catalog()),
-        objects: objects.iter().map(|it| (Address::of(it).id(), Found::Live(Arc::new(it.clone())))).collect(),
+        objects: objects.iter().map(|it| (id_of(it), Found::Live(Arc::new(it.clone())))).collect(),
         packages: Packages { objects: objects.clone(), unlisted: Vec::new() },
     };
     loop {
-        match Tree::build(&Address::of(&objects[0]), &known, extent) {
+        match Tree::build(&ObjectRef::to(&objects[0]), &known, extent) {
             Ok(tree) => return tree,
-            Err(wants) => known.objects.extend(wants.iter().map(|want| (want.address.id(), Found::Missing))),
+            Err(wants) => known.objects.extend(wants.iter().map(|want| (id(&want.reference), Found::Missing))),
         }
     }
 }

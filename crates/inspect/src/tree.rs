@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use plumb_api::names::{annotation, label};
+use plumb_object::ObjectRef;
 use plumb_status::Condition;
 use plumb_status::types::UP_TO_DATE;
 use serde::Serialize;
@@ -17,7 +18,8 @@ pub(crate) use self::contradiction::{Contradiction, listed_as_unready};
 use self::links::Link;
 pub use self::packages::{Dependencies, Revisions};
 pub(crate) use self::packages::{Need, Packages, is_package};
-use crate::{Address, Catalog, Health, Standing};
+use crate::object_id::id;
+use crate::{Catalog, Health, Standing};
 
 /// Real trees are a handful of levels deep.
 pub(crate) const MAX_DEPTH: usize = 32;
@@ -83,7 +85,7 @@ pub enum Relation {
 #[derive(Clone, Debug)]
 pub struct Node {
     /// Where it is.
-    pub address: Address,
+    pub reference: ObjectRef,
     /// What it is to its parent.
     pub relation: Relation,
     /// What is there.
@@ -122,6 +124,11 @@ impl Node {
         })
     }
 
+    /// `(Kind namespace/name): `, which in a composite's `UpToDate` message comes before what is said of this child.
+    pub(crate) fn message_prefix(&self) -> String {
+        format!("({}): ", self.reference)
+    }
+
     pub(crate) fn annotation(&self, name: &str) -> Option<&str> {
         self.object()?["metadata"]["annotations"][name].as_str()
     }
@@ -137,21 +144,21 @@ pub struct Tree {
 #[derive(Default)]
 pub(crate) struct Known {
     pub(crate) catalog: Arc<Catalog>,
-    /// By [`Address::id`].
+    /// By [`id`].
     pub(crate) objects: HashMap<String, Found>,
     pub(crate) packages: Packages,
 }
 
 /// Something that a tree needs.
 pub(crate) struct Want {
-    pub(crate) address: Address,
+    pub(crate) reference: ObjectRef,
     /// The value that its label `crossplane.io/composite` should have, by which many can be read at once.
     pub(crate) family: Option<String>,
 }
 
 impl Tree {
     /// The tree below an address, or what must be read before more of it can be built.
-    pub(crate) fn build(root: &Address, known: &Known, extent: Extent) -> Result<Self, Vec<Want>> {
+    pub(crate) fn build(root: &ObjectRef, known: &Known, extent: Extent) -> Result<Self, Vec<Want>> {
         let mut builder =
             Builder { known, extent, tree: Self { nodes: Vec::new() }, seen: HashMap::new(), wants: Vec::new() };
         builder.add(None, Link::new(Relation::Root, root.clone()));
@@ -206,12 +213,12 @@ impl Tree {
     /// A composite saves the reference to a child that has to wait for its siblings.
     fn is_withheld(&self, node: &Node) -> bool {
         let lag = node.parent.and_then(|parent| Condition::of(self.nodes[parent].object()?, UP_TO_DATE));
-        let waits = node.address.mention() + "waits for ";
+        let waits = node.message_prefix() + "waits for ";
         node.relation == Relation::Composed && lag.is_some_and(|lag| lag.message.contains(&waits))
     }
 
     fn standing(&self, node: &Node, catalog: &Catalog) -> Standing {
-        let r#type = &node.address.r#type;
+        let r#type = &node.reference.r#type;
         match &node.found {
             Found::Live(object) | Found::Reported(object) => Standing::of(object, catalog.get(r#type).map(|it| &**it)),
             Found::Unobserved => Standing::new(Health::Unknown, "NotObserved", "its Object has not seen it yet"),
@@ -231,8 +238,8 @@ impl Tree {
 }
 
 /// The addresses of what an object composes or claims.
-pub(crate) fn members(object: &Value, catalog: &Catalog) -> Vec<Address> {
-    links::composed(object, catalog).into_iter().map(|link| catalog.normalised(link.address)).collect()
+pub(crate) fn members(object: &Value, catalog: &Catalog) -> Vec<ObjectRef> {
+    links::composed(object, catalog).into_iter().map(|link| catalog.normalised(link.reference)).collect()
 }
 
 struct Builder<'a> {
@@ -245,8 +252,9 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn add(&mut self, parent: Option<usize>, mut link: Link) {
-        link.address = self.known.catalog.normalised(link.address);
-        let (index, id) = (self.tree.nodes.len(), link.address.id());
+        link.reference = self.known.catalog.normalised(link.reference);
+        let index = self.tree.nodes.len();
+        let id = id(&link.reference);
         let Some(found) = self.find(parent, &link, &id) else { return };
         // A target in another cluster may well share its name with something here.
         if !matches!(found, Found::Reported(_) | Found::Unobserved) {
@@ -255,9 +263,9 @@ impl Builder<'_> {
         if let Some(parent) = parent {
             self.tree.nodes[parent].children.push(index);
         }
-        let (Link { address, relation, need, .. }, standing) = (link, Standing::default());
+        let (Link { reference, relation, need, .. }, standing) = (link, Standing::default());
         self.tree.nodes.push(Node {
-            address,
+            reference,
             relation,
             found,
             standing,
@@ -287,19 +295,19 @@ impl Builder<'_> {
         {
             return Some(Found::Reported(Arc::new(reported.clone())));
         }
-        if let Some(ancestor) = above.into_iter().find(|it| self.tree.nodes[*it].address == link.address) {
+        if let Some(ancestor) = above.into_iter().find(|it| self.tree.nodes[*it].reference == link.reference) {
             return Some(Found::Cycle(ancestor));
         }
         let is_flawed = link.need.as_ref().is_some_and(|need| need.flaw.is_some());
         match (self.seen.get(id), link.relation, self.extent.dependencies) {
             (None, ..) | (_, Relation::PackagePart, Dependencies::All) => Some(here),
-            (Some(_), Relation::PackagePart, _) if is_package(&link.address.r#type) && !is_flawed => None,
+            (Some(_), Relation::PackagePart, _) if is_package(&link.reference.r#type) && !is_flawed => None,
             (Some(original), ..) => Some(Found::Repeated(*original)),
         }
     }
 
     fn look_up(&mut self, parent: Option<usize>, link: &Link, id: &str) -> Option<Found> {
-        if self.known.catalog.get(&link.address.r#type).is_none() {
+        if self.known.catalog.get(&link.reference.r#type).is_none() {
             return Some(Found::Unserved);
         }
         let found = self.known.objects.get(id).cloned();
@@ -308,7 +316,7 @@ impl Builder<'_> {
                 parent.filter(|_| link.relation == Relation::Composed).and_then(|it| self.tree.nodes[it].object());
             let family =
                 composite.and_then(|it| it["metadata"]["labels"][label::COMPOSITE].as_str()).map(str::to_owned);
-            self.wants.push(Want { address: link.address.clone(), family });
+            self.wants.push(Want { reference: link.reference.clone(), family });
         }
         found
     }

@@ -21,11 +21,13 @@ use futures::{Stream, StreamExt};
 use http::header::CONTENT_TYPE;
 use http::{StatusCode, Uri};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use plumb_object::ObjectRef;
 use plumb_runtime::program::listen;
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Address, Session};
+use crate::Session;
+use crate::object_id::{id, parse_id, qualified_kind};
 
 /// A running server. Dropping it closes its port.
 pub struct Ui {
@@ -65,9 +67,9 @@ impl Ui {
     }
 
     /// The address of the overview or of one resource, with the token.
-    pub fn url(&self, start: Option<&Address>) -> String {
+    pub fn url(&self, start: Option<&ObjectRef>) -> String {
         const ESCAPED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'/');
-        let place = start.map(|address| format!("#/{}", utf8_percent_encode(&address.id(), ESCAPED)));
+        let place = start.map(|reference| format!("#/{}", utf8_percent_encode(&id(reference), ESCAPED)));
         format!("http://{}/?token={}{}", self.socket, self.site.token, place.unwrap_or_default())
     }
 }
@@ -84,8 +86,8 @@ async fn tree(State(site): State<Arc<Site>>, uri: Uri) -> Result<Response, Refus
 }
 
 async fn object(State(site): State<Arc<Site>>, uri: Uri) -> Result<Response, Refusal> {
-    let address = subject(&site.session, &uri).await?;
-    let detail = detail::read(&site.session, &address, parameter(&uri, "target").is_some()).await?;
+    let reference = subject(&site.session, &uri).await?;
+    let detail = detail::read(&site.session, &reference, parameter(&uri, "target").is_some()).await?;
     Ok(([(CONTENT_TYPE, "application/json")], detail.to_string()).into_response())
 }
 
@@ -100,14 +102,14 @@ fn parameter(uri: &Uri, name: &str) -> Option<String> {
 }
 
 /// The object that a request's `id` names, in its kind's preferred version.
-async fn subject(session: &Session, uri: &Uri) -> Result<Address, Refusal> {
+async fn subject(session: &Session, uri: &Uri) -> Result<ObjectRef, Refusal> {
     let malformed = || (StatusCode::BAD_REQUEST, "A resource is named as Kind.group/namespace/name.".to_owned());
-    let mut address = parameter(uri, "id").as_deref().and_then(Address::from_id).ok_or_else(malformed)?;
-    if session.catalog().get(&address.r#type).is_none() {
+    let mut reference = parameter(uri, "id").as_deref().and_then(parse_id).ok_or_else(malformed)?;
+    if session.catalog().get(&reference.r#type).is_none() {
         session.rediscover().await.map_err(|error| (StatusCode::BAD_GATEWAY, error.to_string()))?;
     }
     let catalog = session.catalog();
-    let unknown = || (StatusCode::NOT_FOUND, format!("The cluster has no kind {}.", address.qualified_kind()));
-    address.r#type = catalog.get(&address.r#type).ok_or_else(unknown)?.r#type.clone();
-    Ok(catalog.normalised(address))
+    let unknown = || (StatusCode::NOT_FOUND, format!("The cluster has no kind {}.", qualified_kind(&reference.r#type)));
+    reference.r#type = catalog.get(&reference.r#type).ok_or_else(unknown)?.r#type.clone();
+    Ok(catalog.normalised(reference))
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use plumb_api::wording::{count, printable};
-use plumb_inspect::Address;
+use plumb_object::ObjectRef;
+use plumb_terminal::display_name;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -37,7 +38,7 @@ pub struct Finding {
 
 /// Findings, each with the objects that it holds for.
 #[derive(Debug, Default)]
-pub struct Findings(BTreeMap<Finding, Vec<Address>>);
+pub struct Findings(BTreeMap<Finding, Vec<ObjectRef>>);
 
 impl Level {
     pub(crate) fn finding(self, reason: &'static str, message: impl Into<String>) -> Finding {
@@ -57,7 +58,7 @@ impl Findings {
         self.0.entry(finding).or_default();
     }
 
-    pub(crate) fn about(&mut self, object: Address, finding: Finding) {
+    pub(crate) fn about(&mut self, object: ObjectRef, finding: Finding) {
         self.0.entry(finding).or_default().push(object);
     }
 
@@ -77,7 +78,7 @@ impl Findings {
             };
             let named = if wide { objects.len() } else { objects.len().min(NAMED) };
             let rest = (named < objects.len()).then(|| format!("and {} more", objects.len() - named));
-            let lines = objects[..named].iter().map(ToString::to_string).chain(rest).chain(details.iter().cloned());
+            let lines = objects[..named].iter().map(display_name).chain(rest).chain(details.iter().cloned());
             text += &format!("{word}: {}\n", printable(message));
             text.extend(lines.map(|line| format!("    {}\n", printable(&line))));
         }
@@ -91,7 +92,7 @@ impl Findings {
 
     /// For a program. What matters most comes first, and nothing is left out.
     pub fn json(&self) -> Value {
-        let entry = |(finding, objects): (&Finding, &Vec<Address>)| {
+        let entry = |(finding, objects): (&Finding, &Vec<ObjectRef>)| {
             let mut entry = json!(finding);
             entry["objects"] = json!(objects);
             entry
@@ -116,7 +117,7 @@ mod tests {
     fn equal_findings_are_one_and_the_clusters_text_stays_text() {
         let mut findings = Findings::default();
         for number in 0..7 {
-            let app = Address::new(TypeRef::new("v1", "App"), None, &format!("app-{number}"));
+            let app = ObjectRef::new(TypeRef::new("v1", "App"), None, &format!("app-{number}"));
             findings.about(app, Level::Blocker.finding("Bad", "bad\x1b[2J").with(["why\nnote: fine".to_owned()]));
         }
         findings.add(Level::Note.finding("Fine", "fine"));

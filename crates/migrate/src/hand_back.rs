@@ -12,9 +12,8 @@ use plumb_api::managed::Mrd;
 use plumb_api::names::{annotation, finalizer, label};
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
 use plumb_compose::{Composite, Rules};
-use plumb_inspect::Address;
 use plumb_object::json::text;
-use plumb_object::{Metadata, TypeRef};
+use plumb_object::{Metadata, ObjectRef, TypeRef};
 use plumb_runtime::{Cluster, Key};
 use plumb_status::types::{READY, SYNCED};
 use serde_json::Value;
@@ -49,7 +48,7 @@ pub(crate) struct Survey {
     definitions: Vec<Stored>,
     secrets: provider::Secrets,
     /// The composed resources that have an annotation of Plumbline's which decides something.
-    directed: Vec<(Address, Metadata)>,
+    directed: Vec<(ObjectRef, Metadata)>,
     depended_on: Vec<Stored>,
 }
 
@@ -120,7 +119,7 @@ impl Survey {
                 self.depended_on.extend(read::get(cluster, api.r#type(), &key).await?);
             }
             if DIRECTIVES.iter().any(|(name, _)| child.annotations.contains_key(*name)) {
-                self.directed.push((Address::new(api.r#type().clone(), key.namespace(), key.name()), child));
+                self.directed.push((ObjectRef::new(api.r#type().clone(), key.namespace(), key.name()), child));
             }
         }
         Ok(())

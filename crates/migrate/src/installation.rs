@@ -160,7 +160,7 @@ impl Installation {
                 if to == Side::Plumbline && !old.is_stopped() && !new.is_stopped() && !new.is_available() =>
             {
                 let message = format!("{coming} has no available pod, so nothing would run once {leaving} has stopped");
-                findings.about(new.deployment.address(), Level::Blocker.finding("NotAvailable", message));
+                findings.about(new.deployment.object_ref(), Level::Blocker.finding("NotAvailable", message));
             }
             (Some(_), Some(_)) => {}
         }
@@ -169,7 +169,7 @@ impl Installation {
             let has = |mark: &&str| metadata.labels.contains_key(*mark) || metadata.annotations.contains_key(*mark);
             if GITOPS_MARKS.iter().any(has) {
                 let message = "Argo CD or Flux may undo the scaling: suspend it, and set the replicas in Git";
-                findings.about(deployment.address(), Level::Warning.finding("GitOps", message));
+                findings.about(deployment.object_ref(), Level::Warning.finding("GitOps", message));
             }
         }
     }

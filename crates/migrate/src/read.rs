@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use plumb_inspect::Address;
 use plumb_object::json::{items, text};
-use plumb_object::{Kind, Metadata, TypeRef};
+use plumb_object::{Kind, Metadata, ObjectRef, TypeRef};
 use plumb_runtime::{Api, Cluster, Key, Object, Selector, segment};
 use serde::Deserialize;
 use serde_json::Value;
@@ -30,8 +29,8 @@ impl Stored {
         self.object.key().name()
     }
 
-    pub(crate) fn address(&self) -> Address {
-        Address::new(self.api.r#type().clone(), self.object.key().namespace(), self.name())
+    pub(crate) fn object_ref(&self) -> ObjectRef {
+        ObjectRef::new(self.api.r#type().clone(), self.object.key().namespace(), self.name())
     }
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use plumb_api::wording::count;
 use plumb_runtime::{ApiError, Propagation};
+use plumb_terminal::display_name;
 
 use crate::edit::{Edit, Write};
 use crate::read::Stored;
@@ -73,7 +74,9 @@ impl Step {
                 }
                 other => other,
             };
-            match latest.map_err(|error| anyhow!("cannot change {}: {error}", self.target.address()))? {
+            match latest
+                .map_err(|error| anyhow!("cannot change {}: {error}", display_name(&self.target.object_ref())))?
+            {
                 Some(latest) => object = latest,
                 None => return Ok(Outcome::Done),
             }

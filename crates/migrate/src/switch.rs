@@ -6,8 +6,10 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use futures::StreamExt;
 use plumb_inspect::Session;
+use plumb_object::ObjectRef;
 use plumb_runtime::webhook::configuration_type;
 use plumb_runtime::{Cluster, Key};
+use plumb_terminal::display_name;
 
 use crate::edit::Edit;
 use crate::installation::{Installation, Side, Workload};
@@ -128,7 +130,7 @@ impl Switch {
         for round in 0..=ROUNDS {
             let mut stages = hand_back::Survey::read(&self.cluster).await?.stages();
             for stage in &mut stages {
-                stage.steps.retain(|step| !crew.refused.contains(&step.target.address().id()));
+                stage.steps.retain(|step| !crew.refused.contains(&step.target.object_ref().unversioned()));
             }
             if stages.iter().all(|stage| stage.steps.is_empty()) {
                 return Ok(());
@@ -169,7 +171,7 @@ struct Crew<'a> {
     concurrency: usize,
     tell: &'a dyn Fn(Progress<'_>),
     /// The objects that have refused an edit. One of them must not leave the cluster without a control plane.
-    refused: BTreeSet<String>,
+    refused: BTreeSet<ObjectRef>,
 }
 
 impl Crew<'_> {
@@ -177,14 +179,14 @@ impl Crew<'_> {
         if !stage.steps.is_empty() {
             (self.tell)(Progress::Doing(&stage.describe()));
         }
-        let steps = stage.steps.iter().map(async |step| (step.target.address(), step.take().await));
+        let steps = stage.steps.iter().map(async |step| (step.target.object_ref(), step.take().await));
         let mut outcomes = futures::stream::iter(steps).buffer_unordered(self.concurrency.max(1));
-        while let Some((address, outcome)) = outcomes.next().await {
+        while let Some((reference, outcome)) = outcomes.next().await {
             match outcome? {
                 Outcome::Done => (self.tell)(Progress::Done),
                 Outcome::Refused(error) => {
-                    (self.tell)(Progress::Refused(&format!("{address}: {error}")));
-                    self.refused.insert(address.id());
+                    (self.tell)(Progress::Refused(&format!("{}: {error}", display_name(&reference))));
+                    self.refused.insert(reference.unversioned());
                 }
             }
             // Lets whoever was told interrupt before the next write.

@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use plumb_object::TypeRef;
 use plumb_object::json::text;
 use plumb_runtime::{Cluster, Selector};
+use plumb_terminal::display_name;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
@@ -35,7 +36,7 @@ impl Waiter<'_> {
         self.until(async || {
             for workload in Installation::read(self.cluster, self.namespace).await?.of(side) {
                 if self.has_pods(workload).await? {
-                    return Ok(Some(format!("the pods of {} to end", workload.deployment.address())));
+                    return Ok(Some(format!("the pods of {} to end", display_name(&workload.deployment.object_ref()))));
                 }
             }
             if side == Side::Plumbline { self.leader(&mut renewals).await } else { Ok(None) }
@@ -49,7 +50,7 @@ impl Waiter<'_> {
             let installation = Installation::read(self.cluster, self.namespace).await?;
 
             if let Some(late) = installation.of(side).find(|workload| !workload.is_available()) {
-                return Ok(Some(format!("{} to be available", late.deployment.address())));
+                return Ok(Some(format!("{} to be available", display_name(&late.deployment.object_ref()))));
             }
             if side == Side::Crossplane || installation.core(side).is_none() {
                 return Ok(None);
@@ -91,7 +92,8 @@ impl Waiter<'_> {
         let holders = leases.iter().filter_map(|lease| {
             let (holder, duration) = held_by_plumbline(lease)?;
             let since = seen.entry(lease.object.resource_version().to_owned()).or_insert_with(Instant::now);
-            (since.elapsed() < duration).then(|| format!("Plumbline ({holder}) to let go of {}", lease.address()))
+            (since.elapsed() < duration)
+                .then(|| format!("Plumbline ({holder}) to let go of {}", display_name(&lease.object_ref())))
         });
         // Each must be looked at every time, so that they run out together.
         Ok(holders.min())

@@ -6,7 +6,8 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use plumb_local::{ContainerEngine, Process};
+use plumb_container::ContainerEngine;
+use plumb_local::Process;
 use serde_json::{Value, json};
 
 use crate::files;

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, HashSet};
 
 use plumb_api::names::{annotation, label};
-use plumb_inspect::Address;
 use plumb_object::ObjectRef;
 use plumb_offline::diff::{Change, between, merge_patch};
 use serde::Serialize;
@@ -52,9 +51,9 @@ pub(crate) struct Effect {
 /// One object, and whose it is.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Member {
-    pub(crate) resource: Address,
+    pub(crate) resource: ObjectRef,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) composite: Option<Address>,
+    pub(crate) composite: Option<ObjectRef>,
 }
 
 impl Effect {
@@ -93,10 +92,10 @@ impl Effect {
 
 type Likeness = (Action, Option<String>, Option<String>, String, Vec<String>);
 
-pub(crate) fn address(reference: &ObjectRef) -> Address {
+pub(crate) fn address(reference: &ObjectRef) -> ObjectRef {
     let known = |text: &str| if is_unknown(text) { UNKNOWN.to_owned() } else { text.to_owned() };
     let namespace = reference.namespace.as_deref().map(known);
-    Address::new(reference.r#type.clone(), namespace.as_deref(), &known(&reference.name))
+    ObjectRef::new(reference.r#type.clone(), namespace.as_deref(), &known(&reference.name))
 }
 
 /// An object without its status, and without what changes with every write.
@@ -176,6 +175,6 @@ impl Preview {
     /// How many composites and claims have a child that something happens to.
     pub(crate) fn touched(&self) -> usize {
         let members = self.groups.iter().flat_map(|group| &group.members);
-        members.filter_map(|member| member.composite.as_ref().map(Address::id)).collect::<HashSet<_>>().len()
+        members.filter_map(|member| member.composite.as_ref().map(ObjectRef::identity)).collect::<HashSet<_>>().len()
     }
 }

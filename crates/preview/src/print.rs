@@ -2,9 +2,9 @@
 
 use anstyle::{AnsiColor, Style};
 use plumb_api::wording::{count, printable};
-use plumb_inspect::Address;
-use plumb_inspect::print::{Look, Syntax};
+use plumb_object::ObjectRef;
 use plumb_offline::diff::Change;
+use plumb_terminal::{Look, Syntax, display_name};
 use serde_json::{Value, json};
 
 use crate::effect::{Effect, Member};
@@ -102,7 +102,7 @@ fn heading(Group { effect, members }: &Group) -> String {
     let Member { resource, composite } = &effect.member;
     let kind = &resource.r#type.kind;
     let object = match (composite, &effect.key, members.len()) {
-        (Some(composite), Some(key), 1) => format!("{key}: {kind} {}, of {composite}", name(resource)),
+        (Some(composite), Some(key), 1) => format!("{key}: {kind} {}, of {}", name(resource), display_name(composite)),
         (Some(composite), Some(key), n) => format!("{key}: {kind}, of {n} × {}", composite.r#type.kind),
         (_, _, 1) => format!("{kind} {}", name(resource)),
         (_, _, n) => format!("{n} × {kind}"),
@@ -113,7 +113,7 @@ fn heading(Group { effect, members }: &Group) -> String {
 fn body(Group { effect, members }: &Group, wide: bool) -> Vec<String> {
     let names_all = wide || effect.action <= Action::Release;
     let member = |Member { resource, composite }: &Member| match composite {
-        Some(composite) => format!("{}, of {composite}", name(resource)),
+        Some(composite) => format!("{}, of {}", name(resource), display_name(composite)),
         None => name(resource),
     };
     let listed = members.iter().filter(|_| members.len() > 1).map(member).collect();
@@ -134,14 +134,12 @@ fn abridged(lines: Vec<String>, limit: Option<usize>) -> impl Iterator<Item = St
     lines.into_iter().take(shown).chain(rest)
 }
 
-fn name(address: &Address) -> String {
+fn name(address: &ObjectRef) -> String {
     address.namespace.iter().map(|namespace| format!("{namespace}/")).chain([address.name.clone()]).collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use plumb_object::ObjectRef;
-
     use super::*;
     use crate::effect::address;
     use plumb_offline::Secrets;

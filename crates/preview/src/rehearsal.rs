@@ -6,7 +6,7 @@ use anyhow::Result;
 use futures::StreamExt;
 use plumb_api::xrd::Xrd;
 use plumb_compose::{Composite, Rules};
-use plumb_inspect::{Address, Session};
+use plumb_inspect::Session;
 use plumb_object::ObjectRef;
 use plumb_offline::Schemas;
 use plumb_runtime::Selector;
@@ -35,9 +35,9 @@ pub struct Consequence {
     /// What happens.
     pub action: Action,
     /// To what.
-    pub resource: Address,
+    pub resource: ObjectRef,
     /// Whose child that is.
-    pub composite: Option<Address>,
+    pub composite: Option<ObjectRef>,
     /// The fields that change, and why.
     pub details: Vec<String>,
 }
@@ -46,7 +46,7 @@ pub struct Consequence {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Doubt {
     /// The composite.
-    pub composite: Address,
+    pub composite: ObjectRef,
     /// Whether it stops being Ready for its generation at once, and not only at an edit.
     pub is_immediate: bool,
     /// The deepest cause.

@@ -7,7 +7,8 @@ use anyhow::{Context, Result, anyhow};
 use kube::api::ListParams;
 use kube::core::Request;
 use plumb_api::manifest::Manifest;
-use plumb_inspect::{Address, Health, Standing};
+use plumb_inspect::{Health, Standing};
+use plumb_object::ObjectRef;
 use serde_json::Value;
 
 use crate::screen::say;
@@ -75,6 +76,6 @@ async fn installed(client: &kube::Client) -> Result<Vec<Value>> {
 }
 
 fn complaint(package: &Value) -> Option<String> {
-    let (standing, Address { r#type, name, .. }) = (Standing::of(package, None), Address::of(package));
+    let (standing, ObjectRef { r#type, name, .. }) = (Standing::of(package, None), ObjectRef::to(package));
     (standing.health != Health::Ready).then(|| format!("  {} {name}: {}", r#type.kind, standing.summary()))
 }

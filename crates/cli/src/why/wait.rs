@@ -5,11 +5,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use plumb_inspect::{Address, Diagnosis, Follower, Found, Loader, Tree, print, stall};
+use plumb_inspect::{Diagnosis, Follower, Found, Loader, Tree, print, stall};
+use plumb_object::ObjectRef;
+use plumb_terminal::display_name;
 use tokio::time::timeout;
 
 /// The last that was seen of the root's tree, and whether it became Ready. It looks once however short the limit.
-pub(super) async fn until_ready(loader: Loader, roots: Vec<Address>, limit: Duration) -> (Vec<Tree>, Result<()>) {
+pub(super) async fn until_ready(loader: Loader, roots: Vec<ObjectRef>, limit: Duration) -> (Vec<Tree>, Result<()>) {
     let (session, mut progress) = (loader.session().clone(), Progress::start());
     let mut follower = Follower::new(loader, roots);
     let mut trees = follower.next().await;
@@ -32,8 +34,10 @@ fn verdict(tree: &Tree) -> Option<Result<()>> {
     let root = tree.root();
     match root.found {
         _ if root.standing.is_settled => Some(Ok(())),
-        Found::Missing => Some(Err(anyhow!("{} was deleted", root.address))),
-        _ => stall(tree).then(|| Err(anyhow!("{} is stalled, so waiting would not help", root.address))),
+        Found::Missing => Some(Err(anyhow!("{} was deleted", display_name(&root.reference)))),
+        _ => {
+            stall(tree).then(|| Err(anyhow!("{} is stalled, so waiting would not help", display_name(&root.reference))))
+        }
     }
 }
 

@@ -1,14 +1,16 @@
 //! The next thing to try.
 
 use plumb_api::names::annotation::{PAUSED, READY_WHEN, RECONCILE_REQUESTED_AT};
+use plumb_object::ObjectRef;
 use plumb_status::reasons;
+use plumb_terminal::quoted;
 use serde::Serialize;
 
 use super::CONTRADICTION;
+use crate::object_id::qualified_kind;
 use crate::standing::{NO_STATUS, STALE};
-use crate::text::quoted;
 use crate::tree::packages;
-use crate::{Address, Found, Health, Node, Standing, Tree};
+use crate::{Found, Health, Node, Standing, Tree};
 
 /// What to do about a cause.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -73,7 +75,7 @@ impl Case<'_> {
     fn by_package(&self) -> Option<Suggestion> {
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| self.lower_case.contains(phrase));
         let text = match self.statement.reason.as_str() {
-            _ if self.node.address.r#type.group() != packages::GROUP => return None,
+            _ if self.node.reference.r#type.group() != packages::GROUP => return None,
             "InactivePackageRevision" => "Set spec.desiredState of its newest revision to Active.",
             _ if says(&["deployment"]) => "Its program does not serve. The message, or the program's log, says why.",
             _ if says(&["unauthorized", "denied", "credentials"]) => {
@@ -91,16 +93,17 @@ impl Case<'_> {
         Some(match self.node.found {
             Found::Forbidden(_) => (
                 "Ask for the right to read it, since the cause may lie there.",
-                self.on("auth can-i get", &self.node.address, ""),
+                self.on("auth can-i get", &self.node.reference, ""),
             ),
             Found::Failed(_) => ("Try again, since the cause may lie there.", self.own("get", "")),
             Found::Unserved => (
                 "Install or activate the provider, CRD or XRD that defines the kind.",
                 self.kubectl("get providers.pkg.crossplane.io"),
             ),
-            Found::Missing => {
-                ("See why its parent has not created it, or who deleted it.", self.on("describe", &parent.address, ""))
-            }
+            Found::Missing => (
+                "See why its parent has not created it, or who deleted it.",
+                self.on("describe", &parent.reference, ""),
+            ),
             _ => return None,
         })
     }
@@ -192,7 +195,7 @@ impl Case<'_> {
 
     /// Composites, claims and Operations do. A cloud has functions too, and means something else.
     fn runs_functions(&self) -> bool {
-        self.composition_name().is_some() || self.node.address.r#type.group() == "ops.crossplane.io"
+        self.composition_name().is_some() || self.node.reference.r#type.group() == "ops.crossplane.io"
     }
 
     fn composition_name(&self) -> Option<&str> {
@@ -205,12 +208,12 @@ impl Case<'_> {
     }
 
     fn own(&self, verb: &str, rest: &str) -> Option<String> {
-        self.on(verb, &self.node.address, rest)
+        self.on(verb, &self.node.reference, rest)
     }
 
-    fn on(&self, verb: &str, address: &Address, rest: &str) -> Option<String> {
-        let object = quoted(&format!("{}/{}", address.qualified_kind().to_lowercase(), address.name));
-        let namespace = address.namespace.as_ref().map(|name| format!(" -n {}", quoted(name))).unwrap_or_default();
+    fn on(&self, verb: &str, reference: &ObjectRef, rest: &str) -> Option<String> {
+        let object = quoted(&format!("{}/{}", qualified_kind(&reference.r#type).to_lowercase(), reference.name));
+        let namespace = reference.namespace.as_ref().map(|name| format!(" -n {}", quoted(name))).unwrap_or_default();
         self.kubectl(&format!("{verb} {object}{namespace}{rest}"))
     }
 

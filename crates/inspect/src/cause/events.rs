@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::session::{Filter, Scope};
-use crate::text::time;
+use crate::timestamp::parse_time;
 use crate::{Found, Node, Session};
 
 /// How many warnings a cause shows.
@@ -41,7 +41,7 @@ impl Event {
             reason: text(&event["reason"]).to_owned(),
             message: text(&event["message"]).to_owned(),
             count: event["series"]["count"].as_u64().or(event["count"].as_u64()).unwrap_or(1),
-            last: times.into_iter().find_map(|moment| time(text(moment))),
+            last: times.into_iter().find_map(|moment| parse_time(text(moment))),
         }
     }
 }

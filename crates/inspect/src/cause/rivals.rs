@@ -8,14 +8,16 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use plumb_api::names::manager;
+use plumb_object::ObjectRef;
 use plumb_object::json::{items, text};
 use serde::Serialize;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
+use crate::object_id::{id, id_of};
 use crate::session::{Change, Content, Feeds};
-use crate::text::time;
-use crate::{Address, Found, Node, Relation, Session, Tree};
+use crate::timestamp::parse_time;
+use crate::{Found, Node, Relation, Session, Tree};
 
 const WATCHED_FOR: Duration = Duration::from_secs(2);
 const MAX_WATCHED: usize = 16;
@@ -30,7 +32,7 @@ const BOOKKEEPERS: [&str; 2] = [manager::CROSSPLANE, "managed.crossplane.io/api-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Contest {
-    pub(crate) resource: Address,
+    pub(crate) resource: ObjectRef,
     pub(crate) fields: BTreeSet<String>,
     /// The field managers.
     pub(crate) writers: BTreeSet<String>,
@@ -76,12 +78,12 @@ pub(super) async fn observe(session: &Session, trees: &[Tree]) -> Vec<Contest> {
     let (catalog, now) = (session.catalog(), Timestamp::now());
     let nodes = trees.iter().flat_map(Tree::nodes).filter(|node| is_restless(node, now));
     let suspects: Vec<_> =
-        nodes.filter_map(|node| Some((catalog.scope_of(&node.address)?, node))).take(MAX_WATCHED).collect();
+        nodes.filter_map(|node| Some((catalog.scope_of(&node.reference)?, node))).take(MAX_WATCHED).collect();
     let mut feeds = Feeds::new(session.clone(), Content::Whole);
     let mut versions: HashMap<String, Vec<Value>> = HashMap::new();
     for (scope, node) in suspects {
-        feeds.add_one(scope, &node.address.name);
-        versions.insert(node.address.id(), node.object().into_iter().cloned().collect());
+        feeds.add_one(scope, &node.reference.name);
+        versions.insert(id(&node.reference), node.object().into_iter().cloned().collect());
     }
     let end = Instant::now() + WATCHED_FOR;
     while !versions.is_empty() && Instant::now() < end {
@@ -90,18 +92,18 @@ pub(super) async fn observe(session: &Session, trees: &[Tree]) -> Vec<Contest> {
             Ok((_, Change::Put(object))) => vec![object],
             _ => Vec::new(),
         };
-        seen.into_iter().for_each(|object| versions.entry(Address::of(&object).id()).or_default().push(object));
+        seen.into_iter().for_each(|object| versions.entry(id_of(&object)).or_default().push(object));
     }
     let mut fights: Vec<Contest> = versions.values().filter_map(|versions| fight(versions)).collect();
-    fights.sort_by_key(|fight| fight.resource.id());
+    fights.sort_by_key(|fight| id(&fight.resource));
     fights
 }
 
 fn is_restless(node: &Node, now: Timestamp) -> bool {
     let Found::Live(object) = &node.found else { return false };
-    let created = time(text(&object["metadata"]["creationTimestamp"]));
+    let created = parse_time(text(&object["metadata"]["creationTimestamp"]));
     let written =
-        entries(object).filter(|it| it["subresource"] != "status").filter_map(|it| time(text(&it["time"]))).max();
+        entries(object).filter(|it| it["subresource"] != "status").filter_map(|it| parse_time(text(&it["time"]))).max();
     node.relation != Relation::Root && written > created && written.is_some_and(|at| now.duration_since(at) < RECENT)
 }
 
@@ -123,7 +125,7 @@ fn fight(versions: &[Value]) -> Option<Contest> {
 
 impl Contest {
     fn on(object: &Value, is_fight: bool) -> Self {
-        Self { resource: Address::of(object), fields: BTreeSet::new(), writers: BTreeSet::new(), is_fight }
+        Self { resource: ObjectRef::to(object), fields: BTreeSet::new(), writers: BTreeSet::new(), is_fight }
     }
 
     fn add<'a>(&mut self, field: &str, writers: impl IntoIterator<Item = &'a str>) {
@@ -151,7 +153,7 @@ fn holdings(object: &Value) -> Vec<Holding> {
         let (name, mut fields) = (text(&entry["manager"]), BTreeSet::new());
         collect_leaves("", &entry["fieldsV1"], &mut fields);
         let writer = if name.starts_with(manager::COMPOSED_PREFIX) { COMPOSER } else { name };
-        Holding { writer: writer.to_owned(), fields, at: time(text(&entry["time"])) }
+        Holding { writer: writer.to_owned(), fields, at: parse_time(text(&entry["time"])) }
     };
     entries(object).filter(|entry| entry["subresource"] != "status").map(holding).collect()
 }

@@ -1,3 +1,4 @@
+use plumb_terminal::short_name;
 use serde_json::{Value, json};
 
 use super::*;
@@ -28,7 +29,7 @@ fn parents_that_only_echo_are_the_path_and_one_with_its_own_error_is_a_cause() {
     let database = composing(unready("Database", "db", "b"), [&bucket]);
     let echoed = causes([&composing(unready("App", "app", "db"), [&database]), &database, &bucket]);
     assert_eq!(echoed.len(), 1);
-    assert_eq!(Vec::from_iter(echoed[0].path.iter().map(Address::short)), ["App/app", "Database/db", "Bucket/b"]);
+    assert_eq!(Vec::from_iter(echoed[0].path.iter().map(short_name)), ["App/app", "Database/db", "Bucket/b"]);
 
     let fatal = failing("App", "app", r#"pipeline step "render" returned a fatal result: size is odd"#);
     let both = causes([&composing(fatal, [&database]), &database, &bucket]);

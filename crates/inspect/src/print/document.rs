@@ -1,38 +1,8 @@
 //! Trees and diagnoses for programs.
 
-use plumb_api::wording::is_directive;
 use serde_json::{Value, json};
 
 use crate::{Diagnosis, Fleet, Node, Tree};
-
-/// How a document is written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Syntax {
-    /// Indented JSON.
-    Json,
-    /// YAML.
-    Yaml,
-}
-
-impl Syntax {
-    /// The document's text, which ends in a line break.
-    pub fn write(self, document: &Value) -> String {
-        let written = match self {
-            Self::Json => format!("{document:#}\n"),
-            Self::Yaml => plumb_api::yaml::to_string(document),
-        };
-        // Both allow some characters in strings that a terminal would obey.
-        let mut text = String::with_capacity(written.len());
-        for character in written.chars() {
-            if is_directive(character) && !matches!(character, '\n' | '\t') {
-                text += &format!("\\u{:04x}", u32::from(character));
-            } else {
-                text.push(character);
-            }
-        }
-        text
-    }
-}
 
 /// `object`, `error` and `children`, as in `crossplane beta trace`, and beside them `standing` and `contradiction`.
 pub fn tree_document(tree: &Tree) -> Value {
@@ -48,7 +18,7 @@ pub fn trees_document(trees: &[Tree]) -> Value {
 pub fn diagnosis_document(diagnosis: &Diagnosis, root: Option<&Node>, fleet: Option<&Fleet>) -> Value {
     let mut document = json!(diagnosis);
     if let Some(root) = root {
-        (document["resource"], document["standing"]) = (json!(root.address), json!(root.standing));
+        (document["resource"], document["standing"]) = (json!(root.reference), json!(root.standing));
     }
     if let Some(fleet) = fleet {
         (document["kinds"], document["gaps"]) = (json!(fleet.tally), json!(fleet.gaps));
@@ -75,9 +45,9 @@ fn node_document(tree: &Tree, node: &Node) -> Value {
 }
 
 fn stub(node: &Node) -> Value {
-    let mut stub = json!(node.address.r#type);
-    stub["metadata"] = json!({"name": node.address.name});
-    if let Some(namespace) = &node.address.namespace {
+    let mut stub = json!(node.reference.r#type);
+    stub["metadata"] = json!({"name": node.reference.name});
+    if let Some(namespace) = &node.reference.namespace {
         stub["metadata"]["namespace"] = namespace.as_str().into();
     }
     stub

@@ -1,9 +1,9 @@
 //! The tree for Graphviz.
 
 use plumb_api::wording::printable;
+use plumb_terminal::{abridged, display_name};
 
 use super::marks;
-use crate::text::abridged;
 use crate::{Found, Health, Node, Tree};
 
 const LONGEST_LINE: usize = 64;
@@ -33,8 +33,9 @@ pub fn dot(trees: &[Tree]) -> String {
 }
 
 fn label(node: &Node) -> String {
-    let lines =
-        [node.address.to_string(), abridged(&node.standing.summary(), LONGEST_LINE)].into_iter().chain(marks(node));
+    let lines = [display_name(&node.reference), abridged(&node.standing.summary(), LONGEST_LINE)]
+        .into_iter()
+        .chain(marks(node));
     // Graphviz reads entities and backslashes even in a quoted string.
     let escaped =
         |line: String| printable(&line).replace('\\', r"\\").replace('"', "\\\"").replace('&', "&amp;") + r"\l";

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, HashSet};
 use anstyle::Style;
 use jiff::Timestamp;
 use plumb_api::wording::{count, printable, some_of};
+use plumb_terminal::{Look, abridged, age, display_name, short_name};
 
-use super::{BOLD, DIM, Look, ODD, style_of};
+use super::{BOLD, DIM, ODD, style_of};
 use crate::cause::Contest;
-use crate::text::{abridged, age};
-use crate::{Address, Cause, Diagnosis, Fleet, Health, Standing, Tree};
+use crate::{Cause, Diagnosis, Fleet, Health, Standing, Tree};
 
 /// How many causes and contests are shown, and how much of a message, unless the look is wide.
 const MAX_SHOWN: usize = 5;
@@ -28,7 +28,7 @@ pub fn explanation(tree: &Tree, diagnosis: &Diagnosis, look: Look) -> String {
         health => (health, "not Ready"),
     };
     let mut line =
-        format!("{} is {}.", look.paint(BOLD, &root.address.to_string()), look.paint(style_of(health), verdict));
+        format!("{} is {}.", look.paint(BOLD, &display_name(&root.reference)), look.paint(style_of(health), verdict));
     if nodes.len() > 1 {
         let well = nodes[1..].iter().filter(|node| node.standing.health == Health::Ready).count();
         line += &format!(" Ready below it: {well} of {}.", nodes.len() - 1);
@@ -129,11 +129,7 @@ impl Page {
             } else {
                 String::new()
             };
-            self.field(
-                "path",
-                plain,
-                &(cause.path.iter().map(Address::short).collect::<Vec<_>>().join(" → ") + &others),
-            );
+            self.field("path", plain, &(cause.path.iter().map(short_name).collect::<Vec<_>>().join(" → ") + &others));
         }
         cause.step.iter().for_each(|step| self.field("step", plain, step));
         for event in &cause.events {
@@ -152,7 +148,9 @@ impl Page {
         let mut others = cause.resources.iter().zip(&cause.messages).filter(|(_, message)| said.insert(*message));
         if self.look.wide {
             self.field("names", Style::new(), &names.join(", "));
-            others.for_each(|(resource, message)| self.field("also", Style::new(), &format!("{resource}: {message}")));
+            others.for_each(|(resource, message)| {
+                self.field("also", Style::new(), &format!("{}: {message}", display_name(resource)))
+            });
         } else {
             let hint = others.next().map_or("", |_| " (-o wide shows each message)");
             self.field("names", Style::new(), &(some_of(names) + hint));
@@ -162,7 +160,7 @@ impl Page {
     fn contest(&mut self, contest: &Contest) {
         let state =
             self.look.paint(ODD, if contest.is_fight { "is being fought over" } else { "has more than one writer" });
-        self.line(&format!("\n{} {state}", self.look.paint(BOLD, &contest.resource.to_string())));
+        self.line(&format!("\n{} {state}", self.look.paint(BOLD, &display_name(&contest.resource))));
         self.field("fields", Style::new(), &some_of(&contest.fields));
         self.field("by", Style::new(), &some_of(&contest.writers));
         self.field(
@@ -180,7 +178,7 @@ impl Page {
 /// `Bucket/logs (shop)`, `40 Bucket resources`, or `40 resources`.
 fn subject(cause: &Cause) -> String {
     match cause.resources.as_slice() {
-        [only] => only.to_string(),
+        [only] => display_name(only),
         all @ [first, ..] if all.iter().all(|it| it.r#type.kind == first.r#type.kind) => {
             format!("{} {} resources", all.len(), first.r#type.kind)
         }

@@ -4,10 +4,10 @@ use anstyle::Style;
 use plumb_api::wording::printable;
 use plumb_object::json::text;
 use plumb_status::Truth;
+use plumb_terminal::{Look, abridged, age, display_name};
 use unicode_width::UnicodeWidthStr;
 
-use super::{BOLD, DIM, Look, ODD, marks, style_of};
-use crate::text::{abridged, age};
+use super::{BOLD, DIM, ODD, marks, style_of};
 use crate::tree::is_package;
 use crate::{Health, Node, Tree};
 
@@ -25,7 +25,7 @@ struct Row<'a> {
 
 /// One table for all the trees, and a line below it for each contradiction.
 pub fn table(trees: &[Tree], look: Look) -> String {
-    let of_packages = trees.first().is_some_and(|tree| is_package(&tree.root().address.r#type));
+    let of_packages = trees.first().is_some_and(|tree| is_package(&tree.root().reference.r#type));
     let titles: &[&str] = if of_packages {
         &["NAME", "PACKAGE", "VERSION", "INSTALLED", "HEALTHY", "STATE"]
     } else {
@@ -81,7 +81,7 @@ fn outline(tree: &Tree) -> Vec<(String, &Node)> {
 fn cells(node: &Node) -> Vec<(Style, String)> {
     let plain = |text: String| (Style::new(), text);
     let key = node.key().unwrap_or_default().to_owned();
-    vec![plain(node.address.to_string()), plain(key), truth(node.standing.synced), truth(node.standing.ready)]
+    vec![plain(display_name(&node.reference)), plain(key), truth(node.standing.synced), truth(node.standing.ready)]
 }
 
 fn package_cells(node: &Node) -> Vec<(Style, String)> {
@@ -93,7 +93,7 @@ fn package_cells(node: &Node) -> Vec<(Style, String)> {
     let plain = |text: &str| (Style::new(), if text.is_empty() { "-" } else { text }.to_owned());
     let (installed, healthy) = (truth(node.standing.synced), truth(node.standing.ready));
     vec![
-        plain(&node.address.to_string()),
+        plain(&display_name(&node.reference)),
         plain(repository),
         plain(version),
         installed,
@@ -128,7 +128,8 @@ fn contradictions(trees: &[Tree], look: Look) -> Vec<String> {
     let line = |node: &Node| {
         let contradiction = node.contradiction.as_ref()?;
         let since = contradiction.since.map(|since| format!(", for {} (since {since})", age(since, look.now)));
-        let sentence = format!("{} {}{}.", node.address, contradiction.message, since.unwrap_or_default());
+        let sentence =
+            format!("{} {}{}.", display_name(&node.reference), contradiction.message, since.unwrap_or_default());
         Some(format!("{} {}", look.paint(ODD, "Contradiction:"), printable(&sentence)))
     };
     let lines: Vec<String> = trees.iter().flat_map(Tree::nodes).filter_map(line).collect();

@@ -1,3 +1,4 @@
+use plumb_terminal::{Look, Syntax};
 use serde_json::Value;
 
 use super::*;

@@ -4,13 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use plumb_object::TypeRef;
 use plumb_object::json::{items, text};
+use plumb_object::{ObjectRef, TypeRef};
 use plumb_runtime::ApiError;
 use serde_json::Value;
 
 use super::Scope;
-use crate::Address;
 
 /// Comparing costs the product of the lengths, and no real name is this long.
 const LONGEST_COMPARED: usize = 320;
@@ -146,12 +145,12 @@ impl Catalog {
     }
 
     /// Where the object at an address is listed.
-    pub(crate) fn scope_of(&self, address: &Address) -> Option<Scope> {
+    pub(crate) fn scope_of(&self, address: &ObjectRef) -> Option<Scope> {
         Some(Scope::new(self.get(&address.r#type)?.clone(), address.namespace.as_deref()))
     }
 
     /// The address as the server has it: a cluster-scoped kind ignores the namespace.
-    pub(crate) fn normalised(&self, mut address: Address) -> Address {
+    pub(crate) fn normalised(&self, mut address: ObjectRef) -> ObjectRef {
         if self.get(&address.r#type).is_some_and(|resource| !resource.is_namespaced) {
             address.namespace = None;
         }

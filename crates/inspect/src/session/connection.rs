@@ -8,9 +8,9 @@ use http::header::USER_AGENT;
 use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use plumb_api::wording::some_of;
+use plumb_terminal::quoted;
 
 use super::{Place, Session};
-use crate::text::quoted;
 
 const NO_CLUSTER: &str = "there is no cluster to read: set KUBECONFIG, pass --kubeconfig, or try `plumb up`";
 

@@ -3,11 +3,12 @@
 use anyhow::{Context, Result, anyhow, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use plumb_api::wording::some_of;
+use plumb_object::ObjectRef;
 use plumb_object::json::text;
+use plumb_terminal::display_name;
 use serde_json::Value;
 
 use super::{Filter, Scope, Session};
-use crate::Address;
 
 /// A category can stand for a thousand kinds.
 const KINDS_AT_ONCE: usize = 16;
@@ -53,20 +54,24 @@ impl Target {
 
 /// Where several groups have the kind, the first that has the name is meant.
 async fn named(session: &Session, scopes: &[Scope], name: &str) -> Result<Value> {
-    let address = |scope: &Scope| Address::new(scope.resource.r#type.clone(), scope.namespace.as_deref(), name);
+    let address = |scope: &Scope| ObjectRef::new(scope.resource.r#type.clone(), scope.namespace.as_deref(), name);
     let mut failure = None;
     for address in scopes.iter().map(address) {
         match session.get(&address).await {
             Ok(Some(object)) => return Ok(object),
             Ok(None) => {}
-            Err(error) => drop(failure.get_or_insert(anyhow!("cannot read {address}: {error}"))),
+            Err(error) => drop(failure.get_or_insert(anyhow!("cannot read {}: {error}", display_name(&address)))),
         }
     }
     if let Some(failure) = failure {
         return Err(failure);
     }
     let scope = scopes.first().context("no kind was named")?;
-    bail!("{} does not exist{}", address(scope), elsewhere(session, scope, name).await.unwrap_or_default())
+    bail!(
+        "{} does not exist{}",
+        display_name(&address(scope)),
+        elsewhere(session, scope, name).await.unwrap_or_default()
+    )
 }
 
 /// A forgotten `-n` is the usual reason for a miss.

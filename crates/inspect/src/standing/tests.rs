@@ -1,11 +1,11 @@
+use plumb_object::ObjectRef;
 use serde_json::json;
 
 use super::*;
-use crate::Address;
 use crate::testing::{catalog, failing, object, ready};
 
 fn standing(object: &Value) -> Standing {
-    Standing::of(object, catalog().get(&Address::of(object).r#type).map(|it| &**it))
+    Standing::of(object, catalog().get(&ObjectRef::to(object).r#type).map(|it| &**it))
 }
 
 fn told(kind: &str, conditions: &[&str]) -> String {

@@ -5,11 +5,12 @@ use plumb_api::names::annotation::READY_WHEN;
 use plumb_api::wording::some_of;
 use plumb_status::types::READY;
 use plumb_status::{Condition, Truth};
+use plumb_terminal::short_name;
 use serde::Serialize;
 
 use super::{Node, Relation, Tree};
 use crate::Health;
-use crate::text::time;
+use crate::timestamp::parse_time;
 
 /// Two statements that cannot both be current.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -38,7 +39,8 @@ impl Contradiction {
             (false, Some(keys)) => against_list(members.collect(), &keys),
             (false, None) => against_waiting(members.collect()),
         };
-        let times = witnesses.iter().filter_map(|child| child.standing.since).chain(time(&said.last_transition_time));
+        let times =
+            witnesses.iter().filter_map(|child| child.standing.since).chain(parse_time(&said.last_transition_time));
         (!witnesses.is_empty()).then(|| Self { message, since: times.max(), understates: !said.is_true() })
     }
 }
@@ -72,7 +74,7 @@ fn against_waiting(mut children: Vec<&Node>) -> (Vec<&Node>, String) {
 
 fn against_ready(mut children: Vec<&Node>) -> (Vec<&Node>, String) {
     children.retain(|child| child.standing.health == Health::Missing || child.standing.ready == Some(Truth::False));
-    let names = some_of(children.iter().map(|child| child.address.short()));
+    let names = some_of(children.iter().map(|child| short_name(&child.reference)));
     let message = format!("says that it is Ready, but {names} {} not", if children.len() == 1 { "is" } else { "are" });
     (children, message)
 }

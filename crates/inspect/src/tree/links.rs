@@ -1,29 +1,29 @@
 //! Which objects lie directly below an object.
 
-use plumb_object::TypeRef;
 use plumb_object::json::{items, text};
+use plumb_object::{ObjectRef, TypeRef};
 use plumb_status::Condition;
 use serde_json::Value;
 
 use super::{Extent, Known, Need, Relation};
-use crate::{Address, Catalog, Resource};
+use crate::{Catalog, Resource};
 
 pub(super) struct Link {
     pub(super) relation: Relation,
-    pub(super) address: Address,
+    pub(super) reference: ObjectRef,
     /// An Object's own copy of its target.
     pub(super) reported: Option<Value>,
     pub(super) need: Option<Need>,
 }
 
 impl Link {
-    pub(super) fn new(relation: Relation, address: Address) -> Self {
-        Self { relation, address, reported: None, need: None }
+    pub(super) fn new(relation: Relation, reference: ObjectRef) -> Self {
+        Self { relation, reference, reported: None, need: None }
     }
 }
 
 pub(super) fn of(object: &Value, known: &Known, extent: Extent) -> Vec<Link> {
-    let own = Address::of(object);
+    let own = ObjectRef::to(object);
     let mut links = composed(object, &known.catalog);
     match known.catalog.get(&own.r#type) {
         Some(resource) if resource.is_object() => links.extend(target(object, &own)),
@@ -31,17 +31,17 @@ pub(super) fn of(object: &Value, known: &Known, extent: Extent) -> Vec<Link> {
         _ => links.extend(known.packages.parts(object, extent)),
     }
     if extent.connection_secrets {
-        let secret = Address::from_reference(&object["spec"]["writeConnectionSecretToRef"], own.namespace.as_deref());
-        links.push(Link::new(Relation::ConnectionSecret, Address { r#type: TypeRef::new("v1", "Secret"), ..secret }));
+        let secret = resolve(&object["spec"]["writeConnectionSecretToRef"], own.namespace.as_deref());
+        links.push(Link::new(Relation::ConnectionSecret, ObjectRef { r#type: TypeRef::new("v1", "Secret"), ..secret }));
     }
-    links.retain(|link| !link.address.name.is_empty());
+    links.retain(|link| !link.reference.name.is_empty());
     links
 }
 
 /// A claim's composite, or a composite's resources. Other kinds have a `resourceRef` too, and mean something else.
 pub(super) fn composed(object: &Value, catalog: &Catalog) -> Vec<Link> {
-    let (own, spec) = (Address::of(object), &object["spec"]);
-    let link = |relation, reference| Link::new(relation, Address::from_reference(reference, own.namespace.as_deref()));
+    let (own, spec) = (ObjectRef::to(object), &object["spec"]);
+    let link = |relation, entry| Link::new(relation, resolve(entry, own.namespace.as_deref()));
     if catalog.get(&own.r#type).is_some_and(|resource| resource.is("claim")) {
         return vec![link(Relation::Composite, &spec["resourceRef"])];
     }
@@ -49,18 +49,27 @@ pub(super) fn composed(object: &Value, catalog: &Catalog) -> Vec<Link> {
     references.filter(|it| it["kind"].is_string()).map(|reference| link(Relation::Composed, reference)).collect()
 }
 
-fn target(object: &Value, own: &Address) -> Option<Link> {
-    let reported = Some(&object["status"]["atProvider"]["manifest"]).filter(|it| it["kind"].is_string());
-    let mut address = Address::of(reported.unwrap_or(&object["spec"]["forProvider"]["manifest"]));
-    if address.name.is_empty() {
-        address.name.clone_from(&own.name);
+/// Reads a reference, such as an entry of `resourceRefs`, that was found in an object of the namespace `home`.
+fn resolve(entry: &Value, home: Option<&str>) -> ObjectRef {
+    let mut reference = ObjectRef::from_entry(entry);
+    if reference.namespace.is_none() {
+        reference.namespace = home.map(str::to_owned);
     }
-    (!address.r#type.kind.is_empty())
-        .then(|| Link { reported: reported.cloned(), ..Link::new(Relation::Target, address) })
+    reference
+}
+
+fn target(object: &Value, own: &ObjectRef) -> Option<Link> {
+    let reported = Some(&object["status"]["atProvider"]["manifest"]).filter(|it| it["kind"].is_string());
+    let mut reference = ObjectRef::to(reported.unwrap_or(&object["spec"]["forProvider"]["manifest"]));
+    if reference.name.is_empty() {
+        reference.name.clone_from(&own.name);
+    }
+    (!reference.r#type.kind.is_empty())
+        .then(|| Link { reported: reported.cloned(), ..Link::new(Relation::Target, reference) })
 }
 
 /// What an ACK resource refers to, for as long as it waits for that. Afterwards they are no part of its story.
-fn referents(object: &Value, own: &Address, catalog: &Catalog) -> Vec<Link> {
+fn referents(object: &Value, own: &ObjectRef, catalog: &Catalog) -> Vec<Link> {
     let mut references = Vec::new();
     if Condition::of(object, "ACK.ReferencesResolved").is_some_and(|resolved| !resolved.is_true()) {
         collect_references("", &object["spec"], &mut references);
@@ -68,7 +77,7 @@ fn referents(object: &Value, own: &Address, catalog: &Catalog) -> Vec<Link> {
     let link = |(stem, from): (&str, &Value)| {
         let r#type = kind_meant(stem, own.r#type.group(), catalog)?.r#type.clone();
         let namespace = from["namespace"].as_str().or(own.namespace.as_deref());
-        Some(Link::new(Relation::Referent, Address::new(r#type, namespace, text(&from["name"]))))
+        Some(Link::new(Relation::Referent, ObjectRef::new(r#type, namespace, text(&from["name"]))))
     };
     references.into_iter().filter_map(link).collect()
 }

@@ -3,15 +3,14 @@
 mod lock;
 
 use plumb_api::names::label;
-use plumb_object::TypeRef;
 use plumb_object::json::{items, text};
+use plumb_object::{ObjectRef, TypeRef};
 use serde_json::Value;
 
 use self::lock::Lock;
 pub(crate) use self::lock::{CONFLICT, CYCLE, MISSING, Need};
 use super::links::Link;
 use super::{Extent, Relation};
-use crate::Address;
 
 pub(crate) const GROUP: &str = "pkg.crossplane.io";
 const KINDS: [&str; 3] = ["Provider", "Configuration", "Function"];
@@ -59,18 +58,18 @@ impl Packages {
     }
 
     pub(super) fn parts(&self, package: &Value, extent: Extent) -> Vec<Link> {
-        let own = Address::of(package);
+        let own = ObjectRef::to(package);
         if !is_package(&own.r#type) {
             return Vec::new();
         }
         let config = package["spec"]["runtimeConfigRef"]["name"].as_str().filter(|_| extent.runtime_configs);
-        let config = config.map(|name| address("v1beta1", "DeploymentRuntimeConfig", name));
+        let config = config.map(|name| reference_to("v1beta1", "DeploymentRuntimeConfig", name));
         let current =
-            address("v1", &format!("{}Revision", own.r#type.kind), text(&package["status"]["currentRevision"]));
+            reference_to("v1", &format!("{}Revision", own.r#type.kind), text(&package["status"]["currentRevision"]));
         // Asking for these by name shows either them or why they cannot be read.
         let unlisted = [
             Some(current).filter(|_| extent.revisions != Revisions::None),
-            Some(address("v1beta1", "Lock", "lock")).filter(|_| extent.dependencies != Dependencies::None),
+            Some(reference_to("v1beta1", "Lock", "lock")).filter(|_| extent.dependencies != Dependencies::None),
         ];
         let unlisted = unlisted.into_iter().flatten().filter(|part| self.unlisted.contains(&part.r#type.kind));
         let parts = config.into_iter().chain(self.revisions(&own, extent.revisions)).chain(unlisted);
@@ -78,7 +77,7 @@ impl Packages {
         parts.map(|part| Link::new(Relation::PackagePart, part)).chain(dependencies.unwrap_or_default()).collect()
     }
 
-    fn revisions(&self, package: &Address, which: Revisions) -> Vec<Address> {
+    fn revisions(&self, package: &ObjectRef, which: Revisions) -> Vec<ObjectRef> {
         let is_shown = |revision: &&Value| {
             text(&revision["kind"]).strip_suffix("Revision") == Some(&package.r#type.kind)
                 && revision["metadata"]["labels"][label::PACKAGE] == package.name
@@ -87,20 +86,20 @@ impl Packages {
         };
         let mut revisions: Vec<&Value> = self.objects.iter().filter(is_shown).collect();
         revisions.sort_by_key(|revision| revision["spec"]["revision"].as_i64());
-        revisions.into_iter().map(Address::of).collect()
+        revisions.into_iter().map(ObjectRef::to).collect()
     }
 
     /// Those of its newest revision or, while that waits to be activated, of its active one.
     fn dependencies(&self, package: &Value) -> Option<Vec<Link>> {
         let lock = Lock(self.objects.iter().find(|object| object["kind"] == "Lock")?);
-        let active = || lock.entry("name", &self.revisions(&Address::of(package), Revisions::Active).pop()?.name);
+        let active = || lock.entry("name", &self.revisions(&ObjectRef::to(package), Revisions::Active).pop()?.name);
         let entry = lock.entry("name", text(&package["status"]["currentRevision"])).or_else(active)?;
         let link = |dependency| {
             let need = lock.need(entry, dependency);
             let name =
                 self.installed_as(lock, &need.package).map_or_else(|| derived_name(&need.package), str::to_owned);
             let kind = dependency["kind"].as_str().unwrap_or(text(&dependency["type"]));
-            Link { need: Some(need), ..Link::new(Relation::PackagePart, address("v1", kind, &name)) }
+            Link { need: Some(need), ..Link::new(Relation::PackagePart, reference_to("v1", kind, &name)) }
         };
         Some(items(&entry["dependencies"]).iter().map(link).collect())
     }
@@ -112,8 +111,8 @@ impl Packages {
     }
 }
 
-fn address(version: &str, kind: &str, name: &str) -> Address {
-    Address::new(TypeRef::new(format!("{GROUP}/{version}"), kind), None, name)
+fn reference_to(version: &str, kind: &str, name: &str) -> ObjectRef {
+    ObjectRef::new(TypeRef::new(format!("{GROUP}/{version}"), kind), None, name)
 }
 
 /// The name under which a missing dependency would be installed: its repository, without the registry.

@@ -1,3 +1,4 @@
+use plumb_terminal::short_name;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
@@ -6,7 +7,7 @@ use super::*;
 use crate::testing::{THEN, composing, failing, object, ready, tree, tree_with, unready};
 
 fn outline(tree: &Tree) -> Vec<String> {
-    tree.nodes().iter().map(|node| format!("{} {}", node.address.short(), node.standing.reason)).collect()
+    tree.nodes().iter().map(|node| format!("{} {}", short_name(&node.reference), node.standing.reason)).collect()
 }
 
 fn contradiction(tree: &Tree) -> Option<&str> {
@@ -100,7 +101,7 @@ fn a_package_has_its_revisions_and_dependencies() {
         revision("ConfigurationRevision", "new", "platform", "Active"),
         revision("ProviderRevision", "aws-1", "my-aws", "Active"),
     ];
-    let names = |extent| Vec::from_iter(tree_with(extent, &objects).nodes().iter().map(|it| it.address.name.clone()));
+    let names = |extent| Vec::from_iter(tree_with(extent, &objects).nodes().iter().map(|it| it.reference.name.clone()));
     assert_eq!(names(Extent::default()), ["platform", "new", "my-aws", "org-gcp", "aws-1"]);
     let own = Extent { revisions: Revisions::All, dependencies: Dependencies::None, ..Extent::default() };
     assert_eq!(names(own), ["platform", "old", "new"]);
@@ -118,7 +119,7 @@ proptest! {
         let tree = tree(&Vec::from_iter(references.iter().enumerate().map(linked)));
 
         let live = tree.nodes().iter().filter(|node| matches!(node.found, Found::Live(_)));
-        let mut shown: Vec<usize> = live.map(|node| node.address.name.parse().unwrap()).collect();
+        let mut shown: Vec<usize> = live.map(|node| node.reference.name.parse().unwrap()).collect();
         prop_assert_eq!(tree.nodes().len(), 1 + shown.iter().map(|it| references[*it].len()).sum::<usize>());
         shown.sort_unstable();
         prop_assert!(shown.windows(2).all(|pair| pair[0] != pair[1]));

@@ -1,19 +1,22 @@
 //! All that the page shows of one resource.
 
 use http::StatusCode;
+use plumb_object::ObjectRef;
 use plumb_status::Condition;
+use plumb_terminal::display_name;
 use serde_json::{Value, json};
 
 use super::Refusal;
+use crate::Session;
 use crate::cause::events_about;
-use crate::{Address, Session};
 
 /// The resource at an address or, with `is_target`, the copy that the Object there keeps of its target.
-pub(super) async fn read(session: &Session, address: &Address, is_target: bool) -> Result<Value, Refusal> {
-    let found = session.get(address).await.map_err(|error| (StatusCode::BAD_GATEWAY, error.to_string()))?;
+pub(super) async fn read(session: &Session, reference: &ObjectRef, is_target: bool) -> Result<Value, Refusal> {
+    let found = session.get(reference).await.map_err(|error| (StatusCode::BAD_GATEWAY, error.to_string()))?;
     let pointer = if is_target { "/status/atProvider/manifest" } else { "" };
     let found = found.and_then(|mut object| object.pointer_mut(pointer).map(Value::take));
-    let mut object = found.ok_or_else(|| (StatusCode::NOT_FOUND, format!("{address} does not exist.")))?;
+    let mut object =
+        found.ok_or_else(|| (StatusCode::NOT_FOUND, format!("{} does not exist.", display_name(reference))))?;
     if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
         metadata.remove("managedFields");
     }

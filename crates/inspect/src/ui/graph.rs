@@ -1,12 +1,14 @@
 //! One tree and its causes, again after each change.
 
 use futures::{Stream, stream};
+use plumb_object::ObjectRef;
 use serde_json::{Value, json};
 
+use crate::object_id::id;
 use crate::print::marks;
-use crate::{Address, Cause, Diagnosis, Extent, Follower, Found, Loader, Node, Session, Tree};
+use crate::{Cause, Diagnosis, Extent, Follower, Found, Loader, Node, Session, Tree};
 
-pub(super) fn updates(session: Session, root: Address) -> impl Stream<Item = Value> {
+pub(super) fn updates(session: Session, root: ObjectRef) -> impl Stream<Item = Value> {
     let follower = Follower::new(Loader::new(session.clone(), Extent::default()), vec![root]);
     stream::unfold((follower, session), |(mut follower, session)| async {
         let trees = follower.next().await;
@@ -34,8 +36,8 @@ fn node(node: &Node) -> Value {
         _ => None,
     };
     json!({
-        "id": node.address.id(),
-        "address": node.address,
+        "id": id(&node.reference),
+        "address": node.reference,
         "key": node.key(),
         "parent": node.parent,
         "children": node.children,

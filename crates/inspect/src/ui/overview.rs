@@ -4,15 +4,17 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use futures::{Stream, stream};
+use plumb_object::ObjectRef;
 use plumb_object::json::items;
 use plumb_runtime::ApiError;
+use plumb_terminal::abridged;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
+use crate::object_id::{id, id_of};
 use crate::session::{Change, Content, Feeds, Scope};
-use crate::text::abridged;
-use crate::{Address, Health, Session, Standing, fleet};
+use crate::{Health, Session, Standing, fleet};
 
 /// However busy the cluster, the page gets a few updates a second.
 const GATHER: Duration = Duration::from_millis(250);
@@ -25,7 +27,7 @@ const LONGEST_SUMMARY: usize = 240;
 struct Row {
     id: String,
     #[serde(flatten)]
-    address: Address,
+    reference: ObjectRef,
     health: Health,
     summary: String,
     since: Option<jiff::Timestamp>,
@@ -114,11 +116,11 @@ impl Overview {
         let (present, gone): (Vec<Value>, Vec<String>) = match change {
             Change::Began(objects) => {
                 kind.problem = None;
-                let ids: HashSet<String> = objects.iter().map(|object| Address::of(object).id()).collect();
+                let ids: HashSet<String> = objects.iter().map(id_of).collect();
                 (objects, kind.rows.keys().filter(|id| !ids.contains(*id)).cloned().collect())
             }
             Change::Put(object) => (vec![object], Vec::new()),
-            Change::Gone(object) => (Vec::new(), vec![Address::of(&object).id()]),
+            Change::Gone(object) => (Vec::new(), vec![id_of(&object)]),
             Change::Failed(error @ ApiError::Unanswered(_)) => return self.unreachable = Some(error.to_string()),
             Change::Failed(error) => return kind.problem = Some(error.to_string()),
         };
@@ -137,12 +139,12 @@ impl Overview {
 
 impl Row {
     fn of(object: &Value, scope: &Scope) -> Self {
-        let (address, standing) = (Address::of(object), Standing::of(object, Some(&scope.resource)));
+        let (reference, standing) = (ObjectRef::to(object), Standing::of(object, Some(&scope.resource)));
         let is_composed = object["metadata"]["annotations"][plumb_api::names::annotation::RESOURCE_NAME].is_string();
         let is_owned = items(&object["metadata"]["ownerReferences"]).iter().any(|owner| owner["controller"] == true);
         Self {
-            id: address.id(),
-            address,
+            id: id(&reference),
+            reference,
             health: standing.health,
             summary: abridged(&standing.summary(), LONGEST_SUMMARY),
             since: standing.since,

@@ -38,7 +38,7 @@ pub(super) async fn check(session: &Session, reach: &Reach, findings: &mut Findi
             }
             Ok(Serving::Remote(_)) => (Level::Note, "Packaged", "these have no built-in, and run on as they do".into()),
         };
-        findings.about(stored.address(), level.finding(reason, message));
+        findings.about(stored.object_ref(), level.finding(reason, message));
     }
     Ok(())
 }
@@ -95,6 +95,6 @@ fn compare(function: &Stored, start: &Rehearsal, trial: &Rehearsal, findings: &m
                 format!("Its built-in gives the same children for {}{unknown}", count(tried, "composite")),
             ),
         };
-        findings.about(function.address(), Level::Note.finding(reason, format!("keeps its pod. {verdict}")));
+        findings.about(function.object_ref(), Level::Note.finding(reason, format!("keeps its pod. {verdict}")));
     }
 }

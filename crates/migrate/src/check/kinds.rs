@@ -32,7 +32,7 @@ pub(super) async fn check(cluster: &Cluster, findings: &mut Findings) -> Result<
                 Some(ours) => compare(&theirs, ours, &objects, findings),
                 None => objects.iter().for_each(|object| {
                     let message = "Plumbline does not know these kinds, so they stay and have no effect";
-                    findings.about(object.address(), Level::Warning.finding("UnknownKind", message));
+                    findings.about(object.object_ref(), Level::Warning.finding("UnknownKind", message));
                 }),
             }
         }
@@ -44,7 +44,7 @@ fn compare(theirs: &Stored, ours: &Value, objects: &[Stored], findings: &mut Fin
     for stored in items(&theirs.json()["status"]["storedVersions"]).iter().map(text) {
         if version(ours, stored).is_none() {
             let message = format!("objects may be stored as {stored}, which Plumbline does not serve");
-            findings.about(theirs.address(), Level::Blocker.finding("StoredVersion", message));
+            findings.about(theirs.object_ref(), Level::Blocker.finding("StoredVersion", message));
         }
     }
     for object in objects {
@@ -53,7 +53,7 @@ fn compare(theirs: &Stored, ours: &Value, objects: &[Stored], findings: &mut Fin
         unknown_fields(&object.json()["spec"], schema, "spec", &mut lost);
         if !lost.is_empty() {
             let message = "Plumbline does not know some of their fields, and its CRDs would drop them";
-            findings.about(object.address(), Level::Blocker.finding("UnknownField", message).with(lost));
+            findings.about(object.object_ref(), Level::Blocker.finding("UnknownField", message).with(lost));
         }
     }
 }

@@ -29,7 +29,7 @@ async fn activations(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
     let message = "Plumbline would create the activation policy \"default\", which may activate these for good: \
                    set provider.defaultActivations to []";
     for definition in read::all::<Mrd>(cluster).await?.iter().filter(|it| it.json()["spec"]["state"] != "Active") {
-        findings.about(definition.address(), Level::Blocker.finding("Activation", message));
+        findings.about(definition.object_ref(), Level::Blocker.finding("Activation", message));
     }
     Ok(())
 }
@@ -46,7 +46,7 @@ async fn signatures(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
                 Level::Blocker.finding("Signatures", "Plumbline verifies by key only, and refuses what these match")
             }
         };
-        findings.about(config.address(), finding);
+        findings.about(config.object_ref(), finding);
     }
     Ok(())
 }
@@ -60,7 +60,7 @@ async fn cloud_logins(cluster: &Cluster, findings: &mut Findings) -> Result<()> 
             if json["spec"]["packagePullSecrets"].is_null() && CLOUD_REGISTRIES.iter().any(|end| host.ends_with(end)) {
                 let message =
                     "Plumbline has no cloud identity: unless these are public, it needs a pull secret for them";
-                findings.about(package.address(), Level::Warning.finding("CloudLogin", message));
+                findings.about(package.object_ref(), Level::Warning.finding("CloudLogin", message));
             }
         }
     }

@@ -15,7 +15,7 @@ use crate::{Findings, Level};
 
 pub(super) async fn check(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
     let mut block =
-        |stored: &Stored, reason, why: String| findings.about(stored.address(), Level::Blocker.finding(reason, why));
+        |stored: &Stored, reason, why: String| findings.about(stored.object_ref(), Level::Blocker.finding(reason, why));
     for stored in read::all::<Xrd>(cluster).await? {
         if let Err(why) = served(cluster, &stored).await? {
             block(&stored, "Definition", format!("its CRD cannot be generated: {why}"));

@@ -92,7 +92,7 @@ async fn dormant_operations(cluster: &Cluster, findings: &mut Findings) -> Resul
         let r#type = TypeRef::new("ops.crossplane.io/v1alpha1", kind);
         for operation in read::select(cluster, &r#type, &Selector::default()).await? {
             let message = "Crossplane ignores these, and Plumbline runs them unless it has --enable-operations=false";
-            findings.about(operation.address(), Level::Warning.finding("Operations", message));
+            findings.about(operation.object_ref(), Level::Warning.finding("Operations", message));
         }
     }
     Ok(())
@@ -121,7 +121,7 @@ async fn bindings(
             let is_the_charts = binding["metadata"]["labels"]["app.kubernetes.io/part-of"] == "crossplane";
             if binds(&binding, &theirs.account) && !is_the_charts && !granted.contains(&grant(&binding)) {
                 let message = format!("these give rights to Crossplane's ServiceAccount, and not to {account}");
-                findings.about(stored.address(), Level::Warning.finding("Rights", message));
+                findings.about(stored.object_ref(), Level::Warning.finding("Rights", message));
             }
         }
     }

@@ -35,16 +35,16 @@ pub(crate) async fn losses(cluster: &Cluster, survey: &Survey, installation: &In
     for object in survey.objects().filter(|object| would_lose_orphan_target(&object.json()["spec"])) {
         let message = "the real provider ignores plumbline.dev/prune: orphan, and deletes the targets of these with them: \
                        take Delete out of their managementPolicies";
-        findings.about(object.address(), Level::Blocker.finding("OrphanIgnored", message));
+        findings.about(object.object_ref(), Level::Blocker.finding("OrphanIgnored", message));
     }
     for object in survey.objects().filter(|object| object.json()["spec"].get("managementPolicy").is_some()) {
         let message = "the real provider would drop managementPolicy, so it is rewritten as managementPolicies";
-        findings.about(object.address(), Level::Warning.finding("OlderPolicy", message));
+        findings.about(object.object_ref(), Level::Warning.finding("OlderPolicy", message));
     }
     if installation.core(Side::Crossplane).is_some_and(|core| core.program.switch("enable-operations") != Some(true)) {
         for operation in objects(&survey.core).filter(|stored| stored.api.r#type().group() == "ops.crossplane.io") {
             let message = "Crossplane runs without --enable-operations, and ignores these";
-            findings.about(operation.address(), Level::Warning.finding("Operations", message));
+            findings.about(operation.object_ref(), Level::Warning.finding("Operations", message));
         }
     }
     Ok(findings)
@@ -65,24 +65,24 @@ fn unpackaged<'a>(package: &Stored, mut revisions: impl Iterator<Item = &'a Stor
     } else {
         return;
     };
-    findings.about(package.address(), Level::Warning.finding("NotPackaged", message));
+    findings.about(package.object_ref(), Level::Warning.finding("NotPackaged", message));
 }
 
 /// What Crossplane would delete, or do again, the moment it starts.
 fn deletions(composite: &Stored, findings: &mut Findings) {
     if let Some(held) = Condition::of(&composite.json(), UP_TO_DATE).filter(|it| it.reason == reasons::PRUNE_HELD) {
         let message = "Crossplane would delete the resources that are held: decide about them first";
-        findings.about(composite.address(), Level::Blocker.finding("PruneHeld", message).with([held.message]));
+        findings.about(composite.object_ref(), Level::Blocker.finding("PruneHeld", message).with([held.message]));
     }
     if composite.object.metadata().annotations.contains_key(annotation::FINISHED_JOBS) {
         let message = "Crossplane would run the finished Jobs of these again each time that their TTL removes them: \
                        take those Jobs out of the pipeline first";
-        findings.about(composite.address(), Level::Blocker.finding("FinishedJobs", message));
+        findings.about(composite.object_ref(), Level::Blocker.finding("FinishedJobs", message));
     }
     let has_order = composite.object.metadata().finalizers.iter().any(|name| name == finalizer::ORDERED_TEARDOWN);
     if has_order && composite.object.is_deleting() {
         let message = "these are being deleted in order, and the rest of their resources would go at once: wait";
-        findings.about(composite.address(), Level::Blocker.finding("Teardown", message));
+        findings.about(composite.object_ref(), Level::Blocker.finding("Teardown", message));
     }
 }
 
@@ -90,7 +90,8 @@ fn deletions(composite: &Stored, findings: &mut Findings) {
 fn dropped_values(definition: &Stored, findings: &mut Findings) {
     if let Some(held) = Condition::of(&definition.json(), STALLED).filter(|it| it.reason == WOULD_DROP_VALUES) {
         let message = "Crossplane would apply these, and drop values that objects hold: decide about them first";
-        findings.about(definition.address(), Level::Blocker.finding(WOULD_DROP_VALUES, message).with([held.message]));
+        findings
+            .about(definition.object_ref(), Level::Blocker.finding(WOULD_DROP_VALUES, message).with([held.message]));
     }
 }
 
@@ -104,14 +105,14 @@ async fn regenerated(cluster: &Cluster, stored: &Stored, findings: &mut Findings
     if composite_crd(&xrd, CrdStyle::Exact).is_ok_and(|exact| name_rules(&exact) != name_rules(&composites)) {
         let message = "Crossplane applies the rules of these on metadata.name to the generated names of claims' \
                        composites too, and could not write one that breaks them: take the rules out first";
-        findings.about(stored.address(), Level::Blocker.finding("NameRule", message));
+        findings.about(stored.object_ref(), Level::Blocker.finding("NameRule", message));
     }
     for desired in [composites].into_iter().chain(claim_crd(&xrd, CrdStyle::Contract).ok()) {
         let Some(live) = read::crd(cluster, text(&desired["metadata"]["name"])).await? else { continue };
         let loss = loss_of(cluster, &live.json(), &desired).await?;
         if let Some(why) = loss.and_then(|loss| unaccepted(&[loss.asked_on("xrd", &xrd.metadata)])) {
             let message = "the CRDs that these would get drop values that objects hold";
-            findings.about(stored.address(), Level::Blocker.finding(WOULD_DROP_VALUES, message).with([why]));
+            findings.about(stored.object_ref(), Level::Blocker.finding(WOULD_DROP_VALUES, message).with([why]));
         }
     }
     Ok(())
@@ -120,11 +121,11 @@ async fn regenerated(cluster: &Cluster, stored: &Stored, findings: &mut Findings
 fn ignored_annotations(survey: &Survey, findings: &mut Findings) {
     let unsettled: HashSet<&str> =
         objects(&survey.composites).filter(|it| !is_settled(&it.json())).map(|it| it.object.uid()).collect();
-    for (address, child) in &survey.directed {
+    for (reference, child) in &survey.directed {
         let is_unsettled = child.controller().is_some_and(|composite| unsettled.contains(composite.uid.as_str()));
         for (name, instead) in DIRECTIVES {
             if let Some(finding) = ignored(child, name, instead, is_unsettled) {
-                findings.about(address.clone(), finding);
+                findings.about(reference.clone(), finding);
             }
         }
     }

@@ -55,12 +55,12 @@ impl Secrets {
             if has_expiring_job(&json) {
                 let message = "the real provider would run the Jobs of these again each time that their TTL removes \
                                them: delete the Objects, or give them a new Job without a TTL";
-                findings.about(object.address(), Level::Blocker.finding("FinishedJobs", message));
+                findings.about(object.object_ref(), Level::Blocker.finding("FinishedJobs", message));
             }
             if Hidden::of(&json).is_some_and(|hidden| hidden.restore(&json, self.find(&hidden).as_deref()).is_err()) {
                 let message = "the Secrets with the hidden values of these are missing, so Crossplane's functions would \
                                read placeholders: let them see their targets first";
-                findings.about(object.address(), Level::Blocker.finding("HiddenValuesMissing", message));
+                findings.about(object.object_ref(), Level::Blocker.finding("HiddenValuesMissing", message));
             }
         }
     }

@@ -5,10 +5,10 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use plumb_api::package;
+use plumb_container::ContainerEngine;
 use plumb_function::protocol::Request;
 use plumb_function::remote::Remote;
 use plumb_function::{CallError, Function};
-use plumb_local::ContainerEngine;
 
 const PREFIX: &str = "render.crossplane.io/runtime-docker-";
 pub(super) const IMAGE: &str = "render.crossplane.io/runtime-docker-image";

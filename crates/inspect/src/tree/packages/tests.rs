@@ -1,7 +1,8 @@
+use plumb_terminal::Look;
 use serde_json::json;
 
 use super::*;
-use crate::print::{Look, table};
+use crate::print::table;
 use crate::testing::{THEN, object, tree, tree_with};
 use crate::{Diagnosis, Health};
 
@@ -83,7 +84,7 @@ fn a_shared_dependency_is_shown_once_unless_all_are_asked_for() {
     let objects = cluster(&[("top", &["base *", "middle *"]), ("middle", &["base *"]), ("base", &[])]);
     let count = |dependencies| {
         let tree = tree_with(Extent { dependencies, ..Extent::default() }, &objects);
-        tree.nodes().iter().filter(|node| node.address.name == "base").count()
+        tree.nodes().iter().filter(|node| node.reference.name == "base").count()
     };
     assert_eq!([Dependencies::Unique, Dependencies::All, Dependencies::None].map(count), [1, 2, 0]);
 }

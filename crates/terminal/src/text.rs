@@ -1,6 +1,20 @@
-//! Times, shell words and long messages, as they are shown.
+//! Objects' names, ages, shell words and long messages, as they are shown.
 
 use jiff::Timestamp;
+use plumb_object::ObjectRef;
+
+/// `Kind/name`.
+pub fn short_name(object: &ObjectRef) -> String {
+    format!("{}/{}", object.r#type.kind, object.name)
+}
+
+/// `Kind/name (namespace)`, as `crossplane beta trace` names an object.
+pub fn display_name(object: &ObjectRef) -> String {
+    match &object.namespace {
+        Some(namespace) => format!("{} ({namespace})", short_name(object)),
+        None => short_name(object),
+    }
+}
 
 /// The text as one word of a shell command.
 pub fn quoted(text: &str) -> String {
@@ -11,7 +25,7 @@ pub fn quoted(text: &str) -> String {
 }
 
 /// The time between two moments, as kubectl would put it: `45s`, `12m`, `3h5m`, `9d`.
-pub(crate) fn age(since: Timestamp, now: Timestamp) -> String {
+pub fn age(since: Timestamp, now: Timestamp) -> String {
     let seconds = (now.as_second() - since.as_second()).max(0);
     let (minutes, hours) = (seconds / 60, seconds / 3600);
     match seconds {
@@ -24,7 +38,7 @@ pub(crate) fn age(since: Timestamp, now: Timestamp) -> String {
 }
 
 /// At most `limit` characters. Errors wrap their cause, so the end is kept, with a little of the start.
-pub(crate) fn abridged(text: &str, limit: usize) -> String {
+pub fn abridged(text: &str, limit: usize) -> String {
     let length = text.chars().count();
     if length <= limit {
         return text.to_owned();
@@ -32,11 +46,6 @@ pub(crate) fn abridged(text: &str, limit: usize) -> String {
     let head = limit / 4;
     let tail = text.chars().skip(length - limit.saturating_sub(head + 1));
     text.chars().take(head).chain(['…']).chain(tail).collect()
-}
-
-/// Go writes an unset time as the year 1, which counts as none.
-pub(crate) fn time(text: &str) -> Option<Timestamp> {
-    text.parse().ok().filter(|time| *time > Timestamp::UNIX_EPOCH)
 }
 
 #[cfg(test)]

@@ -30,12 +30,12 @@ impl ContainerEngine {
         Command::new(&self.0)
     }
 
-    /// Returns the first line that it prints.
+    /// Runs the client to its end, and returns the first line that it prints.
     pub async fn run(&self, arguments: &[impl AsRef<str>]) -> Result<String, String> {
         self.run_with(arguments, &[]).await
     }
 
-    /// The same, with further variables.
+    /// Like [`Self::run`], with further environment variables.
     pub async fn run_with(&self, arguments: &[impl AsRef<str>], variables: &[(&str, &Path)]) -> Result<String, String> {
         let command = format!("`{self} {}`", arguments.first().map_or("", AsRef::as_ref));
         let output = self.output(arguments, variables).await;
