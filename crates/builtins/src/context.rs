@@ -19,13 +19,3 @@ pub(crate) fn set(response: &mut Response, key: &str, value: Value) {
         other => *other = json!({key: value}),
     }
 }
-
-/// Merges objects at every depth. Anything else in `top` replaces what is in `base`, even `null`.
-pub(crate) fn overlay(base: &mut Map<String, Value>, top: Map<String, Value>) {
-    for (key, value) in top {
-        match (base.entry(key).or_insert(Value::Null), value) {
-            (Value::Object(base), Value::Object(top)) => overlay(base, top),
-            (place, value) => *place = value,
-        }
-    }
-}

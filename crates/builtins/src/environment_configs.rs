@@ -2,11 +2,12 @@
 
 use plumb_api::fieldpath::FieldPath;
 use plumb_function::protocol::{Request, Resource, ResourceSelector, Response};
+use plumb_object::merge_patch::overlay_fields;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
 use crate::circumstances::Circumstances;
-use crate::context::{self, ENVIRONMENT, overlay};
+use crate::context::{self, ENVIRONMENT};
 use crate::input::{self, Invalid, Program};
 use crate::selection::schema::{Policy, Reference, Selector};
 use crate::selection::{self, Selection};
@@ -76,9 +77,9 @@ impl Settings {
             }
         }
         let mut inherited = context::object(request, ENVIRONMENT).cloned().unwrap_or_default();
-        overlay(&mut inherited, selected);
+        overlay_fields(&mut inherited, selected);
         let mut environment = self.defaults.clone();
-        overlay(&mut environment, inherited);
+        overlay_fields(&mut environment, inherited);
         let text = |field| environment.get(field).and_then(Value::as_str).unwrap_or_default();
         let untyped = matches!(text("apiVersion"), "" | "/") && text("kind").is_empty();
         if untyped || text("apiVersion").matches('/').count() > 1 {
@@ -115,7 +116,7 @@ impl Source {
         for config in configs? {
             let data = self.data(config).map_err(|why| format!("{}: {why}", config["metadata"]["name"]))?;
             if let Value::Object(data) = data {
-                overlay(into, data);
+                overlay_fields(into, data);
             }
         }
         Ok(())

@@ -3,7 +3,6 @@
 mod catalog;
 mod connection;
 mod feed;
-mod redact;
 mod scope;
 mod target;
 

@@ -9,6 +9,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use plumb_api::SecretRef;
 use plumb_object::TypeRef;
+pub use plumb_object::redact::REDACTED;
 use plumb_runtime::{ApiError, Cluster, Key, Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -16,8 +17,6 @@ use sha2::{Digest, Sha256};
 
 use crate::connection::type_of;
 
-/// What stands in a status for a value that is hidden.
-pub const REDACTED: &str = "redacted";
 const SECRETS: WatchSpec = WatchSpec { role: "Secret", predicate: Predicate::Everything };
 
 /// An Object's `status.atProvider.hidden`.

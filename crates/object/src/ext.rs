@@ -3,10 +3,14 @@
 use serde_json::Value;
 
 use crate::json::{self, fields, items, text};
-use crate::{Kind, ObjectRef, TypeRef};
+use crate::{Kind, TypeRef};
 
 /// The annotation that stops an object from being reconciled.
 pub const PAUSED: &str = "crossplane.io/paused";
+/// The annotation with the name that a managed resource has in its external system.
+pub const EXTERNAL_NAME: &str = "crossplane.io/external-name";
+/// The annotation in which a client-side `kubectl apply` keeps a copy of the manifest.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// What kube-rs's `ResourceExt` is to typed resources. A field that is missing, or of another type, reads as empty.
 pub trait ObjectExt {
@@ -98,11 +102,6 @@ impl<'a> Owner<'a> {
             is_controller: entry["controller"] == true,
             entry,
         }
-    }
-
-    /// Where the owner is. An owner reference names no namespace, so the caller gives that of the dependent.
-    pub fn object_ref(&self, namespace: Option<&str>) -> ObjectRef {
-        ObjectRef::new(self.entry.type_ref(), namespace, self.name)
     }
 }
 

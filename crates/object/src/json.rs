@@ -1,5 +1,7 @@
 //! Reading JSON that may have any shape. What is missing, or of another type, reads as empty.
 
+use std::borrow::Cow;
+
 use serde_json::{Map, Value};
 
 /// A string, or the empty string.
@@ -37,4 +39,31 @@ pub fn remove(root: &mut Value, path: &[&str]) -> Option<Value> {
         parent = parent.get_mut(name)?;
     }
     parent.as_object_mut()?.remove(*last)
+}
+
+/// Visits a value and everything in it, each with its JSON pointer.
+pub(crate) fn walk(root: &Value, mut visit: impl FnMut(&str, &Value)) {
+    walk_from(root, &mut String::new(), &mut visit);
+}
+
+fn walk_from(value: &Value, pointer: &mut String, visit: &mut impl FnMut(&str, &Value)) {
+    visit(pointer, value);
+    let length = pointer.len();
+    for (name, field) in fields(value) {
+        pointer.push('/');
+        pointer.push_str(&escape_pointer(name));
+        walk_from(field, pointer, visit);
+        pointer.truncate(length);
+    }
+    for (index, item) in items(value).iter().enumerate() {
+        pointer.push('/');
+        pointer.push_str(&index.to_string());
+        walk_from(item, pointer, visit);
+        pointer.truncate(length);
+    }
+}
+
+/// The name of a field as a JSON pointer spells it.
+pub(crate) fn escape_pointer(name: &str) -> Cow<'_, str> {
+    if name.contains(['~', '/']) { name.replace('~', "~0").replace('/', "~1").into() } else { name.into() }
 }

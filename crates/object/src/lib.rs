@@ -3,18 +3,23 @@
 //! Plumbline handles objects of kinds that it has never heard of, so an object is a `serde_json::Value`. [`ObjectExt`]
 //! gives typed access to its metadata, and an [`ObjectRef`] says which object it is.
 
+pub mod diff;
 mod ext;
+pub mod fieldpath;
 pub mod json;
 mod labels;
 pub mod merge_patch;
 mod metadata;
 mod object_ref;
+pub mod redact;
 mod selector;
+#[cfg(test)]
+mod testing;
 mod type_ref;
 
-pub use ext::{ObjectExt, Owner, PAUSED};
+pub use ext::{EXTERNAL_NAME, LAST_APPLIED, ObjectExt, Owner, PAUSED};
 pub use labels::{MAX_LABEL_VALUE, check_labels};
 pub use metadata::{Metadata, OwnerReference};
-pub use object_ref::{Identity, ObjectRef};
-pub use selector::LabelSelector;
+pub use object_ref::{AnnotateCommand, Identity, ObjectRef};
+pub use selector::{LabelExpression, LabelSelector};
 pub use type_ref::{Kind, TypeRef};

@@ -1,13 +1,16 @@
 //! Names one object.
 
+mod annotate;
+
 use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+pub use self::annotate::AnnotateCommand;
 use crate::json::text;
-use crate::{ObjectExt, TypeRef};
+use crate::{ObjectExt, Owner, TypeRef};
 
 /// An object of any kind.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
@@ -76,6 +79,18 @@ impl ObjectRef {
             words.extend(["--namespace", namespace]);
         }
         shlex::try_join(words).unwrap_or_default()
+    }
+
+    /// Starts a `kubectl annotate` command for a message to suggest.
+    pub fn kubectl_annotate(&self) -> AnnotateCommand<'_> {
+        AnnotateCommand::new(self)
+    }
+}
+
+impl Owner<'_> {
+    /// Where the owner is. An owner reference names no namespace, so the caller gives that of the dependent.
+    pub fn object_ref(&self, namespace: Option<&str>) -> ObjectRef {
+        ObjectRef::new(self.entry.type_ref(), namespace, self.name)
     }
 }
 

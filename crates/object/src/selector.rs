@@ -1,9 +1,13 @@
-//! Label selectors.
+//! Label selectors, as objects state them and as command lines do.
+
+mod expression;
 
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+pub use self::expression::LabelExpression;
 
 /// Selects objects by their labels.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

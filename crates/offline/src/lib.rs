@@ -5,7 +5,6 @@
 //! objects in memory, until nothing changes.
 
 mod diagnostic;
-pub mod diff;
 mod functions;
 mod host;
 mod identity;
@@ -14,7 +13,6 @@ mod operation;
 pub mod render;
 mod sandbox;
 mod schema;
-mod secrets;
 mod store;
 pub mod test;
 #[cfg(test)]
@@ -27,5 +25,4 @@ pub use functions::Functions;
 pub use host::{Answer, FileHost, Pipeline, StandIns, Surroundings};
 pub use library::{Declared, Library};
 pub use schema::{KindSchema, Schemas, apply_defaults};
-pub use secrets::Secrets;
 pub use store::Store;

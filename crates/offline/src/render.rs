@@ -12,11 +12,11 @@ use std::path::PathBuf;
 use plumb_function::Document;
 use plumb_function::pipeline::{self, Output, StepResults};
 use plumb_function::protocol::State;
+use plumb_object::redact::Redactor;
 use plumb_status::Event;
 use serde_json::{Value, json};
 
 use self::inputs::Inputs;
-use crate::Secrets;
 use crate::{Diagnostic, FileHost, Functions, Pipeline, StandIns, Surroundings};
 
 const API_VERSION: &str = "render.crossplane.io/v1beta1";
@@ -139,7 +139,7 @@ impl Renderer<'_> {
         let host = FileHost::new(pipeline, surroundings, &StandIns::new()).await?;
         let (output, remarks) = pipeline::run(&host, pipeline.steps, observed, context.clone()).await;
         if self.options.explain {
-            let secrets = Secrets::default();
+            let secrets = Redactor::strict();
             store.all().for_each(|object| secrets.learn_from(object));
             self.rendering.explanation += &explain::steps(subject, context, &host.into_answers(), &secrets);
         }
@@ -169,14 +169,4 @@ impl Renderer<'_> {
 fn heading(object: &Value) -> Value {
     let named = ["name", "namespace"].into_iter().filter_map(|it| Some((it, object["metadata"].get(it)?.clone())));
     json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": Value::from_iter(named)})
-}
-
-/// Merges objects at every depth. Unlike in a merge patch, `null` is a value.
-fn overlay(target: &mut Value, source: Value) {
-    match (target, source) {
-        (Value::Object(target), Value::Object(source)) => {
-            source.into_iter().for_each(|(name, field)| overlay(target.entry(name).or_insert(Value::Null), field));
-        }
-        (target, source) => *target = source,
-    }
 }

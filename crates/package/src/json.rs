@@ -48,28 +48,11 @@ pub(crate) fn contains(whole: &Value, part: &Value) -> bool {
     }
 }
 
-/// The merge patch that turns `old` into `new`, unless they are equal.
-pub(crate) fn difference(old: &Value, new: &Value) -> Option<Value> {
-    if old == new {
-        return None;
-    }
-    let (Some(before), Some(after)) = (old.as_object(), new.as_object()) else { return Some(new.clone()) };
-    let changed = |name: &String| Some((name.clone(), difference(&old[name], &new[name])?));
-    Some(before.keys().chain(after.keys()).filter_map(changed).collect())
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
-
-    #[test]
-    fn a_difference_removes_what_has_gone() {
-        let (old, new) = (json!({"a": {"b": 1, "c": 2}, "d": [1], "e": 1}), json!({"a": {"b": 1}, "d": [2], "e": 1}));
-        assert_eq!(difference(&old, &new), Some(json!({"a": {"c": null}, "d": [2]})));
-        assert_eq!(difference(&old, &old), None);
-    }
 
     #[test]
     fn a_path_leads_through_anything() {

@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, HashSet};
 
 use plumb_api::names::{annotation, label};
 use plumb_object::ObjectRef;
-use plumb_offline::diff::{Change, between, merge_patch};
+use plumb_object::diff::{Change, between};
+use plumb_object::merge_patch;
+use plumb_object::redact::Redactor;
+use plumb_object::redact::masked;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::trial::Trial;
 use crate::unknown::{UNKNOWN, is_unknown, tidy};
-use plumb_offline::Secrets;
 
 pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -67,8 +69,8 @@ impl Effect {
         let (action, changes) = match stored {
             Some(stored) if std::ptr::eq(stored, &*trial.object) => return None,
             Some(stored) => (Action::Update, between(Some(&comparable(stored)), Some(&comparable(&trial.object)))),
-            // What the server would add to a new object is noise.
-            None => (Action::Create, between(Some(&json!({})), Some(&content(manifest)))),
+            // What the server would add to a new object is noise. A Secret is masked while it still has its `kind`.
+            None => (Action::Create, between(Some(&json!({})), Some(&content(&masked(manifest))))),
         };
         let notes = Vec::from_iter(trial.unchecked.map(|why| format!("not checked by the API server: {why}")));
         let effect = Self { changes, notes, ..Self::new(action, &ObjectRef::to(manifest)) };
@@ -119,7 +121,7 @@ fn content(manifest: &Value) -> Value {
 
 fn without(mut object: Value, nulls: &Value) -> Value {
     let is_filled = |_: &String, value: &mut Value| value.as_object().is_none_or(|fields| !fields.is_empty());
-    merge_patch(&mut object, nulls);
+    merge_patch::apply(&mut object, nulls);
     object["metadata"].as_object_mut().into_iter().for_each(|metadata| metadata.retain(is_filled));
     if let Some(fields) = object.as_object_mut() {
         fields.retain(|name, value| name != "metadata" || is_filled(name, value));
@@ -145,10 +147,10 @@ pub struct Preview {
 }
 
 impl Preview {
-    pub(crate) fn of(effects: Vec<Effect>, planned: usize, secrets: &Secrets) -> Self {
+    pub(crate) fn of(effects: Vec<Effect>, planned: usize, secrets: &Redactor) -> Self {
         let mut groups: BTreeMap<Likeness, Group> = BTreeMap::new();
         for mut effect in effects {
-            effect.changes.iter_mut().for_each(|change| secrets.hide_in(change));
+            effect.changes.iter_mut().for_each(|change| change.redact(secrets));
             effect.notes.iter_mut().for_each(|note| *note = secrets.hidden_in(note));
             let member = effect.member.clone();
             groups.entry(effect.likeness()).or_insert(Group { effect, members: Vec::new() }).members.push(member);

@@ -7,10 +7,10 @@ use parking_lot::Mutex;
 use plumb_function::Document;
 use plumb_object::ObjectRef;
 use plumb_object::TypeRef;
+use plumb_object::redact::Redactor;
 use plumb_runtime::{Api, ApiError, Cluster, Key, Object, Selector};
 
 use crate::memo::Memo;
-use plumb_offline::Secrets;
 
 /// After so many objects of a kind have been fetched one by one, a list of the rest is likely to be cheaper.
 const MANY: usize = 64;
@@ -21,7 +21,7 @@ type List = Arc<[Arc<Object>]>;
 pub(crate) struct Live {
     pub(crate) cluster: Cluster,
     /// The values of every Secret that was read or planned.
-    pub(crate) secrets: Secrets,
+    pub(crate) secrets: Redactor,
     apis: Memo<TypeRef, Answer<Api>>,
     fallbacks: Memo<TypeRef, Answer<Option<Api>>>,
     objects: Memo<(TypeRef, Key), Answer<Option<Arc<Object>>>>,
@@ -32,7 +32,8 @@ pub(crate) struct Live {
 
 impl Live {
     pub(crate) fn new(cluster: Cluster) -> Self {
-        let (secrets, apis, fallbacks, objects, lists, schemas, fetched) = Default::default();
+        let secrets = Redactor::for_plan();
+        let (apis, fallbacks, objects, lists, schemas, fetched) = Default::default();
         Self { cluster, secrets, apis, fallbacks, objects, lists, schemas, fetched }
     }
 

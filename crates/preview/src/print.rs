@@ -3,7 +3,7 @@
 use anstyle::{AnsiColor, Style};
 use plumb_api::wording::{count, printable};
 use plumb_object::ObjectRef;
-use plumb_offline::diff::Change;
+use plumb_object::diff::Change;
 use plumb_terminal::{Look, Syntax, display_name};
 use serde_json::{Value, json};
 
@@ -142,7 +142,7 @@ fn name(address: &ObjectRef) -> String {
 mod tests {
     use super::*;
     use crate::effect::address;
-    use plumb_offline::Secrets;
+    use plumb_object::redact::Redactor;
 
     fn reference(kind: &str, name: &str) -> ObjectRef {
         ObjectRef::to(&json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "namespace": "n"}}))
@@ -154,7 +154,7 @@ mod tests {
             effect.member.composite = Some(address(&reference("App", &format!("app-{n}"))));
             Effect { key: Some("data".into()), ..effect }
         };
-        Preview::of((0..6).map(effect).collect(), 7, &Secrets::default())
+        Preview::of((0..6).map(effect).collect(), 7, &Redactor::for_plan())
     }
 
     fn plain(preview: &Preview) -> String {

@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow};
 use plumb_function::Document;
 use plumb_object::ObjectRef;
 use plumb_object::TypeRef;
-use plumb_offline::diff::merge_patch;
+use plumb_object::merge_patch;
 use plumb_runtime::{ApiError, fields};
 use serde_json::Value;
 
@@ -62,7 +62,7 @@ impl Write<'_> {
             (Self::Apply { manager, manifest }, Some(stored)) => fields::after_apply(stored, manager, manifest).into(),
             (Self::Merge(patch), Some(stored)) => {
                 let mut object = stored.clone();
-                merge_patch(object.make_mut(), patch);
+                merge_patch::apply(object.make_mut(), patch);
                 object
             }
         }

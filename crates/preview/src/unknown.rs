@@ -2,7 +2,8 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use plumb_offline::diff::{between, merge_patch};
+use plumb_object::diff::between;
+use plumb_object::merge_patch;
 use serde_json::{Value, json};
 
 pub(crate) const UNKNOWN: &str = "(known after apply)";
@@ -15,7 +16,7 @@ const MAX_DEPTH: usize = 6;
 pub(crate) fn with_unknown_identity(mut object: Value) -> Value {
     static COUNT: AtomicUsize = AtomicUsize::new(0);
     let uid = format!("{UNKNOWN_UID}{:012}", COUNT.fetch_add(1, Ordering::Relaxed));
-    merge_patch(&mut object, &json!({"metadata": {"uid": uid, "generation": 1}}));
+    merge_patch::apply(&mut object, &json!({"metadata": {"uid": uid, "generation": 1}}));
     object
 }
 
@@ -23,7 +24,7 @@ pub(crate) fn with_unknown_identity(mut object: Value) -> Value {
 pub(crate) fn reported_status(schema: &Value) -> Value {
     let mut status = made_up(&schema["properties"]["status"], MAX_DEPTH).unwrap_or_default();
     let conditions = ["Ready", "Synced"].map(|r#type| json!({"type": r#type, "status": "True", "reason": UNKNOWN}));
-    merge_patch(&mut status, &json!({"conditions": conditions, "observedGeneration": null}));
+    merge_patch::apply(&mut status, &json!({"conditions": conditions, "observedGeneration": null}));
     status
 }
 

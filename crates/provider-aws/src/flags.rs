@@ -9,13 +9,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use plumb_object::LabelExpression;
 use plumb_runtime::Key;
 use plumb_runtime::program::switch_takes_a_value;
 use tracing::Level;
 
 use crate::kinds;
 use crate::model::Kind;
-use crate::settings::{Gates, LabelTest, PerKind, Scope, Settings, check_endpoint, check_region};
+use crate::settings::{Gates, PerKind, Scope, Settings, check_endpoint, check_region};
 
 const AWS: &str = "AWS";
 const OBJECTS: &str = "Objects";
@@ -169,7 +170,7 @@ impl Flags {
             tracing::warn!("--enable-webhook-server has no effect: these kinds have no webhooks");
         }
         let gates = self.gates().context("--feature-gates")?;
-        let labels = LabelTest::parse_all(self.watch_selectors.as_deref().unwrap_or_default());
+        let labels = LabelExpression::parse_allowing_empty(self.watch_selectors.as_deref().unwrap_or_default());
         let tags = pairs(&self.resource_tags).context("--resource-tags")?;
         let resync = self.reconcile_default_resync_seconds.unwrap_or_default();
         Ok(Settings {

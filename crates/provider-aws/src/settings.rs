@@ -5,7 +5,7 @@ mod scope;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-pub(crate) use self::scope::{LabelTest, Scope};
+pub(crate) use self::scope::Scope;
 use crate::model::Kind;
 
 /// Longer than any period that a fleet's size could stretch a resync to.

@@ -14,7 +14,6 @@ mod others;
 mod ownership;
 mod readiness;
 mod record;
-mod redaction;
 mod references;
 mod restore;
 mod secrecy;

@@ -31,5 +31,5 @@ pub use key::{Key, Selector};
 pub use metrics::Metrics;
 pub use object::{Object, Unreadable};
 pub use server::{Probes, serve_metrics};
-pub use shard::{Duty, Shard, XrdSelector};
+pub use shard::{Duty, Shard};
 pub use stored::{LOSS_POLL, Stored, loss_of};

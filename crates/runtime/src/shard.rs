@@ -10,8 +10,8 @@
 mod holdings;
 mod member;
 mod peers;
-mod selector;
 
+use plumb_object::LabelExpression;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -19,7 +19,6 @@ use tokio::sync::Notify;
 
 pub use self::holdings::Duty;
 pub(crate) use self::member::Member;
-pub use self::selector::XrdSelector;
 use crate::cache::{Listener, Mirror, Target};
 use crate::{Api, Controller, Key, Runtime};
 
@@ -32,7 +31,7 @@ pub struct Shard(Arc<Inner>);
 struct Inner {
     /// The main deployment has none.
     name: Option<String>,
-    selector: XrdSelector,
+    selector: LabelExpression,
     main_lease: Key,
     work: OnceLock<Work>,
     /// Rings when an XRD changes.
@@ -53,7 +52,7 @@ impl Shard {
     pub const MAIN: &str = "main";
 
     /// Without a name, it is the main deployment: the one that holds `main_lease`, and without which no other works.
-    pub fn new(name: Option<String>, selector: XrdSelector, main_lease: Key) -> Self {
+    pub fn new(name: Option<String>, selector: LabelExpression, main_lease: Key) -> Self {
         Self(Arc::new(Inner { name, selector, main_lease, work: OnceLock::new(), bell: Arc::default() }))
     }
 

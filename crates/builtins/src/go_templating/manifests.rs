@@ -1,11 +1,11 @@
 //! What one manifest of the output does: it is a child, the composite's status, or of a special kind.
 
 use plumb_function::protocol::{Ready, Request, Resource, Response};
+use plumb_object::merge_patch::overlay_fields;
 use serde_json::{Map, Value};
 
 use super::{RESOURCE_NAME, special};
 use crate::circumstances::Circumstances;
-use crate::context::overlay;
 
 const READY: &str = "gotemplating.fn.crossplane.io/ready";
 
@@ -94,7 +94,7 @@ fn update_composite(mut written: Value, ready: Option<Ready>, composite: &mut Re
     let Some(new) = written.get_mut("status").map(Value::take) else { return Ok(()) };
     let status = &mut composite.resource.make_mut()["status"];
     let mut merged = fields(status.take())?;
-    overlay(&mut merged, fields(new)?);
+    overlay_fields(&mut merged, fields(new)?);
     *status = merged.into();
     Ok(())
 }

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use plumb_function::protocol::{
     self, ConditionStatus, Match, MatchLabels, Request, ResourceSelector, Resources, Response, Target,
 };
+use plumb_object::merge_patch::overlay_fields;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use crate::context::{self, EXTRA_RESOURCES, overlay};
+use crate::context::{self, EXTRA_RESOURCES};
 use crate::go::strings;
 use crate::template::Condition;
 
@@ -66,7 +67,7 @@ fn base<'a>(request: &Request, response: &'a Response) -> Option<&'a Map<String,
 
 fn set_context(data: Map<String, Value>, request: &Request, response: &mut Response) {
     let mut merged = base(request, response).cloned().unwrap_or_default();
-    overlay(&mut merged, data);
+    overlay_fields(&mut merged, data);
     for (key, value) in merged {
         context::set(response, &key, value);
     }

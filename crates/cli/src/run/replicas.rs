@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use anyhow::anyhow;
+use plumb_object::LabelExpression;
 use plumb_runtime::program::Election;
-use plumb_runtime::{Key, Shard, XrdSelector};
+use plumb_runtime::{Key, Shard};
 
 /// It is Crossplane's own, so that the two never work at once.
 const MAIN_LEASE: &str = "crossplane-leader-election-core";
@@ -23,7 +24,7 @@ pub(super) struct ReplicaArgs {
 
     /// Serve only the XRDs with these labels, and leave the others to shards. Implies --leader-election
     #[arg(long, env = "XRD_SELECTOR", value_name = "SELECTOR")]
-    xrd_selector: Option<XrdSelector>,
+    xrd_selector: Option<LabelExpression>,
 
     /// Be a shard, which serves some XRDs and does nothing else [default --xrd-selector: plumbline.dev/shard=NAME]
     #[arg(long, env = "SHARD", value_name = "NAME", value_parser = shard_name)]

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use plumb_object::redact::hide_secrets;
 use plumb_runtime::{ApiError, segment};
 use serde_json::Value;
 
 use super::Resource;
-use super::redact::redact;
 
 /// What one list or watch covers.
 #[derive(Clone, Debug)]
@@ -57,7 +57,7 @@ impl Scope {
             fields.insert("apiVersion".into(), self.resource.r#type.api_version.as_str().into());
             fields.insert("kind".into(), self.resource.r#type.kind.as_str().into());
         }
-        redact(&mut object);
+        hide_secrets(&mut object);
         object
     }
 

@@ -12,12 +12,13 @@ use plumb_function::Document;
 use plumb_object::ObjectRef;
 use plumb_object::TypeRef;
 use plumb_object::json::{fields, items};
+use plumb_object::merge_patch::overlay;
 use plumb_status::{Event, Past, Report};
 use serde_json::{Value, json};
 
 use super::notes::{duplicates, identity};
 use super::observed::{Unclaimed, adopt};
-use super::{Renderer, heading, overlay};
+use super::{Renderer, heading};
 use crate::identity::{NOW, uid_of};
 use crate::{Declared, Diagnostic, Level, Library, Pipeline, apply_defaults};
 

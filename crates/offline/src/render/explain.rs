@@ -6,13 +6,14 @@ use plumb_api::wording::printable_lines;
 use plumb_function::Document;
 use plumb_function::protocol::{Ready, Resource, Response, Severity};
 use plumb_object::ObjectRef;
+use plumb_object::diff;
+use plumb_object::redact::Redactor;
 use serde_json::Value;
 
-use crate::Secrets;
+use crate::Answer;
 use crate::text::indented;
-use crate::{Answer, diff};
 
-pub(super) fn steps(subject: &str, context: &Document, answers: &[Answer], secrets: &Secrets) -> String {
+pub(super) fn steps(subject: &str, context: &Document, answers: &[Answer], secrets: &Redactor) -> String {
     let start = Response { context: Some(context.clone()), ..Response::default() };
     let (mut text, mut before) = (format!("{subject}\n"), &start);
     for (number, Answer { step, function, response }) in (1..).zip(answers) {
@@ -24,7 +25,7 @@ pub(super) fn steps(subject: &str, context: &Document, answers: &[Answer], secre
     printable_lines(&text) + "\n"
 }
 
-fn changes(before: &Response, after: &Response, secrets: &Secrets) -> Vec<String> {
+fn changes(before: &Response, after: &Response, secrets: &Redactor) -> Vec<String> {
     let (old, new) = (&before.desired, &after.desired);
     let mut parts = Vec::from_iter(section("~ composite", details(Some(&old.composite), &new.composite, secrets)));
     for key in old.resources.keys().chain(new.resources.keys()).collect::<BTreeSet<_>>() {
@@ -58,7 +59,7 @@ fn section(title: &str, lines: Vec<String>) -> Option<String> {
 }
 
 /// Connection details are named, and never shown.
-fn details(before: Option<&Resource>, after: &Resource, secrets: &Secrets) -> Vec<String> {
+fn details(before: Option<&Resource>, after: &Resource, secrets: &Redactor) -> Vec<String> {
     let mut lines = fields(before.map(|before| &*before.resource), &after.resource, secrets);
     lines.retain(|line| !line.starts_with("+ apiVersion:") && !line.starts_with("+ kind:"));
     let is_new =
@@ -75,10 +76,10 @@ fn details(before: Option<&Resource>, after: &Resource, secrets: &Secrets) -> Ve
     lines
 }
 
-fn fields(before: Option<&Value>, after: &Value, secrets: &Secrets) -> Vec<String> {
+fn fields(before: Option<&Value>, after: &Value, secrets: &Redactor) -> Vec<String> {
     let mut changes = diff::between(before, Some(after));
     for change in &mut changes {
-        secrets.hide_in(change);
+        change.redact(secrets);
     }
     changes.iter().filter(|change| !change.path.segments().is_empty()).map(ToString::to_string).collect()
 }

@@ -8,10 +8,10 @@ use plumb_function::Document;
 use plumb_object::ObjectRef;
 use plumb_object::TypeRef;
 use plumb_object::json::{fields, items, text};
+use plumb_object::merge_patch;
 use serde_json::{Value, json};
 
 use crate::Store;
-use crate::diff::merge_patch;
 use crate::identity::{NOW, uid_of};
 
 const FOREGROUND: &str = "foregroundDeletion";
@@ -69,9 +69,9 @@ impl Objects {
         let added = finalizers(manifest).iter().filter(|name| !finalizers(&object).contains(name));
         let merged: Vec<Value> = finalizers(&object).iter().filter(is_kept).chain(added).cloned().collect();
         withdraw(&mut object, earlier, manifest);
-        merge_patch(&mut object, manifest);
+        merge_patch::apply(&mut object, manifest);
         if !merged.is_empty() {
-            merge_patch(&mut object, &json!({"metadata": {"finalizers": merged}}));
+            merge_patch::apply(&mut object, &json!({"metadata": {"finalizers": merged}}));
         }
         object
     }
@@ -93,7 +93,7 @@ impl Objects {
             }
             None => json!({"uid": uid_of(&object), "generation": 1, "creationTimestamp": NOW}),
         };
-        merge_patch(&mut object, &json!({"metadata": stamps}));
+        merge_patch::apply(&mut object, &json!({"metadata": stamps}));
         if old.as_deref() == Some(&object) {
             return;
         }
@@ -111,7 +111,7 @@ impl Objects {
 
     pub(super) fn patch(&mut self, reference: &ObjectRef, patch: &Value) {
         if let Some(mut object) = self.get(reference).map(|live| Value::clone(live)) {
-            merge_patch(&mut object, patch);
+            merge_patch::apply(&mut object, patch);
             self.put(object);
         }
     }
@@ -185,7 +185,7 @@ mod tests {
 
     fn thing(name: &str, more: Value) -> Value {
         let mut thing = json!({"apiVersion": "v1", "kind": "Thing", "metadata": {"name": name}});
-        merge_patch(&mut thing, &more);
+        merge_patch::apply(&mut thing, &more);
         thing
     }
 

@@ -7,11 +7,11 @@ use plumb_function::pipeline::{self, Cause};
 use plumb_function::protocol::State;
 use plumb_object::ObjectRef;
 use plumb_object::json::items;
+use plumb_object::merge_patch;
 use plumb_status::Past;
 use serde_json::{Value, json};
 
 use super::Sandbox;
-use crate::diff::merge_patch;
 use crate::identity::NOW;
 use crate::operation::Instance;
 use crate::schema::{Violation, check_fragment};
@@ -77,7 +77,7 @@ impl Sandbox<'_> {
     ) -> Result<(), Diagnostic> {
         for operation::Apply { key, reference, manifest } in applies {
             let mut object = self.get(&reference).map(|live| Value::clone(live)).unwrap_or_default();
-            merge_patch(&mut object, &manifest);
+            merge_patch::apply(&mut object, &manifest);
             self.write(object).map_err(|it| instance.fault(format!("resource {key:?}: {}", Violation::joined(&it))))?;
             applied.push(reference);
         }
@@ -98,7 +98,7 @@ fn check_conditions(conditions: &Value) -> Result<(), Violation> {
 fn with_conditions(old: &[Value], new: &[Value], generation: &Value) -> Value {
     let complete = |given: &Value| {
         let mut condition = json!({"reason": "Test", "lastTransitionTime": NOW, "observedGeneration": generation});
-        merge_patch(&mut condition, given);
+        merge_patch::apply(&mut condition, given);
         // YAML reads a bare `True` as a boolean.
         if let Some(holds) = given["status"].as_bool() {
             condition["status"] = if holds { "True" } else { "False" }.into();

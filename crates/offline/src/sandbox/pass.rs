@@ -250,7 +250,7 @@ impl Sandbox<'_> {
         };
         // Defaults fill in what the patch has made room for, in the same generation.
         let mut patched = stored.object.into_value();
-        crate::diff::merge_patch(&mut patched, &patch);
+        plumb_object::merge_patch::apply(&mut patched, &patch);
         self.objects.put(self.with_defaults(patched));
         true
     }

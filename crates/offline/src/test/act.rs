@@ -8,11 +8,11 @@ use plumb_api::manifest::Manifest;
 use plumb_compose::{Cascade, Existing};
 use plumb_object::ObjectRef;
 use plumb_object::json::text;
+use plumb_object::merge_patch;
 use serde_json::{Map, Value, json};
 
 use super::Case;
 use super::format::{Deletion, Failure, Launch, Step};
-use crate::diff::merge_patch;
 use crate::identity::uid_of;
 use crate::library::is_definition;
 use crate::operation::{Instance, is_operation};
@@ -137,7 +137,7 @@ impl<'a> Run<'a> {
     fn edit(&mut self, target: &ObjectRef, patch: &Map<String, Value>) -> Result<(), Diagnostic> {
         let gone = || Diagnostic::error(format!("{target} no longer exists"));
         let mut object = Value::clone(self.sandbox.get(target).ok_or_else(gone)?);
-        merge_patch(&mut object, &patch.clone().into());
+        merge_patch::apply(&mut object, &patch.clone().into());
         if ObjectRef::to(&object) != *target {
             return Err(
                 Diagnostic::error("an edit cannot change an object's kind, namespace or name").help("use `apply`")

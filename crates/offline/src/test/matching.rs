@@ -3,12 +3,13 @@
 use plumb_api::fieldpath::{FieldPath, Segment};
 use plumb_api::wording::count;
 use plumb_compose::secret_data;
+use plumb_object::diff::same_number;
+use plumb_object::redact::masked;
 use plumb_status::Condition;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::Diagnostic;
-use crate::diff::{masked, same_number};
 use crate::schema::Violation;
 use crate::text::nearest;
 

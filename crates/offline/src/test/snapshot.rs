@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 use plumb_api::manifest;
 use plumb_api::names::annotation::CHANGED_AT;
 use plumb_compose::Existing;
+use plumb_object::diff;
+use plumb_object::merge_patch;
+use plumb_object::redact::masked;
 use serde_json::{Value, json};
 
 use crate::Diagnostic;
-use crate::diff::{self, masked, merge_patch};
 
 const HEADER: &str = "# Written by `plumb test --update`.\n";
 
@@ -30,7 +32,7 @@ fn essence(object: &Value) -> Value {
     let metadata = json!({
         "uid": null, "generation": null, "creationTimestamp": null, "ownerReferences": null, "finalizers": null,
     });
-    merge_patch(&mut object, &json!({"metadata": metadata}));
+    merge_patch::apply(&mut object, &json!({"metadata": metadata}));
     let remove = |value: Option<&mut Value>, names: &[&str]| {
         value
             .and_then(Value::as_object_mut)

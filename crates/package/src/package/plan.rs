@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use plumb_api::names::{annotation, label};
 use plumb_api::package::{DesiredState, Package, PackageKind, Revision, RevisionSpec};
-use plumb_object::OwnerReference;
+use plumb_object::{OwnerReference, merge_patch};
 use serde_json::{Value, json};
 
 use super::verdict::has_passed_checks;
-use crate::json::{at, difference, field, text};
+use crate::json::{at, field, text};
 
 const DIGITS_IN_NAME: usize = 12;
 const MAX_SECRET_NAME: usize = 253;
@@ -129,7 +129,7 @@ fn write(
             json!({"apiVersion": r#type.api_version, "kind": r#type.kind, "metadata": metadata, "spec": spec});
         return Some(Step::Create(revision));
     };
-    let patch = difference(&json!({"spec": live.spec}), &json!({"spec": spec}))?;
+    let patch = merge_patch::between(&json!({"spec": live.spec}), &json!({"spec": spec}))?;
     Some(Step::Patch(target.name.clone(), patch))
 }
 

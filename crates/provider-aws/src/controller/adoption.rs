@@ -75,12 +75,6 @@ pub(super) fn inherited_fields(metadata: &Metadata, object: &Value) -> Paths {
     names.filter(|name| was_filled || is_acks(name)).cloned().collect()
 }
 
-/// The merge patch that turns one value into another.
-pub(super) fn patch(from: &Value, to: &Value) -> Value {
-    let (Some(old), Some(new)) = (from.as_object(), to.as_object()) else { return to.clone() };
-    old.keys().chain(new.keys()).map(|name| (name.clone(), patch(&from[name], &to[name]))).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -116,11 +110,5 @@ mod tests {
         let mut with_tags = written.clone();
         with_tags["tags"] = json!([]);
         assert_eq!(spec_of(crate::kinds::named("Table"), &live, &with_tags, &Tags::new()), written);
-    }
-
-    #[test]
-    fn a_patch_removes_what_the_resource_does_not_have() {
-        let (from, to) = (json!({"policyRef": {}, "tags": {"old": "x"}}), json!({"name": "a", "tags": {"new": "y"}}));
-        assert_eq!(patch(&from, &to), json!({"name": "a", "policyRef": null, "tags": {"new": "y", "old": null}}));
     }
 }

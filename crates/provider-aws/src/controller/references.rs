@@ -5,6 +5,7 @@ use std::sync::Arc;
 use plumb_managed::{ErrorClass, Failure, secret_entry};
 use plumb_object::TypeRef;
 use plumb_object::json::items;
+use plumb_object::redact::KnownValues;
 use plumb_runtime::{ApiError, Key, Predicate, ReconcileContext, WatchSpec};
 use plumb_status::types::READY;
 use plumb_status::{Condition, Dialect, Truth};
@@ -19,12 +20,12 @@ use crate::settings::Settings;
 pub(super) struct Resolved {
     pub(super) value: Value,
     /// The values that came from Secrets.
-    secrets: Vec<String>,
+    secrets: KnownValues,
 }
 
 impl Resolved {
     pub(super) fn new(object: &Value) -> Self {
-        Self { value: object.get("spec").cloned().unwrap_or_else(|| json!({})), secrets: Vec::new() }
+        Self { value: object.get("spec").cloned().unwrap_or_else(|| json!({})), secrets: KnownValues::default() }
     }
 
     pub(super) async fn resolve(
@@ -53,7 +54,7 @@ impl Resolved {
 
     /// AWS may quote a value that it refuses.
     pub(super) fn redact(&self, message: String) -> String {
-        self.secrets.iter().fold(message, |message, secret| message.replace(secret, "(redacted)"))
+        self.secrets.replace_in(&message, "(redacted)")
     }
 
     async fn fill(&mut self, reference: &Reference, resolver: &mut Resolver<'_>) -> Result<(), Failure> {
@@ -73,7 +74,9 @@ impl Resolved {
             values.into()
         } else if holder[fills].is_null() {
             let value = resolver.value(reference.referent, &stated, &field).await?;
-            self.secrets.extend(matches!(reference.referent, Referent::Secret).then(|| value.clone()));
+            if matches!(reference.referent, Referent::Secret) {
+                self.secrets.insert(&value);
+            }
             value.into()
         } else {
             return Err(Failure::terminal(

@@ -2,11 +2,12 @@
 
 use plumb_managed::Failure;
 use plumb_managed::hidden::Hidden;
+use plumb_object::redact::redacted_fields;
 use plumb_runtime::{Object, ReconcileContext};
 use serde_json::Value;
 
 use super::ownership::Owner;
-use super::{others, redaction, references, shown, spec_of};
+use super::{others, references, shown, spec_of};
 use crate::api::object::Spec;
 
 /// JSON pointers into `target`, which is the content of `live`.
@@ -34,18 +35,18 @@ pub(super) async fn secret_places(
 fn patched_by(writer: &Value, target_uid: &str, hides_values: impl Fn(&str) -> bool) -> Vec<String> {
     let Ok(spec) = spec_of::<Spec>(writer) else { return Vec::new() };
     let shows_it = shown(writer)["metadata"]["uid"] == target_uid;
-    let hidden = if shows_it { redaction::redacted_in(shown(writer)) } else { Vec::new() };
+    let hidden = if shows_it { redacted_fields(shown(writer)) } else { Vec::new() };
     let is_settled = shows_it && others::has_reported(writer);
 
     let mut places = Vec::new();
     for reference in &spec.references {
         if let Some(path) = references::secret_destination(reference) {
-            places.push(redaction::pointer(&path));
+            places.push(path.to_pointer());
         } else if let Some((source, path)) = references::relay(reference)
             && !is_settled
             && hides_values(source)
         {
-            places.push(redaction::pointer(&path));
+            places.push(path.to_pointer());
         }
     }
     places.extend(hidden);

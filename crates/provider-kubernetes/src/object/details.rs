@@ -5,12 +5,14 @@ use base64::prelude::BASE64_STANDARD;
 use plumb_api::fieldpath::{FieldPath, Segment};
 use plumb_managed::hidden::Hidden;
 use plumb_managed::{ConnectionDetails, Failure};
+use plumb_object::ObjectExt;
 use plumb_object::ObjectRef;
 use plumb_object::TypeRef;
+use plumb_object::redact::redacted_fields;
 use plumb_runtime::ReconcileContext;
 use serde_json::Value;
 
-use super::{TARGETS, invalid, redaction, secrecy};
+use super::{TARGETS, invalid};
 use crate::access::Connection;
 use crate::api::object::ConnectionDetail;
 
@@ -66,14 +68,14 @@ impl Detail {
         let found = ctx.get(&api, &key, TARGETS).await.map_err(|error| connection.failure(error))?;
         let mut source = found.ok_or_else(|| Failure::retryable("it does not exist"))?.json()?;
         if let Some(hidden) = Hidden::of(&source)
-            && self.path.find(&source).is_some_and(|value| !redaction::redacted_in(value).is_empty())
+            && self.path.find(&source).is_some_and(|value| !redacted_fields(value).is_empty())
         {
             let secret = hidden.secret(ctx, &connection.client.cluster).await;
             let secret = secret.map_err(|error| connection.failure(error))?;
             source = hidden.restore(&source, secret.as_deref()).map_err(Failure::retryable)?.into();
         }
         let value = self.path.get(&source).map_err(|error| Failure::retryable(error.to_string()))?;
-        if secrecy::is_secret(&source) && self.path.segments().first() == Some(&Segment::Field("data".into())) {
+        if source.is_secret() && self.path.segments().first() == Some(&Segment::Field("data".into())) {
             let decoded = value.as_str().and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());
             return decoded.ok_or_else(|| Failure::retryable(format!("{} is not one entry of its data", self.path)));
         }

@@ -7,6 +7,7 @@ use plumb_api::names::annotation;
 use plumb_managed::hidden::Hidden;
 use plumb_managed::{ConnectionDetails, Difference, Failure, Intent, Observation, Phase, Policy, Stage};
 use plumb_object::ObjectRef;
+use plumb_object::redact::{SecretFields, redacted_fields};
 use plumb_runtime::{Api, ApiError, Object, Propagation, ReconcileContext};
 use plumb_status::job::{expires, is_finished};
 use plumb_status::readiness::Readiness;
@@ -21,7 +22,6 @@ use super::manifest::Manifest;
 use super::ownership::Owner;
 use super::readiness::Judge;
 use super::record::{Held, Record};
-use super::redaction::{self, Secrets};
 use super::references::{self, Referent};
 use super::{
     Memory, TARGETS, cowriters, difference, disposal, namesakes, restore, secrecy, showing, shown, shows, why_unwatched,
@@ -181,9 +181,9 @@ impl Kept {
         if shown(&object)["metadata"]["uid"] == target["metadata"]["uid"] {
             // So may a field that this spec does not set, after the Object that patched it has gone.
             let may_remain = |field: &String| !is_applied || self.manifest.body.pointer(field).is_none();
-            known.extend(redaction::redacted_in(shown(&object)).into_iter().filter(may_remain));
+            known.extend(redacted_fields(shown(&object)).into_iter().filter(may_remain));
         }
-        let mut secrets = Secrets::new(&target, &self.manifest.body, &self.manifest.secret_paths, known);
+        let mut secrets = SecretFields::new(&target, &self.manifest.body, &self.manifest.secret_paths, known);
         // An Object that only observes finds its own field manager where a namesake or the real provider has written.
         let has_other_writers = self.owner.shares(&target) || (!self.policy.update && self.owner.has_applied(&target));
         if let Some(live) = self.live.as_ref().filter(|_| has_other_writers) {

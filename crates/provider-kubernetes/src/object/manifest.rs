@@ -4,13 +4,14 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use plumb_api::fieldpath::FieldPath;
 use plumb_managed::Failure;
+use plumb_object::ObjectExt;
 use plumb_object::ObjectRef;
 use plumb_object::TypeRef;
 use plumb_runtime::Key;
 use serde_json::{Map, Value};
 
+use super::invalid;
 use super::references::Referent;
-use super::{invalid, secrecy};
 
 /// Manifests are often pasted from `kubectl get`. An apply would fail on these, or never look settled.
 const SET_BY_THE_SERVER: [&str; 6] =
@@ -60,7 +61,7 @@ impl Manifest {
             metadata
                 .retain(|field, _| !SET_BY_THE_SERVER.contains(&&**field) && (is_namespaced || field != "namespace"));
         }
-        let is_secret = secrecy::is_secret(&self.body);
+        let is_secret = self.body.is_secret();
         if let Some(fields) = self.body.as_object_mut() {
             fields.retain(|field, _| !has_status || field != "status");
             if is_secret {

@@ -1,9 +1,9 @@
 //! Whose the fields of a target are, by its `managedFields`. Nothing here does I/O.
 
 use plumb_api::fieldpath::{FieldPath, Segment};
+use plumb_object::LAST_APPLIED;
+use plumb_object::ObjectExt;
 use serde_json::{Value, json};
-
-use super::secrecy::LAST_APPLIED;
 
 const MANAGER_PREFIX: &str = "provider-kubernetes/";
 /// The real provider's field manager before it used server-side apply.
@@ -64,7 +64,7 @@ impl Owner {
     /// The target's `managedFields` with all that the real provider wrote as ours, unless it is so already. Without
     /// this, a field that is dropped from the manifest would stay in the target.
     pub(super) fn inheritance(&self, target: &Value) -> Option<Vec<Value>> {
-        let is_secret = super::secrecy::is_secret(target);
+        let is_secret = target.is_secret();
         let has_string_data = |entry: &Value| is_secret && entry["fieldsV1"].get("f:stringData").is_some();
         let is_outdated = |entry: &&Value| self.is_legacy(entry) || (self.is_ours(entry) && has_string_data(entry));
         let mut folded = entries(target).iter().find(is_outdated)?.clone();

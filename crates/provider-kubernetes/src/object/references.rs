@@ -6,12 +6,14 @@ use std::sync::Arc;
 use plumb_api::fieldpath::{FieldPath, Segment};
 use plumb_managed::hidden::{self, Hidden};
 use plumb_managed::{Failure, Stage};
+use plumb_object::ObjectExt;
+use plumb_object::redact::redacted_fields;
 use plumb_object::{ObjectRef, TypeRef};
 use plumb_runtime::{Api, ApiError, Cluster, Object, Predicate, ReconcileContext, WatchSpec};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, MutexGuard};
 
-use super::{invalid, others, redaction, secrecy, why_unwatched};
+use super::{invalid, others, why_unwatched};
 use crate::Context;
 use crate::api::object::Reference;
 use crate::api::{Family, GROUP, NAMESPACED_GROUP, OBJECT};
@@ -171,11 +173,11 @@ async fn patch(
     let read = |source: &Value| from.get(source).cloned().map_err(|error| Failure::retryable(error.to_string()));
     let source = source.json()?;
     let value = read(&source)?;
-    if Hidden::of(&source).is_some() && !redaction::redacted_in(&value).is_empty() {
+    if Hidden::of(&source).is_some() && !redacted_fields(&value).is_empty() {
         let value = read(&*hidden::reveal(ctx, source).await?)?;
         return Ok(Patch { index, to, value, is_secret: true });
     }
-    let has_secret = [&*source, &source["spec"]["forProvider"]["manifest"]].into_iter().any(secrecy::is_secret);
+    let has_secret = [&*source, &source["spec"]["forProvider"]["manifest"]].into_iter().any(Value::is_secret);
     Ok(Patch { index, to, value, is_secret: has_secret && !is_identity(from) })
 }
 

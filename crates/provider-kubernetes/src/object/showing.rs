@@ -7,12 +7,13 @@ use plumb_api::names::label::HIDDEN_VALUES;
 use plumb_api::names::manager;
 use plumb_managed::hidden::{self, Hidden, REDACTED};
 use plumb_managed::{Failure, Stage};
+use plumb_object::ObjectExt;
+use plumb_object::redact::{SecretFields, redact_fields, redacted_fields};
 use plumb_object::{OwnerReference, TypeRef};
 use plumb_runtime::{Key, Predicate, Propagation, ReconcileContext, WatchSpec};
 use serde_json::{Map, Value, json};
 
-use super::redaction::{self, Secrets};
-use super::{references, secrecy, shown, spec_of};
+use super::{references, shown, spec_of};
 use crate::Context;
 use crate::api::object::Spec;
 use crate::api::{Family, OBJECT};
@@ -27,7 +28,7 @@ pub(super) async fn at_provider(
     context: &Context,
     ctx: &ReconcileContext,
     target: &Value,
-    secrets: &Secrets,
+    secrets: &SecretFields,
 ) -> Result<(Value, Option<Failure>), Failure> {
     let (mut at_provider, fields) = redacted(context, target, secrets);
     let object = ctx.object().content()?;
@@ -48,13 +49,13 @@ pub(super) async fn at_provider(
 }
 
 /// The status field without `hidden`, and the pointers to the values that readers are to get back.
-fn redacted(context: &Context, target: &Value, secrets: &Secrets) -> (Value, Vec<String>) {
+fn redacted(context: &Context, target: &Value, secrets: &SecretFields) -> (Value, Vec<String>) {
     let mode = context.settings.secret_values();
     let is_hiding = mode != SecretValues::Shown;
     let fields = if is_hiding { secrets.fields(target) } else { Vec::new() };
     let mut manifest = target.clone();
-    redaction::redact(&mut manifest, &fields);
-    if mode == SecretValues::Dropped && secrecy::is_secret(&manifest) {
+    redact_fields(&mut manifest, &fields);
+    if mode == SecretValues::Dropped && manifest.is_secret() {
         manifest["data"] = json!({REDACTED: null});
     }
     if (context.settings.remove_managed_fields || (is_hiding && secrets.are_in_managed_fields(target)))
@@ -91,18 +92,18 @@ pub(super) fn drop_from_stored(context: &Context, object: &Value) -> Option<Valu
     Some(at_provider)
 }
 
-fn exposed_in_stored(context: &Context, object: &Value, spec: &Spec) -> Option<Secrets> {
+fn exposed_in_stored(context: &Context, object: &Value, spec: &Spec) -> Option<SecretFields> {
     let target = shown(object);
     let patched: Vec<_> = spec.references.iter().filter_map(references::secret_destination).collect();
-    let may_show_values = (secrecy::is_secret(target) || !patched.is_empty()) && Hidden::of(object).is_none();
+    let may_show_values = (target.is_secret() || !patched.is_empty()) && Hidden::of(object).is_none();
     // Placeholders without a Secret are those of --sanitize-secrets. They must not be stored as values.
     if context.settings.secret_values() == SecretValues::Shown
         || !may_show_values
-        || !redaction::redacted_in(target).is_empty()
+        || !redacted_fields(target).is_empty()
     {
         return None;
     }
-    let secrets = Secrets::new(target, target, &patched, Vec::new());
+    let secrets = SecretFields::new(target, target, &patched, Vec::new());
     (!secrets.fields(target).is_empty()).then_some(secrets)
 }
 

@@ -3,17 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use plumb_object::LabelExpression;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::{LEASE_PREFIX, XrdSelector};
+use super::LEASE_PREFIX;
 use crate::lease::{self, Record, Sighting};
 use crate::{ApiError, Cluster, Key, Selector};
 
 /// Another shard that has a leader, or had one a moment ago.
 pub(super) struct Peer {
     sighting: Sighting,
-    selector: Option<XrdSelector>,
+    selector: Option<LabelExpression>,
     pub(super) holds: BTreeSet<String>,
 }
 

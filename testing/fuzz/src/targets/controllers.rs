@@ -2,7 +2,8 @@
 
 use jiff::{SignedDuration, Timestamp};
 use plumb_compose::operation::Schedule;
-use plumb_runtime::{XrdSelector, fields};
+use plumb_object::LabelExpression;
+use plumb_runtime::fields;
 use serde_json::{Value, json};
 
 use super::export_query::Query;
@@ -10,7 +11,7 @@ use crate::Outcome;
 
 pub(super) fn selector(input: &[u8]) -> Outcome {
     let text = str::from_utf8(input)?;
-    assert_eq!(text.parse::<XrdSelector>()?.to_string(), text);
+    assert_eq!(text.parse::<LabelExpression>()?.to_string(), text);
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! Takes a resource that has been found as the object's own, adopts it, or refuses it.
 
 use plumb_managed::Failure;
+use plumb_object::merge_patch;
 use plumb_runtime::ReconcileContext;
 use serde_json::Value;
 
@@ -69,7 +70,7 @@ impl Counterpart {
     pub(super) fn fill_spec(&mut self, live: &Live) -> Result<Value, Failure> {
         check_adoptable(self.kind, live)?;
         let filled = adoption::spec_of(self.kind, live, &self.spec.value, &self.default_tags);
-        let patch = adoption::patch(&self.spec.value, &filled);
+        let patch = merge_patch::replacing(&self.spec.value, &filled);
         self.record = Record::default();
         self.record.filled = adoption::filled_fields(&self.spec.value, &filled);
         self.stated = record::stated_paths(self.kind, &filled);

@@ -10,6 +10,8 @@ mod tests;
 use std::fmt;
 use std::str::FromStr;
 
+use crate::json::escape_pointer;
+
 /// The highest index that [`FieldPath::set`] accepts, since it pads the array up to there.
 pub const MAX_INDEX: usize = 1024;
 
@@ -79,6 +81,15 @@ impl FieldPath {
     /// Whether the path needs [`expand`](Self::expand).
     pub fn has_wildcard(&self) -> bool {
         self.0.contains(&Segment::Wildcard)
+    }
+
+    /// The path as a JSON pointer.
+    pub fn to_pointer(&self) -> String {
+        let step = |segment: &Segment| match segment.key() {
+            Key::Field(name) => format!("/{}", escape_pointer(name)),
+            Key::Index(index) => format!("/{index}"),
+        };
+        self.0.iter().map(step).collect()
     }
 
     fn prefix(&self, length: usize) -> Self {

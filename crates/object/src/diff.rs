@@ -1,15 +1,17 @@
 //! How two objects differ, field by field.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fmt;
+use std::time::{Duration, Instant};
 
-use plumb_api::fieldpath::{FieldPath, Segment};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
+use similar::{Algorithm, DiffTag};
 
-/// How a [`masked`] value starts.
-pub(crate) const MASK: &str = "(hidden ";
+use crate::fieldpath::{FieldPath, Segment};
+use crate::redact::{Redactor, masked};
+
+/// How long to search for the fewest lines that differ. After that the diff is still correct, but longer.
+const LINE_DIFF_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// One field that was added, removed or changed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,33 +24,49 @@ pub struct Change {
     pub after: Option<Value>,
 }
 
+impl Change {
+    /// Hides the copies of Secrets' values on both sides.
+    pub fn redact(&mut self, redactor: &Redactor) {
+        for value in [&mut self.before, &mut self.after].into_iter().flatten() {
+            redactor.hide_at(&self.path, value);
+        }
+    }
+}
+
 /// Reads `+ path: value`, `- path: value` or `~ path: before -> after`. Texts of several lines show those that differ.
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let path = &self.path;
-        f.write_str(&match (&self.before, &self.after) {
+        match (&self.before, &self.after) {
             (Some(Value::String(before)), Some(Value::String(after))) if before.trim_end().contains('\n') => {
-                format!("~ {path}:{}", changed_lines(before, after))
+                write!(f, "~ {path}:")?;
+                write_changed_lines(f, before, after)
             }
-            (Some(before), Some(after)) => format!("~ {path}: {before} -> {after}"),
-            (None, Some(after)) => format!("+ {path}: {after}"),
-            (Some(before), None) => format!("- {path}: {before}"),
-            (None, None) => String::new(),
-        })
+            (Some(before), Some(after)) => write!(f, "~ {path}: {before} -> {after}"),
+            (None, Some(after)) => write!(f, "+ {path}: {after}"),
+            (Some(before), None) => write!(f, "- {path}: {before}"),
+            (None, None) => Ok(()),
+        }
     }
 }
 
-/// Everything between the first line that differs and the last.
-fn changed_lines(before: &str, after: &str) -> String {
-    let (before, after): (Vec<&str>, Vec<&str>) = (before.split('\n').collect(), after.split('\n').collect());
-    let head = before.iter().zip(&after).take_while(|(a, b)| a == b).count();
-    let (before, after) = (&before[head..], &after[head..]);
-    let tail = before.iter().rev().zip(after.iter().rev()).take_while(|(a, b)| a == b).count();
-    let marked = |mark, lines: &[&str]| -> String {
-        let differing = lines[..lines.len() - tail].iter().zip(head + 1..);
-        differing.map(|(line, number)| format!("\n    {mark} {number:>3} | {line}")).collect()
-    };
-    marked('-', before) + &marked('+', after)
+/// Writes each removed and added line with its number in its own text, and no context.
+fn write_changed_lines(f: &mut fmt::Formatter<'_>, before: &str, after: &str) -> fmt::Result {
+    let before: Vec<&str> = before.split('\n').collect();
+    let after: Vec<&str> = after.split('\n').collect();
+    let deadline = Instant::now() + LINE_DIFF_TIMEOUT;
+    for operation in similar::capture_diff_slices_deadline(Algorithm::Myers, &before, &after, Some(deadline)) {
+        if operation.tag() == DiffTag::Equal {
+            continue;
+        }
+        for index in operation.old_range() {
+            write!(f, "\n    - {:>3} | {}", index + 1, before[index])?;
+        }
+        for index in operation.new_range() {
+            write!(f, "\n    + {:>3} | {}", index + 1, after[index])?;
+        }
+    }
+    Ok(())
 }
 
 /// The innermost fields that differ, in order. The values of Secrets are [`masked`].
@@ -94,70 +112,9 @@ fn enter<'a>(value: Option<&'a Value>, segment: &Segment) -> Option<&'a Value> {
     }
 }
 
-/// The function protocol turns `3` into `3.0`, and the API server turns it back.
-pub(crate) fn same_number(a: &Value, b: &Value) -> bool {
+/// Whether both are one number. The function protocol turns `3` into `3.0`, and the API server turns it back.
+pub fn same_number(a: &Value, b: &Value) -> bool {
     (a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64()
-}
-
-/// The object with each value of a Secret, at any depth, replaced by a short digest. Equal values stay equal.
-pub fn masked(object: &Value) -> Cow<'_, Value> {
-    if !has_secret(object) {
-        return Cow::Borrowed(object);
-    }
-    let mut object = object.clone();
-    mask(&mut object);
-    Cow::Owned(object)
-}
-
-fn has_secret(value: &Value) -> bool {
-    match value {
-        Value::Object(fields) => value["kind"] == "Secret" || fields.values().any(has_secret),
-        Value::Array(items) => items.iter().any(has_secret),
-        _ => false,
-    }
-}
-
-fn mask(value: &mut Value) {
-    let is_secret = value["kind"] == "Secret";
-    match value {
-        Value::Object(fields) => {
-            for (name, field) in fields {
-                match field {
-                    Value::Object(data) if is_secret && matches!(name.as_str(), "data" | "stringData") => {
-                        data.values_mut().for_each(hide);
-                    }
-                    _ => mask(field),
-                }
-            }
-        }
-        Value::Array(items) => items.iter_mut().for_each(mask),
-        _ => {}
-    }
-}
-
-/// Replaces one secret value, unless that has been done.
-fn hide(value: &mut Value) {
-    /// Enough to notice a change, and too little to confirm a guess of anything long.
-    const DIGEST_BYTES: usize = 3;
-    if !value.as_str().is_some_and(|text| text.starts_with(MASK)) {
-        *value = format!("{MASK}{})", hex::encode(&Sha256::digest(value.to_string())[..DIGEST_BYTES])).into();
-    }
-}
-
-/// Applies a JSON merge patch: objects merge, `null` removes, and anything else replaces.
-pub fn merge_patch(target: &mut Value, patch: &Value) {
-    let Value::Object(changes) = patch else { return *target = patch.clone() };
-    let mut fields = match target.take() {
-        Value::Object(fields) => fields,
-        _ => serde_json::Map::new(),
-    };
-    for (name, change) in changes {
-        match change {
-            Value::Null => drop(fields.remove(name)),
-            _ => merge_patch(fields.entry(name).or_insert(Value::Null), change),
-        }
-    }
-    *target = fields.into();
 }
 
 #[cfg(test)]
@@ -182,6 +139,23 @@ mod tests {
     fn a_long_text_shows_only_the_lines_that_differ() {
         let changed = lines(json!({"t": "a\nb\nc\n"}), json!({"t": "a\nB\nc\n"}));
         assert_eq!(changed, ["~ t:\n    -   2 | b\n    +   2 | B"]);
+    }
+
+    #[test]
+    fn two_edits_far_apart_are_two_changed_lines() {
+        let before: String = (1..=200).map(|number| format!("line {number}\n")).collect();
+        let after = before.replace("line 3\n", "three\nand more\n").replace("line 190\n", "last\n");
+        let expected =
+            "~ t:\n    -   3 | line 3\n    +   3 | three\n    +   4 | and more\n    - 190 | line 190\n    + 191 | last";
+        assert_eq!(lines(json!({"t": before}), json!({"t": after})), [expected]);
+    }
+
+    #[test]
+    fn huge_texts_with_little_in_common_take_bounded_time() {
+        let text = |step: u64| String::from_iter((0..200_000_u64).map(|n| format!("{}\n", n * n * step % 1009)));
+        let started = Instant::now();
+        assert_eq!(lines(json!({"t": text(7)}), json!({"t": text(11)})).len(), 1);
+        assert!(started.elapsed() < 60 * LINE_DIFF_TIMEOUT);
     }
 
     #[test]
