@@ -4,7 +4,7 @@ use anyhow::Result;
 use plumb_api::yaml;
 use serde_json::{Map, Value, json};
 
-use crate::screen;
+use crate::output;
 
 const SCRIPT: &str = include_str!("argocd/health.lua");
 /// The kinds that Plumbline reconciles whatever the XRDs are.
@@ -31,12 +31,12 @@ pub(crate) struct Args {
 /// Prints the patch or the script.
 pub(crate) fn run(args: &Args) -> Result<()> {
     if args.script {
-        return screen::show(SCRIPT);
+        return output::show(SCRIPT);
     }
     let patterns = args.patterns.iter().map(String::as_str).chain(OWN_KINDS);
     let checks: Map<_, _> = patterns.map(|pattern| (pattern.to_owned(), json!({"health.lua": SCRIPT}))).collect();
     // Only this key takes wildcards.
-    screen::show(&yaml::to_string(&json!({
+    output::show(&yaml::to_string(&json!({
         "apiVersion": "v1",
         "kind": "ConfigMap",
         "metadata": {"name": "argocd-cm"},

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::{Cli, screen};
+use crate::{Cli, output};
 
 const EXAMPLES: &str = r#"Examples:
   source <(plumb completions bash)             In ~/.bashrc
@@ -24,5 +24,5 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     // The generator would panic on a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "plumb", &mut script);
-    screen::show(&String::from_utf8_lossy(&script))
+    output::show(&String::from_utf8_lossy(&script))
 }

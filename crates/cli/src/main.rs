@@ -2,15 +2,15 @@
 
 mod argocd;
 mod completions;
+mod function_args;
 #[cfg(test)]
 mod manual;
 mod migrate;
 mod offline;
+mod output;
 mod plan;
 mod rbac;
-mod reach;
 mod run;
-mod screen;
 mod trace;
 mod ui;
 mod up;
@@ -71,7 +71,7 @@ enum Command {
 fn main() -> ExitCode {
     // It fails only if there is a provider already.
     drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
-    let command = Cli::try_parse().unwrap_or_else(|error| refuse(&error)).command;
+    let command = Cli::try_parse().unwrap_or_else(|error| exit_with_usage_error(&error)).command;
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     // One thread outruns all but the largest API servers, and each further one costs hand-overs and a heap of its own.
     // What can take long has threads apart: templates, layers, and composites that are wide or have queries.
@@ -92,18 +92,18 @@ async fn execute(command: Command) -> ExitCode {
         Command::Render(args) => return offline::render::run(*args).await,
         Command::Validate(args) => return offline::validate::run(args).await,
         Command::Test(args) => return offline::test::run(args).await,
-        Command::Trace(args) => trace::run(args).await.map_err(screen::harmless),
-        Command::Why(args) => why::run(args).await.map_err(screen::harmless),
+        Command::Trace(args) => trace::run(args).await.map_err(output::sanitize_error),
+        Command::Why(args) => why::run(args).await.map_err(output::sanitize_error),
         Command::Plan(args) => match plan::run(args).await {
             Ok(status) => return status,
-            Err(error) => Err(screen::harmless(error)),
+            Err(error) => Err(output::sanitize_error(error)),
         },
         Command::Migrate(args) => match migrate::run(args).await {
             Ok(status) => return status,
-            Err(error) => Err(screen::harmless(error)),
+            Err(error) => Err(output::sanitize_error(error)),
         },
-        Command::Ui(args) => ui::run(args).await.map_err(screen::harmless),
-        Command::Xpkg(args) => xpkg::run(*args).await.map_err(screen::harmless),
+        Command::Ui(args) => ui::run(args).await.map_err(output::sanitize_error),
+        Command::Xpkg(args) => xpkg::run(*args).await.map_err(output::sanitize_error),
         Command::Argocd(args) => argocd::run(&args),
         Command::Completions(args) => completions::run(&args),
     };
@@ -115,8 +115,8 @@ fn fail(error: &anyhow::Error) -> ExitCode {
     ExitCode::FAILURE
 }
 
-/// A slip in the arguments usually ends with status 2, which means changes from `plan`, and blockers from `migrate`.
-fn refuse(error: &clap::Error) -> ! {
+/// A mistake in the arguments usually ends with status 2, which means changes from `plan`, and blockers from `migrate`.
+fn exit_with_usage_error(error: &clap::Error) -> ! {
     if error.use_stderr() && std::env::args_os().nth(1).is_some_and(|command| command == "plan" || command == "migrate")
     {
         drop(error.print());

@@ -8,11 +8,11 @@ use anyhow::{Context, Result, bail};
 use clap::Args as _;
 use plumb_api::wording::printable;
 use plumb_inspect::Connection;
-use plumb_migrate::{CheckOptions, Level, Pace, Progress, Switch};
+use plumb_migrate::{CheckOptions, Level, Progress, Switch, SwitchOptions};
 use plumb_terminal::Syntax;
 
-use crate::reach::Functions;
-use crate::screen;
+use crate::function_args::FunctionArgs;
+use crate::output;
 
 const EXAMPLES: &str = "Examples:
   plumb migrate check                          What stands in the way, and what would be different
@@ -29,34 +29,34 @@ const BLOCKED: u8 = 2;
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
     #[command(subcommand)]
-    verb: Verb,
+    command: Command,
 }
 
 #[derive(Debug, clap::Subcommand)]
-enum Verb {
+enum Command {
     /// Say what would stop or change if Plumbline took over, without writing anything
     Check {
         /// The format
         #[arg(short, long, value_enum, default_value = "text", value_name = "FORMAT")]
         output: Format,
         #[command(flatten)]
-        functions: Functions,
+        functions: FunctionArgs,
         #[command(flatten)]
         connection: Connection,
     },
     /// Check, then stop Crossplane and start Plumbline
     TakeOver {
         #[command(flatten)]
-        manner: Manner,
+        flags: SwitchArgs,
         #[command(flatten)]
-        functions: Functions,
+        functions: FunctionArgs,
         #[command(flatten)]
         connection: Connection,
     },
     /// Stop Plumbline, remove what only it would update, and start Crossplane
     HandBack {
         #[command(flatten)]
-        manner: Manner,
+        flags: SwitchArgs,
         #[command(flatten)]
         connection: Connection,
     },
@@ -71,7 +71,7 @@ enum Format {
 }
 
 #[derive(Debug, clap::Args)]
-struct Manner {
+struct SwitchArgs {
     /// Do not ask first
     #[arg(short, long)]
     yes: bool,
@@ -97,52 +97,54 @@ struct Manner {
     concurrency: u16,
 }
 
-fn check_options(functions: Functions, connection: &Connection) -> CheckOptions {
+fn check_options(functions: FunctionArgs, connection: &Connection) -> CheckOptions {
     let run = crate::run::Args::augment_args(clap::Command::new("run"));
     CheckOptions { namespace: namespace(connection).to_owned(), run, reach: functions.reach() }
 }
 
-/// Not the context's, which is where its user works.
+/// The namespace of both control planes. The context's is ignored, since that is where its user works.
 fn namespace(connection: &Connection) -> &str {
     connection.namespace.as_deref().unwrap_or(NAMESPACE)
 }
 
 pub(crate) async fn run(args: Args) -> Result<ExitCode> {
-    match args.verb {
-        Verb::Check { output, functions, connection } => {
+    match args.command {
+        Command::Check { output, functions, connection } => {
             let findings =
                 plumb_migrate::check(&connection.open().await?, &check_options(functions, &connection)).await?;
-            screen::show(&match output {
+            output::show(&match output {
                 Format::Json => Syntax::Json.write(&findings.json()),
                 _ => format!("{}\n{}.\n", findings.text(output == Format::Wide), findings.summary()),
             })?;
             Ok(if findings.count(Level::Blocker) > 0 { BLOCKED.into() } else { ExitCode::SUCCESS })
         }
-        Verb::TakeOver { manner, functions, connection } => {
+        Command::TakeOver { flags, functions, connection } => {
             let session = connection.open().await?;
             let switch = Switch::take_over(&session, &check_options(functions, &connection)).await?;
-            manner.carry_out(&switch, "Plumbline", session.title()).await
+            flags.run(&switch, "Plumbline", session.title()).await
         }
-        Verb::HandBack { manner, connection } => {
+        Command::HandBack { flags, connection } => {
             let session = connection.open().await?;
             let switch = Switch::hand_back(&session, namespace(&connection)).await?;
-            manner.carry_out(&switch, "Crossplane", session.title()).await
+            flags.run(&switch, "Crossplane", session.title()).await
         }
     }
 }
 
-impl Manner {
-    async fn carry_out(&self, switch: &Switch, successor: &str, cluster: &str) -> Result<ExitCode> {
-        screen::show(&switch.findings.text(false))?;
+impl SwitchArgs {
+    async fn run(&self, switch: &Switch, successor: &str, cluster: &str) -> Result<ExitCode> {
+        output::show(&switch.findings.text(false))?;
         let actions = switch.actions();
         if actions.is_empty() {
-            screen::say(format!("Nothing is left to change in {cluster}."));
+            output::print_line(format!("Nothing is left to change in {cluster}."));
         } else {
-            screen::say(format!("To give {cluster} to {successor}:"));
-            (1..).zip(&actions).for_each(|(number, action)| screen::say(format!("  {number}. {action}")));
+            output::print_line(format!("To give {cluster} to {successor}:"));
+            for (number, action) in (1..).zip(&actions) {
+                output::print_line(format!("  {number}. {action}"));
+            }
         }
         if switch.findings.count(Level::Blocker) > 0 && !self.force {
-            screen::say(format!(
+            output::print_line(format!(
                 "Nothing was changed: {}. --force goes on in spite of them.",
                 switch.findings.summary()
             ));
@@ -154,9 +156,13 @@ impl Manner {
         if !self.yes {
             confirm()?;
         }
-        let pace = Pace { concurrency: self.concurrency.into(), timeout: self.timeout, awaits_start: !self.no_wait };
-        switch.perform(pace, &tell).await.context("the switch is not complete, and running it again does the rest")?;
-        screen::say(format!("The cluster is ready for {successor}."));
+        let options =
+            SwitchOptions { concurrency: self.concurrency.into(), timeout: self.timeout, awaits_start: !self.no_wait };
+        switch
+            .perform(options, &print_progress)
+            .await
+            .context("the switch is not complete, and running it again does the rest")?;
+        output::print_line(format!("The cluster is ready for {successor}."));
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -174,10 +180,10 @@ fn confirm() -> Result<()> {
     Ok(())
 }
 
-fn tell(progress: Progress<'_>) {
+fn print_progress(progress: Progress<'_>) {
     match progress {
-        Progress::Doing(action) => screen::say(format!("- {action}")),
-        Progress::Waiting(what) => screen::say(format!("- Waiting for {what}")),
+        Progress::Doing(action) => output::print_line(format!("- {action}")),
+        Progress::Waiting(what) => output::print_line(format!("- Waiting for {what}")),
         Progress::Refused(why) => eprintln!("warning: {}", printable(why)),
         Progress::Done => {}
     }

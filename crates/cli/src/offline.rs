@@ -19,7 +19,7 @@ const INTERRUPTED: u8 = 130;
 /// How functions that are not built in are called.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Functions")]
-struct Calling {
+struct FunctionArgs {
     /// How long to wait for functions
     #[arg(long, default_value = "1m", value_parser = plumb_api::parse_duration)]
     timeout: Duration,
@@ -29,7 +29,7 @@ struct Calling {
     tls_client_certs_dir: Option<PathBuf>,
 }
 
-impl Calling {
+impl FunctionArgs {
     fn functions(&self) -> Functions {
         Functions::new(self.timeout, self.tls_client_certs_dir.clone())
     }
@@ -49,7 +49,9 @@ fn input_path(text: &str) -> Result<PathBuf, std::convert::Infallible> {
 async fn interruptible(work: impl Future<Output = ExitCode>) -> ExitCode {
     let signalled = |kind| async move {
         match signal(kind) {
-            Ok(mut signals) => drop(signals.recv().await),
+            Ok(mut signals) => {
+                signals.recv().await;
+            }
             Err(_) => std::future::pending().await,
         }
     };
@@ -69,17 +71,22 @@ fn exit_code(succeeded: bool) -> ExitCode {
 /// Writes to standard output, and returns whether that worked. A reader that has seen enough, like `head`, is no fault.
 fn print(text: &str) -> bool {
     let written = std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush());
-    let error = written.err().filter(|error| error.kind() != std::io::ErrorKind::BrokenPipe);
-    error.inspect(|error| remark(&format!("error: cannot write the output: {error}\n"))).is_none()
+    match written {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            print_stderr(&format!("error: cannot write the output: {error}\n"));
+            false
+        }
+        _ => true,
+    }
 }
 
 /// Writes to standard error.
-fn remark(text: &str) {
+fn print_stderr(text: &str) {
     drop(std::io::stderr().write_all(text.as_bytes()));
 }
 
 /// The diagnostics as they should be written to a stream, each followed by an empty line.
-fn shown<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>, stream: &impl IsTerminal) -> String {
+fn format_diagnostics<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>, stream: &impl IsTerminal) -> String {
     let colour = stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     diagnostics.into_iter().map(|diagnostic| diagnostic.render(colour) + "\n\n").collect()
 }

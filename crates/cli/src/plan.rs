@@ -9,8 +9,8 @@ use plumb_api::manifest;
 use plumb_inspect::Connection;
 use plumb_preview::{Options, preview, print};
 
-use crate::reach::Functions;
-use crate::screen;
+use crate::function_args::FunctionArgs;
+use crate::output;
 
 const EXAMPLES: &str = "Examples:
   plumb plan -f composition.yaml               What an edit does to every composite that follows it
@@ -42,7 +42,7 @@ pub(crate) struct Args {
     follow_readers: bool,
 
     #[command(flatten)]
-    functions: Functions,
+    functions: FunctionArgs,
 
     #[command(flatten)]
     connection: Connection,
@@ -81,8 +81,8 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     bar.finish_and_clear();
     let plan = plan?;
 
-    screen::show(&match args.output {
-        Format::Text | Format::Wide => print::text(&plan, screen::look(args.output == Format::Wide)),
+    output::show(&match args.output {
+        Format::Text | Format::Wide => print::text(&plan, output::look(args.output == Format::Wide)),
         Format::Json => print::json(&plan),
         Format::Markdown => print::markdown(&plan),
     })?;

@@ -13,7 +13,7 @@ use tracing::Level;
 
 use crate::run::interval;
 
-/// It is Crossplane's own, so that the two never work at once.
+/// The name of the Lease. It is Crossplane's own, so that the two never work at once.
 const LEASE: &str = "crossplane-leader-election-rbac";
 
 #[derive(clap::Args)]

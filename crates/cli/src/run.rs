@@ -50,7 +50,12 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     }
 
     // Before the election, so that a replica that stands by answers too.
-    let webhook = webhook::serve(&args, runtime.cluster(), Cluster::new(config.clone(), metrics.clone())?).await?;
+    let ungated = Cluster::new(config.clone(), metrics.clone())?;
+    let webhook = if args.enable_usages {
+        webhook::serve(&args.webhook, args.bind_address, &args.namespace, runtime.cluster(), ungated).await?
+    } else {
+        None
+    };
     let host = Host { runtime: runtime.clone(), config, namespace: args.namespace.clone(), managed_metrics };
     let start = async {
         let started = plumb_controllers::start(&runtime, settings, remotes.clone()).await;

@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use plumb_inspect::print;
-use plumb_inspect::{Connection, Dependencies, Extent, Follower, Found, Loader, Revisions, Target, Tree};
+use plumb_inspect::{Connection, Dependencies, Found, Loader, Revisions, Target, Tree, TreeOptions, TreeWatcher};
 use plumb_terminal::{Look, Syntax};
 
-use crate::screen;
+use crate::output;
 
 const EXAMPLES: &str = "Examples:
   plumb trace app shop -n prod                 One composite, claim, Object or ACK resource
@@ -81,21 +81,22 @@ pub(crate) async fn run(args: Args) -> Result<()> {
         eprintln!("Found no {}{place}.", target.kind);
         return Ok(());
     }
-    let mut loader = Loader::new(session, args.extent()).with_concurrency(args.concurrency);
-    let roots = loader.learn(objects);
+    let mut loader = Loader::new(session, args.tree_options()).with_concurrency(args.concurrency);
+    let roots = loader.insert(objects);
     if args.watch {
-        return watch(Follower::new(loader, roots), printer).await;
+        return watch(TreeWatcher::new(loader, roots), printer).await;
     }
-    screen::show(&printer.print(&loader.load(&roots).await, printer.look()))
+    output::show(&printer.print(&loader.load(&roots).await, printer.look()))
 }
 
-async fn watch(mut follower: Follower, printer: Printer) -> Result<()> {
+async fn watch(mut watcher: TreeWatcher, printer: Printer) -> Result<()> {
     // Frames are compared as of one moment, so that growing older is no change.
-    let (reference, mut shown) = (printer.look(), String::new());
+    let fixed_look = printer.look();
+    let mut shown = String::new();
     loop {
-        let trees = follower.next().await;
-        let frame = printer.print(&trees, reference);
-        if frame != shown && screen::offer(&printer.frame(&trees))?.is_break() {
+        let trees = watcher.next().await;
+        let frame = printer.print(&trees, fixed_look);
+        if frame != shown && output::try_print(&printer.frame(&trees))?.is_break() {
             return Ok(());
         }
         if trees.iter().all(|tree| matches!(tree.root().found, Found::Missing | Found::Unserved)) {
@@ -106,8 +107,8 @@ async fn watch(mut follower: Follower, printer: Printer) -> Result<()> {
 }
 
 impl Args {
-    fn extent(&self) -> Extent {
-        Extent {
+    fn tree_options(&self) -> TreeOptions {
+        TreeOptions {
             connection_secrets: self.show_connection_secrets,
             dependencies: self.show_package_dependencies,
             revisions: self.show_package_revisions,
@@ -129,7 +130,7 @@ impl Printer {
     }
 
     fn look(self) -> Look {
-        screen::look(self.format == Format::Wide)
+        output::look(self.format == Format::Wide)
     }
 
     fn print(self, trees: &[Tree], look: Look) -> String {
@@ -145,11 +146,11 @@ impl Printer {
         }
     }
 
-    /// One of a series.
+    /// One of the frames that `--watch` prints.
     fn frame(self, trees: &[Tree]) -> String {
         let text = self.print(trees, self.look());
         match self.format {
-            Format::Default | Format::Wide => screen::in_place(&text),
+            Format::Default | Format::Wide => output::in_place(&text),
             Format::Yaml => format!("---\n{text}"),
             Format::Json | Format::Dot => text,
         }

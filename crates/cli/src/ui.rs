@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use plumb_inspect::{Connection, Target, Ui};
 use plumb_object::ObjectRef;
 
-use crate::screen::say;
+use crate::output::print_line;
 
 const EXAMPLES: &str = "Examples:
   plumb ui                        The whole cluster
@@ -47,8 +47,8 @@ pub(crate) async fn run(args: Args) -> Result<()> {
     };
     let namespace = session.chosen_namespace().filter(|_| !args.all_namespaces).map(str::to_owned);
     let ui = Ui::start(session.clone(), namespace, args.port.unwrap_or(0)).await?;
-    say(format!("{} is on view, read-only, until Ctrl-C. This address is its key:", session.title()));
-    say("");
-    say(format!("  {}", ui.url(start.as_ref())));
+    print_line(format!("{} is on view, read-only, until Ctrl-C. This address is its key:", session.title()));
+    print_line("");
+    print_line(format!("  {}", ui.url(start.as_ref())));
     std::future::pending().await
 }

@@ -1,11 +1,11 @@
 //! `plumb up`: a local cluster with the controllers on it, and the user's files applied.
 
+mod api_error;
 mod apply;
-mod board;
 mod catalog;
+mod control_plane;
 mod packages;
-mod plane;
-mod refusal;
+mod readiness;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -19,9 +19,9 @@ use plumb_node::EngineChoice;
 use plumb_terminal::quoted;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use self::board::Board;
-use self::plane::Plane;
-use crate::screen::say;
+use self::control_plane::ControlPlane;
+use self::readiness::ReadinessTracker;
+use crate::output::print_line;
 
 const EXAMPLES: &str = "Examples:
   plumb up examples/quickstart           Run until Ctrl-C
@@ -78,68 +78,70 @@ pub(crate) struct Args {
 
 /// Runs the cluster until it is interrupted, something fails or, if so asked, everything is Ready.
 pub(crate) async fn run(args: Args) -> Result<()> {
-    // A slip in a file should not cost a download and a cluster start.
+    // A mistake in a file should not cost a download and a cluster start.
     let manifests = manifest::read(&args.paths)?;
     manifests.iter().try_for_each(apply::check_identity)?;
 
     let mut interrupts = Interrupts::listen()?;
     let interrupted = || if args.exit_when_ready { Err(anyhow!("interrupted before all was Ready")) } else { Ok(()) };
-    let mut plane = tokio::select! {
-        plane = Plane::start(&args) => plane?,
+    let mut control_plane = tokio::select! {
+        control_plane = ControlPlane::start(&args) => control_plane?,
         () = interrupts.next() => return interrupted(),
     };
 
-    greet(&plane.url(), &plane.kubeconfig(), plane.kubectl(), plane.log());
+    print_instructions(&control_plane.url(), &control_plane.kubeconfig(), control_plane.kubectl(), control_plane.log());
     // Nobody would open the page in a CI job, and its address is a secret.
-    let _page = if args.exit_when_ready { None } else { Some(offer_page(plane.kubeconfig()).await?) };
-    let client = plane.client();
+    let _ui = if args.exit_when_ready { None } else { Some(start_ui(control_plane.kubeconfig()).await?) };
+    let client = control_plane.client();
     let outcome = tokio::select! {
         outcome = serve(client, &manifests, &args) => outcome,
-        failure = plane.failure() => Err(failure.into()),
+        failure = control_plane.failure() => Err(failure.into()),
         () = interrupts.next() => interrupted(),
     };
 
-    say("Stopping. The cluster's data stays for the next start.");
+    print_line("Stopping. The cluster's data stays for the next start.");
     tokio::select! {
-        () = plane.stop() => {}
-        // A second Ctrl-C drops the plane, which kills what is left.
+        () = control_plane.stop() => {}
+        // A second Ctrl-C drops the control plane, which kills what is left.
         () = interrupts.next() => {}
     }
     outcome
 }
 
-fn greet(url: &str, kubeconfig: &Path, kubectl: Option<PathBuf>, log: &Path) {
-    say(format!("The control plane is up at {url}. It has no nodes, so no pods run here but those of packages."));
-    say(format!("The controllers log to {}. To use kubectl, in another terminal:", log.display()));
-    say("");
-    say(format!("  export KUBECONFIG={}", quoted(&kubeconfig.to_string_lossy())));
+fn print_instructions(url: &str, kubeconfig: &Path, kubectl: Option<PathBuf>, log: &Path) {
+    print_line(format!(
+        "The control plane is up at {url}. It has no nodes, so no pods run here but those of packages."
+    ));
+    print_line(format!("The controllers log to {}. To use kubectl, in another terminal:", log.display()));
+    print_line("");
+    print_line(format!("  export KUBECONFIG={}", quoted(&kubeconfig.to_string_lossy())));
     if let Some(folder) = kubectl.as_deref().and_then(Path::parent) {
-        say(format!("  export PATH={}:\"$PATH\"", quoted(&folder.to_string_lossy())));
+        print_line(format!("  export PATH={}:\"$PATH\"", quoted(&folder.to_string_lossy())));
     }
-    say("");
+    print_line("");
 }
 
-async fn offer_page(kubeconfig: PathBuf) -> Result<Ui> {
+async fn start_ui(kubeconfig: PathBuf) -> Result<Ui> {
     let session = Connection { kubeconfig: Some(kubeconfig), ..Connection::default() }.open().await?;
-    let page = Ui::start(session, None, 0).await?;
-    say(format!("To see the composites in a browser: {}", page.url(None)));
-    say("");
-    Ok(page)
+    let ui = Ui::start(session, None, 0).await?;
+    print_line(format!("To see the composites in a browser: {}", ui.url(None)));
+    print_line("");
+    Ok(ui)
 }
 
 async fn serve(client: kube::Client, manifests: &[Manifest], args: &Args) -> Result<()> {
     let composites = apply::all(&client, manifests, args.exit_when_ready.then_some(args.timeout)).await?;
     if !manifests.is_empty() {
-        say(format!("Applied {}.", count(manifests.len(), "object")));
+        print_line(format!("Applied {}.", count(manifests.len(), "object")));
     }
 
-    let mut board = Board::new(composites);
+    let mut readiness = ReadinessTracker::new(composites);
     if args.exit_when_ready {
-        let followed = tokio::time::timeout(args.timeout, board.follow(&client)).await;
-        return followed.map_err(|_| anyhow!("not Ready within {:?}:\n{}", args.timeout, board.pending()));
+        let followed = tokio::time::timeout(args.timeout, readiness.follow(&client)).await;
+        return followed.map_err(|_| anyhow!("not Ready within {:?}:\n{}", args.timeout, readiness.pending()));
     }
-    board.follow(&client).await;
-    say("Press Ctrl-C to stop.");
+    readiness.follow(&client).await;
+    print_line("Press Ctrl-C to stop.");
     std::future::pending().await
 }
 

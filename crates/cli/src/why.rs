@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use plumb_inspect::print;
-use plumb_inspect::{Connection, Diagnosis, Extent, Fleet, Loader, Session, Target, Tree};
+use plumb_inspect::{Connection, Diagnosis, Fleet, Loader, Session, Target, Tree, TreeOptions};
 use plumb_terminal::Syntax;
 
-use crate::screen;
+use crate::output;
 
 const EXAMPLES: &str = "Examples:
   plumb why app shop -n prod                Why this one is not Ready
@@ -66,11 +66,12 @@ pub(crate) async fn run(args: Args) -> Result<()> {
     let session = args.connection.open().await?;
     let Some(named) = named else { return summarise(&session, target, &args).await };
 
-    let mut loader = Loader::new(session.clone(), Extent::default());
-    let roots = loader.learn(named.find(&session, args.all_namespaces).await?);
-    let (trees, verdict) = match args.wait {
-        true => wait::until_ready(loader, roots, args.timeout).await,
-        false => (loader.load(&roots).await, Ok(())),
+    let mut loader = Loader::new(session.clone(), TreeOptions::default());
+    let roots = loader.insert(named.find(&session, args.all_namespaces).await?);
+    let (trees, verdict) = if args.wait {
+        wait::until_ready(loader, roots, args.timeout).await
+    } else {
+        (loader.load(&roots).await, Ok(()))
     };
     explain(&session, &trees, args.output).await?;
     verdict
@@ -78,10 +79,10 @@ pub(crate) async fn run(args: Args) -> Result<()> {
 
 async fn explain(session: &Session, trees: &[Tree], format: Format) -> Result<()> {
     let Some(tree) = trees.first() else { return Ok(()) };
-    let diagnosis = Diagnosis::researched(trees, session).await;
-    screen::show(&match format.syntax() {
+    let diagnosis = Diagnosis::investigate(trees, session).await;
+    output::show(&match format.syntax() {
         Some(syntax) => syntax.write(&print::diagnosis_document(&diagnosis, Some(tree.root()), None)),
-        None => print::explanation(tree, &diagnosis, screen::look(format == Format::Wide)),
+        None => print::explanation(tree, &diagnosis, output::look(format == Format::Wide)),
     })
 }
 
@@ -91,11 +92,11 @@ async fn summarise(session: &Session, target: Option<Target>, args: &Args) -> Re
         Some(target) => Fleet::of(session, target.find(session, namespace.is_none()).await?).await,
         None => Fleet::survey(session, namespace).await?,
     };
-    let diagnosis = Diagnosis::researched(&fleet.trees, session).await;
+    let diagnosis = Diagnosis::investigate(&fleet.trees, session).await;
     let place = namespace.map_or_else(|| "in the cluster".to_owned(), |name| format!("in the namespace {name}"));
-    screen::show(&match args.output.syntax() {
+    output::show(&match args.output.syntax() {
         Some(syntax) => syntax.write(&print::diagnosis_document(&diagnosis, None, Some(&fleet))),
-        None => print::summary(&fleet, &diagnosis, &place, screen::look(args.output == Format::Wide)),
+        None => print::summary(&fleet, &diagnosis, &place, output::look(args.output == Format::Wide)),
     })
 }
 

@@ -33,7 +33,7 @@ enum Command {
 /// How registries are trusted.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Registries")]
-pub(crate) struct Trust {
+pub(crate) struct RegistryArgs {
     /// Certificates in PEM to trust beside the system's
     #[arg(long, value_name = "FILE", env = "CA_BUNDLE_PATH")]
     ca_bundle_path: Option<PathBuf>,
@@ -43,7 +43,7 @@ pub(crate) struct Trust {
     insecure_skip_tls_verify: bool,
 }
 
-impl Trust {
+impl RegistryArgs {
     /// A client whose cache is the user's own, unless another is given.
     pub(crate) fn client(&self, cache_dir: Option<PathBuf>) -> Result<Client> {
         let read = |path: &PathBuf| std::fs::read(path).with_context(|| format!("cannot read {}", path.display()));
@@ -68,7 +68,7 @@ pub(crate) async fn run(args: Args) -> Result<()> {
 fn only_package_here() -> Result<PathBuf> {
     let entries = std::fs::read_dir(".").context("cannot read the current folder")?;
     let names = entries.flatten().map(|entry| PathBuf::from(entry.file_name()));
-    let mut found = Vec::from_iter(names.filter(|name| name.extension().is_some_and(|it| it == "xpkg")));
+    let mut found = Vec::from_iter(names.filter(|name| name.extension().is_some_and(|extension| extension == "xpkg")));
     match found.len() {
         0 => bail!("the current folder has no .xpkg file; make one with `plumb xpkg build`"),
         1 => Ok(found.remove(0)),

@@ -1,8 +1,8 @@
-//! From trees to the few things that are really wrong in them.
+//! Finds the root causes in trees, and groups those that are alike.
 
 mod advice;
+mod conflicts;
 mod events;
-mod rivals;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
@@ -16,16 +16,16 @@ use plumb_status::{Condition, Truth};
 use serde::Serialize;
 
 use self::advice::Advice;
+pub(crate) use self::conflicts::FieldConflict;
 pub(crate) use self::events::{Event, events_about};
-pub(crate) use self::rivals::Contest;
 use crate::object_id::id;
 use crate::tree::listed_as_unready;
-use crate::{Found, Health, Node, Relation, Session, Standing, Tree};
+use crate::{Found, Health, Node, Relation, Session, State, Tree};
 
 /// The reason of a cause that is a parent's disagreement with its children.
 pub(crate) const CONTRADICTION: &str = "Contradiction";
-/// Events are looked up for this many causes.
-const MAX_RESEARCHED: usize = 20;
+/// Events are looked up for at most this many causes.
+const MAX_EVENT_LOOKUPS: usize = 20;
 
 /// One thing that is wrong, with all the resources that it is wrong with.
 #[derive(Clone, Debug, Serialize)]
@@ -35,7 +35,7 @@ pub struct Cause {
     pub health: Health,
     /// The reason that the first resource gives.
     pub reason: String,
-    /// Its message.
+    /// The message that the first resource gives.
     pub message: String,
     /// Since when, for the resource that has had it longest.
     pub since: Option<Timestamp>,
@@ -43,9 +43,9 @@ pub struct Cause {
     pub blocks: bool,
     /// The resources, of which there is at least one.
     pub resources: Vec<ObjectRef>,
-    /// The message of each, in the same order. They are alike, but may differ in what matters.
+    /// The message of each resource, in the order of `resources`. They are alike, but may differ in what matters.
     pub messages: Vec<String>,
-    /// The way from a root to the first of them, with both ends.
+    /// The path from a root to the first resource, with both ends.
     pub path: Vec<ObjectRef>,
     /// How many roots it lies under.
     pub roots: usize,
@@ -55,7 +55,7 @@ pub struct Cause {
     pub(crate) advice: Advice,
     /// Each resource as the index of its tree and of its node.
     #[serde(skip)]
-    pub(crate) places: Vec<(usize, usize)>,
+    pub(crate) node_indices: Vec<(usize, usize)>,
 }
 
 /// The causes in some trees, most important first.
@@ -63,81 +63,94 @@ pub struct Cause {
 pub struct Diagnosis {
     /// The causes.
     pub causes: Vec<Cause>,
-    pub(crate) contests: Vec<Contest>,
+    #[serde(rename = "contests")]
+    pub(crate) conflicts: Vec<FieldConflict>,
 }
 
 impl Diagnosis {
-    /// What the trees themselves tell. Suggested commands lead to the session's cluster.
+    /// Diagnoses the trees without any request. Suggested commands lead to the session's cluster.
     pub fn of(trees: &[Tree], session: &Session) -> Self {
         Self::with_flags(trees, session.flags())
     }
 
-    /// Also reads events, and for two seconds watches what has just been written, to see who writes it.
-    pub async fn researched(trees: &[Tree], session: &Session) -> Self {
+    /// Diagnoses the trees, reads the events of their causes, and for two seconds watches recently updated objects,
+    /// to see whether their fields change owners.
+    pub async fn investigate(trees: &[Tree], session: &Session) -> Self {
         let mut diagnosis = Self::of(trees, session);
-        let firsts = diagnosis.causes.iter().take(MAX_RESEARCHED).filter_map(|cause| cause.places.first());
-        let lookups = firsts.map(|(tree, node)| events::warnings(session, &trees[*tree].nodes()[*node]));
-        let (events, mut fights) = tokio::join!(join_all(lookups), rivals::observe(session, trees));
+        let first_nodes =
+            diagnosis.causes.iter().take(MAX_EVENT_LOOKUPS).filter_map(|cause| cause.node_indices.first());
+        let lookups = first_nodes.map(|(tree, node)| events::warnings(session, &trees[*tree].nodes()[*node]));
+        let (events, mut conflicts) = tokio::join!(join_all(lookups), conflicts::observe(session, trees));
         for (cause, events) in diagnosis.causes.iter_mut().zip(events) {
-            cause.events = events::most_telling(events, &cause.message);
-            cause.step = cause.step.take().or_else(|| cause.events.iter().find_map(|it| advice::step_in(&it.message)));
+            cause.events = events::most_relevant(events, &cause.message);
+            if cause.step.is_none() {
+                cause.step = cause.events.iter().find_map(|event| advice::step_in(&event.message));
+            }
         }
-        diagnosis.contests.retain(|contest| fights.iter().all(|fight| fight.resource != contest.resource));
-        fights.append(&mut diagnosis.contests);
-        Self { contests: fights, ..diagnosis }
+        diagnosis.conflicts.retain(|recorded| conflicts.iter().all(|observed| observed.resource != recorded.resource));
+        conflicts.append(&mut diagnosis.conflicts);
+        Self { causes: diagnosis.causes, conflicts }
     }
 
     pub(crate) fn with_flags(trees: &[Tree], flags: &str) -> Self {
-        let (mut causes, mut by_likeness) = (Vec::<Cause>::new(), HashMap::new());
+        let mut causes: Vec<Cause> = Vec::new();
+        let mut slots = HashMap::new();
         for (number, tree) in trees.iter().enumerate() {
-            for (index, statement) in culprits(tree) {
+            for (index, state) in root_causes(tree) {
                 let node = &tree.nodes()[index];
-                let blocks = blocks(tree, index);
-                let slot = *by_likeness.entry((blocks, likeness(node, &statement))).or_insert_with(|| {
-                    causes.push(Cause::new(tree, index, &statement, flags));
-                    causes.len() - 1
-                });
-                causes[slot].include((number, index), node, statement);
+                let key = (blocks(tree, index), grouping_key(node, &state));
+                let slot = *slots.entry(key).or_insert(causes.len());
+                if slot == causes.len() {
+                    causes.push(Cause::new(tree, index, &state, flags));
+                }
+                causes[slot].include((number, index), node, state);
             }
         }
         causes.sort_by_key(|cause| Reverse((cause.blocks, cause.health, cause.resources.len())));
-        let contests = causes
-            .iter()
-            .filter_map(|it| it.places.first())
-            .flat_map(|(tree, node)| rivals::near(&trees[*tree], *node));
-        let mut named = BTreeSet::new();
-        Self { contests: contests.filter(|contest| named.insert(id(&contest.resource))).collect(), causes }
+
+        let mut conflicts = Vec::new();
+        let mut seen = BTreeSet::new();
+        for (tree, node) in causes.iter().filter_map(|cause| cause.node_indices.first()) {
+            for conflict in conflicts::near(&trees[*tree], *node) {
+                if seen.insert(id(&conflict.resource)) {
+                    conflicts.push(conflict);
+                }
+            }
+        }
+        Self { causes, conflicts }
     }
 }
 
 impl Cause {
-    fn new(tree: &Tree, index: usize, statement: &Standing, flags: &str) -> Self {
-        let mut path: Vec<_> =
-            [index].into_iter().chain(tree.ancestors(index)).map(|it| tree.nodes()[it].reference.clone()).collect();
+    fn new(tree: &Tree, index: usize, state: &State, flags: &str) -> Self {
+        let mut path: Vec<_> = tree.path_to_root(index).map(|index| tree.nodes()[index].reference.clone()).collect();
         path.reverse();
         Self {
-            health: statement.health,
-            reason: statement.reason.clone(),
-            message: statement.message.clone(),
+            health: state.health,
+            reason: state.reason.clone(),
+            message: state.message.clone(),
             since: None,
             blocks: blocks(tree, index),
             resources: Vec::new(),
             messages: Vec::new(),
             path,
             roots: 0,
-            step: advice::step_in(&statement.message),
+            step: advice::step_in(&state.message),
             events: Vec::new(),
-            advice: Advice::on(tree, index, statement, flags),
-            places: Vec::new(),
+            advice: Advice::on(tree, index, state, flags),
+            node_indices: Vec::new(),
         }
     }
 
-    fn include(&mut self, place: (usize, usize), node: &Node, statement: Standing) {
-        self.roots += usize::from(self.places.last().is_none_or(|last| last.0 != place.0));
-        self.since = self.since.into_iter().chain(statement.since).min();
-        self.messages.push(statement.message);
+    fn include(&mut self, place: (usize, usize), node: &Node, state: State) {
+        let (tree, _) = place;
+        if self.node_indices.last().is_none_or(|(last_tree, _)| *last_tree != tree) {
+            self.roots += 1;
+        }
+        self.since = self.since.into_iter().chain(state.since).min();
+        self.messages.push(state.message);
         self.resources.push(node.reference.clone());
-        self.places.push(place);
+        self.node_indices.push(place);
     }
 }
 
@@ -145,129 +158,141 @@ impl Cause {
 ///
 /// A root that keeps the status contract says so itself. For any other, a stalled resource below it counts, once all
 /// above that have acted on their latest spec, which might have been the cure.
-pub fn stall(tree: &Tree) -> bool {
+pub fn is_stalled(tree: &Tree) -> bool {
     let keeps_contract = tree.root().object().is_some_and(|root| Condition::of(root, UP_TO_DATE).is_some());
     let is_final = |index: usize| {
-        tree.nodes()[index].standing.health == Health::Stalled
+        tree.nodes()[index].state.health == Health::Stalled
             && blocks(tree, index)
-            && tree.ancestors(index).all(|above| tree.nodes()[above].standing.stale.is_none())
+            && tree.ancestors(index).all(|above| tree.nodes()[above].state.stale.is_none())
     };
-    (0..if keeps_contract { 1 } else { tree.nodes().len() }).any(is_final)
+    if keeps_contract { is_final(0) } else { (0..tree.nodes().len()).any(is_final) }
 }
 
-/// Trouble stops at the first resource above it that is Ready regardless, or waits for something else.
+/// Whether a node keeps the root from being Ready. It does not if an ancestor is Ready regardless, or waits for
+/// something else.
 fn blocks(tree: &Tree, index: usize) -> bool {
-    let mut steps = [index].into_iter().chain(tree.ancestors(index)).zip(tree.ancestors(index));
-    !tree.root().standing.is_settled
-        && steps.all(|(child, parent)| waits_for(&tree.nodes()[parent], &tree.nodes()[child]))
+    let mut steps = tree.path_to_root(index).zip(tree.ancestors(index));
+    !tree.root().state.is_settled && steps.all(|(child, parent)| waits_for(&tree.nodes()[parent], &tree.nodes()[child]))
 }
 
 /// A parent that does not list what is unready may be waiting for any child.
 fn waits_for(parent: &Node, child: &Node) -> bool {
-    let said = parent.object().and_then(|object| Condition::of(object, READY));
-    let listed = said.as_ref().and_then(|ready| listed_as_unready(&ready.message));
-    !parent.standing.is_settled
-        && (child.standing.ready != Some(Truth::True)
+    let condition = parent.object().and_then(|object| Condition::of(object, READY));
+    let listed = condition.as_ref().and_then(|ready| listed_as_unready(&ready.message));
+    !parent.state.is_settled
+        && (child.state.ready != Some(Truth::True)
             || listed.zip(child.key()).is_none_or(|(keys, key)| keys.contains(&key))
-            || up_to_date(parent).is_some_and(|lag| lag.message.contains(&child.message_prefix())))
+            || lag_condition(parent).is_some_and(|lag| lag.message.contains(&child.message_prefix())))
 }
 
-/// The nodes whose trouble is their own, each with the statement that shows it.
-fn culprits(tree: &Tree) -> Vec<(usize, Standing)> {
+/// The nodes whose problem is not inherited from a child, each with the state that shows it.
+fn root_causes(tree: &Tree) -> Vec<(usize, State)> {
     let nodes = || tree.nodes().iter().enumerate();
     let mut found: Vec<_> =
-        nodes().filter_map(|(index, node)| Some((index, own_trouble(tree, index, node)?))).collect();
-    // Resources that wait for each other all look like echoes.
-    if found.is_empty() && tree.root().standing.is_troubled() {
-        let deepest = nodes().rfind(|(_, node)| node.standing.is_troubled() && node.object().is_some());
-        found.extend(deepest.map(|(index, node)| (index, node.standing.clone())));
+        nodes().filter_map(|(index, node)| Some((index, own_problem(tree, index, node)?))).collect();
+    // When resources wait for each other, every problem looks inherited.
+    if found.is_empty() && tree.root().state.is_unhealthy() {
+        let deepest = nodes().rfind(|(_, node)| node.state.is_unhealthy() && node.object().is_some());
+        if let Some((index, node)) = deepest {
+            found.push((index, node.state.clone()));
+        }
     }
     found
 }
 
-fn own_trouble(tree: &Tree, index: usize, node: &Node) -> Option<Standing> {
-    let standing = &node.standing;
+fn own_problem(tree: &Tree, index: usize, node: &Node) -> Option<State> {
+    let state = &node.state;
+    if node.problem().is_some() {
+        return Some(state.clone());
+    }
     match node.found {
-        _ if node.flaw().is_some() => return Some(standing.clone()),
         Found::Repeated(_) | Found::Cycle(_) | Found::Unobserved => return None,
-        Found::Forbidden(_) | Found::Failed(_) => return Some(standing.clone()).filter(|_| blocks(tree, index)),
-        _ if !standing.is_troubled() || is_expected(tree, node) => return None,
+        Found::Forbidden(_) | Found::Failed(_) => return blocks(tree, index).then(|| state.clone()),
         _ => {}
     }
-    if let Some(contradiction) = node.contradiction.as_ref().filter(|it| it.understates && standing.may_be_echo) {
-        let statement = Standing::new(Health::Pending, CONTRADICTION, format!("it {}", contradiction.message));
-        return Some(Standing { since: contradiction.since, ..statement });
+    if !state.is_unhealthy() || is_expected(tree, node) {
+        return None;
     }
-    let repeats =
-        |child: &Node| !child.standing.message.is_empty() && standing.message.contains(&child.standing.message);
-    let mut troubled = tree.below(node).filter(|child| child.standing.is_troubled() && !is_expected(tree, child));
-    if troubled.any(|child| standing.may_be_echo || repeats(child)) {
-        return beyond_echo(tree, node);
+    if let Some(contradiction) = &node.contradiction
+        && contradiction.is_parent_unready
+        && state.may_be_inherited
+    {
+        let pending = State::new(Health::Pending, CONTRADICTION, format!("it {}", contradiction.message));
+        return Some(State { since: contradiction.since, ..pending });
     }
-    Some(best_statement(node))
+    let repeats = |child: &Node| !child.state.message.is_empty() && state.message.contains(&child.state.message);
+    let mut unhealthy = tree.below(node).filter(|child| child.state.is_unhealthy() && !is_expected(tree, child));
+    if unhealthy.any(|child| state.may_be_inherited || repeats(child)) {
+        return unexplained_unready(tree, node);
+    }
+    Some(detailed_state(node))
 }
 
-/// What is left of a list of unready resources without those that have trouble of their own to explain it.
-fn beyond_echo(tree: &Tree, node: &Node) -> Option<Standing> {
-    let mut keys = listed_as_unready(&node.standing.message)?;
-    keys.retain(|key| tree.below(node).any(|child| child.key() == Some(key) && !child.standing.is_troubled()));
+/// The node's state, listing as unready only the children that look healthy. The others are causes themselves.
+fn unexplained_unready(tree: &Tree, node: &Node) -> Option<State> {
+    let mut keys = listed_as_unready(&node.state.message)?;
+    keys.retain(|key| tree.below(node).any(|child| child.key() == Some(key) && !child.state.is_unhealthy()));
     let message = format!("Unready resources: {}", keys.join(", "));
-    (!keys.is_empty()).then(|| Standing { health: Health::Pending, message, ..node.standing.clone() })
+    (!keys.is_empty()).then(|| State { health: Health::Pending, message, ..node.state.clone() })
 }
 
 /// Whether the parent already accounts for it: it failed before creating the child, is going, or says what lags.
 fn is_expected(tree: &Tree, node: &Node) -> bool {
     let Some(parent) = node.parent.map(|parent| &tree.nodes()[parent]) else { return false };
-    let is_halted = parent.standing.health > Health::Pending && !parent.standing.may_be_echo;
+    let has_own_failure = parent.state.health > Health::Pending && !parent.state.may_be_inherited;
     match (&node.found, node.relation) {
-        _ if node.need.is_some() => false,
+        _ if node.requirement.is_some() => false,
         (Found::Missing, Relation::ConnectionSecret) => true,
-        (Found::Missing, _) => is_halted || parent.standing.health == Health::Deleting || up_to_date(parent).is_some(),
+        (Found::Missing, _) => {
+            has_own_failure || parent.state.health == Health::Deleting || lag_condition(parent).is_some()
+        }
         (_, Relation::PackagePart) => {
             // A revision stands beside the dependencies that it complains of.
-            let is_unmet = |it: &Node| it.need.is_some() && it.standing.is_troubled();
-            node.object().is_some_and(|it| it["spec"]["desiredState"] == "Inactive")
-                || node.standing.message.to_lowercase().contains("dependenc") && tree.below(parent).any(is_unmet)
+            let is_unmet = |sibling: &Node| sibling.requirement.is_some() && sibling.state.is_unhealthy();
+            node.object().is_some_and(|revision| revision["spec"]["desiredState"] == "Inactive")
+                || node.state.message.to_lowercase().contains("dependenc") && tree.below(parent).any(is_unmet)
         }
         _ => false,
     }
 }
 
-fn up_to_date(node: &Node) -> Option<Condition> {
+fn lag_condition(node: &Node) -> Option<Condition> {
     Condition::of(node.object()?, UP_TO_DATE).filter(Condition::is_false)
 }
 
-/// `Ready` names what is not ready, and `UpToDate` says why.
-fn best_statement(node: &Node) -> Standing {
+/// Prefers the message of `UpToDate` to that of `Ready`, which names what is not ready and does not say why.
+fn detailed_state(node: &Node) -> State {
     let ready = node.object().and_then(|object| Condition::of(object, READY));
-    let is_from_ready = ready.is_some_and(|ready| ready.message == node.standing.message);
-    match up_to_date(node).filter(|said| is_from_ready && node.standing.may_be_echo && !said.message.is_empty()) {
-        Some(said) => Standing { message: said.message, ..node.standing.clone() },
-        None => node.standing.clone(),
+    let is_from_ready = ready.is_some_and(|ready| ready.message == node.state.message);
+    match lag_condition(node)
+        .filter(|condition| is_from_ready && node.state.may_be_inherited && !condition.message.is_empty())
+    {
+        Some(condition) => State { message: condition.message, ..node.state.clone() },
+        None => node.state.clone(),
     }
 }
 
-/// Equal for two statements that differ only in whom they are about: in names, request IDs, times and addresses.
-fn likeness(node: &Node, statement: &Standing) -> (Health, String) {
-    if node.flaw().is_some() {
-        return (statement.health, statement.message.clone());
+/// A key that is equal for two states that differ only in names, request IDs, times and addresses.
+fn grouping_key(node: &Node, state: &State) -> (Health, String) {
+    if node.problem().is_some() {
+        return (state.health, state.message.clone());
     }
     let ObjectRef { r#type, namespace, name } = &node.reference;
     let own = [Some(name.as_str()), namespace.as_deref(), node.key(), node.annotation(EXTERNAL_NAME)];
-    let is_particular = |word: &str| {
+    let is_variable = |word: &str| {
         own.contains(&Some(word))
             || word.len() > 4
                 && (word.contains(name.as_str()) && name.len() > 4 || word.contains(|c: char| c.is_ascii_digit()))
     };
-    let words = statement
+    let words = state
         .message
         .split(|c: char| !c.is_alphanumeric() && !"-_.".contains(c))
         .map(|word| word.trim_end_matches('.'));
-    let words: Vec<&str> = words.map(|word| if is_particular(word) { "*" } else { word }).collect();
-    // Where the message says little, the kind is part of the story.
-    let kind = if statement.health == Health::Failing && !statement.message.is_empty() { "" } else { &r#type.kind };
-    let step = advice::step_in(&statement.message).unwrap_or_default();
-    (statement.health, format!("{kind} {step} {} {}", statement.reason, words.join(" ")))
+    let words: Vec<&str> = words.map(|word| if is_variable(word) { "*" } else { word }).collect();
+    // Where the message says little, only resources of one kind are grouped.
+    let kind = if state.health == Health::Failing && !state.message.is_empty() { "" } else { &r#type.kind };
+    let step = advice::step_in(&state.message).unwrap_or_default();
+    (state.health, format!("{kind} {step} {} {}", state.reason, words.join(" ")))
 }
 
 #[cfg(test)]

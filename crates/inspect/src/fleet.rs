@@ -4,25 +4,25 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Result, bail};
 use futures::{StreamExt, stream};
-use plumb_object::ObjectRef;
+use plumb_object::ObjectExt;
 use serde_json::Value;
 
 use crate::object_id::{id, id_of};
 use crate::session::{Filter, Scope};
-use crate::{Catalog, Extent, Health, Loader, Resource, Session, Standing, Tree, tree};
+use crate::{Catalog, Health, Loader, Resource, Session, State, Tree, TreeOptions, tree};
 
 /// More unhealthy trees than this add nothing to a summary.
 const MAX_EXAMINED: usize = 1000;
 
-/// A survey of many roots.
+/// The health of many roots.
 #[derive(Debug, Default)]
 pub struct Fleet {
     /// How many of each kind have each health.
-    pub(crate) tally: BTreeMap<String, BTreeMap<Health, usize>>,
+    pub(crate) counts: BTreeMap<String, BTreeMap<Health, usize>>,
     /// The trees of those that are not well, worst first.
     pub trees: Vec<Tree>,
     /// What the survey lacks, in sentences.
-    pub(crate) gaps: Vec<String>,
+    pub(crate) omissions: Vec<String>,
 }
 
 impl Fleet {
@@ -32,17 +32,22 @@ impl Fleet {
         let scopes = scopes(&catalog, namespace);
         let lists = stream::iter(&scopes).map(|scope| session.list(scope, &Filter::All));
         let lists: Vec<_> = lists.buffered(Loader::CONCURRENCY).collect().await;
-        if let Some(Err(error)) = lists.first().filter(|_| lists.iter().all(Result::is_err)) {
+        if lists.iter().all(Result::is_err)
+            && let Some(Err(error)) = lists.first()
+        {
             bail!("{error}{}", if namespace.is_none() { "; to look at one namespace, pass -n" } else { "" });
         }
-        let gap = |(scope, list): (&Scope, &Result<_, _>)| {
-            list.as_ref().err().map(|error| format!("{} is left out: {error}", scope.resource.r#type.kind))
-        };
-        let mut gaps: Vec<String> = scopes.iter().zip(&lists).filter_map(gap).collect();
-        let objects = lists.into_iter().flatten().flatten().collect();
+        let mut objects = Vec::new();
+        let mut omissions = Vec::new();
+        for (scope, list) in scopes.iter().zip(lists) {
+            match list {
+                Ok(listed) => objects.extend(listed),
+                Err(error) => omissions.push(format!("{} is left out: {error}", scope.resource.r#type.kind)),
+            }
+        }
 
         let mut fleet = Self::examine(session, roots_among(objects, &catalog)).await;
-        fleet.gaps.append(&mut gaps);
+        fleet.omissions.append(&mut omissions);
         Ok(fleet)
     }
 
@@ -53,31 +58,32 @@ impl Fleet {
     }
 
     async fn examine(session: &Session, roots: Vec<(Health, Value)>) -> Self {
-        let (mut fleet, mut unwell) = (Self::default(), Vec::new());
+        let mut fleet = Self::default();
+        let mut unhealthy = Vec::new();
         for (health, object) in roots {
-            *fleet.tally.entry(ObjectRef::to(&object).r#type.kind).or_default().entry(health).or_default() += 1;
+            *fleet.counts.entry(object.kind().to_owned()).or_default().entry(health).or_default() += 1;
             if health != Health::Ready {
-                unwell.push((health, object));
+                unhealthy.push((health, object));
             }
         }
-        unwell.sort_by_key(|(health, _)| std::cmp::Reverse(*health));
-        if unwell.len() > MAX_EXAMINED {
+        unhealthy.sort_by_key(|(health, _)| std::cmp::Reverse(*health));
+        if unhealthy.len() > MAX_EXAMINED {
             fleet
-                .gaps
+                .omissions
                 .push(format!("Only the worst {MAX_EXAMINED} were examined. Name a kind or a namespace for others"));
         }
-        let mut loader = Loader::new(session.clone(), Extent::default());
-        let roots = loader.learn(unwell.into_iter().take(MAX_EXAMINED).map(|(_, object)| object));
+        let mut loader = Loader::new(session.clone(), TreeOptions::default());
+        let roots = loader.insert(unhealthy.into_iter().take(MAX_EXAMINED).map(|(_, object)| object));
         fleet.trees = loader.load(&roots).await;
         fleet
     }
 }
 
 fn health_of(object: &Value, catalog: &Catalog) -> Health {
-    Standing::of(object, catalog.get(&ObjectRef::to(object).r#type).map(|it| &**it)).health
+    State::of(object, catalog.get(&object.type_ref()).map(|resource| &**resource)).health
 }
 
-/// Those that are no member of another. One that calls itself Ready is only as well as the worst of its members.
+/// The objects that no other composes or claims. A root that is Ready takes the worst health of its descendants.
 fn roots_among(objects: Vec<Value>, catalog: &Catalog) -> Vec<(Health, Value)> {
     let indices: HashMap<String, usize> = objects.iter().map(id_of).zip(0..).collect();
     let mut parents = HashMap::new();
@@ -94,14 +100,18 @@ fn roots_among(objects: Vec<Value>, catalog: &Catalog) -> Vec<(Health, Value)> {
     healths.into_iter().zip(objects).filter_map(|(health, object)| Some((health?, object))).collect()
 }
 
-/// A cycle has no top, so its first member stands in. So does the highest whose tree still reaches the object.
+/// The index of an object's root. In a cycle that is the first member, and in too deep a chain the highest ancestor
+/// whose tree still reaches the object.
 fn root_above(index: usize, parents: &HashMap<usize, usize>) -> usize {
-    let (mut way, mut top) = (vec![index], index);
-    while let Some(&parent) = parents.get(&top).filter(|_| way.len() <= tree::MAX_DEPTH) {
-        if let Some(start) = way.iter().position(|passed| *passed == parent) {
-            return way[start..].iter().copied().fold(parent, usize::min);
+    let mut path = vec![index];
+    let mut top = index;
+    while let Some(&parent) = parents.get(&top)
+        && path.len() <= tree::MAX_DEPTH
+    {
+        if let Some(start) = path.iter().position(|visited| *visited == parent) {
+            return path[start..].iter().copied().fold(parent, usize::min);
         }
-        way.push(parent);
+        path.push(parent);
         top = parent;
     }
     top
@@ -123,7 +133,7 @@ mod tests {
 
     fn roots(objects: &[&Value]) -> Vec<String> {
         let found = roots_among(objects.iter().copied().cloned().collect(), &catalog());
-        found.iter().map(|(health, root)| format!("{} {health:?}", ObjectRef::to(root).name)).collect()
+        found.iter().map(|(health, root)| format!("{} {health:?}", root.name())).collect()
     }
 
     #[test]

@@ -10,20 +10,20 @@ use serde_json::Value;
 
 use crate::object_id::{id, id_of};
 use crate::session::{Filter, Scope, is_forbidden};
-use crate::tree::{Known, Packages, Want, is_package};
-use crate::{Extent, Found, Session, Tree};
+use crate::tree::{Cache, Packages, PendingRead, is_package};
+use crate::{Found, Session, Tree, TreeOptions};
 
 /// From this many objects of one kind and namespace on, one list is cheaper than a request for each.
-const WORTH_A_LIST: usize = 12;
+const LIST_THRESHOLD: usize = 12;
 /// Beyond this many composites, a selector that names them all costs more than it saves.
-const MAX_NAMED_FAMILIES: usize = 50;
+const MAX_SELECTOR_VALUES: usize = 50;
 
 /// Builds trees, and remembers what it has read for them.
 pub struct Loader {
     session: Session,
-    extent: Extent,
+    options: TreeOptions,
     concurrency: usize,
-    pub(crate) known: Known,
+    pub(crate) cache: Cache,
 }
 
 impl Loader {
@@ -31,8 +31,8 @@ impl Loader {
     pub const CONCURRENCY: usize = 32;
 
     /// Makes no request yet.
-    pub fn new(session: Session, extent: Extent) -> Self {
-        Self { session, extent, concurrency: Self::CONCURRENCY, known: Known::default() }
+    pub fn new(session: Session, options: TreeOptions) -> Self {
+        Self { session, options, concurrency: Self::CONCURRENCY, cache: Cache::default() }
     }
 
     /// Bounds the requests in flight.
@@ -41,65 +41,67 @@ impl Loader {
         Self { concurrency: concurrency.max(1), ..self }
     }
 
-    /// Takes note of objects that have just been read, and returns their addresses.
-    pub fn learn(&mut self, objects: impl IntoIterator<Item = Value>) -> Vec<ObjectRef> {
-        let learn = |object| {
+    /// Caches objects that have just been read, and returns their references.
+    pub fn insert(&mut self, objects: impl IntoIterator<Item = Value>) -> Vec<ObjectRef> {
+        let mut references = Vec::new();
+        for object in objects {
             let reference = ObjectRef::to(&object);
-            self.known.objects.insert(id(&reference), Found::Live(Arc::new(object)));
-            reference
-        };
-        objects.into_iter().map(learn).collect()
+            self.cache.objects.insert(id(&reference), Found::Live(Arc::new(object)));
+            references.push(reference);
+        }
+        references
     }
 
     /// A tree for each root. What cannot be read shows as such in its place. Safe to cancel.
     pub async fn load(&mut self, roots: &[ObjectRef]) -> Vec<Tree> {
-        self.known.catalog = self.session.catalog();
+        self.cache.catalog = self.session.catalog();
         if roots.iter().any(|root| is_package(&root.r#type)) {
             self.load_packages().await;
         }
         loop {
-            let (mut trees, mut wants) = (Vec::new(), Vec::new());
+            let mut trees = Vec::new();
+            let mut pending = Vec::new();
             for root in roots {
-                match Tree::build(root, &self.known, self.extent) {
+                match Tree::build(root, &self.cache, self.options) {
                     Ok(tree) => trees.push(tree),
-                    Err(needed) => wants.extend(needed),
+                    Err(needed) => pending.extend(needed),
                 }
             }
-            if wants.is_empty() {
+            if pending.is_empty() {
                 return trees;
             }
-            self.list_families(&wants).await;
-            self.get_each(wants).await;
+            self.list_by_label(&pending).await;
+            self.get_each(pending).await;
         }
     }
 
-    /// What it reads through.
+    /// The session that the loader reads through.
     pub fn session(&self) -> &Session {
         &self.session
     }
 
     /// A list is only a shortcut. Whatever it lacks, or if it is refused, is asked for by name.
-    async fn list_families(&mut self, wants: &[Want]) {
-        let mut batches: BTreeMap<String, (Scope, Vec<&Want>)> = BTreeMap::new();
-        for want in wants.iter().filter(|want| want.family.is_some()) {
-            if let Some(scope) = self.known.catalog.scope_of(&want.reference) {
-                batches.entry(scope.key()).or_insert((scope, Vec::new())).1.push(want);
+    async fn list_by_label(&mut self, pending: &[PendingRead]) {
+        let mut batches: BTreeMap<String, (Scope, Vec<&PendingRead>)> = BTreeMap::new();
+        for read in pending.iter().filter(|read| read.composite_label.is_some()) {
+            if let Some(scope) = self.cache.catalog.scope_of(&read.reference) {
+                batches.entry(scope.key()).or_insert((scope, Vec::new())).1.push(read);
             }
         }
-        batches.retain(|_, (_, wants)| wants.len() >= WORTH_A_LIST);
+        batches.retain(|_, (_, pending)| pending.len() >= LIST_THRESHOLD);
         let lists: Vec<_> =
-            batches.into_values().map(|(scope, wants)| list_wanted(&self.session, scope, wants)).collect();
+            batches.into_values().map(|(scope, pending)| list_batch(&self.session, scope, pending)).collect();
         let listed = stream::iter(lists).buffer_unordered(self.concurrency).concat().await;
-        self.learn(listed);
+        self.insert(listed);
     }
 
-    async fn get_each(&mut self, wants: Vec<Want>) {
+    async fn get_each(&mut self, pending: Vec<PendingRead>) {
         let mut unread: HashMap<String, ObjectRef> =
-            wants.into_iter().map(|it| (id(&it.reference), it.reference)).collect();
-        unread.retain(|id, _| !self.known.objects.contains_key(id));
+            pending.into_iter().map(|read| (id(&read.reference), read.reference)).collect();
+        unread.retain(|id, _| !self.cache.objects.contains_key(id));
         let reads: Vec<_> = unread.into_values().map(|reference| get(&self.session, reference)).collect();
         let found: Vec<_> = stream::iter(reads).buffer_unordered(self.concurrency).collect().await;
-        self.known.objects.extend(found);
+        self.cache.objects.extend(found);
     }
 
     async fn load_packages(&mut self) {
@@ -110,24 +112,24 @@ impl Loader {
                 Err(_) => packages.unlisted.push(scope.resource.r#type.kind.clone()),
             }
         }
-        self.learn(packages.objects.clone());
-        self.known.packages = packages;
+        self.insert(packages.objects.clone());
+        self.cache.packages = packages;
     }
 
     /// Where the revisions and the Lock are.
     pub(crate) fn package_scopes(&self) -> Vec<Scope> {
-        let kinds = self.known.catalog.kinds().filter(|resource| Packages::includes(&resource.r#type));
+        let kinds = self.cache.catalog.kinds().filter(|resource| Packages::includes(&resource.r#type));
         kinds.map(|resource| Scope::new(resource.clone(), None)).collect()
     }
 }
 
-async fn list_wanted(session: &Session, scope: Scope, wants: Vec<&Want>) -> Vec<Value> {
-    let families: BTreeSet<&str> = wants.iter().filter_map(|want| want.family.as_deref()).collect();
-    let selector = match families.len() {
-        ..=MAX_NAMED_FAMILIES => format!("{} in ({})", label::COMPOSITE, Vec::from_iter(families).join(",")),
+async fn list_batch(session: &Session, scope: Scope, pending: Vec<&PendingRead>) -> Vec<Value> {
+    let composites: BTreeSet<&str> = pending.iter().filter_map(|read| read.composite_label.as_deref()).collect();
+    let selector = match composites.len() {
+        ..=MAX_SELECTOR_VALUES => format!("{} in ({})", label::COMPOSITE, Vec::from_iter(composites).join(",")),
         _ => label::COMPOSITE.to_owned(),
     };
-    let ids: BTreeSet<String> = wants.iter().map(|want| id(&want.reference)).collect();
+    let ids: BTreeSet<String> = pending.iter().map(|read| id(&read.reference)).collect();
     let mut objects = session.list(&scope, &Filter::Labels(selector)).await.unwrap_or_default();
     objects.retain(|object| ids.contains(&id_of(object)));
     objects

@@ -30,18 +30,22 @@ fn style_of(health: Health) -> Style {
 
 /// What a reader should know before believing a node's status.
 pub(crate) fn marks(node: &Node) -> Vec<String> {
-    let origin = match node.found {
-        Found::Reported(_) => Some("as its Object last saw it"),
-        Found::Repeated(_) => Some("also shown elsewhere"),
-        _ => None,
-    };
-    let marks = [
-        node.standing.is_paused.then(|| "paused".to_owned()),
-        node.standing.stale.as_ref().map(|what| format!("stale: {what}")),
-        node.contradiction.as_ref().map(|_| "contradiction".to_owned()),
-        origin.map(str::to_owned),
-    ];
-    marks.into_iter().flatten().collect()
+    let mut marks = Vec::new();
+    if node.state.is_paused {
+        marks.push("paused".to_owned());
+    }
+    if let Some(what) = &node.state.stale {
+        marks.push(format!("stale: {what}"));
+    }
+    if node.contradiction.is_some() {
+        marks.push("contradiction".to_owned());
+    }
+    match node.found {
+        Found::Reported(_) => marks.push("as its Object last saw it".to_owned()),
+        Found::Repeated(_) => marks.push("also shown elsewhere".to_owned()),
+        _ => {}
+    }
+    marks
 }
 
 #[cfg(test)]

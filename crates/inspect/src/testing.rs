@@ -6,8 +6,8 @@ use plumb_object::ObjectRef;
 use serde_json::{Value, json};
 
 use crate::object_id::{id, id_of};
-use crate::tree::{Known, Packages};
-use crate::{Catalog, Extent, Found, Tree};
+use crate::tree::{Cache, Packages};
+use crate::{Catalog, Found, Tree, TreeOptions};
 
 pub(crate) const THEN: &str = "2026-01-01T00:00:00Z";
 
@@ -84,26 +84,27 @@ pub(crate) fn failing(kind: &str, name: &str, message: &str) -> Value {
 }
 
 pub(crate) fn composing<'a>(mut composite: Value, children: impl IntoIterator<Item = &'a Value>) -> Value {
-    composite["spec"]["crossplane"]["resourceRefs"] = children.into_iter().map(|it| json!(ObjectRef::to(it))).collect();
+    composite["spec"]["crossplane"]["resourceRefs"] =
+        children.into_iter().map(|child| json!(ObjectRef::to(child))).collect();
     composite
 }
 
 /// The tree of the first object, in a cluster that holds only these.
 pub(crate) fn tree<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Tree {
-    tree_with(Extent::default(), objects)
+    tree_with(TreeOptions::default(), objects)
 }
 
-pub(crate) fn tree_with<'a>(extent: Extent, objects: impl IntoIterator<Item = &'a Value>) -> Tree {
+pub(crate) fn tree_with<'a>(options: TreeOptions, objects: impl IntoIterator<Item = &'a Value>) -> Tree {
     let objects: Vec<Value> = objects.into_iter().cloned().collect();
-    let mut known = Known {
+    let mut cache = Cache {
         catalog: Arc::new(catalog()),
-        objects: objects.iter().map(|it| (id_of(it), Found::Live(Arc::new(it.clone())))).collect(),
+        objects: objects.iter().map(|object| (id_of(object), Found::Live(Arc::new(object.clone())))).collect(),
         packages: Packages { objects: objects.clone(), unlisted: Vec::new() },
     };
     loop {
-        match Tree::build(&ObjectRef::to(&objects[0]), &known, extent) {
+        match Tree::build(&ObjectRef::to(&objects[0]), &cache, options) {
             Ok(tree) => return tree,
-            Err(wants) => known.objects.extend(wants.iter().map(|want| (id(&want.reference), Found::Missing))),
+            Err(pending) => cache.objects.extend(pending.iter().map(|read| (id(&read.reference), Found::Missing))),
         }
     }
 }

@@ -8,18 +8,18 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use plumb_api::names::{annotation, label};
-use plumb_object::ObjectRef;
+use plumb_object::{ObjectExt, ObjectRef};
 use plumb_status::Condition;
 use plumb_status::types::UP_TO_DATE;
 use serde::Serialize;
 use serde_json::Value;
 
 pub(crate) use self::contradiction::{Contradiction, listed_as_unready};
-use self::links::Link;
+
 pub use self::packages::{Dependencies, Revisions};
-pub(crate) use self::packages::{Need, Packages, is_package};
+pub(crate) use self::packages::{Packages, Requirement, is_package};
 use crate::object_id::id;
-use crate::{Catalog, Health, Standing};
+use crate::{Catalog, Health, State};
 
 /// Real trees are a handful of levels deep.
 pub(crate) const MAX_DEPTH: usize = 32;
@@ -27,7 +27,7 @@ const MAX_NODES: usize = 50_000;
 
 /// What a tree includes beyond the usual.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Extent {
+pub struct TreeOptions {
     /// The Secrets to which connection details are written.
     pub connection_secrets: bool,
     /// Which dependencies of a package.
@@ -38,7 +38,7 @@ pub struct Extent {
     pub runtime_configs: bool,
 }
 
-/// What was found at an address.
+/// The result of looking a reference up.
 #[derive(Clone, Debug)]
 pub enum Found {
     /// The object, as this cluster has it.
@@ -47,7 +47,7 @@ pub enum Found {
     Reported(Arc<Value>),
     /// An Object's target that the Object has not seen yet.
     Unobserved,
-    /// Nothing.
+    /// The object does not exist.
     Missing,
     /// The cluster does not serve the kind.
     Unserved,
@@ -81,24 +81,24 @@ pub enum Relation {
     PackagePart,
 }
 
-/// One place in a tree.
+/// One object in a tree.
 #[derive(Clone, Debug)]
 pub struct Node {
-    /// Where it is.
+    /// Which object it is.
     pub reference: ObjectRef,
     /// What it is to its parent.
     pub relation: Relation,
-    /// What is there.
+    /// The object, or why there is none to show.
     pub found: Found,
     /// How it is doing.
-    pub standing: Standing,
+    pub state: State,
     /// The index of its parent.
     pub parent: Option<usize>,
     /// The indices of its children.
     pub children: Vec<usize>,
     pub(crate) contradiction: Option<Contradiction>,
     /// What its parent asks of it, if it is a dependency.
-    pub(crate) need: Option<Need>,
+    pub(crate) requirement: Option<Requirement>,
 }
 
 impl Node {
@@ -115,9 +115,9 @@ impl Node {
         self.annotation(annotation::RESOURCE_NAME)
     }
 
-    /// What is wrong with it as a dependency. A cycle is told where it closes.
-    pub(crate) fn flaw(&self) -> Option<&Standing> {
-        self.need.as_ref()?.flaw.as_ref().filter(|flaw| match flaw.reason.as_str() {
+    /// What is wrong with it as a dependency. A cycle is reported on the node where it closes.
+    pub(crate) fn problem(&self) -> Option<&State> {
+        self.requirement.as_ref()?.problem.as_ref().filter(|problem| match problem.reason.as_str() {
             packages::MISSING => matches!(self.found, Found::Missing),
             packages::CYCLE => matches!(self.found, Found::Cycle(_) | Found::Repeated(_)),
             _ => true,
@@ -130,7 +130,7 @@ impl Node {
     }
 
     pub(crate) fn annotation(&self, name: &str) -> Option<&str> {
-        self.object()?["metadata"]["annotations"][name].as_str()
+        self.object()?.annotation(name)
     }
 }
 
@@ -142,34 +142,51 @@ pub struct Tree {
 
 /// All that has been read so far.
 #[derive(Default)]
-pub(crate) struct Known {
+pub(crate) struct Cache {
     pub(crate) catalog: Arc<Catalog>,
     /// By [`id`].
     pub(crate) objects: HashMap<String, Found>,
     pub(crate) packages: Packages,
 }
 
-/// Something that a tree needs.
-pub(crate) struct Want {
+/// An object that must be read before a tree can be built.
+pub(crate) struct PendingRead {
     pub(crate) reference: ObjectRef,
     /// The value that its label `crossplane.io/composite` should have, by which many can be read at once.
-    pub(crate) family: Option<String>,
+    pub(crate) composite_label: Option<String>,
+}
+
+/// An edge from an object to one that lies directly below it.
+struct Link {
+    relation: Relation,
+    reference: ObjectRef,
+    /// An Object's own copy of its target.
+    reported: Option<Value>,
+    requirement: Option<Requirement>,
+}
+
+impl Link {
+    fn new(relation: Relation, reference: ObjectRef) -> Self {
+        Self { relation, reference, reported: None, requirement: None }
+    }
 }
 
 impl Tree {
-    /// The tree below an address, or what must be read before more of it can be built.
-    pub(crate) fn build(root: &ObjectRef, known: &Known, extent: Extent) -> Result<Self, Vec<Want>> {
+    /// The tree below a root, or what must be read before more of it can be built.
+    pub(crate) fn build(root: &ObjectRef, cache: &Cache, options: TreeOptions) -> Result<Self, Vec<PendingRead>> {
         let mut builder =
-            Builder { known, extent, tree: Self { nodes: Vec::new() }, seen: HashMap::new(), wants: Vec::new() };
+            Builder { cache, options, tree: Self { nodes: Vec::new() }, seen: HashMap::new(), pending: Vec::new() };
         builder.add(None, Link::new(Relation::Root, root.clone()));
         let mut next = 0;
         while let Some(node) = builder.tree.nodes.get(next) {
             if let Found::Live(object) = node.found.clone() {
-                links::of(&object, known, extent).into_iter().for_each(|link| builder.add(Some(next), link));
+                for link in links::of(&object, cache, options) {
+                    builder.add(Some(next), link);
+                }
             }
             next += 1;
         }
-        if builder.wants.is_empty() { Ok(builder.tree.judged(&known.catalog)) } else { Err(builder.wants) }
+        if builder.pending.is_empty() { Ok(builder.tree.evaluated(&cache.catalog)) } else { Err(builder.pending) }
     }
 
     /// The node that was asked about.
@@ -187,22 +204,28 @@ impl Tree {
         std::iter::successors(self.nodes[index].parent, |index| self.nodes[*index].parent)
     }
 
+    /// The indices from a node itself up to the root.
+    pub(crate) fn path_to_root(&self, index: usize) -> impl Iterator<Item = usize> {
+        std::iter::once(index).chain(self.ancestors(index))
+    }
+
     /// A node's children. Those that are shown elsewhere are taken from there, and ancestors are left out.
     pub(crate) fn below<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Node> {
         node.children.iter().filter_map(|child| match self.nodes[*child].found {
-            _ if self.nodes[*child].flaw().is_some() => Some(&self.nodes[*child]),
+            _ if self.nodes[*child].problem().is_some() => Some(&self.nodes[*child]),
             Found::Repeated(original) => Some(&self.nodes[original]),
             Found::Cycle(_) => None,
             _ => Some(&self.nodes[*child]),
         })
     }
 
-    fn judged(mut self, catalog: &Catalog) -> Self {
+    fn evaluated(mut self, catalog: &Catalog) -> Self {
         for index in 0..self.nodes.len() {
-            let own = self.standing(&self.nodes[index], catalog);
-            let flaw =
-                self.nodes[index].flaw().map(|it| Standing { synced: own.synced, ready: own.ready, ..it.clone() });
-            self.nodes[index].standing = flaw.unwrap_or(own);
+            let own = self.state(&self.nodes[index], catalog);
+            self.nodes[index].state = match self.nodes[index].problem() {
+                Some(problem) => State { synced: own.synced, ready: own.ready, ..problem.clone() },
+                None => own,
+            };
         }
         for index in 0..self.nodes.len() {
             self.nodes[index].contradiction = Contradiction::at(&self, &self.nodes[index]);
@@ -210,49 +233,49 @@ impl Tree {
         self
     }
 
-    /// A composite saves the reference to a child that has to wait for its siblings.
+    /// Whether a missing child only waits for its siblings. Its composite saves the reference before creating it.
     fn is_withheld(&self, node: &Node) -> bool {
         let lag = node.parent.and_then(|parent| Condition::of(self.nodes[parent].object()?, UP_TO_DATE));
         let waits = node.message_prefix() + "waits for ";
         node.relation == Relation::Composed && lag.is_some_and(|lag| lag.message.contains(&waits))
     }
 
-    fn standing(&self, node: &Node, catalog: &Catalog) -> Standing {
+    fn state(&self, node: &Node, catalog: &Catalog) -> State {
         let r#type = &node.reference.r#type;
         match &node.found {
-            Found::Live(object) | Found::Reported(object) => Standing::of(object, catalog.get(r#type).map(|it| &**it)),
-            Found::Unobserved => Standing::new(Health::Unknown, "NotObserved", "its Object has not seen it yet"),
+            Found::Live(object) | Found::Reported(object) => {
+                State::of(object, catalog.get(r#type).map(|resource| &**resource))
+            }
+            Found::Unobserved => State::new(Health::Unknown, "NotObserved", "its Object has not seen it yet"),
             Found::Missing if self.is_withheld(node) => {
-                Standing::new(Health::Pending, "NotCreated", "its composite has not created it yet")
+                State::new(Health::Pending, "NotCreated", "its composite has not created it yet")
             }
-            Found::Missing => Standing::new(Health::Missing, "Missing", "it does not exist"),
-            Found::Unserved => {
-                Standing::new(Health::Missing, "UnknownKind", format!("the cluster does not serve {type}"))
-            }
-            Found::Forbidden(message) => Standing::new(Health::Unknown, "Forbidden", message),
-            Found::Failed(message) => Standing::new(Health::Unknown, "Error", message),
-            Found::Repeated(original) => self.nodes[*original].standing.clone(),
-            Found::Cycle(_) => Standing::new(Health::Unknown, "Cycle", "it is its own ancestor"),
+            Found::Missing => State::new(Health::Missing, "Missing", "it does not exist"),
+            Found::Unserved => State::new(Health::Missing, "UnknownKind", format!("the cluster does not serve {type}")),
+            Found::Forbidden(message) => State::new(Health::Unknown, "Forbidden", message),
+            Found::Failed(message) => State::new(Health::Unknown, "Error", message),
+            Found::Repeated(original) => self.nodes[*original].state.clone(),
+            Found::Cycle(_) => State::new(Health::Unknown, "Cycle", "it is its own ancestor"),
         }
     }
 }
 
-/// The addresses of what an object composes or claims.
+/// The references to what an object composes or claims.
 pub(crate) fn members(object: &Value, catalog: &Catalog) -> Vec<ObjectRef> {
     links::composed(object, catalog).into_iter().map(|link| catalog.normalised(link.reference)).collect()
 }
 
 struct Builder<'a> {
-    known: &'a Known,
-    extent: Extent,
+    cache: &'a Cache,
+    options: TreeOptions,
     tree: Tree,
     seen: HashMap<String, usize>,
-    wants: Vec<Want>,
+    pending: Vec<PendingRead>,
 }
 
 impl Builder<'_> {
     fn add(&mut self, parent: Option<usize>, mut link: Link) {
-        link.reference = self.known.catalog.normalised(link.reference);
+        link.reference = self.cache.catalog.normalised(link.reference);
         let index = self.tree.nodes.len();
         let id = id(&link.reference);
         let Some(found) = self.find(parent, &link, &id) else { return };
@@ -263,60 +286,67 @@ impl Builder<'_> {
         if let Some(parent) = parent {
             self.tree.nodes[parent].children.push(index);
         }
-        let (Link { reference, relation, need, .. }, standing) = (link, Standing::default());
+        let Link { reference, relation, requirement, .. } = link;
         self.tree.nodes.push(Node {
             reference,
             relation,
             found,
-            standing,
+            state: State::default(),
             parent,
             children: Vec::new(),
             contradiction: None,
-            need,
+            requirement,
         });
     }
 
-    /// Nothing for a node that is left out, for now or for good.
+    /// What a link leads to. Returns `None` if that has yet to be read, or is left out of the tree.
     fn find(&mut self, parent: Option<usize>, link: &Link, id: &str) -> Option<Found> {
-        let above: Vec<usize> =
-            parent.into_iter().flat_map(|it| [it].into_iter().chain(self.tree.ancestors(it))).collect();
-        match self.tree.nodes.len() {
-            MAX_NODES => return Some(Found::Failed(format!("the tree is cut here, at {MAX_NODES} resources"))),
-            size if size > MAX_NODES => return None,
-            _ if above.len() > MAX_DEPTH => {
-                return Some(Found::Failed(format!("the tree is cut here, at {MAX_DEPTH} levels")));
-            }
-            _ if link.relation == Relation::Target && link.reported.is_none() => return Some(Found::Unobserved),
-            _ => {}
+        let size = self.tree.nodes.len();
+        if size > MAX_NODES {
+            return None;
+        }
+        if size == MAX_NODES {
+            return Some(Found::Failed(format!("the tree is cut here, at {MAX_NODES} resources")));
+        }
+        let above: Vec<usize> = match parent {
+            Some(parent) => self.tree.path_to_root(parent).collect(),
+            None => Vec::new(),
+        };
+        if above.len() > MAX_DEPTH {
+            return Some(Found::Failed(format!("the tree is cut here, at {MAX_DEPTH} levels")));
+        }
+        if link.relation == Relation::Target && link.reported.is_none() {
+            return Some(Found::Unobserved);
         }
         let here = self.look_up(parent, link, id)?;
         if let Some(reported) = &link.reported
-            && !matches!(&here, Found::Live(live) if live["metadata"]["uid"] == reported["metadata"]["uid"])
+            && !matches!(&here, Found::Live(live) if live.uid() == reported.uid())
         {
             return Some(Found::Reported(Arc::new(reported.clone())));
         }
-        if let Some(ancestor) = above.into_iter().find(|it| self.tree.nodes[*it].reference == link.reference) {
+        if let Some(ancestor) = above.into_iter().find(|index| self.tree.nodes[*index].reference == link.reference) {
             return Some(Found::Cycle(ancestor));
         }
-        let is_flawed = link.need.as_ref().is_some_and(|need| need.flaw.is_some());
-        match (self.seen.get(id), link.relation, self.extent.dependencies) {
+        let is_unmet = link.requirement.as_ref().is_some_and(|requirement| requirement.problem.is_some());
+        match (self.seen.get(id), link.relation, self.options.dependencies) {
             (None, ..) | (_, Relation::PackagePart, Dependencies::All) => Some(here),
-            (Some(_), Relation::PackagePart, _) if is_package(&link.reference.r#type) && !is_flawed => None,
+            (Some(_), Relation::PackagePart, _) if is_package(&link.reference.r#type) && !is_unmet => None,
             (Some(original), ..) => Some(Found::Repeated(*original)),
         }
     }
 
     fn look_up(&mut self, parent: Option<usize>, link: &Link, id: &str) -> Option<Found> {
-        if self.known.catalog.get(&link.reference.r#type).is_none() {
+        if self.cache.catalog.get(&link.reference.r#type).is_none() {
             return Some(Found::Unserved);
         }
-        let found = self.known.objects.get(id).cloned();
+        let found = self.cache.objects.get(id).cloned();
         if found.is_none() {
-            let composite =
-                parent.filter(|_| link.relation == Relation::Composed).and_then(|it| self.tree.nodes[it].object());
-            let family =
-                composite.and_then(|it| it["metadata"]["labels"][label::COMPOSITE].as_str()).map(str::to_owned);
-            self.wants.push(Want { reference: link.reference.clone(), family });
+            let composite = match parent {
+                Some(parent) if link.relation == Relation::Composed => self.tree.nodes[parent].object(),
+                _ => None,
+            };
+            let composite_label = composite.and_then(|composite| composite.label(label::COMPOSITE)).map(str::to_owned);
+            self.pending.push(PendingRead { reference: link.reference.clone(), composite_label });
         }
         found
     }

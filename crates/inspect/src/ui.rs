@@ -1,8 +1,8 @@
 //! The server behind `plumb ui`. It answers only GET, only on loopback, and only to those who have its token.
 
 mod assets;
+mod auth;
 mod detail;
-mod gate;
 mod graph;
 mod overview;
 
@@ -32,11 +32,11 @@ use crate::object_id::{id, parse_id, qualified_kind};
 /// A running server. Dropping it closes its port.
 pub struct Ui {
     socket: SocketAddr,
-    site: Arc<Site>,
+    server: Arc<Server>,
     _server: AbortOnDropHandle<std::io::Result<()>>,
 }
 
-struct Site {
+struct Server {
     session: Session,
     /// The only namespace that the overview lists.
     namespace: Option<String>,
@@ -49,19 +49,19 @@ impl Ui {
         let listener = listen((Ipv4Addr::LOCALHOST, port), "--port").await?;
         let mut secret = [0; 16];
         getrandom::fill(&mut secret).map_err(|error| anyhow!("cannot make a token: {error}"))?;
-        let (socket, site) =
-            (listener.local_addr()?, Arc::new(Site { session, namespace, token: hex::encode(secret) }));
+        let socket = listener.local_addr()?;
+        let server = Arc::new(Server { session, namespace, token: hex::encode(secret) });
         let routes = Router::new()
             .route("/api/fleet", get(fleet))
             .route("/api/tree", get(tree))
             .route("/api/object", get(object))
             .route("/", get(assets::page))
             .route("/assets/{name}", get(assets::file))
-            .layer(from_fn_with_state(site.clone(), gate::guard))
-            .with_state(site.clone());
+            .layer(from_fn_with_state(server.clone(), auth::guard))
+            .with_state(server.clone());
         Ok(Self {
             socket,
-            site,
+            server,
             _server: AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, routes).into_future())),
         })
     }
@@ -69,25 +69,25 @@ impl Ui {
     /// The address of the overview or of one resource, with the token.
     pub fn url(&self, start: Option<&ObjectRef>) -> String {
         const ESCAPED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'/');
-        let place = start.map(|reference| format!("#/{}", utf8_percent_encode(&id(reference), ESCAPED)));
-        format!("http://{}/?token={}{}", self.socket, self.site.token, place.unwrap_or_default())
+        let fragment = start.map(|reference| format!("#/{}", utf8_percent_encode(&id(reference), ESCAPED)));
+        format!("http://{}/?token={}{}", self.socket, self.server.token, fragment.unwrap_or_default())
     }
 }
 
 /// A status, and why.
-type Refusal = (StatusCode, String);
+type HttpError = (StatusCode, String);
 
-async fn fleet(State(site): State<Arc<Site>>) -> Response {
-    lines(overview::updates(site.session.clone(), site.namespace.clone()))
+async fn fleet(State(server): State<Arc<Server>>) -> Response {
+    lines(overview::updates(server.session.clone(), server.namespace.clone()))
 }
 
-async fn tree(State(site): State<Arc<Site>>, uri: Uri) -> Result<Response, Refusal> {
-    Ok(lines(graph::updates(site.session.clone(), subject(&site.session, &uri).await?)))
+async fn tree(State(server): State<Arc<Server>>, uri: Uri) -> Result<Response, HttpError> {
+    Ok(lines(graph::updates(server.session.clone(), requested_object(&server.session, &uri).await?)))
 }
 
-async fn object(State(site): State<Arc<Site>>, uri: Uri) -> Result<Response, Refusal> {
-    let reference = subject(&site.session, &uri).await?;
-    let detail = detail::read(&site.session, &reference, parameter(&uri, "target").is_some()).await?;
+async fn object(State(server): State<Arc<Server>>, uri: Uri) -> Result<Response, HttpError> {
+    let reference = requested_object(&server.session, &uri).await?;
+    let detail = detail::read(&server.session, &reference, parameter(&uri, "target").is_some()).await?;
     Ok(([(CONTENT_TYPE, "application/json")], detail.to_string()).into_response())
 }
 
@@ -102,7 +102,7 @@ fn parameter(uri: &Uri, name: &str) -> Option<String> {
 }
 
 /// The object that a request's `id` names, in its kind's preferred version.
-async fn subject(session: &Session, uri: &Uri) -> Result<ObjectRef, Refusal> {
+async fn requested_object(session: &Session, uri: &Uri) -> Result<ObjectRef, HttpError> {
     let malformed = || (StatusCode::BAD_REQUEST, "A resource is named as Kind.group/namespace/name.".to_owned());
     let mut reference = parameter(uri, "id").as_deref().and_then(parse_id).ok_or_else(malformed)?;
     if session.catalog().get(&reference.r#type).is_none() {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use rattler_conda_types::{Channel, ChannelConfig, Subdir};
 
 use crate::download::{Package, install};
-use crate::error::{During, Error, Result};
+use crate::error::{Error, IoContext, Result};
 use crate::folder::{create_private, start_staging, try_lock, user_folder};
 
 pub(crate) const ETCD: &str = "etcd";
@@ -65,7 +65,7 @@ impl Binaries {
         }
     }
 
-    /// The kubectl beside them, which a user's own folder may lack.
+    /// The kubectl in the folder, which a user's own folder may lack.
     pub fn kubectl(&self) -> Option<PathBuf> {
         Some(self.path(KUBECTL)).filter(|path| is_executable(path))
     }

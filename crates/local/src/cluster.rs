@@ -11,46 +11,22 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
 use crate::binaries::{API_SERVER, CONTROLLER_MANAGER, ETCD};
-use crate::error::{During, Error, Result};
+use crate::error::{Error, IoContext, Result};
 use crate::folder::write_private;
 use crate::pki::Pki;
-use crate::{Binaries, Credentials, Folder, Process, port};
+use crate::{Binaries, Credentials, Folder, Process, User, port};
 
 /// The controllers that have work to do without nodes. Those of workloads would only make pods that never run.
 const CONTROLLERS: &str = "garbage-collector-controller,namespace-controller,serviceaccount-controller,\
     serviceaccount-token-controller,root-ca-certificate-publisher-controller,resourcequota-controller,\
     clusterrole-aggregation-controller,persistentvolumeclaim-protection-controller,\
     persistentvolume-protection-controller,validatingadmissionpolicy-status-controller";
-const GRACE: Duration = Duration::from_secs(10);
+const GRACE_PERIOD: Duration = Duration::from_secs(10);
 const SERVICE_RANGE: &str = "10.96.0.0/16";
 
 /// Whether an address is one that a Service may have, and that no network therefore leads to.
 pub fn is_service_address(address: Ipv4Addr) -> bool {
     matches!(address.octets(), [10, 96, ..])
-}
-
-/// Who calls the API server. All are administrators; the names tell them apart in an audit log.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum User {
-    /// The person, or the test.
-    Admin,
-    /// `plumb run`.
-    Plumbline,
-    /// kube-controller-manager.
-    ControllerManager,
-}
-
-impl User {
-    pub(crate) const ALL: [Self; 3] = [Self::Admin, Self::Plumbline, Self::ControllerManager];
-
-    /// The name that the API server sees.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Admin => "admin",
-            Self::Plumbline => "plumbline",
-            Self::ControllerManager => CONTROLLER_MANAGER,
-        }
-    }
 }
 
 /// What can be chosen about a cluster.
@@ -69,7 +45,7 @@ pub struct Options {
 /// A running control plane. Dropping it kills its programs; [`Cluster::stop`] lets them finish.
 #[derive(Debug)]
 pub struct Cluster {
-    /// In the order of stopping, which also comes before the folder is unlocked.
+    /// In the order of stopping. Declared before `layout`, so that they end before the folder is unlocked.
     processes: [Process; 3],
     layout: Layout,
 }
@@ -83,9 +59,10 @@ impl Cluster {
         for user in User::ALL {
             layout.write_kubeconfig(user, &layout.url(), &layout.kubeconfig(user))?;
         }
-        let spawn = |name, flags, further| layout.spawn(binaries, name, flags, further);
+        let spawn = |name, flags, extra_flags| layout.spawn(binaries, name, flags, extra_flags);
 
-        let (etcd_url, peer_url) = (loopback_url(port::free()?), loopback_url(port::free()?));
+        let etcd_url = loopback_url(port::free()?);
+        let peer_url = loopback_url(port::free()?);
         let mut etcd = spawn(ETCD, layout.etcd_flags(&etcd_url, &peer_url), &options.etcd_flags)?;
         etcd.await_ready(&client(&layout.pki.etcd())?, &format!("{etcd_url}/health"), &mut []).await?;
         let mut flags = layout.api_server_flags(&etcd_url);
@@ -151,7 +128,7 @@ impl Cluster {
     /// Stops each program before the one that it depends on.
     pub async fn stop(mut self) {
         for process in &mut self.processes {
-            process.stop(GRACE).await;
+            process.stop(GRACE_PERIOD).await;
         }
     }
 }
@@ -170,11 +147,11 @@ impl Layout {
         binaries: &Binaries,
         name: &'static str,
         flags: Vec<OsString>,
-        further: &[String],
+        extra_flags: &[String],
     ) -> Result<Process> {
         let mut command = Command::new(binaries.path(name));
         // etcd refuses to start if a variable shadows a flag, and no proxy setting belongs on loopback.
-        command.env_clear().current_dir(self.folder.path()).args(flags).args(further);
+        command.env_clear().current_dir(self.folder.path()).args(flags).args(extra_flags);
         Process::spawn(name, &mut command, self.folder.log(name))
     }
 
@@ -234,7 +211,8 @@ impl Layout {
     }
 
     fn api_server_flags(&self, etcd_url: &str) -> Vec<OsString> {
-        let (etcd, serving) = (self.pki.etcd(), self.pki.api_server());
+        let etcd = self.pki.etcd();
+        let serving = self.pki.api_server();
         vec![
             flag("etcd-servers", etcd_url),
             flag("etcd-cafile", etcd.authority()),
@@ -281,7 +259,10 @@ async fn choose_port(folder: &Folder, wanted: Option<u16>) -> Result<u16> {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
     }
-    wanted.map_or_else(port::free, |port| Err(Error::PortInUse(port)))
+    match wanted {
+        Some(port) => Err(Error::PortInUse(port)),
+        None => port::free(),
+    }
 }
 
 fn client(credentials: &Credentials) -> Result<reqwest::Client> {

@@ -8,10 +8,10 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use sha2::{Digest, Sha256};
 
-use crate::error::{During, Error, Result};
+use crate::error::{Error, IoContext, Result};
 
 const MAX_BYTES: u64 = 512 << 20;
-const MAX_SILENCE: Duration = Duration::from_secs(60);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 const ATTEMPTS: usize = 3;
 
 /// A package of conda-forge, for Linux on x86-64.
@@ -28,7 +28,8 @@ pub struct Package {
 pub(crate) async fn install(base_url: &str, package: &Package, folder: &Path) -> Result<()> {
     let url = format!("{base_url}{}", package.file);
     let scratch = tempfile::tempdir_in(folder).during("write in", folder)?;
-    let (archive, unpacked) = (scratch.path().join(package.file), scratch.path().join("unpacked"));
+    let archive = scratch.path().join(package.file);
+    let unpacked = scratch.path().join("unpacked");
     let progress = progress_bar(package.file);
 
     let mut fetched = fetch(&url, &archive, &progress).await;
@@ -44,27 +45,28 @@ pub(crate) async fn install(base_url: &str, package: &Package, folder: &Path) ->
 
     progress.set_prefix("Unpacking");
     let programs = unpacked.join("bin");
-    let extract = move || rattler_package_streaming::fs::extract(&archive, &unpacked).map_err(|e| innermost(&e));
+    let extract = move || rattler_package_streaming::fs::extract(&archive, &unpacked).map_err(|e| root_cause(&e));
     let extracted = tokio::task::spawn_blocking(extract).await.unwrap_or_else(|error| Err(error.to_string()));
     extracted.map_err(|cause| Error::Unpack { file: package.file, cause })?;
-    package.programs.iter().try_for_each(|name| {
+    for name in package.programs {
         let program = programs.join(name);
-        fs::rename(&program, folder.join(name)).during("move", &program)
-    })
+        fs::rename(&program, folder.join(name)).during("move", &program)?;
+    }
+    Ok(())
 }
 
 /// Saves `url` as `path`, and returns its SHA-256.
 async fn fetch(url: &str, path: &Path, progress: &ProgressBar) -> Result<String> {
     let failed = |cause: String| Error::Download { url: url.to_owned(), cause };
-    let client = reqwest::Client::builder().connect_timeout(MAX_SILENCE).read_timeout(MAX_SILENCE).build()?;
+    let client = reqwest::Client::builder().connect_timeout(IDLE_TIMEOUT).read_timeout(IDLE_TIMEOUT).build()?;
     let sent = client.get(url).send().await.and_then(reqwest::Response::error_for_status);
-    let mut response = sent.map_err(|error| failed(innermost(&error.without_url())))?;
+    let mut response = sent.map_err(|error| failed(root_cause(&error.without_url())))?;
     progress.reset();
     progress.set_length(response.content_length().unwrap_or_default());
 
     let mut file = File::create(path).during("create", path)?;
     let mut digest = Sha256::new();
-    while let Some(chunk) = response.chunk().await.map_err(|error| failed(innermost(&error)))? {
+    while let Some(chunk) = response.chunk().await.map_err(|error| failed(root_cause(&error)))? {
         progress.inc(chunk.len() as u64);
         if progress.position() > MAX_BYTES {
             return Err(failed(format!("it is larger than {} MiB", MAX_BYTES >> 20)));
@@ -84,7 +86,7 @@ fn progress_bar(file: &'static str) -> ProgressBar {
     bar.with_prefix("Downloading").with_message(file).with_finish(ProgressFinish::AndClear)
 }
 
-fn innermost(error: &(dyn std::error::Error + 'static)) -> String {
+fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }
 

@@ -47,11 +47,11 @@ pub enum Error {
 }
 
 /// Names the action and the file in an I/O error.
-pub(crate) trait During<T> {
+pub(crate) trait IoContext<T> {
     fn during(self, action: &'static str, path: &Path) -> Result<T>;
 }
 
-impl<T> During<T> for io::Result<T> {
+impl<T> IoContext<T> for io::Result<T> {
     fn during(self, action: &'static str, path: &Path) -> Result<T> {
         self.map_err(|cause| Error::Io { action, path: path.to_owned(), cause })
     }

@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use crate::error::{During, Error, Result};
+use crate::error::{Error, IoContext, Result};
 
-/// Raise it with any change of layout that an older plumb would misread.
+/// The version of the folder's layout. Raise it with any change that an older plumb would misread.
 const FORMAT: u32 = 1;
 const FORMAT_FILE: &str = "format";
 const LOCK_FILE: &str = "lock";
@@ -30,7 +30,7 @@ impl Folder {
     pub fn open(path: &Path) -> Result<Self> {
         let path = std::path::absolute(path).during("resolve", path)?;
         create_private(&path)?;
-        // This comes before anything is changed, as the path may be a slip for a folder that matters.
+        // This comes before anything is changed, as the path may be a typo for a folder that matters.
         let is_new = !has_known_format(&path)?;
         fs::set_permissions(&path, Permissions::from_mode(PRIVATE)).during("protect", &path)?;
         let lock = try_lock(&path.join(LOCK_FILE))?.ok_or_else(|| Error::Locked(path.clone()))?;
@@ -68,7 +68,7 @@ impl Drop for Folder {
     }
 }
 
-/// False for a folder that is still empty.
+/// Whether a folder holds a cluster. It is false for an empty folder, and an error for any other content.
 fn has_known_format(folder: &Path) -> Result<bool> {
     let file = folder.join(FORMAT_FILE);
     let foreign = || Error::ForeignFolder(folder.to_owned());

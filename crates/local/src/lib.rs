@@ -11,9 +11,10 @@ mod folder;
 mod pki;
 mod port;
 mod process;
+mod user;
 
 pub use binaries::{Binaries, ensure_pinned};
-pub use cluster::{Cluster, Options, User, is_service_address};
+pub use cluster::{Cluster, Options, is_service_address};
 pub use controllers::Controllers;
 pub use download::Package;
 pub use error::Error;
@@ -21,3 +22,4 @@ pub use folder::Folder;
 pub use pki::{Authority, Credentials};
 pub use port::free as free_port;
 pub use process::Process;
+pub use user::User;

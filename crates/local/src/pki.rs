@@ -9,7 +9,7 @@ use rcgen::{
 };
 
 use crate::User;
-use crate::error::{During, Result};
+use crate::error::{IoContext, Result};
 use crate::folder::{create_private, start_staging, write_private};
 
 /// A certificate authority whose key lives only in memory: once it is dropped, nobody can issue more.
@@ -34,8 +34,11 @@ impl Authority {
     /// Writes into `folder` an identity that serves as client, and as server on loopback.
     /// A name with a dot in it is a host name of the server too.
     pub fn issue(&self, name: &str, group: Option<&str>, folder: &Path) -> Result<Credentials> {
-        let hosts = ["localhost", "127.0.0.1"].into_iter().chain(name.contains('.').then_some(name));
-        let mut params = CertificateParams::new(hosts.map(str::to_owned).collect::<Vec<_>>())?;
+        let mut hosts = vec!["localhost".to_owned(), "127.0.0.1".to_owned()];
+        if name.contains('.') {
+            hosts.push(name.to_owned());
+        }
+        let mut params = CertificateParams::new(hosts)?;
         params.distinguished_name = subject(name, group);
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
@@ -96,7 +99,7 @@ impl Credentials {
 pub(crate) struct Pki(PathBuf);
 
 impl Pki {
-    /// Makes them on the first start. Later starts keep them, so kubeconfigs and tokens stay valid.
+    /// Makes the keys on the first start. Later starts keep them, so kubeconfigs and tokens stay valid.
     pub(crate) fn ensure(cluster_folder: &Path) -> Result<Self> {
         let folder = cluster_folder.join("pki");
         if !folder.exists() {

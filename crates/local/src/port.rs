@@ -13,8 +13,13 @@ const CANDIDATES: Range<u16> = 20_000..32_000;
 /// A port that is free now, and that this process has not handed out lately.
 pub fn free() -> Result<u16> {
     static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| AtomicU16::new(fastrand::u16(..)));
-    let next = || CANDIDATES.start + NEXT.fetch_add(1, Ordering::Relaxed) % (CANDIDATES.end - CANDIDATES.start);
-    CANDIDATES.map(|_| next()).find(|port| is_free(*port)).ok_or(Error::NoFreePort)
+    for _ in CANDIDATES {
+        let port = CANDIDATES.start + NEXT.fetch_add(1, Ordering::Relaxed) % (CANDIDATES.end - CANDIDATES.start);
+        if is_free(port) {
+            return Ok(port);
+        }
+    }
+    Err(Error::NoFreePort)
 }
 
 pub(crate) fn is_free(port: u16) -> bool {

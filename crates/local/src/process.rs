@@ -10,13 +10,13 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::time::sleep;
 
-use crate::error::{During, Error, Result};
+use crate::error::{Error, IoContext, Result};
 
 const TAIL_LINES: usize = 12;
 const TAIL_BYTES: u64 = 4096;
 const START_DEADLINE: Duration = Duration::from_secs(120);
 const PROBE_DEADLINE: Duration = Duration::from_secs(5);
-const PAUSE: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// A running program whose output goes to a log file. Dropping it kills the program.
 ///
@@ -61,7 +61,8 @@ impl Process {
         Self::spawn_with_cleanup(name, command, log, &[])
     }
 
-    /// The same, with a command line that the guard runs at the end, for what killing a process group does not reach.
+    /// Like [`Self::spawn`], with a command line that the guard runs at the end, for what killing a process group does
+    /// not reach.
     pub fn spawn_with_cleanup(
         name: &'static str,
         command: &mut Command,
@@ -110,7 +111,7 @@ impl Process {
         }
         let started = Instant::now();
         while self.exit_status().is_none() && started.elapsed() < grace {
-            sleep(PAUSE).await;
+            sleep(POLL_INTERVAL).await;
         }
         let status = self.exit_status();
         self.kill();
@@ -137,7 +138,7 @@ impl Process {
             if client.get(url).timeout(PROBE_DEADLINE).send().await.is_ok_and(|reply| reply.status().is_success()) {
                 return Ok(());
             }
-            sleep(2 * PAUSE).await;
+            sleep(2 * POLL_INTERVAL).await;
         }
         Err(Error::NotReady { name: self.name, waited: START_DEADLINE, log: self.log.clone(), tail: self.tail() })
     }
@@ -203,9 +204,9 @@ mod tests {
         let temp = tempfile::tempdir().unwrap();
         let mut process = shell("trap '' TERM; echo deaf; exec sleep 600", temp.path());
         while process.tail().is_empty() {
-            sleep(PAUSE).await;
+            sleep(POLL_INTERVAL).await;
         }
-        assert_eq!(process.stop(PAUSE).await, None);
+        assert_eq!(process.stop(POLL_INTERVAL).await, None);
         assert!(process.check().is_err());
     }
 }

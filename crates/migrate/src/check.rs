@@ -26,7 +26,8 @@ pub struct CheckOptions {
 
 /// Reads the cluster, and runs every composite with dry runs for writes.
 pub async fn check(session: &Session, options: &CheckOptions) -> Result<Findings> {
-    let (cluster, mut findings) = (session.cluster(), Findings::default());
+    let cluster = session.cluster();
+    let mut findings = Findings::default();
     let installation = Installation::read(cluster, &options.namespace).await?;
     let is_supported = kinds::check(cluster, &mut findings).await?;
     setup::check(cluster, &installation, &options.run, &mut findings).await?;

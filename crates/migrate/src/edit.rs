@@ -1,9 +1,10 @@
-//! Every change that a switch makes to an object. Each is a function of that object, and nothing once it is done.
+//! Every change that a switch makes to an object. Each is computed from that object, so it is idempotent.
 
 use std::sync::Arc;
 
 use plumb_api::names::{RECORD, annotation};
 use plumb_managed::hidden::Hidden;
+use plumb_object::ObjectExt;
 use plumb_object::json::{items, text};
 use plumb_runtime::field_manager_migration::bequeathed;
 use plumb_status::reasons;
@@ -15,38 +16,38 @@ const REPLICAS: &str = "plumbline.dev/replicas";
 const OBSERVED_GENERATION: &str = "observedGeneration";
 const STATUS_SCHEMA: &str = "/schema/openAPIV3Schema/properties/status";
 /// The fields of a composite's status that Crossplane writes apart from what the functions return.
-const MACHINERY: [&str; 3] = ["conditions", "connectionDetails", "claimConditionTypes"];
+const CONTROLLER_FIELDS: [&str; 3] = ["conditions", "connectionDetails", "claimConditionTypes"];
 
 #[derive(Clone, Debug)]
 pub(crate) enum Edit {
     /// Scales a Deployment to zero.
     Stop,
-    /// Scales it back.
+    /// Scales a Deployment back to the replicas that it had.
     Start,
     /// Gives a generated CRD these versions, which are Crossplane's.
     Regenerate(Arc<Value>),
     /// Stops a CRD from defaulting `status.observedGeneration`.
     DropDefault,
     /// Removes from a status what the next controller would never update.
-    Strip(Habits),
+    Strip(StatusRules),
     /// Makes Crossplane the owner of the machinery in a composite's status.
-    Bequeath,
+    TransferStatusOwnership,
     RemoveFinalizer(&'static str),
     /// Puts an Object into the terms of the real provider.
     Translate,
     /// Gives an Object the status that the real provider would: with the values from this Secret, and no record.
-    Reveal(Option<Arc<Value>>),
+    RestoreHiddenValues(Option<Arc<Value>>),
     Unpause,
     Delete,
 }
 
 /// What the next controller does with the status of a kind.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Habits {
+pub(crate) struct StatusRules {
     /// Which of `Synced` and `Ready` it keeps.
-    pub(crate) keeps: &'static [&'static str],
+    pub(crate) kept_conditions: &'static [&'static str],
     /// The conditions whose generation it updates, unless it is all. Any other would keep ours for as long as it holds.
-    pub(crate) stamps: Option<&'static [&'static str]>,
+    pub(crate) updates_generation_of: Option<&'static [&'static str]>,
     /// Whether `status.observedGeneration` is a function's.
     pub(crate) has_own_generation: bool,
 }
@@ -59,22 +60,27 @@ pub(crate) enum Write {
 }
 
 impl Edit {
-    /// What is left to do.
+    /// The write that the object still needs, if any.
     pub(crate) fn write(&self, object: &Value) -> Option<Write> {
         let patch = match self {
-            Self::Strip(habits) => return strip(object, *habits).map(Write::MergeStatus),
-            Self::Reveal(secret) => return reveal(object, secret.as_deref()).map(Write::MergeStatus),
-            Self::Delete => return object["metadata"]["deletionTimestamp"].is_null().then_some(Write::Delete),
+            Self::Strip(status_rules) => return strip(object, *status_rules).map(Write::MergeStatus),
+            Self::RestoreHiddenValues(secret) => {
+                return restore_hidden_values(object, secret.as_deref()).map(Write::MergeStatus);
+            }
+            Self::Delete => return (!object.is_deleting()).then_some(Write::Delete),
             Self::Stop => stop(object),
             Self::Start => start(object),
             Self::Regenerate(versions) => regenerate(object, versions),
             Self::DropDefault => drop_default(object),
-            Self::Bequeath => bequeathed(object, plumb_api::names::manager::COMPOSITE, &MACHINERY)
-                .map(|entries| json!({"metadata": {"managedFields": entries}})),
+            Self::TransferStatusOwnership => {
+                bequeathed(object, plumb_api::names::manager::COMPOSITE, &CONTROLLER_FIELDS)
+                    .map(|entries| json!({"metadata": {"managedFields": entries}}))
+            }
             Self::RemoveFinalizer(name) => remove_finalizer(object, name),
             Self::Translate => translate(object),
-            Self::Unpause => (object["metadata"]["annotations"][annotation::PAUSED] == "true")
-                .then(|| json!({"metadata": {"annotations": {annotation::PAUSED: null}}})),
+            Self::Unpause => {
+                object.is_paused().then(|| json!({"metadata": {"annotations": {annotation::PAUSED: null}}}))
+            }
         };
         patch.map(Write::Merge)
     }
@@ -86,15 +92,19 @@ fn stop(deployment: &Value) -> Option<Value> {
 }
 
 fn start(deployment: &Value) -> Option<Value> {
-    let before = text(&deployment["metadata"]["annotations"][REPLICAS]).parse::<u16>().unwrap_or(1).max(1);
+    let before = deployment.annotation(REPLICAS).unwrap_or_default().parse::<u16>().unwrap_or(1).max(1);
     let patch = json!({"metadata": {"annotations": {REPLICAS: null}}, "spec": {"replicas": before}});
     (deployment["spec"]["replicas"] == 0).then_some(patch)
 }
 
-/// Descriptions differ between the two, and the server rewrites schemas. Only Plumbline adds a column.
+/// Goes by the printer columns, since only Plumbline adds one. The schemas cannot be compared: their descriptions
+/// differ from Crossplane's, and the server rewrites them.
 fn regenerate(crd: &Value, versions: &Value) -> Option<Value> {
     fn columns(versions: &Value) -> impl Iterator<Item = &Value> {
-        items(versions).iter().flat_map(|version| items(&version["additionalPrinterColumns"])).map(|it| &it["name"])
+        items(versions)
+            .iter()
+            .flat_map(|version| items(&version["additionalPrinterColumns"]))
+            .map(|column| &column["name"])
     }
     columns(&crd["spec"]["versions"]).ne(columns(versions)).then(|| json!({"spec": {"versions": versions}}))
 }
@@ -106,25 +116,31 @@ pub(crate) fn has_default(crd: &Value) -> bool {
 }
 
 fn drop_default(crd: &Value) -> Option<Value> {
-    let mut versions = has_default(crd).then(|| items(&crd["spec"]["versions"]).to_vec())?;
+    if !has_default(crd) {
+        return None;
+    }
+    let mut versions = items(&crd["spec"]["versions"]).to_vec();
     for version in &mut versions {
         for field in [STATUS_SCHEMA.to_owned(), format!("{STATUS_SCHEMA}/properties/{OBSERVED_GENERATION}")] {
-            version.pointer_mut(&field).and_then(Value::as_object_mut).and_then(|schema| schema.remove("default"));
+            if let Some(Value::Object(schema)) = version.pointer_mut(&field) {
+                schema.remove("default");
+            }
         }
     }
     Some(json!({"spec": {"versions": versions}}))
 }
 
-/// Plumbline gives every object an `UpToDate` condition, and nobody else does.
-fn strip(object: &Value, habits: Habits) -> Option<Value> {
-    let (status, mut patch) = (&object["status"], serde_json::Map::new());
+/// The status patch for [`Edit::Strip`]. Plumbline's statuses are known by `UpToDate`, which nobody else writes.
+fn strip(object: &Value, status_rules: StatusRules) -> Option<Value> {
+    let status = &object["status"];
+    let mut patch = serde_json::Map::new();
     let conditions = items(&status["conditions"]);
     let is_ours = conditions.iter().any(|condition| condition["type"] == UP_TO_DATE);
     if is_ours {
-        let kept: Vec<Value> = conditions.iter().filter_map(|condition| habits.condition(condition)).collect();
+        let kept: Vec<Value> = conditions.iter().filter_map(|condition| status_rules.condition(condition)).collect();
         patch.insert("conditions".into(), if kept.is_empty() { Value::Null } else { kept.into() });
     }
-    if !habits.has_own_generation && (is_ours || status[OBSERVED_GENERATION] == -1) {
+    if !status_rules.has_own_generation && (is_ours || status[OBSERVED_GENERATION] == -1) {
         patch.insert(OBSERVED_GENERATION.into(), Value::Null);
     }
     // A copy that nobody kept up would mislead Plumbline, if it ever came back.
@@ -134,16 +150,21 @@ fn strip(object: &Value, habits: Habits) -> Option<Value> {
     (!patch.is_empty()).then(|| json!({"status": patch}))
 }
 
-impl Habits {
+impl StatusRules {
     fn condition(self, condition: &Value) -> Option<Value> {
         let r#type = text(&condition["type"]);
         let stays = match r#type {
             UP_TO_DATE | RECONCILING | STALLED | "ValidAnnotations" => false,
-            SYNCED | READY => self.keeps.contains(&r#type) || condition["reason"] == reasons::RECONCILE_PAUSED,
+            SYNCED | READY => {
+                self.kept_conditions.contains(&r#type) || condition["reason"] == reasons::RECONCILE_PAUSED
+            }
             _ => true,
         };
-        let mut condition = stays.then(|| condition.clone())?;
-        if self.stamps.is_some_and(|stamped| !stamped.contains(&r#type)) {
+        if !stays {
+            return None;
+        }
+        let mut condition = condition.clone();
+        if self.updates_generation_of.is_some_and(|stamped| !stamped.contains(&r#type)) {
             condition.as_object_mut()?.remove(OBSERVED_GENERATION);
         }
         Some(condition)
@@ -151,14 +172,17 @@ impl Habits {
 }
 
 fn remove_finalizer(object: &Value, name: &str) -> Option<Value> {
-    let (gone, kept): (Vec<_>, Vec<_>) = items(&object["metadata"]["finalizers"]).iter().partition(|it| *it == name);
-    (!gone.is_empty()).then(|| json!({"metadata": {"finalizers": kept}}))
+    if !object.has_finalizer(name) {
+        return None;
+    }
+    let kept: Vec<&str> = object.finalizers().filter(|finalizer| *finalizer != name).collect();
+    Some(json!({"metadata": {"finalizers": kept}}))
 }
 
 /// A record of targets that nobody kept up would mislead the built-in, if it ever came back.
 fn translate(object: &Value) -> Option<Value> {
     let policies = plumb_provider_kubernetes::newer_policies(&object["spec"]);
-    if policies.is_none() && object["metadata"]["annotations"][annotation::HOLDS].is_null() {
+    if policies.is_none() && object.annotation(annotation::HOLDS).is_none() {
         return None;
     }
     let mut patch = json!({"metadata": {"annotations": {annotation::HOLDS: null}}});
@@ -169,7 +193,7 @@ fn translate(object: &Value) -> Option<Value> {
 }
 
 /// Crossplane's functions read the status as it is stored, and would pass the placeholders on.
-fn reveal(object: &Value, secret: Option<&Value>) -> Option<Value> {
+fn restore_hidden_values(object: &Value, secret: Option<&Value>) -> Option<Value> {
     let Some(hidden) = Hidden::of(object) else {
         return object["status"].get("holds").map(|_| json!({"status": {"holds": null}}));
     };
@@ -182,7 +206,11 @@ fn reveal(object: &Value, secret: Option<&Value>) -> Option<Value> {
 mod tests {
     use super::*;
 
-    const OBJECT: Habits = Habits { keeps: &[SYNCED, READY], stamps: Some(&[SYNCED]), has_own_generation: false };
+    const OBJECT: StatusRules = StatusRules {
+        kept_conditions: &[SYNCED, READY],
+        updates_generation_of: Some(&[SYNCED]),
+        has_own_generation: false,
+    };
 
     fn with(types: &[&str], reason: &str) -> Value {
         let conditions = types.iter().map(|r#type| json!({"type": r#type, "reason": reason, "observedGeneration": 2}));
@@ -199,8 +227,8 @@ mod tests {
 
     #[test]
     fn a_pause_and_a_functions_generation_stay() {
-        let habits = Habits { keeps: &[], stamps: None, has_own_generation: true };
-        let patch = strip(&with(&[SYNCED, UP_TO_DATE], reasons::RECONCILE_PAUSED), habits).unwrap();
+        let status_rules = StatusRules { kept_conditions: &[], updates_generation_of: None, has_own_generation: true };
+        let patch = strip(&with(&[SYNCED, UP_TO_DATE], reasons::RECONCILE_PAUSED), status_rules).unwrap();
         assert_eq!(patch["status"].as_object().unwrap().len(), 1);
         assert_eq!(patch["status"]["conditions"][0]["type"], SYNCED);
     }

@@ -30,7 +30,7 @@ pub struct Finding {
     pub level: Level,
     /// What it is about, in a word that programs can rely on.
     pub reason: &'static str,
-    /// The same for people.
+    /// What it is about, for people.
     pub message: String,
     /// The fields or causes involved.
     pub details: Vec<String>,
@@ -67,7 +67,7 @@ impl Findings {
         self.0.keys().filter(|finding| finding.level == level).count()
     }
 
-    /// For a terminal. What matters most comes last, where it stays on the screen.
+    /// The findings for a terminal. What matters most comes last, where it stays on the screen.
     pub fn text(&self, wide: bool) -> String {
         let mut text = String::new();
         for (Finding { level, message, details, .. }, objects) in &self.0 {
@@ -85,12 +85,12 @@ impl Findings {
         text
     }
 
-    /// Such as `1 blocker, 2 warnings`.
+    /// The counts, such as `1 blocker, 2 warnings`.
     pub fn summary(&self) -> String {
         format!("{}, {}", count(self.count(Level::Blocker), "blocker"), count(self.count(Level::Warning), "warning"))
     }
 
-    /// For a program. What matters most comes first, and nothing is left out.
+    /// The findings for a program. What matters most comes first, and nothing is left out.
     pub fn json(&self) -> Value {
         let entry = |(finding, objects): (&Finding, &Vec<ObjectRef>)| {
             let mut entry = json!(finding);

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use plumb_object::TypeRef;
 use plumb_object::json::{items, text};
+use plumb_object::{ObjectExt, TypeRef};
 use plumb_runtime::{Cluster, Selector};
 use serde_json::Value;
 
@@ -12,7 +12,7 @@ use crate::read::{self, Stored};
 use crate::{Findings, Level};
 
 /// What tools that would undo a scaling leave on the objects that they apply, as a label or an annotation.
-const GITOPS_MARKS: [&str; 4] = [
+const GITOPS_KEYS: [&str; 4] = [
     "argocd.argoproj.io/tracking-id",
     "argocd.argoproj.io/instance",
     "helm.toolkit.fluxcd.io/name",
@@ -20,12 +20,12 @@ const GITOPS_MARKS: [&str; 4] = [
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Side {
+pub(crate) enum ControlPlane {
     Crossplane,
     Plumbline,
 }
 
-impl Side {
+impl ControlPlane {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Crossplane => "Crossplane",
@@ -44,7 +44,7 @@ impl Side {
 /// What a Deployment runs.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Program {
-    pub(crate) side: Side,
+    pub(crate) side: ControlPlane,
     /// Whether it is the main controller, and not an RBAC manager or a shard.
     pub(crate) is_core: bool,
     pub(crate) image: String,
@@ -57,14 +57,14 @@ pub(crate) struct Program {
 impl Program {
     pub(crate) fn of(deployment: &Value) -> Option<Self> {
         let pod = &deployment["spec"]["template"]["spec"];
-        let is_labelled = deployment["metadata"]["labels"]["app.kubernetes.io/name"] == "plumbline";
+        let is_labelled = deployment.label("app.kubernetes.io/name") == Some("plumbline");
         items(&pod["containers"]).iter().find_map(|container| {
             let command = items(&container["command"]).iter().skip(1);
             let words: Vec<&str> = command.chain(items(&container["args"])).map(text).collect();
             let verbs: Vec<&str> = words.iter().copied().filter(|word| !word.starts_with('-')).collect();
             let (side, is_core) = match (is_labelled, verbs.as_slice()) {
-                (true, [verb @ ("run" | "rbac"), ..]) => (Side::Plumbline, *verb == "run"),
-                (false, [verb @ ("core" | "rbac"), "start", ..]) => (Side::Crossplane, *verb == "core"),
+                (true, [verb @ ("run" | "rbac"), ..]) => (ControlPlane::Plumbline, *verb == "run"),
+                (false, [verb @ ("core" | "rbac"), "start", ..]) => (ControlPlane::Crossplane, *verb == "core"),
                 _ => return None,
             };
             let flags: BTreeMap<_, _> = words.into_iter().filter_map(flag).collect();
@@ -92,7 +92,7 @@ impl Program {
         ["enable-webhooks", "webhook-enabled", "enable-usages"].iter().all(|name| self.switch(name) != Some(false))
     }
 
-    pub(crate) fn stands_for_election(&self) -> bool {
+    pub(crate) fn uses_leader_election(&self) -> bool {
         self.switch("leader-election").or(self.switch("l")) == Some(true) || self.flags.contains_key("xrd-selector")
     }
 }
@@ -131,17 +131,19 @@ impl Installation {
         Ok(Self { namespace: namespace.to_owned(), workloads: deployments.into_iter().filter_map(workload).collect() })
     }
 
-    pub(crate) fn of(&self, side: Side) -> impl Iterator<Item = &Workload> {
+    pub(crate) fn of(&self, side: ControlPlane) -> impl Iterator<Item = &Workload> {
         self.workloads.iter().filter(move |workload| workload.program.side == side)
     }
 
-    pub(crate) fn core(&self, side: Side) -> Option<&Workload> {
+    pub(crate) fn core(&self, side: ControlPlane) -> Option<&Workload> {
         self.of(side).find(|workload| workload.program.is_core)
     }
 
     /// What stands in the way of stopping one side and starting the other.
-    pub(crate) fn judge_switch(&self, to: Side, findings: &mut Findings) {
-        let (leaving, coming, namespace) = (to.other().name(), to.name(), &self.namespace);
+    pub(crate) fn check_switch(&self, to: ControlPlane, findings: &mut Findings) {
+        let leaving = to.other().name();
+        let coming = to.name();
+        let namespace = &self.namespace;
         let absent = |name| format!("{name} has no Deployment in namespace {namespace}");
         match (self.core(to.other()), self.core(to)) {
             (Some(_), None) => findings.add(Level::Blocker.finding(
@@ -157,7 +159,7 @@ impl Installation {
                 ),
             )),
             (Some(old), Some(new))
-                if to == Side::Plumbline && !old.is_stopped() && !new.is_stopped() && !new.is_available() =>
+                if to == ControlPlane::Plumbline && !old.is_stopped() && !new.is_stopped() && !new.is_available() =>
             {
                 let message = format!("{coming} has no available pod, so nothing would run once {leaving} has stopped");
                 findings.about(new.deployment.object_ref(), Level::Blocker.finding("NotAvailable", message));
@@ -167,7 +169,7 @@ impl Installation {
         for Workload { deployment, .. } in &self.workloads {
             let metadata = deployment.object.metadata();
             let has = |mark: &&str| metadata.labels.contains_key(*mark) || metadata.annotations.contains_key(*mark);
-            if GITOPS_MARKS.iter().any(has) {
+            if GITOPS_KEYS.iter().any(has) {
                 let message = "Argo CD or Flux may undo the scaling: suspend it, and set the replicas in Git";
                 findings.about(deployment.object_ref(), Level::Warning.finding("GitOps", message));
             }
@@ -193,11 +195,11 @@ pub(crate) mod tests {
     #[test]
     fn programs_are_told_by_their_arguments() {
         let role = |name, args: &[&str]| program(name, "", args).map(|program| (program.side, program.is_core));
-        assert_eq!(role("uxp", &["--debug", "core", "start"]), Some((Side::Crossplane, true)));
-        assert_eq!(role("crossplane", &["rbac", "start"]), Some((Side::Crossplane, false)));
-        assert_eq!(role("plumbline", &["run"]), Some((Side::Plumbline, true)));
-        assert_eq!(role("plumbline", &["run", "--shard=a"]), Some((Side::Plumbline, false)));
-        assert_eq!(role("plumbline", &["rbac", "start"]), Some((Side::Plumbline, false)));
+        assert_eq!(role("uxp", &["--debug", "core", "start"]), Some((ControlPlane::Crossplane, true)));
+        assert_eq!(role("crossplane", &["rbac", "start"]), Some((ControlPlane::Crossplane, false)));
+        assert_eq!(role("plumbline", &["run"]), Some((ControlPlane::Plumbline, true)));
+        assert_eq!(role("plumbline", &["run", "--shard=a"]), Some((ControlPlane::Plumbline, false)));
+        assert_eq!(role("plumbline", &["rbac", "start"]), Some((ControlPlane::Plumbline, false)));
         assert_eq!(role("plumbline", &["--aws-region=x"]), None);
         assert_eq!(role("a-provider", &["run"]), None);
     }
@@ -205,8 +207,8 @@ pub(crate) mod tests {
     #[test]
     fn a_flag_overrides_its_variable() {
         let by_variables = program("", "", &["core", "start"]).unwrap();
-        assert!(by_variables.stands_for_election() && !by_variables.serves_webhook());
+        assert!(by_variables.uses_leader_election() && !by_variables.serves_webhook());
         let by_flags = program("", "", &["core", "start", "--leader-election=false", "--enable-webhooks"]).unwrap();
-        assert!(!by_flags.stands_for_election() && by_flags.serves_webhook());
+        assert!(!by_flags.uses_leader_election() && by_flags.serves_webhook());
     }
 }

@@ -15,4 +15,4 @@ mod wait;
 
 pub use self::check::{CheckOptions, check};
 pub use self::finding::{Finding, Findings, Level};
-pub use self::switch::{Pace, Progress, Switch};
+pub use self::switch::{Progress, Switch, SwitchOptions};

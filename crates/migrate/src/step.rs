@@ -1,4 +1,4 @@
-//! Carries edits out.
+//! Applies edits to the cluster.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use crate::edit::{Edit, Write};
 use crate::read::Stored;
 
 const ATTEMPTS: u32 = 8;
-const PAUSE: Duration = Duration::from_millis(100);
+const RETRY_DELAY: Duration = Duration::from_millis(100);
 
 /// One edit that one object still needs.
 pub(crate) struct Step {
@@ -41,8 +41,8 @@ impl Stage {
 
     pub(crate) fn describe(&self) -> String {
         let names: Vec<String> = self.steps.iter().take(3).map(|step| step.target.object.key().to_string()).collect();
-        let whom = count(self.steps.len(), self.noun);
-        let action = self.action.replace("{}", &whom);
+        let targets = count(self.steps.len(), self.noun);
+        let action = self.action.replace("{}", &targets);
         if names.len() == self.steps.len() { format!("{action}: {}", names.join(", ")) } else { action }
     }
 }
@@ -56,12 +56,12 @@ pub(crate) enum Outcome {
 
 impl Step {
     /// Writes until the server's answer needs no more. The first can fall short while a new CRD is taking effect.
-    pub(crate) async fn take(&self) -> Result<Outcome> {
+    pub(crate) async fn apply(&self) -> Result<Outcome> {
         let Stored { api, object: first } = &self.target;
         let mut object = first.clone();
         for attempt in 0..ATTEMPTS {
             let Some(write) = self.edit.write(&*object.json()?) else { return Ok(Outcome::Done) };
-            tokio::time::sleep(PAUSE * attempt * attempt).await;
+            tokio::time::sleep(RETRY_DELAY * attempt * attempt).await;
             let written = match write {
                 Write::Merge(patch) => api.merge(&object, patch).await.map(Some),
                 Write::MergeStatus(patch) => api.merge_status(&object, patch).await.map(Some),
@@ -85,7 +85,7 @@ impl Step {
     }
 }
 
-/// A policy's no, as opposed to a right that the user lacks for every object.
+/// Whether an admission policy denied the request, as opposed to a right that the user lacks for every object.
 fn is_denial(error: &ApiError) -> bool {
     matches!(error, ApiError::Refused { code: 403, message } if message.contains("denied"))
 }

@@ -12,7 +12,7 @@ use plumb_runtime::{Cluster, Key};
 use plumb_terminal::display_name;
 
 use crate::edit::Edit;
-use crate::installation::{Installation, Side, Workload};
+use crate::installation::{ControlPlane, Installation, Workload};
 use crate::step::{Outcome, Stage};
 use crate::wait::Waiter;
 use crate::{CheckOptions, Findings, check, hand_back, read};
@@ -23,22 +23,22 @@ const ROUNDS: usize = 3;
 
 /// What is left to do of a move from one control plane to the other.
 pub struct Switch {
-    /// What to know first.
+    /// What the user should know before the switch is performed.
     pub findings: Findings,
     cluster: Cluster,
     namespace: String,
-    to: Side,
+    to: ControlPlane,
     /// A Crossplane that stands by would lead too early, and only a new pod of it puts its CRDs and webhook back.
     standby: Stage,
     stop: Stage,
-    /// As of now. It is worked out again once nothing else writes.
+    /// The edits between stopping and starting, as of now. They are worked out again once nothing else writes.
     prepare: Vec<Stage>,
     start: Stage,
 }
 
 /// How to carry a switch out.
 #[derive(Clone, Copy, Debug)]
-pub struct Pace {
+pub struct SwitchOptions {
     /// How many objects are written at once.
     pub concurrency: usize,
     /// How long each side may take to stop or to start.
@@ -47,7 +47,7 @@ pub struct Pace {
     pub awaits_start: bool,
 }
 
-/// What a switch tells as it goes.
+/// What a switch reports as it goes.
 #[derive(Clone, Copy, Debug)]
 pub enum Progress<'a> {
     /// It begins on what this describes.
@@ -64,100 +64,111 @@ impl Switch {
     /// From Crossplane to Plumbline. The cluster is checked, unless Crossplane has been stopped already.
     pub async fn take_over(session: &Session, options: &CheckOptions) -> Result<Self> {
         let installation = Installation::read(session.cluster(), &options.namespace).await?;
-        let is_under_way = installation.core(Side::Crossplane).is_some_and(Workload::is_stopped);
+        let is_under_way = installation.core(ControlPlane::Crossplane).is_some_and(Workload::is_stopped);
         let findings = if is_under_way { Findings::default() } else { check(session, options).await? };
-        Self::new(session.cluster(), &installation, Side::Plumbline, findings, Vec::new()).await
+        Self::new(session.cluster(), &installation, ControlPlane::Plumbline, findings, Vec::new()).await
     }
 
     /// From Plumbline to Crossplane.
     pub async fn hand_back(session: &Session, namespace: &str) -> Result<Self> {
         let cluster = session.cluster();
         let installation = Installation::read(cluster, namespace).await?;
-        let survey = hand_back::Survey::read(cluster).await?;
-        let findings = hand_back::losses(cluster, &survey, &installation).await?;
-        Self::new(cluster, &installation, Side::Crossplane, findings, survey.stages()).await
+        let inventory = hand_back::Inventory::read(cluster).await?;
+        let findings = hand_back::incompatibilities(cluster, &inventory, &installation).await?;
+        Self::new(cluster, &installation, ControlPlane::Crossplane, findings, inventory.stages()).await
     }
 
     async fn new(
         cluster: &Cluster,
         installation: &Installation,
-        to: Side,
+        to: ControlPlane,
         mut findings: Findings,
         mut prepare: Vec<Stage>,
     ) -> Result<Self> {
-        installation.judge_switch(to, &mut findings);
-        let (stop, start) = (stopping("Stop {}", installation, to.other()), starting(installation, to));
-        let mut standby = stopping("Stop {}, to start afresh at the end", installation, to);
-        if to == Side::Plumbline || installation.core(to.other()).is_none_or(Workload::is_stopped) {
+        installation.check_switch(to, &mut findings);
+        let stop = stop_stage("Stop {}", installation, to.other());
+        let start = start_stage(installation, to);
+        let mut standby = stop_stage("Stop {}, to start afresh at the end", installation, to);
+        if to == ControlPlane::Plumbline || installation.core(to.other()).is_none_or(Workload::is_stopped) {
             standby.steps.clear();
         }
         prepare.push(webhook(cluster, installation, to).await?);
-        let (cluster, namespace) = (cluster.clone(), installation.namespace.clone());
-        Ok(Self { findings, cluster, namespace, to, standby, stop, prepare, start })
+        let namespace = installation.namespace.clone();
+        Ok(Self { findings, cluster: cluster.clone(), namespace, to, standby, stop, prepare, start })
     }
 
-    /// What it would do, in order.
+    /// What the switch would do, in order.
     pub fn actions(&self) -> Vec<String> {
         let stages = [&self.standby, &self.stop].into_iter().chain(&self.prepare).chain([&self.start]);
         stages.filter(|stage| !stage.steps.is_empty()).map(Stage::describe).collect()
     }
 
-    /// Does it. Dropping the future, or any error, leaves a cluster from which either switch can go on.
-    pub async fn perform(&self, pace: Pace, tell: &dyn Fn(Progress<'_>)) -> Result<()> {
+    /// Performs the switch. Dropping the future, or any error, leaves a cluster from which either switch can go on.
+    pub async fn perform(&self, options: SwitchOptions, report: &dyn Fn(Progress<'_>)) -> Result<()> {
         let Self { cluster, namespace, to, .. } = self;
-        let waiter = Waiter { cluster, namespace, timeout: pace.timeout, tell: &|it| tell(Progress::Waiting(it)) };
-        let mut crew = Crew { concurrency: pace.concurrency, tell, refused: BTreeSet::new() };
+        let waiter =
+            Waiter { cluster, namespace, timeout: options.timeout, report: &|what| report(Progress::Waiting(what)) };
+        let mut executor = Executor { concurrency: options.concurrency, report, refused: BTreeSet::new() };
         if !self.standby.steps.is_empty() {
-            crew.work(&self.standby).await?;
-            crew.finish()?;
+            executor.run_stage(&self.standby).await?;
+            executor.fail_if_refused()?;
             waiter.until_stopped(*to).await?;
         }
-        crew.work(&self.stop).await?;
-        crew.finish()?;
+        executor.run_stage(&self.stop).await?;
+        executor.fail_if_refused()?;
         waiter.until_stopped(to.other()).await?;
-        if *to == Side::Crossplane {
-            self.clean(&mut crew).await?;
+        if *to == ControlPlane::Crossplane {
+            self.clean(&mut executor).await?;
         }
         let installation = Installation::read(cluster, namespace).await?;
-        crew.work(&webhook(cluster, &installation, *to).await?).await?;
-        crew.work(&starting(&installation, *to)).await?;
-        crew.finish()?;
-        if pace.awaits_start { waiter.until_started(*to).await } else { Ok(()) }
+        executor.run_stage(&webhook(cluster, &installation, *to).await?).await?;
+        executor.run_stage(&start_stage(&installation, *to)).await?;
+        executor.fail_if_refused()?;
+        if options.awaits_start { waiter.until_started(*to).await } else { Ok(()) }
     }
 
-    /// Ends with a look that finds nothing to do, so Crossplane is never started beside a Plumbline that still writes.
-    async fn clean(&self, crew: &mut Crew<'_>) -> Result<()> {
+    /// Applies the hand-back's edits until a fresh read finds none left.
+    ///
+    /// So Crossplane is never started beside a Plumbline that still writes.
+    async fn clean(&self, executor: &mut Executor<'_>) -> Result<()> {
         for round in 0..=ROUNDS {
-            let mut stages = hand_back::Survey::read(&self.cluster).await?.stages();
+            let mut stages = hand_back::Inventory::read(&self.cluster).await?.stages();
             for stage in &mut stages {
-                stage.steps.retain(|step| !crew.refused.contains(&step.target.object_ref().unversioned()));
+                stage.steps.retain(|step| !executor.refused.contains(&step.target.object_ref().unversioned()));
             }
             if stages.iter().all(|stage| stage.steps.is_empty()) {
                 return Ok(());
             }
-            for stage in stages.iter().filter(|_| round < ROUNDS) {
-                crew.work(stage).await?;
+            if round == ROUNDS {
+                break;
+            }
+            for stage in &stages {
+                executor.run_stage(stage).await?;
             }
         }
         bail!("what is removed keeps coming back, so Plumbline still runs somewhere: stop it")
     }
 }
 
-fn stopping(action: &'static str, installation: &Installation, side: Side) -> Stage {
+fn stop_stage(action: &'static str, installation: &Installation, side: ControlPlane) -> Stage {
     let mut stage = Stage::new(action, "Deployment");
-    installation.of(side).for_each(|workload| stage.add(&workload.deployment, Edit::Stop));
+    for workload in installation.of(side) {
+        stage.add(&workload.deployment, Edit::Stop);
+    }
     stage
 }
 
-fn starting(installation: &Installation, side: Side) -> Stage {
+fn start_stage(installation: &Installation, side: ControlPlane) -> Stage {
     let mut stage = Stage::new("Start {}", "Deployment");
-    installation.of(side).for_each(|workload| stage.add(&workload.deployment, Edit::Start));
+    for workload in installation.of(side) {
+        stage.add(&workload.deployment, Edit::Start);
+    }
     stage
 }
 
 /// Either side points the webhook at itself as it starts. One that serves none would leave it refusing every deletion
 /// of a resource in use.
-async fn webhook(cluster: &Cluster, installation: &Installation, to: Side) -> Result<Stage> {
+async fn webhook(cluster: &Cluster, installation: &Installation, to: ControlPlane) -> Result<Stage> {
     let mut stage = Stage::new("Delete {}, which nothing would serve", "webhook configuration");
     if installation.core(to).is_some_and(|core| !core.program.serves_webhook())
         && let Some(configuration) = read::get(cluster, &configuration_type(), &Key::named(USAGE_WEBHOOK)).await?
@@ -167,35 +178,36 @@ async fn webhook(cluster: &Cluster, installation: &Installation, to: Side) -> Re
     Ok(stage)
 }
 
-struct Crew<'a> {
+/// Applies stages, and remembers which objects have refused an edit.
+struct Executor<'a> {
     concurrency: usize,
-    tell: &'a dyn Fn(Progress<'_>),
+    report: &'a dyn Fn(Progress<'_>),
     /// The objects that have refused an edit. One of them must not leave the cluster without a control plane.
     refused: BTreeSet<ObjectRef>,
 }
 
-impl Crew<'_> {
-    async fn work(&mut self, stage: &Stage) -> Result<()> {
+impl Executor<'_> {
+    async fn run_stage(&mut self, stage: &Stage) -> Result<()> {
         if !stage.steps.is_empty() {
-            (self.tell)(Progress::Doing(&stage.describe()));
+            (self.report)(Progress::Doing(&stage.describe()));
         }
-        let steps = stage.steps.iter().map(async |step| (step.target.object_ref(), step.take().await));
+        let steps = stage.steps.iter().map(async |step| (step.target.object_ref(), step.apply().await));
         let mut outcomes = futures::stream::iter(steps).buffer_unordered(self.concurrency.max(1));
         while let Some((reference, outcome)) = outcomes.next().await {
             match outcome? {
-                Outcome::Done => (self.tell)(Progress::Done),
+                Outcome::Done => (self.report)(Progress::Done),
                 Outcome::Refused(error) => {
-                    (self.tell)(Progress::Refused(&format!("{}: {error}", display_name(&reference))));
+                    (self.report)(Progress::Refused(&format!("{}: {error}", display_name(&reference))));
                     self.refused.insert(reference.unversioned());
                 }
             }
-            // Lets whoever was told interrupt before the next write.
+            // Lets the caller cancel before the next write.
             tokio::task::yield_now().await;
         }
         Ok(())
     }
 
-    fn finish(&self) -> Result<()> {
+    fn fail_if_refused(&self) -> Result<()> {
         match self.refused.len() {
             0 => Ok(()),
             refused => bail!("{} refused an edit", plumb_api::wording::count(refused, "object")),

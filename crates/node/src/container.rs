@@ -12,18 +12,18 @@ use serde_json::{Value, json};
 
 use crate::files;
 use crate::port::{Owner, Port, listeners};
-use crate::program::{Launch, Program, Pull};
+use crate::program::{ImagePull, Launch, Program};
 use crate::sources::data_of;
 use crate::volumes::Mount;
 
-const ANSWER_DEADLINE: Duration = Duration::from_secs(20);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Which container engine runs packages.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum EngineChoice {
     /// The first of Docker and Podman that works.
     Auto,
-    /// None.
+    /// No engine is used.
     None,
     /// This program, which takes Docker's arguments.
     Program(String),
@@ -50,20 +50,20 @@ impl EngineChoice {
             Self::None => bail!("--container-engine is none"),
             Self::Program(program) => vec![ContainerEngine::new(program)],
         };
-        let mut faults = Vec::new();
+        let mut failures = Vec::new();
         for engine in candidates {
-            match tokio::time::timeout(ANSWER_DEADLINE, engine.run(&["info"])).await {
+            match tokio::time::timeout(PROBE_TIMEOUT, engine.run(&["info"])).await {
                 Ok(Ok(_)) => return Ok(engine),
-                _ if !engine.is_installed().await => faults.push(format!("{engine} is not installed")),
-                _ => faults.push(format!("`{engine} info` fails")),
+                _ if !engine.is_installed().await => failures.push(format!("{engine} is not installed")),
+                _ => failures.push(format!("`{engine} info` fails")),
             }
         }
-        bail!(faults.join(", and "))
+        bail!(failures.join(", and "))
     }
 }
 
 /// Has the engine pull an image that it lacks: with its own logins, and failing that with each pull Secret.
-pub(crate) async fn obtain(engine: &ContainerEngine, pull: &Pull, folder: &Path) -> Result<()> {
+pub(crate) async fn obtain(engine: &ContainerEngine, pull: &ImagePull, folder: &Path) -> Result<()> {
     let image = pull.image.to_string();
     if engine.run(&["image", "inspect", &image]).await.is_ok() {
         return Ok(());
@@ -71,54 +71,71 @@ pub(crate) async fn obtain(engine: &ContainerEngine, pull: &Pull, folder: &Path)
     let arguments = ["pull", "--quiet", &image];
     let mut outcome = engine.run(&arguments).await;
     for secret in &pull.secrets {
-        let Some(config) = data_of(secret)?.remove(".dockerconfigjson").filter(|_| outcome.is_err()) else { continue };
+        let Some(config) = data_of(secret)?.remove(".dockerconfigjson") else { continue };
+        if outcome.is_ok() {
+            continue;
+        }
         // The rest of such a file could name programs for the engine to run.
         let logins = json!({"auths": serde_json::from_slice::<Value>(&config).unwrap_or_default()["auths"]});
-        let (folder, file) = (folder.join("login"), folder.join("login/config.json"));
+        let folder = folder.join("login");
+        let file = folder.join("config.json");
         files::write(&file, logins.to_string().as_bytes())?;
         outcome = engine.run_with(&arguments, &[("DOCKER_CONFIG", &folder), ("REGISTRY_AUTH_FILE", &file)]).await;
     }
     outcome.map(drop).map_err(|error| anyhow!(error))
 }
 
-/// The engine's client stays attached, so it passes on output, signals and the exit status.
-pub(crate) fn start(engine: &ContainerEngine, pull: &Pull, launch: &Launch<'_>, api_port: u16) -> Result<Program> {
+/// Starts the container. The engine's client stays attached, so it passes on output, signals and the exit status.
+pub(crate) fn start(engine: &ContainerEngine, pull: &ImagePull, launch: &Launch<'_>, api_port: u16) -> Result<Program> {
     // The port keeps the name apart from those of other clusters, which may run the same package.
     let name = format!("plumb-{}-{}", launch.workload.name(), launch.port);
     let mut command = engine.command();
     command.args(["run", "--rm", "--pull=never", "--label=plumbline.dev/up", &format!("--name={name}")]);
-    command.args(confinement(launch)).args(launch.mounts.iter().map(mount));
-    let usual = launch.workload.port().1;
-    let usual = if launch.workload.is_function {
-        command.arg(format!("--publish=127.0.0.1:{}:{usual}", launch.port));
+    command.args(security_flags(launch)).args(launch.mounts.iter().map(mount));
+    let default_port = launch.workload.port().1;
+    let default_port = if launch.workload.is_function {
+        command.arg(format!("--publish=127.0.0.1:{}:{default_port}", launch.port));
         None
     } else {
         // From any other network, the API server's loopback is out of reach.
         command.args(["--network=host", "--env=KUBERNETES_SERVICE_HOST=127.0.0.1"]);
         command.arg(format!("--env=KUBERNETES_SERVICE_PORT={api_port}"));
-        Some((usual, Owner::Newcomer(listeners(usual))))
+        Some((default_port, Owner::NotAmong(listeners(default_port))))
     };
     pass_variables(&mut command, launch)?;
-    command.args(launch.workload.container()["workingDir"].as_str().map(|folder| format!("--workdir={folder}")));
-    command.args(launch.command.first().map(|program| format!("--entrypoint={program}")));
+    if let Some(folder) = launch.workload.container()["workingDir"].as_str() {
+        command.arg(format!("--workdir={folder}"));
+    }
+    if let Some(program) = launch.command.first() {
+        command.arg(format!("--entrypoint={program}"));
+    }
     command.arg(pull.image.to_string()).args(launch.command.iter().skip(1)).args(&launch.arguments);
 
     let remove = [&engine.to_string(), "rm", "--force", &name];
     let process = Process::spawn_with_cleanup("the package's container", &mut command, launch.log.clone(), &remove)?;
-    Ok(Program { process, port: Port { offered: launch.port, usual }, manner: format!("in a container of {engine}") })
+    Ok(Program {
+        process,
+        port: Port { offered: launch.port, default_port },
+        description: format!("in a container of {engine}"),
+    })
 }
 
-fn confinement(launch: &Launch<'_>) -> Vec<String> {
+fn security_flags(launch: &Launch<'_>) -> Vec<String> {
     let contexts = [&launch.workload.container()["securityContext"], &launch.workload.pod()["securityContext"]];
     let id = |field| contexts.iter().find_map(|context| context[field].as_i64());
-    let user = id("runAsUser").map(|user| format!("--user={user}:{}", id("runAsGroup").unwrap_or(0)));
-    user.into_iter().chain(["--security-opt=no-new-privileges".to_owned()]).collect()
+    let mut flags = Vec::new();
+    if let Some(user) = id("runAsUser") {
+        flags.push(format!("--user={user}:{}", id("runAsGroup").unwrap_or(0)));
+    }
+    flags.push("--security-opt=no-new-privileges".to_owned());
+    flags
 }
 
-/// Its fields are CSV.
+/// The `--mount` flag for a mount. Its value is CSV, so the paths are quoted.
 fn mount(mount: &Mount) -> String {
     let field = |text: String| format!("\"{}\"", text.replace('"', "\"\""));
-    let (source, target) = (field(format!("src={}", mount.source.display())), field(format!("dst={}", mount.target)));
+    let source = field(format!("src={}", mount.source.display()));
+    let target = field(format!("dst={}", mount.target));
     format!("--mount=type=bind,{source},{target}{}", if mount.is_writable { "" } else { ",readonly" })
 }
 

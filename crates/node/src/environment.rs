@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use plumb_object::json::{items, text};
 use serde_json::Value;
 
-use crate::sources::{Mention, Sources};
+use crate::sources::{SourceRef, Sources};
 use crate::workload::Workload;
 
 /// Linux takes no longer variable or argument. Without a limit, variables that repeat each other could fill the memory.
@@ -18,19 +18,24 @@ pub(crate) fn variables(workload: &Workload, sources: &Sources) -> Result<Variab
     let lossy = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
     let mut variables = Variables::new();
     for set in items(&workload.container()["envFrom"]) {
-        let data = Mention::within(set).map(|mention| sources.all(&mention)).transpose()?.unwrap_or_default();
-        variables.extend(data.into_iter().map(|(key, value)| (format!("{}{key}", text(&set["prefix"])), lossy(value))));
+        let Some(source) = SourceRef::find_in(set) else { continue };
+        for (key, value) in sources.all(&source)? {
+            variables.insert(format!("{}{key}", text(&set["prefix"])), lossy(value));
+        }
     }
     for variable in items(&workload.container()["env"]) {
-        let (name, from) = (text(&variable["name"]), &variable["valueFrom"]);
-        let value = match Mention::within(from) {
-            Some(mention) => sources.one(&mention, text(&mention.details["key"])).map(|value| value.map(lossy)),
+        let name = text(&variable["name"]);
+        let from = &variable["valueFrom"];
+        let value = match SourceRef::find_in(from) {
+            Some(source) => sources.one(&source, text(&source.details["key"])).map(|value| value.map(lossy)),
             None if from.is_null() => expand(text(&variable["value"]), &variables).map(Some),
             None if from["resourceFieldRef"].is_object() => Ok(None),
             None => field(workload, text(&from["fieldRef"]["fieldPath"])).map(Some),
         };
         let value = value.with_context(|| format!("cannot set its variable {name}"))?;
-        variables.extend(value.map(|value| (name.to_owned(), value)));
+        if let Some(value) = value {
+            variables.insert(name.to_owned(), value);
+        }
     }
     Ok(variables)
 }
@@ -40,7 +45,7 @@ pub(crate) fn words(list: &Value, variables: &Variables) -> Result<Vec<String>> 
     items(list).iter().map(|word| expand(text(word), variables)).collect()
 }
 
-/// The pod has the name and the UID of its Deployment.
+/// The value of a `fieldRef`. The pod has the name and the UID of its Deployment.
 fn field(workload: &Workload, path: &str) -> Result<String> {
     let entry = path.strip_prefix("metadata.").and_then(|rest| rest.strip_suffix("']")?.split_once("['"));
     let value = match (path, entry) {

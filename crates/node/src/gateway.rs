@@ -18,9 +18,9 @@ use tokio::time::{sleep, timeout};
 use crate::routes::Routes;
 
 /// How long a call waits for a pod that is still starting. A webhook has ten seconds by default.
-const PATIENCE: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_REQUEST: u64 = 4096;
-const AFTER_ERROR: Duration = Duration::from_millis(100);
+const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 
 pub(crate) fn listen(socket: &Path) -> io::Result<UnixListener> {
     drop(fs::remove_file(socket));
@@ -38,8 +38,10 @@ pub(crate) async fn serve(listener: UnixListener, routes: Arc<Routes>) {
     let mut calls = JoinSet::new();
     loop {
         match listener.accept().await {
-            Ok((caller, _)) => drop(calls.spawn(relay(caller, routes.clone()))),
-            Err(_) => sleep(AFTER_ERROR).await,
+            Ok((caller, _)) => {
+                calls.spawn(relay(caller, routes.clone()));
+            }
+            Err(_) => sleep(ACCEPT_BACKOFF).await,
         }
         while calls.try_join_next().is_some() {}
     }
@@ -47,7 +49,7 @@ pub(crate) async fn serve(listener: UnixListener, routes: Arc<Routes>) {
 
 async fn relay(mut caller: UnixStream, routes: Arc<Routes>) -> io::Result<()> {
     let target = read_target(&mut caller).await?;
-    let Some(mut callee) = timeout(PATIENCE, connect(&target, &routes)).await.ok().flatten() else {
+    let Some(mut callee) = timeout(CONNECT_TIMEOUT, connect(&target, &routes)).await.ok().flatten() else {
         return caller
             .write_all(b"HTTP/1.1 503 nothing that plumb up runs is listening behind this Service\r\n\r\n")
             .await;

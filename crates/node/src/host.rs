@@ -13,24 +13,26 @@ use plumb_xpkg::{Client, Credentials, Platform};
 use crate::environment::Variables;
 use crate::files;
 use crate::port::{Owner, Port};
-use crate::program::{Launch, Program, Pull};
+use crate::program::{ImagePull, Launch, Program};
 use crate::volumes::Mount;
 
 /// Begins the name of the folder that holds an image's files. Its digest follows.
 pub(crate) const UNPACKED: &str = "image-";
-const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// An image's files, and how it says that it is started.
-pub(crate) struct Unpacked {
+pub(crate) struct UnpackedImage {
     root: PathBuf,
     process: plumb_xpkg::Process,
 }
 
-impl Unpacked {
-    /// Asks the registry nothing if this pod has run before.
-    pub(crate) async fn obtain(images: &Client, pull: &Pull, workload_uid: &str, folder: &Path) -> Result<Self> {
+impl UnpackedImage {
+    /// Pulls and unpacks an image. It asks the registry nothing if this pod has run before.
+    pub(crate) async fn obtain(images: &Client, pull: &ImagePull, workload_uid: &str, folder: &Path) -> Result<Self> {
         let mut credentials = Credentials::default();
-        pull.secrets.iter().try_for_each(|secret| credentials.add_secret(secret))?;
+        for secret in &pull.secrets {
+            credentials.add_secret(secret)?;
+        }
         let key = format!("{workload_uid} {}", pull.image);
         let digest = match images.recall(&key) {
             Some(digest) => digest,
@@ -58,15 +60,15 @@ impl Unpacked {
         let process = Process::spawn("the package's program", &mut command, launch.log.clone()).context(
             "this machine cannot run its program, which may need its image's libraries and so a container engine",
         )?;
-        let usual = (launch.workload.port().1, Owner::Process(process.id()));
-        let port = Port { offered: launch.port, usual: Some(usual) };
-        Ok(Program { process, port, manner: "as a local process".into() })
+        let default_port = (launch.workload.port().1, Owner::Process(process.id()));
+        let port = Port { offered: launch.port, default_port: Some(default_port) };
+        Ok(Program { process, port, description: "as a local process".into() })
     }
 
     fn command(&self, launch: &Launch<'_>) -> Result<Command> {
         let chosen = launch.workload.container()["workingDir"].as_str();
         let folder = self.inside(&self.root, chosen.unwrap_or(&self.process.working_dir));
-        let folder = Some(folder).filter(|folder| folder.is_dir()).unwrap_or_else(|| self.root.clone());
+        let folder = if folder.is_dir() { folder } else { self.root.clone() };
         let line = match (&launch.command[..], &launch.arguments[..]) {
             ([], []) => [&self.process.entrypoint[..], &self.process.cmd].concat(),
             ([], arguments) => [&self.process.entrypoint, arguments].concat(),
@@ -76,8 +78,8 @@ impl Unpacked {
         let mut command = Command::new(self.locate(program, &folder)?);
         command.current_dir(folder).env_clear().envs(self.variables(launch));
         command.args(arguments.iter().map(|argument| match argument.split_once('=') {
-            Some((flag, value)) => format!("{flag}={}", unmounted(value, &launch.mounts)),
-            None => unmounted(argument, &launch.mounts),
+            Some((flag, value)) => format!("{flag}={}", host_path(value, &launch.mounts)),
+            None => host_path(argument, &launch.mounts),
         }));
         if launch.workload.is_function {
             command.arg(format!("--address=127.0.0.1:{}", launch.port));
@@ -88,18 +90,19 @@ impl Unpacked {
     fn variables(&self, launch: &Launch<'_>) -> Variables {
         let mut variables = Variables::new();
         for (name, value) in self.process.env.iter().filter_map(|pair| pair.split_once('=')) {
-            let file = Some(self.inside(&self.root, value)).filter(|file| value.starts_with('/') && file.exists());
-            variables.insert(name.to_owned(), file.map_or_else(|| value.to_owned(), |it| it.display().to_string()));
+            let file = self.inside(&self.root, value);
+            let is_path = value.starts_with('/') && file.exists();
+            variables.insert(name.to_owned(), if is_path { file.display().to_string() } else { value.to_owned() });
         }
         let path: Vec<String> = self.path().map(|folder| folder.display().to_string()).collect();
         let home = launch.folder.join("home").display().to_string();
         variables.extend([("PATH".into(), path.join(":")), ("HOME".into(), home.clone()), ("TMPDIR".into(), home)]);
-        variables.extend(launch.variables.iter().map(|(name, value)| (name.clone(), unmounted(value, &launch.mounts))));
+        variables.extend(launch.variables.iter().map(|(name, value)| (name.clone(), host_path(value, &launch.mounts))));
         variables
     }
 
     fn path(&self) -> impl Iterator<Item = PathBuf> {
-        let path = self.process.env.iter().find_map(|pair| pair.strip_prefix("PATH=")).unwrap_or(USUAL_PATH);
+        let path = self.process.env.iter().find_map(|pair| pair.strip_prefix("PATH=")).unwrap_or(DEFAULT_PATH);
         path.split(':').map(|folder| self.inside(&self.root, folder))
     }
 
@@ -107,7 +110,7 @@ impl Unpacked {
     fn locate(&self, program: &str, folder: &Path) -> Result<PathBuf> {
         let folders: Vec<PathBuf> = if program.contains('/') { vec![folder.to_owned()] } else { self.path().collect() };
         let is_executable =
-            |it: &PathBuf| it.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
+            |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
         let file = folders.iter().map(|folder| self.inside(folder, program)).find(is_executable);
         let file = file.with_context(|| format!("its image has no executable file {program}"))?;
         let mut start = [0; 4];
@@ -119,26 +122,28 @@ impl Unpacked {
 
     /// Where a path of the image is. Its links were made to stay inside when it was unpacked.
     fn inside(&self, from: &Path, path: &str) -> PathBuf {
-        let mut place = from.to_owned();
+        let mut resolved = from.to_owned();
         for part in Path::new(path).components() {
             match part {
-                Component::RootDir => place.clone_from(&self.root),
-                Component::ParentDir if place != self.root => drop(place.pop()),
-                Component::Normal(name) => place.push(name),
+                Component::RootDir => resolved.clone_from(&self.root),
+                Component::ParentDir if resolved != self.root => {
+                    resolved.pop();
+                }
+                Component::Normal(name) => resolved.push(name),
                 _ => {}
             }
         }
-        place
+        resolved
     }
 }
 
 /// A process cannot be given mounts, so a value that names a path in one is made to name that path on this machine.
-fn unmounted(value: &str, mounts: &[Mount]) -> String {
-    let within = |mount: &Mount| {
+fn host_path(value: &str, mounts: &[Mount]) -> String {
+    let find_in = |mount: &Mount| {
         let rest = value.strip_prefix(&mount.target).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
         Some((rest.len(), format!("{}{rest}", mount.source.display())))
     };
-    mounts.iter().filter_map(within).min().map_or_else(|| value.to_owned(), |(_, path)| path)
+    mounts.iter().filter_map(find_in).min().map_or_else(|| value.to_owned(), |(_, path)| path)
 }
 
 #[cfg(test)]

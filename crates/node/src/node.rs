@@ -16,41 +16,19 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::api::Api;
 use crate::pod::Pod;
 use crate::routes::Routes;
+use crate::shared::{Settings, Shared};
 use crate::status::State;
 use crate::workload::Workload;
-use crate::{EngineChoice, Layout, files, gateway};
+use crate::{Layout, files, gateway};
 
 /// Changes come in bursts, and one list serves a whole burst.
-const PAUSE: Duration = Duration::from_millis(100);
-
-/// How packages may be run.
-pub struct Settings {
-    /// It is asked whether it works only when there is a package to run.
-    pub engine: EngineChoice,
-    /// Whether a package may run as a local process if no engine works.
-    pub allow_host_processes: bool,
-    /// Hears, in a line, when a package begins to serve or fails.
-    pub tell: fn(String),
-}
+const DEBOUNCE: Duration = Duration::from_millis(100);
 
 /// Runs packages. Dropping it kills them; [`Node::stop`] lets them finish.
 pub struct Node {
     stop: CancellationToken,
     supervisor: AbortOnDropHandle<()>,
     _gateway: AbortOnDropHandle<()>,
-}
-
-/// What all pods use.
-pub(crate) struct Shared {
-    pub(crate) settings: Settings,
-    pub(crate) layout: Layout,
-    pub(crate) api: Api,
-    pub(crate) images: plumb_xpkg::Client,
-    pub(crate) routes: Arc<Routes>,
-    /// The API server's URL, port and authority.
-    pub(crate) url: String,
-    pub(crate) api_port: u16,
-    pub(crate) authority: Vec<u8>,
 }
 
 impl Node {
@@ -74,7 +52,7 @@ impl Node {
             Pod::new(shared.clone(), workload).report(State::Absent("it is being started")).await;
         }
         let stop = CancellationToken::new();
-        let supervisor = Supervisor { shared, wanted: HashMap::new(), pods: JoinSet::new() };
+        let supervisor = Supervisor { shared, desired: HashMap::new(), pods: JoinSet::new() };
         Ok(Self { supervisor: AbortOnDropHandle::new(tokio::spawn(supervisor.run(stop.clone()))), stop, _gateway })
     }
 
@@ -88,29 +66,31 @@ impl Node {
 struct Supervisor {
     shared: Arc<Shared>,
     /// By UID. A pod ends when its sender is dropped.
-    wanted: HashMap<String, watch::Sender<Workload>>,
+    desired: HashMap<String, watch::Sender<Workload>>,
     pods: JoinSet<()>,
 }
 
 impl Supervisor {
     async fn run(mut self, stop: CancellationToken) {
         // An API server that does not answer is either back soon, or ends `plumb up`.
-        while stop.run_until_cancelled(self.follow()).await.is_some() {
-            tokio::time::sleep(PAUSE).await;
+        while stop.run_until_cancelled(self.reconcile()).await.is_some() {
+            tokio::time::sleep(DEBOUNCE).await;
         }
-        self.wanted.clear();
+        self.desired.clear();
         while self.pods.join_next().await.is_some() {}
     }
 
     /// Acts on the Deployments as they are, and returns when there may be more to do.
-    async fn follow(&mut self) -> Result<()> {
+    async fn reconcile(&mut self) -> Result<()> {
         let list = self.shared.api.deployments().await?;
         let workloads = workloads(&list);
-        self.wanted.retain(|uid, _| workloads.contains_key(uid));
-        workloads.into_values().for_each(|workload| self.want(workload));
+        self.desired.retain(|uid, _| workloads.contains_key(uid));
+        for workload in workloads.into_values() {
+            self.ensure_pod(workload);
+        }
         // Until those that are going have ended, their files are in use.
-        if self.pods.len() == self.wanted.len() {
-            files::clear(&self.shared.layout.pods(), |uid| self.wanted.contains_key(uid));
+        if self.pods.len() == self.desired.len() {
+            files::clear(&self.shared.layout.pods(), |uid| self.desired.contains_key(uid));
         }
         tokio::select! {
             outdated = self.shared.api.outdated(&list) => outdated,
@@ -118,13 +98,15 @@ impl Supervisor {
         }
     }
 
-    fn want(&mut self, workload: Workload) {
-        match self.wanted.get(workload.uid()).filter(|pod| !pod.is_closed()) {
+    fn ensure_pod(&mut self, workload: Workload) {
+        match self.desired.get(workload.uid()).filter(|pod| !pod.is_closed()) {
             Some(pod) if pod.borrow().generation() == workload.generation() => {}
-            Some(pod) => drop(pod.send_replace(workload)),
+            Some(pod) => {
+                pod.send_replace(workload);
+            }
             None => {
                 let (sender, receiver) = watch::channel(workload.clone());
-                self.wanted.insert(workload.uid().to_owned(), sender);
+                self.desired.insert(workload.uid().to_owned(), sender);
                 self.pods.spawn(Pod::new(self.shared.clone(), workload).run(receiver));
             }
         }
@@ -132,5 +114,9 @@ impl Supervisor {
 }
 
 fn workloads(list: &Value) -> HashMap<String, Workload> {
-    items(&list["items"]).iter().filter_map(Workload::of).map(|it| (it.uid().to_owned(), it)).collect()
+    items(&list["items"])
+        .iter()
+        .filter_map(Workload::of)
+        .map(|workload| (workload.uid().to_owned(), workload))
+        .collect()
 }

@@ -1,4 +1,4 @@
-//! Finds out where a program listens. It is offered a free port, but many providers insist on their usual one.
+//! Finds out where a program listens. It is offered a free port, but many providers insist on their default one.
 
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -13,18 +13,18 @@ use tokio::time::timeout;
 const HANG_UP: Duration = Duration::from_millis(200);
 const LISTENING: &str = "0A";
 
-/// How to tell a program's socket from that of whatever else may have its usual port.
+/// How to tell a program's socket from that of whatever else may have its default port.
 pub(crate) enum Owner {
     /// This process holds it.
     Process(u32),
     /// It is none of these, which were there before. A container's processes are not ours to look into.
-    Newcomer(Vec<String>),
+    NotAmong(Vec<String>),
 }
 
 pub(crate) struct Port {
     pub(crate) offered: u16,
     /// Only for a program that shares this machine's network.
-    pub(crate) usual: Option<(u16, Owner)>,
+    pub(crate) default_port: Option<(u16, Owner)>,
 }
 
 impl Port {
@@ -34,8 +34,11 @@ impl Port {
         if known == Some(offered) || answers(offered).await {
             return Some(offered);
         }
-        let (usual, owner) = self.usual.as_ref()?;
-        listeners(*usual).iter().any(|socket| owner.has(socket)).then(|| SocketAddr::new(offered.ip(), *usual))
+        let (default_port, owner) = self.default_port.as_ref()?;
+        listeners(*default_port)
+            .iter()
+            .any(|socket| owner.has(socket))
+            .then(|| SocketAddr::new(offered.ip(), *default_port))
     }
 }
 
@@ -51,14 +54,15 @@ impl Owner {
                 let mut open = fs::read_dir(format!("/proc/{id}/fd")).into_iter().flatten().flatten();
                 open.any(|file| fs::read_link(file.path()).is_ok_and(|target| target == Path::new(socket)))
             }
-            Self::Newcomer(before) => !before.contains(socket),
+            Self::NotAmong(before) => !before.contains(socket),
         }
     }
 }
 
 /// The sockets that listen on a port, as Linux names them among a process's files.
 pub(crate) fn listeners(port: u16) -> Vec<String> {
-    let (tables, port) = (["/proc/net/tcp", "/proc/net/tcp6"].map(fs::read_to_string), format!(":{port:04X}"));
+    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(fs::read_to_string);
+    let port = format!(":{port:04X}");
     let socket = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
         [_, local, _, LISTENING, _, _, _, _, _, inode, ..] if local.ends_with(&port) => {
             Some(format!("socket:[{inode}]"))
@@ -78,11 +82,11 @@ mod tests {
     async fn the_usual_port_counts_only_if_the_program_itself_has_it() {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
         let (address, offered) = (listener.local_addr().unwrap(), plumb_local::free_port().unwrap());
-        let found = async |owner| Port { offered, usual: Some((address.port(), owner)) }.address(None).await;
+        let found = async |owner| Port { offered, default_port: Some((address.port(), owner)) }.address(None).await;
 
         assert_eq!(found(Owner::Process(std::process::id())).await, Some(address));
         assert_eq!(found(Owner::Process(std::os::unix::process::parent_id())).await, None);
-        assert_eq!(found(Owner::Newcomer(Vec::new())).await, Some(address));
-        assert_eq!(found(Owner::Newcomer(listeners(address.port()))).await, None);
+        assert_eq!(found(Owner::NotAmong(Vec::new())).await, Some(address));
+        assert_eq!(found(Owner::NotAmong(listeners(address.port()))).await, None);
     }
 }

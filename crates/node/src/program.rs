@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use plumb_api::names::annotation::DIGEST;
 use plumb_local::{Process, free_port};
+use plumb_object::ObjectExt;
 use plumb_object::json::{items, text};
 use plumb_xpkg::Reference;
 use serde_json::Value;
@@ -25,7 +26,7 @@ pub(crate) struct Launch<'a> {
     pub(crate) mounts: Vec<Mount>,
     /// A free port of loopback, for it to serve on.
     pub(crate) port: u16,
-    /// The pod's own.
+    /// The pod's own folder.
     pub(crate) folder: PathBuf,
     pub(crate) log: PathBuf,
 }
@@ -35,9 +36,11 @@ impl<'a> Launch<'a> {
         workload: &'a Workload,
         sources: &Sources,
         mounts: Vec<Mount>,
-        [folder, log]: [PathBuf; 2],
+        folder: PathBuf,
+        log: PathBuf,
     ) -> Result<Self> {
-        let (container, port) = (workload.container(), free_port()?);
+        let container = workload.container();
+        let port = free_port()?;
         let mut variables = environment::variables(workload, sources)?;
         let command = environment::words(&container["command"], &variables)?;
         let arguments = environment::words(&container["args"], &variables)?;
@@ -54,21 +57,21 @@ impl<'a> Launch<'a> {
 }
 
 /// An image, and the Secrets that may give access to it.
-pub(crate) struct Pull {
+pub(crate) struct ImagePull {
     pub(crate) image: Reference,
     pub(crate) secrets: Vec<Value>,
 }
 
-impl Pull {
+impl ImagePull {
     /// The revision's own image is pinned, so that a tag which has moved since does not change what runs.
     pub(crate) async fn of(workload: &Workload, api: &Api) -> Result<Self> {
         let (collection, name) = workload.revision();
         let revision = api.get(&collection, name).await?.unwrap_or_default();
         let mut image: Reference = text(&workload.container()["image"]).parse()?;
         // The registry may have been rewritten, or be spelt another way.
-        let ending = |it: &Reference| it.to_string().rsplit('/').next().map(str::to_owned);
-        if let Some(digest) = revision["metadata"]["annotations"][DIGEST].as_str()
-            && text(&revision["spec"]["image"]).parse().is_ok_and(|own| ending(&own) == ending(&image))
+        let last_segment = |image: &Reference| image.to_string().rsplit('/').next().map(str::to_owned);
+        if let Some(digest) = revision.annotation(DIGEST)
+            && text(&revision["spec"]["image"]).parse().is_ok_and(|own| last_segment(&own) == last_segment(&image))
         {
             image = image.with_digest(&digest.parse()?);
         }
@@ -88,6 +91,6 @@ impl Pull {
 pub(crate) struct Program {
     pub(crate) process: Process,
     pub(crate) port: Port,
-    /// Follows "it runs".
-    pub(crate) manner: String,
+    /// How it runs, such as "as a local process".
+    pub(crate) description: String,
 }

@@ -1,11 +1,12 @@
-//! Where each Service leads.
+//! The pod address behind each Service.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use plumb_object::json::{items, text};
+use plumb_object::ObjectExt;
+use plumb_object::json::items;
 use serde_json::Value;
 use tokio::sync::watch;
 
@@ -25,13 +26,13 @@ impl Routes {
         Self { table: watch::Sender::default(), address_book }
     }
 
-    /// Leads those of the Services that select a pod to it.
-    pub(crate) fn lead(&self, workload: &Workload, services: &[Value], address: SocketAddr) -> Result<()> {
+    /// Routes those of the Services that select a workload's pod to its address.
+    pub(crate) fn register(&self, workload: &Workload, services: &[Value], address: SocketAddr) -> Result<()> {
         let targets = services.iter().flat_map(|service| targets(service, workload));
         self.set(workload, targets.map(|target| (target, address)).collect())
     }
 
-    pub(crate) fn withdraw(&self, workload: &Workload) {
+    pub(crate) fn deregister(&self, workload: &Workload) {
         // An entry that stays in the book leads to a closed port, or to a program without the right certificate.
         drop(self.set(workload, BTreeMap::new()));
     }
@@ -56,14 +57,16 @@ impl Routes {
 
 /// Each `host:port` of a Service that leads to the port on which a pod serves.
 fn targets(service: &Value, workload: &Workload) -> Vec<String> {
-    let (spec, labels) = (&service["spec"], &workload.template()["metadata"]["labels"]);
+    let spec = &service["spec"];
+    let labels = &workload.template()["metadata"]["labels"];
     if !spec["selector"].as_object().is_some_and(|selector| selector.iter().all(|(key, value)| labels[key] == *value)) {
         return Vec::new();
     }
-    let name = format!("{}.{}", text(&service["metadata"]["name"]), workload.namespace());
+    let name = format!("{}.{}", service.name(), workload.namespace());
     let address = spec["clusterIP"].as_str().filter(|address| *address != "None");
     let (port_name, number) = workload.port();
-    let ports = items(&spec["ports"]).iter().filter(|it| it["targetPort"] == port_name || it["targetPort"] == number);
+    let ports =
+        items(&spec["ports"]).iter().filter(|port| port["targetPort"] == port_name || port["targetPort"] == number);
     let hosts = || address.into_iter().chain([name.as_str()]);
     ports.flat_map(|port| hosts().map(move |host| format!("{host}:{}", port["port"]))).collect()
 }
@@ -87,9 +90,9 @@ mod tests {
         let routes = Routes::new(temp.path().join("book"));
         let book = || std::fs::read_to_string(temp.path().join("book")).unwrap();
 
-        routes.lead(&workload, &services, "127.0.0.1:7".parse().unwrap()).unwrap();
+        routes.register(&workload, &services, "127.0.0.1:7".parse().unwrap()).unwrap();
         assert_eq!(book(), "10.96.0.9:443 127.0.0.1:7\na.system:443 127.0.0.1:7\nb.system:443 127.0.0.1:7\n");
-        routes.withdraw(&workload);
+        routes.deregister(&workload);
         assert_eq!(book(), "");
     }
 }

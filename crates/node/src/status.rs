@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 
 use crate::workload::Workload;
 
-/// Each with a message that follows the package's name.
+/// The state of a pod. Its message is shown after the package's name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum State {
-    /// None is asked for.
+    /// The Deployment is scaled to zero.
     Idle,
-    /// There is none, and no error.
+    /// No program runs, and there is no error.
     Absent(&'static str),
     /// Its program runs, and does not serve yet.
     Starting(String),
@@ -41,7 +41,9 @@ impl State {
             _ => ("False", "MinimumReplicasUnavailable"),
         };
         let earlier = Condition::of(&json!({"status": before}), "Available");
-        let since = earlier.filter(|it| it.is_true() == (status == "True")).map(|it| it.last_transition_time);
+        let since = earlier
+            .filter(|condition| condition.is_true() == (status == "True"))
+            .map(|condition| condition.last_transition_time);
         let since = since.unwrap_or_else(|| format!("{now:.0}"));
         json!({
             "observedGeneration": workload.generation(),

@@ -7,7 +7,7 @@ use plumb_object::json::{items, text};
 use serde_json::{Value, json};
 
 use crate::files;
-use crate::sources::{Data, Mention, Sources};
+use crate::sources::{Data, SourceRef, Sources};
 use crate::workload::Workload;
 
 /// Where Kubernetes' clients look for a pod's credentials.
@@ -41,33 +41,38 @@ pub(crate) fn write(workload: &Workload, sources: &Sources, folder: &Path) -> Re
     items(&workload.container()["volumeMounts"]).iter().map(mount).chain([Ok(account)]).collect()
 }
 
-/// Returns whether the program may write there.
+/// Writes a volume's files into a folder, and returns whether the program may write there.
 fn fill(volume: &Value, sources: &Sources, folder: &Path) -> Result<bool> {
-    let Some(mention) = Mention::within(volume) else {
+    let Some(source) = SourceRef::find_in(volume) else {
         if !volume["emptyDir"].is_object() {
             bail!("`plumb up` has only secret, configMap and emptyDir volumes");
         }
-        return files::create(folder, files::WRITABLE).map(|()| true);
+        files::create(folder, files::WRITABLE)?;
+        return Ok(true);
     };
-    let chosen = items(&mention.details["items"]);
-    let mut content = if chosen.is_empty() { sources.all(&mention)? } else { Data::new() };
+    let chosen = items(&source.details["items"]);
+    let mut content = if chosen.is_empty() { sources.all(&source)? } else { Data::new() };
     for item in chosen {
-        content.extend(sources.one(&mention, text(&item["key"]))?.map(|data| (text(&item["path"]).to_owned(), data)));
+        if let Some(data) = sources.one(&source, text(&item["key"]))? {
+            content.insert(text(&item["path"]).to_owned(), data);
+        }
     }
     files::create(folder, files::READABLE)?;
-    content.iter().try_for_each(|(path, data)| files::write(&folder.join(path), data))?;
+    for (path, data) in &content {
+        files::write(&folder.join(path), data)?;
+    }
     Ok(false)
 }
 
 /// How a pod reaches the API server.
-pub(crate) struct Access<'a> {
+pub(crate) struct ApiAccess<'a> {
     pub(crate) url: &'a str,
     pub(crate) authority: &'a [u8],
     pub(crate) namespace: &'a str,
     pub(crate) token: &'a str,
 }
 
-impl Access<'_> {
+impl ApiAccess<'_> {
     /// Writes what a kubelet would and, since a local process cannot be given that path, a kubeconfig beside it.
     pub(crate) fn write(&self, volumes: &Path) -> Result<()> {
         let kubeconfig = json!({

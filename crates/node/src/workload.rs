@@ -1,11 +1,12 @@
 //! What a package's Deployment asks for.
 
 use anyhow::{Result, ensure};
-use plumb_object::json::{items, text};
+use plumb_object::ObjectExt;
+use plumb_object::json::items;
 use serde_json::Value;
 
 /// The port of a function's gRPC, and of a provider's webhooks, unless the Deployment says otherwise.
-const USUAL_PORT: u16 = 9443;
+const DEFAULT_PORT: u16 = 9443;
 
 /// A Deployment that a package's revision controls.
 #[derive(Clone, Debug)]
@@ -16,33 +17,34 @@ pub(crate) struct Workload {
 }
 
 impl Workload {
-    /// Nothing for any other Deployment, and for one that is going.
+    /// Returns `None` for a Deployment that no revision controls, and for one that is being deleted.
     pub(crate) fn of(deployment: &Value) -> Option<Self> {
-        let metadata = &deployment["metadata"];
-        let owner = items(&metadata["ownerReferences"]).iter().find(|owner| owner["controller"] == true)?;
-        let is_function = match (text(&owner["apiVersion"]).split_once('/')?.0, text(&owner["kind"])) {
+        if deployment.is_deleting() {
+            return None;
+        }
+        let owner = deployment.controller()?;
+        let is_function = match (owner.api_version.split_once('/')?.0, owner.kind) {
             ("pkg.crossplane.io", "FunctionRevision") => true,
             ("pkg.crossplane.io", "ProviderRevision") => false,
             _ => return None,
         };
-        let revision = text(&owner["name"]).to_owned();
-        metadata["deletionTimestamp"].is_null().then(|| Self { deployment: deployment.clone(), is_function, revision })
+        Some(Self { deployment: deployment.clone(), is_function, revision: owner.name.to_owned() })
     }
 
     pub(crate) fn uid(&self) -> &str {
-        text(&self.deployment["metadata"]["uid"])
+        self.deployment.uid()
     }
 
     pub(crate) fn name(&self) -> &str {
-        text(&self.deployment["metadata"]["name"])
+        self.deployment.name()
     }
 
     pub(crate) fn namespace(&self) -> &str {
-        text(&self.deployment["metadata"]["namespace"])
+        self.deployment.namespace().unwrap_or_default()
     }
 
-    pub(crate) fn generation(&self) -> &Value {
-        &self.deployment["metadata"]["generation"]
+    pub(crate) fn generation(&self) -> Option<i64> {
+        self.deployment.generation()
     }
 
     /// The collection and the name of its revision.
@@ -53,7 +55,7 @@ impl Workload {
     /// Its package, as a person would name it.
     pub(crate) fn title(&self) -> String {
         let label = format!("pkg.crossplane.io/{}", self.kind().to_lowercase());
-        format!("{} {}", self.kind(), self.template()["metadata"]["labels"][label].as_str().unwrap_or(self.name()))
+        format!("{} {}", self.kind(), self.template().label(&label).unwrap_or(self.name()))
     }
 
     pub(crate) fn is_scaled_to_zero(&self) -> bool {
@@ -80,7 +82,7 @@ impl Workload {
     pub(crate) fn port(&self) -> (&'static str, u16) {
         let name = if self.is_function { "grpc" } else { "webhook" };
         let declared = items(&self.container()["ports"]).iter().find(|port| port["name"] == name);
-        (name, declared.and_then(|port| port["containerPort"].as_u64()?.try_into().ok()).unwrap_or(USUAL_PORT))
+        (name, declared.and_then(|port| port["containerPort"].as_u64()?.try_into().ok()).unwrap_or(DEFAULT_PORT))
     }
 
     /// A package that runs without the containers that it was given would only seem to work.

@@ -9,7 +9,7 @@ use plumb_offline::render::{Include, Options, Rendering, render};
 use plumb_offline::{Diagnostic, Functions};
 
 use super::watch::Versions;
-use super::{Calling, exit_code, input_path, interruptible, print, remark, shown};
+use super::{FunctionArgs, exit_code, format_diagnostics, input_path, interruptible, print, print_stderr};
 
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
@@ -94,15 +94,15 @@ pub(crate) struct Args {
     watch: bool,
 
     #[command(flatten)]
-    engine: Engine,
+    ignored: IgnoredArgs,
 
     #[command(flatten)]
-    calling: Calling,
+    function_args: FunctionArgs,
 }
 
 /// The flags with which `crossplane render` sets up its engine and builds projects. Scripts that pass them keep working.
 #[derive(Debug, Default, PartialEq, clap::Args)]
-struct Engine {
+struct IgnoredArgs {
     #[arg(long, hide = true)]
     crossplane_version: Option<String>,
     #[arg(long, hide = true)]
@@ -151,10 +151,12 @@ impl From<Args> for Options {
 }
 
 pub(crate) async fn run(args: Args) -> ExitCode {
-    if args.engine != Engine::default() {
-        remark("warning: --crossplane-*, --cache-dir, --max-concurrency and --project-file have no effect\n");
+    if args.ignored != IgnoredArgs::default() {
+        print_stderr("warning: --crossplane-*, --cache-dir, --max-concurrency and --project-file have no effect\n");
     }
-    let (functions, timeout, watch) = (args.calling.functions(), args.calling.timeout, args.watch);
+    let functions = args.function_args.functions();
+    let timeout = args.function_args.timeout;
+    let watch = args.watch;
     let options = Options::from(args);
     interruptible(async {
         if watch {
@@ -172,8 +174,8 @@ async fn once(options: &Options, functions: &Functions, timeout: Duration) -> Ex
         Rendering { diagnostics: vec![error.help("raise --timeout")], ..Rendering::default() }
     });
     let printed = print(&rendering.to_yaml());
-    remark(&rendering.explanation);
-    remark(&shown(&rendering.diagnostics, &stderr()));
+    print_stderr(&rendering.explanation);
+    print_stderr(&format_diagnostics(&rendering.diagnostics, &stderr()));
     exit_code(printed && !rendering.diagnostics.iter().any(Diagnostic::is_error))
 }
 
@@ -185,7 +187,7 @@ async fn keep_rendering(options: &Options, functions: &Functions, timeout: Durat
             print(CLEAR_SCREEN);
         }
         once(options, functions, timeout).await;
-        remark("Waiting for a file to change. Ctrl-C stops.\n");
+        print_stderr("Waiting for a file to change. Ctrl-C stops.\n");
         rendered.until_saved(&paths).await;
     }
 }

@@ -9,7 +9,7 @@ use plumb_offline::test::{Options, Outcome, Suite, junit, schema};
 use plumb_offline::text::indented;
 use plumb_offline::{Diagnostic, Functions};
 
-use super::{Calling, exit_code, installed_schemas, interruptible, print, remark, shown};
+use super::{FunctionArgs, exit_code, format_diagnostics, installed_schemas, interruptible, print, print_stderr};
 
 /// The tests could not be run, as with a wrong flag.
 const UNUSABLE: u8 = 2;
@@ -43,17 +43,17 @@ pub(crate) struct Args {
     print_schema: bool,
 
     #[command(flatten)]
-    calling: Calling,
+    function_args: FunctionArgs,
 }
 
 pub(crate) async fn run(args: Args) -> ExitCode {
     if args.print_schema {
         return exit_code(print(&format!("{:#}\n", schema())));
     }
-    let functions = args.calling.functions().frozen();
+    let functions = args.function_args.functions().frozen();
     interruptible(async {
         run_all(args, &functions).await.unwrap_or_else(|error| {
-            remark(&shown([&error], &stderr()));
+            print_stderr(&format_diagnostics([&error], &stderr()));
             UNUSABLE.into()
         })
     })
@@ -83,7 +83,7 @@ fn describe(outcome: &Outcome) -> String {
     let mut text = printable_lines(&format!("{verdict}  {}: {}\n", outcome.file, outcome.name));
     text.extend(outcome.updated.iter().map(|file| printable_lines(&format!("      wrote {}\n", file.display()))));
     if !outcome.passed() {
-        text += &format!("\n{}\n", indented(&shown(&outcome.failures, &stdout()), 6));
+        text += &format!("\n{}\n", indented(&format_diagnostics(&outcome.failures, &stdout()), 6));
     }
     text
 }

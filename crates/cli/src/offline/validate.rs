@@ -7,9 +7,11 @@ use std::process::ExitCode;
 use plumb_offline::validate::{Network, Options, Packages, validate};
 use plumb_xpkg::Credentials;
 
-use super::{Calling, exit_code, input_path, installed_schemas, interruptible, print, remark, shown};
-use crate::screen::harmless;
-use crate::xpkg::Trust;
+use super::{
+    FunctionArgs, exit_code, format_diagnostics, input_path, installed_schemas, interruptible, print, print_stderr,
+};
+use crate::output::sanitize_error;
+use crate::xpkg::RegistryArgs;
 
 const EXAMPLES: &str = "Examples:
   plumb validate apis/ crds/                  The XRDs and CRDs supply the schemas
@@ -45,16 +47,16 @@ pub(crate) struct Args {
     output: Format,
 
     #[command(flatten)]
-    calling: Calling,
+    function_args: FunctionArgs,
 
     #[command(flatten)]
-    fetching: Fetching,
+    package_args: PackageArgs,
 }
 
 /// How packages are got.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Packages")]
-struct Fetching {
+struct PackageArgs {
     /// Where packages are kept [default: ~/.cache/plumbline/xpkg]
     #[arg(long, value_name = "DIR")]
     cache_dir: Option<PathBuf>,
@@ -80,12 +82,12 @@ struct Fetching {
     _skip_success_results: bool,
 
     #[command(flatten)]
-    trust: Trust,
+    registry: RegistryArgs,
 }
 
-impl Fetching {
+impl PackageArgs {
     fn packages(self) -> anyhow::Result<Packages> {
-        let client = self.trust.client(self.cache_dir)?;
+        let client = self.registry.client(self.cache_dir)?;
         if self.clean_cache {
             client.clear_cache()?;
         }
@@ -113,22 +115,23 @@ enum Format {
 }
 
 pub(crate) async fn run(args: Args) -> ExitCode {
-    let Args { paths, against, schemas, error_on_missing_schemas, run_functions, output, calling, fetching } = args;
-    let packages = match fetching.packages() {
+    let Args { paths, against, schemas, error_on_missing_schemas, run_functions, output, function_args, package_args } =
+        args;
+    let packages = match package_args.packages() {
         Ok(packages) => Some(packages),
         Err(error) => {
-            remark(&format!("error: {}\n", harmless(error)));
+            print_stderr(&format!("error: {}\n", sanitize_error(error)));
             return ExitCode::FAILURE;
         }
     };
     let paths = paths.into_iter().flat_map(split_at_commas).collect();
-    let functions = calling.functions().frozen();
+    let functions = function_args.functions().frozen();
     let functions = if run_functions { functions } else { functions.builtins_only() };
     let options = Options { paths, against, schemas, require_schemas: error_on_missing_schemas, packages };
     interruptible(async {
         let findings = validate(&options, installed_schemas(), &functions).await;
         let text = match output {
-            Format::Text => format!("{}{}\n", shown(&findings.diagnostics, &stdout()), findings.summary()),
+            Format::Text => format!("{}{}\n", format_diagnostics(&findings.diagnostics, &stdout()), findings.summary()),
             Format::Json => format!("{:#}\n", findings.to_json()),
         };
         exit_code(print(&text) && findings.is_valid())

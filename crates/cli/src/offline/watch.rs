@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-/// Looking is cheap, and unlike notifications it works with editors that replace the file and on network drives.
+/// Polling is cheap, and unlike notifications it works with editors that replace the file and on network drives.
 const INTERVAL: Duration = Duration::from_millis(100);
 
 /// When some files, and those in some folders, were last written.
@@ -13,7 +13,8 @@ pub(super) struct Versions(Vec<(PathBuf, Option<(SystemTime, u64)>)>);
 impl Versions {
     pub(super) fn of(paths: &[PathBuf]) -> Self {
         let files = paths.iter().flat_map(|path| plumb_api::manifest::files(path).unwrap_or_default());
-        let version = |file: &PathBuf| file.metadata().and_then(|it| Ok((it.modified()?, it.len()))).ok();
+        let version =
+            |file: &PathBuf| file.metadata().and_then(|metadata| Ok((metadata.modified()?, metadata.len()))).ok();
         Self(files.map(|file| (file.clone(), version(&file))).collect())
     }
 

@@ -69,7 +69,7 @@ impl Flag {
     }
 }
 
-/// Those that were set.
+/// The flags without effect that were set.
 pub(super) struct Ignored(Vec<&'static Flag>);
 
 impl Ignored {
@@ -90,7 +90,8 @@ impl FromArgMatches for Ignored {
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|updated| *self = updated)
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
     }
 }
 

@@ -54,10 +54,13 @@ impl Initial {
         }
         let api = cluster.api_of::<ActivationPolicy>().await?;
         if api.get(&Key::named(POLICY)).await?.is_none() {
-            let (version, kind, spec) =
-                (ActivationPolicy::API_VERSION, ActivationPolicy::KIND, json!({"activate": self.activation}));
-            api.create(&json!({"apiVersion": version, "kind": kind, "metadata": {"name": POLICY}, "spec": spec}))
-                .await?;
+            let policy = json!({
+                "apiVersion": ActivationPolicy::API_VERSION,
+                "kind": ActivationPolicy::KIND,
+                "metadata": {"name": POLICY},
+                "spec": {"activate": self.activation},
+            });
+            api.create(&policy).await?;
         }
         Ok(())
     }
@@ -65,15 +68,18 @@ impl Initial {
 
 async fn install(cluster: &Cluster, kind: PackageKind, wanted: &Reference) -> anyhow::Result<()> {
     let api = cluster.api(&kind.package()).await?;
-    let (name, spec) = (dns_label(wanted.repository()), json!({"package": wanted.to_string()}));
+    let name = dns_label(wanted.repository());
+    let spec = json!({"package": wanted.to_string()});
     let present = api.list(&Selector::default()).await?;
-    let of_its_repository = present.iter().find(|it| reference(it).is_some_and(|it| it.source() == wanted.source()));
+    let of_its_repository =
+        present.iter().find(|package| reference(package).is_some_and(|image| image.source() == wanted.source()));
     // By its name, it is also found after a move to another registry.
-    match of_its_repository.or_else(|| present.iter().find(|it| it.key().name() == name)) {
+    match of_its_repository.or_else(|| present.iter().find(|package| package.key().name() == name)) {
         Some(package) if reference(package).as_ref() == Some(wanted) => {}
         Some(package) => api.merge_regardless(package.key(), package.uid(), json!({"spec": spec})).await?,
         None => {
-            let (version, metadata) = (&api.r#type().api_version, json!({"name": name}));
+            let version = &api.r#type().api_version;
+            let metadata = json!({"name": name});
             api.create(&json!({"apiVersion": version, "kind": kind.name(), "metadata": metadata, "spec": spec}))
                 .await?;
         }

@@ -7,7 +7,7 @@ use plumb_object::LabelExpression;
 use plumb_runtime::program::Election;
 use plumb_runtime::{Key, Shard};
 
-/// It is Crossplane's own, so that the two never work at once.
+/// The name of the main Lease. It is Crossplane's own, so that the two never work at once.
 const MAIN_LEASE: &str = "crossplane-leader-election-core";
 const SHARD_LABEL: &str = "plumbline.dev/shard";
 
@@ -44,8 +44,8 @@ impl ReplicaArgs {
 
 fn lease_duration(text: &str) -> Result<Duration, String> {
     let duration = plumb_api::parse_duration(text).map_err(|error| error.to_string())?;
-    let is_sound = (5..=600).contains(&duration.as_secs()) && duration.subsec_nanos() == 0;
-    is_sound.then_some(duration).ok_or_else(|| "it must be whole seconds, from 5s to 10m".to_owned())
+    let is_valid = (5..=600).contains(&duration.as_secs()) && duration.subsec_nanos() == 0;
+    is_valid.then_some(duration).ok_or_else(|| "it must be whole seconds, from 5s to 10m".to_owned())
 }
 
 fn shard_name(text: &str) -> Result<String, &'static str> {

@@ -7,12 +7,10 @@ use plumb_runtime::program::listen;
 use plumb_runtime::webhook::{Address, Webhook};
 use plumb_runtime::{Cluster, Key};
 
-use super::Args;
-
 /// Not Crossplane's Secret, which it needs unchanged if the cluster is handed back.
 const SECRET: &str = "plumbline-webhook-tls";
 /// The name that Crossplane's chart gives it.
-const USUAL_SERVICE: &str = "crossplane-webhooks";
+const DEFAULT_SERVICE: &str = "crossplane-webhooks";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Webhook")]
@@ -44,7 +42,7 @@ pub(super) struct WebhookArgs {
 
 impl WebhookArgs {
     fn address(&self, namespace: &str, port: u16, is_in_pod: bool) -> Address {
-        let service = self.webhook_service_name.as_deref().or(is_in_pod.then_some(USUAL_SERVICE));
+        let service = self.webhook_service_name.as_deref().or(is_in_pod.then_some(DEFAULT_SERVICE));
         match (&self.webhook_host, service) {
             (None, Some(name)) => {
                 Address::Service(Key::new(Some(namespace), name), self.webhook_service_port.unwrap_or(port))
@@ -54,17 +52,22 @@ impl WebhookArgs {
     }
 }
 
-/// Starts answering, unless it is turned off. `unrestrained` is a client that may write whoever leads.
-pub(super) async fn serve(args: &Args, cluster: &Cluster, unrestrained: Cluster) -> anyhow::Result<Option<Webhook>> {
-    let flags = &args.webhook;
-    if !(args.enable_usages && flags.enable_webhooks && flags.webhook_enabled) {
+/// Starts answering, unless the flags turn it off. `ungated` is a client that may write without being the leader.
+pub(super) async fn serve(
+    flags: &WebhookArgs,
+    bind_address: IpAddr,
+    namespace: &str,
+    cluster: &Cluster,
+    ungated: Cluster,
+) -> anyhow::Result<Option<Webhook>> {
+    if !(flags.enable_webhooks && flags.webhook_enabled) {
         return Ok(None);
     }
-    let listener = listen((args.bind_address, flags.webhook_port), "--webhook-port").await?;
+    let listener = listen((bind_address, flags.webhook_port), "--webhook-port").await?;
     let is_in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
-    let address = flags.address(&args.namespace, listener.local_addr()?.port(), is_in_pod);
-    let secret = Key::new(Some(&args.namespace), SECRET);
-    Ok(Some(Webhook::serve(listener, cluster.clone(), secret, &address, UsageGuard::new(unrestrained))))
+    let address = flags.address(namespace, listener.local_addr()?.port(), is_in_pod);
+    let secret = Key::new(Some(namespace), SECRET);
+    Ok(Some(Webhook::serve(listener, cluster.clone(), secret, &address, UsageGuard::new(ungated))))
 }
 
 fn host(text: &str) -> Result<String, &'static str> {

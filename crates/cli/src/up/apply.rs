@@ -8,20 +8,21 @@ use kube::core::{Request, Status};
 use plumb_api::managed::{ActivationPolicy, Mrd};
 use plumb_api::manifest::{self, Manifest};
 use plumb_api::xrd::Xrd;
-use plumb_object::{Kind, TypeRef};
+use plumb_object::json::items;
+use plumb_object::{Kind, ObjectExt, TypeRef};
 use plumb_status::Condition;
 use plumb_status::types::SYNCED;
 use serde_json::{Value, json};
 
+use super::api_error;
 use super::catalog::{Catalog, Resource};
 use super::packages::{self, Wait};
-use super::refusal;
 
 const MANAGER: &str = "plumb-up";
-const SERVING_DEADLINE: Duration = Duration::from_secs(60);
-/// How long a definition may report an error before it is taken for more than a passing one.
-const ERROR_PATIENCE: Duration = Duration::from_secs(5);
-const PAUSE: Duration = Duration::from_millis(100);
+const SERVING_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long a definition may report an error before that counts as more than transient.
+const ERROR_TIMEOUT: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// An object as the API server stored it.
 #[derive(Debug)]
@@ -33,13 +34,14 @@ pub(super) struct Applied {
 /// A refusal for want of a webhook, which a package may be about to serve.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-struct Unanswered(String);
+struct WebhookUnavailable(String);
 
-fn is_unanswered(status: &Status) -> bool {
-    status.code == 500 && ["failed calling webhook", "conversion webhook"].iter().any(|it| status.message.contains(it))
+fn is_webhook_unavailable(status: &Status) -> bool {
+    status.code == 500
+        && ["failed calling webhook", "conversion webhook"].iter().any(|phrase| status.message.contains(phrase))
 }
 
-/// When a kind's turn comes. Within a stage, the order of the files holds.
+/// The order in which kinds are applied. Within a stage, the order of the files holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Stage {
     Definitions,
@@ -71,14 +73,15 @@ impl Stage {
 
 /// Refuses an object that could not be addressed.
 pub(super) fn check_identity(manifest: &Manifest) -> Result<(), manifest::Error> {
-    let metadata = &manifest.object["metadata"];
-    if metadata["name"].as_str().is_none_or(str::is_empty) {
+    if manifest.object.name().is_empty() {
         return Err(
             manifest.error("metadata.name", "must be a string: it is how the next start finds the object again")
         );
     }
     let is_label = |name: &str| name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
-    if !metadata["namespace"].is_null() && !metadata["namespace"].as_str().is_some_and(is_label) {
+    // A namespace of another type must be refused, and not read as absent.
+    let namespace = &manifest.object["metadata"]["namespace"];
+    if !namespace.is_null() && !namespace.as_str().is_some_and(is_label) {
         return Err(manifest.error("metadata.namespace", "must be a string of lower-case letters, digits and '-'"));
     }
     Ok(())
@@ -103,58 +106,65 @@ pub(super) async fn all(
     let mut catalog = Catalog::load(client).await?;
     let mut defined = Vec::new();
     for manifest in definitions {
-        defined.push((manifest, one(client, manifest, catalog.resolve(manifest)?).await?));
+        defined.push((manifest, apply_one(client, manifest, catalog.resolve(manifest)?).await?));
     }
     for (manifest, definition) in defined.iter().filter(|(_, definition)| is_awaited(definition, &others)) {
         await_served(client, manifest, definition, &mut catalog).await?;
     }
 
     if !manifests.iter().any(packages::brings_kinds) {
-        others.iter().try_for_each(|manifest| catalog.resolve(manifest).map(drop))?;
+        for manifest in &others {
+            catalog.resolve(manifest)?;
+        }
     }
-    let (mut composites, mut wait) = (Vec::new(), Wait::new(timeout));
-    while let Some(obstacle) = possible(client, &mut others, &catalog, &mut composites).await? {
-        wait.pause(client, obstacle).await?;
+    let mut composites = Vec::new();
+    let mut wait = Wait::new(timeout);
+    while let Some(blocker) = apply_pending(client, &mut others, &catalog, &mut composites).await? {
+        wait.wait_before_retry(client, blocker).await?;
         catalog = Catalog::load(client).await?;
     }
     Ok(composites)
 }
 
 /// Applies what can be applied. Leaves in `pending` what may need a package first, and returns why the first does.
-async fn possible(
+async fn apply_pending(
     client: &kube::Client,
     pending: &mut Vec<&Manifest>,
     catalog: &Catalog,
     composites: &mut Vec<Applied>,
 ) -> Result<Option<anyhow::Error>> {
-    pending.sort_by_cached_key(|it| Stage::of(it, catalog.get(&it.type_ref()).is_some_and(Resource::is_followed)));
-    let mut first_obstacle = None;
+    pending.sort_by_cached_key(|manifest| {
+        Stage::of(manifest, catalog.get(&manifest.type_ref()).is_some_and(Resource::is_followed))
+    });
+    let mut first_blocker = None;
     for manifest in std::mem::take(pending) {
-        let obstacle = match catalog.resolve(manifest) {
+        let blocker = match catalog.resolve(manifest) {
             Err(unserved) => unserved.into(),
-            Ok(resource) => match one(client, manifest, resource).await {
+            Ok(resource) => match apply_one(client, manifest, resource).await {
                 Ok(applied) => {
-                    composites.extend(resource.is_followed().then_some(applied));
+                    if resource.is_followed() {
+                        composites.push(applied);
+                    }
                     continue;
                 }
-                Err(error) if error.is::<Unanswered>() => error,
+                Err(error) if error.is::<WebhookUnavailable>() => error,
                 Err(error) => return Err(error),
             },
         };
-        first_obstacle.get_or_insert(obstacle);
+        first_blocker.get_or_insert(blocker);
         pending.push(manifest);
     }
-    Ok(first_obstacle)
+    Ok(first_blocker)
 }
 
-async fn one(client: &kube::Client, manifest: &Manifest, resource: &Resource) -> Result<Applied> {
-    let namespace = manifest.object["metadata"]["namespace"].as_str().filter(|name| !name.is_empty());
+async fn apply_one(client: &kube::Client, manifest: &Manifest, resource: &Resource) -> Result<Applied> {
+    let namespace = manifest.object.namespace();
     match send(client, &resource.path(namespace.or(Some("default"))), &manifest.object).await {
         Ok(object) => Ok(Applied { resource: resource.clone(), object }),
-        Err(kube::Error::Api(status)) if is_unanswered(&status) => {
-            Err(Unanswered(refusal::explain(manifest, &status)).into())
+        Err(kube::Error::Api(status)) if is_webhook_unavailable(&status) => {
+            Err(WebhookUnavailable(api_error::explain(manifest, &status)).into())
         }
-        Err(kube::Error::Api(status)) => Err(anyhow!(refusal::explain(manifest, &status))),
+        Err(kube::Error::Api(status)) => Err(anyhow!(api_error::explain(manifest, &status))),
         Err(kube::Error::BuildRequest(error)) => Err(manifest.error("metadata.name", error).into()),
         Err(error) => Err(error).with_context(|| format!("{}: cannot apply", manifest.origin)),
     }
@@ -162,7 +172,7 @@ async fn one(client: &kube::Client, manifest: &Manifest, resource: &Resource) ->
 
 async fn send(client: &kube::Client, collection: &str, object: &Value) -> kube::Result<Value> {
     let params = PatchParams::apply(MANAGER).force().validation_strict();
-    let request = Request::new(collection).patch(name(object), &params, &Patch::Apply(object));
+    let request = Request::new(collection).patch(object.name(), &params, &Patch::Apply(object));
     client.request(request.map_err(kube::Error::BuildRequest)?).await
 }
 
@@ -191,12 +201,12 @@ async fn await_served(
         None => (served_kinds(&applied.object), "Established"),
     };
     loop {
-        let request = Request::new(applied.resource.path(None)).get(name(&applied.object), &GetParams::default())?;
+        let request = Request::new(applied.resource.path(None)).get(applied.object.name(), &GetParams::default())?;
         let definition: Value = client.request(request).await?;
         let current = |kind| Condition::of(&definition, kind).filter(|condition| is_current(condition, &definition));
         let error = ["NamesAccepted", "Healthy", SYNCED].into_iter().filter_map(current).find(Condition::is_false);
 
-        let patience = if error.is_some() { ERROR_PATIENCE } else { SERVING_DEADLINE };
+        let timeout = if error.is_some() { ERROR_TIMEOUT } else { SERVING_TIMEOUT };
         if error.is_none() && current(established).is_some_and(|established| established.is_true()) {
             if !kinds.iter().all(|kind| catalog.get(kind).is_some()) {
                 *catalog = Catalog::load(client).await?;
@@ -205,31 +215,27 @@ async fn await_served(
                 return Ok(());
             }
         }
-        if started.elapsed() > patience {
+        if started.elapsed() > timeout {
             let why = error.or_else(|| current(established).filter(|established| !established.is_true()));
             let why = why.as_ref().map_or("it did not become established", Condition::explanation);
-            let message = format!("{} cannot be served: {why}", name(&definition));
+            let message = format!("{} cannot be served: {why}", definition.name());
             return Err(manifest::Error { origin: manifest.origin.clone(), message }.into());
         }
-        tokio::time::sleep(PAUSE).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }
 
-/// A CRD's conditions name no generation.
+/// Whether a condition is about the object's current spec. A CRD's conditions name no generation, and always are.
 fn is_current(condition: &Condition, object: &Value) -> bool {
-    condition.observed_generation.is_none_or(|generation| object["metadata"]["generation"] == generation)
+    condition.observed_generation.is_none_or(|generation| object.generation() == Some(generation))
 }
 
 fn served_kinds(definition: &Value) -> Vec<TypeRef> {
     let spec = &definition["spec"];
-    let served = spec["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true);
+    let served = items(&spec["versions"]).iter().filter(|version| version["served"] == true);
     let type_ref = |version: &Value, names: &str| {
         let api_version = format!("{}/{}", spec["group"].as_str()?, version["name"].as_str()?);
         Some(TypeRef::new(api_version, spec[names]["kind"].as_str()?))
     };
     served.flat_map(|version| ["names", "claimNames"].map(|names| type_ref(version, names))).flatten().collect()
-}
-
-fn name(object: &Value) -> &str {
-    object["metadata"]["name"].as_str().unwrap_or_default()
 }

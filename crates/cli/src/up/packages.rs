@@ -7,15 +7,17 @@ use anyhow::{Context, Result, anyhow};
 use kube::api::ListParams;
 use kube::core::Request;
 use plumb_api::manifest::Manifest;
-use plumb_inspect::{Health, Standing};
-use plumb_object::ObjectRef;
+use plumb_inspect::{Health, State};
+use plumb_object::ObjectExt;
 use serde_json::Value;
 
-use crate::screen::say;
+use crate::output::print_line;
 
+/// How long to keep trying once all packages are Healthy.
+///
 /// A Healthy Configuration's XRDs have yet to be served, and a Healthy provider's webhook may have yet to listen.
-const AFTERMATH: Duration = Duration::from_secs(20);
-const PAUSE: Duration = Duration::from_millis(500);
+const GRACE_PERIOD: Duration = Duration::from_secs(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Whether it is the Provider that Plumbline serves itself, whose kinds are known beforehand.
 pub(super) fn is_builtin(object: &Value) -> bool {
@@ -34,48 +36,52 @@ pub(super) fn brings_kinds(manifest: &Manifest) -> bool {
 pub(super) struct Wait {
     /// When the wait ends regardless, and how long that is from its start.
     deadline: Option<(Instant, Duration)>,
-    last_unwell: Instant,
-    said: BTreeSet<String>,
+    last_unhealthy: Instant,
+    printed: BTreeSet<String>,
 }
 
 impl Wait {
     pub(super) fn new(timeout: Option<Duration>) -> Self {
         let deadline = timeout.and_then(|timeout| Some((Instant::now().checked_add(timeout)?, timeout)));
-        Self { deadline, last_unwell: Instant::now(), said: BTreeSet::new() }
+        Self { deadline, last_unhealthy: Instant::now(), printed: BTreeSet::new() }
     }
 
-    /// Returns when it is worth trying again, or else fails with the `obstacle`.
-    pub(super) async fn pause(&mut self, client: &kube::Client, obstacle: anyhow::Error) -> Result<()> {
+    /// Returns when it is worth trying again, or else fails with the `blocker`.
+    pub(super) async fn wait_before_retry(&mut self, client: &kube::Client, blocker: anyhow::Error) -> Result<()> {
         let packages = installed(client).await?;
-        let unwell: Vec<String> = packages.iter().filter_map(complaint).collect();
-        if !unwell.is_empty() {
-            self.last_unwell = Instant::now();
-        } else if packages.is_empty() || self.last_unwell.elapsed() > AFTERMATH {
-            return Err(obstacle);
+        let unhealthy: Vec<String> = packages.iter().filter_map(describe_if_unhealthy).collect();
+        if !unhealthy.is_empty() {
+            self.last_unhealthy = Instant::now();
+        } else if packages.is_empty() || self.last_unhealthy.elapsed() > GRACE_PERIOD {
+            return Err(blocker);
         }
         if let Some((_, timeout)) = self.deadline.filter(|(deadline, _)| *deadline < Instant::now()) {
-            let lines: Vec<String> = unwell.into_iter().chain([obstacle.to_string()]).collect();
+            let lines: Vec<String> = unhealthy.into_iter().chain([blocker.to_string()]).collect();
             return Err(anyhow!("not Ready within {timeout:?}:\n{}", lines.join("\n")));
         }
         let heading = "Some objects wait for packages to be Healthy.".to_owned();
-        [heading].into_iter().chain(unwell).filter(|line| self.said.insert(line.clone())).for_each(say);
-        tokio::time::sleep(PAUSE).await;
+        for line in [heading].into_iter().chain(unhealthy) {
+            if self.printed.insert(line.clone()) {
+                print_line(line);
+            }
+        }
+        tokio::time::sleep(POLL_INTERVAL).await;
         Ok(())
     }
 }
 
-/// Also those that came as dependencies, or in an earlier run.
+/// The Configurations and Providers in the cluster, including dependencies and those of an earlier run.
 async fn installed(client: &kube::Client) -> Result<Vec<Value>> {
     let mut packages = Vec::new();
     for plural in ["configurations", "providers"] {
         let request = Request::new(format!("/apis/pkg.crossplane.io/v1/{plural}")).list(&ListParams::default())?;
         let list: Value = client.request(request).await.with_context(|| format!("cannot list {plural}"))?;
-        packages.extend(list["items"].as_array().into_iter().flatten().filter(|it| !is_builtin(it)).cloned());
+        packages.extend(list["items"].as_array().into_iter().flatten().filter(|package| !is_builtin(package)).cloned());
     }
     Ok(packages)
 }
 
-fn complaint(package: &Value) -> Option<String> {
-    let (standing, ObjectRef { r#type, name, .. }) = (Standing::of(package, None), ObjectRef::to(package));
-    (standing.health != Health::Ready).then(|| format!("  {} {name}: {}", r#type.kind, standing.summary()))
+fn describe_if_unhealthy(package: &Value) -> Option<String> {
+    let state = State::of(package, None);
+    (state.health != Health::Ready).then(|| format!("  {} {}: {}", package.kind(), package.name(), state.summary()))
 }

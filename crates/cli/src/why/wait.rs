@@ -5,16 +5,17 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use plumb_inspect::{Diagnosis, Follower, Found, Loader, Tree, print, stall};
+use plumb_inspect::{Diagnosis, Found, Loader, Tree, TreeWatcher, is_stalled, print};
 use plumb_object::ObjectRef;
 use plumb_terminal::display_name;
 use tokio::time::timeout;
 
 /// The last that was seen of the root's tree, and whether it became Ready. It looks once however short the limit.
 pub(super) async fn until_ready(loader: Loader, roots: Vec<ObjectRef>, limit: Duration) -> (Vec<Tree>, Result<()>) {
-    let (session, mut progress) = (loader.session().clone(), Progress::start());
-    let mut follower = Follower::new(loader, roots);
-    let mut trees = follower.next().await;
+    let session = loader.session().clone();
+    let mut progress = Progress::start();
+    let mut watcher = TreeWatcher::new(loader, roots);
+    let mut trees = watcher.next().await;
     loop {
         if let Some(tree) = trees.first() {
             if let Some(verdict) = verdict(tree) {
@@ -22,22 +23,21 @@ pub(super) async fn until_ready(loader: Loader, roots: Vec<ObjectRef>, limit: Du
             }
             progress.show(print::progress(tree, &Diagnosis::of(&trees, &session)));
         }
-        match timeout(limit.saturating_sub(progress.started.elapsed()), follower.next()).await {
+        match timeout(limit.saturating_sub(progress.started.elapsed()), watcher.next()).await {
             Ok(newer) => trees = newer,
             Err(_) => return (trees, Err(anyhow!("not Ready within {limit:?}"))),
         }
     }
 }
 
-/// Nothing while waiting may still help. A read that fails is tried again.
+/// How the wait ends, or `None` while waiting may still help. A read that fails is tried again.
 fn verdict(tree: &Tree) -> Option<Result<()>> {
     let root = tree.root();
     match root.found {
-        _ if root.standing.is_settled => Some(Ok(())),
+        _ if root.state.is_settled => Some(Ok(())),
         Found::Missing => Some(Err(anyhow!("{} was deleted", display_name(&root.reference)))),
-        _ => {
-            stall(tree).then(|| Err(anyhow!("{} is stalled, so waiting would not help", display_name(&root.reference))))
-        }
+        _ => is_stalled(tree)
+            .then(|| Err(anyhow!("{} is stalled, so waiting would not help", display_name(&root.reference)))),
     }
 }
 

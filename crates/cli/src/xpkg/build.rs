@@ -6,7 +6,7 @@ use anyhow::Result;
 use plumb_xpkg::{Archive, Build, friendly_id};
 
 use super::engine;
-use crate::screen::say;
+use crate::output::print_line;
 
 const EXAMPLES: &str = "Examples:
   plumb xpkg build                                                    A Configuration, from this folder
@@ -56,6 +56,6 @@ pub(super) fn run(args: Args) -> Result<()> {
     let named = format!("{}.xpkg", friendly_id(&meta.name, image.digest()?.hex()));
     let file = args.package_file.unwrap_or_else(|| build.root.join(named));
     image.save(&file)?;
-    say(file.display().to_string());
+    print_line(file.display().to_string());
     Ok(())
 }

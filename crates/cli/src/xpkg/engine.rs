@@ -1,19 +1,18 @@
 //! Images that Docker or Podman has.
 
 use std::io::ErrorKind;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use anyhow::{Context, Result, bail, ensure};
+use plumb_container::ContainerEngine;
 use plumb_xpkg::Archive;
-
-const ENGINES: [&str; 2] = ["docker", "podman"];
 
 /// Asks the first engine that is installed to save an image.
 pub(super) fn image(name: &str) -> Result<Archive> {
     ensure!(!name.is_empty() && !name.starts_with('-'), "{name:?} is not the name of an image");
     let file = tempfile::NamedTempFile::new().context("cannot make a temporary file")?;
-    for engine in ENGINES {
-        let saved = Command::new(engine).args(["save", name]).stdin(Stdio::null()).stdout(file.reopen()?).output();
+    for engine in ContainerEngine::usual() {
+        let saved = engine.command().args(["save", name]).stdin(Stdio::null()).stdout(file.reopen()?).output();
         match saved {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             Err(error) => return Err(error).with_context(|| format!("cannot run {engine}")),

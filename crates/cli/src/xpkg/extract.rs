@@ -9,8 +9,8 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use plumb_xpkg::{Archive, Credentials, Package, Reference};
 
-use super::{Trust, engine, only_package_here};
-use crate::screen::say;
+use super::{RegistryArgs, engine, only_package_here};
+use crate::output::print_line;
 
 const EXAMPLES: &str = "Examples:
   plumb xpkg extract registry.example.org/acme/platform:v1.0.0
@@ -36,7 +36,7 @@ pub(super) struct Args {
     output: PathBuf,
 
     #[command(flatten)]
-    trust: Trust,
+    registry: RegistryArgs,
 }
 
 pub(super) async fn run(args: Args) -> Result<()> {
@@ -49,7 +49,7 @@ pub(super) async fn run(args: Args) -> Result<()> {
     }
     let file = args.output.with_extension("gz");
     compress(text, &file).with_context(|| format!("cannot write {}", file.display()))?;
-    say(file.display().to_string());
+    print_line(file.display().to_string());
     Ok(())
 }
 
@@ -60,7 +60,8 @@ impl Args {
             Some(file) if self.from_xpkg => Archive::open(Path::new(file))?,
             Some(name) if self.from_daemon => engine::image(name)?,
             Some(name) => {
-                let (reference, client): (Reference, _) = (name.parse()?, self.trust.client(None)?);
+                let reference: Reference = name.parse()?;
+                let client = self.registry.client(None)?;
                 let digest = client.resolve(&reference, &Credentials::docker()).await?;
                 return Ok(client.package(&reference, &digest, &Credentials::docker()).await?);
             }

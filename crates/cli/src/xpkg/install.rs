@@ -10,7 +10,7 @@ use plumb_status::Condition;
 use plumb_xpkg::{PackageKind, Reference, dns_label};
 use serde_json::{Value, json};
 
-use crate::screen::say;
+use crate::output::print_line;
 
 const API_VERSION: &str = "pkg.crossplane.io/v1";
 const POLL: Duration = Duration::from_millis(500);
@@ -62,14 +62,14 @@ pub(super) async fn run(args: Args) -> Result<()> {
     let api = session.cluster().api(&TypeRef::new(API_VERSION, args.kind.as_str())).await?;
     let title = format!("{}/{}", args.kind.as_str().to_lowercase(), args.name());
     let created = api.create(&package).await.with_context(|| format!("cannot create {title}"))?;
-    say(format!("{title} created"));
+    print_line(format!("{title} created"));
     if !args.wait.is_zero() {
         let mut state = "nothing has reported on it; is `plumb run` running?".to_owned();
         match tokio::time::timeout(args.wait, until_healthy(&api, &created, &mut state)).await {
             Ok(outcome) => outcome.with_context(|| title.clone())?,
             Err(_) => bail!("{title} is not healthy after {:?}: {state}", args.wait),
         }
-        say(format!("{title} is healthy"));
+        print_line(format!("{title} is healthy"));
     }
     Ok(())
 }
@@ -101,13 +101,15 @@ impl Args {
     }
 }
 
-/// Keeps in `state` the latest reason why it is not.
+/// Waits until the package is Healthy, and meanwhile keeps in `state` the latest reason why it is not.
 async fn until_healthy(api: &Api, created: &Object, state: &mut String) -> Result<()> {
     loop {
         match api.get(created.key()).await {
             Ok(Some(package)) if package.uid() == created.uid() => {
-                let (generation, package) = (package.generation(), package.json()?);
-                let is_current = |it: &Condition| it.observed_generation.is_none_or(|seen| seen == generation);
+                let generation = package.generation();
+                let package = package.json()?;
+                let is_current =
+                    |condition: &Condition| condition.observed_generation.is_none_or(|seen| seen == generation);
                 if Condition::of(&package, "Healthy").is_some_and(|healthy| healthy.is_true() && is_current(&healthy)) {
                     return Ok(());
                 }
@@ -123,8 +125,10 @@ async fn until_healthy(api: &Api, created: &Object, state: &mut String) -> Resul
 }
 
 fn reasons(package: &Value) -> Option<String> {
-    let unmet =
-        ["Installed", "Healthy"].iter().filter_map(|name| Condition::of(package, name)).filter(|it| !it.is_true());
+    let unmet = ["Installed", "Healthy"]
+        .iter()
+        .filter_map(|name| Condition::of(package, name))
+        .filter(|condition| !condition.is_true());
     let mut reasons = Vec::from_iter(unmet.map(|condition| condition.explanation().to_owned()));
     reasons.dedup();
     (!reasons.is_empty()).then(|| reasons.join("; "))

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use plumb_xpkg::{Archive, Credentials, Reference};
 
-use super::{Trust, only_package_here};
-use crate::screen::say;
+use super::{RegistryArgs, only_package_here};
+use crate::output::print_line;
 
 const EXAMPLES: &str = "Examples:
   plumb xpkg push registry.example.org/acme/platform:v1.0.0
@@ -30,7 +30,7 @@ pub(super) struct Args {
     oci_annotation: Vec<(String, String)>,
 
     #[command(flatten)]
-    trust: Trust,
+    registry: RegistryArgs,
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
@@ -41,9 +41,10 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
 pub(super) async fn run(args: Args) -> Result<()> {
     let files = if args.package_files.is_empty() { vec![only_package_here()?] } else { args.package_files };
     let packages = files.iter().map(|file| installable(file)).collect::<Result<_>>()?;
-    let (client, annotations) = (args.trust.client(None)?, args.oci_annotation.into_iter().collect());
+    let client = args.registry.client(None)?;
+    let annotations = args.oci_annotation.into_iter().collect();
     let digest = client.push(&args.package, packages, &annotations, &Credentials::docker()).await?;
-    say(format!("{}@{digest}", args.package));
+    print_line(format!("{}@{digest}", args.package));
     Ok(())
 }
 

@@ -8,9 +8,9 @@ use serde::Serialize;
 
 use super::CONTRADICTION;
 use crate::object_id::qualified_kind;
-use crate::standing::{NO_STATUS, STALE};
+use crate::state::{NO_STATUS, STALE};
 use crate::tree::packages;
-use crate::{Found, Health, Node, Standing, Tree};
+use crate::{Found, Health, Node, State, Tree};
 
 /// What to do about a cause.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -21,18 +21,18 @@ pub(crate) struct Advice {
 }
 
 impl Advice {
-    pub(super) fn on(tree: &Tree, index: usize, statement: &Standing, flags: &str) -> Self {
+    pub(super) fn on(tree: &Tree, index: usize, state: &State, flags: &str) -> Self {
         let node = &tree.nodes()[index];
-        let case = Case { node, statement, lower_case: statement.message.to_lowercase(), flags };
+        let advisor = Advisor { node, state, lower_case: state.message.to_lowercase(), flags };
         let parent = node.parent.map_or(node, |parent| &tree.nodes()[parent]);
-        let (text, command) = case
+        let (text, command) = advisor
             .by_dependency()
-            .or_else(|| case.by_presence(parent))
-            .or_else(|| case.by_state())
-            .or_else(|| case.by_package())
-            .or_else(|| case.by_message())
-            .unwrap_or_else(|| case.by_health());
-        // The commands would ask this cluster.
+            .or_else(|| advisor.by_presence(parent))
+            .or_else(|| advisor.by_state())
+            .or_else(|| advisor.by_package())
+            .or_else(|| advisor.by_message())
+            .unwrap_or_else(|| advisor.by_health());
+        // A command would ask this cluster, where an Object's reported target is not to be found.
         let command = command.filter(|_| !matches!(node.found, Found::Reported(_)));
         Self { text: text.to_owned(), command }
     }
@@ -53,18 +53,20 @@ fn is_subdomain(name: &str) -> bool {
     name.starts_with(is_plain) && name.chars().all(|c| is_plain(c) || "-.".contains(c))
 }
 
+/// The text of some advice, and its command.
 type Suggestion = (&'static str, Option<String>);
 
-struct Case<'a> {
+/// The cause that advice is sought for. Each `by_` method is one family of rules.
+struct Advisor<'a> {
     node: &'a Node,
-    statement: &'a Standing,
+    state: &'a State,
     lower_case: String,
     flags: &'a str,
 }
 
-impl Case<'_> {
+impl Advisor<'_> {
     fn by_dependency(&self) -> Option<Suggestion> {
-        let text = match self.node.flaw()?.reason.as_str() {
+        let text = match self.node.problem()?.reason.as_str() {
             packages::MISSING => "Install it, or see why the package manager has not.",
             packages::CONFLICT => "Set its spec.package to a version that all which need it allow.",
             _ => "Install a version of one of them that does not need the next, or set its skipDependencyResolution.",
@@ -73,50 +75,55 @@ impl Case<'_> {
     }
 
     fn by_package(&self) -> Option<Suggestion> {
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| self.lower_case.contains(phrase));
-        let text = match self.statement.reason.as_str() {
-            _ if self.node.reference.r#type.group() != packages::GROUP => return None,
+        if self.node.reference.r#type.group() != packages::GROUP {
+            return None;
+        }
+        let text = match self.state.reason.as_str() {
             "InactivePackageRevision" => "Set spec.desiredState of its newest revision to Active.",
-            _ if says(&["deployment"]) => "Its program does not serve. The message, or the program's log, says why.",
-            _ if says(&["unauthorized", "denied", "credentials"]) => {
+            _ if self.mentions(&["deployment"]) => {
+                "Its program does not serve. The message, or the program's log, says why."
+            }
+            _ if self.mentions(&["unauthorized", "denied", "credentials"]) => {
                 "Give it a pull secret for its registry, in spec.packagePullSecrets or an ImageConfig."
             }
-            "UnpackingPackage" if self.statement.health == Health::Failing => {
+            "UnpackingPackage" if self.state.health == Health::Failing => {
                 "Check spec.package, and that the control plane can reach that registry."
             }
             _ => return Some(self.by_health()),
         };
-        Some((text, self.own("describe", "")))
+        Some((text, self.kubectl_on_node("describe", "")))
     }
 
     fn by_presence(&self, parent: &Node) -> Option<Suggestion> {
         Some(match self.node.found {
             Found::Forbidden(_) => (
                 "Ask for the right to read it, since the cause may lie there.",
-                self.on("auth can-i get", &self.node.reference, ""),
+                self.kubectl_on("auth can-i get", &self.node.reference, ""),
             ),
-            Found::Failed(_) => ("Try again, since the cause may lie there.", self.own("get", "")),
+            Found::Failed(_) => ("Try again, since the cause may lie there.", self.kubectl_on_node("get", "")),
             Found::Unserved => (
                 "Install or activate the provider, CRD or XRD that defines the kind.",
                 self.kubectl("get providers.pkg.crossplane.io"),
             ),
             Found::Missing => (
                 "See why its parent has not created it, or who deleted it.",
-                self.on("describe", &parent.reference, ""),
+                self.kubectl_on("describe", &parent.reference, ""),
             ),
             _ => return None,
         })
     }
 
     fn by_state(&self) -> Option<Suggestion> {
-        Some(match (self.statement.health, self.statement.reason.as_str()) {
-            (Health::Paused, _) => ("Resume it, if the pause is over.", self.own("annotate", &format!(" {PAUSED}-"))),
+        Some(match (self.state.health, self.state.reason.as_str()) {
+            (Health::Paused, _) => {
+                ("Resume it, if the pause is over.", self.kubectl_on_node("annotate", &format!(" {PAUSED}-")))
+            }
             (Health::Deleting, _) => {
-                ("Check that the controller behind each finalizer is running.", self.own("describe", ""))
+                ("Check that the controller behind each finalizer is running.", self.kubectl_on_node("describe", ""))
             }
             (_, CONTRADICTION) => (
                 "Ask for a new pass. If that changes nothing, no pipeline step marks them as ready.",
-                self.own("annotate", &format!(" --overwrite {RECONCILE_REQUESTED_AT}=\"$(date +%s)\"")),
+                self.kubectl_on_node("annotate", &format!(" --overwrite {RECONCILE_REQUESTED_AT}=\"$(date +%s)\"")),
             ),
             (_, NO_STATUS | STALE) => ("Check that the controller for this kind is running, and read its log.", None),
             (_, reasons::PRUNE_HELD) => {
@@ -127,35 +134,42 @@ impl Case<'_> {
     }
 
     fn by_message(&self) -> Option<Suggestion> {
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| self.lower_case.contains(phrase));
-        let message = &self.statement.message;
+        let message = &self.state.message;
         let function = quoted_after(message, "unction ")
             .filter(|name| self.runs_functions() && is_subdomain(name))
             .map(|name| format!("describe functions.pkg.crossplane.io {name}"));
-        Some(if says(&["fatal result"]) {
+        Some(if self.mentions(&["fatal result"]) {
             (
                 "The step rejects its input. Correct the composite's spec, or that step of the Composition.",
-                self.composition(),
+                self.get_composition(),
             )
         } else if let Some(describe) = function {
             ("Check that the function is installed, healthy and reachable.", self.kubectl(&describe))
         } else if step_in(message).is_some() {
-            ("Check the step's function, input and credentials.", self.composition())
-        } else if says(&["no composition", "cannot select composition", "compatible composition", "composition \""]) {
+            ("Check the step's function, input and credentials.", self.get_composition())
+        } else if self.mentions(&[
+            "no composition",
+            "cannot select composition",
+            "compatible composition",
+            "composition \"",
+        ]) {
             (
                 "Install a Composition for this kind, or correct the one that it asks for.",
                 self.kubectl("get compositions"),
             )
-        } else if says(&["unready resources", "no pipeline step calls it ready"]) {
+        } else if self.mentions(&["unready resources", "no pipeline step calls it ready"]) {
             (
                 "Nothing marks these as ready. Give them a readiness check, or add function-auto-ready.",
-                self.composition(),
+                self.get_composition(),
             )
-        } else if says(&[READY_WHEN]) {
-            ("If time does not make the query true, compare it with the resource that it is about.", self.composition())
-        } else if says(&["is forbidden: user"]) {
+        } else if self.mentions(&[READY_WHEN]) {
+            (
+                "If time does not make the query true, compare it with the resource that it is about.",
+                self.get_composition(),
+            )
+        } else if self.mentions(&["is forbidden: user"]) {
             ("Give the controller's service account the RBAC rights that the message names.", None)
-        } else if says(&[
+        } else if self.mentions(&[
             "providerconfig",
             "credentials",
             "accessdenied",
@@ -166,34 +180,41 @@ impl Case<'_> {
         ]) {
             (
                 "Check the provider's credentials and what they allow.",
-                self.own("get", " -o jsonpath='{.spec.providerConfigRef}'")
-                    .filter(|_| self.has("/spec/providerConfigRef")),
+                self.kubectl_on_node("get", " -o jsonpath='{.spec.providerConfigRef}'")
+                    .filter(|_| self.has_field("/spec/providerConfigRef")),
             )
-        } else if says(&["quota", "limitexceeded", "limit exceeded", "throttl", "rate exceeded"]) {
+        } else if self.mentions(&["quota", "limitexceeded", "limit exceeded", "throttl", "rate exceeded"]) {
             ("A quota or rate limit is in the way. Raise it, or free some of it.", None)
-        } else if says(&["is invalid", "typed patch"]) {
-            ("The API server refuses what was composed. Correct the field that the message names.", self.composition())
+        } else if self.mentions(&["is invalid", "typed patch"]) {
+            (
+                "The API server refuses what was composed. Correct the field that the message names.",
+                self.get_composition(),
+            )
         } else {
             return None;
         })
     }
 
     fn by_health(&self) -> Suggestion {
-        let text = match self.statement.health {
+        let text = match self.state.health {
             Health::Stalled => {
                 "Nothing will be retried. Correct the spec, in the composite or Composition if it is composed."
             }
             Health::Failing => "It is being retried. If the error stays, correct what it names.",
             _ => "It reports no error, and may only need time.",
         };
-        (text, self.own("describe", ""))
+        (text, self.kubectl_on_node("describe", ""))
     }
 
-    fn has(&self, pointer: &str) -> bool {
+    fn mentions(&self, phrases: &[&str]) -> bool {
+        phrases.iter().any(|phrase| self.lower_case.contains(phrase))
+    }
+
+    fn has_field(&self, pointer: &str) -> bool {
         self.node.object().is_some_and(|object| object.pointer(pointer).is_some())
     }
 
-    /// Composites, claims and Operations do. A cloud has functions too, and means something else.
+    /// Whether it is a composite, a claim or an Operation. In a cloud's error, "function" means something else.
     fn runs_functions(&self) -> bool {
         self.composition_name().is_some() || self.node.reference.r#type.group() == "ops.crossplane.io"
     }
@@ -203,15 +224,15 @@ impl Case<'_> {
         [&spec["crossplane"], spec].into_iter().find_map(|machinery| machinery["compositionRef"]["name"].as_str())
     }
 
-    fn composition(&self) -> Option<String> {
-        self.kubectl(&format!("get composition {} -o yaml", self.composition_name().filter(|it| is_subdomain(it))?))
+    fn get_composition(&self) -> Option<String> {
+        self.kubectl(&format!("get composition {} -o yaml", self.composition_name().filter(|name| is_subdomain(name))?))
     }
 
-    fn own(&self, verb: &str, rest: &str) -> Option<String> {
-        self.on(verb, &self.node.reference, rest)
+    fn kubectl_on_node(&self, verb: &str, rest: &str) -> Option<String> {
+        self.kubectl_on(verb, &self.node.reference, rest)
     }
 
-    fn on(&self, verb: &str, reference: &ObjectRef, rest: &str) -> Option<String> {
+    fn kubectl_on(&self, verb: &str, reference: &ObjectRef, rest: &str) -> Option<String> {
         let object = quoted(&format!("{}/{}", qualified_kind(&reference.r#type).to_lowercase(), reference.name));
         let namespace = reference.namespace.as_ref().map(|name| format!(" -n {}", quoted(name))).unwrap_or_default();
         self.kubectl(&format!("{verb} {object}{namespace}{rest}"))

@@ -24,12 +24,12 @@ fn failures_that_differ_only_in_names_and_ids_are_one_cause() {
 }
 
 #[test]
-fn parents_that_only_echo_are_the_path_and_one_with_its_own_error_is_a_cause() {
+fn parents_that_only_inherit_a_problem_are_the_path_and_one_with_its_own_error_is_a_cause() {
     let bucket = failing("Bucket", "b", "no");
     let database = composing(unready("Database", "db", "b"), [&bucket]);
-    let echoed = causes([&composing(unready("App", "app", "db"), [&database]), &database, &bucket]);
-    assert_eq!(echoed.len(), 1);
-    assert_eq!(Vec::from_iter(echoed[0].path.iter().map(short_name)), ["App/app", "Database/db", "Bucket/b"]);
+    let inherited = causes([&composing(unready("App", "app", "db"), [&database]), &database, &bucket]);
+    assert_eq!(inherited.len(), 1);
+    assert_eq!(Vec::from_iter(inherited[0].path.iter().map(short_name)), ["App/app", "Database/db", "Bucket/b"]);
 
     let fatal = failing("App", "app", r#"pipeline step "render" returned a fatal result: size is odd"#);
     let both = causes([&composing(fatal, [&database]), &database, &bucket]);
@@ -48,7 +48,7 @@ fn a_child_that_waits_for_its_turn_is_neither_missing_nor_the_cause() {
     let lag = "UpToDate=False CatchingUp web (Bucket ns/web): waits for db (Bucket ns/db): no";
     let db = failing("Bucket", "db", "no");
     let app = composing(object("App", "app", &["Ready=False Creating", lag]), [&db, &ready("Bucket", "web")]);
-    assert_eq!(tree([&app, &db]).nodes()[2].standing.reason, "NotCreated");
+    assert_eq!(tree([&app, &db]).nodes()[2].state.reason, "NotCreated");
     assert_eq!(Vec::from_iter(causes([&app, &db]).iter().flat_map(names)), ["db"]);
 }
 
@@ -73,7 +73,7 @@ fn a_suggested_command_keeps_a_name_one_word_and_leads_to_the_same_cluster() {
 #[test]
 fn a_terminal_child_ends_a_wait_unless_an_edit_is_on_its_way_or_the_root_would_say_so() {
     let vpc = object("VPC", "v", &["ACK.Terminal=True  bad CIDR"]);
-    let stalls = |root: &Value| stall(&tree([&composing(root.clone(), [&vpc]), &vpc]));
+    let stalls = |root: &Value| is_stalled(&tree([&composing(root.clone(), [&vpc]), &vpc]));
     let mut app = unready("App", "app", "v");
     assert!(stalls(&app));
     app["status"]["conditions"][0]["observedGeneration"] = json!(1);

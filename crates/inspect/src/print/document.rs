@@ -1,10 +1,11 @@
 //! Trees and diagnoses for programs.
 
+use plumb_object::ObjectExt;
 use serde_json::{Value, json};
 
 use crate::{Diagnosis, Fleet, Node, Tree};
 
-/// `object`, `error` and `children`, as in `crossplane beta trace`, and beside them `standing` and `contradiction`.
+/// `object`, `error` and `children`, as in `crossplane beta trace`, and beside them `state` and `contradiction`.
 pub fn tree_document(tree: &Tree) -> Value {
     node_document(tree, tree.root())
 }
@@ -14,26 +15,28 @@ pub fn trees_document(trees: &[Tree]) -> Value {
     json!({"items": trees.iter().map(tree_document).collect::<Value>()})
 }
 
-/// The causes, with the standing of one root or the tally of a fleet.
+/// The causes, with the state of one root or the counts of a fleet.
 pub fn diagnosis_document(diagnosis: &Diagnosis, root: Option<&Node>, fleet: Option<&Fleet>) -> Value {
     let mut document = json!(diagnosis);
     if let Some(root) = root {
-        (document["resource"], document["standing"]) = (json!(root.reference), json!(root.standing));
+        document["resource"] = json!(root.reference);
+        document["standing"] = json!(root.state);
     }
     if let Some(fleet) = fleet {
-        (document["kinds"], document["gaps"]) = (json!(fleet.tally), json!(fleet.gaps));
+        document["kinds"] = json!(fleet.counts);
+        document["gaps"] = json!(fleet.omissions);
     }
     document
 }
 
 fn node_document(tree: &Tree, node: &Node) -> Value {
-    let mut document = json!({"relation": node.relation, "standing": node.standing});
+    let mut document = json!({"relation": node.relation, "standing": node.state});
     document["object"] = node.object().cloned().unwrap_or_else(|| stub(node));
     if node.object().is_none() && !matches!(node.found, crate::Found::Repeated(_)) {
-        document["error"] = node.standing.summary().into();
+        document["error"] = node.state.summary().into();
     }
-    if let Some(need) = &node.need {
-        document["dependency"] = json!(need);
+    if let Some(requirement) = &node.requirement {
+        document["dependency"] = json!(requirement);
     }
     if let Some(contradiction) = &node.contradiction {
         document["contradiction"] = json!(contradiction);
@@ -46,9 +49,9 @@ fn node_document(tree: &Tree, node: &Node) -> Value {
 
 fn stub(node: &Node) -> Value {
     let mut stub = json!(node.reference.r#type);
-    stub["metadata"] = json!({"name": node.reference.name});
+    stub.set_metadata("name", node.reference.name.as_str());
     if let Some(namespace) = &node.reference.namespace {
-        stub["metadata"]["namespace"] = namespace.as_str().into();
+        stub.set_metadata("namespace", namespace.as_str());
     }
     stub
 }

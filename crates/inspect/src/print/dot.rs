@@ -21,7 +21,7 @@ pub fn dot(trees: &[Tree]) -> String {
                 graph += &format!(
                     "  n{number}_{index} [label=\"{}\", fillcolor=\"{}\"];\n",
                     label(node),
-                    fill(node.standing.health)
+                    fill(node.state.health)
                 );
             }
             if let Some(parent) = node.parent {
@@ -33,9 +33,8 @@ pub fn dot(trees: &[Tree]) -> String {
 }
 
 fn label(node: &Node) -> String {
-    let lines = [display_name(&node.reference), abridged(&node.standing.summary(), LONGEST_LINE)]
-        .into_iter()
-        .chain(marks(node));
+    let lines =
+        [display_name(&node.reference), abridged(&node.state.summary(), LONGEST_LINE)].into_iter().chain(marks(node));
     // Graphviz reads entities and backslashes even in a quoted string.
     let escaped =
         |line: String| printable(&line).replace('\\', r"\\").replace('"', "\\\"").replace('&', "&amp;") + r"\l";

@@ -40,7 +40,10 @@ pub fn table(trees: &[Tree], look: Look) -> String {
         rows.push(Row { indent, cells: if of_packages { package_cells(node) } else { cells(node) }, node: Some(node) });
     }
     if !look.wide {
-        rows.iter_mut().for_each(|row| drop(row.cells.remove(1)));
+        // The second column, RESOURCE or PACKAGE, is shown only with `-o wide`.
+        for row in &mut rows {
+            row.cells.remove(1);
+        }
     }
     let columns = titles.len() - usize::from(!look.wide);
     let widths: Vec<usize> =
@@ -67,7 +70,8 @@ impl Row<'_> {
 
 /// Depth first, each node with the branches that lead to it.
 fn outline(tree: &Tree) -> Vec<(String, &Node)> {
-    let (mut rows, mut stack) = (Vec::new(), vec![(String::new(), "", "", tree.root())]);
+    let mut rows = Vec::new();
+    let mut stack = vec![(String::new(), "", "", tree.root())];
     while let Some((trunk, branch, continuation, node)) = stack.pop() {
         for (from_end, child) in node.children.iter().rev().enumerate() {
             let (branch, below) = if from_end == 0 { ("└─ ", "   ") } else { ("├─ ", "│  ") };
@@ -81,17 +85,22 @@ fn outline(tree: &Tree) -> Vec<(String, &Node)> {
 fn cells(node: &Node) -> Vec<(Style, String)> {
     let plain = |text: String| (Style::new(), text);
     let key = node.key().unwrap_or_default().to_owned();
-    vec![plain(display_name(&node.reference)), plain(key), truth(node.standing.synced), truth(node.standing.ready)]
+    vec![plain(display_name(&node.reference)), plain(key), truth(node.state.synced), truth(node.state.ready)]
 }
 
 fn package_cells(node: &Node) -> Vec<(Style, String)> {
     let field = |name: &str| node.object().map_or("", |object| text(&object["spec"][name]));
     let image = if field("package").is_empty() { field("image") } else { field("package") };
     let split = image.split_once('@').or_else(|| image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')));
-    let wanted = node.need.as_ref().map(|need| (&*need.package, &*need.constraints)).filter(|_| image.is_empty());
+    let wanted = node
+        .requirement
+        .as_ref()
+        .map(|requirement| (&*requirement.package, &*requirement.constraints))
+        .filter(|_| image.is_empty());
     let (repository, version) = split.or(wanted).unwrap_or((image, ""));
     let plain = |text: &str| (Style::new(), if text.is_empty() { "-" } else { text }.to_owned());
-    let (installed, healthy) = (truth(node.standing.synced), truth(node.standing.ready));
+    let installed = truth(node.state.synced);
+    let healthy = truth(node.state.ready);
     vec![
         plain(&display_name(&node.reference)),
         plain(repository),
@@ -115,13 +124,11 @@ fn truth(truth: Option<Truth>) -> (Style, String) {
 fn status(node: &Node, room: usize, look: Look) -> String {
     let marks: String = marks(node).iter().map(|mark| format!(" [{mark}]")).collect();
     let room = if look.wide { usize::MAX } else { room.saturating_sub(marks.width()).max(MIN_STATUS_WIDTH) };
-    let mut standing = node.standing.clone();
-    standing.message = abridged(
-        &printable(&standing.message),
-        room.saturating_sub(standing.reason.len() + 2).max(MIN_STATUS_WIDTH / 2),
-    );
-    let style = if standing.health == Health::Ready { Style::new() } else { style_of(standing.health) };
-    look.paint(style, &standing.summary()) + &look.paint(ODD, &marks)
+    let mut state = node.state.clone();
+    state.message =
+        abridged(&printable(&state.message), room.saturating_sub(state.reason.len() + 2).max(MIN_STATUS_WIDTH / 2));
+    let style = if state.health == Health::Ready { Style::new() } else { style_of(state.health) };
+    look.paint(style, &state.summary()) + &look.paint(ODD, &marks)
 }
 
 fn contradictions(trees: &[Tree], look: Look) -> Vec<String> {
@@ -132,6 +139,9 @@ fn contradictions(trees: &[Tree], look: Look) -> Vec<String> {
             format!("{} {}{}.", display_name(&node.reference), contradiction.message, since.unwrap_or_default());
         Some(format!("{} {}", look.paint(ODD, "Contradiction:"), printable(&sentence)))
     };
-    let lines: Vec<String> = trees.iter().flat_map(Tree::nodes).filter_map(line).collect();
-    lines.first().map(|_| String::new()).into_iter().chain(lines).collect()
+    let mut lines: Vec<String> = trees.iter().flat_map(Tree::nodes).filter_map(line).collect();
+    if !lines.is_empty() {
+        lines.insert(0, String::new());
+    }
+    lines
 }

@@ -12,36 +12,36 @@ use super::{Node, Relation, Tree};
 use crate::Health;
 use crate::timestamp::parse_time;
 
-/// Two statements that cannot both be current.
+/// A parent's `Ready` that cannot be current together with its children's.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub(crate) struct Contradiction {
-    /// Follows the parent's name.
+    /// The rest of a sentence that starts with the parent's name.
     pub(crate) message: String,
-    /// When the later of the statements was made.
+    /// When the later of the two conditions last changed.
     pub(crate) since: Option<Timestamp>,
     /// Whether the parent is the one that claims to be worse off.
     #[serde(skip)]
-    pub(crate) understates: bool,
+    pub(crate) is_parent_unready: bool,
 }
 
 impl Contradiction {
     pub(super) fn at(tree: &Tree, parent: &Node) -> Option<Self> {
-        let said = Condition::of(parent.object()?, READY)?;
-        // An older statement is marked as stale, and a child with a readiness query of its own is not judged by `Ready`.
-        if parent.standing.stale.is_some() || parent.standing.health == Health::Deleting {
+        let ready = Condition::of(parent.object()?, READY)?;
+        // An older status is marked as stale, and a child with a readiness query of its own is not judged by `Ready`.
+        if parent.state.stale.is_some() || parent.state.health == Health::Deleting {
             return None;
         }
         let is_member =
             |child: &&Node| matches!(child.relation, Relation::Composite | Relation::Composed | Relation::Target);
         let members = tree.below(parent).filter(is_member).filter(|child| child.annotation(READY_WHEN).is_none());
-        let (witnesses, message) = match (said.is_true(), listed_as_unready(&said.message)) {
+        let (conflicting, message) = match (ready.is_true(), listed_as_unready(&ready.message)) {
             (true, _) => against_ready(members.collect()),
             (false, Some(keys)) => against_list(members.collect(), &keys),
             (false, None) => against_waiting(members.collect()),
         };
         let times =
-            witnesses.iter().filter_map(|child| child.standing.since).chain(parse_time(&said.last_transition_time));
-        (!witnesses.is_empty()).then(|| Self { message, since: times.max(), understates: !said.is_true() })
+            conflicting.iter().filter_map(|child| child.state.since).chain(parse_time(&ready.last_transition_time));
+        (!conflicting.is_empty()).then(|| Self { message, since: times.max(), is_parent_unready: !ready.is_true() })
     }
 }
 
@@ -52,19 +52,19 @@ pub(crate) fn listed_as_unready(message: &str) -> Option<Vec<&str>> {
 }
 
 fn is_ready(child: &Node) -> bool {
-    child.standing.ready == Some(Truth::True) && child.standing.is_settled
+    child.state.ready == Some(Truth::True) && child.state.is_settled
 }
 
 fn against_list<'a>(mut children: Vec<&'a Node>, keys: &[&str]) -> (Vec<&'a Node>, String) {
     children.retain(|child| is_ready(child) && child.key().is_some_and(|key| keys.contains(&key)));
     children.sort_by_key(|child| child.key());
-    let subject = match children.len() {
+    let verb = match children.len() {
         1 => "it is",
         2 => "both are",
         _ => "all are",
     };
     let keys = some_of(children.iter().filter_map(|child| child.key()));
-    (children, format!("lists {keys} as unready, but {subject} Ready"))
+    (children, format!("lists {keys} as unready, but {verb} Ready"))
 }
 
 fn against_waiting(mut children: Vec<&Node>) -> (Vec<&Node>, String) {
@@ -73,7 +73,7 @@ fn against_waiting(mut children: Vec<&Node>) -> (Vec<&Node>, String) {
 }
 
 fn against_ready(mut children: Vec<&Node>) -> (Vec<&Node>, String) {
-    children.retain(|child| child.standing.health == Health::Missing || child.standing.ready == Some(Truth::False));
+    children.retain(|child| child.state.health == Health::Missing || child.state.ready == Some(Truth::False));
     let names = some_of(children.iter().map(|child| short_name(&child.reference)));
     let message = format!("says that it is Ready, but {names} {} not", if children.len() == 1 { "is" } else { "are" });
     (children, message)

@@ -5,32 +5,18 @@ use plumb_object::{ObjectRef, TypeRef};
 use plumb_status::Condition;
 use serde_json::Value;
 
-use super::{Extent, Known, Need, Relation};
+use super::{Cache, Link, Relation, TreeOptions};
 use crate::{Catalog, Resource};
 
-pub(super) struct Link {
-    pub(super) relation: Relation,
-    pub(super) reference: ObjectRef,
-    /// An Object's own copy of its target.
-    pub(super) reported: Option<Value>,
-    pub(super) need: Option<Need>,
-}
-
-impl Link {
-    pub(super) fn new(relation: Relation, reference: ObjectRef) -> Self {
-        Self { relation, reference, reported: None, need: None }
-    }
-}
-
-pub(super) fn of(object: &Value, known: &Known, extent: Extent) -> Vec<Link> {
+pub(super) fn of(object: &Value, cache: &Cache, options: TreeOptions) -> Vec<Link> {
     let own = ObjectRef::to(object);
-    let mut links = composed(object, &known.catalog);
-    match known.catalog.get(&own.r#type) {
+    let mut links = composed(object, &cache.catalog);
+    match cache.catalog.get(&own.r#type) {
         Some(resource) if resource.is_object() => links.extend(target(object, &own)),
-        Some(resource) if resource.is_ack() => links.extend(referents(object, &own, &known.catalog)),
-        _ => links.extend(known.packages.parts(object, extent)),
+        Some(resource) if resource.is_ack() => links.extend(referents(object, &own, &cache.catalog)),
+        _ => links.extend(cache.packages.parts(object, options)),
     }
-    if extent.connection_secrets {
+    if options.connection_secrets {
         let secret = resolve(&object["spec"]["writeConnectionSecretToRef"], own.namespace.as_deref());
         links.push(Link::new(Relation::ConnectionSecret, ObjectRef { r#type: TypeRef::new("v1", "Secret"), ..secret }));
     }
@@ -40,13 +26,14 @@ pub(super) fn of(object: &Value, known: &Known, extent: Extent) -> Vec<Link> {
 
 /// A claim's composite, or a composite's resources. Other kinds have a `resourceRef` too, and mean something else.
 pub(super) fn composed(object: &Value, catalog: &Catalog) -> Vec<Link> {
-    let (own, spec) = (ObjectRef::to(object), &object["spec"]);
+    let own = ObjectRef::to(object);
+    let spec = &object["spec"];
     let link = |relation, entry| Link::new(relation, resolve(entry, own.namespace.as_deref()));
     if catalog.get(&own.r#type).is_some_and(|resource| resource.is("claim")) {
         return vec![link(Relation::Composite, &spec["resourceRef"])];
     }
     let references = items(&spec["crossplane"]["resourceRefs"]).iter().chain(items(&spec["resourceRefs"]));
-    references.filter(|it| it["kind"].is_string()).map(|reference| link(Relation::Composed, reference)).collect()
+    references.filter(|entry| entry["kind"].is_string()).map(|reference| link(Relation::Composed, reference)).collect()
 }
 
 /// Reads a reference, such as an entry of `resourceRefs`, that was found in an object of the namespace `home`.
@@ -59,7 +46,7 @@ fn resolve(entry: &Value, home: Option<&str>) -> ObjectRef {
 }
 
 fn target(object: &Value, own: &ObjectRef) -> Option<Link> {
-    let reported = Some(&object["status"]["atProvider"]["manifest"]).filter(|it| it["kind"].is_string());
+    let reported = Some(&object["status"]["atProvider"]["manifest"]).filter(|manifest| manifest["kind"].is_string());
     let mut reference = ObjectRef::to(reported.unwrap_or(&object["spec"]["forProvider"]["manifest"]));
     if reference.name.is_empty() {
         reference.name.clone_from(&own.name);
@@ -68,14 +55,14 @@ fn target(object: &Value, own: &ObjectRef) -> Option<Link> {
         .then(|| Link { reported: reported.cloned(), ..Link::new(Relation::Target, reference) })
 }
 
-/// What an ACK resource refers to, for as long as it waits for that. Afterwards they are no part of its story.
+/// What an ACK resource refers to, for as long as it waits for that. Once resolved, they cannot be a cause.
 fn referents(object: &Value, own: &ObjectRef, catalog: &Catalog) -> Vec<Link> {
     let mut references = Vec::new();
     if Condition::of(object, "ACK.ReferencesResolved").is_some_and(|resolved| !resolved.is_true()) {
         collect_references("", &object["spec"], &mut references);
     }
     let link = |(stem, from): (&str, &Value)| {
-        let r#type = kind_meant(stem, own.r#type.group(), catalog)?.r#type.clone();
+        let r#type = infer_kind(stem, own.r#type.group(), catalog)?.r#type.clone();
         let namespace = from["namespace"].as_str().or(own.namespace.as_deref());
         Some(Link::new(Relation::Referent, ObjectRef::new(r#type, namespace, text(&from["name"]))))
     };
@@ -86,15 +73,26 @@ fn referents(object: &Value, own: &ObjectRef, catalog: &Catalog) -> Vec<Link> {
 fn collect_references<'a>(field: &'a str, value: &'a Value, found: &mut Vec<(&'a str, &'a Value)>) {
     match (value, field.trim_end_matches('s').strip_suffix("Ref")) {
         (Value::Object(_), Some(stem)) if value["from"].is_object() => found.push((stem, &value["from"])),
-        (Value::Object(fields), _) => fields.iter().for_each(|(name, value)| collect_references(name, value, found)),
-        (Value::Array(items), _) => items.iter().for_each(|item| collect_references(field, item, found)),
+        (Value::Object(fields), _) => {
+            for (name, value) in fields {
+                collect_references(name, value, found);
+            }
+        }
+        (Value::Array(items), _) => {
+            for item in items {
+                collect_references(field, item, found);
+            }
+        }
         _ => {}
     }
 }
 
 /// A reference states no kind, but its field ends in one: `vpcRef`, `subscriptionRoleRef`, `kmsMasterKeyRef`.
-fn kind_meant<'a>(stem: &str, group: &str, catalog: &'a Catalog) -> Option<&'a Resource> {
+fn infer_kind<'a>(stem: &str, group: &str, catalog: &'a Catalog) -> Option<&'a Resource> {
     let stem = stem.to_lowercase();
-    let candidates = catalog.kinds().filter(|it| it.is_ack() && stem.ends_with(&it.r#type.kind.to_lowercase()));
-    candidates.max_by_key(|it| (it.r#type.kind.len(), it.r#type.group() == group)).map(|it| &**it)
+    let candidates =
+        catalog.kinds().filter(|resource| resource.is_ack() && stem.ends_with(&resource.r#type.kind.to_lowercase()));
+    candidates
+        .max_by_key(|resource| (resource.r#type.kind.len(), resource.r#type.group() == group))
+        .map(|resource| &**resource)
 }

@@ -4,13 +4,12 @@ mod lock;
 
 use plumb_api::names::label;
 use plumb_object::json::{items, text};
-use plumb_object::{ObjectRef, TypeRef};
+use plumb_object::{ObjectExt, ObjectRef, TypeRef};
 use serde_json::Value;
 
 use self::lock::Lock;
-pub(crate) use self::lock::{CONFLICT, CYCLE, MISSING, Need};
-use super::links::Link;
-use super::{Extent, Relation};
+pub(crate) use self::lock::{CONFLICT, CYCLE, MISSING, Requirement};
+use super::{Link, Relation, TreeOptions};
 
 pub(crate) const GROUP: &str = "pkg.crossplane.io";
 const KINDS: [&str; 3] = ["Provider", "Configuration", "Function"];
@@ -57,30 +56,40 @@ impl Packages {
         r#type.group() == GROUP && (r#type.kind == "Lock" || r#type.kind.ends_with("Revision"))
     }
 
-    pub(super) fn parts(&self, package: &Value, extent: Extent) -> Vec<Link> {
+    pub(super) fn parts(&self, package: &Value, options: TreeOptions) -> Vec<Link> {
         let own = ObjectRef::to(package);
         if !is_package(&own.r#type) {
             return Vec::new();
         }
-        let config = package["spec"]["runtimeConfigRef"]["name"].as_str().filter(|_| extent.runtime_configs);
-        let config = config.map(|name| reference_to("v1beta1", "DeploymentRuntimeConfig", name));
-        let current =
-            reference_to("v1", &format!("{}Revision", own.r#type.kind), text(&package["status"]["currentRevision"]));
-        // Asking for these by name shows either them or why they cannot be read.
-        let unlisted = [
-            Some(current).filter(|_| extent.revisions != Revisions::None),
-            Some(reference_to("v1beta1", "Lock", "lock")).filter(|_| extent.dependencies != Dependencies::None),
-        ];
-        let unlisted = unlisted.into_iter().flatten().filter(|part| self.unlisted.contains(&part.r#type.kind));
-        let parts = config.into_iter().chain(self.revisions(&own, extent.revisions)).chain(unlisted);
-        let dependencies = self.dependencies(package).filter(|_| extent.dependencies != Dependencies::None);
-        parts.map(|part| Link::new(Relation::PackagePart, part)).chain(dependencies.unwrap_or_default()).collect()
+        let mut parts = Vec::new();
+        if options.runtime_configs
+            && let Some(name) = package["spec"]["runtimeConfigRef"]["name"].as_str()
+        {
+            parts.push(reference_to("v1beta1", "DeploymentRuntimeConfig", name));
+        }
+        parts.extend(self.revisions(&own, options.revisions));
+
+        // What could not be listed is asked for by name, which shows either it or why it cannot be read.
+        let revision_kind = format!("{}Revision", own.r#type.kind);
+        if options.revisions != Revisions::None && self.unlisted.contains(&revision_kind) {
+            parts.push(reference_to("v1", &revision_kind, text(&package["status"]["currentRevision"])));
+        }
+        let shows_dependencies = options.dependencies != Dependencies::None;
+        if shows_dependencies && self.unlisted.iter().any(|kind| kind == "Lock") {
+            parts.push(reference_to("v1beta1", "Lock", "lock"));
+        }
+
+        let mut links: Vec<Link> = parts.into_iter().map(|part| Link::new(Relation::PackagePart, part)).collect();
+        if shows_dependencies && let Some(dependencies) = self.dependencies(package) {
+            links.extend(dependencies);
+        }
+        links
     }
 
     fn revisions(&self, package: &ObjectRef, which: Revisions) -> Vec<ObjectRef> {
         let is_shown = |revision: &&Value| {
-            text(&revision["kind"]).strip_suffix("Revision") == Some(&package.r#type.kind)
-                && revision["metadata"]["labels"][label::PACKAGE] == package.name
+            revision.kind().strip_suffix("Revision") == Some(&package.r#type.kind)
+                && revision.label(label::PACKAGE) == Some(&package.name)
                 && (which == Revisions::All
                     || which == Revisions::Active && revision["spec"]["desiredState"] == "Active")
         };
@@ -89,25 +98,26 @@ impl Packages {
         revisions.into_iter().map(ObjectRef::to).collect()
     }
 
-    /// Those of its newest revision or, while that waits to be activated, of its active one.
+    /// The dependencies of a package's newest revision or, while that waits to be activated, of its active one.
     fn dependencies(&self, package: &Value) -> Option<Vec<Link>> {
-        let lock = Lock(self.objects.iter().find(|object| object["kind"] == "Lock")?);
+        let lock = Lock(self.objects.iter().find(|object| object.kind() == "Lock")?);
         let active = || lock.entry("name", &self.revisions(&ObjectRef::to(package), Revisions::Active).pop()?.name);
         let entry = lock.entry("name", text(&package["status"]["currentRevision"])).or_else(active)?;
         let link = |dependency| {
-            let need = lock.need(entry, dependency);
-            let name =
-                self.installed_as(lock, &need.package).map_or_else(|| derived_name(&need.package), str::to_owned);
+            let requirement = lock.requirement(entry, dependency);
+            let name = self
+                .installed_as(lock, &requirement.package)
+                .map_or_else(|| derived_name(&requirement.package), str::to_owned);
             let kind = dependency["kind"].as_str().unwrap_or(text(&dependency["type"]));
-            Link { need: Some(need), ..Link::new(Relation::PackagePart, reference_to("v1", kind, &name)) }
+            Link { requirement: Some(requirement), ..Link::new(Relation::PackagePart, reference_to("v1", kind, &name)) }
         };
         Some(items(&entry["dependencies"]).iter().map(link).collect())
     }
 
     fn installed_as(&self, lock: Lock<'_>, source: &str) -> Option<&str> {
         let entry = lock.entry("source", source)?;
-        let revision = self.objects.iter().find(|revision| revision["metadata"]["name"] == entry["name"])?;
-        revision["metadata"]["labels"][label::PACKAGE].as_str()
+        let revision = self.objects.iter().find(|revision| entry["name"] == revision.name())?;
+        revision.label(label::PACKAGE)
     }
 }
 

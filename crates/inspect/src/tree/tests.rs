@@ -7,7 +7,7 @@ use super::*;
 use crate::testing::{THEN, composing, failing, object, ready, tree, tree_with, unready};
 
 fn outline(tree: &Tree) -> Vec<String> {
-    tree.nodes().iter().map(|node| format!("{} {}", short_name(&node.reference), node.standing.reason)).collect()
+    tree.nodes().iter().map(|node| format!("{} {}", short_name(&node.reference), node.state.reason)).collect()
 }
 
 fn contradiction(tree: &Tree) -> Option<&str> {
@@ -38,12 +38,12 @@ fn a_chain_is_cut_at_the_limit() {
     let link = |n: usize| composing(ready("App", &n.to_string()), [&ready("App", &(n + 1).to_string())]);
     let chain = tree(&(0..100).map(link).collect::<Vec<_>>());
     assert_eq!(chain.nodes().len(), MAX_DEPTH + 2);
-    assert_eq!(chain.nodes().last().unwrap().standing.message, "the tree is cut here, at 32 levels");
+    assert_eq!(chain.nodes().last().unwrap().state.message, "the tree is cut here, at 32 levels");
 }
 
 #[test]
 fn a_tree_just_within_the_limits_is_whole() {
-    let is_cut = |tree: Tree| tree.nodes().last().unwrap().standing.message.contains("is cut");
+    let is_cut = |tree: Tree| tree.nodes().last().unwrap().state.message.contains("is cut");
     let link = |n: usize| composing(ready("App", &n.to_string()), [&ready("App", &(n + 1).to_string())]);
     let levels = |levels| is_cut(tree(&Vec::from_iter((0..levels).map(link))));
     assert_eq!([32, 33].map(levels), [false, true]);
@@ -101,9 +101,10 @@ fn a_package_has_its_revisions_and_dependencies() {
         revision("ConfigurationRevision", "new", "platform", "Active"),
         revision("ProviderRevision", "aws-1", "my-aws", "Active"),
     ];
-    let names = |extent| Vec::from_iter(tree_with(extent, &objects).nodes().iter().map(|it| it.reference.name.clone()));
-    assert_eq!(names(Extent::default()), ["platform", "new", "my-aws", "org-gcp", "aws-1"]);
-    let own = Extent { revisions: Revisions::All, dependencies: Dependencies::None, ..Extent::default() };
+    let names =
+        |options| Vec::from_iter(tree_with(options, &objects).nodes().iter().map(|it| it.reference.name.clone()));
+    assert_eq!(names(TreeOptions::default()), ["platform", "new", "my-aws", "org-gcp", "aws-1"]);
+    let own = TreeOptions { revisions: Revisions::All, dependencies: Dependencies::None, ..TreeOptions::default() };
     assert_eq!(names(own), ["platform", "old", "new"]);
 }
 

@@ -6,18 +6,18 @@ use serde_json::{Value, json};
 
 use crate::object_id::id;
 use crate::print::marks;
-use crate::{Cause, Diagnosis, Extent, Follower, Found, Loader, Node, Session, Tree};
+use crate::{Cause, Diagnosis, Found, Loader, Node, Session, Tree, TreeOptions, TreeWatcher};
 
 pub(super) fn updates(session: Session, root: ObjectRef) -> impl Stream<Item = Value> {
-    let follower = Follower::new(Loader::new(session.clone(), Extent::default()), vec![root]);
-    stream::unfold((follower, session), |(mut follower, session)| async {
-        let trees = follower.next().await;
-        Some((picture(trees.first()?, &Diagnosis::of(&trees, &session), &session), (follower, session)))
+    let watcher = TreeWatcher::new(Loader::new(session.clone(), TreeOptions::default()), vec![root]);
+    stream::unfold((watcher, session), |(mut watcher, session)| async {
+        let trees = watcher.next().await;
+        Some((graph_document(trees.first()?, &Diagnosis::of(&trees, &session), &session), (watcher, session)))
     })
 }
 
-/// Without the root there is no picture, and the page keeps the last.
-fn picture(tree: &Tree, diagnosis: &Diagnosis, session: &Session) -> Value {
+/// If the root cannot be read, the document has no nodes, and the page keeps those that it has.
+fn graph_document(tree: &Tree, diagnosis: &Diagnosis, session: &Session) -> Value {
     if let Found::Failed(why) = &tree.root().found {
         return json!({"cluster": session.title(), "unreachable": why});
     }
@@ -25,7 +25,7 @@ fn picture(tree: &Tree, diagnosis: &Diagnosis, session: &Session) -> Value {
         "cluster": session.title(),
         "nodes": tree.nodes().iter().map(node).collect::<Value>(),
         "causes": diagnosis.causes.iter().map(cause).collect::<Value>(),
-        "contests": diagnosis.contests,
+        "contests": diagnosis.conflicts,
     })
 }
 
@@ -41,7 +41,7 @@ fn node(node: &Node) -> Value {
         "key": node.key(),
         "parent": node.parent,
         "children": node.children,
-        "standing": node.standing,
+        "standing": node.state,
         "marks": marks(node),
         "contradiction": node.contradiction,
         "source": source,
@@ -51,6 +51,6 @@ fn node(node: &Node) -> Value {
 
 fn cause(cause: &Cause) -> Value {
     let mut document = json!(cause);
-    document["nodes"] = cause.places.iter().map(|(_, node)| *node).collect();
+    document["nodes"] = cause.node_indices.iter().map(|(_, node)| *node).collect();
     document
 }

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use futures::{Stream, stream};
-use plumb_object::ObjectRef;
-use plumb_object::json::items;
+use plumb_object::{ObjectExt, ObjectRef};
 use plumb_runtime::ApiError;
 use plumb_terminal::abridged;
 use serde::Serialize;
@@ -14,10 +13,10 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::object_id::{id, id_of};
 use crate::session::{Change, Content, Feeds, Scope};
-use crate::{Health, Session, Standing, fleet};
+use crate::{Health, Session, State, fleet};
 
 /// However busy the cluster, the page gets a few updates a second.
-const GATHER: Duration = Duration::from_millis(250);
+const DEBOUNCE: Duration = Duration::from_millis(250);
 /// How often to look for new kinds. That also shows whether the cluster still answers.
 const REDISCOVER: Duration = Duration::from_secs(5);
 const LONGEST_SUMMARY: usize = 240;
@@ -44,7 +43,7 @@ struct Overview {
     expected: usize,
     unreachable: Option<String>,
     discovered: Option<Instant>,
-    /// What the page has not been told, by id. Nothing stands for a row that has gone.
+    /// What the page has not been told, by id. `None` stands for a row that has gone.
     unsent: BTreeMap<String, Option<Row>>,
 }
 
@@ -71,7 +70,7 @@ pub(super) fn updates(session: Session, namespace: Option<String>) -> impl Strea
 impl Overview {
     async fn next(&mut self) -> Value {
         match self.discovered.map(|at| at + REDISCOVER).filter(|due| *due > Instant::now()) {
-            Some(due) => self.gather(due).await,
+            Some(due) => self.collect_changes(due).await,
             None => self.discover().await,
         }
         let mut problems: Vec<&String> = self.kinds.values().filter_map(|kind| kind.problem.as_ref()).collect();
@@ -98,12 +97,12 @@ impl Overview {
         self.feeds.cover(scopes);
     }
 
-    /// Takes in one burst of news, or none by the deadline.
-    async fn gather(&mut self, mut deadline: Instant) {
+    /// Applies one burst of changes, or none by the deadline.
+    async fn collect_changes(&mut self, mut deadline: Instant) {
         while let Ok((scope, change)) = timeout_at(deadline, self.feeds.next()).await {
-            deadline = deadline.min(Instant::now() + GATHER);
+            deadline = deadline.min(Instant::now() + DEBOUNCE);
             if self.feeds.covers(&scope) {
-                self.take_in(&scope, change);
+                self.apply(&scope, change);
             }
             if deadline <= Instant::now() {
                 return;
@@ -111,7 +110,7 @@ impl Overview {
         }
     }
 
-    fn take_in(&mut self, scope: &Scope, change: Change) {
+    fn apply(&mut self, scope: &Scope, change: Change) {
         let kind = self.kinds.entry(scope.key()).or_default();
         let (present, gone): (Vec<Value>, Vec<String>) = match change {
             Change::Began(objects) => {
@@ -121,8 +120,14 @@ impl Overview {
             }
             Change::Put(object) => (vec![object], Vec::new()),
             Change::Gone(object) => (Vec::new(), vec![id_of(&object)]),
-            Change::Failed(error @ ApiError::Unanswered(_)) => return self.unreachable = Some(error.to_string()),
-            Change::Failed(error) => return kind.problem = Some(error.to_string()),
+            Change::Failed(error @ ApiError::Unanswered(_)) => {
+                self.unreachable = Some(error.to_string());
+                return;
+            }
+            Change::Failed(error) => {
+                kind.problem = Some(error.to_string());
+                return;
+            }
         };
         for id in gone {
             kind.rows.remove(&id);
@@ -139,15 +144,16 @@ impl Overview {
 
 impl Row {
     fn of(object: &Value, scope: &Scope) -> Self {
-        let (reference, standing) = (ObjectRef::to(object), Standing::of(object, Some(&scope.resource)));
-        let is_composed = object["metadata"]["annotations"][plumb_api::names::annotation::RESOURCE_NAME].is_string();
-        let is_owned = items(&object["metadata"]["ownerReferences"]).iter().any(|owner| owner["controller"] == true);
+        let reference = ObjectRef::to(object);
+        let state = State::of(object, Some(&scope.resource));
+        let is_composed = object.annotation(plumb_api::names::annotation::RESOURCE_NAME).is_some();
+        let is_owned = object.controller().is_some();
         Self {
             id: id(&reference),
             reference,
-            health: standing.health,
-            summary: abridged(&standing.summary(), LONGEST_SUMMARY),
-            since: standing.since,
+            health: state.health,
+            summary: abridged(&state.summary(), LONGEST_SUMMARY),
+            since: state.since,
             is_nested: is_composed && is_owned || object["spec"]["claimRef"].is_object(),
         }
     }

@@ -12,28 +12,32 @@ use crate::read::{self, Stored};
 use crate::{Findings, Level};
 
 pub(super) async fn check(session: &Session, reach: &Reach, findings: &mut Findings) -> Result<()> {
-    let start = rehearse(session, reach.clone(), None).await?;
-    start.consequences.iter().for_each(|consequence| tell(consequence, findings));
-    start.doubts.iter().for_each(|doubt| held_back(doubt, findings));
-    let message = format!("Plumbline's first pass was tried on {}", count(start.planned, "object"));
+    let baseline = rehearse(session, reach.clone(), None).await?;
+    for consequence in &baseline.consequences {
+        report_change(consequence, findings);
+    }
+    for warning in &baseline.doubts {
+        report_held_back(warning, findings);
+    }
+    let message = format!("Plumbline's first pass was tried on {}", count(baseline.planned, "object"));
     findings.add(Level::Note.finding("Tried", message + ", composites and claims"));
 
     let revisions = read::all::<FunctionRevision>(session.cluster()).await?;
     let image_configs = read::all::<ImageConfig>(session.cluster()).await?;
-    let image_configs = image_configs.iter().map(|it| it.object.view()).collect::<Result<Vec<_>, _>>()?;
+    let image_configs = image_configs.iter().map(|config| config.object.view()).collect::<Result<Vec<_>, _>>()?;
     for stored in read::all::<Function>(session.cluster()).await? {
         let function = stored.object.view::<Function>()?;
         let active =
-            revisions.iter().filter_map(|revision| revision.object.view::<FunctionRevision>().ok()).find(|it| {
-                it.spec.desired_state == DesiredState::Active
-                    && it.metadata.labels.get(label::PACKAGE) == Some(&function.metadata.name)
+            revisions.iter().filter_map(|revision| revision.object.view::<FunctionRevision>().ok()).find(|revision| {
+                revision.spec.desired_state == DesiredState::Active
+                    && revision.metadata.labels.get(label::PACKAGE) == Some(&function.metadata.name)
             });
         let (level, reason, message) = match Serving::of(&function, active.as_deref(), &image_configs) {
             Ok(Serving::Builtin(_)) => (Level::Note, "BuiltIn", "these would run built in".to_owned()),
             Err(why) => (Level::Warning, "NotRunning", format!("the Function {why}")),
             Ok(Serving::Remote(_)) if plumb_builtins::for_package(&function.spec.package).is_some() => {
                 let trial = rehearse(session, reach.clone(), Some(stored.name())).await?;
-                compare(&stored, &start, &trial, findings);
+                compare(&stored, &baseline, &trial, findings);
                 continue;
             }
             Ok(Serving::Remote(_)) => (Level::Note, "Packaged", "these have no built-in, and run on as they do".into()),
@@ -43,7 +47,7 @@ pub(super) async fn check(session: &Session, reach: &Reach, findings: &mut Findi
     Ok(())
 }
 
-fn tell(Consequence { action, resource, details, .. }: &Consequence, findings: &mut Findings) {
+fn report_change(Consequence { action, resource, details, .. }: &Consequence, findings: &mut Findings) {
     let is_our_finalizer =
         |detail: &String| detail.contains("metadata.finalizers") && detail.contains("\"plumbline.dev/");
     let (level, reason, message) = match action {
@@ -62,7 +66,7 @@ fn tell(Consequence { action, resource, details, .. }: &Consequence, findings: &
     findings.about(resource.clone(), level.finding(reason, message).with(details.iter().cloned()));
 }
 
-fn held_back(Doubt { composite, is_immediate, cause }: &Doubt, findings: &mut Findings) {
+fn report_held_back(Doubt { composite, is_immediate, cause }: &Doubt, findings: &mut Findings) {
     let message = if *is_immediate {
         "Ready today, and would not be under the status contract"
     } else {
@@ -71,12 +75,14 @@ fn held_back(Doubt { composite, is_immediate, cause }: &Doubt, findings: &mut Fi
     findings.about(composite.clone(), Level::Warning.finding("HeldBack", message).with([cause.clone()]));
 }
 
+/// Compares a run with a Function's built-in against the baseline.
+///
 /// A package that runs keeps running, so a built-in that differs is no obstacle.
-fn compare(function: &Stored, start: &Rehearsal, trial: &Rehearsal, findings: &mut Findings) {
-    let counts = |it: &&Consequence| !matches!(it.action, Action::Warn | Action::Skip);
+fn compare(function: &Stored, baseline: &Rehearsal, trial: &Rehearsal, findings: &mut Findings) {
+    let counts = |change: &&Consequence| !matches!(change.action, Action::Warn | Action::Skip);
     let (expected, new): (Vec<_>, Vec<_>) =
-        trial.consequences.iter().filter(counts).partition(|it| start.consequences.contains(it));
-    let untried = |action| trial.consequences.iter().filter(|it| it.action == action).count();
+        trial.consequences.iter().filter(counts).partition(|change| baseline.consequences.contains(change));
+    let untried = |action| trial.consequences.iter().filter(|change| change.action == action).count();
     let tried = trial.planned.saturating_sub(untried(Action::Fail) + untried(Action::Skip));
     let name = function.name();
     for Consequence { resource, action, details, .. } in &new {
@@ -86,7 +92,7 @@ fn compare(function: &Stored, start: &Rehearsal, trial: &Rehearsal, findings: &m
             .about(resource.clone(), Level::Warning.finding("BuiltInDiffers", message).with(details.iter().cloned()));
     }
     if new.is_empty() {
-        let failed = expected.iter().filter(|it| it.action == Action::Fail).count();
+        let failed = expected.iter().filter(|change| change.action == Action::Fail).count();
         let unknown = if failed > 0 { format!(", and {failed} could not be tried") } else { String::new() };
         let (reason, verdict) = match tried {
             0 => ("BuiltInUntried", format!("No composite has tried its built-in{unknown}")),

@@ -1,7 +1,8 @@
 //! Whether Plumbline's CRDs can replace Crossplane's without losing anything that is stored.
 
 use anyhow::{Result, bail};
-use plumb_object::json::{items, text};
+use plumb_object::ObjectExt;
+use plumb_object::json::{fields, items, text};
 use plumb_runtime::{Cluster, Selector};
 use serde_json::Value;
 
@@ -28,12 +29,14 @@ pub(super) async fn check(cluster: &Cluster, findings: &mut Findings) -> Result<
             && let Some(theirs) = read::crd(cluster, name).await?
         {
             let objects = read::objects_of(cluster, &theirs.json()).await?;
-            match ours.iter().find(|crd| crd["metadata"]["name"] == name) {
+            match ours.iter().find(|crd| crd.name() == name) {
                 Some(ours) => compare(&theirs, ours, &objects, findings),
-                None => objects.iter().for_each(|object| {
+                None => {
                     let message = "Plumbline does not know these kinds, so they stay and have no effect";
-                    findings.about(object.object_ref(), Level::Warning.finding("UnknownKind", message));
-                }),
+                    for object in &objects {
+                        findings.about(object.object_ref(), Level::Warning.finding("UnknownKind", message));
+                    }
+                }
             }
         }
     }
@@ -49,7 +52,8 @@ fn compare(theirs: &Stored, ours: &Value, objects: &[Stored], findings: &mut Fin
     }
     for object in objects {
         let Some(version) = version(ours, object.api.r#type().version()) else { continue };
-        let (schema, mut lost) = (&version["schema"]["openAPIV3Schema"]["properties"]["spec"], Vec::new());
+        let schema = &version["schema"]["openAPIV3Schema"]["properties"]["spec"];
+        let mut lost = Vec::new();
         unknown_fields(&object.json()["spec"], schema, "spec", &mut lost);
         if !lost.is_empty() {
             let message = "Plumbline does not know some of their fields, and its CRDs would drop them";
@@ -62,18 +66,21 @@ fn version<'a>(crd: &'a Value, name: &str) -> Option<&'a Value> {
     items(&crd["spec"]["versions"]).iter().find(|version| version["name"] == name)
 }
 
-/// Adds the paths of the fields that the server would prune under a schema, but for those that hold nothing.
+/// Adds the paths of the fields that the server would prune under a schema, except those that hold nothing.
 fn unknown_fields(value: &Value, schema: &Value, path: &str, found: &mut Vec<String>) {
     let is_open = ["x-kubernetes-preserve-unknown-fields", "x-kubernetes-embedded-resource", "additionalProperties"]
         .iter()
         .any(|keyword| schema[keyword] == true);
-    for item in items(value).iter().filter(|_| schema["items"].is_object()) {
-        unknown_fields(item, &schema["items"], &format!("{path}[*]"), found);
+    if schema["items"].is_object() {
+        for item in items(value) {
+            unknown_fields(item, &schema["items"], &format!("{path}[*]"), found);
+        }
     }
-    for (name, field) in value.as_object().into_iter().flatten() {
+    for (name, field) in fields(value) {
         let path = format!("{path}.{name}");
         let is_empty = field.is_null() || field.as_object().is_some_and(serde_json::Map::is_empty);
-        match [&schema["properties"][name], &schema["additionalProperties"]].into_iter().find(|it| it.is_object()) {
+        match [&schema["properties"][name], &schema["additionalProperties"]].into_iter().find(|inner| inner.is_object())
+        {
             Some(inner) => unknown_fields(field, inner, &path, found),
             None if is_open || is_empty || found.contains(&path) => {}
             None => found.push(path),

@@ -7,28 +7,30 @@ use plumb_object::TypeRef;
 use plumb_object::json::{items, text};
 use plumb_runtime::{Cluster, Key, Selector};
 
-use crate::installation::{Installation, Side};
+use serde_json::Value;
+
+use crate::installation::{ControlPlane, Installation};
 use crate::{Findings, Level, read};
 
 /// The ends of the hosts at which Crossplane logs in with its pod's cloud identity.
 const CLOUD_REGISTRIES: [&str; 4] = [".amazonaws.com", "gcr.io", "-docker.pkg.dev", ".azurecr.io"];
 
 pub(super) async fn check(cluster: &Cluster, installation: &Installation, findings: &mut Findings) -> Result<()> {
-    if installation.core(Side::Plumbline).is_some_and(|ours| ours.program.flags.contains_key("activation")) {
+    if installation.core(ControlPlane::Plumbline).is_some_and(|ours| ours.program.flags.contains_key("activation")) {
         activations(cluster, findings).await?;
     }
     signatures(cluster, findings).await?;
     cloud_logins(cluster, findings).await
 }
 
-/// Activation cannot be undone.
+/// Blocks if Plumbline could activate inactive definitions, because activation cannot be undone.
 async fn activations(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
     if read::get(cluster, &TypeRef::of::<ActivationPolicy>(), &Key::named("default")).await?.is_some() {
         return Ok(());
     }
     let message = "Plumbline would create the activation policy \"default\", which may activate these for good: \
                    set provider.defaultActivations to []";
-    for definition in read::all::<Mrd>(cluster).await?.iter().filter(|it| it.json()["spec"]["state"] != "Active") {
+    for definition in read::all::<Mrd>(cluster).await?.iter().filter(|mrd| mrd.json()["spec"]["state"] != "Active") {
         findings.about(definition.object_ref(), Level::Blocker.finding("Activation", message));
     }
     Ok(())
@@ -37,14 +39,16 @@ async fn activations(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
 async fn signatures(cluster: &Cluster, findings: &mut Findings) -> Result<()> {
     for config in read::all::<ImageConfig>(cluster).await? {
         let json = config.json();
-        let authorities = items(&json["spec"]["verification"]["cosign"]["authorities"]);
-        let finding = match authorities.iter().any(|it| it["key"].is_object() && items(&it["attestations"]).is_empty())
-        {
-            _ if json["spec"]["verification"].is_null() => continue,
-            true => Level::Warning.finding("Signatures", "Plumbline enforces these whatever Crossplane's flags say"),
-            false => {
-                Level::Blocker.finding("Signatures", "Plumbline verifies by key only, and refuses what these match")
-            }
+        let verification = &json["spec"]["verification"];
+        if verification.is_null() {
+            continue;
+        }
+        let is_by_key =
+            |authority: &Value| authority["key"].is_object() && items(&authority["attestations"]).is_empty();
+        let finding = if items(&verification["cosign"]["authorities"]).iter().any(is_by_key) {
+            Level::Warning.finding("Signatures", "Plumbline enforces these whatever Crossplane's flags say")
+        } else {
+            Level::Blocker.finding("Signatures", "Plumbline verifies by key only, and refuses what these match")
         };
         findings.about(config.object_ref(), finding);
     }

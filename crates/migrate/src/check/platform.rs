@@ -6,7 +6,7 @@ use anyhow::Result;
 use plumb_api::composition::{Composition, CompositionRevision};
 use plumb_api::names::label;
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
-use plumb_object::json::text;
+use plumb_object::ObjectExt;
 use plumb_runtime::Cluster;
 use serde_json::Value;
 
@@ -17,13 +17,14 @@ pub(super) async fn check(cluster: &Cluster, findings: &mut Findings) -> Result<
     let mut block =
         |stored: &Stored, reason, why: String| findings.about(stored.object_ref(), Level::Blocker.finding(reason, why));
     for stored in read::all::<Xrd>(cluster).await? {
-        if let Err(why) = served(cluster, &stored).await? {
+        if let Err(why) = dry_run_crds(cluster, &stored).await? {
             block(&stored, "Definition", format!("its CRD cannot be generated: {why}"));
         }
     }
     let labels = |revision: &Stored| {
-        let labels = &revision.json()["metadata"]["labels"];
-        [label::COMPOSITION_NAME, label::COMPOSITION_HASH].map(|name| text(&labels[name]).to_owned())
+        let revision = revision.json();
+        [label::COMPOSITION_NAME, label::COMPOSITION_HASH]
+            .map(|name| revision.label(name).unwrap_or_default().to_owned())
     };
     let revisions: HashSet<_> = read::all::<CompositionRevision>(cluster).await?.iter().map(labels).collect();
     for stored in read::all::<Composition>(cluster).await? {
@@ -34,9 +35,9 @@ pub(super) async fn check(cluster: &Cluster, findings: &mut Findings) -> Result<
             }
             Ok(composition) => {
                 let hash = composition.hash();
-                let is_its =
+                let is_current =
                     |[name, short]: &[String; 2]| name == stored.name() && !short.is_empty() && hash.starts_with(short);
-                if !revisions.iter().any(is_its) && !stored.object.is_deleting() {
+                if !revisions.iter().any(is_current) && !stored.object.is_deleting() {
                     block(&stored, "NewRevision", "none of its revisions has its hash, so one would be added".into());
                 }
             }
@@ -45,12 +46,17 @@ pub(super) async fn check(cluster: &Cluster, findings: &mut Findings) -> Result<
     Ok(())
 }
 
+/// Generates an XRD's CRDs, and applies them as a dry run.
+///
 /// The inner error is the XRD's fault. Only the server can tell whether it takes a schema with our additions.
-async fn served(cluster: &Cluster, stored: &Stored) -> Result<Result<(), String>> {
+async fn dry_run_crds(cluster: &Cluster, stored: &Stored) -> Result<Result<(), String>> {
     let generate = || -> Result<Vec<Value>> {
         let xrd = stored.object.view::<Xrd>()?;
-        let claims = xrd.spec.claim_names.as_ref().map(|_| claim_crd(&xrd, CrdStyle::Contract));
-        Ok([composite_crd(&xrd, CrdStyle::Contract)].into_iter().chain(claims).collect::<Result<_, _>>()?)
+        let mut crds = vec![composite_crd(&xrd, CrdStyle::Contract)?];
+        if xrd.spec.claim_names.is_some() {
+            crds.push(claim_crd(&xrd, CrdStyle::Contract)?);
+        }
+        Ok(crds)
     };
     let crds = match generate() {
         Ok(crds) => crds,
@@ -60,7 +66,8 @@ async fn served(cluster: &Cluster, stored: &Stored) -> Result<Result<(), String>
     for crd in &crds {
         match api.try_apply(plumb_api::names::manager::CROSSPLANE, crd).await {
             Err(error) if error.is_invalid() => return Ok(Err(error.to_string())),
-            tried => drop(tried?),
+            Err(error) => return Err(error.into()),
+            Ok(_) => {}
         }
     }
     Ok(Ok(()))

@@ -1,13 +1,13 @@
 //! How Crossplane is deployed: its version, its flags and its rights.
 
 use anyhow::Result;
-use plumb_object::TypeRef;
 use plumb_object::json::items;
+use plumb_object::{ObjectExt, TypeRef};
 use plumb_runtime::{Cluster, Selector};
 use semver::Version;
 use serde_json::Value;
 
-use crate::installation::{Installation, Program, Side, Workload};
+use crate::installation::{ControlPlane, Installation, Program, Workload};
 use crate::read;
 use crate::{Findings, Level};
 
@@ -23,18 +23,18 @@ pub(super) async fn check(
     run: &clap::Command,
     findings: &mut Findings,
 ) -> Result<()> {
-    let Some(Workload { program: theirs, .. }) = installation.core(Side::Crossplane) else {
+    let Some(Workload { program: theirs, .. }) = installation.core(ControlPlane::Crossplane) else {
         let namespace = &installation.namespace;
         let message = format!("Crossplane has no Deployment in {namespace}, so its version and flags are unchecked");
         findings.add(Level::Warning.finding("NotFound", message));
         return Ok(());
     };
-    let plumbline = installation.core(Side::Plumbline);
+    let plumbline = installation.core(ControlPlane::Plumbline);
     let ours = plumbline.map(|workload| &workload.program);
     version(&theirs.image, findings);
     flags(theirs, ours, run, findings);
-    let take_turns = theirs.stands_for_election() && ours.is_some_and(Program::stands_for_election);
-    if !take_turns && plumbline.is_some_and(|workload| !workload.is_stopped()) {
+    let both_elect = theirs.uses_leader_election() && ours.is_some_and(Program::uses_leader_election);
+    if !both_elect && plumbline.is_some_and(|workload| !workload.is_stopped()) {
         let message = "without leader election on both sides, Plumbline does not stand by: both may be writing now";
         findings.add(Level::Warning.finding("NoElection", message));
     }
@@ -43,7 +43,7 @@ pub(super) async fn check(
             .add(Level::Blocker.finding("NoWebhook", "Plumbline's webhook is off, so Usages would protect nothing"));
     }
     if theirs.switch("enable-operations") != Some(true)
-        && ours.is_none_or(|it| it.switch("enable-operations") != Some(false))
+        && ours.is_none_or(|ours| ours.switch("enable-operations") != Some(false))
     {
         dormant_operations(cluster, findings).await?;
     }
@@ -55,30 +55,32 @@ fn version(image: &str, findings: &mut Findings) {
     let (major, minor) = BASELINE;
     let (level, message) = match tag.and_then(|tag| Version::parse(tag.trim_start_matches('v')).ok()) {
         None => (Level::Warning, format!("Crossplane's version cannot be told from its image {image}")),
-        Some(it) if it.major < major => (Level::Blocker, format!("Crossplane is v{it}: upgrade to {major} first")),
-        Some(it) if (it.major, it.minor) > BASELINE => {
-            (Level::Warning, format!("Crossplane is v{it}, and Plumbline does what v{major}.{minor} does"))
+        Some(found) if found.major < major => {
+            (Level::Blocker, format!("Crossplane is v{found}: upgrade to {major} first"))
         }
-        Some(it) => (Level::Note, format!("Crossplane is v{it}")),
+        Some(found) if (found.major, found.minor) > BASELINE => {
+            (Level::Warning, format!("Crossplane is v{found}, and Plumbline does what v{major}.{minor} does"))
+        }
+        Some(found) => (Level::Note, format!("Crossplane is v{found}")),
     };
     findings.add(level.finding("Version", message));
 }
 
 fn flags(theirs: &Program, ours: Option<&Program>, run: &clap::Command, findings: &mut Findings) {
     for name in theirs.flags.keys() {
-        let is_spelt = |arg: &clap::Arg, name: &str| {
+        let has_name = |arg: &clap::Arg, name: &str| {
             arg.get_long().into_iter().chain(arg.get_all_aliases().unwrap_or_default()).any(|long| long == name)
                 || arg.get_short().is_some_and(|short| name == short.to_string())
         };
         let is_off = theirs.flags[name].as_deref() == Some("false");
-        let problem = match run.get_arguments().find(|arg| is_spelt(arg, name)) {
+        let problem = match run.get_arguments().find(|arg| has_name(arg, name)) {
             None => "is unknown to Plumbline".to_owned(),
             Some(arg) if arg.get_help_heading() == Some("No effect") && is_off => continue,
             Some(arg) if arg.get_help_heading() == Some("No effect") => {
                 format!("has no effect: {}", arg.get_help().map(ToString::to_string).unwrap_or_default())
             }
             Some(_) if ALWAYS_ON.contains(&name.as_str()) && !is_off => continue,
-            Some(arg) if ours.is_some_and(|ours| !ours.flags.keys().any(|own| is_spelt(arg, own))) => {
+            Some(arg) if ours.is_some_and(|ours| !ours.flags.keys().any(|own| has_name(arg, own))) => {
                 "is not among Plumbline's arguments".to_owned()
             }
             Some(_) => continue,
@@ -108,18 +110,25 @@ async fn bindings(
 ) -> Result<()> {
     let account = ours.map_or("plumbline", |ours| &ours.account);
     let binds = |binding: &Value, name: &str| {
-        let is_it = |it: &Value| it["kind"] == "ServiceAccount" && it["name"] == name && it["namespace"] == namespace;
-        items(&binding["subjects"]).iter().any(is_it)
+        let is_account = |subject: &Value| {
+            subject["kind"] == "ServiceAccount" && subject["name"] == name && subject["namespace"] == namespace
+        };
+        items(&binding["subjects"]).iter().any(is_account)
     };
     for kind in ["ClusterRoleBinding", "RoleBinding"] {
         let all = read::select(cluster, &TypeRef::new(RBAC, kind), &Selector::default()).await?;
-        let grant = |binding: &Value| [binding["metadata"]["namespace"].clone(), binding["roleRef"].clone()];
-        let granted: Vec<_> =
-            all.iter().map(|it| it.json()).filter(|it| binds(it, account)).map(|it| grant(&it)).collect();
+        let grant = |binding: &Value| (binding.namespace().map(str::to_owned), binding["roleRef"].clone());
+        let mut granted = Vec::new();
         for stored in &all {
             let binding = stored.json();
-            let is_the_charts = binding["metadata"]["labels"]["app.kubernetes.io/part-of"] == "crossplane";
-            if binds(&binding, &theirs.account) && !is_the_charts && !granted.contains(&grant(&binding)) {
+            if binds(&binding, account) {
+                granted.push(grant(&binding));
+            }
+        }
+        for stored in &all {
+            let binding = stored.json();
+            let is_from_chart = binding.label("app.kubernetes.io/part-of") == Some("crossplane");
+            if binds(&binding, &theirs.account) && !is_from_chart && !granted.contains(&grant(&binding)) {
                 let message = format!("these give rights to Crossplane's ServiceAccount, and not to {account}");
                 findings.about(stored.object_ref(), Level::Warning.finding("Rights", message));
             }

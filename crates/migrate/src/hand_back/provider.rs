@@ -10,7 +10,7 @@ use plumb_provider_kubernetes::has_expiring_job;
 use plumb_runtime::{Cluster, Key, Selector};
 use serde_json::Value;
 
-use super::Survey;
+use super::Inventory;
 use crate::edit::Edit;
 use crate::read::{self, Stored};
 use crate::step::Stage;
@@ -21,9 +21,9 @@ use crate::{Findings, Level};
 pub(super) struct Secrets(Vec<Stored>);
 
 impl Secrets {
-    pub(super) async fn read(cluster: &Cluster, survey: &Survey) -> Result<Self> {
+    pub(super) async fn read(cluster: &Cluster, inventory: &Inventory) -> Result<Self> {
         let mut secrets = Vec::new();
-        if !survey.built_in.is_empty() {
+        if !inventory.built_in.is_empty() {
             for label in [label::HIDDEN_VALUES, label::KUBECONFIG_COPY] {
                 secrets.extend(
                     read::select(cluster, &TypeRef::new("v1", "Secret"), &Selector::label(label, "true")).await?,
@@ -35,12 +35,12 @@ impl Secrets {
     }
 
     /// The values go back into the statuses before their Secrets are deleted.
-    pub(super) fn stages(&self, survey: &Survey) -> [Stage; 2] {
+    pub(super) fn stages(&self, inventory: &Inventory) -> [Stage; 2] {
         let mut statuses =
             Stage::new("Put hidden Secret values back into the status of {}, and drop its record", "Object");
-        for object in survey.objects() {
+        for object in inventory.objects() {
             let secret = Hidden::of(&object.json()).and_then(|hidden| self.find(&hidden));
-            statuses.add(object, Edit::Reveal(secret));
+            statuses.add(object, Edit::RestoreHiddenValues(secret));
         }
         let mut secrets = Stage::new("Delete {} of hidden values and copied kubeconfigs", "Secret");
         for secret in &self.0 {
@@ -49,8 +49,8 @@ impl Secrets {
         [statuses, secrets]
     }
 
-    pub(super) fn judge(&self, survey: &Survey, findings: &mut Findings) {
-        for object in survey.objects() {
+    pub(super) fn check(&self, inventory: &Inventory, findings: &mut Findings) {
+        for object in inventory.objects() {
             let json = object.json();
             if has_expiring_job(&json) {
                 let message = "the real provider would run the Jobs of these again each time that their TTL removes \

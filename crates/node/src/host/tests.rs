@@ -24,8 +24,8 @@ fn command_for(container: Value) -> Result<String> {
     };
     let mounts = vec![Mount { source: temp.path().join("certs"), target: "/tls".into(), is_writable: false }];
     let workload = workload(container, json!([]));
-    let launch = Launch::new(&workload, &Sources::default(), mounts, [temp.path().into(), PathBuf::new()])?;
-    let command = format!("{:?}", Unpacked { root, process }.command(&Launch { port: 7, ..launch })?);
+    let launch = Launch::new(&workload, &Sources::default(), mounts, temp.path().into(), PathBuf::new())?;
+    let command = format!("{:?}", UnpackedImage { root, process }.command(&Launch { port: 7, ..launch })?);
     Ok(command.replace(temp.path().to_str().unwrap(), "~").replace('"', ""))
 }
 

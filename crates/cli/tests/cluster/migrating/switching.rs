@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use plumb_inspect::Connection;
-use plumb_migrate::{Pace, Progress, Switch};
+use plumb_migrate::{Progress, Switch, SwitchOptions};
 
 use super::*;
 
@@ -106,9 +106,10 @@ fn hand_back_one_write(site: &Site) -> bool {
     block_on(async {
         let connection = Connection { kubeconfig: Some(site.kubeconfig.clone()), ..Connection::default() };
         let switch = Switch::hand_back(&connection.open().await.unwrap(), SYSTEM).await.unwrap();
-        let (pace, wrote) = (Pace { concurrency: 1, timeout: Duration::ZERO, awaits_start: false }, Cell::new(false));
+        let (options, wrote) =
+            (SwitchOptions { concurrency: 1, timeout: Duration::ZERO, awaits_start: false }, Cell::new(false));
         let tell = |progress: Progress<'_>| wrote.set(wrote.get() || matches!(progress, Progress::Done));
-        let mut work = std::pin::pin!(switch.perform(pace, &tell));
+        let mut work = std::pin::pin!(switch.perform(options, &tell));
         let until_written = std::future::poll_fn(|context| match wrote.get() {
             true => Ok(()).into(),
             false => work.as_mut().poll(context),

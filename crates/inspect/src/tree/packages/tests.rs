@@ -24,9 +24,9 @@ fn cluster(packages: &[(&str, &[&str])]) -> Vec<Value> {
         revision["spec"] = json!({"desiredState": "Active", "image": package["spec"]["package"]});
         objects.extend([package, revision]);
 
-        let needs = needs.iter().filter_map(|need| need.split_once(' '));
-        let need = |(name, range)| json!({"package": format!("r.io/org/{name}"), "constraints": range, "type": "Configuration"});
-        let needs: Value = needs.map(need).collect();
+        let needs = needs.iter().filter_map(|requirement| requirement.split_once(' '));
+        let requirement = |(name, range)| json!({"package": format!("r.io/org/{name}"), "constraints": range, "type": "Configuration"});
+        let needs: Value = needs.map(requirement).collect();
         entries.push(json!({"name": revision_name, "source": source, "version": "v1.0.0", "dependencies": needs}));
     }
     let mut lock = object("Lock", "lock", &["Resolved=False DependencyResolutionFailed r.io/org/gone has no such tag"]);
@@ -47,7 +47,7 @@ fn a_missing_dependency_shows_what_was_asked_for_and_is_the_only_cause() {
         r.io/org/gone has no such tag";
     assert_eq!(causes(&objects), [missing]);
 
-    let trees = [tree_with(Extent { revisions: Revisions::None, ..Extent::default() }, &objects)];
+    let trees = [tree_with(TreeOptions { revisions: Revisions::None, ..TreeOptions::default() }, &objects)];
     assert_eq!(
         table(&trees, Look { colour: false, width: None, wide: true, now: THEN.parse().unwrap() }),
         format!(
@@ -83,7 +83,7 @@ fn a_cycle_is_one_cause_whether_or_not_it_passes_through_the_root() {
 fn a_shared_dependency_is_shown_once_unless_all_are_asked_for() {
     let objects = cluster(&[("top", &["base *", "middle *"]), ("middle", &["base *"]), ("base", &[])]);
     let count = |dependencies| {
-        let tree = tree_with(Extent { dependencies, ..Extent::default() }, &objects);
+        let tree = tree_with(TreeOptions { dependencies, ..TreeOptions::default() }, &objects);
         tree.nodes().iter().filter(|node| node.reference.name == "base").count()
     };
     assert_eq!([Dependencies::Unique, Dependencies::All, Dependencies::None].map(count), [1, 2, 0]);
@@ -91,7 +91,7 @@ fn a_shared_dependency_is_shown_once_unless_all_are_asked_for() {
 
 #[test]
 fn a_package_that_says_nothing_or_cannot_be_pulled_is_not_well() {
-    let health = |conditions| tree([&object("Provider", "p", conditions)]).root().standing.health;
+    let health = |conditions| tree([&object("Provider", "p", conditions)]).root().state.health;
     assert_eq!(health(&[]), Health::Pending);
     assert_eq!(health(&["Installed=False UnpackingPackage"]), Health::Pending);
     assert_eq!(health(&["Installed=False UnpackingPackage access denied", "Healthy=True Healthy"]), Health::Failing);

@@ -14,38 +14,39 @@ use crate::session::{Change, Content, Feeds, Scope};
 use crate::tree::{Packages, is_package};
 use crate::{Found, Loader, Tree};
 
-/// Changes come in bursts, and one look serves a whole burst.
-const GATHER: Duration = Duration::from_millis(150);
+/// Changes come in bursts, and one reload serves a whole burst.
+const DEBOUNCE: Duration = Duration::from_millis(150);
 /// How often to try again what no watch would tell of: a failed read, or a kind that is not served yet.
 const RECHECK: Duration = Duration::from_secs(3);
 
 /// The trees below some roots, as they change.
-pub struct Follower {
+pub struct TreeWatcher {
     loader: Loader,
     roots: Vec<ObjectRef>,
     feeds: Feeds,
-    /// When to look next, if there is a reason to.
+    /// When to reload, if there is a reason to.
     due: Option<Instant>,
-    has_gaps: bool,
+    /// Whether some read failed, or some kind is not served.
+    needs_retry: bool,
 }
 
-impl Follower {
+impl TreeWatcher {
     /// Makes no request yet.
     pub fn new(loader: Loader, roots: Vec<ObjectRef>) -> Self {
         let feeds = Feeds::new(loader.session().clone(), Content::Names);
-        Self { loader, roots, feeds, due: Some(Instant::now()), has_gaps: false }
+        Self { loader, roots, feeds, due: Some(Instant::now()), needs_retry: false }
     }
 
     /// The trees: at once the first time, and then when they may have changed. Safe to cancel.
     pub async fn next(&mut self) -> Vec<Tree> {
         self.await_change().await;
-        if self.has_gaps {
-            self.loader.known.objects.retain(|_, found| !matches!(found, Found::Failed(_)));
+        if self.needs_retry {
+            self.loader.cache.objects.retain(|_, found| !matches!(found, Found::Failed(_)));
             // The reads that follow show what is wrong.
             drop(self.loader.session().rediscover().await);
         }
         let trees = self.loader.load(&self.roots).await;
-        self.keep_up_with(&trees);
+        self.update_watches(&trees);
         trees
     }
 
@@ -54,21 +55,21 @@ impl Follower {
             let (scope, change) = match self.due {
                 Some(due) if due <= Instant::now() => return,
                 Some(due) => match timeout_at(due, self.feeds.next()).await {
-                    Ok(news) => news,
+                    Ok(event) => event,
                     Err(_) => return,
                 },
                 None => self.feeds.next().await,
             };
-            if self.forget(&scope, change) {
-                let soon = Instant::now() + GATHER;
+            if self.invalidate(&scope, change) {
+                let soon = Instant::now() + DEBOUNCE;
                 self.due = Some(self.due.map_or(soon, |due| due.min(soon)));
             }
         }
     }
 
-    /// Returns whether the change touches a tree.
-    fn forget(&mut self, scope: &Scope, change: Change) -> bool {
-        let objects = &mut self.loader.known.objects;
+    /// Drops what a change outdates from the cache, and returns whether that touches a tree.
+    fn invalidate(&mut self, scope: &Scope, change: Change) -> bool {
+        let objects = &mut self.loader.cache.objects;
         match change {
             Change::Put(object) | Change::Gone(object) => {
                 objects.remove(&id_of(&object)).is_some() || Packages::includes(&scope.resource.r#type)
@@ -81,22 +82,22 @@ impl Follower {
         }
     }
 
-    fn keep_up_with(&mut self, trees: &[Tree]) {
+    fn update_watches(&mut self, trees: &[Tree]) {
         let nodes = || trees.iter().flat_map(Tree::nodes);
         // A new revision or dependency is in no tree yet.
         let has_packages = self.roots.iter().any(|root| is_package(&root.r#type));
         let mut scopes = if has_packages { self.loader.package_scopes() } else { Vec::new() };
-        let known = &mut self.loader.known;
+        let cache = &mut self.loader.cache;
         let ids: HashSet<String> = nodes().map(|node| id(&node.reference)).collect();
-        known.objects.retain(|id, _| ids.contains(id));
+        cache.objects.retain(|id, _| ids.contains(id));
         // An Object's copy of its target changes with the Object.
         let here = nodes().filter(|node| !matches!(node.found, Found::Reported(_) | Found::Unobserved));
-        scopes.extend(here.filter_map(|node| known.catalog.scope_of(&node.reference)));
+        scopes.extend(here.filter_map(|node| cache.catalog.scope_of(&node.reference)));
         for node in nodes().filter(|node| matches!(node.found, Found::Reported(_))) {
-            known.objects.remove(&id(&node.reference));
+            cache.objects.remove(&id(&node.reference));
         }
         self.feeds.cover(scopes);
-        self.has_gaps = nodes().any(|node| matches!(node.found, Found::Failed(_) | Found::Unserved));
-        self.due = self.has_gaps.then(|| Instant::now() + RECHECK);
+        self.needs_retry = nodes().any(|node| matches!(node.found, Found::Failed(_) | Found::Unserved));
+        self.due = self.needs_retry.then(|| Instant::now() + RECHECK);
     }
 }

@@ -10,13 +10,13 @@ use plumb_local::{Binaries, Cluster, Controllers, Folder, Options, User};
 use plumb_node::{Layout, Node};
 
 use super::Args;
-use crate::screen::say;
+use crate::output::print_line;
 
-const GRACE: Duration = Duration::from_secs(15);
+const GRACE_PERIOD: Duration = Duration::from_secs(15);
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 /// A cluster with the controllers on it. Dropping it kills them all.
-pub(super) struct Plane {
+pub(super) struct ControlPlane {
     node: Node,
     controllers: Controllers,
     rbac: Controllers,
@@ -26,13 +26,13 @@ pub(super) struct Plane {
     client: kube::Client,
 }
 
-impl Plane {
+impl ControlPlane {
     pub(super) async fn start(args: &Args) -> Result<Self> {
         let plumb = std::env::current_exe().context("cannot find plumb's own executable")?;
         let aws_command = args.aws.then(|| aws_command(&plumb, &args.aws_flags)).transpose()?;
         let folder = Folder::open(&args.data_dir.clone().map_or_else(Folder::default_path, Ok)?)?;
         let binaries = Binaries::obtain(args.binaries.as_deref()).await?;
-        say(format!("Starting a control plane with its data in {}", folder.path().display()));
+        print_line(format!("Starting a control plane with its data in {}", folder.path().display()));
         let layout = Layout::prepare(&folder)?;
         let options =
             Options { port: args.port, api_server_flags: vec![layout.api_server_flag()], ..Options::default() };
@@ -40,10 +40,12 @@ impl Plane {
         let client = connect(&cluster.kubeconfig(User::Admin)).await.context("cannot connect to the new cluster")?;
         super::apply::system_namespace(&client).await?;
 
-        let (run_flags, rbac_flags) = (run_flags(&layout, &args.run_flags), namespace_flags(&args.run_flags));
+        let run_flags = run_flags(&layout, &args.run_flags);
+        let rbac_flags = namespace_flags(&args.run_flags);
         let node = Node::start(&cluster, client.clone(), layout, node_settings(args)).await?;
 
-        let (kubeconfig, log) = (cluster.kubeconfig(User::Plumbline), |name| cluster.folder().log(name));
+        let kubeconfig = cluster.kubeconfig(User::Plumbline);
+        let log = |name| cluster.folder().log(name);
         let controllers = Controllers::start(&plumb, &kubeconfig, log("plumb"), &run_flags).await?;
         let rbac = Controllers::start_rbac(&plumb, &kubeconfig, log("plumb-rbac"), &rbac_flags).await?;
         let aws = match aws_command {
@@ -76,10 +78,13 @@ impl Plane {
     /// Resolves when one of the programs has ended.
     pub(super) async fn failure(&mut self) -> plumb_local::Error {
         loop {
-            let mut controllers = self.aws.iter_mut().chain([&mut self.rbac, &mut self.controllers]);
-            if let Err(failure) = self.cluster.check().and_then(|()| controllers.try_for_each(|it| it.process.check()))
-            {
+            if let Err(failure) = self.cluster.check() {
                 return failure;
+            }
+            for controllers in self.aws.iter_mut().chain([&mut self.rbac, &mut self.controllers]) {
+                if let Err(failure) = controllers.process.check() {
+                    return failure;
+                }
             }
             tokio::time::sleep(CHECK_INTERVAL).await;
         }
@@ -88,21 +93,24 @@ impl Plane {
     pub(super) async fn stop(mut self) {
         self.node.stop().await;
         for controllers in self.aws.iter_mut().chain([&mut self.rbac, &mut self.controllers]) {
-            controllers.process.stop(GRACE).await;
+            controllers.process.stop(GRACE_PERIOD).await;
         }
         self.cluster.stop().await;
     }
 }
 
 fn node_settings(args: &Args) -> plumb_node::Settings {
-    let (engine, allow_host_processes) = (args.container_engine.clone(), args.allow_host_processes);
-    plumb_node::Settings { engine, allow_host_processes, tell: say }
+    plumb_node::Settings {
+        engine: args.container_engine.clone(),
+        allow_host_processes: args.allow_host_processes,
+        log: print_line,
+    }
 }
 
-/// The user's come last, and so prevail.
-fn run_flags(layout: &Layout, users: &[String]) -> Vec<String> {
+/// The flags for `plumb run`. The user's come last, and so prevail.
+fn run_flags(layout: &Layout, user_flags: &[String]) -> Vec<String> {
     let own = [("function-addresses", layout.address_book()), ("xpkg-cache-dir", layout.cache())];
-    own.iter().map(|(flag, path)| format!("--{flag}={}", path.display())).chain(users.iter().cloned()).collect()
+    own.iter().map(|(flag, path)| format!("--{flag}={}", path.display())).chain(user_flags.iter().cloned()).collect()
 }
 
 /// The RBAC manager must look for providers where `plumb run` puts them.
@@ -112,7 +120,7 @@ fn namespace_flags(run_flags: &[String]) -> Vec<String> {
     Vec::from_iter(chosen.map(|pair| format!("--namespace={}", pair[1])))
 }
 
-/// The one beside `plumb` comes first, as it is of the same release.
+/// The command for `plumb-aws`. The one beside `plumb` is preferred, as it is of the same release.
 fn aws_command(plumb: &Path, flags: &[String]) -> Result<Command> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let folders = plumb.parent().map(Path::to_owned).into_iter().chain(std::env::split_paths(&path));

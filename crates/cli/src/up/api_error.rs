@@ -3,26 +3,27 @@
 use kube::core::Status;
 use plumb_api::manifest::{self, Manifest};
 use plumb_api::wording::printable;
+use plumb_object::ObjectExt;
 
 /// One line for each thing that is wrong.
 pub(super) fn explain(manifest: &Manifest, status: &Status) -> String {
     let causes = status.details.iter().flat_map(|details| &details.causes);
-    let mut faults: Vec<_> = causes
-        .filter(|it| it.field.contains(char::is_alphabetic) && it.field != "<nil>")
-        .map(|it| (&*it.field, &*it.message))
+    let mut field_errors: Vec<_> = causes
+        .filter(|cause| cause.field.contains(char::is_alphabetic) && cause.field != "<nil>")
+        .map(|cause| (&*cause.field, &*cause.message))
         .collect();
-    if faults.is_empty() {
-        faults = status.message.lines().filter_map(fault_in_text).collect();
+    if field_errors.is_empty() {
+        field_errors = status.message.lines().filter_map(parse_field_error).collect();
     }
 
     // The API server likes to quote the value that it refuses.
-    let is_secret = manifest.object["kind"] == "Secret";
+    let is_secret = manifest.object.kind() == "Secret";
     let line = |(field, problem): (&str, &str)| {
         let problem = if is_secret { "refused (the reason is withheld, as it may quote the value)" } else { problem };
         let problem = without_go_syntax(problem);
         manifest::Error { origin: manifest.locate(locatable(field)), message: format!("{field}: {problem}") }
     };
-    let mut lines: Vec<_> = faults.into_iter().map(line).collect();
+    let mut lines: Vec<_> = field_errors.into_iter().map(line).collect();
     if lines.is_empty() {
         lines.push(whole_object(manifest, status, is_secret));
     }
@@ -42,7 +43,7 @@ fn whole_object(manifest: &Manifest, status: &Status, is_secret: bool) -> manife
 }
 
 /// Unknown fields and wrong types come without causes, as `…: .spec.size: expected numeric, got string`.
-fn fault_in_text(line: &str) -> Option<(&str, &str)> {
+fn parse_field_error(line: &str) -> Option<(&str, &str)> {
     let rest = line.trim_start().strip_prefix('.').or_else(|| Some(line.split_once(": .")?.1))?;
     rest.split_once(": ")
 }

@@ -10,7 +10,7 @@ use plumb_terminal::Look;
 use terminal_size::terminal_size_of;
 
 /// Prints text that is already safe to show. Breaks once nobody reads, which is no error.
-pub(crate) fn offer(text: &str) -> Result<ControlFlow<()>> {
+pub(crate) fn try_print(text: &str) -> Result<ControlFlow<()>> {
     let mut out = stdout().lock();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(ControlFlow::Break(())),
@@ -18,18 +18,18 @@ pub(crate) fn offer(text: &str) -> Result<ControlFlow<()>> {
     }
 }
 
-/// Prints a command's last words, which are already safe to show.
+/// Prints a command's output, which is already safe to show.
 pub(crate) fn show(text: &str) -> Result<()> {
-    offer(text).map(drop)
+    try_print(text).map(drop)
 }
 
 /// Prints one line of any text. For commands that go on whether or not anyone reads.
-pub(crate) fn say(line: impl AsRef<str>) {
-    drop(offer(&(printable(line.as_ref()) + "\n")));
+pub(crate) fn print_line(line: impl AsRef<str>) {
+    drop(try_print(&(printable(line.as_ref()) + "\n")));
 }
 
-/// Errors quote the cluster, whose text a terminal must not obey.
-pub(crate) fn harmless(error: anyhow::Error) -> anyhow::Error {
+/// Escapes the control characters in an error, which may quote the cluster.
+pub(crate) fn sanitize_error(error: anyhow::Error) -> anyhow::Error {
     anyhow!(printable(&format!("{error:#}")))
 }
 

@@ -10,7 +10,7 @@ use http::uri::Authority;
 use http::{HeaderName, StatusCode};
 use subtle::ConstantTimeEq;
 
-use super::{Site, assets, parameter};
+use super::{Server, assets, parameter};
 
 /// Nothing from elsewhere, nothing inline, and no string ever parsed as markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -24,11 +24,11 @@ const HEADERS: [(HeaderName, &str); 4] = [
 ];
 
 /// The token stays in the URL, because a cookie would also go to every other server on this host.
-pub(super) async fn guard(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
+pub(super) async fn guard(State(server): State<Arc<Server>>, request: Request, next: Next) -> Response {
     let token = parameter(request.uri(), "token").unwrap_or_default();
     let response = if !is_for_loopback(&request) {
         (StatusCode::FORBIDDEN, "This server answers only to 127.0.0.1 and localhost.\n").into_response()
-    } else if request.uri().path().starts_with("/assets/") || token.as_bytes().ct_eq(site.token.as_bytes()).into() {
+    } else if request.uri().path().starts_with("/assets/") || token.as_bytes().ct_eq(server.token.as_bytes()).into() {
         next.run(request).await
     } else {
         (StatusCode::UNAUTHORIZED, Html(assets::LOCKED)).into_response()

@@ -9,12 +9,13 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use kube::api::{WatchEvent, WatchParams};
 use kube::core::Request;
 use plumb_api::wording::{count, printable};
+use plumb_object::ObjectExt;
 use plumb_status::Condition;
 use plumb_status::types::{READY, RECONCILING, SYNCED, UP_TO_DATE};
 use serde_json::Value;
 
 use super::apply::Applied;
-use crate::screen::say;
+use crate::output::print_line;
 
 /// How many waiting composites a terminal shows at once.
 const VISIBLE: usize = 10;
@@ -22,7 +23,7 @@ const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
 const UNSEEN: &str = "waiting for the controller";
 
 /// The composites and Objects of the user's files.
-pub(super) struct Board {
+pub(super) struct ReadinessTracker {
     rows: Vec<Row>,
     /// The paths of their kinds.
     collections: BTreeSet<String>,
@@ -31,38 +32,40 @@ pub(super) struct Board {
 }
 
 struct Row {
-    uid: Value,
+    uid: String,
     /// A watch may start with an older version, whose verdict is not about the files.
     applied_generation: Option<i64>,
     title: String,
-    /// Nothing once it is Ready.
-    obstacle: Option<String>,
+    /// Why it is not Ready, or `None` once it is.
+    unready_reason: Option<String>,
 }
 
 impl Row {
     fn line(&self) -> String {
-        printable(&format!("  {}: {}", self.title, self.obstacle.as_deref().unwrap_or("Ready")))
+        printable(&format!("  {}: {}", self.title, self.unready_reason.as_deref().unwrap_or("Ready")))
     }
 }
 
-impl Board {
+impl ReadinessTracker {
     pub(super) fn new(composites: Vec<Applied>) -> Self {
-        let noun = if composites.iter().all(|it| it.resource.is_composite) { "composite" } else { "object" };
-        let mut board = Self { rows: Vec::new(), collections: BTreeSet::new(), noun };
+        let noun = if composites.iter().all(|applied| applied.resource.is_composite) { "composite" } else { "object" };
+        let mut tracker = Self { rows: Vec::new(), collections: BTreeSet::new(), noun };
         for Applied { resource, object } in composites {
-            let metadata = &object["metadata"];
-            let place: Vec<_> = ["namespace", "name"].iter().filter_map(|field| metadata[field].as_str()).collect();
-            board.collections.insert(resource.path(None));
+            let name = match object.namespace() {
+                Some(namespace) => format!("{namespace}/{}", object.name()),
+                None => object.name().to_owned(),
+            };
+            tracker.collections.insert(resource.path(None));
             // Files may hold one object twice.
-            board.rows.retain(|row| row.uid != metadata["uid"]);
-            board.rows.push(Row {
-                uid: metadata["uid"].clone(),
-                applied_generation: metadata["generation"].as_i64(),
-                title: format!("{} {}", resource.type_ref.kind, place.join("/")),
-                obstacle: Some(UNSEEN.to_owned()),
+            tracker.rows.retain(|row| row.uid != object.uid());
+            tracker.rows.push(Row {
+                uid: object.uid().to_owned(),
+                applied_generation: object.generation(),
+                title: format!("{} {name}", resource.type_ref.kind),
+                unready_reason: Some(UNSEEN.to_owned()),
             });
         }
-        board
+        tracker
     }
 
     /// Reports changes until all are Ready. A terminal shows the waiting ones in place; elsewhere each change is a line.
@@ -72,23 +75,29 @@ impl Board {
         }
         let mut versions =
             stream::select_all(self.collections.iter().map(|path| versions(client.clone(), path.clone())));
-        let (spinner, mut complaints) = (spinner(), BTreeSet::new());
+        let spinner = spinner();
+        let mut reported_errors = BTreeSet::new();
         while self.waiting().next().is_some() {
             spinner.set_message(self.summary());
-            let news = match versions.next().await {
+            match versions.next().await {
                 Some(Ok(object)) => {
-                    self.update(&object).filter(|row| row.obstacle.is_none() || spinner.is_hidden()).map(Row::line)
+                    if let Some(row) = self.update(&object)
+                        && (row.unready_reason.is_none() || spinner.is_hidden())
+                    {
+                        spinner.suspend(|| print_line(row.line()));
+                    }
                 }
-                Some(Err(error)) => Some(format!("Cannot watch the composites, and will retry: {error}"))
-                    .filter(|complaint| complaints.insert(complaint.clone())),
+                Some(Err(error)) => {
+                    let line = format!("Cannot watch the composites, and will retry: {error}");
+                    if reported_errors.insert(line.clone()) {
+                        spinner.suspend(|| print_line(line));
+                    }
+                }
                 None => return,
-            };
-            if let Some(line) = news {
-                spinner.suspend(|| say(line));
             }
         }
         spinner.finish_and_clear();
-        say(format!("All Ready: {}.", count(self.rows.len(), self.noun)));
+        print_line(format!("All Ready: {}.", count(self.rows.len(), self.noun)));
     }
 
     /// A line for each that is not Ready.
@@ -97,7 +106,7 @@ impl Board {
     }
 
     fn waiting(&self) -> impl Iterator<Item = &Row> {
-        self.rows.iter().filter(|row| row.obstacle.is_some())
+        self.rows.iter().filter(|row| row.unready_reason.is_some())
     }
 
     fn summary(&self) -> String {
@@ -107,25 +116,25 @@ impl Board {
 
     /// The object's row, if this version changes it.
     fn update(&mut self, object: &Value) -> Option<&Row> {
-        let row = self.rows.iter_mut().find(|row| row.uid == object["metadata"]["uid"])?;
-        let obstacle = obstacle(object);
-        if object["metadata"]["generation"].as_i64() < row.applied_generation || obstacle == row.obstacle {
+        let row = self.rows.iter_mut().find(|row| row.uid == object.uid())?;
+        let unready_reason = unready_reason(object);
+        if object.generation() < row.applied_generation || unready_reason == row.unready_reason {
             return None;
         }
-        row.obstacle = obstacle;
+        row.unready_reason = unready_reason;
         Some(row)
     }
 }
 
 /// Why a composite is not Ready for its current spec.
-fn obstacle(object: &Value) -> Option<String> {
-    if !object["metadata"]["deletionTimestamp"].is_null() {
+fn unready_reason(object: &Value) -> Option<String> {
+    if object.is_deleting() {
         return Some("it is being deleted".to_owned());
     }
-    let generation = object["metadata"]["generation"].as_i64();
+    let generation = object.generation();
     let current = |kind| Condition::of(object, kind).filter(|condition| condition.observed_generation == generation);
-    let holds = |kind| current(kind).is_some_and(|condition| condition.is_true());
-    if holds(READY) && holds(SYNCED) && !holds(RECONCILING) {
+    let is_true = |kind| current(kind).is_some_and(|condition| condition.is_true());
+    if is_true(READY) && is_true(SYNCED) && !is_true(RECONCILING) {
         return None;
     }
     let failing = [SYNCED, UP_TO_DATE, READY].into_iter().filter_map(current).find(Condition::is_false);
@@ -170,19 +179,19 @@ mod tests {
     use super::*;
 
     /// A composite at generation 2, whose conditions' messages are their types.
-    fn obstacle_given(conditions: &[(&str, &str, i64)]) -> Option<String> {
+    fn unready_reason_given(conditions: &[(&str, &str, i64)]) -> Option<String> {
         let condition =
             |&(kind, status, at)| json!({"type": kind, "status": status, "message": kind, "observedGeneration": at});
         let conditions: Value = conditions.iter().map(condition).collect();
-        obstacle(&json!({"metadata": {"generation": 2}, "status": {"conditions": conditions}}))
+        unready_reason(&json!({"metadata": {"generation": 2}, "status": {"conditions": conditions}}))
     }
 
     #[test]
     fn only_a_verdict_on_the_current_spec_is_ready() {
-        assert_eq!(obstacle_given(&[(READY, "True", 2), (SYNCED, "True", 2)]), None);
-        assert_eq!(obstacle_given(&[(READY, "True", 1), (SYNCED, "True", 1)]).unwrap(), UNSEEN);
+        assert_eq!(unready_reason_given(&[(READY, "True", 2), (SYNCED, "True", 2)]), None);
+        assert_eq!(unready_reason_given(&[(READY, "True", 1), (SYNCED, "True", 1)]).unwrap(), UNSEEN);
         assert_eq!(
-            obstacle_given(&[(READY, "True", 2), (SYNCED, "True", 2), (RECONCILING, "True", 2)]).unwrap(),
+            unready_reason_given(&[(READY, "True", 2), (SYNCED, "True", 2), (RECONCILING, "True", 2)]).unwrap(),
             RECONCILING
         );
     }
@@ -190,7 +199,7 @@ mod tests {
     #[test]
     fn the_most_telling_message_is_shown() {
         let unready = [(READY, "False", 2), (UP_TO_DATE, "False", 2), (SYNCED, "False", 2)];
-        assert_eq!(obstacle_given(&unready).unwrap(), SYNCED);
-        assert_eq!(obstacle_given(&unready[..2]).unwrap(), UP_TO_DATE);
+        assert_eq!(unready_reason_given(&unready).unwrap(), SYNCED);
+        assert_eq!(unready_reason_given(&unready[..2]).unwrap(), UP_TO_DATE);
     }
 }

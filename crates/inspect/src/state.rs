@@ -1,9 +1,9 @@
-//! What one object says of itself, in whichever dialect its controller speaks.
+//! Derives one object's state from its status, by the conventions of Crossplane, ACK, kstatus or its built-in kind.
 
 use jiff::Timestamp;
 use plumb_api::names::annotation::PAUSED;
 use plumb_api::wording::some_of;
-use plumb_object::json::{items, text};
+use plumb_object::ObjectExt;
 use plumb_status::readiness::{self, Readiness};
 use plumb_status::types::{READY, RECONCILING, STALLED, SYNCED, UP_TO_DATE};
 use plumb_status::{Condition, Dialect, Lag, Severity, Truth, reasons};
@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::Resource;
-use crate::timestamp::parse_time;
+use crate::timestamp::{last_spec_write, parse_time};
 
 /// The reason of an object on which no controller has said anything.
 pub(crate) const NO_STATUS: &str = "NoStatus";
@@ -58,44 +58,45 @@ impl Health {
     }
 }
 
-/// An object's own account, reduced to its most telling statement.
+/// An object's status, reduced to a health and the most informative reason and message.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Standing {
+pub struct State {
     /// How it is doing.
     pub health: Health,
-    /// The statement's reason.
+    /// Why it has that health, in one word.
     pub reason: String,
-    /// The statement's message.
+    /// Why it has that health, for people.
     pub message: String,
-    /// Since when that has been so.
+    /// Since when it has had that health.
     pub since: Option<Timestamp>,
     /// What it says on `Synced`, or on what stands for that in its kind.
     pub synced: Option<Truth>,
     /// What it says on `Ready`, or what its kind's rule makes of it.
     pub ready: Option<Truth>,
-    /// Whether it is Ready for its current spec, whatever lags below it. This is what waiting waits for.
+    /// Whether it is Ready for its current spec, whatever lags below it. `why --wait` waits for this.
     pub is_settled: bool,
     /// Whether it is paused.
     pub is_paused: bool,
-    /// Which statement is about an older spec, if one is.
+    /// Which part of the status is about an older spec, if one is.
     pub stale: Option<String>,
-    /// Whether the statement may be no more than an echo of trouble below it.
+    /// Whether the problem may only reflect that of a descendant.
     #[serde(skip)]
-    pub(crate) may_be_echo: bool,
+    pub(crate) may_be_inherited: bool,
 }
 
-impl Standing {
-    /// Judges an object of a kind, which is unknown if the object lives in another cluster.
+impl State {
+    /// The state of an object. Its `resource` is unknown if the object lives in another cluster.
     pub fn of(object: &Value, resource: Option<&Resource>) -> Self {
-        let account = Account::new(object, resource);
-        let (ready, synced) = (account.ready(), account.synced().map(|it| it.status));
-        let statement = account.statement();
+        let view = StatusView::new(object, resource);
+        let ready = view.ready();
+        let synced = view.synced().map(|condition| condition.status);
+        let state = view.state();
         let is_settled = ready.is_none_or(|ready| ready == Truth::True)
-            && account.stale.is_none()
-            && account.holding(RECONCILING).is_none()
-            && (statement.health == Health::Ready || account.lagging().is_some_and(|lag| lag == statement));
-        Self { ready, synced, is_settled, is_paused: account.is_paused(), stale: account.stale, ..statement }
+            && view.stale.is_none()
+            && view.true_condition(RECONCILING).is_none()
+            && (state.health == Health::Ready || view.lagging().is_some_and(|lag| lag == state));
+        Self { ready, synced, is_settled, is_paused: view.is_paused(), stale: view.stale, ..state }
     }
 
     pub(crate) fn new(health: Health, reason: &str, message: impl Into<String>) -> Self {
@@ -109,11 +110,11 @@ impl Standing {
     }
 
     /// Whether it is known to be other than it should be.
-    pub(crate) fn is_troubled(&self) -> bool {
+    pub(crate) fn is_unhealthy(&self) -> bool {
         self.health > Health::Unknown
     }
 
-    fn told_by(health: Health, condition: &Condition) -> Self {
+    fn from_condition(health: Health, condition: &Condition) -> Self {
         // ACK puts whole sentences where the reason belongs, or nothing.
         let is_word = !condition.reason.is_empty() && !condition.reason.contains(' ');
         let (reason, message) = match condition.message.as_str() {
@@ -129,12 +130,13 @@ impl Standing {
         Self { since: parse_time(moment), ..self }
     }
 
-    fn echo_if(self, may_be_echo: bool) -> Self {
-        Self { may_be_echo, ..self }
+    fn inherited_if(self, may_be_inherited: bool) -> Self {
+        Self { may_be_inherited, ..self }
     }
 }
 
-struct Account<'a> {
+/// An object with its parsed conditions. Each method that returns an `Option<State>` is one rule.
+struct StatusView<'a> {
     object: &'a Value,
     conditions: Vec<Condition>,
     builtin: Option<Readiness>,
@@ -144,21 +146,22 @@ struct Account<'a> {
     stale: Option<String>,
 }
 
-impl<'a> Account<'a> {
+impl<'a> StatusView<'a> {
     fn new(object: &'a Value, resource: Option<&Resource>) -> Self {
-        let mut account = Self {
+        let mut view = Self {
             object,
             conditions: Condition::all_of(object),
             builtin: readiness::of_builtin(object),
-            generation: object["metadata"]["generation"].as_i64().filter(|_| resource.is_none_or(|it| it.has_status)),
+            generation: object.generation().filter(|_| resource.is_none_or(|resource| resource.has_status)),
             expects_report: resource.is_some_and(Resource::expects_report),
             stale: None,
         };
-        account.stale = account.staleness();
-        account
+        view.stale = view.staleness();
+        view
     }
 
-    fn statement(&self) -> Standing {
+    /// The result of the first rule that applies.
+    fn state(&self) -> State {
         let rules = [
             Self::paused,
             Self::stalled,
@@ -171,8 +174,8 @@ impl<'a> Account<'a> {
             Self::busy,
         ];
         rules.iter().find_map(|rule| rule(self)).unwrap_or_else(|| match self.ready_condition() {
-            Some(ready) => Standing { message: String::new(), ..Standing::told_by(Health::Ready, ready) },
-            None => Standing::new(Health::Ready, "Exists", ""),
+            Some(ready) => State { message: String::new(), ..State::from_condition(Health::Ready, ready) },
+            None => State::new(Health::Ready, "Exists", ""),
         })
     }
 
@@ -180,145 +183,165 @@ impl<'a> Account<'a> {
         types.iter().find_map(|r#type| self.conditions.iter().find(|condition| condition.r#type == *r#type))
     }
 
-    fn holding(&self, r#type: &str) -> Option<&Condition> {
+    fn true_condition(&self, r#type: &str) -> Option<&Condition> {
         self.first_of(&[r#type]).filter(|condition| condition.is_true())
     }
 
     fn is_package(&self) -> bool {
-        text(&self.object["apiVersion"]).starts_with(PACKAGES)
+        self.object.api_version().starts_with(PACKAGES)
     }
 
     fn synced(&self) -> Option<&Condition> {
         self.first_of(if self.is_package() { &["Installed"] } else { &[SYNCED, Dialect::ACK.synced] })
     }
 
-    /// ACK had no `Ready` before November 2025.
+    /// `Ready`, or what stands for it in this kind. ACK had no `Ready` before November 2025.
     fn ready_condition(&self) -> Option<&Condition> {
         if self.is_package() {
-            let parts = ["Healthy", "RevisionHealthy", "RuntimeHealthy"].map(|it| self.first_of(&[it]));
+            let parts = ["Healthy", "RevisionHealthy", "RuntimeHealthy"].map(|r#type| self.first_of(&[r#type]));
             return parts.into_iter().flatten().min_by_key(|condition| condition.is_true());
         }
         self.first_of(&[READY, Dialect::ACK.synced, "Established"]).filter(|_| self.builtin.is_none())
     }
 
     fn ready(&self) -> Option<Truth> {
-        self.builtin.as_ref().map(|it| it.is_usable().into()).or(self.ready_condition().map(|it| it.status))
+        match &self.builtin {
+            Some(readiness) => Some(readiness.is_usable().into()),
+            None => self.ready_condition().map(|condition| condition.status),
+        }
     }
 
     fn is_paused(&self) -> bool {
-        self.object["metadata"]["annotations"][PAUSED] == "true" && self.builtin.is_none()
+        self.object.is_paused() && self.builtin.is_none()
             || self.synced().is_some_and(|synced| synced.reason == reasons::RECONCILE_PAUSED)
     }
 
-    /// Go leaves a generation of 0 where it has none to report.
+    /// The reported generation, if it is older than the object's. Go leaves 0 where it has none to report.
     fn older(&self, reported: Option<i64>) -> Option<i64> {
         reported.filter(|reported| *reported != 0 && self.generation.is_some_and(|current| *reported < current))
     }
 
     fn staleness(&self) -> Option<String> {
         let current = self.generation?;
-        let conditions = [self.ready_condition(), self.synced()].into_iter().flatten();
-        let statements = conditions.map(|condition| (condition.r#type.as_str(), condition.observed_generation));
-        let mut statements = statements.chain([("the status", self.object["status"]["observedGeneration"].as_i64())]);
-        let (what, about) =
-            statements.find_map(|(what, reported)| Some((what, self.older(reported).filter(|it| *it > 0)?)))?;
-        Some(format!("{what} is about generation {about}, not {current}"))
+        let mut reports = Vec::new();
+        for condition in [self.ready_condition(), self.synced()].into_iter().flatten() {
+            reports.push((condition.r#type.as_str(), condition.observed_generation));
+        }
+        reports.push(("the status", self.object["status"]["observedGeneration"].as_i64()));
+        for (what, reported) in reports {
+            if let Some(about) = self.older(reported)
+                && about > 0
+            {
+                return Some(format!("{what} is about generation {about}, not {current}"));
+            }
+        }
+        None
     }
 
     /// An error about an older spec is not final: the edit may be its cure.
-    fn error(&self, health: Health, condition: &Condition) -> Standing {
+    fn error(&self, health: Health, condition: &Condition) -> State {
         let is_old = self.older(condition.observed_generation).is_some();
-        Standing::told_by(if is_old { Health::Pending } else { health }, condition)
+        State::from_condition(if is_old { Health::Pending } else { health }, condition)
     }
 
-    fn paused(&self) -> Option<Standing> {
-        let said = self.synced().filter(|synced| synced.reason == reasons::RECONCILE_PAUSED);
-        let unsaid = || Standing::new(Health::Paused, reasons::RECONCILE_PAUSED, format!("{PAUSED} is true"));
-        self.is_paused().then(|| said.map_or_else(unsaid, |synced| Standing::told_by(Health::Paused, synced)))
-    }
-
-    fn stalled(&self) -> Option<Standing> {
-        if let Some(Readiness::Failed(why)) = &self.builtin {
-            return Some(self.by_rule(Health::Stalled, "Failed", why));
+    fn paused(&self) -> Option<State> {
+        if !self.is_paused() {
+            return None;
         }
-        let stalled = self.holding("ACK.Terminal").or_else(|| self.holding(STALLED))?;
-        Some(self.error(Health::Stalled, stalled).echo_if(stalled.reason == reasons::RESOURCE_FAILING))
+        Some(match self.synced() {
+            Some(synced) if synced.reason == reasons::RECONCILE_PAUSED => State::from_condition(Health::Paused, synced),
+            _ => State::new(Health::Paused, reasons::RECONCILE_PAUSED, format!("{PAUSED} is true")),
+        })
     }
 
-    fn failing(&self) -> Option<Standing> {
-        let denied = |r#type| self.first_of(&[r#type]).filter(|condition| condition.is_false());
-        let retried = || self.first_of(&[Dialect::ACK.synced]).filter(|it| it.reason == reasons::RECONCILE_ERROR);
-        let failed =
-            denied(SYNCED).or_else(|| denied("LastAsyncOperation")).or_else(|| self.holding("ACK.Recoverable"));
+    fn stalled(&self) -> Option<State> {
+        if let Some(Readiness::Failed(why)) = &self.builtin {
+            return Some(self.derived(Health::Stalled, "Failed", why));
+        }
+        let stalled = self.true_condition("ACK.Terminal").or_else(|| self.true_condition(STALLED))?;
+        Some(self.error(Health::Stalled, stalled).inherited_if(stalled.reason == reasons::RESOURCE_FAILING))
+    }
+
+    fn failing(&self) -> Option<State> {
+        let false_condition = |r#type| self.first_of(&[r#type]).filter(|condition| condition.is_false());
+        let retried =
+            || self.first_of(&[Dialect::ACK.synced]).filter(|synced| synced.reason == reasons::RECONCILE_ERROR);
+        let failed = false_condition(SYNCED)
+            .or_else(|| false_condition("LastAsyncOperation"))
+            .or_else(|| self.true_condition("ACK.Recoverable"));
         // ACK's own message says no more than that a reference is not resolved, and then why.
         let waits = self.first_of(&["ACK.ReferencesResolved"]).is_some_and(|resolved| !resolved.is_true());
-        Some(self.error(Health::Failing, failed.or_else(retried)?).echo_if(waits))
+        Some(self.error(Health::Failing, failed.or_else(retried)?).inherited_if(waits))
     }
 
-    fn deleting(&self) -> Option<Standing> {
-        let metadata = &self.object["metadata"];
-        let finalizers = some_of(items(&metadata["finalizers"]).iter().map(text));
+    fn deleting(&self) -> Option<State> {
+        let began = self.object.deletion_timestamp()?;
+        let finalizers = some_of(self.object.finalizers());
         let message = if finalizers.is_empty() { finalizers } else { format!("waits for the finalizers {finalizers}") };
-        let began = metadata["deletionTimestamp"].as_str()?;
-        Some(Standing::new(Health::Deleting, reasons::DELETING, message).since(began).echo_if(true))
+
+        Some(State::new(Health::Deleting, reasons::DELETING, message).since(began).inherited_if(true))
     }
 
     /// A package has no `Synced`. An error shows as words beside a False that could otherwise mean "not yet".
-    fn broken_package(&self) -> Option<Standing> {
-        let is_error = |it: &&Condition| it.is_false() && !it.message.is_empty() && !it.message.starts_with("Waiting");
-        let conditions = [self.synced(), self.ready_condition()];
-        let error = conditions.into_iter().flatten().find(is_error).filter(|_| self.is_package())?;
-        Some(self.error(Health::Failing, error).echo_if(error.r#type == "Healthy"))
+    fn broken_package(&self) -> Option<State> {
+        if !self.is_package() {
+            return None;
+        }
+        let is_error = |condition: &&Condition| {
+            condition.is_false() && !condition.message.is_empty() && !condition.message.starts_with("Waiting")
+        };
+        let error = [self.synced(), self.ready_condition()].into_iter().flatten().find(is_error)?;
+        Some(self.error(Health::Failing, error).inherited_if(error.r#type == "Healthy"))
     }
 
-    fn unready(&self) -> Option<Standing> {
+    fn unready(&self) -> Option<State> {
         if let Some(verdict) = &self.builtin {
             let reason = if verdict.is_usable() { reasons::CATCHING_UP } else { reasons::UNAVAILABLE };
-            return Some(self.by_rule(Health::Pending, reason, verdict.why()?));
+            return Some(self.derived(Health::Pending, reason, verdict.why()?));
         }
         let unmet = [self.first_of(&["ACK.ReferencesResolved"]), self.ready_condition(), self.synced()];
         if let Some(unmet) = unmet.into_iter().flatten().find(|condition| !condition.is_true()) {
             let is_failing = self.lagging().is_some_and(|lag| lag.health == Health::Failing);
             return Some(
-                Standing::told_by(if is_failing { Health::Failing } else { Health::Pending }, unmet).echo_if(true),
+                State::from_condition(if is_failing { Health::Failing } else { Health::Pending }, unmet)
+                    .inherited_if(true),
             );
         }
         let is_unseen = self.expects_report || self.object["status"]["observedGeneration"] == -1;
-        let silence = Standing::new(Health::Pending, NO_STATUS, "no controller has said whether it is ready");
-        (is_unseen && self.ready_condition().is_none()).then(|| silence.since(self.created()))
+        let no_status = State::new(Health::Pending, NO_STATUS, "no controller has said whether it is ready");
+        (is_unseen && self.ready_condition().is_none()).then(|| no_status.since(self.created()))
     }
 
     /// Ready, while something below it has not caught up.
-    fn lagging(&self) -> Option<Standing> {
-        let behind = self.first_of(&[UP_TO_DATE]).filter(|it| it.is_false() && reasons::LAGGING.contains(&&*it.reason));
-        let lag = behind.or_else(|| self.holding(RECONCILING))?;
+    fn lagging(&self) -> Option<State> {
+        let behind =
+            self.first_of(&[UP_TO_DATE]).filter(|lag| lag.is_false() && reasons::LAGGING.contains(&&*lag.reason));
+        let lag = behind.or_else(|| self.true_condition(RECONCILING))?;
         let is_failing = matches!(&*lag.reason, reasons::RESOURCE_FAILING | reasons::UPDATE_FAILED);
-        Some(self.error(if is_failing { Health::Failing } else { Health::Pending }, lag).echo_if(true))
+        Some(self.error(if is_failing { Health::Failing } else { Health::Pending }, lag).inherited_if(true))
     }
 
-    fn behind(&self) -> Option<Standing> {
-        let edits = items(&self.object["metadata"]["managedFields"]).iter().filter(|it| it["subresource"] != "status");
-        let since = edits.filter_map(|entry| parse_time(text(&entry["time"]))).max();
-        self.stale
-            .as_ref()
-            .map(|_| Standing { since, ..Standing::new(Health::Pending, STALE, "it has not acted on its latest spec") })
+    fn behind(&self) -> Option<State> {
+        self.stale.as_ref()?;
+        let pending = State::new(Health::Pending, STALE, "it has not acted on its latest spec");
+        Some(State { since: last_spec_write(self.object), ..pending })
     }
 
     /// Whatever else a composite would wait for. Generations are left to [`Self::behind`].
-    fn busy(&self) -> Option<Standing> {
+    fn busy(&self) -> Option<State> {
         let Lag { severity, cause } = Lag::of(self.object, false)?;
         let health = if severity == Severity::Pending { Health::Pending } else { Health::Failing };
-        Some(self.by_rule(health, reasons::CATCHING_UP, &cause))
+        Some(self.derived(health, reasons::CATCHING_UP, &cause))
     }
 
-    /// A rule gives no time, so that of its latest transition stands in.
-    fn by_rule(&self, health: Health, reason: &str, why: &str) -> Standing {
+    /// A state that no condition gives. The time of the object's latest transition stands in for its own.
+    fn derived(&self, health: Health, reason: &str, why: &str) -> State {
         let transitions = self.conditions.iter().map(|condition| condition.last_transition_time.as_str());
-        Standing::new(health, reason, why).since(transitions.max().unwrap_or(self.created()))
+        State::new(health, reason, why).since(transitions.max().unwrap_or(self.created()))
     }
 
     fn created(&self) -> &str {
-        text(&self.object["metadata"]["creationTimestamp"])
+        self.object.creation_timestamp().unwrap_or_default()
     }
 }
 

@@ -7,42 +7,53 @@ use plumb_api::crd::{WOULD_DROP_VALUES, storage_version, unaccepted};
 use plumb_api::names::{annotation, finalizer, label};
 use plumb_api::package::{Function, FunctionRevision, Provider, ProviderRevision};
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
-use plumb_object::Metadata;
-use plumb_object::json::{items, text};
+use plumb_object::json::items;
+use plumb_object::{Metadata, ObjectExt};
 use plumb_runtime::{Cluster, loss_of};
 use plumb_status::types::{STALLED, SYNCED, UP_TO_DATE};
 use plumb_status::{Condition, reasons};
 use serde_json::Value;
 
-use super::{DIRECTIVES, Survey, objects};
-use crate::installation::{Installation, Side};
+use super::{Inventory, OWN_ANNOTATIONS, objects};
+use crate::installation::{ControlPlane, Installation};
 use crate::read::{self, Stored};
 use crate::{Finding, Findings, Level};
 
-pub(crate) async fn losses(cluster: &Cluster, survey: &Survey, installation: &Installation) -> Result<Findings> {
+pub(crate) async fn incompatibilities(
+    cluster: &Cluster,
+    inventory: &Inventory,
+    installation: &Installation,
+) -> Result<Findings> {
     let mut findings = Findings::default();
     let revisions = [read::all::<FunctionRevision>(cluster).await?, read::all::<ProviderRevision>(cluster).await?];
     for package in [read::all::<Function>(cluster).await?, read::all::<Provider>(cluster).await?].iter().flatten() {
         unpackaged(package, revisions.iter().flatten(), &mut findings);
     }
-    objects(&survey.composites).for_each(|composite| deletions(composite, &mut findings));
-    objects(&survey.core).for_each(|definition| dropped_values(definition, &mut findings));
+    for composite in objects(&inventory.composites) {
+        deletions(composite, &mut findings);
+    }
+    for definition in objects(&inventory.core) {
+        dropped_values(definition, &mut findings);
+    }
     for xrd in read::all::<Xrd>(cluster).await? {
         regenerated(cluster, &xrd, &mut findings).await?;
     }
-    ignored_annotations(survey, &mut findings);
-    survey.secrets.judge(survey, &mut findings);
-    for object in survey.objects().filter(|object| would_lose_orphan_target(&object.json()["spec"])) {
+    ignored_annotations(inventory, &mut findings);
+    inventory.secrets.check(inventory, &mut findings);
+    for object in inventory.objects().filter(|object| would_lose_orphan_target(&object.json()["spec"])) {
         let message = "the real provider ignores plumbline.dev/prune: orphan, and deletes the targets of these with them: \
                        take Delete out of their managementPolicies";
         findings.about(object.object_ref(), Level::Blocker.finding("OrphanIgnored", message));
     }
-    for object in survey.objects().filter(|object| object.json()["spec"].get("managementPolicy").is_some()) {
+    for object in inventory.objects().filter(|object| object.json()["spec"].get("managementPolicy").is_some()) {
         let message = "the real provider would drop managementPolicy, so it is rewritten as managementPolicies";
         findings.about(object.object_ref(), Level::Warning.finding("OlderPolicy", message));
     }
-    if installation.core(Side::Crossplane).is_some_and(|core| core.program.switch("enable-operations") != Some(true)) {
-        for operation in objects(&survey.core).filter(|stored| stored.api.r#type().group() == "ops.crossplane.io") {
+    if installation
+        .core(ControlPlane::Crossplane)
+        .is_some_and(|core| core.program.switch("enable-operations") != Some(true))
+    {
+        for operation in objects(&inventory.core).filter(|stored| stored.api.r#type().group() == "ops.crossplane.io") {
             let message = "Crossplane runs without --enable-operations, and ignores these";
             findings.about(operation.object_ref(), Level::Warning.finding("Operations", message));
         }
@@ -51,16 +62,18 @@ pub(crate) async fn losses(cluster: &Cluster, survey: &Survey, installation: &In
 }
 
 fn unpackaged<'a>(package: &Stored, mut revisions: impl Iterator<Item = &'a Stored>, findings: &mut Findings) {
-    let (kind, metadata) = (&package.api.r#type().kind, package.object.metadata());
+    let kind = &package.api.r#type().kind;
+    let metadata = package.object.metadata();
     let has_revision = revisions.any(|revision| {
         let json = revision.json();
         revision.api.r#type().kind.starts_with(kind)
-            && json["metadata"]["labels"][label::PACKAGE] == package.name()
+            && json.label(label::PACKAGE) == Some(package.name())
             && json["spec"]["desiredState"] == "Active"
     });
     let message = if metadata.annotations.contains_key(annotation::ENDPOINT) {
         "Crossplane ignores plumbline.dev/endpoint. It runs the package, and pipelines fail unless that is healthy"
-    } else if !has_revision || metadata.annotations.get(annotation::RUNTIME).is_some_and(|it| it == "builtin") {
+    } else if !has_revision || metadata.annotations.get(annotation::RUNTIME).is_some_and(|runtime| runtime == "builtin")
+    {
         "no pod serves these, and Crossplane has no built-ins. What needs them waits until it has pulled and started them"
     } else {
         return;
@@ -70,7 +83,9 @@ fn unpackaged<'a>(package: &Stored, mut revisions: impl Iterator<Item = &'a Stor
 
 /// What Crossplane would delete, or do again, the moment it starts.
 fn deletions(composite: &Stored, findings: &mut Findings) {
-    if let Some(held) = Condition::of(&composite.json(), UP_TO_DATE).filter(|it| it.reason == reasons::PRUNE_HELD) {
+    if let Some(held) =
+        Condition::of(&composite.json(), UP_TO_DATE).filter(|condition| condition.reason == reasons::PRUNE_HELD)
+    {
         let message = "Crossplane would delete the resources that are held: decide about them first";
         findings.about(composite.object_ref(), Level::Blocker.finding("PruneHeld", message).with([held.message]));
     }
@@ -88,14 +103,16 @@ fn deletions(composite: &Stored, findings: &mut Findings) {
 
 /// Crossplane applies a definition, or activates a package, whatever that drops.
 fn dropped_values(definition: &Stored, findings: &mut Findings) {
-    if let Some(held) = Condition::of(&definition.json(), STALLED).filter(|it| it.reason == WOULD_DROP_VALUES) {
+    if let Some(held) =
+        Condition::of(&definition.json(), STALLED).filter(|condition| condition.reason == WOULD_DROP_VALUES)
+    {
         let message = "Crossplane would apply these, and drop values that objects hold: decide about them first";
         findings
             .about(definition.object_ref(), Level::Blocker.finding(WOULD_DROP_VALUES, message).with([held.message]));
     }
 }
 
-/// What it would do to an XRD's objects that Crossplane generates their CRDs. The XRD may have been edited while
+/// What an XRD's objects would lose once Crossplane generates their CRDs. The XRD may have been edited while
 /// Plumbline was down, so its conditions cannot tell.
 async fn regenerated(cluster: &Cluster, stored: &Stored, findings: &mut Findings) -> Result<()> {
     let xrd = stored.object.view::<Xrd>()?;
@@ -108,7 +125,7 @@ async fn regenerated(cluster: &Cluster, stored: &Stored, findings: &mut Findings
         findings.about(stored.object_ref(), Level::Blocker.finding("NameRule", message));
     }
     for desired in [composites].into_iter().chain(claim_crd(&xrd, CrdStyle::Contract).ok()) {
-        let Some(live) = read::crd(cluster, text(&desired["metadata"]["name"])).await? else { continue };
+        let Some(live) = read::crd(cluster, desired.name()).await? else { continue };
         let loss = loss_of(cluster, &live.json(), &desired).await?;
         if let Some(why) = loss.and_then(|loss| unaccepted(&[loss.asked_on("xrd", &xrd.metadata)])) {
             let message = "the CRDs that these would get drop values that objects hold";
@@ -118,12 +135,14 @@ async fn regenerated(cluster: &Cluster, stored: &Stored, findings: &mut Findings
     Ok(())
 }
 
-fn ignored_annotations(survey: &Survey, findings: &mut Findings) {
-    let unsettled: HashSet<&str> =
-        objects(&survey.composites).filter(|it| !is_settled(&it.json())).map(|it| it.object.uid()).collect();
-    for (reference, child) in &survey.directed {
+fn ignored_annotations(inventory: &Inventory, findings: &mut Findings) {
+    let unsettled: HashSet<&str> = objects(&inventory.composites)
+        .filter(|stored| !is_settled(&stored.json()))
+        .map(|stored| stored.object.uid())
+        .collect();
+    for (reference, child) in &inventory.annotated {
         let is_unsettled = child.controller().is_some_and(|composite| unsettled.contains(composite.uid.as_str()));
-        for (name, instead) in DIRECTIVES {
+        for (name, instead) in OWN_ANNOTATIONS {
             if let Some(finding) = ignored(child, name, instead, is_unsettled) {
                 findings.about(reference.clone(), finding);
             }
@@ -153,7 +172,7 @@ fn ignored(child: &Metadata, name: &str, instead: &str, is_unsettled: bool) -> O
 
 /// Whether the pipeline has run on a composite's present spec, so that any prune that is held shows in its status.
 fn is_settled(composite: &Value) -> bool {
-    let generation = composite["metadata"]["generation"].as_i64();
+    let generation = composite.generation();
     let synced = Condition::of(composite, SYNCED).filter(Condition::is_true);
     synced.is_some_and(|synced| synced.observed_generation.is_none() || synced.observed_generation == generation)
 }
@@ -163,7 +182,7 @@ fn would_lose_orphan_target(spec: &Value) -> bool {
     let policies =
         plumb_provider_kubernetes::newer_policies(spec).unwrap_or_else(|| spec["managementPolicies"].clone());
     let may_delete = policies.is_null() || items(&policies).iter().any(|action| action == "*" || action == "Delete");
-    spec["forProvider"]["manifest"]["metadata"]["annotations"][annotation::PRUNE] == "orphan"
+    spec["forProvider"]["manifest"].annotation(annotation::PRUNE) == Some("orphan")
         && spec["deletionPolicy"] != "Orphan"
         && may_delete
 }

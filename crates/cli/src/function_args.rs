@@ -6,7 +6,7 @@ use std::time::Duration;
 use plumb_preview::Reach;
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct Functions {
+pub(crate) struct FunctionArgs {
     /// Where you run a Function yourself, without TLS; may be repeated
     #[arg(long = "endpoint", value_name = "FUNCTION=HOST:PORT", value_parser = endpoint, help_heading = "Functions")]
     endpoints: Vec<(String, String)>,
@@ -20,7 +20,7 @@ pub(crate) struct Functions {
     function_timeout: Duration,
 }
 
-impl Functions {
+impl FunctionArgs {
     pub(crate) fn reach(self) -> Reach {
         let endpoints = self.endpoints.into_iter().collect();
         Reach { endpoints, certificates: self.tls_client_certs_dir, deadline: self.function_timeout }
