@@ -5,6 +5,7 @@ mod withhold;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+pub use plumb_api::KindFacts;
 use plumb_api::names::{RECORD, annotation, label};
 use plumb_function::Document;
 use plumb_function::pipeline::MAX_CONDITIONS;
@@ -26,17 +27,6 @@ use plumb_object::ObjectRef;
 
 /// More than fit in a composite's references within etcd's limit on the size of an object.
 const MAX_CHILDREN: usize = 10_000;
-
-/// What the API server knows of a kind.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct KindFacts {
-    /// Whether it is namespaced. With no server to ask, each manifest is taken at its word.
-    pub namespaced: Option<bool>,
-    /// Whether it has a status subresource.
-    pub has_status: bool,
-    /// Whether it is a kind of composite or claim.
-    pub composes: bool,
-}
 
 /// The facts of a kind, or why it cannot be used.
 pub type Kinds<'a> = &'a dyn Fn(&TypeRef) -> Result<KindFacts, String>;

@@ -6,6 +6,7 @@ use annotate_snippets::{AnnotationKind, Group, Renderer, Snippet};
 use plumb_api::fieldpath::FieldPath;
 use plumb_api::manifest::{self, Manifest, Origin};
 use plumb_api::wording::printable_lines;
+use plumb_schema::{Severity, Violation};
 use serde_json::{Value, json};
 
 /// A longer line, as in minified JSON, is not shown.
@@ -32,6 +33,16 @@ impl Level {
             Self::Warning => "warning",
             Self::Unchecked => "unchecked",
             Self::Note => "note",
+        }
+    }
+}
+
+impl From<Severity> for Level {
+    fn from(severity: Severity) -> Self {
+        match severity {
+            Severity::Error => Self::Error,
+            Severity::Warning => Self::Warning,
+            Severity::Unchecked => Self::Unchecked,
         }
     }
 }
@@ -162,6 +173,33 @@ impl Diagnostic {
             "field": place.map(|place| &place.field).filter(|field| !field.is_empty()),
             "snippet": place.and_then(|place| place.snippet.as_ref()),
         })
+    }
+}
+
+/// Turns a schema's [`Violation`] into a [`Diagnostic`].
+pub(crate) trait ViolationExt {
+    /// Points into the value that a manifest has at `root`. The message starts with the path of the field.
+    fn within(self, manifest: &Manifest, root: &FieldPath) -> Diagnostic;
+
+    /// Points into the value that a manifest has at `root`, for a problem that needs no path to be understood.
+    fn at(self, manifest: &Manifest, root: &FieldPath) -> Diagnostic;
+
+    /// For an object that no file holds. The message starts with `object`, which describes it.
+    fn about(self, object: &str) -> Diagnostic;
+}
+
+impl ViolationExt for Violation {
+    fn within(self, manifest: &Manifest, root: &FieldPath) -> Diagnostic {
+        Self { problem: self.to_string(), ..self }.at(manifest, root)
+    }
+
+    fn at(self, manifest: &Manifest, root: &FieldPath) -> Diagnostic {
+        let place: FieldPath = root.segments().iter().chain(self.path.segments()).cloned().collect();
+        Diagnostic::new(self.severity.into(), self.problem).at_path(manifest, &place).maybe_help(self.help)
+    }
+
+    fn about(self, object: &str) -> Diagnostic {
+        Diagnostic::new(self.severity.into(), format!("{object}: {self}")).maybe_help(self.help)
     }
 }
 

@@ -12,7 +12,7 @@ mod library;
 mod operation;
 pub mod render;
 mod sandbox;
-mod schema;
+mod schema_files;
 mod store;
 pub mod test;
 #[cfg(test)]
@@ -24,5 +24,5 @@ pub use diagnostic::{Diagnostic, Level, Place};
 pub use functions::Functions;
 pub use host::{Answer, FileHost, Pipeline, StandIns, Surroundings};
 pub use library::{Declared, Library};
-pub use schema::{KindSchema, Schemas, apply_defaults};
+pub use plumb_schema::{KindSchema, Schemas, apply_defaults};
 pub use store::Store;

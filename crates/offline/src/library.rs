@@ -82,7 +82,7 @@ impl Library {
         let name = text(&manifest.object["metadata"]["name"]).to_owned();
         if is::<Xrd>(&manifest) {
             let xrd = Declared::new(manifest)?;
-            self.schemas.add_xrd(&xrd)?;
+            crate::schema_files::add_xrd(&mut self.schemas, &xrd, &xrd.manifest)?;
             self.xrds.insert(name, xrd);
         } else if is::<Composition>(&manifest) {
             refuse_legacy(&manifest)?;

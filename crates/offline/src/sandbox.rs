@@ -22,13 +22,13 @@ use plumb_function::protocol::{Request, Response, Severity};
 use plumb_function::{CallError, Document, Function};
 use plumb_object::ObjectRef;
 use plumb_object::json::text;
+use plumb_schema::Violation;
 use plumb_status::{Event, Report};
 use serde_json::Value;
 
 use self::objects::Objects;
 use crate::identity::uid_of;
 use crate::library::is;
-use crate::schema::Violation;
 use crate::text::suggest;
 use crate::{Declared, Diagnostic, Functions, Level, Library, StandIns};
 

@@ -17,14 +17,15 @@ use plumb_api::wording::count;
 use plumb_object::ObjectRef;
 use plumb_object::TypeRef;
 use plumb_object::json::text;
+use plumb_schema::Violation;
 use serde_json::{Value, json};
 
 pub use self::fetch::{Network, Packages};
 use self::packages::{Loader, is_package_file};
+use crate::diagnostic::ViolationExt;
 use crate::library::is_definition;
 use crate::operation::is_operation;
 use crate::sandbox::Sandbox;
-use crate::schema::Violation;
 use crate::{Diagnostic, Functions, Level, Library, Schemas};
 
 /// The groups of objects that no cluster stores: the results and contexts of `render`, and kustomizations.
@@ -84,7 +85,9 @@ pub async fn validate(options: &Options, mut installed: Schemas, functions: &Fun
     let mut loader = Loader { schemas: &mut installed, found: &mut found, manifests: &manifests, needs_every_kind };
     loader.load(&archives, options.packages.as_ref()).await;
     let mut library = Library { schemas: installed, ..Library::default() };
-    found.extend(options.schemas.iter().filter_map(|path| library.schemas.add_documents(path).err()));
+    found.extend(
+        options.schemas.iter().filter_map(|path| crate::schema_files::add_documents(&mut library.schemas, path).err()),
+    );
     let usable = |manifest: &&Manifest| library.add((*manifest).clone()).map_err(|error| found.push(error)).is_ok();
     let usable: Vec<&Manifest> = manifests.iter().filter(usable).collect();
 

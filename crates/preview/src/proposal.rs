@@ -13,8 +13,8 @@ use plumb_function::Document;
 use plumb_object::ObjectExt;
 use plumb_object::ObjectRef;
 use plumb_object::TypeRef;
-use plumb_offline::Schemas;
 use plumb_runtime::Selector;
+use plumb_schema::Schemas;
 use serde_json::Value;
 
 use crate::Action;

@@ -8,8 +8,8 @@ use plumb_api::xrd::Xrd;
 use plumb_compose::{Composite, Rules};
 use plumb_inspect::Session;
 use plumb_object::ObjectRef;
-use plumb_offline::Schemas;
 use plumb_runtime::Selector;
+use plumb_schema::Schemas;
 
 use crate::effect::{Effect, address};
 use crate::functions::Functions;

@@ -11,8 +11,8 @@ use plumb_function::Document;
 use plumb_function::protocol::SecretData;
 use plumb_object::ObjectRef;
 use plumb_object::TypeRef;
-use plumb_offline::{Schemas, apply_defaults};
 use plumb_runtime::Selector;
+use plumb_schema::{Schemas, apply_defaults, prune};
 use serde_json::Value;
 
 use crate::live::Live;
@@ -135,43 +135,4 @@ fn selects(selector: &Selector, object: &Value) -> bool {
     let namespaces = selector.namespace.as_deref().zip(metadata["namespace"].as_str());
     namespaces.is_none_or(|(wanted, own)| wanted.is_empty() || wanted == own)
         && selector.labels.iter().all(|(name, value)| metadata["labels"][name] == *value)
-}
-
-/// Drops the fields that a schema does not know, as the server does on reading.
-fn prune(value: &mut Value, schema: &Value) {
-    match value {
-        Value::Object(fields) => fields.retain(|name, field| {
-            let known = [&schema["properties"][name], &schema["additionalProperties"]];
-            let inner = known.into_iter().find(|inner| inner.is_object());
-            inner.inspect(|inner| prune(field, inner)).is_some()
-                || ["x-kubernetes-preserve-unknown-fields", "x-kubernetes-embedded-resource", "additionalProperties"]
-                    .iter()
-                    .any(|open| schema[open] == true)
-        }),
-        Value::Array(items) if schema["items"].is_object() => {
-            items.iter_mut().for_each(|item| prune(item, &schema["items"]));
-        }
-        _ => {}
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn only_what_the_schema_knows_or_leaves_open_is_kept() {
-        let known = json!({"properties": {"a": {}}});
-        let schema = json!({"properties": {
-            "list": {"items": known},
-            "map": {"additionalProperties": known},
-            "open": {"x-kubernetes-preserve-unknown-fields": true},
-        }});
-        let both = json!({"a": 1, "b": 2});
-        let mut value = json!({"list": [both], "map": {"k": both}, "open": both, "gone": 1});
-        prune(&mut value, &schema);
-        assert_eq!(value, json!({"list": [{"a": 1}], "map": {"k": {"a": 1}}, "open": both}));
-    }
 }

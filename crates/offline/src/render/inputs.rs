@@ -70,7 +70,7 @@ fn library(options: &Options, definitions: Vec<Manifest>) -> Result<Library, Dia
     if let Some(path) = &options.xrd {
         library.extend(read(path)?.into_iter().filter(is::<Xrd>).collect())?;
     }
-    options.schemas.iter().try_for_each(|path| library.schemas.add_documents(path))?;
+    options.schemas.iter().try_for_each(|path| crate::schema_files::add_documents(&mut library.schemas, path))?;
     for function in library.functions.values_mut() {
         function.value.metadata.annotations.extend(options.function_annotations.iter().cloned());
     }

@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use plumb_api::composition::Composition;
 use plumb_compose::{Child, Composite, Fate, Plan};
 use plumb_object::ObjectRef;
+use plumb_schema::check_name;
 
 use super::Renderer;
-use crate::schema::check_name;
+use crate::diagnostic::ViolationExt;
 use crate::{Declared, Diagnostic, Level};
 
 impl Renderer<'_> {

@@ -4,6 +4,7 @@ use plumb_api::names::finalizer;
 use plumb_compose::claim::{Binding, Claim};
 use plumb_function::Document;
 use plumb_object::ObjectRef;
+use plumb_schema::Violation;
 use plumb_status::Report;
 use serde_json::Value;
 
@@ -11,7 +12,6 @@ use super::Sandbox;
 use super::objects::is_deleting;
 use crate::Diagnostic;
 use crate::identity::uid_of;
-use crate::schema::Violation;
 
 impl Sandbox<'_> {
     pub(super) fn claim_pass(&mut self, subject: &ObjectRef) {

@@ -8,13 +8,13 @@ use plumb_function::protocol::State;
 use plumb_object::ObjectRef;
 use plumb_object::json::items;
 use plumb_object::merge_patch;
+use plumb_schema::{Violation, check_fragment};
 use plumb_status::Past;
 use serde_json::{Value, json};
 
 use super::Sandbox;
 use crate::identity::NOW;
 use crate::operation::Instance;
-use crate::schema::{Violation, check_fragment};
 use crate::{Diagnostic, FileHost, Surroundings};
 
 impl Sandbox<'_> {

@@ -13,12 +13,13 @@ use plumb_compose::{
 use plumb_function::pipeline::{Cause, StepResults};
 use plumb_object::ObjectRef;
 use plumb_object::json::items;
+use plumb_schema::Violation;
 use plumb_status::{Past, Report};
 use serde_json::{Value, json};
 
 use super::Sandbox;
+use crate::diagnostic::ViolationExt;
 use crate::identity::{NOW, uid_of};
-use crate::schema::Violation;
 use crate::{Diagnostic, FileHost, Pipeline, Surroundings};
 
 /// What the runs of one pass share.

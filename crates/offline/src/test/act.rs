@@ -9,15 +9,16 @@ use plumb_compose::{Cascade, Existing};
 use plumb_object::ObjectRef;
 use plumb_object::json::text;
 use plumb_object::merge_patch;
+use plumb_schema::Violation;
 use serde_json::{Map, Value, json};
 
 use super::Case;
 use super::format::{Deletion, Failure, Launch, Step};
+use crate::diagnostic::ViolationExt;
 use crate::identity::uid_of;
 use crate::library::is_definition;
 use crate::operation::{Instance, is_operation};
 use crate::sandbox::Sandbox;
-use crate::schema::Violation;
 use crate::text::suggest;
 use crate::{Diagnostic, Functions};
 

@@ -6,14 +6,15 @@ use std::path::Path;
 use plumb_api::fieldpath::Segment;
 use plumb_compose::Existing;
 use plumb_object::ObjectRef;
+use plumb_schema::Violation;
 use serde_json::Value;
 
 use super::act::Run;
 use super::format::Expectation;
 use super::{matching, snapshot};
 use crate::Diagnostic;
+use crate::diagnostic::ViolationExt;
 use crate::identity::uid_of;
-use crate::schema::Violation;
 
 impl Run<'_> {
     /// An unexpected refusal or error comes alone, because whatever else is amiss follows from it.

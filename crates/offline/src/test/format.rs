@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use plumb_api::manifest::Manifest;
 use plumb_object::json::fields;
+use plumb_schema::check_value;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::schema::check_value;
+use crate::diagnostic::ViolationExt;
 use crate::{Declared, Diagnostic};
 
 pub(super) const API_VERSION: &str = "plumbline.dev/v1";

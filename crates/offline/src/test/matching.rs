@@ -5,12 +5,12 @@ use plumb_api::wording::count;
 use plumb_compose::secret_data;
 use plumb_object::diff::same_number;
 use plumb_object::redact::masked;
+use plumb_schema::Violation;
 use plumb_status::Condition;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::Diagnostic;
-use crate::schema::Violation;
 use crate::text::nearest;
 
 /// The expected fields that an object lacks, or has with another value.

@@ -5,11 +5,12 @@ use plumb_api::manifest::Manifest;
 use plumb_api::xrd::Xrd;
 use plumb_object::ObjectRef;
 use plumb_object::json::{fields, items, text};
+use plumb_schema::{RULES, Severity, Violation};
 use serde_json::{Value, json};
 
+use crate::diagnostic::ViolationExt;
 use crate::library::is;
-use crate::schema::{RULES, Violation};
-use crate::{Declared, Diagnostic, Level, Library};
+use crate::{Declared, Diagnostic, Library};
 
 const LOWER_BOUNDS: [&str; 4] = ["minimum", "minLength", "minItems", "minProperties"];
 const UPPER_BOUNDS: [&str; 4] = ["maximum", "maxLength", "maxItems", "maxProperties"];
@@ -101,11 +102,11 @@ struct Comparison {
 }
 
 impl Comparison {
-    fn say(&mut self, level: Level, keyword: &str, problem: String, help: Option<&str>) {
+    fn say(&mut self, severity: Severity, keyword: &str, problem: String, help: Option<&str>) {
         let field: FieldPath = self.field.iter().cloned().collect();
         let place = [self.place.clone(), vec![Segment::Field(keyword.into())]].concat();
         let problem = if self.field.is_empty() { problem } else { format!("{field}: {problem}") };
-        self.found.push(Violation { level, ..Violation::error(&place, problem).help(help.map(Into::into)) });
+        self.found.push(Violation { severity, ..Violation::error(&place, problem).help(help.map(Into::into)) });
     }
 
     fn node(&mut self, old: &Value, new: &Value) {
@@ -113,7 +114,7 @@ impl Comparison {
         if !is.is_empty() && was != is && (was, is) != ("integer", "number") {
             let was = if was.is_empty() { "any" } else { was };
             return self.say(
-                Level::Error,
+                Severity::Error,
                 "type",
                 format!("its type changes from {was} to {is}"),
                 Some("add a new field"),
@@ -132,7 +133,7 @@ impl Comparison {
                 None if is_open => {}
                 None => {
                     let problem = format!("the field `{name}` is removed, so stored objects lose its value");
-                    self.say(Level::Error, "properties", problem, Some("keep it, and describe it as deprecated"));
+                    self.say(Severity::Error, "properties", problem, Some("keep it, and describe it as deprecated"));
                 }
             }
         }
@@ -146,7 +147,7 @@ impl Comparison {
         }
         if (old[PRESERVE] == true || old["additionalProperties"].is_object()) && !is_open {
             self.say(
-                Level::Error,
+                Severity::Error,
                 PRESERVE,
                 "it no longer keeps unknown fields, so stored objects lose them".into(),
                 None,
@@ -168,26 +169,26 @@ impl Comparison {
         for name in items(&new["required"]).iter().filter(|name| !items(&old["required"]).contains(name)).map(text) {
             if new["properties"][name].get("default").is_none() {
                 let problem = format!("the field `{name}` becomes required, and stored objects may lack it");
-                self.say(Level::Error, "required", problem, Some("give it a default"));
+                self.say(Severity::Error, "required", problem, Some("give it a default"));
             }
         }
         let (before, after) = (items(&old["enum"]), items(&new["enum"]));
         let lost = Vec::from_iter(before.iter().filter(|value| !after.contains(value)).map(Value::to_string));
         match (before, after) {
-            ([], [_, ..]) => self.say(Level::Error, "enum", "it is now limited to an enum".into(), None),
+            ([], [_, ..]) => self.say(Severity::Error, "enum", "it is now limited to an enum".into(), None),
             (_, [_, ..]) if !lost.is_empty() => {
-                self.say(Level::Error, "enum", format!("it no longer allows {}", lost.join(", ")), None)
+                self.say(Severity::Error, "enum", format!("it no longer allows {}", lost.join(", ")), None)
             }
             _ => {}
         }
         for (keyword, sign) in LOWER_BOUNDS.map(|it| (it, 1.0)).into_iter().chain(UPPER_BOUNDS.map(|it| (it, -1.0))) {
             if new[keyword].as_f64().is_some_and(|now| old[keyword].as_f64().is_none_or(|was| now * sign > was * sign))
             {
-                self.say(Level::Error, keyword, format!("{keyword} is tightened to {}", new[keyword]), None);
+                self.say(Severity::Error, keyword, format!("{keyword} is tightened to {}", new[keyword]), None);
             }
         }
         if old["nullable"] == true && new["nullable"] != true {
-            self.say(Level::Error, "nullable", "it may no longer be null".into(), None);
+            self.say(Severity::Error, "nullable", "it may no longer be null".into(), None);
         }
     }
 
@@ -196,15 +197,15 @@ impl Comparison {
         let help = Some("check the stored objects by adding them to --against");
         let constrains = |value: &Value| !value.is_null() && *value != false && *value != "atomic";
         for keyword in OPAQUE.into_iter().filter(|keyword| constrains(&new[keyword]) && new[keyword] != old[keyword]) {
-            self.say(Level::Warning, keyword, format!("{keyword} changes, and stored objects may not fit"), help);
+            self.say(Severity::Warning, keyword, format!("{keyword} changes, and stored objects may not fit"), help);
         }
         let is_new = |rule: &&Value| items(&old[RULES]).iter().all(|known| known["rule"] != rule["rule"]);
         for rule in items(&new[RULES]).iter().filter(is_new) {
-            self.say(Level::Warning, RULES, format!("stored objects may break the new rule {}", rule["rule"]), help);
+            self.say(Severity::Warning, RULES, format!("stored objects may break the new rule {}", rule["rule"]), help);
         }
         if old["default"].is_null() && !new["default"].is_null() {
             let problem = "it gains a default, which stored objects that leave it out take on at once".into();
-            self.say(Level::Warning, "default", problem, None);
+            self.say(Severity::Warning, "default", problem, None);
         }
     }
 }

@@ -3,13 +3,14 @@
 use plumb_api::fieldpath::{FieldPath, Segment};
 use plumb_api::xrd::{Xrd, schema_keywords};
 use plumb_object::json::{fields, items, text};
+use plumb_schema::{RULES, Severity, Violation, apply_defaults, check_value, pattern, resolve};
 use plumb_status::cel::Rule;
 use serde_json::Value;
 
 use super::annotations;
-use crate::schema::{RULES, Violation, apply_defaults, check_value, pattern, resolve};
+use crate::diagnostic::ViolationExt;
 use crate::text::{nearest, suggest};
-use crate::{Declared, Diagnostic, Level};
+use crate::{Declared, Diagnostic};
 
 const TYPES: [&str; 6] = ["array", "boolean", "integer", "number", "object", "string"];
 /// The keywords of JSON Schema that Kubernetes refuses.
@@ -42,8 +43,9 @@ struct Walker {
 }
 
 impl Walker {
-    fn say(&mut self, level: Level, keyword: &[Segment], problem: impl Into<String>, help: Option<String>) {
-        self.found.push(Violation { level, ..Violation::error(&[&self.path, keyword].concat(), problem).help(help) });
+    fn say(&mut self, severity: Severity, keyword: &[Segment], problem: impl Into<String>, help: Option<String>) {
+        self.found
+            .push(Violation { severity, ..Violation::error(&[&self.path, keyword].concat(), problem).help(help) });
     }
 
     fn node(&mut self, schema: &Value) {
@@ -72,13 +74,18 @@ impl Walker {
         for (keyword, value) in fields(schema) {
             if UNSUPPORTED.contains(&keyword.as_str()) || (keyword == "uniqueItems" && *value == true) {
                 let help = (keyword == "uniqueItems").then(|| "use `x-kubernetes-list-type: set`".into());
-                self.say(Level::Error, &[field(keyword)], format!("Kubernetes does not allow `{keyword}`"), help);
+                self.say(Severity::Error, &[field(keyword)], format!("Kubernetes does not allow `{keyword}`"), help);
             } else if !schema_keywords().any(|known| known.eq_ignore_ascii_case(keyword)) {
                 let help = match nearest(keyword, schema_keywords()) {
                     _ if value.get("type").is_some() => Some("if it is a field, put it under `properties`".into()),
                     nearest => nearest.map(|nearest| format!("did you mean `{nearest}`?")),
                 };
-                self.say(Level::Warning, &[field(keyword)], format!("`{keyword}` is no keyword, and is ignored"), help);
+                self.say(
+                    Severity::Warning,
+                    &[field(keyword)],
+                    format!("`{keyword}` is no keyword, and is ignored"),
+                    help,
+                );
             }
         }
     }
@@ -91,25 +98,25 @@ impl Walker {
                 && !has("x-kubernetes-int-or-string")
                 && !has("x-kubernetes-preserve-unknown-fields") =>
             {
-                self.say(Level::Error, &[], "this field has no `type`", suggest("", TYPES));
+                self.say(Severity::Error, &[], "this field has no `type`", suggest("", TYPES));
             }
             Some(name) if !TYPES.contains(&name) => {
-                self.say(Level::Error, &[field("type")], format!("{name:?} is not a type"), suggest(name, TYPES));
+                self.say(Severity::Error, &[field("type")], format!("{name:?} is not a type"), suggest(name, TYPES));
             }
-            Some("array") if !has("items") => self.say(Level::Error, &[], "an array needs `items`", None),
+            Some("array") if !has("items") => self.say(Severity::Error, &[], "an array needs `items`", None),
             _ => {}
         }
         let extra = &schema["additionalProperties"];
         if self.path.len() > 2 && fields(&schema["properties"]).next().is_some() && !extra.is_null() && *extra != true {
             let problem = "`additionalProperties` cannot stand beside `properties`";
-            self.say(Level::Error, &[field("additionalProperties")], problem, None);
+            self.say(Severity::Error, &[field("additionalProperties")], problem, None);
         }
     }
 
     fn values(&mut self, schema: &Value) {
         if let Some(Err(error)) = schema["pattern"].as_str().map(pattern) {
             let why = error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned();
-            self.say(Level::Warning, &[field("pattern")], format!("this pattern cannot be compiled: {why}"), None);
+            self.say(Severity::Warning, &[field("pattern")], format!("this pattern cannot be compiled: {why}"), None);
         }
         let properties = || fields(&schema["properties"]).map(|(name, _)| name.as_str());
         let is_closed = !self.path.is_empty()
@@ -119,7 +126,7 @@ impl Walker {
             if is_closed && !properties().any(|declared| declared == name) {
                 let problem = format!("`{name}` is required, and is not among the properties");
                 self.say(
-                    Level::Error,
+                    Severity::Error,
                     &[field("required"), Segment::Index(index)],
                     problem,
                     suggest(name, properties()),
@@ -130,7 +137,7 @@ impl Walker {
             apply_defaults(&mut default, schema);
             for violation in check_value(&default, schema).into_iter().filter(Violation::is_error) {
                 self.say(
-                    Level::Error,
+                    Severity::Error,
                     &[field("default")],
                     format!("the default is not valid: {violation}"),
                     violation.help,
@@ -144,9 +151,9 @@ impl Walker {
         let rule = match Rule::compile(text(&validation["rule"])) {
             Ok(rule) => rule,
             Err(error @ plumb_status::cel::Error::Syntax { .. }) => {
-                return self.say(Level::Error, &place, error.to_string(), None);
+                return self.say(Severity::Error, &place, error.to_string(), None);
             }
-            Err(error) => return self.say(Level::Unchecked, &place, error.to_string(), None),
+            Err(error) => return self.say(Severity::Unchecked, &place, error.to_string(), None),
         };
         // The top two levels gain the machinery's fields, and escaped names are not the schema's.
         let is_plain = |names: &&Vec<&str>| {
@@ -155,7 +162,7 @@ impl Walker {
         let selections = rule.selections();
         let mut paths = selections.iter().filter(is_plain).map(|names| names.iter().map(|name| field(name)).collect());
         if let Some(miss) = paths.find_map(|path: FieldPath| resolve(schema, &path).err()) {
-            self.say(Level::Error, &place, format!("this rule reads {miss}"), miss.help);
+            self.say(Severity::Error, &place, format!("this rule reads {miss}"), miss.help);
         }
     }
 }

@@ -89,7 +89,10 @@ impl<'a> Loader<'a> {
             let added =
                 manifest.map_err(|error| Diagnostic::error(error.to_string())).and_then(|manifest| match manifest {
                     _ if !is_needed(&manifest) => Ok(()),
-                    _ if is::<Xrd>(&manifest) => self.schemas.add_xrd(&Declared::new(manifest)?),
+                    _ if is::<Xrd>(&manifest) => {
+                        let xrd = Declared::<Xrd>::new(manifest)?;
+                        crate::schema_files::add_xrd(self.schemas, &xrd, &xrd.manifest)
+                    }
                     _ => {
                         self.schemas.add_crd(&manifest.object);
                         Ok(())

@@ -5,12 +5,13 @@ use plumb_builtins::{PatchPath, PatchPaths, Side, ValueType, patch_paths};
 use plumb_function::Document;
 use plumb_object::ObjectRef;
 use plumb_object::json::{items, text};
+use plumb_schema::{check_fragment, resolve};
 use serde_json::Value;
 
 use super::Validator;
 use super::pipeline::Input;
 use crate::Diagnostic;
-use crate::schema::{check_fragment, resolve};
+use crate::diagnostic::ViolationExt;
 
 /// What a path leads into.
 struct Subject<'a> {

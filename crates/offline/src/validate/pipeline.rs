@@ -5,12 +5,13 @@ use plumb_api::manifest::{Manifest, Origin};
 use plumb_builtins::{Builtin, InputProblem, Position};
 use plumb_compose::operation::Schedule;
 use plumb_object::ObjectRef;
+use plumb_schema::{Severity, Violation, check_fragment};
 use serde_json::Value;
 
 use super::{Validator, annotations};
+use crate::diagnostic::ViolationExt;
 use crate::functions::{Server, called_by, server};
 use crate::operation::{pipeline_field, steps_of};
-use crate::schema::{Violation, check_fragment};
 use crate::text::suggest;
 use crate::{Declared, Diagnostic, Level, Pipeline};
 
@@ -105,7 +106,8 @@ impl Validator<'_> {
         let Some(kind) = self.library.schemas.get(&ObjectRef::to(input.value).r#type) else { return };
         let root = input.field.parse().unwrap_or_default();
         let doubts = check_fragment(input.value, &kind.schema).into_iter().filter(Violation::is_error);
-        self.found.extend(doubts.map(|it| Violation { level: Level::Warning, ..it }.within(input.manifest, &root)));
+        self.found
+            .extend(doubts.map(|it| Violation { severity: Severity::Warning, ..it }.within(input.manifest, &root)));
     }
 
     /// Where the files have no Function at all, a step's is taken for the built-in that it is named after.

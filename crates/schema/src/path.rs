@@ -4,12 +4,12 @@ use plumb_api::fieldpath::{FieldPath, Segment};
 use plumb_object::json::text;
 use serde_json::Value;
 
-use super::check::{UNIVERSAL, is_open, property_names};
-use super::{Violation, metadata};
-use crate::text::{nearest, suggest};
+use crate::check::{UNIVERSAL, is_open, property_names};
+use crate::suggest::{nearest, suggest};
+use crate::{Violation, metadata};
 
 /// The schema of a field of an object. It is `null` where anything is allowed.
-pub(crate) fn resolve<'a>(root: &'a Value, path: &FieldPath) -> Result<&'a Value, Violation> {
+pub fn resolve<'a>(root: &'a Value, path: &FieldPath) -> Result<&'a Value, Violation> {
     let (mut schema, segments) = (root, path.segments());
     for (depth, segment) in segments.iter().enumerate() {
         let is_resource = depth == 0 || schema["x-kubernetes-embedded-resource"] == true;

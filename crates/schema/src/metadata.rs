@@ -7,13 +7,13 @@ use plumb_object::ObjectRef;
 use plumb_object::json::fields;
 use serde_json::{Value, json};
 
-use super::{Violation, check_value};
+use crate::{Violation, check_value};
 
 const MAX_NAME: usize = 253;
 /// The groups whose names need only fit into a URL.
 const FREELY_NAMED: [&str; 3] = ["rbac.authorization.k8s.io", "certificates.k8s.io", "networking.k8s.io"];
 
-pub(super) static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
+pub(crate) static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     let (text, integer) = (json!({"type": "string"}), json!({"type": "integer"}));
     let texts = json!({"type": "object", "additionalProperties": text});
     let records = json!({"type": "array", "items": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
@@ -40,7 +40,7 @@ pub(crate) fn check_metadata(object: &Value) -> Vec<Violation> {
 }
 
 /// Refuses a name that is no DNS subdomain. One that is absent may yet be generated.
-pub(crate) fn check_name(object: &Value) -> Option<Violation> {
+pub fn check_name(object: &Value) -> Option<Violation> {
     let ObjectRef { r#type, name, .. } = ObjectRef::to(object);
     let is_plain = |character: char| character.is_ascii_lowercase() || character.is_ascii_digit();
     let is_label = |part: &str| {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 /// More than the API server takes in a request. Each default that is a list can multiply those beneath it.
-pub(super) const MAX_DEFAULTED_BYTES: usize = 3 << 20;
+pub(crate) const MAX_DEFAULTED_BYTES: usize = 3 << 20;
 
 /// Sets each absent field that has a default, at every depth that exists. A `null` counts as absent unless nullable.
 /// It stops where the defaults alone are too large for any cluster.
@@ -12,7 +12,7 @@ pub fn apply_defaults(value: &mut Value, schema: &Value) {
 }
 
 /// Like [`apply_defaults`], and returns whether it got to the end.
-pub(super) fn defaults_fit(value: &mut Value, schema: &Value) -> bool {
+pub(crate) fn defaults_fit(value: &mut Value, schema: &Value) -> bool {
     fill(value, schema, &mut { MAX_DEFAULTED_BYTES }).is_some()
 }
 

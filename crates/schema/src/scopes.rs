@@ -25,7 +25,7 @@ const GROUPS: &[(&str, &str, &str)] = &[
     ("coordination.k8s.io", "Lease", ""),
     ("discovery.k8s.io", "EndpointSlice", ""),
     ("events.k8s.io", "Event", ""),
-    ("flowcontrol.apiserver.k8s.io", "", "FlowSchema PriorityLevelConfiguration"),
+    ("flowcontrol.apiserver.k8s.io", "", "FlowSchema PrioritySeverityConfiguration"),
     ("networking.k8s.io", "Ingress NetworkPolicy", "IngressClass IPAddress ServiceCIDR"),
     ("node.k8s.io", "", "RuntimeClass"),
     ("policy", "PodDisruptionBudget", ""),
@@ -35,7 +35,7 @@ const GROUPS: &[(&str, &str, &str)] = &[
     ("storage.k8s.io", "CSIStorageCapacity", "CSIDriver CSINode StorageClass VolumeAttachment VolumeAttributesClass"),
 ];
 
-pub(super) fn is_namespaced(r#type: &TypeRef) -> Option<bool> {
+pub(crate) fn is_namespaced(r#type: &TypeRef) -> Option<bool> {
     let (_, namespaced, cluster_scoped) = GROUPS.iter().find(|(group, ..)| *group == r#type.group())?;
     let is_among = |kinds: &str| kinds.split_whitespace().any(|kind| kind == r#type.kind);
     if is_among(namespaced) { Some(true) } else { is_among(cluster_scoped).then_some(false) }

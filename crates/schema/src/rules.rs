@@ -10,11 +10,12 @@ use plumb_object::json::{items, text};
 use plumb_status::cel::{self, Rule, Ruling};
 use serde_json::Value;
 
-use super::Violation;
+use crate::Violation;
 
-pub(crate) const RULES: &str = "x-kubernetes-validations";
+/// The keyword that holds the CEL rules of a schema.
+pub const RULES: &str = "x-kubernetes-validations";
 
-pub(super) fn check(value: &Value, old: Option<&Value>, schema: &Value, path: &[Segment]) -> Vec<Violation> {
+pub(crate) fn check(value: &Value, old: Option<&Value>, schema: &Value, path: &[Segment]) -> Vec<Violation> {
     items(&schema[RULES]).iter().filter_map(|validation| check_one(validation, value, old, path)).collect()
 }
 
@@ -83,17 +84,17 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::Level;
+    use crate::Severity;
 
-    fn verdict(validation: Value, value: Value, old: Option<Value>) -> Option<(Level, String)> {
-        check_one(&validation, &value, old.as_ref(), &[]).map(|violation| (violation.level, violation.to_string()))
+    fn verdict(validation: Value, value: Value, old: Option<Value>) -> Option<(Severity, String)> {
+        check_one(&validation, &value, old.as_ref(), &[]).map(|violation| (violation.severity, violation.to_string()))
     }
 
     #[test]
     fn a_failure_has_the_rules_own_message_and_field() {
         let rule =
             json!({"rule": "self.n < 3", "messageExpression": "'over by ' + string(self.n - 2)", "fieldPath": ".n"});
-        assert_eq!(verdict(rule, json!({"n": 5}), None), Some((Level::Error, "n: over by 3".into())));
+        assert_eq!(verdict(rule, json!({"n": 5}), None), Some((Severity::Error, "n: over by 3".into())));
     }
 
     #[test]
@@ -107,6 +108,6 @@ mod tests {
     fn escaped_names_are_found_and_unknown_functions_are_admitted() {
         let rule = json!({"rule": "self.max__dash__size == 1 && self.__namespace__ == 'a' && !has(self.gone)"});
         assert_eq!(verdict(rule, json!({"max-size": 1, "namespace": "a", "gone": null}), None), None);
-        assert_eq!(verdict(json!({"rule": "isURL(self)"}), json!("x"), None).unwrap().0, Level::Unchecked);
+        assert_eq!(verdict(json!({"rule": "isURL(self)"}), json!("x"), None).unwrap().0, Severity::Unchecked);
     }
 }

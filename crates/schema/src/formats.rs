@@ -12,10 +12,10 @@ use plumb_object::json::text;
 use regex::Regex;
 use serde_json::Value;
 
-use super::Violation;
+use crate::Violation;
 
 /// The bounds that a value is outside of.
-pub(super) fn limits(value: &Value, schema: &Value) -> impl Iterator<Item = String> {
+pub(crate) fn limits(value: &Value, schema: &Value) -> impl Iterator<Item = String> {
     let (size, keywords, unit) = match value {
         Value::String(text) => (text.chars().count() as f64, ["minLength", "maxLength"], "its length "),
         Value::Array(items) => (items.len() as f64, ["minItems", "maxItems"], "the number of items "),
@@ -46,7 +46,7 @@ fn off_step(value: &Value, step: f64) -> Option<String> {
 }
 
 /// Checks a string's pattern and format.
-pub(super) fn check_text(value: &Value, schema: &Value, path: &[Segment]) -> Option<Violation> {
+pub(crate) fn check_text(value: &Value, schema: &Value, path: &[Segment]) -> Option<Violation> {
     let (value, format) = (value.as_str()?, text(&schema["format"]));
     if has_format(value, format) == Some(false) {
         return Some(Violation::error(path, format!("must have the format {format}")));
@@ -59,7 +59,7 @@ pub(super) fn check_text(value: &Value, schema: &Value, path: &[Segment]) -> Opt
 }
 
 /// A compiled pattern. Compiling costs far more than matching, and a schema meets many objects.
-pub(crate) fn pattern(source: &str) -> Result<Arc<Regex>, regex::Error> {
+pub fn pattern(source: &str) -> Result<Arc<Regex>, regex::Error> {
     type Cache = HashMap<String, Result<Arc<Regex>, regex::Error>>;
     static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(Mutex::default);
     CACHE

@@ -1,37 +1,19 @@
-//! The schemas of kinds, and what the API server does with them.
-
-mod check;
-mod defaults;
-mod formats;
-mod metadata;
-mod path;
-mod rules;
-mod scopes;
-mod violation;
+//! The schemas of kinds, and the admission of objects under them.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
+use plumb_api::KindFacts;
 use plumb_api::fieldpath::Segment;
-use plumb_api::manifest;
 use plumb_api::xrd::{CrdError, CrdStyle, Xrd, claim_crd, composite_crd};
-use plumb_compose::KindFacts;
 use plumb_function::Document;
-use plumb_object::ObjectRef;
-use plumb_object::TypeRef;
 use plumb_object::json::{items, text};
+use plumb_object::{ObjectExt, TypeRef};
 use serde_json::Value;
 
-pub(crate) use self::check::{check_fragment, check_object, check_value};
-pub use self::defaults::apply_defaults;
-use self::defaults::{MAX_DEFAULTED_BYTES, defaults_fit};
-pub(crate) use self::formats::pattern;
-pub(crate) use self::metadata::{check_metadata, check_name};
-pub(crate) use self::path::resolve;
-pub(crate) use self::rules::RULES;
-pub(crate) use self::violation::Violation;
-use crate::text::suggest;
-use crate::{Declared, Diagnostic};
+use crate::check::check_object;
+use crate::defaults::{MAX_DEFAULTED_BYTES, defaults_fit};
+use crate::metadata::check_metadata;
+use crate::{Violation, scopes, suggest};
 
 /// What is known of one version of a kind.
 #[derive(Clone, Debug)]
@@ -64,24 +46,23 @@ impl Schemas {
         schemas
     }
 
-    /// Adds the composites and claims of an XRD.
-    pub fn add_xrd(&mut self, xrd: &Declared<Xrd>) -> Result<(), Diagnostic> {
-        let locate = |error: CrdError| Diagnostic::error(error.to_string()).at(&xrd.manifest, &error.field);
-        let mut written = xrd.value.clone();
+    /// Adds the composites and claims of an XRD. `manifest` is the XRD as it was written, without defaults.
+    pub fn add_xrd(&mut self, xrd: &Xrd, manifest: &Value) -> Result<(), CrdError> {
+        let mut xrd = xrd.clone();
         // Crossplane's rendering does not write into composites a policy that the file does not state.
-        if self.style == CrdStyle::Exact && xrd.manifest.object["spec"]["defaultCompositionUpdatePolicy"].is_null() {
-            written.spec.default_composition_update_policy = None;
+        if self.style == CrdStyle::Exact && manifest["spec"]["defaultCompositionUpdatePolicy"].is_null() {
+            xrd.spec.default_composition_update_policy = None;
         }
-        self.add_crd(&composite_crd(&written, self.style).map_err(locate)?);
+        self.add_crd(&composite_crd(&xrd, self.style)?);
         if xrd.spec.claim_names.is_some() {
-            self.add_crd(&claim_crd(&written, self.style).map_err(locate)?);
+            self.add_crd(&claim_crd(&xrd, self.style)?);
         }
         Ok(())
     }
 
     /// Adds the versions of a CRD or a ManagedResourceDefinition, and ignores any other object.
     pub fn add_crd(&mut self, crd: &Value) {
-        if !matches!(text(&crd["kind"]), plumb_api::crd::KIND | "ManagedResourceDefinition") {
+        if !matches!(crd.kind(), plumb_api::crd::KIND | "ManagedResourceDefinition") {
             return;
         }
         let spec = &crd["spec"];
@@ -100,21 +81,12 @@ impl Schemas {
         }
     }
 
-    /// Adds the OpenAPI v3 documents in a file or folder, as `kubectl get --raw /openapi/v3/...` prints them.
-    pub fn add_documents(&mut self, path: &Path) -> Result<(), Diagnostic> {
-        for file in manifest::files(path)? {
-            if !self.add_document(manifest::read_value(&file)?) {
-                let help = "save one with `kubectl get --raw /openapi/v3/apis/GROUP/VERSION`";
-                return Err(Diagnostic::error(format!("{} is not an OpenAPI v3 document", file.display())).help(help));
-            }
-        }
-        Ok(())
-    }
-
-    /// Returns whether it is an OpenAPI v3 document.
-    fn add_document(&mut self, document: Value) -> bool {
+    /// Adds what `kubectl get --raw /openapi/v3/...` prints. Returns whether it is an OpenAPI v3 document.
+    pub fn add_document(&mut self, document: Value) -> bool {
         let is_document = document["components"]["schemas"].is_object() || document["openapi"].is_string();
-        self.documents.extend(is_document.then(|| document.into()));
+        if is_document {
+            self.documents.push(document.into());
+        }
         is_document
     }
 
@@ -149,8 +121,8 @@ impl Schemas {
     }
 
     /// Fills in an object's defaults, and says what the API server would object to. `old` is what it replaces.
-    pub(crate) fn admit(&self, object: &mut Value, old: Option<&Value>) -> Vec<Violation> {
-        let r#type = ObjectRef::to(object).r#type;
+    pub fn admit(&self, object: &mut Value, old: Option<&Value>) -> Vec<Violation> {
+        let r#type = object.type_ref();
         let mut violations = check_metadata(object);
         match self.get(&r#type) {
             Some(KindSchema { schema, .. }) => {
@@ -167,7 +139,7 @@ impl Schemas {
     }
 
     /// Objects to a version that a known kind lacks.
-    pub(crate) fn unknown_version(&self, r#type: &TypeRef) -> Option<Violation> {
+    pub fn unknown_version(&self, r#type: &TypeRef) -> Option<Violation> {
         let help = suggest(&r#type.api_version, self.versions_of(r#type))?;
         let problem = format!("{} has no version {}", r#type.kind, r#type.version());
         Some(Violation::error(&[Segment::Field("apiVersion".into())], problem).help(Some(help)))

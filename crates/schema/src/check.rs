@@ -9,11 +9,11 @@ use plumb_api::wording::count;
 use plumb_object::json::{fields, items, text};
 use serde_json::{Map, Value};
 
-use super::{Violation, formats, rules};
-use crate::text::{nearest, suggest};
+use crate::suggest::{nearest, suggest};
+use crate::{Violation, formats, rules};
 
 /// The fields that every object has, whether or not its schema lists them.
-pub(super) const UNIVERSAL: [&str; 3] = ["apiVersion", "kind", "metadata"];
+pub(crate) const UNIVERSAL: [&str; 3] = ["apiVersion", "kind", "metadata"];
 
 /// Checks a whole object, whose defaults have been filled in.
 pub(crate) fn check_object(object: &Value, old: Option<&Value>, schema: &Value) -> Vec<Violation> {
@@ -21,12 +21,12 @@ pub(crate) fn check_object(object: &Value, old: Option<&Value>, schema: &Value) 
 }
 
 /// Checks an object that patches have yet to complete or overwrite: only its fields' names and types count.
-pub(crate) fn check_fragment(object: &Value, schema: &Value) -> Vec<Violation> {
+pub fn check_fragment(object: &Value, schema: &Value) -> Vec<Violation> {
     Checker { is_object: true, shape_only: true, ..Checker::default() }.run(object, None, schema)
 }
 
 /// Checks the value of one field.
-pub(crate) fn check_value(value: &Value, schema: &Value) -> Vec<Violation> {
+pub fn check_value(value: &Value, schema: &Value) -> Vec<Violation> {
     Checker::default().run(value, None, schema)
 }
 
@@ -205,11 +205,11 @@ impl Checker {
 }
 
 /// Whether an object may have fields that its schema does not list.
-pub(super) fn is_open(schema: &Value) -> bool {
+pub(crate) fn is_open(schema: &Value) -> bool {
     schema["x-kubernetes-preserve-unknown-fields"] == true || schema["type"] != "object"
 }
 
-pub(super) fn property_names(schema: &Value) -> impl Iterator<Item = &str> {
+pub(crate) fn property_names(schema: &Value) -> impl Iterator<Item = &str> {
     fields(&schema["properties"]).map(|(name, _)| name.as_str())
 }
 

@@ -1,0 +1,42 @@
+//! Prunes unknown fields as the API server does.
+
+use serde_json::Value;
+
+/// Drops the fields that a schema does not know, as the server does on reading.
+pub fn prune(value: &mut Value, schema: &Value) {
+    match value {
+        Value::Object(fields) => fields.retain(|name, field| {
+            let known = [&schema["properties"][name], &schema["additionalProperties"]];
+            let inner = known.into_iter().find(|inner| inner.is_object());
+            inner.inspect(|inner| prune(field, inner)).is_some()
+                || ["x-kubernetes-preserve-unknown-fields", "x-kubernetes-embedded-resource", "additionalProperties"]
+                    .iter()
+                    .any(|open| schema[open] == true)
+        }),
+        Value::Array(items) if schema["items"].is_object() => {
+            items.iter_mut().for_each(|item| prune(item, &schema["items"]));
+        }
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_what_the_schema_knows_or_leaves_open_is_kept() {
+        let known = json!({"properties": {"a": {}}});
+        let schema = json!({"properties": {
+            "list": {"items": known},
+            "map": {"additionalProperties": known},
+            "open": {"x-kubernetes-preserve-unknown-fields": true},
+        }});
+        let both = json!({"a": 1, "b": 2});
+        let mut value = json!({"list": [both], "map": {"k": both}, "open": both, "gone": 1});
+        prune(&mut value, &schema);
+        assert_eq!(value, json!({"list": [{"a": 1}], "map": {"k": {"a": 1}}, "open": both}));
+    }
+}
