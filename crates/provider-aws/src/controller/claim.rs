@@ -160,6 +160,12 @@ impl Claim {
         live.tags.as_ref().and_then(|tags| tags.get(tags::OWNER)) == Some(&self.token)
     }
 
+    /// Whether a resource that the object created lacks its owner tag, and counts as its own by its serial alone.
+    pub(super) fn rests_on_serial(&self, kind: &Kind, live: &Live) -> bool {
+        let has_lost_tag = self.is_maker() && live.tags.is_some() && !self.has_tagged(live);
+        has_lost_tag && self.seen_serial.is_some() && self.judge(kind, live) == Owner::Us
+    }
+
     pub(super) fn is_attempted(&self) -> bool {
         self.title == Title::Attempted
     }

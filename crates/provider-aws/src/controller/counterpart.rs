@@ -200,8 +200,13 @@ impl Counterpart {
             self.asked = self.record.with_defaults(self.kind, &self.stated, &self.spec.value);
         }
         let (found, calls) = counting_calls(self.find()).await;
-        let found = found?;
+        let mut found = found?;
         self.history.lock().share = Some(self.load.add(calls));
+        // The serial and the tags may come from separate calls. A resource that was replaced between the two looks like
+        // ours without its owner tag, and putting that back would make somebody else's ours for good.
+        if found.as_ref().is_some_and(|live| self.claim.rests_on_serial(self.kind, live)) {
+            found = self.find().await?;
+        }
         if found.is_none() && !self.is_leaving() {
             lost_id::check_safe_to_create(self.kind, &self.claim, &self.directives, &ctx.object().metadata())?;
         }

@@ -1,5 +1,7 @@
 //! Exactly one resource, and never somebody else's.
 
+use std::sync::{Arc, Mutex};
+
 use crate::prelude::*;
 
 /// Kills the program while its create is on the way, before or after AWS acts on it. Returns the object once synced.
@@ -163,16 +165,78 @@ fn throttling_is_waited_out() {
     throttled.await_hits(5);
 }
 
-#[test]
-fn a_queue_that_takes_the_place_of_ours_is_somebody_elses() {
+/// Somebody replaces the test's queue by their own, just before the controller's next call of `operation`.
+fn assert_replaced_queue_is_left_alone(operation: &str) {
     let t = Tenant::shared();
     let object = t.synced(&t.create(&queue(&t)));
-    on_queue(&t, "DeleteQueue", json!({})).unwrap();
-    t.moto.sqs("CreateQueue", json!({"QueueName": t.id, "tags": {"team": "theirs"}})).unwrap();
+    let (moto, name, url) = (t.moto, t.id.clone(), object["status"]["queueURL"].clone());
+    // By hand, the controller could look between the two calls, and rightly make the queue again.
+    let _replace = t.aws.script_next(1, operation, move |call| {
+        moto.sqs("DeleteQueue", json!({"QueueUrl": url})).unwrap();
+        moto.sqs("CreateQueue", json!({"QueueName": name, "tags": {"team": "theirs"}})).unwrap();
+        Some(call.perform())
+    });
     t.nudge(&object);
-    t.says(&object, TERMINAL, "True", "already exists");
+    await_refusal(&t, &object);
     t.remove(&object);
     assert_eq!((t.aws.mutations(), queue_tags(&t)), (vec!["CreateQueue".into()], json!({"team": "theirs"})));
+}
+
+/// Waits until an object refuses a resource as somebody else's, and fails at once if it changes that resource.
+#[track_caller]
+fn await_refusal(t: &Tenant, object: &Value) {
+    until("it has decided", || t.get(object).holds(TERMINAL) || t.aws.mutations().len() > 1);
+    assert_eq!(t.aws.mutations()[1..], NOTHING);
+    t.says(object, TERMINAL, "True", "already exists");
+}
+
+#[test]
+fn a_queue_that_takes_the_place_of_ours_is_somebody_elses() {
+    assert_replaced_queue_is_left_alone("GetQueueAttributes");
+}
+
+#[test]
+fn a_queue_that_takes_the_place_of_ours_in_the_middle_of_a_read_is_somebody_elses() {
+    assert_replaced_queue_is_left_alone("ListQueueTags");
+}
+
+#[test]
+fn a_table_that_takes_the_place_of_ours_in_the_middle_of_a_read_is_somebody_elses() {
+    let t = Tenant::shared();
+    // moto gives a table no ID.
+    let table_id = Arc::new(Mutex::new("ours"));
+    let shown = table_id.clone();
+    let _ids = t.aws.script("DescribeTable", move |call| {
+        crate::table::amended(call, |table| table["TableId"] = json!(*shown.lock().unwrap()))
+    });
+    let object = t.synced(&t.create(&table(&t)));
+    let (moto, name) = (t.moto, t.id.clone());
+    let _replace = t.aws.script_next(1, "ListTagsOfResource", move |call| {
+        let theirs = json!({
+            "TableName": name, "BillingMode": "PAY_PER_REQUEST", "Tags": [{"Key": "team", "Value": "theirs"}],
+            "AttributeDefinitions": [{"AttributeName": "id", "AttributeType": "S"}],
+            "KeySchema": [{"AttributeName": "id", "KeyType": "HASH"}],
+        });
+        moto.dynamodb("DeleteTable", json!({"TableName": name})).unwrap();
+        moto.dynamodb("CreateTable", theirs).unwrap();
+        *table_id.lock().unwrap() = "theirs";
+        Some(call.perform())
+    });
+    t.nudge(&object);
+    await_refusal(&t, &object);
+    t.remove(&object);
+    assert_eq!(t.aws.mutations(), ["CreateTable"]);
+}
+
+#[test]
+fn a_queue_whose_owner_tag_is_removed_by_hand_gets_it_back() {
+    let t = Tenant::shared();
+    let object = t.synced(&t.create(&queue(&t)));
+    on_queue(&t, "UntagQueue", json!({"TagKeys": ["plumbline.dev/owner"]})).unwrap();
+    t.nudge(&object);
+    until("the tag is back", || queue_tags(&t)["plumbline.dev/owner"] == object.uid());
+    t.remove(&t.synced(&object));
+    assert_eq!(t.aws.mutations(), ["CreateQueue", "TagQueue", "DeleteQueue"]);
 }
 
 #[test]
