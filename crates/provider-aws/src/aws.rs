@@ -27,7 +27,7 @@ pub(crate) async fn counting_calls<T>(work: impl Future<Output = T>) -> (T, u64)
     CALLS.scope(Cell::new(0), async { (work.await, CALLS.with(Cell::get)) }).await
 }
 
-/// The way to one region of one account.
+/// A session with one region of one account.
 #[derive(Clone)]
 pub(crate) struct Aws {
     session: Arc<Session>,
@@ -52,27 +52,28 @@ impl Aws {
 }
 
 /// The error type of one of the SDK's operations.
-pub(crate) trait Fault: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static {}
+pub(crate) trait OperationError: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static {}
 
-impl<E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static> Fault for E {}
+impl<E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static> OperationError for E {}
 
 impl Session {
     /// Makes a request. The SDK retries it, with backoff, if it is throttled or the connection fails.
-    pub(crate) fn call<'a, T: Send + 'a, E: Fault>(
+    pub(crate) fn call<'a, T: Send + 'a, E: OperationError>(
         &'a self,
         request: impl Future<Output = Result<T, SdkError<E, HttpResponse>>> + Send + 'a,
     ) -> BoxFuture<'a, Result<T>> {
-        let (action, request) = (Action::of::<E>(), request.boxed());
+        let action = Action::of::<E>();
+        let request = request.boxed();
         Box::pin(async move {
-            self.admit(action).await?;
+            self.before_call(action).await?;
             // Outside `counting_calls` there is no counter.
             CALLS.try_with(|calls| calls.set(calls.get() + 1)).unwrap_or_default();
-            request.await.map_err(|error| self.failed(action, Error::of_call(action, &error)))
+            request.await.map_err(|error| self.count_error(action, Error::of_call(action, &error)))
         })
     }
 
     /// Follows a listing to its end. `split` takes a page apart into its items and the token of the next.
-    pub(crate) async fn pages<T: Send, E: Fault, I, F>(
+    pub(crate) async fn pages<T: Send, E: OperationError, I, F>(
         &self,
         request: impl Fn(Option<String>) -> F,
         split: impl Fn(T) -> (Option<Vec<I>>, Option<String>),
@@ -80,7 +81,8 @@ impl Session {
     where
         F: Future<Output = Result<T, SdkError<E, HttpResponse>>> + Send,
     {
-        let (mut all, mut token) = (Vec::new(), None);
+        let mut all = Vec::new();
+        let mut token = None;
         for _ in 0..MAX_PAGES {
             let (items, next) = split(self.call(request(token)).await?);
             all.extend(items.into_iter().flatten());
@@ -89,7 +91,7 @@ impl Session {
                 return Ok(all);
             }
         }
-        Err(Error::passing(format!("{} gave more than {MAX_PAGES} pages", Action::of::<E>())))
+        Err(Error::retryable(format!("{} gave more than {MAX_PAGES} pages", Action::of::<E>())))
     }
 }
 
@@ -112,12 +114,16 @@ impl Action {
     /// The `op_type` label of ACK's metrics.
     fn class(self) -> &'static str {
         let starts = |verbs: &[&str]| verbs.iter().any(|verb| self.name.starts_with(verb));
-        match () {
-            () if starts(&["List"]) => "READ_MANY",
-            () if starts(&["Get", "Describe"]) => "READ_ONE",
-            () if starts(&["Create", "Subscribe"]) => "CREATE",
-            () if starts(&["Delete", "Unsubscribe"]) => "DELETE",
-            () => "UPDATE",
+        if starts(&["List"]) {
+            "READ_MANY"
+        } else if starts(&["Get", "Describe"]) {
+            "READ_ONE"
+        } else if starts(&["Create", "Subscribe"]) {
+            "CREATE"
+        } else if starts(&["Delete", "Unsubscribe"]) {
+            "DELETE"
+        } else {
+            "UPDATE"
         }
     }
 

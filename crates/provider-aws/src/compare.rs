@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 /// How the values of a field are compared.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Meaning {
+pub(crate) enum Comparison {
     /// Data. Lists are unordered, and `false`, `0` and empty values equal absent ones.
     Data(Rules),
     /// A word, number or boolean in a string, in any spelling.
@@ -19,7 +19,7 @@ pub(crate) enum Meaning {
     Policy,
     /// IAM policy documents by name.
     Policies,
-    /// Given the spec's value and AWS's.
+    /// A function that is given the spec's value and AWS's.
     Custom(fn(&Value, &Value) -> bool),
 }
 
@@ -56,14 +56,15 @@ impl Rules {
             }
             (Value::Array(want), Value::Array(have)) if want.len() == have.len() => {
                 let fits = |w: usize, h: usize| self.same("", &want[w], &have[h]);
-                (0..want.len()).all(|i| fits(i, i)) || (!self.ordered.contains(&name) && pair_up(want.len(), fits))
+                (0..want.len()).all(|i| fits(i, i))
+                    || (!self.ordered.contains(&name) && has_perfect_matching(want.len(), fits))
             }
             _ => want == have || (is_zero(want) && is_zero(have)),
         }
     }
 }
 
-impl Meaning {
+impl Comparison {
     pub(crate) fn same(self, name: &str, want: &Value, have: &Value) -> bool {
         match self {
             Self::Data(rules) => rules.same(name, want, have),
@@ -79,7 +80,7 @@ impl Meaning {
         }
     }
 
-    /// Finds a malformed document before AWS is asked to take it. The error continues the field's name.
+    /// Finds a malformed document before AWS is asked to take it. The error reads on from the field's name.
     pub(crate) fn check(self, value: &Value) -> Result<(), String> {
         match self {
             Self::Json | Self::Settings(_) | Self::Policy => match document(value) {
@@ -88,7 +89,7 @@ impl Meaning {
                 Err(error) => Err(format!(" is not valid JSON: {error}")),
             },
             Self::Policies => {
-                let mut entries = value.as_object().into_iter().flatten();
+                let mut entries = plumb_object::json::fields(value);
                 entries.try_for_each(|(name, each)| Self::Policy.check(each).map_err(|why| format!("[{name:?}]{why}")))
             }
             _ => Ok(()),
@@ -110,36 +111,44 @@ pub(crate) fn is_zero(value: &Value) -> bool {
 
 /// Whether each of `count` wanted items can have a found item of its own. A greedy choice would not do: an item that
 /// omits a defaulted field fits more than one.
-fn pair_up(count: usize, fits: impl Fn(usize, usize) -> bool) -> bool {
-    let mut holders: Vec<Option<usize>> = vec![None; count];
-    (0..count).all(|newcomer| {
-        // A breadth-first search for a chain of moves that frees a place. Each entry is a place and its predecessor.
-        let (mut reached, mut seen) = (Vec::<(usize, Option<usize>)>::new(), vec![false; count]);
-        let (mut mover, mut from) = (newcomer, None::<usize>);
-        loop {
-            for (place, seen) in seen.iter_mut().enumerate() {
-                if !*seen && fits(mover, place) {
-                    *seen = true;
-                    reached.push((place, from));
-                }
-            }
-            let next = from.map_or(0, |from| from + 1);
-            let Some(&(mut place, mut before)) = reached.get(next) else { return false };
-            if let Some(holder) = holders[place] {
-                (mover, from) = (holder, Some(next));
-                continue;
-            }
-            while let Some(step) = before {
-                holders[place] = holders[reached[step].0];
-                (place, before) = reached[step];
-            }
-            holders[place] = Some(newcomer);
-            return true;
-        }
-    })
+fn has_perfect_matching(count: usize, fits: impl Fn(usize, usize) -> bool) -> bool {
+    let mut matched = vec![None; count];
+    (0..count).all(|wanted| augment(&mut matched, wanted, &fits))
 }
 
-/// Services leave out a switch that is off.
+/// Gives one more wanted item a found item, by a breadth-first search for a chain of reassignments that frees one.
+/// `matched` has, for each found item, the wanted item that it is assigned to.
+fn augment(matched: &mut [Option<usize>], wanted: usize, fits: impl Fn(usize, usize) -> bool) -> bool {
+    // Each entry is a found item, and the position in the queue of the entry that led to it.
+    let mut queue: Vec<(usize, Option<usize>)> = Vec::new();
+    let mut seen = vec![false; matched.len()];
+    let mut displaced = wanted;
+    let mut position: Option<usize> = None;
+    loop {
+        for (found, seen) in seen.iter_mut().enumerate() {
+            if !*seen && fits(displaced, found) {
+                *seen = true;
+                queue.push((found, position));
+            }
+        }
+        let next = position.map_or(0, |position| position + 1);
+        let Some(&(mut found, mut previous)) = queue.get(next) else { return false };
+        if let Some(holder) = matched[found] {
+            displaced = holder;
+            position = Some(next);
+            continue;
+        }
+        while let Some(step) = previous {
+            matched[found] = matched[queue[step].0];
+            (found, previous) = queue[step];
+        }
+        matched[found] = Some(wanted);
+        return true;
+    }
+}
+
+/// One spelling for a word, number or boolean in a string. `false` is empty, as services leave out a switch that is
+/// off.
 fn word(value: &Value) -> String {
     let word = value.as_str().unwrap_or_default().trim().to_ascii_lowercase();
     match word.parse::<i64>() {
@@ -199,20 +208,20 @@ mod tests {
 
     #[test]
     fn words_and_settings_may_be_respelt() {
-        assert!(Meaning::Word.same("", &json!("05"), &json!("5")));
-        assert!(Meaning::Word.same("", &json!("False"), &Value::Null));
-        assert!(!Meaning::Word.same("", &json!("0"), &json!("30")));
+        assert!(Comparison::Word.same("", &json!("05"), &json!("5")));
+        assert!(Comparison::Word.same("", &json!("False"), &Value::Null));
+        assert!(!Comparison::Word.same("", &json!("0"), &json!("30")));
         let (quoted, bare) = (json!(r#"{"count": "5"}"#), json!(r#"{"count":5}"#));
-        assert!(Meaning::Settings(Rules::NONE).same("", &quoted, &bare));
-        assert!(!Meaning::Json.same("", &quoted, &bare));
-        assert!(Meaning::Json.same("", &Value::Null, &json!("{}")));
+        assert!(Comparison::Settings(Rules::NONE).same("", &quoted, &bare));
+        assert!(!Comparison::Json.same("", &quoted, &bare));
+        assert!(Comparison::Json.same("", &Value::Null, &json!("{}")));
     }
 
     #[test]
     fn a_malformed_document_is_located() {
-        let error = Meaning::Policies.check(&json!({"fine": "{}", "bad": "{\n  oops"})).unwrap_err();
+        let error = Comparison::Policies.check(&json!({"fine": "{}", "bad": "{\n  oops"})).unwrap_err();
         assert_eq!(error, r#"["bad"] is not valid JSON: key must be a string at line 2 column 3"#);
-        assert!(Meaning::Policy.check(&json!("[".repeat(100_000))).unwrap_err().contains("recursion limit"));
+        assert!(Comparison::Policy.check(&json!("[".repeat(100_000))).unwrap_err().contains("recursion limit"));
     }
 
     fn by_trying_all(fits: &[Vec<bool>], taken: u32) -> bool {
@@ -225,7 +234,7 @@ mod tests {
 
         #[test]
         fn items_pair_up_whenever_they_can(fits in prop::collection::vec(prop::collection::vec(any::<bool>(), 5), 5)) {
-            prop_assert_eq!(pair_up(5, |w, h| fits[w][h]), by_trying_all(&fits, 0));
+            prop_assert_eq!(has_perfect_matching(5, |w, h| fits[w][h]), by_trying_all(&fits, 0));
         }
     }
 }

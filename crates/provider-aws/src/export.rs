@@ -1,12 +1,11 @@
 //! FieldExport: copies one value of a resource into a ConfigMap or a Secret.
 
-mod query;
-
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use plumb_api::crd::{self, Column};
+use plumb_jq::Query;
 use plumb_managed::{ErrorClass, Failure};
-use plumb_object::TypeRef;
+use plumb_object::{ObjectExt, TypeRef};
 use plumb_runtime::{
     ApiError, Controller, Key, Object, Predicate, ReconcileContext, ReconcileError, Reconciler, Runtime, Selector,
     WatchSpec,
@@ -17,7 +16,6 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use self::query::Query;
 use crate::controller::{self, conditions, references};
 use crate::model::{CORE_GROUP, Definition, VERSION};
 use crate::settings::{Scope, Settings};
@@ -85,14 +83,13 @@ struct Entry {
 
 impl Target {
     fn entry(&self, export: &Key) -> Entry {
-        let (home, given) = (export.namespace(), |text: &&str| !text.trim().is_empty());
-        let object = Key::new(self.namespace.as_deref().filter(given).or(home), &self.name);
-        let key = self.key.as_deref().filter(given).map(Into::into);
-        Entry {
-            kind: self.kind,
-            object,
-            key: key.unwrap_or_else(|| format!("{}.{}", home.unwrap_or_default(), export.name())),
-        }
+        let is_given = |text: &&str| !text.trim().is_empty();
+        let namespace = self.namespace.as_deref().filter(is_given).or(export.namespace());
+        let key = match self.key.as_deref().filter(is_given) {
+            Some(key) => key.to_owned(),
+            None => format!("{}.{}", export.namespace().unwrap_or_default(), export.name()),
+        };
+        Entry { kind: self.kind, object: Key::new(namespace, &self.name), key }
     }
 }
 
@@ -101,7 +98,7 @@ pub(crate) fn crd() -> Value {
         group: CORE_GROUP,
         kind: KIND,
         plural: "fieldexports",
-        about: "A value of a resource that is kept in a ConfigMap or a Secret.",
+        description: "A value of a resource that is kept in a ConfigMap or a Secret.",
         namespaced: true,
         spec: crd::schema_of::<Spec>(),
         status: Some(json!({"type": "object"})),
@@ -150,29 +147,35 @@ impl Reconciler for Exporter {
 
 impl Exporter {
     async fn export(&self, ctx: &ReconcileContext) -> Result<Report, Failure> {
-        let subject = ctx.object();
-        let export = subject.view::<Export>().map_err(|error| invalid(error.to_string()))?;
-        let (Source { resource, path }, entry) = (&export.spec.from, export.spec.to.entry(subject.key()));
+        let object = ctx.object();
+        let export = object.view::<Export>().map_err(|error| invalid(error.to_string()))?;
+        let Source { resource, path } = &export.spec.from;
+        let entry = export.spec.to.entry(object.key());
         let query = Query::parse(path).map_err(|why| invalid(format!("spec.from.path {why}")))?;
         if !resource.group.ends_with(&format!(".{CORE_GROUP}")) {
             return Err(invalid(format!("spec.from.resource.group must end in .{CORE_GROUP}")));
         }
-        let other = entry.object.namespace().filter(|_| entry.object.namespace() != subject.key().namespace());
-        let advice = other.map(|other| conditions::crossing(self.crosses_namespaces, "spec.to", other)).transpose()?;
+        let other = entry.object.namespace().filter(|_| entry.object.namespace() != object.key().namespace());
+        let advice = other
+            .map(|other| conditions::cross_namespace_advisory(self.crosses_namespaces, "spec.to", other))
+            .transpose()?;
 
-        let key = Key::new(subject.key().namespace(), &resource.name);
+        let key = Key::new(object.key().namespace(), &resource.name);
         let name = format!("{} {key}", resource.kind);
         let source =
             references::read(ctx, &TypeRef::new(format!("{}/{VERSION}", resource.group), &resource.kind), &key).await;
         let report = match source.map_err(|failure| Failure::retryable(format!("{name} {}", failure.message)))? {
             None => Report::waiting(&format!("{name} does not exist")),
-            Some(source) if !is_synced(&source) => catching_up(&*subject.content()?, &format!("{name} is not synced")),
+            Some(source) if !is_synced(&source) => catching_up(&*object.content()?, &format!("{name} is not synced")),
             Some(source) => match query.first(&source) {
                 Some(value) => write(ctx, &entry, value).await?,
                 None => Report::waiting(&format!("{name} has no string, boolean or integer at spec.from.path")),
             },
         };
-        Ok(advice.into_iter().fold(report, Report::with))
+        Ok(match advice {
+            Some(advice) => report.with(advice),
+            None => report,
+        })
     }
 }
 
@@ -183,7 +186,7 @@ fn invalid(message: String) -> Failure {
 /// A read-only resource that differs from its spec is as synced as it will get.
 fn is_synced(source: &Value) -> bool {
     Condition::of(source, Dialect::ACK.synced).is_some_and(|synced| {
-        let is_current = synced.observed_generation.is_none_or(|seen| source["metadata"]["generation"] == seen);
+        let is_current = synced.observed_generation.is_none_or(|seen| source.generation() == Some(seen));
         is_current && (synced.is_true() || synced.reason == reasons::UPDATE_RESTRICTED)
     })
 }
@@ -208,15 +211,15 @@ async fn write(ctx: &ReconcileContext, entry: &Entry, value: String) -> Result<R
     if target.json()?["data"][&entry.key] == *value {
         return Ok(Report::ready());
     }
-    if let Some(rival) = rival(ctx, entry).await? {
+    if let Some(other) = conflicting_export(ctx, entry).await? {
         return Err(Failure::terminal(
             "KeyTaken",
-            format!("{KIND} {rival} also sets the key {:?} of {name}", entry.key),
+            format!("{KIND} {other} also sets the key {:?} of {name}", entry.key),
         ));
     }
     match api.merge(&target, json!({"data": {&entry.key: value}})).await {
         Ok(_) => Ok(Report::ready()),
-        // The change that was in the way starts the next pass.
+        // The change that was in the way starts the next reconcile.
         Err(error) if error.is_conflict() => {
             Ok(catching_up(&*ctx.object().content()?, &format!("{name} has just changed")))
         }
@@ -224,12 +227,13 @@ async fn write(ctx: &ReconcileContext, entry: &Entry, value: String) -> Result<R
     }
 }
 
-/// Two exports into one key would undo each other for ever, so the first by name wins.
-async fn rival(ctx: &ReconcileContext, entry: &Entry) -> Result<Option<Key>, ApiError> {
-    let (api, subject) = (ctx.cluster().api(&r#type()).await?, ctx.object());
+/// Another export that sets the same key, and comes first by name. It wins, as the two would undo each other for ever.
+async fn conflicting_export(ctx: &ReconcileContext, entry: &Entry) -> Result<Option<Key>, ApiError> {
+    let api = ctx.cluster().api(&r#type()).await?;
+    let object = ctx.object();
     let all =
         ctx.select(&api, Selector::default(), WatchSpec { role: KIND, predicate: Predicate::SpecOrMetadata }).await?;
-    let mut earlier = all.iter().take_while(|other| other.key() < subject.key());
+    let mut earlier = all.iter().take_while(|other| other.key() < object.key());
     let shares =
         |other: &Object| other.view::<Export>().is_ok_and(|export| export.spec.to.entry(other.key()) == *entry);
     Ok(earlier.find(|other| shares(other)).map(|other| other.key().clone()))

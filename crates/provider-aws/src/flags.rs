@@ -16,7 +16,7 @@ use tracing::Level;
 
 use crate::kinds;
 use crate::model::Kind;
-use crate::settings::{Gates, PerKind, Scope, Settings, check_endpoint, check_region};
+use crate::settings::{FeatureGates, PerKind, Scope, Settings, check_endpoint, check_region};
 
 const AWS: &str = "AWS";
 const OBJECTS: &str = "Objects";
@@ -224,8 +224,8 @@ impl Flags {
         given(url).map(checked).transpose().map_err(anyhow::Error::msg)
     }
 
-    fn gates(&self) -> Result<Gates> {
-        let mut gates = Gates::default();
+    fn gates(&self) -> Result<FeatureGates> {
+        let mut gates = FeatureGates::default();
         for (name, value) in pairs(&self.feature_gates)? {
             let gate = match name {
                 "ResourceAdoption" => &mut gates.adoption,

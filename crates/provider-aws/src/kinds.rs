@@ -41,31 +41,31 @@ mod prelude {
     pub(super) use serde_json::{Value, json};
 
     pub(super) use crate::aws::{Error, OrAbsent, Result};
-    pub(super) use crate::compare::{Meaning, Rules};
-    pub(super) use crate::model::shape::{Shape, object, shapes, words};
+    pub(super) use crate::compare::{Comparison, Rules};
+    pub(super) use crate::model::shape::{Shape, object, shapes, string_enums};
     pub(super) use crate::model::*;
     pub(super) use crate::patterns::attributes::{self, attribute, attribute_as};
     pub(super) use crate::patterns::tags::{self, Tags, TagsAt};
-    pub(super) use crate::patterns::{attachments, counterpart, set};
+    pub(super) use crate::patterns::{attachments, find_by_key, set};
 
     /// The settings for a create. If its answer were lost, the SDK's own retry could make a second resource, or be
     /// refused and so pass the first attempt off as one that did nothing.
-    macro_rules! only_once {
+    macro_rules! without_retries {
         ($sdk:ident) => {
             $sdk::Config::builder().retry_config($sdk::config::retry::RetryConfig::disabled())
         };
     }
-    pub(super) use only_once;
+    pub(super) use without_retries;
 
-    /// For a string whose every character counts.
-    pub(super) const EXACT: Meaning = Meaning::Data(Rules::NONE);
+    /// The comparison for a string whose every character counts.
+    pub(super) const EXACT: Comparison = Comparison::Data(Rules::NONE);
 
     pub(super) fn arn_column() -> Column {
         Column::text("ARN", ".status.ackResourceMetadata.arn").wide()
     }
 
-    /// A part of an answer that AWS always gives.
-    pub(super) fn answered<T>(part: Option<T>, what: &str) -> Result<T> {
-        part.ok_or_else(|| Error::uncertain(format!("AWS's answer lacks {what}")))
+    /// Unwraps a part of a response that AWS always gives.
+    pub(super) fn from_response<T>(part: Option<T>, what: &str) -> Result<T> {
+        part.ok_or_else(|| Error::in_doubt(format!("AWS's answer lacks {what}")))
     }
 }

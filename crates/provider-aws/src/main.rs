@@ -46,15 +46,21 @@ async fn main() -> ExitCode {
     } else {
         run(&flags).await
     };
-    if let Err(error) = &outcome {
-        eprintln!("error: {error:#}");
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
     }
-    ExitCode::from(u8::from(outcome.is_err()))
 }
 
 fn print_crds(flags: &Flags) -> Result<()> {
     let mut out = std::io::stdout().lock();
-    Ok(crds(&flags.kinds()?).iter().try_for_each(|crd| write!(out, "---\n{}", plumb_api::yaml::to_string(crd)))?)
+    for crd in crds(&flags.kinds()?) {
+        write!(out, "---\n{}", plumb_api::yaml::to_string(&crd))?;
+    }
+    Ok(())
 }
 
 fn crds(kinds: &[&Kind]) -> Vec<Value> {
@@ -82,7 +88,8 @@ async fn run(flags: &Flags) -> Result<()> {
 
 /// Fails if any object would have an error, so that a script can stop before a takeover.
 async fn dry_run(flags: &Flags) -> Result<()> {
-    let (settings, mut registry) = (flags.settings()?, Registry::default());
+    let settings = flags.settings()?;
+    let mut registry = Registry::default();
     let config = kube_config(flags.kubeconfig.as_deref(), USER_AGENT).await?;
     let metrics = Arc::new(Metrics::new(&mut registry));
     let runtime = Runtime::new(Cluster::new(config, metrics.clone())?, settings.runtime(), metrics);

@@ -28,7 +28,7 @@ pub(crate) const RECOVERY: &str = "recovery";
 
 /// IAM, SQS and SNS give the code for a bad request also when it names a principal, a queue or a role that is still on
 /// its way. Only these words tell.
-const AWAITS_ANOTHER: [&str; 4] = ["Invalid principal", "Dead letter target", "not a valid role", "RoleArn"];
+const DEPENDENCY_NOT_READY: [&str; 4] = ["Invalid principal", "Dead letter target", "not a valid role", "RoleArn"];
 
 /// One of ACK's kinds.
 pub(crate) struct Kind {
@@ -36,14 +36,14 @@ pub(crate) struct Kind {
     pub(crate) service: &'static str,
     pub(crate) name: &'static str,
     pub(crate) plural: &'static str,
-    pub(crate) about: &'static str,
+    pub(crate) description: &'static str,
     pub(crate) identity: Identity,
-    /// The first is the name, if it has one.
+    /// The fields of the spec. The first is the resource's name, if it has one.
     pub(crate) spec: Vec<Field>,
     pub(crate) tags: Option<TagsAt>,
     pub(crate) references: Vec<Reference>,
     pub(crate) status: Vec<Field>,
-    /// Beside those that every kind has.
+    /// The printer columns, beside those that every kind has.
     pub(crate) columns: Vec<Column>,
     /// AWS's codes for requests that will never succeed as they are.
     pub(crate) terminal_codes: &'static [&'static str],
@@ -153,8 +153,8 @@ impl Kind {
 
     /// Marks an error that no retry can cure.
     pub(crate) fn classify(&self, error: Error) -> Error {
-        let is_early = AWAITS_ANOTHER.iter().any(|words| error.message.contains(words));
+        let is_early = DEPENDENCY_NOT_READY.iter().any(|words| error.message.contains(words));
         let is_terminal = error.is(self.terminal_codes) && !is_early;
-        if is_terminal { error.for_good() } else { error }
+        if is_terminal { error.into_terminal() } else { error }
     }
 }

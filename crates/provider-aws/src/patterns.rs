@@ -16,13 +16,16 @@ pub(crate) fn attachments<'a>(want: &'a Value, have: &'a Value) -> (Vec<&'a str>
 }
 
 /// The item of a list that has the same `key` as `like`.
-pub(crate) fn counterpart<'a>(list: &'a Value, key: &str, like: &Value) -> Option<&'a Value> {
+pub(crate) fn find_by_key<'a>(list: &'a Value, key: &str, like: &Value) -> Option<&'a Value> {
     items(list).iter().find(|item| item[key] == like[key])
 }
 
 /// Sets a field of an object or, given null, removes it.
 pub(crate) fn set(object: &mut Value, name: &str, value: Value) {
-    if let Some(fields) = object.as_object_mut() {
-        drop(if value.is_null() { fields.remove(name) } else { fields.insert(name.into(), value) });
+    let Some(fields) = object.as_object_mut() else { return };
+    if value.is_null() {
+        fields.remove(name);
+    } else {
+        fields.insert(name.into(), value);
     }
 }

@@ -15,15 +15,15 @@ pub(crate) const NEVER: Duration = Duration::from_secs(365 * 24 * 3600);
 pub(crate) struct Settings {
     pub(crate) kinds: Vec<&'static Kind>,
     pub(crate) scope: Scope,
-    pub(crate) gates: Gates,
+    pub(crate) gates: FeatureGates,
     pub(crate) exports_fields: bool,
     pub(crate) crosses_namespaces: bool,
     /// The namespace of the maps from accounts and teams to roles, if those are used.
     pub(crate) role_maps: Option<String>,
     pub(crate) retains: bool,
-    /// Values may have placeholders.
+    /// The tags for every resource. Values may have placeholders.
     pub(crate) default_tags: BTreeMap<String, String>,
-    /// Zero where no flag says.
+    /// The resync period, which is zero where no flag sets it.
     pub(crate) resync_seconds: PerKind,
     pub(crate) concurrency: PerKind,
 
@@ -39,7 +39,7 @@ pub(crate) struct Settings {
 
 /// ACK's feature gates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Gates {
+pub(crate) struct FeatureGates {
     pub(crate) adoption: bool,
     pub(crate) read_only: bool,
     pub(crate) team_roles: bool,
@@ -48,7 +48,7 @@ pub(crate) struct Gates {
     pub(crate) ignore_drift: bool,
 }
 
-impl Default for Gates {
+impl Default for FeatureGates {
     fn default() -> Self {
         Self {
             adoption: true,
@@ -83,7 +83,7 @@ impl Settings {
         let most = |numbers: &PerKind| self.kinds.iter().map(|kind| numbers.of(kind)).fold(numbers.default, u32::max);
         plumb_runtime::Settings {
             min_poll_interval: Duration::from_secs(1),
-            // Each resource's pass schedules the next, and all that a FieldExport reads is watched.
+            // Each resource's reconcile schedules the next, and all that a FieldExport reads is watched.
             sync_interval: NEVER,
             concurrency: most(&self.concurrency) as usize,
             burst: 20.0,
@@ -93,7 +93,7 @@ impl Settings {
     }
 }
 
-/// A region becomes part of a host name.
+/// Refuses what is no DNS label, since a region becomes part of a host name.
 pub(crate) fn check_region(region: &str) -> Result<(), String> {
     let is_label = region.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
     if is_label && (1..64).contains(&region.len()) {
@@ -103,7 +103,7 @@ pub(crate) fn check_region(region: &str) -> Result<(), String> {
     }
 }
 
-/// Signed requests can be read and replayed on their way, unless they go over TLS.
+/// Refuses an endpoint without TLS, since signed requests could be read and replayed on their way.
 pub(crate) fn check_endpoint(url: &str, allows_plain_http: bool) -> Result<(), String> {
     let parsed = url.parse::<http::Uri>().ok().filter(|url| url.host().is_some());
     match parsed.as_ref().and_then(http::Uri::scheme_str) {

@@ -2,9 +2,6 @@
 
 mod api;
 mod controllers;
-// `plumb-aws` is no library, and this module needs nothing else of it.
-#[path = "../../../crates/provider-aws/src/export/query.rs"]
-mod export_query;
 mod functions;
 mod offline;
 mod packages;

@@ -5,7 +5,7 @@ use aws_sdk_sts::error::{BuildError, ProvideErrorMetadata, SdkError};
 
 use plumb_managed::Failure;
 
-use super::{Action, Fault};
+use super::{Action, OperationError};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -16,7 +16,8 @@ const VARYING: [&str; 4] =
 /// These come with the status of a server error, yet nothing was done.
 const THROTTLED: [&str; 2] = ["RequestLimitExceeded", "SlowDown"];
 
-/// Equal causes give equal messages, because they end up in conditions.
+/// A failed call, or a spec that AWS could not take. Equal causes give equal messages, because they end up in
+/// conditions.
 #[derive(Clone, Debug)]
 pub(crate) struct Error {
     pub(crate) class: Class,
@@ -32,9 +33,9 @@ pub(crate) enum Class {
     /// Nothing was done, and nothing will be until a person acts.
     Terminal,
     /// Nothing was done, and a later try may succeed.
-    Passing,
+    Retryable,
     /// The call may or may not have had its effect.
-    Uncertain,
+    InDoubt,
 }
 
 impl Error {
@@ -42,33 +43,36 @@ impl Error {
         Self { class: Class::Terminal, message: message.into(), code: String::new(), status: None }
     }
 
-    pub(crate) fn passing(message: impl Into<String>) -> Self {
-        Self { class: Class::Passing, ..Self::terminal(message) }
+    pub(crate) fn retryable(message: impl Into<String>) -> Self {
+        Self { class: Class::Retryable, ..Self::terminal(message) }
     }
 
-    pub(crate) fn uncertain(message: impl Into<String>) -> Self {
-        Self { class: Class::Uncertain, ..Self::terminal(message) }
+    pub(crate) fn in_doubt(message: impl Into<String>) -> Self {
+        Self { class: Class::InDoubt, ..Self::terminal(message) }
     }
 
-    pub(super) fn of_call<E: Fault>(action: Action, error: &SdkError<E, HttpResponse>) -> Self {
+    pub(super) fn of_call<E: OperationError>(action: Action, error: &SdkError<E, HttpResponse>) -> Self {
         let status = error.raw_response().map(|response| response.status().as_u16());
         let code = error.code().unwrap_or_default().to_owned();
         let credentials = causes(error).any(|cause| cause.to_string().contains("credential"));
         let (class, detail) = match status {
             Some(status) => {
                 let is_refusal = (300..500).contains(&status) || THROTTLED.contains(&code.as_str());
-                let class = if is_refusal { Class::Passing } else { Class::Uncertain };
-                let told = [error.code(), error.message()].into_iter().flatten().collect::<Vec<_>>().join(": ");
-                (class, if told.is_empty() { format!("HTTP {status}, with an unreadable answer") } else { told })
+                let class = if is_refusal { Class::Retryable } else { Class::InDoubt };
+                let reported = [error.code(), error.message()].into_iter().flatten().collect::<Vec<_>>().join(": ");
+                (
+                    class,
+                    if reported.is_empty() { format!("HTTP {status}, with an unreadable answer") } else { reported },
+                )
             }
-            None if credentials => (Class::Passing, format!("no usable AWS credentials: {}", root_cause(error))),
+            None if credentials => (Class::Retryable, format!("no usable AWS credentials: {}", root_cause(error))),
             None if matches!(error, SdkError::ConstructionFailure(_)) => (Class::Terminal, root_cause(error)),
-            None => (Class::Uncertain, format!("no answer: {}", root_cause(error))),
+            None => (Class::InDoubt, format!("no answer: {}", root_cause(error))),
         };
-        Self { class, message: format!("{action} failed: {}", steady(&detail)), code, status }
+        Self { class, message: format!("{action} failed: {}", strip_varying(&detail)), code, status }
     }
 
-    pub(crate) fn for_good(self) -> Self {
+    pub(crate) fn into_terminal(self) -> Self {
         Self { class: Class::Terminal, ..self }
     }
 
@@ -83,8 +87,8 @@ impl From<Error> for Failure {
         match error.class {
             Class::Terminal if error.code.is_empty() => Self::terminal("InvalidSpec", error.message),
             Class::Terminal => Self::terminal("RefusedByAWS", error.message),
-            Class::Passing => Self::retryable(error.message),
-            Class::Uncertain => Self::in_doubt(error.message),
+            Class::Retryable => Self::retryable(error.message),
+            Class::InDoubt => Self::in_doubt(error.message),
         }
     }
 }
@@ -101,7 +105,8 @@ fn causes<'a>(
     std::iter::successors(Some(error), |error| error.source())
 }
 
-/// The outer layers say nothing. An error of STS, met while a role is assumed, has its code in the metadata.
+/// The innermost cause, since the SDK's outer layers say nothing. An error of STS, met while a role is assumed, has its
+/// code in the metadata.
 fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     let of_sts =
         causes(error).find_map(|cause| cause.downcast_ref::<aws_sdk_sts::operation::assume_role::AssumeRoleError>());
@@ -111,7 +116,7 @@ fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     }
 }
 
-fn steady(message: &str) -> &str {
+fn strip_varying(message: &str) -> &str {
     if let Some(start) = message.find("Signature expired") {
         return &message[..start + "Signature expired".len()];
     }
@@ -138,11 +143,11 @@ mod tests {
 
     #[test]
     fn what_varies_between_calls_is_cut_from_messages() {
-        assert_eq!(steady("Not authorized. Encoded authorization failure message: x7Tq"), "Not authorized.");
+        assert_eq!(strip_varying("Not authorized. Encoded authorization failure message: x7Tq"), "Not authorized.");
         assert_eq!(
-            steady("Bad: Signature expired: 20260101T000000Z is now earlier than 2026"),
+            strip_varying("Bad: Signature expired: 20260101T000000Z is now earlier than 2026"),
             "Bad: Signature expired"
         );
-        assert_eq!(steady("AccessDenied: no"), "AccessDenied: no");
+        assert_eq!(strip_varying("AccessDenied: no"), "AccessDenied: no");
     }
 }

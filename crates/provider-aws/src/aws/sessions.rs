@@ -18,7 +18,7 @@ use prometheus_client::registry::Registry;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
-use super::limit::Limit;
+use super::limit::RateLimiter;
 use super::{Action, Aws, Error, Result};
 use crate::settings::Settings;
 
@@ -47,7 +47,7 @@ pub(crate) struct Sessions {
 struct Shared {
     cluster: Cluster,
     path_style: bool,
-    limits: HashMap<String, Limit>,
+    limits: HashMap<String, RateLimiter>,
     requests: Counters,
     errors: Counters,
 }
@@ -68,10 +68,12 @@ pub(crate) struct Session {
 impl Sessions {
     /// Makes no call, so that missing credentials show in conditions and do not keep the process from starting.
     pub(crate) async fn new(settings: &Settings, cluster: Cluster, registry: &mut Registry) -> Self {
-        let (requests, errors) = (Counters::default(), Counters::default());
+        let requests = Counters::default();
+        let errors = Counters::default();
         registry.register("ack_outbound_api_requests", "Calls to AWS", requests.clone());
         registry.register("ack_outbound_api_requests_error", "Calls to AWS that failed", errors.clone());
-        let limits = settings.rate_limits.iter().map(|(service, rate)| (service.clone(), Limit::per_second(*rate)));
+        let limits =
+            settings.rate_limits.iter().map(|(service, rate)| (service.clone(), RateLimiter::per_second(*rate)));
         let shared = Shared { cluster, path_style: settings.path_style, limits: limits.collect(), requests, errors };
 
         let mut timeouts = TimeoutConfig::builder().connect_timeout(CONNECT_TIMEOUT);
@@ -97,21 +99,24 @@ impl Sessions {
         let mut config = self.base.to_builder().region(Region::new(destination.region)).build();
         if let Some(role) = destination.role {
             let assume = AssumeRoleProvider::builder(role).session_name("plumb-aws");
-            let assume = assume.configure(&through(&config, &self.identity_endpoint)).build().await;
+            let assume = assume.configure(&with_endpoint(&config, &self.identity_endpoint)).build().await;
             config = config.into_builder().credentials_provider(SharedCredentialsProvider::new(assume)).build();
         }
-        let session = Arc::new(Session::new(self.shared.clone(), through(&config, &destination.endpoint)));
-        let sts = aws_sdk_sts::Client::new(&through(&config, &self.identity_endpoint));
+        let session = Arc::new(Session::new(self.shared.clone(), with_endpoint(&config, &destination.endpoint)));
+        let sts = aws_sdk_sts::Client::new(&with_endpoint(&config, &self.identity_endpoint));
         let caller = session.call(sts.get_caller_identity().send()).await?;
         let partition = caller.arn().and_then(|arn| arn.split(':').nth(1)).map(str::to_owned);
         let (account, partition) =
-            caller.account.zip(partition).ok_or_else(|| Error::passing("sts:GetCallerIdentity named no account"))?;
+            caller.account.zip(partition).ok_or_else(|| Error::retryable("sts:GetCallerIdentity named no account"))?;
         Ok(Aws { session, account, partition })
     }
 }
 
-fn through(config: &SdkConfig, endpoint: &Option<String>) -> SdkConfig {
-    endpoint.iter().fold(config.to_builder(), |builder, url| builder.endpoint_url(url)).build()
+fn with_endpoint(config: &SdkConfig, endpoint: &Option<String>) -> SdkConfig {
+    match endpoint {
+        Some(url) => config.to_builder().endpoint_url(url).build(),
+        None => config.clone(),
+    }
 }
 
 /// One pool for all services. Each bucket is a host of its own, so with the SDK's default of 90 seconds a resync would
@@ -119,7 +124,9 @@ fn through(config: &SdkConfig, endpoint: &Option<String>) -> SdkConfig {
 fn http_client() -> SharedHttpClient {
     aws_smithy_http_client::Builder::new().build_with_connector_fn(|settings, components| {
         let mut connector = Connector::builder().pool_idle_timeout(IDLE_TIMEOUT).proxy_config(ProxyConfig::from_env());
-        connector.set_connector_settings(settings.cloned()).set_sleep_impl(components.and_then(|it| it.sleep_impl()));
+        connector
+            .set_connector_settings(settings.cloned())
+            .set_sleep_impl(components.and_then(|components| components.sleep_impl()));
         connector.tls_provider(tls::Provider::Rustls(tls::rustls_provider::CryptoMode::AwsLc)).build()
     })
 }
@@ -175,13 +182,13 @@ impl Session {
     }
 
     /// Waits for the service's rate limit, and counts the call.
-    pub(super) async fn admit(&self, action: Action) -> Result<()> {
-        let wait = self.shared.limits.get(action.service).map(|limit| limit.book(Instant::now()));
+    pub(super) async fn before_call(&self, action: Action) -> Result<()> {
+        let wait = self.shared.limits.get(action.service).map(|limit| limit.reserve(Instant::now()));
         if let Some(wait) = wait.filter(|wait| !wait.is_zero()) {
             tokio::time::sleep(wait).await;
         }
         if action.mutates() && !self.shared.cluster.may_write() {
-            return Err(Error::passing(format!("{action} was withheld: this replica is not the leader")));
+            return Err(Error::retryable(format!("{action} was withheld: this replica is not the leader")));
         }
         tracing::debug!(%action, "calling AWS");
         let labels = [("service", action.service), ("op_type", action.class()), ("op_id", action.name)];
@@ -189,7 +196,7 @@ impl Session {
         Ok(())
     }
 
-    pub(super) fn failed(&self, action: Action, error: Error) -> Error {
+    pub(super) fn count_error(&self, action: Action, error: Error) -> Error {
         let status = error.status.map_or("-1".to_owned(), |status| status.to_string());
         let labels = [("service", action.service.into()), ("op_id", action.name.into()), ("status_code", status)];
         self.shared.errors.get_or_create(&labels).inc();

@@ -8,8 +8,8 @@ use plumb_object::{Metadata, TypeRef};
 use plumb_runtime::{Key, Predicate, ReconcileContext, WatchSpec};
 use plumb_status::Condition;
 
-use super::claim::Claim;
-use super::directives::invalid;
+use super::options::invalid_annotation;
+use super::ownership::Ownership;
 use super::{Shared, role_selector};
 use crate::aws::{Aws, Destination};
 use crate::model::Kind;
@@ -27,11 +27,11 @@ const TEAM_MAP: &str = "ack-role-team-map";
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Source {
     Cache,
-    /// For a decision that cannot be taken back, since a watch may lag.
+    /// The API server, for a decision that cannot be taken back, since a watch may lag.
     Server,
 }
 
-/// The metadata of the object's namespace. A change to it starts a pass.
+/// The metadata of the object's namespace. A change to it starts a reconcile.
 pub(super) async fn namespace(ctx: &ReconcileContext, source: Source) -> Result<Arc<Metadata>, Failure> {
     let key = Key::named(ctx.object().key().namespace().unwrap_or_default());
     let watch = WatchSpec { role: "Namespace", predicate: Predicate::SpecOrMetadata };
@@ -45,29 +45,33 @@ pub(super) async fn namespace(ctx: &ReconcileContext, source: Source) -> Result<
     Ok(found.map(|namespace| namespace.metadata()).unwrap_or_default())
 }
 
-/// A resource cannot move, so once the status or the claim says where it is, no other place is accepted.
+/// Opens the session for an object. A resource cannot move, so once the status or the ownership annotations say where
+/// it is, no other account or region is accepted.
 pub(super) async fn open(
     ctx: &ReconcileContext,
     kind: &Kind,
-    claim: &Claim,
+    ownership: &Ownership,
     shared: &Shared,
-    notes: &mut Vec<Condition>,
+    extra_conditions: &mut Vec<Condition>,
 ) -> Result<Aws, Failure> {
-    let (settings, object) = (&shared.settings, ctx.object().content()?);
+    let settings = &shared.settings;
+    let object = ctx.object().content()?;
     let recorded = |field: &str| object["status"]["ackResourceMetadata"][field].as_str();
-    let (claimed_account, claimed_region) = claim.place().unzip();
-    let account = recorded("ownerAccountID").or(claimed_account);
+    let (annotated_account, annotated_region) = ownership.location().unzip();
+    let account = recorded("ownerAccountID").or(annotated_account);
     // The namespace chooses the account and the region of a new resource for good.
     let namespace = namespace(ctx, if account.is_some() { Source::Cache } else { Source::Server }).await?;
-    let region = region(&ctx.object().metadata(), &namespace, recorded("region").or(claimed_region), settings)?;
+    let region = region(&ctx.object().metadata(), &namespace, recorded("region").or(annotated_region), settings)?;
     let endpoint = annotation(&namespace, ENDPOINT).map(str::to_owned);
     if let Some(Err(why)) = endpoint.as_ref().map(|url| check_endpoint(url, settings.allows_plain_http)) {
-        return Err(invalid(ENDPOINT, &format!("of the namespace is refused: {why}")));
+        return Err(invalid_annotation(ENDPOINT, &format!("of the namespace is refused: {why}")));
     }
     let own = Destination { region, endpoint, role: None };
     let role = match &settings.role_maps {
-        _ if settings.gates.role_selectors => role_selector::select(ctx, kind, &namespace, notes).await?,
-        Some(home) => RoleMaps { ctx, home, kind, shared }.role(&namespace, account, &own).await?,
+        _ if settings.gates.role_selectors => role_selector::select(ctx, kind, &namespace, extra_conditions).await?,
+        Some(system_namespace) => {
+            RoleMaps { ctx, system_namespace, kind, shared }.role(&namespace, account, &own).await?
+        }
         None => None,
     };
     let aws = shared.sessions.open(Destination { role, ..own }).await?;
@@ -81,7 +85,8 @@ pub(super) async fn open(
     }
 }
 
-/// Defaults are for new objects. One that is leaving goes from where it is, whatever its annotation says.
+/// The resource's region. Defaults apply only to new objects, and a deletion uses the recorded region whatever the
+/// annotation says.
 fn region(
     object: &Metadata,
     namespace: &Metadata,
@@ -96,7 +101,7 @@ fn region(
         (Some(region), ..) | (None, Some(region), _) => (region, REGION),
         (None, None, default) => (default.unwrap_or(&settings.region), DEFAULT_REGION),
     };
-    check_region(region).map_err(|why| invalid(source, &format!("is refused: {why}")))?;
+    check_region(region).map_err(|why| invalid_annotation(source, &format!("is refused: {why}")))?;
     Ok(region.into())
 }
 
@@ -108,7 +113,7 @@ fn annotation<'a>(metadata: &'a Metadata, key: &str) -> Option<&'a str> {
 #[derive(Clone, Copy)]
 struct RoleMaps<'a> {
     ctx: &'a ReconcileContext,
-    home: &'a str,
+    system_namespace: &'a str,
     kind: &'a Kind,
     shared: &'a Shared,
 }
@@ -122,12 +127,12 @@ impl RoleMaps<'_> {
         own: &Destination,
     ) -> Result<Option<String>, Failure> {
         if let Some(team) = annotation(namespace, TEAM).filter(|_| self.shared.settings.gates.team_roles) {
-            return self.find(TEAM_MAP, team).await?.ok_or_else(|| self.lacks(TEAM_MAP, team)).map(Some);
+            return self.find(TEAM_MAP, team).await?.ok_or_else(|| self.missing_role(TEAM_MAP, team)).map(Some);
         }
         let own_account = || self.shared.sessions.open(own.clone()).map_ok(|aws| aws.account);
         match (annotation(namespace, ACCOUNT), recorded) {
             (Some(account), _) => match self.find(ACCOUNT_MAP, account).await? {
-                None if own_account().await? != account => Err(self.lacks(ACCOUNT_MAP, account)),
+                None if own_account().await? != account => Err(self.missing_role(ACCOUNT_MAP, account)),
                 role => Ok(role),
             },
             (None, Some(account)) if own_account().await? != account => self.find(ACCOUNT_MAP, account).await,
@@ -138,7 +143,7 @@ impl RoleMaps<'_> {
     async fn find(self, map: &str, id: &str) -> Result<Option<String>, Failure> {
         let api = self.ctx.cluster().api(&TypeRef::new("v1", "ConfigMap")).await?;
         let watch = WatchSpec { role: "RoleMap", predicate: Predicate::Everything };
-        let Some(map) = self.ctx.get_or_fetch(&api, &Key::new(Some(self.home), map), watch).await? else {
+        let Some(map) = self.ctx.get_or_fetch(&api, &Key::new(Some(self.system_namespace), map), watch).await? else {
             return Ok(None);
         };
         let entries = &map.json()?["data"];
@@ -148,7 +153,7 @@ impl RoleMaps<'_> {
         Ok(for_service.or(entries[id].as_str()).map(|role| role.trim().into()))
     }
 
-    fn lacks(self, map: &str, id: &str) -> Failure {
-        Failure::retryable(format!("ConfigMap {}/{map} has no role for {id:?}", self.home))
+    fn missing_role(self, map: &str, id: &str) -> Failure {
+        Failure::retryable(format!("ConfigMap {}/{map} has no role for {id:?}", self.system_namespace))
     }
 }

@@ -1,11 +1,11 @@
 //! The spec that describes an existing resource. No I/O.
 
-use plumb_object::Metadata;
-use plumb_object::json::items;
+use plumb_object::json::fields;
+use plumb_object::{Metadata, ObjectExt};
 use serde_json::{Map, Value};
 
-use super::claim;
-use super::directives::ADOPTION_POLICY;
+use super::options::ADOPTION_POLICY;
+use super::ownership;
 use super::record::Paths;
 use crate::model::{Field, Kind, Live, Referent};
 use crate::patterns::set;
@@ -58,16 +58,16 @@ fn named_members(field: &Field, live: &Value, written: &Value) -> Value {
 
 /// The fields that filling a spec has added or changed.
 pub(super) fn filled_fields(written: &Value, filled: &Value) -> Paths {
-    let changed = filled.as_object().into_iter().flatten().filter(|(name, value)| written[*name] != **value);
+    let changed = fields(filled).filter(|(name, value)| written[*name] != **value);
     changed.map(|(name, _)| name.clone()).collect()
 }
 
 /// The fields that a controller may have filled in before a record was kept. `object` must have its `managedFields`.
 pub(super) fn inherited_fields(metadata: &Metadata, object: &Value) -> Paths {
-    let was_filled = claim::is_adopted(metadata)
+    let was_filled = ownership::is_adopted(metadata)
         && metadata.annotations.get(ADOPTION_POLICY).is_some_and(|policy| policy == "adopt");
     let is_acks = |name: &str| {
-        let mut entries = items(&object["metadata"]["managedFields"]).iter();
+        let mut entries = object.managed_fields().iter();
         entries
             .any(|entry| entry["manager"] == ACK_MANAGER && !entry["fieldsV1"]["f:spec"][format!("f:{name}")].is_null())
     };
@@ -96,7 +96,7 @@ mod tests {
         let object = json!({"metadata": {"managedFields": managers}, "spec": {"name": "a", "encryption": {}}});
         assert_eq!(Vec::from_iter(inherited_fields(&Metadata::default(), &object)), ["encryption"]);
 
-        let annotations = [(claim::ADOPTED.into(), "true".into()), (ADOPTION_POLICY.into(), "adopt".into())].into();
+        let annotations = [(ownership::ADOPTED.into(), "true".into()), (ADOPTION_POLICY.into(), "adopt".into())].into();
         assert_eq!(inherited_fields(&Metadata { annotations, ..Metadata::default() }, &object).len(), 2);
     }
 

@@ -20,7 +20,7 @@ const MAX_NAMED: usize = 20;
 
 /// What a condition that has been set says once there is no more occasion for it. `ACK.LateInitialized` is only ever
 /// inherited, as no spec is initialised here.
-const AT_REST: [(&str, bool, &str); 5] = [
+const IDLE_CONDITIONS: [(&str, bool, &str); 5] = [
     (REFERENCES_RESOLVED, true, "NoReferences"),
     (ADVISORY, false, "NoAdvice"),
     (ROLE_SELECTED, false, "NotSelected"),
@@ -28,33 +28,42 @@ const AT_REST: [(&str, bool, &str); 5] = [
     (LATE_INITIALIZED, true, "NotNeeded"),
 ];
 
-/// Adds to a report on `object` all that follows from it.
+/// Adds ACK's conditions to a report on `object`.
 pub(crate) fn complete(report: Report, failure: Option<&Failure>, object: &Value) -> Report {
-    let mut added = errors(failure, object);
+    let mut added = error_conditions(failure, object);
     match failure {
         Some(failure) => added.extend(ready_after(failure, &report, object)),
         None => {
-            let is_left = |r#type| report.condition(r#type).is_none() && Condition::of(object, r#type).is_some();
-            let left = AT_REST.into_iter().filter(|(r#type, ..)| is_left(r#type));
-            added.extend(left.map(|(r#type, holds, reason)| Condition::new(r#type, holds, reason)));
-            // Synced is about state, so a pass that did its work may still have to deny it.
-            let behind = report.condition(UP_TO_DATE).filter(|up_to_date| !up_to_date.is_true());
-            added.extend(behind.map(|behind| Condition { r#type: SYNCED.into(), ..behind.clone() }));
+            for (r#type, holds, reason) in IDLE_CONDITIONS {
+                if report.condition(r#type).is_none() && Condition::of(object, r#type).is_some() {
+                    added.push(Condition::new(r#type, holds, reason));
+                }
+            }
+            // Synced is about state, so a reconcile that did its work may still have to deny it.
+            if let Some(behind) = report.condition(UP_TO_DATE).filter(|up_to_date| !up_to_date.is_true()) {
+                added.push(Condition { r#type: SYNCED.into(), ..behind.clone() });
+            }
         }
     }
     added.into_iter().fold(report, Report::with)
 }
 
-fn errors(failure: Option<&Failure>, object: &Value) -> Vec<Condition> {
-    let present = failure.map(|failure| {
+/// `ACK.Terminal` and `ACK.Recoverable`. Those that the object has are cleared, and a failure then sets one again.
+fn error_conditions(failure: Option<&Failure>, object: &Value) -> Vec<Condition> {
+    let mut conditions = Vec::new();
+    for r#type in [TERMINAL, RECOVERABLE] {
+        if Condition::of(object, r#type).is_some() {
+            conditions.push(Condition::new(r#type, false, "Cleared"));
+        }
+    }
+    if let Some(failure) = failure {
         let (r#type, reason) = match &failure.class {
             ErrorClass::Terminal(reason) => (TERMINAL, reason.as_str()),
             _ => (RECOVERABLE, reasons::RECONCILE_ERROR),
         };
-        Condition::new(r#type, true, reason).because(&failure.message)
-    });
-    let past = [TERMINAL, RECOVERABLE].into_iter().filter(|r#type| Condition::of(object, r#type).is_some());
-    past.map(|r#type| Condition::new(r#type, false, "Cleared")).chain(present).collect()
+        conditions.push(Condition::new(r#type, true, reason).because(&failure.message));
+    }
+    conditions
 }
 
 /// A refused edit is no outage. But a resource that was never usable, or can no longer be looked at, will not turn
@@ -89,8 +98,8 @@ pub(super) fn advise_of_unstated(stated: &mut Vec<Condition>, unstated: &BTreeSe
     stated.push(Condition::new(ADVISORY, true, "UnstatedFieldsKept").because(message));
 }
 
-/// For a reference or an export that leaves its namespace.
-pub(crate) fn crossing(allowed: bool, field: &str, namespace: &str) -> Result<Condition, Failure> {
+/// The advisory for a reference or an export that leaves its namespace, or the failure if that is not `allowed`.
+pub(crate) fn cross_namespace_advisory(allowed: bool, field: &str, namespace: &str) -> Result<Condition, Failure> {
     let fact = format!("{field} names another namespace, {namespace}");
     if !allowed {
         return Err(Failure::terminal("CrossNamespace", format!("{fact}, and --enable-cross-namespace is false")));

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use plumb_api::names::annotation::PAUSED;
 use plumb_managed::{External, Failure, Provider};
+use plumb_object::ObjectExt;
 use plumb_runtime::{ApiError, Key, Object, ReconcileContext, ReconcileError, Reconciler, Runtime, Selector};
 use plumb_status::Report;
 use tokio::sync::{Semaphore, mpsc};
 
-use super::{Ack, Memory, Shared, profile};
+use super::{AckProvider, Memory, Shared, profile};
 use crate::model::Kind;
 
 /// After this long without a result, the objects that are awaited are listed again, as some may have been deleted.
@@ -29,8 +29,8 @@ pub(crate) async fn dry_run(
         api => api?,
     };
     let (sender, mut receiver) = mpsc::unbounded_channel();
-    let turns = Semaphore::new(shared.settings.concurrency.of(kind) as usize);
-    let reconciler = DryRun { provider: Ack::new(kind, shared.clone()), turns, results: sender };
+    let permits = Semaphore::new(shared.settings.concurrency.of(kind) as usize);
+    let reconciler = DryRun { provider: AckProvider::new(kind, shared.clone()), permits, results: sender };
     let _controller = runtime.start(profile(kind.name, &kind.group()), api.clone(), reconciler);
     loop {
         let mut awaited = api.list(&Selector::default()).await?;
@@ -47,8 +47,8 @@ pub(crate) async fn dry_run(
 }
 
 struct DryRun {
-    provider: Ack,
-    turns: Semaphore,
+    provider: AckProvider,
+    permits: Semaphore,
     results: mpsc::UnboundedSender<(Key, Result<String, String>)>,
 }
 
@@ -64,7 +64,7 @@ impl Reconciler for DryRun {
     }
 
     async fn reconcile(&self, ctx: &ReconcileContext, (): &mut ()) -> Result<Report, ReconcileError> {
-        let _turn = self.turns.acquire().await;
+        let _permit = self.permits.acquire().await;
         let result = Box::pin(self.describe(ctx)).await.map_err(|failure| failure.message);
         // Nobody listens once every object has a result.
         drop(self.results.send((ctx.object().key().clone(), result)));
@@ -74,16 +74,17 @@ impl Reconciler for DryRun {
 
 impl DryRun {
     async fn describe(&self, ctx: &ReconcileContext) -> Result<String, Failure> {
-        let subject = ctx.object();
-        if subject.metadata().annotations.get(PAUSED).is_some_and(|paused| paused == "true") {
+        let object = ctx.object();
+        if object.content()?.is_paused() {
             return Ok("paused".into());
         }
-        if subject.is_deleting() {
+        if object.is_deleting() {
             return Ok("its deletion would go on".into());
         }
-        let (policy, mut memory) = (self.provider.policy(ctx).await?, Memory::default());
-        let mut counterpart = self.provider.connect(ctx, policy, &mut memory).await?;
-        let Some(observed) = counterpart.observe(ctx).await? else {
+        let policy = self.provider.policy(ctx).await?;
+        let mut memory = Memory::default();
+        let mut external = self.provider.connect(ctx, policy, &mut memory).await?;
+        let Some(observed) = external.observe(ctx).await? else {
             return if policy.create {
                 Ok("would be created".into())
             } else {
@@ -99,7 +100,7 @@ impl DryRun {
         let mut description = if observed.differences.is_empty() || !policy.update {
             "no change".to_owned()
         } else {
-            format!("would update {}", counterpart.changed_paths(&observed)?.join(", "))
+            format!("would update {}", external.changed_paths(&observed)?.join(", "))
         };
         let kept: Vec<_> = memory.history.lock().unstated.iter().map(|path| format!("spec.{path}")).collect();
         if !kept.is_empty() {

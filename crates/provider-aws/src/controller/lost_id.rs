@@ -4,25 +4,25 @@ use plumb_managed::Failure;
 use plumb_object::Metadata;
 use serde_json::json;
 
-use super::claim::Claim;
-use super::directives::{ADOPTION_FIELDS, ADOPTION_POLICY, Directives};
+use super::options::{ADOPTION_FIELDS, ADOPTION_POLICY, ResourceOptions};
+use super::ownership::Ownership;
 use crate::model::Kind;
 
 /// ACK keeps an ID that AWS made up only in the status, and tags nothing that names the object. Without that status
 /// there is no way to find the resource, and a create would make a second one.
 pub(super) fn check_safe_to_create(
     kind: &Kind,
-    claim: &Claim,
-    directives: &Directives,
+    ownership: &Ownership,
+    options: &ResourceOptions,
     metadata: &Metadata,
 ) -> Result<(), Failure> {
-    if !(kind.is_nameless() && claim.has_lost_its_id()) || directives.id.is_some() {
+    if !(kind.is_nameless() && ownership.has_lost_its_id()) || options.id.is_some() {
         return Ok(());
     }
     let namespace = metadata.namespace.as_deref().unwrap_or_default();
     let object = format!("{}.{} {} --namespace {namespace}", kind.plural, kind.group(), metadata.name);
     let fields = json!({kind.identity.key(): "ID"});
-    let position = metadata.finalizers.iter().position(|it| *it == kind.finalizer()).unwrap_or_default();
+    let position = metadata.finalizers.iter().position(|name| *name == kind.finalizer()).unwrap_or_default();
     let removal = json!([{"op": "remove", "path": format!("/metadata/finalizers/{position}")}]);
     let message = format!(
         "ACK may have created it, but the status with its ID is gone, and another create would make a second one. \
@@ -38,7 +38,7 @@ mod tests {
 
     use super::*;
     use crate::model::Identity;
-    use crate::settings::Gates;
+    use crate::settings::FeatureGates;
 
     /// Like a VPC in all that matters here, and there without the feature `ec2`.
     fn network() -> Kind {
@@ -64,9 +64,9 @@ mod tests {
             finalizers: has_finalizer.then(|| kind.finalizer()).into_iter().collect(),
             ..Metadata::default()
         };
-        let claim = Claim::read(kind, &metadata, status);
-        let directives = Directives::read(kind, &metadata, Gates::default(), claim.is_held())?;
-        check_safe_to_create(kind, &claim, &directives, &metadata)
+        let ownership = Ownership::read(kind, &metadata, status);
+        let options = ResourceOptions::read(kind, &metadata, FeatureGates::default(), ownership.has_resource())?;
+        check_safe_to_create(kind, &ownership, &options, &metadata)
     }
 
     #[test]

@@ -23,7 +23,7 @@ pub(super) type Paths = BTreeSet<String>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Record {
+pub(super) struct FieldRecord {
     /// What the spec states, or has dropped without AWS having followed yet. Enforced fields need no entry.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     stated: Paths,
@@ -48,7 +48,7 @@ pub(super) struct Target {
     pub(super) unstated: Paths,
 }
 
-impl Record {
+impl FieldRecord {
     /// A record that cannot be read counts as none, which removes nothing.
     pub(super) fn read(annotations: &BTreeMap<String, String>) -> Option<Self> {
         serde_json::from_str(annotations.get(ANNOTATION)?).ok()

@@ -1,7 +1,8 @@
 //! Makes `kubectl replace` an ordinary edit.
 //!
 //! A replace wipes the annotations, the finalizer and whatever adoption wrote into the spec, but keeps the status. So
-//! every status carries a copy of them, and a pass that finds them gone puts them back before it does anything else.
+//! every status carries a copy of them, and a reconcile that finds them gone puts them back before it does anything
+//! else.
 
 #[cfg(test)]
 mod tests;
@@ -14,12 +15,12 @@ use plumb_status::Event;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::record::{self, Record};
-use super::{claim, directives, ignored};
+use super::record::{self, FieldRecord};
+use super::{ignored, options, ownership};
 use crate::model::{Kind, RECOVERY};
 
 /// The annotations that this program writes start with one of these.
-const OURS: [&str; 3] = ["plumbline.dev/aws-", "crossplane.io/external-create-", claim::ADOPTED];
+const OWN_PREFIXES: [&str; 3] = ["plumbline.dev/aws-", "crossplane.io/external-create-", ownership::ADOPTED];
 
 /// The content of `status.recovery`.
 #[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,19 +51,24 @@ impl Backup {
     pub(super) fn of(kind: &Kind, metadata: &Metadata, object: &Value) -> Option<Self> {
         let mut annotations = metadata.annotations.clone();
         annotations.retain(|key, value| is_ours(key) || is_protection(key, value));
-        let filled = Record::read(&annotations).unwrap_or_default().filled;
-        let spec = filled.into_iter().filter_map(|name| object["spec"].get(&name).cloned().map(|value| (name, value)));
-        let is_needed = claim::is_recorded(metadata)
-            || annotations.contains_key(directives::READ_ONLY)
+        let filled = FieldRecord::read(&annotations).unwrap_or_default().filled;
+        let mut spec = Map::new();
+        for name in filled {
+            if let Some(value) = object["spec"].get(&name) {
+                spec.insert(name, value.clone());
+            }
+        }
+        let is_needed = ownership::is_recorded(metadata)
+            || annotations.contains_key(options::READ_ONLY)
             || object["status"].get(RECOVERY).is_some();
         let finalizer = metadata.finalizers.contains(&kind.finalizer());
-        is_needed.then(|| Self { finalizer, annotations, spec: spec.collect() })
+        is_needed.then_some(Self { finalizer, annotations, spec })
     }
 
     fn is_lost_from(&self, metadata: &Metadata) -> bool {
         let has_record = |annotations: &BTreeMap<String, String>| annotations.contains_key(record::ANNOTATION);
-        match self.annotations.get(claim::OWNER) {
-            Some(owner) => metadata.annotations.get(claim::OWNER) != Some(owner),
+        match self.annotations.get(ownership::OWNER) {
+            Some(owner) => metadata.annotations.get(ownership::OWNER) != Some(owner),
             None => has_record(&self.annotations) && !has_record(&metadata.annotations),
         }
     }
@@ -85,7 +91,7 @@ impl Backup {
         }
 
         let mut fields = Map::new();
-        if let Some(mut record) = Record::read(&self.annotations) {
+        if let Some(mut record) = FieldRecord::read(&self.annotations) {
             for (name, value) in &self.spec {
                 if !states(kind, spec, name) {
                     fields.insert(name.clone(), value.clone());
@@ -113,9 +119,10 @@ impl Backup {
     }
 }
 
-/// Puts back what a replace has wiped from the pass's subject, if anything.
+/// Puts back what a replace has wiped from the reconciled object, if anything.
 pub(super) async fn repair(ctx: &ReconcileContext, kind: &Kind) -> Result<(), ReconcileError> {
-    let (metadata, object) = (ctx.object().metadata(), ctx.object().content()?);
+    let metadata = ctx.object().metadata();
+    let object = ctx.object().content()?;
     let repair = Backup::stored(&object["status"]).and_then(|backup| backup.repair(kind, &metadata, &object["spec"]));
     let Some(Repair { patch, restored }) = repair else { return Ok(()) };
     ctx.patch_object(patch).await.map_err(|error| error.while_trying_to("put back what a replace removed"))?;
@@ -127,7 +134,7 @@ pub(super) async fn repair(ctx: &ReconcileContext, kind: &Kind) -> Result<(), Re
     Ok(())
 }
 
-/// Another object's metadata, as it will be once its own pass has repaired it.
+/// Another object's metadata, as it will be once its own reconcile has repaired it.
 pub(super) fn repaired_metadata(metadata: &Metadata, status: &Value) -> Metadata {
     let mut repaired = metadata.clone();
     if let Some(backup) = Backup::stored(status).filter(|backup| backup.is_lost_from(metadata)) {
@@ -137,15 +144,15 @@ pub(super) fn repaired_metadata(metadata: &Metadata, status: &Value) -> Metadata
 }
 
 fn is_ours(key: &str) -> bool {
-    OURS.iter().any(|prefix| key.starts_with(prefix))
+    OWN_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
 }
 
 /// The user's annotations whose loss would allow a change or a deletion. They are often set with `kubectl annotate`,
 /// so a manifest without them does not show that they are meant to go. One with another value does.
 fn is_protection(key: &str, value: &str) -> bool {
     match key {
-        directives::DELETION_POLICY => value != "delete",
-        directives::READ_ONLY => !value.is_empty() && !value.eq_ignore_ascii_case("false"),
+        options::DELETION_POLICY => value != "delete",
+        options::READ_ONLY => !value.is_empty() && !value.eq_ignore_ascii_case("false"),
         ignored::ANNOTATION => !value.is_empty(),
         _ => false,
     }

@@ -1,4 +1,5 @@
-//! Fills fields from the objects that a spec refers to. The values are never saved, and a change to one starts a pass.
+//! Fills fields from the objects that a spec refers to. The values are never saved, and a change to one starts a
+//! reconcile.
 
 use std::sync::Arc;
 
@@ -33,35 +34,35 @@ impl Resolved {
         ctx: &ReconcileContext,
         kind: &Kind,
         settings: &Settings,
-        notes: &mut Vec<Condition>,
+        extra_conditions: &mut Vec<Condition>,
     ) -> Result<(), Failure> {
-        let mut resolver = Resolver { ctx, settings, notes, has_resolved: false };
+        let mut resolver = Resolver { ctx, settings, extra_conditions, has_resolved: false };
         for reference in &kind.references {
             if let Err(failure) = self.fill(reference, &mut resolver).await {
                 let (status, reason) = match &failure.class {
                     ErrorClass::Terminal(reason) => (Truth::False, reason.as_str()),
                     _ => (Truth::Unknown, "Waiting"),
                 };
-                notes.push(Condition::new(REFERENCES_RESOLVED, status, reason).because(&failure.message));
+                extra_conditions.push(Condition::new(REFERENCES_RESOLVED, status, reason).because(&failure.message));
                 return Err(failure);
             }
         }
         if resolver.has_resolved {
-            notes.push(Condition::new(REFERENCES_RESOLVED, true, "Resolved"));
+            extra_conditions.push(Condition::new(REFERENCES_RESOLVED, true, "Resolved"));
         }
         Ok(())
     }
 
-    /// AWS may quote a value that it refuses.
+    /// Takes the values of Secrets out of a message, since AWS may quote a value that it refuses.
     pub(super) fn redact(&self, message: String) -> String {
         self.secrets.replace_in(&message, "(redacted)")
     }
 
     async fn fill(&mut self, reference: &Reference, resolver: &mut Resolver<'_>) -> Result<(), Failure> {
-        let (parent, at) = reference
-            .at
-            .rsplit_once('.')
-            .map_or((String::new(), &*reference.at), |(parent, at)| (format!("/{parent}"), at));
+        let (parent, at) = match reference.at.rsplit_once('.') {
+            Some((parent, at)) => (format!("/{parent}"), at),
+            None => (String::new(), reference.at.as_str()),
+        };
         let fills = reference.fills.rsplit('.').next().unwrap_or_default();
         let Some(holder) = self.value.pointer_mut(&parent) else { return Ok(()) };
         let Some(stated) = holder.as_object_mut().and_then(|fields| fields.remove(at)) else { return Ok(()) };
@@ -92,7 +93,7 @@ impl Resolved {
 struct Resolver<'a> {
     ctx: &'a ReconcileContext,
     settings: &'a Settings,
-    notes: &'a mut Vec<Condition>,
+    extra_conditions: &'a mut Vec<Condition>,
     has_resolved: bool,
 }
 
@@ -118,17 +119,22 @@ impl Resolver<'_> {
     }
 
     fn key(&mut self, named: &Value, field: &str) -> Result<Key, Failure> {
-        let (subject, text) = (self.ctx.object(), |name: &str| named[name].as_str().filter(|text| !text.is_empty()));
+        let object = self.ctx.object();
+        let text = |name: &str| named[name].as_str().filter(|text| !text.is_empty());
         let name = text("name").ok_or_else(|| Failure::terminal("InvalidSpec", format!("{field}.name is required")))?;
-        let other = text("namespace").filter(|namespace| Some(*namespace) != subject.key().namespace());
+        let other = text("namespace").filter(|namespace| Some(*namespace) != object.key().namespace());
         if let Some(other) = other {
-            self.notes.push(conditions::crossing(self.settings.crosses_namespaces, field, other)?);
+            self.extra_conditions.push(conditions::cross_namespace_advisory(
+                self.settings.crosses_namespaces,
+                field,
+                other,
+            )?);
         }
-        Ok(Key::new(other.or(subject.key().namespace()), name))
+        Ok(Key::new(other.or(object.key().namespace()), name))
     }
 }
 
-/// An object of a kind that may be installed only later. An error's message continues the object's name.
+/// Reads an object of a kind that may be installed only later. An error's message reads on from the object's name.
 pub(crate) async fn read(ctx: &ReconcileContext, r#type: &TypeRef, key: &Key) -> Result<Option<Arc<Value>>, Failure> {
     let watch = WatchSpec { role: "Referent", predicate: Predicate::Everything };
     let found = async { ctx.get_or_fetch(&ctx.cluster().api(r#type).await?, key, watch).await }.await;

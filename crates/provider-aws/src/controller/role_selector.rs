@@ -59,7 +59,7 @@ pub(crate) fn crd() -> Value {
         group: CORE_GROUP,
         kind: KIND,
         plural: "iamroleselectors",
-        about: "A role that is assumed for the objects which this selects.",
+        description: "A role that is assumed for the objects which this selects.",
         namespaced: false,
         spec,
         status: None,
@@ -68,52 +68,56 @@ pub(crate) fn crd() -> Value {
     definition.build()
 }
 
-/// The role of the one selector that fits the object, if any does.
+/// The role of the one selector that matches the object, if any does.
 pub(super) async fn select(
     ctx: &ReconcileContext,
     kind: &Kind,
     namespace: &Metadata,
-    notes: &mut Vec<Condition>,
+    extra_conditions: &mut Vec<Condition>,
 ) -> Result<Option<String>, Failure> {
     let api = ctx.cluster().api(&TypeRef::new(format!("{CORE_GROUP}/{VERSION}"), KIND)).await?;
-    let mut fitting = Vec::new();
-    for selector in
-        ctx.select(&api, Selector::default(), WatchSpec { role: KIND, predicate: Predicate::SpecOrMetadata }).await?
-    {
-        let view = selector.view::<RoleSelector>()?;
-        let spec = view.spec.as_ref().filter(|spec| spec.fits(kind, namespace, &ctx.object().metadata()));
-        fitting.extend(spec.map(|spec| (selector.key().to_string(), spec.arn.clone())));
+    let mut matching = Vec::new();
+    let watch = WatchSpec { role: KIND, predicate: Predicate::SpecOrMetadata };
+    for selector in ctx.select(&api, Selector::default(), watch).await? {
+        if let Some(spec) = &selector.view::<RoleSelector>()?.spec
+            && spec.matches(kind, namespace, &ctx.object().metadata())
+        {
+            matching.push((selector.key().to_string(), spec.arn.clone()));
+        }
     }
-    match &fitting[..] {
+    match &matching[..] {
         [] => Ok(None),
         [(name, role)] => {
-            notes
+            extra_conditions
                 .push(Condition::new(ROLE_SELECTED, true, "Selected").because(format!("{KIND} {name} selects {role}")));
             Ok(Some(role.clone()))
         }
         [(first, _), (second, _), ..] => {
-            let (reason, message) = ("AmbiguousRole", format!("the {KIND}s {first} and {second} both select it"));
-            notes.push(Condition::new(ROLE_SELECTED, false, reason).because(&message));
+            let reason = "AmbiguousRole";
+            let message = format!("the {KIND}s {first} and {second} both select it");
+            extra_conditions.push(Condition::new(ROLE_SELECTED, false, reason).because(&message));
             Err(Failure::terminal(reason, message))
         }
     }
 }
 
 impl Spec {
-    fn fits(&self, kind: &Kind, namespace: &Metadata, object: &Metadata) -> bool {
-        let has =
-            |labels: &Option<LabelSelector>, of: &Metadata| labels.iter().all(|labels| labels.matches(&of.labels));
-        let is_home = |it: &Namespaces| {
-            any_or_none(&it.names, |name| *name == namespace.name) && has(&it.label_selector, namespace)
+    fn matches(&self, kind: &Kind, namespace: &Metadata, object: &Metadata) -> bool {
+        let matches_labels = |labels: &Option<LabelSelector>, of: &Metadata| {
+            labels.as_ref().is_none_or(|labels| labels.matches(&of.labels))
         };
-        self.namespace_selector.iter().all(is_home)
-            && any_or_none(&self.resource_type_selector, |pattern| pattern.fits(kind))
-            && has(&self.resource_label_selector, object)
+        let matches_namespace = |selector: &Namespaces| {
+            any_or_none(&selector.names, |name| *name == namespace.name)
+                && matches_labels(&selector.label_selector, namespace)
+        };
+        self.namespace_selector.as_ref().is_none_or(matches_namespace)
+            && any_or_none(&self.resource_type_selector, |pattern| pattern.matches(kind))
+            && matches_labels(&self.resource_label_selector, object)
     }
 }
 
 impl TypePattern {
-    fn fits(&self, kind: &Kind) -> bool {
+    fn matches(&self, kind: &Kind) -> bool {
         let parts = [(&self.group, &*kind.group()), (&self.version, VERSION), (&self.kind, kind.name)];
         parts
             .iter()
@@ -121,6 +125,6 @@ impl TypePattern {
     }
 }
 
-fn any_or_none<T>(list: &Option<Vec<T>>, fits: impl Fn(&T) -> bool) -> bool {
-    list.as_ref().is_none_or(|list| list.is_empty() || list.iter().any(fits))
+fn any_or_none<T>(list: &Option<Vec<T>>, matches: impl Fn(&T) -> bool) -> bool {
+    list.as_ref().is_none_or(|list| list.is_empty() || list.iter().any(matches))
 }

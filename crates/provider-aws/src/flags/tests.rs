@@ -22,7 +22,7 @@ fn the_arguments_of_acks_charts_are_taken() {
     assert_eq!(settings.default_tags.keys().collect::<Vec<_>>(), ["a", "b"]);
     assert_eq!(
         settings.gates,
-        Gates { role_selectors: true, read_only: false, ignore_drift: false, ..Gates::default() }
+        FeatureGates { role_selectors: true, read_only: false, ignore_drift: false, ..FeatureGates::default() }
     );
     assert_eq!([0, 1].map(|kind| settings.fixed_resync(settings.kinds[kind])), [None, Some(Duration::from_secs(60))]);
 }

@@ -9,7 +9,7 @@ use aws_sdk_ec2::types::*;
 use super::prelude::*;
 use crate::model::State;
 
-words! { HostnameType, SubnetCidrBlockStateCode, SubnetState, Tenancy, VpcCidrBlockStateCode, VpcState }
+string_enums! { HostnameType, SubnetCidrBlockStateCode, SubnetState, Tenancy, VpcCidrBlockStateCode, VpcState }
 
 shapes! {
     Tag { key, value }

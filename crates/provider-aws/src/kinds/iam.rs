@@ -17,7 +17,7 @@ shapes! {
 
 /// IAM's names ignore case.
 fn name() -> Field {
-    Field::text("name", "Its name.").means(Meaning::Word).required().create_only()
+    Field::text("name", "Its name.").compared_as(Comparison::Word).required().create_only()
 }
 
 fn path() -> Field {

@@ -7,14 +7,14 @@ use aws_sdk_sqs::types::QueueAttributeName;
 use super::prelude::*;
 
 const NOT_FOUND: &[&str] = &["AWS.SimpleQueueService.NonExistentQueue", "QueueDoesNotExist"];
-const SETTINGS: Meaning = Meaning::Settings(Rules::NONE);
+const SETTINGS: Comparison = Comparison::Settings(Rules::NONE);
 
 pub(super) fn kind() -> Kind {
     Kind {
         service: "sqs",
         name: "Queue",
         plural: "queues",
-        about: "A queue of Amazon SQS.",
+        description: "A queue of Amazon SQS.",
         identity: Identity::Address { key: "queueURL", serial: Some("createdTimestamp") },
         spec: vec![
             Field::text("queueName", "Its name. That of a FIFO queue ends in .fifo.").required().immutable(),
@@ -30,13 +30,15 @@ pub(super) fn kind() -> Kind {
             attribute("messageRetentionPeriod", "How many seconds a message is kept.").resets_to("345600"),
             attribute("receiveMessageWaitTimeSeconds", "How long a receiver waits for a message.").resets_to("0"),
             attribute("visibilityTimeout", "How many seconds a received message stays hidden.").resets_to("30"),
-            attribute_as("kmsMasterKeyID", "KmsMasterKeyId", "The KMS key that encrypts it.").means(EXACT).removable(),
+            attribute_as("kmsMasterKeyID", "KmsMasterKeyId", "The KMS key that encrypts it.")
+                .compared_as(EXACT)
+                .removable(),
             attribute("kmsDataKeyReusePeriodSeconds", "How long a data key is used.").resets_to("300"),
             attribute_as("sqsManagedSSEEnabled", "SqsManagedSseEnabled", "Whether SQS's own key encrypts it.")
                 .resets_to("true"),
-            attribute("policy", "Who may use it, as JSON.").means(Meaning::Policy).removable(),
-            attribute("redrivePolicy", "Its dead-letter queue, as JSON.").means(SETTINGS).removable(),
-            attribute("redriveAllowPolicy", "Whose dead letters it takes, as JSON.").means(SETTINGS).removable(),
+            attribute("policy", "Who may use it, as JSON.").compared_as(Comparison::Policy).removable(),
+            attribute("redrivePolicy", "Its dead-letter queue, as JSON.").compared_as(SETTINGS).removable(),
+            attribute("redriveAllowPolicy", "Whose dead letters it takes, as JSON.").compared_as(SETTINGS).removable(),
         ],
         tags: Some(TagsAt::Map),
         references: vec![
@@ -81,7 +83,7 @@ impl Resource for Queue {
 
         let found = found.attributes.into_iter().flatten().map(|(name, value)| (name.as_str().into(), value)).collect();
         let mut spec = attributes::read(&request.kind.spec, &found);
-        let arn = answered(found.get("QueueArn"), "the queue's ARN")?;
+        let arn = from_response(found.get("QueueArn"), "the queue's ARN")?;
         set(&mut spec, "queueName", json!(arn.rsplit(':').next()));
         let status = object([
             ("queueARN", arn.json()),
@@ -94,18 +96,20 @@ impl Resource for Queue {
 
     async fn create(&self, request: &Request<'_>, tags: &Tags) -> Result<Creation> {
         let create = request.aws.sqs().create_queue().set_queue_name(request.text("queueName"));
-        let create = create.set_attributes(keyed(attributes::initial(request))).set_tags(Some(unsorted(tags)));
-        let url = request.aws.call(create.customize().config_override(only_once!(aws_sdk_sqs)).send()).await?.queue_url;
-        Ok(Creation::NewOrExisting(answered(url, "the queue's URL")?))
+        let create =
+            create.set_attributes(to_sdk_attributes(attributes::initial(request))).set_tags(Some(to_sdk_tags(tags)));
+        let url =
+            request.aws.call(create.customize().config_override(without_retries!(aws_sdk_sqs)).send()).await?.queue_url;
+        Ok(Creation::NewOrExisting(from_response(url, "the queue's URL")?))
     }
 
     async fn update(&self, request: &Request<'_>, change: &Change<'_>) -> Result<()> {
         let (aws, sqs, url) = (request.aws, request.aws.sqs(), &change.live.id);
-        if let Some(changed) = keyed(attributes::changed(request, change)) {
+        if let Some(changed) = to_sdk_attributes(attributes::changed(request, change)) {
             aws.call(sqs.set_queue_attributes().queue_url(url).set_attributes(Some(changed)).send()).await?;
         }
         let untag = sqs.untag_queue().queue_url(url).set_tag_keys(change.tags.removed());
-        let tag = sqs.tag_queue().queue_url(url).set_tags(Some(unsorted(&change.tags.set)));
+        let tag = sqs.tag_queue().queue_url(url).set_tags(Some(to_sdk_tags(&change.tags.set)));
         change.tags.apply(aws.call(untag.send()), aws.call(tag.send())).await
     }
 
@@ -122,14 +126,14 @@ async fn locate(request: &Request<'_>) -> Result<Option<String>> {
     }
     let get = request.aws.sqs().get_queue_url().queue_name(request.get::<String>("queueName")?);
     let found = request.aws.call(get.send()).await.or_absent(NOT_FOUND)?;
-    found.map(|found| answered(found.queue_url, "the queue's URL")).transpose()
+    found.map(|found| from_response(found.queue_url, "the queue's URL")).transpose()
 }
 
-fn keyed(attributes: attributes::Attributes) -> Option<HashMap<QueueAttributeName, String>> {
+fn to_sdk_attributes(attributes: attributes::Attributes) -> Option<HashMap<QueueAttributeName, String>> {
     (!attributes.is_empty())
         .then(|| attributes.into_iter().map(|(name, value)| (name.as_str().into(), value)).collect())
 }
 
-fn unsorted(tags: &Tags) -> HashMap<String, String> {
+fn to_sdk_tags(tags: &Tags) -> HashMap<String, String> {
     tags.clone().into_iter().collect()
 }

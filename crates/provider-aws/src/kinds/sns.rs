@@ -11,7 +11,7 @@ const NOT_FOUND: &[&str] = &["NotFound"];
 const TERMINAL: &[&str] = &["InvalidParameter"];
 const ROLE: Referent = Referent::arn("iam", "Role");
 /// SNS fills in the parts of a delivery policy that were left out.
-const DELIVERY: Meaning = Meaning::Settings(Rules::defaulted(&[
+const DELIVERY: Comparison = Comparison::Settings(Rules::defaulted(&[
     "backoffFunction",
     "defaultRequestPolicy",
     "headerContentType",

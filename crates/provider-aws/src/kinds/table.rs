@@ -24,7 +24,7 @@ pub(super) fn kind() -> Kind {
         service: "dynamodb",
         name: "Table",
         plural: "tables",
-        about: "A table of Amazon DynamoDB.",
+        description: "A table of Amazon DynamoDB.",
         identity: Identity::Name { field: "tableName", serial: Some("tableID") },
         spec: spec(),
         tags: Some(TagsAt::List),
@@ -67,7 +67,7 @@ fn spec() -> Vec<Field> {
             "attributeDefinitions",
             "The types of its keys, and of its indexes' keys.",
         )
-        .means(Meaning::Custom(same_types))
+        .compared_as(Comparison::Custom(same_types))
         .required()
         .create_only(),
         Field::of::<Vec<KeySchemaElement>>("keySchema", "Its primary key.").with(KEYS).required().immutable(),
@@ -97,13 +97,16 @@ fn spec() -> Vec<Field> {
             .resets_to(json!({"pointInTimeRecoveryEnabled": false})),
         Field::text("contributorInsights", "Whether CloudWatch ranks its keys: ENABLE or DISABLE.")
             .resets_to("DISABLE"),
-        Field::text("resourcePolicy", "Who may use it, as JSON.").means(Meaning::Policy).removable().enforced(),
+        Field::text("resourcePolicy", "Who may use it, as JSON.")
+            .compared_as(Comparison::Policy)
+            .removable()
+            .enforced(),
     ]
 }
 
 /// Definitions come and go with the indexes that use them. Only a change of type is a difference.
 fn same_types(want: &Value, have: &Value) -> bool {
-    items(want).iter().all(|new| counterpart(have, "attributeName", new).is_none_or(|old| old == new))
+    items(want).iter().all(|new| find_by_key(have, "attributeName", new).is_none_or(|old| old == new))
 }
 
 struct Table;
@@ -135,34 +138,31 @@ impl Resource for Table {
             .set_deletion_protection_enabled(request.get("deletionProtectionEnabled")?)
             .set_resource_policy(request.text("resourcePolicy"))
             .set_tags(tags::to_sdk(tags)?);
-        request
-            .aws
-            .call(create.customize().config_override(only_once!(aws_sdk_dynamodb)).send())
-            .await
-            .map(|_| Creation::New(name))
+        request.aws.call(create.customize().config_override(without_retries!(aws_sdk_dynamodb)).send()).await?;
+        Ok(Creation::New(name))
     }
 
     async fn update(&self, request: &Request<'_>, change: &Change<'_>) -> Result<()> {
         let step = steps::next(request.spec, &change.live.spec, |field| change.has(field))?;
         update_settings(request, change).await?;
         match step {
-            Some(step) => take(request, &change.live.id, &step).await,
+            Some(step) => apply_step(request, &change.live.id, &step).await,
             None => Ok(()),
         }
     }
 
-    /// Replicas go first, one in each pass.
+    /// Replicas go first, one in each reconcile.
     async fn delete(&self, request: &Request<'_>, live: &Live) -> Result<Deletion> {
         const PROTECTED: &str = "deletionProtectionEnabled";
-        let step = match live.spec[PROTECTED] == true {
-            false => steps::next(&Value::Null, &live.spec, |field| field == "tableReplicas")?,
-            true if request.spec[PROTECTED] == false => Some(json!({PROTECTED: false})),
-            true => {
-                return Err(Error::passing(format!("it is protected: set spec.{PROTECTED} to false, or retain it")));
-            }
+        let step = if live.spec[PROTECTED] != true {
+            steps::next(&Value::Null, &live.spec, |field| field == "tableReplicas")?
+        } else if request.spec[PROTECTED] == false {
+            Some(json!({PROTECTED: false}))
+        } else {
+            return Err(Error::retryable(format!("it is protected: set spec.{PROTECTED} to false, or retain it")));
         };
         match step {
-            Some(step) => take(request, &live.id, &step).await?,
+            Some(step) => apply_step(request, &live.id, &step).await?,
             None => {
                 let delete = request.aws.dynamodb().delete_table().table_name(&live.id);
                 request.aws.call(delete.send()).await.or_absent(NOT_FOUND)?;
@@ -172,7 +172,7 @@ impl Resource for Table {
     }
 }
 
-async fn take(request: &Request<'_>, name: &str, step: &Step) -> Result<()> {
+async fn apply_step(request: &Request<'_>, name: &str, step: &Step) -> Result<()> {
     let step = Request { spec: step, ..*request };
     let update = (request.aws.dynamodb().update_table().table_name(name))
         .set_attribute_definitions(step.get("attributeDefinitions")?)
@@ -188,10 +188,10 @@ async fn take(request: &Request<'_>, name: &str, step: &Step) -> Result<()> {
     request.aws.call(update.send()).await.map(drop)
 }
 
-/// What has calls of its own, and leaves the table active.
+/// Updates the settings that have calls of their own, and leave the table active.
 async fn update_settings(request: &Request<'_>, change: &Change<'_>) -> Result<()> {
     let (aws, db, name) = (request.aws, request.aws.dynamodb(), &change.live.id);
-    let arn = answered(change.live.arn.as_deref(), "the table's ARN")?;
+    let arn = from_response(change.live.arn.as_deref(), "the table's ARN")?;
     let untag = db.untag_resource().resource_arn(arn).set_tag_keys(change.tags.removed());
     let tag = db.tag_resource().resource_arn(arn).set_tags(tags::to_sdk(&change.tags.set)?);
     change.tags.apply(aws.call(untag.send()), aws.call(tag.send())).await?;
@@ -216,7 +216,7 @@ async fn update_settings(request: &Request<'_>, change: &Change<'_>) -> Result<(
         let update = db.update_time_to_live().table_name(name).set_time_to_live_specification(Shape::parse(&next)?);
         // DynamoDB takes one such change an hour, and refuses another with the code for a bad request.
         let too_soon =
-            |error: Error| if error.code == "ValidationException" { Error::passing(error.message) } else { error };
+            |error: Error| if error.code == "ValidationException" { Error::retryable(error.message) } else { error };
         aws.call(update.send()).await.map_err(too_soon)?;
     }
     Ok(())

@@ -18,10 +18,10 @@ pub(crate) struct Definition<'a> {
     pub(crate) group: &'a str,
     pub(crate) kind: &'a str,
     pub(crate) plural: &'a str,
-    pub(crate) about: &'a str,
+    pub(crate) description: &'a str,
     pub(crate) namespaced: bool,
     pub(crate) spec: Value,
-    /// Without the conditions, or `None` for a kind that nothing reconciles.
+    /// The status's schema without the conditions, or `None` for a kind that nothing reconciles.
     pub(crate) status: Option<Value>,
     pub(crate) columns: &'a [Column],
 }
@@ -42,7 +42,7 @@ impl Definition<'_> {
             ("spec", described(self.spec, "What is asked for.")),
             ("status", self.status.map_or(json!({"type": "object"}), reconciled)),
         ]);
-        schema["description"] = self.about.into();
+        schema["description"] = self.description.into();
         json!({
             "apiVersion": crd::API_VERSION,
             "kind": crd::KIND,
@@ -92,8 +92,9 @@ impl Kind {
             status["properties"]["createdWith"] =
                 described(anything, "The first values of fields that AWS does not report.");
         }
-        let (group, Self { name: kind, plural, about, columns, .. }) = (&self.group(), self);
-        Definition { group, kind, plural, about, namespaced: true, spec, status: Some(status), columns }.build()
+        let group = &self.group();
+        let Self { name: kind, plural, description, columns, .. } = self;
+        Definition { group, kind, plural, description, namespaced: true, spec, status: Some(status), columns }.build()
     }
 }
 
@@ -140,7 +141,7 @@ fn reconciled(mut status: Value) -> Value {
     described(status, "What was last observed.")
 }
 
-fn described(mut schema: Value, about: &str) -> Value {
-    schema["description"] = about.into();
+fn described(mut schema: Value, description: &str) -> Value {
+    schema["description"] = description.into();
     schema
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::Members;
 use super::shape::{Invalid, Shape, field};
 use crate::aws::{Error, Result};
-use crate::compare::{Meaning, Rules, is_zero};
+use crate::compare::{Comparison, Rules, is_zero};
 
 /// A top-level field. Unless told otherwise, it is optional, can be edited, and is not compared when omitted.
 pub(crate) struct Field {
@@ -17,10 +17,10 @@ pub(crate) struct Field {
     pub(crate) attribute: Option<String>,
     /// Whether its first value is kept in `status.createdWith`.
     pub(crate) remembered: bool,
-    /// Whether that is all there is to compare it with.
+    /// Whether AWS never reports it, so that it can be compared only with `status.createdWith`.
     pub(crate) unreported: bool,
     pub(crate) create_only: bool,
-    meaning: Meaning,
+    comparison: Comparison,
     /// What it is on a resource that does not have it, if it can be removed.
     omitted: Option<Value>,
     /// What it returns to, if it cannot be removed but has a default.
@@ -32,9 +32,9 @@ pub(crate) struct Field {
 }
 
 impl Field {
-    pub(crate) fn of<T: Shape>(name: impl Into<String>, about: impl Into<String>) -> Self {
+    pub(crate) fn of<T: Shape>(name: impl Into<String>, description: impl Into<String>) -> Self {
         let mut schema = T::schema();
-        schema["description"] = about.into().into();
+        schema["description"] = description.into().into();
         Self {
             name: name.into(),
             schema,
@@ -43,7 +43,7 @@ impl Field {
             remembered: false,
             unreported: false,
             create_only: false,
-            meaning: Meaning::Data(Rules::NONE),
+            comparison: Comparison::Data(Rules::NONE),
             omitted: None,
             default: None,
             enforced: false,
@@ -52,23 +52,24 @@ impl Field {
         }
     }
 
-    pub(crate) fn text(name: impl Into<String>, about: impl Into<String>) -> Self {
-        Self::of::<String>(name, about)
+    pub(crate) fn text(name: impl Into<String>, description: impl Into<String>) -> Self {
+        Self::of::<String>(name, description)
     }
 
     pub(crate) fn required(self) -> Self {
         Self { required: true, ..self }
     }
 
-    pub(crate) fn means(self, meaning: Meaning) -> Self {
-        Self { meaning, ..self }
+    pub(crate) fn compared_as(self, comparison: Comparison) -> Self {
+        Self { comparison, ..self }
     }
 
     pub(crate) fn with(self, rules: Rules) -> Self {
-        self.means(Meaning::Data(rules))
+        self.compared_as(Comparison::Data(rules))
     }
 
-    /// Dropping it from the spec removes it from the resource. A value that the spec never stated stays, and is reported.
+    /// Dropping it from the spec removes it from the resource. A value that the spec never stated stays, and is
+    /// reported.
     pub(crate) fn removable(self) -> Self {
         self.or(Value::Null)
     }
@@ -132,7 +133,7 @@ impl Field {
     /// Whether an adopted spec needs this value, or says the same without it.
     pub(crate) fn is_worth_stating(&self, value: &Value) -> bool {
         match &self.omitted {
-            Some(default) => !value.is_null() && !self.meaning.same(&self.name, default, value),
+            Some(default) => !value.is_null() && !self.comparison.same(&self.name, default, value),
             None => value.is_boolean() || !is_zero(value),
         }
     }
@@ -143,17 +144,18 @@ impl Field {
     }
 
     pub(crate) fn check(&self, spec: &Value) -> Result<()> {
-        let (name, value) = (&self.name, &spec[&self.name]);
+        let name = &self.name;
+        let value = &spec[name];
         if self.required && value.is_null() {
             return Err(Error::terminal(format!("spec.{name} is required")));
         }
         (self.parse)(spec, name)?;
-        self.meaning.check(value).map_err(|why| Error::terminal(format!("spec.{name}{why}")))
+        self.comparison.check(value).map_err(|why| Error::terminal(format!("spec.{name}{why}")))
     }
 
     pub(crate) fn difference(&self, want: &Value, have: &Value) -> Option<Difference> {
         let is_asked = self.omitted.is_some() || !want.is_null();
-        let differs = is_asked && !self.meaning.same(&self.name, self.wanted(want), self.wanted(have));
+        let differs = is_asked && !self.comparison.same(&self.name, self.wanted(want), self.wanted(have));
         differs.then(|| Difference { field: format!("spec.{}", self.name), create_only: self.create_only })
     }
 }
@@ -188,7 +190,7 @@ impl Reference {
         Self { at: at.into(), fills: fills.into(), referent }
     }
 
-    /// ACK's names tell.
+    /// Whether it is a list of references, which ACK's name for the field tells.
     pub(crate) fn is_list(&self) -> bool {
         self.at.ends_with("Refs")
     }

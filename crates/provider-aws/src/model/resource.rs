@@ -34,7 +34,7 @@ pub(crate) trait Resource: Sync {
 pub(crate) struct Request<'a> {
     pub(crate) aws: &'a Aws,
     pub(crate) kind: &'a Kind,
-    /// With references resolved.
+    /// The spec, with references resolved.
     pub(crate) spec: &'a Value,
     /// The values that remembered fields first had.
     pub(crate) created_with: &'a Value,
@@ -50,7 +50,7 @@ pub(crate) struct Request<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Purpose {
     Compare,
-    /// All of it, to fill a spec.
+    /// The whole resource, to fill a spec.
     Adopt,
     /// Only whose it is, and what must go first.
     Delete,
@@ -85,18 +85,18 @@ impl Request<'_> {
 /// A resource, as AWS reports it.
 #[derive(Debug, Default)]
 pub(crate) struct Live {
-    /// Empty while AWS withholds it.
+    /// Its identifier, which is empty while AWS withholds it.
     pub(crate) id: String,
     pub(crate) arn: Option<String>,
-    /// In the spec's own fields.
+    /// Its settings, in the spec's own fields.
     pub(crate) spec: Value,
     pub(crate) status: Value,
-    /// `None` if they cannot be read yet, or the kind has none.
+    /// Its tags, or `None` if they cannot be read yet, or the kind has none.
     pub(crate) tags: Option<Tags>,
     pub(crate) state: State,
 }
 
-/// A kind's own predicate. The words complete a message, as in `Table orders: it is being created`.
+/// Whether a resource is usable. The words complete a message, as in `Table orders: it is being created`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) enum State {
     #[default]
@@ -116,7 +116,7 @@ pub(crate) struct Change<'a> {
     pub(crate) differences: &'a [Difference],
     pub(crate) tags: TagChange,
     /// Whether the object created the resource, and neither adopted it nor took it over from ACK.
-    pub(crate) is_maker: bool,
+    pub(crate) is_creator: bool,
 }
 
 impl Change<'_> {

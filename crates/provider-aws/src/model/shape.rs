@@ -114,7 +114,7 @@ macro_rules! shapes {
 }
 
 /// Implements [`Shape`] for enums of the SDK. Any word passes, so that AWS can add some without a new release.
-macro_rules! words {
+macro_rules! string_enums {
     ($($type:ident),* $(,)?) => {$(
         impl $crate::model::shape::Shape for $type {
             fn schema() -> serde_json::Value {
@@ -158,7 +158,7 @@ macro_rules! unions {
     )*};
 }
 
-pub(crate) use {shapes, unions, words};
+pub(crate) use {shapes, string_enums, unions};
 
 macro_rules! scalar {
     ($type:ty, $schema:tt, $expected:literal, $parse:expr, $json:expr) => {

@@ -4,20 +4,20 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::compare::Meaning;
+use crate::compare::Comparison;
 use crate::model::{Change, Field, Request};
 
 pub(crate) type Attributes = BTreeMap<String, String>;
 
 /// A field that is an attribute. AWS's name for it is ACK's, with a capital first letter.
-pub(crate) fn attribute(name: &str, about: &str) -> Field {
+pub(crate) fn attribute(name: &str, description: &str) -> Field {
     let (first, rest) = name.split_at_checked(1).unwrap_or_default();
-    attribute_as(name, &(first.to_uppercase() + rest), about)
+    attribute_as(name, &(first.to_uppercase() + rest), description)
 }
 
 /// A field that is an attribute, under a name of AWS's own.
-pub(crate) fn attribute_as(name: &str, attribute: &str, about: &str) -> Field {
-    let mut field = Field::text(name, about).means(Meaning::Word);
+pub(crate) fn attribute_as(name: &str, attribute: &str, description: &str) -> Field {
+    let mut field = Field::text(name, description).compared_as(Comparison::Word);
     field.attribute = Some(attribute.into());
     field
 }

@@ -10,7 +10,8 @@ use crate::model::shape::{Shape, object_schema};
 
 pub(crate) type Tags = BTreeMap<String, String>;
 
-/// Given at creation, with the object's UID, so that a resource whose create went unanswered is still known as its own.
+/// The tag with the object's UID. It is given at creation, so that a resource whose create went unanswered is still
+/// known as the object's own.
 pub(crate) const OWNER: &str = "plumbline.dev/owner";
 
 /// The three ways in which ACK's kinds spell their tags.

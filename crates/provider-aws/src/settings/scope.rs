@@ -1,9 +1,9 @@
-//! Which objects are this process's business.
+//! Which objects this process reconciles.
 
 use plumb_object::LabelExpression;
 use plumb_runtime::Object;
 
-/// The default is all of them.
+/// The namespaces and labels of the objects that are reconciled. The default selects every object.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Scope {
     pub(crate) namespaces: Vec<String>,
@@ -12,8 +12,8 @@ pub(crate) struct Scope {
 
 impl Scope {
     pub(crate) fn contains(&self, object: &Object) -> bool {
-        let is_home = |namespace: &String| object.key().namespace() == Some(namespace);
-        (self.namespaces.is_empty() || self.namespaces.iter().any(is_home))
+        let is_in = |namespace: &String| object.key().namespace() == Some(namespace);
+        (self.namespaces.is_empty() || self.namespaces.iter().any(is_in))
             && self.labels.matches(&object.metadata().labels)
     }
 }

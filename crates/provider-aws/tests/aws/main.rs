@@ -109,7 +109,7 @@ mod prelude {
         object["status"]["ackResourceMetadata"]["arn"].as_str().unwrap()
     }
 
-    /// Asserts that another pass reads AWS, and changes nothing there or in the cluster.
+    /// Asserts that another reconcile reads AWS, and changes nothing there or in the cluster.
     #[track_caller]
     pub(crate) fn assert_settled(t: &Tenant, object: &Value) {
         t.synced(object);

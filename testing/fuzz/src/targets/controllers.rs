@@ -2,11 +2,11 @@
 
 use jiff::{SignedDuration, Timestamp};
 use plumb_compose::operation::Schedule;
+use plumb_jq::Query;
 use plumb_object::LabelExpression;
 use plumb_runtime::fields;
 use serde_json::{Value, json};
 
-use super::export_query::Query;
 use crate::Outcome;
 
 pub(super) fn selector(input: &[u8]) -> Outcome {

@@ -1,8 +1,8 @@
 use super::*;
 use crate::kinds::named;
 
-const OWNED: (&str, &str) = (claim::OWNER, "ns/it/uid");
-const RETAINED: (&str, &str) = (directives::DELETION_POLICY, "retain");
+const OWNED: (&str, &str) = (ownership::OWNER, "ns/it/uid");
+const RETAINED: (&str, &str) = (options::DELETION_POLICY, "retain");
 const PENDING: (&str, &str) = ("crossplane.io/external-create-pending", "2020-01-01T00:00:00Z");
 
 fn metadata(annotations: &[(&str, &str)], finalizers: &[&str]) -> Metadata {
@@ -39,9 +39,9 @@ fn a_protection_is_lifted_by_an_edit_or_by_another_value() {
 
 #[test]
 fn another_objects_bookkeeping_in_the_manifest_is_dropped() {
-    let copied = metadata(&[(claim::OWNER, "ns/other/uid"), (claim::ADOPTED, "true")], &[]);
+    let copied = metadata(&[(ownership::OWNER, "ns/other/uid"), (ownership::ADOPTED, "true")], &[]);
     let repair = backup(&[OWNED], &json!({})).repair(named("Role"), &copied, &json!({})).unwrap();
-    assert_eq!(repair.patch["metadata"]["annotations"], json!({OWNED.0: OWNED.1, claim::ADOPTED: null}));
+    assert_eq!(repair.patch["metadata"]["annotations"], json!({OWNED.0: OWNED.1, ownership::ADOPTED: null}));
 }
 
 #[test]
@@ -54,7 +54,7 @@ fn what_adoption_filled_in_comes_back_unless_the_manifest_has_its_own() {
     assert_eq!(repair.patch["spec"], json!({"description": "found"}));
 
     let annotations = serde_json::from_value(repair.patch["metadata"]["annotations"].clone()).unwrap();
-    let record = Record::read(&annotations).unwrap();
+    let record = FieldRecord::read(&annotations).unwrap();
     assert_eq!(Vec::from_iter(&record.filled), ["description"]);
     assert!(record.keeps(named("Role"), &record::stated_paths(named("Role"), &manifest), "policies[b]"));
 }

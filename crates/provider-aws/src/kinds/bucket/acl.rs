@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use aws_sdk_s3::types::Grant;
 
-use super::parts::Target;
+use super::BucketRef;
 use crate::kinds::prelude::*;
 
 /// Each field of the spec that lists grantees, with its permission.
@@ -46,7 +46,7 @@ pub(super) fn check(spec: &Value) -> Result<()> {
     wanted(spec, "").map(drop)
 }
 
-pub(super) async fn read(Target { aws, name }: Target<'_>, request: &Request<'_>) -> Result<Value> {
+pub(super) async fn read(BucketRef { aws, name }: BucketRef<'_>, request: &Request<'_>) -> Result<Value> {
     let found = aws.call(aws.s3().get_bucket_acl().bucket(name).send()).await?;
     let owner = format!("id={}", found.owner().and_then(|owner| owner.id()).unwrap_or_default());
     let grants: Grants = found.grants().iter().filter_map(pair).collect();
@@ -59,7 +59,7 @@ pub(super) async fn read(Target { aws, name }: Target<'_>, request: &Request<'_>
     Ok(spec)
 }
 
-pub(super) async fn write(Target { aws, name }: Target<'_>, spec: &Value, change: &Change<'_>) -> Result<()> {
+pub(super) async fn write(BucketRef { aws, name }: BucketRef<'_>, spec: &Value, change: &Change<'_>) -> Result<()> {
     if !names().any(|name| change.has(name)) {
         return Ok(());
     }

@@ -5,7 +5,7 @@ use aws_sdk_s3::types::*;
 use crate::kinds::prelude::*;
 use crate::model::shape::unions;
 
-words! {
+string_enums! {
     AnalyticsS3ExportFileFormat, BucketAbacStatus, BucketAccelerateStatus, BucketLocationConstraint,
     BucketLogsPermission, BucketNamespace, BucketType, BucketVersioningStatus, DataRedundancy,
     DeleteMarkerReplicationStatus, Event, ExistingObjectReplicationStatus, ExpirationStatus, FilterRuleName,
@@ -146,16 +146,20 @@ pub(super) fn normalize(spec: &mut Value) {
             set(spec, name, Value::Null);
         }
     }
-    if let Some(logging) = spec.pointer_mut("/logging/loggingEnabled").filter(|it| it["targetPrefix"].is_null()) {
+    if let Some(logging) =
+        spec.pointer_mut("/logging/loggingEnabled").filter(|logging| logging["targetPrefix"].is_null())
+    {
         set(logging, "targetPrefix", "".into());
     }
-    for rule in each(spec, "/lifecycle/rules") {
-        respell_date(rule.get_mut("expiration"));
-        each(rule, "/transitions").for_each(|transition| respell_date(Some(transition)));
+    for rule in items_mut(spec, "/lifecycle/rules") {
+        normalize_date(rule.get_mut("expiration"));
+        for transition in items_mut(rule, "/transitions") {
+            normalize_date(Some(transition));
+        }
     }
     for targets in ["lambdaFunctionConfigurations", "queueConfigurations", "topicConfigurations"] {
-        let targets = each(spec, &format!("/notification/{targets}"));
-        for rule in targets.flat_map(|target| each(target, "/filter/key/filterRules")) {
+        let targets = items_mut(spec, &format!("/notification/{targets}"));
+        for rule in targets.flat_map(|target| items_mut(target, "/filter/key/filterRules")) {
             // S3 takes `prefix` and answers `Prefix`.
             set(rule, "name", json!(rule["name"].as_str().map(str::to_lowercase)));
         }
@@ -169,7 +173,7 @@ pub(super) fn first_unfiltered_rule(lifecycle: &Value) -> Option<usize> {
 
 /// S3 wants a filter or a prefix in each lifecycle rule. An empty filter covers the whole bucket.
 pub(super) fn add_empty_filters(lifecycle: &mut Value) {
-    for rule in each(lifecycle, "/rules").filter(|rule| is_unfiltered(rule)) {
+    for rule in items_mut(lifecycle, "/rules").filter(|rule| is_unfiltered(rule)) {
         set(rule, "filter", json!({}));
     }
 }
@@ -178,11 +182,11 @@ fn is_unfiltered(rule: &Value) -> bool {
     rule["filter"].is_null() && rule["prefix"].is_null()
 }
 
-fn each<'a>(value: &'a mut Value, list: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
+fn items_mut<'a>(value: &'a mut Value, list: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
     value.pointer_mut(list).and_then(Value::as_array_mut).into_iter().flatten()
 }
 
-fn respell_date(holder: Option<&mut Value>) {
+fn normalize_date(holder: Option<&mut Value>) {
     if let Some(date) = holder.and_then(|holder| holder.get_mut("date"))
         && let Ok(parsed) = aws_sdk_s3::primitives::DateTime::parse(date)
     {

@@ -48,13 +48,13 @@ pub(in crate::kinds) fn kind() -> Kind {
             .removable()
             .enforced(),
     ];
-    spec.extend(SWITCHES.map(|(name, about, _)| Field::of::<bool>(name, about).resets_to(false)));
+    spec.extend(SWITCHES.map(|(name, description, _)| Field::of::<bool>(name, description).resets_to(false)));
     let referent = |kind, value| Referent::Resource { service: "ec2", kind, value };
     Kind {
         service: "ec2",
         name: "Subnet",
         plural: "subnets",
-        about: "A subnet of a VPC.",
+        description: "A subnet of a VPC.",
         identity: Identity::Generated { key: "subnetID" },
         spec,
         tags: Some(TagsAt::List),
@@ -86,14 +86,14 @@ pub(in crate::kinds) fn kind() -> Kind {
             "InvalidParameterCombination",
             "InvalidCustomerOwnedIpv4PoolID.Malformed",
         ],
-        resource: &Part,
+        resource: &SubnetResource,
     }
 }
 
-struct Part;
+struct SubnetResource;
 
 #[async_trait]
-impl Resource for Part {
+impl Resource for SubnetResource {
     fn normalize(&self, spec: &mut Value) -> Result<()> {
         match (&spec["vpcID"], items(&spec[ROUTES])) {
             (Value::Null, _) => Err(Error::terminal("one of spec.vpcID and spec.vpcRef is required")),
@@ -111,11 +111,15 @@ impl Resource for Part {
         let Some(subnet) = aws.pages(list, |page| (page.subnets, page.next_token)).await?.pop() else {
             return Ok(None);
         };
-        let id = answered(subnet.subnet_id.clone(), "the subnet's ID")?;
+        let id = from_response(subnet.subnet_id.clone(), "the subnet's ID")?;
         let status = status(&subnet);
         let mut spec = spec(&subnet, &status);
         if !request.is_for_deletion() {
-            set(&mut spec, ROUTES, routing(aws, &id).await?.and_then(|it| it.route_table_id).into_iter().collect());
+            set(
+                &mut spec,
+                ROUTES,
+                routing(aws, &id).await?.and_then(|association| association.route_table_id).into_iter().collect(),
+            );
         }
         let (arn, tags) = (Some(aws.arn("ec2", &format!("subnet/{id}"))), Some(tags::from_sdk(&subnet.tags)));
         Ok(Some(Live { id, arn, spec, state: super::state(&status), status, tags }))
@@ -133,8 +137,9 @@ impl Resource for Part {
             .set_availability_zone_id(zone_id)
             .set_outpost_arn(request.text("outpostARN"))
             .tag_specifications(super::tagged(ResourceType::Subnet, tags)?);
-        let subnet = request.aws.call(create.customize().config_override(only_once!(aws_sdk_ec2)).send()).await?.subnet;
-        Ok(Creation::New(answered(subnet.and_then(|subnet| subnet.subnet_id), "the subnet's ID")?))
+        let subnet =
+            request.aws.call(create.customize().config_override(without_retries!(aws_sdk_ec2)).send()).await?.subnet;
+        Ok(Creation::New(from_response(subnet.and_then(|subnet| subnet.subnet_id), "the subnet's ID")?))
     }
 
     async fn update(&self, request: &Request<'_>, change: &Change<'_>) -> Result<()> {
@@ -220,7 +225,7 @@ async fn routing(aws: &Aws, subnet: &str) -> Result<Option<RouteTableAssociation
 /// One table replaces another in a single call, so that no traffic follows the main one in between.
 async fn route(aws: &Aws, subnet: &str, table: Option<&str>) -> Result<()> {
     let ec2 = aws.ec2();
-    match (routing(aws, subnet).await?.and_then(|it| it.route_table_association_id), table) {
+    match (routing(aws, subnet).await?.and_then(|association| association.route_table_association_id), table) {
         (None, None) => Ok(()),
         (None, Some(new)) => {
             aws.call(ec2.associate_route_table().subnet_id(subnet).route_table_id(new).send()).await.map(drop)

@@ -4,6 +4,8 @@ use aws_sdk_ec2::types::*;
 
 use super::{associated, filter, lookup, switch};
 use crate::aws::Aws;
+// EC2's types have a `Comparison` too.
+use crate::compare::Comparison;
 use crate::kinds::prelude::*;
 use crate::model::State;
 
@@ -22,7 +24,7 @@ pub(in crate::kinds) fn kind() -> Kind {
         service: "ec2",
         name: "VPC",
         plural: "vpcs",
-        about: "A virtual network of Amazon EC2.",
+        description: "A virtual network of Amazon EC2.",
         identity: Identity::Generated { key: "vpcID" },
         spec: vec![
             Field::of::<Vec<String>>(BLOCKS, "Its IPv4 ranges. The one that was first at creation must stay.")
@@ -36,7 +38,7 @@ pub(in crate::kinds) fn kind() -> Kind {
             Field::of::<bool>("enableNetworkAddressUsageMetrics", "Whether CloudWatch counts its addresses.")
                 .resets_to(false),
             Field::of::<bool>(NO_DEFAULT_RULES, "Whether the default security group loses the rules it came with.")
-                .means(Meaning::Custom(|want, have| want == false || have == true)),
+                .compared_as(Comparison::Custom(|want, have| want == false || have == true)),
             Field::of::<bool>(AMAZON_IPV6, "Whether Amazon gives it an IPv6 range.").create_only(),
             Field::text("ipv4IPAMPoolID", "The IPAM pool of its first IPv4 range.").unreported(),
             Field::of::<i32>("ipv4NetmaskLength", "The size of the range from that pool.").unreported(),
@@ -64,14 +66,14 @@ pub(in crate::kinds) fn kind() -> Kind {
             Column::text("STATE", ".status.state").wide(),
         ],
         terminal_codes: &["InvalidParameterValue", "InvalidParameterCombination", "InvalidVpc.Range"],
-        resource: &Network,
+        resource: &VpcResource,
     }
 }
 
-struct Network;
+struct VpcResource;
 
 #[async_trait]
-impl Resource for Network {
+impl Resource for VpcResource {
     fn normalize(&self, spec: &mut Value) -> Result<()> {
         let is_missing = items(&spec[BLOCKS]).is_empty() && spec["ipv4IPAMPoolID"].is_null();
         if is_missing { Err(Error::terminal(format!("spec.{BLOCKS} needs a range"))) } else { Ok(()) }
@@ -81,7 +83,7 @@ impl Resource for Network {
         let aws = request.aws;
         let list = |token| aws.ec2().describe_vpcs().filters(lookup(request, "vpc-id")).set_next_token(token).send();
         let Some(vpc) = aws.pages(list, |page| (page.vpcs, page.next_token)).await?.pop() else { return Ok(None) };
-        let id = answered(vpc.vpc_id.clone(), "the VPC's ID")?;
+        let id = from_response(vpc.vpc_id.clone(), "the VPC's ID")?;
         let status = status(&vpc);
         let (spec, state) = (spec(request, &vpc, &status), super::state(&status));
         let (arn, tags) = (Some(aws.arn("ec2", &format!("vpc/{id}"))), Some(tags::from_sdk(&vpc.tags)));
@@ -105,8 +107,8 @@ impl Resource for Network {
             .set_ipv6_netmask_length(request.get("ipv6NetmaskLength")?)
             .set_ipv6_pool(request.text("ipv6Pool"))
             .tag_specifications(super::tagged(ResourceType::Vpc, tags)?);
-        let vpc = request.aws.call(create.customize().config_override(only_once!(aws_sdk_ec2)).send()).await?.vpc;
-        Ok(Creation::New(answered(vpc.and_then(|vpc| vpc.vpc_id), "the VPC's ID")?))
+        let vpc = request.aws.call(create.customize().config_override(without_retries!(aws_sdk_ec2)).send()).await?.vpc;
+        Ok(Creation::New(from_response(vpc.and_then(|vpc| vpc.vpc_id), "the VPC's ID")?))
     }
 
     async fn update(&self, request: &Request<'_>, change: &Change<'_>) -> Result<()> {
@@ -213,7 +215,7 @@ async fn default_rules(aws: &Aws, vpc: &str) -> Result<Vec<SecurityGroupRule>> {
         aws.ec2().describe_security_groups().filters(filter("vpc-id", vpc)).filters(filter("group-name", "default"));
     let groups =
         aws.pages(|token| groups.clone().set_next_token(token).send(), |page| (page.security_groups, page.next_token));
-    let group = answered(groups.await?.pop().and_then(|group| group.group_id), "the default security group")?;
+    let group = from_response(groups.await?.pop().and_then(|group| group.group_id), "the default security group")?;
     let list = |token| {
         aws.ec2().describe_security_group_rules().filters(filter("group-id", &group)).set_next_token(token).send()
     };

@@ -15,13 +15,13 @@ pub(in crate::kinds) fn kind() -> Kind {
         service: "iam",
         name: "Policy",
         plural: "policies",
-        about: "A managed policy of AWS IAM.",
+        description: "A managed policy of AWS IAM.",
         identity: Identity::Address { key: "arn", serial: Some("policyID") },
         spec: vec![
             super::name(),
             super::path(),
             Field::text("description", "What it is for.").create_only(),
-            Field::text(DOCUMENT, "What it allows and denies, as JSON.").means(Meaning::Policy).required(),
+            Field::text(DOCUMENT, "What it allows and denies, as JSON.").compared_as(Comparison::Policy).required(),
         ],
         tags: Some(TagsAt::List),
         references: vec![],
@@ -50,9 +50,9 @@ impl Resource for Policy {
         let Some(found) = aws.call(iam.get_policy().policy_arn(&arn).send()).await.or_absent(NOT_FOUND)? else {
             return Ok(None);
         };
-        let policy = answered(found.policy, "the policy")?;
+        let policy = from_response(found.policy, "the policy")?;
         let get = iam.get_policy_version().policy_arn(&arn).set_version_id(policy.default_version_id.clone());
-        let version = answered(aws.call(get.send()).await?.policy_version, "the policy's document")?;
+        let version = from_response(aws.call(get.send()).await?.policy_version, "the policy's document")?;
         let spec = object([
             ("name", policy.policy_name.json()),
             ("path", policy.path.json()),
@@ -79,13 +79,10 @@ impl Resource for Policy {
             .set_description(request.text("description"))
             .set_policy_document(request.text(DOCUMENT))
             .set_tags(tags::to_sdk(tags)?);
-        let arn = request
-            .aws
-            .call(create.customize().config_override(only_once!(aws_sdk_iam)).send())
-            .await?
-            .policy
-            .and_then(|policy| policy.arn);
-        Ok(Creation::New(answered(arn, "the policy's ARN")?))
+        let created =
+            request.aws.call(create.customize().config_override(without_retries!(aws_sdk_iam)).send()).await?;
+        let arn = created.policy.and_then(|policy| policy.arn);
+        Ok(Creation::New(from_response(arn, "the policy's ARN")?))
     }
 
     async fn update(&self, request: &Request<'_>, change: &Change<'_>) -> Result<()> {
@@ -113,7 +110,8 @@ impl Resource for Policy {
 }
 
 fn arn_in_spec(request: &Request<'_>) -> Result<String> {
-    let (path, name) = (request.text("path").unwrap_or("/".into()), request.get::<String>("name")?);
+    let path = request.text("path").unwrap_or("/".into());
+    let name = request.get::<String>("name")?;
     Ok(request.aws.arn("iam", &format!("policy{path}{name}")))
 }
 

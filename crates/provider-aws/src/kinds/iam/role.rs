@@ -23,12 +23,12 @@ pub(in crate::kinds) fn kind() -> Kind {
         service: "iam",
         name: "Role",
         plural: "roles",
-        about: "A role of AWS IAM.",
+        description: "A role of AWS IAM.",
         identity: Identity::Name { field: "name", serial: Some("roleID") },
         spec: vec![
             super::name(),
             super::path(),
-            Field::text(TRUST, "Who may assume it, as JSON.").means(Meaning::Policy).required(),
+            Field::text(TRUST, "Who may assume it, as JSON.").compared_as(Comparison::Policy).required(),
             Field::text("description", "What it is for.").removable(),
             Field::of::<i32>("maxSessionDuration", "How many seconds a session may last.").resets_to(3600),
             Field::text("permissionsBoundary", "The ARN of the policy that limits it.").removable().enforced(),
@@ -37,7 +37,7 @@ pub(in crate::kinds) fn kind() -> Kind {
                 .enforced()
                 .members(Members::PLAIN),
             Field::of::<Documents>("inlinePolicies", "Its own policies, as JSON by name.")
-                .means(Meaning::Policies)
+                .compared_as(Comparison::Policies)
                 .removable()
                 .enforced()
                 .members(Members::PLAIN),
@@ -72,11 +72,12 @@ impl Resource for Role {
     }
 
     async fn read(&self, request: &Request<'_>) -> Result<Option<Live>> {
-        let (aws, name) = (request.aws, request.id_or("name")?);
+        let aws = request.aws;
+        let name = request.id_or("name")?;
         let Some(found) = aws.call(aws.iam().get_role().role_name(&name).send()).await.or_absent(NOT_FOUND)? else {
             return Ok(None);
         };
-        let role = answered(found.role, "the role")?;
+        let role = from_response(found.role, "the role")?;
         let (policies, inline) = futures::join!(attached(aws, &name), inline(aws, &name));
         let spec = object([
             ("name", role.role_name.json()),
@@ -84,7 +85,10 @@ impl Resource for Role {
             (TRUST, decoded(role.assume_role_policy_document())),
             ("description", role.description.json()),
             ("maxSessionDuration", role.max_session_duration.json()),
-            ("permissionsBoundary", json!(role.permissions_boundary().and_then(|it| it.permissions_boundary_arn()))),
+            (
+                "permissionsBoundary",
+                json!(role.permissions_boundary().and_then(|boundary| boundary.permissions_boundary_arn())),
+            ),
             ("policies", policies?),
             ("inlinePolicies", inline?),
         ]);
@@ -107,11 +111,8 @@ impl Resource for Role {
             .set_max_session_duration(request.get("maxSessionDuration")?)
             .set_permissions_boundary(request.text("permissionsBoundary"))
             .set_tags(tags::to_sdk(tags)?);
-        request
-            .aws
-            .call(create.customize().config_override(only_once!(aws_sdk_iam)).send())
-            .await
-            .map(|_| Creation::New(name))
+        request.aws.call(create.customize().config_override(without_retries!(aws_sdk_iam)).send()).await?;
+        Ok(Creation::New(name))
     }
 
     async fn update(&self, request: &Request<'_>, change: &Change<'_>) -> Result<()> {
@@ -149,7 +150,10 @@ impl Resource for Role {
             listed => listed.or_absent(NOT_FOUND)?,
         };
         if let Some(profile) = profiles.iter().flat_map(|listed| &listed.instance_profiles).next() {
-            return Err(Error::passing(format!("the instance profile {} still has it", profile.instance_profile_name)));
+            return Err(Error::retryable(format!(
+                "the instance profile {} still has it",
+                profile.instance_profile_name
+            )));
         }
         set_policies(request.aws, live, &Value::Null).await?;
         let delete = request.aws.iam().delete_role().role_name(&live.id);
@@ -205,7 +209,7 @@ async fn set_policies(aws: &Aws, live: &Live, spec: &Value) -> Result<()> {
 }
 
 fn inline_size(spec: &Value) -> usize {
-    let documents = spec["inlinePolicies"].as_object().into_iter().flatten().filter_map(|(_, text)| text.as_str());
+    let documents = plumb_object::json::fields(&spec["inlinePolicies"]).filter_map(|(_, text)| text.as_str());
     documents.flat_map(str::chars).filter(|character| !character.is_whitespace()).count()
 }
 
@@ -218,7 +222,7 @@ async fn attach(aws: &Aws, live: &Live, spec: &Value) -> Result<()> {
 
 async fn put_inline(aws: &Aws, live: &Live, spec: &Value) -> Result<()> {
     for (name, document) in Documents::parse(&spec["inlinePolicies"])? {
-        if !document.is_empty() && !Meaning::Policy.same("", &document.json(), &live.spec["inlinePolicies"][&name]) {
+        if !document.is_empty() && !Comparison::Policy.same("", &document.json(), &live.spec["inlinePolicies"][&name]) {
             let put = aws.iam().put_role_policy().role_name(&live.id).policy_name(name).policy_document(document);
             aws.call(put.send()).await?;
         }

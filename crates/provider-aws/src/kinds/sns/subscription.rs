@@ -10,20 +10,26 @@ pub(in crate::kinds) fn kind() -> Kind {
         service: "sns",
         name: "Subscription",
         plural: "subscriptions",
-        about: "A subscription to a topic of Amazon SNS.",
+        description: "A subscription to a topic of Amazon SNS.",
         identity: Identity::Generated { key: "arn" },
         spec: vec![
             Field::text("topicARN", "The topic.").create_only(),
             Field::text("protocol", "How messages are delivered, such as sqs or https.").required().create_only(),
-            Field::text("endpoint", "Where they are delivered.").means(Meaning::Custom(same_endpoint)).immutable(),
-            attribute("deliveryPolicy", "How deliveries over HTTP are retried, as JSON.").means(DELIVERY).removable(),
-            attribute("filterPolicy", "Which messages are delivered, as JSON.").means(Meaning::Json).removable(),
+            Field::text("endpoint", "Where they are delivered.")
+                .compared_as(Comparison::Custom(same_endpoint))
+                .immutable(),
+            attribute("deliveryPolicy", "How deliveries over HTTP are retried, as JSON.")
+                .compared_as(DELIVERY)
+                .removable(),
+            attribute("filterPolicy", "Which messages are delivered, as JSON.")
+                .compared_as(Comparison::Json)
+                .removable(),
             attribute("filterPolicyScope", "What is filtered on: MessageAttributes or MessageBody.")
                 .resets_to("MessageAttributes"),
             attribute("rawMessageDelivery", "Whether messages come without SNS's envelope.").resets_to("false"),
-            attribute("redrivePolicy", "Its dead-letter queue, as JSON.").means(Meaning::Json).removable(),
+            attribute("redrivePolicy", "Its dead-letter queue, as JSON.").compared_as(Comparison::Json).removable(),
             attribute_as("subscriptionRoleARN", "SubscriptionRoleArn", "The role that writes to Firehose.")
-                .means(EXACT),
+                .compared_as(EXACT),
         ],
         tags: None,
         references: vec![
@@ -51,7 +57,7 @@ impl Resource for Subscription {
         if spec["topicARN"].is_null() {
             return Err(Error::terminal("one of spec.topicARN and spec.topicRef is required"));
         }
-        if Meaning::Json.same("", &spec["filterPolicy"], &Value::Null) {
+        if Comparison::Json.same("", &spec["filterPolicy"], &Value::Null) {
             // SNS keeps no scope without a policy.
             set(spec, "filterPolicyScope", Value::Null);
         }
@@ -69,8 +75,8 @@ impl Resource for Subscription {
         let Some(found) = request.aws.call(get.send()).await.or_absent(NOT_FOUND)? else { return Ok(None) };
 
         let found = found.attributes.into_iter().flatten().collect();
-        let [mut spec, status] =
-            [&request.kind.spec, &request.kind.status].map(|fields| attributes::read(fields, &found));
+        let mut spec = attributes::read(&request.kind.spec, &found);
+        let status = attributes::read(&request.kind.status, &found);
         for (field, attribute) in [("topicARN", "TopicArn"), ("protocol", "Protocol"), ("endpoint", "Endpoint")] {
             set(&mut spec, field, json!(found.get(attribute)));
         }
@@ -86,15 +92,13 @@ impl Resource for Subscription {
     async fn create(&self, request: &Request<'_>, _tags: &Tags) -> Result<Creation> {
         let subscribe =
             request.aws.sns().subscribe().return_subscription_arn(true).set_topic_arn(request.text("topicARN"));
-        let subscribe = subscribe.set_protocol(request.text("protocol")).set_endpoint(request.text("endpoint"));
-        let subscribe = attributes::initial(request).into_iter().fold(subscribe, |call, (k, v)| call.attributes(k, v));
-
-        let arn = request
-            .aws
-            .call(subscribe.customize().config_override(only_once!(aws_sdk_sns)).send())
-            .await?
-            .subscription_arn;
-        Ok(Creation::NewOrExisting(answered(arn, "the subscription's ARN")?))
+        let mut subscribe = subscribe.set_protocol(request.text("protocol")).set_endpoint(request.text("endpoint"));
+        for (name, value) in attributes::initial(request) {
+            subscribe = subscribe.attributes(name, value);
+        }
+        let subscribe = subscribe.customize().config_override(without_retries!(aws_sdk_sns));
+        let arn = request.aws.call(subscribe.send()).await?.subscription_arn;
+        Ok(Creation::NewOrExisting(from_response(arn, "the subscription's ARN")?))
     }
 
     async fn update(&self, request: &Request<'_>, change: &Change<'_>) -> Result<()> {
@@ -127,7 +131,10 @@ impl Resource for Subscription {
 }
 
 async fn locate(request: &Request<'_>) -> Result<Option<String>> {
-    let (None, Some(topic)) = (request.id, request.text("topicARN")) else { return Ok(request.id.map(Into::into)) };
+    if let Some(arn) = request.id {
+        return Ok(Some(arn.into()));
+    }
+    let Some(topic) = request.text("topicARN") else { return Ok(None) };
     let list = |token| request.aws.sns().list_subscriptions_by_topic().topic_arn(&topic).set_next_token(token).send();
     let all = request.aws.pages(list, |page| (page.subscriptions, page.next_token)).await.or_absent(NOT_FOUND)?;
     let mut same = all.into_iter().flatten().filter(|found| {

@@ -7,7 +7,7 @@ use crate::kinds::prelude::*;
 const PROTOCOLS: [(&str, &str); 5] =
     [("application", "Application"), ("firehose", "Firehose"), ("http", "HTTP"), ("lambda", "Lambda"), ("sqs", "SQS")];
 /// SNS leaves these out of its answer while they have their defaults.
-const UNSAID: [(&str, &str); 2] = [("signatureVersion", "1"), ("tracingConfig", "PassThrough")];
+const OMITTED_DEFAULTS: [(&str, &str); 2] = [("signatureVersion", "1"), ("tracingConfig", "PassThrough")];
 
 pub(in crate::kinds) fn kind() -> Kind {
     let mut spec = vec![
@@ -16,14 +16,16 @@ pub(in crate::kinds) fn kind() -> Kind {
         attribute("contentBasedDeduplication", "Whether a FIFO topic takes equal bodies for duplicates.")
             .resets_to("false"),
         attribute("fifoThroughputScope", "Where duplicates are looked for: Topic or MessageGroup.").resets_to("Topic"),
-        attribute("displayName", "The sender that emails and text messages show.").means(EXACT).removable(),
-        attribute("policy", "Who may use it, as JSON.").means(Meaning::Policy).resets_to(""),
-        attribute("deliveryPolicy", "How deliveries over HTTP are retried, as JSON.").means(DELIVERY).removable(),
-        attribute_as("kmsMasterKeyID", "KmsMasterKeyId", "The KMS key that encrypts it.").means(EXACT).removable(),
+        attribute("displayName", "The sender that emails and text messages show.").compared_as(EXACT).removable(),
+        attribute("policy", "Who may use it, as JSON.").compared_as(Comparison::Policy).resets_to(""),
+        attribute("deliveryPolicy", "How deliveries over HTTP are retried, as JSON.").compared_as(DELIVERY).removable(),
+        attribute_as("kmsMasterKeyID", "KmsMasterKeyId", "The KMS key that encrypts it.")
+            .compared_as(EXACT)
+            .removable(),
         attribute("signatureVersion", "How messages are signed: 1 for SHA-1, 2 for SHA-256.").resets_to("1"),
         attribute("tracingConfig", "Whether X-Ray samples it: PassThrough or Active.").resets_to("PassThrough"),
         Field::text("dataProtectionPolicy", "What is done with sensitive data, as JSON.")
-            .means(Meaning::Json)
+            .compared_as(Comparison::Json)
             .resets_to(""),
     ];
     let mut references = vec![
@@ -32,10 +34,10 @@ pub(in crate::kinds) fn kind() -> Kind {
     ];
     for (ours, theirs) in PROTOCOLS {
         for outcome in ["Failure", "Success"] {
-            let (role, about) = (format!("{ours}{outcome}FeedbackRole"), "The role that logs such deliveries.");
-            let field = attribute_as(&format!("{role}ARN"), &format!("{theirs}{outcome}FeedbackRoleArn"), about);
+            let (role, description) = (format!("{ours}{outcome}FeedbackRole"), "The role that logs such deliveries.");
+            let field = attribute_as(&format!("{role}ARN"), &format!("{theirs}{outcome}FeedbackRoleArn"), description);
             references.push(Reference::new(format!("{role}Ref"), &field.name, ROLE));
-            spec.push(field.means(EXACT).removable());
+            spec.push(field.compared_as(EXACT).removable());
         }
         let [ours, theirs] = [ours, theirs].map(|protocol| format!("{protocol}SuccessFeedbackSampleRate"));
         spec.push(attribute_as(&ours, &theirs, "The percentage of successful deliveries that is logged."));
@@ -44,7 +46,7 @@ pub(in crate::kinds) fn kind() -> Kind {
         service: "sns",
         name: "Topic",
         plural: "topics",
-        about: "A topic of Amazon SNS.",
+        description: "A topic of Amazon SNS.",
         identity: Identity::Address { key: "arn", serial: None },
         spec,
         tags: Some(TagsAt::List),
@@ -66,25 +68,26 @@ struct Topic;
 impl Resource for Topic {
     async fn read(&self, request: &Request<'_>) -> Result<Option<Live>> {
         let (aws, sns) = (request.aws, request.aws.sns());
-        let arn = request
-            .id
-            .map_or_else(|| request.get::<String>("name").map(|name| aws.arn("sns", &name)), |id| Ok(id.into()))?;
+        let arn = match request.id {
+            Some(arn) => arn.to_owned(),
+            None => aws.arn("sns", &request.get::<String>("name")?),
+        };
         let found = aws.call(sns.get_topic_attributes().topic_arn(&arn).send()).await.or_absent(NOT_FOUND)?;
         let Some(found) = found else { return Ok(None) };
         let tagged = aws.call(sns.list_tags_for_resource().resource_arn(&arn).send()).await;
         let Some(tags) = tagged.or_absent(&["ResourceNotFound"])?.map(|tagged| tagged.tags) else { return Ok(None) };
 
         let found = found.attributes.into_iter().flatten().collect();
-        let [mut spec, status] =
-            [&request.kind.spec, &request.kind.status].map(|fields| attributes::read(fields, &found));
+        let mut spec = attributes::read(&request.kind.spec, &found);
+        let status = attributes::read(&request.kind.status, &found);
         set(&mut spec, "name", json!(arn.rsplit(':').next()));
-        for (name, default) in UNSAID {
+        for (name, default) in OMITTED_DEFAULTS {
             if request.states(name) && spec[name].is_null() {
                 set(&mut spec, name, default.into());
             }
         }
         let wants_default = request.states("policy") && request.text("policy").is_none();
-        if wants_default && Meaning::Policy.same("", &default_policy(&arn).into(), &spec["policy"]) {
+        if wants_default && Comparison::Policy.same("", &default_policy(&arn).into(), &spec["policy"]) {
             set(&mut spec, "policy", Value::Null);
         }
         if request.states("dataProtectionPolicy") {
@@ -97,12 +100,13 @@ impl Resource for Topic {
 
     async fn create(&self, request: &Request<'_>, tags: &Tags) -> Result<Creation> {
         let create = request.aws.sns().create_topic().set_name(request.text("name")).set_tags(tags::to_sdk(tags)?);
-        let create = create.set_data_protection_policy(request.text("dataProtectionPolicy"));
-        let create = attributes::initial(request).into_iter().fold(create, |create, (k, v)| create.attributes(k, v));
-        Ok(Creation::NewOrExisting(answered(
-            request.aws.call(create.customize().config_override(only_once!(aws_sdk_sns)).send()).await?.topic_arn,
-            "the topic's ARN",
-        )?))
+        let mut create = create.set_data_protection_policy(request.text("dataProtectionPolicy"));
+        for (name, value) in attributes::initial(request) {
+            create = create.attributes(name, value);
+        }
+        let created =
+            request.aws.call(create.customize().config_override(without_retries!(aws_sdk_sns)).send()).await?;
+        Ok(Creation::NewOrExisting(from_response(created.topic_arn, "the topic's ARN")?))
     }
 
     async fn update(&self, request: &Request<'_>, change: &Change<'_>) -> Result<()> {

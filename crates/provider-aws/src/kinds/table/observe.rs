@@ -6,18 +6,21 @@ use super::{INDEXES, NOT_FOUND, ON_DEMAND, PROVISIONED, shapes};
 use crate::kinds::prelude::*;
 
 pub(super) async fn read(request: &Request<'_>) -> Result<Option<Live>> {
-    let (aws, name) = (request.aws, request.id_or("tableName")?);
+    let aws = request.aws;
+    let name = request.id_or("tableName")?;
     let Some(found) = aws.call(aws.dynamodb().describe_table().table_name(&name).send()).await.or_absent(NOT_FOUND)?
     else {
         return Ok(None);
     };
-    let table = answered(found.table, "the table")?;
-    let arn = answered(table.table_arn.clone(), "the table's ARN")?;
+    let table = from_response(found.table, "the table")?;
+    let arn = from_response(table.table_arn.clone(), "the table's ARN")?;
     // A table that is coming or going may not answer for its tags.
     let list = |token| aws.dynamodb().list_tags_of_resource().resource_arn(&arn).set_next_token(token).send();
     let tags = aws.pages(list, |page| (page.tags, page.next_token)).await.or_absent(NOT_FOUND)?;
 
-    let (spec, status, state) = (spec(request, &table), status(&table), state(&table));
+    let spec = spec(request, &table);
+    let status = status(&table);
+    let state = state(&table);
     let mut live = Live { id: name, arn: Some(arn), spec, status, tags: tags.as_ref().map(tags::from_sdk), state };
     let is_archived = table.table_status == Some(TableStatus::Archived);
     match live.state {
@@ -41,9 +44,11 @@ fn state(table: &TableDescription) -> State {
     let indexes = table
         .global_secondary_indexes()
         .iter()
-        .map(|it| ("index", it.index_name(), it.index_status().map(IndexStatus::as_str)));
-    let replicas =
-        table.replicas().iter().map(|it| ("replica", it.region_name(), it.replica_status().map(ReplicaStatus::as_str)));
+        .map(|index| ("index", index.index_name(), index.index_status().map(IndexStatus::as_str)));
+    let replicas = table
+        .replicas()
+        .iter()
+        .map(|replica| ("replica", replica.region_name(), replica.replica_status().map(ReplicaStatus::as_str)));
     let unsettled = indexes.chain(replicas).find_map(|(what, name, word)| {
         let word = word.filter(|word| *word != "ACTIVE")?;
         let words = format!("its {what} {} is {word}", name.unwrap_or_default());
@@ -85,16 +90,13 @@ fn spec(request: &Request<'_>, table: &TableDescription) -> Value {
         ("sseSpecification", table.sse_description().map_or(Value::Null, |sse| encryption(request, sse))),
         ("tableClass", class.unwrap_or(&TableClass::Standard).json()),
         ("deletionProtectionEnabled", table.deletion_protection_enabled.json()),
-        ("tableReplicas", elsewhere.map(|it| replica(request, it)).collect()),
+        ("tableReplicas", elsewhere.map(|described| replica(request, described)).collect()),
     ])
 }
 
 fn capacity(throughput: Option<&ProvisionedThroughputDescription>) -> Value {
-    json!(
-        throughput.map(
-            |it| json!({"readCapacityUnits": it.read_capacity_units, "writeCapacityUnits": it.write_capacity_units})
-        )
-    )
+    let Some(throughput) = throughput else { return Value::Null };
+    json!({"readCapacityUnits": throughput.read_capacity_units, "writeCapacityUnits": throughput.write_capacity_units})
 }
 
 /// DynamoDB reports a key's ARN. If the spec has that key's ID, the key is reported in the spec's words.
@@ -117,10 +119,10 @@ fn encryption(request: &Request<'_>, sse: &SseDescription) -> Value {
 
 fn replica(request: &Request<'_>, replica: &ReplicaDescription) -> Value {
     let described = replica.json();
-    let stated = counterpart(&request.spec["tableReplicas"], "regionName", &described).unwrap_or(&Value::Null);
+    let stated = find_by_key(&request.spec["tableReplicas"], "regionName", &described).unwrap_or(&Value::Null);
     // DynamoDB lists every index, and a spec only those that it overrides.
     let is_named = |index: &&Value| {
-        !index["provisionedThroughputOverride"].is_null() || counterpart(&stated[INDEXES], "indexName", index).is_some()
+        !index["provisionedThroughputOverride"].is_null() || find_by_key(&stated[INDEXES], "indexName", index).is_some()
     };
     let indexes: Vec<_> = items(&described[INDEXES]).iter().filter(is_named).collect();
     object([
@@ -149,7 +151,8 @@ fn status(table: &TableDescription) -> Value {
     ])
 }
 
-/// What has calls of its own. What is being turned on or off counts as done, and keeps the table busy.
+/// Reads the settings that have calls of their own. One that is being turned on or off counts as done, and keeps the
+/// table busy.
 async fn read_settings(request: &Request<'_>, live: &mut Live) -> Result<()> {
     let (aws, db) = (request.aws, request.aws.dynamodb());
     let (expiry, policy) = futures::join!(
@@ -164,9 +167,10 @@ async fn read_settings(request: &Request<'_>, live: &mut Live) -> Result<()> {
     set(&mut live.spec, "resourcePolicy", policy.json());
     if request.states("continuousBackups") || request.purpose == Purpose::Adopt {
         let found = aws.call(db.describe_continuous_backups().table_name(&live.id).send()).await?;
-        let recovery = found.continuous_backups_description.and_then(|it| it.point_in_time_recovery_description);
-        let enabled =
-            recovery.and_then(|it| it.point_in_time_recovery_status) == Some(PointInTimeRecoveryStatus::Enabled);
+        let recovery =
+            found.continuous_backups_description.and_then(|backups| backups.point_in_time_recovery_description);
+        let enabled = recovery.and_then(|recovery| recovery.point_in_time_recovery_status)
+            == Some(PointInTimeRecoveryStatus::Enabled);
         set(&mut live.spec, "continuousBackups", json!({"pointInTimeRecoveryEnabled": enabled}));
     }
     if request.states("contributorInsights") {

@@ -6,7 +6,7 @@ use super::{INDEXES, ON_DEMAND, PROVISIONED};
 use crate::compare::is_zero;
 use crate::kinds::prelude::*;
 
-words! {
+string_enums! {
     BillingMode, ContributorInsightsAction, IndexStatus, KeyType, ProjectionType, ReplicaStatus, ScalarAttributeType,
     SseType, StreamViewType, TableClass, TableStatus,
 }

@@ -10,8 +10,11 @@ pub(super) type Step = Value;
 /// on the rest.
 pub(super) fn next(want: &Value, have: &Value, differs: impl Fn(&str) -> bool) -> Result<Option<Step>> {
     let of = |list, key| differs(list).then_some(Lists { want: &want[list], have: &have[list], key });
-    let (indexes, replicas) = (of(INDEXES, "indexName"), of("tableReplicas", "regionName"));
-    indexes.map_or(Ok(()), check_indexes)?;
+    let indexes = of(INDEXES, "indexName");
+    let replicas = of("tableReplicas", "regionName");
+    if let Some(indexes) = indexes {
+        check_indexes(indexes)?;
+    }
     if differs("sseSpecification") && is_alias(&want["sseSpecification"]["kmsMasterKeyID"]) {
         return Err(Error::terminal(
             "spec.sseSpecification.kmsMasterKeyID can be an alias only at creation: use the key's ID or ARN",
@@ -64,16 +67,16 @@ struct Lists<'a> {
 
 impl<'a> Lists<'a> {
     fn surplus(self) -> Option<Value> {
-        let old = items(self.have).iter().find(|old| counterpart(self.want, self.key, old).is_none())?;
+        let old = items(self.have).iter().find(|old| find_by_key(self.want, self.key, old).is_none())?;
         Some(json!({self.key: old[self.key]}))
     }
 
     fn missing(self) -> Option<&'a Value> {
-        items(self.want).iter().find(|new| counterpart(self.have, self.key, new).is_none())
+        items(self.want).iter().find(|new| find_by_key(self.have, self.key, new).is_none())
     }
 
     fn pairs(self) -> impl Iterator<Item = (&'a Value, &'a Value)> {
-        items(self.want).iter().filter_map(move |new| Some((new, counterpart(self.have, self.key, new)?)))
+        items(self.want).iter().filter_map(move |new| Some((new, find_by_key(self.have, self.key, new)?)))
     }
 
     fn changed(self, rules: Rules) -> Option<&'a Value> {
@@ -138,7 +141,7 @@ fn resize(index: &Value) -> Value {
 
 /// DynamoDB refuses the definition of an attribute that no key uses, as those of indexes yet to be added would be.
 fn add_index(want: &Value, index: &Value) -> Step {
-    let is_key = |attribute: &&Value| counterpart(&index["keySchema"], "attributeName", attribute).is_some();
+    let is_key = |attribute: &&Value| find_by_key(&index["keySchema"], "attributeName", attribute).is_some();
     let definitions: Vec<_> = items(&want["attributeDefinitions"]).iter().filter(is_key).collect();
     json!({"attributeDefinitions": definitions, INDEXES: [{"create": index}]})
 }

@@ -2,32 +2,34 @@
 
 use serde_json::Value;
 
-use super::Counterpart;
+use super::ExternalResource;
 use crate::controller::record::{self, Paths, Target};
 use crate::model::{Live, State};
 use crate::patterns::tags::{self, TagChange, Tags};
 
-impl Counterpart {
+impl ExternalResource {
     pub(super) fn wanted_tags(&self) -> Tags {
-        let mut wanted = if self.directives.is_read_only { Tags::new() } else { self.default_tags.clone() };
+        let mut wanted = if self.options.is_read_only { Tags::new() } else { self.default_tags.clone() };
         wanted.retain(|_, value| !value.is_empty());
-        wanted.extend(self.kind.tags.iter().flat_map(|at| at.read(&self.spec.value)));
+        if let Some(at) = self.kind.tags {
+            wanted.extend(at.read(&self.spec.value));
+        }
         wanted.remove(tags::OWNER);
         wanted
     }
 
-    /// A read-only spec speaks only of what it states.
+    /// How the resource's tags differ from the spec's. For a read-only object, only the tags that it states count.
     pub(super) fn tag_change(&self, live: &Live) -> TagChange {
         let Some((at, have)) = self.kind.tags.zip(live.tags.as_ref()) else { return TagChange::default() };
         let mut wanted = self.wanted_tags();
-        if self.claim.is_maker() && !self.directives.is_read_only {
-            wanted.insert(tags::OWNER.into(), self.claim.token.clone());
+        if self.ownership.is_creator() && !self.options.is_read_only {
+            wanted.insert(tags::OWNER.into(), self.ownership.token.clone());
         }
         let mut change = TagChange::between(&wanted, have);
         change.remove.retain(|key| !self.record.keeps(self.kind, &self.stated, &record::tag_path(at, key)));
         if !self.record.creating {
-            change.remove.retain(|key| !self.directives.ignored.covers_tag(at, key));
-            change.set.retain(|key, _| key == tags::OWNER || !self.directives.ignored.covers_tag(at, key));
+            change.remove.retain(|key| !self.options.ignored.covers_tag(at, key));
+            change.set.retain(|key, _| key == tags::OWNER || !self.options.ignored.covers_tag(at, key));
         }
         if at.is_frozen(&live.spec) {
             // A default tag changes with every release, and is not worth a call that can only fail.
@@ -35,14 +37,15 @@ impl Counterpart {
             change.set.retain(|key, _| stated.contains_key(key));
             change.remove.retain(|key| !self.default_tags.contains_key(key));
         }
-        if self.directives.is_read_only { TagChange { remove: Vec::new(), ..change } } else { change }
+        if self.options.is_read_only { TagChange { remove: Vec::new(), ..change } } else { change }
     }
 
     /// The stated paths at which the resource still has some other value. They are not recorded yet, or taking back an
     /// edit that never reached AWS would remove what somebody else had put there.
     fn unapplied(&self, target: &Value, live: &Live) -> Paths {
         let differences = self.kind.differences(target, &live.spec, false);
-        let differs = |name: &str| differences.iter().any(|it| it.field.strip_prefix("spec.") == Some(name));
+        let differs =
+            |name: &str| differences.iter().any(|difference| difference.field.strip_prefix("spec.") == Some(name));
         let mut paths = record::stated_paths(self.kind, &live.spec);
         paths.retain(|path| differs(record::field_of(path)));
         if let Some((at, have)) = self.kind.tags.zip(live.tags.as_ref()) {
@@ -55,11 +58,12 @@ impl Counterpart {
 
     /// Decides what the resource is to become, and brings the record up to date with the spec.
     pub(super) fn plan(&mut self, live: &Live) {
-        let (kind, ignored) = (self.kind, &self.directives.ignored);
+        let kind = self.kind;
+        let ignored = &self.options.ignored;
         let mut target = Target { spec: self.spec.value.clone(), unstated: Paths::new() };
-        if self.directives.is_read_only {
+        if self.options.is_read_only {
             self.record.suspend();
-        } else if !self.is_leaving() {
+        } else if !self.is_deleting() {
             target = self.record.target(kind, &self.stated, &self.spec.value, &live.spec);
             if let Some((at, have)) = kind.tags.zip(live.tags.as_ref()) {
                 let paths = have.keys().filter(|key| !tags::is_reserved(key)).map(|key| record::tag_path(at, key));

@@ -1,14 +1,14 @@
-//! Configurations with a setting that no spec can state. A put replaces the whole, so each carries that setting over.
+//! Configurations with a setting that no spec can state. A put replaces the whole, so each is read first.
 
 use aws_sdk_s3::types::{
     BucketLifecycleConfiguration, BucketLoggingStatus, NotificationConfiguration, ServerSideEncryptionConfiguration,
 };
 
-use super::parts::{Target, is_unset};
+use super::{BucketRef, is_unset};
 use crate::kinds::prelude::*;
 
-/// Keeps the types of encryption that are blocked.
-pub(super) async fn encryption(Target { aws, name }: Target<'_>, want: &Value) -> Result<()> {
+/// Writes the encryption, keeping the types of encryption that are blocked.
+pub(super) async fn encryption(BucketRef { aws, name }: BucketRef<'_>, want: &Value) -> Result<()> {
     let old = if_set(aws.call(aws.s3().get_bucket_encryption().bucket(name).send()).await)?;
     let old = old.and_then(|old| old.server_side_encryption_configuration);
     let mut new = ServerSideEncryptionConfiguration::parse(want)?;
@@ -19,8 +19,8 @@ pub(super) async fn encryption(Target { aws, name }: Target<'_>, want: &Value) -
     aws.call(put.send()).await.map(drop)
 }
 
-/// Keeps the size below which objects make no transition.
-pub(super) async fn lifecycle(Target { aws, name }: Target<'_>, want: &Value) -> Result<()> {
+/// Writes the lifecycle, keeping the size below which objects make no transition.
+pub(super) async fn lifecycle(BucketRef { aws, name }: BucketRef<'_>, want: &Value) -> Result<()> {
     if crate::compare::is_zero(want) {
         return aws.call(aws.s3().delete_bucket_lifecycle().bucket(name).send()).await.map(drop);
     }
@@ -33,8 +33,8 @@ pub(super) async fn lifecycle(Target { aws, name }: Target<'_>, want: &Value) ->
     aws.call(put.send()).await.map(drop)
 }
 
-/// Keeps the format of the log's keys.
-pub(super) async fn logging(Target { aws, name }: Target<'_>, want: &Value) -> Result<()> {
+/// Writes the logging, keeping the format of the log's keys.
+pub(super) async fn logging(BucketRef { aws, name }: BucketRef<'_>, want: &Value) -> Result<()> {
     let old = aws.call(aws.s3().get_bucket_logging().bucket(name).send()).await?;
     let mut new = BucketLoggingStatus::parse(want)?;
     if let Some((old, new)) = old.logging_enabled.zip(new.logging_enabled.as_mut()) {
@@ -43,8 +43,8 @@ pub(super) async fn logging(Target { aws, name }: Target<'_>, want: &Value) -> R
     aws.call(aws.s3().put_bucket_logging().bucket(name).bucket_logging_status(new).send()).await.map(drop)
 }
 
-/// Keeps delivery to EventBridge.
-pub(super) async fn notification(Target { aws, name }: Target<'_>, want: &Value) -> Result<()> {
+/// Writes the notifications, keeping delivery to EventBridge.
+pub(super) async fn notification(BucketRef { aws, name }: BucketRef<'_>, want: &Value) -> Result<()> {
     let old = aws.call(aws.s3().get_bucket_notification_configuration().bucket(name).send()).await?;
     let mut new = NotificationConfiguration::parse(want)?;
     new.event_bridge_configuration = old.event_bridge_configuration;

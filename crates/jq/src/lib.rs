@@ -6,14 +6,17 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 const MAX_BYTES: usize = 1024;
-/// Of one stage. No list in a resource is nearly this long.
+/// The most results that one stage passes on. No list in a resource is nearly this long.
 const MAX_RESULTS: usize = 4096;
 /// `join` and `tostring` lengthen a text, and could do so again and again.
 const MAX_LENGTHENING: usize = 1;
 
-/// Alternatives, as `//` separates them, within stages, as `|` does.
+/// A parsed query: the stages that `|` separates.
 #[derive(Debug)]
-pub(super) struct Query(Vec<Vec<Vec<Step>>>);
+pub struct Query(Vec<Stage>);
+
+/// The alternatives that `//` separates.
+type Stage = Vec<Vec<Step>>;
 
 #[derive(Debug)]
 enum Step {
@@ -30,8 +33,8 @@ enum Step {
 }
 
 impl Query {
-    /// The error continues the name of the field.
-    pub(super) fn parse(text: &str) -> Result<Self, String> {
+    /// Parses a query. The error reads on from the name of the field that holds it.
+    pub fn parse(text: &str) -> Result<Self, String> {
         if text.len() > MAX_BYTES {
             return Err(format!("is longer than {MAX_BYTES} bytes"));
         }
@@ -48,11 +51,12 @@ impl Query {
     }
 
     /// The first result, if that is a string, a boolean or an integer.
-    pub(super) fn first(&self, object: &Value) -> Option<String> {
-        let stage = |values: Vec<Value>, alternatives: &Vec<_>| {
-            values.iter().flat_map(|value| choose(alternatives, value)).take(MAX_RESULTS).collect()
-        };
-        match self.0.iter().fold(vec![object.clone()], stage).into_iter().next()? {
+    pub fn first(&self, object: &Value) -> Option<String> {
+        let mut values = vec![object.clone()];
+        for stage in &self.0 {
+            values = values.iter().flat_map(|value| choose(stage, value)).take(MAX_RESULTS).collect();
+        }
+        match values.into_iter().next()? {
             Value::String(text) => Some(text),
             other => (other.is_boolean() || other.is_i64()).then(|| other.to_string()),
         }
@@ -62,15 +66,22 @@ impl Query {
 /// The results of the first alternative that has any but null and false, or else those of the last.
 fn choose(alternatives: &[Vec<Step>], value: &Value) -> Vec<Value> {
     let Some((last, others)) = alternatives.split_last() else { return Vec::new() };
-    let truthy =
-        |steps: &Vec<Step>| Vec::from_iter(run(steps, value).into_iter().filter(|it| !it.is_null() && *it != false));
-    others.iter().map(truthy).find(|results| !results.is_empty()).unwrap_or_else(|| run(last, value))
+    for steps in others {
+        let mut results = run(steps, value);
+        results.retain(|result| !result.is_null() && *result != false);
+        if !results.is_empty() {
+            return results;
+        }
+    }
+    run(last, value)
 }
 
 fn run(steps: &[Step], value: &Value) -> Vec<Value> {
-    steps
-        .iter()
-        .fold(vec![value.clone()], |values, step| values.into_iter().flat_map(|value| step.apply(value)).collect())
+    let mut values = vec![value.clone()];
+    for step in steps {
+        values = values.into_iter().flat_map(|value| step.apply(value)).collect();
+    }
+    values
 }
 
 impl Step {
@@ -86,7 +97,7 @@ impl Step {
                 place.ok().and_then(|place| items.into_iter().nth(place)).unwrap_or_default()
             }
             (Self::Select(path, equal, literal), value)
-                if run(path, &value).iter().any(|it| (it == literal) == *equal) =>
+                if run(path, &value).iter().any(|found| (found == literal) == *equal) =>
             {
                 value
             }
@@ -106,22 +117,25 @@ fn text(value: &Value) -> Cow<'_, str> {
     value.as_str().map_or_else(|| value.to_string().into(), Cow::from)
 }
 
-/// What is left to read.
+/// A recursive-descent parser over the text that is left to read.
 struct Parser<'a>(&'a str);
 
 impl Parser<'_> {
-    fn takes(&mut self, token: &str) -> bool {
+    fn consume(&mut self, token: &str) -> bool {
         self.0 = self.0.trim_start();
-        self.0.strip_prefix(token).map(|rest| self.0 = rest).is_some()
+        let Some(rest) = self.0.strip_prefix(token) else { return false };
+        self.0 = rest;
+        true
     }
 
-    fn closed<T>(&mut self, inner: Option<T>, token: &str) -> Option<T> {
-        inner.filter(|_| self.takes(token))
+    fn closed_by<T>(&mut self, inner: Option<T>, token: &str) -> Option<T> {
+        let inner = inner?;
+        self.consume(token).then_some(inner)
     }
 
     fn separated<T>(&mut self, separator: &str, item: impl Fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
         let mut items = vec![item(self)?];
-        while self.takes(separator) {
+        while self.consume(separator) {
             items.push(item(self)?);
         }
         Some(items)
@@ -130,13 +144,13 @@ impl Parser<'_> {
     fn term(&mut self) -> Option<Vec<Step>> {
         let step = match () {
             () if self.0.trim_start().starts_with('.') => return self.suffixes(Vec::new()),
-            () if self.takes("select(") => self.selection()?,
-            () if self.takes("join(") => Step::Join(self.argument()?),
-            () if self.takes("split(") => Step::Split(self.argument()?),
-            () if self.takes("first") => Step::Index(0),
-            () if self.takes("last") => Step::Index(-1),
-            () if self.takes("length") => Step::Length,
-            () if self.takes("tostring") => Step::ToString,
+            () if self.consume("select(") => self.selection()?,
+            () if self.consume("join(") => Step::Join(self.argument()?),
+            () if self.consume("split(") => Step::Split(self.argument()?),
+            () if self.consume("first") => Step::Index(0),
+            () if self.consume("last") => Step::Index(-1),
+            () if self.consume("length") => Step::Length,
+            () if self.consume("tostring") => Step::ToString,
             () => return Some(vec![Step::Literal(self.literal()?)]),
         };
         self.suffixes(vec![step])
@@ -144,9 +158,9 @@ impl Parser<'_> {
 
     fn suffixes(&mut self, mut steps: Vec<Step>) -> Option<Vec<Step>> {
         loop {
-            if self.takes("[") {
+            if self.consume("[") {
                 steps.push(self.subscript()?);
-            } else if self.takes(".") {
+            } else if self.consume(".") {
                 let end = self.0.find(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
                 let (name, rest) = self.0.split_at(end.unwrap_or(self.0.len()));
                 self.0 = rest;
@@ -156,31 +170,31 @@ impl Parser<'_> {
                     "" => {}
                     name => steps.push(Step::Field(name.into())),
                 }
-            } else if !self.takes("?") {
+            } else if !self.consume("?") {
                 return Some(steps);
             }
         }
     }
 
     fn subscript(&mut self) -> Option<Step> {
-        if self.takes("]") {
+        if self.consume("]") {
             return Some(Step::Each);
         }
         let key = self.literal()?;
-        self.closed(key.as_str().map(|name| Step::Field(name.into())).or(key.as_i64().map(Step::Index)), "]")
+        self.closed_by(key.as_str().map(|name| Step::Field(name.into())).or(key.as_i64().map(Step::Index)), "]")
     }
 
     fn selection(&mut self) -> Option<Step> {
         let path = self.suffixes(Vec::new())?;
-        let equal = if self.takes("==") { true } else { self.takes("!=").then_some(false)? };
+        let equal = if self.consume("==") { true } else { self.consume("!=").then_some(false)? };
         let step = Step::Select(path, equal, self.literal()?);
-        self.closed(Some(step), ")")
+        self.closed_by(Some(step), ")")
     }
 
-    /// Short, so that joining cannot multiply a text by much.
+    /// The argument of `join` or `split`. It must be short, so that joining cannot multiply a text by much.
     fn argument(&mut self) -> Option<String> {
         let text = self.literal()?.as_str().filter(|text| (1..=16).contains(&text.len())).map(Into::into);
-        self.closed(text, ")")
+        self.closed_by(text, ")")
     }
 
     /// A string, a number, a boolean or null, as in JSON.

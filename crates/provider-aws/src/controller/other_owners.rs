@@ -6,10 +6,10 @@ use plumb_runtime::{Key, Object, Predicate, ReconcileContext, Selector, WatchSpe
 use plumb_status::Condition;
 use serde_json::Value;
 
-use super::claim::{self, Claim};
 use super::conditions::TERMINAL;
-use super::record::Record;
-use super::{directives, recovery};
+use super::ownership::{self, Ownership};
+use super::record::FieldRecord;
+use super::{options, recovery};
 use crate::aws::Aws;
 use crate::model::{Kind, Live};
 
@@ -17,7 +17,7 @@ const REFUSED: &str = "ManagedByAnother";
 const WATCH: WatchSpec = WatchSpec { role: "Rival", predicate: Predicate::SpecOrMetadata };
 
 /// Another object that holds the resource, and is not read-only.
-pub(super) struct Rival {
+pub(super) struct OtherOwner {
     pub(super) key: Key,
     pub(super) is_deleting: bool,
     pub(super) is_adopted: bool,
@@ -25,15 +25,16 @@ pub(super) struct Rival {
     pub(super) is_established: bool,
 }
 
-impl Rival {
+impl OtherOwner {
     pub(super) fn refusal(&self, kind: &Kind) -> Failure {
-        let (name, namespace) = (self.key.name(), self.key.namespace().unwrap_or_default());
+        let name = self.key.name();
+        let namespace = self.key.namespace().unwrap_or_default();
         let object = format!("{}.{} {name} --namespace {namespace}", kind.plural, kind.group());
         let message = format!(
             "it already exists, and is managed by {} {}; to hand it over, run: kubectl annotate --overwrite {object} {}=retain && kubectl delete {object}",
             kind.name,
             self.key,
-            directives::DELETION_POLICY,
+            options::DELETION_POLICY,
         );
         Failure::terminal(REFUSED, message)
     }
@@ -45,48 +46,49 @@ pub(super) fn was_refused(object: &Value) -> bool {
     Condition::of(object, TERMINAL).is_some_and(|terminal| terminal.is_true() && terminal.reason == REFUSED)
 }
 
-/// The first rival that `counts`. If there is one, a change to it starts the next pass.
+/// The first other owner that `counts`. If there is one, a change to it starts the next reconcile.
 pub(super) async fn find(
     ctx: &ReconcileContext,
     kind: &Kind,
     aws: &Aws,
     live: &Live,
-    counts: impl Fn(&Rival) -> bool,
-) -> Result<Option<Rival>, Failure> {
-    let (api, subject) = (ctx.cluster().api(&kind.r#type()).await?, ctx.object());
+    counts: impl Fn(&OtherOwner) -> bool,
+) -> Result<Option<OtherOwner>, Failure> {
+    let api = ctx.cluster().api(&kind.r#type()).await?;
+    let object = ctx.object();
     for other in ctx.select(&api, Selector::default(), WATCH).await? {
-        if other.key() != subject.key()
-            && let Some(rival) = as_rival(&other, kind, aws, live)?
-            && counts(&rival)
+        if other.key() != object.key()
+            && let Some(other_owner) = as_other_owner(&other, kind, aws, live)?
+            && counts(&other_owner)
         {
-            return Ok(Some(rival));
+            return Ok(Some(other_owner));
         }
     }
     ctx.forget(&api, Selector::default(), WATCH);
     Ok(None)
 }
 
-fn as_rival(other: &Object, kind: &Kind, aws: &Aws, live: &Live) -> Result<Option<Rival>, Failure> {
+fn as_other_owner(other: &Object, kind: &Kind, aws: &Aws, live: &Live) -> Result<Option<OtherOwner>, Failure> {
     // Nearly every object is ruled out by its metadata, which is parsed only once.
-    if claim::names_another_resource(&other.metadata(), &live.id) {
+    if ownership::names_another_resource(&other.metadata(), &live.id) {
         return Ok(None);
     }
     let content = other.content()?;
     let status = &content["status"];
     let metadata = recovery::repaired_metadata(&other.metadata(), status);
-    let claim = Claim::read(kind, &metadata, status);
-    let is_here = match (status["ackResourceMetadata"]["arn"].as_str(), claim.place()) {
+    let ownership = Ownership::read(kind, &metadata, status);
+    let is_here = match (status["ackResourceMetadata"]["arn"].as_str(), ownership.location()) {
         (Some(arn), _) => Some(arn) == live.arn.as_deref(),
         (None, Some((account, region))) => account == aws.account && (region == aws.region() || kind.is_global()),
         (None, None) => true,
     };
-    if !is_here || !claim.holds(kind, live) || directives::says_read_only(&metadata) {
+    if !is_here || !ownership.owns(kind, live) || options::says_read_only(&metadata) {
         return Ok(None);
     }
-    Ok(Some(Rival {
+    Ok(Some(OtherOwner {
         key: other.key().clone(),
         is_deleting: other.is_deleting(),
-        is_adopted: claim.is_adopted,
-        is_established: Record::read(&metadata.annotations).is_some_and(|record| record.is_established()),
+        is_adopted: ownership.is_adopted,
+        is_established: FieldRecord::read(&metadata.annotations).is_some_and(|record| record.is_established()),
     }))
 }
