@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use crate::circumstances::Circumstances;
 use crate::input::{self, Invalid, Program};
+use crate::run_env::RunEnv;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -32,7 +32,7 @@ impl Program for Settings {
         Ok(Self { ttl: input::ttl(input::decode::<Input>(input)?.ttl)? })
     }
 
-    fn run(&self, request: &Request, response: &mut Response, _: &Circumstances) -> Result<(), String> {
+    fn run(&self, request: &Request, response: &mut Response, _: &RunEnv) -> Result<(), String> {
         response.meta.ttl = self.ttl.map(Ttl::from);
         for (key, desired) in &mut response.desired.resources {
             // A child that is catching up counts: the engine holds the composite back until the rollout ends.

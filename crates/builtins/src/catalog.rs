@@ -4,16 +4,14 @@ use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
+use plumb_api::package::PackageName;
 use plumb_function::Function;
 use semver::Version;
 use serde_json::{Value, json};
 
-use crate::circumstances::Circumstances;
 use crate::input::{self, InputProblem, Program, Programs};
+use crate::run_env::RunEnv;
 use crate::{auto_ready, environment_configs, extra_resources, go_templating, patch_and_transform};
-
-/// Who publishes the packages. Upbound rebuilds crossplane-contrib's under the same names and versions.
-const PUBLISHERS: [&str; 2] = ["crossplane-contrib", "upbound"];
 
 static BUILTINS: LazyLock<Vec<Builtin>> = LazyLock::new(|| {
     let v0 = |minor, patch| Version::new(0, minor, patch);
@@ -31,20 +29,20 @@ static BUILTINS: LazyLock<Vec<Builtin>> = LazyLock::new(|| {
 pub struct Builtin {
     name: &'static str,
     versions: Versions,
-    circumstances: Circumstances,
+    env: RunEnv,
     programs: Arc<dyn AnyPrograms>,
 }
 
 /// The [`Programs`] of whichever built-in.
 trait AnyPrograms: Send + Sync {
-    fn function(&self, circumstances: Circumstances) -> Arc<dyn Function>;
+    fn function(&self, env: RunEnv) -> Arc<dyn Function>;
     fn check(&self, input: &Value) -> Vec<InputProblem>;
     fn reads_managed_fields(&self, input: Option<&Arc<Value>>) -> bool;
 }
 
 impl<P: Program> AnyPrograms for Programs<P> {
-    fn function(&self, circumstances: Circumstances) -> Arc<dyn Function> {
-        Arc::new(self.under(circumstances))
+    fn function(&self, env: RunEnv) -> Arc<dyn Function> {
+        Arc::new(self.under(env))
     }
 
     fn check(&self, input: &Value) -> Vec<InputProblem> {
@@ -61,7 +59,7 @@ impl Builtin {
         Self {
             name,
             versions: Versions { oldest, baseline },
-            circumstances: Circumstances::default(),
+            env: RunEnv::default(),
             programs: Arc::new(Programs::<P>::default()),
         }
     }
@@ -69,7 +67,7 @@ impl Builtin {
     /// The same built-in, with a clock that stands still.
     #[must_use]
     pub fn at(mut self, now: Timestamp) -> Self {
-        self.circumstances.now = Some(now);
+        self.env.now = Some(now);
         self
     }
 
@@ -90,7 +88,7 @@ impl Builtin {
 
     /// The function. All callers share its parsed inputs.
     pub fn function(&self) -> Arc<dyn Function> {
-        self.programs.function(self.circumstances.clone())
+        self.programs.function(self.env.clone())
     }
 
     /// The versions of the package that it stands in for.
@@ -143,32 +141,21 @@ pub fn all() -> &'static [Builtin] {
 ///
 /// A bare digest or a tag such as `latest` could be any version, and so has none.
 pub fn for_package(package: &str) -> Option<Builtin> {
-    let (_, tag) = split(package);
-    named(package).filter(|builtin| tag.is_some_and(|tag| builtin.versions.contains(tag)))
+    let tag = PackageName::of(package)?.tag?;
+    named(package).filter(|builtin| builtin.versions.contains(tag))
 }
 
 /// The built-in of this package, whatever its version.
 pub fn named(package: &str) -> Option<Builtin> {
-    let (repository, tag) = split(package);
-    let mut path = repository.rsplit('/');
-    let (name, publisher) = (path.next()?, path.next()?);
-    let builtin = all().iter().find(|builtin| builtin.name == name && PUBLISHERS.contains(&publisher))?;
+    let PackageName { name, tag, .. } = PackageName::of(package).filter(PackageName::is_well_known)?;
+    let builtin = all().iter().find(|builtin| builtin.name == name)?;
     // Builds from source are tagged v0.0.0-DATE-COMMIT, which says nothing of their age.
     let release = tag.and_then(release).filter(|release| *release >= builtin.versions.oldest);
-    Some(Builtin { circumstances: Circumstances { release, now: None }, ..builtin.clone() })
+    Some(Builtin { env: RunEnv { release, now: None }, ..builtin.clone() })
 }
 
 fn release(tag: &str) -> Option<Version> {
     Version::parse(tag.strip_prefix('v').unwrap_or(tag)).ok()
-}
-
-/// The repository and the tag of `[host[:port]/]path[:tag][@digest]`.
-fn split(package: &str) -> (&str, Option<&str>) {
-    let package = package.split_once('@').map_or(package, |(tagged, _)| tagged);
-    match package.rsplit_once(':') {
-        Some((repository, tag)) if !tag.contains('/') => (repository, Some(tag)),
-        _ => (package, None),
-    }
 }
 
 #[cfg(test)]

@@ -6,9 +6,9 @@ use plumb_object::merge_patch::overlay_fields;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
-use crate::circumstances::Circumstances;
 use crate::context::{self, ENVIRONMENT};
 use crate::input::{self, Invalid, Program};
+use crate::run_env::RunEnv;
 use crate::selection::schema::{Policy, Reference, Selector};
 use crate::selection::{self, Selection};
 use crate::written::{each, objects};
@@ -46,7 +46,7 @@ impl Program for Settings {
         })
     }
 
-    fn run(&self, request: &Request, response: &mut Response, _: &Circumstances) -> Result<(), String> {
+    fn run(&self, request: &Request, response: &mut Response, _: &RunEnv) -> Result<(), String> {
         for (index, source) in self.sources.iter().enumerate() {
             let matching = source.selection.matching(&request.observed.composite.resource).map_err(about(index))?;
             if matching.is_some() {

@@ -6,9 +6,9 @@ use plumb_function::protocol::{Request, ResourceSelector, Response};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use crate::circumstances::Circumstances;
 use crate::context::{self, EXTRA_RESOURCES};
 use crate::input::{self, Invalid, Program};
+use crate::run_env::RunEnv;
 use crate::selection::schema::{Policy, Reference, Selector};
 use crate::selection::{self, Selection};
 use crate::written::{each, objects};
@@ -65,7 +65,7 @@ impl Program for Settings {
         Ok(Self { sources, optional: selection::is_optional(spec.policy) })
     }
 
-    fn run(&self, request: &Request, response: &mut Response, _: &Circumstances) -> Result<(), String> {
+    fn run(&self, request: &Request, response: &mut Response, _: &RunEnv) -> Result<(), String> {
         let composite = &request.observed.composite.resource;
         for source in &self.sources {
             if let matching @ Some(_) = source.selection.matching(composite).map_err(|why| source.about(why))? {

@@ -2,8 +2,10 @@
 //!
 //! Results equal those of the real function, surprises included. `docs/go-templating.md` lists the exceptions.
 
+mod condition;
 mod data;
 mod documents;
+mod functions;
 mod manifests;
 mod source;
 mod special;
@@ -17,14 +19,14 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use self::source::Source;
-use crate::circumstances::Circumstances;
 use crate::context::{self, ENVIRONMENT};
 use crate::input::{self, Invalid, Program};
-use crate::template::{Delimiters, MissingKey, Options};
+use crate::run_env::RunEnv;
 use crate::written::{filled, nested, objects};
+use plumb_go_template::{Delimiters, MissingKey, Options};
 
 /// The annotation that gives a manifest its key in the pipeline.
-pub(crate) const RESOURCE_NAME: &str = "gotemplating.fn.crossplane.io/composition-resource-name";
+const RESOURCE_NAME: &str = "gotemplating.fn.crossplane.io/composition-resource-name";
 
 /// Far more than the limit on steps allows, except in the few functions whose cost cannot be told beforehand.
 const TIME_LIMIT: Duration = Duration::from_secs(20);
@@ -92,7 +94,7 @@ impl Program for Settings {
         })
     }
 
-    fn run(&self, request: &Request, response: &mut Response, circumstances: &Circumstances) -> Result<(), String> {
+    fn run(&self, request: &Request, response: &mut Response, env: &RunEnv) -> Result<(), String> {
         response.meta.ttl = self.ttl.map(Ttl::from);
         // The package forgets an earlier step's verdict on the composite.
         response.desired.composite.set_ready(Ready::Unspecified);
@@ -103,16 +105,16 @@ impl Program for Settings {
         let options = Options {
             missing_key: self.missing_key,
             deadline: Some(Instant::now() + TIME_LIMIT),
-            circumstances: circumstances.clone(),
+            now: env.now,
+            host_data: Some(Box::new(env.clone())),
         };
         let rendered = source.template.render(data::of(request), options);
-        let rendered = rendered.map_err(|error| source.describe(error.at, &error.message))?;
+        let rendered = rendered.map_err(|error| source.describe(error.at, &source::message_of(&error)))?;
         let placed = |offset, why: String| source.describe(rendered.origin(offset), &why);
         for document in documents::read(&rendered.text).map_err(|(offset, why)| placed(offset, why))? {
-            manifests::apply(document.object, request, response, circumstances)
-                .map_err(|why| placed(document.offset, why))?;
+            manifests::apply(document.object, request, response, env).map_err(|why| placed(document.offset, why))?;
         }
-        if !circumstances.predates(12) {
+        if !env.predates(12) {
             special::share_required(request, response);
         }
         Ok(())

@@ -10,11 +10,12 @@ use parking_lot::Mutex;
 use plumb_api::names::annotation::RUNTIME;
 use plumb_function::protocol::{Request, Response, Severity};
 use plumb_function::{CallError, Function};
+use plumb_go_template::Position;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::circumstances::Circumstances;
 use crate::reach;
+use crate::run_env::RunEnv;
 
 /// A function, as its input configures it.
 pub(crate) trait Program: Sized + Send + Sync + 'static {
@@ -27,7 +28,7 @@ pub(crate) trait Program: Sized + Send + Sync + 'static {
     fn compile(input: &Value) -> Result<Self, Invalid>;
 
     /// Turns the response that changes nothing into the answer. An error becomes a fatal result.
-    fn run(&self, request: &Request, response: &mut Response, circumstances: &Circumstances) -> Result<(), String>;
+    fn run(&self, request: &Request, response: &mut Response, env: &RunEnv) -> Result<(), String>;
 
     /// The mistakes that compiling let through, because they fail only a run that reaches them.
     fn latent_problems(&self) -> Vec<Invalid> {
@@ -65,21 +66,6 @@ pub struct InputProblem {
     pub position: Option<Position>,
     /// Whether it fails only the runs that reach it. Otherwise every run fails.
     pub latent: bool,
-}
-
-/// A place in a template.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Position {
-    /// The line, from 1.
-    pub line: usize,
-    /// The column in characters, from 1.
-    pub column: usize,
-}
-
-impl Display for Position {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "line {}, column {}", self.line, self.column)
-    }
 }
 
 /// What is wrong with an input, without running it.
@@ -130,7 +116,7 @@ type Compiled<P> = Arc<Result<P, Invalid>>;
 /// An entry's `Weak` keeps that address from being reused, and tells when the revision is gone.
 pub(crate) struct Programs<P> {
     entries: Arc<Mutex<HashMap<usize, Entry<P>>>>,
-    circumstances: Circumstances,
+    env: RunEnv,
 }
 
 struct Entry<P> {
@@ -141,7 +127,7 @@ struct Entry<P> {
 
 impl<P> Default for Programs<P> {
     fn default() -> Self {
-        Self { entries: Arc::default(), circumstances: Circumstances::default() }
+        Self { entries: Arc::default(), env: RunEnv::default() }
     }
 }
 
@@ -151,7 +137,7 @@ impl<P: Program> Function for Programs<P> {
         if !P::MAY_BE_SLOW {
             return Ok(self.answer(request));
         }
-        let (programs, copy) = (self.under(self.circumstances.clone()), request.clone());
+        let (programs, copy) = (self.under(self.env.clone()), request.clone());
         Ok(tokio::task::spawn_blocking(move || programs.answer(&copy)).await.unwrap_or_else(|_| {
             let mut response = Response::to(request);
             response.add_result(Severity::Fatal, format!("the built-in did not finish; {}", run_the_package()));
@@ -161,9 +147,9 @@ impl<P: Program> Function for Programs<P> {
 }
 
 impl<P: Program> Programs<P> {
-    /// The same programs, to be run in other circumstances.
-    pub(crate) fn under(&self, circumstances: Circumstances) -> Self {
-        Self { entries: Arc::clone(&self.entries), circumstances }
+    /// The same programs, to be run in another environment.
+    pub(crate) fn under(&self, env: RunEnv) -> Self {
+        Self { entries: Arc::clone(&self.entries), env }
     }
 
     /// Runs the program of the request's input.
@@ -174,7 +160,7 @@ impl<P: Program> Programs<P> {
         };
         let mut response = Response::to(request);
         let outcome = match program.as_ref() {
-            Ok(program) => program.run(request, &mut response, &self.circumstances),
+            Ok(program) => program.run(request, &mut response, &self.env),
             Err(invalid) => Err(invalid.to_string()),
         };
         if let Err(message) = outcome {
@@ -223,7 +209,7 @@ mod tests {
             Ok(Self(input.clone()))
         }
 
-        fn run(&self, _: &Request, _: &mut Response, _: &Circumstances) -> Result<(), String> {
+        fn run(&self, _: &Request, _: &mut Response, _: &RunEnv) -> Result<(), String> {
             Err(self.0.to_string())
         }
     }

@@ -2,23 +2,22 @@
 
 mod auto_ready;
 mod catalog;
-mod circumstances;
 mod context;
 mod environment_configs;
 mod extra_resources;
-mod go;
 mod go_templating;
 mod input;
 mod patch_and_transform;
 mod reach;
+mod run_env;
 mod selection;
 mod serving;
-mod template;
 #[cfg(test)]
 mod testing;
 mod written;
 
 pub use catalog::{Builtin, Versions, all, for_package, named};
-pub use input::{InputProblem, Position};
+pub use input::InputProblem;
 pub use patch_and_transform::paths::{PatchPath, PatchPaths, Side, ValueType, patch_paths};
+pub use plumb_go_template::Position;
 pub use serving::Serving;

@@ -29,8 +29,8 @@ use self::connection::{Detail, SecretTemplate};
 use self::datum::{Datum, Numbers};
 use self::object::Object;
 use self::patch::{Patch, Type, outside_a_resource};
-use crate::circumstances::Circumstances;
 use crate::input::{self, Invalid, Program};
+use crate::run_env::RunEnv;
 use crate::written::{each, filled};
 
 /// How many patches a resource may have once its PatchSets are spelt out.
@@ -78,7 +78,7 @@ impl Program for Resources {
         Ok(Self { environment, templates, secret, latent: paths::latent_problems(&input) })
     }
 
-    fn run(&self, request: &Request, response: &mut Response, _: &Circumstances) -> Result<(), String> {
+    fn run(&self, request: &Request, response: &mut Response, _: &RunEnv) -> Result<(), String> {
         run::run(self, request, response)
     }
 

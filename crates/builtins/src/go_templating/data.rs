@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use plumb_function::Document;
 use plumb_function::protocol::{Capability, Ready, Request, Resource, Resources, SecretData, State};
 
-use crate::go::strings;
-use crate::template::Value;
+use plumb_go_template::Value;
+use plumb_go_template::go::strings;
 
 pub(super) fn of(request: &Request) -> Value {
     let required = map(&request.required_resources, resources);

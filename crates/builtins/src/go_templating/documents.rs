@@ -3,10 +3,8 @@
 use std::ops::Range;
 
 use plumb_api::manifest;
+use plumb_go_template::Position;
 use serde_json::Value;
-
-use crate::input::Position;
-use crate::template;
 
 pub(super) struct Document {
     pub(super) object: Value,
@@ -68,7 +66,7 @@ fn document(output: &str, range: Range<usize>) -> Result<Document, Fault> {
     let ended = if text.ends_with('\n') { text } else { &format!("{text}\n") };
     let object = manifest::parse_value(ended).map_err(|error| {
         let position = Position { line: error.origin.line, column: error.origin.column };
-        (range.start + template::offset(text, position), format!("in the output: {}", error.message))
+        (range.start + position.offset_in(text), format!("in the output: {}", error.message))
     })?;
     let is_blank = |line: &&str| matches!(line.trim_start().chars().next(), None | Some('#'));
     Ok(Document {

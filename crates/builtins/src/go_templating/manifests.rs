@@ -5,16 +5,11 @@ use plumb_object::merge_patch::overlay_fields;
 use serde_json::{Map, Value};
 
 use super::{RESOURCE_NAME, special};
-use crate::circumstances::Circumstances;
+use crate::run_env::RunEnv;
 
 const READY: &str = "gotemplating.fn.crossplane.io/ready";
 
-pub(super) fn apply(
-    mut object: Value,
-    request: &Request,
-    response: &mut Response,
-    circumstances: &Circumstances,
-) -> Result<(), String> {
+pub(super) fn apply(mut object: Value, request: &Request, response: &mut Response, env: &RunEnv) -> Result<(), String> {
     let [api_version, kind] = type_of(&object).map(str::to_owned);
     if kind.is_empty() || api_version.matches('/').count() > 1 {
         return Err("this document needs a valid `apiVersion` and `kind`".into());
@@ -22,7 +17,7 @@ pub(super) fn apply(
     let about = |why: String| format!("{kind}: {why}");
     let (name, ready) = take_annotations(&mut object).map_err(about)?;
     if api_version == special::API_VERSION {
-        if !circumstances.predates(12) {
+        if !env.predates(12) {
             return special::apply(&kind, &object, request, response).map_err(about);
         }
         drop_namespaces(&mut object);
@@ -32,8 +27,8 @@ pub(super) fn apply(
         return Ok(());
     }
     let is_own_kind = type_of(&object) == type_of(&request.observed.composite.resource);
-    let is_composite = is_own_kind && (name.is_none() || circumstances.predates(8));
-    let ready = ready.filter(|_| !(is_composite && circumstances.predates(12)));
+    let is_composite = is_own_kind && (name.is_none() || env.predates(8));
+    let ready = ready.filter(|_| !(is_composite && env.predates(12)));
     let ready = ready.map(|ready| readiness(&ready)).transpose().map_err(about)?;
     match name {
         _ if is_composite => update_composite(object, ready, &mut response.desired.composite).map_err(about),

@@ -1,7 +1,9 @@
 //! A template that is put together from fields, and the way back from a place in it to the field.
 
-use crate::input::{Invalid, Position};
-use crate::template::{self, Delimiters, Error, Template};
+use plumb_go_template::{Delimiters, Error, Position, Template};
+
+use super::functions::LIBRARY;
+use crate::input::{Invalid, run_the_package};
 
 const SEPARATOR: &str = "\n---\n";
 
@@ -17,7 +19,10 @@ impl Source {
     pub(super) fn parse(parts: Vec<(String, String)>, delimiters: Delimiters<'_>) -> Result<Self, Invalid> {
         let whole = parts.iter().map(|(_, text)| text.as_str()).collect::<Vec<_>>().join(SEPARATOR);
         let parts = Parts(parts);
-        Ok(Self { template: Template::parse(&whole, delimiters).map_err(|error| parts.invalid(&error))?, parts })
+        Ok(Self {
+            template: Template::parse(&whole, delimiters, &LIBRARY).map_err(|error| parts.invalid(&error))?,
+            parts,
+        })
     }
 
     pub(super) fn latent_problems(&self) -> Vec<Invalid> {
@@ -36,7 +41,7 @@ impl Parts {
         for (field, text) in &self.0 {
             match offset.checked_sub(text.len() + SEPARATOR.len()) {
                 Some(further) => offset = further,
-                None => return (field, template::position(text, offset)),
+                None => return (field, Position::of(text, offset)),
             }
         }
         ("", Position { line: 1, column: 1 })
@@ -44,6 +49,11 @@ impl Parts {
 
     fn invalid(&self, error: &Error) -> Invalid {
         let (field, position) = self.locate(error.at);
-        Invalid::new(field, &error.message).at(position)
+        Invalid::new(field, message_of(error)).at(position)
     }
+}
+
+/// An error's message. If the real function might accept the template, it also says how to run that.
+pub(super) fn message_of(error: &Error) -> String {
+    if error.is_unsupported { format!("{}; {}", error.message, run_the_package()) } else { error.message.clone() }
 }

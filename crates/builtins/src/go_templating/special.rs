@@ -10,9 +10,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
+use super::condition::Condition;
 use crate::context::{self, EXTRA_RESOURCES};
-use crate::go::strings;
-use crate::template::Condition;
+use plumb_go_template::go::strings;
 
 pub(super) const API_VERSION: &str = "meta.gotemplating.fn.crossplane.io/v1alpha1";
 

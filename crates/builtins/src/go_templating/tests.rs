@@ -2,8 +2,9 @@ use plumb_function::protocol::{ConditionStatus, CredentialData, Credentials, Mat
 use serde_json::json;
 
 use super::*;
+use crate::Position;
 use crate::context::EXTRA_RESOURCES;
-use crate::input::{Position, Programs};
+use crate::input::Programs;
 use crate::testing::{request, supply};
 
 const COMPOSITE: &str = "apiVersion: example.org/v1\nkind: App\n";
@@ -266,4 +267,34 @@ async fn an_old_release_finds_no_condition_on_a_bare_resource() {
     let status = r#"status: {it: "{{ (getResourceCondition "Ready" .observed.resources.db.resource).Status }}"}"#;
     let answers = under(["v0.10.1", "v0.11.0"], &asking(inline(&format!("{COMPOSITE}{status}")))).await;
     assert_eq!(answers.map(|it| it.desired.composite.resource["status"]["it"].clone()), ["Unknown", "True"]);
+}
+
+#[test]
+fn what_the_built_in_cannot_do_says_how_to_run_the_package() {
+    for call in [
+        r#"getHostByName "localhost""#,
+        r#"genCA "a" 1"#,
+        r#"snakecase "é""#,
+        "now.Location",
+        r#"fromYaml "1: a""#,
+        r#"printf "%#v" now"#,
+    ] {
+        let message = fatal(inline(&format!("{{{{ {call} }}}}")));
+        assert!(message.contains("plumbline.dev/runtime: package"), "{message}");
+    }
+    assert!(!fatal(inline(r#"{{ fail "no" }}"#)).contains("plumbline.dev/runtime"));
+}
+
+#[test]
+fn each_of_its_own_functions_answers_or_is_named_in_the_error() {
+    let operands = ["", "nil", ".", ".observed", ".absent", "-1", "0.5", "now", r#""""#, r#""é/[%""#, r#""\xff""#];
+    for name in functions::LIBRARY.names().difference(&plumb_go_template::Library::standard().names()) {
+        for first in operands {
+            for second in operands {
+                let response = answer(&asking(inline(&format!("{{{{ $_ := {name} {first} {second} }}}}"))));
+                let blame = format!("inline.template: line 1, column 10: {name}: ");
+                assert!(response.fatal().is_none_or(|fatal| fatal.message.starts_with(&blame)), "{response:?}");
+            }
+        }
+    }
 }

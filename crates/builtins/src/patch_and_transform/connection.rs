@@ -11,9 +11,9 @@ use super::object::{Budget, Object};
 use super::patch::{Late, Patch, Type, outside_a_resource, path};
 use super::schema;
 use super::text::text_or_json;
-use crate::go;
 use crate::input::Invalid;
 use crate::written::{choice, each, filled, required};
+use plumb_go_template::go;
 
 /// One key that a child contributes.
 pub(super) struct Detail {

@@ -5,9 +5,9 @@ use serde_json::Value;
 
 use super::datum::{Datum, Numbers};
 use super::schema;
-use crate::go::{quantity, strconv};
 use crate::input::Invalid;
 use crate::written::choice;
+use plumb_go_template::go::{quantity, strconv};
 
 pub(super) struct Conversion {
     to: Type,

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Number, Value};
 
-use crate::go::json::{Json, Marshal};
-use crate::go::{self, Shape};
+use plumb_go_template::go::json::{Json, Marshal};
+use plumb_go_template::go::{self, Shape};
 
 /// Up to here, every whole number is a double.
 const MAX_EXACT: u64 = 1 << 53;

@@ -9,9 +9,9 @@ use super::merge::Merge;
 use super::object::{Budget, Object};
 use super::schema;
 use super::transform::Transform;
-use crate::go;
 use crate::input::Invalid;
 use crate::written::{choice, each, filled, nested, required};
+use plumb_go_template::go;
 
 /// A patch's `type`. Which objects it connects also depends on where it stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

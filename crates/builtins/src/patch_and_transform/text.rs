@@ -8,9 +8,9 @@ use sha2::{Digest, Sha256, Sha512};
 use super::datum::Datum;
 use super::schema;
 use super::transform::{needs, regexp};
-use crate::go::{self, strings};
 use crate::input::Invalid;
 use crate::written::{choice, filled, nested, required};
+use plumb_go_template::go::{self, strings};
 
 pub(super) enum TextTransform {
     Format(String),

@@ -9,9 +9,9 @@ use super::convert::Conversion;
 use super::datum::{Datum, Numbers};
 use super::schema;
 use super::text::TextTransform;
-use crate::go;
 use crate::input::Invalid;
 use crate::written::{choice, each, nested, required};
+use plumb_go_template::go;
 
 pub(super) enum Transform {
     Multiply(i64),
