@@ -1,6 +1,7 @@
 //! The `plumb` command: arguments, output and wiring.
 
 mod argocd;
+mod builtins;
 mod completions;
 mod function_args;
 #[cfg(test)]

@@ -42,7 +42,10 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let server = config.cluster_url.to_string();
     let runtime =
         Runtime::new(Cluster::new(config.clone(), metrics.clone())?, args.runtime_settings(), metrics.clone());
-    let packages = plumb_package::Manager::new(args.packages.clone(), &args.namespace, &args.user_agent)?;
+    let host =
+        Host { runtime: runtime.clone(), config: config.clone(), namespace: args.namespace.clone(), managed_metrics };
+    let builtins = crate::builtins::registry(Builtin::new(host, args.objects.clone()));
+    let packages = plumb_package::Manager::new(args.packages.clone(), &args.namespace, &args.user_agent, builtins)?;
     let remotes = remotes.with_certificate_source(packages.client_certificate(runtime.cluster()));
     if settings.shard.as_ref().is_some_and(|shard| !shard.is_main()) {
         let start = async { Ok(plumb_controllers::start_shard(&runtime, settings, remotes).await) };
@@ -56,7 +59,6 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     } else {
         None
     };
-    let host = Host { runtime: runtime.clone(), config, namespace: args.namespace.clone(), managed_metrics };
     let start = async {
         let started = plumb_controllers::start(&runtime, settings, remotes.clone()).await;
         let controllers = started.with_context(|| format!("cannot install the CRDs at {server}"))?;
@@ -64,7 +66,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         if let Some(webhook) = &webhook {
             webhook.lead().await;
         }
-        let packages = packages.start(&runtime, remotes, Builtin::new(host, args.objects.clone())).await;
+        let packages = packages.start(&runtime, remotes).await;
         Ok((controllers, packages.context("cannot start the package manager")?))
     };
     program.run(runtime.cluster(), election, start, runtime.shut_down()).await

@@ -165,7 +165,7 @@ impl Needs<'_> {
     ) -> Result<String, Setback> {
         let name = repository.source();
         let source = Source::of(self.ctx, self.context, &name, options).await?;
-        let built_in = built_in_version(&name).filter(|_| source.treatment.runtime_config.is_none());
+        let built_in = self.context.builtins.baseline(&name).filter(|_| source.treatment.runtime_config.is_none());
         let mut chosen = choose(constraints, built_in.as_slice(), wish);
         if chosen.is_none() && !constraints.iter().any(|constraint| is_digest(constraint)) {
             chosen = choose(constraints, &source.tags().await?, wish);
@@ -173,13 +173,4 @@ impl Needs<'_> {
         let none = || format!("no version of {name} that can be installed meets {}", constraints.join(" and "));
         chosen.ok_or_else(|| Setback::Failed(none()))
     }
-}
-
-/// The release that the built-in of a source behaves like.
-fn built_in_version(source: &str) -> Option<String> {
-    let provider = plumb_provider_kubernetes::BASELINE;
-    if plumb_provider_kubernetes::is_known_release(&format!("{source}:{provider}")) {
-        return Some(provider.into());
-    }
-    plumb_builtins::named(source).map(|builtin| format!("v{}", builtin.versions().baseline()))
 }

@@ -3,6 +3,7 @@
 //! A package's reconciler resolves its tag and keeps its revisions. A revision's pulls the content, sees to its
 //! dependencies, establishes its objects and runs its workload. The Lock's only reports.
 
+mod builtins;
 mod certificates;
 mod dependencies;
 mod json;
@@ -21,13 +22,14 @@ use anyhow::Context as _;
 use plumb_api::package::{DeploymentRuntimeConfig, Lock, PackageKind};
 use plumb_function::remote::Remotes;
 use plumb_object::{Kind, OwnerReference, TypeRef};
-use plumb_provider_kubernetes::Builtin;
 use plumb_runtime::{ApiError, Cluster, Controller, Key, Profile, Runtime};
 use serde_json::json;
 use tokio::sync::{Mutex, OnceCell, Semaphore};
 
+pub use crate::builtins::{
+    BuiltinFunctions, BuiltinProvider, Builtins, FunctionBackend, ProviderControllers, ProviderGuard,
+};
 pub use crate::certificates::ClientCertificate;
-pub use crate::package::is_builtin_provider;
 pub use crate::settings::Settings;
 
 /// The version that packages' constraints on Crossplane are checked against.
@@ -40,6 +42,7 @@ pub struct Manager(Arc<Context>);
 struct Context {
     settings: Settings,
     namespace: String,
+    builtins: Builtins,
     registries: plumb_xpkg::Client,
     /// One permit for each object of a package that is being checked or written, which bounds memory.
     establishers: Semaphore,
@@ -52,7 +55,7 @@ struct Context {
 
 impl Manager {
     /// Makes no request yet. `namespace` is where packages run and where their Secrets are.
-    pub fn new(settings: Settings, namespace: &str, user_agent: &str) -> anyhow::Result<Self> {
+    pub fn new(settings: Settings, namespace: &str, user_agent: &str, builtins: Builtins) -> anyhow::Result<Self> {
         let mut options = plumb_xpkg::Options::new(settings.cache_dir());
         options.user_agent = user_agent.to_owned();
         if let Some(path) = settings.ca_bundle_path.as_ref().filter(|path| !path.as_os_str().is_empty()) {
@@ -68,6 +71,7 @@ impl Manager {
             locking: Mutex::default(),
             permanent_owner: OnceCell::new(),
             settings,
+            builtins,
         })))
     }
 
@@ -77,12 +81,7 @@ impl Manager {
     }
 
     /// Starts the controllers, which run until they are dropped. The core CRDs must be installed.
-    pub async fn start(
-        &self,
-        runtime: &Runtime,
-        remotes: Remotes,
-        provider_kubernetes: Builtin,
-    ) -> Result<Vec<Controller>, ApiError> {
+    pub async fn start(&self, runtime: &Runtime, remotes: Remotes) -> Result<Vec<Controller>, ApiError> {
         let (cluster, context) = (runtime.cluster(), || self.0.clone());
         create_if_absent::<DeploymentRuntimeConfig>(cluster, "default").await?;
         create_if_absent::<Lock>(cluster, Lock::NAME).await?;
@@ -93,7 +92,6 @@ impl Manager {
         let mut controllers =
             vec![runtime.start(profile(api.r#type(), "Lock", "ResolveDependencies"), api, lock::Locks)];
         controllers.extend(permanent_owner::start(runtime, &self.0).await?);
-        let provider_kubernetes = Arc::new(provider_kubernetes);
         for kind in PackageKind::ALL {
             let api = cluster.api(&kind.revision()).await?;
             let revisions = revision::Revisions { context: context(), kind };
@@ -104,9 +102,7 @@ impl Manager {
             controllers.push(match kind {
                 PackageKind::Configuration => runtime.start(profile, api, package::Configurations(context())),
                 PackageKind::Function => runtime.start(profile, api, package::Functions(context(), remotes.clone())),
-                PackageKind::Provider => {
-                    runtime.start(profile, api, package::Providers(context(), provider_kubernetes.clone()))
-                }
+                PackageKind::Provider => runtime.start(profile, api, package::Providers(context())),
             });
         }
         Ok(controllers)

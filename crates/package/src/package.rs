@@ -23,7 +23,6 @@ pub(crate) use self::function::Functions;
 use self::plan::{Step, Target};
 pub(crate) use self::plan::{is_active, is_revision_name};
 pub(crate) use self::provider::Providers;
-pub use self::provider::is_builtin_provider;
 use crate::Context;
 use crate::outcome::{Findings, HEALTHY, INACTIVE, INSTALLED, Setback, healthy, unhealthy};
 use crate::source::Source;

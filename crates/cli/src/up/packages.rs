@@ -11,6 +11,7 @@ use plumb_inspect::{Health, State};
 use plumb_object::ObjectExt;
 use serde_json::Value;
 
+use crate::builtins::PROVIDER_KUBERNETES;
 use crate::output::print_line;
 
 /// How long to keep trying once all packages are Healthy.
@@ -21,7 +22,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Whether it is the Provider that Plumbline serves itself, whose kinds are known beforehand.
 pub(super) fn is_builtin(object: &Value) -> bool {
-    plumb_api::decode(object).is_ok_and(|provider| plumb_package::is_builtin_provider(&provider))
+    plumb_api::decode(object).is_ok_and(|provider| PROVIDER_KUBERNETES.serves(&provider))
 }
 
 /// Whether it is a package that may bring any kind.

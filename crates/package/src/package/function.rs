@@ -5,15 +5,14 @@ use std::time::Duration;
 
 use plumb_api::names::annotation::{ENDPOINT, RUNTIME};
 use plumb_api::package::{Function, FunctionRevision, PackageKind};
-use plumb_builtins::Serving;
 use plumb_function::remote::{Endpoint, Remotes};
 use plumb_runtime::{ReconcileContext, ReconcileError, Reconciler};
 use plumb_status::{Condition, Report};
 
 use super::{Installation, Resolved, is_active, reclaim, unserved, verdict};
-use crate::Context;
 use crate::outcome::{HEALTHY, unhealthy};
 use crate::source::image_configs;
+use crate::{Context, FunctionBackend};
 
 /// Nothing announces that an endpoint has died or come back, so it is tried this often.
 const PROBE_INTERVAL: Duration = Duration::from_secs(10);
@@ -49,27 +48,27 @@ impl Reconciler for Functions {
         let active = installation.labelled.iter().filter(|(_, revision)| is_active(revision));
         let active = active.max_by_key(|(_, revision)| revision.spec.revision);
         let active = active.map(|(object, _)| object.view::<FunctionRevision>()).transpose()?;
-        let serving = Serving::of(&function, active.as_deref(), &image_configs(ctx).await?);
+        let backend = self.0.builtins.functions.backend(&function, active.as_deref(), &image_configs(ctx).await?);
 
         let is_installed = match annotations.get(RUNTIME).map(String::as_str) {
             _ if annotations.contains_key(ENDPOINT) || installation.foreign().is_some() => false,
             Some(runtime) => runtime == "package",
-            None if matches!(serving, Ok(Serving::Builtin(_))) => installation.runs(),
+            None if matches!(backend, Ok(FunctionBackend::Builtin(_))) => installation.runs(),
             None => true,
         };
         if is_installed {
-            if plumb_builtins::for_package(&function.spec.package).is_some() {
+            if self.0.builtins.functions.is_known_release(&function.spec.package) {
                 installation.note_that_it_runs_as_package().await?;
             }
             let report = installation.install(resolved).await?;
-            return self.confirmed(ctx, report, serving).await;
+            return self.confirmed(ctx, report, backend).await;
         }
-        match serving {
-            Ok(Serving::Builtin(builtin)) => {
+        match backend {
+            Ok(FunctionBackend::Builtin(builtin)) => {
                 installation.retire().await?;
-                installation.served(Ok(format!("served by the built-in {}", builtin.name())))
+                installation.served(Ok(format!("served by the built-in {builtin}")))
             }
-            Ok(Serving::Remote(endpoint)) => {
+            Ok(FunctionBackend::Remote(endpoint)) => {
                 let health = self.probe(ctx, endpoint).await?;
                 installation.served(health.map(|()| "its endpoint accepts connections".into()))
             }
@@ -84,13 +83,13 @@ impl Functions {
         &self,
         ctx: &ReconcileContext,
         report: Report,
-        serving: Result<Serving, String>,
+        backend: Result<FunctionBackend, String>,
     ) -> Result<Report, ReconcileError> {
         if !report.condition(HEALTHY).is_some_and(Condition::is_true) {
             return Ok(report);
         }
-        let why = match serving {
-            Ok(Serving::Remote(endpoint)) => match self.probe(ctx, endpoint).await? {
+        let why = match backend {
+            Ok(FunctionBackend::Remote(endpoint)) => match self.probe(ctx, endpoint).await? {
                 Ok(()) => return Ok(report),
                 Err(why) => why,
             },

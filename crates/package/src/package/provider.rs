@@ -1,4 +1,4 @@
-//! Decides what serves a Provider: the built-in provider-kubernetes, or its package.
+//! Decides what serves a Provider: a built-in, or its package.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,18 +6,18 @@ use std::time::Duration;
 use plumb_api::names::annotation::{PAUSED, RUNTIME};
 use plumb_api::package::{Package, PackageKind, Revision, runs_as_package};
 use plumb_object::TypeRef;
-use plumb_provider_kubernetes::{Builtin, Serving, is_known_release, is_package};
 use plumb_runtime::{Object, Predicate, ReconcileContext, ReconcileError, Reconciler, Selector, WatchSpec};
 use plumb_status::Report;
 
 use super::{Installation, REVISIONS, Resolved, is_active, reclaim, unserved};
-use crate::Context;
+use crate::builtins::RegisteredProvider;
+use crate::{BuiltinProvider, Context, ProviderGuard};
 
 const PROVIDERS: WatchSpec = WatchSpec { role: "Package", predicate: Predicate::Everything };
 /// Watching every Deployment would cost too much for something that happens once.
 const DEPLOYMENT_POLL: Duration = Duration::from_secs(5);
 
-pub(crate) struct Providers(pub(crate) Arc<Context>, pub(crate) Arc<Builtin>);
+pub(crate) struct Providers(pub(crate) Arc<Context>);
 
 #[derive(Debug, PartialEq)]
 enum Choice {
@@ -28,58 +28,65 @@ enum Choice {
 
 /// An annotation decides. Without one, a package that has been installed or has a runtime config is preferred to the
 /// built-in.
-fn choose(provider: &Package, runs_or_is_configured: bool) -> Choice {
+fn choose(provider: &Package, builtin: Option<&BuiltinProvider>, runs_or_is_configured: bool) -> Choice {
     let image = &provider.spec.package;
     let needs_package =
         runs_or_is_configured || provider.spec.is_configured() || runs_as_package(&provider.metadata, &provider.status);
     match provider.metadata.annotations.get(RUNTIME).map(String::as_str) {
-        Some("builtin") if is_package(image) => Choice::Builtin,
+        Some("builtin") if builtin.is_some_and(|builtin| (builtin.is_package)(image)) => Choice::Builtin,
         Some("builtin") => Choice::Neither(format!("it asks for a built-in, and there is none for {image}")),
-        None if is_known_release(image) && !needs_package => Choice::Builtin,
+        None if builtin.is_some_and(|builtin| (builtin.is_known_release)(image)) && !needs_package => Choice::Builtin,
         None | Some("package") => Choice::Package,
         Some(other) => Choice::Neither(format!("it has {RUNTIME}: {other:?}, which must be builtin or package")),
     }
 }
 
-/// Whether the built-in provider-kubernetes serves a Provider, as far as that object alone can tell.
-pub fn is_builtin_provider(provider: &Package) -> bool {
-    choose(provider, false) == Choice::Builtin
+impl BuiltinProvider {
+    /// Whether it serves a Provider, as far as that object alone can tell.
+    pub fn serves(&self, provider: &Package) -> bool {
+        choose(provider, Some(self), false) == Choice::Builtin
+    }
 }
 
 impl Reconciler for Providers {
-    type Memory = (Option<Arc<Serving>>, Resolved);
+    type Memory = (Option<ProviderGuard>, Resolved);
     /// Pausing a package does not stop what it runs, and the built-in runs only while a pass holds it.
     const PAUSABLE: bool = false;
 
     async fn reconcile(
         &self,
         ctx: &ReconcileContext,
-        (serving, resolved): &mut Self::Memory,
+        (guard, resolved): &mut Self::Memory,
     ) -> Result<Report, ReconcileError> {
         if !is_paused(&*ctx.object().view()?) {
             reclaim::revisions(ctx, PackageKind::Provider).await?;
         }
         let installation = Installation::observe(ctx, &self.0, PackageKind::Provider).await?;
-        let rivals = rivals(&installation).await?;
+        let registered = self.0.builtins.provider(&installation.package.spec.package);
+        let builtin = registered.map(|registered| &registered.images);
+        let rivals = match builtin {
+            Some(builtin) => rivals(&installation, builtin).await?,
+            None => Vec::new(),
+        };
         let other = installation.foreign().or(rivals.first().map(Arc::as_ref));
         let is_taken = installation.runs() || other.is_some() || installation.is_configured_by_image().await?;
-        let choice = choose(&installation.package, is_taken);
-        if choice == Choice::Builtin {
+        let choice = choose(&installation.package, builtin, is_taken);
+        if let (Choice::Builtin, Some(registered)) = (&choice, registered) {
             if !installation.package.metadata.annotations.contains_key(RUNTIME)
-                && let Some(name) = installed_rival(&installation).await?
+                && let Some(name) = installed_rival(&installation, &registered.images).await?
             {
-                *serving = None;
+                *guard = None;
                 return installation.served(Err(format!("Provider {name} installs it, and has no active revision")));
             }
-            return self.serve(&installation, &rivals, serving).await;
+            return self.serve(&installation, registered, &rivals, guard).await;
         }
-        *serving = None;
+        *guard = None;
         match (choice, other.filter(|_| !installation.runs())) {
             _ if is_paused(&installation.package) => Ok(paused()),
             (Choice::Neither(why), _) => Ok(unserved(&why)),
             (_, Some(other)) => installation.served(health_of(other)),
             (_, None) => {
-                if is_known_release(&installation.package.spec.package) {
+                if builtin.is_some_and(|builtin| (builtin.is_known_release)(&installation.package.spec.package)) {
                     installation.note_that_it_runs_as_package().await?;
                 }
                 installation.install(resolved).await
@@ -92,21 +99,22 @@ impl Providers {
     async fn serve(
         &self,
         installation: &Installation<'_>,
+        builtin: &RegisteredProvider,
         rivals: &[Arc<Revision>],
-        serving: &mut Option<Arc<Serving>>,
+        guard: &mut Option<ProviderGuard>,
     ) -> Result<Report, ReconcileError> {
         if installation.runs() && is_paused(&installation.package) {
             return Ok(paused());
         }
         installation.retire().await?;
         if let Some(deployment) = self.real_deployment(installation, rivals).await? {
-            *serving = None;
+            *guard = None;
             return installation
                 .served(Err(format!("the built-in waits until Deployment {deployment} is scaled to zero")));
         }
-        let started = installation.ctx.await_cancellable(|| "its CRDs".into(), self.1.serve()).await?;
-        *serving = Some(started.map_err(|error| ReconcileError::from(error).while_trying_to("install its CRDs"))?);
-        installation.served(Ok("served by the built-in provider-kubernetes".into()))
+        let started = installation.ctx.await_cancellable(|| "its CRDs".into(), builtin.controllers.start()).await?;
+        *guard = Some(started.map_err(|error| ReconcileError::from(error).while_trying_to("install its CRDs"))?);
+        installation.served(Ok(format!("served by the built-in {}", builtin.images.name)))
     }
 
     /// A Deployment of the real provider that has pods or is about to.
@@ -139,26 +147,29 @@ impl Providers {
     }
 }
 
-/// The active revisions of any other provider-kubernetes, since two could only fight over the same Objects.
-async fn rivals(installation: &Installation<'_>) -> Result<Vec<Arc<Revision>>, ReconcileError> {
-    if !is_package(&installation.package.spec.package) {
-        return Ok(Vec::new());
-    }
+/// The active revisions of other Providers of the same package, since two could only fight over the same objects.
+async fn rivals(
+    installation: &Installation<'_>,
+    builtin: &BuiltinProvider,
+) -> Result<Vec<Arc<Revision>>, ReconcileError> {
     let all = installation.ctx.select(&installation.api, Selector::default(), REVISIONS).await?;
     let others = all.iter().filter(|it| !installation.labelled.iter().any(|(own, _)| own.uid() == it.uid()));
     let mut rivals = others.map(|revision| revision.view()).collect::<Result<Vec<Arc<Revision>>, _>>()?;
-    rivals.retain(|revision| is_active(revision) && is_package(&revision.spec.image));
+    rivals.retain(|revision| is_active(revision) && (builtin.is_package)(&revision.spec.image));
     Ok(rivals)
 }
 
-/// Another Provider that installs the real provider-kubernetes, which may be between two revisions.
-async fn installed_rival(installation: &Installation<'_>) -> Result<Option<String>, ReconcileError> {
+/// Another Provider that installs the built-in's real package, which may be between two revisions.
+async fn installed_rival(
+    installation: &Installation<'_>,
+    builtin: &BuiltinProvider,
+) -> Result<Option<String>, ReconcileError> {
     let api = installation.ctx.cluster().api(&PackageKind::Provider.package()).await?;
     for other in installation.ctx.select(&api, Selector::default(), PROVIDERS).await? {
         let provider = other.view::<Package>()?;
         if other.uid() != installation.package.metadata.uid
             && !other.is_deleting()
-            && is_package(&provider.spec.package)
+            && (builtin.is_package)(&provider.spec.package)
             && runs_as_package(&provider.metadata, &provider.status)
         {
             return Ok(Some(provider.metadata.name.clone()));
@@ -191,11 +202,17 @@ fn paused() -> Report {
 mod tests {
     use super::*;
 
+    const BUILTIN: BuiltinProvider = BuiltinProvider {
+        name: "provider-kubernetes",
+        baseline: "v1.2.1",
+        is_package: |image| image.contains("/provider-kubernetes:"),
+        is_known_release: |image| image.ends_with("/crossplane-contrib/provider-kubernetes:v1.2.1"),
+    };
+
     #[test]
     fn the_built_in_serves_known_releases_that_nothing_else_runs_and_any_that_ask() {
         for (path, runtime, runs, expected) in [
             ("crossplane-contrib/provider-kubernetes:v1.2.1", None, false, true),
-            ("upbound/provider-kubernetes:v0.18.0", None, false, true),
             ("crossplane-contrib/provider-kubernetes:v1.2.1", None, true, false),
             ("crossplane-contrib/provider-kubernetes:v1.2.1", Some("package"), false, false),
             ("crossplane-contrib/provider-kubernetes:v1.3.0", None, false, false),
@@ -206,7 +223,7 @@ mod tests {
             let mut provider = Package::default();
             provider.spec.package = format!("registry.example.org/{path}");
             provider.metadata.annotations.extend(runtime.map(|it: &str| (RUNTIME.into(), it.into())));
-            assert_eq!(choose(&provider, runs) == Choice::Builtin, expected, "{path} {runtime:?}");
+            assert_eq!(choose(&provider, Some(&BUILTIN), runs) == Choice::Builtin, expected, "{path} {runtime:?}");
         }
     }
 
@@ -214,8 +231,8 @@ mod tests {
     fn a_provider_between_two_revisions_stays_a_package() {
         let mut provider = Package::default();
         provider.spec.package = "registry.example.org/crossplane-contrib/provider-kubernetes:v1.2.1".into();
-        assert!(is_builtin_provider(&provider));
+        assert!(BUILTIN.serves(&provider));
         provider.status.current_revision = Some("provider-kubernetes-0123456789ab".into());
-        assert_eq!(choose(&provider, false), Choice::Package);
+        assert_eq!(choose(&provider, Some(&BUILTIN), false), Choice::Package);
     }
 }

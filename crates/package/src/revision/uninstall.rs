@@ -33,8 +33,8 @@ impl Subject<'_> {
     async fn removes_unused(&self) -> Result<bool, ReconcileError> {
         let metadata = &self.revision.metadata;
         let Some(package) = metadata.labels.get(label::PACKAGE) else { return Ok(false) };
-        // The built-in provider-kubernetes may be serving the same CRDs.
-        let shares_kinds = plumb_provider_kubernetes::is_package(&self.revision.spec.image);
+        // A built-in provider may be serving the same CRDs.
+        let shares_kinds = self.context.builtins.provider(&self.revision.spec.image).is_some();
         if shares_kinds || metadata.finalizers.iter().any(|name| name == finalizer::CASCADE_ORPHAN) {
             return Ok(false);
         }
