@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use plumb_api::names::{CONNECTION_SECRET_TYPE, manager};
-use plumb_object::{Metadata, OwnerReference, TypeRef};
+use plumb_object::{Metadata, ObjectExt, OwnerReference, TypeRef};
 use plumb_runtime::{Key, Predicate, ReconcileContext, WatchSpec};
 use serde_json::{Map, Value, json};
 
@@ -24,16 +24,18 @@ pub fn secret_entry(secret: &Value, key: &str) -> Option<Vec<u8>> {
 /// The Secret that an object asks for. A namespaced object cannot name another namespace.
 pub(crate) fn destination(object: &Value) -> Option<Key> {
     let reference = &object["spec"]["writeConnectionSecretToRef"];
-    let namespace = object["metadata"]["namespace"].as_str().or(reference["namespace"].as_str());
+    let namespace = object.namespace().or(reference["namespace"].as_str());
     Some(Key::new(namespace, reference["name"].as_str()?))
 }
 
 /// Makes the Secret hold just these details, unless it does or is somebody else's.
 pub(crate) async fn publish(ctx: &ReconcileContext, key: &Key, details: ConnectionDetails) -> Result<(), Failure> {
     let api = ctx.cluster().api(&TypeRef::new("v1", "Secret")).await?;
-    let (subject, live) = (ctx.object(), ctx.get_or_fetch(&api, key, SECRETS).await?);
-    let owner = OwnerReference::controlled_by(type_of(&*subject.content()?), &subject.metadata());
-    let data: Map<String, Value> = details.into_iter().map(|(k, v)| (k, BASE64_STANDARD.encode(v).into())).collect();
+    let object = ctx.object();
+    let live = ctx.get_or_fetch(&api, key, SECRETS).await?;
+    let owner = OwnerReference::controlled_by(object.content()?.type_ref(), &object.metadata());
+    let data: Map<String, Value> =
+        details.into_iter().map(|(name, value)| (name, BASE64_STANDARD.encode(value).into())).collect();
     let secret = json!({
         "apiVersion": "v1",
         "kind": "Secret",
@@ -42,26 +44,26 @@ pub(crate) async fn publish(ctx: &ReconcileContext, key: &Key, details: Connecti
         "data": data,
     });
     if let Some(live) = live {
-        check_available(&live.metadata(), &live.json()?["type"], subject.uid())?;
+        check_available(&live.metadata(), &live.json()?["type"], object.uid())?;
         if !ctx.would_change(&api, manager::CROSSPLANE, &secret, &live).await? {
             return Ok(());
         }
     }
     ctx.apply(&api, manager::CROSSPLANE, &secret).await?;
-    // Read back, so that the write does not start another pass.
-    Ok(ctx.get(&api, key, SECRETS).await.map(drop)?)
+    // Read back, so that the write does not start another reconcile.
+    ctx.get(&api, key, SECRETS).await?;
+    Ok(())
 }
 
-pub(crate) fn type_of(object: &Value) -> TypeRef {
-    let text = |field: &str| object[field].as_str().unwrap_or_default();
-    TypeRef::new(text("apiVersion"), text("kind"))
-}
-
+/// Fails unless the object with this UID may write to an existing Secret.
 fn check_available(secret: &Metadata, r#type: &Value, uid: &str) -> Result<(), Failure> {
-    match secret.controller() {
-        Some(rival) if rival.uid != uid => Err(format!("it is controlled by {} {}", rival.kind, rival.name)),
-        _ if r#type != CONNECTION_SECRET_TYPE => Err(format!("it exists and is not of type {CONNECTION_SECRET_TYPE}")),
-        _ => Ok(()),
+    if let Some(controller) = secret.controller()
+        && controller.uid != uid
+    {
+        return Err(Failure::retryable(format!("it is controlled by {} {}", controller.kind, controller.name)));
     }
-    .map_err(Failure::retryable)
+    if r#type != CONNECTION_SECRET_TYPE {
+        return Err(Failure::retryable(format!("it exists and is not of type {CONNECTION_SECRET_TYPE}")));
+    }
+    Ok(())
 }

@@ -8,7 +8,7 @@ pub const FINALIZER: &str = "finalizer.managedresource.crossplane.io";
 /// How one kind's objects are marked and scheduled.
 #[derive(Clone, Debug)]
 pub struct Conventions {
-    /// The finalizer that says the external thing may be ours.
+    /// The finalizer that says the external resource may be ours.
     pub finalizer: String,
     /// What makes a create safe against a crash.
     pub creation: Creation,
@@ -16,11 +16,11 @@ pub struct Conventions {
     pub defaults_external_name: bool,
     /// Whether `crossplane.io/reconcile-requested-at` is echoed in `status.lastHandledReconcileAt`.
     pub echoes_requests: bool,
-    /// Whether the thing is deleted only once every other finalizer has gone.
+    /// Whether the resource is deleted only once every other finalizer has gone.
     pub deletes_last: bool,
-    /// How often a settled thing is observed, unless `crossplane.io/poll-interval` says otherwise.
+    /// How often a settled resource is observed, unless `crossplane.io/poll-interval` says otherwise.
     pub poll: Duration,
-    /// How often one is observed that is not ready or not gone yet. `None` where a watch tells.
+    /// How often a resource is observed while it is not ready or not gone yet. `None` where a watch reports changes.
     pub poll_while_waiting: Option<Duration>,
     /// How long after an update a read may still show the old state. `None` where reads are consistent.
     pub settles_within: Option<Duration>,
@@ -28,10 +28,10 @@ pub struct Conventions {
     pub deadline: Duration,
 }
 
-/// Why a crash in the middle of a create cannot make a second thing.
+/// Why a crash in the middle of a create cannot make a second resource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Creation {
-    /// Creating it twice gives one thing, because of its name or an idempotency token.
+    /// Creating it twice gives one resource, because of its name or an idempotency token.
     Repeatable,
     /// It can be found again, such as by a tag, but maybe not at once. Each attempt is recorded on the object
     /// beforehand, and its absence is not believed until this long after.
@@ -39,7 +39,7 @@ pub enum Creation {
 }
 
 impl Conventions {
-    /// Those of Crossplane's managed resources.
+    /// The conventions of Crossplane's managed resources.
     pub fn crossplane() -> Self {
         Self {
             finalizer: FINALIZER.into(),

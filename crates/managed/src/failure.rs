@@ -8,22 +8,22 @@ use plumb_status::Report;
 pub struct Failure {
     /// What went wrong. Equal causes give equal messages.
     pub message: String,
-    /// What would help.
+    /// Whether a retry can help.
     pub class: ErrorClass,
     /// Where it went wrong. The lifecycle fills this in, unless the provider knows better.
     pub stage: Option<Stage>,
 }
 
-/// What would help with a failure.
+/// Whether a failure is retried, and what the failed call may have done.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ErrorClass {
-    /// Trying again. Nothing was created.
+    /// A retry may succeed, and nothing was created.
     Retryable,
-    /// Trying again, but the call may have taken effect, or part of it.
+    /// A retry may succeed, but the call may have taken effect, or part of it.
     InDoubt,
-    /// Only a person. The object is Stalled, for this reason.
+    /// No retry can succeed until a person acts. The object is Stalled, with this reason.
     Terminal(String),
-    /// The object has changed, so there is nothing to report, and a new pass follows.
+    /// The object has changed, so there is nothing to report, and a new reconcile follows.
     Stale,
 }
 
@@ -32,21 +32,21 @@ pub enum ErrorClass {
 pub enum Stage {
     /// Reading what the object permits.
     Policy,
-    /// Making sense of the spec.
+    /// Parsing and validating the spec.
     Initialize,
     /// Reading or holding what the spec refers to.
     References,
     /// Getting credentials and a client.
     Connect,
-    /// Looking at the thing.
+    /// Observing the resource.
     Observe,
     /// Patching the object itself.
     Save,
-    /// Creating the thing.
+    /// Creating the resource.
     Create,
-    /// Updating it.
+    /// Updating the resource.
     Update,
-    /// Deleting it.
+    /// Deleting the resource.
     Delete,
     /// Writing the connection Secret.
     Publish,
@@ -98,7 +98,7 @@ impl Failure {
         Self { message: format!("cannot {action}: {}", self.message), ..self }
     }
 
-    /// The report of a pass that ends with it, which says nothing of `Ready` yet.
+    /// The report of a reconcile that ends with it, which says nothing of `Ready` yet.
     pub fn report(&self) -> Report {
         match &self.class {
             ErrorClass::Terminal(reason) => Report::stalled(reason, &self.message),

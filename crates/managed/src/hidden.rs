@@ -8,15 +8,14 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use plumb_api::SecretRef;
-use plumb_object::TypeRef;
-pub use plumb_object::redact::REDACTED;
+use plumb_object::{ObjectExt, TypeRef};
 use plumb_runtime::{ApiError, Cluster, Key, Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-use crate::connection::type_of;
-
+/// What stands in a status for a value that is hidden.
+pub const REDACTED: &str = "redacted";
 const SECRETS: WatchSpec = WatchSpec { role: "Secret", predicate: Predicate::Everything };
 
 /// An Object's `status.atProvider.hidden`.
@@ -34,8 +33,10 @@ pub struct Hidden {
 impl Hidden {
     /// What an object hides, if it is an Object that has such a Secret.
     pub fn of(object: &Value) -> Option<Self> {
-        let stated = object["status"]["atProvider"].get("hidden").filter(|_| object["kind"] == "Object")?;
-        if !matches!(type_of(object).group(), "kubernetes.crossplane.io" | "kubernetes.m.crossplane.io") {
+        let stated = object["status"]["atProvider"].get("hidden")?;
+        let r#type = object.type_ref();
+        let is_provider_group = matches!(r#type.group(), "kubernetes.crossplane.io" | "kubernetes.m.crossplane.io");
+        if r#type.kind != "Object" || !is_provider_group {
             return None;
         }
         let mut hidden = Self::deserialize(stated).ok()?;
@@ -50,7 +51,7 @@ impl Hidden {
     /// If one is missing, unless the Object is being deleted. The garbage collector may then have taken the Secret.
     pub fn restore(&self, object: &Value, secret: Option<&Value>) -> Result<Value, String> {
         let (restored, is_whole) = self.restore_available(object, secret);
-        if is_whole || object["metadata"]["deletionTimestamp"].is_string() {
+        if is_whole || object.is_deleting() {
             return Ok(restored);
         }
         let SecretRef { name, namespace } = &self.secret_ref;
@@ -96,7 +97,7 @@ impl Hidden {
 pub async fn reveal(ctx: &ReconcileContext, object: Arc<Value>) -> Result<Arc<Value>, ReconcileError> {
     let Some(hidden) = Hidden::of(&object) else { return Ok(object) };
     let secret = if hidden.fields.is_empty() { None } else { hidden.secret(ctx, ctx.cluster()).await? };
-    let name = object["metadata"]["name"].as_str().unwrap_or_default();
+    let name = object.name();
     let restored = hidden.restore(&object, secret.as_deref());
     restored.map(Arc::new).map_err(|why| ReconcileError::Failed(format!("Object {name}: {why}")))
 }
@@ -105,9 +106,8 @@ pub async fn reveal(ctx: &ReconcileContext, object: Arc<Value>) -> Result<Arc<Va
 ///
 /// The name does not depend on the UID, so that a restored Object takes up its restored Secret.
 pub fn secret_of(object: &Value, fallback: &str) -> SecretRef {
-    let metadata = &object["metadata"];
-    let identity = format!("{}/{}", type_of(object).group(), metadata["name"].as_str().unwrap_or_default());
-    let namespace = metadata["namespace"].as_str().unwrap_or(fallback).to_owned();
+    let identity = format!("{}/{}", object.type_ref().group(), object.name());
+    let namespace = object.namespace().unwrap_or(fallback).to_owned();
     SecretRef { name: format!("object-values-{}", digest(&identity)), namespace }
 }
 
@@ -127,9 +127,9 @@ pub fn key(manifest: &Value, field: &str) -> String {
     format!("{}-{}", if is_encoded(manifest, field) { "data" } else { "text" }, digest(field))
 }
 
-/// A Secret's own entries are not encoded twice, or those of a large one would not fit.
+/// Whether a field is base64 already. A Secret's entries are not encoded twice, or those of a large one would not fit.
 fn is_encoded(manifest: &Value, field: &str) -> bool {
-    manifest["apiVersion"] == "v1" && manifest["kind"] == "Secret" && field.starts_with("/data/")
+    manifest.is_secret() && field.starts_with("/data/")
 }
 
 fn read(secret: &Value, manifest: &Value, field: &str) -> Option<String> {
@@ -140,7 +140,7 @@ fn read(secret: &Value, manifest: &Value, field: &str) -> Option<String> {
     String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()
 }
 
-/// An item of a list becomes null, so that the pointers to later items stay right.
+/// Removes the field at a JSON pointer. An item of a list becomes null, so that the pointers to later items stay right.
 fn remove(manifest: &mut Value, field: &str) {
     let Some((parent, name)) = field.rsplit_once('/') else { return };
     if let Some(fields) = manifest.pointer_mut(parent).and_then(Value::as_object_mut) {

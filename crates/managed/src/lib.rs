@@ -1,12 +1,12 @@
-//! One lifecycle for things that live outside the cluster.
+//! One lifecycle for external resources, which live outside the cluster.
 //!
-//! A [`Provider`] says what an object permits and connects to its [`External`] thing, which can be observed, created,
-//! updated and deleted. [`Managed`] turns that into a reconciler: it decides what to do, saves the intent before doing
-//! it, and reports under the status contract.
+//! A [`Provider`] says what an object permits and connects to its [`External`] resource, which can be observed,
+//! created, updated and deleted. [`Managed`] turns that into a reconciler: it decides what to do, saves the intent
+//! before doing it, and reports under the status contract.
 
-mod attempt;
 mod connection;
 mod conventions;
+mod create_attempt;
 mod decision;
 mod failure;
 pub mod hidden;
@@ -15,13 +15,13 @@ mod metrics;
 mod observation;
 mod policy;
 mod provider;
+mod report;
 mod requests;
 mod usage;
-mod verdict;
 
-pub use attempt::LastCreate;
 pub use connection::{ConnectionDetails, secret_entry};
 pub use conventions::{Conventions, Creation, FINALIZER};
+pub use create_attempt::LastCreate;
 pub use failure::{ErrorClass, Failure, Stage};
 pub use lifecycle::Managed;
 pub use metrics::ManagedMetrics;

@@ -1,5 +1,6 @@
 //! The reconciler that a provider gets.
 
+mod patches;
 mod steps;
 
 use std::time::Instant;
@@ -10,10 +11,10 @@ use plumb_status::types::{READY, SYNCED};
 use plumb_status::{Activity, Condition, Event, Report};
 
 use self::steps::Steps;
-use crate::decision::Standing;
-use crate::metrics::{KindMetrics, Tally};
-use crate::verdict::Evidence;
-use crate::{Conventions, ErrorClass, ManagedMetrics, Provider, Stage, requests};
+use crate::decision::State;
+use crate::metrics::{KindMetrics, ObjectMetrics};
+use crate::report::ReportBuilder;
+use crate::{Conventions, ErrorClass, Failure, ManagedMetrics, Provider, Stage, requests};
 
 /// Reconciles one managed kind.
 pub struct Managed<P> {
@@ -26,7 +27,7 @@ pub struct Managed<P> {
 #[derive(Default)]
 pub struct Memory<M> {
     provider: M,
-    tally: Tally,
+    metrics: ObjectMetrics,
     /// Until when a read may still show what was there before the last update.
     unsettled_until: Option<Instant>,
 }
@@ -37,8 +38,9 @@ impl<P: Provider> Managed<P> {
         Self { provider, conventions, metrics: metrics.of(r#type) }
     }
 
-    /// After an edit that is taken back, a stale read looks like a match while the edit is in force.
-    fn look_again_once_settled(&self, ctx: &ReconcileContext, was_updated: bool, until: &mut Option<Instant>) {
+    /// Observes again once reads show the last update. If an edit is reverted at once, a stale read matches the spec
+    /// although the resource still has the edit.
+    fn requeue_once_settled(&self, ctx: &ReconcileContext, was_updated: bool, until: &mut Option<Instant>) {
         if was_updated {
             *until = self.conventions.settles_within.map(|lag| Instant::now() + lag);
         }
@@ -47,8 +49,8 @@ impl<P: Provider> Managed<P> {
         }
     }
 
-    fn schedule(&self, ctx: &ReconcileContext, standing: Standing, report: &Report) {
-        if matches!(standing, Standing::AwaitingCreation | Standing::AwaitingChange) {
+    fn schedule(&self, ctx: &ReconcileContext, state: State, report: &Report) {
+        if matches!(state, State::AwaitingCreation | State::AwaitingChange) {
             ctx.retry();
         }
         if let (Activity::Reconciling { .. }, Some(soon)) = (&report.activity, self.conventions.poll_while_waiting) {
@@ -66,28 +68,28 @@ impl<P: Provider> Reconciler for Managed<P> {
 
     async fn reconcile(&self, ctx: &ReconcileContext, memory: &mut Self::Memory) -> Result<Report, ReconcileError> {
         let object = ctx.object().content()?;
-        self.metrics.pass_started(&mut memory.tally, &object);
+        self.metrics.reconcile_started(&mut memory.metrics, &object);
         let was_ready = Condition::of(&object, READY).is_some_and(|ready| ready.is_true());
-        let mut evidence = Evidence { was_ready, deleting: ctx.object().is_deleting(), ..Evidence::default() };
-        let outcome = Steps::new(self, ctx, &mut evidence).run(memory).await;
-        // An update that is refused for good would otherwise be sent again at each such look.
-        let is_refused = matches!(&outcome, Err(failure) if matches!(failure.class, ErrorClass::Terminal(_)));
-        self.look_again_once_settled(ctx, evidence.was_updated && !is_refused, &mut memory.unsettled_until);
+        let mut builder = ReportBuilder { was_ready, deleting: ctx.object().is_deleting(), ..ReportBuilder::default() };
+        let outcome = Steps::new(self, ctx, &mut builder).run(memory).await;
+        // An update that is refused for good would otherwise be sent again each time that reads have settled.
+        let is_refused = outcome.as_ref().is_err_and(Failure::is_terminal);
+        self.requeue_once_settled(ctx, builder.was_updated && !is_refused, &mut memory.unsettled_until);
         let mut report = match &outcome {
-            Ok(Standing::Paused) => return Ok(evidence.rested(Standing::Paused)),
-            Ok(standing) => {
-                let report = evidence.rested(*standing);
-                self.schedule(ctx, *standing, &report);
-                if matches!(standing, Standing::Matching | Standing::Tolerated) {
+            Ok(State::Paused) => return Ok(builder.completed(State::Paused)),
+            Ok(state) => {
+                let report = builder.completed(*state);
+                self.schedule(ctx, *state, &report);
+                if state.is_converged() {
                     let ready = report.condition(READY).is_some_and(Condition::is_true);
-                    self.metrics.matched(&mut memory.tally, &object, ready);
+                    self.metrics.matched(&mut memory.metrics, &object, ready);
                 }
                 report
             }
             Err(failure) if failure.class == ErrorClass::Stale => return Err(ReconcileError::Stale),
             Err(failure) => {
                 ctx.record(Event::warning(failure.stage.unwrap_or(Stage::Observe).event_reason(), &failure.message));
-                evidence.failed(failure)
+                builder.failed(failure)
             }
         };
         ctx.run_again_within(requests::poll_interval(ctx, self.conventions.poll));
@@ -99,10 +101,10 @@ impl<P: Provider> Reconciler for Managed<P> {
     }
 
     fn reported(&self, ctx: &ReconcileContext, report: &Report, memory: &mut Self::Memory) {
-        let holds = |r#type| {
+        let is_true = |r#type| {
             let stored = || Condition::of(&*ctx.object().content().ok()?, r#type);
             report.condition(r#type).cloned().or_else(stored).is_some_and(|condition| condition.is_true())
         };
-        self.metrics.count(&mut memory.tally, holds(READY), holds(SYNCED));
+        self.metrics.count(&mut memory.metrics, is_true(READY), is_true(SYNCED));
     }
 }

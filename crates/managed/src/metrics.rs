@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use jiff::Timestamp;
-use plumb_object::TypeRef;
+use plumb_object::{ObjectExt, TypeRef};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
@@ -16,6 +16,7 @@ type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
 /// The metrics of all managed kinds of a process.
 #[derive(Clone)]
 pub struct ManagedMetrics {
+    /// How many objects exist, are Ready and are Synced.
     states: [Family<Labels, Gauge>; 3],
     to_reconcile: Histograms,
     to_readiness: Histograms,
@@ -59,7 +60,7 @@ fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metri
     metric
 }
 
-/// One kind's share.
+/// The series of one kind.
 pub(crate) struct KindMetrics {
     states: [Gauge; 3],
     to_reconcile: Histogram,
@@ -68,15 +69,23 @@ pub(crate) struct KindMetrics {
     drift: Histogram,
 }
 
-/// One object's share, which leaves the gauges when the object goes.
+/// What the metrics remember about one object. Dropping it takes the object out of the gauges.
 #[derive(Default)]
-pub(crate) struct Tally {
+pub(crate) struct ObjectMetrics {
     counted_in: [Option<Counted>; 3],
     awaits_readiness: bool,
     last_matched: Option<Instant>,
 }
 
+/// Adds one to a gauge until it is dropped.
 struct Counted(Gauge);
+
+impl Counted {
+    fn new(gauge: &Gauge) -> Self {
+        gauge.inc();
+        Self(gauge.clone())
+    }
+}
 
 impl Drop for Counted {
     fn drop(&mut self) {
@@ -85,43 +94,44 @@ impl Drop for Counted {
 }
 
 impl KindMetrics {
-    pub(crate) fn pass_started(&self, tally: &mut Tally, object: &Value) {
-        if object["status"]["conditions"].is_null() && !std::mem::replace(&mut tally.awaits_readiness, true) {
-            observe_since(&self.to_reconcile, object, "creationTimestamp");
+    pub(crate) fn reconcile_started(&self, metrics: &mut ObjectMetrics, object: &Value) {
+        if object["status"]["conditions"].is_null() && !metrics.awaits_readiness {
+            metrics.awaits_readiness = true;
+            observe_since(&self.to_reconcile, object.creation_timestamp());
         }
     }
 
-    pub(crate) fn matched(&self, tally: &mut Tally, object: &Value, ready: bool) {
-        tally.last_matched = Some(Instant::now());
-        if ready && std::mem::take(&mut tally.awaits_readiness) {
-            observe_since(&self.to_readiness, object, "creationTimestamp");
+    pub(crate) fn matched(&self, metrics: &mut ObjectMetrics, object: &Value, ready: bool) {
+        metrics.last_matched = Some(Instant::now());
+        if ready && metrics.awaits_readiness {
+            metrics.awaits_readiness = false;
+            observe_since(&self.to_readiness, object.creation_timestamp());
         }
     }
 
-    pub(crate) fn updated(&self, tally: &mut Tally) {
-        if let Some(matched) = tally.last_matched.take() {
+    pub(crate) fn updated(&self, metrics: &mut ObjectMetrics) {
+        if let Some(matched) = metrics.last_matched.take() {
             self.drift.observe(matched.elapsed().as_secs_f64());
         }
     }
 
     pub(crate) fn released(&self, object: &Value) {
-        observe_since(&self.deletion, object, "deletionTimestamp");
+        observe_since(&self.deletion, object.deletion_timestamp());
     }
 
-    pub(crate) fn count(&self, tally: &mut Tally, ready: bool, synced: bool) {
-        for ((counted, gauge), holds) in tally.counted_in.iter_mut().zip(&self.states).zip([true, ready, synced]) {
-            if holds != counted.is_some() {
-                *counted = holds.then(|| {
-                    gauge.inc();
-                    Counted(gauge.clone())
-                });
+    pub(crate) fn count(&self, metrics: &mut ObjectMetrics, ready: bool, synced: bool) {
+        for ((counted, gauge), holds) in metrics.counted_in.iter_mut().zip(&self.states).zip([true, ready, synced]) {
+            if !holds {
+                *counted = None;
+            } else if counted.is_none() {
+                *counted = Some(Counted::new(gauge));
             }
         }
     }
 }
 
-fn observe_since(histogram: &Histogram, object: &Value, field: &str) {
-    if let Some(then) = object["metadata"][field].as_str().and_then(|time| time.parse().ok()) {
+fn observe_since(histogram: &Histogram, timestamp: Option<&str>) {
+    if let Some(then) = timestamp.and_then(|time| time.parse().ok()) {
         histogram.observe(Timestamp::now().duration_since(then).as_secs_f64().max(0.0));
     }
 }

@@ -1,4 +1,4 @@
-//! What a provider has seen of a thing that exists.
+//! What a provider has seen of a resource that exists.
 
 use plumb_status::readiness::Readiness;
 use serde_json::{Map, Value};
@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 /// How many fields a message names before it only counts them.
 const MAX_NAMED: usize = 5;
 
-/// How an existing thing stands.
+/// The state of an external resource that exists.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Observation {
     /// Where it is not as the spec says, in a stable order.
@@ -15,13 +15,13 @@ pub struct Observation {
     pub readiness: Readiness,
     /// Whether it can take a change.
     pub phase: Phase,
-    /// The object's status, but for its conditions and generation.
+    /// The object's status, without its conditions and generation.
     pub fields: Map<String, Value>,
     /// A merge patch for the object's spec, saved with the intent if the policy allows late initialisation.
     pub late_initialized: Option<Value>,
 }
 
-/// A thing that is as it should be.
+/// A resource that is as it should be.
 impl Default for Observation {
     fn default() -> Self {
         Self {
@@ -34,18 +34,18 @@ impl Default for Observation {
     }
 }
 
-/// Whether a thing can take a change.
+/// Whether a resource can take a change.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Phase {
-    /// It can.
+    /// It can take a change now.
     Steady,
-    /// It must first finish one, which this describes.
+    /// It must first finish the change that the text describes.
     Changing(String),
     /// Its deletion is under way.
     Deleting,
 }
 
-/// One field in which a thing is not as the spec says. It has no values, as they may be secret.
+/// One field in which a resource is not as the spec says. It has no values, as they may be secret.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Difference {
     /// The field's path.
@@ -66,8 +66,8 @@ impl Difference {
     }
 }
 
-/// Reads `a, b, c, d, e and 2 more`.
-pub(crate) fn name_fields<'a>(differences: impl IntoIterator<Item = &'a Difference>) -> String {
+/// The fields for a message, such as `a, b, c, d, e and 2 more`.
+pub(crate) fn list_fields<'a>(differences: impl IntoIterator<Item = &'a Difference>) -> String {
     let fields: Vec<&str> = differences.into_iter().map(|difference| difference.field.as_str()).collect();
     match fields.split_at_checked(MAX_NAMED) {
         Some((named, rest)) if !rest.is_empty() => format!("{} and {} more", named.join(", "), rest.len()),

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Failure;
 
-/// What may be done to a thing. Observing it is always allowed, unless the object is paused.
+/// What may be done to a resource. Observing it is always allowed, unless the object is paused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Policy {
     /// It may be created.
@@ -49,11 +49,16 @@ pub enum DeletionPolicy {
 }
 
 impl Policy {
-    /// Look, and nothing else.
+    /// Allows observing, and nothing else.
     pub const OBSERVE: Self =
         Self { create: false, update: false, delete: false, late_initialize: false, paused: false };
-    /// Everything.
+    /// Allows everything.
     pub const FULL: Self = Self { create: true, update: true, delete: true, late_initialize: true, paused: false };
+
+    /// Whether deleting the object deletes its resource.
+    pub fn deletes_with_object(self) -> bool {
+        self.delete && !self.paused
+    }
 
     /// Reads `managementPolicies` and `deletionPolicy`. An explicit `Delete` in the first beats `Orphan` in the second.
     ///
@@ -63,22 +68,28 @@ impl Policy {
         use ManagementAction::*;
         let has = |action| actions.contains(&action);
         let refuse = |why: &str| Err(Failure::terminal("InvalidPolicy", format!("spec.managementPolicies {why}")));
-        match (has(All), has(Observe)) {
-            _ if actions.is_empty() => Ok(Self { paused: true, ..Self::OBSERVE }),
-            (true, _) if actions.iter().any(|action| *action != All) => refuse("cannot have anything beside *"),
-            (true, _) => Ok(Self { delete: deletion == DeletionPolicy::Delete, ..Self::FULL }),
-            (false, false) => refuse("must include Observe"),
-            _ if has(Delete) && !has(Create) && (has(Update) || has(LateInitialize)) => {
-                refuse("can combine Delete with Update or LateInitialize only if it includes Create")
-            }
-            _ => Ok(Self {
-                create: has(Create),
-                update: has(Update),
-                delete: has(Delete),
-                late_initialize: has(LateInitialize),
-                paused: false,
-            }),
+        if actions.is_empty() {
+            return Ok(Self { paused: true, ..Self::OBSERVE });
         }
+        if has(All) {
+            if actions.iter().any(|action| *action != All) {
+                return refuse("cannot have anything beside *");
+            }
+            return Ok(Self { delete: deletion == DeletionPolicy::Delete, ..Self::FULL });
+        }
+        if !has(Observe) {
+            return refuse("must include Observe");
+        }
+        if has(Delete) && !has(Create) && (has(Update) || has(LateInitialize)) {
+            return refuse("can combine Delete with Update or LateInitialize only if it includes Create");
+        }
+        Ok(Self {
+            create: has(Create),
+            update: has(Update),
+            delete: has(Delete),
+            late_initialize: has(LateInitialize),
+            paused: false,
+        })
     }
 }
 

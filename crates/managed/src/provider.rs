@@ -9,12 +9,12 @@ use crate::{ConnectionDetails, Failure, Observation, Policy};
 
 /// The logic for one managed kind. The object is always [`ReconcileContext::object`].
 pub trait Provider: Send + Sync + 'static {
-    /// What is remembered about one object between its passes, and lost in a restart.
+    /// What is remembered about one object between its reconciles, and lost in a restart.
     type Memory: Default + Send;
-    /// The object's counterpart, for the length of one pass.
+    /// The object's external resource, for the length of one reconcile.
     type External: External;
 
-    /// Whether an object is this process's business.
+    /// Whether this process reconciles an object.
     fn attends(&self, _object: &Object) -> bool {
         true
     }
@@ -24,11 +24,11 @@ pub trait Provider: Send + Sync + 'static {
 
     /// What the object had saved and has lost, as in a `kubectl replace`. It is saved again with the finalizer before
     /// anything that might fail, so that deleting a broken object still cleans up after it.
-    fn lost_intent(&self, _pass: &ReconcileContext) -> Option<Intent> {
+    fn lost_intent(&self, _ctx: &ReconcileContext) -> Option<Intent> {
         None
     }
 
-    /// Resolves references and credentials. It may be abandoned, so it must not change the thing.
+    /// Resolves references and credentials. It may be abandoned, so it must not change the resource.
     fn connect(
         &self,
         ctx: &ReconcileContext,
@@ -37,14 +37,14 @@ pub trait Provider: Send + Sync + 'static {
     ) -> impl Future<Output = Result<Self::External, Failure>> + Send;
 
     /// Undoes [`External::acquire`], just before the finalizer goes. An orphaning object gets here without connecting.
-    fn release(&self, _pass: &ReconcileContext) -> impl Future<Output = Result<(), Failure>> + Send {
+    fn release(&self, _ctx: &ReconcileContext) -> impl Future<Output = Result<(), Failure>> + Send {
         async { Ok(()) }
     }
 
-    /// Has the last word on a pass's report, such as to add conditions of the provider's own.
+    /// Amends a reconcile's finished report, such as to add conditions of the provider's own.
     fn finish(
         &self,
-        _pass: &ReconcileContext,
+        _ctx: &ReconcileContext,
         _memory: &mut Self::Memory,
         _failure: Option<&Failure>,
         report: Report,
@@ -53,15 +53,15 @@ pub trait Provider: Send + Sync + 'static {
     }
 }
 
-/// One thing outside the cluster. Each change is made at most once in a pass, and is followed by another look.
+/// One resource outside the cluster. Each change is made at most once in a reconcile, and it is observed again after each.
 pub trait External: Send {
     /// What to call it in a sentence, such as `Job batch/migrate`.
     fn name(&self) -> String;
 
-    /// How it stands, or `None` if it certainly does not exist. One that is not ours to manage is a failure.
+    /// Its state, or `None` if it certainly does not exist. A resource that is not ours to manage is a failure.
     fn observe(&mut self, ctx: &ReconcileContext) -> impl Future<Output = Result<Option<Observation>, Failure>> + Send;
 
-    /// Makes it. If this is cut short, [`External::observe`] must still find whatever came of it.
+    /// Creates it. If this is cut short, [`External::observe`] must still find whatever came of it.
     fn create(&mut self, ctx: &ReconcileContext) -> impl Future<Output = Result<Created, Failure>> + Send;
 
     /// Removes the differences that were just observed, or as many as can be removed at once.
@@ -74,18 +74,18 @@ pub trait External: Send {
     /// Asks for its deletion.
     fn delete(&mut self, ctx: &ReconcileContext) -> impl Future<Output = Result<(), Failure>> + Send;
 
-    /// What to save on the object once the thing is known to exist or is about to be created, and before any change.
+    /// What to save on the object once the resource is known to exist or is about to be created, and before any change.
     fn intent(&self) -> Intent {
         Intent::default()
     }
 
-    /// Takes hold of whatever the object uses. The intent has been saved, and nothing has been changed yet.
-    fn acquire(&mut self, _pass: &ReconcileContext) -> impl Future<Output = Result<(), Failure>> + Send {
+    /// Protects whatever the object uses, such as with finalizers. The intent is saved, and nothing is changed yet.
+    fn acquire(&mut self, _ctx: &ReconcileContext) -> impl Future<Output = Result<(), Failure>> + Send {
         async { Ok(()) }
     }
 
-    /// Clears away what earlier specs left behind, now that the thing exists and needs no update.
-    fn clean_up(&mut self, _pass: &ReconcileContext) -> impl Future<Output = Result<(), Failure>> + Send {
+    /// Clears away what earlier specs left behind, now that the resource exists and needs no update.
+    fn clean_up(&mut self, _ctx: &ReconcileContext) -> impl Future<Output = Result<(), Failure>> + Send {
         async { Ok(()) }
     }
 
@@ -97,7 +97,7 @@ pub trait External: Send {
     /// The content of the connection Secret. It is asked for after [`External::clean_up`], if the object names one.
     fn connection_details(
         &mut self,
-        _pass: &ReconcileContext,
+        _ctx: &ReconcileContext,
     ) -> impl Future<Output = Result<ConnectionDetails, Failure>> + Send {
         async { Ok(ConnectionDetails::new()) }
     }
@@ -112,7 +112,7 @@ pub struct Intent {
     pub without_finalizer: bool,
 }
 
-/// What a create has to tell.
+/// The result of a create.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Created {
     /// Annotations to set or, with `None`, to remove in the same patch.

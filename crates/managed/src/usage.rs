@@ -5,22 +5,20 @@ use std::fmt;
 use std::time::Duration;
 
 use plumb_api::names::{label, manager};
-use plumb_object::{OwnerReference, TypeRef};
+use plumb_object::{MAX_LABEL_VALUE, ObjectExt, OwnerReference, TypeRef};
 use plumb_runtime::{Object, Predicate, Propagation, ReconcileContext, ReconcileError, Selector, WatchSpec};
 use plumb_status::{Condition, Event, Report};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::connection::type_of;
 use crate::conventions::FINALIZER;
 use crate::{Failure, hidden};
 
 const USAGES: WatchSpec = WatchSpec { role: "ProviderConfigUsage", predicate: Predicate::SpecOrMetadata };
 const USERS: WatchSpec = WatchSpec { role: "ManagedResource", predicate: Predicate::SpecOrMetadata };
-const MAX_LABEL: usize = 63;
 const IN_USE: &str = "in-use.crossplane.io";
 /// A count that has changed is taken again after this long, so that a fleet's arrival costs few writes.
-const SETTLING: Duration = Duration::from_secs(1);
+const RECOUNT_DELAY: Duration = Duration::from_secs(1);
 
 /// How a managed object names its config. Only namespaced ones give a kind.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,18 +36,27 @@ impl ConfigName {
         self.kind.as_deref().unwrap_or("ProviderConfig")
     }
 
-    fn labels(&self) -> BTreeMap<String, String> {
-        let kind = self.kind.clone().map(|kind| (label::PROVIDER_CONFIG_KIND.to_owned(), kind));
-        kind.into_iter().chain([(label::PROVIDER_CONFIG.to_owned(), self.label_value())]).collect()
+    /// Whether both name one config, though only one of them may give the default kind.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.kind() == other.kind() && self.name == other.name
     }
 
-    /// A name may be four times as long as a label.
+    /// The labels that the config's ProviderConfigUsages have.
+    fn labels(&self) -> BTreeMap<String, String> {
+        let mut labels = BTreeMap::from([(label::PROVIDER_CONFIG.to_owned(), self.label_value())]);
+        if let Some(kind) = &self.kind {
+            labels.insert(label::PROVIDER_CONFIG_KIND.to_owned(), kind.clone());
+        }
+        labels
+    }
+
+    /// The name, shortened with a digest if it is too long for a label.
     fn label_value(&self) -> String {
-        if self.name.len() <= MAX_LABEL {
+        if self.name.len() <= MAX_LABEL_VALUE {
             return self.name.clone();
         }
         let digest = hidden::digest(&self.name);
-        let start: String = self.name.chars().take(MAX_LABEL - digest.len() - 1).collect();
+        let start: String = self.name.chars().take(MAX_LABEL_VALUE - digest.len() - 1).collect();
         format!("{start}-{digest}")
     }
 }
@@ -70,15 +77,17 @@ pub struct Usages {
 }
 
 impl Usages {
-    /// Records that the pass's subject uses a config. The record is collected with the subject.
+    /// Records that the object uses a config. The record is collected with the object.
     pub async fn track(&self, ctx: &ReconcileContext, config: &ConfigName) -> Result<(), Failure> {
-        let (api, subject) = (ctx.cluster().api(&self.r#type).await?, ctx.object());
-        let (key, labels) = (api.key(subject.key().namespace(), subject.uid()), config.labels());
-        let has_labels = |usage: &Object| labels.iter().all(|(k, v)| usage.has_label(k, v));
+        let api = ctx.cluster().api(&self.r#type).await?;
+        let object = ctx.object();
+        let key = api.key(object.key().namespace(), object.uid());
+        let labels = config.labels();
+        let has_labels = |usage: &Object| labels.iter().all(|(name, value)| usage.has_label(name, value));
         if ctx.get(&api, &key, USAGES).await?.is_some_and(|usage| has_labels(&usage)) {
             return Ok(());
         }
-        let user = type_of(&*subject.content()?);
+        let user = object.content()?.type_ref();
         let usage = json!({
             "apiVersion": self.r#type.api_version,
             "kind": self.r#type.kind,
@@ -86,31 +95,32 @@ impl Usages {
                 "name": key.name(),
                 "namespace": key.namespace(),
                 "labels": labels,
-                "ownerReferences": [OwnerReference::controlled_by(user.clone(), &subject.metadata())],
+                "ownerReferences": [OwnerReference::controlled_by(user.clone(), &object.metadata())],
             },
             "providerConfigRef": config,
-            "resourceRef": {"apiVersion": user.api_version, "kind": user.kind, "name": subject.key().name()},
+            "resourceRef": {"apiVersion": user.api_version, "kind": user.kind, "name": object.key().name()},
         });
         let applied = ctx.apply(&api, manager::CROSSPLANE, &usage).await;
         applied.map_err(|error| Failure::from(error).while_trying_to(format_args!("record its use of {config}")))?;
-        // Read back, so that the write does not start another pass.
-        Ok(ctx.get(&api, &key, USAGES).await.map(drop)?)
+        // Read back, so that the write does not start another reconcile.
+        ctx.get(&api, &key, USAGES).await?;
+        Ok(())
     }
 
-    /// For a pass whose subject is `config`: holds it, and returns how many objects use it.
+    /// Puts the in-use finalizer on `config`, which is the object being reconciled, and returns how many objects use it.
     pub async fn count(&self, ctx: &ReconcileContext, config: &ConfigName) -> Result<usize, ReconcileError> {
         ctx.add_finalizer(IN_USE).await?;
         let users = self.count_now(ctx, config).await?;
         if ctx.object().content()?["status"]["users"].as_u64().is_none_or(|shown| shown == users as u64) {
             return Ok(users);
         }
-        tokio::time::sleep(SETTLING).await;
+        tokio::time::sleep(RECOUNT_DELAY).await;
         ctx.start_over();
         self.count_now(ctx, config).await
     }
 
-    /// For a pass whose subject is `config` and is being deleted: awaits `cleanup` and lets it go, once no object
-    /// needs it.
+    /// Awaits `cleanup` and removes the in-use finalizer, once no object needs `config`. That is the object being
+    /// reconciled, and it is being deleted.
     ///
     /// The objects are asked, not their usages, which a foreground deletion removes while they are still needed.
     pub async fn release(
@@ -144,16 +154,16 @@ impl Usages {
         let selector = Selector { namespace: ctx.object().key().namespace().map(Into::into), labels: config.labels() };
         let usages = ctx.select(&api, selector, USAGES).await?;
         // A restored backup has usages without owners, which nothing else would ever collect.
-        let (stray, owned): (Vec<_>, Vec<_>) = usages.iter().partition(|usage| is_stray(usage));
-        for usage in stray {
+        let (ownerless, owned): (Vec<_>, Vec<_>) = usages.iter().partition(|usage| is_ownerless(usage));
+        for usage in ownerless {
             api.delete(usage, Propagation::Background).await?;
         }
         Ok(owned.len())
     }
 }
 
-/// Whether no owner controls a usage. Each of them keeps this view, so it is not the whole metadata.
-fn is_stray(usage: &Object) -> bool {
+/// Whether no owner controls a usage. Each cached usage keeps the parsed view, so only the fields needed are parsed.
+fn is_ownerless(usage: &Object) -> bool {
     #[derive(Deserialize)]
     struct Usage {
         metadata: Owners,
@@ -172,6 +182,7 @@ fn is_stray(usage: &Object) -> bool {
     usage.view::<Usage>().is_ok_and(|usage| !usage.metadata.owner_references.iter().any(|owner| owner.controller))
 }
 
+/// Whether a managed object could not clean up without this config.
 fn needs(user: &Object, config: &ConfigName) -> bool {
     #[derive(Deserialize)]
     struct User {
@@ -190,7 +201,7 @@ fn needs(user: &Object, config: &ConfigName) -> bool {
         provider_config_ref: ConfigName,
     }
     let Ok(view) = user.view::<User>() else { return false };
-    // One that was replaced has its status, and is about to get its finalizer back.
+    // After a `kubectl replace` an object still has its status, and is about to get its finalizer back.
     let was_replaced = !user.is_deleting() && view.status.at_provider.is_some();
     view.spec.provider_config_ref == *config
         && (was_replaced || user.metadata().finalizers.iter().any(|finalizer| finalizer == FINALIZER))
