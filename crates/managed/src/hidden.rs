@@ -8,14 +8,13 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use plumb_api::SecretRef;
+pub use plumb_object::redact::REDACTED;
 use plumb_object::{ObjectExt, TypeRef};
 use plumb_runtime::{ApiError, Cluster, Key, Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-/// What stands in a status for a value that is hidden.
-pub const REDACTED: &str = "redacted";
 const SECRETS: WatchSpec = WatchSpec { role: "Secret", predicate: Predicate::Everything };
 
 /// An Object's `status.atProvider.hidden`.

@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow};
 use plumb_function::Document;
 use plumb_managed::hidden::Hidden;
 use plumb_object::ObjectRef;
-use plumb_provider_kubernetes::{Fate, is_object, replaced_target, targets_on_deletion};
+use plumb_provider_kubernetes::{TargetAction, is_object, replaced_target, targets_on_deletion};
 use serde_json::Value;
 
 use crate::Action;
@@ -27,13 +27,13 @@ pub(crate) fn deleted_targets(deleted: &Value) -> Vec<Effect> {
     targets_on_deletion(deleted).into_iter().map(|(place, fate)| effect_on(place, fate, note)).collect()
 }
 
-fn effect_on(place: ObjectRef, fate: Fate, note: &str) -> Effect {
+fn effect_on(place: ObjectRef, fate: TargetAction, note: &str) -> Effect {
     let target = place;
     let effect = |action| Effect::new(action, &target).noting(note);
     match fate {
-        Fate::Delete => effect(Action::Delete).noting("unless another Object keeps it"),
-        Fate::Hold(why) => effect(Action::Hold).noting(why),
-        Fate::Orphan => effect(Action::Release),
+        TargetAction::Delete => effect(Action::Delete).noting("unless another Object keeps it"),
+        TargetAction::Hold(why) => effect(Action::Hold).noting(why),
+        TargetAction::Orphan => effect(Action::Release),
     }
 }
 

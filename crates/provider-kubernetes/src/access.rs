@@ -2,7 +2,7 @@
 
 mod clients;
 mod kubeconfig;
-pub(crate) mod spare;
+pub(crate) mod kubeconfig_copy;
 
 use std::sync::Arc;
 
@@ -15,11 +15,11 @@ pub(crate) use self::clients::{Client, Clients};
 use crate::Context;
 use crate::api::config::{Credentials, SecretKey, Source, Spec};
 use crate::api::{Family, Specified};
-use crate::settings::Liberty;
+use crate::settings::Permission;
 
 const CONFIGS: WatchSpec = WatchSpec { role: "ProviderConfig", predicate: Predicate::SpecOrMetadata };
 const SECRETS: WatchSpec = WatchSpec { role: "Secret", predicate: Predicate::Everything };
-/// As much as a Secret can hold.
+/// The most bytes that a kubeconfig file may have, which is as much as a Secret can hold.
 const MAX_KUBECONFIG: u64 = 1 << 20;
 
 /// The cluster that a config leads to.
@@ -29,14 +29,15 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    /// Connects by a config that the pass's subject names.
+    /// Connects by a config that the object being reconciled names.
     pub(crate) async fn open(context: &Context, ctx: &ReconcileContext, config: &ConfigName) -> Result<Self, Failure> {
-        let (family, subject) = (Family::of(ctx), ctx.object());
+        let family = Family::of(ctx);
+        let object = ctx.object();
         if !family.config_kinds().contains(&config.kind()) {
             return Err(invalid(format!("spec.providerConfigRef.kind must be {}", family.config_kinds().join(" or "))));
         }
         let api = ctx.cluster().api(&family.kind(config.kind())).await?;
-        let key = api.key(subject.key().namespace(), &config.name);
+        let key = api.key(object.key().namespace(), &config.name);
         let found = ctx.get_or_fetch(&api, &key, CONFIGS).await?;
         let found = found.ok_or_else(|| Failure::retryable(format!("{config} does not exist")))?;
         let client = client_for(context, ctx, &found).await;
@@ -44,7 +45,7 @@ impl Connection {
         Ok(Self { config: config.clone(), client })
     }
 
-    /// The client for a kind. If there is no such kind, its arrival starts a pass.
+    /// The client for a kind. If there is no such kind, its arrival starts a reconcile.
     pub(crate) async fn api(&self, ctx: &ReconcileContext, r#type: &TypeRef) -> Result<Api, Failure> {
         let found = self.client.cluster.api(r#type).await;
         if let Err(ApiError::UnknownKind { .. }) = found {
@@ -57,22 +58,22 @@ impl Connection {
     pub(crate) async fn find(
         &self,
         ctx: &ReconcileContext,
-        place: &ObjectRef,
+        target: &ObjectRef,
         watch: WatchSpec,
     ) -> Result<Option<(Api, Arc<Object>)>, Failure> {
         let finding = async {
             // Plumbline may read its own cluster's CRDs, and so can tell a kind that is gone from one that is unserved.
-            if self.client.is_injected() && ctx.cluster().api_in_any_version(&place.r#type).await?.is_none() {
+            if self.client.is_injected() && ctx.cluster().api_in_any_version(&target.r#type).await?.is_none() {
                 return Ok(None);
             }
-            let Some(api) = self.client.cluster.api_in_any_version(&place.r#type).await? else { return Ok(None) };
-            let found = ctx.get_or_fetch(&api, &api.key(place.namespace.as_deref(), &place.name), watch).await?;
+            let Some(api) = self.client.cluster.api_in_any_version(&target.r#type).await? else { return Ok(None) };
+            let found = ctx.get_or_fetch(&api, &api.key(target.namespace.as_deref(), &target.name), watch).await?;
             Ok(found.map(|found| (api, found)))
         };
         finding.await.map_err(|error| self.failure(error))
     }
 
-    /// Says whose cluster it is where the error alone would not.
+    /// The failure for an error from this cluster. It names the config where the error alone would not tell the cluster.
     pub(crate) fn failure(&self, error: ApiError) -> Failure {
         let config = &self.config;
         match error {
@@ -99,35 +100,35 @@ pub(crate) async fn client_for(context: &Context, ctx: &ReconcileContext, config
         return Err(Failure::terminal("UnsupportedIdentity", message));
     }
     let tenant = config.key().namespace();
-    let permit = |liberty, deed: &str| context.settings.permit(tenant, liberty, deed);
+    let permit = |permission, action: &str| context.settings.permit(tenant, permission, action);
     let kubeconfig = match &view.spec.credentials {
         Credentials { source: Source::InjectedIdentity, .. } => {
-            permit(Liberty::Identity, "use the provider's service account")?;
+            permit(Permission::Identity, "use the provider's service account")?;
             return context.clients.injected();
         }
         Credentials { source: Source::Secret, secret_ref: Some(entry), .. } => {
             if tenant != Some(&entry.namespace) {
-                permit(Liberty::Secrets, &format!("read a Secret in namespace {}", entry.namespace))?;
+                permit(Permission::Secrets, &format!("read a Secret in namespace {}", entry.namespace))?;
             }
-            let permit = |liberty, deed: &str| context.settings.permit_secret(tenant, liberty, deed);
-            return context.clients.described_by(from_secret(context, ctx, config, entry).await?, permit).await;
+            let permit = |permission, action: &str| context.settings.permit_secret(tenant, permission, action);
+            return context.clients.for_kubeconfig(from_secret(context, ctx, config, entry).await?, permit).await;
         }
         Credentials { source: Source::Environment, env: Some(variable), .. } => {
-            permit(Liberty::Environment, "read the controller's environment")?;
+            permit(Permission::Environment, "read the controller's environment")?;
             let unset = || invalid(format!("the environment variable {} is not set", variable.name));
             std::env::var_os(&variable.name).ok_or_else(unset)?.into_encoded_bytes()
         }
         Credentials { source: Source::Filesystem, fs: Some(file), .. } => {
-            permit(Liberty::Files, "read the controller's files")?;
+            permit(Permission::Files, "read the controller's files")?;
             let unreadable = |error| Failure::retryable(format!("the file {} cannot be read: {error}", file.path));
             from_file(&file.path).await.map_err(unreadable)?
         }
-        Credentials { source, .. } => return Err(invalid(incomplete(*source))),
+        Credentials { source, .. } => return Err(invalid(why_incomplete(*source))),
     };
-    context.clients.described_by(kubeconfig, permit).await
+    context.clients.for_kubeconfig(kubeconfig, permit).await
 }
 
-fn incomplete(source: Source) -> String {
+fn why_incomplete(source: Source) -> String {
     let field = match source {
         Source::Secret => "secretRef",
         Source::Environment => "env",
@@ -150,7 +151,7 @@ async fn from_secret(
     let secret = ctx.get(&api, &key, SECRETS).await?;
     if secret.is_none()
         && ctx.object().is_deleting()
-        && let Some(kubeconfig) = spare::read(context, ctx, config, entry).await?
+        && let Some(kubeconfig) = kubeconfig_copy::read(context, ctx, config, entry).await?
     {
         return Ok(kubeconfig);
     }

@@ -42,7 +42,7 @@ pub(crate) enum Family {
 impl Family {
     pub(crate) const ALL: [Self; 2] = [Self::Cluster, Self::Namespaced];
 
-    /// The family of the Object or collection that a pass is about.
+    /// The family of the Object or collection that is being reconciled.
     pub(crate) fn of(ctx: &ReconcileContext) -> Self {
         if ctx.object().key().namespace().is_some() { Self::Namespaced } else { Self::Cluster }
     }

@@ -2,10 +2,12 @@
 
 mod members;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
 use plumb_managed::{Failure, acknowledge, poll_interval};
+use plumb_object::ObjectExt;
 use plumb_runtime::{
     Api, Object, Predicate, Propagation, ReconcileContext, ReconcileError, Reconciler, Selector, WatchSpec,
 };
@@ -38,10 +40,10 @@ impl Reconciler for Collections {
         let mut report =
             match ctx.await_cancellable(|| "its cluster".into(), self.wanted(ctx, &collection, client)).await? {
                 Ok(wanted) => {
-                    let waiting = ctx.await_writes("its members", keep(ctx, &wanted)).await?;
+                    let waiting = ctx.await_writes("its members", sync_members(ctx, &wanted)).await?;
                     let membership = json!({MEMBERSHIP: ctx.object().key().name()});
                     let fields = [("membershipLabel".to_owned(), membership)].into_iter().collect();
-                    Report { fields: Some(fields), may_wait: true, ..judge(&collection, &waiting) }
+                    Report { fields: Some(fields), may_wait: true, ..report_on(&collection, &waiting) }
                 }
                 Err(failure) => {
                     let unknown = Condition::new(READY, Truth::Unknown, reasons::UNOBSERVED);
@@ -76,46 +78,53 @@ impl Collections {
 }
 
 /// Makes the members those that are wanted. Returns those that are not Ready yet, by name.
-async fn keep<'a>(ctx: &ReconcileContext, wanted: &'a [Value]) -> Result<Vec<(&'a str, Readiness)>, ReconcileError> {
-    let (subject, api) = (ctx.object(), ctx.cluster().api(&Family::of(ctx).kind(OBJECT)).await?);
-    let namespace = subject.key().namespace().map(Into::into);
-    let labelled = Selector { namespace, ..Selector::label(MEMBERSHIP, subject.key().name()) };
+async fn sync_members<'a>(
+    ctx: &ReconcileContext,
+    wanted: &'a [Value],
+) -> Result<Vec<(&'a str, Readiness)>, ReconcileError> {
+    let collection = ctx.object();
+    let api = ctx.cluster().api(&Family::of(ctx).kind(OBJECT)).await?;
+    let namespace = collection.key().namespace().map(Into::into);
+    let labelled = Selector { namespace, ..Selector::label(MEMBERSHIP, collection.key().name()) };
     let present = ctx.select(&api, labelled, MEMBERS).await?;
-    let verdicts = try_join_all(wanted.iter().map(|member| keep_one(ctx, &api, member))).await?;
+    let states = try_join_all(wanted.iter().map(|member| sync_member(ctx, &api, member))).await?;
 
-    let names: std::collections::HashSet<&str> = wanted.iter().map(name_of).collect();
-    let is_surplus = |it: &&Arc<Object>| {
-        !names.contains(it.key().name()) && !it.is_deleting() && (is_member(ctx, it) || is_restored_member(ctx, it))
+    let names: HashSet<&str> = wanted.iter().map(ObjectExt::name).collect();
+    let is_surplus = |object: &&Arc<Object>| {
+        !names.contains(object.key().name())
+            && !object.is_deleting()
+            && (is_member(ctx, object) || is_restored_member(ctx, object))
     };
     let pruned = present.iter().filter(is_surplus).map(|member| api.delete(member, Propagation::Background));
     try_join_all(pruned)
         .await
         .map_err(|error| ReconcileError::from(error).while_trying_to("delete a former member"))?;
-    Ok(wanted.iter().map(name_of).zip(verdicts).filter(|(_, verdict)| *verdict != Readiness::Ready).collect())
+    Ok(wanted.iter().map(ObjectExt::name).zip(states).filter(|(_, state)| *state != Readiness::Ready).collect())
 }
 
-async fn keep_one(ctx: &ReconcileContext, api: &Api, member: &Value) -> Result<Readiness, ReconcileError> {
-    let key = api.key(ctx.object().key().namespace(), name_of(member));
-    let unseen = || Readiness::CatchingUp("it has not looked yet".into());
+/// Applies one member unless it is up to date, and returns its readiness.
+async fn sync_member(ctx: &ReconcileContext, api: &Api, member: &Value) -> Result<Readiness, ReconcileError> {
+    let key = api.key(ctx.object().key().namespace(), member.name());
+    let pending = || Readiness::CatchingUp("it has not looked yet".into());
     if let Some(live) = ctx.get(api, &key, MEMBERS).await? {
         if !is_member(ctx, &live) && !members::may_adopt(&*live.content()?, member) {
             return Err(ReconcileError::Failed(format!("Object {key} exists and is not a member")));
         }
         if !ctx.would_change(api, MANAGER, member, &live).await? {
             let live = live.json()?;
-            let has_looked = Condition::of(&live, READY).is_some_and(|ready| ready.reason != reasons::PENDING);
-            return Ok(if has_looked { readiness::derive(&live) } else { unseen() });
+            let has_observed = Condition::of(&live, READY).is_some_and(|ready| ready.reason != reasons::PENDING);
+            return Ok(if has_observed { readiness::derive(&live) } else { pending() });
         }
     }
     let applied = ctx.apply(api, MANAGER, member).await;
     applied
-        .map(|_| unseen())
+        .map(|_| pending())
         .map_err(|error| ReconcileError::from(error).while_trying_to(format_args!("apply Object {key}")))
 }
 
-/// A new member is no outage, so a `Ready` that was True goes unstated and stays.
-fn judge(collection: &Value, waiting: &[(&str, Readiness)]) -> Report {
-    let Some((name, worst)) = waiting.iter().min_by_key(|(_, verdict)| verdict.is_usable()) else {
+/// The collection's report. A new member is no outage, so a `Ready` that was True goes unstated and stays.
+fn report_on(collection: &Value, waiting: &[(&str, Readiness)]) -> Report {
+    let Some((name, worst)) = waiting.iter().min_by_key(|(_, state)| state.is_usable()) else {
         return Report::ready();
     };
     let others = if waiting.len() > 1 { format!(" (and {} more)", waiting.len() - 1) } else { String::new() };
@@ -131,13 +140,9 @@ fn is_member(ctx: &ReconcileContext, object: &Object) -> bool {
     object.metadata().owner_references.iter().any(|owner| owner.uid == ctx.object().uid())
 }
 
-/// For an Object that has the collection's label. A restore takes away its owner reference.
+/// Whether an Object with the collection's label is a member that has lost its owner reference in a restore.
 fn is_restored_member(ctx: &ReconcileContext, object: &Object) -> bool {
     let collection = ctx.object();
     object.key().name().starts_with(&format!("{}-", collection.key().name()))
-        && object.content().is_ok_and(|object| members::is_stray_observer(&object, collection.key().name()))
-}
-
-fn name_of(member: &Value) -> &str {
-    member["metadata"]["name"].as_str().unwrap_or_default()
+        && object.content().is_ok_and(|object| members::is_ownerless_observer(&object, collection.key().name()))
 }

@@ -8,7 +8,7 @@ use plumb_status::types::READY;
 use plumb_status::{Condition, Event, Report, reasons};
 
 use crate::Context;
-use crate::access::{Client, client_for, spare};
+use crate::access::{Client, client_for, kubeconfig_copy};
 use crate::api::Family;
 
 pub(crate) struct Configs {
@@ -22,11 +22,12 @@ impl Reconciler for Configs {
     const PAUSABLE: bool = false;
 
     async fn reconcile(&self, ctx: &ReconcileContext, client: &mut Self::Memory) -> Result<Report, ReconcileError> {
-        let (config, usages) = (ctx.object(), self.family.usages());
+        let config = ctx.object();
+        let usages = self.family.usages();
         let kind = (self.family == Family::Namespaced).then(|| self.kind.to_owned());
         let name = ConfigName { kind, name: config.key().name().to_owned() };
         if config.is_deleting() {
-            let discard = async { Ok(spare::discard(&self.context, ctx, &config).await?) };
+            let discard = async { Ok(kubeconfig_copy::discard(&self.context, ctx, &config).await?) };
             return usages.release(ctx, &name, discard).await;
         }
         let users = usages.count(ctx, &name).await?;
@@ -40,7 +41,7 @@ impl Reconciler for Configs {
         };
         // The config works without the copy, so a failure here does not change its status.
         if loaded.is_ok()
-            && let Err(failure) = spare::keep(&self.context, ctx, &config).await
+            && let Err(failure) = kubeconfig_copy::sync(&self.context, ctx, &config).await
         {
             ctx.record(Event::warning("CannotCopyKubeconfig", failure.message));
             ctx.retry();

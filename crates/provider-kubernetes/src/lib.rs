@@ -14,7 +14,7 @@ mod settings;
 use plumb_managed::ManagedMetrics;
 
 pub use crate::api::{crds, is_object, newer_policies};
-pub use crate::object::{Fate, has_expiring_job, replaced_target, targets_on_deletion};
+pub use crate::object::{TargetAction, has_expiring_job, replaced_target, targets_on_deletion};
 pub use crate::package::{BASELINE, Builtin, Host, is_known_release, is_package};
 pub use crate::serving::Serving;
 pub use crate::settings::Settings;
@@ -22,9 +22,9 @@ pub use crate::settings::Settings;
 /// What the provider's controllers share.
 struct Context {
     settings: Settings,
-    /// Plumbline's own.
+    /// The namespace that Plumbline runs in.
     namespace: String,
     clients: access::Clients,
-    turns: object::Turns,
+    referent_locks: object::ReferentLocks,
     metrics: ManagedMetrics,
 }

@@ -1,44 +1,51 @@
 //! Objects, as a provider of the managed lifecycle.
+//!
+//! Each reconcile connects to a `Target`. That is a `LiveTarget`, which applies the manifest, or `DeletingTargets` once
+//! the Object is being deleted. `record` has what the Object must clean up, `deletion_rules` what it may delete, and
+//! `sharing` what follows when other Objects have the same target.
 
-mod cowriters;
-mod details;
+mod accessors;
+mod at_provider;
+mod commands;
+mod connection_details;
+mod deleting_targets;
+mod deletion;
+mod deletion_rules;
 mod difference;
-mod disposal;
-mod former;
+mod field_manager;
 mod job;
-mod kept;
-mod leaving;
+mod job_finalizer;
+mod live_target;
 mod manifest;
-mod namesakes;
-mod others;
-mod ownership;
+mod other_objects;
 mod readiness;
 mod record;
 mod references;
+mod referents;
 mod restore;
 mod secrecy;
-mod showing;
+mod sharing;
 mod target;
 
 use std::sync::Arc;
 
-use plumb_api::decode;
-use plumb_managed::{Failure, Intent, Policy, Provider, Stage};
-use plumb_runtime::{Api, Object, Predicate, ReconcileContext, WatchSpec};
+use plumb_managed::{Failure, Intent, Policy, Provider};
+use plumb_runtime::{Api, Predicate, ReconcileContext, WatchSpec};
 use plumb_status::types::UP_TO_DATE;
 use plumb_status::{Event, Report};
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-pub use self::former::{Fate, replaced_target, targets_on_deletion};
-use self::kept::Kept;
-use self::leaving::Leaving;
+use self::accessors::policy_of;
+pub(crate) use self::accessors::{invalid, spec_of};
+use self::deleting_targets::DeletingTargets;
+pub use self::deletion_rules::{TargetAction, replaced_target, targets_on_deletion};
+use self::live_target::LiveTarget;
 use self::record::Record;
-pub(crate) use self::references::Turns;
+pub(crate) use self::referents::ReferentLocks;
 use self::target::Target;
 use crate::Context;
 use crate::access::Client;
-use crate::api::object::{Policies, Spec};
+use crate::api::object::Spec;
 
 const TARGETS: WatchSpec = WatchSpec { role: "ExternalResource", predicate: Predicate::Everything };
 
@@ -49,10 +56,10 @@ pub(crate) struct Objects(pub(crate) Arc<Context>);
 pub(crate) struct Memory {
     /// Keeps the client shared, and so its connections open.
     client: Option<Client>,
-    query: Option<readiness::Compiled>,
+    query: Option<readiness::CachedQuery>,
     /// Why the target is polled, if it is.
     unwatched: Option<String>,
-    /// What this pass reports in place of the stored `status.atProvider`, unless it sees the target.
+    /// What this reconcile reports in place of the stored `status.atProvider`, unless it sees the target.
     redacted: Option<Value>,
 }
 
@@ -71,27 +78,26 @@ impl Provider for Objects {
 
     async fn connect(&self, ctx: &ReconcileContext, policy: Policy, memory: &mut Memory) -> Result<Target, Failure> {
         let spec: Spec = spec_of(&*ctx.object().content()?)?;
-        Ok(if ctx.object().is_deleting() {
-            Target::Leaving(Box::new(Leaving::new(&self.0, ctx, spec, policy).await?))
-        } else {
-            memory.redacted = showing::hide_in_stored(&self.0, ctx, &spec).await?;
-            Target::Kept(Box::new(Kept::new(&self.0, ctx, spec, policy, memory).await?))
-        })
+        if ctx.object().is_deleting() {
+            return Ok(Target::Deleting(Box::new(DeletingTargets::new(&self.0, ctx, spec, policy).await?)));
+        }
+        memory.redacted = at_provider::hide_in_stored(&self.0, ctx, &spec).await?;
+        Ok(Target::Live(Box::new(LiveTarget::new(&self.0, ctx, spec, policy, memory).await?)))
     }
 
     async fn release(&self, ctx: &ReconcileContext) -> Result<(), Failure> {
         let object = ctx.object().content()?;
         let record = Record::of(&object, &spec_of(&object)?);
-        for held in &record.jobs {
-            job::let_go(&self.0, ctx, held, None).await?;
+        for job in &record.jobs {
+            job_finalizer::release(&self.0, ctx, job, None).await?;
         }
         for referent in &record.referents {
-            references::let_go(&self.0, ctx, referent).await?;
+            referents::release(&self.0, ctx, referent).await?;
         }
         Ok(())
     }
 
-    /// No condition of its own, as a False one would keep an Object that wraps this one from being `AllTrue`.
+    /// Adds no condition of its own, as a False one would keep an Object that wraps this one from being `AllTrue`.
     fn finish(
         &self,
         ctx: &ReconcileContext,
@@ -99,26 +105,33 @@ impl Provider for Objects {
         _failure: Option<&Failure>,
         mut report: Report,
     ) -> Report {
-        if let Some(redacted) = memory.redacted.take().filter(|_| report.fields.is_none()) {
+        if let Some(redacted) = memory.redacted.take()
+            && report.fields.is_none()
+        {
             report.amendments.insert("atProvider".into(), redacted);
         }
-        // Here and not on connecting, which an Object that waits for other finalizers does not get to.
-        if ctx.object().is_deleting()
-            && let Some(redacted) = ctx.object().content().ok().and_then(|it| showing::drop_from_stored(&self.0, &it))
+        if let Ok(object) = ctx.object().content() {
+            // This is not done in `connect`, which is not called while the Object waits for other finalizers.
+            if ctx.object().is_deleting()
+                && let Some(redacted) = at_provider::drop_from_stored(&self.0, &object)
+            {
+                report.fields.as_mut().unwrap_or(&mut report.amendments).insert("atProvider".into(), redacted);
+            }
+            if let Some(record) = Record::last_saved(&object) {
+                report.amendments.insert(record::STATUS_FIELD.into(), json!(record));
+            }
+        }
+        if let Some(why) = &memory.unwatched
+            && let Some(up_to_date) = report.condition(UP_TO_DATE).cloned()
+            && up_to_date.is_true()
         {
-            report.fields.as_mut().unwrap_or(&mut report.amendments).insert("atProvider".into(), redacted);
+            return report.with(up_to_date.because(why));
         }
-        if let Some(record) = ctx.object().content().ok().and_then(|object| Record::last_saved(&object)) {
-            report.amendments.insert(record::STATUS_FIELD.into(), json!(record));
-        }
-        match (report.condition(UP_TO_DATE).filter(|it| it.is_true()).cloned(), &memory.unwatched) {
-            (Some(up_to_date), Some(why)) => report.with(up_to_date.because(why)),
-            _ => report,
-        }
+        report
     }
 }
 
-/// Says so, in an event too, if changes to a kind are found only by polling.
+/// Why changes to a kind are found only by polling, if they are. An event says so too.
 pub(crate) async fn why_unwatched(ctx: &ReconcileContext, api: &Api, watch: WatchSpec) -> Option<String> {
     let refusal = ctx.watch_refusal(api, watch).await?;
     let message = format!("{} is polled, as it cannot be watched: {refusal}", api.r#type());
@@ -126,31 +139,7 @@ pub(crate) async fn why_unwatched(ctx: &ReconcileContext, api: &Api, watch: Watc
     Some(message)
 }
 
-/// Not a view, which would keep the manifest of every settled Object parsed.
-pub(crate) fn spec_of<S: DeserializeOwned>(object: &Value) -> Result<S, Failure> {
-    decode(&object["spec"]).map_err(|error| invalid(format!("spec.{error}")))
-}
-
 /// Whether an Object's target is a Job with a TTL, or was one and has finished.
 pub fn has_expiring_job(object: &Value) -> bool {
     Record::last_saved(object).is_some_and(|record| !record.jobs.is_empty() || !record.finished_jobs.is_empty())
-}
-
-/// The target as an Object last saw it.
-fn shown(object: &Value) -> &Value {
-    &object["status"]["atProvider"]["manifest"]
-}
-
-fn shows(object: &Value, target: &Object) -> bool {
-    shown(object)["metadata"]["uid"] == target.uid()
-}
-
-fn policy_of(object: &Value) -> Result<Policy, Failure> {
-    let policies: Policies = spec_of(object)?;
-    Policy::from_crossplane(&policies.actions(), policies.deletion_policy)
-}
-
-/// A mistake in the spec, which only an edit can mend.
-pub(crate) fn invalid(message: impl Into<String>) -> Failure {
-    Failure::terminal("InvalidSpec", message).at(Stage::Initialize)
 }

@@ -46,8 +46,13 @@ impl Builtin {
     pub fn new(host: Host, settings: Settings) -> Self {
         let Host { runtime, config, namespace, managed_metrics } = host;
         let clients = Clients::new(config, &namespace, &settings.provider_service_account, runtime.cluster().clone());
-        let context =
-            Arc::new(Context { settings, namespace, clients, turns: Default::default(), metrics: managed_metrics });
+        let context = Arc::new(Context {
+            settings,
+            namespace,
+            clients,
+            referent_locks: Default::default(),
+            metrics: managed_metrics,
+        });
         Self { runtime, context, serving: Mutex::default() }
     }
 

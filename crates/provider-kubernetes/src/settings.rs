@@ -17,7 +17,7 @@ pub struct Settings {
 
     /// Let namespaced ProviderConfigs and Objects reach beyond their namespace in these ways
     #[arg(long, value_delimiter = ',', value_name = "WHAT")]
-    allow_tenants: Vec<Liberty>,
+    allow_tenants: Vec<Permission>,
 
     /// Let a kubeconfig in a cluster-scoped config's Secret run exec plugins and read files
     #[arg(long)]
@@ -43,7 +43,7 @@ pub struct Settings {
 
 /// Something that only cluster-scoped objects may do, unless the operator says otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Liberty {
+pub(crate) enum Permission {
     /// Take a kubeconfig from another namespace's Secret
     Secrets,
     /// Read the controller's files
@@ -78,21 +78,29 @@ impl Settings {
         }
     }
 
-    /// Refuses what an object in `namespace` may not do. `deed` completes the sentence "it may not".
-    pub(crate) fn permit(&self, namespace: Option<&str>, liberty: Liberty, deed: &str) -> Result<(), Failure> {
-        let Some(namespace) = namespace.filter(|_| !self.allow_tenants.contains(&liberty)) else { return Ok(()) };
-        let word = format!("{liberty:?}").to_lowercase();
-        let message = format!("being in namespace {namespace}, it may not {deed} without --allow-tenants={word}");
+    /// Refuses what an object in `namespace` may not do. `action` completes the sentence "it may not".
+    pub(crate) fn permit(&self, namespace: Option<&str>, permission: Permission, action: &str) -> Result<(), Failure> {
+        let Some(namespace) = namespace else { return Ok(()) };
+        if self.allow_tenants.contains(&permission) {
+            return Ok(());
+        }
+        let word = format!("{permission:?}").to_lowercase();
+        let message = format!("being in namespace {namespace}, it may not {action} without --allow-tenants={word}");
         Err(Failure::terminal("TenancyViolation", message))
     }
 
-    /// The same for a kubeconfig in a Secret, whose writer need not be the administrator who made the config.
-    pub(crate) fn permit_secret(&self, namespace: Option<&str>, liberty: Liberty, deed: &str) -> Result<(), Failure> {
+    /// Refuses what a kubeconfig in a Secret may not do. Its writer need not be the administrator who made the config.
+    pub(crate) fn permit_secret(
+        &self,
+        namespace: Option<&str>,
+        permission: Permission,
+        action: &str,
+    ) -> Result<(), Failure> {
         if namespace.is_some() || self.trust_kubeconfig_secrets {
-            return self.permit(namespace, liberty, deed);
+            return self.permit(namespace, permission, action);
         }
         let message =
-            format!("as its kubeconfig is from a Secret, it may not {deed} without --trust-kubeconfig-secrets");
+            format!("as its kubeconfig is from a Secret, it may not {action} without --trust-kubeconfig-secrets");
         Err(Failure::terminal("TenancyViolation", message))
     }
 }

@@ -4,16 +4,16 @@ use std::path::Path;
 
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
-use crate::settings::Liberty;
+use crate::settings::Permission;
 
 /// Where Kubernetes mounts a pod's own token.
 const POD_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
 
 /// A kubeconfig with nothing but its current context.
 #[derive(Clone)]
-pub(super) struct Described(Kubeconfig);
+pub(super) struct CurrentContext(Kubeconfig);
 
-impl Described {
+impl CurrentContext {
     pub(super) fn parse(bytes: &[u8]) -> Result<Self, String> {
         let parsed = str::from_utf8(bytes).ok().and_then(|text| Kubeconfig::from_yaml(text).ok());
         let mut config = parsed.ok_or("it is not YAML of a kubeconfig's shape")?;
@@ -24,10 +24,10 @@ impl Described {
         let context = context.ok_or("its current-context is not among its contexts")?;
         config.clusters.retain(|named| named.name == context.cluster);
         config.auth_infos.retain(|named| Some(&named.name) == context.user.as_ref());
-        let mut described = Self(config);
-        described.prefer_embedded_data();
-        described.server().ok_or("the cluster of its current context has no server")?;
-        Ok(described)
+        let mut parsed = Self(config);
+        parsed.prefer_embedded_data();
+        parsed.server().ok_or("the cluster of its current context has no server")?;
+        Ok(parsed)
     }
 
     fn server(&self) -> Option<&str> {
@@ -35,36 +35,47 @@ impl Described {
     }
 
     /// What it would do beyond opening a connection, each with the words for a refusal.
-    pub(super) fn liberties(&self) -> Vec<(Liberty, &'static str)> {
-        let mut taken = Vec::new();
-        if self.0.clusters.iter().flat_map(|named| &named.cluster).any(|it| it.certificate_authority.is_some()) {
-            taken.push((Liberty::Files, "read the file in a kubeconfig's certificate-authority"));
+    pub(super) fn permissions(&self) -> Vec<(Permission, &'static str)> {
+        let mut needed = Vec::new();
+        if self
+            .0
+            .clusters
+            .iter()
+            .flat_map(|named| &named.cluster)
+            .any(|cluster| cluster.certificate_authority.is_some())
+        {
+            needed.push((Permission::Files, "read the file in a kubeconfig's certificate-authority"));
         }
         for user in self.0.auth_infos.iter().flat_map(|named| &named.auth_info) {
             let possible = [
-                (user.token_file.is_some(), Liberty::Files, "read the file in a kubeconfig's tokenFile"),
+                (user.token_file.is_some(), Permission::Files, "read the file in a kubeconfig's tokenFile"),
                 (
                     user.client_certificate.is_some(),
-                    Liberty::Files,
+                    Permission::Files,
                     "read the file in a kubeconfig's client-certificate",
                 ),
-                (user.client_key.is_some(), Liberty::Files, "read the file in a kubeconfig's client-key"),
-                (user.exec.is_some(), Liberty::Exec, "run a kubeconfig's exec plugin"),
-                (user.auth_provider.is_some(), Liberty::Exec, "run a kubeconfig's auth-provider"),
+                (user.client_key.is_some(), Permission::Files, "read the file in a kubeconfig's client-key"),
+                (user.exec.is_some(), Permission::Exec, "run a kubeconfig's exec plugin"),
+                (user.auth_provider.is_some(), Permission::Exec, "run a kubeconfig's auth-provider"),
             ];
-            taken.extend(possible.into_iter().filter_map(|(is_set, liberty, deed)| is_set.then_some((liberty, deed))));
+            for (is_set, permission, action) in possible {
+                if is_set {
+                    needed.push((permission, action));
+                }
+            }
         }
-        taken
+        needed
     }
 
-    /// In the real provider's pod this file is the provider's identity, but here it would be Plumbline's own.
-    pub(super) fn borrows_the_pods_token(&self) -> bool {
+    /// Whether its `tokenFile` is the pod's token. In the real provider's pod that is the provider's identity, but here
+    /// it would be Plumbline's own.
+    pub(super) fn uses_pod_token(&self) -> bool {
         let users = self.0.auth_infos.iter().flat_map(|named| &named.auth_info);
         let resolved = |path: &str| Path::new(path).canonicalize().unwrap_or_else(|_| path.into());
         users.flat_map(|user| &user.token_file).any(|file| resolved(file) == resolved(POD_TOKEN))
     }
 
-    /// This reads the files that it names.
+    /// Makes the client configuration, which reads the files that the kubeconfig names.
     pub(super) async fn load(self) -> Result<kube::Config, String> {
         let loaded = kube::Config::from_custom_kubeconfig(self.0, &KubeConfigOptions::default()).await;
         loaded.map_err(|error| match error {
@@ -77,10 +88,13 @@ impl Described {
         })
     }
 
-    /// A path beside the data itself would never be read, so it is no reason to refuse the kubeconfig.
+    /// Drops each path whose data is embedded too. It would never be read, so it is no reason to refuse the kubeconfig.
     fn prefer_embedded_data(&mut self) {
-        let drop_path =
-            |path: &mut Option<String>, has_data: bool| drop(path.take_if(|path| has_data || path.is_empty()));
+        let drop_path = |path: &mut Option<String>, has_data: bool| {
+            if has_data || path.as_deref() == Some("") {
+                *path = None;
+            }
+        };
         for cluster in self.0.clusters.iter_mut().flat_map(|named| &mut named.cluster) {
             drop_path(&mut cluster.certificate_authority, cluster.certificate_authority_data.is_some());
         }
@@ -98,14 +112,14 @@ mod tests {
 
     use super::*;
 
-    fn with_user(user: &Value) -> Described {
+    fn with_user(user: &Value) -> CurrentContext {
         let config = json!({
             "current-context": "a",
             "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
             "clusters": [{"name": "a", "cluster": {"server": "https://127.0.0.1:1"}}],
             "users": [{"name": "unused", "user": {"exec": {"command": "true"}}}, {"name": "a", "user": user}],
         });
-        Described::parse(config.to_string().as_bytes()).unwrap()
+        CurrentContext::parse(config.to_string().as_bytes()).unwrap()
     }
 
     #[test]
@@ -113,20 +127,20 @@ mod tests {
         for (user, expected) in [
             (json!({"token": "t"}), vec![]),
             (json!({"client-key": "key.pem", "client-key-data": "eA=="}), vec![]),
-            (json!({"client-key": "key.pem"}), vec![Liberty::Files]),
-            (json!({"tokenFile": "token"}), vec![Liberty::Files]),
-            (json!({"exec": {"command": "true"}}), vec![Liberty::Exec]),
-            (json!({"auth-provider": {"name": "gcp", "config": {}}}), vec![Liberty::Exec]),
+            (json!({"client-key": "key.pem"}), vec![Permission::Files]),
+            (json!({"tokenFile": "token"}), vec![Permission::Files]),
+            (json!({"exec": {"command": "true"}}), vec![Permission::Exec]),
+            (json!({"auth-provider": {"name": "gcp", "config": {}}}), vec![Permission::Exec]),
         ] {
-            let taken: Vec<_> = with_user(&user).liberties().into_iter().map(|(liberty, _)| liberty).collect();
-            assert_eq!(taken, expected, "{user}");
+            let needed: Vec<_> = with_user(&user).permissions().into_iter().map(|(permission, _)| permission).collect();
+            assert_eq!(needed, expected, "{user}");
         }
     }
 
     #[test]
     fn errors_do_not_quote_the_text() {
         for text in ["hunter2", "users: hunter2", "current-context: hunter2", "{hunter2", ""] {
-            assert!(!Described::parse(text.as_bytes()).err().unwrap().contains("hunter2"), "{text}");
+            assert!(!CurrentContext::parse(text.as_bytes()).err().unwrap().contains("hunter2"), "{text}");
         }
     }
 }

@@ -15,11 +15,14 @@ const PROVIDER: &[&str] = &["crossplane", "provider", "kubernetes"];
 
 /// The CRDs of provider-kubernetes' kinds.
 pub fn crds() -> Vec<Value> {
-    let of_family = |family: Family| {
-        let configs = family.config_kinds().iter().map(move |kind| config(family, kind).build());
-        [object(family), collection(family).build(), usage(family).build()].into_iter().chain(configs)
-    };
-    Family::ALL.into_iter().flat_map(of_family).collect()
+    let mut crds = Vec::new();
+    for family in Family::ALL {
+        crds.extend([object(family), collection(family).build(), usage(family).build()]);
+        for kind in family.config_kinds() {
+            crds.push(config(family, kind).build());
+        }
+    }
+    crds
 }
 
 fn start<T: JsonSchema>(family: Family, kind: &str) -> Crd {

@@ -1,7 +1,7 @@
 //! Objects.
 
 use plumb_api::crd::rule;
-use plumb_managed::{DeletionPolicy, ManagementAction};
+use plumb_managed::{ConfigName, DeletionPolicy, ManagementAction};
 use plumb_runtime::Propagation;
 use plumb_status::Condition;
 use schemars::JsonSchema;
@@ -46,6 +46,13 @@ pub(crate) struct Spec {
     watch: bool,
     #[serde(flatten)]
     policies: Policies,
+}
+
+impl Spec {
+    /// The config that leads to the target's cluster.
+    pub(crate) fn config_name(&self) -> ConfigName {
+        ConfigName::from(&self.provider_config_ref)
+    }
 }
 
 /// What may be done to the target.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use plumb_api::names::label::HIDDEN_VALUES;
 use plumb_managed::{ConfigName, Failure};
-use plumb_object::{Metadata, ObjectRef, OwnerReference, TypeRef, check_labels};
+use plumb_object::{Metadata, ObjectExt, ObjectRef, OwnerReference, TypeRef, check_labels};
 use plumb_runtime::Selector;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -35,9 +35,10 @@ pub(super) fn selection(criteria: &Criteria) -> Result<(TypeRef, Selector), Fail
     ))
 }
 
+/// The manifest of a member for each of the `found` objects that the collection selects.
 pub(super) fn manifests(collection: &Metadata, family: Family, spec: &Spec, found: &[Arc<Metadata>]) -> Vec<Value> {
-    let (Criteria { api_version, kind, selector, .. }, template) =
-        (&spec.observe_objects, &spec.object_template.metadata);
+    let Criteria { api_version, kind, selector, .. } = &spec.observe_objects;
+    let template = &spec.object_template.metadata;
     let mut labels = template.labels.clone().unwrap_or_default();
     labels.insert(MEMBERSHIP.into(), collection.name.clone());
     let owner = OwnerReference::controlled_by(family.kind(COLLECTION), collection);
@@ -49,43 +50,45 @@ pub(super) fn manifests(collection: &Metadata, family: Family, spec: &Spec, foun
         ..Metadata::default()
     };
     let mut taken = HashSet::new();
-    let member = |target: &Arc<Metadata>| {
-        let (namespace, name) = (target.namespace.clone(), target.name.clone());
-        let place = ObjectRef { r#type: TypeRef::new(api_version, kind), namespace, name };
-        let name = format!("{}-{}", collection.name, suffix(&place, &mut taken));
-        let target = json!({"name": place.name, "namespace": place.namespace.unwrap_or_default()});
-        json!({
+    let mut members = Vec::new();
+    for object in found {
+        // A member that observes a Secret makes a Secret with this label, so observing those too would never end.
+        if object.labels.contains_key(HIDDEN_VALUES) {
+            continue;
+        }
+        if !selector.match_expressions.iter().all(|requirement| is_met(requirement, &object.labels)) {
+            continue;
+        }
+        let target = ObjectRef::new(TypeRef::new(api_version, kind), object.namespace.as_deref(), &object.name);
+        let name = format!("{}-{}", collection.name, suffix(&target, &mut taken));
+        let target_metadata = json!({"name": target.name, "namespace": target.namespace.unwrap_or_default()});
+        members.push(json!({
             "apiVersion": family.kind(OBJECT).api_version,
             "kind": OBJECT,
             "metadata": Metadata { name, ..shared.clone() },
             "spec": {
-                "forProvider": {"manifest": {"apiVersion": api_version, "kind": kind, "metadata": target}},
+                "forProvider": {"manifest": {"apiVersion": api_version, "kind": kind, "metadata": target_metadata}},
                 "managementPolicies": ["Observe"],
                 "providerConfigRef": ConfigName::from(&spec.provider_config_ref),
             },
-        })
-    };
-    let matches = |target: &&Arc<Metadata>| selector.match_expressions.iter().all(|it| is_met(it, &target.labels));
-    // A member that observes a Secret makes one of these, so observing them too would never end.
-    let is_original = |target: &&Arc<Metadata>| !target.labels.contains_key(HIDDEN_VALUES);
-    found.iter().filter(is_original).filter(matches).map(member).collect()
+        }));
+    }
+    members
 }
 
 /// Whether an Object is the `wanted` member, though a replace or a restore has taken away its owner reference.
 pub(super) fn may_adopt(object: &Value, wanted: &Value) -> bool {
-    let target = |object: &Value| {
-        let manifest = &object["spec"]["forProvider"]["manifest"];
-        [manifest["kind"].clone(), manifest["metadata"]["name"].clone()]
-    };
-    let collection = wanted["metadata"]["labels"][MEMBERSHIP].as_str().unwrap_or_default();
-    is_stray_observer(object, collection) && target(object) == target(wanted)
+    let present_target = &object["spec"]["forProvider"]["manifest"];
+    let wanted_target = &wanted["spec"]["forProvider"]["manifest"];
+    is_ownerless_observer(object, wanted.label(MEMBERSHIP).unwrap_or_default())
+        && present_target.kind() == wanted_target.kind()
+        && present_target.name() == wanted_target.name()
 }
 
 /// Whether an Object only observes, and has no owner but perhaps an earlier collection of this name.
-pub(super) fn is_stray_observer(object: &Value, collection: &str) -> bool {
-    let mut owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+pub(super) fn is_ownerless_observer(object: &Value, collection: &str) -> bool {
     object["spec"]["managementPolicies"] == json!(["Observe"])
-        && owners.all(|owner| owner["kind"] == COLLECTION && owner["name"] == collection)
+        && object.owners().all(|owner| owner.kind == COLLECTION && owner.name == collection)
 }
 
 fn is_met(requirement: &Requirement, labels: &BTreeMap<String, String>) -> bool {
@@ -99,14 +102,20 @@ fn is_met(requirement: &Requirement, labels: &BTreeMap<String, String>) -> bool 
     }
 }
 
-/// The real provider's, so that a takeover keeps the members. Of two that it would confuse, the later gets more digits.
-fn suffix(place: &ObjectRef, taken: &mut HashSet<String>) -> String {
-    let (r#type, namespace) = (&place.r#type, place.namespace.as_deref().unwrap_or_default());
-    let identity =
-        format!("{}/{}, Kind={}/{namespace}/{}", r#type.group(), r#type.version(), place.r#type.kind, place.name);
+/// The end of a member's name. It is the real provider's hash, so that a takeover keeps the members. Of two targets
+/// whose short hashes collide, the later gets more digits.
+fn suffix(target: &ObjectRef, taken: &mut HashSet<String>) -> String {
+    let ObjectRef { r#type, namespace, name } = target;
+    let namespace = namespace.as_deref().unwrap_or_default();
+    let identity = format!("{}/{}, Kind={}/{namespace}/{name}", r#type.group(), r#type.version(), r#type.kind);
     let hash = hex::encode(Sha256::digest(identity));
-    let free = (NAME_DIGITS..hash.len()).map(|digits| hash[..digits].to_owned()).find(|it| taken.insert(it.clone()));
-    free.unwrap_or(hash)
+    for digits in NAME_DIGITS..hash.len() {
+        let short = &hash[..digits];
+        if taken.insert(short.to_owned()) {
+            return short.to_owned();
+        }
+    }
+    hash
 }
 
 #[cfg(test)]
@@ -116,10 +125,10 @@ mod tests {
     #[test]
     fn a_member_is_named_by_a_hash_that_grows_on_a_collision() {
         let (api_version, kind) = ("v1".into(), "ConfigMap".into());
-        let place =
+        let target =
             ObjectRef { r#type: TypeRef { api_version, kind }, namespace: Some("default".into()), name: "a".into() };
         let mut taken = HashSet::new();
-        assert_eq!([suffix(&place, &mut taken), suffix(&place, &mut taken)], ["57e10f3", "57e10f3c"]);
+        assert_eq!([suffix(&target, &mut taken), suffix(&target, &mut taken)], ["57e10f3", "57e10f3c"]);
     }
 
     #[test]

@@ -4,7 +4,8 @@ use plumb_api::fieldpath::{FieldPath, Segment};
 use plumb_managed::Difference;
 use serde_json::Value;
 
-/// Whatever the target has beyond the manifest, such as defaults and other writers' fields, is no difference.
+/// The fields that differ. Whatever the target has beyond the manifest, such as defaults and other writers'
+/// fields, is no difference.
 pub(super) fn between(desired: &Value, live: &Value) -> Vec<Difference> {
     let mut found = Vec::new();
     collect(desired, live, &mut Vec::new(), &mut found);
@@ -20,7 +21,7 @@ fn collect<'a>(desired: &'a Value, live: &Value, path: &mut Vec<&'a str>, found:
                 path.pop();
             }
         }
-        _ if is_within(desired, live) => {}
+        _ if is_subset(desired, live) => {}
         _ => {
             let path: FieldPath = path.iter().map(|name| Segment::Field((*name).to_owned())).collect();
             found.push(Difference::at(path.to_string()));
@@ -28,16 +29,17 @@ fn collect<'a>(desired: &'a Value, live: &Value, path: &mut Vec<&'a str>, found:
     }
 }
 
-fn is_within(desired: &Value, live: &Value) -> bool {
+/// Whether `live` has everything that `desired` says.
+fn is_subset(desired: &Value, live: &Value) -> bool {
     match (desired, live) {
         (Value::Null, _) => true,
         (Value::Object(fields), Value::Object(_) | Value::Null) => {
-            fields.iter().all(|(name, field)| is_within(field, &live[name]))
+            fields.iter().all(|(name, field)| is_subset(field, &live[name]))
         }
         // In order, but other writers may have put items of their own between them.
         (Value::Array(items), Value::Array(present)) => {
             let mut rest = present.iter();
-            items.iter().all(|item| rest.any(|other| is_within(item, other)))
+            items.iter().all(|item| rest.any(|other| is_subset(item, other)))
         }
         (Value::Number(a), Value::Number(b)) => a == b || (a.is_f64() != b.is_f64() && a.as_f64() == b.as_f64()),
         // Kubernetes' own kinds leave out what is empty.

@@ -1,4 +1,5 @@
-//! What an Object holds outside itself. It is saved before it is taken, so no edit or crash makes the Object forget it.
+//! What an Object has to clean up: its targets, and its finalizers on referents and Jobs. Each is recorded before it is
+//! written, so no edit or crash makes the Object forget it.
 //!
 //! The record is in an annotation, which outlives a restore, and in `status.holds`, which outlives `kubectl replace`.
 
@@ -6,13 +7,14 @@ use std::fmt;
 
 use plumb_api::names::annotation;
 use plumb_managed::{ConfigName, FINALIZER, Intent, Policy};
-use plumb_object::ObjectRef;
+use plumb_object::{ObjectExt, ObjectRef};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::job::Finished;
+use super::accessors::observed_target;
+use super::field_manager::FieldManager;
+use super::job::JobOutcome;
 use super::manifest::Manifest;
-use super::ownership::Owner;
 use super::{manifest, references};
 use crate::api::object::Spec;
 
@@ -22,54 +24,54 @@ pub(super) const STATUS_FIELD: &str = "holds";
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Record {
-    /// That of the Object which saved it. After a restore it is the old one, until the target has been seen.
+    /// The UID of the Object which saved it. After a restore it is the old one, until the target has been seen.
     uid: String,
-    /// That Object's namespace and name, by which a restored Object is told from a copy. Older records lack it.
+    /// The namespace and name of the Object which saved it, which tell a restore from a copy. Older records lack it.
     object: String,
     /// What is deleted with the Object.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(super) targets: Vec<Held>,
+    pub(super) targets: Vec<RecordedTarget>,
     /// What may have the Object's finalizer.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) referents: Vec<ObjectRef>,
     /// The Jobs that may have the finalizer which keeps them until their outcome is recorded.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(super) jobs: Vec<Held>,
+    pub(super) jobs: Vec<RecordedTarget>,
     /// How the last Job ended, if it had a TTL. There are more only while the two copies of the record disagree.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(super) finished_jobs: Vec<Finished>,
+    pub(super) finished_jobs: Vec<JobOutcome>,
 }
 
-/// A place that the Object has applied to, or was about to.
+/// A target that the Object has applied to, or was about to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Held {
+pub(super) struct RecordedTarget {
     #[serde(flatten)]
-    pub(super) place: ObjectRef,
+    pub(super) target: ObjectRef,
     /// What leads to its cluster.
     pub(super) config: ConfigName,
     /// The Object has it without owning a field of it, so `managedFields` cannot tell whose it is.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(super) unmarked: bool,
+    #[serde(rename = "unmarked", default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) owns_no_fields: bool,
 }
 
-impl Held {
+impl RecordedTarget {
     pub(super) fn new(manifest: &Manifest, config: ConfigName, policy: Policy) -> Self {
-        Self { place: manifest.place.clone(), config, unmarked: !policy.update || manifest.is_bare() }
+        Self { target: manifest.target.clone(), config, owns_no_fields: !policy.update || manifest.is_bare() }
     }
 
-    pub(super) fn is_through(&self, config: &ConfigName) -> bool {
-        is_same_config(&self.config, config)
+    pub(super) fn uses_config(&self, config: &ConfigName) -> bool {
+        self.config.is_same_as(config)
     }
 
     fn is_same_as(&self, other: &Self) -> bool {
-        self.place.is_same_as(&other.place) && self.is_through(&other.config)
+        self.target.is_same_as(&other.target) && self.uses_config(&other.config)
     }
 }
 
 impl Record {
     /// An empty record of this Object's.
     pub(super) fn new(object: &Value) -> Self {
-        Self { uid: uid_of(object).to_owned(), object: name_of(object), ..Self::default() }
+        Self { uid: object.uid().to_owned(), object: key_of(object), ..Self::default() }
     }
 
     /// All that either copy has. A file that is given to `kubectl replace` may carry an outdated annotation.
@@ -79,14 +81,15 @@ impl Record {
             (Some(only), None) | (None, Some(only)) => only,
             (None, None) => return Self::inherited(object, spec),
         };
-        if record.belongs_to(object) { record } else { record.beside(&Self::inherited(object, spec)) }
+        if record.belongs_to(object) { record } else { record.union(&Self::inherited(object, spec)) }
     }
 
     fn merged_with(self, in_status: Self, object: &Value) -> Self {
-        let mut merged = self.beside(&in_status);
+        let mut merged = self.union(&in_status);
         // An outdated annotation does not start a restore again.
-        if in_status.uid == uid_of(object) && merged.uid != in_status.uid {
-            (merged.uid, merged.object) = (in_status.uid, in_status.object);
+        if in_status.uid == object.uid() && merged.uid != in_status.uid {
+            merged.uid = in_status.uid;
+            merged.object = in_status.object;
         }
         for finished in in_status.finished_jobs {
             if !merged.finished_jobs.contains(&finished) {
@@ -98,7 +101,7 @@ impl Record {
 
     /// Whether the Object may have come from a backup, and has not seen its target since.
     pub(super) fn is_restored(&self, object: &Value) -> bool {
-        self.uid != uid_of(object)
+        self.uid != object.uid()
     }
 
     /// The UID that this very Object had before it was restored. Under any other name, the original may still exist.
@@ -106,17 +109,16 @@ impl Record {
         (self.is_restored(object) && self.belongs_to(object)).then_some(self.uid.as_str())
     }
 
-    /// What the status should say.
+    /// The annotation's record or, without one, the status's. This is what the status should have.
     pub(super) fn last_saved(object: &Value) -> Option<Self> {
         Self::annotated(object).or_else(|| Self::in_status(object))
     }
 
     /// The record to save again, if the status shows that the Object has lost its finalizer or some of its annotation.
     pub(super) fn lost(object: &Value, spec: &Spec) -> Option<Self> {
-        let finalizers = object["metadata"]["finalizers"].as_array();
-        let has_finalizer = finalizers.is_some_and(|all| all.iter().any(|it| it == FINALIZER));
+        let has_finalizer = object.has_finalizer(FINALIZER);
         if Self::in_status(object).is_none() {
-            return (!has_finalizer && super::shown(object).is_object()).then(|| Self::of(object, spec));
+            return (!has_finalizer && observed_target(object).is_object()).then(|| Self::of(object, spec));
         }
         let record = Self::of(object, spec);
         (!has_finalizer || Self::annotated(object).as_ref() != Some(&record)).then_some(record)
@@ -128,49 +130,53 @@ impl Record {
     }
 
     fn annotated(object: &Value) -> Option<Self> {
-        let text = object["metadata"]["annotations"][annotation::HOLDS].as_str()?;
-        serde_json::from_str::<Self>(text).ok()?.counted_for(object)
+        let text = object.annotation(annotation::HOLDS)?;
+        serde_json::from_str::<Self>(text).ok()?.valid_for(object)
     }
 
     fn in_status(object: &Value) -> Option<Self> {
-        Self::deserialize(object["status"].get(STATUS_FIELD)?).ok()?.counted_for(object)
+        Self::deserialize(object["status"].get(STATUS_FIELD)?).ok()?.valid_for(object)
     }
 
+    /// What a saved record counts for on this Object, which may be a copy of the one that saved it.
+    ///
     /// A copy of an Object must not delete what the original holds. One that has the original's name in another
     /// namespace, or whose record has no name, may be either a copy or a restore: it holds nothing, and repeats nothing.
-    fn counted_for(self, object: &Value) -> Option<Self> {
+    fn valid_for(self, object: &Value) -> Option<Self> {
         if self.belongs_to(object) {
             return Some(self);
         }
-        let has_its_name = self.object.rsplit('/').next() == object["metadata"]["name"].as_str();
+        let has_its_name = self.object.rsplit('/').next() == Some(object.name());
         let may_be_restored = !self.uid.is_empty() && (self.object.is_empty() || has_its_name);
         may_be_restored.then_some(Self { targets: Vec::new(), referents: Vec::new(), jobs: Vec::new(), ..self })
     }
 
     fn belongs_to(&self, object: &Value) -> bool {
-        self.uid == uid_of(object) || self.object == name_of(object)
+        self.uid == object.uid() || self.object == key_of(object)
     }
 
-    /// The real provider keeps no record, but its status shows what it last applied.
+    /// A record for an Object that the real provider has run. That keeps none, but its status shows what it last applied.
     fn inherited(object: &Value, spec: &Spec) -> Self {
-        let (metadata, shown) = (&object["metadata"], super::shown(object));
-        let name = metadata["name"].as_str().unwrap_or_default();
-        let target = manifest::place_of(shown, name).ok().filter(|_| Owner::new(name, &[]).has_applied(shown));
-        let target = target.map(|place| Held { place, config: (&spec.provider_config_ref).into(), unmarked: false });
-        let mut record = Self { targets: target.into_iter().collect(), ..Self::new(object) };
-        let has_finalizer = metadata["finalizers"].as_array().is_some_and(|all| all.iter().any(|it| it == FINALIZER));
-        if has_finalizer || shown.is_object() {
-            let place = |reference| references::place_of(reference, metadata["namespace"].as_str());
-            record.referents = spec.references.iter().filter_map(place).collect();
+        let observed = observed_target(object);
+        let mut record = Self::new(object);
+        if let Ok(target) = manifest::target_of(observed, object.name())
+            && FieldManager::new(object.name(), &[]).has_applied(observed)
+        {
+            record.targets.push(RecordedTarget { target, config: spec.config_name(), owns_no_fields: false });
+        }
+        if object.has_finalizer(FINALIZER) || observed.is_object() {
+            let referent = |reference| references::referent_of(reference, object.namespace());
+            record.referents = spec.references.iter().filter_map(referent).collect();
         }
         record
     }
 
     /// The targets, referents and Jobs that this has and `other` has not.
     pub(super) fn without(&self, other: &Self) -> Self {
-        let lacks_target = |held: &&Held| !other.targets.iter().any(|it| it.place.is_same_as(&held.place));
-        let lacks_referent = |place: &&ObjectRef| !other.referents.iter().any(|it| it.is_same_as(place));
-        let lacks_job = |held: &&Held| !other.jobs.iter().any(|it| it.is_same_as(held));
+        let lacks_target =
+            |recorded: &&RecordedTarget| !other.targets.iter().any(|theirs| theirs.target.is_same_as(&recorded.target));
+        let lacks_referent = |referent: &&ObjectRef| !other.referents.iter().any(|theirs| theirs.is_same_as(referent));
+        let lacks_job = |recorded: &&RecordedTarget| !other.jobs.iter().any(|theirs| theirs.is_same_as(recorded));
         Self {
             targets: self.targets.iter().filter(lacks_target).cloned().collect(),
             referents: self.referents.iter().filter(lacks_referent).cloned().collect(),
@@ -180,10 +186,10 @@ impl Record {
     }
 
     /// This record, with the targets, referents and Jobs of `older` too.
-    pub(super) fn beside(mut self, older: &Self) -> Self {
-        for held in &mut self.targets {
-            // The apply that would first mark it may yet be refused.
-            held.unmarked |= older.targets.iter().any(|it| it.is_same_as(held) && it.unmarked);
+    pub(super) fn union(mut self, older: &Self) -> Self {
+        for recorded in &mut self.targets {
+            // The apply that would give the Object its first field may yet be refused.
+            recorded.owns_no_fields |= older.targets.iter().any(|old| old.is_same_as(recorded) && old.owns_no_fields);
         }
         let former = older.without(&self);
         self.targets.extend(former.targets);
@@ -193,19 +199,11 @@ impl Record {
     }
 }
 
-pub(super) fn is_same_config(a: &ConfigName, b: &ConfigName) -> bool {
-    (a.kind(), &a.name) == (b.kind(), &b.name)
-}
-
-fn uid_of(object: &Value) -> &str {
-    object["metadata"]["uid"].as_str().unwrap_or_default()
-}
-
-fn name_of(object: &Value) -> String {
-    let name = object["metadata"]["name"].as_str().unwrap_or_default();
-    match object["metadata"]["namespace"].as_str() {
-        Some(namespace) => format!("{namespace}/{name}"),
-        None => name.to_owned(),
+/// An Object's namespace and name, as a record has them.
+fn key_of(object: &Value) -> String {
+    match object.namespace() {
+        Some(namespace) => format!("{namespace}/{}", object.name()),
+        None => object.name().to_owned(),
     }
 }
 
@@ -225,7 +223,7 @@ mod tests {
     }
 
     fn names(object: &Value) -> Vec<String> {
-        record(object).targets.into_iter().map(|held| held.place.name).collect()
+        record(object).targets.into_iter().map(|recorded| recorded.target.name).collect()
     }
 
     fn origin(object: &Value) -> (bool, Option<String>) {
@@ -234,8 +232,8 @@ mod tests {
     }
 
     fn saved(target: &str) -> Value {
-        let held = json!({"apiVersion": "v1", "kind": "Namespace", "name": target, "config": {"name": "default"}});
-        json!({"uid": "1", "object": "a", "targets": [held]})
+        let recorded = json!({"apiVersion": "v1", "kind": "Namespace", "name": target, "config": {"name": "default"}});
+        json!({"uid": "1", "object": "a", "targets": [recorded]})
     }
 
     fn annotated(name: &str, uid: &str) -> Value {
@@ -316,7 +314,7 @@ mod tests {
         object["metadata"]["annotations"][annotation::HOLDS] = with_outcome("first").to_string().into();
         object["status"] = json!({STATUS_FIELD: in_status});
         let to_save = Record::lost(&object, &spec_of(&object).unwrap()).unwrap();
-        assert_eq!(to_save.finished_jobs.iter().map(|it| it.spec.as_str()).collect::<Vec<_>>(), ["first", "second"]);
+        assert_eq!(to_save.finished_jobs.iter().map(|job| job.spec.as_str()).collect::<Vec<_>>(), ["first", "second"]);
         assert!(!to_save.is_restored(&object));
     }
 }

@@ -4,30 +4,30 @@
 
 use plumb_api::names::annotation::RESTORE_COMPLETE;
 use plumb_managed::Failure;
+use plumb_object::ObjectExt;
 use plumb_status::reasons::AWAITING_RESTORE;
 use serde_json::Value;
 
-use super::former;
 use super::manifest::Manifest;
+use super::{commands, deletion_rules};
 
 /// Fails if a restored Object should not create its missing target yet.
 pub(super) fn check_creation(object: &Value, manifest: &Manifest) -> Result<(), Failure> {
-    let metadata = &object["metadata"];
-    if metadata["annotations"][RESTORE_COMPLETE] == metadata["uid"] || is_whole_without_backup(manifest) {
+    if object.annotation(RESTORE_COMPLETE) == Some(object.uid()) || is_whole_without_backup(manifest) {
         return Ok(());
     }
-    let command = former::annotate_object_command(object);
+    let command = commands::annotate_object_command(object);
     let message = format!(
         "it is missing, and the Object was restored from a backup. One made now would be empty, and would keep the \
          backup's copy from being restored. To make it anyway: {command} {RESTORE_COMPLETE}={}",
-        metadata["uid"].as_str().unwrap_or_default(),
+        object.uid(),
     );
     Err(Failure::terminal(AWAITING_RESTORE, message))
 }
 
 /// Whether the manifest makes all that a backup of the target would have.
 fn is_whole_without_backup(manifest: &Manifest) -> bool {
-    match (manifest.place.r#type.group(), manifest.place.r#type.kind.as_str()) {
+    match (manifest.target.r#type.group(), manifest.target.r#type.kind.as_str()) {
         // Their contents are objects of their own.
         ("", "Namespace") | ("apiextensions.k8s.io", "CustomResourceDefinition") => true,
         // Kubernetes would make empty claims, under the names of those in the backup.
@@ -36,7 +36,7 @@ fn is_whole_without_backup(manifest: &Manifest) -> bool {
         ("", "ConfigMap" | "Secret") => ["data", "binaryData"]
             .iter()
             .any(|field| manifest.body[field].as_object().is_some_and(|entries| !entries.is_empty())),
-        (group, kind) => former::holds_no_data(group, kind),
+        (group, kind) => deletion_rules::holds_no_data(group, kind),
     }
 }
 

@@ -6,9 +6,11 @@ use plumb_runtime::ApiError;
 
 use super::manifest::Manifest;
 
+/// The error of a write to a target, without the Secret values that it may quote.
+///
 /// The server and its webhooks quote what they refuse, in forms that no search would find. So of a refusal of something
 /// secret, only the names of the manifest's own fields are kept.
-pub(super) fn discreet(error: ApiError, manifest: &Manifest) -> ApiError {
+pub(super) fn redact_error(error: ApiError, manifest: &Manifest) -> ApiError {
     let is_sensitive = manifest.body.is_secret() || !manifest.secret_paths.is_empty();
     match error {
         ApiError::Refused { code, message } if is_sensitive => {
@@ -28,8 +30,9 @@ mod tests {
     fn a_refusal_of_a_secret_keeps_its_fields_and_loses_its_values() {
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "data": {"password": {"a": "hunter2"}}});
         let manifest = Manifest::new(secret, "a", &[]).unwrap();
-        let told =
-            |code, message: &str| discreet(ApiError::Refused { code, message: message.into() }, &manifest).to_string();
+        let told = |code, message: &str| {
+            redact_error(ApiError::Refused { code, message: message.into() }, &manifest).to_string()
+        };
         assert_eq!(
             told(500, "failed: .data.password: expected string, got hunter2: no"),
             "the API server refuses data.password (HTTP 500) in words that may quote a Secret"

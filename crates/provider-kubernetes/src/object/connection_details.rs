@@ -5,18 +5,18 @@ use base64::prelude::BASE64_STANDARD;
 use plumb_api::fieldpath::{FieldPath, Segment};
 use plumb_managed::hidden::Hidden;
 use plumb_managed::{ConnectionDetails, Failure};
-use plumb_object::ObjectExt;
-use plumb_object::ObjectRef;
-use plumb_object::TypeRef;
 use plumb_object::redact::redacted_fields;
+use plumb_object::{ObjectExt, ObjectRef, TypeRef};
 use plumb_runtime::ReconcileContext;
 use serde_json::Value;
 
-use super::{TARGETS, invalid};
+use super::TARGETS;
+use super::accessors::invalid;
 use crate::access::Connection;
 use crate::api::object::ConnectionDetail;
 
-pub(super) struct Details(Vec<Detail>);
+/// The validated entries of `spec.connectionDetails`.
+pub(super) struct DetailSources(Vec<Detail>);
 
 struct Detail {
     source: ObjectRef,
@@ -24,12 +24,13 @@ struct Detail {
     key: String,
 }
 
-impl Details {
+impl DetailSources {
     pub(super) fn new(details: &[ConnectionDetail]) -> Result<Self, Failure> {
-        let read = |(index, detail)| {
-            Detail::new(detail).map_err(|why| invalid(format!("spec.connectionDetails[{index}].{why}")))
-        };
-        details.iter().enumerate().map(read).collect::<Result<_, _>>().map(Self)
+        let mut sources = Vec::new();
+        for (index, detail) in details.iter().enumerate() {
+            sources.push(Detail::new(detail).map_err(|why| invalid(format!("spec.connectionDetails[{index}].{why}")))?);
+        }
+        Ok(Self(sources))
     }
 
     pub(super) async fn gather(
@@ -83,7 +84,7 @@ impl Detail {
     }
 }
 
-/// Whoever reads the Secret today gets this form, and not JSON.
+/// A value as Go's `%v` prints it. The real provider publishes this form, and not JSON.
 fn as_go_prints(value: &Value) -> String {
     match value {
         Value::Null => "<nil>".into(),

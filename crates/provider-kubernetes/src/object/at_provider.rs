@@ -7,13 +7,13 @@ use plumb_api::names::label::HIDDEN_VALUES;
 use plumb_api::names::manager;
 use plumb_managed::hidden::{self, Hidden, REDACTED};
 use plumb_managed::{Failure, Stage};
-use plumb_object::ObjectExt;
 use plumb_object::redact::{SecretFields, redact_fields, redacted_fields};
-use plumb_object::{OwnerReference, TypeRef};
+use plumb_object::{ObjectExt, OwnerReference, TypeRef};
 use plumb_runtime::{Key, Predicate, Propagation, ReconcileContext, WatchSpec};
 use serde_json::{Map, Value, json};
 
-use super::{references, shown, spec_of};
+use super::accessors::{observed_target, spec_of};
+use super::references;
 use crate::Context;
 use crate::api::object::Spec;
 use crate::api::{Family, OBJECT};
@@ -24,7 +24,7 @@ const SECRETS: WatchSpec = WatchSpec { role: "Secret", predicate: Predicate::Eve
 const OVERLAP: Duration = Duration::from_secs(5);
 
 /// The status field for a target, and why its hidden values could not be stored, if so. They are hidden all the same.
-pub(super) async fn at_provider(
+pub(super) async fn build(
     context: &Context,
     ctx: &ReconcileContext,
     target: &Value,
@@ -58,10 +58,8 @@ fn redacted(context: &Context, target: &Value, secrets: &SecretFields) -> (Value
     if mode == SecretValues::Dropped && manifest.is_secret() {
         manifest["data"] = json!({REDACTED: null});
     }
-    if (context.settings.remove_managed_fields || (is_hiding && secrets.are_in_managed_fields(target)))
-        && let Some(metadata) = manifest["metadata"].as_object_mut()
-    {
-        metadata.remove("managedFields");
+    if context.settings.remove_managed_fields || (is_hiding && secrets.are_in_managed_fields(target)) {
+        manifest.remove_metadata("managedFields");
     }
     let at_provider = Value::Object(Map::from_iter([("manifest".to_owned(), manifest)]));
     (at_provider, if mode == SecretValues::Hidden { fields } else { Vec::new() })
@@ -77,13 +75,15 @@ pub(super) async fn hide_in_stored(
 ) -> Result<Option<Value>, Failure> {
     let object = ctx.object().content()?;
     let Some(secrets) = exposed_in_stored(context, &object, spec) else { return Ok(None) };
-    Ok(Some(at_provider(context, ctx, shown(&object), &secrets).await?.0))
+    Ok(Some(build(context, ctx, observed_target(&object), &secrets).await?.0))
 }
 
-/// The same for an Object that is being deleted. A new Secret could outlive it, so its readers go without the values.
+/// The stored status field of an Object that is being deleted, without the Secret values that were left in it.
+///
+/// A new Secret for them could outlive the Object, so its readers go without the values.
 pub(super) fn drop_from_stored(context: &Context, object: &Value) -> Option<Value> {
     let secrets = exposed_in_stored(context, object, &spec_of(object).ok()?)?;
-    let (mut at_provider, fields) = redacted(context, shown(object), &secrets);
+    let (mut at_provider, fields) = redacted(context, observed_target(object), &secrets);
     if !fields.is_empty() {
         // This keeps the placeholders from being taken for values.
         let secret_ref = hidden::secret_of(object, &context.namespace);
@@ -92,8 +92,9 @@ pub(super) fn drop_from_stored(context: &Context, object: &Value) -> Option<Valu
     Some(at_provider)
 }
 
+/// What is secret about the target in the stored status, if that shows some of it.
 fn exposed_in_stored(context: &Context, object: &Value, spec: &Spec) -> Option<SecretFields> {
-    let target = shown(object);
+    let target = observed_target(object);
     let patched: Vec<_> = spec.references.iter().filter_map(references::secret_destination).collect();
     let may_show_values = (target.is_secret() || !patched.is_empty()) && Hidden::of(object).is_none();
     // Placeholders without a Secret are those of --sanitize-secrets. They must not be stored as values.
@@ -107,7 +108,7 @@ fn exposed_in_stored(context: &Context, object: &Value, spec: &Spec) -> Option<S
     (!secrets.fields(target).is_empty()).then_some(secrets)
 }
 
-/// Returns the Secret's resourceVersion, or nothing if there is no Secret any more.
+/// Writes the hidden values. Returns the Secret's resourceVersion, or nothing if there is no Secret any more.
 async fn store(
     ctx: &ReconcileContext,
     object: &Value,
@@ -120,8 +121,10 @@ async fn store(
     if let (Some(live), Some(stored)) = (&live, Hidden::of(object)) {
         let live = live.content()?;
         for field in &stored.fields {
-            let entry = hidden::key(shown(object), field);
-            if let Some(value) = live["data"].get(&entry).filter(|_| !data.contains_key(&entry)) {
+            let entry = hidden::key(observed_target(object), field);
+            if !data.contains_key(&entry)
+                && let Some(value) = live["data"].get(&entry)
+            {
                 data.insert(entry, value.clone());
                 ctx.run_again_within(OVERLAP);
             }
@@ -152,7 +155,7 @@ async fn store(
         return Ok(Some(live.resource_version().to_owned()));
     }
     let written = ctx.apply(&api, manager::CROSSPLANE, &secret).await?;
-    // Read back, so that the write does not start another pass.
+    // Read back, so that the write does not start another reconcile.
     ctx.get(&api, &key, SECRETS).await?;
     Ok(Some(written.resource_version().to_owned()))
 }

@@ -10,7 +10,7 @@ use plumb_api::names::label::KUBECONFIG_COPY;
 use plumb_api::names::manager;
 use plumb_managed::hidden::digest;
 use plumb_managed::{Failure, secret_entry};
-use plumb_object::TypeRef;
+use plumb_object::{ObjectExt, TypeRef};
 use plumb_runtime::{Api, Key, Object, Propagation, ReconcileContext};
 use serde_json::json;
 
@@ -20,8 +20,9 @@ use crate::api::Specified;
 use crate::api::config::{Credentials, SecretKey, Source, Spec};
 
 /// Brings the copy up to date for a config whose credentials have loaded.
-pub(crate) async fn keep(context: &Context, ctx: &ReconcileContext, config: &Object) -> Result<(), Failure> {
-    let (api, key) = (secrets(ctx).await?, key_of(context, config)?);
+pub(crate) async fn sync(context: &Context, ctx: &ReconcileContext, config: &Object) -> Result<(), Failure> {
+    let api = secrets(ctx).await?;
+    let key = key_of(context, config)?;
     let view: Arc<Specified<Spec>> = config.view()?;
     let Credentials { source: Source::Secret, secret_ref: Some(entry), .. } = &view.spec.credentials else {
         if let Some(copy) = ctx.get(&api, &key, SECRETS).await? {
@@ -49,11 +50,12 @@ pub(crate) async fn keep(context: &Context, ctx: &ReconcileContext, config: &Obj
         return Ok(());
     }
     ctx.apply(&api, manager::CROSSPLANE, &copy).await?;
-    // Read back, so that the write does not start another pass.
-    Ok(ctx.get(&api, &key, SECRETS).await.map(drop)?)
+    // Read back, so that the write does not start another reconcile.
+    ctx.get(&api, &key, SECRETS).await?;
+    Ok(())
 }
 
-/// What this entry held when it was last seen.
+/// The kubeconfig that this entry of the config's Secret had when it was last copied.
 pub(super) async fn read(
     context: &Context,
     ctx: &ReconcileContext,
@@ -83,12 +85,13 @@ fn key_of(context: &Context, config: &Object) -> Result<Key, Failure> {
     Ok(Key::new(Some(&context.namespace), &format!("kubeconfig-copy-{}", digest(&name_of(config)?))))
 }
 
-/// No two configs share this: of those without a namespace, each family has a kind of its own.
+/// A config's kind and key. No two configs share both: of those without a namespace, each family has a kind of its own.
 fn name_of(config: &Object) -> Result<String, Failure> {
-    Ok(format!("{} {}", config.content()?["kind"].as_str().unwrap_or_default(), config.key()))
+    Ok(format!("{} {}", config.content()?.kind(), config.key()))
 }
 
-/// Named after its source, so that a config which is pointed at another Secret is not given the old cluster.
+/// The key in the copy. It depends on the source, so that a config which is pointed at another Secret is not given the
+/// old cluster.
 fn entry_for(source: &SecretKey) -> String {
     digest(&format!("{}/{}/{}", source.namespace, source.name, source.key))
 }

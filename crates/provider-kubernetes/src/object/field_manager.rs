@@ -1,14 +1,15 @@
 //! Whose the fields of a target are, by its `managedFields`. Nothing here does I/O.
 
 use plumb_api::fieldpath::{FieldPath, Segment};
-use plumb_object::LAST_APPLIED;
-use plumb_object::ObjectExt;
+use plumb_object::json::{fields, remove};
+use plumb_object::{LAST_APPLIED, ObjectExt};
 use serde_json::{Value, json};
 
-const MANAGER_PREFIX: &str = "provider-kubernetes/";
+/// An Object's field manager is this, followed by its name.
+pub(super) const MANAGER_PREFIX: &str = "provider-kubernetes/";
 /// The real provider's field manager before it used server-side apply.
 const LEGACY_MANAGER: &str = "crossplane-kubernetes-provider";
-/// The server lets no apply have a longer one.
+/// The server's limit on the name of a field manager.
 const MAX_MANAGER_BYTES: usize = 128;
 
 /// Whether Objects with these names apply as one field manager.
@@ -17,41 +18,37 @@ pub(super) fn share_a_manager(a: &str, b: &str) -> bool {
     a.bytes().take(length).eq(b.bytes().take(length))
 }
 
-/// One Object's part in its target.
-pub(super) struct Owner {
-    pub(super) manager: String,
+/// The field manager that one Object applies its target as.
+pub(super) struct FieldManager {
+    pub(super) name: String,
+    /// The managers from `--legacy-csa-field-managers`, whose fields count as the Object's too.
     further_legacy: Vec<String>,
 }
 
-impl Owner {
+impl FieldManager {
     pub(super) fn new(object: &str, further_legacy: &[String]) -> Self {
-        let mut manager = format!("{MANAGER_PREFIX}{object}");
-        manager.truncate(manager.floor_char_boundary(MAX_MANAGER_BYTES));
-        Self { manager, further_legacy: further_legacy.to_vec() }
+        let mut name = format!("{MANAGER_PREFIX}{object}");
+        name.truncate(name.floor_char_boundary(MAX_MANAGER_BYTES));
+        Self { name, further_legacy: further_legacy.to_vec() }
     }
 
+    /// Whether the Object, or the real provider before it, has written some field of the target.
     pub(super) fn has_applied(&self, target: &Value) -> bool {
-        entries(target).iter().any(|entry| self.is_ours(entry) || self.is_legacy(entry))
-    }
-
-    /// Whether another Object applies the target too.
-    pub(super) fn shares(&self, target: &Value) -> bool {
-        let mut managers = entries(target).iter().filter_map(|entry| entry["manager"].as_str());
-        managers.any(|manager| manager.starts_with(MANAGER_PREFIX) && manager != self.manager)
+        target.managed_fields().iter().any(|entry| self.is_ours(entry) || self.is_legacy(entry))
     }
 
     /// The target's `managedFields` without ours, if it has both ours and others.
     pub(super) fn others_entries(&self, target: &Value) -> Option<Vec<Value>> {
-        let others: Vec<_> = entries(target).iter().filter(|entry| !self.is_ours(entry)).cloned().collect();
-        (!others.is_empty() && others.len() < entries(target).len()).then_some(others)
+        let others: Vec<_> = target.managed_fields().iter().filter(|entry| !self.is_ours(entry)).cloned().collect();
+        (!others.is_empty() && others.len() < target.managed_fields().len()).then_some(others)
     }
 
     /// Whether a ConfigMap has an entry that only other writers own.
     pub(super) fn lacks_entries_of(&self, map: &Value) -> bool {
         let (ours, theirs): (Vec<_>, Vec<_>) =
-            entries(map).iter().partition(|entry| self.is_ours(entry) || self.is_legacy(entry));
+            map.managed_fields().iter().partition(|entry| self.is_ours(entry) || self.is_legacy(entry));
         for field in ["data", "binaryData"] {
-            for key in map[field].as_object().into_iter().flat_map(|data| data.keys()) {
+            for (key, _) in fields(&map[field]) {
                 let owns = |entry: &&Value| entry["fieldsV1"][format!("f:{field}")].get(format!("f:{key}")).is_some();
                 if theirs.iter().any(owns) && !ours.iter().any(owns) {
                     return true;
@@ -63,27 +60,28 @@ impl Owner {
 
     /// The target's `managedFields` with all that the real provider wrote as ours, unless it is so already. Without
     /// this, a field that is dropped from the manifest would stay in the target.
-    pub(super) fn inheritance(&self, target: &Value) -> Option<Vec<Value>> {
+    pub(super) fn migrated_entries(&self, target: &Value) -> Option<Vec<Value>> {
         let is_secret = target.is_secret();
         let has_string_data = |entry: &Value| is_secret && entry["fieldsV1"].get("f:stringData").is_some();
         let is_outdated = |entry: &&Value| self.is_legacy(entry) || (self.is_ours(entry) && has_string_data(entry));
-        let mut folded = entries(target).iter().find(is_outdated)?.clone();
+        let mut folded = target.managed_fields().iter().find(is_outdated)?.clone();
         let (ours, mut all): (Vec<_>, Vec<_>) =
-            entries(target).iter().cloned().partition(|entry| self.is_ours(entry) || self.is_legacy(entry));
-        ours.iter().for_each(|entry| unite(&mut folded["fieldsV1"], &entry["fieldsV1"]));
-        if let Some(keys) = folded["fieldsV1"].as_object_mut().filter(|_| is_secret)
-            && let Some(keys) = keys.remove("f:stringData")
-        {
+            target.managed_fields().iter().cloned().partition(|entry| self.is_ours(entry) || self.is_legacy(entry));
+        for entry in &ours {
+            unite(&mut folded["fieldsV1"], &entry["fieldsV1"]);
+        }
+        if is_secret && let Some(keys) = remove(&mut folded, &["fieldsV1", "f:stringData"]) {
             unite(&mut folded["fieldsV1"], &json!({"f:data": keys}));
         }
-        (folded["manager"], folded["operation"]) = (self.manager.as_str().into(), "Apply".into());
+        folded["manager"] = self.name.as_str().into();
+        folded["operation"] = "Apply".into();
         all.push(folded);
         Some(all)
     }
 
     /// Whether the real provider wrote something under one of these paths that `desired` no longer has.
     pub(super) fn has_surplus(&self, target: &Value, desired: &Value, paths: &[FieldPath]) -> bool {
-        let Some(folded) = self.inheritance(target).and_then(|mut all| all.pop()) else { return false };
+        let Some(folded) = self.migrated_entries(target).and_then(|mut all| all.pop()) else { return false };
         paths.iter().any(|path| {
             let owned = path.segments().iter().try_fold(&folded["fieldsV1"], |set, segment| match segment {
                 Segment::Field(name) => set.get(format!("f:{name}")),
@@ -97,34 +95,34 @@ impl Owner {
     }
 
     fn is_ours(&self, entry: &Value) -> bool {
-        entry["manager"] == self.manager && entry["operation"] == "Apply" && entry["subresource"].is_null()
+        entry["manager"] == self.name && entry["operation"] == "Apply" && entry["subresource"].is_null()
     }
 
-    /// The real provider has the same name when it only holds an object, or is its controller.
+    /// Whether an entry is from the real provider's client-side apply. It used the same manager to put a finalizer on a
+    /// referent and to write a status, and those entries do not count.
     fn is_legacy(&self, entry: &Value) -> bool {
-        let only = |fields: &Value, name| fields.as_object().is_some_and(|it| it.len() == 1 && it.contains_key(name));
-        let (manager, fields) = (&entry["manager"], &entry["fieldsV1"]);
+        let only = |set: &Value, name| set.as_object().is_some_and(|set| set.len() == 1 && set.contains_key(name));
+        let manager = &entry["manager"];
+        let owned = &entry["fieldsV1"];
         (manager == LEGACY_MANAGER || self.further_legacy.iter().any(|name| manager == name))
             && entry["operation"] == "Update"
             && entry["subresource"].is_null()
-            && !(only(fields, "f:metadata") && only(&fields["f:metadata"], "f:finalizers"))
+            && !(only(owned, "f:metadata") && only(&owned["f:metadata"], "f:finalizers"))
     }
 }
 
-fn entries(target: &Value) -> &[Value] {
-    target["metadata"]["managedFields"].as_array().map_or(&[], Vec::as_slice)
-}
-
+/// Whether `live` has something in the field set `owned` that `desired` lacks.
 fn exceeds(owned: &Value, live: &Value, desired: &Value) -> bool {
     if let (Some(live), Some(desired)) = (live.as_array(), desired.as_array()) {
         return live.len() > desired.len();
     }
-    owned.as_object().into_iter().flatten().any(|(member, inner)| {
+    fields(owned).any(|(member, inner)| {
         let name = member.strip_prefix("f:").filter(|name| *name != LAST_APPLIED && !live[name].is_null());
         name.is_some_and(|name| desired.get(name).is_none_or(|field| exceeds(inner, &live[name], field)))
     })
 }
 
+/// Adds the members of one `fieldsV1` set to another.
 fn unite(set: &mut Value, more: &Value) {
     let (Some(members), Some(more)) = (set.as_object_mut(), more.as_object()) else { return };
     for (member, inner) in more {
@@ -142,7 +140,7 @@ mod tests {
 
     fn inherited(entries: &[Value]) -> Option<Vec<Value>> {
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"managedFields": entries}});
-        Owner::new("a", &[]).inheritance(&secret)
+        FieldManager::new("a", &[]).migrated_entries(&secret)
     }
 
     #[test]
@@ -160,7 +158,7 @@ mod tests {
         let legacy = entry(LEGACY_MANAGER, "Update", json!({"f:data": {".": {}, "f:a": {}, "f:b": {}}}));
         let target = json!({"metadata": {"managedFields": [legacy]}, "data": {"a": "1", "b": "2", "theirs": "3"}});
         let has_surplus = |data: Value, path: &str| {
-            Owner::new("a", &[]).has_surplus(&target, &json!({"data": data}), &[path.parse().unwrap()])
+            FieldManager::new("a", &[]).has_surplus(&target, &json!({"data": data}), &[path.parse().unwrap()])
         };
         assert!(has_surplus(json!({"a": "1"}), "data"));
         assert!(!has_surplus(json!({"a": "1"}), "data.a"));
