@@ -9,6 +9,7 @@ use semver::Version;
 use tokio::sync::Mutex;
 
 use crate::access::Clients;
+use crate::object::ReferentLocks;
 use crate::serving::Serving;
 use crate::{Context, Settings};
 
@@ -50,7 +51,7 @@ impl Builtin {
             settings,
             namespace,
             clients,
-            referent_locks: Default::default(),
+            referent_locks: ReferentLocks::default(),
             metrics: managed_metrics,
         });
         Self { runtime, context, serving: Mutex::default() }

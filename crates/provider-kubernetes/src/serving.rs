@@ -6,7 +6,7 @@ use plumb_api::managed::Mrd;
 use plumb_api::names::annotation;
 use plumb_api::package::is_permanent_owner;
 use plumb_managed::{Conventions, Creation, Managed};
-use plumb_object::{Kind, TypeRef};
+use plumb_object::{Kind, ObjectExt, TypeRef};
 use plumb_runtime::{ApiError, Cluster, Controller, Key, Profile, Runtime, install_crds};
 use serde_json::json;
 
@@ -37,7 +37,8 @@ impl Serving {
             let objects = Managed::new(Objects(context.clone()), conventions.clone(), api.r#type(), &context.metrics);
             controllers.push(runtime.start(profile("managed", api.r#type(), OBJECT), api, objects));
 
-            let (api, collections) = (cluster.api(&family.kind(COLLECTION)).await?, Collections(context.clone()));
+            let api = cluster.api(&family.kind(COLLECTION)).await?;
+            let collections = Collections(context.clone());
             controllers.push(runtime.start(profile("managed", api.r#type(), COLLECTION), api, collections));
 
             for &kind in family.config_kinds() {
@@ -55,10 +56,11 @@ fn profile(prefix: &str, r#type: &TypeRef, role: &'static str) -> Profile {
     Profile::new(name, role, "CannotObserveExternalResource")
 }
 
-/// The conversion webhook goes last: until both versions have one schema, reading without it would lose fields.
+/// Installs the CRDs. The conversion webhook is removed last: until both versions have one schema, reading without it
+/// would lose fields.
 async fn install(cluster: &Cluster) -> Result<(), ApiError> {
     let crds = crds();
-    let keys: Vec<Key> = crds.iter().filter_map(|crd| crd["metadata"]["name"].as_str()).map(Key::named).collect();
+    let keys: Vec<Key> = crds.iter().map(|crd| Key::named(crd.name())).collect();
     for key in &keys {
         pause_definition(cluster, key).await?;
     }
@@ -69,7 +71,7 @@ async fn install(cluster: &Cluster) -> Result<(), ApiError> {
     Ok(())
 }
 
-/// The real provider's ManagedResourceDefinition would put its own schema back.
+/// Pauses the real provider's ManagedResourceDefinition for a CRD, which would otherwise put its own schema back.
 async fn pause_definition(cluster: &Cluster, key: &Key) -> Result<(), ApiError> {
     let api = cluster.api_of::<Mrd>().await?;
     let Some(definition) = api.get(key).await? else { return Ok(()) };
@@ -79,7 +81,8 @@ async fn pause_definition(cluster: &Cluster, key: &Key) -> Result<(), ApiError> 
     Ok(())
 }
 
-/// The real provider's webhook has stopped, and deleting its revision would delete the CRD with all its objects.
+/// Takes the real provider's conversion webhook and owner references off a CRD. The webhook has stopped, and deleting
+/// the revision would delete the CRD with all its objects.
 async fn detach(cluster: &Cluster, key: &Key) -> Result<(), ApiError> {
     let api = cluster.api(cluster.crd_changes().r#type()).await?;
     let Some(crd) = api.get(key).await? else { return Ok(()) };

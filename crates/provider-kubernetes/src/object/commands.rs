@@ -1,32 +1,18 @@
 //! The `kubectl` commands that messages offer to a person who has to decide.
 
 use plumb_api::names::annotation::PRUNE;
-use plumb_object::{ObjectExt, ObjectRef};
+use plumb_object::ObjectRef;
 use serde_json::Value;
 
 /// Says how to end a hold on a target's deletion. `plural` is the name of its kind in URLs.
 pub(super) fn how_to_decide(target: &ObjectRef, plural: &str) -> String {
-    let resource = match target.r#type.group() {
-        "" => format!("{plural}/{}", target.name),
-        group => format!("{plural}.{group}/{}", target.name),
-    };
-    let command = annotate_command(&resource, target.namespace.as_deref());
-    format!("To delete it, run this in its cluster (or say orphan, to keep it): {command} {PRUNE}=delete")
+    let command = target.kubectl_annotate().plural(plural).set(PRUNE, "delete");
+    format!("To delete it, run this in its cluster (or say orphan, to keep it): {command}")
 }
 
-/// The command that sets an annotation on an Object. The caller appends the annotation.
-pub(super) fn annotate_object_command(object: &Value) -> String {
-    annotate_command(&format!("objects.{}/{}", object.type_ref().group(), object.name()), object.namespace())
-}
-
-fn annotate_command(resource: &str, namespace: Option<&str>) -> String {
-    let mut words = vec!["kubectl", "annotate", resource];
-    if let Some(namespace) = namespace {
-        words.extend(["--namespace", namespace]);
-    }
-    words.push("--overwrite");
-    // It fails only on a NUL, which no name has.
-    shlex::try_join(words).unwrap_or_default()
+/// The command that sets an annotation on an Object.
+pub(super) fn annotate_object(object: &Value, key: &str, value: &str) -> String {
+    ObjectRef::to(object).kubectl_annotate().plural("objects").set(key, value).to_string()
 }
 
 #[cfg(test)]

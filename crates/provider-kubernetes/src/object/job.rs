@@ -90,11 +90,10 @@ impl JobOutcome {
             Some(("done", _)) => Ok(Some(Self { config: config.clone(), ..self })),
             _ => {
                 let old = &self.config;
-                let name = &config.name;
-                let command = commands::annotate_object_command(object);
+                let command = commands::annotate_object(object, JOB_DECISION, &format!("run:{}", config.name));
                 let message = format!(
                     "it has finished in the cluster of {old}, and {config} may lead to another. To run it there (or say \
-                     done in place of run, to keep the outcome): {command} {JOB_DECISION}=run:{name}"
+                     done in place of run, to keep the outcome): {command}"
                 );
                 Err(Failure::terminal("JobUndecided", message))
             }

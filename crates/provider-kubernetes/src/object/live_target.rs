@@ -183,7 +183,7 @@ impl LiveTarget {
         differences: Vec<Difference>,
         phase: Phase,
     ) -> Result<Observation, Failure> {
-        let (target, mut known) = self.revealed(ctx, target).await?;
+        let (target, mut known) = self.reveal_target(ctx, target).await?;
         // A target that is not as the spec says may still hold what an earlier spec patched in.
         let is_applied = self.policy.update && phase == Phase::Steady && differences.is_empty() && self.live.is_some();
         let object = ctx.object().content()?;
@@ -210,7 +210,7 @@ impl LiveTarget {
 
     /// A target that is itself an Object gets its hidden values back, as far as the config's identity may read them.
     /// Returns the pointers to them too.
-    async fn revealed<'a>(
+    async fn reveal_target<'a>(
         &self,
         ctx: &ReconcileContext,
         target: &'a Value,

@@ -16,11 +16,10 @@ pub(super) fn check_creation(object: &Value, manifest: &Manifest) -> Result<(), 
     if object.annotation(RESTORE_COMPLETE) == Some(object.uid()) || is_whole_without_backup(manifest) {
         return Ok(());
     }
-    let command = commands::annotate_object_command(object);
+    let command = commands::annotate_object(object, RESTORE_COMPLETE, object.uid());
     let message = format!(
         "it is missing, and the Object was restored from a backup. One made now would be empty, and would keep the \
-         backup's copy from being restored. To make it anyway: {command} {RESTORE_COMPLETE}={}",
-        object.uid(),
+         backup's copy from being restored. To make it anyway: {command}"
     );
     Err(Failure::terminal(AWAITING_RESTORE, message))
 }
