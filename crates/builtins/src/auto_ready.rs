@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use crate::input::{self, Invalid, Program};
+use crate::input::{self, InvalidInput, Program};
 use crate::run_env::RunEnv;
 
 #[derive(Default, Deserialize)]
@@ -28,7 +28,7 @@ pub(crate) struct Settings {
 }
 
 impl Program for Settings {
-    fn compile(input: &Value) -> Result<Self, Invalid> {
+    fn compile(input: &Value) -> Result<Self, InvalidInput> {
         Ok(Self { ttl: input::ttl(input::decode::<Input>(input)?.ttl)? })
     }
 
@@ -53,11 +53,11 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::input::Programs;
+    use crate::input::ProgramCache;
     use crate::testing::request;
 
     fn answer(input: Value) -> Response {
-        Programs::<Settings>::default().answer(&request(input, json!({})))
+        ProgramCache::<Settings>::default().answer(&request(input, json!({})))
     }
 
     #[test]
@@ -75,7 +75,7 @@ mod tests {
         request.desired = request.observed.clone();
         request.desired.resources.get_mut("judged").unwrap().set_ready(Ready::False);
         request.desired.resources.insert("unborn".into(), json!({"apiVersion": "v1", "kind": "Secret"}).into());
-        let response = Programs::<Settings>::default().answer(&request);
+        let response = ProgramCache::<Settings>::default().answer(&request);
         let verdicts: Vec<_> = response.desired.resources.values().map(|child| child.ready()).collect();
         assert_eq!(
             verdicts,

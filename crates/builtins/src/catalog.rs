@@ -9,7 +9,7 @@ use plumb_function::Function;
 use semver::Version;
 use serde_json::{Value, json};
 
-use crate::input::{self, InputProblem, Program, Programs};
+use crate::input::{self, InputProblem, Program, ProgramCache};
 use crate::run_env::RunEnv;
 use crate::{auto_ready, environment_configs, extra_resources, go_templating, patch_and_transform};
 
@@ -30,19 +30,19 @@ pub struct Builtin {
     name: &'static str,
     versions: Versions,
     env: RunEnv,
-    programs: Arc<dyn AnyPrograms>,
+    programs: Arc<dyn AnyProgramCache>,
 }
 
-/// The [`Programs`] of whichever built-in.
-trait AnyPrograms: Send + Sync {
+/// The [`ProgramCache`] of whichever built-in.
+trait AnyProgramCache: Send + Sync {
     fn function(&self, env: RunEnv) -> Arc<dyn Function>;
     fn check(&self, input: &Value) -> Vec<InputProblem>;
     fn reads_managed_fields(&self, input: Option<&Arc<Value>>) -> bool;
 }
 
-impl<P: Program> AnyPrograms for Programs<P> {
+impl<P: Program> AnyProgramCache for ProgramCache<P> {
     fn function(&self, env: RunEnv) -> Arc<dyn Function> {
-        Arc::new(self.under(env))
+        Arc::new(self.with_env(env))
     }
 
     fn check(&self, input: &Value) -> Vec<InputProblem> {
@@ -50,7 +50,7 @@ impl<P: Program> AnyPrograms for Programs<P> {
     }
 
     fn reads_managed_fields(&self, input: Option<&Arc<Value>>) -> bool {
-        Programs::reads_managed_fields(self, input)
+        ProgramCache::reads_managed_fields(self, input)
     }
 }
 
@@ -60,11 +60,11 @@ impl Builtin {
             name,
             versions: Versions { oldest, baseline },
             env: RunEnv::default(),
-            programs: Arc::new(Programs::<P>::default()),
+            programs: Arc::new(ProgramCache::<P>::default()),
         }
     }
 
-    /// The same built-in, with a clock that stands still.
+    /// Stops the built-in's clock at a time.
     #[must_use]
     pub fn at(mut self, now: Timestamp) -> Self {
         self.env.now = Some(now);
@@ -170,7 +170,7 @@ mod tests {
             "upbound/function-auto-ready:0.2.1",
             "crossplane-contrib/function-auto-ready:v0.5.0@sha256:0a1b",
         ] {
-            assert_eq!(for_package(package).map(|it| it.name()), Some("function-auto-ready"), "{package}");
+            assert_eq!(for_package(package).map(|builtin| builtin.name()), Some("function-auto-ready"), "{package}");
         }
     }
 

@@ -1,7 +1,7 @@
 //! The context that steps hand on, and what the functions keep in it.
 
 use plumb_function::protocol::{Request, Response};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 /// Where steps keep the environment.
 pub(crate) const ENVIRONMENT: &str = "apiextensions.crossplane.io/environment";
@@ -14,8 +14,5 @@ pub(crate) fn object<'a>(request: &'a Request, key: &str) -> Option<&'a Map<Stri
 }
 
 pub(crate) fn set(response: &mut Response, key: &str, value: Value) {
-    match response.context.get_or_insert_default().make_mut() {
-        Value::Object(context) => drop(context.insert(key.into(), value)),
-        other => *other = json!({key: value}),
-    }
+    plumb_object::json::set(response.context.get_or_insert_default().make_mut(), &[key], value);
 }

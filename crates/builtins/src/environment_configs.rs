@@ -7,16 +7,16 @@ use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
 use crate::context::{self, ENVIRONMENT};
-use crate::input::{self, Invalid, Program};
+use crate::input::{self, InvalidInput, Program};
+use crate::raw::{each, objects};
 use crate::run_env::RunEnv;
 use crate::selection::schema::{Policy, Reference, Selector};
 use crate::selection::{self, Selection};
-use crate::written::{each, objects};
 
 objects! {
     Input { _api_version: String, _kind: String, _metadata: IgnoredAny, spec: Spec }
-    Spec { default_data: Map<String, Value>, environment_configs: Vec<WrittenSource>, policy: Policy }
-    WrittenSource { r#type: String, r#ref: Reference, selector: Selector, to_field_path: String }
+    Spec { default_data: Map<String, Value>, environment_configs: Vec<RawSource>, policy: Policy }
+    RawSource { r#type: String, r#ref: Reference, selector: Selector, to_field_path: String }
 }
 
 pub(crate) struct Settings {
@@ -36,7 +36,7 @@ struct Source {
 }
 
 impl Program for Settings {
-    fn compile(input: &Value) -> Result<Self, Invalid> {
+    fn compile(input: &Value) -> Result<Self, InvalidInput> {
         let spec = input::decode::<Input>(input)?.spec.unwrap_or_default();
         Ok(Self {
             defaults: spec.default_data.unwrap_or_default(),
@@ -62,7 +62,7 @@ impl Program for Settings {
         Ok(())
     }
 
-    fn latent_problems(&self) -> Vec<Invalid> {
+    fn latent_problems(&self) -> Vec<InvalidInput> {
         selection::latent_problems("spec.environmentConfigs", self.sources.iter().map(|source| &source.selection))
     }
 }
@@ -99,16 +99,20 @@ fn about(index: usize) -> impl Fn(String) -> String {
 }
 
 impl Source {
-    fn compile(written: WrittenSource) -> Result<Self, Invalid> {
+    fn compile(written: RawSource) -> Result<Self, InvalidInput> {
         let mode = written.selector.as_ref().and_then(|selector| selector.mode.clone());
         let selection = Selection::compile(written.r#type.as_deref(), written.r#ref, written.selector)?;
         let single = match (&selection, mode.as_deref().unwrap_or_default()) {
             (Selection::Name(_), _) | (_, "Multiple") => false,
             (_, "" | "Single") => true,
-            _ => return Err(Invalid::new("selector.mode", "expected `Single` or `Multiple`")),
+            _ => return Err(InvalidInput::new("selector.mode", "expected `Single` or `Multiple`")),
         };
         let target = written.to_field_path.filter(|path| !path.is_empty()).map(|path| path.parse());
-        Ok(Self { selection, single, target: target.transpose().map_err(|error| Invalid::new("toFieldPath", error))? })
+        Ok(Self {
+            selection,
+            single,
+            target: target.transpose().map_err(|error| InvalidInput::new("toFieldPath", error))?,
+        })
     }
 
     fn merge(&self, found: &[Resource], optional: bool, into: &mut Map<String, Value>) -> Result<(), String> {
@@ -140,7 +144,7 @@ mod tests {
     use plumb_function::protocol::Match;
 
     use super::*;
-    use crate::input::Programs;
+    use crate::input::ProgramCache;
     use crate::testing::{request, supply};
 
     fn config(name: &str, data: Value) -> Value {
@@ -151,7 +155,7 @@ mod tests {
         let mut request = request(json!({"spec": spec}), json!({}));
         request.context = Some(json!({ENVIRONMENT: inherited}).into());
         found.iter().enumerate().for_each(|(index, found)| supply(&mut request, &requirement(index), found));
-        let response = Programs::<Settings>::default().answer(&request);
+        let response = ProgramCache::<Settings>::default().answer(&request);
         match response.fatal() {
             Some(fatal) => Err(fatal.message.clone()),
             None => Ok(response.context.unwrap()[ENVIRONMENT].clone()),
@@ -209,7 +213,7 @@ mod tests {
         let spec = json!({"environmentConfigs": [source("spec.absent"), source("spec.stage")]});
         let mut request = request(json!({"spec": spec}), json!({}));
         request.observed.composite = json!({"spec": {"stage": "prod"}}).into();
-        let wanted = Programs::<Settings>::default().answer(&request).requirements.resources;
+        let wanted = ProgramCache::<Settings>::default().answer(&request).requirements.resources;
         assert_eq!(wanted.keys().collect::<Vec<_>>(), ["environment-config-1"]);
         assert!(matches!(&wanted[&requirement(1)].matching, Some(Match::Labels(by)) if by.labels["stage"] == "prod"));
     }

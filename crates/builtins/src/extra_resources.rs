@@ -7,16 +7,16 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::context::{self, EXTRA_RESOURCES};
-use crate::input::{self, Invalid, Program};
+use crate::input::{self, InvalidInput, Program};
+use crate::raw::{each, objects};
 use crate::run_env::RunEnv;
 use crate::selection::schema::{Policy, Reference, Selector};
 use crate::selection::{self, Selection};
-use crate::written::{each, objects};
 
 objects! {
     Input { _api_version: String, _kind: String, _metadata: IgnoredAny, spec: Spec }
-    Spec { extra_resources: Vec<WrittenSource>, policy: Policy }
-    WrittenSource {
+    Spec { extra_resources: Vec<RawSource>, policy: Policy }
+    RawSource {
         r#type: String,
         r#ref: Reference,
         selector: Selector,
@@ -41,9 +41,9 @@ struct Source {
 }
 
 impl Source {
-    fn compile(written: WrittenSource) -> Result<Self, Invalid> {
+    fn compile(written: RawSource) -> Result<Self, InvalidInput> {
         if written.selector.as_ref().is_some_and(|selector| selector.mode.is_some()) {
-            return Err(Invalid::new("selector.mode", "unknown field; use `minMatch` and `maxMatch`"));
+            return Err(InvalidInput::new("selector.mode", "unknown field; use `minMatch` and `maxMatch`"));
         }
         let (api_version, kind) = (written.api_version.unwrap_or_default(), written.kind.unwrap_or_default());
         Ok(Self {
@@ -59,7 +59,7 @@ impl Source {
 }
 
 impl Program for Settings {
-    fn compile(input: &Value) -> Result<Self, Invalid> {
+    fn compile(input: &Value) -> Result<Self, InvalidInput> {
         let spec = input::decode::<Input>(input)?.spec.unwrap_or_default();
         let sources = each("spec.extraResources", spec.extra_resources, Source::compile)?;
         Ok(Self { sources, optional: selection::is_optional(spec.policy) })
@@ -88,7 +88,7 @@ impl Program for Settings {
         Ok(())
     }
 
-    fn latent_problems(&self) -> Vec<Invalid> {
+    fn latent_problems(&self) -> Vec<InvalidInput> {
         selection::latent_problems("spec.extraResources", self.sources.iter().map(|source| &source.selection))
     }
 }
@@ -98,7 +98,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::input::Programs;
+    use crate::input::ProgramCache;
     use crate::testing::{request, supply};
 
     #[test]
@@ -108,7 +108,7 @@ mod tests {
             |into| json!({"type": "Selector", "kind": "Zone", "namespace": "net", "into": into, "selector": by_label});
         let mut request = request(json!({"spec": {"extraResources": [source("zones"), source("none")]}}), json!({}));
         request.context = Some(json!({EXTRA_RESOURCES: {"earlier": []}}).into());
-        let function = Programs::<Settings>::default();
+        let function = ProgramCache::<Settings>::default();
         let asking = function.answer(&request);
         assert_eq!(asking.requirements.resources["zones"].namespace.as_deref(), Some("net"));
         assert_eq!(asking.context, request.context);
@@ -125,7 +125,7 @@ mod tests {
         let spec = json!({"extraResources": [source], "policy": {"resolution": policy}});
         let mut request = request(json!({"spec": spec}), json!({}));
         supply(&mut request, "it", found);
-        let response = Programs::<Settings>::default().answer(&request);
+        let response = ProgramCache::<Settings>::default().answer(&request);
         match response.fatal() {
             Some(fatal) => Err(fatal.message.clone()),
             None => Ok(response.context.unwrap()[EXTRA_RESOURCES].clone()),

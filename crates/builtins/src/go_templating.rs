@@ -20,15 +20,16 @@ use serde_json::Value;
 
 use self::source::Source;
 use crate::context::{self, ENVIRONMENT};
-use crate::input::{self, Invalid, Program};
+use crate::input::{self, InvalidInput, Program};
+use crate::raw::{nested, non_empty, objects};
 use crate::run_env::RunEnv;
-use crate::written::{filled, nested, objects};
 use plumb_go_template::{Delimiters, MissingKey, Options};
 
 /// The annotation that gives a manifest its key in the pipeline.
 const RESOURCE_NAME: &str = "gotemplating.fn.crossplane.io/composition-resource-name";
 
-/// Far more than the limit on steps allows, except in the few functions whose cost cannot be told beforehand.
+/// How long a template may run. The limit on steps ends it far sooner, except in the few functions whose cost cannot be
+/// told beforehand.
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 
 objects! {
@@ -70,22 +71,22 @@ impl Program for Settings {
     const MAY_BE_SLOW: bool = true;
     const MAY_READ_ANYTHING: bool = true;
 
-    fn compile(input: &Value) -> Result<Self, Invalid> {
+    fn compile(input: &Value) -> Result<Self, InvalidInput> {
         let written: Input = input::decode(input)?;
         // One delimiter without the other has no effect.
         let (left, right) = written.delims.and_then(|delims| delims.left.zip(delims.right)).unwrap_or_default();
-        let template = match filled("source", written.source)?.as_str() {
+        let template = match non_empty("source", written.source)?.as_str() {
             "Inline" => Origin::Inline(Source::parse(
                 inline(written.inline.unwrap_or_default())?,
                 Delimiters::new(&left, &right),
             )?),
             "Environment" => Origin::Environment {
-                key: nested("environment", written.environment, |it| filled("key", it.key))?,
+                key: nested("environment", written.environment, |environment| non_empty("key", environment.key))?,
                 left,
                 right,
             },
-            "FileSystem" => return Err(Invalid::new("source", "the built-in reads no files")),
-            _ => return Err(Invalid::new("source", "expected `Inline` or `Environment`")),
+            "FileSystem" => return Err(InvalidInput::new("source", "the built-in reads no files")),
+            _ => return Err(InvalidInput::new("source", "expected `Inline` or `Environment`")),
         };
         Ok(Self {
             template,
@@ -120,7 +121,7 @@ impl Program for Settings {
         Ok(())
     }
 
-    fn latent_problems(&self) -> Vec<Invalid> {
+    fn latent_problems(&self) -> Vec<InvalidInput> {
         match &self.template {
             Origin::Inline(source) => source.latent_problems(),
             Origin::Environment { .. } => Vec::new(),
@@ -129,10 +130,10 @@ impl Program for Settings {
 }
 
 /// The texts, each with its field. `template` hides `templates`.
-fn inline(written: Inline) -> Result<Vec<(String, String)>, Invalid> {
+fn inline(written: Inline) -> Result<Vec<(String, String)>, InvalidInput> {
     match (written.template.filter(|text| !text.is_empty()), written.templates.unwrap_or_default()) {
         (Some(text), _) => Ok(vec![("inline.template".into(), text)]),
-        (None, texts) if texts.is_empty() => Err(Invalid::new("inline", "`template` or `templates` is required")),
+        (None, texts) if texts.is_empty() => Err(InvalidInput::new("inline", "`template` or `templates` is required")),
         (None, texts) => Ok(texts
             .into_iter()
             .enumerate()
@@ -150,16 +151,18 @@ fn from_environment(request: &Request, key: &str, delimiters: Delimiters<'_>) ->
     Source::parse(vec![(format!("environment[{key}]"), text.into())], delimiters).map_err(|invalid| invalid.to_string())
 }
 
-fn missing_key(options: &[String]) -> Result<MissingKey, Invalid> {
-    options.iter().enumerate().try_fold(MissingKey::default(), |_, (index, option)| {
-        match option.strip_prefix("missingkey=") {
-            Some("default" | "invalid") => Ok(MissingKey::NoValue),
-            Some("zero") => Ok(MissingKey::Zero),
-            Some("error") => Ok(MissingKey::Error),
-            _ => Err(Invalid::new(
-                format!("options[{index}]"),
-                "expected `missingkey=` and `default`, `zero` or `error`",
-            )),
-        }
-    })
+fn missing_key(options: &[String]) -> Result<MissingKey, InvalidInput> {
+    let mut chosen = MissingKey::default();
+    for (index, option) in options.iter().enumerate() {
+        chosen = match option.strip_prefix("missingkey=") {
+            Some("default" | "invalid") => MissingKey::NoValue,
+            Some("zero") => MissingKey::Zero,
+            Some("error") => MissingKey::Error,
+            _ => {
+                let problem = "expected `missingkey=` and `default`, `zero` or `error`";
+                return Err(InvalidInput::new(format!("options[{index}]"), problem));
+            }
+        };
+    }
+    Ok(chosen)
 }

@@ -14,7 +14,7 @@ use plumb_go_template::Position;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::reach;
+use crate::managed_fields;
 use crate::run_env::RunEnv;
 
 /// A function, as its input configures it.
@@ -25,18 +25,18 @@ pub(crate) trait Program: Sized + Send + Sync + 'static {
     const MAY_READ_ANYTHING: bool = false;
 
     /// Validates the input, and does all the work that does not depend on a composite.
-    fn compile(input: &Value) -> Result<Self, Invalid>;
+    fn compile(input: &Value) -> Result<Self, InvalidInput>;
 
     /// Turns the response that changes nothing into the answer. An error becomes a fatal result.
     fn run(&self, request: &Request, response: &mut Response, env: &RunEnv) -> Result<(), String>;
 
     /// The mistakes that compiling let through, because they fail only a run that reaches them.
-    fn latent_problems(&self) -> Vec<Invalid> {
+    fn latent_problems(&self) -> Vec<InvalidInput> {
         Vec::new()
     }
 }
 
-/// The way out of anything that a built-in cannot do.
+/// The advice that ends a message about something that a built-in cannot do.
 pub(crate) fn run_the_package() -> String {
     format!("annotate the Function `{RUNTIME}: package` to run it in place of the built-in")
 }
@@ -49,7 +49,7 @@ pub(crate) fn run_the_package() -> String {
     position.map(|position| format!("{position}: ")).unwrap_or_default(),
     run_the_package()
 )]
-pub(crate) struct Invalid {
+pub(crate) struct InvalidInput {
     field: String,
     position: Option<Position>,
     problem: String,
@@ -74,11 +74,11 @@ pub(crate) fn check<P: Program>(input: &Value) -> Vec<InputProblem> {
         Ok(program) => (program.latent_problems(), true),
         Err(invalid) => (vec![invalid], false),
     };
-    let public = |Invalid { field, position, problem }| InputProblem { field, message: problem, position, latent };
+    let public = |InvalidInput { field, position, problem }| InputProblem { field, message: problem, position, latent };
     problems.into_iter().map(public).collect()
 }
 
-impl Invalid {
+impl InvalidInput {
     pub(crate) fn new(field: impl Into<String>, problem: impl Display) -> Self {
         Self { field: field.into(), position: None, problem: problem.to_string() }
     }
@@ -91,30 +91,30 @@ impl Invalid {
         Self::new(field, "a value is required")
     }
 
-    /// The same problem, seen from further up.
+    /// Puts a parent's path before that of the field.
     pub(crate) fn within(self, parent: impl Display) -> Self {
         Self { field: format!("{parent}.{}", self.field), ..self }
     }
 }
 
 /// Decodes an input, naming the field that does not fit.
-pub(crate) fn decode<T: DeserializeOwned>(input: &Value) -> Result<T, Invalid> {
+pub(crate) fn decode<T: DeserializeOwned>(input: &Value) -> Result<T, InvalidInput> {
     serde_path_to_error::deserialize(input)
-        .map_err(|error| Invalid::new(error.path().to_string().trim_start_matches('.'), error.inner()))
+        .map_err(|error| InvalidInput::new(error.path().to_string().trim_start_matches('.'), error.inner()))
 }
 
 /// The `ttl` field of an input.
-pub(crate) fn ttl(written: Option<String>) -> Result<Option<Duration>, Invalid> {
+pub(crate) fn ttl(written: Option<String>) -> Result<Option<Duration>, InvalidInput> {
     let ttl = written.filter(|ttl| !ttl.is_empty()).map(|ttl| plumb_api::parse_duration(&ttl));
-    ttl.transpose().map_err(|error| Invalid::new("ttl", error))
+    ttl.transpose().map_err(|error| InvalidInput::new("ttl", error))
 }
 
-type Compiled<P> = Arc<Result<P, Invalid>>;
+type Compiled<P> = Arc<Result<P, InvalidInput>>;
 
 /// The programs of the inputs that are in use, by the address of the input.
 ///
 /// An entry's `Weak` keeps that address from being reused, and tells when the revision is gone.
-pub(crate) struct Programs<P> {
+pub(crate) struct ProgramCache<P> {
     entries: Arc<Mutex<HashMap<usize, Entry<P>>>>,
     env: RunEnv,
 }
@@ -125,19 +125,19 @@ struct Entry<P> {
     reads_managed_fields: bool,
 }
 
-impl<P> Default for Programs<P> {
+impl<P> Default for ProgramCache<P> {
     fn default() -> Self {
         Self { entries: Arc::default(), env: RunEnv::default() }
     }
 }
 
 #[async_trait]
-impl<P: Program> Function for Programs<P> {
+impl<P: Program> Function for ProgramCache<P> {
     async fn run(&self, request: &Request) -> Result<Response, CallError> {
         if !P::MAY_BE_SLOW {
             return Ok(self.answer(request));
         }
-        let (programs, copy) = (self.under(self.env.clone()), request.clone());
+        let (programs, copy) = (self.with_env(self.env.clone()), request.clone());
         Ok(tokio::task::spawn_blocking(move || programs.answer(&copy)).await.unwrap_or_else(|_| {
             let mut response = Response::to(request);
             response.add_result(Severity::Fatal, format!("the built-in did not finish; {}", run_the_package()));
@@ -146,9 +146,9 @@ impl<P: Program> Function for Programs<P> {
     }
 }
 
-impl<P: Program> Programs<P> {
-    /// The same programs, to be run in another environment.
-    pub(crate) fn under(&self, env: RunEnv) -> Self {
+impl<P: Program> ProgramCache<P> {
+    /// A handle that shares the compiled programs, and runs them in another environment.
+    pub(crate) fn with_env(&self, env: RunEnv) -> Self {
         Self { entries: Arc::clone(&self.entries), env }
     }
 
@@ -188,7 +188,7 @@ impl<P: Program> Programs<P> {
         let entry = Entry {
             input: Arc::downgrade(input),
             program: Arc::new(P::compile(input)),
-            reads_managed_fields: reach::includes_managed_fields(input),
+            reads_managed_fields: managed_fields::are_reachable_from(input),
         };
         let mut entries = self.entries.lock();
         entries.retain(|_, entry| entry.input.strong_count() > 0);
@@ -205,7 +205,7 @@ mod tests {
     struct Copy(Value);
 
     impl Program for Copy {
-        fn compile(input: &Value) -> Result<Self, Invalid> {
+        fn compile(input: &Value) -> Result<Self, InvalidInput> {
             Ok(Self(input.clone()))
         }
 
@@ -216,7 +216,7 @@ mod tests {
 
     #[test]
     fn an_input_is_compiled_once_and_forgotten_after_its_revision() {
-        let programs = Programs::<Copy>::default();
+        let programs = ProgramCache::<Copy>::default();
         let input = Arc::new(json!(1));
         let first = programs.get(&input);
         assert!(Arc::ptr_eq(&first, &programs.get(&input)));
@@ -227,7 +227,7 @@ mod tests {
 
     #[test]
     fn an_input_changed_in_place_is_compiled_again() {
-        let programs = Programs::<Copy>::default();
+        let programs = ProgramCache::<Copy>::default();
         let mut request = Request { input: Some(json!(1).into()), ..Request::default() };
         assert_eq!(programs.answer(&request).fatal().unwrap().message, "1");
         *request.input.as_mut().unwrap().make_mut() = json!(2);

@@ -7,14 +7,14 @@ mod environment_configs;
 mod extra_resources;
 mod go_templating;
 mod input;
+mod managed_fields;
 mod patch_and_transform;
-mod reach;
+mod raw;
 mod run_env;
 mod selection;
 mod serving;
 #[cfg(test)]
 mod testing;
-mod written;
 
 pub use catalog::{Builtin, Versions, all, for_package, named};
 pub use input::InputProblem;

@@ -6,6 +6,7 @@ mod checks;
 mod connection;
 mod convert;
 mod datum;
+mod failure;
 mod merge;
 mod object;
 mod patch;
@@ -29,9 +30,9 @@ use self::connection::{Detail, SecretTemplate};
 use self::datum::{Datum, Numbers};
 use self::object::Object;
 use self::patch::{Patch, Type, outside_a_resource};
-use crate::input::{self, Invalid, Program};
+use crate::input::{self, InvalidInput, Program};
+use crate::raw::{each, non_empty};
 use crate::run_env::RunEnv;
-use crate::written::{each, filled};
 
 /// How many patches a resource may have once its PatchSets are spelt out.
 const MAX_PATCHES: usize = 10_000;
@@ -41,7 +42,7 @@ pub(crate) struct Resources {
     environment: Vec<Patch>,
     templates: Vec<Template>,
     secret: SecretTemplate,
-    latent: Vec<Invalid>,
+    latent: Vec<InvalidInput>,
 }
 
 /// One child.
@@ -57,21 +58,21 @@ struct Template {
 type PatchSets = HashMap<String, Vec<Arc<Patch>>>;
 
 impl Program for Resources {
-    fn compile(input: &Value) -> Result<Self, Invalid> {
+    fn compile(input: &Value) -> Result<Self, InvalidInput> {
         // To the real function, `2.0` in an input is `2`.
-        let input = Datum::read(input, Numbers::Integers).into_json().map_err(|error| Invalid::new("", error))?;
+        let input = Datum::read(input, Numbers::Integers).into_json().map_err(|error| InvalidInput::new("", error))?;
         let written: schema::Resources = input::decode(&input)?;
         let sets = each("patchSets", written.patch_sets, |set| {
             let patches =
                 each("patches", set.patches, |patch| Patch::compile(outside_a_resource(patch)?).map(Arc::new))?;
-            Ok((filled("name", set.name)?, patches))
+            Ok((non_empty("name", set.name)?, patches))
         })?;
         let sets = PatchSets::from_iter(sets);
         let templates = each("resources", written.resources, |template| Template::compile(template, &sets))?;
         let environment = written.environment.and_then(|environment| environment.patches);
         let environment = each("environment.patches", environment, environment_patch)?;
         if templates.is_empty() && environment.is_empty() {
-            return Err(Invalid::new("resources", "at least one resource or environment patch is required"));
+            return Err(InvalidInput::new("resources", "at least one resource or environment patch is required"));
         }
         let secret = SecretTemplate::compile(written.write_connection_secret_to_ref.unwrap_or_default())
             .map_err(|error| error.within("writeConnectionSecretToRef"))?;
@@ -82,17 +83,17 @@ impl Program for Resources {
         run::run(self, request, response)
     }
 
-    fn latent_problems(&self) -> Vec<Invalid> {
+    fn latent_problems(&self) -> Vec<InvalidInput> {
         self.latent.clone()
     }
 }
 
 impl Template {
-    fn compile(written: schema::Template, sets: &PatchSets) -> Result<Self, Invalid> {
-        let name = filled("name", written.name)?;
+    fn compile(written: schema::Template, sets: &PatchSets) -> Result<Self, InvalidInput> {
+        let name = non_empty("name", written.name)?;
         let base = written.base.map(|base| Object::new(base, Numbers::Integers));
         if base.as_ref().is_some_and(|base| !base.has_kind()) {
-            return Err(Invalid::new("base", "a valid apiVersion and kind are required"));
+            return Err(InvalidInput::new("base", "a valid apiVersion and kind are required"));
         }
         let mut patches = Vec::new();
         each("patches", written.patches, |patch| {
@@ -102,7 +103,10 @@ impl Template {
                 patches.push(Arc::new(Patch::compile(patch)?));
             }
             if patches.len() > MAX_PATCHES {
-                return Err(Invalid::new("type", format_args!("a resource may have at most {MAX_PATCHES} patches")));
+                return Err(InvalidInput::new(
+                    "type",
+                    format_args!("a resource may have at most {MAX_PATCHES} patches"),
+                ));
             }
             Ok(())
         })?;
@@ -116,17 +120,17 @@ impl Template {
     }
 }
 
-fn patch_set(written: schema::Patch, sets: &PatchSets) -> Result<&[Arc<Patch>], Invalid> {
-    let name = filled("patchSetName", written.patch_set_name)?;
-    let unknown = || Invalid::new("patchSetName", format_args!("no PatchSet is named {name:?}"));
+fn patch_set(written: schema::Patch, sets: &PatchSets) -> Result<&[Arc<Patch>], InvalidInput> {
+    let name = non_empty("patchSetName", written.patch_set_name)?;
+    let unknown = || InvalidInput::new("patchSetName", format_args!("no PatchSet is named {name:?}"));
     sets.get(&name).map(Vec::as_slice).ok_or_else(unknown)
 }
 
-fn environment_patch(written: schema::Patch) -> Result<Patch, Invalid> {
+fn environment_patch(written: schema::Patch) -> Result<Patch, InvalidInput> {
     let patch = Patch::compile(outside_a_resource(written)?)?;
     match patch.r#type {
         Type::CombineFromEnvironment | Type::CombineToEnvironment => {
-            Err(Invalid::new("type", "here, combine with CombineFromComposite or CombineToComposite"))
+            Err(InvalidInput::new("type", "here, combine with CombineFromComposite or CombineToComposite"))
         }
         _ => Ok(patch),
     }

@@ -7,8 +7,8 @@ use plumb_api::fieldpath::FieldPath;
 use plumb_function::protocol::{Match, MatchLabels, Resource};
 use serde_json::Value;
 
-use crate::input::Invalid;
-use crate::written::{each, nested, objects, required};
+use crate::input::InvalidInput;
+use crate::raw::{each, nested, objects, required};
 
 pub(crate) mod schema {
     super::objects! {
@@ -46,11 +46,11 @@ impl Selection {
         r#type: Option<&str>,
         reference: Option<schema::Reference>,
         selector: Option<schema::Selector>,
-    ) -> Result<Self, Invalid> {
+    ) -> Result<Self, InvalidInput> {
         match r#type.unwrap_or_default() {
             "" | "Reference" => Ok(Self::Name(required("ref", reference)?.name.unwrap_or_default())),
             "Selector" => nested("selector", selector, Selector::compile).map(Self::Labels),
-            _ => Err(Invalid::new("type", "expected `Reference` or `Selector`")),
+            _ => Err(InvalidInput::new("type", "expected `Reference` or `Selector`")),
         }
     }
 
@@ -63,13 +63,15 @@ impl Selection {
         let mut labels = BTreeMap::new();
         for (key, value) in &selector.labels {
             let value = value.read(composite).map_err(|why| format!("label {key:?}: {why}"))?;
-            labels.extend(value.map(|value| (key.clone(), value.to_owned())));
+            if let Some(value) = value {
+                labels.insert(key.clone(), value.to_owned());
+            }
         }
         Ok((!labels.is_empty()).then_some(Match::Labels(MatchLabels { labels })))
     }
 
     /// The paths that do not parse. They fail only a run that reads them.
-    fn latent_problems(&self) -> Vec<Invalid> {
+    fn latent_problems(&self) -> Vec<InvalidInput> {
         let Self::Labels(selector) = self else { return Vec::new() };
         let mut paths = vec![("sortByFieldPath".to_owned(), &selector.order)];
         for (index, (_, value)) in selector.labels.iter().enumerate() {
@@ -77,8 +79,13 @@ impl Selection {
                 paths.push((format!("matchLabels[{index}].valueFromFieldPath"), path));
             }
         }
-        let problem = |(field, path): (String, &String)| Some(Invalid::new(field, path.parse::<FieldPath>().err()?));
-        paths.into_iter().filter_map(problem).map(|problem| problem.within("selector")).collect()
+        let mut problems = Vec::new();
+        for (field, path) in paths {
+            if let Err(error) = path.parse::<FieldPath>() {
+                problems.push(InvalidInput::new(field, error).within("selector"));
+            }
+        }
+        problems
     }
 
     /// The objects that count, in order.
@@ -93,11 +100,14 @@ impl Selection {
 }
 
 /// The latent problems of the selections that an input lists under this field.
-pub(crate) fn latent_problems<'a>(field: &str, selections: impl Iterator<Item = &'a Selection>) -> Vec<Invalid> {
-    let placed = |(index, selection): (usize, &Selection)| {
-        selection.latent_problems().into_iter().map(move |problem| problem.within(format_args!("{field}[{index}]")))
-    };
-    selections.enumerate().flat_map(placed).collect()
+pub(crate) fn latent_problems<'a>(field: &str, selections: impl Iterator<Item = &'a Selection>) -> Vec<InvalidInput> {
+    let mut problems = Vec::new();
+    for (index, selection) in selections.enumerate() {
+        for problem in selection.latent_problems() {
+            problems.push(problem.within(format_args!("{field}[{index}]")));
+        }
+    }
+    problems
 }
 
 pub(crate) fn exactly_one(found: &[Resource]) -> Result<Vec<&Value>, String> {
@@ -108,7 +118,7 @@ pub(crate) fn exactly_one(found: &[Resource]) -> Result<Vec<&Value>, String> {
 }
 
 impl Selector {
-    fn compile(written: schema::Selector) -> Result<Self, Invalid> {
+    fn compile(written: schema::Selector) -> Result<Self, InvalidInput> {
         Ok(Self {
             labels: each("matchLabels", written.match_labels, LabelValue::compile)?,
             min: written.min_match.unwrap_or(0),
@@ -127,14 +137,15 @@ impl Selector {
 
     fn sorted<'a>(&self, found: &'a [Resource]) -> Result<Vec<&'a Value>, String> {
         let path = self.order.parse::<FieldPath>();
-        let keyed = found.iter().map(|Resource { resource, .. }| {
-            match path.as_ref().map_err(ToString::to_string)?.get(resource) {
-                Ok(key) => Ok((key, &**resource)),
-                Err(error) if error.is_not_found() => Ok((&Value::Null, &**resource)),
-                Err(error) => Err(error.to_string()),
-            }
-        });
-        let mut keyed = keyed.collect::<Result<Vec<_>, String>>()?;
+        let mut keyed: Vec<(&Value, &Value)> = Vec::new();
+        for Resource { resource, .. } in found {
+            let key = match path.as_ref().map_err(ToString::to_string)?.get(resource) {
+                Ok(key) => key,
+                Err(error) if error.is_not_found() => &Value::Null,
+                Err(error) => return Err(error.to_string()),
+            };
+            keyed.push((key, resource));
+        }
         let all = |fits: fn(&Value) -> bool| keyed.iter().all(|(key, _)| key.is_null() || fits(key));
         if keyed.len() > 1 && !all(Value::is_string) && !all(Value::is_number) {
             return Err("the values must be all strings or all numbers".into());
@@ -144,21 +155,21 @@ impl Selector {
     }
 }
 
-/// An absent key counts as zero or as the empty string.
+/// Orders two sort keys. An absent one counts as zero or as the empty string.
 fn compare(a: &Value, b: &Value) -> Ordering {
     let by_number = a.as_f64().unwrap_or(0.0).total_cmp(&b.as_f64().unwrap_or(0.0));
     by_number.then_with(|| a.as_str().unwrap_or_default().cmp(b.as_str().unwrap_or_default()))
 }
 
 impl LabelValue {
-    fn compile(written: schema::Label) -> Result<(String, Self), Invalid> {
+    fn compile(written: schema::Label) -> Result<(String, Self), InvalidInput> {
         let value = match written.r#type.as_deref().unwrap_or_default() {
             "Value" => Self::Fixed(required("value", written.value)?),
             "" | "FromCompositeFieldPath" => Self::FromComposite {
                 path: required("valueFromFieldPath", written.value_from_field_path)?,
                 optional: written.from_field_path_policy.as_deref() == Some("Optional"),
             },
-            _ => return Err(Invalid::new("type", "expected `Value` or `FromCompositeFieldPath`")),
+            _ => return Err(InvalidInput::new("type", "expected `Value` or `FromCompositeFieldPath`")),
         };
         Ok((written.key.unwrap_or_default(), value))
     }

@@ -17,10 +17,10 @@ pub enum Serving {
 }
 
 impl Serving {
-    /// An annotation decides. Without one, a package that has been installed or has a runtime config is preferred to
-    /// its built-in.
+    /// What serves a Function. An annotation decides. Without one, a package that has been installed or has a runtime
+    /// config is preferred to its built-in.
     ///
-    /// An error is a sentence about the Function, without its subject.
+    /// An error completes a sentence that starts with the Function's name.
     pub fn of(
         function: &Function,
         active: Option<&FunctionRevision>,

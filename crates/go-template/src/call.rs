@@ -8,7 +8,7 @@ use super::value::{Element, IntType, List, Map, Text, Value};
 use super::{CallError, CallResult, unsupported};
 use crate::go;
 
-/// How many items of a list can be copied for the price of a step.
+/// How many items of a list can be copied in one step.
 const COPIES_PER_STEP: usize = 4;
 
 pub(super) struct Argument {
@@ -51,7 +51,8 @@ impl Function {
         if let Value::Text(text) = &result {
             go::check_length(text.len())?;
         }
-        run.pay_for_new(&result).map(|()| result)
+        run.charge_for_new(&result)?;
+        Ok(result)
     }
 }
 
@@ -105,7 +106,9 @@ impl<T: FromArgument> Parameter for T {
         }
         T::from_argument(argument).ok_or_else(|| match &argument.value {
             Value::Text(_) if T::EXPECTED == String::EXPECTED => unsupported("text that is not UTF-8 here"),
-            other => format!("argument {} must be {}, and is {}", call.taken, T::EXPECTED, other.described()).into(),
+            other => {
+                format!("argument {} must be {}, and is {}", call.taken, T::EXPECTED, other.describe_type()).into()
+            }
         })
     }
 }
@@ -131,10 +134,10 @@ impl Parameter for Vec<Value> {
     }
 }
 
-/// A string that the function takes apart character by character, and so pays a step a byte for.
-pub(super) struct Examined(pub(super) String);
+/// A string that the function takes apart character by character, and so is charged a step for each byte of.
+pub(super) struct Metered(pub(super) String);
 
-impl Parameter for Examined {
+impl Parameter for Metered {
     const REQUIRED: usize = 1;
 
     fn take(call: &mut Call<'_>) -> CallResult<Self> {
@@ -143,7 +146,7 @@ impl Parameter for Examined {
     }
 }
 
-/// Takes no argument.
+/// Gives a function the run, and takes no argument from the template.
 impl Parameter for Rc<Run> {
     fn take(call: &mut Call<'_>) -> CallResult<Self> {
         Ok(Self::clone(call.run))

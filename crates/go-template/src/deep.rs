@@ -2,9 +2,8 @@
 
 use std::rc::Rc;
 
-use super::object::Object;
 use super::run::Run;
-use super::value::{Map, Value};
+use super::value::{Map, Object, Value};
 use super::{CallResult, unsupported};
 use crate::go::json::{Json, Marshal};
 use crate::go::strings;
@@ -55,8 +54,13 @@ impl Run {
         if a.go_type() != b.go_type() || a.length() != b.length() {
             return Ok(false);
         }
-        let all_equal = |pairs: &mut dyn Iterator<Item = (&Value, &Value)>| {
-            pairs.map(|(a, b)| self.deep_equal(a, b, depth)).find(|equal| *equal != Ok(true)).unwrap_or(Ok(true))
+        let all_equal = |pairs: &mut dyn Iterator<Item = (&Value, &Value)>| -> CallResult<bool> {
+            for (a, b) in pairs {
+                if !self.deep_equal(a, b, depth)? {
+                    return Ok(false);
+                }
+            }
+            Ok(true)
         };
         Ok(match (a, b) {
             (Value::Bool(a), Value::Bool(b)) => a == b,

@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 
 use super::CallResult;
-use super::object::Object;
-use super::value::{Element, IntType, Text, Value};
+use super::value::{Element, IntType, Object, Text, Value};
 use crate::go::json::{self, Json};
 use crate::go::time;
 use crate::go::{self, Shape, strings};
@@ -91,8 +90,8 @@ fn struct_text(object: &Object, detail: go::Detail) -> Result<Vec<u8>, go::Error
 impl Value {
     /// As Kubernetes decodes JSON: whole numbers are `int64`.
     pub fn from_object(json: &serde_json::Value) -> Self {
-        Self::from_json(json, |it| {
-            it.as_i64().map_or_else(|| Self::number(it.as_f64().unwrap_or_default()), Self::from)
+        Self::from_json(json, |parsed| {
+            parsed.as_i64().map_or_else(|| Self::number(parsed.as_f64().unwrap_or_default()), Self::from)
         })
     }
 
@@ -105,7 +104,7 @@ impl Value {
         match json {
             serde_json::Value::Null => Self::Nil,
             serde_json::Value::Bool(flag) => Self::Bool(*flag),
-            serde_json::Value::Number(it) => number(it),
+            serde_json::Value::Number(parsed) => number(parsed),
             serde_json::Value::String(text) => text.as_str().into(),
             serde_json::Value::Array(items) => {
                 Self::list(Element::Any, items.iter().map(|v| Self::from_json(v, number)))
@@ -133,7 +132,7 @@ impl json::Marshal for Value {
                 None => Json::List(list.items.borrow().clone().into()),
             },
             Value::Map(map) => Json::Fields(map.entries.borrow().clone().into_iter().collect()),
-            Value::Object(it) => match &**it {
+            Value::Object(object) => match &**object {
                 Object::Time(time) => text(time.format(time::RFC3339_NANO)),
                 Object::WrappedTime(time) if time.is_zero() => Json::Null,
                 Object::WrappedTime(time) => text(time.format(time::RFC3339)),

@@ -4,7 +4,7 @@ mod expression;
 
 use std::rc::Rc;
 
-use super::run::{BYTES_PER_STEP, Run, own_weight};
+use super::run::{BYTES_PER_STEP, Run, shallow_cost};
 use super::tree::{Branch, Node, Pipeline, Variable};
 use super::value::Value;
 use super::{CallError, CallResult, Error, MAIN, MissingKey, Options, Template, encode};
@@ -50,14 +50,14 @@ pub(super) fn render(template: &Template, data: Value, options: Options) -> Resu
 }
 
 /// The error is boxed to keep the frames of the recursion small.
-type Evaluated<T> = Result<T, Box<Error>>;
+type EvalResult<T> = Result<T, Box<Error>>;
 
-fn placed<T>(at: usize, outcome: CallResult<T>) -> Evaluated<T> {
+fn at_offset<T>(at: usize, outcome: CallResult<T>) -> EvalResult<T> {
     outcome.map_err(|message| Box::new(Error::new(at, message)))
 }
 
-fn refuse<T>(at: usize, message: impl Into<CallError>) -> Evaluated<T> {
-    placed(at, Err(message.into()))
+fn refuse<T>(at: usize, message: impl Into<CallError>) -> EvalResult<T> {
+    at_offset(at, Err(message.into()))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -72,13 +72,13 @@ struct Evaluator<'a> {
     missing_key: MissingKey,
     run: Rc<Run>,
     out: Rendered,
-    /// Those of the template that is running, innermost last.
+    /// The variables of the template that is running, innermost last.
     variables: Vec<(Variable, Value)>,
     depth: usize,
 }
 
 impl Evaluator<'_> {
-    fn invoke(&mut self, name: &str, data: Value, at: usize) -> Evaluated<()> {
+    fn invoke(&mut self, name: &str, data: Value, at: usize) -> EvalResult<()> {
         let Some(body) = self.template.bodies.get(name) else { return refuse(at, "no template has this name") };
         let outer = std::mem::replace(&mut self.variables, vec![(Variable::ROOT, data.clone())]);
         self.block(body, &data, at)?;
@@ -86,15 +86,15 @@ impl Evaluator<'_> {
         Ok(())
     }
 
-    fn descend(&mut self, at: usize) -> Evaluated<()> {
+    fn descend(&mut self, at: usize) -> EvalResult<()> {
         self.depth += 1;
         if self.depth > MAX_DEPTH {
             return refuse(at, format!("blocks, parentheses and templates nest more than {MAX_DEPTH} deep"));
         }
-        placed(at, self.run.spend(1))
+        at_offset(at, self.run.spend(1))
     }
 
-    fn block(&mut self, nodes: &[Node], dot: &Value, at: usize) -> Evaluated<Flow> {
+    fn block(&mut self, nodes: &[Node], dot: &Value, at: usize) -> EvalResult<Flow> {
         self.descend(at)?;
         let mut flow = Flow::Next;
         for node in nodes {
@@ -107,7 +107,7 @@ impl Evaluator<'_> {
         Ok(flow)
     }
 
-    fn node(&mut self, node: &Node, dot: &Value) -> Evaluated<Flow> {
+    fn node(&mut self, node: &Node, dot: &Value) -> EvalResult<Flow> {
         let done = match node {
             Node::Text(text) => self.write(self.template.source[text.clone()].as_bytes(), text.start, true),
             Node::Action(pipeline) => self.action(pipeline, dot),
@@ -120,37 +120,40 @@ impl Evaluator<'_> {
         done.map(|()| Flow::Next)
     }
 
-    fn template(&mut self, name: &str, data: Option<&Pipeline>, dot: &Value, at: usize) -> Evaluated<()> {
+    fn template(&mut self, name: &str, data: Option<&Pipeline>, dot: &Value, at: usize) -> EvalResult<()> {
         let data = data.map_or(Ok(Value::Missing), |data| self.pipeline(data, dot))?;
         self.invoke(name, data, at)
     }
 
-    fn action(&mut self, pipeline: &Pipeline, dot: &Value) -> Evaluated<()> {
+    fn action(&mut self, pipeline: &Pipeline, dot: &Value) -> EvalResult<()> {
         match self.pipeline(pipeline, dot)? {
             _ if !pipeline.variables.is_empty() => Ok(()),
             Value::Missing => self.write(b"<no value>", pipeline.at, false),
-            value => self.write(&placed(pipeline.at, encode::printed(&value))?, pipeline.at, false),
+            value => self.write(&at_offset(pipeline.at, encode::printed(&value))?, pipeline.at, false),
         }
     }
 
-    fn write(&mut self, text: &[u8], origin: usize, verbatim: bool) -> Evaluated<()> {
+    fn write(&mut self, text: &[u8], origin: usize, verbatim: bool) -> EvalResult<()> {
         let start = self.out.text.len();
         if start + text.len() > MAX_TEXT {
             return refuse(origin, format!("the output is longer than {} MiB", MAX_TEXT >> 20));
         }
         self.out.parts.push(Part { start, origin, verbatim });
         self.out.text.extend_from_slice(text);
-        placed(origin, self.run.spend(1 + text.len() / BYTES_PER_STEP))
+        at_offset(origin, self.run.spend(1 + text.len() / BYTES_PER_STEP))
     }
 
-    fn choice(&mut self, sets_dot: bool, branches: &[Branch], otherwise: &[Node], dot: &Value) -> Evaluated<Flow> {
+    fn choice(&mut self, sets_dot: bool, branches: &[Branch], otherwise: &[Node], dot: &Value) -> EvalResult<Flow> {
         let scope = self.variables.len();
-        let (mut chosen, mut inner, mut at) = (otherwise, None, 0);
+        let mut chosen = otherwise;
+        let mut inner = None;
+        let mut at = 0;
         for Branch { pipeline, body } in branches {
             let value = self.pipeline(pipeline, dot)?;
             at = pipeline.at;
             if value.is_true() {
-                (chosen, inner) = (body, sets_dot.then_some(value));
+                chosen = body;
+                inner = sets_dot.then_some(value);
                 break;
             }
         }
@@ -159,10 +162,10 @@ impl Evaluator<'_> {
         flow
     }
 
-    fn range(&mut self, Branch { pipeline, body }: &Branch, otherwise: &[Node], dot: &Value) -> Evaluated<Flow> {
+    fn range(&mut self, Branch { pipeline, body }: &Branch, otherwise: &[Node], dot: &Value) -> EvalResult<Flow> {
         let outer = self.variables.len();
-        let subject = self.pipeline(pipeline, dot)?;
-        let entries = placed(pipeline.at, self.entries(&subject, pipeline.variables.len()))?;
+        let collection = self.pipeline(pipeline, dot)?;
+        let entries = at_offset(pipeline.at, self.entries(&collection, pipeline.variables.len()))?;
         let (scope, mut ran) = (self.variables.len(), false);
         for (key, element) in entries {
             ran = true;
@@ -179,7 +182,7 @@ impl Evaluator<'_> {
         Ok(if continues { Flow::Continue } else { Flow::Next })
     }
 
-    fn bind(&mut self, pipeline: &Pipeline, key: Value, element: &Value) -> Evaluated<()> {
+    fn bind(&mut self, pipeline: &Pipeline, key: Value, element: &Value) -> EvalResult<()> {
         let unused = 2 - pipeline.variables.len().min(2);
         for (variable, value) in pipeline.variables.iter().zip([key, element.clone()].into_iter().skip(unused)) {
             *self.variable(*variable, pipeline.at)? = value;
@@ -187,15 +190,15 @@ impl Evaluator<'_> {
         Ok(())
     }
 
-    fn entries(&self, subject: &Value, variables: usize) -> CallResult<Box<dyn Iterator<Item = (Value, Value)>>> {
-        self.run.spend(own_weight(subject))?;
-        Ok(match *subject {
+    fn entries(&self, collection: &Value, variables: usize) -> CallResult<Box<dyn Iterator<Item = (Value, Value)>>> {
+        self.run.spend(shallow_cost(collection))?;
+        Ok(match *collection {
             Value::Missing | Value::Nil => Box::new(std::iter::empty()),
             Value::List(ref list) => Box::new((0isize..).map(Value::from).zip(list.items.borrow().clone())),
             Value::Map(ref map) => Box::new(map.entries.borrow().clone().into_iter().map(|(k, v)| (k.into(), v))),
             Value::Int(..) if variables > 1 => return Err("a range over a number has only one variable".into()),
             Value::Int(count, r#type) => Box::new((0..count).map(move |n| (Value::Missing, Value::Int(n, r#type)))),
-            _ => return Err(format!("cannot range over {}", subject.described()).into()),
+            _ => return Err(format!("cannot range over {}", collection.describe_type()).into()),
         })
     }
 }

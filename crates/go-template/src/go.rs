@@ -1,6 +1,7 @@
 //! The parts of Go's libraries whose behaviour shows in a program's output: formatting, JSON, parsing and patterns.
 //!
-//! Go's strings are bytes, which need not be UTF-8, so text is `[u8]` here. It becomes a `String` in [`strings::lossy`].
+//! Go's strings are bytes, which need not be UTF-8, so text is `[u8]` here. It becomes a `String` in
+//! [`strings::lossy`].
 
 mod float;
 pub mod fmt;

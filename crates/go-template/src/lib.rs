@@ -16,7 +16,7 @@ mod eval;
 pub mod go;
 mod library;
 mod lower;
-mod object;
+
 mod position;
 mod run;
 mod scan;
@@ -24,6 +24,7 @@ mod scan;
 mod tests;
 mod tree;
 mod value;
+mod version;
 mod yaml;
 
 use std::any::Any;
@@ -36,11 +37,11 @@ pub use self::call::Library;
 use self::error::unsupported;
 pub use self::error::{CallError, CallResult, Error};
 pub use self::eval::Rendered;
-pub use self::object::{Object, Struct};
+
 pub use self::position::Position;
 pub use self::run::{BYTES_PER_STEP, Run};
 pub use self::scan::Delimiters;
-pub use self::value::{Element, IntType, List, Map, NamedText, Text, Value};
+pub use self::value::{Element, IntType, List, Map, NamedText, Object, Struct, Text, Value};
 
 /// The name under which a template can include itself.
 const MAIN: &str = "manifests";

@@ -18,17 +18,16 @@ mod printing;
 mod random;
 mod text;
 mod urls;
-pub(super) mod versions;
+mod versions;
 mod words;
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use super::call::{Function, Library};
-use super::object::Object;
 use super::tree::Callee;
 use super::unsupported;
-use super::value::{IntType, Value};
+use super::value::{IntType, Object, Value};
 
 impl Library {
     /// Every function that the engine has.

@@ -79,27 +79,27 @@ impl Run {
         Ok(())
     }
 
-    /// Pays for entering a value at this depth, and returns the depth of its parts.
+    /// Charges for entering a value at this depth, and returns the depth of its parts.
     pub(super) fn enter(&self, value: &Value, depth: usize) -> CallResult<usize> {
         if depth > MAX_VALUE_DEPTH {
             return Err(format!("the value nests more than {MAX_VALUE_DEPTH} deep").into());
         }
-        self.spend(own_weight(value)).map(|()| depth + 1)
+        self.spend(shallow_cost(value)).map(|()| depth + 1)
     }
 
-    /// Pays for the parts of a result that nothing else holds, and which a function has therefore just made.
-    pub(super) fn pay_for_new(&self, value: &Value) -> CallResult<()> {
+    /// Charges for the parts of a result that nothing else holds, and which a function has therefore just made.
+    pub(super) fn charge_for_new(&self, value: &Value) -> CallResult<()> {
         match value {
             Value::Text(text) if std::sync::Arc::strong_count(text) == 1 => {}
             Value::List(list) if Rc::strong_count(list) == 1 => {
-                list.items.borrow().iter().try_for_each(|item| self.pay_for_new(item))?;
+                list.items.borrow().iter().try_for_each(|item| self.charge_for_new(item))?;
             }
             Value::Map(map) if Rc::strong_count(map) == 1 => {
-                map.entries.borrow().values().try_for_each(|item| self.pay_for_new(item))?;
+                map.entries.borrow().values().try_for_each(|item| self.charge_for_new(item))?;
             }
             _ => return Ok(()),
         }
-        self.spend(own_weight(value))
+        self.spend(shallow_cost(value))
     }
 
     pub(super) fn set(&self, map: &Rc<Map>, key: String, value: Value) -> CallResult<()> {
@@ -116,7 +116,7 @@ impl Run {
 }
 
 /// What a value costs, leaving out the values in it.
-pub(super) fn own_weight(value: &Value) -> usize {
+pub(super) fn shallow_cost(value: &Value) -> usize {
     let length = value.length().unwrap_or(0);
     match value {
         Value::List(_) => 2 + length,

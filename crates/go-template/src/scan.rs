@@ -45,7 +45,8 @@ pub(super) fn scan(source: &str, Delimiters { left, right }: Delimiters<'_>) -> 
             blocks.see(source[body.clone()].trim_start_matches(SPACE), start)?;
             scanned.action(source, start..action.end, body);
         }
-        (done, trim) = (action.end, action.trims_after);
+        done = action.end;
+        trim = action.trims_after;
     }
     scanned.text(source, done..source.len(), trim, false);
     scanned.mask_up_to(source.len());
@@ -136,7 +137,9 @@ pub(super) fn quoted_length(text: &str) -> Option<usize> {
     loop {
         match bytes.next()? {
             (at, byte) if byte == quote => return Some(at + 1),
-            (_, b'\\') if quote != b'`' => drop(bytes.next()),
+            (_, b'\\') if quote != b'`' => {
+                bytes.next();
+            }
             (_, b'\n') if quote != b'`' => return None,
             _ => {}
         }
@@ -164,7 +167,9 @@ impl<'a> Blocks<'a> {
                 self.0.push(Block { keyword, at, level, has_else: false });
             }
             ("end", None) => return refuse("this `end` has no block to close"),
-            ("end", Some(_)) => drop(self.0.pop()),
+            ("end", Some(_)) => {
+                self.0.pop();
+            }
             ("else", None | Some(Block { has_else: true, .. } | Block { keyword: "define" | "block", .. })) => {
                 return refuse("this `else` belongs to no `if`, `with` or `range`");
             }

@@ -12,10 +12,10 @@ use super::*;
 static LIBRARY: LazyLock<Library> = LazyLock::new(Library::standard);
 
 fn render_on(source: &str, data: &serde_json::Value, missing_key: MissingKey) -> Result<String, String> {
-    let placed = |error: Error| format!("{}: {}", Position::of(source, error.at), error.message);
-    let template = Template::parse(source, Delimiters::new("", ""), &LIBRARY).map_err(placed)?;
+    let at_offset = |error: Error| format!("{}: {}", Position::of(source, error.at), error.message);
+    let template = Template::parse(source, Delimiters::new("", ""), &LIBRARY).map_err(at_offset)?;
     let rendered =
-        template.render(Value::from_object(data), Options { missing_key, ..Options::default() }).map_err(placed)?;
+        template.render(Value::from_object(data), Options { missing_key, ..Options::default() }).map_err(at_offset)?;
     Ok(crate::go::strings::lossy(&rendered.text))
 }
 

@@ -1,11 +1,13 @@
 //! The values of a template. They keep their Go types, which decide what functions accept and how things print.
 
+mod object;
+
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::object::Object;
+pub use self::object::{Object, Struct};
 
 /// A Go string: bytes, which need not be UTF-8.
 pub type Text = Arc<[u8]>;
@@ -201,7 +203,7 @@ impl Value {
     }
 
     /// Its type, for a message.
-    pub(super) fn described(&self) -> &'static str {
+    pub(super) fn describe_type(&self) -> &'static str {
         match self {
             Self::Missing => "no value",
             Self::Nil => "null",
@@ -246,18 +248,20 @@ impl Map {
 
 impl Drop for List {
     fn drop(&mut self) {
-        dismantle(self.items.take());
+        drop_iteratively(self.items.take());
     }
 }
 
 impl Drop for Map {
     fn drop(&mut self) {
-        dismantle(self.entries.take().into_values().filter(|v| matches!(v, Value::List(_) | Value::Map(_))).collect());
+        drop_iteratively(
+            self.entries.take().into_values().filter(|v| matches!(v, Value::List(_) | Value::Map(_))).collect(),
+        );
     }
 }
 
 /// Drops without recursion, since a loop can nest a value deeper than any stack.
-fn dismantle(mut pending: Vec<Value>) {
+fn drop_iteratively(mut pending: Vec<Value>) {
     while let Some(value) = pending.pop() {
         match value {
             Value::List(list) if Rc::strong_count(&list) == 1 => pending.append(&mut list.items.take()),

@@ -7,9 +7,8 @@ use plumb_api::yaml::events;
 use plumb_api::yaml::v3::{self, Node, Scalar};
 
 use super::encode::printed;
-use super::object::Object;
 use super::run::Run;
-use super::value::{IntType, Value};
+use super::value::{IntType, Object, Value};
 use super::{CallResult, unsupported};
 use crate::go::strings;
 use crate::go::time::{self, Time};
@@ -20,9 +19,9 @@ impl Run {
     pub(super) fn yaml(&self, value: &Value, depth: usize) -> CallResult<Node> {
         let depth = self.enter(value, depth)?;
         // Each line of a string is indented anew.
-        let pay_for_margins = |text: &[u8]| self.spend(memchr::memchr_iter(b'\n', text).count() * depth / 4);
+        let charge_for_margins = |text: &[u8]| self.spend(memchr::memchr_iter(b'\n', text).count() * depth / 4);
         let field = |key: &str, value: &Value| {
-            pay_for_margins(key.as_bytes())?;
+            charge_for_margins(key.as_bytes())?;
             Ok((key.to_owned(), self.yaml(value, depth)?))
         };
         Ok(match value {
@@ -34,7 +33,7 @@ impl Run {
             Value::Bool(_) | Value::Int(..) | Value::Float(_) => Node::Verbatim(strings::lossy(&printed(value)?)),
             Value::Text(_) | Value::Named(_) => {
                 let text = value.as_text().unwrap_or_default();
-                pay_for_margins(text)?;
+                charge_for_margins(text)?;
                 Node::Text(str::from_utf8(text).map_err(|_| unsupported("YAML of text that is not UTF-8"))?.into())
             }
             Value::List(list) => {
@@ -106,7 +105,9 @@ impl<'a> Reader<'a> {
             Event::SequenceStart { .. } => self.items(inner)?.into(),
             _ => Value::dict(self.fields(inner)?),
         };
-        self.anchors.extend(anchor.map(|anchor| (anchor, value.clone())));
+        if let Some(anchor) = anchor {
+            self.anchors.insert(anchor, value.clone());
+        }
         Ok(value)
     }
 

@@ -9,17 +9,19 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use plumb_function::protocol::SecretData;
 use plumb_function::remote::CertificateSource;
-use plumb_object::{OwnerReference, TypeRef};
+use plumb_object::json::text;
+use plumb_object::{ObjectExt, OwnerReference, TypeRef};
 use plumb_runtime::{Api, Cluster, Key, Object, ReconcileContext, ReconcileError};
 use plumb_status::Event;
 use serde_json::{Value, json};
 
 pub(crate) use self::issue::{AUTHORITY_LIFETIME, Purpose};
-use self::issue::{Pair, Review};
-use crate::Context;
-use crate::json::{at, contains, text};
-use crate::outcome::Setback;
+use self::issue::{CertifiedKey, Review};
+use crate::Shared;
+use crate::error::PackageError;
+use crate::json::contains;
 use crate::source::SECRET;
+use crate::write::create_or_merge;
 
 const AUTHORITY: &str = "crossplane-root-ca";
 /// On a Secret whose certificate has replaced another, and on the pods that must restart to load it.
@@ -29,7 +31,7 @@ const ISSUED: &str = "plumbline.dev/issued";
 
 /// What is in a package's Secret.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Issued {
+pub(crate) struct IssuedCertificate {
     /// What vouches for the certificate, in base64.
     pub(crate) ca_bundle: String,
     /// Identifies that bundle. It is empty while the certificate is another's, whose webhooks are left as they are.
@@ -37,19 +39,19 @@ pub(crate) struct Issued {
     pub(crate) rotated_at: Option<String>,
 }
 
-impl Issued {
+impl IssuedCertificate {
     pub(crate) fn of(secret: &Value) -> Self {
-        let (data, annotations) = (&secret["data"], &secret["metadata"]["annotations"]);
+        let data = &secret["data"];
         let ca_bundle = data["ca.crt"].as_str().unwrap_or(text(&data["tls.crt"])).to_owned();
-        let is_ours = annotations[ISSUED] == fingerprint(text(&data["tls.crt"]));
+        let is_ours = secret.annotation(ISSUED) == Some(&fingerprint(text(&data["tls.crt"])));
         Self {
             ca_fingerprint: if is_ours { fingerprint(&ca_bundle) } else { String::new() },
-            rotated_at: annotations[ROTATED_AT].as_str().map(Into::into),
+            rotated_at: secret.annotation(ROTATED_AT).map(Into::into),
             ca_bundle,
         }
     }
 
-    /// Webhooks name a Service as well as an authority, and must be registered again when either changes.
+    /// Adds a Service's name to the fingerprint, since webhooks must be registered again when that changes too.
     pub(crate) fn served_at(mut self, service: &str) -> Self {
         if !self.ca_fingerprint.is_empty() {
             self.ca_fingerprint = fingerprint(&format!("{} {service}", self.ca_fingerprint));
@@ -57,8 +59,8 @@ impl Issued {
         self
     }
 
-    /// For a certificate that an external runtime has issued, whose webhooks are still ours to register.
-    pub(crate) fn counted_as_ours(self) -> Self {
+    /// Treats a certificate that an external runtime has issued as our own, since we still register its webhooks.
+    pub(crate) fn treated_as_ours(self) -> Self {
         Self { ca_fingerprint: fingerprint(&self.ca_bundle), ..self }
     }
 }
@@ -66,17 +68,18 @@ impl Issued {
 /// Keeps certificates valid.
 pub(crate) struct Issuer<'a> {
     ctx: &'a ReconcileContext,
-    context: &'a Context,
+    shared: &'a Shared,
     api: Api,
-    authority: Pair,
+    authority: CertifiedKey,
 }
 
 impl<'a> Issuer<'a> {
-    /// Creates or renews the authority, if that is due. A damaged one is reported, since replacing it restarts every pod.
-    pub(crate) async fn new(ctx: &'a ReconcileContext, context: &'a Context) -> Result<Self, Setback> {
+    /// Creates or renews the authority, if that is due. A damaged one is reported, since replacing it restarts every
+    /// pod.
+    pub(crate) async fn new(ctx: &'a ReconcileContext, shared: &'a Shared) -> Result<Self, PackageError> {
         let api = ctx.cluster().api(&secret_type()).await?;
-        let mut issuer = Self { ctx, context, api, authority: Pair::default() };
-        let _turn = context.issuing.lock().await;
+        let mut issuer = Self { ctx, shared, api, authority: CertifiedKey::default() };
+        let _guard = shared.issuing.lock().await;
         let (live, json) = issuer.read(AUTHORITY).await?;
         let stored = Some(pair_in(&json)).filter(|pair| !pair.certificate.is_empty() && !pair.key.is_empty());
         let renewed =
@@ -85,43 +88,53 @@ impl<'a> Issuer<'a> {
             issuer.write(AUTHORITY, live.as_deref(), json!({"data": data_of(renewed)})).await?;
         }
         issuer.authority = renewed.or(stored).unwrap_or_default();
-        issue::authority_renewal(&issuer.authority).into_iter().for_each(|time| issuer.run_again_at(time));
+        if let Some(time) = issue::authority_renewal(&issuer.authority) {
+            issuer.run_again_at(time);
+        }
         Ok(issuer)
     }
 
     /// Makes sure that a Secret has a certificate that is good for `purpose`, and that `owner` controls it.
-    pub(crate) async fn keep(
+    pub(crate) async fn ensure(
         &self,
         name: &str,
         purpose: &Purpose,
         owner: Option<&OwnerReference>,
-    ) -> Result<Issued, Setback> {
-        let _turn = self.context.issuing.lock().await;
-        let ((live, json), now) = (self.read(name).await?, Timestamp::now());
+    ) -> Result<IssuedCertificate, PackageError> {
+        let _guard = self.shared.issuing.lock().await;
+        let (live, json) = self.read(name).await?;
+        let now = Timestamp::now();
         let metadata = live.as_ref().map(|live| live.metadata()).unwrap_or_default();
-        // A Provider and a Function of one name would take turns for ever.
-        if let Some(rival) = metadata.controller().filter(|it| owner.is_some_and(|owner| owner.kind != it.kind)) {
-            let why = format!("Secret {} exists, and belongs to {} {}", self.context.key(name), rival.kind, rival.name);
-            return Err(Setback::Stalled("ObjectConflict", why));
+        // A Provider and a Function of one name would overwrite each other for ever.
+        if let Some(other_controller) =
+            metadata.controller().filter(|controller| owner.is_some_and(|owner| owner.kind != controller.kind))
+        {
+            let why = format!(
+                "Secret {} exists, and belongs to {} {}",
+                self.shared.key(name),
+                other_controller.kind,
+                other_controller.name
+            );
+            return Err(PackageError::Stalled("ObjectConflict", why));
         }
         let stored = pair_in(&json);
         let mut patch = json!({});
         match issue::review(&stored, &decoded(&json, "ca.crt"), &self.authority, purpose, now) {
-            Review::Foreign => return Ok(Issued::of(&json)),
+            Review::Foreign => return Ok(IssuedCertificate::of(&json)),
             Review::GoodUntil(time) => self.run_again_at(time),
             Review::Replace => patch = self.fresh(name, purpose, now, !stored.certificate.is_empty())?,
         }
         if let Some(owner) = owner {
-            *at(&mut patch, "metadata.ownerReferences") = json!([owner]);
+            patch.set_metadata("ownerReferences", json!([owner]));
         }
         if contains(&json, &patch) {
-            return Ok(Issued::of(&json));
+            return Ok(IssuedCertificate::of(&json));
         }
-        Ok(Issued::of(&*self.write(name, live.as_deref(), patch).await?.json()?))
+        Ok(IssuedCertificate::of(&*self.write(name, live.as_deref(), patch).await?.json()?))
     }
 
-    fn fresh(&self, name: &str, purpose: &Purpose, now: Timestamp, is_rotation: bool) -> Result<Value, Setback> {
-        let lifetime = self.context.settings.package_certificate_lifetime;
+    fn fresh(&self, name: &str, purpose: &Purpose, now: Timestamp, is_rotation: bool) -> Result<Value, PackageError> {
+        let lifetime = self.shared.settings.package_certificate_lifetime;
         let pair = issue::issue(&self.authority, purpose, now, lifetime).map_err(|error| self.unusable(&error))?;
         let mut data = data_of(&pair);
         data["ca.crt"] = BASE64_STANDARD.encode(&self.authority.certificate).into();
@@ -134,21 +147,21 @@ impl<'a> Issuer<'a> {
     }
 
     async fn read(&self, name: &str) -> Result<(Option<Arc<Object>>, Arc<Value>), ReconcileError> {
-        let live = self.ctx.get_or_fetch(&self.api, &self.context.key(name), SECRET).await?;
+        let live = self.ctx.get_or_fetch(&self.api, &self.shared.key(name), SECRET).await?;
         let json = live.as_ref().map(|live| live.json()).transpose()?.unwrap_or_default();
         Ok((live, json))
     }
 
-    async fn write(&self, name: &str, live: Option<&Object>, patch: Value) -> Result<Arc<Object>, Setback> {
-        crate::workload::create_or_merge(&self.api, &self.context.key(name), live, patch).await
+    async fn write(&self, name: &str, live: Option<&Object>, patch: Value) -> Result<Arc<Object>, PackageError> {
+        create_or_merge(&self.api, &self.shared.key(name), live, patch).await
     }
 
     fn run_again_at(&self, time: Timestamp) {
         self.ctx.run_again_within(time.duration_since(Timestamp::now()).try_into().unwrap_or_default());
     }
 
-    fn unusable(&self, error: &anyhow::Error) -> Setback {
-        Setback::Failed(format!("cannot issue certificates with Secret {}: {error:#}", self.context.key(AUTHORITY)))
+    fn unusable(&self, error: &anyhow::Error) -> PackageError {
+        PackageError::Failed(format!("cannot issue certificates with Secret {}: {error:#}", self.shared.key(AUTHORITY)))
     }
 }
 
@@ -188,11 +201,11 @@ fn decoded(secret: &Value, key: &str) -> String {
     String::from_utf8_lossy(&BASE64_STANDARD.decode(text(&secret["data"][key])).unwrap_or_default()).into_owned()
 }
 
-fn pair_in(secret: &Value) -> Pair {
-    Pair { certificate: decoded(secret, "tls.crt"), key: decoded(secret, "tls.key") }
+fn pair_in(secret: &Value) -> CertifiedKey {
+    CertifiedKey { certificate: decoded(secret, "tls.crt"), key: decoded(secret, "tls.key") }
 }
 
-fn data_of(pair: &Pair) -> Value {
+fn data_of(pair: &CertifiedKey) -> Value {
     json!({"tls.crt": BASE64_STANDARD.encode(&pair.certificate), "tls.key": BASE64_STANDARD.encode(&pair.key)})
 }
 

@@ -1,19 +1,18 @@
-//! Small operations on JSON that may have any shape.
+//! Filling in users' templates, which may have any shape, and comparing them with live objects.
 
-pub(crate) use plumb_object::json::{items, text};
+use plumb_object::json::items;
 use serde_json::{Map, Value};
 
 /// The value at a dotted path. Whatever is in the way and is no object becomes one.
 pub(crate) fn at<'a>(value: &'a mut Value, path: &str) -> &'a mut Value {
-    path.split('.').fold(value, |parent, name| field(parent, name))
-}
-
-/// Like [`at`], for one name that may have dots in it.
-pub(crate) fn field<'a>(parent: &'a mut Value, name: &str) -> &'a mut Value {
-    if !parent.is_object() {
-        *parent = Map::new().into();
+    let mut slot = value;
+    for name in path.split('.') {
+        if !slot.is_object() {
+            *slot = Map::new().into();
+        }
+        slot = &mut slot[name];
     }
-    &mut parent[name]
+    slot
 }
 
 /// Sets a field that is absent or empty text.
@@ -28,13 +27,6 @@ pub(crate) fn default(value: &mut Value, path: &str, default: impl Into<Value>) 
 pub(crate) fn append(value: &mut Value, path: &str, more: impl IntoIterator<Item = Value>) {
     let list = at(value, path);
     *list = items(list).iter().cloned().chain(more).collect();
-}
-
-/// Adds entries to a map, which is created only if there are some.
-pub(crate) fn extend<'a>(value: &mut Value, path: &str, entries: impl IntoIterator<Item = (&'a String, &'a String)>) {
-    for (key, entry) in entries {
-        *field(at(value, path), key) = entry.as_str().into();
-    }
 }
 
 /// Whether `whole` says all that `part` says. Lists must match item by item.

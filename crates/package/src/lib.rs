@@ -1,20 +1,23 @@
 //! The package manager: Configurations, Functions and Providers.
 //!
-//! A package's reconciler resolves its tag and keeps its revisions. A revision's pulls the content, sees to its
-//! dependencies, establishes its objects and runs its workload. The Lock's only reports.
+//! A package's reconciler resolves its tag and keeps its revisions. A revision's reconciler pulls the content, installs
+//! its dependencies, establishes its objects and runs its workload. The Lock's reconciler only reports.
 
 mod builtins;
 mod certificates;
 mod dependencies;
+mod error;
 mod json;
 mod lock;
-mod outcome;
+mod lock_reconciler;
 mod package;
 mod permanent_owner;
 mod revision;
 mod settings;
 mod source;
+mod status;
 mod workload;
+mod write;
 
 use std::sync::Arc;
 
@@ -36,10 +39,10 @@ pub use crate::settings::Settings;
 pub const CROSSPLANE_VERSION: &str = "v2.3.4";
 
 /// A package manager that has yet to be started.
-pub struct Manager(Arc<Context>);
+pub struct Manager(Arc<Shared>);
 
 /// What the reconcilers share.
-struct Context {
+struct Shared {
     settings: Settings,
     namespace: String,
     builtins: Builtins,
@@ -48,7 +51,7 @@ struct Context {
     establishers: Semaphore,
     /// Keeps revisions from racing each other to issue the certificates that they share.
     issuing: Mutex<()>,
-    /// The same for their edits to the Lock.
+    /// Keeps revisions from racing each other to edit the Lock.
     locking: Mutex<()>,
     permanent_owner: OnceCell<OwnerReference>,
 }
@@ -63,7 +66,7 @@ impl Manager {
             options.ca_bundle =
                 Some(bundle.with_context(|| format!("cannot read --ca-bundle-path {}", path.display()))?);
         }
-        Ok(Self(Arc::new(Context {
+        Ok(Self(Arc::new(Shared {
             registries: plumb_xpkg::Client::new(options)?,
             establishers: Semaphore::new(settings.max_concurrent_package_establishers.into()),
             namespace: namespace.to_owned(),
@@ -82,34 +85,45 @@ impl Manager {
 
     /// Starts the controllers, which run until they are dropped. The core CRDs must be installed.
     pub async fn start(&self, runtime: &Runtime, remotes: Remotes) -> Result<Vec<Controller>, ApiError> {
-        let (cluster, context) = (runtime.cluster(), || self.0.clone());
+        let cluster = runtime.cluster();
         create_if_absent::<DeploymentRuntimeConfig>(cluster, "default").await?;
         create_if_absent::<Lock>(cluster, Lock::NAME).await?;
         let profile = |r#type: &TypeRef, role, failure| {
             Profile::new(format!("packages/{}.{}", r#type.kind.to_lowercase(), r#type.group()), role, failure)
         };
         let api = cluster.api_of::<Lock>().await?;
-        let mut controllers =
-            vec![runtime.start(profile(api.r#type(), "Lock", "ResolveDependencies"), api, lock::Locks)];
+        let mut controllers = vec![runtime.start(
+            profile(api.r#type(), "Lock", "ResolveDependencies"),
+            api,
+            lock_reconciler::LockReconciler,
+        )];
         controllers.extend(permanent_owner::start(runtime, &self.0).await?);
         for kind in PackageKind::ALL {
             let api = cluster.api(&kind.revision()).await?;
-            let revisions = revision::Revisions { context: context(), kind };
+            let revisions = revision::RevisionReconciler { shared: self.0.clone(), kind };
             controllers.push(runtime.start(profile(api.r#type(), "PackageRevision", "SyncPackage"), api, revisions));
 
             let api = cluster.api(&kind.package()).await?;
             let profile = profile(api.r#type(), kind.name(), "InstallPackageRevision");
             controllers.push(match kind {
-                PackageKind::Configuration => runtime.start(profile, api, package::Configurations(context())),
-                PackageKind::Function => runtime.start(profile, api, package::Functions(context(), remotes.clone())),
-                PackageKind::Provider => runtime.start(profile, api, package::Providers(context())),
+                PackageKind::Configuration => {
+                    runtime.start(profile, api, package::ConfigurationReconciler { shared: self.0.clone() })
+                }
+                PackageKind::Function => runtime.start(
+                    profile,
+                    api,
+                    package::FunctionReconciler { shared: self.0.clone(), remotes: remotes.clone() },
+                ),
+                PackageKind::Provider => {
+                    runtime.start(profile, api, package::ProviderReconciler { shared: self.0.clone() })
+                }
             });
         }
         Ok(controllers)
     }
 }
 
-impl Context {
+impl Shared {
     /// The key of an object in the package manager's namespace.
     fn key(&self, name: &str) -> Key {
         Key::new(Some(&self.namespace), name)

@@ -1,10 +1,11 @@
-//! Keeps the revisions of a package, and says how the current one stands.
+//! Keeps the revisions of a package, and reports the health of the current one.
 
+mod adoption;
 mod function;
 mod plan;
 mod provider;
-mod reclaim;
-mod verdict;
+
+mod health;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,36 +20,39 @@ use plumb_runtime::{
 use plumb_status::{Condition, Event, Report};
 use serde_json::json;
 
-pub(crate) use self::function::Functions;
+pub(crate) use self::function::FunctionReconciler;
 use self::plan::{Step, Target};
 pub(crate) use self::plan::{is_active, is_revision_name};
-pub(crate) use self::provider::Providers;
-use crate::Context;
-use crate::outcome::{Findings, HEALTHY, INACTIVE, INSTALLED, Setback, healthy, unhealthy};
+pub(crate) use self::provider::ProviderReconciler;
+use crate::Shared;
+use crate::error::PackageError;
 use crate::source::Source;
+use crate::status::{HEALTHY, INACTIVE, INSTALLED, StatusFields, healthy, unhealthy};
 
 pub(crate) const REVISIONS: WatchSpec = WatchSpec { role: "PackageRevision", predicate: Predicate::Everything };
 /// How often the policy Always looks at a tag.
 const RECHECK: Duration = Duration::from_secs(60);
 
 /// When the package's tag was last resolved.
-type Resolved = Option<Instant>;
+type LastResolved = Option<Instant>;
 
-pub(crate) struct Configurations(pub(crate) Arc<Context>);
+pub(crate) struct ConfigurationReconciler {
+    pub(crate) shared: Arc<Shared>,
+}
 
-impl Reconciler for Configurations {
-    type Memory = Resolved;
+impl Reconciler for ConfigurationReconciler {
+    type Memory = LastResolved;
 
-    async fn reconcile(&self, ctx: &ReconcileContext, resolved: &mut Resolved) -> Result<Report, ReconcileError> {
-        reclaim::revisions(ctx, PackageKind::Configuration).await?;
-        Installation::observe(ctx, &self.0, PackageKind::Configuration).await?.install(resolved).await
+    async fn reconcile(&self, ctx: &ReconcileContext, resolved: &mut LastResolved) -> Result<Report, ReconcileError> {
+        adoption::adopt_revisions(ctx, PackageKind::Configuration).await?;
+        Installation::observe(ctx, &self.shared, PackageKind::Configuration).await?.install(resolved).await
     }
 }
 
 /// A package and the revisions that carry its label.
 struct Installation<'a> {
     ctx: &'a ReconcileContext,
-    context: &'a Context,
+    shared: &'a Shared,
     kind: PackageKind,
     package: Arc<Package>,
     api: Api,
@@ -56,11 +60,7 @@ struct Installation<'a> {
 }
 
 impl<'a> Installation<'a> {
-    async fn observe(
-        ctx: &'a ReconcileContext,
-        context: &'a Context,
-        kind: PackageKind,
-    ) -> Result<Self, ReconcileError> {
+    async fn observe(ctx: &'a ReconcileContext, shared: &'a Shared, kind: PackageKind) -> Result<Self, ReconcileError> {
         let package = ctx.object().view::<Package>()?;
         let api = ctx.cluster().api(&kind.revision()).await?;
         let selector = Selector::label(label::PACKAGE, &package.metadata.name);
@@ -68,7 +68,7 @@ impl<'a> Installation<'a> {
         for object in ctx.select(&api, selector, REVISIONS).await? {
             labelled.push((object.clone(), object.view()?));
         }
-        Ok(Self { ctx, context, kind, package, api, labelled })
+        Ok(Self { ctx, shared, kind, package, api, labelled })
     }
 
     /// The revisions that a package manager has made for it.
@@ -77,20 +77,20 @@ impl<'a> Installation<'a> {
         revisions.filter(|revision| plan::belongs(revision, &self.package)).collect()
     }
 
-    fn runs(&self) -> bool {
+    fn has_active_revision(&self) -> bool {
         self.own().iter().any(|revision| is_active(revision))
     }
 
     /// An active revision that was made by hand, for something else to run.
     fn foreign(&self) -> Option<&Revision> {
         let revisions = self.labelled.iter().map(|(_, revision)| revision.as_ref());
-        let mut foreign =
-            revisions.filter(|it| it.metadata.controller().is_none() && !plan::belongs(it, &self.package));
+        let mut foreign = revisions
+            .filter(|revision| revision.metadata.controller().is_none() && !plan::belongs(revision, &self.package));
         foreign.find(|revision| is_active(revision))
     }
 
     async fn source(&self) -> Result<Source<'_>, ReconcileError> {
-        Source::of(self.ctx, self.context, &self.package.spec.package, &self.package.spec.options).await
+        Source::of(self.ctx, self.shared, &self.package.spec.package, &self.package.spec.options).await
     }
 
     /// Whether an ImageConfig gives it a runtime config, which only a real package could honour.
@@ -99,7 +99,7 @@ impl<'a> Installation<'a> {
     }
 
     /// Notes on a package with a built-in that it has revisions, since a restore may bring it back before them.
-    async fn note_that_it_runs_as_package(&self) -> Result<(), ReconcileError> {
+    async fn mark_as_package(&self) -> Result<(), ReconcileError> {
         let annotations = &self.package.metadata.annotations;
         let is_decided = annotations.contains_key(RUNTIME) || annotations.contains_key(RUNS_AS_PACKAGE);
         if !is_decided && !self.own().is_empty() && !self.ctx.object().is_deleting() {
@@ -108,39 +108,49 @@ impl<'a> Installation<'a> {
         Ok(())
     }
 
-    async fn install(&self, resolved: &mut Resolved) -> Result<Report, ReconcileError> {
+    async fn install(&self, resolved: &mut LastResolved) -> Result<Report, ReconcileError> {
         if self.ctx.object().is_deleting() {
             return Ok(Report::deleting("waiting for its revisions and objects to go"));
         }
         let source = self.source().await?;
-        let mut findings = Findings::default();
-        let report = match self.advance(&source, resolved).await {
+        let mut fields = StatusFields::default();
+        let report = match self.sync_revisions(&source, resolved).await {
             Ok((current, unchecked)) => {
-                findings.note("currentRevision", &current);
-                findings.note("currentIdentifier", &self.package.spec.package);
-                findings.note("resolvedPackage", &source.treatment.image);
-                findings.note("appliedImageConfigRefs", source.treatment.applied());
-                let report = verdict::of(self.kind, &self.package, &current, &self.own_now().await?);
-                // That its tag could not be looked at again says nothing against what runs.
-                let health = [HEALTHY, INSTALLED].map(|r#type| report.condition(r#type).cloned());
-                unchecked.map_or(report, |why| health.into_iter().flatten().fold(Report::failed(&why), Report::with))
+                fields.set("currentRevision", &current);
+                fields.set("currentIdentifier", &self.package.spec.package);
+                fields.set("resolvedPackage", &source.treatment.image);
+                fields.set("appliedImageConfigRefs", source.treatment.applied());
+                let report = health::of(self.kind, &self.package, &current, &self.reread_own().await?);
+                match unchecked {
+                    None => report,
+                    // A failure to resolve the tag again says nothing against the revision that runs.
+                    Some(why) => {
+                        let mut failed = Report::failed(&why);
+                        for r#type in [HEALTHY, INSTALLED] {
+                            if let Some(condition) = report.condition(r#type) {
+                                failed = failed.with(condition.clone());
+                            }
+                        }
+                        failed
+                    }
+                }
             }
-            Err(setback) => {
-                let report = setback.report(HEALTHY)?;
+            Err(error) => {
+                let report = error.into_report(HEALTHY)?;
                 let why = report.condition(HEALTHY).map(|health| health.message.clone()).unwrap_or_default();
                 let report = report.with(Condition::new(INSTALLED, false, "UnpackingPackage").because(why));
-                if self.runs() { report } else { report.unusable() }
+                if self.has_active_revision() { report } else { report.unusable() }
             }
         };
-        findings.amend(report, &self.ctx.object())
+        fields.add_to(report, &self.ctx.object())
     }
 
-    /// The revisions with this pass's changes, which then start no other pass.
-    async fn own_now(&self) -> Result<Vec<Arc<Revision>>, ReconcileError> {
+    /// Reads the revisions again, so that this reconcile's own changes to them trigger no other.
+    async fn reread_own(&self) -> Result<Vec<Arc<Revision>>, ReconcileError> {
         self.ctx.start_over();
-        let now = Installation::observe(self.ctx, self.context, self.kind).await?;
-        let versions = |it: &Installation<'_>| -> Vec<String> {
-            it.labelled.iter().map(|(object, _)| object.resource_version().to_owned()).collect()
+        let now = Installation::observe(self.ctx, self.shared, self.kind).await?;
+        let versions = |installation: &Installation<'_>| -> Vec<String> {
+            installation.labelled.iter().map(|(object, _)| object.resource_version().to_owned()).collect()
         };
         // The plan was made from the earlier ones.
         if versions(&now) != versions(self) {
@@ -150,15 +160,21 @@ impl<'a> Installation<'a> {
     }
 
     /// Returns the name of the revision that the spec asks for, and why its tag could not be looked at again, if so.
-    async fn advance(&self, source: &Source<'_>, resolved: &mut Resolved) -> Result<(String, Option<String>), Setback> {
+    async fn sync_revisions(
+        &self,
+        source: &Source<'_>,
+        resolved: &mut LastResolved,
+    ) -> Result<(String, Option<String>), PackageError> {
         if self.package.metadata.name.len() > MAX_LABEL_VALUE {
             let why = format!(
                 "its name has more than {MAX_LABEL_VALUE} characters, and its revisions need it in a label: \
                  install it under a shorter name"
             );
-            return Err(Setback::Stalled("InvalidName", why));
+            return Err(PackageError::Stalled("InvalidName", why));
         }
-        let (own, follows_tag, mut unchecked) = (self.own(), source.has_policy("Always"), None);
+        let own = self.own();
+        let follows_tag = source.has_policy("Always");
+        let mut unchecked = None;
         let known = plan::known_revision(&self.package, &source.treatment.image, &own);
         if known.is_none() {
             // Its revision may have just been restored, and the tag may have moved since that was made.
@@ -169,24 +185,28 @@ impl<'a> Installation<'a> {
             match source.resolve().await {
                 Ok(digest) => {
                     let name = plumb_xpkg::friendly_id(&self.package.metadata.name, digest.hex());
-                    (target, *resolved) = (Target { name, digest: Some(digest.to_string()) }, Some(Instant::now()));
+                    target = Target { name, digest: Some(digest.to_string()) };
+                    *resolved = Some(Instant::now());
                 }
-                Err(Setback::Failed(why)) if known.is_some() => unchecked = Some(why),
-                Err(setback) => return Err(setback),
+                Err(PackageError::Failed(why)) if known.is_some() => unchecked = Some(why),
+                Err(error) => return Err(error),
             }
         }
-        if let Some(at) = resolved.filter(|_| follows_tag && unchecked.is_none()) {
+        if follows_tag
+            && unchecked.is_none()
+            && let Some(at) = *resolved
+        {
             self.ctx.run_again_within(RECHECK.saturating_sub(at.elapsed()));
         }
-        self.perform(plan::plan(self.kind, &self.package, &target, &own)).await?;
+        self.apply_steps(plan::plan(self.kind, &self.package, &target, &own)).await?;
         Ok((target.name, unchecked))
     }
 
     /// Stops the package, for a built-in to take its place.
-    async fn retire(&self) -> Result<(), ReconcileError> {
+    async fn deactivate_all(&self) -> Result<(), ReconcileError> {
         let own = self.own();
-        if let Err(setback) = self.perform(plan::deactivate(&own, "")).await {
-            return Err(ReconcileError::Failed(setback.report(HEALTHY)?.error().unwrap_or_default().to_owned()));
+        if let Err(error) = self.apply_steps(plan::deactivate(&own, "")).await {
+            return Err(ReconcileError::Failed(error.into_report(HEALTHY)?.error().unwrap_or_default().to_owned()));
         }
         if self.package.metadata.annotations.contains_key(RUNS_AS_PACKAGE) {
             self.ctx.patch_object(json!({"metadata": {"annotations": {RUNS_AS_PACKAGE: null}}})).await?;
@@ -195,33 +215,35 @@ impl<'a> Installation<'a> {
             return Ok(());
         }
         let is_own = |name: &String| own.iter().any(|revision| revision.metadata.name == *name);
-        crate::lock::edit(self.ctx, self.context, |all| all.retain(|entry| !is_own(&entry.name))).await
+        crate::lock::edit(self.ctx, self.shared, |all| all.retain(|entry| !is_own(&entry.name))).await
     }
 
-    async fn perform(&self, steps: Vec<Step>) -> Result<(), Setback> {
+    async fn apply_steps(&self, steps: Vec<Step>) -> Result<(), PackageError> {
         for step in steps {
             let name = step.name().to_owned();
             let what = format!("{} {name}", self.kind.revision().kind);
             let live = self.labelled.iter().map(|(object, _)| object).find(|object| object.key().name() == name);
             let done = match (step, live) {
                 (Step::Create(revision), _) => match self.api.create(&revision).await {
-                    Err(error) if error.is_conflict() && self.is_anothers(&name).await? => {
-                        return Err(Setback::Failed(format!("{what} exists, and belongs to another package")));
+                    Err(error) if error.is_conflict() && self.belongs_to_another(&name).await? => {
+                        return Err(PackageError::Failed(format!("{what} exists, and belongs to another package")));
                     }
-                    created => created.map(|_| {
+                    Err(error) => Err(error),
+                    Ok(_) => {
                         self.ctx.record(Event::normal("InstallPackageRevision", format!("Created {what}")));
-                    }),
+                        Ok(())
+                    }
                 },
                 (Step::Patch(_, patch), Some(live)) => self.api.merge(live, patch).await.map(drop),
                 (Step::Delete(_), Some(live)) => self.api.delete(live, Propagation::Background).await,
                 (_, None) => Ok(()),
             };
-            done.map_err(|error| Setback::of_write(what, &error))?;
+            done.map_err(|error| PackageError::from_write(what, &error))?;
         }
         Ok(())
     }
 
-    async fn is_anothers(&self, name: &str) -> Result<bool, ReconcileError> {
+    async fn belongs_to_another(&self, name: &str) -> Result<bool, ReconcileError> {
         let Some(live) = self.api.get(&self.api.key(None, name)).await? else { return Ok(false) };
         Ok(!plan::belongs(&*live.view()?, &self.package))
     }
@@ -232,11 +254,11 @@ impl<'a> Installation<'a> {
             Ok(how) => Report::ready().with(healthy(HEALTHY).because(how)),
             Err(why) => Report::waiting(&why).with(unhealthy(HEALTHY, &why)),
         };
-        let mut findings = Findings::default();
-        if !self.runs() {
-            findings.note("currentRevision", "");
+        let mut fields = StatusFields::default();
+        if !self.has_active_revision() {
+            fields.set("currentRevision", "");
         }
-        findings.amend(report.with(verdict::installed()), &self.ctx.object())
+        fields.add_to(report.with(health::installed()), &self.ctx.object())
     }
 }
 

@@ -18,13 +18,13 @@ use plumb_runtime::{
 use plumb_status::Report;
 use serde_json::{Value, json};
 
-use crate::Context;
+use crate::Shared;
 
 /// The kinds that get the permanent owner. Compositions come first, which is the order to delete them in.
 pub(crate) const PROTECTED_KINDS: [&str; 4] = [Composition::KIND, Xrd::KIND, Mrd::KIND, crd::KIND];
 
 /// The owner reference to add.
-pub(crate) async fn reference(cluster: &Cluster, context: &Context) -> Result<OwnerReference, ReconcileError> {
+pub(crate) async fn reference(cluster: &Cluster, shared: &Shared) -> Result<OwnerReference, ReconcileError> {
     let read = || async {
         let api = cluster.api(&TypeRef::new("v1", "Namespace")).await?;
         let namespace = api.get(&Key::named(PERMANENT_OWNER)).await?;
@@ -37,26 +37,26 @@ pub(crate) async fn reference(cluster: &Cluster, context: &Context) -> Result<Ow
             ..OwnerReference::default()
         })
     };
-    let known = context.permanent_owner.get_or_try_init(read).await;
+    let known = shared.permanent_owner.get_or_try_init(read).await;
     known.cloned().map_err(|error| error.while_trying_to(format_args!("read the namespace {PERMANENT_OWNER}")))
 }
 
 /// Whether an object with these owners would be collected along with a package.
-pub(crate) fn is_exposed(owners: &[OwnerReference]) -> bool {
+pub(crate) fn needs_permanent_owner(owners: &[OwnerReference]) -> bool {
     let is_packaged = owners.iter().any(|owner| owner.api_version.starts_with("pkg.crossplane.io/"));
     // The CRD of a ManagedResourceDefinition lasts as long as that does.
     is_packaged && !owners.iter().any(|owner| is_permanent_owner(owner) || owner.kind == Mrd::KIND)
 }
 
 /// The merge patch that gives an object the permanent owner.
-pub(crate) async fn patch(ctx: &ReconcileContext, context: &Context, object: &Object) -> Result<Value, ReconcileError> {
+pub(crate) async fn patch(ctx: &ReconcileContext, shared: &Shared, object: &Object) -> Result<Value, ReconcileError> {
     let mut owners = object.metadata().owner_references.clone();
-    owners.push(reference(ctx.cluster(), context).await?);
+    owners.push(reference(ctx.cluster(), shared).await?);
     Ok(json!({"metadata": {"ownerReferences": owners}}))
 }
 
 /// Starts protecting what Crossplane or an earlier Plumbline installed, even if no revision lists it any more.
-pub(crate) async fn start(runtime: &Runtime, context: &Arc<Context>) -> Result<Vec<Controller>, ApiError> {
+pub(crate) async fn start(runtime: &Runtime, shared: &Arc<Shared>) -> Result<Vec<Controller>, ApiError> {
     let cluster = runtime.cluster();
     let mut controllers = Vec::new();
     for (kind, api) in [
@@ -66,20 +66,24 @@ pub(crate) async fn start(runtime: &Runtime, context: &Arc<Context>) -> Result<V
         (Composition::KIND, cluster.api_of::<Composition>().await?),
     ] {
         let name = format!("protected/{}.{}", kind.to_lowercase(), api.r#type().group());
-        controllers.push(runtime.start(Profile::new(name, kind, "ProtectDefinition"), api, Protector(context.clone())));
+        controllers.push(runtime.start(
+            Profile::new(name, kind, "ProtectDefinition"),
+            api,
+            PermanentOwnerReconciler(shared.clone()),
+        ));
     }
     Ok(controllers)
 }
 
-struct Protector(Arc<Context>);
+struct PermanentOwnerReconciler(Arc<Shared>);
 
-impl Reconciler for Protector {
+impl Reconciler for PermanentOwnerReconciler {
     type Memory = ();
     const PAUSABLE: bool = false;
     const KEEPS_STATUS: bool = false;
 
     fn attends(&self, object: &Object) -> bool {
-        !object.is_deleting() && is_exposed(&object.metadata().owner_references)
+        !object.is_deleting() && needs_permanent_owner(&object.metadata().owner_references)
     }
 
     async fn reconcile(&self, ctx: &ReconcileContext, (): &mut ()) -> Result<Report, ReconcileError> {
@@ -101,9 +105,12 @@ mod tests {
             ..OwnerReference::default()
         };
         let provider = || owner("pkg.crossplane.io/v1", "Provider", "p");
-        assert!(is_exposed(&[provider()]) && is_exposed(&[provider(), owner("v1", "Namespace", "team")]));
-        assert!(!is_exposed(&[]));
-        assert!(!is_exposed(&[provider(), owner("v1", "Namespace", PERMANENT_OWNER)]));
-        assert!(!is_exposed(&[provider(), owner(Mrd::API_VERSION, Mrd::KIND, "d")]));
+        assert!(
+            needs_permanent_owner(&[provider()])
+                && needs_permanent_owner(&[provider(), owner("v1", "Namespace", "team")])
+        );
+        assert!(!needs_permanent_owner(&[]));
+        assert!(!needs_permanent_owner(&[provider(), owner("v1", "Namespace", PERMANENT_OWNER)]));
+        assert!(!needs_permanent_owner(&[provider(), owner(Mrd::API_VERSION, Mrd::KIND, "d")]));
     }
 }

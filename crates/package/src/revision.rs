@@ -20,59 +20,61 @@ use plumb_status::Report;
 use plumb_xpkg::{Package, Reference};
 
 use self::establish::Establisher;
-use self::objects::{Claim, Webhooks};
-use crate::dependencies::Needs;
-use crate::outcome::{Findings, REVISION_HEALTHY, Setback, find};
+use self::objects::{Ownership, Webhooks};
+use crate::dependencies::Resolver;
+use crate::error::PackageError;
 use crate::package::is_active;
 use crate::source::Source;
+use crate::status::{StatusFields, has_passed_checks};
 use crate::workload::{PORT, Workload};
-use crate::{Context, lock, permanent_owner};
+use crate::{Shared, lock, permanent_owner};
 
 const SIBLINGS: WatchSpec = WatchSpec { role: "PackageRevision", predicate: Predicate::SpecOrMetadata };
 
-pub(crate) struct Revisions {
-    pub(crate) context: Arc<Context>,
+pub(crate) struct RevisionReconciler {
+    pub(crate) shared: Arc<Shared>,
     pub(crate) kind: PackageKind,
 }
 
-impl Reconciler for Revisions {
+impl Reconciler for RevisionReconciler {
     type Memory = installed::Generations;
 
-    /// One that was made by hand stands for something that its maker runs. One that `kubectl replace` has left
+    /// A revision that was made by hand is left alone, since its maker runs it. One that `kubectl replace` has left
     /// without its label waits for its package to put that back.
     fn attends(&self, revision: &Object) -> bool {
         let metadata = revision.metadata();
-        let is_ours =
-            metadata.controller().is_some() || metadata.finalizers.iter().any(|it| it == finalizer::PACKAGE_REVISION);
+        let is_ours = metadata.controller().is_some()
+            || metadata.finalizers.iter().any(|name| name == finalizer::PACKAGE_REVISION);
         is_ours && (metadata.labels.contains_key(label::PACKAGE) || revision.is_deleting())
     }
 
     async fn reconcile(&self, ctx: &ReconcileContext, seen: &mut Self::Memory) -> Result<Report, ReconcileError> {
-        let (context, kind, revision) = (&*self.context, self.kind, ctx.object().view::<Revision>()?);
+        let (shared, kind, revision) = (&*self.shared, self.kind, ctx.object().view::<Revision>()?);
         let siblings = siblings(ctx, kind, &revision).await?;
-        let source = Source::of(ctx, context, &revision.spec.image, &revision.spec.options).await?;
-        let subject = Subject { ctx, context, kind, revision: &revision, siblings: &siblings, source };
+        let source = Source::of(ctx, shared, &revision.spec.image, &revision.spec.options).await?;
+        let scope = RevisionScope { ctx, shared, kind, revision: &revision, siblings: &siblings, source };
         if ctx.object().is_deleting() {
-            if revision.metadata.finalizers.iter().any(|it| it == finalizer::PACKAGE_REVISION) {
-                ctx.await_writes("its unused definitions to be deleted", subject.uninstall()).await?;
+            if revision.metadata.finalizers.iter().any(|name| name == finalizer::PACKAGE_REVISION) {
+                ctx.await_writes("its unused definitions to be deleted", scope.uninstall()).await?;
             }
-            subject.leave_lock().await?;
+            scope.remove_from_lock().await?;
             ctx.remove_finalizer(finalizer::PACKAGE_REVISION).await?;
             return Ok(Report::deleting("waiting for its other finalizers"));
         }
         ctx.add_finalizer(finalizer::PACKAGE_REVISION).await?;
 
-        let mut findings = Findings::default();
+        let mut fields = StatusFields::default();
         if let Some(digest) = revision.metadata.annotations.get(annotation::DIGEST) {
-            findings.note("digest", digest);
+            fields.set("digest", digest);
         }
-        let successor = siblings.iter().find(|it| is_active(it) && it.spec.revision > revision.spec.revision);
+        let successor =
+            siblings.iter().find(|sibling| is_active(sibling) && sibling.spec.revision > revision.spec.revision);
         let report = match successor {
-            _ if !is_active(&revision) => subject.stand_by(&mut findings).await?,
+            _ if !is_active(&revision) => scope.reconcile_inactive(&mut fields).await?,
             Some(successor) => Report::waiting(&format!("{} is active too, and newer", successor.metadata.name)),
-            None => subject.activate(seen, &mut findings).await?,
+            None => scope.reconcile_active(seen, &mut fields).await?,
         };
-        findings.amend(report, &ctx.object())
+        fields.add_to(report, &ctx.object())
     }
 }
 
@@ -88,21 +90,20 @@ async fn siblings(
     Ok(others.map(|other| other.view()).collect::<Result<_, _>>()?)
 }
 
-/// A revision, during one pass.
-struct Subject<'a> {
+/// A revision, and what one reconcile of it has read.
+struct RevisionScope<'a> {
     ctx: &'a ReconcileContext,
-    context: &'a Context,
+    shared: &'a Shared,
     kind: PackageKind,
     revision: &'a Revision,
     siblings: &'a [Arc<Revision>],
     source: Source<'a>,
 }
 
-impl Subject<'_> {
-    /// Whether an earlier pass found this very spec healthy.
+impl RevisionScope<'_> {
+    /// Whether an earlier reconcile found this very spec healthy.
     fn was_healthy(&self) -> bool {
-        let health = find(&self.revision.status.conditions, REVISION_HEALTHY).filter(|health| health.is_true());
-        health.is_some_and(|it| it.observed_generation.is_none_or(|at| at == self.revision.metadata.generation))
+        has_passed_checks(self.revision)
     }
 
     fn is_newest(&self) -> bool {
@@ -110,32 +111,38 @@ impl Subject<'_> {
     }
 
     fn has_workload(&self) -> bool {
-        self.kind != PackageKind::Configuration && !self.context.settings.package_runtime.is_external(self.kind)
+        self.kind != PackageKind::Configuration && !self.shared.settings.package_runtime.is_external(self.kind)
     }
 
-    async fn workload(&self) -> Result<Option<Workload<'_>>, Setback> {
+    async fn workload(&self) -> Result<Option<Workload<'_>>, PackageError> {
         if !self.has_workload() {
             return Ok(None);
         }
         let (revision, treatment) = ((self.kind, self.revision), &self.source.treatment);
-        Workload::observe(self.ctx, self.context, revision, self.siblings, treatment).await.map(Some)
+        Workload::observe(self.ctx, self.shared, revision, self.siblings, treatment).await.map(Some)
     }
 
-    fn note_endpoint(&self, workload: &Workload<'_>, findings: &mut Findings) {
+    fn set_endpoint_field(&self, workload: &Workload<'_>, fields: &mut StatusFields) {
         if self.kind == PackageKind::Function {
-            findings.note("endpoint", format!("dns:///{}.{}:{PORT}", workload.service_name(), self.context.namespace));
+            fields.set("endpoint", format!("dns:///{}.{}:{PORT}", workload.service_name(), self.shared.namespace));
         }
     }
 
-    /// For after its signature has been checked.
-    fn note_source(&self, findings: &mut Findings) {
+    /// Sets the resolved image and the ImageConfigs that applied. Call it only once the signature has been verified,
+    /// since it lists the verification as applied.
+    fn set_source_fields(&self, fields: &mut StatusFields) {
         let treatment = &self.source.treatment;
         let mut applied = treatment.applied();
-        applied.extend(treatment.verification.as_ref().map(|setting| setting.applied("VerifyImage")));
-        let runtime_config = treatment.runtime_config.as_ref().filter(|_| self.has_workload());
-        applied.extend(runtime_config.map(|setting| setting.applied("ConfigureRuntime")));
-        findings.note("resolvedImage", &treatment.image);
-        findings.note("appliedImageConfigRefs", applied);
+        if let Some(setting) = &treatment.verification {
+            applied.push(setting.applied("VerifyImage"));
+        }
+        if self.has_workload()
+            && let Some(setting) = &treatment.runtime_config
+        {
+            applied.push(setting.applied("ConfigureRuntime"));
+        }
+        fields.set("resolvedImage", &treatment.image);
+        fields.set("appliedImageConfigRefs", applied);
     }
 
     async fn establisher<'s>(
@@ -147,24 +154,24 @@ impl Subject<'_> {
         let metadata = &self.revision.metadata;
         let name = metadata.labels.get(label::PACKAGE).unwrap_or(&metadata.name);
         let converts =
-            self.kind == PackageKind::Provider && self.context.settings.enable_custom_to_managed_resource_conversion;
+            self.kind == PackageKind::Provider && self.shared.settings.enable_custom_to_managed_resource_conversion;
         let state = if package.meta().has_capability("safe-start") { State::Inactive } else { State::Active };
-        let claim = Claim {
+        let ownership = Ownership {
             kind: self.kind,
             revision: OwnerReference::controlled_by(self.kind.revision(), metadata),
             package_name: name,
             package: metadata.owner_references.iter().find(|owner| owner.name == *name).cloned(),
-            permanent_owner: permanent_owner::reference(self.ctx.cluster(), self.context).await?,
+            permanent_owner: permanent_owner::reference(self.ctx.cluster(), self.shared).await?,
             siblings: self.siblings.iter().map(|sibling| sibling.metadata.uid.as_str()).collect(),
             options: &self.revision.spec.options,
             definitions: converts.then_some(state),
             webhooks: Webhooks {
-                namespace: self.context.namespace.clone(),
+                namespace: self.shared.namespace.clone(),
                 service: workload.map_or(name.as_str(), Workload::service_name).to_owned(),
                 ca_bundle: bundle.to_owned(),
             },
         };
-        Ok(Establisher { ctx: self.ctx, context: self.context, package, claim })
+        Ok(Establisher { ctx: self.ctx, shared: self.shared, package, ownership })
     }
 
     fn resolves_dependencies(&self) -> bool {
@@ -176,18 +183,24 @@ impl Subject<'_> {
         entry.name == revision.metadata.name && kind.is_none_or(|kind| kind == self.kind)
     }
 
-    async fn leave_lock(&self) -> Result<(), ReconcileError> {
-        lock::edit(self.ctx, self.context, |all| all.retain(|entry| !self.is_entry_of(entry, self.revision))).await
+    async fn remove_from_lock(&self) -> Result<(), ReconcileError> {
+        lock::edit(self.ctx, self.shared, |all| all.retain(|entry| !self.is_entry_of(entry, self.revision))).await
     }
 
     /// Succeeds once its dependencies are installed. An active revision also takes its package's place in the Lock.
-    async fn depend_on(&self, dependencies: Vec<LockedDependency>, findings: &mut Findings) -> Result<(), Setback> {
-        let family = || self.siblings.iter().map(Arc::as_ref).chain([self.revision]);
-        let is_family = |other: &LockedPackage| family().any(|revision| self.is_entry_of(other, revision));
+    async fn resolve_dependencies(
+        &self,
+        dependencies: Vec<LockedDependency>,
+        fields: &mut StatusFields,
+    ) -> Result<(), PackageError> {
+        let same_package = || self.siblings.iter().map(Arc::as_ref).chain([self.revision]);
+        let is_same_package = |other: &LockedPackage| same_package().any(|revision| self.is_entry_of(other, revision));
         if !self.resolves_dependencies() {
             // A candidate must leave the entry of the revision that runs.
-            let leave = |all: &mut Vec<LockedPackage>| all.retain(|it| !(is_active(self.revision) && is_family(it)));
-            return Ok(lock::edit(self.ctx, self.context, leave).await?);
+            let leave = |all: &mut Vec<LockedPackage>| {
+                all.retain(|locked| !(is_active(self.revision) && is_same_package(locked)))
+            };
+            return Ok(lock::edit(self.ctx, self.shared, leave).await?);
         }
         let image: Reference = self.revision.spec.image.parse()?;
         let entry = LockedPackage {
@@ -199,23 +212,23 @@ impl Subject<'_> {
             version: image.identifier().to_owned(),
             dependencies,
         };
-        let is_twin = |other: &LockedPackage| other.source == entry.source && !is_family(other);
+        let is_duplicate = |other: &LockedPackage| other.source == entry.source && !is_same_package(other);
         if is_active(self.revision) {
             let enter = |all: &mut Vec<LockedPackage>| {
-                if !all.iter().any(|other| is_twin(other) || is_same_entry(other, &entry)) {
-                    all.retain(|other| !is_family(other));
+                if !all.iter().any(|other| is_duplicate(other) || is_same_entry(other, &entry)) {
+                    all.retain(|other| !is_same_package(other));
                     all.push(entry.clone());
                 }
             };
-            lock::edit(self.ctx, self.context, enter).await?;
+            lock::edit(self.ctx, self.shared, enter).await?;
         }
-        if let Some(twin) = lock::read(self.ctx).await?.iter().find(|other| is_twin(other)) {
-            let why = format!("{} is already installed, by the revision {}", entry.source, twin.name);
-            return Err(Setback::Stalled("DuplicatePackage", why));
+        if let Some(duplicate) = lock::read(self.ctx).await?.iter().find(|other| is_duplicate(other)) {
+            let why = format!("{} is already installed, by the revision {}", entry.source, duplicate.name);
+            return Err(PackageError::Stalled("DuplicatePackage", why));
         }
-        let needs =
-            Needs { ctx: self.ctx, context: self.context, entry: &entry, may_change_packages: self.is_newest() };
-        needs.meet(findings).await
+        let resolver =
+            Resolver { ctx: self.ctx, shared: self.shared, entry: &entry, may_change_packages: self.is_newest() };
+        resolver.resolve(fields).await
     }
 }
 

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use plumb_api::package::{self, ImageConfig, PackageOptions, Treatment};
 use plumb_object::TypeRef;
+use plumb_object::json::{items, text};
 use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, Selector, WatchSpec};
 use plumb_xpkg::{Authority, Credentials, Digest, ErrorKind, Package, Proof, Reference};
 
-use crate::Context;
-use crate::json::{items, text};
-use crate::outcome::Setback;
+use crate::Shared;
+use crate::error::PackageError;
 
 const IMAGE_CONFIGS: WatchSpec = WatchSpec { role: "ImageConfig", predicate: Predicate::SpecOrMetadata };
 pub(crate) const SECRET: WatchSpec = WatchSpec { role: "Secret", predicate: Predicate::Everything };
@@ -19,7 +19,7 @@ pub(crate) const SERVICE_ACCOUNT: WatchSpec = WatchSpec { role: "ServiceAccount"
 /// Where one image comes from. Making one contacts no registry.
 pub(crate) struct Source<'a> {
     ctx: &'a ReconcileContext,
-    context: &'a Context,
+    shared: &'a Shared,
     options: &'a PackageOptions,
     pub(crate) treatment: Treatment,
 }
@@ -33,11 +33,11 @@ pub(crate) async fn image_configs(ctx: &ReconcileContext) -> Result<Vec<Arc<Imag
 impl<'a> Source<'a> {
     pub(crate) async fn of(
         ctx: &'a ReconcileContext,
-        context: &'a Context,
+        shared: &'a Shared,
         image: &str,
         options: &'a PackageOptions,
     ) -> Result<Self, ReconcileError> {
-        Ok(Self { ctx, context, options, treatment: Treatment::of(image, &image_configs(ctx).await?) })
+        Ok(Self { ctx, shared, options, treatment: Treatment::of(image, &image_configs(ctx).await?) })
     }
 
     pub(crate) fn has_policy(&self, policy: &str) -> bool {
@@ -45,8 +45,8 @@ impl<'a> Source<'a> {
     }
 
     /// The digest that the image has now.
-    pub(crate) async fn resolve(&self) -> Result<Digest, Setback> {
-        let (reference, registries) = (self.reference()?, &self.context.registries);
+    pub(crate) async fn resolve(&self) -> Result<Digest, PackageError> {
+        let (reference, registries) = (self.reference()?, &self.shared.registries);
         if let Some(digest) = reference.digest() {
             return Ok(digest.clone());
         }
@@ -54,26 +54,26 @@ impl<'a> Source<'a> {
             return registries.recall(&self.treatment.image).ok_or_else(|| self.not_cached());
         }
         let digest = self.call(|login| async move { registries.resolve(&reference, &login).await }).await?;
-        // Only the policy Never would miss the note.
-        drop(registries.remember(&self.treatment.image, &digest));
+        // Only the pull policy Never reads this back, so a cache that cannot be written is no failure.
+        let _ = registries.remember(&self.treatment.image, &digest);
         Ok(digest)
     }
 
-    pub(crate) async fn tags(&self) -> Result<Vec<String>, Setback> {
-        let (reference, registries) = (self.reference()?, &self.context.registries);
+    pub(crate) async fn tags(&self) -> Result<Vec<String>, PackageError> {
+        let (reference, registries) = (self.reference()?, &self.shared.registries);
         self.call(|login| async move { registries.tags(&reference, &login).await }).await
     }
 
-    pub(crate) async fn pull(&self, digest: &Digest) -> Result<Package, Setback> {
-        let (reference, registries) = (self.reference()?, &self.context.registries);
+    pub(crate) async fn pull(&self, digest: &Digest) -> Result<Package, PackageError> {
+        let (reference, registries) = (self.reference()?, &self.shared.registries);
         if self.has_policy("Never") {
             return registries.cached_package(digest).await.ok_or_else(|| self.not_cached());
         }
         self.call(|login| async move { registries.package(&reference, digest, &login).await }).await
     }
 
-    /// Those of whom one must have signed the image. There are none unless an ImageConfig asks for a signature.
-    pub(crate) async fn authorities(&self) -> Result<Vec<Authority>, Setback> {
+    /// The authorities of which one must have signed the image. There are none unless an ImageConfig lists some.
+    pub(crate) async fn authorities(&self) -> Result<Vec<Authority>, PackageError> {
         let Some(asked) = &self.treatment.verification else { return Ok(Vec::new()) };
         let mut authorities = Vec::new();
         for authority in asked.value.cosign.iter().flat_map(|cosign| &cosign.authorities) {
@@ -81,18 +81,18 @@ impl<'a> Source<'a> {
         }
         if authorities.is_empty() {
             let why = format!("ImageConfig {} asks for a signature, and lists no cosign authority", asked.config);
-            return Err(Setback::Stalled("InvalidImageConfig", why));
+            return Err(PackageError::Stalled("InvalidImageConfig", why));
         }
         Ok(authorities)
     }
 
-    pub(crate) async fn verify(&self, digest: &Digest, authorities: &[Authority]) -> Result<(), Setback> {
-        let (reference, registries) = (self.reference()?, &self.context.registries);
+    pub(crate) async fn verify(&self, digest: &Digest, authorities: &[Authority]) -> Result<(), PackageError> {
+        let (reference, registries) = (self.reference()?, &self.shared.registries);
         self.call(|login| async move { registries.verify(&reference, digest, authorities, &login).await }).await?;
         Ok(())
     }
 
-    async fn proof(&self, authority: &package::Authority) -> Result<Proof, Setback> {
+    async fn proof(&self, authority: &package::Authority) -> Result<Proof, PackageError> {
         let key = match &authority.key {
             _ if !authority.attestations.is_empty() => return Ok(Proof::Attestations),
             None => return Ok(Proof::Keyless),
@@ -102,60 +102,65 @@ impl<'a> Source<'a> {
         let secret = self.secret(name).await?;
         let pem = secret.and_then(|secret| BASE64_STANDARD.decode(secret["data"][field].as_str()?).ok());
         let missing =
-            || format!("cannot verify its signature: there is no {field} in Secret {}", self.context.key(name));
+            || format!("cannot verify its signature: there is no {field} in Secret {}", self.shared.key(name));
         Ok(Proof::Key {
-            pem: pem.ok_or_else(|| Setback::Failed(missing()))?,
+            pem: pem.ok_or_else(|| PackageError::Failed(missing()))?,
             hash_algorithm: key.hash_algorithm.clone(),
         })
     }
 
     /// Makes a request with every login that applies. A pull secret that cannot be used matters only if that fails.
-    async fn call<T, F>(&self, request: impl FnOnce(Credentials) -> F) -> Result<T, Setback>
+    async fn call<T, F>(&self, request: impl FnOnce(Credentials) -> F) -> Result<T, PackageError>
     where
         F: Future<Output = plumb_xpkg::Result<T>>,
     {
-        let mut names: Vec<String> = self.options.package_pull_secrets.iter().map(|it| it.name.clone()).collect();
+        let mut names: Vec<String> =
+            self.options.package_pull_secrets.iter().map(|secret| secret.name.clone()).collect();
         names.extend(self.treatment.pull_secret.iter().map(|setting| setting.value.clone()));
-        names.extend(shared_pull_secrets(self.ctx, self.context).await?);
-        let (mut credentials, mut absent) = (Credentials::docker(), String::new());
+        names.extend(shared_pull_secrets(self.ctx, self.shared).await?);
+        let (mut credentials, mut secret_problems) = (Credentials::docker(), String::new());
         for name in &names {
-            let key = self.context.key(name);
+            let key = self.shared.key(name);
             match self.secret(name).await? {
-                None => absent += &format!("; the pull secret {key} does not exist"),
-                Some(secret) => absent.extend(credentials.add_secret(&secret).err().map(|error| format!("; {error}"))),
+                None => secret_problems += &format!("; the pull secret {key} does not exist"),
+                Some(secret) => {
+                    if let Err(error) = credentials.add_secret(&secret) {
+                        secret_problems += &format!("; {error}");
+                    }
+                }
             }
         }
         let what = || format!("the registry of {}", self.treatment.image);
         self.ctx.await_cancellable(what, request(credentials)).await?.map_err(|error| match error.kind() {
-            ErrorKind::Denied | ErrorKind::NotFound => Setback::Failed(format!("{error}{absent}")),
+            ErrorKind::Denied | ErrorKind::NotFound => PackageError::Failed(format!("{error}{secret_problems}")),
             _ => error.into(),
         })
     }
 
-    async fn secret(&self, name: &str) -> Result<Option<std::sync::Arc<serde_json::Value>>, ReconcileError> {
-        let (api, key) = (self.ctx.cluster().api(&TypeRef::new("v1", "Secret")).await?, self.context.key(name));
+    async fn secret(&self, name: &str) -> Result<Option<Arc<serde_json::Value>>, ReconcileError> {
+        let (api, key) = (self.ctx.cluster().api(&TypeRef::new("v1", "Secret")).await?, self.shared.key(name));
         if !key.is_addressable() {
             return Ok(None);
         }
         Ok(self.ctx.get(&api, &key, SECRET).await?.map(|secret| secret.json()).transpose()?)
     }
 
-    fn reference(&self) -> Result<Reference, Setback> {
+    fn reference(&self) -> Result<Reference, PackageError> {
         Ok(self.treatment.image.parse()?)
     }
 
-    fn not_cached(&self) -> Setback {
-        Setback::Failed(format!("{} is not in the cache, and packagePullPolicy is Never", self.treatment.image))
+    fn not_cached(&self) -> PackageError {
+        PackageError::Failed(format!("{} is not in the cache, and packagePullPolicy is Never", self.treatment.image))
     }
 }
 
 /// The pull secrets of our own ServiceAccount, which serve every package.
 pub(crate) async fn shared_pull_secrets(
     ctx: &ReconcileContext,
-    context: &Context,
+    shared: &Shared,
 ) -> Result<Vec<String>, ReconcileError> {
     let api = ctx.cluster().api(&TypeRef::new("v1", "ServiceAccount")).await?;
-    let account = ctx.get(&api, &context.key(&context.settings.service_account), SERVICE_ACCOUNT).await?;
+    let account = ctx.get(&api, &shared.key(&shared.settings.service_account), SERVICE_ACCOUNT).await?;
     let account = account.map(|account| account.json()).transpose()?.unwrap_or_default();
     Ok(items(&account["imagePullSecrets"]).iter().map(|secret| text(&secret["name"]).to_owned()).collect())
 }

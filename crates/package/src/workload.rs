@@ -7,25 +7,27 @@ use std::sync::Arc;
 
 use plumb_api::names::manager;
 use plumb_api::package::{DeploymentRuntimeConfig, PackageKind, Revision, RuntimeConfigSpec, Treatment};
-use plumb_object::{Kind, TypeRef};
+use plumb_object::json::{items, text};
+use plumb_object::{Kind, ObjectExt, TypeRef};
 use plumb_runtime::{Api, Key, Object, Predicate, Propagation, ReconcileContext, ReconcileError, Selector, WatchSpec};
 use plumb_status::Condition;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use self::manifests::Blueprint;
+use self::manifests::ManifestBuilder;
 pub(crate) use self::manifests::PORT;
-use crate::Context;
-use crate::certificates::{Issued, Issuer, Purpose};
-use crate::json::{at, contains, items, text};
-use crate::outcome::Setback;
+use crate::Shared;
+use crate::certificates::{IssuedCertificate, Issuer, Purpose};
+use crate::error::PackageError;
+use crate::json::contains;
 use crate::source::{SERVICE_ACCOUNT, shared_pull_secrets};
+use crate::write::create_or_merge;
 
 const RUNTIME_CONFIG: WatchSpec =
     WatchSpec { role: DeploymentRuntimeConfig::KIND, predicate: Predicate::SpecOrMetadata };
 const DEPLOYMENT: WatchSpec = WatchSpec { role: "Deployment", predicate: Predicate::Everything };
 const SERVICE: WatchSpec = WatchSpec { role: "Service", predicate: Predicate::Everything };
 
-/// How a Deployment that has available pods stands.
+/// The progress of a Deployment that has available pods.
 pub(crate) enum Rollout {
     Done,
     UnderWay(String),
@@ -34,8 +36,8 @@ pub(crate) enum Rollout {
 /// What runs one revision.
 pub(crate) struct Workload<'a> {
     ctx: &'a ReconcileContext,
-    context: &'a Context,
-    blueprint: Blueprint<'a>,
+    shared: &'a Shared,
+    manifests: ManifestBuilder<'a>,
     /// The other revisions of its package, which hand down what they share.
     siblings: &'a [Arc<Revision>],
     /// Whether its signature is asked for.
@@ -45,91 +47,97 @@ pub(crate) struct Workload<'a> {
 impl<'a> Workload<'a> {
     pub(crate) async fn observe(
         ctx: &'a ReconcileContext,
-        context: &'a Context,
+        shared: &'a Shared,
         (kind, revision): (PackageKind, &'a Revision),
         siblings: &'a [Arc<Revision>],
         treatment: &Treatment,
-    ) -> Result<Self, Setback> {
+    ) -> Result<Self, PackageError> {
         let named = revision.spec.runtime_config_ref.as_ref().map(|config| &config.name);
         let name = treatment.runtime_config.as_ref().map(|setting| &setting.value).or(named);
-        let config = match name.filter(|_| context.settings.enable_deployment_runtime_configs) {
+        let config = match name.filter(|_| shared.settings.enable_deployment_runtime_configs) {
             Some(name) => runtime_config(ctx, name).await?,
             None => RuntimeConfigSpec::default(),
         };
-        let (image, pull_secret) = (treatment.image.clone(), treatment.pull_secret.as_ref().map(|it| it.value.clone()));
-        let blueprint = Blueprint { kind, revision, namespace: &context.namespace, config, image, pull_secret };
-        Ok(Self { ctx, context, blueprint, siblings, is_signed: treatment.verification.is_some() })
+        let (image, pull_secret) =
+            (treatment.image.clone(), treatment.pull_secret.as_ref().map(|setting| setting.value.clone()));
+        let manifests = ManifestBuilder { kind, revision, namespace: &shared.namespace, config, image, pull_secret };
+        Ok(Self { ctx, shared, manifests, siblings, is_signed: treatment.verification.is_some() })
     }
 
     pub(crate) fn service_name(&self) -> &str {
-        self.blueprint.service_name()
+        self.manifests.service_name()
     }
 
     /// Keeps its certificates, and for a function that of its callers too. Returns the one that it serves.
-    pub(crate) async fn certify(&self) -> Result<Issued, Setback> {
-        let (issuer, owner) = (Issuer::new(self.ctx, self.context).await?, self.blueprint.owner());
-        let (revision, service, namespace) = (self.blueprint.revision, self.service_name(), &self.context.namespace);
-        let mut served = Issued::default();
+    pub(crate) async fn ensure_certificates(&self) -> Result<IssuedCertificate, PackageError> {
+        let (issuer, owner) = (Issuer::new(self.ctx, self.shared).await?, self.manifests.owner());
+        let (revision, service, namespace) = (self.manifests.revision, self.service_name(), &self.shared.namespace);
+        let mut served = IssuedCertificate::default();
         if let Some(secret) = &revision.spec.tls_server_secret_name {
             let names = vec![service.into(), format!("{service}.{namespace}"), format!("{service}.{namespace}.svc")];
-            served = issuer.keep(secret, &Purpose::Server(names), Some(&owner)).await?;
+            served = issuer.ensure(secret, &Purpose::Server(names), Some(&owner)).await?;
         }
         if let Some(secret) = &revision.spec.tls_client_secret_name {
-            let client = issuer.keep(secret, &Purpose::Client(owner.name.clone()), Some(&owner)).await?;
+            let client = issuer.ensure(secret, &Purpose::Client(owner.name.clone()), Some(&owner)).await?;
             served.rotated_at = served.rotated_at.max(client.rotated_at);
         }
-        if self.blueprint.kind == PackageKind::Function {
+        if self.manifests.kind == PackageKind::Function {
             let callers = Purpose::Client(format!("crossplane.{namespace}"));
-            issuer.keep(&self.context.settings.tls_client_secret_name, &callers, None).await?;
+            issuer.ensure(&self.shared.settings.tls_client_secret_name, &callers, None).await?;
         }
         Ok(served)
     }
 
-    /// Succeeds while it has available pods.
-    pub(crate) async fn run(&self, certificate: &Issued) -> Result<Rollout, Setback> {
-        let mut deployment = self.blueprint.deployment(certificate.rotated_at.as_deref());
+    /// Ensures the Service, the ServiceAccount and the Deployment. It succeeds while that has available pods.
+    pub(crate) async fn run(&self, certificate: &IssuedCertificate) -> Result<Rollout, PackageError> {
+        let mut deployment = self.manifests.deployment(certificate.rotated_at.as_deref());
         if self.is_signed {
-            let (api, key) = (deployments(self.ctx).await?, self.context.key(text(&deployment["metadata"]["name"])));
+            let (api, key) = (deployments(self.ctx).await?, self.shared.key(deployment.name()));
             let live = self.ctx.get_or_fetch(&api, &key, DEPLOYMENT).await?.map(|live| live.json()).transpose()?;
-            self.blueprint.pin(&mut deployment, &live.unwrap_or_default());
+            self.manifests.pin(&mut deployment, &live.unwrap_or_default());
         }
-        self.keep("Service", SERVICE, |_| self.blueprint.service()).await?;
-        let account = |more: &[String]| self.blueprint.service_account(more);
+        self.ensure("Service", SERVICE, |_| self.manifests.service()).await?;
+        let account = |more: &[String]| self.manifests.service_account(more);
         // A runtime config that names another account has left it to the user.
-        if account(&[])["metadata"]["name"] == deployment["spec"]["template"]["spec"]["serviceAccountName"] {
-            let shared = shared_pull_secrets(self.ctx, self.context).await?;
+        if deployment["spec"]["template"]["spec"]["serviceAccountName"] == account(&[]).name() {
+            let pull_secrets = shared_pull_secrets(self.ctx, self.shared).await?;
             let with_those_added_by_others = |live: &Value| {
                 let present = items(&live["imagePullSecrets"]).iter().map(|secret| text(&secret["name"]).to_owned());
-                account(&shared.iter().cloned().chain(present).collect::<Vec<_>>())
+                account(&pull_secrets.iter().cloned().chain(present).collect::<Vec<_>>())
             };
-            self.keep("ServiceAccount", SERVICE_ACCOUNT, with_those_added_by_others).await?;
+            self.ensure("ServiceAccount", SERVICE_ACCOUNT, with_those_added_by_others).await?;
         }
-        let name = text(&deployment["metadata"]["name"]);
-        stop(self.ctx, self.context, self.blueprint.revision, name).await?;
-        rollout(name, &*self.keep_deployment(&deployment).await?)
+        let name = deployment.name();
+        stop(self.ctx, self.shared, self.manifests.revision, name).await?;
+        rollout(name, &*self.ensure_deployment(&deployment).await?)
     }
 
     /// A check that changes nothing, for a revision that is about to replace another.
-    pub(crate) async fn try_out(&self) -> Result<(), Setback> {
-        let mut deployment = self.blueprint.deployment(None);
+    pub(crate) async fn dry_run(&self) -> Result<(), PackageError> {
+        let mut deployment = self.manifests.deployment(None);
         // A name that the runtime config fixes is still taken.
-        deployment["metadata"]["name"] = self.blueprint.revision.metadata.name.as_str().into();
+        deployment.set_metadata("name", self.manifests.revision.metadata.name.as_str());
         match deployments(self.ctx).await?.try_create(&deployment).await {
-            Err(error) if !error.is_conflict() => Err(Setback::of_write("its Deployment", &error)),
+            Err(error) if !error.is_conflict() => Err(PackageError::from_write("its Deployment", &error)),
             _ => Ok(()),
         }
     }
 
     /// Merges into an object that others may add to. One that packages share stays its first owner's.
-    async fn keep(&self, kind: &str, watch: WatchSpec, desired: impl Fn(&Value) -> Value) -> Result<(), Setback> {
+    async fn ensure(
+        &self,
+        kind: &str,
+        watch: WatchSpec,
+        desired: impl Fn(&Value) -> Value,
+    ) -> Result<(), PackageError> {
         let api = self.ctx.cluster().api(&TypeRef::new("v1", kind)).await?;
-        let key = self.context.key(text(&desired(&Value::Null)["metadata"]["name"]));
+        let key = self.shared.key(desired(&Value::Null).name());
         let live = self.ctx.get_or_fetch(&api, &key, watch).await?;
         let json = live.as_ref().map(|live| live.json()).transpose()?.unwrap_or_default();
         let mut desired = desired(&json);
-        if let Some(rival) = live.as_deref().and_then(|live| self.rival(live)) {
+        if let Some(other_controller) = live.as_deref().and_then(|live| self.other_controller(live)) {
             if kind == "Service" {
-                return Err(taken(kind, &key, &rival));
+                return Err(conflict(kind, &key, &other_controller));
             }
             desired["metadata"]["ownerReferences"] = json["metadata"]["ownerReferences"].clone();
             let secrets = items(&desired["imagePullSecrets"]);
@@ -144,16 +152,16 @@ impl<'a> Workload<'a> {
         Ok(())
     }
 
-    async fn keep_deployment(&self, desired: &Value) -> Result<Arc<Value>, Setback> {
-        let (api, key) = (deployments(self.ctx).await?, self.context.key(text(&desired["metadata"]["name"])));
-        let refused = |error| Setback::of_write(format!("Deployment {key}"), &error);
+    async fn ensure_deployment(&self, desired: &Value) -> Result<Arc<Value>, PackageError> {
+        let (api, key) = (deployments(self.ctx).await?, self.shared.key(desired.name()));
+        let refused = |error| PackageError::from_write(format!("Deployment {key}"), &error);
         let mut live = self.ctx.get_or_fetch(&api, &key, DEPLOYMENT).await?;
         if let Some(old) = live.clone() {
             let is_replaced =
                 old.json()?["spec"]["selector"]["matchLabels"] != desired["spec"]["selector"]["matchLabels"];
-            let nobody = (is_replaced && old.metadata().controller().is_none()).then(|| "something else".to_owned());
-            if let Some(rival) = self.rival(&old).or(nobody) {
-                return Err(taken("Deployment", &key, &rival));
+            let unowned = (is_replaced && old.metadata().controller().is_none()).then(|| "something else".to_owned());
+            if let Some(other_controller) = self.other_controller(&old).or(unowned) {
+                return Err(conflict("Deployment", &key, &other_controller));
             }
             // A selector cannot be changed.
             if is_replaced {
@@ -178,85 +186,72 @@ impl<'a> Workload<'a> {
     }
 
     /// Who controls an object, unless that is a revision of this package.
-    fn rival(&self, object: &Object) -> Option<String> {
+    fn other_controller(&self, object: &Object) -> Option<String> {
         let metadata = object.metadata();
-        let mut family = self.siblings.iter().map(Arc::as_ref).chain([self.blueprint.revision]);
-        let controller = metadata.controller().filter(|it| !family.any(|revision| revision.metadata.uid == it.uid))?;
+        let mut same_package = self.siblings.iter().map(Arc::as_ref).chain([self.manifests.revision]);
+        let controller =
+            metadata.controller().filter(|owner| !same_package.any(|revision| revision.metadata.uid == owner.uid))?;
         Some(format!("{} {}", controller.kind, controller.name))
     }
 }
 
-/// Deletes the Deployments that a revision controls, but for the one named `except`.
+/// Deletes the Deployments that a revision controls, except the one named `except`.
 pub(crate) async fn stop(
     ctx: &ReconcileContext,
-    context: &Context,
+    shared: &Shared,
     revision: &Revision,
     except: &str,
 ) -> Result<(), ReconcileError> {
     let api = deployments(ctx).await?;
-    let here = Selector { namespace: Some(context.namespace.clone()), ..Selector::default() };
+    let here = Selector { namespace: Some(shared.namespace.clone()), ..Selector::default() };
     for deployment in ctx.select(&api, here, WatchSpec { predicate: Predicate::Existence, ..DEPLOYMENT }).await? {
-        let is_its = deployment.metadata().controller().is_some_and(|owner| owner.uid == revision.metadata.uid);
-        if is_its && deployment.key().name() != except && !deployment.is_deleting() {
+        let is_own = deployment.metadata().controller().is_some_and(|owner| owner.uid == revision.metadata.uid);
+        if is_own && deployment.key().name() != except && !deployment.is_deleting() {
             api.delete(&deployment, Propagation::Background).await?;
         }
     }
     Ok(())
 }
 
-pub(crate) async fn create_or_merge(
-    api: &Api,
-    key: &Key,
-    live: Option<&Object>,
-    mut patch: Value,
-) -> Result<Arc<Object>, Setback> {
-    let written = if let Some(live) = live {
-        api.merge(live, patch).await
-    } else {
-        (patch["apiVersion"], patch["kind"]) = (json!(api.r#type().api_version), json!(api.r#type().kind));
-        *at(&mut patch, "metadata.namespace") = key.namespace().into();
-        *at(&mut patch, "metadata.name") = key.name().into();
-        api.create(&patch).await
-    };
-    written.map_err(|error| Setback::of_write(format!("{} {key}", api.r#type().kind), &error))
-}
-
 async fn deployments(ctx: &ReconcileContext) -> Result<Api, ReconcileError> {
     Ok(ctx.cluster().api(&TypeRef::new("apps/v1", "Deployment")).await?)
 }
 
-async fn runtime_config(ctx: &ReconcileContext, name: &str) -> Result<RuntimeConfigSpec, Setback> {
+async fn runtime_config(ctx: &ReconcileContext, name: &str) -> Result<RuntimeConfigSpec, PackageError> {
     let api = ctx.cluster().api_of::<DeploymentRuntimeConfig>().await?;
     let config = ctx.get_or_fetch(&api, &Key::named(name), RUNTIME_CONFIG).await?;
-    let config = config.ok_or_else(|| Setback::Waiting(format!("DeploymentRuntimeConfig {name} does not exist")))?;
+    let config =
+        config.ok_or_else(|| PackageError::Waiting(format!("DeploymentRuntimeConfig {name} does not exist")))?;
     Ok(config.view::<DeploymentRuntimeConfig>()?.spec.clone())
 }
 
-fn taken(kind: &str, key: &Key, by: &str) -> Setback {
-    Setback::Stalled("ObjectConflict", format!("{kind} {key} exists, and belongs to {by}"))
+fn conflict(kind: &str, key: &Key, by: &str) -> PackageError {
+    PackageError::Stalled("ObjectConflict", format!("{kind} {key} exists, and belongs to {by}"))
 }
 
+/// Whether a Deployment can be written by server-side apply.
+///
 /// An apply removes what a runtime config no longer says. But it could not remove what Crossplane has written, which
 /// is merged into as Crossplane would, and it refuses a variable that is set twice.
 fn can_be_applied(desired: &Value, live: &Value) -> bool {
     let is_merge = |entry: &Value| entry["manager"] == manager::CROSSPLANE && entry["operation"] == "Update";
     let variables = items(&desired["spec"]["template"]["spec"]["containers"][0]["env"]);
     let names: BTreeSet<_> = variables.iter().map(|variable| text(&variable["name"])).collect();
-    names.len() == variables.len() && !items(&live["metadata"]["managedFields"]).iter().any(is_merge)
+    names.len() == variables.len() && !live.managed_fields().iter().any(is_merge)
 }
 
-fn rollout(name: &str, deployment: &Value) -> Result<Rollout, Setback> {
+fn rollout(name: &str, deployment: &Value) -> Result<Rollout, PackageError> {
     let (status, about) = (&deployment["status"], |what: &str| format!("Deployment {name} {what}"));
     let is_false = |r#type| Condition::of(deployment, r#type).filter(Condition::is_false);
     if deployment["spec"]["replicas"] == 0 {
-        return Err(Setback::Waiting(about("is scaled to zero")));
+        return Err(PackageError::Waiting(about("is scaled to zero")));
     }
     if !Condition::of(deployment, "Available").is_some_and(|available| available.is_true()) {
         let cause = Condition::of(deployment, "ReplicaFailure").or_else(|| is_false("Available"));
         let cause = cause.map(|cause| format!(": {}", cause.explanation())).unwrap_or_default();
-        return Err(Setback::Waiting(about(&format!("is not available{cause}"))));
+        return Err(PackageError::Waiting(about(&format!("is not available{cause}"))));
     }
-    let is_seen = status["observedGeneration"].as_i64() >= deployment["metadata"]["generation"].as_i64();
+    let is_seen = status["observedGeneration"].as_i64() >= deployment.generation();
     Ok(match is_false("Progressing") {
         Some(stuck) => Rollout::UnderWay(about(&format!("is stuck: {}", stuck.explanation()))),
         None if is_seen && status["updatedReplicas"].as_i64() >= status["replicas"].as_i64() => Rollout::Done,

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use self::members::Members;
 use crate::blob::Blob;
-use crate::error::{During, Error, Result};
+use crate::error::{Error, IoContext, Result};
 use crate::image::parent_of;
 use crate::oci::{self, Descriptor, Manifest, OCI_MANIFEST, ROLE};
 use crate::package::source::{Search, missing};
@@ -35,15 +35,17 @@ pub struct Archive {
 impl Archive {
     /// Reads a file in Docker's format or in the OCI layout, which must hold one image.
     pub fn open(path: &Path) -> Result<Self> {
-        let file = File::open(path).during("read", path)?;
-        Members::of(file, Limits::default()).and_then(|members| members.image()).map_err(|it| it.within(path.display()))
+        let file = File::open(path).io_context("read", path)?;
+        Members::of(file, Limits::default())
+            .and_then(|members| members.image())
+            .map_err(|error| error.within(path.display()))
     }
 
     /// The package in it, checked.
     pub fn package(&self) -> Result<Package> {
         let manifest = self.manifest()?;
         let base = manifest.base_layer()?.map(|layer| &layer.digest);
-        let mut search = Search::new(&self.limits, base.is_some(), scratch()?);
+        let mut search = Search::new(&self.limits, base.is_some(), anonymous_file()?);
         for (_, layer) in self.layers.iter().rev().filter(|(digest, _)| base.is_none_or(|base| base == digest)) {
             if let Some(text) = search.look_in(layer)? {
                 return Package::check(text, &self.limits);
@@ -59,11 +61,11 @@ impl Archive {
 
     /// Writes it in the format of `.xpkg` files, whole or not at all.
     pub fn save(&self, path: &Path) -> Result<()> {
-        let (image, draft) =
-            (self.gzipped()?, tempfile::NamedTempFile::new_in(parent_of(path)?).during("write", path)?);
-        image.write(draft.as_file()).during("write", path)?;
-        draft.as_file().set_permissions(Permissions::from_mode(0o644)).during("write", path)?;
-        draft.persist(path).map(drop).map_err(|failure| failure.error).during("write", path)
+        let image = self.gzipped()?;
+        let temp_file = tempfile::NamedTempFile::new_in(parent_of(path)?).io_context("write", path)?;
+        image.write(temp_file.as_file()).io_context("write", path)?;
+        temp_file.as_file().set_permissions(Permissions::from_mode(0o644)).io_context("write", path)?;
+        temp_file.persist(path).map(drop).map_err(|failure| failure.error).io_context("write", path)
     }
 
     fn write(&self, file: &File) -> io::Result<()> {
@@ -101,13 +103,13 @@ impl Archive {
         })
     }
 
-    /// The same image with every layer in gzip, which is all that Crossplane's CLI reads from a file.
+    /// A copy of the image with every layer in gzip, which is all that Crossplane's CLI reads from a file.
     pub(crate) fn gzipped(&self) -> Result<Self> {
-        let convert = |(digest, layer): &(Digest, Blob)| match layer.is_gzip() {
-            true => Ok((digest.clone(), layer.clone())),
-            false => gzip(layer, &self.limits),
-        };
-        Ok(Self { layers: self.layers.iter().map(convert).collect::<Result<_>>()?, ..self.clone() })
+        let mut layers = Vec::new();
+        for (digest, layer) in &self.layers {
+            layers.push(if layer.is_gzip() { (digest.clone(), layer.clone()) } else { gzip(layer, &self.limits)? });
+        }
+        Ok(Self { layers, ..self.clone() })
     }
 }
 
@@ -128,19 +130,19 @@ pub(crate) fn append(tar: &mut tar::Builder<impl Write>, name: &str, size: u64, 
 }
 
 pub(crate) fn gzip(layer: &Blob, limits: &Limits) -> Result<(Digest, Blob)> {
-    let mut encoder = GzEncoder::new(scratch()?, Compression::default());
-    let mut content = on_scratch(layer.decompressed())?.take(limits.unpacked_bytes.saturating_add(1));
-    if on_scratch(io::copy(&mut content, &mut encoder))? > limits.unpacked_bytes {
+    let mut encoder = GzEncoder::new(anonymous_file()?, Compression::default());
+    let mut content = temp_io(layer.decompressed())?.take(limits.unpacked_bytes.saturating_add(1));
+    if temp_io(io::copy(&mut content, &mut encoder))? > limits.unpacked_bytes {
         return Err(Error::too_large("the unpacked content", limits.unpacked_bytes));
     }
-    let blob = on_scratch(encoder.finish().and_then(Blob::whole))?;
-    Ok((on_scratch(blob.digest())?, blob))
+    let blob = temp_io(encoder.finish().and_then(Blob::whole))?;
+    Ok((temp_io(blob.digest())?, blob))
 }
 
-pub(crate) fn scratch() -> Result<File> {
-    on_scratch(tempfile::tempfile())
+pub(crate) fn anonymous_file() -> Result<File> {
+    temp_io(tempfile::tempfile())
 }
 
-pub(crate) fn on_scratch<T>(outcome: io::Result<T>) -> Result<T> {
-    outcome.during("use a temporary file in", &std::env::temp_dir())
+pub(crate) fn temp_io<T>(outcome: io::Result<T>) -> Result<T> {
+    outcome.io_context("use a temporary file in", &std::env::temp_dir())
 }

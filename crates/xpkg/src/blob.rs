@@ -25,7 +25,7 @@ impl Blob {
         Ok(Self { size: file.metadata()?.len(), start: 0, file: Arc::new(file) })
     }
 
-    /// As much of a part as there is.
+    /// A part of the blob, cut short where the blob ends.
     pub(crate) fn slice(&self, offset: u64, size: u64) -> Self {
         let offset = offset.min(self.size);
         Self { file: Arc::clone(&self.file), start: self.start + offset, size: size.min(self.size - offset) }
@@ -61,7 +61,7 @@ impl Blob {
         self.slice(0, magic.len() as u64).to_vec().is_ok_and(|start| start == magic)
     }
 
-    /// Goes by the first bytes, because media types are often wrong.
+    /// The content, decompressed. The format is told by the first bytes, because media types are often wrong.
     pub(crate) fn decompressed(&self) -> io::Result<Box<dyn Read + Send>> {
         let mut reader = self.reader();
         Ok(match reader.fill_buf()? {
@@ -76,7 +76,8 @@ impl Read for Blob {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let wanted = buffer.len().min(self.size.try_into().unwrap_or(usize::MAX));
         let read = self.file.read_at(&mut buffer[..wanted], self.start)?;
-        (self.start, self.size) = (self.start + read as u64, self.size - read as u64);
+        self.start += read as u64;
+        self.size -= read as u64;
         Ok(read)
     }
 }

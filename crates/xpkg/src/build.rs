@@ -7,9 +7,9 @@ use glob::{MatchOptions, Pattern};
 use plumb_api::manifest::{self, Manifest};
 use serde_json::{Value, json};
 
-use crate::archive::{append, gzip, label, on_scratch, scratch};
+use crate::archive::{anonymous_file, append, gzip, label, temp_io};
 use crate::blob::Blob;
-use crate::error::{During, Error, Result, quoted};
+use crate::error::{Error, IoContext, Result, quoted};
 use crate::oci::{self, BASE, ROLE};
 use crate::package::{FILE, Inventory};
 use crate::{Archive, Limits, Meta};
@@ -58,13 +58,17 @@ impl Build {
             Pattern::new(text.trim_start_matches("./").trim_end_matches('/')).map_err(invalid)
         };
         let patterns = self.ignore.iter().map(parse).collect::<Result<Vec<_>>>()?;
-        let (root, examples) =
-            (self.root.canonicalize().during("read", &self.root)?, self.examples.canonicalize().ok());
+        let root = self.root.canonicalize().io_context("read", &self.root)?;
+        let examples = self.examples.canonicalize().ok();
         let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
         let is_ignored = |path: &Path| {
-            let relative =
-                [Some(&root), examples.as_ref()].into_iter().flatten().filter_map(|it| path.strip_prefix(it).ok());
-            relative.flat_map(Path::ancestors).any(|part| patterns.iter().any(|it| it.matches_path_with(part, options)))
+            let relative = [Some(&root), examples.as_ref()]
+                .into_iter()
+                .flatten()
+                .filter_map(|folder| path.strip_prefix(folder).ok());
+            relative
+                .flat_map(Path::ancestors)
+                .any(|part| patterns.iter().any(|pattern| pattern.matches_path_with(part, options)))
         };
         let is_example = |path: &Path| examples.as_ref().is_some_and(|folder| path.starts_with(folder));
         let own = yaml_files(&self.root, &root, &|path| is_ignored(path) || is_example(path))?;
@@ -74,32 +78,35 @@ impl Build {
 
     /// The text of `package.yaml`. Crossplane's CLI counts on the meta object coming first, and on both outer markers.
     fn stream(&self, files: &[PathBuf]) -> Result<(Meta, Blob)> {
-        let (mut inventory, mut head, mut body) =
-            (Inventory::new(&self.limits), String::new(), BufWriter::new(scratch()?));
+        let mut inventory = Inventory::new(&self.limits);
+        let mut head = String::new();
+        let mut body = BufWriter::new(anonymous_file()?);
         for file in files {
             for manifest in manifest::read(std::slice::from_ref(file))? {
                 inventory.add(&manifest, Error::from)?;
-                match self.document(&manifest)? {
-                    text if Meta::is_in(&manifest) => head = text,
-                    text => on_scratch(body.write_all(text.as_bytes()))?,
+                let text = self.document(&manifest)?;
+                if Meta::is_in(&manifest) {
+                    head = text;
+                } else {
+                    temp_io(body.write_all(text.as_bytes()))?;
                 }
             }
         }
         inventory.lint()?;
         let (meta, _) = inventory.finish()?;
-        let body = on_scratch(body.into_inner().map_err(Into::into).and_then(Blob::whole))?;
-        let mut whole = scratch()?;
-        on_scratch(whole.write_all(head.as_bytes()))?;
-        on_scratch(std::io::copy(&mut body.reader(), &mut whole).and_then(|_| whole.write_all(MARKER.as_bytes())))?;
-        match on_scratch(Blob::whole(whole))? {
+        let body = temp_io(body.into_inner().map_err(Into::into).and_then(Blob::whole))?;
+        let mut whole = anonymous_file()?;
+        temp_io(whole.write_all(head.as_bytes()))?;
+        temp_io(std::io::copy(&mut body.reader(), &mut whole).and_then(|_| whole.write_all(MARKER.as_bytes())))?;
+        match temp_io(Blob::whole(whole))? {
             text if text.size() > self.limits.package_bytes => Err(Error::too_large(FILE, self.limits.package_bytes)),
             text => Ok((meta, text)),
         }
     }
 
     fn document(&self, manifest: &Manifest) -> Result<String> {
-        let (text, limit) =
-            (format!("{MARKER}{}", plumb_api::yaml::to_string(&manifest.object)), self.limits.object_bytes);
+        let text = format!("{MARKER}{}", plumb_api::yaml::to_string(&manifest.object));
+        let limit = self.limits.object_bytes;
         if text.len() as u64 > limit {
             Err(Error::too_large(format!("{}: the object", manifest.origin), limit))
         } else {
@@ -112,7 +119,7 @@ impl Build {
 ///
 /// Names that start with a dot and tests of Compositions are no part of a package.
 fn yaml_files(folder: &Path, real: &Path, skips: &dyn Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
-    let mut entries: Vec<_> = std::fs::read_dir(folder).and_then(Iterator::collect).during("read", folder)?;
+    let mut entries: Vec<_> = std::fs::read_dir(folder).and_then(Iterator::collect).io_context("read", folder)?;
     entries.sort_by_key(std::fs::DirEntry::file_name);
     let mut files = Vec::new();
     for entry in entries {
@@ -121,7 +128,7 @@ fn yaml_files(folder: &Path, real: &Path, skips: &dyn Fn(&Path) -> bool) -> Resu
         if name.starts_with('.') || skips(&real) {
             continue;
         }
-        if entry.file_type().during("read", &entry.path())?.is_dir() {
+        if entry.file_type().io_context("read", &entry.path())?.is_dir() {
             files.extend(yaml_files(&entry.path(), &real, skips)?);
         } else if stem.is_some_and(|stem| !stem.ends_with(".test")) {
             files.push(entry.path());
@@ -130,19 +137,15 @@ fn yaml_files(folder: &Path, real: &Path, skips: &dyn Fn(&Path) -> bool) -> Resu
     Ok(files)
 }
 
-/// Examples keep their comments, so they are checked and then copied as they are.
+/// The examples as one YAML stream. They keep their comments, so they are checked and then copied as they are.
 fn joined(files: &[PathBuf]) -> Result<Blob> {
-    let mut stream = scratch()?;
+    let mut stream = anonymous_file()?;
     for file in files {
         if let Some(first) = manifest::read(std::slice::from_ref(file))?.first() {
-            on_scratch(writeln!(
-                stream,
-                "{MARKER}{}",
-                first.source().trim_start_matches(MARKER).trim_end_matches('\n')
-            ))?;
+            temp_io(writeln!(stream, "{MARKER}{}", first.source().trim_start_matches(MARKER).trim_end_matches('\n')))?;
         }
     }
-    on_scratch(Blob::whole(stream))
+    temp_io(Blob::whole(stream))
 }
 
 /// A runtime's config, without the roles of its layers if it was a package itself.
@@ -165,16 +168,17 @@ fn editable(config: &[u8]) -> Result<Value> {
 }
 
 fn add_layer(image: &mut Archive, config: &mut Value, name: &str, role: &str, content: &Blob) -> Result<()> {
-    let mut tar = tar::Builder::new(scratch()?);
-    on_scratch(append(&mut tar, name, content.size(), content.reader()))?;
-    let tar = on_scratch(tar.into_inner().and_then(Blob::whole))?;
+    let mut tar = tar::Builder::new(anonymous_file()?);
+    temp_io(append(&mut tar, name, content.size(), content.reader()))?;
+    let tar = temp_io(tar.into_inner().and_then(Blob::whole))?;
     let (digest, layer) = gzip(&tar, &image.limits)?;
     config["config"]["Labels"][label(&digest)] = role.into();
     if let Some(layers) = config["rootfs"]["diff_ids"].as_array_mut() {
-        layers.push(json!(on_scratch(tar.digest())?));
+        layers.push(json!(temp_io(tar.digest())?));
     }
     // An image needs no history, but one that it has must account for every layer.
-    if let Some(history) = config.get_mut("history").and_then(Value::as_array_mut).filter(|it| !it.is_empty()) {
+    if let Some(history) = config.get_mut("history").and_then(Value::as_array_mut).filter(|entries| !entries.is_empty())
+    {
         history.push(json!({"created_by": "plumb xpkg build"}));
     }
     image.layers.push((digest, layer));

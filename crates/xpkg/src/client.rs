@@ -1,48 +1,12 @@
 //! Registries, behind the cache.
 
-use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
-use crate::cache::{Cache, Shelf};
+use crate::cache::{Cache, EntryKind};
 use crate::error::{Error, ErrorKind, Result, blocking, quoted};
 use crate::pull::Pull;
 use crate::registry::{Repository, Transport};
-use crate::{Authority, Credentials, Digest, Image, Limits, Package, Platform, Reference, signature};
-
-/// How to reach registries, and where to keep what they give.
-#[derive(Clone, Debug)]
-pub struct Options {
-    /// The cache's folder. It is made when something is first kept.
-    pub cache_dir: PathBuf,
-    /// Past this size, the least recently used entries go.
-    pub max_cache_bytes: u64,
-    /// Certificates in PEM to trust beside the system's.
-    pub ca_bundle: Option<Vec<u8>>,
-    /// Whether any certificate will do.
-    pub insecure_skip_tls_verify: bool,
-    /// How long a registry may be silent.
-    pub timeout: Duration,
-    /// What we call ourselves.
-    pub user_agent: String,
-    /// What is too large.
-    pub limits: Limits,
-}
-
-impl Options {
-    /// The defaults.
-    pub fn new(cache_dir: impl Into<PathBuf>) -> Self {
-        Self {
-            cache_dir: cache_dir.into(),
-            max_cache_bytes: 2 << 30,
-            ca_bundle: None,
-            insecure_skip_tls_verify: false,
-            timeout: Duration::from_secs(30),
-            user_agent: concat!("plumbline/", env!("CARGO_PKG_VERSION")).into(),
-            limits: Limits::default(),
-        }
-    }
-}
+use crate::{Authority, Credentials, Digest, Image, Limits, Options, Package, Platform, Reference, signature};
 
 /// Gets packages and images. Clones share their connections.
 #[derive(Clone, Debug)]
@@ -80,14 +44,14 @@ impl Client {
         if let Some(package) = self.cached_package(digest).await {
             return Ok(package);
         }
-        let pulled = Pull::new(self, self.repository(reference, credentials)).package(digest).await;
+        let pulled = Pull::new(&self.cache, self.limits, self.repository(reference, credentials)).package(digest).await;
         pulled.map_err(|error| error.within(format!("cannot pull {reference}")))
     }
 
     /// The package with this digest, if the cache has it.
     pub async fn cached_package(&self, digest: &Digest) -> Option<Package> {
         let (cache, digest) = (self.cache.clone(), digest.clone());
-        blocking(move || Ok(cache.get(Shelf::Packages, &digest).as_ref().and_then(Package::load))).await.ok()?
+        blocking(move || Ok(cache.get(EntryKind::Packages, &digest).as_ref().and_then(Package::load))).await.ok()?
     }
 
     /// The image with this digest or, if that is an index, its image for the platform.
@@ -98,11 +62,12 @@ impl Client {
         platform: &Platform,
         credentials: &Credentials,
     ) -> Result<Image> {
-        let pulled = Pull::new(self, self.repository(reference, credentials)).image(digest, platform).await;
+        let pulled =
+            Pull::new(&self.cache, self.limits, self.repository(reference, credentials)).image(digest, platform).await;
         pulled.map_err(|error| error.within(format!("cannot pull {reference}")))
     }
 
-    /// The name of the first authority that has signed the image with this digest. That it has is cached.
+    /// The name of the first authority that has signed the image with this digest. A success is cached.
     pub async fn verify(
         &self,
         reference: &Reference,
@@ -117,17 +82,19 @@ impl Client {
             return Ok(known.name.clone());
         }
         let keys = Vec::from_iter(authorities.iter().map(|authority| authority.proof.key()));
-        let signatures = match keys.iter().any(std::result::Result::is_ok) {
-            true => signature::fetch(&mut self.repository(reference, credentials), digest, &self.limits)
-                .await
-                .map_err(failed)?,
-            false => Vec::new(),
-        };
+        let mut signatures = Vec::new();
+        if keys.iter().any(std::result::Result::is_ok) {
+            let mut repository = self.repository(reference, credentials);
+            signatures = signature::fetch(&mut repository, digest, &self.limits).await.map_err(failed)?;
+        }
         let mut reasons = Vec::new();
         for (authority, key) in authorities.iter().zip(keys) {
-            match key.map_or_else(Some, |key| signature::objection(&key, digest, &signatures).map(Into::into)) {
-                Some(reason) => reasons.push(format!("authority {}: {reason}", quoted(&authority.name))),
-                None => return self.remember(&note(authority), digest).map(|()| authority.name.clone()),
+            match key.and_then(|key| signature::verify(&key, digest, &signatures).map_err(String::from)) {
+                Err(reason) => reasons.push(format!("authority {}: {reason}", quoted(&authority.name))),
+                Ok(()) => {
+                    self.remember(&note(authority), digest)?;
+                    return Ok(authority.name.clone());
+                }
             }
         }
         let reasons = if reasons.is_empty() { "no authority is listed".into() } else { reasons.join("; ") };
@@ -136,12 +103,12 @@ impl Client {
 
     /// Notes in the cache what some text, such as a tag, stands for.
     pub fn remember(&self, key: &str, digest: &Digest) -> Result<()> {
-        self.cache.put(Shelf::Notes, &Digest::of(key.as_bytes()), digest.as_str().as_bytes())
+        self.cache.put(EntryKind::Notes, &Digest::of(key.as_bytes()), digest.as_str().as_bytes())
     }
 
     /// What was last remembered for some text, unless it has been evicted.
     pub fn recall(&self, key: &str) -> Option<Digest> {
-        let note = self.cache.get(Shelf::Notes, &Digest::of(key.as_bytes()))?;
+        let note = self.cache.get(EntryKind::Notes, &Digest::of(key.as_bytes()))?;
         String::from_utf8(note.to_vec().ok()?).ok()?.parse().ok()
     }
 

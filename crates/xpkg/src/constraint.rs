@@ -1,4 +1,7 @@
 //! Ranges of versions, in the syntax that Crossplane and Helm share.
+//!
+//! The template engine parses this syntax too, for `semverCompare`. It has Sprig's own answers in corners such as
+//! `<=*` and `^*`, where this one reads a wildcard as any version.
 
 use std::fmt;
 use std::str::FromStr;
@@ -52,7 +55,8 @@ impl Constraint {
     /// Whether a version is in the range. A prerelease is only if its alternative names some prerelease.
     pub fn allows(&self, version: &Version) -> bool {
         self.alternatives.iter().any(|terms| {
-            let is_eligible = version.prerelease.is_empty() || terms.iter().any(|it| !it.base.prerelease.is_empty());
+            let is_eligible =
+                version.prerelease.is_empty() || terms.iter().any(|term| !term.base.prerelease.is_empty());
             is_eligible && terms.iter().all(|term| term.allows(version))
         })
     }
@@ -100,8 +104,8 @@ fn terms(alternative: &str) -> Option<Vec<Term>> {
         let (term, mut rest) = Term::take(text)?;
         match rest.strip_prefix("- ").filter(|_| term.operator == Operator::Is) {
             Some(upper) => {
-                let last;
-                (last, rest) = Term::take(upper.trim_start()).filter(|(last, _)| last.operator == Operator::Is)?;
+                let (last, after) = Term::take(upper.trim_start()).filter(|(last, _)| last.operator == Operator::Is)?;
+                rest = after;
                 terms.extend([
                     Term { operator: Operator::AtLeast, ..term },
                     Term { operator: Operator::AtMost, ..last },
@@ -120,8 +124,8 @@ impl FromStr for Constraint {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let complaint = || Error::invalid(format!("{} is not a range of versions such as \">=1.2, <2\"", quoted(text)));
-        let alternatives = text.split("||").map(terms).collect::<Option<_>>().ok_or_else(complaint)?;
+        let problem = || Error::invalid(format!("{} is not a range of versions such as \">=1.2, <2\"", quoted(text)));
+        let alternatives = text.split("||").map(terms).collect::<Option<_>>().ok_or_else(problem)?;
         Ok(Self { alternatives, text: text.into() })
     }
 }
@@ -175,7 +179,8 @@ mod tests {
     #[test]
     fn the_highest_tag_is_chosen_by_precedence() {
         let tags = ["v1.9.0", "v1.10.0", "v1.10", "latest", "1.x", "v1.11.0-rc.1", "v2.0.0"].map(String::from);
-        let highest = |range: &str| range.parse::<Constraint>().unwrap().highest(&tags).map(|it| it.to_string());
+        let highest =
+            |range: &str| range.parse::<Constraint>().unwrap().highest(&tags).map(|version| version.to_string());
         assert_eq!(highest("^1").as_deref(), Some("v1.10.0"));
         assert_eq!(highest("^1.0.0-0").as_deref(), Some("v1.11.0-rc.1"));
         assert_eq!(highest(">2"), None);

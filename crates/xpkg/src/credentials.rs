@@ -1,4 +1,4 @@
-//! Who we are to a registry.
+//! Logins for registries, from pull Secrets and from Docker.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,6 +6,7 @@ use std::fmt;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 use docker_credential::{CredentialRetrievalError as Failure, DockerCredential};
+use plumb_object::ObjectExt;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -43,7 +44,7 @@ struct Scope {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Written {
+struct AuthEntry {
     auth: Option<String>,
     username: Option<String>,
     password: Option<String>,
@@ -64,17 +65,19 @@ impl Credentials {
         let mut config: Value = serde_json::from_slice(json).map_err(malformed)?;
         let is_modern = ["auths", "credsStore", "credHelpers"].iter().any(|key| config.get(key).is_some());
         let entries = if is_modern { config["auths"].take() } else { config };
-        let entries: Option<BTreeMap<String, Written>> = serde_json::from_value(entries).map_err(malformed)?;
-        for (key, written) in entries.unwrap_or_default() {
-            let login = written.login().map_err(|error| error.within(format!("the login for {}", quoted(&key))))?;
-            self.logins.extend(login.map(|login| (Scope::of(&key), login)));
+        let entries: Option<BTreeMap<String, AuthEntry>> = serde_json::from_value(entries).map_err(malformed)?;
+        for (key, entry) in entries.unwrap_or_default() {
+            let login = entry.login().map_err(|error| error.within(format!("the login for {}", quoted(&key))))?;
+            if let Some(login) = login {
+                self.logins.push((Scope::of(&key), login));
+            }
         }
         Ok(())
     }
 
     /// Adds the logins of a pull Secret, as the API server gives it.
     pub fn add_secret(&mut self, secret: &Value) -> Result<()> {
-        let name = format!("Secret {}", quoted(secret["metadata"]["name"].as_str().unwrap_or_default()));
+        let name = format!("Secret {}", quoted(secret.name()));
         let encoded = SECRET_KEYS.iter().find_map(|key| secret["data"][key].as_str());
         let config = encoded.and_then(|encoded| STANDARD.decode(encoded).ok());
         let config = config.ok_or_else(|| Error::invalid(format!("{name} has no {}", SECRET_KEYS.join(" or "))))?;
@@ -99,7 +102,7 @@ impl Credentials {
     }
 }
 
-impl Written {
+impl AuthEntry {
     fn login(self) -> Result<Option<Login>> {
         let given = |field: Option<String>| field.filter(|text| !text.is_empty());
         if let Some(token) = given(self.registrytoken) {

@@ -81,12 +81,12 @@ impl From<plumb_api::manifest::Error> for Error {
 }
 
 /// Says what a local operation was for.
-pub(crate) trait During<T> {
-    fn during(self, action: &str, path: &Path) -> Result<T>;
+pub(crate) trait IoContext<T> {
+    fn io_context(self, action: &str, path: &Path) -> Result<T>;
 }
 
-impl<T> During<T> for io::Result<T> {
-    fn during(self, action: &str, path: &Path) -> Result<T> {
+impl<T> IoContext<T> for io::Result<T> {
+    fn io_context(self, action: &str, path: &Path) -> Result<T> {
         self.map_err(|error| {
             // The text of a failure to make a temporary file has its random name in it.
             let is_wrapped = error.raw_os_error().is_none() && error.kind() != io::ErrorKind::Other;

@@ -46,7 +46,7 @@ pub(crate) enum Change {
     Other,
 }
 
-/// What the layers of one image have used up.
+/// Reads the layers of one image, and counts their bytes and files against the limits.
 pub(crate) struct Walker {
     limits: Limits,
     bytes: u64,
@@ -78,7 +78,8 @@ impl Walker {
     }
 
     fn charge(&mut self, bytes: u64) -> Result<()> {
-        (self.bytes, self.files) = (self.bytes.saturating_add(bytes), self.files + 1);
+        self.bytes = self.bytes.saturating_add(bytes);
+        self.files += 1;
         if self.bytes > self.limits.unpacked_bytes {
             return Err(Error::too_large("the unpacked content", self.limits.unpacked_bytes));
         }
@@ -148,7 +149,7 @@ pub(crate) fn damaged(error: io::Error) -> Error {
     Error::invalid(format!("a layer is not a sound tar archive: {}", quoted(&error.to_string())))
 }
 
-/// Gives no more than it is allowed to.
+/// A reader that fails once it has given the bytes that are `left`.
 struct Metered<'a, R> {
     inner: R,
     left: &'a Cell<u64>,

@@ -7,17 +7,17 @@ pub struct Limits {
     pub metadata_bytes: u64,
     /// The layers of one image that are downloaded, as they are stored.
     pub download_bytes: u64,
-    /// Those layers, uncompressed.
+    /// The downloaded layers of one image, uncompressed.
     pub unpacked_bytes: u64,
-    /// The entries in those layers.
+    /// The entries in the layers of one image.
     pub files: usize,
     /// The layers of one image.
     pub layers: usize,
     /// `package.yaml`.
     pub package_bytes: u64,
-    /// One YAML document in it.
+    /// One YAML document in `package.yaml`.
     pub object_bytes: u64,
-    /// The objects in it.
+    /// The objects in `package.yaml`.
     pub objects: usize,
     /// The tags of one repository.
     pub tags: usize,
@@ -42,7 +42,7 @@ impl Default for Limits {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::archive::{append, scratch};
+    use crate::archive::{anonymous_file, append};
     use crate::blob::Blob;
     use crate::{Archive, Digest, ErrorKind};
 
@@ -50,7 +50,7 @@ mod tests {
     fn what_is_unpacked_ends_just_at_its_limits() {
         let object = "---\n{apiVersion: apiextensions.crossplane.io/v1, kind: Composition, metadata: {name: a}}\n";
         let text = format!("{{apiVersion: meta.pkg.crossplane.io/v1, kind: Configuration}}\n{object}---\n");
-        let mut tar = tar::Builder::new(scratch().unwrap());
+        let mut tar = tar::Builder::new(anonymous_file().unwrap());
         append(&mut tar, "package.yaml", text.len() as u64, text.as_bytes()).unwrap();
         let layers = vec![(Digest::of(b""), Blob::whole(tar.into_inner().unwrap()).unwrap())];
         let refusal = |limits| {

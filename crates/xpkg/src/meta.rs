@@ -77,7 +77,7 @@ pub struct Dependency {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Written {
+struct RawMeta {
     metadata: Metadata,
     spec: Spec,
 }
@@ -85,19 +85,19 @@ struct Written {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
-    crossplane: Option<Core>,
-    depends_on: Vec<WrittenDependency>,
+    crossplane: Option<CrossplaneConstraint>,
+    depends_on: Vec<RawDependency>,
     capabilities: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
-struct Core {
+struct CrossplaneConstraint {
     version: String,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct WrittenDependency {
+struct RawDependency {
     api_version: Option<String>,
     kind: Option<PackageKind>,
     package: Option<String>,
@@ -113,7 +113,7 @@ impl Meta {
         manifest.type_ref().group() == GROUP
     }
 
-    /// Reads such a manifest.
+    /// Reads a package's description of itself.
     pub fn read(manifest: &Manifest) -> std::result::Result<Self, plumb_api::manifest::Error> {
         let r#type = manifest.type_ref();
         let kind = match (r#type.kind.as_str(), r#type.version()) {
@@ -126,18 +126,18 @@ impl Meta {
                 );
             }
         };
-        let Written { metadata: Metadata { name, labels, annotations, .. }, spec } = manifest.decode()?;
+        let RawMeta { metadata: Metadata { name, labels, annotations, .. }, spec } = manifest.decode()?;
         let crossplane = spec.crossplane.map(|core| core.version);
         if let Some(Err(error)) = crossplane.as_deref().map(Constraint::from_str) {
             return Err(manifest.error("spec.crossplane.version", error));
         }
-        let read = |(index, written): (usize, WrittenDependency)| {
-            let complaint =
+        let read = |(index, written): (usize, RawDependency)| {
+            let problem =
                 "needs `apiVersion`, `kind` and `package`, or one of `provider`, `function` and `configuration`";
-            written.complete().ok_or_else(|| manifest.error(&format!("spec.dependsOn[{index}]"), complaint))
+            written.complete().ok_or_else(|| manifest.error(&format!("spec.dependsOn[{index}]"), problem))
         };
         let depends_on = spec.depends_on.into_iter().enumerate().map(read).collect::<std::result::Result<_, _>>()?;
-        let implied = || Vec::from_iter((kind == PackageKind::Function).then(|| "composition".into()));
+        let implied = || if kind == PackageKind::Function { vec!["composition".into()] } else { Vec::new() };
         let capabilities = spec.capabilities.unwrap_or_else(implied);
         Ok(Self { kind, name, labels, annotations, crossplane, depends_on, capabilities })
     }
@@ -159,7 +159,7 @@ impl Meta {
     }
 }
 
-impl WrittenDependency {
+impl RawDependency {
     fn complete(self) -> Option<Dependency> {
         let Self { api_version, kind, package, provider, configuration, function, version } = self;
         if let (Some(_), Some(kind), Some(package)) = (&api_version, kind, package) {
@@ -186,7 +186,7 @@ impl PackageKind {
     }
 
     /// Why a package of this kind may not hold an object, if it may not.
-    pub(crate) fn objection(self, r#type: &TypeRef) -> Option<String> {
+    pub(crate) fn check_kind(self, r#type: &TypeRef) -> Option<String> {
         let allowed = match self {
             Self::Provider => IN_PROVIDERS,
             Self::Function => &[CRD],
@@ -208,7 +208,7 @@ impl FromStr for PackageKind {
     fn from_str(text: &str) -> Result<Self> {
         let found = [Self::Provider, Self::Function, Self::Configuration]
             .into_iter()
-            .find(|it| it.as_str().eq_ignore_ascii_case(text));
+            .find(|kind| kind.as_str().eq_ignore_ascii_case(text));
         found.ok_or_else(|| Error::invalid(format!("{} is not provider, function or configuration", quoted(text))))
     }
 }

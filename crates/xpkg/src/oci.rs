@@ -1,4 +1,7 @@
 //! The JSON documents that describe an image.
+//!
+//! These are not `oci-spec`'s types, which write annotations in random order, so that equal packages would get
+//! different digests, and which require fields that some builders leave out.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -90,7 +93,7 @@ pub(crate) struct Config {
     pub(crate) process: Process,
 }
 
-/// Go writes what is empty as `null`.
+/// Reads `null` as the default, since Go writes an empty list or map that way.
 pub(crate) fn or_default<'a, D: Deserializer<'a>, T: Default + Deserialize<'a>>(
     input: D,
 ) -> std::result::Result<T, D::Error> {
@@ -147,8 +150,9 @@ impl Manifest {
     pub(crate) fn choose(&self, wanted: Option<&Platform>) -> Result<&Descriptor> {
         let usual = Platform { os: "linux".into(), architecture: "amd64".into() };
         let exact = self.images().find(|image| image.platform.as_ref() == Some(wanted.unwrap_or(&usual)));
-        let unspecific =
-            |image: &&Descriptor| wanted.is_none() || image.platform.as_ref().is_none_or(|it| it.os.is_empty());
+        let unspecific = |image: &&Descriptor| {
+            wanted.is_none() || image.platform.as_ref().is_none_or(|platform| platform.os.is_empty())
+        };
         exact.or_else(|| self.images().find(unspecific)).ok_or_else(|| {
             let offered = Vec::from_iter(self.images().filter_map(|image| Some(image.platform.as_ref()?.to_string())));
             let (wanted, offered) = (wanted.unwrap_or(&usual), quoted(&offered.join(", ")));

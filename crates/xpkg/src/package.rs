@@ -9,12 +9,12 @@ use std::sync::Arc;
 
 use futures::{Stream, StreamExt};
 use plumb_api::manifest::Manifest;
-use plumb_object::TypeRef;
+use plumb_object::{ObjectExt, TypeRef};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use self::documents::Documents;
-use self::source::unspooled;
+use self::source::spool_error;
 use crate::blob::Blob;
 use crate::error::{Error, Result, blocking, quoted};
 use crate::{Digest, Limits, Meta};
@@ -56,31 +56,31 @@ impl Package {
         &self.summary.meta
     }
 
-    /// What it holds besides.
+    /// The objects that it holds, besides its description of itself.
     pub fn contents(&self) -> &[Entry] {
         &self.summary.contents
     }
 
     /// Its `package.yaml`. Reading blocks.
     pub fn text(&self) -> Result<impl Read + Send + use<>> {
-        self.text.decompressed().map_err(unspooled)
+        self.text.decompressed().map_err(spool_error)
     }
 
-    /// Those objects as manifests, whose lines count from the start of each document. Each step blocks.
+    /// Its objects as manifests, whose lines count from the start of each document. Each step blocks.
     pub fn manifests(&self) -> impl Iterator<Item = Result<Manifest>> + Send + use<> {
         let (documents, failure) = match self.text() {
             Ok(text) => (Some(Documents::new(BufReader::new(text), self.summary.max_object_bytes)), None),
             Err(error) => (None, Some(Err(error))),
         };
-        documents.into_iter().flatten().filter(|it| !it.as_ref().is_ok_and(Meta::is_in)).chain(failure)
+        documents.into_iter().flatten().filter(|document| !document.as_ref().is_ok_and(Meta::is_in)).chain(failure)
     }
 
-    /// Those objects. Each step blocks.
+    /// Its objects. Each step blocks.
     pub fn objects(&self) -> impl Iterator<Item = Result<Value>> + Send + use<> {
         self.manifests().map(|manifest| manifest.map(|manifest| manifest.object))
     }
 
-    /// Those objects, each read on a blocking thread when it is asked for.
+    /// Its objects, each read on a blocking thread when it is asked for.
     pub fn stream(&self) -> impl Stream<Item = Result<Value>> + Send + Unpin + use<> {
         let step = |objects: Option<Box<dyn Iterator<Item = Result<Value>> + Send>>| async move {
             let mut objects = objects?;
@@ -94,10 +94,10 @@ impl Package {
 
     /// Reads all of a `package.yaml`, and checks it.
     pub(crate) fn check(text: Blob, limits: &Limits) -> Result<Self> {
-        let input = BufReader::new(text.decompressed().map_err(unspooled)?);
+        let input = BufReader::new(text.decompressed().map_err(spool_error)?);
         let (mut documents, mut inventory) = (Documents::new(input, limits.object_bytes), Inventory::new(limits));
         while let Some(manifest) = documents.next() {
-            inventory.add(&manifest?, |error| documents.placed(error))?;
+            inventory.add(&manifest?, |error| documents.locate(error))?;
         }
         let (meta, contents) = inventory.finish()?;
         Ok(Self { summary: Arc::new(Summary { meta, contents, max_object_bytes: limits.object_bytes }), text })
@@ -120,7 +120,9 @@ impl Package {
             Some((line, blob.slice(length as u64, u64::MAX)))
         };
         let (stated, rest) = first_line(saved)?;
-        (stated.trim_end().parse::<Digest>().ok()? == rest.digest().ok()?).then_some(())?;
+        if stated.trim_end().parse::<Digest>().ok()? != rest.digest().ok()? {
+            return None;
+        }
         let (summary, text) = first_line(&rest)?;
         Some(Self { summary: Arc::new(serde_json::from_str(&summary).ok()?), text })
     }
@@ -144,11 +146,11 @@ impl Inventory {
     pub(crate) fn add(
         &mut self,
         manifest: &Manifest,
-        placed: impl Fn(plumb_api::manifest::Error) -> Error,
+        locate: impl Fn(plumb_api::manifest::Error) -> Error,
     ) -> Result<()> {
-        let refuse = |field, problem: &str| Err(placed(manifest.error(field, problem)));
+        let refuse = |field, problem: &str| Err(locate(manifest.error(field, problem)));
         if Meta::is_in(manifest) {
-            return match self.meta.replace(Meta::read(manifest).map_err(&placed)?) {
+            return match self.meta.replace(Meta::read(manifest).map_err(&locate)?) {
                 Some(_) => refuse("kind", "a package has only one object of meta.pkg.crossplane.io"),
                 None => Ok(()),
             };
@@ -157,32 +159,35 @@ impl Inventory {
             return Err(Error::too_many("the package", self.max_objects, "objects"));
         }
         let TypeRef { api_version, kind } = manifest.type_ref();
-        let name = manifest.object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+        let name = manifest.object.name().to_owned();
         if api_version.len().max(kind.len()) > MAX_NAME {
             return refuse("kind", "there is no such kind");
         }
-        self.places.push(placed(manifest.error("kind", "")));
+        self.places.push(locate(manifest.error("kind", "")));
         self.contents.push(Entry { api_version, kind: kind.clone(), name: name.chars().take(MAX_NAME).collect() });
 
         if name.is_empty() || name.len() > MAX_NAME {
             return refuse("metadata.name", "must have 1 to 253 characters");
         }
-        match self.seen.insert((kind, name.clone())) {
-            true => Ok(()),
-            false => refuse(
+        if !self.seen.insert((kind, name.clone())) {
+            return refuse(
                 "metadata.name",
                 &format!("the package already has an object of this kind named {}", quoted(&name)),
-            ),
+            );
         }
+        Ok(())
     }
 
-    /// Refuses a kind that the package may not hold. Whoever installs it only leaves such objects out, as Crossplane does.
+    /// Refuses a kind that the package may not hold. Whoever installs it only leaves such objects out, as Crossplane
+    /// does.
     pub(crate) fn lint(&self) -> Result<()> {
         let Some(meta) = &self.meta else { return Ok(()) };
-        self.contents.iter().zip(&self.places).try_for_each(|(entry, place)| {
-            let objection = meta.kind.objection(&TypeRef::new(&entry.api_version, &entry.kind));
-            objection.map_or(Ok(()), |objection| Err(Error::invalid(format!("{place}{objection}"))))
-        })
+        for (entry, place) in self.contents.iter().zip(&self.places) {
+            if let Some(problem) = meta.kind.check_kind(&TypeRef::new(&entry.api_version, &entry.kind)) {
+                return Err(Error::invalid(format!("{place}{problem}")));
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn finish(self) -> Result<(Meta, Vec<Entry>)> {

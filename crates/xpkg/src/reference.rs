@@ -1,4 +1,6 @@
-//! The names of images.
+//! Image references, checked so that no part of one can change a URL.
+//!
+//! `plumb_api::package::PackageName` reads only the last parts of a reference, and takes ones without a registry.
 
 use std::fmt;
 use std::net::Ipv6Addr;
@@ -51,15 +53,15 @@ impl Reference {
         self.digest().map(Digest::as_str).or(self.tag()).unwrap_or("latest")
     }
 
-    /// The same repository at a tag or a digest.
+    /// Its repository at a tag or a digest.
     pub fn with_version(&self, tag_or_digest: &str) -> Result<Self> {
         let separator = if tag_or_digest.contains(':') { '@' } else { ':' };
         let other: Self = format!("{}{separator}{tag_or_digest}", self.source()).parse()?;
-        let complaint = || Error::invalid(format!("{} is neither a tag nor a digest", quoted(tag_or_digest)));
-        if other.identifier() == tag_or_digest { Ok(other) } else { Err(complaint()) }
+        let problem = || Error::invalid(format!("{} is neither a tag nor a digest", quoted(tag_or_digest)));
+        if other.identifier() == tag_or_digest { Ok(other) } else { Err(problem()) }
     }
 
-    /// The same repository at a digest.
+    /// Its repository at a digest.
     pub fn with_digest(&self, digest: &Digest) -> Self {
         Self { tag: None, digest: Some(digest.clone()), ..self.clone() }
     }
@@ -99,7 +101,7 @@ impl Reference {
     }
 }
 
-/// Docker Hub goes by several names.
+/// The host to connect to. Only Docker Hub goes by several names.
 pub(crate) fn canonical_host(host: &str) -> &str {
     if matches!(host, "docker.io" | "registry-1.docker.io") { DOCKER_HUB } else { host }
 }
@@ -140,8 +142,13 @@ impl FromStr for Reference {
 impl fmt::Display for Reference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.source())?;
-        self.tag.iter().try_for_each(|tag| write!(f, ":{tag}"))?;
-        self.digest.iter().try_for_each(|digest| write!(f, "@{digest}"))
+        if let Some(tag) = &self.tag {
+            write!(f, ":{tag}")?;
+        }
+        if let Some(digest) = &self.digest {
+            write!(f, "@{digest}")?;
+        }
+        Ok(())
     }
 }
 
@@ -172,7 +179,7 @@ mod tests {
     fn what_could_change_a_url_is_refused() {
         let tag = |length| format!("a.b/c:{}", "t".repeat(length));
         assert!(tag(MAX_TAG).parse::<Reference>().is_ok());
-        for (text, complaint) in [
+        for (text, problem) in [
             ("acme/provider:v1", "must start with a registry"),
             ("https://a.b/c", "leave out the scheme"),
             ("a.b:99999/c", "a registry is"),
@@ -184,7 +191,7 @@ mod tests {
             (&tag(MAX_TAG + 1), "a tag has"),
             ("a.b/c@sha256:abc", "a digest is"),
         ] {
-            assert!(text.parse::<Reference>().unwrap_err().to_string().contains(complaint), "{text}");
+            assert!(text.parse::<Reference>().unwrap_err().to_string().contains(problem), "{text}");
         }
     }
 }

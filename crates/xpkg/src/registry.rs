@@ -18,18 +18,18 @@ use serde_json::Value;
 
 use self::challenge::Challenge;
 pub(crate) use self::transport::Transport;
-use self::transport::{Reach, reach};
+use self::transport::{AddressClass, address_class};
 use crate::credentials::Login;
 use crate::error::{Error, ErrorKind, Result, quoted};
 use crate::{Credentials, Limits, Reference};
 
 const MAX_ERROR_BYTES: u64 = 64 << 10;
 /// How long to wait before each further attempt at a request that the registry was too busy for.
-const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
-/// A registry that asks for a longer pause has this one.
-const LONGEST_PAUSE: Duration = Duration::from_secs(20);
+const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
+/// The limit on what a registry may ask for with `Retry-After`.
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(20);
 
-/// One conversation with one repository. It connects when it is first asked for something.
+/// A session with one repository, which keeps its token. It connects when it is first asked for something.
 pub(crate) struct Repository<'a> {
     transport: &'a Transport,
     limits: &'a Limits,
@@ -76,25 +76,27 @@ impl<'a> Repository<'a> {
         url.map_err(|_| Error::invalid(format!("{} is not a host", quoted(&self.host))))
     }
 
-    /// Sends a request until it is neither challenged nor put off.
+    /// Sends a request until it is neither challenged nor asked to retry.
     async fn send(&mut self, method: Method, mut url: Url, fill: Fill<'_>) -> Result<Response> {
-        let mut pauses = PAUSES.iter();
-        // A login that has worked may only need a new token, so it gets another turn.
-        let mut has_had_turn = false;
+        let mut delays = RETRY_DELAYS.iter();
+        // A login that has worked may only need a new token, so it is tried once more.
+        let mut has_logged_in = false;
         loop {
             let response = self.connect(&method, &mut url, fill).await?;
             let status = response.status();
-            if is_trouble(status)
-                && let Some(pause) = pauses.next()
+            if is_retryable(status)
+                && let Some(delay) = delays.next()
             {
-                tokio::time::sleep(retry_after(&response).unwrap_or(*pause).min(LONGEST_PAUSE)).await;
+                tokio::time::sleep(retry_after(&response).unwrap_or(*delay).min(MAX_RETRY_DELAY)).await;
             } else if !matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
                 return Ok(response);
             } else if response.url().origin() != self.url("")?.origin() {
-                return self.as_stranger(method, response, fill).await;
+                return self.retry_anonymously(method, response, fill).await;
             } else {
                 self.challenge = Challenge::of(&response).or(self.challenge.take());
-                match self.log_in(&url, std::mem::replace(&mut has_had_turn, true)).await {
+                let logged_in = self.log_in(&url, has_logged_in).await;
+                has_logged_in = true;
+                match logged_in {
                     // A quota or a policy may be the reason, which only the registry's own words tell.
                     Err(error) if error.kind() == ErrorKind::Denied && status == StatusCode::FORBIDDEN => {
                         return Ok(response);
@@ -111,11 +113,12 @@ impl<'a> Repository<'a> {
             Ok(response) => return Ok(response),
             Err(failure) => failure,
         };
-        let is_near = matches!(reach(url), Reach::Loopback | Reach::Private) && self.authorization.is_none();
+        let is_local = matches!(address_class(url), AddressClass::Loopback | AddressClass::Private)
+            && self.authorization.is_none();
         let is_untrusted = failure.to_string().contains("certificate");
         if url.scheme() == "http" {
             self.transport.set_plain(&self.host, false);
-        } else if is_near && !is_untrusted && url.set_scheme("http").is_ok() {
+        } else if is_local && !is_untrusted && url.set_scheme("http").is_ok() {
             let response = self.attempt(method, url, fill).await?;
             // That is how a server with TLS answers plain text.
             if response.status() != StatusCode::BAD_REQUEST {
@@ -129,12 +132,12 @@ impl<'a> Repository<'a> {
     async fn attempt(&self, method: &Method, url: &Url, fill: Fill<'_>) -> Result<Response> {
         const UPLOAD: Duration = Duration::from_secs(3600);
         let mut request = fill(self.transport.client(url)?.request(method.clone(), url.clone()));
-        if let Some(header) =
-            self.authorization.as_ref().filter(|_| self.url("").is_ok_and(|it| it.origin() == url.origin()))
+        if let Some(header) = &self.authorization
+            && self.url("").is_ok_and(|own| own.origin() == url.origin())
         {
             request = request.header(AUTHORIZATION, header);
         }
-        self.transport.send(request, if method == Method::PUT { UPLOAD } else { self.transport.patience }).await
+        self.transport.send(request, if method == Method::PUT { UPLOAD } else { self.transport.timeout }).await
     }
 
     /// Goes on to the next login that the challenge can be answered with.
@@ -146,32 +149,34 @@ impl<'a> Repository<'a> {
         self.is_anonymous &= logins.iter().all(|login| *login == Login::Anonymous);
         let scope = format!("repository:{}:{}", self.name, self.actions);
         let challenge = self.challenge.as_ref().unwrap_or(&Challenge::Basic);
-        for turn in usize::from(was_refused)..logins.len() {
-            self.authorization = challenge.answer(self.transport, asker, &logins[turn], Some(&scope)).await?;
+        for index in usize::from(was_refused)..logins.len() {
+            self.authorization = challenge.answer(self.transport, asker, &logins[index], Some(&scope)).await?;
             if self.authorization.is_some() {
-                self.logins = Some(logins.split_off(turn));
+                self.logins = Some(logins.split_off(index));
                 return Ok(());
             }
         }
-        let message = match self.is_anonymous {
-            true => "the registry wants credentials, and there are none for it; or the repository does not exist",
-            false => "the registry refused the credentials",
+        let message = if self.is_anonymous {
+            "the registry wants credentials, and there are none for it; or the repository does not exist"
+        } else {
+            "the registry refused the credentials"
         };
         Err(Error::new(ErrorKind::Denied, message))
     }
 
-    /// A gateway has passed us on to another registry, which has no claim to the credentials for the first.
-    async fn as_stranger(&self, method: Method, refusal: Response, fill: Fill<'_>) -> Result<Response> {
+    /// Answers the challenge of another registry that a gateway has redirected to. It must not get the first's
+    /// credentials.
+    async fn retry_anonymously(&self, method: Method, refusal: Response, fill: Fill<'_>) -> Result<Response> {
         let (Some(challenge), url) = (Challenge::of(&refusal), refusal.url()) else { return Ok(refusal) };
         let Some(header) = challenge.answer(self.transport, url, &Login::Anonymous, None).await? else {
             return Ok(refusal);
         };
         let request = fill(self.transport.client(url)?.request(method, url.clone())).header(AUTHORIZATION, header);
-        self.transport.send(request, self.transport.patience).await
+        self.transport.send(request, self.transport.timeout).await
     }
 
     /// Turns any answer but success into an error.
-    async fn accepted(&self, response: Response, what: &str) -> Result<Response> {
+    async fn ensure_success(&self, response: Response, what: &str) -> Result<Response> {
         let status = response.status();
         let kind = match status {
             _ if status.is_success() => return Ok(response),
@@ -194,6 +199,6 @@ fn retry_after(response: &Response) -> Option<Duration> {
     response.headers().get(RETRY_AFTER)?.to_str().ok()?.parse().ok().map(Duration::from_secs)
 }
 
-fn is_trouble(status: StatusCode) -> bool {
+fn is_retryable(status: StatusCode) -> bool {
     status.is_server_error() || matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT)
 }

@@ -77,14 +77,15 @@ impl Proof {
         };
         let body = pem.split_once("PUBLIC KEY-----").and_then(|(_, rest)| rest.split_once("-----END"));
         let der = body.and_then(|(body, _)| STANDARD.decode(body.split_whitespace().collect::<String>()).ok());
-        let key = der.and_then(|der| candidates.into_iter().find_map(|it| ParsedPublicKey::new(it, &der).ok()));
+        let key =
+            der.and_then(|der| candidates.into_iter().find_map(|algorithm| ParsedPublicKey::new(algorithm, &der).ok()));
         key.ok_or_else(|| {
             "the key is not an ECDSA, RSA or Ed25519 public key in PEM; KMS keys are not supported".into()
         })
     }
 }
 
-/// All that claims to be a signature of an image.
+/// An image's signatures, which have not been verified.
 pub(crate) async fn fetch(repository: &mut Repository<'_>, image: &Digest, limits: &Limits) -> Result<Vec<Signed>> {
     let manifest = match repository.tagged_manifest(&format!("sha256-{}.sig", image.hex())).await {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
@@ -104,17 +105,25 @@ pub(crate) async fn fetch(repository: &mut Repository<'_>, image: &Digest, limit
     Ok(found)
 }
 
-/// Why none of the signatures shows that the key's owner signed this image, if none does.
-pub(crate) fn objection(key: &ParsedPublicKey, image: &Digest, signatures: &[Signed]) -> Option<&'static str> {
-    let genuine = Vec::from_iter(signatures.iter().filter(|it| key.verify_sig(&it.payload, &it.signature).is_ok()));
+/// Succeeds if one of the signatures shows that the key's owner signed this image, and otherwise says why not.
+pub(crate) fn verify(
+    key: &ParsedPublicKey,
+    image: &Digest,
+    signatures: &[Signed],
+) -> std::result::Result<(), &'static str> {
+    let genuine =
+        Vec::from_iter(signatures.iter().filter(|signed| key.verify_sig(&signed.payload, &signed.signature).is_ok()));
     let names_image = |signed: &&Signed| {
-        let claim: Value = serde_json::from_slice(&signed.payload).unwrap_or_default();
-        claim["critical"]["image"]["docker-manifest-digest"] == image.as_str()
+        let payload: Value = serde_json::from_slice(&signed.payload).unwrap_or_default();
+        payload["critical"]["image"]["docker-manifest-digest"] == image.as_str()
     };
-    match genuine.as_slice() {
-        _ if genuine.iter().any(names_image) => None,
-        _ if signatures.is_empty() => Some("the image has no signature"),
-        [] => Some("no signature was made with its key"),
-        _ => Some("its signature is for another image"),
+    if genuine.iter().any(names_image) {
+        Ok(())
+    } else if signatures.is_empty() {
+        Err("the image has no signature")
+    } else if genuine.is_empty() {
+        Err("no signature was made with its key")
+    } else {
+        Err("its signature is for another image")
     }
 }

@@ -17,7 +17,8 @@ pub struct Version {
 }
 
 impl Version {
-    /// Also takes `x`, `X` and `*` for numbers, as zero. Gives how many numbers come before the first such.
+    /// Parses a version in which `x`, `X` and `*` stand for zero. Also returns how many numbers precede the first of
+    /// them.
     pub(crate) fn pattern(text: &str) -> Option<(Self, usize)> {
         let (rest, build) = text.split_once('+').map_or((text, None), |(rest, build)| (rest, Some(build)));
         let (numbers, pre) = rest.split_once('-').map_or((rest, None), |(numbers, pre)| (numbers, Some(pre)));
@@ -31,7 +32,8 @@ impl Version {
             let slot = release.get_mut(place)?;
             let number = if matches!(part, "x" | "X" | "*") { None } else { Some(part.parse().ok()?) };
             if let Some(number) = number.filter(|_| given == place) {
-                (*slot, given) = (number, place + 1);
+                *slot = number;
+                given = place + 1;
             }
         }
         Some((Self { release, prerelease, text: text.into() }, given))

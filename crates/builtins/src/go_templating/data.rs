@@ -10,7 +10,7 @@ use plumb_go_template::go::strings;
 
 pub(super) fn of(request: &Request) -> Value {
     let required = map(&request.required_resources, resources);
-    let capabilities: Vec<_> = request.meta.capabilities().map(|it| Value::from(capability(it))).collect();
+    let capabilities: Vec<_> = request.meta.capabilities().map(|offered| Value::from(capability(offered))).collect();
     let meta = message([("capabilities", (!capabilities.is_empty()).then(|| capabilities.into()))]);
     let credential = |data| message([("credentialData", Some(message([("data", secrets(data))])))]);
     message([
@@ -19,13 +19,13 @@ pub(super) fn of(request: &Request) -> Value {
         ("desired", Some(state(&request.desired))),
         ("input", request.input.as_ref().map(document)),
         ("context", request.context.as_ref().map(document)),
-        ("credentials", map(&request.credentials, |it| credential(&it.credential_data.data))),
+        ("credentials", map(&request.credentials, |credentials| credential(&credentials.credential_data.data))),
         // The older name stands for the newer one, unless the request has both.
         ("extraResources", map(&request.extra_resources, resources).or_else(|| required.clone())),
         ("requiredResources", required),
         (
             "requiredSchemas",
-            map(&request.required_schemas, |it| message([("openapiV3", it.openapi_v3.as_ref().map(document))])),
+            map(&request.required_schemas, |schema| message([("openapiV3", schema.openapi_v3.as_ref().map(document))])),
         ),
     ])
 }

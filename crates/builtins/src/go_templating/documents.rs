@@ -25,8 +25,14 @@ pub(super) fn read(output: &[u8]) -> Result<Vec<Document>, Fault> {
         return Err((rest, "the output is not valid JSON".into()));
     }
     ranges.extend(yaml_ranges(output, rest)?);
-    let documents = ranges.into_iter().map(|range| document(output, range));
-    documents.filter(|document| !document.as_ref().is_ok_and(|it| it.object.is_null())).collect()
+    let mut documents = Vec::new();
+    for range in ranges {
+        let document = document(output, range)?;
+        if !document.object.is_null() {
+            documents.push(document);
+        }
+    }
+    Ok(documents)
 }
 
 fn leading_json(output: &str) -> Vec<Range<usize>> {
@@ -39,7 +45,7 @@ fn leading_json(output: &str) -> Vec<Range<usize>> {
     ranges
 }
 
-/// Any line that starts with `---` separates, even inside a string.
+/// The YAML documents from `start` on. Any line that starts with `---` separates two, even inside a string.
 fn yaml_ranges(output: &str, mut start: usize) -> Result<Vec<Range<usize>>, Fault> {
     let (mut ranges, mut at) = (Vec::new(), start);
     for line in output[start..].split_inclusive('\n') {

@@ -54,14 +54,16 @@ fn library() -> Library {
 }
 
 fn find(map: &Rc<Map>, path: &str) -> Option<Value> {
-    path.parse::<FieldPath>().ok()?.segments().iter().try_fold(Value::Map(Rc::clone(map)), |value, segment| {
-        match (&value, segment) {
-            (Value::Map(map), Segment::Field(name)) if map.element == Element::Any => map.get(name),
-            (Value::Map(map), Segment::Wildcard) if map.element == Element::Any => map.get("*"),
-            (Value::List(list), Segment::Index(index)) => list.items.borrow().get(*index).cloned(),
-            _ => None,
-        }
-    })
+    let mut value = Value::Map(Rc::clone(map));
+    for segment in path.parse::<FieldPath>().ok()?.segments() {
+        value = match (&value, segment) {
+            (Value::Map(map), Segment::Field(name)) if map.element == Element::Any => map.get(name)?,
+            (Value::Map(map), Segment::Wildcard) if map.element == Element::Any => map.get("*")?,
+            (Value::List(list), Segment::Index(index)) => list.items.borrow().get(*index)?.clone(),
+            _ => return None,
+        };
+    }
+    Some(value)
 }
 
 fn dict_at(run: &Run, request: &Rc<Map>, path: &str) -> CallResult<Value> {
@@ -76,7 +78,7 @@ fn list_at(run: &Run, request: &Rc<Map>, paths: &[String]) -> CallResult<Value> 
     found.map_or_else(|| Ok(Value::nil_list(Element::Any)), |found| run.through_json(&found))
 }
 
-/// Takes a resource or the protocol's wrapper of one. One malformed condition hides them all.
+/// `getResourceCondition`, on a resource or the protocol's wrapper of one. One malformed condition hides them all.
 fn condition(run: Rc<Run>, r#type: String, resource: Rc<Map>) -> CallResult<Object> {
     let needs_wrapper = run.host_data::<RunEnv>().is_some_and(|env| env.predates(11));
     let paths: &[&str] = if needs_wrapper { &["resource.status"] } else { &["resource.status", "status"] };
@@ -92,7 +94,7 @@ fn condition(run: Rc<Run>, r#type: String, resource: Rc<Map>) -> CallResult<Obje
     Ok(Object::Struct(Rc::new(found.unwrap_or_else(unknown))))
 }
 
-/// Gives `None` for a status that Go could not decode.
+/// The conditions in a status, or `None` if Go could not decode them.
 fn conditions(run: &Run, status: &Value) -> CallResult<Option<Vec<Condition>>> {
     let listed = match status {
         Value::Map(status) => status.get("conditions").into(),
@@ -105,7 +107,8 @@ fn conditions(run: &Run, status: &Value) -> CallResult<Option<Vec<Condition>>> {
     Ok(decoded.map(|all| all.into_iter().flatten().map(Option::unwrap_or_default).collect()))
 }
 
-/// The package decodes the whole request again, and so finds nothing once a template has added a key to it.
+/// `getCredentialData`. The package decodes the whole request again, and so finds nothing once a template has added a
+/// key to it.
 fn credential(run: Rc<Run>, request: Rc<Map>, name: String) -> CallResult<Rc<Map>> {
     let intact = request.entries.borrow().keys().all(|key| REQUEST_FIELDS.contains(&key.as_str()));
     let child = |map: Rc<Map>, key: &str| if let Some(Value::Map(child)) = map.get(key) { Some(child) } else { None };

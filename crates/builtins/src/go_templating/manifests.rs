@@ -2,6 +2,7 @@
 
 use plumb_function::protocol::{Ready, Request, Resource, Response};
 use plumb_object::merge_patch::overlay_fields;
+use plumb_object::{ObjectExt, TypeRef};
 use serde_json::{Map, Value};
 
 use super::{RESOURCE_NAME, special};
@@ -10,7 +11,7 @@ use crate::run_env::RunEnv;
 const READY: &str = "gotemplating.fn.crossplane.io/ready";
 
 pub(super) fn apply(mut object: Value, request: &Request, response: &mut Response, env: &RunEnv) -> Result<(), String> {
-    let [api_version, kind] = type_of(&object).map(str::to_owned);
+    let TypeRef { api_version, kind } = object.type_ref();
     if kind.is_empty() || api_version.matches('/').count() > 1 {
         return Err("this document needs a valid `apiVersion` and `kind`".into());
     }
@@ -22,11 +23,12 @@ pub(super) fn apply(mut object: Value, request: &Request, response: &mut Respons
         }
         drop_namespaces(&mut object);
         special::apply(&kind, &object, request, response).map_err(about)?;
-        // Their templates find everything under `.extraResources`.
+        // Templates for these older releases find everything under `.extraResources`.
         response.requirements.extra_resources = response.requirements.resources.clone();
         return Ok(());
     }
-    let is_own_kind = type_of(&object) == type_of(&request.observed.composite.resource);
+    let composite = &request.observed.composite.resource;
+    let is_own_kind = api_version == composite.api_version() && kind == composite.kind();
     let is_composite = is_own_kind && (name.is_none() || env.predates(8));
     let ready = ready.filter(|_| !(is_composite && env.predates(12)));
     let ready = ready.map(|ready| readiness(&ready)).transpose().map_err(about)?;
@@ -50,10 +52,6 @@ fn drop_namespaces(object: &mut Value) {
             requirement.remove("namespace");
         }
     }
-}
-
-fn type_of(object: &Value) -> [&str; 2] {
-    ["apiVersion", "kind"].map(|field| object[field].as_str().unwrap_or_default())
 }
 
 /// Removes the name and the readiness, and checks that all annotations are strings.
@@ -81,7 +79,7 @@ fn readiness(annotation: &str) -> Result<Ready, String> {
     }
 }
 
-/// Only the status and the readiness count.
+/// Applies a manifest of the composite's own kind, of which only the status and the readiness count.
 fn update_composite(mut written: Value, ready: Option<Ready>, composite: &mut Resource) -> Result<(), String> {
     if let Some(ready) = ready {
         composite.set_ready(ready);

@@ -3,7 +3,7 @@
 use plumb_go_template::{Delimiters, Error, Position, Template};
 
 use super::functions::LIBRARY;
-use crate::input::{Invalid, run_the_package};
+use crate::input::{InvalidInput, run_the_package};
 
 const SEPARATOR: &str = "\n---\n";
 
@@ -16,7 +16,7 @@ pub(super) struct Source {
 struct Parts(Vec<(String, String)>);
 
 impl Source {
-    pub(super) fn parse(parts: Vec<(String, String)>, delimiters: Delimiters<'_>) -> Result<Self, Invalid> {
+    pub(super) fn parse(parts: Vec<(String, String)>, delimiters: Delimiters<'_>) -> Result<Self, InvalidInput> {
         let whole = parts.iter().map(|(_, text)| text.as_str()).collect::<Vec<_>>().join(SEPARATOR);
         let parts = Parts(parts);
         Ok(Self {
@@ -25,7 +25,7 @@ impl Source {
         })
     }
 
-    pub(super) fn latent_problems(&self) -> Vec<Invalid> {
+    pub(super) fn latent_problems(&self) -> Vec<InvalidInput> {
         self.template.latent_problems().iter().map(|error| self.parts.invalid(error)).collect()
     }
 
@@ -47,9 +47,9 @@ impl Parts {
         ("", Position { line: 1, column: 1 })
     }
 
-    fn invalid(&self, error: &Error) -> Invalid {
+    fn invalid(&self, error: &Error) -> InvalidInput {
         let (field, position) = self.locate(error.at);
-        Invalid::new(field, message_of(error)).at(position)
+        InvalidInput::new(field, message_of(error)).at(position)
     }
 }
 

@@ -79,7 +79,7 @@ pub(super) fn share_required(request: &Request, response: &mut Response) {
         [] => json!({}),
         items => json!({"items": items.iter().map(|item| json!({"resource": *item.resource})).collect::<Value>()}),
     };
-    for found in [&request.extra_resources, &request.required_resources].into_iter().filter(|it| !it.is_empty()) {
+    for found in [&request.extra_resources, &request.required_resources].into_iter().filter(|found| !found.is_empty()) {
         let earlier = base(request, response).and_then(|context| context.get(EXTRA_RESOURCES)?.as_object());
         let mut shared = earlier.cloned().unwrap_or_default();
         shared.extend(found.iter().map(|(key, resources)| (key.clone(), listed(resources))));

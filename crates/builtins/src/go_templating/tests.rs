@@ -4,7 +4,7 @@ use serde_json::json;
 use super::*;
 use crate::Position;
 use crate::context::EXTRA_RESOURCES;
-use crate::input::Programs;
+use crate::input::ProgramCache;
 use crate::testing::{request, supply};
 
 const COMPOSITE: &str = "apiVersion: example.org/v1\nkind: App\n";
@@ -23,7 +23,7 @@ fn asking(input: Value) -> Request {
 }
 
 fn answer(request: &Request) -> Response {
-    Programs::<Settings>::default().answer(request)
+    ProgramCache::<Settings>::default().answer(request)
 }
 
 fn fatal(input: Value) -> String {
@@ -220,7 +220,7 @@ fn checking_finds_what_does_not_parse_and_what_would_fail_if_reached() {
 }
 
 /// The answers under two tags.
-async fn under(tags: [&str; 2], request: &Request) -> [Response; 2] {
+async fn with_env(tags: [&str; 2], request: &Request) -> [Response; 2] {
     let [old, new] = tags.map(|tag| crate::named(&format!("upbound/function-go-templating:{tag}")).unwrap().function());
     [old.run(request).await.unwrap(), new.run(request).await.unwrap()]
 }
@@ -229,7 +229,7 @@ async fn under(tags: [&str; 2], request: &Request) -> [Response; 2] {
 async fn an_old_release_gives_no_verdict_on_the_composite() {
     let request = asking(inline(&format!("{COMPOSITE}metadata: {{annotations: {{{READY}: 'True'}}}}")));
     for tags in [["v0.11.9", "v0.12.0"], ["v0.2.0", "latest"], ["v0.10.0@sha256:0a", "v0.0.0-20300102-0a1b"]] {
-        let verdicts = under(tags, &request).await.map(|it| it.desired.composite.ready());
+        let verdicts = with_env(tags, &request).await.map(|it| it.desired.composite.ready());
         assert_eq!(verdicts, [Ready::Unspecified, Ready::True], "{tags:?}");
     }
 }
@@ -237,7 +237,7 @@ async fn an_old_release_gives_no_verdict_on_the_composite() {
 #[tokio::test]
 async fn labels_match_only_in_the_stated_namespace_in_every_release() {
     let wanted = "requirements: {it: {apiVersion: v1, kind: Secret, matchLabels: {a: b}, namespace: team}}";
-    let [old, new] = under(["v0.11.9", "v0.12.0"], &asking(inline(&special("ExtraResources", wanted)))).await;
+    let [old, new] = with_env(["v0.11.9", "v0.12.0"], &asking(inline(&special("ExtraResources", wanted)))).await;
     for asked in [&old.requirements.extra_resources, &old.requirements.resources, &new.requirements.resources] {
         assert_eq!(asked["it"].namespace.as_deref(), Some("team"));
     }
@@ -248,7 +248,7 @@ async fn an_old_release_requires_without_a_namespace_and_shares_nothing() {
     let wanted = "requirements: {it: {apiVersion: v1, kind: Secret, matchName: a, namespace: b}}";
     let mut request = asking(inline(&special("ExtraResources", wanted)));
     supply(&mut request, "it", &[json!({})]);
-    let answers = under(["v0.11.9", "v0.12.0"], &request).await;
+    let answers = with_env(["v0.11.9", "v0.12.0"], &request).await;
     assert_eq!(answers.each_ref().map(|it| it.requirements.resources["it"].namespace.as_deref()), [None, Some("b")]);
     let shares = |it: Response| it.context.is_some_and(|context| context.get(EXTRA_RESOURCES).is_some());
     assert_eq!(answers.map(shares), [false, true]);
@@ -257,7 +257,7 @@ async fn an_old_release_requires_without_a_namespace_and_shares_nothing() {
 #[tokio::test]
 async fn an_old_release_composes_no_child_of_the_composites_own_kind() {
     let template = format!("{COMPOSITE}metadata: {{annotations: {{{RESOURCE_NAME}: a}}}}\nstatus: {{it: here}}");
-    let [old, new] = under(["v0.7.0", "v0.8.0"], &asking(inline(&template))).await.map(|it| it.desired);
+    let [old, new] = with_env(["v0.7.0", "v0.8.0"], &asking(inline(&template))).await.map(|it| it.desired);
     assert_eq!([old.resources.len(), new.resources.len()], [0, 1]);
     assert_eq!(old.composite.resource["status"]["it"], "here");
 }
@@ -265,7 +265,7 @@ async fn an_old_release_composes_no_child_of_the_composites_own_kind() {
 #[tokio::test]
 async fn an_old_release_finds_no_condition_on_a_bare_resource() {
     let status = r#"status: {it: "{{ (getResourceCondition "Ready" .observed.resources.db.resource).Status }}"}"#;
-    let answers = under(["v0.10.1", "v0.11.0"], &asking(inline(&format!("{COMPOSITE}{status}")))).await;
+    let answers = with_env(["v0.10.1", "v0.11.0"], &asking(inline(&format!("{COMPOSITE}{status}")))).await;
     assert_eq!(answers.map(|it| it.desired.composite.resource["status"]["it"].clone()), ["Unknown", "True"]);
 }
 

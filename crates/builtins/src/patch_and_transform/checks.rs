@@ -4,15 +4,15 @@ use plumb_api::fieldpath::FieldPath;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::patch::{Late, path};
+use super::patch::{Deferred, path};
 use super::schema;
-use crate::input::Invalid;
-use crate::written::{choice, filled, required};
+use crate::input::InvalidInput;
+use crate::raw::{choice, non_empty, required};
 
 pub(super) enum Check {
     Always,
-    Field { written: String, path: Late<FieldPath>, wanted: Wanted },
-    Condition(Late<(String, String)>),
+    Field { written: String, path: Deferred<FieldPath>, wanted: Wanted },
+    Condition(Deferred<(String, String)>),
 }
 
 pub(super) enum Wanted {
@@ -35,14 +35,14 @@ pub(super) fn is_ready(checks: &[Check], object: &Value) -> Result<bool, String>
     Ok(true)
 }
 
-/// A condition that is absent from a status is Unknown.
+/// A condition's status, which is Unknown if the object has a status without that condition.
 fn condition_status<'a>(object: &'a Value, r#type: &str) -> Option<&'a str> {
     let mut conditions = object.get("status")?["conditions"].as_array().into_iter().flatten();
     conditions.find(|condition| condition["type"] == r#type).map_or(Some("Unknown"), |found| found["status"].as_str())
 }
 
 impl Check {
-    pub(super) fn compile(written: schema::ReadinessCheck) -> Result<Self, Invalid> {
+    pub(super) fn compile(written: schema::ReadinessCheck) -> Result<Self, InvalidInput> {
         #[derive(Deserialize)]
         enum Type {
             None,
@@ -66,21 +66,21 @@ impl Check {
         Ok(Self::Field { path: path("fieldPath", &written), written, wanted })
     }
 
-    fn condition(written: Option<schema::MatchCondition>) -> Result<Self, Invalid> {
-        let Some(written) = written else { return Ok(Self::Condition(Err(Invalid::missing("matchCondition")))) };
-        let r#type = filled("matchCondition.type", written.r#type)?;
-        Ok(Self::Condition(Ok((r#type, filled("matchCondition.status", written.status)?))))
+    fn condition(written: Option<schema::MatchCondition>) -> Result<Self, InvalidInput> {
+        let Some(written) = written else { return Ok(Self::Condition(Err(InvalidInput::missing("matchCondition")))) };
+        let r#type = non_empty("matchCondition.type", written.r#type)?;
+        Ok(Self::Condition(Ok((r#type, non_empty("matchCondition.status", written.status)?))))
     }
 
     fn passes(&self, object: &Value) -> Result<bool, String> {
         match self {
             Self::Always => Ok(true),
             Self::Condition(wanted) => {
-                let (r#type, status) = wanted.as_ref().map_err(Invalid::to_string)?;
+                let (r#type, status) = wanted.as_ref().map_err(InvalidInput::to_string)?;
                 Ok(condition_status(object, r#type) == Some(status))
             }
             Self::Field { written, path, wanted } => {
-                let path = path.as_ref().map_err(Invalid::to_string)?;
+                let path = path.as_ref().map_err(InvalidInput::to_string)?;
                 match path.get(object) {
                     Ok(value) => wanted.matches(value).map_err(|expected| format!("{written}: not a {expected}")),
                     Err(error) if error.is_not_found() => Ok(false),

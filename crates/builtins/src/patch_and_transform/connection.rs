@@ -3,16 +3,17 @@
 use plumb_api::fieldpath::FieldPath;
 use plumb_api::names::CONNECTION_SECRET_TYPE;
 use plumb_function::protocol::{Ready, Resource, SecretData};
+use plumb_object::ObjectExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::datum::{Datum, Numbers};
 use super::object::{Budget, Object};
-use super::patch::{Late, Patch, Type, outside_a_resource, path};
+use super::patch::{Deferred, Patch, Type, outside_a_resource, path};
 use super::schema;
 use super::text::text_or_json;
-use crate::input::Invalid;
-use crate::written::{choice, each, filled, required};
+use crate::input::InvalidInput;
+use crate::raw::{choice, each, non_empty, required};
 use plumb_go_template::go;
 
 /// One key that a child contributes.
@@ -24,11 +25,11 @@ pub(super) struct Detail {
 enum Source {
     Value(String),
     SecretKey(String),
-    Field(Late<FieldPath>),
+    Field(Deferred<FieldPath>),
 }
 
 impl Detail {
-    pub(super) fn compile(written: schema::ConnectionDetail) -> Result<Self, Invalid> {
+    pub(super) fn compile(written: schema::ConnectionDetail) -> Result<Self, InvalidInput> {
         #[derive(Deserialize)]
         enum Type {
             #[serde(rename = "FromConnectionSecretKey")]
@@ -45,7 +46,7 @@ impl Detail {
                 Source::SecretKey(required("fromConnectionSecretKey", written.from_connection_secret_key)?)
             }
         };
-        Ok(Self { name: filled("name", written.name)?, source })
+        Ok(Self { name: non_empty("name", written.name)?, source })
     }
 
     /// The key with its value. One that cannot be read is left out, since it may appear later.
@@ -65,11 +66,11 @@ impl Detail {
 pub(super) struct SecretTemplate {
     name: String,
     namespace: String,
-    patches: Vec<Late<Patch>>,
+    patches: Vec<Deferred<Patch>>,
 }
 
 impl SecretTemplate {
-    pub(super) fn compile(written: schema::SecretRef) -> Result<Self, Invalid> {
+    pub(super) fn compile(written: schema::SecretRef) -> Result<Self, InvalidInput> {
         Ok(Self {
             name: written.name.unwrap_or_default(),
             namespace: written.namespace.unwrap_or_default(),
@@ -99,7 +100,7 @@ impl SecretTemplate {
         let mut secret = Object::new(secret, Numbers::Integers);
         let patched = |field: &str| reference.document[field].as_str();
         secret.set_identity(patched("name").unwrap_or(&name), patched("namespace").unwrap_or(&namespace));
-        let key = format!("{}-connection-secret", identity(&composite.document["metadata"]).0);
+        let key = format!("{}-connection-secret", composite.document.name());
         Ok(Some((key, Resource { ready: Ready::True.into(), ..secret.document.into() })))
     }
 
@@ -110,17 +111,16 @@ impl SecretTemplate {
             Some(own) => identity(own),
             None if !self.name.is_empty() || !self.namespace.is_empty() => (&*self.name, &*self.namespace),
             None => {
-                let (name, namespace) = identity(&composite["metadata"]);
-                return (format!("{name}-connection"), namespace.into());
+                return (format!("{}-connection", composite.name()), composite.namespace().unwrap_or_default().into());
             }
         };
         (name.into(), namespace.into())
     }
 }
 
-/// Here an optional copy may fail in any way, and a combination in none.
-fn patch_reference(patch: &Late<Patch>, from: &Object, to: &mut Object, budget: &mut Budget) -> Result<(), String> {
-    let patch = patch.as_ref().map_err(Invalid::to_string)?;
+/// Patches the Secret's name or namespace. Any failure of an optional copy is ignored, and none of a combination.
+fn patch_reference(patch: &Deferred<Patch>, from: &Object, to: &mut Object, budget: &mut Budget) -> Result<(), String> {
+    let patch = patch.as_ref().map_err(InvalidInput::to_string)?;
     if !matches!(patch.r#type, Type::FromCompositeFieldPath | Type::CombineFromComposite) {
         return Err("only FromCompositeFieldPath and CombineFromComposite can name the Secret".into());
     }
@@ -130,7 +130,7 @@ fn patch_reference(patch: &Late<Patch>, from: &Object, to: &mut Object, budget: 
     }
 }
 
-/// The `name` and `namespace` in a reference, or in an object's metadata.
-pub(super) fn identity(holder: &Value) -> (&str, &str) {
+/// The `name` and `namespace` in a reference to a Secret.
+fn identity(holder: &Value) -> (&str, &str) {
     (holder["name"].as_str().unwrap_or_default(), holder["namespace"].as_str().unwrap_or_default())
 }

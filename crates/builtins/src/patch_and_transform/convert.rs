@@ -5,8 +5,8 @@ use serde_json::Value;
 
 use super::datum::{Datum, Numbers};
 use super::schema;
-use crate::input::Invalid;
-use crate::written::choice;
+use crate::input::InvalidInput;
+use crate::raw::choice;
 use plumb_go_template::go::{quantity, strconv};
 
 pub(super) struct Conversion {
@@ -35,7 +35,7 @@ enum Format {
 }
 
 impl Conversion {
-    pub(super) fn compile(written: schema::Convert) -> Result<Self, Invalid> {
+    pub(super) fn compile(written: schema::Convert) -> Result<Self, InvalidInput> {
         let format = written.format.map_or(Ok(Format::None), |format| choice("format", Some(format)))?;
         Ok(Self { to: choice("toType", written.to_type)?, format })
     }

@@ -20,7 +20,7 @@ pub(super) enum Numbers {
     Integers,
 }
 
-/// Unlike JSON, it can hold text that is not UTF-8 and numbers that are not finite.
+/// A value that, unlike JSON, can hold text that is not UTF-8 and numbers that are not finite.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Datum {
     Nil,
@@ -89,6 +89,11 @@ impl Datum {
             Self::Map(_) => "an object",
         }
     }
+}
+
+/// The message for a transform that was given a value of the wrong type.
+pub(super) fn wrong_type(wanted: &str, found: &Datum) -> String {
+    format!("it needs {wanted}, but the value is {}", found.kind())
 }
 
 fn whole(double: f64) -> Option<i64> {

@@ -4,8 +4,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::datum::{Datum, Numbers};
-use crate::input::Invalid;
-use crate::written::choice;
+use crate::input::InvalidInput;
+use crate::raw::choice;
 
 #[derive(Clone, Copy)]
 pub(super) struct Merge {
@@ -17,7 +17,7 @@ pub(super) struct Merge {
 
 impl Merge {
     /// `None` is the policy `Replace`.
-    pub(super) fn compile(policy: Option<String>) -> Result<Option<Self>, Invalid> {
+    pub(super) fn compile(policy: Option<String>) -> Result<Option<Self>, InvalidInput> {
         #[derive(Deserialize)]
         enum Policy {
             Replace,
@@ -72,9 +72,12 @@ impl Merge {
     }
 
     fn merge_objects(self, old: &mut Map<String, Value>, new: Map<String, Value>) -> Result<(), String> {
-        new.into_iter()
-            .filter(|(_, value)| self.force || !value.is_null())
-            .try_for_each(|(key, value)| self.merge(old.entry(key).or_insert(Value::Null), value))
+        for (key, value) in new {
+            if self.force || !value.is_null() {
+                self.merge(old.entry(key).or_insert(Value::Null), value)?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -5,8 +5,8 @@ use plumb_function::Document;
 use serde_json::{Value, json};
 
 use super::datum::{Datum, Numbers};
+use super::failure::Failure;
 use super::merge::Merge;
-use super::patch::Failure;
 
 /// How much the patches of one run may write, since a few that copy a value into itself would double it each time.
 const MAX_WRITTEN: usize = 64 << 20;
@@ -31,10 +31,7 @@ impl Object {
 
     /// Sets a top-level field. What is no object becomes one.
     pub(super) fn set(&mut self, field: &str, text: &str) {
-        match self.document.make_mut() {
-            Value::Object(fields) => drop(fields.insert(field.into(), text.into())),
-            other => *other = json!({field: text}),
-        }
+        plumb_object::json::set(self.document.make_mut(), &[field], text.into());
     }
 
     /// Sets `metadata.name` and `metadata.namespace`, and removes either if it is empty.
@@ -81,13 +78,16 @@ impl Object {
 pub(super) struct Budget(usize);
 
 impl Budget {
-    /// An index may pad an array up to there.
+    /// Charges for a path, in which an index may pad an array up to that length.
     fn spend_on_path(&mut self, path: &FieldPath) -> Result<(), String> {
-        path.segments().iter().try_for_each(|segment| match segment {
-            Segment::Index(index) => self.spend(VALUE_SIZE * index.min(&MAX_INDEX)),
-            Segment::Field(name) => self.spend(name.len()),
-            Segment::Wildcard => Ok(()),
-        })
+        for segment in path.segments() {
+            match segment {
+                Segment::Index(index) => self.spend(VALUE_SIZE * index.min(&MAX_INDEX))?,
+                Segment::Field(name) => self.spend(name.len())?,
+                Segment::Wildcard => {}
+            }
+        }
+        Ok(())
     }
 
     fn spend_on(&mut self, value: &Value, depth: usize) -> Result<(), String> {

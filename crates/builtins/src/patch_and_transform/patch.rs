@@ -5,12 +5,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::datum::{Datum, Numbers};
+use super::failure::Failure;
 use super::merge::Merge;
 use super::object::{Budget, Object};
 use super::schema;
 use super::transform::Transform;
-use crate::input::Invalid;
-use crate::written::{choice, each, filled, nested, required};
+use crate::input::InvalidInput;
+use crate::raw::{choice, each, nested, non_empty, required};
 use plumb_go_template::go;
 
 /// A patch's `type`. Which objects it connects also depends on where it stands.
@@ -38,53 +39,21 @@ impl Type {
     }
 }
 
-/// A mistake that the real function notices only once a run reaches it. Compositions in use carry such mistakes in
-/// patches whose source is never set, so refusing them early would break those.
-pub(super) type Late<T> = Result<T, Invalid>;
+/// A compiled part of the input, or a mistake that the real function notices only once a run reaches it. Compositions
+/// in use carry such mistakes in patches whose source is never set, so refusing them early would break those.
+pub(super) type Deferred<T> = Result<T, InvalidInput>;
 
 /// Parses the path in an input field.
-pub(super) fn path(field: &str, text: &str) -> Late<FieldPath> {
-    text.parse().map_err(|error| Invalid::new(field, error))
+pub(super) fn path(field: &str, text: &str) -> Deferred<FieldPath> {
+    text.parse().map_err(|error| InvalidInput::new(field, error))
 }
 
 /// Checks a patch that is not one of a resource's own.
-pub(super) fn outside_a_resource(written: schema::Patch) -> Result<schema::Patch, Invalid> {
+pub(super) fn outside_a_resource(written: schema::Patch) -> Result<schema::Patch, InvalidInput> {
     if written.patch_set_name.is_some() {
-        return Err(Invalid::new("patchSetName", "only a resource's own patches can name a PatchSet"));
+        return Err(InvalidInput::new("patchSetName", "only a resource's own patches can name a PatchSet"));
     }
     Ok(written)
-}
-
-/// Why a patch wrote nothing.
-pub(super) enum Failure {
-    /// There is no value at this path, which the policy may allow.
-    Missing(String),
-    Error(String),
-}
-
-impl From<String> for Failure {
-    fn from(why: String) -> Self {
-        Self::Error(why)
-    }
-}
-
-impl From<&Invalid> for Failure {
-    fn from(invalid: &Invalid) -> Self {
-        Self::Error(invalid.to_string())
-    }
-}
-
-impl From<fieldpath::Error> for Failure {
-    fn from(error: fieldpath::Error) -> Self {
-        if error.is_not_found() { Self::Missing(error.to_string()) } else { Self::Error(error.to_string()) }
-    }
-}
-
-impl Failure {
-    pub(super) fn why(&self) -> &str {
-        let (Self::Missing(why) | Self::Error(why)) = self;
-        why
-    }
 }
 
 pub(super) struct Patch {
@@ -92,27 +61,27 @@ pub(super) struct Patch {
     /// Whether the source must exist.
     pub(super) required: bool,
     source: Source,
-    transforms: Vec<Late<Transform>>,
-    merge: Late<Option<Merge>>,
-    target: Late<FieldPath>,
+    transforms: Vec<Deferred<Transform>>,
+    merge: Deferred<Option<Merge>>,
+    target: Deferred<FieldPath>,
     /// Whether the target's wildcards are expanded. Otherwise `*` is a field's name.
     expands: bool,
 }
 
 enum Source {
-    Field(Late<FieldPath>),
-    Combine { variables: Vec<Late<FieldPath>>, format: String },
+    Field(Deferred<FieldPath>),
+    Combine { variables: Vec<Deferred<FieldPath>>, format: String },
 }
 
 impl Patch {
-    pub(super) fn compile(written: schema::Patch) -> Result<Self, Invalid> {
+    pub(super) fn compile(written: schema::Patch) -> Result<Self, InvalidInput> {
         let name = written.r#type.filter(|name| !name.is_empty());
         let r#type = name.map_or(Ok(Type::FromCompositeFieldPath), |name| choice("type", Some(name)))?;
         let target = written.to_field_path.or_else(|| written.from_field_path.clone());
         let (source, target) = if r#type.combines() {
-            (nested("combine", written.combine, Source::combine)?, filled("toFieldPath", target)?)
+            (nested("combine", written.combine, Source::combine)?, non_empty("toFieldPath", target)?)
         } else {
-            let from = filled("fromFieldPath", written.from_field_path)?;
+            let from = non_empty("fromFieldPath", written.from_field_path)?;
             (Source::Field(path("fromFieldPath", &from)), target.unwrap_or_default())
         };
         let policy = written.policy.unwrap_or_default();
@@ -132,26 +101,36 @@ impl Patch {
         Ok(patch)
     }
 
-    fn validate(&self, from_policy: Option<&str>) -> Result<(), Invalid> {
-        each("transforms", Some(self.transforms.iter().collect()), |late| late.as_ref().map_err(Invalid::clone))?;
+    fn validate(&self, from_policy: Option<&str>) -> Result<(), InvalidInput> {
+        each("transforms", Some(self.transforms.iter().collect()), |late| late.as_ref().map_err(InvalidInput::clone))?;
         self.merge.clone()?;
         match from_policy {
             None | Some("Optional" | "Required") => Ok(()),
-            Some(_) => Err(Invalid::new("policy.fromFieldPath", "expected `Optional` or `Required`")),
+            Some(_) => Err(InvalidInput::new("policy.fromFieldPath", "expected `Optional` or `Required`")),
         }
     }
 
     /// The mistakes that a run would find.
-    pub(super) fn latent_problems(&self) -> Vec<Invalid> {
+    pub(super) fn latent_problems(&self) -> Vec<InvalidInput> {
         let sources = match &self.source {
             Source::Field(path) => std::slice::from_ref(path),
             Source::Combine { variables, .. } => variables,
         };
-        let paths = sources.iter().chain([&self.target]).filter_map(|path| path.clone().err());
-        let transforms = self.transforms.iter().enumerate().filter_map(|(index, transform)| {
-            Some(transform.as_ref().err()?.clone().within(format_args!("transforms[{index}]")))
-        });
-        paths.chain(transforms).chain(self.merge.clone().err()).collect()
+        let mut problems = Vec::new();
+        for path in sources.iter().chain([&self.target]) {
+            if let Err(problem) = path {
+                problems.push(problem.clone());
+            }
+        }
+        for (index, transform) in self.transforms.iter().enumerate() {
+            if let Err(problem) = transform {
+                problems.push(problem.clone().within(format_args!("transforms[{index}]")));
+            }
+        }
+        if let Err(problem) = &self.merge {
+            problems.push(problem.clone());
+        }
+        problems
     }
 
     pub(super) fn apply(&self, from: &Object, to: &mut Object, budget: &mut Budget) -> Result<(), Failure> {
@@ -162,7 +141,9 @@ impl Patch {
             if targets.is_empty() {
                 return Err(format!("toFieldPath {target} matches no field that exists").into());
             }
-            targets.iter().try_for_each(|target| to.write(target, value.clone(), merge, budget))?;
+            for target in &targets {
+                to.write(target, value.clone(), merge, budget)?;
+            }
         } else {
             to.write(target, value, merge, budget)?;
         }
@@ -177,7 +158,7 @@ impl Patch {
     fn value(&self, from: &Object) -> Result<Datum, Failure> {
         let mut value = self.source.read(from)?;
         for (index, transform) in self.transforms.iter().enumerate() {
-            let transformed = transform.as_ref().map_err(Invalid::to_string).and_then(|step| step.apply(value));
+            let transformed = transform.as_ref().map_err(InvalidInput::to_string).and_then(|step| step.apply(value));
             value = transformed.map_err(|why| format!("transforms[{index}]: {why}"))?;
         }
         // The real function passes a copied value through JSON first, which decides what counts as a duplicate.
@@ -189,20 +170,20 @@ impl Patch {
 }
 
 impl Source {
-    fn combine(written: schema::Combine) -> Result<Self, Invalid> {
-        if filled("strategy", written.strategy)? != "string" {
-            return Err(Invalid::new("strategy", "expected `string`"));
+    fn combine(written: schema::Combine) -> Result<Self, InvalidInput> {
+        if non_empty("strategy", written.strategy)? != "string" {
+            return Err(InvalidInput::new("strategy", "expected `string`"));
         }
         let format = required("string", written.string)?.fmt.unwrap_or_default();
         let variables = each("variables", written.variables, |variable| {
-            Ok(path("combine.variables", &filled("fromFieldPath", variable.from_field_path)?))
+            Ok(path("combine.variables", &non_empty("fromFieldPath", variable.from_field_path)?))
         })?;
         required("variables", variables.first())?;
         Ok(Self::Combine { variables, format })
     }
 
     fn read(&self, from: &Object) -> Result<Datum, Failure> {
-        let read = |path: &Late<FieldPath>| Ok(Datum::read(get(path.as_ref()?, &from.document)?, from.numbers));
+        let read = |path: &Deferred<FieldPath>| Ok(Datum::read(get(path.as_ref()?, &from.document)?, from.numbers));
         match self {
             Self::Field(path) => read(path),
             Self::Combine { variables, format } => {

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::patch::{Patch, Type};
-use crate::input::{self, Invalid};
+use crate::input::{self, InvalidInput};
 
 /// The paths of one patch. A patch in a PatchSet is listed once for each resource that uses it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -83,7 +83,7 @@ pub fn patch_paths(input: &Value) -> Vec<PatchPaths> {
 }
 
 /// The mistakes in patches that only a run would find.
-pub(super) fn latent_problems(input: &Value) -> Vec<Invalid> {
+pub(super) fn latent_problems(input: &Value) -> Vec<InvalidInput> {
     let environment = [("environment".to_owned(), &input["environment"])];
     let owners = items("patchSets", &input["patchSets"]).chain(items("resources", &input["resources"]));
     let mut problems = Vec::new();

@@ -1,12 +1,14 @@
 //! One run: the environment's patches, then each template in turn, then the connection Secret.
 
 use plumb_function::protocol::{Ready, Request, Resource, Response, Severity};
+use plumb_object::ObjectExt;
 
 use super::checks::is_ready;
-use super::connection::identity;
+
 use super::datum::Numbers;
+use super::failure::Failure;
 use super::object::{Budget, Object};
-use super::patch::{Failure, Patch, Type};
+use super::patch::{Patch, Type};
 use super::{Resources, Template};
 use crate::context::{self, ENVIRONMENT};
 
@@ -26,10 +28,14 @@ pub(super) fn run(input: &Resources, request: &Request, response: &mut Response)
     for (index, patch) in input.environment.iter().enumerate() {
         run.patch_environment(patch).map_err(|why| format!("environment.patches[{index}]: {why}"))?;
     }
-    input.templates.iter().try_for_each(|template| run.compose(template))?;
+    for template in &input.templates {
+        run.compose(template)?;
+    }
     let details = &run.response.desired.composite.connection_details;
     let secret = input.secret.compose(&run.observed_composite, details, &mut run.budget)?;
-    run.response.desired.resources.extend(secret);
+    if let Some((key, secret)) = secret {
+        run.response.desired.resources.insert(key, secret);
+    }
     run.finish();
     Ok(())
 }
@@ -69,7 +75,10 @@ impl<'a> Run<'a> {
         let name = &template.name;
         let mut child = self.base(template)?;
         let observed = self.request.observed.resources.get(name);
-        let ready = observed.is_some_and(|observed| self.observe(template, observed, &mut child));
+        let ready = match observed {
+            Some(observed) => self.observe(template, observed, &mut child),
+            None => false,
+        };
         let observed = observed.map(|observed| Object::new(observed.resource.clone(), Numbers::Doubles));
         for (index, patch) in template.patches.iter().enumerate() {
             let which = || format!("\"{:?}\" patch at index {index}", patch.r#type);
@@ -108,8 +117,7 @@ impl<'a> Run<'a> {
 
     /// Takes the name and the connection details of a child that exists, and returns whether it is ready.
     fn observe(&mut self, template: &Template, observed: &Resource, child: &mut Object) -> bool {
-        let (name, namespace) = identity(&observed.resource["metadata"]);
-        child.set_identity(name, namespace);
+        child.set_identity(observed.resource.name(), observed.resource.namespace().unwrap_or_default());
         let details = template.details.iter().filter_map(|detail| detail.extract(observed));
         self.response.desired.composite.connection_details.extend(details);
         is_ready(&template.checks, &observed.resource).unwrap_or_else(|why| {

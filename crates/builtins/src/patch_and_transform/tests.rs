@@ -5,7 +5,7 @@ use plumb_function::protocol::{Request, Response};
 use serde_json::{Value, json};
 
 use super::Resources;
-use crate::input::Programs;
+use crate::input::ProgramCache;
 use crate::testing;
 
 /// A request for the composite `shop` with this spec.
@@ -18,7 +18,7 @@ fn request(spec: Value, input: Value, children: Value) -> Request {
 }
 
 fn answer(request: &Request) -> Response {
-    Programs::<Resources>::default().answer(request)
+    ProgramCache::<Resources>::default().answer(request)
 }
 
 /// An input with one template, `db`, that has these fields.

@@ -5,17 +5,17 @@ use serde::Deserialize;
 use sha1::Sha1;
 use sha2::{Digest, Sha256, Sha512};
 
-use super::datum::Datum;
+use super::datum::{Datum, wrong_type};
 use super::schema;
-use super::transform::{needs, regexp};
-use crate::input::Invalid;
-use crate::written::{choice, filled, nested, required};
+
+use crate::input::InvalidInput;
+use crate::raw::{choice, nested, non_empty, required};
 use plumb_go_template::go::{self, strings};
 
 pub(super) enum TextTransform {
     Format(String),
     /// An unknown encoding fails only when it is reached.
-    Convert(Result<Encoding, Invalid>),
+    Convert(Result<Encoding, InvalidInput>),
     TrimPrefix(String),
     TrimSuffix(String),
     Regexp {
@@ -43,7 +43,7 @@ pub(super) enum Encoding {
 }
 
 impl TextTransform {
-    pub(super) fn compile(written: schema::Text) -> Result<Self, Invalid> {
+    pub(super) fn compile(written: schema::Text) -> Result<Self, InvalidInput> {
         #[derive(Deserialize)]
         enum Type {
             Format,
@@ -61,12 +61,12 @@ impl TextTransform {
             Type::TrimSuffix => required("trim", written.trim).map(Self::TrimSuffix),
             Type::Join => required("join", written.join).map(|join| Self::Join(join.separator.unwrap_or_default())),
             Type::Regexp => nested("regexp", written.regexp, |written| {
-                let regexp = regexp("match", &filled("match", written.r#match)?)?;
+                let regexp = regexp("match", &non_empty("match", written.r#match)?)?;
                 Ok(Self::Regexp { regexp, group: written.group.unwrap_or(0) })
             }),
             Type::Replace => nested("replace", written.replace, |written| {
                 let replacement = written.replace.unwrap_or_default();
-                Ok(Self::Replace { search: filled("search", written.search)?, replacement })
+                Ok(Self::Replace { search: non_empty("search", written.search)?, replacement })
             }),
         }
     }
@@ -74,7 +74,7 @@ impl TextTransform {
     pub(super) fn apply(&self, input: Datum) -> Result<Vec<u8>, String> {
         let output = match self {
             Self::Format(format) => go::fmt::sprintf(format, &[input])?,
-            Self::Convert(encoding) => encoding.as_ref().map_err(Invalid::to_string)?.apply(input)?,
+            Self::Convert(encoding) => encoding.as_ref().map_err(InvalidInput::to_string)?.apply(input)?,
             Self::TrimPrefix(prefix) => {
                 let text = input.into_text()?;
                 text.strip_prefix(prefix.as_bytes()).unwrap_or(&text).to_vec()
@@ -94,6 +94,12 @@ impl TextTransform {
     }
 }
 
+/// Compiles the regular expression in an input field.
+pub(super) fn regexp(field: &str, pattern: &str) -> Result<Regex, InvalidInput> {
+    go::regexp::compile(pattern)
+        .map_err(|why| InvalidInput::new(field, format_args!("not a regular expression: {why}")))
+}
+
 fn capture(regexp: &Regex, group: i64, text: &str) -> Result<Vec<u8>, String> {
     let captures = regexp.captures(text).ok_or("the regular expression does not match the value")?;
     let index = usize::try_from(group).ok().filter(|index| *index < captures.len());
@@ -101,9 +107,9 @@ fn capture(regexp: &Regex, group: i64, text: &str) -> Result<Vec<u8>, String> {
     Ok(captures.get(index).map_or("", |found| found.as_str()).into())
 }
 
-/// The real function puts the separator after every item and drops one byte, so `, ` leaves a comma at the end.
+/// Joins as the real function does: it puts the separator after every item and drops one byte, so `, ` leaves a comma.
 fn join(input: Datum, separator: &str) -> Result<Vec<u8>, String> {
-    let Datum::List(items) = input else { return Err(needs("an array", &input)) };
+    let Datum::List(items) = input else { return Err(wrong_type("an array", &input)) };
     let mut joined = Vec::new();
     for item in items {
         joined.extend(item.into_text()?);

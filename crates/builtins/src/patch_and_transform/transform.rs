@@ -6,11 +6,11 @@ use regex::Regex;
 use serde::Deserialize;
 
 use super::convert::Conversion;
-use super::datum::{Datum, Numbers};
+use super::datum::{Datum, Numbers, wrong_type};
 use super::schema;
-use super::text::TextTransform;
-use crate::input::Invalid;
-use crate::written::{choice, each, nested, required};
+use super::text::{TextTransform, regexp};
+use crate::input::InvalidInput;
+use crate::raw::{choice, each, nested, required};
 use plumb_go_template::go;
 
 pub(super) enum Transform {
@@ -24,7 +24,7 @@ pub(super) enum Transform {
 }
 
 impl Transform {
-    pub(super) fn compile(written: schema::Transform) -> Result<Self, Invalid> {
+    pub(super) fn compile(written: schema::Transform) -> Result<Self, InvalidInput> {
         #[derive(Deserialize)]
         #[serde(rename_all = "lowercase")]
         enum Type {
@@ -46,7 +46,7 @@ impl Transform {
         }
     }
 
-    fn math(written: schema::Math) -> Result<Self, Invalid> {
+    fn math(written: schema::Math) -> Result<Self, InvalidInput> {
         #[derive(Deserialize)]
         enum Type {
             Multiply,
@@ -64,7 +64,7 @@ impl Transform {
         match (self, input) {
             (Self::Multiply(factor), Datum::Int(number)) => Ok(Datum::Int(number.wrapping_mul(*factor))),
             (Self::Multiply(factor), Datum::Float(number)) => Ok(Datum::Float(number * *factor as f64)),
-            (Self::Multiply(_), other) => Err(needs("a number", &other)),
+            (Self::Multiply(_), other) => Err(wrong_type("a number", &other)),
             (Self::ClampMin(min), input) => Ok(if truncated(&input)? < *min { Datum::Int(*min) } else { input }),
             (Self::ClampMax(max), input) => Ok(if truncated(&input)? > *max { Datum::Int(*max) } else { input }),
             (Self::Map(pairs), Datum::Text(key)) => match str::from_utf8(&key).ok().and_then(|key| pairs.get(key)) {
@@ -72,7 +72,7 @@ impl Transform {
                 Some(Datum::Nil) => Err("the map's entry for the value is null".into()),
                 Some(found) => Ok(found.clone()),
             },
-            (Self::Map(_), other) => Err(needs("a string", &other)),
+            (Self::Map(_), other) => Err(wrong_type("a string", &other)),
             (Self::Match(patterns), input) => patterns.apply(input),
             (Self::Text(transform), input) => transform.apply(input).map(Datum::Text),
             (Self::Convert(conversion), input) => conversion.apply(input),
@@ -85,16 +85,8 @@ fn truncated(number: &Datum) -> Result<i64, String> {
     match number {
         Datum::Int(number) => Ok(*number),
         Datum::Float(number) => Ok(*number as i64),
-        other => Err(needs("a number", other)),
+        other => Err(wrong_type("a number", other)),
     }
-}
-
-pub(super) fn needs(wanted: &str, found: &Datum) -> String {
-    format!("it needs {wanted}, but the value is {}", found.kind())
-}
-
-pub(super) fn regexp(field: &str, pattern: &str) -> Result<Regex, Invalid> {
-    go::regexp::compile(pattern).map_err(|why| Invalid::new(field, format_args!("not a regular expression: {why}")))
 }
 
 pub(super) struct Match {
@@ -111,14 +103,14 @@ enum Pattern {
 }
 
 impl Match {
-    fn compile(written: schema::Match) -> Result<Self, Invalid> {
+    fn compile(written: schema::Match) -> Result<Self, InvalidInput> {
         let read = |value: Option<_>| Datum::read(&value.unwrap_or_default(), Numbers::Doubles);
         let cases = each("patterns", written.patterns, |case| {
             let pattern = match case.r#type.as_deref().unwrap_or_default() {
                 "literal" => Pattern::Literal(required("literal", case.literal)?),
                 "regexp" => Pattern::Regexp(regexp("regexp", &required("regexp", case.regexp)?)?),
                 "" => required("literal", case.literal).map(|_| Pattern::Untyped)?,
-                _ => return Err(Invalid::new("type", "expected `literal` or `regexp`")),
+                _ => return Err(InvalidInput::new("type", "expected `literal` or `regexp`")),
             };
             Ok((pattern, read(case.result)))
         })?;
@@ -128,7 +120,7 @@ impl Match {
     }
 
     fn apply(&self, input: Datum) -> Result<Datum, String> {
-        let Datum::Text(text) = &input else { return Err(needs("a string", &input)) };
+        let Datum::Text(text) = &input else { return Err(wrong_type("a string", &input)) };
         for (index, (pattern, result)) in self.cases.iter().enumerate() {
             let matches = match pattern {
                 Pattern::Literal(literal) => literal.as_bytes() == text,

@@ -44,13 +44,15 @@ pub(super) fn hexadecimal(magnitude: f64, precision: Option<usize>) -> String {
         exponent = 0;
     } else {
         let shift = mantissa.leading_zeros() - 11;
-        (mantissa, exponent) = (mantissa << shift, exponent - shift as i32);
+        mantissa <<= shift;
+        exponent -= shift as i32;
     }
     if let Some(digits @ ..13) = precision {
         let unit = (1u64 << (FRACTION_BITS - 4 * digits)) as f64;
         mantissa = ((mantissa as f64 / unit).round_ties_even() * unit) as u64;
         if mantissa >> FRACTION_BITS > 1 {
-            (mantissa, exponent) = (mantissa >> 1, exponent + 1);
+            mantissa >>= 1;
+            exponent += 1;
         }
     }
     let fraction = format!("{:013x}", mantissa % (1 << FRACTION_BITS));

@@ -73,17 +73,23 @@ impl<'a, V: Any> Printer<'a, V> {
     fn flags(&mut self) -> Spec {
         let flags = self.take_while(|character| "#0+- ".contains(character));
         let mut spec = Spec::plain();
-        [spec.sharp, spec.zero, spec.plus, spec.minus, spec.space] =
-            ['#', '0', '+', '-', ' '].map(|flag| flags.contains(flag));
+        spec.sharp = flags.contains('#');
+        spec.zero = flags.contains('0');
+        spec.plus = flags.contains('+');
+        spec.minus = flags.contains('-');
+        spec.space = flags.contains(' ');
         spec
     }
 
-    /// Returns whether it ended on an index, which then belongs to the verb.
+    /// Reads the width. Returns whether it ended on an index, which then belongs to the verb.
     fn width(&mut self, spec: &mut Spec) -> bool {
         let after_index = self.index();
         if self.eat('*') {
             match self.integer_operand() {
-                Some(width) => (spec.width, spec.minus) = (width.unsigned_abs(), spec.minus || width < 0),
+                Some(width) => {
+                    spec.width = width.unsigned_abs();
+                    spec.minus |= width < 0;
+                }
                 None => self.write("%!(BADWIDTH)"),
             }
             return false;
@@ -95,7 +101,7 @@ impl<'a, V: Any> Printer<'a, V> {
         after_index
     }
 
-    /// Returns whether it ended on an index, which then belongs to the verb.
+    /// Reads the precision. Returns whether it ended on an index, which then belongs to the verb.
     fn precision(&mut self, spec: &mut Spec) -> bool {
         let after_index = self.index();
         if self.eat('*') {
@@ -125,7 +131,7 @@ impl<'a, V: Any> Printer<'a, V> {
         position.is_some()
     }
 
-    /// An absurd number makes Go abandon the rest of the format.
+    /// Reads a number. One that is too large makes Go abandon the rest of the format.
     fn number(&mut self) -> Option<usize> {
         let digits = self.take_while(|character| character.is_ascii_digit());
         let number = small_number(digits);
@@ -136,7 +142,9 @@ impl<'a, V: Any> Printer<'a, V> {
     }
 
     fn operand(&mut self) -> Option<&'a V> {
-        self.operands.get(self.next).inspect(|_| self.next += 1)
+        let operand = self.operands.get(self.next)?;
+        self.next += 1;
+        Some(operand)
     }
 
     fn integer_operand(&mut self) -> Option<isize> {
@@ -150,7 +158,8 @@ impl<'a, V: Any> Printer<'a, V> {
         }
         let mut separator = "%!(EXTRA ";
         while let Some(operand) = self.operand() {
-            self.write(std::mem::replace(&mut separator, ", "));
+            self.write(separator);
+            separator = ", ";
             if !matches!(operand.shape(), Shape::Nil) {
                 self.write(&format!("{}=", operand.type_name()));
             }
@@ -161,7 +170,9 @@ impl<'a, V: Any> Printer<'a, V> {
     }
 
     fn eat(&mut self, character: char) -> bool {
-        self.rest.strip_prefix(character).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.strip_prefix(character) else { return false };
+        self.rest = rest;
+        true
     }
 
     fn take_while(&mut self, wanted: impl Fn(char) -> bool) -> &'a str {
@@ -175,7 +186,7 @@ impl<'a, V: Any> Printer<'a, V> {
     }
 }
 
-/// Go applies its limit before it adds the last digit.
+/// Parses a width, precision or index. Go applies its limit before it adds the last digit.
 fn small_number(digits: &str) -> Option<usize> {
     digits.parse().ok().filter(|number| number / 10 <= MAX_NUMBER && !digits.starts_with('+'))
 }

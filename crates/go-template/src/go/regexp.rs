@@ -27,10 +27,10 @@ struct Rewriter<'a> {
     out: String,
 }
 
-type Outcome<T> = Result<T, &'static str>;
+type SyntaxResult<T> = Result<T, &'static str>;
 
 impl<'a> Rewriter<'a> {
-    fn pattern(mut self) -> Outcome<String> {
+    fn pattern(mut self) -> SyntaxResult<String> {
         let mut after_repeat = false;
         while !self.rest.is_empty() {
             let repeat = self.repeat()?;
@@ -46,7 +46,7 @@ impl<'a> Rewriter<'a> {
     }
 
     /// Copies a repetition operator, if one is next.
-    fn repeat(&mut self) -> Outcome<bool> {
+    fn repeat(&mut self) -> SyntaxResult<bool> {
         let length = if self.rest.starts_with(['*', '+', '?']) { Some(1) } else { counted_length(self.rest)? };
         let Some(length) = length else { return Ok(false) };
         self.copy(length);
@@ -56,7 +56,7 @@ impl<'a> Rewriter<'a> {
         Ok(true)
     }
 
-    fn atom(&mut self) -> Outcome<()> {
+    fn atom(&mut self) -> SyntaxResult<()> {
         if self.eat("(?") {
             return self.group();
         } else if self.eat("[") {
@@ -76,7 +76,7 @@ impl<'a> Rewriter<'a> {
     }
 
     /// What follows `(?`: a name or flags.
-    fn group(&mut self) -> Outcome<()> {
+    fn group(&mut self) -> SyntaxResult<()> {
         if self.eat("P<") || self.eat("<") {
             let word = |name: &&str| !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
             let name = self.until(">").filter(word).ok_or("a group's name is invalid")?;
@@ -98,7 +98,7 @@ impl<'a> Rewriter<'a> {
     }
 
     /// What follows `[`.
-    fn class(&mut self) -> Outcome<()> {
+    fn class(&mut self) -> SyntaxResult<()> {
         let opening = if self.eat("^") { "[^" } else { "[" };
         self.out.push_str(opening);
         loop {
@@ -119,7 +119,7 @@ impl<'a> Rewriter<'a> {
     }
 
     /// Copies `[:alpha:]` and its like, if one is next.
-    fn posix_class(&mut self) -> Outcome<bool> {
+    fn posix_class(&mut self) -> SyntaxResult<bool> {
         let Some((name, _)) = self.rest.strip_prefix("[:").and_then(|rest| rest.split_once(":]")) else {
             return Ok(false);
         };
@@ -131,7 +131,7 @@ impl<'a> Rewriter<'a> {
     }
 
     /// Rewrites `\d`, `\p{Greek}` and their like, if one is next.
-    fn named_class(&mut self) -> Outcome<bool> {
+    fn named_class(&mut self) -> SyntaxResult<bool> {
         if let Some(class) = self.one_of(&ASCII_CLASSES) {
             self.out.push_str(class);
             return Ok(true);
@@ -148,7 +148,7 @@ impl<'a> Rewriter<'a> {
     }
 
     /// One character, which may be escaped.
-    fn character(&mut self) -> Outcome<char> {
+    fn character(&mut self) -> SyntaxResult<char> {
         let first = self.next().ok_or("a class is not closed")?;
         if first != '\\' {
             return Ok(first);
@@ -178,15 +178,24 @@ impl<'a> Rewriter<'a> {
     }
 
     fn one_of(&mut self, table: &[(&str, &'static str)]) -> Option<&'static str> {
-        table.iter().find(|(go, _)| self.eat(go)).map(|(_, rust)| *rust)
+        for (go, rust) in table {
+            if self.eat(go) {
+                return Some(rust);
+            }
+        }
+        None
     }
 
     fn eat(&mut self, text: &str) -> bool {
-        self.rest.strip_prefix(text).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.strip_prefix(text) else { return false };
+        self.rest = rest;
+        true
     }
 
     fn next(&mut self) -> Option<char> {
-        self.rest.chars().next().inspect(|next| self.rest = &self.rest[next.len_utf8()..])
+        let next = self.rest.chars().next()?;
+        self.rest = &self.rest[next.len_utf8()..];
+        Some(next)
     }
 
     fn take(&mut self, length: usize) -> Option<&'a str> {
@@ -202,8 +211,9 @@ impl<'a> Rewriter<'a> {
     }
 
     fn copy(&mut self, length: usize) {
-        let taken = self.take(length);
-        self.out.extend(taken);
+        if let Some(taken) = self.take(length) {
+            self.out.push_str(taken);
+        }
     }
 }
 
@@ -219,7 +229,7 @@ const ASCII_CLASSES: [(&str, &str); 6] = [
 ];
 
 /// The length of the `{n}`, `{n,}` or `{n,m}` that the text starts with.
-fn counted_length(text: &str) -> Outcome<Option<usize>> {
+fn counted_length(text: &str) -> SyntaxResult<Option<usize>> {
     let Some((counts, _)) = text.strip_prefix('{').and_then(|rest| rest.split_once('}')) else { return Ok(None) };
     let (least, most) = counts.split_once(',').filter(|(_, most)| !most.is_empty()).unwrap_or_else(|| {
         let only = counts.strip_suffix(',').unwrap_or(counts);

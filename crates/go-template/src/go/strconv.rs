@@ -65,7 +65,8 @@ fn parse_hexadecimal(text: &str) -> Option<f64> {
             bits = bits << 4 | digit;
         } else {
             // Digits beyond a double's precision only decide which way it rounds.
-            (bits, exponent) = (bits | digit.min(1), exponent + 4);
+            bits |= digit.min(1);
+            exponent += 4;
         }
     }
     let exponent = exponent.clamp(-2000, 2000) as i32;

@@ -79,7 +79,7 @@ pub fn to_base64(bytes: &[u8]) -> String {
     BASE64.encode(bytes)
 }
 
-/// What Go decodes before it stops, and the offset that it then blames.
+/// Decodes base64 as far as Go would, and returns the offset of the fault if there is one.
 pub fn from_damaged_base64(text: &[u8]) -> (Vec<u8>, Option<usize>) {
     let kept: Vec<(usize, u8)> = text.iter().copied().enumerate().filter(|(_, byte)| !b"\r\n".contains(byte)).collect();
     let digits = kept.iter().take_while(|(_, byte)| byte.is_ascii_alphanumeric() || b"+/".contains(byte)).count();
@@ -97,7 +97,7 @@ pub fn from_damaged_base64(text: &[u8]) -> (Vec<u8>, Option<usize>) {
     (BASE64.decode(kept[..good].iter().map(|(_, byte)| *byte).collect::<Vec<_>>()).unwrap_or_default(), fault)
 }
 
-/// Go needs the padding, and skips line breaks.
+/// Decodes base64 as Go does: the padding is required, and line breaks are skipped.
 pub fn from_base64(text: &[u8]) -> Option<Vec<u8>> {
     BASE64.decode(text.iter().copied().filter(|byte| !b"\r\n".contains(byte)).collect::<Vec<_>>()).ok()
 }

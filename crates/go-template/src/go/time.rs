@@ -15,7 +15,7 @@ pub(crate) use self::layout::{month_name, weekday_name};
 pub(crate) const RFC3339: &str = "2006-01-02T15:04:05Z07:00";
 pub(crate) const RFC3339_NANO: &str = "2006-01-02T15:04:05.999999999Z07:00";
 
-/// In nanoseconds, as all durations are.
+/// A second in nanoseconds, the unit of every duration here.
 pub(crate) const SECOND: i64 = 1_000_000_000;
 pub(crate) const MINUTE: i64 = 60 * SECOND;
 pub(crate) const HOUR: i64 = 60 * MINUTE;
@@ -91,7 +91,7 @@ impl Time {
         Self::at(self.since_epoch() + SignedDuration::from_nanos(duration), self.zone.clone())
     }
 
-    /// A day that the new month lacks runs over into the next.
+    /// Adds to the date. A day that the new month lacks runs over into the next.
     pub(crate) fn after_date(&self, years: i64, months: i64, days: i64) -> Option<Self> {
         let months = Span::new().try_months(years.checked_mul(12)?.checked_add(months)?).ok()?;
         let days = Span::new().try_days(days.checked_add(i64::from(self.clock.day()) - 1)?).ok()?;

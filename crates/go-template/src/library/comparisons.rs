@@ -4,15 +4,18 @@ use std::cmp::Ordering;
 use std::rc::Rc;
 
 use crate::call::{Library, Rest};
-use crate::object::Object;
 use crate::run::Run;
-use crate::value::Value;
+use crate::value::{Object, Value};
 use crate::{CallResult, unsupported};
 
 pub(super) fn add(library: &mut Library) {
-    library.add("eq", |a: Value, b: Value, Rest(more): Rest<Value>| {
-        let mut verdicts = [b].into_iter().chain(more).map(|other| equal(&a, &other));
-        verdicts.find(|verdict| *verdict != Ok(false)).unwrap_or(Ok(false))
+    library.add("eq", |a: Value, b: Value, Rest(more): Rest<Value>| -> CallResult<bool> {
+        for other in [b].into_iter().chain(more) {
+            if equal(&a, &other)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     });
     library.add("ne", |a: Value, b: Value| equal(&a, &b).map(|equal| !equal));
     library.add("lt", |a: Value, b: Value| order(&a, &b).map(Ordering::is_lt));
@@ -60,12 +63,12 @@ fn equal(a: &Value, b: &Value) -> CallResult<bool> {
     }
 }
 
-/// What is not a number counts as greater, as it does in Go.
+/// Orders two numbers or strings. NaN counts as greater, as it does in Go.
 fn order(a: &Value, b: &Value) -> CallResult<Ordering> {
     match (a, b) {
         (Value::Int(a, _), Value::Int(b, _)) => Ok(a.cmp(b)),
         (Value::Float(a), Value::Float(b)) => Ok(a.partial_cmp(b).unwrap_or(Ordering::Greater)),
         _ if let (Some(a), Some(b)) = (a.as_text(), b.as_text()) => Ok(a.cmp(b)),
-        _ => Err(format!("cannot compare {} with {}", a.described(), b.described()).into()),
+        _ => Err(format!("cannot compare {} with {}", a.describe_type(), b.describe_type()).into()),
     }
 }

@@ -5,8 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use semver::Version;
 
-use super::versions;
-use crate::CallResult;
+use crate::{CallResult, version};
 
 const MALFORMED: &str = "this is not a version constraint";
 
@@ -53,7 +52,7 @@ fn terms<'a>(syntax: &Syntax, mut text: &'a str) -> Option<Vec<Term<'a>>> {
             numbers.trim_start_matches('v').split('.').take_while(|number| !matches!(*number, "x" | "X" | "*"));
         let numbers: Vec<_> = numbers.collect();
         let bound = if numbers.is_empty() { format!("0{suffix}") } else { numbers.join(".") + suffix };
-        terms.push(Term { operator, bound: versions::parse(&bound).ok()?, given: numbers.len() });
+        terms.push(Term { operator, bound: version::parse(&bound).ok()?, given: numbers.len() });
         text = &text[whole.len()..];
         if text.is_empty() && !separator.ends_with(',') {
             return Some(terms);
@@ -63,7 +62,7 @@ fn terms<'a>(syntax: &Syntax, mut text: &'a str) -> Option<Vec<Term<'a>>> {
 
 impl Term<'_> {
     fn holds(&self, version: &Version) -> bool {
-        let [found, bound] = [version, &self.bound].map(|it| [it.major, it.minor, it.patch]);
+        let [found, bound] = [version, &self.bound].map(|each| [each.major, each.minor, each.patch]);
         let by_first = |count: usize| found[..count].cmp(&bound[..count]);
         let order = version.cmp_precedence(&self.bound);
         let within = |count| order.is_ge() && by_first(count).is_eq();

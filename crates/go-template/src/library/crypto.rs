@@ -15,13 +15,13 @@ use crate::go::strings;
 use crate::run::Run;
 use crate::value::{IntType, Text, Value};
 
-/// A password hash is slow on purpose. At this price a run can afford twenty.
+/// The cost of a password hash, which is slow on purpose. A run has enough steps for twenty.
 const HASH_STEPS: usize = 490_000;
 
 const BCRYPT_COST: u32 = 10;
 const BCRYPT_MAX_BYTES: usize = 72;
 
-/// Go takes only a number that is written in the call for this one.
+/// The counter of `derivePassword`, for which Go takes only a number that is written in the call.
 struct Counter(u32);
 
 accepts! {
@@ -32,9 +32,11 @@ accepts! {
 
 pub(super) fn add(library: &mut Library) {
     library.add("bcrypt", |run: Rc<Run>, password: Text| bcrypt(&run, &password));
-    library.add("htpasswd", |run: Rc<Run>, user: String, password: Text| match user.contains(':') {
-        true => Err("a user's name cannot hold a colon".into()),
-        false => bcrypt(&run, &password).map(|hash| format!("{user}:{hash}")),
+    library.add("htpasswd", |run: Rc<Run>, user: String, password: Text| {
+        if user.contains(':') {
+            return Err("a user's name cannot hold a colon".into());
+        }
+        bcrypt(&run, &password).map(|hash| format!("{user}:{hash}"))
     });
     library.add("derivePassword", derive_password);
     library.add("encryptAES", |password: Text, text: Text| encrypt(&password, &text).map_err(|_| "cannot encrypt"));

@@ -4,11 +4,10 @@ use std::rc::Rc;
 
 use jiff::tz::{self, TimeZone};
 
-use crate::call::{Examined, Library, accepts};
+use crate::call::{Library, Metered, accepts};
 use crate::go::time::{self, HOUR, MINUTE, SECOND, Time};
-use crate::object::Object;
 use crate::run::Run;
-use crate::value::{IntType, Value};
+use crate::value::{IntType, Object, Value};
 use crate::{CallResult, unsupported};
 
 const DAY: i64 = 24 * HOUR;
@@ -21,10 +20,13 @@ struct Duration(i64);
 
 accepts! {
     Time, "a time", |_| {
-        Value::Object(it) => if let Object::Time(time) = &**it { Some(time.clone()) } else { None },
+        Value::Object(object) => if let Object::Time(time) = &**object { Some(time.clone()) } else { None },
     }
     AnyTime, "a time", |_| {
-        Value::Object(it) => if let Object::Time(time) | Object::WrappedTime(time) = &**it { Some(AnyTime(time.clone())) } else { None },
+        Value::Object(object) => match &**object {
+            Object::Time(time) | Object::WrappedTime(time) => Some(AnyTime(time.clone())),
+            _ => None,
+        },
     }
     Duration, "a duration", |literal| {
         Value::Int(nanos, r#type) if literal || *r#type == IntType::Duration => Some(Duration(*nanos)),
@@ -34,17 +36,17 @@ accepts! {
 
 pub(super) fn add(library: &mut Library) {
     library.add("now", |run: Rc<Run>| Object::Time(run.now()));
-    library.add("date", |run: Rc<Run>, Examined(layout): Examined, time: Value| format_in(&run, "UTC", &layout, &time));
-    library.add("dateInZone date_in_zone", |run: Rc<Run>, Examined(layout): Examined, time: Value, zone: String| {
+    library.add("date", |run: Rc<Run>, Metered(layout): Metered, time: Value| format_in(&run, "UTC", &layout, &time));
+    library.add("dateInZone date_in_zone", |run: Rc<Run>, Metered(layout): Metered, time: Value, zone: String| {
         format_in(&run, &zone, &layout, &time)
     });
     library.add("htmlDate", |run: Rc<Run>, time: Value| format_in(&run, "UTC", HTML_DATE, &time));
     library.add("htmlDateInZone", |run: Rc<Run>, time: Value, zone: String| format_in(&run, &zone, HTML_DATE, &time));
     library.add("unixEpoch", |time: Time| time.unix(SECOND).to_string());
-    library.add("toDate", |Examined(layout): Examined, text: String| {
+    library.add("toDate", |Metered(layout): Metered, text: String| {
         Object::Time(Time::parse(&layout, &text).unwrap_or_default())
     });
-    library.add("mustToDate", |Examined(layout): Examined, text: String| {
+    library.add("mustToDate", |Metered(layout): Metered, text: String| {
         Time::parse(&layout, &text).map(Object::Time).ok_or("the text does not fit the layout")
     });
     library.add("dateModify date_modify", |by: String, time: Time| {
@@ -69,42 +71,42 @@ pub(super) fn add(library: &mut Library) {
 }
 
 pub(super) fn time_methods(library: &mut Library) {
-    library.add("Format", |AnyTime(it): AnyTime, Examined(layout): Examined| it.format(&layout));
-    library.add("UTC Local", |AnyTime(it): AnyTime| object(it.in_utc()));
-    library.add("Unix", |AnyTime(it): AnyTime| it.unix(SECOND));
-    library.add("UnixMilli", |AnyTime(it): AnyTime| it.unix(1_000_000));
-    library.add("UnixMicro", |AnyTime(it): AnyTime| it.unix(1_000));
-    library.add("UnixNano", |AnyTime(it): AnyTime| it.unix(1));
-    library.add("Year", |AnyTime(it): AnyTime| isize::from(it.clock().year()));
-    library.add("Month", |AnyTime(it): AnyTime| Value::Int(it.clock().month().into(), IntType::Month));
-    library.add("Day", |AnyTime(it): AnyTime| isize::from(it.clock().day()));
-    library.add("YearDay", |AnyTime(it): AnyTime| isize::from(it.clock().day_of_year()));
-    library.add("Weekday", |AnyTime(it): AnyTime| {
-        Value::Int(it.clock().weekday().to_sunday_zero_offset().into(), IntType::Weekday)
+    library.add("Format", |AnyTime(time): AnyTime, Metered(layout): Metered| time.format(&layout));
+    library.add("UTC Local", |AnyTime(time): AnyTime| object(time.in_utc()));
+    library.add("Unix", |AnyTime(time): AnyTime| time.unix(SECOND));
+    library.add("UnixMilli", |AnyTime(time): AnyTime| time.unix(1_000_000));
+    library.add("UnixMicro", |AnyTime(time): AnyTime| time.unix(1_000));
+    library.add("UnixNano", |AnyTime(time): AnyTime| time.unix(1));
+    library.add("Year", |AnyTime(time): AnyTime| isize::from(time.clock().year()));
+    library.add("Month", |AnyTime(time): AnyTime| Value::Int(time.clock().month().into(), IntType::Month));
+    library.add("Day", |AnyTime(time): AnyTime| isize::from(time.clock().day()));
+    library.add("YearDay", |AnyTime(time): AnyTime| isize::from(time.clock().day_of_year()));
+    library.add("Weekday", |AnyTime(time): AnyTime| {
+        Value::Int(time.clock().weekday().to_sunday_zero_offset().into(), IntType::Weekday)
     });
-    library.add("Hour", |AnyTime(it): AnyTime| isize::from(it.clock().hour()));
-    library.add("Minute", |AnyTime(it): AnyTime| isize::from(it.clock().minute()));
-    library.add("Second", |AnyTime(it): AnyTime| isize::from(it.clock().second()));
-    library.add("Nanosecond", |AnyTime(it): AnyTime| it.clock().subsec_nanosecond() as isize);
-    library.add("IsZero", |it: Time| it.is_zero());
-    library.add("Before", |it: Time, other: Time| it.since(&other) < 0);
-    library.add("Equal", |it: Time, other: Time| it.since(&other) == 0);
-    library.add("After", |AnyTime(it): AnyTime, other: Time| it.since(&other) > 0);
-    library.add("Compare", |AnyTime(it): AnyTime, other: Time| it.since(&other).signum() as isize);
-    library.add("Sub", |AnyTime(it): AnyTime, other: Time| Value::Int(it.since(&other), IntType::Duration));
-    library.add("Add", |AnyTime(it): AnyTime, Duration(nanos): Duration| object(it.after(nanos)));
-    library.add("AddDate", |AnyTime(it): AnyTime, years: isize, months: isize, days: isize| {
-        object(it.after_date(years as i64, months as i64, days as i64))
+    library.add("Hour", |AnyTime(time): AnyTime| isize::from(time.clock().hour()));
+    library.add("Minute", |AnyTime(time): AnyTime| isize::from(time.clock().minute()));
+    library.add("Second", |AnyTime(time): AnyTime| isize::from(time.clock().second()));
+    library.add("Nanosecond", |AnyTime(time): AnyTime| time.clock().subsec_nanosecond() as isize);
+    library.add("IsZero", |time: Time| time.is_zero());
+    library.add("Before", |time: Time, other: Time| time.since(&other) < 0);
+    library.add("Equal", |time: Time, other: Time| time.since(&other) == 0);
+    library.add("After", |AnyTime(time): AnyTime, other: Time| time.since(&other) > 0);
+    library.add("Compare", |AnyTime(time): AnyTime, other: Time| time.since(&other).signum() as isize);
+    library.add("Sub", |AnyTime(time): AnyTime, other: Time| Value::Int(time.since(&other), IntType::Duration));
+    library.add("Add", |AnyTime(time): AnyTime, Duration(nanos): Duration| object(time.after(nanos)));
+    library.add("AddDate", |AnyTime(time): AnyTime, years: isize, months: isize, days: isize| {
+        object(time.after_date(years as i64, months as i64, days as i64))
     });
 }
 
 pub(super) fn duration_methods(library: &mut Library) {
-    library.add("Hours", |it: Duration| it.measured_in(HOUR));
-    library.add("Minutes", |it: Duration| it.measured_in(MINUTE));
-    library.add("Seconds", |it: Duration| it.measured_in(SECOND));
-    library.add("Milliseconds", |it: Duration| it.0 / 1_000_000);
-    library.add("Microseconds", |it: Duration| it.0 / 1_000);
-    library.add("Nanoseconds", |it: Duration| it.0);
+    library.add("Hours", |duration: Duration| duration.measured_in(HOUR));
+    library.add("Minutes", |duration: Duration| duration.measured_in(MINUTE));
+    library.add("Seconds", |duration: Duration| duration.measured_in(SECOND));
+    library.add("Milliseconds", |duration: Duration| duration.0 / 1_000_000);
+    library.add("Microseconds", |duration: Duration| duration.0 / 1_000);
+    library.add("Nanoseconds", |duration: Duration| duration.0);
 }
 
 impl Duration {
@@ -125,7 +127,7 @@ fn object(time: Option<Time>) -> CallResult<Object> {
 fn time_or_now(run: &Run, value: &Value) -> CallResult<Time> {
     match value {
         Value::Int(seconds, IntType::Int | IntType::Int64) => in_range(Time::from_unix(*seconds)),
-        Value::Object(it) if let Object::Time(time) = &**it => Ok(time.clone()),
+        Value::Object(object) if let Object::Time(time) = &**object => Ok(time.clone()),
         _ => Ok(run.now()),
     }
 }
@@ -149,7 +151,7 @@ fn largest_unit(run: &Run, value: &Value) -> String {
     let nanos = match value {
         Value::Text(text) => str::from_utf8(text).ok().and_then(time::parse_duration).unwrap_or(0),
         Value::Int(nanos, IntType::Int64) => *nanos,
-        Value::Object(it) if let Object::Time(time) = &**it => run.now().since(time),
+        Value::Object(object) if let Object::Time(time) = &**object => run.now().since(time),
         _ => 0,
     }
     .saturating_abs();

@@ -14,9 +14,11 @@ pub(super) fn add(library: &mut Library) {
     library.add("addf", |Rest(terms): Rest<Value>| fold(&Value::Nil, &terms, Decimal::plus));
     library.add("subf", |a: Value, Rest(more): Rest<Value>| fold(&a, &more, Decimal::minus));
     library.add("mulf", |a: Value, Rest(more): Rest<Value>| fold(&a, &more, Decimal::times));
-    library.add("divf", |a: Value, Rest(more): Rest<Value>| match more.iter().any(|divisor| float(divisor) == 0.0) {
-        true => Err("division by zero".into()),
-        false => fold(&a, &more, Decimal::over),
+    library.add("divf", |a: Value, Rest(more): Rest<Value>| {
+        if more.iter().any(|divisor| float(divisor) == 0.0) {
+            return Err("division by zero".into());
+        }
+        fold(&a, &more, Decimal::over)
     });
 }
 
@@ -81,7 +83,8 @@ impl Decimal {
         let mut exponent = self.exponent.checked_sub(other.exponent)?;
         while remainder != 0 && exponent >= -QUOTIENT_PLACES {
             digits = digits.checked_mul(10)?.checked_add(remainder * 10 / divisor)?;
-            (remainder, exponent) = (remainder * 10 % divisor, exponent - 1);
+            remainder = remainder * 10 % divisor;
+            exponent -= 1;
         }
         if exponent < -QUOTIENT_PLACES {
             let unit = 10i128.checked_pow(exponent.abs_diff(-QUOTIENT_PLACES));

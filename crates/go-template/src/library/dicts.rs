@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use crate::call::{Library, Rest};
 use crate::encode::stringified;
-use crate::run::{Run, own_weight};
+use crate::run::{Run, shallow_cost};
 use crate::value::{Element, Map, Value};
 use crate::{CallResult, unsupported};
 
@@ -56,14 +56,14 @@ fn dict(run: Rc<Run>, Rest(parts): Rest<Value>) -> CallResult<Value> {
     let entry = |pair: &[Value]| {
         let key = stringified(&pair[0])?;
         let name = str::from_utf8(&key).map_err(|_| unsupported("a key that is not UTF-8"))?.to_owned();
-        run.spend(own_weight(&key.into()))?;
+        run.spend(shallow_cost(&key.into()))?;
         Ok((name, pair.get(1).cloned().unwrap_or_else(|| "".into())))
     };
     parts.chunks(2).map(entry).collect::<CallResult<Vec<_>>>().map(Value::dict)
 }
 
 fn entries(run: &Run, dict: &Dict) -> CallResult<BTreeMap<String, Value>> {
-    run.spend(own_weight(&Rc::clone(dict).into())).map(|()| dict.entries.borrow().clone())
+    run.spend(shallow_cost(&Rc::clone(dict).into())).map(|()| dict.entries.borrow().clone())
 }
 
 /// Takes keys, a fallback and a dict. Only an absent key gives the fallback: a `null` on the way is an error.
@@ -72,12 +72,12 @@ fn dig(a: Value, b: Value, c: Value, Rest(more): Rest<Value>) -> CallResult<Valu
     let (mut found, fallback) = (Value::from(keys.pop()), Value::from(keys.pop()));
     let text = |key: &Value| match key {
         Value::Text(key) => Ok(String::from_utf8_lossy(key).into_owned()),
-        other => Err(format!("a key must be a string, and one is {}", other.described()).into()),
+        other => Err(format!("a key must be a string, and one is {}", other.describe_type()).into()),
     };
     for key in keys.iter().map(text).collect::<CallResult<Vec<_>>>()? {
         let next = match &found {
             Value::Map(map) if map.element == Element::Any => map.get(&key),
-            other => return Err(format!("expected a dict to look into, and found {}", other.described()).into()),
+            other => return Err(format!("expected a dict to look into, and found {}", other.describe_type()).into()),
         };
         let Some(next) = next else { return Ok(fallback) };
         found = next;

@@ -6,13 +6,13 @@ use super::numbers::integer;
 use crate::CallResult;
 use crate::call::{Library, Rest};
 use crate::encode::{joined, stringified};
-use crate::run::{Run, own_weight};
+use crate::run::{Run, shallow_cost};
 use crate::value::{Element, List, Text, Value};
 
 pub(super) fn add(library: &mut Library) {
     library.add("list tuple", |Rest(items): Rest<Value>| items);
     library.add("len", |value: Value| {
-        value.length().map(|length| length as isize).ok_or_else(|| format!("{} has no length", value.described()))
+        value.length().map(|length| length as isize).ok_or_else(|| format!("{} has no length", value.describe_type()))
     });
     library.add("index", |value: Value, Rest(keys): Rest<Value>| match value {
         Value::Nil => Err("there is no value to index".into()),
@@ -37,14 +37,15 @@ pub(super) fn add(library: &mut Library) {
     library.add("compact mustCompact", |items: Vec<Value>| {
         Value::list(Element::Any, items.into_iter().filter(Value::is_true))
     });
-    library.add("uniq mustUniq", |run: Rc<Run>, items: Vec<Value>| keep(items, |kept, item| holds(&run, kept, item)));
+    library
+        .add("uniq mustUniq", |run: Rc<Run>, items: Vec<Value>| keep(items, |kept, item| contains(&run, kept, item)));
     library.add("without mustWithout", |run: Rc<Run>, items: Vec<Value>, Rest(unwanted): Rest<Value>| {
-        keep(items, |_, item| holds(&run, &unwanted, item))
+        keep(items, |_, item| contains(&run, &unwanted, item))
     });
     library.add("has mustHas", |run: Rc<Run>, wanted: Value, list: Value| match list {
         Value::Nil => Ok(false),
-        Value::List(list) => holds(&run, &list.items.borrow(), &wanted),
-        other => Err(format!("argument 2 must be a list, and is {}", other.described()).into()),
+        Value::List(list) => contains(&run, &list.items.borrow(), &wanted),
+        other => Err(format!("argument 2 must be a list, and is {}", other.describe_type()).into()),
     });
 
     library.add("toStrings", |run: Rc<Run>, value: Value| as_strings(&run, value, |_| {}));
@@ -67,7 +68,7 @@ fn index(of: Value, key: &Value) -> CallResult<Value> {
         (_, Value::Int(at, _)) if let Some(text) = of.as_text() => {
             usize::try_from(*at).ok().and_then(|at| text.get(at)).map(|byte| Value::from(*byte))
         }
-        _ => return Err(format!("cannot index {} with {}", of.described(), key.described()).into()),
+        _ => return Err(format!("cannot index {} with {}", of.describe_type(), key.describe_type()).into()),
     };
     found.ok_or_else(|| format!("the index is out of range, since the length is {}", of.length().unwrap_or(0)).into())
 }
@@ -76,14 +77,16 @@ fn or_nil(items: Option<&[Value]>) -> Value {
     items.map_or_else(|| Value::nil_list(Element::Any), |items| items.to_vec().into())
 }
 
-/// Sprig's, which hides Go's and so takes no string.
+/// Sprig's `slice`, which hides Go's and so takes no string.
 fn slice(list: Rc<List>, Rest(bounds): Rest<Value>) -> CallResult<Value> {
     let items = list.items.borrow();
     if items.is_empty() {
         return Ok(Value::Nil);
     }
     let bound = |position: usize, default| {
-        bounds.get(position).map_or(Ok(default), |it| integer(it).map(|at| usize::try_from(at).unwrap_or(usize::MAX)))
+        bounds
+            .get(position)
+            .map_or(Ok(default), |given| integer(given).map(|at| usize::try_from(at).unwrap_or(usize::MAX)))
     };
     let part = items.get(bound(0, 0)?..bound(1, items.len())?).ok_or("the range is outside the list")?;
     Ok(Value::list(list.element, part.iter().cloned()))
@@ -100,11 +103,16 @@ fn concat(run: Rc<Run>, Rest(lists): Rest<Rc<List>>) -> CallResult<Value> {
     Ok(if items.is_empty() { or_nil(None) } else { items.into() })
 }
 
-fn holds(run: &Run, items: &[Value], wanted: &Value) -> CallResult<bool> {
-    items.iter().map(|item| run.deep_equal(wanted, item, 0)).find(|equal| *equal != Ok(false)).unwrap_or(Ok(false))
+fn contains(run: &Run, items: &[Value], wanted: &Value) -> CallResult<bool> {
+    for item in items {
+        if run.deep_equal(wanted, item, 0)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
-/// `is_dropped` sees what has been kept so far.
+/// Filters a list. `is_dropped` sees what has been kept so far.
 fn keep(items: Vec<Value>, is_dropped: impl Fn(&[Value], &Value) -> CallResult<bool>) -> CallResult<Vec<Value>> {
     let mut kept = Vec::new();
     for item in items {
@@ -119,9 +127,13 @@ fn keep(items: Vec<Value>, is_dropped: impl Fn(&[Value], &Value) -> CallResult<b
 fn texts(run: &Run, value: &Value) -> CallResult<Vec<Text>> {
     let items = if let Value::List(list) = value { list.items.borrow().clone() } else { vec![value.clone()] };
     run.spend(items.len())?;
-    let paid =
-        |item| stringified(item).and_then(|text| run.spend(own_weight(&Text::clone(&text).into())).map(|()| text));
-    items.iter().filter(|item| !item.is_absent()).map(paid).collect()
+    let mut texts = Vec::new();
+    for item in items.iter().filter(|item| !item.is_absent()) {
+        let text = stringified(item)?;
+        run.spend(shallow_cost(&Text::clone(&text).into()))?;
+        texts.push(text);
+    }
+    Ok(texts)
 }
 
 /// A `[]string`, which is the same list if it already is one.

@@ -85,7 +85,7 @@ fn divide(dividend: &Value, divisor: Value, operation: fn(i64, i64) -> i64) -> C
     if integer(&divisor)? == 0 { Err("division by zero".into()) } else { fold(dividend, &[divisor], operation) }
 }
 
-/// Infinity beats what is not a number, and that beats the rest.
+/// Go's `math.Max`, in which infinity wins over NaN, and NaN over the rest.
 fn greater(a: f64, b: f64) -> f64 {
     let rank = |number: f64| (number == f64::INFINITY, number.is_nan());
     std::cmp::max_by(a, b, |a, b| rank(*a).cmp(&rank(*b)).then(a.total_cmp(b)))

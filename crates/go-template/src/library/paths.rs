@@ -27,7 +27,9 @@ fn clean(path: &str) -> String {
         match (name, names.last()) {
             ("" | ".", _) => {}
             ("..", None) if rooted => {}
-            ("..", Some(&last)) if last != ".." => drop(names.pop()),
+            ("..", Some(&last)) if last != ".." => {
+                names.pop();
+            }
             _ => names.push(name),
         }
     }

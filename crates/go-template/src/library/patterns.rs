@@ -42,13 +42,19 @@ pub(super) fn add(library: &mut Library) {
         },
     );
     library.add("regexQuoteMeta", |text: String| {
-        text.chars()
-            .flat_map(|c| r"\.+*?()|[]{}^$".contains(c).then_some('\\').into_iter().chain([c]))
-            .collect::<String>()
+        let mut quoted = String::new();
+        for character in text.chars() {
+            if r"\.+*?()|[]{}^$".contains(character) {
+                quoted.push('\\');
+            }
+            quoted.push(character);
+        }
+        quoted
     });
 }
 
-/// Also pays for searching the text. The inner error is one that Go has too, and the outer one is a limit of ours.
+/// Compiles a pattern, and charges for searching the text. The inner error is one that Go has too, and the outer one is
+/// a limit of ours.
 fn compile(run: &Run, pattern: &str, text: &str) -> CallResult<CallResult<Rc<Regex>>> {
     run.spend(text.len() / 4)?;
     let mut known = run.patterns.borrow_mut();
@@ -86,13 +92,18 @@ fn split(run: Rc<Run>, pattern: String, text: String, limit: isize) -> CallResul
         return Ok(Value::nil_list(Element::Text));
     }
     let cuts = regex.find_iter(&text).filter(|found| found.end() > 0).take(at_most(limit) - 1);
-    let (mut parts, mut done, mut has_tail) = (Vec::new(), 0, !text.is_empty() || !pattern.is_empty());
+    let mut parts = Vec::new();
+    let mut done = 0;
+    let mut has_tail = !text.is_empty() || !pattern.is_empty();
     for cut in cuts {
         run.check_deadline()?;
         parts.push(&text[done..cut.start()]);
-        (done, has_tail) = (cut.end(), cut.start() < text.len());
+        done = cut.end();
+        has_tail = cut.start() < text.len();
     }
-    parts.extend(has_tail.then(|| &text[done..]));
+    if has_tail {
+        parts.push(&text[done..]);
+    }
     Ok(Value::list(Element::Text, parts))
 }
 
@@ -120,7 +131,9 @@ fn expand(mut template: &str, groups: &Captures<'_>, out: &mut String) -> CallRe
             Some((name, rest)) => {
                 let number = name.parse().ok().filter(|_| name == "0" || !name.starts_with('0'));
                 (
-                    number.map_or_else(|| groups.name(name), |number| groups.get(number)).map_or("", |it| it.as_str()),
+                    number
+                        .map_or_else(|| groups.name(name), |number| groups.get(number))
+                        .map_or("", |group| group.as_str()),
                     rest,
                 )
             }

@@ -41,7 +41,8 @@ fn present(values: &[Value]) -> impl Iterator<Item = &Value> {
 /// A space goes between two values of which neither is a string.
 fn print(values: &[Value]) -> CallResult<Vec<u8>> {
     let parts = values.iter().enumerate().map(|(position, value)| {
-        let spaced = position > 0 && values[position - 1..=position].iter().all(|it| it.go_kind() != "string");
+        let spaced =
+            position > 0 && values[position - 1..=position].iter().all(|adjacent| adjacent.go_kind() != "string");
         Ok([if spaced { &b" "[..] } else { b"" }, &*printed(value)?].concat())
     });
     joined(parts, b"")
@@ -60,7 +61,10 @@ fn shown(values: Vec<Value>) -> CallResult<Vec<u8>> {
 fn escaped(run: &Run, values: Vec<Value>, escape: fn(char) -> String) -> CallResult<Vec<u8>> {
     let text = shown(values)?;
     run.spend(text.len())?;
-    joined(runes(&text).map(|rune| Ok(rune.map_or_else(|byte| vec![byte], |it| escape(it).into_bytes()))), b"")
+    joined(
+        runes(&text).map(|rune| Ok(rune.map_or_else(|byte| vec![byte], |character| escape(character).into_bytes()))),
+        b"",
+    )
 }
 
 fn html(character: char) -> String {

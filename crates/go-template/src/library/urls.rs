@@ -118,7 +118,7 @@ fn join(parts: &Map) -> CallResult<String> {
         match parts.get(name) {
             None => Ok(Vec::new()),
             Some(ref value) if let Some(text) = value.as_text() => Ok(text.to_vec()),
-            Some(other) => Err(format!("{name} must be a string, and is {}", other.described()).into()),
+            Some(other) => Err(format!("{name} must be a string, and is {}", other.describe_type()).into()),
         }
     };
     let marked =

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::call::{Examined, Library};
+use crate::call::{Library, Metered};
 use crate::encode::joined;
 use crate::go::strings;
 use crate::value::Text;
@@ -15,21 +15,23 @@ pub(super) fn add(library: &mut Library) {
     library.add("lower", |text: Text| strings::to_lower(&text));
     library.add("title", |text: Text| change_initials(&text, ends_word, strings::title));
     library.add("untitle", |text: Text| change_initials(&text, char::is_whitespace, strings::lower));
-    library.add("swapcase", |Examined(text): Examined| {
+    library.add("swapcase", |Metered(text): Metered| {
         let swapped = |c: char| if c.is_ascii_uppercase() { c.to_ascii_lowercase() } else { c.to_ascii_uppercase() };
         ascii(&text).map(|text| text.chars().map(swapped).collect::<String>())
     });
-    library.add("camelcase", |Examined(text): Examined| ascii(&text).map(pascal_case));
-    library.add("snakecase", |Examined(text): Examined| ascii(&text).map(|text| separated(text, '_')));
-    library.add("kebabcase", |Examined(text): Examined| ascii(&text).map(|text| separated(text, '-')));
+    library.add("camelcase", |Metered(text): Metered| ascii(&text).map(pascal_case));
+    library.add("snakecase", |Metered(text): Metered| ascii(&text).map(|text| separated(text, '_')));
+    library.add("kebabcase", |Metered(text): Metered| ascii(&text).map(|text| separated(text, '-')));
 
     // Sprig reads these two byte by byte, as if the text were Latin-1.
     library.add("initials", |text: Text| {
         text.split(is_space).filter_map(|word| word.first().copied().map(char::from)).collect::<String>()
     });
-    library.add("nospace", |text: Text| match text.iter().any(is_space) {
-        true => text.iter().filter(|byte| !is_space(byte)).copied().map(char::from).collect::<String>().into_bytes(),
-        false => text.to_vec(),
+    library.add("nospace", |text: Text| {
+        if !text.iter().any(is_space) {
+            return text.to_vec();
+        }
+        text.iter().filter(|byte| !is_space(byte)).copied().map(char::from).collect::<String>().into_bytes()
     });
 
     library.add("wrap", |width: isize, text: Text| joined(lines(&text, width, false).into_iter().map(Ok), b"\n"));
@@ -129,7 +131,9 @@ fn separated(text: &str, connector: char) -> String {
             (_, _, Digits) => near(1) == Some(Lower),
             _ => true,
         };
-        out.extend(starts_word.then_some(connector));
+        if starts_word {
+            out.push(connector);
+        }
         out.extend(word.chars().map(|c| if *token == Connector { connector } else { c.to_ascii_lowercase() }));
     }
     out
@@ -146,7 +150,9 @@ fn lines(mut text: &[u8], width: isize, cuts_words: bool) -> Vec<&[u8]> {
             None if cuts_words => (width, width),
             None => break,
         };
-        lines.extend((end > 0).then(|| &text[..end]));
+        if end > 0 {
+            lines.push(&text[..end]);
+        }
         text = &text[next..];
     }
     lines.push(text);

@@ -21,7 +21,7 @@ const AUTHORITY_NAME: &str = "Crossplane";
 
 /// A certificate and its key, in PEM.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub(super) struct Pair {
+pub(super) struct CertifiedKey {
     pub(super) certificate: String,
     pub(super) key: String,
 }
@@ -47,7 +47,7 @@ pub(super) enum Review {
 /// The authority that must take the place of `stored`, unless that is still good.
 ///
 /// A renewed one keeps its key and name, so either version vouches for what the other has issued.
-pub(super) fn renew_authority(stored: Option<&Pair>, now: Timestamp) -> Result<Option<Pair>> {
+pub(super) fn renew_authority(stored: Option<&CertifiedKey>, now: Timestamp) -> Result<Option<CertifiedKey>> {
     let key = match stored {
         None => pkcs1(&KeyPair::generate_rsa_for(&PKCS_RSA_SHA256, RsaKeySize::_2048)?)?,
         Some(stored) => {
@@ -63,17 +63,23 @@ pub(super) fn renew_authority(stored: Option<&Pair>, now: Timestamp) -> Result<O
     params.distinguished_name = authority_name()?;
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-    Ok(Some(Pair { certificate: params.self_signed(&KeyPair::from_pem(&key)?)?.pem(), key }))
+    Ok(Some(CertifiedKey { certificate: params.self_signed(&KeyPair::from_pem(&key)?)?.pem(), key }))
 }
 
-/// Never for a certificate of someone else's.
-pub(super) fn authority_renewal(authority: &Pair) -> Option<Timestamp> {
+/// When the authority is due for renewal. One that someone else has made is never renewed.
+pub(super) fn authority_renewal(authority: &CertifiedKey) -> Option<Timestamp> {
     let pem = read(&authority.certificate).ok()?;
     pem.parse_x509().ok().filter(is_ours).map(|certificate| renewal_time(&certificate))
 }
 
-/// `trusts` is the authority's certificate that is stored beside it.
-pub(super) fn review(stored: &Pair, trusts: &str, authority: &Pair, purpose: &Purpose, now: Timestamp) -> Review {
+/// Decides whether a stored certificate can stay. `trusts` is the `ca.crt` that is stored beside it.
+pub(super) fn review(
+    stored: &CertifiedKey,
+    trusts: &str,
+    authority: &CertifiedKey,
+    purpose: &Purpose,
+    now: Timestamp,
+) -> Review {
     let (Ok(pem), Ok(authority_pem)) = (read(&stored.certificate), read(&authority.certificate)) else {
         return Review::Replace;
     };
@@ -91,7 +97,12 @@ pub(super) fn review(stored: &Pair, trusts: &str, authority: &Pair, purpose: &Pu
     if is_issued && has_names && is_whole && now < until { Review::GoodUntil(until) } else { Review::Replace }
 }
 
-pub(super) fn issue(authority: &Pair, purpose: &Purpose, now: Timestamp, lifetime: Duration) -> Result<Pair> {
+pub(super) fn issue(
+    authority: &CertifiedKey,
+    purpose: &Purpose,
+    now: Timestamp,
+    lifetime: Duration,
+) -> Result<CertifiedKey> {
     let (names, usage) = match purpose {
         Purpose::Server(names) => (names.clone(), ExtendedKeyUsagePurpose::ServerAuth),
         Purpose::Client(name) => (vec![name.clone()], ExtendedKeyUsagePurpose::ClientAuth),
@@ -102,13 +113,14 @@ pub(super) fn issue(authority: &Pair, purpose: &Purpose, now: Timestamp, lifetim
     params.extended_key_usages = vec![usage];
     let issuer = Issuer::from_ca_cert_pem(&authority.certificate, KeyPair::from_pem(&authority.key)?)?;
     let key = KeyPair::generate()?;
-    Ok(Pair { certificate: params.signed_by(&key, &issuer)?.pem(), key: key.serialize_pem() })
+    Ok(CertifiedKey { certificate: params.signed_by(&key, &issuer)?.pem(), key: key.serialize_pem() })
 }
 
 fn params(names: Vec<String>, now: Timestamp, lifetime: Duration) -> Result<CertificateParams> {
     let now = rcgen::date_time_ymd(1970, 1, 1) + Duration::from_secs(now.as_second().try_into()?);
     let mut params = CertificateParams::new(names)?;
-    (params.not_before, params.not_after) = (now - BACKDATING, now + lifetime);
+    params.not_before = now - BACKDATING;
+    params.not_after = now + lifetime;
     Ok(params)
 }
 
@@ -127,7 +139,7 @@ fn authority_name() -> Result<DistinguishedName> {
     Ok(name)
 }
 
-/// Crossplane reads the authority's key in no other form. It is the third field of PKCS #8.
+/// A key in PKCS #1, the only form in which Crossplane reads the authority's. It is the third field of PKCS #8.
 fn pkcs1(key: &KeyPair) -> Result<String> {
     let (_, envelope) = parse_der(key.serialized_der())?;
     let encoded = BASE64_STANDARD.encode(envelope.as_sequence()?.get(2).context("the key is not PKCS #8")?.as_slice()?);
@@ -148,7 +160,7 @@ fn has_name(certificate: &X509Certificate<'_>, name: &str) -> bool {
     names.is_some_and(|names| names.value.general_names.contains(&GeneralName::DNSName(name)))
 }
 
-/// When two thirds of its life are over.
+/// When two thirds of a certificate's life are over.
 fn renewal_time(certificate: &X509Certificate<'_>) -> Timestamp {
     let (start, end) = (certificate.validity().not_before.timestamp(), certificate.validity().not_after.timestamp());
     Timestamp::from_second(end - (end - start) / 3).unwrap_or(Timestamp::MAX)
@@ -169,7 +181,7 @@ mod tests {
         let authority = renew_authority(None, day(0)).unwrap().unwrap();
         let server = |name: &str| Purpose::Server(vec![name.into()]);
         let leaf = issue(&authority, &server("a"), day(0), DAY * 90).unwrap();
-        let is_kept = |by: &Pair, name, on| {
+        let is_kept = |by: &CertifiedKey, name, on| {
             matches!(review(&leaf, &by.certificate, by, &server(name), day(on)), Review::GoodUntil(_))
         };
         assert!(is_kept(&authority, "a", 59) && !is_kept(&authority, "a", 60) && !is_kept(&authority, "b", 1));
@@ -181,7 +193,7 @@ mod tests {
         assert_eq!(review(&leaf, &authority.certificate, &renewed, &server("a"), day(1)), Review::Replace);
 
         let theirs = rcgen::generate_simple_self_signed(["b".to_owned()]).unwrap();
-        let theirs = Pair { certificate: theirs.cert.pem(), key: theirs.signing_key.serialize_pem() };
+        let theirs = CertifiedKey { certificate: theirs.cert.pem(), key: theirs.signing_key.serialize_pem() };
         assert_eq!(review(&theirs, "", &authority, &server("a"), day(1)), Review::Foreign);
     }
 }

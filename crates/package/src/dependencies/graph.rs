@@ -9,16 +9,16 @@ use super::versions::fits;
 /// The packages in use, by source.
 pub(crate) struct Graph(BTreeMap<String, LockedPackage>);
 
-/// How one package's dependencies stand.
+/// The state of one package's dependencies.
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Survey<'a> {
+pub(crate) struct DependencyReport<'a> {
     /// How many packages it needs, directly or not.
     pub(crate) found: usize,
-    /// Those that are not installed.
+    /// The dependencies, direct or not, that are not installed.
     pub(crate) missing: Vec<&'a LockedDependency>,
-    /// Its own that are installed at a version that does not fit, with that version.
+    /// The direct dependencies that are installed at a version that does not fit, with that version.
     pub(crate) conflicts: Vec<(&'a LockedDependency, &'a str)>,
-    /// A way from it back to it.
+    /// A chain of dependencies that leads back to the package.
     pub(crate) cycle: Option<Vec<&'a str>>,
 }
 
@@ -39,61 +39,66 @@ impl Graph {
         }
     }
 
-    /// What all who need a source ask of its version.
+    /// Every constraint that some package puts on the version of a source.
     pub(crate) fn constraints_on(&self, source: &str) -> Vec<&str> {
         let dependencies = self.0.values().flat_map(|package| &package.dependencies);
-        let constraints = dependencies.filter(|it| it.package == source).map(|it| it.constraints.as_str());
+        let constraints = dependencies
+            .filter(|dependency| dependency.package == source)
+            .map(|dependency| dependency.constraints.as_str());
         constraints.collect::<BTreeSet<_>>().into_iter().collect()
     }
 
-    pub(crate) fn survey(&self, source: &str) -> Survey<'_> {
-        let mut survey = Survey::default();
-        let Some(root) = self.0.get(source) else { return survey };
+    pub(crate) fn report_on(&self, source: &str) -> DependencyReport<'_> {
+        let mut report = DependencyReport::default();
+        let Some(root) = self.0.get(source) else { return report };
         let (mut needed_by, mut pending) = (BTreeMap::new(), vec![root]);
         while let Some(package) = pending.pop() {
             for dependency in &package.dependencies {
                 if dependency.package == source {
-                    survey.cycle.get_or_insert_with(|| way_back(&root.source, &package.source, &needed_by));
+                    report.cycle.get_or_insert_with(|| cycle_path(&root.source, &package.source, &needed_by));
                 } else if !needed_by.contains_key(dependency.package.as_str()) {
                     needed_by.insert(dependency.package.as_str(), package.source.as_str());
                     match self.0.get(&dependency.package) {
                         Some(installed) => pending.push(installed),
-                        None => survey.missing.push(dependency),
+                        None => report.missing.push(dependency),
                     }
                 }
             }
         }
-        survey.found = needed_by.len();
-        let installed = root.dependencies.iter().filter_map(|it| Some((it, self.0.get(&it.package)?.version.as_str())));
-        survey.conflicts = installed.filter(|(dependency, version)| !fits(&dependency.constraints, version)).collect();
-        survey
+        report.found = needed_by.len();
+        let installed = root
+            .dependencies
+            .iter()
+            .filter_map(|dependency| Some((dependency, self.0.get(&dependency.package)?.version.as_str())));
+        report.conflicts = installed.filter(|(dependency, version)| !fits(&dependency.constraints, version)).collect();
+        report
     }
 }
 
-fn way_back<'a>(root: &'a str, last: &'a str, needed_by: &BTreeMap<&'a str, &'a str>) -> Vec<&'a str> {
-    let mut way = vec![root];
-    way.extend(std::iter::successors(Some(last), |source| needed_by.get(source).copied()));
-    way.reverse();
-    way
+fn cycle_path<'a>(root: &'a str, last: &'a str, needed_by: &BTreeMap<&'a str, &'a str>) -> Vec<&'a str> {
+    let mut path = vec![root];
+    path.extend(std::iter::successors(Some(last), |source| needed_by.get(source).copied()));
+    path.reverse();
+    path
 }
 
-impl Survey<'_> {
-    /// The gravest thing that is wrong.
+impl DependencyReport<'_> {
+    /// The most serious problem, if there is one.
     pub(crate) fn problem(&self) -> Option<String> {
         if let Some(cycle) = &self.cycle {
             return Some(format!("its dependencies form a cycle: {}", cycle.join(" needs ")));
         }
-        let conflicts = self.conflicts.iter().map(|(wanted, version)| {
-            format!("it needs {} {}, and {version} is installed", wanted.package, wanted.constraints.trim())
-        });
-        let missing = self.missing.iter().map(|it| format!("{} {}", it.package, it.constraints.trim()));
-        match (conflicts.collect::<Vec<_>>(), missing.collect::<Vec<_>>()) {
-            (conflicts, _) if !conflicts.is_empty() => Some(conflicts.join("; ")),
-            (_, missing) if !missing.is_empty() => {
-                Some(format!("waiting for its dependencies: {}", missing.join(", ")))
-            }
-            _ => None,
+        if !self.conflicts.is_empty() {
+            let conflicts = self.conflicts.iter().map(|(wanted, version)| {
+                format!("it needs {} {}, and {version} is installed", wanted.package, wanted.constraints.trim())
+            });
+            return Some(conflicts.collect::<Vec<_>>().join("; "));
         }
+        if !self.missing.is_empty() {
+            let missing = self.missing.iter().map(|wanted| format!("{} {}", wanted.package, wanted.constraints.trim()));
+            return Some(format!("waiting for its dependencies: {}", missing.collect::<Vec<_>>().join(", ")));
+        }
+        None
     }
 }
 
@@ -116,13 +121,13 @@ mod tests {
     }
 
     fn problem(packages: &[&str]) -> String {
-        graph(packages).survey("a").problem().unwrap_or_default()
+        graph(packages).report_on("a").problem().unwrap_or_default()
     }
 
     #[test]
     fn a_diamond_is_no_cycle() {
         let diamond = graph(&["a: b c", "b: d@>=1", "c: d@<2", "d:"]);
-        assert_eq!(diamond.survey("a"), Survey { found: 3, ..Survey::default() });
+        assert_eq!(diamond.report_on("a"), DependencyReport { found: 3, ..DependencyReport::default() });
         assert_eq!(diamond.constraints_on("d"), ["<2", ">=1"]);
     }
 

@@ -9,30 +9,33 @@ use plumb_function::remote::{Endpoint, Remotes};
 use plumb_runtime::{ReconcileContext, ReconcileError, Reconciler};
 use plumb_status::{Condition, Report};
 
-use super::{Installation, Resolved, is_active, reclaim, unserved, verdict};
-use crate::outcome::{HEALTHY, unhealthy};
+use super::{Installation, LastResolved, adoption, health, is_active, unserved};
 use crate::source::image_configs;
-use crate::{Context, FunctionBackend};
+use crate::status::{HEALTHY, unhealthy};
+use crate::{FunctionBackend, Shared};
 
 /// Nothing announces that an endpoint has died or come back, so it is tried this often.
 const PROBE_INTERVAL: Duration = Duration::from_secs(10);
 
-pub(crate) struct Functions(pub(crate) Arc<Context>, pub(crate) Remotes);
+pub(crate) struct FunctionReconciler {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) remotes: Remotes,
+}
 
 /// Closes a Function's connections when it is deleted.
-pub(crate) struct Connected {
+pub(crate) struct ConnectionGuard {
     remotes: Remotes,
     name: String,
 }
 
-impl Drop for Connected {
+impl Drop for ConnectionGuard {
     fn drop(&mut self) {
         self.remotes.forget(&self.name);
     }
 }
 
-impl Reconciler for Functions {
-    type Memory = (Option<Connected>, Resolved);
+impl Reconciler for FunctionReconciler {
+    type Memory = (Option<ConnectionGuard>, LastResolved);
 
     async fn reconcile(
         &self,
@@ -41,31 +44,31 @@ impl Reconciler for Functions {
     ) -> Result<Report, ReconcileError> {
         let function = ctx.object().view::<Function>()?;
         let (name, annotations) = (&function.metadata.name, &function.metadata.annotations);
-        connected.get_or_insert_with(|| Connected { remotes: self.1.clone(), name: name.clone() });
+        connected.get_or_insert_with(|| ConnectionGuard { remotes: self.remotes.clone(), name: name.clone() });
 
-        reclaim::revisions(ctx, PackageKind::Function).await?;
-        let installation = Installation::observe(ctx, &self.0, PackageKind::Function).await?;
+        adoption::adopt_revisions(ctx, PackageKind::Function).await?;
+        let installation = Installation::observe(ctx, &self.shared, PackageKind::Function).await?;
         let active = installation.labelled.iter().filter(|(_, revision)| is_active(revision));
         let active = active.max_by_key(|(_, revision)| revision.spec.revision);
         let active = active.map(|(object, _)| object.view::<FunctionRevision>()).transpose()?;
-        let backend = self.0.builtins.functions.backend(&function, active.as_deref(), &image_configs(ctx).await?);
+        let backend = self.shared.builtins.functions.backend(&function, active.as_deref(), &image_configs(ctx).await?);
 
         let is_installed = match annotations.get(RUNTIME).map(String::as_str) {
             _ if annotations.contains_key(ENDPOINT) || installation.foreign().is_some() => false,
             Some(runtime) => runtime == "package",
-            None if matches!(backend, Ok(FunctionBackend::Builtin(_))) => installation.runs(),
+            None if matches!(backend, Ok(FunctionBackend::Builtin(_))) => installation.has_active_revision(),
             None => true,
         };
         if is_installed {
-            if self.0.builtins.functions.is_known_release(&function.spec.package) {
-                installation.note_that_it_runs_as_package().await?;
+            if self.shared.builtins.functions.is_known_release(&function.spec.package) {
+                installation.mark_as_package().await?;
             }
             let report = installation.install(resolved).await?;
             return self.confirmed(ctx, report, backend).await;
         }
         match backend {
             Ok(FunctionBackend::Builtin(builtin)) => {
-                installation.retire().await?;
+                installation.deactivate_all().await?;
                 installation.served(Ok(format!("served by the built-in {builtin}")))
             }
             Ok(FunctionBackend::Remote(endpoint)) => {
@@ -77,8 +80,8 @@ impl Reconciler for Functions {
     }
 }
 
-impl Functions {
-    /// A pod that is available may still refuse our calls.
+impl FunctionReconciler {
+    /// Probes a Function that the report calls healthy, since a pod that is available may still refuse our calls.
     async fn confirmed(
         &self,
         ctx: &ReconcileContext,
@@ -95,13 +98,13 @@ impl Functions {
             },
             _ => "its revision has no status.endpoint".into(),
         };
-        let waiting = Report::waiting(&why).with(unhealthy(HEALTHY, &why)).with(verdict::installed());
+        let waiting = Report::waiting(&why).with(unhealthy(HEALTHY, &why)).with(health::installed());
         Ok(Report { amendments: report.amendments, ..waiting })
     }
 
     async fn probe(&self, ctx: &ReconcileContext, endpoint: Endpoint) -> Result<Result<(), String>, ReconcileError> {
         ctx.run_again_within(PROBE_INTERVAL);
-        let remote = self.1.get(endpoint);
+        let remote = self.remotes.get(endpoint);
         Ok(ctx.await_cancellable(|| "its endpoint".into(), remote.probe()).await?.map_err(|error| error.to_string()))
     }
 }

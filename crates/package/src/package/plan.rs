@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use plumb_api::names::{annotation, label};
 use plumb_api::package::{DesiredState, Package, PackageKind, Revision, RevisionSpec};
-use plumb_object::{OwnerReference, merge_patch};
+use plumb_object::{ObjectExt, OwnerReference, merge_patch};
 use serde_json::{Value, json};
 
-use super::verdict::has_passed_checks;
-use crate::json::{at, field, text};
+use crate::status::has_passed_checks;
 
 const DIGITS_IN_NAME: usize = 12;
 const MAX_SECRET_NAME: usize = 253;
@@ -30,7 +29,7 @@ pub(super) enum Step {
 impl Step {
     pub(super) fn name(&self) -> &str {
         match self {
-            Self::Create(revision) => text(&revision["metadata"]["name"]),
+            Self::Create(revision) => revision.name(),
             Self::Patch(name, _) | Self::Delete(name) => name,
         }
     }
@@ -70,6 +69,8 @@ pub(super) fn known_revision<'a>(package: &Package, rewritten: &str, own: &'a [A
     names.find(|name| is_same && status.current_revision.as_deref() == Some(name))
 }
 
+/// The writes that bring a package's revisions in line with its spec.
+///
 /// A revision takes the place of another only once it has passed every check, so a bad upgrade stops nothing.
 pub(super) fn plan(kind: PackageKind, package: &Package, target: &Target, own: &[Arc<Revision>]) -> Vec<Step> {
     let current = own.iter().find(|revision| revision.metadata.name == target.name);
@@ -87,13 +88,15 @@ pub(super) fn plan(kind: PackageKind, package: &Package, target: &Target, own: &
         steps = deactivate(own, &target.name);
     }
     steps.extend(write(kind, package, target, current.map(Arc::as_ref), &spec));
-    steps.extend(surplus(package, &others));
+    steps.extend(beyond_history_limit(package, &others));
     steps
 }
 
 pub(super) fn deactivate(own: &[Arc<Revision>], except: &str) -> Vec<Step> {
     let active = own.iter().filter(|revision| is_active(revision) && revision.metadata.name != except);
-    active.map(|it| Step::Patch(it.metadata.name.clone(), json!({"spec": {"desiredState": "Inactive"}}))).collect()
+    active
+        .map(|revision| Step::Patch(revision.metadata.name.clone(), json!({"spec": {"desiredState": "Inactive"}})))
+        .collect()
 }
 
 fn spec_for(kind: PackageKind, package: &Package, revision: i64) -> RevisionSpec {
@@ -123,7 +126,7 @@ fn write(
     let Some(live) = live else {
         let labels = json!({label::PACKAGE: package.metadata.name});
         let mut metadata = json!({"name": target.name, "labels": labels, "ownerReferences": [owner]});
-        *field(at(&mut metadata, "annotations"), annotation::DIGEST) = json!(target.digest);
+        metadata["annotations"] = json!({annotation::DIGEST: target.digest});
         let r#type = kind.revision();
         let revision =
             json!({"apiVersion": r#type.api_version, "kind": r#type.kind, "metadata": metadata, "spec": spec});
@@ -134,11 +137,13 @@ fn write(
 }
 
 /// The inactive revisions beyond the limit. Those that never installed anything go before any that did.
-fn surplus(package: &Package, others: &[&Arc<Revision>]) -> Vec<Step> {
+fn beyond_history_limit(package: &Package, others: &[&Arc<Revision>]) -> Vec<Step> {
     let limit = package.spec.revision_history_limit.and_then(|limit| usize::try_from(limit).ok());
     let Some(limit) = limit.filter(|limit| *limit > 0) else { return Vec::new() };
-    let mut past: Vec<_> =
-        others.iter().filter(|it| !is_active(it) && it.metadata.deletion_timestamp.is_none()).collect();
+    let mut past: Vec<_> = others
+        .iter()
+        .filter(|revision| !is_active(revision) && revision.metadata.deletion_timestamp.is_none())
+        .collect();
     past.sort_by_key(|revision| (!revision.status.object_refs.is_empty(), revision.spec.revision));
     past.iter().rev().skip(limit).map(|revision| Step::Delete(revision.metadata.name.clone())).collect()
 }
@@ -146,9 +151,10 @@ fn surplus(package: &Package, others: &[&Arc<Revision>]) -> Vec<Step> {
 #[cfg(test)]
 mod tests {
     use plumb_api::package::InstalledObject;
+    use plumb_object::json::text;
 
     use super::*;
-    use crate::outcome::{REVISION_HEALTHY, healthy};
+    use crate::status::{REVISION_HEALTHY, healthy};
 
     const KIND: PackageKind = PackageKind::Provider;
 

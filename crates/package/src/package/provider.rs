@@ -9,15 +9,17 @@ use plumb_object::TypeRef;
 use plumb_runtime::{Object, Predicate, ReconcileContext, ReconcileError, Reconciler, Selector, WatchSpec};
 use plumb_status::Report;
 
-use super::{Installation, REVISIONS, Resolved, is_active, reclaim, unserved};
+use super::{Installation, LastResolved, REVISIONS, adoption, is_active, unserved};
 use crate::builtins::RegisteredProvider;
-use crate::{BuiltinProvider, Context, ProviderGuard};
+use crate::{BuiltinProvider, ProviderGuard, Shared};
 
 const PROVIDERS: WatchSpec = WatchSpec { role: "Package", predicate: Predicate::Everything };
-/// Watching every Deployment would cost too much for something that happens once.
+/// How often to look whether the real provider has stopped. That happens once, so a watch would cost too much.
 const DEPLOYMENT_POLL: Duration = Duration::from_secs(5);
 
-pub(crate) struct Providers(pub(crate) Arc<Context>);
+pub(crate) struct ProviderReconciler {
+    pub(crate) shared: Arc<Shared>,
+}
 
 #[derive(Debug, PartialEq)]
 enum Choice {
@@ -26,8 +28,8 @@ enum Choice {
     Neither(String),
 }
 
-/// An annotation decides. Without one, a package that has been installed or has a runtime config is preferred to the
-/// built-in.
+/// What should serve a Provider. An annotation decides. Without one, a package that has been installed or has a runtime
+/// config is preferred to the built-in.
 fn choose(provider: &Package, builtin: Option<&BuiltinProvider>, runs_or_is_configured: bool) -> Choice {
     let image = &provider.spec.package;
     let needs_package =
@@ -48,9 +50,9 @@ impl BuiltinProvider {
     }
 }
 
-impl Reconciler for Providers {
-    type Memory = (Option<ProviderGuard>, Resolved);
-    /// Pausing a package does not stop what it runs, and the built-in runs only while a pass holds it.
+impl Reconciler for ProviderReconciler {
+    type Memory = (Option<ProviderGuard>, LastResolved);
+    /// Pausing a package does not stop what it runs, and the built-in runs only while a reconcile holds it.
     const PAUSABLE: bool = false;
 
     async fn reconcile(
@@ -59,35 +61,36 @@ impl Reconciler for Providers {
         (guard, resolved): &mut Self::Memory,
     ) -> Result<Report, ReconcileError> {
         if !is_paused(&*ctx.object().view()?) {
-            reclaim::revisions(ctx, PackageKind::Provider).await?;
+            adoption::adopt_revisions(ctx, PackageKind::Provider).await?;
         }
-        let installation = Installation::observe(ctx, &self.0, PackageKind::Provider).await?;
-        let registered = self.0.builtins.provider(&installation.package.spec.package);
+        let installation = Installation::observe(ctx, &self.shared, PackageKind::Provider).await?;
+        let registered = self.shared.builtins.provider(&installation.package.spec.package);
         let builtin = registered.map(|registered| &registered.images);
-        let rivals = match builtin {
-            Some(builtin) => rivals(&installation, builtin).await?,
+        let competitors = match builtin {
+            Some(builtin) => competitors(&installation, builtin).await?,
             None => Vec::new(),
         };
-        let other = installation.foreign().or(rivals.first().map(Arc::as_ref));
-        let is_taken = installation.runs() || other.is_some() || installation.is_configured_by_image().await?;
+        let other = installation.foreign().or(competitors.first().map(Arc::as_ref));
+        let is_taken =
+            installation.has_active_revision() || other.is_some() || installation.is_configured_by_image().await?;
         let choice = choose(&installation.package, builtin, is_taken);
         if let (Choice::Builtin, Some(registered)) = (&choice, registered) {
             if !installation.package.metadata.annotations.contains_key(RUNTIME)
-                && let Some(name) = installed_rival(&installation, &registered.images).await?
+                && let Some(name) = installed_competitor(&installation, &registered.images).await?
             {
                 *guard = None;
                 return installation.served(Err(format!("Provider {name} installs it, and has no active revision")));
             }
-            return self.serve(&installation, registered, &rivals, guard).await;
+            return self.serve(&installation, registered, &competitors, guard).await;
         }
         *guard = None;
-        match (choice, other.filter(|_| !installation.runs())) {
+        match (choice, other.filter(|_| !installation.has_active_revision())) {
             _ if is_paused(&installation.package) => Ok(paused()),
             (Choice::Neither(why), _) => Ok(unserved(&why)),
             (_, Some(other)) => installation.served(health_of(other)),
             (_, None) => {
                 if builtin.is_some_and(|builtin| (builtin.is_known_release)(&installation.package.spec.package)) {
-                    installation.note_that_it_runs_as_package().await?;
+                    installation.mark_as_package().await?;
                 }
                 installation.install(resolved).await
             }
@@ -95,19 +98,19 @@ impl Reconciler for Providers {
     }
 }
 
-impl Providers {
+impl ProviderReconciler {
     async fn serve(
         &self,
         installation: &Installation<'_>,
         builtin: &RegisteredProvider,
-        rivals: &[Arc<Revision>],
+        competitors: &[Arc<Revision>],
         guard: &mut Option<ProviderGuard>,
     ) -> Result<Report, ReconcileError> {
-        if installation.runs() && is_paused(&installation.package) {
+        if installation.has_active_revision() && is_paused(&installation.package) {
             return Ok(paused());
         }
-        installation.retire().await?;
-        if let Some(deployment) = self.real_deployment(installation, rivals).await? {
+        installation.deactivate_all().await?;
+        if let Some(deployment) = self.running_deployment(installation, competitors).await? {
             *guard = None;
             return installation
                 .served(Err(format!("the built-in waits until Deployment {deployment} is scaled to zero")));
@@ -118,28 +121,28 @@ impl Providers {
     }
 
     /// A Deployment of the real provider that has pods or is about to.
-    async fn real_deployment(
+    async fn running_deployment(
         &self,
-        of: &Installation<'_>,
-        rivals: &[Arc<Revision>],
+        installation: &Installation<'_>,
+        competitors: &[Arc<Revision>],
     ) -> Result<Option<String>, ReconcileError> {
-        let revisions: Vec<_> = of.labelled.iter().map(|(_, revision)| revision).chain(rivals).collect();
+        let revisions: Vec<_> = installation.labelled.iter().map(|(_, revision)| revision).chain(competitors).collect();
         if revisions.is_empty() {
             return Ok(None);
         }
         if revisions.iter().any(|revision| is_active(revision)) {
-            of.ctx.run_again_within(DEPLOYMENT_POLL);
+            installation.ctx.run_again_within(DEPLOYMENT_POLL);
         }
-        let api = of.ctx.cluster().api(&TypeRef::new("apps/v1", "Deployment")).await?;
-        let here = Selector { namespace: Some(self.0.namespace.clone()), ..Selector::default() };
-        let is_theirs = |deployment: &&Arc<Object>| {
+        let api = installation.ctx.cluster().api(&TypeRef::new("apps/v1", "Deployment")).await?;
+        let here = Selector { namespace: Some(self.shared.namespace.clone()), ..Selector::default() };
+        let is_owned = |deployment: &&Arc<Object>| {
             let owners = &deployment.metadata().owner_references;
             owners.iter().any(|owner| revisions.iter().any(|revision| revision.metadata.uid == owner.uid))
         };
-        for deployment in api.list(&here).await?.iter().filter(is_theirs) {
+        for deployment in api.list(&here).await?.iter().filter(is_owned) {
             let json = deployment.json()?;
             if ["spec", "status"].iter().any(|part| json[part]["replicas"].as_i64() > Some(0)) {
-                of.ctx.run_again_within(DEPLOYMENT_POLL);
+                installation.ctx.run_again_within(DEPLOYMENT_POLL);
                 return Ok(Some(deployment.key().to_string()));
             }
         }
@@ -148,19 +151,19 @@ impl Providers {
 }
 
 /// The active revisions of other Providers of the same package, since two could only fight over the same objects.
-async fn rivals(
+async fn competitors(
     installation: &Installation<'_>,
     builtin: &BuiltinProvider,
 ) -> Result<Vec<Arc<Revision>>, ReconcileError> {
     let all = installation.ctx.select(&installation.api, Selector::default(), REVISIONS).await?;
-    let others = all.iter().filter(|it| !installation.labelled.iter().any(|(own, _)| own.uid() == it.uid()));
-    let mut rivals = others.map(|revision| revision.view()).collect::<Result<Vec<Arc<Revision>>, _>>()?;
-    rivals.retain(|revision| is_active(revision) && (builtin.is_package)(&revision.spec.image));
-    Ok(rivals)
+    let others = all.iter().filter(|other| !installation.labelled.iter().any(|(own, _)| own.uid() == other.uid()));
+    let mut competitors = others.map(|revision| revision.view()).collect::<Result<Vec<Arc<Revision>>, _>>()?;
+    competitors.retain(|revision| is_active(revision) && (builtin.is_package)(&revision.spec.image));
+    Ok(competitors)
 }
 
 /// Another Provider that installs the built-in's real package, which may be between two revisions.
-async fn installed_rival(
+async fn installed_competitor(
     installation: &Installation<'_>,
     builtin: &BuiltinProvider,
 ) -> Result<Option<String>, ReconcileError> {
@@ -222,7 +225,7 @@ mod tests {
         ] {
             let mut provider = Package::default();
             provider.spec.package = format!("registry.example.org/{path}");
-            provider.metadata.annotations.extend(runtime.map(|it: &str| (RUNTIME.into(), it.into())));
+            provider.metadata.annotations.extend(runtime.map(|value: &str| (RUNTIME.into(), value.into())));
             assert_eq!(choose(&provider, Some(&BUILTIN), runs) == Choice::Builtin, expected, "{path} {runtime:?}");
         }
     }

@@ -1,67 +1,83 @@
-//! The pass of the revision that is in use.
+//! The reconcile of the revision that is in use.
 
 use plumb_api::package::PackageKind;
 use plumb_runtime::ReconcileError;
 use plumb_status::types::READY;
 use plumb_status::{Condition, Event, Report, Truth};
 
+use super::RevisionScope;
 use super::installed::{self, Generations};
-use super::{Subject, Workload};
-use crate::certificates::{Issued, secret_type};
+use crate::certificates::{IssuedCertificate, secret_type};
 use crate::dependencies::declared_by;
+use crate::error::PackageError;
 use crate::lock;
-use crate::outcome::{Findings, REVISION_HEALTHY, RUNTIME_HEALTHY, Setback, catching_up, find, healthy, holds};
 use crate::source::SECRET;
-use crate::workload::Rollout;
+use crate::status::{REVISION_HEALTHY, RUNTIME_HEALTHY, StatusFields, catching_up, find, healthy, holds};
+use crate::workload::{Rollout, Workload};
 
-impl Subject<'_> {
-    pub(super) async fn activate(
+impl RevisionScope<'_> {
+    pub(super) async fn reconcile_active(
         &self,
         seen: &mut Generations,
-        findings: &mut Findings,
+        fields: &mut StatusFields,
     ) -> Result<Report, ReconcileError> {
-        let (workload, certificate) = match self.prepare_runtime(findings).await {
+        let (workload, certificate) = match self.prepare_runtime(fields).await {
             Ok(prepared) => prepared,
-            Err(setback) => return Ok(self.keeping_revision_health(unusable(setback.report(RUNTIME_HEALTHY)?))),
+            Err(error) => return Ok(self.keeping_revision_health(unusable(error.into_report(RUNTIME_HEALTHY)?))),
         };
-        let unserved = match self.install(workload.as_ref(), &certificate, seen, findings).await {
+        let unserved = match self.install(workload.as_ref(), &certificate, seen, fields).await {
             Ok(unserved) => unserved,
-            Err(setback) => {
+            Err(error) => {
                 let unknown = Condition::new(RUNTIME_HEALTHY, Truth::Unknown, "UnknownPackageRevisionHealth");
-                let unknown = workload.map(|_| unknown.because(format!("see {REVISION_HEALTHY}")));
-                return Ok(unknown.into_iter().fold(unusable(setback.report(REVISION_HEALTHY)?), Report::with));
+                let mut report = unusable(error.into_report(REVISION_HEALTHY)?);
+                if workload.is_some() {
+                    report = report.with(unknown.because(format!("see {REVISION_HEALTHY}")));
+                }
+                return Ok(report);
             }
         };
         let mut report = match &workload {
             Some(workload) => {
-                self.note_endpoint(workload, findings);
-                self.run(workload, &certificate).await?
+                self.set_endpoint_field(workload, fields);
+                self.run_workload(workload, &certificate).await?
             }
-            None => self.left_to_others(),
+            None => self.report_without_workload(),
         };
-        if let Some(why) = unserved.filter(|_| !report.condition(READY).is_some_and(Condition::is_false)) {
-            report = report.condition(RUNTIME_HEALTHY).cloned().into_iter().fold(Report::waiting(&why), Report::with);
+        if let Some(why) = unserved
+            && !report.condition(READY).is_some_and(Condition::is_false)
+        {
+            let runtime_health = report.condition(RUNTIME_HEALTHY).cloned();
+            report = Report::waiting(&why);
+            if let Some(condition) = runtime_health {
+                report = report.with(condition);
+            }
         }
         Ok(report.with(healthy(REVISION_HEALTHY)))
     }
 
-    /// Its webhooks cannot be registered before its certificate exists.
-    async fn prepare_runtime(&self, findings: &mut Findings) -> Result<(Option<Workload<'_>>, Issued), Setback> {
+    /// Reads the workload's settings and issues its certificate, without which its webhooks cannot be registered.
+    async fn prepare_runtime(
+        &self,
+        fields: &mut StatusFields,
+    ) -> Result<(Option<Workload<'_>>, IssuedCertificate), PackageError> {
         let Some(workload) = self.workload().await? else {
-            let Some(name) = &self.revision.status.tls_server_secret_name else { return Ok((None, Issued::default())) };
-            return Ok((None, self.certificate_in(name).await?.counted_as_ours()));
+            let Some(name) = &self.revision.status.tls_server_secret_name else {
+                return Ok((None, IssuedCertificate::default()));
+            };
+            return Ok((None, self.certificate_in(name).await?.treated_as_ours()));
         };
-        let (certificate, spec) = (workload.certify().await?.served_at(workload.service_name()), &self.revision.spec);
-        findings.note("tlsServerSecretName", spec.tls_server_secret_name.as_deref().unwrap_or_default());
-        findings.note("tlsClientSecretName", spec.tls_client_secret_name.as_deref().unwrap_or_default());
+        let (certificate, spec) =
+            (workload.ensure_certificates().await?.served_at(workload.service_name()), &self.revision.spec);
+        fields.set("tlsServerSecretName", spec.tls_server_secret_name.as_deref().unwrap_or_default());
+        fields.set("tlsClientSecretName", spec.tls_client_secret_name.as_deref().unwrap_or_default());
         Ok((Some(workload), certificate))
     }
 
     /// What a Secret of the package holds now, which is nothing if it does not exist.
-    pub(super) async fn certificate_in(&self, secret: &str) -> Result<Issued, ReconcileError> {
+    pub(super) async fn certificate_in(&self, secret: &str) -> Result<IssuedCertificate, ReconcileError> {
         let api = self.ctx.cluster().api(&secret_type()).await?;
-        let secret = self.ctx.get(&api, &self.context.key(secret), SECRET).await?;
-        Ok(Issued::of(&secret.map(|secret| secret.json()).transpose()?.unwrap_or_default()))
+        let secret = self.ctx.get(&api, &self.shared.key(secret), SECRET).await?;
+        Ok(IssuedCertificate::of(&secret.map(|secret| secret.json()).transpose()?.unwrap_or_default()))
     }
 
     /// Meets its dependencies and establishes its objects. Returns why some kind of theirs is not served, if so.
@@ -70,10 +86,10 @@ impl Subject<'_> {
     async fn install(
         &self,
         workload: Option<&Workload<'_>>,
-        certificate: &Issued,
+        certificate: &IssuedCertificate,
         seen: &mut Generations,
-        findings: &mut Findings,
-    ) -> Result<Option<String>, Setback> {
+        fields: &mut StatusFields,
+    ) -> Result<Option<String>, PackageError> {
         let (ctx, status) = (self.ctx, &self.revision.status);
         let was_ready = holds(&status.conditions, READY);
         let locked = lock::read(ctx).await?.into_iter().find(|entry| self.is_entry_of(entry, self.revision));
@@ -83,39 +99,43 @@ impl Subject<'_> {
             && installed::are_intact(ctx, self.revision, seen).await?;
         if is_settled {
             self.verify(None).await?;
-            self.note_source(findings);
-            self.depend_on(locked.map(|entry| entry.dependencies).unwrap_or_default(), findings).await?;
+            self.set_source_fields(fields);
+            self.resolve_dependencies(locked.map(|entry| entry.dependencies).unwrap_or_default(), fields).await?;
             return Ok(installed::unserved(ctx, &status.object_refs, was_ready).await?);
         }
-        let package = self.content(findings).await?;
-        self.note_source(findings);
-        self.depend_on(declared_by(package.meta()), findings).await?;
+        let package = self.content(fields).await?;
+        self.set_source_fields(fields);
+        self.resolve_dependencies(declared_by(package.meta()), fields).await?;
         let objects = self.establisher(&package, workload, &certificate.ca_bundle).await?.establish().await?;
-        installed::note(ctx, &objects, seen).await?;
+        installed::record_generations(ctx, &objects, seen).await?;
         if !self.was_healthy() {
             ctx.record(Event::normal("SyncPackage", format!("Established {} objects", objects.len())));
         }
-        findings.note("objectRefs", &objects);
+        fields.set("objectRefs", &objects);
         if self.kind != PackageKind::Configuration {
-            findings.note("caFingerprint", &certificate.ca_fingerprint);
+            fields.set("caFingerprint", &certificate.ca_fingerprint);
         }
         Ok(installed::unserved(ctx, &objects, was_ready).await?)
     }
 
-    async fn run(&self, workload: &Workload<'_>, certificate: &Issued) -> Result<Report, ReconcileError> {
+    async fn run_workload(
+        &self,
+        workload: &Workload<'_>,
+        certificate: &IssuedCertificate,
+    ) -> Result<Report, ReconcileError> {
         Ok(match workload.run(certificate).await {
             Ok(Rollout::Done) => Report::ready().with(healthy(RUNTIME_HEALTHY)),
             Ok(Rollout::UnderWay(why)) => {
                 catching_up(&self.revision.status.conditions, &why).with(healthy(RUNTIME_HEALTHY))
             }
             // The objects are established, and that must be recorded.
-            Err(Setback::Halted(ReconcileError::Failed(why))) => Report::failed(&why),
-            Err(setback) => unusable(setback.report(RUNTIME_HEALTHY)?),
+            Err(PackageError::Reconcile(ReconcileError::Failed(why))) => Report::failed(&why),
+            Err(error) => unusable(error.into_report(RUNTIME_HEALTHY)?),
         })
     }
 
     /// The report on a revision that has no runtime, or whose runtime is another controller's.
-    fn left_to_others(&self) -> Report {
+    fn report_without_workload(&self) -> Report {
         match find(&self.revision.status.conditions, RUNTIME_HEALTHY) {
             _ if self.kind == PackageKind::Configuration => Report::ready(),
             Some(runtime) if runtime.is_true() => Report::ready(),

@@ -6,41 +6,41 @@ use plumb_api::names::{annotation, label};
 use plumb_xpkg::{Digest, Meta, Package};
 use serde_json::{Map, Value, json};
 
-use super::Subject;
+use super::RevisionScope;
 use crate::CROSSPLANE_VERSION;
-
-use crate::outcome::{Findings, INVALID_PACKAGE, Setback};
+use crate::error::{INVALID_PACKAGE, PackageError};
+use crate::status::StatusFields;
 
 /// On a revision: identifies the authorities against which its signature was last verified.
 const VERIFIED: &str = "plumbline.dev/verified";
 
-impl Subject<'_> {
+impl RevisionScope<'_> {
     /// The package, once its signature, its kind and its demands have been checked.
-    pub(super) async fn content(&self, findings: &mut Findings) -> Result<Package, Setback> {
+    pub(super) async fn content(&self, fields: &mut StatusFields) -> Result<Package, PackageError> {
         let digest = self.digest().await?;
         self.verify(Some(&digest)).await?;
         let package = self.source.pull(&digest).await?;
         let meta = package.meta();
         if meta.kind.to_string() != self.kind.name() {
             let why = format!("{} is a {} package, not a {}", self.revision.spec.image, meta.kind, self.kind);
-            return Err(Setback::Stalled(INVALID_PACKAGE, why));
+            return Err(PackageError::Stalled(INVALID_PACKAGE, why));
         }
         if self.revision.spec.options.ignore_crossplane_constraints != Some(true) {
             let checked = meta.check_crossplane(CROSSPLANE_VERSION);
-            checked.map_err(|error| Setback::Stalled("IncompatiblePackage", error.to_string()))?;
+            checked.map_err(|error| PackageError::Stalled("IncompatiblePackage", error.to_string()))?;
         }
-        self.take_metadata(meta, &digest).await?;
-        findings.note("digest", digest.as_str());
-        findings.note("capabilities", &meta.capabilities);
+        self.copy_metadata(meta, &digest).await?;
+        fields.set("digest", digest.as_str());
+        fields.set("capabilities", &meta.capabilities);
         Ok(package)
     }
 
     /// Checks the signature if an ImageConfig asks for one, and again whenever it names other keys.
-    pub(super) async fn verify(&self, known: Option<&Digest>) -> Result<(), Setback> {
+    pub(super) async fn verify(&self, known: Option<&Digest>) -> Result<(), PackageError> {
         let authorities = self.source.authorities().await?;
         let policy = Digest::of(format!("{authorities:?}").as_bytes());
         if authorities.is_empty()
-            || self.revision.metadata.annotations.get(VERIFIED).is_some_and(|it| it == policy.hex())
+            || self.revision.metadata.annotations.get(VERIFIED).is_some_and(|verified| verified == policy.hex())
         {
             return Ok(());
         }
@@ -51,8 +51,9 @@ impl Subject<'_> {
         Ok(())
     }
 
-    /// A revision that Crossplane made has only the digits in its name to tell whether its tag has moved.
-    async fn digest(&self) -> Result<Digest, Setback> {
+    /// The digest of the revision's image. For one that Crossplane made, only the digits in its name tell whether its
+    /// tag has moved.
+    async fn digest(&self) -> Result<Digest, PackageError> {
         let metadata = &self.revision.metadata;
         let digits = metadata.name.rsplit('-').next().unwrap_or_default();
         // `kubectl replace` wipes the annotation, and a restore wipes the status.
@@ -68,19 +69,20 @@ impl Subject<'_> {
         let (image, kind) = (&self.source.treatment.image, self.kind);
         let why =
             format!("{image} has moved from sha256:{digits} to {digest}: name a digest in the {kind}'s spec.package");
-        Err(Setback::Stalled("TagMoved", why))
+        Err(PackageError::Stalled("TagMoved", why))
     }
 
-    /// A package's labels and annotations go on its revision, but for those that would steer the package manager.
-    async fn take_metadata(&self, meta: &Meta, digest: &Digest) -> Result<(), Setback> {
+    /// Copies a package's labels and annotations to its revision, except those that the package manager acts on.
+    async fn copy_metadata(&self, meta: &Meta, digest: &Digest) -> Result<(), PackageError> {
         let own = &self.revision.metadata;
-        let is_steering =
+        let is_reserved =
             |key: &str| [label::PACKAGE, annotation::PAUSED].contains(&key) || key.starts_with("plumbline.dev/");
-        let news = |given: &BTreeMap<String, String>, present: &BTreeMap<_, _>| {
-            let news = given.iter().filter(|(key, value)| !is_steering(key) && present.get(*key) != Some(*value));
-            news.map(|(key, value)| (key.clone(), json!(value))).collect::<Map<String, Value>>()
+        let changed = |given: &BTreeMap<String, String>, present: &BTreeMap<_, _>| {
+            let changed = given.iter().filter(|(key, value)| !is_reserved(key) && present.get(*key) != Some(*value));
+            changed.map(|(key, value)| (key.clone(), json!(value))).collect::<Map<String, Value>>()
         };
-        let (labels, mut annotations) = (news(&meta.labels, &own.labels), news(&meta.annotations, &own.annotations));
+        let (labels, mut annotations) =
+            (changed(&meta.labels, &own.labels), changed(&meta.annotations, &own.annotations));
         if own.annotations.get(annotation::DIGEST).is_none_or(|recorded| recorded != digest.as_str()) {
             annotations.insert(annotation::DIGEST.into(), digest.as_str().into());
         }

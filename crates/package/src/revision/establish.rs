@@ -10,24 +10,24 @@ use plumb_api::managed::Mrd;
 use plumb_api::names::manager;
 use plumb_api::package::{InstalledObject, PackageKind};
 use plumb_api::xrd::Xrd;
-use plumb_object::{Kind, OwnerReference, TypeRef};
+use plumb_object::{Kind, ObjectExt, OwnerReference, TypeRef};
 use plumb_runtime::{Api, ApiError, Key, LOSS_POLL, Object, ReconcileContext};
 use plumb_xpkg::Package;
 use serde_json::{Value, json};
 
 use super::losses;
-use super::objects::{Claim, WEBHOOK_KINDS, laid_over};
-use crate::Context;
-use crate::json::text;
-use crate::outcome::{INVALID_PACKAGE, Setback};
-use crate::permanent_owner::{PROTECTED_KINDS, is_exposed};
+use super::objects::{Ownership, WEBHOOK_KINDS, merged_with_live};
+use crate::Shared;
 
-/// The objects of one package, and a revision's claim to them.
+use crate::error::{INVALID_PACKAGE, PackageError};
+use crate::permanent_owner::{PROTECTED_KINDS, needs_permanent_owner};
+
+/// The objects of one package, and the revision that is to own them.
 pub(super) struct Establisher<'a> {
     pub(super) ctx: &'a ReconcileContext,
-    pub(super) context: &'a Context,
+    pub(super) shared: &'a Shared,
     pub(super) package: &'a Package,
-    pub(super) claim: Claim<'a>,
+    pub(super) ownership: Ownership<'a>,
 }
 
 /// One object of a package, with what the cluster has of that name.
@@ -50,74 +50,78 @@ struct Checked {
 
 impl Establisher<'_> {
     /// Asks the API server whether it would take every object, and whether values would be lost. Nothing is written.
-    pub(super) async fn check(&self) -> Result<Unchanged, Setback> {
+    pub(super) async fn check(&self) -> Result<Unchanged, PackageError> {
         for kind in WEBHOOK_KINDS {
             if self.package.contents().iter().filter(|entry| entry.kind == kind).count() > 1 {
-                return Err(Setback::Stalled(INVALID_PACKAGE, format!("it has more than one {kind}")));
+                return Err(PackageError::Stalled(INVALID_PACKAGE, format!("it has more than one {kind}")));
             }
         }
         let (mut unchanged, mut losses) = (Unchanged::new(), Vec::new());
-        for checked in self.each("its objects to be checked", |item| self.check_one(item)).await? {
+        for checked in self.for_each_object("its objects to be checked", |item| self.check_one(item)).await? {
             unchanged.extend(checked.unchanged);
             losses.extend(checked.losses);
         }
         if let Some(why) = unaccepted(&losses) {
             self.ctx.run_again_within(LOSS_POLL);
-            return Err(Setback::Stalled(WOULD_DROP_VALUES, why));
+            return Err(PackageError::Stalled(WOULD_DROP_VALUES, why));
         }
         Ok(unchanged)
     }
 
     /// Creates or replaces every object, and takes control of it.
-    pub(super) async fn establish(&self) -> Result<Vec<InstalledObject>, Setback> {
+    pub(super) async fn establish(&self) -> Result<Vec<InstalledObject>, PackageError> {
         let unchanged = self.check().await?;
-        self.each("its objects to be written", |item| self.write_one(item, &unchanged)).await.map(in_order)
+        self.for_each_object("its objects to be written", |item| self.write_one(item, &unchanged)).await.map(sorted)
     }
 
     /// Becomes an owner of those objects that exist, and leaves their content and their controller alone.
-    pub(super) async fn join(&self) -> Result<Vec<InstalledObject>, Setback> {
+    pub(super) async fn add_as_owner(&self) -> Result<Vec<InstalledObject>, PackageError> {
         self.check().await?;
-        self.each("its objects to be claimed", |item| self.join_one(item)).await.map(in_order)
+        self.for_each_object("its objects to be claimed", |item| self.add_as_owner_of(item)).await.map(sorted)
     }
 
-    /// Results come in the package's order, so that the same fault is reported each time.
-    async fn each<T, F>(&self, what: &str, work: impl Fn(Item) -> F) -> Result<Vec<T>, Setback>
+    /// Does some work on every object. Results come in the package's order, so that the same fault is reported each
+    /// time.
+    async fn for_each_object<T, F>(&self, what: &str, work: impl Fn(Item) -> F) -> Result<Vec<T>, PackageError>
     where
-        F: Future<Output = Result<T, Setback>>,
+        F: Future<Output = Result<T, PackageError>>,
     {
-        let at_once = self.context.settings.max_concurrent_package_establishers.into();
+        let at_once = self.shared.settings.max_concurrent_package_establishers.into();
         let work = &work;
         let results = self.package.stream().map(|object| async move {
-            let _permit = self.context.establishers.acquire().await;
-            let Some(item) = self.observe(object?).await? else { return Ok::<_, Setback>(None) };
+            let _permit = self.shared.establishers.acquire().await;
+            let Some(item) = self.observe(object?).await? else { return Ok::<_, PackageError>(None) };
             work(item).await.map(Some)
         });
         let results: Vec<_> = self.ctx.await_writes(what, results.buffered(at_once).try_collect()).await?;
         Ok(results.into_iter().flatten().collect())
     }
 
-    async fn observe(&self, object: Value) -> Result<Option<Item>, Setback> {
-        let desired = self.claim.desired(object).map_err(|why| Setback::Stalled(INVALID_PACKAGE, why))?;
+    async fn observe(&self, object: Value) -> Result<Option<Item>, PackageError> {
+        let desired = self.ownership.desired(object).map_err(|why| PackageError::Stalled(INVALID_PACKAGE, why))?;
         let Some(desired) = desired else { return Ok(None) };
-        let r#type = TypeRef::new(text(&desired["apiVersion"]), text(&desired["kind"]));
-        let key = Key::named(text(&desired["metadata"]["name"]));
+        let r#type = desired.type_ref();
+        let key = Key::named(desired.name());
         let found = async {
             let api = self.ctx.cluster().api(&r#type).await?;
             Ok((api.get(&key).await?, api))
         };
         let (live, api) = found.await.map_err(|error| match error {
-            ApiError::UnknownKind { .. } | ApiError::Malformed(_) => invalid(&r#type.kind, &key, &error),
+            ApiError::UnknownKind { .. } | ApiError::Malformed(_) => {
+                PackageError::invalid_object(&r#type.kind, &key, &error)
+            }
             error => error.into(),
         })?;
         // A function's CRDs only describe its input, so a fork that ships the same ones runs without them.
-        let is_anothers = |live: &Arc<Object>| self.claim.rival(&live.metadata().owner_references).is_some();
-        if self.claim.kind == PackageKind::Function && live.as_ref().is_some_and(is_anothers) {
+        let is_foreign =
+            |live: &Arc<Object>| self.ownership.other_controller(&live.metadata().owner_references).is_some();
+        if self.ownership.kind == PackageKind::Function && live.as_ref().is_some_and(is_foreign) {
             return Ok(None);
         }
         Ok(Some(Item { api, key, desired, live }))
     }
 
-    async fn check_one(&self, item: Item) -> Result<Checked, Setback> {
+    async fn check_one(&self, item: Item) -> Result<Checked, PackageError> {
         let losses = match (item.api.r#type().kind.as_str(), &item.live) {
             (Mrd::KIND, _) => self.check_crd_of(&item).await?.into_iter().collect(),
             (Xrd::KIND, Some(live)) => losses::of_xrd(self.ctx, &item.desired, live).await?,
@@ -126,11 +130,11 @@ impl Establisher<'_> {
             }
             _ => Vec::new(),
         };
-        Ok(Checked { unchanged: self.try_one(item).await?, losses })
+        Ok(Checked { unchanged: self.dry_run_one(item).await?, losses })
     }
 
     /// Returns its kind and name if writing it would change nothing.
-    async fn try_one(&self, item: Item) -> Result<Option<(String, Key)>, Setback> {
+    async fn dry_run_one(&self, item: Item) -> Result<Option<(String, Key)>, PackageError> {
         let (api, key, live) = (item.api.clone(), item.key.clone(), item.live.clone());
         let (kind, object) = (&api.r#type().kind, self.to_write(item)?);
         let tried = match &live {
@@ -142,26 +146,30 @@ impl Establisher<'_> {
             Ok(tried) => Ok(live.filter(|live| is_same(live, &tried)).map(|_| (kind.clone(), key))),
             // Another writer was faster, which says nothing against the package.
             Err(error) if error.is_conflict() => Ok(None),
-            Err(error) => Err(refused(kind, &key, &error)),
+            Err(error) => Err(PackageError::refused_object(kind, &key, &error)),
         }
     }
 
-    /// A definition's schema is not checked until it becomes a CRD. One that is served must not break then.
-    async fn check_crd_of(&self, item: &Item) -> Result<Option<Question>, Setback> {
+    /// Dry-runs the CRD that an MRD would become, if that CRD exists. Nothing else checks the schema before it is
+    /// served.
+    async fn check_crd_of(&self, item: &Item) -> Result<Option<Question>, PackageError> {
         let Item { key, desired, .. } = item;
         let api = self.ctx.cluster().api(&TypeRef::new(crd::API_VERSION, crd::KIND)).await?;
         let Some(live) = api.get(key).await? else { return Ok(None) };
-        self.refuse_rival(crd::KIND, &live)?;
-        let definition: Mrd = plumb_api::decode(desired).map_err(|error| invalid(crd::KIND, key, &error))?;
+        self.refuse_foreign(crd::KIND, &live)?;
+        let definition: Mrd =
+            plumb_api::decode(desired).map_err(|error| PackageError::invalid_object(crd::KIND, key, &error))?;
         let mut crd = definition.into_crd();
         crd["metadata"] = json!({"name": key.name()});
-        api.try_apply(manager::MANAGED, &crd).await.map_err(|error| refused(crd::KIND, key, &error))?;
+        api.try_apply(manager::MANAGED, &crd)
+            .await
+            .map_err(|error| PackageError::refused_object(crd::KIND, key, &error))?;
         // Without a definition there is nothing to accept a loss on. The new one will ask for itself.
         let Some(definition) = &item.live else { return Ok(None) };
         Ok(losses::of_crd(self.ctx, &crd, &live, Mrd::KIND, definition).await?)
     }
 
-    async fn write_one(&self, mut item: Item, unchanged: &Unchanged) -> Result<InstalledObject, Setback> {
+    async fn write_one(&self, mut item: Item, unchanged: &Unchanged) -> Result<InstalledObject, PackageError> {
         const MAX_CONFLICTS: usize = 5;
         let (api, key) = (item.api.clone(), item.key.clone());
         let kind = &api.r#type().kind;
@@ -173,55 +181,61 @@ impl Establisher<'_> {
             let exists = item.live.is_some();
             let again = Item { api: api.clone(), key: key.clone(), desired: item.desired.clone(), live: None };
             let object = self.to_write(std::mem::replace(&mut item, again))?;
-            match if exists { api.replace(&key, &object).await } else { api.create(&object).await } {
+            let result = if exists { api.replace(&key, &object).await } else { api.create(&object).await };
+            match result {
                 Ok(written) => return Ok(installed(&api, &key, Some(&written))),
                 // The revision before this one is letting go of the same objects.
                 Err(error) if error.is_conflict() && conflicts < MAX_CONFLICTS => item.live = api.get(&key).await?,
-                Err(error) => return Err(refused(kind, &key, &error)),
+                Err(error) => return Err(PackageError::refused_object(kind, &key, &error)),
             }
             conflicts += 1;
         }
     }
 
-    async fn join_one(&self, Item { api, key, live, .. }: Item) -> Result<InstalledObject, Setback> {
+    async fn add_as_owner_of(&self, Item { api, key, live, .. }: Item) -> Result<InstalledObject, PackageError> {
         if let Some(live) = &live {
-            set_owners(&api, live, &self.claim.owners(&live.metadata().owner_references, false)).await?;
+            set_owners(&api, live, &self.ownership.owners(&live.metadata().owner_references, false)).await?;
         }
         Ok(installed(&api, &key, live.as_deref()))
     }
 
-    fn to_write(&self, Item { api, mut desired, live, .. }: Item) -> Result<Value, Setback> {
+    fn to_write(&self, Item { api, mut desired, live, .. }: Item) -> Result<Value, PackageError> {
         let mut present = Vec::new();
         if let Some(live) = live {
-            self.refuse_rival(&api.r#type().kind, &live)?;
+            self.refuse_foreign(&api.r#type().kind, &live)?;
             present.clone_from(&live.metadata().owner_references);
-            desired = laid_over(desired, &*live.json()?);
+            desired = merged_with_live(desired, &*live.json()?);
         }
-        let mut owners = self.claim.owners(&present, true);
-        if PROTECTED_KINDS.contains(&api.r#type().kind.as_str()) && is_exposed(&owners) {
-            owners.push(self.claim.permanent_owner.clone());
+        let mut owners = self.ownership.owners(&present, true);
+        if PROTECTED_KINDS.contains(&api.r#type().kind.as_str()) && needs_permanent_owner(&owners) {
+            owners.push(self.ownership.permanent_owner.clone());
         }
-        desired["metadata"]["ownerReferences"] = json!(owners);
+        desired.set_metadata("ownerReferences", json!(owners));
         Ok(desired)
     }
 
-    /// It is retried, since nothing tells when the other lets go.
-    fn refuse_rival(&self, kind: &str, live: &Object) -> Result<(), Setback> {
+    /// Fails if another package controls the object. The failure is retried, since nothing tells when that one lets go.
+    fn refuse_foreign(&self, kind: &str, live: &Object) -> Result<(), PackageError> {
         let metadata = live.metadata();
-        let Some(rival) = self.claim.rival(&metadata.owner_references) else { return Ok(()) };
-        Err(Setback::Failed(format!("{kind} {} is controlled by {} {}", live.key(), rival.kind, rival.name)))
+        let Some(other_controller) = self.ownership.other_controller(&metadata.owner_references) else { return Ok(()) };
+        Err(PackageError::Failed(format!(
+            "{kind} {} is controlled by {} {}",
+            live.key(),
+            other_controller.kind,
+            other_controller.name
+        )))
     }
 }
 
-pub(super) async fn set_owners(api: &Api, live: &Object, owners: &[OwnerReference]) -> Result<(), Setback> {
+pub(super) async fn set_owners(api: &Api, live: &Object, owners: &[OwnerReference]) -> Result<(), PackageError> {
     if owners != live.metadata().owner_references {
         let written = api.merge(live, json!({"metadata": {"ownerReferences": owners}})).await;
-        written.map_err(|error| Setback::of_write(format!("{} {}", api.r#type().kind, live.key()), &error))?;
+        written.map_err(|error| PackageError::from_write(format!("{} {}", api.r#type().kind, live.key()), &error))?;
     }
     Ok(())
 }
 
-/// The metadata holds the generation, which any change of content would have moved.
+/// Whether a dry run changed nothing. The metadata holds the generation, which any change of content would have moved.
 fn is_same(live: &Object, tried: &Object) -> bool {
     live.metadata() == tried.metadata()
 }
@@ -231,16 +245,10 @@ fn installed(api: &Api, key: &Key, object: Option<&Object>) -> InstalledObject {
     InstalledObject { api_version, kind, name: key.name().into(), uid: object.map(|object| object.uid().into()) }
 }
 
-/// Crossplane's order, so that neither rewrites the other's list.
-fn in_order(mut objects: Vec<InstalledObject>) -> Vec<InstalledObject> {
-    objects.sort_by_cached_key(|it| std::cmp::Reverse(format!("{},{}/{}", it.api_version, it.kind, it.name)));
+/// Sorts as Crossplane does, so that neither rewrites the other's list.
+fn sorted(mut objects: Vec<InstalledObject>) -> Vec<InstalledObject> {
+    objects.sort_by_cached_key(|object| {
+        std::cmp::Reverse(format!("{},{}/{}", object.api_version, object.kind, object.name))
+    });
     objects
-}
-
-pub(super) fn refused(kind: &str, key: &Key, error: &ApiError) -> Setback {
-    if error.is_invalid() { invalid(kind, key, error) } else { Setback::of_write(format!("{kind} {key}"), error) }
-}
-
-fn invalid(kind: &str, key: &Key, error: &impl std::fmt::Display) -> Setback {
-    Setback::Stalled(INVALID_PACKAGE, format!("its {kind} {key} is refused: {error}"))
 }

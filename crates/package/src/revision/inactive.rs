@@ -1,58 +1,64 @@
-//! The pass of a revision that is not in use: one that was, or one that is to be.
+//! The reconcile of a revision that is not in use: one that was, or one that is to be.
 
 use plumb_api::package::Package;
 use plumb_runtime::{Key, Predicate, ReconcileError, WatchSpec};
 use plumb_status::types::READY;
 use plumb_status::{Condition, Report};
 
-use super::{Subject, installed};
+use super::{RevisionScope, installed};
 use crate::dependencies::declared_by;
-use crate::outcome::{Findings, INACTIVE, REVISION_HEALTHY, RUNTIME_HEALTHY, Setback, find, healthy};
+use crate::error::PackageError;
 use crate::package::is_active;
+use crate::status::{INACTIVE, REVISION_HEALTHY, RUNTIME_HEALTHY, StatusFields, find, healthy};
 use crate::workload;
 
 const PARENT: WatchSpec = WatchSpec { role: "Package", predicate: Predicate::SpecOrMetadata };
 
-impl Subject<'_> {
-    pub(super) async fn stand_by(&self, findings: &mut Findings) -> Result<Report, ReconcileError> {
+impl RevisionScope<'_> {
+    pub(super) async fn reconcile_inactive(&self, fields: &mut StatusFields) -> Result<Report, ReconcileError> {
         let inactive = |r#type| Condition::new(r#type, false, INACTIVE).because("the revision is inactive");
-        let report = match self.step_back_and_check(findings).await {
-            Ok(health) => health.into_iter().fold(Report::ready(), Report::with),
-            Err(setback) => setback.report(REVISION_HEALTHY)?,
+        let mut report = match self.deactivate_and_check(fields).await {
+            Ok(Some(health)) => Report::ready().with(health),
+            Ok(None) => Report::ready(),
+            Err(error) => error.into_report(REVISION_HEALTHY)?,
         };
-        let runtime = self.has_workload().then(|| inactive(RUNTIME_HEALTHY));
-        Ok(runtime.into_iter().fold(report.with(inactive(READY)), Report::with))
+        report = report.with(inactive(READY));
+        if self.has_workload() {
+            report = report.with(inactive(RUNTIME_HEALTHY));
+        }
+        Ok(report)
     }
 
-    /// Returns what is known of its health.
-    async fn step_back_and_check(&self, findings: &mut Findings) -> Result<Option<Condition>, Setback> {
+    /// Stops the revision, and checks it if it may be activated next. Returns what is known of its health.
+    async fn deactivate_and_check(&self, fields: &mut StatusFields) -> Result<Option<Condition>, PackageError> {
         let status = &self.revision.status;
         if self.has_workload() {
-            workload::stop(self.ctx, self.context, self.revision, "").await?;
+            workload::stop(self.ctx, self.shared, self.revision, "").await?;
         }
         // Its successor takes its entry in one step, so that dependents never find the package missing.
         if self.is_newest() || !self.is_automatic().await? {
-            self.leave_lock().await?;
+            self.remove_from_lock().await?;
         }
         let known = find(&status.conditions, REVISION_HEALTHY).cloned();
-        let has_stepped_back = find(&status.conditions, READY).is_some_and(|ready| ready.reason == INACTIVE);
-        if !has_stepped_back {
+        let is_deactivated = find(&status.conditions, READY).is_some_and(|ready| ready.reason == INACTIVE);
+        if !is_deactivated {
             installed::release(self.ctx, self.revision).await?;
         }
-        let is_next = self.is_newest() && self.siblings.iter().any(|it| is_active(it)) && self.is_automatic().await?;
+        let is_next =
+            self.is_newest() && self.siblings.iter().any(|sibling| is_active(sibling)) && self.is_automatic().await?;
         if !is_next && (!self.is_newest() || self.was_healthy() || !status.object_refs.is_empty()) {
             return Ok(if status.object_refs.is_empty() { known } else { Some(healthy(REVISION_HEALTHY)) });
         }
         if !self.was_healthy() {
-            self.check(is_next, findings).await?;
+            self.check(is_next, fields).await?;
         }
         Ok(Some(healthy(REVISION_HEALTHY)))
     }
 
     /// Finds out whether it could be activated. One that `is_next` also gets its dependencies installed.
-    async fn check(&self, is_next: bool, findings: &mut Findings) -> Result<(), Setback> {
-        let package = self.content(findings).await?;
-        self.note_source(findings);
+    async fn check(&self, is_next: bool, fields: &mut StatusFields) -> Result<(), PackageError> {
+        let package = self.content(fields).await?;
+        self.set_source_fields(fields);
         let workload = self.workload().await?;
         // Revisions share the certificate, so its webhooks are checked as they would be registered.
         let bundle = match &self.revision.spec.tls_server_secret_name {
@@ -61,15 +67,15 @@ impl Subject<'_> {
         };
         let establisher = self.establisher(&package, workload.as_ref(), &bundle).await?;
         if is_next {
-            self.depend_on(declared_by(package.meta()), findings).await?;
+            self.resolve_dependencies(declared_by(package.meta()), fields).await?;
             establisher.check().await?;
         } else {
-            findings.note("objectRefs", establisher.join().await?);
+            fields.set("objectRefs", establisher.add_as_owner().await?);
         }
         if let Some(workload) = &workload {
-            workload.try_out().await?;
+            workload.dry_run().await?;
             // It is the same for all revisions, and callers look for it the moment that this one is active.
-            self.note_endpoint(workload, findings);
+            self.set_endpoint_field(workload, fields);
         }
         Ok(())
     }

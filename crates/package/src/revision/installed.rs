@@ -14,7 +14,8 @@ use serde::Deserialize;
 
 use super::establish::set_owners;
 use super::objects::WEBHOOK_KINDS;
-use crate::outcome::{Setback, find, holds};
+use crate::error::PackageError;
+use crate::status::{find, holds};
 
 const OBJECT: WatchSpec = WatchSpec { role: "PackageObject", predicate: Predicate::Everything };
 const XRD: &str = "CompositeResourceDefinition";
@@ -55,7 +56,7 @@ async fn watch(ctx: &ReconcileContext, object: &InstalledObject) -> Result<Optio
     Ok(ctx.get_or_fetch(&api, &Key::named(&object.name), OBJECT).await?)
 }
 
-/// Whether all still exist, are the revision's, and have not been edited.
+/// Whether all of a revision's objects still exist, are its own, and have not been edited.
 pub(super) async fn are_intact(
     ctx: &ReconcileContext,
     revision: &Revision,
@@ -68,8 +69,8 @@ pub(super) async fn are_intact(
         let is_shared = object.kind == Mrd::KIND || WEBHOOK_KINDS.contains(&object.kind.as_str());
         let is_edited = !is_shared && *seen.entry(live.uid().into()).or_insert(live.generation()) != live.generation();
         // A CRD that has lost its owners, as `kubectl replace` leaves it, is taken back. One that is another's is not.
-        let is_anothers_crd = object.kind == crd::KIND && !live.metadata().owner_references.is_empty();
-        if is_edited || !is_controlled && !is_anothers_crd {
+        let is_foreign_crd = object.kind == crd::KIND && !live.metadata().owner_references.is_empty();
+        if is_edited || !is_controlled && !is_foreign_crd {
             return Ok(false);
         }
     }
@@ -77,7 +78,7 @@ pub(super) async fn are_intact(
 }
 
 /// Starts watching objects that have just been written, and notes their generations.
-pub(super) async fn note(
+pub(super) async fn record_generations(
     ctx: &ReconcileContext,
     objects: &[InstalledObject],
     seen: &mut Generations,
@@ -88,7 +89,9 @@ pub(super) async fn note(
         if object.kind == crd::KIND {
             ctx.cluster().crd_changes().get(&Key::named(&object.name)).await?;
         }
-        seen.extend(watch(ctx, object).await?.map(|live| (live.uid().to_owned(), live.generation())));
+        if let Some(live) = watch(ctx, object).await? {
+            seen.insert(live.uid().to_owned(), live.generation());
+        }
     }
     Ok(())
 }
@@ -117,12 +120,16 @@ pub(super) async fn unserved(
 }
 
 /// Gives up control. The revision stays an owner.
-pub(super) async fn release(ctx: &ReconcileContext, revision: &Revision) -> Result<(), Setback> {
+pub(super) async fn release(ctx: &ReconcileContext, revision: &Revision) -> Result<(), PackageError> {
     for object in &revision.status.object_refs {
         let api = api(ctx, object).await?;
         let Some(live) = api.get(&Key::named(&object.name)).await? else { continue };
         let mut owners = live.metadata().owner_references.clone();
-        owners.iter_mut().filter(|owner| owner.uid == revision.metadata.uid).for_each(|owner| owner.controller = false);
+        for owner in &mut owners {
+            if owner.uid == revision.metadata.uid {
+                owner.controller = false;
+            }
+        }
         set_owners(&api, &live, &owners).await?;
     }
     Ok(())

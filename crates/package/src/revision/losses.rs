@@ -4,27 +4,29 @@ use plumb_api::crd::{self, Question};
 use plumb_api::managed::Mrd;
 use plumb_api::names::manager;
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
-use plumb_object::{Kind, TypeRef};
+use plumb_object::{Kind, ObjectExt, TypeRef};
 use plumb_runtime::{Key, Object, Predicate, ReconcileContext, ReconcileError, WatchSpec, loss_of};
 use serde_json::{Value, json};
 
-use super::establish::refused;
-use crate::json::text;
-use crate::outcome::Setback;
+use crate::error::PackageError;
 
 const DEFINITION: WatchSpec = WatchSpec { role: "PackageObject", predicate: Predicate::SpecOrMetadata };
 
 /// What would be lost if the XRD `desired` replaced `live`. It fails if a CRD that is served would refuse the change.
-pub(super) async fn of_xrd(ctx: &ReconcileContext, desired: &Value, live: &Object) -> Result<Vec<Question>, Setback> {
+pub(super) async fn of_xrd(
+    ctx: &ReconcileContext,
+    desired: &Value,
+    live: &Object,
+) -> Result<Vec<Question>, PackageError> {
     let Ok(xrd) = plumb_api::decode::<Xrd>(desired) else { return Ok(Vec::new()) };
     let crds = ctx.cluster().api(&TypeRef::new(crd::API_VERSION, crd::KIND)).await?;
     let mut questions = Vec::new();
     for desired in [composite_crd(&xrd, CrdStyle::Contract), claim_crd(&xrd, CrdStyle::Contract)].iter().flatten() {
-        if let Some(stored) = crds.get(&Key::named(text(&desired["metadata"]["name"]))).await? {
+        if let Some(stored) = crds.get(&Key::named(desired.name())).await? {
             let mut unowned = desired.clone();
             unowned["metadata"] = json!({"name": stored.key().name()});
             let tried = crds.try_apply(manager::CROSSPLANE, &unowned).await;
-            tried.map_err(|error| refused(crd::KIND, stored.key(), &error))?;
+            tried.map_err(|error| PackageError::refused_object(crd::KIND, stored.key(), &error))?;
             questions.extend(of_crd(ctx, desired, &stored, Xrd::KIND, live).await?);
         }
     }
@@ -45,7 +47,7 @@ pub(super) async fn of_crd(
         _ => "crd",
     };
     let Some(loss) = loss_of(ctx.cluster(), &*stored.content()?, desired).await? else { return Ok(None) };
-    // The annotation that accepts the loss starts a pass.
+    // The annotation that accepts the loss starts a reconcile.
     let api = match kind {
         Xrd::KIND => ctx.cluster().api_of::<Xrd>().await?,
         Mrd::KIND => ctx.cluster().api_of::<Mrd>().await?,

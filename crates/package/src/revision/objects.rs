@@ -3,10 +3,11 @@
 use plumb_api::crd;
 use plumb_api::managed::{Mrd, State};
 use plumb_api::package::{PackageKind, PackageOptions};
-use plumb_object::{Kind, OwnerReference};
+use plumb_object::json::{self, text};
+use plumb_object::{Kind, ObjectExt, OwnerReference};
 use serde_json::{Value, json};
 
-use crate::json::{at, default, extend, text};
+use crate::json::{at, default};
 use crate::workload::PORT;
 
 pub(super) const WEBHOOK_KINDS: [&str; 2] = ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"];
@@ -19,10 +20,10 @@ const CONFIGURATION_KINDS: [&str; 6] = [
     "WatchOperation",
 ];
 const DELETE_POLICY: &str = "defaultCompositeDeletePolicy";
-/// These configure a provider, and are no managed resources.
+/// The kinds that configure a provider, and are not managed resources.
 const PLAIN_KINDS: [&str; 4] =
     ["ProviderConfig", "ClusterProviderConfig", "ProviderConfigUsage", "ClusterProviderConfigUsage"];
-/// A package that owned one of our CRDs could rewrite or delete it.
+/// The groups that no package may define kinds in, since it could then rewrite or delete one of our CRDs.
 const RESERVED_GROUPS: [&str; 4] =
     ["apiextensions.crossplane.io", "ops.crossplane.io", "pkg.crossplane.io", "protection.crossplane.io"];
 
@@ -35,13 +36,13 @@ pub(super) struct Webhooks {
     pub(super) ca_bundle: String,
 }
 
-/// One revision's claim to the objects of its package.
-pub(super) struct Claim<'a> {
+/// How one revision owns the objects of its package, and what it changes in them.
+pub(super) struct Ownership<'a> {
     pub(super) kind: PackageKind,
     pub(super) revision: OwnerReference,
-    /// A restored revision has no owner, and knows its package only by name.
+    /// The package's name, which is all that a restored revision knows of it.
     pub(super) package_name: &'a str,
-    /// It owns the objects too, so that they outlast the revision that brought them.
+    /// The package, which owns the objects too, so that they outlast the revision that brought them.
     pub(super) package: Option<OwnerReference>,
     /// See [`crate::permanent_owner`].
     pub(super) permanent_owner: OwnerReference,
@@ -53,10 +54,10 @@ pub(super) struct Claim<'a> {
     pub(super) webhooks: Webhooks,
 }
 
-impl Claim<'_> {
+impl Ownership<'_> {
     /// The object as the cluster should have it, or nothing for a kind that this kind of package cannot install.
     pub(super) fn desired(&self, mut object: Value) -> Result<Option<Value>, String> {
-        let kind = text(&object["kind"]).to_owned();
+        let kind = object.kind().to_owned();
         let is_definition = kind == crd::KIND || kind == Mrd::KIND;
         let is_webhook = WEBHOOK_KINDS.contains(&kind.as_str());
         let is_allowed = match self.kind {
@@ -73,33 +74,38 @@ impl Claim<'_> {
         }
         let kept = ["name", "labels", "annotations"].into_iter().filter(|field| !metadata[field].is_null());
         object["metadata"] = kept.map(|field| (field, metadata[field].clone())).collect();
-        object.as_object_mut().map(|fields| fields.remove("status"));
-        extend(&mut object, "metadata.labels", &self.options.common_labels);
-        extend(&mut object, "metadata.annotations", &self.options.common_annotations);
+        json::remove(&mut object, &["status"]);
+        for (key, value) in &self.options.common_labels {
+            object.set_label(key, value);
+        }
+        for (key, value) in &self.options.common_annotations {
+            object.set_annotation(key, value);
+        }
 
         if is_webhook {
-            self.direct_webhooks(&mut object);
+            self.point_webhooks_at_service(&mut object);
         } else if is_definition && object["spec"]["conversion"]["strategy"] == "Webhook" {
-            self.direct(at(&mut object, "spec.conversion.webhook.clientConfig"));
+            self.point_at_service(at(&mut object, "spec.conversion.webhook.clientConfig"));
         }
         let is_managed = kind == crd::KIND && !PLAIN_KINDS.contains(&text(&object["spec"]["names"]["kind"]));
         if let Some(state) = self.definitions.filter(|_| is_managed) {
-            (object["apiVersion"], object["kind"]) = (Mrd::API_VERSION.into(), Mrd::KIND.into());
+            object["apiVersion"] = Mrd::API_VERSION.into();
+            object["kind"] = Mrd::KIND.into();
             *at(&mut object, "spec.state") = json!(state);
         }
         Ok(Some(object))
     }
 
-    /// Packages' own names for these are all alike, so each gets its package's.
-    fn direct_webhooks(&self, configuration: &mut Value) {
+    /// Points a webhook configuration at the package's Service. Packages all name theirs alike, so it is renamed too.
+    fn point_webhooks_at_service(&self, configuration: &mut Value) {
         let name = format!("crossplane-{}-{}", self.kind.name().to_lowercase(), self.package_name);
-        *at(configuration, "metadata.name") = name.into();
+        configuration.set_metadata("name", name);
         for webhook in configuration.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten() {
-            self.direct(at(webhook, "clientConfig"));
+            self.point_at_service(at(webhook, "clientConfig"));
         }
     }
 
-    fn direct(&self, client: &mut Value) {
+    fn point_at_service(&self, client: &mut Value) {
         let Webhooks { namespace, service, ca_bundle } = &self.webhooks;
         // A revision that is checked before any certificate exists has none, and an MRD refuses an empty one.
         *at(client, "caBundle") = if ca_bundle.is_empty() { Value::Null } else { ca_bundle.as_str().into() };
@@ -109,9 +115,9 @@ impl Claim<'_> {
     }
 
     /// Who controls an object, unless that is a revision of this package.
-    pub(super) fn rival<'o>(&self, owners: &'o [OwnerReference]) -> Option<&'o OwnerReference> {
-        let is_family = |uid: &str| uid == self.revision.uid || self.siblings.contains(&uid);
-        owners.iter().find(|owner| owner.controller && !is_family(&owner.uid))
+    pub(super) fn other_controller<'o>(&self, owners: &'o [OwnerReference]) -> Option<&'o OwnerReference> {
+        let is_same_package = |uid: &str| uid == self.revision.uid || self.siblings.contains(&uid);
+        owners.iter().find(|owner| owner.controller && !is_same_package(&owner.uid))
     }
 
     /// An object's owners once the revision and its package are among them.
@@ -123,18 +129,20 @@ impl Claim<'_> {
             }
         }
         if controls {
-            owners.iter_mut().for_each(|owner| owner.controller = owner.uid == self.revision.uid);
+            for owner in &mut owners {
+                owner.controller = owner.uid == self.revision.uid;
+            }
         }
         owners
     }
 }
 
 /// What replaces `live`: the content of `desired`, with the metadata that others have added and any activation.
-pub(super) fn laid_over(mut desired: Value, live: &Value) -> Value {
+pub(super) fn merged_with_live(mut desired: Value, live: &Value) -> Value {
     let given = std::mem::replace(&mut desired["metadata"], live["metadata"].clone());
-    desired["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
+    desired.remove_metadata("managedFields");
     for part in ["labels", "annotations"] {
-        for (key, value) in given[part].as_object().into_iter().flatten() {
+        for (key, value) in json::fields(&given[part]) {
             desired["metadata"][part][key] = value.clone();
         }
     }
@@ -142,7 +150,7 @@ pub(super) fn laid_over(mut desired: Value, live: &Value) -> Value {
     if live["spec"][DELETE_POLICY] == "Background" {
         default(&mut desired, &format!("spec.{DELETE_POLICY}"), "Background");
     }
-    if live["kind"] == Mrd::KIND && live["spec"]["state"] == "Active" {
+    if live.kind() == Mrd::KIND && live["spec"]["state"] == "Active" {
         *at(&mut desired, "spec.state") = "Active".into();
     }
     desired
@@ -156,8 +164,8 @@ mod tests {
         OwnerReference { kind: "Provider".into(), name: uid.into(), uid: uid.into(), controller, ..Default::default() }
     }
 
-    fn claim(options: &PackageOptions) -> Claim<'_> {
-        Claim {
+    fn ownership(options: &PackageOptions) -> Ownership<'_> {
+        Ownership {
             kind: PackageKind::Provider,
             revision: owner("new", true),
             package_name: "package",
@@ -175,28 +183,37 @@ mod tests {
         let options = PackageOptions::default();
         let desired = |group, kind| {
             let spec = json!({"group": group, "names": {"kind": kind}, "conversion": {"strategy": "Webhook"}});
-            claim(&options).desired(json!({"kind": crd::KIND, "metadata": {"name": "a", "uid": "u"}, "spec": spec}))
+            ownership(&options).desired(json!({"kind": crd::KIND, "metadata": {"name": "a", "uid": "u"}, "spec": spec}))
         };
         let bucket = desired("g", "Bucket").unwrap().unwrap();
         assert_eq!((text(&bucket["kind"]), text(&bucket["spec"]["state"])), (Mrd::KIND, "Inactive"));
         assert_eq!(bucket["metadata"], json!({"name": "a"}));
         assert_eq!(bucket["spec"]["conversion"]["webhook"]["clientConfig"]["service"]["name"], "s");
         let live = json!({"kind": Mrd::KIND, "metadata": {"finalizers": ["f"]}, "spec": {"state": "Active", "old": 1}});
-        let replacement = laid_over(bucket, &live);
+        let replacement = merged_with_live(bucket, &live);
         assert_eq!((text(&replacement["spec"]["state"]), &replacement["spec"]["old"]), ("Active", &Value::Null));
         assert_eq!(replacement["metadata"], live["metadata"]);
 
         assert_eq!(desired("g", "ProviderConfig").unwrap().unwrap()["kind"], crd::KIND);
         assert!(desired("pkg.crossplane.io", "Lock").unwrap_err().contains("reserved"));
-        assert_eq!(claim(&options).desired(json!({"kind": "ClusterRoleBinding"})), Ok(None));
+        assert_eq!(ownership(&options).desired(json!({"kind": "ClusterRoleBinding"})), Ok(None));
     }
 
     #[test]
     fn control_passes_between_siblings_only() {
         let options = PackageOptions::default();
-        let (claim, present) = (claim(&options), [owner("old", true)]);
-        assert_eq!(claim.owners(&present, true), [owner("old", false), owner("new", true), owner("package", false)]);
-        assert_eq!(claim.owners(&present, false), [owner("old", true), owner("new", false), owner("package", false)]);
-        assert!(claim.rival(&present).is_none() && claim.rival(&[owner("other", true)]).is_some());
+        let (ownership, present) = (ownership(&options), [owner("old", true)]);
+        assert_eq!(
+            ownership.owners(&present, true),
+            [owner("old", false), owner("new", true), owner("package", false)]
+        );
+        assert_eq!(
+            ownership.owners(&present, false),
+            [owner("old", true), owner("new", false), owner("package", false)]
+        );
+        assert!(
+            ownership.other_controller(&present).is_none()
+                && ownership.other_controller(&[owner("other", true)]).is_some()
+        );
     }
 }

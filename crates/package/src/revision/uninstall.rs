@@ -1,4 +1,4 @@
-//! Deletes the definitions and Compositions of a package that has been deleted, but for those that objects need.
+//! Deletes the definitions and Compositions of a package that has been deleted, except those that objects need.
 
 use std::collections::HashMap;
 
@@ -12,29 +12,29 @@ use plumb_object::{Kind, OwnerReference, TypeRef};
 use plumb_runtime::{Key, Object, Propagation, ReconcileContext, ReconcileError, Selector, Stored};
 use plumb_status::Event;
 
-use super::{Subject, installed};
+use super::{RevisionScope, installed};
 use crate::permanent_owner::{self, PROTECTED_KINDS};
 
-impl Subject<'_> {
+impl RevisionScope<'_> {
     /// The work of a revision that is being deleted. The garbage collector takes the rest of what it owns.
     pub(super) async fn uninstall(&self) -> Result<(), ReconcileError> {
         let removes_unused = self.removes_unused().await?;
-        let mut census = Census { ctx: self.ctx, has_objects: HashMap::new() };
+        let mut usage = UsageCheck { ctx: self.ctx, has_objects: HashMap::new() };
         for kind in PROTECTED_KINDS {
             for object in self.revision.status.object_refs.iter().filter(|object| object.kind == kind) {
-                let done = self.uninstall_with_crd(object, removes_unused, &mut census).await;
+                let done = self.uninstall_with_crd(object, removes_unused, &mut usage).await;
                 done.map_err(|error| error.while_trying_to(format_args!("uninstall {kind} {}", object.name)))?;
             }
         }
         Ok(())
     }
 
-    /// A revision that goes while its package stays, as an old one does, deletes nothing.
+    /// Whether unused definitions are deleted. They are not if the package stays, as it does when an old revision goes.
     async fn removes_unused(&self) -> Result<bool, ReconcileError> {
         let metadata = &self.revision.metadata;
         let Some(package) = metadata.labels.get(label::PACKAGE) else { return Ok(false) };
         // A built-in provider may be serving the same CRDs.
-        let shares_kinds = self.context.builtins.provider(&self.revision.spec.image).is_some();
+        let shares_kinds = self.shared.builtins.provider(&self.revision.spec.image).is_some();
         if shares_kinds || metadata.finalizers.iter().any(|name| name == finalizer::CASCADE_ORPHAN) {
             return Ok(false);
         }
@@ -42,18 +42,18 @@ impl Subject<'_> {
         Ok(packages.get(&Key::named(package)).await?.is_none_or(|package| package.is_deleting()))
     }
 
-    /// An XRD deletes its own CRDs. That of an MRD may have been given the permanent owner in the meantime.
+    /// Uninstalls an object and, for an MRD, its CRD, which may have the permanent owner. An XRD deletes its own CRDs.
     async fn uninstall_with_crd(
         &self,
         object: &InstalledObject,
         removes_unused: bool,
-        census: &mut Census<'_>,
+        usage: &mut UsageCheck<'_>,
     ) -> Result<(), ReconcileError> {
-        let is_gone = self.uninstall_one(object, removes_unused, census).await?;
+        let is_gone = self.uninstall_one(object, removes_unused, usage).await?;
         if is_gone && object.kind == Mrd::KIND {
             let crd =
                 InstalledObject { api_version: crd::API_VERSION.into(), kind: crd::KIND.into(), ..object.clone() };
-            self.uninstall_one(&crd, removes_unused, census).await?;
+            self.uninstall_one(&crd, removes_unused, usage).await?;
         }
         Ok(())
     }
@@ -63,22 +63,22 @@ impl Subject<'_> {
         &self,
         object: &InstalledObject,
         removes_unused: bool,
-        census: &mut Census<'_>,
+        usage: &mut UsageCheck<'_>,
     ) -> Result<bool, ReconcileError> {
         let api = installed::header_api(self.ctx, object).await?;
         let live = api.get(&Key::named(&object.name)).await?;
         let Some(live) = live.filter(|live| !live.is_deleting()) else { return Ok(true) };
         let owners = &live.metadata().owner_references;
         if removes_unused && self.is_last_owner(owners) {
-            if !census.needs(&object.kind, &live).await? {
+            if !usage.needs(&object.kind, &live).await? {
                 api.delete(&live, Propagation::Background).await?;
                 return Ok(true);
             }
             let message = format!("Left {} {} in place, because objects may need it", object.kind, object.name);
             self.ctx.record(Event::normal("KeepDefinition", message));
         }
-        if permanent_owner::is_exposed(owners) {
-            match api.merge(&live, permanent_owner::patch(self.ctx, self.context, &live).await?).await {
+        if permanent_owner::needs_permanent_owner(owners) {
+            match api.merge(&live, permanent_owner::patch(self.ctx, self.shared, &live).await?).await {
                 Err(error) if error.is_conflict() => return Err(ReconcileError::Stale),
                 merged => merged?,
             };
@@ -108,13 +108,13 @@ impl Subject<'_> {
 }
 
 /// Finds out which kinds have objects. Where it cannot tell, it takes it that they do.
-struct Census<'a> {
+struct UsageCheck<'a> {
     ctx: &'a ReconcileContext,
     /// By the name of the CRD.
     has_objects: HashMap<String, bool>,
 }
 
-impl Census<'_> {
+impl UsageCheck<'_> {
     /// Whether objects depend on a definition or a Composition.
     async fn needs(&mut self, kind: &str, object: &Object) -> Result<bool, ReconcileError> {
         let mut crds = Vec::new();

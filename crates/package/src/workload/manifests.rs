@@ -5,11 +5,12 @@
 
 use plumb_api::names::{annotation, label};
 use plumb_api::package::{MetadataTemplate, PackageKind, Revision, RuntimeConfigSpec, TemplateMetadata};
-use plumb_object::OwnerReference;
+use plumb_object::json::{self, items};
+use plumb_object::{ObjectExt, OwnerReference};
 use serde_json::{Value, json};
 
 use crate::certificates::ROTATED_AT;
-use crate::json::{append, at, default, field, items, text};
+use crate::json::{append, at, default};
 
 pub(crate) const PORT: u16 = 9443;
 const METRICS_PORT: u16 = 8080;
@@ -17,34 +18,35 @@ const CONTAINER: &str = "package-runtime";
 const USER: u32 = 2000;
 
 /// All that the manifests are made from.
-pub(crate) struct Blueprint<'a> {
+pub(crate) struct ManifestBuilder<'a> {
     pub(crate) kind: PackageKind,
     pub(crate) revision: &'a Revision,
     pub(crate) namespace: &'a str,
     pub(crate) config: RuntimeConfigSpec,
-    /// After rewriting.
+    /// The image, after any ImageConfig has rewritten it.
     pub(crate) image: String,
-    /// That of an ImageConfig.
+    /// The pull secret that an ImageConfig adds.
     pub(crate) pull_secret: Option<String>,
 }
 
-impl Blueprint<'_> {
+impl ManifestBuilder<'_> {
     pub(crate) fn owner(&self) -> OwnerReference {
         OwnerReference::controlled_by(self.kind.revision(), &self.revision.metadata)
     }
 
     pub(crate) fn service_name(&self) -> &str {
         let template = metadata_of(self.config.service_template.as_ref());
-        template.and_then(|it| it.name.as_deref()).unwrap_or(self.package())
+        template.and_then(|metadata| metadata.name.as_deref()).unwrap_or(self.package())
     }
 
-    /// A function's is headless, so that callers spread their calls over its pods.
+    /// The Service. A function's is headless, so that callers spread their calls over its pods.
     pub(super) fn service(&self) -> Value {
         let mut port =
             json!({"name": self.port_name(), "protocol": "TCP", "port": PORT, "targetPort": self.port_name()});
         let mut spec = json!({"selector": self.selector()});
         if self.kind == PackageKind::Function {
-            (spec["clusterIP"], port["appProtocol"]) = ("None".into(), "tls".into());
+            spec["clusterIP"] = "None".into();
+            port["appProtocol"] = "tls".into();
         }
         spec["ports"] = json!([port]);
         json!({"metadata": self.metadata(metadata_of(self.config.service_template.as_ref()), self.package()), "spec": spec})
@@ -55,7 +57,10 @@ impl Blueprint<'_> {
         let template = metadata_of(self.config.service_account_template.as_ref());
         let mut secrets = Vec::new();
         for name in self.pull_secrets().chain(more_secrets) {
-            secrets.extend(Some(json!({"name": name})).filter(|secret| !secrets.contains(secret)));
+            let secret = json!({"name": name});
+            if !secrets.contains(&secret) {
+                secrets.push(secret);
+            }
         }
         json!({"metadata": self.metadata(template, &self.revision.metadata.name), "imagePullSecrets": secrets})
     }
@@ -65,21 +70,22 @@ impl Blueprint<'_> {
         let mut spec = template.spec.unwrap_or_default();
         default(&mut spec, "replicas", 1);
         *at(&mut spec, "selector.matchLabels") = self.selector();
-        for (name, value) in self.selector().as_object().into_iter().flatten() {
-            *field(at(&mut spec, "template.metadata.labels"), name) = value.clone();
+        for (name, value) in json::fields(&self.selector()) {
+            json::set(&mut spec, &["template", "metadata", "labels", name], value.clone());
         }
         self.fill_pod(at(&mut spec, "template.spec"));
         if self.kind == PackageKind::Provider {
-            ask_to_be_scraped(at(&mut spec, "template"));
+            add_prometheus_annotations(at(&mut spec, "template"));
         }
         if let Some(time) = rotated_at {
-            *field(at(&mut spec, "template.metadata.annotations"), ROTATED_AT) = time.into();
+            at(&mut spec, "template").set_annotation(ROTATED_AT, time);
         }
         let metadata = self.metadata(template.metadata.as_ref(), &self.revision.metadata.name);
         json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec})
     }
 
-    /// Runs the digest that was verified, since a tag can move. A pod that already runs the tag is not restarted for it.
+    /// Runs the digest that was verified, since a tag can move. A pod that already runs the tag is not restarted for
+    /// it.
     pub(super) fn pin(&self, deployment: &mut Value, live: &Value) {
         const IMAGE: &str = "/spec/template/spec/containers/0/image";
         let (tagged, digest) = (canonical(&self.image), self.revision.metadata.annotations.get(annotation::DIGEST));
@@ -94,11 +100,13 @@ impl Blueprint<'_> {
 
     fn fill_pod(&self, pod: &mut Value) {
         default(pod, "securityContext", json!({"runAsNonRoot": true, "runAsUser": USER, "runAsGroup": USER}));
-        default(pod, "serviceAccountName", self.service_account(&[])["metadata"]["name"].clone());
+        default(pod, "serviceAccountName", self.service_account(&[]).name());
         let secrets: Vec<_> = self.pull_secrets().chain(&self.pull_secret).map(|name| json!({"name": name})).collect();
         if let Some(pod) = pod.as_object_mut() {
             pod.remove("imagePullSecrets");
-            pod.extend((!secrets.is_empty()).then(|| ("imagePullSecrets".into(), secrets.into())));
+            if !secrets.is_empty() {
+                pod.insert("imagePullSecrets".into(), secrets.into());
+            }
         }
 
         let mut containers = items(&pod["containers"]).to_vec();
@@ -106,7 +114,9 @@ impl Blueprint<'_> {
         let mut container = given.map_or_else(|| json!({"name": CONTAINER}), |place| containers.remove(place));
         let spec = &self.revision.spec;
         for (side, secret) in [("client", &spec.tls_client_secret_name), ("server", &spec.tls_server_secret_name)] {
-            secret.iter().for_each(|secret| mount_certificate(pod, &mut container, side, secret));
+            if let Some(secret) = secret {
+                mount_certificate(pod, &mut container, side, secret);
+            }
         }
         self.fill_container(&mut container);
         containers.insert(0, container);
@@ -150,7 +160,8 @@ impl Blueprint<'_> {
     fn metadata(&self, template: Option<&TemplateMetadata>, usual_name: &str) -> Value {
         let mut metadata = json!(template);
         default(&mut metadata, "name", usual_name);
-        (metadata["namespace"], metadata["ownerReferences"]) = (self.namespace.into(), json!([self.owner()]));
+        metadata["namespace"] = self.namespace.into();
+        metadata["ownerReferences"] = json!([self.owner()]);
         metadata
     }
 
@@ -188,18 +199,17 @@ fn mount_certificate(pod: &mut Value, container: &mut Value, side: &str, secret:
     append(container, "env", [json!({"name": format!("TLS_{}_CERTS_DIR", side.to_uppercase()), "value": folder})]);
 }
 
-fn ask_to_be_scraped(pod: &mut Value) {
+fn add_prometheus_annotations(pod: &mut Value) {
     let ports = items(&pod["spec"]["containers"][0]["ports"]);
     let port = ports.iter().find(|port| port["name"] == "metrics").map(|port| port["containerPort"].to_string());
-    let annotations = at(pod, "metadata.annotations");
-    if annotations["prometheus.io/scrape"].is_null() {
-        for (name, value) in [("scrape", "true"), ("port", text(&json!(port))), ("path", "/metrics")] {
-            *field(annotations, &format!("prometheus.io/{name}")) = value.into();
-        }
+    if pod["metadata"]["annotations"]["prometheus.io/scrape"].is_null() {
+        pod.set_annotation("prometheus.io/scrape", "true");
+        pod.set_annotation("prometheus.io/port", &port.unwrap_or_default());
+        pod.set_annotation("prometheus.io/path", "/metrics");
     }
 }
 
-/// Crossplane spells Docker Hub in full, and drops a tag that has a digest beside it.
+/// An image as Crossplane writes it: with Docker Hub in full, and without a tag that has a digest beside it.
 fn canonical(image: &str) -> String {
     let Ok(reference) = image.parse::<plumb_xpkg::Reference>() else { return image.to_owned() };
     let (registry, repository) = (reference.registry(), reference.repository());
@@ -213,6 +223,8 @@ fn canonical(image: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use plumb_object::json::text;
+
     use super::*;
 
     fn deployment(kind: PackageKind, spec: &Value) -> Value {
@@ -220,7 +232,7 @@ mod tests {
             "metadata": {"name": "p-1", "labels": {label::PACKAGE: "p"}},
             "spec": {"desiredState": "Active", "image": "", "revision": 1, "tlsServerSecretName": "p-tls-server"},
         });
-        let blueprint = Blueprint {
+        let manifests = ManifestBuilder {
             kind,
             revision: &plumb_api::decode(&revision).unwrap(),
             namespace: "system",
@@ -228,7 +240,7 @@ mod tests {
             image: "docker.io/team/p:v1".into(),
             pull_secret: None,
         };
-        blueprint.deployment(None)
+        manifests.deployment(None)
     }
 
     #[test]
@@ -239,7 +251,7 @@ mod tests {
         let pod = json!({"spec": {"containers": [{"name": "sidecar"}, own]}});
         let given = json!({"replicas": 2, "selector": {"matchLabels": {"a": "b"}}, "template": pod});
         let spec = &deployment(PackageKind::Provider, &given)["spec"];
-        let names = |list: &Value| items(list).iter().map(|it| text(&it["name"])).collect::<Vec<_>>().join(" ");
+        let names = |list: &Value| items(list).iter().map(|item| text(&item["name"])).collect::<Vec<_>>().join(" ");
         let containers = &spec["template"]["spec"]["containers"];
         assert_eq!(names(containers), "package-runtime sidecar");
         assert_eq!(names(&containers[0]["ports"]), "metrics webhook");

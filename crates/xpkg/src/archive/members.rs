@@ -19,7 +19,7 @@ const MAX_NESTING: usize = 4;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Listed {
+struct ImageFiles {
     config: PathBuf,
     #[serde(default, deserialize_with = "or_default")]
     layers: Vec<PathBuf>,
@@ -39,7 +39,9 @@ impl Members {
         let (mut files, mut links) = (BTreeMap::new(), Vec::new());
         let walked = Walker::new(&limits).walk(&whole, |item| {
             match item.change {
-                Change::File { .. } => drop(files.insert(item.path, whole.slice(item.offset, item.size))),
+                Change::File { .. } => {
+                    files.insert(item.path, whole.slice(item.offset, item.size));
+                }
                 // Docker stores a layer that is used twice only once.
                 Change::Symlink(target) => links.push((item.path.with_file_name(target), item.path)),
                 Change::HardLink(target) => links.push((target, item.path)),
@@ -49,16 +51,17 @@ impl Members {
         });
         walked.map_err(|error| if files.is_empty() { Error::invalid(NOT_AN_IMAGE) } else { error })?;
         for (target, path) in links {
-            let content = files.get(&inside(target.as_os_str().as_bytes())?).cloned();
-            files.extend(content.map(|content| (path, content)));
+            if let Some(content) = files.get(&inside(target.as_os_str().as_bytes())?).cloned() {
+                files.insert(path, content);
+            }
         }
         Ok(Self { files, limits })
     }
 
     pub(super) fn image(&self) -> Result<Archive> {
         let has = |name| self.files.contains_key(Path::new(name));
-        let Listed { config, layers } = match (has("manifest.json"), has("index.json")) {
-            (true, _) => only(oci::parse("manifest.json", &self.small(Path::new("manifest.json"))?)?)?,
+        let ImageFiles { config, layers } = match (has("manifest.json"), has("index.json")) {
+            (true, _) => only(oci::parse("manifest.json", &self.read_metadata(Path::new("manifest.json"))?)?)?,
             (false, true) => self.in_layout()?,
             (false, false) => return Err(Error::invalid(NOT_AN_IMAGE)),
         };
@@ -66,30 +69,33 @@ impl Members {
             return Err(Error::too_many("the image", self.limits.layers, "layers"));
         }
         let layers = layers.iter().map(|path| self.checked(path)).collect::<Result<_>>()?;
-        Ok(Archive { config: self.small(&config)?, layers, limits: self.limits })
+        Ok(Archive { config: self.read_metadata(&config)?, layers, limits: self.limits })
     }
 
-    fn in_layout(&self) -> Result<Listed> {
+    fn in_layout(&self) -> Result<ImageFiles> {
         let path_of = |blob: &oci::Descriptor| Path::new("blobs/sha256").join(blob.digest.hex());
         let mut path = PathBuf::from("index.json");
         for _ in 0..MAX_NESTING {
-            let manifest = Manifest::parse(&self.small(&path)?, &self.limits)?;
+            let manifest = Manifest::parse(&self.read_metadata(&path)?, &self.limits)?;
             if let Some(config) = &manifest.config {
-                return Ok(Listed { config: path_of(config), layers: manifest.layers.iter().map(path_of).collect() });
+                return Ok(ImageFiles {
+                    config: path_of(config),
+                    layers: manifest.layers.iter().map(path_of).collect(),
+                });
             }
             path = path_of(only(manifest.images().collect())?);
         }
         Err(Error::invalid(NOT_AN_IMAGE))
     }
 
-    fn small(&self, path: &Path) -> Result<Vec<u8>> {
+    fn read_metadata(&self, path: &Path) -> Result<Vec<u8>> {
         match self.checked(path)? {
             (_, file) if file.size() <= self.limits.metadata_bytes => file.to_vec().map_err(damaged),
             _ => Err(Error::too_large(shown(path), self.limits.metadata_bytes)),
         }
     }
 
-    /// A file that is named after a digest must have it.
+    /// A file with its digest. One that is named after a digest must have that digest.
     fn checked(&self, path: &Path) -> Result<(Digest, Blob)> {
         let file = self.files.get(&inside(path.as_os_str().as_bytes())?);
         let file = file.ok_or_else(|| Error::invalid(format!("the archive lacks {}", shown(path))))?;

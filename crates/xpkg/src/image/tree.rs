@@ -12,17 +12,17 @@ use crate::blob::Blob;
 use crate::error::{Error, Result};
 use crate::layer::{Change, Walker, shown};
 
-/// As on Linux.
+/// How many links one path may lead through, which is the limit on Linux.
 const MAX_LINKS: usize = 40;
 const MAX_DEPTH: usize = 64;
 
 /// Which entry of which layer.
-pub(super) type Place = (usize, usize);
+pub(super) type EntryIndex = (usize, usize);
 
 #[derive(Clone, Debug)]
 pub(super) enum Node {
     Folder,
-    File { content: Place, is_executable: bool },
+    File { content: EntryIndex, is_executable: bool },
     Symlink(PathBuf),
 }
 
@@ -53,7 +53,7 @@ impl Tree {
         Ok(tree)
     }
 
-    fn apply(&mut self, place: Place, written: &Path, change: Change) -> Result<()> {
+    fn apply(&mut self, place: EntryIndex, written: &Path, change: Change) -> Result<()> {
         let path = self.locate(written)?;
         let node = match change {
             Change::Empty => {
@@ -112,7 +112,9 @@ impl Tree {
         while let Some(component) = ahead.pop() {
             match component {
                 Component::RootDir => resolved.clear(),
-                Component::ParentDir => drop(resolved.pop()),
+                Component::ParentDir => {
+                    resolved.pop();
+                }
                 Component::Normal(name) => resolved.push(name),
                 Component::CurDir | Component::Prefix(_) => {}
             }

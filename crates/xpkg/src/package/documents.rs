@@ -27,12 +27,13 @@ impl<R: BufRead> Documents<R> {
     }
 
     /// Places an error about the latest object within the whole stream.
-    pub(super) fn placed(&self, mut error: manifest::Error) -> Error {
+    pub(super) fn locate(&self, mut error: manifest::Error) -> Error {
         error.origin.line += self.offset;
         error.into()
     }
 
-    /// YAML allows a document marker at the start of a line nowhere else, not even within a scalar.
+    /// The next document's text, and whether more follows. In YAML, `---` at the start of a line always starts a
+    /// document, even within a scalar.
     fn next_text(&mut self, input: &mut R) -> io::Result<(Vec<u8>, bool)> {
         let mut text = std::mem::take(&mut self.pending);
         self.offset = self.lines.saturating_sub(usize::from(!text.is_empty()));
@@ -61,7 +62,7 @@ impl<R: BufRead> Documents<R> {
             return Err(Error::too_large(format!("{FILE}:{}: the document", self.offset + 1), self.max_bytes));
         }
         if text != b"---\n" {
-            self.ready = manifest::parse(FILE, &text).map_err(|error| self.placed(error))?.into_iter();
+            self.ready = manifest::parse(FILE, &text).map_err(|error| self.locate(error))?.into_iter();
         }
         self.input = has_more.then_some(input);
         Ok(())

@@ -34,19 +34,22 @@ impl Search {
         let Self { walker, max_bytes, is_annotated, spool } = self;
         let (mut is_found, mut is_hidden) = (false, false);
         walker.walk(layer, |item| {
-            let is_it = item.path == Path::new(FILE) || (*is_annotated && item.path.ends_with(FILE));
+            let is_package_file = item.path == Path::new(FILE) || (*is_annotated && item.path.ends_with(FILE));
             match item.change {
-                Change::File { .. } if is_it && item.size > *max_bytes => {
+                Change::File { .. } if is_package_file && item.size > *max_bytes => {
                     return Err(Error::too_large(FILE, *max_bytes));
                 }
-                Change::File { .. } if is_it && !is_found => is_found = compress(item, spool).map(|()| true)?,
+                Change::File { .. } if is_package_file && !is_found => {
+                    compress(item, spool)?;
+                    is_found = true;
+                }
                 Change::Empty => is_hidden |= item.path.as_os_str().is_empty(),
-                _ => is_hidden |= is_it,
+                _ => is_hidden |= is_package_file,
             }
             Ok(())
         })?;
         match (is_found, is_hidden) {
-            (true, _) => spool.try_clone().and_then(Blob::whole).map(Some).map_err(unspooled),
+            (true, _) => spool.try_clone().and_then(Blob::whole).map(Some).map_err(spool_error),
             (false, true) => Err(missing()),
             (false, false) => Ok(None),
         }
@@ -58,17 +61,17 @@ pub(crate) fn missing() -> Error {
 }
 
 fn compress(item: Item<'_>, spool: &mut File) -> Result<()> {
-    let mut encoder = zstd::Encoder::new(spool, 1).map_err(unspooled)?;
+    let mut encoder = zstd::Encoder::new(spool, 1).map_err(spool_error)?;
     let (mut buffer, mut left) = (vec![0; 64 << 10], item.size);
     while left > 0 {
         let piece = &mut buffer[..left.min(64 << 10) as usize];
         item.content.read_exact(piece).map_err(damaged)?;
-        encoder.write_all(piece).map_err(unspooled)?;
+        encoder.write_all(piece).map_err(spool_error)?;
         left -= piece.len() as u64;
     }
-    encoder.finish().map(drop).map_err(unspooled)
+    encoder.finish().map(drop).map_err(spool_error)
 }
 
-pub(crate) fn unspooled(error: io::Error) -> Error {
+pub(crate) fn spool_error(error: io::Error) -> Error {
     Error::new(ErrorKind::Io, format!("cannot keep {FILE} on disk: {}", error.kind()))
 }

@@ -72,7 +72,7 @@ impl Challenge {
             (_, Some(header)) => client.get(url).header(AUTHORIZATION, header),
             (_, None) => client.get(url),
         };
-        token_of(transport, transport.send(request, transport.patience).await?).await
+        token_of(transport, transport.send(request, transport.timeout).await?).await
     }
 }
 
@@ -86,7 +86,7 @@ async fn token_of(transport: &Transport, response: Response) -> Result<Option<He
     }
     let body = transport.body(response, "the token", MAX_TOKEN_BYTES).await?;
     let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
-    let token = ["token", "access_token"].iter().find_map(|key| answer[key].as_str().filter(|it| !it.is_empty()));
+    let token = ["token", "access_token"].iter().find_map(|key| answer[key].as_str().filter(|token| !token.is_empty()));
     token
         .and_then(bearer)
         .map(Some)
@@ -113,8 +113,8 @@ fn parameters(mut text: &str) -> BTreeMap<String, String> {
     let mut found = BTreeMap::new();
     while let Some((name, rest)) = text.split_once('=') {
         let (start, end) = rest.strip_prefix('"').map_or((rest, ','), |inner| (inner, '"'));
-        let value;
-        (value, text) = start.split_once(end).unwrap_or((start, ""));
+        let (value, remaining) = start.split_once(end).unwrap_or((start, ""));
+        text = remaining;
         found.entry(name.trim_matches([',', ' ']).to_ascii_lowercase()).or_insert_with(|| value.to_owned());
     }
     found

@@ -21,7 +21,8 @@ struct Page {
 }
 
 impl Repository<'_> {
-    /// Asks with `HEAD`, which registries do not count as a pull. The digest is checked when its content is fetched.
+    /// A tag's digest, asked for with `HEAD`, which registries do not count as a pull. It is checked against the
+    /// content when that is fetched.
     pub(crate) async fn resolve(&mut self, tag: &str) -> Result<Digest> {
         let head = self.ask_for_manifest(Method::HEAD, tag).await?;
         let stated = head.headers().get("docker-content-digest").filter(|_| head.status().is_success());
@@ -42,7 +43,9 @@ impl Repository<'_> {
 
     async fn manifest_at(&mut self, identifier: &str, what: &str) -> Result<Vec<u8>> {
         let response = self.ask_for_manifest(Method::GET, identifier).await?;
-        self.transport.body(self.accepted(response, what).await?, "the manifest", self.limits.metadata_bytes).await
+        self.transport
+            .body(self.ensure_success(response, what).await?, "the manifest", self.limits.metadata_bytes)
+            .await
     }
 
     async fn ask_for_manifest(&mut self, method: Method, identifier: &str) -> Result<Response> {
@@ -79,7 +82,7 @@ impl Repository<'_> {
     async fn ask_for_blob(&mut self, blob: &Descriptor) -> Result<Response> {
         let url = self.url(&format!("blobs/{}", blob.digest))?;
         let response = self.send(Method::GET, url, &|request| request).await?;
-        self.accepted(response, &format!("blob {}", blob.digest)).await
+        self.ensure_success(response, &format!("blob {}", blob.digest)).await
     }
 
     /// All tags, sorted.
@@ -87,13 +90,16 @@ impl Repository<'_> {
         const MAX_TAG: usize = 128;
         let (mut tags, mut next) = (BTreeSet::new(), Some(self.url("tags/list?n=1000")?));
         let mut asked = BTreeSet::new();
-        while let Some(url) = next.filter(|url| asked.insert(Digest::of(url.as_str().as_bytes()))) {
+        while let Some(url) = next {
+            if !asked.insert(Digest::of(url.as_str().as_bytes())) {
+                break;
+            }
             let response = self.send(Method::GET, url, &|request| request).await?;
-            let response = self.accepted(response, "such repository").await?;
+            let response = self.ensure_success(response, "such repository").await?;
             next = next_page(&response);
             let body = self.transport.body(response, "a page of tags", self.limits.metadata_bytes).await?;
             let page: Page =
-                oci::parse("the list of tags", &body).map_err(|it| Error::new(ErrorKind::Unreachable, it))?;
+                oci::parse("the list of tags", &body).map_err(|error| Error::new(ErrorKind::Unreachable, error))?;
             tags.extend(page.tags.into_iter().filter(|tag| tag.len() <= MAX_TAG));
             // Pages may be empty, but not without end.
             if tags.len() > self.limits.tags || asked.len() > tags.len() + 100 {

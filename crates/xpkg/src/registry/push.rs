@@ -38,7 +38,7 @@ impl Repository<'_> {
         }
         let url = self.url("blobs/uploads/")?;
         let started = self.send(Method::POST, url, &|request| request.header(CONTENT_LENGTH, 0)).await?;
-        let started = self.accepted(started, "repository to upload to").await?;
+        let started = self.ensure_success(started, "repository to upload to").await?;
         let place = started.headers().get(LOCATION).and_then(|header| started.url().join(header.to_str().ok()?).ok());
         let place = place.filter(|place| super::transport::may_refer(started.url(), place));
         let mut url = place.ok_or_else(|| Error::invalid("the registry gave no usable place to upload to"))?;
@@ -47,7 +47,7 @@ impl Repository<'_> {
             request.header(CONTENT_TYPE, "application/octet-stream").header(CONTENT_LENGTH, size).body(body())
         };
         let sent = self.send(Method::PUT, url, &fill).await?;
-        self.accepted(sent, &format!("upload of {digest}")).await.map(drop)
+        self.ensure_success(sent, &format!("upload of {digest}")).await.map(drop)
     }
 
     /// Stores a manifest under a tag, or else under its digest.
@@ -58,6 +58,6 @@ impl Repository<'_> {
         let fill =
             |request: reqwest::RequestBuilder| request.header(CONTENT_TYPE, &manifest.media_type).body(bytes.clone());
         let sent = self.send(Method::PUT, url, &fill).await?;
-        self.accepted(sent, "upload of the manifest").await.map(|_| stored)
+        self.ensure_success(sent, "upload of the manifest").await.map(|_| stored)
     }
 }

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use reqwest::header::{AUTHORIZATION, LOCATION};
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, Request, RequestBuilder, Response, Url};
-use tokio::time::timeout;
+use rustls::RootCertStore;
 
 use crate::Options;
 use crate::error::{Error, ErrorKind, Result};
@@ -18,24 +18,29 @@ const MAX_REDIRECTS: usize = 10;
 
 #[derive(Debug)]
 pub(crate) struct Transport {
-    pub(super) patience: Duration,
+    pub(super) timeout: Duration,
     user_agent: String,
     roots: Vec<Certificate>,
     skips_verification: bool,
     /// Made on first use, since loading the system's roots takes time. The second ignores proxy settings.
     clients: [OnceLock<Result<reqwest::Client>>; 2],
-    /// The registries that turned out to speak plain HTTP.
+    /// The registries that turned out to speak plain HTTP. Trying TLS on each request could cost a timeout each time.
     plain: Mutex<HashSet<String>>,
 }
 
 impl Transport {
     pub(crate) fn new(options: &Options) -> Result<Self> {
-        let parse = |pem: &Vec<u8>| Certificate::from_pem_bundle(pem).ok().filter(|roots| !roots.is_empty());
-        let roots = options.ca_bundle.as_ref().map_or(Some(Vec::new()), parse);
+        let mut roots = Vec::new();
+        if let Some(pem) = &options.ca_bundle {
+            roots = Certificate::from_pem_bundle(pem).unwrap_or_default();
+            if roots.is_empty() {
+                return Err(Error::invalid("the CA bundle holds no certificate in PEM"));
+            }
+        }
         Ok(Self {
-            patience: options.timeout,
+            timeout: options.timeout,
             user_agent: options.user_agent.clone(),
-            roots: roots.ok_or_else(|| Error::invalid("the CA bundle holds no certificate in PEM"))?,
+            roots,
             skips_verification: options.insecure_skip_tls_verify,
             clients: Default::default(),
             plain: Mutex::default(),
@@ -43,21 +48,21 @@ impl Transport {
     }
 
     pub(super) fn client(&self, url: &Url) -> Result<reqwest::Client> {
-        let is_direct = reach(url) == Reach::Loopback;
+        let is_direct = address_class(url) == AddressClass::Loopback;
         self.clients[usize::from(is_direct)].get_or_init(|| self.build(is_direct)).clone()
     }
 
     fn build(&self, is_direct: bool) -> Result<reqwest::Client> {
-        let builder = || {
-            let builder = reqwest::Client::builder().user_agent(&self.user_agent).connect_timeout(self.patience);
-            let builder = builder.redirect(Policy::none());
-            let builder = builder.tls_danger_accept_invalid_certs(self.skips_verification);
-            if is_direct { builder.no_proxy() } else { builder }
-        };
-        // A system without any roots can still reach the registries that the bundle vouches for.
-        let built = builder().tls_certs_merge(self.roots.clone()).build();
-        let built = built.or_else(|_| builder().tls_certs_only(self.roots.clone()).build());
-        built.map_err(|error| Error::invalid(format!("cannot set up TLS: {}", innermost(&error))))
+        let mut builder = reqwest::Client::builder()
+            .user_agent(&self.user_agent)
+            .connect_timeout(self.timeout)
+            .redirect(Policy::none())
+            .tls_danger_accept_invalid_certs(self.skips_verification)
+            .tls_certs_only(system_roots().into_iter().chain(self.roots.clone()));
+        if is_direct {
+            builder = builder.no_proxy();
+        }
+        builder.build().map_err(|error| Error::invalid(format!("cannot set up TLS: {}", innermost(&error))))
     }
 
     pub(super) fn is_plain(&self, host: &str) -> bool {
@@ -66,15 +71,19 @@ impl Transport {
 
     pub(super) fn set_plain(&self, host: &str, is_plain: bool) {
         let mut hosts = self.plain.lock().unwrap_or_else(PoisonError::into_inner);
-        let _ = if is_plain { hosts.insert(host.into()) } else { hosts.remove(host) };
+        if is_plain {
+            hosts.insert(host.into());
+        } else {
+            hosts.remove(host);
+        }
     }
 
-    pub(super) async fn send(&self, request: RequestBuilder, patience: Duration) -> Result<Response> {
+    pub(super) async fn send(&self, request: RequestBuilder, timeout: Duration) -> Result<Response> {
         let request = request.build().map_err(|error| unreachable(&error))?;
-        timeout(patience, self.follow(request)).await.map_err(|_| silent(patience))?
+        tokio::time::timeout(timeout, self.follow(request)).await.map_err(|_| timed_out(timeout))?
     }
 
-    /// Redirects are followed here, since the client would give credentials to a stranger that redirects to itself.
+    /// Redirects are followed here, since the client would give credentials to another host that redirects to itself.
     async fn follow(&self, mut request: Request) -> Result<Response> {
         let first = request.url().clone();
         for _ in 0..=MAX_REDIRECTS {
@@ -99,8 +108,8 @@ impl Transport {
     }
 
     pub(super) async fn chunk(&self, response: &mut Response) -> Result<Option<Bytes>> {
-        let next = timeout(self.patience, response.chunk()).await;
-        next.map_err(|_| silent(self.patience))?.map_err(|error| unreachable(&error))
+        let next = tokio::time::timeout(self.timeout, response.chunk()).await;
+        next.map_err(|_| timed_out(self.timeout))?.map_err(|error| unreachable(&error))
     }
 
     /// A small body. All of it must come within the time that one piece of a large one may take.
@@ -115,13 +124,26 @@ impl Transport {
             }
             Ok(body)
         };
-        timeout(self.patience, read).await.map_err(|_| silent(self.patience))?
+        tokio::time::timeout(self.timeout, read).await.map_err(|_| timed_out(self.timeout))?
     }
+}
+
+/// The authorities that the system trusts, without any that rustls cannot use. A minimal image may have none.
+fn system_roots() -> Vec<Certificate> {
+    let mut roots = Vec::new();
+    for certificate in rustls_native_certs::load_native_certs().certs {
+        if RootCertStore::empty().add(certificate.clone()).is_ok()
+            && let Ok(root) = Certificate::from_der(&certificate)
+        {
+            roots.push(root);
+        }
+    }
+    roots
 }
 
 /// Where a host is, as far as its name tells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Reach {
+pub(super) enum AddressClass {
     Loopback,
     /// Where clouds keep their metadata services.
     LinkLocal,
@@ -129,22 +151,22 @@ pub(super) enum Reach {
     Public,
 }
 
-pub(super) fn reach(url: &Url) -> Reach {
+pub(super) fn address_class(url: &Url) -> AddressClass {
     let host = url.host_str().unwrap_or_default().trim_end_matches('.');
     match host.trim_matches(['[', ']']).parse::<IpAddr>().map(|address| address.to_canonical()) {
-        Err(_) if host == "localhost" || host.ends_with(".localhost") => Reach::Loopback,
-        Ok(address) if address.is_loopback() || address.is_unspecified() => Reach::Loopback,
-        Ok(IpAddr::V4(address)) if address.is_link_local() => Reach::LinkLocal,
-        Ok(IpAddr::V6(address)) if address.is_unicast_link_local() => Reach::LinkLocal,
-        Ok(IpAddr::V4(address)) if address.is_private() => Reach::Private,
-        _ => Reach::Public,
+        Err(_) if host == "localhost" || host.ends_with(".localhost") => AddressClass::Loopback,
+        Ok(address) if address.is_loopback() || address.is_unspecified() => AddressClass::Loopback,
+        Ok(IpAddr::V4(address)) if address.is_link_local() => AddressClass::LinkLocal,
+        Ok(IpAddr::V6(address)) if address.is_unicast_link_local() => AddressClass::LinkLocal,
+        Ok(IpAddr::V4(address)) if address.is_private() => AddressClass::Private,
+        _ => AddressClass::Public,
     }
 }
 
 /// Whether a registry may send us to an address: not from TLS to plain text, nor from outside to this machine.
 pub(super) fn may_refer(from: &Url, to: &Url) -> bool {
-    let is_ours = matches!(reach(to), Reach::Loopback | Reach::LinkLocal);
-    (to.scheme() == "https" || to.scheme() == from.scheme()) && (!is_ours || reach(from) == reach(to))
+    let is_local = matches!(address_class(to), AddressClass::Loopback | AddressClass::LinkLocal);
+    (to.scheme() == "https" || to.scheme() == from.scheme()) && (!is_local || address_class(from) == address_class(to))
 }
 
 fn redirection(response: &Response) -> Option<Url> {
@@ -152,11 +174,12 @@ fn redirection(response: &Response) -> Option<Url> {
     response.url().join(location.to_str().ok()?).ok()
 }
 
-fn silent(patience: Duration) -> Error {
-    Error::new(ErrorKind::Unreachable, format!("the registry did not answer within {patience:?}"))
+fn timed_out(timeout: Duration) -> Error {
+    Error::new(ErrorKind::Unreachable, format!("the registry did not answer within {timeout:?}"))
 }
 
-/// The outer errors name URLs, which may be signed and differ each time.
+/// The error for a failed request. It has only the innermost cause: the outer ones name URLs, which may be signed and
+/// differ each time.
 fn unreachable(error: &reqwest::Error) -> Error {
     let cause = if error.is_timeout() { "the connection timed out".into() } else { innermost(error) };
     // What follows says how many seconds ago a certificate expired.

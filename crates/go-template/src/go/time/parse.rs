@@ -64,12 +64,18 @@ impl<'a> Reader<'a> {
         }
         match field {
             "January" | "Jan" => self.month = Some(self.name(&MONTHS, field == "Jan")? + 1),
-            "Monday" | "Mon" => drop(self.name(&WEEKDAYS, field == "Mon")?),
+            "Monday" | "Mon" => {
+                self.name(&WEEKDAYS, field == "Mon")?;
+            }
             "MST" if self.eat("UTC") => self.utc = true,
             "MST" => self.abbreviation = self.take(abbreviation_length(self.rest)?)?,
             "PM" | "pm" => {
-                let (morning, word) = (if field == "PM" { "AM" } else { "am" }, self.take(2)?);
-                self.afternoon = Some((word == field || word == morning).then_some(word == field)?);
+                let morning = if field == "PM" { "AM" } else { "am" };
+                let word = self.take(2)?;
+                if word != field && word != morning {
+                    return None;
+                }
+                self.afternoon = Some(word == field);
             }
             "2006" => self.year = self.number(4..=4, 0..=9999)?,
             "06" => self.year = self.number(2..=2, 0..=99).map(|year| year + if year < 69 { 2000 } else { 1900 })?,
@@ -85,11 +91,14 @@ impl<'a> Reader<'a> {
     }
 
     fn name(&mut self, names: &[&str], short: bool) -> Option<i32> {
-        names.iter().zip(0..).find_map(|(name, index)| {
+        for (index, name) in (0..).zip(names) {
             let name = if short { &name[..3] } else { name };
-            self.rest.get(..name.len()).filter(|word| word.eq_ignore_ascii_case(name))?;
-            self.take(name.len()).map(|_| index)
-        })
+            if self.rest.get(..name.len()).is_some_and(|word| word.eq_ignore_ascii_case(name)) {
+                self.take(name.len())?;
+                return Some(index);
+            }
+        }
+        None
     }
 
     fn offset(&mut self, form: &str) -> Option<i32> {
@@ -132,7 +141,9 @@ impl<'a> Reader<'a> {
     }
 
     fn eat(&mut self, text: &str) -> bool {
-        self.rest.strip_prefix(text).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.strip_prefix(text) else { return false };
+        self.rest = rest;
+        true
     }
 
     fn finish(self) -> Option<Time> {

@@ -2,7 +2,7 @@
 
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
-use crate::input::Invalid;
+use crate::input::InvalidInput;
 
 /// Declares objects that refuse unknown fields.
 macro_rules! objects {
@@ -17,26 +17,27 @@ macro_rules! objects {
 pub(crate) use objects;
 
 /// A field that must be there.
-pub(crate) fn required<T>(field: &str, value: Option<T>) -> Result<T, Invalid> {
-    value.ok_or_else(|| Invalid::missing(field))
+pub(crate) fn required<T>(field: &str, value: Option<T>) -> Result<T, InvalidInput> {
+    value.ok_or_else(|| InvalidInput::missing(field))
 }
 
 /// A field that must be there and not be empty.
-pub(crate) fn filled(field: &str, text: Option<String>) -> Result<String, Invalid> {
+pub(crate) fn non_empty(field: &str, text: Option<String>) -> Result<String, InvalidInput> {
     required(field, text.filter(|text| !text.is_empty()))
 }
 
 /// A field that must name a variant of an enum.
-pub(crate) fn choice<T: DeserializeOwned>(field: &str, name: Option<String>) -> Result<T, Invalid> {
-    T::deserialize(filled(field, name)?.into_deserializer()).map_err(|error: value::Error| Invalid::new(field, error))
+pub(crate) fn choice<T: DeserializeOwned>(field: &str, name: Option<String>) -> Result<T, InvalidInput> {
+    T::deserialize(non_empty(field, name)?.into_deserializer())
+        .map_err(|error: value::Error| InvalidInput::new(field, error))
 }
 
 /// Compiles each item of a list, placing an error at its index.
 pub(crate) fn each<T, U>(
     field: &str,
     items: Option<Vec<T>>,
-    mut compile: impl FnMut(T) -> Result<U, Invalid>,
-) -> Result<Vec<U>, Invalid> {
+    mut compile: impl FnMut(T) -> Result<U, InvalidInput>,
+) -> Result<Vec<U>, InvalidInput> {
     let placed = |(index, item)| compile(item).map_err(|error| error.within(format_args!("{field}[{index}]")));
     items.unwrap_or_default().into_iter().enumerate().map(placed).collect()
 }
@@ -45,7 +46,7 @@ pub(crate) fn each<T, U>(
 pub(crate) fn nested<T, U>(
     field: &str,
     value: Option<T>,
-    compile: impl FnOnce(T) -> Result<U, Invalid>,
-) -> Result<U, Invalid> {
+    compile: impl FnOnce(T) -> Result<U, InvalidInput>,
+) -> Result<U, InvalidInput> {
     compile(required(field, value)?).map_err(|error| error.within(field))
 }

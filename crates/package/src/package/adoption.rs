@@ -10,14 +10,14 @@ use super::{REVISIONS, plan};
 
 const ALL_REVISIONS: WatchSpec = WatchSpec { predicate: Predicate::Existence, ..REVISIONS };
 
-pub(super) async fn revisions(ctx: &ReconcileContext, kind: PackageKind) -> Result<(), ReconcileError> {
+pub(super) async fn adopt_revisions(ctx: &ReconcileContext, kind: PackageKind) -> Result<(), ReconcileError> {
     if ctx.object().is_deleting() {
         return Ok(());
     }
     let package = ctx.object().view::<Package>()?;
     let api = ctx.cluster().api(&kind.revision()).await?;
     let all = ctx.select(&api, Selector::default(), ALL_REVISIONS).await?;
-    // A revision that loses its label or its owner starts a pass through the selection by label.
+    // A revision that loses its label or its owner starts a reconcile through the selection by label.
     ctx.forget(&api, Selector::default(), ALL_REVISIONS);
     for revision in all.iter().filter(|revision| !revision.is_deleting()) {
         let Some(patch) = repair(kind, &package, &*revision.view()?) else { continue };
@@ -35,12 +35,12 @@ pub(super) async fn revisions(ctx: &ReconcileContext, kind: PackageKind) -> Resu
 fn repair(kind: PackageKind, package: &Package, revision: &Revision) -> Option<Value> {
     let metadata = &revision.metadata;
     let (labelled, has_controller) = (metadata.labels.get(label::PACKAGE), metadata.controller().is_some());
-    let is_its = match labelled {
+    let is_own = match labelled {
         Some(name) => *name == package.metadata.name,
         // Long names are cut, so two packages can give their revisions names of one form.
         None => has_controller || is_current(package, revision) || has_same_repository(package, revision),
     };
-    if !is_its || !plan::belongs(revision, package) || labelled.is_some() && has_controller {
+    if !is_own || !plan::belongs(revision, package) || labelled.is_some() && has_controller {
         return None;
     }
     let mut owners = metadata.owner_references.clone();
@@ -55,7 +55,7 @@ fn is_current(package: &Package, revision: &Revision) -> bool {
 }
 
 fn has_same_repository(package: &Package, revision: &Revision) -> bool {
-    let name = |image| PackageName::of(image).map(|it| it.name);
+    let name = |image| PackageName::of(image).map(|parsed| parsed.name);
     name(&package.spec.package) == name(&revision.spec.image)
 }
 

@@ -7,51 +7,42 @@ use plumb_status::types::{READY, STALLED, SYNCED, UP_TO_DATE};
 use plumb_status::{Condition, Report, reasons};
 
 use super::plan::is_active;
-use crate::outcome::{
-    HEALTHY, INACTIVE, INSTALLED, REVISION_HEALTHY, RUNTIME_HEALTHY, catching_up, find, healthy, holds, unhealthy,
+use crate::status::{
+    HEALTHY, INACTIVE, INSTALLED, REVISION_HEALTHY, RUNTIME_HEALTHY, catching_up, current_condition, find,
+    has_passed_checks, healthy, holds, unhealthy,
 };
 
 pub(super) fn installed() -> Condition {
     Condition::new(INSTALLED, true, "ActivePackageRevision")
 }
 
-/// A condition, unless it is about an earlier spec.
-fn current<'a>(revision: &'a Revision, r#type: &str) -> Option<&'a Condition> {
-    let condition = find(&revision.status.conditions, r#type)?;
-    condition.observed_generation.is_none_or(|at| at == revision.metadata.generation).then_some(condition)
-}
-
-pub(super) fn has_passed_checks(revision: &Revision) -> bool {
-    current(revision, REVISION_HEALTHY).is_some_and(Condition::is_true)
-}
-
 /// The report on a package whose spec asks for the revision `name`.
 pub(super) fn of(kind: PackageKind, package: &Package, name: &str, own: &[Arc<Revision>]) -> Report {
-    let said = &package.status.conditions;
+    let previous = &package.status.conditions;
     let Some(revision) = own.iter().find(|revision| revision.metadata.name == name) else {
-        return under_way(said, &format!("{} {name} is being replaced", kind.revision().kind));
+        return under_way(previous, &format!("{} {name} is being replaced", kind.revision().kind));
     };
-    let about = |what: &str| format!("{} {name}: {what}", kind.revision().kind);
+    let describe = |what: &str| format!("{} {name}: {what}", kind.revision().kind);
     if is_active(revision) {
-        return of_active(kind, said, revision, &about).with(installed());
+        return of_active(kind, previous, revision, &describe).with(installed());
     }
     let running = own.iter().find(|revision| is_active(revision));
-    let about = |what: &str| match running {
+    let describe = |what: &str| match running {
         // The cause comes last, since it may end in a command.
         Some(running) => format!("{} {name} ({} stays active): {what}", kind.revision().kind, running.metadata.name),
-        None => about(what),
+        None => describe(what),
     };
     let is_usable =
         running.is_some_and(|running| !find(&running.status.conditions, READY).is_some_and(Condition::is_false));
-    let report = match failure(revision, &about) {
+    let report = match failure(revision, &describe) {
         Some(report) => report,
         None if package.spec.activates_automatically() || !has_passed_checks(revision) => {
-            let progress = current(revision, REVISION_HEALTHY).filter(|health| health.is_false());
-            let why = about(progress.map_or("it is being checked", Condition::explanation));
-            return if is_usable { under_way(said, &why) } else { waiting(&why).with(inactive(&why)) };
+            let progress = current_condition(revision, REVISION_HEALTHY).filter(|health| health.is_false());
+            let why = describe(progress.map_or("it is being checked", Condition::explanation));
+            return if is_usable { under_way(previous, &why) } else { waiting(&why).with(inactive(&why)) };
         }
         None => {
-            let why = about("it waits for you to set spec.desiredState to Active");
+            let why = describe("it waits for you to set spec.desiredState to Active");
             Report::stalled("AwaitingActivation", &why)
                 .with(Condition::new(SYNCED, true, reasons::RECONCILE_SUCCESS))
                 .with(Condition::new(UP_TO_DATE, false, reasons::UPDATE_RESTRICTED).because(&why))
@@ -63,41 +54,57 @@ pub(super) fn of(kind: PackageKind, package: &Package, name: &str, own: &[Arc<Re
     if is_usable { report } else { report.with(Condition::new(READY, false, reasons::UNAVAILABLE).because(why)) }
 }
 
-fn of_active(kind: PackageKind, said: &[Condition], revision: &Revision, about: &impl Fn(&str) -> String) -> Report {
+fn of_active(
+    kind: PackageKind,
+    previous: &[Condition],
+    revision: &Revision,
+    describe: &impl Fn(&str) -> String,
+) -> Report {
     let mut needed = vec![REVISION_HEALTHY];
-    needed.extend((kind != PackageKind::Configuration).then_some(RUNTIME_HEALTHY));
-    let bad = needed.iter().chain([&READY]).find_map(|r#type| current(revision, r#type).filter(|it| it.is_false()));
-    match (failure(revision, about), bad) {
+    if kind != PackageKind::Configuration {
+        needed.push(RUNTIME_HEALTHY);
+    }
+    let bad = needed
+        .iter()
+        .chain([&READY])
+        .find_map(|r#type| current_condition(revision, r#type).filter(|condition| condition.is_false()));
+    match (failure(revision, describe), bad) {
         (Some(report), Some(_)) => report.unusable(),
-        // The pass failed, and what it would have looked at may be well.
+        // The revision's reconcile failed before it checked its health, which may be good.
         (Some(mut report), None) => {
-            report.conditions.retain(|condition| condition.r#type != HEALTHY || !holds(said, HEALTHY));
+            report.conditions.retain(|condition| condition.r#type != HEALTHY || !holds(previous, HEALTHY));
             report
         }
-        (None, Some(bad)) => waiting(&about(bad.explanation())),
-        (None, None) if !needed.iter().all(|r#type| current(revision, r#type).is_some_and(Condition::is_true)) => {
-            under_way(said, &about("it is being installed"))
+        (None, Some(bad)) => waiting(&describe(bad.explanation())),
+        (None, None)
+            if !needed.iter().all(|r#type| current_condition(revision, r#type).is_some_and(Condition::is_true)) =>
+        {
+            under_way(previous, &describe("it is being installed"))
         }
-        (None, None) => match current(revision, UP_TO_DATE).filter(|it| it.is_false()) {
-            Some(lag) => under_way(said, &about(lag.explanation())),
+        (None, None) => match current_condition(revision, UP_TO_DATE).filter(|condition| condition.is_false()) {
+            Some(lag) => under_way(previous, &describe(lag.explanation())),
             None => Report::ready().with(healthy(HEALTHY)),
         },
     }
 }
 
 /// The revision's error, as the package's.
-fn failure(revision: &Revision, about: &impl Fn(&str) -> String) -> Option<Report> {
-    let synced = current(revision, SYNCED).filter(|synced| synced.reason == reasons::RECONCILE_ERROR)?;
-    let why = about(&synced.message);
-    let report = match current(revision, STALLED) {
+fn failure(revision: &Revision, describe: &impl Fn(&str) -> String) -> Option<Report> {
+    let synced = current_condition(revision, SYNCED).filter(|synced| synced.reason == reasons::RECONCILE_ERROR)?;
+    let why = describe(&synced.message);
+    let report = match current_condition(revision, STALLED) {
         Some(stalled) => Report::stalled(&stalled.reason, &why),
         None => Report::failed(&why),
     };
     Some(report.with(unhealthy(HEALTHY, &why)))
 }
 
-fn under_way(said: &[Condition], why: &str) -> Report {
-    if holds(said, HEALTHY) { catching_up(said, why) } else { catching_up(said, why).with(unhealthy(HEALTHY, why)) }
+fn under_way(previous: &[Condition], why: &str) -> Report {
+    if holds(previous, HEALTHY) {
+        catching_up(previous, why)
+    } else {
+        catching_up(previous, why).with(unhealthy(HEALTHY, why))
+    }
 }
 
 fn waiting(why: &str) -> Report {
@@ -117,7 +124,8 @@ mod tests {
     fn health(revision: &[(&str, bool, i64)]) -> Option<bool> {
         let (mut package, mut current) = (Package::default(), Revision::default());
         package.status.conditions.push(healthy(HEALTHY));
-        (current.metadata.generation, current.spec.desired_state) = (2, DesiredState::Active);
+        current.metadata.generation = 2;
+        current.spec.desired_state = DesiredState::Active;
         current.status.conditions = (revision.iter())
             .map(|&(r#type, holds, at)| Condition {
                 observed_generation: Some(at),

@@ -5,13 +5,13 @@ use serde_json::Value;
 
 const MANAGED_FIELDS: &str = "managedFields";
 
-/// True if the input mentions them anywhere, or reads a path that holds them, such as `metadata`.
-pub(crate) fn includes_managed_fields(input: &Value) -> bool {
+/// True if the input mentions `managedFields` anywhere, or reads a path that holds them, such as `metadata`.
+pub(crate) fn are_reachable_from(input: &Value) -> bool {
     match input {
         Value::String(text) => text.contains(MANAGED_FIELDS),
-        Value::Array(items) => items.iter().any(includes_managed_fields),
+        Value::Array(items) => items.iter().any(are_reachable_from),
         Value::Object(fields) => fields.iter().any(|(name, field)| {
-            (is_path_to_read(name) && field.as_str().is_some_and(holds_them)) || includes_managed_fields(field)
+            (is_path_to_read(name) && field.as_str().is_some_and(includes_managed_fields)) || are_reachable_from(field)
         }),
         _ => false,
     }
@@ -21,8 +21,8 @@ fn is_path_to_read(field: &str) -> bool {
     matches!(field, "fieldPath" | "fromFieldPath" | "valueFromFieldPath")
 }
 
-fn holds_them(path: &str) -> bool {
-    let leads_elsewhere = |(segment, name): (&Segment, &str)| matches!(segment, Segment::Field(it) if it != name);
+fn includes_managed_fields(path: &str) -> bool {
+    let leads_elsewhere = |(segment, name): (&Segment, &str)| matches!(segment, Segment::Field(field) if field != name);
     let path = path.parse::<FieldPath>().unwrap_or_default();
     !path.segments().iter().zip(["metadata", MANAGED_FIELDS]).any(leads_elsewhere)
 }

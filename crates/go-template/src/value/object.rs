@@ -3,9 +3,9 @@
 use std::any::Any;
 use std::rc::Rc;
 
-use super::library::versions::Version;
-use super::value::Value;
+use super::Value;
 use crate::go::time::Time;
+use crate::version::Version;
 
 /// A value of one of Go's struct types.
 #[derive(Clone, PartialEq)]
@@ -44,7 +44,7 @@ impl PartialEq for dyn Struct {
 }
 
 impl Object {
-    pub(super) fn go_type(&self) -> &'static str {
+    pub(crate) fn go_type(&self) -> &'static str {
         match self {
             Self::Time(_) => "time.Time",
             Self::WrappedTime(_) => "v1.Time",
@@ -55,7 +55,7 @@ impl Object {
     }
 
     /// What its `String` method gives, if it has one.
-    pub(super) fn string(&self) -> Option<String> {
+    pub(crate) fn string(&self) -> Option<String> {
         match self {
             Self::Time(time) | Self::WrappedTime(time) => Some(time.to_string()),
             Self::Version { version, .. } => Some(version.to_string()),
@@ -64,7 +64,7 @@ impl Object {
     }
 
     /// Its public fields, in the order of their declaration.
-    pub(super) fn fields(&self) -> Vec<(&'static str, Value)> {
+    pub(crate) fn fields(&self) -> Vec<(&'static str, Value)> {
         match self {
             Self::Time(_) | Self::Version { .. } => Vec::new(),
             Self::WrappedTime(time) => vec![("Time", Self::Time(time.clone()).into())],
@@ -72,7 +72,7 @@ impl Object {
         }
     }
 
-    pub(super) fn field(&self, name: &str) -> Option<Value> {
+    pub(crate) fn field(&self, name: &str) -> Option<Value> {
         self.fields().into_iter().find(|(field, _)| *field == name).map(|(_, value)| value)
     }
 }
