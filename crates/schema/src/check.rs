@@ -13,7 +13,7 @@ use crate::suggest::{nearest, suggest};
 use crate::{Violation, formats, rules};
 
 /// The fields that every object has, whether or not its schema lists them.
-pub(crate) const UNIVERSAL: [&str; 3] = ["apiVersion", "kind", "metadata"];
+pub(crate) const RESOURCE_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
 
 /// Checks a whole object, whose defaults have been filled in.
 pub(crate) fn check_object(object: &Value, old: Option<&Value>, schema: &Value) -> Vec<Violation> {
@@ -45,7 +45,9 @@ fn type_of(value: &Value) -> &'static str {
 
 #[derive(Default)]
 struct Checker {
+    /// Whether the value is a whole object, which has the [`RESOURCE_FIELDS`].
     is_object: bool,
+    /// Whether only the names and types of fields are checked.
     shape_only: bool,
     /// Under `allOf`, `anyOf`, `oneOf` and `not`, a schema constrains fields and does not declare them.
     in_junctor: bool,
@@ -82,9 +84,11 @@ impl Checker {
         if self.shape_only {
             return;
         }
-        self.found.extend(formats::limits(value, schema).map(|problem| Violation::error(&self.path, problem)));
+        for problem in formats::limits(value, schema) {
+            self.refuse(problem, None);
+        }
         self.found.extend(formats::check_text(value, schema, &self.path));
-        self.choices(value, schema);
+        self.enum_values(value, schema);
         self.junctors(value, schema);
         // A rule on a value of the wrong shape would only repeat that.
         if !self.found[before..].iter().any(Violation::is_error) {
@@ -93,8 +97,9 @@ impl Checker {
     }
 
     fn has_type(&mut self, value: &Value, schema: &Value) -> bool {
-        let either = schema["x-kubernetes-int-or-string"] == true || schema["format"] == "int-or-string";
-        let (expected, found) = (if either { "integer or string" } else { text(&schema["type"]) }, type_of(value));
+        let is_either = schema["x-kubernetes-int-or-string"] == true || schema["format"] == "int-or-string";
+        let expected = if is_either { "integer or string" } else { text(&schema["type"]) };
+        let found = type_of(value);
         if expected.is_empty() || expected.contains(found) || (expected, found) == ("number", "integer") {
             return true;
         }
@@ -119,17 +124,19 @@ impl Checker {
                 // The server drops a null that is not allowed.
                 _ if field.is_null() => {}
                 Some(declared) if *declared != false => this.value(field, old, declared),
-                _ if is_open || (is_resource && UNIVERSAL.contains(&name.as_str())) => {}
+                _ if is_open || (is_resource && RESOURCE_FIELDS.contains(&name.as_str())) => {}
                 _ => this.refuse("the schema has no such field", suggest(name, property_names(schema))),
             });
         }
-        if !self.shape_only {
-            let of_type = UNIVERSAL[..2].iter().copied().filter(|_| is_embedded);
-            items(&schema["required"])
-                .iter()
-                .map(text)
-                .chain(of_type)
-                .for_each(|name| self.require(name, present, schema));
+        if self.shape_only {
+            return;
+        }
+        for name in items(&schema["required"]) {
+            self.require(text(name), present, schema);
+        }
+        if is_embedded {
+            self.require("apiVersion", present, schema);
+            self.require("kind", present, schema);
         }
     }
 
@@ -160,7 +167,8 @@ impl Checker {
             let is_same = |other: &&Value| !keys.is_empty() && keys.iter().all(|key| other[key] == item[key]);
             let old = old.and_then(|old| items(old).iter().find(is_same));
             let identity = if is_set { vec![item] } else { keys.iter().map(|key| &item[key]).collect() };
-            let is_repeated = !self.shape_only && identity.iter().any(|part| !part.is_null()) && !seen.insert(identity);
+            let must_be_unique = !self.shape_only && identity.iter().any(|part| !part.is_null());
+            let is_repeated = if must_be_unique { !seen.insert(identity) } else { false };
             self.below(Segment::Index(index), |this| {
                 this.value(item, old, &schema["items"]);
                 if is_repeated {
@@ -171,25 +179,23 @@ impl Checker {
         }
     }
 
-    fn choices(&mut self, value: &Value, schema: &Value) {
+    fn enum_values(&mut self, value: &Value, schema: &Value) {
         let allowed = items(&schema["enum"]);
         let equals = |choice: &Value| choice == value || (value.is_number() && choice.as_f64() == value.as_f64());
         if !allowed.is_empty() && !allowed.iter().any(equals) {
             let listed: Vec<String> = allowed.iter().map(Value::to_string).collect();
             let near = value.as_str().and_then(|value| nearest(value, allowed.iter().map(text)));
-            self.refuse(
-                format!("must be one of {}", listed.join(", ")),
-                near.map(|it| format!("did you mean `{it}`?")),
-            );
+            let help = near.map(|near| format!("did you mean `{near}`?"));
+            self.refuse(format!("must be one of {}", listed.join(", ")), help);
         }
     }
 
     fn junctors(&mut self, value: &Value, schema: &Value) {
         let path = self.path.clone();
-        let faults =
+        let violations =
             |branch: &Value| Self { in_junctor: true, path: path.clone(), ..Self::default() }.run(value, None, branch);
-        let fits = |branch: &&Value| !faults(branch).iter().any(Violation::is_error);
-        self.found.extend(items(&schema["allOf"]).iter().flat_map(faults));
+        let fits = |branch: &&Value| !violations(branch).iter().any(Violation::is_error);
+        self.found.extend(items(&schema["allOf"]).iter().flat_map(violations));
         for (keyword, allowed, wording) in [("anyOf", 1..=usize::MAX, "at least"), ("oneOf", 1..=1, "exactly")] {
             let branches = items(&schema[keyword]);
             let fitting = branches.iter().filter(fits).count();

@@ -1,5 +1,6 @@
 //! Fills in defaults as the API server does.
 
+use plumb_object::json::fields;
 use serde_json::Value;
 
 /// More than the API server takes in a request. Each default that is a list can multiply those beneath it.
@@ -8,37 +9,50 @@ pub(crate) const MAX_DEFAULTED_BYTES: usize = 3 << 20;
 /// Sets each absent field that has a default, at every depth that exists. A `null` counts as absent unless nullable.
 /// It stops where the defaults alone are too large for any cluster.
 pub fn apply_defaults(value: &mut Value, schema: &Value) {
-    defaults_fit(value, schema);
+    try_apply_defaults(value, schema);
 }
 
-/// Like [`apply_defaults`], and returns whether it got to the end.
-pub(crate) fn defaults_fit(value: &mut Value, schema: &Value) -> bool {
-    fill(value, schema, &mut { MAX_DEFAULTED_BYTES }).is_some()
+/// Does what [`apply_defaults`] does, and returns whether the defaults were small enough for it to finish.
+pub(crate) fn try_apply_defaults(value: &mut Value, schema: &Value) -> bool {
+    let mut bytes_left = MAX_DEFAULTED_BYTES;
+    fill(value, schema, &mut bytes_left).is_some()
 }
 
-fn fill(value: &mut Value, schema: &Value, room: &mut usize) -> Option<()> {
+/// Returns nothing once the bytes have run out.
+fn fill(value: &mut Value, schema: &Value, bytes_left: &mut usize) -> Option<()> {
     let mut copy = |name: &str, default: &Value| {
-        *room = room.checked_sub(name.len() + default.to_string().len())?;
+        *bytes_left = bytes_left.checked_sub(name.len() + default.to_string().len())?;
         Some(default.clone())
     };
-    if let Some(default) = schema.get("default").filter(|_| value.is_null() && schema["nullable"] != true) {
+    if value.is_null()
+        && schema["nullable"] != true
+        && let Some(default) = schema.get("default")
+    {
         *value = copy("", default)?;
     }
     match value {
-        Value::Object(fields) => {
-            for (name, declared) in schema["properties"].as_object().into_iter().flatten() {
-                if let Some(default) = declared.get("default").filter(|_| !fields.contains_key(name)) {
-                    fields.insert(name.clone(), copy(name, default)?);
+        Value::Object(present) => {
+            for (name, declared) in fields(&schema["properties"]) {
+                if let Some(default) = declared.get("default")
+                    && !present.contains_key(name)
+                {
+                    present.insert(name.clone(), copy(name, default)?);
                 }
             }
-            fields.iter_mut().try_for_each(|(name, field)| {
-                let declared = schema["properties"].get(name).or(schema.get("additionalProperties"));
-                declared.map_or(Some(()), |declared| fill(field, declared, room))
-            })
+            for (name, field) in present {
+                if let Some(declared) = schema["properties"].get(name).or(schema.get("additionalProperties")) {
+                    fill(field, declared, bytes_left)?;
+                }
+            }
         }
-        Value::Array(items) => items.iter_mut().try_for_each(|item| fill(item, &schema["items"], room)),
-        _ => Some(()),
+        Value::Array(items) => {
+            for item in items {
+                fill(item, &schema["items"], bytes_left)?;
+            }
+        }
+        _ => {}
     }
+    Some(())
 }
 
 #[cfg(test)]
@@ -68,7 +82,7 @@ mod tests {
 
     #[test]
     fn what_defaults_add_is_limited() {
-        let fit = |field| defaults_fit(&mut json!({}), &json!({"properties": {"a": field}}));
+        let fit = |field| try_apply_defaults(&mut json!({}), &json!({"properties": {"a": field}}));
         let adding = |bytes: usize| fit(json!({"default": "a".repeat(bytes - r#"a"""#.len())}));
         assert_eq!([3 << 20, (3 << 20) + 1].map(adding), [true, false]);
         let doubled = |inner, _| json!({"default": [{}, {}, "a".repeat(999)], "items": {"properties": {"a": inner}}});

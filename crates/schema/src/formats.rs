@@ -14,40 +14,54 @@ use serde_json::Value;
 
 use crate::Violation;
 
+pub(crate) const MAX_DNS_SUBDOMAIN: usize = 253;
+const MAX_DNS_LABEL: usize = 63;
+
 /// The bounds that a value is outside of.
-pub(crate) fn limits(value: &Value, schema: &Value) -> impl Iterator<Item = String> {
-    let (size, keywords, unit) = match value {
-        Value::String(text) => (text.chars().count() as f64, ["minLength", "maxLength"], "its length "),
-        Value::Array(items) => (items.len() as f64, ["minItems", "maxItems"], "the number of items "),
-        Value::Object(fields) => (fields.len() as f64, ["minProperties", "maxProperties"], "the number of fields "),
-        other => (other.as_f64().unwrap_or(f64::NAN), ["minimum", "maximum"], ""),
+pub(crate) fn limits(value: &Value, schema: &Value) -> Vec<String> {
+    let (size, min_keyword, max_keyword, unit) = match value {
+        Value::String(text) => (text.chars().count() as f64, "minLength", "maxLength", "its length "),
+        Value::Array(items) => (items.len() as f64, "minItems", "maxItems", "the number of items "),
+        Value::Object(fields) => (fields.len() as f64, "minProperties", "maxProperties", "the number of fields "),
+        other => (other.as_f64().unwrap_or(f64::NAN), "minimum", "maximum", ""),
     };
-    let [least, most] = keywords.map(|keyword| schema[keyword].as_f64());
     let is_exclusive = |keyword: &str| value.is_number() && schema[keyword] == true;
-    let below = least.and_then(|least| match is_exclusive("exclusiveMinimum") {
-        true => (size <= least).then(|| format!("must be more than {least}")),
-        false => (size < least).then(|| format!("{unit}must be at least {least}")),
-    });
-    let above = most.and_then(|most| match is_exclusive("exclusiveMaximum") {
-        true => (size >= most).then(|| format!("must be less than {most}")),
-        false => (size > most).then(|| format!("{unit}must be at most {most}")),
-    });
-    let off = schema["multipleOf"].as_f64().and_then(|step| off_step(value, step));
-    [below, above, off].into_iter().flatten()
+    let mut problems = Vec::new();
+    if let Some(least) = schema[min_keyword].as_f64() {
+        if is_exclusive("exclusiveMinimum") && size <= least {
+            problems.push(format!("must be more than {least}"));
+        } else if size < least {
+            problems.push(format!("{unit}must be at least {least}"));
+        }
+    }
+    if let Some(most) = schema[max_keyword].as_f64() {
+        if is_exclusive("exclusiveMaximum") && size >= most {
+            problems.push(format!("must be less than {most}"));
+        } else if size > most {
+            problems.push(format!("{unit}must be at most {most}"));
+        }
+    }
+    if let Some(step) = schema["multipleOf"].as_f64() {
+        problems.extend(check_multiple(value, step));
+    }
+    problems
 }
 
 /// For a number without a decimal point the server drops the fraction of the step, so none is a multiple of 0.5.
-fn off_step(value: &Value, step: f64) -> Option<String> {
-    let (number, step) = (value.as_f64()?, if value.is_f64() { step } else { step.trunc() });
+fn check_multiple(value: &Value, step: f64) -> Option<String> {
+    let number = value.as_f64()?;
+    let step = if value.is_f64() { step } else { step.trunc() };
     if step <= 0.0 {
         return Some("the API server refuses integers where multipleOf is less than 1".into());
     }
-    (((number / step).round() - number / step).abs() > 1e-9).then(|| format!("must be a multiple of {step}"))
+    let quotient = number / step;
+    ((quotient.round() - quotient).abs() > 1e-9).then(|| format!("must be a multiple of {step}"))
 }
 
 /// Checks a string's pattern and format.
 pub(crate) fn check_text(value: &Value, schema: &Value, path: &[Segment]) -> Option<Violation> {
-    let (value, format) = (value.as_str()?, text(&schema["format"]));
+    let value = value.as_str()?;
+    let format = text(&schema["format"]);
     if has_format(value, format) == Some(false) {
         return Some(Violation::error(path, format!("must have the format {format}")));
     }
@@ -69,18 +83,41 @@ pub fn pattern(source: &str) -> Result<Arc<Regex>, regex::Error> {
         .clone()
 }
 
-/// In Go these classes are ASCII only, which also keeps a counted repetition of them small.
-fn with_ascii_classes(source: &str) -> String {
-    let (mut rewritten, mut characters) = (String::new(), source.chars());
+/// Makes `\d` and `\w` ASCII only, as they are in Go. That also keeps a counted repetition of them small.
+pub(crate) fn with_ascii_classes(source: &str) -> String {
+    let mut rewritten = String::new();
+    let mut characters = source.chars();
     while let Some(character) = characters.next() {
-        match (character, if character == '\\' { characters.next() } else { None }) {
-            (_, Some('d')) => rewritten += "[0-9]",
-            (_, Some('w')) => rewritten += "[0-9A-Za-z_]",
-            (_, Some(bracket @ ('<' | '>'))) => rewritten.push(bracket),
-            (character, escaped) => rewritten.extend([character].into_iter().chain(escaped)),
+        if character != '\\' {
+            rewritten.push(character);
+            continue;
+        }
+        match characters.next() {
+            Some('d') => rewritten += "[0-9]",
+            Some('w') => rewritten += "[0-9A-Za-z_]",
+            // Go reads these as the brackets themselves, and Rust as the ends of a word.
+            Some(bracket @ ('<' | '>')) => rewritten.push(bracket),
+            Some(escaped) => rewritten.extend(['\\', escaped]),
+            None => rewritten.push('\\'),
         }
     }
     rewritten
+}
+
+pub(crate) fn is_dns_label(text: &str) -> bool {
+    text.len() <= MAX_DNS_LABEL && has_label_characters(text)
+}
+
+/// Kubernetes does not limit the length of each label in a subdomain.
+pub(crate) fn is_dns_subdomain(text: &str) -> bool {
+    text.len() <= MAX_DNS_SUBDOMAIN && text.split('.').all(has_label_characters)
+}
+
+fn has_label_characters(text: &str) -> bool {
+    let is_plain = |character: char| character.is_ascii_lowercase() || character.is_ascii_digit();
+    text.starts_with(is_plain)
+        && text.ends_with(is_plain)
+        && text.chars().all(|character| is_plain(character) || character == '-')
 }
 
 /// Nothing, for a format that is not checked.
@@ -109,7 +146,7 @@ mod tests {
 
     #[test]
     fn bounds_are_inclusive_unless_they_say_otherwise() {
-        let broken = |value, schema| limits(&value, &schema).collect::<Vec<_>>().join("; ");
+        let broken = |value, schema| limits(&value, &schema).join("; ");
         assert_eq!(broken(json!(3), json!({"minimum": 3, "maximum": 3})), "");
         assert_eq!(broken(json!(3), json!({"minimum": 3, "exclusiveMinimum": true})), "must be more than 3");
         assert_eq!(broken(json!("äö"), json!({"maxLength": 1})), "its length must be at most 1");

@@ -3,6 +3,7 @@
 //! [`Schemas`] holds the schemas of kinds. [`Schemas::admit`] treats an object as a write would: it fills in defaults,
 //! validates, evaluates CEL rules, and returns each [`Violation`].
 
+mod cel;
 mod check;
 mod defaults;
 mod formats;
@@ -15,6 +16,7 @@ mod scopes;
 mod suggest;
 mod violation;
 
+pub use self::cel::{Evaluation, Rule};
 pub use check::{check_fragment, check_value};
 pub use defaults::apply_defaults;
 pub use formats::pattern;

@@ -3,18 +3,19 @@
 use std::sync::LazyLock;
 
 use plumb_api::fieldpath::Segment;
-use plumb_object::ObjectRef;
-use plumb_object::json::fields;
+use plumb_object::ObjectExt;
 use serde_json::{Value, json};
 
-use crate::{Violation, check_value};
+use crate::Violation;
+use crate::check::check_value;
+use crate::formats::{MAX_DNS_SUBDOMAIN, is_dns_subdomain};
 
-const MAX_NAME: usize = 253;
 /// The groups whose names need only fit into a URL.
 const FREELY_NAMED: [&str; 3] = ["rbac.authorization.k8s.io", "certificates.k8s.io", "networking.k8s.io"];
 
 pub(crate) static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
-    let (text, integer) = (json!({"type": "string"}), json!({"type": "integer"}));
+    let text = json!({"type": "string"});
+    let integer = json!({"type": "integer"});
     let texts = json!({"type": "object", "additionalProperties": text});
     let records = json!({"type": "array", "items": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     json!({"type": "object", "properties": {
@@ -31,9 +32,10 @@ pub(crate) fn check_metadata(object: &Value) -> Vec<Violation> {
     for violation in &mut violations {
         violation.path = path(&[]).into_iter().chain(violation.path.segments().iter().cloned()).collect();
     }
-    for (key, value) in fields(&metadata["labels"]).filter_map(|(key, value)| Some((key, value.as_str()?))) {
-        let checked = plumb_object::check_labels(&[(key.clone(), value.to_owned())].into());
-        violations.extend(checked.err().map(|problem| Violation::error(&path(&["labels", key]), problem)));
+    for (key, value) in object.labels() {
+        if let Err(problem) = plumb_object::check_labels(&[(key.to_owned(), value.to_owned())].into()) {
+            violations.push(Violation::error(&path(&["labels", key]), problem));
+        }
     }
     violations.extend(check_name(object));
     violations
@@ -41,19 +43,13 @@ pub(crate) fn check_metadata(object: &Value) -> Vec<Violation> {
 
 /// Refuses a name that is no DNS subdomain. One that is absent may yet be generated.
 pub fn check_name(object: &Value) -> Option<Violation> {
-    let ObjectRef { r#type, name, .. } = ObjectRef::to(object);
-    let is_plain = |character: char| character.is_ascii_lowercase() || character.is_ascii_digit();
-    let is_label = |part: &str| {
-        part.starts_with(is_plain) && part.ends_with(is_plain) && part.chars().all(|c| is_plain(c) || c == '-')
-    };
-    if name.is_empty()
-        || FREELY_NAMED.contains(&r#type.group())
-        || (name.len() <= MAX_NAME && name.split('.').all(is_label))
-    {
+    let name = object.name();
+    if name.is_empty() || FREELY_NAMED.contains(&object.type_ref().group()) || is_dns_subdomain(name) {
         return None;
     }
-    let rule =
-        format!("use up to {MAX_NAME} lower-case letters, digits, '-' and '.', with a letter or digit at each end");
+    let rule = format!(
+        "use up to {MAX_DNS_SUBDOMAIN} lower-case letters, digits, '-' and '.', with a letter or digit at each end"
+    );
     Some(Violation::error(&path(&["name"]), format!("{name:?} is not a valid name")).help(Some(rule)))
 }
 

@@ -4,19 +4,20 @@ use plumb_api::fieldpath::{FieldPath, Segment};
 use plumb_object::json::text;
 use serde_json::Value;
 
-use crate::check::{UNIVERSAL, is_open, property_names};
+use crate::check::{RESOURCE_FIELDS, is_open, property_names};
 use crate::suggest::{nearest, suggest};
 use crate::{Violation, metadata};
 
 /// The schema of a field of an object. It is `null` where anything is allowed.
 pub fn resolve<'a>(root: &'a Value, path: &FieldPath) -> Result<&'a Value, Violation> {
-    let (mut schema, segments) = (root, path.segments());
+    let segments = path.segments();
+    let mut schema = root;
     for (depth, segment) in segments.iter().enumerate() {
         let is_resource = depth == 0 || schema["x-kubernetes-embedded-resource"] == true;
         let r#type = text(&schema["type"]);
         schema = match (segment, r#type) {
             (Segment::Field(name), _) if is_resource && name == "metadata" => &metadata::SCHEMA,
-            (Segment::Field(name), _) if is_resource && UNIVERSAL.contains(&name.as_str()) => &Value::Null,
+            (Segment::Field(name), _) if is_resource && RESOURCE_FIELDS.contains(&name.as_str()) => &Value::Null,
             (Segment::Index(_) | Segment::Wildcard, "array") => &schema["items"],
             (Segment::Wildcard, "object") => &schema["additionalProperties"],
             (Segment::Field(name), "object" | "") => {
@@ -30,9 +31,8 @@ pub fn resolve<'a>(root: &'a Value, path: &FieldPath) -> Result<&'a Value, Viola
             (segment, _) => {
                 let wanted = if matches!(segment, Segment::Field(_)) { "fields" } else { "items" };
                 let help = (r#type == "array").then(|| "name an item with [0], or all with [*]".into());
-                return Err(
-                    Violation::error(&segments[..depth], format!("is of type {type}, and has no {wanted}")).help(help)
-                );
+                let problem = format!("is of type {type}, and has no {wanted}");
+                return Err(Violation::error(&segments[..depth], problem).help(help));
             }
         };
     }
@@ -46,7 +46,7 @@ fn no_such_field(parent: &Value, segments: &[Segment], depth: usize, name: &str)
             segments[..depth].iter().cloned().chain(replacement).chain(segments[depth + 1..].iter().cloned()).collect();
         format!("did you mean `{path}`?")
     };
-    // Leaving out a level, such as `forProvider` or `parameters`, is as common as a slip of the keys.
+    // Leaving out a level, such as `forProvider` or `parameters`, is as common as a typing error.
     let deeper = property_names(parent).find(|between| parent["properties"][between]["properties"].get(name).is_some());
     let help = match (deeper, nearest(name, property_names(parent))) {
         (Some(between), _) => Some(corrected(&[between, name])),

@@ -2,19 +2,31 @@
 
 use serde_json::Value;
 
+const KEEPS_UNKNOWN_FIELDS: [&str; 3] =
+    ["x-kubernetes-preserve-unknown-fields", "x-kubernetes-embedded-resource", "additionalProperties"];
+
 /// Drops the fields that a schema does not know, as the server does on reading.
 pub fn prune(value: &mut Value, schema: &Value) {
     match value {
-        Value::Object(fields) => fields.retain(|name, field| {
-            let known = [&schema["properties"][name], &schema["additionalProperties"]];
-            let inner = known.into_iter().find(|inner| inner.is_object());
-            inner.inspect(|inner| prune(field, inner)).is_some()
-                || ["x-kubernetes-preserve-unknown-fields", "x-kubernetes-embedded-resource", "additionalProperties"]
-                    .iter()
-                    .any(|open| schema[open] == true)
-        }),
+        Value::Object(fields) => {
+            let declared = |name: &str| {
+                [&schema["properties"][name], &schema["additionalProperties"]]
+                    .into_iter()
+                    .find(|inner| inner.is_object())
+            };
+            if !KEEPS_UNKNOWN_FIELDS.iter().any(|keyword| schema[keyword] == true) {
+                fields.retain(|name, _| declared(name).is_some());
+            }
+            for (name, field) in fields {
+                if let Some(inner) = declared(name) {
+                    prune(field, inner);
+                }
+            }
+        }
         Value::Array(items) if schema["items"].is_object() => {
-            items.iter_mut().for_each(|item| prune(item, &schema["items"]));
+            for item in items {
+                prune(item, &schema["items"]);
+            }
         }
         _ => {}
     }

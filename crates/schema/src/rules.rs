@@ -1,25 +1,31 @@
 //! Evaluates the CEL rules of one node of a schema.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use parking_lot::Mutex;
 use plumb_api::fieldpath::{FieldPath, Segment};
 use plumb_object::json::{items, text};
-use plumb_status::cel::{self, Rule, Ruling};
+use plumb_status::cel::Error;
 use serde_json::Value;
 
 use crate::Violation;
+use crate::cel::{Evaluation, Rule};
 
 /// The keyword that holds the CEL rules of a schema.
 pub const RULES: &str = "x-kubernetes-validations";
 
 pub(crate) fn check(value: &Value, old: Option<&Value>, schema: &Value, path: &[Segment]) -> Vec<Violation> {
-    items(&schema[RULES]).iter().filter_map(|validation| check_one(validation, value, old, path)).collect()
+    items(&schema[RULES]).iter().filter_map(|validation| check_one(validation, value, old, schema, path)).collect()
 }
 
-fn check_one(validation: &Value, value: &Value, old: Option<&Value>, path: &[Segment]) -> Option<Violation> {
+fn check_one(
+    validation: &Value,
+    value: &Value,
+    old: Option<&Value>,
+    schema: &Value,
+    path: &[Segment],
+) -> Option<Violation> {
     let source = text(&validation["rule"]);
     let undecided =
         |why| Violation::unchecked(path, format!("the rule `{}` was not evaluated: {why}", one_line(source)));
@@ -31,52 +37,37 @@ fn check_one(validation: &Value, value: &Value, old: Option<&Value>, path: &[Seg
     if old.is_none() && !old_is_optional && rule.is_transition() {
         return None;
     }
-    let (value, old) = (as_cel_sees(value, source), old.map(|old| as_cel_sees(old, source)));
-    let evaluate = |rule: Rule| rule.evaluate(&value, old.as_deref(), old_is_optional);
+    let evaluate = |rule: Rule| rule.evaluate(schema, value, old, old_is_optional);
     let problem = match evaluate(rule) {
-        Ruling::Holds => return None,
-        Ruling::Undecided(why) => return Some(undecided(why)),
-        Ruling::Breaks(why) => format!("the rule `{}` ends in an error: {why}", one_line(source)),
-        Ruling::Fails | Ruling::Says(_) => {
-            match (
-                validation["messageExpression"].as_str().map(|it| compiled(it).map(evaluate)),
-                &validation["message"],
-            ) {
-                (Some(Ok(Ruling::Says(message))), _) => message,
-                (_, Value::String(message)) => message.clone(),
-                _ => format!("failed rule: {}", one_line(source)),
-            }
-        }
+        Evaluation::True => return None,
+        Evaluation::Undecided(why) => return Some(undecided(why)),
+        Evaluation::Error(why) => format!("the rule `{}` ends in an error: {why}", one_line(source)),
+        Evaluation::False | Evaluation::Text(_) => failure_message(validation, evaluate),
     };
     let inner: FieldPath = text(&validation["fieldPath"]).trim_start_matches('.').parse().unwrap_or_default();
     Some(Violation::error(&[path, inner.segments()].concat(), problem))
 }
 
-fn compiled(source: &str) -> Result<Rule, cel::Error> {
-    static CACHE: LazyLock<Mutex<HashMap<String, Result<Rule, cel::Error>>>> = LazyLock::new(Mutex::default);
+/// What `messageExpression` yields, or else `message`, or else the rule itself.
+fn failure_message(validation: &Value, evaluate: impl Fn(Rule) -> Evaluation) -> String {
+    if let Some(source) = validation["messageExpression"].as_str()
+        && let Ok(Evaluation::Text(message)) = compiled(source).map(evaluate)
+    {
+        return message;
+    }
+    match validation["message"].as_str() {
+        Some(message) => message.to_owned(),
+        None => format!("failed rule: {}", one_line(text(&validation["rule"]))),
+    }
+}
+
+fn compiled(source: &str) -> Result<Rule, Error> {
+    static CACHE: LazyLock<Mutex<HashMap<String, Result<Rule, Error>>>> = LazyLock::new(Mutex::default);
     CACHE.lock().entry(source.to_owned()).or_insert_with(|| Rule::compile(source)).clone()
 }
 
 fn one_line(source: &str) -> String {
     source.split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
-/// Without nulls, which count as absent, and with each field that the rule calls by its escaped name so renamed.
-fn as_cel_sees<'a>(value: &'a Value, rule: &str) -> Cow<'a, Value> {
-    let name = |name: &str| {
-        let plain = name.replace("__", "__underscores__").replace('.', "__dot__");
-        let escaped = [plain.replace('-', "__dash__").replace('/', "__slash__"), format!("__{name}__")];
-        escaped.into_iter().find(|it| it != name && rule.contains(it)).unwrap_or_else(|| name.to_owned())
-    };
-    let inner = |value| as_cel_sees(value, rule).into_owned();
-    match value {
-        Value::Object(fields) => {
-            let present = fields.iter().filter(|(_, field)| !field.is_null());
-            Cow::Owned(present.map(|(key, field)| (name(key), inner(field))).collect())
-        }
-        Value::Array(items) => Cow::Owned(items.iter().map(inner).collect()),
-        scalar => Cow::Borrowed(scalar),
-    }
 }
 
 #[cfg(test)]
@@ -87,7 +78,8 @@ mod tests {
     use crate::Severity;
 
     fn verdict(validation: Value, value: Value, old: Option<Value>) -> Option<(Severity, String)> {
-        check_one(&validation, &value, old.as_ref(), &[]).map(|violation| (violation.severity, violation.to_string()))
+        check_one(&validation, &value, old.as_ref(), &Value::Null, &[])
+            .map(|violation| (violation.severity, violation.to_string()))
     }
 
     #[test]
@@ -108,6 +100,6 @@ mod tests {
     fn escaped_names_are_found_and_unknown_functions_are_admitted() {
         let rule = json!({"rule": "self.max__dash__size == 1 && self.__namespace__ == 'a' && !has(self.gone)"});
         assert_eq!(verdict(rule, json!({"max-size": 1, "namespace": "a", "gone": null}), None), None);
-        assert_eq!(verdict(json!({"rule": "isURL(self)"}), json!("x"), None).unwrap().0, Severity::Unchecked);
+        assert_eq!(verdict(json!({"rule": "isNovel(self)"}), json!("x"), None).unwrap().0, Severity::Unchecked);
     }
 }

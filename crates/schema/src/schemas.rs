@@ -11,9 +11,10 @@ use plumb_object::{ObjectExt, TypeRef};
 use serde_json::Value;
 
 use crate::check::check_object;
-use crate::defaults::{MAX_DEFAULTED_BYTES, defaults_fit};
+use crate::defaults::{MAX_DEFAULTED_BYTES, try_apply_defaults};
 use crate::metadata::check_metadata;
-use crate::{Violation, scopes, suggest};
+use crate::suggest::suggest;
+use crate::{Violation, scopes};
 
 /// What is known of one version of a kind.
 #[derive(Clone, Debug)]
@@ -42,7 +43,9 @@ impl Schemas {
     /// The schemas of Plumbline's core kinds, and of these further CRDs.
     pub fn installed(crds: &[Value]) -> Self {
         let mut schemas = Self::default();
-        plumb_api::crds().iter().chain(crds).for_each(|crd| schemas.add_crd(crd));
+        for crd in plumb_api::crds().iter().chain(crds) {
+            schemas.add_crd(crd);
+        }
         schemas
     }
 
@@ -66,7 +69,9 @@ impl Schemas {
             return;
         }
         let spec = &crd["spec"];
-        for version in items(&spec["versions"]).iter().filter(|it| it["schema"]["openAPIV3Schema"].is_object()) {
+        for version in
+            items(&spec["versions"]).iter().filter(|version| version["schema"]["openAPIV3Schema"].is_object())
+        {
             let api_version = format!("{}/{}", text(&spec["group"]), text(&version["name"]));
             let facts = KindFacts {
                 namespaced: spec["scope"].as_str().map(|scope| scope == "Namespaced"),
@@ -92,31 +97,34 @@ impl Schemas {
 
     /// What is known of a type.
     pub fn get(&self, r#type: &TypeRef) -> Option<KindSchema> {
-        self.defined.get(r#type).cloned().or_else(|| {
-            let schema = self.documents.iter().find_map(|document| plumb_api::openapi::schema_of(document, r#type))?;
-            let facts = KindFacts { has_status: schema["properties"]["status"].is_object(), ..self.facts(r#type) };
-            Some(KindSchema { schema: schema.into(), facts })
-        })
+        if let Some(kind) = self.defined.get(r#type) {
+            return Some(kind.clone());
+        }
+        let schema = self.documents.iter().find_map(|document| plumb_api::openapi::schema_of(document, r#type))?;
+        let facts = KindFacts { has_status: schema["properties"]["status"].is_object(), ..self.facts(r#type) };
+        Some(KindSchema { schema: schema.into(), facts })
     }
 
-    /// What the planner needs to know. A kind without a CRD is taken to have a status.
+    /// The scope and subresources of a type. A kind without a CRD is taken to have a status.
     pub fn facts(&self, r#type: &TypeRef) -> KindFacts {
+        if let Some(kind) = self.defined.get(r#type) {
+            return kind.facts;
+        }
         // Crossplane's rendering knows no scopes.
-        let own_scope = || scopes::is_namespaced(r#type).filter(|_| self.style != CrdStyle::Exact);
-        let assumed = || KindFacts { namespaced: own_scope(), has_status: true, composes: false };
-        self.defined.get(r#type).map_or_else(assumed, |kind| kind.facts)
+        let namespaced = if self.style == CrdStyle::Exact { None } else { scopes::is_namespaced(r#type) };
+        KindFacts { namespaced, has_status: true, composes: false }
     }
 
     /// The versions in which CRDs and XRDs define a type's kind.
     pub fn versions_of(&self, r#type: &TypeRef) -> Vec<&str> {
-        let namesakes =
-            self.defined.keys().filter(|known| (known.group(), &known.kind) == (r#type.group(), &r#type.kind));
-        namesakes.map(|known| known.api_version.as_str()).collect()
+        let versions = self.defined.keys().filter(|known| known.is_same_kind(r#type));
+        versions.map(|known| known.api_version.as_str()).collect()
     }
 
-    /// Like a write to the API server: it fills in defaults, or fails with the reasons. `old` is what it replaces.
+    /// Fills in an object's defaults, or fails with the API server's reasons to refuse it. `old` is what it replaces.
     pub fn check(&self, object: &mut Value, old: Option<&Value>) -> Result<(), String> {
-        let errors = Vec::from_iter(self.admit(object, old).into_iter().filter(Violation::is_error));
+        let mut errors = self.admit(object, old);
+        errors.retain(Violation::is_error);
         if errors.is_empty() { Ok(()) } else { Err(Violation::joined(&errors)) }
     }
 
@@ -126,7 +134,7 @@ impl Schemas {
         let mut violations = check_metadata(object);
         match self.get(&r#type) {
             Some(KindSchema { schema, .. }) => {
-                if defaults_fit(object, &schema) {
+                if try_apply_defaults(object, &schema) {
                     violations.extend(check_object(object, old, &schema));
                 } else {
                     let problem = format!("its defaults add more than {} MiB", MAX_DEFAULTED_BYTES >> 20);
@@ -138,7 +146,7 @@ impl Schemas {
         violations
     }
 
-    /// Objects to a version that a known kind lacks.
+    /// The violation for a type whose kind is known, but not in this version.
     pub fn unknown_version(&self, r#type: &TypeRef) -> Option<Violation> {
         let help = suggest(&r#type.api_version, self.versions_of(r#type))?;
         let problem = format!("{} has no version {}", r#type.kind, r#type.version());

@@ -1,13 +1,14 @@
 //! Suggestions for mistyped names.
 
-/// The candidate that `name` is most likely a slip for, if any is close.
+/// The candidate that `name` was most likely meant to be, if any is close.
 pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     /// Comparing takes quadratic time, and no one mistypes a name of this length.
     const MAX_LENGTH: usize = 256;
     let name = name.to_lowercase();
     let distance = |candidate: &str| {
         let candidate = candidate.to_lowercase();
-        let (edits, allowed) = (strsim::osa_distance(&name, &candidate), name.len().div_ceil(3));
+        let edits = strsim::osa_distance(&name, &candidate);
+        let allowed = name.len().div_ceil(3);
         let is_part = name.len().min(candidate.len()) > 3 && (name.contains(&candidate) || candidate.contains(&name));
         (edits <= allowed || is_part).then_some(edits)
     };
@@ -32,7 +33,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_slip_gets_its_correction_and_anything_else_the_choices() {
+    fn a_typo_gets_its_correction_and_anything_else_the_choices() {
         let fields = ["region", "storageGB", "size"];
         assert_eq!(suggest("reigon", fields).unwrap(), "did you mean `region`?");
         assert_eq!(suggest("storage", fields).unwrap(), "did you mean `storageGB`?");

@@ -1,9 +1,9 @@
 //! Yes-or-no questions about an object, in the Common Expression Language.
 
 mod explain;
+pub mod extend;
 mod meter;
 mod pattern;
-mod rule;
 #[cfg(test)]
 mod tests;
 
@@ -16,8 +16,6 @@ use cel::common::types::{CelBool, CelDouble, CelInt, CelList, CelMap, CelMapKey,
 use cel::common::value::Val;
 use cel::{Context, Env, IdedExpr};
 use serde_json::Value;
-
-pub use self::rule::{Rule, Ruling};
 
 /// The longest expression, in bytes.
 pub const MAX_LENGTH: usize = 4096;

@@ -3,8 +3,7 @@
 use plumb_api::fieldpath::{FieldPath, Segment};
 use plumb_api::xrd::{Xrd, schema_keywords};
 use plumb_object::json::{fields, items, text};
-use plumb_schema::{RULES, Severity, Violation, apply_defaults, check_value, pattern, resolve};
-use plumb_status::cel::Rule;
+use plumb_schema::{RULES, Rule, Severity, Violation, apply_defaults, check_value, pattern, resolve};
 use serde_json::Value;
 
 use super::annotations;

@@ -18,7 +18,9 @@ const FACTOR: &str = "@factor";
 const TIMES_FACTOR: &str = "@timesFactor";
 /// Their work, or their result, is as large as their target times an argument.
 const PRODUCTS: [&str; 4] = ["replace", "join", "indexOf", "lastIndexOf"];
-const NAMESPACES: [&str; 2] = ["optional", "strings"];
+/// The functions whose target is a namespace, which is no value to charge for.
+const NAMESPACED: [(&str, &str); 4] =
+    [("optional", "of"), ("optional", "ofNonZeroValue"), ("optional", "none"), ("strings", "quote")];
 pub(super) const BYTES_PER_UNIT: usize = 16;
 
 thread_local! {
@@ -65,7 +67,8 @@ fn times_factor<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b,
     spend(size(value.as_ref()).saturating_mul(LARGEST_FACTOR.get()) / BYTES_PER_UNIT as u64).map(|()| value)
 }
 
-pub(super) fn spend(cost: u64) -> Result<(), ExecutionError> {
+/// Charges the present evaluation, and fails once it is over [`MAX_COST`].
+pub fn spend(cost: u64) -> Result<(), ExecutionError> {
     SPENT.set(SPENT.get().saturating_add(cost));
     if SPENT.get() > MAX_COST { Err(refusal()) } else { Ok(()) }
 }
@@ -78,7 +81,8 @@ fn size(value: &dyn Val) -> u64 {
     value.as_sizer().map_or(0, |sized| sized.size().inner().unsigned_abs())
 }
 
-fn weight(value: &dyn Val) -> u64 {
+/// What it costs to read a whole value. A type from another crate gives the number of its bytes as its size.
+pub fn weight(value: &dyn Val) -> u64 {
     1 + if let Some(text) = value.downcast_ref::<CelString>() {
         (text.inner().len() / BYTES_PER_UNIT) as u64
     } else if let Some(bytes) = value.downcast_ref::<CelBytes>() {
@@ -87,8 +91,10 @@ fn weight(value: &dyn Val) -> u64 {
         list.inner().iter().map(|item| weight(item.as_ref())).sum()
     } else if let Some(map) = value.downcast_ref::<CelMap>() {
         map.inner().iter().map(|(key, value)| weight(key.inner()) + weight(value.as_ref())).sum()
+    } else if let Some(optional) = value.downcast_ref::<CelOptional>() {
+        optional.inner().map_or(0, weight)
     } else {
-        value.downcast_ref::<CelOptional>().and_then(CelOptional::inner).map_or(0, weight)
+        size(value) / BYTES_PER_UNIT as u64
     }
 }
 
@@ -135,9 +141,11 @@ fn visit_call(call: &mut CallExpr, depth: u16) -> Result<u64, Error> {
         operators::INDEX => call.args.len().min(1),
         _ => 0,
     };
+    let is_namespace = |target: &&mut IdedExpr| matches!(&target.expr, Expr::Ident(name) if NAMESPACED.contains(&(name.as_str(), call.func_name.as_str())));
+    let target = call.target.as_deref_mut().filter(|target| !is_namespace(target));
     let (free, charged) = call.args.split_at_mut(free);
     let free = free.iter_mut().map(|operand| visit(operand, depth)).sum::<Result<u64, _>>()?;
-    let charged = operands(charged.iter_mut().chain(call.target.as_deref_mut()), depth)?;
+    let charged = operands(charged.iter_mut().chain(target), depth)?;
     price_work(call);
     Ok(free + charged)
 }
@@ -159,8 +167,8 @@ fn operands<'a>(nodes: impl IntoIterator<Item = &'a mut IdedExpr>, depth: u16) -
     nodes.into_iter().try_fold(0, |total, node| {
         let cost = visit(node, depth)?;
         match &node.expr {
-            // A loop's accumulator and a list hold what has been charged already, and a namespace is no value.
-            Expr::Ident(name) if name.starts_with('@') || NAMESPACES.contains(&name.as_str()) => {}
+            // A loop's accumulator and a list hold what has been charged already.
+            Expr::Ident(name) if name.starts_with('@') => {}
             Expr::List(_) | Expr::Literal(LiteralValue::Int(_) | LiteralValue::Boolean(_)) => {}
             _ => wrap(node, 0),
         }

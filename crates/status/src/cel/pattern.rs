@@ -22,8 +22,22 @@ const UNITS_PER_WRITTEN_BYTE: usize = 32;
 const SEARCHED_BYTES_PER_UNIT: usize = 8 << 10;
 
 thread_local! {
-    /// The patterns that this evaluation has paid for, with their sizes.
-    static COMPILED: RefCell<HashMap<String, (Regex, usize)>> = RefCell::default();
+    /// The patterns that this evaluation has paid for.
+    static COMPILED: RefCell<HashMap<String, Pattern>> = RefCell::default();
+}
+
+/// A regular expression whose compilation has been paid for.
+pub struct Pattern {
+    /// Each search with it has yet to be paid for.
+    pub regex: Regex,
+    size: usize,
+}
+
+impl Pattern {
+    /// What one search through this many bytes may cost.
+    pub fn search_cost(&self, bytes: usize) -> u64 {
+        (bytes / BYTES_PER_UNIT).saturating_mul(self.size / SEARCHED_BYTES_PER_UNIT) as u64
+    }
 }
 
 pub(super) fn declare(env: &mut Env) {
@@ -39,21 +53,28 @@ pub(super) fn forget() {
 fn matches<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, ExecutionError> {
     let string = |index: usize| Some(arguments.get(index)?.downcast_ref::<CelString>()?.inner());
     let (text, pattern) = string(0).zip(string(1)).ok_or_else(unusable)?;
-    COMPILED.with_borrow_mut(|compiled| {
-        let (regex, size) = match compiled.get(pattern) {
-            Some(known) => known,
-            None => compiled.entry(pattern.to_owned()).or_insert(compile(pattern)?),
-        };
-        spend((text.len() / BYTES_PER_UNIT).saturating_mul(size / SEARCHED_BYTES_PER_UNIT) as u64)?;
-        Ok(CowVal::owned(CelBool::from(regex.is_match(text))))
+    with_pattern(pattern, |pattern| {
+        spend(pattern.search_cost(text.len()))?;
+        Ok(CowVal::owned(CelBool::from(pattern.regex.is_match(text))))
     })
 }
 
-fn compile(pattern: &str) -> Result<(Regex, usize), ExecutionError> {
+/// Lends a compiled pattern, which the present evaluation pays for on its first use.
+pub fn with_pattern<T>(
+    source: &str,
+    search: impl FnOnce(&Pattern) -> Result<T, ExecutionError>,
+) -> Result<T, ExecutionError> {
+    COMPILED.with_borrow_mut(|compiled| match compiled.get(source) {
+        Some(known) => search(known),
+        None => search(compiled.entry(source.to_owned()).or_insert(compile(source)?)),
+    })
+}
+
+fn compile(pattern: &str) -> Result<Pattern, ExecutionError> {
     for size in SIZES {
         spend((size / COMPILED_BYTES_PER_UNIT + pattern.len() * UNITS_PER_WRITTEN_BYTE) as u64)?;
         match RegexBuilder::new(pattern).size_limit(size).build() {
-            Ok(regex) => return Ok((regex, size)),
+            Ok(regex) => return Ok(Pattern { regex, size }),
             Err(regex::Error::CompiledTooBig(_)) => {}
             Err(_) => break,
         }

@@ -73,6 +73,15 @@ fn values_cannot_double_without_bound() {
 }
 
 #[test]
+fn a_variable_with_the_name_of_a_namespace_is_paid_for() {
+    let object = json!("a".repeat(1 << 20));
+    for name in ["optional", "strings"] {
+        let query = Query::compile(&format!("[object].all({name}, [{}].size() > 0)", [name; 20].join(","))).unwrap();
+        assert_eq!(query.holds(&object), Err(Error::TooCostly), "{name}");
+    }
+}
+
+#[test]
 fn a_pattern_is_paid_for_by_its_compiled_size_and_only_once() {
     assert_eq!(ask(r"object.spec.items.all(a, object.spec.items.all(b, matches('a', '^\\w+$')))"), Ok(true));
     assert_eq!(ask("object.spec.items.exists(n, 'a'.matches('(a{999}){15}' + string(n)))"), Err(Error::TooCostly));

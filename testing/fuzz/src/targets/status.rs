@@ -1,6 +1,7 @@
 //! CEL, and the rules that judge objects which others wrote.
 
-use plumb_status::cel::{Query, Rule};
+use plumb_schema::Rule;
+use plumb_status::cel::Query;
 use plumb_status::{Lag, Past, Report, readiness};
 use serde_json::{Value, json};
 
@@ -27,7 +28,7 @@ pub(super) fn cel(input: &[u8]) -> Outcome {
 pub(super) fn cel_rule(input: &[u8]) -> Outcome {
     let (rule, object) = (Rule::compile(str::from_utf8(input)?)?, object());
     assert!(rule.selections().iter().all(|fields| !fields.is_empty()));
-    rule.evaluate(&object, Some(&object).filter(|_| rule.is_transition()), input.len().is_multiple_of(2));
+    rule.evaluate(&Value::Null, &object, Some(&object).filter(|_| rule.is_transition()), input.len().is_multiple_of(2));
     Ok(())
 }
 

@@ -66,6 +66,47 @@ fn validate_refuses_exactly_what_the_api_server_does() {
     assert!(disagreements.is_empty(), "{disagreements:#?}");
 }
 
+#[test]
+fn validate_and_the_api_server_agree_on_each_cel_library() {
+    let w = world();
+    let table = plumb_api::manifest::parse_value(include_str!("../../../../schema/src/cel/cases.yaml")).unwrap();
+    let cases = table["cases"].as_array().unwrap();
+    let mut xrd = w.xrd("App");
+    let spec = &mut xrd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
+    *spec = json!({"type": "object"});
+    for (index, case) in cases.iter().enumerate() {
+        let schema = table["types"][case["type"].as_str().unwrap_or("string")].clone();
+        spec["properties"][format!("f{index}")] =
+            schema.with(json!({"x-kubernetes-validations": [{"rule": case["rule"]}]}));
+    }
+    w.define(&xrd);
+
+    let project = Project::new();
+    let mut disagreements = Vec::new();
+    for (verdict, is_accepted) in [("accepted", true), ("refused", false)] {
+        let mut documents = vec![plumb_api::yaml::to_string(&xrd)];
+        for (index, case) in cases.iter().enumerate() {
+            for value in case[verdict].as_array().unwrap() {
+                let mut composite = w.composite("App", &format!("{verdict}-{}", documents.len()), json!({}));
+                composite["spec"][format!("f{index}")] = value.clone();
+                let server = w.try_create(&composite);
+                if server.is_ok() != is_accepted {
+                    disagreements.push(format!("{value} under {}: {:?}", case["rule"], server.err()));
+                }
+                documents.push(plumb_api::yaml::to_string(&composite));
+            }
+        }
+        // Each composite has one field with one rule, and so one error at most.
+        let errors = if is_accepted { 0 } else { documents.len() - 1 };
+        let summary = format!(": {errors} errors, 0 warnings, 0 unchecked");
+        project
+            .write("cases", documents.join("---\n"))
+            .plumb("validate cases")
+            .expect((!is_accepted).into(), &[&summary]);
+    }
+    assert!(disagreements.is_empty(), "{disagreements:#?}");
+}
+
 /// Waits until the App has come to rest with this condition and these children. Returns what a test would expect of it.
 fn outcome(w: &World, app: &Value, condition: &str, keys: &[&str], known: &mut BTreeMap<String, Value>) -> Value {
     let kinds = ["ConfigMap", "Secret", "Service"].map(|kind| json!({"apiVersion": "v1", "kind": kind}));

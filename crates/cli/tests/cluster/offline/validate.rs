@@ -207,7 +207,8 @@ fn the_scopes_of_kubernetes_own_kinds_are_known() {
 
 #[test]
 fn a_rule_that_cannot_be_evaluated_is_reported_on_children_and_stored_objects() {
-    let (project, file, rule) = (Project::new(), "definitions.yaml", "x-kubernetes-validations: [{rule: isURL(self)}]");
+    let (project, file, rule) =
+        (Project::new(), "definitions.yaml", "x-kubernetes-validations: [{rule: isNovel(self)}]");
     project.edit(file, "zone: {type: string}", &format!("zone: {{type: string, {rule}}}"));
     project.plumb("validate").expect(0, &[r#"resource "disk" of App default/shop: spec.forProvider.zone: the rule"#]);
     project.edit(file, "enum: [eu, us]", rule).write("stored", project.read("app.yaml"));
