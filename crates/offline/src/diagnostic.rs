@@ -6,6 +6,7 @@ use annotate_snippets::{AnnotationKind, Group, Renderer, Snippet};
 use plumb_api::fieldpath::FieldPath;
 use plumb_api::manifest::{self, Manifest, Origin};
 use plumb_api::wording::printable_lines;
+use plumb_object::ObjectExt;
 use plumb_schema::{Severity, Violation};
 use serde_json::{Value, json};
 
@@ -95,7 +96,7 @@ impl Diagnostic {
         self.at_path(manifest, &field.parse().unwrap_or_default())
     }
 
-    /// Like [`at`](Self::at), for a parsed path.
+    /// Points at the field with a parsed path or, if it is not written, at the nearest field above it.
     #[must_use]
     pub fn at_path(self, manifest: &Manifest, field: &FieldPath) -> Self {
         self.at_origin(manifest, manifest.locate_path(field), field.to_string())
@@ -104,7 +105,7 @@ impl Diagnostic {
     /// Points at an exact place within a field.
     #[must_use]
     pub(crate) fn at_origin(mut self, manifest: &Manifest, origin: Origin, field: String) -> Self {
-        let snippet = line(manifest.source(), origin.line).filter(|_| manifest.object["kind"] != "Secret");
+        let snippet = line(manifest.source(), origin.line).filter(|_| manifest.object.kind() != "Secret");
         self.place = Some(Box::new(Place { origin, field, snippet }));
         self
     }
@@ -158,7 +159,7 @@ impl Diagnostic {
         if colour { Renderer::styled() } else { Renderer::plain() }.render(&[group])
     }
 
-    /// For tools.
+    /// As `--output json` prints it.
     pub fn to_json(&self) -> Value {
         let place = self.place.as_deref();
         let line = place.filter(|place| place.origin.line > 0);
@@ -221,7 +222,7 @@ impl Place {
 impl From<manifest::Error> for Diagnostic {
     fn from(manifest::Error { origin, message }: manifest::Error) -> Self {
         let is_regular = origin.line > 0 && std::path::Path::new(&origin.file).is_file();
-        let source = is_regular.then(|| std::fs::read_to_string(&origin.file).ok()).flatten();
+        let source = if is_regular { std::fs::read_to_string(&origin.file).ok() } else { None };
         let has_secret = |source: &String| source.lines().any(|line| line.contains("kind") && line.contains("Secret"));
         let snippet = source.filter(|source| !has_secret(source)).and_then(|source| line(&source, origin.line));
         Self { place: Some(Box::new(Place { origin, field: String::new(), snippet })), ..Self::error(message) }

@@ -15,7 +15,7 @@ use plumb_function::Function;
 use plumb_function::remote::{Endpoint, Remotes, Settings};
 use tokio::sync::Mutex;
 
-use self::container::{Container, Launch};
+use self::container::{Container, ContainerSpec};
 use crate::text::nearest;
 use crate::{Declared, Diagnostic, Level, Library};
 
@@ -36,7 +36,7 @@ pub struct Functions {
 pub(crate) enum Server {
     Builtin(Builtin),
     Endpoint { target: String, insecure: bool },
-    Container(Launch),
+    Container(ContainerSpec),
 }
 
 impl Functions {
@@ -70,23 +70,29 @@ impl Functions {
     /// Whatever serves the Function, ready to be called.
     pub async fn get(&self, function: &Declared<package::Function>) -> Result<Arc<dyn Function>, Diagnostic> {
         let remote = |target, insecure| {
-            let (name, package) = (function.metadata.name.clone(), function.spec.package.clone());
+            let name = function.metadata.name.clone();
+            let package = function.spec.package.clone();
             self.remotes.get(Endpoint { name, package, target, insecure })
         };
-        let launch = match server(function)? {
-            Server::Builtin(builtin) => return Ok(self.now.into_iter().fold(builtin, Builtin::at).function()),
+        let spec = match server(function)? {
+            Server::Builtin(builtin) => {
+                return Ok(match self.now {
+                    Some(now) => builtin.at(now).function(),
+                    None => builtin.function(),
+                });
+            }
             _ if self.builtins_only => return Err(not_run(function)),
             Server::Endpoint { target, insecure } => return Ok(remote(target, insecure)),
-            Server::Container(launch) => launch,
+            Server::Container(spec) => spec,
         };
         let mut containers = self.containers.lock().await;
-        if let Some(running) = containers.iter().find(|container| container.launch == launch) {
+        if let Some(running) = containers.iter().find(|container| container.spec == spec) {
             return Ok(remote(running.target.clone(), true));
         }
-        let unserved = |why| unserved(function, why);
-        let container = Container::start(launch).await.map_err(unserved)?;
+        let container_error = |why| container_error(function, why);
+        let container = Container::start(spec).await.map_err(container_error)?;
         let remote = remote(container.target.clone(), true);
-        container.until_serving(&remote).await.map_err(unserved)?;
+        container.wait_until_serving(&remote).await.map_err(container_error)?;
         containers.push(container);
         Ok(remote)
     }
@@ -100,7 +106,7 @@ pub(crate) fn called_by<'a>(
     let name = &step.function_ref.name;
     library.functions.get(name).ok_or_else(|| {
         let add = format!("add a Function named {name:?}, of apiVersion pkg.crossplane.io/v1, with its spec.package");
-        // Most names share their first word, which says nothing of a slip.
+        // Most names share their first word, so that is no sign of a typing error.
         let is_close =
             |other: &&str| strsim::osa_distance(name, other) <= 2 || name.contains(other) || other.contains(name);
         let help = match nearest(name, library.functions.keys().map(String::as_str)).filter(is_close) {
@@ -113,9 +119,10 @@ pub(crate) fn called_by<'a>(
     })
 }
 
-/// Annotations decide. Without any, a built-in is preferred to a container.
+/// What serves a Function. Its annotations decide, and without any a built-in is preferred to a container.
 pub(crate) fn server(function: &Declared<package::Function>) -> Result<Server, Diagnostic> {
-    let annotated = |key: &str| function.metadata.annotations.get(key).map(String::as_str).filter(|it| !it.is_empty());
+    let annotated =
+        |key: &str| function.metadata.annotations.get(key).map(String::as_str).filter(|value| !value.is_empty());
     let invalid = |why: String| Diagnostic::error(why).at(&function.manifest, "metadata.annotations");
     match (annotated(RUNTIME), annotated(annotation::ENDPOINT)) {
         (Some("Development"), _) => {
@@ -129,7 +136,8 @@ pub(crate) fn server(function: &Declared<package::Function>) -> Result<Server, D
         (None | Some("Docker"), _) => {}
         (Some(other), _) => return Err(invalid(format!("{RUNTIME} is {other:?}, and must be Docker or Development"))),
     }
-    let (package, key) = (&function.spec.package, annotation::RUNTIME);
+    let package = &function.spec.package;
+    let key = annotation::RUNTIME;
     let builtin = match annotated(key) {
         None => plumb_builtins::for_package(package),
         Some("package") => None,
@@ -140,7 +148,7 @@ pub(crate) fn server(function: &Declared<package::Function>) -> Result<Server, D
     };
     match builtin.filter(|_| annotated(container::IMAGE).is_none()) {
         Some(builtin) => Ok(Server::Builtin(builtin)),
-        None => Launch::of(function).map(Server::Container).map_err(invalid),
+        None => ContainerSpec::of(function).map(Server::Container).map_err(invalid),
     }
 }
 
@@ -149,13 +157,14 @@ fn not_run(function: &Declared<package::Function>) -> Diagnostic {
     Diagnostic::new(Level::Unchecked, message).at(&function.manifest, "spec.package").help("add --run-functions")
 }
 
-fn unserved(function: &Declared<package::Function>, why: String) -> Diagnostic {
+fn container_error(function: &Declared<package::Function>, why: String) -> Diagnostic {
     let mut help = format!(
         "run the function yourself with --insecure, and annotate it with `{RUNTIME}: Development` \
          (and `{DEVELOPMENT_TARGET}: HOST:PORT`, unless it is at {DEFAULT_TARGET})"
     );
     if let Some(builtin) = plumb_builtins::named(&function.spec.package) {
-        let (versions, key) = (builtin.versions(), annotation::RUNTIME);
+        let versions = builtin.versions();
+        let key = annotation::RUNTIME;
         help += &format!("; or use the built-in, which stands in for {versions}, with `{key}: builtin`");
     }
     let message = format!("Function {:?} needs a container, and {why}", function.metadata.name);

@@ -96,8 +96,12 @@ fn cases_in(file: &Path, options: &Options, installed: &Schemas) -> Result<Vec<C
     }
     let tests: Vec<Declared<Test>> = tests.into_iter().map(format::read).collect::<Result<_, _>>()?;
     refuse_shared_snapshots(&tests)?;
-    let (mut cases, mut libraries) = (Vec::new(), BTreeMap::new());
-    for test in tests.into_iter().filter(|test| options.filter.iter().all(|filter| test.name.contains(filter))) {
+    let mut cases = Vec::new();
+    let mut libraries = BTreeMap::new();
+    for test in tests {
+        if options.filter.as_ref().is_some_and(|filter| !test.name.contains(filter)) {
+            continue;
+        }
         if !libraries.contains_key(&test.files) {
             let mut library = Library { schemas: installed.clone(), ..Library::default() };
             library.extend(files_of(&test, file)?)?;
@@ -116,7 +120,7 @@ fn files_of(test: &Declared<Test>, file: &Path) -> Result<Vec<Manifest>, Diagnos
         None if folder.ends_with(TESTS_FOLDER) && folder != Path::new(TESTS_FOLDER) => {
             Vec::from_iter(folder.parent().map(Path::to_owned))
         }
-        None if folder.canonicalize().is_ok_and(|it| it.ends_with(TESTS_FOLDER)) => vec![folder.join("..")],
+        None if folder.canonicalize().is_ok_and(|absolute| absolute.ends_with(TESTS_FOLDER)) => vec![folder.join("..")],
         None => vec![folder.to_owned()],
     };
     manifest::read(&paths).map_err(|error| match error.origin.line {
@@ -132,7 +136,8 @@ fn refuse_shared_snapshots(tests: &[Declared<Test>]) -> Result<(), Diagnostic> {
     let mut seen = HashSet::new();
     for test in tests {
         for (index, step) in test.steps.iter().enumerate() {
-            if let Some(name) = step.expect.snapshot.as_ref().filter(|name| !seen.insert(name.to_lowercase())) {
+            let Some(name) = &step.expect.snapshot else { continue };
+            if !seen.insert(name.to_lowercase()) {
                 let error = Diagnostic::error(format!("an earlier step in this file has the snapshot {name:?}"));
                 return Err(error.at(&test.manifest, &format!("steps[{index}].expect.snapshot")).help("rename one"));
             }
@@ -144,7 +149,8 @@ fn refuse_shared_snapshots(tests: &[Declared<Test>]) -> Result<(), Diagnostic> {
 impl Case {
     /// Carries out the steps, up to the first that fails.
     pub async fn run(&self, functions: &Functions) -> Outcome {
-        let (started, mut failures) = (Instant::now(), Vec::new());
+        let started = Instant::now();
+        let mut failures = Vec::new();
         let mut run = Run::new(self, functions);
         for (index, step) in self.test.steps.iter().enumerate() {
             failures = run.step(index, step).await;
@@ -152,7 +158,12 @@ impl Case {
                 break;
             }
         }
-        let (file, name) = (self.test.manifest.origin.file.clone(), self.test.name.clone());
-        Outcome { file, name, failures, updated: run.updated, duration: started.elapsed() }
+        Outcome {
+            file: self.test.manifest.origin.file.clone(),
+            name: self.test.name.clone(),
+            failures,
+            updated: run.updated,
+            duration: started.elapsed(),
+        }
     }
 }

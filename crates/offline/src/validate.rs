@@ -4,6 +4,7 @@ mod annotations;
 mod compatibility;
 mod definition;
 mod fetch;
+mod input;
 mod packages;
 mod patches;
 mod pipeline;
@@ -14,9 +15,7 @@ use std::path::PathBuf;
 use plumb_api::fieldpath::Segment;
 use plumb_api::manifest::{self, Manifest};
 use plumb_api::wording::count;
-use plumb_object::ObjectRef;
-use plumb_object::TypeRef;
-use plumb_object::json::text;
+use plumb_object::{ObjectExt, ObjectRef, TypeRef};
 use plumb_schema::Violation;
 use serde_json::{Value, json};
 
@@ -26,7 +25,7 @@ use crate::diagnostic::ViolationExt;
 use crate::library::is_definition;
 use crate::operation::is_operation;
 use crate::sandbox::Sandbox;
-use crate::{Diagnostic, Functions, Level, Library, Schemas};
+use crate::{Diagnostic, Functions, Level, Library, Schemas, schema_files};
 
 /// The groups of objects that no cluster stores: the results and contexts of `render`, and kustomizations.
 const NOT_STORED: [&str; 3] = ["render.crossplane.io", "kustomize.config.k8s.io", "meta.pkg.crossplane.io"];
@@ -36,9 +35,9 @@ const NOT_STORED: [&str; 3] = ["render.crossplane.io", "kustomize.config.k8s.io"
 pub struct Options {
     /// Manifests, folders of them, and package files.
     pub paths: Vec<PathBuf>,
-    /// Hold the XRDs as they are installed, and objects as they are stored.
+    /// Files with the XRDs as they are installed, and objects as they are stored.
     pub against: Vec<PathBuf>,
-    /// Hold OpenAPI documents.
+    /// Files with OpenAPI documents.
     pub schemas: Vec<PathBuf>,
     /// Whether a kind without a schema is an error.
     pub require_schemas: bool,
@@ -64,11 +63,12 @@ impl Findings {
     /// The counts, in a line.
     pub fn summary(&self) -> String {
         let at = |level| self.diagnostics.iter().filter(|diagnostic| diagnostic.level == level).count();
-        let (errors, warnings) = (count(at(Level::Error), "error"), count(at(Level::Warning), "warning"));
+        let errors = count(at(Level::Error), "error");
+        let warnings = count(at(Level::Warning), "warning");
         format!("{}: {errors}, {warnings}, {} unchecked", count(self.objects, "object"), at(Level::Unchecked))
     }
 
-    /// For tools.
+    /// As `--output json` prints it.
     pub fn to_json(&self) -> Value {
         let diagnostics: Value = self.diagnostics.iter().map(Diagnostic::to_json).collect();
         json!({"valid": self.is_valid(), "objects": self.objects, "diagnostics": diagnostics})
@@ -85,11 +85,18 @@ pub async fn validate(options: &Options, mut installed: Schemas, functions: &Fun
     let mut loader = Loader { schemas: &mut installed, found: &mut found, manifests: &manifests, needs_every_kind };
     loader.load(&archives, options.packages.as_ref()).await;
     let mut library = Library { schemas: installed, ..Library::default() };
-    found.extend(
-        options.schemas.iter().filter_map(|path| crate::schema_files::add_documents(&mut library.schemas, path).err()),
-    );
-    let usable = |manifest: &&Manifest| library.add((*manifest).clone()).map_err(|error| found.push(error)).is_ok();
-    let usable: Vec<&Manifest> = manifests.iter().filter(usable).collect();
+    for path in &options.schemas {
+        if let Err(error) = schema_files::add_documents(&mut library.schemas, path) {
+            found.push(error);
+        }
+    }
+    let mut usable = Vec::new();
+    for manifest in &manifests {
+        match library.add(manifest.clone()) {
+            Ok(()) => usable.push(manifest),
+            Err(error) => found.push(error),
+        }
+    }
 
     let mut validator = Validator { library: &library, found, schemaless: BTreeMap::new() };
     validator.definitions(&usable);
@@ -107,18 +114,22 @@ pub async fn validate(options: &Options, mut installed: Schemas, functions: &Fun
     Findings { diagnostics: validator.finish(options.require_schemas), objects: manifests.len() }
 }
 
-/// Each file by itself, so that one that cannot be read hides nothing in the others.
+/// Reads each file by itself, so that one that cannot be read hides nothing in the others.
 fn read(paths: &[PathBuf], found: &mut Vec<Diagnostic>) -> Vec<Manifest> {
-    let listed: Vec<_> = paths.iter().map(|path| manifest::files(path)).collect();
-    let files = listed.iter().flatten().flatten();
-    let (mut manifests, mut errors) = (Vec::new(), Vec::from_iter(listed.iter().filter_map(|it| it.clone().err())));
-    for file in files {
-        match manifest::read(std::slice::from_ref(file)) {
-            Ok(read) => manifests.extend(read),
-            Err(error) => errors.push(error),
+    let mut files = Vec::new();
+    for path in paths {
+        match manifest::files(path) {
+            Ok(listed) => files.extend(listed),
+            Err(error) => found.push(error.into()),
         }
     }
-    found.extend(errors.into_iter().map(Diagnostic::from));
+    let mut manifests = Vec::new();
+    for file in files {
+        match manifest::read(&[file]) {
+            Ok(read) => manifests.extend(read),
+            Err(error) => found.push(error.into()),
+        }
+    }
     manifests
 }
 
@@ -126,7 +137,7 @@ fn read(paths: &[PathBuf], found: &mut Vec<Diagnostic>) -> Vec<Manifest> {
 fn duplicates(manifests: &[Manifest]) -> Vec<Diagnostic> {
     let mut first = HashMap::new();
     let mut found = Vec::new();
-    for manifest in manifests.iter().filter(|it| !text(&it.object["metadata"]["name"]).is_empty()) {
+    for manifest in manifests.iter().filter(|manifest| !manifest.object.name().is_empty()) {
         let reference = ObjectRef::to(&manifest.object);
         let earlier = *first.entry((reference.r#type.group().to_owned(), reference.to_string())).or_insert(manifest);
         if earlier.object != manifest.object {
@@ -151,9 +162,17 @@ impl Validator<'_> {
         }
         let library = self.library;
         self.found.extend(library.xrds.values().flat_map(definition::check));
-        self.found.extend(library.functions.values().filter_map(|it| crate::functions::server(it).err()));
-        library.compositions.values().for_each(|composition| self.composition(composition));
-        library.objects.iter().filter(|it| is_operation(it)).for_each(|operation| self.operation(operation));
+        for function in library.functions.values() {
+            if let Err(error) = crate::functions::server(function) {
+                self.found.push(error);
+            }
+        }
+        for composition in library.compositions.values() {
+            self.composition(composition);
+        }
+        for operation in library.objects.iter().filter(|manifest| is_operation(manifest)) {
+            self.operation(operation);
+        }
     }
 
     /// Checks an object as the API server would. Returns whether it would be stored.
@@ -179,25 +198,30 @@ impl Validator<'_> {
         let mut sandbox = Sandbox::new(self.library, functions);
         let Ok(reference) = sandbox.apply(composite.object.clone()) else { return };
         let unsettled = sandbox.settle().await.err();
-        let troubles = sandbox.troubles().cloned().chain(unsettled);
-        let advised = |trouble: Diagnostic| match trouble.help.is_none() && trouble.message.contains("fatal result") {
-            true => trouble.help("if it needs an object of the cluster, add that to the files"),
-            false => trouble,
-        };
-        self.found.extend(troubles.map(|trouble| advised(trouble).or_at(composite, "kind")));
+        for mut problem in sandbox.troubles().cloned().chain(unsettled) {
+            if problem.help.is_none() && problem.message.contains("fatal result") {
+                problem = problem.help("if it needs an object of the cluster, add that to the files");
+            }
+            self.found.push(problem.or_at(composite, "kind"));
+        }
         // The rest of the composite has been checked as it is written.
-        let in_status = |it: &Violation| it.path.segments().first() == Some(&Segment::Field("status".into()));
-        let own = sandbox.get(&reference).into_iter().flat_map(|stored| self.unchecked(stored)).filter(in_status);
-        let mut doubts = Vec::from_iter(own.map(|it| it.about(&reference.to_string())));
+        if let Some(stored) = sandbox.get(&reference) {
+            for violation in self.unchecked(stored) {
+                if violation.path.segments().first() == Some(&Segment::Field("status".into())) {
+                    self.found.push(violation.about(&reference.to_string()).at(composite, "kind"));
+                }
+            }
+        }
         for (key, child) in sandbox.tree(&reference) {
             self.note_kind(&child.reference.r#type, composite, "kind");
             let about = format!("resource {key:?} of {reference}");
-            doubts.extend(self.unchecked(&child.object).into_iter().map(|it| it.about(&about)));
+            for violation in self.unchecked(&child.object) {
+                self.found.push(violation.about(&about).at(composite, "kind"));
+            }
         }
-        self.found.extend(doubts.into_iter().map(|doubt| doubt.at(composite, "kind")));
     }
 
-    /// What was let through unjudged when an object was stored.
+    /// What could not be checked when an object was stored.
     fn unchecked(&self, stored: &Value) -> Vec<Violation> {
         let mut violations = self.library.schemas.admit(&mut stored.clone(), None);
         violations.retain(|violation| !violation.is_error());

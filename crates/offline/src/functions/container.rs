@@ -17,7 +17,7 @@ const POLL: Duration = Duration::from_millis(250);
 
 /// How to start a container, and what to do with it afterwards.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Launch {
+pub(crate) struct ContainerSpec {
     image: String,
     name: Option<String>,
     network: Option<String>,
@@ -30,10 +30,10 @@ pub(crate) struct Launch {
     clean_up: Option<&'static [&'static str]>,
 }
 
-impl Launch {
+impl ContainerSpec {
     pub(super) fn of(function: &package::Function) -> Result<Self, String> {
         let annotated =
-            |key: &str| function.metadata.annotations.get(&format!("{PREFIX}{key}")).filter(|it| !it.is_empty());
+            |key: &str| function.metadata.annotations.get(&format!("{PREFIX}{key}")).filter(|value| !value.is_empty());
         let invalid = |key: &str, allowed: &str| format!("{PREFIX}{key} must be {allowed}");
         let pull = match annotated("pull-policy").map(String::as_str) {
             None | Some("IfNotPresent") => "missing",
@@ -53,12 +53,14 @@ impl Launch {
             return Err(invalid("env", "KEY=VALUE pairs, separated by commas"));
         }
         let address = annotated("publish-address").map_or("127.0.0.1", String::as_str).parse();
-        let (image, name) = (annotated("image").unwrap_or(&function.spec.package).clone(), annotated("name").cloned());
+        let image = annotated("image").unwrap_or(&function.spec.package).clone();
+        let name = annotated("name").cloned();
         if let Some(option) = name.iter().chain([&image]).find(|word| word.starts_with('-') || word.is_empty()) {
             return Err(format!("{option:?} is not the name of an image or container"));
         }
         let address = address.map_err(|_| invalid("publish-address", "an IP address"))?;
-        let (network, host) = (annotated("network").cloned(), annotated("target").cloned());
+        let network = annotated("network").cloned();
+        let host = annotated("target").cloned();
         Ok(Self { image, name, network, host, address, pull, environment, clean_up })
     }
 
@@ -68,7 +70,9 @@ impl Launch {
             Some(network) => format!("--network={network}"),
             None => format!("--publish={}::{PORT}", bracketed(self.address)),
         });
-        arguments.extend(self.name.iter().map(|name| format!("--name={name}")));
+        if let Some(name) = &self.name {
+            arguments.push(format!("--name={name}"));
+        }
         arguments.extend(self.environment.iter().map(|pair| format!("--env={pair}")));
         arguments.extend([self.image.clone(), "--insecure".into()]);
         arguments
@@ -81,7 +85,7 @@ fn bracketed(address: IpAddr) -> String {
 
 /// A container that has been started.
 pub(super) struct Container {
-    pub(super) launch: Launch,
+    pub(super) spec: ContainerSpec,
     /// Its `host:port`.
     pub(super) target: String,
     engine: ContainerEngine,
@@ -89,36 +93,36 @@ pub(super) struct Container {
 }
 
 impl Container {
-    /// One that has a name is used again if it exists.
-    pub(super) async fn start(launch: Launch) -> Result<Self, String> {
+    /// Starts a container. If the spec names one that exists, that is used again.
+    pub(super) async fn start(spec: ContainerSpec) -> Result<Self, String> {
         let engine = installed_engine().await?;
-        let id = match &launch.name {
+        let id = match &spec.name {
             Some(name) if engine.run(&["start", name]).await.is_ok() => name.clone(),
-            _ => engine.run(&launch.run_arguments()).await?,
+            _ => engine.run(&spec.run_arguments()).await?,
         };
-        let mut container = Self { launch, target: String::new(), engine, id };
+        let mut container = Self { spec, target: String::new(), engine, id };
         container.target = container.find_target().await?;
         Ok(container)
     }
 
     async fn find_target(&self) -> Result<String, String> {
-        if self.launch.network.is_some() {
+        if self.spec.network.is_some() {
             return Ok(format!("{}:{PORT}", self.inspect("{{.Name}}").await?.trim_start_matches('/')));
         }
         let published = self.engine.run(&["port", &self.id, &format!("{PORT}/tcp")]).await?;
         let (_, port) = published.rsplit_once(':').ok_or("its port was not published")?;
-        let address = Some(self.launch.address).filter(|address| !address.is_unspecified());
-        let host = self.launch.host.clone().or(address.map(bracketed));
+        let address = Some(self.spec.address).filter(|address| !address.is_unspecified());
+        let host = self.spec.host.clone().or(address.map(bracketed));
         Ok(format!("{}:{port}", host.as_deref().unwrap_or("localhost")))
     }
 
     /// An engine accepts connections before the function does, so only an answer shows that it has started.
-    pub(super) async fn until_serving(&self, remote: &Remote) -> Result<(), String> {
+    pub(super) async fn wait_until_serving(&self, remote: &Remote) -> Result<(), String> {
         while let Err(CallError::Unreachable { .. }) = remote.run(&Request::default()).await {
             if self.inspect("{{.State.Running}}").await? != "true" {
                 return Err(format!(
                     "that has exited: run `{} run {} --insecure` to see why",
-                    self.engine, self.launch.image
+                    self.engine, self.spec.image
                 ));
             }
             tokio::time::sleep(POLL).await;
@@ -133,7 +137,7 @@ impl Container {
 
 impl Drop for Container {
     fn drop(&mut self) {
-        if let Some(arguments) = self.launch.clean_up {
+        if let Some(arguments) = self.spec.clean_up {
             // The outcome has been decided, and a container that stays does not change it.
             drop(self.engine.command().args(arguments).arg(&self.id).stdin(Stdio::null()).output());
         }

@@ -6,14 +6,14 @@ use std::path::PathBuf;
 use plumb_api::fieldpath::Segment;
 use plumb_api::manifest::Manifest;
 use plumb_compose::{Cascade, Existing};
+use plumb_object::ObjectExt;
 use plumb_object::ObjectRef;
-use plumb_object::json::text;
 use plumb_object::merge_patch;
 use plumb_schema::Violation;
 use serde_json::{Map, Value, json};
 
 use super::Case;
-use super::format::{Deletion, Failure, Launch, Step};
+use super::format::{Deletion, Failure, OperationRun, Step};
 use crate::diagnostic::ViolationExt;
 use crate::identity::uid_of;
 use crate::library::is_definition;
@@ -28,7 +28,7 @@ const FAILURE: &str = "the test made this step fail";
 pub(super) struct Run<'a> {
     pub(super) case: &'a Case,
     pub(super) sandbox: Sandbox<'a>,
-    /// What edits and expectations are about.
+    /// The object that edits and expectations are about, which test files call the subject.
     pub(super) subject: Option<ObjectRef>,
     /// The subject's children by key, as the last step left them.
     pub(super) children: BTreeMap<String, Existing>,
@@ -44,8 +44,16 @@ pub(super) struct Run<'a> {
 impl<'a> Run<'a> {
     pub(super) fn new(case: &'a Case, functions: &'a Functions) -> Self {
         let sandbox = Sandbox::new(&case.library, functions);
-        let (children, known, refusal, updated) = Default::default();
-        Self { case, sandbox, subject: None, children, known, index: 0, refusal, updated }
+        Self {
+            case,
+            sandbox,
+            subject: None,
+            children: BTreeMap::new(),
+            known: BTreeMap::new(),
+            index: 0,
+            refusal: Vec::new(),
+            updated: Vec::new(),
+        }
     }
 
     /// Returns what is wrong after the step.
@@ -62,13 +70,14 @@ impl<'a> Run<'a> {
             return vec![error.or_at(&self.case.test.manifest, &format!("steps[{index}]"))];
         }
         self.children = self.subject.iter().flat_map(|subject| self.sandbox.tree(subject)).collect();
-        let children = self.children.iter();
-        self.known.extend(children.map(|(key, child)| (uid_of(&child.object), (key.clone(), child.reference.clone()))));
+        for (key, child) in &self.children {
+            self.known.insert(uid_of(&child.object), (key.clone(), child.reference.clone()));
+        }
         self.check(&step.expect)
     }
 
     /// Points at a field of the present step. `names` are its ancestors and itself, and `rest` leads further in.
-    pub(super) fn blame(&self, diagnostic: Diagnostic, names: &[&str], rest: &[Segment]) -> Diagnostic {
+    pub(super) fn locate(&self, diagnostic: Diagnostic, names: &[&str], rest: &[Segment]) -> Diagnostic {
         let step = [Segment::Field("steps".into()), Segment::Index(self.index)];
         let path = step.into_iter().chain(names.iter().map(|name| Segment::Field((*name).into())));
         diagnostic.at_path(&self.case.test.manifest, &path.chain(rest.iter().cloned()).collect())
@@ -85,14 +94,12 @@ impl<'a> Run<'a> {
             self.edit(&self.child(key)?, patch)?;
         }
         for (key, status) in step.status.iter().flatten() {
-            self.report(key, &status.clone().into())?;
+            self.set_status(key, &status.clone().into())?;
         }
         for key in step.ready.iter().flatten() {
             let holds = |r#type, reason| json!({"type": r#type, "status": "True", "reason": reason});
-            self.report(
-                key,
-                &json!({"conditions": [holds("Ready", "Available"), holds("Synced", "ReconcileSuccess")]}),
-            )?;
+            let conditions = [holds("Ready", "Available"), holds("Synced", "ReconcileSuccess")];
+            self.set_status(key, &json!({"conditions": conditions}))?;
         }
         if let Some(Failure { step, message }) = &step.fail {
             self.sandbox.fail(step, Some(message.as_deref().unwrap_or(FAILURE)))?;
@@ -101,11 +108,14 @@ impl<'a> Run<'a> {
             self.sandbox.fail(step, None)?;
         }
         if let Some(Deletion { child, foreground }) = &step.delete {
-            let target = child.as_ref().map_or_else(|| self.subject(), |key| self.child(key))?;
+            let target = match child {
+                Some(key) => self.child(key)?,
+                None => self.subject()?,
+            };
             self.sandbox.delete(&target, if *foreground { Cascade::Foreground } else { Cascade::Background });
         }
         match &step.run {
-            Some(launch) => self.operate(launch).await,
+            Some(run) => self.run_operation(run).await,
             None => Ok(()),
         }
     }
@@ -118,15 +128,17 @@ impl<'a> Run<'a> {
         if is_definition(&manifest) {
             return self.sandbox.define(manifest);
         }
-        if text(&manifest.object["metadata"]["name"]).is_empty() {
+        if manifest.object.name().is_empty() {
             return Err(Diagnostic::error("metadata.name must be set to a string").at(&manifest, "metadata.name"));
         }
-        let (library, r#type) = (self.sandbox.library(), manifest.type_ref());
+        let library = self.sandbox.library();
+        let r#type = manifest.type_ref();
         let is_reconciled = library.reconciles(&r#type);
         if !is_reconciled && library.xrd_for(&r#type).is_some() {
             return Err(library.no_composition_for(&r#type).at(&manifest, "kind"));
         }
-        let keeps_subject = !is_reconciled && self.subject.as_ref().is_some_and(|it| library.reconciles(&it.r#type));
+        let keeps_subject =
+            !is_reconciled && self.subject.as_ref().is_some_and(|subject| library.reconciles(&subject.r#type));
         match self.sandbox.apply(manifest.object) {
             Ok(reference) if !keeps_subject => self.subject = Some(reference),
             Ok(_) => {}
@@ -144,24 +156,28 @@ impl<'a> Run<'a> {
                 Diagnostic::error("an edit cannot change an object's kind, namespace or name").help("use `apply`")
             );
         }
-        self.refusal.extend(self.sandbox.write(object).err().into_iter().flatten());
+        if let Err(violations) = self.sandbox.write(object) {
+            self.refusal.extend(violations);
+        }
         Ok(())
     }
 
-    fn report(&mut self, key: &str, status: &Value) -> Result<(), Diagnostic> {
+    fn set_status(&mut self, key: &str, status: &Value) -> Result<(), Diagnostic> {
         self.sandbox.report(&self.child(key)?, status).map_err(|violation| {
             let within = violation.path.segments().get(1..).unwrap_or_default().to_vec();
-            self.blame(violation.about(&format!("child {key:?}")), &["status", key], &within)
+            self.locate(violation.about(&format!("child {key:?}")), &["status", key], &within)
         })
     }
 
-    async fn operate(&mut self, Launch { operation, watched }: &Launch) -> Result<(), Diagnostic> {
+    async fn run_operation(&mut self, OperationRun { operation, watched }: &OperationRun) -> Result<(), Diagnostic> {
         let manifest = self.declared(operation)?;
         if !is_operation(manifest) {
             return Err(Diagnostic::error(format!("{operation} is not an Operation, CronOperation or WatchOperation")));
         }
-        let watched =
-            watched.as_deref().map(|name| pick(name, self.sandbox.all(), |it| it, "that exists")).transpose()?;
+        let watched = match watched {
+            Some(name) => Some(find_named(name, self.sandbox.all(), |object| object, "that exists")?),
+            None => None,
+        };
         let instance = Instance::of(manifest, watched.map(|watched| &**watched))?;
         self.subject = Some(self.sandbox.operate(&instance).await?);
         Ok(())
@@ -170,7 +186,7 @@ impl<'a> Run<'a> {
     fn declared(&self, name: &str) -> Result<&'a Manifest, Diagnostic> {
         let library = &self.case.library;
         let compositions = library.compositions.values().map(|composition| &composition.manifest);
-        pick(name, library.objects.iter().chain(compositions), |manifest| &manifest.object, "in the files")
+        find_named(name, library.objects.iter().chain(compositions), |manifest| &manifest.object, "in the files")
     }
 
     pub(super) fn subject(&self) -> Result<ObjectRef, Diagnostic> {
@@ -180,36 +196,52 @@ impl<'a> Run<'a> {
 
     /// A child that exists, even if its parent has gone or has let go of it.
     pub(super) fn child(&self, key: &str) -> Result<ObjectRef, Diagnostic> {
-        let former = || self.known.values().filter(|(known, _)| known == key).map(|(_, reference)| reference);
-        let present = self.children.get(key).map(|child| &child.reference);
-        present.or_else(|| former().find(|it| self.sandbox.get(it).is_some())).cloned().ok_or_else(|| {
-            let help = suggest(key, self.children.keys().map(String::as_str));
-            Diagnostic::error(format!("there is no child {key:?}")).maybe_help(help)
-        })
+        if let Some(child) = self.children.get(key) {
+            return Ok(child.reference.clone());
+        }
+        for (known_key, former) in self.known.values() {
+            if known_key == key && self.sandbox.get(former).is_some() {
+                return Ok(former.clone());
+            }
+        }
+        let help = suggest(key, self.children.keys().map(String::as_str));
+        Err(Diagnostic::error(format!("there is no child {key:?}")).maybe_help(help))
     }
 }
 
+/// An object, with the two ways in which a test can name it.
+struct Named<'a, T> {
+    item: &'a T,
+    /// `KIND/NAME`.
+    short: String,
+    /// `KIND/NAMESPACE/NAME`.
+    long: String,
+}
+
 /// The one object that `KIND/NAME` or `KIND/NAMESPACE/NAME` names.
-fn pick<'a, T>(
+fn find_named<'a, T>(
     name: &str,
     candidates: impl Iterator<Item = &'a T>,
     object: impl Fn(&T) -> &Value,
     among: &str,
 ) -> Result<&'a T, Diagnostic> {
-    let spellings = |candidate: &'a T| {
-        let ObjectRef { r#type, namespace, name } = ObjectRef::to(object(candidate));
-        let (kind, namespace) = (r#type.kind, namespace.unwrap_or_default());
-        (candidate, format!("{kind}/{name}"), format!("{kind}/{namespace}/{name}"))
-    };
-    let all: Vec<_> = candidates.map(spellings).collect();
-    let found: Vec<_> = all.iter().filter(|(_, short, long)| name == short || name == long).collect();
+    let mut all = Vec::new();
+    for item in candidates {
+        let object = object(item);
+        let short = format!("{}/{}", object.kind(), object.name());
+        let long = format!("{}/{}/{}", object.kind(), object.namespace().unwrap_or_default(), object.name());
+        all.push(Named { item, short, long });
+    }
+    let found: Vec<_> = all.iter().filter(|named| name == named.short || name == named.long).collect();
     match found[..] {
-        [] => Err(Diagnostic::error(format!("there is no {name} {among}"))
-            .maybe_help(suggest(name, all.iter().map(|(_, short, _)| short.as_str())))),
-        [first, .., last] if first.2 != last.2 => {
-            Err(Diagnostic::error(format!("there are several {name} {among}"))
-                .help(format!("write it like {}", first.2)))
+        [] => {
+            let help = suggest(name, all.iter().map(|named| named.short.as_str()));
+            Err(Diagnostic::error(format!("there is no {name} {among}")).maybe_help(help))
         }
-        [.., last] => Ok(last.0),
+        [first, .., last] if first.long != last.long => {
+            let error = Diagnostic::error(format!("there are several {name} {among}"));
+            Err(error.help(format!("write it like {}", first.long)))
+        }
+        [.., last] => Ok(last.item),
     }
 }

@@ -19,75 +19,93 @@ use crate::identity::uid_of;
 impl Run<'_> {
     /// An unexpected refusal or error comes alone, because whatever else is amiss follows from it.
     pub(super) fn check(&mut self, expect: &Expectation) -> Vec<Diagnostic> {
-        let mut failures = Vec::from_iter(self.refusals(expect.refused.as_deref()));
-        failures.extend(self.errors(expect.error.all()));
+        let mut failures = Vec::from_iter(self.check_refusal(expect.refused.as_deref()));
+        failures.extend(self.check_errors(expect.error.all()));
         if !failures.is_empty() {
             return failures;
         }
-        failures.extend(self.prunes(&expect.pruned));
-        failures.extend(
-            self.the_subject(expect).unwrap_or_else(|error| vec![self.blame(error, &["expect", "exists"], &[])]),
-        );
-        failures.extend(expect.children.iter().flat_map(|(key, expected)| self.one_child(key, expected)));
-        failures.extend(expect.objects.iter().enumerate().flat_map(|(at, it)| self.object(at, &it.clone().into())));
-        let (present, released) = (self.children.keys().cloned(), self.keys_of(&self.sandbox.journal.released));
-        failures.extend(expect.keys.as_ref().and_then(|keys| self.same_keys("keys", keys, present.collect())));
-        failures.extend(expect.released.as_ref().and_then(|keys| self.same_keys("released", keys, released)));
-        failures.extend(self.order(&expect.deleted_in_order));
-        failures.extend(expect.events.iter().enumerate().filter_map(|(index, part)| self.event(index, part)));
+        failures.extend(self.check_pruned(&expect.pruned));
+        match self.check_subject(expect) {
+            Ok(mismatches) => failures.extend(mismatches),
+            Err(error) => failures.push(self.locate(error, &["expect", "exists"], &[])),
+        }
+        for (key, expected) in &expect.children {
+            failures.extend(self.check_child(key, expected));
+        }
+        for (index, expected) in expect.objects.iter().enumerate() {
+            failures.extend(self.check_object(index, &expected.clone().into()));
+        }
+        if let Some(keys) = &expect.keys {
+            failures.extend(self.check_keys("keys", keys, self.children.keys().cloned().collect()));
+        }
+        if let Some(keys) = &expect.released {
+            failures.extend(self.check_keys("released", keys, self.keys_of(&self.sandbox.journal.released)));
+        }
+        failures.extend(self.check_deletion_order(&expect.deleted_in_order));
+        for (index, part) in expect.events.iter().enumerate() {
+            failures.extend(self.check_event(index, part));
+        }
         // A snapshot of a step that has failed must not be written.
-        if let Some(name) = expect.snapshot.as_ref().filter(|_| failures.is_empty()) {
-            failures.extend(self.snapshot(name).err().map(|error| self.blame(error, &["expect", "snapshot"], &[])));
+        if failures.is_empty()
+            && let Some(name) = &expect.snapshot
+            && let Err(error) = self.check_snapshot(name)
+        {
+            failures.push(self.locate(error, &["expect", "snapshot"], &[]));
         }
         failures
     }
 
-    fn refusals(&self, expected: Option<&str>) -> Option<Diagnostic> {
-        let said: Vec<String> = self.refusal.iter().map(Violation::to_string).collect();
+    fn check_refusal(&self, expected: Option<&str>) -> Option<Diagnostic> {
+        let messages: Vec<String> = self.refusal.iter().map(Violation::to_string).collect();
         if let Some(part) = expected {
-            return self.mentioned(part, &said, "refusal").map(|it| self.blame(it, &["expect", "refused"], &[]));
+            return self
+                .require_mention(part, &messages, "refusal")
+                .map(|error| self.locate(error, &["expect", "refused"], &[]));
         }
         let help = self.refusal.first()?.help.clone().unwrap_or("if that is right, add `expect.refused`".into());
-        Some(self.blame(Diagnostic::error("the schema refuses this").detail(said.join("\n")).help(help), &[], &[]))
+        Some(self.locate(Diagnostic::error("the schema refuses this").detail(messages.join("\n")).help(help), &[], &[]))
     }
 
-    fn errors(&self, expected: &[String]) -> Vec<Diagnostic> {
+    fn check_errors(&self, expected: &[String]) -> Vec<Diagnostic> {
         let errors = || self.sandbox.troubles().filter(|trouble| trouble.is_error());
-        let said: Vec<String> = errors().map(|error| error.message.clone()).collect();
-        let missing = expected.iter().filter_map(|part| self.mentioned(part, &said, "error"));
-        let mut failures: Vec<Diagnostic> = missing.map(|it| self.blame(it, &["expect", "error"], &[])).collect();
+        let messages: Vec<String> = errors().map(|error| error.message.clone()).collect();
+        let missing = expected.iter().filter_map(|part| self.require_mention(part, &messages, "error"));
+        let mut failures: Vec<Diagnostic> =
+            missing.map(|error| self.locate(error, &["expect", "error"], &[])).collect();
 
-        let is_expected =
-            |error: &Diagnostic| self.sandbox.has_staged(error) || expected.iter().any(|it| error.message.contains(it));
+        let is_expected = |error: &Diagnostic| {
+            self.sandbox.has_staged(error) || expected.iter().any(|part| error.message.contains(part))
+        };
         let unexpected: Vec<Diagnostic> = errors().filter(|error| !is_expected(error)).cloned().collect();
         if failures.is_empty() && !unexpected.is_empty() {
             let help =
                 if expected.is_empty() { "add `expect.error`" } else { "make `expect.error` a list, and add it" };
             let error = Diagnostic::error("this step ends in an error").help(format!("if that is right, {help}"));
-            failures.push(self.blame(error, &[], &[]));
+            failures.push(self.locate(error, &[], &[]));
             failures.extend(unexpected);
         }
         failures
     }
 
-    fn mentioned(&self, part: &str, said: &[String], noun: &str) -> Option<Diagnostic> {
+    /// An error, unless one of the messages contains `part`.
+    fn require_mention(&self, part: &str, messages: &[String], noun: &str) -> Option<Diagnostic> {
         let error = || Diagnostic::error(format!("there is no {noun} with {part:?}"));
-        match said {
-            _ if said.iter().any(|message| message.contains(part)) => None,
+        match messages {
+            _ if messages.iter().any(|message| message.contains(part)) => None,
             [] => Some(error()),
-            _ => Some(error().detail(format!("there is:\n{}", said.join("\n")))),
+            _ => Some(error().detail(format!("there is:\n{}", messages.join("\n")))),
         }
     }
 
-    fn prunes(&self, expected: &[String]) -> Option<Diagnostic> {
+    fn check_pruned(&self, expected: &[String]) -> Option<Diagnostic> {
         let pruned = self.keys_of(&self.sandbox.journal.pruned);
         let unexpected = Vec::from_iter(pruned.iter().filter(|key| !expected.contains(key)).map(String::as_str));
         if unexpected.is_empty() {
-            return self.same_keys("pruned", expected, pruned);
+            return self.check_keys("pruned", expected, pruned);
         }
         let keys = unexpected.join(", ");
         let error = Diagnostic::error(format!("this step deletes what the pipeline no longer returns: {keys}"));
-        Some(self.blame(error.help(format!("if that is right, add `pruned: [{keys}]` under `expect`")), &[], &[]))
+        Some(self.locate(error.help(format!("if that is right, add `pruned: [{keys}]` under `expect`")), &[], &[]))
     }
 
     fn keys_of(&self, children: &[Existing]) -> BTreeSet<String> {
@@ -95,18 +113,21 @@ impl Run<'_> {
         children.iter().map(|child| known(child).unwrap_or_else(|| child.key().unwrap_or_default().into())).collect()
     }
 
-    fn same_keys(&self, field: &str, expected: &[String], found: BTreeSet<String>) -> Option<Diagnostic> {
+    fn check_keys(&self, field: &str, expected: &[String], found: BTreeSet<String>) -> Option<Diagnostic> {
         let expected: BTreeSet<String> = expected.iter().cloned().collect();
         let missing = expected.difference(&found).map(|key| format!("missing: {key}"));
         let lines: Vec<String> =
             missing.chain(found.difference(&expected).map(|key| format!("unexpected: {key}"))).collect();
         let error = Diagnostic::error(format!("`{field}` differs")).detail(lines.join("\n"));
-        (!lines.is_empty()).then(|| self.blame(error, &["expect", field], &[]))
+        (!lines.is_empty()).then(|| self.locate(error, &["expect", field], &[]))
     }
 
-    fn the_subject(&self, expect: &Expectation) -> Result<Vec<Diagnostic>, Diagnostic> {
+    fn check_subject(&self, expect: &Expectation) -> Result<Vec<Diagnostic>, Diagnostic> {
         let is_inspected = expect.subject.is_some() || !expect.conditions.is_empty();
-        let Some(should_exist) = expect.exists.or(is_inspected.then_some(true)) else { return Ok(Vec::new()) };
+        if expect.exists.is_none() && !is_inspected {
+            return Ok(Vec::new());
+        }
+        let should_exist = expect.exists.unwrap_or(true);
         let subject = self.subject()?;
         let object = match (self.sandbox.get(&subject), should_exist) {
             (None, false) if !is_inspected => return Ok(Vec::new()),
@@ -118,43 +139,47 @@ impl Run<'_> {
             }
             (Some(object), true) => object,
         };
-        let fields = expect.subject.iter().flat_map(|expected| {
-            self.fields(&subject.to_string(), &expected.clone().into(), object, &["expect", "subject"], &[])
-        });
-        let conditions = expect.conditions.iter().filter_map(|(r#type, expected)| {
-            Some(self.blame(
-                matching::condition(r#type, expected, object).err()?,
-                &["expect", "conditions", r#type],
-                &[],
-            ))
-        });
-        Ok(fields.chain(conditions).collect())
+        let mut mismatches = match &expect.subject {
+            Some(expected) => {
+                self.check_fields(&subject.to_string(), &expected.clone().into(), object, &["expect", "subject"], &[])
+            }
+            None => Vec::new(),
+        };
+        for (r#type, expected) in &expect.conditions {
+            if let Err(error) = matching::condition(r#type, expected, object) {
+                mismatches.push(self.locate(error, &["expect", "conditions", r#type], &[]));
+            }
+        }
+        Ok(mismatches)
     }
 
-    fn one_child(&self, key: &str, expected: &Value) -> Vec<Diagnostic> {
-        let (place, name) = (["expect", "children", key], format!("child {key:?}"));
+    fn check_child(&self, key: &str, expected: &Value) -> Vec<Diagnostic> {
+        let place = ["expect", "children", key];
+        let name = format!("child {key:?}");
         let error = match (self.child(key), expected) {
             (Err(_), Value::Null) => return Vec::new(),
             (Ok(child), Value::Null) => Diagnostic::error(format!("{name} exists, as {child}")),
             (Err(missing), _) => missing,
             (Ok(child), _) => {
                 let object = self.sandbox.get(&child).cloned().unwrap_or_default();
-                return self.fields(&name, expected, &object, &place, &[]);
+                return self.check_fields(&name, expected, &object, &place, &[]);
             }
         };
-        vec![self.blame(error, &place, &[])]
+        vec![self.locate(error, &place, &[])]
     }
 
-    fn object(&self, index: usize, expected: &Value) -> Vec<Diagnostic> {
-        let (reference, place, item) = (ObjectRef::to(expected), ["expect", "objects"], [Segment::Index(index)]);
+    fn check_object(&self, index: usize, expected: &Value) -> Vec<Diagnostic> {
+        let reference = ObjectRef::to(expected);
+        let place = ["expect", "objects"];
+        let item = [Segment::Index(index)];
         let Some(object) = self.sandbox.get(&reference) else {
             let error = Diagnostic::error(format!("{reference} does not exist"));
-            return vec![self.blame(error.help("check its apiVersion, kind, namespace and name"), &place, &item)];
+            return vec![self.locate(error.help("check its apiVersion, kind, namespace and name"), &place, &item)];
         };
-        self.fields(&reference.to_string(), expected, object, &place, &item)
+        self.check_fields(&reference.to_string(), expected, object, &place, &item)
     }
 
-    fn fields(
+    fn check_fields(
         &self,
         name: &str,
         expected: &Value,
@@ -164,12 +189,12 @@ impl Run<'_> {
     ) -> Vec<Diagnostic> {
         let located = |mismatch: Violation| {
             let path = [item, mismatch.path.segments()].concat();
-            self.blame(mismatch.about(name), place, &path)
+            self.locate(mismatch.about(name), place, &path)
         };
         matching::fields(expected, object).into_iter().map(located).collect()
     }
 
-    fn order(&self, expected: &[String]) -> Option<Diagnostic> {
+    fn check_deletion_order(&self, expected: &[String]) -> Option<Diagnostic> {
         let departures = self.sandbox.departures().iter();
         let gone: Vec<_> = departures.filter_map(|(uid, round)| Some((&self.known.get(uid)?.0, *round))).collect();
         let round = |key: &String| gone.iter().find(|(gone, _)| *gone == key).map(|(_, round)| *round);
@@ -180,25 +205,31 @@ impl Run<'_> {
                 format!("child {second:?} does not wait for {first:?} to go")
             }
         };
-        let waves = gone
-            .chunk_by(|a, b| a.1 == b.1)
-            .map(|wave| Vec::from_iter(wave.iter().map(|it| it.0.as_str())).join(" and "));
-        let detail = if gone.is_empty() { "nothing went".into() } else { Vec::from_iter(waves).join(", then ") };
-        Some(self.blame(Diagnostic::error(problem).detail(detail), &["expect", "deletedInOrder"], &[]))
+        let mut rounds = Vec::new();
+        for together in gone.chunk_by(|(_, earlier), (_, later)| earlier == later) {
+            let keys: Vec<&str> = together.iter().map(|(key, _)| key.as_str()).collect();
+            rounds.push(keys.join(" and "));
+        }
+        let detail = if gone.is_empty() { "nothing went".into() } else { rounds.join(", then ") };
+        Some(self.locate(Diagnostic::error(problem).detail(detail), &["expect", "deletedInOrder"], &[]))
     }
 
-    fn event(&self, index: usize, part: &str) -> Option<Diagnostic> {
-        let said: BTreeSet<_> =
-            self.sandbox.journal.events.iter().map(|it| format!("{}: {}", it.reason, it.message)).collect();
-        let error = self.mentioned(part, &Vec::from_iter(said), "event")?;
-        Some(self.blame(error, &["expect", "events"], &[Segment::Index(index)]))
+    fn check_event(&self, index: usize, part: &str) -> Option<Diagnostic> {
+        let messages: BTreeSet<_> =
+            self.sandbox.journal.events.iter().map(|event| format!("{}: {}", event.reason, event.message)).collect();
+        let error = self.require_mention(part, &Vec::from_iter(messages), "event")?;
+        Some(self.locate(error, &["expect", "events"], &[Segment::Index(index)]))
     }
 
-    fn snapshot(&mut self, name: &str) -> Result<(), Diagnostic> {
+    fn check_snapshot(&mut self, name: &str) -> Result<(), Diagnostic> {
         let file = snapshot::path(Path::new(&self.case.test.manifest.origin.file), name);
         let taken = snapshot::take(self.sandbox.get(&self.subject()?).map(|subject| &**subject), &self.children);
         match snapshot::compare(&file, &taken) {
-            Err(_) if self.case.update => snapshot::write(&file, &taken).map(|()| self.updated.push(file)),
+            Err(_) if self.case.update => {
+                snapshot::write(&file, &taken)?;
+                self.updated.push(file);
+                Ok(())
+            }
             compared => compared,
         }
     }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use plumb_api::manifest::Manifest;
-use plumb_object::json::fields;
+use plumb_object::ObjectExt;
+use plumb_object::json::{fields, items};
 use plumb_schema::check_value;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
@@ -55,7 +56,7 @@ pub(super) struct Step {
     /// Deletes the subject, or one of its children.
     pub(super) delete: Option<Deletion>,
     /// Runs an Operation once, and makes it the subject.
-    pub(super) run: Option<Launch>,
+    pub(super) run: Option<OperationRun>,
     /// What must hold afterwards. A prune, an error or a refusal that is not listed here fails the test.
     #[serde(default)]
     pub(super) expect: Expectation,
@@ -82,7 +83,7 @@ pub(super) struct Deletion {
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
-pub(super) struct Launch {
+pub(super) struct OperationRun {
     /// The KIND/NAME of an Operation, CronOperation or WatchOperation in the files.
     pub(super) operation: String,
     /// The KIND/NAME of the object whose change starts it.
@@ -171,10 +172,10 @@ fn simplify(schema: &mut Value) {
     }
 }
 
-/// One with a mistaken apiVersion counts, so that it is refused and not passed over.
+/// Whether a manifest is meant as a test. One with a mistaken apiVersion counts, so that it is refused.
 pub(super) fn is_test(manifest: &Manifest) -> bool {
     let object = &manifest.object;
-    object["apiVersion"] == API_VERSION || (object["kind"] == "Test" && object.get("steps").is_some())
+    object.api_version() == API_VERSION || (object.kind() == "Test" && object.get("steps").is_some())
 }
 
 pub(super) fn read(manifest: Manifest) -> Result<Declared<Test>, Diagnostic> {
@@ -182,7 +183,7 @@ pub(super) fn read(manifest: Manifest) -> Result<Declared<Test>, Diagnostic> {
     if let Some(violation) = check_value(&manifest.object, &SCHEMA).into_iter().next() {
         return Err(violation.within(&manifest, &Default::default()));
     }
-    for (index, step) in plumb_object::json::items(&manifest.object["steps"]).iter().enumerate() {
+    for (index, step) in items(&manifest.object["steps"]).iter().enumerate() {
         check_step(step).map_err(|(field, error)| error.at(&manifest, &format!("steps[{index}].{field}")))?;
     }
     Declared::new(manifest)

@@ -7,7 +7,8 @@ use super::Outcome;
 /// One suite for each file.
 pub fn junit(outcomes: &[Outcome]) -> String {
     let suite = |outcomes: &[Outcome]| {
-        let (name, cases) = (escaped(&outcomes[0].file), String::from_iter(outcomes.iter().map(case)));
+        let name = escaped(&outcomes[0].file);
+        let cases: String = outcomes.iter().map(case).collect();
         format!("  <testsuite name=\"{name}\" {}>\n{cases}  </testsuite>\n", totals(outcomes))
     };
     let suites: String = outcomes.chunk_by(|a, b| a.file == b.file).map(suite).collect();
@@ -21,11 +22,14 @@ fn totals(outcomes: &[Outcome]) -> String {
 }
 
 fn case(outcome: &Outcome) -> String {
-    let (name, file, seconds) = (escaped(&outcome.name), escaped(&outcome.file), outcome.duration.as_secs_f64());
+    let name = escaped(&outcome.name);
+    let file = escaped(&outcome.file);
+    let seconds = outcome.duration.as_secs_f64();
     let start = format!("    <testcase name=\"{name}\" classname=\"{file}\" file=\"{file}\" time=\"{seconds:.3}\"");
     let Some(first) = outcome.failures.first() else { return start + "/>\n" };
     let text = Vec::from_iter(outcome.failures.iter().map(ToString::to_string)).join("\n\n");
-    let (message, text) = (escaped(&first.message), escaped(&text));
+    let message = escaped(&first.message);
+    let text = escaped(&text);
     format!("{start}>\n      <failure message=\"{message}\">{text}</failure>\n    </testcase>\n")
 }
 

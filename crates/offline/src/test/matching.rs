@@ -3,6 +3,7 @@
 use plumb_api::fieldpath::{FieldPath, Segment};
 use plumb_api::wording::count;
 use plumb_compose::secret_data;
+use plumb_object::ObjectExt;
 use plumb_object::diff::same_number;
 use plumb_object::redact::masked;
 use plumb_schema::Violation;
@@ -21,10 +22,10 @@ pub(super) fn fields(expected: &Value, object: &Value) -> Vec<Violation> {
     matcher.found
 }
 
-/// So that a test can say what a Secret holds without encoding it.
+/// Adds `stringData` to a Secret, so that a test can say what it holds without encoding it.
 fn with_string_data(object: &Value) -> Value {
     let mut object = object.clone();
-    if object["kind"] == "Secret" && object["stringData"].is_null() {
+    if object.kind() == "Secret" && object["stringData"].is_null() {
         let decoded =
             secret_data(&object).into_iter().map(|(key, data)| (key, String::from_utf8_lossy(&data).into_owned()));
         object["stringData"] = decoded.collect();
@@ -100,10 +101,10 @@ pub(super) fn condition(r#type: &str, expected: &Value, object: &Value) -> Resul
     let expected = if expected.is_object() { expected } else { &json!({"status": expected}) };
     let Expected { status, reason, message, current } =
         plumb_api::decode(expected).map_err(|error| Diagnostic::error(error.to_string()))?;
-    let (is, generation) = (format!("{:?}", found.status), object["metadata"]["generation"].as_i64());
-    let is_current = found.observed_generation.is_none() || found.observed_generation == generation;
-    if let Some(status) = status.map(|status| status_name(&status)).filter(|status| *status != is) {
-        Err(mismatch(format!("should be {status}, and is {is}")))
+    let actual = format!("{:?}", found.status);
+    let is_current = found.observed_generation.is_none() || found.observed_generation == object.generation();
+    if let Some(status) = status.map(|status| status_name(&status)).filter(|status| *status != actual) {
+        Err(mismatch(format!("should be {status}, and is {actual}")))
     } else if let Some(reason) = reason.filter(|reason| *reason != found.reason) {
         Err(mismatch(format!("should have the reason {reason}, and has {}", found.reason)))
     } else if let Some(part) = message.filter(|part| !found.message.contains(part)) {
@@ -114,7 +115,7 @@ pub(super) fn condition(r#type: &str, expected: &Value, object: &Value) -> Resul
         Err(mismatch("should be about an older generation".into()))
     } else {
         let help = "give the children that changed a status or, if that is right, add `current: false`";
-        Err(mismatch(format!("is {is} for an older generation, so `kubectl wait` would go on waiting")).help(help))
+        Err(mismatch(format!("is {actual} for an older generation, so `kubectl wait` would go on waiting")).help(help))
     }
 }
 

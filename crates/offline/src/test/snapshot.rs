@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 use plumb_api::manifest;
 use plumb_api::names::annotation::CHANGED_AT;
 use plumb_compose::Existing;
-use plumb_object::diff;
-use plumb_object::merge_patch;
 use plumb_object::redact::masked;
+use plumb_object::{ObjectExt, diff, json};
 use serde_json::{Value, json};
 
 use crate::Diagnostic;
@@ -22,27 +21,23 @@ pub(super) fn path(test_file: &Path, name: &str) -> PathBuf {
 }
 
 pub(super) fn take(subject: Option<&Value>, children: &BTreeMap<String, Existing>) -> Value {
-    let children: Value = children.iter().map(|(key, child)| (key, essence(&child.object))).collect();
-    json!({"subject": subject.map(essence), "children": children})
+    let children: Value = children.iter().map(|(key, child)| (key, stable_fields(&child.object))).collect();
+    json!({"subject": subject.map(stable_fields), "children": children})
 }
 
-/// Without bookkeeping, which would change whenever a test gains a step, and without the values of Secrets.
-fn essence(object: &Value) -> Value {
+/// An object without the values of Secrets, and without bookkeeping, which would change whenever a test gains a step.
+fn stable_fields(object: &Value) -> Value {
     let mut object = masked(object).into_owned();
-    let metadata = json!({
-        "uid": null, "generation": null, "creationTimestamp": null, "ownerReferences": null, "finalizers": null,
-    });
-    merge_patch::apply(&mut object, &json!({"metadata": metadata}));
-    let remove = |value: Option<&mut Value>, names: &[&str]| {
-        value
-            .and_then(Value::as_object_mut)
-            .into_iter()
-            .for_each(|it| it.retain(|name, _| !names.contains(&name.as_str())));
-    };
-    remove(object.pointer_mut("/metadata/annotations"), &[CHANGED_AT]);
-    remove(object.get_mut("status"), &["observedGeneration"]);
-    for condition in object.pointer_mut("/status/conditions").and_then(Value::as_array_mut).into_iter().flatten() {
-        remove(Some(condition), &["observedGeneration", "lastTransitionTime"]);
+    for field in ["uid", "generation", "creationTimestamp", "ownerReferences", "finalizers"] {
+        object.remove_metadata(field);
+    }
+    object.remove_annotation(CHANGED_AT);
+    json::remove(&mut object, &["status", "observedGeneration"]);
+    if let Some(Value::Array(conditions)) = object.pointer_mut("/status/conditions") {
+        for condition in conditions {
+            json::remove(condition, &["observedGeneration"]);
+            json::remove(condition, &["lastTransitionTime"]);
+        }
     }
     object
 }

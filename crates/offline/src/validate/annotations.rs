@@ -7,17 +7,17 @@ use plumb_api::names::annotation::{DEPENDS_ON, MOVED_FROM, PRUNE, PRUNE_DEFAULTS
 use plumb_api::xrd::Scope;
 use plumb_compose::{Composite, KindFacts, Observed, Plan, PruneDefaults, Rules};
 use plumb_function::protocol::State;
-use plumb_object::Metadata;
 use plumb_object::json::{items, text};
+use plumb_object::{Metadata, ObjectExt};
 use serde_json::{Value, json};
 
-use super::pipeline::Input;
+use super::input::Input;
 use crate::Diagnostic;
 use crate::text::suggest;
 
 pub(super) fn prune_defaults(manifest: &Manifest, metadata: &Metadata) -> Vec<Diagnostic> {
     let mut defaults = PruneDefaults::NONE;
-    defaults.overlay(&format!("this {}", text(&manifest.object["kind"])), &metadata.annotations);
+    defaults.overlay(&format!("this {}", manifest.object.kind()), &metadata.annotations);
     let field = format!("metadata.annotations[{PRUNE_DEFAULTS}]");
     defaults.faults().iter().map(|fault| Diagnostic::error(fault).at(manifest, &field)).collect()
 }
@@ -31,8 +31,8 @@ struct Base<'a> {
 }
 
 impl Base<'_> {
-    fn blame(&self, diagnostic: Diagnostic, annotation: &str) -> Diagnostic {
-        self.input.blame(diagnostic, &format!("resources[{}].base.metadata.annotations[{annotation}]", self.index))
+    fn locate(&self, diagnostic: Diagnostic, annotation: &str) -> Diagnostic {
+        self.input.locate(diagnostic, &format!("resources[{}].base.metadata.annotations[{annotation}]", self.index))
     }
 
     fn dependencies(&self) -> impl Iterator<Item = &str> {
@@ -42,21 +42,24 @@ impl Base<'_> {
 
 /// `is_complete` says that no other step can add a resource, so that a key which is not here is unknown.
 pub(super) fn on_bases(inputs: &[Input<'_>], is_complete: bool) -> Vec<Diagnostic> {
-    let bases = inputs.iter().flat_map(|input| {
-        items(&input.value["resources"]).iter().enumerate().map(move |(index, resource)| Base {
-            key: text(&resource["name"]),
-            annotations: &resource["base"]["metadata"]["annotations"],
-            input,
-            index,
-        })
-    });
-    let bases: Vec<Base<'_>> = bases.collect();
+    let mut bases = Vec::new();
+    for input in inputs {
+        for (index, resource) in items(&input.value["resources"]).iter().enumerate() {
+            let annotations = &resource["base"]["metadata"]["annotations"];
+            bases.push(Base { key: text(&resource["name"]), annotations, input, index });
+        }
+    }
     let keys: BTreeSet<&str> = bases.iter().map(|base| base.key).collect();
-    let mut found = Vec::from_iter(bases.iter().flat_map(values).chain(cycle(&bases, &keys)).chain(repeated(&bases)));
-    for base in bases.iter().filter(|_| is_complete) {
+    let mut found: Vec<Diagnostic> = bases.iter().flat_map(values).collect();
+    found.extend(cycle(&bases, &keys));
+    found.extend(repeated(&bases));
+    if !is_complete {
+        return found;
+    }
+    for base in &bases {
         for unknown in base.dependencies().filter(|key| !keys.contains(key)) {
             let error = Diagnostic::error(format!("the pipeline has no resource {unknown:?}"));
-            found.push(base.blame(error.maybe_help(suggest(unknown, keys.iter().copied())), DEPENDS_ON));
+            found.push(base.locate(error.maybe_help(suggest(unknown, keys.iter().copied())), DEPENDS_ON));
         }
     }
     found
@@ -65,12 +68,15 @@ pub(super) fn on_bases(inputs: &[Input<'_>], is_complete: bool) -> Vec<Diagnosti
 /// Of two resources with one name in one step, only the later is composed.
 fn repeated(bases: &[Base<'_>]) -> Vec<Diagnostic> {
     let mut seen = BTreeSet::new();
-    let again = bases.iter().filter(|base| !base.key.is_empty() && !seen.insert((base.input.path(""), base.key)));
-    let error = |base: &Base<'_>| {
-        let error = Diagnostic::error(format!("an earlier resource is called {:?} too", base.key)).help("rename one");
-        base.input.blame(error, &format!("resources[{}].name", base.index))
-    };
-    again.map(error).collect()
+    let mut found = Vec::new();
+    for base in bases.iter().filter(|base| !base.key.is_empty()) {
+        if !seen.insert((base.input.path(""), base.key)) {
+            let error =
+                Diagnostic::error(format!("an earlier resource is called {:?} too", base.key)).help("rename one");
+            found.push(base.input.locate(error, &format!("resources[{}].name", base.index)));
+        }
+    }
+    found
 }
 
 /// Asks the planner about each annotation by itself, so that its complaint has a place.
@@ -79,7 +85,7 @@ fn values(base: &Base<'_>) -> Vec<Diagnostic> {
         let value = base.annotations.get(name).filter(|value| name != DEPENDS_ON || !value.is_string())?;
         let plan = plan([(base.key, json!({name: value}))]).ok()?;
         let complaint = plan.refusals.into_values().chain(plan.faults).next()?;
-        Some(base.blame(Diagnostic::error(complaint), name))
+        Some(base.locate(Diagnostic::error(complaint), name))
     };
     [DEPENDS_ON, MOVED_FROM, PRUNE, READY_WHEN].into_iter().filter_map(complaints).collect()
 }
@@ -89,7 +95,7 @@ fn cycle(bases: &[Base<'_>], keys: &BTreeSet<&str>) -> Option<Diagnostic> {
     let known = |base: &Base<'_>| Vec::from_iter(base.dependencies().filter(|key| keys.contains(key))).join(",");
     let cycle = plan(bases.iter().map(|base| (base.key, json!({DEPENDS_ON: known(base)})))).err()?;
     let member = bases.iter().find(|base| cycle.ends_with(&format!("-> {}", base.key))).unwrap_or(first);
-    Some(member.blame(Diagnostic::error(cycle), DEPENDS_ON))
+    Some(member.locate(Diagnostic::error(cycle), DEPENDS_ON))
 }
 
 /// Plans for resources that have nothing but these keys and annotations.

@@ -3,8 +3,8 @@
 use plumb_api::fieldpath::{FieldPath, Segment};
 use plumb_api::manifest::Manifest;
 use plumb_api::xrd::Xrd;
-use plumb_object::ObjectRef;
 use plumb_object::json::{fields, items, text};
+use plumb_object::{ObjectExt, ObjectRef};
 use plumb_schema::{RULES, Severity, Violation};
 use serde_json::{Value, json};
 
@@ -15,7 +15,7 @@ use crate::{Declared, Diagnostic, Library};
 const LOWER_BOUNDS: [&str; 4] = ["minimum", "minLength", "minItems", "minProperties"];
 const UPPER_BOUNDS: [&str; 4] = ["maximum", "maxLength", "maxItems", "maxProperties"];
 /// Whether a change to one of these admits less cannot be told by looking.
-const OPAQUE: [&str; 11] = [
+const INCOMPARABLE: [&str; 11] = [
     "pattern",
     "format",
     "multipleOf",
@@ -32,12 +32,17 @@ const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
 
 /// `old` holds XRDs as they are installed, and objects as they are stored.
 pub(super) fn check(old: &[Manifest], library: &Library) -> Vec<Diagnostic> {
-    let (mut found, mut compared) = (Vec::new(), false);
+    let mut found = Vec::new();
+    let mut compared = false;
     for manifest in old {
         let r#type = manifest.type_ref();
-        if let Some(new) = library.xrds.get(text(&manifest.object["metadata"]["name"])).filter(|_| is::<Xrd>(manifest))
+        if is::<Xrd>(manifest)
+            && let Some(new) = library.xrds.get(manifest.object.name())
         {
-            found.extend(Declared::new(manifest.clone()).map_or_else(|error| vec![error], |old| edits(&old, new)));
+            match Declared::new(manifest.clone()) {
+                Ok(old) => found.extend(edits(&old, new)),
+                Err(error) => found.push(error),
+            }
             compared = true;
         } else if library.xrd_for(&r#type).or(library.xrd_offering(&r#type)).is_some() {
             found.extend(stored(manifest, library));
@@ -65,13 +70,17 @@ fn stored(manifest: &Manifest, library: &Library) -> Vec<Diagnostic> {
 
 fn edits(old: &Declared<Xrd>, new: &Declared<Xrd>) -> Vec<Diagnostic> {
     let error = |field: &str, message: String| Diagnostic::error(message).at(&new.manifest, field);
-    let fixed = [
+    let immutable = [
         ("spec.names", old.spec.names != new.spec.names),
         ("spec.scope", old.scope() != new.scope()),
         ("spec.claimNames", old.spec.claim_names.is_some() && old.spec.claim_names != new.spec.claim_names),
     ];
-    let changed = fixed.into_iter().filter(|(_, changed)| *changed);
-    let mut found = Vec::from_iter(changed.map(|(field, _)| error(field, format!("{field} cannot be changed"))));
+    let mut found = Vec::new();
+    for (field, is_changed) in immutable {
+        if is_changed {
+            found.push(error(field, format!("{field} cannot be changed")));
+        }
+    }
     for (before, written) in old.spec.versions.iter().zip(items(&old.manifest.object["spec"]["versions"])) {
         let name = &before.name;
         let Some((index, after)) = new.spec.versions.iter().enumerate().find(|(_, version)| version.name == *name)
@@ -94,34 +103,35 @@ fn edits(old: &Declared<Xrd>, new: &Declared<Xrd>) -> Vec<Diagnostic> {
 
 #[derive(Default)]
 struct Comparison {
-    /// The way through the schema.
+    /// The path in the schema.
     place: Vec<Segment>,
-    /// The way through an object.
+    /// The path in an object of the field that is being compared.
     field: Vec<Segment>,
     found: Vec<Violation>,
 }
 
 impl Comparison {
-    fn say(&mut self, severity: Severity, keyword: &str, problem: String, help: Option<&str>) {
+    fn report(&mut self, severity: Severity, keyword: &str, problem: String, help: Option<&str>) {
         let field: FieldPath = self.field.iter().cloned().collect();
         let place = [self.place.clone(), vec![Segment::Field(keyword.into())]].concat();
         let problem = if self.field.is_empty() { problem } else { format!("{field}: {problem}") };
-        self.found.push(Violation { severity, ..Violation::error(&place, problem).help(help.map(Into::into)) });
+        self.found.push(Violation::new(severity, &place, problem).help(help.map(Into::into)));
     }
 
     fn node(&mut self, old: &Value, new: &Value) {
-        let (was, is) = (text(&old["type"]), text(&new["type"]));
+        let was = text(&old["type"]);
+        let is = text(&new["type"]);
         if !is.is_empty() && was != is && (was, is) != ("integer", "number") {
             let was = if was.is_empty() { "any" } else { was };
-            return self.say(
+            return self.report(
                 Severity::Error,
                 "type",
                 format!("its type changes from {was} to {is}"),
                 Some("add a new field"),
             );
         }
-        self.narrowing(old, new);
-        self.doubts(old, new);
+        self.breaking_edits(old, new);
+        self.risky_edits(old, new);
         let others = &new["additionalProperties"];
         let is_open = new[PRESERVE] == true || others.is_object();
         for (name, before) in fields(&old["properties"]) {
@@ -133,20 +143,20 @@ impl Comparison {
                 None if is_open => {}
                 None => {
                     let problem = format!("the field `{name}` is removed, so stored objects lose its value");
-                    self.say(Severity::Error, "properties", problem, Some("keep it, and describe it as deprecated"));
+                    self.report(Severity::Error, "properties", problem, Some("keep it, and describe it as deprecated"));
                 }
             }
         }
-        for keyword in
-            ["items", "additionalProperties"].into_iter().filter(|it| old[it].is_object() && new[it].is_object())
-        {
-            self.below(&[keyword], Segment::Wildcard, &old[keyword], &new[keyword]);
+        for keyword in ["items", "additionalProperties"] {
+            if old[keyword].is_object() && new[keyword].is_object() {
+                self.below(&[keyword], Segment::Wildcard, &old[keyword], &new[keyword]);
+            }
         }
         if old[PRESERVE] == true && !old["additionalProperties"].is_object() && others.is_object() {
             self.below(&["additionalProperties"], Segment::Wildcard, &json!({PRESERVE: true}), others);
         }
         if (old[PRESERVE] == true || old["additionalProperties"].is_object()) && !is_open {
-            self.say(
+            self.report(
                 Severity::Error,
                 PRESERVE,
                 "it no longer keeps unknown fields, so stored objects lose them".into(),
@@ -164,48 +174,61 @@ impl Comparison {
         self.place.truncate(depth);
     }
 
-    /// The edits after which some object that was valid is not.
-    fn narrowing(&mut self, old: &Value, new: &Value) {
+    /// Reports the edits after which some object that was valid is not.
+    fn breaking_edits(&mut self, old: &Value, new: &Value) {
         for name in items(&new["required"]).iter().filter(|name| !items(&old["required"]).contains(name)).map(text) {
             if new["properties"][name].get("default").is_none() {
                 let problem = format!("the field `{name}` becomes required, and stored objects may lack it");
-                self.say(Severity::Error, "required", problem, Some("give it a default"));
+                self.report(Severity::Error, "required", problem, Some("give it a default"));
             }
         }
-        let (before, after) = (items(&old["enum"]), items(&new["enum"]));
+        let before = items(&old["enum"]);
+        let after = items(&new["enum"]);
         let lost = Vec::from_iter(before.iter().filter(|value| !after.contains(value)).map(Value::to_string));
         match (before, after) {
-            ([], [_, ..]) => self.say(Severity::Error, "enum", "it is now limited to an enum".into(), None),
+            ([], [_, ..]) => self.report(Severity::Error, "enum", "it is now limited to an enum".into(), None),
             (_, [_, ..]) if !lost.is_empty() => {
-                self.say(Severity::Error, "enum", format!("it no longer allows {}", lost.join(", ")), None)
+                self.report(Severity::Error, "enum", format!("it no longer allows {}", lost.join(", ")), None)
             }
             _ => {}
         }
-        for (keyword, sign) in LOWER_BOUNDS.map(|it| (it, 1.0)).into_iter().chain(UPPER_BOUNDS.map(|it| (it, -1.0))) {
-            if new[keyword].as_f64().is_some_and(|now| old[keyword].as_f64().is_none_or(|was| now * sign > was * sign))
-            {
-                self.say(Severity::Error, keyword, format!("{keyword} is tightened to {}", new[keyword]), None);
+        for keyword in LOWER_BOUNDS.into_iter().chain(UPPER_BOUNDS) {
+            let is_tighter = match (old[keyword].as_f64(), new[keyword].as_f64()) {
+                (_, None) => false,
+                (None, Some(_)) => true,
+                (Some(was), Some(now)) if LOWER_BOUNDS.contains(&keyword) => now > was,
+                (Some(was), Some(now)) => now < was,
+            };
+            if is_tighter {
+                self.report(Severity::Error, keyword, format!("{keyword} is tightened to {}", new[keyword]), None);
             }
         }
         if old["nullable"] == true && new["nullable"] != true {
-            self.say(Severity::Error, "nullable", "it may no longer be null".into(), None);
+            self.report(Severity::Error, "nullable", "it may no longer be null".into(), None);
         }
     }
 
-    /// The edits that only the stored objects themselves can clear.
-    fn doubts(&mut self, old: &Value, new: &Value) {
+    /// Warns of the edits whose harm depends on what the stored objects hold.
+    fn risky_edits(&mut self, old: &Value, new: &Value) {
         let help = Some("check the stored objects by adding them to --against");
         let constrains = |value: &Value| !value.is_null() && *value != false && *value != "atomic";
-        for keyword in OPAQUE.into_iter().filter(|keyword| constrains(&new[keyword]) && new[keyword] != old[keyword]) {
-            self.say(Severity::Warning, keyword, format!("{keyword} changes, and stored objects may not fit"), help);
+        for keyword in
+            INCOMPARABLE.into_iter().filter(|keyword| constrains(&new[keyword]) && new[keyword] != old[keyword])
+        {
+            self.report(Severity::Warning, keyword, format!("{keyword} changes, and stored objects may not fit"), help);
         }
         let is_new = |rule: &&Value| items(&old[RULES]).iter().all(|known| known["rule"] != rule["rule"]);
         for rule in items(&new[RULES]).iter().filter(is_new) {
-            self.say(Severity::Warning, RULES, format!("stored objects may break the new rule {}", rule["rule"]), help);
+            self.report(
+                Severity::Warning,
+                RULES,
+                format!("stored objects may break the new rule {}", rule["rule"]),
+                help,
+            );
         }
         if old["default"].is_null() && !new["default"].is_null() {
             let problem = "it gains a default, which stored objects that leave it out take on at once".into();
-            self.say(Severity::Warning, "default", problem, None);
+            self.report(Severity::Warning, "default", problem, None);
         }
     }
 }

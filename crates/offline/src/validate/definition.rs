@@ -27,24 +27,23 @@ pub(super) fn check(xrd: &Declared<Xrd>) -> Vec<Diagnostic> {
             let error = Diagnostic::error(format!("an earlier version is called {} too", version["name"]));
             found.push(error.at(&xrd.manifest, &format!("spec.versions[{index}].name")));
         }
-        let mut walker = Walker::default();
-        walker.node(&version["schema"]["openAPIV3Schema"]);
+        let mut linter = SchemaLinter::default();
+        linter.node(&version["schema"]["openAPIV3Schema"]);
         let root: FieldPath = format!("spec.versions[{index}].schema.openAPIV3Schema").parse().unwrap_or_default();
-        found.extend(walker.found.into_iter().map(|violation| violation.at(&xrd.manifest, &root)));
+        found.extend(linter.found.into_iter().map(|violation| violation.at(&xrd.manifest, &root)));
     }
     found
 }
 
 #[derive(Default)]
-struct Walker {
+struct SchemaLinter {
     path: Vec<Segment>,
     found: Vec<Violation>,
 }
 
-impl Walker {
-    fn say(&mut self, severity: Severity, keyword: &[Segment], problem: impl Into<String>, help: Option<String>) {
-        self.found
-            .push(Violation { severity, ..Violation::error(&[&self.path, keyword].concat(), problem).help(help) });
+impl SchemaLinter {
+    fn report(&mut self, severity: Severity, keyword: &[Segment], problem: impl Into<String>, help: Option<String>) {
+        self.found.push(Violation::new(severity, &[&self.path, keyword].concat(), problem).help(help));
     }
 
     fn node(&mut self, schema: &Value) {
@@ -52,34 +51,40 @@ impl Walker {
             return;
         }
         self.keywords(schema);
-        // Whatever an XRD says of these levels, the CRD has them as objects.
+        // The CRD makes objects of the root and of its own fields, such as `spec`, so those need no type.
         if !matches!(&self.path[..], [] | [_, _]) || schema.get("type").is_some() {
             self.structure(schema);
         }
         self.values(schema);
-        items(&schema[RULES]).iter().enumerate().for_each(|(index, rule)| self.rule(index, rule, schema));
-        let properties = fields(&schema["properties"]).map(|(name, it)| (vec![field("properties"), field(name)], it));
-        for (steps, inner) in
-            properties.chain(["items", "additionalProperties"].map(|it| (vec![field(it)], &schema[it])))
-        {
-            let depth = self.path.len();
-            self.path.extend(steps);
-            self.node(inner);
-            self.path.truncate(depth);
+        for (index, rule) in items(&schema[RULES]).iter().enumerate() {
+            self.rule(index, rule, schema);
         }
+        for (name, property) in fields(&schema["properties"]) {
+            self.below(&["properties", name], property);
+        }
+        for keyword in ["items", "additionalProperties"] {
+            self.below(&[keyword], &schema[keyword]);
+        }
+    }
+
+    fn below(&mut self, keys: &[&str], schema: &Value) {
+        let depth = self.path.len();
+        self.path.extend(keys.iter().map(|key| field(key)));
+        self.node(schema);
+        self.path.truncate(depth);
     }
 
     fn keywords(&mut self, schema: &Value) {
         for (keyword, value) in fields(schema) {
             if UNSUPPORTED.contains(&keyword.as_str()) || (keyword == "uniqueItems" && *value == true) {
                 let help = (keyword == "uniqueItems").then(|| "use `x-kubernetes-list-type: set`".into());
-                self.say(Severity::Error, &[field(keyword)], format!("Kubernetes does not allow `{keyword}`"), help);
+                self.report(Severity::Error, &[field(keyword)], format!("Kubernetes does not allow `{keyword}`"), help);
             } else if !schema_keywords().any(|known| known.eq_ignore_ascii_case(keyword)) {
                 let help = match nearest(keyword, schema_keywords()) {
                     _ if value.get("type").is_some() => Some("if it is a field, put it under `properties`".into()),
                     nearest => nearest.map(|nearest| format!("did you mean `{nearest}`?")),
                 };
-                self.say(
+                self.report(
                     Severity::Warning,
                     &[field(keyword)],
                     format!("`{keyword}` is no keyword, and is ignored"),
@@ -97,25 +102,30 @@ impl Walker {
                 && !has("x-kubernetes-int-or-string")
                 && !has("x-kubernetes-preserve-unknown-fields") =>
             {
-                self.say(Severity::Error, &[], "this field has no `type`", suggest("", TYPES));
+                self.report(Severity::Error, &[], "this field has no `type`", suggest("", TYPES));
             }
             Some(name) if !TYPES.contains(&name) => {
-                self.say(Severity::Error, &[field("type")], format!("{name:?} is not a type"), suggest(name, TYPES));
+                self.report(Severity::Error, &[field("type")], format!("{name:?} is not a type"), suggest(name, TYPES));
             }
-            Some("array") if !has("items") => self.say(Severity::Error, &[], "an array needs `items`", None),
+            Some("array") if !has("items") => self.report(Severity::Error, &[], "an array needs `items`", None),
             _ => {}
         }
         let extra = &schema["additionalProperties"];
         if self.path.len() > 2 && fields(&schema["properties"]).next().is_some() && !extra.is_null() && *extra != true {
             let problem = "`additionalProperties` cannot stand beside `properties`";
-            self.say(Severity::Error, &[field("additionalProperties")], problem, None);
+            self.report(Severity::Error, &[field("additionalProperties")], problem, None);
         }
     }
 
     fn values(&mut self, schema: &Value) {
         if let Some(Err(error)) = schema["pattern"].as_str().map(pattern) {
             let why = error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned();
-            self.say(Severity::Warning, &[field("pattern")], format!("this pattern cannot be compiled: {why}"), None);
+            self.report(
+                Severity::Warning,
+                &[field("pattern")],
+                format!("this pattern cannot be compiled: {why}"),
+                None,
+            );
         }
         let properties = || fields(&schema["properties"]).map(|(name, _)| name.as_str());
         let is_closed = !self.path.is_empty()
@@ -124,7 +134,7 @@ impl Walker {
         for (index, name) in items(&schema["required"]).iter().map(text).enumerate() {
             if is_closed && !properties().any(|declared| declared == name) {
                 let problem = format!("`{name}` is required, and is not among the properties");
-                self.say(
+                self.report(
                     Severity::Error,
                     &[field("required"), Segment::Index(index)],
                     problem,
@@ -135,7 +145,7 @@ impl Walker {
         if let Some(mut default) = schema.get("default").filter(|default| !default.is_null()).cloned() {
             apply_defaults(&mut default, schema);
             for violation in check_value(&default, schema).into_iter().filter(Violation::is_error) {
-                self.say(
+                self.report(
                     Severity::Error,
                     &[field("default")],
                     format!("the default is not valid: {violation}"),
@@ -150,24 +160,26 @@ impl Walker {
         let rule = match Rule::compile(text(&validation["rule"])) {
             Ok(rule) => rule,
             Err(error @ plumb_status::cel::Error::Syntax { .. }) => {
-                return self.say(Severity::Error, &place, error.to_string(), None);
+                return self.report(Severity::Error, &place, error.to_string(), None);
             }
-            Err(error) => return self.say(Severity::Unchecked, &place, error.to_string(), None),
+            Err(error) => return self.report(Severity::Unchecked, &place, error.to_string(), None),
         };
-        // The top two levels gain the machinery's fields, and escaped names are not the schema's.
+        // The top two levels gain the fields that the CRD adds, and escaped names are not the schema's.
         let is_plain = |names: &&Vec<&str>| {
-            !names.iter().any(|name| name.contains("__") || MACHINERY.iter().any(|it| name.starts_with(it)))
+            !names
+                .iter()
+                .any(|name| name.contains("__") || ADDED_FIELD_PREFIXES.iter().any(|prefix| name.starts_with(prefix)))
         };
         let selections = rule.selections();
         let mut paths = selections.iter().filter(is_plain).map(|names| names.iter().map(|name| field(name)).collect());
         if let Some(miss) = paths.find_map(|path: FieldPath| resolve(schema, &path).err()) {
-            self.say(Severity::Error, &place, format!("this rule reads {miss}"), miss.help);
+            self.report(Severity::Error, &place, format!("this rule reads {miss}"), miss.help);
         }
     }
 }
 
 /// How the names of the fields start that a CRD has, and its XRD does not declare.
-const MACHINERY: [&str; 7] =
+const ADDED_FIELD_PREFIXES: [&str; 7] =
     ["crossplane", "composit", "resourceRef", "claim", "writeConnection", "conditions", "connectionDetails"];
 
 fn field(name: &str) -> Segment {

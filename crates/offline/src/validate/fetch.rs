@@ -46,7 +46,8 @@ impl Packages {
             None => self.resolve(repository, range).await?,
         };
         let package = self.client.package(repository, &digest, &self.credentials).await.map_err(unavailable)?;
-        self.client.remember(&name, &digest).map(|()| package).map_err(unavailable)
+        self.client.remember(&name, &digest).map_err(unavailable)?;
+        Ok(package)
     }
 
     async fn resolve(&self, repository: &Reference, range: Option<&Constraint>) -> Result<Digest, Diagnostic> {
@@ -63,7 +64,7 @@ impl Packages {
     }
 }
 
-/// A cluster may have a network, credentials or a mirror that we lack. What is wrong with the package, it would find too.
+/// Only a fault in the package itself is an error, because a cluster may have a network or credentials that we lack.
 fn unavailable(error: plumb_xpkg::Error) -> Diagnostic {
     match error.kind() {
         ErrorKind::DigestMismatch | ErrorKind::Invalid | ErrorKind::TooLarge => Diagnostic::error(error.to_string()),

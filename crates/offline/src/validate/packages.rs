@@ -6,20 +6,21 @@ use std::path::{Path, PathBuf};
 use plumb_api::manifest::Manifest;
 use plumb_api::package::PackageName;
 use plumb_api::xrd::Xrd;
+use plumb_object::ObjectExt;
 use plumb_object::json::text;
 use plumb_xpkg::{Archive, Constraint, Dependency, Digest, Meta, Package, PackageKind, Reference};
 
 use super::Packages;
 use crate::functions::{Server, server};
 use crate::library::is;
-use crate::{Declared, Diagnostic, Schemas};
+use crate::{Declared, Diagnostic, Schemas, schema_files};
 
 /// Plumbline has these kinds itself.
 const BUILT_IN_PROVIDER: &str = "provider-kubernetes";
 const MAX_PACKAGES: usize = 500;
 
 /// A package to get, and the place in the files that leads to it.
-struct Wanted<'a> {
+struct Request<'a> {
     repository: Reference,
     /// A range of versions. Without one the reference has the tag or the digest.
     range: Option<Constraint>,
@@ -58,69 +59,73 @@ impl<'a> Loader<'a> {
                 Err(message) => self.found.push(Diagnostic::error(message)),
             }
         }
+        let Some(packages) = packages else { return };
         let mut seen = BTreeSet::new();
-        while let (Some(wanted), Some(packages)) = (queue.pop_front(), packages) {
-            if !seen.insert(wanted.repository.source()) {
+        while let Some(request) = queue.pop_front() {
+            if !seen.insert(request.repository.source()) {
                 continue;
             }
             if seen.len() > MAX_PACKAGES {
-                return self
-                    .found
-                    .push(Diagnostic::error(format!("the files lead to more than {MAX_PACKAGES} packages")));
+                self.found.push(Diagnostic::error(format!("the files lead to more than {MAX_PACKAGES} packages")));
+                return;
             }
-            match packages.get(&wanted.repository, wanted.range.as_ref()).await {
-                Ok(package) => queue.extend(self.add(&package, wanted.place)),
-                Err(finding) => self.report(finding, wanted.place.as_ref()),
+            match packages.get(&request.repository, request.range.as_ref()).await {
+                Ok(package) => queue.extend(self.add(&package, request.place)),
+                Err(finding) => self.report(finding, request.place.as_ref()),
             }
         }
     }
 
     /// Takes the schemas of a package, and returns what it depends on.
-    fn add(&mut self, package: &Package, place: Option<(&'a Manifest, String)>) -> Vec<Wanted<'a>> {
+    fn add(&mut self, package: &Package, place: Option<(&'a Manifest, String)>) -> Vec<Request<'a>> {
         // A provider may have a thousand kinds, and the schema of each takes about a megabyte.
         let groups = BTreeSet::from_iter(package.contents().iter().filter_map(|entry| group_of(&entry.name)));
         let mut sources = Vec::from_iter(self.manifests.iter().map(Manifest::source));
         sources.dedup_by_key(|source| source.as_ptr());
         let is_mentioned = |group: &&str| self.needs_every_kind || sources.iter().any(|source| source.contains(group));
         let groups = BTreeSet::from_iter(groups.into_iter().filter(is_mentioned));
-        let is_needed =
-            |it: &Manifest| group_of(text(&it.object["metadata"]["name"])).is_some_and(|it| groups.contains(it));
-        for manifest in package.manifests().take(if groups.is_empty() { 0 } else { usize::MAX }) {
-            let added =
-                manifest.map_err(|error| Diagnostic::error(error.to_string())).and_then(|manifest| match manifest {
-                    _ if !is_needed(&manifest) => Ok(()),
-                    _ if is::<Xrd>(&manifest) => {
-                        let xrd = Declared::<Xrd>::new(manifest)?;
-                        crate::schema_files::add_xrd(self.schemas, &xrd, &xrd.manifest)
-                    }
-                    _ => {
-                        self.schemas.add_crd(&manifest.object);
-                        Ok(())
-                    }
-                });
-            if let Err(problem) = added {
-                let message = format!(
-                    "the package {:?} has a definition that cannot be used: {}",
-                    package.meta().name,
-                    problem.message
-                );
-                self.report(Diagnostic::warning(message), place.as_ref());
+        // Parsing the manifests is what takes the time.
+        if !groups.is_empty() {
+            for manifest in package.manifests() {
+                let added = match manifest {
+                    Ok(manifest) => self.add_definition(manifest, &groups).map_err(|error| error.message),
+                    Err(error) => Err(error.to_string()),
+                };
+                if let Err(problem) = added {
+                    let name = &package.meta().name;
+                    let message = format!("the package {name:?} has a definition that cannot be used: {problem}");
+                    self.report(Diagnostic::warning(message), place.as_ref());
+                }
             }
         }
         self.dependencies(package.meta(), |_| place.clone())
+    }
+
+    /// Takes the schemas of an XRD or a CRD, if it is in one of these groups.
+    fn add_definition(&mut self, manifest: Manifest, groups: &BTreeSet<&str>) -> Result<(), Diagnostic> {
+        if !group_of(manifest.object.name()).is_some_and(|group| groups.contains(group)) {
+            return Ok(());
+        }
+        if is::<Xrd>(&manifest) {
+            let xrd = Declared::<Xrd>::new(manifest)?;
+            return schema_files::add_xrd(self.schemas, &xrd, &xrd.manifest);
+        }
+        self.schemas.add_crd(&manifest.object);
+        Ok(())
     }
 
     fn dependencies(
         &mut self,
         meta: &Meta,
         place: impl Fn(usize) -> Option<(&'a Manifest, String)>,
-    ) -> Vec<Wanted<'a>> {
+    ) -> Vec<Request<'a>> {
         let mut all = Vec::new();
-        for (index, dependency) in
-            meta.depends_on.iter().enumerate().filter(|(_, it)| !is_built_in(it.kind, &it.package))
-        {
+        for (index, dependency) in meta.depends_on.iter().enumerate() {
+            if is_built_in(dependency.kind, &dependency.package) {
+                continue;
+            }
             match target(dependency) {
-                Ok((repository, range)) => all.push(Wanted { repository, range, place: place(index) }),
+                Ok((repository, range)) => all.push(Request { repository, range, place: place(index) }),
                 Err(error) => self.report(
                     Diagnostic::warning(format!("a dependency of {:?}: {error}", meta.name)),
                     place(index).as_ref(),
@@ -139,24 +144,27 @@ impl<'a> Loader<'a> {
 }
 
 /// The package that a Provider, a Function or a Configuration installs, unless something else stands in for it.
-fn installed_by(manifest: &Manifest) -> Option<Wanted<'_>> {
-    let r#type = Some(manifest.type_ref()).filter(|it| it.group() == "pkg.crossplane.io")?;
+fn installed_by(manifest: &Manifest) -> Option<Request<'_>> {
+    let r#type = manifest.type_ref();
+    if r#type.group() != "pkg.crossplane.io" {
+        return None;
+    }
     let package = text(&manifest.object["spec"]["package"]);
     let is_pulled = match r#type.kind.parse().ok()? {
         PackageKind::Function => matches!(server(&Declared::new(manifest.clone()).ok()?), Ok(Server::Container(_))),
         kind => {
-            let runtime = &manifest.object["metadata"]["annotations"][plumb_api::names::annotation::RUNTIME];
-            runtime == "package" || !is_built_in(kind, package)
+            let runtime = manifest.object.annotation(plumb_api::names::annotation::RUNTIME);
+            runtime == Some("package") || !is_built_in(kind, package)
         }
     };
     let repository = package.parse().ok().filter(|_| is_pulled)?;
-    Some(Wanted { repository, range: None, place: Some((manifest, "spec.package".into())) })
+    Some(Request { repository, range: None, place: Some((manifest, "spec.package".into())) })
 }
 
 fn is_built_in(kind: PackageKind, package: &str) -> bool {
     match kind {
         PackageKind::Provider => {
-            PackageName::of(package).is_some_and(|it| it.name == BUILT_IN_PROVIDER && it.is_well_known())
+            PackageName::of(package).is_some_and(|package| package.name == BUILT_IN_PROVIDER && package.is_well_known())
         }
         PackageKind::Function => plumb_builtins::named(package).is_some(),
         PackageKind::Configuration => false,

@@ -3,18 +3,18 @@
 use plumb_api::fieldpath::FieldPath;
 use plumb_builtins::{PatchPath, PatchPaths, Side, ValueType, patch_paths};
 use plumb_function::Document;
-use plumb_object::ObjectRef;
-use plumb_object::json::{items, text};
+use plumb_object::ObjectExt;
+use plumb_object::json::items;
 use plumb_schema::{check_fragment, resolve};
 use serde_json::Value;
 
 use super::Validator;
-use super::pipeline::Input;
+use super::input::Input;
 use crate::Diagnostic;
 use crate::diagnostic::ViolationExt;
 
-/// What a path leads into.
-struct Subject<'a> {
+/// The object that a patch reads or writes.
+struct Patched<'a> {
     name: String,
     schema: &'a Value,
 }
@@ -23,34 +23,44 @@ impl Validator<'_> {
     pub(super) fn patches(&mut self, input: &Input<'_>, composite: Option<&Value>) {
         let resources = items(&input.value["resources"]);
         let schemas: Vec<Option<Document>> = (0..resources.len()).map(|index| self.base(input, index)).collect();
-        let subject = |side: &Side| match side {
-            Side::Composite => Some(Subject { name: "the composite".into(), schema: composite? }),
+        let patched = |side: &Side| match side {
+            Side::Composite => Some(Patched { name: "the composite".into(), schema: composite? }),
             Side::Environment => None,
             Side::Resource(index) => {
-                let (resource, schema) = (resources.get(*index)?, schemas.get(*index)?.as_deref()?);
-                Some(Subject { name: format!("{} {}", text(&resource["base"]["kind"]), resource["name"]), schema })
+                let resource = resources.get(*index)?;
+                let schema = schemas.get(*index)?.as_deref()?;
+                Some(Patched { name: format!("{} {}", resource["base"].kind(), resource["name"]), schema })
             }
         };
         for PatchPaths { sources, target, value } in patch_paths(input.value) {
-            let mut type_at = |path: &PatchPath| {
-                let found = field_type(&path.path, &subject(&path.side)?);
-                found.map_err(|miss| self.found.push(input.blame(miss, &path.field))).ok()?
+            let mut type_at = |path: &PatchPath| match field_type(&path.path, &patched(&path.side)?) {
+                Ok(r#type) => r#type,
+                Err(error) => {
+                    self.found.push(input.locate(error, &path.field));
+                    None
+                }
             };
             let read: Vec<Option<&str>> = sources.iter().map(&mut type_at).collect();
             let wanted = type_at(&target);
             let written = value.and_then(|value| type_name(value).or(read.first().copied().flatten()));
-            if let Some((written, wanted)) = written.zip(wanted).filter(|(written, wanted)| !fits(written, wanted)) {
+            if let (Some(written), Some(wanted)) = (written, wanted)
+                && !fits(written, wanted)
+            {
                 let error =
                     Diagnostic::error(format!("this patch writes {written} to {}, which is {wanted}", target.path));
-                self.found.push(input.blame(error.help("add a transform of type convert"), &target.field));
+                self.found.push(input.locate(error.help("add a transform of type convert"), &target.field));
             }
         }
     }
 
     /// Checks one base, and returns its schema.
     fn base(&mut self, input: &Input<'_>, index: usize) -> Option<Document> {
-        let (base, field) = (&input.value["resources"][index]["base"], input.path(&format!("resources[{index}].base")));
-        let r#type = Some(ObjectRef::to(base).r#type).filter(|it| !it.kind.is_empty() && !it.api_version.is_empty())?;
+        let base = &input.value["resources"][index]["base"];
+        if base.kind().is_empty() || base.api_version().is_empty() {
+            return None;
+        }
+        let r#type = base.type_ref();
+        let field = input.path(&format!("resources[{index}].base"));
         self.note_kind(&r#type, input.manifest, &format!("{field}.kind"));
         let schema = self.library.schemas.get(&r#type).map(|kind| kind.schema);
         let violations = match &schema {
@@ -63,10 +73,10 @@ impl Validator<'_> {
     }
 }
 
-/// The type of a field, if its schema gives one. The built-in has a say on a path that cannot be parsed.
-fn field_type<'a>(path: &str, subject: &Subject<'a>) -> Result<Option<&'a str>, Diagnostic> {
+/// The type of a field, if its schema gives one. The built-in reports a path that cannot be parsed.
+fn field_type<'a>(path: &str, patched: &Patched<'a>) -> Result<Option<&'a str>, Diagnostic> {
     let Ok(path) = path.parse::<FieldPath>() else { return Ok(None) };
-    let schema = resolve(subject.schema, &path).map_err(|miss| miss.about(&subject.name))?;
+    let schema = resolve(patched.schema, &path).map_err(|violation| violation.about(&patched.name))?;
     Ok(schema["type"].as_str().filter(|_| schema["format"] != "int-or-string"))
 }
 
@@ -82,7 +92,7 @@ fn type_name(value: ValueType) -> Option<&'static str> {
     }
 }
 
-/// A number may well be whole.
+/// Whether a value of one type can be written to a field of another. A number may be whole, so it fits an integer.
 fn fits(written: &str, wanted: &str) -> bool {
     written == wanted || [written, wanted].iter().all(|name| matches!(*name, "integer" | "number"))
 }

@@ -4,10 +4,11 @@ use plumb_api::composition::{Composition, PipelineStep};
 use plumb_api::manifest::{Manifest, Origin};
 use plumb_builtins::{Builtin, InputProblem, Position};
 use plumb_compose::operation::Schedule;
-use plumb_object::ObjectRef;
+use plumb_object::ObjectExt;
 use plumb_schema::{Severity, Violation, check_fragment};
 use serde_json::Value;
 
+use super::input::Input;
 use super::{Validator, annotations};
 use crate::diagnostic::ViolationExt;
 use crate::functions::{Server, called_by, server};
@@ -20,25 +21,6 @@ const PATCH_AND_TRANSFORM: &str = "function-patch-and-transform";
 const PREDICTABLE: [&str; 4] =
     [PATCH_AND_TRANSFORM, "function-auto-ready", "function-environment-configs", "function-extra-resources"];
 
-/// A step's input, and where it is written.
-#[derive(Clone)]
-pub(super) struct Input<'a> {
-    pub(super) value: &'a Value,
-    pub(super) manifest: &'a Manifest,
-    field: String,
-}
-
-impl Input<'_> {
-    /// The path in the manifest of a field of the input.
-    pub(super) fn path(&self, field: &str) -> String {
-        format!("{}.{field}", self.field).trim_end_matches('.').to_owned()
-    }
-
-    pub(super) fn blame(&self, diagnostic: Diagnostic, field: &str) -> Diagnostic {
-        diagnostic.at(self.manifest, &self.path(field))
-    }
-}
-
 impl Validator<'_> {
     pub(super) fn composition(&mut self, composition: &Declared<Composition>) {
         self.found.extend(self.composite_type(composition));
@@ -48,7 +30,9 @@ impl Validator<'_> {
         let is_predictable = steps.iter().all(|(builtin, _)| builtin.is_some_and(|name| PREDICTABLE.contains(&name)));
         let patching = steps.into_iter().filter(|(builtin, _)| *builtin == Some(PATCH_AND_TRANSFORM));
         let inputs: Vec<Input<'_>> = patching.map(|(_, input)| input).collect();
-        inputs.iter().for_each(|input| self.patches(input, composite.as_deref()));
+        for input in &inputs {
+            self.patches(input, composite.as_deref());
+        }
         self.found.extend(annotations::on_bases(&inputs, is_predictable));
     }
 
@@ -56,14 +40,15 @@ impl Validator<'_> {
         if let Some(Err(why)) = manifest.object["spec"]["schedule"].as_str().map(str::parse::<Schedule>) {
             self.found.push(Diagnostic::error(why).at(manifest, "spec.schedule"));
         }
-        // The schema has a say on steps that cannot be decoded.
+        // Steps that cannot be decoded are reported by the schema check.
         if let Ok(steps) = plumb_api::decode::<Vec<PipelineStep>>(&steps_of(manifest).into()) {
             self.steps(Pipeline { steps: &steps, manifest, field: pipeline_field(manifest) });
         }
     }
 
     fn composite_type(&self, composition: &Declared<Composition>) -> Option<Diagnostic> {
-        let (r#type, xrds) = (&composition.spec.composite_type_ref, &self.library.xrds);
+        let r#type = &composition.spec.composite_type_ref;
+        let xrds = &self.library.xrds;
         let finding = match self.library.xrd_for(r#type).and_then(|xrd| xrd.composite_type()) {
             Some(referenceable) if referenceable == *r#type => return None,
             Some(referenceable) => {
@@ -83,31 +68,39 @@ impl Validator<'_> {
 
     /// Checks each step. Returns its input, with the name of the built-in that reads it.
     fn steps<'p>(&mut self, pipeline: Pipeline<'p>) -> Vec<(Option<&'static str>, Input<'p>)> {
-        let check = |(index, step): (usize, &'p PipelineStep)| {
-            let (value, field) =
-                (step.input.as_deref().unwrap_or(&Value::Null), format!("{}[{index}].input", pipeline.field));
-            let input = Input { value, manifest: pipeline.manifest, field };
-            let builtin = self.builtin_for(step).unwrap_or_else(|finding| {
-                self.found.push(pipeline.blame(finding, index, "functionRef.name"));
-                None
-            });
-            let problems = builtin.iter().flat_map(|builtin| builtin.check(step.input.as_deref()));
-            self.found.extend(problems.map(|problem| located(problem, &input)));
-            if builtin.is_none() {
-                self.foreign_input(&input);
+        let mut inputs = Vec::new();
+        for (index, step) in pipeline.steps.iter().enumerate() {
+            let value = step.input.as_deref().unwrap_or(&Value::Null);
+            let input =
+                Input { value, manifest: pipeline.manifest, field: format!("{}[{index}].input", pipeline.field) };
+            let builtin = match self.builtin_for(step) {
+                Ok(builtin) => builtin,
+                Err(finding) => {
+                    self.found.push(pipeline.blame(finding, index, "functionRef.name"));
+                    None
+                }
+            };
+            match &builtin {
+                Some(builtin) => {
+                    for problem in builtin.check(step.input.as_deref()) {
+                        self.found.push(located(problem, &input));
+                    }
+                }
+                None => self.external_input(&input),
             }
-            (builtin.as_ref().map(Builtin::name), input)
-        };
-        pipeline.steps.iter().enumerate().map(check).collect()
+            inputs.push((builtin.as_ref().map(Builtin::name), input));
+        }
+        inputs
     }
 
-    /// A function's CRD describes its input, but nothing enforces it, so only names and types are doubted.
-    fn foreign_input(&mut self, input: &Input<'_>) {
-        let Some(kind) = self.library.schemas.get(&ObjectRef::to(input.value).r#type) else { return };
+    /// Checks the input of a function that is not built in. Nothing enforces its CRD, so a wrong name or type only warns.
+    fn external_input(&mut self, input: &Input<'_>) {
+        let Some(kind) = self.library.schemas.get(&input.value.type_ref()) else { return };
         let root = input.field.parse().unwrap_or_default();
-        let doubts = check_fragment(input.value, &kind.schema).into_iter().filter(Violation::is_error);
-        self.found
-            .extend(doubts.map(|it| Violation { severity: Severity::Warning, ..it }.within(input.manifest, &root)));
+        for violation in check_fragment(input.value, &kind.schema).into_iter().filter(Violation::is_error) {
+            let warning = Violation { severity: Severity::Warning, ..violation };
+            self.found.push(warning.within(input.manifest, &root));
+        }
     }
 
     /// Where the files have no Function at all, a step's is taken for the built-in that it is named after.
@@ -115,8 +108,8 @@ impl Validator<'_> {
         let name = &step.function_ref.name;
         let unchecked = |why: &str| Diagnostic::new(Level::Unchecked, format!("Function {name:?} {why}"));
         if self.library.functions.is_empty() {
-            let namesake = plumb_builtins::all().iter().find(|builtin| name.ends_with(builtin.name()));
-            return namesake.cloned().map(Some).ok_or_else(|| unchecked("is in none of the files"));
+            let builtin = plumb_builtins::all().iter().find(|builtin| name.ends_with(builtin.name()));
+            return builtin.cloned().map(Some).ok_or_else(|| unchecked("is in none of the files"));
         }
         match server(called_by(self.library, step)?) {
             Ok(Server::Builtin(builtin)) => Ok(Some(builtin)),
@@ -129,10 +122,10 @@ impl Validator<'_> {
 fn located(InputProblem { field, message, position, .. }: InputProblem, input: &Input<'_>) -> Diagnostic {
     let path = input.path(&field);
     let message = if field.is_empty() { message } else { format!("{field}: {message}") };
-    let Some(position) = position else { return input.blame(Diagnostic::error(message), &field) };
+    let Some(position) = position else { return input.locate(Diagnostic::error(message), &field) };
     match within_block(input.manifest, &path, position) {
         Some(origin) => Diagnostic::error(message).at_origin(input.manifest, origin, path),
-        None => input.blame(Diagnostic::error(format!("{message}, at {position} of the template")), &field),
+        None => input.locate(Diagnostic::error(format!("{message}, at {position} of the template")), &field),
     }
 }
 
@@ -142,7 +135,8 @@ fn within_block(manifest: &Manifest, field: &str, Position { line, column }: Pos
     let text = field.parse::<plumb_api::fieldpath::FieldPath>().ok()?.find(&manifest.object)?.as_str()?;
     let mut lines = manifest.source().lines().skip(key.line.checked_sub(1)?);
     let is_block = lines.next()?.split('#').next()?.contains('|');
-    let (written, wanted) = (lines.nth(line.checked_sub(1)?)?, text.lines().nth(line - 1)?);
+    let written = lines.nth(line.checked_sub(1)?)?;
+    let wanted = text.lines().nth(line - 1)?;
     let indentation = written.strip_suffix(wanted).filter(|_| is_block)?.len();
     Some(Origin { line: key.line + line, column: indentation + column, ..key })
 }
