@@ -5,9 +5,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use plumb_api::package::{Function, FunctionRevision, ImageConfig};
 use plumb_builtins::Serving;
+use plumb_client::ApiError;
 use plumb_package::{BuiltinFunctions, BuiltinProvider, Builtins, FunctionBackend, ProviderControllers, ProviderGuard};
 use plumb_provider_kubernetes as kubernetes;
-use plumb_runtime::ApiError;
 
 /// The images that the built-in provider-kubernetes stands in for.
 pub(crate) const PROVIDER_KUBERNETES: BuiltinProvider = BuiltinProvider {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use clap::Args as _;
 use plumb_api::wording::printable;
-use plumb_inspect::Connection;
+use plumb_client::Connection;
 use plumb_migrate::{CheckOptions, Level, Progress, Switch, SwitchOptions};
 use plumb_terminal::Syntax;
 

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use plumb_api::manifest;
-use plumb_inspect::Connection;
+use plumb_client::Connection;
 use plumb_preview::{Options, preview, print};
 
 use crate::function_args::FunctionArgs;

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use plumb_runtime::program::{Program, kube_config, listen, start_logging, switch_takes_a_value};
-use plumb_runtime::{Cluster, Key, Metrics, Runtime, Settings, serve_metrics};
+use plumb_client::{Cluster, Key, kube_config};
+use plumb_runtime::program::{Program, listen, start_logging, switch_takes_a_value};
+use plumb_runtime::{Metrics, Runtime, Settings, serve_metrics};
 use prometheus_client::registry::Registry;
 use tracing::Level;
 
@@ -88,7 +89,7 @@ impl Args {
             concurrency: self.max_concurrent_reconciles.into(),
             // Each CRD of a provider that is being installed wakes the others, which need not keep up with that.
             burst: 20.0,
-            passes_per_second: 1.0,
+            reconciles_per_second: 1.0,
             cluster_scoped_events: true,
         }
     }
@@ -111,5 +112,5 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         started.with_context(|| format!("cannot start the RBAC manager at {server}"))
     };
     let lease = args.leader_election.then(|| Key::new(Some(&args.namespace), LEASE));
-    program.run(runtime.cluster(), lease, start, runtime.shut_down()).await
+    program.run(&runtime, lease, start, runtime.shut_down()).await
 }

@@ -9,11 +9,12 @@ mod webhook;
 use std::sync::Arc;
 
 use anyhow::Context;
+use plumb_client::{Cluster, kube_config};
 use plumb_function::remote::Remotes;
 use plumb_managed::ManagedMetrics;
 use plumb_provider_kubernetes::{Builtin, Host};
-use plumb_runtime::program::{Program, kube_config, listen, start_logging_and_tracing};
-use plumb_runtime::{Cluster, Metrics, Runtime, serve_metrics};
+use plumb_runtime::program::{Program, listen, start_logging_and_tracing};
+use plumb_runtime::{Metrics, Runtime, serve_metrics};
 use prometheus_client::registry::Registry;
 use tracing::Level;
 
@@ -49,7 +50,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let remotes = remotes.with_certificate_source(packages.client_certificate(runtime.cluster()));
     if settings.shard.as_ref().is_some_and(|shard| !shard.is_main()) {
         let start = async { Ok(plumb_controllers::start_shard(&runtime, settings, remotes).await) };
-        return program.run(runtime.cluster(), election, start, runtime.shut_down()).await;
+        return program.run(&runtime, election, start, runtime.shut_down()).await;
     }
 
     // Before the election, so that a replica that stands by answers too.
@@ -69,5 +70,5 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         let packages = packages.start(&runtime, remotes).await;
         Ok((controllers, packages.context("cannot start the package manager")?))
     };
-    program.run(runtime.cluster(), election, start, runtime.shut_down()).await
+    program.run(&runtime, election, start, runtime.shut_down()).await
 }

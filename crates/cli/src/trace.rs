@@ -1,8 +1,9 @@
 //! `plumb trace`: a resource with everything below it.
 
 use anyhow::Result;
+use plumb_client::Connection;
 use plumb_inspect::print;
-use plumb_inspect::{Connection, Dependencies, Found, Loader, Revisions, Target, Tree, TreeOptions, TreeWatcher};
+use plumb_inspect::{Dependencies, Found, Loader, Revisions, Session, Target, Tree, TreeOptions, TreeWatcher};
 use plumb_terminal::{Look, Syntax};
 
 use crate::output;
@@ -73,7 +74,7 @@ enum Format {
 /// Prints the trees once or, if so asked, after each change.
 pub(crate) async fn run(args: Args) -> Result<()> {
     let target = Target::parse(&args.kind, args.name.as_deref())?;
-    let session = args.connection.open().await?;
+    let session = Session::open(&args.connection).await?;
     let objects = target.find(&session, args.all_namespaces).await?;
     let printer = Printer { format: args.output, is_one: target.name.is_some() };
     if objects.is_empty() && printer.is_table() {

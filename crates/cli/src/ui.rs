@@ -1,7 +1,8 @@
 //! `plumb ui`: serves the page until it is interrupted.
 
 use anyhow::{Context, Result};
-use plumb_inspect::{Connection, Target, Ui};
+use plumb_client::Connection;
+use plumb_inspect::{Session, Target, Ui};
 use plumb_object::ObjectRef;
 
 use crate::output::print_line;
@@ -37,7 +38,7 @@ pub(crate) struct Args {
 /// Prints the page's address, and serves it.
 pub(crate) async fn run(args: Args) -> Result<()> {
     let target = args.kind.map(|kind| Target::parse(&kind, args.name.as_deref())).transpose()?;
-    let session = args.connection.open().await?;
+    let session = Session::open(&args.connection).await?;
     let start = match target {
         Some(target) => {
             target.name.as_ref().context("to start at one resource, write KIND NAME or KIND/NAME")?;

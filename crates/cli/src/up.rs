@@ -13,7 +13,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use plumb_api::manifest::{self, Manifest};
 use plumb_api::wording::count;
-use plumb_inspect::{Connection, Ui};
+use plumb_client::Connection;
+use plumb_inspect::{Session, Ui};
 use plumb_local::Binaries;
 use plumb_node::EngineChoice;
 use plumb_terminal::quoted;
@@ -122,7 +123,7 @@ fn print_instructions(url: &str, kubeconfig: &Path, kubectl: Option<PathBuf>, lo
 }
 
 async fn start_ui(kubeconfig: PathBuf) -> Result<Ui> {
-    let session = Connection { kubeconfig: Some(kubeconfig), ..Connection::default() }.open().await?;
+    let session = Session::open(&Connection { kubeconfig: Some(kubeconfig), ..Connection::default() }).await?;
     let ui = Ui::start(session, None, 0).await?;
     print_line(format!("To see the composites in a browser: {}", ui.url(None)));
     print_line("");

@@ -5,8 +5,9 @@ mod wait;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use plumb_client::Connection;
 use plumb_inspect::print;
-use plumb_inspect::{Connection, Diagnosis, Fleet, Loader, Session, Target, Tree, TreeOptions};
+use plumb_inspect::{Diagnosis, Fleet, Loader, Session, Target, Tree, TreeOptions};
 use plumb_terminal::Syntax;
 
 use crate::output;
@@ -63,7 +64,7 @@ pub(crate) async fn run(args: Args) -> Result<()> {
     if args.wait && named.is_none() {
         bail!("--wait follows one resource: write KIND NAME or KIND/NAME");
     }
-    let session = args.connection.open().await?;
+    let session = Session::open(&args.connection).await?;
     let Some(named) = named else { return summarise(&session, target, &args).await };
 
     let mut loader = Loader::new(session.clone(), TreeOptions::default());

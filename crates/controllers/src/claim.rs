@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use plumb_api::names::{RECORD, finalizer, manager};
 use plumb_api::xrd::{CrdStyle, Xrd};
+use plumb_client::{Api, Key, Object};
 use plumb_compose::claim::{Binding, Claim};
 use plumb_compose::{Composite, Rules, restore};
 use plumb_object::ObjectRef;
-use plumb_runtime::{Api, Key, Object, Predicate, ReconcileContext, ReconcileError, Reconciler, WatchSpec};
+use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, Reconciler, WatchSpec};
 use plumb_status::{Event, Report};
 use serde_json::Value;
 

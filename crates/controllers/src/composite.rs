@@ -17,9 +17,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use plumb_client::Key;
 
 use plumb_compose::{Composite, Rules};
-use plumb_runtime::{Key, ReconcileContext, ReconcileError, Reconciler};
+use plumb_runtime::{ReconcileContext, ReconcileError, Reconciler};
 use plumb_status::{Report, reasons};
 
 pub(crate) use self::host::{ClusterHost, api_or_wait};

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use plumb_api::composition::{Composition, CompositionRevision};
 use plumb_api::names::label;
+use plumb_client::{Api, Key, Object, Selector, Unreadable};
 use plumb_object::{MAX_LABEL_VALUE, OwnerReference, TypeRef};
-use plumb_runtime::{
-    Api, Key, Object, Predicate, ReconcileContext, ReconcileError, Reconciler, Selector, Unreadable, WatchSpec,
-};
+use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, Reconciler, WatchSpec};
 use plumb_status::{Event, Report};
 use serde::Deserialize;
 use serde_json::{Value, json};

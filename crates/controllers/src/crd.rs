@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use plumb_runtime::{Api, ApiError, Key, Object, Predicate, ReconcileContext, WatchSpec};
+use plumb_client::{Api, ApiError, Key, Object};
+use plumb_runtime::{Predicate, ReconcileContext, WatchSpec};
 
 const CRD: WatchSpec = WatchSpec { role: "CustomResourceDefinition", predicate: Predicate::Everything };
 

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use plumb_api::names::label;
 use plumb_api::package::{DesiredState, Function, FunctionRevision, ImageConfig};
 use plumb_builtins::{Builtin, Serving};
+use plumb_client::{Key, Selector};
 use plumb_function::remote::{Remote, Remotes};
-use plumb_runtime::{Key, Predicate, ReconcileContext, ReconcileError, Selector, WatchSpec};
+use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
 
 const FUNCTION: WatchSpec = WatchSpec { role: "Function", predicate: Predicate::SpecOrMetadata };
 const IMAGE_CONFIGS: WatchSpec = WatchSpec { role: "ImageConfig", predicate: Predicate::SpecOrMetadata };

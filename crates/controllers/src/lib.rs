@@ -17,8 +17,9 @@ use std::time::Duration;
 
 use plumb_api::composition::{Composition, CompositionRevision};
 use plumb_api::xrd::{CrdStyle, Xrd};
+use plumb_client::ApiError;
 use plumb_function::remote::Remotes;
-use plumb_runtime::{ApiError, Controller, Profile, Runtime, Shard};
+use plumb_runtime::{Controller, Profile, Runtime, Shard};
 
 use crate::functions::Functions;
 pub use crate::usage::UsageGuard;

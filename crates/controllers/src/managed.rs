@@ -4,8 +4,9 @@ mod definition;
 mod policy;
 
 use plumb_api::managed::{ActivationPolicy, Mrd, MrdStatus, State};
+use plumb_client::ApiError;
 use plumb_object::Kind;
-use plumb_runtime::{ApiError, Controller, Profile, Runtime};
+use plumb_runtime::{Controller, Profile, Runtime};
 use serde::Deserialize;
 
 const ESTABLISHED: &str = "Established";

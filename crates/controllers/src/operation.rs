@@ -9,8 +9,9 @@ mod watch;
 use std::sync::Arc;
 
 use plumb_api::operation::{CronOperation, Operation, WatchOperation};
+use plumb_client::ApiError;
 use plumb_object::Kind;
-use plumb_runtime::{ApiError, Controller, Profile};
+use plumb_runtime::{Controller, Profile};
 
 use crate::Context;
 

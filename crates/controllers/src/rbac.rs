@@ -13,8 +13,9 @@ use std::time::Duration;
 
 use plumb_api::package::ProviderRevision;
 use plumb_api::xrd::Xrd;
+use plumb_client::{Api, ApiError, Cluster};
 use plumb_object::{Kind, TypeRef};
-use plumb_runtime::{Api, ApiError, Cluster, Controller, Profile, Runtime};
+use plumb_runtime::{Controller, Profile, Runtime};
 
 use self::entitlement::Extensions;
 

@@ -10,11 +10,10 @@ mod release;
 
 use plumb_api::names::{annotation, finalizer, label};
 use plumb_api::usage::{ClusterUsage, LegacyUsage, Party, Usage, UsageStatus};
+use plumb_client::{ApiError, Key};
 use plumb_object::{Kind, ObjectRef, TypeRef};
 use plumb_runtime::webhook::{Validator, configuration_type};
-use plumb_runtime::{
-    ApiError, Controller, Key, Predicate, Profile, ReconcileContext, ReconcileError, Reconciler, Runtime, WatchSpec,
-};
+use plumb_runtime::{Controller, Predicate, Profile, ReconcileContext, ReconcileError, Reconciler, Runtime, WatchSpec};
 use plumb_status::{Event, Report};
 use serde_json::{Map, Value, json};
 

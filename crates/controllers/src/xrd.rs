@@ -12,8 +12,9 @@ use plumb_api::crd::{WOULD_DROP_VALUES, unaccepted};
 use plumb_api::names::annotation::EDIT_HELD;
 use plumb_api::names::{finalizer, manager};
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
+use plumb_client::Api;
 use plumb_runtime::{
-    Api, Controller, Duty, Predicate, Profile, ReconcileContext, ReconcileError, Reconciler, Runtime, Shard, WatchSpec,
+    Controller, Duty, Predicate, Profile, ReconcileContext, ReconcileError, Reconciler, Runtime, Shard, WatchSpec,
 };
 use plumb_status::Report;
 use serde_json::{Value, json};

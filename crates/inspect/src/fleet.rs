@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Result, bail};
 use futures::{StreamExt, stream};
+use plumb_client::Resource;
 use plumb_object::ObjectExt;
 use serde_json::Value;
 
 use crate::object_id::{id, id_of};
+use crate::session::ResourceExt;
 use crate::session::{Filter, Scope};
-use crate::{Catalog, Health, Loader, Resource, Session, State, Tree, TreeOptions, tree};
+use crate::{Catalog, Health, Loader, Session, State, Tree, TreeOptions, tree};
 
 /// More unhealthy trees than this add nothing to a summary.
 const MAX_EXAMINED: usize = 1000;

@@ -21,7 +21,7 @@ mod watcher;
 pub use cause::{Cause, Diagnosis, is_stalled};
 pub use fleet::Fleet;
 pub use load::Loader;
-pub use session::{Catalog, Connection, Resource, Session, Target};
+pub use session::{Catalog, Session, Target};
 pub use state::{Health, State};
 pub use tree::{Dependencies, Found, Node, Relation, Revisions, Tree, TreeOptions};
 pub use ui::Ui;

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use plumb_api::names::annotation::PAUSED;
 use plumb_api::wording::some_of;
+use plumb_client::Resource;
 use plumb_object::ObjectExt;
 use plumb_status::readiness::{self, Readiness};
 use plumb_status::types::{READY, RECONCILING, STALLED, SYNCED, UP_TO_DATE};
@@ -10,7 +11,7 @@ use plumb_status::{Condition, Dialect, Lag, Severity, Truth, reasons};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::Resource;
+use crate::session::ResourceExt;
 use crate::timestamp::{last_spec_write, parse_time};
 
 /// The reason of an object on which no controller has said anything.

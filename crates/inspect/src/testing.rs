@@ -46,7 +46,8 @@ pub(crate) fn catalog() -> Catalog {
             "subresources": [{"subresource": "status"}],
         }]}]})
     };
-    Catalog::read(&[json!({"kind": "APIGroupDiscoveryList", "items": KINDS.map(group)})]).unwrap()
+    let document = json!({"kind": "APIGroupDiscoveryList", "items": KINDS.map(group)}).to_string();
+    plumb_client::Catalog::parse(&[document.as_bytes()]).unwrap().into()
 }
 
 /// An object at generation 2, whose pipeline key is its name. Each condition reads `Type=Status Reason message`.

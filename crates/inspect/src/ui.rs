@@ -10,7 +10,7 @@ use std::convert::Infallible;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use axum::Router;
 use axum::body::Body;
 use axum::extract::State;
@@ -22,8 +22,8 @@ use http::header::CONTENT_TYPE;
 use http::{StatusCode, Uri};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use plumb_object::ObjectRef;
-use plumb_runtime::program::listen;
 use serde_json::Value;
+use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::Session;
@@ -46,7 +46,8 @@ struct Server {
 impl Ui {
     /// Serves the page for one namespace or all. Port 0 is any that is free.
     pub async fn start(session: Session, namespace: Option<String>, port: u16) -> Result<Self> {
-        let listener = listen((Ipv4Addr::LOCALHOST, port), "--port").await?;
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
+        let listener = listener.with_context(|| format!("cannot listen on 127.0.0.1, port {port} (--port)"))?;
         let mut secret = [0; 16];
         getrandom::fill(&mut secret).map_err(|error| anyhow!("cannot make a token: {error}"))?;
         let socket = listener.local_addr()?;

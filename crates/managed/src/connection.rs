@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use plumb_api::names::{CONNECTION_SECRET_TYPE, manager};
+use plumb_client::Key;
 use plumb_object::{Metadata, ObjectExt, OwnerReference, TypeRef};
-use plumb_runtime::{Key, Predicate, ReconcileContext, WatchSpec};
+use plumb_runtime::{Predicate, ReconcileContext, WatchSpec};
 use serde_json::{Map, Value, json};
 
 use crate::Failure;

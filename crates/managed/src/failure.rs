@@ -1,6 +1,7 @@
 //! Why a step of the lifecycle could not be done.
 
-use plumb_runtime::{ApiError, ReconcileError, Unreadable};
+use plumb_client::{ApiError, Unreadable};
+use plumb_runtime::ReconcileError;
 use plumb_status::Report;
 
 /// Why a step could not be done. The message goes into conditions and events, so it must hold no Secret value.

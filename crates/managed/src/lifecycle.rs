@@ -5,8 +5,9 @@ mod steps;
 
 use std::time::Instant;
 
+use plumb_client::Object;
 use plumb_object::TypeRef;
-use plumb_runtime::{Object, ReconcileContext, ReconcileError, Reconciler};
+use plumb_runtime::{ReconcileContext, ReconcileError, Reconciler};
 use plumb_status::types::{READY, SYNCED};
 use plumb_status::{Activity, Condition, Event, Report};
 

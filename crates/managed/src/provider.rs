@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use plumb_runtime::{Object, ReconcileContext};
+use plumb_client::Object;
+use plumb_runtime::ReconcileContext;
 use plumb_status::Report;
 
 use crate::{ConnectionDetails, Failure, Observation, Policy};

@@ -5,8 +5,9 @@ use std::fmt;
 use std::time::Duration;
 
 use plumb_api::names::{label, manager};
+use plumb_client::{Object, Propagation, Selector};
 use plumb_object::{MAX_LABEL_VALUE, ObjectExt, OwnerReference, TypeRef};
-use plumb_runtime::{Object, Predicate, Propagation, ReconcileContext, ReconcileError, Selector, WatchSpec};
+use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use plumb_status::{Condition, Event, Report};
 use serde::{Deserialize, Serialize};
 use serde_json::json;

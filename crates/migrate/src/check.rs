@@ -7,7 +7,7 @@ mod platform;
 mod setup;
 
 use anyhow::Result;
-use plumb_inspect::Session;
+use plumb_client::KubeContext;
 use plumb_preview::Reach;
 
 use crate::Findings;
@@ -25,7 +25,7 @@ pub struct CheckOptions {
 }
 
 /// Reads the cluster, and runs every composite with dry runs for writes.
-pub async fn check(session: &Session, options: &CheckOptions) -> Result<Findings> {
+pub async fn check(session: &KubeContext, options: &CheckOptions) -> Result<Findings> {
     let cluster = session.cluster();
     let mut findings = Findings::default();
     let installation = Installation::read(cluster, &options.namespace).await?;

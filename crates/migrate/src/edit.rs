@@ -6,10 +6,11 @@ use plumb_api::names::{RECORD, annotation};
 use plumb_managed::hidden::Hidden;
 use plumb_object::ObjectExt;
 use plumb_object::json::{items, text};
-use plumb_runtime::field_manager_migration::bequeathed;
 use plumb_status::reasons;
 use plumb_status::types::{READY, RECONCILING, STALLED, SYNCED, UP_TO_DATE};
 use serde_json::{Value, json};
+
+use crate::field_managers::released_to_crossplane;
 
 /// On a Deployment that a switch has stopped: how many replicas it had.
 const REPLICAS: &str = "plumbline.dev/replicas";
@@ -73,7 +74,7 @@ impl Edit {
             Self::Regenerate(versions) => regenerate(object, versions),
             Self::DropDefault => drop_default(object),
             Self::TransferStatusOwnership => {
-                bequeathed(object, plumb_api::names::manager::COMPOSITE, &CONTROLLER_FIELDS)
+                released_to_crossplane(object, plumb_api::names::manager::COMPOSITE, &CONTROLLER_FIELDS)
                     .map(|entries| json!({"metadata": {"managedFields": entries}}))
             }
             Self::RemoveFinalizer(name) => remove_finalizer(object, name),

@@ -11,10 +11,10 @@ use futures::future::try_join_all;
 use plumb_api::managed::Mrd;
 use plumb_api::names::{annotation, finalizer, label};
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
+use plumb_client::{Cluster, Key};
 use plumb_compose::{Composite, Rules};
 use plumb_object::json::text;
 use plumb_object::{Metadata, ObjectExt, ObjectRef, TypeRef};
-use plumb_runtime::{Cluster, Key};
 use plumb_status::types::{READY, SYNCED};
 use serde_json::Value;
 
@@ -118,7 +118,7 @@ impl Inventory {
 
     async fn add_children(&mut self, cluster: &Cluster, r#type: &TypeRef) -> Result<()> {
         let Some(api) = cluster.api_in_any_version(r#type).await? else { return Ok(()) };
-        for child in read::headers(cluster, &api, label::COMPOSITE).await? {
+        for child in read::metadata_with_label(&api, label::COMPOSITE).await? {
             let key = api.key(child.namespace.as_deref(), &child.name);
             if child.finalizers.iter().any(|name| name == finalizer::DEPENDED_ON) {
                 self.depended_on.extend(read::get(cluster, api.r#type(), &key).await?);

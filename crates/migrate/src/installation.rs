@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use plumb_client::{Cluster, Selector};
 use plumb_object::json::{items, text};
 use plumb_object::{ObjectExt, TypeRef};
-use plumb_runtime::{Cluster, Selector};
 use serde_json::Value;
 
 use crate::read::{self, Stored};

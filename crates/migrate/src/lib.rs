@@ -5,6 +5,7 @@
 
 mod check;
 mod edit;
+mod field_managers;
 mod finding;
 mod hand_back;
 mod installation;

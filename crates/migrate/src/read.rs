@@ -3,14 +3,10 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use plumb_client::{Api, Cluster, Key, ListParams, Object, Selector};
 use plumb_object::json::{items, text};
 use plumb_object::{Kind, Metadata, ObjectRef, TypeRef};
-use plumb_runtime::{Api, Cluster, Key, Object, Selector, segment};
-use serde::Deserialize;
 use serde_json::Value;
-
-const HEADERS: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
-const PAGE_SIZE: &str = "500";
 
 /// An object, with the client for its kind.
 #[derive(Clone)]
@@ -20,7 +16,7 @@ pub(crate) struct Stored {
 }
 
 impl Stored {
-    /// One that nests too deeply to be read has no fields.
+    /// The object as a tree, which has no fields if it nests too deeply to be read.
     pub(crate) fn json(&self) -> Arc<Value> {
         self.object.json().unwrap_or_default()
     }
@@ -54,6 +50,11 @@ pub(crate) async fn crd(cluster: &Cluster, name: &str) -> Result<Option<Stored>>
     get(cluster, cluster.crd_changes().r#type(), &Key::named(name)).await
 }
 
+pub(crate) async fn webhook_configuration(cluster: &Cluster, name: &str) -> Result<Option<Stored>> {
+    let r#type = TypeRef::new("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
+    get(cluster, &r#type, &Key::named(name)).await
+}
+
 /// The objects of a CRD, in the version that they are stored in.
 pub(crate) async fn objects_of(cluster: &Cluster, crd: &Value) -> Result<Vec<Stored>> {
     let spec = &crd["spec"];
@@ -63,30 +64,8 @@ pub(crate) async fn objects_of(cluster: &Cluster, crd: &Value) -> Result<Vec<Sto
 }
 
 /// The metadata of the objects that have a label. Their content may be large, or secret.
-pub(crate) async fn headers(cluster: &Cluster, api: &Api, label: &str) -> Result<Vec<Metadata>> {
-    #[derive(Deserialize)]
-    struct Page {
-        metadata: Value,
-        items: Option<Vec<Header>>,
-    }
-    #[derive(Deserialize)]
-    struct Header {
-        metadata: Metadata,
-    }
-    let (r#type, mut found, mut token) = (api.r#type(), Vec::new(), String::new());
-    let root = match r#type.group() {
-        "" => format!("/api/{}", segment(r#type.version())?),
-        group => format!("/apis/{}/{}", segment(group)?, segment(r#type.version())?),
-    };
-    loop {
-        let query = [("limit", PAGE_SIZE), ("labelSelector", label), ("continue", &token)];
-        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
-        let body = cluster.read_path(format!("{root}/{}?{query}", api.plural()), HEADERS).await;
-        let page: Page = serde_json::from_slice(&body.with_context(|| format!("cannot list {type}"))?)?;
-        found.extend(page.items.into_iter().flatten().map(|header| header.metadata));
-        token = text(&page.metadata["continue"]).to_owned();
-        if token.is_empty() {
-            return Ok(found);
-        }
-    }
+pub(crate) async fn metadata_with_label(api: &Api, label: &str) -> Result<Vec<Metadata>> {
+    let params = ListParams { labels: label.to_owned(), metadata_only: true, ..ListParams::default() };
+    let (objects, _) = api.snapshot(&params).await.with_context(|| format!("cannot list {}", api.r#type()))?;
+    Ok(objects.into_iter().map(|object| Metadata::clone(&object.metadata())).collect())
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use plumb_api::wording::count;
-use plumb_runtime::{ApiError, Propagation};
+use plumb_client::{ApiError, Propagation};
 use plumb_terminal::display_name;
 
 use crate::edit::{Edit, Write};
@@ -64,6 +64,7 @@ impl Step {
             tokio::time::sleep(RETRY_DELAY * attempt * attempt).await;
             let written = match write {
                 Write::Merge(patch) => api.merge(&object, patch).await.map(Some),
+                #[expect(clippy::disallowed_methods, reason = "a switch edits statuses while no controller runs")]
                 Write::MergeStatus(patch) => api.merge_status(&object, patch).await.map(Some),
                 Write::Delete => api.delete(&object, Propagation::Background).await.map(|()| None),
             };

@@ -5,10 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use futures::StreamExt;
-use plumb_inspect::Session;
+use plumb_client::{Cluster, KubeContext};
 use plumb_object::ObjectRef;
-use plumb_runtime::webhook::configuration_type;
-use plumb_runtime::{Cluster, Key};
 use plumb_terminal::display_name;
 
 use crate::edit::Edit;
@@ -62,7 +60,7 @@ pub enum Progress<'a> {
 
 impl Switch {
     /// From Crossplane to Plumbline. The cluster is checked, unless Crossplane has been stopped already.
-    pub async fn take_over(session: &Session, options: &CheckOptions) -> Result<Self> {
+    pub async fn take_over(session: &KubeContext, options: &CheckOptions) -> Result<Self> {
         let installation = Installation::read(session.cluster(), &options.namespace).await?;
         let is_under_way = installation.core(ControlPlane::Crossplane).is_some_and(Workload::is_stopped);
         let findings = if is_under_way { Findings::default() } else { check(session, options).await? };
@@ -70,7 +68,7 @@ impl Switch {
     }
 
     /// From Plumbline to Crossplane.
-    pub async fn hand_back(session: &Session, namespace: &str) -> Result<Self> {
+    pub async fn hand_back(session: &KubeContext, namespace: &str) -> Result<Self> {
         let cluster = session.cluster();
         let installation = Installation::read(cluster, namespace).await?;
         let inventory = hand_back::Inventory::read(cluster).await?;
@@ -171,7 +169,7 @@ fn start_stage(installation: &Installation, side: ControlPlane) -> Stage {
 async fn webhook(cluster: &Cluster, installation: &Installation, to: ControlPlane) -> Result<Stage> {
     let mut stage = Stage::new("Delete {}, which nothing would serve", "webhook configuration");
     if installation.core(to).is_some_and(|core| !core.program.serves_webhook())
-        && let Some(configuration) = read::get(cluster, &configuration_type(), &Key::named(USAGE_WEBHOOK)).await?
+        && let Some(configuration) = read::webhook_configuration(cluster, USAGE_WEBHOOK).await?
     {
         stage.add(&configuration, Edit::Delete);
     }

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use plumb_client::{Cluster, Selector};
 use plumb_object::json::text;
 use plumb_object::{ObjectExt, TypeRef};
-use plumb_runtime::{Cluster, Selector};
 use plumb_terminal::display_name;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use plumb_local::{Cluster, User};
-use plumb_object::json::items;
 use serde_json::Value;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -40,7 +39,7 @@ impl Node {
         let _gateway = AbortOnDropHandle::new(tokio::spawn(gateway::serve(listener, routes.clone())));
         let shared = Arc::new(Shared {
             images: plumb_xpkg::Client::new(plumb_xpkg::Options::new(layout.cache()))?,
-            api: Api(client),
+            api: Api(client.into()),
             url: cluster.url(),
             api_port: cluster.port(),
             authority: std::fs::read(cluster.credentials(User::Admin).authority()).context("cannot read ca.crt")?,
@@ -48,7 +47,7 @@ impl Node {
             layout,
             routes,
         });
-        for workload in workloads(&shared.api.deployments().await?).into_values() {
+        for workload in workloads(&shared.api.deployments().await?.0).into_values() {
             Pod::new(shared.clone(), workload).report(State::Absent("it is being started")).await;
         }
         let stop = CancellationToken::new();
@@ -82,7 +81,7 @@ impl Supervisor {
 
     /// Acts on the Deployments as they are, and returns when there may be more to do.
     async fn reconcile(&mut self) -> Result<()> {
-        let list = self.shared.api.deployments().await?;
+        let (list, version) = self.shared.api.deployments().await?;
         let workloads = workloads(&list);
         self.desired.retain(|uid, _| workloads.contains_key(uid));
         for workload in workloads.into_values() {
@@ -93,7 +92,7 @@ impl Supervisor {
             files::clear(&self.shared.layout.pods(), |uid| self.desired.contains_key(uid));
         }
         tokio::select! {
-            outdated = self.shared.api.outdated(&list) => outdated,
+            outdated = self.shared.api.deployments_changed(&version) => outdated,
             Some(_) = self.pods.join_next() => Ok(()),
         }
     }
@@ -113,10 +112,6 @@ impl Supervisor {
     }
 }
 
-fn workloads(list: &Value) -> HashMap<String, Workload> {
-    items(&list["items"])
-        .iter()
-        .filter_map(Workload::of)
-        .map(|workload| (workload.uid().to_owned(), workload))
-        .collect()
+fn workloads(list: &[Value]) -> HashMap<String, Workload> {
+    list.iter().filter_map(Workload::of).map(|workload| (workload.uid().to_owned(), workload)).collect()
 }

@@ -9,7 +9,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use plumb_object::ObjectExt;
-use plumb_object::json::items;
 use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
@@ -171,9 +170,9 @@ impl Pod {
         let has_stayed_up = since.elapsed() > MIN_READY;
         if (is_due || address.is_none() && !has_stayed_up)
             && let Some(found) = program.port.address(*address).await
-            && let Ok(services) = node.api.list(&core(workload.namespace(), "services")).await
+            && let Ok(services) = node.api.services(workload.namespace()).await
         {
-            node.routes.register(workload, items(&services["items"]), found)?;
+            node.routes.register(workload, &services, found)?;
             *address = Some(found);
         }
         if address.is_some() || has_stayed_up && !workload.is_function {
@@ -191,7 +190,7 @@ impl Pod {
         let folder = self.folder().join("volumes");
         let namespace = self.workload.namespace();
         let name = self.workload.service_account();
-        let account = api.get(&core(namespace, "serviceaccounts"), name).await?;
+        let account = api.get(&core("ServiceAccount", namespace, name)).await?;
         let account = account.with_context(|| format!("it needs the ServiceAccount {name}, which does not exist"))?;
         if self.account_uid.as_deref() != Some(account.uid()) {
             ApiAccess { url, authority, namespace, token: &api.token(namespace, name).await? }.write(&folder)?;

@@ -65,8 +65,7 @@ pub(crate) struct ImagePull {
 impl ImagePull {
     /// The revision's own image is pinned, so that a tag which has moved since does not change what runs.
     pub(crate) async fn of(workload: &Workload, api: &Api) -> Result<Self> {
-        let (collection, name) = workload.revision();
-        let revision = api.get(&collection, name).await?.unwrap_or_default();
+        let revision = api.get(&workload.revision()).await?.unwrap_or_default();
         let mut image: Reference = text(&workload.container()["image"]).parse()?;
         // The registry may have been rewritten, or be spelt another way.
         let last_segment = |image: &Reference| image.to_string().rsplit('/').next().map(str::to_owned);
@@ -78,10 +77,10 @@ impl ImagePull {
 
         let namespace = workload.namespace();
         let account =
-            api.get(&core(namespace, "serviceaccounts"), workload.service_account()).await?.unwrap_or_default();
+            api.get(&core("ServiceAccount", namespace, workload.service_account())).await?.unwrap_or_default();
         let mut secrets = Vec::new();
         for secret in items(&workload.pod()["imagePullSecrets"]).iter().chain(items(&account["imagePullSecrets"])) {
-            secrets.extend(api.get(&core(namespace, "secrets"), text(&secret["name"])).await?);
+            secrets.extend(api.get(&core("Secret", namespace, text(&secret["name"]))).await?);
         }
         Ok(Self { image, secrets })
     }

@@ -56,8 +56,7 @@ impl Sources {
         let references: Vec<SourceRef<'_>> = parents.filter_map(SourceRef::find_in).collect();
         let mut sources = Self::default();
         for SourceRef { kind, name, .. } in references {
-            let collection = core(workload.namespace(), &format!("{}s", kind.to_lowercase()));
-            if let Some(object) = api.get(&collection, name).await? {
+            if let Some(object) = api.get(&core(kind, workload.namespace(), name)).await? {
                 sources.0.insert((kind, name.to_owned()), data_of(&object)?);
             }
         }

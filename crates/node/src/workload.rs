@@ -1,8 +1,8 @@
 //! What a package's Deployment asks for.
 
 use anyhow::{Result, ensure};
-use plumb_object::ObjectExt;
 use plumb_object::json::items;
+use plumb_object::{ObjectExt, ObjectRef, TypeRef};
 use serde_json::Value;
 
 /// The port of a function's gRPC, and of a provider's webhooks, unless the Deployment says otherwise.
@@ -47,9 +47,9 @@ impl Workload {
         self.deployment.generation()
     }
 
-    /// The collection and the name of its revision.
-    pub(crate) fn revision(&self) -> (String, &str) {
-        (format!("/apis/pkg.crossplane.io/v1/{}revisions", self.kind().to_lowercase()), &self.revision)
+    /// The package revision that it belongs to.
+    pub(crate) fn revision(&self) -> ObjectRef {
+        ObjectRef::new(TypeRef::new("pkg.crossplane.io/v1", format!("{}Revision", self.kind())), None, &self.revision)
     }
 
     /// Its package, as a person would name it.

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use plumb_api::package::{Function, FunctionRevision, ImageConfig};
+use plumb_client::ApiError;
 use plumb_function::remote::Endpoint;
-use plumb_runtime::ApiError;
 
 /// The built-ins of a program.
 pub struct Builtins {

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
+use plumb_client::{Api, Cluster, Key, Object};
 use plumb_function::protocol::SecretData;
 use plumb_function::remote::CertificateSource;
 use plumb_object::json::text;
 use plumb_object::{ObjectExt, OwnerReference, TypeRef};
-use plumb_runtime::{Api, Cluster, Key, Object, ReconcileContext, ReconcileError};
+use plumb_runtime::{ReconcileContext, ReconcileError};
 use plumb_status::Event;
 use serde_json::{Value, json};
 

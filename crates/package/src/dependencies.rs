@@ -6,7 +6,8 @@ mod versions;
 use std::sync::Arc;
 
 use plumb_api::package::{LockedDependency, LockedPackage, Package, PackageKind, PackageOptions};
-use plumb_runtime::{Object, Predicate, ReconcileContext, ReconcileError, Selector, WatchSpec};
+use plumb_client::{Object, Selector};
+use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use plumb_status::Event;
 use plumb_xpkg::{Meta, Reference};
 use serde_json::json;

@@ -1,6 +1,7 @@
 //! What keeps a package from being healthy.
 
-use plumb_runtime::{ApiError, Key, ReconcileError, Unreadable};
+use plumb_client::{ApiError, Key, Unreadable};
+use plumb_runtime::ReconcileError;
 use plumb_status::Report;
 use plumb_xpkg::ErrorKind;
 

@@ -23,9 +23,10 @@ use std::sync::Arc;
 
 use anyhow::Context as _;
 use plumb_api::package::{DeploymentRuntimeConfig, Lock, PackageKind};
+use plumb_client::{ApiError, Cluster, Key};
 use plumb_function::remote::Remotes;
 use plumb_object::{Kind, OwnerReference, TypeRef};
-use plumb_runtime::{ApiError, Cluster, Controller, Key, Profile, Runtime};
+use plumb_runtime::{Controller, Profile, Runtime};
 use serde_json::json;
 use tokio::sync::{Mutex, OnceCell, Semaphore};
 

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use plumb_api::package::{Lock, LockedPackage, PackageKind};
+use plumb_client::{Key, Object};
 use plumb_object::Kind;
-use plumb_runtime::{Key, Object, Predicate, ReconcileContext, ReconcileError, WatchSpec};
+use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
 
 use serde_json::json;
 

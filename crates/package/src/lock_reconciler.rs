@@ -2,7 +2,8 @@
 
 use plumb_api::names::finalizer;
 use plumb_api::package::{Lock, LockedPackage};
-use plumb_runtime::{Key, Object, Predicate, ReconcileContext, ReconcileError, Reconciler, WatchSpec};
+use plumb_client::{Key, Object};
+use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, Reconciler, WatchSpec};
 use plumb_status::{Condition, Report};
 use serde_json::json;
 

@@ -13,10 +13,9 @@ use std::time::{Duration, Instant};
 use plumb_api::names::annotation::{RUNS_AS_PACKAGE, RUNTIME};
 use plumb_api::names::label;
 use plumb_api::package::{Package, PackageKind, Revision};
+use plumb_client::{Api, Object, Propagation, Selector};
 use plumb_object::MAX_LABEL_VALUE;
-use plumb_runtime::{
-    Api, Object, Predicate, Propagation, ReconcileContext, ReconcileError, Reconciler, Selector, WatchSpec,
-};
+use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, Reconciler, WatchSpec};
 use plumb_status::{Condition, Event, Report};
 use serde_json::json;
 

@@ -11,10 +11,9 @@ use plumb_api::crd;
 use plumb_api::managed::Mrd;
 use plumb_api::package::{PERMANENT_OWNER, is_permanent_owner};
 use plumb_api::xrd::Xrd;
+use plumb_client::{ApiError, Cluster, Key, Object};
 use plumb_object::{Kind, OwnerReference, TypeRef};
-use plumb_runtime::{
-    ApiError, Cluster, Controller, Key, Object, Profile, ReconcileContext, ReconcileError, Reconciler, Runtime,
-};
+use plumb_runtime::{Controller, Profile, ReconcileContext, ReconcileError, Reconciler, Runtime};
 use plumb_status::Report;
 use serde_json::{Value, json};
 

@@ -14,8 +14,9 @@ use std::sync::Arc;
 use plumb_api::managed::State;
 use plumb_api::names::{annotation, finalizer, label};
 use plumb_api::package::{LockedDependency, LockedPackage, PackageKind, Revision};
+use plumb_client::{Object, Selector};
 use plumb_object::OwnerReference;
-use plumb_runtime::{Object, Predicate, ReconcileContext, ReconcileError, Reconciler, Selector, WatchSpec};
+use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, Reconciler, WatchSpec};
 use plumb_status::Report;
 use plumb_xpkg::{Package, Reference};
 

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use plumb_api::package::{self, ImageConfig, PackageOptions, Treatment};
+use plumb_client::Selector;
 use plumb_object::TypeRef;
 use plumb_object::json::{items, text};
-use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, Selector, WatchSpec};
+use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use plumb_xpkg::{Authority, Credentials, Digest, ErrorKind, Package, Proof, Reference};
 
 use crate::Shared;

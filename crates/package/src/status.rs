@@ -1,7 +1,8 @@
 //! The conditions and other status fields of packages and their revisions.
 
 use plumb_api::package::Revision;
-use plumb_runtime::{Object, ReconcileError};
+use plumb_client::Object;
+use plumb_runtime::ReconcileError;
 use plumb_status::types::{READY, UP_TO_DATE};
 use plumb_status::{Activity, Condition, Ending, Report, reasons};
 

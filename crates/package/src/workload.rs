@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use plumb_api::names::manager;
 use plumb_api::package::{DeploymentRuntimeConfig, PackageKind, Revision, RuntimeConfigSpec, Treatment};
+use plumb_client::{Api, Key, Object, Propagation, Selector};
 use plumb_object::json::{items, text};
 use plumb_object::{Kind, ObjectExt, TypeRef};
-use plumb_runtime::{Api, Key, Object, Predicate, Propagation, ReconcileContext, ReconcileError, Selector, WatchSpec};
+use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use plumb_status::Condition;
 use serde_json::Value;
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use plumb_client::{Api, Key, Object};
 use plumb_object::ObjectExt;
-use plumb_runtime::{Api, Key, Object};
 use serde_json::{Value, json};
 
 use crate::error::PackageError;

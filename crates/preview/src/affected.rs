@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use plumb_api::composition::Composition;
 use plumb_api::xrd::Xrd;
+use plumb_client::Selector;
 use plumb_compose::selection::{Labels, current_revision};
 use plumb_compose::{Composite, Rules};
 use plumb_function::Document;
 use plumb_object::ObjectExt;
 use plumb_object::ObjectRef;
 use plumb_object::TypeRef;
-use plumb_runtime::Selector;
 use serde_json::Value;
 
 use crate::effect::Effect;

@@ -13,11 +13,11 @@ use plumb_api::names::label;
 use plumb_api::package::{self, FunctionRevision};
 use plumb_api::{SecretRef, decode};
 use plumb_builtins::Serving;
+use plumb_client::Selector;
 use plumb_function::Function;
 use plumb_function::remote::{Endpoint, Remotes, Settings, Tunnel};
 use plumb_object::ObjectRef;
 use plumb_object::TypeRef;
-use plumb_runtime::Selector;
 
 use self::forward::{Forward, Service};
 use crate::memo::Memo;

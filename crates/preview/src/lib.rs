@@ -25,8 +25,7 @@ mod world;
 use anyhow::Result;
 use futures::StreamExt;
 use plumb_api::manifest::Manifest;
-use plumb_inspect::Session;
-use plumb_runtime::Selector;
+use plumb_client::{KubeContext, Selector};
 
 use self::affected::{Affected, Trees};
 use self::effect::Effect;
@@ -65,7 +64,7 @@ struct Context<'a> {
 
 /// Works out what would follow from applying the manifests. `progress` hears how many of how many trees are done.
 pub async fn preview(
-    session: &Session,
+    session: &KubeContext,
     manifests: Vec<Manifest>,
     options: Options,
     progress: impl Fn(usize, usize),

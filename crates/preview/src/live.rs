@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use plumb_client::{Api, ApiError, Cluster, Key, Object, Selector};
 use plumb_function::Document;
 use plumb_object::ObjectRef;
 use plumb_object::TypeRef;
 use plumb_object::redact::Redactor;
-use plumb_runtime::{Api, ApiError, Cluster, Key, Object, Selector};
 
 use crate::memo::Memo;
 

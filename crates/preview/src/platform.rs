@@ -5,11 +5,11 @@ use plumb_api::composition::{Composition, CompositionRevision};
 use plumb_api::decode;
 use plumb_api::names::label;
 use plumb_api::xrd::Xrd;
+use plumb_client::Selector;
 use plumb_compose::Composite;
 use plumb_compose::selection::{self, Choice, Labels, Selection};
 use plumb_object::ObjectRef;
 use plumb_object::{Kind, Metadata, TypeRef};
-use plumb_runtime::Selector;
 use serde::de::DeserializeOwned;
 
 use crate::world::World;

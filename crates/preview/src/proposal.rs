@@ -8,12 +8,12 @@ use plumb_api::decode;
 use plumb_api::manifest::Manifest;
 use plumb_api::names::label;
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
+use plumb_client::Selector;
 use plumb_compose::normalise;
 use plumb_function::Document;
 use plumb_object::ObjectExt;
 use plumb_object::ObjectRef;
 use plumb_object::TypeRef;
-use plumb_runtime::Selector;
 use plumb_schema::Schemas;
 use serde_json::Value;
 

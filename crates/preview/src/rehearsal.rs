@@ -5,10 +5,9 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use futures::StreamExt;
 use plumb_api::xrd::Xrd;
+use plumb_client::{KubeContext, Selector};
 use plumb_compose::{Composite, Rules};
-use plumb_inspect::Session;
 use plumb_object::ObjectRef;
-use plumb_runtime::Selector;
 use plumb_schema::Schemas;
 
 use crate::effect::{Effect, address};
@@ -54,7 +53,7 @@ pub struct Doubt {
 }
 
 /// Runs every composite and claim or, to try the built-in that could serve a Function, those composites that call it.
-pub async fn rehearse(session: &Session, reach: Reach, built_in: Option<&str>) -> Result<Rehearsal> {
+pub async fn rehearse(session: &KubeContext, reach: Reach, built_in: Option<&str>) -> Result<Rehearsal> {
     let (live, schemas) = (Live::new(session.cluster().clone()), Schemas::default());
     let world = World::new(&live, &schemas, Overlay::new());
     let platform = Platform::read(&world).await?;

@@ -1,11 +1,11 @@
 //! What one write would make of an object: the server's own answer to a dry run or, failing that, an estimate.
 
 use anyhow::{Result, anyhow};
+use plumb_client::{ApiError, fields};
 use plumb_function::Document;
 use plumb_object::ObjectRef;
 use plumb_object::TypeRef;
 use plumb_object::merge_patch;
-use plumb_runtime::{ApiError, fields};
 use serde_json::Value;
 
 use crate::unknown::with_unknown_identity;

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use plumb_api::SecretRef;
 use plumb_api::xrd::is_composing_category;
+use plumb_client::Selector;
 use plumb_compose::{KindFacts, Lookup, secret_data};
 use plumb_function::Document;
 use plumb_function::protocol::SecretData;
 use plumb_object::ObjectRef;
 use plumb_object::TypeRef;
-use plumb_runtime::Selector;
 use plumb_schema::{Schemas, apply_defaults, prune};
 use serde_json::Value;
 

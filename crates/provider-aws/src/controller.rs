@@ -23,8 +23,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use plumb_client::{ApiError, Object};
 use plumb_managed::{Conventions, Creation, Failure, Managed, ManagedMetrics, Policy, Provider, Stage};
-use plumb_runtime::{ApiError, Controller, Object, Profile, ReconcileContext, ReconcileError, Reconciler, Runtime};
+use plumb_runtime::{Controller, Profile, ReconcileContext, ReconcileError, Reconciler, Runtime};
 use plumb_status::{Condition, Dialect, Report};
 use prometheus_client::registry::Registry;
 use serde_json::json;

@@ -3,13 +3,11 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use plumb_api::crd::{self, Column};
+use plumb_client::{ApiError, Key, Object, Selector};
 use plumb_jq::Query;
 use plumb_managed::{ErrorClass, Failure};
 use plumb_object::{ObjectExt, TypeRef};
-use plumb_runtime::{
-    ApiError, Controller, Key, Object, Predicate, ReconcileContext, ReconcileError, Reconciler, Runtime, Selector,
-    WatchSpec,
-};
+use plumb_runtime::{Controller, Predicate, ReconcileContext, ReconcileError, Reconciler, Runtime, WatchSpec};
 use plumb_status::types::{READY, UP_TO_DATE};
 use plumb_status::{Activity, Condition, Dialect, Report, reasons};
 use schemars::JsonSchema;

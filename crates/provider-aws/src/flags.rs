@@ -9,8 +9,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use plumb_client::Key;
 use plumb_object::LabelExpression;
-use plumb_runtime::Key;
 use plumb_runtime::program::switch_takes_a_value;
 use tracing::Level;
 

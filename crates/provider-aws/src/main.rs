@@ -19,8 +19,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use plumb_runtime::program::{Program, kube_config, listen, start_logging};
-use plumb_runtime::{Cluster, Controller, Metrics, Runtime, install_crds, serve_metrics};
+use plumb_client::{Cluster, kube_config};
+use plumb_runtime::program::{Program, listen, start_logging};
+use plumb_runtime::{Controller, Metrics, Runtime, install_crds, serve_metrics};
 use prometheus_client::registry::Registry;
 use serde_json::Value;
 
@@ -83,7 +84,7 @@ async fn run(flags: &Flags) -> Result<()> {
 
     let started =
         async { start(&runtime, shared).await.with_context(|| format!("cannot install the CRDs at {server}")) };
-    program.run(runtime.cluster(), lease, started, runtime.shut_down()).await
+    program.run(&runtime, lease, started, runtime.shut_down()).await
 }
 
 /// Fails if any object would have an error, so that a script can stop before a takeover.

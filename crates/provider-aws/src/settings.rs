@@ -87,7 +87,7 @@ impl Settings {
             sync_interval: NEVER,
             concurrency: most(&self.concurrency) as usize,
             burst: 20.0,
-            passes_per_second: 1.0,
+            reconciles_per_second: 1.0,
             cluster_scoped_events: false,
         }
     }

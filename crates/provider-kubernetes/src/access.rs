@@ -6,9 +6,10 @@ pub(crate) mod kubeconfig_copy;
 
 use std::sync::Arc;
 
+use plumb_client::{Api, ApiError, Key, Object};
 use plumb_managed::{ConfigName, Failure, secret_entry};
 use plumb_object::{ObjectRef, TypeRef};
-use plumb_runtime::{Api, ApiError, Key, Object, Predicate, ReconcileContext, WatchSpec};
+use plumb_runtime::{Predicate, ReconcileContext, WatchSpec};
 use tokio::io::AsyncReadExt;
 
 pub(crate) use self::clients::{Client, Clients};

@@ -6,11 +6,10 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
+use plumb_client::{Api, Object, Propagation, Selector};
 use plumb_managed::{Failure, acknowledge, poll_interval};
 use plumb_object::ObjectExt;
-use plumb_runtime::{
-    Api, Object, Predicate, Propagation, ReconcileContext, ReconcileError, Reconciler, Selector, WatchSpec,
-};
+use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, Reconciler, WatchSpec};
 use plumb_status::readiness::{self, Readiness};
 use plumb_status::types::{READY, UP_TO_DATE};
 use plumb_status::{Activity, Condition, Report, Truth, reasons};

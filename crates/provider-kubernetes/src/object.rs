@@ -29,8 +29,9 @@ mod target;
 
 use std::sync::Arc;
 
+use plumb_client::Api;
 use plumb_managed::{Failure, Intent, Policy, Provider};
-use plumb_runtime::{Api, Predicate, ReconcileContext, WatchSpec};
+use plumb_runtime::{Predicate, ReconcileContext, WatchSpec};
 use plumb_status::types::UP_TO_DATE;
 use plumb_status::{Event, Report};
 use serde_json::{Value, json};

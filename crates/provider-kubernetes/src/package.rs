@@ -3,8 +3,9 @@
 use std::sync::{Arc, Weak};
 
 use plumb_api::package::PackageName;
+use plumb_client::ApiError;
 use plumb_managed::ManagedMetrics;
-use plumb_runtime::{ApiError, Runtime};
+use plumb_runtime::Runtime;
 use semver::Version;
 use tokio::sync::Mutex;
 

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use plumb_api::managed::Mrd;
 use plumb_api::names::annotation;
 use plumb_api::package::is_permanent_owner;
+use plumb_client::{ApiError, Cluster, Key};
 use plumb_managed::{Conventions, Creation, Managed};
 use plumb_object::{Kind, ObjectExt, TypeRef};
-use plumb_runtime::{ApiError, Cluster, Controller, Key, Profile, Runtime, install_crds};
+use plumb_runtime::{Controller, Profile, Runtime, install_crds};
 use serde_json::json;
 
 use crate::Context;

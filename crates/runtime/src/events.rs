@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use plumb_client::{Api, ApiError, Cluster, Object};
 use plumb_object::TypeRef;
 use plumb_status::Event;
 use serde_json::{Value, json};
 use tokio::sync::{OnceCell, Semaphore};
 use tokio_util::task::TaskTracker;
 
-use crate::{Api, ApiError, Cluster, Metrics, Object};
+use crate::Metrics;
 
 /// Beyond this many unwritten events, new ones are only logged.
 const MAX_BACKLOG: usize = 10_000;

@@ -1,16 +1,18 @@
-//! Passes the ownership of a status from Crossplane to Plumbline, and back.
+//! Passes the ownership of a status from Crossplane to Plumbline.
 //!
 //! Crossplane updates a status, and we apply it. An apply removes only what its own manager owned, so whatever Crossplane
 //! last said would otherwise stay for ever.
 
 use plumb_api::names::manager::CROSSPLANE;
+use plumb_client::fields::reassign_status_entry;
+use plumb_object::ObjectExt;
 use plumb_object::json::text;
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
-use crate::object::Managers;
+use plumb_client::ManagedFields;
 
 /// Whether [`inherited`] would find anything, which can be told without a tree.
-pub(crate) fn is_due(managers: &Managers) -> bool {
+pub(crate) fn is_due(managers: &ManagedFields) -> bool {
     managers.entries().iter().any(|entry| is_predecessor(&entry.manager, entry.operation, entry.subresource))
 }
 
@@ -24,64 +26,21 @@ pub(crate) fn inherited(object: &Value, heir: &str) -> Option<Vec<Value>> {
     let is_predecessors = |entry: &Value| {
         is_predecessor(text(&entry["manager"]), text(&entry["operation"]), entry["subresource"].as_str())
     };
-    let entries = entries(object);
+    let entries = object.managed_fields();
     if !entries.iter().any(is_predecessors) {
         return None;
     }
     let (theirs, mut kept): (Vec<_>, Vec<_>) = entries.iter().cloned().partition(is_predecessors);
-    theirs.into_iter().for_each(|entry| add(&mut kept, entry, heir, "Apply"));
+    for entry in theirs {
+        reassign_status_entry(&mut kept, entry, heir, "Apply");
+    }
     Some(kept)
-}
-
-/// The object's `managedFields` once these fields of its status are no longer applied by `manager` but updated by
-/// Crossplane, if any is. Crossplane's next apply under that name would otherwise remove them.
-pub fn bequeathed(object: &Value, manager: &str, fields: &[&str]) -> Option<Vec<Value>> {
-    let mut entries = entries(object).to_vec();
-    let ours = entries.iter_mut().find(|entry| is_of_status(entry, "Apply") && entry["manager"] == manager)?;
-    let owned = ours.pointer_mut("/fieldsV1/f:status")?.as_object_mut()?;
-    let given: Map<_, _> = fields.iter().filter_map(|field| owned.remove_entry(&format!("f:{field}"))).collect();
-    if given.is_empty() {
-        return None;
-    }
-    let mut entry = ours.clone();
-    entry["fieldsV1"] = json!({"f:status": given});
-    add(&mut entries, entry, CROSSPLANE, "Update");
-    // An empty set would stand for the whole status.
-    entries.retain(|entry| entry["fieldsV1"] != json!({"f:status": {}}));
-    Some(entries)
-}
-
-fn entries(object: &Value) -> &[Value] {
-    object["metadata"]["managedFields"].as_array().map_or(&[], Vec::as_slice)
-}
-
-fn is_of_status(entry: &Value, operation: &str) -> bool {
-    entry["subresource"] == "status" && entry["operation"] == operation
-}
-
-/// Gives an entry's fields to a manager.
-fn add(entries: &mut Vec<Value>, mut entry: Value, manager: &str, operation: &str) {
-    match entries.iter_mut().find(|present| is_of_status(present, operation) && present["manager"] == manager) {
-        Some(present) => unite(&mut present["fieldsV1"], entry["fieldsV1"].take()),
-        None => {
-            (entry["manager"], entry["operation"]) = (manager.into(), operation.into());
-            entries.push(entry);
-        }
-    }
-}
-
-/// Adds the members of one field set to another.
-pub(crate) fn unite(set: &mut Value, more: Value) {
-    match (set, more) {
-        (Value::Object(set), Value::Object(more)) => {
-            more.into_iter().for_each(|(member, inner)| unite(set.entry(member).or_insert(Value::Null), inner));
-        }
-        (set, more) => *set = more,
-    }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     fn entry(manager: &str, operation: &str, status: Value) -> Value {
@@ -105,13 +64,12 @@ mod tests {
     }
 
     #[test]
-    fn what_is_bequeathed_comes_back() {
-        for status in [json!({"f:conditions": {"k:ready": {}}}), json!({"f:conditions": {"k:ready": {}}, "f:a": {}})] {
-            let ours = [entry("us", "Apply", status)];
-            let given = bequeathed(&with(&ours), "us", &["conditions"]).unwrap();
-            assert_eq!(given.last(), Some(&entry("crossplane", "Update", json!({"f:conditions": {"k:ready": {}}}))));
-            assert_eq!(bequeathed(&with(&given), "us", &["conditions"]), None);
-            assert_eq!(inherited(&with(&given), "us").unwrap(), ours);
-        }
+    fn what_a_hand_back_gave_to_crossplane_comes_back() {
+        let conditions = json!({"f:conditions": {"k:ready": {}}});
+        let given = entry("crossplane", "Update", conditions.clone());
+        let back = inherited(&with(std::slice::from_ref(&given)), "us").unwrap();
+        assert_eq!(back, [entry("us", "Apply", conditions)]);
+        let back = inherited(&with(&[entry("us", "Apply", json!({"f:a": {}})), given]), "us").unwrap();
+        assert_eq!(back, [entry("us", "Apply", json!({"f:conditions": {"k:ready": {}}, "f:a": {}}))]);
     }
 }

@@ -1,25 +1,22 @@
 //! Installs the CRDs of a program's own kinds.
 
-mod supported;
 mod widen;
 
 use std::collections::HashSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::try_join_all;
 use plumb_api::names::manager;
+use plumb_client::{Api, ApiError, Cluster, Key, Object};
 use plumb_object::TypeRef;
 use plumb_object::json::{items, text};
 use plumb_status::Report;
 use serde_json::Value;
 
-pub(crate) use self::supported::Supported;
 use self::widen::{SCHEMA, widened};
-use crate::client::{NO_OBJECTS_VERSION, guard};
-use crate::{
-    Api, ApiError, Cluster, Controller, Key, Object, Profile, ReconcileContext, ReconcileError, Reconciler, Runtime,
-};
+use crate::supported_fields::Supported;
+use crate::{Controller, Profile, ReconcileContext, ReconcileError, Reconciler, Runtime};
+use plumb_client::precondition::{require_absent, require_version};
 
 const POLL: Duration = Duration::from_millis(50);
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -95,8 +92,7 @@ async fn install(cluster: &Cluster, api: &Api, crd: &Value) -> Result<(), ApiErr
     // Our versions come first in the widened CRD, and in the same order.
     for (ours, installed) in items(&crd["spec"]["versions"]).iter().zip(items(&installed["spec"]["versions"])) {
         if let Some((our_schema, installed_schema)) = ours.pointer(SCHEMA).zip(installed.pointer(SCHEMA)) {
-            let supported = Arc::new(Supported::of(our_schema, installed_schema));
-            cluster.supported_fields.lock().insert(type_of(crd, ours), supported);
+            Supported::of(our_schema, installed_schema).register(cluster, type_of(crd, ours));
         }
     }
     Ok(())
@@ -106,12 +102,12 @@ async fn install(cluster: &Cluster, api: &Api, crd: &Value) -> Result<(), ApiErr
 async fn apply_widened(api: &Api, crd: &Value) -> Result<Value, ApiError> {
     let Some(live) = api.get(&Key::named(text(&crd["metadata"]["name"]))).await? else {
         let mut new = crd.clone();
-        new["metadata"]["resourceVersion"] = NO_OBJECTS_VERSION.into();
+        require_absent(&mut new);
         api.apply(manager::CROSSPLANE, &new).await?;
         return Ok(new);
     };
-    let mut desired = widened(crd, &*live.content().map_err(|error| ApiError::Malformed(error.to_string()))?);
-    guard(&mut desired, &live);
+    let mut desired = widened(crd, &*live.content()?);
+    require_version(&mut desired, &live);
     // The server rewrites CRDs as it stores them, so only a dry run tells whether one is current.
     if api.try_apply(manager::CROSSPLANE, &desired).await?.generation() != live.generation() {
         api.apply(manager::CROSSPLANE, &desired).await?;

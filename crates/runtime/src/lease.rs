@@ -9,6 +9,7 @@ mod warm;
 
 use std::sync::Arc;
 
+use plumb_client::{Api, ApiError, Cluster, Key, Object};
 use plumb_object::TypeRef;
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -16,7 +17,6 @@ use tokio::time::Instant;
 pub(crate) use self::bell::Bell;
 pub(crate) use self::record::{Note, Record, Share, Sighting, Term};
 pub(crate) use self::warm::{WarmCaches, Watches};
-use crate::{Api, ApiError, Cluster, Key, Object};
 
 /// The holder that a shard's leader leaves behind. A sharded replica takes over from it at once. Anything else, such as
 /// Crossplane, waits for it to expire, and by then the other shards have stopped.
@@ -136,6 +136,7 @@ impl Lease {
     }
 }
 
+/// The client for the Leases of an election, which a replica must write before it may write anything else.
 pub(crate) async fn api(cluster: &Cluster) -> Result<Api, ApiError> {
-    cluster.api(&TypeRef::new("coordination.k8s.io/v1", "Lease")).await
+    Ok(cluster.api(&TypeRef::new("coordination.k8s.io/v1", "Lease")).await?.bypassing_write_gate())
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http::{Method, StatusCode};
+use plumb_client::RequestMetrics;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -76,15 +77,17 @@ impl Metrics {
         }
     }
 
-    pub(crate) fn count_request(&self, host: &str, method: &Method, code: Option<StatusCode>, took: Duration) {
+    pub(crate) fn event_lost(&self) {
+        self.events_lost.inc();
+    }
+}
+
+impl RequestMetrics for Metrics {
+    fn count_request(&self, host: &str, method: &Method, code: Option<StatusCode>, took: Duration) {
         let code = code.as_ref().map_or("<error>", StatusCode::as_str);
         self.requests.get_or_create(&labels([("code", code), ("host", host), ("method", method.as_str())])).inc();
         let timed = labels([("host", host), ("verb", method.as_str())]);
         self.request_seconds.get_or_create(&timed).observe(took.as_secs_f64());
-    }
-
-    pub(crate) fn event_lost(&self) {
-        self.events_lost.inc();
     }
 }
 

@@ -3,21 +3,18 @@
 mod candidate;
 
 use std::net::SocketAddr;
-use std::path::Path;
 use std::pin::Pin;
 
 use anyhow::{Context, Result, bail};
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction};
-use http::header::{HeaderValue, USER_AGENT};
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::candidate::Candidate;
 pub use self::candidate::Election;
 pub use crate::telemetry::{start_logging, start_logging_and_tracing};
-use crate::{Cluster, Probes, telemetry};
+use crate::{Probes, Runtime, telemetry};
 
 /// A program that has begun to answer probes and to listen for signals.
 pub struct Program {
@@ -45,15 +42,13 @@ impl Program {
     /// counts as ready, or a rolling update could never replace the leader.
     pub async fn run<T>(
         mut self,
-        cluster: &Cluster,
+        runtime: &Runtime,
         election: Option<impl Into<Election>>,
         start: impl Future<Output = Result<T>>,
         shut_down: impl Future<Output = ()>,
     ) -> Result<()> {
         let outcome = match election {
-            Some(election) => {
-                self.work_if_elected(Candidate::new(cluster.clone(), election.into()), start, shut_down).await
-            }
+            Some(election) => self.work_if_elected(Candidate::new(runtime, election.into()), start, shut_down).await,
             None => self.work(start, shut_down).await,
         };
         telemetry::flush().await;
@@ -104,20 +99,6 @@ pub async fn listen(address: impl Into<SocketAddr>, flag: &str) -> Result<TcpLis
     let address = address.into();
     let refused = || format!("cannot listen on {}, port {} ({flag})", address.ip(), address.port());
     TcpListener::bind(address).await.with_context(refused)
-}
-
-/// The cluster in a kubeconfig file or else, as for kubectl, the one that the environment names.
-pub async fn kube_config(file: Option<&Path>, user_agent: &str) -> Result<kube::Config> {
-    let mut config = match file {
-        Some(path) => {
-            kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &KubeConfigOptions::default()).await?
-        }
-        None => kube::Config::infer()
-            .await
-            .context("there is no cluster to run against: set KUBECONFIG, or try `plumb up`")?,
-    };
-    config.headers.push((USER_AGENT, HeaderValue::try_from(user_agent).context("--user-agent is not a valid header")?));
-    Ok(config)
 }
 
 /// For clap's `mut_args`. Go's switches are written `--flag`, `--flag=true` or `--flag=false`.

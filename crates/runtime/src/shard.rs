@@ -15,12 +15,13 @@ use plumb_object::LabelExpression;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use plumb_client::{Api, Key};
 use tokio::sync::Notify;
 
 pub use self::holdings::Duty;
 pub(crate) use self::member::Member;
-use crate::cache::{Listener, Mirror, Target};
-use crate::{Api, Controller, Key, Runtime};
+use crate::cache::{Listener, Reflector, Target};
+use crate::{Controller, Runtime};
 
 const LEASE_PREFIX: &str = "plumbline-shard-";
 
@@ -42,7 +43,7 @@ type Start = dyn Fn(&Runtime, Key, Duty) -> Controller + Send + Sync;
 
 struct Work {
     runtime: Runtime,
-    xrds: Arc<Mirror>,
+    xrds: Arc<Reflector>,
     start: Box<Start>,
     _listener: Listener,
 }
@@ -82,7 +83,7 @@ impl Shard {
         start: impl Fn(&Runtime, Key, Duty) -> Controller + Send + Sync + 'static,
     ) {
         self.0.work.get_or_init(|| {
-            let xrds = xrds.mirror();
+            let xrds = Reflector::of(xrds);
             let _listener = xrds.store.listen(Target::all(), self.0.bell.clone());
             Work { runtime: runtime.clone(), xrds, start: Box::new(start), _listener }
         });

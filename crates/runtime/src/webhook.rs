@@ -10,6 +10,7 @@ mod server;
 
 use std::sync::Arc;
 
+use plumb_client::{Cluster, Key};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
@@ -18,7 +19,6 @@ use tokio_util::task::AbortOnDropHandle;
 use self::keeper::Keeper;
 pub use self::keeper::configuration_type;
 pub use self::review::{Admission, Denial};
-use crate::{Cluster, Key};
 
 /// Decides about the requests that a webhook is asked to admit.
 pub trait Validator: Send + Sync + 'static {

@@ -145,7 +145,7 @@ impl Args {
             min_poll_interval: self.min_poll_interval,
             concurrency: self.max_concurrent_reconciles.into(),
             burst: self.circuit_breaker_burst,
-            passes_per_second: self.circuit_breaker_refill_rate,
+            reconciles_per_second: self.circuit_breaker_refill_rate,
             cluster_scoped_events: !self.restrict_namespaced_events,
         }
     }

@@ -6,8 +6,8 @@
 use anyhow::Context;
 use plumb_api::managed::ActivationPolicy;
 use plumb_api::package::PackageKind;
+use plumb_client::{ApiError, Cluster, Key, Object, Selector};
 use plumb_object::Kind;
-use plumb_runtime::{ApiError, Cluster, Key, Object, Selector};
 use plumb_xpkg::{Reference, dns_label};
 use serde_json::json;
 

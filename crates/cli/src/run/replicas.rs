@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use anyhow::anyhow;
+use plumb_client::Key;
 use plumb_object::LabelExpression;
+use plumb_runtime::Shard;
 use plumb_runtime::program::Election;
-use plumb_runtime::{Key, Shard};
 
 /// The name of the main Lease. It is Crossplane's own, so that the two never work at once.
 const MAIN_LEASE: &str = "crossplane-leader-election-core";

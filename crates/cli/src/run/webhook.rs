@@ -2,10 +2,10 @@
 
 use std::net::IpAddr;
 
+use plumb_client::{Cluster, Key};
 use plumb_controllers::UsageGuard;
 use plumb_runtime::program::listen;
 use plumb_runtime::webhook::{Address, Webhook};
-use plumb_runtime::{Cluster, Key};
 
 /// Not Crossplane's Secret, which it needs unchanged if the cluster is handed back.
 const SECRET: &str = "plumbline-webhook-tls";

@@ -2,13 +2,14 @@
 
 use anyhow::{Context, Result};
 use plumb_api::manifest::{self, Manifest};
+use plumb_client::Cluster;
 use plumb_object::TypeRef;
 
 /// One kind at one version.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Resource {
     pub(super) type_ref: TypeRef,
-    /// A claim counts as one.
+    /// Whether it is a kind of composite, or of claim.
     pub(super) is_composite: bool,
     plural: String,
     is_namespaced: bool,
@@ -33,21 +34,15 @@ pub(super) struct Catalog(Vec<Resource>);
 
 impl Catalog {
     pub(super) async fn load(client: &kube::Client) -> Result<Self> {
-        let groups = client.list_api_groups().await.context("cannot list the cluster's APIs")?.groups;
-        let versions = groups.iter().flat_map(|group| &group.versions);
-        let lists = versions.map(|version| client.list_api_group_resources(&version.group_version));
-        // A group that cannot answer, such as one served by a pod, must not keep the others from being used.
-        let mut lists: Vec<_> = futures::future::join_all(lists).await.into_iter().flatten().collect();
-        lists.push(client.list_core_api_resources("v1").await.context("cannot list the cluster's core API")?);
-
+        let discovered = Cluster::from(client.clone()).discover().await.context("cannot list the cluster's APIs")?;
         let mut resources = Vec::new();
-        for list in lists {
-            resources.extend(list.resources.into_iter().filter(|it| !it.name.contains('/')).map(|it| Resource {
-                type_ref: TypeRef::new(&list.group_version, it.kind),
-                is_composite: it.categories.iter().flatten().any(|it| it == "composite" || it == "claim"),
-                plural: it.name,
-                is_namespaced: it.namespaced,
-            }));
+        for resource in discovered.versions_by_kind().flatten() {
+            resources.push(Resource {
+                type_ref: resource.r#type.clone(),
+                is_composite: resource.is("composite") || resource.is("claim"),
+                plural: resource.plural.clone(),
+                is_namespaced: resource.is_namespaced,
+            });
         }
         Ok(Self(resources))
     }
@@ -83,10 +78,9 @@ impl Catalog {
             _ => usize::MAX,
         };
         let tolerance = (wanted.kind.len() / 4).clamp(1, 4);
-        let types = self.0.iter().map(|resource| &resource.type_ref);
-        let scored =
-            types.map(|it| (distance(&it.kind, &wanted.kind), distance(&it.api_version, &wanted.api_version), it));
-        scored.filter(|(kind, ..)| *kind <= tolerance).min_by_key(|(kind, version, _)| (*kind, *version)).map(|it| it.2)
+        let served = self.0.iter().map(|resource| &resource.type_ref);
+        let near = served.filter(|served| distance(&served.kind, &wanted.kind) <= tolerance);
+        near.min_by_key(|near| (distance(&near.kind, &wanted.kind), distance(&near.api_version, &wanted.api_version)))
     }
 }
 

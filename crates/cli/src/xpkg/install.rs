@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use plumb_inspect::Connection;
+use plumb_client::{Api, Connection, Object};
 use plumb_object::TypeRef;
-use plumb_runtime::{Api, Object};
 use plumb_status::Condition;
 use plumb_xpkg::{PackageKind, Reference, dns_label};
 use serde_json::{Value, json};

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use plumb_api::names::label;
+use plumb_client::{Api, Key, Object, Selector};
 use plumb_compose::claim::{Binding, Claim};
-use plumb_runtime::{Api, Key, Object, ReconcileContext, ReconcileError, Selector};
+use plumb_runtime::{ReconcileContext, ReconcileError};
 
 use super::COMPOSITE;
 

@@ -2,9 +2,10 @@
 
 use plumb_api::SecretRef;
 use plumb_api::names::manager;
+use plumb_client::Key;
+use plumb_client::fields::applied_at;
 use plumb_compose::claim::{Claim, Secrets};
-use plumb_runtime::fields::applied_at;
-use plumb_runtime::{Key, ReconcileContext, ReconcileError};
+use plumb_runtime::{ReconcileContext, ReconcileError};
 use plumb_status::{Event, Report};
 use serde_json::{Value, json};
 

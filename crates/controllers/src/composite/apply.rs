@@ -6,12 +6,13 @@ use std::mem::take;
 use std::sync::Arc;
 
 use plumb_api::xrd::is_composing_category;
+use plumb_client::{Api, ApiError, Object};
 use plumb_compose::{Child, Composite, KindFacts, Outcome, Plan, changed_at, normalise, stamp};
 use plumb_function::Document;
 use plumb_function::protocol::State;
 use plumb_object::ObjectRef;
 use plumb_object::TypeRef;
-use plumb_runtime::{Api, ApiError, Object, ReconcileContext, ReconcileError};
+use plumb_runtime::{ReconcileContext, ReconcileError};
 use plumb_status::job;
 use serde_json::Value;
 

@@ -6,12 +6,13 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use plumb_api::SecretRef;
 use plumb_api::composition::PipelineStep;
+use plumb_client::{Api, ApiError, Selector};
 use plumb_compose::{Turn, secret_data};
 use plumb_function::pipeline::Host;
 use plumb_function::protocol::{Match, Request, ResourceSelector, Response, SchemaSelector, SecretData};
 use plumb_function::{CallError, Document, Function};
 use plumb_object::TypeRef;
-use plumb_runtime::{Api, ApiError, Predicate, ReconcileContext, ReconcileError, Selector, WatchSpec};
+use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
 
 use super::observe::{self, Detail};
 use crate::functions::{Functions, Server};

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use plumb_api::SecretRef;
+use plumb_client::{Api, ApiError, Key, Object, Unreadable};
 use plumb_compose::{Composite, Existing, Keyed, Lookup, Observed, connection_secret_of, has_query, secret_data};
 use plumb_function::Document;
 use plumb_function::protocol::SecretData;
 use plumb_object::ObjectRef;
 use plumb_object::TypeRef;
-use plumb_runtime::{Api, ApiError, Key, Object, Predicate, ReconcileContext, ReconcileError, Unreadable, WatchSpec};
+use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use serde_json::Value;
 
 use super::in_parallel;

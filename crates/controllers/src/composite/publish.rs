@@ -1,10 +1,11 @@
 //! Publishes a composite's connection Secret.
 
 use plumb_api::names::manager;
+use plumb_client::fields::applied_at;
+use plumb_client::{Api, Object};
 use plumb_compose::{Composite, connection_secret, withdrawn_keys};
 use plumb_function::protocol::SecretData;
-use plumb_runtime::fields::applied_at;
-use plumb_runtime::{Api, Object, ReconcileContext, ReconcileError};
+use plumb_runtime::{ReconcileContext, ReconcileError};
 use serde_json::{Map, Value, json};
 
 use super::observe;

@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 
 use plumb_api::names::label;
+use plumb_client::Selector;
 use plumb_compose::{Composite, Existing, Keyed, Observed, Plan};
 use plumb_object::ObjectRef;
-use plumb_runtime::{ReconcileContext, ReconcileError, Selector};
+use plumb_runtime::{ReconcileContext, ReconcileError};
 
 use super::apply::Apis;
 use super::observe::{self, CHILDREN};

@@ -1,9 +1,10 @@
 //! Performs removals, and takes down the children of a composite that is being deleted.
 
 use plumb_api::names::finalizer;
+use plumb_client::{Key, Propagation};
 use plumb_compose::{Cascade, Composite, Observed, Removal};
 use plumb_object::TypeRef;
-use plumb_runtime::{Key, Propagation, ReconcileContext, ReconcileError};
+use plumb_runtime::{ReconcileContext, ReconcileError};
 use plumb_status::Report;
 use serde_json::json;
 

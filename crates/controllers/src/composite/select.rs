@@ -5,11 +5,12 @@ use std::sync::Arc;
 use plumb_api::composition::{Composition, CompositionRevision};
 use plumb_api::names::label;
 use plumb_api::xrd::Xrd;
+use plumb_client::{Key, Object, Selector};
 use plumb_compose::Composite;
 use plumb_compose::selection::{self, Choice, Labels, PinMismatch, Selection};
 use plumb_object::ObjectRef;
 use plumb_object::TypeRef;
-use plumb_runtime::{Key, Object, Predicate, ReconcileContext, ReconcileError, Selector, WatchSpec};
+use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
 
 use crate::composition::{REVISIONS, is_controlled_by, number, without_falling_back};
 

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use plumb_client::{Api, Object};
 use plumb_compose::{Composite, claim};
 use plumb_function::pipeline::StepResults;
-use plumb_runtime::{Api, Object, Predicate, ReconcileContext, WatchSpec};
+use plumb_runtime::{Predicate, ReconcileContext, WatchSpec};
 
 use super::observe;
 

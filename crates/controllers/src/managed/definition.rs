@@ -3,7 +3,8 @@
 use plumb_api::crd::{WOULD_DROP_VALUES, unaccepted};
 use plumb_api::managed::Mrd;
 use plumb_api::names::manager;
-use plumb_runtime::{LOSS_POLL, Object, ReconcileContext, ReconcileError, Reconciler, loss_of};
+use plumb_client::{LOSS_POLL, Object, loss_of};
+use plumb_runtime::{ReconcileContext, ReconcileError, Reconciler};
 use plumb_status::types::READY;
 use plumb_status::{Condition, Event, Report, Truth};
 use serde_json::Value;

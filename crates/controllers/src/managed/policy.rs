@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use plumb_api::managed::{ActivationPolicy, Mrd, Pattern, State};
-use plumb_runtime::{Api, Object, Predicate, ReconcileContext, ReconcileError, Reconciler, Selector, WatchSpec};
+use plumb_client::{Api, Object, Selector};
+use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, Reconciler, WatchSpec};
 use plumb_status::{Condition, Event, Report};
 use serde_json::json;
 

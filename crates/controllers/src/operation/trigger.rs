@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use plumb_api::names::annotation;
 use plumb_api::operation::{Operation, Trigger, TriggerStatus};
+use plumb_client::{Api, Key, Object, Propagation, Selector};
 use plumb_compose::operation::{Effects, History, Run, is_named_after, trigger_label};
 use plumb_object::{Kind, OwnerReference, TypeRef, check_labels};
-use plumb_runtime::{Api, Key, Object, Predicate, Propagation, ReconcileContext, ReconcileError, Selector, WatchSpec};
+use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use plumb_status::{Condition, Event, Report};
 use serde_json::{Value, json};
 

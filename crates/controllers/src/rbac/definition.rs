@@ -2,8 +2,9 @@
 
 use plumb_api::names::finalizer;
 use plumb_api::xrd::{self, Xrd};
+use plumb_client::Key;
 use plumb_object::{Kind, Metadata, OwnerReference, TypeRef};
-use plumb_runtime::{Key, ReconcileContext, ReconcileError, Reconciler};
+use plumb_runtime::{ReconcileContext, ReconcileError, Reconciler};
 use plumb_status::Report;
 use serde::Deserialize;
 use serde_json::json;

@@ -7,10 +7,9 @@ use std::collections::BTreeSet;
 
 use plumb_api::managed::Mrd;
 use plumb_api::wording::some_of;
+use plumb_client::{Api, ApiError, Cluster, Selector};
 use plumb_object::{Kind, Metadata, TypeRef};
-use plumb_runtime::{
-    Api, ApiError, Cluster, Predicate, ReconcileContext, ReconcileError, Selector, WatchSpec, Watched,
-};
+use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec, Watched};
 use plumb_status::Report;
 use serde::Deserialize;
 use serde::de::IgnoredAny;

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use plumb_client::{Api, ApiError, Key, Object, Propagation};
 use plumb_object::json::items;
 use plumb_object::{OwnerReference, TypeRef};
-use plumb_runtime::{Api, ApiError, Key, Object, Predicate, Propagation, ReconcileContext, ReconcileError, WatchSpec};
+use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use plumb_status::Event;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use plumb_api::managed::Mrd;
 use plumb_api::names::label;
 use plumb_api::package::ProviderRevision;
+use plumb_client::{Key, Selector};
 use plumb_object::{Kind, Metadata, OwnerReference, TypeRef};
-use plumb_runtime::{Key, Predicate, ReconcileContext, ReconcileError, Reconciler, Selector, WatchSpec};
+use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, Reconciler, WatchSpec};
 use plumb_status::Report;
 use serde::Deserialize;
 

@@ -2,9 +2,10 @@
 
 use plumb_api::names::annotation;
 use plumb_api::usage::{Party, Usage};
+use plumb_client::Object;
 use plumb_object::ObjectRef;
 use plumb_object::json::items;
-use plumb_runtime::{Object, Predicate, ReconcileContext, ReconcileError, WatchSpec};
+use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use serde_json::Value;
 
 use super::parties::{self, Found};

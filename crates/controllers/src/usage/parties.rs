@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use plumb_api::usage::{Party, PartyRef, PartySelector, Usage};
+use plumb_client::{Api, ApiError, Key, Object, Selector};
 use plumb_object::{ObjectRef, TypeRef, check_labels};
-use plumb_runtime::{Api, ApiError, Key, Object, Predicate, ReconcileContext, ReconcileError, Selector, WatchSpec};
+use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use plumb_status::Report;
 use serde_json::{Value, json};
 

@@ -5,8 +5,9 @@
 
 use plumb_api::names::{annotation, finalizer, label};
 use plumb_api::usage::Usage;
+use plumb_client::{Object, Propagation, Selector};
 use plumb_object::ObjectRef;
-use plumb_runtime::{Object, Predicate, Propagation, ReconcileContext, ReconcileError, Selector, WatchSpec};
+use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use plumb_status::{Event, Report};
 use serde_json::json;
 

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use plumb_api::xrd::Xrd;
-use plumb_runtime::{Key, Object, Predicate, ReconcileContext, ReconcileError, WatchSpec};
+use plumb_client::{Key, Object};
+use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use serde::Deserialize;
 
 use super::XRD;

@@ -7,12 +7,10 @@ use futures::future::try_join_all;
 use plumb_api::crd::{Loss, Narrowing, storage_version};
 use plumb_api::names::{finalizer, manager};
 use plumb_api::xrd::{CrdStyle, V1, Xrd, add_own_status_fields};
+use plumb_client::{Api, ApiError, Key, LOSS_POLL, Object, Propagation, Selector, loss_of};
 use plumb_object::json::items;
 use plumb_object::{Kind, OwnerReference, TypeRef};
-use plumb_runtime::{
-    Api, ApiError, Controller, Key, LOSS_POLL, Object, Predicate, Profile, Propagation, ReconcileContext,
-    ReconcileError, Selector, WatchSpec, loss_of,
-};
+use plumb_runtime::{Controller, Predicate, Profile, ReconcileContext, ReconcileError, WatchSpec};
 use plumb_status::{Condition, Event, Report};
 use serde_json::{Value, json};
 

@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 
 use jiff::Timestamp;
+use plumb_client::ApiError;
 use plumb_object::json::text;
 use plumb_object::{ObjectExt, TypeRef};
-use plumb_runtime::ApiError;
 use serde::Serialize;
 use serde_json::Value;
 

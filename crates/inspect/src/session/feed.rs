@@ -3,17 +3,14 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use plumb_object::json::text;
-use plumb_runtime::ApiError;
+use plumb_client::{ApiError, ListParams, ResourceVersion, WatchEvent};
 use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Filter, JSON, Scope, Session, is_forbidden};
+use super::{Filter, Scope, Session, is_forbidden};
 
-const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
-const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 /// How often a scope that cannot be watched is tried again, which makes that a poll.
 const RETRY: Duration = Duration::from_secs(2);
 /// Keeps a watch that ends at once from being reopened in a tight loop.
@@ -29,13 +26,13 @@ pub(crate) enum Content {
     Names,
 }
 
-/// News of one scope.
+/// What has happened in one scope.
 pub(crate) enum Change {
     /// The feed begins anew, and anything may have changed. With [`Content::Whole`], these are all the objects.
     Began(Vec<Value>),
     Put(Value),
     Gone(Value),
-    /// It will be tried again.
+    /// The list or the watch has failed, and will be tried again.
     Failed(ApiError),
 }
 
@@ -70,26 +67,26 @@ impl Feeds {
         self.running.insert(key, self.start(scope, Filter::Fields(format!("metadata.name={name}"))));
     }
 
-    /// News from a scope can outlive its feed.
+    /// Whether a scope is followed. A change in one that no longer is can still be in the channel.
     pub(crate) fn covers(&self, scope: &Scope) -> bool {
         self.running.contains_key(&scope.key())
     }
 
-    /// Safe to cancel.
+    /// The next change in any scope. It is safe to cancel.
     pub(crate) async fn next(&mut self) -> (Scope, Change) {
         match self.receiver.recv().await {
-            Some(news) => news,
+            Some(change) => change,
             None => std::future::pending().await,
         }
     }
 
     fn start(&self, scope: Scope, filter: Filter) -> AbortOnDropHandle<()> {
         let (session, sender) = (self.session.clone(), self.sender.clone());
-        AbortOnDropHandle::new(tokio::spawn(Feed { session, scope, filter, content: self.content, sender }.run()))
+        AbortOnDropHandle::new(tokio::spawn(ListWatch { session, scope, filter, content: self.content, sender }.run()))
     }
 }
 
-struct Feed {
+struct ListWatch {
     session: Session,
     scope: Scope,
     filter: Filter,
@@ -97,19 +94,19 @@ struct Feed {
     sender: mpsc::Sender<(Scope, Change)>,
 }
 
-impl Feed {
+impl ListWatch {
     async fn run(self) {
         loop {
-            if let Err(error) = self.follow().await {
-                self.tell(Change::Failed(error)).await;
+            if let Err(error) = self.list_and_watch().await {
+                self.send(Change::Failed(error)).await;
             }
             sleep(RETRY).await;
         }
     }
 
     /// Ends without an error when all that is needed is a new list.
-    async fn follow(&self) -> Result<(), ApiError> {
-        let mut version = self.begin().await?;
+    async fn list_and_watch(&self) -> Result<(), ApiError> {
+        let mut version = self.list().await?;
         loop {
             match self.watch(&mut version).await {
                 Ok(true) => sleep(REOPEN).await,
@@ -119,39 +116,40 @@ impl Feed {
         }
     }
 
+    fn params(&self) -> ListParams {
+        ListParams { metadata_only: self.content == Content::Names, ..self.scope.list_params(&self.filter) }
+    }
+
     /// Returns the version to watch from.
-    async fn begin(&self) -> Result<String, ApiError> {
+    async fn list(&self) -> Result<ResourceVersion, ApiError> {
         let (objects, version) = match self.content {
             Content::Whole => self.session.snapshot(&self.scope, &self.filter).await?,
-            Content::Names => {
-                let page = self.session.read(self.scope.query(&self.filter, &[("limit", "1")])?, METADATA_LIST).await?;
-                (Vec::new(), text(&page["metadata"]["resourceVersion"]).to_owned())
-            }
+            Content::Names => (Vec::new(), self.session.api(&self.scope).current_version(&self.params()).await?),
         };
-        self.tell(Change::Began(objects)).await;
+        self.send(Change::Began(objects)).await;
         Ok(version)
     }
 
     /// Returns whether the next watch can go on from `version`.
-    async fn watch(&self, version: &mut String) -> Result<bool, ApiError> {
-        let parameters = [("watch", "true"), ("allowWatchBookmarks", "true"), ("resourceVersion", version.as_str())];
-        let accept = if self.content == Content::Whole { JSON } else { METADATA };
-        let mut lines = self.session.cluster().watch_path(self.scope.query(&self.filter, &parameters)?, accept).await?;
-        while let Some(line) = lines.next().await? {
-            let mut event: Value = serde_json::from_slice(&line)?;
-            let object = self.scope.admit(event.get_mut("object").map(Value::take).unwrap_or_default());
-            text(&object["metadata"]["resourceVersion"]).clone_into(version);
-            match text(&event["type"]) {
-                "ADDED" | "MODIFIED" => self.tell(Change::Put(object)).await,
-                "DELETED" => self.tell(Change::Gone(object)).await,
-                "BOOKMARK" => {}
-                _ => return Ok(false),
+    async fn watch(&self, version: &mut ResourceVersion) -> Result<bool, ApiError> {
+        let mut watch = self.session.api(&self.scope).watch(&self.params(), version, None).await?;
+        loop {
+            let event = match watch.next().await {
+                Ok(Some(event)) => event,
+                Ok(None) => return Ok(true),
+                Err(ApiError::Refused { .. }) => return Ok(false),
+                Err(error) => return Err(error),
+            };
+            version.clone_from(event.version());
+            match event {
+                WatchEvent::Changed(object) => self.send(Change::Put(self.scope.redacted(&object)?)).await,
+                WatchEvent::Deleted(object) => self.send(Change::Gone(self.scope.redacted(&object)?)).await,
+                WatchEvent::Bookmark(_) => {}
             }
         }
-        Ok(true)
     }
 
-    async fn tell(&self, change: Change) {
+    async fn send(&self, change: Change) {
         // The receiver goes only together with this task.
         drop(self.sender.send((self.scope.clone(), change)).await);
     }

@@ -1,12 +1,13 @@
-//! The objects of one kind, in one namespace or all, and the paths that lead to them.
+//! The objects of one kind, in one namespace or all.
 
 use std::sync::Arc;
 
+use plumb_client::{ApiError, ListParams, Object, Resource};
 use plumb_object::redact::hide_secrets;
-use plumb_runtime::{ApiError, segment};
 use serde_json::Value;
 
-use super::Resource;
+/// Large pages take few requests, which is what a person waits for.
+const PAGE_SIZE: usize = 500;
 
 /// What one list or watch covers.
 #[derive(Clone, Debug)]
@@ -34,39 +35,24 @@ impl Scope {
         format!("{} {}", self.resource.r#type, self.namespace.as_deref().unwrap_or_default())
     }
 
-    pub(super) fn path_of(&self, name: &str) -> Result<String, ApiError> {
-        if self.resource.is_namespaced && self.namespace.is_none() {
-            return Err(ApiError::Malformed("its kind has namespaces, and the reference to it names none".into()));
+    pub(super) fn list_params(&self, filter: &Filter) -> ListParams {
+        let all = ListParams { namespace: self.namespace.clone(), page_size: Some(PAGE_SIZE), ..ListParams::default() };
+        match filter {
+            Filter::All => all,
+            Filter::Labels(labels) => ListParams { labels: labels.clone(), ..all },
+            Filter::Fields(fields) => ListParams { fields: fields.clone(), ..all },
         }
-        Ok(format!("{}/{}", self.path()?, segment(name)?))
     }
 
-    pub(super) fn query(&self, filter: &Filter, parameters: &[(&str, &str)]) -> Result<String, ApiError> {
-        let selector = match filter {
-            Filter::All => None,
-            Filter::Labels(selector) => Some(("labelSelector", selector)),
-            Filter::Fields(selector) => Some(("fieldSelector", selector)),
-        };
-        let mut query = form_urlencoded::Serializer::new(String::new());
-        Ok(format!("{}?{}", self.path()?, query.extend_pairs(parameters).extend_pairs(selector).finish()))
-    }
-
-    /// Every object passes through here. Lists of built-in kinds and of metadata do not state their items' type.
-    pub(super) fn admit(&self, mut object: Value) -> Value {
+    /// An object of this scope, without Secret values. Every object that a session reads passes through here.
+    pub(super) fn redacted(&self, object: &Object) -> Result<Value, ApiError> {
+        let mut object = Arc::unwrap_or_clone(object.json()?);
+        // An object that comes without its content states another kind than its own.
         if let Some(fields) = object.as_object_mut() {
             fields.insert("apiVersion".into(), self.resource.r#type.api_version.as_str().into());
             fields.insert("kind".into(), self.resource.r#type.kind.as_str().into());
         }
         hide_secrets(&mut object);
-        object
-    }
-
-    fn path(&self) -> Result<String, ApiError> {
-        let Resource { r#type, plural, .. } = &*self.resource;
-        let root = if r#type.group().is_empty() { "api" } else { "apis" };
-        Ok(match &self.namespace {
-            Some(namespace) => format!("/{root}/{}/namespaces/{}/{plural}", r#type.api_version, segment(namespace)?),
-            None => format!("/{root}/{}/{plural}", r#type.api_version),
-        })
+        Ok(object)
     }
 }

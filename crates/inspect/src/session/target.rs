@@ -3,8 +3,7 @@
 use anyhow::{Context, Result, anyhow, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use plumb_api::wording::some_of;
-use plumb_object::ObjectRef;
-use plumb_object::json::text;
+use plumb_object::{ObjectExt, ObjectRef};
 use plumb_terminal::display_name;
 use serde_json::Value;
 
@@ -43,7 +42,7 @@ impl Target {
         let scopes: Vec<Scope> = kinds.into_iter().map(|resource| Scope::new(resource, namespace)).collect();
         match &self.name {
             Some(_) if all_namespaces => bail!("a name needs one namespace, so it does not go with --all-namespaces"),
-            Some(name) => Ok(vec![named(session, &scopes, name).await?]),
+            Some(name) => Ok(vec![find_by_name(session, &scopes, name).await?]),
             None => {
                 let lists = stream::iter(&scopes).map(|scope| session.list(scope, &Filter::All));
                 lists.buffered(KINDS_AT_ONCE).try_concat().await.with_context(|| format!("cannot list {}", self.kind))
@@ -53,14 +52,16 @@ impl Target {
 }
 
 /// Where several groups have the kind, the first that has the name is meant.
-async fn named(session: &Session, scopes: &[Scope], name: &str) -> Result<Value> {
-    let address = |scope: &Scope| ObjectRef::new(scope.resource.r#type.clone(), scope.namespace.as_deref(), name);
+async fn find_by_name(session: &Session, scopes: &[Scope], name: &str) -> Result<Value> {
+    let reference = |scope: &Scope| ObjectRef::new(scope.resource.r#type.clone(), scope.namespace.as_deref(), name);
     let mut failure = None;
-    for address in scopes.iter().map(address) {
-        match session.get(&address).await {
+    for reference in scopes.iter().map(reference) {
+        match session.get(&reference).await {
             Ok(Some(object)) => return Ok(object),
             Ok(None) => {}
-            Err(error) => drop(failure.get_or_insert(anyhow!("cannot read {}: {error}", display_name(&address)))),
+            Err(error) => {
+                failure.get_or_insert(anyhow!("cannot read {}: {error}", display_name(&reference)));
+            }
         }
     }
     if let Some(failure) = failure {
@@ -69,17 +70,17 @@ async fn named(session: &Session, scopes: &[Scope], name: &str) -> Result<Value>
     let scope = scopes.first().context("no kind was named")?;
     bail!(
         "{} does not exist{}",
-        display_name(&address(scope)),
-        elsewhere(session, scope, name).await.unwrap_or_default()
+        display_name(&reference(scope)),
+        namespace_hint(session, scope, name).await.unwrap_or_default()
     )
 }
 
 /// A forgotten `-n` is the usual reason for a miss.
-async fn elsewhere(session: &Session, scope: &Scope, name: &str) -> Option<String> {
+async fn namespace_hint(session: &Session, scope: &Scope, name: &str) -> Option<String> {
     scope.namespace.as_ref()?;
     let everywhere = Scope::new(scope.resource.clone(), None);
-    let namesakes = session.list(&everywhere, &Filter::Fields(format!("metadata.name={name}"))).await.ok()?;
-    let flags = some_of(namesakes.iter().map(|object| format!("-n {}", text(&object["metadata"]["namespace"]))));
+    let same_name = session.list(&everywhere, &Filter::Fields(format!("metadata.name={name}"))).await.ok()?;
+    let flags = some_of(same_name.iter().map(|object| format!("-n {}", object.namespace().unwrap_or_default())));
     (!flags.is_empty()).then(|| format!("; try {flags}"))
 }
 

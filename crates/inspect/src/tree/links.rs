@@ -1,12 +1,14 @@
 //! Which objects lie directly below an object.
 
+use plumb_client::Resource;
 use plumb_object::json::{items, text};
 use plumb_object::{ObjectRef, TypeRef};
 use plumb_status::Condition;
 use serde_json::Value;
 
 use super::{Cache, Link, Relation, TreeOptions};
-use crate::{Catalog, Resource};
+use crate::Catalog;
+use crate::session::ResourceExt;
 
 pub(super) fn of(object: &Value, cache: &Cache, options: TreeOptions) -> Vec<Link> {
     let own = ObjectRef::to(object);

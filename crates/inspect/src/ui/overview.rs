@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use futures::{Stream, stream};
+use plumb_client::ApiError;
 use plumb_object::{ObjectExt, ObjectRef};
-use plumb_runtime::ApiError;
 use plumb_terminal::abridged;
 use serde::Serialize;
 use serde_json::{Value, json};

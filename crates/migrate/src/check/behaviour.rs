@@ -5,13 +5,13 @@ use plumb_api::names::label;
 use plumb_api::package::{DesiredState, Function, FunctionRevision, ImageConfig};
 use plumb_api::wording::count;
 use plumb_builtins::Serving;
-use plumb_inspect::Session;
+use plumb_client::KubeContext;
 use plumb_preview::{Action, Consequence, Doubt, Reach, Rehearsal, rehearse};
 
 use crate::read::{self, Stored};
 use crate::{Findings, Level};
 
-pub(super) async fn check(session: &Session, reach: &Reach, findings: &mut Findings) -> Result<()> {
+pub(super) async fn check(session: &KubeContext, reach: &Reach, findings: &mut Findings) -> Result<()> {
     let baseline = rehearse(session, reach.clone(), None).await?;
     for consequence in &baseline.consequences {
         report_change(consequence, findings);

@@ -1,9 +1,9 @@
 //! Whether Plumbline's CRDs can replace Crossplane's without losing anything that is stored.
 
 use anyhow::{Result, bail};
+use plumb_client::{Cluster, Selector};
 use plumb_object::ObjectExt;
 use plumb_object::json::{fields, items, text};
-use plumb_runtime::{Cluster, Selector};
 use serde_json::Value;
 
 use crate::read::{self, Stored};

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use plumb_api::managed::{ActivationPolicy, Mrd};
 use plumb_api::package::{ImageConfig, PackageKind};
+use plumb_client::{Cluster, Key, Selector};
 use plumb_object::TypeRef;
 use plumb_object::json::{items, text};
-use plumb_runtime::{Cluster, Key, Selector};
 
 use serde_json::Value;
 

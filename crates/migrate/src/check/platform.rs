@@ -6,8 +6,8 @@ use anyhow::Result;
 use plumb_api::composition::{Composition, CompositionRevision};
 use plumb_api::names::label;
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
+use plumb_client::Cluster;
 use plumb_object::ObjectExt;
-use plumb_runtime::Cluster;
 use serde_json::Value;
 
 use crate::read::{self, Stored};

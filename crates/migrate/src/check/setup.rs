@@ -1,9 +1,9 @@
 //! How Crossplane is deployed: its version, its flags and its rights.
 
 use anyhow::Result;
+use plumb_client::{Cluster, Selector};
 use plumb_object::json::items;
 use plumb_object::{ObjectExt, TypeRef};
-use plumb_runtime::{Cluster, Selector};
 use semver::Version;
 use serde_json::Value;
 

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use plumb_api::names::label;
+use plumb_client::{Cluster, Key, Selector};
 use plumb_managed::hidden::Hidden;
 use plumb_object::TypeRef;
 use plumb_provider_kubernetes::has_expiring_job;
-use plumb_runtime::{Cluster, Key, Selector};
 use serde_json::Value;
 
 use super::Inventory;

@@ -2,8 +2,9 @@
 
 use plumb_api::names::label;
 use plumb_api::package::{Package, PackageKind, PackageName, Revision};
+use plumb_client::Selector;
 use plumb_object::OwnerReference;
-use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, Selector, WatchSpec};
+use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use serde_json::{Value, json};
 
 use super::{REVISIONS, plan};

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use plumb_api::names::annotation::{PAUSED, RUNTIME};
 use plumb_api::package::{Package, PackageKind, Revision, runs_as_package};
+use plumb_client::{Object, Selector};
 use plumb_object::TypeRef;
-use plumb_runtime::{Object, Predicate, ReconcileContext, ReconcileError, Reconciler, Selector, WatchSpec};
+use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, Reconciler, WatchSpec};
 use plumb_status::Report;
 
 use super::{Installation, LastResolved, REVISIONS, adoption, is_active, unserved};

@@ -10,8 +10,9 @@ use plumb_api::managed::Mrd;
 use plumb_api::names::manager;
 use plumb_api::package::{InstalledObject, PackageKind};
 use plumb_api::xrd::Xrd;
+use plumb_client::{Api, ApiError, Key, LOSS_POLL, Object};
 use plumb_object::{Kind, ObjectExt, OwnerReference, TypeRef};
-use plumb_runtime::{Api, ApiError, Key, LOSS_POLL, Object, ReconcileContext};
+use plumb_runtime::ReconcileContext;
 use plumb_xpkg::Package;
 use serde_json::{Value, json};
 

@@ -1,7 +1,8 @@
 //! The reconcile of a revision that is not in use: one that was, or one that is to be.
 
 use plumb_api::package::Package;
-use plumb_runtime::{Key, Predicate, ReconcileError, WatchSpec};
+use plumb_client::Key;
+use plumb_runtime::{Predicate, ReconcileError, WatchSpec};
 use plumb_status::types::READY;
 use plumb_status::{Condition, Report};
 

@@ -4,8 +4,9 @@ use plumb_api::crd::{self, Question};
 use plumb_api::managed::Mrd;
 use plumb_api::names::manager;
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
+use plumb_client::{Key, Object, loss_of};
 use plumb_object::{Kind, ObjectExt, TypeRef};
-use plumb_runtime::{Key, Object, Predicate, ReconcileContext, ReconcileError, WatchSpec, loss_of};
+use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use serde_json::{Value, json};
 
 use crate::error::PackageError;

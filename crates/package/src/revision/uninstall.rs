@@ -8,8 +8,9 @@ use plumb_api::managed::Mrd;
 use plumb_api::names::{finalizer, label};
 use plumb_api::package::{InstalledObject, is_permanent_owner};
 use plumb_api::xrd::Xrd;
+use plumb_client::{Key, Object, Propagation, Selector, Stored};
 use plumb_object::{Kind, OwnerReference, TypeRef};
-use plumb_runtime::{Key, Object, Propagation, ReconcileContext, ReconcileError, Selector, Stored};
+use plumb_runtime::{ReconcileContext, ReconcileError};
 use plumb_status::Event;
 
 use super::{RevisionScope, installed};

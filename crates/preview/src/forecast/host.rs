@@ -2,12 +2,12 @@
 
 use plumb_api::SecretRef;
 use plumb_api::composition::PipelineStep;
+use plumb_client::Selector;
 use plumb_function::Document;
 use plumb_function::pipeline::Host;
 use plumb_function::protocol::{Match, Request, ResourceSelector, Response, SchemaSelector, SecretData};
 use plumb_object::ObjectRef;
 use plumb_object::TypeRef;
-use plumb_runtime::Selector;
 
 use crate::functions::Functions;
 use crate::world::World;

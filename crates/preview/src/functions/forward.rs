@@ -4,11 +4,11 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Pod;
+use plumb_client::Selector;
 use plumb_function::Document;
 use plumb_object::ObjectRef;
 use plumb_object::TypeRef;
 use plumb_object::json::items;
-use plumb_runtime::Selector;
 use plumb_status::Condition;
 use serde_json::Value;
 use tokio::net::{TcpListener, TcpStream};

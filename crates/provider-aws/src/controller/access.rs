@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use futures::TryFutureExt;
+use plumb_client::Key;
 use plumb_managed::Failure;
 use plumb_object::{Metadata, TypeRef};
-use plumb_runtime::{Key, Predicate, ReconcileContext, WatchSpec};
+use plumb_runtime::{Predicate, ReconcileContext, WatchSpec};
 use plumb_status::Condition;
 
 use super::options::invalid_annotation;

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use plumb_client::{ApiError, Key, Object, Selector};
 use plumb_managed::{External, Failure, Provider};
 use plumb_object::ObjectExt;
-use plumb_runtime::{ApiError, Key, Object, ReconcileContext, ReconcileError, Reconciler, Runtime, Selector};
+use plumb_runtime::{ReconcileContext, ReconcileError, Reconciler, Runtime};
 use plumb_status::Report;
 use tokio::sync::{Semaphore, mpsc};
 

@@ -1,8 +1,9 @@
 //! Finds other objects in the cluster that manage the same resource. Two would undo each other's updates, and deleting
 //! either would take the resource from the other.
 
+use plumb_client::{Key, Object, Selector};
 use plumb_managed::Failure;
-use plumb_runtime::{Key, Object, Predicate, ReconcileContext, Selector, WatchSpec};
+use plumb_runtime::{Predicate, ReconcileContext, WatchSpec};
 use plumb_status::Condition;
 use serde_json::Value;
 

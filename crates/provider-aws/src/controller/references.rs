@@ -3,11 +3,12 @@
 
 use std::sync::Arc;
 
+use plumb_client::{ApiError, Key};
 use plumb_managed::{ErrorClass, Failure, secret_entry};
 use plumb_object::TypeRef;
 use plumb_object::json::items;
 use plumb_object::redact::KnownValues;
-use plumb_runtime::{ApiError, Key, Predicate, ReconcileContext, WatchSpec};
+use plumb_runtime::{Predicate, ReconcileContext, WatchSpec};
 use plumb_status::types::READY;
 use plumb_status::{Condition, Dialect, Truth};
 use serde_json::{Value, json};

@@ -1,9 +1,10 @@
 //! IAMRoleSelector: a role, and the objects that are reconciled with it.
 
 use plumb_api::crd::{self, Column};
+use plumb_client::Selector;
 use plumb_managed::Failure;
 use plumb_object::{LabelSelector, Metadata, TypeRef};
-use plumb_runtime::{Predicate, ReconcileContext, Selector, WatchSpec};
+use plumb_runtime::{Predicate, ReconcileContext, WatchSpec};
 use plumb_status::Condition;
 use schemars::JsonSchema;
 use serde::Deserialize;

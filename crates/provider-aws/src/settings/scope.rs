@@ -1,7 +1,7 @@
 //! Which objects this process reconciles.
 
+use plumb_client::Object;
 use plumb_object::LabelExpression;
-use plumb_runtime::Object;
 
 /// The namespaces and labels of the objects that are reconciled. The default selects every object.
 #[derive(Clone, Debug, Default)]

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
+use plumb_client::Cluster;
 use plumb_managed::Failure;
-use plumb_runtime::Cluster;
 use tokio::sync::OnceCell;
 
 use super::invalid;

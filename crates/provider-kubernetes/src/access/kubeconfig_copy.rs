@@ -8,10 +8,11 @@ use std::sync::Arc;
 
 use plumb_api::names::label::KUBECONFIG_COPY;
 use plumb_api::names::manager;
+use plumb_client::{Api, Key, Object, Propagation};
 use plumb_managed::hidden::digest;
 use plumb_managed::{Failure, secret_entry};
 use plumb_object::{ObjectExt, TypeRef};
-use plumb_runtime::{Api, Key, Object, Propagation, ReconcileContext};
+use plumb_runtime::ReconcileContext;
 use serde_json::json;
 
 use super::SECRETS;

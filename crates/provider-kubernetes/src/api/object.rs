@@ -1,8 +1,8 @@
 //! Objects.
 
 use plumb_api::crd::rule;
+use plumb_client::Propagation;
 use plumb_managed::{ConfigName, DeletionPolicy, ManagementAction};
-use plumb_runtime::Propagation;
 use plumb_status::Condition;
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use plumb_api::names::label::HIDDEN_VALUES;
+use plumb_client::Selector;
 use plumb_managed::{ConfigName, Failure};
 use plumb_object::{Metadata, ObjectExt, ObjectRef, OwnerReference, TypeRef, check_labels};
-use plumb_runtime::Selector;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 

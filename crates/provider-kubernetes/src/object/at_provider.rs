@@ -5,11 +5,12 @@ use std::time::Duration;
 use plumb_api::SecretRef;
 use plumb_api::names::label::HIDDEN_VALUES;
 use plumb_api::names::manager;
+use plumb_client::{Key, Propagation};
 use plumb_managed::hidden::{self, Hidden, REDACTED};
 use plumb_managed::{Failure, Stage};
 use plumb_object::redact::{SecretFields, redact_fields, redacted_fields};
 use plumb_object::{ObjectExt, OwnerReference, TypeRef};
-use plumb_runtime::{Key, Predicate, Propagation, ReconcileContext, WatchSpec};
+use plumb_runtime::{Predicate, ReconcileContext, WatchSpec};
 use serde_json::{Map, Value, json};
 
 use super::accessors::{observed_target, spec_of};

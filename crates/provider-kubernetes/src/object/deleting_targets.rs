@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use plumb_client::{Api, Object, Propagation};
 use plumb_managed::{Failure, Observation, Phase, Policy};
-use plumb_runtime::{Api, Object, Propagation, ReconcileContext};
+use plumb_runtime::ReconcileContext;
 use serde_json::Map;
 
 use super::field_manager::FieldManager;

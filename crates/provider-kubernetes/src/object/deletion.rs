@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plumb_api::names::annotation::PRUNE;
+use plumb_client::{Api, Object};
 use plumb_managed::Failure;
-use plumb_runtime::{Api, Object, ReconcileContext};
+use plumb_runtime::ReconcileContext;
 use plumb_status::Event;
 use plumb_status::reasons::PRUNE_HELD;
 

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use plumb_client::{Api, ApiError, Object};
 use plumb_managed::Failure;
-use plumb_runtime::{Api, ApiError, Object, ReconcileContext};
+use plumb_runtime::ReconcileContext;
 use plumb_status::Event;
 use serde_json::json;
 

@@ -4,11 +4,12 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use plumb_api::names::annotation;
+use plumb_client::{Api, ApiError, Object, Propagation};
 use plumb_managed::hidden::Hidden;
 use plumb_managed::{ConnectionDetails, Difference, Failure, Intent, Observation, Phase, Policy, Stage};
 use plumb_object::redact::{SecretFields, redacted_fields};
 use plumb_object::{ObjectExt, ObjectRef};
-use plumb_runtime::{Api, ApiError, Object, Propagation, ReconcileContext};
+use plumb_runtime::ReconcileContext;
 use plumb_status::job::{expires, is_finished};
 use plumb_status::readiness::Readiness;
 use plumb_status::types::SYNCED;

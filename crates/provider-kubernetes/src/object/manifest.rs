@@ -3,10 +3,10 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use plumb_api::fieldpath::FieldPath;
+use plumb_client::Key;
 use plumb_managed::Failure;
 use plumb_object::json::fields;
 use plumb_object::{ObjectExt, ObjectRef, TypeRef};
-use plumb_runtime::Key;
 use serde_json::{Map, Value};
 
 use super::accessors::invalid;

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use plumb_runtime::{ApiError, Object, Predicate, ReconcileContext, Selector, WatchSpec};
+use plumb_client::{ApiError, Object, Selector};
+use plumb_runtime::{Predicate, ReconcileContext, WatchSpec};
 
 use crate::api::{Family, OBJECT};
 

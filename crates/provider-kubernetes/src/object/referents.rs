@@ -4,11 +4,12 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use plumb_api::fieldpath::FieldPath;
+use plumb_client::{Api, ApiError, Cluster, Object};
 use plumb_managed::hidden::{self, Hidden};
 use plumb_managed::{Failure, Stage};
 use plumb_object::redact::redacted_fields;
 use plumb_object::{ObjectExt, ObjectRef};
-use plumb_runtime::{Api, ApiError, Cluster, Object, Predicate, ReconcileContext, WatchSpec};
+use plumb_runtime::{Predicate, ReconcileContext, WatchSpec};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, MutexGuard};
 

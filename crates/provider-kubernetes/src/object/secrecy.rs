@@ -1,8 +1,8 @@
 //! Keeps the values of Secrets out of messages. Nothing here does I/O.
 
+use plumb_client::ApiError;
 use plumb_object::ObjectExt;
 use plumb_object::redact::refusal;
-use plumb_runtime::ApiError;
 
 use super::manifest::Manifest;
 

@@ -12,11 +12,12 @@
 
 use std::sync::Arc;
 
+use plumb_client::{Api, ApiError, Object};
 use plumb_managed::hidden::Hidden;
 use plumb_managed::{Failure, Policy};
 use plumb_object::ObjectExt;
 use plumb_object::redact::redacted_fields;
-use plumb_runtime::{Api, ApiError, Object, ReconcileContext};
+use plumb_runtime::ReconcileContext;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

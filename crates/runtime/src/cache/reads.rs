@@ -7,12 +7,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use plumb_client::{Api, ApiError, Key, Object, digest};
 use tokio::sync::Notify;
 
 use super::store::Health;
 use super::{Listener, Subscription, Subscriptions, Target};
-use crate::object::digest;
-use crate::{Api, ApiError, Key, Object};
 
 /// Which changes to an object matter to its reader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,6 +22,17 @@ pub enum Predicate {
     SpecOrMetadata,
     /// Any change.
     Everything,
+}
+
+impl Predicate {
+    /// A digest that is equal for two versions of an object which differ in nothing that matters.
+    pub(crate) fn fingerprint(self, object: &Object) -> u64 {
+        match self {
+            Self::Existence => digest(object.uid()),
+            Self::SpecOrMetadata => object.spec_and_metadata_digest(),
+            Self::Everything => digest((object.uid(), object.version())),
+        }
+    }
 }
 
 /// Why a controller reads something.
@@ -110,7 +120,7 @@ impl Reads {
         for ((_, target, predicate), dependency) in self.dependencies.lock().iter() {
             let api = dependency.subscription.api.clone();
             // CRDs are read only to be woken by them.
-            let Some(answer) = dependency.standing.as_ref().filter(|_| !api.resource().headers_only) else { continue };
+            let Some(answer) = dependency.standing.as_ref().filter(|_| !api.is_metadata_only()) else { continue };
             let (target, predicate, seen) = (target.clone(), *predicate, fingerprint(answer, *predicate));
             requests.push(async move { Ok(fingerprint(&from_server(&api, &target).await?, predicate) == seen) });
         }
@@ -189,5 +199,5 @@ async fn from_server(api: &Api, target: &Target) -> Result<Answer, ApiError> {
 }
 
 fn fingerprint(found: &[Arc<Object>], predicate: Predicate) -> u64 {
-    found.iter().fold(0, |so_far, object| digest((so_far, object.fingerprint(predicate))))
+    found.iter().fold(0, |so_far, object| digest((so_far, predicate.fingerprint(object))))
 }

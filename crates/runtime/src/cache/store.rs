@@ -7,11 +7,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use plumb_client::{Compressor, Key, ManagedFields, Object, ResourceVersion, Selector};
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::timeout;
 
-use crate::object::{Managers, Packer, Version};
-use crate::{Key, Object, Selector};
+use super::composed;
 
 const SYNC_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -53,15 +53,15 @@ struct State {
     objects: BTreeMap<Key, Arc<Object>>,
     /// Those of them that were composed and have no owner. They are few, so looking among them costs little.
     unowned_children: BTreeSet<Key>,
-    packer: Packer,
+    compressor: Compressor,
     /// How far the watch has got.
-    watermark: Version,
+    watermark: ResourceVersion,
     /// The version of the latest change, from whichever source. Unlike the watermark, it ignores bookmarks.
-    newest: Version,
+    newest: ResourceVersion,
     /// The UIDs of objects that we deleted, until the watch says so too.
     deleted: HashSet<String>,
     /// What the `managedFields` of an object were before something cleared them.
-    former_managers: HashMap<Key, Managers>,
+    former_managed_fields: HashMap<Key, ManagedFields>,
     by_name: BTreeMap<(Key, u64), Arc<Notify>>,
     by_selector: HashMap<Arc<Selector>, HashMap<u64, Arc<Notify>>>,
     last_listener: u64,
@@ -85,8 +85,8 @@ impl Store {
     }
 
     /// What the `managedFields` of an object were, if they have been cleared while it was watched.
-    pub(crate) fn former_managers(&self, key: &Key) -> Option<Managers> {
-        self.state.lock().former_managers.get(key).cloned()
+    pub(crate) fn former_managed_fields(&self, key: &Key) -> Option<ManagedFields> {
+        self.state.lock().former_managed_fields.get(key).cloned()
     }
 
     pub(crate) fn find(&self, target: &Target) -> Vec<Arc<Object>> {
@@ -150,7 +150,7 @@ impl Store {
     }
 
     /// Takes in the answer to a request. Returns it, or the same version if that is already here and maybe parsed.
-    pub(crate) fn learn(&self, object: Arc<Object>) -> Arc<Object> {
+    pub(crate) fn observe(&self, object: Arc<Object>) -> Arc<Object> {
         let mut state = self.state.lock();
         // What the watch has passed is either here already or has since been deleted.
         if object.version().is_after(&state.watermark) || state.objects.contains_key(object.key()) {
@@ -159,7 +159,7 @@ impl Store {
         state.objects.get(object.key()).filter(|known| known.version() == object.version()).cloned().unwrap_or(object)
     }
 
-    pub(crate) fn learn_of_deletion(&self, object: &Object) {
+    pub(crate) fn observe_deletion(&self, object: &Object) {
         let mut state = self.state.lock();
         if state.objects.get(object.key()).is_some_and(|known| known.uid() == object.uid()) {
             state.deleted.insert(object.uid().to_owned());
@@ -168,8 +168,8 @@ impl Store {
     }
 
     /// The form in which the object would be kept, for one that has to wait for the rest of its list.
-    pub(super) fn packed(&self, object: Arc<Object>) -> Arc<Object> {
-        object.packed(&mut self.state.lock().packer)
+    pub(super) fn compressed(&self, object: Arc<Object>) -> Arc<Object> {
+        object.compressed(&mut self.state.lock().compressor)
     }
 
     /// Whether a controller reconciles the object, or some read asks for it.
@@ -179,16 +179,16 @@ impl Store {
     }
 
     /// The version of the latest change that is known, if any is.
-    pub(crate) fn newest(&self) -> Option<Version> {
+    pub(crate) fn newest(&self) -> Option<ResourceVersion> {
         Some(self.state.lock().newest.clone()).filter(|newest| !newest.0.is_empty())
     }
 
     /// Whether the watch has told of everything up to this version.
-    pub(crate) fn has_reached(&self, version: &Version) -> bool {
+    pub(crate) fn has_reached(&self, version: &ResourceVersion) -> bool {
         !version.is_after(&self.watermark())
     }
 
-    pub(super) fn watermark(&self) -> Version {
+    pub(super) fn watermark(&self) -> ResourceVersion {
         self.state.lock().watermark.clone()
     }
 
@@ -208,16 +208,17 @@ impl Store {
         }
     }
 
-    pub(super) fn on_bookmark(&self, version: Version) {
+    pub(super) fn on_bookmark(&self, version: ResourceVersion) {
         self.state.lock().watermark = version;
     }
 
     /// Makes the store equal a list, but for what we have learnt since. Whatever differs rings as if it were watched.
-    pub(super) fn on_list(&self, listed: Vec<Arc<Object>>, version: Version) {
+    pub(super) fn on_list(&self, listed: Vec<Arc<Object>>, version: ResourceVersion) {
         let mut state = self.state.lock();
         // After etcd is restored from a backup, versions start again from further back.
         let rewound = state.watermark.is_after(&version);
-        let versions: HashMap<&Key, &Version> = listed.iter().map(|object| (object.key(), object.version())).collect();
+        let versions: HashMap<&Key, &ResourceVersion> =
+            listed.iter().map(|object| (object.key(), object.version())).collect();
         let outdated = |known: &&Arc<Object>| match versions.get(known.key()) {
             Some(listed) => rewound && *listed != known.version(),
             None => rewound || !known.version().is_after(&version),
@@ -252,10 +253,11 @@ impl State {
         if let Some(known) = &known {
             self.note_cleared_managers(known, &object);
         }
-        let object = object.packed(&mut self.packer);
+        let is_unowned_child = composed::is_unowned_child(&object);
+        let object = object.compressed(&mut self.compressor);
         self.note_change(&object);
         self.objects.insert(object.key().clone(), object.clone());
-        if object.is_unowned_child() {
+        if is_unowned_child {
             self.unowned_children.insert(object.key().clone());
         } else {
             self.unowned_children.remove(object.key());
@@ -268,9 +270,9 @@ impl State {
 
     fn note_cleared_managers(&mut self, known: &Object, new: &Object) {
         if known.uid() != new.uid() {
-            self.former_managers.remove(new.key());
-        } else if known.has_managers() && !new.has_managers() && !new.is_placeholder() {
-            self.former_managers.insert(new.key().clone(), known.managers());
+            self.former_managed_fields.remove(new.key());
+        } else if known.has_managed_fields() && !new.has_managed_fields() && !new.is_placeholder() {
+            self.former_managed_fields.insert(new.key().clone(), known.managed_fields());
         }
     }
 
@@ -282,7 +284,7 @@ impl State {
 
     fn remove(&mut self, key: &Key) {
         self.unowned_children.remove(key);
-        self.former_managers.remove(key);
+        self.former_managed_fields.remove(key);
         if let Some(removed) = self.objects.remove(key) {
             self.ring(&removed);
         }
@@ -321,7 +323,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::object::tests::object;
+    use crate::testing::object;
 
     fn thing(name: &str, uid: &str, version: u32) -> Arc<Object> {
         object(&json!({"metadata": {"name": name, "uid": uid, "resourceVersion": version.to_string()}}))
@@ -334,14 +336,14 @@ mod tests {
 
     fn store_with(listed: Vec<Arc<Object>>, version: &str) -> Arc<Store> {
         let store = Arc::new(Store::new());
-        store.on_list(listed, Version(version.into()));
+        store.on_list(listed, ResourceVersion(version.into()));
         store
     }
 
     #[test]
     fn a_lagging_watch_does_not_undo_our_write() {
         let store = store_with(vec![thing("a", "old", 1)], "1");
-        store.learn(thing("a", "new", 10));
+        store.observe(thing("a", "new", 10));
         store.on_change(thing("a", "old", 8));
         store.on_deletion(&thing("a", "old", 9));
         assert_eq!(contents(&store), ["a@10"]);
@@ -352,14 +354,14 @@ mod tests {
         let store = store_with(vec![], "1");
         store.on_change(thing("a", "u", 2));
         store.on_deletion(&thing("a", "u", 3));
-        store.learn(thing("a", "u", 2));
+        store.observe(thing("a", "u", 2));
         assert!(contents(&store).is_empty());
     }
 
     #[test]
     fn a_lagging_watch_does_not_undo_our_deletion() {
         let store = store_with(vec![thing("a", "u", 1)], "1");
-        store.learn_of_deletion(&thing("a", "u", 1));
+        store.observe_deletion(&thing("a", "u", 1));
         store.on_change(thing("a", "u", 2));
         assert!(contents(&store).is_empty());
         store.on_deletion(&thing("a", "u", 3));
@@ -373,8 +375,8 @@ mod tests {
         let (gone, same) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
         let _listeners = [("gone", &gone), ("same", &same)]
             .map(|(name, bell)| store.listen(Target::One(Key::named(name)), bell.clone()));
-        store.learn(thing("new", "n", 9));
-        store.on_list(vec![thing("same", "s", 2)], Version("5".into()));
+        store.observe(thing("new", "n", 9));
+        store.on_list(vec![thing("same", "s", 2)], ResourceVersion("5".into()));
         assert_eq!(contents(&store), ["new@9", "same@2"]);
         assert!(gone.notified().now_or_never().is_some());
         assert!(same.notified().now_or_never().is_none());
@@ -383,14 +385,14 @@ mod tests {
     #[test]
     fn fetching_an_object_fills_in_its_placeholder() {
         let store = store_with(vec![Arc::new(thing("a", "u", 1).placeholder())], "5");
-        assert!(!store.learn(thing("a", "u", 1)).is_placeholder());
+        assert!(!store.observe(thing("a", "u", 1)).is_placeholder());
         assert!(!store.get(&Key::named("a")).unwrap().is_placeholder());
     }
 
     #[test]
     fn a_restored_backup_is_believed() {
         let store = store_with(vec![thing("a", "u", 50), thing("b", "v", 60)], "60");
-        store.on_list(vec![thing("a", "u", 7)], Version("9".into()));
+        store.on_list(vec![thing("a", "u", 7)], ResourceVersion("9".into()));
         assert_eq!(contents(&store), ["a@7"]);
     }
 

@@ -5,9 +5,9 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use plumb_client::Api;
 
-use super::{Mirror, Store};
-use crate::Api;
+use super::{Reflector, Store};
 use crate::metrics::ControllerMetrics;
 
 /// How long an unused watch stays, in case a pass that failed early needs it again.
@@ -21,7 +21,7 @@ pub(crate) struct Subscriptions {
 
 pub(crate) struct Subscription {
     pub(super) api: Api,
-    mirror: Arc<Mirror>,
+    reflector: Arc<Reflector>,
     role: &'static str,
     metrics: Arc<ControllerMetrics>,
 }
@@ -37,8 +37,12 @@ impl Subscriptions {
             return subscription;
         }
         self.metrics.watch_started(role);
-        let subscription =
-            Arc::new(Subscription { api: api.clone(), mirror: api.mirror(), role, metrics: self.metrics.clone() });
+        let subscription = Arc::new(Subscription {
+            api: api.clone(),
+            reflector: Reflector::of(api),
+            role,
+            metrics: self.metrics.clone(),
+        });
         held.retain(|_, other| other.strong_count() > 0);
         held.insert((api.id(), role), Arc::downgrade(&subscription));
         subscription
@@ -47,17 +51,17 @@ impl Subscriptions {
 
 impl Subscription {
     pub(crate) fn store(&self) -> &Arc<Store> {
-        &self.mirror.store
+        &self.reflector.store
     }
 }
 
 impl Drop for Subscription {
     fn drop(&mut self) {
         self.metrics.watch_stopped(self.role);
-        let (mirror, Ok(runtime)) = (self.mirror.clone(), tokio::runtime::Handle::try_current()) else { return };
+        let (reflector, Ok(runtime)) = (self.reflector.clone(), tokio::runtime::Handle::try_current()) else { return };
         runtime.spawn(async move {
             // One that is broken has nothing worth keeping.
-            if mirror.store.is_live() {
+            if reflector.store.is_live() {
                 tokio::time::sleep(LINGER).await;
             }
         });

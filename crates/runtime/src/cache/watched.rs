@@ -2,24 +2,25 @@
 
 use std::sync::Arc;
 
-use super::{Mirror, Target};
-use crate::{Api, ApiError, Object, Selector};
+use plumb_client::{Api, ApiError, Object, Selector};
+
+use super::{Reflector, Target};
 
 /// Keeps the objects of one kind in memory for as long as it is held.
 pub struct Watched {
     api: Api,
-    mirror: Arc<Mirror>,
+    reflector: Arc<Reflector>,
 }
 
 impl Watched {
     /// Starts the kind's watch, or joins it.
     pub fn new(api: Api) -> Self {
-        Self { mirror: api.mirror(), api }
+        Self { reflector: Reflector::of(&api), api }
     }
 
     /// The objects as last heard of, which is none before the first list has come.
     pub fn remembered(&self) -> Vec<Arc<Object>> {
-        self.mirror.store.find(&Target::all())
+        self.reflector.store.find(&Target::all())
     }
 
     /// The objects that the server has now.

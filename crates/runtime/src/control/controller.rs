@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
+use plumb_client::{Api, Cluster};
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
@@ -14,8 +15,8 @@ use super::worker::Worker;
 use crate::cache::{Store, Subscription, Subscriptions};
 use crate::events::Recorder;
 use crate::metrics::ControllerMetrics;
-use crate::slots::Slots;
-use crate::{Api, Cluster, Metrics, Profile, Reconciler};
+use crate::{Metrics, Profile, Reconciler};
+use plumb_client::semaphore::PrioritySemaphore;
 
 /// How long a shutdown waits for passes that are under way.
 const GRACE: Duration = Duration::from_secs(5);
@@ -40,7 +41,7 @@ pub struct Settings {
     /// How many passes in quick succession one object may have.
     pub burst: f64,
     /// How many passes a second it has after that.
-    pub passes_per_second: f64,
+    pub reconciles_per_second: f64,
     /// Whether cluster-scoped objects get events, which go into the namespace `default`.
     pub cluster_scoped_events: bool,
 }
@@ -68,7 +69,7 @@ pub(super) struct Shared {
     pub(super) api: Api,
     pub(super) cluster: Cluster,
     pub(super) settings: Settings,
-    pub(super) slots: Slots,
+    pub(super) permits: PrioritySemaphore,
     pub(super) subscriptions: Arc<Subscriptions>,
     pub(super) metrics: Arc<ControllerMetrics>,
     pub(super) events: Recorder,
@@ -94,6 +95,10 @@ impl Runtime {
         &self.cluster
     }
 
+    pub(crate) fn metrics(&self) -> &Arc<Metrics> {
+        &self.metrics
+    }
+
     /// Starts reconciling every object of a kind.
     pub fn start(&self, profile: Profile, api: Api, reconciler: impl Reconciler) -> Controller {
         let metrics = Arc::new(ControllerMetrics::start(self.metrics.clone(), &profile.name));
@@ -103,7 +108,7 @@ impl Runtime {
             own_kind: subscriptions.to(&api, profile.role),
             cluster: self.cluster.clone(),
             settings: self.settings.clone(),
-            slots: Slots::new(self.settings.concurrency, PASSES_FOR_EDITS),
+            permits: PrioritySemaphore::new(self.settings.concurrency, PASSES_FOR_EDITS),
             events: self.events.clone(),
             stop: stop.clone(),
             profile,

@@ -8,11 +8,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use plumb_client::{Api, Object, digest, fields};
 use serde_json::Value;
 
-use crate::client::Apply;
-use crate::object::digest;
-use crate::{Api, Object, Predicate, ReconcileError, fields};
+use crate::{Predicate, ReconcileError};
 
 /// The applies that one object's passes have made or found needless.
 #[derive(Default)]
@@ -40,8 +39,13 @@ pub(super) struct Intended<'a> {
 }
 
 impl Intended<'_> {
-    pub(super) async fn send(self, dry_run: bool) -> Result<Arc<Object>, crate::ApiError> {
-        self.api.apply_with(Apply { manager: self.manager, status: self.status, dry_run }, self.desired).await
+    /// What the server would make of it.
+    pub(super) async fn dry_run(self) -> Result<Arc<Object>, plumb_client::ApiError> {
+        if self.status {
+            self.api.try_apply_status(self.manager, self.desired).await
+        } else {
+            self.api.try_apply(self.manager, self.desired).await
+        }
     }
 
     fn id(self, object: &Object) -> u64 {
@@ -61,7 +65,10 @@ impl Intended<'_> {
     /// generation follows its spec.
     fn outline(self, object: &Object) -> Option<u64> {
         let of_spec = || {
-            digest((object.fingerprint(Predicate::SpecOrMetadata), object.managers().applied_by(self.manager, false)))
+            digest((
+                Predicate::SpecOrMetadata.fingerprint(object),
+                object.managed_fields().applied_by(self.manager, false),
+            ))
         };
         (!self.status && self.api.has_status()).then(of_spec)
     }
@@ -70,7 +77,7 @@ impl Intended<'_> {
 impl Entry {
     /// Moves on to another version, if that is sure to hold the same of ours. Returns whether the entry is about it now.
     fn follow(&mut self, apply: Intended<'_>, live: &Object) -> bool {
-        let version = live.fingerprint(Predicate::Everything);
+        let version = Predicate::Everything.fingerprint(live);
         if self.version != version && self.outline.is_some_and(|outline| apply.outline(live) == Some(outline)) {
             self.version = version;
         }
@@ -90,7 +97,11 @@ impl Ledger {
             known = Some(*entry);
         }
         // Left under its old version, the entry would become unreadable to the server once that version is retired.
-        if live.managers().is_applied_in_another_version(apply.manager, apply.status, &apply.api.r#type().api_version) {
+        if live.managed_fields().is_applied_in_another_version(
+            apply.manager,
+            apply.status,
+            &apply.api.r#type().api_version,
+        ) {
             return Ok(true);
         }
         let owned = apply.owned(live)?;
@@ -99,7 +110,7 @@ impl Ledger {
                 Some(known) if known.desired != desired => false,
                 Some(known) if known.owned == Some(digest(&owned)) => true,
                 // An apply that the server refuses is sent for real, and reported from there.
-                _ => apply.send(true).await.is_ok_and(|tried| apply.owned(&tried).is_ok_and(|then| then == owned)),
+                _ => apply.dry_run().await.is_ok_and(|tried| apply.owned(&tried).is_ok_and(|then| then == owned)),
             };
         if needless {
             self.enter(apply, live, Some(digest(&owned)));
@@ -118,7 +129,7 @@ impl Ledger {
     }
 
     fn enter(&self, apply: Intended<'_>, object: &Object, owned: Option<u64>) {
-        let (desired, version) = (apply.digest(), object.fingerprint(Predicate::Everything));
+        let (desired, version) = (apply.digest(), Predicate::Everything.fingerprint(object));
         let entry = Entry { desired, version, outline: apply.outline(object), owned, in_use: true };
         self.0.lock().insert(apply.id(object), entry);
     }

@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
+use plumb_client::{Api, Object, digest};
 use plumb_status::Event;
-
-use crate::object::digest;
-use crate::{Api, Object};
 
 /// An event that a pass has recorded.
 pub(super) struct Notice {

@@ -56,9 +56,9 @@ impl Pacing {
     }
 
     pub(super) fn after_pass(&mut self, wishes: Wishes, settings: &Settings, now: Instant) {
-        let earned = (now - self.refilled).as_secs_f64() * settings.passes_per_second;
+        let earned = (now - self.refilled).as_secs_f64() * settings.reconciles_per_second;
         (self.tokens, self.refilled) = (((self.tokens + earned).min(settings.burst) - 1.0).max(0.0), now);
-        let shortfall = (1.0 - self.tokens).max(0.0) / settings.passes_per_second;
+        let shortfall = (1.0 - self.tokens).max(0.0) / settings.reconciles_per_second;
         self.earliest = now + Duration::try_from_secs_f64(shortfall).unwrap_or(LAST_RETRY).min(LAST_RETRY);
 
         self.retry = if wishes.retry { (self.retry * 2).clamp(FIRST_RETRY, LAST_RETRY) } else { Duration::ZERO };
@@ -90,7 +90,7 @@ mod tests {
         sync_interval: Duration::from_secs(3600),
         concurrency: 1,
         burst: 3.0,
-        passes_per_second: 2.0,
+        reconciles_per_second: 2.0,
         cluster_scoped_events: true,
     };
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use parking_lot::Mutex;
 use plumb_api::names::annotation::POLL_INTERVAL;
+use plumb_client::{Api, ApiError, Cluster, Key, Object, Selector};
 use plumb_status::types::RECONCILING;
 use plumb_status::{Condition, Event, Report};
 use serde_json::{Map, Value, json};
@@ -17,11 +18,11 @@ use super::ledger::Intended;
 use super::notices::Notice;
 use super::pacing::Wishes;
 use super::subject::{Subject, WriteError, refusal};
-use crate::cache::{Reads, Target};
-use crate::client::{NO_OBJECTS_VERSION, guard};
+use crate::cache::{Reads, Reflector, Target};
+use plumb_client::precondition::{require_absent, require_version};
 
-use crate::slots::Slot;
-use crate::{Api, ApiError, Cluster, Key, Object, Predicate, ReconcileError, Selector, WatchSpec};
+use crate::{Predicate, ReconcileError, WatchSpec};
+use plumb_client::semaphore::Permit;
 
 /// A call that takes longer gives up its slot, and is looked in on this often.
 const BRIEF: Duration = Duration::from_millis(250);
@@ -46,7 +47,7 @@ pub struct ReconcileContext {
 /// What lasts for one pass only.
 #[derive(Default)]
 pub(super) struct Scratch {
-    pub(super) slot: Slot,
+    pub(super) permit: Permit,
     /// How much longer slow calls may take before the status shows them.
     pub(super) silence: Duration,
     pub(super) wishes: Wishes,
@@ -111,7 +112,7 @@ impl ReconcileContext {
     /// The composed resources that match and have no owner reference, as far as the kind's watch has told. The pass
     /// must have read from that kind, and is not woken by a change in this answer.
     pub fn unowned_children(&self, api: &Api, selector: &Selector) -> Vec<Arc<Object>> {
-        api.running_mirror().map(|mirror| mirror.store.unowned_children(selector)).unwrap_or_default()
+        api.cache::<Reflector>().map(|reflector| reflector.store.unowned_children(selector)).unwrap_or_default()
     }
 
     /// Takes back a [`ReconcileContext::select`] whose later answers will not matter.
@@ -155,7 +156,7 @@ impl ReconcileContext {
     #[tracing::instrument(level = "trace", skip_all, fields(kind = %api.r#type(), name = desired["metadata"]["name"].as_str()))]
     pub async fn apply(&self, api: &Api, manager: &str, desired: &Value) -> Result<Arc<Object>, ApiError> {
         let apply = Intended { api, manager, status: false, desired };
-        Ok(self.take_in(apply, apply.send(false).await?))
+        Ok(self.take_in(apply, api.apply(manager, desired).await?))
     }
 
     /// Like [`ReconcileContext::apply`], but only to this version of the object or, without one, only if there is no such object.
@@ -170,11 +171,11 @@ impl ReconcileContext {
     ) -> Result<Arc<Object>, ReconcileError> {
         let mut guarded = desired.clone();
         match live {
-            Some(live) => guard(&mut guarded, live),
-            None => guarded["metadata"]["resourceVersion"] = NO_OBJECTS_VERSION.into(),
+            Some(live) => require_version(&mut guarded, live),
+            None => require_absent(&mut guarded),
         }
         let apply = Intended { api, manager, status: false, desired };
-        let error = match (Intended { desired: &guarded, ..apply }).send(false).await {
+        let error = match api.apply(manager, &guarded).await {
             Ok(applied) => return Ok(self.take_in(apply, applied)),
             Err(error) => error,
         };
@@ -245,7 +246,7 @@ impl ReconcileContext {
     /// The subject's whole status as it would be after a report.
     pub fn status_after(&self, report: &Report) -> Result<Value, ReconcileError> {
         let (ours, owned) = self.subject.status_after(report)?;
-        Ok(crate::fields::replace_owned(&self.object().content()?["status"], &owned, ours))
+        Ok(plumb_client::fields::replace_owned(&self.object().content()?["status"], &owned, ours))
     }
 
     /// Fails if the schema would refuse these status fields, for a pass that is about to act on them.
@@ -314,7 +315,7 @@ impl ReconcileContext {
             if let Ok(answer) = timeout(BRIEF, &mut call).await {
                 return Ok(answer);
             }
-            self.scratch.lock().slot = None;
+            self.scratch.lock().permit = None;
             let edited = self.subject.has_changed(Predicate::SpecOrMetadata) || self.reads.intents_have_changed();
             if edited || self.shared.stop.is_cancelled() {
                 return Err(ReconcileError::Stale);
@@ -331,7 +332,7 @@ impl ReconcileContext {
         if let Ok(answer) = timeout(SLOW_WRITES, &mut writes).await {
             return answer;
         }
-        self.scratch.lock().slot = None;
+        self.scratch.lock().permit = None;
         tokio::join!(writes, self.show_waiting(what)).0
     }
 

@@ -1,9 +1,10 @@
 //! What a controller supplies.
 
 use plumb_api::names::manager;
+use plumb_client::{ApiError, Key, Object, Unreadable};
 use plumb_status::{Dialect, Report};
 
-use crate::{ApiError, Key, Object, ReconcileContext, Unreadable};
+use crate::ReconcileContext;
 
 /// The logic for one kind. The runtime decides when it runs, handles pause, and writes what it reports.
 pub trait Reconciler: Send + Sync + 'static {

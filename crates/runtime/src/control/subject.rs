@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
+use plumb_client::{ApiError, Object, ended_conditions, fields};
 use plumb_status::{Past, Report};
 use serde_json::{Value, json};
 
 use super::controller::Shared;
 use super::ledger::{Intended, Ledger};
-use crate::client::guard;
-use crate::{ApiError, Object, Predicate, ReconcileError, field_manager_migration, fields, ownership};
+use crate::{Predicate, ReconcileError, field_manager_migration};
+use plumb_client::precondition::require_version;
 
 /// How often a status write is merged with other writers' and tried again, before a new pass takes over.
 const MAX_CONFLICTS: usize = 5;
@@ -63,7 +64,9 @@ impl Subject {
     pub(super) fn has_changed(&self, predicate: Predicate) -> bool {
         let unevaluated = predicate == Predicate::Everything && self.merged.load(Ordering::Relaxed);
         unevaluated
-            || self.latest().is_none_or(|latest| latest.fingerprint(predicate) != self.object().fingerprint(predicate))
+            || self
+                .latest()
+                .is_none_or(|latest| predicate.fingerprint(&latest) != predicate.fingerprint(&self.object()))
     }
 
     pub(super) async fn merge(&self, patch: Value) -> Result<Arc<Object>, ReconcileError> {
@@ -82,9 +85,9 @@ impl Subject {
     }
 
     pub(super) async fn confirm(&self) -> Result<(), ReconcileError> {
-        let evaluated = self.object().fingerprint(Predicate::SpecOrMetadata);
+        let evaluated = Predicate::SpecOrMetadata.fingerprint(&self.object());
         let live = self.shared.api.get(self.object().key()).await?;
-        live.filter(|live| live.fingerprint(Predicate::SpecOrMetadata) == evaluated)
+        live.filter(|live| Predicate::SpecOrMetadata.fingerprint(live) == evaluated)
             .map(drop)
             .ok_or(ReconcileError::Stale)
     }
@@ -107,13 +110,15 @@ impl Subject {
             }
             let (status, owned) = self.status_after(report)?;
             let conditions_differ = status["conditions"] != owned["conditions"]
-                || !ownership::ended_conditions(&*self.object().content()?, &status).is_empty();
+                || !ended_conditions(&*self.object().content()?, &status).is_empty();
             let (object, body) = (self.object(), self.body(status));
             let apply = self.intended(&body);
             if !conditions_differ && !self.ledger.would_change(apply, &object).await? {
                 return Ok(false);
             }
-            match apply.send(false).await {
+            #[expect(clippy::disallowed_methods, reason = "this is the status writer")]
+            let written = apply.api.apply_status(apply.manager, &body).await;
+            match written {
                 Ok(written) => {
                     *self.current.lock() = written.clone();
                     self.ledger.applied(apply, &written);
@@ -130,7 +135,7 @@ impl Subject {
     /// Asks the server whether the schema would take a report.
     pub(super) async fn try_out(&self, report: &Report) -> Result<(), WriteError> {
         let body = self.body(self.status_after(report)?.0);
-        match self.intended(&body).send(true).await {
+        match self.intended(&body).dry_run().await {
             Err(error) if error.is_invalid() => Err(WriteError::Invalid(error)),
             Err(error) if !error.is_conflict() => Err(error.into()),
             _ => Ok(()),
@@ -141,8 +146,8 @@ impl Subject {
     /// was retired. One that is ours costs no request. Returns false after a conflict.
     async fn inherit(&self) -> Result<bool, ReconcileError> {
         let (object, api, manager) = (self.object(), &self.shared.api, self.shared.profile.manager);
-        let mut entries = api.restored_managers(&object, manager, true);
-        let managers = object.managers();
+        let mut entries = api.restored_managed_fields(&object, manager, true);
+        let managers = object.managed_fields();
         if entries.is_none() && field_manager_migration::is_due(&managers) {
             entries = field_manager_migration::inherited(&*object.json()?, manager);
         }
@@ -151,7 +156,7 @@ impl Subject {
             entries = Some(managers.parsed());
         }
         let Some(entries) = entries else { return Ok(true) };
-        match Box::pin(api.set_managers(&object, entries)).await {
+        match Box::pin(api.set_managed_fields(&object, entries)).await {
             Ok(patched) => *self.current.lock() = patched.unwrap_or(object),
             Err(error) if error.is_conflict() || error.is_not_found() => {
                 return self.take_in_others_status().await.map(|()| false);
@@ -170,7 +175,7 @@ impl Subject {
         let evaluated = self.object();
         let live = self.shared.api.get(evaluated.key()).await?;
         let same_spec = live.filter(|live| {
-            live.fingerprint(Predicate::SpecOrMetadata) == evaluated.fingerprint(Predicate::SpecOrMetadata)
+            Predicate::SpecOrMetadata.fingerprint(live) == Predicate::SpecOrMetadata.fingerprint(&evaluated)
         });
         *self.current.lock() = same_spec.ok_or(ReconcileError::Stale)?;
         self.merged.store(true, Ordering::Relaxed);
@@ -185,7 +190,7 @@ impl Subject {
             body["metadata"]["namespace"] = namespace.into();
         }
         body["status"] = status;
-        guard(&mut body, &object);
+        require_version(&mut body, &object);
         body
     }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use plumb_api::names::{RECORD, annotation};
+use plumb_client::Object;
 use plumb_status::types::SYNCED;
 use plumb_status::{Activity, Ending, Event, Report, is_mere_progress, reasons};
 use serde_json::Value;
@@ -19,8 +20,9 @@ use super::pacing::Pacing;
 use super::pass::Scratch;
 use super::subject::{Subject, WriteError, refusal};
 use crate::cache::{Listener, Reads, Target};
-use crate::slots::{Slot, URGENT};
-use crate::{Object, Predicate, ReconcileContext, ReconcileError, Reconciler};
+use crate::supported_fields::Supported;
+use crate::{Predicate, ReconcileContext, ReconcileError, Reconciler};
+use plumb_client::semaphore::{Permit, URGENT};
 
 /// How long a report of mere progress waits for the next.
 const PROGRESS_DELAY: Duration = Duration::from_secs(2);
@@ -83,14 +85,14 @@ impl<R: Reconciler> Worker<R> {
         let (shared, key) = (self.ctx.shared.clone(), self.ctx.object().key().clone());
         let mut cause = Some(Cause::Start);
         while let Some(now) = cause {
-            let Some(slot) = shared.stop.run_until_cancelled(take_turn(&self.ctx)).await else { break };
+            let Some(permit) = shared.stop.run_until_cancelled(take_turn(&self.ctx)).await else { break };
             let is_edited = self.ctx.subject.has_changed(Predicate::SpecOrMetadata);
             let Some(object) = self.ctx.subject.advance() else { break };
             let span = tracing::info_span!("pass", controller = shared.profile.name, object = %key);
             if self.reconciler.attends(&object) {
-                Box::pin(URGENT.scope(is_edited, self.run_pass(object, now, slot)).instrument(span)).await;
+                Box::pin(URGENT.scope(is_edited, self.run_pass(object, now, permit)).instrument(span)).await;
             } else {
-                drop(slot);
+                drop(permit);
                 self.held = None;
                 self.ctx.reads.end_pass();
                 self.pacing.after_pass(Default::default(), &shared.settings, Instant::now());
@@ -139,13 +141,13 @@ impl<R: Reconciler> Worker<R> {
         }
     }
 
-    async fn run_pass(&mut self, object: Arc<Object>, cause: Cause, slot: Slot) {
+    async fn run_pass(&mut self, object: Arc<Object>, cause: Cause, permit: Permit) {
         let _under_way = self.ctx.shared.metrics.pass_started();
         // Held to the end, so that all who ask for it share one tree.
         let json = object.content().unwrap_or_default();
         let is_news = cause == Cause::Change || !is_evaluated(&json, object.generation());
         let silence = if is_news { SILENCE_AFTER_CHANGE } else { SILENCE_IN_ROUTINE };
-        *self.ctx.scratch.lock() = Scratch { slot, silence, ..Scratch::default() };
+        *self.ctx.scratch.lock() = Scratch { permit, silence, ..Scratch::default() };
 
         let report = match self.reconcile(&json).await {
             Ok(report) => Some(report),
@@ -186,7 +188,7 @@ impl<R: Reconciler> Worker<R> {
             return report;
         }
         let shared = &self.ctx.shared;
-        let supported = shared.cluster.supported_fields.lock().get(shared.api.r#type()).cloned();
+        let supported = Supported::lookup(&shared.cluster, shared.api.r#type());
         let Some(condition) = supported.and_then(|supported| supported.condition(object)) else { return report };
         self.ctx.record(Event::warning(&condition.reason, &condition.message));
         report.with(condition)
@@ -256,14 +258,14 @@ fn is_evaluated(object: &Value, generation: i64) -> bool {
     conditions.is_some_and(|conditions| conditions.iter().any(|entry| entry["observedGeneration"] == generation))
 }
 
-async fn take_turn(ctx: &ReconcileContext) -> Slot {
+async fn take_turn(ctx: &ReconcileContext) -> Permit {
     let _queued = ctx.shared.metrics.queued();
     let edited = async {
         while !ctx.subject.has_changed(Predicate::SpecOrMetadata) {
             ctx.reads.bell.notified().await;
         }
     };
-    ctx.shared.slots.take_or_hurry(edited).await
+    ctx.shared.permits.acquire_or_escalate(edited).await
 }
 
 /// Returns the report that was written, which is another if the schema refused the first.

@@ -6,7 +6,8 @@
 use plumb_object::json::{fields, items};
 use serde_json::Value;
 
-pub(super) const PRESERVES: &str = "x-kubernetes-preserve-unknown-fields";
+use crate::supported_fields::PRESERVES;
+
 pub(super) const SCHEMA: &str = "/schema/openAPIV3Schema";
 
 /// `ours`, with every version and every field of `live`.

@@ -7,7 +7,7 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{ApiError, Cluster, Key, segment};
+use plumb_client::{ApiError, Cluster, Key, ListParams, ResourceVersion, WatchEvent};
 
 const LIFETIME: Duration = Duration::from_secs(300);
 const RETRY: Duration = Duration::from_secs(2);
@@ -39,12 +39,16 @@ impl Bell {
 }
 
 async fn follow(cluster: &Cluster, lease: &Key, ring: &Notify) -> Result<(), ApiError> {
-    let (namespace, name) = (segment(lease.namespace().unwrap_or_default())?, segment(lease.name())?);
-    let leases = format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases");
-    let path = format!("{leases}?watch=true&fieldSelector=metadata.name%3D{name}");
-    let mut events = cluster.watch_path(path, "application/json").await?;
-    while events.next().await?.is_some() {
-        ring.notify_one();
+    let params = ListParams {
+        namespace: lease.namespace().map(str::to_owned),
+        fields: format!("metadata.name={}", lease.name()),
+        ..ListParams::default()
+    };
+    let mut watch = super::api(cluster).await?.watch(&params, &ResourceVersion::default(), None).await?;
+    while let Some(event) = watch.next().await? {
+        if !matches!(event, WatchEvent::Bookmark(_)) {
+            ring.notify_one();
+        }
     }
     Ok(())
 }

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use plumb_client::Object;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::Watches;
-use crate::Object;
 
 const NOTE: &str = "plumbline.dev/leader";
 
@@ -129,7 +129,7 @@ impl Sighting {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::object::tests::object;
+    use crate::testing::object;
 
     fn lease(holder: &str, renewed: &str, annotations: Value) -> Record {
         let spec = json!({"holderIdentity": holder, "renewTime": renewed, "leaseDurationSeconds": 60});

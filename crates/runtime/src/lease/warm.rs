@@ -5,13 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use plumb_client::{Api, Cluster, ResourceVersion};
 use plumb_object::TypeRef;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
-use crate::Cluster;
-use crate::cache::Mirror;
-use crate::object::Version;
+use crate::cache::Reflector;
 
 /// Keeps the Lease small. Further kinds are listed when they are needed.
 const MAX_KINDS: usize = 500;
@@ -28,7 +27,10 @@ pub(crate) struct Watches(BTreeMap<String, BTreeMap<String, Box<str>>>);
 impl Watches {
     pub(crate) fn of(cluster: &Cluster) -> Self {
         let mut watches = Self::default();
-        for (TypeRef { api_version, kind }, version) in cluster.watched().into_iter().take(MAX_KINDS) {
+        // A kind that has never had an object has no latest change, and is left out.
+        let latest_change = |api: Api| Some((api.r#type().clone(), api.cache::<Reflector>()?.store.newest()?));
+        let watched = cluster.known_apis().into_iter().filter_map(latest_change);
+        for (TypeRef { api_version, kind }, version) in watched.take(MAX_KINDS) {
             watches.0.entry(api_version).or_default().insert(kind, version.0);
         }
         watches
@@ -39,13 +41,13 @@ impl Watches {
         all.take(MAX_KINDS).collect()
     }
 
-    fn newest(&self, r#type: &TypeRef) -> Option<Version> {
-        self.0.get(&r#type.api_version)?.get(&r#type.kind).cloned().map(Version)
+    fn newest(&self, r#type: &TypeRef) -> Option<ResourceVersion> {
+        self.0.get(&r#type.api_version)?.get(&r#type.kind).cloned().map(ResourceVersion)
     }
 }
 
 #[derive(Default)]
-pub(crate) struct WarmCaches(HashMap<TypeRef, Arc<Mirror>>);
+pub(crate) struct WarmCaches(HashMap<TypeRef, Arc<Reflector>>);
 
 impl WarmCaches {
     /// Starts and stops watches to match the leader's.
@@ -56,25 +58,25 @@ impl WarmCaches {
         let discover = |r#type| async move { cluster.api(&r#type).await };
         let mut discovered = futures::stream::iter(missing).map(discover).buffer_unordered(PARALLEL);
         while let Some(api) = discovered.next().await {
-            self.0.extend(api.map(|api| (api.r#type().clone(), api.mirror())));
+            self.0.extend(api.map(|api| (api.r#type().clone(), Reflector::of(&api))));
         }
     }
 
     pub(crate) fn are_filled(&self) -> bool {
-        self.0.values().all(|mirror| mirror.store.is_live())
+        self.0.values().all(|reflector| reflector.store.is_live())
     }
 
     /// Leaves the watches to the controllers. One that knows less than the last leader did would undo that leader's
     /// work, so it is dropped, and its kind is listed afresh.
     pub(crate) async fn hand_over(mut self, leaders: &Watches) {
-        let lags = |r#type: &TypeRef, mirror: &Mirror| {
-            leaders.newest(r#type).is_some_and(|newest| !mirror.store.has_reached(&newest))
+        let lags = |r#type: &TypeRef, reflector: &Reflector| {
+            leaders.newest(r#type).is_some_and(|newest| !reflector.store.has_reached(&newest))
         };
         let give_up = Instant::now() + CATCH_UP;
         while Instant::now() < give_up && self.0.iter().any(|(r#type, it)| it.store.is_live() && lags(r#type, it)) {
             sleep(Duration::from_millis(10)).await;
         }
-        self.0.retain(|r#type, mirror| !lags(r#type, mirror));
+        self.0.retain(|r#type, reflector| !lags(r#type, reflector));
         tokio::spawn(async move {
             sleep(LINGER).await;
             drop(self);

@@ -1,13 +1,15 @@
 //! A replica's life under leader election: it stands by, leads, and resigns.
 
 use std::future::pending;
+use std::sync::Arc;
 use std::time::Duration;
 
+use plumb_client::{Cluster, Key};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::lease::{Bell, Lease, Note, Term, WarmCaches, Watches};
 use crate::shard::Member;
-use crate::{Cluster, Key, Shard};
+use crate::{Metrics, Runtime, Shard};
 
 /// How long a standby may put off being ready while its caches fill.
 const WARM_UP: Duration = Duration::from_secs(10);
@@ -33,14 +35,19 @@ impl From<Key> for Election {
 /// One process's part in an election. From its making, the process writes to the cluster only while it leads.
 pub(super) struct Candidate {
     cluster: Cluster,
+    metrics: Arc<Metrics>,
     lease: Lease,
     member: Option<Member>,
 }
 
 impl Candidate {
-    pub(super) fn new(cluster: Cluster, Election { lease, duration, shard }: Election) -> Self {
-        let member = shard.map(|shard| Member::new(cluster.clone(), shard));
-        let candidate = Self { lease: Lease::new(cluster.clone(), lease, Term::of(duration)), cluster, member };
+    pub(super) fn new(runtime: &Runtime, Election { lease, duration, shard }: Election) -> Self {
+        let candidate = Self {
+            cluster: runtime.cluster().clone(),
+            metrics: runtime.metrics().clone(),
+            lease: Lease::new(runtime.cluster().clone(), lease, Term::of(duration)),
+            member: shard.map(|shard| Member::new(runtime, shard)),
+        };
         candidate.stop_writing();
         candidate
     }
@@ -70,7 +77,7 @@ impl Candidate {
             drop(timeout_at(self.next_look(), bell.rung()).await);
         }
         tracing::info!(lease = %self.lease(), identity = self.lease.identity, "leading");
-        self.cluster.metrics().leadership.set_leading(self.lease().name(), true);
+        self.metrics.leadership.set_leading(self.lease().name(), true);
         self.allow_writing();
         caches.hand_over(&self.leaders_watches()).await;
     }
@@ -139,7 +146,7 @@ impl Candidate {
     /// Lets the next leader start at once, unless a write of ours could still land after one of theirs.
     pub(super) async fn resign(mut self) {
         self.stop_writing();
-        let released = if timeout(PATIENCE, self.cluster.writes_answered()).await.is_ok() {
+        let released = if timeout(PATIENCE, self.cluster.write_gate().drain()).await.is_ok() {
             let mut note = self.note();
             note.share.iter_mut().for_each(|share| share.holds.clear());
             match timeout(PATIENCE, self.lease.release(&note)).await {
@@ -168,11 +175,11 @@ impl Candidate {
 
     fn allow_writing(&self) {
         let end = self.member.iter().filter_map(Member::may_work_until).fold(self.lease.leads_until(), Instant::min);
-        self.cluster.allow_writes_until(end.into_std());
+        self.cluster.write_gate().open_until(end.into_std());
     }
 
     fn stop_writing(&self) {
-        self.cluster.allow_writes_until(std::time::Instant::now());
-        self.cluster.metrics().leadership.set_leading(self.lease().name(), false);
+        self.cluster.write_gate().open_until(std::time::Instant::now());
+        self.metrics.leadership.set_leading(self.lease().name(), false);
     }
 }

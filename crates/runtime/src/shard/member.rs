@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use plumb_client::{Cluster, Key, Object};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
@@ -12,7 +13,7 @@ use super::peers::Peers;
 use super::{Duty, Shard, Work};
 use crate::cache::Target;
 use crate::lease::Share;
-use crate::{Cluster, Controller, Key, Object, Runtime};
+use crate::{Controller, Metrics, Runtime};
 
 /// How often the other Leases are read while one of them is about to give up an XRD.
 const EAGER: Duration = Duration::from_millis(500);
@@ -21,6 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(3);
 
 pub(crate) struct Member {
     cluster: Cluster,
+    metrics: Arc<Metrics>,
     shard: Shard,
     peers: Peers,
     holdings: Holdings,
@@ -35,10 +37,11 @@ pub(crate) struct Member {
 }
 
 impl Member {
-    pub(crate) fn new(cluster: Cluster, shard: Shard) -> Self {
+    pub(crate) fn new(runtime: &Runtime, shard: Shard) -> Self {
         Self {
             peers: Peers::new(shard.lease(), shard.0.main_lease.clone()),
-            cluster,
+            cluster: runtime.cluster().clone(),
+            metrics: runtime.metrics().clone(),
             shard,
             holdings: Holdings::default(),
             announced: BTreeSet::new(),
@@ -159,7 +162,7 @@ impl Member {
         let unserved = wanted.values().filter(|duty| **duty == Duty::ReportUnserved).count();
         let counts = [("served", served), ("waiting", waiting), ("contested", contested.len()), ("unserved", unserved)];
         for (state, count) in counts {
-            self.cluster.metrics().leadership.set_xrds(self.shard.name(), state, count);
+            self.metrics.leadership.set_xrds(self.shard.name(), state, count);
         }
         self.contested = contested;
         self.note_pause();
@@ -167,7 +170,7 @@ impl Member {
 
     fn note_pause(&mut self) {
         let (is_paused, lease) = (self.is_paused(), &self.shard.0.main_lease);
-        self.cluster.metrics().leadership.set_paused(self.shard.name(), is_paused);
+        self.metrics.leadership.set_paused(self.shard.name(), is_paused);
         match (std::mem::replace(&mut self.was_paused, is_paused), is_paused) {
             (false, true) => tracing::warn!(%lease, "paused until a Plumbline with --xrd-selector renews the lease"),
             (true, false) => tracing::info!(%lease, "the main deployment leads; no longer paused"),

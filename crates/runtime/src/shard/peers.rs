@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use plumb_client::{ApiError, Cluster, Key, Selector};
 use plumb_object::LabelExpression;
 use serde_json::json;
 use tokio::time::Instant;
 
 use super::LEASE_PREFIX;
 use crate::lease::{self, Record, Sighting};
-use crate::{ApiError, Cluster, Key, Selector};
 
 /// Another shard that has a leader, or had one a moment ago.
 pub(super) struct Peer {

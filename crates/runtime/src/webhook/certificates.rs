@@ -9,13 +9,12 @@ use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
+use plumb_client::Key;
 use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, KeyPair};
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::{Value, json};
-
-use crate::Key;
 
 const DAY: i64 = 24;
 /// How long one certificate is served.

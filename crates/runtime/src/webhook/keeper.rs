@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use plumb_api::names::manager;
+use plumb_client::{Cluster, Key};
 use plumb_object::TypeRef;
 use rustls::ServerConfig;
 use serde_json::{Value, json};
@@ -12,8 +13,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
 use super::certificates::Certificates;
-use crate::cache::Target;
-use crate::{Cluster, Key};
+use crate::cache::{Reflector, Target};
 
 /// Watching one Secret would mean watching all. A new one changes the registration, which is watched.
 const INTERVAL: Duration = Duration::from_secs(60);
@@ -43,7 +43,7 @@ impl Keeper {
     pub(super) async fn run(self: Arc<Self>) {
         let configurations = loop {
             match self.cluster.api(&configuration_type()).await {
-                Ok(api) => break api.mirror(),
+                Ok(api) => break Reflector::of(&api),
                 Err(_) => sleep(RETRY).await,
             }
         };

@@ -1,11 +1,10 @@
 //! The AdmissionReview that the API server sends, and the one that it gets back.
 
 use http::StatusCode;
+use plumb_client::Propagation;
 use plumb_object::{Metadata, TypeRef};
 use serde::Deserialize;
 use serde_json::{Value, json};
-
-use crate::Propagation;
 
 /// A request that awaits admission.
 #[derive(Debug, Deserialize)]

@@ -1,10 +1,10 @@
 //! The small languages that controllers read.
 
 use jiff::{SignedDuration, Timestamp};
+use plumb_client::fields;
 use plumb_compose::operation::Schedule;
 use plumb_jq::Query;
 use plumb_object::LabelExpression;
-use plumb_runtime::fields;
 use serde_json::{Value, json};
 
 use crate::Outcome;

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use plumb_inspect::Connection;
+use plumb_client::Connection;
 use plumb_migrate::{Progress, Switch, SwitchOptions};
 
 use super::*;

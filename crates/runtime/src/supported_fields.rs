@@ -1,13 +1,21 @@
 //! Finds the fields of an object that its installed CRD allows and this program does not know. Nothing here does I/O.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
+use plumb_client::Cluster;
+use plumb_object::TypeRef;
 use plumb_object::json::{fields, items};
 use plumb_status::types::SUPPORTED_FIELDS;
 use plumb_status::{Condition, reasons};
 use serde_json::Value;
 
-use super::widen::PRESERVES;
+/// The keyword by which a schema keeps fields that it does not list.
+pub(crate) const PRESERVES: &str = "x-kubernetes-preserve-unknown-fields";
+
+/// For each kind whose CRD this process has installed in a cluster, the fields that it acts on.
+type ByKind = Mutex<HashMap<TypeRef, Arc<Supported>>>;
 
 /// The fields that we act on, in far less memory than their schema takes.
 #[derive(Debug)]
@@ -23,8 +31,18 @@ pub(crate) enum Supported {
 }
 
 impl Supported {
+    /// The fields of a kind that we act on, if this process has installed its CRD.
+    pub(crate) fn lookup(cluster: &Cluster, r#type: &TypeRef) -> Option<Arc<Self>> {
+        cluster.extension::<ByKind>().lock().get(r#type).cloned()
+    }
+
+    /// Keeps it for [`Supported::lookup`].
+    pub(crate) fn register(self, cluster: &Cluster, r#type: TypeRef) {
+        cluster.extension::<ByKind>().lock().insert(r#type, Arc::new(self));
+    }
+
     /// From our own schema, and the `installed` one that has been widened from it.
-    pub(super) fn of(ours: &Value, installed: &Value) -> Self {
+    pub(crate) fn of(ours: &Value, installed: &Value) -> Self {
         for keyword in ["items", "additionalProperties"] {
             if let Some(inner) = ours.get(keyword) {
                 return Self::Each(Box::new(Self::of(inner, &installed[keyword])));

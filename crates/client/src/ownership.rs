@@ -13,9 +13,8 @@ use plumb_status::types::{READY, RECONCILING, STALLED, SYNCED, UP_TO_DATE};
 use serde_json::{Map, Value, json};
 
 pub(crate) use self::emptied::{Emptied, has_empty_map, has_null_for_empty_map};
-use crate::field_manager_migration::unite;
-use crate::fields::find_member;
-use crate::object::Managers;
+use crate::ManagedFields;
+use crate::fields::{find_member, merge_sets};
 
 /// The server gives this manager all the fields of an object that had no `managedFields` when it was first applied.
 const BEFORE_FIRST_APPLY: &str = "before-first-apply";
@@ -38,11 +37,11 @@ impl Applier<'_> {
     }
 
     /// Whether another manager owns a copy of what we wrote. This is told without parsing any field set.
-    pub(crate) fn is_copied_in(self, managers: &Managers) -> bool {
+    pub(crate) fn is_copied_in(self, managers: &ManagedFields) -> bool {
         managers.entries().iter().any(|entry| self.is_copy(&entry.manager, entry.fields()))
     }
 
-    /// A manager that only copied our fields, as a restore does, has no wish of its own that they stay. It is known by
+    /// A manager that only copied our fields, as a restore does, does not mean them to stay. It is known by
     /// its name, or by owning something that nobody but us would write.
     fn is_copy(self, name: &str, field_set: &str) -> bool {
         if name == self.manager {
@@ -88,7 +87,7 @@ impl Applier<'_> {
         match entries.iter_mut().find(|entry| self.has_entry(entry)) {
             // The list is atomic, so an apply replaces all of it anyway.
             Some(ours) if ours["fieldsV1"]["f:status"]["f:conditions"] == json!({}) => {}
-            Some(ours) => unite(&mut ours["fieldsV1"], claimed),
+            Some(ours) => merge_sets(&mut ours["fieldsV1"], claimed),
             None => entries.push(json!({
                 "manager": self.manager, "operation": "Apply", "subresource": "status", "apiVersion": api_version,
                 "fieldsType": "FieldsV1", "fieldsV1": claimed,
@@ -103,7 +102,7 @@ pub(crate) fn mentions_condition(field_set: &str, r#type: &str) -> bool {
 }
 
 /// Those of `Reconciling` and `Stalled` that an object has and a new status does not. Whoever owns them, they must go.
-pub(crate) fn ended_conditions(object: &Value, status: &Value) -> Vec<&'static str> {
+pub fn ended_conditions(object: &Value, status: &Value) -> Vec<&'static str> {
     let has = |status: &Value, r#type: &str| items(&status["conditions"]).iter().any(|entry| entry["type"] == r#type);
     [RECONCILING, STALLED].into_iter().filter(|r#type| has(&object["status"], r#type) && !has(status, r#type)).collect()
 }
@@ -154,9 +153,10 @@ pub(crate) fn move_to_version(entries: Vec<Value>, retired: &[String], current: 
             entry["apiVersion"] = current.into();
         }
         // A manager that updates has an entry for each version, and the server would keep only one of two alike.
-        let is_twin = |other: &&mut Value| is_same_manager(other, &entry) && other["apiVersion"] == entry["apiVersion"];
-        match moved.iter_mut().find(is_twin) {
-            Some(twin) => unite(&mut twin["fieldsV1"], entry["fieldsV1"].take()),
+        let is_duplicate =
+            |other: &&mut Value| is_same_manager(other, &entry) && other["apiVersion"] == entry["apiVersion"];
+        match moved.iter_mut().find(is_duplicate) {
+            Some(duplicate) => merge_sets(&mut duplicate["fieldsV1"], entry["fieldsV1"].take()),
             None => moved.push(entry),
         }
     }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plumb_api::crd::{Loss, Narrowing, storage_version};
-use plumb_object::TypeRef;
 use plumb_object::json::text;
+use plumb_object::{ObjectExt, TypeRef};
 use plumb_status::Condition;
 use serde_json::Value;
 
-use crate::{ApiError, Cluster, Object, ReconcileError, Selector};
+use crate::{ApiError, Cluster, Object, Selector};
 
 /// How often a change that would drop values is looked at again. Watching all the objects that hold them would cost
 /// too much.
@@ -30,7 +30,8 @@ impl Stored {
         if !Condition::of(crd, "Established").is_some_and(|established| established.is_true()) {
             return Ok(Self::Objects(Vec::new()));
         }
-        let (spec, version) = (&crd["spec"], storage_version(crd));
+        let spec = &crd["spec"];
+        let version = storage_version(crd);
         if version["served"] != true {
             return Ok(Self::Unreadable("their storage version is not served".into()));
         }
@@ -48,12 +49,11 @@ impl Stored {
 }
 
 /// The values that objects would lose if the CRD `desired` replaced `live`. It makes a request only if some could.
-pub async fn loss_of(cluster: &Cluster, live: &Value, desired: &Value) -> Result<Option<Loss>, ReconcileError> {
+pub async fn loss_of(cluster: &Cluster, live: &Value, desired: &Value) -> Result<Option<Loss>, ApiError> {
     let Some(narrowing) = Narrowing::between(live, desired) else { return Ok(None) };
-    let stored = Stored::read(cluster, live).await.map_err(|error| {
-        ReconcileError::from(error)
-            .while_trying_to(format_args!("list the objects of CRD {}", text(&live["metadata"]["name"])))
-    })?;
+    let stored = Stored::read(cluster, live)
+        .await
+        .map_err(|error| ApiError::Malformed(format!("cannot list the objects of CRD {}: {error}", live.name())))?;
     let objects = match stored {
         Stored::Objects(objects) => objects,
         Stored::Unreadable(why) => return Ok(Some(Loss::at_worst(live, &narrowing, why))),

@@ -26,6 +26,6 @@ impl From<Envelope> for Labels {
 
 impl Labels {
     pub(super) fn has(&self, name: &str, value: &str) -> bool {
-        self.0.iter().any(|label| (&*label.0, &*label.1) == (name, value))
+        self.0.iter().any(|(own_name, own_value)| **own_name == *name && **own_value == *value)
     }
 }

@@ -3,41 +3,62 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bytes::BytesMut;
 use http::StatusCode;
-use http_body_util::BodyExt;
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use plumb_client::{Api, ApiError, Cache, Key, ListParams, ManagedFields, Object, WatchEvent};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::composed;
 use super::store::{Health, Store};
-use crate::object::text_of;
-use crate::{Api, ApiError, Object, Selector};
 
 /// Watches last between one and two of these, so that they do not all end together.
-const LIFETIME: Duration = Duration::from_secs(300);
+const WATCH_TIMEOUT: Duration = Duration::from_secs(300);
 /// The server sends a bookmark each minute, so a watch that is quiet for longer is opened again.
-const SILENCE: Duration = Duration::from_secs(90);
-const FIRST_RETRY: Duration = Duration::from_millis(100);
-const LAST_RETRY_IF_DISCONNECTED: Duration = Duration::from_secs(2);
-const LAST_RETRY_IF_REFUSED: Duration = Duration::from_secs(15);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(90);
+const MIN_BACKOFF: Duration = Duration::from_millis(100);
+const MAX_BACKOFF_IF_DISCONNECTED: Duration = Duration::from_secs(2);
+const MAX_BACKOFF_IF_REFUSED: Duration = Duration::from_secs(15);
 
 /// A store, and the task that feeds it.
-pub(crate) struct Mirror {
+pub(crate) struct Reflector {
     pub(crate) store: Arc<Store>,
     _task: AbortOnDropHandle<()>,
 }
 
-impl Mirror {
-    pub(crate) fn start(api: Api) -> Self {
-        let store = Arc::new(Store::new());
-        let feed = Feed { api, store: store.clone(), must_list: true, opened: None };
-        Self { store, _task: AbortOnDropHandle::new(tokio::spawn(feed.run())) }
+impl Reflector {
+    /// The kind's one reflector, which is started if nobody holds it.
+    pub(crate) fn of(api: &Api) -> Arc<Self> {
+        api.cache_or_attach(|| {
+            let store = Arc::new(Store::new());
+            let list_watch = ListWatch { api: api.clone(), store: store.clone(), must_list: true, opened: None };
+            Self { store, _task: AbortOnDropHandle::new(tokio::spawn(list_watch.run())) }
+        })
     }
 }
 
-struct Feed {
+impl Cache for Reflector {
+    fn observe(&self, object: Arc<Object>) -> Arc<Object> {
+        self.store.observe(object)
+    }
+
+    fn observe_deletion(&self, object: &Object) {
+        self.store.observe_deletion(object);
+    }
+
+    fn get(&self, key: &Key) -> Option<Arc<Object>> {
+        self.store.get(key)
+    }
+
+    fn former_managed_fields(&self, key: &Key) -> Option<ManagedFields> {
+        self.store.former_managed_fields(key)
+    }
+
+    fn is_live(&self) -> bool {
+        self.store.is_live()
+    }
+}
+
+struct ListWatch {
     api: Api,
     store: Arc<Store>,
     must_list: bool,
@@ -45,24 +66,17 @@ struct Feed {
     opened: Option<Instant>,
 }
 
-#[derive(Deserialize)]
-struct WatchEvent<'a> {
-    r#type: &'a str,
-    #[serde(borrow)]
-    object: &'a RawValue,
-}
-
-impl Feed {
+impl ListWatch {
     async fn run(mut self) {
         let mut retry = Duration::ZERO;
         loop {
-            let ceiling = match self.follow().await {
-                Ok(()) => LAST_RETRY_IF_DISCONNECTED,
+            let ceiling = match self.list_and_watch().await {
+                Ok(()) => MAX_BACKOFF_IF_DISCONNECTED,
                 Err(error) => self.recover_from(&error),
             };
             // A watch that ends at once, even cleanly, must not be reopened in a tight loop.
-            let lasted = self.opened.take().is_some_and(|opened| opened.elapsed() > LAST_RETRY_IF_DISCONNECTED);
-            retry = if lasted { Duration::ZERO } else { (retry * 2).clamp(FIRST_RETRY, ceiling) };
+            let lasted = self.opened.take().is_some_and(|opened| opened.elapsed() > MAX_BACKOFF_IF_DISCONNECTED);
+            retry = if lasted { Duration::ZERO } else { (retry * 2).clamp(MIN_BACKOFF, ceiling) };
             sleep(retry.mul_f32(1.0 - fastrand::f32() / 4.0)).await;
         }
     }
@@ -82,54 +96,46 @@ impl Feed {
             tracing::warn!(kind = %self.api.r#type(), %error, "cannot watch; reading directly and polling meanwhile");
         }
         self.must_list |= !matches!(health, Health::Disconnected | Health::Lost);
-        let may_pass =
+        let is_transient =
             !matches!(health, Health::Refused(_)) || matches!(error, ApiError::Refused { code: 404 | 500.., .. });
         self.store.set_health(health);
-        if may_pass { LAST_RETRY_IF_DISCONNECTED } else { LAST_RETRY_IF_REFUSED }
+        if is_transient { MAX_BACKOFF_IF_DISCONNECTED } else { MAX_BACKOFF_IF_REFUSED }
     }
 
-    async fn follow(&mut self) -> Result<(), ApiError> {
+    async fn list_and_watch(&mut self) -> Result<(), ApiError> {
+        let all = ListParams::default();
         if self.must_list {
-            let keep = |object| self.store.packed(self.thinned(object));
-            let (objects, version) = self.api.snapshot(&Selector::default(), keep).await?;
+            let shrink = |object| self.store.compressed(self.strip_if_unused(object));
+            let (objects, version) = self.api.snapshot_with(&all, shrink).await?;
             self.store.on_list(objects, version);
             self.must_list = false;
         }
-        let mut stream = self.api.watch(&self.store.watermark(), LIFETIME.mul_f32(1.0 + fastrand::f32())).await?;
+        let lifetime = WATCH_TIMEOUT.mul_f32(1.0 + fastrand::f32());
+        let mut watch = self.api.watch(&all, &self.store.watermark(), Some(lifetime)).await?;
         self.store.set_health(Health::Live);
         self.opened = Some(Instant::now());
-        let mut pending = BytesMut::new();
-        while let Ok(Some(frame)) = timeout(SILENCE, stream.body.frame()).await {
-            let Ok(data) = frame.map_err(|error| ApiError::unanswered(&error))?.into_data() else { continue };
-            pending.extend_from_slice(&data);
-            let Some(newline) = memchr::memrchr(b'\n', &data) else { continue };
-            let complete = pending.split_to(pending.len() - (data.len() - newline - 1));
-            text_of(&complete).lines().filter(|line| !line.is_empty()).try_for_each(|line| self.take(line))?;
+        while let Ok(event) = timeout(IDLE_TIMEOUT, watch.next()).await {
+            match event? {
+                Some(WatchEvent::Changed(object)) => self.store.on_change(self.strip_if_unused(object)),
+                Some(WatchEvent::Deleted(object)) => self.store.on_deletion(&object),
+                Some(WatchEvent::Bookmark(version)) => self.store.on_bookmark(version),
+                None => break,
+            }
         }
         Ok(())
     }
 
     /// A cluster is full of Secrets and ConfigMaps that are none of our business. Of those, only the labels are kept,
     /// and the content is fetched if a read ever asks. Children are kept whole, which spares a restart those requests.
-    fn thinned(&self, object: Arc<Object>) -> Arc<Object> {
+    fn strip_if_unused(&self, object: Arc<Object>) -> Arc<Object> {
         let r#type = self.api.r#type();
         if r#type.api_version != "v1" || !matches!(r#type.kind.as_str(), "Secret" | "ConfigMap") {
             return object;
         }
-        if self.store.is_wanted(&object) || object.is_composed() { object } else { Arc::new(object.placeholder()) }
-    }
-
-    fn take(&self, line: &str) -> Result<(), ApiError> {
-        let event: WatchEvent<'_> = serde_json::from_str(line)?;
-        if event.r#type == "ERROR" {
-            return Err(ApiError::from_body(500, event.object.get().as_bytes()));
+        if self.store.is_wanted(&object) || composed::is_child(&object) {
+            object
+        } else {
+            Arc::new(object.placeholder())
         }
-        let object = self.api.read_str(event.object.get())?;
-        match event.r#type {
-            "BOOKMARK" => self.store.on_bookmark(object.version().clone()),
-            "DELETED" => self.store.on_deletion(&object),
-            _ => self.store.on_change(self.thinned(object)),
-        }
-        Ok(())
     }
 }

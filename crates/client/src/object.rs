@@ -1,7 +1,7 @@
 //! One version of one object, kept as the text that the API server sent. A JSON tree is a dozen times as large.
 
 mod labels;
-mod managers;
+mod managed_fields;
 mod text;
 
 use std::any::Any;
@@ -13,34 +13,31 @@ use std::sync::{Arc, LazyLock, Weak};
 use foldhash::quality::RandomState;
 use parking_lot::Mutex;
 use plumb_api::DecodeError;
-use plumb_api::names::{annotation, label};
-use plumb_object::{Metadata, TypeRef};
+use plumb_object::{Metadata, ObjectExt, TypeRef};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use self::labels::Labels;
-pub(crate) use self::managers::Managers;
-pub(crate) use self::text::Packer;
+pub use self::managed_fields::{ManagedFields, ManagedFieldsEntry};
+pub use self::text::Compressor;
 use self::text::Text;
-use crate::{Key, Predicate};
+use crate::{ApiError, Key};
 
 /// One version of one object. It never changes.
 #[derive(Debug)]
 pub struct Object {
     key: Key,
     uid: Box<str>,
-    version: Version,
+    version: ResourceVersion,
     generation: i64,
     deleting: bool,
-    /// Whether it was composed and has no owner reference, as after a restore.
-    unowned_child: bool,
-    /// A digest of everything that people and controllers ask of the object, as opposed to its status.
-    intent: u64,
+    has_owners: bool,
+    spec_and_metadata_digest: u64,
     text: Text,
     /// Where in the text the value of `metadata.managedFields` is, if anywhere.
-    managers_at: Range<usize>,
+    managed_fields_at: Range<usize>,
     placeholder: bool,
     parsed: Mutex<Parsed>,
 }
@@ -55,11 +52,11 @@ struct Parsed {
 
 /// A resourceVersion.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Version(pub(crate) Box<str>);
+pub struct ResourceVersion(pub Box<str>);
 
-impl Version {
+impl ResourceVersion {
     /// Versions of one kind are comparable numbers. Where an aggregated API has others, any different one is newer.
-    pub(crate) fn is_after(&self, other: &Self) -> bool {
+    pub fn is_after(&self, other: &Self) -> bool {
         match (self.0.parse::<u128>(), other.0.parse::<u128>()) {
             (Ok(mine), Ok(theirs)) => mine > theirs,
             _ => self != other,
@@ -93,8 +90,8 @@ struct HeaderMetadata<'a> {
 }
 
 impl Object {
-    /// Reads the little that the cache needs. Items in lists of built-in kinds lack their type, so it is added.
-    pub(crate) fn read(raw: &str, r#type: &TypeRef) -> serde_json::Result<Self> {
+    /// Parses only the little that a cache needs. Items in lists of built-in kinds lack their type, so it is added.
+    pub fn read(raw: &str, r#type: &TypeRef) -> serde_json::Result<Self> {
         let Header { kind, metadata: meta } = serde_json::from_str(raw)?;
         if kind.is_none()
             && let Some(rest) = raw.trim().strip_prefix('{')
@@ -104,20 +101,21 @@ impl Object {
                 r#type,
             );
         }
-        let asked = [meta.labels, meta.annotations, meta.finalizers, meta.owner_references, meta.deletion_timestamp];
+        let mutable_metadata =
+            [meta.labels, meta.annotations, meta.finalizers, meta.owner_references, meta.deletion_timestamp];
+        let mutable_metadata = mutable_metadata.map(|field| field.map(RawValue::get));
         // A kind without generations has no way to tell its spec from its status.
         let unversioned = Some(&meta.resource_version).filter(|_| meta.generation == 0);
         Ok(Self {
-            intent: digest((&meta.uid, meta.generation, unversioned, asked.map(|field| field.map(RawValue::get)))),
+            spec_and_metadata_digest: digest((&meta.uid, meta.generation, unversioned, mutable_metadata)),
             key: Key::new(meta.namespace.as_deref(), &meta.name),
             uid: meta.uid,
-            version: Version(meta.resource_version),
+            version: ResourceVersion(meta.resource_version),
             generation: meta.generation,
             deleting: meta.deletion_timestamp.is_some(),
-            unowned_child: meta.owner_references.is_none()
-                && meta.annotations.is_some_and(|all| all.get().contains(annotation::RESOURCE_NAME)),
+            has_owners: meta.owner_references.is_some(),
             text: Text::Plain(raw.into()),
-            managers_at: meta.managed_fields.map_or(0..0, |field| place_of(field.get(), raw)),
+            managed_fields_at: meta.managed_fields.map_or(0..0, |field| range_of(field.get(), raw)),
             placeholder: false,
             parsed: Mutex::default(),
         })
@@ -130,24 +128,28 @@ impl Object {
     }
 
     /// A stand-in that selectors can match and that tells of changes, but that must not be handed to a reader.
-    pub(crate) fn placeholder(&self) -> Self {
+    #[must_use]
+    pub fn placeholder(&self) -> Self {
         let labels = self.field(|metadata| metadata.labels, "{}");
         Self { placeholder: true, ..self.reduced_to(format!(r#"{{"metadata":{{"labels":{labels}}}}}"#)) }
     }
 
-    /// The same version, in the form for keeping.
-    pub(crate) fn packed(self: Arc<Self>, packer: &mut Packer) -> Arc<Self> {
-        if self.text.is_worth_packing() { Arc::new(self.with_text(packer.pack(&self.text.get()))) } else { self }
+    /// This version in the form for keeping, which takes a fraction of the memory.
+    pub fn compressed(self: Arc<Self>, compressor: &mut Compressor) -> Arc<Self> {
+        if !self.text.is_worth_compressing() {
+            return self;
+        }
+        Arc::new(self.with_text(compressor.compress(&self.text.get())))
     }
 
     fn reduced_to(&self, text: String) -> Self {
-        Self { managers_at: 0..0, ..self.with_text(Text::Plain(text.into())) }
+        Self { managed_fields_at: 0..0, ..self.with_text(Text::Plain(text.into())) }
     }
 
     fn with_text(&self, text: Text) -> Self {
         Self {
             text,
-            managers_at: self.managers_at.clone(),
+            managed_fields_at: self.managed_fields_at.clone(),
             parsed: Mutex::default(),
             key: self.key.clone(),
             uid: self.uid.clone(),
@@ -156,16 +158,29 @@ impl Object {
         }
     }
 
-    pub(crate) fn is_placeholder(&self) -> bool {
+    /// Whether it is an [`Object::placeholder`].
+    pub fn is_placeholder(&self) -> bool {
         self.placeholder
     }
 
-    pub(crate) fn is_unowned_child(&self) -> bool {
-        self.unowned_child && !self.placeholder
+    /// Whether it has `metadata.ownerReferences`.
+    pub fn has_owners(&self) -> bool {
+        self.has_owners
     }
 
-    pub(crate) fn is_composed(&self) -> bool {
-        self.field(|metadata| metadata.labels, "").contains(label::COMPOSITE)
+    /// Whether a word occurs among its labels, as a name or a value. Nothing is kept of the parse.
+    pub fn labels_mention(&self, word: &str) -> bool {
+        self.field_mentions(|metadata| metadata.labels, word)
+    }
+
+    /// Whether a word occurs among its annotations, as a name or a value. Nothing is kept of the parse.
+    pub fn annotations_mention(&self, word: &str) -> bool {
+        self.field_mentions(|metadata| metadata.annotations, word)
+    }
+
+    fn field_mentions(&self, pick: fn(HeaderMetadata<'_>) -> Option<&RawValue>, word: &str) -> bool {
+        // Most objects have it nowhere, and searching is far cheaper than parsing.
+        self.text.get().contains(word) && self.field(pick, "").contains(word)
     }
 
     /// The text of one field of the metadata.
@@ -175,12 +190,14 @@ impl Object {
         found.map_or(absent, RawValue::get).to_owned()
     }
 
-    pub(crate) fn has_managers(&self) -> bool {
-        !self.managers_at.is_empty()
+    /// Whether it has `metadata.managedFields`.
+    pub fn has_managed_fields(&self) -> bool {
+        !self.managed_fields_at.is_empty()
     }
 
-    pub(crate) fn managers(&self) -> Managers {
-        Managers(self.text.get().get(self.managers_at.clone()).unwrap_or_default().to_owned())
+    /// Its `metadata.managedFields`, unparsed.
+    pub fn managed_fields(&self) -> ManagedFields {
+        ManagedFields(self.text.get().get(self.managed_fields_at.clone()).unwrap_or_default().to_owned())
     }
 
     /// Its namespace and name.
@@ -208,17 +225,14 @@ impl Object {
         &self.version.0
     }
 
-    pub(crate) fn version(&self) -> &Version {
+    /// Its `metadata.resourceVersion`, for comparing.
+    pub fn version(&self) -> &ResourceVersion {
         &self.version
     }
 
-    /// Equal for two versions that differ in nothing of interest.
-    pub(crate) fn fingerprint(&self, predicate: Predicate) -> u64 {
-        match predicate {
-            Predicate::Existence => digest(&self.uid),
-            Predicate::SpecOrMetadata => self.intent,
-            Predicate::Everything => digest((&self.uid, &self.version)),
-        }
+    /// A [`digest`] that is equal for two versions which differ only in their status.
+    pub fn spec_and_metadata_digest(&self) -> u64 {
+        self.spec_and_metadata_digest
     }
 
     /// The object as a tree. It is parsed again only if nobody still holds the last one.
@@ -235,25 +249,25 @@ impl Object {
         Ok(json)
     }
 
-    /// Like [`Object::json`] at half the cost, for a reader that never looks at `metadata.managedFields`. They are left
-    /// out, unless a tree that has them is at hand.
+    /// The object as a tree, for a reader that never looks at `metadata.managedFields`. They are left out, which halves
+    /// the cost, unless a tree that has them is at hand.
     pub fn content(&self) -> Result<Arc<Value>, Unreadable> {
         let mut parsed = self.parsed.lock();
         if let Some(json) = parsed.content.upgrade().or_else(|| parsed.json.upgrade()) {
             return Ok(json);
         }
-        let content = Arc::new(self.without_managers()?);
+        let content = Arc::new(self.without_managed_fields()?);
         parsed.content = Arc::downgrade(&content);
         Ok(content)
     }
 
-    pub(crate) fn without_managers(&self) -> Result<Value, Unreadable> {
+    pub(crate) fn without_managed_fields(&self) -> Result<Value, Unreadable> {
         let mut text = self.text.get();
-        if !self.managers_at.is_empty() && text.len() >= self.managers_at.end {
-            text.to_mut().replace_range(self.managers_at.clone(), "0");
+        if !self.managed_fields_at.is_empty() && text.len() >= self.managed_fields_at.end {
+            text.to_mut().replace_range(self.managed_fields_at.clone(), "0");
         }
         let mut content = self.parse(&text)?;
-        content.get_mut("metadata").and_then(Value::as_object_mut).map(|metadata| metadata.remove("managedFields"));
+        content.remove_metadata("managedFields");
         Ok(content)
     }
 
@@ -302,14 +316,20 @@ pub struct Unreadable {
     cause: String,
 }
 
+impl From<Unreadable> for ApiError {
+    fn from(error: Unreadable) -> Self {
+        Self::Malformed(error.to_string())
+    }
+}
+
 /// Where a slice of a text lies in it.
-fn place_of(part: &str, whole: &str) -> Range<usize> {
+fn range_of(part: &str, whole: &str) -> Range<usize> {
     let start = part.as_ptr().addr() - whole.as_ptr().addr();
     start..start + part.len()
 }
 
 /// A hash that is stable within this process, and is never stored.
-pub(crate) fn digest(value: impl Hash) -> u64 {
+pub fn digest(value: impl Hash) -> u64 {
     static SEED: LazyLock<RandomState> = LazyLock::new(RandomState::default);
     SEED.hash_one(value)
 }
@@ -336,29 +356,29 @@ pub(crate) mod tests {
     }
 
     #[test]
-    fn content_leaves_out_the_managers_whether_or_not_the_object_is_packed() {
+    fn content_leaves_out_managed_fields_whether_or_not_the_object_is_compressed() {
         let entry = json!({"manager": "us\"", "operation": "Apply", "fieldsV1": {"f:spec": {}}});
         let mut whole = json!({"apiVersion": "v1", "kind": "Thing", "spec": "é".repeat(500)});
         whole["metadata"] = json!({"labels": {"a": "ü"}, "managedFields": [entry], "name": "a"});
         let mut content = whole.clone();
         content["metadata"].as_object_mut().unwrap().remove("managedFields");
-        for object in [object(&whole), object(&whole).packed(&mut Packer::default())] {
+        for object in [object(&whole), object(&whole).compressed(&mut Compressor::default())] {
             assert_eq!(*object.content().unwrap(), content);
             assert_eq!(*object.json().unwrap(), whole);
-            assert_eq!(object.managers().applied_by("us\"", false), Some(r#"{"f:spec":{}}"#));
-            assert_eq!(object.managers().applied_by("us\"", true), None);
+            assert_eq!(object.managed_fields().applied_by("us\"", false), Some(r#"{"f:spec":{}}"#));
+            assert_eq!(object.managed_fields().applied_by("us\"", true), None);
             assert!(object.has_label("a", "ü") && !object.has_label("a", "u"));
         }
     }
 
     #[test]
-    fn intent_ignores_status_but_not_annotations() {
-        let intent = |version: &str, note: &str| {
+    fn the_digest_ignores_status_but_not_annotations() {
+        let digest_of = |version: &str, note: &str| {
             let metadata = json!({"generation": 1, "resourceVersion": version, "annotations": {"note": note}});
-            object(&json!({"metadata": metadata, "status": version})).fingerprint(Predicate::SpecOrMetadata)
+            object(&json!({"metadata": metadata, "status": version})).spec_and_metadata_digest()
         };
-        assert_eq!(intent("1", "a"), intent("2", "a"));
-        assert_ne!(intent("1", "a"), intent("2", "b"));
+        assert_eq!(digest_of("1", "a"), digest_of("2", "a"));
+        assert_ne!(digest_of("1", "a"), digest_of("2", "b"));
     }
 
     #[test]

@@ -3,6 +3,7 @@
 //! The API server turns those into null, and then refuses a custom resource for having a null where its schema wants an
 //! object or an array. One that is empty before the apply is left alone.
 
+use plumb_object::ObjectExt;
 use plumb_object::json::{fields, items};
 use serde_json::{Map, Value, json};
 
@@ -11,10 +12,10 @@ use crate::fields::find_member;
 
 /// The collections of one object that one apply would empty, as JSON pointers.
 #[derive(Debug, Default)]
-pub(crate) struct Emptied(Vec<Place>);
+pub(crate) struct Emptied(Vec<Location>);
 
 #[derive(Debug, Default)]
-struct Place {
+struct Location {
     in_live: String,
     /// Nothing if the apply drops the collection, and it stays only because another manager owns it.
     in_desired: Option<String>,
@@ -24,17 +25,17 @@ impl Emptied {
     /// `live` must have its `managedFields`.
     pub(crate) fn find(applier: Applier<'_>, live: &Value, desired: &Value) -> Self {
         let (ours, others): (Vec<&Value>, Vec<&Value>) =
-            items(&live["metadata"]["managedFields"]).iter().partition(|entry| applier.has_entry(entry));
+            live.managed_fields().iter().partition(|entry| applier.has_entry(entry));
         let mut found = Self::default();
         if let Some(ours) = ours.first() {
             let others: Vec<&Value> = others.iter().map(|entry| &entry["fieldsV1"]).collect();
-            let root = Place { in_live: String::new(), in_desired: Some(String::new()) };
+            let root = Location { in_live: String::new(), in_desired: Some(String::new()) };
             found.search(root, live, desired, &ours["fieldsV1"], &others);
         }
         found
     }
 
-    fn search(&mut self, place: Place, live: &Value, desired: &Value, ours: &Value, others: &[&Value]) {
+    fn search(&mut self, location: Location, live: &Value, desired: &Value, ours: &Value, others: &[&Value]) {
         let mut removed = 0;
         for (member, our_inner) in fields(ours) {
             let Some((live_step, live_inner)) = find_member(live, member) else { continue };
@@ -44,15 +45,15 @@ impl Emptied {
                 removed += 1;
                 continue;
             }
-            let in_desired = place.in_desired.as_ref().zip(stated.as_ref());
-            let inner = Place {
-                in_live: pointer(&place.in_live, &live_step),
+            let in_desired = location.in_desired.as_ref().zip(stated.as_ref());
+            let inner = Location {
+                in_live: pointer(&location.in_live, &live_step),
                 in_desired: in_desired.map(|(parent, (step, _))| pointer(parent, step)),
             };
             self.search(inner, live_inner, stated.map_or(&Value::Null, |(_, value)| value), our_inner, &co_owners);
         }
         if removed > 0 && removed == size(live) && size(desired) == 0 {
-            self.0.push(place);
+            self.0.push(location);
         }
     }
 
@@ -63,8 +64,8 @@ impl Emptied {
     /// The object with these collections emptied.
     pub(crate) fn cleared(&self, live: &Value) -> Value {
         let mut cleared = live.clone();
-        for place in &self.0 {
-            if let Some(collection) = cleared.pointer_mut(&place.in_live) {
+        for location in &self.0 {
+            if let Some(collection) = cleared.pointer_mut(&location.in_live) {
                 *collection = if collection.is_array() { json!([]) } else { json!({}) };
             }
         }
@@ -79,9 +80,9 @@ impl Emptied {
     /// `desired` with these collections as they are now, which lets a dry run judge all the rest.
     pub(crate) fn unchanged_in(&self, desired: &Value, live: &Value) -> Value {
         let mut unchanged = desired.clone();
-        for place in &self.0 {
-            let stated = place.in_desired.as_ref().and_then(|pointer| unchanged.pointer_mut(pointer));
-            if let Some((stated, present)) = stated.zip(live.pointer(&place.in_live)) {
+        for location in &self.0 {
+            let stated = location.in_desired.as_ref().and_then(|pointer| unchanged.pointer_mut(pointer));
+            if let Some((stated, present)) = stated.zip(live.pointer(&location.in_live)) {
                 *stated = present.clone();
             }
         }

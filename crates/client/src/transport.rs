@@ -5,47 +5,57 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
-use http::{Method, Request, Response, StatusCode};
+use http::{Method, Response, StatusCode};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ConfigExt};
 use kube::{Client, Config};
 use parking_lot::Mutex;
-use tokio_util::task::TaskTracker;
+use serde::de::DeserializeOwned;
 use tower::{BoxError, ServiceBuilder};
 
-use crate::{ApiError, Metrics};
+use crate::{ApiError, WriteGate};
 
 /// How long one request may take, with its retries.
 const DEADLINE: Duration = Duration::from_secs(65);
 /// How long to go on retrying a server that says it is too busy.
-const PATIENCE: Duration = Duration::from_secs(30);
+const RETRY_TIMEOUT: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const PING_INTERVAL: Duration = Duration::from_secs(15);
 /// Servers may allow as few as 100 streams on a connection, and a watch never gives its stream back.
 const WATCHES_PER_CONNECTION: usize = 90;
-const LEASES: &str = "/apis/coordination.k8s.io/";
 
 pub(crate) const JSON: &str = "application/json";
 
-/// One request.
-#[derive(Clone)]
-pub(crate) struct Call {
+/// Hears of every request that a client sends.
+pub trait RequestMetrics: Send + Sync {
+    /// Counts one attempt. It has no `code` if no response came.
+    fn count_request(&self, host: &str, method: &Method, code: Option<StatusCode>, took: Duration);
+}
+
+/// A request that can be sent more than once.
+pub(crate) struct Request {
     pub(crate) method: Method,
     pub(crate) path: String,
     pub(crate) accept: &'static str,
     pub(crate) content_type: &'static str,
     pub(crate) body: Bytes,
+    /// Whether it is refused while the write gate is closed.
+    pub(crate) is_gated: bool,
 }
 
-impl Call {
+impl Request {
     pub(crate) fn get(path: String) -> Self {
-        Self { method: Method::GET, path, accept: JSON, content_type: JSON, body: Bytes::new() }
+        Self { method: Method::GET, path, accept: JSON, content_type: JSON, body: Bytes::new(), is_gated: false }
     }
 
-    fn request(&self) -> Result<Request<Body>, ApiError> {
-        let request = Request::builder().method(&self.method).uri(&self.path).header(ACCEPT, self.accept);
+    pub(crate) fn accepting(self, accept: &'static str) -> Self {
+        Self { accept, ..self }
+    }
+
+    fn to_http(&self) -> Result<http::Request<Body>, ApiError> {
+        let request = http::Request::builder().method(&self.method).uri(&self.path).header(ACCEPT, self.accept);
         let request = request.header(CONTENT_TYPE, self.content_type).body(self.body.clone().into());
         request.map_err(|error| ApiError::Malformed(format!("cannot request {}: {error}", self.path)))
     }
@@ -58,77 +68,99 @@ pub(crate) struct Stream {
 }
 
 pub(crate) struct Transport {
-    pub(super) config: Config,
+    /// How to make further connections. Without it, `for_requests` carries the watches too.
+    config: Option<Config>,
     host: Arc<str>,
     for_requests: Client,
     for_watches: Mutex<Vec<Arc<Client>>>,
-    pub(super) metrics: Arc<Metrics>,
+    metrics: Option<Arc<dyn RequestMetrics>>,
     /// Whether this is another cluster than the one that holds the status.
-    pub(super) is_remote: bool,
-    /// Under leader election, when the right to write ends.
-    pub(super) writes_until: Arc<Mutex<Option<Instant>>>,
-    pub(super) writes_in_flight: TaskTracker,
+    pub(crate) is_remote: bool,
+    pub(crate) gate: Arc<WriteGate>,
 }
 
 impl Transport {
-    pub(crate) fn new(config: Config, metrics: Arc<Metrics>) -> Result<Self, ApiError> {
+    pub(crate) fn new(config: Config, metrics: Option<Arc<dyn RequestMetrics>>) -> Result<Self, ApiError> {
         let host = config.cluster_url.authority().map_or("", |authority| authority.as_str()).into();
-        Ok(Self {
-            for_requests: client(&config)?,
+        let for_requests = connect(&config)?;
+        Ok(Self { config: Some(config), host, metrics, ..Self::over(for_requests) })
+    }
+
+    pub(crate) fn over(client: Client) -> Self {
+        Self {
+            config: None,
+            host: Arc::default(),
+            for_requests: client,
             for_watches: Mutex::default(),
-            host,
-            config,
-            metrics,
+            metrics: None,
             is_remote: false,
-            writes_until: Arc::default(),
-            writes_in_flight: TaskTracker::new(),
-        })
+            gate: Arc::default(),
+        }
     }
 
-    pub(super) fn may_write(&self) -> bool {
-        self.writes_until.lock().is_none_or(|end| Instant::now() < end)
+    /// A transport for another server or identity, with this one's write gate and metrics.
+    pub(crate) fn behind_same_gate(&self, config: Config) -> Result<Self, ApiError> {
+        Ok(Self { gate: self.gate.clone(), ..Self::new(config, self.metrics.clone())? })
     }
 
-    pub(crate) async fn send(&self, call: &Call) -> Result<Bytes, ApiError> {
-        let _in_flight = (call.method != Method::GET).then(|| self.writes_in_flight.token());
-        in_time(async { collect(self.exchange(&self.for_requests, call).await?).await }).await
+    pub(crate) fn upgradable_client(&self) -> Result<Client, kube::Error> {
+        match &self.config {
+            Some(config) => config.clone().try_into(),
+            None => Ok(self.for_requests.clone()),
+        }
     }
 
-    pub(crate) async fn stream(&self, call: &Call) -> Result<Stream, ApiError> {
-        let connection = self.connection_with_room()?;
-        let body = in_time(self.exchange(&connection, call)).await?;
+    pub(crate) async fn send(&self, request: &Request) -> Result<Bytes, ApiError> {
+        let _in_flight = (request.method != Method::GET).then(|| self.gate.track_write());
+        with_deadline(async { collect(self.exchange(&self.for_requests, request).await?).await }).await
+    }
+
+    /// The document at a path, if there is one.
+    pub(crate) async fn get_json<T: DeserializeOwned>(&self, path: String) -> Result<Option<T>, ApiError> {
+        match self.send(&Request::get(path)).await {
+            Ok(body) => Ok(Some(serde_json::from_slice(&body)?)),
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub(crate) async fn stream(&self, request: &Request) -> Result<Stream, ApiError> {
+        let connection = self.connection_for_watch()?;
+        let body = with_deadline(self.exchange(&connection, request)).await?;
         Ok(Stream { body, _connection: connection })
     }
 
-    fn connection_with_room(&self) -> Result<Arc<Client>, ApiError> {
+    fn connection_for_watch(&self) -> Result<Arc<Client>, ApiError> {
+        let Some(config) = &self.config else { return Ok(Arc::new(self.for_requests.clone())) };
         let mut connections = self.for_watches.lock();
-        if let Some(roomy) = connections.iter().find(|client| Arc::strong_count(client) <= WATCHES_PER_CONNECTION) {
-            return Ok(roomy.clone());
+        if let Some(shared) = connections.iter().find(|client| Arc::strong_count(client) <= WATCHES_PER_CONNECTION) {
+            return Ok(shared.clone());
         }
-        let added = Arc::new(client(&self.config)?);
+        let added = Arc::new(connect(config)?);
         connections.push(added.clone());
         Ok(added)
     }
 
     /// Retries only what the server has said it did not do.
-    async fn exchange(&self, client: &Client, call: &Call) -> Result<Body, ApiError> {
-        let give_up = Instant::now() + PATIENCE;
+    async fn exchange(&self, client: &Client, request: &Request) -> Result<Body, ApiError> {
+        let give_up = Instant::now() + RETRY_TIMEOUT;
         loop {
-            if call.method != Method::GET && !self.may_write() && !call.path.starts_with(LEASES) {
+            if request.is_gated && !self.gate.is_open() {
                 return Err(ApiError::Malformed("this replica is not the leader, and may not write".into()));
             }
             let started = Instant::now();
-            let outcome = client.send(call.request()?).await;
-            let code = outcome.as_ref().ok().map(Response::status);
-            self.metrics.count_request(&self.host, &call.method, code, started.elapsed());
+            let outcome = client.send(request.to_http()?).await;
+            if let Some(metrics) = &self.metrics {
+                let code = outcome.as_ref().ok().map(Response::status);
+                metrics.count_request(&self.host, &request.method, code, started.elapsed());
+            }
             let response = outcome.map_err(|error| ApiError::unanswered(&error))?;
-            let (status, wait) = (response.status(), retry_after(&response));
-            if status.is_success() {
+            if response.status().is_success() {
                 return Ok(response.into_body());
             }
-            let Some(wait) = wait else { return Err(refusal(response).await) };
+            let Some(wait) = retry_after(&response) else { return Err(refusal(response).await) };
             // The last wait is kept too, or the caller's own retry would come sooner than the server has asked.
-            tokio::time::sleep(wait.min(PATIENCE).mul_f32(1.0 + fastrand::f32() / 8.0)).await;
+            tokio::time::sleep(wait.min(RETRY_TIMEOUT).mul_f32(1.0 + fastrand::f32() / 8.0)).await;
             if Instant::now() >= give_up {
                 return Err(refusal(response).await);
             }
@@ -155,14 +187,14 @@ async fn collect(body: Body) -> Result<Bytes, ApiError> {
     body.collect_bytes().await.map_err(|error| ApiError::unanswered(&error))
 }
 
-async fn in_time<T>(request: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+async fn with_deadline<T>(request: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
     let late = |_| Err(ApiError::Unanswered(format!("nothing within {DEADLINE:?}")));
     tokio::time::timeout(DEADLINE, request).await.unwrap_or_else(late)
 }
 
-fn client(config: &Config) -> Result<Client, ApiError> {
+fn connect(config: &Config) -> Result<Client, ApiError> {
     let built = match config.proxy_url {
-        // kube's own client knows how to tunnel, at the price of HTTP/1.1.
+        // Only kube's own connector can tunnel through a proxy, and it speaks only HTTP/1.1.
         Some(_) => {
             let mut config = config.clone();
             config.default_retry = false;

@@ -1,5 +1,7 @@
 //! Reads `managedFields`, to tell what one manager's last apply said without storing it anywhere.
 
+use plumb_object::ObjectExt;
+use plumb_object::json::{fields, items};
 use serde_json::{Map, Value};
 
 use crate::{Object, Unreadable};
@@ -21,7 +23,7 @@ pub fn applied_at(object: &Value, manager: &str) -> Option<String> {
 }
 
 fn last_apply<'a>(object: &'a Value, manager: &str) -> Option<&'a Value> {
-    let entries = object["metadata"]["managedFields"].as_array()?.iter();
+    let entries = object.managed_fields().iter();
     let mut applied = entries.filter(|entry| entry["operation"] == "Apply" && entry["manager"] == manager);
     applied.find(|entry| entry["subresource"].is_null())
 }
@@ -32,34 +34,34 @@ fn owned(object: &Value, manager: &str) -> Value {
     fields.map_or_else(|| Map::new().into(), |fields| members(object, fields))
 }
 
-/// The same for an object in the cache, or for its status. Of `managedFields`, only that one field set is parsed.
-pub(crate) fn owned_of(object: &Object, manager: &str, status: bool) -> Result<Value, Unreadable> {
-    let fields = object.managers().applied_by(manager, status).and_then(|set| serde_json::from_str(set).ok());
+/// The fields of an object, or of its status, that `manager` owns by server-side apply. Of `managedFields`, only that
+/// one field set is parsed.
+pub fn owned_of(object: &Object, manager: &str, status: bool) -> Result<Value, Unreadable> {
+    let fields = object.managed_fields().applied_by(manager, status).and_then(|set| serde_json::from_str(set).ok());
     Ok(members(&*object.content()?, &fields.unwrap_or_default()))
 }
 
 /// Whether applying `desired` would say just what `owned` says. No manager owns an object's identity.
-pub(crate) fn says_the_same(desired: &Value, owned: &Value) -> bool {
-    same_but_for(desired, owned, &["apiVersion", "kind", "metadata"])
-        && same_but_for(&desired["metadata"], &owned["metadata"], &["name", "namespace", "uid", "resourceVersion"])
+pub fn says_the_same(desired: &Value, owned: &Value) -> bool {
+    equal_except(desired, owned, &["apiVersion", "kind", "metadata"])
+        && equal_except(&desired["metadata"], &owned["metadata"], &["name", "namespace", "uid", "resourceVersion"])
 }
 
-fn same_but_for(a: &Value, b: &Value, ignored: &[&str]) -> bool {
-    let rest =
-        |value| Value::as_object(value).into_iter().flatten().filter(|(name, _)| !ignored.contains(&name.as_str()));
+fn equal_except(a: &Value, b: &Value, ignored: &[&str]) -> bool {
+    let rest = |value| fields(value).filter(|(name, _)| !ignored.contains(&name.as_str()));
     rest(a).eq(rest(b))
 }
 
 /// What `live` becomes when an apply that said `owned` is followed by one that says `applied`. Of lists, only
 /// conditions are shared with other writers.
-pub(crate) fn replace_owned(live: &Value, owned: &Value, applied: Value) -> Value {
+pub fn replace_owned(live: &Value, owned: &Value, applied: Value) -> Value {
     let (Some(live), Value::Object(applied)) = (live.as_object(), &applied) else { return applied };
     let mut result = applied.clone();
     for (name, old) in live {
         let merged = match (result.remove(name), old, owned.get(name)) {
             (Some(Value::Array(mut ours)), Value::Array(all), owned) if name == "conditions" => {
                 let among = |list: &[Value], entry: &Value| list.iter().any(|other| other["type"] == entry["type"]);
-                let owned = owned.and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+                let owned = owned.map(items).unwrap_or_default();
                 let theirs: Vec<Value> =
                     all.iter().filter(|old| !among(&ours, old) && !among(owned, old)).cloned().collect();
                 ours.extend(theirs);
@@ -75,14 +77,42 @@ pub(crate) fn replace_owned(live: &Value, owned: &Value, applied: Value) -> Valu
     result.into()
 }
 
-/// A field set with no members stands for the whole value.
-fn part(value: &Value, fields: &Value) -> Value {
-    fields
-        .as_object()
-        .filter(|fields| !fields.is_empty())
-        .map_or_else(|| value.clone(), |fields| members(value, fields))
+/// Adds an entry of the status subresource to `managedFields`, with its fields under another manager and operation.
+pub fn reassign_status_entry(entries: &mut Vec<Value>, mut entry: Value, manager: &str, operation: &str) {
+    let is_target = |present: &&mut Value| {
+        present["subresource"] == "status" && present["operation"] == operation && present["manager"] == manager
+    };
+    match entries.iter_mut().find(is_target) {
+        Some(present) => merge_sets(&mut present["fieldsV1"], entry["fieldsV1"].take()),
+        None => {
+            entry["manager"] = manager.into();
+            entry["operation"] = operation.into();
+            entries.push(entry);
+        }
+    }
 }
 
+/// Adds the members of one field set to another.
+pub(crate) fn merge_sets(set: &mut Value, more: Value) {
+    match (set, more) {
+        (Value::Object(set), Value::Object(more)) => {
+            for (member, inner) in more {
+                merge_sets(set.entry(member).or_insert(Value::Null), inner);
+            }
+        }
+        (set, more) => *set = more,
+    }
+}
+
+/// A field set with no members stands for the whole value.
+fn part(value: &Value, fields: &Value) -> Value {
+    match fields.as_object() {
+        Some(fields) if !fields.is_empty() => members(value, fields),
+        _ => value.clone(),
+    }
+}
+
+/// The parts of a value that a field set names.
 fn members(value: &Value, fields: &Map<String, Value>) -> Value {
     match value {
         Value::Object(object) => {

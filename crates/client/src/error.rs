@@ -49,7 +49,7 @@ impl ApiError {
         self.has_code(StatusCode::NOT_FOUND)
     }
 
-    /// The answer for a path that no API serves. That for a missing object names the object.
+    /// Whether no API serves the path. A 404 for a missing object differs in that it names the object.
     pub(crate) fn is_unknown_path(&self) -> bool {
         let message = self.to_string();
         self.is_not_found() && (message.contains("page not found") || message.ends_with("the requested resource"))
@@ -68,7 +68,8 @@ impl ApiError {
             || message.contains("too large")
     }
 
-    pub(crate) fn has_code(&self, wanted: StatusCode) -> bool {
+    /// Whether the server refused with this HTTP status.
+    pub fn has_code(&self, wanted: StatusCode) -> bool {
         matches!(self, Self::Refused { code, .. } if *code == wanted.as_u16())
     }
 
@@ -80,7 +81,9 @@ impl ApiError {
             message: String,
         }
         match serde_json::from_slice::<Status>(body) {
-            Ok(status) => Self::Refused { code: status.code.unwrap_or(code), message: in_order(&status.message) },
+            Ok(status) => {
+                Self::Refused { code: status.code.unwrap_or(code), message: with_sorted_faults(&status.message) }
+            }
             Err(_) => Self::Refused { code, message: format!("HTTP {code}: {}", String::from_utf8_lossy(body).trim()) },
         }
     }
@@ -98,8 +101,8 @@ impl From<serde_json::Error> for ApiError {
     }
 }
 
-/// The server lists several faults of one object in random order, which would make each retry look like news.
-fn in_order(message: &str) -> String {
+/// The server lists several faults of one object in random order, which would make each retry look like a new error.
+fn with_sorted_faults(message: &str) -> String {
     fn sorted(mut faults: Vec<&str>) -> String {
         faults.sort_unstable();
         faults.join("; ")
@@ -128,12 +131,12 @@ mod tests {
     #[test]
     fn faults_are_put_in_order() {
         assert_eq!(
-            in_order(
+            with_sorted_faults(
                 r#"W "a" is invalid: [spec.z: Unsupported value: "c": supported values: "a", "b", spec.a: Required value]"#
             ),
             r#"W "a" is invalid: spec.a: Required value; spec.z: Unsupported value: "c": supported values: "a", "b""#,
         );
-        assert_eq!(in_order("patch: errors:\n  .b: no\n  .a: no"), "patch: .a: no; .b: no");
-        assert_eq!(in_order("plain, simple: words"), "plain, simple: words");
+        assert_eq!(with_sorted_faults("patch: errors:\n  .b: no\n  .a: no"), "patch: .a: no; .b: no");
+        assert_eq!(with_sorted_faults("plain, simple: words"), "plain, simple: words");
     }
 }

@@ -13,51 +13,51 @@ const MIN_BYTES: usize = 256;
 /// LZ4 looks back 64 KiB, which must cover the sample and the text's own beginning.
 const MAX_SAMPLE_BYTES: usize = 32 << 10;
 /// A text that shrinks by less than this factor has something that the sample lacks.
-const GOOD_FIT: usize = 4;
+const GOOD_RATIO: usize = 4;
 
 #[derive(Clone, Debug)]
 pub(super) enum Text {
     Plain(Box<str>),
-    Packed { sample: Arc<[u8]>, difference: Box<[u8]>, length: usize },
+    Compressed { sample: Arc<[u8]>, difference: Box<[u8]>, length: usize },
 }
 
 impl Text {
     pub(super) fn get(&self) -> Cow<'_, str> {
         match self {
             Self::Plain(text) => Cow::Borrowed(text),
-            Self::Packed { sample, difference, length } => {
-                // Neither step can fail on what was packed here. An empty text would be reported as unreadable.
+            Self::Compressed { sample, difference, length } => {
+                // Neither step can fail on what was compressed here. An empty text would be reported as unreadable.
                 let bytes = decompress_with_dict(difference, *length, sample).unwrap_or_default();
                 Cow::Owned(String::from_utf8(bytes).unwrap_or_default())
             }
         }
     }
 
-    pub(super) fn is_worth_packing(&self) -> bool {
+    pub(super) fn is_worth_compressing(&self) -> bool {
         matches!(self, Self::Plain(text) if text.len() >= MIN_BYTES)
     }
 }
 
-/// Packs the texts of one kind.
+/// Compresses the objects of one kind, each against a sample of the others.
 #[derive(Default)]
-pub(crate) struct Packer {
+pub struct Compressor {
     sample: Arc<[u8]>,
-    misfits: u64,
+    poor_matches: u64,
 }
 
-impl Packer {
-    pub(super) fn pack(&mut self, text: &str) -> Text {
+impl Compressor {
+    pub(super) fn compress(&mut self, text: &str) -> Text {
         let mut difference = compress_with_dict(text.as_bytes(), &self.sample);
-        if difference.len() * GOOD_FIT > text.len() || self.sample.is_empty() {
-            self.misfits += 1;
+        if difference.len() * GOOD_RATIO > text.len() || self.sample.is_empty() {
+            self.poor_matches += 1;
             // A sample lives as long as any text that refers to it, so new ones are taken ever more rarely.
-            if self.misfits.is_power_of_two() {
+            if self.poor_matches.is_power_of_two() {
                 self.sample = text.as_bytes()[..text.len().min(MAX_SAMPLE_BYTES)].into();
                 difference = compress_with_dict(text.as_bytes(), &self.sample);
             }
         }
         // Copied, as shrinking the buffer in place would not give its room back.
-        Text::Packed { sample: self.sample.clone(), difference: difference.as_slice().into(), length: text.len() }
+        Text::Compressed { sample: self.sample.clone(), difference: difference.as_slice().into(), length: text.len() }
     }
 }
 
@@ -73,24 +73,24 @@ mod tests {
 
     #[test]
     fn a_text_like_the_sample_costs_little_more_than_what_differs() {
-        let (mut packer, common) = (Packer::default(), noise(&mut fastrand::Rng::with_seed(1), 2000));
-        packer.pack(&format!("first {common}"));
-        let second = packer.pack(&format!("second {common}"));
-        assert!(matches!(&second, Text::Packed { difference, .. } if difference.len() < 50));
+        let (mut compressor, common) = (Compressor::default(), noise(&mut fastrand::Rng::with_seed(1), 2000));
+        compressor.compress(&format!("first {common}"));
+        let second = compressor.compress(&format!("second {common}"));
+        assert!(matches!(&second, Text::Compressed { difference, .. } if difference.len() < 50));
         assert_eq!(second.get(), format!("second {common}"));
     }
 
     #[test]
     fn texts_with_nothing_in_common_come_back_whole_and_leave_few_samples() {
-        let (mut packer, mut random) = (Packer::default(), fastrand::Rng::with_seed(2));
+        let (mut compressor, mut random) = (Compressor::default(), fastrand::Rng::with_seed(2));
         let lengths = [0, 1, MAX_SAMPLE_BYTES, 100_000].into_iter().chain(300..600);
         let texts: Vec<String> = lengths.map(|length| noise(&mut random, length)).collect();
-        let packed: Vec<Text> = texts.iter().map(|text| packer.pack(text)).collect();
-        assert!(packed.iter().map(Text::get).eq(texts));
+        let compressed: Vec<Text> = texts.iter().map(|text| compressor.compress(text)).collect();
+        assert!(compressed.iter().map(Text::get).eq(texts));
         let address = |text: &Text| match text {
-            Text::Packed { sample, .. } => Some(sample.as_ptr()),
+            Text::Compressed { sample, .. } => Some(sample.as_ptr()),
             Text::Plain(_) => None,
         };
-        assert_eq!(packed.iter().map(address).collect::<HashSet<_>>().len(), 9);
+        assert_eq!(compressed.iter().map(address).collect::<HashSet<_>>().len(), 9);
     }
 }

@@ -6,70 +6,121 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use http::StatusCode;
+use http::{Method, StatusCode};
+use plumb_object::ObjectExt;
 use plumb_object::json::{items, text};
 use serde_json::{Value, json};
 
-use super::api::guard;
+use super::{Api, NO_WARNINGS};
 use crate::ownership::{self, Applier, Emptied};
-use crate::{Api, ApiError, Key, Object};
+use crate::path::escape;
+use crate::precondition::require_version;
+use crate::{ApiError, Key, Object, discovery};
 
 /// One apply may need each kind of repair, and each repair may meet another writer.
 const MAX_ATTEMPTS: usize = 5;
 
 /// How to make a server-side apply, which is always forced.
 #[derive(Clone, Copy)]
-pub(crate) struct Apply<'a> {
-    pub(crate) manager: &'a str,
-    pub(crate) status: bool,
-    pub(crate) dry_run: bool,
+struct ApplyParams<'a> {
+    manager: &'a str,
+    status: bool,
+    dry_run: bool,
 }
 
-impl<'a> Apply<'a> {
+impl<'a> ApplyParams<'a> {
     fn applier(self) -> Applier<'a> {
         Applier { manager: self.manager, status: self.status }
     }
 }
 
 /// One apply that is not a dry run.
-struct Attempt<'a> {
+struct RepairingApply<'a> {
     api: &'a Api,
-    how: Apply<'a>,
+    params: ApplyParams<'a>,
     key: Key,
     body: Cow<'a, Value>,
 }
 
 impl Api {
-    pub(crate) async fn apply_with(&self, how: Apply<'_>, object: &Value) -> Result<Arc<Object>, ApiError> {
-        let key = self.key_of(object);
-        // Boxed, since every pass's future has room for all that it might await.
-        if how.dry_run {
-            return Box::pin(self.dry_run(how, &key, object)).await;
+    /// Applies an object on the server, whether or not that changes it.
+    pub async fn apply(&self, manager: &str, object: &Value) -> Result<Arc<Object>, ApiError> {
+        self.apply_with(ApplyParams { manager, status: false, dry_run: false }, object).await
+    }
+
+    /// What [`Api::apply`] would return. It changes nothing.
+    pub async fn try_apply(&self, manager: &str, object: &Value) -> Result<Arc<Object>, ApiError> {
+        self.apply_with(ApplyParams { manager, status: false, dry_run: true }, object).await
+    }
+
+    /// Applies the status of an object. Clippy keeps it for the runtime's status writer.
+    pub async fn apply_status(&self, manager: &str, object: &Value) -> Result<Arc<Object>, ApiError> {
+        self.apply_with(ApplyParams { manager, status: true, dry_run: false }, object).await
+    }
+
+    /// What [`Api::apply_status`] would return. It changes nothing.
+    pub async fn try_apply_status(&self, manager: &str, object: &Value) -> Result<Arc<Object>, ApiError> {
+        self.apply_with(ApplyParams { manager, status: true, dry_run: true }, object).await
+    }
+
+    /// Whether an apply would change more than who owns which field. One that the server refuses counts as a change.
+    pub async fn would_alter(&self, manager: &str, object: &Value, live: &Object) -> bool {
+        let Ok(tried) = self.try_apply(manager, object).await else { return true };
+        match (tried.without_managed_fields(), live.without_managed_fields()) {
+            (Ok(tried), Ok(live)) => tried != live,
+            _ => true,
         }
-        Box::pin(Attempt { api: self, how, key, body: Cow::Borrowed(object) }.run()).await
+    }
+
+    async fn apply_with(&self, params: ApplyParams<'_>, object: &Value) -> Result<Arc<Object>, ApiError> {
+        let key = self.key_of(object);
+        // Boxed, since every reconcile's future has room for all that it might await.
+        if params.dry_run {
+            return Box::pin(self.dry_run(params, &key, object)).await;
+        }
+        Box::pin(RepairingApply { api: self, params, key, body: Cow::Borrowed(object) }.run()).await
+    }
+
+    /// The bare request, without repairs.
+    async fn send_apply(&self, params: ApplyParams<'_>, object: &Value) -> Result<Arc<Object>, ApiError> {
+        let path = format!(
+            "{}{}?force=true&{NO_WARNINGS}&fieldManager={}{}",
+            self.object_path(&self.key_of(object))?,
+            if params.status { "/status" } else { "" },
+            escape(params.manager),
+            if params.dry_run { "&dryRun=All" } else { "" },
+        );
+        let applied = self.write(Method::PATCH, path, "application/apply-patch+yaml", object).await?;
+        Ok(if params.dry_run { applied } else { self.observe(applied) })
+    }
+
+    /// Whether the server also serves this kind under another `apiVersion`.
+    async fn is_served_as(&self, api_version: &str) -> Result<bool, ApiError> {
+        let resources = discovery::resources_in(&self.0.transport, api_version).await?;
+        Ok(resources.iter().any(|resource| resource.plural == self.plural()))
     }
 
     /// A dry run may repair nothing, so the collections that the server cannot empty are emptied in its answer.
-    async fn dry_run(&self, how: Apply<'_>, key: &Key, object: &Value) -> Result<Arc<Object>, ApiError> {
-        let refusal = match self.send_apply(how, object).await {
+    async fn dry_run(&self, params: ApplyParams<'_>, key: &Key, object: &Value) -> Result<Arc<Object>, ApiError> {
+        let refusal = match self.send_apply(params, object).await {
             Err(refusal) if is_about_null(&refusal) => refusal,
             answer => return answer,
         };
         let Some(live) = self.get(key).await? else { return Err(refusal) };
-        let live = tree(&live)?;
-        let emptied = Emptied::find(how.applier(), &live, object);
+        let live = live.json()?;
+        let emptied = Emptied::find(params.applier(), &live, object);
         if emptied.is_empty() {
             return Err(refusal);
         }
-        let tried = tree(&*self.send_apply(how, &emptied.unchanged_in(object, &live)).await?)?;
-        self.read_str(&Emptied::find(how.applier(), &tried, object).cleared(&tried).to_string())
+        let tried = self.send_apply(params, &emptied.unchanged_in(object, &live)).await?.json()?;
+        self.decode_str(&Emptied::find(params.applier(), &tried, object).cleared(&tried).to_string())
     }
 
     /// The object's `managedFields` with those that it had before they were cleared, if that took ours and this process
     /// saw it happen. Nothing else tells which fields were ours.
-    pub(crate) fn restored_managers(&self, live: &Object, manager: &str, status: bool) -> Option<Vec<Value>> {
-        let former = self.running_mirror()?.store.former_managers(live.key())?;
-        let present = live.managers();
+    pub fn restored_managed_fields(&self, live: &Object, manager: &str, status: bool) -> Option<Vec<Value>> {
+        let former = self.attached_cache()?.former_managed_fields(live.key())?;
+        let present = live.managed_fields();
         if present.applied_by(manager, status).is_some() || former.applied_by(manager, status).is_none() {
             return None;
         }
@@ -81,7 +132,7 @@ impl Api {
     /// Gives this version of an object other `managedFields`. Returns nothing if it has just those.
     ///
     /// The server cannot read a list that has an entry under a retired API version, so all such entries are moved.
-    pub(crate) async fn set_managers(
+    pub async fn set_managed_fields(
         &self,
         live: &Object,
         entries: Vec<Value>,
@@ -95,17 +146,18 @@ impl Api {
             }
         }
         let entries = ownership::move_to_version(entries, &retired, current);
-        if entries == live.managers().parsed() {
+        if entries == live.managed_fields().parsed() {
             return Ok(None);
         }
         self.merge(live, json!({"metadata": {"managedFields": entries}})).await.map(Some)
     }
 }
 
-impl Attempt<'_> {
+impl RepairingApply<'_> {
     async fn run(mut self) -> Result<Arc<Object>, ApiError> {
-        let mut live = self.api.running_mirror().and_then(|mirror| mirror.store.get(&self.key));
-        let (mut refusal, mut attempts) = (None, 0);
+        let mut live = self.api.attached_cache().and_then(|cache| cache.get(&self.key));
+        let mut refusal = None;
+        let mut attempts = 0;
         loop {
             attempts += 1;
             let repaired = match live.as_deref().filter(|live| self.is_meant_for(live)) {
@@ -126,7 +178,7 @@ impl Attempt<'_> {
                 }
                 (Ok(_), _) => {}
             }
-            match self.api.send_apply(self.how, &self.body).await {
+            match self.api.send_apply(self.params, &self.body).await {
                 Ok(applied) => return self.replace_nulls(applied).await,
                 Err(error) if !is_last && self.may_be_repaired(&error, live.as_deref()) => refusal = Some(error),
                 Err(error) => return Err(error),
@@ -137,43 +189,46 @@ impl Attempt<'_> {
 
     /// An apply that names another version conflicts, and must change nothing on the way.
     fn is_meant_for(&self, live: &Object) -> bool {
-        self.body["metadata"]["resourceVersion"].as_str().is_none_or(|version| version == live.resource_version())
+        let required = self.body.resource_version();
+        required.is_empty() || required == live.resource_version()
     }
 
     /// Moves the apply's precondition, if it has one, past a write of our own.
-    fn follow(&mut self, written: &Object) {
-        if self.body["metadata"]["resourceVersion"].is_string() {
-            guard(self.body.to_mut(), written);
+    fn advance_precondition(&mut self, written: &Object) {
+        if !self.body.resource_version().is_empty() {
+            require_version(self.body.to_mut(), written);
         }
     }
 
     fn may_be_repaired(&self, refusal: &ApiError, live: Option<&Object>) -> bool {
-        let is_copied = || live.is_some_and(|live| self.how.applier().is_copied_in(&live.managers()));
+        let is_copied = || live.is_some_and(|live| self.params.applier().is_copied_in(&live.managed_fields()));
         is_about_null(refusal) || is_about_version(refusal) || (refusal.is_invalid() && is_copied())
     }
 
     /// Makes one repair, if any is needed, and returns whether it did.
     async fn repair(&mut self, live: &Object, refusal: Option<&ApiError>) -> Result<bool, ApiError> {
-        let mut repaired = self.repair_managers(live, refusal).await?;
+        let mut repaired = self.repair_managed_fields(live, refusal).await?;
         if repaired.is_none() && refusal.is_some_and(is_about_null) {
             repaired = self.empty_collections(live).await?;
         }
         if let Some(written) = &repaired {
-            self.follow(written);
+            self.advance_precondition(written);
         }
         Ok(repaired.is_some())
     }
 
-    async fn repair_managers(
+    async fn repair_managed_fields(
         &self,
         live: &Object,
         refusal: Option<&ApiError>,
     ) -> Result<Option<Arc<Object>>, ApiError> {
-        let Apply { manager, status, .. } = self.how;
-        let (applier, managers, version) = (self.how.applier(), live.managers(), &self.api.r#type().api_version);
+        let ApplyParams { manager, status, .. } = self.params;
+        let applier = self.params.applier();
+        let managers = live.managed_fields();
+        let version = &self.api.r#type().api_version;
         // A status is worked out from the fields that its writer owns, so that writer restores them beforehand.
-        let restored = if status { None } else { self.api.restored_managers(live, manager, false) };
-        let ended = if status { ownership::ended_conditions(&*content(live)?, &self.body["status"]) } else { vec![] };
+        let restored = if status { None } else { self.api.restored_managed_fields(live, manager, false) };
+        let ended = if status { ownership::ended_conditions(&*live.content()?, &self.body["status"]) } else { vec![] };
         let our_set = managers.applied_by(manager, status).unwrap_or_default();
         let is_in_order = refusal.is_none()
             && restored.is_none()
@@ -187,7 +242,7 @@ impl Attempt<'_> {
         let mut entries = restored.unwrap_or_else(|| managers.parsed());
         applier.claim_conditions(&mut entries, &ended, version);
         applier.take_dropped(&mut entries, &self.body, &refusal.map(ApiError::to_string).unwrap_or_default());
-        match self.api.set_managers(live, entries).await {
+        match self.api.set_managed_fields(live, entries).await {
             // A policy that refuses the object as it stands may well accept the apply.
             Err(error @ ApiError::Refused { code: 400 | 403 | 422, .. }) => {
                 tracing::warn!(%error, "cannot repair managedFields, so a field that is no longer applied may stay");
@@ -197,40 +252,45 @@ impl Attempt<'_> {
         }
     }
 
-    /// The way out for a status whose object cannot be patched.
+    /// Removes conditions by a patch of the status, for an object whose `managedFields` cannot be patched.
+    #[expect(clippy::disallowed_methods, reason = "a repair on behalf of `apply_status`")]
     async fn remove_conditions(&self, live: &Object, types: &[&str]) -> Result<Option<Arc<Object>>, ApiError> {
         if types.is_empty() {
             return Ok(None);
         }
-        let object = content(live)?;
+        let object = live.content()?;
         let all = items(&object["status"]["conditions"]);
         let kept: Vec<&Value> = all.iter().filter(|entry| !types.contains(&text(&entry["type"]))).collect();
         self.api.merge_status(live, json!({"status": {"conditions": kept}})).await.map(Some)
     }
 
+    #[expect(clippy::disallowed_methods, reason = "a repair on behalf of `apply_status`")]
     async fn empty_collections(&self, live: &Object) -> Result<Option<Arc<Object>>, ApiError> {
-        let object = tree(live)?;
-        let emptied = Emptied::find(self.how.applier(), &object, &self.body);
+        let object = live.json()?;
+        let emptied = Emptied::find(self.params.applier(), &object, &self.body);
         if emptied.is_empty() {
             return Ok(None);
         }
         // If the rest of the apply is refused, this part of it must not happen either.
-        let dry_run = Apply { dry_run: true, ..self.how };
+        let dry_run = ApplyParams { dry_run: true, ..self.params };
         match self.api.send_apply(dry_run, &emptied.unchanged_in(&self.body, &object)).await {
             Err(error) if !is_about_null(&error) => return Err(error),
             _ => {}
         }
         let patch = emptied.patch(&object);
-        let patched =
-            if self.how.status { self.api.merge_status(live, patch).await } else { self.api.merge(live, patch).await };
+        let patched = if self.params.status {
+            self.api.merge_status(live, patch).await
+        } else {
+            self.api.merge(live, patch).await
+        };
         patched.map(Some)
     }
 
     /// The second apply has nothing to remove, so it stores the empty map as stated.
     async fn replace_nulls(mut self, applied: Arc<Object>) -> Result<Arc<Object>, ApiError> {
-        if ownership::has_empty_map(&self.body) && ownership::has_null_for_empty_map(&self.body, &*content(&applied)?) {
-            self.follow(&applied);
-            return self.api.send_apply(self.how, &self.body).await;
+        if ownership::has_empty_map(&self.body) && ownership::has_null_for_empty_map(&self.body, &*applied.content()?) {
+            self.advance_precondition(&applied);
+            return self.api.send_apply(self.params, &self.body).await;
         }
         Ok(applied)
     }
@@ -243,12 +303,4 @@ fn is_about_null(refusal: &ApiError) -> bool {
 /// The server converts an object to the version of each of its managers, and fails if a CRD no longer has one.
 fn is_about_version(refusal: &ApiError) -> bool {
     refusal.has_code(StatusCode::INTERNAL_SERVER_ERROR) && refusal.to_string().contains("version")
-}
-
-fn tree(object: &Object) -> Result<Arc<Value>, ApiError> {
-    object.json().map_err(|error| ApiError::Malformed(error.to_string()))
-}
-
-fn content(object: &Object) -> Result<Arc<Value>, ApiError> {
-    object.content().map_err(|error| ApiError::Malformed(error.to_string()))
 }
