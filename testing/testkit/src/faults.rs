@@ -27,6 +27,7 @@ mod trace;
 mod tree;
 mod truth;
 mod user;
+mod watch_state;
 mod weather;
 mod workload;
 

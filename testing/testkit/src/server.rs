@@ -3,6 +3,7 @@
 use std::io;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures::future::BoxFuture;
 use hyper::body::Incoming;
@@ -24,6 +25,10 @@ pub(crate) type Reply = http::Response<tonic::body::Body>;
 /// Answers one request. An error breaks the stream without any reply.
 pub(crate) type Handler = Arc<dyn Fn(http::Request<Incoming>) -> BoxFuture<'static, io::Result<Reply>> + Send + Sync>;
 
+/// An extension of every request, which says when its connection was accepted.
+#[derive(Clone, Copy)]
+pub(crate) struct AcceptedAt(pub(crate) Instant);
+
 /// Dropping it closes the port and every connection.
 #[derive(Debug)]
 pub(crate) struct Server(JoinHandle<()>);
@@ -43,7 +48,7 @@ impl Server {
         Self(RUNTIME.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((socket, _)) = listener.accept().await {
-                connections.spawn(serve(socket, acceptor.clone(), handler.clone()));
+                connections.spawn(serve(socket, acceptor.clone(), handler.clone(), AcceptedAt(Instant::now())));
             }
         }))
     }
@@ -56,8 +61,12 @@ impl Drop for Server {
     }
 }
 
-async fn serve(socket: TcpStream, acceptor: Option<TlsAcceptor>, handler: Handler) {
+async fn serve(socket: TcpStream, acceptor: Option<TlsAcceptor>, handler: Handler, accepted_at: AcceptedAt) {
     let _ = socket.set_nodelay(true);
+    let handler: Handler = Arc::new(move |mut request: http::Request<Incoming>| {
+        request.extensions_mut().insert(accepted_at);
+        handler(request)
+    });
     let Some(acceptor) = acceptor else { return answer(socket, handler).await };
     if let Ok(stream) = acceptor.accept(socket).await {
         answer(stream, handler).await;

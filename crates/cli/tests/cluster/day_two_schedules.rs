@@ -6,8 +6,10 @@ use crate::prelude::*;
 
 #[test]
 fn day_two_operations_under_faults_lose_no_token_and_make_nothing_twice() {
-    let reports = Scratch::default();
-    let lab = Lab::start(Programs { plumb: PLUMB.into(), previous: None, aws: None }, &reports.join(""));
-    let summary = lab.day_two(&DayTwo { seeds: 0..2, side_by_side: 2.try_into().unwrap() }).unwrap();
-    assert!(summary.failures() == 0 && summary.schedules() == 32, "{summary}");
+    explain_failure(|| {
+        let reports = Scratch::default();
+        let lab = Lab::start(Programs { plumb: PLUMB.into(), previous: None, aws: None }, &reports.join(""));
+        let summary = lab.day_two(&DayTwo { seeds: 0..2, side_by_side: 2.try_into().unwrap() }).unwrap();
+        assert!(summary.failures() == 0 && summary.schedules() == 32, "{}", summary.brief());
+    });
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use http::Method;
 use serde_json::{Value, json};
 
-use super::kinds::{Kind, path};
+use super::kinds::{Kind, path, revision};
 use crate::Client;
 use crate::client::{APPLY, JSON, MANAGER, MERGE};
 
@@ -21,6 +21,11 @@ pub(super) struct Admin(pub(super) Client);
 impl Admin {
     pub(super) async fn read(&self, path: &str) -> Answer {
         self.send(Method::GET, path, JSON, &Value::Null).await
+    }
+
+    /// The revision of the server's last write, to any kind. To answer, the API server has to ask etcd.
+    pub(super) async fn revision(&self) -> Result<u64, Value> {
+        Ok(revision(&self.read("/api/v1/namespaces?limit=1").await?))
     }
 
     pub(super) async fn create(&self, object: &Value) -> Answer {

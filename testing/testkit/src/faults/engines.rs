@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use plumb_local::Controllers;
 use rustix::process::{Pid, Signal, kill_process};
@@ -75,6 +75,7 @@ impl Engines {
     /// Kills the replicas, runs `meanwhile`, and starts others.
     pub(super) fn restart(&mut self, lab: &Lab, meanwhile: impl FnOnce()) {
         self.running.clear();
+        *lab.relay.killed_at.lock() = Some(Instant::now());
         // Waiting for the leases to expire is left to the weather that is about that.
         if self.mode.elects {
             let _ = block_on(lab.relay.admin.delete(&leases(), "Background"));

@@ -123,14 +123,27 @@ impl Lab {
 
     /// Returns once the new one is at work. It never collects what an owner leaves whose kind went before that.
     pub(super) fn restart_garbage_collector(&self) {
-        let restarted =
-            self.cluster.lock().as_mut().unwrap().restart_controller_manager(&binaries(), &cluster_options());
-        restarted.unwrap_or_else(|error| panic!("{error}"));
+        let restart = |cluster: &mut Cluster| {
+            cluster
+                .restart_controller_manager(&binaries(), &cluster_options())
+                .unwrap_or_else(|error| panic!("{error}"));
+        };
+        let mut cluster = self.cluster.lock();
+        let cluster = cluster.as_mut().unwrap();
+        restart(cluster);
         let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "absent", "uid": "absent"});
         let garbage = object("v1", "ConfigMap", "garbage")
             .with(json!({"metadata": {"namespace": NAMESPACE, "ownerReferences": [owner]}}));
         let client = &self.relay.admin.0;
-        client.gone(&client.create(&garbage));
+        client.create(&garbage);
+        until("the garbage collector is at work", || {
+            // kube-controller-manager exits if the API server is not healthy within 10 s of its start.
+            if let Err(error) = cluster.check() {
+                eprintln!("{error}");
+                restart(cluster);
+            }
+            client.find(&garbage).is_none()
+        });
     }
 
     fn kinds(&self) -> impl Iterator<Item = &'static Kind> {

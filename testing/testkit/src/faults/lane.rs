@@ -211,6 +211,13 @@ impl Lanes {
         self.by_name.lock().values().cloned().collect()
     }
 
+    /// Puts a version into the trace of the lane that its object belongs to, if there is one.
+    pub(super) fn record(&self, version: Version) {
+        if let Some(lane) = self.of(version.object.name(), &version.object) {
+            lane.update(|state| state.saw(version));
+        }
+    }
+
     /// The first lane that a text names.
     pub(super) fn named_in(&self, text: &str) -> Option<Arc<Lane>> {
         let by_name = self.by_name.lock();

@@ -34,13 +34,23 @@ pub(super) struct Relay {
     pub(super) sky: Sky,
     /// While set, nothing gets through.
     pub(super) is_down: AtomicBool,
-    /// As in a [`Moment`].
+    /// When the programs were last killed. What they had sent, and was not let in by then, is dropped.
+    pub(super) killed_at: Mutex<Option<Instant>>,
+    /// The number of the running process. There is none while two of them run.
     pub(super) process: Mutex<Option<usize>>,
 }
 
 impl Relay {
     pub(super) fn new(upstream: Client, admin: Admin, lanes: Arc<Lanes>) -> Self {
-        Self { upstream, admin, lanes, sky: Sky::default(), is_down: false.into(), process: None.into() }
+        Self {
+            upstream,
+            admin,
+            lanes,
+            sky: Sky::default(),
+            is_down: false.into(),
+            killed_at: None.into(),
+            process: None.into(),
+        }
     }
 
     pub(super) async fn handle(self: Arc<Self>, request: http::Request<Incoming>) -> io::Result<Reply> {
@@ -100,6 +110,10 @@ impl Relay {
             exact => vec![exact, WRITE],
         };
         let (flight, arrived, harm) = lane.admit(&targets, *self.process.lock()).ok_or_else(broken)?;
+        // Once it counts as in flight, a restart either waits for the request or has set the time of the kill.
+        if self.killed_at.lock().is_some_and(|killed_at| sent.request.connected_at() < killed_at) {
+            return Err(broken());
+        }
         match harm {
             Some(Harm::KillBefore) => return Err(broken()),
             Some(Harm::Refuse(code)) => return Ok(refusal(code)),

@@ -161,7 +161,7 @@ impl Conductor<'_> {
         self.tell("KILL");
         let lanes = self.lanes;
         self.engines.restart(self.lab, || {
-            // Its last requests may still be in a socket.
+            // Its last calls to AWS may still be in a socket.
             sleep(2 * GLANCE);
             lanes.iter().for_each(|lane| lane.update(|state| state.is_cut_off = false));
         });
@@ -171,7 +171,7 @@ impl Conductor<'_> {
     /// A second has passed in which the engine and the API server were able to answer.
     fn pulse(&self) {
         self.engines.await_answers(&self.lab.http);
-        let _ = block_on(self.lab.relay.admin.read("/version"));
+        let _ = block_on(self.lab.relay.admin.revision());
         let moved: Vec<bool> =
             self.lanes.iter().map(|it| it.update(|state| std::mem::take(&mut state.has_moved))).collect();
         let is_calm = !moved.contains(&true);

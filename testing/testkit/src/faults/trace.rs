@@ -1,6 +1,7 @@
 //! All that happened in one lane.
 
 use std::fmt::Write as _;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -21,7 +22,10 @@ pub(super) struct Trace {
 }
 
 pub(super) struct Version {
+    /// Its place in the order of the server's writes.
     pub(super) revision: u64,
+    /// Equals `revision`, except for a [missed deletion](Self::missed_deletion).
+    pub(super) no_later_than: u64,
     pub(super) object: Arc<Value>,
     pub(super) role: String,
     /// Whether this is the object's deletion.
@@ -53,7 +57,14 @@ pub(super) struct Write {
 
 impl Version {
     pub(super) fn new(revision: u64, object: Arc<Value>, is_last: bool) -> Self {
-        Self { revision, role: role(&object), object, is_last, seen: Instant::now() }
+        Self { revision, no_later_than: revision, role: role(&object), object, is_last, seen: Instant::now() }
+    }
+
+    /// A deletion that only a list has shown, and that happened at some unknown revision of `gap`.
+    ///
+    /// It takes the earliest place, so that the object is not thought to have lived beside a successor.
+    pub(super) fn missed_deletion(object: Arc<Value>, gap: RangeInclusive<u64>) -> Self {
+        Self { no_later_than: *gap.end(), ..Self::new(*gap.start(), object, true) }
     }
 }
 

@@ -1,6 +1,5 @@
 //! The direct watch, which no fault touches. It also stands in for the controllers of Widgets and Jobs.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +11,7 @@ use super::kinds::{Kind, revision};
 use super::lane::Lanes;
 use super::trace::Version;
 use super::tree::size;
+use super::watch_state::WatchState;
 use crate::Object;
 use crate::manifests::With;
 use crate::object::{items, text};
@@ -25,29 +25,29 @@ const LONG_AGO: &str = "2026-01-01T00:00:00Z";
 
 /// Shows the lanes every version of a kind's objects, for ever.
 pub(super) async fn follow(kind: &'static Kind, admin: Admin, lanes: Arc<Lanes>) {
-    Follower { kind, admin, lanes, known: HashMap::new(), reached: 0 }.run().await;
+    Follower { kind, admin, lanes, state: WatchState::default() }.run().await;
 }
 
 struct Follower {
     kind: &'static Kind,
     admin: Admin,
     lanes: Arc<Lanes>,
-    /// By UID.
-    known: HashMap<String, Arc<Value>>,
-    reached: u64,
+    state: WatchState,
 }
 
 impl Follower {
     /// A watch goes on where the last ended. Only a restart of the server, or a new CRD, leaves a gap.
     async fn run(mut self) {
+        let path = self.kind.everywhere();
         let mut must_list = true;
         loop {
-            must_list = must_list && !self.list().await;
-            if !must_list && let Some(mut watch) = self.admin.0.watch_since(&self.kind.everywhere(), self.reached).await
-            {
+            if must_list {
+                must_list = !self.list().await;
+            }
+            if !must_list && let Some(mut watch) = self.admin.0.watch_since(&path, self.state.reached).await {
                 while let Some((event, object)) = watch.next().await {
-                    self.reached = revision(&object);
-                    self.saw(self.reached, Arc::new(object), event == "DELETED");
+                    let version = self.state.on_event(&event, object);
+                    self.record(version);
                 }
                 must_list = watch.has_failed;
             }
@@ -55,35 +55,29 @@ impl Follower {
         }
     }
 
+    /// Returns whether the kind could be listed.
     async fn list(&mut self) -> bool {
         let Ok(list) = self.admin.read(&self.kind.everywhere()).await else { return false };
-        let listed = items(&list["items"]);
-        let gone: Vec<_> =
-            self.known.values().filter(|it| listed.iter().all(|now| now.uid() != it.uid())).cloned().collect();
-        gone.into_iter().for_each(|object| self.saw(self.reached, object, true));
-        for object in listed {
-            if self.known.get(object.uid()).is_none_or(|known| revision(known) < revision(object)) {
-                let typed = object.clone().with(json!({"apiVersion": self.kind.api_version, "kind": self.kind.name}));
-                self.saw(revision(object), Arc::new(typed), false);
-            }
+        // The items of a built-in kind's list do not state their type.
+        let typed =
+            |item: &Value| item.clone().with(json!({"apiVersion": self.kind.api_version, "kind": self.kind.name}));
+        let listed = items(&list["items"]).iter().map(typed).collect();
+        for version in self.state.on_list(listed, revision(&list)) {
+            self.record(version);
         }
-        self.reached = revision(&list);
-        self.lanes.all().iter().for_each(|lane| lane.update(|state| state.saw_list(self.kind, self.reached)));
+        for lane in self.lanes.all() {
+            lane.update(|state| state.saw_list(self.kind, self.state.reached));
+        }
         true
     }
 
-    fn saw(&mut self, revision: u64, object: Arc<Value>, is_last: bool) {
-        if is_last {
-            self.known.remove(object.uid());
-        } else {
-            self.known.insert(object.uid().to_owned(), object.clone());
-            if let Some(status) = finished(&object) {
-                tokio::spawn(report(self.admin.clone(), object.clone(), status));
-            }
+    fn record(&self, version: Version) {
+        if !version.is_last
+            && let Some(status) = finished(&version.object)
+        {
+            tokio::spawn(report(self.admin.clone(), version.object.clone(), status));
         }
-        if let Some(lane) = self.lanes.of(object.name(), &object) {
-            lane.update(|state| state.saw(Version::new(revision, object, is_last)));
-        }
+        self.lanes.record(version);
     }
 }
 

@@ -1,6 +1,7 @@
 //! One request on its way through a proxy to the API server.
 
 use std::io;
+use std::time::Instant;
 
 use bytes::Bytes;
 use http::{Method, header};
@@ -10,7 +11,7 @@ use serde_json::{Value, json};
 use tonic::body::Body;
 
 use crate::Client;
-use crate::server::Reply;
+use crate::server::{AcceptedAt, Reply};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum RequestKind {
@@ -43,6 +44,10 @@ impl Relayed {
 
     pub(crate) fn method(&self) -> &Method {
         &self.head.method
+    }
+
+    pub(crate) fn connected_at(&self) -> Instant {
+        self.head.extensions.get::<AcceptedAt>().expect("the server sets it").0
     }
 
     pub(crate) fn path(&self) -> &str {

@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 use crate::client::{APPLY, JSON, MANAGER, MERGE};
 use crate::faults::admin::{Admin, Answer};
 use crate::faults::invariants::Breach;
-use crate::faults::kinds::revision;
 use crate::manifests::plural;
 use crate::object::{items, text};
 use crate::{Object, block_on};
@@ -79,7 +78,7 @@ impl Api<'_> {
 
     /// The revision of the server's last write, to any kind.
     pub(super) fn revision(self) -> Result<u64, Value> {
-        Ok(revision(&block_on(self.0.read("/api/v1/namespaces?limit=1"))?))
+        block_on(self.0.revision())
     }
 
     fn send(self, method: Method, path: &str, content_type: &str, body: &Value) -> Answer {

@@ -2,8 +2,9 @@
 //! restarts and its waits.
 
 use std::fs;
+use std::panic::resume_unwind;
 use std::sync::Arc;
-use std::thread::{scope, sleep};
+use std::thread::{ScopedJoinHandle, scope, sleep};
 use std::time::{Duration, Instant};
 
 use tokio::task::JoinSet;
@@ -39,9 +40,7 @@ pub(super) fn run(lab: &Lab, plans: &[Plan]) -> Vec<Verdict> {
         if STEPS_THAT_BEGIN_DOWN.contains(&step) {
             round.restart(|| {
                 scope(|scope| {
-                    for seed in &mut seeds {
-                        scope.spawn(|| seed.act_while_down());
-                    }
+                    join_all(seeds.iter_mut().map(|seed| scope.spawn(|| seed.act_while_down())).collect());
                 });
             });
         }
@@ -68,6 +67,15 @@ pub(super) fn run(lab: &Lab, plans: &[Plan]) -> Vec<Verdict> {
     }
     clear_away(lab, &seeds);
     verdicts
+}
+
+/// Passes on a thread's panic with its message, which the end of a scope would replace by a general one.
+fn join_all(threads: Vec<ScopedJoinHandle<'_, ()>>) {
+    for thread in threads {
+        if let Err(panic) = thread.join() {
+            resume_unwind(panic);
+        }
+    }
 }
 
 fn watch_platforms(lab: &Lab, seeds: &[Seed<'_>]) -> JoinSet<()> {
@@ -120,6 +128,7 @@ impl Round<'_> {
                 }
                 last_tick = Instant::now();
             }
+            join_all(threads);
         });
         self.lab.forget_calls();
         eprintln!("  {what}: {} s", started.elapsed().as_secs());
@@ -127,7 +136,7 @@ impl Round<'_> {
 
     fn tick(&self) {
         self.engines.await_answers(&self.lab.http);
-        let _ = block_on(self.lab.relay.admin.read("/version"));
+        let _ = block_on(self.lab.relay.admin.revision());
         let mut has_anything_changed = false;
         for lane in &self.lanes {
             has_anything_changed |= lane.update(|state| std::mem::take(&mut state.has_moved) && !state.is_over);
@@ -150,7 +159,7 @@ impl Round<'_> {
         self.note("KILL");
         let lanes = &self.lanes;
         self.engines.restart(self.lab, || {
-            // The programs' last requests may still be in a socket, or delayed by a fault.
+            // The programs' last calls to AWS may still be in a socket, and any request may be delayed by a fault.
             sleep(POLL);
             crate::until("no request is on its way", || lanes.iter().all(|lane| lane.read(State::is_idle)));
             for lane in lanes {

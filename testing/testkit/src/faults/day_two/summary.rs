@@ -109,6 +109,15 @@ impl DayTwoSummary {
         self.0.iter().map(|verdict| verdict.failures.len()).sum()
     }
 
+    /// The headline, and then a line for each schedule that has failed.
+    pub fn brief(&self) -> String {
+        let mut brief = self.headline();
+        for failure in self.0.iter().flat_map(|verdict| &verdict.failures) {
+            brief.push_str(&format!("\n{failure}"));
+        }
+        brief
+    }
+
     pub(super) fn headline(&self) -> String {
         let guarded: u64 = self.0.iter().map(|verdict| verdict.guarded).sum();
         let (schedules, failures) = (self.schedules(), self.failures());

@@ -42,8 +42,8 @@ impl Holder {
 
     fn check(&self, version: &Version) -> Option<String> {
         let is_guarded = version.object.uid() == self.uid
-            && version.revision >= self.since
-            && self.released_at.is_none_or(|released_at| version.revision <= released_at);
+            && version.no_later_than >= self.since
+            && self.released_at.is_none_or(|released_at| version.no_later_than <= released_at);
         if !is_guarded {
             return None;
         }
@@ -56,7 +56,8 @@ impl Holder {
         } else {
             return None;
         };
-        Some(format!("{} {what} at revision {}, and the script has not asked for that", self.role, version.revision))
+        let (role, revision) = (&self.role, version.no_later_than);
+        Some(format!("{role} {what} at revision {revision}, and the script has not asked for that"))
     }
 }
 
@@ -121,7 +122,9 @@ pub(super) fn check_leaks(versions: &[Version]) -> Option<Breach> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::faults::trace::Trace;
     use crate::faults::tree::ROLE;
+    use crate::faults::watch_state::WatchState;
     use crate::manifests::{With, widget};
 
     fn disk(uid: &str, revision: u64, token: Option<&str>) -> Value {
@@ -171,6 +174,33 @@ mod tests {
         let remade = || vec![deleted(disk("a", 5, Some("data"))), stored(disk("b", 6, None))];
         assert_eq!(breaches(remade(), Some(4)), [""; 0]);
         assert_eq!(breaches(remade(), Some(5)).len(), 1);
+    }
+
+    /// The breaches of a disk whose watch has a gap from revision 2 to 9, after which a list shows `listed`.
+    fn breaches_after_a_gap(listed: Vec<Value>, released_at: Option<u64>) -> Vec<u8> {
+        let first = disk("a", 2, Some("data"));
+        let holder = Holder { released_at, ..Holder::of(&first) };
+        let mut watch = WatchState::default();
+        let mut trace = Trace::default();
+        trace.insert(watch.on_event("ADDED", first));
+        for version in watch.on_list(listed, 9) {
+            if version.object.name() != "another-schedules" {
+                trace.insert(version);
+            }
+        }
+        check(&trace.versions, &[holder]).iter().map(|breach| breach.invariant).collect()
+    }
+
+    #[test]
+    fn a_gap_in_the_watch_invents_no_breach_and_hides_none() {
+        let restored = disk("b", 6, Some("data"));
+        for revision in [3, 8] {
+            let listed = vec![disk("another-schedules", revision, None), restored.clone()];
+            assert_eq!(breaches_after_a_gap(listed, Some(4)), [0_u8; 0]);
+        }
+        assert_eq!(breaches_after_a_gap(vec![restored.clone()], None), [TOKENS_STAY]);
+        assert_eq!(breaches_after_a_gap(vec![restored.clone()], Some(9)), [TOKENS_STAY]);
+        assert_eq!(breaches_after_a_gap(vec![disk("a", 3, Some("data")), restored], None), [6]);
     }
 
     #[test]
