@@ -10,14 +10,16 @@ PINNED := $(DEBUG)/examples/pinned
 
 # Cluster tests mostly wait, so more of them run at once than a small machine has cores.
 export RUST_TEST_THREADS ?= 6
+# A test installs the system package that it needs, if that is missing. With 0 it fails, and names the command.
+export PLUMB_INSTALL_TOOLS ?= 1
 
-.PHONY: help up pinned tools test faults soak bench microbench fuzz lint format audit
+.PHONY: help up pinned tools unit test faults soak bench microbench fuzz lint format audit
 
 help: ## List these tasks
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
 
 up: ## Run a local control plane with the quickstart; ARGS are passed to `plumb up`
-	$(CARGO) run --release --locked --bin plumb -- up examples/quickstart $(ARGS)
+	$(CARGO) run --profile quick --locked --package plumbline --bin plumb -- up examples/quickstart $(ARGS)
 
 # With the whole workspace, so that its dependencies have the tests' features and are built only once.
 pinned:
@@ -25,12 +27,16 @@ pinned:
 
 tools: pinned ## Install the browser, Lua, Graphviz, Helm and the registry that tests use, if they are missing
 	$(PINNED) helm version --short
-	scripts/tools chromium chromedriver:chromium-driver lua5.1 dot:graphviz script:bsdutils docker-registry
+	scripts/tools chromium chromedriver lua5.1 dot script docker-registry
 
-test: tools ## Run all tests; ARGS filters them by name
+unit: ## Run the unit tests, which need no cluster and install nothing; ARGS filters them by name
+	$(CARGO) test --workspace --locked $(FEATURES) --lib --bins --no-fail-fast $(ARGS)
+
+# A full run installs the tools first, so that no test waits for apt while it holds up others.
+test: $(if $(ARGS),,tools) ## Run all tests; ARGS filters them by name, and only what those need is installed
 	$(CARGO) test --workspace --locked $(FEATURES) --no-fail-fast $(ARGS)
 
-faults: tools ## Crash the programs at every write and run mixes of faults; ARGS are passed to the harness
+faults: ## Crash the programs at every write and run mixes of faults; ARGS are passed to the harness
 	$(CARGO) build --workspace --locked --bins --example faults
 	$(DEBUG)/examples/faults --plumb $(DEBUG)/plumb --aws $(DEBUG)/plumb-aws --reports $(DEBUG)/../faults $(ARGS)
 
@@ -56,7 +62,7 @@ lint: pinned ## Check formatting, Clippy, dependencies, scripts, the chart, work
 	$(PINNED) helm lint --strict --quiet $(CHART)
 	scripts/promtool check rules $(CHART)/monitoring/alerts.yaml
 	scripts/promtool test rules $(CHART)/monitoring/alerts.test.yaml
-	scripts/tools luacheck:lua-check npm
+	scripts/tools luacheck npm
 	luacheck --quiet --std lua51 --read-globals obj -- crates/cli/src/argocd
 	cd $(WEB) && npm ci --silent && npm run --silent lint
 

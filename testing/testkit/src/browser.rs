@@ -1,18 +1,24 @@
 //! A real, headless Chromium, driven over WebDriver. It can reach nothing but loopback.
 
+use std::fmt::Debug;
+use std::net::{Ipv4Addr, TcpStream};
 use std::path::Path;
-use std::process::Command;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use fantoccini::ClientBuilder;
+use fantoccini::actions::{InputSource, KeyAction, KeyActions, MOUSE_BUTTON_LEFT, MouseActions, PointerAction};
+use fantoccini::wd::{Capabilities, WebDriverCompatibleCommand};
 use http::Method;
+use hyper_util::client::legacy::connect::HttpConnector;
 use plumb_local::Process;
 use serde_json::{Value, json};
+use tokio::time::timeout;
+use url::Url;
 
 use crate::object::{items, text};
+use crate::tool::{require, tool};
 use crate::wait::{PATIENCE, poll};
 use crate::{Scratch, block_on, until};
 
-const MISSING: &str = "the page's tests need Chromium and its chromedriver on the PATH; `make tools` installs them";
 const FLAGS: [&str; 9] = [
     "--headless",
     "--disable-gpu",
@@ -28,8 +34,7 @@ const FLAGS: [&str; 9] = [
 
 /// One window of 1440 by 900 pixels.
 pub struct Browser {
-    http: reqwest::Client,
-    url: String,
+    session: fantoccini::Client,
     _driver: Process,
     _scratch: Scratch,
 }
@@ -43,22 +48,23 @@ impl Browser {
     /// Starts a browser, and goes to an address.
     #[track_caller]
     pub fn at(address: &str) -> Self {
-        let (scratch, port) = (Scratch::default(), plumb_local::free_port().unwrap());
-        let mut command = Command::new("chromedriver");
+        require("chromium");
+        let mut command = tool("chromedriver");
+        let scratch = Scratch::default();
+        let port = plumb_local::free_port().unwrap();
         command.arg(format!("--port={port}")).env("TMPDIR", scratch.join(""));
-        let driver = Process::spawn("chromedriver", &mut command, scratch.join("driver.log")).expect(MISSING);
-        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap();
-        let mut browser = Self { http, url: format!("http://127.0.0.1:{port}"), _driver: driver, _scratch: scratch };
-        until("chromedriver answers", || browser.send(Method::GET, "/status", &Value::Null).is_ok());
+        let mut driver = Process::spawn("chromedriver", &mut command, scratch.join("driver.log")).unwrap();
+        until("chromedriver listens", || {
+            driver.check().unwrap_or_else(|error| panic!("{error}"));
+            TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok()
+        });
 
-        // Chromium's sandbox refuses to run as root.
-        let flags = FLAGS.into_iter().chain(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
-        let options =
-            json!({"goog:chromeOptions": {"args": Vec::from_iter(flags)}, "goog:loggingPrefs": {"browser": "ALL"}});
-        let session = browser.post("/session", json!({"capabilities": {"alwaysMatch": options}}));
-        browser.url = format!("{}/session/{}", browser.url, text(&session["sessionId"]));
+        let mut builder = ClientBuilder::new(HttpConnector::new());
+        let session = run(builder.capabilities(capabilities()).connect(&format!("http://127.0.0.1:{port}")));
         let screen = json!({"width": 1440, "height": 900, "deviceScaleFactor": 1, "mobile": false});
-        browser.post("/goog/cdp/execute", json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": screen}));
+        let body = json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": screen});
+        run(session.issue_cmd(ChromeCommand { path: "goog/cdp/execute", body }));
+        let browser = Self { session, _driver: driver, _scratch: scratch };
         browser.go(address);
         browser
     }
@@ -66,14 +72,14 @@ impl Browser {
     /// Loads an address anew.
     #[track_caller]
     pub fn go(&self, address: &str) {
-        self.post("/url", json!({"url": "about:blank"}));
-        self.post("/url", json!({"url": address}));
+        run(self.session.goto("about:blank"));
+        run(self.session.goto(address));
     }
 
     /// The value of an expression in the page, once any promise has settled.
     #[track_caller]
     pub fn evaluate(&self, expression: &str) -> Value {
-        self.post("/execute/sync", json!({"script": format!("return {expression}"), "args": []}))
+        run(self.session.execute(&format!("return {expression}"), Vec::new()))
     }
 
     /// The visible text of each element that matches, with single spaces.
@@ -96,57 +102,77 @@ impl Browser {
     pub fn click(&self, selector: &str) {
         let frame = self.evaluate(&format!("document.querySelector({}).getBoundingClientRect()", json!(selector)));
         let middle =
-            |start: &str, size: &str| (frame[start].as_f64().unwrap() + frame[size].as_f64().unwrap() / 2.0) as i64;
-        self.post(
-            "/actions",
-            json!({"actions": [{"type": "pointer", "id": "mouse", "actions": [
-                {"type": "pointerMove", "x": middle("x", "width"), "y": middle("y", "height")},
-                {"type": "pointerDown", "button": 0},
-                {"type": "pointerUp", "button": 0},
-            ]}]}),
-        );
+            |start: &str, size: &str| (frame[start].as_f64().unwrap() + frame[size].as_f64().unwrap() / 2.0).floor();
+        let click = MouseActions::new("mouse".into())
+            .then(PointerAction::MoveTo { duration: None, x: middle("x", "width"), y: middle("y", "height") })
+            .then(PointerAction::Down { button: MOUSE_BUTTON_LEFT })
+            .then(PointerAction::Up { button: MOUSE_BUTTON_LEFT });
+        run(self.session.perform_actions(click));
     }
 
     /// Presses one key after another.
     #[track_caller]
     pub fn press(&self, keys: &str) {
-        let strokes = keys.chars().flat_map(|key| ["keyDown", "keyUp"].map(|it| json!({"type": it, "value": key})));
-        self.post(
-            "/actions",
-            json!({"actions": [{"type": "key", "id": "keys", "actions": Value::from_iter(strokes)}]}),
-        );
+        let mut strokes = KeyActions::new("keys".into());
+        for value in keys.chars() {
+            strokes = strokes.then(KeyAction::Down { value }).then(KeyAction::Up { value });
+        }
+        run(self.session.perform_actions(strokes));
     }
 
     /// Saves a PNG of the window.
     #[track_caller]
-    pub fn photograph(&self, path: &Path) {
-        let picture = self.send(Method::GET, "/screenshot", &Value::Null).unwrap();
-        std::fs::write(path, BASE64_STANDARD.decode(text(&picture)).unwrap()).unwrap();
+    pub fn screenshot(&self, path: &Path) {
+        std::fs::write(path, run(self.session.screenshot())).unwrap();
     }
 
-    /// The console's errors since the last call: exceptions, failed requests and breaches of the page's policy.
+    /// The console's errors since the last call: exceptions, failed requests and violations of the page's policy.
     #[track_caller]
     pub fn errors(&self) -> Vec<String> {
-        let log = self.post("/se/log", json!({"type": "browser"}));
-        items(&log).iter().filter(|it| it["level"] == "SEVERE").map(|it| text(&it["message"]).to_owned()).collect()
-    }
-
-    #[track_caller]
-    fn post(&self, path: &str, body: Value) -> Value {
-        self.send(Method::POST, path, &body).unwrap()
-    }
-
-    fn send(&self, method: Method, path: &str, body: &Value) -> Result<Value, String> {
-        let body = if body.is_null() { String::new() } else { body.to_string() };
-        let request = self.http.request(method, format!("{}{path}", self.url)).body(body);
-        let reply = block_on(async { request.send().await?.text().await }).map_err(|error| error.to_string())?;
-        let value = serde_json::from_str::<Value>(&reply).map_err(|_| reply)?["value"].take();
-        if value["error"].is_string() { Err(text(&value["message"]).to_owned()) } else { Ok(value) }
+        let log = run(self.session.issue_cmd(ChromeCommand { path: "se/log", body: json!({"type": "browser"}) }));
+        let severe = items(&log).iter().filter(|entry| entry["level"] == "SEVERE");
+        severe.map(|entry| text(&entry["message"]).to_owned()).collect()
     }
 }
 
 impl Drop for Browser {
     fn drop(&mut self) {
-        let _ = self.send(Method::DELETE, "", &Value::Null);
+        let _ = block_on(async { timeout(PATIENCE, self.session.clone().close()).await });
+    }
+}
+
+fn capabilities() -> Capabilities {
+    let mut flags = FLAGS.to_vec();
+    // Chromium's sandbox refuses to run as root.
+    if rustix::process::geteuid().is_root() {
+        flags.push("--no-sandbox");
+    }
+    Capabilities::from_iter([
+        ("goog:chromeOptions".into(), json!({"args": flags})),
+        ("goog:loggingPrefs".into(), json!({"browser": "ALL"})),
+    ])
+}
+
+/// Waits for a command, and fails the test unless it succeeds in time.
+#[track_caller]
+fn run<T, E: Debug>(command: impl Future<Output = Result<T, E>>) -> T {
+    block_on(async { timeout(PATIENCE, command).await }).expect("the browser answers").unwrap()
+}
+
+/// One of chromedriver's extensions to WebDriver.
+#[derive(Debug)]
+struct ChromeCommand {
+    /// Beneath the session's.
+    path: &'static str,
+    body: Value,
+}
+
+impl WebDriverCompatibleCommand for ChromeCommand {
+    fn endpoint(&self, base: &Url, session: Option<&str>) -> Result<Url, url::ParseError> {
+        base.join(&format!("session/{}/{}", session.unwrap_or_default(), self.path))
+    }
+
+    fn method_and_body(&self, _: &Url) -> (Method, Option<String>) {
+        (Method::POST, Some(self.body.to_string()))
     }
 }

@@ -31,6 +31,7 @@ mod rig;
 mod scratch;
 mod server;
 pub mod stored;
+mod tool;
 mod wait;
 mod world;
 
@@ -54,6 +55,7 @@ pub use registry::{PackageImage, Pushed, Registry, SigningKey};
 pub use rig::{FUNCTION_SERVICE, binaries};
 pub use scratch::Scratch;
 pub use tonic::Code;
+pub use tool::tool;
 pub use wait::{consistently, eventually, until};
 pub use world::World;
 

@@ -9,7 +9,6 @@ mod signing;
 use std::fs;
 use std::net::{Ipv4Addr, TcpStream};
 use std::path::PathBuf;
-use std::process::Command;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use base64::Engine;
@@ -20,7 +19,7 @@ use serde_json::{Value, json};
 
 pub use self::image::PackageImage;
 pub use self::signing::SigningKey;
-use crate::{Scratch, until};
+use crate::{Scratch, tool, until};
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 const INDEX: &str = "application/vnd.oci.image.index.v1+json";
@@ -109,10 +108,10 @@ impl Registry {
     /// Starts it again, with the same port and content.
     pub fn resume(&self) {
         self.stop();
-        let mut command = Command::new("docker-registry");
+        let mut command = tool("docker-registry");
         command.arg("serve").arg(self.scratch.join("config.yaml")).env("OTEL_TRACES_EXPORTER", "none");
         let mut process = Process::spawn("docker-registry", &mut command, self.scratch.join("registry.log"))
-            .unwrap_or_else(|error| panic!("{error}; `make tools` installs it"));
+            .unwrap_or_else(|error| panic!("{error}"));
         until("the registry listens", || {
             process.check().unwrap_or_else(|error| panic!("{error}"));
             TcpStream::connect((Ipv4Addr::LOCALHOST, self.port)).is_ok()

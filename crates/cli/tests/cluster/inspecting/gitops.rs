@@ -29,8 +29,8 @@ fn read_yaml(text: &str) -> Value {
 fn health(object: &Value) -> String {
     let script = success(command(Path::new(""), "argocd --script"));
     let program = format!("local obj = {}{SANDBOX}", literal(object));
-    let lua = Command::new("lua5.1").args(["-e", &program]).env("SCRIPT", script).output();
-    let Output { stdout, stderr, .. } = lua.expect("this test needs lua5.1; `make tools` installs it");
+    let lua = tool("lua5.1").args(["-e", &program]).env("SCRIPT", script).output();
+    let Output { stdout, stderr, .. } = lua.unwrap();
     String::from_utf8([stdout, stderr].concat()).unwrap()
 }
 

@@ -5,8 +5,8 @@ use super::*;
 const SELECTED: &str = ".box[aria-selected=true]";
 const NO_ERRORS: [&str; 0] = [];
 
-fn photograph(browser: &Browser, name: &str) {
-    browser.photograph(&Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("ui-{name}.png")));
+fn screenshot(browser: &Browser, name: &str) {
+    browser.screenshot(&Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("ui-{name}.png")));
 }
 
 /// A team's namespace, where `checkout` waits for a database that the cloud refuses. Returns what is refused.
@@ -40,7 +40,7 @@ fn an_engineer_goes_from_the_overview_to_the_cause_by_keyboard_and_sees_it_heal(
     let browser = Browser::at(&ui.address());
     browser.sees("h1", "4 of 8 need attention");
     assert_eq!(browser.texts(".rows strong")[..3], ["sandbox", "legacy", "checkout"]);
-    photograph(&browser, "overview");
+    screenshot(&browser, "overview");
 
     browser.press("/check");
     assert_eq!(browser.texts(".rows strong"), ["checkout"]);
@@ -48,7 +48,7 @@ fn an_engineer_goes_from_the_overview_to_the_cause_by_keyboard_and_sees_it_heal(
     browser.sees(".card", "Instance orders-primary is failing");
     browser.sees(".detail article", "InstanceQuotaExceeded");
     assert_eq!(browser.texts(".box.path strong, .box.cause strong"), ["checkout", "orders", "orders-primary"]);
-    photograph(&browser, "graph");
+    screenshot(&browser, "graph");
 
     browser.press("2");
     browser.sees(".detail article", "7 times");
@@ -58,13 +58,13 @@ fn an_engineer_goes_from_the_overview_to_the_cause_by_keyboard_and_sees_it_heal(
     let light = background();
     browser.press("t");
     assert_ne!(background(), light);
-    photograph(&browser, "dark");
+    screenshot(&browser, "dark");
 
     browser.click(".fold");
     browser.sees(".box", "private-8");
     f.state(&primary, &Foreign::READY);
     browser.sees(".card", "lists orders-primary as unready, but it is Ready");
-    photograph(&browser, "contradiction");
+    screenshot(&browser, "contradiction");
     let deep_link = browser.evaluate("location.href");
     browser.press(Browser::ESCAPE);
     browser.sees(".rows strong", "checkout");
@@ -90,7 +90,7 @@ fn it_tells_loading_empty_and_disconnected_apart_and_keeps_messages_as_text() {
     gate.open();
     drop(slow);
     browser.sees(".notice", "Nothing in the namespace");
-    photograph(&browser, "empty");
+    screenshot(&browser, "empty");
 
     let (app, doomed) = (f.failing("App", "app", UNRULY), f.ready("Database", "doomed"));
     browser.sees("h1", "1 of 2 needs attention");
@@ -109,7 +109,7 @@ fn it_tells_loading_empty_and_disconnected_apart_and_keeps_messages_as_text() {
     f.state(&app, &Foreign::READY);
     browser.sees("#outage", "The cluster cannot be read");
     browser.sees(SELECTED, "ReconcileError");
-    photograph(&browser, "disconnected");
+    screenshot(&browser, "disconnected");
     drop(outage);
     browser.sees(SELECTED, "Available");
     browser.sees("#link", "Live");

@@ -4,7 +4,7 @@ use super::*;
 
 /// What a shell command prints on a terminal, which `script` provides.
 fn on_a_terminal(f: &Foreign, line: &str) -> String {
-    let mut script = Command::new("script");
+    let mut script = tool("script");
     script.args(["--quiet", "--return", "--command", line, "/dev/null"]).env_remove("NO_COLOR");
     script.env("PLUMB", PLUMB).env("KUBECONFIG", f.kubeconfig()).env("TERM", "xterm").env("SHELL", "/bin/sh");
     success(script)

@@ -120,8 +120,7 @@ fn a_message_stays_text_for_terminals_parsers_and_graphviz() {
     assert_eq!(document["object"].message("Synced"), UNRULY);
 
     f.state(&f.manifest("App", "app"), &["Synced=False No <b>\"a\"]; \\N &lt;"]);
-    let dot = Command::new("dot").arg("-Tsvg").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
-    let mut dot = dot.expect("this test needs Graphviz; `make tools` installs it");
+    let mut dot = tool("dot").arg("-Tsvg").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     dot.stdin.take().unwrap().write_all(plumb(&f, "trace app/app -o dot").as_bytes()).unwrap();
     let picture = String::from_utf8(dot.wait_with_output().unwrap().stdout).unwrap();
     assert_has(&picture, &["No: &lt;b&gt;&quot;a&quot;]; \\N &amp;lt;"]);
