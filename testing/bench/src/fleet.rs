@@ -7,43 +7,23 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
 use plumb_testkit::{Client, Following, Object};
 use serde_json::{Value, json};
 
 use crate::platform::{self, APP, Design, composite};
 use crate::provider::{self, Provider};
-use crate::stage::PATIENCE;
 use crate::table::{Cells, spread};
+use crate::threads::{Watched, in_parallel};
 
-/// How many requests the user has in flight, and how many the provider has.
-pub(crate) const CLIENTS: usize = 8;
 const BETWEEN_EDITS: Duration = Duration::from_millis(100);
 /// Spreads edits over the queue of a rollout.
 const EDIT_STRIDE: usize = 37;
-
-/// What a watch has shown, for threads that wait on it.
-#[derive(Default)]
-pub(crate) struct Board<T>(Mutex<T>, Condvar);
-
-impl<T> Board<T> {
-    pub(crate) fn change<R>(&self, change: impl FnOnce(&mut T) -> R) -> R {
-        let outcome = change(&mut self.0.lock());
-        self.1.notify_all();
-        outcome
-    }
-
-    pub(crate) fn wait(&self, what: &str, holds: impl Fn(&T) -> bool) {
-        let waited = self.1.wait_while_for(&mut self.0.lock(), |state| !holds(state), PATIENCE);
-        assert!(!waited.timed_out(), "gave up waiting until {what}");
-    }
-}
 
 pub(crate) struct Fleet {
     client: Client,
     pub(crate) provider: Provider,
     /// The `status.text` of each composite that is Ready and up to date, by name.
-    settled: Arc<Board<HashMap<String, Value>>>,
+    settled: Arc<Watched<HashMap<String, Value>>>,
     /// Makes each value that a sample waits for a new one.
     serial: AtomicUsize,
     _watch: Following,
@@ -53,10 +33,10 @@ impl Fleet {
     /// Installs the platform, with no Composition yet.
     pub(crate) fn new(client: &Client) -> Self {
         platform::install(client);
-        let settled = Arc::new(Board::<HashMap<_, _>>::default());
-        let board = settled.clone();
+        let settled = Arc::new(Watched::<HashMap<_, _>>::default());
+        let shared = settled.clone();
         let _watch = client.follow(&composite(APP, ""), move |app| {
-            board.change(|settled| match app.holds("Ready") && app.holds("UpToDate") {
+            shared.change(|settled| match app.holds("Ready") && app.holds("UpToDate") {
                 true => settled.insert(app.name().to_owned(), app["status"]["text"].clone()),
                 false => settled.remove(app.name()),
             });
@@ -64,7 +44,7 @@ impl Fleet {
         Self { client: client.clone(), provider: Provider::start(client), settled, serial: 1.into(), _watch }
     }
 
-    /// With a Composition of this design.
+    /// Installs the platform with a Composition of this design.
     pub(crate) fn of(client: &Client, design: Design) -> Self {
         let fleet = Self::new(client);
         platform::publish(client, APP, design.templates());
@@ -73,7 +53,7 @@ impl Fleet {
 
     /// Creates the composites with these numbers, which follow those that exist, and waits for them.
     pub(crate) fn grow(&self, numbers: Range<usize>, design: Design) {
-        in_parallel(numbers.clone(), |number| drop(self.client.create(&app(number))));
+        in_parallel(numbers.clone(), |number| self.client.create(&app(number)));
         self.await_release(numbers.end, design);
     }
 
@@ -83,7 +63,7 @@ impl Fleet {
         self.await_release(size, design);
     }
 
-    /// The composites' word is not taken for their children.
+    /// Waits until the composites show a release, and their children have it too.
     pub(crate) fn await_release(&self, size: usize, design @ Design { release, .. }: Design) {
         self.provider.widgets.wait("every child runs the release", |widgets| widgets.run(design, size));
         self.settled.wait("every composite shows the release", |settled| {
@@ -94,15 +74,15 @@ impl Fleet {
     /// From a child's status write to its composite showing it, over some composites in turn.
     pub(crate) fn reactions(&self, size: usize, samples: usize) -> Cells {
         spread((0..samples).map(|sample| {
-            let (app, lead) = (app(sample % size), self.lead(sample % size));
+            let (app, first_child) = (app(sample % size), self.first_child(sample % size));
             let show = |text: &str| {
                 let started = Instant::now();
-                provider::report(&self.client, &lead, text);
+                provider::report(&self.client, &first_child, text);
                 self.settled.wait("the change shows", |settled| settled.get(app.name()).is_some_and(|it| it == text));
                 started.elapsed()
             };
             let wait = show("moved");
-            show(lead["spec"]["release"].as_str().unwrap());
+            show(first_child["spec"]["release"].as_str().unwrap());
             wait
         }))
     }
@@ -127,27 +107,22 @@ impl Fleet {
 
     /// From an edit of a composite to the change in its first child.
     pub(crate) fn edit(&self, number: usize) -> Duration {
-        let (app, size, started) = (app(number), self.serial.fetch_add(1, Ordering::Relaxed), Instant::now());
+        let app = app(number);
+        let size = self.serial.fetch_add(1, Ordering::Relaxed);
+        let started = Instant::now();
         self.client.patch(&app, json!({"spec": {"size": size}}));
-        self.provider.widgets.wait("the edit arrives", |widgets| widgets.leads[app.name()]["spec"]["size"] == size);
+        self.provider
+            .widgets
+            .wait("the edit arrives", |widgets| widgets.first_children[app.name()]["spec"]["size"] == size);
         started.elapsed()
     }
 
     /// The first child of a composite.
-    pub(crate) fn lead(&self, number: usize) -> Value {
-        self.provider.widgets.change(|widgets| widgets.leads[app(number).name()].clone())
+    pub(crate) fn first_child(&self, number: usize) -> Value {
+        self.provider.widgets.change(|widgets| widgets.first_children[app(number).name()].clone())
     }
 }
 
 pub(crate) fn app(number: usize) -> Value {
     composite(APP, &format!("app-{number}"))
-}
-
-pub(crate) fn in_parallel(numbers: Range<usize>, work: impl Fn(usize) + Sync) {
-    let numbers = Mutex::new(numbers);
-    thread::scope(|scope| {
-        for _ in 0..CLIENTS {
-            scope.spawn(|| std::iter::from_fn(|| numbers.lock().next()).for_each(&work));
-        }
-    });
 }

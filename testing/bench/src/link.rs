@@ -42,7 +42,7 @@ async fn carry(mut from: OwnedReadHalf, mut to: OwnedWriteHalf, delay: Duration)
     let read = async move {
         let mut chunk = vec![0; CHUNK];
         while let Ok(length @ 1..) = from.read(&mut chunk).await {
-            drop(wire.send((Instant::now() + delay, chunk[..length].to_vec())));
+            let _ = wire.send((Instant::now() + delay, chunk[..length].to_vec()));
         }
     };
     let write = async move {

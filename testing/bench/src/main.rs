@@ -9,8 +9,9 @@ mod plot;
 mod provider;
 mod report;
 mod scenarios;
-mod stage;
 mod table;
+mod testbed;
+mod threads;
 
 use std::path::PathBuf;
 use std::time::Instant;

@@ -90,7 +90,9 @@ impl Design {
                 json!({"fromFieldPath": "spec.size", "toFieldPath": "spec.size"}),
                 json!({"fromFieldPath": "metadata.name", "toFieldPath": "spec.label", "transforms": [format]}),
             ];
-            patches.extend((index == 0).then(|| to_status("status.address")));
+            if index == 0 {
+                patches.push(to_status("status.address"));
+            }
             let base = json!({"apiVersion": "parts.example.org/v1", "kind": "Widget", "spec": self.spec(index)});
             json!({"name": format!("part-{index}"), "base": base, "patches": patches})
         };

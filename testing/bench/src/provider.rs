@@ -9,8 +9,8 @@ use plumb_testkit::manifests::With;
 use plumb_testkit::{Client, Following, Object};
 use serde_json::{Value, json};
 
-use crate::fleet::{Board, CLIENTS};
 use crate::platform::{Design, ROOT, widget};
+use crate::threads::{CLIENTS, Watched};
 
 const IDENTIFIER_CHARS: usize = 24;
 
@@ -18,33 +18,37 @@ const IDENTIFIER_CHARS: usize = 24;
 pub(crate) struct Widgets {
     /// The generation last seen of each, by name.
     pub(crate) generations: HashMap<String, i64>,
-    /// The first child of each composite, by the name of that.
-    pub(crate) leads: HashMap<String, Value>,
-    /// The names of those that were reported on, by release.
+    /// The first child of each composite, by the composite's name.
+    pub(crate) first_children: HashMap<String, Value>,
+    /// The names of the widgets that were reported on, by release.
     pub(crate) reported: HashMap<String, HashSet<String>>,
 }
 
 pub(crate) struct Provider {
-    pub(crate) widgets: Arc<Board<Widgets>>,
+    pub(crate) widgets: Arc<Watched<Widgets>>,
     watch: Option<Following>,
     workers: Vec<JoinHandle<()>>,
 }
 
 impl Provider {
     pub(crate) fn start(client: &Client) -> Self {
-        let widgets = Arc::new(Board::<Widgets>::default());
+        let widgets = Arc::new(Watched::<Widgets>::default());
         let (arrivals, queue) = mpsc::channel();
         let queue = Arc::new(Mutex::new(queue));
         let worker = |_| {
             let (client, queue, widgets) = (client.clone(), queue.clone(), widgets.clone());
             thread::spawn(move || {
-                std::iter::from_fn(|| queue.lock().recv().ok()).for_each(|it| provide(&client, it, &widgets))
+                let next = || queue.lock().recv();
+                while let Ok(child) = next() {
+                    provide(&client, child, &widgets);
+                }
             })
         };
-        let (workers, board) = ((0..CLIENTS).map(worker).collect(), widgets.clone());
+        let workers = (0..CLIENTS).map(worker).collect();
+        let shared = widgets.clone();
         let watch = client.follow(&widget(""), move |mut child| {
             child["metadata"]["managedFields"].take();
-            if board.change(|widgets| widgets.note(&child)) {
+            if shared.change(|widgets| widgets.note(&child)) {
                 arrivals.send(child).unwrap();
             }
         });
@@ -62,7 +66,7 @@ impl Widgets {
     fn note(&mut self, child: &Value) -> bool {
         let is_new = self.generations.insert(child.name().to_owned(), child.generation()) != Some(child.generation());
         if is_new && child["spec"]["index"] == 0 {
-            self.leads.insert(child["metadata"]["labels"][ROOT].as_str().unwrap().to_owned(), child.clone());
+            self.first_children.insert(child["metadata"]["labels"][ROOT].as_str().unwrap().to_owned(), child.clone());
         }
         is_new
     }
@@ -72,11 +76,13 @@ impl Drop for Provider {
     fn drop(&mut self) {
         // That closes the queue, and the workers must finish before the cluster stops.
         self.watch = None;
-        self.workers.drain(..).for_each(|worker| drop(worker.join()));
+        for worker in self.workers.drain(..) {
+            let _ = worker.join();
+        }
     }
 }
 
-fn provide(client: &Client, child: Value, widgets: &Board<Widgets>) {
+fn provide(client: &Client, child: Value, widgets: &Watched<Widgets>) {
     let release = child["spec"]["release"].as_str().unwrap();
     report(client, &child, release);
     widgets.change(|widgets| widgets.reported.entry(release.to_owned()).or_default().insert(child.name().to_owned()));

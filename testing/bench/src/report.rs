@@ -35,8 +35,11 @@ impl Report {
         write(&self.folder.join("results.json"), &format!("{:#}\n", self.results));
         let mut section = table.to_string();
         if scenario == GROWTH {
-            let beside_the_page = self.page.iter().map(|page| page.with_file_name(PLOT));
-            beside_the_page.chain([self.folder.join(PLOT)]).for_each(|file| write(&file, &plot::growth(table)));
+            let picture = plot::growth(table);
+            write(&self.folder.join(PLOT), &picture);
+            if let Some(page) = &self.page {
+                write(&page.with_file_name(PLOT), &picture);
+            }
             section = format!("![Time, CPU, memory and reaction time as the fleet grows]({PLOT})\n\n{section}");
         }
         self.publish(scenario, &section);

@@ -1,6 +1,6 @@
 //! What is measured.
 
-mod adversity;
+mod contention;
 mod shapes;
 mod sizes;
 mod upkeep;
@@ -27,9 +27,9 @@ pub(crate) const SCENARIOS: [(&str, Scenario); 13] = [
     ("heavy", shapes::heavy),
     ("xrds", shapes::xrds),
     ("bystanders", shapes::bystanders),
-    ("fairness", adversity::fairness),
-    ("distance", adversity::distance),
-    ("throttled", adversity::throttled),
+    ("fairness", contention::fairness),
+    ("distance", contention::distance),
+    ("throttled", contention::throttled),
     ("crds", shapes::crds),
     ("package", upkeep::package),
     ("handover", upkeep::handover),

@@ -154,9 +154,9 @@ fn tokens(mut text: &[u8]) -> Vec<&[u8]> {
             _ if first.is_ascii_alphanumeric() => rest.iter().take_while(|byte| byte.is_ascii_alphanumeric()).count(),
             _ => 0,
         };
-        let token;
-        (token, text) = text.split_at(1 + more);
+        let (token, after) = text.split_at(1 + more);
         tokens.push(token);
+        text = after;
     }
     tokens
 }

@@ -12,7 +12,7 @@ pub(crate) fn listed(file: &str, target: &str) -> Outcome<Vec<Vec<u8>>> {
     Ok(items(&manifest::parse_value(file)?[target]).iter().map(bytes).collect())
 }
 
-/// Those seeds, each turned into a binary format.
+/// The seeds of a target, each turned into a binary format.
 pub(crate) fn converted(file: &str, target: &str, convert: fn(&[u8]) -> Outcome<Vec<u8>>) -> Outcome<Vec<Vec<u8>>> {
     listed(file, target)?.iter().map(|seed| convert(seed)).collect()
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
-use plumb_testkit::faults::{Campaign, DayTwo, Lab, Programs, soak};
+use plumb_testkit::faults::{Campaign, DayTwo, Harness, Programs, soak};
 
 /// Runs the programs under faults, and checks the invariants.
 #[derive(Parser)]
@@ -74,24 +74,25 @@ fn main() -> ExitCode {
 }
 
 fn run(args: Args) -> Result<(String, bool), String> {
-    let lab = Lab::start(Programs { plumb: args.plumb, previous: args.previous, aws: args.aws }, &args.reports);
+    let harness = Harness::start(Programs { plumb: args.plumb, previous: args.previous, aws: args.aws }, &args.reports);
     let seed = u64::from(args.seed);
     if let Some(minutes) = args.soak {
-        let soaked = soak(&lab, seed, Duration::from_mins(minutes.into()))?;
+        let soaked = soak(&harness, seed, Duration::from_mins(minutes.into()))?;
         return Ok((soaked.to_string(), soaked.has_passed()));
     }
     if let Some(count) = args.day_two {
-        let summary = lab.day_two(&DayTwo { seeds: seed..seed + u64::from(count), side_by_side: args.side_by_side })?;
+        let summary =
+            harness.day_two(&DayTwo { seeds: seed..seed + u64::from(count), side_by_side: args.side_by_side })?;
         return Ok((summary.to_string(), summary.failures() == 0));
     }
     if let Some(name) = args.replay.as_deref().filter(|name| name.starts_with("day-two/")) {
-        let summary = lab.replay_day_two(name)?;
+        let summary = harness.replay_day_two(name)?;
         return Ok((summary.to_string(), summary.failures() == 0));
     }
     let seeds = seed..seed + u64::from(args.rounds);
     let summary = match &args.replay {
-        Some(name) => lab.replay(name)?,
-        None => lab.campaign(&Campaign { workloads: args.workloads, crashes: !args.no_crashes, seeds })?,
+        Some(name) => harness.replay(name)?,
+        None => harness.campaign(&Campaign { workloads: args.workloads, crashes: !args.no_crashes, seeds })?,
     };
     Ok((summary.to_string(), summary.failures() == 0))
 }

@@ -16,7 +16,7 @@ use url::Url;
 
 use crate::object::{items, text};
 use crate::tool::{require, tool};
-use crate::wait::{PATIENCE, poll};
+use crate::wait::{TIMEOUT, poll};
 use crate::{Scratch, block_on, until};
 
 const FLAGS: [&str; 9] = [
@@ -137,7 +137,7 @@ impl Browser {
 
 impl Drop for Browser {
     fn drop(&mut self) {
-        let _ = block_on(async { timeout(PATIENCE, self.session.clone().close()).await });
+        let _ = block_on(async { timeout(TIMEOUT, self.session.clone().close()).await });
     }
 }
 
@@ -156,7 +156,7 @@ fn capabilities() -> Capabilities {
 /// Waits for a command, and fails the test unless it succeeds in time.
 #[track_caller]
 fn run<T, E: Debug>(command: impl Future<Output = Result<T, E>>) -> T {
-    block_on(async { timeout(PATIENCE, command).await }).expect("the browser answers").unwrap()
+    block_on(async { timeout(TIMEOUT, command).await }).expect("the browser answers").unwrap()
 }
 
 /// One of chromedriver's extensions to WebDriver.

@@ -1,15 +1,15 @@
 //! Plumbline's chart, installed by the real Helm. No pod starts, so tests run what its Deployments describe.
 
+mod installation;
 mod pod;
-mod setting;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::{Value, json};
 
+pub(crate) use self::installation::Installation;
 pub use self::pod::Pod;
-pub(crate) use self::setting::Setting;
 use crate::manifests::{With, object};
 use crate::object::{items, text};
 use crate::{Client, Scratch, pinned, until};

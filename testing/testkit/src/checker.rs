@@ -58,7 +58,7 @@ struct State {
     history: HashMap<String, Vec<Value>>,
     /// The ids of the tests that are running.
     owners: BTreeSet<String>,
-    breaches: Vec<Breach>,
+    violations: Vec<Violation>,
 }
 
 struct Kind {
@@ -67,9 +67,9 @@ struct Kind {
     is_watched: bool,
 }
 
-struct Breach {
+struct Violation {
     /// Names the object, and so contains the id of its test.
-    subject: String,
+    object: String,
     description: String,
 }
 
@@ -80,17 +80,17 @@ impl Checker {
         checker
     }
 
-    /// Keeps the breaches on objects that mention `id` for that test.
+    /// Keeps the violations on objects that mention `id` for that test.
     pub(crate) fn adopt(&self, id: &str) {
         self.state.lock().owners.insert(id.to_owned());
     }
 
-    /// Ends a test, and hands it its breaches. It also gets those that no running test owns, so that none is lost.
+    /// Ends a test, and hands it its violations. It also gets those that no running test owns, so that none is lost.
     pub(crate) fn release(&self, id: &str) -> Vec<String> {
-        let State { owners, breaches, .. } = &mut *self.state.lock();
+        let State { owners, violations, .. } = &mut *self.state.lock();
         owners.remove(id);
-        let due = breaches.extract_if(.., |breach| !owners.iter().any(|owner| breach.subject.contains(owner)));
-        due.map(|breach| format!("{}: {}", breach.subject, breach.description)).collect()
+        let due = violations.extract_if(.., |violation| !owners.iter().any(|owner| violation.object.contains(owner)));
+        due.map(|violation| format!("{}: {}", violation.object, violation.description)).collect()
     }
 
     pub(crate) fn watches(&self, crd: &str) -> bool {
@@ -108,7 +108,9 @@ impl Checker {
         let paths: Vec<_> = self.state.lock().kinds.values().filter(is_relevant).map(|k| k.path.clone()).collect();
         for path in paths {
             until(&format!("the checker has caught up with {path}"), || match self.client.get_path(&path) {
-                Ok(list) => items(&list["items"]).iter().all(|item| !subject(item).contains(id) || self.has_seen(item)),
+                Ok(list) => {
+                    items(&list["items"]).iter().all(|item| !object_label(item).contains(id) || self.has_seen(item))
+                }
                 Err(refusal) => refusal.code == 404,
             });
         }
@@ -123,8 +125,9 @@ impl Checker {
     pub(crate) fn saw_status_write(&self, path: &str, body: &[u8], reply: Option<&Bytes>) {
         let parse = |json: &[u8]| serde_json::from_slice::<Value>(json).unwrap_or_default();
         let broken = check_request(&parse(body), reply.map(|reply| parse(reply)).as_ref());
-        let breaches = broken.map(|rule| Breach { subject: path.to_owned(), description: rule.to_owned() });
-        self.state.lock().breaches.extend(breaches);
+        if let Some(rule) = broken {
+            self.state.lock().violations.push(Violation { object: path.to_owned(), description: rule.to_owned() });
+        }
     }
 
     async fn follow_crds(self) {
@@ -142,7 +145,9 @@ impl Checker {
     fn saw_crd(&self, name: &str, kind: Option<Kind>) {
         let kinds = &mut self.state.lock().kinds;
         match (kind, kinds.get_mut(name)) {
-            (None, _) => drop(kinds.remove(name)),
+            (None, _) => {
+                kinds.remove(name);
+            }
             (Some(kind), Some(known)) => *known = Kind { is_watched: known.is_watched, ..kind },
             (Some(kind), None) => {
                 kinds.insert(name.to_owned(), kind);
@@ -175,7 +180,7 @@ impl Checker {
             let show = |object: &Value| format!("generation {}, {}", object.generation(), object["status"]);
             let before = before.map_or("not seen".to_owned(), show);
             let description = format!("{}\n  before: {before}\n  after:  {}", broken.join("; "), show(&after));
-            state.breaches.push(Breach { subject: subject(&after), description });
+            state.violations.push(Violation { object: object_label(&after), description });
         }
         state.history.entry(after.uid().to_owned()).or_default().push(after);
     }
@@ -200,7 +205,7 @@ fn describe(crd: &Value) -> Option<Kind> {
     })
 }
 
-fn subject(object: &Value) -> String {
+fn object_label(object: &Value) -> String {
     let [version, kind, namespace] =
         [&object["apiVersion"], &object["kind"], &object["metadata"]["namespace"]].map(text);
     format!("{kind}.{version} {namespace}/{}", object.name())

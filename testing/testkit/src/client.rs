@@ -1,6 +1,6 @@
 //! A small blocking Kubernetes client over plain JSON. An object names itself: any copy of it is its handle.
 
-mod upkeep;
+mod restore;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::object::{items, text};
-use crate::wait::{PATIENCE, eventually, poll};
+use crate::wait::{TIMEOUT, eventually, poll};
 use crate::{Object, block_on};
 
 /// The field manager of all that tests write, by which the checker tells their conditions from the engine's.
@@ -21,7 +21,7 @@ pub(crate) const JSON: &str = "application/json";
 pub(crate) const MERGE: &str = "application/merge-patch+json";
 pub(crate) const APPLY: &str = "application/apply-patch+yaml";
 
-/// The API server's no.
+/// An error that the API server has answered with.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Refusal {
     /// The HTTP status.
@@ -63,7 +63,8 @@ impl Client {
     #[track_caller]
     pub fn list(&self, like: &Value) -> Vec<Value> {
         let typed = |mut item: Value| {
-            (item["apiVersion"], item["kind"]) = (like["apiVersion"].clone(), like["kind"].clone());
+            item["apiVersion"] = like["apiVersion"].clone();
+            item["kind"] = like["kind"].clone();
             item
         };
         items(&self.get_path(&self.collection(like)).unwrap()["items"]).iter().cloned().map(typed).collect()
@@ -110,7 +111,7 @@ impl Client {
 
     /// Gives an object its first status as the controller before the engine did, which kept no contract.
     #[track_caller]
-    pub fn bequeath_status(&self, object: &Value, status: Value) -> Value {
+    pub fn set_predecessor_status(&self, object: &Value, status: Value) -> Value {
         let path = format!("{}/status?fieldManager={PREDECESSOR}", self.path(object));
         self.send(Method::PATCH, &path, MERGE, &json!({"status": status})).unwrap()
     }
@@ -192,7 +193,7 @@ impl Client {
     fn send(&self, method: Method, path: &str, content_type: &str, body: &Value) -> Result<Value, Refusal> {
         let body = if body.is_null() { String::new() } else { body.to_string() };
         let attempt = || async {
-            let request = self.request(method.clone(), path).timeout(PATIENCE).header("content-type", content_type);
+            let request = self.request(method.clone(), path).timeout(TIMEOUT).header("content-type", content_type);
             let reply = request.body(body.clone()).send().await.unwrap();
             (reply.status(), reply.text().await.unwrap())
         };
@@ -215,7 +216,7 @@ impl Client {
         self.watch_since(path, 0).await
     }
 
-    /// Opens one that begins after a resource version.
+    /// Opens a watch that begins after a resource version.
     pub(crate) async fn watch_since(&self, path: &str, version: u64) -> Option<Watch> {
         let reply =
             self.request(Method::GET, &format!("{path}?watch=true&resourceVersion={version}")).send().await.ok()?;

@@ -10,7 +10,7 @@ use plumb_local::Controllers;
 
 pub use self::replica::Replica;
 use crate::block_on;
-use crate::wait::PATIENCE;
+use crate::wait::TIMEOUT;
 
 /// A `plumb run` process.
 #[derive(Debug)]
@@ -68,7 +68,7 @@ impl Engine {
     /// Sends SIGTERM, and returns how it ended. Only for a private world.
     #[track_caller]
     pub fn terminate(&self) -> ExitStatus {
-        block_on(self.running.lock().process.stop(PATIENCE)).expect("the engine ends after SIGTERM")
+        block_on(self.running.lock().process.stop(TIMEOUT)).expect("the engine ends after SIGTERM")
     }
 
     /// The HTTP status of a probe, such as `/healthz`.

@@ -10,7 +10,7 @@ use plumb_local::User;
 use serde_json::{Value, json};
 
 use crate::manifests::{With, object, part_crd};
-use crate::rig::Rig;
+use crate::test_env::TestEnv;
 use crate::{Client, Object, Proxy, Write, audit, until};
 
 /// Kind, group and category. Only `XShop` has no namespaces.
@@ -33,7 +33,7 @@ const AGE: SignedDuration = SignedDuration::from_mins(23);
 pub struct Foreign {
     /// The namespace.
     pub id: String,
-    rig: &'static Rig,
+    env: &'static TestEnv,
 }
 
 impl Default for Foreign {
@@ -46,30 +46,30 @@ impl Default for Foreign {
 impl Foreign {
     /// For a test whose output people look at. No other may use the name.
     pub fn in_namespace(name: &str) -> Self {
-        static RIG: OnceLock<Rig> = OnceLock::new();
-        let rig = RIG.get_or_init(start);
-        rig.client.create(&object("v1", "Namespace", name));
-        Self { id: name.to_owned(), rig }
+        static ENV: OnceLock<TestEnv> = OnceLock::new();
+        let env = ENV.get_or_init(start);
+        env.client.create(&object("v1", "Namespace", name));
+        Self { id: name.to_owned(), env }
     }
 
     /// A kubeconfig whose requests go through [`Self::proxy`], and whose writes show in [`Self::writes`].
     pub fn kubeconfig(&self) -> PathBuf {
-        self.rig.engine_kubeconfig()
+        self.env.engine_kubeconfig()
     }
 
     /// A kubeconfig that leads straight to the API server.
     pub fn direct_kubeconfig(&self) -> PathBuf {
-        self.rig.cluster.kubeconfig(User::Admin)
+        self.env.cluster.kubeconfig(User::Admin)
     }
 
     /// The proxy that [`Self::kubeconfig`] leads to.
     pub fn proxy(&self) -> &Proxy {
-        &self.rig.proxy
+        &self.env.proxy
     }
 
     /// The writes to the namespace that were made with [`Self::kubeconfig`].
     pub fn writes(&self) -> Vec<Write> {
-        audit::writes(&self.rig.audit_log(), &self.id)
+        audit::writes(&self.env.audit_log(), &self.id)
     }
 
     /// The manifest of one of the cluster's own kinds, or of a core kind.
@@ -154,24 +154,24 @@ impl Deref for Foreign {
     type Target = Client;
 
     fn deref(&self) -> &Client {
-        &self.rig.client
+        &self.env.client
     }
 }
 
-fn start() -> Rig {
-    let rig = Rig::start();
+fn start() -> TestEnv {
+    let env = TestEnv::start();
     let define = |(kind, group, category): (&str, &str, &str)| {
         let names =
             json!({"categories": [category], "shortNames": if kind == "Database" { vec!["db"] } else { vec![] }});
         let scope = if kind == "XShop" { "Cluster" } else { "Namespaced" };
-        rig.client.create(&part_crd(group, kind).with(json!({"spec": {"scope": scope, "names": names}})))
+        env.client.create(&part_crd(group, kind).with(json!({"spec": {"scope": scope, "names": names}})))
     };
     for crd in KINDS.map(define) {
         let group = format!("/apis/{}/v1", crd["spec"]["group"].as_str().unwrap());
         let kind = crd["spec"]["names"]["kind"].to_string();
         until("the kind is served", || {
-            rig.client.get_path(&group).is_ok_and(|served| served.to_string().contains(&kind))
+            env.client.get_path(&group).is_ok_and(|served| served.to_string().contains(&kind))
         });
     }
-    rig
+    env
 }

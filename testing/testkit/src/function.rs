@@ -14,7 +14,6 @@ use tonic::server::{Grpc, UnaryService};
 use tonic_prost::ProstCodec;
 
 use crate::Call;
-use crate::manifests::{With, object};
 use crate::server::{Reply, Server};
 
 /// The one version of the protocol that a function serves.
@@ -76,10 +75,12 @@ impl TestFunction {
 
     /// The Function that points at it, through `plumbline.dev/endpoint`.
     pub(crate) fn manifest(&self) -> Value {
-        object("pkg.crossplane.io/v1", "Function", &self.name).with(json!({
-            "metadata": {"annotations": {"plumbline.dev/endpoint": self.endpoint()}},
+        json!({
+            "apiVersion": "pkg.crossplane.io/v1",
+            "kind": "Function",
+            "metadata": {"name": self.name, "annotations": {"plumbline.dev/endpoint": self.endpoint()}},
             "spec": {"package": format!("registry.invalid/test/{}:v1", self.name)},
-        }))
+        })
     }
 
     /// Closes its port and its connections.
@@ -152,7 +153,9 @@ impl UnaryService<Request> for Service {
 
     fn call(&mut self, request: tonic::Request<Request>) -> Self::Future {
         let mut state = self.state.lock();
-        state.trace_parents.extend(request.metadata().get("traceparent").map(|it| it.to_str().unwrap().to_owned()));
+        if let Some(parent) = request.metadata().get("traceparent") {
+            state.trace_parents.push(parent.to_str().unwrap().to_owned());
+        }
         let request = request.into_inner();
         state.requests.push(request.clone());
         if let Some(failure) = state.failure.clone() {

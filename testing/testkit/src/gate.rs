@@ -1,10 +1,10 @@
-//! Stops a function call or a request in mid-flight, so that a test can stage a race.
+//! Stops a function call or a request in mid-flight, so that a test can set up a race.
 
 use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::wait::{PATIENCE, until};
+use crate::wait::{TIMEOUT, until};
 
 /// A gate that starts closed. Clones are the same gate.
 #[derive(Clone, Debug, Default)]
@@ -22,7 +22,7 @@ impl Gate {
         let (state, opened) = &*self.0;
         let mut state = state.lock();
         state.arrivals += 1;
-        opened.wait_while_for(&mut state, |state| !state.is_open, 2 * PATIENCE);
+        opened.wait_while_for(&mut state, |state| !state.is_open, 2 * TIMEOUT);
     }
 
     /// Waits until so many have come to the gate.

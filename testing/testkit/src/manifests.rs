@@ -93,6 +93,10 @@ pub fn crd(name: &str) -> Value {
     object("apiextensions.k8s.io/v1", "CustomResourceDefinition", name)
 }
 
+pub(crate) fn annotated(manifest: Value, key: &str, value: &str) -> Value {
+    manifest.with(json!({"metadata": {"annotations": {key: value}}}))
+}
+
 pub(crate) fn plural(kind: &str) -> String {
     format!("{}s", kind.to_lowercase())
 }

@@ -36,22 +36,22 @@ impl Requests {
         Self { kind: RequestKind::Read, path: path.to_owned(), limit: usize::MAX }
     }
 
-    /// Likewise, watches.
+    /// Watches whose path contains `path`.
     pub fn watches(path: &str) -> Self {
         Self { kind: RequestKind::Watch, ..Self::reads(path) }
     }
 
-    /// Likewise, writes other than of status, dry runs included.
+    /// Writes other than of status, dry runs included, whose path contains `path`.
     pub fn writes(path: &str) -> Self {
         Self { kind: RequestKind::Write, ..Self::reads(path) }
     }
 
-    /// Likewise, writes of status.
+    /// Writes of status whose path contains `path`.
     pub fn status_writes(path: &str) -> Self {
         Self { kind: RequestKind::StatusWrite, ..Self::reads(path) }
     }
 
-    /// Only the next so many.
+    /// Narrows them to the next so many requests.
     #[must_use]
     pub fn next(self, limit: usize) -> Self {
         Self { limit, ..self }

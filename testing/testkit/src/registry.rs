@@ -44,19 +44,19 @@ pub struct Pushed {
     pub reference: String,
     /// The host and the repository.
     pub source: String,
-    /// Of its manifest or index.
+    /// The digest of its manifest or index.
     pub digest: String,
     /// The digest of the layer with `package.yaml`. For an index, that of its first image.
     pub package_layer: String,
 }
 
 impl Registry {
-    /// One that speaks plain HTTP, to anyone.
+    /// Starts a registry that speaks plain HTTP, to anyone.
     pub fn start() -> Self {
         Self::new().launch(json!({}), Value::Null)
     }
 
-    /// One that wants a password.
+    /// Starts a registry that wants a password.
     pub fn with_login(user: &str, password: &str) -> Self {
         let registry = Self { login: format!("{user}:{password}"), ..Self::new() };
         let hash = bcrypt::hash_with_salt(password, 4, [0; 16]).unwrap();
@@ -64,7 +64,7 @@ impl Registry {
         registry.launch(json!({}), json!({"htpasswd": {"realm": "test", "path": path}}))
     }
 
-    /// One whose certificate only [`ca_pem`](Self::ca_pem) vouches for.
+    /// Starts a registry whose certificate only [`ca_pem`](Self::ca_pem) vouches for.
     pub fn with_tls() -> Self {
         let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         let registry = Self { ca_pem: made.cert.pem(), ..Self::new() };
@@ -191,7 +191,7 @@ impl Registry {
         self.replace(digest, &bytes);
     }
 
-    /// Returns its manifest, and the digest of the package's layer.
+    /// Returns the image's manifest, and the digest of the package's layer.
     fn store_image(&self, name: &str, image: &PackageImage) -> (Value, String) {
         const LAYER: &str = "application/vnd.oci.image.layer.v1.tar+gzip";
         let mut layers = Vec::from_iter(image.layers().map(|bytes| self.store_blob(name, LAYER, &bytes)));

@@ -12,16 +12,16 @@ const CLEAN_UP: &str = r#"read -r _; rm -rf -- "$1" || { sleep 2; rm -rf -- "$1"
 #[derive(Debug)]
 pub struct Scratch {
     path: PathBuf,
-    janitor: Child,
+    cleaner: Child,
 }
 
 impl Default for Scratch {
     fn default() -> Self {
         let path = tempfile::Builder::new().prefix("plumb-test-").tempdir().unwrap().keep();
         let mut command = Command::new("/bin/sh");
-        command.args(["-c", CLEAN_UP, "plumb-janitor"]).arg(&path).process_group(0);
-        let janitor = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        Self { path, janitor }
+        command.args(["-c", CLEAN_UP, "plumb-cleaner"]).arg(&path).process_group(0);
+        let cleaner = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        Self { path, cleaner }
     }
 }
 
@@ -41,6 +41,6 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         // Waiting closes the pipe first.
-        let _ = self.janitor.wait();
+        let _ = self.cleaner.wait();
     }
 }

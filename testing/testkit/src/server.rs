@@ -38,7 +38,7 @@ impl Server {
         Self::listen(port, Some(acceptor(credentials)), handler)
     }
 
-    /// Without TLS, as a function that is run with `--insecure`.
+    /// Serves without TLS, as a function that is run with `--insecure`.
     pub(crate) fn start_insecure(port: u16, handler: Handler) -> Self {
         Self::listen(port, None, handler)
     }

@@ -17,7 +17,7 @@ use self::load::Names;
 use crate::aws::{self, AwsProxy, Exchange, Moto};
 use crate::manifests::object;
 use crate::object::items;
-use crate::rig::Rig;
+use crate::test_env::TestEnv;
 use crate::{Client, Engine, Object, Registry};
 
 /// The namespace of the captured objects. It is also in the name of each that has no namespace.
@@ -36,36 +36,36 @@ pub struct Upgrade {
     pub aws: Option<AwsProxy>,
     engine: Engine,
     _registry: Option<Registry>,
-    rig: Rig,
+    env: TestEnv,
 }
 
 impl Upgrade {
     /// Starts `plumb` on what [`capture`] wrote.
     pub fn start(plumb: &Path, file: &str) -> Self {
-        let (rig, file) = (Rig::start(), parse(file));
+        let (env, file) = (TestEnv::start(), parse(file));
         let registry = platform::registry();
-        let engine = rig.start_engine(plumb, &[]);
-        platform::prepare(&rig);
+        let engine = env.start_engine(plumb, &[]);
+        platform::prepare(&env);
         // The CRDs of Plumbline's own kinds are not in the file. Those of Objects come with their Provider, and stay.
-        let provider = rig.client.until(&rig.client.create(&platform::provider()), "Ready", |it| it.holds("Ready"));
+        let provider = env.client.until(&env.client.create(&platform::provider()), "Ready", |it| it.holds("Ready"));
         let mut before = Vec::new();
         engine.restart_after(|| {
-            load::remove(&rig.client, &provider);
+            load::remove(&env.client, &provider);
             let names = Names::from([(REGISTRY.to_owned(), registry.host().to_owned())]);
-            before = load::objects(&rig.client, items(&file["objects"]), names, |_, _| {});
+            before = load::objects(&env.client, items(&file["objects"]), names, |_, _| {});
         });
-        Self { before, aws: None, engine, _registry: Some(registry), rig }
+        Self { before, aws: None, engine, _registry: Some(registry), env }
     }
 
     /// Starts `plumb-aws` on what [`capture_aws`] wrote.
     pub fn start_aws(file: &str) -> Self {
-        let (rig, file, proxy) = (Rig::start(), parse(file), AwsProxy::start(Moto::get()));
-        let engine = rig.start_aws(&aws::program(), aws::flags(&proxy.url));
-        rig.client.create(&object("v1", "Namespace", NAME));
+        let (env, file, proxy) = (TestEnv::start(), parse(file), AwsProxy::start(Moto::get()));
+        let engine = env.start_aws(&aws::program(), aws::flags(&proxy.url));
+        env.client.create(&object("v1", "Namespace", NAME));
         let mut before = Vec::new();
         engine.restart_after(|| {
             let names = Names::from([(AWS.to_owned(), address(&proxy.url).to_owned())]);
-            before = load::objects(&rig.client, items(&file["objects"]), names, |names, objects| {
+            before = load::objects(&env.client, items(&file["objects"]), names, |names, objects| {
                 for call in items(&file["awsCalls"]) {
                     let answer = Exchange::from_record(&load::renamed(call, names)).perform();
                     assert!(answer.status < 300, "moto refuses {call}: {}", answer.body);
@@ -73,7 +73,7 @@ impl Upgrade {
                 load::take_new_ids_from_aws(objects, names);
             });
         });
-        Self { before, aws: Some(proxy), engine, _registry: None, rig }
+        Self { before, aws: Some(proxy), engine, _registry: None, env }
     }
 
     /// The one captured object with this kind and name.
@@ -85,7 +85,7 @@ impl Upgrade {
 
     /// The objects that a capture would take now.
     pub fn now(&self) -> Vec<Value> {
-        capture::all(&self.rig.client, if self.aws.is_some() { platform::AWS_KINDS } else { platform::KINDS })
+        capture::all(&self.env.client, if self.aws.is_some() { platform::AWS_KINDS } else { platform::KINDS })
     }
 }
 
@@ -93,7 +93,7 @@ impl Deref for Upgrade {
     type Target = Client;
 
     fn deref(&self) -> &Client {
-        &self.rig.client
+        &self.env.client
     }
 }
 

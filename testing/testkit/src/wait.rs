@@ -4,17 +4,17 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 /// Long enough for the garbage collector, which looks for new kinds only every 30 s.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(90);
 /// How long nothing must happen for a test to conclude that nothing will.
 pub(crate) const QUIET: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(300);
 
-/// Asks until there is an answer, or patience runs out.
+/// Asks until there is an answer, or [`TIMEOUT`] has passed.
 pub(crate) fn poll<T>(mut probe: impl FnMut() -> Option<T>) -> Option<T> {
     let started = Instant::now();
     loop {
         let answer = probe();
-        if answer.is_some() || started.elapsed() > PATIENCE {
+        if answer.is_some() || started.elapsed() > TIMEOUT {
             return answer;
         }
         sleep((started.elapsed() / 4).clamp(Duration::from_millis(20), LONGEST_PAUSE));

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::manifests::{With, crd, object, plural, step, version};
 use crate::object::text;
-use crate::rig::Rig;
+use crate::test_env::TestEnv;
 use crate::wait::QUIET;
 use crate::{Call, Client, Engine, Object, Protocol, Proxy, TestFunction, Write, audit, eventually, until};
 
@@ -26,7 +26,7 @@ pub struct World {
     pub id: String,
     /// The test's API group.
     pub group: String,
-    rig: &'static Rig,
+    env: &'static TestEnv,
     engine: Arc<Engine>,
     functions: Mutex<Vec<Arc<TestFunction>>>,
     /// Held by a private world.
@@ -36,34 +36,34 @@ pub struct World {
 impl World {
     /// A world on the cluster and engine that all tests share. `plumb` is the binary to run.
     pub fn shared(plumb: impl AsRef<Path>) -> Self {
-        Self::shared_with(|rig| rig.start_engine(plumb.as_ref(), &[]))
+        Self::shared_with(|env| env.start_engine(plumb.as_ref(), &[]))
     }
 
-    pub(crate) fn shared_with(start: impl FnOnce(&Rig) -> Engine) -> Self {
-        static RIG: OnceLock<Rig> = OnceLock::new();
+    pub(crate) fn shared_with(start: impl FnOnce(&TestEnv) -> Engine) -> Self {
+        static ENV: OnceLock<TestEnv> = OnceLock::new();
         static ENGINE: OnceLock<Arc<Engine>> = OnceLock::new();
-        let rig = RIG.get_or_init(Rig::start);
-        Self::new(rig, ENGINE.get_or_init(|| start(rig).into()).clone(), None)
+        let env = ENV.get_or_init(TestEnv::start);
+        Self::new(env, ENGINE.get_or_init(|| start(env).into()).clone(), None)
     }
 
     /// A world with an engine of its own, to pass flags to or to restart. Such worlds take turns on a second cluster.
     pub fn private(plumb: impl AsRef<Path>, flags: &[&str]) -> Self {
-        Self::private_with(|rig| rig.start_engine(plumb.as_ref(), flags))
+        Self::private_with(|env| env.start_engine(plumb.as_ref(), flags))
     }
 
-    pub(crate) fn private_with(start: impl FnOnce(&Rig) -> Engine) -> Self {
-        static RIG: OnceLock<Rig> = OnceLock::new();
+    pub(crate) fn private_with(start: impl FnOnce(&TestEnv) -> Engine) -> Self {
+        static ENV: OnceLock<TestEnv> = OnceLock::new();
         static TURN: Mutex<()> = Mutex::new(());
-        let (turn, rig) = (TURN.lock(), RIG.get_or_init(Rig::start));
-        Self::new(rig, start(rig).into(), Some(turn))
+        let (turn, env) = (TURN.lock(), ENV.get_or_init(TestEnv::start));
+        Self::new(env, start(env).into(), Some(turn))
     }
 
-    fn new(rig: &'static Rig, engine: Arc<Engine>, turn: Option<MutexGuard<'static, ()>>) -> Self {
+    fn new(env: &'static TestEnv, engine: Arc<Engine>, turn: Option<MutexGuard<'static, ()>>) -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let id = format!("w{:04}w", COUNT.fetch_add(1, Ordering::Relaxed));
-        rig.checker.adopt(&id);
-        rig.client.create(&object("v1", "Namespace", &id));
-        Self { group: format!("{id}.example.org"), id, rig, engine, functions: Mutex::default(), turn }
+        env.checker.adopt(&id);
+        env.client.create(&object("v1", "Namespace", &id));
+        Self { group: format!("{id}.example.org"), id, env, engine, functions: Mutex::default(), turn }
     }
 
     /// The running `plumb run`.
@@ -73,27 +73,27 @@ impl World {
 
     /// The proxy between the engine and the API server.
     pub fn proxy(&self) -> &Proxy {
-        &self.rig.proxy
+        &self.env.proxy
     }
 
     /// An administrator's kubeconfig.
     pub fn kubeconfig(&self) -> PathBuf {
-        self.rig.cluster.kubeconfig(User::Admin)
+        self.env.cluster.kubeconfig(User::Admin)
     }
 
     /// The engine's kubeconfig, which leads through the proxy.
     pub fn engine_kubeconfig(&self) -> PathBuf {
-        self.rig.engine_kubeconfig()
+        self.env.engine_kubeconfig()
     }
 
     /// The identity that test functions have, and that their callers need.
     pub fn function_credentials(&self) -> &Credentials {
-        &self.rig.function_credentials
+        &self.env.function_credentials
     }
 
     /// Makes the engine lose the packages that it has pulled, as a new pod would. Only for a private world.
     pub fn empty_package_cache(&self) {
-        std::fs::remove_dir_all(self.rig.package_cache()).unwrap();
+        std::fs::remove_dir_all(self.env.package_cache()).unwrap();
     }
 
     /// Puts a manifest into the test's namespace.
@@ -115,7 +115,7 @@ impl World {
     #[track_caller]
     pub fn define(&self, xrd: &Value) -> Value {
         let established = self.until(&self.apply(xrd), "Established", |xrd| xrd.holds("Established"));
-        until("the checker watches the new kind", || self.rig.checker.watches(xrd.name()));
+        until("the checker watches the new kind", || self.env.checker.watches(xrd.name()));
         established
     }
 
@@ -123,7 +123,7 @@ impl World {
     pub fn serve(&self, protocol: Protocol, logic: impl Fn(&mut Call) + Send + Sync + 'static) -> Arc<TestFunction> {
         let mut functions = self.functions.lock();
         let name = format!("{}-fn{}", self.id, functions.len());
-        let function = Arc::new(TestFunction::new(name, Some(self.rig.function_credentials.clone()), protocol, logic));
+        let function = Arc::new(TestFunction::new(name, Some(self.env.function_credentials.clone()), protocol, logic));
         functions.push(function.clone());
         function
     }
@@ -263,13 +263,13 @@ impl World {
     /// Every version of an object that the checker saw, oldest first and up to now.
     #[track_caller]
     pub fn history(&self, object: &Value) -> Vec<Value> {
-        self.rig.checker.catch_up(&self.id);
-        self.rig.checker.history(object.uid())
+        self.env.checker.catch_up(&self.id);
+        self.env.checker.history(object.uid())
     }
 
     /// The engine's writes to the test's objects, oldest first.
     pub fn writes(&self) -> Vec<Write> {
-        audit::writes(&self.rig.audit_log(), &self.id)
+        audit::writes(&self.env.audit_log(), &self.id)
     }
 
     /// Waits until the engine has stopped writing to the test's objects, and returns how many writes it made.
@@ -283,7 +283,7 @@ impl World {
     }
 
     /// The next private engine has other flags, and must not work on this test's composites.
-    fn vacate(&self) {
+    fn remove_definitions(&self) {
         self.engine.kill();
         if self.engine.is_aws() {
             return;
@@ -294,7 +294,7 @@ impl World {
             // API server's few workers for that, and later tests' CRDs would never go.
             for names in ["names", "claimNames"] {
                 let name = format!("{}.{}", text(&xrd["spec"][names]["plural"]), text(&xrd["spec"]["group"]));
-                drop(self.try_patch(&crd(&name), json!({"metadata": {"ownerReferences": null}})));
+                let _ = self.try_patch(&crd(&name), json!({"metadata": {"ownerReferences": null}}));
             }
             if self.find(xrd).is_some() {
                 self.delete(xrd);
@@ -307,7 +307,7 @@ impl Deref for World {
     type Target = Client;
 
     fn deref(&self) -> &Client {
-        &self.rig.client
+        &self.env.client
     }
 }
 
@@ -315,22 +315,22 @@ impl Drop for World {
     fn drop(&mut self) {
         let has_failed = std::thread::panicking();
         if !has_failed {
-            self.rig.checker.catch_up(&self.id);
+            self.env.checker.catch_up(&self.id);
         }
-        let mut faults = self.rig.checker.release(&self.id);
+        let mut faults = self.env.checker.release(&self.id);
         faults.extend(self.engine.trouble());
         if has_failed || !faults.is_empty() {
             let log = self.engine.log();
             let lines: Vec<_> = log.lines().filter(|line| line.contains(&self.id)).collect();
             eprintln!(
-                "The engine's last words on {}:\n{}",
+                "The end of the engine's log on {}:\n{}",
                 self.id,
                 lines[lines.len().saturating_sub(15)..].join("\n")
             );
             eprintln!("{}", faults.join("\n"));
         }
         if self.turn.is_some() && !has_failed {
-            self.vacate();
+            self.remove_definitions();
         }
         assert!(has_failed || faults.is_empty(), "the engine broke its contract, as printed above");
     }

@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 
 use super::{FLEET, SAMPLES};
 use crate::Setup;
-use crate::fleet::{Fleet, in_parallel};
+use crate::fleet::Fleet;
 use crate::platform::{self, APP, Design, composite, here, to_status};
-use crate::stage::Stage;
 use crate::table::{Cells, Table, grouped};
+use crate::testbed::Testbed;
+use crate::threads::in_parallel;
 
 /// The fleet that runs while something else is large.
 const SMALL_FLEET: usize = 20;
@@ -30,51 +31,51 @@ pub(super) fn heavy(setup: &Setup) -> Table {
 
 /// `creating` labels the first row, given one of the children.
 fn life_of(setup: &Setup, size: usize, design: Design, creating: impl Fn(Value) -> String) -> Table {
-    let (mut table, mut stage) = (Table::default(), Stage::new(setup));
-    let fleet = Fleet::of(&stage, design);
-    let cost = stage.cost(|| fleet.grow(0..size, design));
-    table.add(creating(stage.get(&fleet.lead(0))), cost);
-    table.add("Roll out a revision", stage.cost(|| fleet.roll_out(size, design.revised())));
+    let (mut table, mut testbed) = (Table::default(), Testbed::new(setup));
+    let fleet = Fleet::of(&testbed, design);
+    let cost = testbed.cost(|| fleet.grow(0..size, design));
+    table.add(creating(testbed.get(&fleet.first_child(0))), cost);
+    table.add("Roll out a revision", testbed.cost(|| fleet.roll_out(size, design.revised())));
     table.add("React to a child", fleet.reactions(size, setup.scaled(SMALL_FLEET)));
-    table.add("Restart and catch up", stage.restart(size));
+    table.add("Restart and catch up", testbed.restart(size));
     table
 }
 
 /// Each tree is a chain of composites, of which the last has the widgets.
 pub(super) fn deep(setup: &Setup) -> Table {
     let (mut table, size, design) = (Table::default(), setup.scaled(SMALL_FLEET), Design::FIRST);
-    let mut stage = Stage::new(setup);
-    let fleet = Fleet::new(&stage);
+    let mut testbed = Testbed::new(setup);
+    let fleet = Fleet::new(&testbed);
     let mut parent = APP.to_owned();
     for kind in (2..=LEVELS).map(|level| format!("Level{level}")) {
-        platform::define(&stage, &kind);
+        platform::define(&testbed, &kind);
         let inner = json!({"name": "inner", "base": composite(&kind, ""), "patches": [to_status("status.text")]});
-        platform::publish(&stage, &parent, vec![inner]);
+        platform::publish(&testbed, &parent, vec![inner]);
         parent = kind;
     }
-    platform::publish(&stage, &parent, design.templates());
-    table.add(format!("Create {size} trees, {LEVELS} composites deep"), stage.cost(|| fleet.grow(0..size, design)));
+    platform::publish(&testbed, &parent, design.templates());
+    table.add(format!("Create {size} trees, {LEVELS} composites deep"), testbed.cost(|| fleet.grow(0..size, design)));
     table.add("React at the top to a child at the bottom", fleet.reactions(size, setup.scaled(SAMPLES)));
-    table.add("Restart and catch up", stage.restart(size * LEVELS));
+    table.add("Restart and catch up", testbed.restart(size * LEVELS));
     table
 }
 
 pub(super) fn xrds(setup: &Setup) -> Table {
     let (mut table, count) = (Table::default(), setup.scaled(200));
-    let mut stage = Stage::new(setup);
-    let _fleet = Fleet::new(&stage);
-    let (client, kind) = (stage.clone(), |number| format!("Kind{number}"));
+    let mut testbed = Testbed::new(setup);
+    let _fleet = Fleet::new(&testbed);
+    let (client, kind) = (testbed.clone(), |number| format!("Kind{number}"));
     let define = |number| {
         platform::define(&client, &kind(number));
         platform::publish(&client, &kind(number), Design { children: 1, ..Design::FIRST }.templates());
     };
-    table.add(format!("Define {count} XRDs, each with a Composition"), stage.cost(|| in_parallel(0..count, define)));
+    table.add(format!("Define {count} XRDs, each with a Composition"), testbed.cost(|| in_parallel(0..count, define)));
     let create = |number| {
         let created = client.create(&composite(&kind(number), &format!("of-kind-{number}")));
         client.until(&created, "Ready", |it| it.holds("Ready"));
     };
-    table.add("Create a composite of each", stage.cost(|| in_parallel(0..count, create)));
-    table.add("Restart and catch up", stage.restart(count));
+    table.add("Create a composite of each", testbed.cost(|| in_parallel(0..count, create)));
+    table.add("Restart and catch up", testbed.restart(count));
     table
 }
 
@@ -105,17 +106,17 @@ fn among(
     other: impl Fn(usize) -> Value + Sync,
 ) -> Table {
     let (mut table, size) = (Table::default(), setup.scaled(SMALL_FLEET));
-    let mut stage = Stage::new(setup);
-    let (fleet, client) = (Fleet::new(&stage), stage.clone());
-    platform::publish(&stage, APP, templates);
+    let mut testbed = Testbed::new(setup);
+    let (fleet, client) = (Fleet::new(&testbed), testbed.clone());
+    platform::publish(&testbed, APP, templates);
     fleet.grow(0..size, Design::FIRST);
-    let restart = |stage: &mut Stage| -> Cells {
-        let cost = stage.restart(size);
-        [cost, vec![("Watches", stage.metric("engine_watches_started_total", &[]))]].concat()
+    let restart = |testbed: &mut Testbed| -> Cells {
+        let cost = testbed.restart(size);
+        [cost, vec![("Watches", testbed.metric("engine_watches_started_total", &[]))]].concat()
     };
-    table.add(format!("Restart with {size} composites"), restart(&mut stage));
-    let arrive = || in_parallel(0..count, |number| drop(client.create(&other(number))));
-    table.add(format!("{what} arrive"), stage.cost(arrive));
-    table.add("Restart among them", restart(&mut stage));
+    table.add(format!("Restart with {size} composites"), restart(&mut testbed));
+    let arrive = || in_parallel(0..count, |number| client.create(&other(number)));
+    table.add(format!("{what} arrive"), testbed.cost(arrive));
+    table.add("Restart among them", restart(&mut testbed));
     table
 }

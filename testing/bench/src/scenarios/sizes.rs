@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 
 use super::{FLEET, SAMPLES};
 use crate::Setup;
-use crate::fleet::{Fleet, app, in_parallel};
+use crate::fleet::{Fleet, app};
 use crate::platform::{Design, ROOT, widget};
-use crate::stage::Stage;
 use crate::table::{Cells, PEAK, SECONDS, Table, WRITES, grouped};
+use crate::testbed::Testbed;
+use crate::threads::in_parallel;
 
 pub(crate) const COMPOSITES: &str = "Composites";
 const SETTLED_SECONDS: usize = 30;
@@ -21,30 +22,30 @@ const STEPS: usize = 5;
 pub(super) fn fleet(setup: &Setup) -> Table {
     let (mut table, size, design) = (Table::default(), setup.scaled(FLEET), Design::FIRST);
     let [create_floor, roll_out_floor] = floor(setup, size, design);
-    let mut stage = Stage::new(setup);
-    let fleet = Fleet::of(&stage, design);
-    stage.await_quiet();
-    let empty = stage.peak_mib();
-    table.add("Create the fleet", stage.cost(|| fleet.grow(0..size, design)));
+    let mut testbed = Testbed::new(setup);
+    let fleet = Fleet::of(&testbed, design);
+    testbed.await_quiet();
+    let empty = testbed.peak_mib();
+    table.add("Create the fleet", testbed.cost(|| fleet.grow(0..size, design)));
     table.add("The floor for that", create_floor);
-    table.add("Roll out a revision", stage.cost(|| fleet.roll_out(size, design.revised())));
+    table.add("Roll out a revision", testbed.cost(|| fleet.roll_out(size, design.revised())));
     table.add("The floor for that", roll_out_floor);
     table.add("React to a child", fleet.reactions(size, setup.scaled(SAMPLES)));
-    table.add("Stay settled", stage.cost(|| sleep(Duration::from_secs(setup.scaled(SETTLED_SECONDS) as u64))));
-    table.add("Restart and catch up", stage.restart(size));
+    table.add("Stay settled", testbed.cost(|| sleep(Duration::from_secs(setup.scaled(SETTLED_SECONDS) as u64))));
+    table.add("Restart and catch up", testbed.restart(size));
     table.add("With no composite", [(PEAK, empty)]);
     table
 }
 
 /// Creates a fleet and revises it with no controller, and with the fewest writes that reach the same objects.
 fn floor(setup: &Setup, size: usize, first: Design) -> [Cells; 2] {
-    let mut stage = Stage::new(setup);
-    let fleet = Fleet::new(&stage);
-    stage.stop();
-    let client: &Client = &stage;
+    let mut testbed = Testbed::new(setup);
+    let fleet = Fleet::new(&testbed);
+    testbed.stop();
+    let client: &Client = &testbed;
     [(first, 0..size), (first.revised(), 0..0)].map(|(design, new)| {
         let started = Instant::now();
-        in_parallel(new, |number| drop(client.create(&app(number))));
+        in_parallel(new, |number| client.create(&app(number)));
         in_parallel(0..size, |number| write_directly(client, &app(number), design));
         fleet.await_release(size, design);
         vec![(SECONDS, started.elapsed().as_secs_f64()), (WRITES, (size * (design.children + 2)) as f64)]
@@ -72,23 +73,26 @@ fn write_directly(client: &Client, app: &Value, design: Design) {
 /// The rows of the steps add up all the creating so far.
 pub(super) fn growth(setup: &Setup) -> Table {
     let (mut table, step, design) = (Table::default(), setup.scaled(10 * FLEET / STEPS), Design::FIRST);
-    let mut stage = Stage::new(setup);
-    let fleet = Fleet::of(&stage, design);
+    let mut testbed = Testbed::new(setup);
+    let fleet = Fleet::of(&testbed, design);
     let (mut so_far, mut peaks) = (Cells::new(), Vec::new());
     for size in (1..=STEPS).map(|steps| steps * step) {
-        let mut cost = stage.cost(|| fleet.grow(size - step..size, design));
-        let sums = cost.iter_mut().zip(&so_far).filter(|((column, _), _)| *column != PEAK);
-        sums.for_each(|((_, figure), (_, before))| *figure += before);
+        let mut cost = testbed.cost(|| fleet.grow(size - step..size, design));
+        for ((column, figure), (_, before)) in cost.iter_mut().zip(&so_far) {
+            if *column != PEAK {
+                *figure += before;
+            }
+        }
         so_far = cost;
-        peaks.push(stage.peak_mib());
+        peaks.push(testbed.peak_mib());
         let reactions = fleet.reactions(size, setup.scaled(SAMPLES));
         table.add("Create", [vec![(COMPOSITES, size as f64)], so_far.clone(), reactions].concat());
     }
     let (size, further_children) = (STEPS * step, (STEPS - 1) * step * design.children);
     let each_child = (peaks[STEPS - 1] - peaks[0]) * 1024.0 / further_children as f64;
     let all = grouped(size);
-    table.add(format!("Roll out a revision to {all}"), stage.cost(|| fleet.roll_out(size, design.revised())));
-    table.add(format!("Restart and catch up with {all}"), stage.restart(size));
+    table.add(format!("Roll out a revision to {all}"), testbed.cost(|| fleet.roll_out(size, design.revised())));
+    table.add(format!("Restart and catch up with {all}"), testbed.restart(size));
     let another = Design { release: "three", ..design };
     table.add("Act on an edit, during another rollout", fleet.edits_during_rollout(size, another));
     table.add("Each further child, while creating", [("KiB", each_child)]);

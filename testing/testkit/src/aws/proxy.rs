@@ -48,7 +48,7 @@ impl Answer {
         Self { status: 200, body: body.into(), headers: HeaderMap::new() }
     }
 
-    /// The same with some text replaced.
+    /// This answer with some text of its body replaced.
     #[must_use]
     pub fn replacing(self, old: &str, new: &str) -> Self {
         Self { body: self.body.replace(old, new), ..self }
@@ -154,6 +154,20 @@ struct State {
     rules: Vec<Arc<Rule>>,
 }
 
+impl State {
+    /// Notes a call, and returns the first rule that is for it and has not reached its limit.
+    fn record(&mut self, call: &Exchange) -> Option<Arc<Rule>> {
+        self.calls.push(call.clone());
+        for rule in self.rules.iter().filter(|rule| call.operation.starts_with(&rule.prefix)) {
+            let earlier_hits = rule.hits.fetch_add(1, Ordering::SeqCst);
+            if earlier_hits < rule.limit {
+                return Some(rule.clone());
+            }
+        }
+        None
+    }
+}
+
 /// A script in force. Dropping it lifts it.
 #[must_use = "dropping a script lifts it"]
 pub struct Script {
@@ -204,7 +218,7 @@ impl AwsProxy {
         self.script_next(usize::MAX, prefix, play)
     }
 
-    /// Likewise, for only the next so many.
+    /// Hands only the next `limit` calls whose operation starts with `prefix` to `play`.
     pub fn script_next(
         &self,
         limit: usize,
@@ -226,7 +240,7 @@ impl AwsProxy {
         self.state.lock().calls.clone()
     }
 
-    /// The operations of those that would change something.
+    /// The operations of the calls so far that would change something.
     pub fn mutations(&self) -> Vec<String> {
         self.calls().into_iter().filter(Exchange::mutates).map(|call| call.operation).collect()
     }
@@ -244,15 +258,11 @@ async fn handle(
 ) -> io::Result<http::Response<Full<Bytes>>> {
     let (head, body) = request.into_parts();
     let call = Exchange::new(head, &body.collect().await.map_err(io::Error::other)?.to_bytes(), moto);
-    let rule = {
-        let mut state = state.lock();
-        state.calls.push(call.clone());
-        let mut fitting = state.rules.iter().filter(|rule| call.operation.starts_with(&rule.prefix));
-        fitting.find(|rule| rule.hits.fetch_add(1, Ordering::SeqCst) < rule.limit).cloned()
-    };
+    let rule = state.lock().record(&call);
     let play = move || rule.map_or_else(|| Some(call.perform()), |rule| (rule.play)(&call));
     let answer = tokio::task::spawn_blocking(play).await?.ok_or_else(|| io::Error::other("the script hangs up"))?;
     let mut reply = http::Response::new(Full::from(answer.body));
-    (*reply.status_mut(), *reply.headers_mut()) = (answer.status.try_into().map_err(io::Error::other)?, answer.headers);
+    *reply.status_mut() = answer.status.try_into().map_err(io::Error::other)?;
+    *reply.headers_mut() = answer.headers;
     Ok(reply)
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Release, arguments};
 use crate::manifests::object;
 use crate::object::{items, text};
-use crate::wait::PATIENCE;
+use crate::wait::TIMEOUT;
 use crate::{block_on, until};
 
 /// It has its Deployment's arguments and variables, and a token of its account. Dropping it kills it.
@@ -20,7 +20,7 @@ pub struct Pod {
 }
 
 impl Release {
-    /// Starts a pod of a Deployment that runs `plumb`. It must not be asked to admit anything: its Service leads nowhere.
+    /// Starts a pod of a Deployment that runs `plumb`. It must not be asked for admission: its Service leads nowhere.
     #[track_caller]
     pub fn start(&self, deployment: &str, plumb: impl AsRef<Path>) -> Pod {
         let spec = self.pod_spec(deployment);
@@ -34,7 +34,9 @@ impl Release {
         }
         command.args(arguments(&spec));
         command.args(["--bind-address=127.0.0.1", "--metrics-port=0", &format!("--health-probe-port={probes_port}")]);
-        command.args(arguments(&spec).any(|it| it.starts_with("--webhook-port=")).then_some("--webhook-port=0"));
+        if arguments(&spec).any(|argument| argument.starts_with("--webhook-port=")) {
+            command.arg("--webhook-port=0");
+        }
 
         let log = self.scratch.join(format!("{deployment}-{probes_port}.log"));
         let probe = text(&container["readinessProbe"]["httpGet"]["path"]);
@@ -78,7 +80,7 @@ impl Pod {
     /// Sends SIGTERM, and fails unless it ends well. Returns its log.
     #[track_caller]
     pub fn terminate(mut self) -> String {
-        let status = block_on(self.process.stop(PATIENCE));
+        let status = block_on(self.process.stop(TIMEOUT));
         assert!(status.is_some_and(|status| status.success()), "{}", self.log());
         self.log()
     }
@@ -89,7 +91,7 @@ impl Drop for Pod {
         if std::thread::panicking() {
             let log = self.log();
             let lines: Vec<_> = log.lines().collect();
-            eprintln!("A pod's last words:\n{}", lines[lines.len().saturating_sub(15)..].join("\n"));
+            eprintln!("The end of a pod's log:\n{}", lines[lines.len().saturating_sub(15)..].join("\n"));
         }
     }
 }

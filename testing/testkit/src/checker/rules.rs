@@ -64,7 +64,7 @@ pub(super) const RULES: &[Rule] = &[
     ("3: other writers' conditions stay", |c| {
         c.before.iter().flat_map(|before| &before.foreign).all(|old| c.after.object.conditions().contains(old))
     }),
-    ("4: an error is explained, and gone after a good pass", |c| match c.after.status(SYNCED) {
+    ("4: an error is explained, and gone after a good reconcile", |c| match c.after.status(SYNCED) {
         "True" => c.after.object.message(SYNCED).is_empty() && c.after.object.reason(SYNCED) == "ReconcileSuccess",
         "False" => c.after.says_paused() || !c.after.object.message(SYNCED).is_empty(),
         _ => true,
@@ -85,7 +85,7 @@ pub(super) const RULES: &[Rule] = &[
         let was_ready = c.before.as_ref().is_some_and(|before| before.status(READY) == "True");
         !(c.traits.is_composite && was_ready && c.after.status(READY) == "Unknown")
     }),
-    ("5: Ready advances only in a pass that did its work", |c| {
+    ("5: Ready advances only in a reconcile that did its work", |c| {
         let had_held = c.before.as_ref().is_none_or(|before| before.is_true_for(READY, c.current()));
         let advances = !had_held && c.after.is_true_for(READY, c.current());
         !(c.traits.is_composite && advances) || c.after.is_true_for(SYNCED, c.current())
@@ -114,8 +114,9 @@ pub(crate) fn check_version(before: Option<&Value>, after: &Value, traits: Trait
     if before.is_some_and(|before| !before.conditions().is_empty() && substance(before) == substance(after)) {
         return vec![NO_IDLE_VERSION];
     }
-    let is_bequeathed = items(&after["metadata"]["managedFields"]).iter().any(|entry| entry["manager"] == PREDECESSOR);
-    if is_bequeathed && before.is_none_or(|before| before.conditions().is_empty()) {
+    let is_predecessors =
+        items(&after["metadata"]["managedFields"]).iter().any(|entry| entry["manager"] == PREDECESSOR);
+    if is_predecessors && before.is_none_or(|before| before.conditions().is_empty()) {
         return Vec::new();
     }
     let (before, after) = (before.map(with_synced), with_synced(after));

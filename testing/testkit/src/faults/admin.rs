@@ -48,7 +48,7 @@ impl Admin {
     }
 
     /// Removes an object, whatever holds it.
-    pub(super) async fn wipe(&self, object: &Value) {
+    pub(super) async fn force_delete(&self, object: &Value) {
         let _ = self.delete(&path(object), "Background").await;
         let _ = self.merge(object, "", &json!({"metadata": {"finalizers": null}})).await;
     }

@@ -7,7 +7,7 @@ use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
 
-use super::lab::Lab;
+use super::harness::Harness;
 use super::mix::mix;
 use super::round::{Outcome, Recordings};
 use super::schedule::{Round, Schedule};
@@ -33,12 +33,12 @@ pub struct Summary(BTreeMap<String, Entry>);
 
 #[derive(Debug)]
 struct Entry {
-    struck: Vec<String>,
+    injected: Vec<String>,
     /// Empty if it passed.
-    breaches: String,
+    violations: String,
 }
 
-impl Lab {
+impl Harness {
     /// Runs what the journal in the reports' folder does not yet hold for these very programs.
     pub fn campaign(&self, campaign: &Campaign) -> Result<Summary, String> {
         let workloads = self.workloads(&campaign.workloads)?;
@@ -61,7 +61,7 @@ impl Lab {
         Ok(summary)
     }
 
-    /// Runs a schedule again. One of a mix runs with its whole round, whose weather it shared.
+    /// Runs a schedule again. One of a mix runs with its whole round, whose global faults it shared.
     pub fn replay(&self, name: &str) -> Result<Summary, String> {
         let seed = name.strip_prefix("mix/").and_then(|rest| rest.split('/').next()?.parse().ok());
         let round = seed.map(mix).or_else(|| Some(vec![Schedule::named(name)?].into()));
@@ -89,7 +89,7 @@ impl Lab {
     pub(super) fn record(&self, workloads: &[&'static Workload]) -> Result<Recordings, Summary> {
         let schedules: Vec<_> = workloads.iter().map(|workload| Schedule::clean(workload)).collect();
         let outcomes = self.run(&schedules.into(), &Recordings::new());
-        if outcomes.iter().any(|outcome| !outcome.breaches.is_empty()) {
+        if outcomes.iter().any(|outcome| !outcome.violations.is_empty()) {
             return Err(Summary::of(outcomes));
         }
         Ok(workloads.iter().map(|it| it.name).zip(outcomes.into_iter().map(|it| it.recording)).collect())
@@ -126,16 +126,18 @@ fn crashes(workloads: &[&'static Workload], clean: &Recordings, done: &Summary) 
 pub(super) fn only(mut round: Round, clean: &Recordings) -> Round {
     let planned = round.schedules.len();
     round.schedules.retain(|schedule| clean.contains_key(schedule.workload.name));
-    round.weather.iter_mut().for_each(|(due, _)| *due = *due * round.schedules.len() / planned);
+    for (due, _) in &mut round.global_faults {
+        *due = *due * round.schedules.len() / planned;
+    }
     round
 }
 
 impl Entry {
     fn parse(line: &str) -> Option<(String, Self)> {
-        let [name, struck, breaches] = line.splitn(3, '\t').collect::<Vec<_>>()[..] else { return None };
+        let [name, injected, violations] = line.splitn(3, '\t').collect::<Vec<_>>()[..] else { return None };
         Some((
             name.into(),
-            Self { struck: struck.split_whitespace().map(Into::into).collect(), breaches: breaches.into() },
+            Self { injected: injected.split_whitespace().map(Into::into).collect(), violations: violations.into() },
         ))
     }
 }
@@ -147,11 +149,12 @@ impl Summary {
         summary
     }
 
-    /// Returns their lines for the journal.
+    /// Adds outcomes, and returns their lines for the journal.
     pub(super) fn add(&mut self, outcomes: Vec<Outcome>) -> String {
-        let line = |Outcome { name, struck, breaches, .. }| {
-            let breaches = breaches.iter().map(ToString::to_string).collect::<Vec<_>>().join(" | ").replace('\n', " ");
-            format!("{name}\t{}\t{breaches}\n", struck.join(" "))
+        let line = |Outcome { name, injected, violations, .. }| {
+            let violations =
+                violations.iter().map(ToString::to_string).collect::<Vec<_>>().join(" | ").replace('\n', " ");
+            format!("{name}\t{}\t{violations}\n", injected.join(" "))
         };
         let lines: String = outcomes.into_iter().map(line).collect();
         self.0.extend(lines.lines().filter_map(Entry::parse));
@@ -160,12 +163,12 @@ impl Summary {
 
     /// How many schedules met a fault. A write of the clean run that another run does not make is no crash point.
     pub fn schedules(&self) -> usize {
-        self.0.values().filter(|entry| !entry.struck.is_empty()).count()
+        self.0.values().filter(|entry| !entry.injected.is_empty()).count()
     }
 
-    /// How many broke an invariant.
+    /// How many schedules broke an invariant.
     pub fn failures(&self) -> usize {
-        self.0.values().filter(|entry| !entry.breaches.is_empty()).count()
+        self.0.values().filter(|entry| !entry.violations.is_empty()).count()
     }
 
     fn headline(&self) -> String {
@@ -178,11 +181,15 @@ impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut tally = BTreeMap::<&str, usize>::new();
         for entry in self.0.values() {
-            entry.struck.iter().collect::<BTreeSet<_>>().iter().for_each(|it| *tally.entry(it).or_default() += 1);
+            for fault in BTreeSet::from_iter(&entry.injected) {
+                *tally.entry(fault).or_default() += 1;
+            }
         }
-        tally.iter().try_for_each(|(fault, count)| writeln!(f, "{count:6}  {fault}"))?;
-        for (name, entry) in self.0.iter().filter(|(_, entry)| !entry.breaches.is_empty()) {
-            writeln!(f, "FAILED {name}: {}", entry.breaches)?;
+        for (fault, count) in tally {
+            writeln!(f, "{count:6}  {fault}")?;
+        }
+        for (name, entry) in self.0.iter().filter(|(_, entry)| !entry.violations.is_empty()) {
+            writeln!(f, "FAILED {name}: {}", entry.violations)?;
         }
         f.write_str(&self.headline())
     }

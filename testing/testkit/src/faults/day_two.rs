@@ -1,8 +1,8 @@
 //! Day-two schedules: what operators do to a platform that is in use, mixed with faults.
 //!
 //! A seed gives one *platform*, which is an API group with its definitions and packages, and the schedules that use it.
-//! In each step every schedule does an *operation* to its own objects, and the platform undergoes a *change*. Everything
-//! that holds data has a unique *token*, which may vanish or change only when the script has asked for that.
+//! In each step every schedule does an *operation* to its own objects, and the platform undergoes a *change*.
+//! Whatever holds data has a unique *token*, which may vanish or change only when the script has asked for that.
 
 mod api;
 mod aws;
@@ -28,7 +28,7 @@ use std::time::Instant;
 pub(super) use self::manifests::compose;
 use self::plan::Plan;
 pub use self::summary::DayTwoSummary;
-use super::lab::Lab;
+use super::harness::Harness;
 
 /// A choice of day-two schedules.
 #[derive(Clone, Debug)]
@@ -39,7 +39,7 @@ pub struct DayTwo {
     pub side_by_side: NonZeroUsize,
 }
 
-impl Lab {
+impl Harness {
     /// Runs the seeds that the journal in the reports' folder does not yet hold for these very programs.
     pub fn day_two(&self, choice: &DayTwo) -> Result<DayTwoSummary, String> {
         let cannot_keep = |error| format!("cannot keep the journal: {error}");
@@ -68,7 +68,7 @@ impl Lab {
     fn plan(&self, seed: u64) -> Plan {
         let mut plan = Plan::of(seed);
         if self.programs.aws.is_none() {
-            plan.scripts.retain(|script| !script.subject.needs_aws());
+            plan.scripts.retain(|script| !script.root_kind.needs_aws());
         }
         plan
     }

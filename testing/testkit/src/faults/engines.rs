@@ -9,28 +9,16 @@ use plumb_local::Controllers;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use super::function::SHORT_DEADLINE;
-use super::invariants::{Breach, tells_a_secret};
-use super::lab::Lab;
-use super::schedule::{Harm, Round};
-use super::weather::Weather;
-use crate::wait::PATIENCE;
+use super::constants::SHORT_DEADLINE;
+use super::harness::Harness;
+use super::invariants::{Violation, contains_secret};
+use super::schedule::{FaultEffect, GlobalFault, Round};
+use crate::wait::TIMEOUT;
 use crate::{aws, block_on};
 
 const SYSTEM: &str = "crossplane-system";
-/// With no periodic pass, a missed wake-up shows.
+/// With no periodic reconcile, a missed wake-up shows.
 const NEVER: &str = "8760h";
-
-/// What is to be tested.
-#[derive(Clone, Debug)]
-pub struct Programs {
-    /// `plumb`.
-    pub plumb: PathBuf,
-    /// An older `plumb`, which rounds with an upgrade start on. Without one, they upgrade to the same.
-    pub previous: Option<PathBuf>,
-    /// `plumb-aws`. Without it, its workloads are left out.
-    pub aws: Option<PathBuf>,
-}
 
 /// How a round needs the programs to be run.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,20 +26,21 @@ pub(super) struct Mode {
     pub(super) with_aws: bool,
     pub(super) elects: bool,
     /// Whether a function's call soon times out.
-    pub(super) is_impatient: bool,
-    pub(super) is_outdated: bool,
+    pub(super) has_short_function_timeout: bool,
+    pub(super) runs_previous_release: bool,
 }
 
 impl Mode {
     pub(super) fn of(round: &Round) -> Self {
-        let has = |wanted| round.weather.iter().any(|(_, weather)| *weather == wanted);
+        let has = |wanted| round.global_faults.iter().any(|(_, fault)| *fault == wanted);
         let mut faults = round.schedules.iter().flat_map(|schedule| &schedule.faults);
         Self {
             with_aws: round.schedules.iter().any(|schedule| schedule.workload.needs_aws()),
-            elects: has(Weather::Freeze) || has(Weather::Upgrade),
-            // Hogs that time out would make room for others whatever the engine does.
-            is_impatient: !round.has_hogs && faults.any(|fault| fault.harm == Harm::Hang),
-            is_outdated: has(Weather::Upgrade),
+            elects: has(GlobalFault::Freeze) || has(GlobalFault::Upgrade),
+            // Noisy neighbours that time out would make room for others whatever the engine does.
+            has_short_function_timeout: !round.has_noisy_neighbours
+                && faults.any(|fault| fault.effect == FaultEffect::Hang),
+            runs_previous_release: has(GlobalFault::Upgrade),
         }
     }
 }
@@ -66,65 +55,68 @@ pub(super) struct Engines {
 }
 
 impl Engines {
-    pub(super) fn start(lab: &Lab, mode: Mode) -> Self {
+    pub(super) fn start(harness: &Harness, mode: Mode) -> Self {
         let mut engines = Self { mode, running: Vec::new(), logs: Vec::new(), deaths: Vec::new() };
-        engines.restart(lab, || {});
+        engines.restart(harness, || {});
         engines
     }
 
     /// Kills the replicas, runs `meanwhile`, and starts others.
-    pub(super) fn restart(&mut self, lab: &Lab, meanwhile: impl FnOnce()) {
+    pub(super) fn restart(&mut self, harness: &Harness, meanwhile: impl FnOnce()) {
         self.running.clear();
-        *lab.relay.killed_at.lock() = Some(Instant::now());
-        // Waiting for the leases to expire is left to the weather that is about that.
+        *harness.relay.killed_at.lock() = Some(Instant::now());
+        // Waiting for the leases to expire is left to the global faults that test elections.
         if self.mode.elects {
-            let _ = block_on(lab.relay.admin.delete(&leases(), "Background"));
+            let _ = block_on(harness.relay.admin.delete(&leases(), "Background"));
         }
         meanwhile();
-        self.running = self.launch(lab);
-        lab.new_process();
+        self.running = self.launch(harness);
+        harness.new_process();
     }
 
     /// Starts replicas beside any that run.
-    pub(super) fn launch(&mut self, lab: &Lab) -> Vec<Controllers> {
-        *lab.relay.process.lock() = None;
-        let (kubeconfig, programs) = (lab.engine_kubeconfig(), &lab.programs);
-        let plumb = programs.previous.as_ref().filter(|_| self.mode.is_outdated).unwrap_or(&programs.plumb);
-        let (flags, log) = (self.plumb_flags(lab), self.new_log(lab, "plumb"));
+    pub(super) fn launch(&mut self, harness: &Harness) -> Vec<Controllers> {
+        *harness.relay.process.lock() = None;
+        let (kubeconfig, programs) = (harness.engine_kubeconfig(), &harness.programs);
+        let plumb = programs.previous.as_ref().filter(|_| self.mode.runs_previous_release).unwrap_or(&programs.plumb);
+        let (flags, log) = (self.plumb_flags(harness), self.new_log(harness, "plumb"));
         let aws = programs.aws.as_ref().filter(|_| self.mode.with_aws);
-        let aws = aws.map(|program| (self.aws_command(program, lab), self.new_log(lab, "plumb-aws")));
-        let (plumb, aws) = block_on(async {
-            let aws =
-                async { Some(aws.map(|(command, log)| Controllers::start_aws(command, &kubeconfig, log))?.await) };
-            tokio::join!(Controllers::start(plumb, &kubeconfig, log, &flags), aws)
-        });
+        let aws = aws.map(|program| (self.aws_command(program, harness), self.new_log(harness, "plumb-aws")));
+        let start_aws = async {
+            let (command, log) = aws?;
+            Some(Controllers::start_aws(command, &kubeconfig, log).await)
+        };
+        let (plumb, aws) =
+            block_on(async { tokio::join!(Controllers::start(plumb, &kubeconfig, log, &flags), start_aws) });
         [plumb].into_iter().chain(aws).map(|started| started.unwrap_or_else(|error| panic!("{error}"))).collect()
     }
 
-    fn new_log(&mut self, lab: &Lab, program: &str) -> PathBuf {
-        self.logs.push(lab.scratch.join(format!("{program}-{}.log", self.logs.len())));
+    fn new_log(&mut self, harness: &Harness, program: &str) -> PathBuf {
+        self.logs.push(harness.scratch.join(format!("{program}-{}.log", self.logs.len())));
         self.logs.last().unwrap().clone()
     }
 
-    fn plumb_flags(&self, lab: &Lab) -> Vec<String> {
-        let deadline = self.mode.is_impatient.then(|| format!("--function-timeout={}s", SHORT_DEADLINE.as_secs()));
-        let usual = [
+    fn plumb_flags(&self, harness: &Harness) -> Vec<String> {
+        let mut flags = vec![
             "--debug".to_owned(),
             // The cluster has no nodes, so the harness stands in for what runs Providers and Functions.
             "--package-runtime=External".to_owned(),
             format!("--sync-interval={NEVER}"),
             format!("--poll={NEVER}"),
-            format!("--xpkg-cache-dir={}", lab.scratch.join("packages").display()),
+            format!("--xpkg-cache-dir={}", harness.scratch.join("packages").display()),
             format!("--leader-election={}", self.mode.elects),
-            format!("--tls-client-certs-dir={}", lab.function_credentials.folder().display()),
+            format!("--tls-client-certs-dir={}", harness.function_credentials.folder().display()),
         ];
-        usual.into_iter().chain(deadline).collect()
+        if self.mode.has_short_function_timeout {
+            flags.push(format!("--function-timeout={}s", SHORT_DEADLINE.as_secs()));
+        }
+        flags
     }
 
-    /// Its periodic pass comes after ten hours.
-    fn aws_command(&self, program: &Path, lab: &Lab) -> Command {
+    /// `plumb-aws` reconciles periodically only after ten hours, so it needs no flag against that.
+    fn aws_command(&self, program: &Path, harness: &Harness) -> Command {
         let mut command = Command::new(program);
-        aws::isolate(&mut command).args(aws::flags(lab.aws_url())).args([
+        aws::isolate(&mut command).args(aws::flags(harness.aws_url())).args([
             "--log-level=debug".to_owned(),
             "--reconcile-resources=Queue,Topic,Role,Table".to_owned(),
             format!("--enable-leader-election={}", self.mode.elects),
@@ -136,7 +128,10 @@ impl Engines {
     /// Whether a program has ended. Only one that has lost its lease has reason to.
     pub(super) fn has_ended(&mut self) -> bool {
         let Some(death) = self.running.iter_mut().find_map(|it| it.process.check().err()) else { return false };
-        self.deaths.extend(Some(death.to_string()).filter(|death| !self.mode.elects || !death.contains("lease")));
+        let death = death.to_string();
+        if !self.mode.elects || !death.contains("lease") {
+            self.deaths.push(death);
+        }
         true
     }
 
@@ -144,18 +139,22 @@ impl Engines {
     pub(super) fn await_answers(&self, http: &reqwest::Client) {
         for replica in &self.running {
             let _ =
-                block_on(async { http.get(format!("{}/healthz", replica.probes_url)).timeout(PATIENCE).send().await });
+                block_on(async { http.get(format!("{}/healthz", replica.probes_url)).timeout(TIMEOUT).send().await });
         }
     }
 
     /// Hands over all that was logged since the last time, with what is wrong in it.
-    pub(super) fn testify(&mut self) -> (String, Vec<Breach>) {
+    pub(super) fn collect_logs(&mut self) -> (String, Vec<Violation>) {
         let read = |log: &PathBuf| format!("==> {}\n{}", log.display(), fs::read_to_string(log).unwrap_or_default());
         let all: String = self.logs.iter().map(read).collect();
-        let mut breaches: Vec<Breach> = self.deaths.drain(..).map(|death| Breach::new(0, death)).collect();
-        breaches.extend(all.lines().find(|line| line.contains("panicked at")).map(|line| Breach::new(0, line)));
-        breaches.extend(tells_a_secret(&all).then(|| Breach::new(11, "the log holds a Secret's value")));
-        (all, breaches)
+        let mut violations: Vec<Violation> = self.deaths.drain(..).map(|death| Violation::new(0, death)).collect();
+        if let Some(line) = all.lines().find(|line| line.contains("panicked at")) {
+            violations.push(Violation::new(0, line));
+        }
+        if contains_secret(&all) {
+            violations.push(Violation::new(11, "the log holds a Secret's value"));
+        }
+        (all, violations)
     }
 }
 
@@ -173,8 +172,8 @@ pub(super) fn retire(replicas: Vec<Controllers>) {
 }
 
 /// Who holds each lease.
-pub(super) fn leaders(lab: &Lab) -> Vec<Value> {
-    let all = block_on(lab.relay.admin.read(&leases())).unwrap_or_default();
+pub(super) fn leaders(harness: &Harness) -> Vec<Value> {
+    let all = block_on(harness.relay.admin.read(&leases())).unwrap_or_default();
     crate::object::items(&all["items"]).iter().map(|lease| lease["spec"]["holderIdentity"].clone()).collect()
 }
 

@@ -7,35 +7,22 @@ use std::time::Duration;
 use plumb_function::protocol::Match;
 use serde_json::{Value, json};
 
+use super::constants::{FATAL, HANGING, NOISY, SECRET_VALUE, SHORT_DEADLINE};
 use super::kinds::{NAMESPACE, PLATFORM};
-use super::lane::Lanes;
-use super::schedule::{FUNCTION_CALL, Harm};
+use super::scenario::Scenarios;
+use super::schedule::{FUNCTION_CALL, FaultEffect};
 use super::tree::{ROLE, parts, role};
 use super::workload::{app, wrapping};
 use crate::manifests::{With, config_map, secret, widget};
 use crate::object::text;
 use crate::{Call, Object};
 
-/// The Composition that calls it.
-pub(super) const WORKING: &str = "working";
-/// A Composition whose function nothing serves.
-pub(super) const UNREACHABLE: &str = "unreachable";
-
-/// Values of `spec.text` that make it fail, never answer, and never answer the same.
-pub(super) const FATAL: &str = "no-such-plan";
-pub(super) const HANGING: &str = "hanging";
-pub(super) const NOISY: &str = "noisy";
-
-/// In every Secret. Its length is a multiple of three, so its Base64 form is the same whatever follows.
-pub(super) const SECRET_VALUE: &str = "hush-do-not-tell-me-1";
-/// The engine's deadline for a call, in rounds that shorten it.
-pub(super) const SHORT_DEADLINE: Duration = Duration::from_secs(5);
 /// Above the engine's limits.
 const OVERSIZE: usize = 65 << 20;
 const DEPTH: usize = 200;
 
-/// `is_hogged` keeps the calls waiting that are to hang.
-pub(super) fn run(call: &mut Call, lanes: &Lanes, is_hogged: &AtomicBool) {
+/// Answers a call. One that is to hang waits for as long as `holds_calls` is set.
+pub(super) fn run(call: &mut Call, scenarios: &Scenarios, holds_calls: &AtomicBool) {
     if call.composite()["apiVersion"] == PLATFORM {
         compose(call);
     } else {
@@ -43,29 +30,31 @@ pub(super) fn run(call: &mut Call, lanes: &Lanes, is_hogged: &AtomicBool) {
     }
     match text(&call.spec("text")) {
         FATAL => call.fatal(FATAL),
-        NOISY => call.compose("noise", config_map(novelty())),
+        NOISY => call.compose("noise", config_map(unique_name())),
         HANGING => {
-            while is_hogged.load(Ordering::SeqCst) {
+            while holds_calls.load(Ordering::SeqCst) {
                 sleep(Duration::from_millis(250));
             }
         }
         _ => {}
     }
-    let Some(lane) = lanes.named_in(call.composite().name()) else { return };
-    match lane.update(|state| state.arrive(&[FUNCTION_CALL])) {
-        Some(Harm::Hang) => sleep(SHORT_DEADLINE + Duration::from_secs(1)),
-        Some(Harm::Fatal) => {
+    let Some(scenario) = scenarios.named_in(call.composite().name()) else { return };
+    match scenario.update(|state| state.arrive(&[FUNCTION_CALL])) {
+        Some(FaultEffect::Hang) => sleep(SHORT_DEADLINE + Duration::from_secs(1)),
+        Some(FaultEffect::Fatal) => {
             call.response.desired.resources.clear();
             call.fatal("a fault injected by the test");
         }
-        Some(Harm::Oversize) => call.set_status("text", "x".repeat(OVERSIZE)),
-        Some(Harm::Nest) => call.set_status("extra", (0..DEPTH).fold(json!(0), |inner, _| json!({"a": inner}))),
-        Some(Harm::Restless) => drop(call.require("more", &config_map(""), Match::Name(novelty()))),
+        Some(FaultEffect::Oversize) => call.set_status("text", "x".repeat(OVERSIZE)),
+        Some(FaultEffect::Nest) => call.set_status("extra", (0..DEPTH).fold(json!(0), |inner, _| json!({"a": inner}))),
+        Some(FaultEffect::UnstableRequirements) => {
+            call.require("more", &config_map(""), Match::Name(unique_name()));
+        }
         _ => {}
     }
 }
 
-fn novelty() -> String {
+fn unique_name() -> String {
     static COUNT: AtomicUsize = AtomicUsize::new(0);
     format!("novelty-{}", COUNT.fetch_add(1, Ordering::Relaxed))
 }

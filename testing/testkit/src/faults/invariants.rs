@@ -1,4 +1,4 @@
-//! The invariants that hold at every write, checked on a lane's trace. No I/O. They are numbered as in the manual.
+//! The invariants that hold at every write, checked on a scenario's trace. No I/O. They are numbered as in the manual.
 
 mod requests;
 #[cfg(test)]
@@ -9,25 +9,25 @@ use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::function::SECRET_VALUE;
+use super::constants::SECRET_VALUE;
 use super::trace::Trace;
 use super::workload::Workload;
 
 /// One invariant, broken.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Breach {
+pub(super) struct Violation {
     /// 0 stands for a program that has panicked or ended.
     pub(super) invariant: u8,
     pub(super) what: String,
 }
 
-impl Breach {
+impl Violation {
     pub(super) fn new(invariant: u8, what: impl Into<String>) -> Self {
         Self { invariant, what: what.into() }
     }
 }
 
-impl fmt::Display for Breach {
+impl fmt::Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.invariant {
             0 => f.write_str(&self.what),
@@ -36,20 +36,20 @@ impl fmt::Display for Breach {
     }
 }
 
-/// The first breach of each invariant. Later ones mostly follow from it.
-pub(super) fn check(trace: &Trace, workload: &Workload) -> Vec<Breach> {
-    let mut breaches: Vec<Breach> = versions::check(trace).chain(requests::check(trace, workload)).collect();
-    breaches.sort_by_key(|breach| breach.invariant);
-    breaches.dedup_by_key(|breach| breach.invariant);
-    breaches
+/// The first violation of each invariant. Later ones mostly follow from it.
+pub(super) fn check(trace: &Trace, workload: &Workload) -> Vec<Violation> {
+    let mut violations: Vec<Violation> = versions::check(trace).chain(requests::check(trace, workload)).collect();
+    violations.sort_by_key(|violation| violation.invariant);
+    violations.dedup_by_key(|violation| violation.invariant);
+    violations
 }
 
-pub(super) fn tells_a_secret(text: &str) -> bool {
+pub(super) fn contains_secret(text: &str) -> bool {
     text.contains(SECRET_VALUE) || text.contains(&BASE64_STANDARD.encode(SECRET_VALUE))
 }
 
 /// The invariant that one of the contract's rules belongs to.
-fn of_rule(rule: &str) -> Breach {
+fn of_rule(rule: &str) -> Violation {
     let invariant = match rule.split_once(": ").unwrap_or_default() {
         ("1", promise) if promise.contains("guarded") => 2,
         ("1" | "2", _) => 1,
@@ -60,5 +60,5 @@ fn of_rule(rule: &str) -> Breach {
         ("9", _) => 16,
         _ => 13,
     };
-    Breach::new(invariant, format!("it breaks the contract's item {rule}"))
+    Violation::new(invariant, format!("it breaks the contract's item {rule}"))
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::Object;
 use crate::object::text;
 
-/// Every lane lives here, as making and deleting a namespace costs more than a whole schedule.
+/// Every scenario lives here, as making and deleting a namespace costs more than a whole schedule.
 pub(super) const NAMESPACE: &str = "faults";
 pub(super) const GROUP: &str = "faults.example.org";
 pub(super) const PLATFORM: &str = "faults.example.org/v1";
@@ -15,7 +15,7 @@ pub(super) const PACKAGES: &str = "pkg.crossplane.io/v1";
 
 /// Who writes a kind's status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Keeper {
+pub(super) enum StatusWriter {
     /// `plumb run`, as that of a composite or a claim.
     Composer,
     /// `plumb run`, otherwise.
@@ -30,34 +30,42 @@ pub(super) struct Kind {
     pub(super) api_version: &'static str,
     pub(super) name: &'static str,
     pub(super) plural: &'static str,
-    pub(super) keeper: Keeper,
+    pub(super) status_writer: StatusWriter,
     is_namespaced: bool,
 }
 
-const fn kind(api_version: &'static str, name: &'static str, plural: &'static str, keeper: Keeper) -> Kind {
-    Kind { api_version, name, plural, keeper, is_namespaced: true }
+const fn kind(
+    api_version: &'static str,
+    name: &'static str,
+    plural: &'static str,
+    status_writer: StatusWriter,
+) -> Kind {
+    Kind { api_version, name, plural, status_writer, is_namespaced: true }
 }
 
 pub(super) const KINDS: &[Kind] = &[
-    kind(PLATFORM, "App", "apps", Keeper::Composer),
-    kind(PLATFORM, "Store", "stores", Keeper::Composer),
-    Kind { is_namespaced: false, ..kind(PLATFORM, "XStore", "xstores", Keeper::Composer) },
-    kind(OBJECTS, "Object", "objects", Keeper::Plumb),
-    kind(OBJECTS, "ProviderConfigUsage", "providerconfigusages", Keeper::Other),
-    Kind { is_namespaced: false, ..kind(PACKAGES, "Configuration", "configurations", Keeper::Plumb) },
-    Kind { is_namespaced: false, ..kind(PACKAGES, "ConfigurationRevision", "configurationrevisions", Keeper::Plumb) },
+    kind(PLATFORM, "App", "apps", StatusWriter::Composer),
+    kind(PLATFORM, "Store", "stores", StatusWriter::Composer),
+    Kind { is_namespaced: false, ..kind(PLATFORM, "XStore", "xstores", StatusWriter::Composer) },
+    kind(OBJECTS, "Object", "objects", StatusWriter::Plumb),
+    kind(OBJECTS, "ProviderConfigUsage", "providerconfigusages", StatusWriter::Other),
+    Kind { is_namespaced: false, ..kind(PACKAGES, "Configuration", "configurations", StatusWriter::Plumb) },
     Kind {
         is_namespaced: false,
-        ..kind("apiextensions.crossplane.io/v1", "Composition", "compositions", Keeper::Plumb)
+        ..kind(PACKAGES, "ConfigurationRevision", "configurationrevisions", StatusWriter::Plumb)
     },
-    kind("parts.example.org/v1", "Widget", "widgets", Keeper::Other),
-    kind("v1", "ConfigMap", "configmaps", Keeper::Other),
-    kind("v1", "Secret", "secrets", Keeper::Other),
-    kind("batch/v1", "Job", "jobs", Keeper::Other),
-    kind("sqs.services.k8s.aws/v1alpha1", "Queue", "queues", Keeper::Aws),
-    kind("sns.services.k8s.aws/v1alpha1", "Topic", "topics", Keeper::Aws),
-    kind("iam.services.k8s.aws/v1alpha1", "Role", "roles", Keeper::Aws),
-    kind("dynamodb.services.k8s.aws/v1alpha1", "Table", "tables", Keeper::Aws),
+    Kind {
+        is_namespaced: false,
+        ..kind("apiextensions.crossplane.io/v1", "Composition", "compositions", StatusWriter::Plumb)
+    },
+    kind("parts.example.org/v1", "Widget", "widgets", StatusWriter::Other),
+    kind("v1", "ConfigMap", "configmaps", StatusWriter::Other),
+    kind("v1", "Secret", "secrets", StatusWriter::Other),
+    kind("batch/v1", "Job", "jobs", StatusWriter::Other),
+    kind("sqs.services.k8s.aws/v1alpha1", "Queue", "queues", StatusWriter::Aws),
+    kind("sns.services.k8s.aws/v1alpha1", "Topic", "topics", StatusWriter::Aws),
+    kind("iam.services.k8s.aws/v1alpha1", "Role", "roles", StatusWriter::Aws),
+    kind("dynamodb.services.k8s.aws/v1alpha1", "Table", "tables", StatusWriter::Aws),
 ];
 
 impl Kind {
@@ -74,7 +82,7 @@ impl Kind {
         format!("{}/{}", self.root(), self.plural)
     }
 
-    /// The path at which lanes create its objects.
+    /// The path at which scenarios create its objects.
     pub(super) fn collection(&self) -> String {
         if self.is_namespaced {
             format!("{}/namespaces/{NAMESPACE}/{}", self.root(), self.plural)

@@ -2,40 +2,41 @@
 
 use fastrand::Rng;
 
-use super::kinds::{Keeper, PACKAGES};
+use super::kinds::{PACKAGES, StatusWriter};
 use super::schedule::{
-    AWS_CALL, AWS_CREATE, FUNCTION_CALL, Fault, Harm, Meddling, Point, READ, Round, Schedule, WRITE,
+    AWS_CALL, AWS_CREATE, ConcurrentWrite, FUNCTION_CALL, Fault, FaultEffect, GlobalFault, Point, READ, Round,
+    Schedule, WRITE,
 };
-use super::sky::Relist;
-use super::weather::Weather;
+use super::watch_faults::Relist;
 use super::workload::Workload;
 
-const LANES: usize = 32;
-/// A lane makes about twice as many, so weather begins while there is work left.
-const WRITES_BEFORE_WEATHER: usize = 7;
+const SCENARIOS: usize = 32;
+/// A scenario makes about twice as many writes, so global faults begin while there is work left.
+const WRITES_BEFORE_GLOBAL_FAULTS: usize = 7;
 const WATCHED: [&str; 7] = ["apps", "widgets", "configmaps", "secrets", "objects", "xstores", "stores"];
-/// These take long or cost much, so a round has at most one, and they take turns.
-const RARE: [Option<Weather>; 8] = [
+/// The global faults that take long or cost much. A round has at most one, and they take turns.
+const RARE: [Option<GlobalFault>; 8] = [
     None,
-    Some(Weather::Upgrade),
-    Some(Weather::ReinstallCrd),
-    Some(Weather::Freeze),
-    Some(Weather::Kill),
-    Some(Weather::RestartApiServer),
+    Some(GlobalFault::Upgrade),
+    Some(GlobalFault::ReinstallCrd),
+    Some(GlobalFault::Freeze),
+    Some(GlobalFault::Kill),
+    Some(GlobalFault::RestartApiServer),
     None,
-    Some(Weather::Stall("widgets")),
+    Some(GlobalFault::Stall("widgets")),
 ];
 /// The engine asks so often before it gives up on requirements.
 const CALLS_OF_A_STEP: usize = 6;
 
 pub(super) fn mix(seed: u64) -> Round {
     let mut rng = Rng::with_seed(seed);
-    let schedules = (0..LANES).map(|lane| schedule(&mut rng, format!("mix/{seed}/{lane}"))).collect();
+    let schedules = (0..SCENARIOS).map(|scenario| schedule(&mut rng, format!("mix/{seed}/{scenario}"))).collect();
     let rare = RARE[(seed % RARE.len() as u64) as usize];
-    let all: Vec<Weather> = (0..4).map(|_| common_weather(&mut rng)).chain(rare).collect();
-    let mut weather: Vec<_> = all.into_iter().map(|it| (rng.usize(..LANES * WRITES_BEFORE_WEATHER), it)).collect();
-    weather.sort_by_key(|(writes, _)| *writes);
-    Round { schedules, weather, has_hogs: seed.is_multiple_of(3) }
+    let all: Vec<GlobalFault> = (0..4).map(|_| common_global_fault(&mut rng)).chain(rare).collect();
+    let mut global_faults: Vec<_> =
+        all.into_iter().map(|it| (rng.usize(..SCENARIOS * WRITES_BEFORE_GLOBAL_FAULTS), it)).collect();
+    global_faults.sort_by_key(|(writes, _)| *writes);
+    Round { schedules, global_faults, has_noisy_neighbours: seed.is_multiple_of(3) }
 }
 
 fn schedule(rng: &mut Rng, name: String) -> Schedule {
@@ -44,52 +45,85 @@ fn schedule(rng: &mut Rng, name: String) -> Schedule {
 }
 
 pub(super) fn fault(rng: &mut Rng, workload: &Workload) -> Fault {
-    let (target, harm) = match (rng.usize(..10), workload.kind().keeper) {
-        (0..=2, _) => (WRITE, Harm::Meddle(meddling(rng, workload))),
-        (3, _) => (READ, pick(rng, [Harm::Refuse(429), Harm::Refuse(500), Harm::Delay, Harm::LoseReply])),
-        (4 | 5, Keeper::Composer) => {
-            (FUNCTION_CALL, pick(rng, [Harm::Hang, Harm::Fatal, Harm::Oversize, Harm::Nest, Harm::Restless]))
-        }
-        (4, Keeper::Aws) => (AWS_CREATE, pick(rng, [Harm::Conceal, Harm::LoseReply])),
-        (5 | 6, Keeper::Aws) => (AWS_CALL, pick(rng, [Harm::Throttle, Harm::ExpireCredentials])),
+    let (target, effect) = match (rng.usize(..10), workload.kind().status_writer) {
+        (0..=2, _) => (WRITE, FaultEffect::ConcurrentWrite(concurrent_write(rng, workload))),
+        (3, _) => (
+            READ,
+            pick(rng, [FaultEffect::Refuse(429), FaultEffect::Refuse(500), FaultEffect::Delay, FaultEffect::LoseReply]),
+        ),
+        (4 | 5, StatusWriter::Composer) => (
+            FUNCTION_CALL,
+            pick(
+                rng,
+                [
+                    FaultEffect::Hang,
+                    FaultEffect::Fatal,
+                    FaultEffect::Oversize,
+                    FaultEffect::Nest,
+                    FaultEffect::UnstableRequirements,
+                ],
+            ),
+        ),
+        (4, StatusWriter::Aws) => (AWS_CREATE, pick(rng, [FaultEffect::NotFoundAfterCreate, FaultEffect::LoseReply])),
+        (5 | 6, StatusWriter::Aws) => (AWS_CALL, pick(rng, [FaultEffect::Throttle, FaultEffect::ExpireCredentials])),
         _ => {
-            let refuse = Harm::Refuse(pick(rng, [403, 409, 429, 500, 503]));
-            let harms =
-                [Harm::KillBefore, Harm::KillAfter, Harm::LoseReply, Harm::Delay, Harm::CommitLate, refuse, refuse];
-            (WRITE, pick(rng, harms))
+            let refuse = FaultEffect::Refuse(pick(rng, [403, 409, 429, 500, 503]));
+            let effects = [
+                FaultEffect::KillBefore,
+                FaultEffect::KillAfter,
+                FaultEffect::LoseReply,
+                FaultEffect::Delay,
+                FaultEffect::CommitLate,
+                refuse,
+                refuse,
+            ];
+            (WRITE, pick(rng, effects))
         }
     };
-    // What is meddled with during a deletion may rightly stay so, and functions are not called for one.
-    let spares_deletion = matches!(harm, Harm::Meddle(_)) || target == FUNCTION_CALL;
+    // What another writer changes during a deletion may rightly stay so, and functions are not called for one.
+    let spares_deletion = matches!(effect, FaultEffect::ConcurrentWrite(_)) || target == FUNCTION_CALL;
     let step = rng.usize(..workload.steps.len() - usize::from(spares_deletion));
     let (step, nth) = match target {
         AWS_CREATE => (0, 0),
         READ => (step, 0),
         _ => (step, rng.usize(..3)),
     };
-    let times = match harm {
-        Harm::Restless => CALLS_OF_A_STEP,
-        Harm::Refuse(_) | Harm::Throttle | Harm::ExpireCredentials => rng.usize(1..=3),
+    let times = match effect {
+        FaultEffect::UnstableRequirements => CALLS_OF_A_STEP,
+        FaultEffect::Refuse(_) | FaultEffect::Throttle | FaultEffect::ExpireCredentials => rng.usize(1..=3),
         _ => 1,
     };
-    Fault { point: Point { step, target: target.into(), nth }, harm, times }
+    Fault { point: Point { step, target: target.into(), nth }, effect, times }
 }
 
-fn meddling(rng: &mut Rng, workload: &Workload) -> Meddling {
-    use Meddling::{Compete, DeleteInCloud, Detour, Drift, ReferToBystander, Replace, StripOwner};
-    match workload.kind().keeper {
-        Keeper::Composer => pick(rng, [Detour, Detour, Replace, Drift, Compete, StripOwner, ReferToBystander]),
-        Keeper::Aws => pick(rng, [Detour, Compete, DeleteInCloud]),
-        // A detour would rightly leave a revision behind.
+fn concurrent_write(rng: &mut Rng, workload: &Workload) -> ConcurrentWrite {
+    use ConcurrentWrite::{Compete, DeleteInCloud, Drift, EditAndRevert, ReferToBystander, Replace, StripOwner};
+    match workload.kind().status_writer {
+        StatusWriter::Composer => {
+            pick(rng, [EditAndRevert, EditAndRevert, Replace, Drift, Compete, StripOwner, ReferToBystander])
+        }
+        StatusWriter::Aws => pick(rng, [EditAndRevert, Compete, DeleteInCloud]),
+        // An edit that is taken back would rightly leave a revision behind.
         _ if workload.kind().api_version == PACKAGES => Compete,
-        _ => pick(rng, [Detour, Replace, Drift, Compete]),
+        _ => pick(rng, [EditAndRevert, Replace, Drift, Compete]),
     }
 }
 
-pub(super) fn common_weather(rng: &mut Rng) -> Weather {
+pub(super) fn common_global_fault(rng: &mut Rng) -> GlobalFault {
     let kind = pick(rng, WATCHED);
-    let gap = Weather::Gap(kind, pick(rng, [Relist::Plain, Relist::Stale, Relist::ExpiredPage]));
-    pick(rng, [Weather::Lag(kind), Weather::Lag(kind), gap, gap, gap, Weather::Disconnect, Weather::RestartFunction])
+    let gap = GlobalFault::Gap(kind, pick(rng, [Relist::Plain, Relist::Stale, Relist::ExpiredPage]));
+    pick(
+        rng,
+        [
+            GlobalFault::Lag(kind),
+            GlobalFault::Lag(kind),
+            gap,
+            gap,
+            gap,
+            GlobalFault::Disconnect,
+            GlobalFault::RestartFunction,
+        ],
+    )
 }
 
 pub(super) fn pick<T, const N: usize>(rng: &mut Rng, choices: [T; N]) -> T {
@@ -106,7 +140,7 @@ mod tests {
 
     #[test]
     fn a_seed_decides_everything() {
-        assert_eq!((faults(7), mix(7).weather), (faults(7), mix(7).weather));
+        assert_eq!((faults(7), mix(7).global_faults), (faults(7), mix(7).global_faults));
         assert_ne!(faults(7), faults(8));
     }
 }

@@ -1,4 +1,4 @@
-//! The engine's only way to the API server. It finds each request's lane, and does to it what that lane's faults say.
+//! The engine's only way to the API server. It finds each request's scenario, and injects that scenario's faults.
 
 use std::io;
 use std::sync::Arc;
@@ -14,12 +14,12 @@ use tokio::time::sleep;
 use tonic::body::Body;
 
 use super::admin::Admin;
+use super::concurrent_writes;
 use super::kinds::revision;
-use super::lane::{InFlight, Lane, Lanes};
-use super::meddling;
-use super::schedule::{Harm, READ, WRITE};
-use super::sky::{Relist, Sky};
-use super::trace::{Moment, Write};
+use super::scenario::{InFlight, Scenario, Scenarios};
+use super::schedule::{FaultEffect, READ, WRITE};
+use super::trace::{Arrival, Write};
+use super::watch_faults::{Relist, WatchFaults};
 use crate::proxy::relayed::{Relayed, RequestKind, expired_watch, refusal, reply_like};
 use crate::server::Reply;
 use crate::{Client, Object};
@@ -30,8 +30,8 @@ pub(super) const DELAY: Duration = Duration::from_secs(3);
 pub(super) struct Relay {
     upstream: Client,
     pub(super) admin: Admin,
-    pub(super) lanes: Arc<Lanes>,
-    pub(super) sky: Sky,
+    pub(super) scenarios: Arc<Scenarios>,
+    pub(super) watch_faults: WatchFaults,
     /// While set, nothing gets through.
     pub(super) is_down: AtomicBool,
     /// When the programs were last killed. What they had sent, and was not let in by then, is dropped.
@@ -41,12 +41,12 @@ pub(super) struct Relay {
 }
 
 impl Relay {
-    pub(super) fn new(upstream: Client, admin: Admin, lanes: Arc<Lanes>) -> Self {
+    pub(super) fn new(upstream: Client, admin: Admin, scenarios: Arc<Scenarios>) -> Self {
         Self {
             upstream,
             admin,
-            lanes,
-            sky: Sky::default(),
+            scenarios,
+            watch_faults: WatchFaults::default(),
             is_down: false.into(),
             killed_at: None.into(),
             process: None.into(),
@@ -67,12 +67,12 @@ impl Relay {
         }
         let body: Value = serde_json::from_slice(&request.body).unwrap_or_default();
         let name = if name.is_empty() { body.name().to_owned() } else { name };
-        let Some(lane) = self.lanes.of(&name, &body) else { return self.pass(&request).await };
+        let Some(scenario) = self.scenarios.of(&name, &body) else { return self.forward(&request).await };
         let target = format!("{}-{resource}", request.method().as_str().to_lowercase());
-        self.in_lane(&lane, Sent { request, target, name, body }).await
+        self.in_scenario(&scenario, Sent { request, target, name, body }).await
     }
 
-    async fn pass(&self, request: &Relayed) -> io::Result<Reply> {
+    async fn forward(&self, request: &Relayed) -> io::Result<Reply> {
         let answer = request.forward(&self.upstream).await?;
         let reply = reply_like(&answer);
         let content = answer.bytes().await.map_err(io::Error::other)?;
@@ -80,48 +80,49 @@ impl Relay {
     }
 
     async fn watch(&self, request: &Relayed, plural: &str) -> io::Result<Reply> {
-        if request.parameter("resourceVersion").parse().is_ok_and(|since| self.sky.is_compacted(plural, since)) {
+        if request.parameter("resourceVersion").parse().is_ok_and(|since| self.watch_faults.is_compacted(plural, since))
+        {
             return Ok(expired_watch());
         }
         let answer = request.forward(&self.upstream).await?;
-        Ok(reply_like(&answer).map(|()| self.sky.carry(plural, answer)))
+        Ok(reply_like(&answer).map(|()| self.watch_faults.relay_events(plural, answer)))
     }
 
     async fn list(&self, mut request: Relayed, plural: &str) -> io::Result<Reply> {
-        let relist = self.sky.relists.lock().remove(plural).unwrap_or(Relist::Plain);
+        let relist = self.watch_faults.relists.lock().remove(plural).unwrap_or(Relist::Plain);
         if relist == Relist::ExpiredPage {
             if !request.parameter("continue").is_empty() {
                 return Ok(refusal(410));
             }
             request.set_parameter("limit", "1");
-            self.sky.relists.lock().insert(plural.to_owned(), relist);
+            self.watch_faults.relists.lock().insert(plural.to_owned(), relist);
         }
-        let reply = self.pass(&request).await;
+        let reply = self.forward(&request).await;
         if relist == Relist::Stale {
             sleep(DELAY).await;
         }
         reply
     }
 
-    async fn in_lane(self: Arc<Self>, lane: &Arc<Lane>, sent: Sent) -> io::Result<Reply> {
+    async fn in_scenario(self: Arc<Self>, scenario: &Arc<Scenario>, sent: Sent) -> io::Result<Reply> {
         let targets = match sent.target.as_str() {
             _ if !sent.request.changes_something() => vec![READ],
             "post-events" => Vec::new(),
             exact => vec![exact, WRITE],
         };
-        let (flight, arrived, harm) = lane.admit(&targets, *self.process.lock()).ok_or_else(broken)?;
+        let (flight, arrived, effect) = scenario.admit(&targets, *self.process.lock()).ok_or_else(broken)?;
         // Once it counts as in flight, a restart either waits for the request or has set the time of the kill.
         if self.killed_at.lock().is_some_and(|killed_at| sent.request.connected_at() < killed_at) {
             return Err(broken());
         }
-        match harm {
-            Some(Harm::KillBefore) => return Err(broken()),
-            Some(Harm::Refuse(code)) => return Ok(refusal(code)),
+        match effect {
+            Some(FaultEffect::KillBefore) => return Err(broken()),
+            Some(FaultEffect::Refuse(code)) => return Ok(refusal(code)),
             _ => {}
         }
         // What has been let in goes on to its end, even if its sender dies.
         let (caller, reply) = oneshot::channel();
-        tokio::spawn(async move { self.deliver(flight, sent, arrived, harm, caller).await });
+        tokio::spawn(async move { self.deliver(flight, sent, arrived, effect, caller).await });
         reply.await.map_err(|_| broken())
     }
 
@@ -129,28 +130,34 @@ impl Relay {
         &self,
         flight: InFlight,
         sent: Sent,
-        arrived: Moment,
-        harm: Option<Harm>,
+        arrived: Arrival,
+        effect: Option<FaultEffect>,
         caller: oneshot::Sender<Reply>,
     ) {
-        let lane = &flight.0;
-        let caller = (harm != Some(Harm::CommitLate)).then_some(caller);
-        match harm {
-            Some(Harm::Delay | Harm::CommitLate) => sleep(DELAY).await,
-            Some(Harm::Meddle(how)) => meddling::begin(how, lane, &self.admin).await,
+        let scenario = &flight.0;
+        // Dropping the sender breaks the stream at once, so that the engine retries before the write lands.
+        let caller = (effect != Some(FaultEffect::CommitLate)).then_some(caller);
+        match effect {
+            Some(FaultEffect::Delay | FaultEffect::CommitLate) => sleep(DELAY).await,
+            Some(FaultEffect::ConcurrentWrite(how)) => concurrent_writes::begin(how, scenario, &self.admin).await,
             _ => {}
         }
         if let Ok(answer) = sent.request.forward(&self.upstream).await {
             let reply = reply_like(&answer);
             let (code, content) = (reply.status().as_u16(), answer.bytes().await.ok());
-            let caller = caller.filter(|_| !matches!(harm, Some(Harm::KillAfter | Harm::LoseReply)));
             let answered = Instant::now();
-            let reply = content.clone().map(|content| reply.map(|()| Body::new(Full::new(content))));
-            let is_heard = caller.zip(reply).is_some_and(|(caller, reply)| caller.send(reply).is_ok());
+            let mut is_answered = false;
+            if let Some(caller) = caller
+                && let Some(content) = content.clone()
+                && !matches!(effect, Some(FaultEffect::KillAfter | FaultEffect::LoseReply))
+            {
+                is_answered = caller.send(reply.map(|()| Body::new(Full::new(content)))).is_ok();
+            }
             if sent.request.changes_something() {
                 let stored: Value = serde_json::from_slice(&content.unwrap_or_default()).unwrap_or_default();
-                let (Sent { target, name, body, .. }, answered) = (sent, is_heard.then_some(answered));
-                lane.update(|state| {
+                let Sent { target, name, body, .. } = sent;
+                let answered = is_answered.then_some(answered);
+                scenario.update(|state| {
                     state.expect(&stored);
                     state.trace.writes.push(Write {
                         target,
@@ -164,13 +171,13 @@ impl Relay {
                 });
             }
         }
-        if let Some(Harm::Meddle(how)) = harm {
-            meddling::end(how, lane, &self.admin).await;
+        if let Some(FaultEffect::ConcurrentWrite(how)) = effect {
+            concurrent_writes::end(how, scenario, &self.admin).await;
         }
     }
 }
 
-/// A request about one of a lane's objects.
+/// A request about one of a scenario's objects.
 struct Sent {
     request: Relayed,
     target: String,

@@ -1,4 +1,4 @@
-//! Conducts one round: a thread for each lane's user, and this one for kills, weather and the pulse.
+//! Runs one round: a thread for each scenario's user, and this one for kills, global faults and the clock.
 
 use std::collections::HashMap;
 use std::fs;
@@ -9,23 +9,22 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use super::constants::{FATAL, HANGING, NOISY};
 use super::engines::{Engines, Mode};
-use super::function::{FATAL, HANGING, NOISY};
-use super::invariants::Breach;
+use super::harness::Harness;
+use super::invariants::Violation;
 use super::kinds::path;
-use super::lab::Lab;
-use super::lane::Lane;
-use super::schedule::Round;
+use super::scenario::Scenario;
+use super::schedule::{GlobalFault, Round};
 use super::user::{Recording, User};
-use super::weather::Weather;
 use super::workload::app;
 use crate::block_on;
 use crate::manifests::With;
 
-const GLANCE: Duration = Duration::from_millis(50);
-const PULSE: Duration = Duration::from_secs(1);
-/// More hang than the engine has slots.
-const HOGS: [(&str, usize); 3] = [(HANGING, 24), (FATAL, 3), (NOISY, 1)];
+const POLL: Duration = Duration::from_millis(50);
+const TICK: Duration = Duration::from_secs(1);
+/// How many composites misbehave in each way. More of them hang than the engine has slots.
+const NOISY_NEIGHBOURS: [(&str, usize); 3] = [(HANGING, 24), (FATAL, 3), (NOISY, 1)];
 
 /// The clean run of each workload, by its name.
 pub(super) type Recordings = HashMap<&'static str, Recording>;
@@ -34,161 +33,194 @@ pub(super) type Recordings = HashMap<&'static str, Recording>;
 pub(super) struct Outcome {
     pub(super) name: String,
     pub(super) recording: Recording,
-    /// The faults that hit it, weather included.
-    pub(super) struck: Vec<String>,
-    pub(super) breaches: Vec<Breach>,
+    /// The faults that hit it, global faults included.
+    pub(super) injected: Vec<String>,
+    pub(super) violations: Vec<Violation>,
 }
 
-impl Lab {
+impl Harness {
     /// Runs a round on processes of its own.
     pub(super) fn run(&self, round: &Round, clean: &Recordings) -> Vec<Outcome> {
         self.run_on(&mut Engines::start(self, Mode::of(round)), round, clean)
     }
 
     pub(super) fn run_on(&self, engines: &mut Engines, round: &Round, clean: &Recordings) -> Vec<Outcome> {
-        let hogs = if round.has_hogs { self.let_hogs_in() } else { Vec::new() };
-        let lanes: Vec<_> = round.schedules.iter().map(|schedule| self.relay.lanes.open(schedule)).collect();
-        lanes.iter().for_each(|lane| super::packages::publish(&self.registry, lane));
-        let (played, weather) = scope(|scope| {
-            let user = |lane: &'_ Arc<Lane>| {
-                let (lane, admin, has_hogs) = (lane.clone(), &self.relay.admin, round.has_hogs);
+        let neighbours = if round.has_noisy_neighbours { self.create_noisy_neighbours() } else { Vec::new() };
+        let scenarios: Vec<_> = round.schedules.iter().map(|schedule| self.relay.scenarios.open(schedule)).collect();
+        for scenario in &scenarios {
+            super::packages::publish(&self.registry, scenario);
+        }
+        let (played, global_faults) = scope(|scope| {
+            let user = |scenario: &'_ Arc<Scenario>| {
+                let (scenario, admin, has_noisy_neighbours) =
+                    (scenario.clone(), &self.relay.admin, round.has_noisy_neighbours);
                 scope.spawn(move || {
-                    User { lane: &lane, admin, clean: clean.get(lane.schedule.workload.name), has_hogs }.play()
+                    User {
+                        scenario: &scenario,
+                        admin,
+                        clean: clean.get(scenario.schedule.workload.name),
+                        has_noisy_neighbours,
+                    }
+                    .play()
                 })
             };
-            let users: Vec<_> = lanes.iter().map(user).collect();
-            let conductor = Conductor { lab: self, engines, lanes: &lanes, struck: vec![Vec::new(); lanes.len()] };
-            let weather = conductor.conduct(&round.weather, || users.iter().all(|user| user.is_finished()));
-            (users.into_iter().map(|user| user.join().unwrap()).collect::<Vec<_>>(), weather)
+            let users: Vec<_> = scenarios.iter().map(user).collect();
+            let coordinator = Coordinator {
+                harness: self,
+                engines,
+                scenarios: &scenarios,
+                injected: vec![Vec::new(); scenarios.len()],
+            };
+            let global_faults = coordinator.run(&round.global_faults, || users.iter().all(|user| user.is_finished()));
+            (users.into_iter().map(|user| user.join().unwrap()).collect::<Vec<_>>(), global_faults)
         });
-        self.is_hogged.store(false, Ordering::SeqCst);
-        let (log, shared) = engines.testify();
-        let outcome = |((lane, (recording, mut breaches)), weather): ((&Arc<Lane>, (_, Vec<_>)), Vec<Weather>)| {
-            // The log is every lane's, and one report of it is enough.
-            breaches.extend(shared.iter().filter(|_| Arc::ptr_eq(lane, &lanes[0])).cloned());
-            let mut struck: Vec<String> = lane.read(|state| state.struck.iter().map(|it| format!("{it:?}")).collect());
-            struck.extend(weather.iter().map(|it| format!("{it:?}").split('(').next().unwrap().to_owned()));
-            struck.extend(round.has_hogs.then(|| "Hogs".to_owned()));
-            let outcome = Outcome { name: lane.schedule.name.clone(), recording, struck, breaches };
-            self.report(&outcome, lane, &log);
-            outcome
-        };
-        let outcomes = lanes.iter().zip(played).zip(weather).map(outcome).collect();
-        self.clear_away(&lanes, &hogs);
+        self.holds_calls.store(false, Ordering::SeqCst);
+        let (log, mut shared) = engines.collect_logs();
+        let mut outcomes = Vec::new();
+        for ((scenario, (recording, mut violations)), global_faults) in scenarios.iter().zip(played).zip(global_faults)
+        {
+            // The log is every scenario's, and one report of it is enough.
+            violations.append(&mut shared);
+            let mut injected: Vec<String> =
+                scenario.read(|state| state.injected.iter().map(|effect| format!("{effect:?}")).collect());
+            injected
+                .extend(global_faults.iter().map(|fault| format!("{fault:?}").split('(').next().unwrap().to_owned()));
+            if round.has_noisy_neighbours {
+                injected.push("NoisyNeighbours".to_owned());
+            }
+            let outcome = Outcome { name: scenario.schedule.name.clone(), recording, injected, violations };
+            self.report(&outcome, scenario, &log);
+            outcomes.push(outcome);
+        }
+        self.clean_up(&scenarios, &neighbours);
         outcomes
     }
 
-    fn let_hogs_in(&self) -> Vec<Value> {
-        self.is_hogged.store(true, Ordering::SeqCst);
-        let hog = |(text, index)| {
-            let name = format!("hog-{text}-{index}-{:x}", fastrand::u32(..));
+    fn create_noisy_neighbours(&self) -> Vec<Value> {
+        self.holds_calls.store(true, Ordering::SeqCst);
+        let create = |(text, index)| {
+            let name = format!("neighbour-{text}-{index}-{:x}", fastrand::u32(..));
             block_on(self.relay.admin.create(&app(&name, json!({})).with(json!({"spec": {"text": text}})))).unwrap()
         };
-        HOGS.into_iter().flat_map(|(text, count)| (0..count).map(move |index| (text, index))).map(hog).collect()
+        NOISY_NEIGHBOURS
+            .into_iter()
+            .flat_map(|(text, count)| (0..count).map(move |index| (text, index)))
+            .map(create)
+            .collect()
     }
 
-    fn report(&self, outcome: &Outcome, lane: &Lane, log: &str) {
-        if outcome.breaches.is_empty() {
+    fn report(&self, outcome: &Outcome, scenario: &Scenario, log: &str) {
+        if outcome.violations.is_empty() {
             return;
         }
-        let breaches: String = outcome.breaches.iter().map(|breach| format!("{breach}\n")).collect();
-        let is_others = |line: &str| self.relay.lanes.named_in(line).is_some_and(|other| other.name != lane.name);
+        let violations: String = outcome.violations.iter().map(|violation| format!("{violation}\n")).collect();
+        let is_others =
+            |line: &str| self.relay.scenarios.named_in(line).is_some_and(|other| other.name != scenario.name);
         let log: Vec<&str> = log.lines().filter(|line| !is_others(line)).collect();
-        let timeline = lane.read(|state| state.trace.timeline());
+        let timeline = scenario.read(|state| state.trace.timeline());
         let file = self.reports.join(format!("{}.txt", outcome.name.replace('/', "_")));
-        fs::write(file, format!("{breaches}\n{timeline}\n{}\n", log.join("\n"))).unwrap();
+        fs::write(file, format!("{violations}\n{timeline}\n{}\n", log.join("\n"))).unwrap();
     }
 
-    fn clear_away(&self, lanes: &[Arc<Lane>], hogs: &[Value]) {
-        let left =
-            lanes.iter().flat_map(|lane| lane.read(|state| state.live().into_iter().cloned().collect::<Vec<_>>()));
-        let mut left: Vec<Value> = left.chain(hogs.iter().cloned()).collect();
+    fn clean_up(&self, scenarios: &[Arc<Scenario>], neighbours: &[Value]) {
+        let left = scenarios
+            .iter()
+            .flat_map(|scenario| scenario.read(|state| state.live().into_iter().cloned().collect::<Vec<_>>()));
+        let mut left: Vec<Value> = left.chain(neighbours.iter().cloned()).collect();
         // Parents first, or they would make their children again.
         left.sort_by_cached_key(|object| (super::tree::role(object).len(), path(object)));
-        left.iter().for_each(|object| block_on(self.relay.admin.wipe(object)));
-        self.relay.lanes.close_all();
-        self.relay.sky.relists.lock().clear();
+        for object in &left {
+            block_on(self.relay.admin.force_delete(object));
+        }
+        self.relay.scenarios.close_all();
+        self.relay.watch_faults.relists.lock().clear();
         self.forget_calls();
     }
 }
 
-struct Conductor<'a> {
-    lab: &'a Lab,
+struct Coordinator<'a> {
+    harness: &'a Harness,
     engines: &'a mut Engines,
-    lanes: &'a [Arc<Lane>],
-    /// The weather that each lane has met.
-    struck: Vec<Vec<Weather>>,
+    scenarios: &'a [Arc<Scenario>],
+    /// The global faults that each scenario has met.
+    injected: Vec<Vec<GlobalFault>>,
 }
 
-impl Conductor<'_> {
-    fn conduct(mut self, mut forecast: &[(usize, Weather)], is_over: impl Fn() -> bool) -> Vec<Vec<Weather>> {
-        let mut last_pulse = Instant::now();
+impl Coordinator<'_> {
+    fn run(mut self, mut remaining: &[(usize, GlobalFault)], is_over: impl Fn() -> bool) -> Vec<Vec<GlobalFault>> {
+        let mut last_tick = Instant::now();
         while !is_over() {
-            let writes: usize = self.lanes.iter().map(|lane| lane.read(|state| state.points.len())).sum();
-            if let [(due, weather), later @ ..] = forecast
+            let writes: usize = self.scenarios.iter().map(|scenario| scenario.read(|state| state.points.len())).sum();
+            if let [(due, fault), later @ ..] = remaining
                 && writes >= *due
             {
-                self.strike(*weather);
-                (forecast, last_pulse) = (later, Instant::now());
+                self.inject(*fault);
+                remaining = later;
+                last_tick = Instant::now();
             } else if self.is_kill_due() || self.engines.has_ended() {
                 self.kill();
-                last_pulse = Instant::now();
-            } else if last_pulse.elapsed() >= PULSE {
-                self.pulse();
-                last_pulse = Instant::now();
+                last_tick = Instant::now();
+            } else if last_tick.elapsed() >= TICK {
+                self.tick();
+                last_tick = Instant::now();
             }
-            sleep(GLANCE);
+            sleep(POLL);
         }
-        self.struck
+        self.injected
     }
 
-    fn strike(&mut self, weather: Weather) {
-        for (lane, struck) in self.lanes.iter().zip(&mut self.struck) {
-            struck.extend(lane.read(|state| !state.is_over).then_some(weather));
+    fn inject(&mut self, fault: GlobalFault) {
+        for (scenario, injected) in self.scenarios.iter().zip(&mut self.injected) {
+            if !scenario.read(|state| state.is_over) {
+                injected.push(fault);
+            }
         }
-        self.tell(&format!("WEATHER {weather:?}"));
-        weather.strike(self.lab, self.engines);
-        self.tell("WEATHER is over");
+        self.note(&format!("GLOBAL  {fault:?}"));
+        fault.inject(self.harness, self.engines);
+        self.note("GLOBAL  fault is over");
     }
 
-    /// One kill serves every lane that is cut off, as nothing that the engine did since has reached any of them.
+    /// One kill serves every scenario that is cut off, as nothing that the engine did since has reached any of them.
     fn is_kill_due(&self) -> bool {
-        let any = |test: fn(&super::lane::State) -> bool| self.lanes.iter().any(|lane| lane.read(test));
+        let any = |test: fn(&super::scenario::State) -> bool| self.scenarios.iter().any(|scenario| scenario.read(test));
         any(|state| state.is_cut_off) && !any(|state| state.is_heading_for_a_kill())
     }
 
     fn kill(&mut self) {
-        self.tell("KILL");
-        let lanes = self.lanes;
-        self.engines.restart(self.lab, || {
+        self.note("KILL");
+        let scenarios = self.scenarios;
+        self.engines.restart(self.harness, || {
             // Its last calls to AWS may still be in a socket.
-            sleep(2 * GLANCE);
-            lanes.iter().for_each(|lane| lane.update(|state| state.is_cut_off = false));
+            sleep(2 * POLL);
+            for scenario in scenarios {
+                scenario.update(|state| state.is_cut_off = false);
+            }
         });
-        self.tell("RESTARTED");
+        self.note("RESTARTED");
     }
 
     /// A second has passed in which the engine and the API server were able to answer.
-    fn pulse(&self) {
-        self.engines.await_answers(&self.lab.http);
-        let _ = block_on(self.lab.relay.admin.revision());
+    fn tick(&self) {
+        self.engines.await_answers(&self.harness.http);
+        let _ = block_on(self.harness.relay.admin.revision());
         let moved: Vec<bool> =
-            self.lanes.iter().map(|it| it.update(|state| std::mem::take(&mut state.has_moved))).collect();
-        let is_calm = !moved.contains(&true);
-        for (lane, _) in self.lanes.iter().zip(moved).filter(|(_, has_moved)| !has_moved) {
-            lane.update(|state| {
+            self.scenarios.iter().map(|it| it.update(|state| std::mem::take(&mut state.has_activity))).collect();
+        let is_round_idle = !moved.contains(&true);
+        for (scenario, _) in self.scenarios.iter().zip(moved).filter(|(_, has_activity)| !has_activity) {
+            scenario.update(|state| {
                 if !state.is_cut_off {
-                    (state.idle, state.calm) = (state.idle + 1, state.calm + usize::from(is_calm));
+                    state.idle_ticks += 1;
+                    state.round_idle_ticks += usize::from(is_round_idle);
                 }
             });
         }
     }
 
-    fn tell(&self, note: &str) {
-        for lane in self.lanes {
-            lane.update(|state| {
+    fn note(&self, note: &str) {
+        for scenario in self.scenarios {
+            scenario.update(|state| {
                 state.trace.note(note.to_owned());
-                state.stir();
+                state.note_activity();
             });
         }
     }

@@ -1,9 +1,9 @@
 //! What goes wrong, and when. Plain data, with names by which it can be run again.
 
-use super::weather::Weather;
+use super::watch_faults::Relist;
 use super::workload::Workload;
 
-/// Targets that stand for a whole class of a lane's requests. Events are not among the writes: nothing awaits them.
+/// Targets that stand for a whole class of a scenario's requests. Events are not among the writes: nothing awaits them.
 pub(super) const WRITE: &str = "write";
 pub(super) const READ: &str = "read";
 pub(super) const FUNCTION_CALL: &str = "function-call";
@@ -13,10 +13,13 @@ pub(super) const AWS_CREATE: &str = "aws-create";
 pub(super) const REST: &str = "rest";
 
 /// The ways in which each write of a clean run is made to fail.
-const CRASHES: [(&str, Harm); 3] =
-    [("kill-before", Harm::KillBefore), ("kill-after", Harm::KillAfter), ("lose-reply", Harm::LoseReply)];
+const CRASHES: [(&str, FaultEffect); 3] = [
+    ("kill-before", FaultEffect::KillBefore),
+    ("kill-after", FaultEffect::KillAfter),
+    ("lose-reply", FaultEffect::LoseReply),
+];
 
-/// One request of a lane: the `nth` to a target during a step, all counted from 0.
+/// One request of a scenario: the `nth` to a target during a step, all counted from 0.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Point {
     pub(super) step: usize,
@@ -26,7 +29,7 @@ pub(super) struct Point {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Harm {
+pub(super) enum FaultEffect {
     KillBefore,
     KillAfter,
     LoseReply,
@@ -36,25 +39,25 @@ pub(super) enum Harm {
     /// The caller gives up, and the write lands after its retry.
     CommitLate,
     /// Another writer gets in just before it.
-    Meddle(Meddling),
+    ConcurrentWrite(ConcurrentWrite),
 
     Hang,
     Fatal,
     Oversize,
     Nest,
     /// The function's requirements never settle.
-    Restless,
+    UnstableRequirements,
 
     Throttle,
     ExpireCredentials,
     /// AWS does not show at first what it has created.
-    Conceal,
+    NotFoundAfterCreate,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Meddling {
+pub(super) enum ConcurrentWrite {
     /// The spec is edited, and the edit taken back.
-    Detour,
+    EditAndRevert,
     /// A child gives way to another object of its name.
     Replace,
     Drift,
@@ -69,7 +72,7 @@ pub(super) enum Meddling {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Fault {
     pub(super) point: Point,
-    pub(super) harm: Harm,
+    pub(super) effect: FaultEffect,
     /// How many requests in a row it hits.
     pub(super) times: usize,
 }
@@ -85,13 +88,42 @@ pub(super) struct Schedule {
 #[derive(Clone, Default)]
 pub(super) struct Round {
     pub(super) schedules: Vec<Schedule>,
-    /// Each begins when the lanes together have made so many writes, and not before the last has passed.
-    pub(super) weather: Vec<(usize, Weather)>,
-    /// Whether failing, hanging and noisy composites compete with the lanes.
-    pub(super) has_hogs: bool,
+    /// Each global fault begins when the scenarios together have made so many writes, and the last one is over.
+    pub(super) global_faults: Vec<(usize, GlobalFault)>,
+    /// Whether failing, hanging and noisy composites compete with the scenarios.
+    pub(super) has_noisy_neighbours: bool,
 }
 
-impl Harm {
+/// A fault that hits a whole round. A kind is named by its plural.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum GlobalFault {
+    /// Events arrive late.
+    Lag(&'static str),
+    /// The open watches go silent for good.
+    Stall(&'static str),
+    /// All watches break.
+    Disconnect,
+    /// Events are lost, deletions and passing states among them, and the watch cannot be resumed.
+    Gap(&'static str, Relist),
+    RestartApiServer,
+    /// The Widgets' CRD is deleted, with all of them, and installed again.
+    ReinstallCrd,
+    RestartFunction,
+    Kill,
+    /// The leaders stand still until others have taken over, and then go on.
+    Freeze,
+    /// New replicas start beside the old, which are then asked to stop.
+    Upgrade,
+}
+
+impl GlobalFault {
+    /// Whether the processes live through it.
+    pub(super) fn is_survived(self) -> bool {
+        !matches!(self, Self::Kill | Self::Freeze | Self::Upgrade)
+    }
+}
+
+impl FaultEffect {
     pub(super) fn kills(self) -> bool {
         matches!(self, Self::KillBefore | Self::KillAfter)
     }
@@ -104,22 +136,25 @@ impl Schedule {
 
     /// A restart each time that it has settled, after which nothing may be written.
     pub(super) fn restarts(workload: &'static Workload) -> Self {
-        let restart =
-            |step| Fault { point: Point { step, target: REST.into(), nth: 0 }, harm: Harm::KillBefore, times: 1 };
+        let restart = |step| Fault {
+            point: Point { step, target: REST.into(), nth: 0 },
+            effect: FaultEffect::KillBefore,
+            times: 1,
+        };
         let faults = (0..workload.steps.len() - 1).map(restart).collect();
         Self { name: format!("{}/restarts", workload.name), workload, faults }
     }
 
     /// Each crash at one write.
     pub(super) fn crashes(workload: &'static Workload, point: &Point) -> [Self; 3] {
-        CRASHES.map(|(word, harm)| Self {
+        CRASHES.map(|(word, effect)| Self {
             name: format!("{}/{word}/{}/{}/{}", workload.name, point.step, point.target, point.nth),
             workload,
-            faults: vec![Fault { point: point.clone(), harm, times: 1 }],
+            faults: vec![Fault { point: point.clone(), effect, times: 1 }],
         })
     }
 
-    /// The schedule that one of the above gives this name.
+    /// The clean, restart or crash schedule that has this name.
     pub(super) fn named(name: &str) -> Option<Self> {
         let words: Vec<&str> = name.split('/').collect();
         let workload = Workload::named(words[0])?;
@@ -134,7 +169,7 @@ impl Schedule {
     }
 
     pub(super) fn kills(&self) -> bool {
-        self.faults.iter().any(|fault| fault.harm.kills())
+        self.faults.iter().any(|fault| fault.effect.kills())
     }
 }
 

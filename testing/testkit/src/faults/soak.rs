@@ -6,11 +6,10 @@ use std::time::{Duration, Instant};
 
 use super::campaign::{Summary, only};
 use super::engines::{Engines, Mode};
-use super::lab::Lab;
+use super::harness::Harness;
 use super::mix::mix;
 use super::round::Recordings;
-use super::schedule::Round;
-use super::weather::Weather;
+use super::schedule::{GlobalFault, Round};
 use crate::block_on;
 
 /// Rounds before the baseline is taken, in which connections open and the allocator's pools fill.
@@ -38,37 +37,42 @@ struct Gauge {
 }
 
 /// Runs the mixes from `first_seed` on for so long, without the faults that end a process.
-pub fn soak(lab: &Lab, first_seed: u64, duration: Duration) -> Result<Soak, String> {
-    let clean = lab.record(&lab.workloads(&[])?).map_err(|failed| failed.to_string())?;
-    let mut engines = Engines::start(lab, Mode { with_aws: lab.programs.aws.is_some(), ..Mode::default() });
+pub fn soak(harness: &Harness, first_seed: u64, duration: Duration) -> Result<Soak, String> {
+    let clean = harness.record(&harness.workloads(&[])?).map_err(|failed| failed.to_string())?;
+    let mut engines = Engines::start(harness, Mode { with_aws: harness.programs.aws.is_some(), ..Mode::default() });
     let (mut summary, mut seeds) = (Summary::default(), first_seed..);
     let mut churn = |engines: &mut Engines| {
         let seed = seeds.next().unwrap();
-        summary.add(lab.run_on(engines, &survivable(seed, &clean), &clean));
+        summary.add(harness.run_on(engines, &survivable(seed, &clean), &clean));
         eprintln!("seed {seed}: {} schedules, {} failed", summary.schedules(), summary.failures());
     };
-    (0..WARM_UP).for_each(|_| churn(&mut engines));
-    let (before, started) = (at_rest(lab, &engines), Instant::now());
+    for _ in 0..WARM_UP {
+        churn(&mut engines);
+    }
+    let (before, started) = (at_rest(harness, &engines), Instant::now());
     while started.elapsed() < duration {
         churn(&mut engines);
     }
-    Ok(Soak { lasted: started.elapsed(), summary, before, after: at_rest(lab, &engines) })
+    Ok(Soak { lasted: started.elapsed(), summary, before, after: at_rest(harness, &engines) })
 }
 
-/// A stall is left out too, as it would stop the churn for minutes.
+/// A mix without the faults that end a process, and without stalled watches, which would stop the churn for minutes.
 fn survivable(seed: u64, clean: &Recordings) -> Round {
     let mut round = only(mix(seed), clean);
-    round.weather.retain(|(_, weather)| weather.is_survived() && !matches!(weather, Weather::Stall(_)));
-    round.schedules.iter_mut().for_each(|schedule| schedule.faults.retain(|fault| !fault.harm.kills()));
+    round.global_faults.retain(|(_, fault)| fault.is_survived() && !matches!(fault, GlobalFault::Stall(_)));
+    for schedule in &mut round.schedules {
+        schedule.faults.retain(|fault| !fault.effect.kills());
+    }
     round
 }
 
-fn at_rest(lab: &Lab, engines: &Engines) -> Vec<Gauge> {
+fn at_rest(harness: &Harness, engines: &Engines) -> Vec<Gauge> {
     sleep(DRAIN);
-    let mut gauges = vec![Gauge { name: "watches".into(), value: lab.relay.sky.open_watches() as f64, allowance: 1.0 }];
+    let mut gauges =
+        vec![Gauge { name: "watches".into(), value: harness.relay.watch_faults.open_watches() as f64, allowance: 1.0 }];
     for (program, replica) in ["plumb", "plumb-aws"].into_iter().zip(&engines.running) {
         let url = format!("{}/metrics", replica.metrics_url);
-        let page = block_on(async { lab.http.get(url).send().await?.text().await }).unwrap();
+        let page = block_on(async { harness.http.get(url).send().await?.text().await }).unwrap();
         let wanted =
             [("plumbline_tasks", 1.0), ("process_open_fds", 1.0), ("process_resident_memory_bytes", MEMORY_ALLOWANCE)];
         for (metric, allowance) in wanted {

@@ -1,4 +1,4 @@
-//! All that happened in one lane.
+//! All that happened in one scenario.
 
 use std::fmt::Write as _;
 use std::ops::RangeInclusive;
@@ -13,11 +13,11 @@ use crate::object::text;
 
 #[derive(Default)]
 pub(super) struct Trace {
-    /// As the direct watch saw them, in the order of the server's writes.
+    /// The stored versions that the direct watch saw, in the order of the server's writes.
     pub(super) versions: Vec<Version>,
     /// The engine's writes that reached the API server or AWS, as the proxies saw them.
     pub(super) writes: Vec<Write>,
-    /// For a person who reads it: steps, faults and weather.
+    /// For a person who reads it: steps and faults.
     pub(super) notes: Vec<(Instant, String)>,
 }
 
@@ -35,7 +35,7 @@ pub(super) struct Version {
 
 /// When a request arrived.
 #[derive(Clone, Copy)]
-pub(super) struct Moment {
+pub(super) struct Arrival {
     pub(super) time: Instant,
     pub(super) step: usize,
     /// Tells one process from the next. There is none while two of them run.
@@ -43,14 +43,14 @@ pub(super) struct Moment {
 }
 
 pub(super) struct Write {
-    /// As in a [`Point`](super::schedule::Point). Those of AWS begin with a capital.
+    /// The sort of write, such as `patch-apps-status`. An AWS operation begins with a capital.
     pub(super) target: String,
     pub(super) name: String,
     pub(super) body: Value,
     pub(super) code: u16,
     /// The resource version in the reply.
     pub(super) revision: u64,
-    pub(super) arrived: Moment,
+    pub(super) arrived: Arrival,
     /// When the reply was passed on, if it was.
     pub(super) answered: Option<Instant>,
 }
@@ -100,17 +100,18 @@ impl Trace {
     /// A line for each thing, with the seconds since the first.
     pub(super) fn timeline(&self) -> String {
         let writes = self.writes.iter().map(|write| {
-            let fate = if write.answered.is_some() { "" } else { ", unheard" };
+            let reply = if write.answered.is_some() { "" } else { ", reply lost" };
             let Write { target, name, code, revision, body, .. } = write;
-            (write.arrived.time, format!("engine  {target} {name}: {code} @{revision}{fate} {body}"))
+            (write.arrived.time, format!("engine  {target} {name}: {code} @{revision}{reply} {body}"))
         });
-        let versions = self.versions.iter().map(|version| (version.seen, format!("truth   {}", describe(version))));
+        let versions = self.versions.iter().map(|version| (version.seen, format!("stored  {}", describe(version))));
         let mut lines: Vec<_> = self.notes.iter().cloned().chain(writes).chain(versions).collect();
         lines.sort_by_key(|(time, _)| *time);
-        lines.iter().fold(String::new(), |mut all, (time, line)| {
-            let _ = writeln!(all, "{:7.3} {line}", (*time - lines[0].0).as_secs_f64());
-            all
-        })
+        let mut timeline = String::new();
+        for (time, line) in &lines {
+            let _ = writeln!(timeline, "{:7.3} {line}", (*time - lines[0].0).as_secs_f64());
+        }
+        timeline
     }
 }
 
@@ -118,12 +119,18 @@ fn describe(version: &Version) -> String {
     let Version { revision, role, object, .. } = version;
     let condition = |it: &Value| format!("{}={}@{}", text(&it["type"]), text(&it["status"]), it["observedGeneration"]);
     let conditions: Vec<String> = object.conditions().iter().map(condition).collect();
-    let stage = [(version.is_last, " gone"), (object.is_deleting(), " deleting")].into_iter().find(|it| it.0);
+    let phase = if version.is_last {
+        " gone"
+    } else if object.is_deleting() {
+        " deleting"
+    } else {
+        ""
+    };
     format!(
         "@{revision} {role} {} {}{}, generation {}, size {:?}, {}",
         text(&object["kind"]),
         object.name(),
-        stage.map_or("", |it| it.1),
+        phase,
         object.generation(),
         size(object),
         conditions.join(" "),

@@ -1,11 +1,11 @@
-//! What a lane's objects should come to, worked out from their specs with none of the engine's code.
+//! What a scenario's objects should come to, worked out from their specs with none of the engine's code.
 //!
 //! Every workload hands a *size* down its tree, and each object has a *role*, such as `root/inner/part`, that is the
 //! same in every run whatever name and UID it gets.
 
 use serde_json::Value;
 
-use super::kinds::{Keeper, Kind};
+use super::kinds::{Kind, StatusWriter};
 use crate::Object;
 use crate::object::{items, text};
 
@@ -74,15 +74,16 @@ pub(super) fn serves(child: &Value, parent: &Value) -> bool {
     is_done && size(child).is_none_or(|own| Some(own) == size(parent))
 }
 
-/// The condition that says whether the last pass could do its work.
+/// The condition that says whether the last reconcile could do its work.
 pub(super) fn synced(object: &Value) -> &'static str {
-    if Kind::of(object).keeper == Keeper::Aws { crate::aws::SYNCED } else { "Synced" }
+    if Kind::of(object).status_writer == StatusWriter::Aws { crate::aws::SYNCED } else { "Synced" }
 }
 
 /// What keeps the tree under an object from being all that its spec asks, if anything does.
-pub(super) fn shortfall(object: &Value, all: &[&Value]) -> Option<String> {
+pub(super) fn why_unsettled(object: &Value, all: &[&Value]) -> Option<String> {
     let (own, wanted) = (role(object), wanted(object));
-    if Kind::of(object).keeper != Keeper::Other && !(object.holds("Ready") && object.holds(synced(object))) {
+    if Kind::of(object).status_writer != StatusWriter::Other && !(object.holds("Ready") && object.holds(synced(object)))
+    {
         return Some(format!("{own} is not Ready and synced: {}", object["status"]["conditions"]));
     }
     let mut roles = all.iter().map(|other| role(other));
@@ -92,6 +93,6 @@ pub(super) fn shortfall(object: &Value, all: &[&Value]) -> Option<String> {
     wanted.iter().find_map(|wanted| match all.iter().find(|other| role(other) == *wanted) {
         None => Some(format!("{wanted} does not exist")),
         Some(child) if child.is_deleting() || !serves(child, object) => Some(format!("{wanted} has not caught up")),
-        Some(child) => shortfall(child, all),
+        Some(child) => why_unsettled(child, all),
     })
 }

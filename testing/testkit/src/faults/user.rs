@@ -1,76 +1,93 @@
-//! Plays a workload in a lane, and judges the invariants that hold once faults stop.
+//! Plays a workload in a scenario, and judges the invariants that hold once faults stop.
 //!
-//! No verdict depends on a clock. Time is counted in the round's pulses, which slow down with the machine.
+//! No verdict depends on a clock. Time is counted in the round's ticks, which slow down with the machine.
 
 use serde_json::{Value, json};
 
 use super::admin::Admin;
-use super::cloud;
-use super::invariants::{self, Breach};
+use super::aws_state;
+use super::invariants::{self, Violation};
 use super::kinds::path;
-use super::lane::{Lane, State};
-use super::portrait::{Portrait, is_of_wording};
-use super::schedule::{Harm, Meddling, Point, REST};
-use super::tree::{ROOT, is_bystander, is_orphan, role, shortfall, synced};
+use super::scenario::{Scenario, State};
+use super::schedule::{ConcurrentWrite, FaultEffect, Point, REST};
+use super::snapshot::{Snapshot, is_of_wording};
+use super::tree::{ROOT, is_bystander, is_orphan, role, synced, why_unsettled};
 use super::workload::{Goal, Step};
 use crate::manifests::With;
 use crate::{Object, block_on};
 
-/// Calm pulses after which a lane counts as stuck: twice the engine's longest delay before a retry.
-const PATIENCE: usize = 60;
-/// Pulses without a change that show a lane to have settled. A report may be held for two seconds.
+/// Ticks without activity in the whole round after which a scenario counts as stuck.
+/// It is twice the engine's longest delay before a retry.
+const TIMEOUT: usize = 60;
+/// Ticks without a change that show a scenario to have settled. A report may be held for two seconds.
 const QUIET: usize = 4;
 /// More versions than any schedule has cause for.
-const ENDLESS: usize = 600;
+const MAX_VERSIONS: usize = 600;
 
 /// What a run without faults came to.
 #[derive(Clone, Default)]
 pub(super) struct Recording {
     pub(super) points: Vec<Point>,
-    /// At the end of each step.
-    portraits: Vec<Portrait>,
-    lives: Portrait,
+    /// The state at the end of each step.
+    snapshots: Vec<Snapshot>,
+    lifecycles: Snapshot,
 }
 
 pub(super) struct User<'a> {
-    pub(super) lane: &'a Lane,
+    pub(super) scenario: &'a Scenario,
     pub(super) admin: &'a Admin,
-    /// Absent in the clean run itself.
+    /// The recording of the clean run, which is absent in that run itself.
     pub(super) clean: Option<&'a Recording>,
-    pub(super) has_hogs: bool,
+    pub(super) has_noisy_neighbours: bool,
 }
 
 impl User<'_> {
     /// Returns what this run came to, and the invariants that it broke.
-    pub(super) fn play(&self) -> (Recording, Vec<Breach>) {
-        let (workload, mut portraits) = (self.lane.schedule.workload, Vec::new());
-        let played = workload.steps.iter().enumerate().try_for_each(|(index, step)| {
+    pub(super) fn play(&self) -> (Recording, Vec<Violation>) {
+        let workload = self.scenario.schedule.workload;
+        let mut snapshots = Vec::new();
+        let mut failure = None;
+        for (index, step) in workload.steps.iter().enumerate() {
             self.act(index, step);
-            self.settle(index, step).map(|portrait| portraits.push(portrait))
-        });
-        self.lane.update(|state| {
-            (state.is_over, state.is_cut_off) = (true, false);
+            match self.settle(index, step) {
+                Ok(snapshot) => snapshots.push(snapshot),
+                Err(violation) => {
+                    failure = Some(violation);
+                    break;
+                }
+            }
+        }
+        self.scenario.update(|state| {
+            state.is_over = true;
+            state.is_cut_off = false;
             state.pending.clear();
-            let mut breaches = invariants::check(&state.trace, workload);
-            let lives = Portrait::of_lives(&state.trace);
-            let comparable = self.clean.filter(|_| !state.is_robbed);
-            let differences = comparable.map(|clean| lives.differences(&clean.lives)).filter(|it| !it.is_empty());
-            breaches.extend(played.err().or(differences.map(|it| Breach::new(14, it.join("; ")))));
-            (Recording { points: state.points.clone(), portraits, lives }, breaches)
+            let mut violations = invariants::check(&state.trace, workload);
+            let lifecycles = Snapshot::of_lifecycles(&state.trace);
+            if let Some(violation) = failure {
+                violations.push(violation);
+            } else if let Some(clean) = self.clean
+                && !state.has_external_deletion
+            {
+                let differences = lifecycles.differences(&clean.lifecycles);
+                if !differences.is_empty() {
+                    violations.push(Violation::new(14, differences.join("; ")));
+                }
+            }
+            (Recording { points: state.points.clone(), snapshots, lifecycles }, violations)
         })
     }
 
     fn act(&self, index: usize, step: &Step) {
-        let (workload, admin) = (self.lane.schedule.workload, self.admin);
-        let (root, patch) =
-            (workload.root(&self.lane.name), workload.resized(&self.lane.name, step.size).with(step.patch.clone()));
-        self.lane.update(|state| state.trace.note(format!("STEP {index}  {:?} {patch}", step.goal)));
+        let (workload, admin) = (self.scenario.schedule.workload, self.admin);
+        let root = workload.root(&self.scenario.name);
+        let patch = workload.resized(&self.scenario.name, step.size).with(step.patch.clone());
+        self.scenario.update(|state| state.trace.note(format!("STEP {index}  {:?} {patch}", step.goal)));
         let answer = block_on(async {
             match step.goal {
                 Goal::Gone(policy) => admin.delete(&path(&root), policy).await,
                 _ if index > 0 => admin.merge(&root, "", &patch).await,
                 _ => {
-                    if let Some(given) = workload.given(&self.lane.name) {
+                    if let Some(given) = workload.given(&self.scenario.name) {
                         let _ = admin.create(&given).await;
                     }
                     admin.create(&root.with(patch).with(self.polling())).await
@@ -78,29 +95,36 @@ impl User<'_> {
             }
         });
         // A refusal may be of a second try, across a restart of the server. If not, the goal is missed.
-        self.lane.update(|state| match answer {
+        self.scenario.update(|state| match answer {
             Ok(stored) => state.expect(&stored),
             Err(refusal) => state.trace.note(format!("REFUSED {refusal}")),
         });
     }
 
-    /// Nothing tells of drift in the cloud, so a lane whose faults can cause it is polled.
+    /// Nothing tells of drift in the cloud, so a scenario whose faults can cause it is polled.
     fn polling(&self) -> Value {
-        let drifts = |harm| matches!(harm, Harm::CommitLate | Harm::Delay | Harm::Meddle(Meddling::DeleteInCloud));
-        let schedule = &self.lane.schedule;
-        if schedule.workload.needs_aws() && schedule.faults.iter().any(|fault| drifts(fault.harm)) {
+        let drifts = |effect| {
+            matches!(
+                effect,
+                FaultEffect::CommitLate
+                    | FaultEffect::Delay
+                    | FaultEffect::ConcurrentWrite(ConcurrentWrite::DeleteInCloud)
+            )
+        };
+        let schedule = &self.scenario.schedule;
+        if schedule.workload.needs_aws() && schedule.faults.iter().any(|fault| drifts(fault.effect)) {
             return json!({"metadata": {"annotations": {"crossplane.io/poll-interval": "10s"}}});
         }
         json!({})
     }
 
     /// Waits until a step has reached its goal and the clean run's state, and goes on to the next.
-    fn settle(&self, index: usize, step: &Step) -> Result<Portrait, Breach> {
-        let steps = self.lane.schedule.workload.steps.len();
-        let restarts = self.lane.read(|state| state.pending.iter().any(|fault| fault.point.target == REST));
+    fn settle(&self, index: usize, step: &Step) -> Result<Snapshot, Violation> {
+        let steps = self.scenario.schedule.workload.steps.len();
+        let restarts = self.scenario.read(|state| state.pending.iter().any(|fault| fault.point.target == REST));
         let has_rested = |state: &State| match self.clean {
-            Some(_) if !restarts => index + 2 != steps || state.idle >= QUIET / 2,
-            _ => state.calm >= QUIET,
+            Some(_) if !restarts => index + 2 != steps || state.idle_ticks >= QUIET / 2,
+            _ => state.round_idle_ticks >= QUIET,
         };
         if restarts {
             self.reach(index, step, has_rested, |_| {})?;
@@ -120,57 +144,68 @@ impl User<'_> {
         step: &Step,
         has_rested: impl Fn(&State) -> bool,
         then: impl Fn(&mut State),
-    ) -> Result<Portrait, Breach> {
-        let mark = |state: &State| (state.struck.len(), state.trace.versions.len(), state.trace.writes.len());
+    ) -> Result<Snapshot, Violation> {
+        let mark = |state: &State| (state.injected.len(), state.trace.versions.len(), state.trace.writes.len());
         loop {
-            let (portrait, seen, calm) = self.lane.wait(|state| {
-                if state.trace.versions.len() > ENDLESS {
-                    return Some(Err(Breach::new(16, "its objects never stop changing")));
+            let (snapshot, seen, round_idle_ticks) = self.scenario.wait(|state| {
+                if state.trace.versions.len() > MAX_VERSIONS {
+                    return Some(Err(Violation::new(16, "its objects never stop changing")));
                 }
-                let is_stuck = state.calm >= PATIENCE;
+                let is_stuck = state.round_idle_ticks >= TIMEOUT;
                 if !(is_stuck || state.is_current() && has_rested(state)) {
                     return None;
                 }
-                let arrival = self.examine(index, step, state).map(|portrait| (portrait, mark(state), state.calm));
+                let arrival =
+                    self.examine(index, step, state).map(|snapshot| (snapshot, mark(state), state.round_idle_ticks));
                 (arrival.is_ok() || is_stuck).then_some(arrival)
             })?;
             match self.examine_cloud(step) {
-                Err(breach) if calm >= PATIENCE || breach.invariant == 6 => return Err(breach),
-                Err(_) => self.lane.wait(|state| (mark(state) != seen || state.calm > calm).then_some(())),
+                Err(violation) if round_idle_ticks >= TIMEOUT || violation.invariant == 6 => return Err(violation),
+                Err(_) => self
+                    .scenario
+                    .wait(|state| (mark(state) != seen || state.round_idle_ticks > round_idle_ticks).then_some(())),
                 Ok(()) => {
-                    let is_unchanged =
-                        |state: &mut State| (calm >= PATIENCE || state.is_current()) && mark(state) == seen;
-                    if self.lane.update(|state| is_unchanged(state).then(|| then(state))).is_some() {
-                        return Ok(portrait);
+                    let has_arrived = self.scenario.update(|state| {
+                        let is_unchanged = (round_idle_ticks >= TIMEOUT || state.is_current()) && mark(state) == seen;
+                        if is_unchanged {
+                            then(state);
+                        }
+                        is_unchanged
+                    });
+                    if has_arrived {
+                        return Ok(snapshot);
                     }
                 }
             }
         }
     }
 
-    /// The lane's portrait, or the breach that it would be if things stayed as they are.
-    fn examine(&self, index: usize, step: &Step, state: &State) -> Result<Portrait, Breach> {
+    /// The scenario's snapshot, or the violation that it would be if things stayed as they are.
+    fn examine(&self, index: usize, step: &Step, state: &State) -> Result<Snapshot, Violation> {
         let objects = state.live();
         if let Some(why) = unmet(step.goal, &objects) {
-            return Err(Breach::new(self.blame(index, &objects), format!("step {index} never ends: {why}")));
+            return Err(Violation::new(
+                self.invariant_if_stuck(index, &objects),
+                format!("step {index} never ends: {why}"),
+            ));
         }
-        let portrait = Portrait::of(&objects, step.goal);
-        let differences = self.clean.map(|clean| portrait.differences(&clean.portraits[index])).unwrap_or_default();
+        let snapshot = Snapshot::of(&objects, step.goal);
+        let differences = self.clean.map(|clean| snapshot.differences(&clean.snapshots[index])).unwrap_or_default();
         if differences.is_empty() {
-            return Ok(portrait);
+            return Ok(snapshot);
         }
         let invariant = if differences.iter().all(|it| is_of_wording(it)) { 5 } else { 14 };
-        Err(Breach::new(invariant, format!("after step {index}: {}", differences.join("; "))))
+        Err(Violation::new(invariant, format!("after step {index}: {}", differences.join("; "))))
     }
 
     /// Which invariant is broken if a goal is never reached.
-    fn blame(&self, index: usize, objects: &[&Value]) -> u8 {
-        let steps = &self.lane.schedule.workload.steps;
+    fn invariant_if_stuck(&self, index: usize, objects: &[&Value]) -> u8 {
+        let steps = &self.scenario.schedule.workload.steps;
         let root = objects.iter().find(|object| role(object) == ROOT);
         let has_error = |object: &&Value| object.reason(synced(object)) == "ReconcileError";
         match (steps[index].goal, index.checked_sub(1).map(|last| steps[last].goal)) {
             (Goal::Gone(_), _) if root.is_none() => 7,
-            _ if self.has_hogs && root.is_some_and(|root| root.conditions().is_empty()) => 17,
+            _ if self.has_noisy_neighbours && root.is_some_and(|root| root.conditions().is_empty()) => 17,
             (Goal::Failing(_), _) => 13,
             (_, Some(Goal::Failing(_))) => 15,
             _ if objects.iter().any(has_error) => 13,
@@ -178,30 +213,33 @@ impl User<'_> {
         }
     }
 
-    fn examine_cloud(&self, step: &Step) -> Result<(), Breach> {
-        let (workload, name) = (self.lane.schedule.workload, &self.lane.name);
+    fn examine_cloud(&self, step: &Step) -> Result<(), Violation> {
+        let (workload, name) = (self.scenario.schedule.workload, &self.scenario.name);
         if !workload.needs_aws() {
             return Ok(());
         }
-        match (step.goal, cloud::count(workload.kind(), name)) {
-            (_, many @ 2..) => Err(Breach::new(6, format!("AWS has {many} resources for it"))),
-            (Goal::Gone(_), 1) => Err(Breach::new(7, "the object has gone, and its resource has not")),
-            (Goal::Ready, _) if !cloud::has_size(workload.kind(), name, step.size) => {
-                Err(Breach::new(12, format!("it is Ready, and AWS has no resource of the size {}", step.size)))
+        match (step.goal, aws_state::count(workload.kind(), name)) {
+            (_, many @ 2..) => Err(Violation::new(6, format!("AWS has {many} resources for it"))),
+            (Goal::Gone(_), 1) => Err(Violation::new(7, "the object has gone, and its resource has not")),
+            (Goal::Ready, _) if !aws_state::has_size(workload.kind(), name, step.size) => {
+                Err(Violation::new(12, format!("it is Ready, and AWS has no resource of the size {}", step.size)))
             }
             _ => Ok(()),
         }
     }
 
-    fn restart_at_rest(&self) -> Result<(), Breach> {
-        let Some(before) = self.lane.update(|state| state.arrive(&[REST]).map(|_| state.trace.writes.len())) else {
+    fn restart_at_rest(&self) -> Result<(), Violation> {
+        let Some(before) = self.scenario.update(|state| state.arrive(&[REST]).map(|_| state.trace.writes.len())) else {
             return Ok(());
         };
-        self.lane.wait(|state| {
+        self.scenario.wait(|state| {
             if let Some(write) = state.trace.writes[before..].iter().find(|write| write.succeeded()) {
-                return Some(Err(Breach::new(16, format!("a restart at rest causes {} {}", write.target, write.name))));
+                return Some(Err(Violation::new(
+                    16,
+                    format!("a restart at rest causes {} {}", write.target, write.name),
+                )));
             }
-            (!state.is_cut_off && state.calm >= QUIET).then_some(Ok(()))
+            (!state.is_cut_off && state.round_idle_ticks >= QUIET).then_some(Ok(()))
         })
     }
 }
@@ -217,7 +255,7 @@ fn unmet(goal: Goal, objects: &[&Value]) -> Option<String> {
     let is_met = match goal {
         Goal::Failing(words) => root.fails(synced) && root.message(synced).contains(words),
         Goal::Paused => root.fails(synced) && root.reason(synced) == "ReconcilePaused",
-        _ => return shortfall(root, objects),
+        _ => return why_unsettled(root, objects),
     };
     (!is_met).then(|| format!("it is not {goal:?}, but has {}", root.condition(synced)))
 }

@@ -4,14 +4,13 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use super::function::{FATAL, UNREACHABLE, WORKING};
-use super::kinds::{Keeper, Kind, NAMESPACE, OBJECTS, PACKAGES, PLATFORM};
-use super::packages::HOST;
+use super::constants::{FATAL, HOST, UNREACHABLE, WORKING};
+use super::kinds::{Kind, NAMESPACE, OBJECTS, PACKAGES, PLATFORM, StatusWriter};
 use super::tree::{BYSTANDER, ROLE, ROOT};
 use crate::manifests::{With, config_map, object, widget};
 
-/// Stands for the lane's name in a workload's manifests.
-const LANE: &str = "LANE";
+/// Stands for the scenario's name in a workload's manifests.
+const SCENARIO: &str = "SCENARIO";
 
 pub(super) struct Workload {
     pub(super) name: &'static str,
@@ -59,19 +58,19 @@ impl Workload {
     }
 
     pub(super) fn needs_aws(&self) -> bool {
-        self.kind().keeper == Keeper::Aws
+        self.kind().status_writer == StatusWriter::Aws
     }
 
-    pub(super) fn root(&self, lane: &str) -> Value {
-        for_lane(&self.root, lane)
+    pub(super) fn root(&self, scenario: &str) -> Value {
+        for_scenario(&self.root, scenario)
     }
 
-    pub(super) fn resized(&self, lane: &str, size: i64) -> Value {
-        for_lane(&(self.resize)(size), lane)
+    pub(super) fn resized(&self, scenario: &str, size: i64) -> Value {
+        for_scenario(&(self.resize)(size), scenario)
     }
 
-    pub(super) fn given(&self, lane: &str) -> Option<Value> {
-        self.given.as_ref().map(|given| for_lane(given, lane))
+    pub(super) fn given(&self, scenario: &str) -> Option<Value> {
+        self.given.as_ref().map(|given| for_scenario(given, scenario))
     }
 
     /// One that creates, then takes the steps `between`, then deletes.
@@ -87,8 +86,8 @@ impl Workload {
     }
 }
 
-fn for_lane(manifest: &Value, lane: &str) -> Value {
-    serde_json::from_str(&manifest.to_string().replace(LANE, lane)).unwrap()
+fn for_scenario(manifest: &Value, scenario: &str) -> Value {
+    serde_json::from_str(&manifest.to_string().replace(SCENARIO, scenario)).unwrap()
 }
 
 fn step(size: i64, patch: Value, goal: Goal) -> Step {
@@ -126,7 +125,8 @@ pub(super) fn app(name: &str, wanted: Value) -> Value {
 }
 
 fn composite() -> Workload {
-    let root = app(LANE, json!({"part": {"kind": "Widget"}, "old": {"kind": "ConfigMap"}, "key": {"kind": "Secret"}}));
+    let root =
+        app(SCENARIO, json!({"part": {"kind": "Widget"}, "old": {"kind": "ConfigMap"}, "key": {"kind": "Secret"}}));
     let swap = parts(json!({"old": null, "new": {"kind": "ConfigMap"}}));
     Workload::new("composite", root, sized, [step(2, swap, Goal::Ready)])
 }
@@ -140,22 +140,22 @@ fn mistakes() -> Workload {
         step(3, text(Value::Null).with(composed_by(UNREACHABLE)), Goal::Failing("refused")),
         step(4, composed_by(WORKING), Goal::Ready),
     ];
-    Workload::new("mistakes", app(LANE, json!({"part": {"kind": "Widget"}})), sized, steps)
+    Workload::new("mistakes", app(SCENARIO, json!({"part": {"kind": "Widget"}})), sized, steps)
 }
 
 fn pause() -> Workload {
-    Workload::new("pause", app(LANE, json!({"part": {"kind": "Widget"}})), sized, pausing())
+    Workload::new("pause", app(SCENARIO, json!({"part": {"kind": "Widget"}})), sized, pausing())
 }
 
 fn nested() -> Workload {
     let inner = json!({"kind": "App", "parts": {"part": {"kind": "Widget"}}});
-    let root = app(LANE, json!({"inner": inner, "object": {"kind": "Object"}}));
+    let root = app(SCENARIO, json!({"inner": inner, "object": {"kind": "Object"}}));
     Workload::new("nested", root, sized, [ready(2)]).deleted_in_foreground()
 }
 
 fn claim() -> Workload {
-    let spec = json!({"compositeDeletePolicy": "Foreground", "writeConnectionSecretToRef": {"name": LANE}});
-    let root = object(PLATFORM, "Store", LANE).with(json!({"spec": spec}));
+    let spec = json!({"compositeDeletePolicy": "Foreground", "writeConnectionSecretToRef": {"name": SCENARIO}});
+    let root = object(PLATFORM, "Store", SCENARIO).with(json!({"spec": spec}));
     Workload::new("claim", root.with(parts(json!({"part": {"kind": "Widget"}}))), sized, [ready(2)])
 }
 
@@ -165,7 +165,7 @@ fn ordering() -> Workload {
         "server": {"kind": "ConfigMap", "depends-on": "network"},
         "disk": {"kind": "ConfigMap", "prune": "orphan"},
     });
-    Workload::new("ordering", app(LANE, wanted), sized, [ready(2)])
+    Workload::new("ordering", app(SCENARIO, wanted), sized, [ready(2)])
 }
 
 /// An Object that keeps a target in the harness's own cluster.
@@ -181,13 +181,14 @@ fn targeting(manifest: Value) -> Value {
 
 fn objects() -> [Workload; 3] {
     let keeping = |target: Value| {
-        let target = target.with(json!({"metadata": {"name": LANE, "annotations": {ROLE: format!("{ROOT}/target")}}}));
-        wrapping(target).named(LANE).with(json!({"spec": {"readiness": {"policy": "DeriveFromObject"}}}))
+        let target =
+            target.with(json!({"metadata": {"name": SCENARIO, "annotations": {ROLE: format!("{ROOT}/target")}}}));
+        wrapping(target).named(SCENARIO).with(json!({"spec": {"readiness": {"policy": "DeriveFromObject"}}}))
     };
     let pod = json!({"spec": {"restartPolicy": "Never", "containers": [{"name": "task", "image": "task"}]}});
     let job = json!({"apiVersion": "batch/v1", "kind": "Job", "spec": {"template": pod}});
-    let theirs = config_map("0").named(&format!("{LANE}{BYSTANDER}"));
-    let observer = wrapping(theirs.clone()).named(LANE).with(json!({"spec": {"managementPolicies": ["Observe"]}}));
+    let theirs = config_map("0").named(&format!("{SCENARIO}{BYSTANDER}"));
+    let observer = wrapping(theirs.clone()).named(SCENARIO).with(json!({"spec": {"managementPolicies": ["Observe"]}}));
     let observing = Workload::new("observer", observer, |size| targeting(config_map(size.to_string())), [ready(2)]);
     [
         Workload::new("object", keeping(widget(0)), |size| targeting(sized(size)), pausing()),
@@ -198,8 +199,8 @@ fn objects() -> [Workload; 3] {
 
 /// A Configuration is installed, upgraded and rolled back.
 fn package() -> Workload {
-    let version = |size: i64| json!({"spec": {"package": format!("{HOST}/{LANE}:v{size}")}});
-    Workload::new("package", object(PACKAGES, "Configuration", LANE), version, [ready(2), ready(1)])
+    let version = |size: i64| json!({"spec": {"package": format!("{HOST}/{SCENARIO}:v{size}")}});
+    Workload::new("package", object(PACKAGES, "Configuration", SCENARIO), version, [ready(2), ready(1)])
 }
 
 /// Each edit takes two calls, so that it can be left half done.
@@ -208,15 +209,20 @@ fn aws() -> [Workload; 3] {
         json!({"spec": {field: size.to_string(), "tags": [{"key": "size", "value": size.to_string()}]}})
     }
     let root = |service: &str, kind, spec: Value| {
-        object(&format!("{service}.services.k8s.aws/v1alpha1"), kind, LANE).with(json!({"spec": spec}))
+        object(&format!("{service}.services.k8s.aws/v1alpha1"), kind, SCENARIO).with(json!({"spec": spec}))
     };
     let trust = json!({"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"Service": "ec2.amazonaws.com"}});
     let trust = json!({"Version": "2012-10-17", "Statement": [trust]}).to_string();
-    let role = root("iam", "Role", json!({"name": LANE, "assumeRolePolicyDocument": trust}));
+    let role = root("iam", "Role", json!({"name": SCENARIO, "assumeRolePolicyDocument": trust}));
     let delayed = |size: i64| json!({"spec": {"delaySeconds": size.to_string(), "tags": {"size": size.to_string()}}});
     [
-        Workload::new("queue", root("sqs", "Queue", json!({"queueName": LANE})), delayed, pausing()),
-        Workload::new("topic", root("sns", "Topic", json!({"name": LANE})), |it| tagged(it, "displayName"), [ready(2)]),
+        Workload::new("queue", root("sqs", "Queue", json!({"queueName": SCENARIO})), delayed, pausing()),
+        Workload::new(
+            "topic",
+            root("sns", "Topic", json!({"name": SCENARIO})),
+            |it| tagged(it, "displayName"),
+            [ready(2)],
+        ),
         Workload::new("role", role, |size| tagged(size, "description"), [ready(2)]),
     ]
 }

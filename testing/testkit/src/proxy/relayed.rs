@@ -67,13 +67,13 @@ impl Relayed {
         }
     }
 
-    /// Empty if the query lacks it.
+    /// The value of a query parameter, which is empty if the query lacks it.
     pub(crate) fn parameter(&self, name: &str) -> &str {
         let mut pairs = self.head.uri.query().unwrap_or_default().split('&');
         pairs.find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')).unwrap_or_default()
     }
 
-    /// Changes one that the query has.
+    /// Changes a parameter that the query has.
     pub(crate) fn set_parameter(&mut self, name: &str, value: &str) {
         let old = format!("{name}={}", self.parameter(name));
         self.head.uri = self.head.uri.to_string().replacen(&old, &format!("{name}={value}"), 1).parse().unwrap();
@@ -94,7 +94,8 @@ impl Relayed {
 /// A reply with the status and the headers of the server's.
 pub(crate) fn reply_like(answer: &reqwest::Response) -> http::Response<()> {
     let mut reply = http::Response::new(());
-    (*reply.status_mut(), *reply.headers_mut()) = (answer.status(), answer.headers().clone());
+    *reply.status_mut() = answer.status();
+    *reply.headers_mut() = answer.headers().clone();
     reply.headers_mut().remove(header::TRANSFER_ENCODING);
     reply
 }

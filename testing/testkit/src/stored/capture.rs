@@ -8,25 +8,25 @@ use serde_json::Value;
 use super::{AWS, FORMAT, NAME, REGISTRY, address, platform};
 use crate::aws::{self, AwsProxy, Exchange, Moto};
 use crate::manifests::object;
-use crate::rig::Rig;
+use crate::test_env::TestEnv;
 use crate::wait::QUIET;
 use crate::{Client, Object, eventually};
 
 /// What the `plumb` at this path stores for a small platform, as the text of a file.
 pub fn capture(plumb: &Path) -> String {
-    let (rig, registry) = (Rig::start(), platform::registry());
-    let _engine = rig.start_engine(plumb, &[]);
-    platform::prepare(&rig);
-    let objects = create_and_settle(&rig.client, &platform::manifests(&registry), platform::KINDS);
+    let (env, registry) = (TestEnv::start(), platform::registry());
+    let _engine = env.start_engine(plumb, &[]);
+    platform::prepare(&env);
+    let objects = create_and_settle(&env.client, &platform::manifests(&registry), platform::KINDS);
     file(&objects, &[]).replace(registry.host(), REGISTRY)
 }
 
 /// What the `plumb-aws` at this path stores for a few resources, and the calls by which it made them.
 pub fn capture_aws(plumb_aws: &Path) -> String {
-    let (rig, proxy) = (Rig::start(), AwsProxy::start(Moto::get()));
-    let _engine = rig.start_aws(plumb_aws, aws::flags(&proxy.url));
-    rig.client.create(&object("v1", "Namespace", NAME));
-    let objects = create_and_settle(&rig.client, &platform::aws_manifests(), platform::AWS_KINDS);
+    let (env, proxy) = (TestEnv::start(), AwsProxy::start(Moto::get()));
+    let _engine = env.start_aws(plumb_aws, aws::flags(&proxy.url));
+    env.client.create(&object("v1", "Namespace", NAME));
+    let objects = create_and_settle(&env.client, &platform::aws_manifests(), platform::AWS_KINDS);
     let calls: Vec<Value> = proxy.calls().iter().filter(|call| call.mutates()).map(Exchange::record).collect();
     file(&objects, &calls).replace(address(&proxy.url), AWS)
 }

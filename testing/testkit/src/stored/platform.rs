@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::NAME;
 use crate::manifests::{With, config_map, object, plural, secret, version};
-use crate::rig::Rig;
+use crate::test_env::TestEnv;
 use crate::{PackageImage, Registry};
 
 const EXTENSIONS: &str = "apiextensions.crossplane.io/v1";
@@ -114,10 +114,10 @@ pub(super) fn registry() -> Registry {
 }
 
 /// Creates what a file does not have.
-pub(super) fn prepare(rig: &Rig) {
-    rig.client.create(&object("v1", "Namespace", NAME));
-    let kubeconfig = std::fs::read_to_string(rig.engine_kubeconfig()).unwrap();
-    rig.client.create(&here(secret(&kubeconfig).named(KUBECONFIG)));
+pub(super) fn prepare(env: &TestEnv) {
+    env.client.create(&object("v1", "Namespace", NAME));
+    let kubeconfig = std::fs::read_to_string(env.engine_kubeconfig()).unwrap();
+    env.client.create(&here(secret(&kubeconfig).named(KUBECONFIG)));
 }
 
 pub(super) fn provider() -> Value {

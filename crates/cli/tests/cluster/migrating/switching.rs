@@ -123,7 +123,8 @@ fn hand_back_one_write(site: &Site) -> bool {
 fn crossplane_writes(site: &Site, object: &Value, more: Value, conditions: &[Value]) {
     let conditions = [site.get(object).conditions(), conditions].concat();
     let mut entries =
-        site.bequeath_status(object, more.with(json!({"conditions": conditions})))["metadata"]["managedFields"].take();
+        site.set_predecessor_status(object, more.with(json!({"conditions": conditions})))["metadata"]["managedFields"]
+            .take();
     let written = entries.as_array_mut().unwrap().iter_mut().find(|entry| entry["manager"] == "predecessor");
     written.unwrap()["manager"] = "crossplane-core".into();
     site.patch(object, json!({"metadata": {"managedFields": entries}}));

@@ -16,7 +16,7 @@ fn made_earlier(w: &Objects, target: &Value, manager: &str, operation: &str, fie
     let condition = |kind, reason| json!({"type": kind, "status": "True", "reason": reason, "lastTransitionTime": NOW});
     let conditions = [condition("Ready", "Available"), condition("Synced", "ReconcileSuccess")];
     let status = json!({"atProvider": {"manifest": live}, "conditions": conditions});
-    (w.bequeath_status(&object, status), live)
+    (w.set_predecessor_status(&object, status), live)
 }
 
 #[test]

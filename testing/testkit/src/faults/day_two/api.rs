@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::client::{APPLY, JSON, MANAGER, MERGE};
 use crate::faults::admin::{Admin, Answer};
-use crate::faults::invariants::Breach;
+use crate::faults::invariants::Violation;
 use crate::manifests::plural;
 use crate::object::{items, text};
 use crate::{Object, block_on};
@@ -14,7 +14,7 @@ use crate::{Object, block_on};
 pub(super) struct Api<'a>(pub(super) &'a Admin);
 
 /// A request that the script cannot do without has been refused.
-impl From<Value> for Breach {
+impl From<Value> for Violation {
     fn from(refusal: Value) -> Self {
         Self::new(0, format!("the API server refuses the script: {}", refusal["message"]))
     }
@@ -70,7 +70,7 @@ impl Api<'_> {
     }
 
     /// Removes an object, whatever holds it.
-    pub(super) fn wipe(self, object: &Value) {
+    pub(super) fn force_delete(self, object: &Value) {
         if self.delete(object, "Background").is_ok_and(|left| left.is_deleting()) {
             let _ = self.merge(object, &json!({"metadata": {"finalizers": null}}));
         }

@@ -3,34 +3,34 @@
 use serde_json::{Value, json};
 
 use super::manifests::retention;
-use super::plan::Subject;
+use super::plan::RootKind;
 use crate::aws::{ACCOUNT, Moto, REGION};
 use crate::object::items;
 
 pub(super) struct Resource<'a> {
-    pub(super) subject: Subject,
+    pub(super) root_kind: RootKind,
     pub(super) name: &'a str,
 }
 
 impl Resource<'_> {
     pub(super) fn store(&self, token: &str) -> Result<Value, String> {
-        match self.subject {
-            Subject::Table => self.on_table("PutItem", json!({"Item": {"id": {"S": token}}})),
+        match self.root_kind {
+            RootKind::Table => self.on_table("PutItem", json!({"Item": {"id": {"S": token}}})),
             _ => self.on_queue("SendMessage", json!({"MessageBody": token})),
         }
     }
 
     /// Looks without taking anything away.
     pub(super) fn holds(&self, token: &str) -> bool {
-        let content = match self.subject {
-            Subject::Table => self.on_table("Scan", json!({})),
+        let content = match self.root_kind {
+            RootKind::Table => self.on_table("Scan", json!({})),
             _ => self.on_queue("ReceiveMessage", json!({"VisibilityTimeout": 0})),
         };
         content.is_ok_and(|content| content.to_string().contains(token))
     }
 
     pub(super) fn has_size(&self, size: i64) -> bool {
-        if self.subject != Subject::Table {
+        if self.root_kind != RootKind::Table {
             return self.attributes().is_ok_and(|it| it["Attributes"]["MessageRetentionPeriod"] == retention(size));
         }
         let arn = format!("arn:aws:dynamodb:{REGION}:{ACCOUNT}:table/{}", self.name);
@@ -39,8 +39,8 @@ impl Resource<'_> {
     }
 
     pub(super) fn exists(&self) -> bool {
-        match self.subject {
-            Subject::Table => self.on_table("DescribeTable", json!({})).is_ok(),
+        match self.root_kind {
+            RootKind::Table => self.on_table("DescribeTable", json!({})).is_ok(),
             _ => self.attributes().is_ok(),
         }
     }

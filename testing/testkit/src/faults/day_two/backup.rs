@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::faults::tree::{ROLE, SIZE};
 
-/// As Velero creates it: with no UID, owners or status.
+/// An object as Velero restores it: with no UID, owners or status.
 pub(super) fn restored(saved: &Value) -> Value {
     let mut manifest = saved.clone();
     remove(&mut manifest, &["status"]);

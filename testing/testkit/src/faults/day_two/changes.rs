@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::clock::{PATIENCE, PATIENCE_WITH_COLLECTOR};
-use super::goal::standing;
+use super::clock::{TIMEOUT, TIMEOUT_WITH_COLLECTOR};
+use super::goal::describe_status;
 use super::plan::{Change, WIDGET};
 use super::platform::Platform;
 use super::schedule::Schedule;
 use super::seed::Seed;
 use crate::Object;
-use crate::faults::invariants::Breach;
+use crate::faults::invariants::Violation;
 use crate::faults::tree::role;
 use crate::object::{items, text};
 
@@ -22,7 +22,7 @@ const UNSERVED_FOR: Duration = Duration::from_secs(8);
 const ABSENT_FOR: Duration = Duration::from_secs(3);
 
 impl Seed<'_> {
-    pub(super) fn change(&mut self, change: Change) -> Result<(), Breach> {
+    pub(super) fn change(&mut self, change: Change) -> Result<(), Violation> {
         let (platform, api) = (&self.platform, self.platform.api);
         match change {
             Change::RetireVersion(kind) => self.retire_v1(kind)?,
@@ -65,7 +65,7 @@ impl Seed<'_> {
     }
 
     /// The usual way: add v2 and store that, move the users to it, migrate the stored objects, and remove v1.
-    fn retire_v1(&mut self, kind: &'static str) -> Result<(), Breach> {
+    fn retire_v1(&mut self, kind: &'static str) -> Result<(), Violation> {
         let (api, clock) = (self.platform.api, self.platform.clock);
         let mut v1 = self.platform.definition(kind)["spec"]["versions"][0].take();
         v1[if kind == WIDGET { "storage" } else { "referenceable" }] = false.into();
@@ -80,7 +80,7 @@ impl Seed<'_> {
         // Kubernetes takes an owner under a version that it no longer serves for absent, or never finds it.
         let names_v1 =
             |owner: &Value| old.iter().any(|it| it["apiVersion"] == owner["apiVersion"] && it["kind"] == owner["kind"]);
-        self.wait_for_each(12, PATIENCE, |schedule, _| {
+        self.wait_for_each(12, TIMEOUT, |schedule, _| {
             let behind = schedule.find(|object| items(&object["metadata"]["ownerReferences"]).iter().any(names_v1));
             Ok(behind.map(|it| format!("{} {} names its owner under v1", text(&it["kind"]), it.name())))
         });
@@ -96,7 +96,7 @@ impl Seed<'_> {
         clock.wait(|| old.iter().find(|like| api.serves(like)).map(|like| format!("{} is served at v1", like["kind"])))
     }
 
-    fn delete_xrd(&mut self, kind: &str, cascade: &str, destroys: bool) -> Result<(), Breach> {
+    fn delete_xrd(&mut self, kind: &str, cascade: &str, destroys: bool) -> Result<(), Violation> {
         if destroys {
             self.each(|schedule, _| schedule.role_of_kind(kind).map_or(Ok(()), |top| schedule.expect_deletion(top)));
         }
@@ -106,9 +106,11 @@ impl Seed<'_> {
             for served in served_by(kind) {
                 platform.await_gone(&platform.crd(served))?;
             }
-            self.wait_for_each(7, PATIENCE_WITH_COLLECTOR, |schedule, _| {
-                let left = schedule.role_of_kind(kind).and_then(|top| schedule.remnant(top));
-                Ok(left.map(|left| format!("{} {} outlives its XRD: {}", role(&left), left.name(), standing(&left))))
+            self.wait_for_each(7, TIMEOUT_WITH_COLLECTOR, |schedule, _| {
+                let left = schedule.role_of_kind(kind).and_then(|top| schedule.leftover(top));
+                Ok(left.map(|left| {
+                    format!("{} {} outlives its XRD: {}", role(&left), left.name(), describe_status(&left))
+                }))
             });
         }
         self.platform.api.create(&xrd)?;
@@ -117,15 +119,15 @@ impl Seed<'_> {
 }
 
 impl Platform<'_> {
-    fn delete_and_wait(&self, object: &Value, cascade: &str) -> Result<(), Breach> {
+    fn delete_and_wait(&self, object: &Value, cascade: &str) -> Result<(), Violation> {
         self.api.delete(object, cascade)?;
         self.await_gone(object)
     }
 
-    fn await_gone(&self, object: &Value) -> Result<(), Breach> {
+    fn await_gone(&self, object: &Value) -> Result<(), Violation> {
         self.clock.wait(|| {
             let left = self.api.get(object).ok()?;
-            Some(format!("{} {} is still there: {}", text(&left["kind"]), left.name(), standing(&left)))
+            Some(format!("{} {} is still there: {}", text(&left["kind"]), left.name(), describe_status(&left)))
         })
     }
 }

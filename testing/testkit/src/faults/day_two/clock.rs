@@ -4,14 +4,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::sleep;
 use std::time::Duration;
 
-use crate::faults::invariants::Breach;
+use crate::faults::invariants::Violation;
 
 pub(super) const POLL: Duration = Duration::from_millis(250);
-/// Twice the engine's longest delay before a retry.
-pub(super) const PATIENCE: usize = 60;
+/// In ticks, twice the engine's longest delay before a retry.
+pub(super) const TIMEOUT: usize = 60;
 /// The garbage collector learns of a kind within 30 s, and by then backs off for about as long.
-pub(super) const PATIENCE_WITH_COLLECTOR: usize = 100;
-/// A wait ends after so many times its patience even if other schedules keep changing.
+pub(super) const TIMEOUT_WITH_COLLECTOR: usize = 100;
+/// A wait ends after so many times its timeout even if other schedules keep changing.
 const LONGEST: usize = 5;
 
 /// A *tick* is a second in which the programs and the API server were able to answer.
@@ -38,18 +38,18 @@ impl Clock {
         self.now().saturating_sub(self.last_change.load(Ordering::SeqCst))
     }
 
-    /// Whether a wait that began at a tick has no hope left.
-    pub(super) fn has_run_out(&self, started: usize, patience: usize) -> bool {
+    /// Whether a wait that began at the tick `started` has timed out.
+    pub(super) fn has_timed_out(&self, started: usize, timeout: usize) -> bool {
         let waited = self.now() - started;
-        waited.min(self.ticks_without_change()) >= patience || waited >= LONGEST * patience
+        waited.min(self.ticks_without_change()) >= timeout || waited >= LONGEST * timeout
     }
 
-    /// Waits until `obstacle` finds none.
-    pub(super) fn wait(&self, mut obstacle: impl FnMut() -> Option<String>) -> Result<(), Breach> {
+    /// Waits until `blocker` finds none.
+    pub(super) fn wait(&self, mut blocker: impl FnMut() -> Option<String>) -> Result<(), Violation> {
         let started = self.now();
-        while let Some(why) = obstacle() {
-            if self.has_run_out(started, PATIENCE_WITH_COLLECTOR) {
-                return Err(Breach::new(12, format!("it never ends: {why}")));
+        while let Some(why) = blocker() {
+            if self.has_timed_out(started, TIMEOUT_WITH_COLLECTOR) {
+                return Err(Violation::new(12, format!("it never ends: {why}")));
             }
             sleep(3 * POLL);
         }

@@ -21,11 +21,11 @@ pub(super) struct Goal<'a> {
 
 impl Goal<'_> {
     /// What keeps the objects from it, if anything does.
-    pub(super) fn obstacle(&self, objects: &[&Value]) -> Option<String> {
+    pub(super) fn blocker(&self, objects: &[&Value]) -> Option<String> {
         // The deepest object tells most.
         for wanted in self.wanted.iter().rev() {
             let Some(object) = find(objects, wanted) else { return Some(format!("{wanted} does not exist")) };
-            if let Some(why) = self.shortfall(object) {
+            if let Some(why) = self.why_unsettled(object) {
                 return Some(format!("{wanted} {why}"));
             }
         }
@@ -35,17 +35,22 @@ impl Goal<'_> {
             // What has no role is the engine's own, such as a connection Secret.
             let is_engines_own = role.is_empty() && !self.wanted.is_empty();
             if !is_expected && !is_engines_own {
-                return Some(format!("{} {} is still there: {}", object["kind"], object.name(), standing(object)));
+                return Some(format!(
+                    "{} {} is still there: {}",
+                    object["kind"],
+                    object.name(),
+                    describe_status(object)
+                ));
             }
         }
         let root = find(objects, ROOT)?;
         if root.uid() != self.written.uid() || root.generation() < self.written.generation() {
             return Some("the watch has not shown the last edit".into());
         }
-        if root["kind"] == "Store" { connection_secret_obstacle(root, objects) } else { None }
+        if root["kind"] == "Store" { connection_secret_blocker(root, objects) } else { None }
     }
 
-    fn shortfall(&self, object: &Value) -> Option<String> {
+    fn why_unsettled(&self, object: &Value) -> Option<String> {
         if object.is_deleting() {
             return Some("is being deleted".into());
         }
@@ -59,7 +64,8 @@ impl Goal<'_> {
         };
         let is_busy = ["Reconciling", "Stalled"].iter().any(|kind| object.condition(kind)["status"] == "True");
         let is_settled = object.holds("Ready") && object.holds(synced) && !is_busy;
-        (!is_settled).then(|| format!("is not settled at generation {}: {}", object.generation(), standing(object)))
+        (!is_settled)
+            .then(|| format!("is not settled at generation {}: {}", object.generation(), describe_status(object)))
     }
 }
 
@@ -67,14 +73,14 @@ fn find<'a>(objects: &[&'a Value], wanted: &str) -> Option<&'a Value> {
     objects.iter().copied().find(|object| role(object) == wanted)
 }
 
-fn connection_secret_obstacle(claim: &Value, objects: &[&Value]) -> Option<String> {
+fn connection_secret_blocker(claim: &Value, objects: &[&Value]) -> Option<String> {
     let password = BASE64_STANDARD.encode(token_of(find(objects, "root/composite/login")?));
     let is_current = |it: &&Value| it.name() == claim.name() && it["data"]["password"] == password;
     (!objects.iter().any(is_current)).then(|| "the claim's Secret does not have the password".into())
 }
 
 /// An object's finalizers and conditions, in a line.
-pub(super) fn standing(object: &Value) -> String {
+pub(super) fn describe_status(object: &Value) -> String {
     let mut line = format!("finalizers {}", object["metadata"]["finalizers"]);
     for it in object.conditions() {
         let [kind, status, message] = ["type", "status", "message"].map(|field| text(&it[field]));

@@ -2,14 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::plan::{Subject, WIDGET};
+use super::plan::{RootKind, WIDGET};
 use super::platform::Platform;
 use super::tokens::{new_secret_token, token_of};
 use crate::Call;
 use crate::faults::kinds::NAMESPACE;
 use crate::faults::tree::{ROLE, ROOT, SIZE, parts, role};
 use crate::faults::workload::wrapping;
-use crate::manifests::{With, object};
+use crate::manifests::{With, annotated, object};
 use crate::object::text;
 
 /// What varies in a user's file.
@@ -26,7 +26,7 @@ pub(super) struct Settings {
 }
 
 /// The object that the user creates.
-pub(super) fn root(subject: Subject, name: &str, settings: &Settings, platform: &Platform<'_>) -> Value {
+pub(super) fn root(root_kind: RootKind, name: &str, settings: &Settings, platform: &Platform<'_>) -> Value {
     let Settings { size, renames, moves, target_renames } = *settings;
     let widget_version = platform.api_version(WIDGET);
     let moved_from = moves.checked_sub(1).map(|last| format!("login-{last}"));
@@ -39,24 +39,24 @@ pub(super) fn root(subject: Subject, name: &str, settings: &Settings, platform: 
         object(&platform.api_version(kind), kind, name).with(json!({"spec": spec}))
     };
     let app = |parts: Value| composite("App", parts).with(composed_by(&platform.composition_name("App")));
-    let manifest = match subject {
-        Subject::Composite => app(data.with(json!({"archive": {"key": "archive"}}))),
-        Subject::Nested => {
+    let manifest = match root_kind {
+        RootKind::Composite => app(data.with(json!({"archive": {"key": "archive"}}))),
+        RootKind::Nested => {
             let (version, composition) = (platform.api_version("Inner"), platform.composition_name("Inner"));
             let inner = json!({"key": "inner", "apiVersion": version, "composition": composition, "parts": data});
             app(json!({"inner": inner, "object": {"key": "object"}}))
         }
-        Subject::Claim => composite("Store", data).with(json!({"spec": {
+        RootKind::Claim => composite("Store", data).with(json!({"spec": {
             "compositionRef": {"name": platform.composition_name("XStore")},
             "writeConnectionSecretToRef": {"name": name},
         }})),
-        Subject::Object => {
+        RootKind::Object => {
             let target = object(&widget_version, WIDGET, &format!("{name}-{target_renames}"));
             wrapping(marked(target, &target_role(target_renames), size).with(json!({"spec": {"size": size}})))
         }
-        Subject::ComposedQueue => app(json!({"queue": {"key": format!("queue-{renames}")}})),
-        Subject::Queue => queue(name, size),
-        Subject::Table => table(name, size),
+        RootKind::ComposedQueue => app(json!({"queue": {"key": format!("queue-{renames}")}})),
+        RootKind::Queue => queue(name, size),
+        RootKind::Table => table(name, size),
     };
     marked(manifest.named(name), ROOT, size)
 }
@@ -66,14 +66,14 @@ pub(super) fn target_role(renames: usize) -> String {
 }
 
 /// The roles of all the objects that a user's file calls for.
-pub(super) fn roles(subject: Subject, settings: &Settings) -> Vec<String> {
-    let beneath: &[&str] = match subject {
-        Subject::Composite => &["disk", "login", "archive"],
-        Subject::Nested => &["inner", "inner/disk", "inner/login", "object", "object/target"],
-        Subject::Claim => &["composite", "composite/disk", "composite/login"],
-        Subject::Object => return vec![ROOT.to_owned(), target_role(settings.target_renames)],
-        Subject::ComposedQueue => &["queue"],
-        Subject::Queue | Subject::Table => &[],
+pub(super) fn roles(root_kind: RootKind, settings: &Settings) -> Vec<String> {
+    let beneath: &[&str] = match root_kind {
+        RootKind::Composite => &["disk", "login", "archive"],
+        RootKind::Nested => &["inner", "inner/disk", "inner/login", "object", "object/target"],
+        RootKind::Claim => &["composite", "composite/disk", "composite/login"],
+        RootKind::Object => return vec![ROOT.to_owned(), target_role(settings.target_renames)],
+        RootKind::ComposedQueue => &["queue"],
+        RootKind::Queue | RootKind::Table => &[],
     };
     [ROOT.to_owned()].into_iter().chain(beneath.iter().map(|part| format!("{ROOT}/{part}"))).collect()
 }
@@ -157,8 +157,4 @@ fn marked(manifest: Value, role: &str, size: i64) -> Value {
 
 fn placed(manifest: Value, role: &str) -> Value {
     annotated(manifest, ROLE, role).with(json!({"metadata": {"namespace": NAMESPACE}}))
-}
-
-pub(super) fn annotated(manifest: Value, key: &str, value: &str) -> Value {
-    manifest.with(json!({"metadata": {"annotations": {key: value}}}))
 }

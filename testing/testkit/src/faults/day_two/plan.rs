@@ -2,14 +2,13 @@
 
 use fastrand::Rng;
 
-use crate::faults::mix::{common_weather, fault, pick};
-use crate::faults::schedule::{AWS_CREATE, Fault, Harm, Point, WRITE};
-use crate::faults::weather::Weather;
+use crate::faults::mix::{common_global_fault, fault, pick};
+use crate::faults::schedule::{AWS_CREATE, Fault, FaultEffect, GlobalFault, Point, WRITE};
 use crate::faults::workload::Workload;
 
 /// Step 0 creates, these steps follow, and one more deletes.
 pub(super) const STEPS: usize = 3;
-/// Restarts cost every schedule of a round a pass, so all seeds have theirs in the same steps.
+/// Restarts cost every schedule of a round a reconcile, so all seeds have theirs in the same steps.
 pub(super) const STEPS_THAT_BEGIN_DOWN: [usize; 2] = [1, 3];
 const STEPS_WITH_CRASHES: [usize; 2] = [2, 3];
 
@@ -20,15 +19,15 @@ pub(super) const WIDGET: &str = "Widget";
 pub(super) const PACKAGE_KINDS: [&str; 3] = ["Configuration", "Provider", "Function"];
 const CASCADES: [&str; 3] = ["Background", "Foreground", "Orphan"];
 
-/// How many schedules of a seed have each subject.
-const SUBJECTS: [(Subject, usize); 7] = [
-    (Subject::Composite, 6),
-    (Subject::Nested, 3),
-    (Subject::Claim, 3),
-    (Subject::Object, 4),
-    (Subject::ComposedQueue, 1),
-    (Subject::Queue, 2),
-    (Subject::Table, 1),
+/// How many schedules of a seed have each kind of root.
+const ROOT_KINDS: [(RootKind, usize); 7] = [
+    (RootKind::Composite, 6),
+    (RootKind::Nested, 3),
+    (RootKind::Claim, 3),
+    (RootKind::Object, 4),
+    (RootKind::ComposedQueue, 1),
+    (RootKind::Queue, 2),
+    (RootKind::Table, 1),
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,10 +35,10 @@ pub(super) struct Plan {
     pub(super) seed: u64,
     /// One for each of the [`STEPS`].
     pub(super) changes: Vec<Change>,
-    /// Those that hit the requests about definitions and packages.
+    /// The faults that hit the requests about definitions and packages.
     pub(super) platform_faults: Vec<Fault>,
     /// A fault of watches or of the function, with its step. It hits the whole round.
-    pub(super) shared_fault: Option<(usize, Weather)>,
+    pub(super) shared_fault: Option<(usize, GlobalFault)>,
     pub(super) scripts: Vec<Script>,
 }
 
@@ -47,7 +46,7 @@ pub(super) struct Plan {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Script {
     pub(super) name: String,
-    pub(super) subject: Subject,
+    pub(super) root_kind: RootKind,
     /// At most one for each of the [`STEPS`].
     pub(super) actions: Vec<Option<Action>>,
     pub(super) faults: Vec<Fault>,
@@ -57,7 +56,7 @@ pub(super) struct Script {
 
 /// What a schedule's user creates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Subject {
+pub(super) enum RootKind {
     Composite,
     Nested,
     Claim,
@@ -116,10 +115,10 @@ impl Plan {
             }
         }
         let platform_faults = (1..=STEPS).map(|step| platform_fault(&mut rng, step)).collect();
-        let shared_fault = rng.bool().then(|| (rng.usize(1..=STEPS), common_weather(&mut rng)));
-        let subjects = SUBJECTS.into_iter().flat_map(|(subject, count)| std::iter::repeat_n(subject, count));
+        let shared_fault = rng.bool().then(|| (rng.usize(1..=STEPS), common_global_fault(&mut rng)));
+        let root_kinds = ROOT_KINDS.into_iter().flat_map(|(root_kind, count)| std::iter::repeat_n(root_kind, count));
         let mut scripts = Vec::new();
-        for (index, subject) in subjects.enumerate() {
+        for (index, root_kind) in root_kinds.enumerate() {
             // To keep it short, a schedule sits out one step, in which it only has to survive the platform's change.
             // That is the step that deletes composites, if there is one.
             let destroying = changes.iter().position(|change| change.destroys());
@@ -129,14 +128,14 @@ impl Plan {
                 actions.push(if step == sits_out {
                     None
                 } else {
-                    any_action(&mut rng, subject, step, changes[step - 1])
+                    any_action(&mut rng, root_kind, step, changes[step - 1])
                 });
             }
             scripts.push(Script {
                 name: format!("day-two/{seed}/{index}"),
-                subject,
+                root_kind,
                 actions,
-                faults: (0..rng.usize(1..=3)).map(|_| any_fault(&mut rng, subject, sits_out)).collect(),
+                faults: (0..rng.usize(1..=3)).map(|_| any_fault(&mut rng, root_kind, sits_out)).collect(),
                 seed: rng.u64(..),
             });
         }
@@ -155,7 +154,7 @@ impl Plan {
     }
 }
 
-impl Subject {
+impl RootKind {
     pub(super) fn needs_aws(self) -> bool {
         matches!(self, Self::ComposedQueue | Self::Queue | Self::Table)
     }
@@ -241,19 +240,19 @@ fn any_change(rng: &mut Rng) -> Change {
     }
 }
 
-fn any_action(rng: &mut Rng, subject: Subject, step: usize, change: Change) -> Option<Action> {
+fn any_action(rng: &mut Rng, root_kind: RootKind, step: usize, change: Change) -> Option<Action> {
     use Operation::{ClearManagers, MoveKey, RenameKey, RenameTarget, Replace, ReplaceChild, Restore};
     // A deletion right after a restore finds children that have no owner yet, and Kubernetes rightly leaves those.
     if change.destroys() {
         return None;
     }
     let mut choices = vec![Replace, Replace, ClearManagers];
-    choices.extend_from_slice(match subject {
-        Subject::Composite => &[RenameKey, MoveKey],
-        Subject::Nested | Subject::Claim => &[RenameKey, MoveKey, ReplaceChild],
-        Subject::ComposedQueue => &[RenameKey, RenameKey, ReplaceChild],
-        Subject::Object => &[RenameTarget("delete"), RenameTarget("orphan")],
-        Subject::Queue | Subject::Table => &[],
+    choices.extend_from_slice(match root_kind {
+        RootKind::Composite => &[RenameKey, MoveKey],
+        RootKind::Nested | RootKind::Claim => &[RenameKey, MoveKey, ReplaceChild],
+        RootKind::ComposedQueue => &[RenameKey, RenameKey, ReplaceChild],
+        RootKind::Object => &[RenameTarget("delete"), RenameTarget("orphan")],
+        RootKind::Queue | RootKind::Table => &[],
     });
     let begins_down = STEPS_THAT_BEGIN_DOWN.contains(&step);
     if begins_down {
@@ -265,13 +264,19 @@ fn any_action(rng: &mut Rng, subject: Subject, step: usize, change: Change) -> O
 }
 
 /// One of the usual faults. Those that edit objects are left out, and so are those that slow down a whole round.
-fn any_fault(rng: &mut Rng, subject: Subject, sits_out: usize) -> Fault {
+fn any_fault(rng: &mut Rng, root_kind: RootKind, sits_out: usize) -> Fault {
     loop {
-        let mut fault = fault(rng, subject.workload());
-        if matches!(fault.harm, Harm::Meddle(_) | Harm::Hang | Harm::Oversize | Harm::Conceal) {
+        let mut fault = fault(rng, root_kind.workload());
+        if matches!(
+            fault.effect,
+            FaultEffect::ConcurrentWrite(_)
+                | FaultEffect::Hang
+                | FaultEffect::Oversize
+                | FaultEffect::NotFoundAfterCreate
+        ) {
             continue;
         }
-        if fault.harm.kills() {
+        if fault.effect.kills() {
             fault.point.step = pick(rng, STEPS_WITH_CRASHES);
         } else if fault.point.target != AWS_CREATE {
             fault.point.step = rng.usize(1..=STEPS);
@@ -283,12 +288,13 @@ fn any_fault(rng: &mut Rng, subject: Subject, sits_out: usize) -> Fault {
 }
 
 fn platform_fault(rng: &mut Rng, step: usize) -> Fault {
-    let mut harms = vec![Harm::Refuse(500), Harm::Refuse(409), Harm::LoseReply, Harm::Delay];
+    let mut effects =
+        vec![FaultEffect::Refuse(500), FaultEffect::Refuse(409), FaultEffect::LoseReply, FaultEffect::Delay];
     if STEPS_WITH_CRASHES.contains(&step) {
-        harms.extend([Harm::KillBefore, Harm::KillAfter]);
+        effects.extend([FaultEffect::KillBefore, FaultEffect::KillAfter]);
     }
     let point = Point { step, target: WRITE.into(), nth: rng.usize(..8) };
-    Fault { point, harm: rng.choice(harms).unwrap(), times: 1 }
+    Fault { point, effect: rng.choice(effects).unwrap(), times: 1 }
 }
 
 #[cfg(test)]

@@ -7,16 +7,14 @@ use serde_json::{Value, json};
 
 use super::api::Api;
 use super::clock::Clock;
-use super::goal::standing;
-use super::manifests::annotated;
+use super::goal::describe_status;
 use super::plan::{COMPOSITE_KINDS, PACKAGE_KINDS, Plan, WIDGET};
-use crate::faults::function::WORKING;
-use crate::faults::invariants::Breach;
+use crate::faults::constants::{HOST, WORKING};
+use crate::faults::harness::Harness;
+use crate::faults::invariants::Violation;
 use crate::faults::kinds::{NAMESPACE, PACKAGES};
-use crate::faults::lab::Lab;
-use crate::faults::lane::Lane;
-use crate::faults::packages::HOST;
-use crate::manifests::{With, crd, object, part_crd, plural, version};
+use crate::faults::scenario::Scenario;
+use crate::manifests::{With, annotated, crd, object, part_crd, plural, version};
 use crate::object::text;
 use crate::{Object, PackageImage};
 
@@ -27,7 +25,7 @@ pub(super) const KINDS: [&str; 5] = ["App", "Inner", "XStore", "Store", WIDGET];
 
 pub(super) struct Platform<'a> {
     /// Its faults and its trace. Its name is in those of all definitions and packages.
-    pub(super) lane: Arc<Lane>,
+    pub(super) scenario: Arc<Scenario>,
     pub(super) group: String,
     pub(super) plan: &'a Plan,
     pub(super) api: Api<'a>,
@@ -36,13 +34,13 @@ pub(super) struct Platform<'a> {
     pub(super) moved: BTreeSet<&'static str>,
     /// How often each kind of package has been upgraded.
     pub(super) upgrades: BTreeMap<&'static str, usize>,
-    lab: &'a Lab,
+    harness: &'a Harness,
 }
 
 impl<'a> Platform<'a> {
-    pub(super) fn new(plan: &'a Plan, lane: Arc<Lane>, lab: &'a Lab, clock: &'a Clock) -> Self {
-        let (group, api) = (format!("{}.example.org", lane.name), Api(&lab.relay.admin));
-        Self { lane, group, plan, api, clock, moved: BTreeSet::new(), upgrades: BTreeMap::new(), lab }
+    pub(super) fn new(plan: &'a Plan, scenario: Arc<Scenario>, harness: &'a Harness, clock: &'a Clock) -> Self {
+        let (group, api) = (format!("{}.example.org", scenario.name), Api(&harness.relay.admin));
+        Self { scenario, group, plan, api, clock, moved: BTreeSet::new(), upgrades: BTreeMap::new(), harness }
     }
 
     pub(super) fn api_version(&self, kind: &str) -> String {
@@ -88,7 +86,7 @@ impl<'a> Platform<'a> {
     }
 
     pub(super) fn composition_name(&self, kind: &str) -> String {
-        format!("{}-{}", self.lane.name, kind.to_lowercase())
+        format!("{}-{}", self.scenario.name, kind.to_lowercase())
     }
 
     pub(super) fn composition(&self, kind: &str) -> Value {
@@ -115,7 +113,7 @@ impl<'a> Platform<'a> {
     }
 
     fn package_name(&self, kind: &str) -> String {
-        format!("{}-{}", self.lane.name, kind.to_lowercase())
+        format!("{}-{}", self.scenario.name, kind.to_lowercase())
     }
 
     /// The Function has the name of a package with a built-in, which composes nothing. So a switch to that shows.
@@ -125,7 +123,7 @@ impl<'a> Platform<'a> {
             "Function" => "crossplane-contrib/function-auto-ready".to_owned(),
             _ => kind.to_lowercase(),
         };
-        format!("{}/{repository}:v0.5.{upgrades}", self.lane.name)
+        format!("{}/{repository}:v0.5.{upgrades}", self.scenario.name)
     }
 
     pub(super) fn package(&self, kind: &str) -> Value {
@@ -150,10 +148,10 @@ impl<'a> Platform<'a> {
         }
         let meta = annotated(object("meta.pkg.crossplane.io/v1", kind, "platform"), "example.org/image", &image);
         let documents: Vec<String> = [meta].iter().chain(&contents).map(Value::to_string).collect();
-        self.lab.registry.push(&image, &PackageImage::new(documents.join("\n---\n")));
+        self.harness.registry.push(&image, &PackageImage::new(documents.join("\n---\n")));
     }
 
-    pub(super) fn install(&self) -> Result<(), Breach> {
+    pub(super) fn install(&self) -> Result<(), Violation> {
         if !self.plan.is_packaged(WIDGET) {
             self.api.create(&self.definition(WIDGET))?;
         }
@@ -168,7 +166,7 @@ impl<'a> Platform<'a> {
     }
 
     /// It ends as after a takeover from Crossplane: the package runs, and no annotation says that it should.
-    pub(super) fn install_package(&self, kind: &str) -> Result<(), Breach> {
+    pub(super) fn install_package(&self, kind: &str) -> Result<(), Violation> {
         let package = self.package(kind);
         self.api.create(&annotated(package.clone(), RUNTIME, "package"))?;
         self.await_package(kind)?;
@@ -182,7 +180,7 @@ impl<'a> Platform<'a> {
     }
 
     /// Waits until a package's current version is active and healthy, and meanwhile stands in for what runs it.
-    pub(super) fn await_package(&self, kind: &str) -> Result<(), Breach> {
+    pub(super) fn await_package(&self, kind: &str) -> Result<(), Violation> {
         let image = self.image(kind);
         self.clock.wait(|| {
             let revisions = self.revisions(kind);
@@ -193,9 +191,9 @@ impl<'a> Platform<'a> {
                 |it: &Value| text(&it["spec"]["image"]).ends_with(&image) && it["spec"]["desiredState"] == "Active";
             let package = self.api.get(&self.package(kind)).unwrap_or_default();
             if !revisions.iter().any(is_current) {
-                return Some(format!("the {kind} has no active revision for {image}: {}", standing(&package)));
+                return Some(format!("the {kind} has no active revision for {image}: {}", describe_status(&package)));
             }
-            (!package.holds("Healthy")).then(|| format!("the {kind} is not healthy: {}", standing(&package)))
+            (!package.holds("Healthy")).then(|| format!("the {kind} is not healthy: {}", describe_status(&package)))
         })
     }
 
@@ -208,7 +206,7 @@ impl<'a> Platform<'a> {
             "lastTransitionTime": "2026-01-01T00:00:00Z",
         }]});
         if revision["kind"] == "FunctionRevision" {
-            status["endpoint"] = self.lab.function.endpoint().into();
+            status["endpoint"] = self.harness.function.endpoint().into();
         }
         let manifest = object(PACKAGES, text(&revision["kind"]), revision.name()).with(json!({"status": status}));
         // If the revision has gone meanwhile, there is nothing to report.
@@ -216,12 +214,12 @@ impl<'a> Platform<'a> {
     }
 
     /// Waits until every XRD is established, and every kind is served.
-    pub(super) fn await_kinds(&self) -> Result<(), Breach> {
+    pub(super) fn await_kinds(&self) -> Result<(), Violation> {
         for kind in COMPOSITE_KINDS {
             self.clock.wait(|| {
                 let xrd = self.api.get(&self.definition(kind)).unwrap_or_default();
                 let is_established = xrd.holds("Established") && !xrd.is_deleting();
-                (!is_established).then(|| format!("the XRD of {kind} is not established: {}", standing(&xrd)))
+                (!is_established).then(|| format!("the XRD of {kind} is not established: {}", describe_status(&xrd)))
             })?;
         }
         for kind in KINDS {

@@ -18,24 +18,24 @@ use super::summary::Verdict;
 use super::watch;
 use crate::block_on;
 use crate::faults::engines::{Engines, Mode};
-use crate::faults::lab::Lab;
-use crate::faults::lane::{Lane, State};
-use crate::faults::weather::Weather;
+use crate::faults::harness::Harness;
+use crate::faults::scenario::{Scenario, State};
+use crate::faults::schedule::GlobalFault;
 
 const TICK: Duration = Duration::from_secs(1);
 /// A schedule that has reached its crash point waits at most so many ticks for others to reach theirs.
 const TICKS_BEFORE_KILL: usize = 10;
 
-pub(super) fn run(lab: &Lab, plans: &[Plan]) -> Vec<Verdict> {
+pub(super) fn run(harness: &Harness, plans: &[Plan]) -> Vec<Verdict> {
     let clock = Clock::default();
-    let mut seeds: Vec<Seed<'_>> = plans.iter().map(|plan| Seed::new(plan, lab, &clock)).collect();
-    let _watches = watch_platforms(lab, &seeds);
-    let engines = Engines::start(lab, Mode { with_aws: lab.programs.aws.is_some(), ..Mode::default() });
-    let mut round = Round { lab, clock: &clock, engines, lanes: lab.relay.lanes.all() };
+    let mut seeds: Vec<Seed<'_>> = plans.iter().map(|plan| Seed::new(plan, harness, &clock)).collect();
+    let _watches = watch_platforms(harness, &seeds);
+    let engines = Engines::start(harness, Mode { with_aws: harness.programs.aws.is_some(), ..Mode::default() });
+    let mut round = Round { harness, clock: &clock, engines, scenarios: harness.relay.scenarios.all() };
 
     round.together("create", &mut seeds, &[], Seed::create);
     // It would learn of the new kinds only within 30 s, and until then a deletion that should not cascade could not.
-    lab.restart_garbage_collector();
+    harness.restart_garbage_collector();
     for step in 1..=STEPS {
         if STEPS_THAT_BEGIN_DOWN.contains(&step) {
             round.restart(|| {
@@ -45,27 +45,27 @@ pub(super) fn run(lab: &Lab, plans: &[Plan]) -> Vec<Verdict> {
             });
         }
         let shared = plans.iter().filter_map(|plan| plan.shared_fault).filter(|(due, _)| *due == step);
-        let shared: Vec<Weather> = shared.map(|(_, fault)| fault).collect();
+        let shared: Vec<GlobalFault> = shared.map(|(_, fault)| fault).collect();
         round.together(&format!("step {step}"), &mut seeds, &shared, Seed::act);
         // The collector keeps addressing an object under the version in which it first saw it, even once that has gone.
         if plans.iter().any(|plan| matches!(plan.changes[step - 1], Change::RetireVersion(_))) {
-            lab.restart_garbage_collector();
+            harness.restart_garbage_collector();
         }
     }
     round.together("delete", &mut seeds, &[], Seed::delete);
 
-    let (log, mut of_programs) = round.engines.testify();
+    let (log, mut of_programs) = round.engines.collect_logs();
     let mut verdicts = Vec::new();
     for seed in &mut seeds {
         for schedule in &mut seed.schedules {
             schedule.conclude();
             // The log is every schedule's, and one report of it is enough.
-            schedule.breaches.append(&mut of_programs);
+            schedule.violations.append(&mut of_programs);
         }
         verdicts.push(Verdict::of(seed));
-        report(lab, seed, &log);
+        report(harness, seed, &log);
     }
-    clear_away(lab, &seeds);
+    clean_up(harness, &seeds);
     verdicts
 }
 
@@ -78,8 +78,8 @@ fn join_all(threads: Vec<ScopedJoinHandle<'_, ()>>) {
     }
 }
 
-fn watch_platforms(lab: &Lab, seeds: &[Seed<'_>]) -> JoinSet<()> {
-    let relay = &lab.relay;
+fn watch_platforms(harness: &Harness, seeds: &[Seed<'_>]) -> JoinSet<()> {
+    let relay = &harness.relay;
     block_on(async {
         let mut watches = JoinSet::new();
         for seed in seeds {
@@ -88,7 +88,7 @@ fn watch_platforms(lab: &Lab, seeds: &[Seed<'_>]) -> JoinSet<()> {
                     seed.platform.group.clone(),
                     kind,
                     relay.admin.clone(),
-                    relay.lanes.clone(),
+                    relay.scenarios.clone(),
                 ));
             }
         }
@@ -97,21 +97,27 @@ fn watch_platforms(lab: &Lab, seeds: &[Seed<'_>]) -> JoinSet<()> {
 }
 
 struct Round<'a> {
-    lab: &'a Lab,
+    harness: &'a Harness,
     clock: &'a Clock,
     engines: Engines,
-    lanes: Vec<Arc<Lane>>,
+    scenarios: Vec<Arc<Scenario>>,
 }
 
 impl Round<'_> {
     /// Lets every seed do its part, and meanwhile keeps the clock and injects the faults that hit them all.
-    fn together<'a>(&mut self, what: &str, seeds: &mut [Seed<'a>], shared_faults: &[Weather], part: fn(&mut Seed<'a>)) {
+    fn together<'a>(
+        &mut self,
+        what: &str,
+        seeds: &mut [Seed<'a>],
+        shared_faults: &[GlobalFault],
+        part: fn(&mut Seed<'a>),
+    ) {
         let started = Instant::now();
         scope(|scope| {
             let threads: Vec<_> = seeds.iter_mut().map(|seed| scope.spawn(move || part(seed))).collect();
             for fault in shared_faults {
                 self.note(&format!("FAULT   {fault:?}"));
-                fault.strike(self.lab, &mut self.engines);
+                fault.inject(self.harness, &mut self.engines);
             }
             let mut last_tick = Instant::now();
             let mut ticks_cut_off = 0;
@@ -130,26 +136,26 @@ impl Round<'_> {
             }
             join_all(threads);
         });
-        self.lab.forget_calls();
+        self.harness.forget_calls();
         eprintln!("  {what}: {} s", started.elapsed().as_secs());
     }
 
     fn tick(&self) {
-        self.engines.await_answers(&self.lab.http);
-        let _ = block_on(self.lab.relay.admin.revision());
+        self.engines.await_answers(&self.harness.http);
+        let _ = block_on(self.harness.relay.admin.revision());
         let mut has_anything_changed = false;
-        for lane in &self.lanes {
-            has_anything_changed |= lane.update(|state| std::mem::take(&mut state.has_moved) && !state.is_over);
+        for scenario in &self.scenarios {
+            has_anything_changed |= scenario.update(|state| std::mem::take(&mut state.has_activity) && !state.is_over);
         }
         self.clock.tick(has_anything_changed);
     }
 
     /// One kill serves every schedule that has reached its crash point. The step's other crash points lapse.
     fn crash(&mut self) {
-        for lane in &self.lanes {
-            lane.update(|state| {
+        for scenario in &self.scenarios {
+            scenario.update(|state| {
                 let step = state.step;
-                state.pending.retain(|fault| !fault.harm.kills() || fault.point.step > step);
+                state.pending.retain(|fault| !fault.effect.kills() || fault.point.step > step);
             });
         }
         self.restart(|| {});
@@ -157,13 +163,13 @@ impl Round<'_> {
 
     fn restart(&mut self, while_down: impl FnOnce()) {
         self.note("KILL");
-        let lanes = &self.lanes;
-        self.engines.restart(self.lab, || {
+        let scenarios = &self.scenarios;
+        self.engines.restart(self.harness, || {
             // The programs' last calls to AWS may still be in a socket, and any request may be delayed by a fault.
             sleep(POLL);
-            crate::until("no request is on its way", || lanes.iter().all(|lane| lane.read(State::is_idle)));
-            for lane in lanes {
-                lane.update(|state| state.is_cut_off = false);
+            crate::until("no request is on its way", || scenarios.iter().all(|scenario| scenario.read(State::is_idle)));
+            for scenario in scenarios {
+                scenario.update(|state| state.is_cut_off = false);
             }
             while_down();
         });
@@ -171,48 +177,49 @@ impl Round<'_> {
     }
 
     fn any(&self, test: fn(&State) -> bool) -> bool {
-        self.lanes.iter().any(|lane| lane.read(test))
+        self.scenarios.iter().any(|scenario| scenario.read(test))
     }
 
     fn note(&self, note: &str) {
-        for lane in &self.lanes {
-            lane.update(|state| {
+        for scenario in &self.scenarios {
+            scenario.update(|state| {
                 state.trace.note(note.to_owned());
-                state.stir();
+                state.note_activity();
             });
         }
     }
 }
 
 /// Writes the timeline of each schedule that has failed, and that of its platform.
-fn report(lab: &Lab, seed: &Seed<'_>, log: &str) {
-    let write = |lane: &Lane, heading: String| {
-        let timeline = lane.read(|state| state.trace.timeline());
-        let log: Vec<&str> = log.lines().filter(|line| line.contains(&lane.name) || line.starts_with("==>")).collect();
-        let file = lab.reports.join(format!("{}.txt", lane.schedule.name.replace('/', "_")));
+fn report(harness: &Harness, seed: &Seed<'_>, log: &str) {
+    let write = |scenario: &Scenario, heading: String| {
+        let timeline = scenario.read(|state| state.trace.timeline());
+        let log: Vec<&str> =
+            log.lines().filter(|line| line.contains(&scenario.name) || line.starts_with("==>")).collect();
+        let file = harness.reports.join(format!("{}.txt", scenario.schedule.name.replace('/', "_")));
         fs::write(file, format!("{heading}\n{timeline}\n{}\n", log.join("\n"))).unwrap();
     };
     let failed: Vec<&Schedule<'_>> = seed.schedules.iter().filter(|schedule| !schedule.is_running()).collect();
     for schedule in &failed {
-        let breaches: String = schedule.breaches.iter().map(|breach| format!("{breach}\n")).collect();
-        write(&schedule.lane, format!("{breaches}{:?}\n", schedule.script));
+        let violations: String = schedule.violations.iter().map(|violation| format!("{violation}\n")).collect();
+        write(&schedule.scenario, format!("{violations}{:?}\n", schedule.script));
     }
     if !failed.is_empty() {
-        write(&seed.platform.lane, format!("{:?}\n", seed.platform.plan.changes));
+        write(&seed.platform.scenario, format!("{:?}\n", seed.platform.plan.changes));
     }
 }
 
-fn clear_away(lab: &Lab, seeds: &[Seed<'_>]) {
+fn clean_up(harness: &Harness, seeds: &[Seed<'_>]) {
     scope(|scope| {
         for seed in seeds {
             scope.spawn(|| {
                 seed.platform.remove();
                 for object in seed.schedules.iter().flat_map(Schedule::live) {
-                    seed.platform.api.wipe(&seed.platform.at_current_version(object));
+                    seed.platform.api.force_delete(&seed.platform.at_current_version(object));
                 }
             });
         }
     });
-    lab.relay.lanes.close_all();
-    lab.relay.sky.relists.lock().clear();
+    harness.relay.scenarios.close_all();
+    harness.relay.watch_faults.relists.lock().clear();
 }

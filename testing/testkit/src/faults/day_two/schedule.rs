@@ -9,31 +9,32 @@ use serde_json::{Value, json};
 use super::api::Api;
 use super::aws::Resource;
 use super::backup;
-use super::goal::{Goal, standing};
-use super::manifests::{self, Settings, annotated, target_role};
-use super::plan::{Operation, Script, Subject};
+use super::goal::{Goal, describe_status};
+use super::manifests::{self, Settings, target_role};
+use super::plan::{Operation, RootKind, Script};
 use super::platform::Platform;
 use super::tokens::{self, Holder, TOKENS_STAY};
 use crate::Object;
-use crate::faults::invariants::Breach;
-use crate::faults::lane::Lane;
+use crate::faults::invariants::Violation;
+use crate::faults::scenario::Scenario;
 use crate::faults::tree::{ROOT, role};
+use crate::manifests::annotated;
 
 /// More versions than any schedule has cause for.
-const ENDLESS: usize = 600;
+const MAX_VERSIONS: usize = 600;
 /// The objects of a backup come back at random times within so many milliseconds.
 const RESTORE_MILLIS: u64 = 3000;
-/// It has `plumbline.dev/prune: orphan`, so it outlives its composite.
+/// The role of the child that has `plumbline.dev/prune: orphan`, and so outlives its composite.
 const ARCHIVE: &str = "root/archive";
 
 pub(super) struct Schedule<'a> {
     pub(super) script: &'a Script,
     /// Its faults and its trace. Its name begins the names of the schedule's objects.
-    pub(super) lane: Arc<Lane>,
+    pub(super) scenario: Arc<Scenario>,
     /// The labels of the operations so far.
     pub(super) done: Vec<String>,
-    /// The first ends the schedule.
-    pub(super) breaches: Vec<Breach>,
+    /// The invariants that it has broken. The first violation ends the schedule.
+    pub(super) violations: Vec<Violation>,
     api: Api<'a>,
     rng: Rng,
     settings: Settings,
@@ -45,8 +46,8 @@ pub(super) struct Schedule<'a> {
     orphans: Vec<String>,
     /// The role of a renamed target that is expected to be held, and what the user will decide.
     held: Option<(String, &'static str)>,
-    /// The last obstacle among the objects, with the length of the trace then. It stands until the trace grows.
-    last_obstacle: Option<(usize, String)>,
+    /// The last blocker among the objects, with the length of the trace then. It stands until the trace grows.
+    last_blocker: Option<(usize, String)>,
 }
 
 /// One object of a backup, and how to restore it.
@@ -57,12 +58,12 @@ pub(super) struct Saved {
 }
 
 impl<'a> Schedule<'a> {
-    pub(super) fn new(script: &'a Script, lane: Arc<Lane>, api: Api<'a>) -> Self {
+    pub(super) fn new(script: &'a Script, scenario: Arc<Scenario>, api: Api<'a>) -> Self {
         Self {
             script,
-            lane,
+            scenario,
             done: Vec::new(),
-            breaches: Vec::new(),
+            violations: Vec::new(),
             api,
             rng: Rng::with_seed(script.seed),
             settings: Settings::default(),
@@ -71,12 +72,12 @@ impl<'a> Schedule<'a> {
             token_in_aws: None,
             orphans: vec![ARCHIVE.to_owned()],
             held: None,
-            last_obstacle: None,
+            last_blocker: None,
         }
     }
 
     pub(super) fn is_running(&self) -> bool {
-        self.breaches.is_empty()
+        self.violations.is_empty()
     }
 
     pub(super) fn is_deleted(&self) -> bool {
@@ -84,17 +85,17 @@ impl<'a> Schedule<'a> {
     }
 
     /// Does something unless the schedule has ended, and ends it if that fails.
-    pub(super) fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, Breach>) -> Option<T> {
+    pub(super) fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, Violation>) -> Option<T> {
         if !self.is_running() {
             return None;
         }
-        work(self).map_err(|breach| self.fail(breach)).ok()
+        work(self).map_err(|violation| self.fail(violation)).ok()
     }
 
-    pub(super) fn fail(&mut self, breach: Breach) {
-        self.note(format!("FAILED  {breach}"));
-        self.breaches.push(breach);
-        self.lane.update(|state| {
+    pub(super) fn fail(&mut self, violation: Violation) {
+        self.note(format!("FAILED  {violation}"));
+        self.violations.push(violation);
+        self.scenario.update(|state| {
             state.is_over = true;
             state.is_cut_off = false;
             state.pending.clear();
@@ -102,25 +103,25 @@ impl<'a> Schedule<'a> {
     }
 
     pub(super) fn note(&self, note: String) {
-        self.lane.update(|state| state.trace.note(note));
+        self.scenario.update(|state| state.trace.note(note));
     }
 
     /// Raises the size. It creates the root if there is none.
-    pub(super) fn resize(&mut self, platform: &Platform<'_>) -> Result<(), Breach> {
+    pub(super) fn resize(&mut self, platform: &Platform<'_>) -> Result<(), Violation> {
         self.settings.size += 1;
         self.edit(platform)
     }
 
     /// Sends the user's file as it is now.
-    pub(super) fn edit(&mut self, platform: &Platform<'_>) -> Result<(), Breach> {
+    pub(super) fn edit(&mut self, platform: &Platform<'_>) -> Result<(), Violation> {
         let root = self.manifest(platform);
         self.note(format!("EDIT    {root}"));
         self.written = if self.is_deleted() { self.api.create(&root)? } else { self.api.merge(&root, &root)? };
         Ok(())
     }
 
-    /// Of a restore, this is the loss. It returns what is then to be restored.
-    pub(super) fn operate(&mut self, operation: Operation, platform: &Platform<'_>) -> Result<Vec<Saved>, Breach> {
+    /// Does an operation. For a restore it only backs up and removes the objects, and returns what is to be restored.
+    pub(super) fn operate(&mut self, operation: Operation, platform: &Platform<'_>) -> Result<Vec<Saved>, Violation> {
         self.note(format!("DO      {operation:?}"));
         match operation {
             Operation::Replace => self.written = self.api.replace(&self.manifest(platform))?,
@@ -155,7 +156,7 @@ impl<'a> Schedule<'a> {
     }
 
     /// The programs must be down, or they would take this for a deletion.
-    fn back_up_and_lose(&mut self, platform: &Platform<'_>) -> Result<Vec<Saved>, Breach> {
+    fn back_up_and_lose(&mut self, platform: &Platform<'_>) -> Result<Vec<Saved>, Violation> {
         // An Object's target may be in another cluster, which the disaster spares.
         let spares_targets = self.rng.bool();
         let wanted = self.wanted();
@@ -171,14 +172,14 @@ impl<'a> Schedule<'a> {
         backup.sort_by_cached_key(|object| (role(object), object.name().len()));
         self.release(|released| backup.iter().any(|object| role(object) == released))?;
         for object in backup.iter().rev() {
-            self.api.wipe(object);
+            self.api.force_delete(object);
         }
         let with_field_managers = self.rng.bool();
         let mut delay = || Duration::from_millis(self.rng.u64(..RESTORE_MILLIS));
         Ok(backup.into_iter().map(|object| Saved { delay: delay(), object, with_field_managers }).collect())
     }
 
-    pub(super) fn restore(&mut self, saved: &Saved) -> Result<(), Breach> {
+    pub(super) fn restore(&mut self, saved: &Saved) -> Result<(), Violation> {
         let Saved { object, with_field_managers, .. } = saved;
         self.note(format!("RESTORE {} {} {}", role(object), object["kind"], object.name()));
         let created = match self.api.create(&backup::restored(object)) {
@@ -189,7 +190,10 @@ impl<'a> Schedule<'a> {
                 let role = role(object);
                 let is_copy = role.is_empty() || (role.contains("target") && object["kind"] == "Secret");
                 if !is_copy {
-                    return Err(Breach::new(TOKENS_STAY, format!("{role} is made anew before it has been restored")));
+                    return Err(Violation::new(
+                        TOKENS_STAY,
+                        format!("{role} is made anew before it has been restored"),
+                    ));
                 }
                 self.note("SKIPPED since it exists".into());
                 self.done.push("restore/copy-existed-already".into());
@@ -208,17 +212,17 @@ impl<'a> Schedule<'a> {
 
     /// The role of the schedule's composite of a kind, or of its claim.
     pub(super) fn role_of_kind(&self, kind: &str) -> Option<&'static str> {
-        match (kind, self.script.subject) {
-            ("App", Subject::Composite | Subject::Nested | Subject::ComposedQueue) | ("XStore", Subject::Claim) => {
+        match (kind, self.script.root_kind) {
+            ("App", RootKind::Composite | RootKind::Nested | RootKind::ComposedQueue) | ("XStore", RootKind::Claim) => {
                 Some(ROOT)
             }
-            ("Inner", Subject::Nested) => Some("root/inner"),
+            ("Inner", RootKind::Nested) => Some("root/inner"),
             _ => None,
         }
     }
 
     /// Notes that the script is about to ask for the deletion of an object and of all beneath it.
-    pub(super) fn expect_deletion(&mut self, top: &str) -> Result<(), Breach> {
+    pub(super) fn expect_deletion(&mut self, top: &str) -> Result<(), Violation> {
         let orphans = self.orphans.clone();
         self.release(|role| role.starts_with(top) && !orphans.iter().any(|orphan| orphan == role))?;
         if top == ROOT {
@@ -229,15 +233,15 @@ impl<'a> Schedule<'a> {
     }
 
     /// Something at or beneath a role that should go, and still exists.
-    pub(super) fn remnant(&self, top: &str) -> Option<Value> {
+    pub(super) fn leftover(&self, top: &str) -> Option<Value> {
         self.find(|object| role(object).starts_with(top) && !self.orphans.contains(&role(object)))
     }
 
     pub(super) fn find(&self, test: impl Fn(&Value) -> bool) -> Option<Value> {
-        self.lane.read(|state| state.live().into_iter().find(|object| test(object)).cloned())
+        self.scenario.read(|state| state.live().into_iter().find(|object| test(object)).cloned())
     }
 
-    pub(super) fn delete(&mut self, platform: &Platform<'_>) -> Result<(), Breach> {
+    pub(super) fn delete(&mut self, platform: &Platform<'_>) -> Result<(), Violation> {
         let cascade = if self.rng.bool() { "Background" } else { "Foreground" };
         self.note(format!("DELETE  {cascade}"));
         self.expect_deletion(ROOT)?;
@@ -245,7 +249,7 @@ impl<'a> Schedule<'a> {
         Ok(())
     }
 
-    fn release(&mut self, is_asked_for: impl Fn(&str) -> bool) -> Result<(), Breach> {
+    fn release(&mut self, is_asked_for: impl Fn(&str) -> bool) -> Result<(), Violation> {
         let now = self.api.revision()?;
         for holder in self.holders.iter_mut().filter(|holder| is_asked_for(&holder.role)) {
             holder.released_at.get_or_insert(now);
@@ -254,21 +258,22 @@ impl<'a> Schedule<'a> {
     }
 
     /// What keeps the schedule from having settled, if anything does. Once it has, everything holds a token.
-    pub(super) fn obstacle(&mut self, platform: &Platform<'_>) -> Result<Option<String>, Breach> {
-        let count = self.lane.read(|state| state.trace.versions.len());
-        if count > ENDLESS {
-            return Err(Breach::new(16, "its objects never stop changing"));
+    pub(super) fn blocker(&mut self, platform: &Platform<'_>) -> Result<Option<String>, Violation> {
+        let count = self.scenario.read(|state| state.trace.versions.len());
+        if count > MAX_VERSIONS {
+            return Err(Violation::new(16, "its objects never stop changing"));
         }
-        if self.last_obstacle.as_ref().is_none_or(|(seen, _)| *seen != count) {
-            self.last_obstacle = self.obstacle_among_objects(platform)?.map(|why| (count, why));
+        if self.last_blocker.as_ref().is_none_or(|(seen, _)| *seen != count) {
+            self.last_blocker = self.blocker_among_objects(platform)?.map(|why| (count, why));
         }
-        if let Some((_, why)) = &self.last_obstacle {
+        if let Some((_, why)) = &self.last_blocker {
             return Ok(Some(why.clone()));
         }
-        if self.lane.update(|state| !state.is_current() || state.is_cut_off || state.trace.versions.len() != count) {
+        if self.scenario.update(|state| !state.is_current() || state.is_cut_off || state.trace.versions.len() != count)
+        {
             return Ok(Some("a request is on its way".into()));
         }
-        if let Some(why) = self.obstacle_in_aws()? {
+        if let Some(why) = self.blocker_in_aws()? {
             return Ok(Some(why));
         }
         for role in self.wanted() {
@@ -283,25 +288,25 @@ impl<'a> Schedule<'a> {
         Ok(None)
     }
 
-    fn obstacle_among_objects(&mut self, platform: &Platform<'_>) -> Result<Option<String>, Breach> {
-        let breaches = self.lane.read(|state| tokens::check(&state.trace.versions, &self.holders));
-        if let Some(breach) = breaches.into_iter().next() {
-            return Err(breach);
+    fn blocker_among_objects(&mut self, platform: &Platform<'_>) -> Result<Option<String>, Violation> {
+        let violations = self.scenario.read(|state| tokens::check(&state.trace.versions, &self.holders));
+        if let Some(violation) = violations.into_iter().next() {
+            return Err(violation);
         }
         if let Some(why) = self.decide_on_held_target(platform)? {
             return Ok(Some(why));
         }
         let wanted = self.wanted();
         let goal = Goal { wanted: &wanted, orphans: &self.orphans, size: self.settings.size, written: &self.written };
-        Ok(self.lane.read(|state| goal.obstacle(&state.live())))
+        Ok(self.scenario.read(|state| goal.blocker(&state.live())))
     }
 
     /// Answers an Object that asks what is to become of its old target.
-    fn decide_on_held_target(&mut self, platform: &Platform<'_>) -> Result<Option<String>, Breach> {
+    fn decide_on_held_target(&mut self, platform: &Platform<'_>) -> Result<Option<String>, Violation> {
         let Some((old, decision)) = self.held.clone() else { return Ok(None) };
         let root = self.handle(ROOT, platform)?;
         if root.reason("Stalled") != "PruneHeld" {
-            return Ok(Some(format!("the Object does not ask about {old}: {}", standing(&root))));
+            return Ok(Some(format!("the Object does not ask about {old}: {}", describe_status(&root))));
         }
         self.note(format!("DECIDE  {decision} {old}"));
         let target = self.handle(&old, platform)?;
@@ -315,66 +320,68 @@ impl<'a> Schedule<'a> {
         Ok(None)
     }
 
-    fn obstacle_in_aws(&mut self) -> Result<Option<String>, Breach> {
-        if !self.script.subject.needs_aws() {
+    fn blocker_in_aws(&mut self) -> Result<Option<String>, Violation> {
+        if !self.script.root_kind.needs_aws() {
             return Ok(None);
         }
-        let resource = Resource { subject: self.script.subject, name: &self.lane.name };
+        let resource = Resource { root_kind: self.script.root_kind, name: &self.scenario.name };
         if self.is_deleted() {
             return Ok(resource.exists().then(|| "the object has gone, and its resource in AWS has not".into()));
         }
-        if let Some(breach) = self.check_token_in_aws() {
-            return Err(breach);
+        if let Some(violation) = self.check_token_in_aws() {
+            return Err(violation);
         }
         if !resource.has_size(self.settings.size) {
             return Ok(Some(format!("it is Ready, and its resource in AWS lacks the size {}", self.settings.size)));
         }
         if self.token_in_aws.is_none() {
             let token = tokens::new_token();
-            resource.store(&token).map_err(|refusal| Breach::new(0, format!("AWS refuses the script: {refusal}")))?;
+            resource
+                .store(&token)
+                .map_err(|refusal| Violation::new(0, format!("AWS refuses the script: {refusal}")))?;
             self.token_in_aws = Some(token);
         }
         Ok(None)
     }
 
-    fn check_token_in_aws(&self) -> Option<Breach> {
-        let resource = Resource { subject: self.script.subject, name: &self.lane.name };
+    fn check_token_in_aws(&self) -> Option<Violation> {
+        let resource = Resource { root_kind: self.script.root_kind, name: &self.scenario.name };
         let is_lost = !resource.holds(self.token_in_aws.as_ref()?);
-        is_lost.then(|| Breach::new(TOKENS_STAY, "the token in AWS has gone, and the script has not asked for that"))
+        is_lost.then(|| Violation::new(TOKENS_STAY, "the token in AWS has gone, and the script has not asked for that"))
     }
 
     /// Judges the whole trace, since a schedule that has ended for another reason may also have lost data.
     pub(super) fn conclude(&mut self) {
-        let mut found = self.lane.read(|state| {
+        let mut found = self.scenario.read(|state| {
             let mut found = tokens::check(&state.trace.versions, &self.holders);
             found.extend(tokens::check_leaks(&state.trace.versions));
             found
         });
         found.extend(self.check_token_in_aws());
-        found.retain(|new| self.breaches.iter().all(|known| known.invariant != new.invariant));
-        self.breaches.extend(found);
+        found.retain(|new| self.violations.iter().all(|known| known.invariant != new.invariant));
+        self.violations.extend(found);
     }
 
     /// How many objects and AWS resources it has guarded.
     pub(super) fn guarded(&self) -> usize {
-        self.holders.len() + usize::from(self.script.subject.needs_aws())
+        self.holders.len() + usize::from(self.script.root_kind.needs_aws())
     }
 
     pub(super) fn live(&self) -> Vec<Value> {
-        self.lane.read(|state| state.live().into_iter().cloned().collect())
+        self.scenario.read(|state| state.live().into_iter().cloned().collect())
     }
 
     fn wanted(&self) -> Vec<String> {
-        if self.is_deleted() { Vec::new() } else { manifests::roles(self.script.subject, &self.settings) }
+        if self.is_deleted() { Vec::new() } else { manifests::roles(self.script.root_kind, &self.settings) }
     }
 
     fn manifest(&self, platform: &Platform<'_>) -> Value {
-        manifests::root(self.script.subject, &self.lane.name, &self.settings, platform)
+        manifests::root(self.script.root_kind, &self.scenario.name, &self.settings, platform)
     }
 
     /// The object with a role, as the watch last showed it.
-    fn handle(&self, wanted: &str, platform: &Platform<'_>) -> Result<Value, Breach> {
+    fn handle(&self, wanted: &str, platform: &Platform<'_>) -> Result<Value, Violation> {
         let found = self.find(|object| role(object) == wanted);
-        Ok(platform.at_current_version(found.ok_or_else(|| Breach::new(12, format!("{wanted} does not exist")))?))
+        Ok(platform.at_current_version(found.ok_or_else(|| Violation::new(12, format!("{wanted} does not exist")))?))
     }
 }

@@ -3,12 +3,12 @@
 use std::thread::sleep;
 use std::time::Instant;
 
-use super::clock::{Clock, PATIENCE, PATIENCE_WITH_COLLECTOR, POLL};
+use super::clock::{Clock, POLL, TIMEOUT, TIMEOUT_WITH_COLLECTOR};
 use super::plan::{Action, Operation, Plan, STEPS};
 use super::platform::Platform;
 use super::schedule::{Saved, Schedule};
-use crate::faults::invariants::Breach;
-use crate::faults::lab::Lab;
+use crate::faults::harness::Harness;
+use crate::faults::invariants::Violation;
 use crate::faults::schedule as faults;
 
 pub(super) struct Seed<'a> {
@@ -22,24 +22,24 @@ pub(super) struct Seed<'a> {
 }
 
 impl<'a> Seed<'a> {
-    pub(super) fn new(plan: &'a Plan, lab: &'a Lab, clock: &'a Clock) -> Self {
+    pub(super) fn new(plan: &'a Plan, harness: &'a Harness, clock: &'a Clock) -> Self {
         let open = |name: &str, workload, planned: &[faults::Fault]| {
-            lab.relay.lanes.open(&faults::Schedule { name: name.into(), workload, faults: planned.to_vec() })
+            harness.relay.scenarios.open(&faults::Schedule { name: name.into(), workload, faults: planned.to_vec() })
         };
-        let any_workload = plan.scripts[0].subject.workload();
-        let lane = open(&format!("day-two/{}", plan.seed), any_workload, &plan.platform_faults);
-        let platform = Platform::new(plan, lane, lab, clock);
+        let any_workload = plan.scripts[0].root_kind.workload();
+        let scenario = open(&format!("day-two/{}", plan.seed), any_workload, &plan.platform_faults);
+        let platform = Platform::new(plan, scenario, harness, clock);
         let mut schedules = Vec::new();
         for script in &plan.scripts {
-            let lane = open(&script.name, script.subject.workload(), &script.faults);
-            schedules.push(Schedule::new(script, lane, platform.api));
+            let scenario = open(&script.name, script.root_kind.workload(), &script.faults);
+            schedules.push(Schedule::new(script, scenario, platform.api));
         }
         Self { platform, schedules, changes: Vec::new(), step: 0, backups: Vec::new() }
     }
 
     pub(super) fn create(&mut self) {
-        if let Err(breach) = self.platform.install() {
-            self.fail_all(&breach);
+        if let Err(violation) = self.platform.install() {
+            self.fail_all(&violation);
         }
         self.each(Schedule::resize);
         self.finish_step();
@@ -66,8 +66,8 @@ impl<'a> Seed<'a> {
             let change = self.platform.plan.changes[self.step - 1];
             self.note(&format!("CHANGE  {change:?}"));
             self.changes.push(change.label());
-            if let Err(breach) = self.change(change) {
-                self.fail_all(&Breach { what: format!("{change:?}: {}", breach.what), ..breach });
+            if let Err(violation) = self.change(change) {
+                self.fail_all(&Violation { what: format!("{change:?}: {}", violation.what), ..violation });
             }
         }
         let step = self.step;
@@ -109,7 +109,7 @@ impl<'a> Seed<'a> {
     }
 
     /// Does something in each schedule that is still running.
-    pub(super) fn each(&mut self, work: impl Fn(&mut Schedule<'a>, &Platform<'_>) -> Result<(), Breach>) {
+    pub(super) fn each(&mut self, work: impl Fn(&mut Schedule<'a>, &Platform<'_>) -> Result<(), Violation>) {
         for schedule in &mut self.schedules {
             schedule.attempt(|schedule| work(schedule, &self.platform));
         }
@@ -117,26 +117,28 @@ impl<'a> Seed<'a> {
 
     /// Waits until each schedule has settled or failed.
     pub(super) fn settle(&mut self) {
-        let (invariant, patience) = if self.step > STEPS { (7, PATIENCE_WITH_COLLECTOR) } else { (12, PATIENCE) };
-        self.wait_for_each(invariant, patience, Schedule::obstacle);
+        let (invariant, timeout) = if self.step > STEPS { (7, TIMEOUT_WITH_COLLECTOR) } else { (12, TIMEOUT) };
+        self.wait_for_each(invariant, timeout, Schedule::blocker);
     }
 
-    /// Waits until each schedule has no obstacle. One that keeps it for too long fails, and the others go on.
+    /// Waits until each schedule has no blocker. One that keeps it for too long fails, and the others go on.
     pub(super) fn wait_for_each(
         &mut self,
         invariant: u8,
-        patience: usize,
-        obstacle: impl Fn(&mut Schedule<'a>, &Platform<'_>) -> Result<Option<String>, Breach>,
+        timeout: usize,
+        blocker: impl Fn(&mut Schedule<'a>, &Platform<'_>) -> Result<Option<String>, Violation>,
     ) {
         let (clock, step) = (self.platform.clock, self.step);
         let started = clock.now();
         let mut waiting: Vec<&mut Schedule<'a>> = self.schedules.iter_mut().collect();
         while !waiting.is_empty() {
             sleep(POLL);
-            let is_too_late = clock.has_run_out(started, patience);
+            let is_too_late = clock.has_timed_out(started, timeout);
             waiting.retain_mut(|schedule| {
-                let found = schedule.attempt(|schedule| match obstacle(schedule, &self.platform)? {
-                    Some(why) if is_too_late => Err(Breach::new(invariant, format!("step {step} never ends: {why}"))),
+                let found = schedule.attempt(|schedule| match blocker(schedule, &self.platform)? {
+                    Some(why) if is_too_late => {
+                        Err(Violation::new(invariant, format!("step {step} never ends: {why}")))
+                    }
                     found => Ok(found),
                 });
                 found.flatten().is_some()
@@ -148,20 +150,20 @@ impl<'a> Seed<'a> {
         self.settle();
         self.note(&format!("STEP {} is over", self.step));
         self.step += 1;
-        for lane in self.schedules.iter().map(|schedule| &schedule.lane).chain([&self.platform.lane]) {
-            lane.update(|state| state.next_step());
+        for scenario in self.schedules.iter().map(|schedule| &schedule.scenario).chain([&self.platform.scenario]) {
+            scenario.update(|state| state.next_step());
         }
     }
 
     pub(super) fn note(&self, note: &str) {
-        self.platform.lane.update(|state| state.trace.note(note.to_owned()));
+        self.platform.scenario.update(|state| state.trace.note(note.to_owned()));
         for schedule in &self.schedules {
             schedule.note(note.to_owned());
         }
     }
 
-    fn fail_all(&mut self, breach: &Breach) {
-        self.each(|_, _| Err(breach.clone()));
-        self.platform.lane.update(|state| state.is_over = true);
+    fn fail_all(&mut self, violation: &Violation) {
+        self.each(|_, _| Err(violation.clone()));
+        self.platform.scenario.update(|state| state.is_over = true);
     }
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 use serde_json::{Value, json};
 
 use super::seed::Seed;
-use crate::faults::lane::Lane;
+use crate::faults::scenario::Scenario;
 use crate::object::{items, text};
 
 /// The verdicts so far.
@@ -31,25 +31,28 @@ pub(super) struct Verdict {
 
 impl Verdict {
     pub(super) fn of(seed: &Seed<'_>) -> Self {
-        let struck = |lane: &Lane| lane.read(|state| state.struck.iter().map(name_of).collect::<Vec<_>>());
+        let injected =
+            |scenario: &Scenario| scenario.read(|state| state.injected.iter().map(name_of).collect::<Vec<_>>());
         let plan = seed.platform.plan;
         let mut verdict = Self {
             seed: plan.seed,
             schedules: seed.schedules.len() as u64,
             guarded: 0,
             operations: seed.changes.clone(),
-            faults: struck(&seed.platform.lane),
+            faults: injected(&seed.platform.scenario),
             failures: Vec::new(),
         };
-        verdict.faults.extend(plan.shared_fault.map(|(_, fault)| name_of(&fault)));
+        if let Some((_, fault)) = plan.shared_fault {
+            verdict.faults.push(name_of(&fault));
+        }
         for schedule in &seed.schedules {
             verdict.guarded += schedule.guarded() as u64;
             verdict.operations.extend_from_slice(&schedule.done);
-            verdict.faults.extend(struck(&schedule.lane));
-            if !schedule.breaches.is_empty() {
-                let breaches: Vec<String> = schedule.breaches.iter().map(ToString::to_string).collect();
+            verdict.faults.extend(injected(&schedule.scenario));
+            if !schedule.violations.is_empty() {
+                let violations: Vec<String> = schedule.violations.iter().map(ToString::to_string).collect();
                 let script = schedule.script;
-                verdict.failures.push(format!("{} ({:?}): {}", script.name, script.subject, breaches.join(" | ")));
+                verdict.failures.push(format!("{} ({:?}): {}", script.name, script.root_kind, violations.join(" | ")));
             }
         }
         verdict
@@ -92,7 +95,7 @@ impl DayTwoSummary {
         self.0.iter().any(|verdict| verdict.seed == seed)
     }
 
-    /// Returns their lines for the journal.
+    /// Adds verdicts, and returns their lines for the journal.
     pub(super) fn add(&mut self, verdicts: Vec<Verdict>) -> String {
         let lines = verdicts.iter().map(Verdict::line).collect();
         self.0.extend(verdicts);
@@ -104,7 +107,7 @@ impl DayTwoSummary {
         self.0.iter().map(|verdict| verdict.schedules).sum()
     }
 
-    /// How many broke an invariant.
+    /// How many schedules broke an invariant.
     pub fn failures(&self) -> usize {
         self.0.iter().map(|verdict| verdict.failures.len()).sum()
     }

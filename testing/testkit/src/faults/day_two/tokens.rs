@@ -6,8 +6,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::Object;
-use crate::faults::function::SECRET_VALUE;
-use crate::faults::invariants::{Breach, tells_a_secret};
+use crate::faults::constants::SECRET_VALUE;
+use crate::faults::invariants::{Violation, contains_secret};
 use crate::faults::kinds::revision;
 use crate::faults::trace::Version;
 use crate::faults::tree::role;
@@ -29,7 +29,7 @@ pub(super) struct Holder {
 }
 
 impl Holder {
-    /// From this stored version on.
+    /// Guards an object from this stored version on.
     pub(super) fn of(object: &Value) -> Self {
         Self {
             role: role(object),
@@ -70,7 +70,7 @@ pub(super) fn new_secret_token() -> String {
     BASE64_STANDARD.encode(format!("{SECRET_VALUE}{}", new_token()))
 }
 
-/// Empty if the object has none.
+/// An object's token, which is empty if it has none.
 pub(super) fn token_of(object: &Value) -> &str {
     match text(&object["kind"]) {
         "Secret" | "ConfigMap" => text(&object["data"]["token"]),
@@ -90,11 +90,11 @@ pub(super) fn patch_with_token(object: &Value) -> Option<Value> {
     }
 }
 
-/// The first breach of each invariant. `versions` are in the order of the server's writes.
-pub(super) fn check(versions: &[Version], holders: &[Holder]) -> Vec<Breach> {
+/// The first violation of each invariant. `versions` are in the order of the server's writes.
+pub(super) fn check(versions: &[Version], holders: &[Holder]) -> Vec<Violation> {
     let lost = versions.iter().find_map(|version| holders.iter().find_map(|holder| holder.check(version)));
-    let lost = lost.map(|what| Breach::new(TOKENS_STAY, what));
-    let twice = made_twice(versions).map(|what| Breach::new(6, what));
+    let lost = lost.map(|what| Violation::new(TOKENS_STAY, what));
+    let twice = made_twice(versions).map(|what| Violation::new(6, what));
     lost.into_iter().chain(twice).collect()
 }
 
@@ -114,9 +114,9 @@ fn made_twice(versions: &[Version]) -> Option<String> {
 }
 
 /// Whether any status has shown a Secret's token.
-pub(super) fn check_leaks(versions: &[Version]) -> Option<Breach> {
-    let leaking = versions.iter().find(|version| tells_a_secret(&version.object["status"].to_string()))?;
-    Some(Breach::new(11, format!("the status of {} holds a Secret's value", leaking.role)))
+pub(super) fn check_leaks(versions: &[Version]) -> Option<Violation> {
+    let leaking = versions.iter().find(|version| contains_secret(&version.object["status"].to_string()))?;
+    Some(Violation::new(11, format!("the status of {} holds a Secret's value", leaking.role)))
 }
 
 #[cfg(test)]
@@ -142,8 +142,8 @@ mod tests {
         Version::new(revision(&object), object.into(), true)
     }
 
-    /// The breaches of a disk that is created, gets its token at revision 2, and then has the `later` versions.
-    fn breaches(later: Vec<Version>, released_at: Option<u64>) -> Vec<String> {
+    /// The violations of a disk that is created, gets its token at revision 2, and then has the `later` versions.
+    fn violations(later: Vec<Version>, released_at: Option<u64>) -> Vec<String> {
         let holder = Holder { released_at, ..Holder::of(&disk("a", 2, Some("data"))) };
         let mut versions = vec![stored(disk("a", 1, None)), stored(disk("a", 2, Some("data")))];
         versions.extend(later);
@@ -152,7 +152,7 @@ mod tests {
 
     #[test]
     fn a_token_that_stays_breaks_nothing() {
-        assert_eq!(breaches(vec![stored(disk("a", 3, Some("data")))], None), [""; 0]);
+        assert_eq!(violations(vec![stored(disk("a", 3, Some("data")))], None), [""; 0]);
     }
 
     #[test]
@@ -164,7 +164,7 @@ mod tests {
             (stored(marked), "is deleted"),
             (deleted(disk("a", 3, Some("data"))), "is deleted"),
         ] {
-            let found = breaches(vec![version, stored(disk("a", 4, Some("data")))], None);
+            let found = violations(vec![version, stored(disk("a", 4, Some("data")))], None);
             assert!(found[0].starts_with(&format!("invariant 18: root/disk {words} at revision 3")), "{found:?}");
         }
     }
@@ -172,12 +172,12 @@ mod tests {
     #[test]
     fn a_request_excuses_only_what_comes_after_it() {
         let remade = || vec![deleted(disk("a", 5, Some("data"))), stored(disk("b", 6, None))];
-        assert_eq!(breaches(remade(), Some(4)), [""; 0]);
-        assert_eq!(breaches(remade(), Some(5)).len(), 1);
+        assert_eq!(violations(remade(), Some(4)), [""; 0]);
+        assert_eq!(violations(remade(), Some(5)).len(), 1);
     }
 
-    /// The breaches of a disk whose watch has a gap from revision 2 to 9, after which a list shows `listed`.
-    fn breaches_after_a_gap(listed: Vec<Value>, released_at: Option<u64>) -> Vec<u8> {
+    /// The violations of a disk whose watch has a gap from revision 2 to 9, after which a list shows `listed`.
+    fn violations_after_a_gap(listed: Vec<Value>, released_at: Option<u64>) -> Vec<u8> {
         let first = disk("a", 2, Some("data"));
         let holder = Holder { released_at, ..Holder::of(&first) };
         let mut watch = WatchState::default();
@@ -188,7 +188,7 @@ mod tests {
                 trace.insert(version);
             }
         }
-        check(&trace.versions, &[holder]).iter().map(|breach| breach.invariant).collect()
+        check(&trace.versions, &[holder]).iter().map(|violation| violation.invariant).collect()
     }
 
     #[test]
@@ -196,16 +196,16 @@ mod tests {
         let restored = disk("b", 6, Some("data"));
         for revision in [3, 8] {
             let listed = vec![disk("another-schedules", revision, None), restored.clone()];
-            assert_eq!(breaches_after_a_gap(listed, Some(4)), [0_u8; 0]);
+            assert_eq!(violations_after_a_gap(listed, Some(4)), [0_u8; 0]);
         }
-        assert_eq!(breaches_after_a_gap(vec![restored.clone()], None), [TOKENS_STAY]);
-        assert_eq!(breaches_after_a_gap(vec![restored.clone()], Some(9)), [TOKENS_STAY]);
-        assert_eq!(breaches_after_a_gap(vec![disk("a", 3, Some("data")), restored], None), [6]);
+        assert_eq!(violations_after_a_gap(vec![restored.clone()], None), [TOKENS_STAY]);
+        assert_eq!(violations_after_a_gap(vec![restored.clone()], Some(9)), [TOKENS_STAY]);
+        assert_eq!(violations_after_a_gap(vec![disk("a", 3, Some("data")), restored], None), [6]);
     }
 
     #[test]
     fn a_second_object_is_caught_even_if_it_goes_again() {
-        let found = breaches(vec![stored(disk("b", 3, None)), deleted(disk("b", 4, None))], None);
+        let found = violations(vec![stored(disk("b", 3, None)), deleted(disk("b", 4, None))], None);
         assert_eq!(found, ["invariant 6: root/disk exists twice at revision 3, as a and b"]);
     }
 

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use crate::faults::admin::Admin;
 use crate::faults::kinds::revision;
-use crate::faults::lane::Lanes;
+use crate::faults::scenario::Scenarios;
 use crate::faults::watch_state::WatchState;
 use crate::manifests::plural;
 use crate::object::items;
@@ -16,8 +16,8 @@ use crate::object::items;
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
 
 /// Puts every version of a kind's objects into the trace of its schedule, for ever.
-pub(super) async fn follow(group: String, kind: &'static str, admin: Admin, lanes: Arc<Lanes>) {
-    let mut follower = Follower { group, plural: plural(kind), admin, lanes, state: WatchState::default() };
+pub(super) async fn follow(group: String, kind: &'static str, admin: Admin, scenarios: Arc<Scenarios>) {
+    let mut follower = Follower { group, plural: plural(kind), admin, scenarios, state: WatchState::default() };
     loop {
         if let Some(path) = follower.list().await {
             follower.watch(&path).await;
@@ -30,7 +30,7 @@ struct Follower {
     group: String,
     plural: String,
     admin: Admin,
-    lanes: Arc<Lanes>,
+    scenarios: Arc<Scenarios>,
     state: WatchState,
 }
 
@@ -56,7 +56,7 @@ impl Follower {
     async fn watch(&mut self, path: &str) {
         while let Some(mut watch) = self.admin.0.watch_since(path, self.state.reached).await {
             while let Some((event, object)) = watch.next().await {
-                self.lanes.record(self.state.on_event(&event, object));
+                self.scenarios.record(self.state.on_event(&event, object));
             }
             if watch.has_failed {
                 return;
@@ -67,7 +67,7 @@ impl Follower {
 
     fn record_list(&mut self, listed: Vec<Value>, list_revision: u64) {
         for version in self.state.on_list(listed, list_revision) {
-            self.lanes.record(version);
+            self.scenarios.record(version);
         }
     }
 }

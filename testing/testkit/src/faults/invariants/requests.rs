@@ -1,6 +1,6 @@
 //! What must hold of each write that the engine sends, whether or not the server takes it.
 
-use super::{Breach, of_rule, tells_a_secret};
+use super::{Violation, contains_secret, of_rule};
 use crate::Object;
 use crate::checker::{NO_IDLE_VERSION, check_request};
 use crate::faults::kinds::revision;
@@ -18,11 +18,11 @@ const RULES: &[(u8, Rule)] = &[
     (11, keeps_secrets),
 ];
 
-pub(super) fn check(trace: &Trace, workload: &Workload) -> impl Iterator<Item = Breach> {
+pub(super) fn check(trace: &Trace, workload: &Workload) -> impl Iterator<Item = Violation> {
     trace.writes.iter().flat_map(move |write| {
         let own =
-            RULES.iter().filter_map(move |(number, rule)| Some(Breach::new(*number, rule(write, trace, workload)?)));
-        let place = |it: Breach| Breach {
+            RULES.iter().filter_map(move |(number, rule)| Some(Violation::new(*number, rule(write, trace, workload)?)));
+        let place = |it: Violation| Violation {
             what: format!("{} {} in step {}: {}", write.target, write.name, write.arrived.step, it.what),
             ..it
         };
@@ -66,7 +66,7 @@ fn leaves_alone_what_is_paused_or_observed(write: &Write, _: &Trace, workload: &
     (write.name.ends_with(BYSTANDER) && !write.target.starts_with("delete")).then_some("that object is somebody else's")
 }
 
-/// A status write names the version that its pass has seen, and one object's passes do not overlap.
+/// A status write names the version that its reconcile has seen, and one object's reconciles do not overlap.
 fn knows_its_own_writes(write: &Write, trace: &Trace, _: &Workload) -> Option<&'static str> {
     let seen = Some(revision(&write.body)).filter(|seen| *seen > 0 && write.is_of_status())?;
     let is_forgotten = |earlier: &Write| {
@@ -79,5 +79,5 @@ fn knows_its_own_writes(write: &Write, trace: &Trace, _: &Workload) -> Option<&'
 }
 
 fn keeps_secrets(write: &Write, _: &Trace, _: &Workload) -> Option<&'static str> {
-    (write.is_event() && tells_a_secret(&write.body.to_string())).then_some("the event holds a Secret's value")
+    (write.is_event() && contains_secret(&write.body.to_string())).then_some("the event holds a Secret's value")
 }

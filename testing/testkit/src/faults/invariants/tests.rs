@@ -6,9 +6,8 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::check;
-use crate::faults::function::SECRET_VALUE;
-use crate::faults::meddling::THEIRS;
-use crate::faults::trace::{Moment, Trace, Version, Write};
+use crate::faults::constants::{SECRET_VALUE, THEIRS};
+use crate::faults::trace::{Arrival, Trace, Version, Write};
 use crate::faults::tree::ROLE;
 use crate::faults::workload::{Workload, app};
 use crate::manifests::{With, widget};
@@ -48,12 +47,12 @@ fn trace(objects: Vec<Value>) -> Trace {
 /// One that succeeds at once, `second` seconds from now, and makes the revision 10.
 fn write(second: u64, step: usize, target: &str, body: Value) -> Write {
     let time = Instant::now() + Duration::from_secs(second);
-    let arrived = Moment { time, step, process: Some(0) };
+    let arrived = Arrival { time, step, process: Some(0) };
     Write { target: target.into(), name: "child".into(), body, code: 200, revision: 10, arrived, answered: Some(time) }
 }
 
 fn broken(trace: &Trace) -> Vec<u8> {
-    check(trace, Workload::named("pause").unwrap()).iter().map(|breach| breach.invariant).collect()
+    check(trace, Workload::named("pause").unwrap()).iter().map(|violation| violation.invariant).collect()
 }
 
 #[test]

@@ -2,16 +2,16 @@
 
 use serde_json::Value;
 
-use super::{Breach, of_rule, tells_a_secret};
+use super::{Violation, contains_secret, of_rule};
 use crate::Object;
 use crate::checker::{Traits, check_version};
-use crate::faults::kinds::{Keeper, Kind};
-use crate::faults::meddling::THEIRS;
+use crate::faults::constants::THEIRS;
+use crate::faults::kinds::{Kind, StatusWriter};
 use crate::faults::trace::{Trace, Version};
 use crate::faults::tree::{is_orphan, parent_role, parts, serves, wanted};
 use crate::object::items;
 
-type Rule = fn(&Moment<'_>) -> Option<String>;
+type Rule = fn(&Context<'_>) -> Option<String>;
 
 const RULES: &[(u8, Rule)] = &[
     (1, states_what_it_evaluated),
@@ -25,33 +25,33 @@ const RULES: &[(u8, Rule)] = &[
     (11, keeps_secrets),
 ];
 
-pub(super) fn check(trace: &Trace) -> impl Iterator<Item = Breach> {
+pub(super) fn check(trace: &Trace) -> impl Iterator<Item = Violation> {
     trace.versions.iter().enumerate().flat_map(move |(index, now)| {
-        let moment = Moment { trace, past: &trace.versions[..index], now };
-        let own = RULES.iter().filter_map(|(invariant, rule)| Some(Breach::new(*invariant, rule(&moment)?)));
+        let context = Context { trace, past: &trace.versions[..index], now };
+        let own = RULES.iter().filter_map(|(invariant, rule)| Some(Violation::new(*invariant, rule(&context)?)));
         let place =
-            |it: Breach| Breach { what: format!("{} at revision {}: {}", now.role, now.revision, it.what), ..it };
-        moment.contract().into_iter().map(of_rule).chain(own).map(place).collect::<Vec<_>>()
+            |it: Violation| Violation { what: format!("{} at revision {}: {}", now.role, now.revision, it.what), ..it };
+        context.contract().into_iter().map(of_rule).chain(own).map(place).collect::<Vec<_>>()
     })
 }
 
-struct Moment<'a> {
+struct Context<'a> {
     trace: &'a Trace,
     past: &'a [Version],
     now: &'a Version,
 }
 
-impl<'a> Moment<'a> {
+impl<'a> Context<'a> {
     fn contract(&self) -> Vec<&'static str> {
-        let keeper = Kind::of(&self.now.object).keeper;
-        if self.now.is_last || keeper == Keeper::Other {
+        let status_writer = Kind::of(&self.now.object).status_writer;
+        if self.now.is_last || status_writer == StatusWriter::Other {
             return Vec::new();
         }
-        let traits = Traits { is_composite: keeper == Keeper::Composer, tracks_generation: true };
+        let traits = Traits { is_composite: status_writer == StatusWriter::Composer, tracks_generation: true };
         check_version(self.before(), &self.now.object, traits)
     }
 
-    /// The same object's last version.
+    /// The version of the object that came before the one being judged.
     fn before(&self) -> Option<&'a Value> {
         self.past.iter().map(|version| &*version.object).rfind(|object| object.uid() == self.now.object.uid())
     }
@@ -64,7 +64,7 @@ impl<'a> Moment<'a> {
         Some(self.history(parent_role(&self.now.role)?))
     }
 
-    /// The other objects that exist.
+    /// The objects that exist beside the one being judged.
     fn others(&self) -> impl Iterator<Item = &'a Version> {
         let is_latest = |index: usize, uid: &str| self.past[index + 1..].iter().all(|later| later.object.uid() != uid);
         let latest = self.past.iter().enumerate().filter(move |(index, it)| is_latest(*index, it.object.uid()));
@@ -73,76 +73,76 @@ impl<'a> Moment<'a> {
 }
 
 /// The function copies the size to the status, which so shows the spec that it was given.
-fn states_what_it_evaluated(moment: &Moment<'_>) -> Option<String> {
-    let object = &*moment.now.object;
+fn states_what_it_evaluated(context: &Context<'_>) -> Option<String> {
+    let object = &*context.now.object;
     let is_composed = ["App", "XStore"].iter().any(|kind| object["kind"] == *kind) && !object.is_deleting();
     let (asked, shown) = (&object["spec"]["size"], &object["status"]["size"]);
     (is_composed && object.holds("Synced") && asked != shown)
         .then(|| format!("it is Synced for the size {asked}, with a verdict on the size {shown}"))
 }
 
-fn is_ready_after_its_children(moment: &Moment<'_>) -> Option<String> {
-    let parent = Some(&*moment.now.object).filter(|parent| parent.holds("Ready"))?;
-    let behind = wanted(parent).into_iter().find(|role| !moment.history(role).any(|it| serves(&it.object, parent)))?;
+fn is_ready_after_its_children(context: &Context<'_>) -> Option<String> {
+    let parent = Some(&*context.now.object).filter(|parent| parent.holds("Ready"))?;
+    let behind = wanted(parent).into_iter().find(|role| !context.history(role).any(|it| serves(&it.object, parent)))?;
     Some(format!("it is Ready before {behind} has caught up"))
 }
 
-fn keeps_others_fields(moment: &Moment<'_>) -> Option<String> {
+fn keeps_others_fields(context: &Context<'_>) -> Option<String> {
     let has_theirs = |object: &Value| object["metadata"]["labels"][THEIRS].is_string();
-    (has_theirs(moment.before()?) && !has_theirs(&moment.now.object)).then(|| "another's label has gone".to_owned())
+    (has_theirs(context.before()?) && !has_theirs(&context.now.object)).then(|| "another's label has gone".to_owned())
 }
 
-fn is_the_only_one(moment: &Moment<'_>) -> Option<String> {
-    let is_new = moment.before().is_none() && !moment.now.role.is_empty();
-    let twin = is_new.then(|| moment.others().find(|other| other.role == moment.now.role))??;
-    Some(format!("{} is created while {} exists", moment.now.object.name(), twin.object.name()))
+fn is_the_only_one(context: &Context<'_>) -> Option<String> {
+    let is_new = context.before().is_none() && !context.now.role.is_empty();
+    let twin = is_new.then(|| context.others().find(|other| other.role == context.now.role))??;
+    Some(format!("{} is created while {} exists", context.now.object.name(), twin.object.name()))
 }
 
-fn is_created_after_its_reference(moment: &Moment<'_>) -> Option<String> {
-    let mut parents = moment.parent_history().filter(|_| moment.before().is_none())?;
+fn is_created_after_its_reference(context: &Context<'_>) -> Option<String> {
+    let mut parents = context.parent_history().filter(|_| context.before().is_none())?;
     // A package's objects are found by their owner references.
     let is_prepared = |parent: &Value| {
         parent["kind"] == "Configuration"
             || !items(&parent["metadata"]["finalizers"]).is_empty()
-                && parent["spec"].to_string().contains(&format!("\"{}\"", moment.now.object.name()))
+                && parent["spec"].to_string().contains(&format!("\"{}\"", context.now.object.name()))
     };
     (!parents.any(|it| is_prepared(&it.object))).then(|| "its parent has saved no finalizer and reference".to_owned())
 }
 
-fn is_created_after_its_dependency(moment: &Moment<'_>) -> Option<String> {
-    let key = moment.now.object["metadata"]["annotations"]["plumbline.dev/depends-on"].as_str()?;
-    let dependency = format!("{}/{key}", parent_role(&moment.now.role)?);
-    let was_ready = moment.history(&dependency).any(|version| version.object.holds("Ready"));
+fn is_created_after_its_dependency(context: &Context<'_>) -> Option<String> {
+    let key = context.now.object["metadata"]["annotations"]["plumbline.dev/depends-on"].as_str()?;
+    let dependency = format!("{}/{key}", parent_role(&context.now.role)?);
+    let was_ready = context.history(&dependency).any(|version| version.object.holds("Ready"));
     (!was_ready).then(|| format!("it exists before {dependency} is ready"))
 }
 
 /// An Object outlasts its target, a claim its composite, a composite with an order its children, and those each other.
-fn goes_after_what_it_holds(moment: &Moment<'_>) -> Option<String> {
-    let Version { object, role, .. } = Some(moment.now).filter(|now| now.is_last)?;
+fn goes_after_what_it_holds(context: &Context<'_>) -> Option<String> {
+    let Version { object, role, .. } = Some(context.now).filter(|now| now.is_last)?;
     let outlasts_children = ["Object", "Store"].iter().any(|kind| object["kind"] == *kind)
         || parts(object).any(|(_, part)| part["depends-on"].is_string());
     let is_child = |other: &Version| outlasts_children && parent_role(&other.role) == Some(role);
     let is_dependent = |other: &Version| {
         let key = other.object["metadata"]["annotations"]["plumbline.dev/depends-on"].as_str();
-        key.is_some_and(|key| role.ends_with(&format!("/{key}"))) && is_deleted_by_engine(moment)
+        key.is_some_and(|key| role.ends_with(&format!("/{key}"))) && is_deleted_by_engine(context)
     };
-    let held = moment.others().find(|other| !is_orphan(&other.object) && (is_child(other) || is_dependent(other)))?;
+    let held = context.others().find(|other| !is_orphan(&other.object) && (is_child(other) || is_dependent(other)))?;
     Some(format!("it has gone before {}", held.role))
 }
 
-fn is_deleted_for_a_reason(moment: &Moment<'_>) -> Option<String> {
-    let Version { object, role, is_last, .. } = moment.now;
-    let parent = moment.parent_history().filter(|_| *is_last && is_deleted_by_engine(moment))?.next_back()?;
+fn is_deleted_for_a_reason(context: &Context<'_>) -> Option<String> {
+    let Version { object, role, is_last, .. } = context.now;
+    let parent = context.parent_history().filter(|_| *is_last && is_deleted_by_engine(context))?.next_back()?;
     let is_wanted = !parent.is_last && !parent.object.is_deleting() && wanted(&parent.object).contains(role);
     (is_wanted || is_orphan(object)).then(|| "the engine has deleted it, though it is still wanted".to_owned())
 }
 
-fn is_deleted_by_engine(moment: &Moment<'_>) -> bool {
-    let mut writes = moment.trace.writes.iter();
-    writes.any(|write| write.succeeded() && write.body["preconditions"]["uid"] == moment.now.object.uid())
+fn is_deleted_by_engine(context: &Context<'_>) -> bool {
+    let mut writes = context.trace.writes.iter();
+    writes.any(|write| write.succeeded() && write.body["preconditions"]["uid"] == context.now.object.uid())
 }
 
-fn keeps_secrets(moment: &Moment<'_>) -> Option<String> {
-    let conditions = moment.now.object["status"]["conditions"].to_string();
-    tells_a_secret(&conditions).then(|| "a condition holds a Secret's value".to_owned())
+fn keeps_secrets(context: &Context<'_>) -> Option<String> {
+    let conditions = context.now.object["status"]["conditions"].to_string();
+    contains_secret(&conditions).then(|| "a condition holds a Secret's value".to_owned())
 }

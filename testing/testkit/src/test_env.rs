@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use plumb_local::{Authority, Binaries, Cluster, Credentials, Folder, Options, User};
 
-use crate::chart::Setting;
+use crate::chart::Installation;
 use crate::checker::Checker;
 use crate::engine::Launch;
 use crate::manifests::{object, part_crd};
@@ -20,18 +20,18 @@ pub fn binaries() -> Binaries {
 /// A name in the cluster that the certificate of every test function is good for.
 pub const FUNCTION_SERVICE: &str = "function.crossplane-system";
 
-pub(crate) struct Rig {
+pub(crate) struct TestEnv {
     pub(crate) client: Client,
     pub(crate) checker: Checker,
     pub(crate) proxy: Proxy,
     /// For both ends of a function call.
     pub(crate) function_credentials: Credentials,
     pub(crate) cluster: Cluster,
-    setting: OnceLock<Setting>,
+    installation: OnceLock<Installation>,
     scratch: Scratch,
 }
 
-impl Rig {
+impl TestEnv {
     pub(crate) fn start() -> Self {
         let scratch = Scratch::default();
         let cluster = start_cluster(&scratch);
@@ -45,25 +45,25 @@ impl Rig {
         cluster.write_kubeconfig(User::Plumbline, &proxy.url, &scratch.join("engine.kubeconfig")).unwrap();
         let authority = Authority::new("functions").unwrap();
         let function_credentials = authority.issue(FUNCTION_SERVICE, None, &scratch.join("function-tls")).unwrap();
-        Self { client, checker, proxy, function_credentials, cluster, setting: OnceLock::new(), scratch }
+        Self { client, checker, proxy, function_credentials, cluster, installation: OnceLock::new(), scratch }
     }
 
     pub(crate) fn start_aws(&self, program: &Path, flags: Vec<String>) -> Engine {
-        let (workload, log) = (&self.setting().aws, self.cluster.folder().log("plumb-aws"));
+        let (workload, log) = (&self.installation().aws, self.cluster.folder().log("plumb-aws"));
         let (kubeconfig, flags) = (workload.kubeconfig.clone(), [workload.arguments.clone(), flags].concat());
         Engine::start(Launch { is_aws: true, plumb: program.to_owned(), kubeconfig, log, flags })
     }
 
     pub(crate) fn start_engine(&self, plumb: &Path, flags: &[&str]) -> Engine {
-        let setting = self.setting();
-        setting.ensure_rbac_manager(plumb, self.cluster.folder().log("plumb-rbac"));
-        let charts = setting.core.arguments.iter().map(String::as_str).filter(|argument| *argument != "run");
+        let installation = self.installation();
+        installation.ensure_rbac_manager(plumb, self.cluster.folder().log("plumb-rbac"));
+        let charts = installation.core.arguments.iter().map(String::as_str).filter(|argument| *argument != "run");
         let certificates = format!("--tls-client-certs-dir={}", self.function_credentials.folder().display());
         let cache = format!("--xpkg-cache-dir={}", self.package_cache().display());
         Engine::start(Launch {
             is_aws: false,
             plumb: plumb.to_owned(),
-            kubeconfig: setting.core.kubeconfig.clone(),
+            kubeconfig: installation.core.kubeconfig.clone(),
             log: self.cluster.folder().log("plumb"),
             flags: charts.chain([&*certificates, &*cache]).chain(flags.iter().copied()).map(str::to_owned).collect(),
         })
@@ -74,9 +74,9 @@ impl Rig {
     }
 
     /// The chart is installed only where an engine is to run.
-    fn setting(&self) -> &Setting {
+    fn installation(&self) -> &Installation {
         let direct = self.cluster.kubeconfig(User::Admin);
-        self.setting.get_or_init(|| Setting::install(&self.client, &direct, &self.engine_kubeconfig()))
+        self.installation.get_or_init(|| Installation::install(&self.client, &direct, &self.engine_kubeconfig()))
     }
 
     pub(crate) fn engine_kubeconfig(&self) -> PathBuf {

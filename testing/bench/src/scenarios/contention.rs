@@ -9,16 +9,17 @@ use plumb_testkit::{Client, Gate, TestFunction};
 use serde_json::{Value, json};
 
 use super::{FLEET, SAMPLES};
-use crate::fleet::{Fleet, app, in_parallel};
+use crate::fleet::{Fleet, app};
 use crate::platform::{APP, Design, composite, composition, define, publish};
-use crate::stage::Stage;
 use crate::table::{Cells, SECONDS, Table, spread};
+use crate::testbed::Testbed;
+use crate::threads::in_parallel;
 use crate::{Setup, link, provider};
 
 const BETWEEN_NOISES: Duration = Duration::from_millis(20);
 const ROUND_TRIP: Duration = Duration::from_millis(20);
 const READY_WHEN: &str = "plumbline.dev/ready-when";
-const COSTLY: &str = "Riddle";
+const COSTLY: &str = "Costly";
 const COSTLY_CHILDREN: usize = 20;
 const FLOW_CONTROL: &str = "flowcontrol.apiserver.k8s.io/v1";
 const THROTTLED: &str = "throttled";
@@ -26,14 +27,14 @@ const THROTTLED: &str = "throttled";
 /// How soon an edit reaches a child, while other things go on.
 pub(super) fn fairness(setup: &Setup) -> Table {
     let (mut table, size, design) = (Table::default(), setup.scaled(FLEET), Design::FIRST);
-    let stage = Stage::new(setup);
-    let (fleet, client) = (Fleet::of(&stage, design), stage.clone());
+    let testbed = Testbed::new(setup);
+    let (fleet, client) = (Fleet::of(&testbed, design), testbed.clone());
     fleet.grow(0..size, design);
-    stage.await_quiet();
+    testbed.await_quiet();
     let some_edits = || spread(fleet.edits(size).take(setup.scaled(SAMPLES / 2)));
     table.add("With nothing else to do", some_edits());
     table.add(format!("During a rollout to {size} composites"), fleet.edits_during_rollout(size, design.revised()));
-    table.add("Beside a child that changes without end", beside_noise(&client, &fleet.lead(0), some_edits));
+    table.add("Beside a child that changes without end", beside_noise(&client, &fleet.first_child(0), some_edits));
     let costly = setup.scaled(COSTLY_CHILDREN);
     table.add(
         format!("Beside {costly} children whose queries exceed the cost limit"),
@@ -59,8 +60,9 @@ fn beside_costly(client: &Client, children: usize, measure: impl Fn() -> Cells) 
     publish(client, COSTLY, (0..children).map(|index| json!({"name": format!("map-{index}"), "base": base})).collect());
     let costly = client.create(&composite(COSTLY, "costly"));
     client.until(&costly, "over the limit", |costly| costly["status"].to_string().contains("cost limit"));
-    let nudge =
-        |count: usize| drop(client.patch(&costly, json!({"metadata": {"labels": {"nudge": count.to_string()}}})));
+    let nudge = |count: usize| {
+        client.patch(&costly, json!({"metadata": {"labels": {"nudge": count.to_string()}}}));
+    };
     let cells = beside(nudge, measure);
     client.delete(&costly);
     cells
@@ -92,9 +94,7 @@ fn beside_hung(client: &Client, count: usize, measure: impl Fn() -> Cells) -> Ce
     })));
     client.create(&composition("hung", APP, step(&function)));
     let uses_it = json!({"spec": {"crossplane": {"compositionRef": {"name": "hung"}}}});
-    in_parallel(0..count, |number| {
-        drop(client.create(&composite(APP, &format!("hung-{number}")).with(uses_it.clone())))
-    });
+    in_parallel(0..count, |number| client.create(&composite(APP, &format!("hung-{number}")).with(uses_it.clone())));
     gate.await_arrivals(count);
     let cells = measure();
     gate.open();
@@ -104,8 +104,8 @@ fn beside_hung(client: &Client, count: usize, measure: impl Fn() -> Cells) -> Ce
 /// From creating a composite until all its children exist.
 pub(super) fn distance(setup: &Setup) -> Table {
     let (mut table, design) = (Table::default(), Design { children: setup.scaled(100), ..Design::FIRST });
-    let mut stage = Stage::new(setup);
-    let (fleet, client) = (Fleet::of(&stage, design), stage.clone());
+    let mut testbed = Testbed::new(setup);
+    let (fleet, client) = (Fleet::of(&testbed, design), testbed.clone());
     let apply = |number: usize| {
         let (started, children) = (Instant::now(), (number + 1) * design.children);
         client.create(&app(number));
@@ -118,10 +118,10 @@ pub(super) fn distance(setup: &Setup) -> Table {
     apply(0);
     table.add(format!("Apply {} children on loopback", design.children), apply(1));
 
-    let server = &mut stage.kubeconfig["clusters"][0]["cluster"]["server"];
+    let server = &mut testbed.kubeconfig["clusters"][0]["cluster"]["server"];
     let near = server.as_str().unwrap().trim_start_matches("https://").parse().unwrap();
     *server = format!("https://{}", link::lengthen(near, ROUND_TRIP)).into();
-    stage.restart(2);
+    testbed.restart(2);
     table.add(format!("With {} ms added to each request", ROUND_TRIP.as_millis()), apply(2));
     table
 }
@@ -129,20 +129,20 @@ pub(super) fn distance(setup: &Setup) -> Table {
 /// The API server's own flow control gives the controller its smallest share, and refuses whatever exceeds that.
 pub(super) fn throttled(setup: &Setup) -> Table {
     let (mut table, size, design) = (Table::default(), setup.scaled(FLEET / 4), Design::FIRST);
-    let mut stage = Stage::new(setup);
-    let fleet = Fleet::of(&stage, design);
+    let mut testbed = Testbed::new(setup);
+    let fleet = Fleet::of(&testbed, design);
     let user = json!({"kind": "User", "name": THROTTLED});
     let rights = json!({"subjects": [user], "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}});
-    stage.create(&object("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", THROTTLED).with(rights));
+    testbed.create(&object("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", THROTTLED).with(rights));
     // Administrators are exempt from flow control.
-    stage.kubeconfig["users"][0]["user"]["as"] = THROTTLED.into();
-    stage.restart(0);
-    table.add(format!("Create {size} composites"), stage.cost(|| fleet.grow(0..size, design)));
+    testbed.kubeconfig["users"][0]["user"]["as"] = THROTTLED.into();
+    testbed.restart(0);
+    table.add(format!("Create {size} composites"), testbed.cost(|| fleet.grow(0..size, design)));
 
-    table.add("Roll out a revision", stage.cost(|| fleet.roll_out(size, design.revised())));
-    throttle(&stage);
-    let cost = stage.cost(|| fleet.roll_out(size, Design { release: "three", ..design }));
-    let refusals = ("Answers of 429", stage.metric("rest_client_requests_total", &["\"429\""]));
+    table.add("Roll out a revision", testbed.cost(|| fleet.roll_out(size, design.revised())));
+    throttle(&testbed);
+    let cost = testbed.cost(|| fleet.roll_out(size, Design { release: "three", ..design }));
+    let refusals = ("Answers of 429", testbed.metric("rest_client_requests_total", &["\"429\""]));
     assert!(refusals.1 > 0.0, "the API server has refused nothing");
     table.add("Roll out another, throttled; refused writes count", [cost, vec![refusals]].concat());
     table

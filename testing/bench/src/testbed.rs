@@ -16,7 +16,7 @@ use crate::platform::NAMESPACE;
 use crate::table::{CPU, Cells, PEAK, SECONDS, WRITES};
 
 /// Far beyond any scenario's need. It only keeps a broken run from hanging.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(1800);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(1800);
 const POLL: Duration = Duration::from_millis(100);
 /// A leader never stops writing its Lease.
 pub(crate) const ELECTED: &str = "--leader-election";
@@ -27,8 +27,8 @@ const HARDLY_ANY_CPU: f64 = 0.025;
 /// Positions in `/proc/PID/stat`, counted from the field after the command's name.
 const CPU_TICKS: std::ops::Range<usize> = 11..13;
 
-/// It dereferences to an administrator's [`Client`].
-pub(crate) struct Stage {
+/// A cluster with `plumb run`. It dereferences to an administrator's [`Client`].
+pub(crate) struct Testbed {
     engine: Controllers,
     /// How the next process reaches the cluster.
     pub(crate) kubeconfig: Value,
@@ -39,7 +39,7 @@ pub(crate) struct Stage {
     scratch: Scratch,
 }
 
-impl Stage {
+impl Testbed {
     pub(crate) fn new(setup: &Setup) -> Self {
         Self::with_flags(setup, &[])
     }
@@ -64,14 +64,14 @@ impl Stage {
     }
 
     pub(crate) fn hand_over_to(&mut self, standby: Controllers) {
-        block_on(std::mem::replace(&mut self.engine, standby).process.stop(PATIENCE)).expect("plumb ends on SIGTERM");
+        block_on(std::mem::replace(&mut self.engine, standby).process.stop(TIMEOUT)).expect("plumb ends on SIGTERM");
     }
 
     /// Asks ever more seldom, so that asking costs little.
     pub(crate) fn wait(&self, what: &str, holds: impl Fn() -> bool) {
         let started = Instant::now();
         while !holds() {
-            assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+            assert!(started.elapsed() < TIMEOUT, "gave up waiting until {what}");
             sleep(POLL.max(started.elapsed() / 20));
         }
     }
@@ -80,13 +80,13 @@ impl Stage {
         self.engine.process.kill();
     }
 
-    /// Replaces the process, and waits until the new one has made a pass over so many composites.
+    /// Replaces the process, and waits until the new one has reconciled so many composites.
     pub(crate) fn restart(&mut self, composites: usize) -> Cells {
         self.stop();
         let started = Instant::now();
         self.engine = launch(&self.plumb, &self.kubeconfig, &self.flags, &self.scratch);
-        let passes = || self.metric("controller_runtime_reconcile_total", &["\"composite/", "\"success\""]);
-        self.wait("the restart has caught up", || passes() >= composites as f64 && self.is_idle());
+        let reconciles = || self.metric("controller_runtime_reconcile_total", &["\"composite/", "\"success\""]);
+        self.wait("the restart has caught up", || reconciles() >= composites as f64 && self.is_idle());
         self.cost_since(started, 0.0, 0.0)
     }
 
@@ -118,7 +118,7 @@ impl Stage {
             {
                 return after;
             }
-            assert!(started.elapsed() < PATIENCE, "plumb does not come to rest");
+            assert!(started.elapsed() < TIMEOUT, "plumb does not come to rest");
         }
     }
 
@@ -156,7 +156,7 @@ impl Stage {
     }
 }
 
-impl Deref for Stage {
+impl Deref for Testbed {
     type Target = Client;
 
     fn deref(&self) -> &Client {

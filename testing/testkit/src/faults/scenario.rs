@@ -9,16 +9,16 @@ use parking_lot::{Condvar, Mutex};
 use serde_json::Value;
 
 use super::kinds::{Kind, revision};
-use super::schedule::{Fault, Harm, Point, Schedule, WRITE};
-use super::trace::{Moment, Trace, Version};
+use super::schedule::{Fault, FaultEffect, Point, Schedule, WRITE};
+use super::trace::{Arrival, Trace, Version};
 use crate::Object;
 use crate::object::{items, text};
 
-/// A lane's name is this and [`DIGITS`] digits, and begins the names of its objects.
-const PREFIX: &str = "lane";
+/// A scenario's name is this prefix and [`DIGITS`] digits, and begins the names of its objects.
+const PREFIX: &str = "scenario";
 const DIGITS: usize = 6;
 
-pub(super) struct Lane {
+pub(super) struct Scenario {
     pub(super) name: String,
     pub(super) schedule: Schedule,
     state: Mutex<State>,
@@ -29,22 +29,22 @@ pub(super) struct Lane {
 pub(super) struct State {
     pub(super) step: usize,
     pub(super) pending: Vec<Fault>,
-    pub(super) struck: Vec<Harm>,
+    pub(super) injected: Vec<FaultEffect>,
     /// The writes that the engine has attempted.
     pub(super) points: Vec<Point>,
     pub(super) trace: Trace,
-    /// To this lane the engine is dead: none of its requests gets through until it really has been killed.
+    /// To this scenario the engine is dead: none of its requests gets through until it really has been killed.
     pub(super) is_cut_off: bool,
     pub(super) is_over: bool,
     /// Whether something besides the user has deleted what the engine made.
-    pub(super) is_robbed: bool,
+    pub(super) has_external_deletion: bool,
     /// How many more reads AWS answers with "not found".
     pub(super) concealed_reads: usize,
-    /// Pulses since the lane last moved.
-    pub(super) idle: usize,
-    /// Those of them in which no other lane moved either.
-    pub(super) calm: usize,
-    pub(super) has_moved: bool,
+    /// Ticks since the scenario's last activity.
+    pub(super) idle_ticks: usize,
+    /// Ticks since the scenario's last activity in which no other scenario had any either.
+    pub(super) round_idle_ticks: usize,
+    pub(super) has_activity: bool,
     counts: HashMap<String, usize>,
     in_flight: usize,
     live: BTreeMap<String, Arc<Value>>,
@@ -55,9 +55,9 @@ pub(super) struct State {
 }
 
 /// Keeps a step from ending while something is on its way.
-pub(super) struct InFlight(pub(super) Arc<Lane>);
+pub(super) struct InFlight(pub(super) Arc<Scenario>);
 
-impl Lane {
+impl Scenario {
     pub(super) fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let result = change(&mut self.state.lock());
         self.changed.notify_all();
@@ -68,7 +68,7 @@ impl Lane {
         look(&self.state.lock())
     }
 
-    /// Asks after each change, and at each pulse, until there is an answer.
+    /// Asks after each change, and at each tick, until there is an answer.
     pub(super) fn wait<T>(&self, mut probe: impl FnMut(&mut State) -> Option<T>) -> T {
         let mut state = self.state.lock();
         loop {
@@ -79,18 +79,18 @@ impl Lane {
         }
     }
 
-    /// Lets a request in, unless the lane is cut off, and says what is to happen to it.
+    /// Lets a request in, unless the scenario is cut off, and says what is to happen to it.
     pub(super) fn admit(
         self: &Arc<Self>,
         targets: &[&str],
         process: Option<usize>,
-    ) -> Option<(InFlight, Moment, Option<Harm>)> {
+    ) -> Option<(InFlight, Arrival, Option<FaultEffect>)> {
         let mut state = self.state.lock();
         if state.is_cut_off {
             return None;
         }
         state.in_flight += 1;
-        let moment = Moment { time: Instant::now(), step: state.step, process };
+        let moment = Arrival { time: Instant::now(), step: state.step, process };
         Some((InFlight(self.clone()), moment, state.arrive(targets)))
     }
 }
@@ -103,25 +103,28 @@ impl Drop for InFlight {
 
 impl State {
     /// Counts a request under each of its targets, the most exact first.
-    pub(super) fn arrive(&mut self, targets: &[&str]) -> Option<Harm> {
+    pub(super) fn arrive(&mut self, targets: &[&str]) -> Option<FaultEffect> {
         let points: Vec<Point> = targets.iter().map(|target| self.count(target)).collect();
         if targets.contains(&WRITE) {
             self.points.push(points[0].clone());
         }
         let index = self.pending.iter().position(|fault| points.contains(&fault.point))?;
         let fault = &mut self.pending[index];
-        let (harm, note) = (fault.harm, format!("FAULT   {:?} at {:?}", fault.harm, points[0]));
-        (fault.times, fault.point.nth) = (fault.times - 1, fault.point.nth + 1);
+        let effect = fault.effect;
+        fault.times -= 1;
+        fault.point.nth += 1;
         if fault.times == 0 {
             self.pending.remove(index);
         }
         // Whatever was due at the same request takes the next.
-        self.pending.iter_mut().filter(|fault| points.contains(&fault.point)).for_each(|fault| fault.point.nth += 1);
-        self.is_cut_off |= harm.kills();
-        self.struck.push(harm);
-        self.trace.note(note);
-        self.stir();
-        Some(harm)
+        for fault in self.pending.iter_mut().filter(|fault| points.contains(&fault.point)) {
+            fault.point.nth += 1;
+        }
+        self.is_cut_off |= effect.kills();
+        self.injected.push(effect);
+        self.trace.note(format!("FAULT   {effect:?} at {:?}", points[0]));
+        self.note_activity();
+        Some(effect)
     }
 
     fn count(&mut self, target: &str) -> Point {
@@ -134,21 +137,32 @@ impl State {
         self.step += 1;
         self.counts.clear();
         self.pending.retain(|fault| fault.point.step >= self.step);
-        self.stir();
+        self.note_activity();
     }
 
-    pub(super) fn stir(&mut self) {
-        (self.idle, self.calm, self.has_moved) = (0, 0, true);
+    pub(super) fn note_activity(&mut self) {
+        self.idle_ticks = 0;
+        self.round_idle_ticks = 0;
+        self.has_activity = true;
     }
 
-    /// Whether the engine must live on for this lane to reach a kill.
+    /// Whether AWS is to answer this read with "not found".
+    pub(super) fn take_concealed_read(&mut self) -> bool {
+        let is_concealed = self.concealed_reads > 0;
+        self.concealed_reads = self.concealed_reads.saturating_sub(1);
+        is_concealed
+    }
+
+    /// Whether the engine must live on for this scenario to reach a kill.
     pub(super) fn is_heading_for_a_kill(&self) -> bool {
-        !self.is_over && !self.is_cut_off && self.pending.iter().any(|fault| fault.harm.kills())
+        !self.is_over && !self.is_cut_off && self.pending.iter().any(|fault| fault.effect.kills())
     }
 
     /// Notes the server's answer to anybody's write.
     pub(super) fn expect(&mut self, stored: &Value) {
-        self.awaited.extend(Kind::find(stored).map(|kind| (kind, stored.uid().to_owned(), revision(stored))));
+        if let Some(kind) = Kind::find(stored) {
+            self.awaited.push((kind, stored.uid().to_owned(), revision(stored)));
+        }
     }
 
     /// Whether no request is on its way.
@@ -171,10 +185,10 @@ impl State {
         }
         self.seen.insert(uid, if version.is_last { u64::MAX } else { version.revision });
         self.trace.insert(version);
-        self.stir();
+        self.note_activity();
     }
 
-    /// What a list has passed, the watch will not show any more.
+    /// Stops waiting for the writes that a list covers, which the watch will not show any more.
     pub(super) fn saw_list(&mut self, of: &Kind, listed: u64) {
         self.awaited.retain(|(kind, _, revision)| kind.name != of.name || *revision > listed);
     }
@@ -184,22 +198,23 @@ impl State {
     }
 }
 
-/// The lanes that are running.
+/// The scenarios that are running.
 #[derive(Default)]
-pub(super) struct Lanes {
-    by_name: Mutex<HashMap<String, Arc<Lane>>>,
-    /// The lanes of objects that the engine names after a UID.
+pub(super) struct Scenarios {
+    by_name: Mutex<HashMap<String, Arc<Scenario>>>,
+    /// The scenarios of objects that the engine names after a UID.
     aliases: Mutex<HashMap<String, String>>,
     opened: AtomicUsize,
 }
 
-impl Lanes {
-    pub(super) fn open(&self, schedule: &Schedule) -> Arc<Lane> {
+impl Scenarios {
+    pub(super) fn open(&self, schedule: &Schedule) -> Arc<Scenario> {
         let name = format!("{PREFIX}{:0DIGITS$}", self.opened.fetch_add(1, Ordering::Relaxed));
         let state = Mutex::new(State { pending: schedule.faults.clone(), ..State::default() });
-        let lane = Arc::new(Lane { name: name.clone(), schedule: schedule.clone(), state, changed: Condvar::new() });
-        self.by_name.lock().insert(name, lane.clone());
-        lane
+        let scenario =
+            Arc::new(Scenario { name: name.clone(), schedule: schedule.clone(), state, changed: Condvar::new() });
+        self.by_name.lock().insert(name, scenario.clone());
+        scenario
     }
 
     pub(super) fn close_all(&self) {
@@ -207,27 +222,27 @@ impl Lanes {
         self.aliases.lock().clear();
     }
 
-    pub(super) fn all(&self) -> Vec<Arc<Lane>> {
+    pub(super) fn all(&self) -> Vec<Arc<Scenario>> {
         self.by_name.lock().values().cloned().collect()
     }
 
-    /// Puts a version into the trace of the lane that its object belongs to, if there is one.
+    /// Puts a version into the trace of the scenario that its object belongs to, if there is one.
     pub(super) fn record(&self, version: Version) {
-        if let Some(lane) = self.of(version.object.name(), &version.object) {
-            lane.update(|state| state.saw(version));
+        if let Some(scenario) = self.of(version.object.name(), &version.object) {
+            scenario.update(|state| state.saw(version));
         }
     }
 
-    /// The first lane that a text names.
-    pub(super) fn named_in(&self, text: &str) -> Option<Arc<Lane>> {
+    /// The first scenario that a text names.
+    pub(super) fn named_in(&self, text: &str) -> Option<Arc<Scenario>> {
         let by_name = self.by_name.lock();
         text.match_indices(PREFIX)
             .find_map(|(start, _)| by_name.get(text.get(start..start + PREFIX.len() + DIGITS)?))
             .cloned()
     }
 
-    /// The lane of the object with this name, of which `object` may tell more.
-    pub(super) fn of(&self, name: &str, object: &Value) -> Option<Arc<Lane>> {
+    /// The scenario of the object with this name, of which `object` may tell more.
+    pub(super) fn of(&self, name: &str, object: &Value) -> Option<Arc<Scenario>> {
         self.named_in(name).or_else(|| {
             let mut aliases = self.aliases.lock();
             let owners = items(&object["metadata"]["ownerReferences"]);
@@ -239,15 +254,18 @@ impl Lanes {
     }
 }
 
-/// A text without what differs from lane to lane: the names of objects.
+/// A text without what differs from scenario to scenario: the names of objects.
 pub(super) fn anonymous(text: &str) -> String {
     let mut pieces = text.split(PREFIX);
-    let first = pieces.next().unwrap_or_default().to_owned();
-    pieces.fold(first, |so_far, rest| {
+    let mut anonymous = pieces.next().unwrap_or_default().to_owned();
+    for rest in pieces {
         if rest.starts_with(|c: char| c.is_ascii_digit()) {
-            so_far + "NAME" + rest.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '-')
+            anonymous.push_str("NAME");
+            anonymous.push_str(rest.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '-'));
         } else {
-            so_far + PREFIX + rest
+            anonymous.push_str(PREFIX);
+            anonymous.push_str(rest);
         }
-    })
+    }
+    anonymous
 }

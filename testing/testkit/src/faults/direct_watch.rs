@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use super::admin::Admin;
 use super::kinds::{Kind, revision};
-use super::lane::Lanes;
+use super::scenario::Scenarios;
 use super::trace::Version;
 use super::tree::size;
 use super::watch_state::WatchState;
@@ -23,15 +23,15 @@ const WORK: Duration = Duration::from_millis(150);
 const LONG_WORK: Duration = Duration::from_secs(3);
 const LONG_AGO: &str = "2026-01-01T00:00:00Z";
 
-/// Shows the lanes every version of a kind's objects, for ever.
-pub(super) async fn follow(kind: &'static Kind, admin: Admin, lanes: Arc<Lanes>) {
-    Follower { kind, admin, lanes, state: WatchState::default() }.run().await;
+/// Shows the scenarios every version of a kind's objects, for ever.
+pub(super) async fn follow(kind: &'static Kind, admin: Admin, scenarios: Arc<Scenarios>) {
+    Follower { kind, admin, scenarios, state: WatchState::default() }.run().await;
 }
 
 struct Follower {
     kind: &'static Kind,
     admin: Admin,
-    lanes: Arc<Lanes>,
+    scenarios: Arc<Scenarios>,
     state: WatchState,
 }
 
@@ -65,8 +65,8 @@ impl Follower {
         for version in self.state.on_list(listed, revision(&list)) {
             self.record(version);
         }
-        for lane in self.lanes.all() {
-            lane.update(|state| state.saw_list(self.kind, self.state.reached));
+        for scenario in self.scenarios.all() {
+            scenario.update(|state| state.saw_list(self.kind, self.state.reached));
         }
         true
     }
@@ -77,7 +77,7 @@ impl Follower {
         {
             tokio::spawn(report(self.admin.clone(), version.object.clone(), status));
         }
-        self.lanes.record(version);
+        self.scenarios.record(version);
     }
 }
 

@@ -1,4 +1,4 @@
-//! What happens to the engine's watches and lists, which all lanes share.
+//! What happens to the engine's watches and lists, which all scenarios share.
 
 use std::collections::{HashMap, VecDeque};
 use std::io;
@@ -30,20 +30,25 @@ pub(super) enum Relist {
 }
 
 #[derive(Default)]
-pub(super) struct Sky {
-    /// With their kinds' plurals.
+pub(super) struct WatchFaults {
+    /// The engine's watches, each with the plural of its kind.
     watches: Mutex<Vec<(String, watch::Sender<Flow>)>>,
     /// The oldest revision that each kind can still be watched from.
-    horizons: Mutex<HashMap<String, u64>>,
+    oldest_revisions: Mutex<HashMap<String, u64>>,
     pub(super) relists: Mutex<HashMap<String, Relist>>,
 }
 
-impl Sky {
+impl WatchFaults {
     /// Sets the flow of a kind's open watches, or of all, and returns those.
-    pub(super) fn direct(&self, plural: Option<&str>, flow: Flow) -> Vec<watch::Sender<Flow>> {
+    pub(super) fn set_flow(&self, plural: Option<&str>, flow: Flow) -> Vec<watch::Sender<Flow>> {
         let watches = self.watches.lock();
-        let chosen = watches.iter().filter(|(own, _)| plural.is_none_or(|plural| plural == own));
-        chosen.filter(|(_, watch)| watch.send(flow).is_ok()).map(|(_, watch)| watch.clone()).collect()
+        let mut open = Vec::new();
+        for (_, watch) in watches.iter().filter(|(own, _)| plural.is_none_or(|plural| plural == own)) {
+            if watch.send(flow).is_ok() {
+                open.push(watch.clone());
+            }
+        }
+        open
     }
 
     pub(super) fn open_watches(&self) -> usize {
@@ -52,15 +57,15 @@ impl Sky {
 
     /// Forgets a kind's history before a revision, as etcd's compaction does.
     pub(super) fn compact(&self, plural: &str, revision: u64) {
-        self.horizons.lock().insert(plural.to_owned(), revision);
+        self.oldest_revisions.lock().insert(plural.to_owned(), revision);
     }
 
     pub(super) fn is_compacted(&self, plural: &str, revision: u64) -> bool {
-        self.horizons.lock().get(plural).is_some_and(|horizon| revision < *horizon)
+        self.oldest_revisions.lock().get(plural).is_some_and(|oldest| revision < *oldest)
     }
 
     /// Passes a watch's events on.
-    pub(super) fn carry(&self, plural: &str, upstream: reqwest::Response) -> Body {
+    pub(super) fn relay_events(&self, plural: &str, upstream: reqwest::Response) -> Body {
         let (sender, flow) = watch::channel(Flow::Open);
         let mut watches = self.watches.lock();
         watches.retain(|(_, watch)| !watch.is_closed());

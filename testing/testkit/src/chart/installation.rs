@@ -14,7 +14,7 @@ use crate::Client;
 /// More than there are tests in one process.
 const WORLDS: usize = 1000;
 
-pub(crate) struct Setting {
+pub(crate) struct Installation {
     pub(crate) core: Workload,
     pub(crate) aws: Workload,
     rbac: Workload,
@@ -22,7 +22,7 @@ pub(crate) struct Setting {
     _release: Release,
 }
 
-impl Setting {
+impl Installation {
     /// Both kubeconfigs are administrators'. The engines' requests take the way of `proxied`.
     pub(crate) fn install(client: &Client, direct: &Path, proxied: &Path) -> Self {
         let release = Release::new(client.clone(), &std::fs::read_to_string(direct).unwrap());

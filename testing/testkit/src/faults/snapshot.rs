@@ -1,11 +1,11 @@
-//! A lane's state without what rightly differs from run to run, so that it can be compared with the clean run's.
+//! A scenario's state without what rightly differs from run to run, so that it can be compared with the clean run's.
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::lane::anonymous;
-use super::meddling::THEIRS;
+use super::constants::THEIRS;
+use super::scenario::anonymous;
 use super::trace::Trace;
 use super::tree::{ROOT, is_bystander, role, size, synced};
 use super::workload::Goal;
@@ -14,9 +14,9 @@ use crate::object::{items, text};
 
 /// Facts, each on one line.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Portrait(BTreeSet<String>);
+pub(super) struct Snapshot(BTreeSet<String>);
 
-impl Portrait {
+impl Snapshot {
     /// While the root fails or is paused, nothing mends what others do to its children, so only its verdict counts.
     pub(super) fn of(objects: &[&Value], goal: Goal) -> Self {
         let mut facts = BTreeSet::new();
@@ -32,7 +32,7 @@ impl Portrait {
     }
 
     /// How often each object was created and deleted.
-    pub(super) fn of_lives(trace: &Trace) -> Self {
+    pub(super) fn of_lifecycles(trace: &Trace) -> Self {
         let versions = || trace.versions.iter().filter(|version| !is_bystander(&version.object));
         let titles: BTreeSet<String> = versions().map(|version| title(&version.object)).collect();
         let count = |wanted: &String| {
@@ -71,8 +71,8 @@ fn all_about(object: &Value) -> Vec<String> {
     let labels = metadata["labels"].as_object().into_iter().flatten();
     facts.extend(labels.filter(|(name, _)| *name != THEIRS).map(|(name, _)| format!("label {name}")));
     // ACK's conditions appear on their first occasion, and then stay.
-    let is_a_scar = |it: &Value| it["type"] == "ACK.Recoverable" && it["status"] == "False";
-    let conditions = object.conditions().iter().filter(|it| it["type"] != THEIRS && !is_a_scar(it));
+    let is_left_over = |it: &Value| it["type"] == "ACK.Recoverable" && it["status"] == "False";
+    let conditions = object.conditions().iter().filter(|it| it["type"] != THEIRS && !is_left_over(it));
     facts.extend(conditions.flat_map(|it| condition(object, it)));
     for (name, value) in object["status"].as_object().into_iter().flatten() {
         match name.as_str() {
@@ -94,9 +94,15 @@ fn condition(object: &Value, condition: &Value) -> Vec<String> {
 /// Text is left out, as it holds times and IDs.
 fn outline(path: String, value: &Value, facts: &mut Vec<String>) {
     match value {
-        Value::Object(fields) => fields.iter().for_each(|(name, it)| outline(format!("{path}.{name}"), it, facts)),
+        Value::Object(fields) => {
+            for (name, field) in fields {
+                outline(format!("{path}.{name}"), field, facts);
+            }
+        }
         Value::Array(all) => {
-            all.iter().enumerate().for_each(|(index, it)| outline(format!("{path}[{index}]"), it, facts))
+            for (index, item) in all.iter().enumerate() {
+                outline(format!("{path}[{index}]"), item, facts);
+            }
         }
         Value::String(_) => facts.push(format!("{path} is set")),
         other => facts.push(format!("{path} is {other}")),
