@@ -1,14 +1,22 @@
-//! Runs passes: when, how many at once, and what becomes of their reports.
+//! Runs reconciles: when, how many at once, and what becomes of their reports.
 
+mod apply_cache;
+mod context;
 mod controller;
-mod ledger;
-mod notices;
-mod pacing;
-mod pass;
+mod error;
+mod event_deduper;
+mod rate_limiter;
 mod reconciler;
-mod subject;
+mod settings;
+mod shared;
+mod status_writer;
+#[cfg(test)]
+mod testing;
+mod tracked_object;
 mod worker;
 
-pub use controller::{Controller, Runtime, Settings};
-pub use pass::ReconcileContext;
-pub use reconciler::{Profile, ReconcileError, Reconciler};
+pub use context::ReconcileContext;
+pub use controller::{Controller, Runtime};
+pub use error::ReconcileError;
+pub use reconciler::Reconciler;
+pub use settings::{Profile, Settings};

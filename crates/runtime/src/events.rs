@@ -1,4 +1,4 @@
-//! Writes Kubernetes events in the background, so that no pass waits for one.
+//! Writes Kubernetes events in the background, so that no reconcile waits for one.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::Metrics;
 
 /// Beyond this many unwritten events, new ones are only logged.
 const MAX_BACKLOG: usize = 10_000;
-/// Events take little of the API server while passes need it.
+/// Events take little of the API server while reconciles need it.
 const MAX_IN_FLIGHT: usize = 2;
 /// Leaves room for the suffix within the limit on names.
 const MAX_NAME_PREFIX: usize = 230;
@@ -23,7 +23,7 @@ pub(crate) struct Recorder(Arc<Inner>);
 
 struct Inner {
     cluster: Cluster,
-    /// No watch vouches for this kind, so asking the cluster each time would repeat its discovery.
+    /// This kind is not watched, so asking the cluster each time would repeat its discovery.
     api: OnceCell<Api>,
     cluster_scoped: bool,
     metrics: Arc<Metrics>,
@@ -33,11 +33,12 @@ struct Inner {
 
 impl Recorder {
     pub(crate) fn start(cluster: Cluster, cluster_scoped: bool, metrics: Arc<Metrics>) -> Self {
-        let (backlog, in_flight) = (TaskTracker::new(), Semaphore::new(MAX_IN_FLIGHT));
+        let backlog = TaskTracker::new();
+        let in_flight = Semaphore::new(MAX_IN_FLIGHT);
         Self(Arc::new(Inner { cluster, api: OnceCell::new(), cluster_scoped, metrics, backlog, in_flight }))
     }
 
-    /// Logs an event too, which makes the log a record of changes rather than of passes.
+    /// Queues an event for writing. It also logs it, which makes the log a record of changes rather than of reconciles.
     pub(crate) fn record(&self, controller: &str, r#type: &TypeRef, object: &Object, event: Event) {
         if event.warning {
             tracing::warn!(reason = event.reason, detail = event.message, "event");
@@ -50,9 +51,10 @@ impl Recorder {
         if self.0.backlog.len() >= MAX_BACKLOG {
             return self.0.metrics.event_lost();
         }
-        let (inner, body) = (self.0.clone(), body(controller, r#type, object, &event).to_string());
+        let inner = self.0.clone();
+        let body = body(controller, r#type, object, &event).to_string();
         self.0.backlog.spawn(async move {
-            let _turn = inner.in_flight.acquire().await;
+            let _permit = inner.in_flight.acquire().await;
             if let Err(error) = Box::pin(inner.write(&body)).await {
                 tracing::debug!(%error, "cannot write an event");
                 inner.metrics.event_lost();
@@ -75,7 +77,8 @@ impl Inner {
 }
 
 fn body(controller: &str, r#type: &TypeRef, object: &Object, event: &Event) -> Value {
-    let (key, now) = (object.key(), jiff::Timestamp::now());
+    let key = object.key();
+    let now = jiff::Timestamp::now();
     let prefix = key.name()[..key.name().floor_char_boundary(MAX_NAME_PREFIX)].trim_end_matches(['.', '-']);
     let name = format!("{prefix}.{:x}", now.as_nanosecond());
     let time = format!("{now:.0}");

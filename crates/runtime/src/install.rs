@@ -7,25 +7,26 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use plumb_api::names::manager;
+use plumb_client::precondition::{require_absent, require_version};
 use plumb_client::{Api, ApiError, Cluster, Key, Object};
-use plumb_object::TypeRef;
 use plumb_object::json::{items, text};
+use plumb_object::{ObjectExt, TypeRef};
 use plumb_status::Report;
 use serde_json::Value;
 
 use self::widen::{SCHEMA, widened};
 use crate::supported_fields::Supported;
 use crate::{Controller, Profile, ReconcileContext, ReconcileError, Reconciler, Runtime};
-use plumb_client::precondition::{require_absent, require_version};
 
 const POLL: Duration = Duration::from_millis(50);
-const PATIENCE: Duration = Duration::from_secs(60);
+const SERVED_TIMEOUT: Duration = Duration::from_secs(60);
 /// A CRD's status changes a few times after each edit, and other replicas may be installing it too.
 const MAX_CONFLICTS: usize = 20;
 
 /// Applies each CRD that differs from the server's, and returns once all their kinds are served.
 ///
-/// Versions and fields that only the server's CRD has are kept. An object that uses such a field says so in a condition.
+/// Versions and fields that only the server's CRD has are kept. An object that uses such a field says so in a
+/// condition.
 pub async fn install_crds(cluster: &Cluster, crds: &[Value]) -> Result<(), ApiError> {
     let api = cluster.api(cluster.crd_changes().r#type()).await?;
     try_join_all(crds.iter().map(|crd| install(cluster, &api, crd))).await?;
@@ -35,7 +36,7 @@ pub async fn install_crds(cluster: &Cluster, crds: &[Value]) -> Result<(), ApiEr
                 tokio::time::sleep(POLL).await;
             }
         };
-        if tokio::time::timeout(PATIENCE, served).await.is_err() {
+        if tokio::time::timeout(SERVED_TIMEOUT, served).await.is_err() {
             cluster.api(&r#type).await?;
         }
     }
@@ -44,21 +45,21 @@ pub async fn install_crds(cluster: &Cluster, crds: &[Value]) -> Result<(), ApiEr
 
 /// Puts installed CRDs back when something else rewrites them, as a Crossplane pod does even if it only stands by.
 pub fn keep_crds(runtime: &Runtime, crds: fn() -> Vec<Value>) -> Controller {
-    let names = crds().iter().map(|crd| text(&crd["metadata"]["name"]).to_owned()).collect();
+    let names = crds().iter().map(|crd| crd.name().to_owned()).collect();
     let profile = Profile::new(
         "installed/customresourcedefinition.apiextensions.k8s.io",
         "CustomResourceDefinition",
         "InstallCRD",
     );
-    runtime.start(profile, runtime.cluster().crd_changes().clone(), Keeper { names, crds })
+    runtime.start(profile, runtime.cluster().crd_changes().clone(), CrdReconciler { names, crds })
 }
 
-struct Keeper {
+struct CrdReconciler {
     names: HashSet<String>,
     crds: fn() -> Vec<Value>,
 }
 
-impl Reconciler for Keeper {
+impl Reconciler for CrdReconciler {
     /// The generation that is known to be ours.
     type Memory = Option<i64>;
 
@@ -71,7 +72,7 @@ impl Reconciler for Keeper {
     async fn reconcile(&self, ctx: &ReconcileContext, ours: &mut Option<i64>) -> Result<Report, ReconcileError> {
         let live = ctx.object();
         if *ours.get_or_insert(live.generation()) != live.generation() {
-            let crd = (self.crds)().into_iter().find(|crd| crd["metadata"]["name"] == live.key().name());
+            let crd = (self.crds)().into_iter().find(|crd| crd.name() == live.key().name());
             let api = ctx.cluster().api(ctx.cluster().crd_changes().r#type()).await?;
             install(ctx.cluster(), &api, &crd.unwrap_or_default()).await?;
             *ours = Some(live.generation());
@@ -100,7 +101,7 @@ async fn install(cluster: &Cluster, api: &Api, crd: &Value) -> Result<(), ApiErr
 
 /// Returns the CRD as widened. The apply is guarded, so that it cannot drop a field that was added a moment ago.
 async fn apply_widened(api: &Api, crd: &Value) -> Result<Value, ApiError> {
-    let Some(live) = api.get(&Key::named(text(&crd["metadata"]["name"]))).await? else {
+    let Some(live) = api.get(&Key::named(crd.name())).await? else {
         let mut new = crd.clone();
         require_absent(&mut new);
         api.apply(manager::CROSSPLANE, &new).await?;

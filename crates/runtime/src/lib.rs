@@ -1,7 +1,7 @@
 //! What every controller needs: shared watches, scheduling, and the one writer of status.
 //!
-//! A [`Reconciler`] reads through its [`ReconcileContext`], which remembers every read. The object then sleeps until one of those
-//! reads would give another answer, so a controller never declares what it watches, and cannot forget to.
+//! A [`Reconciler`] reads through its [`ReconcileContext`], which remembers every read. The object then sleeps until
+//! one of those reads would give another answer, so a controller never declares what it watches, and cannot forget to.
 
 mod cache;
 mod control;

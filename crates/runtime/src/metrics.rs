@@ -25,9 +25,9 @@ pub struct Metrics {
     controllers_stopped: Counters,
     watches_started: Counters,
     watches_stopped: Counters,
-    passes: Counters,
-    pass_errors: Counters,
-    pass_seconds: Histograms,
+    reconciles: Counters,
+    reconcile_errors: Counters,
+    reconcile_seconds: Histograms,
     active: Gauges,
     queue_depth: Gauges,
     queue_adds: Counters,
@@ -42,7 +42,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    /// Registers them, with those of the process.
+    /// Registers the runtime's metrics, and those of the process.
     pub fn new(registry: &mut Registry) -> Self {
         registry.register_collector(Box::new(process::Process::new()));
         let mut engine = |name: &str, help: &str| {
@@ -55,9 +55,19 @@ impl Metrics {
             controllers_stopped: engine("controllers_stopped", "Controllers stopped"),
             watches_started: engine("watches_started", "Kinds that a controller began to watch"),
             watches_stopped: engine("watches_stopped", "Kinds that a controller no longer watches"),
-            passes: add(registry, "controller_runtime_reconcile", "Passes, by result", Family::default()),
-            pass_errors: add(registry, "controller_runtime_reconcile_errors", "Passes that failed", Family::default()),
-            pass_seconds: add(registry, "controller_runtime_reconcile_time_seconds", "How long passes took", seconds()),
+            reconciles: add(registry, "controller_runtime_reconcile", "Passes, by result", Family::default()),
+            reconcile_errors: add(
+                registry,
+                "controller_runtime_reconcile_errors",
+                "Passes that failed",
+                Family::default(),
+            ),
+            reconcile_seconds: add(
+                registry,
+                "controller_runtime_reconcile_time_seconds",
+                "How long passes took",
+                seconds(),
+            ),
             active: add(registry, "controller_runtime_active_workers", "Passes under way", Family::default()),
             queue_depth: add(registry, "workqueue_depth", "Objects waiting for their turn", Family::default()),
             queue_adds: add(registry, "workqueue_adds", "Turns asked for", Family::default()),
@@ -109,7 +119,8 @@ pub(crate) struct ControllerMetrics {
 
 impl ControllerMetrics {
     pub(crate) fn start(all: Arc<Metrics>, name: &str) -> Self {
-        let (controller, queue) = (labels([("controller", name)]), labels([("controller", name), ("name", name)]));
+        let controller = labels([("controller", name)]);
+        let queue = labels([("controller", name), ("name", name)]);
         all.controllers_started.get_or_create(&controller).inc();
         Self { all, controller, queue }
     }
@@ -139,18 +150,18 @@ impl ControllerMetrics {
         self.all.status_write_failures.get_or_create(&self.controller).inc();
     }
 
-    pub(crate) fn queued(&self) -> Stay {
+    pub(crate) fn queued(&self) -> GaugeGuard {
         self.all.queue_adds.get_or_create(&self.queue).inc();
-        Stay::begin(&self.all.queue_depth, &self.all.queue_seconds, &self.queue)
+        GaugeGuard::begin(&self.all.queue_depth, &self.all.queue_seconds, &self.queue)
     }
 
-    pub(crate) fn pass_started(&self) -> Stay {
-        Stay::begin(&self.all.active, &self.all.pass_seconds, &self.controller)
+    pub(crate) fn reconcile_started(&self) -> GaugeGuard {
+        GaugeGuard::begin(&self.all.active, &self.all.reconcile_seconds, &self.controller)
     }
 
-    pub(crate) fn pass_ended(&self, result: &str) {
-        self.all.passes.get_or_create(&self.with("result", result)).inc();
-        self.all.pass_errors.get_or_create(&self.controller).inc_by(u64::from(result == "error"));
+    pub(crate) fn reconcile_ended(&self, result: &str) {
+        self.all.reconciles.get_or_create(&self.with("result", result)).inc();
+        self.all.reconcile_errors.get_or_create(&self.controller).inc_by(u64::from(result == "error"));
     }
 
     fn with(&self, name: &'static str, value: &str) -> Labels {
@@ -159,13 +170,13 @@ impl ControllerMetrics {
 }
 
 /// Counts something as present until it is dropped, and then records how long it stayed.
-pub(crate) struct Stay {
+pub(crate) struct GaugeGuard {
     present: Gauge,
     seconds: Histogram,
     since: Instant,
 }
 
-impl Stay {
+impl GaugeGuard {
     fn begin(present: &Gauges, seconds: &Histograms, labels: &Labels) -> Self {
         let present = present.get_or_create_owned(labels);
         present.inc();
@@ -173,7 +184,7 @@ impl Stay {
     }
 }
 
-impl Drop for Stay {
+impl Drop for GaugeGuard {
     fn drop(&mut self) {
         self.present.dec();
         self.seconds.observe(self.since.elapsed().as_secs_f64());

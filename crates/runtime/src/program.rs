@@ -1,6 +1,6 @@
 //! What every program that runs controllers does around them: flags, logs, ports, signals and leadership.
 
-mod candidate;
+mod leader_elector;
 
 use std::net::SocketAddr;
 use std::pin::Pin;
@@ -11,8 +11,8 @@ use clap::{Arg, ArgAction};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
-use self::candidate::Candidate;
-pub use self::candidate::Election;
+pub use self::leader_elector::Election;
+use self::leader_elector::LeaderElector;
 pub use crate::telemetry::{start_logging, start_logging_and_tracing};
 use crate::{Probes, Runtime, telemetry};
 
@@ -48,7 +48,9 @@ impl Program {
         shut_down: impl Future<Output = ()>,
     ) -> Result<()> {
         let outcome = match election {
-            Some(election) => self.work_if_elected(Candidate::new(runtime, election.into()), start, shut_down).await,
+            Some(election) => {
+                self.work_if_elected(LeaderElector::new(runtime, election.into()), start, shut_down).await
+            }
             None => self.work(start, shut_down).await,
         };
         telemetry::flush().await;
@@ -57,20 +59,20 @@ impl Program {
 
     async fn work_if_elected<T>(
         &mut self,
-        mut candidate: Candidate,
+        mut elector: LeaderElector,
         start: impl Future<Output = Result<T>>,
         shut_down: impl Future<Output = ()>,
     ) -> Result<()> {
         let leads = tokio::select! {
-            () = candidate.stand_by(|| self.probes.set_ready(true)) => true,
+            () = elector.stand_by(|| self.probes.set_ready(true)) => true,
             () = &mut self.stop => false,
         };
         let outcome = tokio::select! {
             outcome = self.work(start, shut_down), if leads => outcome,
-            () = candidate.lead(), if leads => bail!("lost the lease {}, and stopped at once", candidate.lease()),
+            () = elector.lead(), if leads => bail!("lost the lease {}, and stopped at once", elector.lease()),
             else => Ok(()),
         };
-        candidate.resign().await;
+        elector.release().await;
         outcome
     }
 
@@ -110,7 +112,7 @@ pub fn switch_takes_a_value(arg: Arg) -> Arg {
     optional_boolean(arg)
 }
 
-/// One such switch, without a default.
+/// Lets a switch be written `--flag`, `--flag=true` or `--flag=false`, and gives it no default.
 pub fn optional_boolean(arg: Arg) -> Arg {
     let arg = arg.action(ArgAction::Set).num_args(0..=1).require_equals(true).default_missing_value("true");
     arg.value_parser(BoolishValueParser::new()).value_name("BOOL").hide_possible_values(true)

@@ -2,25 +2,25 @@
 //!
 //! A selector only says what a shard would like. What it may work on is what it *holds*, and it lists that on its own
 //! Lease. To gain an XRD, it announces it there, then reads all Leases from the server, and starts only if no other
-//! lists it. Of two that try at once, at least one therefore sees the other. To give one up, it lets the passes end,
-//! and then takes it off the list. A Lease that has expired is emptied by whoever notices.
+//! lists it. Of two that try at once, at least one therefore sees the other. To give one up, it lets the reconciles
+//! end, and then takes it off the list. A Lease that has expired is emptied by whoever notices.
 //!
 //! Nothing here rests on a watch being current, or on anything that a user can edit on an XRD.
 
-mod holdings;
+mod assignments;
 mod member;
 mod peers;
 
-use plumb_object::LabelExpression;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use plumb_client::{Api, Key};
+use plumb_object::LabelExpression;
 use tokio::sync::Notify;
 
-pub use self::holdings::Duty;
+pub use self::assignments::Duty;
 pub(crate) use self::member::Member;
-use crate::cache::{Listener, Reflector, Target};
+use crate::cache::{Listener, Query, Reflector};
 use crate::{Controller, Runtime};
 
 const LEASE_PREFIX: &str = "plumbline-shard-";
@@ -30,13 +30,13 @@ const LEASE_PREFIX: &str = "plumbline-shard-";
 pub struct Shard(Arc<Inner>);
 
 struct Inner {
-    /// The main deployment has none.
+    /// The name of the shard. The main deployment has none.
     name: Option<String>,
     selector: LabelExpression,
     main_lease: Key,
     work: OnceLock<Work>,
-    /// Rings when an XRD changes.
-    bell: Arc<Notify>,
+    /// Notified when an XRD changes.
+    waker: Arc<Notify>,
 }
 
 type Start = dyn Fn(&Runtime, Key, Duty) -> Controller + Send + Sync;
@@ -54,7 +54,7 @@ impl Shard {
 
     /// Without a name, it is the main deployment: the one that holds `main_lease`, and without which no other works.
     pub fn new(name: Option<String>, selector: LabelExpression, main_lease: Key) -> Self {
-        Self(Arc::new(Inner { name, selector, main_lease, work: OnceLock::new(), bell: Arc::default() }))
+        Self(Arc::new(Inner { name, selector, main_lease, work: OnceLock::new(), waker: Arc::default() }))
     }
 
     /// What it is called in messages and metrics.
@@ -84,10 +84,10 @@ impl Shard {
     ) {
         self.0.work.get_or_init(|| {
             let xrds = Reflector::of(xrds);
-            let _listener = xrds.store.listen(Target::all(), self.0.bell.clone());
+            let _listener = xrds.store.listen(Query::all(), self.0.waker.clone());
             Work { runtime: runtime.clone(), xrds, start: Box::new(start), _listener }
         });
-        self.0.bell.notify_one();
+        self.0.waker.notify_one();
     }
 }
 

@@ -80,7 +80,11 @@ impl Supported {
     fn search(&self, value: &Value, path: &str, found: &mut BTreeSet<String>) {
         match self {
             Self::Everything => {}
-            Self::Fields(_) => fields(value).for_each(|(name, field)| self.search_field(name, field, path, found)),
+            Self::Fields(_) => {
+                for (name, field) in fields(value) {
+                    self.search_field(name, field, path, found);
+                }
+            }
             Self::Each(inner) => {
                 let path = format!("{path}[*]");
                 for member in items(value).iter().chain(fields(value).map(|(_, member)| member)) {

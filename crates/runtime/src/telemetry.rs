@@ -1,7 +1,7 @@
-//! Logs, and OpenTelemetry traces of passes.
+//! Logs, and OpenTelemetry traces of reconciles.
 //!
-//! The steps of a pass are spans at the level TRACE. Without an exporter nothing listens at that level, so each costs
-//! one comparison.
+//! The steps of a reconcile are spans at the level TRACE. Without an exporter nothing listens at that level, so each
+//! costs one comparison.
 
 mod otlp;
 
@@ -33,7 +33,7 @@ pub fn start_logging(level: Level, as_text: bool) {
     start_logging_and_tracing(level, as_text, None);
 }
 
-/// Like [`start_logging`], with a collector that takes the place of the one in the variables.
+/// Starts logs and traces, with a collector that takes the place of the one in the `OTEL_*` variables.
 pub fn start_logging_and_tracing(level: Level, as_text: bool, collector: Option<&str>) {
     let provider = otlp::provider(collector);
     let traces = provider.as_ref().ok().and_then(Option::as_ref).map(traces);
@@ -47,8 +47,8 @@ pub fn start_logging_and_tracing(level: Level, as_text: bool, collector: Option<
 fn logs<S: Subscriber + for<'a> LookupSpan<'a>>(level: Level, as_text: bool) -> impl Layer<S> {
     // Libraries stay quiet even when debugging: their messages quote requests, which can hold secrets.
     let filter = Targets::new().with_default(level.min(Level::WARN)).with_target(OURS, level);
-    let (layer, is_terminal) = (tracing_subscriber::fmt::layer(), std::io::stderr().is_terminal());
-    let layer = layer.with_writer(std::io::stderr).with_target(false);
+    let is_terminal = std::io::stderr().is_terminal();
+    let layer = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
     let layer = if as_text || is_terminal {
         layer.with_ansi(is_terminal).boxed()
     } else {
@@ -66,8 +66,8 @@ fn traces<S: Subscriber + for<'a> LookupSpan<'a>>(provider: &SdkTracerProvider) 
     layer.with_filter(filter_fn(|what| what.is_span() && what.target().starts_with(OURS)))
 }
 
-/// Notes a pass's result on its span.
-pub(crate) fn pass_ended(result: &'static str) {
+/// Notes a reconcile's result on its span.
+pub(crate) fn reconcile_ended(result: &'static str) {
     if TRACES.get().is_none() {
         return;
     }

@@ -4,8 +4,8 @@
 //! ValidatingWebhookConfiguration, so a replica that stands by takes nothing from whoever leads.
 
 mod certificates;
-mod keeper;
 mod review;
+mod rotator;
 mod server;
 
 use std::sync::Arc;
@@ -16,9 +16,9 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use self::keeper::Keeper;
-pub use self::keeper::configuration_type;
 pub use self::review::{Admission, Denial};
+use self::rotator::CertRotator;
+pub use self::rotator::configuration_type;
 
 /// Decides about the requests that a webhook is asked to admit.
 pub trait Validator: Send + Sync + 'static {
@@ -65,7 +65,7 @@ impl Address {
 
 /// A webhook that is being served. It stops when dropped.
 pub struct Webhook {
-    keeper: Arc<Keeper>,
+    rotator: Arc<CertRotator>,
     _tasks: [AbortOnDropHandle<()>; 2],
 }
 
@@ -81,22 +81,22 @@ impl Webhook {
         let (identity, served) = watch::channel(None);
         let mut registration = V::registration();
         registration["clientConfig"] = address.client_config(V::PATH);
-        let keeper = Arc::new(Keeper {
+        let rotator = Arc::new(CertRotator {
             cluster,
             secret,
             host: address.host(),
             configuration: Key::named(V::CONFIGURATION),
             registration,
             identity,
-            bell: Arc::default(),
+            waker: Arc::default(),
             leads: false.into(),
         });
-        let tasks = [tokio::spawn(keeper.clone().run()), tokio::spawn(server::run(listener, served, validator))];
-        Self { keeper, _tasks: tasks.map(AbortOnDropHandle::new) }
+        let tasks = [tokio::spawn(rotator.clone().run()), tokio::spawn(server::run(listener, served, validator))];
+        Self { rotator, _tasks: tasks.map(AbortOnDropHandle::new) }
     }
 
     /// Makes this replica the one that issues the certificate and registers the webhook. Returns after the first try.
     pub async fn lead(&self) {
-        self.keeper.lead().await;
+        self.rotator.lead().await;
     }
 }

@@ -86,16 +86,17 @@ impl ListWatch {
         let health = match error {
             _ if error.has_code(StatusCode::GONE) => Health::Syncing,
             // One broken stream is no outage.
-            ApiError::Unanswered(_) if self.api.is_remote() && !self.store.is_live() => Health::Lost,
+            ApiError::Unanswered(_) if self.api.is_remote() && !self.store.is_live() => Health::Unreachable,
             ApiError::Unanswered(_) | ApiError::Refused { code: 429, .. } => Health::Disconnected,
-            // Nor is one bad answer from a server that restarts. A 504 may mean that our version is from its future.
+            // One bad answer from a server that restarts is no outage. A 504 may mean that our version is from its
+            // future.
             ApiError::Refused { code: 502 | 503, .. } if self.store.is_live() => Health::Disconnected,
             _ => Health::Refused(error.to_string().into()),
         };
         if health != Health::Syncing && health != self.store.health() {
             tracing::warn!(kind = %self.api.r#type(), %error, "cannot watch; reading directly and polling meanwhile");
         }
-        self.must_list |= !matches!(health, Health::Disconnected | Health::Lost);
+        self.must_list |= !matches!(health, Health::Disconnected | Health::Unreachable);
         let is_transient =
             !matches!(health, Health::Refused(_)) || matches!(error, ApiError::Refused { code: 404 | 500.., .. });
         self.store.set_health(health);

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use super::composed;
 
-const SYNC_PATIENCE: Duration = Duration::from_secs(10);
+const SYNC_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Whether the store can be believed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,19 +25,19 @@ pub(crate) enum Health {
     /// The server is out of reach, so nothing else would know better.
     Disconnected,
     /// Another cluster's server stays out of reach, which its readers can report and so must find out.
-    Lost,
+    Unreachable,
     /// The server refuses to list or watch the kind, and says why.
     Refused(Arc<str>),
 }
 
 /// What a read asks for. There are two for each child of each composite, so a selector takes no more room than a key.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Target {
+pub(crate) enum Query {
     One(Key),
     Matching(Arc<Selector>),
 }
 
-impl Target {
+impl Query {
     pub(crate) fn all() -> Self {
         Self::Matching(Arc::default())
     }
@@ -51,7 +51,7 @@ pub(crate) struct Store {
 #[derive(Default)]
 struct State {
     objects: BTreeMap<Key, Arc<Object>>,
-    /// Those of them that were composed and have no owner. They are few, so looking among them costs little.
+    /// The objects that were composed and have no owner. They are few, so looking among them costs little.
     unowned_children: BTreeSet<Key>,
     compressor: Compressor,
     /// How far the watch has got.
@@ -65,13 +65,14 @@ struct State {
     by_name: BTreeMap<(Key, u64), Arc<Notify>>,
     by_selector: HashMap<Arc<Selector>, HashMap<u64, Arc<Notify>>>,
     last_listener: u64,
-    arrivals: Vec<mpsc::UnboundedSender<Key>>,
+    /// The controllers of this kind, which hear of each object that is added.
+    additions: Vec<mpsc::UnboundedSender<Key>>,
 }
 
-/// Rings a bell when its target may have changed, until it is dropped.
+/// Notifies a waker when the answer to its query may have changed, until it is dropped.
 pub(crate) struct Listener {
     store: Arc<Store>,
-    target: Target,
+    query: Query,
     id: u64,
 }
 
@@ -89,10 +90,10 @@ impl Store {
         self.state.lock().former_managed_fields.get(key).cloned()
     }
 
-    pub(crate) fn find(&self, target: &Target) -> Vec<Arc<Object>> {
-        match target {
-            Target::One(key) => self.get(key).into_iter().collect(),
-            Target::Matching(selector) => {
+    pub(crate) fn find(&self, query: &Query) -> Vec<Arc<Object>> {
+        match query {
+            Query::One(key) => self.get(key).into_iter().collect(),
+            Query::Matching(selector) => {
                 self.state.lock().objects.values().filter(|object| selector.matches(object)).cloned().collect()
             }
         }
@@ -118,7 +119,7 @@ impl Store {
             return;
         }
         let mut health = self.health.subscribe();
-        if timeout(SYNC_PATIENCE, health.wait_for(|health| *health != Health::Syncing)).await.is_err() {
+        if timeout(SYNC_TIMEOUT, health.wait_for(|health| *health != Health::Syncing)).await.is_err() {
             self.health.send_if_modified(|health| {
                 let still_syncing = *health == Health::Syncing;
                 if still_syncing {
@@ -129,23 +130,26 @@ impl Store {
         }
     }
 
-    pub(crate) fn listen(self: &Arc<Self>, target: Target, bell: Arc<Notify>) -> Listener {
+    pub(crate) fn listen(self: &Arc<Self>, query: Query, waker: Arc<Notify>) -> Listener {
         let mut state = self.state.lock();
         state.last_listener += 1;
         let id = state.last_listener;
-        match &target {
-            Target::One(key) => state.by_name.insert((key.clone(), id), bell),
-            Target::Matching(selector) => state.by_selector.entry(selector.clone()).or_default().insert(id, bell),
+        match &query {
+            Query::One(key) => state.by_name.insert((key.clone(), id), waker),
+            Query::Matching(selector) => state.by_selector.entry(selector.clone()).or_default().insert(id, waker),
         };
-        Listener { store: self.clone(), target, id }
+        Listener { store: self.clone(), query, id }
     }
 
     /// The key of every object that is here, and then of each that appears.
-    pub(crate) fn arrivals(&self) -> mpsc::UnboundedReceiver<Key> {
+    pub(crate) fn additions(&self) -> mpsc::UnboundedReceiver<Key> {
         let (sender, receiver) = mpsc::unbounded_channel();
         let mut state = self.state.lock();
-        state.objects.keys().for_each(|key| drop(sender.send(key.clone())));
-        state.arrivals.push(sender);
+        for key in state.objects.keys() {
+            // It cannot fail, since the receiver is still here.
+            sender.send(key.clone()).ok();
+        }
+        state.additions.push(sender);
         receiver
     }
 
@@ -175,7 +179,7 @@ impl Store {
     /// Whether a controller reconciles the object, or some read asks for it.
     pub(super) fn is_wanted(&self, object: &Object) -> bool {
         let state = self.state.lock();
-        !state.arrivals.is_empty() || state.bells(object).next().is_some()
+        !state.additions.is_empty() || state.wakers_of(object).next().is_some()
     }
 
     /// The version of the latest change that is known, if any is.
@@ -212,7 +216,7 @@ impl Store {
         self.state.lock().watermark = version;
     }
 
-    /// Makes the store equal a list, but for what we have learnt since. Whatever differs rings as if it were watched.
+    /// Makes the store equal a list, except for newer responses. Whatever differs wakes its readers.
     pub(super) fn on_list(&self, listed: Vec<Arc<Object>>, version: ResourceVersion) {
         let mut state = self.state.lock();
         // After etcd is restored from a backup, versions start again from further back.
@@ -224,19 +228,26 @@ impl Store {
             None => rewound || !known.version().is_after(&version),
         };
         let outdated: Vec<Key> = state.objects.values().filter(outdated).map(|known| known.key().clone()).collect();
-        outdated.iter().for_each(|key| state.remove(key));
+        for key in &outdated {
+            state.remove(key);
+        }
         state.deleted.retain(|uid| !rewound && listed.iter().any(|object| object.uid() == uid));
-        listed.into_iter().for_each(|object| state.put(object));
+        for object in listed {
+            state.put(object);
+        }
         state.watermark = version;
     }
 
-    /// Readers treat a live store differently from a lost or refused one, so all look again when it becomes either.
+    /// Readers treat a live store differently from an unreachable or refused one, so all look again when it becomes
+    /// either.
     pub(super) fn set_health(&self, health: Health) {
-        let is_news = matches!(health, Health::Live | Health::Lost | Health::Refused(_));
-        if self.health.send_replace(health.clone()) != health && is_news {
+        let affects_readers = matches!(health, Health::Live | Health::Unreachable | Health::Refused(_));
+        if self.health.send_replace(health.clone()) != health && affects_readers {
             let state = self.state.lock();
             let selecting = state.by_selector.values().flat_map(HashMap::values);
-            state.by_name.values().chain(selecting).for_each(|bell| bell.notify_one());
+            for waker in state.by_name.values().chain(selecting) {
+                waker.notify_one();
+            }
         }
     }
 }
@@ -251,7 +262,7 @@ impl State {
             return;
         }
         if let Some(known) = &known {
-            self.note_cleared_managers(known, &object);
+            self.note_cleared_managed_fields(known, &object);
         }
         let is_unowned_child = composed::is_unowned_child(&object);
         let object = object.compressed(&mut self.compressor);
@@ -262,13 +273,15 @@ impl State {
         } else {
             self.unowned_children.remove(object.key());
         }
-        known.iter().chain([&object]).for_each(|version| self.ring(version));
-        if known.is_none() {
-            self.arrivals.retain(|arrivals| arrivals.send(object.key().clone()).is_ok());
+        self.wake(&object);
+        match known {
+            // A selector that the old version matched may not match the new.
+            Some(known) => self.wake(&known),
+            None => self.additions.retain(|additions| additions.send(object.key().clone()).is_ok()),
         }
     }
 
-    fn note_cleared_managers(&mut self, known: &Object, new: &Object) {
+    fn note_cleared_managed_fields(&mut self, known: &Object, new: &Object) {
         if known.uid() != new.uid() {
             self.former_managed_fields.remove(new.key());
         } else if known.has_managed_fields() && !new.has_managed_fields() && !new.is_placeholder() {
@@ -286,30 +299,34 @@ impl State {
         self.unowned_children.remove(key);
         self.former_managed_fields.remove(key);
         if let Some(removed) = self.objects.remove(key) {
-            self.ring(&removed);
+            self.wake(&removed);
         }
     }
 
-    fn ring(&self, object: &Object) {
-        self.bells(object).for_each(|bell| bell.notify_one());
+    fn wake(&self, object: &Object) {
+        for waker in self.wakers_of(object) {
+            waker.notify_one();
+        }
     }
 
-    fn bells(&self, object: &Object) -> impl Iterator<Item = &Arc<Notify>> {
+    fn wakers_of(&self, object: &Object) -> impl Iterator<Item = &Arc<Notify>> {
         let named = self.by_name.range((object.key().clone(), 0)..=(object.key().clone(), u64::MAX));
         let selecting = self.by_selector.iter().filter(|(selector, _)| selector.matches(object));
-        named.map(|(_, bell)| bell).chain(selecting.flat_map(|(_, bells)| bells.values()))
+        named.map(|(_, waker)| waker).chain(selecting.flat_map(|(_, wakers)| wakers.values()))
     }
 }
 
 impl Drop for Listener {
     fn drop(&mut self) {
         let mut state = self.store.state.lock();
-        match &self.target {
-            Target::One(key) => drop(state.by_name.remove(&(key.clone(), self.id))),
-            Target::Matching(selector) => {
-                let Some(bells) = state.by_selector.get_mut(selector) else { return };
-                bells.remove(&self.id);
-                if bells.is_empty() {
+        match &self.query {
+            Query::One(key) => {
+                state.by_name.remove(&(key.clone(), self.id));
+            }
+            Query::Matching(selector) => {
+                let Some(wakers) = state.by_selector.get_mut(selector) else { return };
+                wakers.remove(&self.id);
+                if wakers.is_empty() {
                     state.by_selector.remove(selector);
                 }
             }
@@ -330,7 +347,7 @@ mod tests {
     }
 
     fn contents(store: &Store) -> Vec<String> {
-        let all = store.find(&Target::all());
+        let all = store.find(&Query::all());
         all.iter().map(|object| format!("{}@{}", object.key(), object.version().0)).collect()
     }
 
@@ -370,11 +387,11 @@ mod tests {
     }
 
     #[test]
-    fn a_relist_rings_for_what_vanished_and_keeps_what_is_newer() {
+    fn a_relist_wakes_for_what_vanished_and_keeps_what_is_newer() {
         let store = store_with(vec![thing("gone", "g", 1), thing("same", "s", 2)], "2");
         let (gone, same) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
         let _listeners = [("gone", &gone), ("same", &same)]
-            .map(|(name, bell)| store.listen(Target::One(Key::named(name)), bell.clone()));
+            .map(|(name, waker)| store.listen(Query::One(Key::named(name)), waker.clone()));
         store.observe(thing("new", "n", 9));
         store.on_list(vec![thing("same", "s", 2)], ResourceVersion("5".into()));
         assert_eq!(contents(&store), ["new@9", "same@2"]);
@@ -397,13 +414,13 @@ mod tests {
     }
 
     #[test]
-    fn losing_a_label_rings_those_who_selected_by_it() {
+    fn losing_a_label_wakes_those_who_selected_by_it() {
         let labelled = object(&json!({"metadata": {"name": "a", "resourceVersion": "1", "labels": {"x": "y"}}}));
-        let (store, bell) = (store_with(vec![labelled], "1"), Arc::new(Notify::new()));
-        let _listener = store.listen(Target::Matching(Selector::label("x", "y").into()), bell.clone());
+        let (store, waker) = (store_with(vec![labelled], "1"), Arc::new(Notify::new()));
+        let _listener = store.listen(Query::Matching(Selector::label("x", "y").into()), waker.clone());
         store.on_change(thing("other", "o", 2));
-        assert!(bell.notified().now_or_never().is_none());
+        assert!(waker.notified().now_or_never().is_none());
         store.on_change(thing("a", "", 3));
-        assert!(bell.notified().now_or_never().is_some());
+        assert!(waker.notified().now_or_never().is_some());
     }
 }

@@ -10,7 +10,7 @@ use plumb_client::Api;
 use super::{Reflector, Store};
 use crate::metrics::ControllerMetrics;
 
-/// How long an unused watch stays, in case a pass that failed early needs it again.
+/// How long an unused watch stays, in case a reconcile that failed early needs it again.
 const LINGER: Duration = Duration::from_secs(30);
 
 /// The kinds that one controller watches, and in which role.
@@ -31,7 +31,7 @@ impl Subscriptions {
         Self { held: Mutex::default(), metrics }
     }
 
-    pub(crate) fn to(&self, api: &Api, role: &'static str) -> Arc<Subscription> {
+    pub(crate) fn subscribe(&self, api: &Api, role: &'static str) -> Arc<Subscription> {
         let mut held = self.held.lock();
         if let Some(subscription) = held.get(&(api.id(), role)).and_then(Weak::upgrade) {
             return subscription;
@@ -58,9 +58,10 @@ impl Subscription {
 impl Drop for Subscription {
     fn drop(&mut self) {
         self.metrics.watch_stopped(self.role);
-        let (reflector, Ok(runtime)) = (self.reflector.clone(), tokio::runtime::Handle::try_current()) else { return };
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
+        let reflector = self.reflector.clone();
         runtime.spawn(async move {
-            // One that is broken has nothing worth keeping.
+            // A watch that is broken has nothing worth keeping.
             if reflector.store.is_live() {
                 tokio::time::sleep(LINGER).await;
             }

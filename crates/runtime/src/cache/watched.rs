@@ -1,10 +1,10 @@
-//! A kind's watch, for readers that are not passes.
+//! A kind's watch, for readers that are not reconciles.
 
 use std::sync::Arc;
 
 use plumb_client::{Api, ApiError, Object, Selector};
 
-use super::{Reflector, Target};
+use super::{Query, Reflector};
 
 /// Keeps the objects of one kind in memory for as long as it is held.
 pub struct Watched {
@@ -20,7 +20,7 @@ impl Watched {
 
     /// The objects as last heard of, which is none before the first list has come.
     pub fn remembered(&self) -> Vec<Arc<Object>> {
-        self.reflector.store.find(&Target::all())
+        self.reflector.store.find(&Query::all())
     }
 
     /// The objects that the server has now.

@@ -1,4 +1,7 @@
-//! The life of one object: wait for a reason, take a turn, run a pass, write its report.
+//! The life of one object: wait for a reason, get a permit, run a reconcile, write its report.
+
+#[cfg(test)]
+mod tests;
 
 use std::mem::take;
 use std::panic::AssertUnwindSafe;
@@ -6,37 +9,39 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use plumb_api::names::{RECORD, annotation};
+use plumb_api::names::RECORD;
 use plumb_client::Object;
+use plumb_client::semaphore::{Permit, URGENT};
+use plumb_object::ObjectExt;
+use plumb_object::json::items;
 use plumb_status::types::SYNCED;
 use plumb_status::{Activity, Ending, Event, Report, is_mere_progress, reasons};
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 use tracing::Instrument;
 
-use super::controller::Shared;
-use super::notices::{Notice, Told};
-use super::pacing::Pacing;
-use super::pass::Scratch;
-use super::subject::{Subject, WriteError, refusal};
-use crate::cache::{Listener, Reads, Target};
+use super::context::ReconcileState;
+use super::event_deduper::{EventDeduper, PendingEvent};
+use super::rate_limiter::{RateLimiter, Requeue};
+use super::shared::Shared;
+use super::status_writer::{WriteError, refusal_message};
+use crate::cache::{Listener, Query};
 use crate::supported_fields::Supported;
 use crate::{Predicate, ReconcileContext, ReconcileError, Reconciler};
-use plumb_client::semaphore::{Permit, URGENT};
 
 /// How long a report of mere progress waits for the next.
 const PROGRESS_DELAY: Duration = Duration::from_secs(2);
 /// How long a slow call stays out of the status after a change.
-const SILENCE_AFTER_CHANGE: Duration = Duration::from_secs(2);
-/// The same for a pass that nothing but time has started, which should normally write nothing.
-const SILENCE_IN_ROUTINE: Duration = Duration::from_secs(14);
+const GRACE_AFTER_CHANGE: Duration = Duration::from_secs(2);
+/// How long a slow call stays out of the status in a resync, which should normally write nothing.
+const GRACE_IN_RESYNC: Duration = Duration::from_secs(14);
 /// How often what cannot be watched is read.
 const POLL_IF_UNWATCHED: Duration = Duration::from_secs(30);
 const PAUSED: &str = "Reconciliation (including deletion) is paused by the annotation crossplane.io/paused";
 
-/// Why a pass starts.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Cause {
+/// Why a reconcile starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Trigger {
     /// The worker is new: so is the object, or the process.
     Start,
     Change,
@@ -44,7 +49,7 @@ enum Cause {
 }
 
 /// A report that may yet be replaced by a better one.
-struct Held {
+struct DelayedReport {
     report: Report,
     until: Instant,
 }
@@ -53,28 +58,24 @@ pub(super) struct Worker<R: Reconciler> {
     reconciler: Arc<R>,
     memory: R::Memory,
     ctx: ReconcileContext,
-    pacing: Pacing,
-    held: Option<Box<Held>>,
-    told: Told,
+    rate_limiter: RateLimiter,
+    delayed: Option<Box<DelayedReport>>,
+    event_deduper: EventDeduper,
     _listener: Listener,
 }
 
 impl<R: Reconciler> Worker<R> {
     pub(super) fn new(shared: Arc<Shared>, reconciler: Arc<R>, object: Arc<Object>) -> Self {
-        let reads = Reads::new(shared.subscriptions.clone());
+        let own_key = Query::One(object.key().clone());
+        let ctx = ReconcileContext::new(shared, object);
         Self {
-            _listener: shared.store().listen(Target::One(object.key().clone()), reads.bell.clone()),
-            pacing: Pacing::new(&shared.settings, Instant::now()),
-            ctx: ReconcileContext {
-                subject: Subject::new(shared.clone(), object),
-                shared,
-                reads,
-                scratch: Default::default(),
-            },
+            _listener: ctx.shared.store().listen(own_key, ctx.reads.waker.clone()),
+            rate_limiter: RateLimiter::new(&ctx.shared.settings, Instant::now()),
+            ctx,
             reconciler,
             memory: R::Memory::default(),
-            held: None,
-            told: Told::default(),
+            delayed: None,
+            event_deduper: EventDeduper::default(),
         }
     }
 
@@ -82,81 +83,85 @@ impl<R: Reconciler> Worker<R> {
     ///
     /// Boxes keep a sleeping task small: a future has room for all that it ever awaits, and for its arguments twice.
     pub(super) async fn run(mut self: Box<Self>) {
-        let (shared, key) = (self.ctx.shared.clone(), self.ctx.object().key().clone());
-        let mut cause = Some(Cause::Start);
-        while let Some(now) = cause {
-            let Some(permit) = shared.stop.run_until_cancelled(take_turn(&self.ctx)).await else { break };
-            let is_edited = self.ctx.subject.has_changed(Predicate::SpecOrMetadata);
-            let Some(object) = self.ctx.subject.advance() else { break };
+        let shared = self.ctx.shared.clone();
+        let key = self.ctx.object().key().clone();
+        let mut next = Some(Trigger::Start);
+        while let Some(trigger) = next {
+            let Some(permit) = shared.stop.run_until_cancelled(acquire_permit(&self.ctx)).await else { break };
+            let is_edited = self.ctx.tracked.has_changed(Predicate::SpecOrMetadata);
+            let Some(object) = self.ctx.tracked.advance() else { break };
             let span = tracing::info_span!("pass", controller = shared.profile.name, object = %key);
             if self.reconciler.attends(&object) {
-                Box::pin(URGENT.scope(is_edited, self.run_pass(object, now, permit)).instrument(span)).await;
+                Box::pin(URGENT.scope(is_edited, self.run_once(object, trigger, permit)).instrument(span)).await;
             } else {
                 drop(permit);
-                self.held = None;
-                self.ctx.reads.end_pass();
-                self.pacing.after_pass(Default::default(), &shared.settings, Instant::now());
+                self.delayed = None;
+                self.ctx.reads.end_reconcile();
+                self.rate_limiter.after_reconcile(Requeue::default(), &shared.settings, Instant::now());
             }
-            cause = self.rest().await;
+            next = self.wait_for_trigger().await;
         }
         if shared.stop.is_cancelled() {
-            Box::pin(self.release_held()).await;
+            Box::pin(self.flush_delayed()).await;
         }
     }
 
-    async fn rest(&mut self) -> Option<Cause> {
+    /// Sleeps until a reconcile is due. Returns nothing if the object has gone or the controller stops.
+    async fn wait_for_trigger(&mut self) -> Option<Trigger> {
         let stop = self.ctx.shared.stop.clone();
-        let mut delayed = false;
+        let mut is_throttled = false;
         loop {
-            self.ctx.subject.latest()?;
-            let (cause, start) = self.next_start();
+            self.ctx.tracked.latest()?;
+            let (trigger, start) = self.next_start();
             if start <= Instant::now() {
-                if cause == Cause::Change {
-                    let is_edited = || self.ctx.subject.has_changed(Predicate::SpecOrMetadata);
-                    self.pacing.let_burst_pass(&self.ctx.reads.bell, is_edited).await;
+                if trigger == Trigger::Change {
+                    let is_edited = || self.ctx.tracked.has_changed(Predicate::SpecOrMetadata);
+                    self.rate_limiter.debounce(&self.ctx.reads.waker, is_edited).await;
                 }
-                self.ctx.shared.metrics.woken(delayed);
-                return Some(cause);
+                self.ctx.shared.metrics.woken(is_throttled);
+                return Some(trigger);
             }
-            delayed = cause == Cause::Change;
-            let release = self.held.as_ref().map(|held| held.until).filter(|until| *until < start);
+            is_throttled = trigger == Trigger::Change;
+            let flush_at = self.delayed.as_ref().map(|delayed| delayed.until).filter(|until| *until < start);
             tokio::select! {
                 () = stop.cancelled() => return None,
-                () = self.ctx.reads.bell.notified() => {}
-                () = sleep_until(release.unwrap_or(start)) => if release.is_some() {
-                    Box::pin(self.release_held()).await;
+                () = self.ctx.reads.waker.notified() => {}
+                () = sleep_until(flush_at.unwrap_or(start)) => if flush_at.is_some() {
+                    Box::pin(self.flush_delayed()).await;
                 }
             }
         }
     }
 
-    fn next_start(&self) -> (Cause, Instant) {
-        let (subject, pacing) = (&self.ctx.subject, &self.pacing);
-        if subject.has_changed(Predicate::SpecOrMetadata) {
-            (Cause::Change, pacing.earliest)
-        } else if subject.has_changed(Predicate::Everything) || self.ctx.reads.have_changed() {
-            (Cause::Change, pacing.earliest.max(pacing.muted_until))
+    /// Why and when the next reconcile starts, if nothing more happens.
+    fn next_start(&self) -> (Trigger, Instant) {
+        let tracked = &self.ctx.tracked;
+        let rate_limiter = &self.rate_limiter;
+        if tracked.has_changed(Predicate::SpecOrMetadata) {
+            (Trigger::Change, rate_limiter.earliest)
+        } else if tracked.has_changed(Predicate::Everything) || self.ctx.reads.have_changed() {
+            (Trigger::Change, rate_limiter.earliest.max(rate_limiter.ignore_changes_until))
         } else {
-            (Cause::Timer, pacing.earliest.max(pacing.due))
+            (Trigger::Timer, rate_limiter.earliest.max(rate_limiter.due))
         }
     }
 
-    async fn run_pass(&mut self, object: Arc<Object>, cause: Cause, permit: Permit) {
-        let _under_way = self.ctx.shared.metrics.pass_started();
+    async fn run_once(&mut self, object: Arc<Object>, trigger: Trigger, permit: Permit) {
+        let _active = self.ctx.shared.metrics.reconcile_started();
         // Held to the end, so that all who ask for it share one tree.
         let json = object.content().unwrap_or_default();
-        let is_news = cause == Cause::Change || !is_evaluated(&json, object.generation());
-        let silence = if is_news { SILENCE_AFTER_CHANGE } else { SILENCE_IN_ROUTINE };
-        *self.ctx.scratch.lock() = Scratch { permit, silence, ..Scratch::default() };
+        let is_after_change = trigger == Trigger::Change || !is_evaluated(&json, object.generation());
+        let grace_period = if is_after_change { GRACE_AFTER_CHANGE } else { GRACE_IN_RESYNC };
+        *self.ctx.state.lock() = ReconcileState { permit, grace_period, ..ReconcileState::default() };
 
         let report = match self.reconcile(&json).await {
             Ok(report) => Some(report),
             Err(ReconcileError::Failed(message)) => Some(Report::failed(&message)),
             Err(ReconcileError::Stale) => None,
         };
-        let held_until = self.held.take().map(|held| held.until);
+        let delayed_until = self.delayed.take().map(|delayed| delayed.until);
         let outcome = match report {
-            Some(report) => self.deliver(self.with_unsupported_fields(report, &json), held_until).await,
+            Some(report) => self.deliver(self.with_unsupported_fields(report, &json), delayed_until).await,
             None => Err(ReconcileError::Stale),
         };
         let result = match &outcome {
@@ -164,20 +169,21 @@ impl<R: Reconciler> Worker<R> {
             Err(ReconcileError::Stale) => "requeue",
             _ => "error",
         };
-        self.ctx.shared.metrics.pass_ended(result);
-        crate::telemetry::pass_ended(result);
+        self.ctx.shared.metrics.reconcile_ended(result);
+        crate::telemetry::reconcile_ended(result);
         if let Ok(report) = &outcome {
             self.reconciler.reported(&self.ctx, report, &mut self.memory);
         }
-        self.conclude(outcome.as_ref().ok());
+        self.finish(outcome.as_ref().ok());
     }
 
     async fn reconcile(&mut self, object: &Value) -> Result<Report, ReconcileError> {
-        if R::PAUSABLE && object["metadata"]["annotations"][annotation::PAUSED] == "true" {
+        if R::PAUSABLE && object.is_paused() {
             return Ok(Report::paused(PAUSED));
         }
-        let ctx = AssertUnwindSafe(self.reconciler.reconcile(&self.ctx, &mut self.memory));
-        ctx.catch_unwind()
+        let reconcile = AssertUnwindSafe(self.reconciler.reconcile(&self.ctx, &mut self.memory));
+        reconcile
+            .catch_unwind()
             .await
             .unwrap_or_else(|_| Err(ReconcileError::Failed("internal error: see Plumbline's log".into())))
     }
@@ -194,59 +200,61 @@ impl<R: Reconciler> Worker<R> {
         report.with(condition)
     }
 
-    /// Writes a report or holds it. Returns the report that stands.
-    async fn deliver(&mut self, report: Report, held_until: Option<Instant>) -> Result<Report, ReconcileError> {
+    /// Writes a report or delays it. Returns the report that stands.
+    async fn deliver(&mut self, report: Report, delayed_until: Option<Instant>) -> Result<Report, ReconcileError> {
         if !R::KEEPS_STATUS {
-            // No status remembers what was said before a restart, so the first pass's events count as news.
-            self.ctx.scratch.lock().wrote |= report.ending != Ending::Deferred;
+            // No status remembers what was said before a restart, so the first reconcile's events count as new.
+            self.ctx.state.lock().wrote |= report.ending != Ending::Deferred;
             return Ok(report);
         }
-        let until = held_until.unwrap_or_else(|| Instant::now() + PROGRESS_DELAY);
-        let expects_answer = self.ctx.scratch.lock().expects_answer;
+        let until = delayed_until.unwrap_or_else(|| Instant::now() + PROGRESS_DELAY);
+        let expects_answer = self.ctx.state.lock().expects_answer;
         if (report.may_wait || expects_answer) && until > Instant::now() {
-            let (status, owned) = self.ctx.subject.status_after(&report)?;
+            let (status, owned) = self.ctx.status_writer().status_after(&report)?;
             if status != owned && (expects_answer || is_mere_progress(&*self.ctx.object().content()?, &status)) {
-                self.held = Some(Box::new(Held { report: report.clone(), until }));
+                self.delayed = Some(Box::new(DelayedReport { report: report.clone(), until }));
                 return Ok(report);
             }
         }
-        write(&self.ctx, report).await
+        write_report(&self.ctx, report).await
     }
 
-    async fn release_held(&mut self) {
-        let Some(held) = self.held.take() else { return };
-        if !write(&self.ctx, held.report).await.is_ok_and(|report| report.error().is_none()) {
-            self.pacing.due = Instant::now();
+    async fn flush_delayed(&mut self) {
+        let Some(delayed) = self.delayed.take() else { return };
+        if !write_report(&self.ctx, delayed.report).await.is_ok_and(|report| report.error().is_none()) {
+            self.rate_limiter.due = Instant::now();
         }
     }
 
-    /// Emits the pass's events and schedules the next. Without a report that stands, it is retried.
-    fn conclude(&mut self, report: Option<&Report>) {
+    /// Emits the reconcile's events and schedules the next. Without a report that stands, it is retried.
+    fn finish(&mut self, report: Option<&Report>) {
         let retried =
             |report: &Report| report.error().is_some() && !matches!(report.activity, Activity::Stalled { .. });
         if let Some(event) = report.and_then(|report| event_for(report, self.ctx.shared.profile.failure_reason)) {
-            // The reconciler may have told of it already, under a more exact reason.
-            if !self.ctx.scratch.lock().events.iter().any(|told| told.event.message == event.message) {
+            // The reconciler may have recorded it already, under a more exact reason.
+            if !self.ctx.state.lock().events.iter().any(|pending| pending.event.message == event.message) {
                 self.ctx.record(event);
             }
         }
-        let Scratch { mut wishes, events, wrote, .. } = take(&mut *self.ctx.scratch.lock());
-        self.told.news(events, wrote, report.is_some()).into_iter().for_each(|notice| self.emit(notice));
-        self.ctx.reads.end_pass();
-        if report.is_some_and(|report| report.ending == Ending::Complete) && self.held.is_none() {
-            self.ctx.subject.ledger.sweep();
+        let ReconcileState { mut requeue, events, wrote, .. } = take(&mut *self.ctx.state.lock());
+        for pending in self.event_deduper.filter(events, wrote, report.is_some()) {
+            self.emit(pending);
+        }
+        self.ctx.reads.end_reconcile();
+        if report.is_some_and(|report| report.ending == Ending::Complete) && self.delayed.is_none() {
+            self.ctx.apply_cache.sweep();
         }
         if self.ctx.reads.are_unwatched() {
-            wishes.run_within(POLL_IF_UNWATCHED);
+            requeue.run_within(POLL_IF_UNWATCHED);
         }
-        wishes.retry |= report.is_none_or(retried);
-        if wishes.retry {
+        requeue.retry |= report.is_none_or(retried);
+        if requeue.retry {
             self.ctx.shared.metrics.retried();
         }
-        self.pacing.after_pass(wishes, &self.ctx.shared.settings, Instant::now());
+        self.rate_limiter.after_reconcile(requeue, &self.ctx.shared.settings, Instant::now());
     }
 
-    fn emit(&self, Notice { event, about }: Notice) {
+    fn emit(&self, PendingEvent { event, about }: PendingEvent) {
         let shared = &self.ctx.shared;
         let (api, object) = about.unwrap_or_else(|| (shared.api.clone(), self.ctx.object()));
         shared.events.record(&shared.profile.name, api.r#type(), &object, event);
@@ -254,15 +262,15 @@ impl<R: Reconciler> Worker<R> {
 }
 
 fn is_evaluated(object: &Value, generation: i64) -> bool {
-    let conditions = object["status"]["conditions"].as_array();
-    conditions.is_some_and(|conditions| conditions.iter().any(|entry| entry["observedGeneration"] == generation))
+    items(&object["status"]["conditions"]).iter().any(|condition| condition["observedGeneration"] == generation)
 }
 
-async fn take_turn(ctx: &ReconcileContext) -> Permit {
+/// Waits in the queue, and for an urgent permit too once the object has been edited.
+async fn acquire_permit(ctx: &ReconcileContext) -> Permit {
     let _queued = ctx.shared.metrics.queued();
     let edited = async {
-        while !ctx.subject.has_changed(Predicate::SpecOrMetadata) {
-            ctx.reads.bell.notified().await;
+        while !ctx.tracked.has_changed(Predicate::SpecOrMetadata) {
+            ctx.reads.waker.notified().await;
         }
     };
     ctx.shared.permits.acquire_or_escalate(edited).await
@@ -270,25 +278,27 @@ async fn take_turn(ctx: &ReconcileContext) -> Permit {
 
 /// Returns the report that was written, which is another if the schema refused the first.
 #[tracing::instrument(name = "report", level = "trace", skip_all)]
-async fn write(ctx: &ReconcileContext, mut report: Report) -> Result<Report, ReconcileError> {
-    let mut written = ctx.subject.write(&report).await;
-    // After an upgrade, a CRD gets the field for the record a moment after its objects' first passes.
-    if matches!(&written, Err(WriteError::Invalid(error)) if error.to_string().contains(&format!(".status.{RECORD}:")))
-        && report.amendments.remove(RECORD).is_some()
-    {
+async fn write_report(ctx: &ReconcileContext, mut report: Report) -> Result<Report, ReconcileError> {
+    let mut written = ctx.status_writer().write(&report).await;
+    // After an upgrade, a CRD gets the field for the record a moment after its objects' first reconciles.
+    let lacks_record = match &written {
+        Err(WriteError::Invalid(error)) => error.to_string().contains(&format!(".status.{RECORD}:")),
+        _ => false,
+    };
+    if lacks_record && report.amendments.remove(RECORD).is_some() {
         ctx.retry();
-        written = ctx.subject.write(&report).await;
+        written = ctx.status_writer().write(&report).await;
     }
     if let Err(WriteError::Invalid(error)) = &written {
-        report = report.refused(&refusal(error));
-        written = ctx.subject.write(&report).await;
+        report = report.refused(&refusal_message(error));
+        written = ctx.status_writer().write(&report).await;
     }
     let error = match written {
         Ok(wrote) => {
-            ctx.scratch.lock().wrote |= wrote;
+            ctx.state.lock().wrote |= wrote;
             return Ok(report);
         }
-        Err(WriteError::Halted(error)) => error,
+        Err(WriteError::Reconcile(error)) => error,
         Err(WriteError::Invalid(error)) => error.into(),
     };
     if let ReconcileError::Failed(error) = &error {

@@ -1,7 +1,7 @@
 //! Adds to one of our CRDs whatever the installed one has and ours lacks. Nothing here does I/O.
 //!
-//! The API server hides a field that its CRD lacks, and erases it at the object's next write. The installed CRD may be a
-//! newer Crossplane's, ACK's or Plumbline's, so applying ours as it is would lose what users have stored.
+//! The API server hides a field that its CRD lacks, and erases it at the object's next write. The installed CRD may be
+//! a newer Crossplane's, ACK's or Plumbline's, so applying ours as it is would lose what users have stored.
 
 use plumb_object::json::{fields, items};
 use serde_json::Value;

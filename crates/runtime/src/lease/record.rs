@@ -5,20 +5,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plumb_client::Object;
+use plumb_object::ObjectExt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::Watches;
+use super::warm::WatchedKinds;
 
-const NOTE: &str = "plumbline.dev/leader";
+const LEADER_INFO: &str = "plumbline.dev/leader";
 
 /// A Lease's duration, in whole seconds, from which all other timing follows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Term(u32);
+pub(crate) struct LeaseTiming(u32);
 
-impl Term {
-    pub(crate) const USUAL: Self = Self(15);
+impl LeaseTiming {
+    pub(crate) const DEFAULT: Self = Self(15);
 
     pub(crate) fn of(duration: Duration) -> Self {
         Self(duration.as_secs().try_into().unwrap_or(u32::MAX))
@@ -33,73 +34,79 @@ impl Term {
     }
 
     /// How long after a renewal its holder may write. The rest is for writes in flight, and for clocks that drift.
-    pub(crate) fn tenure(self) -> Duration {
+    pub(crate) fn renew_deadline(self) -> Duration {
         self.duration() * 2 / 3
     }
 
     /// The time between two renewals.
-    pub(crate) fn pause(self) -> Duration {
-        (self.tenure() / 5).min(Duration::from_secs(2))
+    pub(crate) fn retry_period(self) -> Duration {
+        (self.renew_deadline() / 5).min(Duration::from_secs(2))
     }
 }
 
 /// What a leader tells the other replicas and shards with each renewal, so that it costs no write of its own.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Note {
+pub(crate) struct LeaderInfo {
     #[serde(rename = "shard", skip_serializing_if = "Option::is_none")]
-    pub(crate) share: Option<Share>,
-    pub(crate) watches: Watches,
+    pub(crate) shard_info: Option<ShardInfo>,
+    pub(crate) watches: WatchedKinds,
 }
 
 /// One shard's part of the XRDs.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Share {
+pub(crate) struct ShardInfo {
     pub(crate) selector: String,
     /// The XRDs that it works on, or is about to.
     pub(crate) holds: BTreeSet<String>,
 }
 
-/// Crossplane keeps the annotations of a Lease that it takes, so a note names the holder that it is about.
+/// Crossplane keeps the annotations of a Lease that it takes, so ours names the holder that it is about.
 #[derive(Default, Serialize, Deserialize)]
-struct Signed {
+struct Annotation {
     holder: String,
     #[serde(flatten)]
-    note: Note,
+    info: LeaderInfo,
 }
 
-impl Note {
+impl LeaderInfo {
     pub(super) fn annotations(&self, holder: &str) -> Value {
-        json!({NOTE: json!(Signed { holder: holder.to_owned(), note: self.clone() }).to_string()})
+        json!({LEADER_INFO: json!(Annotation { holder: holder.to_owned(), info: self.clone() }).to_string()})
     }
 }
 
 /// One version of a Lease.
 #[derive(Clone)]
-pub(crate) struct Record {
+pub(crate) struct LeaseRecord {
     pub(crate) object: Arc<Object>,
     pub(crate) holder: String,
-    pub(crate) term: Term,
-    pub(crate) note: Note,
+    pub(crate) timing: LeaseTiming,
+    pub(crate) info: LeaderInfo,
     pub(super) transitions: i64,
     renewed: Value,
 }
 
-impl Record {
+impl LeaseRecord {
     pub(crate) fn read(object: Arc<Object>) -> Self {
         let json = object.json().unwrap_or_default();
-        let (spec, text) = (&json["spec"], json["metadata"]["annotations"][NOTE].as_str().unwrap_or_default());
+        let spec = &json["spec"];
+        let text = json.annotation(LEADER_INFO).unwrap_or_default();
         let holder = spec["holderIdentity"].as_str().unwrap_or_default().to_owned();
-        let Signed { holder: author, mut note } = serde_json::from_str(text).unwrap_or_default();
-        note.share.take_if(|_| author != holder);
+        let Annotation { holder: author, mut info } = serde_json::from_str(text).unwrap_or_default();
+        if author != holder {
+            info.shard_info = None;
+        }
         Self {
-            term: spec["leaseDurationSeconds"].as_u64().map(Duration::from_secs).map_or(Term::USUAL, Term::of),
+            timing: spec["leaseDurationSeconds"]
+                .as_u64()
+                .map(Duration::from_secs)
+                .map_or(LeaseTiming::DEFAULT, LeaseTiming::of),
             transitions: spec["leaseTransitions"].as_i64().unwrap_or_default(),
             renewed: spec["renewTime"].clone(),
             object,
             holder,
-            note,
+            info,
         }
     }
 
@@ -109,20 +116,20 @@ impl Record {
     }
 }
 
-/// Another's Lease, and since when it has been seen without a renewal.
-pub(crate) struct Sighting {
-    pub(crate) record: Record,
+/// Another holder's Lease, and since when it has been seen without a renewal.
+pub(crate) struct ObservedRecord {
+    pub(crate) record: LeaseRecord,
     since: Instant,
 }
 
-impl Sighting {
-    pub(crate) fn after(earlier: Option<Self>, record: Record) -> Self {
+impl ObservedRecord {
+    pub(crate) fn after(earlier: Option<Self>, record: LeaseRecord) -> Self {
         let unrenewed = earlier.filter(|earlier| !record.renews(&earlier.record));
         Self { since: unrenewed.map_or_else(Instant::now, |earlier| earlier.since), record }
     }
 
     pub(crate) fn expires(&self) -> Instant {
-        self.since + self.record.term.duration()
+        self.since + self.record.timing.duration()
     }
 }
 
@@ -131,26 +138,26 @@ mod tests {
     use super::*;
     use crate::testing::object;
 
-    fn lease(holder: &str, renewed: &str, annotations: Value) -> Record {
+    fn lease(holder: &str, renewed: &str, annotations: Value) -> LeaseRecord {
         let spec = json!({"holderIdentity": holder, "renewTime": renewed, "leaseDurationSeconds": 60});
-        Record::read(object(&json!({"metadata": {"annotations": annotations}, "spec": spec})))
+        LeaseRecord::read(object(&json!({"metadata": {"annotations": annotations}, "spec": spec})))
     }
 
     #[test]
     fn a_share_counts_only_under_the_holder_that_wrote_it() {
-        let note = Note { share: Some(Share::default()), ..Note::default() };
-        assert!(lease("plumbline", "1", note.annotations("plumbline")).note.share.is_some());
-        assert!(lease("crossplane", "2", note.annotations("plumbline")).note.share.is_none());
-        assert!(lease("plumbline", "1", json!({NOTE: "{"})).note.share.is_none());
+        let info = LeaderInfo { shard_info: Some(ShardInfo::default()), ..LeaderInfo::default() };
+        assert!(lease("plumbline", "1", info.annotations("plumbline")).info.shard_info.is_some());
+        assert!(lease("crossplane", "2", info.annotations("plumbline")).info.shard_info.is_none());
+        assert!(lease("plumbline", "1", json!({LEADER_INFO: "{"})).info.shard_info.is_none());
     }
 
     #[test]
     fn only_a_renewal_puts_off_the_expiry_which_the_holder_has_chosen() {
-        let first = Sighting::after(None, lease("a", "1", json!({})));
-        let first = Sighting { since: first.since - Duration::from_secs(1), ..first };
+        let first = ObservedRecord::after(None, lease("a", "1", json!({})));
+        let first = ObservedRecord { since: first.since - Duration::from_secs(1), ..first };
         let expiry = first.since + Duration::from_secs(60);
-        let edited = Sighting::after(Some(first), lease("a", "1", json!({"note": "edited"})));
+        let edited = ObservedRecord::after(Some(first), lease("a", "1", json!({"note": "edited"})));
         assert_eq!(edited.expires(), expiry);
-        assert!(Sighting::after(Some(edited), lease("a", "2", json!({}))).expires() > expiry);
+        assert!(ObservedRecord::after(Some(edited), lease("a", "2", json!({}))).expires() > expiry);
     }
 }

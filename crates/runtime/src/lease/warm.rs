@@ -17,14 +17,14 @@ const MAX_KINDS: usize = 500;
 const PARALLEL: usize = 8;
 /// How long a new leader waits for a watch to tell it of its predecessor's last writes.
 const CATCH_UP: Duration = Duration::from_millis(500);
-/// How long it then keeps the watches for controllers that have yet to ask for them.
+/// How long a new leader keeps the watches for controllers that have yet to ask for them.
 const LINGER: Duration = Duration::from_secs(300);
 
 /// The latest change that a leader knows of, by API version and kind.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Watches(BTreeMap<String, BTreeMap<String, Box<str>>>);
+pub(crate) struct WatchedKinds(BTreeMap<String, BTreeMap<String, Box<str>>>);
 
-impl Watches {
+impl WatchedKinds {
     pub(crate) fn of(cluster: &Cluster) -> Self {
         let mut watches = Self::default();
         // A kind that has never had an object has no latest change, and is left out.
@@ -51,29 +51,33 @@ pub(crate) struct WarmCaches(HashMap<TypeRef, Arc<Reflector>>);
 
 impl WarmCaches {
     /// Starts and stops watches to match the leader's.
-    pub(crate) async fn follow(&mut self, cluster: &Cluster, leaders: &Watches) {
+    pub(crate) async fn follow(&mut self, cluster: &Cluster, leaders: &WatchedKinds) {
         self.0.retain(|r#type, _| leaders.newest(r#type).is_some());
         let mut missing = leaders.types();
         missing.retain(|r#type| !self.0.contains_key(r#type));
         let discover = |r#type| async move { cluster.api(&r#type).await };
         let mut discovered = futures::stream::iter(missing).map(discover).buffer_unordered(PARALLEL);
         while let Some(api) = discovered.next().await {
-            self.0.extend(api.map(|api| (api.r#type().clone(), Reflector::of(&api))));
+            if let Ok(api) = api {
+                self.0.insert(api.r#type().clone(), Reflector::of(&api));
+            }
         }
     }
 
-    pub(crate) fn are_filled(&self) -> bool {
+    pub(crate) fn are_synced(&self) -> bool {
         self.0.values().all(|reflector| reflector.store.is_live())
     }
 
     /// Leaves the watches to the controllers. One that knows less than the last leader did would undo that leader's
     /// work, so it is dropped, and its kind is listed afresh.
-    pub(crate) async fn hand_over(mut self, leaders: &Watches) {
+    pub(crate) async fn hand_over(mut self, leaders: &WatchedKinds) {
         let lags = |r#type: &TypeRef, reflector: &Reflector| {
             leaders.newest(r#type).is_some_and(|newest| !reflector.store.has_reached(&newest))
         };
         let give_up = Instant::now() + CATCH_UP;
-        while Instant::now() < give_up && self.0.iter().any(|(r#type, it)| it.store.is_live() && lags(r#type, it)) {
+        while Instant::now() < give_up
+            && self.0.iter().any(|(r#type, cache)| cache.store.is_live() && lags(r#type, cache))
+        {
             sleep(Duration::from_millis(10)).await;
         }
         self.0.retain(|r#type, reflector| !lags(r#type, reflector));

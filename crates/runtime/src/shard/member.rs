@@ -8,24 +8,24 @@ use plumb_client::{Cluster, Key, Object};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
-use super::holdings::{Holdings, Move, Outlook};
+use super::assignments::{Action, Assignments, Observation};
 use super::peers::Peers;
 use super::{Duty, Shard, Work};
-use crate::cache::Target;
-use crate::lease::Share;
+use crate::cache::Query;
+use crate::lease::ShardInfo;
 use crate::{Controller, Metrics, Runtime};
 
 /// How often the other Leases are read while one of them is about to give up an XRD.
-const EAGER: Duration = Duration::from_millis(500);
+const HANDOVER_POLL: Duration = Duration::from_millis(500);
 /// A slow answer must not keep the shard's own Lease from being renewed.
-const PATIENCE: Duration = Duration::from_secs(3);
+const PEERS_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(crate) struct Member {
     cluster: Cluster,
     metrics: Arc<Metrics>,
     shard: Shard,
     peers: Peers,
-    holdings: Holdings,
+    assignments: Assignments,
     /// What its Lease was last asked to list.
     announced: BTreeSet<String>,
     running: HashMap<String, (Runtime, Controller)>,
@@ -43,7 +43,7 @@ impl Member {
             cluster: runtime.cluster().clone(),
             metrics: runtime.metrics().clone(),
             shard,
-            holdings: Holdings::default(),
+            assignments: Assignments::default(),
             announced: BTreeSet::new(),
             running: HashMap::new(),
             draining: JoinSet::new(),
@@ -54,14 +54,14 @@ impl Member {
     }
 
     /// What its Lease is about to be written with.
-    pub(crate) fn announce(&mut self) -> Share {
-        self.announced = self.holdings.names();
-        Share { selector: self.shard.0.selector.to_string(), holds: self.announced.clone() }
+    pub(crate) fn announce(&mut self) -> ShardInfo {
+        self.announced = self.assignments.names();
+        ShardInfo { selector: self.shard.0.selector.to_string(), holds: self.announced.clone() }
     }
 
     /// Reads the other Leases. Returns whether it could.
-    pub(crate) async fn look_around(&mut self) -> bool {
-        let error = match timeout(PATIENCE, self.peers.survey(&self.cluster)).await {
+    pub(crate) async fn refresh_peers(&mut self) -> bool {
+        let error = match timeout(PEERS_TIMEOUT, self.peers.refresh(&self.cluster)).await {
             Ok(Ok(())) => return true,
             Ok(Err(error)) => error.to_string(),
             Err(_) => "no answer in time".to_owned(),
@@ -72,44 +72,47 @@ impl Member {
 
     /// The limit that the main Lease sets to any other shard.
     pub(crate) fn may_work_until(&self) -> Option<Instant> {
-        (!self.shard.is_main()).then_some(self.peers.pulse.safe_until)
+        (!self.shard.is_main()).then_some(self.peers.heartbeat.safe_until)
     }
 
     pub(crate) fn is_paused(&self) -> bool {
         self.may_work_until().is_some_and(|end| end <= Instant::now())
     }
 
-    /// The longest that it should go without looking around.
-    pub(crate) fn pause(&self) -> Duration {
-        if self.awaits_handover { EAGER } else { self.peers.pulse.pause().unwrap_or(Duration::MAX) }
+    /// The longest that it should go without reading the other Leases.
+    pub(crate) fn retry_period(&self) -> Duration {
+        if self.awaits_handover { HANDOVER_POLL } else { self.peers.heartbeat.retry_period().unwrap_or(Duration::MAX) }
     }
 
     /// Follows the XRDs until its Lease should list others than it does.
-    pub(crate) async fn has_news(&mut self) {
-        while self.holdings.names() == self.announced {
+    pub(crate) async fn wait_for_change(&mut self) {
+        while self.assignments.names() == self.announced {
             tokio::select! {
-                () = self.shard.0.bell.notified() => {}
+                () = self.shard.0.waker.notified() => {}
                 Some(Ok(xrd)) = self.draining.join_next() => {
                     tracing::info!(xrd, "gave up an XRD");
-                    self.holdings.drained(&xrd);
+                    self.assignments.drained(&xrd);
                 }
             }
             self.advance(false);
         }
     }
 
-    /// `is_conclusive` says that the last announcement was written, and the other Leases have been read since.
+    /// Starts and drains controllers to match the XRDs. `is_conclusive` says that the last announcement was written,
+    /// and the other Leases have been read since.
     pub(crate) fn advance(&mut self, is_conclusive: bool) {
         let shard = self.shard.clone();
         let Some(work) = shard.0.work.get() else { return };
-        let xrds = work.xrds.store.find(&Target::all());
+        let xrds = work.xrds.store.find(&Query::all());
         let wanted = xrds.iter().filter_map(|xrd| Some((xrd.key().name().to_owned(), self.duty_to(xrd)?))).collect();
         let others = self.peers.known.iter().map(|(lease, peer)| (lease.as_str(), &peer.holds)).collect();
         let lease = shard.lease();
-        for next in self.holdings.advance(&Outlook { lease: lease.name(), wanted: &wanted, others, is_conclusive }) {
-            self.make(next, work);
+        for next in
+            self.assignments.advance(&Observation { lease: lease.name(), wanted: &wanted, others, is_conclusive })
+        {
+            self.perform(next, work);
         }
-        self.take_stock(&xrds, &wanted);
+        self.publish_metrics(&xrds, &wanted);
     }
 
     fn duty_to(&self, xrd: &Object) -> Option<Duty> {
@@ -124,15 +127,15 @@ impl Member {
         self.peers.known.values().any(|peer| peer.selects(&xrd.metadata().labels))
     }
 
-    fn make(&mut self, next: Move, work: &Work) {
+    fn perform(&mut self, next: Action, work: &Work) {
         match next {
-            Move::Start(xrd, duty) => {
+            Action::Start(xrd, duty) => {
                 tracing::info!(xrd, ?duty, "took an XRD");
-                let runtime = work.runtime.branch();
+                let runtime = work.runtime.child();
                 let controller = (work.start)(&runtime, Key::named(&xrd), duty);
                 self.running.insert(xrd, (runtime, controller));
             }
-            Move::Drain(xrd) => {
+            Action::Drain(xrd) => {
                 let Some((runtime, _controller)) = self.running.remove(&xrd) else { return };
                 self.draining.spawn(async move {
                     runtime.drain().await;
@@ -143,18 +146,23 @@ impl Member {
     }
 
     /// Shows in metrics and in the log how things stand.
-    fn take_stock(&mut self, xrds: &[Arc<Object>], wanted: &BTreeMap<String, Duty>) {
-        let (mut served, mut waiting, mut contested) = (0, 0, BTreeSet::new());
+    fn publish_metrics(&mut self, xrds: &[Arc<Object>], wanted: &BTreeMap<String, Duty>) {
+        let mut served = 0;
+        let mut waiting = 0;
+        let mut contested = BTreeSet::new();
         self.awaits_handover = false;
         for xrd in xrds.iter().filter(|xrd| wanted.get(xrd.key().name()) == Some(&Duty::Serve)) {
-            let (name, is_shared) = (xrd.key().name(), self.is_selected_elsewhere(xrd));
-            if self.holdings.duty(name) != Some(Duty::Serve) {
+            let name = xrd.key().name();
+            let is_shared = self.is_selected_elsewhere(xrd);
+            if self.assignments.duty(name) != Some(Duty::Serve) {
                 waiting += 1;
                 self.awaits_handover |= !is_shared && self.peers.known.values().any(|peer| peer.holds.contains(name));
                 continue;
             }
             served += 1;
-            contested.extend(is_shared.then(|| name.to_owned()));
+            if is_shared {
+                contested.insert(name.to_owned());
+            }
         }
         for xrd in contested.difference(&self.contested) {
             tracing::warn!(xrd, "another shard selects this XRD too; it stays here");
@@ -165,11 +173,12 @@ impl Member {
             self.metrics.leadership.set_xrds(self.shard.name(), state, count);
         }
         self.contested = contested;
-        self.note_pause();
+        self.publish_pause();
     }
 
-    fn note_pause(&mut self) {
-        let (is_paused, lease) = (self.is_paused(), &self.shard.0.main_lease);
+    fn publish_pause(&mut self) {
+        let is_paused = self.is_paused();
+        let lease = &self.shard.0.main_lease;
         self.metrics.leadership.set_paused(self.shard.name(), is_paused);
         match (std::mem::replace(&mut self.was_paused, is_paused), is_paused) {
             (false, true) => tracing::warn!(%lease, "paused until a Plumbline with --xrd-selector renews the lease"),

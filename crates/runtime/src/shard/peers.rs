@@ -9,11 +9,11 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::LEASE_PREFIX;
-use crate::lease::{self, Record, Sighting};
+use crate::lease::{self, LeaseRecord, ObservedRecord};
 
 /// Another shard that has a leader, or had one a moment ago.
 pub(super) struct Peer {
-    sighting: Sighting,
+    observed: ObservedRecord,
     selector: Option<LabelExpression>,
     pub(super) holds: BTreeSet<String>,
 }
@@ -23,9 +23,10 @@ impl Peer {
         self.selector.as_ref().is_some_and(|selector| selector.matches(labels))
     }
 
-    /// Its own standby has the first turn, which spares its XRDs being reported as unserved.
+    /// Whether its Lease has expired, and its own standby has had time to take it, which spares its XRDs being reported
+    /// as unserved.
     fn is_dead(&self) -> bool {
-        Instant::now() > self.sighting.expires() + self.sighting.record.term.pause()
+        Instant::now() > self.observed.expires() + self.observed.record.timing.retry_period()
     }
 }
 
@@ -34,48 +35,50 @@ pub(super) struct Peers {
     main: Key,
     /// By the name of the Lease.
     pub(super) known: BTreeMap<String, Peer>,
-    pub(super) pulse: Pulse,
+    pub(super) heartbeat: Heartbeat,
 }
 
 impl Peers {
     pub(super) fn new(own: Key, main: Key) -> Self {
-        Self { own, main, known: BTreeMap::new(), pulse: Pulse { last: None, safe_until: Instant::now() } }
+        Self { own, main, known: BTreeMap::new(), heartbeat: Heartbeat { last: None, safe_until: Instant::now() } }
     }
 
     /// Reads all Leases from the server, and empties those of dead shards.
-    pub(super) async fn survey(&mut self, cluster: &Cluster) -> Result<(), ApiError> {
-        let (api, asked) = (lease::api(cluster).await?, Instant::now());
+    pub(super) async fn refresh(&mut self, cluster: &Cluster) -> Result<(), ApiError> {
+        let api = lease::api(cluster).await?;
+        let asked = Instant::now();
         let namespace = self.main.namespace().map(str::to_owned);
         let mut leases = api.list(&Selector { namespace, ..Selector::default() }).await?;
-        leases.retain(|it| {
-            *it.key() != self.own && (*it.key() == self.main || it.key().name().starts_with(LEASE_PREFIX))
+        leases.retain(|lease| {
+            *lease.key() != self.own && (*lease.key() == self.main || lease.key().name().starts_with(LEASE_PREFIX))
         });
 
-        // One that has been deleted stays in force: its holder goes on working, and creates it again.
+        // A Lease that has been deleted stays in force: its holder goes on working, and creates it again.
         self.known.retain(|name, peer| !peer.is_dead() || leases.iter().any(|lease| lease.key().name() == name));
-        for record in leases.into_iter().map(Record::read) {
+        for record in leases.into_iter().map(LeaseRecord::read) {
             if *record.object.key() == self.main {
-                self.pulse.take(record.clone(), asked);
+                self.heartbeat.observe(record.clone(), asked);
             }
-            self.take_in(record);
+            self.observe(record);
         }
 
         let is_gone = |(name, peer): &(&String, &Peer)| *name != self.main.name() && peer.is_dead();
         for (name, peer) in self.known.iter().filter(is_gone) {
             // It fails if the holder has renewed after all. If not, the holder's next renewal does.
-            if api.merge(&peer.sighting.record.object, json!({"spec": {"holderIdentity": ""}})).await.is_ok() {
+            if api.merge(&peer.observed.record.object, json!({"spec": {"holderIdentity": ""}})).await.is_ok() {
                 tracing::warn!(lease = name, "a shard has no leader any more; its XRDs are free");
             }
         }
         Ok(())
     }
 
-    fn take_in(&mut self, record: Record) {
+    fn observe(&mut self, record: LeaseRecord) {
         let name = record.object.key().name().to_owned();
-        let earlier = self.known.remove(&name).map(|peer| peer.sighting);
-        if let Some(share) = record.note.share.clone() {
-            let sighting = Sighting::after(earlier, record);
-            self.known.insert(name, Peer { sighting, selector: share.selector.parse().ok(), holds: share.holds });
+        let earlier = self.known.remove(&name).map(|peer| peer.observed);
+        if let Some(shard_info) = record.info.shard_info.clone() {
+            let observed = ObservedRecord::after(earlier, record);
+            self.known
+                .insert(name, Peer { observed, selector: shard_info.selector.parse().ok(), holds: shard_info.holds });
         }
     }
 }
@@ -84,26 +87,26 @@ impl Peers {
 ///
 /// Crossplane knows nothing of shards, and starts as soon as that Lease expires. So does a Plumbline that is not
 /// sharded. A shard therefore works only for as long as it can tell that neither could have taken it.
-pub(super) struct Pulse {
+pub(super) struct Heartbeat {
     /// The version that was last read, and when that was asked for.
-    last: Option<(Record, Instant)>,
+    last: Option<(LeaseRecord, Instant)>,
     pub(super) safe_until: Instant,
 }
 
-impl Pulse {
-    fn take(&mut self, record: Record, asked: Instant) {
+impl Heartbeat {
+    fn observe(&mut self, record: LeaseRecord, asked: Instant) {
         match &self.last {
-            _ if record.note.share.is_none() => self.safe_until = self.safe_until.min(asked),
+            _ if record.info.shard_info.is_none() => self.safe_until = self.safe_until.min(asked),
             // The renewal was made after the earlier version had been read, which is all that is known of its time.
-            Some((earlier, then)) if record.renews(earlier) => self.safe_until = *then + record.term.tenure(),
+            Some((earlier, then)) if record.renews(earlier) => self.safe_until = *then + record.timing.renew_deadline(),
             _ => {}
         }
         self.last = Some((record, asked));
     }
 
-    /// How often the Lease must be read for that to be enough.
-    pub(super) fn pause(&self) -> Option<Duration> {
+    /// How often the Lease must be read for `safe_until` to stay ahead.
+    pub(super) fn retry_period(&self) -> Option<Duration> {
         let (record, _) = self.last.as_ref()?;
-        record.note.share.is_some().then(|| record.term.pause().max(Duration::from_millis(500)))
+        record.info.shard_info.is_some().then(|| record.timing.retry_period().max(Duration::from_millis(500)))
     }
 }

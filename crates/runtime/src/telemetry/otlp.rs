@@ -10,13 +10,16 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{SdkTracerProvider, SpanData, SpanExporter};
 
-/// Nothing, unless traces are asked for.
+/// The tracer provider, if traces are asked for.
 pub(super) fn provider(collector: Option<&str>) -> Result<Option<SdkTracerProvider>> {
     if !is_asked_for(collector.is_some(), variable)? {
         return Ok(None);
     }
-    let builder = opentelemetry_otlp::SpanExporter::builder().with_tonic().with_tls_config(tls()?);
-    let otlp = collector.into_iter().fold(builder, WithExportConfig::with_endpoint).build()?;
+    let mut builder = opentelemetry_otlp::SpanExporter::builder().with_tonic().with_tls_config(tls()?);
+    if let Some(collector) = collector {
+        builder = builder.with_endpoint(collector);
+    }
+    let otlp = builder.build()?;
     let exporter = Exporter { otlp, is_failing: AtomicBool::new(false) };
     Ok(Some(SdkTracerProvider::builder().with_resource(resource()).with_batch_exporter(exporter).build()))
 }
@@ -46,7 +49,7 @@ fn setting(name: &str, variable: impl Fn(&str) -> Option<String>) -> Option<Stri
     variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}")).or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
 }
 
-/// It applies only to an `https` endpoint.
+/// The TLS settings, which apply only to an `https` endpoint.
 fn tls() -> Result<ClientTlsConfig> {
     let pem = |name| {
         let read =
@@ -88,7 +91,8 @@ struct Exporter {
 impl SpanExporter for Exporter {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         let outcome = self.otlp.export(batch).await;
-        if let (false, Err(error)) = (self.is_failing.swap(outcome.is_err(), Ordering::Relaxed), &outcome) {
+        let was_failing = self.is_failing.swap(outcome.is_err(), Ordering::Relaxed);
+        if !was_failing && let Err(error) = &outcome {
             tracing::warn!(%error, "cannot send traces; they are dropped meanwhile");
         }
         outcome

@@ -10,6 +10,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use plumb_client::Key;
+use plumb_object::ObjectExt;
 use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, KeyPair};
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
@@ -64,10 +65,9 @@ impl Certificates {
             let identity = Identity { certificate: text(&format!("{name}.crt"))?, key: text(&format!("{name}.key"))? };
             identity.server_config().is_ok().then_some(identity)
         };
-        let annotation = |key: &str| secret["metadata"]["annotations"][key].as_str();
         Some(Self {
-            host: annotation(HOST)?.to_owned(),
-            rotated_at: annotation(ROTATED_AT)?.parse().ok()?,
+            host: secret.annotation(HOST)?.to_owned(),
+            rotated_at: secret.annotation(ROTATED_AT)?.parse().ok()?,
             previous: text("previous.crt").unwrap_or_default(),
             current: identity("tls")?,
             next: identity("next")?,

@@ -24,14 +24,15 @@ use super::{Admission, Validator};
 /// A review holds an object at most twice, and the API server takes none above 3 MiB.
 const MAX_BODY_BYTES: usize = 8 * 1024 * 1024;
 /// The API server waits no longer than this for a webhook, unless told to.
-const PATIENCE: Duration = Duration::from_secs(10);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than the API server keeps an idle connection, so that we never close one that it is about to use.
-const IDLE: Duration = Duration::from_secs(120);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 
 type Identity = watch::Receiver<Option<Arc<ServerConfig>>>;
 
 pub(super) async fn run(mut listener: TcpListener, identity: Identity, validator: impl Validator) {
-    let (validator, mut connections) = (Arc::new(validator), JoinSet::new());
+    let validator = Arc::new(validator);
+    let mut connections = JoinSet::new();
     loop {
         tokio::select! {
             // Unlike tokio's, it waits out errors such as a lack of file descriptors.
@@ -50,10 +51,15 @@ async fn serve(socket: TcpStream, mut identity: Identity, validator: Arc<impl Va
         let config = identity.wait_for(Option::is_some).await.ok()?.clone()?;
         TlsAcceptor::from(config).accept(socket).await.ok()
     };
-    let Ok(Some(stream)) = timeout(PATIENCE, handshake).await else { return };
+    let Ok(Some(stream)) = timeout(REQUEST_TIMEOUT, handshake).await else { return };
     let service = service_fn(|request| async { Ok::<_, Infallible>(respond(&*validator, request).await) });
     let mut http = http1::Builder::new();
-    drop(http.timer(TokioTimer::new()).header_read_timeout(IDLE).serve_connection(TokioIo::new(stream), service).await);
+    drop(
+        http.timer(TokioTimer::new())
+            .header_read_timeout(IDLE_TIMEOUT)
+            .serve_connection(TokioIo::new(stream), service)
+            .await,
+    );
 }
 
 async fn respond<V: Validator>(validator: &V, request: Request<Incoming>) -> Response<Full<Bytes>> {
@@ -75,7 +81,7 @@ async fn read(request: Request<Incoming>, path: &str) -> Result<Admission, (Stat
         return Err((StatusCode::NOT_FOUND, format!("there is only POST {path}")));
     }
     let bad = |why: String| (StatusCode::BAD_REQUEST, format!("expected an AdmissionReview of at most 8 MiB: {why}"));
-    let body = timeout(PATIENCE, Limited::new(request.into_body(), MAX_BODY_BYTES).collect()).await;
+    let body = timeout(REQUEST_TIMEOUT, Limited::new(request.into_body(), MAX_BODY_BYTES).collect()).await;
     let body = body.map_err(|late| bad(late.to_string()))?.map_err(|error| bad(error.to_string()))?;
     Admission::read(&body.to_bytes()).map_err(|error| bad(error.to_string()))
 }

@@ -7,30 +7,32 @@ use anyhow::{Context, Result};
 use plumb_api::names::manager;
 use plumb_client::{Cluster, Key};
 use plumb_object::TypeRef;
+use plumb_object::json::fields;
 use rustls::ServerConfig;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
 use super::certificates::Certificates;
-use crate::cache::{Reflector, Target};
+use crate::cache::{Query, Reflector};
 
-/// Watching one Secret would mean watching all. A new one changes the registration, which is watched.
+/// How often the Secret is read. Watching one Secret would mean watching all. A new one changes the registration, which
+/// is watched.
 const INTERVAL: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_secs(2);
-/// Keeps a quarrel with another writer of the registration from becoming a tight loop.
+/// Keeps a conflict with another writer of the registration from becoming a tight loop.
 const PAUSE: Duration = Duration::from_millis(200);
 
-pub(super) struct Keeper {
+pub(super) struct CertRotator {
     pub(super) cluster: Cluster,
     pub(super) secret: Key,
     pub(super) host: String,
     pub(super) configuration: Key,
     pub(super) registration: Value,
     pub(super) identity: watch::Sender<Option<Arc<ServerConfig>>>,
-    /// Asks for a turn.
-    pub(super) bell: Arc<Notify>,
-    /// Its lock is held for a whole turn, so that two cannot each issue a certificate.
+    /// Asks for a sync.
+    pub(super) waker: Arc<Notify>,
+    /// Whether this replica leads. The lock is held for a whole sync, so that two cannot each issue a certificate.
     pub(super) leads: tokio::sync::Mutex<bool>,
 }
 
@@ -39,7 +41,7 @@ pub fn configuration_type() -> TypeRef {
     TypeRef::new("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration")
 }
 
-impl Keeper {
+impl CertRotator {
     pub(super) async fn run(self: Arc<Self>) {
         let configurations = loop {
             match self.cluster.api(&configuration_type()).await {
@@ -47,31 +49,34 @@ impl Keeper {
                 Err(_) => sleep(RETRY).await,
             }
         };
-        let _listener = configurations.store.listen(Target::One(self.configuration.clone()), self.bell.clone());
+        let _listener = configurations.store.listen(Query::One(self.configuration.clone()), self.waker.clone());
         loop {
-            let delay = if self.turn().await { INTERVAL } else { RETRY };
+            let delay = if self.sync().await { INTERVAL } else { RETRY };
             sleep(PAUSE).await;
-            drop(timeout(delay, self.bell.notified()).await);
+            drop(timeout(delay, self.waker.notified()).await);
         }
     }
 
     pub(super) async fn lead(&self) {
         *self.leads.lock().await = true;
-        if !self.turn().await {
-            self.bell.notify_one();
+        if !self.sync().await {
+            self.waker.notify_one();
         }
     }
 
     /// Returns whether all is in place.
-    async fn turn(&self) -> bool {
+    async fn sync(&self) -> bool {
         let leads = self.leads.lock().await;
-        let outcome = self.bring_in_step(*leads).await;
-        outcome
-            .inspect_err(|error| tracing::warn!(error = format!("{error:#}"), "cannot set up the webhook"))
-            .unwrap_or(false)
+        match self.try_sync(*leads).await {
+            Ok(is_in_place) => is_in_place,
+            Err(error) => {
+                tracing::warn!(error = format!("{error:#}"), "cannot set up the webhook");
+                false
+            }
+        }
     }
 
-    async fn bring_in_step(&self, leads: bool) -> Result<bool> {
+    async fn try_sync(&self, leads: bool) -> Result<bool> {
         let certificates = self.certificates(leads).await.with_context(|| format!("Secret {}", self.secret))?;
         let Some(certificates) = certificates else { return Ok(false) };
         self.identity.send_replace(Some(certificates.server_config()?));
@@ -100,14 +105,15 @@ impl Keeper {
         webhook["clientConfig"]["caBundle"] = certificates.bundle().into();
         let api = self.cluster.api(&configuration_type()).await?;
         let Some(live) = api.get(&self.configuration).await? else {
-            let (TypeRef { api_version, kind }, metadata) = (api.r#type(), json!({"name": self.configuration.name()}));
+            let TypeRef { api_version, kind } = api.r#type();
+            let metadata = json!({"name": self.configuration.name()});
             api.create(&json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "webhooks": [webhook]}))
                 .await?;
             return Ok(());
         };
         // Some platforms add a namespaceSelector to every webhook, and would add it again.
         let json = live.json()?;
-        if webhook.as_object().into_iter().flatten().any(|(field, value)| json["webhooks"][0][field] != *value) {
+        if fields(&webhook).any(|(field, value)| json["webhooks"][0][field] != *value) {
             api.merge(&live, json!({"webhooks": [webhook]})).await?;
         }
         Ok(())

@@ -10,7 +10,7 @@ const MAX_HELD: usize = 1000;
 pub enum Duty {
     /// Its selector matches.
     Serve,
-    /// No running shard's selector does, and the main deployment has to say so.
+    /// No running shard's selector matches, and the main deployment has to say so.
     ReportUnserved,
 }
 
@@ -19,37 +19,37 @@ enum Stage {
     /// It goes on the Lease, and nothing runs for it yet.
     Announced,
     Running(Duty),
-    /// It stays on the Lease until its passes have ended.
+    /// It stays on the Lease until its reconciles have ended.
     Draining,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Move {
+pub(super) enum Action {
     Start(String, Duty),
     Drain(String),
 }
 
 /// What a shard knows when it decides.
-pub(super) struct Outlook<'a> {
+pub(super) struct Observation<'a> {
     /// The name of its own Lease.
     pub(super) lease: &'a str,
     pub(super) wanted: &'a BTreeMap<String, Duty>,
     /// What the other Leases list, by their names.
     pub(super) others: Vec<(&'a str, &'a BTreeSet<String>)>,
-    /// Whether those were read after its own had been written with all that it now holds.
+    /// Whether the other Leases were read after its own had been written with all that it now holds.
     pub(super) is_conclusive: bool,
 }
 
-impl Outlook<'_> {
-    fn first_rival(&self, xrd: &str) -> Option<&str> {
+impl Observation<'_> {
+    fn first_other_holder(&self, xrd: &str) -> Option<&str> {
         self.others.iter().filter(|(_, holds)| holds.contains(xrd)).map(|(lease, _)| *lease).min()
     }
 }
 
 #[derive(Default)]
-pub(super) struct Holdings(BTreeMap<String, Stage>);
+pub(super) struct Assignments(BTreeMap<String, Stage>);
 
-impl Holdings {
+impl Assignments {
     /// What its Lease must list.
     pub(super) fn names(&self) -> BTreeSet<String> {
         self.0.keys().cloned().collect()
@@ -63,31 +63,31 @@ impl Holdings {
         self.0.remove(xrd);
     }
 
-    pub(super) fn advance(&mut self, outlook: &Outlook<'_>) -> Vec<Move> {
-        let mut moves = Vec::new();
+    pub(super) fn advance(&mut self, observation: &Observation<'_>) -> Vec<Action> {
+        let mut actions = Vec::new();
         self.0.retain(|xrd, stage| {
-            match (*stage, outlook.wanted.get(xrd).copied(), outlook.first_rival(xrd)) {
+            match (*stage, observation.wanted.get(xrd).copied(), observation.first_other_holder(xrd)) {
                 (Stage::Announced, None, _) => return false,
                 // Two have announced it at once, and one has to step back.
-                (Stage::Announced, _, Some(rival)) => return outlook.lease < rival,
-                (Stage::Announced, Some(duty), None) if outlook.is_conclusive => {
+                (Stage::Announced, _, Some(other)) => return observation.lease < other,
+                (Stage::Announced, Some(duty), None) if observation.is_conclusive => {
                     *stage = Stage::Running(duty);
-                    moves.push(Move::Start(xrd.clone(), duty));
+                    actions.push(Action::Start(xrd.clone(), duty));
                 }
                 (Stage::Running(duty), wanted, _) if wanted != Some(duty) => {
                     *stage = Stage::Draining;
-                    moves.push(Move::Drain(xrd.clone()));
+                    actions.push(Action::Drain(xrd.clone()));
                 }
                 _ => {}
             }
             true
         });
-        for xrd in outlook.wanted.keys() {
-            if self.0.len() < MAX_HELD && !self.0.contains_key(xrd) && outlook.first_rival(xrd).is_none() {
+        for xrd in observation.wanted.keys() {
+            if self.0.len() < MAX_HELD && !self.0.contains_key(xrd) && observation.first_other_holder(xrd).is_none() {
                 self.0.insert(xrd.clone(), Stage::Announced);
             }
         }
-        moves
+        actions
     }
 }
 
@@ -101,10 +101,10 @@ mod tests {
     #[test]
     fn a_shard_holds_at_most_1000_xrds() {
         let held = |count: usize| {
-            let (wanted, mut holdings) =
-                ((0..count).map(|n| (n.to_string(), Duty::Serve)).collect(), Holdings::default());
-            holdings.advance(&Outlook { lease: "a", wanted: &wanted, others: Vec::new(), is_conclusive: true });
-            holdings.names().len()
+            let (wanted, mut assignments) =
+                ((0..count).map(|n| (n.to_string(), Duty::Serve)).collect(), Assignments::default());
+            assignments.advance(&Observation { lease: "a", wanted: &wanted, others: Vec::new(), is_conclusive: true });
+            assignments.names().len()
         };
         assert_eq!([1000, 1001].map(held), [1000, 1000]);
     }
@@ -112,10 +112,10 @@ mod tests {
     /// A shard whose every request is a step of its own, so that others can come between any two.
     #[derive(Default)]
     struct Shard {
-        holdings: Holdings,
+        assignments: Assignments,
         wanted: BTreeMap<String, Duty>,
         seen: [BTreeSet<String>; 3],
-        /// The XRDs whose passes may be under way.
+        /// The XRDs whose reconciles may be under way.
         working: BTreeSet<String>,
         draining: Vec<String>,
         step: usize,
@@ -127,7 +127,7 @@ mod tests {
             match self.step {
                 0 => {
                     if succeeds || lands {
-                        leases[me] = self.holdings.names();
+                        leases[me] = self.assignments.names();
                     }
                     self.is_conclusive = succeeds;
                 }
@@ -137,7 +137,7 @@ mod tests {
                 _ => {
                     for xrd in self.draining.extract_if(.., |_| succeeds) {
                         self.working.remove(&xrd);
-                        self.holdings.drained(&xrd);
+                        self.assignments.drained(&xrd);
                     }
                     self.advance(me, false);
                 }
@@ -147,11 +147,11 @@ mod tests {
 
         fn advance(&mut self, me: usize, is_conclusive: bool) {
             let others = LEASES.into_iter().zip(&self.seen).filter(|(lease, _)| *lease != LEASES[me]).collect();
-            let outlook = Outlook { lease: LEASES[me], wanted: &self.wanted, others, is_conclusive };
-            for next in self.holdings.advance(&outlook) {
+            let observation = Observation { lease: LEASES[me], wanted: &self.wanted, others, is_conclusive };
+            for next in self.assignments.advance(&observation) {
                 match next {
-                    Move::Start(xrd, _) => assert!(self.working.insert(xrd), "started twice"),
-                    Move::Drain(xrd) => self.draining.push(xrd),
+                    Action::Start(xrd, _) => assert!(self.working.insert(xrd), "started twice"),
+                    Action::Drain(xrd) => self.draining.push(xrd),
                 }
             }
         }
@@ -177,7 +177,7 @@ mod tests {
                 let is_wanted = shards.iter().any(|shard| shard.wanted.contains_key(xrd));
                 let worker = shards.iter().find(|shard| shard.working.contains(xrd));
                 assert_eq!(worker.is_some(), is_wanted, "seed {seed}");
-                assert!(worker.is_none_or(|it| it.holdings.duty(xrd) == it.wanted.get(xrd).copied()), "seed {seed}");
+                assert!(worker.is_none_or(|it| it.assignments.duty(xrd) == it.wanted.get(xrd).copied()), "seed {seed}");
             }
         }
     }

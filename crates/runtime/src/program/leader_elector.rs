@@ -7,14 +7,14 @@ use std::time::Duration;
 use plumb_client::{Cluster, Key};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::lease::{Bell, Lease, Note, Term, WarmCaches, Watches};
+use crate::lease::{LeaderInfo, Lease, LeaseTiming, LeaseWatcher, WarmCaches, WatchedKinds};
 use crate::shard::Member;
 use crate::{Metrics, Runtime, Shard};
 
 /// How long a standby may put off being ready while its caches fill.
 const WARM_UP: Duration = Duration::from_secs(10);
 /// How long each of the two steps of a resignation may take.
-const PATIENCE: Duration = Duration::from_secs(4);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// What the replicas of a deployment compete for.
 pub struct Election {
@@ -28,53 +28,54 @@ pub struct Election {
 
 impl From<Key> for Election {
     fn from(lease: Key) -> Self {
-        Self { lease, duration: Term::USUAL.duration(), shard: None }
+        Self { lease, duration: LeaseTiming::DEFAULT.duration(), shard: None }
     }
 }
 
 /// One process's part in an election. From its making, the process writes to the cluster only while it leads.
-pub(super) struct Candidate {
+pub(super) struct LeaderElector {
     cluster: Cluster,
     metrics: Arc<Metrics>,
     lease: Lease,
     member: Option<Member>,
 }
 
-impl Candidate {
+impl LeaderElector {
     pub(super) fn new(runtime: &Runtime, Election { lease, duration, shard }: Election) -> Self {
-        let candidate = Self {
+        let elector = Self {
             cluster: runtime.cluster().clone(),
             metrics: runtime.metrics().clone(),
-            lease: Lease::new(runtime.cluster().clone(), lease, Term::of(duration)),
+            lease: Lease::new(runtime.cluster().clone(), lease, LeaseTiming::of(duration)),
             member: shard.map(|shard| Member::new(runtime, shard)),
         };
-        candidate.stop_writing();
-        candidate
+        elector.stop_writing();
+        elector
     }
 
     pub(super) fn lease(&self) -> &Key {
         &self.lease.key
     }
 
-    /// Returns once this process leads. `is_fit` is called whenever it stands by, fit to take over.
-    pub(super) async fn stand_by(&mut self, mut is_fit: impl FnMut()) {
+    /// Returns once this process leads. `on_ready` is called whenever it stands by, ready to take over.
+    pub(super) async fn stand_by(&mut self, mut on_ready: impl FnMut()) {
         tracing::info!(lease = %self.lease(), "waiting to lead");
-        let (bell, mut caches) = (Bell::on(self.cluster.clone(), self.lease().clone()), WarmCaches::default());
-        let fit_anyway = Instant::now() + WARM_UP;
+        let watcher = LeaseWatcher::start(self.cluster.clone(), self.lease().clone());
+        let mut caches = WarmCaches::default();
+        let ready_anyway = Instant::now() + WARM_UP;
         loop {
             match self.try_to_lead().await {
                 Some(true) => break,
                 Some(false) => {
                     let leaders = self.leaders_watches();
-                    drop(timeout(self.pause(), caches.follow(&self.cluster, &leaders)).await);
-                    let is_warm = caches.are_filled() && !self.member.as_ref().is_some_and(Member::is_paused);
-                    if is_warm || Instant::now() > fit_anyway {
-                        is_fit();
+                    drop(timeout(self.retry_period(), caches.follow(&self.cluster, &leaders)).await);
+                    let is_warm = caches.are_synced() && !self.member.as_ref().is_some_and(Member::is_paused);
+                    if is_warm || Instant::now() > ready_anyway {
+                        on_ready();
                     }
                 }
                 None => {}
             }
-            drop(timeout_at(self.next_look(), bell.rung()).await);
+            drop(timeout_at(self.next_attempt(), watcher.changed()).await);
         }
         tracing::info!(lease = %self.lease(), identity = self.lease.identity, "leading");
         self.metrics.leadership.set_leading(self.lease().name(), true);
@@ -82,13 +83,13 @@ impl Candidate {
         caches.hand_over(&self.leaders_watches()).await;
     }
 
-    /// Whether it now leads, if that could be found out.
+    /// Whether this process now leads, if that could be found out.
     async fn try_to_lead(&mut self) -> Option<bool> {
         if let Some(member) = &mut self.member {
-            member.look_around().await;
+            member.refresh_peers().await;
         }
-        let note = self.note();
-        let error = match timeout(self.lease.term.tenure(), self.lease.try_acquire(&note)).await {
+        let info = self.info();
+        let error = match timeout(self.lease.timing.renew_deadline(), self.lease.try_acquire(&info)).await {
             Ok(Ok(leads)) => return Some(leads),
             Ok(Err(error)) => error.to_string(),
             Err(_) => "no answer in time".to_owned(),
@@ -97,59 +98,69 @@ impl Candidate {
         None
     }
 
-    fn next_look(&self) -> Instant {
-        let (now, expiry) = (Instant::now(), self.lease.predecessor().map(|seen| seen.expires()));
-        expiry.filter(|expiry| *expiry > now).map_or(now + self.pause(), |expiry| expiry.min(now + self.pause()))
+    fn next_attempt(&self) -> Instant {
+        let now = Instant::now();
+        let next_poll = now + self.retry_period();
+        match self.lease.predecessor().map(|seen| seen.expires()) {
+            Some(expiry) if expiry > now => expiry.min(next_poll),
+            _ => next_poll,
+        }
     }
 
     /// Keeps renewing the Lease, and returns once it is lost.
     pub(super) async fn lead(&mut self) {
         loop {
-            self.rest().await;
-            let note = self.note();
+            self.wait_for_renewal().await;
+            let info = self.info();
             // One request that hangs must leave time for another.
-            let give_up = self.lease.leads_until().min(Instant::now() + self.lease.term.tenure() / 2);
-            let is_renewed = match timeout_at(give_up, self.lease.renew(&note)).await {
+            let give_up = self.lease.leads_until().min(Instant::now() + self.lease.timing.renew_deadline() / 2);
+            let is_renewed = match timeout_at(give_up, self.lease.renew(&info)).await {
                 Ok(Ok(true)) => true,
                 Ok(Ok(false)) => return self.stop_writing(),
                 _ if Instant::now() >= self.lease.leads_until() => return self.stop_writing(),
                 failed => {
-                    let error =
-                        failed.ok().and_then(Result::err).map_or("no answer in time".into(), |it| it.to_string());
+                    let error = match failed {
+                        Ok(Err(error)) => error.to_string(),
+                        _ => "no answer in time".to_owned(),
+                    };
                     tracing::warn!(lease = %self.lease(), error, "cannot renew the lease");
                     false
                 }
             };
             self.allow_writing();
             let Some(member) = &mut self.member else { continue };
-            let is_current = member.look_around().await;
+            let is_current = member.refresh_peers().await;
             self.allow_writing();
-            self.member.iter_mut().for_each(|member| member.advance(is_renewed && is_current));
+            if let Some(member) = &mut self.member {
+                member.advance(is_renewed && is_current);
+            }
         }
     }
 
-    /// Until the next renewal is due, or a shard has something to announce.
-    async fn rest(&mut self) {
-        let pause = sleep(self.pause());
-        let news = async {
+    /// Sleeps until the next renewal is due, or a shard has something to announce.
+    async fn wait_for_renewal(&mut self) {
+        let pause = sleep(self.retry_period());
+        let shard_changed = async {
             match &mut self.member {
-                Some(member) => member.has_news().await,
+                Some(member) => member.wait_for_change().await,
                 None => pending().await,
             }
         };
         tokio::select! {
             () = pause => {}
-            () = news => {}
+            () = shard_changed => {}
         }
     }
 
     /// Lets the next leader start at once, unless a write of ours could still land after one of theirs.
-    pub(super) async fn resign(mut self) {
+    pub(super) async fn release(mut self) {
         self.stop_writing();
-        let released = if timeout(PATIENCE, self.cluster.write_gate().drain()).await.is_ok() {
-            let mut note = self.note();
-            note.share.iter_mut().for_each(|share| share.holds.clear());
-            match timeout(PATIENCE, self.lease.release(&note)).await {
+        let released = if timeout(RELEASE_TIMEOUT, self.cluster.write_gate().drain()).await.is_ok() {
+            let mut info = self.info();
+            if let Some(shard_info) = &mut info.shard_info {
+                shard_info.holds.clear();
+            }
+            match timeout(RELEASE_TIMEOUT, self.lease.release(&info)).await {
                 Ok(released) => released.map_err(|error| error.to_string()),
                 Err(_) => Err("no answer in time".to_owned()),
             }
@@ -161,20 +172,24 @@ impl Candidate {
         }
     }
 
-    fn note(&mut self) -> Note {
-        Note { share: self.member.as_mut().map(Member::announce), watches: Watches::of(&self.cluster) }
+    fn info(&mut self) -> LeaderInfo {
+        LeaderInfo { shard_info: self.member.as_mut().map(Member::announce), watches: WatchedKinds::of(&self.cluster) }
     }
 
-    fn leaders_watches(&self) -> Watches {
-        self.lease.predecessor().map(|seen| seen.record.note.watches.clone()).unwrap_or_default()
+    fn leaders_watches(&self) -> WatchedKinds {
+        self.lease.predecessor().map(|seen| seen.record.info.watches.clone()).unwrap_or_default()
     }
 
-    fn pause(&self) -> Duration {
-        self.member.iter().map(Member::pause).fold(self.lease.term.pause(), Duration::min)
+    fn retry_period(&self) -> Duration {
+        let period = self.lease.timing.retry_period();
+        self.member.as_ref().map_or(period, |member| member.retry_period().min(period))
     }
 
     fn allow_writing(&self) {
-        let end = self.member.iter().filter_map(Member::may_work_until).fold(self.lease.leads_until(), Instant::min);
+        let mut end = self.lease.leads_until();
+        if let Some(limit) = self.member.as_ref().and_then(Member::may_work_until) {
+            end = end.min(limit);
+        }
         self.cluster.write_gate().open_until(end.into_std());
     }
 

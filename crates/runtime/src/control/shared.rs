@@ -1,0 +1,33 @@
+//! The state of one controller.
+
+use std::sync::Arc;
+
+use plumb_client::semaphore::PrioritySemaphore;
+use plumb_client::{Api, Cluster};
+use tokio_util::sync::CancellationToken;
+
+use crate::cache::{Store, Subscription, Subscriptions};
+use crate::events::Recorder;
+use crate::metrics::ControllerMetrics;
+use crate::{Profile, Settings};
+
+/// What the workers of one controller share.
+pub(super) struct Shared {
+    pub(super) profile: Profile,
+    pub(super) api: Api,
+    pub(super) cluster: Cluster,
+    pub(super) settings: Settings,
+    pub(super) permits: PrioritySemaphore,
+    pub(super) subscriptions: Arc<Subscriptions>,
+    pub(super) metrics: Arc<ControllerMetrics>,
+    pub(super) events: Recorder,
+    pub(super) stop: CancellationToken,
+    pub(super) own_kind: Arc<Subscription>,
+}
+
+impl Shared {
+    /// The cache of the kind that is reconciled.
+    pub(super) fn store(&self) -> &Arc<Store> {
+        self.own_kind.store()
+    }
+}

@@ -1,0 +1,111 @@
+use plumb_client::Key;
+use plumb_status::Condition;
+use serde_json::json;
+
+use super::*;
+use crate::WatchSpec;
+use crate::control::testing::{idle_controller, profile, runtime};
+use crate::testing::{FakeServer, eventually};
+
+/// Does what the `spec.do` of its object says. By default it is Ready once the thing `input` exists.
+struct Scripted;
+
+impl Reconciler for Scripted {
+    type Memory = ();
+
+    async fn reconcile(&self, ctx: &ReconcileContext, (): &mut ()) -> Result<Report, ReconcileError> {
+        let object = ctx.object().content()?;
+        match object["spec"]["do"].as_str() {
+            Some("fail") => return Err(ReconcileError::Failed("it failed".into())),
+            Some("stall") => return Ok(Report::stalled("Stuck", "it is stuck")),
+            Some("panic") => panic!("a planted bug"),
+            Some("break the schema") => {
+                return Ok(Report { fields: json!({"unknown": 1}).as_object().cloned(), ..Report::ready() });
+            }
+            Some("expect an answer") => ctx.expect_answer(),
+            _ => {}
+        }
+        let watch = WatchSpec { role: "Input", predicate: Predicate::Existence };
+        let input = ctx.get(&ctx.shared.api, &Key::named("input"), watch).await?;
+        Ok(if input.is_some() { Report::ready() } else { Report::waiting("it has no input") })
+    }
+}
+
+/// The worker of a thing `a` with this patch, after its first reconcile.
+async fn reconciled(patch: Value) -> (FakeServer, Worker<Scripted>) {
+    let server = FakeServer::with(&[]).await;
+    server.edit("a", patch).await;
+    let (shared, object) = idle_controller(&server).await;
+    let mut worker = Worker::new(shared, Arc::new(Scripted), object.clone());
+    worker.run_once(object, Trigger::Start, None).await;
+    (server, worker)
+}
+
+fn synced(server: &FakeServer) -> Condition {
+    Condition::of(&server.stored("a"), SYNCED).unwrap()
+}
+
+fn is_retried(worker: &Worker<Scripted>) -> bool {
+    let (trigger, start) = worker.next_start();
+    trigger == Trigger::Timer && start <= Instant::now() + Duration::from_secs(1)
+}
+
+#[tokio::test]
+async fn a_worker_sleeps_until_something_that_it_read_changes() {
+    let (server, worker) = reconciled(json!({})).await;
+    server.edit("unrelated", json!({})).await;
+    assert_eq!(worker.next_start().0, Trigger::Timer, "nor is it woken by its own status");
+    assert!(!is_retried(&worker));
+    server.edit("input", json!({})).await;
+    assert_eq!(worker.next_start().0, Trigger::Change);
+}
+
+#[tokio::test]
+async fn every_failure_is_reported_and_all_but_a_stall_are_retried() {
+    for (action, message, retried) in [
+        ("fail", "it failed", true),
+        ("panic", "internal error", true),
+        ("break the schema", "the schema refuses the status", true),
+        ("stall", "it is stuck", false),
+    ] {
+        let (server, worker) = reconciled(json!({"spec": {"do": action}})).await;
+        assert!(synced(&server).is_false() && synced(&server).message.starts_with(message), "{action}");
+        assert_eq!(is_retried(&worker), retried, "{action}");
+    }
+}
+
+#[tokio::test]
+async fn a_paused_object_does_not_reach_the_reconciler() {
+    let annotations = json!({plumb_object::PAUSED: "true"});
+    let (server, worker) = reconciled(json!({"metadata": {"annotations": annotations}, "spec": {"do": "fail"}})).await;
+    assert_eq!(synced(&server).reason, reasons::RECONCILE_PAUSED);
+    assert!(!is_retried(&worker));
+}
+
+#[tokio::test]
+async fn a_delayed_report_is_written_when_the_controller_stops() {
+    let (server, worker) = reconciled(json!({"spec": {"do": "expect an answer"}})).await;
+    assert!(server.writes().is_empty());
+    worker.ctx.shared.stop.cancel();
+    Box::new(worker).run().await;
+    assert!(synced(&server).is_true());
+}
+
+#[tokio::test]
+async fn a_worker_ends_with_its_object_even_if_another_has_taken_the_name() {
+    let (server, mut worker) = reconciled(json!({})).await;
+    server.delete("a").await;
+    server.edit("a", json!({})).await;
+    assert_eq!(worker.wait_for_trigger().await, None);
+}
+
+#[tokio::test]
+async fn a_running_controller_follows_a_change_from_the_watch_to_the_status() {
+    let server = FakeServer::with(&["a"]).await;
+    let controller = runtime(&server).start(profile(), server.api.clone(), Scripted);
+    let is_ready = || Condition::of(&server.stored("a"), "Ready").map(|ready| ready.is_true());
+    eventually(|| is_ready() == Some(false)).await;
+    server.edit("input", json!({})).await;
+    eventually(|| is_ready() == Some(true)).await;
+    controller.stop().await;
+}
