@@ -5,6 +5,7 @@ mod revision;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use plumb_object::{Kind, Metadata, TypeRef};
 use plumb_status::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,7 +14,6 @@ use serde_json::Value;
 pub use self::revision::{CompositionRevision, CompositionRevisionSpec};
 use crate::crd::{immutable, rule};
 use crate::{NameRef, SecretRef};
-use plumb_object::{Kind, Metadata, TypeRef};
 
 /// Says how composites of one kind are built from other resources: by a pipeline of functions.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -3,18 +3,19 @@
 
 mod column;
 mod loss;
+mod names;
 mod narrowing;
 mod structural;
 
+use plumb_object::{Kind, TypeRef};
 use schemars::JsonSchema;
 use serde_json::{Value, json};
 
 pub use self::column::Column;
 pub use self::loss::{Loss, Question, WOULD_DROP_VALUES, unaccepted};
+pub use self::names::Names;
 pub use self::narrowing::{Narrowing, storage_version};
 pub use self::structural::schema_of;
-use crate::xrd::Names;
-use plumb_object::{Kind, TypeRef};
 
 /// The group and version of CRDs.
 pub const API_VERSION: &str = "apiextensions.k8s.io/v1";
@@ -87,7 +88,7 @@ impl Crd {
         self
     }
 
-    /// Marks a kind that Plumbline reconciles, whose `status.observedGeneration` is -1 until the first pass.
+    /// Marks a kind that Plumbline reconciles, whose `status.observedGeneration` is -1 until the first reconcile.
     pub fn reconciled(mut self) -> Self {
         default_observed_generation(&mut self.schema["properties"]["status"]);
         self
@@ -96,8 +97,7 @@ impl Crd {
     /// Leaves out a field, given as dotted names, for a kind that shares its type with another.
     pub fn without(mut self, field: &str) -> Self {
         let (parents, name) = field.rsplit_once('.').unwrap_or(("", field));
-        let parent =
-            parents.split_terminator('.').fold(&mut self.schema, |parent, name| &mut parent["properties"][name]);
+        let parent = field_schema(&mut self.schema, parents);
         remove(&mut parent["properties"], name);
         self
     }
@@ -185,8 +185,7 @@ impl Version {
 
     fn amended(&self, mut schema: Value) -> Value {
         for (field, keyword, value) in &self.amendments {
-            let target = field.split_terminator('.').fold(&mut schema, |parent, name| &mut parent["properties"][name]);
-            target[keyword] = value.clone();
+            field_schema(&mut schema, field)[keyword] = value.clone();
         }
         schema
     }
@@ -210,12 +209,23 @@ fn root_schema<T: JsonSchema>() -> Value {
     schema
 }
 
+/// The schema of a field, given as dotted names. The empty text stands for the root.
+fn field_schema<'a>(root: &'a mut Value, field: &str) -> &'a mut Value {
+    let mut schema = root;
+    for name in field.split_terminator('.') {
+        schema = &mut schema["properties"][name];
+    }
+    schema
+}
+
 fn remove(schema: &mut Value, keyword: &str) {
     if let Some(keywords) = schema.as_object_mut() {
         keywords.remove(keyword);
     }
 }
 
+/// Makes `observedGeneration` default to -1 in the schema of a status.
+///
 /// Without the default, kstatus takes an object that nobody has looked at yet for a healthy one.
 pub fn default_observed_generation(status: &mut Value) {
     status["default"] = json!({});

@@ -1,5 +1,6 @@
 //! The CRDs of this crate's kinds.
 
+use plumb_object::{Kind, MAX_LABEL_VALUE};
 use schemars::JsonSchema;
 use serde_json::{Value, json};
 
@@ -12,7 +13,6 @@ use crate::package::{
 };
 use crate::xrd::{Names, Xrd};
 use crate::{managed, operation, usage};
-use plumb_object::{Kind, MAX_LABEL_VALUE};
 
 const RULES: &str = "x-kubernetes-validations";
 
@@ -52,7 +52,7 @@ fn xrd_v1() -> Version {
         .amend("spec.defaultCompositeDeletePolicy", "default", json!("Background"))
 }
 
-/// Its revisions carry its name in a label, so one with a longer name could never have any.
+/// A Composition's revisions carry its name in a label, so one with a longer name could never have any.
 fn composition() -> Crd {
     let name = json!({"name": {"type": "string", "maxLength": MAX_LABEL_VALUE}});
     Crd::of::<Composition>()

@@ -1,10 +1,9 @@
 //! Data that compositions share.
 
+use plumb_object::{Kind, Metadata};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-
-use plumb_object::{Kind, Metadata};
 
 /// Settings that functions can ask for, such as the facts of an account or a region.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,4 +1,4 @@
-//! Resource types, their CRDs, field paths and manifest reading. Only [`manifest::read`] does I/O.
+//! Resource types, their CRDs, reading manifests and writing YAML. Only [`manifest::read`] does I/O.
 
 pub mod composition;
 pub mod crd;

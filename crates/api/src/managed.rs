@@ -2,6 +2,7 @@
 
 mod policy;
 
+use plumb_object::{Kind, Metadata, OwnerReference, TypeRef};
 use plumb_status::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,7 +12,6 @@ pub use self::policy::{ActivationPolicy, ActivationPolicySpec, ActivationPolicyS
 use crate::crd::{self, Column, Crd, immutable, rule};
 use crate::meta::is_default;
 use crate::xrd::{Conversion, Names, Scale, VersionSchema};
-use plumb_object::{Kind, Metadata, OwnerReference, TypeRef};
 
 const API_VERSION: &str = "apiextensions.crossplane.io/v1alpha1";
 

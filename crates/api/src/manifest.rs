@@ -13,6 +13,7 @@ mod yaml;
 use std::fmt;
 use std::sync::Arc;
 
+use plumb_object::{ObjectExt, TypeRef};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -22,7 +23,6 @@ use crate::DecodeError;
 use crate::decode::{mismatch, missing_field};
 use crate::fieldpath::{FieldPath, Segment};
 use crate::wording::printable;
-use plumb_object::TypeRef;
 
 /// The size of the largest file.
 pub const MAX_FILE_BYTES: usize = 32 << 20;
@@ -76,8 +76,7 @@ pub struct Error {
 impl Manifest {
     /// The object's kind and version.
     pub fn type_ref(&self) -> TypeRef {
-        let text = |field| self.object[field].as_str().unwrap_or_default();
-        TypeRef::new(text("apiVersion"), text("kind"))
+        self.object.type_ref()
     }
 
     /// The object as a `T`.
@@ -90,7 +89,7 @@ impl Manifest {
         self.locate_path(&field.parse().unwrap_or_default())
     }
 
-    /// Like [`locate`](Self::locate), for a parsed path.
+    /// Where the field at a parsed path is written or, if it is not, the nearest field above it.
     pub fn locate_path(&self, field: &FieldPath) -> Origin {
         self.layout.nearest(field.segments()).at.in_file(&self.origin.file)
     }
@@ -98,9 +97,11 @@ impl Manifest {
     /// The object that is written at a field of this one.
     pub fn embedded(&self, field: &str) -> Result<Self, Error> {
         let path: FieldPath = field.parse().unwrap_or_default();
-        let (object, layout) = (path.find(&self.object).cloned(), self.layout.nearest(path.segments()).clone());
-        let embedded = Self::new(object.unwrap_or_default(), layout, &self.origin.file, &self.source);
-        embedded.check_type().map(|()| embedded)
+        let object = path.find(&self.object).cloned().unwrap_or_default();
+        let layout = self.layout.nearest(path.segments()).clone();
+        let embedded = Self::new(object, layout, &self.origin.file, &self.source);
+        embedded.check_type()?;
+        Ok(embedded)
     }
 
     /// An error about one field.
@@ -153,12 +154,17 @@ impl Manifest {
         if !self.object.is_object() {
             return refuse(mismatch("an object with an apiVersion and a kind", &self.object));
         }
-        ["apiVersion", "kind"].into_iter().try_for_each(|field| match &self.object[field] {
-            Value::Null => refuse(format!("not a Kubernetes object: {}", missing_field(field, &self.object))),
-            Value::String(text) if text.is_empty() => Err(self.error(field, "must not be empty")),
-            Value::String(_) => Ok(()),
-            other => Err(self.error(field, mismatch("a string", other))),
-        })
+        for field in ["apiVersion", "kind"] {
+            match &self.object[field] {
+                Value::Null => {
+                    return refuse(format!("not a Kubernetes object: {}", missing_field(field, &self.object)));
+                }
+                Value::String(text) if text.is_empty() => return Err(self.error(field, "must not be empty")),
+                Value::String(_) => {}
+                other => return Err(self.error(field, mismatch("a string", other))),
+            }
+        }
+        Ok(())
     }
 }
 

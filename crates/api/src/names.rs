@@ -12,7 +12,7 @@ pub mod label {
     pub const COMPOSITE: &str = "crossplane.io/composite";
     /// The name of the claim that the tree serves.
     pub const CLAIM_NAME: &str = "crossplane.io/claim-name";
-    /// The namespace of that claim.
+    /// The namespace of the claim that the tree serves.
     pub const CLAIM_NAMESPACE: &str = "crossplane.io/claim-namespace";
     /// On a CompositionRevision: its Composition.
     pub const COMPOSITION_NAME: &str = "crossplane.io/composition-name";
@@ -43,12 +43,12 @@ pub mod annotation {
     /// On a composed resource: the key under which the pipeline knows it.
     pub const RESOURCE_NAME: &str = "crossplane.io/composition-resource-name";
     /// What the thing is called outside the cluster.
-    pub const EXTERNAL_NAME: &str = "crossplane.io/external-name";
+    pub const EXTERNAL_NAME: &str = plumb_object::EXTERNAL_NAME;
     /// Exactly `true` stops reconciliation.
     pub const PAUSED: &str = plumb_object::PAUSED;
     /// A duration that overrides the poll interval for one object.
     pub const POLL_INTERVAL: &str = "crossplane.io/poll-interval";
-    /// Any new value asks for a pass.
+    /// Any new value asks for a reconcile.
     pub const RECONCILE_REQUESTED_AT: &str = "crossplane.io/reconcile-requested-at";
     /// On a composed resource: the generation of the composite that last changed it.
     pub const CHANGED_AT: &str = "plumbline.dev/changed-at";

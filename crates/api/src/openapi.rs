@@ -1,15 +1,17 @@
 //! Finds one kind's schema in the OpenAPI document of its group and version.
 
-use serde_json::{Map, Value, json};
-
 use plumb_object::TypeRef;
+use plumb_object::json::{fields, text};
+use serde_json::{Map, Value, json};
 
 const REFERENCE_PREFIX: &str = "#/components/schemas/";
 
+/// How many values an inlined schema may have.
+///
 /// Each reference can double a schema. Every 64 bytes of text count as one more value.
 const MAX_VALUES: usize = 500_000;
 const BYTES_PER_VALUE: usize = 64;
-/// Counting objects, lists and references.
+/// How deep an inlined schema may nest, counting objects, lists and references.
 const MAX_DEPTH: usize = 200;
 
 /// The schema of a kind, with its references inlined, unless that makes it too large or too deep.
@@ -17,23 +19,26 @@ pub fn schema_of(document: &Value, r#type: &TypeRef) -> Option<Value> {
     let schemas = document["components"]["schemas"].as_object()?;
     let wanted = json!([{"group": r#type.group(), "version": r#type.version(), "kind": r#type.kind}]);
     let (name, schema) = schemas.iter().find(|(_, schema)| schema["x-kubernetes-group-version-kind"] == wanted)?;
-    Inliner { schemas, ancestors: vec![name], room: MAX_VALUES }.inlined(schema, 0)
+    Inliner { schemas, ancestors: vec![name], values_left: MAX_VALUES }.inlined(schema, 0)
 }
 
 struct Inliner<'a> {
     schemas: &'a Map<String, Value>,
     ancestors: Vec<&'a str>,
-    room: usize,
+    values_left: usize,
 }
 
 impl<'a> Inliner<'a> {
     /// A schema that contains itself is cut off there, as an object of any shape.
     fn inlined(&mut self, node: &'a Value, depth: usize) -> Option<Value> {
-        let keys: usize = plumb_object::json::fields(node).map(|(name, _)| name.len()).sum();
-        let weight = 1 + (keys + plumb_object::json::text(node).len()) / BYTES_PER_VALUE;
-        self.room = self.room.checked_sub(weight).filter(|_| depth <= MAX_DEPTH)?;
+        let keys: usize = fields(node).map(|(name, _)| name.len()).sum();
+        let weight = 1 + (keys + text(node).len()) / BYTES_PER_VALUE;
+        if depth > MAX_DEPTH {
+            return None;
+        }
+        self.values_left = self.values_left.checked_sub(weight)?;
         let reference = node["$ref"].as_str().or_else(|| node["allOf"][0]["$ref"].as_str());
-        let target = reference.and_then(|it| self.schemas.get_key_value(it.strip_prefix(REFERENCE_PREFIX)?));
+        let target = reference.and_then(|path| self.schemas.get_key_value(path.strip_prefix(REFERENCE_PREFIX)?));
         match (target, node) {
             (Some((name, _)), _) if self.ancestors.contains(&name.as_str()) => Some(json!({"type": "object"})),
             (Some((name, schema)), _) => {

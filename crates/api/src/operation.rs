@@ -4,6 +4,7 @@ mod triggers;
 
 use std::sync::Arc;
 
+use plumb_object::{Kind, Metadata};
 use plumb_status::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -16,7 +17,6 @@ pub use self::triggers::{
 use crate::composition::{Mode, PipelineStep};
 use crate::crd::{Column, Crd};
 use crate::meta::is_default;
-use plumb_object::{Kind, Metadata};
 
 const API_VERSION: &str = "ops.crossplane.io/v1alpha1";
 const DEFAULT_RETRY_LIMIT: i64 = 5;

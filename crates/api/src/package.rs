@@ -9,6 +9,7 @@ mod treatment;
 
 use std::collections::BTreeMap;
 
+use plumb_object::{Kind, Metadata, OwnerReference};
 use plumb_status::Condition;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
@@ -22,7 +23,6 @@ pub use self::treatment::{Setting, Treatment};
 use crate::NameRef;
 use crate::crd::rule;
 use crate::names::annotation::RUNS_AS_PACKAGE;
-use plumb_object::{Kind, Metadata, OwnerReference};
 
 /// The namespace that shares the ownership of packages' definitions, so that the garbage collector never takes them.
 /// The API server refuses to delete it.

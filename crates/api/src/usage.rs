@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use plumb_object::{Kind, Metadata, ObjectRef, TypeRef};
 use plumb_status::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -9,7 +10,6 @@ use serde_json::json;
 
 use crate::crd::{Column, Crd, Version, rule};
 use crate::names::finalizer;
-use plumb_object::{Kind, Metadata, ObjectRef, TypeRef};
 
 const RULES: &str = "x-kubernetes-validations";
 const PROTECTION: &str = "protection.crossplane.io/v1beta1";
@@ -180,7 +180,7 @@ impl Usage {
         usage
     }
 
-    /// A selector that the replacement has changed chooses afresh.
+    /// The reference in the spec or, after `kubectl replace`, the saved one. A selector that has changed chooses afresh.
     fn choice<'a>(&self, party: &'a Party, saved: Option<&'a Party>) -> Option<&'a PartyRef> {
         party.resolved().or_else(|| {
             let saved = saved.filter(|_| party.resource_selector.is_some() && self.was_replaced())?;
@@ -199,7 +199,7 @@ impl Usage {
 pub(crate) fn crds() -> [Crd; 3] {
     let needs_cause = rule("has(self.by) || has(self.reason)", "needs spec.by or spec.reason");
     // CEL reserves the word namespace.
-    let stays_home = rule(
+    let no_other_namespace = rule(
         "has(self.by) || !(has(self.of.resourceRef) && has(self.of.resourceRef.__namespace__) \
          || has(self.of.resourceSelector) && has(self.of.resourceSelector.__namespace__))",
         "spec.of can name a namespace only if there is a spec.by",
@@ -211,10 +211,11 @@ pub(crate) fn crds() -> [Crd; 3] {
             .deprecated("apiextensions.crossplane.io Usage is deprecated; use protection.crossplane.io ClusterUsage")
     };
     let without_namespace = |crd: Crd, party: &str| {
-        let fields = ["resourceRef", "resourceSelector"].map(|how| format!("spec.{party}.{how}.namespace"));
-        fields.iter().fold(crd, |crd, field| crd.without(field))
+        let [by_name, by_selector] =
+            ["resourceRef", "resourceSelector"].map(|how| format!("spec.{party}.{how}.namespace"));
+        crd.without(&by_name).without(&by_selector)
     };
-    let namespaced = version("v1beta1").amend("spec", RULES, json!([needs_cause, stays_home]));
+    let namespaced = version("v1beta1").amend("spec", RULES, json!([needs_cause, no_other_namespace]));
     let legacy = Crd::of::<LegacyUsage>().version(deprecated("v1alpha1").stored()).version(deprecated("v1beta1"));
     [
         Crd::of::<Usage>().namespaced().version(namespaced),

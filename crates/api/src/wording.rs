@@ -18,7 +18,7 @@ pub fn printable(text: &str) -> String {
     line
 }
 
-/// Like [`printable`], but line breaks stay.
+/// The text with each of its lines made [`printable`].
 pub fn printable_lines(text: &str) -> String {
     text.split('\n').map(printable).collect::<Vec<_>>().join("\n")
 }

@@ -1,6 +1,7 @@
 //! Composite resource definitions, and the CRDs that they stand for.
 
 mod applied;
+mod error;
 mod generate;
 mod machinery;
 mod openapi;
@@ -9,27 +10,29 @@ mod spec;
 mod tests;
 mod version;
 
+use plumb_object::{Kind, Metadata, TypeRef};
 use plumb_status::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::applied::AppliedDefinition;
-pub use self::generate::{CrdError, CrdStyle, add_own_status_fields, claim_crd, composite_crd};
+pub use self::error::CrdError;
+pub use self::generate::{CrdStyle, add_own_status_fields, claim_crd, composite_crd};
+pub use self::machinery::is_composing_category;
 pub use self::openapi::schema_keywords;
-pub use self::spec::{CrdMetadata, DeletePolicy, Names, Scope, XrdSpec};
+pub use self::spec::{CrdMetadata, DeletePolicy, Scope, XrdSpec};
 pub use self::version::{
     Conversion, ConversionWebhook, Scale, Subresources, VersionSchema, WebhookClient, WebhookService, XrdVersion,
 };
 use crate::UpdatePolicy;
-pub use machinery::is_composing_category;
-use plumb_object::{Kind, Metadata, TypeRef};
+pub use crate::crd::Names;
 
 /// The older version of the XRD API. It is the one that is stored, and the only one that can offer claims.
 pub const V1: &str = "apiextensions.crossplane.io/v1";
 
 /// Defines a new kind of composite resource: an API of your own, which Compositions implement.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(from = "Written")]
+#[serde(from = "XrdManifest")]
 #[schemars(!from)]
 pub struct Xrd {
     /// The object's metadata.
@@ -86,7 +89,7 @@ impl Xrd {
 /// An XRD that may come from a file, and so lack the defaults, which depend on its API version.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Written {
+struct XrdManifest {
     api_version: Option<String>,
     #[serde(default)]
     metadata: Metadata,
@@ -95,8 +98,8 @@ struct Written {
     status: XrdStatus,
 }
 
-impl From<Written> for Xrd {
-    fn from(Written { api_version, metadata, mut spec, status }: Written) -> Self {
+impl From<XrdManifest> for Xrd {
+    fn from(XrdManifest { api_version, metadata, mut spec, status }: XrdManifest) -> Self {
         if api_version.as_deref() == Some(V1) {
             spec.scope.get_or_insert(Scope::LegacyCluster);
             spec.default_composite_delete_policy.get_or_insert(DeletePolicy::Background);

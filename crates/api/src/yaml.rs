@@ -12,25 +12,27 @@ pub mod v3;
 use serde_json::{Map, Value};
 
 const INDENT: usize = 2;
+/// How far the dialect of [`v3`] indents.
+const V3_INDENT: usize = 4;
 
 /// One YAML document, without `---` and ending in a line break.
 ///
 /// Unlike Go's library it escapes U+2028 and U+2029. Only to YAML 1.1 are they line breaks, after which that library
 /// indents, so other readers, ours among them, would find spaces in the text.
 pub fn to_string(value: &Value) -> String {
-    document(value, Page::default())
+    document(value, Emitter::default())
 }
 
-/// Like [`to_string`], without its exception, for hashing.
+/// One YAML document exactly as Go's library writes it, for hashing. Unlike [`to_string`], it keeps U+2028 and U+2029.
 pub(crate) fn to_exact_string(value: &Value) -> String {
-    document(value, Page { raw_separators: true, ..Page::default() })
+    document(value, Emitter { raw_separators: true, ..Emitter::default() })
 }
 
-fn document(value: &Value, mut page: Page) -> String {
+fn document(value: &Value, mut emitter: Emitter) -> String {
     let indent = if is_block(value) { 0 } else { INDENT };
-    page.node(value, indent);
-    page.start_line(0);
-    page.text
+    emitter.node(value, indent);
+    emitter.start_line(0);
+    emitter.text
 }
 
 /// Empty collections are written as `{}` and `[]`, where a scalar would go.
@@ -43,7 +45,7 @@ fn is_block(value: &Value) -> bool {
 }
 
 #[derive(Default)]
-struct Page {
+struct Emitter {
     text: String,
     /// Characters since the last line break.
     column: usize,
@@ -53,7 +55,7 @@ struct Page {
     raw_separators: bool,
 }
 
-impl Page {
+impl Emitter {
     /// Writes a value from here on. Its further lines start at `indent`.
     fn node(&mut self, value: &Value, indent: usize) {
         match value {

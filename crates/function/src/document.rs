@@ -201,7 +201,8 @@ fn decode_elements<T, C: Default + Extend<T>>(
 }
 
 fn decode_entry(mut bytes: &[u8], depth: usize) -> Decoded<(String, Value)> {
-    let (mut key, mut value) = (String::new(), Value::Null);
+    let mut key = String::new();
+    let mut value = Value::Null;
     while !bytes.is_empty() {
         match decode_key(&mut bytes)? {
             (ENTRY_KEY, wire) => key = text(wire, &mut bytes)?,

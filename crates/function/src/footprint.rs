@@ -2,16 +2,16 @@
 
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 
-/// What a controller's pod has by default.
+/// The memory that a controller's pod has by default.
 const MAX_FOOTPRINT: usize = 512 << 20;
 
 /// A map takes room for eleven entries at once.
 const MAP_BYTES: usize = 640;
 /// Any other message or string, with the spare room of the list that holds it.
 const PART_BYTES: usize = 64;
-/// No field is shorter.
+/// The length of the shortest field on the wire.
 const FIELD_BYTES: usize = 2;
-/// In messages, of which a level of JSON takes three. Decoding refuses what is deeper.
+/// The deepest nesting of messages, of which a level of JSON takes three. Decoding refuses what is deeper.
 const MAX_DEPTH: usize = 400;
 
 /// The messages of the protocol, as far as their nesting differs.
@@ -54,7 +54,8 @@ impl Message {
         }
     }
 
-    /// Nothing if it is malformed, which decoding may notice only after it has taken the memory.
+    /// The memory that the decoded message would take. `None` if it is malformed,
+    /// which decoding may notice only after it has taken the memory.
     fn footprint(self, mut bytes: &[u8], depth: usize) -> Option<usize> {
         if matches!(self, Self::Flat) || depth > MAX_DEPTH {
             return Some(bytes.len());
@@ -75,7 +76,7 @@ impl Message {
 }
 
 /// Why a response must not be decoded, if it must not. Nearly all are too short to need a look.
-pub(crate) fn objection(response: &[u8]) -> Option<String> {
+pub(crate) fn reason_to_refuse(response: &[u8]) -> Option<String> {
     if response.len() <= MAX_FOOTPRINT / MAP_BYTES * FIELD_BYTES {
         return None;
     }
@@ -106,7 +107,7 @@ mod tests {
             let once = response.encode_to_vec();
             let footprint = Message::Response.footprint(&once, 0).unwrap();
             assert!(footprint > 100 * MAP_BYTES);
-            assert_eq!(objection(&once.repeat(MAX_FOOTPRINT / footprint)), None);
+            assert_eq!(reason_to_refuse(&once.repeat(MAX_FOOTPRINT / footprint)), None);
             let error = Response::from_wire(&once.repeat(MAX_FOOTPRINT / footprint + 1)).unwrap_err();
             assert!(error.to_string().ends_with("more than 512 MiB of memory"), "{error}");
         }
@@ -120,6 +121,6 @@ mod tests {
 
     #[test]
     fn a_field_that_overruns_its_message_is_not_left_to_decoding() {
-        assert!(objection(&[0x12, 2, 0x12, 4].repeat(1 << 20)).unwrap().contains("not valid"));
+        assert!(reason_to_refuse(&[0x12, 2, 0x12, 4].repeat(1 << 20)).unwrap().contains("not valid"));
     }
 }

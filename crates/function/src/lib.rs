@@ -1,6 +1,7 @@
 //! The composition function protocol, its gRPC client and the pipeline that runs functions in turn.
 
 mod document;
+mod error;
 mod footprint;
 mod function;
 pub mod pipeline;
@@ -8,4 +9,5 @@ pub mod protocol;
 pub mod remote;
 
 pub use document::Document;
-pub use function::{CallError, Function};
+pub use error::CallError;
+pub use function::Function;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use plumb_api::SecretRef;
 use plumb_api::composition::{CredentialsSource, PipelineStep, RequiredResource};
+use plumb_object::ObjectExt;
 
 use crate::Document;
 use crate::protocol::{
@@ -28,7 +29,7 @@ const CAPABILITIES: [Capability; 5] = [
     Capability::RequiredSchemas,
 ];
 
-/// The world that a pipeline runs in: a cluster, or some files.
+/// What a pipeline calls functions and reads objects through: a cluster, or some files.
 pub trait Host: Sync {
     /// Why the host could not answer.
     type Error: Display + Send;
@@ -101,12 +102,12 @@ pub enum Cause<E> {
     /// The function kept asking for something else.
     #[error("its requirements were still changing after {MAX_CALLS} calls")]
     Unsettled,
-    /// The function asked for too much.
+    /// The function asked for too many resources and schemas.
     #[error("it has more than {MAX_REQUIREMENTS} requirements")]
-    Greedy,
-    /// The steps said too much.
+    TooManyRequirements,
+    /// The steps returned too many conditions.
     #[error("the pipeline returns more than {MAX_CONDITIONS} conditions")]
-    Verbose,
+    TooManyConditions,
 }
 
 /// Runs every step on `observed`, starting from `context`.
@@ -118,13 +119,13 @@ pub async fn run<H: Host>(
 ) -> (Result<Output, StepError<H::Error>>, StepResults) {
     let meta = RequestMeta { tag: String::new(), capabilities: CAPABILITIES.map(i32::from).into() };
     let mut request = Request { meta, observed, context: Some(context), ..Request::default() };
-    let mut remarks = StepResults::default();
+    let mut results = StepResults::default();
     for step in steps {
-        if let Err(cause) = run_step(host, step, &mut request, &mut remarks).await {
-            return (Err(StepError { step: step.step.clone(), cause }), remarks);
+        if let Err(cause) = run_step(host, step, &mut request, &mut results).await {
+            return (Err(StepError { step: step.step.clone(), cause }), results);
         }
     }
-    (Ok(Output { desired: request.desired, context: request.context }), remarks)
+    (Ok(Output { desired: request.desired, context: request.context }), results)
 }
 
 /// Leaves `request` holding the desired state and context for the next step.
@@ -132,25 +133,30 @@ async fn run_step<H: Host>(
     host: &H,
     step: &PipelineStep,
     request: &mut Request,
-    remarks: &mut StepResults,
+    results: &mut StepResults,
 ) -> Result<(), Cause<H::Error>> {
     request.input = step.input.clone().map(Document::from);
     request.credentials = credentials(host, step).await?;
     let response = call_until_settled(host, step, request).await?;
 
-    remarks.ttl = remarks.ttl.into_iter().chain(response.ttl()).min();
-    if remarks.conditions.len() + response.conditions.len() > MAX_CONDITIONS {
-        return Err(Cause::Verbose);
+    if let Some(ttl) = response.ttl() {
+        results.ttl = Some(results.ttl.map_or(ttl, |shortest| shortest.min(ttl)));
     }
-    remarks.conditions.extend(response.conditions);
+    if results.conditions.len() + response.conditions.len() > MAX_CONDITIONS {
+        return Err(Cause::TooManyConditions);
+    }
+    results.conditions.extend(response.conditions);
     for result in response.results {
         if result.severity() == Severity::Fatal {
             return Err(Cause::Fatal(result.message));
         }
-        remarks.results.push((step.step.clone(), result));
+        results.results.push((step.step.clone(), result));
     }
-    remarks.outputs.extend(response.output.map(|output| (step.step.clone(), output)));
-    (request.desired, request.context) = (response.desired, response.context);
+    if let Some(output) = response.output {
+        results.outputs.push((step.step.clone(), output));
+    }
+    request.desired = response.desired;
+    request.context = response.context;
     Ok(())
 }
 
@@ -161,12 +167,13 @@ async fn call_until_settled<H: Host>(
 ) -> Result<Response, Cause<H::Error>> {
     let mut asked = Requirements::default();
     for _ in 0..MAX_CALLS {
-        supply(host, with_declared(step, asked.clone()), request).await?;
+        fetch_requirements(host, with_declared(step, asked.clone()), request).await?;
         let response = host.call(step, request).await.map_err(Cause::Call)?;
         if response.fatal().is_some() || response.requirements == asked {
             return Ok(response);
         }
-        (asked, request.context) = (response.requirements, response.context);
+        asked = response.requirements;
+        request.context = response.context;
     }
     Err(Cause::Unsettled)
 }
@@ -194,9 +201,13 @@ fn selector(declared: &RequiredResource) -> ResourceSelector {
     }
 }
 
-async fn supply<H: Host>(host: &H, wanted: Requirements, request: &mut Request) -> Result<(), Cause<H::Error>> {
+async fn fetch_requirements<H: Host>(
+    host: &H,
+    wanted: Requirements,
+    request: &mut Request,
+) -> Result<(), Cause<H::Error>> {
     if wanted.resources.len() + wanted.extra_resources.len() + wanted.schemas.len() > MAX_REQUIREMENTS {
-        return Err(Cause::Greedy);
+        return Err(Cause::TooManyRequirements);
     }
     request.required_resources = fetch(host, wanted.resources).await?;
     request.extra_resources = fetch(host, wanted.extra_resources).await?;
@@ -218,9 +229,7 @@ async fn fetch<H: Host>(
         let found = host.resources(&selector).await;
         let mut items = found.map_err(|error| Cause::Read(format!("required resource {name:?}"), error))?;
         // Crossplane's order, in which team-a/x comes before team/x. Functions pick by position.
-        items.sort_by_cached_key(|item| {
-            ["namespace", "name"].map(|field| item["metadata"][field].as_str().unwrap_or_default()).join("/")
-        });
+        items.sort_by_cached_key(|item| format!("{}/{}", item.namespace().unwrap_or_default(), item.name()));
         fetched.insert(name, Resources { items: items.into_iter().map(Resource::from).collect() });
     }
     Ok(fetched)
@@ -229,7 +238,8 @@ async fn fetch<H: Host>(
 async fn credentials<H: Host>(host: &H, step: &PipelineStep) -> Result<BTreeMap<String, Credentials>, Cause<H::Error>> {
     let mut credentials = BTreeMap::new();
     for credential in step.credentials.iter().filter(|credential| credential.source == CredentialsSource::Secret) {
-        let (name, Some(secret)) = (&credential.name, &credential.secret_ref) else { continue };
+        let Some(secret) = &credential.secret_ref else { continue };
+        let name = &credential.name;
         let found = host.secret(secret).await.map_err(|error| Cause::Read(format!("credential {name:?}"), error))?;
         let data = found.ok_or_else(|| Cause::MissingSecret(name.clone(), secret.clone()))?;
         credentials.insert(name.clone(), Credentials { credential_data: CredentialData { data } });
@@ -286,8 +296,8 @@ mod tests {
         script: impl Fn(&str, usize, &mut Response) + Sync,
     ) -> (Result<Output, String>, StepResults, Vec<Request>) {
         let host = Scripted(script, Mutex::default());
-        let (output, remarks) = run(&host, steps, State::default(), Document::default()).await;
-        (output.map_err(|error| error.to_string()), remarks, host.1.into_inner())
+        let (output, results) = run(&host, steps, State::default(), Document::default()).await;
+        (output.map_err(|error| error.to_string()), results, host.1.into_inner())
     }
 
     #[tokio::test]
@@ -318,13 +328,13 @@ mod tests {
 
     #[tokio::test]
     async fn a_fatal_result_stops_the_run_and_keeps_what_was_said_before() {
-        let (output, remarks, requests) = play(&[step("one", json!({})), step("two", json!({}))], |_, _, response| {
+        let (output, results, requests) = play(&[step("one", json!({})), step("two", json!({}))], |_, _, response| {
             response.add_result(Severity::Warning, "careful");
             response.add_result(Severity::Fatal, "no");
         })
         .await;
         assert_eq!(output.unwrap_err(), r#"pipeline step "one": fatal result: no"#);
-        assert_eq!((remarks.results.len(), requests.len()), (1, 1));
+        assert_eq!((results.results.len(), requests.len()), (1, 1));
     }
 
     #[tokio::test]
@@ -340,15 +350,18 @@ mod tests {
     async fn calls_requirements_and_conditions_end_just_at_their_limits() {
         let steps = [step("one", json!({}))];
         for excess in [0, 1] {
-            let calls = play(&steps, |_, call, it| require(it, "a", &call.min(MAX_CALLS - 2 + excess).to_string()));
-            let requirements =
-                play(&steps, |_, _, it| (0..MAX_REQUIREMENTS + excess).for_each(|n| require(it, &n.to_string(), "A")));
-            let conditions =
-                play(&steps, |_, _, it| it.conditions = vec![Condition::default(); MAX_CONDITIONS + excess]);
+            let calls =
+                play(&steps, |_, call, response| require(response, "a", &call.min(MAX_CALLS - 2 + excess).to_string()));
+            let requirements = play(&steps, |_, _, response| {
+                (0..MAX_REQUIREMENTS + excess).for_each(|n| require(response, &n.to_string(), "A"))
+            });
+            let conditions = play(&steps, |_, _, response| {
+                response.conditions = vec![Condition::default(); MAX_CONDITIONS + excess]
+            });
             let outcomes = [calls.await, requirements.await, conditions.await];
-            for ((output, remarks, _), words) in outcomes.into_iter().zip(["6 calls", "10000 req", "1000 conditions"]) {
+            for ((output, results, _), words) in outcomes.into_iter().zip(["6 calls", "10000 req", "1000 conditions"]) {
                 assert_eq!(output.err().map(|error| error.contains(words)), (excess == 1).then_some(true), "{words}");
-                assert!(remarks.conditions.len() <= MAX_CONDITIONS);
+                assert!(results.conditions.len() <= MAX_CONDITIONS);
             }
         }
     }

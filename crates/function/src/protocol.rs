@@ -54,7 +54,7 @@ pub struct Response {
     /// Everything that should exist. It replaces the request's `desired`.
     #[prost(message, required, tag = "2")]
     pub desired: State,
-    /// Remarks for the user. A fatal one ends the run.
+    /// Messages for the user. A fatal one ends the run.
     #[prost(message, repeated, tag = "3")]
     pub results: Vec<FunctionResult>,
     /// The context for the next step.
@@ -75,7 +75,7 @@ impl Response {
     /// Decodes what a function sent, unless that would take too much memory.
     pub fn from_wire(bytes: &[u8]) -> Result<Self, CallError> {
         let refused = |message| CallError::Refused { code: tonic::Code::Internal, message };
-        match footprint::objection(bytes) {
+        match footprint::reason_to_refuse(bytes) {
             Some(why) => Err(refused(why)),
             None => Self::decode(bytes).map_err(|error| refused(error.to_string())),
         }
@@ -281,7 +281,7 @@ pub struct SchemaSelector {
     pub kind: String,
 }
 
-/// A function's remark, which becomes an event or, if fatal, an error.
+/// A function's message, which becomes an event or, if fatal, an error.
 #[derive(Clone, PartialEq, Message)]
 pub struct FunctionResult {
     /// How bad it is.

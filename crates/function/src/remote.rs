@@ -50,7 +50,7 @@ pub struct Endpoint {
     pub insecure: bool,
 }
 
-/// Another way to an endpoint, from where its name means nothing.
+/// A way to an endpoint from outside the cluster, where its name does not resolve.
 #[derive(Clone)]
 pub struct Tunnel {
     /// Where to connect. The function must still prove the endpoint's name.
@@ -66,7 +66,7 @@ pub trait CertificateSource: Send + Sync {
     async fn read(&self) -> Result<Option<SecretData>, String>;
 }
 
-/// The remote functions in use, so that all their callers share connections. So do clones.
+/// The remote functions in use, so that all their callers share connections. Clones share them too.
 #[derive(Clone)]
 pub struct Remotes {
     shared: Arc<Shared>,
@@ -150,13 +150,14 @@ impl Remote {
 
     /// Calls the function even if a cached response would do, for a run that is an event in itself.
     pub async fn run_afresh(&self, request: &Request) -> Result<Response, CallError> {
-        let mut response = self.exchange(wire::encode(request)?.0).await?.0;
+        let (bytes, _) = wire::encode(request)?;
+        let (mut response, _) = self.call_with_retry(bytes).await?;
         precision::check(request, &mut response)?;
         Ok(response)
     }
 
     /// A connection may have died since it was last used. Functions have no side effects, so one more try is safe.
-    async fn exchange(&self, request: Bytes) -> Result<(Response, Bytes), CallError> {
+    async fn call_with_retry(&self, request: Bytes) -> Result<(Response, Bytes), CallError> {
         match self.negotiate(&request).await {
             Err(CallError::Unreachable { .. }) => self.negotiate(&request).await,
             outcome => outcome,
@@ -165,12 +166,12 @@ impl Remote {
 
     /// Tries the version that worked last, then the other.
     async fn negotiate(&self, request: &Bytes) -> Result<(Response, Bytes), CallError> {
-        let old = self.only_v1beta1.load(Ordering::Relaxed);
-        let version = |old| if old { Version::V1beta1 } else { Version::V1 };
-        match self.call(version(old), request.clone()).await {
+        let is_v1beta1 = self.only_v1beta1.load(Ordering::Relaxed);
+        let version = |is_v1beta1| if is_v1beta1 { Version::V1beta1 } else { Version::V1 };
+        match self.call(version(is_v1beta1), request.clone()).await {
             Err(CallError::Refused { code: Code::Unimplemented, .. }) => {
-                let outcome = self.call(version(!old), request.clone()).await?;
-                self.only_v1beta1.store(!old, Ordering::Relaxed);
+                let outcome = self.call(version(!is_v1beta1), request.clone()).await?;
+                self.only_v1beta1.store(!is_v1beta1, Ordering::Relaxed);
                 Ok(outcome)
             }
             outcome => outcome,
@@ -186,30 +187,31 @@ impl Remote {
 
     async fn send(&self, version: Version, request: Bytes) -> Result<Bytes, CallError> {
         let deadline = self.shared.settings.deadline;
-        let (channel, started) = (self.connections.next().await?, Instant::now());
+        let channel = self.connections.next().await?;
+        let started = Instant::now();
         match tokio::time::timeout(deadline, wire::call(channel, version, request, deadline)).await {
             Ok(Ok(response)) => Ok(response),
             // The function knows the deadline too, and whichever side notices first, the message is the same.
-            Ok(Err(status)) if started.elapsed() < deadline.mul_f64(0.99) => Err(self.explain(&status).await),
+            Ok(Err(status)) if started.elapsed() < deadline.mul_f64(0.99) => Err(self.error_for(&status).await),
             _ => Err(CallError::Deadline(deadline)),
         }
     }
 
-    async fn explain(&self, status: &tonic::Status) -> CallError {
+    async fn error_for(&self, status: &tonic::Status) -> CallError {
         match std::error::Error::source(status).map(connection::innermost) {
-            Some(cause) => self.connections.broke(cause).await,
+            Some(cause) => self.connections.reset_after_failure(cause).await,
             None => CallError::Refused { code: status.code(), message: status.message().to_owned() },
         }
     }
 
-    async fn answer(&self, request: Bytes, tag: Tag) -> Result<Response, CallError> {
-        let Some(cache) = &self.shared.cache else { return Ok(self.exchange(request).await?.0) };
+    async fn call_cached(&self, request: Bytes, tag: Tag) -> Result<Response, CallError> {
+        let Some(cache) = &self.shared.cache else { return Ok(self.call_with_retry(request).await?.0) };
         if let Some((bytes, remaining)) = cache.get(&self.endpoint, tag, Instant::now()) {
             let mut response = Response::from_wire(&bytes)?;
             response.meta.ttl = Some(remaining.into());
             return Ok(response);
         }
-        let (response, bytes) = self.exchange(request).await?;
+        let (response, bytes) = self.call_with_retry(request).await?;
         // A fatal result is retried, which a cached one would make pointless.
         if let Some(ttl) = response.ttl().filter(|_| response.fatal().is_none()) {
             cache.put(&self.endpoint, tag, &bytes, ttl, Instant::now());
@@ -222,7 +224,7 @@ impl Remote {
 impl Function for Remote {
     async fn run(&self, request: &Request) -> Result<Response, CallError> {
         let (bytes, tag) = wire::encode(request)?;
-        let mut response = self.answer(bytes, tag).await?;
+        let mut response = self.call_cached(bytes, tag).await?;
         precision::check(request, &mut response)?;
         Ok(response)
     }

@@ -1,7 +1,8 @@
 //! The object model that every other crate shares. Nothing here does I/O.
 //!
 //! Plumbline handles objects of kinds that it has never heard of, so an object is a `serde_json::Value`. [`ObjectExt`]
-//! gives typed access to its metadata, and an [`ObjectRef`] says which object it is.
+//! gives typed access to its metadata, and an [`ObjectRef`] says which object it is. The modules compare objects
+//! ([`diff`]), change them ([`merge_patch`], [`fieldpath`]) and keep the values of Secrets out of output ([`redact`]).
 
 pub mod diff;
 mod ext;

@@ -70,8 +70,14 @@ impl OwnerReference {
     /// The reference by which `owner` controls an object.
     pub fn controlled_by(type_ref: TypeRef, owner: &Metadata) -> Self {
         let TypeRef { api_version, kind } = type_ref;
-        let (name, uid) = (owner.name.clone(), owner.uid.clone());
-        Self { api_version, kind, name, uid, controller: true, block_owner_deletion: true }
+        Self {
+            api_version,
+            kind,
+            name: owner.name.clone(),
+            uid: owner.uid.clone(),
+            controller: true,
+            block_owner_deletion: true,
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Yes-or-no questions about an object, in the Common Expression Language.
 
+mod budget;
 mod explain;
 pub mod extend;
 mod meter;
@@ -42,7 +43,7 @@ pub enum Error {
     Syntax {
         /// Where it goes wrong.
         place: Place,
-        /// How.
+        /// What is wrong.
         problem: String,
     },
     /// The expression does not fit this object, often because a field is not there yet.
@@ -50,7 +51,7 @@ pub enum Error {
     Evaluation {
         /// The innermost part that fails, or the loop that it is in.
         place: Place,
-        /// How.
+        /// What is wrong.
         problem: String,
     },
     /// Evaluating it on this object would take too long.
@@ -62,9 +63,9 @@ pub enum Error {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}, column {column}, at {excerpt:?}")]
 pub struct Place {
-    /// From 1.
+    /// The line, from 1.
     pub line: usize,
-    /// From 1, in characters.
+    /// The column, from 1, in characters.
     pub column: usize,
     /// The start of the text there.
     pub excerpt: String,
@@ -88,7 +89,7 @@ impl Query {
             return Err(Error::TooLong);
         }
         let parse = || env.parser().max_recursion_depth(MAX_DEPTH).parse_with_source_info(expression);
-        let (mut tree, source) = contained(parse)
+        let (mut tree, source) = catch_panic(parse)
             .ok_or_else(|| Error::Syntax { place: Place::at(expression, 1, 1), problem: "it cannot be parsed".into() })?
             .map_err(|errors| explain::syntax(expression, &errors))?;
         meter::install(&mut tree)?;
@@ -100,12 +101,13 @@ impl Query {
         let mut context = Context::with_env(Arc::clone(&ENV));
         context.add_variable_as_val(VARIABLE, to_cel(object));
         let failure = |part, problem| Error::Evaluation { place: Place::of(part, &self.source), problem };
-        match meter::limited(|| contained(|| context.resolve(&self.metered)))? {
+        match meter::limited(|| catch_panic(|| context.resolve(&self.metered)))? {
             Some(Ok(cel::Value::Bool(answer))) => Ok(answer),
             Some(Ok(other)) => Err(failure(&self.metered, format!("the result is {}, not bool", other.type_of()))),
             Some(Err(error)) => {
-                let culprit = meter::limited(|| contained(|| explain::culprit(&self.metered, &context, &error)));
-                let part = culprit.ok().flatten().unwrap_or(&self.metered);
+                let failing_part =
+                    meter::limited(|| catch_panic(|| explain::failing_part(&self.metered, &context, &error)));
+                let part = failing_part.ok().flatten().unwrap_or(&self.metered);
                 Err(failure(part, explain::problem(&error, &self.source.source)))
             }
             None => Err(failure(&self.metered, "it cannot be evaluated".into())),
@@ -114,7 +116,7 @@ impl Query {
 }
 
 /// Expressions come from users, and the interpreter has had panics on unusual ones.
-fn contained<T>(work: impl FnOnce() -> T) -> Option<T> {
+fn catch_panic<T>(work: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(work)).ok()
 }
 

@@ -1,12 +1,13 @@
 //! A Kubernetes condition.
 
+use plumb_object::json::{items, text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// The condition types that the contract defines.
 pub mod types {
-    /// The last pass could do its work.
+    /// The last reconcile could do its work.
     pub const SYNCED: &str = "Synced";
     /// The thing is usable.
     pub const READY: &str = "Ready";
@@ -61,7 +62,7 @@ pub struct Condition {
 }
 
 impl Condition {
-    /// A statement that the runtime has yet to stamp with a generation and a time.
+    /// A condition that the runtime has yet to stamp with a generation and a time.
     pub fn new(r#type: impl Into<String>, status: impl Into<Truth>, reason: impl Into<String>) -> Self {
         Self { r#type: r#type.into(), status: status.into(), reason: reason.into(), ..Self::default() }
     }
@@ -75,12 +76,12 @@ impl Condition {
 
     /// The condition of one type on any object.
     pub fn of(object: &Value, r#type: &str) -> Option<Self> {
-        listed(object).iter().find(|entry| entry["type"] == r#type).map(Self::read)
+        entries(object).iter().find(|entry| entry["type"] == r#type).map(Self::read)
     }
 
     /// All conditions of any object, in its order.
     pub fn all_of(object: &Value) -> Vec<Self> {
-        listed(object).iter().map(Self::read).collect()
+        entries(object).iter().map(Self::read).collect()
     }
 
     /// Whether the status is True.
@@ -100,18 +101,18 @@ impl Condition {
 
     /// Other controllers write all sorts of things, so a field of the wrong type counts as absent.
     fn read(entry: &Value) -> Self {
-        let text = |field: &str| entry[field].as_str().unwrap_or_default().to_owned();
+        let field = |name: &str| text(&entry[name]).to_owned();
         Self {
-            r#type: text("type"),
+            r#type: field("type"),
             status: Truth::deserialize(&entry["status"]).unwrap_or_default(),
-            reason: text("reason"),
-            message: text("message"),
+            reason: field("reason"),
+            message: field("message"),
             observed_generation: entry["observedGeneration"].as_i64(),
-            last_transition_time: text("lastTransitionTime"),
+            last_transition_time: field("lastTransitionTime"),
         }
     }
 }
 
-fn listed(object: &Value) -> &[Value] {
-    object["status"]["conditions"].as_array().map_or(&[], Vec::as_slice)
+fn entries(object: &Value) -> &[Value] {
+    items(&object["status"]["conditions"])
 }

@@ -8,7 +8,7 @@ use crate::{Activity, Condition, Truth, reasons};
 pub struct Dialect {
     /// The type that stands for `Synced`.
     pub synced: &'static str,
-    /// Whether that condition is about state, and so Unknown after an error that will be retried.
+    /// Whether the `synced` condition is about state, and so Unknown after an error that will be retried.
     pub synced_is_state: bool,
     /// Conditions whose types start like this stay once they are set.
     pub lasting_prefix: Option<&'static str>,
@@ -17,11 +17,11 @@ pub struct Dialect {
 }
 
 impl Dialect {
-    /// That of Crossplane's kinds.
+    /// The dialect of Crossplane's kinds.
     pub const CROSSPLANE: Self =
         Self { synced: SYNCED, synced_is_state: false, lasting_prefix: None, before_ready: None };
 
-    /// That of the kinds of AWS Controllers for Kubernetes.
+    /// The dialect of the kinds of AWS Controllers for Kubernetes.
     pub const ACK: Self = Self {
         synced: "ACK.ResourceSynced",
         synced_is_state: true,
@@ -29,7 +29,7 @@ impl Dialect {
         before_ready: Some("ACK.Terminal"),
     };
 
-    /// A report's statement, as this dialect has it.
+    /// A condition of a report, as this dialect spells it.
     pub(crate) fn translate(&self, stated: &Condition, activity: &Activity) -> Condition {
         if stated.r#type != SYNCED {
             return stated.clone();
@@ -43,9 +43,11 @@ impl Dialect {
         self.lasting_prefix.is_some_and(|prefix| r#type.starts_with(prefix))
     }
 
+    /// Moves the `before_ready` condition in front of `Ready`.
     pub(crate) fn arrange(&self, conditions: &mut [Condition]) {
         let place = |r#type| conditions.iter().position(|condition| condition.r#type == r#type);
-        if let Some((ready, leading)) = place(READY).zip(self.before_ready.and_then(place))
+        if let Some(ready) = place(READY)
+            && let Some(leading) = self.before_ready.and_then(place)
             && ready < leading
         {
             conditions[ready..=leading].rotate_right(1);

@@ -1,5 +1,6 @@
 //! Jobs that Kubernetes removes once they have finished. Making such a Job again would run it again.
 
+use plumb_object::ObjectExt;
 use serde_json::Value;
 
 use crate::Condition;
@@ -16,7 +17,7 @@ pub fn expires(object: &Value) -> bool {
 }
 
 fn is_job(object: &Value) -> bool {
-    object["apiVersion"] == "batch/v1" && object["kind"] == "Job"
+    object.api_version() == "batch/v1" && object.kind() == "Job"
 }
 
 #[cfg(test)]

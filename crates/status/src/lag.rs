@@ -1,5 +1,6 @@
 //! Whether an object has caught up with its spec, going by what it says of itself.
 
+use plumb_object::ObjectExt;
 use serde_json::Value;
 
 use crate::readiness::{self, Readiness};
@@ -12,9 +13,9 @@ const WORK_CONDITIONS: [&str; 3] = ["LastAsyncOperation", SYNCED, "AsyncOperatio
 /// Why an object has not caught up, or is not ready.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Lag {
-    /// How worried to be.
+    /// Whether waiting will help.
     pub severity: Severity,
-    /// The object's own account. A composite's already leads to the deepest cause.
+    /// The object's own explanation. A composite's already leads to the deepest cause.
     pub cause: String,
 }
 
@@ -33,25 +34,25 @@ impl Lag {
     /// Why the object has not caught up, if it has not. Without a status subresource every status write raises the
     /// generation, so what the object reports of generations is ignored.
     pub fn of(object: &Value, has_status_subresource: bool) -> Option<Self> {
-        if object["metadata"]["deletionTimestamp"].is_string() {
+        if object.is_deleting() {
             return Some(Self::pending("is being deleted"));
         }
-        let generation = object["metadata"]["generation"].as_i64().filter(|_| has_status_subresource);
-        let account = Account { object, conditions: Condition::all_of(object), generation };
-        let lag = account
+        let generation = object.generation().filter(|_| has_status_subresource);
+        let status = ObservedStatus { object, conditions: Condition::all_of(object), generation };
+        let lag = status
             .failed_work()
-            .or_else(|| account.unsynced_state())
-            .or_else(|| account.unfinished_work())
+            .or_else(|| status.unsynced_state())
+            .or_else(|| status.unfinished_work())
             .or_else(|| readiness::rollout(object).map(Self::pending))
-            .or_else(|| account.older_generation())?;
-        Some(account.stalled().unwrap_or(lag))
+            .or_else(|| status.older_generation())?;
+        Some(status.stalled().unwrap_or(lag))
     }
 
     /// The best explanation for an object that has caught up and is still not considered ready.
     pub fn of_unready(object: &Value) -> Self {
-        let generation = object["metadata"]["generation"].as_i64();
-        let account = Account { object, conditions: Condition::all_of(object), generation };
-        account.stalled().unwrap_or_else(|| match (readiness::of_builtin(object), account.condition(READY)) {
+        let generation = object.generation();
+        let status = ObservedStatus { object, conditions: Condition::all_of(object), generation };
+        status.stalled().unwrap_or_else(|| match (readiness::of_builtin(object), status.condition(READY)) {
             (Some(Readiness::NotReady(why) | Readiness::CatchingUp(why)), _) => Self::pending(why),
             (_, Some(ready)) if !ready.is_true() => Self::pending(format!("is not ready: {}", ready.explanation())),
             (None, None) => Self::pending("is not ready"),
@@ -65,13 +66,15 @@ impl Lag {
     }
 }
 
-struct Account<'a> {
+/// What an object reports of itself.
+struct ObservedStatus<'a> {
     object: &'a Value,
     conditions: Vec<Condition>,
+    /// `None` if the generations that it reports are to be ignored.
     generation: Option<i64>,
 }
 
-impl Account<'_> {
+impl ObservedStatus<'_> {
     fn condition(&self, r#type: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.r#type == r#type)
     }
@@ -80,8 +83,8 @@ impl Account<'_> {
         self.generation.zip(reported).is_some_and(|(current, reported)| current != reported)
     }
 
-    /// An error about an older spec is no news about this one, but the object still lags.
-    fn told_by(&self, condition: &Condition, severity: Severity) -> Lag {
+    /// The lag that a condition reports. An error about an older spec says nothing of this one, so it is only pending.
+    fn lag_from(&self, condition: &Condition, severity: Severity) -> Lag {
         if self.is_other_generation(condition.observed_generation) {
             return Lag::pending(format!(
                 "has not acted on its latest spec, and last said: {}",
@@ -94,10 +97,10 @@ impl Account<'_> {
     fn failed_work(&self) -> Option<Lag> {
         let failed = WORK_CONDITIONS.iter().filter_map(|r#type| self.condition(r#type)).find(|work| work.is_false())?;
         let under_way = failed.r#type == "AsyncOperation";
-        Some(self.told_by(failed, if under_way { Severity::Pending } else { Severity::Failing }))
+        Some(self.lag_from(failed, if under_way { Severity::Pending } else { Severity::Failing }))
     }
 
-    /// ACK's kinds say this in place of `Synced`, and also while they converge.
+    /// ACK's kinds have `ACK.ResourceSynced` in place of `Synced`. It also says whether they have converged.
     fn unsynced_state(&self) -> Option<Lag> {
         let synced = self.condition(Dialect::ACK.synced).filter(|synced| !synced.is_true())?;
         let severity = match synced.reason.as_str() {
@@ -105,7 +108,7 @@ impl Account<'_> {
             reasons::UPDATE_RESTRICTED => return None,
             _ => Severity::Pending,
         };
-        Some(self.told_by(synced, severity))
+        Some(self.lag_from(synced, severity))
     }
 
     fn unfinished_work(&self) -> Option<Lag> {
@@ -115,7 +118,7 @@ impl Account<'_> {
             reason if reasons::LAGGING.contains(&reason) => Severity::Pending,
             _ => return None,
         };
-        Some(self.told_by(behind, severity))
+        Some(self.lag_from(behind, severity))
     }
 
     fn older_generation(&self) -> Option<Lag> {

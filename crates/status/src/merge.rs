@@ -1,5 +1,7 @@
 //! The contract's rules for turning a report into a status.
 
+use plumb_object::ObjectExt;
+use plumb_object::json::items;
 use serde_json::{Map, Value, json};
 
 use crate::report::shorten;
@@ -11,7 +13,7 @@ const CONDITIONS: &str = "conditions";
 const OBSERVED_GENERATION: &str = "observedGeneration";
 const RESPONSIVE: &str = "Responsive";
 
-/// Present from the first pass, and never removed.
+/// The conditions that are present from the first reconcile, and never removed.
 fn permanent(dialect: Dialect) -> [&'static str; 3] {
     [dialect.synced, READY, UP_TO_DATE]
 }
@@ -29,32 +31,38 @@ pub struct Past<'a> {
 
 impl Past<'_> {
     fn generation(&self) -> i64 {
-        self.object["metadata"]["generation"].as_i64().unwrap_or_default()
-    }
-
-    fn owned_conditions(&self) -> &[Value] {
-        self.owned[CONDITIONS].as_array().map_or(&[], Vec::as_slice)
+        self.object.generation().unwrap_or_default()
     }
 
     fn owns(&self, r#type: &str) -> bool {
-        self.owned_conditions().iter().any(|entry| entry["type"] == r#type)
+        condition_entry(self.owned, r#type).is_some()
     }
 
     /// The generation that an earlier controller, which kept none at the root, last acted on.
     fn inherited_generation(&self, dialect: Dialect) -> Option<Value> {
         let live = Condition::all_of(self.object);
         let ready = live.iter().find(|condition| condition.r#type == READY && condition.status != Truth::Unknown)?;
-        attributed(dialect, ready, &live).observed_generation.filter(|generation| *generation > 0).map(Value::from)
+        with_known_generation(dialect, ready, &live)
+            .observed_generation
+            .filter(|generation| *generation > 0)
+            .map(Value::from)
     }
 
     /// An apply cannot remove a message that another writer left on one of our conditions, but it can blank it.
     fn must_blank_message(&self, r#type: &str) -> bool {
-        let message_in = |status: &Value| {
-            let listed = status[CONDITIONS].as_array()?;
-            listed.iter().find(|entry| entry["type"] == r#type)?["message"].as_str().map(str::is_empty)
-        };
-        message_in(&self.object["status"]).is_some_and(|blank| blank || message_in(self.owned).is_none())
+        match message_in(&self.object["status"], r#type) {
+            Some(message) => message.is_empty() || message_in(self.owned, r#type).is_none(),
+            None => false,
+        }
     }
+}
+
+fn condition_entry<'a>(status: &'a Value, r#type: &str) -> Option<&'a Value> {
+    items(&status[CONDITIONS]).iter().find(|entry| entry["type"] == r#type)
+}
+
+fn message_in<'a>(status: &'a Value, r#type: &str) -> Option<&'a str> {
+    condition_entry(status, r#type)?["message"].as_str()
 }
 
 impl Report {
@@ -64,7 +72,7 @@ impl Report {
         self.merge_in(Dialect::CROSSPLANE, past, now)
     }
 
-    /// Like [`Report::merge`], for a kind that spells its conditions another way.
+    /// Does what [`Report::merge`] does, for a kind that spells its conditions another way than Crossplane's.
     pub fn merge_in(&self, dialect: Dialect, past: Past<'_>, now: &str) -> Value {
         let mut status = self.fields.clone().or_else(|| past.owned.as_object().cloned()).unwrap_or_default();
         status.extend(self.amendments.clone());
@@ -104,7 +112,7 @@ impl Report {
 
         let mut stated: Vec<_> = self.conditions.iter().map(|new| dialect.translate(new, &self.activity)).collect();
         stated.extend(self.activity_condition());
-        // Crossplane's word for having dropped no event. Alerts may match it, and here it is always so.
+        // `Responsive` is Crossplane's word for having dropped no event. Alerts may match it, and here it is always so.
         if past.owns(RESPONSIVE) && !is_stated(&stated, RESPONSIVE) {
             stated.push(Condition::new(RESPONSIVE, true, "WatchCircuitClosed"));
         }
@@ -113,15 +121,22 @@ impl Report {
                 stated.extend(self.implied(dialect, r#type, old(r#type)));
             }
         }
-        let kept = live.iter().filter(|old| !is_stated(&stated, &old.r#type) && self.keeps(dialect, &old.r#type, past));
-        let (doubted, kept): (Vec<_>, Vec<_>) =
-            kept.partition(|old| self.ending == Ending::Aborted && !permanent(dialect).contains(&old.r#type.as_str()));
-        stated.extend(doubted.iter().map(|old| Condition::new(&old.r#type, Truth::Unknown, reasons::FATAL_ERROR)));
-        let mut merged: Vec<Condition> = kept.iter().map(|old| attributed(dialect, old, &live)).collect();
-        merged.extend(stated.into_iter().map(|new| {
+        let mut merged = Vec::new();
+        let mut unknown = Vec::new();
+        for condition in &live {
+            if is_stated(&stated, &condition.r#type) || !self.keeps(dialect, &condition.r#type, past) {
+                continue;
+            }
+            if self.ending == Ending::Aborted && !permanent(dialect).contains(&condition.r#type.as_str()) {
+                unknown.push(Condition::new(&condition.r#type, Truth::Unknown, reasons::FATAL_ERROR));
+            } else {
+                merged.push(with_known_generation(dialect, condition, &live));
+            }
+        }
+        for new in stated.into_iter().chain(unknown) {
             let before = old(&new.r#type);
-            stamped(new, before, past.generation(), now)
-        }));
+            merged.push(stamped(new, before, past.generation(), now));
+        }
         merged.sort_by_key(|new| live.iter().position(|old| old.r#type == new.r#type).unwrap_or(usize::MAX));
         dialect.arrange(&mut merged);
         merged
@@ -137,11 +152,11 @@ impl Report {
         }
     }
 
-    /// What follows for a permanent condition from the report's silence about it.
+    /// The new value of a permanent condition that the report does not state. `None` keeps the old one.
     fn implied(&self, dialect: Dialect, r#type: &str, old: Option<&Condition>) -> Option<Condition> {
         match old {
             None => Some(Condition::new(r#type, Truth::Unknown, reasons::PENDING)),
-            // Its message blames things that a broken pass no longer looks at, and that may have recovered.
+            // Its message blames things that a broken reconcile no longer looks at, and that may have recovered.
             Some(old)
                 if r#type == READY && old.is_false() && matches!(self.ending, Ending::Broken | Ending::Aborted) =>
             {
@@ -157,7 +172,7 @@ impl Report {
         let owned = || past.owns(r#type);
         match r#type {
             RECONCILING | STALLED => self.activity == Activity::Unchanged,
-            // Every pass that looks at the spec decides on it, however that pass ends.
+            // Every reconcile that looks at the spec decides on it, however that reconcile ends.
             SUPPORTED_FIELDS => self.ending == Ending::Deferred && owned(),
             _ if permanent(dialect).contains(&r#type) => true,
             _ => (self.ending != Ending::Complete || dialect.is_lasting(r#type)) && owned(),
@@ -176,21 +191,21 @@ fn stamped(new: Condition, old: Option<&Condition>, generation: i64, now: &str) 
 }
 
 /// Readers take a condition without a generation for current, so one inherited like that gets the best that is known.
-fn attributed(dialect: Dialect, old: &Condition, live: &[Condition]) -> Condition {
+fn with_known_generation(dialect: Dialect, old: &Condition, live: &[Condition]) -> Condition {
     let last_synced = live.iter().find(|condition| condition.r#type == dialect.synced && condition.is_true());
     let known = old.observed_generation.or_else(|| last_synced?.observed_generation);
     Condition { observed_generation: Some(known.unwrap_or_default()), ..old.clone() }
 }
 
-/// Whether writing `status` to `object` would only tell how far it has got in catching up.
+/// Whether writing `status` to `object` would change only messages and fields, while it is still catching up.
 pub fn is_mere_progress(object: &Value, status: &Value) -> bool {
-    let milestone = |status: &Value, r#type: &str| {
-        let entry = status[CONDITIONS].as_array()?.iter().find(|entry| entry["type"] == r#type)?;
+    let state = |status: &Value, r#type: &str| {
+        let entry = condition_entry(status, r#type)?;
         Some([entry["status"].clone(), entry["reason"].clone(), entry[OBSERVED_GENERATION].clone()])
     };
-    let unmoved =
-        |r#type: &str| milestone(status, r#type).is_some_and(|new| Some(new) == milestone(&object["status"], r#type));
-    [SYNCED, READY, UP_TO_DATE, RECONCILING].into_iter().all(unmoved)
+    let is_unchanged =
+        |r#type: &str| state(status, r#type).is_some_and(|new| Some(new) == state(&object["status"], r#type));
+    [SYNCED, READY, UP_TO_DATE, RECONCILING].into_iter().all(is_unchanged)
 }
 
 #[cfg(test)]
@@ -226,7 +241,7 @@ mod tests {
     }
 
     #[test]
-    fn a_first_pass_that_fails_leaves_readiness_unknown() {
+    fn a_first_reconcile_that_fails_leaves_readiness_unknown() {
         let object = after(&[(1, Report::failed("no"))]);
         assert_eq!(condition(&object, READY).status, Truth::Unknown);
         assert_eq!(object["status"]["observedGeneration"], 1);
@@ -253,7 +268,7 @@ mod tests {
     }
 
     #[test]
-    fn an_extra_condition_survives_an_error_and_goes_with_the_next_complete_pass() {
+    fn an_extra_condition_survives_an_error_and_goes_with_the_next_complete_reconcile() {
         let extra = Report::ready().with(Condition::new("Routed", true, "Done"));
         let mut object = after(&[(1, extra), (1, Report::failed("no"))]);
         assert!(condition(&object, "Routed").is_true());

@@ -5,6 +5,7 @@ mod kinds;
 mod tests;
 mod workloads;
 
+use plumb_object::ObjectExt;
 use serde_json::Value;
 
 use self::kinds::Rule;
@@ -43,7 +44,7 @@ const PROGRESS: [&str; 3] = [types::UP_TO_DATE, types::RECONCILING, types::STALL
 /// Conditions that are bad news when True, and final.
 const FAILURES: [&str; 2] = ["Failed", "ACK.Terminal"];
 /// Conditions that are bad news when True, and may pass.
-const TROUBLES: [&str; 3] = ["Degraded", "Error", "ACK.Recoverable"];
+const TRANSIENT_FAILURES: [&str; 3] = ["Degraded", "Error", "ACK.Recoverable"];
 
 /// The verdict on one of Kubernetes' own kinds, and `None` for any other.
 pub fn of_builtin(object: &Value) -> Option<Readiness> {
@@ -87,7 +88,7 @@ pub fn behind(object: &Value) -> Option<String> {
 
 /// The verdict of every rule on an object that is being deleted.
 pub fn being_deleted(object: &Value) -> Option<Readiness> {
-    object["metadata"]["deletionTimestamp"].is_string().then(|| Readiness::NotReady("it is being deleted".into()))
+    object.is_deleting().then(|| Readiness::NotReady("it is being deleted".into()))
 }
 
 fn by_ready_condition(object: &Value) -> Readiness {
@@ -104,8 +105,10 @@ fn by_all_conditions(object: &Value, conditions: &[Condition]) -> Readiness {
     if let Some(failure) = raised(&FAILURES) {
         return failed(object, failure);
     }
-    let required = || conditions.iter().filter(|c| !is(c, &PROGRESS) && !is(c, &FAILURES) && !is(c, &TROUBLES));
-    match raised(&TROUBLES).or_else(|| required().find(|condition| !condition.is_true())) {
+    let required = || {
+        conditions.iter().filter(|each| !is(each, &PROGRESS) && !is(each, &FAILURES) && !is(each, &TRANSIENT_FAILURES))
+    };
+    match raised(&TRANSIENT_FAILURES).or_else(|| required().find(|condition| !condition.is_true())) {
         Some(unmet) => Readiness::NotReady(describe(unmet)),
         None if required().next().is_none() => Readiness::NotReady("it has no conditions that show success".into()),
         None => outdated(object, required()).map_or(Readiness::Ready, Readiness::CatchingUp),
@@ -113,12 +116,17 @@ fn by_all_conditions(object: &Value, conditions: &[Condition]) -> Readiness {
 }
 
 fn usable<'a>(object: &Value, evidence: impl IntoIterator<Item = &'a Condition>) -> Readiness {
-    let busy = || holding(object, types::STALLED).or_else(|| holding(object, types::RECONCILING));
-    outdated(object, evidence).or_else(|| busy().as_ref().map(describe)).map_or(Readiness::Ready, Readiness::CatchingUp)
+    if let Some(why) = outdated(object, evidence) {
+        return Readiness::CatchingUp(why);
+    }
+    match true_condition(object, types::STALLED).or_else(|| true_condition(object, types::RECONCILING)) {
+        Some(busy) => Readiness::CatchingUp(describe(&busy)),
+        None => Readiness::Ready,
+    }
 }
 
 fn unusable(object: &Value, why: String) -> Readiness {
-    holding(object, types::STALLED).map_or(Readiness::NotReady(why), |stalled| failed(object, &stalled))
+    true_condition(object, types::STALLED).map_or(Readiness::NotReady(why), |stalled| failed(object, &stalled))
 }
 
 /// A failure under an older spec is not final: the edit may be its cure.
@@ -128,7 +136,7 @@ fn failed(object: &Value, cause: &Condition) -> Readiness {
 
 /// Says so if the status, or one of these conditions, names an older generation than the object's.
 fn outdated<'a>(object: &Value, conditions: impl IntoIterator<Item = &'a Condition>) -> Option<String> {
-    let generation = object["metadata"]["generation"].as_i64()?;
+    let generation = object.generation()?;
     let mut reported = conditions
         .into_iter()
         .filter_map(|condition| condition.observed_generation)
@@ -136,7 +144,7 @@ fn outdated<'a>(object: &Value, conditions: impl IntoIterator<Item = &'a Conditi
     reported.any(|seen| seen < generation).then(|| format!("its status is not yet about generation {generation}"))
 }
 
-fn holding(object: &Value, r#type: &str) -> Option<Condition> {
+fn true_condition(object: &Value, r#type: &str) -> Option<Condition> {
     Condition::of(object, r#type).filter(Condition::is_true)
 }
 

@@ -2,7 +2,7 @@
 
 /// `Synced` is True.
 pub const RECONCILE_SUCCESS: &str = "ReconcileSuccess";
-/// `Synced` is False, and the pass will be retried.
+/// `Synced` is False, and the reconcile will be retried.
 pub const RECONCILE_ERROR: &str = "ReconcileError";
 /// `Synced` is False, because the object is paused.
 pub const RECONCILE_PAUSED: &str = "ReconcilePaused";
@@ -23,7 +23,7 @@ pub const AWAITING_RESTORE: &str = "AwaitingRestore";
 pub const INVALID_PIN: &str = "InvalidPin";
 /// The object is being deleted.
 pub const DELETING: &str = "Deleting";
-/// A condition is Unknown, because no pass has evaluated it.
+/// A condition is Unknown, because no reconcile has evaluated it.
 pub const PENDING: &str = "Pending";
 /// `Ready` is Unknown, because the external thing could not be looked at.
 pub const UNOBSERVED: &str = "Unobserved";
@@ -32,7 +32,7 @@ pub const FATAL_ERROR: &str = "FatalError";
 
 /// `UpToDate` is True.
 pub const OBSERVE_MATCHED: &str = "ObserveMatched";
-/// `UpToDate` is False, because the object's own pass failed or a provider's update did.
+/// `UpToDate` is False, because the object's own reconcile failed or a provider's update did.
 pub const UPDATE_FAILED: &str = "UpdateFailed";
 /// `UpToDate` is False, because a provider has asked for a change that is not done.
 pub const UPDATE_REQUESTED: &str = "UpdateRequested";

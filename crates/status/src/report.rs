@@ -1,28 +1,28 @@
-//! What a pass has to say.
+//! The result of a reconcile, from which the status is derived.
 
 use serde_json::{Map, Value};
 
 use crate::types::{READY, SUPPORTED_FIELDS, SYNCED, UP_TO_DATE};
 use crate::{Condition, reasons};
 
-/// The one result of a pass, however it ended. [`Report::merge`] turns it into a status.
+/// The one result of a reconcile, however it ended. [`Report::merge`] turns it into a status.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Report {
-    /// How far the pass got, which decides what becomes of the conditions that it does not state.
+    /// How far the reconcile got, which decides what becomes of the conditions that it does not state.
     pub ending: Ending,
-    /// Statements about the evaluated generation. To leave `Ready` True under an older one, omit it.
+    /// Conditions about the evaluated generation. To leave `Ready` True under an older one, omit it.
     pub conditions: Vec<Condition>,
     /// What happens next.
     pub activity: Activity,
     /// The other status fields. Without them, the old ones stay.
     pub fields: Option<Map<String, Value>>,
-    /// Fields to set on top of those, or on top of the old ones.
+    /// Status fields to set on top of `fields` or, without those, on top of the old ones.
     pub amendments: Map<String, Value>,
     /// Whether nothing is lost if this report waits briefly for a better one.
     pub may_wait: bool,
 }
 
-/// How far a pass got.
+/// How far a reconcile got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     /// It saw everything, so the writer's earlier conditions go unless they are restated or permanent.
@@ -38,9 +38,9 @@ pub enum Ending {
 /// The `Reconciling` and `Stalled` conditions, of which at most one is present.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Activity {
-    /// Neither.
+    /// Neither condition is present.
     Settled,
-    /// Whichever was there.
+    /// Whichever condition was present stays.
     Unchanged,
     /// Catching up or retrying.
     Reconciling {
@@ -66,12 +66,12 @@ impl Activity {
 }
 
 impl Report {
-    /// The pass did its work, and has yet to say how things stand.
+    /// The reconcile did its work, and has yet to say how things stand.
     pub fn synced() -> Self {
         Self::new(Ending::Complete, Activity::Settled).with(Condition::new(SYNCED, true, reasons::RECONCILE_SUCCESS))
     }
 
-    /// The pass did its work, and all is well.
+    /// The reconcile did its work, and all is well.
     pub fn ready() -> Self {
         Self::synced().with(Condition::new(READY, true, reasons::AVAILABLE)).with(Condition::new(
             UP_TO_DATE,
@@ -80,7 +80,7 @@ impl Report {
         ))
     }
 
-    /// The pass did its work, and the thing is not usable yet.
+    /// The reconcile did its work, and the thing is not usable yet.
     pub fn waiting(message: &str) -> Self {
         Self::synced()
             .with(Condition::new(READY, false, reasons::CREATING).because(message))
@@ -88,7 +88,7 @@ impl Report {
             .with_activity(Activity::progressing(message))
     }
 
-    /// The pass could not do its work, and will be retried.
+    /// The reconcile could not do its work, and will be retried.
     pub fn failed(message: &str) -> Self {
         let retrying =
             Activity::Reconciling { reason: reasons::PROGRESSING_WITH_RETRY.into(), message: message.into() };
@@ -97,7 +97,7 @@ impl Report {
             .with(Condition::new(UP_TO_DATE, false, reasons::UPDATE_FAILED).because(message))
     }
 
-    /// The pass could not do its work, and no retry would help.
+    /// The reconcile could not do its work, and no retry would help.
     pub fn stalled(reason: &str, message: &str) -> Self {
         Self::failed(message).with_activity(Activity::Stalled { reason: reason.into(), message: message.into() })
     }
@@ -108,7 +108,7 @@ impl Report {
             .with(Condition::new(SYNCED, false, reasons::RECONCILE_PAUSED).because(message))
     }
 
-    /// The pass is still waiting for a slow call.
+    /// The reconcile is still waiting for a slow call.
     pub fn slow(message: &str) -> Self {
         Self::new(Ending::Deferred, Activity::progressing(message))
     }
@@ -121,14 +121,14 @@ impl Report {
             .with_activity(Activity::Reconciling { reason: reasons::DELETING.into(), message: message.into() })
     }
 
-    /// The same failure, of an object that it leaves unusable. An earlier `Ready=True` would otherwise stay.
+    /// Adds `Ready=False` to a failure that leaves the object unusable. An earlier `Ready=True` would otherwise stay.
     #[must_use]
     pub fn unusable(self) -> Self {
         let error = self.error().unwrap_or_default().to_owned();
         self.with(Condition::new(READY, false, reasons::UNAVAILABLE).because(error))
     }
 
-    /// The same failure, of an object that is being deleted.
+    /// Gives `Ready` and `UpToDate` the reason `Deleting`, for a failure of an object that is being deleted.
     #[must_use]
     pub fn while_deleting(self) -> Self {
         let error = self.error().unwrap_or_default().to_owned();
@@ -140,10 +140,14 @@ impl Report {
     #[must_use]
     pub fn refused(&self, message: &str) -> Self {
         let unready = self.condition(READY).filter(|ready| !ready.is_true());
-        unready.into_iter().chain(self.condition(SUPPORTED_FIELDS)).cloned().fold(Self::failed(message), Self::with)
+        let mut report = Self::failed(message);
+        for condition in [unready, self.condition(SUPPORTED_FIELDS)].into_iter().flatten() {
+            report = report.with(condition.clone());
+        }
+        report
     }
 
-    /// States a condition, in place of any earlier statement of its type.
+    /// States a condition, in place of any earlier one of its type.
     #[must_use]
     pub fn with(mut self, condition: Condition) -> Self {
         match self.conditions.iter_mut().find(|stated| stated.r#type == condition.r#type) {
@@ -160,12 +164,12 @@ impl Report {
         self
     }
 
-    /// The statement of one type.
+    /// The condition of one type, if the report states it.
     pub fn condition(&self, r#type: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.r#type == r#type)
     }
 
-    /// The error that kept the pass from its work.
+    /// The error that kept the reconcile from its work.
     pub fn error(&self) -> Option<&str> {
         let synced = self.condition(SYNCED).filter(|synced| synced.reason == reasons::RECONCILE_ERROR)?;
         Some(&synced.message)

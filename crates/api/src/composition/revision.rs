@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use plumb_object::{Kind, Metadata, OwnerReference, TypeRef};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -11,7 +12,6 @@ use super::{Composition, CompositionSpec, CompositionStatus, Mode, PipelineStep}
 use crate::crd::immutable;
 use crate::names::label;
 use crate::yaml;
-use plumb_object::{Kind, Metadata, OwnerReference, TypeRef};
 
 /// The longest value that a label can have.
 const LABEL_DIGITS: usize = 63;

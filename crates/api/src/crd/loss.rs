@@ -2,20 +2,19 @@
 
 use std::collections::BTreeSet;
 
+use plumb_object::{Metadata, ObjectExt};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::Narrowing;
 use crate::names::annotation::ACCEPT_LOSS;
 use crate::wording::{count, printable, some_of};
-use plumb_object::Metadata;
-use plumb_object::json::text;
 
 /// The reason of `Stalled` on a definition or package that waits for a loss to be accepted.
 pub const WOULD_DROP_VALUES: &str = "WouldDropValues";
 
 const TOKEN_DIGITS: usize = 12;
-/// So that a message ends in its command, however many fields and kinds there are.
+/// Lists are cut so that a message ends in its command, however many fields and kinds there are.
 const LISTED_FIELDS: usize = 20;
 const LISTED_KINDS: usize = 5;
 
@@ -27,20 +26,21 @@ pub struct Loss {
     stored_crd: String,
     fields: BTreeSet<String>,
     /// The name and UID of each object that has some of the fields.
-    holders: BTreeSet<(String, String)>,
+    objects: BTreeSet<(String, String)>,
     /// Why the objects could not be read, if so. `fields` is then all that they might have.
     unreadable: Option<String>,
 }
 
 impl Loss {
-    /// Nothing yet. `crd` is the one that the cluster has.
+    /// An empty loss. `crd` is the one that the cluster has.
     pub fn new(crd: &Value) -> Self {
+        // Tokens that people have accepted depend on the JSON spelling of these two fields.
         let metadata = &crd["metadata"];
         Self {
-            crd: text(&metadata["name"]).to_owned(),
+            crd: crd.name().to_owned(),
             stored_crd: format!("{} {}", metadata["uid"], metadata["generation"]),
             fields: BTreeSet::new(),
-            holders: BTreeSet::new(),
+            objects: BTreeSet::new(),
             unreadable: None,
         }
     }
@@ -56,12 +56,11 @@ impl Loss {
         if dropped.is_empty() {
             return;
         }
-        let metadata = &object["metadata"];
-        let name = match metadata["namespace"].as_str() {
-            Some(namespace) => format!("{namespace}/{}", text(&metadata["name"])),
-            None => text(&metadata["name"]).to_owned(),
+        let name = match object.namespace() {
+            Some(namespace) => format!("{namespace}/{}", object.name()),
+            None => object.name().to_owned(),
         };
-        self.holders.insert((name, text(&metadata["uid"]).to_owned()));
+        self.objects.insert((name, object.uid().to_owned()));
         self.fields.extend(dropped);
     }
 
@@ -72,27 +71,29 @@ impl Loss {
 
     /// Stands for these fields of these objects, and for no other loss.
     pub fn token(&self) -> String {
-        let described = serde_json::json!([self.stored_crd, self.fields, self.holders]).to_string();
+        let described = serde_json::json!([self.stored_crd, self.fields, self.objects]).to_string();
         hex::encode(Sha256::digest(described))[..TOKEN_DIGITS].to_owned()
     }
 
-    /// Puts it to a person on the object that defines the CRD, whose kind kubectl knows as `short_name`.
+    /// Looks for its acceptance on the object that defines the CRD, whose kind kubectl knows as `short_name`.
     pub fn asked_on(self, short_name: &str, definition: &Metadata) -> Question {
-        let (token, accepted) = (self.token(), definition.annotations.get(ACCEPT_LOSS));
+        let token = self.token();
+        let accepted = definition.annotations.get(ACCEPT_LOSS);
         let is_accepted = accepted.is_some_and(|tokens| tokens.split(',').any(|given| given.trim() == token));
         Question { definition: format!("{short_name}/{}", definition.name), loss: self, is_accepted }
     }
 
     fn describe(&self) -> String {
-        let mut fields = Vec::from_iter(self.fields.iter().take(LISTED_FIELDS).map(|it| printable(it))).join(", ");
+        let mut fields =
+            Vec::from_iter(self.fields.iter().take(LISTED_FIELDS).map(|field| printable(field))).join(", ");
         if self.fields.len() > LISTED_FIELDS {
             fields += &format!(" and {} more", self.fields.len() - LISTED_FIELDS);
         }
         match &self.unreadable {
             Some(why) => format!("{fields} from any of the {}, which cannot be checked ({why})", self.crd),
             None => {
-                let names = some_of(self.holders.iter().map(|(name, _)| name));
-                format!("{fields} from {} of {} ({names})", count(self.holders.len(), "object"), self.crd)
+                let names = some_of(self.objects.iter().map(|(name, _)| name));
+                format!("{fields} from {} of {} ({names})", count(self.objects.len(), "object"), self.crd)
             }
         }
     }

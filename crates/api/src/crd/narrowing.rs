@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
-
 use plumb_object::json::{fields, items};
+use serde_json::Value;
 
 const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
 const EMBEDDED: &str = "x-kubernetes-embedded-resource";
@@ -14,7 +13,7 @@ pub fn storage_version(crd: &Value) -> &Value {
     items(&crd["spec"]["versions"]).iter().find(|version| version["storage"] == true).unwrap_or(&Value::Null)
 }
 
-/// The schemas of a new CRD that have less room than those of the CRD that it would replace.
+/// The schemas of a new CRD that keep fewer fields than those of the CRD that it would replace.
 pub struct Narrowing<'a> {
     /// Each old schema, with the one that would prune its objects.
     schemas: Vec<(Node<'a>, Node<'a>)>,
@@ -26,11 +25,12 @@ impl<'a> Narrowing<'a> {
     /// Nothing if `new` keeps every value that an object can have under `old`.
     pub fn between(old: &'a Value, new: &'a Value) -> Option<Self> {
         let stored = storage_version(old);
-        let (converted, converts) = (has_webhook(old), has_webhook(new));
+        let had_webhook = has_webhook(old);
+        let will_have_webhook = has_webhook(new);
         let mut versions = Vec::new();
         let mut unconverted = BTreeSet::new();
         // Without a webhook, conversion changes only the apiVersion, and the new storage version prunes the rest.
-        if !converts {
+        if !will_have_webhook {
             versions.push((stored, storage_version(new)));
         }
         // An object is also pruned by the version that it was last written in, which may be an earlier one.
@@ -41,7 +41,7 @@ impl<'a> Narrowing<'a> {
             if let Some(after) = after.filter(|_| has_objects) {
                 versions.push((before, after));
             }
-            if has_objects && converted && !converts && before["storage"] != true {
+            if has_objects && had_webhook && !will_have_webhook && before["storage"] != true {
                 compare_schemas(Node::root(before), Node::root(storage_version(new)), "", &mut unconverted);
                 versions.push((before, storage_version(new)));
             }

@@ -2,12 +2,12 @@
 
 use std::str::FromStr;
 
+use plumb_object::{Kind, Metadata};
 use plumb_status::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::API_VERSION;
-use plumb_object::{Kind, Metadata};
 
 const MAX_PATTERN: usize = 512;
 
@@ -78,7 +78,7 @@ impl FromStr for Pattern {
         if let Some(stray) = plain.replace("[^", "[").chars().find(|c| !is_allowed(c)) {
             return Err(format!("{text:?} has {stray:?}, which is in no name; the wildcards are *, ? and [a-z]"));
         }
-        // Here a set is negated by `!`, and `**` is about folders.
+        // For `glob` a set is negated by `!`, and `**` is about folders.
         let mut characters: Vec<char> = plain.replace("[^", "[!").chars().collect();
         characters.dedup_by(|a, b| (*a, *b) == ('*', '*'));
         let pattern = glob::Pattern::new(&String::from_iter(characters));

@@ -36,7 +36,7 @@ pub fn files(path: &Path) -> Result<Vec<PathBuf>, Error> {
     some_files(path, |file| !is_test(file), "the folder has no .yaml, .yml or .json file")
 }
 
-/// Like [`files`], for those that are named as tests, such as `bucket.test.yaml`.
+/// A file itself, or the files beneath a folder that are named as tests, such as `bucket.test.yaml`.
 pub fn test_files(path: &Path) -> Result<Vec<PathBuf>, Error> {
     some_files(path, is_test, "the folder has no file whose name ends in .test.yaml")
 }
@@ -45,13 +45,13 @@ fn is_test(file: &Path) -> bool {
     file.with_extension("").extension().is_some_and(|inner| inner.eq_ignore_ascii_case("test"))
 }
 
-fn some_files(path: &Path, wanted: fn(&Path) -> bool, complaint: &str) -> Result<Vec<PathBuf>, Error> {
+fn some_files(path: &Path, wanted: fn(&Path) -> bool, if_none: &str) -> Result<Vec<PathBuf>, Error> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
     let mut files = files_under(path)?;
     files.retain(|file| wanted(file));
-    if files.is_empty() { Err(about(path, complaint.into())) } else { Ok(files) }
+    if files.is_empty() { Err(file_error(path, if_none.into())) } else { Ok(files) }
 }
 
 fn files_under(folder: &Path) -> Result<Vec<PathBuf>, Error> {
@@ -80,9 +80,9 @@ fn contents(file: &Path) -> Result<Vec<u8>, Error> {
 }
 
 fn unreadable(path: &Path, error: &io::Error) -> Error {
-    about(path, format!("cannot be read: {error}"))
+    file_error(path, format!("cannot be read: {error}"))
 }
 
-fn about(path: &Path, message: String) -> Error {
+fn file_error(path: &Path, message: String) -> Error {
     Error { origin: Origin { file: path.to_string_lossy().into_owned(), ..Origin::default() }, message }
 }

@@ -8,7 +8,9 @@ use crate::yaml::plain::whole;
 
 pub(super) fn documents(source: &str) -> Result<Vec<(Value, Located)>, Problem> {
     let mut stream = Deserializer::from_str(source).into_iter::<Value>();
-    let (mut documents, mut offset, mut at) = (Vec::new(), 0, Position::START);
+    let mut documents = Vec::new();
+    let mut offset = 0;
+    let mut at = Position::START;
     while let Some(value) = stream.next() {
         let mut value = value.map_err(|error| problem(&error))?;
         let consumed = &source[offset..stream.byte_offset()];
@@ -16,7 +18,8 @@ pub(super) fn documents(source: &str) -> Result<Vec<(Value, Located)>, Problem> 
         at = at.after(gap);
         normalize(&mut value, 0).ok_or_else(|| yaml::too_deep(at))?;
         documents.push((value, layout(text, at)));
-        (offset, at) = (stream.byte_offset(), at.after(text));
+        offset = stream.byte_offset();
+        at = at.after(text);
     }
     Ok(documents)
 }

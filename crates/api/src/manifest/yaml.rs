@@ -78,7 +78,9 @@ impl<'a> Reader<'a> {
             _ => Content::Object(self.fields(depth + 1)?),
         };
         let located = Located::new(at, content);
-        self.anchors.extend(anchor.map(|id| (id, Arc::clone(&located.node))));
+        if let Some(id) = anchor {
+            self.anchors.insert(id, Arc::clone(&located.node));
+        }
         Ok(located)
     }
 
@@ -111,8 +113,11 @@ impl<'a> Reader<'a> {
             let key = key(&self.node(event, at, depth)?)?;
             let Some((event, value_at)) = self.next()? else { break };
             let value = self.node(event, value_at, depth)?;
-            if self.one_kind && depth == 1 && key == "kind" && std::mem::replace(&mut has_kind, true) {
-                return Err(Problem::new(at, "kind: appears twice; is a `---` missing between two objects?"));
+            if self.one_kind && depth == 1 && key == "kind" {
+                if has_kind {
+                    return Err(Problem::new(at, "kind: appears twice; is a `---` missing between two objects?"));
+                }
+                has_kind = true;
             }
             if is_merge {
                 merge(&mut fields, &value)?;
@@ -136,13 +141,13 @@ impl<'a> Reader<'a> {
             ErrorKind::TabInPlainScalar => at.line..=usize::MAX,
             _ => at.line.saturating_sub(1)..=at.line,
         };
-        let mut lines = self
-            .source
-            .lines()
-            .zip(self.start.line..)
-            .filter(|(text, line)| suspects.contains(line) || (*line == 1 && text.starts_with("//")));
-        let known = lines.find_map(|(text, line)| Some(Problem::new(Position { line, column: 1 }, mistake(text)?)));
-        known.unwrap_or_else(|| Problem::new(at, format!("invalid YAML: {}", error.info())))
+        for (text, line) in self.source.lines().zip(self.start.line..) {
+            let is_suspect = suspects.contains(&line) || (line == 1 && text.starts_with("//"));
+            if is_suspect && let Some(message) = mistake(text) {
+                return Problem::new(Position { line, column: 1 }, message);
+            }
+        }
+        Problem::new(at, format!("invalid YAML: {}", error.info()))
     }
 }
 

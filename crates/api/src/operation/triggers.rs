@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use plumb_object::{Kind, Metadata};
 use plumb_status::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,7 +11,6 @@ use super::{API_VERSION, OperationSpec};
 use crate::NameRef;
 use crate::crd::immutable;
 use crate::meta::is_default;
-use plumb_object::{Kind, Metadata};
 
 /// Creates an Operation on a schedule.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

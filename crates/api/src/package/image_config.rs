@@ -1,11 +1,11 @@
 //! ImageConfigs, which say how images are fetched, checked and run.
 
+use plumb_object::{Kind, Metadata};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::PullSecret;
 use crate::crd::rule;
-use plumb_object::{Kind, Metadata};
 
 /// Says how to treat the packages whose images start with a prefix. For each setting, the longest prefix wins.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -2,11 +2,11 @@
 
 use std::fmt;
 
+use plumb_object::{Kind, TypeRef};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Provider;
-use plumb_object::{Kind, TypeRef};
 
 /// A kind of package.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]

@@ -1,11 +1,11 @@
 //! The Lock: the packages in use, and what each depends on.
 
+use plumb_object::{Kind, Metadata};
 use plumb_status::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::PackageKind;
-use plumb_object::{Kind, Metadata};
 
 /// Lists the active revisions with their dependencies. There is one, named lock, and the package manager keeps it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

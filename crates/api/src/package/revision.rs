@@ -1,12 +1,12 @@
 //! The revisions of packages: one for each digest.
 
+use plumb_object::{Kind, Metadata};
 use plumb_status::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ImageConfigRef, PackageOptions, runtime_config_ref};
 use crate::NameRef;
-use plumb_object::{Kind, Metadata};
 
 /// One build of a Function's package. Pipelines call the active one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

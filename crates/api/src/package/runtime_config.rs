@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use plumb_object::{Kind, Metadata};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use plumb_object::{Kind, Metadata};
 
 /// Shapes the Deployment, Service and ServiceAccount of the Providers and Functions that refer to it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

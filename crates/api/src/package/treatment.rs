@@ -37,19 +37,19 @@ pub struct Treatment {
 impl Treatment {
     /// An image is rewritten once, and everything else goes by the result.
     pub fn of(image: &str, configs: &[Arc<ImageConfig>]) -> Self {
-        let rewrite = best(image, configs, |spec| Some(spec.rewrite_image.as_ref()?.prefix.clone()));
+        let rewrite = longest_match(image, configs, |spec| Some(spec.rewrite_image.as_ref()?.prefix.clone()));
         let image = match &rewrite {
             Some((length, rewrite)) => format!("{}{}", rewrite.value, &image[*length..]),
             None => image.to_owned(),
         };
-        let pull_secret = best(&image, configs, |spec| {
+        let pull_secret = longest_match(&image, configs, |spec| {
             let name = &spec.registry.as_ref()?.authentication.as_ref()?.pull_secret_ref.name;
             (!name.is_empty()).then(|| name.clone())
         });
         let runtime_config =
-            best(&image, configs, |spec| Some(spec.runtime.as_ref()?.config_ref.as_ref()?.name.clone()));
+            longest_match(&image, configs, |spec| Some(spec.runtime.as_ref()?.config_ref.as_ref()?.name.clone()));
         Self {
-            verification: best(&image, configs, |spec| spec.verification.clone()).map(|(_, setting)| setting),
+            verification: longest_match(&image, configs, |spec| spec.verification.clone()).map(|(_, setting)| setting),
             rewrite: rewrite.map(|(_, setting)| setting),
             pull_secret: pull_secret.map(|(_, setting)| setting),
             runtime_config: runtime_config.map(|(_, setting)| setting),
@@ -65,7 +65,7 @@ impl Treatment {
 }
 
 /// The setting with the longest prefix that matches, and that length. Of equals, the first config by name wins.
-fn best<T>(
+fn longest_match<T>(
     image: &str,
     configs: &[Arc<ImageConfig>],
     setting: impl Fn(&ImageConfigSpec) -> Option<T>,
@@ -102,7 +102,10 @@ mod tests {
         ];
         let treatment = Treatment::of("a.example/team/app:v1", &configs);
         assert_eq!(treatment.image, "c.example/mirror/app:v1");
-        assert_eq!(treatment.applied().iter().map(|it| it.name.as_str()).collect::<Vec<_>>(), ["narrow", "one"]);
+        assert_eq!(
+            treatment.applied().iter().map(|config| config.name.as_str()).collect::<Vec<_>>(),
+            ["narrow", "one"]
+        );
         assert_eq!(Treatment::of("d.example/app:v1", &configs).applied(), []);
     }
 }

@@ -1,5 +1,6 @@
 //! What an XRD said when its CRDs were last applied. It stays in force while an edit of the versions is not applied.
 
+use plumb_object::LabelSelector;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -7,7 +8,6 @@ use sha2::{Digest, Sha256};
 
 use super::{VersionSchema, Xrd, XrdVersion};
 use crate::{NameRef, UpdatePolicy};
-use plumb_object::LabelSelector;
 
 const DIGEST_DIGITS: usize = 16;
 
@@ -40,7 +40,7 @@ impl Xrd {
     pub fn to_applied(&self) -> AppliedDefinition {
         AppliedDefinition {
             versions_digest: self.versions_digest(),
-            referenceable_version: self.referenceable_version().map(|it| it.name.clone()).unwrap_or_default(),
+            referenceable_version: self.referenceable_version().map(|version| version.name.clone()).unwrap_or_default(),
             declares_observed_generation: self.declares_observed_generation(),
             connection_secret_keys: self.spec.connection_secret_keys.clone(),
             default_composition_ref: self.spec.default_composition_ref.clone(),
@@ -52,7 +52,8 @@ impl Xrd {
     /// The XRD before an edit of its versions that has not been applied, if there is such an edit. It has only what
     /// composites and claims are reconciled by, and not the schemas.
     pub fn before_pending_edit(&self) -> Option<Self> {
-        let applied = self.status.applied.clone().filter(|it| it.versions_digest != self.versions_digest())?;
+        let applied =
+            self.status.applied.clone().filter(|applied| applied.versions_digest != self.versions_digest())?;
         let schema = json!({"properties": {"status": {"properties": {"observedGeneration": {"type": "integer"}}}}});
         let mut before = Self { has_pending_edit: true, ..self.clone() };
         before.spec.versions = vec![XrdVersion {

@@ -1,11 +1,11 @@
 //! From an XRD to the CRDs of its composites and claims.
 
+use plumb_object::{Kind, Metadata, OwnerReference, TypeRef};
 use serde_json::{Map, Value, json};
 
 use super::machinery::Machinery;
-use super::{Names, Scope, V1, Xrd, XrdVersion, openapi};
+use super::{CrdError, Names, Scope, V1, Xrd, XrdVersion, openapi};
 use crate::crd::{self, Column};
-use plumb_object::{Kind, Metadata, OwnerReference, TypeRef};
 
 /// Names of composites and claims become label values.
 const MAX_NAME_LENGTH: i64 = 63;
@@ -23,37 +23,29 @@ pub enum CrdStyle {
     Exact,
 }
 
-/// Why an XRD cannot become a CRD.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{field}: {problem}")]
-pub struct CrdError {
-    /// The path of the XRD's field that is at fault.
-    pub field: String,
-    /// What is wrong with it.
-    pub problem: String,
-}
-
-impl CrdError {
-    pub(super) fn new(field: impl Into<String>, problem: impl Into<String>) -> Self {
-        Self { field: field.into(), problem: problem.into() }
-    }
-}
-
 /// The CRD of an XRD's composites.
 pub fn composite_crd(xrd: &Xrd, style: CrdStyle) -> Result<Value, CrdError> {
     let namespaced = xrd.scope() == Scope::Namespaced;
     let mut crd = generate(xrd, &xrd.metadata.name, &xrd.spec.names, namespaced, &Machinery::of_composite(xrd), style)?;
     if style == CrdStyle::Contract && xrd.scope() == Scope::LegacyCluster && xrd.spec.claim_names.is_some() {
         for version in crd["spec"]["versions"].as_array_mut().into_iter().flatten() {
-            let rules = version["schema"]["openAPIV3Schema"].get_mut(RULES).and_then(Value::as_array_mut);
-            rules.into_iter().flatten().for_each(spare_generated_name);
+            for rule in rules_mut(&mut version["schema"]["openAPIV3Schema"]) {
+                exempt_generated_name(rule);
+            }
         }
     }
     Ok(crd)
 }
 
+fn rules_mut(schema: &mut Value) -> &mut [Value] {
+    match schema.get_mut(RULES) {
+        Some(Value::Array(rules)) => rules,
+        _ => &mut [],
+    }
+}
+
 /// A claim's composite has a generated name, which no rule on names could expect. The claim has passed that rule.
-fn spare_generated_name(validation: &mut Value) {
+fn exempt_generated_name(validation: &mut Value) {
     if validation["rule"].as_str().is_some_and(|rule| rule.contains("metadata.name")) {
         exempt(validation, "has(self.spec.claimRef)");
     }
@@ -71,7 +63,7 @@ pub fn add_own_status_fields(crd: &Value) -> Option<Value> {
     let mut versions = crd["spec"]["versions"].clone();
     for version in versions.as_array_mut()? {
         let fields = version.pointer_mut("/schema/openAPIV3Schema/properties/status/properties")?.as_object_mut()?;
-        fields.entry(crate::names::RECORD).or_insert_with(super::machinery::record);
+        fields.entry(crate::names::RECORD).or_insert_with(super::machinery::record_schema);
         fields.entry("observedGeneration").or_insert_with(|| json!({"type": "integer", "format": "int64"}));
     }
     (versions != crd["spec"]["versions"]).then(|| json!({"spec": {"versions": versions}}))
@@ -152,8 +144,8 @@ fn version(version: &XrdVersion, index: usize, machinery: &Machinery, style: Crd
     columns.extend([Column::condition("SYNCED", "Synced"), Column::condition("READY", "Ready")]);
     if style == CrdStyle::Contract {
         columns.push(Column::reason("REASON", "Synced"));
-        honour_contract(&mut schema["properties"]["status"], version.declares_observed_generation());
-        schema["properties"]["status"]["properties"][crate::names::RECORD] = super::machinery::record();
+        allow_status_without_fields(&mut schema["properties"]["status"], version.declares_observed_generation());
+        schema["properties"]["status"]["properties"][crate::names::RECORD] = super::machinery::record_schema();
     }
     columns.extend(machinery.columns.iter().cloned().chain([Column::age()]));
 
@@ -210,20 +202,22 @@ fn object_with<'a>(declared: &Value, keywords: impl IntoIterator<Item = &'a str>
 }
 
 /// A status exists, by default or with conditions alone, before functions have filled in any field of it.
-fn honour_contract(status: &mut Value, declares_observed_generation: bool) {
+fn allow_status_without_fields(status: &mut Value, declares_observed_generation: bool) {
     if let Some(keywords) = status.as_object_mut() {
         keywords.remove("required");
         keywords.remove("oneOf");
     }
     if !declares_observed_generation {
         crd::default_observed_generation(status);
-        status.get_mut(RULES).and_then(Value::as_array_mut).into_iter().flatten().for_each(spare_default);
+        for rule in rules_mut(status) {
+            exempt_default_status(rule);
+        }
     }
 }
 
 /// The API server refuses a CRD whose default breaks a rule. So a rule on the whole status starts to apply when it
 /// would without the default: once a status has been written, which always has conditions.
-fn spare_default(validation: &mut Value) {
+fn exempt_default_status(validation: &mut Value) {
     let Some(rule) = validation["rule"].as_str() else { return };
     let needs_old = rule.contains("oldSelf") && validation["optionalOldSelf"] != true;
     exempt(validation, if needs_old { "!has(oldSelf.conditions)" } else { "!has(self.conditions)" });

@@ -101,7 +101,7 @@ fn status(legacy: bool) -> Fields {
 }
 
 /// The schema of `status.plumbline`. It is atomic, so that it takes one line of `managedFields` however large it is.
-pub(super) fn record() -> Value {
+pub(super) fn record_schema() -> Value {
     json!({
         "description": "A copy of the references and choices that Plumbline keeps in the spec, which outlasts kubectl replace.",
         "type": "object",

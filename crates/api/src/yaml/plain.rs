@@ -73,7 +73,7 @@ pub(super) fn integer(text: &str) -> Option<Number> {
     Number::from_i128(if text.starts_with('-') { -value } else { value })
 }
 
-/// Such as 12:30:45, which YAML 1.1 reads in base 60.
+/// Whether the text is a number such as 12:30:45, which YAML 1.1 reads in base 60.
 fn is_sexagesimal(text: &str) -> bool {
     let (whole, fraction) = unsigned(text).split_once('.').unwrap_or((unsigned(text), ""));
     let Some((first, rest)) = whole.split_once(':') else { return false };

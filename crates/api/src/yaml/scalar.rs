@@ -2,7 +2,7 @@
 
 use serde_json::Number;
 
-use super::{Page, plain, v3};
+use super::{Emitter, INDENT, V3_INDENT, plain};
 
 /// A line folds at the first space beyond this column.
 const WIDTH: usize = 80;
@@ -18,7 +18,7 @@ enum Style {
 }
 
 impl Style {
-    fn of(text: &str, Page { v3, raw_separators, .. }: &Page) -> Self {
+    fn of(text: &str, Emitter { v3, raw_separators, .. }: &Emitter) -> Self {
         let is_separator = |c| !raw_separators && matches!(c, '\u{2028}' | '\u{2029}');
         let fits = |c| (is_printable(c) && !is_separator(c)) || (*v3 && c == '\t' && text.contains('\n'));
         let pairs = || text.chars().zip(text.chars().skip(1));
@@ -61,7 +61,7 @@ pub(super) fn fits_before_colon(key: &str) -> bool {
     key.len() <= MAX_KEY_BYTES && !key.contains(is_break)
 }
 
-impl Page {
+impl Emitter {
     pub(super) fn string(&mut self, text: &str, indent: usize) {
         match Style::of(text, self) {
             Style::Literal => self.literal(text, indent),
@@ -76,7 +76,8 @@ impl Page {
     fn literal(&mut self, text: &str, indent: usize) {
         self.put('|');
         if text.starts_with(|c| c == ' ' || is_break(c)) {
-            self.write(&if self.v3 { v3::STEP } else { super::INDENT }.to_string());
+            let step = if self.v3 { V3_INDENT } else { INDENT };
+            self.write(&step.to_string());
         }
         match text.strip_suffix(is_break) {
             None => self.put('-'),
@@ -110,7 +111,12 @@ impl Page {
                     self.put('\\');
                 }
                 _ if may_fold && after.starts_with(|next| next != ' ') => self.start_line(indent),
-                Style::Single => (0..=usize::from(c == '\'')).for_each(|_| self.put_indented(c, indent)),
+                Style::Single => {
+                    self.put_indented(c, indent);
+                    if c == '\'' {
+                        self.put(c);
+                    }
+                }
                 _ => self.put(c),
             }
         }

@@ -4,9 +4,7 @@
 use serde_json::Value;
 
 use super::plain::{self, Plain};
-use super::{INDENT, Page, order, scalar};
-
-pub(super) const STEP: usize = 4;
+use super::{Emitter, INDENT, V3_INDENT, order, scalar};
 
 /// A value to write.
 #[derive(Clone, Debug)]
@@ -29,58 +27,58 @@ impl Node {
 
     /// One document, ending in a line break.
     pub fn to_document(&self) -> String {
-        let mut page = Page { v3: true, ..Page::default() };
-        self.write(&mut page, if self.is_block() { 0 } else { STEP });
-        page.start_line(0);
-        page.text
+        let mut emitter = Emitter { v3: true, ..Emitter::default() };
+        self.write(&mut emitter, if self.is_block() { 0 } else { V3_INDENT });
+        emitter.start_line(0);
+        emitter.text
     }
 
     fn is_block(&self) -> bool {
         matches!(self, Self::List(items) if !items.is_empty()) || matches!(self, Self::Fields(all) if !all.is_empty())
     }
 
-    fn write(&self, page: &mut Page, indent: usize) {
+    fn write(&self, emitter: &mut Emitter, indent: usize) {
         match self {
-            Self::Text(text) => page.string(text, indent),
-            Self::Verbatim(text) => page.write(text),
-            Self::List(items) if items.is_empty() => page.write("[]"),
-            Self::Fields(fields) if fields.is_empty() => page.write("{}"),
+            Self::Text(text) => emitter.string(text, indent),
+            Self::Verbatim(text) => emitter.write(text),
+            Self::List(items) if items.is_empty() => emitter.write("[]"),
+            Self::Fields(fields) if fields.is_empty() => emitter.write("{}"),
             Self::List(items) => {
                 for (position, item) in items.iter().enumerate() {
-                    align(page, position > 0, indent);
-                    page.write("- ");
-                    item.write(page, indent + INDENT);
+                    align(emitter, position > 0, indent);
+                    emitter.write("- ");
+                    item.write(emitter, indent + INDENT);
                 }
             }
             Self::Fields(fields) => {
                 for (position, (key, value)) in fields.iter().enumerate() {
-                    align(page, position > 0, indent);
-                    value.write_under(key, page, indent);
+                    align(emitter, position > 0, indent);
+                    value.write_under(key, emitter, indent);
                 }
             }
         }
     }
 
-    fn write_under(&self, key: &str, page: &mut Page, indent: usize) {
-        let inner = (indent / STEP + 1) * STEP;
+    fn write_under(&self, key: &str, emitter: &mut Emitter, indent: usize) {
+        let inner = (indent / V3_INDENT + 1) * V3_INDENT;
         if scalar::fits_before_colon(key) {
-            page.key(key);
-            page.write(if self.is_block() { ":\n" } else { ": " });
+            emitter.key(key);
+            emitter.write(if self.is_block() { ":\n" } else { ": " });
         } else {
-            page.write("? ");
-            page.string(key, inner);
-            page.start_line(indent);
-            page.write(": ");
+            emitter.write("? ");
+            emitter.string(key, inner);
+            emitter.start_line(indent);
+            emitter.write(": ");
         }
-        self.write(page, inner);
+        self.write(emitter, inner);
     }
 }
 
-fn align(page: &mut Page, on_a_new_line: bool, indent: usize) {
+fn align(emitter: &mut Emitter, on_a_new_line: bool, indent: usize) {
     if on_a_new_line {
-        page.start_line(indent);
+        emitter.start_line(indent);
     }
-    page.write(&" ".repeat(indent.saturating_sub(page.column)));
+    emitter.write(&" ".repeat(indent.saturating_sub(emitter.column)));
 }
 
 /// The meaning of text without quotes.

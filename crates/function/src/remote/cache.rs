@@ -14,7 +14,7 @@ use super::Endpoint;
 use super::metrics::register;
 use super::wire::Tag;
 
-/// Beyond this, the responses that would expire first go early.
+/// The size of the cache. Beyond it, the responses that would expire first go early.
 const MAX_BYTES: usize = 64 << 20;
 
 type Key = [u8; 32];
@@ -69,7 +69,8 @@ impl ResponseCache {
     }
 
     pub(super) fn put(&self, endpoint: &Endpoint, tag: Tag, response: &[u8], ttl: Duration, now: Instant) {
-        let (key, mut entries) = (key(endpoint, tag), self.entries.lock());
+        let key = key(endpoint, tag);
+        let mut entries = self.entries.lock();
         let Some(expires) = now.checked_add(ttl.min(self.max_ttl)) else { return };
         if entries.by_key.contains_key(&key) {
             return;
@@ -98,12 +99,12 @@ impl ResponseCache {
 }
 
 fn key(endpoint: &Endpoint, tag: Tag) -> Key {
-    let parts = [&endpoint.name, &endpoint.package, &endpoint.target];
-    parts
-        .iter()
-        .fold(Sha256::new_with_prefix(tag), |hash, part| hash.chain_update(part).chain_update([0]))
-        .finalize()
-        .into()
+    let mut hash = Sha256::new_with_prefix(tag);
+    for part in [&endpoint.name, &endpoint.package, &endpoint.target] {
+        hash.update(part);
+        hash.update([0]);
+    }
+    hash.finalize().into()
 }
 
 fn count(counter: &PerFunction, function: &str, amount: usize) {

@@ -38,7 +38,7 @@ pub(super) struct Connections {
 struct Pool {
     channels: Result<Vec<Channel>, CallError>,
     expires: Instant,
-    turn: usize,
+    last_used: usize,
 }
 
 impl Connections {
@@ -70,12 +70,12 @@ impl Connections {
             None => {
                 let channels = self.connect().await;
                 let lifetime = if channels.is_ok() { POOL_LIFETIME } else { FAILURE_LIFETIME };
-                slot.insert(Pool { channels, expires: Instant::now() + lifetime, turn: 0 })
+                slot.insert(Pool { channels, expires: Instant::now() + lifetime, last_used: 0 })
             }
         };
         let channels = pool.channels.as_ref().map_err(CallError::clone)?;
-        pool.turn = (pool.turn + 1) % channels.len();
-        Ok(channels[pool.turn].clone())
+        pool.last_used = (pool.last_used + 1) % channels.len();
+        Ok(channels[pool.last_used].clone())
     }
 
     pub(super) async fn probe(&self) -> Result<(), CallError> {
@@ -83,7 +83,7 @@ impl Connections {
     }
 
     /// Makes the next call connect afresh, and describes the failure.
-    pub(super) async fn broke(&self, cause: String) -> CallError {
+    pub(super) async fn reset_after_failure(&self, cause: String) -> CallError {
         self.pool.lock().await.take_if(|pool| pool.channels.is_ok());
         CallError::Unreachable { target: self.target.clone(), cause }
     }
@@ -96,11 +96,12 @@ impl Connections {
         let tls = self.tls(&authority).await.map_err(unreachable)?;
         let mut addresses: Vec<SocketAddr> = match self.known_address().await {
             Some(address) => vec![address],
-            None => in_time(tokio::net::lookup_host(&self.target)).await.map_err(unreachable)?.collect(),
+            None => with_timeout(tokio::net::lookup_host(&self.target)).await.map_err(unreachable)?.collect(),
         };
         addresses.sort_unstable();
 
-        let attempts = join_all(addresses.iter().map(|address| in_time(dial(*address, &authority, tls.clone())))).await;
+        let attempts =
+            join_all(addresses.iter().map(|address| with_timeout(dial(*address, &authority, tls.clone())))).await;
         let channels: Vec<Channel> = attempts.iter().flatten().cloned().collect();
         if channels.is_empty() {
             let cause = attempts.into_iter().find_map(Result::err);
@@ -165,7 +166,7 @@ async fn dial(
     Ok(endpoint.connect().await?)
 }
 
-async fn in_time<T, E: Into<Box<dyn Error + Send + Sync>>>(
+async fn with_timeout<T, E: Into<Box<dyn Error + Send + Sync>>>(
     step: impl Future<Output = Result<T, E>>,
 ) -> Result<T, String> {
     match timeout(CONNECT_TIMEOUT, step).await {
@@ -174,7 +175,7 @@ async fn in_time<T, E: Into<Box<dyn Error + Send + Sync>>>(
     }
 }
 
-/// The outer layers say only "transport error".
+/// The root cause of an error. The outer layers say only "transport error".
 pub(super) fn innermost(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
 }

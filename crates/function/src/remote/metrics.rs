@@ -67,10 +67,12 @@ impl<'a> Call<'a> {
             Err(CallError::Deadline(_)) => format!("{:?}", Code::DeadlineExceeded),
             Err(CallError::Refused { code, .. }) => format!("{code:?}"),
         };
-        let has = |severity| outcome.is_ok_and(|response| response.results.iter().any(|r| r.severity() == severity));
+        let has = |severity| {
+            outcome.is_ok_and(|response| response.results.iter().any(|result| result.severity() == severity))
+        };
         let worst = [Severity::Fatal, Severity::Warning].into_iter().find(|severity| has(*severity));
-        self.labels
-            .extend([("grpc_code", code), ("result_severity", format!("{:?}", worst.unwrap_or(Severity::Normal)))]);
+        self.labels.push(("grpc_code", code));
+        self.labels.push(("result_severity", format!("{:?}", worst.unwrap_or(Severity::Normal))));
         self.metrics.responses.get_or_create(&self.labels).inc();
         self.metrics.seconds.get_or_create(&self.labels).observe(self.started.elapsed().as_secs_f64());
     }

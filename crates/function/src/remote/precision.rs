@@ -10,12 +10,12 @@ const FIRST_AMBIGUOUS: u128 = 1 << 53;
 
 /// Refuses a response that hands back a number which we rounded, and warns of any that the function may have.
 pub(super) fn check(request: &Request, response: &mut Response) -> Result<(), CallError> {
-    let suspects = suspects(response);
-    if suspects.is_empty() {
+    let found = large_numbers_in_desired(response);
+    if found.is_empty() {
         return Ok(());
     }
     let sent: Vec<i128> = documents(request).flat_map(|document| large_numbers(document)).map(|(_, n)| n).collect();
-    for (field, returned) in suspects {
+    for (field, returned) in found {
         if let Some(&exact) = sent.iter().find(|&&exact| exact != returned && exact as f64 == returned as f64) {
             return Err(CallError::Rounded { field, exact, rounded: returned });
         }
@@ -27,16 +27,16 @@ pub(super) fn check(request: &Request, response: &mut Response) -> Result<(), Ca
     Ok(())
 }
 
-fn suspects(response: &Response) -> Vec<(String, i128)> {
-    let mut suspects = Vec::new();
+fn large_numbers_in_desired(response: &Response) -> Vec<(String, i128)> {
+    let mut found = Vec::new();
     let mut search = |document: &Document, place: &dyn Fn() -> String| {
-        suspects.extend(large_numbers(document).into_iter().map(|(path, n)| (format!("{path} of {}", place()), n)));
+        found.extend(large_numbers(document).into_iter().map(|(path, n)| (format!("{path} of {}", place()), n)));
     };
     search(&response.desired.composite.resource, &|| "the composite".into());
     for (key, child) in &response.desired.resources {
         search(&child.resource, &|| format!("resource {key:?}"));
     }
-    suspects
+    found
 }
 
 fn documents(request: &Request) -> impl Iterator<Item = &Document> {

@@ -73,6 +73,7 @@ impl Injector for Headers<'_> {
     }
 }
 
+/// A codec that sends and receives bytes as they are.
 #[derive(Clone, Copy)]
 struct Verbatim;
 

@@ -10,14 +10,18 @@ impl FieldPath {
         if self.0.is_empty() {
             return Ok(&Value::Null);
         }
-        self.0.iter().enumerate().try_fold(object, |value, (depth, segment)| {
-            self.step(value, segment, depth)?.ok_or_else(|| Error::NotFound(self.prefix(depth + 1)))
-        })
+        let mut value = object;
+        for (depth, segment) in self.0.iter().enumerate() {
+            value = self.step(value, segment, depth)?.ok_or_else(|| Error::NotFound(self.prefix(depth + 1)))?;
+        }
+        Ok(value)
     }
 
-    /// Like [`get`](Self::get), for callers that do not need to know why there is no value. Never allocates.
+    /// The value at the path, without a reason for its absence. Unlike [`Self::get`], it never allocates.
     pub fn find<'a>(&self, object: &'a Value) -> Option<&'a Value> {
-        self.0.first()?;
+        if self.0.is_empty() {
+            return None;
+        }
         self.0.iter().try_fold(object, |value, segment| match segment.key() {
             Key::Field(name) => value.get(name),
             Key::Index(index) => value.get(index),
@@ -41,13 +45,15 @@ impl FieldPath {
             if vacant {
                 *slot = key.empty_container();
             }
-            (vacant, slot) = match (key, slot) {
+            slot = match (key, slot) {
                 (Key::Field(name), Value::Object(fields)) => {
-                    (!fields.contains_key(name), fields.entry(name).or_insert(Value::Null))
+                    vacant = !fields.contains_key(name);
+                    fields.entry(name).or_insert(Value::Null)
                 }
                 (Key::Index(index), Value::Array(items)) => {
                     items.resize(items.len().max(index + 1), Value::Null);
-                    (items[index].is_null(), &mut items[index])
+                    vacant = items[index].is_null();
+                    &mut items[index]
                 }
                 _ => return Err(self.wrong_type(depth, key.container())),
             };

@@ -44,7 +44,8 @@ impl Redactor {
 
     /// Hides what may be a credential, and shows the names and plain words that a Secret happens to hold.
     ///
-    /// A plan reads connection Secrets, which hold the very names that its reader must check. `docs/plan.md` has the rule.
+    /// A plan reads connection Secrets, which hold the very names that its reader must check.
+    /// `docs/plan.md` has the rule.
     pub fn for_plan() -> Self {
         Self(Mutex::default())
     }

@@ -1,4 +1,4 @@
-//! Keeps the values of a Secret out of the API server's refusal to write it, which ends up in conditions, events and logs.
+//! Keeps the values of a Secret out of the API server's refusal to write it, which ends up in statuses and logs.
 //!
 //! An admission policy or webhook can quote the new or the stored Secret in any form: decoded, cut or in capitals. No
 //! search would find them all, so only the words that the server itself is known to write are kept.

@@ -86,7 +86,7 @@ impl fmt::Display for LabelExpression {
 impl Requirement {
     fn parse(text: &str) -> Result<Self, String> {
         let unknown =
-            || format!("{text:?} is not a requirement: it is none of a=b, a!=b, a in (b,c), a notin (b,c), a and !a");
+            || format!("{text:?} is not a requirement, such as a=b, a!=b, a in (b,c), a notin (b,c), a or !a");
         if let Some(key) = text.strip_prefix('!') {
             return Self::new(key, None, true);
         }

@@ -36,7 +36,7 @@ pub(super) fn syntax(source: &str, errors: &ParseErrors) -> Error {
 }
 
 /// The innermost part that fails by itself with the same error. The interpreter keeps no positions.
-pub(super) fn culprit<'a>(node: &'a IdedExpr, context: &Context, error: &ExecutionError) -> &'a IdedExpr {
+pub(super) fn failing_part<'a>(node: &'a IdedExpr, context: &Context, error: &ExecutionError) -> &'a IdedExpr {
     let parts: Vec<&IdedExpr> = match &node.expr {
         Expr::Call(call) => call.target.as_deref().into_iter().chain(&call.args).collect(),
         Expr::Select(select) => vec![&select.operand],
@@ -45,7 +45,7 @@ pub(super) fn culprit<'a>(node: &'a IdedExpr, context: &Context, error: &Executi
         _ => Vec::new(),
     };
     let failing = parts.into_iter().find(|part| context.resolve(part).err().as_ref() == Some(error));
-    failing.map_or(node, |part| culprit(part, context, error))
+    failing.map_or(node, |part| failing_part(part, context, error))
 }
 
 pub(super) fn problem(error: &ExecutionError, source: &str) -> String {

@@ -2,9 +2,10 @@
 
 use cel::{Env, ExecutionError, IdedExpr};
 
-pub use super::meter::{spend, weight};
+pub use super::budget::spend;
+pub use super::meter::weight;
 pub use super::pattern::{Pattern, with_pattern};
-use super::{Error, Query, contained, explain, meter};
+use super::{Error, Query, catch_panic, explain, meter};
 
 /// CEL's standard library, and the functions that charge for its use.
 pub fn environment() -> Env {
@@ -13,7 +14,7 @@ pub fn environment() -> Env {
 
 /// Runs an evaluation on a fresh budget. It yields nothing if the interpreter panics.
 pub fn metered<T>(evaluate: impl FnOnce() -> T) -> Result<Option<T>, Error> {
-    meter::limited(|| contained(evaluate))
+    meter::limited(|| catch_panic(evaluate))
 }
 
 /// An expression that has been compiled in an extended [`environment`].

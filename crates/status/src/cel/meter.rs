@@ -1,7 +1,8 @@
 //! A cost limit for an interpreter that has none.
 //!
 //! Compiling wraps each operand in a call that charges for the value's size, and the range of each loop in one that
-//! also charges for all its turns in advance. Once the budget is spent these calls fail, so no further loop starts.
+//! also charges for all its iterations in advance. Once the budget is spent these calls fail,
+//! so no further loop starts.
 
 use std::cell::Cell;
 
@@ -10,22 +11,20 @@ use cel::common::types::{CelBytes, CelInt, CelList, CelMap, CelOptional, CelStri
 use cel::common::value::{CowVal, Val};
 use cel::{Env, ExecutionError, IdedExpr};
 
-use super::{Error, MAX_COST, MAX_DEPTH, pattern};
+use super::budget::{self, BYTES_PER_UNIT, refusal, spend};
+use super::{Error, MAX_DEPTH, pattern};
 
-/// No expression can name these.
+// The functions that compiling inserts. No expression can name them.
 const CHARGE: &str = "@charge";
 const FACTOR: &str = "@factor";
 const TIMES_FACTOR: &str = "@timesFactor";
-/// Their work, or their result, is as large as their target times an argument.
+/// Functions whose work, or result, is as large as their target times an argument.
 const PRODUCTS: [&str; 4] = ["replace", "join", "indexOf", "lastIndexOf"];
 /// The functions whose target is a namespace, which is no value to charge for.
 const NAMESPACED: [(&str, &str); 4] =
     [("optional", "of"), ("optional", "ofNonZeroValue"), ("optional", "none"), ("strings", "quote")];
-pub(super) const BYTES_PER_UNIT: usize = 16;
 
 thread_local! {
-    /// The interpreter calls plain functions, which can carry no state of their own.
-    static SPENT: Cell<u64> = const { Cell::new(0) };
     /// The size of the largest argument to any of the [`PRODUCTS`] so far. Arguments are evaluated before the target.
     static LARGEST_FACTOR: Cell<u64> = const { Cell::new(0) };
 }
@@ -41,19 +40,24 @@ pub(super) fn declare(mut env: Env) -> Env {
 
 /// Runs an evaluation on a fresh budget. The total decides, because `||` and `&&` can swallow an error.
 pub(super) fn limited<T>(evaluate: impl FnOnce() -> T) -> Result<T, Error> {
-    SPENT.set(0);
+    budget::reset();
     LARGEST_FACTOR.set(0);
     let outcome = evaluate();
     pattern::forget();
-    if SPENT.get() > MAX_COST { Err(Error::TooCostly) } else { Ok(outcome) }
+    if budget::is_exceeded() { Err(Error::TooCostly) } else { Ok(outcome) }
 }
 
-/// Takes a value and the cost of one turn of a loop over it, and returns the value.
+/// Takes a value and the cost of one iteration of a loop over it, and returns the value.
 fn charge<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, ExecutionError> {
-    let [value, turn] = <[_; 2]>::try_from(arguments).ok().filter(|_| SPENT.get() <= MAX_COST).ok_or_else(refusal)?;
-    let turn = turn.downcast_ref::<CelInt>().map_or(0, |turn| turn.inner().unsigned_abs());
-    let turns = if turn > 0 { size(value.as_ref()) } else { 0 };
-    spend(weight(value.as_ref()).saturating_add(turn.saturating_mul(turns))).map(|()| value)
+    if budget::is_exceeded() {
+        return Err(refusal());
+    }
+    let [value, iteration_cost] = <[_; 2]>::try_from(arguments).map_err(|_| refusal())?;
+    let iteration_cost =
+        iteration_cost.downcast_ref::<CelInt>().map_or(0, |iteration_cost| iteration_cost.inner().unsigned_abs());
+    let iterations = if iteration_cost > 0 { size(value.as_ref()) } else { 0 };
+    spend(weight(value.as_ref()).saturating_add(iteration_cost.saturating_mul(iterations)))?;
+    Ok(value)
 }
 
 fn factor<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, ExecutionError> {
@@ -64,17 +68,8 @@ fn factor<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, 
 
 fn times_factor<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, ExecutionError> {
     let value = arguments.pop().ok_or_else(refusal)?;
-    spend(size(value.as_ref()).saturating_mul(LARGEST_FACTOR.get()) / BYTES_PER_UNIT as u64).map(|()| value)
-}
-
-/// Charges the present evaluation, and fails once it is over [`MAX_COST`].
-pub fn spend(cost: u64) -> Result<(), ExecutionError> {
-    SPENT.set(SPENT.get().saturating_add(cost));
-    if SPENT.get() > MAX_COST { Err(refusal()) } else { Ok(()) }
-}
-
-fn refusal() -> ExecutionError {
-    ExecutionError::InternalError(String::new())
+    spend(size(value.as_ref()).saturating_mul(LARGEST_FACTOR.get()) / BYTES_PER_UNIT as u64)?;
+    Ok(value)
 }
 
 fn size(value: &dyn Val) -> u64 {
@@ -121,9 +116,9 @@ fn visit(node: &mut IdedExpr, depth: u16) -> Result<u64, Error> {
             operands(entries.flatten(), depth)?
         }
         Expr::Comprehension(each) => {
-            let turn = visit(&mut each.loop_cond, depth)? + visit(&mut each.loop_step, depth)?;
+            let iteration_cost = visit(&mut each.loop_cond, depth)? + visit(&mut each.loop_step, depth)?;
             let once = visit(&mut each.iter_range, depth)? + visit(&mut each.result, depth)?;
-            wrap(&mut each.iter_range, turn);
+            wrap(&mut each.iter_range, iteration_cost);
             once + operands([&mut each.accu_init], depth)?
         }
         // No message type is declared, so a struct fails before its fields are evaluated.
@@ -154,7 +149,10 @@ fn visit_call(call: &mut CallExpr, depth: u16) -> Result<u64, Error> {
 fn price_work(call: &mut CallExpr) {
     match (call.func_name.as_str(), call.target.as_deref_mut()) {
         ("matches", _) => call.func_name = pattern::MATCHES.into(),
-        ("distinct", Some(target)) => [FACTOR, TIMES_FACTOR].into_iter().for_each(|it| pass_to(it, target, None)),
+        ("distinct", Some(target)) => {
+            pass_to(FACTOR, target, None);
+            pass_to(TIMES_FACTOR, target, None);
+        }
         (name, Some(target)) if PRODUCTS.contains(&name) => {
             call.args.iter_mut().for_each(|argument| pass_to(FACTOR, argument, None));
             pass_to(TIMES_FACTOR, target, None);
@@ -164,21 +162,23 @@ fn price_work(call: &mut CallExpr) {
 }
 
 fn operands<'a>(nodes: impl IntoIterator<Item = &'a mut IdedExpr>, depth: u16) -> Result<u64, Error> {
-    nodes.into_iter().try_fold(0, |total, node| {
-        let cost = visit(node, depth)?;
+    let mut total = 0;
+    for node in nodes {
+        total += visit(node, depth)?;
         match &node.expr {
             // A loop's accumulator and a list hold what has been charged already.
             Expr::Ident(name) if name.starts_with('@') => {}
             Expr::List(_) | Expr::Literal(LiteralValue::Int(_) | LiteralValue::Boolean(_)) => {}
             _ => wrap(node, 0),
         }
-        Ok(total + cost)
-    })
+    }
+    Ok(total)
 }
 
-fn wrap(node: &mut IdedExpr, turn: u64) {
-    let turn = IdedExpr { id: node.id, expr: Expr::Literal(LiteralValue::Int((turn as i64).into())) };
-    pass_to(CHARGE, node, Some(turn));
+fn wrap(node: &mut IdedExpr, iteration_cost: u64) {
+    let iteration_cost =
+        IdedExpr { id: node.id, expr: Expr::Literal(LiteralValue::Int((iteration_cost as i64).into())) };
+    pass_to(CHARGE, node, Some(iteration_cost));
 }
 
 fn pass_to(function: &str, node: &mut IdedExpr, second: Option<IdedExpr>) {

@@ -8,7 +8,7 @@ use cel::common::value::CowVal;
 use cel::{Env, ExecutionError};
 use regex::{Regex, RegexBuilder};
 
-use super::meter::{BYTES_PER_UNIT, spend};
+use super::budget::{BYTES_PER_UNIT, spend};
 
 /// What calls of `matches` are renamed to. No expression can name it.
 pub(super) const MATCHES: &str = "@matches";

@@ -1,9 +1,11 @@
 //! Which of Kubernetes' own kinds has which rule, and the rules of those that are not workloads.
 
 use jiff::Timestamp;
+use plumb_object::ObjectExt;
+use plumb_object::json::items;
 use serde_json::{Value, json};
 
-use super::{Readiness, brief, describe, holding, outdated, workloads};
+use super::{Readiness, brief, describe, outdated, true_condition, workloads};
 use crate::{Condition, types};
 
 /// How a built-in kind is judged.
@@ -13,14 +15,17 @@ pub(super) enum Rule {
     Exists,
     /// It rolls out pods.
     Workload(fn(&Value) -> Readiness),
-    /// Its status says.
+    /// Its status says whether it is ready.
     Status(fn(&Value) -> Readiness),
 }
 
 impl Rule {
     pub(super) fn of(object: &Value) -> Option<Self> {
-        let group = object["apiVersion"].as_str()?.split_once('/').map_or("", |(group, _)| group);
-        Some(match (group, object["kind"].as_str()?) {
+        if object.api_version().is_empty() || object.kind().is_empty() {
+            return None;
+        }
+        let group = object.api_version().split_once('/').map_or("", |(group, _)| group);
+        Some(match (group, object.kind()) {
             ("apps", "Deployment") => Self::Workload(workloads::deployment),
             ("apps", "StatefulSet") => Self::Workload(workloads::stateful_set),
             ("apps", "DaemonSet") => Self::Workload(workloads::daemon_set),
@@ -62,10 +67,6 @@ impl Rule {
     }
 }
 
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
 fn by_condition(object: &Value, r#type: &str) -> Readiness {
     match Condition::of(object, r#type) {
         Some(condition) if condition.is_true() => Readiness::Ready,
@@ -84,11 +85,11 @@ fn by_phase(object: &Value, ready: &[&str], failed: &str) -> Readiness {
 }
 
 fn job(job: &Value) -> Readiness {
-    if let Some(failure) = holding(job, "Failed") {
+    if let Some(failure) = true_condition(job, "Failed") {
         Readiness::Failed(describe(&failure))
-    } else if holding(job, "Complete").is_some() {
+    } else if true_condition(job, "Complete").is_some() {
         Readiness::Ready
-    } else if holding(job, "Suspended").is_some() {
+    } else if true_condition(job, "Suspended").is_some() {
         Readiness::NotReady("the Job is suspended".into())
     } else {
         Readiness::NotReady("the Job has not completed".into())
@@ -114,7 +115,7 @@ fn pod(pod: &Value) -> Readiness {
         .find_map(|container| container["state"]["waiting"]["reason"].as_str());
     match (status["phase"].as_str(), waiting) {
         (Some("Succeeded" | "Failed"), _) => by_phase(pod, &["Succeeded"], "Failed"),
-        (Some("Running"), _) if !runs_to_completion && holding(pod, types::READY).is_some() => Readiness::Ready,
+        (Some("Running"), _) if !runs_to_completion && true_condition(pod, types::READY).is_some() => Readiness::Ready,
         (_, Some(reason)) => Readiness::NotReady(format!("a container is waiting ({})", brief(reason))),
         (Some("Running"), None) if runs_to_completion => Readiness::NotReady("the Pod has not completed".into()),
         (Some("Running"), None) => by_condition(pod, types::READY),
@@ -138,14 +139,14 @@ fn load_balancer(object: &Value) -> Readiness {
 
 fn autoscaler(autoscaler: &Value) -> Readiness {
     // autoscaling/v1 has no field for conditions, and keeps them in an annotation.
-    let annotated = autoscaler["metadata"]["annotations"]["autoscaling.alpha.kubernetes.io/conditions"]
-        .as_str()
+    let annotated = autoscaler
+        .annotation("autoscaling.alpha.kubernetes.io/conditions")
         .and_then(|text| serde_json::from_str::<Value>(text).ok())
         .map(|conditions| json!({"status": {"conditions": conditions}}));
     let object = annotated.as_ref().unwrap_or(autoscaler);
     let scaled_to_zero =
         Condition::of(object, "ScalingActive").is_some_and(|active| active.reason == "ScalingDisabled");
-    if scaled_to_zero || holding(object, "ScalingLimited").is_some() {
+    if scaled_to_zero || true_condition(object, "ScalingLimited").is_some() {
         return Readiness::Ready;
     }
     by_condition(object, "ScalingActive")

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Readiness, describe, holding, outdated};
+use super::{Readiness, describe, outdated, true_condition};
 use crate::Condition;
 
 /// How far a rollout has come, in the terms that all workloads share.
@@ -12,7 +12,7 @@ struct Progress {
     to_update: i64,
     updated: i64,
     available: i64,
-    /// Old pods included.
+    /// All pods, old ones included.
     total: i64,
 }
 
@@ -39,7 +39,7 @@ impl Progress {
     /// The verdict on a kind with no `Available` condition, which is usable while any pod serves.
     fn judge(&self, object: &Value, obstacle: Option<String>) -> Readiness {
         if self.available <= 0 && object["status"]["observedGeneration"].is_null() {
-            return unseen();
+            return unreported();
         }
         let why = outdated(object, []).or(obstacle).or_else(|| self.unfinished());
         verdict(why, self.available > 0 || self.desired == 0)
@@ -52,15 +52,19 @@ fn count(object: &Value, field: &str) -> i64 {
 }
 
 fn verdict(why: Option<String>, usable: bool) -> Readiness {
-    why.map_or(Readiness::Ready, if usable { Readiness::CatchingUp } else { Readiness::NotReady })
+    match why {
+        None => Readiness::Ready,
+        Some(why) if usable => Readiness::CatchingUp(why),
+        Some(why) => Readiness::NotReady(why),
+    }
 }
 
-fn unseen() -> Readiness {
+fn unreported() -> Readiness {
     Readiness::NotReady("its controller has not reported on it".into())
 }
 
 fn replica_failure(object: &Value) -> Option<String> {
-    holding(object, "ReplicaFailure").as_ref().map(describe)
+    true_condition(object, "ReplicaFailure").as_ref().map(describe)
 }
 
 pub(super) fn deployment(object: &Value) -> Readiness {
@@ -70,7 +74,7 @@ pub(super) fn deployment(object: &Value) -> Readiness {
     if let (Some(stuck), None) = (stuck, &outdated) {
         return Readiness::Failed(describe(stuck));
     }
-    let Some(available) = Condition::of(object, "Available") else { return unseen() };
+    let Some(available) = Condition::of(object, "Available") else { return unreported() };
     let progress = Progress::of_replicas(object, count(object, "updatedReplicas"), count(object, "availableReplicas"));
     let unfinished = progress.unfinished().map(|why| match replica_failure(object) {
         Some(failure) => failure,
@@ -84,7 +88,8 @@ pub(super) fn deployment(object: &Value) -> Readiness {
 }
 
 pub(super) fn stateful_set(object: &Value) -> Readiness {
-    let (spec, status) = (&object["spec"], &object["status"]);
+    let spec = &object["spec"];
+    let status = &object["status"];
     let waits = spec["minReadySeconds"].as_i64().is_some_and(|seconds| seconds > 0);
     let available = count(object, if waits { "availableReplicas" } else { "readyReplicas" });
     let one_revision = status["currentRevision"] == status["updateRevision"];
@@ -96,7 +101,7 @@ pub(super) fn stateful_set(object: &Value) -> Readiness {
 }
 
 pub(super) fn daemon_set(object: &Value) -> Readiness {
-    let Some(desired) = object["status"]["desiredNumberScheduled"].as_i64() else { return unseen() };
+    let Some(desired) = object["status"]["desiredNumberScheduled"].as_i64() else { return unreported() };
     let progress = Progress {
         desired,
         to_update: if updates_on_delete(object) { 0 } else { desired },
@@ -112,7 +117,7 @@ pub(super) fn replica_set(object: &Value) -> Readiness {
     progress.judge(object, replica_failure(object))
 }
 
-/// Such pods are replaced only when someone deletes them, so there is no rollout to wait for.
+/// Under the strategy `OnDelete` pods are replaced only when someone deletes them, so there is no rollout to wait for.
 fn updates_on_delete(object: &Value) -> bool {
     object["spec"]["updateStrategy"]["type"] == "OnDelete"
 }
