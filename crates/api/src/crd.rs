@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde_json::{Value, json};
 
 pub use self::column::Column;
-pub use self::loss::{Loss, Question, WOULD_DROP_VALUES, unaccepted};
+pub use self::loss::{Loss, LossApproval, WOULD_DROP_VALUES, unaccepted};
 pub use self::names::Names;
 pub use self::narrowing::{Narrowing, storage_version};
 pub use self::structural::schema_of;

@@ -1,11 +1,11 @@
 //! Packages, their revisions, and what configures them.
 
 mod image_config;
+mod image_settings;
 mod kind;
 mod lock;
 mod revision;
 mod runtime_config;
-mod treatment;
 
 use std::collections::BTreeMap;
 
@@ -15,11 +15,11 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 pub use self::image_config::*;
+pub use self::image_settings::{ImageSettings, Setting};
 pub use self::kind::PackageKind;
 pub use self::lock::*;
 pub use self::revision::*;
 pub use self::runtime_config::*;
-pub use self::treatment::{Setting, Treatment};
 use crate::NameRef;
 use crate::crd::rule;
 use crate::names::annotation::RUNS_AS_PACKAGE;

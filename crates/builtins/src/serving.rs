@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use plumb_api::names::annotation::{ENDPOINT, INSECURE, RUNTIME};
-use plumb_api::package::{Function, FunctionRevision, ImageConfig, Treatment, runs_as_package};
+use plumb_api::package::{Function, FunctionRevision, ImageConfig, ImageSettings, runs_as_package};
 use plumb_function::remote::Endpoint;
 
 use crate::{Builtin, for_package, named};
@@ -38,7 +38,7 @@ impl Serving {
         let needs_package = || {
             runs_as_package(&function.metadata, &function.status)
                 || function.spec.is_configured()
-                || Treatment::of(package, image_configs).runtime_config.is_some()
+                || ImageSettings::of(package, image_configs).runtime_config.is_some()
         };
 
         match (annotated(ENDPOINT), annotated(RUNTIME), running) {

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use plumb_function::Document;
 use plumb_function::pipeline::StepResults;
 use plumb_status::types::{READY, RECONCILING, STALLED, UP_TO_DATE};
-use plumb_status::{Activity, Condition, Ending, Report, Severity, reasons};
+use plumb_status::{Activity, Completion, Condition, Report, Severity, reasons};
 
 use self::hindrance::Hindrance;
 use crate::{Composite, Fate, Plan, claim, invalid_annotations, remarks};
@@ -32,7 +32,7 @@ pub fn judge(composite: &Composite<'_>, plan: &Plan, remarks: &StepResults, outc
     let hindrances = case.hindrances(outcome);
     let error = error(plan, outcome);
     let mut report = match &error {
-        Some(error) => Report { ending: Ending::Complete, ..Report::failed(error) },
+        Some(error) => Report { completion: Completion::Complete, ..Report::failed(error) },
         None => progress(plan, &hindrances, outcome.changed, case.said_unready()),
     };
     let blockers = || hindrances.iter().filter(|hindrance| hindrance.blocks).map(|hindrance| hindrance.key);
@@ -54,7 +54,7 @@ pub fn judge(composite: &Composite<'_>, plan: &Plan, remarks: &StepResults, outc
 /// The report for a pipeline that did not finish. Nothing was applied, so nothing is said of the children.
 pub fn judge_failed_pipeline(message: &str, remarks: &StepResults) -> Report {
     remarks::conditions(remarks)
-        .fold(Report { ending: Ending::Aborted, ..Report::failed(message) }, with_functions_condition)
+        .fold(Report { completion: Completion::Aborted, ..Report::failed(message) }, with_functions_condition)
 }
 
 const UNSETTLED: &str = "The pipeline's output is still changing";

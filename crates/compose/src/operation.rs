@@ -19,7 +19,7 @@ use plumb_function::pipeline::StepResults;
 use plumb_function::protocol::State;
 use plumb_object::ObjectRef;
 use plumb_status::types::{READY, UP_TO_DATE};
-use plumb_status::{Activity, Condition, Event, Report, Truth, reasons};
+use plumb_status::{Activity, Condition, ConditionStatus, Event, Report, reasons};
 use serde_json::{Value, json};
 
 use self::backup::Finished;
@@ -160,11 +160,14 @@ fn references(before: &[ObjectRef], applied: &[ObjectRef]) -> Vec<ObjectRef> {
 }
 
 fn ending(status: &OperationStatus) -> Option<&Condition> {
-    status.conditions.iter().find(|condition| condition.r#type == SUCCEEDED && condition.status != Truth::Unknown)
+    status
+        .conditions
+        .iter()
+        .find(|condition| condition.r#type == SUCCEEDED && condition.status != ConditionStatus::Unknown)
 }
 
 fn running() -> Condition {
-    Condition::new(SUCCEEDED, Truth::Unknown, "PipelineRunning")
+    Condition::new(SUCCEEDED, ConditionStatus::Unknown, "PipelineRunning")
 }
 
 fn succeeded() -> Report {

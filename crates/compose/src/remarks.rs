@@ -1,9 +1,9 @@
 //! Turns what functions say into events and conditions.
 
 use plumb_function::pipeline::StepResults;
-use plumb_function::protocol::{self, ConditionStatus, FunctionResult, Severity};
+use plumb_function::protocol::{self, FunctionResult, Severity};
 use plumb_status::types::{READY, SYNCED, UP_TO_DATE};
-use plumb_status::{Condition, Event, Truth};
+use plumb_status::{Condition, ConditionStatus, Event};
 
 /// The reason of events about composing, unless a function gives its own.
 pub const COMPOSE_RESOURCES: &str = "ComposeResources";
@@ -35,9 +35,9 @@ pub(crate) fn may_set(r#type: &str) -> bool {
 
 fn convert(condition: &protocol::Condition) -> Condition {
     let status = match condition.status() {
-        ConditionStatus::True => Truth::True,
-        ConditionStatus::False => Truth::False,
-        ConditionStatus::Unknown | ConditionStatus::Unspecified => Truth::Unknown,
+        protocol::ConditionStatus::True => ConditionStatus::True,
+        protocol::ConditionStatus::False => ConditionStatus::False,
+        protocol::ConditionStatus::Unknown | protocol::ConditionStatus::Unspecified => ConditionStatus::Unknown,
     };
     Condition::new(&condition.r#type, status, &condition.reason).because(condition.message())
 }

@@ -6,7 +6,7 @@
 use plumb_api::names::{RECORD, annotation, finalizer, label, manager};
 use plumb_object::json::{items, text};
 use plumb_status::types::READY;
-use plumb_status::{Condition, Report, Truth, reasons};
+use plumb_status::{Condition, ConditionStatus, Report, reasons};
 use serde_json::Value;
 
 use crate::Composite;
@@ -20,7 +20,7 @@ const IS_RESTORING: &str = "isRestoring";
 pub fn has_been_evaluated(object: &Value) -> bool {
     let recorded = &object["status"][RECORD]["uid"];
     let is_about_another = recorded.is_string() && *recorded != object["metadata"]["uid"];
-    !is_about_another && Condition::of(object, READY).is_some_and(|ready| ready.status != Truth::Unknown)
+    !is_about_another && Condition::of(object, READY).is_some_and(|ready| ready.status != ConditionStatus::Unknown)
 }
 
 /// Whether the references of a composite or claim came from a backup, and nobody has declared the restore complete.
@@ -78,7 +78,7 @@ pub fn awaiting(object: &Value, missing: &[ObjectRef], record: Option<Value>) ->
         record[IS_RESTORING] = true.into();
         report.amendments.insert(RECORD.into(), record);
     }
-    report.with(Condition::new(READY, Truth::Unknown, reasons::PENDING))
+    report.with(Condition::new(READY, ConditionStatus::Unknown, reasons::PENDING))
 }
 
 #[cfg(test)]

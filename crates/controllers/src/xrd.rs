@@ -128,7 +128,7 @@ async fn review<'a>(
         let Ok(desired) = desired else { continue };
         kind.take_back(&desired).await?;
         match kind.loss_to(&desired, is_restored).await {
-            Ok(loss) => questions.extend(loss.map(|loss| loss.asked_on("xrd", &xrd.metadata))),
+            Ok(loss) => questions.extend(loss.map(|loss| loss.approval_on("xrd", &xrd.metadata))),
             // The objects still need their controller.
             Err(ReconcileError::Failed(why)) => return Ok(Some(Report::failed(&why))),
             Err(superseded) => return Err(superseded),

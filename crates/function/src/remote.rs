@@ -149,7 +149,7 @@ impl Remote {
     }
 
     /// Calls the function even if a cached response would do, for a run that is an event in itself.
-    pub async fn run_afresh(&self, request: &Request) -> Result<Response, CallError> {
+    pub async fn run_uncached(&self, request: &Request) -> Result<Response, CallError> {
         let (bytes, _) = wire::encode(request)?;
         let (mut response, _) = self.call_with_retry(bytes).await?;
         precision::check(request, &mut response)?;

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use plumb_api::names::annotation::EXTERNAL_NAME;
 use plumb_object::ObjectRef;
 use plumb_status::types::{READY, UP_TO_DATE};
-use plumb_status::{Condition, Truth};
+use plumb_status::{Condition, ConditionStatus};
 use serde::Serialize;
 
 use self::advice::Advice;
@@ -180,7 +180,7 @@ fn waits_for(parent: &Node, child: &Node) -> bool {
     let condition = parent.object().and_then(|object| Condition::of(object, READY));
     let listed = condition.as_ref().and_then(|ready| listed_as_unready(&ready.message));
     !parent.state.is_settled
-        && (child.state.ready != Some(Truth::True)
+        && (child.state.ready != Some(ConditionStatus::True)
             || listed.zip(child.key()).is_none_or(|(keys, key)| keys.contains(&key))
             || lag_condition(parent).is_some_and(|lag| lag.message.contains(&child.message_prefix())))
 }

@@ -7,7 +7,7 @@ use plumb_client::Resource;
 use plumb_object::ObjectExt;
 use plumb_status::readiness::{self, Readiness};
 use plumb_status::types::{READY, RECONCILING, STALLED, SYNCED, UP_TO_DATE};
-use plumb_status::{Condition, Dialect, Lag, Severity, Truth, reasons};
+use plumb_status::{Condition, ConditionStatus, Dialect, Lag, Severity, reasons};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -72,9 +72,9 @@ pub struct State {
     /// Since when it has had that health.
     pub since: Option<Timestamp>,
     /// What it says on `Synced`, or on what stands for that in its kind.
-    pub synced: Option<Truth>,
+    pub synced: Option<ConditionStatus>,
     /// What it says on `Ready`, or what its kind's rule makes of it.
-    pub ready: Option<Truth>,
+    pub ready: Option<ConditionStatus>,
     /// Whether it is Ready for its current spec, whatever lags below it. `why --wait` waits for this.
     pub is_settled: bool,
     /// Whether it is paused.
@@ -93,7 +93,7 @@ impl State {
         let ready = view.ready();
         let synced = view.synced().map(|condition| condition.status);
         let state = view.state();
-        let is_settled = ready.is_none_or(|ready| ready == Truth::True)
+        let is_settled = ready.is_none_or(|ready| ready == ConditionStatus::True)
             && view.stale.is_none()
             && view.true_condition(RECONCILING).is_none()
             && (state.health == Health::Ready || view.lagging().is_some_and(|lag| lag == state));
@@ -205,7 +205,7 @@ impl<'a> StatusView<'a> {
         self.first_of(&[READY, Dialect::ACK.synced, "Established"]).filter(|_| self.builtin.is_none())
     }
 
-    fn ready(&self) -> Option<Truth> {
+    fn ready(&self) -> Option<ConditionStatus> {
         match &self.builtin {
             Some(readiness) => Some(readiness.is_usable().into()),
             None => self.ready_condition().map(|condition| condition.status),

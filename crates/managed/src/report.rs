@@ -2,7 +2,7 @@
 
 use plumb_status::readiness::Readiness;
 use plumb_status::types::{READY, UP_TO_DATE};
-use plumb_status::{Activity, Condition, Report, Truth, reasons};
+use plumb_status::{Activity, Condition, ConditionStatus, Report, reasons};
 
 use crate::decision::State;
 use crate::observation::list_fields;
@@ -94,7 +94,7 @@ impl ReportBuilder {
             }
             ObservedState::Present(found) => self.not_ready_condition(&found.readiness),
             ObservedState::Unknown if cannot_observe || outdated => {
-                let unknown = Condition::new(READY, Truth::Unknown, reasons::UNOBSERVED);
+                let unknown = Condition::new(READY, ConditionStatus::Unknown, reasons::UNOBSERVED);
                 Some(unknown.because("cannot be evaluated: see Synced"))
             }
             ObservedState::Unknown => None,
@@ -186,7 +186,7 @@ mod tests {
         ReportBuilder { name: "Job a".into(), observed, was_ready: true, ..ReportBuilder::default() }
     }
 
-    fn ready(report: &Report) -> Option<Truth> {
+    fn ready(report: &Report) -> Option<ConditionStatus> {
         report.condition(READY).map(|ready| ready.status)
     }
 
@@ -196,21 +196,21 @@ mod tests {
         assert_eq!(ready(&rolling().completed(State::InSync)), None);
         assert_eq!(
             ready(&ReportBuilder { was_ready: false, ..rolling() }.completed(State::InSync)),
-            Some(Truth::False)
+            Some(ConditionStatus::False)
         );
     }
 
     #[test]
     fn a_difference_that_must_stay_is_named_and_settled() {
         let report = seen(Readiness::Ready, 7).completed(State::UpdateNotAllowed);
-        assert_eq!((ready(&report), &report.activity), (Some(Truth::True), &Activity::Settled));
+        assert_eq!((ready(&report), &report.activity), (Some(ConditionStatus::True), &Activity::Settled));
         assert!(report.condition(UP_TO_DATE).unwrap().message.contains("f0, f1, f2, f3, f4 and 2 more"));
     }
 
     #[test]
     fn a_resource_that_has_failed_is_stalled_though_the_reconcile_did_its_work() {
         let report = seen(Readiness::Failed("DeadlineExceeded".into()), 0).completed(State::InSync);
-        assert_eq!((ready(&report), report.error()), (Some(Truth::False), None));
+        assert_eq!((ready(&report), report.error()), (Some(ConditionStatus::False), None));
         assert!(matches!(report.activity, Activity::Stalled { message, .. } if message == "Job a: DeadlineExceeded"));
     }
 
@@ -218,7 +218,7 @@ mod tests {
     fn a_held_deletion_stalls_a_resource_that_stays_ready() {
         let report = ReportBuilder { held_deletion: Some("decide".into()), ..seen(Readiness::Ready, 0) }
             .completed(State::InSync);
-        assert_eq!((ready(&report), report.error()), (Some(Truth::True), None));
+        assert_eq!((ready(&report), report.error()), (Some(ConditionStatus::True), None));
         assert_eq!(report.activity, Activity::Stalled { reason: reasons::PRUNE_HELD.into(), message: "decide".into() });
     }
 
@@ -226,16 +226,16 @@ mod tests {
     fn after_a_failure_ready_says_only_what_was_seen() {
         let after = |builder: ReportBuilder, stage| ready(&builder.failed(&Failure::retryable("no").at(stage)));
         assert_eq!(after(seen(Readiness::Ready, 1), Stage::Update), None);
-        assert_eq!(after(seen(Readiness::NotReady("down".into()), 1), Stage::Update), Some(Truth::False));
+        assert_eq!(after(seen(Readiness::NotReady("down".into()), 1), Stage::Update), Some(ConditionStatus::False));
         assert_eq!(
             after(ReportBuilder { observed: ObservedState::Absent, ..ReportBuilder::default() }, Stage::Create),
-            Some(Truth::False)
+            Some(ConditionStatus::False)
         );
-        assert_eq!(after(ReportBuilder::default(), Stage::Observe), Some(Truth::Unknown));
+        assert_eq!(after(ReportBuilder::default(), Stage::Observe), Some(ConditionStatus::Unknown));
         assert_eq!(after(ReportBuilder::default(), Stage::References), None);
         assert_eq!(
             after(ReportBuilder { was_ready: true, ..ReportBuilder::default() }, Stage::References),
-            Some(Truth::Unknown)
+            Some(ConditionStatus::Unknown)
         );
     }
 }

@@ -172,7 +172,7 @@ impl Resolver<'_> {
     ) -> Result<String, PackageError> {
         let name = repository.source();
         let source = Source::of(self.ctx, self.shared, &name, options).await?;
-        let built_in = self.shared.builtins.baseline(&name).filter(|_| source.treatment.runtime_config.is_none());
+        let built_in = self.shared.builtins.baseline(&name).filter(|_| source.image_settings.runtime_config.is_none());
         let mut chosen = choose(constraints, built_in.as_slice(), preference);
         if chosen.is_none() && !constraints.iter().any(|constraint| is_digest(constraint)) {
             chosen = choose(constraints, &source.tags().await?, preference);

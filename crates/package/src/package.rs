@@ -94,7 +94,7 @@ impl<'a> Installation<'a> {
 
     /// Whether an ImageConfig gives it a runtime config, which only a real package could honour.
     async fn is_configured_by_image(&self) -> Result<bool, ReconcileError> {
-        Ok(self.source().await?.treatment.runtime_config.is_some())
+        Ok(self.source().await?.image_settings.runtime_config.is_some())
     }
 
     /// Notes on a package with a built-in that it has revisions, since a restore may bring it back before them.
@@ -117,8 +117,8 @@ impl<'a> Installation<'a> {
             Ok((current, unchecked)) => {
                 fields.set("currentRevision", &current);
                 fields.set("currentIdentifier", &self.package.spec.package);
-                fields.set("resolvedPackage", &source.treatment.image);
-                fields.set("appliedImageConfigRefs", source.treatment.applied());
+                fields.set("resolvedPackage", &source.image_settings.image);
+                fields.set("appliedImageConfigRefs", source.image_settings.applied());
                 let report = health::of(self.kind, &self.package, &current, &self.reread_own().await?);
                 match unchecked {
                     None => report,
@@ -174,7 +174,7 @@ impl<'a> Installation<'a> {
         let own = self.own();
         let follows_tag = source.has_policy("Always");
         let mut unchecked = None;
-        let known = plan::known_revision(&self.package, &source.treatment.image, &own);
+        let known = plan::known_revision(&self.package, &source.image_settings.image, &own);
         if known.is_none() {
             // Its revision may have just been restored, and the tag may have moved since that was made.
             self.ctx.confirm_reads().await?;

@@ -119,8 +119,8 @@ impl RevisionScope<'_> {
         if !self.has_workload() {
             return Ok(None);
         }
-        let (revision, treatment) = ((self.kind, self.revision), &self.source.treatment);
-        Workload::observe(self.ctx, self.shared, revision, self.siblings, treatment).await.map(Some)
+        let (revision, image_settings) = ((self.kind, self.revision), &self.source.image_settings);
+        Workload::observe(self.ctx, self.shared, revision, self.siblings, image_settings).await.map(Some)
     }
 
     fn set_endpoint_field(&self, workload: &Workload<'_>, fields: &mut StatusFields) {
@@ -132,17 +132,17 @@ impl RevisionScope<'_> {
     /// Sets the resolved image and the ImageConfigs that applied. Call it only once the signature has been verified,
     /// since it lists the verification as applied.
     fn set_source_fields(&self, fields: &mut StatusFields) {
-        let treatment = &self.source.treatment;
-        let mut applied = treatment.applied();
-        if let Some(setting) = &treatment.verification {
+        let image_settings = &self.source.image_settings;
+        let mut applied = image_settings.applied();
+        if let Some(setting) = &image_settings.verification {
             applied.push(setting.applied("VerifyImage"));
         }
         if self.has_workload()
-            && let Some(setting) = &treatment.runtime_config
+            && let Some(setting) = &image_settings.runtime_config
         {
             applied.push(setting.applied("ConfigureRuntime"));
         }
-        fields.set("resolvedImage", &treatment.image);
+        fields.set("resolvedImage", &image_settings.image);
         fields.set("appliedImageConfigRefs", applied);
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use plumb_api::package::{self, ImageConfig, PackageOptions, Treatment};
+use plumb_api::package::{self, ImageConfig, ImageSettings, PackageOptions};
 use plumb_client::Selector;
 use plumb_object::TypeRef;
 use plumb_object::json::{items, text};
@@ -22,7 +22,7 @@ pub(crate) struct Source<'a> {
     ctx: &'a ReconcileContext,
     shared: &'a Shared,
     options: &'a PackageOptions,
-    pub(crate) treatment: Treatment,
+    pub(crate) image_settings: ImageSettings,
 }
 
 pub(crate) async fn image_configs(ctx: &ReconcileContext) -> Result<Vec<Arc<ImageConfig>>, ReconcileError> {
@@ -38,7 +38,7 @@ impl<'a> Source<'a> {
         image: &str,
         options: &'a PackageOptions,
     ) -> Result<Self, ReconcileError> {
-        Ok(Self { ctx, shared, options, treatment: Treatment::of(image, &image_configs(ctx).await?) })
+        Ok(Self { ctx, shared, options, image_settings: ImageSettings::of(image, &image_configs(ctx).await?) })
     }
 
     pub(crate) fn has_policy(&self, policy: &str) -> bool {
@@ -52,11 +52,11 @@ impl<'a> Source<'a> {
             return Ok(digest.clone());
         }
         if self.has_policy("Never") {
-            return registries.recall(&self.treatment.image).ok_or_else(|| self.not_cached());
+            return registries.recall(&self.image_settings.image).ok_or_else(|| self.not_cached());
         }
         let digest = self.call(|login| async move { registries.resolve(&reference, &login).await }).await?;
         // Only the pull policy Never reads this back, so a cache that cannot be written is no failure.
-        let _ = registries.remember(&self.treatment.image, &digest);
+        let _ = registries.remember(&self.image_settings.image, &digest);
         Ok(digest)
     }
 
@@ -75,7 +75,7 @@ impl<'a> Source<'a> {
 
     /// The authorities of which one must have signed the image. There are none unless an ImageConfig lists some.
     pub(crate) async fn authorities(&self) -> Result<Vec<Authority>, PackageError> {
-        let Some(asked) = &self.treatment.verification else { return Ok(Vec::new()) };
+        let Some(asked) = &self.image_settings.verification else { return Ok(Vec::new()) };
         let mut authorities = Vec::new();
         for authority in asked.value.cosign.iter().flat_map(|cosign| &cosign.authorities) {
             authorities.push(Authority { name: authority.name.clone(), proof: self.proof(authority).await? });
@@ -117,7 +117,7 @@ impl<'a> Source<'a> {
     {
         let mut names: Vec<String> =
             self.options.package_pull_secrets.iter().map(|secret| secret.name.clone()).collect();
-        names.extend(self.treatment.pull_secret.iter().map(|setting| setting.value.clone()));
+        names.extend(self.image_settings.pull_secret.iter().map(|setting| setting.value.clone()));
         names.extend(shared_pull_secrets(self.ctx, self.shared).await?);
         let (mut credentials, mut secret_problems) = (Credentials::docker(), String::new());
         for name in &names {
@@ -131,7 +131,7 @@ impl<'a> Source<'a> {
                 }
             }
         }
-        let what = || format!("the registry of {}", self.treatment.image);
+        let what = || format!("the registry of {}", self.image_settings.image);
         self.ctx.await_cancellable(what, request(credentials)).await?.map_err(|error| match error.kind() {
             ErrorKind::Denied | ErrorKind::NotFound => PackageError::Failed(format!("{error}{secret_problems}")),
             _ => error.into(),
@@ -147,11 +147,14 @@ impl<'a> Source<'a> {
     }
 
     fn reference(&self) -> Result<Reference, PackageError> {
-        Ok(self.treatment.image.parse()?)
+        Ok(self.image_settings.image.parse()?)
     }
 
     fn not_cached(&self) -> PackageError {
-        PackageError::Failed(format!("{} is not in the cache, and packagePullPolicy is Never", self.treatment.image))
+        PackageError::Failed(format!(
+            "{} is not in the cache, and packagePullPolicy is Never",
+            self.image_settings.image
+        ))
     }
 }
 

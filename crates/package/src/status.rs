@@ -4,7 +4,7 @@ use plumb_api::package::Revision;
 use plumb_client::Object;
 use plumb_runtime::ReconcileError;
 use plumb_status::types::{READY, UP_TO_DATE};
-use plumb_status::{Activity, Condition, Ending, Report, reasons};
+use plumb_status::{Activity, Completion, Condition, Report, reasons};
 
 use serde::Serialize;
 use serde_json::json;
@@ -53,7 +53,7 @@ pub(crate) fn catching_up(conditions: &[Condition], message: &str) -> Report {
             .with(Condition::new(UP_TO_DATE, false, reasons::CATCHING_UP).because(message))
             .with_activity(Activity::progressing(message))
     };
-    Report { ending: Ending::Broken, ..report }
+    Report { completion: Completion::Failed, ..report }
 }
 
 /// The status fields that a reconcile has found out. The others stay as they are.

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use plumb_api::names::manager;
-use plumb_api::package::{DeploymentRuntimeConfig, PackageKind, Revision, RuntimeConfigSpec, Treatment};
+use plumb_api::package::{DeploymentRuntimeConfig, ImageSettings, PackageKind, Revision, RuntimeConfigSpec};
 use plumb_client::{Api, Key, Object, Propagation, Selector};
 use plumb_object::json::{items, text};
 use plumb_object::{Kind, ObjectExt, TypeRef};
@@ -51,18 +51,18 @@ impl<'a> Workload<'a> {
         shared: &'a Shared,
         (kind, revision): (PackageKind, &'a Revision),
         siblings: &'a [Arc<Revision>],
-        treatment: &Treatment,
+        image_settings: &ImageSettings,
     ) -> Result<Self, PackageError> {
         let named = revision.spec.runtime_config_ref.as_ref().map(|config| &config.name);
-        let name = treatment.runtime_config.as_ref().map(|setting| &setting.value).or(named);
+        let name = image_settings.runtime_config.as_ref().map(|setting| &setting.value).or(named);
         let config = match name.filter(|_| shared.settings.enable_deployment_runtime_configs) {
             Some(name) => runtime_config(ctx, name).await?,
             None => RuntimeConfigSpec::default(),
         };
         let (image, pull_secret) =
-            (treatment.image.clone(), treatment.pull_secret.as_ref().map(|setting| setting.value.clone()));
+            (image_settings.image.clone(), image_settings.pull_secret.as_ref().map(|setting| setting.value.clone()));
         let manifests = ManifestBuilder { kind, revision, namespace: &shared.namespace, config, image, pull_secret };
-        Ok(Self { ctx, shared, manifests, siblings, is_signed: treatment.verification.is_some() })
+        Ok(Self { ctx, shared, manifests, siblings, is_signed: image_settings.verification.is_some() })
     }
 
     pub(crate) fn service_name(&self) -> &str {

@@ -12,7 +12,7 @@ use plumb_object::ObjectExt;
 use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, Reconciler, WatchSpec};
 use plumb_status::readiness::{self, Readiness};
 use plumb_status::types::{READY, UP_TO_DATE};
-use plumb_status::{Activity, Condition, Report, Truth, reasons};
+use plumb_status::{Activity, Condition, ConditionStatus, Report, reasons};
 use serde_json::{Value, json};
 
 use self::members::MEMBERSHIP;
@@ -45,7 +45,7 @@ impl Reconciler for Collections {
                     Report { fields: Some(fields), may_wait: true, ..report_on(&collection, &waiting) }
                 }
                 Err(failure) => {
-                    let unknown = Condition::new(READY, Truth::Unknown, reasons::UNOBSERVED);
+                    let unknown = Condition::new(READY, ConditionStatus::Unknown, reasons::UNOBSERVED);
                     failure.report().with(unknown.because("cannot be evaluated: see Synced"))
                 }
             };

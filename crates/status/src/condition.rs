@@ -23,7 +23,7 @@ pub mod types {
 
 /// Whether a condition holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Truth {
+pub enum ConditionStatus {
     /// It holds.
     True,
     /// It does not hold.
@@ -33,7 +33,7 @@ pub enum Truth {
     Unknown,
 }
 
-impl From<bool> for Truth {
+impl From<bool> for ConditionStatus {
     fn from(holds: bool) -> Self {
         if holds { Self::True } else { Self::False }
     }
@@ -47,7 +47,7 @@ pub struct Condition {
     pub r#type: String,
     /// Whether it holds: True, False or Unknown.
     #[schemars(with = "String")]
-    pub status: Truth,
+    pub status: ConditionStatus,
     /// Why, in one word that programs can rely on.
     pub reason: String,
     /// Why, for people.
@@ -63,7 +63,7 @@ pub struct Condition {
 
 impl Condition {
     /// A condition that the runtime has yet to stamp with a generation and a time.
-    pub fn new(r#type: impl Into<String>, status: impl Into<Truth>, reason: impl Into<String>) -> Self {
+    pub fn new(r#type: impl Into<String>, status: impl Into<ConditionStatus>, reason: impl Into<String>) -> Self {
         Self { r#type: r#type.into(), status: status.into(), reason: reason.into(), ..Self::default() }
     }
 
@@ -86,12 +86,12 @@ impl Condition {
 
     /// Whether the status is True.
     pub fn is_true(&self) -> bool {
-        self.status == Truth::True
+        self.status == ConditionStatus::True
     }
 
     /// Whether the status is False, which Unknown is not.
     pub fn is_false(&self) -> bool {
-        self.status == Truth::False
+        self.status == ConditionStatus::False
     }
 
     /// The message or, without one, the reason.
@@ -104,7 +104,7 @@ impl Condition {
         let field = |name: &str| text(&entry[name]).to_owned();
         Self {
             r#type: field("type"),
-            status: Truth::deserialize(&entry["status"]).unwrap_or_default(),
+            status: ConditionStatus::deserialize(&entry["status"]).unwrap_or_default(),
             reason: field("reason"),
             message: field("message"),
             observed_generation: entry["observedGeneration"].as_i64(),

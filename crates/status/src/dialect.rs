@@ -1,7 +1,7 @@
 //! How a family of kinds spells the contract.
 
 use crate::types::{READY, SYNCED};
-use crate::{Activity, Condition, Truth, reasons};
+use crate::{Activity, Condition, ConditionStatus, reasons};
 
 /// What differs in the conditions of a family of kinds. Reports always say `Synced`, and the merge translates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +35,7 @@ impl Dialect {
             return stated.clone();
         }
         let is_retried = stated.reason == reasons::RECONCILE_ERROR && !matches!(activity, Activity::Stalled { .. });
-        let status = if self.synced_is_state && is_retried { Truth::Unknown } else { stated.status };
+        let status = if self.synced_is_state && is_retried { ConditionStatus::Unknown } else { stated.status };
         Condition { r#type: self.synced.into(), status, ..stated.clone() }
     }
 
@@ -60,14 +60,14 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::{Past, Report};
+    use crate::{PreviousStatus, Report};
 
     fn after(reports: &[Report]) -> Vec<String> {
         let mut object = json!({"metadata": {"generation": 1}, "status": Value::Null});
         for report in reports {
             let owned = object["status"].clone();
-            let past = Past { object: &object, owned: &owned, root_generation: true };
-            object["status"] = report.merge_in(Dialect::ACK, past, "now");
+            let previous = PreviousStatus { object: &object, owned: &owned, root_generation: true };
+            object["status"] = report.merge_in(Dialect::ACK, previous, "now");
         }
         Condition::all_of(&object).iter().map(|it| format!("{}={:?}", it.r#type, it.status)).collect()
     }

@@ -11,9 +11,9 @@ pub mod readiness;
 pub mod reasons;
 mod report;
 
-pub use condition::{Condition, Truth, types};
+pub use condition::{Condition, ConditionStatus, types};
 pub use dialect::Dialect;
 pub use event::Event;
 pub use lag::{Lag, Severity};
-pub use merge::{Past, is_mere_progress};
-pub use report::{Activity, Ending, Report};
+pub use merge::{PreviousStatus, is_progress_only};
+pub use report::{Activity, Completion, Report};

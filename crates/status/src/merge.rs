@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::report::shorten;
 use crate::types::{READY, RECONCILING, STALLED, SUPPORTED_FIELDS, SYNCED, UP_TO_DATE};
-use crate::{Activity, Condition, Dialect, Ending, Report, Truth, reasons};
+use crate::{Activity, Completion, Condition, ConditionStatus, Dialect, Report, reasons};
 
 const MAX_MESSAGE_BYTES: usize = 8192;
 const CONDITIONS: &str = "conditions";
@@ -18,9 +18,9 @@ fn permanent(dialect: Dialect) -> [&'static str; 3] {
     [dialect.synced, READY, UP_TO_DATE]
 }
 
-/// What a report is merged with.
+/// The stored status that a report is merged with.
 #[derive(Clone, Copy, Debug)]
-pub struct Past<'a> {
+pub struct PreviousStatus<'a> {
     /// The object that was evaluated, with the status it has.
     pub object: &'a Value,
     /// The part of that status which this writer owns.
@@ -29,7 +29,7 @@ pub struct Past<'a> {
     pub root_generation: bool,
 }
 
-impl Past<'_> {
+impl PreviousStatus<'_> {
     fn generation(&self) -> i64 {
         self.object.generation().unwrap_or_default()
     }
@@ -41,7 +41,8 @@ impl Past<'_> {
     /// The generation that an earlier controller, which kept none at the root, last acted on.
     fn inherited_generation(&self, dialect: Dialect) -> Option<Value> {
         let live = Condition::all_of(self.object);
-        let ready = live.iter().find(|condition| condition.r#type == READY && condition.status != Truth::Unknown)?;
+        let ready =
+            live.iter().find(|condition| condition.r#type == READY && condition.status != ConditionStatus::Unknown)?;
         with_known_generation(dialect, ready, &live)
             .observed_generation
             .filter(|generation| *generation > 0)
@@ -66,22 +67,22 @@ fn message_in<'a>(status: &'a Value, r#type: &str) -> Option<&'a str> {
 }
 
 impl Report {
-    /// Everything that the writer should own of the status after this report. It equals `past.owned` when there is
+    /// Everything that the writer should own of the status after this report. It equals `previous.owned` when there is
     /// nothing to write. `now` is used only for conditions whose status changes.
-    pub fn merge(&self, past: Past<'_>, now: &str) -> Value {
-        self.merge_in(Dialect::CROSSPLANE, past, now)
+    pub fn merge(&self, previous: PreviousStatus<'_>, now: &str) -> Value {
+        self.merge_in(Dialect::CROSSPLANE, previous, now)
     }
 
     /// Does what [`Report::merge`] does, for a kind that spells its conditions another way than Crossplane's.
-    pub fn merge_in(&self, dialect: Dialect, past: Past<'_>, now: &str) -> Value {
-        let mut status = self.fields.clone().or_else(|| past.owned.as_object().cloned()).unwrap_or_default();
+    pub fn merge_in(&self, dialect: Dialect, previous: PreviousStatus<'_>, now: &str) -> Value {
+        let mut status = self.fields.clone().or_else(|| previous.owned.as_object().cloned()).unwrap_or_default();
         status.extend(self.amendments.clone());
-        if past.root_generation {
-            self.set_root_generation(&mut status, dialect, past);
+        if previous.root_generation {
+            self.set_root_generation(&mut status, dialect, previous);
         }
-        let conditions = self.merged_conditions(dialect, past, now).into_iter().map(|condition| {
+        let conditions = self.merged_conditions(dialect, previous, now).into_iter().map(|condition| {
             let mut entry = json!(condition);
-            if condition.message.is_empty() && past.must_blank_message(&condition.r#type) {
+            if condition.message.is_empty() && previous.must_blank_message(&condition.r#type) {
                 entry["message"] = "".into();
             }
             entry
@@ -90,13 +91,13 @@ impl Report {
         status.into()
     }
 
-    fn set_root_generation(&self, status: &mut Map<String, Value>, dialect: Dialect, past: Past<'_>) {
-        let acted_on = match self.ending {
-            Ending::Deferred => {
-                let own = past.owned.get(OBSERVED_GENERATION).filter(|own| **own != -1);
-                own.cloned().or_else(|| past.inherited_generation(dialect))
+    fn set_root_generation(&self, status: &mut Map<String, Value>, dialect: Dialect, previous: PreviousStatus<'_>) {
+        let acted_on = match self.completion {
+            Completion::Deferred => {
+                let own = previous.owned.get(OBSERVED_GENERATION).filter(|own| **own != -1);
+                own.cloned().or_else(|| previous.inherited_generation(dialect))
             }
-            _ => Some(past.generation().into()),
+            _ => Some(previous.generation().into()),
         };
         match acted_on {
             Some(generation) => status.insert(OBSERVED_GENERATION.into(), generation),
@@ -105,15 +106,15 @@ impl Report {
     }
 
     /// Conditions keep their places, so that an unchanged status compares equal.
-    fn merged_conditions(&self, dialect: Dialect, past: Past<'_>, now: &str) -> Vec<Condition> {
-        let live = Condition::all_of(past.object);
+    fn merged_conditions(&self, dialect: Dialect, previous: PreviousStatus<'_>, now: &str) -> Vec<Condition> {
+        let live = Condition::all_of(previous.object);
         let old = |r#type: &str| live.iter().find(|condition| condition.r#type == r#type);
         let is_stated = |stated: &[Condition], r#type: &str| stated.iter().any(|condition| condition.r#type == r#type);
 
         let mut stated: Vec<_> = self.conditions.iter().map(|new| dialect.translate(new, &self.activity)).collect();
         stated.extend(self.activity_condition());
         // `Responsive` is Crossplane's word for having dropped no event. Alerts may match it, and here it is always so.
-        if past.owns(RESPONSIVE) && !is_stated(&stated, RESPONSIVE) {
+        if previous.owns(RESPONSIVE) && !is_stated(&stated, RESPONSIVE) {
             stated.push(Condition::new(RESPONSIVE, true, "WatchCircuitClosed"));
         }
         for r#type in permanent(dialect) {
@@ -124,18 +125,18 @@ impl Report {
         let mut merged = Vec::new();
         let mut unknown = Vec::new();
         for condition in &live {
-            if is_stated(&stated, &condition.r#type) || !self.keeps(dialect, &condition.r#type, past) {
+            if is_stated(&stated, &condition.r#type) || !self.keeps(dialect, &condition.r#type, previous) {
                 continue;
             }
-            if self.ending == Ending::Aborted && !permanent(dialect).contains(&condition.r#type.as_str()) {
-                unknown.push(Condition::new(&condition.r#type, Truth::Unknown, reasons::FATAL_ERROR));
+            if self.completion == Completion::Aborted && !permanent(dialect).contains(&condition.r#type.as_str()) {
+                unknown.push(Condition::new(&condition.r#type, ConditionStatus::Unknown, reasons::FATAL_ERROR));
             } else {
                 merged.push(with_known_generation(dialect, condition, &live));
             }
         }
         for new in stated.into_iter().chain(unknown) {
             let before = old(&new.r#type);
-            merged.push(stamped(new, before, past.generation(), now));
+            merged.push(stamped(new, before, previous.generation(), now));
         }
         merged.sort_by_key(|new| live.iter().position(|old| old.r#type == new.r#type).unwrap_or(usize::MAX));
         dialect.arrange(&mut merged);
@@ -155,10 +156,12 @@ impl Report {
     /// The new value of a permanent condition that the report does not state. `None` keeps the old one.
     fn implied(&self, dialect: Dialect, r#type: &str, old: Option<&Condition>) -> Option<Condition> {
         match old {
-            None => Some(Condition::new(r#type, Truth::Unknown, reasons::PENDING)),
+            None => Some(Condition::new(r#type, ConditionStatus::Unknown, reasons::PENDING)),
             // Its message blames things that a broken reconcile no longer looks at, and that may have recovered.
             Some(old)
-                if r#type == READY && old.is_false() && matches!(self.ending, Ending::Broken | Ending::Aborted) =>
+                if r#type == READY
+                    && old.is_false()
+                    && matches!(self.completion, Completion::Failed | Completion::Aborted) =>
             {
                 let message = format!("readiness cannot be evaluated: see {}", dialect.synced);
                 Some(Condition::new(READY, false, &old.reason).because(message))
@@ -168,14 +171,14 @@ impl Report {
     }
 
     /// Whether a condition that the report does not state stays the writer's.
-    fn keeps(&self, dialect: Dialect, r#type: &str, past: Past<'_>) -> bool {
-        let owned = || past.owns(r#type);
+    fn keeps(&self, dialect: Dialect, r#type: &str, previous: PreviousStatus<'_>) -> bool {
+        let owned = || previous.owns(r#type);
         match r#type {
             RECONCILING | STALLED => self.activity == Activity::Unchanged,
             // Every reconcile that looks at the spec decides on it, however that reconcile ends.
-            SUPPORTED_FIELDS => self.ending == Ending::Deferred && owned(),
+            SUPPORTED_FIELDS => self.completion == Completion::Deferred && owned(),
             _ if permanent(dialect).contains(&r#type) => true,
-            _ => (self.ending != Ending::Complete || dialect.is_lasting(r#type)) && owned(),
+            _ => (self.completion != Completion::Complete || dialect.is_lasting(r#type)) && owned(),
         }
     }
 }
@@ -198,7 +201,7 @@ fn with_known_generation(dialect: Dialect, old: &Condition, live: &[Condition]) 
 }
 
 /// Whether writing `status` to `object` would change only messages and fields, while it is still catching up.
-pub fn is_mere_progress(object: &Value, status: &Value) -> bool {
+pub fn is_progress_only(object: &Value, status: &Value) -> bool {
     let state = |status: &Value, r#type: &str| {
         let entry = condition_entry(status, r#type)?;
         Some([entry["status"].clone(), entry["reason"].clone(), entry[OBSERVED_GENERATION].clone()])
@@ -218,7 +221,7 @@ mod tests {
     /// An object whose status has no other writer.
     fn write(object: &mut Value, report: &Report, now: &str) {
         let owned = object["status"].clone();
-        object["status"] = report.merge(Past { object, owned: &owned, root_generation: true }, now);
+        object["status"] = report.merge(PreviousStatus { object, owned: &owned, root_generation: true }, now);
     }
 
     fn after(reports: &[(i64, Report)]) -> Value {
@@ -243,14 +246,14 @@ mod tests {
     #[test]
     fn a_first_reconcile_that_fails_leaves_readiness_unknown() {
         let object = after(&[(1, Report::failed("no"))]);
-        assert_eq!(condition(&object, READY).status, Truth::Unknown);
+        assert_eq!(condition(&object, READY).status, ConditionStatus::Unknown);
         assert_eq!(object["status"]["observedGeneration"], 1);
     }
 
     #[test]
     fn an_error_leaves_ready_under_its_old_generation() {
         let ready = condition(&after(&[(1, Report::ready()), (2, Report::failed("no"))]), READY);
-        assert_eq!((ready.status, ready.observed_generation), (Truth::True, Some(1)));
+        assert_eq!((ready.status, ready.observed_generation), (ConditionStatus::True, Some(1)));
     }
 
     #[test]
@@ -272,8 +275,8 @@ mod tests {
         let extra = Report::ready().with(Condition::new("Routed", true, "Done"));
         let mut object = after(&[(1, extra), (1, Report::failed("no"))]);
         assert!(condition(&object, "Routed").is_true());
-        write(&mut object, &Report { ending: Ending::Aborted, ..Report::failed("no") }, "later");
-        assert_eq!(condition(&object, "Routed").status, Truth::Unknown);
+        write(&mut object, &Report { completion: Completion::Aborted, ..Report::failed("no") }, "later");
+        assert_eq!(condition(&object, "Routed").status, ConditionStatus::Unknown);
         write(&mut object, &Report::ready(), "later");
         assert_eq!(Condition::of(&object, "Routed"), None);
     }
@@ -285,8 +288,8 @@ mod tests {
             {"type": "Ready", "status": "True", "reason": "Available", "lastTransitionTime": "t"},
             {"type": "Audited", "status": "True", "reason": "Yes", "lastTransitionTime": "t"},
         ]}});
-        let past = Past { object: &object, owned: &Value::Null, root_generation: true };
-        let status = Report::synced().merge(past, "now");
+        let previous = PreviousStatus { object: &object, owned: &Value::Null, root_generation: true };
+        let status = Report::synced().merge(previous, "now");
         assert_eq!(status["conditions"][0]["message"], "");
         assert_eq!(status["conditions"][1]["observedGeneration"], 0);
         assert_eq!(status["conditions"].as_array().unwrap().len(), 3);
@@ -312,10 +315,10 @@ mod tests {
     fn only_a_change_of_words_or_fields_is_mere_progress() {
         let object = after(&[(1, Report::waiting("a, b"))]);
         let then = |report| after(&[(1, Report::waiting("a, b")), report])["status"].clone();
-        assert!(is_mere_progress(&object, &then((1, Report::waiting("b")))));
-        assert!(!is_mere_progress(&object, &then((2, Report::waiting("b")))));
-        assert!(!is_mere_progress(&object, &then((1, Report::ready()))));
-        assert!(!is_mere_progress(&object, &then((1, Report::failed("no")))));
+        assert!(is_progress_only(&object, &then((1, Report::waiting("b")))));
+        assert!(!is_progress_only(&object, &then((2, Report::waiting("b")))));
+        assert!(!is_progress_only(&object, &then((1, Report::ready()))));
+        assert!(!is_progress_only(&object, &then((1, Report::failed("no")))));
     }
 
     fn any_report() -> impl Strategy<Value = Report> {

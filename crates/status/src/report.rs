@@ -9,7 +9,7 @@ use crate::{Condition, reasons};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Report {
     /// How far the reconcile got, which decides what becomes of the conditions that it does not state.
-    pub ending: Ending,
+    pub completion: Completion,
     /// Conditions about the evaluated generation. To leave `Ready` True under an older one, omit it.
     pub conditions: Vec<Condition>,
     /// What happens next.
@@ -24,11 +24,11 @@ pub struct Report {
 
 /// How far a reconcile got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub enum Completion {
     /// It saw everything, so the writer's earlier conditions go unless they are restated or permanent.
     Complete,
     /// It acted on the spec and broke off. Earlier conditions stay.
-    Broken,
+    Failed,
     /// It broke off in the very work that its further conditions come from, so those turn Unknown.
     Aborted,
     /// It has not acted on the spec. Earlier conditions and `status.observedGeneration` stay.
@@ -68,7 +68,11 @@ impl Activity {
 impl Report {
     /// The reconcile did its work, and has yet to say how things stand.
     pub fn synced() -> Self {
-        Self::new(Ending::Complete, Activity::Settled).with(Condition::new(SYNCED, true, reasons::RECONCILE_SUCCESS))
+        Self::new(Completion::Complete, Activity::Settled).with(Condition::new(
+            SYNCED,
+            true,
+            reasons::RECONCILE_SUCCESS,
+        ))
     }
 
     /// The reconcile did its work, and all is well.
@@ -92,7 +96,7 @@ impl Report {
     pub fn failed(message: &str) -> Self {
         let retrying =
             Activity::Reconciling { reason: reasons::PROGRESSING_WITH_RETRY.into(), message: message.into() };
-        Self::new(Ending::Broken, retrying)
+        Self::new(Completion::Failed, retrying)
             .with(Condition::new(SYNCED, false, reasons::RECONCILE_ERROR).because(message))
             .with(Condition::new(UP_TO_DATE, false, reasons::UPDATE_FAILED).because(message))
     }
@@ -104,13 +108,13 @@ impl Report {
 
     /// The object is paused.
     pub fn paused(message: &str) -> Self {
-        Self::new(Ending::Deferred, Activity::Unchanged)
+        Self::new(Completion::Deferred, Activity::Unchanged)
             .with(Condition::new(SYNCED, false, reasons::RECONCILE_PAUSED).because(message))
     }
 
     /// The reconcile is still waiting for a slow call.
     pub fn slow(message: &str) -> Self {
-        Self::new(Ending::Deferred, Activity::progressing(message))
+        Self::new(Completion::Deferred, Activity::progressing(message))
     }
 
     /// The object is being deleted.
@@ -175,8 +179,8 @@ impl Report {
         Some(&synced.message)
     }
 
-    fn new(ending: Ending, activity: Activity) -> Self {
-        Self { ending, conditions: Vec::new(), activity, fields: None, amendments: Map::new(), may_wait: false }
+    fn new(completion: Completion, activity: Activity) -> Self {
+        Self { completion, conditions: Vec::new(), activity, fields: None, amendments: Map::new(), may_wait: false }
     }
 }
 

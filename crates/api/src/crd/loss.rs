@@ -76,11 +76,11 @@ impl Loss {
     }
 
     /// Looks for its acceptance on the object that defines the CRD, whose kind kubectl knows as `short_name`.
-    pub fn asked_on(self, short_name: &str, definition: &Metadata) -> Question {
+    pub fn approval_on(self, short_name: &str, definition: &Metadata) -> LossApproval {
         let token = self.token();
         let accepted = definition.annotations.get(ACCEPT_LOSS);
         let is_accepted = accepted.is_some_and(|tokens| tokens.split(',').any(|given| given.trim() == token));
-        Question { definition: format!("{short_name}/{}", definition.name), loss: self, is_accepted }
+        LossApproval { definition: format!("{short_name}/{}", definition.name), loss: self, is_accepted }
     }
 
     fn describe(&self) -> String {
@@ -101,24 +101,24 @@ impl Loss {
 
 /// A loss, with the object on which a person accepts it.
 #[derive(Clone, Debug)]
-pub struct Question {
+pub struct LossApproval {
     definition: String,
     loss: Loss,
     is_accepted: bool,
 }
 
 /// Why a change must wait, with the command that lets it go ahead. Nothing if every loss has been accepted.
-pub fn unaccepted(questions: &[Question]) -> Option<String> {
-    if questions.iter().all(|question| question.is_accepted) {
+pub fn unaccepted(approvals: &[LossApproval]) -> Option<String> {
+    if approvals.iter().all(|approval| approval.is_accepted) {
         return None;
     }
-    let mut losses = Vec::from_iter(questions.iter().take(LISTED_KINDS).map(|question| question.loss.describe()));
-    if questions.len() > LISTED_KINDS {
-        losses.push(format!("values from {}", count(questions.len() - LISTED_KINDS, "more kind")));
+    let mut losses = Vec::from_iter(approvals.iter().take(LISTED_KINDS).map(|approval| approval.loss.describe()));
+    if approvals.len() > LISTED_KINDS {
+        losses.push(format!("values from {}", count(approvals.len() - LISTED_KINDS, "more kind")));
     }
     // The command overwrites the annotation, so it repeats the tokens that are accepted already.
-    let definitions: BTreeSet<&str> = questions.iter().map(|question| question.definition.as_str()).collect();
-    let tokens = Vec::from_iter(questions.iter().map(|question| question.loss.token()));
+    let definitions: BTreeSet<&str> = approvals.iter().map(|approval| approval.definition.as_str()).collect();
+    let tokens = Vec::from_iter(approvals.iter().map(|approval| approval.loss.token()));
     Some(format!(
         "the change is not applied, because it would drop {}. Undo it, take those values out of the objects, \
          or accept the loss: kubectl annotate --overwrite {} {ACCEPT_LOSS}={}",
@@ -154,7 +154,7 @@ mod tests {
     fn ask(loss: Loss, accepted: &str) -> Option<String> {
         let annotations = [(ACCEPT_LOSS.to_owned(), accepted.to_owned())].into();
         let xrd = Metadata { name: "disks.example.org".into(), annotations, ..Metadata::default() };
-        unaccepted(&[loss.asked_on("xrd", &xrd)])
+        unaccepted(&[loss.approval_on("xrd", &xrd)])
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use plumb_api::names::{RECORD, finalizer};
 use plumb_status::types::{READY, RECONCILING, STALLED, SYNCED, UP_TO_DATE};
-use plumb_status::{Activity, Condition, Ending, Lag, Report, Severity, reasons};
+use plumb_status::{Activity, Completion, Condition, Lag, Report, Severity, reasons};
 use serde_json::{Map, Value};
 
 use super::audience::{CLAIM_CONDITION_TYPES, condition_types};
@@ -53,13 +53,13 @@ impl Claim<'_> {
             if claim_of(composite).is_some() { "is bound to another claim" } else { "is part of another resource" };
         let message = format!("{} {whose}: change spec.resourceRef", ObjectRef::to(composite));
         let stalled = Report::stalled(reasons::ALREADY_BOUND, &message);
-        Report { ending: Ending::Complete, fields: Some(Map::new()), ..stalled }
+        Report { completion: Completion::Complete, fields: Some(Map::new()), ..stalled }
             .with(Condition::new(READY, false, reasons::WAITING).because(message))
     }
 
     /// The report when its composite cannot be created or bound.
     pub fn judge_uncreated(error: &str) -> Report {
-        Report { ending: Ending::Complete, fields: Some(Map::new()), ..Report::failed(error) }
+        Report { completion: Completion::Complete, fields: Some(Map::new()), ..Report::failed(error) }
             .with(Condition::new(READY, false, reasons::WAITING).because("it has no composite: see Synced"))
     }
 
@@ -180,7 +180,7 @@ impl<'a> Account<'a> {
                     report = report.with(Condition::new(&said.r#type, said.status, &said.reason).because(&said.message))
                 }
                 // It is about an older spec, so the claim's copy stays under its older generation.
-                None => report.ending = Ending::Broken,
+                None => report.completion = Completion::Failed,
             }
         }
         report

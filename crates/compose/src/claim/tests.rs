@@ -4,7 +4,7 @@ use plumb_api::names::CONNECTION_SECRET_TYPE;
 use plumb_function::pipeline::StepResults;
 use plumb_function::protocol::{self, Target};
 use plumb_status::types::{READY, UP_TO_DATE};
-use plumb_status::{Activity, Ending, Report};
+use plumb_status::{Activity, Completion, Report};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
@@ -175,7 +175,7 @@ fn a_functions_condition_is_restated_only_for_the_spec_that_it_is_about() {
         claim(&database(json!({}))).judge(&with(composite(said), shared), None)
     };
     assert!(judge(7).condition("Routed").is_some() && judge(7).condition("Private").is_none());
-    assert_eq!((judge(6).condition("Routed"), judge(6).ending), (None, Ending::Broken));
+    assert_eq!((judge(6).condition("Routed"), judge(6).completion), (None, Completion::Failed));
 }
 
 #[test]

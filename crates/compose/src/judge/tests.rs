@@ -1,5 +1,5 @@
-use plumb_function::protocol::{self, ConditionStatus};
-use plumb_status::Truth;
+use plumb_function::protocol::{self};
+use plumb_status::ConditionStatus;
 use plumb_status::types::SYNCED;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -115,20 +115,20 @@ fn a_child_that_is_leaving_is_waited_for_and_named_beside_a_refusal() {
 
 #[test]
 fn functions_cannot_forge_the_contracts_conditions() {
-    let condition = |r#type: &str, status: ConditionStatus| protocol::Condition {
+    let condition = |r#type: &str, status: protocol::ConditionStatus| protocol::Condition {
         r#type: r#type.into(),
         status: status.into(),
         ..Default::default()
     };
     let conditions = vec![
-        condition("Ready", ConditionStatus::True),
-        condition("Reconciling", ConditionStatus::False),
-        condition("Routed", ConditionStatus::Unspecified),
+        condition("Ready", protocol::ConditionStatus::True),
+        condition("Reconciling", protocol::ConditionStatus::False),
+        condition("Routed", protocol::ConditionStatus::Unspecified),
     ];
     let (composite, plan, outcome) = EDITED.parts();
     let report = judge(&composite, &plan, &StepResults { conditions, ..StepResults::default() }, &outcome);
     assert_eq!(summary(&report), (None, false, true));
-    assert_eq!(report.condition("Routed").unwrap().status, Truth::Unknown);
+    assert_eq!(report.condition("Routed").unwrap().status, ConditionStatus::Unknown);
 }
 
 #[test]

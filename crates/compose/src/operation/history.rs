@@ -8,7 +8,7 @@ use plumb_api::names::annotation;
 use plumb_api::operation::{Operation, Trigger, TriggerStatus};
 use plumb_object::json::text;
 use plumb_object::{Kind, Metadata, OwnerReference, TypeRef};
-use plumb_status::{Condition, Truth};
+use plumb_status::{Condition, ConditionStatus};
 use serde_json::{Value, json};
 
 use super::{Finished, SUCCEEDED, trigger_label};
@@ -36,7 +36,7 @@ impl Run {
         let ending = match Finished::read(name, text(&metadata["annotations"][annotation::FINISHED])) {
             Some(finished) => Some((finished.succeeded, finished.time)),
             None => Condition::of(operation, SUCCEEDED)
-                .filter(|succeeded| succeeded.status != Truth::Unknown)
+                .filter(|succeeded| succeeded.status != ConditionStatus::Unknown)
                 .map(|end| (end.is_true(), end.last_transition_time)),
         };
         Self {

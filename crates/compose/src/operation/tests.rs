@@ -21,7 +21,7 @@ fn at(second: i64) -> Timestamp {
 /// The Operation after a report has been written to it.
 fn after(operation: &Operation, report: &Report) -> Operation {
     let object = json!(operation);
-    let past = plumb_status::Past { object: &object, owned: &object["status"], root_generation: true };
+    let past = plumb_status::PreviousStatus { object: &object, owned: &object["status"], root_generation: true };
     Operation { status: decode(&report.merge(past, "2026-01-01T00:00:00Z")).unwrap(), ..operation.clone() }
 }
 

@@ -89,7 +89,7 @@ impl<'a> ClusterHost<'a> {
         let answer = match server {
             Server::Builtin(builtin) => builtin.function().run(request).await,
             Server::Remote(remote) if self.is_in_doubt() => {
-                self.ctx.await_cancellable(|| describe(step), remote.run_afresh(request)).await?
+                self.ctx.await_cancellable(|| describe(step), remote.run_uncached(request)).await?
             }
             Server::Remote(remote) => self.ctx.await_cancellable(|| describe(step), remote.run(request)).await?,
         };

@@ -6,7 +6,7 @@ use plumb_api::names::manager;
 use plumb_client::{LOSS_POLL, Object, loss_of};
 use plumb_runtime::{ReconcileContext, ReconcileError, Reconciler};
 use plumb_status::types::READY;
-use plumb_status::{Condition, Event, Report, Truth};
+use plumb_status::{Condition, ConditionStatus, Event, Report};
 use serde_json::Value;
 
 use super::{ESTABLISHED, Outline};
@@ -47,7 +47,7 @@ impl Reconciler for Definitions {
         }
         if let Some(live) = &live {
             if let Some(loss) = loss_of(ctx.cluster(), &*live.json()?, &desired).await?
-                && let Some(why) = unaccepted(&[loss.asked_on("mrd", &subject.metadata())])
+                && let Some(why) = unaccepted(&[loss.approval_on("mrd", &subject.metadata())])
             {
                 ctx.run_again_within(LOSS_POLL);
                 return Ok(Report::stalled(WOULD_DROP_VALUES, &why));
@@ -93,7 +93,7 @@ fn judge(crd: &Value) -> Report {
         return Report::ready().with(Condition::new(ESTABLISHED, true, "EstablishedManagedResource"));
     }
     let why = if is_going { "its CRD is being deleted" } else { "waiting for the API server to serve its CRD" };
-    Report::waiting(why).with(Condition::new(ESTABLISHED, Truth::Unknown, PENDING).because(why))
+    Report::waiting(why).with(Condition::new(ESTABLISHED, ConditionStatus::Unknown, PENDING).because(why))
 }
 
 fn blocked(failure: Report) -> Report {

@@ -117,7 +117,7 @@ impl Host for OperationHost<'_> {
             Server::Builtin(builtin) => builtin.function().run(request).await,
             Server::Remote(remote) => {
                 self.ctx
-                    .await_cancellable(|| format!("pipeline step {:?}", step.step), remote.run_afresh(request))
+                    .await_cancellable(|| format!("pipeline step {:?}", step.step), remote.run_uncached(request))
                     .await?
             }
         };

@@ -12,7 +12,7 @@ use plumb_api::operation::Operation;
 use plumb_compose::operation::{self, Run, SUCCEEDED, VALID_PIPELINE};
 use plumb_function::pipeline::StepResults;
 use plumb_runtime::{ReconcileContext, ReconcileError, Reconciler};
-use plumb_status::{Condition, Ending, Event, Report};
+use plumb_status::{Completion, Condition, Event, Report};
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -41,7 +41,7 @@ impl Reconciler for Operations {
     async fn reconcile(&self, ctx: &ReconcileContext, last: &mut Self::Memory) -> Result<Report, ReconcileError> {
         let operation = ctx.object().view::<Operation>()?;
         if ctx.object().is_deleting() {
-            return Ok(Report { ending: Ending::Broken, ..Report::deleting("waiting for its finalizers") });
+            return Ok(Report { completion: Completion::Failed, ..Report::deleting("waiting for its finalizers") });
         }
         if let Some(verdict) = operation::verdict(&operation) {
             *last = None;

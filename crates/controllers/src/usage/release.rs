@@ -49,7 +49,7 @@ pub(super) async fn release(ctx: &ReconcileContext, reference: &ObjectRef) -> Re
     let reference = used.reference();
     let mut claims = claims_on(ctx, &reference, Source::Cache).await?;
     // A deletion cannot be undone, and this one passes no webhook, so the cache is not trusted.
-    if matches!(claims, Claims::Ending { replay: true }) {
+    if matches!(claims, Claims::Completion { replay: true }) {
         let Some(live) = used.api.get(used.object.key()).await? else { return Ok(()) };
         used.object = live;
         if refused_deletion(&used).is_some() {
@@ -58,7 +58,7 @@ pub(super) async fn release(ctx: &ReconcileContext, reference: &ObjectRef) -> Re
     }
     match (claims, refused_deletion(&used)) {
         (Claims::Standing, _) => Ok(()),
-        (Claims::Ending { replay: true }, Some(policy)) => {
+        (Claims::Completion { replay: true }, Some(policy)) => {
             let replayed = replay(ctx, &used, policy).await;
             replayed.map_err(|error| error.while_trying_to(format_args!("replay the deletion of {reference}")))
         }
@@ -102,7 +102,7 @@ enum Source {
 /// What all the Usages of one resource come to.
 enum Claims {
     Standing,
-    Ending { replay: bool },
+    Completion { replay: bool },
 }
 
 /// Usages that end together each reach the same answer, so it does not matter which of them is last.
@@ -127,5 +127,5 @@ async fn claims_on(ctx: &ReconcileContext, used: &ObjectRef, source: Source) -> 
             replay |= usage.spec.replay_deletion == Some(true) && usage.metadata.namespace == used.namespace;
         }
     }
-    Ok(Claims::Ending { replay })
+    Ok(Claims::Completion { replay })
 }

@@ -3,7 +3,7 @@
 use plumb_api::crd::WOULD_DROP_VALUES;
 use plumb_api::xrd::AppliedDefinition;
 use plumb_status::types::READY;
-use plumb_status::{Activity, Condition, Ending, Report, reasons};
+use plumb_status::{Activity, Completion, Condition, Report, reasons};
 use serde_json::{Map, Value, json};
 
 use super::kind::Standing;
@@ -26,7 +26,7 @@ pub(super) fn serving(standings: &[Standing], applied: Option<AppliedDefinition>
                 report = report.with(watching.because("it is served as it was before the last edit: see Stalled"));
             }
             // It stays True under the generation that is being served.
-            (Some(_), Some(_)) => report.ending = Ending::Broken,
+            (Some(_), Some(_)) => report.completion = Completion::Failed,
             (None, why) => {
                 let unready = error.map(|error| Condition::new(READY, false, reasons::UNAVAILABLE).because(error));
                 let unserved = Condition::new(role.condition, false, "NotServed").because(why.unwrap_or_default());

@@ -3,7 +3,7 @@
 use anstyle::Style;
 use plumb_api::wording::printable;
 use plumb_object::json::text;
-use plumb_status::Truth;
+use plumb_status::ConditionStatus;
 use plumb_terminal::{Look, abridged, age, display_name};
 use unicode_width::UnicodeWidthStr;
 
@@ -111,11 +111,11 @@ fn package_cells(node: &Node) -> Vec<(Style, String)> {
     ]
 }
 
-fn truth(truth: Option<Truth>) -> (Style, String) {
+fn truth(truth: Option<ConditionStatus>) -> (Style, String) {
     let health = match truth {
-        Some(Truth::True) => Health::Ready,
-        Some(Truth::False) => Health::Failing,
-        Some(Truth::Unknown) => Health::Pending,
+        Some(ConditionStatus::True) => Health::Ready,
+        Some(ConditionStatus::False) => Health::Failing,
+        Some(ConditionStatus::Unknown) => Health::Pending,
         None => return (DIM, "-".to_owned()),
     };
     (style_of(health), format!("{:?}", truth.unwrap_or_default()))

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use plumb_api::names::annotation::READY_WHEN;
 use plumb_api::wording::some_of;
 use plumb_status::types::READY;
-use plumb_status::{Condition, Truth};
+use plumb_status::{Condition, ConditionStatus};
 use plumb_terminal::short_name;
 use serde::Serialize;
 
@@ -52,7 +52,7 @@ pub(crate) fn listed_as_unready(message: &str) -> Option<Vec<&str>> {
 }
 
 fn is_ready(child: &Node) -> bool {
-    child.state.ready == Some(Truth::True) && child.state.is_settled
+    child.state.ready == Some(ConditionStatus::True) && child.state.is_settled
 }
 
 fn against_list<'a>(mut children: Vec<&'a Node>, keys: &[&str]) -> (Vec<&'a Node>, String) {
@@ -73,7 +73,7 @@ fn against_waiting(mut children: Vec<&Node>) -> (Vec<&Node>, String) {
 }
 
 fn against_ready(mut children: Vec<&Node>) -> (Vec<&Node>, String) {
-    children.retain(|child| child.state.health == Health::Missing || child.state.ready == Some(Truth::False));
+    children.retain(|child| child.state.health == Health::Missing || child.state.ready == Some(ConditionStatus::False));
     let names = some_of(children.iter().map(|child| short_name(&child.reference)));
     let message = format!("says that it is Ready, but {names} {} not", if children.len() == 1 { "is" } else { "are" });
     (children, message)

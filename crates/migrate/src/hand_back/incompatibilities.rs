@@ -127,7 +127,7 @@ async fn regenerated(cluster: &Cluster, stored: &Stored, findings: &mut Findings
     for desired in [composites].into_iter().chain(claim_crd(&xrd, CrdStyle::Contract).ok()) {
         let Some(live) = read::crd(cluster, desired.name()).await? else { continue };
         let loss = loss_of(cluster, &live.json(), &desired).await?;
-        if let Some(why) = loss.and_then(|loss| unaccepted(&[loss.asked_on("xrd", &xrd.metadata)])) {
+        if let Some(why) = loss.and_then(|loss| unaccepted(&[loss.approval_on("xrd", &xrd.metadata)])) {
             let message = "the CRDs that these would get drop values that objects hold";
             findings.about(stored.object_ref(), Level::Blocker.finding(WOULD_DROP_VALUES, message).with([why]));
         }

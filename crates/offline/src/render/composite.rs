@@ -13,7 +13,7 @@ use plumb_object::ObjectRef;
 use plumb_object::TypeRef;
 use plumb_object::json::{fields, items};
 use plumb_object::merge_patch::overlay;
-use plumb_status::{Event, Past, Report};
+use plumb_status::{Event, PreviousStatus, Report};
 use serde_json::{Value, json};
 
 use super::notes::{duplicates, identity};
@@ -236,7 +236,7 @@ fn summary(composite: &Composite<'_>, references: &[&ObjectRef], report: &Report
 
 /// The conditions that the file has and the report does not restate count as other writers', and stay.
 pub(super) fn status(object: &Value, report: &Report) -> Value {
-    let mut status = report.merge(Past { object, owned: &Value::Null, root_generation: false }, NOW);
+    let mut status = report.merge(PreviousStatus { object, owned: &Value::Null, root_generation: false }, NOW);
     let mut conditions = items(&status["conditions"]).to_vec();
     let is_foreign = |old: &&Value| {
         let is_activity = [RESPONSIVE, "Reconciling", "Stalled"].iter().any(|it| old["type"] == *it);

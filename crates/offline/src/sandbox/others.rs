@@ -9,7 +9,7 @@ use plumb_object::ObjectRef;
 use plumb_object::json::items;
 use plumb_object::merge_patch;
 use plumb_schema::{Violation, check_fragment};
-use plumb_status::Past;
+use plumb_status::PreviousStatus;
 use serde_json::{Value, json};
 
 use super::Sandbox;
@@ -63,7 +63,7 @@ impl Sandbox<'_> {
         let reference = ObjectRef::to(&instance.object);
         self.objects.put(instance.object.clone());
         let object = self.get(&reference).cloned().unwrap_or_default();
-        let status = report.merge(Past { object: &object, owned: &json!({}), root_generation: true }, NOW);
+        let status = report.merge(PreviousStatus { object: &object, owned: &json!({}), root_generation: true }, NOW);
         self.objects.patch(&reference, &json!({"status": status}));
         Ok(reference)
     }

@@ -14,7 +14,7 @@ use plumb_function::pipeline::{Cause, StepResults};
 use plumb_object::ObjectRef;
 use plumb_object::json::items;
 use plumb_schema::Violation;
-use plumb_status::{Past, Report};
+use plumb_status::{PreviousStatus, Report};
 use serde_json::{Value, json};
 
 use super::Sandbox;
@@ -274,5 +274,5 @@ impl Sandbox<'_> {
 /// Nobody else writes a composite's status here, so all of it is ours.
 fn status_after(composite: &Value, report: &Report, rules: &Rules) -> Value {
     let owned = if items(&composite["status"]["conditions"]).is_empty() { &json!({}) } else { &composite["status"] };
-    report.merge(Past { object: composite, owned, root_generation: !rules.declares_observed_generation }, NOW)
+    report.merge(PreviousStatus { object: composite, owned, root_generation: !rules.declares_observed_generation }, NOW)
 }

@@ -3,7 +3,7 @@
 use plumb_api::package::PackageKind;
 use plumb_runtime::ReconcileError;
 use plumb_status::types::READY;
-use plumb_status::{Condition, Event, Report, Truth};
+use plumb_status::{Condition, ConditionStatus, Event, Report};
 
 use super::RevisionScope;
 use super::installed::{self, Generations};
@@ -28,7 +28,7 @@ impl RevisionScope<'_> {
         let unserved = match self.install(workload.as_ref(), &certificate, seen, fields).await {
             Ok(unserved) => unserved,
             Err(error) => {
-                let unknown = Condition::new(RUNTIME_HEALTHY, Truth::Unknown, "UnknownPackageRevisionHealth");
+                let unknown = Condition::new(RUNTIME_HEALTHY, ConditionStatus::Unknown, "UnknownPackageRevisionHealth");
                 let mut report = unusable(error.into_report(REVISION_HEALTHY)?);
                 if workload.is_some() {
                     report = report.with(unknown.because(format!("see {REVISION_HEALTHY}")));

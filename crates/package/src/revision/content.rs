@@ -66,7 +66,7 @@ impl RevisionScope<'_> {
         if digest.hex().starts_with(digits) {
             return Ok(digest);
         }
-        let (image, kind) = (&self.source.treatment.image, self.kind);
+        let (image, kind) = (&self.source.image_settings.image, self.kind);
         let why =
             format!("{image} has moved from sha256:{digits} to {digest}: name a digest in the {kind}'s spec.package");
         Err(PackageError::Stalled("TagMoved", why))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 use plumb_api::crd;
-use plumb_api::crd::{Question, WOULD_DROP_VALUES, unaccepted};
+use plumb_api::crd::{LossApproval, WOULD_DROP_VALUES, unaccepted};
 use plumb_api::managed::Mrd;
 use plumb_api::names::manager;
 use plumb_api::package::{InstalledObject, PackageKind};
@@ -46,7 +46,7 @@ pub(super) type Unchanged = BTreeSet<(String, Key)>;
 struct Checked {
     /// Its kind and name, if the cluster has it just so.
     unchanged: Option<(String, Key)>,
-    losses: Vec<Question>,
+    losses: Vec<LossApproval>,
 }
 
 impl Establisher<'_> {
@@ -153,7 +153,7 @@ impl Establisher<'_> {
 
     /// Dry-runs the CRD that an MRD would become, if that CRD exists. Nothing else checks the schema before it is
     /// served.
-    async fn check_crd_of(&self, item: &Item) -> Result<Option<Question>, PackageError> {
+    async fn check_crd_of(&self, item: &Item) -> Result<Option<LossApproval>, PackageError> {
         let Item { key, desired, .. } = item;
         let api = self.ctx.cluster().api(&TypeRef::new(crd::API_VERSION, crd::KIND)).await?;
         let Some(live) = api.get(key).await? else { return Ok(None) };

@@ -1,6 +1,6 @@
 //! Finds the values that stored objects would lose to the definitions in a package, as they may in a rollback.
 
-use plumb_api::crd::{self, Question};
+use plumb_api::crd::{self, LossApproval};
 use plumb_api::managed::Mrd;
 use plumb_api::names::manager;
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
@@ -18,7 +18,7 @@ pub(super) async fn of_xrd(
     ctx: &ReconcileContext,
     desired: &Value,
     live: &Object,
-) -> Result<Vec<Question>, PackageError> {
+) -> Result<Vec<LossApproval>, PackageError> {
     let Ok(xrd) = plumb_api::decode::<Xrd>(desired) else { return Ok(Vec::new()) };
     let crds = ctx.cluster().api(&TypeRef::new(crd::API_VERSION, crd::KIND)).await?;
     let mut questions = Vec::new();
@@ -41,7 +41,7 @@ pub(super) async fn of_crd(
     stored: &Object,
     kind: &str,
     definition: &Object,
-) -> Result<Option<Question>, ReconcileError> {
+) -> Result<Option<LossApproval>, ReconcileError> {
     let short_name = match kind {
         Xrd::KIND => "xrd",
         Mrd::KIND => "mrd",
@@ -55,5 +55,5 @@ pub(super) async fn of_crd(
         _ => ctx.cluster().crd_changes().clone(),
     };
     ctx.get(&api, definition.key(), DEFINITION).await?;
-    Ok(Some(loss.asked_on(short_name, &definition.metadata())))
+    Ok(Some(loss.approval_on(short_name, &definition.metadata())))
 }

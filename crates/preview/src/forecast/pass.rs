@@ -19,7 +19,7 @@ use plumb_function::pipeline::StepResults;
 use plumb_function::protocol::{SecretData, Severity};
 use plumb_object::ObjectRef;
 use plumb_status::types::STALLED;
-use plumb_status::{Condition, Past, reasons};
+use plumb_status::{Condition, PreviousStatus, reasons};
 
 use super::doubt::doubt;
 use super::host::PreviewHost;
@@ -164,7 +164,7 @@ impl Forecast<'_> {
 
         let saved = composite.clone().with_references(&plan.references()).with_order(plan.ordered);
         let root_generation = !saved.rules.declares_observed_generation;
-        let past = Past { object: &saved.object, owned: &saved.object["status"], root_generation };
+        let past = PreviousStatus { object: &saved.object, owned: &saved.object["status"], root_generation };
         let report = judge(&saved, &plan, &remarks, &done);
         let status = report.merge(past, &format!("{:.0}", jiff::Timestamp::now()));
         let stored = if self.outlook == Outlook::Rehearsal { self.world.stored(subject).await? } else { None };

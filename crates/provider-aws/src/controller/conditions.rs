@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use plumb_managed::{ErrorClass, Failure};
 use plumb_status::types::{READY, SYNCED, UP_TO_DATE};
-use plumb_status::{Condition, Report, Truth, reasons};
+use plumb_status::{Condition, ConditionStatus, Report, reasons};
 use serde_json::Value;
 
 pub(crate) const TERMINAL: &str = "ACK.Terminal";
@@ -70,12 +70,17 @@ fn error_conditions(failure: Option<&Failure>, object: &Value) -> Vec<Condition>
 /// ready by waiting if the error is terminal.
 fn ready_after(failure: &Failure, report: &Report, object: &Value) -> Option<Condition> {
     let status = match report.condition(READY) {
-        Some(stated) if stated.status == Truth::Unknown => Truth::Unknown,
-        None if failure.is_terminal() && !Condition::of(object, READY).is_some_and(|old| old.is_true()) => Truth::False,
+        Some(stated) if stated.status == ConditionStatus::Unknown => ConditionStatus::Unknown,
+        None if failure.is_terminal() && !Condition::of(object, READY).is_some_and(|old| old.is_true()) => {
+            ConditionStatus::False
+        }
         _ => return None,
     };
-    let (status, reason) =
-        if failure.is_terminal() { (Truth::False, reasons::UNAVAILABLE) } else { (status, reasons::UNOBSERVED) };
+    let (status, reason) = if failure.is_terminal() {
+        (ConditionStatus::False, reasons::UNAVAILABLE)
+    } else {
+        (status, reasons::UNOBSERVED)
+    };
     Some(Condition::new(READY, status, reason).because(&failure.message))
 }
 
@@ -118,15 +123,15 @@ mod tests {
         json!({"status": {"conditions": types.iter().map(|it| json!({"type": it, "status": "True"})).collect::<Value>()}})
     }
 
-    fn status(report: &Report, r#type: &str) -> Option<Truth> {
+    fn status(report: &Report, r#type: &str) -> Option<ConditionStatus> {
         report.condition(r#type).map(|condition| condition.status)
     }
 
     #[test]
     fn synced_is_denied_while_anything_is_under_way() {
-        assert_eq!(status(&complete(Report::ready(), None, &Value::Null), SYNCED), Some(Truth::True));
+        assert_eq!(status(&complete(Report::ready(), None, &Value::Null), SYNCED), Some(ConditionStatus::True));
         for report in [Report::waiting("soon"), Report::deleting("bye")] {
-            assert_eq!(status(&complete(report, None, &Value::Null), SYNCED), Some(Truth::False));
+            assert_eq!(status(&complete(report, None, &Value::Null), SYNCED), Some(ConditionStatus::False));
         }
     }
 
@@ -135,18 +140,18 @@ mod tests {
         let report = complete(Report::ready(), None, &having(&[TERMINAL, ADVISORY]));
         assert_eq!(
             [TERMINAL, ADVISORY, RECOVERABLE].map(|it| status(&report, it)),
-            [Some(Truth::False), Some(Truth::False), None]
+            [Some(ConditionStatus::False), Some(ConditionStatus::False), None]
         );
     }
 
     #[test]
     fn a_terminal_error_denies_ready_unless_the_resource_was_usable() {
         let after = |object| complete(Report::stalled("Bad", "no"), Some(&Failure::terminal("Bad", "no")), &object);
-        assert_eq!(status(&after(having(&[])), READY), Some(Truth::False));
+        assert_eq!(status(&after(having(&[])), READY), Some(ConditionStatus::False));
         let report = after(having(&[READY, RECOVERABLE]));
         assert_eq!(
             [READY, TERMINAL, RECOVERABLE].map(|it| status(&report, it)),
-            [None, Some(Truth::True), Some(Truth::False)]
+            [None, Some(ConditionStatus::True), Some(ConditionStatus::False)]
         );
     }
 }

@@ -10,7 +10,7 @@ use plumb_object::json::items;
 use plumb_object::redact::KnownValues;
 use plumb_runtime::{Predicate, ReconcileContext, WatchSpec};
 use plumb_status::types::READY;
-use plumb_status::{Condition, Dialect, Truth};
+use plumb_status::{Condition, ConditionStatus, Dialect};
 use serde_json::{Value, json};
 
 use super::conditions::{self, REFERENCES_RESOLVED, TERMINAL};
@@ -41,8 +41,8 @@ impl Resolved {
         for reference in &kind.references {
             if let Err(failure) = self.fill(reference, &mut resolver).await {
                 let (status, reason) = match &failure.class {
-                    ErrorClass::Terminal(reason) => (Truth::False, reason.as_str()),
-                    _ => (Truth::Unknown, "Waiting"),
+                    ErrorClass::Terminal(reason) => (ConditionStatus::False, reason.as_str()),
+                    _ => (ConditionStatus::Unknown, "Waiting"),
                 };
                 extra_conditions.push(Condition::new(REFERENCES_RESOLVED, status, reason).because(&failure.message));
                 return Err(failure);

@@ -6,7 +6,7 @@ mod tests;
 use plumb_client::precondition::require_version;
 use plumb_client::{ApiError, ended_conditions, fields};
 use plumb_object::ObjectExt;
-use plumb_status::{Past, Report};
+use plumb_status::{PreviousStatus, Report};
 use serde_json::{Value, json};
 
 use super::apply_cache::{ApplyCache, ApplyRequest};
@@ -46,7 +46,7 @@ impl StatusWriter<'_> {
         let object = current.content()?;
         let mut owned = fields::owned_of(&current, profile.manager, true)?;
         let owned = owned.get_mut("status").map(Value::take).unwrap_or_default();
-        let past = Past { object: &object, owned: &owned, root_generation: profile.root_generation };
+        let past = PreviousStatus { object: &object, owned: &owned, root_generation: profile.root_generation };
         Ok((report.merge_in(profile.dialect, past, &format!("{:.0}", jiff::Timestamp::now())), owned))
     }
 

@@ -15,7 +15,7 @@ use plumb_client::semaphore::{Permit, URGENT};
 use plumb_object::ObjectExt;
 use plumb_object::json::items;
 use plumb_status::types::SYNCED;
-use plumb_status::{Activity, Ending, Event, Report, is_mere_progress, reasons};
+use plumb_status::{Activity, Completion, Event, Report, is_progress_only, reasons};
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 use tracing::Instrument;
@@ -190,7 +190,7 @@ impl<R: Reconciler> Worker<R> {
 
     /// Adds the condition that names the fields which the object uses and we do not act on, if there are any.
     fn with_unsupported_fields(&self, report: Report, object: &Value) -> Report {
-        if !R::KEEPS_STATUS || report.ending == Ending::Deferred {
+        if !R::KEEPS_STATUS || report.completion == Completion::Deferred {
             return report;
         }
         let shared = &self.ctx.shared;
@@ -204,14 +204,14 @@ impl<R: Reconciler> Worker<R> {
     async fn deliver(&mut self, report: Report, delayed_until: Option<Instant>) -> Result<Report, ReconcileError> {
         if !R::KEEPS_STATUS {
             // No status remembers what was said before a restart, so the first reconcile's events count as new.
-            self.ctx.state.lock().wrote |= report.ending != Ending::Deferred;
+            self.ctx.state.lock().wrote |= report.completion != Completion::Deferred;
             return Ok(report);
         }
         let until = delayed_until.unwrap_or_else(|| Instant::now() + PROGRESS_DELAY);
         let expects_answer = self.ctx.state.lock().expects_answer;
         if (report.may_wait || expects_answer) && until > Instant::now() {
             let (status, owned) = self.ctx.status_writer().status_after(&report)?;
-            if status != owned && (expects_answer || is_mere_progress(&*self.ctx.object().content()?, &status)) {
+            if status != owned && (expects_answer || is_progress_only(&*self.ctx.object().content()?, &status)) {
                 self.delayed = Some(Box::new(DelayedReport { report: report.clone(), until }));
                 return Ok(report);
             }
@@ -241,7 +241,7 @@ impl<R: Reconciler> Worker<R> {
             self.emit(pending);
         }
         self.ctx.reads.end_reconcile();
-        if report.is_some_and(|report| report.ending == Ending::Complete) && self.delayed.is_none() {
+        if report.is_some_and(|report| report.completion == Completion::Complete) && self.delayed.is_none() {
             self.ctx.apply_cache.sweep();
         }
         if self.ctx.reads.are_unwatched() {

@@ -11,7 +11,7 @@ use plumb_function::protocol::{
 };
 use plumb_object::TypeRef;
 use plumb_object::json::{fields, items, text};
-use plumb_status::Past;
+use plumb_status::PreviousStatus;
 use prost::Message;
 use serde_json::{Value, json};
 
@@ -121,8 +121,9 @@ fn check_status(composite: &Composite<'_>, plan: &Plan, remarks: &StepResults) {
     let outcome = plumb_compose::Outcome { children, ..Default::default() };
     let report = plumb_compose::judge(composite, plan, remarks, &outcome);
     let mut object = Value::clone(&composite.object);
-    let merged =
-        |object: &Value, now| report.merge(Past { object, owned: &object["status"], root_generation: true }, now);
+    let merged = |object: &Value, now| {
+        report.merge(PreviousStatus { object, owned: &object["status"], root_generation: true }, now)
+    };
     object["status"] = merged(&object, "first");
     assert_eq!(merged(&object, "second"), object["status"], "nothing changed, so nothing is written");
     assert!(items(&object["status"]["conditions"]).iter().all(|condition| text(&condition["message"]).len() <= 8192));

@@ -2,7 +2,7 @@
 
 use plumb_schema::Rule;
 use plumb_status::cel::Query;
-use plumb_status::{Lag, Past, Report, readiness};
+use plumb_status::{Lag, PreviousStatus, Report, readiness};
 use serde_json::{Value, json};
 
 use crate::Outcome;
@@ -39,7 +39,8 @@ pub(super) fn readiness(input: &[u8]) -> Outcome {
     }
     std::hint::black_box((Lag::of(&object, true), Lag::of_unready(&object), readiness::rollout(&object)));
     for report in [Report::ready(), Report::failed("no"), Report::paused("paused")] {
-        let status = report.merge(Past { object: &object, owned: &object["status"], root_generation: true }, "now");
+        let status =
+            report.merge(PreviousStatus { object: &object, owned: &object["status"], root_generation: true }, "now");
         assert!(status["conditions"].as_array().is_some_and(|conditions| conditions.len() >= 3));
     }
     Ok(())

@@ -22,7 +22,7 @@ impl<T> Setting<T> {
 
 /// How to treat an image.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Treatment {
+pub struct ImageSettings {
     /// Where it is really fetched from.
     pub image: String,
     rewrite: Option<Setting<String>>,
@@ -34,7 +34,7 @@ pub struct Treatment {
     pub runtime_config: Option<Setting<String>>,
 }
 
-impl Treatment {
+impl ImageSettings {
     /// An image is rewritten once, and everything else goes by the result.
     pub fn of(image: &str, configs: &[Arc<ImageConfig>]) -> Self {
         let rewrite = longest_match(image, configs, |spec| Some(spec.rewrite_image.as_ref()?.prefix.clone()));
@@ -100,12 +100,9 @@ mod tests {
             config("one", "c.example/", secret("one")),
             config("two", "c.example/", secret("two")),
         ];
-        let treatment = Treatment::of("a.example/team/app:v1", &configs);
-        assert_eq!(treatment.image, "c.example/mirror/app:v1");
-        assert_eq!(
-            treatment.applied().iter().map(|config| config.name.as_str()).collect::<Vec<_>>(),
-            ["narrow", "one"]
-        );
-        assert_eq!(Treatment::of("d.example/app:v1", &configs).applied(), []);
+        let settings = ImageSettings::of("a.example/team/app:v1", &configs);
+        assert_eq!(settings.image, "c.example/mirror/app:v1");
+        assert_eq!(settings.applied().iter().map(|config| config.name.as_str()).collect::<Vec<_>>(), ["narrow", "one"]);
+        assert_eq!(ImageSettings::of("d.example/app:v1", &configs).applied(), []);
     }
 }
