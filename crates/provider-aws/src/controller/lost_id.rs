@@ -1,7 +1,7 @@
 //! Keeps an object of ACK's that has lost its status from making a second resource. No I/O.
 
 use plumb_managed::Failure;
-use plumb_object::Metadata;
+use plumb_object::{Metadata, ObjectRef};
 use serde_json::json;
 
 use super::options::{ADOPTION_FIELDS, ADOPTION_POLICY, ResourceOptions};
@@ -22,11 +22,17 @@ pub(super) fn check_safe_to_create(
     let namespace = metadata.namespace.as_deref().unwrap_or_default();
     let object = format!("{}.{} {} --namespace {namespace}", kind.plural, kind.group(), metadata.name);
     let fields = json!({kind.identity.key(): "ID"});
+    let reference = ObjectRef::new(kind.r#type(), Some(namespace), &metadata.name);
+    let adopt = reference
+        .kubectl_annotate()
+        .plural(kind.plural)
+        .set(ADOPTION_POLICY, "adopt-or-create")
+        .set(ADOPTION_FIELDS, &fields.to_string());
     let position = metadata.finalizers.iter().position(|name| *name == kind.finalizer()).unwrap_or_default();
     let removal = json!([{"op": "remove", "path": format!("/metadata/finalizers/{position}")}]);
     let message = format!(
         "ACK may have created it, but the status with its ID is gone, and another create would make a second one. \
-         If it exists, run with its ID: kubectl annotate --overwrite {object} {ADOPTION_POLICY}=adopt-or-create '{ADOPTION_FIELDS}={fields}'. \
+         If it exists, run with its ID: {adopt}. \
          If not, run: kubectl patch {object} --type json --patch '{removal}'"
     );
     Err(Failure::terminal("IdentityLost", message))

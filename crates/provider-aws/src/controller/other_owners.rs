@@ -3,6 +3,7 @@
 
 use plumb_client::{Key, Object, Selector};
 use plumb_managed::Failure;
+use plumb_object::ObjectRef;
 use plumb_runtime::{Predicate, ReconcileContext, WatchSpec};
 use plumb_status::Condition;
 use serde_json::Value;
@@ -31,11 +32,11 @@ impl OtherOwner {
         let name = self.key.name();
         let namespace = self.key.namespace().unwrap_or_default();
         let object = format!("{}.{} {name} --namespace {namespace}", kind.plural, kind.group());
+        let reference = ObjectRef::new(kind.r#type(), Some(namespace), name);
+        let retain = reference.kubectl_annotate().plural(kind.plural).set(options::DELETION_POLICY, "retain");
         let message = format!(
-            "it already exists, and is managed by {} {}; to hand it over, run: kubectl annotate --overwrite {object} {}=retain && kubectl delete {object}",
-            kind.name,
-            self.key,
-            options::DELETION_POLICY,
+            "it already exists, and is managed by {} {}; to hand it over, run: {retain} && kubectl delete {object}",
+            kind.name, self.key,
         );
         Failure::terminal(REFUSED, message)
     }
