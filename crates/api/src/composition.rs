@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::revision::{CompositionRevision, CompositionRevisionSpec};
+pub use self::revision::{CompositionRevision, CompositionRevisionSpec, RevisionNumber};
 use crate::crd::{immutable, rule};
 use crate::{NameRef, SecretRef};
 

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::Segment as Step;
 
-use crate::fieldpath::{FieldPath, Segment};
+use plumb_object::fieldpath::{FieldPath, Segment};
 
 /// Each null that the type refuses costs another attempt.
 const MAX_NULLS: usize = 100;

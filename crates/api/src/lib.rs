@@ -26,4 +26,3 @@ pub use decode::{DecodeError, decode};
 pub use duration::{DurationError, parse_duration};
 pub use kind_facts::KindFacts;
 pub use meta::{NameRef, SecretRef, UpdatePolicy};
-pub use plumb_object::fieldpath;

@@ -21,7 +21,7 @@ pub use self::files::{files, read, read_value, test_files};
 use self::node::{Located, Position};
 use crate::DecodeError;
 use crate::decode::{mismatch, missing_field};
-use crate::fieldpath::{FieldPath, Segment};
+use plumb_object::fieldpath::{FieldPath, Segment};
 use crate::wording::printable;
 
 /// The size of the largest file.

@@ -1,6 +1,6 @@
 //! Whether an input can lead to `metadata.managedFields`, which are costly to parse and hardly ever read.
 
-use plumb_api::fieldpath::{FieldPath, Segment};
+use plumb_object::fieldpath::{FieldPath, Segment};
 use serde_json::Value;
 
 const MANAGED_FIELDS: &str = "managedFields";

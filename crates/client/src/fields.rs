@@ -17,11 +17,6 @@ pub fn after_apply(object: &Value, manager: &str, desired: &Value) -> Value {
     replace_owned(object, &owned(object, manager), desired.clone())
 }
 
-/// When an apply by `manager` last changed an object.
-pub fn applied_at(object: &Value, manager: &str) -> Option<String> {
-    last_apply(object, manager)?["time"].as_str().map(str::to_owned)
-}
-
 fn last_apply<'a>(object: &'a Value, manager: &str) -> Option<&'a Value> {
     let entries = object.managed_fields().iter();
     let mut applied = entries.filter(|entry| entry["operation"] == "Apply" && entry["manager"] == manager);

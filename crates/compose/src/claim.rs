@@ -16,8 +16,8 @@ use plumb_object::TypeRef;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-pub use self::audience::{events, with_audience};
-pub use self::secret::Secrets;
+pub(crate) use self::audience::{events, with_audience};
+pub(crate) use self::secret::Secrets;
 use crate::manifest::{annotation_of, finalizers};
 use crate::reference::controller_of;
 use crate::{Cascade, Composite};
@@ -31,18 +31,18 @@ const NAME_ATTEMPTS: u8 = 16;
 
 /// One version of a claim.
 #[derive(Clone, Copy, Debug)]
-pub struct Claim<'a> {
+pub(crate) struct Claim<'a> {
     /// The object.
-    pub object: &'a Value,
+    pub(crate) object: &'a Value,
     /// The XRD that offers it.
-    pub xrd: &'a XrdSpec,
+    pub(crate) xrd: &'a XrdSpec,
     /// The kind of its composite, in the version that is being served.
-    pub composite_type: &'a TypeRef,
+    pub(crate) composite_type: &'a TypeRef,
 }
 
 /// Whose a composite is, going by its `claimRef` and its controller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Binding {
+pub(crate) enum Binding {
     /// This claim's.
     Ours,
     /// Nobody's, so a claim that names it gets it.
@@ -73,27 +73,32 @@ fn is_composed(composite: &Value) -> bool {
 
 impl<'a> Claim<'a> {
     /// The name of the composite that it has recorded, or asks for.
-    pub fn composite_name(&self) -> Option<&'a str> {
+    pub(crate) fn composite_name(&self) -> Option<&'a str> {
         self.object["spec"]["resourceRef"]["name"].as_str().filter(|name| !name.is_empty())
     }
 
+    /// The reference to a composite of its kind.
+    pub(crate) fn composite_ref(&self, name: &str) -> ObjectRef {
+        ObjectRef::new(self.composite_type.clone(), None, name)
+    }
+
     /// The name of the composite that it was bound to when its status was last written.
-    pub fn recorded_composite(&self) -> Option<&'a str> {
+    pub(crate) fn recorded_composite(&self) -> Option<&'a str> {
         self.object["status"][RECORD]["resourceRef"]["name"].as_str()
     }
 
     /// What its status records of its binding to a composite.
-    pub fn record(&self, composite: &str) -> Value {
+    pub(crate) fn record(&self, composite: &str) -> Value {
         json!({"uid": self.object["metadata"]["uid"], "resourceRef": {"name": composite}})
     }
 
     /// Whether it may have had a composite, though it names none: `kubectl replace` drops the reference.
-    pub fn has_a_past(&self) -> bool {
+    pub(crate) fn has_a_past(&self) -> bool {
         self.object["status"]["conditions"].is_array() || self.generation() > 1
     }
 
     /// Names for a new composite, to be tried in order. They have the shape that Crossplane's have.
-    pub fn names(&self) -> impl Iterator<Item = String> + use<'a> {
+    pub(crate) fn names(&self) -> impl Iterator<Item = String> + use<'a> {
         let text = |field: &str| self.object["metadata"][field].as_str().unwrap_or_default();
         let (name, uid) = (text("name"), text("uid"));
         let longest = self.xrd.max_name_length().unwrap_or(MAX_NAME).clamp(SUFFIX_LENGTH + 2, MAX_NAME);
@@ -106,7 +111,7 @@ impl<'a> Claim<'a> {
     }
 
     /// Whose a composite is. The API version does not count, so a binding outlives a change of the referenceable one.
-    pub fn binding(&self, composite: &Value) -> Binding {
+    pub(crate) fn binding(&self, composite: &Value) -> Binding {
         match claim_of(composite) {
             None if is_composed(composite) => Binding::Taken,
             None => Binding::Free,
@@ -116,12 +121,12 @@ impl<'a> Claim<'a> {
     }
 
     /// Whether, once deleted, it stays until its composite has gone.
-    pub fn outlasts_composite(&self) -> bool {
+    pub(crate) fn outlasts_composite(&self) -> bool {
         self.object["spec"]["compositeDeletePolicy"] == "Foreground"
     }
 
     /// How to delete its composite.
-    pub fn cascade(&self, composite: &Value) -> Cascade {
+    pub(crate) fn cascade(&self, composite: &Value) -> Cascade {
         if self.outlasts_composite() { Cascade::outlasting(composite) } else { Cascade::Background }
     }
 

@@ -28,8 +28,20 @@ pub struct Rules {
     pub prune_defaults: PruneDefaults,
     /// The revision selector of those that are created without one.
     pub default_revision_labels: Option<Labels>,
-    /// Whether two keys may name one object. They would overwrite each other, so only a plan that is merely shown allows it.
-    pub allows_duplicates: bool,
+    /// Where the composite and its children come from.
+    pub mode: Mode,
+}
+
+/// Where objects come from. These are the only ways in which the engine treats its backends differently.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// A cluster, whether it is changed or only asked for dry runs.
+    Cluster,
+    /// Files, in a test. Nothing there is half restored from a backup, and nothing removes finished Jobs.
+    Test,
+    /// Files, for one run that is only shown. Beyond what holds for a test, two keys may name one object, as
+    /// `crossplane render` allows, and a child that names no owner counts as the composite's.
+    Render,
 }
 
 impl Rules {
@@ -42,7 +54,7 @@ impl Rules {
             declares_observed_generation: false,
             prune_defaults: PruneDefaults::NONE,
             default_revision_labels: None,
-            allows_duplicates: false,
+            mode: Mode::Cluster,
         }
     }
 
@@ -69,7 +81,7 @@ impl From<&Xrd> for Rules {
                 .default_composition_revision_selector
                 .as_ref()
                 .map(|it| it.match_labels.clone()),
-            allows_duplicates: false,
+            mode: Mode::Cluster,
         }
     }
 }
@@ -244,7 +256,10 @@ impl<'a> Composite<'a> {
     pub fn controls(&self, object: &Value) -> bool {
         match controller_of(object) {
             Some(controller) => controller["uid"] == self.uid(),
-            None => annotation_of(object, annotation::COMPOSED_BY).is_some_and(|named| named == self.signature()),
+            None => match annotation_of(object, annotation::COMPOSED_BY) {
+                Some(named) => named == self.signature(),
+                None => self.rules.mode == Mode::Render,
+            },
         }
     }
 

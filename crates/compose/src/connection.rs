@@ -38,7 +38,7 @@ impl Composite<'_> {
 
 /// The keys of a connection Secret that the XRD does not allow, or no longer does. One that somebody else has put there
 /// stays, unless `details` has it too. It needs the Secret's `managedFields`.
-pub fn withdrawn_keys(secret: &Value, allowed: &[String], details: &SecretData) -> Vec<String> {
+pub(crate) fn withdrawn_keys(secret: &Value, allowed: &[String], details: &SecretData) -> Vec<String> {
     const OURS: [&str; 3] = [manager::COMPOSITE, manager::CLAIM, manager::CROSSPLANE];
     let is_foreign = |key: &str| {
         let mut others =
@@ -51,7 +51,7 @@ pub fn withdrawn_keys(secret: &Value, allowed: &[String], details: &SecretData) 
 
 /// The Secret to apply so that `live` holds the details, unless it does. A key that a run fails to return stays, as in
 /// Crossplane: a provider may be slow to publish it. Only [`withdrawn_keys`] go.
-pub fn connection_secret(
+pub(crate) fn connection_secret(
     composite: &Composite<'_>,
     details: &SecretData,
     live: Option<&Value>,

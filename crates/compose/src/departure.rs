@@ -15,16 +15,16 @@ use crate::{Existing, Prune, order};
 
 /// A child that is to go, and how far it is.
 #[derive(Clone, Debug)]
-pub struct Leaving {
+pub struct PruneCandidate {
     /// The child.
     pub child: Existing,
     /// What happens to it next.
-    pub fate: Fate,
+    pub action: PruneAction,
 }
 
 /// What happens next to a child that is to go.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum PruneAction {
     /// It is deleted.
     Delete,
     /// It stays, and stops being a child.
@@ -40,10 +40,10 @@ pub enum Fate {
     /// Nothing, until these keys, which depend on it, have gone.
     After(Vec<String>),
     /// Nothing, because the annotations on the live objects form this cycle.
-    Tangled(String),
+    Cycle(String),
 }
 
-impl Fate {
+impl PruneAction {
     /// Whether it waits for a person to approve the deletion.
     pub fn is_held(&self) -> bool {
         matches!(self, Self::Held | Self::Protected(_))
@@ -55,7 +55,7 @@ impl Fate {
     }
 }
 
-impl Deref for Leaving {
+impl Deref for PruneCandidate {
     type Target = Existing;
 
     fn deref(&self) -> &Existing {
@@ -68,7 +68,7 @@ pub(crate) fn take_turns(
     children: &[&Existing],
     occasion: Occasion,
     policy: impl Fn(&Existing) -> Prune,
-) -> Vec<Leaving> {
+) -> Vec<PruneCandidate> {
     // In a teardown a Usage outlasts its user, so whatever waited for the Usage might wait for ever.
     let outlasts_user = |child: &Existing| is_usage(child) && child.object["spec"]["by"].is_object();
     let ordering = children.iter().filter(|child| occasion == Occasion::Prune || !outlasts_user(child));
@@ -79,31 +79,31 @@ pub(crate) fn take_turns(
     }
     let cycle = order::cycle(&graph).unwrap_or_default();
     let (tangled, tangle) = (BTreeSet::from_iter(&cycle), order::describe(&cycle));
-    let fate = |child: &Existing| match (policy(child), dependents.get(child.label())) {
-        (Prune::Hold, _) if !child.is_deleting() => Fate::Held,
-        _ if tangled.contains(&child.label()) => Fate::Tangled(tangle.clone()),
-        (_, Some(dependents)) => Fate::After(dependents.clone()),
-        _ if child.is_deleting() => Fate::Deleting,
-        (Prune::Orphan, _) => Fate::Release,
-        _ => Fate::Delete,
+    let action = |child: &Existing| match (policy(child), dependents.get(child.label())) {
+        (Prune::Hold, _) if !child.is_deleting() => PruneAction::Held,
+        _ if tangled.contains(&child.label()) => PruneAction::Cycle(tangle.clone()),
+        (_, Some(dependents)) => PruneAction::After(dependents.clone()),
+        _ if child.is_deleting() => PruneAction::Deleting,
+        (Prune::Orphan, _) => PruneAction::Release,
+        _ => PruneAction::Delete,
     };
-    children.iter().map(|child| Leaving { fate: fate(child), child: (*child).clone() }).collect()
+    children.iter().map(|child| PruneCandidate { action: action(child), child: (*child).clone() }).collect()
 }
 
-impl Leaving {
+impl PruneCandidate {
     /// Why it is still there.
     pub(crate) fn lag(&self) -> Lag {
         let stalled = |cause| Lag { severity: Severity::Stalled, cause };
         let object = self.reference.for_kubectl();
-        match &self.fate {
-            Fate::Delete => Lag::pending("is being deleted"),
-            Fate::Release => Lag::pending("is being released"),
-            Fate::Deleting => deletion_lag(&self.object),
-            Fate::After(keys) => {
+        match &self.action {
+            PruneAction::Delete => Lag::pending("is being deleted"),
+            PruneAction::Release => Lag::pending("is being released"),
+            PruneAction::Deleting => deletion_lag(&self.object),
+            PruneAction::After(keys) => {
                 Lag::pending(format!("goes after what depends on it: {}", listed(keys.iter().map(String::as_str))))
             }
-            Fate::Tangled(cycle) => stalled(format!("{cycle}. Remove the annotation from one of them")),
-            Fate::Held => {
+            PruneAction::Cycle(cycle) => stalled(format!("{cycle}. Remove the annotation from one of them")),
+            PruneAction::Held => {
                 let typo = Prune::fault(&self.object).map(|fault| format!(" ({fault})")).unwrap_or_default();
                 stalled(format!(
                     "is no longer returned by the pipeline, and is held{typo}. \
@@ -111,11 +111,11 @@ impl Leaving {
                      kubectl annotate {object} --overwrite {PRUNE}=delete"
                 ))
             }
-            Fate::Protected(stake) => stalled(format!(
+            PruneAction::Protected(stake) => stalled(format!(
                 "is no longer returned by the pipeline, and is held, because {stake}. To keep it: \
                  kubectl annotate {object} --overwrite {PRUNE}=orphan. To delete it: kubectl delete {object}"
             )),
-            Fate::AwaitsReplacement(_) => Lag::pending("waits for its replacement"),
+            PruneAction::AwaitsReplacement(_) => Lag::pending("waits for its replacement"),
         }
     }
 }

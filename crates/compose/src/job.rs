@@ -89,7 +89,7 @@ impl Composite<'_> {
 
 impl Plan {
     /// Marks the Jobs that expire, and finds those that have run already. Only a cluster has need of that.
-    pub fn track_jobs(&mut self, observed: &Observed) {
+    pub(crate) fn track_jobs(&mut self, observed: &Observed) {
         let withheld = self.withheld.iter_mut().map(|withheld| &mut withheld.child);
         for child in self.children.iter_mut().chain(withheld).filter(|child| child.reference.r#type.kind == "Job") {
             let live = observed.children.iter().find(|live| live.reference.identity() == child.reference.identity());

@@ -10,24 +10,24 @@ use plumb_status::types::{READY, RECONCILING, STALLED, UP_TO_DATE};
 use plumb_status::{Activity, Completion, Condition, Report, Severity, reasons};
 
 use self::hindrance::Hindrance;
-use crate::{Composite, Fate, Plan, claim, invalid_annotations, remarks};
+use crate::{Composite, Plan, PruneAction, claim, invalid_annotations, results};
 
 /// How many keys a message lists before it counts the rest.
 const LISTED: usize = 3;
 
 /// What came of carrying out a plan.
 #[derive(Clone, Debug, Default)]
-pub struct Outcome {
+pub(crate) struct Outcome {
     /// Each child as it now stands, or why it could not be applied, by key.
-    pub children: BTreeMap<String, Result<Document, String>>,
+    pub(crate) children: BTreeMap<String, Result<Document, String>>,
     /// Why something else failed: a prune, or the connection Secret.
-    pub error: Option<String>,
+    pub(crate) error: Option<String>,
     /// Whether this run changed a child, so that the functions have yet to see the result.
-    pub changed: bool,
+    pub(crate) changed: bool,
 }
 
 /// Judges one run. `composite` has the generation that was evaluated, and the status that is stored.
-pub fn judge(composite: &Composite<'_>, plan: &Plan, remarks: &StepResults, outcome: &Outcome) -> Report {
+pub(crate) fn judge(composite: &Composite<'_>, plan: &Plan, results: &StepResults, outcome: &Outcome) -> Report {
     let case = Case::new(composite, plan);
     let hindrances = case.hindrances(outcome);
     let error = error(plan, outcome);
@@ -46,14 +46,14 @@ pub fn judge(composite: &Composite<'_>, plan: &Plan, remarks: &StepResults, outc
     }
     report = invalid_annotations(&plan.faults).into_iter().fold(report, Report::with);
     report.fields = Some(plan.status.clone());
-    report = claim::with_audience(report, composite, remarks);
+    report = claim::with_audience(report, composite, results);
     report.may_wait = error.is_none() && hindrances.iter().all(|hindrance| hindrance.lag.severity == Severity::Pending);
-    plan.conditions.iter().cloned().chain(remarks::conditions(remarks)).fold(report, with_functions_condition)
+    plan.conditions.iter().cloned().chain(results::conditions(results)).fold(report, with_functions_condition)
 }
 
 /// The report for a pipeline that did not finish. Nothing was applied, so nothing is said of the children.
-pub fn judge_failed_pipeline(message: &str, remarks: &StepResults) -> Report {
-    remarks::conditions(remarks)
+pub(crate) fn judge_failed_pipeline(message: &str, results: &StepResults) -> Report {
+    results::conditions(results)
         .fold(Report { completion: Completion::Aborted, ..Report::failed(message) }, with_functions_condition)
 }
 
@@ -121,7 +121,8 @@ fn progress(plan: &Plan, hindrances: &[Hindrance<'_>], changed: bool, said_unrea
 
 /// The old child may be the very reason why what a withheld one waits for does not turn ready.
 fn deferred(plan: &Plan) -> String {
-    let due = plan.leaving.iter().filter(|child| matches!(child.fate, Fate::Delete | Fate::Release));
+    let due =
+        plan.prune_candidates.iter().filter(|child| matches!(child.action, PruneAction::Delete | PruneAction::Release));
     let staying: Vec<String> = due.map(|child| child.reference.to_string()).collect();
     let Some(withheld) = plan.withheld.first().filter(|_| !staying.is_empty()) else { return String::new() };
     let staying = listed(staying.iter().map(String::as_str));
@@ -130,8 +131,8 @@ fn deferred(plan: &Plan) -> String {
 
 /// A replacement may never turn ready while the old one has its name, address or quota.
 fn awaiting_replacement(plan: &Plan) -> String {
-    for old in &plan.leaving {
-        if let Fate::AwaitsReplacement(keys) = &old.fate {
+    for old in &plan.prune_candidates {
+        if let PruneAction::AwaitsReplacement(keys) = &old.action {
             return format!(
                 ". {} is no longer desired, and is not pruned before these are Ready: {}. It may be in their way. \
                  To delete it, and what it holds, now: kubectl delete {}",
@@ -156,7 +157,7 @@ fn error(plan: &Plan, outcome: &Outcome) -> Option<String> {
     let mut message =
         format!("Unsynced resources: {}. Resource {key:?}: {why}", listed(failures.keys().map(|key| key.as_str())));
     // The old one is often the very reason why its replacement is refused.
-    let staying: Vec<String> = plan.leaving.iter().map(|child| child.reference.to_string()).collect();
+    let staying: Vec<String> = plan.prune_candidates.iter().map(|child| child.reference.to_string()).collect();
     if !staying.is_empty() {
         let staying = listed(staying.iter().map(String::as_str));
         message += &format!(". No longer desired, and not deleted before every apply succeeds: {staying}");

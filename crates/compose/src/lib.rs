@@ -1,10 +1,15 @@
-//! Decides what a composite needs, and judges what came of it. Nothing here does I/O or reads a clock.
+//! The composition engine: the whole reconcile of a composite and of a claim, written once.
 //!
-//! One run is: [`Observed::state`] for the pipeline, [`plan`] from its answer, and [`judge`] once the plan has been
-//! carried out. Whatever drives these, on a cluster or on files, reaches the same decisions. A composite that is
-//! being deleted has [`teardown`] in place of all three.
+//! [`reconcile_composite`] and [`reconcile_claim`] reach the world only through a [`backend::Backend`]. The controller's
+//! writes to a cluster, that of `plumb test` to memory, and that of `plumb plan` makes dry runs, so the three cannot
+//! disagree. `plumb render` stops at [`first_run`].
+//!
+//! `reconcile/` holds the order of reads and writes. The other modules are the decisions, which are synchronous
+//! functions over plain data: `plan` turns a pipeline's answer into applies and prunes, `judge` turns their outcome
+//! into a report, and `teardown` takes the place of both for a composite that is being deleted.
 
-pub mod claim;
+pub mod backend;
+mod claim;
 mod composite;
 mod connection;
 mod departure;
@@ -18,11 +23,12 @@ pub mod operation;
 mod order;
 mod plan;
 mod policy;
+mod reconcile;
 mod record;
 mod reference;
-mod remarks;
 mod removal;
-pub mod restore;
+mod restore;
+mod results;
 pub mod selection;
 mod settling;
 mod teardown;
@@ -30,18 +36,18 @@ mod teardown;
 mod testing;
 mod verdict;
 
-pub use composite::{Composite, Rules};
-pub use connection::{connection_secret, connection_secret_of, secret_data, withdrawn_keys};
-pub use departure::{Fate, Leaving};
-pub use judge::{Outcome, judge, judge_failed_pipeline};
+pub use composite::{Composite, Mode, Rules};
+pub use connection::{connection_secret_of, secret_data};
+pub use departure::{PruneAction, PruneCandidate};
 pub use manifest::{changed_at, normalise, stamp};
-pub use moves::run_pipeline;
 pub use observed::{Existing, Observed};
-pub use plan::{Child, KindFacts, Kinds, Lookup, Plan, Withheld, plan};
+pub use plan::{Child, KindFacts, Plan, Withheld, check_annotations};
 pub use policy::{Prune, PruneDefaults, invalid_annotations};
-pub use record::Keyed;
-pub use remarks::{COMPOSE_RESOURCES, events};
-pub use removal::{Cascade, Removal};
-pub use settling::{MAX_RUNS, News, Turn};
-pub use teardown::{Teardown, teardown};
-pub use verdict::has_query;
+pub use reconcile::{
+    BIND_COMPOSITE, Definition, FirstRun, PipelineHost, PlanError, Reconciled, find_composition, first_run,
+    in_parallel, newest_revision, observe, observe_given, reconcile_claim, reconcile_composite, select_revision,
+};
+pub use removal::{Cascade, Removal, RemovalCause};
+pub use results::{COMPOSE_RESOURCES, events};
+pub use settling::Changes;
+pub use teardown::teardown_report;

@@ -2,10 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
-use plumb_api::composition::PipelineStep;
 use plumb_api::names::annotation::MOVED_FROM;
-use plumb_function::Document;
-use plumb_function::pipeline::{self, Host, Output, StepError, StepResults};
 use plumb_function::protocol::State;
 use serde_json::Value;
 
@@ -13,28 +10,6 @@ use crate::external::ExternalResource;
 use crate::manifest::{self, keys_in};
 use crate::{Composite, Existing, Observed};
 use plumb_object::ObjectRef;
-
-/// A move can change what the pipeline returns, and so lead to another.
-const MAX_RERUNS: usize = 3;
-
-/// Runs the pipeline. If its answer moves a child, it is run again with the child under the new key: a function keeps a
-/// password by reading it from the observed child, and would make a new one for a key that it sees nothing under.
-pub async fn run_pipeline<H: Host>(
-    host: &H,
-    steps: &[PipelineStep],
-    composite: &Composite<'_>,
-    observed: &mut Observed,
-) -> (Result<Output, StepError<H::Error>>, StepResults) {
-    let mut reruns = 0;
-    loop {
-        let (output, remarks) = pipeline::run(host, steps, observed.state(composite), Document::default()).await;
-        let has_moved = output.as_ref().is_ok_and(|output| observed.follow_moves(composite, &output.desired));
-        if !has_moved || reruns == MAX_RERUNS {
-            return (output, remarks);
-        }
-        reruns += 1;
-    }
-}
 
 impl Observed {
     /// Gives each child the key under which `desired` asks for it. Returns whether that changes any.

@@ -6,9 +6,10 @@ use plumb_api::names::{annotation, finalizer};
 use plumb_function::Document;
 use plumb_function::protocol::{Resource, SecretData, State};
 
+use crate::Composite;
 use crate::composite::set;
 use crate::manifest::{annotation_of, changed_at, finalizers};
-use crate::{Composite, Keyed};
+use crate::record::Keyed;
 use plumb_object::Identity;
 use plumb_object::ObjectRef;
 

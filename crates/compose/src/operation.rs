@@ -52,8 +52,8 @@ pub struct Apply {
 }
 
 /// What to apply, in the order of the keys. If anything in the answer is unusable, nothing is.
-pub fn plan(desired: State, remarks: &StepResults) -> Result<Vec<Apply>, String> {
-    if !outputs_fit(remarks) {
+pub fn plan(desired: State, results: &StepResults) -> Result<Vec<Apply>, String> {
+    if !outputs_fit(results) {
         return Err(format!("the steps' outputs are larger than {} KiB", MAX_OUTPUT_BYTES / 1024));
     }
     if desired.resources.len() > MAX_RESOURCES {
@@ -83,13 +83,13 @@ fn manifest(mut manifest: Value) -> Result<Value, String> {
     Ok(manifest)
 }
 
-fn outputs_fit(remarks: &StepResults) -> bool {
-    remarks.outputs.iter().map(|(_, output)| output.shared().to_string().len()).sum::<usize>() <= MAX_OUTPUT_BYTES
+fn outputs_fit(results: &StepResults) -> bool {
+    results.outputs.iter().map(|(_, output)| output.shared().to_string().len()).sum::<usize>() <= MAX_OUTPUT_BYTES
 }
 
 /// One event for each result.
-pub fn events(remarks: &StepResults) -> impl Iterator<Item = Event> {
-    crate::events(remarks).map(|event| match event.reason.as_str() {
+pub fn events(results: &StepResults) -> impl Iterator<Item = Event> {
+    crate::events(results).map(|event| match event.reason.as_str() {
         COMPOSE_RESOURCES => Event { reason: "RunPipelineStep".into(), ..event },
         _ => event,
     })
@@ -127,7 +127,7 @@ pub fn waiting(why: &str) -> Report {
 }
 
 /// The report after one attempt, which applied these resources and then ended with or without an error.
-pub fn judge(operation: &Operation, remarks: &StepResults, applied: &[ObjectRef], error: Option<&str>) -> Report {
+pub fn judge(operation: &Operation, results: &StepResults, applied: &[ObjectRef], error: Option<&str>) -> Report {
     let before = &operation.status;
     let failures = before.failures.saturating_add(error.is_some().into());
     let limit = operation.spec.retry_limit();
@@ -137,12 +137,12 @@ pub fn judge(operation: &Operation, remarks: &StepResults, applied: &[ObjectRef]
         Some(error) => Report::failed(error).with(running()),
     };
     let applied_resource_refs = references(&before.applied_resource_refs, applied);
-    let status = OperationStatus { failures, pipeline: outputs(remarks), applied_resource_refs, ..Default::default() };
+    let status = OperationStatus { failures, pipeline: outputs(results), applied_resource_refs, ..Default::default() };
     Report { fields: json!(status).as_object().cloned(), ..report }
 }
 
-fn outputs(remarks: &StepResults) -> Vec<StepOutput> {
-    let kept = if outputs_fit(remarks) { remarks.outputs.as_slice() } else { &[] };
+fn outputs(results: &StepResults) -> Vec<StepOutput> {
+    let kept = if outputs_fit(results) { results.outputs.as_slice() } else { &[] };
     let entries = kept.iter().map(|(step, output)| {
         let mut output = output.clone().into_value();
         whole_floats_to_integers(&mut output);

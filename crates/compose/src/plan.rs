@@ -16,20 +16,20 @@ use plumb_status::types::{RECONCILING, STALLED};
 use plumb_status::{Condition, Event};
 use serde_json::{Map, Value};
 
-pub use self::protect::Lookup;
+pub(crate) use self::protect::Lookup;
 pub use self::withhold::Withheld;
 use crate::composite::set;
 use crate::departure::take_turns;
 use crate::removal::Occasion;
 use crate::verdict::Verdict;
-use crate::{Composite, Existing, Fate, Leaving, Observed, Prune, Removal, manifest, order, remarks};
+use crate::{Composite, Existing, Observed, Prune, PruneAction, PruneCandidate, Removal, manifest, order, results};
 use plumb_object::ObjectRef;
 
 /// More than fit in a composite's references within etcd's limit on the size of an object.
 const MAX_CHILDREN: usize = 10_000;
 
 /// The facts of a kind, or why it cannot be used.
-pub type Kinds<'a> = &'a dyn Fn(&TypeRef) -> Result<KindFacts, String>;
+pub(crate) type Kinds<'a> = &'a dyn Fn(&TypeRef) -> Result<KindFacts, String>;
 
 /// A child that should exist.
 #[derive(Clone, Debug)]
@@ -68,7 +68,7 @@ pub struct Plan {
     /// The keys of all desired children that are not called ready.
     pub unready: Vec<String>,
     /// The children that the composite controls and no longer wants.
-    pub leaving: Vec<Leaving>,
+    pub prune_candidates: Vec<PruneCandidate>,
     /// Whether the children have an order, which the composite must record: see [`Composite::with_order`].
     pub ordered: bool,
     /// Mistakes in annotations that have a safe reading, and so stop nothing.
@@ -96,7 +96,8 @@ impl Plan {
     pub fn references(&self) -> Vec<&ObjectRef> {
         let withheld = self.withheld.iter().map(|withheld| &withheld.child).filter(|child| child.unserved.is_none());
         let desired = self.children.iter().chain(withheld).map(|child| &child.reference);
-        let kept = self.leaving.iter().map(|child| &child.reference).chain(&self.undecided).chain(&self.unadopted);
+        let kept =
+            self.prune_candidates.iter().map(|child| &child.reference).chain(&self.undecided).chain(&self.unadopted);
         let mut seen = HashSet::new();
         let mut references: Vec<&ObjectRef> =
             desired.chain(kept).filter(|reference| seen.insert(reference.identity())).collect();
@@ -111,7 +112,10 @@ impl Plan {
 
     /// The children that [`Plan::removals`] deletes.
     pub fn prunes(&self) -> Vec<&Existing> {
-        self.due().filter(|child| child.fate == Fate::Delete).map(|leaving| &leaving.child).collect()
+        self.due()
+            .filter(|child| child.action == PruneAction::Delete)
+            .map(|prune_candidates| &prune_candidates.child)
+            .collect()
     }
 
     /// Nothing goes if the functions may have been misled, or while what may be its replacement does not exist.
@@ -119,8 +123,8 @@ impl Plan {
         self.refusals.is_empty() && self.undecided.is_empty() && self.withheld.is_empty()
     }
 
-    fn due(&self) -> impl Iterator<Item = &Leaving> {
-        self.leaving.iter().filter(|_| self.may_prune())
+    fn due(&self) -> impl Iterator<Item = &PruneCandidate> {
+        self.prune_candidates.iter().filter(|_| self.may_prune())
     }
 
     /// Takes in one desired resource.
@@ -138,7 +142,7 @@ impl Plan {
     }
 
     /// Withdraws a child, because something that the planner could not see rules it out.
-    pub fn refuse(&mut self, key: &str, why: &str) {
+    pub(crate) fn refuse(&mut self, key: &str, why: &str) {
         for child in self.children.extract_if(.., |child| child.key == key) {
             self.refusals.insert(child.key, format!("{} {why}", child.reference));
             self.undecided.extend(child.exists.then_some(child.reference));
@@ -147,7 +151,12 @@ impl Plan {
 }
 
 /// Plans one run. A fault in one child refuses that child, and a fault in the whole is an error.
-pub fn plan(composite: &Composite<'_>, observed: &Observed, desired: State, kinds: Kinds<'_>) -> Result<Plan, String> {
+pub(crate) fn plan(
+    composite: &Composite<'_>,
+    observed: &Observed,
+    desired: State,
+    kinds: Kinds<'_>,
+) -> Result<Plan, String> {
     if desired.resources.len() > MAX_CHILDREN {
         return Err(format!(
             "the pipeline returned {} resources; the limit is {MAX_CHILDREN}",
@@ -176,7 +185,7 @@ pub fn plan(composite: &Composite<'_>, observed: &Observed, desired: State, kind
     for (key, resource) in desired.resources {
         plan.add(key, resource, composite, &index, kinds);
     }
-    if !composite.rules.allows_duplicates {
+    if composite.rules.mode != crate::Mode::Render {
         refuse_duplicates(&mut plan);
     }
     plan.follow_annotations(composite, observed);
@@ -186,6 +195,17 @@ pub fn plan(composite: &Composite<'_>, observed: &Observed, desired: State, kind
     let existing: HashSet<_> = observed.children.iter().map(|child| child.reference.identity()).collect();
     plan.children.iter_mut().for_each(|child| child.exists = existing.contains(&child.reference.identity()));
     Ok(plan)
+}
+
+/// What is wrong with the annotations of some desired resources, as far as that shows without a composite.
+///
+/// # Errors
+/// If they do not fit together, as when their dependencies form a cycle.
+pub fn check_annotations(desired: State) -> Result<Vec<String>, String> {
+    let rules = crate::Rules::new(plumb_api::xrd::Scope::Cluster);
+    let composite = Composite::new(serde_json::json!({"metadata": {"name": "any"}}), &rules);
+    let plan = plan(&composite, &Observed::default(), desired, &|_| Ok(KindFacts::default()))?;
+    Ok(plan.refusals.into_values().chain(plan.faults).collect())
 }
 
 /// The observed children, arranged for placing the desired ones.
@@ -333,7 +353,7 @@ fn refuse_duplicates(plan: &mut Plan) {
 /// Decides what becomes of the existing children that are not about to be applied.
 fn sort_out_existing(plan: &mut Plan, composite: &Composite<'_>, observed: &Observed) -> Result<(), String> {
     let desired: HashSet<_> = plan.children.iter().map(|child| child.reference.identity()).collect();
-    let mut leaving = Vec::new();
+    let mut prune_candidates = Vec::new();
     for child in &observed.children {
         let wanted = desired.contains(&child.reference.identity());
         match child.key() {
@@ -347,7 +367,7 @@ fn sort_out_existing(plan: &mut Plan, composite: &Composite<'_>, observed: &Obse
             }
             None if wanted => plan.undecided.push(child.reference.clone()),
             Some(key) if plan.refusals.contains_key(key) => plan.undecided.push(child.reference.clone()),
-            _ if !wanted && (composite.controls(&child.object) || child.awaits_turn()) => leaving.push(child),
+            _ if !wanted && (composite.controls(&child.object) || child.awaits_turn()) => prune_candidates.push(child),
             _ if !wanted && child.object["metadata"]["labels"][label::COMPOSITE] == composite.root_name() => {
                 plan.unadopted.push(child.reference.clone());
             }
@@ -360,7 +380,7 @@ fn sort_out_existing(plan: &mut Plan, composite: &Composite<'_>, observed: &Obse
         true => Prune::of(&child.object, &composite.rules.prune_defaults),
         false => Prune::Orphan,
     };
-    plan.leaving = take_turns(&leaving, Occasion::Prune, policy);
+    plan.prune_candidates = take_turns(&prune_candidates, Occasion::Prune, policy);
     Ok(())
 }
 
@@ -368,7 +388,7 @@ fn sort_out_existing(plan: &mut Plan, composite: &Composite<'_>, observed: &Obse
 fn split_status(composite: &Composite<'_>, mut desired: Value) -> (Map<String, Value>, Vec<Condition>) {
     // A function that copies the observed status would otherwise keep our own verdict alive.
     let is_theirs =
-        |condition: &Condition| remarks::is_allowed(condition) && ![RECONCILING, STALLED].contains(&&*condition.r#type);
+        |condition: &Condition| results::is_allowed(condition) && ![RECONCILING, STALLED].contains(&&*condition.r#type);
     let conditions = Condition::all_of(&desired).into_iter().filter(is_theirs).collect();
     manifest::whole_floats_to_integers(&mut desired);
     let Some(Value::Object(mut status)) = desired.get_mut("status").map(Value::take) else {

@@ -28,7 +28,7 @@ const LABELS: [&str; 3] = [label::COMPOSITE, label::CLAIM_NAME, label::CLAIM_NAM
 const MAX_RECORDED_CHILDREN: usize = 2000;
 
 /// A child, and the key that the pipeline knows it by.
-pub type Keyed = (String, ObjectRef);
+pub(crate) type Keyed = (String, ObjectRef);
 
 impl Composite<'_> {
     /// The record of its present bookkeeping. `keys` are those of the children that exist.

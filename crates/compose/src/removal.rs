@@ -1,13 +1,14 @@
 //! The writes that delete a child, let go of it, or stop holding up its deletion.
 
 use plumb_api::names::{annotation, finalizer, label};
+use plumb_object::ObjectExt;
 use plumb_object::json::fields;
 use plumb_status::Event;
 use serde_json::{Map, Value, json};
 
 use crate::composite::set;
 use crate::manifest::{annotation_of, finalizers};
-use crate::{Composite, Existing, Fate, Leaving, Observed, Plan};
+use crate::{Composite, Existing, Observed, Plan, PruneAction, PruneCandidate};
 
 const TREE_LABELS: [&str; 3] = [label::COMPOSITE, label::CLAIM_NAME, label::CLAIM_NAMESPACE];
 const CHILD_ANNOTATIONS: [&str; 6] = [
@@ -28,8 +29,23 @@ pub struct Removal<'a> {
     pub patch: Option<Value>,
     /// How to delete it.
     pub delete: Option<Cascade>,
+    /// Why that is done.
+    pub cause: RemovalCause,
     /// What to say once that is done.
     pub event: Option<Event>,
+}
+
+/// What a removal is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RemovalCause {
+    /// The child is deleted, because the pipeline no longer returns it.
+    Prune,
+    /// The child is deleted, because its composite is.
+    Teardown,
+    /// The child stays, and stops being a child.
+    Release,
+    /// The child only loses a finalizer or an annotation of ours.
+    Bookkeeping,
 }
 
 /// When a deleted object goes, relative to what it owns.
@@ -59,15 +75,15 @@ pub(crate) enum Occasion {
 
 impl<'a> Removal<'a> {
     /// The writes that a fate calls for now, if any.
-    pub(crate) fn of(leaving: &'a Leaving, owner: &str, occasion: Occasion) -> Option<Self> {
-        let Leaving { child, fate } = leaving;
+    pub(crate) fn of(prune_candidates: &'a PruneCandidate, owner: &str, occasion: Occasion) -> Option<Self> {
+        let PruneCandidate { child, action } = prune_candidates;
         let why = || match occasion {
             Occasion::Prune => format!("the pipeline no longer returns it as {:?}", child.label()),
             Occasion::Teardown => "its composite is being deleted, and nothing depends on it any more".to_owned(),
         };
         let mut removal = Self::unblocking(child);
-        match fate {
-            Fate::Delete => {
+        match action {
+            PruneAction::Delete => {
                 if occasion == Occasion::Prune && is_usage(child) {
                     removal.unset("labels", &TREE_LABELS);
                 }
@@ -86,18 +102,23 @@ impl<'a> Removal<'a> {
                     );
                 }
                 removal.delete = Some(cascade);
+                removal.cause = match occasion {
+                    Occasion::Prune => RemovalCause::Prune,
+                    Occasion::Teardown => RemovalCause::Teardown,
+                };
                 let message = format!("Deleted {}, because {}", child.reference, why());
                 removal.event = Some(Event::normal("DeleteComposedResource", message));
             }
-            Fate::Release => {
+            PruneAction::Release => {
                 removal.release(owner);
+                removal.cause = RemovalCause::Release;
                 if child.is_marked_for_pruning() {
                     removal.unset("annotations", &[&CHILD_ANNOTATIONS[..], &[annotation::DELETION_ATTEMPT]].concat());
                 }
                 let message = format!("Released {} without deleting it, because {}", child.reference, why());
                 removal.event = Some(Event::normal("OrphanComposedResource", message));
             }
-            Fate::Deleting if removal.patch.is_some() && occasion == Occasion::Teardown => {
+            PruneAction::Deleting if removal.patch.is_some() && occasion == Occasion::Teardown => {
                 let message = format!("Let the deletion of {} go ahead, because {}", child.reference, why());
                 removal.event = Some(Event::normal("DeleteComposedResource", message));
             }
@@ -121,7 +142,7 @@ impl<'a> Removal<'a> {
     pub(crate) fn unblocking(child: &'a Existing) -> Self {
         let others = || finalizers(&child.object).filter(|present| *present != finalizer::DEPENDED_ON);
         let patch = child.awaits_turn().then(|| json!({"metadata": {"finalizers": Value::from_iter(others())}}));
-        Self { child, patch, delete: None, event: None }
+        Self { child, patch, delete: None, cause: RemovalCause::Bookkeeping, event: None }
     }
 
     fn release(&mut self, owner: &str) {
@@ -158,7 +179,8 @@ impl Observed {
         let mut withdrawals = Vec::new();
         for child in self.children.iter().filter(|child| child.is_marked_for_pruning()) {
             if plan.children.iter().any(|wanted| wanted.reference.is_same_as(&child.reference)) {
-                let mut withdrawal = Removal { child, patch: None, delete: None, event: None };
+                let mut withdrawal =
+                    Removal { child, patch: None, delete: None, cause: RemovalCause::Bookkeeping, event: None };
                 withdrawal.unset("annotations", &[annotation::PRUNING, annotation::DELETION_ATTEMPT]);
                 withdrawals.push(withdrawal);
             }
@@ -172,6 +194,25 @@ impl Observed {
     pub fn deleted_by_hand(&self, composite: &Composite<'_>) -> Vec<Removal<'_>> {
         let is_stuck = |child: &&Existing| child.is_deleting() && child.awaits_turn() && !composite.is_deleting();
         self.children.iter().filter(is_stuck).map(Removal::unblocking).collect()
+    }
+
+    /// The deletions that the garbage collector would make once the composite has gone. A child with an owner outside
+    /// the composite is that owner's to keep. They do not wait for what a child owns, which takes the collector too.
+    pub(crate) fn garbage_of(&self, composite: &Composite<'_>) -> Vec<Removal<'_>> {
+        let goes_too = |uid: &str| {
+            let is_owned_sibling =
+                |sibling: &Existing| sibling.object.uid() == uid && composite.controls(&sibling.object);
+            uid == composite.uid() || self.children.iter().any(is_owned_sibling)
+        };
+        let mut deletions = Vec::new();
+        for child in self.children.iter().filter(|child| !child.is_deleting()) {
+            let is_owned = child.object.owners().any(|owner| owner.uid == composite.uid());
+            if is_owned && child.object.owners().all(|owner| goes_too(owner.uid)) {
+                let delete = Some(Cascade::Background);
+                deletions.push(Removal { child, patch: None, delete, cause: RemovalCause::Teardown, event: None });
+            }
+        }
+        deletions
     }
 
     /// Whether any child that exists depends on this one.

@@ -17,7 +17,7 @@ use plumb_object::ObjectRef;
 const IS_RESTORING: &str = "isRestoring";
 
 /// Whether a pass has judged the readiness of this very object, and not only of the one that was backed up.
-pub fn has_been_evaluated(object: &Value) -> bool {
+pub(crate) fn has_been_evaluated(object: &Value) -> bool {
     let recorded = &object["status"][RECORD]["uid"];
     let is_about_another = recorded.is_string() && *recorded != object["metadata"]["uid"];
     !is_about_another && Condition::of(object, READY).is_some_and(|ready| ready.status != ConditionStatus::Unknown)
@@ -25,7 +25,7 @@ pub fn has_been_evaluated(object: &Value) -> bool {
 
 /// Whether the references of a composite or claim came from a backup, and nobody has declared the restore complete.
 /// It needs the object's `managedFields`.
-pub fn is_under_way(object: &Value) -> bool {
+pub(crate) fn is_under_way(object: &Value) -> bool {
     let metadata = &object["metadata"];
     let has_our_finalizer = finalizers(object).any(|name| [finalizer::COMPOSITE, finalizer::CLAIM].contains(&name));
     let is_complete = annotation_of(object, annotation::RESTORE_COMPLETE).is_some_and(|uid| metadata["uid"] == uid);
@@ -44,7 +44,7 @@ pub fn is_under_way(object: &Value) -> bool {
 impl Composite<'_> {
     /// Whether an object with no owner and the label of its tree was its child under a key. A composite that comes from
     /// Git has no references to the children that come from a backup. It needs the object's `managedFields`.
-    pub fn composed_before(&self, object: &Value, key: &str) -> bool {
+    pub(crate) fn composed_before(&self, object: &Value, key: &str) -> bool {
         let labels = &object["metadata"]["labels"];
         let has_same_claim =
             [label::CLAIM_NAME, label::CLAIM_NAMESPACE].iter().all(|it| labels[it].as_str() == self.label(it));
@@ -62,7 +62,7 @@ impl Composite<'_> {
 }
 
 /// The report of an object that waits for the rest of its backup. `record` is its bookkeeping, if its CRD has room.
-pub fn awaiting(object: &Value, missing: &[ObjectRef], record: Option<Value>) -> Report {
+pub(crate) fn awaiting(object: &Value, missing: &[ObjectRef], record: Option<Value>) -> Report {
     let missing: Vec<String> = missing.iter().map(ObjectRef::to_string).collect();
     let message = format!(
         "it was restored from a backup, and waits for what it had: {}. Anything made anew would be empty, with new \

@@ -9,25 +9,29 @@ use plumb_api::names::RECORD;
 use serde_json::Value;
 
 /// After so many runs a pass reports anyway.
-pub const MAX_RUNS: usize = 5;
+pub(crate) const MAX_RUNS: usize = 5;
 
 /// What a run has changed, and the functions have yet to see.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct News {
+pub struct Changes {
     /// A child was created or changed.
     pub children: bool,
     /// The composite's spec or metadata, or its connection Secret.
     pub composite: bool,
     /// A status field.
-    pub fields: bool,
+    pub status_fields: bool,
     /// Whether a condition holds. Its wording changes with every step of a child, and is no news.
-    pub truths: bool,
+    pub condition_statuses: bool,
 }
 
-impl News {
+impl Changes {
     /// The news in a status, for functions that were shown an earlier one.
     pub fn in_status(status: &Value, shown: &Value) -> Self {
-        Self { fields: !fields(status).eq(fields(shown)), truths: truths(status) != truths(shown), ..Self::default() }
+        Self {
+            status_fields: !fields(status).eq(fields(shown)),
+            condition_statuses: condition_statuses(status) != condition_statuses(shown),
+            ..Self::default()
+        }
     }
 
     /// Whether another run would see what this one saw.
@@ -37,25 +41,25 @@ impl News {
 
     /// Whether the children that this run left out are really unwanted: one that has yet to see what it changed may
     /// want them back.
-    pub fn allows_pruning(self, turn: Turn) -> bool {
-        match turn {
-            Turn::Early => self.is_none(),
+    pub(crate) fn allows_pruning(self, iteration: Iteration) -> bool {
+        match iteration {
+            Iteration::Early => self.is_none(),
             // A timestamp in the status never settles.
-            Turn::Last => !self.children,
-            Turn::Hopeless => true,
+            Iteration::Last => !self.children,
+            Iteration::NonDeterministic => true,
         }
     }
 }
 
 /// What another run could be expected to bring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Turn {
+pub(crate) enum Iteration {
     /// The pass has runs left.
     Early,
     /// It has none, and a later pass may get further.
     Last,
     /// It has none, and a function answers equal requests differently, so no pass ever settles.
-    Hopeless,
+    NonDeterministic,
 }
 
 fn fields(status: &Value) -> impl Iterator<Item = (&String, &Value)> {
@@ -63,7 +67,7 @@ fn fields(status: &Value) -> impl Iterator<Item = (&String, &Value)> {
     all.filter(|(name, _)| !matches!(name.as_str(), "conditions" | "observedGeneration" | RECORD))
 }
 
-fn truths(status: &Value) -> BTreeMap<Option<&str>, Option<&str>> {
+fn condition_statuses(status: &Value) -> BTreeMap<Option<&str>, Option<&str>> {
     let conditions = status["conditions"].as_array().into_iter().flatten();
     conditions.map(|condition| (condition["type"].as_str(), condition["status"].as_str())).collect()
 }
@@ -81,16 +85,19 @@ mod tests {
     #[test]
     fn fields_and_truths_are_news_and_words_are_not() {
         let shown = status("a", "False", "waiting for x");
-        assert!(News::in_status(&status("a", "False", "waiting for y"), &shown).is_none());
-        assert!(News::in_status(&status("b", "False", "waiting for x"), &shown).fields);
-        assert!(News::in_status(&status("a", "True", "waiting for x"), &shown).truths);
+        assert!(Changes::in_status(&status("a", "False", "waiting for y"), &shown).is_none());
+        assert!(Changes::in_status(&status("b", "False", "waiting for x"), &shown).status_fields);
+        assert!(Changes::in_status(&status("a", "True", "waiting for x"), &shown).condition_statuses);
     }
 
     #[test]
     fn a_run_that_changed_a_child_prunes_only_if_waiting_is_hopeless() {
-        let verdicts = |news: News| [Turn::Early, Turn::Last, Turn::Hopeless].map(|turn| news.allows_pruning(turn));
-        assert_eq!(verdicts(News::default()), [true, true, true]);
-        assert_eq!(verdicts(News { fields: true, ..News::default() }), [false, true, true]);
-        assert_eq!(verdicts(News { children: true, ..News::default() }), [false, false, true]);
+        let verdicts = |changes: Changes| {
+            [Iteration::Early, Iteration::Last, Iteration::NonDeterministic]
+                .map(|iteration| changes.allows_pruning(iteration))
+        };
+        assert_eq!(verdicts(Changes::default()), [true, true, true]);
+        assert_eq!(verdicts(Changes { status_fields: true, ..Changes::default() }), [false, true, true]);
+        assert_eq!(verdicts(Changes { children: true, ..Changes::default() }), [false, false, true]);
     }
 }

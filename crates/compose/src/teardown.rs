@@ -7,7 +7,7 @@ use plumb_status::{Activity, Condition, Event, Report, Severity, reasons};
 use crate::departure::take_turns;
 use crate::judge::listed;
 use crate::removal::Occasion;
-use crate::{Composite, Existing, Fate, Leaving, Observed, Prune, Removal};
+use crate::{Composite, Existing, Observed, Prune, PruneAction, PruneCandidate, Removal};
 
 /// The finalizer with which Kubernetes marks `--cascade=orphan`, until it has taken the owner references away.
 const CASCADE_ORPHAN: &str = "orphan";
@@ -17,11 +17,11 @@ const CASCADE_FOREGROUND: &str = "foregroundDeletion";
 
 /// One step of a teardown: perform [`Teardown::removals`] and look again, until it [`Teardown::is_done`].
 #[derive(Clone, Debug)]
-pub struct Teardown {
+pub(crate) struct Teardown {
     /// The children that the composite must see off before it goes.
-    pub leaving: Vec<Leaving>,
+    pub(crate) prune_candidates: Vec<PruneCandidate>,
     /// Says why children go, where it is Kubernetes that deletes them.
-    pub event: Option<Event>,
+    pub(crate) event: Option<Event>,
     /// Children that are no longer its own, and still carry its finalizer.
     disowned: Vec<Existing>,
     owner: String,
@@ -30,7 +30,7 @@ pub struct Teardown {
 }
 
 /// Plans the next step. Without an order it only releases orphans, and Kubernetes collects the rest.
-pub fn teardown(composite: &Composite<'_>, observed: &Observed) -> Teardown {
+pub(crate) fn teardown(composite: &Composite<'_>, observed: &Observed) -> Teardown {
     let keeps_all = composite.has_finalizer(CASCADE_ORPHAN);
     // `hold` guards against pruning only.
     let policy = |child: &Existing| match Prune::of(&child.object, &composite.rules.prune_defaults) {
@@ -45,12 +45,18 @@ pub fn teardown(composite: &Composite<'_>, observed: &Observed) -> Teardown {
         own.retain(|child| policy(child) == Prune::Orphan && !child.is_deleting());
     }
     Teardown {
-        leaving: take_turns(&own, Occasion::Teardown, policy),
+        prune_candidates: take_turns(&own, Occasion::Teardown, policy),
         event: collection(composite).filter(|_| !keeps_all),
         disowned: others.into_iter().filter(|child| child.awaits_turn()).cloned().collect(),
         owner: composite.uid().to_owned(),
         awaits_turn: composite.awaits_turn(),
     }
+}
+
+/// What the status of a composite that is being deleted says before its next step.
+pub fn teardown_report(composite: &Composite<'_>, observed: &Observed) -> Report {
+    let teardown = teardown(composite, observed);
+    if teardown.is_done() { Report::deleting("") } else { teardown.report(None) }
 }
 
 /// It names no child: they may have gone before the composite's pass, and its words must not change as they go.
@@ -69,33 +75,33 @@ pub(crate) fn awaiting_turn() -> Report {
 
 impl Composite<'_> {
     /// Whether the deletion of a namespace leads to its own.
-    pub fn goes_with(&self, namespace: &str) -> bool {
+    pub(crate) fn goes_with(&self, namespace: &str) -> bool {
         [self.namespace(), self.label(label::CLAIM_NAMESPACE)].contains(&Some(namespace))
     }
 }
 
 impl Teardown {
     /// What can be done now, in any order.
-    pub fn removals(&self) -> Vec<Removal<'_>> {
+    pub(crate) fn removals(&self) -> Vec<Removal<'_>> {
         if self.awaits_turn {
             return Vec::new();
         }
-        let due = self.leaving.iter().filter_map(|child| Removal::of(child, &self.owner, Occasion::Teardown));
+        let due = self.prune_candidates.iter().filter_map(|child| Removal::of(child, &self.owner, Occasion::Teardown));
         due.chain(self.disowned.iter().map(Removal::unblocking)).collect()
     }
 
     /// Whether the composite may go.
-    pub fn is_done(&self) -> bool {
-        !self.awaits_turn && self.leaving.is_empty() && self.disowned.is_empty()
+    pub(crate) fn is_done(&self) -> bool {
+        !self.awaits_turn && self.prune_candidates.is_empty() && self.disowned.is_empty()
     }
 
     /// Names what blocks the teardown, and what waits behind that. `error` is why a removal failed.
-    pub fn report(&self, error: Option<&str>) -> Report {
+    pub(crate) fn report(&self, error: Option<&str>) -> Report {
         if self.awaits_turn {
             return awaiting_turn();
         }
-        let (waiting, due): (Vec<&Leaving>, Vec<&Leaving>) =
-            self.leaving.iter().partition(|child| matches!(child.fate, Fate::After(_)));
+        let (waiting, due): (Vec<&PruneCandidate>, Vec<&PruneCandidate>) =
+            self.prune_candidates.iter().partition(|child| matches!(child.action, PruneAction::After(_)));
         let worst = due.iter().rev().map(|child| (child, child.lag())).max_by_key(|(_, lag)| lag.severity);
         let mut message = worst.as_ref().map_or_else(
             || format!("taking {} off its children", finalizer::DEPENDED_ON),

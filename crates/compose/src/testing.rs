@@ -55,7 +55,7 @@ pub(crate) fn plan_for(observed: &Observed, desired: State) -> Result<Plan, Stri
         "Typo" => Err("no such kind".to_owned()),
         kind => Ok(KindFacts { namespaced: Some(kind != "Global"), has_status: true, composes: kind == "Inner" }),
     };
-    crate::plan(&app(), observed, desired, &kinds)
+    crate::plan::plan(&app(), observed, desired, &kinds)
 }
 
 /// What exists once these children have been applied.

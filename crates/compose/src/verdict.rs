@@ -26,7 +26,7 @@ pub(crate) enum Verdict {
 }
 
 /// Whether a query decides if this child is ready. It may read anything of the child, and take long.
-pub fn has_query(child: &Value) -> bool {
+pub(crate) fn has_query(child: &Value) -> bool {
     annotation_of(child, READY_WHEN).is_some_and(|text| text.trim() != "true")
 }
 

@@ -3,17 +3,15 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use plumb_api::composition::{Composition, CompositionRevision};
+use plumb_api::composition::{Composition, CompositionRevision, RevisionNumber};
 use plumb_api::names::label;
-use plumb_client::{Api, Key, Object, Selector, Unreadable};
+use plumb_client::{Api, Object, Selector};
 use plumb_object::{MAX_LABEL_VALUE, OwnerReference, TypeRef};
 use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, Reconciler, WatchSpec};
 use plumb_status::{Event, Report};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub(crate) const REVISIONS: WatchSpec = WatchSpec { role: "CompositionRevision", predicate: Predicate::SpecOrMetadata };
-const COMPOSITION: WatchSpec = WatchSpec { role: "Composition", predicate: Predicate::SpecOrMetadata };
 
 pub(crate) struct Compositions;
 
@@ -37,7 +35,7 @@ impl Reconciler for Compositions {
         let hash = composition.hash();
         let mut others = Vec::new();
         for revision in revisions(ctx, &api, &composition).await? {
-            others.push((number(&revision)?, revision));
+            others.push((revision.view::<RevisionNumber>()?.get(), revision));
         }
         others.sort_by_key(|(number, _)| Reverse(*number));
         let current = others.iter().position(|(_, revision)| composition.is_held_by(&revision.metadata(), &hash));
@@ -130,54 +128,4 @@ async fn repair(
 
 fn is_anothers(revision: &Object, composition: &Composition) -> bool {
     revision.metadata().controller().is_some_and(|controller| controller.uid != composition.metadata.uid)
-}
-
-/// The revision for a composite that runs `in_use` and has found `newest`. It never falls back to an older one because
-/// its own has just been replaced, deleted or not yet restored: that pipeline could prune what the newer one made.
-/// Nor does it move while an edit of its XRD is pending, since a new revision may read fields that do not exist yet.
-pub(crate) async fn without_falling_back(
-    ctx: &ReconcileContext,
-    composition: &Object,
-    newest: Arc<Object>,
-    in_use: Option<&str>,
-    has_pending_edit: bool,
-) -> Result<Arc<Object>, ReconcileError> {
-    let name = composition.key().name();
-    let in_use = in_use.filter(|in_use| *in_use != newest.key().name() && Composition::is_revision_name(name, in_use));
-    let Some(in_use) = in_use else { return Ok(newest) };
-    let api = ctx.cluster().api_of::<CompositionRevision>().await?;
-    match ctx.get(&api, &Key::named(in_use), REVISIONS).await? {
-        Some(own) if has_pending_edit || own.metadata().controller().is_none() => Ok(own),
-        Some(_) => Ok(newest),
-        None => {
-            let compositions = ctx.cluster().api_of::<Composition>().await?;
-            let now = ctx.get(&compositions, composition.key(), COMPOSITION).await?;
-            let now = now.as_deref().unwrap_or(composition).view::<Composition>()?;
-            if now.is_held_by(&newest.metadata(), &now.hash()) {
-                return Ok(newest);
-            }
-            Err(ReconcileError::Failed(format!(
-                "its CompositionRevision {in_use} is missing, and {newest} may be older. \
-                 Restore it, or set compositionRevisionRef to {newest}",
-                newest = newest.key()
-            )))
-        }
-    }
-}
-
-pub(crate) fn is_controlled_by(object: &Object, uid: &str) -> bool {
-    object.metadata().controller().is_some_and(|controller| controller.uid == uid)
-}
-
-/// A revision's number, read without parsing its pipeline.
-pub(crate) fn number(revision: &Object) -> Result<i64, Unreadable> {
-    #[derive(Deserialize)]
-    struct Numbered {
-        spec: Spec,
-    }
-    #[derive(Deserialize)]
-    struct Spec {
-        revision: i64,
-    }
-    Ok(revision.view::<Numbered>()?.spec.revision)
 }

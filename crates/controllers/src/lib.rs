@@ -1,9 +1,11 @@
 //! The controllers for Crossplane's core kinds.
 
+mod backend;
 mod claim;
 mod composite;
 mod composition;
 mod crd;
+mod definition;
 mod functions;
 mod managed;
 mod operation;

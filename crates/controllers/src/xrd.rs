@@ -1,7 +1,6 @@
 //! Serves each XRD: keeps the CRDs of its composites and claims, and runs a controller for each.
 
 mod closing;
-mod in_force;
 mod kind;
 mod report;
 mod unserved;
@@ -13,20 +12,16 @@ use plumb_api::names::annotation::EDIT_HELD;
 use plumb_api::names::{finalizer, manager};
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
 use plumb_client::Api;
-use plumb_runtime::{
-    Controller, Duty, Predicate, Profile, ReconcileContext, ReconcileError, Reconciler, Runtime, Shard, WatchSpec,
-};
+use plumb_runtime::{Controller, Duty, Profile, ReconcileContext, ReconcileError, Reconciler, Runtime, Shard};
 use plumb_status::Report;
 use serde_json::{Value, json};
 
-pub(crate) use self::in_force::read;
 use self::kind::{CLAIMS, COMPOSITES, DefinedKind, Running, Standing};
 use self::unserved::Unserved;
 use crate::Context;
-use crate::claim::{self, Claims};
+use crate::claim::Claims;
 use crate::composite::Composites;
-
-const XRD: WatchSpec = WatchSpec { role: "CompositeResourceDefinition", predicate: Predicate::SpecOrMetadata };
+use crate::definition::XRD;
 
 struct Xrds {
     context: Arc<Context>,
@@ -218,10 +213,11 @@ impl Xrds {
         let profile = Profile {
             manager: manager::CLAIM,
             root_generation: self.keeps_root_generation(xrd, held),
-            ..Profile::new(format!("claim/{name}"), "Claim", claim::BIND)
+            ..Profile::new(format!("claim/{name}"), "Claim", plumb_compose::BIND_COMPOSITE)
         };
         let style = self.context.settings.crd_style;
-        let start = |profile, api| self.runtime.start(profile, api, Claims::new(name, composites.clone(), style));
+        let claims = || Claims::new(self.context.clone(), name, composites.r#type().clone());
+        let start = |profile, api| self.runtime.start(profile, api, claims());
         kind.serve(unless_held(held, desired), style, profile, &mut running.claims, start).await
     }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use annotate_snippets::{AnnotationKind, Group, Renderer, Snippet};
-use plumb_api::fieldpath::FieldPath;
+use plumb_object::fieldpath::FieldPath;
 use plumb_api::manifest::{self, Manifest, Origin};
 use plumb_api::wording::printable_lines;
 use plumb_object::ObjectExt;

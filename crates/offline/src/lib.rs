@@ -1,19 +1,19 @@
 //! Renders, validates and tests Compositions without a cluster.
 //!
-//! Each command reads manifests into a [`Library`], runs pipelines through a [`FileHost`], and leaves every decision
-//! to the planner that the controller uses. [`render`] shows one run. [`test`] and [`validate`] carry plans out on
-//! objects in memory, until nothing changes.
+//! Each command reads manifests into a [`Library`], and runs the controller's engine on a backend that keeps objects in
+//! memory. [`render`] stops after one run. [`test`] and [`validate`] go on until nothing changes.
 
 mod diagnostic;
 mod functions;
-mod host;
+mod history;
 mod identity;
 mod library;
+mod memory;
 mod operation;
+mod pipeline;
 pub mod render;
 mod sandbox;
 mod schema_files;
-mod store;
 pub mod test;
 #[cfg(test)]
 mod testing;
@@ -22,7 +22,6 @@ pub mod validate;
 
 pub use diagnostic::{Diagnostic, Level, Place};
 pub use functions::Functions;
-pub use host::{Answer, FileHost, Pipeline, StandIns, Surroundings};
 pub use library::{Declared, Library};
+use pipeline::{Answer, Pipeline, StandIns};
 pub use plumb_schema::{KindSchema, Schemas, apply_defaults};
-pub use store::Store;

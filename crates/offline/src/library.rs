@@ -7,14 +7,15 @@ use plumb_api::composition::Composition;
 use plumb_api::manifest::Manifest;
 use plumb_api::package::Function;
 use plumb_api::xrd::{Scope, Xrd};
-use plumb_compose::selection::{self, Choice};
-use plumb_compose::{Composite, Rules};
+use plumb_compose::Rules;
+use plumb_compose::selection::Choice;
 use plumb_object::ObjectRef;
 use plumb_object::json::{items, text};
 use plumb_object::{Kind, TypeRef};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::history::History;
 use crate::operation::{is_operation, steps_of};
 use crate::text::suggest;
 use crate::{Diagnostic, Schemas};
@@ -59,6 +60,8 @@ pub struct Library {
     pub objects: Vec<Manifest>,
     /// The kinds that the XRDs and CRDs define.
     pub schemas: Schemas,
+    /// The Compositions as a cluster would store them, with their revisions.
+    pub(crate) history: History,
 }
 
 /// Whether a manifest is of this kind, in any version.
@@ -85,8 +88,8 @@ impl Library {
             crate::schema_files::add_xrd(&mut self.schemas, &xrd, &xrd.manifest)?;
             self.xrds.insert(name, xrd);
         } else if is::<Composition>(&manifest) {
-            refuse_legacy(&manifest)?;
-            self.compositions.insert(name, Declared::new(manifest)?);
+            self.history.remove(&name);
+            self.revise(manifest)?;
         } else if is::<Function>(&manifest) {
             self.functions.insert(name, Declared::new(manifest)?);
         } else {
@@ -94,6 +97,15 @@ impl Library {
             self.schemas.add_crd(&manifest.object);
             self.objects.push(manifest);
         }
+        Ok(())
+    }
+
+    /// Adds a Composition as a new revision of any that has its name.
+    pub(crate) fn revise(&mut self, manifest: Manifest) -> Result<(), Diagnostic> {
+        refuse_legacy(&manifest)?;
+        let composition: Declared<Composition> = Declared::new(manifest)?;
+        self.history.push(composition.clone());
+        self.compositions.insert(composition.metadata.name.clone(), composition);
         Ok(())
     }
 
@@ -137,30 +149,28 @@ impl Library {
         self.xrd_for(&r#type).map_or_else(apparent, |xrd| Rules::from(&xrd.value))
     }
 
-    /// The Composition that a cluster with these would choose.
-    pub fn select(&self, composite: &Composite<'_>) -> Result<&Declared<Composition>, Diagnostic> {
-        let r#type = ObjectRef::to(&composite.object).r#type;
-        let candidates = self.compositions_for(&r#type);
+    /// Whether an object is a namespaced composite whose file leaves the namespace to kubectl.
+    pub(crate) fn lacks_namespace(&self, object: &Value) -> bool {
+        let ObjectRef { r#type, namespace, .. } = ObjectRef::to(object);
+        namespace.is_none() && self.xrd_for(&r#type).is_some_and(|xrd| xrd.scope() == Scope::Namespaced)
+    }
+
+    /// Explains why a composite's choice leads to no Composition.
+    pub(crate) fn explain_no_composition(&self, r#type: &TypeRef, choice: &Choice) -> Diagnostic {
+        let candidates = self.compositions_for(r#type);
         if candidates.is_empty() {
-            return Err(self.no_composition_for(&r#type));
+            return self.no_composition_for(r#type);
         }
-        let undefined = Default::default();
-        match selection::composition(composite, self.xrd_for(&r#type).map_or(&undefined, |xrd| &xrd.spec)) {
+        match choice {
             Choice::Named(name) => {
                 let names = candidates.iter().map(|candidate| candidate.metadata.name.as_str());
-                let missing = || Diagnostic::error(format!("there is no Composition {name:?} for {type}"));
-                let found = candidates.iter().find(|candidate| candidate.metadata.name == name);
-                found.copied().ok_or_else(|| missing().maybe_help(suggest(&name, names)))
+                Diagnostic::error(format!("there is no Composition {name:?} for {type}"))
+                    .maybe_help(suggest(name, names))
             }
             Choice::Labelled(labels) => {
-                let fits = |candidate: &&Declared<Composition>| {
-                    labels.iter().all(|(name, value)| candidate.metadata.labels.get(name) == Some(value))
-                };
-                candidates.into_iter().find(fits).ok_or_else(|| {
-                    let pairs: Vec<String> = labels.iter().map(|(name, value)| format!("{name}={value}")).collect();
-                    Diagnostic::error(format!("no Composition for {type} has the labels {}", pairs.join(",")))
-                        .help("label the Composition, or change the composite's compositionSelector")
-                })
+                let pairs: Vec<String> = labels.iter().map(|(name, value)| format!("{name}={value}")).collect();
+                Diagnostic::error(format!("no Composition for {type} has the labels {}", pairs.join(",")))
+                    .help("label the Composition, or change the composite's compositionSelector")
             }
         }
     }

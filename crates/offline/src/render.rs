@@ -10,14 +10,13 @@ mod operation;
 use std::path::PathBuf;
 
 use plumb_function::Document;
-use plumb_function::pipeline::{self, Output, StepResults};
-use plumb_function::protocol::State;
 use plumb_object::redact::Redactor;
 use plumb_status::Event;
 use serde_json::{Value, json};
 
 use self::inputs::Inputs;
-use crate::{Diagnostic, FileHost, Functions, Pipeline, StandIns, Surroundings};
+use crate::memory::{MemoryBackend, Objects};
+use crate::{Answer, Diagnostic, Functions, StandIns};
 
 const API_VERSION: &str = "render.crossplane.io/v1beta1";
 
@@ -105,7 +104,8 @@ pub async fn render(options: &Options, functions: &Functions) -> Rendering {
 async fn render_into(rendering: &mut Rendering, options: &Options, functions: &Functions) -> Result<(), Diagnostic> {
     let inputs = Inputs::load(options)?;
     let mut unclaimed = observed::Unclaimed::new(&inputs.observed)?;
-    let mut renderer = Renderer { options, inputs: &inputs, functions, rendering, epilogue: Vec::new() };
+    let objects = Objects::as_given(inputs.store.clone());
+    let mut renderer = Renderer { options, inputs: &inputs, objects, functions, rendering, epilogue: Vec::new() };
     for subject in &inputs.subjects {
         if crate::operation::is_operation(subject) {
             renderer.operation(subject).await?;
@@ -120,6 +120,8 @@ async fn render_into(rendering: &mut Rendering, options: &Options, functions: &F
 struct Renderer<'a> {
     options: &'a Options,
     inputs: &'a Inputs,
+    /// What functions may require.
+    objects: Objects,
     functions: &'a Functions,
     rendering: &'a mut Rendering,
     /// The results and contexts that follow the present subject's children.
@@ -127,23 +129,21 @@ struct Renderer<'a> {
 }
 
 impl Renderer<'_> {
-    /// Runs a pipeline once. `subject` names what it runs for.
-    async fn run(
-        &mut self,
-        subject: &str,
-        pipeline: Pipeline<'_>,
-        observed: State,
-    ) -> Result<(Output, StepResults), Diagnostic> {
-        let Inputs { library, store, context, .. } = self.inputs;
-        let surroundings = Surroundings { library, functions: self.functions, store };
-        let host = FileHost::new(pipeline, surroundings, &StandIns::new()).await?;
-        let (output, remarks) = pipeline::run(&host, pipeline.steps, observed, context.clone()).await;
+    /// A backend on what the files hold, for one run of a pipeline for `object`.
+    fn backend(&mut self, object: Document) -> MemoryBackend<'_> {
+        static NO_STAND_INS: StandIns = StandIns::new();
+        MemoryBackend::new(&self.inputs.library, self.functions, &NO_STAND_INS, &mut self.objects, object)
+    }
+
+    /// Says what each step did, if that was asked for. `subject` names what the pipeline ran for.
+    fn explain(&mut self, subject: &str, answers: &[Answer]) {
         if self.options.explain {
             let secrets = Redactor::strict();
-            store.all().for_each(|object| secrets.learn_from(object));
-            self.rendering.explanation += &explain::steps(subject, context, &host.into_answers(), &secrets);
+            for object in self.objects.store().all() {
+                secrets.learn_from(object);
+            }
+            self.rendering.explanation += &explain::steps(subject, &self.inputs.context, answers, &secrets);
         }
-        Ok((output.map_err(|error| pipeline.explain(&error))?, remarks))
     }
 
     /// Warnings are shown even when results are not asked for, because they often say why a child is missing.

@@ -1,12 +1,9 @@
-//! Carries out the planner's decisions on objects in memory, until nothing changes.
+//! Runs the engine on every composite and claim in memory, round after round, until nothing changes.
 //!
 //! No other controller runs here: a child gets a status only when it is given one.
 
-mod claim;
-mod objects;
 mod others;
-mod pass;
-mod revision;
+mod reconcile;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
@@ -14,23 +11,20 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use plumb_api::composition::Composition;
-use plumb_api::fieldpath::Segment;
 use plumb_api::manifest::Manifest;
-use plumb_api::names::annotation::PAUSED;
 use plumb_compose::{Cascade, Composite, Existing};
 use plumb_function::protocol::{Request, Response, Severity};
 use plumb_function::{CallError, Document, Function};
 use plumb_object::ObjectRef;
-use plumb_object::json::text;
 use plumb_schema::Violation;
-use plumb_status::{Event, Report};
+use plumb_status::Event;
 use serde_json::Value;
 
-use self::objects::Objects;
 use crate::identity::uid_of;
 use crate::library::is;
+use crate::memory::Objects;
 use crate::text::suggest;
-use crate::{Declared, Diagnostic, Functions, Level, Library, StandIns};
+use crate::{Diagnostic, Functions, Level, Library, StandIns};
 
 /// Each round takes every composite at least one step further, and no real tree needs this many.
 const MAX_ROUNDS: usize = 100;
@@ -42,8 +36,6 @@ pub(crate) struct Sandbox<'a> {
     functions: &'a Functions,
     objects: Objects,
     stand_ins: StandIns,
-    /// The earlier forms of each Composition, oldest first, for composites that are pinned to one.
-    superseded: BTreeMap<String, Vec<Declared<Composition>>>,
     /// What has happened since history was last forgotten.
     pub(crate) journal: Journal,
     /// What each composite's last run found wrong, by its UID.
@@ -70,7 +62,6 @@ impl<'a> Sandbox<'a> {
             functions,
             objects: Objects::holding(given.filter(|it| !is_schema(it)).map(|manifest| manifest.object.clone())),
             stand_ins: StandIns::new(),
-            superseded: BTreeMap::new(),
             journal: Journal::default(),
             troubles: BTreeMap::new(),
         }
@@ -82,43 +73,18 @@ impl<'a> Sandbox<'a> {
 
     /// Adds or replaces an XRD, a Composition or a Function.
     pub(crate) fn define(&mut self, manifest: Manifest) -> Result<(), Diagnostic> {
-        let name = text(&manifest.object["metadata"]["name"]);
-        if let Some(old) = self.library.compositions.get(name).filter(|_| is::<Composition>(&manifest)) {
-            self.superseded.entry(name.to_owned()).or_default().push(old.clone());
-        }
-        self.library.to_mut().add(manifest)
+        let library = self.library.to_mut();
+        if is::<Composition>(&manifest) { library.revise(manifest) } else { library.add(manifest) }
     }
 
     /// Applies an object as a user would. Returns where it is kept.
-    pub(crate) fn apply(&mut self, mut manifest: Value) -> Result<ObjectRef, Vec<Violation>> {
-        let reference = ObjectRef::to(&manifest);
-        if let Some(metadata) = manifest.get_mut("metadata").and_then(Value::as_object_mut) {
-            match self.library.schemas.facts(&reference.r#type).namespaced {
-                Some(true) if reference.namespace.is_none() => metadata.insert("namespace".into(), "default".into()),
-                Some(false) => metadata.remove("namespace"),
-                _ => None,
-            };
-        }
-        // The status is a subresource, which an apply does not reach.
-        manifest.as_object_mut().map(|fields| fields.remove("status"));
-        let (reference, object) = (ObjectRef::to(&manifest), self.objects.after_apply(&manifest));
-        self.write(object)?;
-        self.objects.remember_apply(manifest);
-        Ok(reference)
+    pub(crate) fn apply(&mut self, manifest: Value) -> Result<ObjectRef, Vec<Violation>> {
+        self.objects.apply(manifest, &self.library.schemas)
     }
 
     /// Stores an object, unless its schema refuses it.
-    pub(crate) fn write(&mut self, mut object: Value) -> Result<(), Vec<Violation>> {
-        let old = self.objects.get(&ObjectRef::to(&object)).map(|old| &**old);
-        let mut violations = self.library.schemas.admit(&mut object, old);
-        // A status that stays as it is has been admitted before, or was given by a test.
-        let keeps_status = old.is_some_and(|old| old["status"] == object["status"]);
-        let is_in_status = |it: &Violation| it.path.segments().first() == Some(&Segment::Field("status".into()));
-        violations.retain(|violation| violation.is_error() && !(keeps_status && is_in_status(violation)));
-        if !violations.is_empty() {
-            return Err(violations);
-        }
-        self.objects.put(object);
+    pub(crate) fn write(&mut self, object: Value) -> Result<(), Vec<Violation>> {
+        self.objects.put(self.objects.admit(object, &self.library.schemas)?);
         Ok(())
     }
 
@@ -127,7 +93,7 @@ impl<'a> Sandbox<'a> {
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = &Document> {
-        self.objects.store.all()
+        self.objects.store().all()
     }
 
     /// Empties the journal and the departures.
@@ -182,11 +148,7 @@ impl<'a> Sandbox<'a> {
             }
             self.troubles.clear();
             for composite in composites {
-                if self.library.composes(&composite.r#type) {
-                    self.pass(&composite).await?;
-                } else {
-                    self.claim_pass(&composite);
-                }
+                self.reconcile(&composite).await?;
             }
             self.objects.collect_garbage();
             if self.objects.writes() == before {
@@ -220,17 +182,23 @@ impl<'a> Sandbox<'a> {
         let own = self.get(parent).filter(|_| self.library.composes(&parent.r#type));
         let Some(parent) = own.or_else(|| self.composite_of(parent)) else { return Vec::new() };
         let rules = self.library.rules(parent);
-        let children = self.observe(&Composite::new(parent.clone(), &rules)).children.into_iter();
-        children.map(|child| (format!("{prefix}{}", child.key().unwrap_or_default()), child)).collect()
+        let composite = Composite::new(parent.clone(), &rules);
+        let mut children = Vec::new();
+        for reference in composite.references() {
+            if let Some(child) = self.get(&reference).and_then(|object| Existing::of(&composite, object.clone(), None))
+            {
+                children.push((format!("{prefix}{}", child.key().unwrap_or_default()), child));
+            }
+        }
+        children
     }
-}
 
-fn is_paused(object: &Value) -> bool {
-    object["metadata"]["annotations"][PAUSED] == "true"
-}
-
-fn paused() -> Report {
-    Report::paused(&format!("Reconciliation is paused by the annotation {PAUSED}"))
+    /// The composite that an object names, if it is a claim.
+    fn composite_of(&self, claim: &ObjectRef) -> Option<&Document> {
+        let r#type = self.library.xrd_offering(&claim.r#type)?.composite_type()?;
+        let name = self.get(claim)?["spec"]["resourceRef"]["name"].as_str()?;
+        self.get(&ObjectRef::new(r#type, None, name))
+    }
 }
 
 /// A function that only ever returns a fatal result.

@@ -12,7 +12,7 @@ mod pipeline;
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
-use plumb_api::fieldpath::Segment;
+use plumb_object::fieldpath::Segment;
 use plumb_api::manifest::{self, Manifest};
 use plumb_api::wording::count;
 use plumb_object::{ObjectExt, ObjectRef, TypeRef};

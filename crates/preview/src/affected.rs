@@ -6,7 +6,7 @@ use anyhow::Result;
 use plumb_api::composition::Composition;
 use plumb_api::xrd::Xrd;
 use plumb_client::Selector;
-use plumb_compose::selection::{Labels, current_revision};
+use plumb_compose::selection::current_revision;
 use plumb_compose::{Composite, Rules};
 use plumb_function::Document;
 use plumb_object::ObjectExt;
@@ -17,14 +17,13 @@ use serde_json::Value;
 use crate::effect::Effect;
 use crate::platform::{Platform, Role};
 use crate::proposal::Proposal;
-use crate::world::{Id, id};
-use crate::{Action, Context};
+use crate::{Action, Context, simulation};
 
 /// No real tree is this deep, and owner references can form a cycle.
 const MAX_DEPTH: usize = 64;
 
 /// What to run first in each tree, by its root. A tree is forecast as a whole, since its members change each other.
-pub(crate) type Trees = BTreeMap<Id, Vec<ObjectRef>>;
+pub(crate) type Trees = BTreeMap<ObjectRef, Vec<ObjectRef>>;
 
 pub(crate) struct Affected {
     pub(crate) seeds: Vec<ObjectRef>,
@@ -44,7 +43,7 @@ impl Affected {
     pub(crate) async fn by(proposal: &Proposal, selector: &Selector, context: &Context<'_>) -> Result<Self> {
         let Context { world, platform, .. } = context;
         let named = proposal.named.iter().filter(|it| platform.role_of(&it.r#type).is_some());
-        let mut seeds: BTreeMap<Id, ObjectRef> = named.map(|it| (id(it), it.clone())).collect();
+        let mut seeds: BTreeMap<ObjectRef, ObjectRef> = named.map(|it| (it.unversioned(), it.clone())).collect();
         let mut effects = Vec::new();
         for xrd in &platform.xrds {
             let reach = Reach::of(&proposal.edited, xrd, platform);
@@ -54,8 +53,8 @@ impl Affected {
             }
             for object in world.list(&r#type, selector).await?.into_iter().filter(|it| counts(it, selector)) {
                 let reference = ObjectRef::to(&object);
-                match reach.bearing_on(object, xrd, platform) {
-                    Bearing::Runs => drop(seeds.insert(id(&reference), reference)),
+                match reach.bearing_on(object, xrd, context).await {
+                    Bearing::Runs => drop(seeds.insert(reference.unversioned(), reference)),
                     Bearing::Stays => effects.push(Effect::new(Action::Skip, &reference).noting(STAYS)),
                     Bearing::None => {}
                 }
@@ -120,18 +119,20 @@ impl<'a> Reach<'a> {
         self.is_whole || !self.compositions.is_empty()
     }
 
-    fn bearing_on(&self, object: Document, xrd: &Xrd, platform: &Platform) -> Bearing {
-        let rules = Rules::from(xrd);
-        let composite = Composite::new(object, &rules);
-        let Ok((selection, revision)) = platform.select(&composite, xrd) else {
+    async fn bearing_on(&self, object: Document, xrd: &Xrd, context: &Context<'_>) -> Bearing {
+        if self.is_whole {
+            return Bearing::Runs;
+        }
+        let Ok((selection, _)) = simulation::select(context, &object, xrd).await else {
             // One that has been running must have lost its revision to the files.
-            let has_run = current_revision(&composite).is_some();
-            return if self.is_whole || has_run { Bearing::Runs } else { Bearing::None };
+            let has_run = current_revision(&Composite::new(object, &Rules::from(xrd))).is_some();
+            return if has_run { Bearing::Runs } else { Bearing::None };
         };
-        let edited = selection.composition.filter(|name| self.compositions.contains(name.as_str()));
-        match edited.and_then(|name| platform.newest(&name, Labels::new()).ok()) {
-            _ if self.is_whole => Bearing::Runs,
-            Some(newest) if newest.metadata.name == revision.metadata.name => Bearing::Runs,
+        let Some(edited) = selection.composition.filter(|name| self.compositions.contains(name.as_str())) else {
+            return Bearing::None;
+        };
+        match simulation::newest(context, &edited, xrd).await {
+            Some(newest) if newest == selection.revision => Bearing::Runs,
             Some(_) => Bearing::Stays,
             None => Bearing::None,
         }
@@ -164,12 +165,12 @@ pub(crate) fn parent_of(object: &Value, platform: &Platform) -> Option<ObjectRef
 }
 
 /// The highest ancestor that can be read.
-async fn root_of(seed: &ObjectRef, context: &Context<'_>) -> Id {
+async fn root_of(seed: &ObjectRef, context: &Context<'_>) -> ObjectRef {
     let mut root = seed.clone();
     for _ in 0..MAX_DEPTH {
         let object = context.world.get(&root).await.ok().flatten();
         let Some(parent) = object.and_then(|object| parent_of(&object, &context.platform)) else { break };
         root = parent;
     }
-    id(&root)
+    root.unversioned()
 }

@@ -104,7 +104,8 @@ impl Functions {
             let secret = SecretRef { name: CLIENT_SECRET.into(), namespace: service.namespace.clone() };
             let missing =
                 || format!("there is no Secret {}/{CLIENT_SECRET}: pass --tls-client-certs-dir", secret.namespace);
-            certificates = Some(world.secret(&secret).await?.with_context(missing)?);
+            let found = world.get(&plumb_object::ObjectRef::from(&secret)).await?.with_context(missing)?;
+            certificates = Some(plumb_compose::secret_data(&found));
         }
         let forward = service.forward(world).await?;
         let remote = self.remotes.through(endpoint, Tunnel { address: forward.address, certificates });

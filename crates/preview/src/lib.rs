@@ -1,14 +1,13 @@
 //! What applying some files would do to a live cluster. Nothing here writes to it.
 //!
-//! The files are laid over the cluster, and the controller's planner runs on that view. Each apply that it asks for is
+//! The files are laid over the cluster, and the controller's engine runs on that view. Each apply that it asks for is
 //! a dry run, whose answer joins the view, so that values travel from child to child and down through nested composites
-//! as they would for real. A second forecast then guesses differently at all that cannot be known yet, and whatever the
+//! as they would for real. A second simulation then guesses differently at all that cannot be known yet, and whatever the
 //! two disagree on is marked.
 
 mod affected;
 mod applier;
 mod effect;
-mod forecast;
 mod functions;
 mod live;
 mod memo;
@@ -17,6 +16,7 @@ mod platform;
 pub mod print;
 mod proposal;
 mod rehearsal;
+mod simulation;
 
 mod trial;
 mod unknown;
@@ -35,7 +35,8 @@ pub use self::functions::Reach;
 use self::live::Live;
 use self::platform::Platform;
 use self::proposal::Proposal;
-pub use self::rehearsal::{Consequence, Doubt, Rehearsal, rehearse};
+pub use self::rehearsal::{Consequence, Rehearsal, rehearse};
+pub use self::simulation::Doubt;
 use self::world::{Overlay, World};
 
 /// How many trees of composites are worked on at once.
@@ -54,7 +55,7 @@ pub struct Options {
     pub reach: Reach,
 }
 
-/// What every forecast draws on.
+/// What every simulation draws on.
 struct Context<'a> {
     /// The cluster with the files applied.
     world: World<'a>,
@@ -73,12 +74,12 @@ pub async fn preview(
     let proposal = Proposal::of(manifests, session.namespace(), options.field_manager.as_deref(), &live).await?;
     let world = proposal.world(&live);
     let platform = Platform::read(&world).await?;
-    let mut context = Context { world, platform, functions: Functions::new(options.reach) };
+    let context = Context { world, platform, functions: Functions::new(options.reach) };
 
     let selector = Selector { namespace: options.namespace, ..Selector::default() };
     let Affected { seeds, mut effects } = Affected::by(&proposal, &selector, &context).await?;
     let mut trees = affected::trees(seeds, &context).await;
-    let changes = forecast_all(&context, &trees, &mut effects, &progress).await;
+    let changes = simulate_all(&context, &trees, &mut effects, &progress).await;
 
     // An EnvironmentConfig exists only to be read.
     let is_shared = |effect: &Effect| effect.key.is_some() && effect.member.resource.r#type.kind == "EnvironmentConfig";
@@ -86,7 +87,7 @@ pub async fn preview(
         let mut others = affected::trees(affected::everything(&selector, &context).await?, &context).await;
         others.retain(|root, _| !trees.contains_key(root));
         context.world.lay_over(changes);
-        forecast_all(&context, &others, &mut effects, &progress).await;
+        simulate_all(&context, &others, &mut effects, &progress).await;
         trees.extend(others);
     }
     effects.extend(proposal.effects.iter().cloned());
@@ -94,16 +95,16 @@ pub async fn preview(
 }
 
 /// Adds the effects in some trees, and returns the objects as they would be.
-async fn forecast_all(
+async fn simulate_all(
     context: &Context<'_>,
     trees: &Trees,
     effects: &mut Vec<Effect>,
     progress: &impl Fn(usize, usize),
 ) -> Overlay {
-    let forecasts = trees.values().map(|seeds| forecast::effects(context, seeds));
-    let mut forecasts = futures::stream::iter(forecasts).buffered(PARALLEL).enumerate();
+    let simulations = trees.values().map(|seeds| simulation::effects(context, seeds));
+    let mut simulations = futures::stream::iter(simulations).buffered(PARALLEL).enumerate();
     let mut changes = Overlay::new();
-    while let Some((index, (found, changed))) = forecasts.next().await {
+    while let Some((index, (found, changed))) = simulations.next().await {
         effects.extend(found);
         changes.extend(changed);
         progress(index + 1, trees.len());

@@ -45,12 +45,4 @@ impl World<'_> {
         let restored = hidden.restore(&object, secret.as_deref());
         Ok(restored.map_err(|why| anyhow!("{}: {why}", ObjectRef::to(&object)))?.into())
     }
-
-    pub(crate) async fn reveal_all(&self, objects: impl IntoIterator<Item = Document>) -> Result<Vec<Document>> {
-        let mut revealed = Vec::new();
-        for object in objects {
-            revealed.push(self.reveal(object).await?);
-        }
-        Ok(revealed)
-    }
 }

@@ -22,7 +22,7 @@ use crate::applier::{doubt_about_dropped, last_applied, last_applier, withdraw_d
 use crate::effect::Effect;
 use crate::live::Live;
 use crate::trial::Write;
-use crate::world::{Overlay, World, id};
+use crate::world::{Overlay, World};
 
 pub(crate) struct Proposal {
     /// The objects that the files change, as they would be.
@@ -50,7 +50,7 @@ impl Proposal {
         for mut manifest in manifests {
             place(&mut manifest, namespace, &proposal.world(live)).await?;
             let reference = ObjectRef::to(&manifest.object);
-            if !seen.insert(id(&reference)) {
+            if !seen.insert(reference.unversioned()) {
                 bail!(manifest.error("metadata.name", format!("{reference} is in the files twice")));
             }
             match proposal.add(&manifest, manager, live).await {
@@ -68,7 +68,7 @@ impl Proposal {
     }
 
     async fn add(&mut self, manifest: &Manifest, manager: Option<&str>, live: &Live) -> Result<()> {
-        let mut world = self.world(live);
+        let world = self.world(live);
         let mut body = manifest.object.clone();
         normalise(&mut body);
         live.secrets.learn_from(&body);

@@ -1,21 +1,19 @@
 //! What the controllers would do to a cluster as it stands, if they were to start now.
 
-use std::collections::BTreeSet;
-
 use anyhow::Result;
 use futures::StreamExt;
 use plumb_api::xrd::Xrd;
 use plumb_client::{KubeContext, Selector};
-use plumb_compose::{Composite, Rules};
+use plumb_function::Document;
 use plumb_object::ObjectRef;
 use plumb_schema::Schemas;
 
-use crate::effect::{Effect, address};
+use crate::effect::Effect;
 use crate::functions::Functions;
 use crate::live::Live;
 use crate::platform::Platform;
 use crate::world::{Overlay, World};
-use crate::{Action, Context, PARALLEL, Preview, Reach, affected, forecast};
+use crate::{Action, Context, Doubt, PARALLEL, Preview, Reach, affected, simulation};
 
 /// What came of running composites and claims once, with dry runs for writes.
 #[derive(Debug, Default)]
@@ -41,17 +39,6 @@ pub struct Consequence {
     pub details: Vec<String>,
 }
 
-/// Why a composite that is Ready would not be, if it were new.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Doubt {
-    /// The composite.
-    pub composite: ObjectRef,
-    /// Whether it stops being Ready for its generation at once, and not only at an edit.
-    pub is_immediate: bool,
-    /// The deepest cause.
-    pub cause: String,
-}
-
 /// Runs every composite and claim or, to try the built-in that could serve a Function, those composites that call it.
 pub async fn rehearse(session: &KubeContext, reach: Reach, built_in: Option<&str>) -> Result<Rehearsal> {
     let (live, schemas) = (Live::new(session.cluster().clone()), Schemas::default());
@@ -65,7 +52,7 @@ pub async fn rehearse(session: &KubeContext, reach: Reach, built_in: Option<&str
     }
     let planned = seeds.len();
     let trees = affected::trees(seeds, &context).await;
-    let forecasts = trees.values().map(|seeds| forecast::rehearse(&context, seeds));
+    let forecasts = trees.values().map(|seeds| simulation::take_over(&context, seeds));
     let found: Vec<_> = futures::stream::iter(forecasts).buffered(PARALLEL).collect().await;
     let (effects, doubts): (Vec<_>, Vec<_>) = found.into_iter().unzip();
 
@@ -75,21 +62,24 @@ pub async fn rehearse(session: &KubeContext, reach: Reach, built_in: Option<&str
 }
 
 async fn subjects(xrd: &Xrd, function: Option<&str>, context: &Context<'_>) -> Result<Vec<ObjectRef>> {
-    let (rules, mut subjects) = (Rules::from(xrd), Vec::new());
+    let mut subjects = Vec::new();
     let claims = xrd.claim_type().filter(|_| function.is_none());
     for r#type in xrd.composite_type().into_iter().chain(claims) {
-        let mut objects = context.world.list(&r#type, &Selector::default()).await?;
-        objects.retain(|object| {
-            function.is_none_or(|name| calls(&Composite::new(object.clone(), &rules), xrd, context).contains(name))
-        });
-        subjects.extend(objects.iter().map(|object| ObjectRef::to(object)));
+        for object in context.world.list(&r#type, &Selector::default()).await? {
+            if let Some(function) = function
+                && !calls(&object, function, xrd, context).await
+            {
+                continue;
+            }
+            subjects.push(ObjectRef::to(&object));
+        }
     }
     Ok(subjects)
 }
 
-fn calls<'a>(composite: &Composite<'_>, xrd: &Xrd, context: &'a Context<'_>) -> BTreeSet<&'a str> {
-    let revision = context.platform.select(composite, xrd).ok().map(|(_, revision)| revision);
-    revision.into_iter().flat_map(|it| &it.spec.pipeline).map(|step| step.function_ref.name.as_str()).collect()
+async fn calls(composite: &Document, function: &str, xrd: &Xrd, context: &Context<'_>) -> bool {
+    let Ok((_, revision)) = simulation::select(context, composite, xrd).await else { return false };
+    revision.spec.pipeline.iter().any(|step| step.function_ref.name == function)
 }
 
 fn consequences(preview: Preview) -> Vec<Consequence> {
@@ -105,10 +95,4 @@ fn consequences(preview: Preview) -> Vec<Consequence> {
         }));
     }
     all
-}
-
-impl Doubt {
-    pub(crate) fn about(composite: &Composite<'_>, is_immediate: bool, cause: String) -> Self {
-        Self { composite: address(&ObjectRef::to(&composite.object)), is_immediate, cause }
-    }
 }

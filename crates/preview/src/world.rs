@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use plumb_api::SecretRef;
+use parking_lot::Mutex;
 use plumb_api::xrd::is_composing_category;
 use plumb_client::Selector;
-use plumb_compose::{KindFacts, Lookup, secret_data};
+use plumb_compose::KindFacts;
 use plumb_function::Document;
-use plumb_function::protocol::SecretData;
 use plumb_object::ObjectRef;
 use plumb_object::TypeRef;
 use plumb_schema::{Schemas, apply_defaults, prune};
@@ -17,52 +16,50 @@ use serde_json::Value;
 
 use crate::live::Live;
 
-/// What makes two references the same object, whatever their versions: group, kind, namespace and name.
-pub(crate) type Id = (String, String, Option<String>, String);
-
-pub(crate) fn id(reference: &ObjectRef) -> Id {
-    let ObjectRef { r#type, namespace, name } = reference.clone();
-    (r#type.group().to_owned(), r#type.kind, namespace, name)
-}
-
-/// Changed objects, and nothing for those that are deleted.
-pub(crate) type Overlay = BTreeMap<Id, Option<Document>>;
+/// Changed objects, and nothing for those that are deleted, by [`ObjectRef::unversioned`].
+pub(crate) type Overlay = BTreeMap<ObjectRef, Option<Document>>;
 
 /// A clone is another future from here on.
-#[derive(Clone)]
 pub(crate) struct World<'a> {
     pub(crate) live: &'a Live,
     /// The kinds that the files define or redefine, about which the server cannot be asked.
     pub(crate) redefined: &'a Schemas,
     /// Shared until written, since most clones see only the files.
-    changed: Arc<Overlay>,
+    changed: Mutex<Arc<Overlay>>,
+}
+
+impl Clone for World<'_> {
+    fn clone(&self) -> Self {
+        Self { changed: Mutex::new(self.changed.lock().clone()), ..*self }
+    }
 }
 
 impl<'a> World<'a> {
     pub(crate) fn new(live: &'a Live, redefined: &'a Schemas, changed: Overlay) -> Self {
-        Self { live, redefined, changed: Arc::new(changed) }
+        Self { live, redefined, changed: Mutex::new(Arc::new(changed)) }
     }
 
     pub(crate) fn into_overlay(self) -> Overlay {
-        Arc::unwrap_or_clone(self.changed)
+        Arc::unwrap_or_clone(self.changed.into_inner())
     }
 
-    pub(crate) fn put(&mut self, object: Document) {
+    pub(crate) fn put(&self, object: Document) {
         self.live.secrets.learn_from(&object);
-        Arc::make_mut(&mut self.changed).insert(id(&ObjectRef::to(&object)), Some(object));
+        Arc::make_mut(&mut self.changed.lock()).insert(ObjectRef::to(&object).unversioned(), Some(object));
     }
 
-    pub(crate) fn remove(&mut self, reference: &ObjectRef) {
-        Arc::make_mut(&mut self.changed).insert(id(reference), None);
+    pub(crate) fn remove(&self, reference: &ObjectRef) {
+        Arc::make_mut(&mut self.changed.lock()).insert(reference.unversioned(), None);
     }
 
-    pub(crate) fn lay_over(&mut self, changes: Overlay) {
-        Arc::make_mut(&mut self.changed).extend(changes);
+    pub(crate) fn lay_over(&self, changes: Overlay) {
+        Arc::make_mut(&mut self.changed.lock()).extend(changes);
     }
 
     pub(crate) async fn get(&self, reference: &ObjectRef) -> Result<Option<Document>> {
-        match self.changed.get(&id(reference)) {
-            Some(changed) => Ok(changed.clone()),
+        let changed = self.changed.lock().get(&reference.unversioned()).cloned();
+        match changed {
+            Some(changed) => Ok(changed),
             None => self.stored(reference).await,
         }
     }
@@ -76,16 +73,14 @@ impl<'a> World<'a> {
     /// The objects that match, ordered by namespace and name.
     pub(crate) async fn list(&self, r#type: &TypeRef, selector: &Selector) -> Result<Vec<Document>> {
         let live = self.live.list(r#type, selector).await.with_context(|| format!("cannot list {type}"))?;
-        let mut found: Overlay = live.into_iter().map(|it| (id(&ObjectRef::to(&it)), Some(self.reread(it)))).collect();
-        let is_of_kind = |(group, kind, ..): &Id| (group.as_str(), kind) == (r#type.group(), &r#type.kind);
-        for (id, object) in self.changed.iter().filter(|(id, _)| is_of_kind(id)) {
-            found.insert(id.clone(), object.clone().filter(|object| selects(selector, object)));
+        let mut found: Overlay =
+            live.into_iter().map(|it| (ObjectRef::to(&it).unversioned(), Some(self.reread(it)))).collect();
+        for (reference, object) in self.changed.lock().iter() {
+            if reference.r#type.is_same_kind(r#type) {
+                found.insert(reference.clone(), object.clone().filter(|object| selects(selector, object)));
+            }
         }
         Ok(found.into_values().flatten().collect())
-    }
-
-    pub(crate) async fn secret(&self, secret: &SecretRef) -> Result<Option<SecretData>> {
-        Ok(self.get(&ObjectRef::from(secret)).await?.map(|secret| secret_data(&secret)))
     }
 
     pub(crate) async fn facts(&self, r#type: &TypeRef) -> Result<KindFacts> {
@@ -119,14 +114,6 @@ impl<'a> World<'a> {
             apply_defaults(object.make_mut(), &kind.schema);
         }
         object
-    }
-}
-
-impl Lookup for World<'_> {
-    type Error = anyhow::Error;
-
-    async fn get(&self, reference: &ObjectRef) -> Result<Option<Document>> {
-        World::get(self, reference).await
     }
 }
 

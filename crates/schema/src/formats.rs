@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use parking_lot::Mutex;
-use plumb_api::fieldpath::Segment;
+use plumb_object::fieldpath::Segment;
 use plumb_object::json::text;
 use regex::Regex;
 use serde_json::Value;

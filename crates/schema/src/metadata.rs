@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use plumb_api::fieldpath::Segment;
+use plumb_object::fieldpath::Segment;
 use plumb_object::ObjectExt;
 use serde_json::{Value, json};
 

@@ -1,6 +1,6 @@
 //! Follows a field path through a schema.
 
-use plumb_api::fieldpath::{FieldPath, Segment};
+use plumb_object::fieldpath::{FieldPath, Segment};
 use plumb_object::json::text;
 use serde_json::Value;
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use parking_lot::Mutex;
-use plumb_api::fieldpath::{FieldPath, Segment};
+use plumb_object::fieldpath::{FieldPath, Segment};
 use plumb_object::json::{items, text};
 use plumb_status::cel::Error;
 use serde_json::Value;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use plumb_api::KindFacts;
-use plumb_api::fieldpath::Segment;
+use plumb_object::fieldpath::Segment;
 use plumb_api::xrd::{CrdError, CrdStyle, Xrd, claim_crd, composite_crd};
 use plumb_function::Document;
 use plumb_object::json::{items, text};

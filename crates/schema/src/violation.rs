@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use plumb_api::fieldpath::{FieldPath, Segment};
+use plumb_object::fieldpath::{FieldPath, Segment};
 
 /// How much a [`Violation`] matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

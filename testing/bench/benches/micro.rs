@@ -3,10 +3,13 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a benchmark fails")]
 
 use divan::{AllocProfiler, Bencher};
+use plumb_api::composition::PipelineStep;
 use plumb_api::xrd::Scope;
-use plumb_compose::{Composite, Existing, KindFacts, Observed, Outcome, Plan, Rules};
-use plumb_function::pipeline::StepResults;
+use plumb_compose::backend::{Get, List, Query, Reader, ResponseCache, Result, Snapshot};
+use plumb_compose::{Composite, Existing, FirstRun, KindFacts, Observed, Rules, first_run};
+use plumb_function::Document;
 use plumb_function::protocol::{Request, Response, State};
+use plumb_object::{ObjectRef, TypeRef};
 use plumb_testkit::block_on;
 use prost::Message;
 use serde_json::{Value, json};
@@ -41,17 +44,45 @@ fn desired(children: usize) -> State {
     }
 }
 
-fn plan_for(observed: &Observed, desired: State) -> Plan {
-    let facts = KindFacts { namespaced: Some(true), has_status: true, composes: false };
-    plumb_compose::plan(&composite(), observed, desired, &|_| Ok(facts)).unwrap()
+/// Knows every kind, holds no object, and answers each call with one desired state.
+struct Fixed(State);
+
+impl Reader for Fixed {
+    type Object = Snapshot;
+
+    async fn kind(&self, _: &TypeRef) -> Result<KindFacts> {
+        Ok(KindFacts { namespaced: Some(true), has_status: true, composes: false })
+    }
+
+    async fn get(&self, _: &ObjectRef, _: Get) -> Result<Option<Snapshot>> {
+        Ok(None)
+    }
+
+    async fn list(&self, _: Query<'_>, _: List) -> Result<Vec<Snapshot>> {
+        Ok(Vec::new())
+    }
+
+    async fn schema(&self, _: &TypeRef) -> Result<Option<Document>> {
+        Ok(None)
+    }
+
+    async fn call(&self, _: &PipelineStep, _: &Request, _: ResponseCache) -> Result<Response> {
+        Ok(Response { desired: self.0.clone(), ..Response::default() })
+    }
+}
+
+fn run_once(function: &Fixed, observed: &mut Observed) -> FirstRun {
+    let steps = [plumb_api::decode(&json!({"step": "fixed", "functionRef": {"name": "fixed"}})).unwrap()];
+    block_on(first_run(function, &steps, &Document::default(), &composite(), observed)).unwrap().unwrap()
 }
 
 /// The children of [`desired`], once they exist and are ready.
 fn observed(children: usize) -> Observed {
-    let existing = plan_for(&Observed::default(), desired(children)).children.into_iter().map(|mut child| {
-        child.manifest["status"] = json!({"conditions": [{"type": "Ready", "status": "True"}]});
-        Existing::new(child.manifest)
-    });
+    let existing =
+        run_once(&Fixed(desired(children)), &mut Observed::default()).plan.children.into_iter().map(|mut child| {
+            child.manifest["status"] = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+            Existing::new(child.manifest)
+        });
     Observed { children: existing.collect(), ..Observed::default() }
 }
 
@@ -69,18 +100,10 @@ fn run_builtin(bencher: Bencher<'_, '_>, name: &str, request: &Request, children
 }
 
 #[divan::bench(args = CHILDREN)]
-fn plan(bencher: Bencher<'_, '_>, children: usize) {
-    let observed = observed(children);
-    bencher.with_inputs(|| desired(children)).bench_local_values(|desired| plan_for(&observed, desired));
-}
-
-#[divan::bench(args = CHILDREN)]
-fn judge(bencher: Bencher<'_, '_>, children: usize) {
-    let (composite, observed, remarks) = (composite(), observed(children), StepResults::default());
-    let applied = observed.children.iter().map(|child| (child.key().unwrap().to_owned(), Ok(child.object.clone())));
-    let outcome = Outcome { children: applied.collect(), ..Outcome::default() };
-    let plan = plan_for(&observed, desired(children));
-    bencher.bench_local(|| plumb_compose::judge(&composite, &plan, &remarks, &outcome));
+fn plan_and_judge(bencher: Bencher<'_, '_>, children: usize) {
+    let function = Fixed(desired(children));
+    let mut observed = observed(children);
+    bencher.bench_local(|| run_once(&function, &mut observed));
 }
 
 #[divan::bench(args = CHILDREN)]

@@ -58,6 +58,24 @@ pub struct CompositionRevisionSpec {
     pub revision: i64,
 }
 
+/// A CompositionRevision's number, which can be read without parsing its pipeline.
+#[derive(Debug, Deserialize)]
+pub struct RevisionNumber {
+    spec: NumberedSpec,
+}
+
+#[derive(Debug, Deserialize)]
+struct NumberedSpec {
+    revision: i64,
+}
+
+impl RevisionNumber {
+    /// The number.
+    pub fn get(&self) -> i64 {
+        self.spec.revision
+    }
+}
+
 impl Composition {
     /// SHA-256 over labels, annotations and spec, in 64 hex digits. It equals Crossplane's, so that changing from one
     /// to the other makes no new revision.

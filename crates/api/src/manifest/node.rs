@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::Origin;
-use crate::fieldpath::Segment;
+use plumb_object::fieldpath::Segment;
 
 const BYTES_PER_VALUE: usize = 32;
 

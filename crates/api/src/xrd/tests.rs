@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::decode;
-use crate::fieldpath::FieldPath;
+use plumb_object::fieldpath::FieldPath;
 
 const SCHEMA: &str = "spec.versions[0].schema.openAPIV3Schema";
 

@@ -5,7 +5,7 @@
 use std::rc::Rc;
 use std::sync::LazyLock;
 
-use plumb_api::fieldpath::{FieldPath, Segment};
+use plumb_object::fieldpath::{FieldPath, Segment};
 use plumb_go_template::go::json::{self, Style};
 use plumb_go_template::go::strings;
 use plumb_go_template::{BYTES_PER_STEP, CallResult, Element, Library, Map, Object, Run, Text, Value};

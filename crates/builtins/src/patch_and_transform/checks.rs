@@ -1,6 +1,6 @@
 //! Readiness checks.
 
-use plumb_api::fieldpath::FieldPath;
+use plumb_object::fieldpath::FieldPath;
 use serde::Deserialize;
 use serde_json::Value;
 

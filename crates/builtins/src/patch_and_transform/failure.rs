@@ -1,6 +1,6 @@
 //! The ways in which a patch can fail.
 
-use plumb_api::fieldpath;
+use plumb_object::fieldpath;
 
 use crate::input::InvalidInput;
 

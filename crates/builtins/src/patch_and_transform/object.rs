@@ -1,6 +1,6 @@
 //! An object that patches read and write, and the limits on writing.
 
-use plumb_api::fieldpath::{FieldPath, MAX_INDEX, Segment};
+use plumb_object::fieldpath::{FieldPath, MAX_INDEX, Segment};
 use plumb_function::Document;
 use serde_json::{Value, json};
 

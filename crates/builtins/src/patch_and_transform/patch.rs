@@ -1,6 +1,6 @@
 //! A patch: reads a value from one object, transforms it, and writes it to another.
 
-use plumb_api::fieldpath::{self, FieldPath, Segment};
+use plumb_object::fieldpath::{self, FieldPath, Segment};
 use serde::Deserialize;
 use serde_json::Value;
 

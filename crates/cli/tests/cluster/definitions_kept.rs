@@ -216,3 +216,18 @@ fn an_xrd_whose_version_is_not_served_can_be_deleted() {
     w.delete(&xrd);
     w.gone(&xrd);
 }
+
+/// The finalizer keeps the composite, so it cannot be the garbage collector that deletes the child.
+#[test]
+fn a_composite_deletes_its_children_itself_when_its_kind_is_going() {
+    let w = world();
+    w.platform(one_config_map);
+    let held = json!({"metadata": {"finalizers": ["example.org/hold"]}});
+    let app = w.ready(&w.create(&w.composite("App", "app", json!({"text": "a"})).with(held)));
+    let map = w.child("map", &config_map("a"));
+
+    w.delete(&w.xrd("App"));
+    w.gone(&map);
+    w.patch(&app, json!({"metadata": {"finalizers": null}}));
+    w.gone(&w.xrd("App"));
+}

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use plumb_api::fieldpath::FieldPath;
+use plumb_object::fieldpath::FieldPath;
 
 use crate::prelude::*;
 

@@ -8,22 +8,22 @@ use plumb_function::protocol::Target;
 use plumb_status::{Event, Report};
 use serde_json::Value;
 
-use crate::{Composite, remarks};
+use crate::{Composite, results};
 
 /// The field of a legacy composite's status that lists the conditions which its claim shows too.
 pub(super) const CLAIM_CONDITION_TYPES: &str = "claimConditionTypes";
 
 /// The events for the claim. They leave out the step, which is the platform's business.
-pub fn events(remarks: &StepResults) -> impl Iterator<Item = Event> {
-    let results = remarks.results.iter().map(|(_, result)| result);
+pub(crate) fn events(results: &StepResults) -> impl Iterator<Item = Event> {
+    let results = results.results.iter().map(|(_, result)| result);
     let aimed = results.filter(|result| result.target() == Target::CompositeAndClaim);
-    aimed.map(|result| remarks::event(result, result.message.clone()))
+    aimed.map(|result| results::event(result, result.message.clone()))
 }
 
 /// Lists in a composite's report which of its conditions are for the claim too.
 ///
 /// A failed run can only add to the list. It often has the most to tell, and it has not shown that the rest is over.
-pub fn with_audience(mut report: Report, composite: &Composite<'_>, remarks: &StepResults) -> Report {
+pub(crate) fn with_audience(mut report: Report, composite: &Composite<'_>, results: &StepResults) -> Report {
     if composite.rules.scope != Scope::LegacyCluster {
         return report;
     }
@@ -31,8 +31,8 @@ pub fn with_audience(mut report: Report, composite: &Composite<'_>, remarks: &St
         Some(fields) => fields.get(CLAIM_CONDITION_TYPES),
         None => composite.object["status"].get(CLAIM_CONDITION_TYPES),
     };
-    let aimed = remarks.conditions.iter().filter(|condition| condition.target() == Target::CompositeAndClaim);
-    let aimed = aimed.map(|condition| condition.r#type.as_str()).filter(|r#type| remarks::may_set(r#type));
+    let aimed = results.conditions.iter().filter(|condition| condition.target() == Target::CompositeAndClaim);
+    let aimed = aimed.map(|condition| condition.r#type.as_str()).filter(|r#type| results::may_set(r#type));
     let mut seen = HashSet::new();
     let types = listed.into_iter().flat_map(condition_types).chain(aimed);
     let types: Vec<&str> = types.filter(|r#type| seen.insert(*r#type)).collect();

@@ -9,7 +9,7 @@ use super::audience::{CLAIM_CONDITION_TYPES, condition_types};
 use super::{Claim, claim_of};
 use crate::departure::deletion_lag;
 use crate::manifest::finalizers;
-use crate::remarks::is_allowed;
+use crate::results::is_allowed;
 use crate::teardown::awaiting_turn;
 use plumb_object::ObjectRef;
 
@@ -19,7 +19,7 @@ const MACHINERY: [&str; 5] = ["conditions", "observedGeneration", CONNECTION_DET
 
 impl Claim<'_> {
     /// Judges one pass. `composite` has what the pass applied, unless `error` says why the pass fell short.
-    pub fn judge(&self, composite: &Value, error: Option<&str>) -> Report {
+    pub(crate) fn judge(&self, composite: &Value, error: Option<&str>) -> Report {
         let account = Account::of(composite);
         let lag = account.lag();
         let mut report = error.map_or_else(|| account.progress(lag.as_ref()), Report::failed);
@@ -41,14 +41,14 @@ impl Claim<'_> {
     }
 
     /// Whether the report on a composite would only say that it has yet to answer, which it is about to.
-    pub fn awaits_answer(&self, composite: &Value) -> bool {
+    pub(crate) fn awaits_answer(&self, composite: &Value) -> bool {
         let account = Account::of(composite);
         let is_outage = self.is_ready() && !account.is_usable();
         !account.has_acted() && account.current(RECONCILING).is_none() && !is_outage
     }
 
     /// The report when the composite that it names is somebody else's. It tells nothing of that owner or composite.
-    pub fn judge_taken(composite: &Value) -> Report {
+    pub(crate) fn judge_taken(composite: &Value) -> Report {
         let whose =
             if claim_of(composite).is_some() { "is bound to another claim" } else { "is part of another resource" };
         let message = format!("{} {whose}: change spec.resourceRef", ObjectRef::to(composite));
@@ -58,18 +58,18 @@ impl Claim<'_> {
     }
 
     /// The report when its composite cannot be created or bound.
-    pub fn judge_uncreated(error: &str) -> Report {
+    pub(crate) fn judge_uncreated(error: &str) -> Report {
         Report { completion: Completion::Complete, fields: Some(Map::new()), ..Report::failed(error) }
             .with(Condition::new(READY, false, reasons::WAITING).because("it has no composite: see Synced"))
     }
 
     /// The report of a deleted claim that is itself composed, while its siblings still depend on it.
-    pub fn judge_turn(&self) -> Option<Report> {
+    pub(crate) fn judge_turn(&self) -> Option<Report> {
         finalizers(self.object).any(|present| present == finalizer::DEPENDED_ON).then(awaiting_turn)
     }
 
     /// The report while it waits for its composite to go.
-    pub fn judge_deletion(composite: &Value) -> Report {
+    pub(crate) fn judge_deletion(composite: &Value) -> Report {
         let account = Account::of(composite);
         let message = account.named(deletion_lag(composite)).cause;
         let report = Report::deleting(&message);

@@ -8,27 +8,27 @@ use plumb_status::types::READY;
 use serde_json::{Value, json};
 
 use super::Claim;
+use crate::connection::{connection_secret_of, secret_data, withdrawn_keys};
 use crate::reference::{as_controller, controller_of, is_controlled_by, other_controller};
-use crate::{connection_secret_of, secret_data, withdrawn_keys};
 
 /// Where connection details are copied from, and to.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Secrets {
+pub(crate) struct Secrets {
     /// The composite's Secret, if it publishes one.
-    pub source: Option<SecretRef>,
+    pub(crate) source: Option<SecretRef>,
     /// The claim's.
-    pub copy: SecretRef,
+    pub(crate) copy: SecretRef,
 }
 
 impl Claim<'_> {
     /// The Secrets, if the claim wants a copy and its composite is ready to be connected to.
-    pub fn secrets(&self, composite: &Value) -> Option<Secrets> {
+    pub(crate) fn secrets(&self, composite: &Value) -> Option<Secrets> {
         Condition::of(composite, READY).filter(Condition::is_true)?;
         Some(Secrets { source: connection_secret_of(composite), copy: connection_secret_of(self.object)? })
     }
 
     /// The keys of its own copy that the XRD no longer allows, and that have left the composite's Secret.
-    pub fn withdrawn_keys(&self, copy: &Value, source: &Value) -> Vec<String> {
+    pub(crate) fn withdrawn_keys(&self, copy: &Value, source: &Value) -> Vec<String> {
         if controller_of(copy).is_none_or(|controller| controller["uid"] != self.object["metadata"]["uid"]) {
             return Vec::new();
         }
@@ -44,7 +44,12 @@ impl Claim<'_> {
     }
 
     /// The Secret to apply so that `live` is a copy of `source`, unless it is.
-    pub fn copy_of(&self, composite: &Value, source: &Value, live: Option<&Value>) -> Result<Option<Value>, String> {
+    pub(crate) fn copy_of(
+        &self,
+        composite: &Value,
+        source: &Value,
+        live: Option<&Value>,
+    ) -> Result<Option<Value>, String> {
         // Otherwise, whoever can name a Secret in a composite could read it through a claim.
         if controller_of(source).is_none_or(|controller| controller["uid"] != composite["metadata"]["uid"]) {
             return Err("the Secret that its composite names is not that composite's".into());

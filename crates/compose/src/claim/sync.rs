@@ -32,7 +32,7 @@ const USAGE_MARKS: [&str; 2] = [label::IN_USE, annotation::DELETION_ATTEMPT];
 impl Claim<'_> {
     /// The merge patch that gives the claim its finalizer, the reference to its composite, and what that has chosen.
     /// It must be saved before the composite is created.
-    pub fn patch(&self, composite: &Value) -> Option<Value> {
+    pub(crate) fn patch(&self, composite: &Value) -> Option<Value> {
         let mut claim = self.object.clone();
         add_finalizer(&mut claim, finalizer::CLAIM);
         set(&mut claim, &["spec", "resourceRef"], ObjectRef::to(composite).to_entry(false));
@@ -48,7 +48,7 @@ impl Claim<'_> {
     }
 
     /// Everything that the claim says of its composite. Applied on the server, it removes what it no longer says.
-    pub fn composite(&self, name: &str, live: Option<&Value>) -> Value {
+    pub(crate) fn composite(&self, name: &str, live: Option<&Value>) -> Value {
         let live = live.unwrap_or(&Value::Null);
         let claim = ObjectRef::to(self.object);
         let mut labels = self.passed_down("labels");

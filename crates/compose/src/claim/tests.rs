@@ -187,12 +187,12 @@ fn a_failed_run_adds_to_the_conditions_for_the_claim_and_a_complete_one_replaces
     };
     let conditions =
         [("New", Target::CompositeAndClaim), ("Ready", Target::CompositeAndClaim), ("Own", Target::Composite)];
-    let remarks =
+    let results =
         StepResults { conditions: conditions.map(|(it, target)| aimed(it, target)).into(), ..StepResults::default() };
     let listed = |scope, fields| {
         let rules = Rules::new(scope);
         let stored = Composite::new(json!({"status": {"claimConditionTypes": ["Old"]}}), &rules);
-        json!(with_audience(Report { fields, ..Report::synced() }, &stored, &remarks).amendments)
+        json!(with_audience(Report { fields, ..Report::synced() }, &stored, &results).amendments)
     };
     assert_eq!(listed(Scope::LegacyCluster, None), json!({"claimConditionTypes": ["Old", "New"]}));
     assert_eq!(listed(Scope::LegacyCluster, Some(Default::default())), json!({"claimConditionTypes": ["New"]}));

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Case, Outcome};
 use crate::manifest::changed_at;
-use crate::{Child, Fate, Leaving, Withheld};
+use crate::{Child, PruneAction, PruneCandidate, Withheld};
 use plumb_object::ObjectRef;
 
 /// Something below a composite that has not caught up, or is not ready.
@@ -34,10 +34,13 @@ impl<'a> Case<'a> {
         let of_child = |child: &'a Child| self.applied(child, outcome.children.get(&child.key)?.as_ref().ok()?);
         let applied: Vec<Hindrance<'a>> = self.plan.children.iter().filter_map(of_child).collect();
         let (mut first, last) = self.withheld(&applied);
-        let (queued, due): (Vec<_>, Vec<_>) =
-            self.plan.leaving.iter().partition(|it| matches!(it.fate, Fate::After(_) | Fate::AwaitsReplacement(_)));
+        let (queued, due): (Vec<_>, Vec<_>) = self
+            .plan
+            .prune_candidates
+            .iter()
+            .partition(|it| matches!(it.action, PruneAction::After(_) | PruneAction::AwaitsReplacement(_)));
         first.extend(applied.into_iter().chain(last));
-        first.extend(due.into_iter().chain(queued).map(|child| self.leaving(child)));
+        first.extend(due.into_iter().chain(queued).map(|child| self.prune_candidates(child)));
         first
     }
 
@@ -46,7 +49,7 @@ impl<'a> Case<'a> {
         let lag = Lag::of(object, child.has_status).or_else(|| unready.then(|| child.verdict.why_not(object)))?;
         // So a paused or failing sibling cannot block an edit that did not touch it.
         let touched = self.ready_since.is_none_or(|since| changed_at(object).is_some_and(|stamp| stamp > since));
-        let is_awaited = || self.plan.leaving.iter().any(|old| old.fate.awaits(&child.key));
+        let is_awaited = || self.plan.prune_candidates.iter().any(|old| old.action.awaits(&child.key));
         let blocks = unready || is_awaited() || (touched && !self.exempt && !child.verdict.exempts(object));
         Some(Hindrance { key: &child.key, reference: &child.reference, lag, blocks, held: false })
     }
@@ -75,13 +78,13 @@ impl<'a> Case<'a> {
         (explained, unexplained)
     }
 
-    fn leaving(&self, child: &'a Leaving) -> Hindrance<'a> {
+    fn prune_candidates(&self, child: &'a PruneCandidate) -> Hindrance<'a> {
         Hindrance {
             key: child.label(),
             reference: &child.reference,
             lag: child.lag(),
             blocks: !self.exempt && self.ready_since != Some(self.generation),
-            held: child.fate.is_held(),
+            held: child.action.is_held(),
         }
     }
 }

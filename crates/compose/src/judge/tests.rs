@@ -99,10 +99,11 @@ fn the_three_exemptions() {
 
 #[test]
 fn a_child_that_is_leaving_is_waited_for_and_named_beside_a_refusal() {
-    let leaving = plan_for(&existing([("old", part("Widget", Some("o")))]), desired([])).unwrap().leaving;
+    let prune_candidates =
+        plan_for(&existing([("old", part("Widget", Some("o")))]), desired([])).unwrap().prune_candidates;
     let report = |scene: Scene| {
         let (composite, mut plan, outcome) = scene.parts();
-        plan.leaving = leaving.clone();
+        plan.prune_candidates = prune_candidates.clone();
         judge(&composite, &plan, &StepResults::default(), &outcome)
     };
     assert_eq!(summary(&report(Scene { ready_since: Some(4), ..SETTLED })), (None, false, true));

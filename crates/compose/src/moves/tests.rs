@@ -26,7 +26,7 @@ fn a_new_key_keeps_the_object_that_it_names_in_any_way() {
         let mut observed = existing([("old", before)]);
         let name = name_of(&observed, "old");
         let plan = plan_with_moves(&mut observed, [("new", after)]);
-        assert_eq!((plan.children[0].reference.name.as_str(), plan.leaving.len()), (name.as_str(), 0));
+        assert_eq!((plan.children[0].reference.name.as_str(), plan.prune_candidates.len()), (name.as_str(), 0));
         assert_eq!(Vec::from_iter(observed.state(&app()).resources.keys()), ["new"]);
     }
 }
@@ -34,7 +34,7 @@ fn a_new_key_keeps_the_object_that_it_names_in_any_way() {
 #[test]
 fn another_external_resource_is_no_move() {
     let mut observed = existing([("old", managed("orders"))]);
-    assert_eq!(plan_with_moves(&mut observed, [("new", managed("users"))]).leaving.len(), 1);
+    assert_eq!(plan_with_moves(&mut observed, [("new", managed("users"))]).prune_candidates.len(), 1);
 }
 
 #[test]
@@ -64,7 +64,7 @@ fn an_old_key_can_be_used_again_after_a_move() {
 fn a_move_that_is_taken_back_keeps_the_object() {
     let mut observed = existing([("old", part("Widget", None))]);
     plan_with_moves(&mut observed, [("new", marked(&[("moved-from", "old")]))]);
-    assert!(plan_with_moves(&mut observed, [("old", part("Widget", None))]).leaving.is_empty());
+    assert!(plan_with_moves(&mut observed, [("old", part("Widget", None))]).prune_candidates.is_empty());
 }
 
 #[test]

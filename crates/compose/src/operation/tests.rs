@@ -40,9 +40,9 @@ fn a_resource_is_applied_as_the_function_wrote_it_preconditions_included() {
 #[test]
 fn outputs_that_the_status_cannot_hold_fail_the_attempt_before_any_apply() {
     let outputs = vec![("a".to_owned(), json!({"log": "x".repeat(MAX_OUTPUT_BYTES)}).into())];
-    let remarks = StepResults { outputs, ..StepResults::default() };
-    let error = plan(State::default(), &remarks).unwrap_err();
-    let report = judge(&decode(&json!({"spec": spec()})).unwrap(), &remarks, &[], Some(&error));
+    let results = StepResults { outputs, ..StepResults::default() };
+    let error = plan(State::default(), &results).unwrap_err();
+    let report = judge(&decode(&json!({"spec": spec()})).unwrap(), &results, &[], Some(&error));
     assert_eq!(json!(report.fields), json!({"failures": 1}));
 }
 

@@ -14,16 +14,16 @@ use super::{Child, Plan};
 use crate::external::{ExternalResource, destroys_on_deletion, is_kubernetes_object, is_managed, kind_of};
 use crate::manifest::{annotation_of, changed_at};
 use crate::verdict::Verdict;
-use crate::{Composite, Existing, Fate, Observed, Prune, PruneDefaults};
+use crate::{Composite, Existing, Observed, Prune, PruneAction, PruneDefaults};
 use plumb_object::ObjectRef;
 
 /// Reads the objects beneath a composite's children.
-pub trait Lookup {
+pub(crate) trait Lookup {
     /// Why an object could not be read.
     type Error;
 
     /// The object with its `managedFields`, which is absent only if it is known not to exist.
-    fn get(&self, reference: &ObjectRef) -> impl Future<Output = Result<Option<Document>, Self::Error>>;
+    fn get(&self, reference: &ObjectRef) -> impl Future<Output = Result<Option<Document>, Self::Error>> + Send;
 }
 
 /// A desired child, which stays.
@@ -36,15 +36,15 @@ struct Survivor<'a> {
 
 impl Plan {
     /// Looks at all that each deletion would take with it, and changes the fate of those that must wait or ask.
-    pub async fn protect<L: Lookup>(
+    pub(crate) async fn protect<L: Lookup>(
         &mut self,
         composite: &Composite<'_>,
         observed: &Observed,
         lookup: &L,
     ) -> Result<(), L::Error> {
         let mut survivors = None;
-        for old in &mut self.leaving {
-            let is_to_be_deleted = matches!(old.fate, Fate::Delete | Fate::After(_))
+        for old in &mut self.prune_candidates {
+            let is_to_be_deleted = matches!(old.action, PruneAction::Delete | PruneAction::After(_))
                 && !old.is_deleting()
                 && composite.controls(&old.object)
                 && Prune::of(&old.object, &composite.rules.prune_defaults) == Prune::Delete;
@@ -62,12 +62,12 @@ impl Plan {
             if let Some(stake) = stake
                 && !is_approved_by_hand(old, composite, lookup).await?
             {
-                old.fate = Fate::Protected(stake);
+                old.action = PruneAction::Protected(stake);
                 continue;
             }
             let awaited = unready_replacements(old, &doomed, survivors);
             if !awaited.is_empty() {
-                old.fate = Fate::AwaitsReplacement(awaited);
+                old.action = PruneAction::AwaitsReplacement(awaited);
             }
         }
         Ok(())

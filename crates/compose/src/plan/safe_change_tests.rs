@@ -9,8 +9,8 @@ use proptest::test_runner::RngSeed;
 use serde_json::json;
 
 use super::*;
+use crate::judge::{Outcome, judge};
 use crate::testing::{NAMESPACED, after, any_tree, app, desired, existing, marked, merge, part, perform, plan_for};
-use crate::{Outcome, judge};
 
 fn keys(plan: &Plan) -> Vec<&str> {
     plan.children.iter().map(|child| child.key.as_str()).collect()
@@ -79,7 +79,7 @@ fn a_dependency_may_be_what_defines_the_kind() {
 fn nothing_is_pruned_while_its_replacement_may_be_withheld() {
     let observed = existing([("old", part("Widget", Some("o")))]);
     let plan = plan_for(&observed, desired(stack())).unwrap();
-    assert!(plan.leaving.len() == 1 && plan.removals(&app()).is_empty());
+    assert!(plan.prune_candidates.len() == 1 && plan.removals(&app()).is_empty());
     let cause = "server (Widget team/s): waits for network. \
                  No longer desired, and not pruned before server is created: Widget team/o";
     assert_eq!(up_to_date(&judged(&plan, &observed)).1, cause);
@@ -135,7 +135,7 @@ fn a_default_is_written_on_the_child_and_guards_one_that_lacks_it() {
     let (observed, state) = (existing([("old", part("Widget", None))]), desired([("new", part("Widget", None))]));
     let plan = plan(&composite, &observed, state, &|_| Ok(KindFacts::default())).unwrap();
     assert_eq!(plan.children[0].manifest["metadata"]["annotations"][annotation::PRUNE], "hold");
-    assert_eq!(plan.leaving[0].fate, Fate::Held);
+    assert_eq!(plan.prune_candidates[0].action, PruneAction::Held);
 }
 
 #[test]

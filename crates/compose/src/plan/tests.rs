@@ -24,7 +24,7 @@ fn a_new_key_or_version_for_the_same_object_prunes_nothing() {
     let mut newer = part("Widget", Some("db"));
     newer["apiVersion"] = json!("parts.example.org/v2");
     let plan = plan_for(&existing([("a", part("Widget", Some("db")))]), desired([("b", newer)])).unwrap();
-    assert!(plan.leaving.is_empty());
+    assert!(plan.prune_candidates.is_empty());
     assert_eq!(plan.references()[0].r#type.version(), "v2");
 }
 
@@ -75,11 +75,11 @@ fn a_child_without_a_controller_is_never_deleted_and_is_remembered_only_if_it_wa
     let mut observed = existing([("a", part("Widget", None))]);
     manifest::remove_metadata(observed.children[0].object.make_mut(), "ownerReferences");
     let plan = plan_for(&observed, desired([])).unwrap();
-    assert!(plan.references().len() == 1 && plan.leaving.is_empty());
+    assert!(plan.references().len() == 1 && plan.prune_candidates.is_empty());
 
     manifest::remove_metadata(observed.children[0].object.make_mut(), "labels");
     let plan = plan_for(&observed, desired([])).unwrap();
-    assert!(plan.references().is_empty() && plan.leaving.is_empty());
+    assert!(plan.references().is_empty() && plan.prune_candidates.is_empty());
 }
 
 #[test]
@@ -145,7 +145,7 @@ proptest! {
         }
         let applied = plan.children.iter().map(|child| Existing::new(child.manifest.clone())).collect();
         let again = plan_for(&Observed { children: applied, ..observed }, desired(after)).unwrap();
-        prop_assert!(again.leaving.is_empty());
+        prop_assert!(again.prune_candidates.is_empty());
         prop_assert!(again.children.iter().map(|child| &child.manifest).eq(plan.children.iter().map(|child| &child.manifest)));
     }
 }

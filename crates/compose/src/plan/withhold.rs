@@ -1,6 +1,6 @@
 //! Decides which children are ready, and keeps back those whose dependencies are not.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
 use plumb_api::names::finalizer;
 use plumb_status::Lag;
@@ -55,7 +55,7 @@ impl Plan {
 
     /// Also keeps back the new children that depend on certain keys. Whoever carries out the plan passes those that
     /// it is about to change, because their readiness is then about their old spec.
-    pub fn withhold_behind(&mut self, is_unready: impl Fn(&str) -> bool) {
+    pub(crate) fn withhold_behind(&mut self, is_unready: impl Fn(&str) -> bool) {
         let unmet = |child: &Child| Vec::from_iter(child.awaits.iter().filter(|key| is_unready(key)).cloned());
         for child in self.children.extract_if(.., |child| !unmet(child).is_empty()) {
             self.withheld.push(Withheld { waits_for: unmet(&child), child });
@@ -64,9 +64,9 @@ impl Plan {
 }
 
 impl Child {
-    /// The keys that must be ready before it is created. None, once it exists.
-    pub fn awaits(&self) -> &BTreeSet<String> {
-        &self.awaits
+    /// Whether its kind is served. That of a withheld child may be one that its dependency has yet to define.
+    pub fn is_served(&self) -> bool {
+        self.unserved.is_none()
     }
 
     /// Whether its dependents may be created: it is ready, and that is a verdict on its present spec.

@@ -4,6 +4,8 @@ use plumb_api::SecretRef;
 use plumb_api::composition::PipelineStep;
 use plumb_api::names::manager;
 use plumb_api::operation::Operation;
+use plumb_compose::PipelineHost;
+use plumb_compose::backend::Error;
 use plumb_compose::operation::{self, Apply};
 use plumb_function::Document;
 use plumb_function::pipeline::{self, Cause, Host, StepError};
@@ -13,7 +15,7 @@ use plumb_runtime::{ReconcileContext, ReconcileError};
 use plumb_status::Report;
 
 use crate::Context;
-use crate::composite::ClusterHost;
+use crate::backend::{ClusterBackend, to_engine};
 use crate::functions::{Capability, Functions, Server};
 
 /// Returns the attempt's report. One that halts does not count.
@@ -24,10 +26,11 @@ pub(super) async fn make(
 ) -> Result<Report, ReconcileError> {
     confirm(ctx, operation).await?;
     let functions = &context.functions;
-    let host = OperationHost { ctx, functions, cluster: ClusterHost::new(ctx, functions) };
+    let backend = ClusterBackend::new(ctx, functions);
+    let host = OperationHost { ctx, functions, cluster: PipelineHost::new(&backend) };
     let (output, remarks) = pipeline::run(&host, &operation.spec.pipeline, State::default(), Document::default()).await;
     let planned = match output {
-        Err(StepError { cause: Cause::Call(ReconcileError::Stale), .. }) => return Err(ReconcileError::Stale),
+        Err(StepError { cause: Cause::Call(Error::Stale), .. }) => return Err(ReconcileError::Stale),
         Err(error) => Err(error.to_string()),
         Ok(output) => operation::plan(output.desired, &remarks),
     };
@@ -104,35 +107,35 @@ async fn apply(
 struct OperationHost<'a> {
     ctx: &'a ReconcileContext,
     functions: &'a Functions,
-    cluster: ClusterHost<'a>,
+    cluster: PipelineHost<'a, ClusterBackend<'a>>,
 }
 
 impl Host for OperationHost<'_> {
-    type Error = ReconcileError;
+    type Error = Error;
 
-    async fn call(&self, step: &PipelineStep, request: &Request) -> Result<Response, ReconcileError> {
+    async fn call(&self, step: &PipelineStep, request: &Request) -> Result<Response, Error> {
         let name = &step.function_ref.name;
-        let server = self.functions.capable_of(Capability::Operation, self.ctx, name).await?;
-        let answer = match server.map_err(|unserved| ReconcileError::Failed(unserved.to_string()))? {
+        let server = self.functions.capable_of(Capability::Operation, self.ctx, name).await.map_err(to_engine)?;
+        let answer = match server.map_err(|unserved| Error::Failed(unserved.to_string()))? {
             Server::Builtin(builtin) => builtin.function().run(request).await,
-            Server::Remote(remote) => {
-                self.ctx
-                    .await_cancellable(|| format!("pipeline step {:?}", step.step), remote.run_uncached(request))
-                    .await?
-            }
+            Server::Remote(remote) => self
+                .ctx
+                .await_cancellable(|| format!("pipeline step {:?}", step.step), remote.run_uncached(request))
+                .await
+                .map_err(to_engine)?,
         };
-        answer.map_err(|error| ReconcileError::Failed(format!("function {name:?}: {error}")))
+        answer.map_err(|error| Error::Failed(format!("function {name:?}: {error}")))
     }
 
-    async fn secret(&self, secret: &SecretRef) -> Result<Option<SecretData>, ReconcileError> {
+    async fn secret(&self, secret: &SecretRef) -> Result<Option<SecretData>, Error> {
         self.cluster.secret(secret).await
     }
 
-    async fn resources(&self, selector: &ResourceSelector) -> Result<Vec<Document>, ReconcileError> {
+    async fn resources(&self, selector: &ResourceSelector) -> Result<Vec<Document>, Error> {
         self.cluster.resources(selector).await
     }
 
-    async fn schema(&self, selector: &SchemaSelector) -> Result<Option<Document>, ReconcileError> {
+    async fn schema(&self, selector: &SchemaSelector) -> Result<Option<Document>, Error> {
         self.cluster.schema(selector).await
     }
 }

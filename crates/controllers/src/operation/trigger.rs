@@ -12,7 +12,7 @@ use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use plumb_status::{Condition, Event, Report};
 use serde_json::{Value, json};
 
-use crate::composite::in_parallel;
+use plumb_compose::in_parallel;
 
 pub(super) const CREATE_OPERATION: &str = "CreateOperation";
 const OPERATIONS: WatchSpec = WatchSpec { role: "Operation", predicate: Predicate::Everything };

@@ -15,7 +15,7 @@ use plumb_status::{Activity, Condition, Report, reasons};
 use serde_json::json;
 
 use super::trigger::{Created, Vitality};
-use crate::composite::api_or_wait;
+use crate::backend::api_or_wait;
 
 const WATCHING: Vitality =
     Vitality { r#type: "Watching", active: "WatchActive", paused: "WatchPaused", broken: "WatchFailed" };

@@ -9,7 +9,7 @@ use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use plumb_status::Report;
 use serde_json::{Value, json};
 
-use crate::composite::api_or_wait;
+use crate::backend::api_or_wait;
 use crate::crd;
 
 pub(super) const PARTIES: WatchSpec = WatchSpec { role: "UsageParty", predicate: Predicate::SpecOrMetadata };

@@ -15,7 +15,6 @@ use plumb_status::{Condition, Event, Report};
 use serde_json::{Value, json};
 
 use super::closing;
-use crate::composition::is_controlled_by;
 use crate::crd;
 
 /// Discovery follows a CRD by moments, and cannot be watched.
@@ -266,7 +265,8 @@ impl<'a> DefinedKind<'a> {
     }
 
     fn ours(&self) -> Option<&Object> {
-        self.live.as_deref().filter(|crd| is_controlled_by(crd, self.ctx.object().uid()))
+        let xrd = self.ctx.object();
+        self.live.as_deref().filter(|crd| crd.metadata().controller().is_some_and(|owner| owner.uid == xrd.uid()))
     }
 
     async fn apply(&self, desired: Result<Value, Box<Report>>) -> Result<Arc<Value>, Report> {

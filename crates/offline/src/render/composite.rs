@@ -5,22 +5,25 @@ use std::collections::{HashMap, HashSet};
 use plumb_api::composition::Composition;
 use plumb_api::manifest::Manifest;
 use plumb_api::names::annotation::PAUSED;
-use plumb_api::xrd::Scope;
-use plumb_compose::selection::Selection;
-use plumb_compose::{COMPOSE_RESOURCES, Composite, KindFacts, Observed, Outcome, Plan, Rules, judge};
+use plumb_api::xrd::{Scope, XrdSpec};
+use plumb_compose::backend::{Error, StoredObject};
+use plumb_compose::selection::{self, Selection};
+use plumb_compose::{
+    COMPOSE_RESOURCES, Composite, Existing, FirstRun, Mode, Observed, Plan, PlanError, Rules, find_composition,
+    first_run, observe_given, teardown_report,
+};
 use plumb_function::Document;
 use plumb_object::ObjectRef;
-use plumb_object::TypeRef;
 use plumb_object::json::{fields, items};
 use plumb_object::merge_patch::overlay;
 use plumb_status::{Event, PreviousStatus, Report};
 use serde_json::{Value, json};
 
 use super::notes::{duplicates, identity};
-use super::observed::{Unclaimed, adopt};
+use super::observed::Unclaimed;
 use super::{Renderer, heading};
 use crate::identity::{NOW, uid_of};
-use crate::{Declared, Diagnostic, Level, Library, Pipeline, apply_defaults};
+use crate::{Declared, Diagnostic, Level, Pipeline, apply_defaults};
 
 /// A Composition that composes its own kind would otherwise never end.
 const MAX_COMPOSITES: usize = 1000;
@@ -85,46 +88,45 @@ impl<'a> Renderer<'a> {
     }
 
     async fn composite(&mut self, given: Value, unclaimed: &mut Unclaimed<'_>) -> Result<Rendered, Diagnostic> {
-        let (library, store, name) = (&self.inputs.library, &self.inputs.store, ObjectRef::to(&given).to_string());
+        let inputs = self.inputs;
+        let name = ObjectRef::to(&given).to_string();
         // Files cannot say which generation a child has acted on, so readiness is the functions' word, as in Crossplane.
-        let rules = Rules { catch_up: false, allows_duplicates: true, ..library.rules(&given) };
-        let composition = self.composition_for(&Composite::new(given.clone(), &rules))?;
+        let rules = Rules { catch_up: false, mode: Mode::Render, ..inputs.library.rules(&given) };
+        let composition = self.composition_for(&Composite::new(given.clone(), &rules)).await?;
+        let pipeline = Pipeline::of(composition);
         let rules = rules.under(&composition.metadata);
         let mut events = Vec::from_iter(selection_event(&given, &rules, composition));
         let composite = Composite::new(as_stored(given), &rules);
-        let children = unclaimed.take(&composite)?.into_iter().map(|it| store.observe(it.object.clone().into()));
-        let mut observed = Observed { children: children.collect(), ..Observed::default() };
-        let composite = as_selected(composite, composition, &observed);
-        observed.connection_details = store.connection_details(composite.connection_secret());
-        if let Some(report) = self.without_functions(&composite, &mut observed, &name) {
-            return Ok(Rendered {
-                composite: summary(&composite, &Vec::from_iter(&composite.references()), &report),
-                children: Vec::new(),
-            });
-        }
+        let children =
+            Vec::from_iter(unclaimed.take(&composite)?.iter().map(|child| Existing::new(child.object.clone())));
+        let composite = as_selected(composite, composition, &children);
 
-        let (mut output, mut remarks) = self.run(&name, Pipeline::of(composition), observed.state(&composite)).await?;
-        if observed.follow_moves(&composite, &output.desired) {
-            (output, remarks) = self.run(&name, Pipeline::of(composition), observed.state(&composite)).await?;
+        let backend = self.backend(composite.object.clone());
+        let mut observed = observe_given(&backend, &composite, children).await.map_err(unreadable)?;
+        if let Some((why, report)) = without_functions(&composite, &observed) {
+            self.rendering.diagnostics.push(Diagnostic::new(Level::Note, format!("{name} {why}, so no function runs")));
+            let composite = summary(&composite, &Vec::from_iter(&composite.references()), &report);
+            return Ok(Rendered { composite, children: Vec::new() });
         }
-        observed.children.iter_mut().for_each(|child| adopt(child, &composite));
-        let planned =
-            plumb_compose::plan(&composite, &observed, output.desired, &|it| Ok(facts(library, &composite, it)));
-        let mut plan = planned.map_err(|why| Diagnostic::error(why).at(&composition.manifest, "spec.pipeline"))?;
-        let Ok(()) = plan.protect(&composite, &observed, store).await;
+        backend.load(pipeline).await?;
+        let run = Box::pin(first_run(&backend, pipeline.steps, &inputs.context, &composite, &mut observed)).await;
+        let answers = backend.into_log().answers;
+        self.explain(&name, &answers);
+        let FirstRun { mut plan, report, results, context } =
+            run.map_err(unreadable)?.map_err(|error| match error {
+                PlanError::Pipeline(error) => pipeline.explain(&error),
+                PlanError::Output(why) => Diagnostic::error(why).at(&composition.manifest, "spec.pipeline"),
+            })?;
         self.remark_on(&plan, &composite, composition);
 
         let unready = |key| Event::normal(COMPOSE_RESOURCES, format!("Composed resource {key:?} is not yet ready"));
-        events.extend(plumb_compose::events(&remarks).chain(plan.events.drain(..)));
+        events.extend(plumb_compose::events(&results).chain(plan.events.drain(..)));
         events.extend(plan.unready.iter().map(unready));
-        self.conclude(&name, events, output.context);
+        self.conclude(&name, events, context);
 
         let live: HashMap<String, &Document> =
             observed.children.iter().map(|it| (identity(&it.reference), &it.object)).collect();
         let live = |reference: &ObjectRef| live.get(&identity(reference)).copied().cloned();
-        let stands = |child: &plumb_compose::Child| live(&child.reference).unwrap_or_default();
-        let children = plan.children.iter().map(|child| (child.key.clone(), Ok(stands(child)))).collect();
-        let report = judge(&composite, &plan, &remarks, &Outcome { children, ..Outcome::default() });
         let composite = summary(&composite, &remaining(&plan, &composite), &report);
 
         let withheld = plan.withheld.into_iter().filter(|_| self.options.include.withheld).map(|it| it.child);
@@ -136,10 +138,18 @@ impl<'a> Renderer<'a> {
     }
 
     /// Giving one Composition chooses it, as in Crossplane, unless a v2 selector rules it out.
-    fn composition_for(&self, composite: &Composite<'_>) -> Result<&'a Declared<Composition>, Diagnostic> {
+    async fn composition_for(&mut self, composite: &Composite<'_>) -> Result<&'a Declared<Composition>, Diagnostic> {
         let library = &self.inputs.library;
-        let [only] = library.compositions_for(&ObjectRef::to(&composite.object).r#type)[..] else {
-            return library.select(composite);
+        let r#type = ObjectRef::to(&composite.object).r#type;
+        let candidates = library.compositions_for(&r#type);
+        let [only] = candidates[..] else {
+            let no_xrd = XrdSpec::default();
+            let choice = selection::composition(composite, library.xrd_for(&r#type).map_or(&no_xrd, |xrd| &xrd.spec));
+            let found =
+                find_composition(&self.backend(Document::default()), &choice, &r#type).await.map_err(unreadable)?;
+            let is_found = |name: &str| found.as_ref().is_some_and(|found| found.name() == name);
+            let chosen = candidates.into_iter().find(|candidate| is_found(&candidate.metadata.name));
+            return chosen.ok_or_else(|| library.explain_no_composition(&r#type, &choice));
         };
         let mut wanted = fields(&composite.object["spec"]["crossplane"]["compositionSelector"]["matchLabels"]);
         match wanted.find(|(name, value)| only.metadata.labels.get(*name).map(String::as_str) != value.as_str()) {
@@ -149,29 +159,20 @@ impl<'a> Renderer<'a> {
                 .help("give the Composition that label, or change the composite's compositionSelector")),
         }
     }
-
-    /// The report on a composite whose pipeline a cluster would not run.
-    fn without_functions(&mut self, composite: &Composite<'_>, observed: &mut Observed, name: &str) -> Option<Report> {
-        let (why, report) = if composite.object["metadata"]["annotations"][PAUSED] == "true" {
-            let why = format!("is paused by the annotation {PAUSED}");
-            (why.clone(), Report::paused(&format!("It {why}")))
-        } else if composite.is_deleting() {
-            observed.children.iter_mut().for_each(|child| adopt(child, composite));
-            let teardown = plumb_compose::teardown(composite, observed);
-            ("is being deleted".into(), if teardown.is_done() { Report::deleting("") } else { teardown.report(None) })
-        } else {
-            return None;
-        };
-        self.rendering.diagnostics.push(Diagnostic::new(Level::Note, format!("{name} {why}, so no function runs")));
-        Some(report)
-    }
 }
 
-/// A file may leave a composite's namespace to kubectl, and then its children have none either.
-fn facts(library: &Library, composite: &Composite<'_>, r#type: &TypeRef) -> KindFacts {
-    let facts = library.schemas.facts(r#type);
-    let is_unplaced = composite.rules.scope == Scope::Namespaced && composite.namespace().is_none();
-    KindFacts { namespaced: facts.namespaced.filter(|_| !is_unplaced), ..facts }
+/// Why a cluster would not run a composite's pipeline, and the report that it would write.
+fn without_functions(composite: &Composite<'_>, observed: &Observed) -> Option<(String, Report)> {
+    if plumb_object::ObjectExt::is_paused(&*composite.object) {
+        let why = format!("is paused by the annotation {PAUSED}");
+        let report = Report::paused(&format!("It {why}"));
+        return Some((why, report));
+    }
+    composite.is_deleting().then(|| ("is being deleted".to_owned(), teardown_report(composite, observed)))
+}
+
+fn unreadable(error: Error) -> Diagnostic {
+    Diagnostic::error(error.to_string())
 }
 
 fn machinery<'a>(composite: &'a Value, rules: &Rules) -> &'a Value {
@@ -195,10 +196,10 @@ pub(super) fn as_stored(mut composite: Value) -> Value {
     composite
 }
 
-fn as_selected<'a>(composite: Composite<'a>, composition: &Composition, observed: &Observed) -> Composite<'a> {
+fn as_selected<'a>(composite: Composite<'a>, composition: &Composition, children: &[Existing]) -> Composite<'a> {
     let selection = Selection {
         composition: Some(composition.metadata.name.clone()),
-        revision: plumb_compose::selection::current_revision(&composite).unwrap_or_default().to_owned(),
+        revision: selection::current_revision(&composite).unwrap_or_default().to_owned(),
         default_revision_labels: None,
         secret_namespace: composition.spec.write_connection_secrets_to_namespace.clone(),
     };
@@ -208,7 +209,7 @@ fn as_selected<'a>(composite: Composite<'a>, composition: &Composition, observed
         let machinery = composite.object.make_mut().pointer_mut(at).and_then(Value::as_object_mut);
         machinery.map(|machinery| machinery.remove("compositionRevisionRef"));
     }
-    let references: Vec<&ObjectRef> = observed.children.iter().map(|child| &child.reference).collect();
+    let references: Vec<&ObjectRef> = children.iter().map(|child| &child.reference).collect();
     if references.is_empty() { composite } else { composite.with_references(&references) }
 }
 

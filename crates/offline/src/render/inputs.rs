@@ -12,8 +12,9 @@ use serde_json::{Map, Value};
 use super::Options;
 use super::composite::as_stored;
 use crate::library::{is, is_definition};
+use crate::memory::Store;
 use crate::operation::is_operation;
-use crate::{Diagnostic, Library, Schemas, Store, apply_defaults};
+use crate::{Diagnostic, Library, Schemas, apply_defaults};
 
 const USAGE: &str = "the order is: plumb render COMPOSITE COMPOSITION FUNCTIONS";
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use plumb_api::composition::Composition;
-use plumb_compose::{Child, Composite, Fate, Plan};
+use plumb_compose::{Child, Composite, Plan, PruneAction};
 use plumb_object::ObjectRef;
 use plumb_schema::check_name;
 
@@ -35,11 +35,11 @@ impl Renderer<'_> {
             let fate = if removal.delete.is_some() { "deleted" } else { "released" };
             format!("{} is no longer returned, and would be {fate}", removal.child.reference)
         });
-        let held = plan.leaving.iter().filter_map(|child| {
-            let fate = match &child.fate {
-                Fate::Held => "held".to_owned(),
-                Fate::Protected(stake) => format!("held, because {stake}"),
-                Fate::AwaitsReplacement(keys) => format!("deleted once these are Ready: {}", keys.join(", ")),
+        let held = plan.prune_candidates.iter().filter_map(|child| {
+            let fate = match &child.action {
+                PruneAction::Held => "held".to_owned(),
+                PruneAction::Protected(stake) => format!("held, because {stake}"),
+                PruneAction::AwaitsReplacement(keys) => format!("deleted once these are Ready: {}", keys.join(", ")),
                 _ => return None,
             };
             Some(format!("{} is no longer returned, and would be {fate}", child.reference))

@@ -1,11 +1,10 @@
 //! Sorts the observed resources by the composite that they belong to.
 
 use plumb_api::manifest::Manifest;
-use plumb_api::names::annotation::{COMPOSED_BY, RESOURCE_NAME};
-use plumb_compose::{Composite, Existing};
+use plumb_api::names::annotation::RESOURCE_NAME;
+use plumb_compose::Composite;
 use plumb_object::ObjectRef;
-use plumb_object::json::{items, text};
-use serde_json::json;
+use plumb_object::json::text;
 
 use crate::Diagnostic;
 use crate::identity::controller_of;
@@ -46,15 +45,5 @@ impl<'a> Unclaimed<'a> {
             "give the composite the metadata.uid of this controller, or remove the reference; \
              for the child of a nested composite, add --recursive",
         ))
-    }
-}
-
-/// Files written by hand leave out the owner, without which the planner would never prune or hold the child.
-pub(super) fn adopt(child: &mut Existing, composite: &Composite<'_>) {
-    let metadata = &child.object["metadata"];
-    if controller_of(&child.object).is_none() && metadata["annotations"][COMPOSED_BY].is_null() {
-        let controller = json!({"uid": composite.uid(), "controller": true});
-        let owners = items(&metadata["ownerReferences"]).iter().cloned().chain([controller]).collect();
-        child.object.make_mut()["metadata"]["ownerReferences"] = owners;
     }
 }

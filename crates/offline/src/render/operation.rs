@@ -1,8 +1,9 @@
 //! Renders an Operation, or the one that a CronOperation or WatchOperation would create.
 
 use plumb_api::manifest::Manifest;
-use plumb_compose::operation;
+use plumb_compose::{PipelineHost, operation};
 use plumb_function::protocol::State;
+use plumb_function::{Document, pipeline};
 use plumb_object::ObjectRef;
 
 use super::composite::status;
@@ -14,7 +15,15 @@ impl Renderer<'_> {
     pub(super) async fn operation(&mut self, manifest: &Manifest) -> Result<(), Diagnostic> {
         let instance = Instance::of(manifest, self.inputs.watched.as_ref().map(|watched| &watched.object))?;
         let (object, name) = (&instance.object, ObjectRef::to(&instance.object).to_string());
-        let (output, remarks) = self.run(&name, instance.pipeline(), State::default()).await?;
+        let pipeline = instance.pipeline();
+        let context = self.inputs.context.clone();
+        let backend = self.backend(Document::default());
+        backend.load(pipeline).await?;
+        let (output, remarks) =
+            pipeline::run(&PipelineHost::new(&backend), pipeline.steps, State::default(), context).await;
+        let answers = backend.into_log().answers;
+        self.explain(&name, &answers);
+        let output = output.map_err(|error| pipeline.explain(&error))?;
         let applies = operation::plan(output.desired, &remarks).map_err(|why| instance.fault(why))?;
 
         let applied: Vec<ObjectRef> = applies.iter().map(|apply| apply.reference.clone()).collect();

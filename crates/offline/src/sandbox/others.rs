@@ -1,6 +1,6 @@
 //! What others would do in a cluster: controllers that report on children, and Operations.
 
-use plumb_api::fieldpath::Segment;
+use plumb_object::fieldpath::Segment;
 use plumb_compose::operation;
 use plumb_function::Document;
 use plumb_function::pipeline::{self, Cause};
@@ -13,9 +13,11 @@ use plumb_status::PreviousStatus;
 use serde_json::{Value, json};
 
 use super::Sandbox;
+use crate::Diagnostic;
 use crate::identity::NOW;
+use crate::memory::MemoryBackend;
 use crate::operation::Instance;
-use crate::{Diagnostic, FileHost, Surroundings};
+use plumb_compose::PipelineHost;
 
 impl Sandbox<'_> {
     /// Merges fields into an object's status as its controller would: conditions by type, and about its present spec.
@@ -45,9 +47,10 @@ impl Sandbox<'_> {
     /// Makes one attempt at an Operation. Returns where it is kept. Fails only if a function cannot be called.
     pub(crate) async fn operate(&mut self, instance: &Instance<'_>) -> Result<ObjectRef, Diagnostic> {
         let pipeline = instance.pipeline();
-        let surroundings =
-            Surroundings { library: &self.library, functions: self.functions, store: &self.objects.store };
-        let host = FileHost::new(pipeline, surroundings, &self.stand_ins).await?;
+        let backend =
+            MemoryBackend::new(&self.library, self.functions, &self.stand_ins, &mut self.objects, Document::default());
+        backend.load(pipeline).await?;
+        let host = PipelineHost::new(&backend);
         let (output, remarks) = pipeline::run(&host, pipeline.steps, State::default(), Document::default()).await;
         let planned = match output {
             Err(error) if matches!(error.cause, Cause::Call(_)) => return Err(pipeline.explain(&error)),

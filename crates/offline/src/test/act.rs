@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use plumb_api::fieldpath::Segment;
+use plumb_object::fieldpath::Segment;
 use plumb_api::manifest::Manifest;
 use plumb_compose::{Cascade, Existing};
 use plumb_object::ObjectExt;

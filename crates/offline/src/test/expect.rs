@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use plumb_api::fieldpath::Segment;
+use plumb_object::fieldpath::Segment;
 use plumb_compose::Existing;
 use plumb_object::ObjectRef;
 use plumb_schema::Violation;

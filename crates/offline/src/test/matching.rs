@@ -1,6 +1,6 @@
 //! Whether an object has the fields and conditions that a test expects.
 
-use plumb_api::fieldpath::{FieldPath, Segment};
+use plumb_object::fieldpath::{FieldPath, Segment};
 use plumb_api::wording::count;
 use plumb_compose::secret_data;
 use plumb_object::ObjectExt;

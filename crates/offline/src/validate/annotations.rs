@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use plumb_api::manifest::Manifest;
 use plumb_api::names::annotation::{DEPENDS_ON, MOVED_FROM, PRUNE, PRUNE_DEFAULTS, READY_WHEN};
-use plumb_api::xrd::Scope;
-use plumb_compose::{Composite, KindFacts, Observed, Plan, PruneDefaults, Rules};
+use plumb_compose::PruneDefaults;
 use plumb_function::protocol::State;
 use plumb_object::json::{items, text};
 use plumb_object::{Metadata, ObjectExt};
@@ -83,8 +82,7 @@ fn repeated(bases: &[Base<'_>]) -> Vec<Diagnostic> {
 fn values(base: &Base<'_>) -> Vec<Diagnostic> {
     let complaints = |name: &'static str| {
         let value = base.annotations.get(name).filter(|value| name != DEPENDS_ON || !value.is_string())?;
-        let plan = plan([(base.key, json!({name: value}))]).ok()?;
-        let complaint = plan.refusals.into_values().chain(plan.faults).next()?;
+        let complaint = check([(base.key, json!({name: value}))]).ok()?.into_iter().next()?;
         Some(base.locate(Diagnostic::error(complaint), name))
     };
     [DEPENDS_ON, MOVED_FROM, PRUNE, READY_WHEN].into_iter().filter_map(complaints).collect()
@@ -93,19 +91,17 @@ fn values(base: &Base<'_>) -> Vec<Diagnostic> {
 fn cycle(bases: &[Base<'_>], keys: &BTreeSet<&str>) -> Option<Diagnostic> {
     let first = bases.iter().find(|base| base.dependencies().next().is_some())?;
     let known = |base: &Base<'_>| Vec::from_iter(base.dependencies().filter(|key| keys.contains(key))).join(",");
-    let cycle = plan(bases.iter().map(|base| (base.key, json!({DEPENDS_ON: known(base)})))).err()?;
+    let cycle = check(bases.iter().map(|base| (base.key, json!({DEPENDS_ON: known(base)})))).err()?;
     let member = bases.iter().find(|base| cycle.ends_with(&format!("-> {}", base.key))).unwrap_or(first);
     Some(member.locate(Diagnostic::error(cycle), DEPENDS_ON))
 }
 
-/// Plans for resources that have nothing but these keys and annotations.
-fn plan<'a>(resources: impl IntoIterator<Item = (&'a str, Value)>) -> Result<Plan, String> {
+/// The engine's complaints about resources that have nothing but these keys and annotations.
+fn check<'a>(resources: impl IntoIterator<Item = (&'a str, Value)>) -> Result<Vec<String>, String> {
     let mut desired = State::default();
     for (key, annotations) in resources {
         let resource = json!({"apiVersion": "v1", "kind": "Any", "metadata": {"annotations": annotations}});
         desired.resources.insert(key.to_owned(), resource.into());
     }
-    let rules = Rules::new(Scope::Cluster);
-    let composite = Composite::new(json!({"metadata": {"name": "any"}}), &rules);
-    plumb_compose::plan(&composite, &Observed::default(), desired, &|_| Ok(KindFacts::default()))
+    plumb_compose::check_annotations(desired)
 }

@@ -1,6 +1,6 @@
 //! Checks the bases and patches of function-patch-and-transform against the schemas on either side.
 
-use plumb_api::fieldpath::FieldPath;
+use plumb_object::fieldpath::FieldPath;
 use plumb_builtins::{PatchPath, PatchPaths, Side, ValueType, patch_paths};
 use plumb_function::Document;
 use plumb_object::ObjectExt;

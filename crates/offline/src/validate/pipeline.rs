@@ -132,7 +132,7 @@ fn located(InputProblem { field, message, position, .. }: InputProblem, input: &
 /// The place in the file of a place in a text. Only a literal block, which starts with `|`, keeps its lines.
 fn within_block(manifest: &Manifest, field: &str, Position { line, column }: Position) -> Option<Origin> {
     let key = manifest.locate(field);
-    let text = field.parse::<plumb_api::fieldpath::FieldPath>().ok()?.find(&manifest.object)?.as_str()?;
+    let text = field.parse::<plumb_object::fieldpath::FieldPath>().ok()?.find(&manifest.object)?.as_str()?;
     let mut lines = manifest.source().lines().skip(key.line.checked_sub(1)?);
     let is_block = lines.next()?.split('#').next()?.contains('|');
     let written = lines.nth(line.checked_sub(1)?)?;

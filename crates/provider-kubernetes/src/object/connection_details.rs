@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use plumb_api::fieldpath::{FieldPath, Segment};
+use plumb_object::fieldpath::{FieldPath, Segment};
 use plumb_managed::hidden::Hidden;
 use plumb_managed::{ConnectionDetails, Failure};
 use plumb_object::redact::redacted_fields;

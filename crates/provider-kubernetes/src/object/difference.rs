@@ -1,6 +1,6 @@
 //! Names the fields in which a target lacks what its manifest says. Nothing here does I/O.
 
-use plumb_api::fieldpath::{FieldPath, Segment};
+use plumb_object::fieldpath::{FieldPath, Segment};
 use plumb_managed::Difference;
 use serde_json::Value;
 

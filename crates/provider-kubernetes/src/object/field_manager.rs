@@ -1,6 +1,6 @@
 //! Whose the fields of a target are, by its `managedFields`. Nothing here does I/O.
 
-use plumb_api::fieldpath::{FieldPath, Segment};
+use plumb_object::fieldpath::{FieldPath, Segment};
 use plumb_object::json::{fields, remove};
 use plumb_object::{LAST_APPLIED, ObjectExt};
 use serde_json::{Value, json};

@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use plumb_api::fieldpath::FieldPath;
+use plumb_object::fieldpath::FieldPath;
 use plumb_client::Key;
 use plumb_managed::Failure;
 use plumb_object::json::fields;

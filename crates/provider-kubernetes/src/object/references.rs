@@ -1,6 +1,6 @@
 //! What an entry of `spec.references` says. Nothing here does I/O; `referents` reads the objects.
 
-use plumb_api::fieldpath::{FieldPath, Segment};
+use plumb_object::fieldpath::{FieldPath, Segment};
 use plumb_object::{ObjectRef, TypeRef};
 
 use crate::api::object::Reference;

@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
-use plumb_api::fieldpath::FieldPath;
+use plumb_object::fieldpath::FieldPath;
 use plumb_client::{Api, ApiError, Cluster, Object};
 use plumb_managed::hidden::{self, Hidden};
 use plumb_managed::{Failure, Stage};

@@ -82,6 +82,11 @@ impl ReconcileContext {
         &self.shared.cluster
     }
 
+    /// The client for the kind that is reconciled.
+    pub fn api(&self) -> &Api {
+        &self.shared.api
+    }
+
     /// The object to reconcile, with whatever this reconcile has patched.
     pub fn object(&self) -> Arc<Object> {
         self.tracked.current()

@@ -1,6 +1,6 @@
 //! Paths, durations, YAML and schemas.
 
-use plumb_api::fieldpath::FieldPath;
+use plumb_object::fieldpath::FieldPath;
 use plumb_api::managed::Pattern;
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
 use plumb_api::{manifest, parse_duration};

@@ -1,17 +1,15 @@
 //! Pipelines of built-in functions, and the replies of remote ones, followed through to the status.
 
-use plumb_api::SecretRef;
 use plumb_api::composition::PipelineStep;
 use plumb_api::xrd::Scope;
-use plumb_compose::{Composite, Existing, KindFacts, Observed, Plan, Rules};
+use plumb_compose::backend::{self, Error, Get, List, Query, Reader, ResponseCache, Snapshot, Watch};
+use plumb_compose::{Composite, Existing, FirstRun, KindFacts, Observed, PipelineHost, Rules, first_run};
 use plumb_function::Document;
-use plumb_function::pipeline::{self, Host, StepResults};
-use plumb_function::protocol::{
-    Condition, Ready, Request, Resource, ResourceSelector, Response, SchemaSelector, SecretData, Severity, State,
-};
-use plumb_object::TypeRef;
+use plumb_function::pipeline::{self, StepResults};
+use plumb_function::protocol::{Condition, Ready, Request, Resource, Response, Severity, State};
 use plumb_object::json::{fields, items, text};
-use plumb_status::PreviousStatus;
+use plumb_object::{ObjectRef, TypeRef};
+use plumb_status::{PreviousStatus, Report};
 use prost::Message;
 use serde_json::{Value, json};
 
@@ -43,7 +41,7 @@ pub(super) fn template_call(input: &[u8]) -> Outcome {
     let input = json!({"source": "Inline", "inline": {"template": template}});
     let steps: [PipelineStep; 1] = [plumb_api::decode(&step("go-templating", &input))?];
     let observed = Observed::default().state(&composite(&spec()));
-    block_on(pipeline::run(&World(None), &steps, observed, Document::default()))?.0?;
+    block_on(pipeline::run(&PipelineHost::new(&World(None)), &steps, observed, Document::default()))?.0?;
     Ok(())
 }
 
@@ -95,31 +93,31 @@ fn composite(spec: &Value) -> Composite<'static> {
 /// Two runs: one that creates the children, and one that observes them.
 fn compose(world: &World, steps: &Value, spec: &Value) -> Outcome {
     let (steps, composite) = (plumb_api::decode::<Vec<PipelineStep>>(steps)?, composite(spec));
-    let kinds = |r#type: &TypeRef| {
-        Ok(KindFacts { namespaced: Some(r#type.kind != "Namespace"), has_status: true, composes: false })
-    };
+    let context = Document::default();
     let mut observed = Observed::default();
     for _ in 0..2 {
-        let (output, remarks) =
-            block_on(pipeline::run(world, &steps, observed.state(&composite), Document::default()))?;
+        let host = PipelineHost::new(world);
+        let (output, results) = block_on(pipeline::run(&host, &steps, observed.state(&composite), context.clone()))?;
         let desired = output?.desired;
-        drop(plumb_compose::operation::plan(desired.clone(), &remarks));
+        drop(plumb_compose::operation::plan(desired.clone(), &results));
+
+        // The same answer again, since a template may be random.
         let wanted = desired.resources.len();
-        let plan = plumb_compose::plan(&composite, &observed, desired, &kinds)?;
+        let conditions = results.conditions.clone();
+        let answer = World(Some(Response { desired, conditions, ..Response::default() }));
+        let only = &steps[..steps.len().min(1)];
+        let FirstRun { plan, report, .. } = block_on(first_run(&answer, only, &context, &composite, &mut observed))???;
         assert_eq!(plan.children.len() + plan.withheld.len() + plan.refusals.len(), wanted, "no child is lost");
         let recorded = plan.references();
         assert!(plan.children.iter().all(|child| recorded.contains(&&child.reference)));
         assert!(plan.refusals.is_empty() || plan.removals(&composite).is_empty(), "a fault justifies no deletion");
-        check_status(&composite, &plan, &remarks);
+        check_status(&composite, &report, &results);
         observed.children = plan.children.into_iter().map(|child| Existing::new(child.manifest)).collect();
     }
     Ok(())
 }
 
-fn check_status(composite: &Composite<'_>, plan: &Plan, remarks: &StepResults) {
-    let children = plan.children.iter().map(|child| (child.key.clone(), Ok(child.manifest.clone().into()))).collect();
-    let outcome = plumb_compose::Outcome { children, ..Default::default() };
-    let report = plumb_compose::judge(composite, plan, remarks, &outcome);
+fn check_status(composite: &Composite<'_>, report: &Report, results: &StepResults) {
     let mut object = Value::clone(&composite.object);
     let merged = |object: &Value, now| {
         report.merge(PreviousStatus { object, owned: &object["status"], root_generation: true }, now)
@@ -127,43 +125,50 @@ fn check_status(composite: &Composite<'_>, plan: &Plan, remarks: &StepResults) {
     object["status"] = merged(&object, "first");
     assert_eq!(merged(&object, "second"), object["status"], "nothing changed, so nothing is written");
     assert!(items(&object["status"]["conditions"]).iter().all(|condition| text(&condition["message"]).len() <= 8192));
-    assert!(plumb_compose::events(remarks).all(|event| event.message.len() <= 2048));
+    assert!(plumb_compose::events(results).all(|event| event.message.len() <= 2048));
 }
 
 /// Answers every call with one reply or, without one, by the built-in that the step names.
 struct World(Option<Response>);
 
-impl Host for World {
-    type Error = String;
+impl Reader for World {
+    type Object = Snapshot;
 
-    async fn call(&self, step: &PipelineStep, request: &Request) -> Result<Response, String> {
+    async fn call(&self, step: &PipelineStep, request: &Request, _: ResponseCache) -> backend::Result<Response> {
         if let Some(reply) = &self.0 {
             return Ok(reply.clone());
         }
         let builtin = plumb_builtins::all().iter().find(|builtin| builtin.name() == step.function_ref.name);
-        let builtin = builtin.ok_or("no such built-in")?.clone().at(jiff::Timestamp::UNIX_EPOCH);
+        let builtin =
+            builtin.ok_or_else(|| Error::Failed("no such built-in".into()))?.clone().at(jiff::Timestamp::UNIX_EPOCH);
         let problems = builtin.check(step.input.as_deref());
-        let response = builtin.function().run(request).await.map_err(|error| error.to_string())?;
+        let response = builtin.function().run(request).await.map_err(|error| Error::Failed(error.to_string()))?;
         assert!(problems.iter().all(|problem| problem.latent) || response.fatal().is_some(), "{problems:?}");
         // That is what a built-in makes of a panic on its own thread.
         assert!(response.fatal().is_none_or(|fatal| !fatal.message.starts_with("the built-in did not finish")));
         Ok(response)
     }
 
-    async fn secret(&self, _: &SecretRef) -> Result<Option<SecretData>, String> {
-        Ok(None)
+    async fn kind(&self, r#type: &TypeRef) -> backend::Result<KindFacts> {
+        Ok(KindFacts { namespaced: Some(r#type.kind != "Namespace"), has_status: true, composes: false })
     }
 
-    async fn resources(&self, selector: &ResourceSelector) -> Result<Vec<Document>, String> {
-        let object = |name, rank| {
-            let (kind, data) = (&selector.kind, json!({"rank": rank, "region": {"name": name}}));
-            json!({"apiVersion": selector.api_version, "kind": kind, "metadata": {"name": name}, "data": data}).into()
-        };
-        let count = if matches!(selector.matching, Some(plumb_function::protocol::Match::Name(_))) { 1 } else { 2 };
-        Ok([object("a", 2), object("b", 1)].into_iter().take(count).collect())
+    async fn get(&self, reference: &ObjectRef, from: Get) -> backend::Result<Option<Snapshot>> {
+        Ok((from == Get::CacheOrServer(Watch::Required)).then(|| required(&reference.r#type, "a", 2)))
     }
 
-    async fn schema(&self, _: &SchemaSelector) -> Result<Option<Document>, String> {
+    async fn list(&self, query: Query<'_>, _: List) -> backend::Result<Vec<Snapshot>> {
+        Ok(vec![required(query.r#type, "a", 2), required(query.r#type, "b", 1)])
+    }
+
+    async fn schema(&self, _: &TypeRef) -> backend::Result<Option<Document>> {
         Ok(None)
     }
+}
+
+fn required(r#type: &TypeRef, name: &str, rank: i64) -> Snapshot {
+    let data = json!({"rank": rank, "region": {"name": name}});
+    Snapshot::new(
+        json!({"apiVersion": r#type.api_version, "kind": r#type.kind, "metadata": {"name": name}, "data": data}),
+    )
 }

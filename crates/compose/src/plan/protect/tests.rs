@@ -18,12 +18,12 @@ impl Lookup for Objects {
 }
 
 /// The fate of the one child that is no longer wanted.
-fn fate(observed: &Observed, wanted: Vec<(&str, Value)>, mut beneath: Vec<Value>) -> Fate {
+fn action(observed: &Observed, wanted: Vec<(&str, Value)>, mut beneath: Vec<Value>) -> PruneAction {
     beneath.extend(observed.children.iter().map(|child| Value::clone(&child.object)));
     let mut plan = plan_for(observed, desired(wanted)).unwrap();
     let polled = pin!(plan.protect(&app(), observed, &Objects(beneath))).poll(&mut Context::from_waker(Waker::noop()));
     assert_eq!(polled, Poll::Ready(Ok(())));
-    plan.leaving.remove(0).fate
+    plan.prune_candidates.remove(0).action
 }
 
 fn with(mut object: Value, changes: Value) -> Value {
@@ -52,30 +52,30 @@ fn nesting(name: &str) -> Value {
 fn a_managed_resource_waits_for_newer_siblings_of_its_kind_only() {
     let against = |sibling: Value| {
         let observed = existing([("old", created(managed("a"), 2)), ("sibling", sibling.clone())]);
-        fate(&observed, vec![("sibling", sibling)], Vec::new())
+        action(&observed, vec![("sibling", sibling)], Vec::new())
     };
-    assert_eq!(against(created(managed("b"), 3)), Fate::AwaitsReplacement(vec!["sibling".into()]));
-    assert_eq!(against(ready(created(managed("b"), 3))), Fate::Delete);
-    assert_eq!(against(created(managed("b"), 1)), Fate::Delete);
-    assert_eq!(against(created(part("Gadget", None), 3)), Fate::Delete);
+    assert_eq!(against(created(managed("b"), 3)), PruneAction::AwaitsReplacement(vec!["sibling".into()]));
+    assert_eq!(against(ready(created(managed("b"), 3))), PruneAction::Delete);
+    assert_eq!(against(created(managed("b"), 1)), PruneAction::Delete);
+    assert_eq!(against(created(part("Gadget", None), 3)), PruneAction::Delete);
 }
 
 #[test]
 fn a_hold_at_any_depth_keeps_the_nested_composite_unless_an_orphan_lies_between() {
     let observed = existing([("inner", nesting("middle"))]);
     let (middle, disk) = (named(nesting("disk"), "middle"), named(marked(&[("prune", "hold")]), "disk"));
-    let held = fate(&observed, Vec::new(), vec![middle.clone(), disk.clone()]);
-    assert!(matches!(held, Fate::Protected(stake) if stake.contains("Widget disk")));
+    let held = action(&observed, Vec::new(), vec![middle.clone(), disk.clone()]);
+    assert!(matches!(held, PruneAction::Protected(stake) if stake.contains("Widget disk")));
     let orphan = with(middle, json!({"metadata": {"annotations": {PRUNE: "orphan"}}}));
-    assert_eq!(fate(&observed, Vec::new(), vec![orphan, disk]), Fate::Delete);
+    assert_eq!(action(&observed, Vec::new(), vec![orphan, disk]), PruneAction::Delete);
 }
 
 #[test]
 fn a_hold_on_an_objects_target_keeps_the_object() {
     let spec = json!({"forProvider": {"manifest": named(marked(&[("prune", "hold")]), "disk")}});
     let object = json!({"apiVersion": "kubernetes.m.crossplane.io/v1alpha1", "kind": "Object", "spec": spec});
-    let held = fate(&existing([("object", object)]), Vec::new(), Vec::new());
-    assert!(matches!(held, Fate::Protected(stake) if stake.contains("Widget disk")));
+    let held = action(&existing([("object", object)]), Vec::new(), Vec::new());
+    assert!(matches!(held, PruneAction::Protected(stake) if stake.contains("Widget disk")));
 }
 
 #[test]
@@ -85,42 +85,42 @@ fn only_a_persons_delete_overrides_a_hold_beneath() {
             json!({"manager": app().child_manager(), "fieldsV1": {"f:metadata": {"f:annotations": annotations}}});
         let inner =
             with(nesting("disk"), json!({"metadata": {"annotations": {PRUNE: "delete"}, "managedFields": [ours]}}));
-        fate(&existing([("inner", inner)]), Vec::new(), vec![named(marked(&[("prune", "hold")]), "disk")])
+        action(&existing([("inner", inner)]), Vec::new(), vec![named(marked(&[("prune", "hold")]), "disk")])
     };
-    assert_eq!(owning(json!({})), Fate::Delete);
-    assert!(matches!(owning(json!({format!("f:{PRUNE}"): {"a": 1}})), Fate::Protected(_)));
+    assert_eq!(owning(json!({})), PruneAction::Delete);
+    assert!(matches!(owning(json!({format!("f:{PRUNE}"): {"a": 1}})), PruneAction::Protected(_)));
 }
 
 #[test]
 fn a_resource_that_went_into_a_nested_composite_is_not_destroyed() {
     let inner = ready(created(nesting("twin"), 2));
     let observed = existing([("database", created(managed("orders"), 1)), ("inner", inner.clone())]);
-    let beside = |external| fate(&observed, vec![("inner", inner.clone())], vec![named(managed(external), "twin")]);
-    assert!(matches!(beside("orders"), Fate::Protected(stake) if stake.contains("Widget twin names too")));
-    assert_eq!(beside("users"), Fate::Delete);
+    let beside = |external| action(&observed, vec![("inner", inner.clone())], vec![named(managed(external), "twin")]);
+    assert!(matches!(beside("orders"), PruneAction::Protected(stake) if stake.contains("Widget twin names too")));
+    assert_eq!(beside("users"), PruneAction::Delete);
 }
 
 #[test]
 fn a_duplicate_that_is_taken_back_does_not_destroy_the_original() {
     let original = created(managed("orders"), 1);
     let copied = |copy: Value| {
-        fate(
+        action(
             &existing([("db", original.clone()), ("copy", created(copy, 2))]),
             vec![("db", original.clone())],
             Vec::new(),
         )
     };
-    assert!(matches!(copied(managed("orders")), Fate::Protected(_)));
-    assert_eq!(copied(with(managed("orders"), json!({"spec": {"deletionPolicy": "Orphan"}}))), Fate::Delete);
+    assert!(matches!(copied(managed("orders")), PruneAction::Protected(_)));
+    assert_eq!(copied(with(managed("orders"), json!({"spec": {"deletionPolicy": "Orphan"}}))), PruneAction::Delete);
 }
 
 #[test]
 fn nesting_and_flattening_wait_for_the_new_shape() {
-    let (empty, awaits) = (created(part("Inner", None), 2), Fate::AwaitsReplacement(vec!["new".into()]));
+    let (empty, awaits) = (created(part("Inner", None), 2), PruneAction::AwaitsReplacement(vec!["new".into()]));
     let observed = existing([("old", created(managed("orders"), 1)), ("new", empty.clone())]);
-    assert_eq!(fate(&observed, vec![("new", empty)], Vec::new()), awaits);
+    assert_eq!(action(&observed, vec![("new", empty)], Vec::new()), awaits);
 
     let flat = created(managed("users"), 2);
     let observed = existing([("old", created(nesting("db"), 1)), ("new", flat.clone())]);
-    assert_eq!(fate(&observed, vec![("new", flat)], vec![named(managed("orders"), "db")]), awaits);
+    assert_eq!(action(&observed, vec![("new", flat)], vec![named(managed("orders"), "db")]), awaits);
 }
