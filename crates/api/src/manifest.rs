@@ -21,8 +21,8 @@ pub use self::files::{files, read, read_value, test_files};
 use self::node::{Located, Position};
 use crate::DecodeError;
 use crate::decode::{mismatch, missing_field};
-use plumb_object::fieldpath::{FieldPath, Segment};
 use crate::wording::printable;
+use plumb_object::fieldpath::{FieldPath, Segment};
 
 /// The size of the largest file.
 pub const MAX_FILE_BYTES: usize = 32 << 20;

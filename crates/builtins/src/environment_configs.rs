@@ -1,7 +1,7 @@
 //! function-environment-configs: merges the data of EnvironmentConfigs into the environment.
 
-use plumb_object::fieldpath::FieldPath;
 use plumb_function::protocol::{Request, Resource, ResourceSelector, Response};
+use plumb_object::fieldpath::FieldPath;
 use plumb_object::merge_patch::overlay_fields;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};

@@ -3,8 +3,8 @@
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
-use plumb_object::fieldpath::FieldPath;
 use plumb_function::protocol::{Match, MatchLabels, Resource};
+use plumb_object::fieldpath::FieldPath;
 use serde_json::Value;
 
 use crate::input::InvalidInput;

@@ -9,10 +9,10 @@ use parking_lot::Mutex;
 use plumb_api::composition::{CompositionRevision, PipelineStep};
 use plumb_api::xrd::is_composing_category;
 use plumb_client::{Api, ApiError, Propagation, Selector};
-use plumb_compose::backend::{
+use plumb_engine::backend::{
     Assumption, Backend, Detail, Error, Get, Hint, List, Precondition, Query, Reader, ResponseCache, Result, Watch,
 };
-use plumb_compose::{Cascade, KindFacts};
+use plumb_engine::{Cascade, KindFacts};
 use plumb_function::Document;
 use plumb_function::protocol::{Request, Response};
 use plumb_object::{ObjectExt, ObjectRef, TypeRef};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use plumb_client::Key;
-use plumb_compose::reconcile_claim;
+use plumb_engine::reconcile_claim;
 use plumb_object::TypeRef;
 use plumb_runtime::{ReconcileContext, ReconcileError, Reconciler};
 use plumb_status::Report;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plumb_client::Key;
-use plumb_compose::{Reconciled, reconcile_composite};
+use plumb_engine::{Reconciled, reconcile_composite};
 use plumb_runtime::{ReconcileContext, ReconcileError, Reconciler};
 use plumb_status::Report;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use plumb_api::xrd::{CrdStyle, Xrd};
 use plumb_client::{Key, Object};
-use plumb_compose::Definition;
+use plumb_engine::Definition;
 use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use serde::Deserialize;
 

@@ -178,7 +178,7 @@ impl Xrds {
         let profile = Profile {
             manager: manager::COMPOSITE,
             root_generation: self.keeps_root_generation(xrd, held),
-            ..Profile::new(format!("composite/{name}"), "CompositeResource", plumb_compose::COMPOSE_RESOURCES)
+            ..Profile::new(format!("composite/{name}"), "CompositeResource", plumb_engine::COMPOSE_RESOURCES)
         };
         let before = running.composites.api().cloned();
         let start = |profile, api| self.runtime.start(profile, api, Composites::new(self.context.clone(), name));
@@ -213,7 +213,7 @@ impl Xrds {
         let profile = Profile {
             manager: manager::CLAIM,
             root_generation: self.keeps_root_generation(xrd, held),
-            ..Profile::new(format!("claim/{name}"), "Claim", plumb_compose::BIND_COMPOSITE)
+            ..Profile::new(format!("claim/{name}"), "Claim", plumb_engine::BIND_COMPOSITE)
         };
         let style = self.context.settings.crd_style;
         let claims = || Claims::new(self.context.clone(), name, composites.r#type().clone());

@@ -12,7 +12,7 @@ use plumb_api::managed::Mrd;
 use plumb_api::names::{annotation, finalizer, label};
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
 use plumb_client::{Cluster, Key};
-use plumb_compose::{Composite, Rules};
+use plumb_engine::{Composite, Rules};
 use plumb_object::json::text;
 use plumb_object::{Metadata, ObjectExt, ObjectRef, TypeRef};
 use plumb_status::types::{READY, SYNCED};

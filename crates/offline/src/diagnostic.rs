@@ -3,10 +3,10 @@
 use std::fmt;
 
 use annotate_snippets::{AnnotationKind, Group, Renderer, Snippet};
-use plumb_object::fieldpath::FieldPath;
 use plumb_api::manifest::{self, Manifest, Origin};
 use plumb_api::wording::printable_lines;
 use plumb_object::ObjectExt;
+use plumb_object::fieldpath::FieldPath;
 use plumb_schema::{Severity, Violation};
 use serde_json::{Value, json};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use plumb_api::composition::Composition;
-use plumb_compose::backend::{Snapshot, StoredObject};
+use plumb_engine::backend::{Snapshot, StoredObject};
 use plumb_object::ObjectExt;
 
 use crate::Declared;

@@ -10,11 +10,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use plumb_api::composition::{Composition, CompositionRevision, PipelineStep};
 use plumb_api::names::{annotation, manager};
-use plumb_compose::backend::{
+use plumb_engine::backend::{
     Assumption, Backend, Detail, Error, Get, Hint, List, Precondition, Query, Reader, ResponseCache, Result, Snapshot,
     Trace, Watch,
 };
-use plumb_compose::{Cascade, Existing, KindFacts, Plan, RemovalCause, normalise};
+use plumb_engine::{Cascade, Existing, KindFacts, Plan, RemovalCause, normalise};
 use plumb_function::pipeline::Cause;
 use plumb_function::protocol::{Request, Response};
 use plumb_function::{Document, Function};

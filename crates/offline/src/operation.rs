@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use plumb_api::manifest::Manifest;
 use plumb_api::operation::{CronOperation, Operation, WatchOperation};
-use plumb_compose::operation::{self, Sighting};
+use plumb_engine::operation::{self, Sighting};
 use plumb_object::ObjectRef;
 use serde_json::{Value, json};
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use plumb_api::composition::{Composition, PipelineStep};
 use plumb_api::manifest::Manifest;
-use plumb_compose::backend::Error;
+use plumb_engine::backend::Error;
 use plumb_function::Function;
 use plumb_function::pipeline::{Cause, StepError};
 use plumb_function::protocol::Response;

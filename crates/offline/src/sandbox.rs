@@ -12,7 +12,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use plumb_api::composition::Composition;
 use plumb_api::manifest::Manifest;
-use plumb_compose::{Cascade, Composite, Existing};
+use plumb_engine::{Cascade, Composite, Existing};
 use plumb_function::protocol::{Request, Response, Severity};
 use plumb_function::{CallError, Document, Function};
 use plumb_object::ObjectRef;

@@ -12,9 +12,9 @@ mod pipeline;
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
-use plumb_object::fieldpath::Segment;
 use plumb_api::manifest::{self, Manifest};
 use plumb_api::wording::count;
+use plumb_object::fieldpath::Segment;
 use plumb_object::{ObjectExt, ObjectRef, TypeRef};
 use plumb_schema::Violation;
 use serde_json::{Value, json};

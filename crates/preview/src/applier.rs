@@ -1,7 +1,7 @@
 //! Guesses how a file will be applied from how its object last was. That decides whether a dropped field goes.
 
 use plumb_api::names::manager;
-use plumb_compose::normalise;
+use plumb_engine::normalise;
 use plumb_object::ObjectRef;
 use serde_json::Value;
 

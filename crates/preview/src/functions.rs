@@ -105,7 +105,7 @@ impl Functions {
             let missing =
                 || format!("there is no Secret {}/{CLIENT_SECRET}: pass --tls-client-certs-dir", secret.namespace);
             let found = world.get(&plumb_object::ObjectRef::from(&secret)).await?.with_context(missing)?;
-            certificates = Some(plumb_compose::secret_data(&found));
+            certificates = Some(plumb_engine::secret_data(&found));
         }
         let forward = service.forward(world).await?;
         let remote = self.remotes.through(endpoint, Tunnel { address: forward.address, certificates });

@@ -6,7 +6,7 @@ use plumb_api::decode;
 use plumb_api::names::label;
 use plumb_api::xrd::Xrd;
 use plumb_client::Selector;
-use plumb_compose::backend::{Snapshot, StoredObject};
+use plumb_engine::backend::{Snapshot, StoredObject};
 use plumb_function::Document;
 use plumb_object::{Kind, ObjectExt, OwnerReference, TypeRef};
 use serde_json::json;

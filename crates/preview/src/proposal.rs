@@ -9,7 +9,7 @@ use plumb_api::manifest::Manifest;
 use plumb_api::names::label;
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
 use plumb_client::Selector;
-use plumb_compose::normalise;
+use plumb_engine::normalise;
 use plumb_function::Document;
 use plumb_object::ObjectExt;
 use plumb_object::ObjectRef;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use plumb_api::xrd::is_composing_category;
 use plumb_client::Selector;
-use plumb_compose::KindFacts;
+use plumb_engine::KindFacts;
 use plumb_function::Document;
 use plumb_object::ObjectRef;
 use plumb_object::TypeRef;

@@ -4,8 +4,8 @@
 
 use std::collections::HashSet;
 
-use plumb_object::fieldpath::Segment;
 use plumb_api::wording::count;
+use plumb_object::fieldpath::Segment;
 use plumb_object::json::{fields, items, text};
 use serde_json::{Map, Value};
 

@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-use plumb_object::fieldpath::Segment;
 use plumb_object::ObjectExt;
+use plumb_object::fieldpath::Segment;
 use serde_json::{Value, json};
 
 use crate::Violation;

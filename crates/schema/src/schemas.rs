@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use plumb_api::KindFacts;
-use plumb_object::fieldpath::Segment;
 use plumb_api::xrd::{CrdError, CrdStyle, Xrd, claim_crd, composite_crd};
 use plumb_function::Document;
+use plumb_object::fieldpath::Segment;
 use plumb_object::json::{items, text};
 use plumb_object::{ObjectExt, TypeRef};
 use serde_json::Value;

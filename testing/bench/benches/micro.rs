@@ -5,8 +5,8 @@
 use divan::{AllocProfiler, Bencher};
 use plumb_api::composition::PipelineStep;
 use plumb_api::xrd::Scope;
-use plumb_compose::backend::{Get, List, Query, Reader, ResponseCache, Result, Snapshot};
-use plumb_compose::{Composite, Existing, FirstRun, KindFacts, Observed, Rules, first_run};
+use plumb_engine::backend::{Get, List, Query, Reader, ResponseCache, Result, Snapshot};
+use plumb_engine::{Composite, Existing, FirstRun, KindFacts, Observed, Rules, first_run};
 use plumb_function::Document;
 use plumb_function::protocol::{Request, Response, State};
 use plumb_object::{ObjectRef, TypeRef};

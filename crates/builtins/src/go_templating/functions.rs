@@ -5,10 +5,10 @@
 use std::rc::Rc;
 use std::sync::LazyLock;
 
-use plumb_object::fieldpath::{FieldPath, Segment};
 use plumb_go_template::go::json::{self, Style};
 use plumb_go_template::go::strings;
 use plumb_go_template::{BYTES_PER_STEP, CallResult, Element, Library, Map, Object, Run, Text, Value};
+use plumb_object::fieldpath::{FieldPath, Segment};
 
 use super::RESOURCE_NAME;
 use super::condition::Condition;

@@ -1,9 +1,9 @@
 //! Connection details, and the Secret that holds them for a composite that has none of its own.
 
-use plumb_object::fieldpath::FieldPath;
 use plumb_api::names::CONNECTION_SECRET_TYPE;
 use plumb_function::protocol::{Ready, Resource, SecretData};
 use plumb_object::ObjectExt;
+use plumb_object::fieldpath::FieldPath;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

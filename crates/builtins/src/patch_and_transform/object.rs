@@ -1,7 +1,7 @@
 //! An object that patches read and write, and the limits on writing.
 
-use plumb_object::fieldpath::{FieldPath, MAX_INDEX, Segment};
 use plumb_function::Document;
+use plumb_object::fieldpath::{FieldPath, MAX_INDEX, Segment};
 use serde_json::{Value, json};
 
 use super::datum::{Datum, Numbers};

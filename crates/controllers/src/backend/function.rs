@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use plumb_api::composition::PipelineStep;
-use plumb_compose::backend::{Detail, ResponseCache};
+use plumb_engine::backend::{Detail, ResponseCache};
 use plumb_function::protocol::{Request, Response};
 use plumb_function::{CallError, Function};
 use plumb_runtime::{ReconcileContext, ReconcileError};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use plumb_client::{Api, Object};
-use plumb_compose::backend::{Result, StoredObject};
+use plumb_engine::backend::{Result, StoredObject};
 use plumb_function::Document;
 use plumb_object::Metadata;
 use serde::de::DeserializeOwned;

@@ -9,7 +9,7 @@ use plumb_status::{Condition, Event, Report};
 use serde_json::json;
 
 use super::{ESTABLISHED, Outline};
-use plumb_compose::in_parallel;
+use plumb_engine::in_parallel;
 
 const DEFINITIONS: WatchSpec = WatchSpec { role: "ManagedResourceDefinition", predicate: Predicate::Everything };
 const HEALTHY: &str = "Healthy";

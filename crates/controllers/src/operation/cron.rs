@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use plumb_api::names::label;
 use plumb_api::operation::CronOperation;
-use plumb_compose::operation::{Run, Schedule, plan_cron};
+use plumb_engine::operation::{Run, Schedule, plan_cron};
 use plumb_runtime::{ReconcileContext, ReconcileError, Reconciler};
 use plumb_status::{Event, Report};
 use serde_json::json;

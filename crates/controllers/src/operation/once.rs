@@ -9,7 +9,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use plumb_api::names::annotation;
 use plumb_api::operation::Operation;
-use plumb_compose::operation::{self, Run, SUCCEEDED, VALID_PIPELINE};
+use plumb_engine::operation::{self, Run, SUCCEEDED, VALID_PIPELINE};
 use plumb_function::pipeline::StepResults;
 use plumb_runtime::{ReconcileContext, ReconcileError, Reconciler};
 use plumb_status::{Completion, Condition, Event, Report};

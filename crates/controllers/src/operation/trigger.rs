@@ -6,13 +6,13 @@ use std::sync::Arc;
 use plumb_api::names::annotation;
 use plumb_api::operation::{Operation, Trigger, TriggerStatus};
 use plumb_client::{Api, Key, Object, Propagation, Selector};
-use plumb_compose::operation::{Effects, History, Run, is_named_after, trigger_label};
+use plumb_engine::operation::{Effects, History, Run, is_named_after, trigger_label};
 use plumb_object::{Kind, OwnerReference, TypeRef, check_labels};
 use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use plumb_status::{Condition, Event, Report};
 use serde_json::{Value, json};
 
-use plumb_compose::in_parallel;
+use plumb_engine::in_parallel;
 
 pub(super) const CREATE_OPERATION: &str = "CreateOperation";
 const OPERATIONS: WatchSpec = WatchSpec { role: "Operation", predicate: Predicate::Everything };

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use plumb_api::names::{annotation, finalizer, label};
 use plumb_api::operation::{WatchOperation, WatchTarget};
 use plumb_client::{Api, Key, Object, Selector};
-use plumb_compose::operation::{AlreadyHandled, Run, Sighting, plan_watch};
+use plumb_engine::operation::{AlreadyHandled, Run, Sighting, plan_watch};
 use plumb_object::{TypeRef, check_labels};
 use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, Reconciler, WatchSpec};
 use plumb_status::types::UP_TO_DATE;

@@ -3,12 +3,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use plumb_object::fieldpath::Segment;
-use plumb_compose::Cascade;
+use plumb_engine::Cascade;
 use plumb_function::Document;
 use plumb_object::ObjectExt;
 use plumb_object::ObjectRef;
 use plumb_object::TypeRef;
+use plumb_object::fieldpath::Segment;
 use plumb_object::json::{fields, items, text};
 use plumb_object::merge_patch;
 use plumb_schema::{Schemas, Violation, apply_defaults};

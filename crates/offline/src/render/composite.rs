@@ -6,9 +6,9 @@ use plumb_api::composition::Composition;
 use plumb_api::manifest::Manifest;
 use plumb_api::names::annotation::PAUSED;
 use plumb_api::xrd::{Scope, XrdSpec};
-use plumb_compose::backend::{Error, StoredObject};
-use plumb_compose::selection::{self, Selection};
-use plumb_compose::{
+use plumb_engine::backend::{Error, StoredObject};
+use plumb_engine::selection::{self, Selection};
+use plumb_engine::{
     COMPOSE_RESOURCES, Composite, Existing, FirstRun, Mode, Observed, Plan, PlanError, Rules, find_composition,
     first_run, observe_given, teardown_report,
 };
@@ -120,7 +120,7 @@ impl<'a> Renderer<'a> {
         self.remark_on(&plan, &composite, composition);
 
         let unready = |key| Event::normal(COMPOSE_RESOURCES, format!("Composed resource {key:?} is not yet ready"));
-        events.extend(plumb_compose::events(&results).chain(plan.events.drain(..)));
+        events.extend(plumb_engine::events(&results).chain(plan.events.drain(..)));
         events.extend(plan.unready.iter().map(unready));
         self.conclude(&name, events, context);
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use plumb_api::composition::Composition;
-use plumb_compose::{Child, Composite, Plan, PruneAction};
+use plumb_engine::{Child, Composite, Plan, PruneAction};
 use plumb_object::ObjectRef;
 use plumb_schema::check_name;
 

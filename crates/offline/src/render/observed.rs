@@ -2,7 +2,7 @@
 
 use plumb_api::manifest::Manifest;
 use plumb_api::names::annotation::RESOURCE_NAME;
-use plumb_compose::Composite;
+use plumb_engine::Composite;
 use plumb_object::ObjectRef;
 use plumb_object::json::text;
 

@@ -1,7 +1,7 @@
 //! Renders an Operation, or the one that a CronOperation or WatchOperation would create.
 
 use plumb_api::manifest::Manifest;
-use plumb_compose::{PipelineHost, operation};
+use plumb_engine::{PipelineHost, operation};
 use plumb_function::protocol::State;
 use plumb_function::{Document, pipeline};
 use plumb_object::ObjectRef;

@@ -1,11 +1,11 @@
 //! What others would do in a cluster: controllers that report on children, and Operations.
 
-use plumb_object::fieldpath::Segment;
-use plumb_compose::operation;
+use plumb_engine::operation;
 use plumb_function::Document;
 use plumb_function::pipeline::{self, Cause};
 use plumb_function::protocol::State;
 use plumb_object::ObjectRef;
+use plumb_object::fieldpath::Segment;
 use plumb_object::json::items;
 use plumb_object::merge_patch;
 use plumb_schema::{Violation, check_fragment};
@@ -17,7 +17,7 @@ use crate::Diagnostic;
 use crate::identity::NOW;
 use crate::memory::MemoryBackend;
 use crate::operation::Instance;
-use plumb_compose::PipelineHost;
+use plumb_engine::PipelineHost;
 
 impl Sandbox<'_> {
     /// Merges fields into an object's status as its controller would: conditions by type, and about its present spec.

@@ -1,8 +1,8 @@
 //! Runs the engine on one composite or claim, and does what the controller runtime would do around it.
 
 use plumb_api::xrd::XrdSpec;
-use plumb_compose::backend::Error;
-use plumb_compose::{Definition, Mode, Rules, reconcile_claim, reconcile_composite};
+use plumb_engine::backend::Error;
+use plumb_engine::{Definition, Mode, Rules, reconcile_claim, reconcile_composite};
 use plumb_object::{ObjectExt, ObjectRef, PAUSED};
 use plumb_status::Report;
 

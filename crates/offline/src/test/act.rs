@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use plumb_object::fieldpath::Segment;
 use plumb_api::manifest::Manifest;
-use plumb_compose::{Cascade, Existing};
+use plumb_engine::{Cascade, Existing};
 use plumb_object::ObjectExt;
 use plumb_object::ObjectRef;
+use plumb_object::fieldpath::Segment;
 use plumb_object::merge_patch;
 use plumb_schema::Violation;
 use serde_json::{Map, Value, json};

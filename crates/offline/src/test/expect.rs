@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use plumb_object::fieldpath::Segment;
-use plumb_compose::Existing;
+use plumb_engine::Existing;
 use plumb_object::ObjectRef;
+use plumb_object::fieldpath::Segment;
 use plumb_schema::Violation;
 use serde_json::Value;
 

@@ -1,10 +1,10 @@
 //! Whether an object has the fields and conditions that a test expects.
 
-use plumb_object::fieldpath::{FieldPath, Segment};
 use plumb_api::wording::count;
-use plumb_compose::secret_data;
+use plumb_engine::secret_data;
 use plumb_object::ObjectExt;
 use plumb_object::diff::same_number;
+use plumb_object::fieldpath::{FieldPath, Segment};
 use plumb_object::redact::masked;
 use plumb_schema::Violation;
 use plumb_status::Condition;

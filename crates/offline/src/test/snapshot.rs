@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use plumb_api::manifest;
 use plumb_api::names::annotation::CHANGED_AT;
-use plumb_compose::Existing;
+use plumb_engine::Existing;
 use plumb_object::redact::masked;
 use plumb_object::{ObjectExt, diff, json};
 use serde_json::{Value, json};

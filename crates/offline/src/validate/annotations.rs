@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use plumb_api::manifest::Manifest;
 use plumb_api::names::annotation::{DEPENDS_ON, MOVED_FROM, PRUNE, PRUNE_DEFAULTS, READY_WHEN};
-use plumb_compose::PruneDefaults;
+use plumb_engine::PruneDefaults;
 use plumb_function::protocol::State;
 use plumb_object::json::{items, text};
 use plumb_object::{Metadata, ObjectExt};
@@ -103,5 +103,5 @@ fn check<'a>(resources: impl IntoIterator<Item = (&'a str, Value)>) -> Result<Ve
         let resource = json!({"apiVersion": "v1", "kind": "Any", "metadata": {"annotations": annotations}});
         desired.resources.insert(key.to_owned(), resource.into());
     }
-    plumb_compose::check_annotations(desired)
+    plumb_engine::check_annotations(desired)
 }

@@ -1,8 +1,8 @@
 //! Finds the edits to an XRD that break the objects which are stored already.
 
-use plumb_object::fieldpath::{FieldPath, Segment};
 use plumb_api::manifest::Manifest;
 use plumb_api::xrd::Xrd;
+use plumb_object::fieldpath::{FieldPath, Segment};
 use plumb_object::json::{fields, items, text};
 use plumb_object::{ObjectExt, ObjectRef};
 use plumb_schema::{RULES, Severity, Violation};

@@ -1,7 +1,7 @@
 //! Checks the schema in an XRD, which the API server looks at only once it has become a CRD.
 
-use plumb_object::fieldpath::{FieldPath, Segment};
 use plumb_api::xrd::{Xrd, schema_keywords};
+use plumb_object::fieldpath::{FieldPath, Segment};
 use plumb_object::json::{fields, items, text};
 use plumb_schema::{RULES, Rule, Severity, Violation, apply_defaults, check_value, pattern, resolve};
 use serde_json::Value;

@@ -1,9 +1,9 @@
 //! Checks the bases and patches of function-patch-and-transform against the schemas on either side.
 
-use plumb_object::fieldpath::FieldPath;
 use plumb_builtins::{PatchPath, PatchPaths, Side, ValueType, patch_paths};
 use plumb_function::Document;
 use plumb_object::ObjectExt;
+use plumb_object::fieldpath::FieldPath;
 use plumb_object::json::items;
 use plumb_schema::{check_fragment, resolve};
 use serde_json::Value;

@@ -3,7 +3,7 @@
 use plumb_api::composition::{Composition, PipelineStep};
 use plumb_api::manifest::{Manifest, Origin};
 use plumb_builtins::{Builtin, InputProblem, Position};
-use plumb_compose::operation::Schedule;
+use plumb_engine::operation::Schedule;
 use plumb_object::ObjectExt;
 use plumb_schema::{Severity, Violation, check_fragment};
 use serde_json::Value;

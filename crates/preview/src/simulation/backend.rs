@@ -7,12 +7,12 @@ use plumb_api::composition::{CompositionRevision, PipelineStep};
 use plumb_api::names::{annotation, manager};
 use plumb_api::xrd::Xrd;
 use plumb_client::Selector;
-use plumb_compose::backend::{
+use plumb_engine::backend::{
     Backend, Detail, Error, Get, Hint, Judgement, List, Precondition, Query, Reader, ResponseCache, Result, Snapshot,
     StoredObject, Trace, Watch,
 };
-use plumb_compose::selection::current_revision;
-use plumb_compose::{Cascade, Child, Composite, Existing, KindFacts, Plan, PruneCandidate, RemovalCause, Rules};
+use plumb_engine::selection::current_revision;
+use plumb_engine::{Cascade, Child, Composite, Existing, KindFacts, Plan, PruneCandidate, RemovalCause, Rules};
 use plumb_function::Document;
 use plumb_function::protocol::{Request, Response, Severity};
 use plumb_object::{ObjectExt, ObjectRef, TypeRef, merge_patch};
@@ -118,8 +118,8 @@ impl<'a> DryRunBackend<'a> {
         let old = current_revision(&composite).filter(|old| *old != next.metadata.name)?;
         let old = self.simulation.context.platform.revisions.iter().find(|revision| revision.name() == old)?;
         let steps = &old.view::<CompositionRevision>().ok()?.spec.pipeline;
-        let mut observed = plumb_compose::observe(self, &composite).await.ok()?;
-        plumb_compose::first_run(self, steps, &Document::default(), &composite, &mut observed).await.ok()?.ok()?;
+        let mut observed = plumb_engine::observe(self, &composite).await.ok()?;
+        plumb_engine::first_run(self, steps, &Document::default(), &composite, &mut observed).await.ok()?.ok()?;
         Some(())
     }
 

@@ -4,7 +4,7 @@
 use std::collections::{HashSet, VecDeque};
 
 use plumb_api::names::{annotation, finalizer};
-use plumb_compose::{Composite, Existing, Prune, PruneAction, PruneCandidate, Rules, connection_secret_of};
+use plumb_engine::{Composite, Existing, Prune, PruneAction, PruneCandidate, Rules, connection_secret_of};
 use plumb_function::Document;
 use plumb_object::{ObjectExt, ObjectRef};
 use plumb_status::Condition;

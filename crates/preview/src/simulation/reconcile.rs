@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use plumb_compose::backend::{Backend, Error, Result};
-use plumb_compose::{
+use plumb_engine::backend::{Backend, Error, Result};
+use plumb_engine::{
     Changes, Child, Composite, Definition, PruneCandidate, Rules, reconcile_claim, reconcile_composite,
 };
 use plumb_function::Document;
@@ -136,7 +136,7 @@ impl Simulation<'_> {
         let has_plan = log.run.is_some();
         if let Some(run) = log.run {
             let steps = run.children.into_iter().map(|(child, waits_for)| self.step(manager, child, waits_for));
-            outcome.children = plumb_compose::in_parallel(steps.collect()).await.into_iter().collect();
+            outcome.children = plumb_engine::in_parallel(steps.collect()).await.into_iter().collect();
             outcome.prune_candidates = run.prune_candidates;
             outcome.is_blocked = !run.may_prune;
             outcome.refusals = run.refusals;

@@ -1,7 +1,7 @@
 //! Applies in a simulation: each is a dry run against the stored object, whose answer then joins the world.
 
 use anyhow::Result;
-use plumb_compose::{changed_at, normalise, stamp};
+use plumb_engine::{changed_at, normalise, stamp};
 use plumb_function::Document;
 use plumb_object::{ObjectExt, ObjectRef};
 use serde_json::Value;

@@ -2,9 +2,9 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use plumb_object::fieldpath::{FieldPath, Segment};
 use plumb_managed::hidden::Hidden;
 use plumb_managed::{ConnectionDetails, Failure};
+use plumb_object::fieldpath::{FieldPath, Segment};
 use plumb_object::redact::redacted_fields;
 use plumb_object::{ObjectExt, ObjectRef, TypeRef};
 use plumb_runtime::ReconcileContext;

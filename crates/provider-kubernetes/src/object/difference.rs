@@ -1,7 +1,7 @@
 //! Names the fields in which a target lacks what its manifest says. Nothing here does I/O.
 
-use plumb_object::fieldpath::{FieldPath, Segment};
 use plumb_managed::Difference;
+use plumb_object::fieldpath::{FieldPath, Segment};
 use serde_json::Value;
 
 /// The fields that differ. Whatever the target has beyond the manifest, such as defaults and other writers'

@@ -2,9 +2,9 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use plumb_object::fieldpath::FieldPath;
 use plumb_client::Key;
 use plumb_managed::Failure;
+use plumb_object::fieldpath::FieldPath;
 use plumb_object::json::fields;
 use plumb_object::{ObjectExt, ObjectRef, TypeRef};
 use serde_json::{Map, Value};

@@ -3,10 +3,10 @@
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
-use plumb_object::fieldpath::FieldPath;
 use plumb_client::{Api, ApiError, Cluster, Object};
 use plumb_managed::hidden::{self, Hidden};
 use plumb_managed::{Failure, Stage};
+use plumb_object::fieldpath::FieldPath;
 use plumb_object::redact::redacted_fields;
 use plumb_object::{ObjectExt, ObjectRef};
 use plumb_runtime::{Predicate, ReconcileContext, WatchSpec};

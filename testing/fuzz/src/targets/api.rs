@@ -1,10 +1,10 @@
 //! Paths, durations, YAML and schemas.
 
-use plumb_object::fieldpath::FieldPath;
 use plumb_api::managed::Pattern;
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
 use plumb_api::{manifest, parse_duration};
 use plumb_object::TypeRef;
+use plumb_object::fieldpath::FieldPath;
 use serde_json::{Value, json};
 
 use crate::Outcome;

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use plumb_client::fields;
-use plumb_compose::operation::Schedule;
+use plumb_engine::operation::Schedule;
 use plumb_jq::Query;
 use plumb_object::LabelExpression;
 use serde_json::{Value, json};

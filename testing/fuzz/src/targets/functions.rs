@@ -2,8 +2,8 @@
 
 use plumb_api::composition::PipelineStep;
 use plumb_api::xrd::Scope;
-use plumb_compose::backend::{self, Error, Get, List, Query, Reader, ResponseCache, Snapshot, Watch};
-use plumb_compose::{Composite, Existing, FirstRun, KindFacts, Observed, PipelineHost, Rules, first_run};
+use plumb_engine::backend::{self, Error, Get, List, Query, Reader, ResponseCache, Snapshot, Watch};
+use plumb_engine::{Composite, Existing, FirstRun, KindFacts, Observed, PipelineHost, Rules, first_run};
 use plumb_function::Document;
 use plumb_function::pipeline::{self, StepResults};
 use plumb_function::protocol::{Condition, Ready, Request, Resource, Response, Severity, State};
@@ -99,7 +99,7 @@ fn compose(world: &World, steps: &Value, spec: &Value) -> Outcome {
         let host = PipelineHost::new(world);
         let (output, results) = block_on(pipeline::run(&host, &steps, observed.state(&composite), context.clone()))?;
         let desired = output?.desired;
-        drop(plumb_compose::operation::plan(desired.clone(), &results));
+        drop(plumb_engine::operation::plan(desired.clone(), &results));
 
         // The same answer again, since a template may be random.
         let wanted = desired.resources.len();
@@ -125,7 +125,7 @@ fn check_status(composite: &Composite<'_>, report: &Report, results: &StepResult
     object["status"] = merged(&object, "first");
     assert_eq!(merged(&object, "second"), object["status"], "nothing changed, so nothing is written");
     assert!(items(&object["status"]["conditions"]).iter().all(|condition| text(&condition["message"]).len() <= 8192));
-    assert!(plumb_compose::events(results).all(|event| event.message.len() <= 2048));
+    assert!(plumb_engine::events(results).all(|event| event.message.len() <= 2048));
 }
 
 /// Answers every call with one reply or, without one, by the built-in that the step names.
