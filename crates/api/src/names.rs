@@ -102,6 +102,20 @@ pub mod annotation {
     pub const DIGEST: &str = "plumbline.dev/digest";
 }
 
+/// The names of AWS Controllers for Kubernetes that both the AWS provider and the composition engine read.
+pub mod ack {
+    /// What the API group of each service ends in.
+    pub const GROUP_SUFFIX: &str = ".services.k8s.aws";
+    /// An annotation: JSON with the fields that identify the AWS resource to adopt.
+    pub const ADOPTION_FIELDS: &str = "services.k8s.aws/adoption-fields";
+    /// An annotation: `retain` keeps the AWS resource when its object is deleted.
+    pub const DELETION_POLICY: &str = "services.k8s.aws/deletion-policy";
+    /// An annotation: `true` only observes the AWS resource.
+    pub const READ_ONLY: &str = "services.k8s.aws/read-only";
+    /// An annotation: the region that the AWS resource is in.
+    pub const REGION: &str = "services.k8s.aws/region";
+}
+
 /// Finalizers.
 pub mod finalizer {
     /// On a composite.

@@ -93,7 +93,7 @@ impl<'a> Claim<'a> {
     }
 
     /// Whether it may have had a composite, though it names none: `kubectl replace` drops the reference.
-    pub(crate) fn has_a_past(&self) -> bool {
+    pub(crate) fn may_have_been_bound(&self) -> bool {
         self.object["status"]["conditions"].is_array() || self.generation() > 1
     }
 

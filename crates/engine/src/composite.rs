@@ -132,12 +132,12 @@ impl<'a> Composite<'a> {
     }
 
     /// Whether it has promised to take its children down in order.
-    pub fn has_order(&self) -> bool {
+    pub fn has_ordered_teardown(&self) -> bool {
         self.has_finalizer(finalizer::ORDERED_TEARDOWN)
     }
 
     /// Whether it is a child that others depend on. What they depend on is then everything beneath it.
-    pub fn awaits_turn(&self) -> bool {
+    pub fn has_depended_on_finalizer(&self) -> bool {
         self.has_finalizer(finalizer::DEPENDED_ON)
     }
 
@@ -150,7 +150,7 @@ impl<'a> Composite<'a> {
 
     /// The children that it has recorded.
     pub fn references(&self) -> Vec<ObjectRef> {
-        let entries = self.machinery()["resourceRefs"].as_array().into_iter().flatten();
+        let entries = self.crossplane_spec()["resourceRefs"].as_array().into_iter().flatten();
         entries.map(|entry| self.read_entry(entry)).filter(|reference| !reference.name.is_empty()).collect()
     }
 
@@ -164,11 +164,12 @@ impl<'a> Composite<'a> {
     }
 
     /// Describes the other object that controls this one, if there is any.
-    pub fn rival_for(&self, object: &Value) -> Option<String> {
+    pub fn other_controller_of(&self, object: &Value) -> Option<String> {
         if controller_of(object).is_some() {
             return other_controller(object, self.uid());
         }
-        let rival = annotation_of(object, annotation::COMPOSED_BY).filter(|named| *named != self.signature())?;
+        let rival =
+            annotation_of(object, annotation::COMPOSED_BY).filter(|named| *named != self.composed_by_value())?;
         Some(format!("{rival}, according to its annotation {}", annotation::COMPOSED_BY))
     }
 
@@ -184,8 +185,8 @@ impl<'a> Composite<'a> {
     /// With or without the finalizer that promises an ordered teardown. It tells a deleted composite that must wait
     /// from one that need not, even when its children cannot be read.
     #[must_use]
-    pub fn with_order(mut self, ordered: bool) -> Self {
-        match (self.has_order(), ordered) {
+    pub fn with_ordered_teardown(mut self, ordered: bool) -> Self {
+        match (self.has_ordered_teardown(), ordered) {
             (false, true) => add_finalizer(self.object.make_mut(), finalizer::ORDERED_TEARDOWN),
             (true, false) => remove_finalizer(self.object.make_mut(), finalizer::ORDERED_TEARDOWN),
             _ => {}
@@ -200,17 +201,20 @@ impl<'a> Composite<'a> {
             self.set(&["metadata", "labels", label::COMPOSITE], self.name().into());
         }
         if let Some(composition) = &selection.composition {
-            self.set_machinery(&["compositionRef", "name"], composition.as_str().into());
+            self.set_crossplane_spec(&["compositionRef", "name"], composition.as_str().into());
         }
-        self.set_machinery(&["compositionRevisionRef", "name"], selection.revision.as_str().into());
+        self.set_crossplane_spec(&["compositionRevisionRef", "name"], selection.revision.as_str().into());
         if let Some(labels) = &selection.default_revision_labels {
-            self.set_machinery(&["compositionRevisionSelector", "matchLabels"], json!(labels));
+            self.set_crossplane_spec(&["compositionRevisionSelector", "matchLabels"], json!(labels));
         }
         if let Some(namespace) = &selection.secret_namespace
             && self.rules.scope == Scope::LegacyCluster
-            && self.machinery()["writeConnectionSecretToRef"].is_null()
+            && self.crossplane_spec()["writeConnectionSecretToRef"].is_null()
         {
-            self.set_machinery(&["writeConnectionSecretToRef"], json!({"name": self.uid(), "namespace": namespace}));
+            self.set_crossplane_spec(
+                &["writeConnectionSecretToRef"],
+                json!({"name": self.uid(), "namespace": namespace}),
+            );
         }
         self
     }
@@ -218,9 +222,9 @@ impl<'a> Composite<'a> {
     /// With these children recorded, in this order.
     #[must_use]
     pub fn with_references(mut self, references: &[&ObjectRef]) -> Self {
-        if !references.is_empty() || !self.machinery()["resourceRefs"].is_null() {
+        if !references.is_empty() || !self.crossplane_spec()["resourceRefs"].is_null() {
             let entries = references.iter().map(|reference| reference.to_entry(self.namespace().is_none())).collect();
-            self.set_machinery(&["resourceRefs"], entries);
+            self.set_crossplane_spec(&["resourceRefs"], entries);
         }
         self
     }
@@ -257,14 +261,14 @@ impl<'a> Composite<'a> {
         match controller_of(object) {
             Some(controller) => controller["uid"] == self.uid(),
             None => match annotation_of(object, annotation::COMPOSED_BY) {
-                Some(named) => named == self.signature(),
+                Some(named) => named == self.composed_by_value(),
                 None => self.rules.mode == Mode::Render,
             },
         }
     }
 
     /// How a child without an owner reference names it. Unlike a UID, this survives a restore from backup.
-    pub(crate) fn signature(&self) -> String {
+    pub(crate) fn composed_by_value(&self) -> String {
         let ObjectRef { r#type, namespace, name } = ObjectRef::to(&self.object);
         let namespace = namespace.map(|namespace| namespace + "/").unwrap_or_default();
         format!("{}.{}/{namespace}{name}", r#type.kind, r#type.group())
@@ -278,16 +282,16 @@ impl<'a> Composite<'a> {
         as_controller(&self.object)
     }
 
-    pub(crate) fn machinery(&self) -> &Value {
-        self.machinery_path().iter().fold(&self.object, |value, field| &value[field])
+    pub(crate) fn crossplane_spec(&self) -> &Value {
+        self.crossplane_spec_path().iter().fold(&self.object, |value, field| &value[field])
     }
 
-    pub(crate) fn machinery_path(&self) -> &'static [&'static str] {
+    pub(crate) fn crossplane_spec_path(&self) -> &'static [&'static str] {
         if self.rules.scope == Scope::LegacyCluster { &["spec"] } else { &["spec", "crossplane"] }
     }
 
-    pub(crate) fn set_machinery(&mut self, path: &[&str], value: Value) {
-        self.set(&[self.machinery_path(), path].concat(), value);
+    pub(crate) fn set_crossplane_spec(&mut self, path: &[&str], value: Value) {
+        self.set(&[self.crossplane_spec_path(), path].concat(), value);
     }
 
     pub(crate) fn set(&mut self, path: &[&str], value: Value) {
@@ -365,8 +369,10 @@ mod tests {
     #[test]
     fn an_edited_reference_cannot_lead_out_of_the_namespace() {
         let mut composite = app();
-        composite
-            .set_machinery(&["resourceRefs"], json!([{"kind": "Secret", "name": "a", "namespace": "kube-system"}]));
+        composite.set_crossplane_spec(
+            &["resourceRefs"],
+            json!([{"kind": "Secret", "name": "a", "namespace": "kube-system"}]),
+        );
         assert_eq!(composite.references()[0].namespace.as_deref(), Some("team"));
     }
 }

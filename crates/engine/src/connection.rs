@@ -57,7 +57,7 @@ pub(crate) fn connection_secret(
     live: Option<&Value>,
 ) -> Result<Option<Value>, String> {
     let Some(SecretRef { name, namespace }) = composite.connection_secret() else { return Ok(None) };
-    if let Some(rival) = live.and_then(|live| composite.rival_for(live)) {
+    if let Some(rival) = live.and_then(|live| composite.other_controller_of(live)) {
         return Err(format!("Secret {namespace}/{name} is controlled by {rival}"));
     }
     if live.is_some_and(|live| live["type"] != CONNECTION_SECRET_TYPE) {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use plumb_api::names::ack;
 use plumb_api::names::annotation::EXTERNAL_NAME;
 use plumb_object::TypeRef;
 use plumb_object::json::{fields, items};
@@ -9,12 +10,6 @@ use serde_json::Value;
 
 use crate::manifest::annotation_of;
 use plumb_object::ObjectRef;
-
-const ACK_GROUP_SUFFIX: &str = ".services.k8s.aws";
-const ACK_DELETION_POLICY: &str = "services.k8s.aws/deletion-policy";
-const ACK_READ_ONLY: &str = "services.k8s.aws/read-only";
-const ACK_REGION: &str = "services.k8s.aws/region";
-const ACK_ADOPTION_FIELDS: &str = "services.k8s.aws/adoption-fields";
 
 /// Names an external resource.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,7 +35,7 @@ impl ExternalResource {
         let config = || spec["providerConfigRef"]["name"].as_str().unwrap_or("default").to_owned();
         let mut is_implied = false;
         let (name, account, region) = if is_ack(&r#type) {
-            (ack_name(object, &r#type.kind)?, namespace.unwrap_or_default(), annotation_of(object, ACK_REGION))
+            (ack_name(object, &r#type.kind)?, namespace.unwrap_or_default(), annotation_of(object, ack::REGION))
         } else if is_kubernetes_object(&r#type) {
             let target = ObjectRef::to(&spec["forProvider"]["manifest"]);
             let name = (!target.name.is_empty()).then(|| format!("{} {target}", target.r#type.group()))?;
@@ -125,8 +120,8 @@ pub(crate) fn destroys_on_deletion(object: &Value) -> bool {
         [all] if all == "*" => object["spec"]["deletionPolicy"] == "Orphan",
         _ => true,
     };
-    let is_retained = annotation_of(object, ACK_DELETION_POLICY) == Some("retain")
-        || annotation_of(object, ACK_READ_ONLY) == Some("true");
+    let is_retained = annotation_of(object, ack::DELETION_POLICY) == Some("retain")
+        || annotation_of(object, ack::READ_ONLY) == Some("true");
     is_managed(object) && !is_kept && !is_retained
 }
 
@@ -141,12 +136,12 @@ pub(crate) fn is_kubernetes_object(r#type: &TypeRef) -> bool {
 }
 
 fn is_ack(r#type: &TypeRef) -> bool {
-    r#type.group().ends_with(ACK_GROUP_SUFFIX)
+    r#type.group().ends_with(ack::GROUP_SUFFIX)
 }
 
 /// ACK has no external name. Its kinds call the field `name`, or after themselves: `queueName`, `dbInstanceIdentifier`.
 fn ack_name(object: &Value, kind: &str) -> Option<String> {
-    own_name(&object["spec"], kind).or_else(|| annotation_of(object, ACK_ADOPTION_FIELDS)).map(str::to_owned)
+    own_name(&object["spec"], kind).or_else(|| annotation_of(object, ack::ADOPTION_FIELDS)).map(str::to_owned)
 }
 
 fn own_name<'a>(spec: &'a Value, kind: &str) -> Option<&'a str> {

@@ -1,6 +1,6 @@
 //! From what came of a plan to what the composite's status says.
 
-mod hindrance;
+mod blocker;
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use plumb_function::pipeline::StepResults;
 use plumb_status::types::{READY, RECONCILING, STALLED, UP_TO_DATE};
 use plumb_status::{Activity, Completion, Condition, Report, Severity, reasons};
 
-use self::hindrance::Hindrance;
+use self::blocker::Blocker;
 use crate::{Composite, Plan, PruneAction, claim, invalid_annotations, results};
 
 /// How many keys a message lists before it counts the rest.
@@ -28,26 +28,26 @@ pub(crate) struct Outcome {
 
 /// Judges one run. `composite` has the generation that was evaluated, and the status that is stored.
 pub(crate) fn judge(composite: &Composite<'_>, plan: &Plan, results: &StepResults, outcome: &Outcome) -> Report {
-    let case = Case::new(composite, plan);
-    let hindrances = case.hindrances(outcome);
+    let evaluation = Evaluation::new(composite, plan);
+    let blockers = evaluation.blockers(outcome);
     let error = error(plan, outcome);
     let mut report = match &error {
         Some(error) => Report { completion: Completion::Complete, ..Report::failed(error) },
-        None => progress(plan, &hindrances, outcome.changed, case.said_unready()),
+        None => progress(plan, &blockers, outcome.changed, evaluation.said_unready()),
     };
-    let blockers = || hindrances.iter().filter(|hindrance| hindrance.blocks).map(|hindrance| hindrance.key);
-    let wait = match (&error, blockers().next()) {
+    let blocking_keys = || blockers.iter().filter(|blocker| blocker.blocks_ready).map(|blocker| blocker.key);
+    let wait = match (&error, blocking_keys().next()) {
         (Some(_), _) => Some("Not every resource could be applied: see Synced".to_owned()),
-        (None, Some(_)) => Some(format!("Resources that have not caught up: {}", listed(blockers()))),
+        (None, Some(_)) => Some(format!("Resources that have not caught up: {}", listed(blocking_keys()))),
         (None, None) => outcome.changed.then(|| UNSETTLED.to_owned()),
     };
-    if let Some(ready) = case.ready(wait) {
+    if let Some(ready) = evaluation.ready(wait) {
         report = report.with(ready);
     }
     report = invalid_annotations(&plan.faults).into_iter().fold(report, Report::with);
     report.fields = Some(plan.status.clone());
     report = claim::with_audience(report, composite, results);
-    report.may_wait = error.is_none() && hindrances.iter().all(|hindrance| hindrance.lag.severity == Severity::Pending);
+    report.may_wait = error.is_none() && blockers.iter().all(|blocker| blocker.lag.severity == Severity::Pending);
     plan.conditions.iter().cloned().chain(results::conditions(results)).fold(report, with_functions_condition)
 }
 
@@ -60,7 +60,7 @@ pub(crate) fn judge_failed_pipeline(message: &str, results: &StepResults) -> Rep
 const UNSETTLED: &str = "The pipeline's output is still changing";
 const SAID_UNREADY: &str = "A pipeline step marks the composite as not ready";
 
-struct Case<'a> {
+struct Evaluation<'a> {
     plan: &'a Plan,
     generation: i64,
     /// The generation for which `Ready` is True, if it is.
@@ -69,7 +69,7 @@ struct Case<'a> {
     exempt: bool,
 }
 
-impl<'a> Case<'a> {
+impl<'a> Evaluation<'a> {
     fn new(composite: &Composite<'_>, plan: &'a Plan) -> Self {
         let generation = composite.generation();
         let ready = Condition::of(&composite.object, READY).filter(Condition::is_true);
@@ -99,11 +99,11 @@ impl<'a> Case<'a> {
 }
 
 /// Everything but `Ready`, for a run that had no error.
-fn progress(plan: &Plan, hindrances: &[Hindrance<'_>], changed: bool, said_unready: bool) -> Report {
+fn progress(plan: &Plan, blockers: &[Blocker<'_>], changed: bool, said_unready: bool) -> Report {
     // The first of the worst, among those that block if any do. A held child is a question, and is always put.
-    let worst = hindrances.iter().rev().max_by_key(|it| (it.held, it.blocks, it.lag.severity));
+    let worst = blockers.iter().rev().max_by_key(|it| (it.held, it.blocks_ready, it.lag.severity));
     let (reason, cause) = match worst {
-        Some(worst) if worst.held => (reasons::PRUNE_HELD, worst.to_string() + &others_held(hindrances)),
+        Some(worst) if worst.held => (reasons::PRUNE_HELD, worst.to_string() + &others_held(blockers)),
         Some(worst) if worst.lag.severity == Severity::Pending => (reasons::CATCHING_UP, worst.to_string()),
         Some(worst) => (reasons::RESOURCE_FAILING, worst.to_string()),
         None if changed => (reasons::CATCHING_UP, UNSETTLED.to_owned()),
@@ -111,7 +111,7 @@ fn progress(plan: &Plan, hindrances: &[Hindrance<'_>], changed: bool, said_unrea
         None => return Report::synced().with(Condition::new(UP_TO_DATE, true, reasons::OBSERVE_MATCHED)),
     };
     let cause = cause + &deferred(plan) + &awaiting_replacement(plan);
-    let activity = match worst.filter(|worst| worst.blocks || worst.held).map(|worst| worst.lag.severity) {
+    let activity = match worst.filter(|worst| worst.blocks_ready || worst.held).map(|worst| worst.lag.severity) {
         Some(Severity::Stalled) => Activity::Stalled { reason: reason.into(), message: cause.clone() },
         None if !changed && !said_unready => Activity::Settled,
         _ => Activity::progressing(&cause),
@@ -145,8 +145,8 @@ fn awaiting_replacement(plan: &Plan) -> String {
     String::new()
 }
 
-fn others_held(hindrances: &[Hindrance<'_>]) -> String {
-    let others = listed(hindrances.iter().filter(|it| it.held).skip(1).map(|it| it.key));
+fn others_held(blockers: &[Blocker<'_>]) -> String {
+    let others = listed(blockers.iter().filter(|it| it.held).skip(1).map(|it| it.key));
     if others.is_empty() { others } else { format!(". Also held: {others}") }
 }
 

@@ -12,7 +12,6 @@ pub mod backend;
 mod claim;
 mod composite;
 mod connection;
-mod departure;
 mod external;
 mod job;
 mod judge;
@@ -23,6 +22,8 @@ pub mod operation;
 mod order;
 mod plan;
 mod policy;
+mod prune;
+mod readiness;
 mod reconcile;
 mod record;
 mod reference;
@@ -34,15 +35,14 @@ mod settling;
 mod teardown;
 #[cfg(test)]
 mod testing;
-mod verdict;
 
 pub use composite::{Composite, Mode, Rules};
 pub use connection::{connection_secret_of, secret_data};
-pub use departure::{PruneAction, PruneCandidate};
 pub use manifest::{changed_at, normalise, stamp};
 pub use observed::{Existing, Observed};
 pub use plan::{Child, KindFacts, Plan, Withheld, check_annotations};
 pub use policy::{Prune, PruneDefaults, invalid_annotations};
+pub use prune::{PruneAction, PruneCandidate};
 pub use reconcile::{
     BIND_COMPOSITE, Definition, FirstRun, PipelineHost, PlanError, Reconciled, find_composition, first_run,
     in_parallel, newest_revision, observe, observe_given, reconcile_claim, reconcile_composite, select_revision,

@@ -100,7 +100,7 @@ fn mark_owner(manifest: &mut Value, composite: &Composite<'_>, policy: Prune) {
     let given = manifest["metadata"]["ownerReferences"].as_array().into_iter().flatten();
     let mut owners: Vec<Value> = given.filter(|owner| owner["uid"] != composite.uid()).cloned().collect();
     if policy == Prune::Orphan {
-        set(manifest, &["metadata", "annotations", annotation::COMPOSED_BY], composite.signature().into());
+        set(manifest, &["metadata", "annotations", annotation::COMPOSED_BY], composite.composed_by_value().into());
     } else {
         remove_annotation(manifest, annotation::COMPOSED_BY);
         owners.push(composite.owner_reference());

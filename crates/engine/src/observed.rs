@@ -9,7 +9,7 @@ use plumb_function::protocol::{Resource, SecretData, State};
 use crate::Composite;
 use crate::composite::set;
 use crate::manifest::{annotation_of, changed_at, finalizers};
-use crate::record::Keyed;
+use crate::record::KeyedRef;
 use plumb_object::Identity;
 use plumb_object::ObjectRef;
 
@@ -48,7 +48,7 @@ impl Existing {
     pub fn of(composite: &Composite<'_>, object: impl Into<Document>, known_key: Option<&str>) -> Option<Self> {
         let mut child = Self::new(object);
         let is_controlled = composite.controls(&child.object);
-        if !is_controlled && composite.rival_for(&child.object).is_some() {
+        if !is_controlled && composite.other_controller_of(&child.object).is_some() {
             return None;
         }
         if let (None, Some(key)) = (child.key(), known_key) {
@@ -86,7 +86,7 @@ impl Existing {
     }
 
     /// Whether it carries the finalizer that keeps it until its dependents have gone.
-    pub(crate) fn awaits_turn(&self) -> bool {
+    pub(crate) fn has_depended_on_finalizer(&self) -> bool {
         finalizers(&self.object).any(|present| present == finalizer::DEPENDED_ON)
     }
 
@@ -108,7 +108,7 @@ pub struct Observed {
 
 impl Observed {
     /// The key of each child.
-    pub fn keys(&self) -> Vec<Keyed> {
+    pub fn keys(&self) -> Vec<KeyedRef> {
         self.children.iter().filter_map(|child| Some((child.key()?.to_owned(), child.reference.clone()))).collect()
     }
 

@@ -28,7 +28,7 @@ pub use self::cron::{CronPlan, plan_cron, scheduled_operation};
 pub use self::history::{Effects, History, Run};
 pub use self::naming::{is_named_after, trigger_label};
 pub use self::schedule::Schedule;
-pub use self::watch::{Sighting, WATCHED_RESOURCE, WatchPlan, plan_watch, watched_operation};
+pub use self::watch::{WATCHED_RESOURCE, WatchPlan, WatchedObject, plan_watch, watched_operation};
 use crate::composite::set;
 use crate::manifest::{check_form, check_name, whole_floats_to_integers};
 use crate::{COMPOSE_RESOURCES, normalise};
@@ -96,7 +96,7 @@ pub fn events(results: &StepResults) -> impl Iterator<Item = Event> {
 }
 
 /// The report on an Operation that must not run: it has finished, or has no attempt left.
-pub fn verdict(operation: &Operation) -> Option<Report> {
+pub fn final_report(operation: &Operation) -> Option<Report> {
     let Some(ending) = ending(&operation.status) else {
         if let Some(finished) = Finished::of(operation) {
             return Some(restored(&finished));

@@ -19,9 +19,9 @@ use serde_json::{Map, Value};
 pub(crate) use self::protect::Lookup;
 pub use self::withhold::Withheld;
 use crate::composite::set;
-use crate::departure::take_turns;
-use crate::removal::Occasion;
-use crate::verdict::Verdict;
+use crate::prune::assign_actions;
+use crate::readiness::ReadinessSource;
+use crate::removal::RemovalTrigger;
 use crate::{Composite, Existing, Observed, Prune, PruneAction, PruneCandidate, Removal, manifest, order, results};
 use plumb_object::ObjectRef;
 
@@ -50,7 +50,7 @@ pub struct Child {
     pub exists: bool,
     /// Whether it is a composite or claim.
     composes: bool,
-    pub(crate) verdict: Verdict,
+    pub(crate) readiness: ReadinessSource,
     awaits: BTreeSet<String>,
     /// Why its kind cannot be used. That is no fault while it is withheld: a dependency may define the kind.
     unserved: Option<String>,
@@ -69,7 +69,7 @@ pub struct Plan {
     pub unready: Vec<String>,
     /// The children that the composite controls and no longer wants.
     pub prune_candidates: Vec<PruneCandidate>,
-    /// Whether the children have an order, which the composite must record: see [`Composite::with_order`].
+    /// Whether the children have an order, which the composite must record: see [`Composite::with_ordered_teardown`].
     pub ordered: bool,
     /// Mistakes in annotations that have a safe reading, and so stop nothing.
     pub faults: Vec<String>,
@@ -85,7 +85,7 @@ pub struct Plan {
     pub events: Vec<Event>,
     /// Existing children that nothing would be known about if their references went. While there are any, nothing is
     /// pruned.
-    undecided: Vec<ObjectRef>,
+    unresolved: Vec<ObjectRef>,
     /// Children from a backup that the pipeline does not return. It may yet, once the rest has been restored.
     unadopted: Vec<ObjectRef>,
 }
@@ -97,7 +97,7 @@ impl Plan {
         let withheld = self.withheld.iter().map(|withheld| &withheld.child).filter(|child| child.unserved.is_none());
         let desired = self.children.iter().chain(withheld).map(|child| &child.reference);
         let kept =
-            self.prune_candidates.iter().map(|child| &child.reference).chain(&self.undecided).chain(&self.unadopted);
+            self.prune_candidates.iter().map(|child| &child.reference).chain(&self.unresolved).chain(&self.unadopted);
         let mut seen = HashSet::new();
         let mut references: Vec<&ObjectRef> =
             desired.chain(kept).filter(|reference| seen.insert(reference.identity())).collect();
@@ -107,7 +107,7 @@ impl Plan {
 
     /// The deletions and releases to perform once every apply has succeeded.
     pub fn removals(&self, composite: &Composite<'_>) -> Vec<Removal<'_>> {
-        self.due().filter_map(|child| Removal::of(child, composite.uid(), Occasion::Prune)).collect()
+        self.due().filter_map(|child| Removal::of(child, composite.uid(), RemovalTrigger::Prune)).collect()
     }
 
     /// The children that [`Plan::removals`] deletes.
@@ -120,7 +120,7 @@ impl Plan {
 
     /// Nothing goes if the functions may have been misled, or while what may be its replacement does not exist.
     pub fn may_prune(&self) -> bool {
-        self.refusals.is_empty() && self.undecided.is_empty() && self.withheld.is_empty()
+        self.refusals.is_empty() && self.unresolved.is_empty() && self.withheld.is_empty()
     }
 
     fn due(&self) -> impl Iterator<Item = &PruneCandidate> {
@@ -145,7 +145,7 @@ impl Plan {
     pub(crate) fn refuse(&mut self, key: &str, why: &str) {
         for child in self.children.extract_if(.., |child| child.key == key) {
             self.refusals.insert(child.key, format!("{} {why}", child.reference));
-            self.undecided.extend(child.exists.then_some(child.reference));
+            self.unresolved.extend(child.exists.then_some(child.reference));
         }
     }
 }
@@ -177,7 +177,7 @@ pub(crate) fn plan(
         conditions,
         connection_details,
         faults: composite.rules.prune_defaults.faults().to_vec(),
-        undecided: unserved_references,
+        unresolved: unserved_references,
         ..Plan::default()
     };
 
@@ -274,16 +274,16 @@ fn place(
     }
     manifest::check_shape(manifest, composite)?;
     let asked = ObjectRef::to(manifest);
-    let verdict = Verdict::of(manifest)?;
-    let namesakes = index.with_key(key);
+    let readiness = ReadinessSource::of(manifest)?;
+    let same_key = index.with_key(key);
     let (facts, unserved) = match kinds(&asked.r#type) {
         Ok(facts) => (facts, None),
-        Err(why) if namesakes.is_empty() && order::dependencies(manifest).next().is_some() => {
+        Err(why) if same_key.is_empty() && order::dependencies(manifest).next().is_some() => {
             (KindFacts::default(), Some(why))
         }
         Err(why) => return Err(why),
     };
-    let same_kind = namesakes.iter().filter(|existing| existing.reference.r#type.is_same_kind(&asked.r#type));
+    let same_kind = same_key.iter().filter(|existing| existing.reference.r#type.is_same_kind(&asked.r#type));
     let existing = same_kind.max_by_key(|existing| existing.precedence()).copied();
     if existing.is_none() {
         index.check_move(manifest)?;
@@ -327,7 +327,7 @@ fn place(
         finished: None,
         exists: false,
         composes: facts.composes,
-        verdict,
+        readiness,
         awaits: BTreeSet::new(),
         unserved,
     })
@@ -336,16 +336,16 @@ fn place(
 /// Two keys that name one object would overwrite each other for ever.
 fn refuse_duplicates(plan: &mut Plan) {
     let mut first_key = HashMap::new();
-    let mut rivals = HashMap::new();
+    let mut duplicates = HashMap::new();
     for child in &plan.children {
         let first = *first_key.entry(child.reference.identity()).or_insert(&child.key);
         if *first != child.key {
-            rivals.insert(child.key.clone(), first.clone());
-            rivals.entry(first.clone()).or_insert_with(|| child.key.clone());
+            duplicates.insert(child.key.clone(), first.clone());
+            duplicates.entry(first.clone()).or_insert_with(|| child.key.clone());
         }
     }
-    for child in plan.children.extract_if(.., |child| rivals.contains_key(&child.key)) {
-        let why = format!("{} is also resource {:?}", child.reference, rivals[&child.key]);
+    for child in plan.children.extract_if(.., |child| duplicates.contains_key(&child.key)) {
+        let why = format!("{} is also resource {:?}", child.reference, duplicates[&child.key]);
         plan.refusals.insert(child.key, why);
     }
 }
@@ -365,9 +365,11 @@ fn sort_out_existing(plan: &mut Plan, composite: &Composite<'_>, observed: &Obse
                     child.reference
                 ));
             }
-            None if wanted => plan.undecided.push(child.reference.clone()),
-            Some(key) if plan.refusals.contains_key(key) => plan.undecided.push(child.reference.clone()),
-            _ if !wanted && (composite.controls(&child.object) || child.awaits_turn()) => prune_candidates.push(child),
+            None if wanted => plan.unresolved.push(child.reference.clone()),
+            Some(key) if plan.refusals.contains_key(key) => plan.unresolved.push(child.reference.clone()),
+            _ if !wanted && (composite.controls(&child.object) || child.has_depended_on_finalizer()) => {
+                prune_candidates.push(child)
+            }
             _ if !wanted && child.object["metadata"]["labels"][label::COMPOSITE] == composite.root_name() => {
                 plan.unadopted.push(child.reference.clone());
             }
@@ -380,7 +382,7 @@ fn sort_out_existing(plan: &mut Plan, composite: &Composite<'_>, observed: &Obse
         true => Prune::of(&child.object, &composite.rules.prune_defaults),
         false => Prune::Orphan,
     };
-    plan.prune_candidates = take_turns(&prune_candidates, Occasion::Prune, policy);
+    plan.prune_candidates = assign_actions(&prune_candidates, RemovalTrigger::Prune, policy);
     Ok(())
 }
 

@@ -28,14 +28,16 @@ const LABELS: [&str; 3] = [label::COMPOSITE, label::CLAIM_NAME, label::CLAIM_NAM
 const MAX_RECORDED_CHILDREN: usize = 2000;
 
 /// A child, and the key that the pipeline knows it by.
-pub(crate) type Keyed = (String, ObjectRef);
+pub(crate) type KeyedRef = (String, ObjectRef);
 
 impl Composite<'_> {
     /// The record of its present bookkeeping. `keys` are those of the children that exist.
-    pub fn record(&self, keys: &[Keyed]) -> Value {
+    pub fn record(&self, keys: &[KeyedRef]) -> Value {
         let mut record = json!({"uid": self.uid()});
         for field in CHOICES {
-            if let Some(chosen) = self.machinery().get(field).filter(|chosen| self.may_have_filled_in(field, chosen)) {
+            if let Some(chosen) =
+                self.crossplane_spec().get(field).filter(|chosen| self.may_have_filled_in(field, chosen))
+            {
                 record[field] = chosen.clone();
             }
         }
@@ -44,7 +46,7 @@ impl Composite<'_> {
                 record["labels"][name] = value.into();
             }
         }
-        if self.has_order() {
+        if self.has_ordered_teardown() {
             record["orderedTeardown"] = true.into();
         }
         if let Some(jobs) = annotation_of(&self.object, annotation::FINISHED_JOBS) {
@@ -69,7 +71,7 @@ impl Composite<'_> {
     }
 
     /// The keys in its record, by which a child is known that has lost its annotations.
-    pub fn recorded_keys(&self) -> Vec<Keyed> {
+    pub fn recorded_keys(&self) -> Vec<KeyedRef> {
         let entries = items(&self.stored_record()["resources"]).iter();
         entries.filter_map(|entry| Some((entry["key"].as_str()?.to_owned(), self.read_entry(entry)))).collect()
     }
@@ -82,8 +84,8 @@ impl Composite<'_> {
         }
         let record = self.stored_record().clone();
         for field in CHOICES {
-            if self.machinery()[field].is_null() && !record[field].is_null() {
-                self.set_machinery(&[field], record[field].clone());
+            if self.crossplane_spec()[field].is_null() && !record[field].is_null() {
+                self.set_crossplane_spec(&[field], record[field].clone());
             }
         }
         if self.has_lost_recorded_references() {
@@ -110,7 +112,7 @@ impl Composite<'_> {
     /// Whether it may have children that neither its spec nor its record names.
     pub fn may_have_lost_references(&self) -> bool {
         let has_whole_record = self.stored_record().is_object() && self.stored_record()["isPartial"] != true;
-        self.machinery()["resourceRefs"].is_null() && !has_whole_record && has_been_evaluated(&self.object)
+        self.crossplane_spec()["resourceRefs"].is_null() && !has_whole_record && has_been_evaluated(&self.object)
     }
 
     /// As functions see it. One that copies a status or annotations to a child would pass the bookkeeping on.
@@ -148,7 +150,8 @@ impl Composite<'_> {
     }
 
     fn has_lost_recorded_references(&self) -> bool {
-        items(&self.machinery()["resourceRefs"]).is_empty() && !items(&self.stored_record()["resources"]).is_empty()
+        items(&self.crossplane_spec()["resourceRefs"]).is_empty()
+            && !items(&self.stored_record()["resources"]).is_empty()
     }
 
     fn stored_record(&self) -> &Value {
@@ -178,7 +181,8 @@ mod tests {
             default_revision_labels: None,
             secret_namespace: None,
         };
-        let saved = app().with_finalizer().with_selection(&selection).with_references(&[&disk()]).with_order(true);
+        let saved =
+            app().with_finalizer().with_selection(&selection).with_references(&[&disk()]).with_ordered_teardown(true);
         let status = json!({RECORD: saved.record(&[("disk".into(), disk())])});
         saved.with_status(status)
     }
@@ -196,15 +200,15 @@ mod tests {
     #[test]
     fn what_the_new_manifest_states_wins() {
         let mut composite = replaced();
-        composite.set_machinery(&["compositionRef", "name"], "large".into());
-        assert_eq!(composite.recovered().machinery()["compositionRef"]["name"], "large");
+        composite.set_crossplane_spec(&["compositionRef", "name"], "large".into());
+        assert_eq!(composite.recovered().crossplane_spec()["compositionRef"]["name"], "large");
     }
 
     #[test]
     fn a_choice_that_an_edit_removes_stays_removed() {
         let mut composite = settled();
-        composite.set_machinery(&["compositionRevisionRef"], Value::Null);
-        assert!(composite.recovered().machinery()["compositionRevisionRef"].is_null());
+        composite.set_crossplane_spec(&["compositionRevisionRef"], Value::Null);
+        assert!(composite.recovered().crossplane_spec()["compositionRevisionRef"].is_null());
     }
 
     #[test]
@@ -213,9 +217,9 @@ mod tests {
             let default_revision_labels = Some([("tier".to_owned(), "stable".to_owned())].into());
             let rules = crate::Rules { default_revision_labels, ..app().rules.clone() };
             let mut composite = Composite::new(settled().object, &rules);
-            composite.set_machinery(&["compositionRevisionSelector", "matchLabels", "tier"], tier.into());
+            composite.set_crossplane_spec(&["compositionRevisionSelector", "matchLabels", "tier"], tier.into());
             let replaced = app().with_status(json!({RECORD: composite.record(&[])}));
-            replaced.recovered().machinery()["compositionRevisionSelector"]["matchLabels"]["tier"].clone()
+            replaced.recovered().crossplane_spec()["compositionRevisionSelector"]["matchLabels"]["tier"].clone()
         };
         assert_eq!([recovered("stable"), recovered("canary")], [json!("stable"), Value::Null]);
     }

@@ -61,30 +61,30 @@ impl Cascade {
     /// How to delete an object so that it outlasts what it owns. A composite with an order sees to that itself, and
     /// foreground deletion would take the order out of its hands.
     pub(crate) fn outlasting(object: &Value) -> Self {
-        let has_order = finalizers(object).any(|present| present == finalizer::ORDERED_TEARDOWN);
-        if has_order { Self::Background } else { Self::Foreground }
+        let has_ordered_teardown = finalizers(object).any(|present| present == finalizer::ORDERED_TEARDOWN);
+        if has_ordered_teardown { Self::Background } else { Self::Foreground }
     }
 }
 
 /// Why children are going.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Occasion {
+pub(crate) enum RemovalTrigger {
     Prune,
     Teardown,
 }
 
 impl<'a> Removal<'a> {
     /// The writes that a fate calls for now, if any.
-    pub(crate) fn of(prune_candidates: &'a PruneCandidate, owner: &str, occasion: Occasion) -> Option<Self> {
-        let PruneCandidate { child, action } = prune_candidates;
-        let why = || match occasion {
-            Occasion::Prune => format!("the pipeline no longer returns it as {:?}", child.label()),
-            Occasion::Teardown => "its composite is being deleted, and nothing depends on it any more".to_owned(),
+    pub(crate) fn of(candidate: &'a PruneCandidate, owner: &str, trigger: RemovalTrigger) -> Option<Self> {
+        let PruneCandidate { child, action } = candidate;
+        let why = || match trigger {
+            RemovalTrigger::Prune => format!("the pipeline no longer returns it as {:?}", child.label()),
+            RemovalTrigger::Teardown => "its composite is being deleted, and nothing depends on it any more".to_owned(),
         };
         let mut removal = Self::unblocking(child);
         match action {
             PruneAction::Delete => {
-                if occasion == Occasion::Prune && is_usage(child) {
+                if trigger == RemovalTrigger::Prune && is_usage(child) {
                     removal.unset("labels", &TREE_LABELS);
                 }
                 let cascade = Cascade::outlasting(&child.object);
@@ -94,7 +94,7 @@ impl<'a> Removal<'a> {
                 }
                 // A Usage will refuse this. The mark tells it, and a later pass, whose attempt that was.
                 let is_in_use = child.object["metadata"]["labels"][label::IN_USE] == "true";
-                if occasion == Occasion::Prune && is_in_use && !child.is_marked_for_pruning() {
+                if trigger == RemovalTrigger::Prune && is_in_use && !child.is_marked_for_pruning() {
                     set(
                         removal.patch.get_or_insert_default(),
                         &["metadata", "annotations", annotation::PRUNING],
@@ -102,9 +102,9 @@ impl<'a> Removal<'a> {
                     );
                 }
                 removal.delete = Some(cascade);
-                removal.cause = match occasion {
-                    Occasion::Prune => RemovalCause::Prune,
-                    Occasion::Teardown => RemovalCause::Teardown,
+                removal.cause = match trigger {
+                    RemovalTrigger::Prune => RemovalCause::Prune,
+                    RemovalTrigger::Teardown => RemovalCause::Teardown,
                 };
                 let message = format!("Deleted {}, because {}", child.reference, why());
                 removal.event = Some(Event::normal("DeleteComposedResource", message));
@@ -118,7 +118,7 @@ impl<'a> Removal<'a> {
                 let message = format!("Released {} without deleting it, because {}", child.reference, why());
                 removal.event = Some(Event::normal("OrphanComposedResource", message));
             }
-            PruneAction::Deleting if removal.patch.is_some() && occasion == Occasion::Teardown => {
+            PruneAction::Deleting if removal.patch.is_some() && trigger == RemovalTrigger::Teardown => {
                 let message = format!("Let the deletion of {} go ahead, because {}", child.reference, why());
                 removal.event = Some(Event::normal("DeleteComposedResource", message));
             }
@@ -141,7 +141,8 @@ impl<'a> Removal<'a> {
     /// Takes off the finalizer that keeps a child until its turn, if it has that.
     pub(crate) fn unblocking(child: &'a Existing) -> Self {
         let others = || finalizers(&child.object).filter(|present| *present != finalizer::DEPENDED_ON);
-        let patch = child.awaits_turn().then(|| json!({"metadata": {"finalizers": Value::from_iter(others())}}));
+        let patch =
+            child.has_depended_on_finalizer().then(|| json!({"metadata": {"finalizers": Value::from_iter(others())}}));
         Self { child, patch, delete: None, cause: RemovalCause::Bookkeeping, event: None }
     }
 
@@ -192,7 +193,8 @@ impl Observed {
     ///
     /// That finalizer is there for the composite's own deletion, so first make sure that this has not begun.
     pub fn deleted_by_hand(&self, composite: &Composite<'_>) -> Vec<Removal<'_>> {
-        let is_stuck = |child: &&Existing| child.is_deleting() && child.awaits_turn() && !composite.is_deleting();
+        let is_stuck =
+            |child: &&Existing| child.is_deleting() && child.has_depended_on_finalizer() && !composite.is_deleting();
         self.children.iter().filter(is_stuck).map(Removal::unblocking).collect()
     }
 

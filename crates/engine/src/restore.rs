@@ -57,7 +57,7 @@ impl Composite<'_> {
         annotation_of(object, annotation::RESOURCE_NAME) == Some(key)
             && has_same_claim
             && is_its_own
-            && self.rival_for(object).is_none()
+            && self.other_controller_of(object).is_none()
     }
 }
 

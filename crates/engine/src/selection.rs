@@ -79,7 +79,7 @@ pub fn lost_pin(composite: &Composite<'_>, xrd: &XrdSpec, selection: &Selection)
 fn pin_command(composite: &Composite<'_>, revision: &str) -> String {
     let target = composite.claim().unwrap_or_else(|| ObjectRef::to(&composite.object));
     let mut patch = Value::Null;
-    set(&mut patch, &[composite.machinery_path(), &["compositionRevisionRef", "name"]].concat(), revision.into());
+    set(&mut patch, &[composite.crossplane_spec_path(), &["compositionRevisionRef", "name"]].concat(), revision.into());
     let patch = patch.to_string();
     format!(
         "kubectl patch {} --type merge --patch {}",
@@ -116,7 +116,7 @@ pub enum Choice {
 
 /// The XRD's enforced Composition, else the composite's own, else the XRD's default unless there is a selector or a pin.
 pub fn composition(composite: &Composite<'_>, xrd: &XrdSpec) -> Choice {
-    let selector = labels(&composite.machinery()["compositionSelector"]);
+    let selector = labels(&composite.crossplane_spec()["compositionSelector"]);
     let enforced = xrd.enforced_composition_ref.as_ref().map(|enforced| enforced.name.as_str());
     let is_open = selector.is_none() && !matches!(revision(composite, xrd), Choice::Named(_));
     let default = xrd.default_composition_ref.as_ref().filter(|_| is_open).map(|default| default.name.as_str());
@@ -132,14 +132,14 @@ pub fn revision(composite: &Composite<'_>, xrd: &XrdSpec) -> Choice {
         (true, Some(pinned)) => Choice::Named(pinned.to_owned()),
         (true, None) => Choice::Labelled(Labels::new()),
         (false, _) => {
-            let own = labels(&composite.machinery()["compositionRevisionSelector"]);
+            let own = labels(&composite.crossplane_spec()["compositionRevisionSelector"]);
             Choice::Labelled(own.or_else(|| default_revision_labels(composite, xrd)).unwrap_or_default())
         }
     }
 }
 
 fn is_manual(composite: &Composite<'_>, xrd: &XrdSpec) -> bool {
-    match composite.machinery()["compositionUpdatePolicy"].as_str() {
+    match composite.crossplane_spec()["compositionUpdatePolicy"].as_str() {
         Some(policy) => policy == "Manual",
         None => xrd.default_composition_update_policy == Some(UpdatePolicy::Manual),
     }
@@ -147,9 +147,9 @@ fn is_manual(composite: &Composite<'_>, xrd: &XrdSpec) -> bool {
 
 /// The XRD's default revision selector, for a composite that has never had a revision or a selector.
 pub fn default_revision_labels(composite: &Composite<'_>, xrd: &XrdSpec) -> Option<Labels> {
-    let undecided =
-        current_revision(composite).is_none() && composite.machinery()["compositionRevisionSelector"].is_null();
-    xrd.default_composition_revision_selector.as_ref().filter(|_| undecided).map(|default| default.match_labels.clone())
+    let is_new =
+        current_revision(composite).is_none() && composite.crossplane_spec()["compositionRevisionSelector"].is_null();
+    xrd.default_composition_revision_selector.as_ref().filter(|_| is_new).map(|default| default.match_labels.clone())
 }
 
 /// The revision that a composite has recorded.
@@ -158,7 +158,7 @@ pub fn current_revision<'a>(composite: &'a Composite<'_>) -> Option<&'a str> {
 }
 
 fn name<'a>(composite: &'a Composite<'_>, reference: &str) -> Option<&'a str> {
-    composite.machinery()[reference]["name"].as_str()
+    composite.crossplane_spec()[reference]["name"].as_str()
 }
 
 fn labels(selector: &Value) -> Option<Labels> {
@@ -173,12 +173,12 @@ mod tests {
     use super::*;
     use crate::testing::NAMESPACED;
 
-    fn choices(machinery: Value, mut xrd: Value) -> (Choice, Choice) {
+    fn choices(crossplane_spec: Value, mut xrd: Value) -> (Choice, Choice) {
         xrd["group"] = json!("example.org");
         xrd["names"] = json!({"kind": "App", "plural": "apps"});
         xrd["versions"] = json!([]);
         let xrd = serde_json::from_value(xrd).unwrap();
-        let composite = Composite::new(json!({"spec": {"crossplane": machinery}}), &NAMESPACED);
+        let composite = Composite::new(json!({"spec": {"crossplane": crossplane_spec}}), &NAMESPACED);
         (composition(&composite, &xrd), revision(&composite, &xrd))
     }
 

@@ -4,9 +4,9 @@ use plumb_api::names::{finalizer, label};
 use plumb_status::types::READY;
 use plumb_status::{Activity, Condition, Event, Report, Severity, reasons};
 
-use crate::departure::take_turns;
 use crate::judge::listed;
-use crate::removal::Occasion;
+use crate::prune::assign_actions;
+use crate::removal::RemovalTrigger;
 use crate::{Composite, Existing, Observed, Prune, PruneAction, PruneCandidate, Removal};
 
 /// The finalizer with which Kubernetes marks `--cascade=orphan`, until it has taken the owner references away.
@@ -19,14 +19,14 @@ const CASCADE_FOREGROUND: &str = "foregroundDeletion";
 #[derive(Clone, Debug)]
 pub(crate) struct Teardown {
     /// The children that the composite must see off before it goes.
-    pub(crate) prune_candidates: Vec<PruneCandidate>,
+    pub(crate) remaining: Vec<PruneCandidate>,
     /// Says why children go, where it is Kubernetes that deletes them.
     pub(crate) event: Option<Event>,
     /// Children that are no longer its own, and still carry its finalizer.
     disowned: Vec<Existing>,
     owner: String,
     /// Whether nothing may go yet, because the composite's own turn has not come.
-    awaits_turn: bool,
+    waits_for_parent: bool,
 }
 
 /// Plans the next step. Without an order it only releases orphans, and Kubernetes collects the rest.
@@ -41,15 +41,15 @@ pub(crate) fn teardown(composite: &Composite<'_>, observed: &Observed) -> Teardo
         .children
         .iter()
         .partition(|child| composite.controls(&child.object) && (!keeps_all || policy(child) == Prune::Orphan));
-    if !composite.has_order() && !own.iter().any(|child| child.awaits_turn()) {
+    if !composite.has_ordered_teardown() && !own.iter().any(|child| child.has_depended_on_finalizer()) {
         own.retain(|child| policy(child) == Prune::Orphan && !child.is_deleting());
     }
     Teardown {
-        prune_candidates: take_turns(&own, Occasion::Teardown, policy),
+        remaining: assign_actions(&own, RemovalTrigger::Teardown, policy),
         event: collection(composite).filter(|_| !keeps_all),
-        disowned: others.into_iter().filter(|child| child.awaits_turn()).cloned().collect(),
+        disowned: others.into_iter().filter(|child| child.has_depended_on_finalizer()).cloned().collect(),
         owner: composite.uid().to_owned(),
-        awaits_turn: composite.awaits_turn(),
+        waits_for_parent: composite.has_depended_on_finalizer(),
     }
 }
 
@@ -61,21 +61,21 @@ pub fn teardown_report(composite: &Composite<'_>, observed: &Observed) -> Report
 
 /// It names no child: they may have gone before the composite's pass, and its words must not change as they go.
 fn collection(composite: &Composite<'_>) -> Option<Event> {
-    let is_collected = !composite.has_order() || composite.has_finalizer(CASCADE_FOREGROUND);
+    let is_collected = !composite.has_ordered_teardown() || composite.has_finalizer(CASCADE_FOREGROUND);
     let is_news = composite.has_finalizer(finalizer::COMPOSITE) && !composite.references().is_empty();
     let message = "Kubernetes deletes the composed resources that it owns, because it is being deleted";
     (is_collected && is_news).then(|| Event::normal("DeleteComposedResource", message))
 }
 
 /// The report of a composite or claim that is marked as deleted before its turn.
-pub(crate) fn awaiting_turn() -> Report {
+pub(crate) fn waiting_for_parent() -> Report {
     let finalizer = finalizer::DEPENDED_ON;
     Report::deleting(&format!("waiting for its parent to remove the finalizer {finalizer}, once nothing depends on it"))
 }
 
 impl Composite<'_> {
     /// Whether the deletion of a namespace leads to its own.
-    pub(crate) fn goes_with(&self, namespace: &str) -> bool {
+    pub(crate) fn is_deleted_with_namespace(&self, namespace: &str) -> bool {
         [self.namespace(), self.label(label::CLAIM_NAMESPACE)].contains(&Some(namespace))
     }
 }
@@ -83,25 +83,25 @@ impl Composite<'_> {
 impl Teardown {
     /// What can be done now, in any order.
     pub(crate) fn removals(&self) -> Vec<Removal<'_>> {
-        if self.awaits_turn {
+        if self.waits_for_parent {
             return Vec::new();
         }
-        let due = self.prune_candidates.iter().filter_map(|child| Removal::of(child, &self.owner, Occasion::Teardown));
+        let due = self.remaining.iter().filter_map(|child| Removal::of(child, &self.owner, RemovalTrigger::Teardown));
         due.chain(self.disowned.iter().map(Removal::unblocking)).collect()
     }
 
     /// Whether the composite may go.
     pub(crate) fn is_done(&self) -> bool {
-        !self.awaits_turn && self.prune_candidates.is_empty() && self.disowned.is_empty()
+        !self.waits_for_parent && self.remaining.is_empty() && self.disowned.is_empty()
     }
 
     /// Names what blocks the teardown, and what waits behind that. `error` is why a removal failed.
     pub(crate) fn report(&self, error: Option<&str>) -> Report {
-        if self.awaits_turn {
-            return awaiting_turn();
+        if self.waits_for_parent {
+            return waiting_for_parent();
         }
         let (waiting, due): (Vec<&PruneCandidate>, Vec<&PruneCandidate>) =
-            self.prune_candidates.iter().partition(|child| matches!(child.action, PruneAction::After(_)));
+            self.remaining.iter().partition(|child| matches!(child.action, PruneAction::After(_)));
         let worst = due.iter().rev().map(|child| (child, child.lag())).max_by_key(|(_, lag)| lag.severity);
         let mut message = worst.as_ref().map_or_else(
             || format!("taking {} off its children", finalizer::DEPENDED_ON),

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use plumb_api::manifest::Manifest;
 use plumb_api::operation::{CronOperation, Operation, WatchOperation};
-use plumb_engine::operation::{self, Sighting};
+use plumb_engine::operation::{self, WatchedObject};
 use plumb_object::ObjectRef;
 use serde_json::{Value, json};
 
@@ -60,7 +60,7 @@ fn instance(manifest: &Manifest, watched: Option<&Value>) -> Result<Value, Diagn
             error.help("give that object with --watched-resource or, in a test, with `watched`")
         };
         let watch = Declared::<WatchOperation>::new(manifest.clone())?;
-        operation::watched_operation(&watch, &Sighting::of(watched.ok_or_else(missing)?))
+        operation::watched_operation(&watch, &WatchedObject::of(watched.ok_or_else(missing)?))
     } else {
         Declared::<Operation>::new(manifest.clone())?;
         let mut operation = manifest.object.clone();
@@ -79,5 +79,5 @@ fn spec_watching(operation: &Manifest, watched: &Value) -> Result<Value, Diagnos
     let spec = json!({"watch": ObjectRef::to(watched).r#type, "operationTemplate": {"spec": operation.object["spec"]}});
     let watch = plumb_api::decode(&json!({"spec": spec}));
     let watch: WatchOperation = watch.map_err(|error| Diagnostic::error(error.to_string()).at(operation, "spec"))?;
-    Ok(operation::watched_operation(&watch, &Sighting::of(watched))["spec"].take())
+    Ok(operation::watched_operation(&watch, &WatchedObject::of(watched))["spec"].take())
 }

@@ -43,7 +43,7 @@ impl Reconciler for Operations {
         if ctx.object().is_deleting() {
             return Ok(Report { completion: Completion::Failed, ..Report::deleting("waiting for its finalizers") });
         }
-        if let Some(verdict) = operation::verdict(&operation) {
+        if let Some(verdict) = operation::final_report(&operation) {
             *last = None;
             if let Some(finished) = operation::missing_finished_annotation(&operation) {
                 ctx.patch_object(json!({"metadata": {"annotations": {annotation::FINISHED: finished}}})).await?;

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use plumb_api::names::{annotation, finalizer, label};
 use plumb_api::operation::{WatchOperation, WatchTarget};
 use plumb_client::{Api, Key, Object, Selector};
-use plumb_engine::operation::{AlreadyHandled, Run, Sighting, plan_watch};
+use plumb_engine::operation::{AlreadyHandled, Run, WatchedObject, plan_watch};
 use plumb_object::{TypeRef, check_labels};
 use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, Reconciler, WatchSpec};
 use plumb_status::types::UP_TO_DATE;
@@ -86,9 +86,9 @@ fn judge(waiting: usize, refusal: Option<String>) -> Report {
 
 /// The watched objects as they are now.
 struct Seen {
-    matching: Vec<Sighting>,
+    matching: Vec<WatchedObject>,
     /// Those on record that exist, and no longer match.
-    outside: Vec<Sighting>,
+    outside: Vec<WatchedObject>,
     /// Why they can be read but not watched.
     refusal: Option<String>,
 }
@@ -111,13 +111,13 @@ impl Seen {
 }
 
 fn key_in(api: &Api, recorded: &str) -> Key {
-    let (namespace, name) = Sighting::split_key(recorded);
+    let (namespace, name) = WatchedObject::split_key(recorded);
     api.key(namespace, name)
 }
 
-fn sighting(object: &Object) -> Sighting {
+fn sighting(object: &Object) -> WatchedObject {
     let key = object.key();
-    Sighting {
+    WatchedObject {
         namespace: key.namespace().map(str::to_owned),
         name: key.name().to_owned(),
         uid: object.uid().to_owned(),

@@ -7,44 +7,45 @@ use serde_json::{Map, Value};
 
 use super::audience::{CLAIM_CONDITION_TYPES, condition_types};
 use super::{Claim, claim_of};
-use crate::departure::deletion_lag;
 use crate::manifest::finalizers;
+use crate::prune::deletion_lag;
 use crate::results::is_allowed;
-use crate::teardown::awaiting_turn;
+use crate::teardown::waiting_for_parent;
 use plumb_object::ObjectRef;
 
 const CONNECTION_DETAILS: &str = "connectionDetails";
 /// The fields of a composite's status that are about the composite itself.
-const MACHINERY: [&str; 5] = ["conditions", "observedGeneration", CONNECTION_DETAILS, CLAIM_CONDITION_TYPES, RECORD];
+const OWN_STATUS_FIELDS: [&str; 5] =
+    ["conditions", "observedGeneration", CONNECTION_DETAILS, CLAIM_CONDITION_TYPES, RECORD];
 
 impl Claim<'_> {
     /// Judges one pass. `composite` has what the pass applied, unless `error` says why the pass fell short.
     pub(crate) fn judge(&self, composite: &Value, error: Option<&str>) -> Report {
-        let account = Account::of(composite);
-        let lag = account.lag();
-        let mut report = error.map_or_else(|| account.progress(lag.as_ref()), Report::failed);
+        let status = CompositeStatus::of(composite);
+        let lag = status.lag();
+        let mut report = error.map_or_else(|| status.progress(lag.as_ref()), Report::failed);
         let waiting = |why: &str| Condition::new(READY, false, reasons::WAITING).because(why);
         let why_not = lag.map(|lag| lag.cause).unwrap_or_default();
         match error {
-            _ if !account.is_usable() => report = report.with(waiting(&why_not)),
-            None if account.has_caught_up() => report = report.with(Condition::new(READY, true, reasons::AVAILABLE)),
+            _ if !status.is_usable() => report = report.with(waiting(&why_not)),
+            None if status.has_caught_up() => report = report.with(Condition::new(READY, true, reasons::AVAILABLE)),
             // It stays True under its older generation: an update is not an outage.
             _ if self.is_ready() => {}
             Some(_) => report = report.with(waiting("it is not in step with its composite: see Synced")),
             None => report = report.with(waiting(&why_not)),
         }
         if error.is_none() {
-            report = account.with_shared_conditions(report);
+            report = status.with_shared_conditions(report);
         }
         report.fields = Some(self.status_fields(composite));
         report
     }
 
     /// Whether the report on a composite would only say that it has yet to answer, which it is about to.
-    pub(crate) fn awaits_answer(&self, composite: &Value) -> bool {
-        let account = Account::of(composite);
-        let is_outage = self.is_ready() && !account.is_usable();
-        !account.has_acted() && account.current(RECONCILING).is_none() && !is_outage
+    pub(crate) fn awaits_first_status(&self, composite: &Value) -> bool {
+        let status = CompositeStatus::of(composite);
+        let is_outage = self.is_ready() && !status.is_usable();
+        !status.has_acted() && status.current(RECONCILING).is_none() && !is_outage
     }
 
     /// The report when the composite that it names is somebody else's. It tells nothing of that owner or composite.
@@ -64,16 +65,16 @@ impl Claim<'_> {
     }
 
     /// The report of a deleted claim that is itself composed, while its siblings still depend on it.
-    pub(crate) fn judge_turn(&self) -> Option<Report> {
-        finalizers(self.object).any(|present| present == finalizer::DEPENDED_ON).then(awaiting_turn)
+    pub(crate) fn judge_waiting_for_parent(&self) -> Option<Report> {
+        finalizers(self.object).any(|present| present == finalizer::DEPENDED_ON).then(waiting_for_parent)
     }
 
     /// The report while it waits for its composite to go.
     pub(crate) fn judge_deletion(composite: &Value) -> Report {
-        let account = Account::of(composite);
-        let message = account.named(deletion_lag(composite)).cause;
+        let status = CompositeStatus::of(composite);
+        let message = status.named(deletion_lag(composite)).cause;
         let report = Report::deleting(&message);
-        match account.current(STALLED) {
+        match status.current(STALLED) {
             Some(_) => report.with_activity(Activity::Stalled { reason: reasons::DELETING.into(), message }),
             None => report,
         }
@@ -87,7 +88,7 @@ impl Claim<'_> {
 
     fn status_fields(&self, composite: &Value) -> Map<String, Value> {
         let mut fields = composite["status"].as_object().cloned().unwrap_or_default();
-        fields.retain(|name, _| !MACHINERY.contains(&name.as_str()));
+        fields.retain(|name, _| !OWN_STATUS_FIELDS.contains(&name.as_str()));
         fields
             .extend(self.object["status"].get(CONNECTION_DETAILS).map(|own| (CONNECTION_DETAILS.into(), own.clone())));
         fields
@@ -95,23 +96,24 @@ impl Claim<'_> {
 }
 
 /// What a composite says of itself.
-struct Account<'a> {
+struct CompositeStatus<'a> {
     composite: &'a Value,
     conditions: Vec<Condition>,
 }
 
-impl<'a> Account<'a> {
+impl<'a> CompositeStatus<'a> {
     fn of(composite: &'a Value) -> Self {
         Self { composite, conditions: Condition::all_of(composite) }
     }
 
-    fn said(&self, r#type: &str) -> Option<&Condition> {
+    fn condition(&self, r#type: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.r#type == r#type)
     }
 
     /// A condition, if it is about the present spec.
     fn current(&self, r#type: &str) -> Option<&Condition> {
-        self.said(r#type).filter(|said| said.observed_generation == self.composite["metadata"]["generation"].as_i64())
+        self.condition(r#type)
+            .filter(|condition| condition.observed_generation == self.composite["metadata"]["generation"].as_i64())
     }
 
     fn is_deleting(&self) -> bool {
@@ -123,7 +125,7 @@ impl<'a> Account<'a> {
     }
 
     fn is_usable(&self) -> bool {
-        !self.is_deleting() && self.said(READY).is_some_and(Condition::is_true)
+        !self.is_deleting() && self.condition(READY).is_some_and(Condition::is_true)
     }
 
     fn has_caught_up(&self) -> bool {
@@ -148,7 +150,8 @@ impl<'a> Account<'a> {
 
     /// Everything but `Ready`. A claim is as busy as its composite, which knows what it has reason to wait for.
     fn progress(&self, lag: Option<&Lag>) -> Report {
-        let because = |said: &Condition| (said.reason.clone(), self.named(Lag::pending(said.explanation())).cause);
+        let because =
+            |condition: &Condition| (condition.reason.clone(), self.named(Lag::pending(condition.explanation())).cause);
         let activity = match (self.current(STALLED).map(because), self.current(RECONCILING).map(because), lag) {
             (Some((reason, message)), ..) => Activity::Stalled { reason, message },
             (_, Some((reason, message)), _) => Activity::Reconciling { reason, message },
@@ -164,7 +167,7 @@ impl<'a> Account<'a> {
 
     fn reason_for(&self, lag: &Lag) -> &'static str {
         match self.current(UP_TO_DATE) {
-            Some(said) if said.reason == reasons::PRUNE_HELD => reasons::PRUNE_HELD,
+            Some(condition) if condition.reason == reasons::PRUNE_HELD => reasons::PRUNE_HELD,
             _ if lag.severity == Severity::Pending => reasons::CATCHING_UP,
             _ => reasons::RESOURCE_FAILING,
         }
@@ -173,11 +176,14 @@ impl<'a> Account<'a> {
     /// Adds the conditions that functions have aimed at the claim.
     fn with_shared_conditions(&self, mut report: Report) -> Report {
         let types = condition_types(&self.composite["status"][CLAIM_CONDITION_TYPES]);
-        let shared = types.filter_map(|r#type| self.said(r#type)).filter(|said| is_allowed(said));
-        for said in shared.filter(|said| ![RECONCILING, STALLED].contains(&said.r#type.as_str())) {
-            match self.current(&said.r#type) {
+        let shared = types.filter_map(|r#type| self.condition(r#type)).filter(|condition| is_allowed(condition));
+        for condition in shared.filter(|condition| ![RECONCILING, STALLED].contains(&condition.r#type.as_str())) {
+            match self.current(&condition.r#type) {
                 Some(_) => {
-                    report = report.with(Condition::new(&said.r#type, said.status, &said.reason).because(&said.message))
+                    report = report.with(
+                        Condition::new(&condition.r#type, condition.status, &condition.reason)
+                            .because(&condition.message),
+                    )
                 }
                 // It is about an older spec, so the claim's copy stays under its older generation.
                 None => report.completion = Completion::Failed,

@@ -10,7 +10,7 @@ use plumb_api::operation::{Operation, WatchOperation};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::Sighting;
+use super::WatchedObject;
 
 /// How long after a WatchOperation was restored the objects that it had handled may still follow.
 const RESTORE_WINDOW: SignedDuration = SignedDuration::from_hours(24);
@@ -67,7 +67,7 @@ impl<'a> AlreadyHandled<'a> {
 
     /// The WatchOperation with those of them that are now `matching` on record. A restore gives every object a new
     /// version, so theirs cannot be compared with the ones that were handled.
-    pub fn put_on_record(&self, matching: &[Sighting]) -> WatchOperation {
+    pub fn put_on_record(&self, matching: &[WatchedObject]) -> WatchOperation {
         let mut watch = self.watch.clone();
         if !self.hashes.is_empty() {
             for object in matching.iter().filter(|object| self.hashes.contains(&hash(self.watch, &object.key()))) {

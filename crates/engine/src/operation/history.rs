@@ -23,7 +23,7 @@ pub struct Run {
     /// Whether it succeeded, and since when. Nothing until it has finished.
     pub ending: Option<(bool, Timestamp)>,
     /// The key of the watched object that it is about.
-    pub subject: Option<String>,
+    pub watched_key: Option<String>,
 }
 
 impl Run {
@@ -43,7 +43,7 @@ impl Run {
             name: name.to_owned(),
             created,
             ending: ending.map(|(succeeded, at)| (succeeded, time(Some(&at)).unwrap_or(created))),
-            subject: super::watch::subject_of(operation),
+            watched_key: super::watch::watched_key_of(operation),
         }
     }
 }

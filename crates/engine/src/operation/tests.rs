@@ -66,15 +66,15 @@ fn attempts_end_at_the_limit_and_the_verdict_is_final() {
     let new: Operation = decode(&json!({"metadata": {"generation": 1}, "spec": spec()})).unwrap();
     let thing = [ObjectRef::to(&json!({"apiVersion": "v1", "kind": "Thing", "metadata": {"name": "a"}}))];
     let once = after(&new, &judge(&new, &StepResults::default(), &thing, Some("no")));
-    assert_eq!((verdict(&once), once.status.failures), (None, 1));
+    assert_eq!((final_report(&once), once.status.failures), (None, 1));
 
     let mut twice = after(&once, &judge(&once, &StepResults::default(), &thing, Some("still no")));
     assert_eq!(ending(&twice.status).unwrap().message, "failure limit of 2 reached: still no");
     assert_eq!(twice.status.applied_resource_refs.len(), 1);
-    assert_eq!(after(&twice, &verdict(&twice).unwrap()), twice);
+    assert_eq!(after(&twice, &final_report(&twice).unwrap()), twice);
 
     (twice.metadata.generation, twice.spec.retry_limit) = (2, Some(9));
-    let edited = after(&twice, &verdict(&twice).unwrap());
+    let edited = after(&twice, &final_report(&twice).unwrap());
     assert_eq!(ending(&edited.status).unwrap().observed_generation, Some(1));
 }
 
@@ -104,7 +104,7 @@ fn of_many_missed_times_the_last_runs_unless_its_deadline_has_passed() {
 
 #[test]
 fn the_concurrency_policy_decides_about_an_unfinished_run() {
-    let history = History(vec![Run { name: "c-60".into(), created: at(60), ending: None, subject: None }]);
+    let history = History(vec![Run { name: "c-60".into(), created: at(60), ending: None, watched_key: None }]);
     let running = |policy| json!(tick(&cron(policy, None), &history, 125).status.running_operation_refs);
     assert_eq!(running("Allow"), json!([{"name": "c-120"}, {"name": "c-60"}]));
     assert_eq!(running("Forbid"), json!([{"name": "c-60"}]));
@@ -113,7 +113,7 @@ fn the_concurrency_policy_decides_about_an_unfinished_run() {
 
 #[test]
 fn a_time_in_the_far_future_stops_nothing_and_is_forgotten() {
-    let stray = Run { name: "c-202612250930".into(), created: at(60), ending: Some((true, at(61))), subject: None };
+    let stray = Run { name: "c-202612250930".into(), created: at(60), ending: Some((true, at(61))), watched_key: None };
     let mut cron = cron("Allow", None);
     cron.status.last_schedule_time = Some("8390-01-01T00:00:00Z".into());
     let plan = tick(&cron, &History(vec![stray]), 125);
@@ -129,8 +129,8 @@ fn watch(policy: &str) -> WatchOperation {
     decode(&json!({"metadata": {"name": "w"}, "spec": spec})).unwrap()
 }
 
-fn sighting(name: &str, version: usize) -> Sighting {
-    Sighting::of(
+fn watched_object(name: &str, version: usize) -> WatchedObject {
+    WatchedObject::of(
         &json!({"metadata": {"namespace": "n", "name": name, "uid": "u", "resourceVersion": version.to_string()}}),
     )
 }
@@ -138,7 +138,7 @@ fn sighting(name: &str, version: usize) -> Sighting {
 #[test]
 fn a_watched_objects_operation_has_crossplanes_name_and_requires_the_object() {
     use sha2::Digest;
-    let operation = watched_operation(&watch("Allow"), &sighting("a", 7));
+    let operation = watched_operation(&watch("Allow"), &watched_object("a", 7));
     let hash = hex::encode(sha2::Sha256::digest("/v1, Kind=ConfigMap/n/a/u/7"));
     assert_eq!(operation["metadata"]["name"], format!("w-{}", &hash[..7]));
     assert_eq!(
@@ -151,26 +151,26 @@ fn a_watched_objects_operation_has_crossplanes_name_and_requires_the_object() {
 fn leaving_the_selection_is_a_change_only_if_the_object_changed() {
     let mut watch = watch("Allow");
     watch.status.handled_versions = ["n/same", "n/relabelled", "n/gone"].map(|key| (key.into(), "1".into())).into();
-    let outside = [sighting("same", 1), sighting("relabelled", 2)];
+    let outside = [watched_object("same", 1), watched_object("relabelled", 2)];
     let plan = plan_watch(&watch, &[], &outside, &History::default(), at(0)).unwrap();
-    let subjects: Vec<_> = plan.effects.create.iter().filter_map(|operation| Run::of(operation).subject).collect();
+    let subjects: Vec<_> = plan.effects.create.iter().filter_map(|operation| Run::of(operation).watched_key).collect();
     assert_eq!(subjects, ["n/relabelled", "n/gone"]);
     assert!(plan.status.handled_versions.is_empty());
 }
 
 #[test]
 fn a_watch_too_wide_for_its_record_is_refused() {
-    let many: Vec<_> = (0..4000).map(|n| sighting(&format!("{n:0250}"), n)).collect();
+    let many: Vec<_> = (0..4000).map(|n| watched_object(&format!("{n:0250}"), n)).collect();
     assert!(plan_watch(&watch("Allow"), &many, &[], &History::default(), at(0)).unwrap_err().contains("narrow it"));
 }
 
 #[test]
 fn a_watchs_record_and_its_running_operations_end_just_at_their_limits() {
-    let planned = |objects: &[Sighting]| plan_watch(&watch("Allow"), objects, &[], &History::default(), at(0));
-    let recording = |bytes: usize| planned(&[sighting(&"a".repeat(bytes - r#""n/":"1","#.len()), 1)]).is_ok();
+    let planned = |objects: &[WatchedObject]| plan_watch(&watch("Allow"), objects, &[], &History::default(), at(0));
+    let recording = |bytes: usize| planned(&[watched_object(&"a".repeat(bytes - r#""n/":"1","#.len()), 1)]).is_ok();
     assert_eq!([768 << 10, (768 << 10) + 1].map(recording), [true, false]);
     let starting = |count: usize| {
-        let plan = planned(&Vec::from_iter((0..count).map(|n| sighting(&n.to_string(), 1)))).unwrap();
+        let plan = planned(&Vec::from_iter((0..count).map(|n| watched_object(&n.to_string(), 1)))).unwrap();
         (plan.effects.create.len(), plan.waiting)
     };
     assert_eq!([100, 101].map(starting), [(100, 0), (100, 1)]);
@@ -240,7 +240,7 @@ proptest! {
         steps in prop::collection::vec((0..4_usize, any::<bool>(), any::<bool>(), any::<bool>()), 0..30),
     ) {
         let (mut watch, mut cluster) = (watch(policy), Cluster::default());
-        let mut objects: [Option<Sighting>; 3] = Default::default();
+        let mut objects: [Option<WatchedObject>; 3] = Default::default();
         let mut after_deletion: [Vec<String>; 3] = Default::default();
         let calm = [(3, false, true, false); 5];
         for (version, (which, exists, finish, crash)) in steps.into_iter().chain(calm).enumerate() {
@@ -249,7 +249,7 @@ proptest! {
                 if object.is_some() && !exists {
                     cluster.ever.retain(|name| !after_deletion[which].contains(name));
                 }
-                *object = exists.then(|| sighting(&which.to_string(), version));
+                *object = exists.then(|| watched_object(&which.to_string(), version));
             }
             if finish {
                 cluster.finish_all();
@@ -258,7 +258,7 @@ proptest! {
             let plan = plan_watch(&watch, &matching, &[], &cluster.history, at(0)).unwrap();
             cluster.carry_out(&plan.effects);
             for run in plan.effects.create.iter().map(Run::of) {
-                let gone = (0..3).find(|it| objects[*it].is_none() && run.subject == Some(format!("n/{it}")));
+                let gone = (0..3).find(|it| objects[*it].is_none() && run.watched_key == Some(format!("n/{it}")));
                 gone.into_iter().for_each(|gone| after_deletion[gone].push(run.name.clone()));
             }
             if !crash {
@@ -282,16 +282,16 @@ fn a_restored_operation_keeps_its_ending_and_a_copy_under_another_name_runs() {
     let mut restored = new;
     let finished = missing_finished_annotation(&done).unwrap();
     restored.metadata.annotations.insert(plumb_api::names::annotation::FINISHED.into(), finished);
-    assert_eq!(verdict(&restored), Some(succeeded()));
+    assert_eq!(final_report(&restored), Some(succeeded()));
     assert_eq!(Run::of(&json!(restored)).ending, Run::of(&json!(done)).ending);
     restored.metadata.name = "b".into();
-    assert_eq!(verdict(&restored), None);
+    assert_eq!(final_report(&restored), None);
 }
 
 #[test]
 fn a_restored_cron_operation_makes_up_for_no_time_before_the_restore() {
     let cron = cron("Allow", None);
-    let saved = Run { name: "c-60".into(), created: at(200), ending: Some((true, at(61))), subject: None };
+    let saved = Run { name: "c-60".into(), created: at(200), ending: Some((true, at(61))), watched_key: None };
     let plan = plan_cron(&cron, &cron.spec.schedule.parse().unwrap(), at(200), &History(vec![saved]), at(210));
     assert_eq!((created(&plan.effects), plan.next), (vec![], Some(at(240))));
     assert_eq!(plan.status.last_schedule_time, None);
@@ -300,7 +300,7 @@ fn a_restored_cron_operation_makes_up_for_no_time_before_the_restore() {
 #[test]
 fn a_restored_watch_operation_runs_only_for_objects_that_it_had_not_handled() {
     /// One pass. Returns how many Operations it creates.
-    fn pass(watch: &mut WatchOperation, hours: i64, matching: &[Sighting]) -> usize {
+    fn reconcile(watch: &mut WatchOperation, hours: i64, matching: &[WatchedObject]) -> usize {
         let handled = AlreadyHandled::of(watch, jiff::SignedDuration::from_hours(hours));
         let plan = plan_watch(&handled.put_on_record(matching), matching, &[], &History::default(), at(0)).unwrap();
         let saved = handled.annotation_before(&plan.status.handled_versions);
@@ -310,15 +310,22 @@ fn a_restored_watch_operation_runs_only_for_objects_that_it_had_not_handled() {
         plan.effects.create.len()
     }
     let mut original = watch("Allow");
-    let before = [sighting("a", 1), sighting("b", 2)];
-    assert_eq!([pass(&mut original, 0, &before), pass(&mut original, 0, &before)], [2, 0]);
+    let before = [watched_object("a", 1), watched_object("b", 2)];
+    assert_eq!([reconcile(&mut original, 0, &before), reconcile(&mut original, 0, &before)], [2, 0]);
 
     let mut restored = WatchOperation { status: Default::default(), ..original.clone() };
-    assert_eq!(pass(&mut restored.clone(), 25, &before), 2, "the annotation counts for a day");
-    assert_eq!(pass(&mut restored, 0, &[sighting("a", 3)]), 0);
-    assert_eq!(pass(&mut restored, 0, &[sighting("a", 3), sighting("b", 4)]), 0, "restored later");
-    assert_eq!(pass(&mut restored, 0, &[sighting("a", 5), sighting("b", 4), sighting("c", 6)]), 2);
+    assert_eq!(reconcile(&mut restored.clone(), 25, &before), 2, "the annotation counts for a day");
+    assert_eq!(reconcile(&mut restored, 0, &[watched_object("a", 3)]), 0);
+    assert_eq!(reconcile(&mut restored, 0, &[watched_object("a", 3), watched_object("b", 4)]), 0, "restored later");
+    assert_eq!(
+        reconcile(&mut restored, 0, &[watched_object("a", 5), watched_object("b", 4), watched_object("c", 6)]),
+        2
+    );
 
-    assert_eq!(pass(&mut original, 0, &before[..1]), 1);
-    assert_eq!(pass(&mut original, 0, &[sighting("a", 1), sighting("b", 7)]), 1, "deleted and made again");
+    assert_eq!(reconcile(&mut original, 0, &before[..1]), 1);
+    assert_eq!(
+        reconcile(&mut original, 0, &[watched_object("a", 1), watched_object("b", 7)]),
+        1,
+        "deleted and made again"
+    );
 }

@@ -27,7 +27,7 @@ const MAX_RECORD_BYTES: usize = 768 * 1024;
 
 /// One version of an object of the watched kind.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Sighting {
+pub struct WatchedObject {
     /// Its namespace, if it has one.
     pub namespace: Option<String>,
     /// Its name.
@@ -40,7 +40,7 @@ pub struct Sighting {
     pub deleting_since: Option<String>,
 }
 
-impl Sighting {
+impl WatchedObject {
     /// Reads an object or a manifest.
     pub fn of(object: &Value) -> Self {
         let field = |name: &str| object["metadata"][name].as_str().filter(|text| !text.is_empty()).map(str::to_owned);
@@ -78,7 +78,7 @@ pub struct WatchPlan {
 
 struct Change {
     key: String,
-    sighting: Sighting,
+    object: WatchedObject,
     /// Whether the object is still one of those that are watched.
     matches: bool,
     operation: String,
@@ -87,8 +87,8 @@ struct Change {
 /// Plans from the objects that are `matching`, and those `outside`: on record and in existence, but no longer matching.
 pub fn plan_watch(
     watch: &WatchOperation,
-    matching: &[Sighting],
-    outside: &[Sighting],
+    matching: &[WatchedObject],
+    outside: &[WatchedObject],
     history: &History,
     now: Timestamp,
 ) -> Result<WatchPlan, String> {
@@ -113,12 +113,12 @@ pub fn plan_watch(
     let starting = &due[..room.min(due.len())];
     for change in started.iter().chain(starting) {
         if change.matches {
-            handled.insert(change.key.clone(), change.sighting.version.clone());
+            handled.insert(change.key.clone(), change.object.version.clone());
         } else {
             handled.remove(&change.key);
         }
     }
-    let create = starting.iter().map(|change| watched_operation(watch, &change.sighting)).collect();
+    let create = starting.iter().map(|change| watched_operation(watch, &change.object)).collect();
     let mut effects = Effects { replace, create, ..Effects::default() };
     history.expire(trigger, |run| started.iter().all(|change| change.operation != run.name), &mut effects);
 
@@ -132,26 +132,26 @@ pub fn plan_watch(
     Ok(WatchPlan { effects, status, waiting: due.len() - starting.len() })
 }
 
-fn is_handled(record: &BTreeMap<String, String>, object: &Sighting) -> bool {
+fn is_handled(record: &BTreeMap<String, String>, object: &WatchedObject) -> bool {
     record.get(&object.key()) == Some(&object.version)
 }
 
 /// What differs from the record. Whatever was handled longest ago comes first, so a busy object starves no other.
-fn changes(watch: &WatchOperation, matching: &[Sighting], outside: &[Sighting]) -> Vec<Change> {
+fn changes(watch: &WatchOperation, matching: &[WatchedObject], outside: &[WatchedObject]) -> Vec<Change> {
     let record = &watch.status.handled_versions;
-    let present: HashSet<String> = matching.iter().chain(outside).map(Sighting::key).collect();
+    let present: HashSet<String> = matching.iter().chain(outside).map(WatchedObject::key).collect();
     let gone = record.iter().filter(|(key, _)| !present.contains(*key));
-    let gone = gone.map(|(key, version)| (Sighting::gone(key, version), false));
+    let gone = gone.map(|(key, version)| (WatchedObject::gone(key, version), false));
     let seen = matching.iter().map(|object| (object, true)).chain(outside.iter().map(|object| (object, false)));
     let changed = seen.filter(|(object, _)| !is_handled(record, object));
     let mut changes: Vec<Change> = (changed.map(|(object, matches)| (object.clone(), matches)).chain(gone))
-        .map(|(sighting, matches)| {
-            let operation = operation_name(watch, &sighting);
-            Change { key: sighting.key(), sighting, matches, operation }
+        .map(|(object, matches)| {
+            let operation = operation_name(watch, &object);
+            Change { key: object.key(), object, matches, operation }
         })
         .collect();
     changes.sort_by_cached_key(|change| {
-        let version = record.get(&change.key).unwrap_or(&change.sighting.version);
+        let version = record.get(&change.key).unwrap_or(&change.object.version);
         (version.len(), version.clone())
     });
     changes
@@ -160,10 +160,10 @@ fn changes(watch: &WatchOperation, matching: &[Sighting], outside: &[Sighting]) 
 /// How many Operations may start, and which must be deleted first. `Replace` gives up a run only for a newer one about
 /// the same object: any other would lose a change.
 fn make_room(policy: ConcurrencyPolicy, history: &History, next: Option<&Change>) -> (usize, Vec<String>) {
-    let is_outdated = |subject: Option<&String>| next.is_some_and(|next| subject == Some(&next.key));
+    let is_outdated = |watched_key: Option<&String>| next.is_some_and(|next| watched_key == Some(&next.key));
     match policy {
         ConcurrencyPolicy::Allow => (MAX_RUNNING.saturating_sub(history.running().count()), Vec::new()),
-        ConcurrencyPolicy::Replace if history.running().all(|run| is_outdated(run.subject.as_ref())) => {
+        ConcurrencyPolicy::Replace if history.running().all(|run| is_outdated(run.watched_key.as_ref())) => {
             (1, history.running().map(|run| run.name.clone()).collect())
         }
         _ => (history.running().next().is_none().into(), Vec::new()),
@@ -171,7 +171,7 @@ fn make_room(policy: ConcurrencyPolicy, history: &History, next: Option<&Change>
 }
 
 /// The Operation that a WatchOperation creates for one version of an object.
-pub fn watched_operation(watch: &WatchOperation, object: &Sighting) -> Value {
+pub fn watched_operation(watch: &WatchOperation, object: &WatchedObject) -> Value {
     let (target, name) = (&watch.spec.watch, operation_name(watch, object));
     let mut operation =
         instantiate::<WatchOperation>(&watch.metadata, &watch.spec.trigger, label::WATCH_OPERATION, name);
@@ -200,7 +200,7 @@ pub fn watched_operation(watch: &WatchOperation, object: &Sighting) -> Value {
 }
 
 /// The name that Crossplane gives, so that taking over repeats no run that is still there.
-fn operation_name(watch: &WatchOperation, object: &Sighting) -> String {
+fn operation_name(watch: &WatchOperation, object: &WatchedObject) -> String {
     let target = &watch.spec.watch;
     let slash = if target.api_version.contains('/') { "" } else { "/" };
     let kind = format!("{slash}{}, Kind={}", target.api_version, target.kind);
@@ -210,7 +210,7 @@ fn operation_name(watch: &WatchOperation, object: &Sighting) -> String {
 }
 
 /// The key of the object that an Operation was created for.
-pub(super) fn subject_of(operation: &Value) -> Option<String> {
+pub(super) fn watched_key_of(operation: &Value) -> Option<String> {
     let fact = |fact: &str| operation["metadata"]["annotations"][annotation(fact)].as_str();
     Some(key(fact("namespace"), fact("name")?))
 }

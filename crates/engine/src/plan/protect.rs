@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::{Child, Plan};
 use crate::external::{ExternalResource, destroys_on_deletion, is_kubernetes_object, is_managed, kind_of};
 use crate::manifest::{annotation_of, changed_at};
-use crate::verdict::Verdict;
+use crate::readiness::ReadinessSource;
 use crate::{Composite, Existing, Observed, Prune, PruneAction, PruneDefaults};
 use plumb_object::ObjectRef;
 
@@ -117,7 +117,7 @@ impl Survivor<'_> {
     /// A function that calls everything ready at once is no evidence that the replacement works.
     fn is_ready(&self) -> bool {
         let Some(live) = self.live else { return false };
-        if !matches!(self.child.verdict, Verdict::Functions) {
+        if !matches!(self.child.readiness, ReadinessSource::Functions) {
             return self.child.ready;
         }
         let said = Condition::of(&live.object, READY).or_else(|| Condition::of(&live.object, Dialect::ACK.synced));

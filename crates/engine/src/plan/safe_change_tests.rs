@@ -147,10 +147,10 @@ fn an_orphan_is_never_owned_and_yet_no_other_composite_can_take_it() {
     );
     let mut other = app();
     other.object.make_mut()["metadata"]["name"] = json!("other");
-    assert!(other.rival_for(object).unwrap().starts_with("App.example.org/team/app, according to"));
+    assert!(other.other_controller_of(object).unwrap().starts_with("App.example.org/team/app, according to"));
 
     let plan = plan_for(&observed, desired([])).unwrap();
-    assert_eq!(other.rival_for(&perform(&plan.removals(&app())[0]).unwrap()), None);
+    assert_eq!(other.other_controller_of(&perform(&plan.removals(&app())[0]).unwrap()), None);
 }
 
 #[test]

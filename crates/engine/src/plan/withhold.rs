@@ -7,7 +7,7 @@ use plumb_status::Lag;
 
 use super::{Child, Plan};
 use crate::manifest::{add_finalizer, remove_finalizer};
-use crate::verdict::Verdict;
+use crate::readiness::ReadinessSource;
 use crate::{Composite, Existing, Observed, Prune, job, order};
 
 /// A child that does not exist, and is not created yet.
@@ -25,9 +25,10 @@ impl Plan {
         let objects = self.children.iter().map(|child| &child.manifest);
         let objects = objects.chain(observed.children.iter().map(|child| &*child.object));
         let needed: HashSet<String> = objects.flat_map(order::dependencies).map(str::to_owned).collect();
-        self.ordered =
-            composite.awaits_turn() || !needed.is_empty() || observed.children.iter().any(Existing::awaits_turn);
-        if !self.ordered && self.children.iter().all(|child| matches!(child.verdict, Verdict::Functions)) {
+        self.ordered = composite.has_depended_on_finalizer()
+            || !needed.is_empty()
+            || observed.children.iter().any(Existing::has_depended_on_finalizer);
+        if !self.ordered && self.children.iter().all(|child| matches!(child.readiness, ReadinessSource::Functions)) {
             return;
         }
         let existing = observed.by_identity();
@@ -36,7 +37,7 @@ impl Plan {
             let live = existing.get(&child.reference.identity()).copied();
             // A Job that has gone and has a new spec is created like any new child.
             let live = live.filter(|live| !live.has_expired || job::has_run(&child.manifest, &live.object));
-            if let Some(ready) = child.verdict.overrule(live.map(|live| &*live.object)) {
+            if let Some(ready) = child.readiness.overrule(live.map(|live| &*live.object)) {
                 child.ready = ready;
                 self.unready.extend((!ready).then(|| child.key.clone()));
             }
@@ -44,7 +45,7 @@ impl Plan {
             if is_needed && live.is_some_and(|live| child.is_usable(live, composite)) {
                 usable.insert(child.key.clone());
             }
-            child.keep_until_its_turn(is_needed || composite.awaits_turn(), live, composite);
+            child.set_depended_on_finalizer(is_needed || composite.has_depended_on_finalizer(), live, composite);
             if live.is_none() {
                 child.awaits = order::dependencies(&child.manifest).map(str::to_owned).collect();
             }
@@ -71,15 +72,15 @@ impl Child {
 
     /// Whether its dependents may be created: it is ready, and that is a verdict on its present spec.
     fn is_usable(&self, live: &Existing, composite: &Composite<'_>) -> bool {
-        let need_not_catch_up = || !composite.rules.catch_up || self.verdict.exempts(&live.object);
+        let need_not_catch_up = || !composite.rules.catch_up || self.readiness.exempts(&live.object);
         self.ready && !live.is_deleting() && (Lag::of(&live.object, self.has_status).is_none() || need_not_catch_up())
     }
 
     /// Foreground deletion removes all owned children at once, so only a finalizer can keep one for later.
-    fn keep_until_its_turn(&mut self, is_needed: bool, live: Option<&Existing>, composite: &Composite<'_>) {
+    fn set_depended_on_finalizer(&mut self, is_needed: bool, live: Option<&Existing>, composite: &Composite<'_>) {
         let keep = match live.filter(|live| live.is_deleting()) {
             // It cannot gain a finalizer, and must not lose this one to an apply.
-            Some(deleting) => deleting.awaits_turn(),
+            Some(deleting) => deleting.has_depended_on_finalizer(),
             None => is_needed && Prune::of(&self.manifest, &composite.rules.prune_defaults) != Prune::Orphan,
         };
         remove_finalizer(&mut self.manifest, finalizer::DEPENDED_ON);

@@ -114,7 +114,7 @@ async fn finalize<B: Backend>(
     found: Result<Option<B::Object>>,
     definition: &Definition<'_>,
 ) -> Result<Report> {
-    if let Some(waiting) = claim.judge_turn() {
+    if let Some(waiting) = claim.judge_waiting_for_parent() {
         return Ok(waiting);
     }
     if let Some(live) = found? {
@@ -187,7 +187,7 @@ async fn conclude(
             Copied::default()
         }
     };
-    if error.is_none() && !copied.has_changed && claim.awaits_answer(composite) {
+    if error.is_none() && !copied.has_changed && claim.awaits_first_status(composite) {
         backend.hint(Hint::ExpectAnswer);
     }
     let mut report = claim.judge(composite, error.as_deref());

@@ -71,11 +71,11 @@ fn a_user_does_not_wait_for_the_usage_that_waits_for_it() {
 #[test]
 fn only_its_own_namespace_or_its_claims_takes_a_composite_along() {
     let mut composite = app();
-    assert!(composite.goes_with("team") && !composite.goes_with("other"));
+    assert!(composite.is_deleted_with_namespace("team") && !composite.is_deleted_with_namespace("other"));
     composite.object.make_mut()["metadata"] = json!({"name": "global"});
-    assert!(!composite.goes_with("team"));
+    assert!(!composite.is_deleted_with_namespace("team"));
     composite.object.make_mut()["metadata"]["labels"] = json!({"crossplane.io/claim-namespace": "team"});
-    assert!(composite.goes_with("team") && !composite.goes_with("other"));
+    assert!(composite.is_deleted_with_namespace("team") && !composite.is_deleted_with_namespace("other"));
 }
 
 #[test]
@@ -129,7 +129,7 @@ proptest! {
         if foreground {
             // Kubernetes deletes all that the composite owns, and what has no finalizer goes.
             let is_owned = |child: &Existing| child.object["metadata"]["ownerReferences"].is_array();
-            observed.children.retain(|child| !is_owned(child) || child.awaits_turn());
+            observed.children.retain(|child| !is_owned(child) || child.has_depended_on_finalizer());
             for child in observed.children.iter_mut().filter(|child| is_owned(child)) {
                 child.object.make_mut()["metadata"]["deletionTimestamp"] = json!(DELETED_AT);
             }

@@ -26,7 +26,8 @@ impl<'a> Unclaimed<'a> {
 
     /// Takes a composite's children. Those that name no composite go to the first that asks.
     pub(super) fn take(&mut self, composite: &Composite<'_>) -> Result<Vec<&'a Manifest>, Diagnostic> {
-        let own: Vec<_> = self.0.extract_if(.., |child| composite.rival_for(&child.object).is_none()).collect();
+        let own: Vec<_> =
+            self.0.extract_if(.., |child| composite.other_controller_of(&child.object).is_none()).collect();
         let Some(namespace) = composite.namespace() else { return Ok(own) };
         match own.iter().find(|child| child.object["metadata"]["namespace"] != namespace) {
             None => Ok(own),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures::TryFutureExt;
+use plumb_api::names::ack::REGION;
 use plumb_client::Key;
 use plumb_managed::Failure;
 use plumb_object::{Metadata, TypeRef};
@@ -16,7 +17,6 @@ use crate::aws::{Aws, Destination};
 use crate::model::Kind;
 use crate::settings::{Settings, check_endpoint, check_region};
 
-const REGION: &str = "services.k8s.aws/region";
 const DEFAULT_REGION: &str = "services.k8s.aws/default-region";
 const ENDPOINT: &str = "services.k8s.aws/endpoint-url";
 const ACCOUNT: &str = "services.k8s.aws/owner-account-id";

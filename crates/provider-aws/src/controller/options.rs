@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+pub(super) use plumb_api::names::ack::{ADOPTION_FIELDS, DELETION_POLICY, READ_ONLY};
 use plumb_managed::Failure;
 use plumb_object::Metadata;
 
@@ -10,10 +11,7 @@ use super::ownership::Ownership;
 use crate::model::Kind;
 use crate::settings::FeatureGates;
 
-pub(super) const READ_ONLY: &str = "services.k8s.aws/read-only";
-pub(super) const DELETION_POLICY: &str = "services.k8s.aws/deletion-policy";
 pub(super) const ADOPTION_POLICY: &str = "services.k8s.aws/adoption-policy";
-pub(super) const ADOPTION_FIELDS: &str = "services.k8s.aws/adoption-fields";
 
 /// What an object's annotations ask for, as far as the feature gates allow.
 #[derive(Debug, Default, PartialEq, Eq)]

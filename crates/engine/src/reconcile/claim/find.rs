@@ -34,7 +34,7 @@ async fn bound_to<R: Reader>(reader: &R, claim: Claim<'_>) -> Result<Option<Stri
         (label::CLAIM_NAMESPACE.into(), claim.object.namespace().unwrap_or_default().into()),
     ]);
     // Every new claim comes here, and a list for each would be too much for the server.
-    let from = if claim.has_a_past() { List::Server } else { List::CacheOnce(Watch::Composite) };
+    let from = if claim.may_have_been_bound() { List::Server } else { List::CacheOnce(Watch::Composite) };
     let candidates =
         reader.list(Query { r#type: claim.composite_type, namespace: None, labels: &labels }, from).await?;
     Ok(candidates.into_iter().find(is_ours).map(|composite| composite.name().to_owned()))

@@ -137,7 +137,7 @@ async fn compare<B: Backend>(
     let live = backend.get(&child.reference, Get::AsSeen(Watch::Child)).await.map_err(unreadable)?;
     let Some(live) = live else { return Ok(Difference::Create) };
     let content = parse(&live, Detail::Content).map_err(unreadable)?;
-    if let Some(other) = composite.rival_for(&content) {
+    if let Some(other) = composite.other_controller_of(&content) {
         return Err(format!("is controlled by {other}"));
     }
     stamp(&mut child.manifest, changed_at(&content));

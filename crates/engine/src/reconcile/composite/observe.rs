@@ -8,9 +8,9 @@ use plumb_function::protocol::SecretData;
 use plumb_object::ObjectRef;
 
 use crate::backend::{Detail, Get, Reader, Result, StoredObject, Watch};
+use crate::readiness::has_query;
 use crate::reconcile::{in_parallel, secret};
-use crate::record::Keyed;
-use crate::verdict::has_query;
+use crate::record::KeyedRef;
 use crate::{Composite, Existing, Observed, connection_secret_of};
 
 /// Everything that functions are shown of the children that a composite refers to.
@@ -36,7 +36,7 @@ pub async fn observe_given(reader: &impl Reader, composite: &Composite<'_>, give
 pub(super) async fn for_functions(
     reader: &impl Reader,
     composite: &Composite<'_>,
-    keys: &[Keyed],
+    keys: &[KeyedRef],
     detail: Detail,
 ) -> Result<Observed> {
     let found = children(reader, composite, keys, detail, Get::CacheOrServer(Watch::Child)).await?;
@@ -62,7 +62,7 @@ pub(super) fn parse(object: &impl StoredObject, detail: Detail) -> Result<Docume
 async fn children(
     reader: &impl Reader,
     composite: &Composite<'_>,
-    keys: &[Keyed],
+    keys: &[KeyedRef],
     detail: Detail,
     from: Get,
 ) -> Result<Vec<Existing>> {

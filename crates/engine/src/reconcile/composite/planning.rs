@@ -11,8 +11,8 @@ use plumb_object::{ObjectExt, ObjectRef, TypeRef};
 
 use crate::backend::{Error, Get, Reader, Result, StoredObject, Watch};
 use crate::plan::{Lookup, plan};
+use crate::readiness::has_query;
 use crate::reconcile::PipelineHost;
-use crate::verdict::has_query;
 use crate::{Composite, KindFacts, Mode, Observed, Plan};
 
 /// A move can change what the pipeline returns, and so lead to another.

@@ -8,7 +8,7 @@ use plumb_function::Document;
 use plumb_object::{ObjectExt, ObjectRef, TypeRef};
 
 use crate::backend::{Get, List, Query, Reader, Result, StoredObject, Watch};
-use crate::record::Keyed;
+use crate::record::KeyedRef;
 use crate::selection::Labels;
 use crate::{Composite, Existing, Observed, Plan};
 
@@ -19,7 +19,7 @@ pub(super) async fn children(
     composite: &Composite<'_>,
     observed: &Observed,
     plan: &Plan,
-) -> Result<Vec<Keyed>> {
+) -> Result<Vec<KeyedRef>> {
     let mut new = Vec::from_iter(plan.children.iter().filter(|child| !child.exists));
     new.extend(plan.withheld.iter().map(|withheld| &withheld.child).filter(|child| !child.exists));
     let may_have_lost_references = !new.is_empty() && composite.may_have_lost_references();
@@ -52,7 +52,7 @@ pub(super) async fn children(
         }
     }
 
-    let mut keyed: Vec<Keyed> = Vec::new();
+    let mut keyed: Vec<KeyedRef> = Vec::new();
     for child in found {
         let is_observed = observed.children.iter().any(|known| known.reference.is_same_as(&child.reference));
         let is_listed = keyed.iter().any(|(_, known)| known.is_same_as(&child.reference));

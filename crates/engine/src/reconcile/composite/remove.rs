@@ -52,10 +52,10 @@ pub(super) async fn unblock(backend: &impl Backend, composite: &Composite<'_>, o
     let mut due = Vec::new();
     for removal in observed.deleted_by_hand(composite) {
         // A namespace deletes what it holds in no order, so the composite's own turn may be yet to come.
-        let is_needed = composite.awaits_turn() || observed.is_depended_on(removal.child);
+        let is_needed = composite.has_depended_on_finalizer() || observed.is_depended_on(removal.child);
         if let Some(namespace) = &removal.child.reference.namespace
             && is_needed
-            && composite.goes_with(namespace)
+            && composite.is_deleted_with_namespace(namespace)
             && is_terminating(backend, namespace).await
         {
             continue;
@@ -84,7 +84,7 @@ pub(super) async fn tear_down<B: Backend>(
     let has_our_finalizer = OUR_FINALIZERS.iter().any(|name| composite.has_finalizer(name));
     // Without an order this is the last look before Kubernetes collects the children. That cannot be undone, so the
     // cache is not trusted on which are orphans. One that can never be read must not keep the composite for ever.
-    let is_last_look = has_our_finalizer && !composite.has_order();
+    let is_last_look = has_our_finalizer && !composite.has_ordered_teardown();
     let from = if is_last_look { Get::ServerIfReadable(Watch::Child) } else { Get::CacheOrServer(Watch::Child) };
     let collects =
         definition.is_being_deleted && has_our_finalizer && !composite.has_finalizer(finalizer::CASCADE_ORPHAN);

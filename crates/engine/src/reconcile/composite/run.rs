@@ -17,7 +17,7 @@ use super::{Reconciled, observe, rediscover, remove};
 use crate::backend::{Assumption, Backend, Detail, Error, Get, Hint, Judgement, Result, StoredObject, Trace, Watch};
 use crate::judge::{Outcome, judge, judge_failed_pipeline};
 use crate::reconcile::PipelineHost;
-use crate::record::Keyed;
+use crate::record::KeyedRef;
 use crate::selection::{Selection, current_revision};
 use crate::settling::{Changes, MAX_RUNS};
 use crate::{Composite, Existing, Observed, Plan, Rules, claim, results};
@@ -35,7 +35,7 @@ pub(super) struct Runs<'a, B> {
     /// Whether any run has changed something besides the status.
     has_written: bool,
     /// The keys of the children that exist, as far as is known.
-    keys: Vec<Keyed>,
+    keys: Vec<KeyedRef>,
 }
 
 struct Run {
@@ -248,8 +248,9 @@ impl<'a, B: Backend> Runs<'a, B> {
         if applies.any() {
             self.draft.check_before_acting(backend).await?;
         }
-        let was_patched =
-            self.save(|composite| composite.with_references(&plan.references()).with_order(plan.ordered)).await?;
+        let was_patched = self
+            .save(|composite| composite.with_references(&plan.references()).with_ordered_teardown(plan.ordered))
+            .await?;
         // A child may be missing because its composite is being deleted, which the cache has yet to hear.
         if applies.any_creates() && !was_patched {
             backend.confirm(Assumption::ObjectIsCurrent).await?;

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::judge::listed;
 use crate::manifest::finalizers;
-use crate::removal::{Occasion, is_usage};
+use crate::removal::{RemovalTrigger, is_usage};
 use crate::{Existing, Prune, order};
 
 /// A child that is to go, and how far it is.
@@ -64,14 +64,14 @@ impl Deref for PruneCandidate {
 }
 
 /// Gives each child its fate. One's turn comes when none of the others depends on it.
-pub(crate) fn take_turns(
+pub(crate) fn assign_actions(
     children: &[&Existing],
-    occasion: Occasion,
+    trigger: RemovalTrigger,
     policy: impl Fn(&Existing) -> Prune,
 ) -> Vec<PruneCandidate> {
     // In a teardown a Usage outlasts its user, so whatever waited for the Usage might wait for ever.
     let outlasts_user = |child: &Existing| is_usage(child) && child.object["spec"]["by"].is_object();
-    let ordering = children.iter().filter(|child| occasion == Occasion::Prune || !outlasts_user(child));
+    let ordering = children.iter().filter(|child| trigger == RemovalTrigger::Prune || !outlasts_user(child));
     let graph = order::graph(ordering.map(|child| (child.label(), &*child.object)));
     let mut dependents: HashMap<&str, Vec<String>> = HashMap::new();
     for (key, dependencies) in &graph {

@@ -16,7 +16,7 @@ const CACHED_QUERIES: usize = 4096;
 
 /// Where a child's readiness comes from.
 #[derive(Clone, Debug)]
-pub(crate) enum Verdict {
+pub(crate) enum ReadinessSource {
     /// The functions.
     Functions,
     /// `ready-when: "true"`: it is ready whatever it says, and need not catch up.
@@ -30,7 +30,7 @@ pub(crate) fn has_query(child: &Value) -> bool {
     annotation_of(child, READY_WHEN).is_some_and(|text| text.trim() != "true")
 }
 
-impl Verdict {
+impl ReadinessSource {
     pub(crate) fn of(manifest: &Value) -> Result<Self, String> {
         match annotation_of(manifest, READY_WHEN).map(str::trim) {
             None => Ok(Self::Functions),

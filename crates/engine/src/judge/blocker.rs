@@ -6,33 +6,33 @@ use std::fmt;
 use plumb_status::Lag;
 use serde_json::Value;
 
-use super::{Case, Outcome};
+use super::{Evaluation, Outcome};
 use crate::manifest::changed_at;
 use crate::{Child, PruneAction, PruneCandidate, Withheld};
 use plumb_object::ObjectRef;
 
 /// Something below a composite that has not caught up, or is not ready.
-pub(super) struct Hindrance<'a> {
+pub(super) struct Blocker<'a> {
     pub(super) key: &'a str,
     reference: &'a ObjectRef,
     pub(super) lag: Lag,
     /// Whether it keeps `Ready` from being True for the composite's generation.
-    pub(super) blocks: bool,
+    pub(super) blocks_ready: bool,
     /// Whether it waits for a person to approve its deletion.
     pub(super) held: bool,
 }
 
-impl fmt::Display for Hindrance<'_> {
+impl fmt::Display for Blocker<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ({}): {}", self.key, self.reference, self.lag.cause)
     }
 }
 
-impl<'a> Case<'a> {
+impl<'a> Evaluation<'a> {
     /// Among equally bad ones, the earlier says more: it leads to a cause, and the later only wait behind it.
-    pub(super) fn hindrances(&self, outcome: &Outcome) -> Vec<Hindrance<'a>> {
+    pub(super) fn blockers(&self, outcome: &Outcome) -> Vec<Blocker<'a>> {
         let of_child = |child: &'a Child| self.applied(child, outcome.children.get(&child.key)?.as_ref().ok()?);
-        let applied: Vec<Hindrance<'a>> = self.plan.children.iter().filter_map(of_child).collect();
+        let applied: Vec<Blocker<'a>> = self.plan.children.iter().filter_map(of_child).collect();
         let (mut first, last) = self.withheld(&applied);
         let (queued, due): (Vec<_>, Vec<_>) = self
             .plan
@@ -40,27 +40,27 @@ impl<'a> Case<'a> {
             .iter()
             .partition(|it| matches!(it.action, PruneAction::After(_) | PruneAction::AwaitsReplacement(_)));
         first.extend(applied.into_iter().chain(last));
-        first.extend(due.into_iter().chain(queued).map(|child| self.prune_candidates(child)));
+        first.extend(due.into_iter().chain(queued).map(|child| self.prune_candidate(child)));
         first
     }
 
-    fn applied(&self, child: &'a Child, object: &Value) -> Option<Hindrance<'a>> {
+    fn applied(&self, child: &'a Child, object: &Value) -> Option<Blocker<'a>> {
         let unready = !child.ready && self.plan.ready != Some(true);
-        let lag = Lag::of(object, child.has_status).or_else(|| unready.then(|| child.verdict.why_not(object)))?;
+        let lag = Lag::of(object, child.has_status).or_else(|| unready.then(|| child.readiness.why_not(object)))?;
         // So a paused or failing sibling cannot block an edit that did not touch it.
         let touched = self.ready_since.is_none_or(|since| changed_at(object).is_some_and(|stamp| stamp > since));
         let is_awaited = || self.plan.prune_candidates.iter().any(|old| old.action.awaits(&child.key));
-        let blocks = unready || is_awaited() || (touched && !self.exempt && !child.verdict.exempts(object));
-        Some(Hindrance { key: &child.key, reference: &child.reference, lag, blocks, held: false })
+        let blocks_ready = unready || is_awaited() || (touched && !self.exempt && !child.readiness.exempts(object));
+        Some(Blocker { key: &child.key, reference: &child.reference, lag, blocks_ready, held: false })
     }
 
     /// Those that can tell why their dependency is not ready, and those that cannot.
-    fn withheld(&self, applied: &[Hindrance<'a>]) -> (Vec<Hindrance<'a>>, Vec<Hindrance<'a>>) {
+    fn withheld(&self, applied: &[Blocker<'a>]) -> (Vec<Blocker<'a>>, Vec<Blocker<'a>>) {
         let (mut explained, mut unexplained) = (Vec::new(), Vec::new());
         if self.plan.withheld.is_empty() {
             return (explained, unexplained);
         }
-        let by_key: HashMap<&str, &Hindrance<'a>> = applied.iter().map(|it| (it.key, it)).collect();
+        let by_key: HashMap<&str, &Blocker<'a>> = applied.iter().map(|it| (it.key, it)).collect();
         for Withheld { child, waits_for } in &self.plan.withheld {
             let causes = waits_for.iter().rev().filter_map(|key| by_key.get(key.as_str()));
             let (list, lag) = match causes.max_by_key(|cause| cause.lag.severity) {
@@ -72,18 +72,18 @@ impl<'a> Case<'a> {
                     (&mut unexplained, Lag::pending(format!("waits for {keys}")))
                 }
             };
-            let blocks = self.plan.ready != Some(true);
-            list.push(Hindrance { key: &child.key, reference: &child.reference, lag, blocks, held: false });
+            let blocks_ready = self.plan.ready != Some(true);
+            list.push(Blocker { key: &child.key, reference: &child.reference, lag, blocks_ready, held: false });
         }
         (explained, unexplained)
     }
 
-    fn prune_candidates(&self, child: &'a PruneCandidate) -> Hindrance<'a> {
-        Hindrance {
+    fn prune_candidate(&self, child: &'a PruneCandidate) -> Blocker<'a> {
+        Blocker {
             key: child.label(),
             reference: &child.reference,
             lag: child.lag(),
-            blocks: !self.exempt && self.ready_since != Some(self.generation),
+            blocks_ready: !self.exempt && self.ready_since != Some(self.generation),
             held: child.action.is_held(),
         }
     }
