@@ -13,7 +13,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use plumb_api::manifest::{self, Manifest};
 use plumb_api::wording::count;
-use plumb_client::Connection;
+use plumb_client::{Cluster, Connection};
 use plumb_inspect::{Session, Ui};
 use plumb_local::Binaries;
 use plumb_node::EngineChoice;
@@ -93,9 +93,9 @@ pub(crate) async fn run(args: Args) -> Result<()> {
     print_instructions(&control_plane.url(), &control_plane.kubeconfig(), control_plane.kubectl(), control_plane.log());
     // Nobody would open the page in a CI job, and its address is a secret.
     let _ui = if args.exit_when_ready { None } else { Some(start_ui(control_plane.kubeconfig()).await?) };
-    let client = control_plane.client();
+    let cluster = control_plane.client();
     let outcome = tokio::select! {
-        outcome = serve(client, &manifests, &args) => outcome,
+        outcome = serve(cluster, &manifests, &args) => outcome,
         failure = control_plane.failure() => Err(failure.into()),
         () = interrupts.next() => interrupted(),
     };
@@ -130,18 +130,18 @@ async fn start_ui(kubeconfig: PathBuf) -> Result<Ui> {
     Ok(ui)
 }
 
-async fn serve(client: kube::Client, manifests: &[Manifest], args: &Args) -> Result<()> {
-    let composites = apply::all(&client, manifests, args.exit_when_ready.then_some(args.timeout)).await?;
+async fn serve(cluster: Cluster, manifests: &[Manifest], args: &Args) -> Result<()> {
+    let composites = apply::all(&cluster, manifests, args.exit_when_ready.then_some(args.timeout)).await?;
     if !manifests.is_empty() {
         print_line(format!("Applied {}.", count(manifests.len(), "object")));
     }
 
     let mut readiness = ReadinessTracker::new(composites);
     if args.exit_when_ready {
-        let followed = tokio::time::timeout(args.timeout, readiness.follow(&client)).await;
+        let followed = tokio::time::timeout(args.timeout, readiness.follow(&cluster)).await;
         return followed.map_err(|_| anyhow!("not Ready within {:?}:\n{}", args.timeout, readiness.pending()));
     }
-    readiness.follow(&client).await;
+    readiness.follow(&cluster).await;
     print_line("Press Ctrl-C to stop.");
     std::future::pending().await
 }

@@ -225,8 +225,8 @@ impl Api {
         patch.set_metadata("uid", uid);
         match self.send_merge(key, &patch).await {
             // That is how the server says that another object has taken the name.
-            Err(ApiError::Refused { code: 422, message }) if message.contains("metadata.uid") => {
-                Err(ApiError::Refused { code: StatusCode::CONFLICT.as_u16(), message })
+            Err(ApiError::Refused { code: 422, message, .. }) if message.contains("metadata.uid") => {
+                Err(ApiError::refused(StatusCode::CONFLICT.as_u16(), message))
             }
             merged => merged.map(drop),
         }

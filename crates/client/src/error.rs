@@ -16,6 +16,8 @@ pub enum ApiError {
         code: u16,
         /// The server's explanation.
         message: String,
+        /// The fields that it blames, if it names any.
+        causes: Vec<FieldError>,
     },
     /// No answer came, so a write may or may not have happened.
     #[error("no answer from the API server: {0}")]
@@ -43,7 +45,22 @@ fn hint(nearest: Option<&str>) -> String {
     nearest.map(|kind| format!("; did you mean {kind}?")).unwrap_or_default()
 }
 
+/// What the API server has against one field of an object.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct FieldError {
+    /// The field's path.
+    pub field: String,
+    /// What is wrong with it. It is empty if it might have quoted a Secret's value.
+    pub message: String,
+}
+
 impl ApiError {
+    /// A refusal that names no field.
+    pub fn refused(code: u16, message: impl Into<String>) -> Self {
+        Self::Refused { code, message: message.into(), causes: Vec::new() }
+    }
+
     /// The object, or its whole kind, does not exist.
     pub fn is_not_found(&self) -> bool {
         self.has_code(StatusCode::NOT_FOUND)
@@ -62,7 +79,7 @@ impl ApiError {
 
     /// The content was refused. Server-side apply reports a schema mismatch as a server error.
     pub fn is_invalid(&self) -> bool {
-        let Self::Refused { code, message } = self else { return false };
+        let Self::Refused { code, message, .. } = self else { return false };
         matches!(code, 400 | 413 | 422)
             || message.contains("failed to create typed patch object")
             || message.contains("too large")
@@ -79,12 +96,21 @@ impl ApiError {
         struct Status {
             code: Option<u16>,
             message: String,
+            #[serde(default)]
+            details: Option<Details>,
+        }
+        #[derive(Deserialize)]
+        struct Details {
+            #[serde(default)]
+            causes: Vec<FieldError>,
         }
         match serde_json::from_slice::<Status>(body) {
-            Ok(status) => {
-                Self::Refused { code: status.code.unwrap_or(code), message: with_sorted_faults(&status.message) }
-            }
-            Err(_) => Self::Refused { code, message: format!("HTTP {code}: {}", String::from_utf8_lossy(body).trim()) },
+            Ok(status) => Self::Refused {
+                code: status.code.unwrap_or(code),
+                message: with_sorted_faults(&status.message),
+                causes: status.details.map(|details| details.causes).unwrap_or_default(),
+            },
+            Err(_) => Self::refused(code, format!("HTTP {code}: {}", String::from_utf8_lossy(body).trim())),
         }
     }
 

@@ -28,7 +28,7 @@ pub use cache::Cache;
 pub use cluster::Cluster;
 pub use connection::{Connection, KubeContext, kube_config};
 pub use discovery::{Catalog, Resource};
-pub use error::ApiError;
+pub use error::{ApiError, FieldError};
 pub use gate::WriteGate;
 pub use key::Key;
 pub use object::{Compressor, ManagedFields, ManagedFieldsEntry, Object, ResourceVersion, Unreadable, digest};

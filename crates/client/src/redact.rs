@@ -3,23 +3,27 @@
 use plumb_object::redact::refusal;
 use serde_json::Value;
 
-use crate::ApiError;
+use crate::{ApiError, FieldError};
 
 /// The error of a request about a Secret, whose body was `sent`.
 pub(super) fn without_secret_values(error: ApiError, sent: &[u8]) -> ApiError {
-    let ApiError::Refused { code, message } = &error else { return error };
+    let ApiError::Refused { code, message, causes } = &error else { return error };
     let sent: Value = serde_json::from_slice(sent).unwrap_or_default();
-    ApiError::Refused { code: *code, message: refusal::of_secret(*code, message, &sent) }
+    ApiError::Refused { code: *code, message: refusal::of_secret(*code, message, &sent), causes: fields_only(causes) }
 }
 
 /// The error of a request about another kind, whose body may hold the manifest of a Secret, as an Object's does.
 pub(super) fn without_embedded_secret(error: ApiError, sent: &[u8]) -> ApiError {
-    let ApiError::Refused { code, message } = &error else { return error };
+    let ApiError::Refused { code, message, causes } = &error else { return error };
     let sent: Value = serde_json::from_slice(sent).unwrap_or_default();
     match refusal::of_embedded_secret(message, &sent) {
-        Some(message) => ApiError::Refused { code: *code, message },
+        Some(message) => ApiError::Refused { code: *code, message, causes: fields_only(causes) },
         None => error,
     }
+}
+
+fn fields_only(causes: &[FieldError]) -> Vec<FieldError> {
+    causes.iter().map(|cause| FieldError { field: cause.field.clone(), message: String::new() }).collect()
 }
 
 #[cfg(test)]
@@ -31,7 +35,7 @@ mod tests {
     #[test]
     fn a_secret_within_another_kind_is_not_quoted_either() {
         let told = |manifest: Value| {
-            let refusal = ApiError::Refused { code: 403, message: "policy 'p' denied request: hunter2".into() };
+            let refusal = ApiError::refused(403, "policy 'p' denied request: hunter2");
             without_embedded_secret(refusal, json!({"spec": {"manifest": manifest}}).to_string().as_bytes()).to_string()
         };
         assert!(!told(json!({"kind": "Secret", "stringData": {"a": "hunter2"}})).contains("hunter2"));

@@ -88,5 +88,5 @@ impl Step {
 
 /// Whether an admission policy denied the request, as opposed to a right that the user lacks for every object.
 fn is_denial(error: &ApiError) -> bool {
-    matches!(error, ApiError::Refused { code: 403, message } if message.contains("denied"))
+    matches!(error, ApiError::Refused { code: 403, message, .. } if message.contains("denied"))
 }

@@ -32,14 +32,14 @@ pub struct Node {
 
 impl Node {
     /// Returns once no Deployment claims to be available on the strength of an earlier run. `client` is an administrator.
-    pub async fn start(cluster: &Cluster, client: kube::Client, layout: Layout, settings: Settings) -> Result<Self> {
+    pub async fn start(cluster: &Cluster, client: plumb_client::Cluster, layout: Layout, settings: Settings) -> Result<Self> {
         let routes = Arc::new(Routes::new(layout.address_book()));
         let listener = gateway::listen(&layout.socket());
         let listener = listener.with_context(|| format!("cannot listen on {}", layout.socket().display()))?;
         let _gateway = AbortOnDropHandle::new(tokio::spawn(gateway::serve(listener, routes.clone())));
         let shared = Arc::new(Shared {
             images: plumb_xpkg::Client::new(plumb_xpkg::Options::new(layout.cache()))?,
-            api: Api(client.into()),
+            api: Api(client),
             url: cluster.url(),
             api_port: cluster.port(),
             authority: std::fs::read(cluster.credentials(User::Admin).authority()).context("cannot read ca.crt")?,

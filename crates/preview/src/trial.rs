@@ -44,7 +44,7 @@ impl Write<'_> {
         }
         match self.dry_run(&reference, world).await {
             Ok(object) => Ok(Trial { object, unchecked: None }),
-            Err(ApiError::Refused { code: 403, message }) if LACKS_RIGHTS.iter().any(|it| message.contains(it)) => {
+            Err(ApiError::Refused { code: 403, message, .. }) if LACKS_RIGHTS.iter().any(|it| message.contains(it)) => {
                 Ok(estimated("you lack the right to write it"))
             }
             Err(error) if error.is_not_found() && has_namespace(&reference, world).await => {

@@ -1,49 +1,54 @@
 //! Traces the API server's refusal of an object back to its file, line and field.
 
-use kube::core::Status;
 use plumb_api::manifest::{self, Manifest};
 use plumb_api::wording::printable;
+use plumb_client::FieldError;
 use plumb_object::ObjectExt;
 
+const TYPE_MISMATCH: &str = "failed to create typed patch object: ";
+
 /// One line for each thing that is wrong.
-pub(super) fn explain(manifest: &Manifest, status: &Status) -> String {
-    let causes = status.details.iter().flat_map(|details| &details.causes);
-    let mut field_errors: Vec<_> = causes
+pub(super) fn explain(manifest: &Manifest, code: u16, message: &str, causes: &[FieldError]) -> String {
+    let mut field_errors: Vec<_> = causes.iter()
         .filter(|cause| cause.field.contains(char::is_alphabetic) && cause.field != "<nil>")
         .map(|cause| (&*cause.field, &*cause.message))
         .collect();
     if field_errors.is_empty() {
-        field_errors = status.message.lines().filter_map(parse_field_error).collect();
+        field_errors = message.lines().filter_map(parse_field_error).collect();
     }
 
     // The API server likes to quote the value that it refuses.
     let is_secret = manifest.object.kind() == "Secret";
     let line = |(field, problem): (&str, &str)| {
-        let problem = if is_secret { "refused (the reason is withheld, as it may quote the value)" } else { problem };
+        let problem = if is_secret || problem.is_empty() { "refused (the reason is withheld, as it may quote the value)" } else { problem };
         let problem = without_go_syntax(problem);
         manifest::Error { origin: manifest.locate(locatable(field)), message: format!("{field}: {problem}") }
     };
     let mut lines: Vec<_> = field_errors.into_iter().map(line).collect();
     if lines.is_empty() {
-        lines.push(whole_object(manifest, status, is_secret));
+        lines.push(whole_object(manifest, code, message, is_secret));
     }
     lines.iter().map(|line| printable(&line.to_string())).collect::<Vec<_>>().join("\n")
 }
 
-fn whole_object(manifest: &Manifest, status: &Status, is_secret: bool) -> manifest::Error {
-    if status.details.as_ref().is_some_and(|details| status.code == 404 && details.kind == "namespaces") {
-        return manifest.error("metadata.namespace", &status.message);
+fn whole_object(manifest: &Manifest, code: u16, message: &str, is_secret: bool) -> manifest::Error {
+    if code == 404 && message.starts_with("namespaces ") {
+        return manifest.error("metadata.namespace", message);
     }
     let message = if is_secret {
-        format!("refused with status {} (the reason is withheld, as it may quote a value)", status.code)
+        format!("refused with status {code} (the reason is withheld, as it may quote a value)")
     } else {
-        status.message.clone()
+        message.to_owned()
     };
     manifest::Error { origin: manifest.origin.clone(), message }
 }
 
 /// Unknown fields and wrong types come without causes, as `…: .spec.size: expected numeric, got string`.
 fn parse_field_error(line: &str) -> Option<(&str, &str)> {
+    // The client has reworded it like this if it was about a Secret's value.
+    if let Some((start, _)) = line.split_once(" must be a string").filter(|_| line.starts_with(TYPE_MISMATCH)) {
+        return Some((start.rsplit(' ').next()?, "must be a string"));
+    }
     let rest = line.trim_start().strip_prefix('.').or_else(|| Some(line.split_once(": .")?.1))?;
     rest.split_once(": ")
 }
@@ -68,7 +73,9 @@ mod tests {
 
     fn explained(kind: &str, status: Value) -> String {
         let text = format!("apiVersion: v1\nkind: {kind}\nspec:\n  size: x\n  ports:\n  - name: web\n");
-        explain(&manifest::parse("a.yaml", text.as_bytes()).unwrap()[0], &serde_json::from_value(status).unwrap())
+        let causes: Option<Vec<FieldError>> = serde_json::from_value(status["details"]["causes"].clone()).unwrap();
+        let (code, message) = (status["code"].as_u64().unwrap() as u16, status["message"].as_str().unwrap_or_default());
+        explain(&manifest::parse("a.yaml", text.as_bytes()).unwrap()[0], code, message, &causes.unwrap_or_default())
     }
 
     #[test]

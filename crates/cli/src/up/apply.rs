@@ -3,11 +3,10 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use kube::api::{GetParams, Patch, PatchParams};
-use kube::core::{Request, Status};
 use plumb_api::managed::{ActivationPolicy, Mrd};
 use plumb_api::manifest::{self, Manifest};
 use plumb_api::xrd::Xrd;
+use plumb_client::{ApiError, Cluster, Key};
 use plumb_object::json::items;
 use plumb_object::{Kind, ObjectExt, TypeRef};
 use plumb_status::Condition;
@@ -36,9 +35,9 @@ pub(super) struct Applied {
 #[error("{0}")]
 struct WebhookUnavailable(String);
 
-fn is_webhook_unavailable(status: &Status) -> bool {
-    status.code == 500
-        && ["failed calling webhook", "conversion webhook"].iter().any(|phrase| status.message.contains(phrase))
+fn is_webhook_unavailable(error: &ApiError) -> bool {
+    let ApiError::Refused { code: 500, message, .. } = error else { return false };
+    message.contains("failed calling webhook") || message.contains("conversion webhook")
 }
 
 /// The order in which kinds are applied. Within a stage, the order of the files holds.
@@ -88,28 +87,30 @@ pub(super) fn check_identity(manifest: &Manifest) -> Result<(), manifest::Error>
 }
 
 /// Creates the namespace that Crossplane's installer would, and that people's manifests therefore count on.
-pub(super) async fn system_namespace(client: &kube::Client) -> Result<()> {
+pub(super) async fn system_namespace(cluster: &Cluster) -> Result<()> {
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "crossplane-system"}});
-    send(client, "/api/v1/namespaces", &namespace).await.context("cannot create the namespace crossplane-system")?;
+    let api = cluster.api(&namespace.type_ref()).await.context("cannot list the cluster's APIs")?;
+    let applied = api.apply_strictly(MANAGER, &api.key_of(&namespace), &namespace).await;
+    applied.context("cannot create the namespace crossplane-system")?;
     Ok(())
 }
 
 /// Applies everything, and returns the composites. `timeout` bounds the wait for packages.
 pub(super) async fn all(
-    client: &kube::Client,
+    cluster: &Cluster,
     manifests: &[Manifest],
     timeout: Option<Duration>,
 ) -> Result<Vec<Applied>> {
     let is_definition = |manifest: &&Manifest| Stage::of(manifest, false) == Stage::Definitions;
     let (definitions, mut others): (Vec<_>, Vec<_>) = manifests.iter().partition(is_definition);
 
-    let mut catalog = Catalog::load(client).await?;
+    let mut catalog = Catalog::load(cluster).await?;
     let mut defined = Vec::new();
     for manifest in definitions {
-        defined.push((manifest, apply_one(client, manifest, catalog.resolve(manifest)?).await?));
+        defined.push((manifest, apply_one(cluster, manifest, catalog.resolve(manifest)?).await?));
     }
     for (manifest, definition) in defined.iter().filter(|(_, definition)| is_awaited(definition, &others)) {
-        await_served(client, manifest, definition, &mut catalog).await?;
+        await_served(cluster, manifest, definition, &mut catalog).await?;
     }
 
     if !manifests.iter().any(packages::brings_kinds) {
@@ -119,16 +120,16 @@ pub(super) async fn all(
     }
     let mut composites = Vec::new();
     let mut wait = Wait::new(timeout);
-    while let Some(blocker) = apply_pending(client, &mut others, &catalog, &mut composites).await? {
-        wait.wait_before_retry(client, blocker).await?;
-        catalog = Catalog::load(client).await?;
+    while let Some(blocker) = apply_pending(cluster, &mut others, &catalog, &mut composites).await? {
+        wait.wait_before_retry(cluster, blocker).await?;
+        catalog = Catalog::load(cluster).await?;
     }
     Ok(composites)
 }
 
 /// Applies what can be applied. Leaves in `pending` what may need a package first, and returns why the first does.
 async fn apply_pending(
-    client: &kube::Client,
+    cluster: &Cluster,
     pending: &mut Vec<&Manifest>,
     catalog: &Catalog,
     composites: &mut Vec<Applied>,
@@ -140,7 +141,7 @@ async fn apply_pending(
     for manifest in std::mem::take(pending) {
         let blocker = match catalog.resolve(manifest) {
             Err(unserved) => unserved.into(),
-            Ok(resource) => match apply_one(client, manifest, resource).await {
+            Ok(resource) => match apply_one(cluster, manifest, resource).await {
                 Ok(applied) => {
                     if resource.is_followed() {
                         composites.push(applied);
@@ -157,23 +158,21 @@ async fn apply_pending(
     Ok(first_blocker)
 }
 
-async fn apply_one(client: &kube::Client, manifest: &Manifest, resource: &Resource) -> Result<Applied> {
-    let namespace = manifest.object.namespace();
-    match send(client, &resource.path(namespace.or(Some("default"))), &manifest.object).await {
-        Ok(object) => Ok(Applied { resource: resource.clone(), object }),
-        Err(kube::Error::Api(status)) if is_webhook_unavailable(&status) => {
-            Err(WebhookUnavailable(api_error::explain(manifest, &status)).into())
-        }
-        Err(kube::Error::Api(status)) => Err(anyhow!(api_error::explain(manifest, &status))),
-        Err(kube::Error::BuildRequest(error)) => Err(manifest.error("metadata.name", error).into()),
-        Err(error) => Err(error).with_context(|| format!("{}: cannot apply", manifest.origin)),
+async fn apply_one(cluster: &Cluster, manifest: &Manifest, resource: &Resource) -> Result<Applied> {
+    let api = resource.api(cluster);
+    let key = api.key(manifest.object.namespace().or(Some("default")), manifest.object.name());
+    if !key.is_addressable() {
+        return Err(manifest.error("metadata.name", format!("{:?} is not a valid name", key.name())).into());
     }
-}
-
-async fn send(client: &kube::Client, collection: &str, object: &Value) -> kube::Result<Value> {
-    let params = PatchParams::apply(MANAGER).force().validation_strict();
-    let request = Request::new(collection).patch(object.name(), &params, &Patch::Apply(object));
-    client.request(request.map_err(kube::Error::BuildRequest)?).await
+    let error = match api.apply_strictly(MANAGER, &key, &manifest.object).await {
+        Ok(object) => return Ok(Applied { resource: resource.clone(), object: Value::clone(&*object.json()?) }),
+        Err(error) => error,
+    };
+    let ApiError::Refused { code, message, causes } = &error else {
+        return Err(error).with_context(|| format!("{}: cannot apply", manifest.origin));
+    };
+    let explanation = api_error::explain(manifest, *code, message, causes);
+    Err(if is_webhook_unavailable(&error) { WebhookUnavailable(explanation).into() } else { anyhow!(explanation) })
 }
 
 /// A ManagedResourceDefinition may be meant to stay inactive, unless the files have an object of its kind.
@@ -190,7 +189,7 @@ fn is_awaited(definition: &Applied, others: &[&Manifest]) -> bool {
 
 /// Waits until a definition is established and `catalog` has its kinds.
 async fn await_served(
-    client: &kube::Client,
+    cluster: &Cluster,
     manifest: &Manifest,
     applied: &Applied,
     catalog: &mut Catalog,
@@ -201,15 +200,15 @@ async fn await_served(
         None => (served_kinds(&applied.object), "Established"),
     };
     loop {
-        let request = Request::new(applied.resource.path(None)).get(applied.object.name(), &GetParams::default())?;
-        let definition: Value = client.request(request).await?;
+        let definition = applied.resource.api(cluster).get(&Key::named(applied.object.name())).await?;
+        let definition = definition.with_context(|| format!("{} has been deleted", applied.object.name()))?.json()?;
         let current = |kind| Condition::of(&definition, kind).filter(|condition| is_current(condition, &definition));
         let error = ["NamesAccepted", "Healthy", SYNCED].into_iter().filter_map(current).find(Condition::is_false);
 
         let timeout = if error.is_some() { ERROR_TIMEOUT } else { SERVING_TIMEOUT };
         if error.is_none() && current(established).is_some_and(|established| established.is_true()) {
             if !kinds.iter().all(|kind| catalog.get(kind).is_some()) {
-                *catalog = Catalog::load(client).await?;
+                *catalog = Catalog::load(cluster).await?;
             }
             if kinds.iter().all(|kind| catalog.get(kind).is_some()) {
                 return Ok(());

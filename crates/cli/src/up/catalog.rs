@@ -1,8 +1,10 @@
 //! The kinds that the cluster serves.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result};
 use plumb_api::manifest::{self, Manifest};
-use plumb_client::Cluster;
+use plumb_client::{Api, Cluster};
 use plumb_object::TypeRef;
 
 /// One kind at one version.
@@ -11,8 +13,7 @@ pub(super) struct Resource {
     pub(super) type_ref: TypeRef,
     /// Whether it is a kind of composite, or of claim.
     pub(super) is_composite: bool,
-    plural: String,
-    is_namespaced: bool,
+    discovered: Arc<plumb_client::Resource>,
 }
 
 impl Resource {
@@ -21,11 +22,9 @@ impl Resource {
         self.is_composite || plumb_provider_kubernetes::is_object(&self.type_ref)
     }
 
-    /// The path of its objects in one namespace, or in all.
-    pub(super) fn path(&self, namespace: Option<&str>) -> String {
-        let root = if self.type_ref.group().is_empty() { "api" } else { "apis" };
-        let scope = namespace.filter(|_| self.is_namespaced).map(|name| format!("/namespaces/{name}"));
-        format!("/{root}/{}{}/{}", self.type_ref.api_version, scope.unwrap_or_default(), self.plural)
+    /// The client for its objects.
+    pub(super) fn api(&self, cluster: &Cluster) -> Api {
+        cluster.api_for(self.discovered.clone())
     }
 }
 
@@ -33,15 +32,14 @@ impl Resource {
 pub(super) struct Catalog(Vec<Resource>);
 
 impl Catalog {
-    pub(super) async fn load(client: &kube::Client) -> Result<Self> {
-        let discovered = Cluster::from(client.clone()).discover().await.context("cannot list the cluster's APIs")?;
+    pub(super) async fn load(cluster: &Cluster) -> Result<Self> {
+        let discovered = cluster.discover().await.context("cannot list the cluster's APIs")?;
         let mut resources = Vec::new();
         for resource in discovered.versions_by_kind().flatten() {
             resources.push(Resource {
                 type_ref: resource.r#type.clone(),
                 is_composite: resource.is("composite") || resource.is("claim"),
-                plural: resource.plural.clone(),
-                is_namespaced: resource.is_namespaced,
+                discovered: resource.clone(),
             });
         }
         Ok(Self(resources))
@@ -93,8 +91,7 @@ mod tests {
         let resource = |(api_version, kind)| Resource {
             type_ref: TypeRef::new(api_version, kind),
             is_composite: false,
-            plural: String::new(),
-            is_namespaced: true,
+            discovered: Arc::default(),
         };
         let text = format!("apiVersion: {api_version}\nkind: {kind}\n");
         let manifests = manifest::parse("a.yaml", text.as_bytes()).unwrap();

@@ -23,7 +23,7 @@ pub(super) struct ControlPlane {
     aws: Option<Controllers>,
     cluster: Cluster,
     binaries: Binaries,
-    client: kube::Client,
+    client: plumb_client::Cluster,
 }
 
 impl ControlPlane {
@@ -55,7 +55,7 @@ impl ControlPlane {
         Ok(Self { node, controllers, rbac, aws, cluster, binaries, client })
     }
 
-    pub(super) fn client(&self) -> kube::Client {
+    pub(super) fn client(&self) -> plumb_client::Cluster {
         self.client.clone()
     }
 
@@ -132,10 +132,10 @@ fn aws_command(plumb: &Path, flags: &[String]) -> Result<Command> {
     Ok(command)
 }
 
-async fn connect(kubeconfig: &Path) -> Result<kube::Client> {
+async fn connect(kubeconfig: &Path) -> Result<plumb_client::Cluster> {
     let kubeconfig = Kubeconfig::read_from(kubeconfig)?;
     let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
     // It has picked up HTTPS_PROXY, which is not meant for loopback.
     config.proxy_url = None;
-    Ok(config.try_into()?)
+    Ok(kube::Client::try_from(config)?.into())
 }

@@ -1,14 +1,14 @@
 //! Waits for packages, on behalf of objects that cannot be applied without them.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use kube::api::ListParams;
-use kube::core::Request;
 use plumb_api::manifest::Manifest;
+use plumb_client::{Cluster, Selector};
 use plumb_inspect::{Health, State};
-use plumb_object::ObjectExt;
+use plumb_object::{ObjectExt, TypeRef};
 use serde_json::Value;
 
 use crate::builtins::PROVIDER_KUBERNETES;
@@ -48,9 +48,9 @@ impl Wait {
     }
 
     /// Returns when it is worth trying again, or else fails with the `blocker`.
-    pub(super) async fn wait_before_retry(&mut self, client: &kube::Client, blocker: anyhow::Error) -> Result<()> {
-        let packages = installed(client).await?;
-        let unhealthy: Vec<String> = packages.iter().filter_map(describe_if_unhealthy).collect();
+    pub(super) async fn wait_before_retry(&mut self, cluster: &Cluster, blocker: anyhow::Error) -> Result<()> {
+        let packages = installed(cluster).await?;
+        let unhealthy: Vec<String> = packages.iter().filter_map(|package| describe_if_unhealthy(package)).collect();
         if !unhealthy.is_empty() {
             self.last_unhealthy = Instant::now();
         } else if packages.is_empty() || self.last_unhealthy.elapsed() > GRACE_PERIOD {
@@ -72,13 +72,15 @@ impl Wait {
 }
 
 /// The Configurations and Providers in the cluster, including dependencies and those of an earlier run.
-async fn installed(client: &kube::Client) -> Result<Vec<Value>> {
+async fn installed(cluster: &Cluster) -> Result<Vec<Arc<Value>>> {
     let mut packages = Vec::new();
-    for plural in ["configurations", "providers"] {
-        let request = Request::new(format!("/apis/pkg.crossplane.io/v1/{plural}")).list(&ListParams::default())?;
-        let list: Value = client.request(request).await.with_context(|| format!("cannot list {plural}"))?;
-        packages.extend(list["items"].as_array().into_iter().flatten().filter(|package| !is_builtin(package)).cloned());
+    for (kind, plural) in [("Configuration", "configurations"), ("Provider", "providers")] {
+        let api = cluster.api(&TypeRef::new("pkg.crossplane.io/v1", kind)).await?;
+        for package in api.list(&Selector::default()).await.with_context(|| format!("cannot list {plural}"))? {
+            packages.push(package.content()?);
+        }
     }
+    packages.retain(|package| !is_builtin(package));
     Ok(packages)
 }
 

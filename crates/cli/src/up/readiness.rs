@@ -1,20 +1,21 @@
 //! Shows the composites turning Ready, or why they do not.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
-use kube::api::{WatchEvent, WatchParams};
-use kube::core::Request;
 use plumb_api::wording::{count, printable};
+use plumb_client::{Api, ApiError, Cluster, ListParams, Object, Watch, WatchEvent};
 use plumb_object::ObjectExt;
 use plumb_status::Condition;
 use plumb_status::types::{READY, RECONCILING, SYNCED, UP_TO_DATE};
 use serde_json::Value;
 
 use super::apply::Applied;
+use super::catalog::Resource;
 use crate::output::print_line;
 
 /// How many waiting composites a terminal shows at once.
@@ -25,8 +26,8 @@ const UNSEEN: &str = "waiting for the controller";
 /// The composites and Objects of the user's files.
 pub(super) struct ReadinessTracker {
     rows: Vec<Row>,
-    /// The paths of their kinds.
-    collections: BTreeSet<String>,
+    /// Their kinds.
+    kinds: Vec<Resource>,
     /// What to call one of them.
     noun: &'static str,
 }
@@ -49,13 +50,15 @@ impl Row {
 impl ReadinessTracker {
     pub(super) fn new(composites: Vec<Applied>) -> Self {
         let noun = if composites.iter().all(|applied| applied.resource.is_composite) { "composite" } else { "object" };
-        let mut tracker = Self { rows: Vec::new(), collections: BTreeSet::new(), noun };
+        let mut tracker = Self { rows: Vec::new(), kinds: Vec::new(), noun };
         for Applied { resource, object } in composites {
             let name = match object.namespace() {
                 Some(namespace) => format!("{namespace}/{}", object.name()),
                 None => object.name().to_owned(),
             };
-            tracker.collections.insert(resource.path(None));
+            if !tracker.kinds.contains(&resource) {
+                tracker.kinds.push(resource.clone());
+            }
             // Files may hold one object twice.
             tracker.rows.retain(|row| row.uid != object.uid());
             tracker.rows.push(Row {
@@ -69,19 +72,19 @@ impl ReadinessTracker {
     }
 
     /// Reports changes until all are Ready. A terminal shows the waiting ones in place; elsewhere each change is a line.
-    pub(super) async fn follow(&mut self, client: &kube::Client) {
+    pub(super) async fn follow(&mut self, cluster: &Cluster) {
         if self.rows.is_empty() {
             return;
         }
         let mut versions =
-            stream::select_all(self.collections.iter().map(|path| versions(client.clone(), path.clone())));
+            stream::select_all(self.kinds.iter().map(|kind| versions(kind.api(cluster))));
         let spinner = spinner();
         let mut reported_errors = BTreeSet::new();
         while self.waiting().next().is_some() {
             spinner.set_message(self.summary());
             match versions.next().await {
                 Some(Ok(object)) => {
-                    if let Some(row) = self.update(&object)
+                    if let Ok(object) = object.content() && let Some(row) = self.update(&object)
                         && (row.unready_reason.is_none() || spinner.is_hidden())
                     {
                         spinner.suspend(|| print_line(row.line()));
@@ -141,28 +144,35 @@ fn unready_reason(object: &Value) -> Option<String> {
     Some(failing.or_else(|| current(RECONCILING)).as_ref().map_or(UNSEEN, Condition::explanation).to_owned())
 }
 
-/// Every version of every object under `path`, without end. Each new watch begins with what exists.
-fn versions(client: kube::Client, path: String) -> BoxStream<'static, kube::Result<Value>> {
-    let watch = move |pause| {
-        // With bookmarks, the API server takes this for a streaming list, which an old etcd cannot serve.
-        let request = Request::new(&path).watch(&WatchParams::default().disable_bookmarks(), "0");
-        let client = client.clone();
-        let open = async move {
-            tokio::time::sleep(pause).await;
-            client.request_events::<Value>(request.map_err(kube::Error::BuildRequest)?).await
-        };
-        stream::once(open).flat_map(|opened| match opened {
-            Ok(events) => events.boxed(),
-            Err(error) => stream::iter([Err(error)]).boxed(),
-        })
-    };
-    let object = |event| match event? {
-        WatchEvent::Added(object) | WatchEvent::Modified(object) | WatchEvent::Deleted(object) => Ok(object),
-        WatchEvent::Bookmark(_) => Ok(Value::Null),
-        WatchEvent::Error(status) => Err(kube::Error::Api(status)),
-    };
+type Versions = BoxStream<'static, Result<Arc<Object>, ApiError>>;
+
+/// Every version of every object of a kind, without end. After a broken watch it begins again with what exists.
+fn versions(api: Api) -> Versions {
     let pauses = stream::iter([Duration::ZERO]).chain(stream::repeat(RECONNECT_PAUSE));
-    pauses.flat_map(watch).map(object).boxed()
+    let attempts = pauses.then(move |pause| {
+        let api = api.clone();
+        async move {
+            tokio::time::sleep(pause).await;
+            list_and_watch(api).await.unwrap_or_else(|error| stream::iter([Err(error)]).boxed())
+        }
+    });
+    attempts.flatten().boxed()
+}
+
+async fn list_and_watch(api: Api) -> Result<Versions, ApiError> {
+    let all = ListParams::default();
+    let (listed, version) = api.snapshot(&all).await?;
+    let changes = stream::try_unfold(api.watch(&all, &version, None).await?, next_version);
+    Ok(stream::iter(listed).map(Ok).chain(changes).boxed())
+}
+
+async fn next_version(mut watch: Watch) -> Result<Option<(Arc<Object>, Watch)>, ApiError> {
+    while let Some(event) = watch.next().await? {
+        if let WatchEvent::Changed(object) | WatchEvent::Deleted(object) = event {
+            return Ok(Some((object, watch)));
+        }
+    }
+    Ok(None)
 }
 
 fn spinner() -> ProgressBar {

@@ -17,6 +17,7 @@ use crate::path::escape;
 use crate::precondition::require_version;
 use crate::{ApiError, Key, Object, discovery};
 
+const APPLY_PATCH: &str = "application/apply-patch+yaml";
 /// One apply may need each kind of repair, and each repair may meet another writer.
 const MAX_ATTEMPTS: usize = 5;
 
@@ -51,6 +52,13 @@ impl Api {
     /// What [`Api::apply`] would return. It changes nothing.
     pub async fn try_apply(&self, manager: &str, object: &Value) -> Result<Arc<Object>, ApiError> {
         self.apply_with(ApplyParams { manager, status: false, dry_run: true }, object).await
+    }
+
+    /// Applies a person's manifest as `kubectl apply --server-side` does: an unknown field is refused, and nothing is
+    /// repaired. `key` has the namespace for a manifest that names none.
+    pub async fn apply_strictly(&self, manager: &str, key: &Key, object: &Value) -> Result<Arc<Object>, ApiError> {
+        let path = format!("{}?force=true&fieldValidation=Strict&fieldManager={}", self.object_path(key)?, escape(manager));
+        Ok(self.observe(self.write(Method::PATCH, path, APPLY_PATCH, object).await?))
     }
 
     /// Applies the status of an object. Clippy keeps it for the runtime's status writer.
@@ -90,7 +98,7 @@ impl Api {
             escape(params.manager),
             if params.dry_run { "&dryRun=All" } else { "" },
         );
-        let applied = self.write(Method::PATCH, path, "application/apply-patch+yaml", object).await?;
+        let applied = self.write(Method::PATCH, path, APPLY_PATCH, object).await?;
         Ok(if params.dry_run { applied } else { self.observe(applied) })
     }
 

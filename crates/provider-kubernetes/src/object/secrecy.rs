@@ -13,8 +13,8 @@ use super::manifest::Manifest;
 pub(super) fn redact_error(error: ApiError, manifest: &Manifest) -> ApiError {
     let is_sensitive = manifest.body.is_secret() || !manifest.secret_paths.is_empty();
     match error {
-        ApiError::Refused { code, message } if is_sensitive => {
-            ApiError::Refused { code, message: refusal::of_sensitive_manifest(code, &message, &manifest.body) }
+        ApiError::Refused { code, message, .. } if is_sensitive => {
+            ApiError::refused(code, refusal::of_sensitive_manifest(code, &message, &manifest.body))
         }
         other => other,
     }
@@ -31,7 +31,7 @@ mod tests {
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "data": {"password": {"a": "hunter2"}}});
         let manifest = Manifest::new(secret, "a", &[]).unwrap();
         let told = |code, message: &str| {
-            redact_error(ApiError::Refused { code, message: message.into() }, &manifest).to_string()
+            redact_error(ApiError::refused(code, message), &manifest).to_string()
         };
         assert_eq!(
             told(500, "failed: .data.password: expected string, got hunter2: no"),
