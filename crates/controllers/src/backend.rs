@@ -121,6 +121,10 @@ impl Reader for ClusterBackend<'_> {
         function::call(self.ctx, self.functions, step, request, cache).await.map_err(to_engine)
     }
 
+    async fn is_cluster_scoped(&self, r#type: &TypeRef) -> bool {
+        matches!(self.ctx.cluster().api_in_any_version(r#type).await, Ok(Some(api)) if !api.is_namespaced())
+    }
+
     async fn reveal(&self, object: Document) -> Result<Document> {
         let revealed = plumb_managed::hidden::reveal(self.ctx, object.shared().clone()).await;
         Ok(revealed.map_err(to_engine)?.into())
@@ -191,6 +195,10 @@ impl Backend for ClusterBackend<'_> {
         }
     }
 
+    fn begin_run(&self) {
+        self.ctx.start_over();
+    }
+
     async fn prepare(&self, revision: &CompositionRevision) -> Result<Detail> {
         Ok(function::detail_for(self.ctx, self.functions, &revision.spec.pipeline).await)
     }
@@ -210,7 +218,6 @@ impl Backend for ClusterBackend<'_> {
 
     fn hint(&self, hint: Hint) {
         match hint {
-            Hint::StartOver => self.ctx.start_over(),
             Hint::ExpectBurst => self.ctx.expect_burst(),
             Hint::ExpectAnswer => self.ctx.expect_answer(),
             Hint::Unsettled { .. } => self.ctx.slow_down(),

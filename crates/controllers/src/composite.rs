@@ -48,8 +48,9 @@ impl Reconciler for Composites {
         let xrd = definition::read(ctx, &self.xrd).await?;
         let definition = definition::of(&xrd, self.context.settings.crd_style);
         let backend = ClusterBackend::new(ctx, &self.context.functions);
-        let Reconciled { report, ttl } = reconcile_composite(&backend, &definition).await.map_err(to_runtime)?;
-        if !ctx.object().is_deleting() {
+        let Reconciled { report, has_run, ttl } =
+            reconcile_composite(&backend, &definition).await.map_err(to_runtime)?;
+        if has_run {
             self.requeue(ctx, ttl);
         }
         Ok(report)

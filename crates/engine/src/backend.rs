@@ -44,6 +44,11 @@ pub trait Reader: Sync {
         cache: ResponseCache,
     ) -> impl Future<Output = Result<Response>> + Send;
 
+    /// Whether a kind is known to have no namespaces, in whichever version it is served.
+    fn is_cluster_scoped(&self, r#type: &TypeRef) -> impl Future<Output = bool> + Send {
+        async { self.kind(r#type).await.is_ok_and(|facts| facts.namespaced == Some(false)) }
+    }
+
     /// An object as functions should see it: with the Secret values that an Object keeps out of its status.
     fn reveal(&self, object: Document) -> impl Future<Output = Result<Document>> + Send {
         async { Ok(object) }
@@ -98,14 +103,15 @@ pub trait Backend: Reader {
     /// Records an event on the object, or else on `other`.
     fn record(&self, event: Event, other: Option<&Self::Object>);
 
+    /// Declares that what is read from now on is decided on afresh, and counts in place of earlier reads.
+    fn begin_run(&self);
+
     /// Called before each run of a revision's pipeline. Returns whether its functions may look at `managedFields`,
     /// which double the cost of parsing an object.
     fn prepare(&self, revision: &CompositionRevision) -> impl Future<Output = Result<Detail>> + Send;
 
     /// Asks the API server whether something holds that the engine is about to act on.
-    fn confirm(&self, _assumption: Assumption) -> impl Future<Output = Result<()>> + Send {
-        async { Ok(()) }
-    }
+    fn confirm(&self, assumption: Assumption) -> impl Future<Output = Result<()>> + Send;
 
     /// Awaits writes to children, which an admission webhook can hold up for long.
     fn await_writes<T: Send>(&self, writes: impl Future<Output = T> + Send) -> impl Future<Output = T> + Send {
@@ -260,8 +266,6 @@ pub enum Assumption {
 /// What the engine knows about the next reconcile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hint {
-    /// What is read from now on is decided on afresh, and counts in place of earlier reads.
-    StartOver,
     /// Several children are about to change, so the next reconcile may wait briefly for them all.
     ExpectBurst,
     /// The claim's composite is about to answer, so this report may wait briefly for the next.

@@ -1,6 +1,7 @@
 //! The reconcile of a composite and of a claim, written once against a [`Backend`].
 
 mod claim;
+mod collect;
 mod composite;
 mod pipeline;
 mod secret;
@@ -33,8 +34,7 @@ pub struct Definition<'a> {
     pub has_pending_edit: bool,
     /// Whether its CRDs have room for `status.plumbline`, the record that survives `kubectl replace`.
     pub keeps_record: bool,
-    /// Whether the XRD is being deleted together with its kinds. The garbage collector may then not hear of an object's
-    /// end before its kind has gone, and would never collect what it owned. So the engine deletes that itself.
+    /// Whether the XRD is being deleted together with its kinds.
     pub is_being_deleted: bool,
 }
 

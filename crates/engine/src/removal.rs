@@ -1,7 +1,6 @@
 //! The writes that delete a child, let go of it, or stop holding up its deletion.
 
 use plumb_api::names::{annotation, finalizer, label};
-use plumb_object::ObjectExt;
 use plumb_object::json::fields;
 use plumb_status::Event;
 use serde_json::{Map, Value, json};
@@ -196,25 +195,6 @@ impl Observed {
         let is_stuck =
             |child: &&Existing| child.is_deleting() && child.has_depended_on_finalizer() && !composite.is_deleting();
         self.children.iter().filter(is_stuck).map(Removal::unblocking).collect()
-    }
-
-    /// The deletions that the garbage collector would make once the composite has gone. A child with an owner outside
-    /// the composite is that owner's to keep. They do not wait for what a child owns, which takes the collector too.
-    pub(crate) fn garbage_of(&self, composite: &Composite<'_>) -> Vec<Removal<'_>> {
-        let goes_too = |uid: &str| {
-            let is_owned_sibling =
-                |sibling: &Existing| sibling.object.uid() == uid && composite.controls(&sibling.object);
-            uid == composite.uid() || self.children.iter().any(is_owned_sibling)
-        };
-        let mut deletions = Vec::new();
-        for child in self.children.iter().filter(|child| !child.is_deleting()) {
-            let is_owned = child.object.owners().any(|owner| owner.uid == composite.uid());
-            if is_owned && child.object.owners().all(|owner| goes_too(owner.uid)) {
-                let delete = Some(Cascade::Background);
-                deletions.push(Removal { child, patch: None, delete, cause: RemovalCause::Teardown, event: None });
-            }
-        }
-        deletions
     }
 
     /// Whether any child that exists depends on this one.

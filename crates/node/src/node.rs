@@ -32,7 +32,12 @@ pub struct Node {
 
 impl Node {
     /// Returns once no Deployment claims to be available on the strength of an earlier run. `client` is an administrator.
-    pub async fn start(cluster: &Cluster, client: plumb_client::Cluster, layout: Layout, settings: Settings) -> Result<Self> {
+    pub async fn start(
+        cluster: &Cluster,
+        client: plumb_client::Cluster,
+        layout: Layout,
+        settings: Settings,
+    ) -> Result<Self> {
         let routes = Arc::new(Routes::new(layout.address_book()));
         let listener = gateway::listen(&layout.socket());
         let listener = listener.with_context(|| format!("cannot listen on {}", layout.socket().display()))?;

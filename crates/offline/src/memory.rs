@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use plumb_api::composition::{Composition, CompositionRevision, PipelineStep};
 use plumb_api::names::{annotation, manager};
 use plumb_engine::backend::{
-    Assumption, Backend, Detail, Error, Get, Hint, List, Precondition, Query, Reader, ResponseCache, Result, Snapshot,
-    Trace, Watch,
+    Assumption, Backend, Detail, Error, Get, List, Precondition, Query, Reader, ResponseCache, Result, Snapshot, Trace,
+    Watch,
 };
 use plumb_engine::{Cascade, Existing, KindFacts, Plan, RemovalCause, normalise};
 use plumb_function::pipeline::Cause;
@@ -129,6 +129,7 @@ impl Reader for MemoryBackend<'_> {
         let state = self.state.lock();
         let store = state.objects.store();
         let found = match from {
+            // The Compositions that run are the library's. The store holds only those that a pipeline has composed.
             Get::Cache(Watch::Composition | Watch::CompositionName) => {
                 return Ok(self.library.history.composition(&reference.name).cloned());
             }
@@ -294,9 +295,7 @@ impl Backend for MemoryBackend<'_> {
         Err(refusal)
     }
 
-    fn hint(&self, hint: Hint) {
-        if hint == Hint::StartOver {
-            self.state.lock().log.problems.clear();
-        }
+    fn begin_run(&self) {
+        self.state.lock().log.problems.clear();
     }
 }

@@ -9,7 +9,8 @@ const TYPE_MISMATCH: &str = "failed to create typed patch object: ";
 
 /// One line for each thing that is wrong.
 pub(super) fn explain(manifest: &Manifest, code: u16, message: &str, causes: &[FieldError]) -> String {
-    let mut field_errors: Vec<_> = causes.iter()
+    let mut field_errors: Vec<_> = causes
+        .iter()
         .filter(|cause| cause.field.contains(char::is_alphabetic) && cause.field != "<nil>")
         .map(|cause| (&*cause.field, &*cause.message))
         .collect();
@@ -20,7 +21,11 @@ pub(super) fn explain(manifest: &Manifest, code: u16, message: &str, causes: &[F
     // The API server likes to quote the value that it refuses.
     let is_secret = manifest.object.kind() == "Secret";
     let line = |(field, problem): (&str, &str)| {
-        let problem = if is_secret || problem.is_empty() { "refused (the reason is withheld, as it may quote the value)" } else { problem };
+        let problem = if is_secret || problem.is_empty() {
+            "refused (the reason is withheld, as it may quote the value)"
+        } else {
+            problem
+        };
         let problem = without_go_syntax(problem);
         manifest::Error { origin: manifest.locate(locatable(field)), message: format!("{field}: {problem}") }
     };

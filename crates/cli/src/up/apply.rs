@@ -96,11 +96,7 @@ pub(super) async fn system_namespace(cluster: &Cluster) -> Result<()> {
 }
 
 /// Applies everything, and returns the composites. `timeout` bounds the wait for packages.
-pub(super) async fn all(
-    cluster: &Cluster,
-    manifests: &[Manifest],
-    timeout: Option<Duration>,
-) -> Result<Vec<Applied>> {
+pub(super) async fn all(cluster: &Cluster, manifests: &[Manifest], timeout: Option<Duration>) -> Result<Vec<Applied>> {
     let is_definition = |manifest: &&Manifest| Stage::of(manifest, false) == Stage::Definitions;
     let (definitions, mut others): (Vec<_>, Vec<_>) = manifests.iter().partition(is_definition);
 
@@ -188,12 +184,7 @@ fn is_awaited(definition: &Applied, others: &[&Manifest]) -> bool {
 }
 
 /// Waits until a definition is established and `catalog` has its kinds.
-async fn await_served(
-    cluster: &Cluster,
-    manifest: &Manifest,
-    applied: &Applied,
-    catalog: &mut Catalog,
-) -> Result<()> {
+async fn await_served(cluster: &Cluster, manifest: &Manifest, applied: &Applied, catalog: &mut Catalog) -> Result<()> {
     let started = Instant::now();
     let (kinds, established) = match applied.object["spec"]["package"].as_str() {
         Some(_) => (plumb_provider_kubernetes::crds().iter().flat_map(served_kinds).collect(), "Healthy"),

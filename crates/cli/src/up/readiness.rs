@@ -76,15 +76,15 @@ impl ReadinessTracker {
         if self.rows.is_empty() {
             return;
         }
-        let mut versions =
-            stream::select_all(self.kinds.iter().map(|kind| versions(kind.api(cluster))));
+        let mut versions = stream::select_all(self.kinds.iter().map(|kind| versions(kind.api(cluster))));
         let spinner = spinner();
         let mut reported_errors = BTreeSet::new();
         while self.waiting().next().is_some() {
             spinner.set_message(self.summary());
             match versions.next().await {
                 Some(Ok(object)) => {
-                    if let Ok(object) = object.content() && let Some(row) = self.update(&object)
+                    if let Ok(object) = object.content()
+                        && let Some(row) = self.update(&object)
                         && (row.unready_reason.is_none() || spinner.is_hidden())
                     {
                         spinner.suspend(|| print_line(row.line()));

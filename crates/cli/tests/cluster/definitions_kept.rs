@@ -217,17 +217,26 @@ fn an_xrd_whose_version_is_not_served_can_be_deleted() {
     w.gone(&xrd);
 }
 
-/// The finalizer keeps the composite, so it cannot be the garbage collector that deletes the child.
+/// The garbage collector may not hear of a composite's end before its CRD has gone, and would then leave its children.
 #[test]
-fn a_composite_deletes_its_children_itself_when_its_kind_is_going() {
+fn a_composite_whose_kind_is_going_deletes_its_children_itself_once_other_finalizers_are_done() {
     let w = world();
     w.platform(one_config_map);
-    let held = json!({"metadata": {"finalizers": ["example.org/hold"]}});
-    let app = w.ready(&w.create(&w.composite("App", "app", json!({"text": "a"})).with(held)));
+    let held = json!({"metadata": {"finalizers": ["example.org/backup"]}});
+    let app = w.ready(&w.create(&w.composite("App", "app", json!({"text": "a"})).with(held.clone())));
     let map = w.child("map", &config_map("a"));
+    // It keeps the controller running until the first one's event has been sent.
+    let last = w.ready(&w.create(&w.composite("App", "last", json!({"text": "b"})).with(held)));
 
     w.delete(&w.xrd("App"));
+    until("it waits for the backup", || w.get(&app).to_string().contains("other finalizers: example.org/backup"));
+    assert!(!w.get(&map).is_deleting());
+
+    let only_ours = json!({"metadata": {"finalizers": ["composite.apiextensions.crossplane.io"]}});
+    w.patch(&app, only_ours.clone());
     w.gone(&map);
-    w.patch(&app, json!({"metadata": {"finalizers": null}}));
+    let is_ours = |event: &Value| event["message"].as_str().unwrap().ends_with("together with its XRD");
+    until("it says that it has deleted the child", || w.events(&app).iter().any(is_ours));
+    w.patch(&last, only_ours);
     w.gone(&w.xrd("App"));
 }

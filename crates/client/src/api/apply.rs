@@ -57,7 +57,8 @@ impl Api {
     /// Applies a person's manifest as `kubectl apply --server-side` does: an unknown field is refused, and nothing is
     /// repaired. `key` has the namespace for a manifest that names none.
     pub async fn apply_strictly(&self, manager: &str, key: &Key, object: &Value) -> Result<Arc<Object>, ApiError> {
-        let path = format!("{}?force=true&fieldValidation=Strict&fieldManager={}", self.object_path(key)?, escape(manager));
+        let path =
+            format!("{}?force=true&fieldValidation=Strict&fieldManager={}", self.object_path(key)?, escape(manager));
         Ok(self.observe(self.write(Method::PATCH, path, APPLY_PATCH, object).await?))
     }
 

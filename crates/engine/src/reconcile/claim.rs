@@ -10,7 +10,7 @@ use plumb_status::{Event, Report};
 use serde_json::Value;
 
 use self::copy::Copied;
-use super::{Definition, remove_finalizers, secret, select};
+use super::{Definition, collect, remove_finalizers, select};
 use crate::backend::{Assumption, Backend, Error, Get, Hint, Precondition, Result, StoredObject};
 use crate::claim::{Binding, Claim};
 use crate::{Composite, Mode, restore};
@@ -36,7 +36,7 @@ pub async fn reconcile_claim(
     let record = |name: &str| definition.keeps_record.then(|| claim.record(name));
     let may_be_restored = definition.rules.mode == Mode::Cluster;
     let mut report = match (found?, claim.composite_name().or(claim.recorded_composite())) {
-        (Some(live), _) => sync(backend, claim, &live).await?,
+        (Some(live), _) => sync(backend, claim, &live, definition.rules.mode).await?,
         (None, Some(name)) if may_be_restored && restore::is_under_way(&*backend.object().json()?) => {
             return Ok(restore::awaiting(&object, &[claim.composite_ref(name)], record(name)));
         }
@@ -69,8 +69,12 @@ async fn create(backend: &impl Backend, claim: Claim<'_>, definition: &Definitio
 }
 
 /// Brings the claim and a composite that exists into step, binding them if need be.
-async fn sync<B: Backend>(backend: &B, claim: Claim<'_>, live: &B::Object) -> Result<Report> {
+async fn sync<B: Backend>(backend: &B, claim: Claim<'_>, live: &B::Object, mode: Mode) -> Result<Report> {
     let composite = live.json()?;
+    // That lasts only until this controller is restarted for the XRD's new version.
+    if mode == Mode::Cluster && composite.api_version() != claim.composite_type.api_version {
+        return Err(Error::Failed(format!("cannot read its composite: {} is not served", claim.composite_type)));
+    }
     if claim.binding(&composite) == Binding::Taken {
         return Ok(Claim::judge_taken(&composite));
     }
@@ -127,8 +131,8 @@ async fn finalize<B: Backend>(
             return Ok(Claim::judge_deletion(&composite));
         }
     }
-    if definition.is_being_deleted && !claim.object.has_finalizer(finalizer::CASCADE_ORPHAN) {
-        secret::collect(backend, claim.object).await?;
+    if let Some(waiting) = collect::dependents(backend, definition, &[finalizer::CLAIM], Vec::new()).await? {
+        return Ok(waiting);
     }
     remove_finalizers(backend, &[finalizer::CLAIM]).await
 }

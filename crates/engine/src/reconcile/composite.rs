@@ -28,13 +28,15 @@ use crate::backend::{Backend, Result, StoredObject};
 pub struct Reconciled {
     /// What its status should say.
     pub report: Report,
+    /// Whether it got as far as running its pipeline.
+    pub has_run: bool,
     /// How long its functions say that their answer holds.
     pub ttl: Option<Duration>,
 }
 
 impl From<Report> for Reconciled {
     fn from(report: Report) -> Self {
-        Self { report, ttl: None }
+        Self { report, has_run: false, ttl: None }
     }
 }
 

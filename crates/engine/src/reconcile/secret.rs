@@ -6,7 +6,7 @@ use plumb_object::{ObjectExt, ObjectRef};
 use serde_json::{Map, Value, json};
 
 use crate::backend::{Backend, Error, Get, Reader, Result, StoredObject, Watch};
-use crate::{Cascade, connection_secret_of, secret_data};
+use crate::secret_data;
 
 /// A Secret, as far as the cache knows.
 pub(super) async fn get<R: Reader>(reader: &R, secret: &SecretRef) -> Result<Option<R::Object>> {
@@ -29,19 +29,6 @@ pub(super) async fn remove_keys<B: Backend>(backend: &B, secret: &B::Object, key
         return Err(Error::Failed(format!("Secret {} has changed in the meantime", secret.name())));
     }
     Ok(())
-}
-
-/// Deletes the connection Secret of a composite or claim that is going, if the garbage collector would.
-pub(super) async fn collect(backend: &impl Backend, owner: &Value) -> Result<()> {
-    let Some(secret) = connection_secret_of(owner) else { return Ok(()) };
-    let deletion = async {
-        let Some(live) = backend.get(&ObjectRef::from(&secret), Get::Server).await? else { return Ok(()) };
-        if live.content()?.owners().map(|known| known.uid).eq([owner.uid()]) {
-            backend.delete(&live, Cascade::Background).await?;
-        }
-        Ok(())
-    };
-    deletion.await.map_err(|error: Error| error.while_trying_to("delete its connection Secret"))
 }
 
 /// When a manager last changed a Secret by an apply. The Secret's own record outlasts a reconcile that ends between

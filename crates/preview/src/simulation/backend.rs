@@ -298,10 +298,18 @@ impl Backend for DryRunBackend<'_> {
         Ok(Detail::WithManagedFields)
     }
 
+    fn begin_run(&self) {
+        self.log.lock().is_last_run = false;
+    }
+
+    /// A simulation reads each thing once, from the server, and nobody else changes it.
+    async fn confirm(&self, _: plumb_engine::backend::Assumption) -> Result<()> {
+        Ok(())
+    }
+
     fn hint(&self, hint: Hint) {
         let log = &mut *self.log.lock();
         match hint {
-            Hint::StartOver => log.is_last_run = false,
             Hint::Unsettled { is_deterministic } => {
                 log.is_unsettled = true;
                 log.is_non_deterministic = !is_deterministic;

@@ -30,9 +30,7 @@ mod tests {
     fn a_refusal_of_a_secret_keeps_its_fields_and_loses_its_values() {
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "data": {"password": {"a": "hunter2"}}});
         let manifest = Manifest::new(secret, "a", &[]).unwrap();
-        let told = |code, message: &str| {
-            redact_error(ApiError::refused(code, message), &manifest).to_string()
-        };
+        let told = |code, message: &str| redact_error(ApiError::refused(code, message), &manifest).to_string();
         assert_eq!(
             told(500, "failed: .data.password: expected string, got hunter2: no"),
             "the API server refuses data.password (HTTP 500) in words that may quote a Secret"

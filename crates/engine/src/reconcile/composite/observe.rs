@@ -11,7 +11,7 @@ use crate::backend::{Detail, Get, Reader, Result, StoredObject, Watch};
 use crate::readiness::has_query;
 use crate::reconcile::{in_parallel, secret};
 use crate::record::KeyedRef;
-use crate::{Composite, Existing, Observed, connection_secret_of};
+use crate::{Composite, Existing, Mode, Observed, connection_secret_of};
 
 /// Everything that functions are shown of the children that a composite refers to.
 pub async fn observe(reader: &impl Reader, composite: &Composite<'_>) -> Result<Observed> {
@@ -28,7 +28,9 @@ pub async fn observe_given(reader: &impl Reader, composite: &Composite<'_>, give
             details.map_err(|error| error.while_trying_to(format_args!("read {}", child.reference)))?;
     }
     observed.connection_details = connection_details(reader, composite.connection_secret()).await?;
-    observed.add_expired_jobs(composite);
+    if composite.rules.mode == Mode::Cluster {
+        observed.add_expired_jobs(composite);
+    }
     Ok(observed)
 }
 
@@ -86,11 +88,11 @@ async fn child(
     from: Get,
 ) -> Result<Option<Existing>> {
     let is_confined = composite.namespace().is_some();
-    if is_confined && reader.kind(&reference.r#type).await.is_ok_and(|facts| facts.namespaced == Some(false)) {
+    if is_confined && reader.is_cluster_scoped(&reference.r#type).await {
         return Ok(None);
     }
     let Some(object) = reader.get(reference, from).await? else { return Ok(None) };
-    // Discovery has said nothing of a retired version, so the object itself is checked too.
+    // A backend may know nothing of the kind, so the object itself is checked too.
     let child = Existing::of(composite, parse(&object, detail)?, known_key);
     Ok(child.filter(|child| !is_confined || child.reference.namespace.is_some()))
 }

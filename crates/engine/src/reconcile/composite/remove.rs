@@ -5,8 +5,8 @@ use plumb_object::{ObjectRef, TypeRef};
 use plumb_status::Report;
 
 use super::observe;
-use crate::backend::{Assumption, Backend, Get, Hint, Result, StoredObject, Trace, Watch};
-use crate::reconcile::{Definition, in_parallel, remove_finalizers, secret};
+use crate::backend::{Assumption, Backend, Get, Result, StoredObject, Trace, Watch};
+use crate::reconcile::{Definition, collect, in_parallel, remove_finalizers};
 use crate::teardown::teardown;
 use crate::{Composite, Observed, Removal};
 
@@ -86,10 +86,8 @@ pub(super) async fn tear_down<B: Backend>(
     // cache is not trusted on which are orphans. One that can never be read must not keep the composite for ever.
     let is_last_look = has_our_finalizer && !composite.has_ordered_teardown();
     let from = if is_last_look { Get::ServerIfReadable(Watch::Child) } else { Get::CacheOrServer(Watch::Child) };
-    let collects =
-        definition.is_being_deleted && has_our_finalizer && !composite.has_finalizer(finalizer::CASCADE_ORPHAN);
     for step in 1.. {
-        backend.hint(Hint::StartOver);
+        backend.begin_run();
         let observed = match observe::for_teardown(backend, composite, from).await {
             Ok(observed) => observed,
             Err(_) if !has_our_finalizer => break,
@@ -99,26 +97,18 @@ pub(super) async fn tear_down<B: Backend>(
         if let Some(event) = &teardown.event {
             backend.record(event.clone(), None);
         }
-        let removals = match teardown.is_done() {
-            false => teardown.removals(),
-            true if collects => observed.garbage_of(composite),
-            true => Vec::new(),
-        };
-        if teardown.is_done() && removals.is_empty() {
-            break;
+        if teardown.is_done() {
+            let children = observed.children.iter().map(|child| child.reference.clone()).collect();
+            match collect::dependents(backend, definition, &OUR_FINALIZERS, children).await? {
+                Some(waiting) => return Ok(waiting),
+                None => break,
+            }
         }
-        match perform(backend, removals).await {
+        match perform(backend, teardown.removals()).await {
             Ok(true) if step < B::TEARDOWN_STEPS => {}
-            Ok(_) if teardown.is_done() => return Ok(Report::deleting("deleting its composed resources")),
             Ok(_) => return Ok(teardown.report(None)),
             Err(error) => return Ok(teardown.report(Some(&error.to_string()))),
         }
-    }
-    if collects
-        && composite.connection_secret().is_some()
-        && let Err(error) = secret::collect(backend, &composite.object).await
-    {
-        return Ok(Report::failed(&error.to_string()).while_deleting());
     }
     remove_finalizers(backend, &OUR_FINALIZERS).await
 }

@@ -103,7 +103,7 @@ impl<'a, B: Backend> Runs<'a, B> {
         if self.keeps_record {
             run.report.amendments.insert(RECORD.into(), self.stored()?.record(&self.keys));
         }
-        Ok(Reconciled { report: self.draft.keep_in(run.report), ttl: run.ttl })
+        Ok(Reconciled { report: self.draft.keep_in(run.report), has_run: true, ttl: run.ttl })
     }
 
     fn slow_down(&self) {
@@ -120,7 +120,7 @@ impl<'a, B: Backend> Runs<'a, B> {
         let status = self.draft.take();
         let mut rediscovered: Vec<ObjectRef> = Vec::new();
         loop {
-            self.backend.hint(Hint::StartOver);
+            self.backend.begin_run();
             self.detail = self.backend.prepare(self.revision).await?;
             let stored = Composite::new(observe::parse(&self.backend.object(), self.detail)?, self.rules);
             let selected = stored.with_finalizer().with_selection(self.selection).with_more_references(&rediscovered);
@@ -157,7 +157,7 @@ impl<'a, B: Backend> Runs<'a, B> {
         if !remove::unblock(self.backend, composite, &observed).await? {
             return Ok(observed);
         }
-        self.backend.hint(Hint::StartOver);
+        self.backend.begin_run();
         let mut observed = observe::for_functions(self.backend, composite, &self.keys, self.detail).await?;
         // `composite` is from before the note on the Jobs that have just gone.
         observed.add_expired_jobs(&self.stored()?);
