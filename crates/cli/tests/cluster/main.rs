@@ -5,6 +5,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod activation;
+mod backends;
 mod bad_input;
 mod builtins;
 mod chart;
