@@ -43,7 +43,7 @@ impl Reconciler for Compositions {
         let highest = others.first().map_or(0, |(number, _)| *number);
 
         // Composites run the highest revision that the Composition controls. So the current one gets its number
-        // first, and the others are taken back after it, highest first: no composite moves in between.
+        // first, and the others are adopted after it, highest first: no composite moves in between.
         let next = highest.saturating_add(1);
         match current {
             None => {
@@ -52,7 +52,7 @@ impl Reconciler for Compositions {
                     .map_err(|error| ReconcileError::from(error).while_trying_to("create a revision"))?;
                 ctx.record(Event::normal("CreateRevision", format!("Created revision {next}")));
             }
-            Some((_, current)) if current.is_deleting() || is_anothers(&current, &composition) => {
+            Some((_, current)) if current.is_deleting() || has_other_controller(&current, &composition) => {
                 let why = format!("waiting for the old CompositionRevision {} to be deleted", current.key());
                 return Ok(Report::waiting(&why));
             }
@@ -71,21 +71,23 @@ impl Reconciler for Compositions {
                 }
             }
         }
-        for (_, revision) in others.iter().filter(|(_, it)| !it.is_deleting() && !is_anothers(it, &composition)) {
-            repair(ctx, &api, &composition, revision, json!({})).await?;
+        for (_, revision) in &others {
+            if !revision.is_deleting() && !has_other_controller(revision, &composition) {
+                repair(ctx, &api, &composition, revision, json!({})).await?;
+            }
         }
         Ok(Report::ready())
     }
 }
 
-/// Those with its label, and those with a name of its making that `kubectl replace` has left without one.
+/// A Composition's revisions: those with its label, and those named after it whose label `kubectl replace` removed.
 async fn revisions(
     ctx: &ReconcileContext,
     api: &Api,
     composition: &Composition,
 ) -> Result<Vec<Arc<Object>>, ReconcileError> {
     let name = &composition.metadata.name;
-    // The selection by label is what starts a pass, also when a revision drops out of it.
+    // The selection by label is what starts a reconcile, also when a revision drops out of it.
     ctx.select(api, Selector::label(label::COMPOSITION_NAME, name), REVISIONS).await?;
     let mut revisions = ctx.select(api, Selector::default(), REVISIONS).await?;
     ctx.forget(api, Selector::default(), REVISIONS);
@@ -97,7 +99,7 @@ async fn revisions(
     Ok(revisions)
 }
 
-/// Sends `patch` along with whatever gives a revision back its label and its owner, unless that comes to nothing.
+/// Sends `patch` along with whatever gives a revision back its label and its owner. An empty patch is not sent.
 async fn repair(
     ctx: &ReconcileContext,
     api: &Api,
@@ -126,6 +128,6 @@ async fn repair(
     }
 }
 
-fn is_anothers(revision: &Object, composition: &Composition) -> bool {
+fn has_other_controller(revision: &Object, composition: &Composition) -> bool {
     revision.metadata().controller().is_some_and(|controller| controller.uid != composition.metadata.uid)
 }

@@ -12,7 +12,7 @@ pub(crate) async fn api(ctx: &ReconcileContext) -> Result<Api, ApiError> {
     ctx.cluster().api(ctx.cluster().crd_changes().r#type()).await
 }
 
-/// The watch has only the headers of CRDs, so it wakes the pass and the server has the rest.
+/// Reads a CRD from the API server, since the cache has only its metadata. A change to it starts the next reconcile.
 pub(crate) async fn live(ctx: &ReconcileContext, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
     ctx.get(ctx.cluster().crd_changes(), key, CRD).await?;
     api(ctx).await?.get(key).await

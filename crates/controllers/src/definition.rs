@@ -11,6 +11,8 @@ use serde::Deserialize;
 pub(crate) const XRD: WatchSpec =
     WatchSpec { role: "CompositeResourceDefinition", predicate: Predicate::SpecOrMetadata };
 
+/// An XRD as it was before an edit that its CRDs do not have yet, if there is such an edit.
+///
 /// Worked out once for each version of an XRD, and shared by all of its composites.
 #[derive(Deserialize)]
 #[serde(from = "Xrd")]

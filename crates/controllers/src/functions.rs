@@ -14,6 +14,7 @@ const IMAGE_CONFIGS: WatchSpec = WatchSpec { role: "ImageConfig", predicate: Pre
 /// The endpoint is in the status.
 const REVISIONS: WatchSpec = WatchSpec { role: "FunctionRevision", predicate: Predicate::Everything };
 
+/// Resolves the names of Functions, and keeps the connections to the remote ones.
 pub(crate) struct Functions {
     remotes: Remotes,
 }
@@ -42,21 +43,21 @@ pub(crate) enum Server {
 
 /// Why a Function cannot be called. Each clears when something that was read changes.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Unserved {
+pub(crate) enum FunctionUnavailable {
     #[error("Function {0:?} does not exist")]
     Missing(String),
     #[error("Function {0:?} lacks the capability {1:?}")]
-    Incapable(String, &'static str),
+    LacksCapability(String, &'static str),
     #[error("Function {0:?} {1}")]
     NotRunning(String, String),
 }
 
-impl Unserved {
+impl FunctionUnavailable {
     pub(crate) const MISSING_CAPABILITIES: &str = "MissingCapabilities";
 
     /// The reason of `ValidPipeline=False`.
     pub(crate) fn reason(&self) -> &'static str {
-        if matches!(self, Self::Incapable(..)) { Self::MISSING_CAPABILITIES } else { "MissingFunction" }
+        if matches!(self, Self::LacksCapability(..)) { Self::MISSING_CAPABILITIES } else { "MissingFunction" }
     }
 }
 
@@ -70,30 +71,31 @@ impl Functions {
         &self,
         ctx: &ReconcileContext,
         name: &str,
-    ) -> Result<Result<Server, Unserved>, ReconcileError> {
-        self.capable_of(Capability::Composition, ctx, name).await
+    ) -> Result<Result<Server, FunctionUnavailable>, ReconcileError> {
+        self.resolve(Capability::Composition, ctx, name).await
     }
 
-    /// The server of a Function, unless its active revision lists other capabilities.
-    pub(crate) async fn capable_of(
+    /// The server of a Function, unless its active revision lists capabilities and this is not among them.
+    pub(crate) async fn resolve(
         &self,
         capability: Capability,
         ctx: &ReconcileContext,
         name: &str,
-    ) -> Result<Result<Server, Unserved>, ReconcileError> {
+    ) -> Result<Result<Server, FunctionUnavailable>, ReconcileError> {
         let api = ctx.cluster().api_of::<Function>().await?;
         let Some(function) = ctx.get(&api, &Key::named(name), FUNCTION).await? else {
-            return Ok(Err(Unserved::Missing(name.to_owned())));
+            return Ok(Err(FunctionUnavailable::Missing(name.to_owned())));
         };
         let active = active_revision(ctx, name).await?;
         let capabilities = active.as_ref().map_or(&[][..], |active| &active.status.capabilities);
         if !capabilities.is_empty() && !capabilities.iter().any(|has| has.eq_ignore_ascii_case(capability.name())) {
-            return Ok(Err(Unserved::Incapable(name.to_owned(), capability.name())));
+            return Ok(Err(FunctionUnavailable::LacksCapability(name.to_owned(), capability.name())));
         }
-        Ok(match Serving::of(&*function.view()?, active.as_deref(), &image_configs(ctx).await?) {
+        let serving = Serving::of(&*function.view()?, active.as_deref(), &image_configs(ctx).await?);
+        Ok(match serving {
             Ok(Serving::Builtin(builtin)) => Ok(Server::Builtin(builtin)),
             Ok(Serving::Remote(endpoint)) => Ok(Server::Remote(self.remotes.get(endpoint))),
-            Err(why) => Err(Unserved::NotRunning(name.to_owned(), why)),
+            Err(why) => Err(FunctionUnavailable::NotRunning(name.to_owned(), why)),
         })
     }
 }

@@ -33,19 +33,19 @@ pub(crate) async fn start(runtime: &Runtime) -> Result<[Controller; 2], ApiError
 
 /// A definition without its schemas. A provider brings hundreds, and they are not worth keeping parsed.
 #[derive(Deserialize)]
-struct Outline {
-    spec: OutlineSpec,
+struct MrdSummary {
+    spec: SummarySpec,
     #[serde(default)]
     status: MrdStatus,
 }
 
 #[derive(Deserialize)]
-struct OutlineSpec {
+struct SummarySpec {
     #[serde(default)]
     state: State,
 }
 
-impl Outline {
+impl MrdSummary {
     fn is_active(&self) -> bool {
         self.spec.state == State::Active
     }

@@ -2,7 +2,7 @@
 
 mod attempt;
 mod cron;
-mod once;
+mod reconciler;
 mod trigger;
 mod watch;
 
@@ -16,7 +16,8 @@ use plumb_runtime::{Controller, Profile};
 use crate::Context;
 
 pub(crate) async fn start(context: &Arc<Context>) -> Result<[Controller; 3], ApiError> {
-    let (runtime, cluster) = (&context.runtime, context.runtime.cluster());
+    let runtime = &context.runtime;
+    let cluster = runtime.cluster();
     let profile = |kind: &'static str, failure_reason| {
         Profile::new(format!("ops/{}.ops.crossplane.io", kind.to_lowercase()), kind, failure_reason)
     };
@@ -24,7 +25,7 @@ pub(crate) async fn start(context: &Arc<Context>) -> Result<[Controller; 3], Api
         runtime.start(
             profile(Operation::KIND, "RunPipelineStep"),
             cluster.api_of::<Operation>().await?,
-            once::Operations(context.clone()),
+            reconciler::Operations(context.clone()),
         ),
         runtime.start(
             profile(CronOperation::KIND, trigger::CREATE_OPERATION),

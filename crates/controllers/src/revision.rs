@@ -1,4 +1,4 @@
-//! Says on each CompositionRevision whether its functions are there.
+//! Says on each CompositionRevision whether its functions can be called.
 
 use std::sync::Arc;
 
@@ -21,9 +21,9 @@ impl Reconciler for Revisions {
         let revision: CompositionRevision =
             plumb_api::decode(&*ctx.object().content()?).map_err(|error| ReconcileError::Failed(error.to_string()))?;
         for step in &revision.spec.pipeline {
-            if let Err(unserved) = self.0.functions.for_composition(ctx, &step.function_ref.name).await? {
-                let reason = unserved.reason();
-                let why = format!("pipeline step {:?}: {unserved}", step.step);
+            if let Err(unavailable) = self.0.functions.for_composition(ctx, &step.function_ref.name).await? {
+                let reason = unavailable.reason();
+                let why = format!("pipeline step {:?}: {unavailable}", step.step);
                 return Ok(Report::waiting(&why).with(Condition::new(VALID_PIPELINE, false, reason).because(why)));
             }
         }

@@ -2,8 +2,8 @@
 
 mod closing;
 mod kind;
+mod no_shard;
 mod report;
-mod unserved;
 
 use std::sync::Arc;
 
@@ -16,8 +16,8 @@ use plumb_runtime::{Controller, Duty, Profile, ReconcileContext, ReconcileError,
 use plumb_status::Report;
 use serde_json::{Value, json};
 
-use self::kind::{CLAIMS, COMPOSITES, DefinedKind, Running, Standing};
-use self::unserved::Unserved;
+use self::kind::{CLAIMS, COMPOSITES, DefinedKind, KindController, KindStatus};
+use self::no_shard::NoShard;
 use crate::Context;
 use crate::claim::Claims;
 use crate::composite::Composites;
@@ -32,20 +32,22 @@ struct Xrds {
 /// The controllers of one XRD.
 #[derive(Default)]
 struct Controllers {
-    composites: Running,
-    claims: Running,
+    composites: KindController,
+    claims: KindController,
 }
 
 /// Serves every XRD, or has the shard start a controller for each that falls to it.
 pub(crate) fn start(context: &Arc<Context>, xrds: Api) -> Option<Controller> {
     let name = "defined/compositeresourcedefinition.apiextensions.crossplane.io";
     let profile = Profile::new(name, XRD.role, "EstablishComposite");
-    let (shared, api) = (context.clone(), xrds.clone());
+    let shared = context.clone();
+    let api = xrds.clone();
     let start = move |runtime: &Runtime, only, duty| {
-        let (profile, api) = (Profile { only, ..profile.clone() }, api.clone());
+        let profile = Profile { only, ..profile.clone() };
+        let api = api.clone();
         match duty {
             Duty::Serve => runtime.start(profile, api, Xrds { context: shared.clone(), runtime: runtime.clone() }),
-            Duty::ReportUnserved => runtime.start(profile, api, Unserved),
+            Duty::ReportUnserved => runtime.start(profile, api, NoShard),
         }
     };
     let Some(shard) = &context.settings.shard else { return Some(start(&context.runtime, None, Duty::Serve)) };
@@ -65,48 +67,52 @@ impl Reconciler for Xrds {
             None => None,
         };
         let is_deleting = ctx.object().is_deleting();
-        if is_deleting && xrd.metadata.finalizers.iter().any(|name| name == finalizer::CASCADE_ORPHAN) {
+        if is_deleting && xrd.metadata.has_finalizer(finalizer::CASCADE_ORPHAN) {
             return orphan(ctx, &composites, claims.as_ref(), running).await;
         }
-        let held = if is_deleting { None } else { review(ctx, &xrd, &mut composites, claims.as_mut()).await? };
+        let held = if is_deleting {
+            None
+        } else {
+            adopt_and_check_for_loss(ctx, &xrd, &mut composites, claims.as_mut()).await?
+        };
 
-        let mut standings = vec![self.serve_composites(&xrd, held.as_ref(), &composites, running).await?];
-        let is_applied = standings[0].failure.is_none();
+        let mut statuses = vec![self.serve_composites(&xrd, held.as_ref(), &composites, running).await?];
+        let is_applied = statuses[0].failure.is_none();
         match &claims {
-            Some(claims) => standings.push(self.serve_claims(&xrd, held.as_ref(), claims, running).await?),
+            Some(claims) => statuses.push(self.serve_claims(&xrd, held.as_ref(), claims, running).await?),
             None => running.claims.stop().await,
         }
         if !is_deleting {
             let applied = if is_applied { Some(xrd.to_applied()) } else { xrd.status.applied.clone() };
-            return Ok(report::serving(&standings, applied, self.context.settings.shard.as_ref().map(Shard::name)));
+            return Ok(report::serving(&statuses, applied, self.context.settings.shard.as_ref().map(Shard::name)));
         }
 
         // Claims go first, or they would make their composites again.
         if let Some(claims) = &claims
-            && let Some(why) = claims.retire(&running.claims).await?
+            && let Some(why) = claims.tear_down(&running.claims).await?
         {
-            return Ok(report::terminating(&standings, &why));
+            return Ok(report::terminating(&statuses, &why));
         }
         ctx.remove_finalizer(CLAIMS.finalizer).await?;
-        if let Some(why) = composites.retire(&running.composites).await? {
-            return Ok(report::terminating(&standings, &why));
+        if let Some(why) = composites.tear_down(&running.composites).await? {
+            return Ok(report::terminating(&statuses, &why));
         }
         ctx.remove_finalizer(COMPOSITES.finalizer).await?;
-        Ok(report::terminating(&standings, "waiting for its other finalizers"))
+        Ok(report::terminating(&statuses, "waiting for its other finalizers"))
     }
 }
 
-/// Takes back CRDs that have lost their owner, and returns why the XRD's spec must not be applied to them, if so.
+/// Adopts CRDs that have lost their owner, and returns why the XRD's spec must not be applied to them, if so.
 ///
 /// Claims and composites must agree, so a loss in either CRD holds both.
-async fn review<'a>(
+async fn adopt_and_check_for_loss<'a>(
     ctx: &ReconcileContext,
     xrd: &Xrd,
     composites: &mut DefinedKind<'a>,
     claims: Option<&mut DefinedKind<'a>>,
 ) -> Result<Option<Report>, ReconcileError> {
-    let mark = xrd.metadata.annotations.get(EDIT_HELD);
-    let is_restored = mark.is_some_and(|uid| *uid != xrd.metadata.uid);
+    let held_uid = xrd.metadata.annotations.get(EDIT_HELD);
+    let is_restored = held_uid.is_some_and(|uid| *uid != xrd.metadata.uid);
     if is_restored && !composites.exists() {
         let name = &xrd.metadata.name;
         let why = format!(
@@ -117,27 +123,30 @@ async fn review<'a>(
     }
     // `--exact-crds` leaves out only Plumbline's own fields, which are no loss. So the fuller CRDs are compared.
     let mut kinds = vec![(composites, composite_crd(xrd, CrdStyle::Contract))];
-    kinds.extend(claims.map(|claims| (claims, claim_crd(xrd, CrdStyle::Contract))));
-    let mut questions = Vec::new();
+    if let Some(claims) = claims {
+        kinds.push((claims, claim_crd(xrd, CrdStyle::Contract)));
+    }
+    let mut approvals = Vec::new();
     for (kind, desired) in kinds {
         let Ok(desired) = desired else { continue };
-        kind.take_back(&desired).await?;
+        kind.adopt(&desired).await?;
         match kind.loss_to(&desired, is_restored).await {
-            Ok(loss) => questions.extend(loss.map(|loss| loss.approval_on("xrd", &xrd.metadata))),
+            Ok(None) => {}
+            Ok(Some(loss)) => approvals.push(loss.approval_on("xrd", &xrd.metadata)),
             // The objects still need their controller.
             Err(ReconcileError::Failed(why)) => return Ok(Some(Report::failed(&why))),
-            Err(superseded) => return Err(superseded),
+            Err(stale) => return Err(stale),
         }
     }
-    let why = unaccepted(&questions);
-    if why.is_some() != mark.is_some() {
-        let mark = why.is_some().then_some(&xrd.metadata.uid);
-        ctx.patch_object(json!({"metadata": {"annotations": {EDIT_HELD: mark}}})).await?;
+    let why = unaccepted(&approvals);
+    if why.is_some() != held_uid.is_some() {
+        let held_uid = why.is_some().then_some(&xrd.metadata.uid);
+        ctx.patch_object(json!({"metadata": {"annotations": {EDIT_HELD: held_uid}}})).await?;
     }
     Ok(why.map(|why| Report::stalled(WOULD_DROP_VALUES, &why)))
 }
 
-/// The pass of an XRD that is deleted with `--cascade=orphan`. Its CRDs and their objects stay as they are.
+/// Reconciles an XRD that is deleted with `--cascade=orphan`. Its CRDs and their objects stay as they are.
 async fn orphan(
     ctx: &ReconcileContext,
     composites: &DefinedKind<'_>,
@@ -146,14 +155,19 @@ async fn orphan(
 ) -> Result<Report, ReconcileError> {
     running.claims.stop().await;
     running.composites.stop().await;
-    for kind in claims.into_iter().chain([composites]) {
-        kind.release().await?;
+    if let Some(claims) = claims {
+        claims.release().await?;
     }
+    composites.release().await?;
     ctx.remove_finalizer(CLAIMS.finalizer).await?;
     ctx.remove_finalizer(COMPOSITES.finalizer).await?;
     let why = "waiting for Kubernetes to orphan what it owns";
-    let roles = claims.map(|_| &CLAIMS).into_iter().chain([&COMPOSITES]);
-    Ok(report::terminating(&Vec::from_iter(roles.map(|role| Standing::waiting(role, why))), why))
+    let mut statuses = Vec::new();
+    if claims.is_some() {
+        statuses.push(KindStatus::waiting(&CLAIMS, why));
+    }
+    statuses.push(KindStatus::waiting(&COMPOSITES, why));
+    Ok(report::terminating(&statuses, why))
 }
 
 /// The CRD to apply, or the report that says why there is none.
@@ -172,7 +186,7 @@ impl Xrds {
         held: Option<&Report>,
         kind: &DefinedKind<'_>,
         running: &mut Controllers,
-    ) -> Result<Standing, ReconcileError> {
+    ) -> Result<KindStatus, ReconcileError> {
         let name = &xrd.metadata.name;
         let desired = composite_crd(xrd, self.context.settings.crd_style).map_err(|error| error.to_string());
         let profile = Profile {
@@ -182,13 +196,13 @@ impl Xrds {
         };
         let before = running.composites.api().cloned();
         let start = |profile, api| self.runtime.start(profile, api, Composites::new(self.context.clone(), name));
-        let standing = kind
+        let status = kind
             .serve(unless_held(held, desired), self.context.settings.crd_style, profile, &mut running.composites, start)
             .await;
         if running.composites.api() != before.as_ref() {
             running.claims.stop().await;
         }
-        standing
+        status
     }
 
     async fn serve_claims(
@@ -197,9 +211,9 @@ impl Xrds {
         held: Option<&Report>,
         kind: &DefinedKind<'_>,
         running: &mut Controllers,
-    ) -> Result<Standing, ReconcileError> {
+    ) -> Result<KindStatus, ReconcileError> {
         let Some(composites) = running.composites.api() else {
-            return Ok(Standing::waiting(&CLAIMS, "its composites are not served"));
+            return Ok(KindStatus::waiting(&CLAIMS, "its composites are not served"));
         };
         let name = &xrd.metadata.name;
         let desired = match xrd.spec.claim_names {
@@ -236,7 +250,7 @@ async fn claim_crd_name(ctx: &ReconcileContext, xrd: &Xrd) -> Result<Option<Stri
     if let Some(names) = &xrd.spec.claim_names {
         return Ok(Some(named(&names.plural)));
     }
-    let offered = xrd.status.controllers.as_ref().and_then(|it| it.composite_resource_claim_type.as_ref());
+    let offered = xrd.status.controllers.as_ref().and_then(|types| types.composite_resource_claim_type.as_ref());
     let Some(r#type) = offered.filter(|r#type| !r#type.kind.is_empty()) else { return Ok(None) };
     Ok(ctx.cluster().api_in_any_version(r#type).await?.as_ref().map(Api::plural).map(named))
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::TypeRef;
+use crate::{PAUSED, TypeRef};
 
 /// The parts of an object's metadata that controllers act on.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -43,6 +43,21 @@ impl Metadata {
     /// The one owner that manages the object.
     pub fn controller(&self) -> Option<&OwnerReference> {
         self.owner_references.iter().find(|owner| owner.controller)
+    }
+
+    /// Whether the object with this UID is among its owners.
+    pub fn is_owned_by(&self, uid: &str) -> bool {
+        self.owner_references.iter().any(|owner| owner.uid == uid)
+    }
+
+    /// Whether it has this finalizer.
+    pub fn has_finalizer(&self, name: &str) -> bool {
+        self.finalizers.iter().any(|present| present == name)
+    }
+
+    /// Whether the annotation [`PAUSED`] is `"true"`.
+    pub fn is_paused(&self) -> bool {
+        self.annotations.get(PAUSED).is_some_and(|value| value == "true")
     }
 }
 

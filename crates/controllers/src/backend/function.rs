@@ -23,7 +23,7 @@ pub(super) async fn call(
 ) -> Result<Response, ReconcileError> {
     let name = &step.function_ref.name;
     let server = functions.for_composition(ctx, name).await?;
-    let server = server.map_err(|unserved| ReconcileError::Failed(unserved.to_string()))?;
+    let server = server.map_err(|unavailable| ReconcileError::Failed(unavailable.to_string()))?;
     let describe = || format!("function {name:?} in pipeline step {:?}", step.step);
     let answer = match (server, cache) {
         (Server::Builtin(builtin), _) => builtin.function().run(request).await,

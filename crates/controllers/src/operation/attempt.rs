@@ -18,23 +18,25 @@ use crate::Context;
 use crate::backend::{ClusterBackend, to_engine};
 use crate::functions::{Capability, Functions, Server};
 
-/// Returns the attempt's report. One that halts does not count.
-pub(super) async fn make(
+/// Makes one attempt, and returns its report. An attempt that ends in a [`ReconcileError`] is not counted as a failure.
+pub(super) async fn run(
     context: &Context,
     ctx: &ReconcileContext,
     operation: &Operation,
 ) -> Result<Report, ReconcileError> {
-    confirm(ctx, operation).await?;
+    confirm_current(ctx, operation).await?;
     let functions = &context.functions;
     let backend = ClusterBackend::new(ctx, functions);
     let host = OperationHost { ctx, functions, cluster: PipelineHost::new(&backend) };
-    let (output, remarks) = pipeline::run(&host, &operation.spec.pipeline, State::default(), Document::default()).await;
+    let (output, results) = pipeline::run(&host, &operation.spec.pipeline, State::default(), Document::default()).await;
     let planned = match output {
         Err(StepError { cause: Cause::Call(Error::Stale), .. }) => return Err(ReconcileError::Stale),
         Err(error) => Err(error.to_string()),
-        Ok(output) => operation::plan(output.desired, &remarks),
+        Ok(output) => operation::plan(output.desired, &results),
     };
-    operation::events(&remarks).for_each(|event| ctx.record(event));
+    for event in operation::events(&results) {
+        ctx.record(event);
+    }
 
     let mut applied = Vec::new();
     let error = match planned {
@@ -42,29 +44,32 @@ pub(super) async fn make(
             match ctx.await_writes("its resources to be applied", apply_all(ctx, applies, &mut applied)).await {
                 Ok(()) => None,
                 Err(ReconcileError::Failed(why)) => Some(why),
-                Err(superseded) => return Err(superseded),
+                Err(stale) => return Err(stale),
             }
         }
         Err(why) => Some(why),
     };
-    Ok(operation::judge(operation, &remarks, &applied, error.as_deref()))
+    Ok(operation::judge(operation, &results, &applied, error.as_deref()))
 }
 
-/// Just after a change of leader, the cache may not have heard that the Operation has finished.
-async fn confirm(ctx: &ReconcileContext, operation: &Operation) -> Result<(), ReconcileError> {
+/// Checks that the cache is current. Just after a change of leader, it may not know that the Operation has finished.
+async fn confirm_current(ctx: &ReconcileContext, operation: &Operation) -> Result<(), ReconcileError> {
     let live = ctx.cluster().api_of::<Operation>().await?.get(ctx.object().key()).await?;
     let live = live.map(|live| live.view::<Operation>()).transpose()?;
     if live.as_deref() == Some(operation) { Ok(()) } else { Err(ReconcileError::Stale) }
 }
 
-/// Once it is deleted its replacement may start, whose values it must not overwrite.
-async fn confirm_wanted(ctx: &ReconcileContext) -> Result<(), ReconcileError> {
-    let subject = ctx.object();
-    let live = ctx.cluster().api_of::<Operation>().await?.get(subject.key()).await?;
-    live.filter(|live| live.uid() == subject.uid() && !live.is_deleting()).map(drop).ok_or(ReconcileError::Stale)
+/// Once an Operation is deleted its replacement may start, whose values it must not overwrite.
+async fn confirm_not_deleted(ctx: &ReconcileContext) -> Result<(), ReconcileError> {
+    let object = ctx.object();
+    let live = ctx.cluster().api_of::<Operation>().await?.get(object.key()).await?;
+    match live {
+        Some(live) if live.uid() == object.uid() && !live.is_deleting() => Ok(()),
+        _ => Err(ReconcileError::Stale),
+    }
 }
 
-/// In order, and no further than the first that fails.
+/// Applies the resources in order, and stops at the first that fails.
 async fn apply_all(
     ctx: &ReconcileContext,
     applies: Vec<Apply>,
@@ -97,13 +102,14 @@ async fn apply(
         None => true,
     };
     if is_needed {
-        confirm_wanted(ctx).await?;
+        confirm_not_deleted(ctx).await?;
         api.apply(manager, manifest).await?;
     }
     Ok(ObjectRef { namespace: key.namespace().map(str::to_owned), ..reference.clone() })
 }
 
-/// The cluster as a composite's pipeline sees it, with other rules for calls.
+/// The host of an Operation's pipeline. It reads as a composite's does, but its functions need the capability
+/// `operation`, and their responses are never cached.
 struct OperationHost<'a> {
     ctx: &'a ReconcileContext,
     functions: &'a Functions,
@@ -115,8 +121,8 @@ impl Host for OperationHost<'_> {
 
     async fn call(&self, step: &PipelineStep, request: &Request) -> Result<Response, Error> {
         let name = &step.function_ref.name;
-        let server = self.functions.capable_of(Capability::Operation, self.ctx, name).await.map_err(to_engine)?;
-        let answer = match server.map_err(|unserved| Error::Failed(unserved.to_string()))? {
+        let server = self.functions.resolve(Capability::Operation, self.ctx, name).await.map_err(to_engine)?;
+        let answer = match server.map_err(|unavailable| Error::Failed(unavailable.to_string()))? {
             Server::Builtin(builtin) => builtin.function().run(request).await,
             Server::Remote(remote) => self
                 .ctx

@@ -6,29 +6,29 @@ use std::sync::Arc;
 use plumb_api::names::annotation;
 use plumb_api::operation::{Operation, Trigger, TriggerStatus};
 use plumb_client::{Api, Key, Object, Propagation, Selector};
+use plumb_engine::in_parallel;
 use plumb_engine::operation::{Effects, History, Run, is_named_after, trigger_label};
 use plumb_object::{Kind, OwnerReference, TypeRef, check_labels};
 use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use plumb_status::{Condition, Event, Report};
 use serde_json::{Value, json};
 
-use plumb_engine::in_parallel;
-
 pub(super) const CREATE_OPERATION: &str = "CreateOperation";
 const OPERATIONS: WatchSpec = WatchSpec { role: "Operation", predicate: Predicate::Everything };
 
 /// The condition that says whether a trigger is at work, and its reasons.
-pub(super) struct Vitality {
+pub(super) struct TriggerCondition {
     pub(super) r#type: &'static str,
     pub(super) active: &'static str,
     pub(super) paused: &'static str,
-    pub(super) broken: &'static str,
+    pub(super) failed: &'static str,
 }
 
-impl Vitality {
-    /// The report on a trigger that must create nothing. The runtime's own for a pause would leave the condition True.
-    pub(super) fn at_rest(&self, trigger: &Object) -> Option<Report> {
-        if trigger.metadata().annotations.get(annotation::PAUSED).is_some_and(|value| value == "true") {
+impl TriggerCondition {
+    /// The report on a trigger that must create nothing. The runtime's report of a pause would leave the
+    /// condition True.
+    pub(super) fn paused_or_deleting(&self, trigger: &Object) -> Option<Report> {
+        if trigger.metadata().is_paused() {
             let why = format!("It creates no Operation while it has the annotation {}", annotation::PAUSED);
             return Some(Report::paused(&why).with(Condition::new(self.r#type, false, self.paused)));
         }
@@ -36,36 +36,37 @@ impl Vitality {
     }
 
     /// The report on a template from which no Operation could be created.
-    pub(super) fn bad_template(&self, trigger: &Trigger) -> Option<Report> {
+    pub(super) fn invalid_template(&self, trigger: &Trigger) -> Option<Report> {
         let why = check_labels(&trigger.operation_template.metadata.labels).err()?;
-        Some(self.broken(Report::stalled("InvalidTemplate", &format!("spec.operationTemplate.metadata.labels: {why}"))))
+        Some(self.failed(Report::stalled("InvalidTemplate", &format!("spec.operationTemplate.metadata.labels: {why}"))))
     }
 
     pub(super) fn active(&self) -> Condition {
         Condition::new(self.r#type, true, self.active)
     }
 
-    pub(super) fn broken(&self, failure: Report) -> Report {
+    pub(super) fn failed(&self, failure: Report) -> Report {
         let why = failure.error().unwrap_or_default().to_owned();
-        failure.unusable().with(Condition::new(self.r#type, false, self.broken).because(why))
+        failure.unusable().with(Condition::new(self.r#type, false, self.failed).because(why))
     }
 }
 
 /// The Operations that one trigger has created.
-pub(super) struct Created {
+pub(super) struct OwnedOperations {
     api: Api,
     by_name: HashMap<String, Arc<Object>>,
     pub(super) history: History,
 }
 
-impl Created {
-    /// Reads those of the pass's subject, which is a `K`, and takes back any that have lost their owner.
+impl OwnedOperations {
+    /// Reads the Operations of the `K` that is being reconciled, and adopts any that have lost their owner.
     pub(super) async fn read<K: Kind>(
         ctx: &ReconcileContext,
         label: &str,
         status: &TriggerStatus,
     ) -> Result<Self, ReconcileError> {
-        let (api, trigger) = (ctx.cluster().api_of::<Operation>().await?, ctx.object().metadata());
+        let api = ctx.cluster().api_of::<Operation>().await?;
+        let trigger = ctx.object().metadata();
         let mut objects = ctx.select(&api, Selector::label(label, &trigger_label(&trigger.name)), OPERATIONS).await?;
         // `kubectl replace` takes the label too, from an Operation that the concurrency policy must still count.
         for running in &status.running_operation_refs {
@@ -74,7 +75,8 @@ impl Created {
                 objects.extend(ctx.get(&api, &key, OPERATIONS).await?);
             }
         }
-        let (mut by_name, mut history) = (HashMap::new(), History::default());
+        let mut by_name = HashMap::new();
+        let mut history = History::default();
         for mut object in objects {
             match object.metadata().controller() {
                 Some(owner) if owner.uid == trigger.uid => {}
@@ -93,7 +95,7 @@ impl Created {
         Ok(Self { api, by_name, history })
     }
 
-    /// Makes way for the new Operations, and creates them.
+    /// Deletes the running Operations that are to be replaced, and creates the new ones.
     pub(super) async fn start(&self, ctx: &ReconcileContext, effects: &Effects) -> Result<(), ReconcileError> {
         self.delete(&effects.replace).await?;
         for name in &effects.replace {
@@ -104,14 +106,14 @@ impl Created {
     }
 
     /// Deletes what is beyond the history limits.
-    pub(super) async fn tidy(&self, ctx: &ReconcileContext, effects: &Effects) -> Result<(), ReconcileError> {
+    pub(super) async fn prune_history(&self, ctx: &ReconcileContext, effects: &Effects) -> Result<(), ReconcileError> {
         if effects.unfinished {
             ctx.run_again_within(std::time::Duration::ZERO);
         }
         self.delete(&effects.expire).await
     }
 
-    /// The name follows from the cause, so if it is taken, that cause has had its run.
+    /// An Operation is named after what triggered it, so a conflict means that it was created earlier.
     async fn create(&self, operation: &Value) -> Result<(), ReconcileError> {
         match self.api.create(operation).await {
             Err(error) if !error.is_conflict() => {

@@ -14,11 +14,11 @@ use plumb_status::types::UP_TO_DATE;
 use plumb_status::{Activity, Condition, Report, reasons};
 use serde_json::json;
 
-use super::trigger::{Created, Vitality};
+use super::trigger::{OwnedOperations, TriggerCondition};
 use crate::backend::api_or_wait;
 
-const WATCHING: Vitality =
-    Vitality { r#type: "Watching", active: "WatchActive", paused: "WatchPaused", broken: "WatchFailed" };
+const WATCHING: TriggerCondition =
+    TriggerCondition { r#type: "Watching", active: "WatchActive", paused: "WatchPaused", failed: "WatchFailed" };
 const WATCHED: WatchSpec = WatchSpec { role: "WatchOperationResource", predicate: Predicate::Everything };
 
 pub(super) struct WatchOperations;
@@ -28,29 +28,31 @@ impl Reconciler for WatchOperations {
     const PAUSABLE: bool = false;
 
     async fn reconcile(&self, ctx: &ReconcileContext, (): &mut ()) -> Result<Report, ReconcileError> {
-        // Crossplane leaves one. Nothing here needs it, since a watch ends with its last reader.
+        // Crossplane leaves a finalizer. Nothing here needs it, since a watch ends with its last reader.
         if ctx.object().is_deleting() {
             ctx.remove_finalizer(finalizer::WATCH_OPERATION).await?;
         }
-        if let Some(report) = WATCHING.at_rest(&ctx.object()) {
+        if let Some(report) = WATCHING.paused_or_deleting(&ctx.object()) {
             return Ok(report);
         }
         let watch = ctx.object().view::<WatchOperation>()?;
-        if let Some(report) = WATCHING.bad_template(&watch.spec.trigger) {
+        if let Some(report) = WATCHING.invalid_template(&watch.spec.trigger) {
             return Ok(report);
         }
-        let invalid = |why: String| Ok(WATCHING.broken(Report::stalled("InvalidWatch", &why)));
+        let invalid = |why: String| Ok(WATCHING.failed(Report::stalled("InvalidWatch", &why)));
         if let Err(why) = check_labels(&watch.spec.watch.match_labels) {
             return invalid(format!("spec.watch.matchLabels: {why}"));
         }
-        let Seen { matching, outside, refusal } = match Seen::read(ctx, &watch).await {
-            Ok(seen) => seen,
-            Err(error) => return Ok(WATCHING.broken(Report::failed(&format!("spec.watch: {error}")))),
+        let WatchedObjects { matching, unmatched, watch_error } = match WatchedObjects::read(ctx, &watch).await {
+            Ok(watched) => watched,
+            Err(error) => return Ok(WATCHING.failed(Report::failed(&format!("spec.watch: {error}")))),
         };
-        let created = Created::read::<WatchOperation>(ctx, label::WATCH_OPERATION, &watch.status.trigger).await?;
+        let operations =
+            OwnedOperations::read::<WatchOperation>(ctx, label::WATCH_OPERATION, &watch.status.trigger).await?;
         let now = Timestamp::now();
         let handled = AlreadyHandled::of(&watch, now.duration_since(Run::of(&*ctx.object().content()?).created));
-        let plan = match plan_watch(&handled.put_on_record(&matching), &matching, &outside, &created.history, now) {
+        let plan = match plan_watch(&handled.put_on_record(&matching), &matching, &unmatched, &operations.history, now)
+        {
             Ok(plan) => plan,
             Err(why) => return invalid(why),
         };
@@ -63,19 +65,20 @@ impl Reconciler for WatchOperations {
         if record.keys().any(|key| !watch.status.handled_versions.contains_key(key)) {
             ctx.run_again_within(Duration::ZERO);
         }
-        if let Err(error) = created.start(ctx, &plan.effects).await {
-            return Ok(WATCHING.broken(Report::failed(&error.to_string())));
+        if let Err(error) = operations.start(ctx, &plan.effects).await {
+            return Ok(WATCHING.failed(Report::failed(&error.to_string())));
         }
-        created.tidy(ctx, &plan.effects).await?;
-        Ok(Report { fields: json!(plan.status).as_object().cloned(), ..judge(plan.waiting, refusal) })
+        operations.prune_history(ctx, &plan.effects).await?;
+        Ok(Report { fields: json!(plan.status).as_object().cloned(), ..report_on(plan.waiting, watch_error) })
     }
 }
 
-fn judge(waiting: usize, refusal: Option<String>) -> Report {
-    let report = Report::ready().with(refusal.map_or_else(
-        || WATCHING.active(),
-        |why| Condition::new(WATCHING.r#type, false, WATCHING.broken).because(format!("polling instead: {why}")),
-    ));
+fn report_on(waiting: usize, watch_error: Option<String>) -> Report {
+    let watching = match watch_error {
+        None => WATCHING.active(),
+        Some(why) => Condition::new(WATCHING.r#type, false, WATCHING.failed).because(format!("polling instead: {why}")),
+    };
+    let report = Report::ready().with(watching);
     if waiting == 0 {
         return report;
     }
@@ -85,28 +88,33 @@ fn judge(waiting: usize, refusal: Option<String>) -> Report {
 }
 
 /// The watched objects as they are now.
-struct Seen {
+struct WatchedObjects {
     matching: Vec<WatchedObject>,
-    /// Those on record that exist, and no longer match.
-    outside: Vec<WatchedObject>,
-    /// Why they can be read but not watched.
-    refusal: Option<String>,
+    /// The objects in `status.handledVersions` that exist, and no longer match.
+    unmatched: Vec<WatchedObject>,
+    /// Why the kind can be read but not watched.
+    watch_error: Option<String>,
 }
 
-impl Seen {
+impl WatchedObjects {
     async fn read(ctx: &ReconcileContext, watch: &WatchOperation) -> Result<Self, ReconcileError> {
         let WatchTarget { api_version, kind, match_labels, namespace } = &watch.spec.watch;
         let api = api_or_wait(ctx, &TypeRef::new(api_version, kind)).await?;
         let selector = Selector { namespace: namespace.clone(), labels: match_labels.clone() };
         let matching = ctx.select(&api, selector, WATCHED).await?;
         let present: HashSet<&Key> = matching.iter().map(|object| object.key()).collect();
-        let recorded = watch.status.handled_versions.keys().map(|key| key_in(&api, key));
-        let mut outside = Vec::new();
-        for key in recorded.filter(|key| !present.contains(key) && key.is_addressable()).collect::<Vec<_>>() {
-            outside.extend(ctx.get(&api, &key, WATCHED).await?.as_deref().map(sighting));
+        let mut unmatched = Vec::new();
+        for recorded in watch.status.handled_versions.keys() {
+            let key = key_in(&api, recorded);
+            if !present.contains(&key)
+                && key.is_addressable()
+                && let Some(object) = ctx.get(&api, &key, WATCHED).await?
+            {
+                unmatched.push(watched_object(&object));
+            }
         }
-        let refusal = ctx.watch_refusal(&api, WATCHED).await;
-        Ok(Self { matching: matching.iter().map(|object| sighting(object)).collect(), outside, refusal })
+        let watch_error = ctx.watch_refusal(&api, WATCHED).await;
+        Ok(Self { matching: matching.iter().map(|object| watched_object(object)).collect(), unmatched, watch_error })
     }
 }
 
@@ -115,13 +123,13 @@ fn key_in(api: &Api, recorded: &str) -> Key {
     api.key(namespace, name)
 }
 
-fn sighting(object: &Object) -> WatchedObject {
+fn watched_object(object: &Object) -> WatchedObject {
     let key = object.key();
     WatchedObject {
         namespace: key.namespace().map(str::to_owned),
         name: key.name().to_owned(),
         uid: object.uid().to_owned(),
         version: object.resource_version().to_owned(),
-        deleting_since: object.is_deleting().then(|| object.metadata().deletion_timestamp.clone()).flatten(),
+        deleting_since: if object.is_deleting() { object.metadata().deletion_timestamp.clone() } else { None },
     }
 }

@@ -12,8 +12,8 @@ use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, Reconciler, Wat
 use plumb_status::Report;
 use serde::Deserialize;
 
-use super::entitlement::{self, CRDS, Claimant, Extensions};
-use super::keep;
+use super::apply;
+use super::ownership::{self, AggregatedApis, CRDS, Grantee};
 use super::roles::{self, Resource};
 
 const FAMILY: &str = "pkg.crossplane.io/provider-family";
@@ -38,24 +38,25 @@ struct Spec {
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Status {
-    object_refs: Vec<Content>,
+    object_refs: Vec<PackageObject>,
     capabilities: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Content {
+struct PackageObject {
     kind: String,
     name: String,
 }
 
 impl Revision {
     fn definitions(&self) -> impl Iterator<Item = &str> {
-        let defines = |content: &&Content| ["CustomResourceDefinition", Mrd::KIND].contains(&content.kind.as_str());
+        let defines =
+            |content: &&PackageObject| ["CustomResourceDefinition", Mrd::KIND].contains(&content.kind.as_str());
         self.status.object_refs.iter().filter(defines).map(|content| content.name.as_str())
     }
 
-    fn starts_safely(&self) -> bool {
+    fn has_safe_start(&self) -> bool {
         let letters = |text: &str| text.replace(|c: char| !c.is_ascii_alphanumeric(), "");
         self.status.capabilities.iter().any(|capability| letters(capability).eq_ignore_ascii_case("safestart"))
     }
@@ -74,7 +75,7 @@ fn publisher(image: &str) -> Option<(&str, &str)> {
 
 pub(super) struct Revisions {
     pub(super) namespace: String,
-    pub(super) extensions: Extensions,
+    pub(super) aggregated_apis: AggregatedApis,
 }
 
 impl Reconciler for Revisions {
@@ -87,57 +88,67 @@ impl Reconciler for Revisions {
         }
         let revision = ctx.object().view::<Revision>()?;
         let owner = OwnerReference::controlled_by(TypeRef::of::<ProviderRevision>(), &revision.metadata);
-        let objections = self.keep_roles(ctx, &revision, &owner).await?;
+        let denials = self.apply_roles(ctx, &revision, &owner).await?;
         let accounts = self.accounts(ctx, &owner).await?;
-        keep::binding(ctx, &roles::system_name(&owner.name), &accounts, &owner).await?;
-        Ok(entitlement::report(&objections))
+        apply::binding(ctx, &roles::system_name(&owner.name), &accounts, &owner).await?;
+        Ok(ownership::report(&denials))
     }
 }
 
 impl Revisions {
-    /// Returns the objections to kinds in the revision's own package.
-    async fn keep_roles(
+    /// Applies the revision's roles. Returns why it gets no rights on some kinds of its own package.
+    async fn apply_roles(
         &self,
         ctx: &ReconcileContext,
         revision: &Revision,
         owner: &OwnerReference,
     ) -> Result<Vec<String>, ReconcileError> {
-        let mut family = labelled_alike(ctx, revision, FAMILY).await?;
+        let mut family = with_same_label(ctx, revision, FAMILY).await?;
         family.retain(|member| member.has_the_publisher_of(revision));
         let own: BTreeSet<&str> = revision.definitions().collect();
-        let names: BTreeSet<&str> = family.iter().flat_map(|it| it.definitions()).chain(own.iter().copied()).collect();
+        let names: BTreeSet<&str> =
+            family.iter().flat_map(|member| member.definitions()).chain(own.iter().copied()).collect();
         // A restore from backup loses the status, which is no reason to take a running provider's rights.
         if names.is_empty() {
             return Ok(Vec::new());
         }
-        let siblings = labelled_alike(ctx, revision, label::PACKAGE).await?;
-        let owners = family.iter().chain(&siblings).map(|kin| &kin.metadata.uid).chain([&owner.uid]);
-        let extension_groups = &self.extensions.groups(ctx).await?;
-        let claimant = Claimant { owners: owners.map(String::as_str).collect(), extension_groups };
+        let siblings = with_same_label(ctx, revision, label::PACKAGE).await?;
+        let owners = family.iter().chain(&siblings).map(|related| &related.metadata.uid).chain([&owner.uid]);
+        let aggregated_groups = &self.aggregated_apis.groups(ctx).await?;
+        let grantee = Grantee { owners: owners.map(String::as_str).collect(), aggregated_groups };
         let crds = ctx.select(ctx.cluster().crd_changes(), Selector::default(), CRDS).await?;
         let crds: HashMap<_, _> = crds.iter().map(|crd| (crd.key().name(), crd)).collect();
 
-        let (mut kinds, mut objections) = (BTreeSet::new(), Vec::new());
-        for (name, kind) in names.into_iter().filter_map(|name| Some((name, Resource::defined_by(name)?))) {
-            match claimant.objection(kind, crds.get(name).map(|crd| crd.metadata()).as_deref()) {
-                Some(objection) => objections.extend(own.contains(name).then_some(objection)),
-                None => kinds.extend([kind]),
+        let mut kinds = BTreeSet::new();
+        let mut denials = Vec::new();
+        for name in names {
+            let Some(kind) = Resource::defined_by(name) else { continue };
+            match grantee.denial(kind, crds.get(name).map(|crd| crd.metadata()).as_deref()) {
+                Some(denial) if own.contains(name) => denials.push(denial),
+                // The member of the family whose kind it is reports it.
+                Some(_) => {}
+                None => {
+                    kinds.insert(kind);
+                }
             }
         }
-        keep::roles(ctx, &roles::of_provider(&owner.name, &kinds, revision.starts_safely()), owner).await?;
-        Ok(objections)
+        apply::roles(ctx, &roles::of_provider(&owner.name, &kinds, revision.has_safe_start()), owner).await?;
+        Ok(denials)
     }
 
+    /// The service accounts of the revision's Deployments.
+    ///
     /// Whoever can make a Deployment can name any owner on it, so those in other namespaces do not count.
     async fn accounts(&self, ctx: &ReconcileContext, owner: &OwnerReference) -> Result<Vec<Key>, ReconcileError> {
         let api = ctx.cluster().api(&TypeRef::new("apps/v1", "Deployment")).await?;
         let here = Selector { namespace: Some(self.namespace.clone()), ..Selector::default() };
         let mut accounts = BTreeSet::new();
         for deployment in ctx.select(&api, here, DEPLOYMENTS).await? {
-            if deployment.metadata().owner_references.iter().any(|present| present.uid == owner.uid) {
+            if deployment.metadata().is_owned_by(&owner.uid) {
                 let json = deployment.json()?;
-                let name = json["spec"]["template"]["spec"]["serviceAccountName"].as_str();
-                accounts.extend(name.map(|name| Key::new(Some(&self.namespace), name)));
+                if let Some(name) = json["spec"]["template"]["spec"]["serviceAccountName"].as_str() {
+                    accounts.insert(Key::new(Some(&self.namespace), name));
+                }
             }
         }
         Ok(accounts.into_iter().collect())
@@ -145,7 +156,7 @@ impl Revisions {
 }
 
 /// The revisions that have this one's value of a label, itself among them. None if it has no value.
-async fn labelled_alike(
+async fn with_same_label(
     ctx: &ReconcileContext,
     revision: &Revision,
     label: &str,

@@ -75,10 +75,10 @@ pub(super) struct Role {
 }
 
 impl Role {
-    fn aggregated(prefix: &str, chiefly: &str, also: &[&str], rules: Vec<Rule>) -> Self {
+    fn aggregated(prefix: &str, main_target: &str, other_targets: &[&str], rules: Vec<Rule>) -> Self {
         let label = |into: &&str| (format!("{LABEL_PREFIX}aggregate-to-{into}"), "true".to_owned());
-        let labels = also.iter().chain([&chiefly]).map(label).collect();
-        Self { name: format!("{prefix}:aggregate-to-{chiefly}"), labels, rules }
+        let labels = other_targets.iter().chain([&main_target]).map(label).collect();
+        Self { name: format!("{prefix}:aggregate-to-{main_target}"), labels, rules }
     }
 
     /// Whether `rules` allow the same. Crossplane lists a kind once for each revision in a family that has it.
@@ -91,8 +91,10 @@ impl Role {
 fn grants(rules: &[Rule]) -> BTreeSet<[&str; 3]> {
     let mut grants = BTreeSet::new();
     for Rule { api_groups, resources, verbs, .. } in rules {
-        for (group, resource) in api_groups.iter().flat_map(|group| resources.iter().map(move |it| (group, it))) {
-            grants.extend(verbs.iter().map(|verb| [group.as_str(), resource, verb]));
+        for group in api_groups {
+            for resource in resources {
+                grants.extend(verbs.iter().map(|verb| [group.as_str(), resource, verb]));
+            }
         }
     }
     grants
@@ -100,7 +102,8 @@ fn grants(rules: &[Rule]) -> BTreeSet<[&str; 3]> {
 
 /// The roles of an XRD. The first is the one that `plumb run` needs.
 pub(super) fn of_xrd(name: &str, composite: Option<Resource<'_>>, claim: Option<Resource<'_>>) -> [Role; 4] {
-    let (prefix, kinds) = (format!("crossplane:composite:{name}"), composite.into_iter().chain(claim));
+    let prefix = format!("crossplane:composite:{name}");
+    let kinds = composite.into_iter().chain(claim);
     let all = |verbs| kinds.clone().map(|kind| kind.rule(verbs)).collect();
     // Some clusters demand this right of whoever writes an owner reference that blocks deletion.
     let finalizers = |kind: Resource<'_>| Rule::new([kind.group], [format!("{}/finalizers", kind.plural)], &["update"]);
@@ -118,8 +121,8 @@ pub(super) fn system_name(revision: &str) -> String {
     format!("crossplane:provider:{revision}:system")
 }
 
-/// The roles of a provider's revision. One that starts safely waits for its CRDs, so it must be able to watch them.
-pub(super) fn of_provider(revision: &str, kinds: &BTreeSet<Resource<'_>>, starts_safely: bool) -> [Role; 3] {
+/// The roles of a provider's revision. With the capability safe-start it waits for its CRDs, so it must watch them.
+pub(super) fn of_provider(revision: &str, kinds: &BTreeSet<Resource<'_>>, has_safe_start: bool) -> [Role; 3] {
     let groups = by_group(kinds);
     let all = |verbs| groups.iter().map(|(group, resources)| Rule::new([*group], resources, verbs)).collect::<Vec<_>>();
     let mut own = all(RECONCILE);
@@ -127,9 +130,12 @@ pub(super) fn of_provider(revision: &str, kinds: &BTreeSet<Resource<'_>>, starts
         own.push(Rule::new(groups.iter().map(|(group, _)| *group), ["*/finalizers"], &["update"]));
     }
     own.push(Rule::new(["", "coordination.k8s.io"], ["secrets", "configmaps", "events", "leases"], EVERYTHING));
-    own.extend(starts_safely.then(|| Rule::new(["apiextensions.k8s.io"], ["customresourcedefinitions"], READ)));
+    if has_safe_start {
+        own.push(Rule::new(["apiextensions.k8s.io"], ["customresourcedefinitions"], READ));
+    }
 
-    let (prefix, label) = (format!("crossplane:provider:{revision}"), format!("{LABEL_PREFIX}system"));
+    let prefix = format!("crossplane:provider:{revision}");
+    let label = format!("{LABEL_PREFIX}system");
     [
         Role::aggregated(&prefix, "edit", &["admin", "crossplane"], all(EVERYTHING)),
         Role::aggregated(&prefix, "view", &[], all(READ)),
@@ -137,7 +143,7 @@ pub(super) fn of_provider(revision: &str, kinds: &BTreeSet<Resource<'_>>, starts
     ]
 }
 
-/// In Crossplane's order, so that it finds nothing to write after a hand-back.
+/// The resources of each group, in Crossplane's order, so that Crossplane finds nothing to write after a hand-back.
 fn by_group<'a>(kinds: &BTreeSet<Resource<'a>>) -> Vec<(&'a str, Vec<String>)> {
     let mut ordered: Vec<_> = kinds.iter().collect();
     ordered.sort_by_cached_key(|kind| [kind.plural, kind.group].concat());
@@ -155,18 +161,21 @@ fn by_group<'a>(kinds: &BTreeSet<Resource<'a>>) -> Vec<(&'a str, Vec<String>)> {
 mod tests {
     use super::*;
 
-    fn provider(names: &[&'static str], starts_safely: bool) -> [Role; 3] {
-        of_provider("p-1", &names.iter().filter_map(|name| Resource::defined_by(name)).collect(), starts_safely)
+    fn provider(names: &[&'static str], has_safe_start: bool) -> [Role; 3] {
+        of_provider("p-1", &names.iter().filter_map(|name| Resource::defined_by(name)).collect(), has_safe_start)
     }
 
     #[test]
     fn a_provider_cannot_delete_its_kinds_and_sees_crds_only_if_it_starts_safely() {
-        for starts_safely in [false, true] {
-            let [.., system] = provider(&["disks.a.org"], starts_safely);
+        for has_safe_start in [false, true] {
+            let [.., system] = provider(&["disks.a.org"], has_safe_start);
             let granted = grants(&system.rules);
             assert!(granted.contains(&["a.org", "disks/status", "update"]));
             assert!(!granted.iter().any(|[group, _, verb]| *group == "a.org" && ["*", "delete"].contains(verb)));
-            assert_eq!(granted.contains(&["apiextensions.k8s.io", "customresourcedefinitions", "list"]), starts_safely);
+            assert_eq!(
+                granted.contains(&["apiextensions.k8s.io", "customresourcedefinitions", "list"]),
+                has_safe_start
+            );
         }
     }
 

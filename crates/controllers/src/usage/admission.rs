@@ -14,42 +14,44 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{holds, kinds};
+use super::{kinds, protects};
 
-/// How long a refusal waits for the attempt to be noted.
-const NOTE_PATIENCE: Duration = Duration::from_secs(5);
+/// How long a refusal waits for the attempt to be recorded on the resource.
+const RECORD_TIMEOUT: Duration = Duration::from_secs(5);
 /// How often a replica that has no CRDs yet looks for them.
 const RETRY: Duration = Duration::from_secs(2);
 const MAX_REASON_BYTES: usize = 1024;
 
 /// Decides about deletions. It needs no controller, so any replica can serve it.
 pub struct UsageGuard {
-    usages: Arc<Usages>,
-    _warming: AbortOnDropHandle<()>,
+    usages: Arc<UsageCache>,
+    _warm_up: AbortOnDropHandle<()>,
 }
 
-struct Usages {
+struct UsageCache {
     cluster: Cluster,
     watches: OnceCell<Vec<(TypeRef, Watched)>>,
 }
 
 impl UsageGuard {
-    /// It notes refused deletions on their resources, so `cluster` must be a client that no lease restrains.
+    /// The guard records refused deletions on their resources, so `cluster` must be a client that no lease restrains.
     pub fn new(cluster: Cluster) -> Self {
-        let usages = Arc::new(Usages { cluster, watches: OnceCell::new() });
-        let cold = usages.clone();
-        let warming = tokio::spawn(async move {
-            while cold.watches().await.is_err() {
+        let usages = Arc::new(UsageCache { cluster, watches: OnceCell::new() });
+        let cache = usages.clone();
+        let warm_up = tokio::spawn(async move {
+            while cache.watches().await.is_err() {
                 tokio::time::sleep(RETRY).await;
             }
         });
-        Self { usages, _warming: AbortOnDropHandle::new(warming) }
+        Self { usages, _warm_up: AbortOnDropHandle::new(warm_up) }
     }
 
-    /// Leaves the policy on the resource, for `replayDeletion`.
-    async fn note_attempt(&self, admission: &Admission, stored: &Metadata) -> Result<(), ApiError> {
+    /// Records the propagation policy of a refused deletion on the resource, for `replayDeletion`.
+    async fn record_attempt(&self, admission: &Admission, stored: &Metadata) -> Result<(), ApiError> {
         let policy = json!(admission.propagation());
-        if admission.dry_run || stored.annotations.get(annotation::DELETION_ATTEMPT).is_some_and(|it| policy == **it) {
+        if admission.dry_run
+            || stored.annotations.get(annotation::DELETION_ATTEMPT).is_some_and(|recorded| policy == **recorded)
+        {
             return Ok(());
         }
         let api = self.usages.cluster.api(&admission.r#type()).await?;
@@ -82,15 +84,20 @@ impl Validator for UsageGuard {
             message: format!("cannot tell whether {used} is in use: {error}"),
         })?;
         let Some(mut message) = refusal(&used, &usages) else { return Ok(()) };
-        let noted = tokio::time::timeout(NOTE_PATIENCE, self.note_attempt(admission, stored)).await;
-        if let Err(why) = noted.map_err(|late| late.to_string()).and_then(|it| it.map_err(|error| error.to_string())) {
+        let recorded = tokio::time::timeout(RECORD_TIMEOUT, self.record_attempt(admission, stored)).await;
+        let failure = match recorded {
+            Ok(Ok(())) => None,
+            Ok(Err(error)) => Some(error.to_string()),
+            Err(timeout) => Some(timeout.to_string()),
+        };
+        if let Some(why) = failure {
             message += &format!(". This attempt could not be noted, and will not be replayed: {why}");
         }
         Err(Denial { code: StatusCode::CONFLICT, message })
     }
 }
 
-impl Usages {
+impl UsageCache {
     async fn watches(&self) -> Result<&Vec<(TypeRef, Watched)>, ApiError> {
         let start = || async {
             let mut watches = Vec::new();
@@ -105,20 +112,21 @@ impl Usages {
 
     /// The Usages of a resource, each with the name of its kind.
     ///
-    /// Only a resource with the label gets here, and the label goes before its last Usage does. If memory has none,
+    /// Only a resource with the label gets here, and the label goes before its last Usage does. If the cache has none,
     /// it may well be lagging, so the server is asked before a deletion is allowed.
     async fn of(&self, used: &ObjectRef) -> Result<Vec<(&str, Arc<Usage>)>, ApiError> {
-        let among = |objects: Vec<Arc<Object>>| {
+        let protecting = |objects: Vec<Arc<Object>>| {
             let usages = objects.into_iter().filter_map(|object| object.view::<Usage>().ok());
-            usages.filter(|usage| holds(usage, used)).collect::<Vec<_>>()
+            usages.filter(|usage| protects(usage, used)).collect::<Vec<_>>()
         };
-        let (watches, mut found) = (self.watches().await?, Vec::new());
+        let watches = self.watches().await?;
+        let mut found = Vec::new();
         for (kind, watched) in watches {
-            found.extend(among(watched.remembered()).into_iter().map(|usage| (&*kind.kind, usage)));
+            found.extend(protecting(watched.remembered()).into_iter().map(|usage| (&*kind.kind, usage)));
         }
         if found.is_empty() {
             for (kind, watched) in watches {
-                found.extend(among(watched.current().await?).into_iter().map(|usage| (&*kind.kind, usage)));
+                found.extend(protecting(watched.current().await?).into_iter().map(|usage| (&*kind.kind, usage)));
             }
         }
         Ok(found)
@@ -132,10 +140,5 @@ fn refusal(used: &ObjectRef, usages: &[(&str, Arc<Usage>)]) -> Option<String> {
     let reason = usage.spec.reason.as_deref().filter(|reason| !reason.is_empty());
     let reason = reason.map(|reason| format!(": {:?}", &reason[..reason.floor_char_boundary(MAX_REASON_BYTES)]));
     let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-    Some(format!("{}{user}{} (see {kind} {key}{more})", in_use(used), reason.unwrap_or_default()))
-}
-
-/// How a refusal begins. A composed Usage looks for these words in its composite's status.
-fn in_use(used: &ObjectRef) -> String {
-    format!("{used} is in use")
+    Some(format!("{used} is in use{user}{} (see {kind} {key}{more})", reason.unwrap_or_default()))
 }

@@ -8,7 +8,7 @@ use plumb_api::crd::{Loss, Narrowing, storage_version};
 use plumb_api::names::{finalizer, manager};
 use plumb_api::xrd::{CrdStyle, V1, Xrd, add_own_status_fields};
 use plumb_client::{Api, ApiError, Key, LOSS_POLL, Object, Propagation, Selector, loss_of};
-use plumb_object::json::items;
+use plumb_object::json::{items, text};
 use plumb_object::{Kind, OwnerReference, TypeRef};
 use plumb_runtime::{Controller, Predicate, Profile, ReconcileContext, ReconcileError, WatchSpec};
 use plumb_status::{Condition, Event, Report};
@@ -21,7 +21,7 @@ use crate::crd;
 const DISCOVERY_LAG: Duration = Duration::from_millis(100);
 
 /// What differs between serving composites and serving claims.
-pub(super) struct Role {
+pub(super) struct KindRole {
     /// What messages call one object, which is also the category of its CRD.
     noun: &'static str,
     /// The XRD's condition.
@@ -35,7 +35,7 @@ pub(super) struct Role {
     watch: WatchSpec,
 }
 
-pub(super) const COMPOSITES: Role = Role {
+pub(super) const COMPOSITES: KindRole = KindRole {
     noun: "composite",
     condition: "Established",
     title: "CompositeResource",
@@ -45,7 +45,7 @@ pub(super) const COMPOSITES: Role = Role {
     watch: WatchSpec { role: "CompositeResource", predicate: Predicate::Existence },
 };
 
-pub(super) const CLAIMS: Role = Role {
+pub(super) const CLAIMS: KindRole = KindRole {
     noun: "claim",
     condition: "Offered",
     title: "CompositeResourceClaim",
@@ -57,7 +57,7 @@ pub(super) const CLAIMS: Role = Role {
 
 /// The controller for a kind's objects, if there is one.
 #[derive(Default)]
-pub(super) struct Running(Option<Started>);
+pub(super) struct KindController(Option<Started>);
 
 struct Started {
     api: Api,
@@ -65,7 +65,7 @@ struct Started {
     controller: Controller,
 }
 
-impl Running {
+impl KindController {
     pub(super) fn api(&self) -> Option<&Api> {
         self.0.as_ref().map(|started| &started.api)
     }
@@ -78,8 +78,8 @@ impl Running {
 }
 
 /// How far a kind is served.
-pub(super) struct Standing {
-    pub(super) role: &'static Role,
+pub(super) struct KindStatus {
+    pub(super) role: &'static KindRole,
     /// The type that a controller runs for.
     pub(super) served: Option<TypeRef>,
     /// Why the CRD is not as the XRD says.
@@ -88,16 +88,16 @@ pub(super) struct Standing {
     pub(super) waiting: Option<String>,
 }
 
-impl Standing {
-    pub(super) fn waiting(role: &'static Role, why: impl Into<String>) -> Self {
+impl KindStatus {
+    pub(super) fn waiting(role: &'static KindRole, why: impl Into<String>) -> Self {
         Self { role, served: None, failure: None, waiting: Some(why.into()) }
     }
 }
 
-/// A kind, as one pass of its XRD finds it.
+/// A kind, as one reconcile of its XRD finds it.
 pub(super) struct DefinedKind<'a> {
     ctx: &'a ReconcileContext,
-    role: &'static Role,
+    role: &'static KindRole,
     crds: Api,
     key: Key,
     live: Option<Arc<Object>>,
@@ -106,11 +106,12 @@ pub(super) struct DefinedKind<'a> {
 impl<'a> DefinedKind<'a> {
     pub(super) async fn read(
         ctx: &'a ReconcileContext,
-        role: &'static Role,
+        role: &'static KindRole,
         crd_name: &str,
     ) -> Result<Self, ReconcileError> {
         let key = Key::named(crd_name);
-        let (crds, live) = (crd::api(ctx).await?, crd::live(ctx, &key).await?);
+        let crds = crd::api(ctx).await?;
+        let live = crd::live(ctx, &key).await?;
         Ok(Self { ctx, role, crds, key, live })
     }
 
@@ -121,9 +122,13 @@ impl<'a> DefinedKind<'a> {
     /// Takes control of the CRD that an earlier XRD of this name has left, or that a restore has brought back.
     ///
     /// This comes before the apply, because the right to read the CRD's objects follows its owner.
-    pub(super) async fn take_back(&mut self, desired: &Value) -> Result<(), ReconcileError> {
-        let Some(live) = self.live.clone().filter(|_| self.ours().is_none()) else { return Ok(()) };
-        let (xrd, metadata) = (self.ctx.object().metadata(), live.metadata());
+    pub(super) async fn adopt(&mut self, desired: &Value) -> Result<(), ReconcileError> {
+        if self.owned_crd().is_some() {
+            return Ok(());
+        }
+        let Some(live) = self.live.clone() else { return Ok(()) };
+        let xrd = self.ctx.object().metadata();
+        let metadata = live.metadata();
         let is_free = metadata.controller().is_none_or(|owner| owner.kind == Xrd::KIND && owner.name == xrd.name);
         if !is_free || !is_same_kind(&*live.content()?, desired, self.role) {
             return Ok(());
@@ -131,7 +136,8 @@ impl<'a> DefinedKind<'a> {
         // It may have been orphaned on purpose, by a deletion of this XRD that the cache has yet to hear of.
         self.ctx.confirm_object().await?;
         self.ctx.add_finalizer(self.role.finalizer).await?;
-        let mut owners = Vec::from_iter(metadata.owner_references.iter().filter(|owner| !owner.controller).cloned());
+        let mut owners = metadata.owner_references.clone();
+        owners.retain(|owner| !owner.controller);
         owners.push(OwnerReference::controlled_by(TypeRef::new(V1, Xrd::KIND), &xrd));
         self.live = Some(self.set_owners(&live, &owners).await?);
         Ok(())
@@ -139,10 +145,11 @@ impl<'a> DefinedKind<'a> {
 
     /// Gives up the CRD, so that it outlasts the XRD.
     pub(super) async fn release(&self) -> Result<(), ReconcileError> {
-        let Some(crd) = self.ours() else { return Ok(()) };
+        let Some(crd) = self.owned_crd() else { return Ok(()) };
         let mut owners = crd.metadata().owner_references.clone();
         owners.retain(|owner| owner.uid != self.ctx.object().uid());
-        self.set_owners(crd, &owners).await.map(drop)
+        self.set_owners(crd, &owners).await?;
+        Ok(())
     }
 
     async fn set_owners(&self, crd: &Object, owners: &[OwnerReference]) -> Result<Arc<Object>, ReconcileError> {
@@ -164,7 +171,7 @@ impl<'a> DefinedKind<'a> {
     /// The values that its objects would lose if `desired` were applied. After a restore, more may be yet to come.
     pub(super) async fn loss_to(&self, desired: &Value, is_restored: bool) -> Result<Option<Loss>, ReconcileError> {
         let Some(live) = self.live.as_deref().filter(|live| !live.is_deleting()) else { return Ok(None) };
-        if self.ours().is_none() && live.metadata().controller().is_some() {
+        if self.owned_crd().is_none() && live.metadata().controller().is_some() {
             return Ok(None);
         }
         let live = live.content()?;
@@ -178,6 +185,7 @@ impl<'a> DefinedKind<'a> {
             && let Ok(api) = self.ctx.cluster().api(&r#type).await
         {
             let watch = WatchSpec { predicate: Predicate::SpecOrMetadata, ..self.role.watch };
+            // Only the watch matters here: `loss_of` lists the objects itself.
             drop(self.ctx.select(&api, Selector::default(), watch).await);
         }
         let loss = loss_of(self.ctx.cluster(), &live, desired).await?;
@@ -193,10 +201,11 @@ impl<'a> DefinedKind<'a> {
         desired: Result<Value, Box<Report>>,
         style: CrdStyle,
         profile: Profile,
-        running: &mut Running,
+        running: &mut KindController,
         start: impl FnOnce(Profile, Api) -> Controller,
-    ) -> Result<Standing, ReconcileError> {
-        let (mut crd, mut failure) = (self.ours().map(Object::json).transpose()?, None);
+    ) -> Result<KindStatus, ReconcileError> {
+        let mut crd = self.owned_crd().map(Object::json).transpose()?;
+        let mut failure = None;
         if !self.ctx.object().is_deleting() {
             self.ctx.add_finalizer(self.role.finalizer).await?;
             // An edit that cannot be served leaves the last good CRD, whose objects still need their controller.
@@ -205,7 +214,9 @@ impl<'a> DefinedKind<'a> {
                 Err(report) => failure = Some(report),
             }
         }
-        if let Some(live) = self.ours().filter(|_| failure.is_some() && style == CrdStyle::Contract)
+        if failure.is_some()
+            && style == CrdStyle::Contract
+            && let Some(live) = self.owned_crd()
             && let Some(patch) = add_own_status_fields(&*live.content()?)
         {
             self.update(live, patch).await?;
@@ -219,15 +230,15 @@ impl<'a> DefinedKind<'a> {
                 Some(why)
             }
         };
-        Ok(Standing { role: self.role, served: running.api().map(|api| api.r#type().clone()), failure, waiting })
+        Ok(KindStatus { role: self.role, served: running.api().map(|api| api.r#type().clone()), failure, waiting })
     }
 
     /// Deletes the objects while their controller can still release them, then the CRD. Returns what it waits for.
-    pub(super) async fn retire(&self, running: &Running) -> Result<Option<String>, ReconcileError> {
-        let Some(crd) = self.ours() else { return Ok(None) };
+    pub(super) async fn tear_down(&self, running: &KindController) -> Result<Option<String>, ReconcileError> {
+        let Some(crd) = self.owned_crd() else { return Ok(None) };
         let content = crd.content()?;
         // Only a controller can release the objects, and it needs their storage version to be served.
-        if running.api().is_none() && Condition::of(&content, "Established").is_some_and(|it| it.is_true()) {
+        if running.api().is_none() && is_established(&content) {
             if storage_version(&content)["served"] != true {
                 self.update(crd, closing::serving_patch(&content)).await?;
             }
@@ -236,7 +247,7 @@ impl<'a> DefinedKind<'a> {
         if let Some(api) = running.api() {
             let objects = self.ctx.select(api, Selector::default(), self.role.watch).await?;
             let waiting = format!("waiting for its {}s to be deleted", self.role.noun);
-            // The change to the CRD starts the next pass, by which time the API server goes by it.
+            // The change to the CRD starts the next reconcile, by which time the API server enforces it.
             if !objects.is_empty() && self.close(crd).await? {
                 return Ok(Some(waiting));
             }
@@ -264,7 +275,8 @@ impl<'a> DefinedKind<'a> {
         }
     }
 
-    fn ours(&self) -> Option<&Object> {
+    /// The live CRD, if this XRD controls it.
+    fn owned_crd(&self) -> Option<&Object> {
         let xrd = self.ctx.object();
         self.live.as_deref().filter(|crd| crd.metadata().controller().is_some_and(|owner| owner.uid == xrd.uid()))
     }
@@ -276,10 +288,10 @@ impl<'a> DefinedKind<'a> {
         };
         let desired = desired.map_err(|report| *report)?;
         if let Some(live) = &self.live {
-            if let Some(rival) = live.metadata().controller().filter(|it| it.uid != ctx.object().uid()) {
+            if let Some(other) = live.metadata().controller().filter(|owner| owner.uid != ctx.object().uid()) {
                 return Err(Report::failed(&format!(
                     "CRD {} is controlled by {} {}",
-                    self.key, rival.kind, rival.name
+                    self.key, other.kind, other.name
                 )));
             }
             if !ctx.would_change(crds, manager::CROSSPLANE, &desired, live).await.map_err(failed)? {
@@ -290,12 +302,12 @@ impl<'a> DefinedKind<'a> {
         applied.json().map_err(|error| failed(error.into()))
     }
 
-    /// Returns what there is still to wait for.
+    /// Starts the controller for this type, or restarts it if it differs. Returns what there is still to wait for.
     async fn run(
         &self,
         r#type: &TypeRef,
         profile: Profile,
-        running: &mut Running,
+        running: &mut KindController,
         start: impl FnOnce(Profile, Api) -> Controller,
     ) -> Result<Option<String>, ReconcileError> {
         let api = match self.ctx.cluster().api(r#type).await {
@@ -318,15 +330,14 @@ impl<'a> DefinedKind<'a> {
     /// The type that objects are stored as, or why it is not served.
     fn served_type(&self, crd: Option<&Value>) -> Result<TypeRef, String> {
         let crd = crd.ok_or_else(|| format!("it has no {} CRD", self.role.noun))?;
-        if !Condition::of(crd, "Established").is_some_and(|established| established.is_true()) {
+        if !is_established(crd) {
             return Err(match Condition::of(crd, "NamesAccepted").filter(Condition::is_false) {
                 Some(conflict) => format!("its names are taken: {}", conflict.message),
                 None => self.not_yet_served(),
             });
         }
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let spec = &crd["spec"];
-        let mut versions = spec["versions"].as_array().into_iter().flatten();
+        let mut versions = items(&spec["versions"]).iter();
         let stored = versions.find(|version| version["storage"] == true && version["served"] == true);
         let version = stored.ok_or("its referenceable version is not served")?;
         Ok(TypeRef::new(format!("{}/{}", text(&spec["group"]), text(&version["name"])), text(&spec["names"]["kind"])))
@@ -337,8 +348,12 @@ impl<'a> DefinedKind<'a> {
     }
 }
 
+fn is_established(crd: &Value) -> bool {
+    Condition::of(crd, "Established").is_some_and(|established| established.is_true())
+}
+
 /// Whether a CRD was generated for objects that this XRD's controllers can work on as they are.
-fn is_same_kind(live: &Value, desired: &Value, role: &Role) -> bool {
+fn is_same_kind(live: &Value, desired: &Value, role: &KindRole) -> bool {
     // Legacy composites keep their references in another place than other cluster-scoped ones.
     let is_legacy = |crd: &Value| {
         storage_version(crd).pointer("/schema/openAPIV3Schema/properties/spec/properties/resourceRefs").is_some()

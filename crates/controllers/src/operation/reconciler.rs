@@ -1,7 +1,7 @@
 //! Decides when an Operation makes an attempt.
 //!
-//! Passes start for many reasons, and attempts are counted. So a pass makes one only if the last has been saved and its
-//! backoff is over, and otherwise says the same again.
+//! Reconciles start for many reasons, and attempts are counted. So a reconcile makes one only if the last has been
+//! saved and its backoff is over, and otherwise repeats the last report.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,10 +18,10 @@ use tokio::time::Instant;
 
 use super::attempt;
 use crate::Context;
-use crate::functions::{Capability, Unserved};
+use crate::functions::{Capability, FunctionUnavailable};
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
-const LAST_BACKOFF: Duration = Duration::from_secs(60);
+const MAX_BACKOFF: Duration = Duration::from_secs(60);
 /// How long a new Operation waits for a Function that may have been applied with it, before that counts as a failure.
 const FUNCTION_GRACE: SignedDuration = SignedDuration::from_secs(60);
 
@@ -50,17 +50,17 @@ impl Reconciler for Operations {
             }
             return Ok(verdict);
         }
-        if let Some(last) = last.as_ref().filter(|last| last.stands_for(&operation)) {
+        if let Some(last) = last.as_ref().filter(|last| last.still_applies_to(&operation)) {
             ctx.run_again_within(last.retry_at.saturating_duration_since(Instant::now()));
             return Ok(last.report.clone());
         }
 
-        let report = match self.unserved_step(ctx, &operation).await? {
+        let report = match self.invalid_pipeline(ctx, &operation).await? {
             None if !shows_running(&operation) => {
                 ctx.run_again_within(Duration::ZERO);
                 return Ok(operation::starting().with(valid()));
             }
-            None => attempt::make(&self.0, ctx, &operation).await?.with(valid()),
+            None => attempt::run(&self.0, ctx, &operation).await?.with(valid()),
             Some(invalid) => match grace_left(ctx, &invalid)? {
                 Some(left) => {
                     ctx.run_again_within(left);
@@ -74,29 +74,31 @@ impl Reconciler for Operations {
         if let Some(failed) = report.condition(SUCCEEDED).filter(|succeeded| succeeded.is_false()) {
             ctx.record(Event::warning(&failed.reason, &failed.message));
         }
-        // After the last attempt, one more pass annotates the ending, and lets go of the watches that it needed.
+        // After the last attempt, one more reconcile annotates the outcome, and drops the attempt's watches.
         let backoff = if report.error().is_some() { backoff(operation.status.failures) } else { Duration::ZERO };
         ctx.run_again_within(backoff);
-        let (generation, failures) = (operation.metadata.generation, operation.status.failures);
-        *last = Some(
-            LastAttempt { generation, failures, report: report.clone(), retry_at: Instant::now() + backoff }.into(),
-        );
+        *last = Some(Box::new(LastAttempt {
+            generation: operation.metadata.generation,
+            failures: operation.status.failures,
+            report: report.clone(),
+            retry_at: Instant::now() + backoff,
+        }));
         Ok(report)
     }
 }
 
 impl Operations {
     /// `ValidPipeline=False`, if some step has no function. No step runs then, since any may have effects.
-    async fn unserved_step(
+    async fn invalid_pipeline(
         &self,
         ctx: &ReconcileContext,
         operation: &Operation,
     ) -> Result<Option<Condition>, ReconcileError> {
         for step in &operation.spec.pipeline {
-            let server = self.0.functions.capable_of(Capability::Operation, ctx, &step.function_ref.name).await?;
-            if let Err(unserved) = server {
-                let why = format!("pipeline step {:?}: {unserved}", step.step);
-                return Ok(Some(Condition::new(VALID_PIPELINE, false, unserved.reason()).because(why)));
+            let server = self.0.functions.resolve(Capability::Operation, ctx, &step.function_ref.name).await?;
+            if let Err(unavailable) = server {
+                let why = format!("pipeline step {:?}: {unavailable}", step.step);
+                return Ok(Some(Condition::new(VALID_PIPELINE, false, unavailable.reason()).because(why)));
             }
         }
         Ok(None)
@@ -104,7 +106,8 @@ impl Operations {
 }
 
 impl LastAttempt {
-    fn stands_for(&self, operation: &Operation) -> bool {
+    /// Whether the spec is unchanged, and the result is yet to be saved or the backoff is not over.
+    fn still_applies_to(&self, operation: &Operation) -> bool {
         let is_unsaved = self.failures == operation.status.failures;
         self.generation == operation.metadata.generation && (is_unsaved || Instant::now() < self.retry_at)
     }
@@ -114,18 +117,20 @@ fn valid() -> Condition {
     Condition::new(VALID_PIPELINE, true, VALID_PIPELINE)
 }
 
-/// An attempt may take minutes, during which the status must not go on saying that a Function is missing.
+/// Whether the status says `ValidPipeline=True`. An attempt may take minutes, during which the status must not go on
+/// saying that a Function is missing.
 fn shows_running(operation: &Operation) -> bool {
     operation.status.conditions.iter().any(|condition| condition.r#type == VALID_PIPELINE && condition.is_true())
 }
 
+/// What is left of [`FUNCTION_GRACE`]. Waiting does not cure a missing capability, so that gets none.
 fn grace_left(ctx: &ReconcileContext, invalid: &Condition) -> Result<Option<Duration>, ReconcileError> {
     let age = Timestamp::now().duration_since(Run::of(&*ctx.object().content()?).created);
     let left = Duration::try_from(FUNCTION_GRACE.saturating_sub(age)).ok();
-    Ok(left.filter(|_| invalid.reason != Unserved::MISSING_CAPABILITIES))
+    Ok(left.filter(|_| invalid.reason != FunctionUnavailable::MISSING_CAPABILITIES))
 }
 
 fn backoff(earlier_failures: i64) -> Duration {
     let factor = 2_u32.saturating_pow(earlier_failures.try_into().unwrap_or_default());
-    FIRST_BACKOFF.saturating_mul(factor).min(LAST_BACKOFF)
+    FIRST_BACKOFF.saturating_mul(factor).min(MAX_BACKOFF)
 }

@@ -12,26 +12,27 @@ use serde_json::{Value, json};
 use crate::backend::api_or_wait;
 use crate::crd;
 
-pub(super) const PARTIES: WatchSpec = WatchSpec { role: "UsageParty", predicate: Predicate::SpecOrMetadata };
+pub(super) const RESOURCES: WatchSpec = WatchSpec { role: "UsageParty", predicate: Predicate::SpecOrMetadata };
 
 /// A resource, or the report that says why there is none.
-pub(super) type Search = Result<Found, Report>;
+pub(super) type Resolution = Result<Resource, Report>;
 
-pub(super) struct Found {
+/// An object that a Usage is of or by, with the client for its kind.
+pub(super) struct Resource {
     pub(super) api: Api,
     pub(super) object: Arc<Object>,
 }
 
-impl Found {
+impl Resource {
     pub(super) fn reference(&self) -> ObjectRef {
         let key = self.object.key();
         ObjectRef::new(self.api.r#type().clone(), key.namespace(), key.name())
     }
 
     /// Its `resourceRef` in a Usage.
-    pub(super) fn seen_from(&self, usage: &Usage) -> PartyRef {
+    pub(super) fn reference_from(&self, usage: &Usage) -> PartyRef {
         let ObjectRef { name, namespace, .. } = self.reference();
-        PartyRef { name, namespace: namespace.filter(|its| Some(its) != usage.metadata.namespace.as_ref()) }
+        PartyRef { name, namespace: namespace.filter(|namespace| Some(namespace) != usage.metadata.namespace.as_ref()) }
     }
 
     /// Patches its metadata. Its own controller writes it too, and that is no reason to report an error.
@@ -41,12 +42,12 @@ impl Found {
 }
 
 /// The resource that `field` of a Usage names or selects.
-pub(super) async fn search(
+pub(super) async fn resolve_party(
     ctx: &ReconcileContext,
     usage: &Usage,
     field: &str,
     party: &Party,
-) -> Result<Search, ReconcileError> {
+) -> Result<Resolution, ReconcileError> {
     let invalid = |why: String| Ok(Err(Report::stalled("InvalidUsage", &format!("{field}{why}")).unusable()));
     if party.api_version.is_empty() || party.kind.is_empty() {
         return invalid(" needs an apiVersion and a kind".into());
@@ -59,13 +60,13 @@ pub(super) async fn search(
         },
         api => api?,
     };
-    let home = usage.metadata.namespace.as_deref();
-    if api.is_namespaced() && home.is_none() {
+    let own_namespace = usage.metadata.namespace.as_deref();
+    if api.is_namespaced() && own_namespace.is_none() {
         return invalid(format!(": {} is namespaced, so it needs a Usage of protection.crossplane.io", party.kind));
     }
     let found = match (party.resolved(), &party.resource_selector) {
         (Some(PartyRef { name, namespace }), _) => {
-            let key = api.key(given(namespace).or(home), name);
+            let key = api.key(non_empty(namespace).or(own_namespace), name);
             get(ctx, &api, &key).await?.ok_or_else(|| format!("{} {key} does not exist", party.kind))
         }
         (None, Some(selector)) => match check_labels(&selector.match_labels) {
@@ -74,14 +75,14 @@ pub(super) async fn search(
         },
         (None, None) => return invalid(" needs a resourceRef with a name, or a resourceSelector".into()),
     };
-    Ok(found.map(|object| Found { api, object }).map_err(|why| Report::waiting(&format!("{field}: {why}"))))
+    Ok(found.map(|object| Resource { api, object }).map_err(|why| Report::waiting(&format!("{field}: {why}"))))
 }
 
 /// The resource that a reference names, in whatever version its kind is still served.
-pub(super) async fn find(ctx: &ReconcileContext, reference: &ObjectRef) -> Result<Option<Found>, ReconcileError> {
+pub(super) async fn find(ctx: &ReconcileContext, reference: &ObjectRef) -> Result<Option<Resource>, ReconcileError> {
     let Some(api) = ctx.cluster().api_in_any_version(&reference.r#type).await? else { return Ok(None) };
     let object = get(ctx, &api, &api.key(reference.namespace.as_deref(), &reference.name)).await?;
-    Ok(object.map(|object| Found { api, object }))
+    Ok(object.map(|object| Resource { api, object }))
 }
 
 /// The owner that controls an object, if it has one and that still exists.
@@ -89,7 +90,7 @@ pub(super) async fn controller_of(
     ctx: &ReconcileContext,
     object: &Object,
     watch: WatchSpec,
-) -> Result<Option<Found>, ReconcileError> {
+) -> Result<Option<Resource>, ReconcileError> {
     let metadata = object.metadata();
     let Some(owner) = metadata.controller() else { return Ok(None) };
     let r#type = TypeRef::new(&owner.api_version, &owner.kind);
@@ -103,7 +104,7 @@ pub(super) async fn controller_of(
         Err(ApiError::Refused { code: 403, .. }) => None,
         found => found?,
     };
-    Ok(found.filter(|found| found.uid() == owner.uid).map(|object| Found { api, object }))
+    Ok(found.filter(|found| found.uid() == owner.uid).map(|object| Resource { api, object }))
 }
 
 async fn get(ctx: &ReconcileContext, api: &Api, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
@@ -112,7 +113,7 @@ async fn get(ctx: &ReconcileContext, api: &Api, key: &Key) -> Result<Option<Arc<
         return Ok(None);
     }
     let is_crd = api.r#type() == ctx.cluster().crd_changes().r#type();
-    if is_crd { crd::live(ctx, key).await } else { ctx.get_or_fetch(api, key, PARTIES).await }
+    if is_crd { crd::live(ctx, key).await } else { ctx.get_or_fetch(api, key, RESOURCES).await }
 }
 
 async fn select(
@@ -125,23 +126,25 @@ async fn select(
     Ok(candidates.find(|object| wanted.match_controller_ref != Some(true) || is_sibling(usage, object)))
 }
 
-/// The objects with a selector's labels. A choice is saved, so one that is being deleted is no candidate.
+/// The objects with a selector's labels. The choice among them is saved, so those being deleted are left out.
 pub(super) async fn candidates(
     ctx: &ReconcileContext,
     api: &Api,
     usage: &Usage,
     wanted: &PartySelector,
 ) -> Result<Vec<Arc<Object>>, ReconcileError> {
-    let namespace = given(&wanted.namespace).or(usage.metadata.namespace.as_deref()).map(str::to_owned);
-    let mut matches = ctx.select(api, Selector { namespace, labels: wanted.match_labels.clone() }, PARTIES).await?;
+    let namespace = non_empty(&wanted.namespace).or(usage.metadata.namespace.as_deref()).map(str::to_owned);
+    let mut matches = ctx.select(api, Selector { namespace, labels: wanted.match_labels.clone() }, RESOURCES).await?;
     matches.retain(|object| !object.is_deleting() && object.uid() != usage.metadata.uid);
     Ok(matches)
 }
 
 /// Whether an object has the same controller as the Usage.
 pub(super) fn is_sibling(usage: &Usage, object: &Object) -> bool {
-    let (ours, metadata) = (usage.metadata.controller(), object.metadata());
-    ours.zip(metadata.controller()).is_some_and(|(ours, its)| ours.uid == its.uid)
+    match (usage.metadata.controller(), object.metadata().controller()) {
+        (Some(ours), Some(theirs)) => ours.uid == theirs.uid,
+        _ => false,
+    }
 }
 
 fn no_match(kind: &str, selector: &PartySelector) -> String {
@@ -150,6 +153,6 @@ fn no_match(kind: &str, selector: &PartySelector) -> String {
     format!("no {kind} has the labels {{{}}}{sibling}", labels.join(","))
 }
 
-fn given(namespace: &Option<String>) -> Option<&str> {
+fn non_empty(namespace: &Option<String>) -> Option<&str> {
     namespace.as_deref().filter(|namespace| !namespace.is_empty())
 }

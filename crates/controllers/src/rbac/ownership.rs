@@ -1,7 +1,8 @@
 //! Whether a kind is really that of the XRD or the package that names it.
 //!
-//! A name is all that RBAC goes by, and anyone can write `clusterrolebindings.rbac.authorization.k8s.io` on a definition
-//! that never takes effect. So rights are given only for a kind that is the claimant's, or that is nobody's yet.
+//! A name is all that RBAC goes by, and anyone can write `clusterrolebindings.rbac.authorization.k8s.io` on a
+//! definition that never takes effect. So rights are given only for a kind that is the grantee's, or that is nobody's
+//! yet.
 
 use std::collections::BTreeSet;
 
@@ -25,12 +26,12 @@ const CORE_GROUPS: [&str; 4] =
     ["apiextensions.crossplane.io", "ops.crossplane.io", "pkg.crossplane.io", "protection.crossplane.io"];
 
 /// The API servers that extend the cluster's. Their kinds have no CRD that could tell whose they are.
-pub(super) struct Extensions {
+pub(super) struct AggregatedApis {
     api: Api,
     _watched: Watched,
 }
 
-impl Extensions {
+impl AggregatedApis {
     pub(super) async fn watch(cluster: &Cluster) -> Result<Self, ApiError> {
         let api = cluster.api(&TypeRef::new("apiregistration.k8s.io/v1", "APIService")).await?;
         Ok(Self { _watched: Watched::new(api.clone()), api })
@@ -53,28 +54,30 @@ impl Extensions {
         let mut groups = BTreeSet::new();
         for service in services {
             let spec = &service.view::<ApiService>()?.spec;
-            groups.extend(spec.service.map(|_| spec.group.clone()));
+            if spec.service.is_some() {
+                groups.insert(spec.group.clone());
+            }
         }
         Ok(groups)
     }
 }
 
-/// An XRD, or a provider together with its family.
-pub(super) struct Claimant<'a> {
+/// What rights are granted for: an XRD, or a provider together with its family.
+pub(super) struct Grantee<'a> {
     /// The UIDs of the objects whose CRDs count as its own.
     pub(super) owners: Vec<&'a str>,
-    /// See [`Extensions::groups`].
-    pub(super) extension_groups: &'a BTreeSet<String>,
+    /// See [`AggregatedApis::groups`].
+    pub(super) aggregated_groups: &'a BTreeSet<String>,
 }
 
-impl Claimant<'_> {
+impl Grantee<'_> {
     /// Why it gets no rights on a kind, if it does not. `crd` is the kind's CRD, if there is one.
-    pub(super) fn objection(&self, kind: Resource<'_>, crd: Option<&Metadata>) -> Option<String> {
-        let why = self.objection_to_name(kind).map(String::from).or_else(|| self.objection_to_owners(crd?))?;
+    pub(super) fn denial(&self, kind: Resource<'_>, crd: Option<&Metadata>) -> Option<String> {
+        let why = self.denial_by_name(kind).map(String::from).or_else(|| self.denial_by_owners(crd?))?;
         Some(format!("{kind} ({why})"))
     }
 
-    fn objection_to_name(&self, Resource { plural, group }: Resource<'_>) -> Option<&'static str> {
+    fn denial_by_name(&self, Resource { plural, group }: Resource<'_>) -> Option<&'static str> {
         let is_label =
             |text: &str| !text.is_empty() && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
         let is_within = |domain| group.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
@@ -85,11 +88,11 @@ impl Claimant<'_> {
         } else if CORE_GROUPS.contains(&group) {
             Some("its group is Plumbline's")
         } else {
-            self.extension_groups.contains(group).then_some("another API server has its group")
+            self.aggregated_groups.contains(group).then_some("another API server has its group")
         }
     }
 
-    fn objection_to_owners(&self, crd: &Metadata) -> Option<String> {
+    fn denial_by_owners(&self, crd: &Metadata) -> Option<String> {
         let is_ours = |uid: &str| self.owners.contains(&uid);
         if let Some(controller) = crd.controller() {
             let (kind, name) = (&controller.kind, &controller.name);
@@ -101,12 +104,12 @@ impl Claimant<'_> {
     }
 }
 
-/// Retrying would not help: a change to what was objected to starts a pass.
-pub(super) fn report(objections: &[String]) -> Report {
-    if objections.is_empty() {
+/// Stalled if any kind was denied. Retrying would not help, and a change to the kind's CRD starts a reconcile.
+pub(super) fn report(denials: &[String]) -> Report {
+    if denials.is_empty() {
         return Report::ready();
     }
-    Report::stalled("ForeignKind", &format!("no rights are granted on {}", some_of(objections)))
+    Report::stalled("ForeignKind", &format!("no rights are granted on {}", some_of(denials)))
 }
 
 #[cfg(test)]
@@ -124,8 +127,8 @@ mod tests {
         };
         let crd =
             owners.map(|all| Metadata { owner_references: all.iter().map(owner).collect(), ..Metadata::default() });
-        let claimant = Claimant { owners: vec!["ours"], extension_groups: &["route.openshift.io".into()].into() };
-        claimant.objection(Resource::defined_by(name).unwrap(), crd.as_ref()).is_none()
+        let grantee = Grantee { owners: vec!["ours"], aggregated_groups: &["route.openshift.io".into()].into() };
+        grantee.denial(Resource::defined_by(name).unwrap(), crd.as_ref()).is_none()
     }
 
     #[test]

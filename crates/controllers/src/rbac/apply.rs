@@ -1,10 +1,10 @@
-//! Brings ClusterRoles and ClusterRoleBindings into shape, and writes only those that are not.
+//! Creates and updates ClusterRoles and ClusterRoleBindings. Those that are up to date are not written.
 
 use std::sync::Arc;
 
 use plumb_client::{Api, ApiError, Key, Object, Propagation};
 use plumb_object::json::items;
-use plumb_object::{OwnerReference, TypeRef};
+use plumb_object::{ObjectExt, OwnerReference, TypeRef};
 use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use plumb_status::Event;
 use serde::Deserialize;
@@ -18,14 +18,14 @@ const ROLE: &str = "ClusterRole";
 const BINDING: &str = "ClusterRoleBinding";
 
 /// A role or a binding as it is now, or its absence.
-pub(super) struct Slot {
+pub(super) struct RbacObject {
     api: Api,
     name: String,
     pub(super) live: Option<Arc<Object>>,
 }
 
-impl Slot {
-    pub(super) async fn of_role(ctx: &ReconcileContext, name: &str) -> Result<Self, ReconcileError> {
+impl RbacObject {
+    pub(super) async fn read_role(ctx: &ReconcileContext, name: &str) -> Result<Self, ReconcileError> {
         Self::read(ctx, ROLE, name).await
     }
 
@@ -56,15 +56,17 @@ impl Slot {
             Some(live) => self.api.merge(live, fields).await,
             None => {
                 let TypeRef { api_version, kind } = self.api.r#type();
-                (fields["apiVersion"], fields["kind"]) = (json!(api_version), json!(kind));
-                fields["metadata"]["name"] = json!(self.name);
+                fields["apiVersion"] = json!(api_version);
+                fields["kind"] = json!(kind);
+                fields.set_metadata("name", self.name.as_str());
                 self.api.create(&fields).await
             }
         };
-        written.map(drop).map_err(|error| self.refused(error))
+        written.map_err(|error| self.write_error(error))?;
+        Ok(())
     }
 
-    fn refused(&self, error: ApiError) -> ReconcileError {
+    fn write_error(&self, error: ApiError) -> ReconcileError {
         if error.is_conflict() {
             return ReconcileError::Stale;
         }
@@ -84,14 +86,14 @@ pub(super) async fn roles(
 ) -> Result<(), ReconcileError> {
     let mut written = Vec::new();
     for role in roles {
-        let slot = Slot::of_role(ctx, &role.name).await?;
-        let is_controlled = slot.is_controlled_by(owner)?;
-        let fields = match &slot.live {
-            Some(live) if is_controlled && is_in_shape(live, role)? => continue,
-            Some(live) => correction(live, role, owner),
+        let object = RbacObject::read_role(ctx, &role.name).await?;
+        let is_controlled = object.is_controlled_by(owner)?;
+        let fields = match &object.live {
+            Some(live) if is_controlled && is_up_to_date(live, role)? => continue,
+            Some(live) => update_patch(live, role, owner),
             None => role_fields(role, owner),
         };
-        slot.write(fields).await?;
+        object.write(fields).await?;
         written.push(role.name.as_str());
     }
     if !written.is_empty() {
@@ -100,7 +102,7 @@ pub(super) async fn roles(
     Ok(())
 }
 
-fn is_in_shape(live: &Object, role: &Role) -> Result<bool, ReconcileError> {
+fn is_up_to_date(live: &Object, role: &Role) -> Result<bool, ReconcileError> {
     #[derive(Deserialize)]
     struct Rules {
         rules: Option<Vec<Rule>>,
@@ -110,8 +112,8 @@ fn is_in_shape(live: &Object, role: &Role) -> Result<bool, ReconcileError> {
     Ok(labels.eq(&role.labels) && role.grants_the_same_as(live.view::<Rules>()?.rules.as_deref().unwrap_or_default()))
 }
 
-/// Labels that do not bear on aggregation are other tools', and stay.
-fn correction(live: &Object, role: &Role, owner: &OwnerReference) -> Value {
+/// The merge patch that makes `live` equal to `role`. Labels that do not bear on aggregation are others', and stay.
+fn update_patch(live: &Object, role: &Role, owner: &OwnerReference) -> Value {
     let metadata = live.metadata();
     let present = metadata.labels.keys().filter(|key| key.starts_with(LABEL_PREFIX));
     let labels: Map<_, _> =
@@ -126,25 +128,26 @@ pub(super) async fn binding(
     accounts: &[Key],
     owner: &OwnerReference,
 ) -> Result<(), ReconcileError> {
-    let subject = |key: &Key| json!({"kind": "ServiceAccount", "namespace": key.namespace(), "name": key.name()});
-    let subjects: Vec<Value> = accounts.iter().map(subject).collect();
+    let to_subject = |key: &Key| json!({"kind": "ServiceAccount", "namespace": key.namespace(), "name": key.name()});
+    let subjects: Vec<Value> = accounts.iter().map(to_subject).collect();
     let role = json!({"apiGroup": GROUP, "kind": ROLE, "name": name});
 
-    let mut slot = Slot::read(ctx, BINDING, name).await?;
-    let is_controlled = slot.is_controlled_by(owner)?;
-    if let Some(live) = slot.live.clone() {
+    let mut object = RbacObject::read(ctx, BINDING, name).await?;
+    let is_controlled = object.is_controlled_by(owner)?;
+    if let Some(live) = object.live.clone() {
         let json = live.json()?;
         let bound = items(&json["subjects"]);
-        let is_same = bound.iter().all(|it| subjects.contains(it)) && subjects.iter().all(|it| bound.contains(it));
+        let is_same = bound.iter().all(|subject| subjects.contains(subject))
+            && subjects.iter().all(|subject| bound.contains(subject));
         if json["roleRef"] != role {
             // A binding's role cannot be changed.
-            slot.api.delete(&live, Propagation::Background).await.map_err(|error| slot.refused(error))?;
-            slot.live = None;
+            object.api.delete(&live, Propagation::Background).await.map_err(|error| object.write_error(error))?;
+            object.live = None;
         } else if is_controlled && is_same {
             return Ok(());
         }
     }
-    slot.write(json!({"metadata": {"ownerReferences": [owner]}, "roleRef": role, "subjects": subjects})).await?;
+    object.write(json!({"metadata": {"ownerReferences": [owner]}, "roleRef": role, "subjects": subjects})).await?;
     for account in accounts {
         ctx.record(Event::normal("BindClusterRole", format!("Bound ClusterRole {name} to ServiceAccount {account}")));
     }

@@ -1,4 +1,4 @@
-//! Speaks for an XRD that no shard serves, which would otherwise keep its last status and look healthy.
+//! Reports on an XRD that no shard serves, which would otherwise keep its last status and look healthy.
 
 use plumb_api::xrd::Xrd;
 use plumb_runtime::{ReconcileContext, ReconcileError, Reconciler};
@@ -10,17 +10,20 @@ const REASON: &str = "NoShard";
 const WHY: &str = "no running shard selects this XRD, so nothing reconciles or deletes its composites and claims. \
                    Start its shard, or change its labels";
 
-/// It touches neither the CRDs nor the finalizers: objects that are deleted with no controller could never go.
-pub(super) struct Unserved;
+/// Only writes the status. It leaves CRDs and finalizers alone: objects that are deleted with no controller never go.
+pub(super) struct NoShard;
 
-impl Reconciler for Unserved {
+impl Reconciler for NoShard {
     type Memory = ();
     const PAUSABLE: bool = false;
 
     async fn reconcile(&self, ctx: &ReconcileContext, (): &mut ()) -> Result<Report, ReconcileError> {
         let offers_claims = ctx.object().view::<Xrd>()?.spec.claim_names.is_some();
-        let roles = [COMPOSITES].into_iter().chain(offers_claims.then_some(CLAIMS));
-        let conditions = roles.map(|role| Condition::new(role.condition, false, REASON).because(WHY));
-        Ok(conditions.fold(Report::stalled(REASON, WHY).unusable(), Report::with))
+        let not_served = |r#type| Condition::new(r#type, false, REASON).because(WHY);
+        let mut report = Report::stalled(REASON, WHY).unusable().with(not_served(COMPOSITES.condition));
+        if offers_claims {
+            report = report.with(not_served(CLAIMS.condition));
+        }
+        Ok(report)
     }
 }
