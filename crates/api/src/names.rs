@@ -94,7 +94,8 @@ pub mod annotation {
     pub const RUNTIME: &str = "plumbline.dev/runtime";
     /// On a package that has a built-in: `true` once the real package has been installed, which then stays so.
     pub const RUNS_AS_PACKAGE: &str = "plumbline.dev/runs-as-package";
-    /// On an XRD whose edit would drop values: its own UID, which tells a restored copy that its objects may be to come.
+    /// On an XRD whose edit would drop values: its own UID, which tells a restored copy that its objects may be to
+    /// come.
     pub const EDIT_HELD: &str = "plumbline.dev/edit-held";
     /// On an XRD, MRD or CRD: comma-separated tokens, each of which accepts one loss of stored values.
     pub const ACCEPT_LOSS: &str = "plumbline.dev/accept-loss";

@@ -10,7 +10,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use plumb_offline::{Diagnostic, Functions, Schemas};
+use plumb_offline::{Diagnostic, Functions};
+use plumb_schema::Schemas;
 use tokio::signal::unix::{SignalKind, signal};
 
 /// What a shell reports for a command that Ctrl-C has ended.

@@ -1,8 +1,8 @@
 //! The composition engine: the whole reconcile of a composite and of a claim, written once.
 //!
-//! [`reconcile_composite`] and [`reconcile_claim`] reach the world only through a [`backend::Backend`]. The controller's
-//! writes to a cluster, that of `plumb test` to memory, and that of `plumb plan` makes dry runs, so the three cannot
-//! disagree. `plumb render` stops at [`first_run`].
+//! [`reconcile_composite`] and [`reconcile_claim`] reach the world only through a [`backend::Backend`]. The
+//! controller's writes to a cluster, that of `plumb test` to memory, and that of `plumb plan` makes dry runs, so the
+//! three cannot disagree. `plumb render` stops at [`first_run`].
 //!
 //! `reconcile/` holds the order of reads and writes. The other modules are the decisions, which are synchronous
 //! functions over plain data: `plan` turns a pipeline's answer into applies and prunes, `judge` turns their outcome

@@ -159,7 +159,8 @@ impl Composite<'_> {
     }
 }
 
-/// Whether a Secret's name is a UID, as those are that Plumbline gives. A restored composite has that of its first life.
+/// Whether a Secret's name is a UID, as those are that Plumbline gives. A restored composite has that of its first
+/// life.
 fn is_uid(name: &str) -> bool {
     name.split('-').map(str::len).eq([8, 4, 4, 4, 12])
 }

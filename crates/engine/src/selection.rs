@@ -114,7 +114,8 @@ pub enum Choice {
     Labelled(Labels),
 }
 
-/// The XRD's enforced Composition, else the composite's own, else the XRD's default unless there is a selector or a pin.
+/// The XRD's enforced Composition, else the composite's own, else the XRD's default unless there is a selector or a
+/// pin.
 pub fn composition(composite: &Composite<'_>, xrd: &XrdSpec) -> Choice {
     let selector = labels(&composite.crossplane_spec()["compositionSelector"]);
     let enforced = xrd.enforced_composition_ref.as_ref().map(|enforced| enforced.name.as_str());

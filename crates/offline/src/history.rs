@@ -46,7 +46,7 @@ impl History {
         self.0.insert(name, Entry { composition: Snapshot::new(stored), revisions });
     }
 
-    /// Forgets a Composition with all its revisions.
+    /// Removes a Composition with all its revisions.
     pub(crate) fn remove(&mut self, name: &str) {
         self.0.remove(name);
     }

@@ -1,31 +1,24 @@
-//! What a cluster would make up, made the same way every time so that output can be compared.
+//! The UIDs and timestamps that an API server would assign. They are deterministic, so that output can be compared.
 
-use plumb_object::ObjectRef;
-use plumb_object::json::text;
+use plumb_object::{ObjectExt, ObjectRef};
 use serde_json::Value;
 use sha1::{Digest, Sha1};
 
-/// The time of everything. It is the one in Crossplane's rendering.
+/// The value of every timestamp. `crossplane render` uses the same.
 pub(crate) const NOW: &str = "2024-01-01T00:00:00Z";
 
 /// An object's own UID, or else the version 5 UUID that Crossplane's rendering gives it. Children's names depend on it.
 pub(crate) fn uid_of(object: &Value) -> String {
-    let own = text(&object["metadata"]["uid"]);
-    if !own.is_empty() {
-        return own.to_owned();
+    if !object.uid().is_empty() {
+        return object.uid().to_owned();
     }
     let ObjectRef { r#type, namespace, name } = ObjectRef::to(object);
-    let (group, version, namespace) = (r#type.group(), r#type.version(), namespace.unwrap_or_default());
-    let seed = format!("{group}/{version}, Kind={}\0{namespace}\0{name}", r#type.kind);
+    let namespace = namespace.unwrap_or_default();
+    let seed = format!("{}/{}, Kind={}\0{namespace}\0{name}", r#type.group(), r#type.version(), r#type.kind);
     let mut bytes = Sha1::new().chain_update([0; 16]).chain_update(seed).finalize();
     bytes[6] = bytes[6] & 0x0f | 0x50;
     bytes[8] = bytes[8] & 0x3f | 0x80;
     [0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hex::encode(&bytes[part])).join("-")
-}
-
-/// The owner reference of the object that controls this one.
-pub(crate) fn controller_of(object: &Value) -> Option<&Value> {
-    plumb_object::json::items(&object["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true)
 }
 
 #[cfg(test)]

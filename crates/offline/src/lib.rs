@@ -3,6 +3,7 @@
 //! Each command reads manifests into a [`Library`], and runs the controller's engine on a backend that keeps objects in
 //! memory. [`render`] stops after one run. [`test`] and [`validate`] go on until nothing changes.
 
+mod declared;
 mod diagnostic;
 mod functions;
 mod history;
@@ -20,8 +21,7 @@ mod testing;
 pub mod text;
 pub mod validate;
 
+pub use declared::Declared;
 pub use diagnostic::{Diagnostic, Level, Place};
 pub use functions::Functions;
-pub use library::{Declared, Library};
-use pipeline::{Answer, Pipeline, StandIns};
-pub use plumb_schema::{KindSchema, Schemas, apply_defaults};
+pub use library::Library;

@@ -1,7 +1,6 @@
 //! The XRDs, Compositions and Functions that some files hold.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Deref;
+use std::collections::BTreeMap;
 
 use plumb_api::composition::Composition;
 use plumb_api::manifest::Manifest;
@@ -9,43 +8,14 @@ use plumb_api::package::Function;
 use plumb_api::xrd::{Scope, Xrd};
 use plumb_engine::Rules;
 use plumb_engine::selection::Choice;
-use plumb_object::ObjectRef;
-use plumb_object::json::{items, text};
-use plumb_object::{Kind, TypeRef};
-use serde::de::DeserializeOwned;
+use plumb_object::json::items;
+use plumb_object::{ObjectExt, ObjectRef, TypeRef};
+use plumb_schema::Schemas;
 use serde_json::Value;
 
 use crate::history::History;
-use crate::operation::{is_operation, steps_of};
 use crate::text::suggest;
-use crate::{Diagnostic, Schemas};
-
-/// A resource, with the manifest that it was read from.
-#[derive(Clone, Debug)]
-pub struct Declared<T> {
-    /// Where each of its fields is written.
-    pub manifest: Manifest,
-    /// The resource.
-    pub value: T,
-}
-
-impl<T: DeserializeOwned> Declared<T> {
-    /// Reads a manifest as a `T`.
-    pub fn new(manifest: Manifest) -> Result<Self, Diagnostic> {
-        match plumb_api::decode(&manifest.object) {
-            Ok(value) => Ok(Self { manifest, value }),
-            Err(error) => Err(Diagnostic::error(error.to_string()).at_path(&manifest, &error.field)),
-        }
-    }
-}
-
-impl<T> Deref for Declared<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.value
-    }
-}
+use crate::{Declared, Diagnostic};
 
 /// Manifests, sorted by the part that they play. Of two with one name the later counts, as with `kubectl apply`.
 #[derive(Clone, Debug, Default)]
@@ -64,36 +34,34 @@ pub struct Library {
     pub(crate) history: History,
 }
 
-/// Whether a manifest is of this kind, in any version.
-pub(crate) fn is<K: Kind>(manifest: &Manifest) -> bool {
-    plumb_object::ObjectExt::is::<K>(&manifest.object)
-}
-
 /// Whether a manifest is an XRD, a Composition or a Function.
 pub(crate) fn is_definition(manifest: &Manifest) -> bool {
-    is::<Xrd>(manifest) || is::<Composition>(manifest) || is::<Function>(manifest)
+    manifest.object.is::<Xrd>() || manifest.object.is::<Composition>() || manifest.object.is::<Function>()
 }
 
 impl Library {
     /// Adds manifests, and stops at the first that cannot be used.
     pub fn extend(&mut self, manifests: Vec<Manifest>) -> Result<(), Diagnostic> {
-        manifests.into_iter().try_for_each(|manifest| self.add(manifest))
+        for manifest in manifests {
+            self.add(manifest)?;
+        }
+        Ok(())
     }
 
     /// Adds one manifest.
     pub fn add(&mut self, manifest: Manifest) -> Result<(), Diagnostic> {
-        let name = text(&manifest.object["metadata"]["name"]).to_owned();
-        if is::<Xrd>(&manifest) {
+        let name = manifest.object.name().to_owned();
+        if manifest.object.is::<Xrd>() {
             let xrd = Declared::new(manifest)?;
             crate::schema_files::add_xrd(&mut self.schemas, &xrd, &xrd.manifest)?;
             self.xrds.insert(name, xrd);
-        } else if is::<Composition>(&manifest) {
+        } else if manifest.object.is::<Composition>() {
             self.history.remove(&name);
             self.revise(manifest)?;
-        } else if is::<Function>(&manifest) {
+        } else if manifest.object.is::<Function>() {
             self.functions.insert(name, Declared::new(manifest)?);
         } else {
-            refuse_near_miss(&manifest)?;
+            refuse_misspelt_type(&manifest)?;
             self.schemas.add_crd(&manifest.object);
             self.objects.push(manifest);
         }
@@ -133,13 +101,6 @@ impl Library {
     /// Whether objects of this type are composites or claims that can be reconciled here.
     pub fn reconciles(&self, r#type: &TypeRef) -> bool {
         self.composes(r#type) || self.xrd_offering(r#type).is_some()
-    }
-
-    /// The names of the steps of all Compositions and Operations.
-    pub(crate) fn step_names(&self) -> BTreeSet<&str> {
-        let composing = self.compositions.values().flat_map(|composition| &composition.spec.pipeline);
-        let operating = self.objects.iter().filter(|it| is_operation(it)).flat_map(steps_of);
-        composing.map(|step| step.step.as_str()).chain(operating.map(|step| text(&step["step"]))).collect()
     }
 
     /// The rules of a composite's XRD. Without one it counts as a v2 composite, in the scope that it appears to have.
@@ -185,9 +146,15 @@ impl Library {
             return Diagnostic::error(format!("there is no Composition for {type}"))
                 .help("add the file or folder that holds it");
         };
-        let (made_for, origin) = (&closest.spec.composite_type_ref, closest.manifest.locate("spec.compositeTypeRef"));
-        let claimed = self.xrd_offering(r#type).map(|xrd| &xrd.spec.names.kind);
-        let help = match claimed.or(Some(&made_for.kind).filter(|kind| **kind == format!("X{}", r#type.kind))) {
+        let made_for = &closest.spec.composite_type_ref;
+        let origin = closest.manifest.locate("spec.compositeTypeRef");
+        let composite_kind = match self.xrd_offering(r#type) {
+            Some(xrd) => Some(&xrd.spec.names.kind),
+            // By convention, the composite of a claim of kind K is of kind XK.
+            None if made_for.kind == format!("X{}", r#type.kind) => Some(&made_for.kind),
+            None => None,
+        };
+        let help = match composite_kind {
             Some(kind) => format!("a claim is not composed itself: give its composite, of kind {kind}"),
             None => format!("make this apiVersion and kind agree with compositeTypeRef at {origin}"),
         };
@@ -195,17 +162,18 @@ impl Library {
     }
 }
 
-/// A definition with a slip in its type would pass for any other object, and be reported as missing.
-fn refuse_near_miss(manifest: &Manifest) -> Result<(), Diagnostic> {
-    const MAX_SLIPS: usize = 2;
+/// Refuses a definition with a typo in its type, which would be taken for any other object and be reported as missing.
+fn refuse_misspelt_type(manifest: &Manifest) -> Result<(), Diagnostic> {
+    const MAX_TYPOS: usize = 2;
     let written = manifest.type_ref();
     let is_close = |a: &str, b: &str| {
-        a.len().abs_diff(b.len()) <= MAX_SLIPS
-            && strsim::osa_distance(&a.to_lowercase(), &b.to_lowercase()) <= MAX_SLIPS
+        a.len().abs_diff(b.len()) <= MAX_TYPOS
+            && strsim::osa_distance(&a.to_lowercase(), &b.to_lowercase()) <= MAX_TYPOS
     };
     let definitions = [TypeRef::of::<Xrd>(), TypeRef::of::<Composition>(), TypeRef::of::<Function>()];
-    let meant =
-        definitions.iter().find(|it| is_close(&written.kind, &it.kind) && is_close(written.group(), it.group()));
+    let meant = definitions
+        .iter()
+        .find(|known| is_close(&written.kind, &known.kind) && is_close(written.group(), known.group()));
     let help = match meant {
         Some(meant) => format!("did you mean {meant}?"),
         None if written.kind.is_ascii() => return Ok(()),

@@ -27,14 +27,14 @@ pub(crate) use self::objects::Objects;
 pub(crate) use self::status::write_status;
 pub(crate) use self::store::Store;
 use crate::diagnostic::ViolationExt;
-use crate::pipeline::{Answer, Pipeline, StandIns};
+use crate::pipeline::{Pipeline, StepOverrides, StepResponse};
 use crate::{Declared, Diagnostic, Functions, Library};
 
 /// Lasts for one reconcile, or one run of an Operation.
 pub(crate) struct MemoryBackend<'a> {
     library: &'a Library,
     functions: &'a Functions,
-    stand_ins: &'a StandIns,
+    overrides: &'a StepOverrides,
     state: Mutex<State<'a>>,
 }
 
@@ -60,30 +60,30 @@ pub(crate) struct Log {
     pub(crate) problems: Vec<Diagnostic>,
     /// Why a function could not be called. That is no fault of the Composition, so nothing can be concluded.
     pub(crate) fatal: Option<Diagnostic>,
-    /// What each step of the last run said last, in order.
-    pub(crate) answers: Vec<Answer>,
+    /// The last response of each step of the last run, in order.
+    pub(crate) responses: Vec<StepResponse>,
 }
 
 impl<'a> MemoryBackend<'a> {
     pub(crate) fn new(
         library: &'a Library,
         functions: &'a Functions,
-        stand_ins: &'a StandIns,
+        overrides: &'a StepOverrides,
         objects: &'a mut Objects,
         object: Document,
     ) -> Self {
         let state = State { objects, object, composition: None, steps: BTreeMap::new(), log: Log::default() };
-        Self { library, functions, stand_ins, state: Mutex::new(state) }
+        Self { library, functions, overrides, state: Mutex::new(state) }
     }
 
     /// Finds or starts the function of each step, which must come before any is called.
     pub(crate) async fn load(&self, pipeline: Pipeline<'_>) -> std::result::Result<(), Diagnostic> {
-        let steps = pipeline.functions(self.library, self.functions, self.stand_ins).await?;
+        let steps = pipeline.functions(self.library, self.functions, self.overrides).await?;
         self.state.lock().steps = steps;
         Ok(())
     }
 
-    /// Problems without a place of their own are put down to the pipeline.
+    /// What happened. Problems without a place of their own point at the pipeline.
     pub(crate) fn into_log(self) -> Log {
         let State { composition, mut log, .. } = self.state.into_inner();
         if let Some(composition) = composition {
@@ -93,7 +93,7 @@ impl<'a> MemoryBackend<'a> {
         log
     }
 
-    fn note_plan(&self, state: &mut State<'_>, plan: &Plan) {
+    fn log_plan(&self, state: &mut State<'_>, plan: &Plan) {
         for (key, why) in &plan.refusals {
             state.log.problems.push(Diagnostic::error(format!("resource {key:?}: {why}")));
         }
@@ -101,13 +101,13 @@ impl<'a> MemoryBackend<'a> {
         // A cluster would find these only once the child's turn has come.
         for child in plan.withheld.iter().map(|withheld| &withheld.child) {
             let violations = self.library.schemas.admit(&mut child.manifest.clone(), None);
-            state.note_violations(&child.key, violations);
+            state.log_violations(&child.key, violations);
         }
     }
 }
 
 impl State<'_> {
-    fn note_violations(&mut self, key: &str, violations: Vec<Violation>) {
+    fn log_violations(&mut self, key: &str, violations: Vec<Violation>) {
         let about = format!("resource {key:?} of {}", ObjectRef::to(&self.object));
         self.log.problems.extend(violations.into_iter().map(|violation| violation.about(&about)));
     }
@@ -175,11 +175,11 @@ impl Reader for MemoryBackend<'_> {
         let response = function.run(request).await;
         let response = response.map_err(|error| Error::Failed(format!("function {name:?}: {error}")))?;
 
-        let answers = &mut self.state.lock().log.answers;
-        if let Some(earlier) = answers.iter().position(|answer| answer.step == step.step) {
-            answers.truncate(earlier);
+        let responses = &mut self.state.lock().log.responses;
+        if let Some(earlier) = responses.iter().position(|earlier| earlier.step == step.step) {
+            responses.truncate(earlier);
         }
-        answers.push(Answer { step: step.step.clone(), function: name.clone(), response: response.clone() });
+        responses.push(StepResponse { step: step.step.clone(), function: name.clone(), response: response.clone() });
         Ok(response)
     }
 
@@ -198,7 +198,7 @@ impl Reader for MemoryBackend<'_> {
                 }
             }
             Trace::OutputRefused(why) => state.log.problems.push(Diagnostic::error(why)),
-            Trace::Planned(plan) => self.note_plan(state, plan),
+            Trace::Planned(plan) => self.log_plan(state, plan),
             Trace::Judged(judgement) => state.log.problems.extend(judgement.publishing_error().map(Diagnostic::error)),
             Trace::Removed(removal) => match removal.cause {
                 RemovalCause::Prune => state.log.pruned.push(removal.child.clone()),
@@ -248,7 +248,7 @@ impl Backend for MemoryBackend<'_> {
                 let refusal = Error::Failed(Violation::joined(&violations));
                 if manager.starts_with(manager::COMPOSED_PREFIX) {
                     let key = manifest.annotation(annotation::RESOURCE_NAME).unwrap_or_default();
-                    state.note_violations(key, violations);
+                    state.log_violations(key, violations);
                 }
                 Err(refusal)
             }

@@ -4,24 +4,29 @@ use jiff::Timestamp;
 use plumb_api::manifest::Manifest;
 use plumb_api::operation::{CronOperation, Operation, WatchOperation};
 use plumb_engine::operation::{self, WatchedObject};
-use plumb_object::ObjectRef;
+use plumb_object::json::items;
+use plumb_object::{ObjectExt, ObjectRef};
 use serde_json::{Value, json};
 
-use crate::library::is;
-use crate::{Declared, Diagnostic, Pipeline};
+use crate::pipeline::Pipeline;
+use crate::{Declared, Diagnostic};
 
 pub(crate) fn is_operation(manifest: &Manifest) -> bool {
-    is::<Operation>(manifest) || is::<CronOperation>(manifest) || is::<WatchOperation>(manifest)
+    manifest.object.is::<Operation>() || manifest.object.is::<CronOperation>() || manifest.object.is::<WatchOperation>()
 }
 
 /// Where an Operation, or the template of one, has its steps.
 pub(crate) fn pipeline_field(manifest: &Manifest) -> &'static str {
-    if is::<Operation>(manifest) { "spec.pipeline" } else { "spec.operationTemplate.spec.pipeline" }
+    if manifest.object.is::<Operation>() { "spec.pipeline" } else { "spec.operationTemplate.spec.pipeline" }
 }
 
 /// The steps of an Operation or its template, as they are written.
 pub(crate) fn steps_of(manifest: &Manifest) -> &[Value] {
-    plumb_object::json::items(pipeline_field(manifest).split('.').fold(&manifest.object, |value, field| &value[field]))
+    let mut steps = &manifest.object;
+    for field in pipeline_field(manifest).split('.') {
+        steps = &steps[field];
+    }
+    items(steps)
 }
 
 /// An Operation that is ready to run.
@@ -32,11 +37,11 @@ pub(crate) struct Instance<'a> {
 }
 
 impl<'a> Instance<'a> {
-    /// `watched` is the object whose change starts it.
+    /// The Operation of a manifest. `watched` is the object whose change starts it.
     pub(crate) fn of(manifest: &'a Manifest, watched: Option<&Value>) -> Result<Self, Diagnostic> {
         let object = instance(manifest, watched)?;
         let operation =
-            plumb_api::decode(&object).map_err(|it| Diagnostic::error(it.to_string()).at(manifest, "spec"))?;
+            plumb_api::decode(&object).map_err(|error| Diagnostic::error(error.to_string()).at(manifest, "spec"))?;
         Ok(Self { object, operation, manifest })
     }
 
@@ -44,17 +49,18 @@ impl<'a> Instance<'a> {
         Pipeline { steps: &self.operation.spec.pipeline, manifest: self.manifest, field: pipeline_field(self.manifest) }
     }
 
-    /// Something that is wrong with the pipeline's answer.
+    /// An error in the pipeline's output, which points at the pipeline.
     pub(crate) fn fault(&self, why: String) -> Diagnostic {
         Diagnostic::error(why).at(self.manifest, pipeline_field(self.manifest))
     }
 }
 
-/// As in Crossplane's rendering, one that is created has the name of its creator.
+/// The Operation as JSON. As in `crossplane render`, it is named after the CronOperation or WatchOperation that creates
+/// it.
 fn instance(manifest: &Manifest, watched: Option<&Value>) -> Result<Value, Diagnostic> {
-    let mut operation = if is::<CronOperation>(manifest) {
+    let mut operation = if manifest.object.is::<CronOperation>() {
         operation::scheduled_operation(&Declared::<CronOperation>::new(manifest.clone())?.value, Timestamp::UNIX_EPOCH)
-    } else if is::<WatchOperation>(manifest) {
+    } else if manifest.object.is::<WatchOperation>() {
         let missing = || {
             let error = Diagnostic::error("a WatchOperation runs for one object").at(manifest, "spec.watch");
             error.help("give that object with --watched-resource or, in a test, with `watched`")
@@ -69,8 +75,8 @@ fn instance(manifest: &Manifest, watched: Option<&Value>) -> Result<Value, Diagn
         }
         return Ok(operation);
     };
-    operation["metadata"]["name"] = manifest.object["metadata"]["name"].clone();
-    operation["metadata"].as_object_mut().map(|metadata| metadata.remove("ownerReferences"));
+    operation.set_metadata("name", manifest.object["metadata"]["name"].clone());
+    operation.remove_metadata("ownerReferences");
     Ok(operation)
 }
 

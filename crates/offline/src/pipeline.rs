@@ -1,4 +1,4 @@
-//! A pipeline as it is written in a file: its functions, and the place to blame when a step fails.
+//! A pipeline as it is written in a file: its functions, and the place that a diagnostic points at when a step fails.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,10 +13,10 @@ use plumb_function::protocol::Response;
 use crate::{Declared, Diagnostic, Functions, Library};
 
 /// What to call in place of some steps' functions, by the name of the step.
-pub(crate) type StandIns = BTreeMap<String, Arc<dyn Function>>;
+pub(crate) type StepOverrides = BTreeMap<String, Arc<dyn Function>>;
 
-/// The last thing that a step said.
-pub(crate) struct Answer {
+/// The last response of a step, which may be called several times.
+pub(crate) struct StepResponse {
     /// The step's name.
     pub(crate) step: String,
     /// Its Function's name.
@@ -43,7 +43,7 @@ impl<'a> Pipeline<'a> {
     }
 
     /// Points a diagnostic at a field of one step, or at the step.
-    pub(crate) fn blame(&self, diagnostic: Diagnostic, index: usize, field: &str) -> Diagnostic {
+    pub(crate) fn at_step(&self, diagnostic: Diagnostic, index: usize, field: &str) -> Diagnostic {
         diagnostic.at(self.manifest, format!("{}[{index}].{field}", self.field).trim_end_matches('.'))
     }
 
@@ -51,31 +51,31 @@ impl<'a> Pipeline<'a> {
     pub(crate) fn explain(&self, error: &StepError<Error>) -> Diagnostic {
         let index = self.steps.iter().position(|step| step.step == error.step).unwrap_or_default();
         let help = matches!(error.cause, Cause::MissingSecret(..)).then(|| "add a file that holds the Secret".into());
-        self.blame(Diagnostic::error(error.to_string()).maybe_help(help), index, "step")
+        self.at_step(Diagnostic::error(error.to_string()).maybe_help(help), index, "step")
     }
 
-    /// Finds or starts the function of each step, unless `stand_ins` has one. They are returned by the step's name.
+    /// Finds or starts the function of each step, unless `overrides` has one. They are returned by the step's name.
     pub(crate) async fn functions(
         &self,
         library: &Library,
         functions: &Functions,
-        stand_ins: &StandIns,
+        overrides: &StepOverrides,
     ) -> Result<BTreeMap<String, Arc<dyn Function>>, Diagnostic> {
         if self.steps.is_empty() {
             return Err(Diagnostic::error("the pipeline has no steps").at(self.manifest, self.field));
         }
         let mut by_step = BTreeMap::new();
         for (index, step) in self.steps.iter().enumerate() {
-            let function = match stand_ins.get(&step.step) {
-                Some(stand_in) => Arc::clone(stand_in),
+            let function = match overrides.get(&step.step) {
+                Some(function) => Arc::clone(function),
                 None => {
                     let declared = crate::functions::called_by(library, step);
-                    functions.get(declared.map_err(|error| self.blame(error, index, "functionRef.name"))?).await?
+                    functions.get(declared.map_err(|error| self.at_step(error, index, "functionRef.name"))?).await?
                 }
             };
             if by_step.insert(step.step.clone(), function).is_some() {
                 let error = Diagnostic::error(format!("two steps are called {:?}", step.step));
-                return Err(self.blame(error, index, "step"));
+                return Err(self.at_step(error, index, "step"));
             }
         }
         Ok(by_step)

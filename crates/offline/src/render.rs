@@ -12,11 +12,12 @@ use std::path::PathBuf;
 use plumb_function::Document;
 use plumb_object::redact::Redactor;
 use plumb_status::Event;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use self::inputs::Inputs;
 use crate::memory::{MemoryBackend, Objects};
-use crate::{Answer, Diagnostic, Functions, StandIns};
+use crate::pipeline::{StepOverrides, StepResponse};
+use crate::{Diagnostic, Functions};
 
 const API_VERSION: &str = "render.crossplane.io/v1beta1";
 
@@ -24,7 +25,7 @@ const API_VERSION: &str = "render.crossplane.io/v1beta1";
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// Holds the composites or Operations to render.
-    pub subjects: PathBuf,
+    pub objects: PathBuf,
     /// Hold Compositions, Functions and XRDs. Their other objects can be required.
     pub definitions: Vec<PathBuf>,
     /// Holds the composite's XRD.
@@ -54,8 +55,8 @@ pub struct Options {
 /// The optional parts of the output.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Include {
-    /// The subject's own spec and metadata.
-    pub whole_subject: bool,
+    /// The composite's or Operation's own spec and metadata.
+    pub whole_object: bool,
     /// Events, as objects of kind Result.
     pub results: bool,
     /// The last step's context, as an object of kind Context.
@@ -67,16 +68,21 @@ pub struct Include {
 impl Options {
     /// Every file and folder that is read.
     pub fn paths(&self) -> Vec<PathBuf> {
-        let lists = [&self.definitions, &self.observed, &self.required, &self.schemas].into_iter().flatten();
-        let named = [&self.subjects].into_iter().chain(lists).chain(&self.xrd).chain(&self.watched).cloned();
-        named.chain(self.context_files.iter().map(|(_, file)| file.into())).collect()
+        let mut paths = vec![self.objects.clone()];
+        for list in [&self.definitions, &self.observed, &self.required, &self.schemas] {
+            paths.extend_from_slice(list);
+        }
+        paths.extend(self.xrd.clone());
+        paths.extend(self.watched.clone());
+        paths.extend(self.context_files.iter().map(|(_, file)| PathBuf::from(file)));
+        paths
     }
 }
 
 /// All that came of rendering. It has failed if any diagnostic is an error.
 #[derive(Clone, Debug, Default)]
 pub struct Rendering {
-    /// Each subject, followed by its children, its results and its context.
+    /// Each composite or Operation, followed by its children, its results and its context.
     pub documents: Vec<Value>,
     /// What each step did, if that was asked for. It is safe for a terminal.
     pub explanation: String,
@@ -91,7 +97,7 @@ impl Rendering {
     }
 }
 
-/// Renders every subject, and stops at the first that cannot be.
+/// Renders every composite and Operation, and stops at the first that cannot be.
 pub async fn render(options: &Options, functions: &Functions) -> Rendering {
     let mut rendering = Rendering::default();
     if let Err(error) = render_into(&mut rendering, options, functions).await {
@@ -103,18 +109,18 @@ pub async fn render(options: &Options, functions: &Functions) -> Rendering {
 
 async fn render_into(rendering: &mut Rendering, options: &Options, functions: &Functions) -> Result<(), Diagnostic> {
     let inputs = Inputs::load(options)?;
-    let mut unclaimed = observed::Unclaimed::new(&inputs.observed)?;
+    let mut unassigned = observed::Unassigned::new(&inputs.observed)?;
     let objects = Objects::as_given(inputs.store.clone());
-    let mut renderer = Renderer { options, inputs: &inputs, objects, functions, rendering, epilogue: Vec::new() };
-    for subject in &inputs.subjects {
-        if crate::operation::is_operation(subject) {
-            renderer.operation(subject).await?;
+    let mut renderer = Renderer { options, inputs: &inputs, objects, functions, rendering, trailing: Vec::new() };
+    for root in &inputs.roots {
+        if crate::operation::is_operation(root) {
+            renderer.operation(root).await?;
         } else {
-            renderer.tree(subject, &mut unclaimed).await?;
+            renderer.tree(root, &mut unassigned).await?;
         }
-        renderer.rendering.documents.append(&mut renderer.epilogue);
+        renderer.rendering.documents.append(&mut renderer.trailing);
     }
-    unclaimed.refuse_rest()
+    unassigned.refuse_leftovers()
 }
 
 struct Renderer<'a> {
@@ -124,49 +130,56 @@ struct Renderer<'a> {
     objects: Objects,
     functions: &'a Functions,
     rendering: &'a mut Rendering,
-    /// The results and contexts that follow the present subject's children.
-    epilogue: Vec<Value>,
+    /// The results and contexts that follow the children of the object that is being rendered.
+    trailing: Vec<Value>,
 }
 
 impl Renderer<'_> {
     /// A backend on what the files hold, for one run of a pipeline for `object`.
     fn backend(&mut self, object: Document) -> MemoryBackend<'_> {
-        static NO_STAND_INS: StandIns = StandIns::new();
-        MemoryBackend::new(&self.inputs.library, self.functions, &NO_STAND_INS, &mut self.objects, object)
+        static NO_OVERRIDES: StepOverrides = StepOverrides::new();
+        MemoryBackend::new(&self.inputs.library, self.functions, &NO_OVERRIDES, &mut self.objects, object)
     }
 
-    /// Says what each step did, if that was asked for. `subject` names what the pipeline ran for.
-    fn explain(&mut self, subject: &str, answers: &[Answer]) {
+    /// Says what each step did, if that was asked for. `name` is that of the object that the pipeline ran for.
+    fn explain(&mut self, name: &str, responses: &[StepResponse]) {
         if self.options.explain {
             let secrets = Redactor::strict();
             for object in self.objects.store().all() {
                 secrets.learn_from(object);
             }
-            self.rendering.explanation += &explain::steps(subject, &self.inputs.context, answers, &secrets);
+            self.rendering.explanation += &explain::steps(name, &self.inputs.context, responses, &secrets);
         }
     }
 
+    /// Adds the events and the context to the output, as far as they were asked for.
+    ///
     /// Warnings are shown even when results are not asked for, because they often say why a child is missing.
-    fn conclude(&mut self, subject: &str, events: Vec<Event>, context: Option<Document>) {
+    fn add_results(&mut self, name: &str, events: Vec<Event>, context: Option<Document>) {
         let Include { results, context: wants_context, .. } = self.options.include;
         for Event { warning, reason, message } in events {
             if results {
                 let severity = if warning { "Warning" } else { "Normal" };
-                self.epilogue.push(json!({
+                self.trailing.push(json!({
                     "apiVersion": API_VERSION, "kind": "Result", "severity": severity, "reason": reason, "message": message,
                 }));
             } else if warning {
-                self.rendering.diagnostics.push(Diagnostic::warning(format!("{subject}: {message}")));
+                self.rendering.diagnostics.push(Diagnostic::warning(format!("{name}: {message}")));
             }
         }
-        if let Some(context) = context.filter(|_| wants_context) {
-            self.epilogue.push(json!({"apiVersion": API_VERSION, "kind": "Context", "fields": *context}));
+        if wants_context && let Some(context) = context {
+            self.trailing.push(json!({"apiVersion": API_VERSION, "kind": "Context", "fields": *context}));
         }
     }
 }
 
 /// The part of an object that says which one it is.
-fn heading(object: &Value) -> Value {
-    let named = ["name", "namespace"].into_iter().filter_map(|it| Some((it, object["metadata"].get(it)?.clone())));
-    json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": Value::from_iter(named)})
+fn header(object: &Value) -> Value {
+    let mut metadata = Map::new();
+    for field in ["name", "namespace"] {
+        if let Some(value) = object["metadata"].get(field) {
+            metadata.insert(field.to_owned(), value.clone());
+        }
+    }
+    json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": metadata})
 }

@@ -2,11 +2,12 @@
 //!
 //! No other controller runs here: a child gets a status only when it is given one.
 
-mod others;
+mod child_status;
+mod operation;
 mod reconcile;
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -15,35 +16,39 @@ use plumb_api::manifest::Manifest;
 use plumb_engine::{Cascade, Composite, Existing};
 use plumb_function::protocol::{Request, Response, Severity};
 use plumb_function::{CallError, Document, Function};
-use plumb_object::ObjectRef;
+use plumb_object::json::text;
+use plumb_object::{ObjectExt, ObjectRef};
 use plumb_schema::Violation;
 use plumb_status::Event;
 use serde_json::Value;
 
 use crate::identity::uid_of;
-use crate::library::is;
 use crate::memory::Objects;
+use crate::operation::{is_operation, steps_of};
+use crate::pipeline::StepOverrides;
 use crate::text::suggest;
-use crate::{Diagnostic, Functions, Level, Library, StandIns};
+use crate::{Diagnostic, Functions, Level, Library};
 
 /// Each round takes every composite at least one step further, and no real tree needs this many.
 const MAX_ROUNDS: usize = 100;
 /// A Composition that composes its own kind would otherwise never end.
 const MAX_COMPOSITES: usize = 1000;
 
+/// The objects of one test or validation, and the loop that reconciles them.
 pub(crate) struct Sandbox<'a> {
     library: Cow<'a, Library>,
     functions: &'a Functions,
     objects: Objects,
-    stand_ins: StandIns,
-    /// What has happened since history was last forgotten.
-    pub(crate) journal: Journal,
+    overrides: StepOverrides,
+    /// What has happened since [`Self::clear_recorded`].
+    pub(crate) recorded: Recorded,
     /// What each composite's last run found wrong, by its UID.
-    troubles: BTreeMap<String, Vec<Diagnostic>>,
+    problems: BTreeMap<String, Vec<Diagnostic>>,
 }
 
+/// What reconciles and Operations have done, for a test to check.
 #[derive(Default)]
-pub(crate) struct Journal {
+pub(crate) struct Recorded {
     pub(crate) events: Vec<Event>,
     /// The children that were deleted because a pipeline no longer returned them.
     pub(crate) pruned: Vec<Existing>,
@@ -55,15 +60,16 @@ pub(crate) struct Journal {
 impl<'a> Sandbox<'a> {
     /// It starts with the library's objects, except its composites and claims.
     pub(crate) fn new(library: &'a Library, functions: &'a Functions) -> Self {
-        let given = library.objects.iter().filter(|manifest| !library.reconciles(&manifest.type_ref()));
-        let is_schema = |manifest: &&Manifest| manifest.object["kind"] == plumb_api::crd::KIND;
+        let is_given =
+            |object: &&Value| !library.reconciles(&object.type_ref()) && object.kind() != plumb_api::crd::KIND;
+        let given = library.objects.iter().map(|manifest| &manifest.object).filter(is_given);
         Self {
             library: Cow::Borrowed(library),
             functions,
-            objects: Objects::holding(given.filter(|it| !is_schema(it)).map(|manifest| manifest.object.clone())),
-            stand_ins: StandIns::new(),
-            journal: Journal::default(),
-            troubles: BTreeMap::new(),
+            objects: Objects::holding(given.cloned()),
+            overrides: StepOverrides::new(),
+            recorded: Recorded::default(),
+            problems: BTreeMap::new(),
         }
     }
 
@@ -74,7 +80,7 @@ impl<'a> Sandbox<'a> {
     /// Adds or replaces an XRD, a Composition or a Function.
     pub(crate) fn define(&mut self, manifest: Manifest) -> Result<(), Diagnostic> {
         let library = self.library.to_mut();
-        if is::<Composition>(&manifest) { library.revise(manifest) } else { library.add(manifest) }
+        if manifest.object.is::<Composition>() { library.revise(manifest) } else { library.add(manifest) }
     }
 
     /// Applies an object as a user would. Returns where it is kept.
@@ -96,10 +102,10 @@ impl<'a> Sandbox<'a> {
         self.objects.store().all()
     }
 
-    /// Empties the journal and the departures.
-    pub(crate) fn forget_history(&mut self) {
-        self.journal = Journal::default();
-        self.objects.forget_departures();
+    /// Forgets what has been recorded, and the deletions.
+    pub(crate) fn clear_recorded(&mut self) {
+        self.recorded = Recorded::default();
+        self.objects.clear_deletions();
     }
 
     pub(crate) fn delete(&mut self, reference: &ObjectRef, cascade: Cascade) {
@@ -107,46 +113,48 @@ impl<'a> Sandbox<'a> {
     }
 
     /// The UIDs of the objects that have gone, in order, each with the number of the round that it went in.
-    pub(crate) fn departures(&self) -> &[(String, usize)] {
-        self.objects.departures()
+    pub(crate) fn deletions(&self) -> &[(String, usize)] {
+        self.objects.deletions()
     }
 
     /// Makes a step return a fatal result with this message or, without one, work again.
-    pub(crate) fn fail(&mut self, step: &str, message: Option<&str>) -> Result<(), Diagnostic> {
-        let steps = self.library.step_names();
+    pub(crate) fn inject_failure(&mut self, step: &str, message: Option<&str>) -> Result<(), Diagnostic> {
+        let steps = step_names(&self.library);
         if !steps.contains(step) {
             return Err(Diagnostic::error(format!("no pipeline has a step {step:?}")).maybe_help(suggest(step, steps)));
         }
         match message {
-            Some(message) => self.stand_ins.insert(step.to_owned(), Arc::new(Failing(message.to_owned()))),
-            None => self.stand_ins.remove(step),
+            Some(message) => self.overrides.insert(step.to_owned(), Arc::new(Failing(message.to_owned()))),
+            None => self.overrides.remove(step),
         };
         Ok(())
     }
 
-    /// Whether a trouble is the doing of [`fail`](Self::fail).
-    pub(crate) fn has_staged(&self, trouble: &Diagnostic) -> bool {
-        self.stand_ins.keys().any(|step| trouble.message.starts_with(&format!("pipeline step {step:?}: fatal")))
+    /// Whether a problem was caused by [`Self::inject_failure`].
+    pub(crate) fn is_injected(&self, problem: &Diagnostic) -> bool {
+        self.overrides.keys().any(|step| problem.message.starts_with(&format!("pipeline step {step:?}: fatal")))
     }
 
     /// What is wrong with the composites as they stand, and why Operations have failed.
-    pub(crate) fn troubles(&self) -> impl Iterator<Item = &Diagnostic> {
-        self.troubles.values().flatten().chain(&self.journal.errors)
+    pub(crate) fn problems(&self) -> impl Iterator<Item = &Diagnostic> {
+        self.problems.values().flatten().chain(&self.recorded.errors)
     }
 
-    /// Runs passes and collects garbage until a whole round changes nothing.
+    /// Reconciles and collects garbage until a whole round changes nothing.
     ///
-    /// A cluster bears composites that change for ever, so that is a warning, unless they also grow in number.
+    /// A cluster tolerates composites that change for ever, so that is a warning, unless they also grow in number.
     pub(crate) async fn settle(&mut self) -> Result<(), Diagnostic> {
-        let (mut most, mut grows) = (0, false);
+        let mut most = 0;
+        let mut grows = false;
         for _ in 0..MAX_ROUNDS {
             let before = self.objects.begin_round();
             let composites = self.objects.references(|r#type| self.library.reconciles(r#type));
-            (most, grows) = (most.max(composites.len()), composites.len() > most);
+            grows = composites.len() > most;
+            most = most.max(composites.len());
             if most > MAX_COMPOSITES {
                 break;
             }
-            self.troubles.clear();
+            self.problems.clear();
             for composite in composites {
                 self.reconcile(&composite).await?;
             }
@@ -169,9 +177,10 @@ impl<'a> Sandbox<'a> {
         // An edit can make a composite its own descendant.
         let mut entered = HashSet::new();
         while let Some((path, child)) = found.get(next) {
-            let is_new = entered.insert(uid_of(&child.object));
-            let nested = if is_new { self.children_of(&child.reference, &format!("{path}/")) } else { Vec::new() };
-            found.extend(nested);
+            if entered.insert(uid_of(&child.object)) {
+                let nested = self.children_of(&child.reference, &format!("{path}/"));
+                found.extend(nested);
+            }
             next += 1;
         }
         found.sort_by(|(a, _), (b, _)| a.cmp(b));
@@ -199,6 +208,18 @@ impl<'a> Sandbox<'a> {
         let name = self.get(claim)?["spec"]["resourceRef"]["name"].as_str()?;
         self.get(&ObjectRef::new(r#type, None, name))
     }
+}
+
+/// The names of the steps of all Compositions and Operations.
+fn step_names(library: &Library) -> BTreeSet<&str> {
+    let mut names = BTreeSet::new();
+    for composition in library.compositions.values() {
+        names.extend(composition.spec.pipeline.iter().map(|step| step.step.as_str()));
+    }
+    for operation in library.objects.iter().filter(|manifest| is_operation(manifest)) {
+        names.extend(steps_of(operation).iter().map(|step| text(&step["step"])));
+    }
+    names
 }
 
 /// A function that only ever returns a fatal result.

@@ -13,12 +13,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use plumb_api::manifest::{self, Manifest};
+use plumb_schema::Schemas;
 
 use self::act::Run;
 use self::format::Test;
 pub use self::format::schema;
 pub use self::junit::junit;
-use crate::{Declared, Diagnostic, Functions, Library, Schemas};
+use crate::{Declared, Diagnostic, Functions, Library};
 
 /// Tests in a folder of this name are about the folder above it.
 const TESTS_FOLDER: &str = "tests";

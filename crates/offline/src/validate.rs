@@ -16,7 +16,7 @@ use plumb_api::manifest::{self, Manifest};
 use plumb_api::wording::count;
 use plumb_object::fieldpath::Segment;
 use plumb_object::{ObjectExt, ObjectRef, TypeRef};
-use plumb_schema::Violation;
+use plumb_schema::{Schemas, Violation};
 use serde_json::{Value, json};
 
 pub use self::fetch::{Network, Packages};
@@ -25,7 +25,7 @@ use crate::diagnostic::ViolationExt;
 use crate::library::is_definition;
 use crate::operation::is_operation;
 use crate::sandbox::Sandbox;
-use crate::{Diagnostic, Functions, Level, Library, Schemas, schema_files};
+use crate::{Diagnostic, Functions, Level, Library, schema_files};
 
 /// The groups of objects that no cluster stores: the results and contexts of `render`, and kustomizations.
 const NOT_STORED: [&str; 3] = ["render.crossplane.io", "kustomize.config.k8s.io", "meta.pkg.crossplane.io"];
@@ -198,7 +198,7 @@ impl Validator<'_> {
         let mut sandbox = Sandbox::new(self.library, functions);
         let Ok(reference) = sandbox.apply(composite.object.clone()) else { return };
         let unsettled = sandbox.settle().await.err();
-        for mut problem in sandbox.troubles().cloned().chain(unsettled) {
+        for mut problem in sandbox.problems().cloned().chain(unsettled) {
             if problem.help.is_none() && problem.message.contains("fatal result") {
                 problem = problem.help("if it needs an object of the cluster, add that to the files");
             }

@@ -26,19 +26,24 @@ static SESSION: LazyLock<Session> = LazyLock::new(|| {
 impl Session {
     fn start() -> Outcome<Self> {
         let Ok(name) = std::env::var("PLUMB_FUZZ") else {
-            TARGETS.iter().for_each(|target| println!("{}", target.name));
+            for target in TARGETS {
+                println!("{}", target.name);
+            }
             std::process::exit(0)
         };
         let target = TARGETS.iter().find(|target| target.name == name).ok_or(format!("there is no target {name}"))?;
         let seeds = (target.seeds)()?;
         fs::create_dir_all("corpus")?;
-        seeds.iter().enumerate().try_for_each(|(number, seed)| fs::write(format!("corpus/seed-{number}"), seed))?;
+        for (number, seed) in seeds.iter().enumerate() {
+            fs::write(format!("corpus/seed-{number}"), seed)?;
+        }
         allow_contained_panics();
         Ok(Self { target, mutator: Mutator::new(&seeds), last_input: File::create("last-input")? })
     }
 
     fn run(&self, input: &[u8]) {
         drop(self.last_input.write_all_at(input, 0).and_then(|()| self.last_input.set_len(input.len() as u64)));
+        // A refusal is no fault, but formatting it could panic.
         drop((self.target.run)(input).map_err(|error| error.to_string()));
     }
 }

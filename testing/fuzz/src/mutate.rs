@@ -65,7 +65,7 @@ impl Mutator {
             (2, Value::Array(items)) => *items = vec![items.clone(); rng.usize(..4)].concat(),
             (_, Value::Array(items)) => items.insert(rng.usize(..=items.len()), other),
             (choice @ 2..=4, Value::Object(fields)) => {
-                let Some((key, value)) = rng.choice(fields.keys()).cloned().and_then(|it| fields.remove_entry(&it))
+                let Some((key, value)) = rng.choice(fields.keys()).cloned().and_then(|key| fields.remove_entry(&key))
                 else {
                     return;
                 };
@@ -118,7 +118,9 @@ fn tree(input: &[u8]) -> Option<Value> {
 
 fn extreme(rng: &mut Rng) -> Value {
     match rng.u8(..5) {
-        0 | 1 => rng.choice(Vec::from_iter(NUMBERS.split(' '))).and_then(|it| it.parse().ok()).unwrap_or_default(),
+        0 | 1 => {
+            rng.choice(Vec::from_iter(NUMBERS.split(' '))).and_then(|number| number.parse().ok()).unwrap_or_default()
+        }
         2 => rng.choice(ODD_TEXTS).into(),
         3 => rng.choice([json!(null), json!(true), json!([]), json!({}), json!([null])]).unwrap_or_default(),
         _ => (0..rng.usize(..110)).fold(json!(1), |inner, _| json!({"a": inner})),

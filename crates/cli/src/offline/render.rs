@@ -100,7 +100,8 @@ pub(crate) struct Args {
     function_args: FunctionArgs,
 }
 
-/// The flags with which `crossplane render` sets up its engine and builds projects. Scripts that pass them keep working.
+/// The flags with which `crossplane render` sets up its engine and builds projects. Scripts that pass them keep
+/// working.
 #[derive(Debug, Default, PartialEq, clap::Args)]
 struct IgnoredArgs {
     #[arg(long, hide = true)]
@@ -128,7 +129,7 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
 impl From<Args> for Options {
     fn from(args: Args) -> Self {
         Self {
-            subjects: args.subjects,
+            objects: args.subjects,
             definitions: args.definitions,
             xrd: args.xrd,
             observed: args.observed_resources,
@@ -139,7 +140,7 @@ impl From<Args> for Options {
             context_values: args.context_values,
             function_annotations: args.function_annotations,
             include: Include {
-                whole_subject: args.include_full_xr,
+                whole_object: args.include_full_xr,
                 results: args.include_function_results,
                 context: args.include_context,
                 withheld: args.include_withheld,

@@ -245,7 +245,8 @@ proptest! {
         let calm = [(3, false, true, false); 5];
         for (version, (which, exists, finish, crash)) in steps.into_iter().chain(calm).enumerate() {
             if let Some(object) = objects.get_mut(which) {
-                // A second deletion is a new cause. If the object's return was never recorded, its run has the same name.
+                // A second deletion is a new cause. If the object's return was never recorded, its run has the same
+                // name.
                 if object.is_some() && !exists {
                     cluster.ever.retain(|name| !after_deletion[which].contains(name));
                 }

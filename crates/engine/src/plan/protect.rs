@@ -161,7 +161,8 @@ fn parts_of(object: &Value) -> Vec<ObjectRef> {
     parts
 }
 
-/// What is at stake if something beneath the root of a tree has `prune: hold`. An Object's target lies beneath the Object.
+/// What is at stake if something beneath the root of a tree has `prune: hold`. An Object's target lies beneath the
+/// Object.
 fn held_beneath(tree: &[Document]) -> Option<String> {
     let objects = tree.iter().filter(|object| is_kubernetes_object(&ObjectRef::to(object).r#type));
     let targets = objects.map(|object| &object["spec"]["forProvider"]["manifest"]);

@@ -5,12 +5,9 @@ use std::collections::{HashMap, HashSet};
 
 use plumb_engine::Cascade;
 use plumb_function::Document;
-use plumb_object::ObjectExt;
-use plumb_object::ObjectRef;
-use plumb_object::TypeRef;
 use plumb_object::fieldpath::Segment;
 use plumb_object::json::{fields, items, text};
-use plumb_object::merge_patch;
+use plumb_object::{ObjectExt, ObjectRef, TypeRef, merge_patch};
 use plumb_schema::{Schemas, Violation, apply_defaults};
 use serde_json::{Value, json};
 
@@ -24,7 +21,8 @@ pub(crate) struct Objects {
     store: Store,
     /// The last apply to each object, by its UID.
     applied: HashMap<String, Value>,
-    departures: Vec<(String, usize)>,
+    /// The UID of each object that has gone, with the round that it went in.
+    deletions: Vec<(String, usize)>,
     /// The UIDs of all that has ever gone and not come back. An owner that was never here may exist elsewhere.
     gone: HashSet<String>,
     writes: usize,
@@ -34,7 +32,9 @@ pub(crate) struct Objects {
 impl Objects {
     pub(crate) fn holding(objects: impl Iterator<Item = Value>) -> Self {
         let mut held = Self::default();
-        objects.for_each(|object| held.put(object));
+        for object in objects {
+            held.put(object);
+        }
         held
     }
 
@@ -52,35 +52,35 @@ impl Objects {
     }
 
     pub(crate) fn references(&self, wanted: impl Fn(&TypeRef) -> bool) -> Vec<ObjectRef> {
-        self.store.all().map(|object| ObjectRef::to(object)).filter(|it| wanted(&it.r#type)).collect()
+        self.store.all().map(|object| ObjectRef::to(object)).filter(|reference| wanted(&reference.r#type)).collect()
     }
 
     pub(crate) fn writes(&self) -> usize {
         self.writes
     }
 
-    /// Returns the number of writes so far.
+    /// Counts a new round. Returns the number of writes so far.
     pub(crate) fn begin_round(&mut self) -> usize {
         self.round += 1;
         self.writes
     }
 
-    pub(crate) fn departures(&self) -> &[(String, usize)] {
-        &self.departures
+    pub(crate) fn deletions(&self) -> &[(String, usize)] {
+        &self.deletions
     }
 
-    pub(crate) fn forget_departures(&mut self) {
-        self.departures.clear();
+    pub(crate) fn clear_deletions(&mut self) {
+        self.deletions.clear();
     }
 
     /// What an object would be after an apply. Lists are replaced whole, except that others' finalizers stay.
     pub(crate) fn after_apply(&self, manifest: &Value) -> Value {
         let mut object = self.get(&ObjectRef::to(manifest)).map_or_else(|| json!({}), |live| Value::clone(live));
-        let earlier = self.applied.get(text(&object["metadata"]["uid"])).unwrap_or(&Value::Null);
+        let earlier = self.applied.get(object.uid()).unwrap_or(&Value::Null);
         let is_kept = |name: &&Value| !finalizers(earlier).contains(name) || finalizers(manifest).contains(name);
         let added = finalizers(manifest).iter().filter(|name| !finalizers(&object).contains(name));
         let merged: Vec<Value> = finalizers(&object).iter().filter(is_kept).chain(added).cloned().collect();
-        withdraw(&mut object, earlier, manifest);
+        remove_unstated(&mut object, earlier, manifest);
         merge_patch::apply(&mut object, manifest);
         if !merged.is_empty() {
             merge_patch::apply(&mut object, &json!({"metadata": {"finalizers": merged}}));
@@ -114,8 +114,8 @@ impl Objects {
         // A status that stays as it is has been admitted before, or was given by a test.
         let keeps_status = old.is_some_and(|old| old["status"] == object["status"]);
         let status = Segment::Field("status".into());
-        let is_excused = |violation: &Violation| keeps_status && violation.path.segments().first() == Some(&status);
-        violations.retain(|violation| violation.is_error() && !is_excused(violation));
+        let is_ignored = |violation: &Violation| keeps_status && violation.path.segments().first() == Some(&status);
+        violations.retain(|violation| violation.is_error() && !is_ignored(violation));
         if violations.is_empty() { Ok(object) } else { Err(violations) }
     }
 
@@ -123,22 +123,27 @@ impl Objects {
     pub(crate) fn put(&mut self, mut object: Value) {
         let reference = ObjectRef::to(&object);
         let old = self.get(&reference).cloned();
-        let stamps = match &old {
+        let assigned = match &old {
             Some(old) => {
-                let generation = old["metadata"]["generation"].as_i64().unwrap_or(1);
-                json!({"uid": uid_of(old), "generation": generation.saturating_add((!intent(old).eq(intent(&object))).into())})
+                let mut generation = old.generation().unwrap_or(1);
+                if !spec_fields(old).eq(spec_fields(&object)) {
+                    generation = generation.saturating_add(1);
+                }
+                json!({"uid": uid_of(old), "generation": generation})
             }
             None => json!({"uid": uid_of(&object), "generation": 1, "creationTimestamp": NOW}),
         };
-        merge_patch::apply(&mut object, &json!({"metadata": stamps}));
+        merge_patch::apply(&mut object, &json!({"metadata": assigned}));
         if old.as_deref() == Some(&object) {
             return;
         }
         self.writes += 1;
-        old.and_then(|old| self.store.remove(&ObjectRef::to(&old)));
+        if let Some(old) = old {
+            self.store.remove(&ObjectRef::to(&old));
+        }
         if object.is_deleting() && finalizers(&object).is_empty() {
             self.applied.remove(&uid_of(&object));
-            self.departures.push((uid_of(&object), self.round));
+            self.deletions.push((uid_of(&object), self.round));
             self.gone.insert(uid_of(&object));
         } else {
             self.gone.remove(&uid_of(&object));
@@ -155,8 +160,10 @@ impl Objects {
 
     pub(crate) fn delete(&mut self, reference: &ObjectRef, cascade: Cascade) {
         let Some(live) = self.get(reference).filter(|live| !live.is_deleting()) else { return };
-        let added = (cascade == Cascade::Foreground).then(|| FOREGROUND.into());
-        let finalizers: Value = finalizers(live).iter().cloned().chain(added).collect();
+        let mut finalizers = finalizers(live).to_vec();
+        if cascade == Cascade::Foreground {
+            finalizers.push(FOREGROUND.into());
+        }
         self.patch(reference, &json!({"metadata": {"deletionTimestamp": NOW, "finalizers": finalizers}}));
     }
 
@@ -169,30 +176,31 @@ impl Objects {
     /// One step of Kubernetes' garbage collector.
     pub(crate) fn collect_garbage(&mut self) {
         let all: Vec<Document> = self.store.all().cloned().collect();
-        let is_waiting = |object: &&Document| finalizers(object).iter().any(|name| name == FOREGROUND);
-        let waiting: HashSet<&str> = all.iter().filter(is_waiting).map(|it| text(&it["metadata"]["uid"])).collect();
+        let waiting: HashSet<&str> =
+            all.iter().filter(|object| object.has_finalizer(FOREGROUND)).map(|object| object.uid()).collect();
         let gone = self.gone.clone();
-        let owning: HashSet<&str> = all.iter().flat_map(|object| owners(object)).collect();
+        let owning: HashSet<&str> = all.iter().flat_map(|object| owner_uids(object)).collect();
 
         for object in &all {
-            let (reference, uid) = (ObjectRef::to(object), text(&object["metadata"]["uid"]));
-            let is_forsaken = |owner: &str| gone.contains(owner) || waiting.contains(owner);
+            let reference = ObjectRef::to(object);
+            let uid = object.uid();
+            let is_gone_or_waiting = |owner: &str| gone.contains(owner) || waiting.contains(owner);
             if waiting.contains(uid) && !owning.contains(uid) {
                 self.remove_finalizers(&reference, &[FOREGROUND]);
-            } else if owners(object).next().is_some() && owners(object).all(is_forsaken) {
-                let passes_on = owning.contains(uid) && owners(object).any(|owner| waiting.contains(owner));
-                self.delete(&reference, if passes_on { Cascade::Foreground } else { Cascade::Background });
+            } else if owner_uids(object).next().is_some() && owner_uids(object).all(is_gone_or_waiting) {
+                let in_foreground = owning.contains(uid) && owner_uids(object).any(|owner| waiting.contains(owner));
+                self.delete(&reference, if in_foreground { Cascade::Foreground } else { Cascade::Background });
             }
         }
     }
 }
 
 /// Removes the fields that an earlier apply stated and this one does not.
-fn withdraw(object: &mut Value, earlier: &Value, manifest: &Value) {
+fn remove_unstated(object: &mut Value, earlier: &Value, manifest: &Value) {
     let Value::Object(present) = object else { return };
     for (name, stated) in fields(earlier) {
         let (Some(field), restated) = (present.get_mut(name), &manifest[name]) else { continue };
-        withdraw(field, stated, restated);
+        remove_unstated(field, stated, restated);
         if restated.is_null() && field.as_object().is_none_or(|rest| rest.is_empty()) {
             present.remove(name);
         }
@@ -200,7 +208,7 @@ fn withdraw(object: &mut Value, earlier: &Value, manifest: &Value) {
 }
 
 /// The fields whose change makes a new generation.
-fn intent(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+fn spec_fields(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
     fields(object).filter(|(name, _)| !matches!(name.as_str(), "apiVersion" | "metadata" | "status"))
 }
 
@@ -212,12 +220,13 @@ pub(super) fn with_defaults(mut object: Value, schemas: &Schemas) -> Value {
     object
 }
 
+/// The finalizers as JSON, which is how patches restate them.
 fn finalizers(object: &Value) -> &[Value] {
     items(&object["metadata"]["finalizers"])
 }
 
-fn owners(object: &Value) -> impl Iterator<Item = &str> {
-    items(&object["metadata"]["ownerReferences"]).iter().map(|owner| text(&owner["uid"]))
+fn owner_uids(object: &Value) -> impl Iterator<Item = &str> {
+    object.owners().map(|owner| owner.uid)
 }
 
 #[cfg(test)]
@@ -259,7 +268,7 @@ mod tests {
             let mut objects = Objects::holding([owner.clone(), owned].into_iter());
             objects.delete(&ObjectRef::to(&owner), cascade);
             (0..3).for_each(|_| objects.collect_garbage());
-            assert_eq!(Vec::from_iter(objects.departures().iter().map(|(uid, _)| uid)), expected);
+            assert_eq!(Vec::from_iter(objects.deletions().iter().map(|(uid, _)| uid)), expected);
         }
     }
 }

@@ -13,17 +13,19 @@ use plumb_engine::{
     first_run, observe_given, teardown_report,
 };
 use plumb_function::Document;
-use plumb_object::ObjectRef;
 use plumb_object::json::{fields, items};
 use plumb_object::merge_patch::overlay;
+use plumb_object::{ObjectExt, ObjectRef};
+use plumb_schema::apply_defaults;
 use plumb_status::{Event, PreviousStatus, Report};
 use serde_json::{Value, json};
 
-use super::notes::{duplicates, identity};
-use super::observed::Unclaimed;
-use super::{Renderer, heading};
+use super::notes::duplicates;
+use super::observed::Unassigned;
+use super::{Renderer, header};
 use crate::identity::{NOW, uid_of};
-use crate::{Declared, Diagnostic, Level, Pipeline, apply_defaults};
+use crate::pipeline::Pipeline;
+use crate::{Declared, Diagnostic, Level};
 
 /// A Composition that composes its own kind would otherwise never end.
 const MAX_COMPOSITES: usize = 1000;
@@ -36,7 +38,7 @@ struct Node {
     live: Option<Document>,
 }
 
-/// A composite's heading, references and status, and its children.
+/// A composite's header, references and status, and its children.
 struct Rendered {
     composite: Value,
     children: Vec<Node>,
@@ -44,17 +46,18 @@ struct Rendered {
 
 impl<'a> Renderer<'a> {
     /// Shows a composite, then each child followed by its own.
-    pub(super) async fn tree(&mut self, root: &Manifest, unclaimed: &mut Unclaimed<'_>) -> Result<(), Diagnostic> {
+    pub(super) async fn tree(&mut self, root: &Manifest, unassigned: &mut Unassigned<'_>) -> Result<(), Diagnostic> {
         let locate = |error: Diagnostic| error.or_at(root, "kind");
         let given = self.with_defaults(root.object.clone()).map_err(locate)?;
-        let mut shown = if self.options.include.whole_subject { given.clone() } else { Value::Null };
-        let Rendered { composite, children } = self.composite(given, unclaimed).await.map_err(locate)?;
+        let mut shown = if self.options.include.whole_object { given.clone() } else { Value::Null };
+        let Rendered { composite, children } = self.composite(given, unassigned).await.map_err(locate)?;
         overlay(&mut shown, composite);
         self.rendering.documents.push(shown);
 
-        let (mut pending, mut nested) = (Vec::from_iter(children.into_iter().rev()), 0);
+        let mut pending: Vec<Node> = children.into_iter().rev().collect();
+        let mut nested = 0;
         while let Some(Node { mut manifest, live }) = pending.pop() {
-            if self.options.recursive && self.inputs.library.composes(&ObjectRef::to(&manifest).r#type) {
+            if self.options.recursive && self.inputs.library.composes(&manifest.type_ref()) {
                 nested += 1;
                 if nested > MAX_COMPOSITES {
                     let error = Diagnostic::error(format!("more than {MAX_COMPOSITES} composites are nested in this"));
@@ -63,7 +66,7 @@ impl<'a> Renderer<'a> {
                 let mut applied = live.map(Document::into_value).unwrap_or_default();
                 overlay(&mut applied, manifest.clone());
                 let applied = self.with_defaults(applied).map_err(locate)?;
-                let Rendered { composite, children } = self.composite(applied, unclaimed).await.map_err(locate)?;
+                let Rendered { composite, children } = self.composite(applied, unassigned).await.map_err(locate)?;
                 overlay(&mut manifest, composite);
                 pending.extend(children.into_iter().rev());
             }
@@ -73,7 +76,8 @@ impl<'a> Renderer<'a> {
     }
 
     fn with_defaults(&self, mut composite: Value) -> Result<Value, Diagnostic> {
-        let (library, r#type) = (&self.inputs.library, ObjectRef::to(&composite).r#type);
+        let library = &self.inputs.library;
+        let r#type = composite.type_ref();
         match (library.xrd_for(&r#type), library.schemas.get(&r#type)) {
             (Some(_), Some(kind)) => apply_defaults(&mut composite, &kind.schema),
             (Some(xrd), None) => {
@@ -87,10 +91,11 @@ impl<'a> Renderer<'a> {
         Ok(composite)
     }
 
-    async fn composite(&mut self, given: Value, unclaimed: &mut Unclaimed<'_>) -> Result<Rendered, Diagnostic> {
+    async fn composite(&mut self, given: Value, unassigned: &mut Unassigned<'_>) -> Result<Rendered, Diagnostic> {
         let inputs = self.inputs;
         let name = ObjectRef::to(&given).to_string();
-        // Files cannot say which generation a child has acted on, so readiness is the functions' word, as in Crossplane.
+        // Files cannot say which generation a child has acted on, so readiness is the functions' word, as in
+        // Crossplane.
         let rules = Rules { catch_up: false, mode: Mode::Render, ..inputs.library.rules(&given) };
         let composition = self.composition_for(&Composite::new(given.clone(), &rules)).await?;
         let pipeline = Pipeline::of(composition);
@@ -98,7 +103,7 @@ impl<'a> Renderer<'a> {
         let mut events = Vec::from_iter(selection_event(&given, &rules, composition));
         let composite = Composite::new(as_stored(given), &rules);
         let children =
-            Vec::from_iter(unclaimed.take(&composite)?.iter().map(|child| Existing::new(child.object.clone())));
+            Vec::from_iter(unassigned.take(&composite)?.iter().map(|child| Existing::new(child.object.clone())));
         let composite = as_selected(composite, composition, &children);
 
         let backend = self.backend(composite.object.clone());
@@ -110,37 +115,41 @@ impl<'a> Renderer<'a> {
         }
         backend.load(pipeline).await?;
         let run = Box::pin(first_run(&backend, pipeline.steps, &inputs.context, &composite, &mut observed)).await;
-        let answers = backend.into_log().answers;
-        self.explain(&name, &answers);
+        let responses = backend.into_log().responses;
+        self.explain(&name, &responses);
         let FirstRun { mut plan, report, results, context } =
             run.map_err(unreadable)?.map_err(|error| match error {
                 PlanError::Pipeline(error) => pipeline.explain(&error),
                 PlanError::Output(why) => Diagnostic::error(why).at(&composition.manifest, "spec.pipeline"),
             })?;
-        self.remark_on(&plan, &composite, composition);
+        self.diagnose_plan(&plan, &composite, composition);
 
         let unready = |key| Event::normal(COMPOSE_RESOURCES, format!("Composed resource {key:?} is not yet ready"));
         events.extend(plumb_engine::events(&results).chain(plan.events.drain(..)));
         events.extend(plan.unready.iter().map(unready));
-        self.conclude(&name, events, context);
+        self.add_results(&name, events, context);
 
-        let live: HashMap<String, &Document> =
-            observed.children.iter().map(|it| (identity(&it.reference), &it.object)).collect();
-        let live = |reference: &ObjectRef| live.get(&identity(reference)).copied().cloned();
+        let live: HashMap<_, _> =
+            observed.children.iter().map(|child| (child.reference.identity(), &child.object)).collect();
         let composite = summary(&composite, &remaining(&plan, &composite), &report);
 
-        let withheld = plan.withheld.into_iter().filter(|_| self.options.include.withheld).map(|it| it.child);
-        let mut children: Vec<_> = plan.children.into_iter().chain(withheld).collect();
+        let mut children = plan.children;
+        if self.options.include.withheld {
+            children.extend(plan.withheld.into_iter().map(|withheld| withheld.child));
+        }
         children.sort_by(|a, b| a.key.cmp(&b.key));
-        let children =
-            children.into_iter().map(|it| Node { live: live(&it.reference), manifest: as_shown(it.manifest) });
-        Ok(Rendered { composite, children: children.collect() })
+        let mut nodes = Vec::new();
+        for child in children {
+            let live = live.get(&child.reference.identity()).copied().cloned();
+            nodes.push(Node { live, manifest: as_shown(child.manifest) });
+        }
+        Ok(Rendered { composite, children: nodes })
     }
 
     /// Giving one Composition chooses it, as in Crossplane, unless a v2 selector rules it out.
     async fn composition_for(&mut self, composite: &Composite<'_>) -> Result<&'a Declared<Composition>, Diagnostic> {
         let library = &self.inputs.library;
-        let r#type = ObjectRef::to(&composite.object).r#type;
+        let r#type = composite.object.type_ref();
         let candidates = library.compositions_for(&r#type);
         let [only] = candidates[..] else {
             let no_xrd = XrdSpec::default();
@@ -163,7 +172,7 @@ impl<'a> Renderer<'a> {
 
 /// Why a cluster would not run a composite's pipeline, and the report that it would write.
 fn without_functions(composite: &Composite<'_>, observed: &Observed) -> Option<(String, Report)> {
-    if plumb_object::ObjectExt::is_paused(&*composite.object) {
+    if composite.object.is_paused() {
         let why = format!("is paused by the annotation {PAUSED}");
         let report = Report::paused(&format!("It {why}"));
         return Some((why, report));
@@ -175,27 +184,29 @@ fn unreadable(error: Error) -> Diagnostic {
     Diagnostic::error(error.to_string())
 }
 
-fn machinery<'a>(composite: &'a Value, rules: &Rules) -> &'a Value {
+/// Where a composite has Crossplane's own fields, such as `compositionRef`.
+fn crossplane_fields<'a>(composite: &'a Value, rules: &Rules) -> &'a Value {
     if rules.scope == Scope::LegacyCluster { &composite["spec"] } else { &composite["spec"]["crossplane"] }
 }
 
 fn selection_event(given: &Value, rules: &Rules, composition: &Composition) -> Option<Event> {
     let name = &composition.metadata.name;
-    let is_new = machinery(given, rules)["compositionRef"]["name"] != *name;
+    let is_new = crossplane_fields(given, rules)["compositionRef"]["name"] != *name;
     is_new.then(|| Event::normal("SelectComposition", format!("Successfully selected composition: {name}")))
 }
 
-/// With what functions are used to finding on a composite that a server has stored.
+/// Adds what functions expect of a composite that an API server has stored: a UID, a version and a status.
 pub(super) fn as_stored(mut composite: Value) -> Value {
     let responsive =
         json!({"type": RESPONSIVE, "status": "True", "reason": "WatchCircuitClosed", "lastTransitionTime": NOW});
-    let others = items(&composite["status"]["conditions"]).iter().filter(|it| it["type"] != RESPONSIVE).cloned();
+    let others = items(&composite["status"]["conditions"]).iter().filter(|old| old["type"] != RESPONSIVE).cloned();
     let conditions: Value = others.chain([responsive]).collect();
     let stored = json!({"metadata": {"uid": uid_of(&composite), "resourceVersion": "999"}, "status": {"conditions": conditions}});
     overlay(&mut composite, stored);
     composite
 }
 
+/// The composite as it is once it has selected its Composition and recorded its children.
 fn as_selected<'a>(composite: Composite<'a>, composition: &Composition, children: &[Existing]) -> Composite<'a> {
     let selection = Selection {
         composition: Some(composition.metadata.name.clone()),
@@ -206,8 +217,9 @@ fn as_selected<'a>(composite: Composite<'a>, composition: &Composition, children
     let mut composite = composite.with_selection(&selection);
     if selection.revision.is_empty() {
         let at = if composite.rules.scope == Scope::LegacyCluster { "/spec" } else { "/spec/crossplane" };
-        let machinery = composite.object.make_mut().pointer_mut(at).and_then(Value::as_object_mut);
-        machinery.map(|machinery| machinery.remove("compositionRevisionRef"));
+        if let Some(Value::Object(fields)) = composite.object.make_mut().pointer_mut(at) {
+            fields.remove("compositionRevisionRef");
+        }
     }
     let references: Vec<&ObjectRef> = children.iter().map(|child| &child.reference).collect();
     if references.is_empty() { composite } else { composite.with_references(&references) }
@@ -215,32 +227,33 @@ fn as_selected<'a>(composite: Composite<'a>, composition: &Composition, children
 
 /// The references once the plan's removals are done. As in Crossplane, there is one for each key.
 fn remaining<'a>(plan: &'a Plan, composite: &Composite<'_>) -> Vec<&'a ObjectRef> {
-    let removed: HashSet<String> =
-        plan.removals(composite).iter().map(|removal| identity(&removal.child.reference)).collect();
+    let removals = plan.removals(composite);
+    let removed: HashSet<_> = removals.iter().map(|removal| removal.child.reference.identity()).collect();
     let mut references = plan.references();
-    references.retain(|it| removed.is_empty() || !removed.contains(&identity(it)));
+    references.retain(|reference| !removed.contains(&reference.identity()));
     for (first, again) in duplicates(plan) {
-        let at = references.iter().position(|it| **it == first.reference).unwrap_or_default();
+        let at = references.iter().position(|reference| **reference == first.reference).unwrap_or_default();
         references.insert(at, &again.reference);
     }
     references
 }
 
-/// The composite's heading, with all that a pass writes of it and is no mere bookkeeping.
+/// The composite as it is shown: its header, its `resourceRefs` and its status.
 fn summary(composite: &Composite<'_>, references: &[&ObjectRef], report: &Report) -> Value {
-    let mut summary = heading(&composite.object);
+    let mut summary = header(&composite.object);
     let none = json!({"resourceRefs": []});
     summary["spec"] = if composite.rules.scope == Scope::LegacyCluster { none } else { json!({"crossplane": none}) };
     let summary = Composite::new(summary, composite.rules).with_references(references);
     summary.with_status(status(&composite.object, report)).object.into_value()
 }
 
-/// The conditions that the file has and the report does not restate count as other writers', and stay.
+/// An object's status after a report. The conditions that the file has and the report does not restate count as other
+/// writers', and stay.
 pub(super) fn status(object: &Value, report: &Report) -> Value {
     let mut status = report.merge(PreviousStatus { object, owned: &Value::Null, root_generation: false }, NOW);
     let mut conditions = items(&status["conditions"]).to_vec();
     let is_foreign = |old: &&Value| {
-        let is_activity = [RESPONSIVE, "Reconciling", "Stalled"].iter().any(|it| old["type"] == *it);
+        let is_activity = [RESPONSIVE, "Reconciling", "Stalled"].iter().any(|r#type| old["type"] == *r#type);
         old.is_object() && !is_activity && items(&status["conditions"]).iter().all(|new| new["type"] != old["type"])
     };
     conditions.extend(items(&object["status"]["conditions"]).iter().filter(is_foreign).cloned());
@@ -254,9 +267,12 @@ pub(super) fn status(object: &Value, report: &Report) -> Value {
 
 /// Crossplane rewrites the conditions of a child that has a status, even if there are none.
 fn as_shown(mut child: Value) -> Value {
-    if let Some(Value::Object(status)) = child.get_mut("status") {
-        let conditions = status.entry("conditions").or_insert(Value::Null).as_array_mut().into_iter().flatten();
-        conditions.filter(|it| it.is_object()).for_each(|condition| condition["lastTransitionTime"] = NOW.into());
+    if let Some(Value::Object(status)) = child.get_mut("status")
+        && let Value::Array(conditions) = status.entry("conditions").or_insert(Value::Null)
+    {
+        for condition in conditions.iter_mut().filter_map(Value::as_object_mut) {
+            condition.insert("lastTransitionTime".into(), NOW.into());
+        }
     }
     child
 }
@@ -295,13 +311,13 @@ spec:
     #[tokio::test]
     async fn at_most_1000_composites_are_nested() {
         let folder = tempfile::tempdir().unwrap();
-        let [subjects, definitions] = ["subject.yaml", "definitions.yaml"].map(|name| folder.path().join(name));
+        let [objects, definitions] = ["subject.yaml", "definitions.yaml"].map(|name| folder.path().join(name));
         std::fs::write(&definitions, DEFINITIONS).unwrap();
-        let options = Options { subjects, definitions: vec![definitions], recursive: true, ..Options::default() };
+        let options = Options { objects, definitions: vec![definitions], recursive: true, ..Options::default() };
         let with = async |children: usize| {
             let root =
                 format!("{{apiVersion: example.org/v1, kind: Node, metadata: {{name: a}}, children: {children}}}");
-            std::fs::write(&options.subjects, root).unwrap();
+            std::fs::write(&options.objects, root).unwrap();
             render(&options, &Functions::new(Duration::MAX, None).builtins_only()).await
         };
         let within = with(1000).await;

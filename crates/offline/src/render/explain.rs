@@ -10,13 +10,14 @@ use plumb_object::diff;
 use plumb_object::redact::Redactor;
 use serde_json::Value;
 
-use crate::Answer;
+use crate::pipeline::StepResponse;
 use crate::text::indented;
 
-pub(super) fn steps(subject: &str, context: &Document, answers: &[Answer], secrets: &Redactor) -> String {
+pub(super) fn steps(name: &str, context: &Document, responses: &[StepResponse], secrets: &Redactor) -> String {
     let start = Response { context: Some(context.clone()), ..Response::default() };
-    let (mut text, mut before) = (format!("{subject}\n"), &start);
-    for (number, Answer { step, function, response }) in (1..).zip(answers) {
+    let mut text = format!("{name}\n");
+    let mut before = &start;
+    for (number, StepResponse { step, function, response }) in (1..).zip(responses) {
         let changes = changes(before, response, secrets);
         let body = if changes.is_empty() { "no change".into() } else { changes.join("\n") };
         text += &format!("\n  {number}. {step} ({function})\n{}\n", indented(&body, 4));
@@ -40,17 +41,17 @@ fn changes(before: &Response, after: &Response, secrets: &Redactor) -> Vec<Strin
     }
     let [old, new] = [before, after].map(|response| response.context.clone().unwrap_or_default());
     parts.extend(section("~ context", fields(Some(&old), &new, secrets)));
-    parts.extend(
-        after.conditions.iter().map(|it| format!("condition {}: {:?} ({})", it.r#type, it.status(), it.reason)),
-    );
-    parts.extend(after.results.iter().map(|result| {
+    for condition in &after.conditions {
+        parts.push(format!("condition {}: {:?} ({})", condition.r#type, condition.status(), condition.reason));
+    }
+    for result in &after.results {
         let severity = match result.severity() {
             Severity::Fatal => "fatal",
             Severity::Normal => "result",
             Severity::Warning | Severity::Unspecified => "warning",
         };
-        format!("{severity}: {}", secrets.hidden_in(&result.message))
-    }));
+        parts.push(format!("{severity}: {}", secrets.hidden_in(&result.message)));
+    }
     parts
 }
 
@@ -58,15 +59,15 @@ fn section(title: &str, lines: Vec<String>) -> Option<String> {
     (!lines.is_empty()).then(|| format!("{title}\n{}", indented(&lines.join("\n"), 4)))
 }
 
-/// Connection details are named, and never shown.
+/// How one resource has changed. Connection details are named, and never shown.
 fn details(before: Option<&Resource>, after: &Resource, secrets: &Redactor) -> Vec<String> {
     let mut lines = fields(before.map(|before| &*before.resource), &after.resource, secrets);
     lines.retain(|line| !line.starts_with("+ apiVersion:") && !line.starts_with("+ kind:"));
-    let is_new =
-        |(key, value): &(&String, &Vec<u8>)| before.and_then(|it| it.connection_details.get(*key)) != Some(value);
-    lines.extend(
-        after.connection_details.iter().filter(is_new).map(|(key, _)| format!("sets the connection detail {key}")),
-    );
+    for (key, value) in &after.connection_details {
+        if before.and_then(|before| before.connection_details.get(key)) != Some(value) {
+            lines.push(format!("sets the connection detail {key}"));
+        }
+    }
     match (before.map_or(Ready::Unspecified, Resource::ready), after.ready()) {
         (before, after) if before == after => {}
         (_, Ready::True) => lines.push("calls it ready".into()),

@@ -7,19 +7,22 @@ use plumb_api::composition::Composition;
 use plumb_api::manifest::{self, Manifest};
 use plumb_api::xrd::Xrd;
 use plumb_function::Document;
+use plumb_object::ObjectExt;
+use plumb_schema::{Schemas, apply_defaults};
 use serde_json::{Map, Value};
 
 use super::Options;
 use super::composite::as_stored;
-use crate::library::{is, is_definition};
+use crate::library::is_definition;
 use crate::memory::Store;
 use crate::operation::is_operation;
-use crate::{Diagnostic, Library, Schemas, apply_defaults};
+use crate::{Diagnostic, Library};
 
 const USAGE: &str = "the order is: plumb render COMPOSITE COMPOSITION FUNCTIONS";
 
 pub(super) struct Inputs {
-    pub(super) subjects: Vec<Manifest>,
+    /// The composites and Operations to render.
+    pub(super) roots: Vec<Manifest>,
     pub(super) library: Library,
     pub(super) observed: Vec<Manifest>,
     pub(super) watched: Option<Manifest>,
@@ -30,33 +33,37 @@ pub(super) struct Inputs {
 
 impl Inputs {
     pub(super) fn load(options: &Options) -> Result<Self, Diagnostic> {
-        let (definitions, first): (Vec<_>, Vec<_>) = read(&options.subjects)?.into_iter().partition(is_definition);
+        let (definitions, first): (Vec<_>, Vec<_>) = read(&options.objects)?.into_iter().partition(is_definition);
         if first.is_empty() {
-            return Err(nothing_to_render(&options.subjects, definitions.first()));
+            return Err(nothing_to_render(&options.objects, definitions.first()));
         }
         let library = library(options, definitions)?;
-        let subjects = subjects(&first, &library)?;
+        let roots = roots(&first, &library)?;
         if let Some(path) = &options.xrd {
-            subjects.iter().try_for_each(|subject| check_xrd(path, subject, &library))?;
+            for root in &roots {
+                check_xrd(path, root, &library)?;
+            }
         }
 
-        let (observed, required) = (manifest::read(&options.observed)?, manifest::read(&options.required)?);
+        let observed = manifest::read(&options.observed)?;
+        let required = manifest::read(&options.required)?;
         let watched = options.watched.as_deref().map(only_object).transpose()?;
         let mut store = Store::default();
-        let known = library.objects.iter().chain(&first).chain(&observed).chain(&watched);
-        known.for_each(|manifest| store.put(manifest.object.clone()));
+        for manifest in library.objects.iter().chain(&first).chain(&observed).chain(&watched) {
+            store.put(manifest.object.clone());
+        }
         // A step that requires its composite's kind finds that composite as it observes it.
-        for subject in subjects.iter().filter(|subject| !is_operation(subject)) {
-            let mut composite = subject.object.clone();
-            library
-                .schemas
-                .get(&subject.type_ref())
-                .iter()
-                .for_each(|kind| apply_defaults(&mut composite, &kind.schema));
+        for root in roots.iter().filter(|root| !is_operation(root)) {
+            let mut composite = root.object.clone();
+            if let Some(kind) = library.schemas.get(&root.type_ref()) {
+                apply_defaults(&mut composite, &kind.schema);
+            }
             store.put(as_stored(composite));
         }
-        required.into_iter().for_each(|manifest| store.put(manifest.object));
-        Ok(Self { subjects, library, observed, watched, store, context: context(options)? })
+        for manifest in required {
+            store.put(manifest.object);
+        }
+        Ok(Self { roots, library, observed, watched, store, context: context(options)? })
     }
 }
 
@@ -69,9 +76,11 @@ fn library(options: &Options, definitions: Vec<Manifest>) -> Result<Library, Dia
     library.extend(definitions)?;
     library.extend(manifest::read(&options.definitions)?)?;
     if let Some(path) = &options.xrd {
-        library.extend(read(path)?.into_iter().filter(is::<Xrd>).collect())?;
+        library.extend(read(path)?.into_iter().filter(|manifest| manifest.object.is::<Xrd>()).collect())?;
     }
-    options.schemas.iter().try_for_each(|path| crate::schema_files::add_documents(&mut library.schemas, path))?;
+    for path in &options.schemas {
+        crate::schema_files::add_documents(&mut library.schemas, path)?;
+    }
     for function in library.functions.values_mut() {
         function.value.metadata.annotations.extend(options.function_annotations.iter().cloned());
     }
@@ -81,33 +90,36 @@ fn library(options: &Options, definitions: Vec<Manifest>) -> Result<Library, Dia
 fn nothing_to_render(path: &Path, found: Option<&Manifest>) -> Diagnostic {
     let error = Diagnostic::error(format!("{} holds no composite to render", path.display()));
     let Some(found) = found else { return error.help(USAGE) };
-    let what = if is::<Composition>(found) { "the Composition comes second" } else { "the composite comes first" };
+    let what =
+        if found.object.is::<Composition>() { "the Composition comes second" } else { "the composite comes first" };
     error.at(found, "kind").help(format!("{what}; {USAGE}"))
 }
 
 /// The objects of the first argument that can be rendered. A folder may hold much else.
-fn subjects(objects: &[Manifest], library: &Library) -> Result<Vec<Manifest>, Diagnostic> {
-    let is_subject = |object: &&Manifest| is_operation(object) || library.composes(&object.type_ref());
-    let subjects: Vec<Manifest> = objects.iter().filter(is_subject).cloned().collect();
+fn roots(objects: &[Manifest], library: &Library) -> Result<Vec<Manifest>, Diagnostic> {
+    let is_root = |object: &&Manifest| is_operation(object) || library.composes(&object.type_ref());
+    let roots: Vec<Manifest> = objects.iter().filter(is_root).cloned().collect();
     let is_defined =
         |object: &&Manifest| library.xrd_for(&object.type_ref()).or(library.xrd_offering(&object.type_ref())).is_some();
-    if let (true, Some(likeliest)) = (subjects.is_empty(), objects.iter().find(is_defined).or(objects.first())) {
+    if roots.is_empty()
+        && let Some(likeliest) = objects.iter().find(is_defined).or(objects.first())
+    {
         let error = library.no_composition_for(&likeliest.type_ref()).at(likeliest, "kind");
-        let is_misplaced = library.objects.iter().any(|other| is_subject(&other));
+        let is_misplaced = library.objects.iter().any(|other| is_root(&other));
         return Err(if is_misplaced { error.help(format!("the composite comes first; {USAGE}")) } else { error });
     }
-    match subjects.iter().find(|subject| subject.object["metadata"]["name"].as_str().is_none_or(str::is_empty)) {
+    match roots.iter().find(|root| root.object.name().is_empty()) {
         Some(nameless) => Err(Diagnostic::error("metadata.name must be set to a string").at(nameless, "metadata.name")),
-        None => Ok(subjects),
+        None => Ok(roots),
     }
 }
 
-fn check_xrd(path: &Path, subject: &Manifest, library: &Library) -> Result<(), Diagnostic> {
-    let r#type = subject.type_ref();
-    if is_operation(subject) || library.xrd_for(&r#type).is_some() {
+fn check_xrd(path: &Path, root: &Manifest, library: &Library) -> Result<(), Diagnostic> {
+    let r#type = root.type_ref();
+    if is_operation(root) || library.xrd_for(&r#type).is_some() {
         return Ok(());
     }
-    let error = Diagnostic::error(format!("{} holds no XRD for {type}", path.display())).at(subject, "kind");
+    let error = Diagnostic::error(format!("{} holds no XRD for {type}", path.display())).at(root, "kind");
     Err(error.help("give --xrd the definition whose spec.group and spec.names.kind are these"))
 }
 

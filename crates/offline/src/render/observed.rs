@@ -3,20 +3,18 @@
 use plumb_api::manifest::Manifest;
 use plumb_api::names::annotation::RESOURCE_NAME;
 use plumb_engine::Composite;
-use plumb_object::ObjectRef;
-use plumb_object::json::text;
+use plumb_object::{ObjectExt, ObjectRef};
 
 use crate::Diagnostic;
-use crate::identity::controller_of;
 
 /// The observed resources that no composite has taken yet.
-pub(super) struct Unclaimed<'a>(Vec<&'a Manifest>);
+pub(super) struct Unassigned<'a>(Vec<&'a Manifest>);
 
-impl<'a> Unclaimed<'a> {
-    /// As in Crossplane, one without a name is passed over.
+impl<'a> Unassigned<'a> {
+    /// Fails if a resource does not say which key it has. As in Crossplane, one without a name is ignored.
     pub(super) fn new(observed: &'a [Manifest]) -> Result<Self, Diagnostic> {
-        let named: Vec<_> = observed.iter().filter(|it| !text(&it.object["metadata"]["name"]).is_empty()).collect();
-        match named.iter().find(|it| text(&it.object["metadata"]["annotations"][RESOURCE_NAME]).is_empty()) {
+        let named: Vec<_> = observed.iter().filter(|child| !child.object.name().is_empty()).collect();
+        match named.iter().find(|child| child.object.annotation(RESOURCE_NAME).is_none_or(str::is_empty)) {
             None => Ok(Self(named)),
             Some(keyless) => Err(Diagnostic::error("nothing says which of the pipeline's resources this is")
                 .at(keyless, "metadata.annotations")
@@ -29,7 +27,7 @@ impl<'a> Unclaimed<'a> {
         let own: Vec<_> =
             self.0.extract_if(.., |child| composite.other_controller_of(&child.object).is_none()).collect();
         let Some(namespace) = composite.namespace() else { return Ok(own) };
-        match own.iter().find(|child| child.object["metadata"]["namespace"] != namespace) {
+        match own.iter().find(|child| child.object.namespace() != Some(namespace)) {
             None => Ok(own),
             Some(stray) => Err(Diagnostic::error("this observed resource is outside its composite's namespace")
                 .at(stray, "metadata.namespace")
@@ -38,9 +36,9 @@ impl<'a> Unclaimed<'a> {
     }
 
     /// Fails if any is left.
-    pub(super) fn refuse_rest(self) -> Result<(), Diagnostic> {
+    pub(super) fn refuse_leftovers(self) -> Result<(), Diagnostic> {
         let Some(foreign) = self.0.first() else { return Ok(()) };
-        let field = if controller_of(&foreign.object).is_some() { "ownerReferences" } else { "annotations" };
+        let field = if foreign.object.controller().is_some() { "ownerReferences" } else { "annotations" };
         let message = format!("{} belongs to no composite that is rendered", ObjectRef::to(&foreign.object));
         Err(Diagnostic::error(message).at(foreign, &format!("metadata.{field}")).help(
             "give the composite the metadata.uid of this controller, or remove the reference; \

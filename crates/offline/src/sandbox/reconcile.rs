@@ -30,7 +30,7 @@ impl Sandbox<'_> {
             is_being_deleted: false,
         };
 
-        let backend = MemoryBackend::new(library, self.functions, &self.stand_ins, &mut self.objects, object.clone());
+        let backend = MemoryBackend::new(library, self.functions, &self.overrides, &mut self.objects, object.clone());
         let ended = if object.is_paused() {
             Ok(Report::paused(&format!("Reconciliation is paused by the annotation {PAUSED}")))
         } else if is_composite {
@@ -43,9 +43,9 @@ impl Sandbox<'_> {
         if let Some(fatal) = log.fatal {
             return Err(fatal);
         }
-        self.journal.events.extend(log.events);
-        self.journal.pruned.extend(log.pruned);
-        self.journal.released.extend(log.released);
+        self.recorded.events.extend(log.events);
+        self.recorded.pruned.extend(log.pruned);
+        self.recorded.released.extend(log.released);
 
         let report = match ended {
             Ok(report) => report,
@@ -61,7 +61,7 @@ impl Sandbox<'_> {
             problems.push(Diagnostic::error(format!("{reference}: {error}")));
         }
         problems.extend(write_status(&mut self.objects, reference, &report, library));
-        self.troubles.insert(uid_of(&object), problems);
+        self.problems.insert(uid_of(&object), problems);
         Ok(())
     }
 }

@@ -60,7 +60,7 @@ impl<'a> Run<'a> {
     pub(super) async fn step(&mut self, index: usize, step: &Step) -> Vec<Diagnostic> {
         self.index = index;
         self.refusal.clear();
-        self.sandbox.forget_history();
+        self.sandbox.clear_recorded();
         let acted = match self.act(step).await {
             Ok(()) => self.sandbox.settle().await,
             failed => failed,
@@ -102,10 +102,10 @@ impl<'a> Run<'a> {
             self.set_status(key, &json!({"conditions": conditions}))?;
         }
         if let Some(Failure { step, message }) = &step.fail {
-            self.sandbox.fail(step, Some(message.as_deref().unwrap_or(FAILURE)))?;
+            self.sandbox.inject_failure(step, Some(message.as_deref().unwrap_or(FAILURE)))?;
         }
         if let Some(step) = &step.recover {
-            self.sandbox.fail(step, None)?;
+            self.sandbox.inject_failure(step, None)?;
         }
         if let Some(Deletion { child, foreground }) = &step.delete {
             let target = match child {
@@ -163,7 +163,7 @@ impl<'a> Run<'a> {
     }
 
     fn set_status(&mut self, key: &str, status: &Value) -> Result<(), Diagnostic> {
-        self.sandbox.report(&self.child(key)?, status).map_err(|violation| {
+        self.sandbox.set_status(&self.child(key)?, status).map_err(|violation| {
             let within = violation.path.segments().get(1..).unwrap_or_default().to_vec();
             self.locate(violation.about(&format!("child {key:?}")), &["status", key], &within)
         })
@@ -179,7 +179,7 @@ impl<'a> Run<'a> {
             None => None,
         };
         let instance = Instance::of(manifest, watched.map(|watched| &**watched))?;
-        self.subject = Some(self.sandbox.operate(&instance).await?);
+        self.subject = Some(self.sandbox.run_operation(&instance).await?);
         Ok(())
     }
 

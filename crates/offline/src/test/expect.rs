@@ -39,7 +39,7 @@ impl Run<'_> {
             failures.extend(self.check_keys("keys", keys, self.children.keys().cloned().collect()));
         }
         if let Some(keys) = &expect.released {
-            failures.extend(self.check_keys("released", keys, self.keys_of(&self.sandbox.journal.released)));
+            failures.extend(self.check_keys("released", keys, self.keys_of(&self.sandbox.recorded.released)));
         }
         failures.extend(self.check_deletion_order(&expect.deleted_in_order));
         for (index, part) in expect.events.iter().enumerate() {
@@ -67,14 +67,14 @@ impl Run<'_> {
     }
 
     fn check_errors(&self, expected: &[String]) -> Vec<Diagnostic> {
-        let errors = || self.sandbox.troubles().filter(|trouble| trouble.is_error());
+        let errors = || self.sandbox.problems().filter(|problem| problem.is_error());
         let messages: Vec<String> = errors().map(|error| error.message.clone()).collect();
         let missing = expected.iter().filter_map(|part| self.require_mention(part, &messages, "error"));
         let mut failures: Vec<Diagnostic> =
             missing.map(|error| self.locate(error, &["expect", "error"], &[])).collect();
 
         let is_expected = |error: &Diagnostic| {
-            self.sandbox.has_staged(error) || expected.iter().any(|part| error.message.contains(part))
+            self.sandbox.is_injected(error) || expected.iter().any(|part| error.message.contains(part))
         };
         let unexpected: Vec<Diagnostic> = errors().filter(|error| !is_expected(error)).cloned().collect();
         if failures.is_empty() && !unexpected.is_empty() {
@@ -98,7 +98,7 @@ impl Run<'_> {
     }
 
     fn check_pruned(&self, expected: &[String]) -> Option<Diagnostic> {
-        let pruned = self.keys_of(&self.sandbox.journal.pruned);
+        let pruned = self.keys_of(&self.sandbox.recorded.pruned);
         let unexpected = Vec::from_iter(pruned.iter().filter(|key| !expected.contains(key)).map(String::as_str));
         if unexpected.is_empty() {
             return self.check_keys("pruned", expected, pruned);
@@ -195,8 +195,8 @@ impl Run<'_> {
     }
 
     fn check_deletion_order(&self, expected: &[String]) -> Option<Diagnostic> {
-        let departures = self.sandbox.departures().iter();
-        let gone: Vec<_> = departures.filter_map(|(uid, round)| Some((&self.known.get(uid)?.0, *round))).collect();
+        let deletions = self.sandbox.deletions().iter();
+        let gone: Vec<_> = deletions.filter_map(|(uid, round)| Some((&self.known.get(uid)?.0, *round))).collect();
         let round = |key: &String| gone.iter().find(|(gone, _)| *gone == key).map(|(_, round)| *round);
         let problem = match expected.iter().find(|key| round(key).is_none()) {
             Some(key) => format!("child {key:?} did not go in this step"),
@@ -216,7 +216,7 @@ impl Run<'_> {
 
     fn check_event(&self, index: usize, part: &str) -> Option<Diagnostic> {
         let messages: BTreeSet<_> =
-            self.sandbox.journal.events.iter().map(|event| format!("{}: {}", event.reason, event.message)).collect();
+            self.sandbox.recorded.events.iter().map(|event| format!("{}: {}", event.reason, event.message)).collect();
         let error = self.require_mention(part, &Vec::from_iter(messages), "event")?;
         Some(self.locate(error, &["expect", "events"], &[Segment::Index(index)]))
     }

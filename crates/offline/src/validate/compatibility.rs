@@ -9,7 +9,6 @@ use plumb_schema::{RULES, Severity, Violation};
 use serde_json::{Value, json};
 
 use crate::diagnostic::ViolationExt;
-use crate::library::is;
 use crate::{Declared, Diagnostic, Library};
 
 const LOWER_BOUNDS: [&str; 4] = ["minimum", "minLength", "minItems", "minProperties"];
@@ -36,7 +35,7 @@ pub(super) fn check(old: &[Manifest], library: &Library) -> Vec<Diagnostic> {
     let mut compared = false;
     for manifest in old {
         let r#type = manifest.type_ref();
-        if is::<Xrd>(manifest)
+        if manifest.object.is::<Xrd>()
             && let Some(new) = library.xrds.get(manifest.object.name())
         {
             match Declared::new(manifest.clone()) {

@@ -8,12 +8,12 @@ use plumb_api::package::PackageName;
 use plumb_api::xrd::Xrd;
 use plumb_object::ObjectExt;
 use plumb_object::json::text;
+use plumb_schema::Schemas;
 use plumb_xpkg::{Archive, Constraint, Dependency, Digest, Meta, Package, PackageKind, Reference};
 
 use super::Packages;
 use crate::functions::{Server, server};
-use crate::library::is;
-use crate::{Declared, Diagnostic, Schemas, schema_files};
+use crate::{Declared, Diagnostic, schema_files};
 
 /// Plumbline has these kinds itself.
 const BUILT_IN_PROVIDER: &str = "provider-kubernetes";
@@ -106,7 +106,7 @@ impl<'a> Loader<'a> {
         if !group_of(manifest.object.name()).is_some_and(|group| groups.contains(group)) {
             return Ok(());
         }
-        if is::<Xrd>(&manifest) {
+        if manifest.object.is::<Xrd>() {
             let xrd = Declared::<Xrd>::new(manifest)?;
             return schema_files::add_xrd(self.schemas, &xrd, &xrd.manifest);
         }

@@ -13,8 +13,9 @@ use super::{Validator, annotations};
 use crate::diagnostic::ViolationExt;
 use crate::functions::{Server, called_by, server};
 use crate::operation::{pipeline_field, steps_of};
+use crate::pipeline::Pipeline;
 use crate::text::suggest;
-use crate::{Declared, Diagnostic, Level, Pipeline};
+use crate::{Declared, Diagnostic, Level};
 
 const PATCH_AND_TRANSFORM: &str = "function-patch-and-transform";
 /// The built-ins whose input shows every resource that they can add.
@@ -76,7 +77,7 @@ impl Validator<'_> {
             let builtin = match self.builtin_for(step) {
                 Ok(builtin) => builtin,
                 Err(finding) => {
-                    self.found.push(pipeline.blame(finding, index, "functionRef.name"));
+                    self.found.push(pipeline.at_step(finding, index, "functionRef.name"));
                     None
                 }
             };
@@ -93,7 +94,8 @@ impl Validator<'_> {
         inputs
     }
 
-    /// Checks the input of a function that is not built in. Nothing enforces its CRD, so a wrong name or type only warns.
+    /// Checks the input of a function that is not built in. Nothing enforces its CRD, so a wrong name or type only
+    /// warns.
     fn external_input(&mut self, input: &Input<'_>) {
         let Some(kind) = self.library.schemas.get(&input.value.type_ref()) else { return };
         let root = input.field.parse().unwrap_or_default();

@@ -67,7 +67,8 @@ pub(super) fn openapi(input: &[u8]) -> Outcome {
 }
 
 pub(super) fn activation_pattern(input: &[u8]) -> Outcome {
-    let (text, name) = (str::from_utf8(input)?, "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa.s3.aws.example.org");
+    let text = str::from_utf8(input)?;
+    let name = "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa.s3.aws.example.org";
     let matches = text.parse::<Pattern>()?.matches(name);
     assert!(text.contains(['*', '?', '[', '\\']) || matches == (text == name));
     Ok(())

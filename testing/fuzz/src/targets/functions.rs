@@ -19,29 +19,30 @@ static RULES: Rules = Rules::new(Scope::Namespaced);
 
 pub(super) fn patches(input: &[u8]) -> Outcome {
     let input: Value = serde_json::from_slice(input)?;
-    compose(&World(None), &json!([step("patch-and-transform", &input["input"])]), &input["spec"])
+    compose(&FakeBackend(None), &json!([step("patch-and-transform", &input["input"])]), &input["spec"])
 }
 
 pub(super) fn selections(input: &[u8]) -> Outcome {
     let input: Value = serde_json::from_slice(input)?;
     let steps: Value = fields(&input).map(|(function, input)| step(function, input)).collect();
-    compose(&World(None), &steps, &spec())
+    compose(&FakeBackend(None), &steps, &spec())
 }
 
 pub(super) fn template(input: &[u8]) -> Outcome {
     let input = json!({"source": "Inline", "inline": {"template": str::from_utf8(input)?}});
-    compose(&World(None), &json!([step("go-templating", &input), step("auto-ready", &json!({}))]), &spec())
+    compose(&FakeBackend(None), &json!([step("go-templating", &input), step("auto-ready", &json!({}))]), &spec())
 }
 
 /// One pipeline of a template, whose value is then written in each way.
 pub(super) fn template_call(input: &[u8]) -> Outcome {
-    let (start, call) = ("{{ with .observed.composite.resource.spec }}", str::from_utf8(input)?);
+    let start = "{{ with .observed.composite.resource.spec }}";
+    let call = str::from_utf8(input)?;
     let template =
         format!("{start}{{{{ $v := {call} }}}}{{{{ $_ := print $v (toJson $v) (toYaml $v) }}}}{{{{ end }}}}");
     let input = json!({"source": "Inline", "inline": {"template": template}});
     let steps: [PipelineStep; 1] = [plumb_api::decode(&step("go-templating", &input))?];
     let observed = Observed::default().state(&composite(&spec()));
-    block_on(pipeline::run(&PipelineHost::new(&World(None)), &steps, observed, Document::default()))?.0?;
+    block_on(pipeline::run(&PipelineHost::new(&FakeBackend(None)), &steps, observed, Document::default()))?.0?;
     Ok(())
 }
 
@@ -53,7 +54,7 @@ pub(super) fn plan(input: &[u8]) -> Outcome {
 pub(super) fn reply(input: &[u8]) -> Outcome {
     let response = Response::from_wire(input)?;
     assert_eq!(Response::decode(response.encode_to_vec().as_slice()).as_ref(), Ok(&response));
-    compose(&World(Some(response)), &json!([step("remote", &json!({}))]), &spec())
+    compose(&FakeBackend(Some(response)), &json!([step("remote", &json!({}))]), &spec())
 }
 
 pub(super) fn encode_reply(input: &[u8]) -> Outcome<Vec<u8>> {
@@ -73,7 +74,9 @@ pub(super) fn encode_reply(input: &[u8]) -> Outcome<Vec<u8>> {
         output: input.get("output").cloned().map(Into::into),
         ..Response::default()
     };
-    items(&input["warnings"]).iter().for_each(|warning| response.add_result(Severity::Warning, text(warning)));
+    for warning in items(&input["warnings"]) {
+        response.add_result(Severity::Warning, text(warning));
+    }
     Ok(response.encode_to_vec())
 }
 
@@ -91,20 +94,21 @@ fn composite(spec: &Value) -> Composite<'static> {
 }
 
 /// Two runs: one that creates the children, and one that observes them.
-fn compose(world: &World, steps: &Value, spec: &Value) -> Outcome {
-    let (steps, composite) = (plumb_api::decode::<Vec<PipelineStep>>(steps)?, composite(spec));
+fn compose(backend: &FakeBackend, steps: &Value, spec: &Value) -> Outcome {
+    let steps: Vec<PipelineStep> = plumb_api::decode(steps)?;
+    let composite = composite(spec);
     let context = Document::default();
     let mut observed = Observed::default();
     for _ in 0..2 {
-        let host = PipelineHost::new(world);
+        let host = PipelineHost::new(backend);
         let (output, results) = block_on(pipeline::run(&host, &steps, observed.state(&composite), context.clone()))?;
         let desired = output?.desired;
         drop(plumb_engine::operation::plan(desired.clone(), &results));
 
-        // The same answer again, since a template may be random.
+        // The engine gets the pipeline's output replayed, since a template may be random.
         let wanted = desired.resources.len();
         let conditions = results.conditions.clone();
-        let answer = World(Some(Response { desired, conditions, ..Response::default() }));
+        let answer = FakeBackend(Some(Response { desired, conditions, ..Response::default() }));
         let only = &steps[..steps.len().min(1)];
         let FirstRun { plan, report, .. } = block_on(first_run(&answer, only, &context, &composite, &mut observed))???;
         assert_eq!(plan.children.len() + plan.withheld.len() + plan.refusals.len(), wanted, "no child is lost");
@@ -129,9 +133,9 @@ fn check_status(composite: &Composite<'_>, report: &Report, results: &StepResult
 }
 
 /// Answers every call with one reply or, without one, by the built-in that the step names.
-struct World(Option<Response>);
+struct FakeBackend(Option<Response>);
 
-impl Reader for World {
+impl Reader for FakeBackend {
     type Object = Snapshot;
 
     async fn call(&self, step: &PipelineStep, request: &Request, _: ResponseCache) -> backend::Result<Response> {

@@ -7,7 +7,8 @@ use std::time::Duration;
 use plumb_api::manifest;
 use plumb_object::json::items;
 use plumb_offline::test::{self, Suite};
-use plumb_offline::{Diagnostic, Functions, Schemas, validate};
+use plumb_offline::{Diagnostic, Functions, validate};
+use plumb_schema::Schemas;
 use serde_json::{Value, json};
 
 use crate::{Outcome, block_on};
@@ -24,7 +25,8 @@ pub(super) fn schema(input: &[u8]) -> Outcome {
 }
 
 pub(super) fn validate(input: &[u8]) -> Outcome {
-    let (input, folder): (Value, _) = (serde_json::from_slice(input)?, tempfile::tempdir()?);
+    let input: Value = serde_json::from_slice(input)?;
+    let folder = tempfile::tempdir()?;
     let options = validate::Options {
         paths: vec![write(folder.path(), "new.yaml", &input["files"])?],
         against: vec![write(folder.path(), "old.yaml", &input["against"])?],
@@ -35,14 +37,18 @@ pub(super) fn validate(input: &[u8]) -> Outcome {
 }
 
 pub(super) fn test_file(input: &[u8]) -> Outcome {
-    let (input, folder): (Value, _) = (serde_json::from_slice(input)?, tempfile::tempdir()?);
+    let input: Value = serde_json::from_slice(input)?;
+    let folder = tempfile::tempdir()?;
     write(folder.path(), "files.yaml", &input["files"])?;
     let tests = write(folder.path(), "a.test.yaml", &input["tests"])?;
     if manifest::read(std::slice::from_ref(&tests))?.iter().any(|test| test.object.get("files").is_some()) {
         return Err("`files` could name any file of this machine".into());
     }
     let suite = Suite::load(&test::Options { paths: vec![tests], ..test::Options::default() }, &INSTALLED)?;
-    suite.cases().iter().try_for_each(|case| first_error(&block_on(async { case.run(&builtins()).await })?.failures))
+    for case in suite.cases() {
+        first_error(&block_on(async { case.run(&builtins()).await })?.failures)?;
+    }
+    Ok(())
 }
 
 fn builtins() -> Functions {
@@ -50,12 +56,13 @@ fn builtins() -> Functions {
 }
 
 fn write(folder: &Path, name: &str, objects: &Value) -> Outcome<PathBuf> {
-    let (file, documents) = (folder.join(name), Vec::from_iter(items(objects).iter().map(plumb_api::yaml::to_string)));
+    let file = folder.join(name);
+    let documents: Vec<String> = items(objects).iter().map(plumb_api::yaml::to_string).collect();
     std::fs::write(&file, documents.join("---\n"))?;
     Ok(file)
 }
 
-/// Shows all of them, as the commands would.
+/// Fails with the first error, after rendering every diagnostic as the commands would.
 fn first_error(diagnostics: &[Diagnostic]) -> Outcome {
     let shown = Vec::from_iter(diagnostics.iter().map(|diagnostic| diagnostic.render(false)));
     assert!(!shown.concat().contains('\x1b'), "no file can steer the terminal");

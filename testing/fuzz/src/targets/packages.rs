@@ -53,7 +53,8 @@ pub(super) fn archive(input: &[u8]) -> Outcome {
 
 /// Its layer is not compressed, so that a mutation can reach it. The format depends on the length, to have both.
 pub(super) fn archive_of(package: &[u8]) -> Outcome<Vec<u8>> {
-    let (config, layer) = (b"{}", files(&[("package.yaml", package)])?);
+    let config = b"{}";
+    let layer = files(&[("package.yaml", package)])?;
     if package.len().is_multiple_of(2) {
         let listing = br#"[{"Config": "config", "Layers": ["layer"]}]"#;
         return files(&[("config", config), ("layer", &layer), ("manifest.json", listing)]);
@@ -66,7 +67,8 @@ pub(super) fn archive_of(package: &[u8]) -> Outcome<Vec<u8>> {
 /// Layers, separated by empty lines. Each line is an entry: `file PATH`, `folder PATH`, `symlink PATH TARGET` or
 /// `hardlink PATH TARGET`. Even a link that was followed in error would stay within the temporary folder.
 pub(super) fn image(input: &[u8]) -> Outcome {
-    let (text, folder) = (str::from_utf8(input)?, tempfile::tempdir()?);
+    let text = str::from_utf8(input)?;
+    let folder = tempfile::tempdir()?;
     if text.matches("..").count() > PADDING {
         return Err("too many `..`".into());
     }
@@ -132,9 +134,13 @@ fn with_checksums(archive: &[u8]) -> Vec<u8> {
 }
 
 fn everything_in(folder: &Path) -> Vec<PathBuf> {
-    let with_content = |entry: fs::DirEntry| match entry.file_type().is_ok_and(|it| it.is_dir()) {
-        true => [everything_in(&entry.path()), vec![entry.path()]].concat(),
-        false => vec![entry.path()],
-    };
-    fs::read_dir(folder).into_iter().flatten().flatten().flat_map(with_content).collect()
+    let mut paths = Vec::new();
+    let Ok(entries) = fs::read_dir(folder) else { return paths };
+    for entry in entries.flatten() {
+        if entry.file_type().is_ok_and(|r#type| r#type.is_dir()) {
+            paths.extend(everything_in(&entry.path()));
+        }
+        paths.push(entry.path());
+    }
+    paths
 }

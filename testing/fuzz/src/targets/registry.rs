@@ -27,7 +27,8 @@ pub(super) fn manifest(config: &[u8], layers: &[Vec<u8>]) -> Vec<u8> {
 
 pub(super) fn pull(config: &[u8], layers: Vec<Vec<u8>>, cache: &Path) -> Outcome<Image> {
     let manifest = manifest(config, &layers);
-    let (reference, digest) = (format!("{}/image", ADDRESS.as_ref()?).parse()?, Digest::of(&manifest));
+    let reference = format!("{}/image", ADDRESS.as_ref()?).parse()?;
+    let digest = Digest::of(&manifest);
     *BLOBS.lock().unwrap_or_else(PoisonError::into_inner) = [layers, vec![manifest, config.into()]].concat();
     let client = Client::new(Options { insecure_skip_tls_verify: true, ..Options::new(cache) })?;
     Ok(block_on(client.image(&reference, &digest, &Platform::linux(), &Credentials::default()))??)

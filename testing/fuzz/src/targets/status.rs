@@ -26,7 +26,8 @@ pub(super) fn cel(input: &[u8]) -> Outcome {
 }
 
 pub(super) fn cel_rule(input: &[u8]) -> Outcome {
-    let (rule, object) = (Rule::compile(str::from_utf8(input)?)?, object());
+    let rule = Rule::compile(str::from_utf8(input)?)?;
+    let object = object();
     assert!(rule.selections().iter().all(|fields| !fields.is_empty()));
     rule.evaluate(&Value::Null, &object, Some(&object).filter(|_| rule.is_transition()), input.len().is_multiple_of(2));
     Ok(())
