@@ -19,7 +19,7 @@ use plumb_object::{ObjectExt, ObjectRef, TypeRef};
 use plumb_schema::{Schemas, Violation};
 use serde_json::{Value, json};
 
-pub use self::fetch::{Network, Packages};
+pub use self::fetch::{BuiltinProvider, Network, Packages};
 use self::packages::{Loader, is_package_file};
 use crate::diagnostic::ViolationExt;
 use crate::library::is_definition;
@@ -82,8 +82,14 @@ pub async fn validate(options: &Options, mut installed: Schemas, functions: &Fun
     let manifests = read(&paths, &mut found);
     found.extend(duplicates(&manifests));
     let needs_every_kind = !functions.is_builtins_only();
-    let mut loader = Loader { schemas: &mut installed, found: &mut found, manifests: &manifests, needs_every_kind };
-    loader.load(&archives, options.packages.as_ref()).await;
+    let mut loader = Loader {
+        schemas: &mut installed,
+        found: &mut found,
+        manifests: &manifests,
+        packages: options.packages.as_ref(),
+        needs_every_kind,
+    };
+    loader.load(&archives).await;
     let mut library = Library { schemas: installed, ..Library::default() };
     for path in &options.schemas {
         if let Err(error) = schema_files::add_documents(&mut library.schemas, path) {

@@ -65,6 +65,12 @@ impl Constraint {
     pub fn highest(&self, tags: &[String]) -> Option<Version> {
         versions(tags).into_iter().rfind(|version| self.allows(version))
     }
+
+    /// The releases that its terms name, as tags such as `v1.2.0`. The range need not allow them.
+    pub fn bounds(&self) -> Vec<String> {
+        let releases = self.alternatives.iter().flatten().map(|term| term.base.release);
+        releases.map(|[major, minor, patch]| format!("v{major}.{minor}.{patch}")).collect()
+    }
 }
 
 impl Term {

@@ -4,12 +4,13 @@ use std::io::stdout;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use plumb_offline::validate::{Network, Options, Packages, validate};
+use plumb_offline::validate::{BuiltinProvider, Network, Options, Packages, validate};
 use plumb_xpkg::Credentials;
 
 use super::{
     FunctionArgs, exit_code, format_diagnostics, input_path, installed_schemas, interruptible, print, print_stderr,
 };
+use crate::builtins::PROVIDER_KUBERNETES;
 use crate::output::sanitize_error;
 use crate::xpkg::RegistryArgs;
 
@@ -17,6 +18,9 @@ const EXAMPLES: &str = "Examples:
   plumb validate apis/ crds/                  The XRDs and CRDs supply the schemas
   plumb validate apis/ providers.yaml         So do the packages that the files name
   plumb validate apis/ --against installed/   Also find edits that break stored objects";
+
+const BUILTIN_PROVIDER: BuiltinProvider =
+    BuiltinProvider { baseline: PROVIDER_KUBERNETES.baseline, serves: |provider| PROVIDER_KUBERNETES.serves(provider) };
 
 /// The arguments of `plumb validate`.
 #[derive(Debug, clap::Args)]
@@ -96,7 +100,7 @@ impl PackageArgs {
             (_, true) => Network::Always,
             _ => Network::IfMissing,
         };
-        Ok(Packages { client, credentials: Credentials::docker(), network })
+        Ok(Packages { client, credentials: Credentials::docker(), network, builtin_provider: BUILTIN_PROVIDER })
     }
 }
 
@@ -137,4 +141,68 @@ pub(crate) async fn run(args: Args) -> ExitCode {
         exit_code(print(&text) && findings.is_valid())
     })
     .await
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use plumb_offline::Functions;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    const REPOSITORY: &str = "registry.invalid/crossplane-contrib/provider-kubernetes";
+
+    /// Whether validating a manifest looks for a package. The cache is empty, and no registry is asked.
+    async fn needs_a_package(manifest: Value) -> bool {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("manifest.yaml");
+        std::fs::write(&file, manifest.to_string()).unwrap();
+        let packages = Packages {
+            client: plumb_xpkg::Client::new(plumb_xpkg::Options::new(folder.path().join("cache"))).unwrap(),
+            credentials: Credentials::default(),
+            network: Network::Never,
+            builtin_provider: BUILTIN_PROVIDER,
+        };
+        let options = Options { paths: vec![file], packages: Some(packages), ..Options::default() };
+        let functions = Functions::new(Duration::MAX, None).builtins_only();
+        let findings = validate(&options, installed_schemas(), &functions).await;
+        assert!(findings.is_valid(), "{:?}", findings.diagnostics);
+        findings.diagnostics.iter().any(|diagnostic| diagnostic.message.ends_with("is not in the cache"))
+    }
+
+    #[tokio::test]
+    async fn a_provider_that_the_built_in_does_not_serve_has_the_schemas_of_its_package() {
+        for (tag, annotations, expected) in [
+            ("v1.2.1", json!({}), false),
+            ("v0.18.0", json!({}), false),
+            ("v1.3.0", json!({}), true),
+            ("v1.3.0", json!({"plumbline.dev/runtime": "builtin"}), false),
+            ("v1.2.1", json!({"plumbline.dev/runtime": "package"}), true),
+        ] {
+            let provider = json!({
+                "apiVersion": "pkg.crossplane.io/v1",
+                "kind": "Provider",
+                "metadata": {"name": "kubernetes", "annotations": annotations},
+                "spec": {"package": format!("{REPOSITORY}:{tag}")},
+            });
+            assert_eq!(needs_a_package(provider).await, expected, "{tag} {annotations}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_dependency_is_pulled_only_if_its_range_is_beyond_the_built_in() {
+        for (range, expected) in
+            [(">=v0.1.0", false), ("v0.15.0", false), ("~0.15", false), ("<1", false), (">=v1.3.0", true), ("^2", true)]
+        {
+            let configuration = json!({
+                "apiVersion": "meta.pkg.crossplane.io/v1",
+                "kind": "Configuration",
+                "metadata": {"name": "platform"},
+                "spec": {"dependsOn": [{"provider": REPOSITORY, "version": range}]},
+            });
+            assert_eq!(needs_a_package(configuration).await, expected, "{range}");
+        }
+    }
 }

@@ -44,7 +44,8 @@ impl Sandbox<'_> {
         Ok(reference)
     }
 
-    /// Applies an Operation's resources. Each Operation is a new field manager, so it removes no field that another applied.
+    /// Applies an Operation's resources. Each Operation is a new field manager, so it removes no field that another
+    /// applied.
     fn apply_all(
         &mut self,
         instance: &Instance<'_>,

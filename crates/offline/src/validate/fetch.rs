@@ -13,6 +13,32 @@ pub struct Packages {
     pub credentials: Credentials,
     /// When to ask them.
     pub network: Network,
+    /// The provider that is not pulled, because Plumbline has its kinds itself.
+    pub builtin_provider: BuiltinProvider,
+}
+
+/// The package manager's rule for a built-in provider.
+#[derive(Clone, Copy, Debug)]
+pub struct BuiltinProvider {
+    /// The tag of the release that it behaves like.
+    pub baseline: &'static str,
+    /// Whether it serves a Provider in place of that Provider's package.
+    pub serves: fn(&plumb_api::package::Package) -> bool,
+}
+
+impl BuiltinProvider {
+    /// Whether it serves some version in a range of a repository.
+    ///
+    /// The registry is not asked for its tags. The baseline is tried, and for older releases the ends of the range.
+    pub(super) fn satisfies(&self, repository: &Reference, range: &Constraint) -> bool {
+        let mut tags = range.bounds();
+        tags.extend([self.baseline.to_owned(), "v0.0.0".to_owned()]);
+        plumb_xpkg::versions(&tags).iter().filter(|version| range.allows(version)).any(|version| {
+            let mut provider = plumb_api::package::Package::default();
+            provider.spec.package = format!("{}:{version}", repository.source());
+            (self.serves)(&provider)
+        })
+    }
 }
 
 /// When a registry is asked.

@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 
 use plumb_api::manifest::Manifest;
-use plumb_api::package::PackageName;
 use plumb_api::xrd::Xrd;
 use plumb_object::ObjectExt;
 use plumb_object::json::text;
@@ -15,8 +14,6 @@ use super::Packages;
 use crate::functions::{Server, server};
 use crate::{Declared, Diagnostic, schema_files};
 
-/// Plumbline has these kinds itself.
-const BUILT_IN_PROVIDER: &str = "provider-kubernetes";
 const MAX_PACKAGES: usize = 500;
 
 /// A package to get, and the place in the files that leads to it.
@@ -36,14 +33,19 @@ pub(super) struct Loader<'a> {
     pub(super) schemas: &'a mut Schemas,
     pub(super) found: &'a mut Vec<Diagnostic>,
     pub(super) manifests: &'a [Manifest],
+    /// Where packages are pulled from. Without it only package files are read.
+    pub(super) packages: Option<&'a Packages>,
     /// Whether kinds may turn up that the files never mention.
     pub(super) needs_every_kind: bool,
 }
 
 impl<'a> Loader<'a> {
     /// Of two versions of one package, the one that is named more directly counts.
-    pub(super) async fn load(&mut self, files: &[PathBuf], packages: Option<&Packages>) {
-        let mut queue = VecDeque::from_iter(self.manifests.iter().filter_map(installed_by));
+    pub(super) async fn load(&mut self, files: &[PathBuf]) {
+        let mut queue = VecDeque::new();
+        if let Some(packages) = self.packages {
+            queue.extend(self.manifests.iter().filter_map(|manifest| installed_by(manifest, packages)));
+        }
         for manifest in self.manifests.iter().filter(|manifest| Meta::is_in(manifest)) {
             match Meta::read(manifest) {
                 Ok(meta) => {
@@ -59,7 +61,7 @@ impl<'a> Loader<'a> {
                 Err(message) => self.found.push(Diagnostic::error(message)),
             }
         }
-        let Some(packages) = packages else { return };
+        let Some(packages) = self.packages else { return };
         let mut seen = BTreeSet::new();
         while let Some(request) = queue.pop_front() {
             if !seen.insert(request.repository.source()) {
@@ -121,7 +123,7 @@ impl<'a> Loader<'a> {
     ) -> Vec<Request<'a>> {
         let mut all = Vec::new();
         for (index, dependency) in meta.depends_on.iter().enumerate() {
-            if is_built_in(dependency.kind, &dependency.package) {
+            if self.is_built_in(dependency) {
                 continue;
             }
             match target(dependency) {
@@ -135,6 +137,19 @@ impl<'a> Loader<'a> {
         all
     }
 
+    fn is_built_in(&self, dependency: &Dependency) -> bool {
+        match dependency.kind {
+            PackageKind::Provider => match (self.packages, target(dependency)) {
+                (Some(packages), Ok((repository, Some(range)))) => {
+                    packages.builtin_provider.satisfies(&repository, &range)
+                }
+                _ => false,
+            },
+            PackageKind::Function => plumb_builtins::named(&dependency.package).is_some(),
+            PackageKind::Configuration => false,
+        }
+    }
+
     fn report(&mut self, finding: Diagnostic, place: Option<&(&Manifest, String)>) {
         self.found.push(match place {
             Some((manifest, field)) => finding.at(manifest, field),
@@ -144,7 +159,7 @@ impl<'a> Loader<'a> {
 }
 
 /// The package that a Provider, a Function or a Configuration installs, unless something else stands in for it.
-fn installed_by(manifest: &Manifest) -> Option<Request<'_>> {
+fn installed_by<'a>(manifest: &'a Manifest, packages: &Packages) -> Option<Request<'a>> {
     let r#type = manifest.type_ref();
     if r#type.group() != "pkg.crossplane.io" {
         return None;
@@ -152,23 +167,13 @@ fn installed_by(manifest: &Manifest) -> Option<Request<'_>> {
     let package = text(&manifest.object["spec"]["package"]);
     let is_pulled = match r#type.kind.parse().ok()? {
         PackageKind::Function => matches!(server(&Declared::new(manifest.clone()).ok()?), Ok(Server::Container(_))),
-        kind => {
-            let runtime = manifest.object.annotation(plumb_api::names::annotation::RUNTIME);
-            runtime == Some("package") || !is_built_in(kind, package)
+        PackageKind::Provider => {
+            !plumb_api::decode(&manifest.object).is_ok_and(|provider| (packages.builtin_provider.serves)(&provider))
         }
+        PackageKind::Configuration => true,
     };
     let repository = package.parse().ok().filter(|_| is_pulled)?;
     Some(Request { repository, range: None, place: Some((manifest, "spec.package".into())) })
-}
-
-fn is_built_in(kind: PackageKind, package: &str) -> bool {
-    match kind {
-        PackageKind::Provider => {
-            PackageName::of(package).is_some_and(|package| package.name == BUILT_IN_PROVIDER && package.is_well_known())
-        }
-        PackageKind::Function => plumb_builtins::named(package).is_some(),
-        PackageKind::Configuration => false,
-    }
 }
 
 fn target(Dependency { package, version, .. }: &Dependency) -> plumb_xpkg::Result<(Reference, Option<Constraint>)> {
