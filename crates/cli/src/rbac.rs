@@ -48,11 +48,11 @@ pub(crate) struct Args {
     #[arg(long, env = "HEALTH_PROBE_PORT", default_value_t = 8081, value_name = "PORT")]
     health_probe_port: u16,
 
-    /// The longest that an XRD or a revision goes without a pass
+    /// The longest that an XRD or a revision goes without a reconcile
     #[arg(short, long, default_value = "1h", value_parser = interval)]
     sync_interval: Duration,
 
-    /// How many passes of one controller work at once
+    /// How many reconciles of one controller work at once
     #[arg(long, alias = "max-reconcile-rate", default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..))]
     max_concurrent_reconciles: u16,
 

@@ -36,7 +36,7 @@ pub struct Settings {
     #[arg(long, value_delimiter = ',', value_name = "NAME")]
     pub(crate) legacy_csa_field_managers: Vec<String>,
 
-    /// How often an Object has a pass though no watch has told of a change
+    /// How often an Object has a reconcile though no watch has told of a change
     #[arg(long, default_value = "10m", value_parser = poll_interval, value_name = "DURATION")]
     pub(crate) poll: Duration,
 }

@@ -36,7 +36,7 @@ pub(crate) struct Args {
     #[arg(short, long, env = "POD_NAMESPACE", default_value = "crossplane-system")]
     pub(super) namespace: String,
 
-    /// Send traces of passes to this collector, by OTLP over gRPC [default: as the OTEL_* variables say, or nowhere]
+    /// Send traces of reconciles to this collector, by OTLP over gRPC [default: as the OTEL_* variables say, or nowhere]
     #[arg(long, value_name = "URL", value_parser = collector)]
     pub(super) otlp_endpoint: Option<String>,
 
@@ -68,7 +68,7 @@ pub(crate) struct Args {
     #[arg(long, default_value_t = true)]
     enable_operations: bool,
 
-    /// The longest that an object goes without a pass
+    /// The longest that an object goes without a reconcile
     #[arg(short, long, default_value = "1h", value_parser = interval, help_heading = SCHEDULING)]
     sync_interval: Duration,
 
@@ -84,15 +84,15 @@ pub(crate) struct Args {
     #[arg(long, default_value = "1s", value_parser = plumb_api::parse_duration, help_heading = SCHEDULING)]
     min_poll_interval: Duration,
 
-    /// How many passes of one controller work at once, not counting those that wait for a slow function
+    /// How many reconciles of one controller work at once, not counting those that wait for a slow function
     #[arg(long, alias = "max-reconcile-rate", default_value_t = 8, value_parser = clap::value_parser!(u16).range(1..), help_heading = SCHEDULING)]
     max_concurrent_reconciles: u16,
 
-    /// How many passes in quick succession one object may have
+    /// How many reconciles in quick succession one object may have
     #[arg(long, default_value_t = 100.0, value_parser = positive, help_heading = SCHEDULING)]
     circuit_breaker_burst: f64,
 
-    /// How many passes a second it has after that; changes wait, and are never dropped
+    /// How many reconciles a second it has after that; changes wait, and are never dropped
     #[arg(long, default_value_t = 1.0, value_parser = positive, help_heading = SCHEDULING)]
     circuit_breaker_refill_rate: f64,
 

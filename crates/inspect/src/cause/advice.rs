@@ -122,7 +122,7 @@ impl Advisor<'_> {
                 ("Check that the controller behind each finalizer is running.", self.kubectl_on_node("describe", ""))
             }
             (_, CONTRADICTION) => (
-                "Ask for a new pass. If that changes nothing, no pipeline step marks them as ready.",
+                "Ask for a new reconcile. If that changes nothing, no pipeline step marks them as ready.",
                 self.kubectl_on_node("annotate", &format!(" --overwrite {RECONCILE_REQUESTED_AT}=\"$(date +%s)\"")),
             ),
             (_, NO_STATUS | STALE) => ("Check that the controller for this kind is running, and read its log.", None),

@@ -19,7 +19,7 @@ pub(super) async fn check(session: &KubeContext, reach: &Reach, findings: &mut F
     for warning in &baseline.doubts {
         report_held_back(warning, findings);
     }
-    let message = format!("Plumbline's first pass was tried on {}", count(baseline.planned, "object"));
+    let message = format!("Plumbline's first reconcile was tried on {}", count(baseline.planned, "object"));
     findings.add(Level::Note.finding("Tried", message + ", composites and claims"));
 
     let revisions = read::all::<FunctionRevision>(session.cluster()).await?;
