@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use plumb_preview::Reach;
+use plumb_preview::FunctionOptions;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct FunctionArgs {
@@ -21,9 +21,9 @@ pub(crate) struct FunctionArgs {
 }
 
 impl FunctionArgs {
-    pub(crate) fn reach(self) -> Reach {
+    pub(crate) fn function_options(self) -> FunctionOptions {
         let endpoints = self.endpoints.into_iter().collect();
-        Reach { endpoints, certificates: self.tls_client_certs_dir, deadline: self.function_timeout }
+        FunctionOptions { endpoints, certificates: self.tls_client_certs_dir, deadline: self.function_timeout }
     }
 }
 

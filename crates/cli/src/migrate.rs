@@ -99,7 +99,7 @@ struct SwitchArgs {
 
 fn check_options(functions: FunctionArgs, connection: &Connection) -> CheckOptions {
     let run = crate::run::Args::augment_args(clap::Command::new("run"));
-    CheckOptions { namespace: namespace(connection).to_owned(), run, reach: functions.reach() }
+    CheckOptions { namespace: namespace(connection).to_owned(), run, function_options: functions.function_options() }
 }
 
 /// The namespace of both control planes. The context's is ignored, since that is where its user works.

@@ -1,4 +1,4 @@
-//! `plumb plan`: what applying some files would do.
+//! `plumb plan`: what applying or deleting some files would do.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use plumb_api::manifest;
 use plumb_client::Connection;
-use plumb_preview::{Options, preview, print};
+use plumb_preview::{Options, preview, preview_deletion, print};
 
 use crate::function_args::FunctionArgs;
 use crate::output;
@@ -15,6 +15,7 @@ use crate::output;
 const EXAMPLES: &str = "Examples:
   plumb plan -f composition.yaml               What an edit does to every composite that follows it
   plumb plan -f app.yaml -n prod               One composite or claim
+  plumb plan --delete -f app.yaml              All that goes if you delete it
   plumb plan -f platform/ -o markdown          A comment for a pull request
   plumb plan -f platform/ --endpoint function-mine=localhost:9443
 
@@ -28,6 +29,10 @@ pub(crate) struct Args {
     /// Composites, claims, Compositions, XRDs or what their functions read; may be repeated
     #[arg(short, long = "filename", value_name = "FILE|DIR", required = true, num_args = 1..)]
     files: Vec<PathBuf>,
+
+    /// Show what deleting the files' objects would do, as kubectl delete -f does it
+    #[arg(long, conflicts_with = "field_manager")]
+    delete: bool,
 
     /// The format
     #[arg(short, long, value_enum, default_value = "text", value_name = "FORMAT")]
@@ -64,12 +69,12 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         bail!("the files hold no object");
     }
     let session = args.connection.open().await?;
-    let reach = args.functions.reach();
+    let function_options = args.functions.function_options();
     let options = Options {
         field_manager: args.field_manager,
         follow_readers: args.follow_readers,
         namespace: args.connection.namespace,
-        reach,
+        function_options,
     };
 
     let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template("Planning {bar:40} {pos}/{len}")?);
@@ -77,7 +82,11 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         bar.set_length(total as u64);
         bar.set_position(done as u64);
     };
-    let plan = preview(&session, manifests, options, show_progress).await;
+    let plan = if args.delete {
+        Box::pin(preview_deletion(&session, manifests, options, show_progress)).await
+    } else {
+        Box::pin(preview(&session, manifests, options, show_progress)).await
+    };
     bar.finish_and_clear();
     let plan = plan?;
 

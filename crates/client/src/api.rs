@@ -252,6 +252,14 @@ impl Api {
         Ok(())
     }
 
+    /// Fails if the server or a webhook would refuse to delete an object. It changes nothing.
+    pub async fn try_delete(&self, key: &Key) -> Result<(), ApiError> {
+        // The server ignores the query of a deletion that has a body, so the dry run must be asked for in the body.
+        let options = json!({"dryRun": ["All"], "propagationPolicy": Propagation::Background});
+        self.send_write(Method::DELETE, self.object_path(key)?, JSON, &options).await?;
+        Ok(())
+    }
+
     /// Deletes this very object, never another of its name. One that is already gone is no error.
     pub async fn delete(&self, object: &Object, propagation: Propagation) -> Result<(), ApiError> {
         let options = json!({"propagationPolicy": propagation, "preconditions": {"uid": object.uid()}});

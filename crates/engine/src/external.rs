@@ -112,7 +112,7 @@ fn parents(settings: &Value) -> BTreeMap<String, Value> {
 }
 
 /// Whether deleting a managed resource destroys its external resource.
-pub(crate) fn destroys_on_deletion(object: &Value) -> bool {
+pub fn destroys_on_deletion(object: &Value) -> bool {
     let policies = items(&object["spec"]["managementPolicies"]);
     let is_kept = match policies {
         _ if policies.iter().any(|policy| policy == "Delete") => false,
@@ -126,7 +126,7 @@ pub(crate) fn destroys_on_deletion(object: &Value) -> bool {
 }
 
 /// Whether an object stands for something outside the cluster.
-pub(crate) fn is_managed(object: &Value) -> bool {
+pub fn is_managed(object: &Value) -> bool {
     object["spec"]["forProvider"].is_object() || is_ack(&ObjectRef::to(object).r#type)
 }
 

@@ -38,6 +38,7 @@ mod testing;
 
 pub use composite::{Composite, Mode, Rules};
 pub use connection::{connection_secret_of, secret_data};
+pub use external::{destroys_on_deletion, is_managed};
 pub use manifest::{changed_at, normalise, stamp};
 pub use observed::{Existing, Observed};
 pub use plan::{Child, KindFacts, Plan, Withheld, check_annotations};

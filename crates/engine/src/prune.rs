@@ -20,6 +20,8 @@ pub struct PruneCandidate {
     pub child: Existing,
     /// What happens to it next.
     pub action: PruneAction,
+    /// Its prune policy, from its annotation or else the defaults.
+    pub policy: Prune,
 }
 
 /// What happens next to a child that is to go.
@@ -87,7 +89,10 @@ pub(crate) fn assign_actions(
         (Prune::Orphan, _) => PruneAction::Release,
         _ => PruneAction::Delete,
     };
-    children.iter().map(|child| PruneCandidate { action: action(child), child: (*child).clone() }).collect()
+    children
+        .iter()
+        .map(|child| PruneCandidate { action: action(child), policy: policy(child), child: (*child).clone() })
+        .collect()
 }
 
 impl PruneCandidate {

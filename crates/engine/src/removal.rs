@@ -75,7 +75,7 @@ pub(crate) enum RemovalTrigger {
 impl<'a> Removal<'a> {
     /// The writes that a fate calls for now, if any.
     pub(crate) fn of(candidate: &'a PruneCandidate, owner: &str, trigger: RemovalTrigger) -> Option<Self> {
-        let PruneCandidate { child, action } = candidate;
+        let PruneCandidate { child, action, .. } = candidate;
         let why = || match trigger {
             RemovalTrigger::Prune => format!("the pipeline no longer returns it as {:?}", child.label()),
             RemovalTrigger::Teardown => "its composite is being deleted, and nothing depends on it any more".to_owned(),

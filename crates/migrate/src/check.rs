@@ -8,7 +8,7 @@ mod setup;
 
 use anyhow::Result;
 use plumb_client::KubeContext;
-use plumb_preview::Reach;
+use plumb_preview::FunctionOptions;
 
 use crate::Findings;
 use crate::installation::Installation;
@@ -21,7 +21,7 @@ pub struct CheckOptions {
     /// The flags of `plumb run`. Those without effect are under the heading "No effect", and their help says why.
     pub run: clap::Command,
     /// How to call the cluster's functions.
-    pub reach: Reach,
+    pub function_options: FunctionOptions,
 }
 
 /// Reads the cluster, and runs every composite with dry runs for writes.
@@ -34,7 +34,7 @@ pub async fn check(session: &KubeContext, options: &CheckOptions) -> Result<Find
     if is_supported {
         packages::check(cluster, &installation, &mut findings).await?;
         platform::check(cluster, &mut findings).await?;
-        behaviour::check(session, &options.reach, &mut findings).await?;
+        behaviour::check(session, &options.function_options, &mut findings).await?;
     }
     Ok(findings)
 }

@@ -2,7 +2,7 @@
 
 use plumb_api::names::manager;
 use plumb_engine::normalise;
-use plumb_object::ObjectRef;
+use plumb_object::{ObjectExt, ObjectRef};
 use serde_json::Value;
 
 use crate::Action;
@@ -17,7 +17,7 @@ pub(crate) fn last_applier(object: &Value) -> Option<&str> {
 
 /// What `kubectl apply` said last, if it is the client-side kind.
 pub(crate) fn last_applied(object: &Value) -> Value {
-    let text = object["metadata"]["annotations"][LAST_APPLIED].as_str().unwrap_or_default();
+    let text = object.annotation(LAST_APPLIED).unwrap_or_default();
     let mut applied = serde_json::from_str(text).unwrap_or_default();
     normalise(&mut applied);
     applied
@@ -35,7 +35,7 @@ pub(crate) fn withdraw_dropped(manifest: &mut Value, earlier: &Value) {
 }
 
 /// Some tools, such as Helm 3, keep elsewhere what they applied. Whether they remove what a file lacks is unknown.
-pub(crate) fn doubt_about_dropped(manifest: &Value, stored: &Value) -> Option<Effect> {
+pub(crate) fn warn_of_dropped(manifest: &Value, stored: &Value) -> Option<Effect> {
     let mut lacking = Vec::new();
     for entry in users_entries(stored) {
         find_lacking(&entry["fieldsV1"]["f:spec"], &manifest["spec"], "spec", &mut lacking);
@@ -56,7 +56,7 @@ fn find_lacking(owned: &Value, stated: &Value, path: &str, lacking: &mut Vec<Str
 /// The entries of `managedFields` that are neither a controller's of ours, nor about the status.
 fn users_entries(object: &Value) -> impl Iterator<Item = &Value> {
     let is_ours = |name: &str| name == manager::CROSSPLANE || name.starts_with("apiextensions.crossplane.io/");
-    let entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let entries = object.managed_fields().iter();
     entries.filter(move |entry| entry["subresource"].is_null() && !entry["manager"].as_str().is_some_and(is_ours))
 }
 
@@ -94,8 +94,8 @@ mod tests {
     fn without_a_record_the_fields_that_a_file_lacks_are_named() {
         let owned = json!({"f:spec": {".": {}, "f:size": {}, "f:cache": {"f:size": {}}}});
         let stored = json!({"metadata": {"managedFields": [{"manager": "helm", "fieldsV1": owned}]}});
-        let doubt = |spec| doubt_about_dropped(&json!({"spec": spec}), &stored).map(|effect| effect.notes.concat());
-        assert!(doubt(json!({"size": 1})).unwrap().starts_with("the file lacks spec.cache;"));
-        assert_eq!(doubt(json!({"size": 1, "cache": {"size": 1}})), None);
+        let warning = |spec| warn_of_dropped(&json!({"spec": spec}), &stored).map(|effect| effect.notes.concat());
+        assert!(warning(json!({"size": 1})).unwrap().starts_with("the file lacks spec.cache;"));
+        assert_eq!(warning(json!({"size": 1, "cache": {"size": 1}})), None);
     }
 }

@@ -1,4 +1,4 @@
-//! What applying some files would do to a live cluster. Nothing here writes to it.
+//! What applying or deleting some files would do to a live cluster. Nothing here writes to it.
 //!
 //! The files are laid over the cluster, and the controller's engine runs on that view. Each apply that it asks for is
 //! a dry run, whose answer joins the view, so that values travel from child to child and down through nested composites
@@ -7,37 +7,41 @@
 
 mod affected;
 mod applier;
+mod definitions;
+mod delete;
+mod dry_run;
 mod effect;
+mod files;
 mod functions;
+mod group;
 mod live;
 mod memo;
-mod objects;
-mod platform;
 pub mod print;
-mod proposal;
-mod rehearsal;
 mod simulation;
-
-mod trial;
+mod takeover;
 mod unknown;
-mod world;
+mod view;
 
 use anyhow::Result;
 use futures::StreamExt;
 use plumb_api::manifest::Manifest;
 use plumb_client::{KubeContext, Selector};
+use plumb_function::Document;
+use plumb_object::ObjectRef;
 
 use self::affected::{Affected, Trees};
+use self::definitions::Definitions;
+pub use self::delete::preview_deletion;
+pub use self::effect::Action;
 use self::effect::Effect;
-pub use self::effect::{Action, Group, Preview};
+use self::files::AppliedFiles;
+pub use self::functions::FunctionOptions;
 use self::functions::Functions;
-pub use self::functions::Reach;
-use self::live::Live;
-use self::platform::Platform;
-use self::proposal::Proposal;
-pub use self::rehearsal::{Consequence, Rehearsal, rehearse};
-pub use self::simulation::Doubt;
-use self::world::{Overlay, World};
+pub use self::group::Preview;
+use self::live::LiveCluster;
+pub use self::simulation::ReadinessWarning;
+pub use self::takeover::{PlannedChange, TakeoverDryRun, dry_run_takeover};
+use self::view::{ClusterView, Overlay};
 
 /// How many trees of composites are worked on at once.
 const PARALLEL: usize = 16;
@@ -52,15 +56,22 @@ pub struct Options {
     /// Whether to plan all other composites too, in case they read something that changes.
     pub follow_readers: bool,
     /// How to call functions that are not built in.
-    pub reach: Reach,
+    pub function_options: FunctionOptions,
 }
 
-/// What every simulation draws on.
+/// What all simulations share.
 struct Context<'a> {
-    /// The cluster with the files applied.
-    world: World<'a>,
-    platform: Platform,
+    /// The cluster with the files applied or deleted.
+    view: ClusterView<'a>,
+    definitions: Definitions,
     functions: Functions,
+}
+
+impl<'a> Context<'a> {
+    async fn new(view: ClusterView<'a>, functions: Functions) -> Result<Self> {
+        let definitions = Definitions::read(&view).await?;
+        Ok(Self { view, definitions, functions })
+    }
 }
 
 /// Works out what would follow from applying the manifests. `progress` hears how many of how many trees are done.
@@ -70,28 +81,39 @@ pub async fn preview(
     options: Options,
     progress: impl Fn(usize, usize),
 ) -> Result<Preview> {
-    let live = Live::new(session.cluster().clone());
-    let proposal = Proposal::of(manifests, session.namespace(), options.field_manager.as_deref(), &live).await?;
-    let world = proposal.world(&live);
-    let platform = Platform::read(&world).await?;
-    let context = Context { world, platform, functions: Functions::new(options.reach) };
+    let live = LiveCluster::new(session.cluster().clone());
+    let files = AppliedFiles::of(manifests, session.namespace(), options.field_manager.as_deref(), &live).await?;
+    let context = Context::new(files.view(&live), Functions::new(options.function_options.clone())).await?;
+    let (mut effects, planned) = simulate_affected(&context, &files.named, &files.edited, &options, &progress).await?;
+    effects.extend(simulation::former_targets(&context, &files.edited).await);
+    effects.extend(files.effects.iter().cloned());
+    Ok(Preview::of(effects, planned, &live.secrets))
+}
 
-    let selector = Selector { namespace: options.namespace, ..Selector::default() };
-    let Affected { seeds, mut effects } = Affected::by(&proposal, &selector, &context).await?;
-    let mut trees = affected::trees(seeds, &context).await;
-    let changes = simulate_all(&context, &trees, &mut effects, &progress).await;
+/// Simulates the composites and claims among `named`, and those that the `changed` objects affect. Returns the effects,
+/// and how many composites and claims the simulations started from.
+async fn simulate_affected(
+    context: &Context<'_>,
+    named: &[ObjectRef],
+    changed: &[Document],
+    options: &Options,
+    progress: &impl Fn(usize, usize),
+) -> Result<(Vec<Effect>, usize)> {
+    let selector = Selector { namespace: options.namespace.clone(), ..Selector::default() };
+    let Affected { seeds, mut effects } = Affected::by(named, changed, &selector, context).await?;
+    let mut trees = affected::trees(seeds, context).await;
+    let changes = simulate_all(context, &trees, &mut effects, progress).await;
 
     // An EnvironmentConfig exists only to be read.
-    let is_shared = |effect: &Effect| effect.key.is_some() && effect.member.resource.r#type.kind == "EnvironmentConfig";
+    let is_shared = |effect: &Effect| effect.key.is_some() && effect.resource.r#type.kind == "EnvironmentConfig";
     if options.follow_readers || effects.iter().any(is_shared) {
-        let mut others = affected::trees(affected::everything(&selector, &context).await?, &context).await;
+        let mut others = affected::trees(affected::everything(&selector, context).await?, context).await;
         others.retain(|root, _| !trees.contains_key(root));
-        context.world.lay_over(changes);
-        simulate_all(&context, &others, &mut effects, &progress).await;
+        context.view.extend_overlay(changes);
+        simulate_all(context, &others, &mut effects, progress).await;
         trees.extend(others);
     }
-    effects.extend(proposal.effects.iter().cloned());
-    Ok(Preview::of(effects, trees.values().map(Vec::len).sum(), &live.secrets))
+    Ok((effects, trees.values().map(Vec::len).sum()))
 }
 
 /// Adds the effects in some trees, and returns the objects as they would be.

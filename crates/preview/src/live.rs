@@ -1,4 +1,4 @@
-//! The cluster as it is. Each thing is read once, so that all forecasts start from the same state.
+//! The cluster as it is. Each thing is read once, so that all simulations start from the same state.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,9 +6,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use plumb_client::{Api, ApiError, Cluster, Key, Object, Selector};
 use plumb_function::Document;
-use plumb_object::ObjectRef;
-use plumb_object::TypeRef;
 use plumb_object::redact::Redactor;
+use plumb_object::{ObjectRef, TypeRef};
 
 use crate::memo::Memo;
 
@@ -18,23 +17,31 @@ const MANY: usize = 64;
 type Answer<T> = Result<T, ApiError>;
 type List = Arc<[Arc<Object>]>;
 
-pub(crate) struct Live {
+/// Reads a cluster, and remembers each answer.
+pub(crate) struct LiveCluster {
     pub(crate) cluster: Cluster,
     /// The values of every Secret that was read or planned.
     pub(crate) secrets: Redactor,
     apis: Memo<TypeRef, Answer<Api>>,
-    fallbacks: Memo<TypeRef, Answer<Option<Api>>>,
+    apis_in_any_version: Memo<TypeRef, Answer<Option<Api>>>,
     objects: Memo<(TypeRef, Key), Answer<Option<Arc<Object>>>>,
     lists: Memo<(TypeRef, Selector), Answer<List>>,
     schemas: Memo<TypeRef, Answer<Option<Document>>>,
     fetched: Mutex<HashMap<TypeRef, usize>>,
 }
 
-impl Live {
+impl LiveCluster {
     pub(crate) fn new(cluster: Cluster) -> Self {
-        let secrets = Redactor::for_plan();
-        let (apis, fallbacks, objects, lists, schemas, fetched) = Default::default();
-        Self { cluster, secrets, apis, fallbacks, objects, lists, schemas, fetched }
+        Self {
+            cluster,
+            secrets: Redactor::for_plan(),
+            apis: Memo::default(),
+            apis_in_any_version: Memo::default(),
+            objects: Memo::default(),
+            lists: Memo::default(),
+            schemas: Memo::default(),
+            fetched: Mutex::default(),
+        }
     }
 
     pub(crate) async fn api(&self, r#type: &TypeRef) -> Answer<Api> {
@@ -60,7 +67,7 @@ impl Live {
     }
 
     async fn api_in_any_version(&self, r#type: &TypeRef) -> Answer<Option<Api>> {
-        self.fallbacks.get(r#type.clone(), self.cluster.api_in_any_version(r#type)).await
+        self.apis_in_any_version.get(r#type.clone(), self.cluster.api_in_any_version(r#type)).await
     }
 
     async fn fetch(&self, api: &Api, key: &Key) -> Answer<Option<Arc<Object>>> {

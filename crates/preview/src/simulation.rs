@@ -1,9 +1,14 @@
 //! Runs the engine on the composites and claims of one tree, with dry runs for writes, until none changes another.
 
 mod backend;
+mod contents;
 mod deletion;
+mod packages;
 mod reconcile;
+mod removal;
 mod report;
+mod targets;
+mod usages;
 mod writes;
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
@@ -20,13 +25,12 @@ use plumb_object::ObjectRef;
 use serde_json::Value;
 
 use self::backend::DryRunBackend;
-use self::deletion::Departure;
 use self::reconcile::Outcome;
-use self::writes::Tried;
-use crate::affected::parent_of;
+pub(crate) use self::removal::Removal;
+use self::writes::ApplyAttempt;
 use crate::effect::Effect;
 use crate::unknown::with_unknown_identity;
-use crate::world::{Overlay, World};
+use crate::view::{ClusterView, Overlay};
 use crate::{Action, Context};
 
 /// A Composition that composes its own kind would otherwise never end.
@@ -34,7 +38,7 @@ const MAX_RECONCILES: usize = 2000;
 
 /// Why a composite that is Ready would not be, if it were new.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Doubt {
+pub struct ReadinessWarning {
     /// The composite.
     pub composite: ObjectRef,
     /// Whether it stops being Ready for its generation at once, and not only at an edit.
@@ -47,7 +51,7 @@ pub struct Doubt {
 pub(crate) async fn effects(context: &Context<'_>, seeds: &[ObjectRef]) -> (Vec<Effect>, Overlay) {
     let now = Simulation::run(context, seeds, Assumption::Nothing).await;
     let plain = now.effects(None);
-    if !plain.iter().any(|effect| matches!(effect.action, Action::Create | Action::Update)) {
+    if !plain.iter().any(|effect| matches!(effect.action, Action::Create | Action::Update | Action::Move)) {
         return (plain, now.into_changes());
     }
     let mut later = Simulation::run(context, seeds, Assumption::NewObjectsReport).await;
@@ -59,10 +63,32 @@ pub(crate) async fn effects(context: &Context<'_>, seeds: &[ObjectRef]) -> (Vec<
 }
 
 /// What would follow at once in a tree that no file has changed, and which of its composites are Ready too easily.
-pub(crate) async fn take_over(context: &Context<'_>, seeds: &[ObjectRef]) -> (Vec<Effect>, Vec<Doubt>) {
+pub(crate) async fn take_over(context: &Context<'_>, seeds: &[ObjectRef]) -> (Vec<Effect>, Vec<ReadinessWarning>) {
     let simulation = Simulation::run(context, seeds, Assumption::Takeover).await;
     let effects = simulation.effects(None);
-    (effects, simulation.outcomes.into_values().filter_map(|outcome| outcome.doubt).collect())
+    (effects, simulation.outcomes.into_values().filter_map(|outcome| outcome.readiness_warning).collect())
+}
+
+/// What would go with some deletions, and the objects of this cluster that would then have gone.
+pub(crate) async fn delete(context: &Context<'_>, requests: Vec<Removal>) -> (Vec<Effect>, Vec<Document>) {
+    let mut simulation = Simulation::new(context, Assumption::Nothing);
+    Box::pin(simulation.follow(requests)).await;
+    let effects = simulation.effects(None);
+    let gone = simulation.removals.into_iter().filter(Removal::deletes_locally);
+    (effects, gone.map(|removal| removal.object).collect())
+}
+
+/// What would become of the targets that the Objects among `edited` no longer name, and of all that goes with those.
+pub(crate) async fn former_targets(context: &Context<'_>, edited: &[Document]) -> Vec<Effect> {
+    let mut simulation = Simulation::new(context, Assumption::Nothing);
+    let mut removals = Vec::new();
+    for object in edited {
+        if let Ok(Some(stored)) = context.view.stored(&ObjectRef::to(object)).await {
+            removals.extend(simulation.former_target(&stored, object).await);
+        }
+    }
+    Box::pin(simulation.follow(removals)).await;
+    simulation.effects(None)
 }
 
 /// The revision that the controller would choose for a composite.
@@ -81,7 +107,7 @@ pub(crate) async fn select(
 pub(crate) async fn newest(context: &Context<'_>, composition: &str, xrd: &Xrd) -> Option<String> {
     let simulation = Simulation::new(context, Assumption::Nothing);
     let backend = DryRunBackend::new(&simulation, Document::default(), xrd);
-    let composition = context.platform.compositions.iter().find(|known| known.name() == composition)?;
+    let composition = context.definitions.compositions.iter().find(|known| known.name() == composition)?;
     let newest = newest_revision(&backend, composition, Labels::new()).await.ok()?;
     Some(newest.name().to_owned())
 }
@@ -91,7 +117,7 @@ pub(crate) async fn newest(context: &Context<'_>, composition: &str, xrd: &Xrd) 
 enum Assumption {
     /// Nothing: the server answers each write, and new objects have no status.
     Nothing,
-    /// Nothing either, and each composite's readiness is judged as if it were new.
+    /// The server answers each write, and each composite's readiness is judged as if it were new.
     Takeover,
     /// New objects get other UIDs. The server is not asked.
     OtherUids,
@@ -105,33 +131,33 @@ impl Assumption {
     }
 }
 
-/// One possible future of one tree. Its maps are keyed by [`ObjectRef::unversioned`].
+/// The reconciles of one tree under one assumption. Its maps are keyed by [`ObjectRef::unversioned`].
 struct Simulation<'a> {
     context: &'a Context<'a>,
     assumption: Assumption,
-    world: World<'a>,
+    view: ClusterView<'a>,
     /// What a reconcile changes while it runs.
     state: Mutex<State>,
     /// What came of the last reconcile of each composite and claim.
     outcomes: BTreeMap<ObjectRef, Outcome>,
     /// All that is deleted, released or held.
-    departures: Vec<Departure>,
+    removals: Vec<Removal>,
 }
 
 #[derive(Default)]
 struct State {
     queue: VecDeque<ObjectRef>,
     /// Where the new objects are, whose names may differ between simulations.
-    places: HashMap<ObjectRef, Place>,
+    positions: HashMap<ObjectRef, TreePosition>,
     /// The last apply that was tried on each object, so that the server is asked once.
-    tried: HashMap<ObjectRef, Tried>,
+    attempts: HashMap<ObjectRef, ApplyAttempt>,
     /// The last manifest that each object was given.
     applied: HashMap<ObjectRef, Value>,
 }
 
 /// Names an object alike in all simulations: by the nearest ancestor whose name is certain, and the keys from there.
 #[derive(Clone)]
-struct Place {
+struct TreePosition {
     origin: ObjectRef,
     keys: Vec<String>,
 }
@@ -141,10 +167,10 @@ impl<'a> Simulation<'a> {
         Self {
             context,
             assumption,
-            world: context.world.clone(),
+            view: context.view.clone(),
             state: Mutex::default(),
             outcomes: BTreeMap::new(),
-            departures: Vec::new(),
+            removals: Vec::new(),
         }
     }
 
@@ -165,13 +191,13 @@ impl<'a> Simulation<'a> {
                 simulation.outcome_of(&reference).failure = Some(failure);
             }
         }
-        Box::pin(simulation.complete_departures()).await;
+        Box::pin(simulation.complete_removals()).await;
         simulation
     }
 
     async fn give_another_uid_if_new(&self, seed: &ObjectRef) {
-        if let (Ok(Some(object)), Ok(None)) = (self.world.get(seed).await, self.world.stored(seed).await) {
-            self.world.put(with_unknown_identity(object.into_value()).into());
+        if let (Ok(Some(object)), Ok(None)) = (self.view.get(seed).await, self.view.stored(seed).await) {
+            self.view.put(with_unknown_identity(object.into_value()).into());
         }
     }
 
@@ -183,8 +209,8 @@ impl<'a> Simulation<'a> {
     fn into_changes(self) -> Overlay {
         let mut own: HashSet<ObjectRef> = self.state.into_inner().applied.into_keys().collect();
         own.extend(self.outcomes.into_keys());
-        own.extend(self.departures.iter().map(|departure| departure.child.reference.unversioned()));
-        self.world.into_overlay().into_iter().filter(|(reference, _)| own.contains(reference)).collect()
+        own.extend(self.removals.iter().map(|removal| removal.reference.unversioned()));
+        self.view.into_overlay().into_iter().filter(|(reference, _)| own.contains(reference)).collect()
     }
 
     fn failures(&self) -> usize {
@@ -193,12 +219,12 @@ impl<'a> Simulation<'a> {
 
     /// Whether it is this simulation that has created an object.
     fn has_created(&self, reference: &ObjectRef) -> bool {
-        self.state.lock().places.contains_key(&reference.unversioned())
+        self.state.lock().positions.contains_key(&reference.unversioned())
     }
 
-    fn place_of(&self, reference: &ObjectRef) -> Place {
-        let known = self.state.lock().places.get(&reference.unversioned()).cloned();
-        known.unwrap_or_else(|| Place { origin: reference.clone(), keys: Vec::new() })
+    fn position_of(&self, reference: &ObjectRef) -> TreePosition {
+        let known = self.state.lock().positions.get(&reference.unversioned()).cloned();
+        known.unwrap_or_else(|| TreePosition { origin: reference.clone(), keys: Vec::new() })
     }
 
     fn enqueue(&self, reference: ObjectRef) {
@@ -209,7 +235,7 @@ impl<'a> Simulation<'a> {
     }
 
     fn enqueue_parent_of(&self, object: &Value) {
-        if let Some(parent) = parent_of(object, &self.context.platform) {
+        if let Some(parent) = self.context.definitions.parent_of(object) {
             self.enqueue(parent);
         }
     }

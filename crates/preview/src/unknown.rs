@@ -22,25 +22,25 @@ pub(crate) fn with_unknown_identity(mut object: Value) -> Value {
 
 /// The status of a new object that has become ready, with something in every field that its schema lists.
 pub(crate) fn reported_status(schema: &Value) -> Value {
-    let mut status = made_up(&schema["properties"]["status"], MAX_DEPTH).unwrap_or_default();
+    let mut status = placeholder(&schema["properties"]["status"], MAX_DEPTH).unwrap_or_default();
     let conditions = ["Ready", "Synced"].map(|r#type| json!({"type": r#type, "status": "True", "reason": UNKNOWN}));
     merge_patch::apply(&mut status, &json!({"conditions": conditions, "observedGeneration": null}));
     status
 }
 
-fn made_up(schema: &Value, depth: usize) -> Option<Value> {
+fn placeholder(schema: &Value, depth: usize) -> Option<Value> {
     match schema["type"].as_str()? {
         "string" => Some(UNKNOWN.into()),
         "integer" | "number" => Some(1.into()),
         "object" => {
             let (fields, depth) = (schema["properties"].as_object()?, depth.checked_sub(1)?);
-            Some(fields.iter().filter_map(|(name, field)| Some((name, made_up(field, depth)?))).collect())
+            Some(fields.iter().filter_map(|(name, field)| Some((name, placeholder(field, depth)?))).collect())
         }
         _ => None,
     }
 }
 
-/// Marks each field of `object` in which two forecasts of its manifest differ.
+/// Marks each field of `object` in which two simulations of its manifest differ.
 pub(crate) fn mark_differences(object: &mut Value, manifest: &Value, otherwise: &Value) {
     for change in between(Some(manifest), Some(otherwise)) {
         // It fails only where the two differ in shape, and the field above has then been marked.
@@ -54,11 +54,11 @@ pub(crate) fn is_unknown(text: &str) -> bool {
 }
 
 /// Spells all that is unknown in one way.
-pub(crate) fn tidy(value: &mut Value) {
+pub(crate) fn normalise_unknowns(value: &mut Value) {
     match value {
         Value::String(text) if is_unknown(text) => UNKNOWN.clone_into(text),
-        Value::Array(items) => items.iter_mut().for_each(tidy),
-        Value::Object(fields) => fields.values_mut().for_each(tidy),
+        Value::Array(items) => items.iter_mut().for_each(normalise_unknowns),
+        Value::Object(fields) => fields.values_mut().for_each(normalise_unknowns),
         _ => {}
     }
 }

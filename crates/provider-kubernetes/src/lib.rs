@@ -14,7 +14,9 @@ mod settings;
 use plumb_managed::ManagedMetrics;
 
 pub use crate::api::{crds, is_object, newer_policies};
-pub use crate::object::{TargetAction, has_expiring_job, replaced_target, targets_on_deletion};
+pub use crate::object::{
+    ReplacedTarget, TargetAction, has_expiring_job, is_target, observed_target, replaced_target, targets_on_deletion,
+};
 pub use crate::package::{BASELINE, Builtin, Host, is_known_release, is_package};
 pub use crate::serving::Serving;
 pub use crate::settings::Settings;

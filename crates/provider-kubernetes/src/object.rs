@@ -36,10 +36,11 @@ use plumb_status::types::UP_TO_DATE;
 use plumb_status::{Event, Report};
 use serde_json::{Value, json};
 
+pub use self::accessors::observed_target;
 use self::accessors::policy_of;
 pub(crate) use self::accessors::{invalid, spec_of};
 use self::deleting_targets::DeletingTargets;
-pub use self::deletion_rules::{TargetAction, replaced_target, targets_on_deletion};
+pub use self::deletion_rules::{ReplacedTarget, TargetAction, is_target, replaced_target, targets_on_deletion};
 use self::live_target::LiveTarget;
 use self::record::Record;
 pub(crate) use self::referents::ReferentLocks;

@@ -3,6 +3,7 @@
 mod bad_input;
 mod dependencies;
 mod keeping;
+mod planning;
 mod registries;
 mod revisions;
 mod runtimes;

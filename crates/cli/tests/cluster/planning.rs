@@ -1,5 +1,9 @@
 //! `plumb plan`: it writes nothing, and applying does what it said.
 
+mod deleting;
+mod pruning;
+mod showing;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 
@@ -37,6 +41,78 @@ fn plan(w: &World, manifests: &[&Value], flags: &[&str], status: i32) -> BTreeMa
     let groups: BTreeMap<_, _> = document["groups"].as_array().unwrap().iter().map(titled).collect();
     assert_eq!(groups.len(), document["groups"].as_array().unwrap().len(), "like effects are one group: {said}");
     groups
+}
+
+/// An object's kind and name.
+pub(crate) type Id = (String, String);
+
+pub(crate) fn id(object: &Value) -> Id {
+    (object["kind"].as_str().unwrap().to_owned(), object.name().to_owned())
+}
+
+/// A plan in JSON, in which several groups may have one title.
+#[derive(Debug)]
+pub(crate) struct Planned(Vec<Value>);
+
+impl Planned {
+    #[track_caller]
+    pub(crate) fn of(w: &World, manifests: &[&Value], flags: &[&str], status: i32) -> Self {
+        let (code, said) = with_certificates(w, manifests, &[flags, &["-o", "json", "-n", &w.id]].concat());
+        assert_eq!(code, status, "{said}");
+        Self(serde_json::from_str::<Value>(&said).unwrap()["groups"].as_array().unwrap().clone())
+    }
+
+    #[track_caller]
+    pub(crate) fn deleting(w: &World, manifests: &[&Value], status: i32) -> Self {
+        Self::of(w, manifests, &["--delete"], status)
+    }
+
+    fn members(&self, action: &str) -> Vec<(Id, &Value)> {
+        let mut members = Vec::new();
+        for group in self.0.iter().filter(|group| group["action"] == action) {
+            for member in group["members"].as_array().unwrap() {
+                let field = |name: &str| member["resource"][name].as_str().unwrap().to_owned();
+                members.push(((field("kind"), field("name")), group));
+            }
+        }
+        members
+    }
+
+    /// The objects with this action, each of which must be listed once.
+    #[track_caller]
+    pub(crate) fn ids(&self, action: &str) -> BTreeSet<Id> {
+        let ids: BTreeSet<Id> = self.members(action).into_iter().map(|(id, _)| id).collect();
+        assert_eq!(ids.len(), self.members(action).len(), "{self:?}");
+        ids
+    }
+
+    /// Checks that an object has an action, with `words` in a note.
+    #[track_caller]
+    pub(crate) fn says(&self, action: &str, object: &Value, words: &str) {
+        let has_words = |group: &Value| group["notes"].to_string().contains(words);
+        let found = self.members(action).into_iter().any(|(member, group)| member == id(object) && has_words(group));
+        assert!(found, "no {action} of {:?} with {words:?} in {}", id(object), json!(self.0));
+    }
+
+    /// Checks that `change` deletes just those objects of some kinds that the plan lists, in the test's namespace.
+    #[track_caller]
+    pub(crate) fn comes_true(&self, w: &World, kinds: &[Value], change: impl FnOnce()) {
+        let existing = || -> BTreeSet<Id> {
+            let of_kind = |like: &Value| {
+                let objects = w.list(&w.here(like.clone()));
+                Vec::from_iter(objects.iter().map(|object| (id(like).0, object.name().to_owned())))
+            };
+            kinds.iter().flat_map(of_kind).collect()
+        };
+        let before = existing();
+        let mut foretold = self.ids("delete");
+        foretold.retain(|(kind, _)| kinds.iter().any(|like| like["kind"] == *kind));
+        assert!(foretold.is_subset(&before), "{foretold:?} are not all in {before:?}");
+        change();
+        until(&format!("{foretold:?} have gone"), || existing().is_disjoint(&foretold));
+        w.settle();
+        assert_eq!(&before - &existing(), foretold);
+    }
 }
 
 fn titles(groups: &BTreeMap<String, Value>) -> Vec<&str> {

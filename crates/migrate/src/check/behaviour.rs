@@ -6,17 +6,21 @@ use plumb_api::package::{DesiredState, Function, FunctionRevision, ImageConfig};
 use plumb_api::wording::count;
 use plumb_builtins::Serving;
 use plumb_client::KubeContext;
-use plumb_preview::{Action, Consequence, Doubt, Reach, Rehearsal, rehearse};
+use plumb_preview::{Action, FunctionOptions, PlannedChange, ReadinessWarning, TakeoverDryRun, dry_run_takeover};
 
 use crate::read::{self, Stored};
 use crate::{Findings, Level};
 
-pub(super) async fn check(session: &KubeContext, reach: &Reach, findings: &mut Findings) -> Result<()> {
-    let baseline = rehearse(session, reach.clone(), None).await?;
-    for consequence in &baseline.consequences {
-        report_change(consequence, findings);
+pub(super) async fn check(
+    session: &KubeContext,
+    function_options: &FunctionOptions,
+    findings: &mut Findings,
+) -> Result<()> {
+    let baseline = dry_run_takeover(session, function_options.clone(), None).await?;
+    for change in &baseline.changes {
+        report_change(change, findings);
     }
-    for warning in &baseline.doubts {
+    for warning in &baseline.readiness_warnings {
         report_held_back(warning, findings);
     }
     let message = format!("Plumbline's first reconcile was tried on {}", count(baseline.planned, "object"));
@@ -36,8 +40,8 @@ pub(super) async fn check(session: &KubeContext, reach: &Reach, findings: &mut F
             Ok(Serving::Builtin(_)) => (Level::Note, "BuiltIn", "these would run built in".to_owned()),
             Err(why) => (Level::Warning, "NotRunning", format!("the Function {why}")),
             Ok(Serving::Remote(_)) if plumb_builtins::for_package(&function.spec.package).is_some() => {
-                let trial = rehearse(session, reach.clone(), Some(stored.name())).await?;
-                compare(&stored, &baseline, &trial, findings);
+                let with_built_in = dry_run_takeover(session, function_options.clone(), Some(stored.name())).await?;
+                compare(&stored, &baseline, &with_built_in, findings);
                 continue;
             }
             Ok(Serving::Remote(_)) => (Level::Note, "Packaged", "these have no built-in, and run on as they do".into()),
@@ -47,7 +51,7 @@ pub(super) async fn check(session: &KubeContext, reach: &Reach, findings: &mut F
     Ok(())
 }
 
-fn report_change(Consequence { action, resource, details, .. }: &Consequence, findings: &mut Findings) {
+fn report_change(PlannedChange { action, resource, details, .. }: &PlannedChange, findings: &mut Findings) {
     let is_our_finalizer =
         |detail: &String| detail.contains("metadata.finalizers") && detail.contains("\"plumbline.dev/");
     let (level, reason, message) = match action {
@@ -55,7 +59,7 @@ fn report_change(Consequence { action, resource, details, .. }: &Consequence, fi
             (Level::Note, "Finalizer", "these would get the finalizer that keeps their order of deletion")
         }
         Action::Create => (Level::Blocker, "Change", "these would be created"),
-        Action::Update => (Level::Blocker, "Change", "these would be changed"),
+        Action::Update | Action::Move => (Level::Blocker, "Change", "these would be changed"),
         Action::Delete => (Level::Blocker, "Change", "these would be deleted"),
         Action::Hold | Action::Release => (Level::Blocker, "Change", "the pipeline would no longer return these"),
         Action::Refuse => (Level::Blocker, "Refused", "applying these would fail"),
@@ -66,7 +70,7 @@ fn report_change(Consequence { action, resource, details, .. }: &Consequence, fi
     findings.about(resource.clone(), level.finding(reason, message).with(details.iter().cloned()));
 }
 
-fn report_held_back(Doubt { composite, is_immediate, cause }: &Doubt, findings: &mut Findings) {
+fn report_held_back(ReadinessWarning { composite, is_immediate, cause }: &ReadinessWarning, findings: &mut Findings) {
     let message = if *is_immediate {
         "Ready today, and would not be under the status contract"
     } else {
@@ -78,14 +82,14 @@ fn report_held_back(Doubt { composite, is_immediate, cause }: &Doubt, findings: 
 /// Compares a run with a Function's built-in against the baseline.
 ///
 /// A package that runs keeps running, so a built-in that differs is no obstacle.
-fn compare(function: &Stored, baseline: &Rehearsal, trial: &Rehearsal, findings: &mut Findings) {
-    let counts = |change: &&Consequence| !matches!(change.action, Action::Warn | Action::Skip);
+fn compare(function: &Stored, baseline: &TakeoverDryRun, with_built_in: &TakeoverDryRun, findings: &mut Findings) {
+    let counts = |change: &&PlannedChange| !matches!(change.action, Action::Warn | Action::Skip);
     let (expected, new): (Vec<_>, Vec<_>) =
-        trial.consequences.iter().filter(counts).partition(|change| baseline.consequences.contains(change));
-    let untried = |action| trial.consequences.iter().filter(|change| change.action == action).count();
-    let tried = trial.planned.saturating_sub(untried(Action::Fail) + untried(Action::Skip));
+        with_built_in.changes.iter().filter(counts).partition(|change| baseline.changes.contains(change));
+    let untried = |action| with_built_in.changes.iter().filter(|change| change.action == action).count();
+    let tried = with_built_in.planned.saturating_sub(untried(Action::Fail) + untried(Action::Skip));
     let name = function.name();
-    for Consequence { resource, action, details, .. } in &new {
+    for PlannedChange { resource, action, details, .. } in &new {
         let what = if *action == Action::Fail { "fail" } else { "differ" };
         let message = format!("Function {name} keeps its pod. Do not switch it to its built-in, or these would {what}");
         findings

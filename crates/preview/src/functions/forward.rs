@@ -6,16 +6,15 @@ use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Pod;
 use plumb_client::Selector;
 use plumb_function::Document;
-use plumb_object::ObjectRef;
-use plumb_object::TypeRef;
 use plumb_object::json::items;
+use plumb_object::{ObjectExt, ObjectRef, TypeRef};
 use plumb_status::Condition;
 use serde_json::Value;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::world::World;
+use crate::view::ClusterView;
 
 /// One port of a Service.
 pub(super) struct Service {
@@ -24,7 +23,7 @@ pub(super) struct Service {
     port: u16,
 }
 
-/// It ends when dropped.
+/// A forwarded port, which closes when this is dropped.
 pub(super) struct Forward {
     pub(super) address: SocketAddr,
     _task: AbortOnDropHandle<()>,
@@ -32,16 +31,16 @@ pub(super) struct Forward {
 
 impl Service {
     /// The Service that a target like `dns:///NAME.NAMESPACE:PORT` stands for, if there is one.
-    pub(super) async fn behind(target: &str, world: &World<'_>) -> Result<Option<Self>> {
+    pub(super) async fn behind(target: &str, view: &ClusterView<'_>) -> Result<Option<Self>> {
         let Some((name, namespace, port)) = parse(target) else { return Ok(None) };
         let (name, namespace) = (name.to_owned(), namespace.to_owned());
         let reference = ObjectRef { r#type: TypeRef::new("v1", "Service"), namespace: Some(namespace.clone()), name };
-        Ok(world.get(&reference).await?.map(|object| Self { namespace, object, port }))
+        Ok(view.get(&reference).await?.map(|object| Self { namespace, object, port }))
     }
 
-    pub(super) async fn forward(&self, world: &World<'_>) -> Result<Forward> {
-        let (pod, port) = self.ready_pod(world).await?;
-        let pods = kube::Api::namespaced(world.live.cluster.upgradable_client()?, &self.namespace);
+    pub(super) async fn forward(&self, view: &ClusterView<'_>) -> Result<Forward> {
+        let (pod, port) = self.ready_pod(view).await?;
+        let pods = kube::Api::namespaced(view.live.cluster.upgradable_client()?, &self.namespace);
         // Tried once here, so that a refusal is told as such, and not as a connection that broke.
         let refused = || format!("cannot forward port {port} of pod {}/{pod}", self.namespace);
         kube::Api::<Pod>::portforward(&pods, &pod, &[port]).await.with_context(refused)?.abort();
@@ -56,14 +55,14 @@ impl Service {
         Ok(Forward { address, _task: AbortOnDropHandle::new(task) })
     }
 
-    async fn ready_pod(&self, world: &World<'_>) -> Result<(String, u16)> {
+    async fn ready_pod(&self, view: &ClusterView<'_>) -> Result<(String, u16)> {
         let labels = serde_json::from_value(self.object["spec"]["selector"].clone());
         let labels = labels.ok().with_context(|| format!("{} selects no pods", ObjectRef::to(&self.object)))?;
         let selector = Selector { namespace: Some(self.namespace.clone()), labels };
-        let pods = world.list(&TypeRef::new("v1", "Pod"), &selector).await?;
-        let mut ready = pods.iter().filter(|pod| {
-            pod["metadata"]["deletionTimestamp"].is_null() && Condition::of(pod, "Ready").is_some_and(|it| it.is_true())
-        });
+        let pods = view.list(&TypeRef::new("v1", "Pod"), &selector).await?;
+        let mut ready = pods
+            .iter()
+            .filter(|pod| !pod.is_deleting() && Condition::of(pod, "Ready").is_some_and(|ready| ready.is_true()));
         let found = ready.find_map(|pod| Some((ObjectRef::to(pod).name, self.port_on(pod)?)));
         found.with_context(|| format!("{} has no ready pod", ObjectRef::to(&self.object)))
     }

@@ -1,10 +1,10 @@
-//! The engine's backend for dry runs: it reads a simulation's world, and changes nothing but that.
+//! The engine's backend for dry runs: it reads a simulation's view, and changes nothing but that.
 
 use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
 use plumb_api::composition::{CompositionRevision, PipelineStep};
-use plumb_api::names::{annotation, manager};
+use plumb_api::names::manager;
 use plumb_api::xrd::Xrd;
 use plumb_client::Selector;
 use plumb_engine::backend::{
@@ -20,17 +20,13 @@ use plumb_status::types::{READY, UP_TO_DATE};
 use plumb_status::{Condition, Event, PreviousStatus, Report};
 use serde_json::Value;
 
-use super::writes::Tried;
-use super::{Assumption, Doubt, Simulation};
+use super::removal::{COMPOSITE, key_of};
+use super::writes::ApplyAttempt;
+use super::{Assumption, ReadinessWarning, Simulation};
 use crate::Action;
-use crate::effect::address;
+use crate::effect::shown_ref;
 
-/// The key of a claim's composite, which no pipeline names.
-const COMPOSITE: &str = "(composite)";
-/// The key of a connection Secret, which no pipeline names.
-pub(super) const CONNECTION_SECRET: &str = "(connection Secret)";
-
-/// Lasts for one reconcile.
+/// The backend of one reconcile.
 pub(super) struct DryRunBackend<'a> {
     simulation: &'a Simulation<'a>,
     xrd: &'a Xrd,
@@ -48,10 +44,10 @@ pub(super) struct Log {
     /// Whether no later run has ended without one.
     pub(super) is_last_run: bool,
     /// The applies to objects that no pipeline names, by their key.
-    pub(super) other_applies: BTreeMap<String, Tried>,
+    pub(super) other_applies: BTreeMap<String, ApplyAttempt>,
     /// What has been deleted or released.
     pub(super) removed: Vec<(Existing, Action)>,
-    pub(super) doubt: Option<Doubt>,
+    pub(super) readiness_warning: Option<ReadinessWarning>,
     /// Whether the controller would run again at once.
     pub(super) is_unsettled: bool,
     /// Whether a function gives different output for equal input, so that no further run would settle.
@@ -84,12 +80,6 @@ impl PlannedRun {
     }
 }
 
-/// What messages call an object that a composite or claim has made.
-pub(super) fn key_of<'a>(object: &'a Value, reference: &ObjectRef) -> &'a str {
-    let unnamed = if reference.r#type.kind == "Secret" { CONNECTION_SECRET } else { COMPOSITE };
-    object.annotation(annotation::RESOURCE_NAME).unwrap_or(unnamed)
-}
-
 fn failed(error: anyhow::Error) -> Error {
     Error::Failed(format!("{error:#}"))
 }
@@ -116,7 +106,7 @@ impl<'a> DryRunBackend<'a> {
         let rules = Rules::from(self.xrd);
         let composite = Composite::new(self.before.clone(), &rules);
         let old = current_revision(&composite).filter(|old| *old != next.metadata.name)?;
-        let old = self.simulation.context.platform.revisions.iter().find(|revision| revision.name() == old)?;
+        let old = self.simulation.context.definitions.revisions.iter().find(|revision| revision.name() == old)?;
         let steps = &old.view::<CompositionRevision>().ok()?.spec.pipeline;
         let mut observed = plumb_engine::observe(self, &composite).await.ok()?;
         plumb_engine::first_run(self, steps, &Document::default(), &composite, &mut observed).await.ok()?.ok()?;
@@ -126,25 +116,27 @@ impl<'a> DryRunBackend<'a> {
     fn note_judgement(&self, judgement: Judgement<'_>) {
         let log = &mut *self.log.lock();
         if let Some(run) = &mut log.run {
-            let warnings =
-                judgement.results.results.iter().filter(|(_, result)| result.severity() == Severity::Warning);
-            run.warnings.extend(warnings.map(|(step, result)| format!("pipeline step {step:?}: {}", result.message)));
+            for (step, result) in &judgement.results.results {
+                if result.severity() == Severity::Warning {
+                    run.warnings.push(format!("pipeline step {step:?}: {}", result.message));
+                }
+            }
         }
         if self.simulation.assumption == Assumption::Takeover {
-            log.doubt = self.doubt(judgement);
+            log.readiness_warning = self.readiness_warning(judgement);
         }
     }
 
     /// Whether a composite that another controller calls Ready would be so by the status contract.
-    fn doubt(&self, judgement: Judgement<'_>) -> Option<Doubt> {
+    fn readiness_warning(&self, judgement: Judgement<'_>) -> Option<ReadinessWarning> {
         Condition::of(&self.before, READY).filter(Condition::is_true)?;
         let is_ready = |report: &Report| report.condition(READY).is_some_and(Condition::is_true);
         let if_new = judgement.report_if_new();
         if is_ready(&if_new) || if_new.error().is_some() {
             return None;
         }
-        Some(Doubt {
-            composite: address(&ObjectRef::to(&self.before)),
+        Some(ReadinessWarning {
+            composite: shown_ref(&ObjectRef::to(&self.before)),
             is_immediate: !is_ready(judgement.report),
             cause: if_new.condition(UP_TO_DATE)?.message.clone(),
         })
@@ -155,23 +147,23 @@ impl Reader for DryRunBackend<'_> {
     type Object = Snapshot;
 
     async fn kind(&self, r#type: &TypeRef) -> Result<KindFacts> {
-        self.simulation.world.facts(r#type).await.map_err(failed)
+        self.simulation.view.facts(r#type).await.map_err(failed)
     }
 
     async fn get(&self, reference: &ObjectRef, from: Get) -> Result<Option<Snapshot>> {
-        let platform = &self.simulation.context.platform;
+        let definitions = &self.simulation.context.definitions;
         let named = |all: &[Snapshot]| all.iter().find(|object| object.name() == reference.name).cloned();
         let mut reference = reference.clone();
         match from {
-            Get::Cache(Watch::Composition | Watch::CompositionName) => return Ok(named(&platform.compositions)),
-            Get::Cache(Watch::Revision) => return Ok(named(&platform.revisions)),
+            Get::Cache(Watch::Composition | Watch::CompositionName) => return Ok(named(&definitions.compositions)),
+            Get::Cache(Watch::Revision) => return Ok(named(&definitions.revisions)),
             // A function may name a namespace for a kind that has none.
             Get::CacheOrServer(Watch::Required) if self.kind(&reference.r#type).await?.namespaced != Some(true) => {
                 reference.namespace = None;
             }
             _ => {}
         }
-        match self.simulation.world.get(&reference).await {
+        match self.simulation.view.get(&reference).await {
             Ok(found) => Ok(found.map(Snapshot::new)),
             Err(_) if matches!(from, Get::ServerIfReadable(_)) => Ok(None),
             Err(error) => Err(failed(error)),
@@ -179,19 +171,19 @@ impl Reader for DryRunBackend<'_> {
     }
 
     async fn list(&self, query: Query<'_>, from: List) -> Result<Vec<Snapshot>> {
-        let platform = &self.simulation.context.platform;
+        let definitions = &self.simulation.context.definitions;
         let matching =
             |all: &[Snapshot]| all.iter().filter(|object| query.matches(object.document())).cloned().collect();
         match from {
             List::Cache(Watch::Composition) | List::CacheOnce(Watch::Composition) => {
-                Ok(matching(&platform.compositions))
+                Ok(matching(&definitions.compositions))
             }
-            List::Cache(Watch::Revision) => Ok(matching(&platform.revisions)),
+            List::Cache(Watch::Revision) => Ok(matching(&definitions.revisions)),
             _ => {
                 let is_namespaced = self.kind(query.r#type).await?.namespaced == Some(true);
                 let namespace = query.namespace.filter(|namespace| is_namespaced && !namespace.is_empty());
                 let selector = Selector { namespace: namespace.map(str::to_owned), labels: query.labels.clone() };
-                match self.simulation.world.list(query.r#type, &selector).await {
+                match self.simulation.view.list(query.r#type, &selector).await {
                     Ok(found) => Ok(found.into_iter().map(Snapshot::new).collect()),
                     // Whoever plans a new claim need not have the right to list everybody's composites.
                     Err(_) if from == List::CacheOnce(Watch::Composite) => Ok(Vec::new()),
@@ -202,18 +194,18 @@ impl Reader for DryRunBackend<'_> {
     }
 
     async fn schema(&self, r#type: &TypeRef) -> Result<Option<Document>> {
-        self.simulation.world.schema(r#type).await.map_err(failed)
+        self.simulation.view.schema(r#type).await.map_err(failed)
     }
 
     async fn call(&self, step: &PipelineStep, request: &Request, _: ResponseCache) -> Result<Response> {
         let name = &step.function_ref.name;
         let function =
-            self.simulation.context.functions.get(name, &self.simulation.world).await.map_err(Error::Failed)?;
+            self.simulation.context.functions.get(name, &self.simulation.view).await.map_err(Error::Failed)?;
         function.run(request).await.map_err(|error| Error::Failed(format!("function {name:?}: {error}")))
     }
 
     async fn reveal(&self, object: Document) -> Result<Document> {
-        self.simulation.world.reveal(object).await.map_err(failed)
+        self.simulation.view.reveal(object).await.map_err(failed)
     }
 
     fn trace(&self, trace: Trace<'_>) {
@@ -254,35 +246,36 @@ impl Backend for DryRunBackend<'_> {
     }
 
     async fn would_change(&self, manager: &str, manifest: &Value, _: &Snapshot) -> Result<bool> {
-        let tried = self.simulation.try_apply(manager, manifest.clone()).await.map_err(failed)?;
-        Ok(self.simulation.would_change(&tried))
+        let attempt = self.simulation.try_apply(manager, manifest.clone()).await.map_err(failed)?;
+        Ok(self.simulation.would_change(&attempt))
     }
 
     /// Nothing else writes to a simulation during a reconcile, so every precondition holds.
     async fn apply(&self, manager: &str, manifest: &Value, _: Precondition<'_, Snapshot>) -> Result<Snapshot> {
-        let tried = self.simulation.try_apply(manager, manifest.clone()).await.map_err(failed)?;
+        let attempt = self.simulation.try_apply(manager, manifest.clone()).await.map_err(failed)?;
         let is_child = manager.starts_with(manager::COMPOSED_PREFIX);
         // A composed claim passes its own key down to its composite.
         let key = if is_child || manifest.is_secret() { key_of(manifest, &ObjectRef::to(manifest)) } else { COMPOSITE };
         if !is_child {
-            self.log.lock().other_applies.insert(key.to_owned(), tried.clone());
+            self.log.lock().other_applies.insert(key.to_owned(), attempt.clone());
         }
-        let trial = tried.trial.as_ref().map_err(|why| Error::Failed(why.clone()))?;
-        let object = self.simulation.commit(&ObjectRef::to(&self.before), key, &tried, trial).await.map_err(failed)?;
+        let dry_run = attempt.dry_run.as_ref().map_err(|why| Error::Failed(why.clone()))?;
+        let object =
+            self.simulation.commit(&ObjectRef::to(&self.before), key, &attempt, dry_run).await.map_err(failed)?;
         Ok(Snapshot::new(object))
     }
 
     async fn patch(&self, live: &Snapshot, patch: Value) -> Result<Option<Snapshot>> {
         let mut patched = live.document().clone();
         merge_patch::apply(patched.make_mut(), &patch);
-        self.simulation.world.put(patched.clone());
+        self.simulation.view.put(patched.clone());
         Ok(Some(Snapshot::new(patched)))
     }
 
     /// It goes at once, as if no finalizer were in the way. What goes with it is worked out afterwards.
     async fn delete(&self, live: &Snapshot, _: Cascade) -> Result<()> {
         let deleted = Existing::new(live.document().clone());
-        self.simulation.world.remove(&deleted.reference);
+        self.simulation.view.remove(&deleted.reference);
         self.simulation.state.lock().applied.remove(&deleted.reference.unversioned());
         self.log.lock().removed.push((deleted, Action::Delete));
         Ok(())

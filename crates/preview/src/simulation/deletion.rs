@@ -1,123 +1,199 @@
-//! Follows each deletion to all that goes with it: what the engine's teardown deletes or releases, and what Kubernetes'
-//! garbage collector then takes.
+//! Follows each deletion to all that goes with it: what the engine's teardown deletes or releases, and what other
+//! controllers and Kubernetes' garbage collector then take.
 
 use std::collections::{HashSet, VecDeque};
 
-use plumb_api::names::{annotation, finalizer};
-use plumb_engine::{Composite, Existing, Prune, PruneAction, PruneCandidate, Rules, connection_secret_of};
+use plumb_api::names::finalizer;
+use plumb_engine::{
+    Composite, Existing, Prune, PruneAction, PruneCandidate, Rules, connection_secret_of, destroys_on_deletion,
+    is_managed,
+};
 use plumb_function::Document;
+use plumb_managed::hidden::Hidden;
 use plumb_object::{ObjectExt, ObjectRef};
+use plumb_provider_kubernetes::is_object;
 use plumb_status::Condition;
 use plumb_status::types::{SYNCED, UP_TO_DATE};
 use serde_json::Value;
 
 use super::Simulation;
+use super::reconcile::Outcome;
+use super::removal::Removal;
+use super::usages::{Usages, may_be_refused};
 use crate::Action;
-use crate::platform::Role;
+use crate::definitions::Role;
 
 const BLOCKED: &str = "only once every other resource has been applied";
 const REPLACED: &str = "only once its replacement is Ready";
 const IGNORED: &str = "Crossplane runs this composite, and ignores plumbline.dev/prune";
 
-/// An object that is deleted, released or held.
-#[derive(Clone)]
-pub(super) struct Departure {
-    /// What has made it.
-    pub(super) parent: ObjectRef,
-    pub(super) child: Existing,
-    pub(super) action: Action,
-    /// What must happen first, if it does not go at once.
-    pub(super) condition: Option<&'static str>,
-    /// Why the action is not the one that its annotations ask for.
-    pub(super) caveat: Option<&'static str>,
-}
-
-impl Departure {
-    pub(super) fn new(parent: &ObjectRef, child: Existing, action: Action) -> Self {
-        Self { parent: parent.clone(), child, action, condition: None, caveat: None }
-    }
-}
-
 impl Simulation<'_> {
-    /// To the children that have been pruned, adds those that are yet to be, and all that goes with either.
-    pub(super) async fn complete_departures(&mut self) {
-        let mut pending = VecDeque::from(std::mem::take(&mut self.departures));
+    /// To the children that have been pruned, adds those that are yet to be, the former targets of edited Objects, and
+    /// all that goes with any of them.
+    pub(super) async fn complete_removals(&mut self) {
+        let mut pruned = std::mem::take(&mut self.removals);
         for outcome in self.outcomes.values() {
-            for candidate in &outcome.prune_candidates {
-                let Some(action) = eventual_action(candidate) else { continue };
-                let condition = match candidate.action {
-                    PruneAction::AwaitsReplacement(_) => Some(REPLACED),
-                    _ => outcome.is_blocked.then_some(BLOCKED),
-                };
-                pending.push_back(Departure {
-                    condition,
-                    ..Departure::new(&outcome.reference, candidate.child.clone(), action)
-                });
-            }
+            pruned.extend(outcome.prune_candidates.iter().filter_map(|candidate| eventual_removal(outcome, candidate)));
         }
+        self.correct_for_crossplane(&mut pruned).await;
+        self.follow(pruned).await;
 
-        let mut deleted = HashSet::new();
-        while let Some(mut departure) = pending.pop_front() {
-            let has_owner = departure.child.object.owners().next().is_some();
-            let needs_plumbline =
-                departure.action == Action::Hold || (departure.action == Action::Release && has_owner);
-            if needs_plumbline && self.is_run_by_crossplane(&departure.parent).await {
-                departure.action = Action::Delete;
-                departure.caveat = Some(IGNORED);
-            }
-            if departure.action == Action::Delete && deleted.insert(departure.child.reference.unversioned()) {
-                self.world.remove(&departure.child.reference);
-                for dependent in self.dependents_of(&departure.child).await.into_iter().rev() {
-                    pending.push_front(Departure { condition: departure.condition, ..dependent });
+        let gone: HashSet<ObjectRef> = self.deleted().collect();
+        let mut former_targets = Vec::new();
+        for outcome in self.outcomes.values().filter(|outcome| !gone.contains(&outcome.reference.unversioned())) {
+            for (key, child) in &outcome.children {
+                if let (Some(stored), Ok(dry_run)) = (&child.apply.stored, &child.apply.dry_run)
+                    && let Some(target) = self.former_target(stored, &dry_run.object).await
+                {
+                    former_targets.push(Removal { parent: Some((outcome.reference.clone(), key.clone())), ..target });
                 }
             }
-            self.departures.push(departure);
+        }
+        self.follow(former_targets).await;
+    }
+
+    /// Records some removals and, depth first, all that goes with them.
+    pub(super) async fn follow(&mut self, removals: Vec<Removal>) {
+        if removals.is_empty() {
+            return;
+        }
+        let mut usages = Usages::read(&self.view).await;
+        let mut pending = VecDeque::from(removals);
+        // These come last, since the Usages that protect them may be deleted too.
+        let mut protected = Vec::new();
+        let mut deleted = HashSet::new();
+        loop {
+            let mut removal = match pending.pop_front() {
+                Some(removal) if may_be_refused(&removal) => {
+                    protected.push(removal);
+                    continue;
+                }
+                Some(removal) => removal,
+                None => match usages.decide_next(&mut protected) {
+                    Some(removal) => removal,
+                    None => return,
+                },
+            };
+            if removal.action == Action::Delete {
+                if !deleted.insert(removal.identity()) {
+                    continue;
+                }
+                let mut dependents = Vec::new();
+                if removal.deletes_locally() {
+                    self.view.remove(&removal.reference);
+                    dependents = Box::pin(self.dependents_of(&removal)).await;
+                    dependents.extend(usages.note_deletion(&removal.object));
+                }
+                dependents.extend(self.targets_of(&removal).await);
+                let mut conditions = removal.conditions.clone();
+                if self.waits_while_paused(&removal) {
+                    removal.notes.push("it is paused, so its deletion waits until it is resumed".into());
+                    // A composite prunes in the foreground, and Kubernetes then takes a paused composite's children.
+                    if removal.parent.is_none() || is_managed(&removal.object) {
+                        conditions.push(format!("only once {} is resumed", removal.reference));
+                    }
+                }
+                removal.notes.extend(external_resource_note(&removal.object).map(str::to_owned));
+                for mut dependent in dependents.into_iter().rev() {
+                    dependent.conditions.extend(conditions.iter().cloned());
+                    pending.push_front(dependent);
+                }
+            }
+            self.removals.push(removal);
+        }
+    }
+
+    /// The objects of this cluster that are deleted.
+    pub(super) fn deleted(&self) -> impl Iterator<Item = ObjectRef> {
+        self.removals.iter().filter(|removal| removal.deletes_locally()).map(|removal| removal.reference.unversioned())
+    }
+
+    /// Whether an object has a finalizer that its controller does not remove, because it is paused.
+    fn waits_while_paused(&self, removal: &Removal) -> bool {
+        let object = &removal.object;
+        let is_reconciled = self.context.definitions.role_of(&removal.reference.r#type).is_some() || is_managed(object);
+        let has_no_policies = object["spec"]["managementPolicies"].as_array().is_some_and(Vec::is_empty);
+        is_reconciled && (object.is_paused() || has_no_policies) && object.finalizers().next().is_some()
+    }
+
+    /// Crossplane deletes the children that Plumbline would hold or release.
+    async fn correct_for_crossplane(&self, children: &mut [Removal]) {
+        for child in children {
+            let has_owner = child.object.owners().next().is_some();
+            let needs_plumbline = child.action == Action::Hold || (child.action == Action::Release && has_owner);
+            if needs_plumbline
+                && let Some((parent, _)) = &child.parent
+                && self.is_run_by_crossplane(parent).await
+            {
+                child.action = Action::Delete;
+                child.notes = vec![IGNORED.into()];
+            }
         }
     }
 
     /// Plumbline gives every composite an `UpToDate` condition.
     async fn is_run_by_crossplane(&self, composite: &ObjectRef) -> bool {
-        let stored = self.world.stored(composite).await.ok().flatten().unwrap_or_default();
+        let stored = self.view.stored(composite).await.ok().flatten().unwrap_or_default();
         Condition::of(&stored, SYNCED).is_some() && Condition::of(&stored, UP_TO_DATE).is_none()
     }
 
-    /// What becomes of the things that an object has made, when it is deleted.
-    async fn dependents_of(&self, deleted: &Existing) -> Vec<Departure> {
+    /// What becomes of the things that an object of this cluster has made or holds, when it is deleted.
+    async fn dependents_of(&self, deleted: &Removal) -> Vec<Removal> {
+        let object = &deleted.object;
         let mut dependents = Vec::new();
-        let mut made = Vec::from_iter(connection_secret_of(&deleted.object).as_ref().map(ObjectRef::from));
-        if let Some(role) = self.context.platform.role_of(&deleted.reference.r#type) {
+        let mut owned = Vec::from_iter(connection_secret_of(object).as_ref().map(ObjectRef::from));
+        if let Some(role) = self.context.definitions.role_of(&deleted.reference.r#type) {
             dependents = self.tear_down(deleted, role).await;
+            self.correct_for_crossplane(&mut dependents).await;
             if let Role::Composite(xrd) = role {
-                made.extend(Composite::new(deleted.object.clone(), &Rules::from(xrd)).recovered().references());
+                owned.extend(Composite::new(object.clone(), &Rules::from(xrd)).recovered().references());
             }
         }
-        for reference in made {
-            let collected = match self.world.get(&reference).await {
-                Ok(Some(found)) if is_collected_with(&found, &deleted.object) => Existing::new(found),
+        if object.has_finalizer(finalizer::CASCADE_ORPHAN) {
+            return dependents;
+        }
+        for reference in owned {
+            let collected = match self.view.get(&reference).await {
+                Ok(Some(found)) if is_collected_with(&found, object) => Existing::new(found),
                 Ok(_) => continue,
                 // That it cannot be read does not spare it.
                 Err(_) => Existing { reference, ..Existing::new(Document::default()) },
             };
-            dependents.push(Departure::new(&deleted.reference, collected, Action::Delete));
+            dependents.push(Removal::of_child(&deleted.reference, collected, Action::Delete));
+        }
+        if let Some(hidden) = Hidden::of(object)
+            && let Ok(Some(secret)) = self.view.get(&ObjectRef::from(&hidden.secret_ref)).await
+            && is_collected_with(&secret, object)
+        {
+            let secret = Removal { parent: deleted.parent.clone(), ..Removal::new(Action::Delete, secret) };
+            dependents.push(secret.noting("it holds the values that a deleted Object's status hides"));
+        }
+        match self.contents_of(object).await {
+            Ok(contents) => dependents.extend(contents),
+            Err(error) => dependents.push(Removal::unlisted(&deleted.reference, &error)),
         }
         dependents
     }
 
     /// Reconciles a composite or claim as it is once its deletion has begun and its turn has come.
-    async fn tear_down(&self, deleted: &Existing, role: Role<'_>) -> Vec<Departure> {
+    async fn tear_down(&self, deleted: &Removal, role: Role<'_>) -> Vec<Removal> {
         let mut object = deleted.object.clone();
         let others: Value = object.finalizers().filter(|name| *name != finalizer::DEPENDED_ON).collect();
         object.make_mut().set_metadata("finalizers", others);
         object.make_mut().set_metadata("deletionTimestamp", format!("{:.0}", jiff::Timestamp::now()));
-        let mut departures = Vec::new();
-        // Each round takes at least one child out of the world, so it ends.
+        let mut removals = Vec::new();
+        // Each round takes at least one child out of the view, so it ends.
         loop {
-            let (_, _, log) = self.run_engine(object.clone(), role).await;
+            let (report, _, log) = self.run_engine(object.clone(), role).await;
             if log.removed.is_empty() {
-                return departures;
+                if let Some(error) = report.as_ref().ok().and_then(|report| report.error()) {
+                    removals.push(Removal::unlisted(&deleted.reference, &anyhow::anyhow!("{error}")));
+                }
+                return removals;
             }
-            let removed = log.removed.into_iter();
-            departures.extend(removed.map(|(child, action)| Departure::new(&deleted.reference, child, action)));
+            for (child, action) in log.removed {
+                removals.push(Removal::of_child(&deleted.reference, child, action));
+            }
         }
     }
 }
@@ -126,15 +202,39 @@ fn is_collected_with(dependent: &Value, owner: &Value) -> bool {
     !dependent.is_deleting() && dependent.owners().any(|known| known.uid == owner.uid())
 }
 
-/// What happens to a child in the end, unless that is under way already.
-fn eventual_action(candidate: &PruneCandidate) -> Option<Action> {
-    let is_orphan = candidate.object.annotation(annotation::PRUNE) == Some(Prune::Orphan.as_str());
-    match candidate.action {
-        _ if candidate.is_deleting() || candidate.has_expired => None,
-        PruneAction::Deleting => None,
-        PruneAction::Held | PruneAction::Protected(_) | PruneAction::Cycle(_) => Some(Action::Hold),
-        PruneAction::Release => Some(Action::Release),
-        PruneAction::After(_) if is_orphan => Some(Action::Release),
-        PruneAction::Delete | PruneAction::After(_) | PruneAction::AwaitsReplacement(_) => Some(Action::Delete),
+/// What deleting a managed resource does outside the cluster. An Object's targets are listed one by one instead.
+fn external_resource_note(object: &Value) -> Option<&'static str> {
+    if !is_managed(object) {
+        None
+    } else if is_object(&object.type_ref()) {
+        (!destroys_on_deletion(object)).then_some("its target stays, because of its policies")
+    } else if destroys_on_deletion(object) {
+        Some("its external resource is deleted too")
+    } else {
+        Some("its external resource stays, because of its policies")
     }
+}
+
+/// What happens in the end to a child that is no longer wanted, unless that is under way already.
+fn eventual_removal(outcome: &Outcome, candidate: &PruneCandidate) -> Option<Removal> {
+    if candidate.is_deleting() || candidate.has_expired {
+        return None;
+    }
+    let action = match candidate.action {
+        PruneAction::Deleting => return None,
+        PruneAction::Held | PruneAction::Protected(_) | PruneAction::Cycle(_) => Action::Hold,
+        PruneAction::Release => Action::Release,
+        PruneAction::After(_) if candidate.policy == Prune::Orphan => Action::Release,
+        PruneAction::Delete | PruneAction::After(_) | PruneAction::AwaitsReplacement(_) => Action::Delete,
+    };
+    let mut removal = Removal::of_child(&outcome.reference, candidate.child.clone(), action);
+    match &candidate.action {
+        PruneAction::Held => {}
+        PruneAction::Protected(why) | PruneAction::Cycle(why) => removal.notes.push(why.clone()),
+        PruneAction::AwaitsReplacement(_) => removal.conditions.push(REPLACED.into()),
+        _ if outcome.is_blocked => removal.conditions.push(BLOCKED.into()),
+        PruneAction::After(keys) => removal.conditions.push(format!("only once these have gone: {}", keys.join(", "))),
+        _ => {}
+    }
+    Some(removal)
 }

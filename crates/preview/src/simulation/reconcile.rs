@@ -10,12 +10,12 @@ use plumb_function::Document;
 use plumb_object::{ObjectExt, ObjectRef, json};
 use plumb_status::{Activity, Report, reasons};
 
-use super::backend::{CONNECTION_SECRET, DryRunBackend, Log};
-use super::deletion::Departure;
-use super::writes::Tried;
-use super::{Doubt, Simulation};
-use crate::platform::Role;
-use crate::trial::Trial;
+use super::backend::{DryRunBackend, Log};
+use super::removal::{CONNECTION_SECRET, Removal};
+use super::writes::ApplyAttempt;
+use super::{ReadinessWarning, Simulation};
+use crate::definitions::Role;
+use crate::dry_run::DryRun;
 
 /// How often a composite is reconciled again because its runs have not settled. The controller never gives up.
 const MAX_REQUEUES: usize = 8;
@@ -24,9 +24,9 @@ const MAX_REQUEUES: usize = 8;
 pub(super) struct Outcome {
     pub(super) reference: ObjectRef,
     /// The children that should exist, by key.
-    pub(super) children: BTreeMap<String, Step>,
+    pub(super) children: BTreeMap<String, DesiredObject>,
     /// The applies to its connection Secret or its composite, by key. A later reconcile need not repeat them.
-    pub(super) others: BTreeMap<String, Step>,
+    pub(super) others: BTreeMap<String, DesiredObject>,
     /// The children that are no longer wanted, and still there.
     pub(super) prune_candidates: Vec<PruneCandidate>,
     /// Whether something keeps them from being pruned.
@@ -34,7 +34,7 @@ pub(super) struct Outcome {
     /// Why the engine refuses other children, by key.
     pub(super) refusals: BTreeMap<String, String>,
     pub(super) warnings: Vec<String>,
-    pub(super) doubt: Option<Doubt>,
+    pub(super) readiness_warning: Option<ReadinessWarning>,
     /// Why it does nothing.
     pub(super) skipped: Option<&'static str>,
     /// Why it got no further. What earlier runs did is done by then.
@@ -43,8 +43,8 @@ pub(super) struct Outcome {
 }
 
 /// One object that should exist.
-pub(super) struct Step {
-    pub(super) apply: Tried,
+pub(super) struct DesiredObject {
+    pub(super) apply: ApplyAttempt,
     /// The siblings that must be ready before it is created.
     pub(super) waits_for: Vec<String>,
 }
@@ -59,28 +59,28 @@ impl Outcome {
             is_blocked: false,
             refusals: BTreeMap::new(),
             warnings: Vec::new(),
-            doubt: None,
+            readiness_warning: None,
             skipped: None,
             failure: None,
             requeues: 0,
         }
     }
 
-    pub(super) fn steps(&self) -> impl Iterator<Item = (&String, &Step)> {
+    pub(super) fn desired_objects(&self) -> impl Iterator<Item = (&String, &DesiredObject)> {
         self.children.iter().chain(&self.others)
     }
 
     fn has_refusal(&self) -> bool {
-        let is_refused = |step: &Step| step.waits_for.is_empty() && step.apply.trial.is_err();
-        !self.refusals.is_empty() || self.steps().any(|(_, step)| is_refused(step))
+        let is_refused = |desired: &DesiredObject| desired.waits_for.is_empty() && desired.apply.dry_run.is_err();
+        !self.refusals.is_empty() || self.desired_objects().any(|(_, desired)| is_refused(desired))
     }
 }
 
 impl Simulation<'_> {
-    /// Reconciles an object of the world, and notes what came of it.
+    /// Reconciles an object of the view, and notes what came of it.
     pub(super) async fn reconcile(&mut self, reference: &ObjectRef) {
-        let Some(role) = self.context.platform.role_of(&reference.r#type) else { return };
-        let before = match self.world.get(reference).await {
+        let Some(role) = self.context.definitions.role_of(&reference.r#type) else { return };
+        let before = match self.view.get(reference).await {
             Ok(Some(object)) => object,
             Ok(None) => return,
             Err(error) => return self.outcome_of(reference).failure = Some(format!("{error:#}")),
@@ -98,9 +98,9 @@ impl Simulation<'_> {
         if changes.status_fields || has_new_conditions || log.other_applies.contains_key(CONNECTION_SECRET) {
             self.enqueue_parent_of(&after);
         }
-        self.world.put(after.clone());
+        self.view.put(after.clone());
         let manager = Composite::new(after, &Rules::from(role.xrd())).child_manager();
-        self.note(reference, &manager, report.ok(), log).await;
+        self.record_outcome(reference, &manager, report.ok(), log).await;
     }
 
     /// Returns the report, the object with that in its status, and what happened.
@@ -126,17 +126,18 @@ impl Simulation<'_> {
         (report, object, log)
     }
 
-    async fn note(&mut self, reference: &ObjectRef, manager: &str, report: Option<Report>, log: Log) {
+    async fn record_outcome(&mut self, reference: &ObjectRef, manager: &str, report: Option<Report>, log: Log) {
         let earlier = self.outcomes.remove(&reference.unversioned()).unwrap_or_else(|| Outcome::new(reference));
         let mut outcome = Outcome { others: earlier.others, requeues: earlier.requeues, ..Outcome::new(reference) };
-        outcome.doubt = log.doubt;
+        outcome.readiness_warning = log.readiness_warning;
         for (key, apply) in log.other_applies {
-            outcome.others.insert(key, Step { apply, waits_for: Vec::new() });
+            outcome.others.insert(key, DesiredObject { apply, waits_for: Vec::new() });
         }
         let has_plan = log.run.is_some();
         if let Some(run) = log.run {
-            let steps = run.children.into_iter().map(|(child, waits_for)| self.step(manager, child, waits_for));
-            outcome.children = plumb_engine::in_parallel(steps.collect()).await.into_iter().collect();
+            let desired_objects =
+                run.children.into_iter().map(|(child, waits_for)| self.desired_child(manager, child, waits_for));
+            outcome.children = plumb_engine::in_parallel(desired_objects.collect()).await.into_iter().collect();
             outcome.prune_candidates = run.prune_candidates;
             outcome.is_blocked = !run.may_prune;
             outcome.refusals = run.refusals;
@@ -157,20 +158,24 @@ impl Simulation<'_> {
             outcome.requeues += 1;
             self.enqueue(reference.clone());
         }
-        self.departures.extend(log.removed.into_iter().map(|(child, action)| Departure::new(reference, child, action)));
+        for (child, action) in log.removed {
+            self.removals.push(Removal::of_child(reference, child, action));
+        }
         self.outcomes.insert(reference.unversioned(), outcome);
     }
 
     /// A child as its last run would apply it. The server has been asked about all but those that are withheld.
-    async fn step(&self, manager: &str, child: Child, waits_for: Vec<String>) -> (String, Step) {
+    async fn desired_child(&self, manager: &str, child: Child, waits_for: Vec<String>) -> (String, DesiredObject) {
         let mut apply = match self.try_apply(manager, child.manifest.clone()).await {
-            Ok(tried) => tried,
-            Err(error) => Tried { manifest: child.manifest.clone(), stored: None, trial: Err(format!("{error:#}")) },
+            Ok(attempt) => attempt,
+            Err(error) => {
+                ApplyAttempt { manifest: child.manifest.clone(), stored: None, dry_run: Err(format!("{error:#}")) }
+            }
         };
         if !child.is_served() {
-            apply.trial =
-                Ok(Trial { object: apply.manifest.clone().into(), unchecked: Some("its kind is not served yet") });
+            apply.dry_run =
+                Ok(DryRun { object: apply.manifest.clone().into(), unchecked: Some("its kind is not served yet") });
         }
-        (child.key, Step { apply, waits_for })
+        (child.key, DesiredObject { apply, waits_for })
     }
 }

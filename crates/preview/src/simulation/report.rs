@@ -2,81 +2,76 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use plumb_object::ObjectRef;
+use plumb_api::names::annotation;
+use plumb_object::{ObjectExt, ObjectRef};
 
-use super::backend::key_of;
-use super::reconcile::{Outcome, Step};
-use super::{Place, Simulation};
+use super::reconcile::{DesiredObject, Outcome};
+use super::removal::Removal;
+use super::{Simulation, TreePosition};
 use crate::Action;
-use crate::effect::{Effect, address};
-use crate::objects::{deleted_targets, former_target};
+use crate::effect::{Effect, shown_ref};
 use crate::unknown::{UNKNOWN, is_unknown, mark_differences};
 
 const LATER: &str = "only once the new resources have reported";
 
-/// A child's [`Place`], in a form that can be looked up.
+/// A child's [`TreePosition`], in a form that can be looked up.
 type Slot = (ObjectRef, Vec<String>);
 
-/// A step, with its key and the place of what it is for.
-struct Placed<'a> {
-    parent: Place,
+/// An object that should exist, with its key and the position of its composite.
+struct Positioned<'a> {
+    parent: TreePosition,
     key: &'a str,
-    step: &'a Step,
+    desired: &'a DesiredObject,
 }
 
 impl Simulation<'_> {
     /// `later` is a simulation with other assumptions, which tells what depends on them.
     pub(super) fn effects(&self, later: Option<&Simulation<'_>>) -> Vec<Effect> {
-        let mut told = HashSet::new();
-        let mut effects = self.departure_effects(None, &mut told);
+        let mut reported = HashSet::new();
+        let mut effects = self.removal_effects(None, &mut reported);
         let mut gone: HashSet<ObjectRef> = self.deleted().collect();
         if let Some(later) = later {
-            effects.extend(later.departure_effects(Some(LATER), &mut told));
+            effects.extend(later.removal_effects(Some(LATER), &mut reported));
             gone.extend(later.deleted());
         }
 
-        let mut otherwise = later.map(|later| later.steps(&gone)).unwrap_or_default();
-        for (slot, Placed { parent, key, step }) in self.steps(&gone) {
-            let other = otherwise.remove(&slot).map(|other| other.step);
-            effects.extend(step.effect(other).map(|effect| parent.own(effect, key)));
-            if let Ok(trial) = &step.apply.trial
-                && let Some(effect) = former_target(step.apply.stored.as_deref(), &trial.object)
-            {
-                effects.push(parent.own(effect, key));
+        let mut otherwise = later.map(|later| later.desired_objects(&gone)).unwrap_or_default();
+        for (slot, Positioned { parent, key, desired }) in self.desired_objects(&gone) {
+            let other = otherwise.remove(&slot).map(|other| other.desired);
+            if let Some(effect) = desired.effect(key, other) {
+                effects.push(parent.on_child(effect, key));
             }
         }
-        for Placed { parent, key, step } in otherwise.into_values() {
-            effects.extend(step.guessed_effect(&parent).map(|effect| parent.own(effect.noting(LATER), key)));
+        for Positioned { parent, key, desired } in otherwise.into_values() {
+            if let Some(effect) = desired.guessed_effect(key, &parent) {
+                effects.push(parent.on_child(effect.noting(LATER), key));
+            }
         }
         effects.extend(self.surviving(&gone).flat_map(|outcome| self.problems_of(outcome)));
         effects
-    }
-
-    fn deleted(&self) -> impl Iterator<Item = ObjectRef> {
-        let deletions = self.departures.iter().filter(|departure| departure.action == Action::Delete);
-        deletions.map(|departure| departure.child.reference.unversioned())
     }
 
     fn surviving<'s>(&'s self, gone: &HashSet<ObjectRef>) -> impl Iterator<Item = &'s Outcome> {
         self.outcomes.iter().filter(|(reference, _)| !gone.contains(*reference)).map(|(_, outcome)| outcome)
     }
 
-    fn steps(&self, gone: &HashSet<ObjectRef>) -> BTreeMap<Slot, Placed<'_>> {
-        let mut steps = BTreeMap::new();
+    fn desired_objects(&self, gone: &HashSet<ObjectRef>) -> BTreeMap<Slot, Positioned<'_>> {
+        let mut desired_objects = BTreeMap::new();
         for outcome in self.surviving(gone) {
-            let parent = self.place_of(&outcome.reference);
-            for (key, step) in outcome.steps() {
+            let parent = self.position_of(&outcome.reference);
+            for (key, desired) in outcome.desired_objects() {
                 let keys = parent.keys.iter().chain([key]).cloned().collect();
-                steps.insert((parent.origin.unversioned(), keys), Placed { parent: parent.clone(), key, step });
+                desired_objects
+                    .insert((parent.origin.unversioned(), keys), Positioned { parent: parent.clone(), key, desired });
             }
         }
-        steps
+        desired_objects
     }
 
-    /// Failures, refusals and warnings, which are told of the composite itself.
+    /// Failures, refusals and warnings, which are shown on the composite itself.
     fn problems_of(&self, outcome: &Outcome) -> Vec<Effect> {
-        let place = self.place_of(&outcome.reference);
-        let about = |action, note: &str| place.itself(Effect::new(action, &outcome.reference).noting(note));
+        let position = self.position_of(&outcome.reference);
+        let about = |action, note: &str| position.on_itself(Effect::new(action, &outcome.reference).noting(note));
         let mut effects = Vec::new();
         for (key, why) in &outcome.refusals {
             effects.push(about(Action::Refuse, &format!("resource {key:?}: {why}")));
@@ -87,74 +82,108 @@ impl Simulation<'_> {
         effects
     }
 
-    /// What is deleted, released or held, unless it has been `told` already. `note` holds for all of it.
-    fn departure_effects(&self, note: Option<&str>, told: &mut HashSet<ObjectRef>) -> Vec<Effect> {
+    /// What is deleted, released or held, unless it has been `reported` already. `note` holds for all of it.
+    fn removal_effects(
+        &self,
+        note: Option<&str>,
+        reported: &mut HashSet<(ObjectRef, Option<ObjectRef>)>,
+    ) -> Vec<Effect> {
+        let deletions = self.removals.iter().filter(|removal| removal.action == Action::Delete);
+        let deleted: HashSet<_> = deletions.map(Removal::identity).collect();
         let mut effects = Vec::new();
-        for departure in &self.departures {
-            let child = &departure.child;
+        for removal in &self.removals {
             // One that this simulation has made and dropped again never comes to be.
-            if self.has_created(&child.reference) || !told.insert(child.reference.unversioned()) {
+            if removal.remote_via.is_none() && self.has_created(&removal.reference) {
                 continue;
             }
-            let mut own = vec![Effect::new(departure.action, &child.reference)];
-            if departure.action == Action::Delete {
-                own.extend(deleted_targets(&child.object));
+            // A child that its composite lets go may still be deleted, with its namespace for example.
+            if matches!(removal.action, Action::Hold | Action::Release) && deleted.contains(&removal.identity()) {
+                continue;
             }
-            let parent = self.place_of(&departure.parent);
-            for mut effect in own {
-                effect
-                    .notes
-                    .extend(departure.condition.or(note).into_iter().chain(departure.caveat).map(str::to_owned));
-                effects.push(parent.own(effect, key_of(&child.object, &child.reference)));
+            // A warning comes beside the removal of the same object, and only from the first simulation.
+            let is_repeated = match removal.action {
+                Action::Warn => note.is_some(),
+                _ => !reported.insert(removal.identity()),
+            };
+            if is_repeated {
+                continue;
             }
+            let mut effect = Effect::new(removal.action, &removal.reference);
+            effect.notes.extend(removal.notes.iter().chain(&removal.conditions).cloned());
+            if removal.conditions.is_empty() {
+                effect.notes.extend(note.map(str::to_owned));
+            }
+            effects.push(match &removal.parent {
+                Some((parent, key)) => self.position_of(parent).on_child(effect, key),
+                None => effect,
+            });
         }
         effects
     }
 }
 
-impl Place {
-    /// Tells an effect as one on this object's child.
-    fn own(&self, mut effect: Effect, key: &str) -> Effect {
-        effect.member.composite = Some(address(&self.origin));
+impl TreePosition {
+    /// Attributes an effect to this composite's child.
+    fn on_child(&self, mut effect: Effect, key: &str) -> Effect {
+        effect.composite = Some(shown_ref(&self.origin));
         effect.key = Some(self.keys.iter().map(String::as_str).chain([key]).collect::<Vec<_>>().join("/"));
         effect
     }
 
-    /// Tells an effect as one on this object.
-    fn itself(&self, mut effect: Effect) -> Effect {
+    /// Attributes an effect to this composite. A new one is shown under its nearest ancestor that exists.
+    fn on_itself(&self, mut effect: Effect) -> Effect {
         if !self.keys.is_empty() {
-            UNKNOWN.clone_into(&mut effect.member.resource.name);
-            (effect.member.composite, effect.key) = (Some(address(&self.origin)), Some(self.keys.join("/")));
+            UNKNOWN.clone_into(&mut effect.resource.name);
+            effect.composite = Some(shown_ref(&self.origin));
+            effect.key = Some(self.keys.join("/"));
         }
         effect
     }
 }
 
-impl Step {
-    /// `other` is the same step under other assumptions.
-    fn effect(&self, other: Option<&Self>) -> Option<Effect> {
-        let mut manifest = self.apply.manifest.clone();
-        other.iter().for_each(|other| mark_differences(&mut manifest, &self.apply.manifest, &other.apply.manifest));
-        let mut trial = match &self.apply.trial {
-            Ok(trial) => trial.clone(),
+impl DesiredObject {
+    /// `other` is the same object in a simulation with other assumptions.
+    fn effect(&self, key: &str, other: Option<&Self>) -> Option<Effect> {
+        let applied = &self.apply.manifest;
+        let otherwise = other.map(|other| &other.apply.manifest).filter(|otherwise| *otherwise != applied);
+        let mut manifest = applied.clone();
+        if let Some(otherwise) = otherwise {
+            mark_differences(&mut manifest, applied, otherwise);
+        }
+        let mut dry_run = match &self.apply.dry_run {
+            Ok(dry_run) => dry_run.clone(),
             Err(why) => return Some(Effect::new(Action::Refuse, &ObjectRef::to(&manifest)).noting(why)),
         };
-        for other in other.iter().filter(|other| other.apply.manifest != self.apply.manifest) {
-            mark_differences(trial.object.make_mut(), &self.apply.manifest, &other.apply.manifest);
+        if let Some(otherwise) = otherwise {
+            mark_differences(dry_run.object.make_mut(), applied, otherwise);
         }
-        let effect = Effect::of_write(&manifest, self.apply.stored.as_deref(), &trial)?;
-        let waits =
-            (!self.waits_for.is_empty()).then(|| format!("only once these are ready: {}", self.waits_for.join(", ")));
-        Some(waits.into_iter().fold(effect, Effect::noting))
+        let mut effect = Effect::of_write(&manifest, self.apply.stored.as_deref(), &dry_run)?;
+        if let Some(old_key) = self.old_key(key) {
+            effect.action = Action::Move;
+            effect.moved_from = Some(old_key.to_owned());
+        }
+        if !self.waits_for.is_empty() {
+            effect.notes.push(format!("only once these are ready: {}", self.waits_for.join(", ")));
+        }
+        Some(effect)
     }
 
-    /// For a step that only one simulation has. A generated name is certain only under a composite that exists.
-    fn guessed_effect(&self, place: &Place) -> Option<Effect> {
-        let mut effect = self.effect(None)?;
-        let owners = self.apply.manifest["metadata"]["ownerReferences"].to_string();
-        let is_under_new = !place.keys.is_empty() || is_unknown(&owners);
-        if is_under_new && self.apply.manifest["metadata"]["generateName"].is_string() {
-            UNKNOWN.clone_into(&mut effect.member.resource.name);
+    /// The key that a child has today, if the pipeline now returns it under another.
+    fn old_key(&self, key: &str) -> Option<&str> {
+        let stored_key = self.apply.stored.as_ref()?.annotation(annotation::RESOURCE_NAME)?;
+        // A composed claim passes its own key down to its composite, which does not move with it.
+        let is_child = self.apply.manifest.annotation(annotation::RESOURCE_NAME) == Some(key);
+        (is_child && stored_key != key).then_some(stored_key)
+    }
+
+    /// The effect on an object that only the second simulation has. A generated name is certain only under a composite
+    /// that exists.
+    fn guessed_effect(&self, key: &str, position: &TreePosition) -> Option<Effect> {
+        let mut effect = self.effect(key, None)?;
+        let manifest = &self.apply.manifest;
+        let is_under_new = !position.keys.is_empty() || manifest.owners().any(|owner| is_unknown(owner.uid));
+        if is_under_new && manifest["metadata"]["generateName"].is_string() {
+            UNKNOWN.clone_into(&mut effect.resource.name);
         }
         Some(effect)
     }

@@ -1,4 +1,4 @@
-//! Applies in a simulation: each is a dry run against the stored object, whose answer then joins the world.
+//! Applies in a simulation: each is a dry run against the stored object, whose answer then joins the view.
 
 use anyhow::Result;
 use plumb_engine::{changed_at, normalise, stamp};
@@ -7,75 +7,81 @@ use plumb_object::{ObjectExt, ObjectRef};
 use serde_json::Value;
 
 use super::{Assumption, Simulation};
+use crate::dry_run::{DryRun, Write};
 use crate::effect::Effect;
-use crate::trial::{Trial, Write};
 use crate::unknown::reported_status;
 
 /// What an apply would make of the object that is stored today.
 #[derive(Clone)]
-pub(super) struct Tried {
+pub(super) struct ApplyAttempt {
     pub(super) manifest: Value,
     pub(super) stored: Option<Document>,
     /// The error is why the apply would be refused.
-    pub(super) trial: Result<Trial, String>,
+    pub(super) dry_run: Result<DryRun, String>,
 }
 
 impl Simulation<'_> {
-    /// Tries an apply, and leaves the world as it is.
-    pub(super) async fn try_apply(&self, manager: &str, mut manifest: Value) -> Result<Tried> {
+    /// Tries an apply, and leaves the view as it is.
+    pub(super) async fn try_apply(&self, manager: &str, mut manifest: Value) -> Result<ApplyAttempt> {
         let reference = ObjectRef::to(&manifest);
-        let stored = self.world.stored(&reference).await?;
+        let stored = self.view.stored(&reference).await?;
         normalise(&mut manifest);
         // The stamp would be a change in every object, and tells the reader nothing.
         stamp(&mut manifest, stored.as_deref().and_then(changed_at));
-        if let Some(earlier) = self.state.lock().tried.get(&reference.unversioned())
+        if let Some(earlier) = self.state.lock().attempts.get(&reference.unversioned())
             && earlier.manifest == manifest
         {
             return Ok(earlier.clone());
         }
-        self.world.live.secrets.learn_from(&manifest);
+        self.view.live.secrets.learn_from(&manifest);
         let write = Write::Apply { manager, manifest: &manifest };
-        let trial = if self.assumption.asks_the_server() {
-            write.try_on(stored.as_ref(), &self.world).await.map_err(|why| format!("{why:#}"))
+        let dry_run = if self.assumption.asks_the_server() {
+            write.try_on(stored.as_ref(), &self.view).await.map_err(|why| format!("{why:#}"))
         } else {
-            Ok(Trial { object: write.estimate(stored.as_ref()), unchecked: None })
+            Ok(DryRun { object: write.estimate(stored.as_ref()), unchecked: None })
         };
-        let tried = Tried { manifest, stored, trial };
-        self.state.lock().tried.insert(reference.unversioned(), tried.clone());
-        Ok(tried)
+        let attempt = ApplyAttempt { manifest, stored, dry_run };
+        self.state.lock().attempts.insert(reference.unversioned(), attempt.clone());
+        Ok(attempt)
     }
 
-    /// Whether an apply would change the world. One that is refused counts, so that it is made and reported.
-    pub(super) fn would_change(&self, tried: &Tried) -> bool {
-        let Ok(trial) = &tried.trial else { return true };
-        match self.state.lock().applied.get(&ObjectRef::to(&tried.manifest).unversioned()) {
-            Some(earlier) => *earlier != tried.manifest,
-            None => Effect::of_write(&tried.manifest, tried.stored.as_deref(), trial).is_some(),
+    /// Whether an apply would change the view. One that is refused counts, so that it is made and reported.
+    pub(super) fn would_change(&self, attempt: &ApplyAttempt) -> bool {
+        let Ok(dry_run) = &attempt.dry_run else { return true };
+        match self.state.lock().applied.get(&ObjectRef::to(&attempt.manifest).unversioned()) {
+            Some(earlier) => *earlier != attempt.manifest,
+            None => Effect::of_write(&attempt.manifest, attempt.stored.as_deref(), dry_run).is_some(),
         }
     }
 
-    /// Makes the world what an apply would, and returns the object. `key` is what `parent` knows it by.
-    pub(super) async fn commit(&self, parent: &ObjectRef, key: &str, tried: &Tried, trial: &Trial) -> Result<Document> {
-        let reference = ObjectRef::to(&tried.manifest);
-        let is_reconciled = self.context.platform.role_of(&reference.r#type).is_some();
-        let mut object = trial.object.clone();
+    /// Makes the view what an apply would, and returns the object. `key` is what `parent` knows it by.
+    pub(super) async fn commit(
+        &self,
+        parent: &ObjectRef,
+        key: &str,
+        attempt: &ApplyAttempt,
+        dry_run: &DryRun,
+    ) -> Result<Document> {
+        let reference = ObjectRef::to(&attempt.manifest);
+        let is_reconciled = self.context.definitions.role_of(&reference.r#type).is_some();
+        let mut object = dry_run.object.clone();
         // Of two children that share a key, this is the one that stands for it.
         stamp(object.make_mut(), Some(i64::MAX));
-        if tried.stored.is_none() {
+        if attempt.stored.is_none() {
             // A new object keeps its first UID, which its children's names are made from.
-            if let Some(first) = self.world.get(&reference).await? {
+            if let Some(first) = self.view.get(&reference).await? {
                 object.make_mut().set_metadata("uid", first.uid());
             }
             if self.assumption == Assumption::NewObjectsReport && !is_reconciled {
-                let schema = self.world.schema(&reference.r#type).await.ok().flatten();
+                let schema = self.view.schema(&reference.r#type).await.ok().flatten();
                 object.make_mut()["status"] = reported_status(&schema.unwrap_or_default());
             }
-            let mut place = self.place_of(parent);
-            place.keys.push(key.to_owned());
-            self.state.lock().places.insert(reference.unversioned(), place);
+            let mut position = self.position_of(parent);
+            position.keys.push(key.to_owned());
+            self.state.lock().positions.insert(reference.unversioned(), position);
         }
-        self.state.lock().applied.insert(reference.unversioned(), tried.manifest.clone());
-        self.world.put(object.clone());
+        self.state.lock().applied.insert(reference.unversioned(), attempt.manifest.clone());
+        self.view.put(object.clone());
         if is_reconciled {
             self.enqueue(reference);
         }

@@ -20,7 +20,7 @@ pub(super) fn policy_of(object: &Value) -> Result<Policy, Failure> {
 }
 
 /// The target as an Object last saw it, from its status. It is null if the Object has seen none.
-pub(super) fn observed_target(object: &Value) -> &Value {
+pub fn observed_target(object: &Value) -> &Value {
     &object["status"]["atProvider"]["manifest"]
 }
 

@@ -6,14 +6,14 @@
 
 use plumb_api::names::annotation::PRUNE;
 use plumb_managed::{ConfigName, Policy};
+use plumb_object::json::text;
 use plumb_object::{ObjectExt, ObjectRef};
 use serde_json::Value;
 
 use super::accessors::{observed_target, policy_of, spec_of};
-use super::field_manager::FieldManager;
+use super::field_manager::{FieldManager, MANAGER_PREFIX};
 use super::record::{Record, RecordedTarget};
 use super::{manifest, references, sharing};
-use crate::api::is_object;
 use crate::api::object::Spec;
 
 /// What becomes of a target that its Object no longer wants.
@@ -126,10 +126,22 @@ pub(super) fn holds_no_data(group: &str, kind: &str) -> bool {
     }
 }
 
+/// A target that an edit of its Object replaces.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ReplacedTarget {
+    /// The target.
+    pub target: ObjectRef,
+    /// What becomes of it.
+    pub action: TargetAction,
+    /// Whether the edit names another config too. The action then holds only if that leads to the same cluster, which
+    /// only the controller can tell. Otherwise the target stays.
+    pub needs_same_cluster: bool,
+}
+
 /// The target that an edit of an Object would replace, and what would become of it unless another Object keeps it.
 ///
 /// It goes by the target as the `stored` Object last saw it. There is no answer where a reference supplies the name.
-pub fn replaced_target(stored: &Value, edited: &Value) -> Option<(ObjectRef, TargetAction)> {
+pub fn replaced_target(stored: &Value, edited: &Value) -> Option<ReplacedTarget> {
     let spec: Spec = spec_of(edited).ok()?;
     if stored.name().is_empty() || spec.references.iter().any(references::may_move_target) {
         return None;
@@ -143,17 +155,16 @@ pub fn replaced_target(stored: &Value, edited: &Value) -> Option<(ObjectRef, Tar
     let recorded = record.targets.iter().find(|recorded| recorded.target.is_same_as(&old))?;
     let policy = policy_of(edited).ok().filter(|policy| !policy.paused)?;
     if !deletes_former_targets(policy) {
-        return Some((old, TargetAction::Orphan));
+        return Some(ReplacedTarget { target: old, action: TargetAction::Orphan, needs_same_cluster: false });
     }
     let action = former_target_action(observed, &FieldManager::new(stored.name(), &[]))?;
-    // Whether another config leads to the same cluster is known only to the controller.
-    let is_certain = action == TargetAction::Orphan || is_reachable(recorded, &spec.config_name(), false);
-    is_certain.then_some((old, action))
+    let needs_same_cluster = action != TargetAction::Orphan && !is_reachable(recorded, &spec.config_name(), false);
+    Some(ReplacedTarget { target: old, action, needs_same_cluster })
 }
 
 /// The targets that the deletion of an Object concerns, and what would become of each unless another Object keeps it.
 ///
-/// It goes by the target as the Object last saw it. If that is an Object too, its own targets follow.
+/// It goes by the target as the Object last saw it.
 pub fn targets_on_deletion(object: &Value) -> Vec<(ObjectRef, TargetAction)> {
     let (Ok(spec), Ok(policy)) = (spec_of::<Spec>(object), policy_of(object)) else { return Vec::new() };
     if !policy.deletes_with_object() {
@@ -171,13 +182,14 @@ pub fn targets_on_deletion(object: &Value) -> Vec<(ObjectRef, TargetAction)> {
             targets.push((recorded.target, TargetAction::Orphan));
             continue;
         }
-        let wraps_an_object = was_observed && is_object(&recorded.target.r#type);
         targets.push((recorded.target, TargetAction::Delete));
-        if wraps_an_object {
-            targets.extend(targets_on_deletion(observed));
-        }
     }
     targets
+}
+
+/// Whether some Object has applied this live object as its target.
+pub fn is_target(live: &Value) -> bool {
+    live.managed_fields().iter().any(|entry| text(&entry["manager"]).starts_with(MANAGER_PREFIX))
 }
 
 #[cfg(test)]
@@ -278,14 +290,17 @@ mod tests {
             edited["spec"]["forProvider"]["manifest"]["metadata"]["name"] = "new".into();
             edited["spec"][field] = value;
             assert_eq!(replaced_target(&stored, &stored), None);
-            replaced_target(&stored, &edited).map(|(_, action)| action)
+            replaced_target(&stored, &edited)
         };
         let plain = || service("old", None, &["mine"]);
-        let with_policies = |observed, policies| renamed(observed, "managementPolicies", policies);
+        let with_policies =
+            |observed, policies| renamed(observed, "managementPolicies", policies).map(|old| old.action);
         assert_eq!(with_policies(plain(), json!(["*"])), Some(TargetAction::Delete));
         assert_eq!(with_policies(plain(), json!(["Observe", "Delete"])), Some(TargetAction::Orphan));
         assert_eq!(with_policies(plain(), json!([])), None);
-        assert_eq!(renamed(plain(), "providerConfigRef", json!({"name": "other"})), None);
+        let elsewhere = renamed(plain(), "providerConfigRef", json!({"name": "other"})).unwrap();
+        assert_eq!((elsewhere.action, elsewhere.needs_same_cluster), (TargetAction::Delete, true));
+        assert!(!renamed(plain(), "deletionPolicy", json!("Delete")).unwrap().needs_same_cluster);
 
         let shared = service("old", Some("delete"), &["mine", "other"]);
         assert_eq!(with_policies(shared, json!(["*"])), Some(TargetAction::Orphan));

@@ -4,17 +4,19 @@ use anyhow::Result;
 use plumb_api::composition::{Composition, CompositionRevision};
 use plumb_api::decode;
 use plumb_api::names::label;
-use plumb_api::xrd::Xrd;
+use plumb_api::xrd::{Scope, Xrd};
 use plumb_client::Selector;
 use plumb_engine::backend::{Snapshot, StoredObject};
 use plumb_function::Document;
-use plumb_object::{Kind, ObjectExt, OwnerReference, TypeRef};
-use serde_json::json;
+use plumb_object::{Kind, ObjectExt, ObjectRef, OwnerReference, TypeRef};
+use serde_json::{Value, json};
 
-use crate::world::World;
+use crate::view::ClusterView;
 
+/// The XRDs, Compositions and revisions of a view.
+///
 /// They are read once for all composites, so that each revision is decoded and its templates are parsed once.
-pub(crate) struct Platform {
+pub(crate) struct Definitions {
     pub(crate) xrds: Vec<Xrd>,
     /// In order of their names.
     pub(crate) compositions: Vec<Snapshot>,
@@ -35,10 +37,10 @@ impl<'a> Role<'a> {
     }
 }
 
-impl Platform {
-    pub(crate) async fn read(world: &World<'_>) -> Result<Self> {
+impl Definitions {
+    pub(crate) async fn read(view: &ClusterView<'_>) -> Result<Self> {
         let (xrds, compositions, revisions) =
-            tokio::try_join!(all::<Xrd>(world), all::<Composition>(world), all::<CompositionRevision>(world))?;
+            tokio::try_join!(all::<Xrd>(view), all::<Composition>(view), all::<CompositionRevision>(view))?;
         let compositions: Vec<Snapshot> = compositions.into_iter().map(Snapshot::new).collect();
         Ok(Self {
             // One that cannot be read is in nobody's way until it is needed.
@@ -59,6 +61,19 @@ impl Platform {
         }
         None
     }
+
+    /// The composite or claim that made an object.
+    pub(crate) fn parent_of(&self, object: &Value) -> Option<ObjectRef> {
+        let claim = &object["spec"]["claimRef"];
+        let entry = object.controller().map_or(claim, |owner| owner.entry);
+        let r#type = entry.type_ref();
+        let namespace = match self.role_of(&r#type)? {
+            Role::Composite(xrd) if xrd.scope() != Scope::Namespaced => None,
+            Role::Composite(_) => object.namespace(),
+            Role::Claim(_) => claim["namespace"].as_str(),
+        };
+        Some(ObjectRef::new(r#type, namespace, entry["name"].as_str()?))
+    }
 }
 
 /// A revision as its Composition's controller would leave it: that takes back one which has lost its owner.
@@ -71,6 +86,6 @@ fn adopted(mut revision: Document, compositions: &[Snapshot]) -> Snapshot {
     Snapshot::new(revision)
 }
 
-async fn all<K: Kind>(world: &World<'_>) -> Result<Vec<Document>> {
-    world.list(&TypeRef::of::<K>(), &Selector::default()).await
+async fn all<K: Kind>(view: &ClusterView<'_>) -> Result<Vec<Document>> {
+    view.list(&TypeRef::of::<K>(), &Selector::default()).await
 }

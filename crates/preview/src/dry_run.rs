@@ -1,53 +1,66 @@
 //! What one write would make of an object: the server's own answer to a dry run or, failing that, an estimate.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use plumb_client::{ApiError, fields};
 use plumb_function::Document;
-use plumb_object::ObjectRef;
-use plumb_object::TypeRef;
-use plumb_object::merge_patch;
+use plumb_object::{ObjectRef, merge_patch};
 use serde_json::Value;
 
 use crate::unknown::with_unknown_identity;
-use crate::world::World;
+use crate::view::{ClusterView, namespace_ref};
 
 /// How the server words refusals that are about the caller, and so say nothing of what the controller may do.
 const LACKS_RIGHTS: [&str; 3] = ["is forbidden: User ", "cannot set blockOwnerDeletion", "is attempting to grant"];
 
-/// One write.
+/// Whether the server has refused a request only because of who made it.
+pub(crate) fn lacks_rights(error: &ApiError) -> bool {
+    let ApiError::Refused { code: 403, message, .. } = error else { return false };
+    LACKS_RIGHTS.iter().any(|words| message.contains(words))
+}
+
+/// A server-side apply, or the merge patch that stands for a client-side one.
 #[derive(Clone, Copy)]
 pub(crate) enum Write<'a> {
     Apply { manager: &'a str, manifest: &'a Value },
     Merge(&'a Value),
 }
 
-/// What came of trying it.
+/// The object that a write would leave.
 #[derive(Clone)]
-pub(crate) struct Trial {
+pub(crate) struct DryRun {
     pub(crate) object: Document,
-    /// Why the server has not vouched for it.
+    /// Why the server has not checked the write, if the object is only an estimate.
     pub(crate) unchecked: Option<&'static str>,
 }
 
 impl Write<'_> {
     /// Fails with the reason why the write would be refused.
-    pub(crate) async fn try_on(self, stored: Option<&Document>, world: &World<'_>) -> Result<Trial> {
+    pub(crate) async fn try_on(self, stored: Option<&Document>, view: &ClusterView<'_>) -> Result<DryRun> {
         if let Some(stored) = stored.filter(|stored| self.repeats(stored)) {
-            return Ok(Trial { object: stored.clone(), unchecked: None });
+            return Ok(DryRun { object: stored.clone(), unchecked: None });
         }
         let reference = ObjectRef::to(self.body());
-        let estimated = |why| Trial { object: self.estimate(stored), unchecked: Some(why) };
-        if world.redefined.get(&reference.r#type).is_some() {
-            let mut trial = estimated("the files define its kind");
-            world.redefined.check(trial.object.make_mut(), stored.map(|it| &**it)).map_err(|why| anyhow!(why))?;
-            return Ok(trial);
+        let estimated = |why| DryRun { object: self.estimate(stored), unchecked: Some(why) };
+        if let Some(namespace) = &reference.namespace
+            && view.is_deleted(&namespace_ref(namespace))
+            && !has_namespace(&reference, view).await
+        {
+            bail!("its namespace {namespace} is deleted");
         }
-        match self.dry_run(&reference, world).await {
-            Ok(object) => Ok(Trial { object, unchecked: None }),
-            Err(ApiError::Refused { code: 403, message, .. }) if LACKS_RIGHTS.iter().any(|it| message.contains(it)) => {
-                Ok(estimated("you lack the right to write it"))
-            }
-            Err(error) if error.is_not_found() && has_namespace(&reference, world).await => {
+        if view.is_deleted(&reference) {
+            return Ok(estimated("the object that it replaces still exists"));
+        }
+        if view.redefined.get(&reference.r#type).is_some() {
+            let mut dry_run = estimated("the files define its kind");
+            view.redefined
+                .check(dry_run.object.make_mut(), stored.map(|stored| &**stored))
+                .map_err(|why| anyhow!(why))?;
+            return Ok(dry_run);
+        }
+        match self.ask_server(&reference, view).await {
+            Ok(object) => Ok(DryRun { object, unchecked: None }),
+            Err(error) if lacks_rights(&error) => Ok(estimated("you lack the right to write it")),
+            Err(error) if error.is_not_found() && has_namespace(&reference, view).await => {
                 Ok(estimated("its namespace does not exist yet"))
             }
             Err(error) => Err(error.into()),
@@ -77,8 +90,8 @@ impl Write<'_> {
         body
     }
 
-    async fn dry_run(self, reference: &ObjectRef, world: &World<'_>) -> Result<Document, ApiError> {
-        let api = world.live.api(&reference.r#type).await?;
+    async fn ask_server(self, reference: &ObjectRef, view: &ClusterView<'_>) -> Result<Document, ApiError> {
+        let api = view.live.api(&reference.r#type).await?;
         let answer = match self {
             Self::Apply { manager, manifest } => api.try_apply(manager, manifest).await?,
             Self::Merge(patch) => {
@@ -89,8 +102,7 @@ impl Write<'_> {
     }
 }
 
-async fn has_namespace(reference: &ObjectRef, world: &World<'_>) -> bool {
-    let Some(name) = reference.namespace.clone() else { return false };
-    let namespace = ObjectRef { r#type: TypeRef::new("v1", "Namespace"), namespace: None, name };
-    matches!(world.get(&namespace).await, Ok(Some(_)))
+async fn has_namespace(reference: &ObjectRef, view: &ClusterView<'_>) -> bool {
+    let Some(name) = &reference.namespace else { return false };
+    matches!(view.get(&namespace_ref(name)).await, Ok(Some(_)))
 }
