@@ -1,7 +1,7 @@
 //! A claim: the namespaced stand-in for a legacy composite.
 //!
-//! One pass is: find the composite, save [`Claim::patch`], apply [`Claim::composite`], copy the connection Secret, and
-//! [`Claim::judge`]. The claim names its composite before that exists, so no crash can leave it with two.
+//! A reconcile is: find the composite, save [`Claim::patch`], apply [`Claim::composite`], copy the connection Secret,
+//! and [`Claim::judge`]. The claim names its composite before that exists, so no crash can leave it with two.
 
 mod audience;
 mod judge;
@@ -10,18 +10,16 @@ mod sync;
 #[cfg(test)]
 mod tests;
 
-use plumb_api::names::{RECORD, annotation, finalizer};
-use plumb_api::xrd::{Scope, XrdSpec};
-use plumb_object::TypeRef;
+use plumb_api::names::{RECORD, annotation};
+use plumb_api::xrd::XrdSpec;
+use plumb_object::{ObjectExt, ObjectRef, TypeRef};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 pub(crate) use self::audience::{events, with_audience};
 pub(crate) use self::secret::Secrets;
-use crate::manifest::{annotation_of, finalizers};
-use crate::reference::controller_of;
-use crate::{Cascade, Composite};
-use plumb_object::ObjectRef;
+use crate::Cascade;
+use crate::composite::claim_of;
 
 const MAX_NAME: usize = 63;
 const SUFFIX_LENGTH: usize = 5;
@@ -51,24 +49,8 @@ pub(crate) enum Binding {
     Taken,
 }
 
-impl Composite<'_> {
-    /// The claim that it is bound to. Only legacy composites have one.
-    pub fn claim(&self) -> Option<ObjectRef> {
-        claim_of(&self.object).filter(|_| self.rules.scope == Scope::LegacyCluster)
-    }
-}
-
-fn claim_of(composite: &Value) -> Option<ObjectRef> {
-    let mut entry = &composite["spec"]["claimRef"];
-    // One that has just been replaced is still bound.
-    if entry.is_null() && finalizers(composite).all(|name| name != finalizer::COMPOSITE) {
-        entry = &composite["status"][RECORD]["claimRef"];
-    }
-    entry.is_object().then(|| ObjectRef::from_entry(entry))
-}
-
 fn is_composed(composite: &Value) -> bool {
-    controller_of(composite).is_some() || annotation_of(composite, annotation::COMPOSED_BY).is_some()
+    composite.controller().is_some() || composite.annotation(annotation::COMPOSED_BY).is_some()
 }
 
 impl<'a> Claim<'a> {
@@ -99,8 +81,8 @@ impl<'a> Claim<'a> {
 
     /// Names for a new composite, to be tried in order. They have the shape that Crossplane's have.
     pub(crate) fn names(&self) -> impl Iterator<Item = String> + use<'a> {
-        let text = |field: &str| self.object["metadata"][field].as_str().unwrap_or_default();
-        let (name, uid) = (text("name"), text("uid"));
+        let name = self.object.name();
+        let uid = self.object.uid();
         let longest = self.xrd.max_name_length().unwrap_or(MAX_NAME).clamp(SUFFIX_LENGTH + 2, MAX_NAME);
         let stem = name[..name.floor_char_boundary(longest - SUFFIX_LENGTH - 1)].trim_end_matches(['.', '-']);
         (0..NAME_ATTEMPTS).map(move |attempt| {
@@ -115,7 +97,7 @@ impl<'a> Claim<'a> {
         match claim_of(composite) {
             None if is_composed(composite) => Binding::Taken,
             None => Binding::Free,
-            Some(bound) if bound.identity() == ObjectRef::to(self.object).identity() => Binding::Ours,
+            Some(bound) if bound.is_same_as(&ObjectRef::to(self.object)) => Binding::Ours,
             Some(_) => Binding::Taken,
         }
     }
@@ -131,6 +113,6 @@ impl<'a> Claim<'a> {
     }
 
     fn generation(&self) -> i64 {
-        self.object["metadata"]["generation"].as_i64().unwrap_or_default()
+        self.object.generation().unwrap_or_default()
     }
 }

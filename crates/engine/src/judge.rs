@@ -10,10 +10,9 @@ use plumb_status::types::{READY, RECONCILING, STALLED, UP_TO_DATE};
 use plumb_status::{Activity, Completion, Condition, Report, Severity, reasons};
 
 use self::blocker::Blocker;
-use crate::{Composite, Plan, PruneAction, claim, invalid_annotations, results};
-
-/// How many keys a message lists before it counts the rest.
-const LISTED: usize = 3;
+use crate::message::listed;
+use crate::policy::invalid_annotations;
+use crate::{Composite, Plan, PruneAction, claim, results};
 
 /// What came of carrying out a plan.
 #[derive(Clone, Debug, Default)]
@@ -33,7 +32,7 @@ pub(crate) fn judge(composite: &Composite<'_>, plan: &Plan, results: &StepResult
     let error = error(plan, outcome);
     let mut report = match &error {
         Some(error) => Report { completion: Completion::Complete, ..Report::failed(error) },
-        None => progress(plan, &blockers, outcome.changed, evaluation.said_unready()),
+        None => progress(plan, &blockers, outcome.changed, evaluation.is_marked_unready()),
     };
     let blocking_keys = || blockers.iter().filter(|blocker| blocker.blocks_ready).map(|blocker| blocker.key);
     let wait = match (&error, blocking_keys().next()) {
@@ -44,22 +43,31 @@ pub(crate) fn judge(composite: &Composite<'_>, plan: &Plan, results: &StepResult
     if let Some(ready) = evaluation.ready(wait) {
         report = report.with(ready);
     }
-    report = invalid_annotations(&plan.faults).into_iter().fold(report, Report::with);
+    if let Some(invalid) = invalid_annotations(&plan.faults) {
+        report = report.with(invalid);
+    }
     report.fields = Some(plan.status.clone());
     report = claim::with_audience(report, composite, results);
     report.may_wait = error.is_none() && blockers.iter().all(|blocker| blocker.lag.severity == Severity::Pending);
-    plan.conditions.iter().cloned().chain(results::conditions(results)).fold(report, with_functions_condition)
+    for condition in plan.conditions.iter().cloned().chain(results::conditions(results)) {
+        report = with_functions_condition(report, condition);
+    }
+    report
 }
 
 /// The report for a pipeline that did not finish. Nothing was applied, so nothing is said of the children.
 pub(crate) fn judge_failed_pipeline(message: &str, results: &StepResults) -> Report {
-    results::conditions(results)
-        .fold(Report { completion: Completion::Aborted, ..Report::failed(message) }, with_functions_condition)
+    let mut report = Report { completion: Completion::Aborted, ..Report::failed(message) };
+    for condition in results::conditions(results) {
+        report = with_functions_condition(report, condition);
+    }
+    report
 }
 
 const UNSETTLED: &str = "The pipeline's output is still changing";
-const SAID_UNREADY: &str = "A pipeline step marks the composite as not ready";
+const MARKED_UNREADY: &str = "A pipeline step marks the composite as not ready";
 
+/// What decides a composite's `Ready`, besides the state of its children.
 struct Evaluation<'a> {
     plan: &'a Plan,
     generation: i64,
@@ -79,15 +87,16 @@ impl<'a> Evaluation<'a> {
         Self { plan, generation, ready_since, exempt: !composite.rules.catch_up || plan.ready.is_some() }
     }
 
-    fn said_unready(&self) -> bool {
+    fn is_marked_unready(&self) -> bool {
         self.plan.ready == Some(false)
     }
 
-    /// Nothing, to leave `Ready` True under its older generation: an update is not an outage.
+    /// The `Ready` condition, given why it has to `wait`, if it does. `None` leaves it True under its older generation,
+    /// because an update is not an outage.
     fn ready(&self, wait: Option<String>) -> Option<Condition> {
         let not_ready = |message| Some(Condition::new(READY, false, reasons::CREATING).because(message));
         match (self.plan.ready, wait) {
-            (Some(false), _) => not_ready(SAID_UNREADY.to_owned()),
+            (Some(false), _) => not_ready(MARKED_UNREADY.to_owned()),
             (None, _) if !self.plan.unready.is_empty() => {
                 not_ready(format!("Unready resources: {}", listed(self.plan.unready.iter().map(String::as_str))))
             }
@@ -99,27 +108,28 @@ impl<'a> Evaluation<'a> {
 }
 
 /// Everything but `Ready`, for a run that had no error.
-fn progress(plan: &Plan, blockers: &[Blocker<'_>], changed: bool, said_unready: bool) -> Report {
-    // The first of the worst, among those that block if any do. A held child is a question, and is always put.
-    let worst = blockers.iter().rev().max_by_key(|it| (it.held, it.blocks_ready, it.lag.severity));
+fn progress(plan: &Plan, blockers: &[Blocker<'_>], changed: bool, is_marked_unready: bool) -> Report {
+    // The first of the worst, among those that block if any do. A held child needs a person, so it comes first.
+    let worst = blockers.iter().rev().max_by_key(|blocker| (blocker.held, blocker.blocks_ready, blocker.lag.severity));
     let (reason, cause) = match worst {
         Some(worst) if worst.held => (reasons::PRUNE_HELD, worst.to_string() + &others_held(blockers)),
         Some(worst) if worst.lag.severity == Severity::Pending => (reasons::CATCHING_UP, worst.to_string()),
         Some(worst) => (reasons::RESOURCE_FAILING, worst.to_string()),
         None if changed => (reasons::CATCHING_UP, UNSETTLED.to_owned()),
-        None if said_unready => (reasons::CATCHING_UP, SAID_UNREADY.to_owned()),
+        None if is_marked_unready => (reasons::CATCHING_UP, MARKED_UNREADY.to_owned()),
         None => return Report::synced().with(Condition::new(UP_TO_DATE, true, reasons::OBSERVE_MATCHED)),
     };
     let cause = cause + &deferred(plan) + &awaiting_replacement(plan);
     let activity = match worst.filter(|worst| worst.blocks_ready || worst.held).map(|worst| worst.lag.severity) {
         Some(Severity::Stalled) => Activity::Stalled { reason: reason.into(), message: cause.clone() },
-        None if !changed && !said_unready => Activity::Settled,
+        None if !changed && !is_marked_unready => Activity::Settled,
         _ => Activity::progressing(&cause),
     };
     Report::synced().with(Condition::new(UP_TO_DATE, false, reason).because(cause)).with_activity(activity)
 }
 
-/// The old child may be the very reason why what a withheld one waits for does not turn ready.
+/// The sentence on prunes that wait for a withheld child, if any do. The old child may be the very reason why what the
+/// withheld one waits for does not turn ready.
 fn deferred(plan: &Plan) -> String {
     let due =
         plan.prune_candidates.iter().filter(|child| matches!(child.action, PruneAction::Delete | PruneAction::Release));
@@ -129,7 +139,8 @@ fn deferred(plan: &Plan) -> String {
     format!(". No longer desired, and not pruned before {} is created: {staying}", withheld.child.key)
 }
 
-/// A replacement may never turn ready while the old one has its name, address or quota.
+/// The sentence on a prune that waits for its replacement, if any does. That may never turn ready while the old child
+/// has its name, address or quota.
 fn awaiting_replacement(plan: &Plan) -> String {
     for old in &plan.prune_candidates {
         if let PruneAction::AwaitsReplacement(keys) = &old.action {
@@ -146,10 +157,11 @@ fn awaiting_replacement(plan: &Plan) -> String {
 }
 
 fn others_held(blockers: &[Blocker<'_>]) -> String {
-    let others = listed(blockers.iter().filter(|it| it.held).skip(1).map(|it| it.key));
+    let others = listed(blockers.iter().filter(|blocker| blocker.held).skip(1).map(|blocker| blocker.key));
     if others.is_empty() { others } else { format!(". Also held: {others}") }
 }
 
+/// The message for `Synced`, if anything was refused or failed.
 fn error(plan: &Plan, outcome: &Outcome) -> Option<String> {
     let failed = outcome.children.iter().filter_map(|(key, child)| Some((key, child.as_ref().err()?)));
     let failures: BTreeMap<&String, &String> = plan.refusals.iter().chain(failed).collect();
@@ -165,7 +177,7 @@ fn error(plan: &Plan, outcome: &Outcome) -> Option<String> {
     Some(message)
 }
 
-/// A function's `Reconciling` or `Stalled` counts only when True, and never against a retry.
+/// Adds a function's condition. Its `Reconciling` or `Stalled` counts only when True, and never against a retry.
 fn with_functions_condition(report: Report, condition: Condition) -> Report {
     let Condition { reason, message, .. } = condition.clone();
     match condition.r#type.as_str() {
@@ -177,16 +189,6 @@ fn with_functions_condition(report: Report, condition: Condition) -> Report {
         }
         STALLED | RECONCILING => report,
         _ => report.with(condition),
-    }
-}
-
-/// Crossplane's way of listing, which people's alerts match.
-pub(crate) fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
-    let names: Vec<&str> = names.collect();
-    match names.split_at_checked(LISTED) {
-        None => names.join(", "),
-        Some(([first @ .., last], [])) => format!("{}, and {last}", first.join(", ")),
-        Some((shown, rest)) => format!("{}, and {} more", shown.join(", "), rest.len()),
     }
 }
 

@@ -9,46 +9,40 @@
 //! into a report, and `teardown` takes the place of both for a composite that is being deleted.
 
 pub mod backend;
+mod child;
 mod claim;
 mod composite;
-mod connection;
-mod external;
-mod job;
+mod deletion;
 mod judge;
-mod manifest;
-mod moves;
-mod observed;
+mod message;
+mod metadata;
 pub mod operation;
-mod order;
+mod owner;
+mod patch;
 mod plan;
 mod policy;
-mod prune;
-mod readiness;
 mod reconcile;
-mod record;
-mod reference;
-mod removal;
-mod restore;
 mod results;
 pub mod selection;
 mod settling;
-mod teardown;
 #[cfg(test)]
 mod testing;
 
-pub use composite::{Composite, Mode, Rules};
-pub use connection::{connection_secret_of, secret_data};
-pub use external::{destroys_on_deletion, is_managed};
-pub use manifest::{changed_at, normalise, stamp};
-pub use observed::{Existing, Observed};
+pub use child::external::{destroys_on_deletion, is_managed};
+pub use child::manifest::normalise;
+pub use child::observed::{Existing, Observed};
+pub use composite::Composite;
+pub use composite::connection::{connection_secret_of, secret_data};
+pub use composite::rules::{Mode, Rules};
+pub use deletion::prune::{PruneAction, PruneCandidate};
+pub use deletion::removal::{Cascade, Removal, RemovalCause};
+pub use deletion::teardown::teardown_report;
+pub use metadata::{changed_at, stamp};
 pub use plan::{Child, KindFacts, Plan, Withheld, check_annotations};
-pub use policy::{Prune, PruneDefaults, invalid_annotations};
-pub use prune::{PruneAction, PruneCandidate};
+pub use policy::{Prune, PruneDefaults};
 pub use reconcile::{
     BIND_COMPOSITE, Definition, FirstRun, PipelineHost, PlanError, Reconciled, find_composition, first_run,
     in_parallel, newest_revision, observe, observe_given, reconcile_claim, reconcile_composite, select_revision,
 };
-pub use removal::{Cascade, Removal, RemovalCause};
 pub use results::{COMPOSE_RESOURCES, events};
 pub use settling::Changes;
-pub use teardown::teardown_report;

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use plumb_api::operation::{Operation, OperationStatus, StepOutput};
 use plumb_function::pipeline::StepResults;
 use plumb_function::protocol::State;
-use plumb_object::ObjectRef;
+use plumb_object::{ObjectExt, ObjectRef};
 use plumb_status::types::{READY, UP_TO_DATE};
 use plumb_status::{Activity, Condition, ConditionStatus, Event, Report, reasons};
 use serde_json::{Value, json};
@@ -28,9 +28,8 @@ pub use self::cron::{CronPlan, plan_cron, scheduled_operation};
 pub use self::history::{Effects, History, Run};
 pub use self::naming::{is_named_after, trigger_label};
 pub use self::schedule::Schedule;
-pub use self::watch::{WATCHED_RESOURCE, WatchPlan, WatchedObject, plan_watch, watched_operation};
-use crate::composite::set;
-use crate::manifest::{check_form, check_name, whole_floats_to_integers};
+pub use self::watch::{WatchPlan, WatchedObject, plan_watch, watched_operation};
+use crate::child::manifest::{check_form, check_name, whole_floats_to_integers};
 use crate::{COMPOSE_RESOURCES, normalise};
 
 /// The condition that says how an Operation ended. It is Unknown until then.
@@ -59,11 +58,12 @@ pub fn plan(desired: State, results: &StepResults) -> Result<Vec<Apply>, String>
     if desired.resources.len() > MAX_RESOURCES {
         return Err(format!("the pipeline returns more than {MAX_RESOURCES} resources"));
     }
-    let planned = desired.resources.into_iter().map(|(key, resource)| {
+    let mut applies = Vec::new();
+    for (key, resource) in desired.resources {
         let manifest = manifest(resource.resource.into_value()).map_err(|why| format!("resource {key:?}: {why}"))?;
-        Ok(Apply { key, reference: ObjectRef::to(&manifest), manifest })
-    });
-    planned.collect()
+        applies.push(Apply { key, reference: ObjectRef::to(&manifest), manifest });
+    }
+    Ok(applies)
 }
 
 fn manifest(mut manifest: Value) -> Result<Value, String> {
@@ -78,7 +78,7 @@ fn manifest(mut manifest: Value) -> Result<Value, String> {
     let preconditions = ["uid", "resourceVersion"].map(|field| (field, manifest["metadata"][field].clone()));
     normalise(&mut manifest);
     for (field, value) in preconditions.into_iter().filter(|(_, value)| value.is_string()) {
-        set(&mut manifest, &["metadata", field], value);
+        manifest.set_metadata(field, value);
     }
     Ok(manifest)
 }
@@ -108,9 +108,13 @@ pub fn final_report(operation: &Operation) -> Option<Report> {
         let why = "it was edited after it had finished, and an Operation runs once: create another";
         return Some(Report::stalled("AlreadyFinished", why));
     }
-    let report = if ending.is_true() { succeeded() } else { failed(ending.explanation()) };
-    let validity = operation.status.conditions.iter().filter(|condition| condition.r#type == VALID_PIPELINE);
-    Some(validity.cloned().fold(report, Report::with))
+    let mut report = if ending.is_true() { succeeded() } else { failed(ending.explanation()) };
+    for condition in &operation.status.conditions {
+        if condition.r#type == VALID_PIPELINE {
+            report = report.with(condition.clone());
+        }
+    }
+    Some(report)
 }
 
 /// The condition that says whether every function can serve an Operation.
@@ -151,7 +155,7 @@ fn outputs(results: &StepResults) -> Vec<StepOutput> {
     entries.collect()
 }
 
-/// What an attempt applied stays applied, even if a later one does not return it.
+/// All that any attempt has applied. That stays applied, even if a later attempt does not return it.
 fn references(before: &[ObjectRef], applied: &[ObjectRef]) -> Vec<ObjectRef> {
     let mut all: Vec<ObjectRef> = before.iter().chain(applied).cloned().collect();
     all.sort();
@@ -159,6 +163,7 @@ fn references(before: &[ObjectRef], applied: &[ObjectRef]) -> Vec<ObjectRef> {
     all
 }
 
+/// The `Succeeded` condition, once it is True or False.
 fn ending(status: &OperationStatus) -> Option<&Condition> {
     status
         .conditions
@@ -182,7 +187,7 @@ fn restored(finished: &Finished) -> Report {
     failed("it had failed before it was restored, and an Operation runs once: create another")
 }
 
-/// `Synced` is True, as in Crossplane: nothing is left to be retried.
+/// The report on an Operation that has failed for good. `Synced` is True, as in Crossplane: nothing is left to retry.
 fn failed(why: &str) -> Report {
     Report::synced()
         .with(Condition::new(SUCCEEDED, false, PIPELINE_ERROR).because(why))

@@ -1,5 +1,6 @@
 //! From the pipeline's answer to a list of effects.
 
+mod jobs;
 mod protect;
 mod withhold;
 
@@ -10,20 +11,19 @@ use plumb_api::names::{RECORD, annotation, label};
 use plumb_function::Document;
 use plumb_function::pipeline::MAX_CONDITIONS;
 use plumb_function::protocol::{Ready, Resource, SecretData, State};
-use plumb_object::TypeRef;
 use plumb_object::json::items;
+use plumb_object::{ObjectExt, ObjectRef, TypeRef};
 use plumb_status::types::{RECONCILING, STALLED};
 use plumb_status::{Condition, Event};
 use serde_json::{Map, Value};
 
 pub(crate) use self::protect::Lookup;
 pub use self::withhold::Withheld;
-use crate::composite::set;
-use crate::prune::assign_actions;
-use crate::readiness::ReadinessSource;
-use crate::removal::RemovalTrigger;
-use crate::{Composite, Existing, Observed, Prune, PruneAction, PruneCandidate, Removal, manifest, order, results};
-use plumb_object::ObjectRef;
+use crate::child::readiness::ReadinessSource;
+use crate::child::{manifest, order};
+use crate::deletion::prune::{RemovalTrigger, assign_actions};
+use crate::metadata::keys_in;
+use crate::{Composite, Existing, Observed, Prune, PruneCandidate, Removal, results};
 
 /// More than fit in a composite's references within etcd's limit on the size of an object.
 const MAX_CHILDREN: usize = 10_000;
@@ -51,6 +51,7 @@ pub struct Child {
     /// Whether it is a composite or claim.
     composes: bool,
     pub(crate) readiness: ReadinessSource,
+    /// The keys that must be ready before it is created.
     awaits: BTreeSet<String>,
     /// Why its kind cannot be used. That is no fault while it is withheld: a dependency may define the kind.
     unserved: Option<String>,
@@ -70,7 +71,7 @@ pub struct Plan {
     /// The children that the composite controls and no longer wants.
     pub prune_candidates: Vec<PruneCandidate>,
     /// Whether the children have an order, which the composite must record: see [`Composite::with_ordered_teardown`].
-    pub ordered: bool,
+    pub(crate) ordered: bool,
     /// Mistakes in annotations that have a safe reading, and so stop nothing.
     pub faults: Vec<String>,
     /// The functions' verdict on the composite itself, if they gave one.
@@ -83,15 +84,15 @@ pub struct Plan {
     pub connection_details: SecretData,
     /// What the user should hear about.
     pub events: Vec<Event>,
-    /// Existing children that nothing would be known about if their references went. While there are any, nothing is
-    /// pruned.
+    /// Children that this run can neither apply nor judge unwanted. Their references stay, or they would be forgotten,
+    /// and while there are any, nothing is pruned.
     unresolved: Vec<ObjectRef>,
     /// Children from a backup that the pipeline does not return. It may yet, once the rest has been restored.
     unadopted: Vec<ObjectRef>,
 }
 
 impl Plan {
-    /// What the composite should record. A child that is leaving stays there until it has gone, and one that is
+    /// What the composite should record. A child that is being pruned stays there until it has gone, and one that is
     /// withheld is there already, so that creating it costs no further write.
     pub fn references(&self) -> Vec<&ObjectRef> {
         let withheld = self.withheld.iter().map(|withheld| &withheld.child).filter(|child| child.unserved.is_none());
@@ -99,9 +100,13 @@ impl Plan {
         let kept =
             self.prune_candidates.iter().map(|child| &child.reference).chain(&self.unresolved).chain(&self.unadopted);
         let mut seen = HashSet::new();
-        let mut references: Vec<&ObjectRef> =
-            desired.chain(kept).filter(|reference| seen.insert(reference.identity())).collect();
-        references.sort_by_cached_key(|reference| crate::reference::sort_key(reference));
+        let mut references = Vec::new();
+        for reference in desired.chain(kept) {
+            if seen.insert(reference.identity()) {
+                references.push(reference);
+            }
+        }
+        references.sort_by_cached_key(|reference| sort_key(reference));
         references
     }
 
@@ -111,14 +116,27 @@ impl Plan {
     }
 
     /// The children that [`Plan::removals`] deletes.
-    pub fn prunes(&self) -> Vec<&Existing> {
+    #[cfg(test)]
+    pub(crate) fn prunes(&self) -> Vec<&Existing> {
         self.due()
-            .filter(|child| child.action == PruneAction::Delete)
-            .map(|prune_candidates| &prune_candidates.child)
+            .filter(|child| child.action == crate::PruneAction::Delete)
+            .map(|candidate| &candidate.child)
             .collect()
     }
 
-    /// Nothing goes if the functions may have been misled, or while what may be its replacement does not exist.
+    /// Takes back the refused prunes of children that are wanted again.
+    pub(crate) fn withdrawn_prunes<'a>(&self, observed: &'a Observed) -> Vec<Removal<'a>> {
+        let mut withdrawals = Vec::new();
+        for child in observed.children.iter().filter(|child| child.is_marked_for_pruning()) {
+            if self.children.iter().any(|wanted| wanted.reference.is_same_as(&child.reference)) {
+                withdrawals.push(Removal::withdrawing_prune(child));
+            }
+        }
+        withdrawals
+    }
+
+    /// Whether anything may be pruned. Nothing is if the functions may have been misled, or while what may be its
+    /// replacement does not exist.
     pub fn may_prune(&self) -> bool {
         self.refusals.is_empty() && self.unresolved.is_empty() && self.withheld.is_empty()
     }
@@ -131,13 +149,17 @@ impl Plan {
     fn add(&mut self, key: String, resource: Resource, composite: &Composite<'_>, index: &Index<'_>, kinds: Kinds<'_>) {
         let ready = resource.ready() == Ready::True;
         let manifest = resource.resource.into_value();
-        if !ready && manifest::annotation_of(&manifest, annotation::READY_WHEN).is_none() {
+        if !ready && manifest.annotation(annotation::READY_WHEN).is_none() {
             self.unready.push(key.clone());
         }
-        self.faults.extend(Prune::fault(&manifest).map(|fault| format!("resource {key:?}: {fault}")));
-        match place(manifest, &key, composite, index, kinds, &mut self.events) {
+        if let Some(fault) = Prune::fault(&manifest) {
+            self.faults.push(format!("resource {key:?}: {fault}"));
+        }
+        match prepare_child(manifest, &key, composite, index, kinds, &mut self.events) {
             Ok(child) => self.children.push(Child { ready, ..child }),
-            Err(why) => drop(self.refusals.insert(key, why)),
+            Err(why) => {
+                self.refusals.insert(key, why);
+            }
         }
     }
 
@@ -145,7 +167,9 @@ impl Plan {
     pub(crate) fn refuse(&mut self, key: &str, why: &str) {
         for child in self.children.extract_if(.., |child| child.key == key) {
             self.refusals.insert(child.key, format!("{} {why}", child.reference));
-            self.unresolved.extend(child.exists.then_some(child.reference));
+            if child.exists {
+                self.unresolved.push(child.reference);
+            }
         }
     }
 }
@@ -168,11 +192,14 @@ pub(crate) fn plan(
     }
     order::check(&desired)?;
     let unserved_references = references_of_unserved_kinds(composite, &desired, kinds);
-    let ready = Some(desired.composite.ready()).filter(|ready| *ready != Ready::Unspecified);
+    let ready = match desired.composite.ready() {
+        Ready::Unspecified => None,
+        stated => Some(stated == Ready::True),
+    };
     let (status, conditions) = split_status(composite, desired.composite.resource.into_value());
     let connection_details = desired.composite.connection_details;
     let mut plan = Plan {
-        ready: ready.map(|ready| ready == Ready::True),
+        ready,
         status,
         conditions,
         connection_details,
@@ -189,11 +216,14 @@ pub(crate) fn plan(
         refuse_duplicates(&mut plan);
     }
     plan.follow_annotations(composite, observed);
-    let unserved = plan.children.extract_if(.., |child| child.unserved.is_some());
-    plan.refusals.extend(unserved.map(|child| (child.key, child.unserved.unwrap_or_default())));
-    sort_out_existing(&mut plan, composite, observed)?;
+    for child in plan.children.extract_if(.., |child| child.unserved.is_some()) {
+        plan.refusals.insert(child.key, child.unserved.unwrap_or_default());
+    }
+    classify_existing(&mut plan, composite, observed)?;
     let existing: HashSet<_> = observed.children.iter().map(|child| child.reference.identity()).collect();
-    plan.children.iter_mut().for_each(|child| child.exists = existing.contains(&child.reference.identity()));
+    for child in &mut plan.children {
+        child.exists = existing.contains(&child.reference.identity());
+    }
     Ok(plan)
 }
 
@@ -208,7 +238,7 @@ pub fn check_annotations(desired: State) -> Result<Vec<String>, String> {
     Ok(plan.refusals.into_values().chain(plan.faults).collect())
 }
 
-/// The observed children, arranged for placing the desired ones.
+/// The observed children, indexed for matching the desired ones to them.
 struct Index<'a> {
     by_key: HashMap<&'a str, Vec<&'a Existing>>,
     key_by_name: HashMap<&'a str, &'a str>,
@@ -217,7 +247,8 @@ struct Index<'a> {
 
 impl<'a> Index<'a> {
     fn new(observed: &'a Observed, desired: &BTreeMap<String, Resource>) -> Self {
-        let (mut by_key, mut key_by_name) = (HashMap::<_, Vec<_>>::new(), HashMap::new());
+        let mut by_key: HashMap<_, Vec<_>> = HashMap::new();
+        let mut key_by_name = HashMap::new();
         for child in &observed.children {
             let Some(key) = child.key() else { continue };
             by_key.entry(key).or_default().push(child);
@@ -230,13 +261,13 @@ impl<'a> Index<'a> {
         self.by_key.get(key).map_or(&[], Vec::as_slice)
     }
 
-    /// A resource that would be created although the child that it has moved from exists. That child would be pruned.
+    /// Refuses a resource that would be created although the child that it has moved from exists, and would be pruned.
     fn check_move(&self, manifest: &Value) -> Result<(), String> {
-        for old_key in manifest::keys_in(manifest, annotation::MOVED_FROM) {
+        for old_key in keys_in(manifest, annotation::MOVED_FROM) {
             let Some(old) = self.with_key(old_key).iter().find(|old| !old.is_deleting()) else { continue };
             let why = if self.desired_keys.contains(old_key) {
                 "the pipeline still returns that key"
-            } else if !old.reference.r#type.is_same_kind(&ObjectRef::to(manifest).r#type) {
+            } else if !old.reference.r#type.is_same_kind(&manifest.type_ref()) {
                 "it is of another kind"
             } else {
                 "another resource names it too"
@@ -247,9 +278,10 @@ impl<'a> Index<'a> {
     }
 }
 
-/// Not served is not absent: an aggregated API comes back with its objects, and they must be observed again then.
+/// The composite's references to desired kinds that are not served now. They are kept, because an aggregated API comes
+/// back with its objects, and they must be observed again then.
 fn references_of_unserved_kinds(composite: &Composite<'_>, desired: &State, kinds: Kinds<'_>) -> Vec<ObjectRef> {
-    let asked = desired.resources.values().map(|resource| ObjectRef::to(&resource.resource).r#type);
+    let asked = desired.resources.values().map(|resource| resource.resource.type_ref());
     let unserved: HashSet<TypeRef> = asked.filter(|r#type| kinds(r#type).is_err()).collect();
     if unserved.is_empty() {
         return Vec::new();
@@ -260,7 +292,7 @@ fn references_of_unserved_kinds(composite: &Composite<'_>, desired: &State, kind
 }
 
 /// Gives a manifest its name, namespace and marks.
-fn place(
+fn prepare_child(
     mut given: Value,
     key: &str,
     composite: &Composite<'_>,
@@ -305,9 +337,11 @@ fn place(
                 );
                 events.push(Event::warning("NamespaceOverridden", message));
             }
-            set(manifest, &["metadata", "namespace"], own.into());
+            manifest.set_metadata("namespace", own);
         }
-        (None, Some(false)) => manifest::remove_metadata(manifest, "namespace"),
+        (None, Some(false)) => {
+            manifest.remove_metadata("namespace");
+        }
         (None, _) => {}
     }
     manifest::mark(manifest, key, composite, existing);
@@ -333,7 +367,13 @@ fn place(
     })
 }
 
-/// Two keys that name one object would overwrite each other for ever.
+/// Crossplane's order of `resourceRefs`, so that neither rewrites the other's list.
+fn sort_key(reference: &ObjectRef) -> String {
+    let ObjectRef { r#type, namespace, name } = reference;
+    [&r#type.api_version, &r#type.kind, name, namespace.as_deref().unwrap_or_default()].concat()
+}
+
+/// Refuses keys that name the same object, since they would overwrite each other for ever.
 fn refuse_duplicates(plan: &mut Plan) {
     let mut first_key = HashMap::new();
     let mut duplicates = HashMap::new();
@@ -351,7 +391,7 @@ fn refuse_duplicates(plan: &mut Plan) {
 }
 
 /// Decides what becomes of the existing children that are not about to be applied.
-fn sort_out_existing(plan: &mut Plan, composite: &Composite<'_>, observed: &Observed) -> Result<(), String> {
+fn classify_existing(plan: &mut Plan, composite: &Composite<'_>, observed: &Observed) -> Result<(), String> {
     let desired: HashSet<_> = plan.children.iter().map(|child| child.reference.identity()).collect();
     let mut prune_candidates = Vec::new();
     for child in &observed.children {
@@ -370,7 +410,7 @@ fn sort_out_existing(plan: &mut Plan, composite: &Composite<'_>, observed: &Obse
             _ if !wanted && (composite.controls(&child.object) || child.has_depended_on_finalizer()) => {
                 prune_candidates.push(child)
             }
-            _ if !wanted && child.object["metadata"]["labels"][label::COMPOSITE] == composite.root_name() => {
+            _ if !wanted && child.object.label(label::COMPOSITE) == Some(composite.root_name()) => {
                 plan.unadopted.push(child.reference.clone());
             }
             _ => {}
@@ -386,12 +426,12 @@ fn sort_out_existing(plan: &mut Plan, composite: &Composite<'_>, observed: &Obse
     Ok(())
 }
 
-/// Only the status of the desired composite counts, and the runtime's own fields in it do not.
+/// The status fields and the conditions that functions gave the desired composite, without the runtime's own.
 fn split_status(composite: &Composite<'_>, mut desired: Value) -> (Map<String, Value>, Vec<Condition>) {
     // A function that copies the observed status would otherwise keep our own verdict alive.
-    let is_theirs =
+    let is_from_functions =
         |condition: &Condition| results::is_allowed(condition) && ![RECONCILING, STALLED].contains(&&*condition.r#type);
-    let conditions = Condition::all_of(&desired).into_iter().filter(is_theirs).collect();
+    let conditions = Condition::all_of(&desired).into_iter().filter(is_from_functions).collect();
     manifest::whole_floats_to_integers(&mut desired);
     let Some(Value::Object(mut status)) = desired.get_mut("status").map(Value::take) else {
         return (Map::new(), conditions);

@@ -3,12 +3,9 @@
 use std::collections::BTreeMap;
 
 use plumb_api::names::annotation::{PRUNE, PRUNE_DEFAULTS};
-use plumb_object::TypeRef;
+use plumb_object::{ObjectExt, TypeRef};
 use plumb_status::{Condition, reasons};
 use serde_json::Value;
-
-use crate::manifest::annotation_of;
-use plumb_object::ObjectRef;
 
 const CHOICES: &str = "delete, hold or orphan";
 const VALID_ANNOTATIONS: &str = "ValidAnnotations";
@@ -20,13 +17,13 @@ pub enum Prune {
     Delete,
     /// Keep it until a person decides.
     Hold,
-    /// Let go of it.
+    /// Keep it, but no longer as a child.
     Orphan,
 }
 
 impl Prune {
     /// As the annotation spells it.
-    pub fn as_str(self) -> &'static str {
+    pub(crate) fn as_str(self) -> &'static str {
         match self {
             Self::Delete => "delete",
             Self::Hold => "hold",
@@ -40,7 +37,7 @@ impl Prune {
 
     /// The policy of a manifest or object. Whoever mistypes one meant to protect something, so that is `hold`.
     pub(crate) fn of(object: &Value, defaults: &PruneDefaults) -> Self {
-        match annotation_of(object, PRUNE) {
+        match object.annotation(PRUNE) {
             Some(text) => Self::parse(text).unwrap_or(Self::Hold),
             None => defaults.for_object(object).unwrap_or(Self::Delete),
         }
@@ -48,7 +45,7 @@ impl Prune {
 
     /// What is wrong with an object's annotation.
     pub(crate) fn fault(object: &Value) -> Option<String> {
-        let text = annotation_of(object, PRUNE).filter(|text| Self::parse(text).is_none())?;
+        let text = object.annotation(PRUNE).filter(|text| Self::parse(text).is_none())?;
         Some(format!("{PRUNE} is {text:?}, not {CHOICES}, so it counts as hold"))
     }
 }
@@ -90,8 +87,9 @@ impl PruneDefaults {
         &self.faults
     }
 
+    /// The default for an object's kind, from the last layer that has one.
     pub(crate) fn for_object(&self, object: &Value) -> Option<Prune> {
-        self.layers.iter().rev().find_map(|layer| most_specific(layer, &ObjectRef::to(object).r#type))
+        self.layers.iter().rev().find_map(|layer| most_specific(layer, &object.type_ref()))
     }
 }
 
@@ -100,16 +98,19 @@ fn most_specific(layer: &BTreeMap<String, Prune>, r#type: &TypeRef) -> Option<Pr
     [&qualified, &r#type.kind, "*"].into_iter().find_map(|kind| layer.get(kind).copied())
 }
 
-/// A plural in lower case would match nothing, and so protect nothing.
+/// Whether a text can be `Kind`, `Kind.group` or `*`. A plural in lower case would match nothing, and so protect
+/// nothing.
 fn is_kind(text: &str) -> bool {
     let is_plain = text.chars().all(|char| char.is_ascii_alphanumeric() || matches!(char, '.' | '-'));
     text == "*" || (is_plain && text.starts_with(|char: char| char.is_ascii_uppercase()))
 }
 
 /// The condition that names mistakes which have a safe reading, and so stop nothing. Without any, it is absent.
-pub fn invalid_annotations(faults: &[String]) -> Option<Condition> {
-    let condition = || Condition::new(VALID_ANNOTATIONS, false, reasons::INVALID_ANNOTATION).because(faults.join("; "));
-    (!faults.is_empty()).then(condition)
+pub(crate) fn invalid_annotations(faults: &[String]) -> Option<Condition> {
+    if faults.is_empty() {
+        return None;
+    }
+    Some(Condition::new(VALID_ANNOTATIONS, false, reasons::INVALID_ANNOTATION).because(faults.join("; ")))
 }
 
 #[cfg(test)]

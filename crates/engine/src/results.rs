@@ -1,7 +1,8 @@
 //! Turns what functions say into events and conditions.
 
 use plumb_function::pipeline::StepResults;
-use plumb_function::protocol::{self, FunctionResult, Severity};
+use plumb_function::protocol;
+use plumb_function::protocol::{FunctionResult, Severity};
 use plumb_status::types::{READY, SYNCED, UP_TO_DATE};
 use plumb_status::{Condition, ConditionStatus, Event};
 

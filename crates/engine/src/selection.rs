@@ -1,20 +1,16 @@
 //! Which Composition, and which revision of it, a composite uses.
 
-use std::collections::BTreeMap;
-
 use plumb_api::UpdatePolicy;
 use plumb_api::composition::CompositionRevision;
 use plumb_api::names::{finalizer, label};
-use plumb_api::xrd::XrdSpec;
-use serde_json::Value;
+use plumb_api::xrd::{Scope, XrdSpec};
+use plumb_object::json::set;
+use plumb_object::{ObjectRef, TypeRef};
+use serde_json::{Value, json};
 
 use crate::Composite;
-use crate::composite::set;
-use crate::restore::has_been_evaluated;
-use plumb_object::ObjectRef;
-
-/// Labels that must all be present.
-pub type Labels = BTreeMap<String, String>;
+use crate::composite::restore::has_been_evaluated;
+pub use crate::composite::rules::Labels;
 
 /// The outcome of choosing, as the composite records it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,10 +25,37 @@ pub struct Selection {
     pub secret_namespace: Option<String>,
 }
 
+impl Composite<'_> {
+    /// With its label, its choice of Composition, and what follows from that.
+    #[must_use]
+    pub fn with_selection(mut self, selection: &Selection) -> Self {
+        if self.label(label::COMPOSITE).is_none() {
+            self.set(&["metadata", "labels", label::COMPOSITE], self.name().into());
+        }
+        if let Some(composition) = &selection.composition {
+            self.set_crossplane_spec(&["compositionRef", "name"], composition.as_str().into());
+        }
+        self.set_crossplane_spec(&["compositionRevisionRef", "name"], selection.revision.as_str().into());
+        if let Some(labels) = &selection.default_revision_labels {
+            self.set_crossplane_spec(&["compositionRevisionSelector", "matchLabels"], json!(labels));
+        }
+        if let Some(namespace) = &selection.secret_namespace
+            && self.rules.scope == Scope::LegacyCluster
+            && self.crossplane_spec()["writeConnectionSecretToRef"].is_null()
+        {
+            self.set_crossplane_spec(
+                &["writeConnectionSecretToRef"],
+                json!({"name": self.uid(), "namespace": namespace}),
+            );
+        }
+        self
+    }
+}
+
 /// Refuses a revision that is for another kind. An XRD's versions share one shape, so the version does not matter.
-pub fn check_type(revision: &CompositionRevision, own_type: &plumb_object::TypeRef) -> Result<(), String> {
+pub(crate) fn check_type(revision: &CompositionRevision, own_type: &TypeRef) -> Result<(), String> {
     let made_for = &revision.spec.composite_type_ref;
-    if (made_for.group(), &made_for.kind) != (own_type.group(), &own_type.kind) {
+    if !made_for.is_same_kind(own_type) {
         return Err(format!("CompositionRevision {} is for {made_for}, not {own_type}", revision.metadata.name));
     }
     Ok(())
@@ -41,15 +64,15 @@ pub fn check_type(revision: &CompositionRevision, own_type: &plumb_object::TypeR
 /// A `Manual` composite that is pinned to a revision of another Composition than the one that it must use. Running the
 /// pin would get round that choice, and moving on is what `Manual` forbids, so a person decides.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PinMismatch {
+pub(crate) struct PinMismatch {
     /// The Composition that it must use.
-    pub composition: String,
+    pub(crate) composition: String,
     explanation: String,
 }
 
 impl PinMismatch {
     /// The mismatch in a selection, if there is one.
-    pub fn of(selection: &Selection, revision: &CompositionRevision, xrd: &XrdSpec) -> Option<Self> {
+    pub(crate) fn of(selection: &Selection, revision: &CompositionRevision, xrd: &XrdSpec) -> Option<Self> {
         let composition = selection.composition.clone()?;
         let origin = revision.metadata.labels.get(label::COMPOSITION_NAME).filter(|origin| **origin != composition)?;
         let source = if xrd.enforced_composition_ref.is_some() { "its XRD enforces" } else { "its compositionRef is" };
@@ -60,22 +83,25 @@ impl PinMismatch {
         Some(Self { composition, explanation })
     }
 
-    /// Says so, with the command that pins it to `newest`, a revision of the right Composition.
-    pub fn message(&self, composite: &Composite<'_>, newest: &str) -> String {
+    /// Explains the mismatch, with the command that pins the composite to `newest`, a revision of the right
+    /// Composition.
+    pub(crate) fn message(&self, composite: &Composite<'_>, newest: &str) -> String {
         format!("{}. To move it: {}", self.explanation, pin_command(composite, newest))
     }
 }
 
 /// The question for a `Manual` composite that was replaced, and has no record of the revision that it was pinned to.
-pub fn lost_pin(composite: &Composite<'_>, xrd: &XrdSpec, selection: &Selection) -> Option<String> {
+pub(crate) fn lost_pin(composite: &Composite<'_>, xrd: &XrdSpec, selection: &Selection) -> Option<String> {
     let was_replaced = has_been_evaluated(&composite.object) && !composite.has_finalizer(finalizer::COMPOSITE);
-    (was_replaced && is_manual(composite, xrd) && current_revision(composite).is_none()).then(|| {
-        let command = pin_command(composite, &selection.revision);
-        format!("it is Manual, and a replacement has wiped its pin. To take the newest revision: {command}")
-    })
+    if !was_replaced || !is_manual(composite, xrd) || current_revision(composite).is_some() {
+        return None;
+    }
+    let command = pin_command(composite, &selection.revision);
+    Some(format!("it is Manual, and a replacement has wiped its pin. To take the newest revision: {command}"))
 }
 
-/// A claim passes its own pin down, so that is where a bound composite's is set.
+/// The command that pins a composite to a revision. It patches the claim if there is one, since that passes its pin
+/// down.
 fn pin_command(composite: &Composite<'_>, revision: &str) -> String {
     let target = composite.claim().unwrap_or_else(|| ObjectRef::to(&composite.object));
     let mut patch = Value::Null;
@@ -147,7 +173,7 @@ fn is_manual(composite: &Composite<'_>, xrd: &XrdSpec) -> bool {
 }
 
 /// The XRD's default revision selector, for a composite that has never had a revision or a selector.
-pub fn default_revision_labels(composite: &Composite<'_>, xrd: &XrdSpec) -> Option<Labels> {
+pub(crate) fn default_revision_labels(composite: &Composite<'_>, xrd: &XrdSpec) -> Option<Labels> {
     let is_new =
         current_revision(composite).is_none() && composite.crossplane_spec()["compositionRevisionSelector"].is_null();
     xrd.default_composition_revision_selector.as_ref().filter(|_| is_new).map(|default| default.match_labels.clone())
@@ -169,7 +195,6 @@ fn labels(selector: &Value) -> Option<Labels> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
 
     use super::*;
     use crate::testing::NAMESPACED;

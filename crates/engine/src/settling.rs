@@ -1,4 +1,4 @@
-//! Decides whether a pass needs another run, and when it may prune.
+//! Decides whether a reconcile needs another run, and when it may prune.
 //!
 //! Our own writes wake nothing, yet values travel through them: from one child to another, or through the composite's
 //! status. So a run that changes either is followed at once by another.
@@ -6,9 +6,10 @@
 use std::collections::BTreeMap;
 
 use plumb_api::names::RECORD;
+use plumb_object::json::{fields, items};
 use serde_json::Value;
 
-/// After so many runs a pass reports anyway.
+/// After so many runs a reconcile reports anyway.
 pub(crate) const MAX_RUNS: usize = 5;
 
 /// What a run has changed, and the functions have yet to see.
@@ -20,15 +21,15 @@ pub struct Changes {
     pub composite: bool,
     /// A status field.
     pub status_fields: bool,
-    /// Whether a condition holds. Its wording changes with every step of a child, and is no news.
+    /// Whether a condition holds. Its wording changes with every step of a child, and does not count.
     pub condition_statuses: bool,
 }
 
 impl Changes {
-    /// The news in a status, for functions that were shown an earlier one.
+    /// The changes in a status, for functions that were shown an earlier one.
     pub fn in_status(status: &Value, shown: &Value) -> Self {
         Self {
-            status_fields: !fields(status).eq(fields(shown)),
+            status_fields: !custom_fields(status).eq(custom_fields(shown)),
             condition_statuses: condition_statuses(status) != condition_statuses(shown),
             ..Self::default()
         }
@@ -54,21 +55,20 @@ impl Changes {
 /// What another run could be expected to bring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Iteration {
-    /// The pass has runs left.
+    /// The reconcile has runs left.
     Early,
-    /// It has none, and a later pass may get further.
+    /// This is its last run, and a later reconcile may get further.
     Last,
-    /// It has none, and a function answers equal requests differently, so no pass ever settles.
+    /// This is its last run, and a function answers equal requests differently, so no reconcile ever settles.
     NonDeterministic,
 }
 
-fn fields(status: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    let all = status.as_object().into_iter().flatten();
-    all.filter(|(name, _)| !matches!(name.as_str(), "conditions" | "observedGeneration" | RECORD))
+fn custom_fields(status: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    fields(status).filter(|(name, _)| !matches!(name.as_str(), "conditions" | "observedGeneration" | RECORD))
 }
 
 fn condition_statuses(status: &Value) -> BTreeMap<Option<&str>, Option<&str>> {
-    let conditions = status["conditions"].as_array().into_iter().flatten();
+    let conditions = items(&status["conditions"]).iter();
     conditions.map(|condition| (condition["type"].as_str(), condition["status"].as_str())).collect()
 }
 
@@ -83,7 +83,7 @@ mod tests {
     }
 
     #[test]
-    fn fields_and_truths_are_news_and_words_are_not() {
+    fn fields_and_condition_statuses_are_changes_and_messages_are_not() {
         let shown = status("a", "False", "waiting for x");
         assert!(Changes::in_status(&status("a", "False", "waiting for y"), &shown).is_none());
         assert!(Changes::in_status(&status("b", "False", "waiting for x"), &shown).status_fields);
@@ -91,7 +91,7 @@ mod tests {
     }
 
     #[test]
-    fn a_run_that_changed_a_child_prunes_only_if_waiting_is_hopeless() {
+    fn a_run_that_changed_a_child_prunes_only_if_waiting_cannot_help() {
         let verdicts = |changes: Changes| {
             [Iteration::Early, Iteration::Last, Iteration::NonDeterministic]
                 .map(|iteration| changes.allows_pruning(iteration))

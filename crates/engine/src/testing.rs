@@ -1,4 +1,4 @@
-//! Small worlds for the unit tests.
+//! Fixtures for the unit tests.
 
 use plumb_api::xrd::Scope;
 use plumb_function::protocol::{Ready, Resource, State};
@@ -68,7 +68,9 @@ pub(crate) fn existing<'a>(children: impl IntoIterator<Item = (&'a str, Value)>)
 /// What is left of a child after a removal, if anything.
 pub(crate) fn perform(removal: &Removal<'_>) -> Option<Value> {
     let mut object = Value::clone(&removal.child.object);
-    removal.patch.iter().for_each(|patch| merge(&mut object, patch));
+    if let Some(patch) = &removal.patch {
+        merge(&mut object, patch);
+    }
     (removal.delete.is_none() && !removal.child.is_deleting()).then_some(object)
 }
 

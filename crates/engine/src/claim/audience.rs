@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use plumb_api::xrd::Scope;
 use plumb_function::pipeline::StepResults;
 use plumb_function::protocol::Target;
+use plumb_object::json::items;
 use plumb_status::{Event, Report};
 use serde_json::Value;
 
@@ -34,8 +35,12 @@ pub(crate) fn with_audience(mut report: Report, composite: &Composite<'_>, resul
     let aimed = results.conditions.iter().filter(|condition| condition.target() == Target::CompositeAndClaim);
     let aimed = aimed.map(|condition| condition.r#type.as_str()).filter(|r#type| results::may_set(r#type));
     let mut seen = HashSet::new();
-    let types = listed.into_iter().flat_map(condition_types).chain(aimed);
-    let types: Vec<&str> = types.filter(|r#type| seen.insert(*r#type)).collect();
+    let mut types = Vec::new();
+    for r#type in condition_types(listed.unwrap_or(&Value::Null)).chain(aimed) {
+        if seen.insert(r#type) {
+            types.push(r#type);
+        }
+    }
     if !types.is_empty() {
         let types = Value::from_iter(types);
         report.amendments.insert(CLAIM_CONDITION_TYPES.into(), types);
@@ -44,5 +49,5 @@ pub(crate) fn with_audience(mut report: Report, composite: &Composite<'_>, resul
 }
 
 pub(super) fn condition_types(list: &Value) -> impl Iterator<Item = &str> {
-    list.as_array().into_iter().flatten().filter_map(Value::as_str)
+    items(list).iter().filter_map(Value::as_str)
 }

@@ -1,17 +1,17 @@
 //! From what a composite says of itself to what its claim says.
 
 use plumb_api::names::{RECORD, finalizer};
+use plumb_object::{ObjectExt, ObjectRef};
 use plumb_status::types::{READY, RECONCILING, STALLED, SYNCED, UP_TO_DATE};
 use plumb_status::{Activity, Completion, Condition, Lag, Report, Severity, reasons};
 use serde_json::{Map, Value};
 
+use super::Claim;
 use super::audience::{CLAIM_CONDITION_TYPES, condition_types};
-use super::{Claim, claim_of};
-use crate::manifest::finalizers;
-use crate::prune::deletion_lag;
+use crate::composite::claim_of;
+use crate::deletion::prune::deletion_lag;
+use crate::deletion::teardown::waiting_for_parent;
 use crate::results::is_allowed;
-use crate::teardown::waiting_for_parent;
-use plumb_object::ObjectRef;
 
 const CONNECTION_DETAILS: &str = "connectionDetails";
 /// The fields of a composite's status that are about the composite itself.
@@ -19,7 +19,7 @@ const OWN_STATUS_FIELDS: [&str; 5] =
     ["conditions", "observedGeneration", CONNECTION_DETAILS, CLAIM_CONDITION_TYPES, RECORD];
 
 impl Claim<'_> {
-    /// Judges one pass. `composite` has what the pass applied, unless `error` says why the pass fell short.
+    /// Judges one reconcile. `composite` has what was applied, unless `error` says why that fell short.
     pub(crate) fn judge(&self, composite: &Value, error: Option<&str>) -> Report {
         let status = CompositeStatus::of(composite);
         let lag = status.lag();
@@ -66,7 +66,7 @@ impl Claim<'_> {
 
     /// The report of a deleted claim that is itself composed, while its siblings still depend on it.
     pub(crate) fn judge_waiting_for_parent(&self) -> Option<Report> {
-        finalizers(self.object).any(|present| present == finalizer::DEPENDED_ON).then(waiting_for_parent)
+        self.object.has_finalizer(finalizer::DEPENDED_ON).then(waiting_for_parent)
     }
 
     /// The report while it waits for its composite to go.
@@ -80,7 +80,8 @@ impl Claim<'_> {
         }
     }
 
-    /// A restored claim can carry a verdict on a generation that it has not reached.
+    /// Whether its stored `Ready` is True. One for a generation that it has not reached came from a backup, and does
+    /// not count.
     fn is_ready(&self) -> bool {
         Condition::of(self.object, READY)
             .is_some_and(|ready| ready.is_true() && ready.observed_generation <= Some(self.generation()))
@@ -89,8 +90,9 @@ impl Claim<'_> {
     fn status_fields(&self, composite: &Value) -> Map<String, Value> {
         let mut fields = composite["status"].as_object().cloned().unwrap_or_default();
         fields.retain(|name, _| !OWN_STATUS_FIELDS.contains(&name.as_str()));
-        fields
-            .extend(self.object["status"].get(CONNECTION_DETAILS).map(|own| (CONNECTION_DETAILS.into(), own.clone())));
+        if let Some(own) = self.object["status"].get(CONNECTION_DETAILS) {
+            fields.insert(CONNECTION_DETAILS.into(), own.clone());
+        }
         fields
     }
 }
@@ -112,12 +114,11 @@ impl<'a> CompositeStatus<'a> {
 
     /// A condition, if it is about the present spec.
     fn current(&self, r#type: &str) -> Option<&Condition> {
-        self.condition(r#type)
-            .filter(|condition| condition.observed_generation == self.composite["metadata"]["generation"].as_i64())
+        self.condition(r#type).filter(|condition| condition.observed_generation == self.composite.generation())
     }
 
     fn is_deleting(&self) -> bool {
-        self.composite["metadata"]["deletionTimestamp"].is_string()
+        self.composite.is_deleting()
     }
 
     fn has_acted(&self) -> bool {
@@ -132,7 +133,8 @@ impl<'a> CompositeStatus<'a> {
         self.is_usable() && self.current(READY).is_some()
     }
 
-    /// Its `status.observedGeneration` may be its functions' to write, so only conditions are believed.
+    /// Why it has not caught up, if it has not. Only conditions are believed, because its functions may write
+    /// `status.observedGeneration`.
     fn lag(&self) -> Option<Lag> {
         let lag = if self.is_deleting() {
             deletion_lag(self.composite)

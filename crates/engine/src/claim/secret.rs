@@ -2,14 +2,14 @@
 
 use plumb_api::SecretRef;
 use plumb_api::names::{CONNECTION_SECRET_TYPE, manager};
-use plumb_object::json::items;
+use plumb_object::ObjectExt;
 use plumb_status::Condition;
 use plumb_status::types::READY;
 use serde_json::{Value, json};
 
 use super::Claim;
-use crate::connection::{connection_secret_of, secret_data, withdrawn_keys};
-use crate::reference::{as_controller, controller_of, is_controlled_by, other_controller};
+use crate::composite::connection::{connection_secret_of, secret_data, withdrawn_keys};
+use crate::owner::{as_controller, is_controlled_by, other_controller};
 
 /// Where connection details are copied from, and to.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,13 +29,13 @@ impl Claim<'_> {
 
     /// The keys of its own copy that the XRD no longer allows, and that have left the composite's Secret.
     pub(crate) fn withdrawn_keys(&self, copy: &Value, source: &Value) -> Vec<String> {
-        if controller_of(copy).is_none_or(|controller| controller["uid"] != self.object["metadata"]["uid"]) {
+        if copy.controller().is_none_or(|controller| controller.uid != self.object.uid()) {
             return Vec::new();
         }
         // What the claim has applied is known to be a copy, whoever else has come to own it.
-        let mut entries = items(&copy["metadata"]["managedFields"]).iter();
+        let mut entries = copy.managed_fields().iter();
         let applied =
-            entries.find(|entry| entry["manager"] == manager::CLAIM).map_or(&Value::Null, |it| &it["fieldsV1"]);
+            entries.find(|entry| entry["manager"] == manager::CLAIM).map_or(&Value::Null, |entry| &entry["fieldsV1"]);
         let mut copied = secret_data(copy);
         copied.retain(|key, _| !applied["f:data"][format!("f:{key}")].is_null());
         let mut keys = withdrawn_keys(copy, &self.xrd.connection_secret_keys, &copied);
@@ -51,14 +51,13 @@ impl Claim<'_> {
         live: Option<&Value>,
     ) -> Result<Option<Value>, String> {
         // Otherwise, whoever can name a Secret in a composite could read it through a claim.
-        if controller_of(source).is_none_or(|controller| controller["uid"] != composite["metadata"]["uid"]) {
+        if source.controller().is_none_or(|controller| controller.uid != composite.uid()) {
             return Err("the Secret that its composite names is not that composite's".into());
         }
         let Some(SecretRef { name, namespace }) = connection_secret_of(self.object) else { return Ok(None) };
         if let Some(live) = live {
-            let uid = self.object["metadata"]["uid"].as_str().unwrap_or_default();
-            if let Some(rival) = other_controller(live, uid) {
-                return Err(format!("Secret {namespace}/{name} is controlled by {rival}"));
+            if let Some(other) = other_controller(live, self.object.uid()) {
+                return Err(format!("Secret {namespace}/{name} is controlled by {other}"));
             }
             if live["type"] != CONNECTION_SECRET_TYPE {
                 return Err(format!("Secret {namespace}/{name} exists and is not of type {CONNECTION_SECRET_TYPE}"));

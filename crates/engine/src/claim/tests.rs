@@ -1,8 +1,10 @@
 use std::sync::LazyLock;
 
 use plumb_api::names::CONNECTION_SECRET_TYPE;
+use plumb_api::xrd::Scope;
 use plumb_function::pipeline::StepResults;
-use plumb_function::protocol::{self, Target};
+use plumb_function::protocol;
+use plumb_function::protocol::Target;
 use plumb_status::types::{READY, UP_TO_DATE};
 use plumb_status::{Activity, Completion, Report};
 use proptest::prelude::*;
@@ -10,6 +12,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::json;
 
 use super::*;
+use crate::Composite;
 use crate::Rules;
 use crate::testing::merge;
 

@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::fmt;
 
+use plumb_object::ObjectRef;
 use plumb_status::Lag;
 use serde_json::Value;
 
 use super::{Evaluation, Outcome};
-use crate::manifest::changed_at;
+use crate::message::listed;
+use crate::metadata::changed_at;
 use crate::{Child, PruneAction, PruneCandidate, Withheld};
-use plumb_object::ObjectRef;
 
 /// Something below a composite that has not caught up, or is not ready.
 pub(super) struct Blocker<'a> {
@@ -29,38 +30,43 @@ impl fmt::Display for Blocker<'_> {
 }
 
 impl<'a> Evaluation<'a> {
-    /// Among equally bad ones, the earlier says more: it leads to a cause, and the later only wait behind it.
+    /// All blockers. Among equally bad ones, the earlier says more: it leads to a cause, and the later only wait behind
+    /// it.
     pub(super) fn blockers(&self, outcome: &Outcome) -> Vec<Blocker<'a>> {
         let of_child = |child: &'a Child| self.applied(child, outcome.children.get(&child.key)?.as_ref().ok()?);
         let applied: Vec<Blocker<'a>> = self.plan.children.iter().filter_map(of_child).collect();
-        let (mut first, last) = self.withheld(&applied);
-        let (queued, due): (Vec<_>, Vec<_>) = self
-            .plan
-            .prune_candidates
-            .iter()
-            .partition(|it| matches!(it.action, PruneAction::After(_) | PruneAction::AwaitsReplacement(_)));
-        first.extend(applied.into_iter().chain(last));
-        first.extend(due.into_iter().chain(queued).map(|child| self.prune_candidate(child)));
-        first
+        let (explained, unexplained) = self.withheld(&applied);
+        let (queued, due): (Vec<_>, Vec<_>) = self.plan.prune_candidates.iter().partition(|candidate| {
+            matches!(candidate.action, PruneAction::After(_) | PruneAction::AwaitsReplacement(_))
+        });
+        let mut blockers = explained;
+        blockers.extend(applied);
+        blockers.extend(unexplained);
+        for candidate in due.into_iter().chain(queued) {
+            blockers.push(self.prune_candidate(candidate));
+        }
+        blockers
     }
 
     fn applied(&self, child: &'a Child, object: &Value) -> Option<Blocker<'a>> {
         let unready = !child.ready && self.plan.ready != Some(true);
         let lag = Lag::of(object, child.has_status).or_else(|| unready.then(|| child.readiness.why_not(object)))?;
-        // So a paused or failing sibling cannot block an edit that did not touch it.
+        // Only a child that the edit touched counts, so that a paused or failing sibling cannot block it.
         let touched = self.ready_since.is_none_or(|since| changed_at(object).is_some_and(|stamp| stamp > since));
         let is_awaited = || self.plan.prune_candidates.iter().any(|old| old.action.awaits(&child.key));
-        let blocks_ready = unready || is_awaited() || (touched && !self.exempt && !child.readiness.exempts(object));
+        let blocks_ready =
+            unready || is_awaited() || (touched && !self.exempt && !child.readiness.exempts_from_catch_up(object));
         Some(Blocker { key: &child.key, reference: &child.reference, lag, blocks_ready, held: false })
     }
 
-    /// Those that can tell why their dependency is not ready, and those that cannot.
+    /// The withheld children: those that can tell why their dependency is not ready, and those that cannot.
     fn withheld(&self, applied: &[Blocker<'a>]) -> (Vec<Blocker<'a>>, Vec<Blocker<'a>>) {
-        let (mut explained, mut unexplained) = (Vec::new(), Vec::new());
+        let mut explained = Vec::new();
+        let mut unexplained = Vec::new();
         if self.plan.withheld.is_empty() {
             return (explained, unexplained);
         }
-        let by_key: HashMap<&str, &Blocker<'a>> = applied.iter().map(|it| (it.key, it)).collect();
+        let by_key: HashMap<&str, &Blocker<'a>> = applied.iter().map(|blocker| (blocker.key, blocker)).collect();
         for Withheld { child, waits_for } in &self.plan.withheld {
             let causes = waits_for.iter().rev().filter_map(|key| by_key.get(key.as_str()));
             let (list, lag) = match causes.max_by_key(|cause| cause.lag.severity) {
@@ -68,7 +74,7 @@ impl<'a> Evaluation<'a> {
                     (&mut explained, Lag { severity: cause.lag.severity, cause: format!("waits for {cause}") })
                 }
                 None => {
-                    let keys = super::listed(waits_for.iter().map(String::as_str));
+                    let keys = listed(waits_for.iter().map(String::as_str));
                     (&mut unexplained, Lag::pending(format!("waits for {keys}")))
                 }
             };

@@ -1,4 +1,4 @@
-use plumb_function::protocol::{self};
+use plumb_function::protocol;
 use plumb_status::ConditionStatus;
 use plumb_status::types::SYNCED;
 use proptest::prelude::*;

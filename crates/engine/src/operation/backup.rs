@@ -39,7 +39,8 @@ impl Finished {
 /// The value for `plumbline.dev/finished`, if the status of an Operation says that it has finished and that does not.
 pub fn missing_finished_annotation(operation: &Operation) -> Option<String> {
     let ending = super::ending(&operation.status).filter(|_| Finished::of(operation).is_none())?;
-    let (name, time) = (&operation.metadata.name, &ending.last_transition_time);
+    let name = &operation.metadata.name;
+    let time = &ending.last_transition_time;
     Some(json!({"name": name, "succeeded": ending.is_true(), "time": time}).to_string())
 }
 

@@ -39,7 +39,8 @@ pub fn plan_cron(
     let has_come = |time: &Timestamp| time.duration_since(now) <= MAX_CLOCK_SKEW;
     // A run from before a restore is not the last: those between the backup and the restore would be made up for.
     let due_at = |run: &Run| named_time(run).filter(|due| has_come(due) && *due > created);
-    let (trigger, recorded) = (&cron.spec.trigger, time(cron.status.last_schedule_time.as_deref()).filter(has_come));
+    let trigger = &cron.spec.trigger;
+    let recorded = time(cron.status.last_schedule_time.as_deref()).filter(has_come);
     let mut last = history.0.iter().filter_map(due_at).max().max(recorded);
     let due = schedule.last_between(last.unwrap_or(created), now);
     let next = schedule.after(due.or(last).unwrap_or(created));
@@ -48,7 +49,10 @@ pub fn plan_cron(
 
     let mut effects = Effects::default();
     let must_wait = trigger.concurrency_policy == ConcurrencyPolicy::Forbid && history.running().next().is_some();
-    if let Some(due) = due.filter(|_| missed.is_none() && !must_wait) {
+    if let Some(due) = due
+        && missed.is_none()
+        && !must_wait
+    {
         if trigger.concurrency_policy == ConcurrencyPolicy::Replace {
             effects.replace = history.running().map(|run| run.name.clone()).collect();
         }
@@ -66,7 +70,8 @@ pub fn scheduled_operation(cron: &CronOperation, due: Timestamp) -> Value {
     manifest(&instantiate::<CronOperation>(&cron.metadata, &cron.spec.trigger, label::CRON_OPERATION, name))
 }
 
-/// Its creation time will not do: that is by the API server's clock, which may be behind ours.
+/// The time that a run was due, from its name. Its creation time is by the API server's clock, which may be behind
+/// ours.
 fn named_time(run: &Run) -> Option<Timestamp> {
     Timestamp::from_second(run.name.rsplit_once('-')?.1.parse().ok()?).ok()
 }

@@ -6,8 +6,7 @@ use jiff::Timestamp;
 use plumb_api::NameRef;
 use plumb_api::names::annotation;
 use plumb_api::operation::{Operation, Trigger, TriggerStatus};
-use plumb_object::json::text;
-use plumb_object::{Kind, Metadata, OwnerReference, TypeRef};
+use plumb_object::{Kind, Metadata, ObjectExt, OwnerReference, TypeRef};
 use plumb_status::{Condition, ConditionStatus};
 use serde_json::{Value, json};
 
@@ -23,17 +22,16 @@ pub struct Run {
     /// Whether it succeeded, and since when. Nothing until it has finished.
     pub ending: Option<(bool, Timestamp)>,
     /// The key of the watched object that it is about.
-    pub watched_key: Option<String>,
+    pub(crate) watched_key: Option<String>,
 }
 
 impl Run {
     /// Reads a stored Operation.
     pub fn of(operation: &Value) -> Self {
-        let metadata = &operation["metadata"];
-        let created = time(metadata["creationTimestamp"].as_str()).unwrap_or_default();
-        let name = text(&metadata["name"]);
+        let created = time(operation.creation_timestamp()).unwrap_or_default();
+        let name = operation.name();
         // After a restore the status is missing at first, and then has the time of the restore.
-        let ending = match Finished::read(name, text(&metadata["annotations"][annotation::FINISHED])) {
+        let ending = match Finished::read(name, operation.annotation(annotation::FINISHED).unwrap_or_default()) {
             Some(finished) => Some((finished.succeeded, finished.time)),
             None => Condition::of(operation, SUCCEEDED)
                 .filter(|succeeded| succeeded.status != ConditionStatus::Unknown)
@@ -93,9 +91,11 @@ impl History {
         let latest = |stored: &Option<String>, seen: Option<Timestamp>| {
             time(stored.as_deref()).max(seen).map(|time| format!("{time:.0}"))
         };
-        let kept =
-            self.running().map(|run| run.name.as_str()).filter(|name| !effects.replace.iter().any(|r| r == name));
-        let created = effects.create.iter().filter_map(|operation| operation["metadata"]["name"].as_str());
+        let kept = self
+            .running()
+            .map(|run| run.name.as_str())
+            .filter(|name| !effects.replace.iter().any(|replaced| replaced == name));
+        let created = effects.create.iter().map(ObjectExt::name);
         let mut running: Vec<&str> = kept.chain(created).collect();
         running.sort_unstable();
         TriggerStatus {

@@ -1,8 +1,8 @@
 //! How the Operations of a CronOperation or WatchOperation are named and labelled after it.
 
+use plumb_object::MAX_LABEL_VALUE;
 use sha2::{Digest, Sha256};
 
-const MAX_LABEL_VALUE: usize = 63;
 /// Leaves room, in a name of 253 characters, for a dash and a time in seconds.
 const MAX_NAME_PREFIX: usize = 242;
 const HASH_DIGITS: usize = 10;
@@ -24,7 +24,7 @@ pub(super) fn operation_name(trigger: &str, suffix: &str) -> String {
     format!("{}-{suffix}", shortened(trigger, MAX_NAME_PREFIX))
 }
 
-/// The hash keeps apart two long names that start alike.
+/// Cuts a name that exceeds the limit, and ends it in a hash that keeps apart two long names that start alike.
 fn shortened(name: &str, limit: usize) -> String {
     if name.len() <= limit {
         return name.to_owned();

@@ -139,7 +139,8 @@ impl CronDateTime for Local {
         let [month, day, hour, minute, second] =
             [at.month(), at.day(), at.hour(), at.minute(), at.second()].map(|part| part.try_into().unwrap_or(i8::MAX));
         let wall = civil::DateTime::new(at.year().try_into().unwrap_or(i16::MAX), month, day, hour, minute, second, 0);
-        let (wall, zone) = (wall.map_err(|_| CronError::InvalidDate)?, self.0.time_zone());
+        let wall = wall.map_err(|_| CronError::InvalidDate)?;
+        let zone = self.0.time_zone();
         let with = |offset: jiff::tz::Offset| {
             offset.to_timestamp(wall).map(|time| Self(time.to_zoned(zone.clone()))).map_err(|_| CronError::InvalidTime)
         };

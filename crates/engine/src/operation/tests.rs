@@ -4,6 +4,7 @@ use plumb_api::operation::{CronOperation, WatchOperation};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use super::watch::WATCHED_RESOURCE;
 use super::*;
 
 fn spec() -> Value {
@@ -153,8 +154,9 @@ fn leaving_the_selection_is_a_change_only_if_the_object_changed() {
     watch.status.handled_versions = ["n/same", "n/relabelled", "n/gone"].map(|key| (key.into(), "1".into())).into();
     let outside = [watched_object("same", 1), watched_object("relabelled", 2)];
     let plan = plan_watch(&watch, &[], &outside, &History::default(), at(0)).unwrap();
-    let subjects: Vec<_> = plan.effects.create.iter().filter_map(|operation| Run::of(operation).watched_key).collect();
-    assert_eq!(subjects, ["n/relabelled", "n/gone"]);
+    let watched_keys: Vec<_> =
+        plan.effects.create.iter().filter_map(|operation| Run::of(operation).watched_key).collect();
+    assert_eq!(watched_keys, ["n/relabelled", "n/gone"]);
     assert!(plan.status.handled_versions.is_empty());
 }
 
@@ -210,7 +212,7 @@ fn policies() -> impl Strategy<Value = &'static str> {
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
 
-    /// Each step: time passes, runs may finish, and the pass may crash before it saves its status.
+    /// Each step: time passes, runs may finish, and the reconcile may crash before it saves its status.
     #[test]
     fn no_crash_repeats_or_loses_a_scheduled_run(
         policy in policies(),
@@ -233,7 +235,7 @@ proptest! {
         prop_assert_eq!(cluster.ever.last(), Some(&format!("c-{}", now / 60 * 60)));
     }
 
-    /// Each step: one of three objects may change or go, runs may finish, and the pass may crash.
+    /// Each step: one of three objects may change or go, runs may finish, and the reconcile may crash.
     #[test]
     fn no_crash_repeats_or_loses_a_watched_run(
         policy in policies(),
@@ -300,7 +302,7 @@ fn a_restored_cron_operation_makes_up_for_no_time_before_the_restore() {
 
 #[test]
 fn a_restored_watch_operation_runs_only_for_objects_that_it_had_not_handled() {
-    /// One pass. Returns how many Operations it creates.
+    /// One reconcile. Returns how many Operations it creates.
     fn reconcile(watch: &mut WatchOperation, hours: i64, matching: &[WatchedObject]) -> usize {
         let handled = AlreadyHandled::of(watch, jiff::SignedDuration::from_hours(hours));
         let plan = plan_watch(&handled.put_on_record(matching), matching, &[], &History::default(), at(0)).unwrap();

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use plumb_api::composition::RequiredResource;
 use plumb_api::names::label;
 use plumb_api::operation::{ConcurrencyPolicy, WatchOperation, WatchOperationStatus};
+use plumb_object::ObjectExt;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -17,7 +18,7 @@ use super::naming::{self, WATCH_SUFFIX_DIGITS};
 use super::{Effects, History};
 
 /// The name of the requirement under which every step receives the object that changed.
-pub const WATCHED_RESOURCE: &str = "ops.crossplane.io/watched-resource";
+pub(super) const WATCHED_RESOURCE: &str = "ops.crossplane.io/watched-resource";
 /// Stands for the resourceVersion of an object that has gone.
 const DELETED: &str = "ops.crossplane.io/synthetic-deleted";
 /// How many Operations may be unfinished at once. Further changes wait, and merge with later ones.
@@ -43,9 +44,13 @@ pub struct WatchedObject {
 impl WatchedObject {
     /// Reads an object or a manifest.
     pub fn of(object: &Value) -> Self {
-        let field = |name: &str| object["metadata"][name].as_str().filter(|text| !text.is_empty()).map(str::to_owned);
-        let [name, uid, version] = ["name", "uid", "resourceVersion"].map(|name| field(name).unwrap_or_default());
-        Self { namespace: field("namespace"), name, uid, version, deleting_since: field("deletionTimestamp") }
+        Self {
+            namespace: object.namespace().map(str::to_owned),
+            name: object.name().to_owned(),
+            uid: object.uid().to_owned(),
+            version: object.resource_version().to_owned(),
+            deleting_since: object.deletion_timestamp().filter(|time| !time.is_empty()).map(str::to_owned),
+        }
     }
 
     /// The namespace and name in a key of `status.handledVersions`.
@@ -57,11 +62,17 @@ impl WatchedObject {
         key(self.namespace.as_deref(), &self.name)
     }
 
-    /// The end of the object that was last handled at a version, which tells it from earlier ones of its name.
+    /// Stands for a deleted object. Its last handled version takes the place of the UID, and tells it from earlier
+    /// objects of its name.
     fn gone(key: &str, last_version: &str) -> Self {
         let (namespace, name) = Self::split_key(key);
-        let (namespace, name) = (namespace.map(str::to_owned), name.to_owned());
-        Self { namespace, name, uid: last_version.into(), version: DELETED.into(), deleting_since: None }
+        Self {
+            namespace: namespace.map(str::to_owned),
+            name: name.to_owned(),
+            uid: last_version.into(),
+            version: DELETED.into(),
+            deleting_since: None,
+        }
     }
 }
 
@@ -99,7 +110,8 @@ pub fn plan_watch(
             MAX_RECORD_BYTES / 1024
         ));
     }
-    let (trigger, mut handled) = (&watch.spec.trigger, watch.status.handled_versions.clone());
+    let trigger = &watch.spec.trigger;
+    let mut handled = watch.status.handled_versions.clone();
     // One that has not changed was left out by an edit to the selector, which is nothing that happened to it.
     for unchanged in outside.iter().filter(|object| is_handled(&watch.status.handled_versions, object)) {
         handled.remove(&unchanged.key());
@@ -140,16 +152,23 @@ fn is_handled(record: &BTreeMap<String, String>, object: &WatchedObject) -> bool
 fn changes(watch: &WatchOperation, matching: &[WatchedObject], outside: &[WatchedObject]) -> Vec<Change> {
     let record = &watch.status.handled_versions;
     let present: HashSet<String> = matching.iter().chain(outside).map(WatchedObject::key).collect();
-    let gone = record.iter().filter(|(key, _)| !present.contains(*key));
-    let gone = gone.map(|(key, version)| (WatchedObject::gone(key, version), false));
-    let seen = matching.iter().map(|object| (object, true)).chain(outside.iter().map(|object| (object, false)));
-    let changed = seen.filter(|(object, _)| !is_handled(record, object));
-    let mut changes: Vec<Change> = (changed.map(|(object, matches)| (object.clone(), matches)).chain(gone))
-        .map(|(object, matches)| {
-            let operation = operation_name(watch, &object);
-            Change { key: object.key(), object, matches, operation }
-        })
-        .collect();
+    let mut changes = Vec::new();
+    let mut add = |object: WatchedObject, matches: bool| {
+        let operation = operation_name(watch, &object);
+        changes.push(Change { key: object.key(), object, matches, operation });
+    };
+    for (objects, matches) in [(matching, true), (outside, false)] {
+        for object in objects {
+            if !is_handled(record, object) {
+                add(object.clone(), matches);
+            }
+        }
+    }
+    for (key, version) in record {
+        if !present.contains(key) {
+            add(WatchedObject::gone(key, version), false);
+        }
+    }
     changes.sort_by_cached_key(|change| {
         let version = record.get(&change.key).unwrap_or(&change.object.version);
         (version.len(), version.clone())
@@ -172,7 +191,8 @@ fn make_room(policy: ConcurrencyPolicy, history: &History, next: Option<&Change>
 
 /// The Operation that a WatchOperation creates for one version of an object.
 pub fn watched_operation(watch: &WatchOperation, object: &WatchedObject) -> Value {
-    let (target, name) = (&watch.spec.watch, operation_name(watch, object));
+    let target = &watch.spec.watch;
+    let name = operation_name(watch, object);
     let mut operation =
         instantiate::<WatchOperation>(&watch.metadata, &watch.spec.trigger, label::WATCH_OPERATION, name);
     let facts = [
@@ -182,8 +202,11 @@ pub fn watched_operation(watch: &WatchOperation, object: &WatchedObject) -> Valu
         ("name", Some(&object.name)),
         ("resourceversion", Some(&object.version)),
     ];
-    let annotations = facts.into_iter().filter_map(|(fact, value)| Some((annotation(fact), value?.clone())));
-    operation.metadata.annotations.extend(annotations);
+    for (fact, value) in facts {
+        if let Some(value) = value {
+            operation.metadata.annotations.insert(annotation(fact), value.clone());
+        }
+    }
     for step in &mut operation.spec.pipeline {
         let required = &mut step.requirements.get_or_insert_default().required_resources;
         required.retain(|declared| declared.requirement_name != WATCHED_RESOURCE);
@@ -211,7 +234,7 @@ fn operation_name(watch: &WatchOperation, object: &WatchedObject) -> String {
 
 /// The key of the object that an Operation was created for.
 pub(super) fn watched_key_of(operation: &Value) -> Option<String> {
-    let fact = |fact: &str| operation["metadata"]["annotations"][annotation(fact)].as_str();
+    let fact = |fact: &str| operation.annotation(&annotation(fact));
     Some(key(fact("namespace"), fact("name")?))
 }
 

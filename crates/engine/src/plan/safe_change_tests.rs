@@ -9,6 +9,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::json;
 
 use super::*;
+use crate::PruneAction;
 use crate::judge::{Outcome, judge};
 use crate::testing::{NAMESPACED, after, any_tree, app, desired, existing, marked, merge, part, perform, plan_for};
 
@@ -228,7 +229,7 @@ proptest! {
         let plan = plan_for(&observed, desired(tree.iter().take(kept).cloned())).unwrap();
         prop_assert_eq!(plan.references().len(), tree.len());
         for removal in plan.removals(&app()) {
-            let policy = manifest::annotation_of(&removal.child.object, annotation::PRUNE);
+            let policy = removal.child.object.annotation(annotation::PRUNE);
             prop_assert_eq!(policy, Some(if removal.delete.is_some() { "delete" } else { "orphan" }));
             prop_assert!(!observed.is_depended_on(removal.child));
         }

@@ -73,11 +73,11 @@ fn what_cannot_be_applied_is_refused_by_name() {
 #[test]
 fn a_child_without_a_controller_is_never_deleted_and_is_remembered_only_if_it_was_ours() {
     let mut observed = existing([("a", part("Widget", None))]);
-    manifest::remove_metadata(observed.children[0].object.make_mut(), "ownerReferences");
+    observed.children[0].object.make_mut().remove_metadata("ownerReferences");
     let plan = plan_for(&observed, desired([])).unwrap();
     assert!(plan.references().len() == 1 && plan.prune_candidates.is_empty());
 
-    manifest::remove_metadata(observed.children[0].object.make_mut(), "labels");
+    observed.children[0].object.make_mut().remove_metadata("labels");
     let plan = plan_for(&observed, desired([])).unwrap();
     assert!(plan.references().is_empty() && plan.prune_candidates.is_empty());
 }
@@ -85,7 +85,7 @@ fn a_child_without_a_controller_is_never_deleted_and_is_remembered_only_if_it_wa
 #[test]
 fn a_child_that_lost_its_key_is_mended_if_it_is_still_named_and_never_replaced() {
     let mut observed = existing([("a", part("Widget", Some("a"))), ("b", part("Widget", Some("b")))]);
-    manifest::remove_metadata(observed.children[0].object.make_mut(), "annotations");
+    observed.children[0].object.make_mut().remove_metadata("annotations");
     assert!(pruned(&plan_for(&observed, desired([("a", part("Widget", Some("a")))])).unwrap()).is_empty());
     assert!(
         plan_for(&observed, desired([("a", part("Widget", None))])).unwrap_err().contains("has lost its annotation")

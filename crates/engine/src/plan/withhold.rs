@@ -6,9 +6,10 @@ use plumb_api::names::finalizer;
 use plumb_status::Lag;
 
 use super::{Child, Plan};
-use crate::manifest::{add_finalizer, remove_finalizer};
-use crate::readiness::ReadinessSource;
-use crate::{Composite, Existing, Observed, Prune, job, order};
+use crate::child::readiness::ReadinessSource;
+use crate::child::{job, order};
+use crate::metadata::{add_finalizer, remove_finalizer};
+use crate::{Composite, Existing, Observed, Prune};
 
 /// A child that does not exist, and is not created yet.
 #[derive(Clone, Debug)]
@@ -37,9 +38,11 @@ impl Plan {
             let live = existing.get(&child.reference.identity()).copied();
             // A Job that has gone and has a new spec is created like any new child.
             let live = live.filter(|live| !live.has_expired || job::has_run(&child.manifest, &live.object));
-            if let Some(ready) = child.readiness.overrule(live.map(|live| &*live.object)) {
+            if let Some(ready) = child.readiness.override_ready(live.map(|live| &*live.object)) {
                 child.ready = ready;
-                self.unready.extend((!ready).then(|| child.key.clone()));
+                if !ready {
+                    self.unready.push(child.key.clone());
+                }
             }
             let is_needed = needed.contains(&child.key);
             if is_needed && live.is_some_and(|live| child.is_usable(live, composite)) {
@@ -54,8 +57,8 @@ impl Plan {
         self.withhold_behind(|key| !usable.contains(key));
     }
 
-    /// Also keeps back the new children that depend on certain keys. Whoever carries out the plan passes those that
-    /// it is about to change, because their readiness is then about their old spec.
+    /// Keeps back the new children that depend on a key for which `is_unready` holds. Whoever carries out the plan
+    /// calls it with the keys that it is about to change, because their readiness is then about their old spec.
     pub(crate) fn withhold_behind(&mut self, is_unready: impl Fn(&str) -> bool) {
         let unmet = |child: &Child| Vec::from_iter(child.awaits.iter().filter(|key| is_unready(key)).cloned());
         for child in self.children.extract_if(.., |child| !unmet(child).is_empty()) {
@@ -72,11 +75,12 @@ impl Child {
 
     /// Whether its dependents may be created: it is ready, and that is a verdict on its present spec.
     fn is_usable(&self, live: &Existing, composite: &Composite<'_>) -> bool {
-        let need_not_catch_up = || !composite.rules.catch_up || self.readiness.exempts(&live.object);
+        let need_not_catch_up = || !composite.rules.catch_up || self.readiness.exempts_from_catch_up(&live.object);
         self.ready && !live.is_deleting() && (Lag::of(&live.object, self.has_status).is_none() || need_not_catch_up())
     }
 
-    /// Foreground deletion removes all owned children at once, so only a finalizer can keep one for later.
+    /// Adds or removes the finalizer that keeps it until its dependents have gone. Foreground deletion removes all
+    /// owned children at once, so only a finalizer can keep one for later.
     fn set_depended_on_finalizer(&mut self, is_needed: bool, live: Option<&Existing>, composite: &Composite<'_>) {
         let keep = match live.filter(|live| live.is_deleting()) {
             // It cannot gain a finalizer, and must not lose this one to an apply.

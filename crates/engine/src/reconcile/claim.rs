@@ -13,7 +13,8 @@ use self::copy::Copied;
 use super::{Definition, collect, remove_finalizers, select};
 use crate::backend::{Assumption, Backend, Error, Get, Hint, Precondition, Result, StoredObject};
 use crate::claim::{Binding, Claim};
-use crate::{Composite, Mode, restore};
+use crate::composite::restore;
+use crate::{Composite, Mode};
 
 /// The reason of events about binding, and about a claim's reconcile that failed.
 pub const BIND_COMPOSITE: &str = "BindCompositeResource";

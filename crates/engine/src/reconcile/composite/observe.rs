@@ -8,9 +8,9 @@ use plumb_function::protocol::SecretData;
 use plumb_object::ObjectRef;
 
 use crate::backend::{Detail, Get, Reader, Result, StoredObject, Watch};
-use crate::readiness::has_query;
+use crate::child::readiness::has_query;
+use crate::composite::record::KeyedRef;
 use crate::reconcile::{in_parallel, secret};
-use crate::record::KeyedRef;
 use crate::{Composite, Existing, Mode, Observed, connection_secret_of};
 
 /// Everything that functions are shown of the children that a composite refers to.

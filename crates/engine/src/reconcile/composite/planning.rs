@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use plumb_api::composition::PipelineStep;
-use plumb_function::Document;
-use plumb_function::pipeline::{self, Cause, Output, StepError, StepResults};
+use plumb_function::pipeline::{Cause, Output, StepError, StepResults};
 use plumb_function::protocol::State;
+use plumb_function::{Document, pipeline};
 use plumb_object::{ObjectExt, ObjectRef, TypeRef};
 
 use crate::backend::{Error, Get, Reader, Result, StoredObject, Watch};
+use crate::child::readiness::has_query;
 use crate::plan::{Lookup, plan};
-use crate::readiness::has_query;
 use crate::reconcile::PipelineHost;
 use crate::{Composite, KindFacts, Mode, Observed, Plan};
 

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::Composite;
 use crate::backend::{Backend, Error, Precondition, Result, StoredObject};
-use crate::connection::{connection_secret, withdrawn_keys};
+use crate::composite::connection::{connection_secret, withdrawn_keys};
 use crate::reconcile::secret;
 
 const CONNECTION_DETAILS: &str = "connectionDetails";

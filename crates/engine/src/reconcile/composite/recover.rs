@@ -4,8 +4,9 @@ use plumb_object::ObjectRef;
 use plumb_status::Report;
 
 use crate::backend::{Backend, Get, Result, StoredObject, Watch};
+use crate::composite::restore;
 use crate::reconcile::{Definition, in_parallel};
-use crate::{Composite, Mode, Observed, restore};
+use crate::{Composite, Mode, Observed};
 
 /// Saves the bookkeeping that the record has and the spec has lost. Returns the composite as it then is.
 pub(super) async fn bookkeeping<'a>(backend: &impl Backend, stored: Composite<'a>) -> Result<Composite<'a>> {

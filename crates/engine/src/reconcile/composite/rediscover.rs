@@ -8,7 +8,7 @@ use plumb_function::Document;
 use plumb_object::{ObjectExt, ObjectRef, TypeRef};
 
 use crate::backend::{Get, List, Query, Reader, Result, StoredObject, Watch};
-use crate::record::KeyedRef;
+use crate::composite::record::KeyedRef;
 use crate::selection::Labels;
 use crate::{Composite, Existing, Observed, Plan};
 

@@ -6,8 +6,8 @@ use plumb_status::Report;
 
 use super::observe;
 use crate::backend::{Assumption, Backend, Get, Result, StoredObject, Trace, Watch};
+use crate::deletion::teardown::teardown;
 use crate::reconcile::{Definition, collect, in_parallel, remove_finalizers};
-use crate::teardown::teardown;
 use crate::{Composite, Observed, Removal};
 
 const OUR_FINALIZERS: [&str; 2] = [finalizer::COMPOSITE, finalizer::ORDERED_TEARDOWN];

@@ -15,9 +15,9 @@ use super::planning::{PlanError, Planned, Planning, run_and_plan};
 use super::publish::Publisher;
 use super::{Reconciled, observe, rediscover, remove};
 use crate::backend::{Assumption, Backend, Detail, Error, Get, Hint, Judgement, Result, StoredObject, Trace, Watch};
+use crate::composite::record::KeyedRef;
 use crate::judge::{Outcome, judge, judge_failed_pipeline};
 use crate::reconcile::PipelineHost;
-use crate::record::KeyedRef;
 use crate::selection::{Selection, current_revision};
 use crate::settling::{Changes, MAX_RUNS};
 use crate::{Composite, Existing, Observed, Plan, Rules, claim, results};
@@ -213,7 +213,7 @@ impl<'a, B: Backend> Runs<'a, B> {
             // A finished Job may have moved to another key.
             self.note_finished_jobs(&observed.children).await?;
         }
-        remove::perform(backend, observed.withdrawn_prunes(&plan)).await?;
+        remove::perform(backend, plan.withdrawn_prunes(&observed)).await?;
         let (mut outcome, was_patched) = self.apply(shown, observed, &mut plan).await?;
         let stored = self.stored()?;
         let was_published = self.publish(&stored, &mut plan, &mut outcome).await;

@@ -4,14 +4,14 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Deref;
 
 use plumb_api::names::annotation::PRUNE;
+use plumb_object::ObjectExt;
 use plumb_status::types::{SYNCED, UP_TO_DATE};
 use plumb_status::{Condition, Lag, Severity, reasons};
 use serde_json::Value;
 
-use crate::judge::listed;
-use crate::manifest::finalizers;
-use crate::removal::{RemovalTrigger, is_usage};
-use crate::{Existing, Prune, order};
+use crate::child::order;
+use crate::message::listed;
+use crate::{Existing, Prune};
 
 /// A child that is to go, and how far it is.
 #[derive(Clone, Debug)]
@@ -33,7 +33,7 @@ pub enum PruneAction {
     Release,
     /// Nothing, until a person decides.
     Held,
-    /// Nothing, until a person decides, because this is at stake.
+    /// Nothing, until a person decides, because deleting it has this risk.
     Protected(String),
     /// Nothing, until these new keys, which may be its replacement, are Ready.
     AwaitsReplacement(Vec<String>),
@@ -47,7 +47,7 @@ pub enum PruneAction {
 
 impl PruneAction {
     /// Whether it waits for a person to approve the deletion.
-    pub fn is_held(&self) -> bool {
+    pub(crate) fn is_held(&self) -> bool {
         matches!(self, Self::Held | Self::Protected(_))
     }
 
@@ -65,25 +65,37 @@ impl Deref for PruneCandidate {
     }
 }
 
-/// Gives each child its fate. One's turn comes when none of the others depends on it.
+/// Why children are going.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum RemovalTrigger {
+    /// The pipeline no longer returns them.
+    Prune,
+    /// Their composite is being deleted.
+    Teardown,
+}
+
+/// Gives each child its next action. A child goes only once none of the others depends on it.
 pub(crate) fn assign_actions(
     children: &[&Existing],
     trigger: RemovalTrigger,
     policy: impl Fn(&Existing) -> Prune,
 ) -> Vec<PruneCandidate> {
     // In a teardown a Usage outlasts its user, so whatever waited for the Usage might wait for ever.
-    let outlasts_user = |child: &Existing| is_usage(child) && child.object["spec"]["by"].is_object();
+    let outlasts_user = |child: &Existing| child.is_usage() && child.object["spec"]["by"].is_object();
     let ordering = children.iter().filter(|child| trigger == RemovalTrigger::Prune || !outlasts_user(child));
     let graph = order::graph(ordering.map(|child| (child.label(), &*child.object)));
     let mut dependents: HashMap<&str, Vec<String>> = HashMap::new();
     for (key, dependencies) in &graph {
-        dependencies.iter().for_each(|dependency| dependents.entry(dependency).or_default().push((*key).to_owned()));
+        for dependency in dependencies {
+            dependents.entry(dependency).or_default().push((*key).to_owned());
+        }
     }
     let cycle = order::cycle(&graph).unwrap_or_default();
-    let (tangled, tangle) = (BTreeSet::from_iter(&cycle), order::describe(&cycle));
+    let keys_in_cycle = BTreeSet::from_iter(&cycle);
+    let cycle_message = order::describe(&cycle);
     let action = |child: &Existing| match (policy(child), dependents.get(child.label())) {
         (Prune::Hold, _) if !child.is_deleting() => PruneAction::Held,
-        _ if tangled.contains(&child.label()) => PruneAction::Cycle(tangle.clone()),
+        _ if keys_in_cycle.contains(&child.label()) => PruneAction::Cycle(cycle_message.clone()),
         (_, Some(dependents)) => PruneAction::After(dependents.clone()),
         _ if child.is_deleting() => PruneAction::Deleting,
         (Prune::Orphan, _) => PruneAction::Release,
@@ -99,7 +111,7 @@ impl PruneCandidate {
     /// Why it is still there.
     pub(crate) fn lag(&self) -> Lag {
         let stalled = |cause| Lag { severity: Severity::Stalled, cause };
-        let object = self.reference.for_kubectl();
+
         match &self.action {
             PruneAction::Delete => Lag::pending("is being deleted"),
             PruneAction::Release => Lag::pending("is being released"),
@@ -113,28 +125,31 @@ impl PruneCandidate {
                 stalled(format!(
                     "is no longer returned by the pipeline, and is held{typo}. \
                      Set its annotation {PRUNE} to delete or orphan, or return it again: \
-                     kubectl annotate {object} --overwrite {PRUNE}=delete"
+                     {}",
+                    self.reference.kubectl_annotate().set(PRUNE, Prune::Delete.as_str())
                 ))
             }
-            PruneAction::Protected(stake) => stalled(format!(
-                "is no longer returned by the pipeline, and is held, because {stake}. To keep it: \
-                 kubectl annotate {object} --overwrite {PRUNE}=orphan. To delete it: kubectl delete {object}"
+            PruneAction::Protected(risk) => stalled(format!(
+                "is no longer returned by the pipeline, and is held, because {risk}. To keep it: \
+                 {}. To delete it: kubectl delete {}",
+                self.reference.kubectl_annotate().set(PRUNE, Prune::Orphan.as_str()),
+                self.reference.for_kubectl()
             )),
             PruneAction::AwaitsReplacement(_) => Lag::pending("waits for its replacement"),
         }
     }
 }
 
-/// Why an object that is being deleted is still there. Its own account leads to the deepest cause. Without one, its
+/// Why an object that is being deleted is still there. Its own conditions lead to the deepest cause. Without any, its
 /// finalizers say whom it waits for.
 pub(crate) fn deletion_lag(object: &Value) -> Lag {
-    let said = |r#type| Condition::of(object, r#type).filter(Condition::is_false);
-    if let Some(error) = said(SYNCED) {
+    let false_condition = |r#type| Condition::of(object, r#type).filter(Condition::is_false);
+    if let Some(error) = false_condition(SYNCED) {
         return Lag { severity: Severity::Failing, cause: format!("is being deleted: {}", error.explanation()) };
     }
-    Lag::pending(match said(UP_TO_DATE).filter(|waiting| waiting.reason == reasons::DELETING) {
+    Lag::pending(match false_condition(UP_TO_DATE).filter(|waiting| waiting.reason == reasons::DELETING) {
         Some(waiting) => format!("is being deleted: {}", waiting.explanation()),
-        None if finalizers(object).next().is_none() => "is being deleted".to_owned(),
-        None => format!("is being deleted, and has the finalizers {}", listed(finalizers(object))),
+        None if object.finalizers().next().is_none() => "is being deleted".to_owned(),
+        None => format!("is being deleted, and has the finalizers {}", listed(object.finalizers())),
     })
 }

@@ -4,20 +4,22 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use plumb_api::names::annotation::MOVED_FROM;
 use plumb_function::protocol::State;
+use plumb_object::ObjectRef;
 use serde_json::Value;
 
-use crate::external::ExternalResource;
-use crate::manifest::{self, keys_in};
+use crate::child::external::ExternalResource;
+use crate::child::manifest;
+use crate::metadata::keys_in;
 use crate::{Composite, Existing, Observed};
-use plumb_object::ObjectRef;
 
 impl Observed {
     /// Gives each child the key under which `desired` asks for it. Returns whether that changes any.
-    pub fn follow_moves(&mut self, composite: &Composite<'_>, desired: &State) -> bool {
+    pub(crate) fn follow_moves(&mut self, composite: &Composite<'_>, desired: &State) -> bool {
         if self.children.iter().all(|child| is_as_last_applied(child, composite, desired)) && !self.has_shared_keys() {
             return false;
         }
-        let before: Vec<_> = self.children.iter().map(|it| (it.key().map(str::to_owned), it.is_superseded)).collect();
+        let before: Vec<_> =
+            self.children.iter().map(|child| (child.key().map(str::to_owned), child.is_superseded)).collect();
         Moves::new(composite, desired, &mut self.children).follow();
         let after = self.children.iter().map(|child| (child.key(), child.is_superseded));
         !after.eq(before.iter().map(|(key, is_superseded)| (key.as_deref(), *is_superseded)))
@@ -30,21 +32,21 @@ impl Observed {
     }
 }
 
-/// Spares the usual run all further work: the child's key is still returned, and names nothing else.
+/// Whether the child's key is still returned, and names nothing else. That spares the usual run all further work.
 fn is_as_last_applied(child: &Existing, composite: &Composite<'_>, desired: &State) -> bool {
     let Some(resource) = child.key().and_then(|key| desired.resources.get(key)) else { return false };
-    let wanted = Wanted::new(&resource.resource, composite.namespace());
+    let wanted = DesiredIdentity::new(&resource.resource, composite.namespace());
     wanted.is_kind_of(child) && (!wanted.names_something() || wanted.names(child))
 }
 
 /// What one desired resource says of the object that it is.
-struct Wanted<'a> {
+struct DesiredIdentity<'a> {
     manifest: &'a Value,
     reference: ObjectRef,
     external: Option<ExternalResource>,
 }
 
-impl<'a> Wanted<'a> {
+impl<'a> DesiredIdentity<'a> {
     /// `namespace` is the one that it is confined to, whichever it states.
     fn new(manifest: &'a Value, namespace: Option<&str>) -> Self {
         let mut reference = ObjectRef::to(manifest);
@@ -82,26 +84,29 @@ impl<'a> Wanted<'a> {
 
 struct Moves<'a> {
     children: &'a mut [Existing],
-    wanted: BTreeMap<&'a str, Wanted<'a>>,
+    wanted: BTreeMap<&'a str, DesiredIdentity<'a>>,
     /// The keys that may mean a child, by its name or external name.
     by_name: HashMap<String, Vec<&'a str>>,
     /// The keys that may mean a child if they have none, by its old key or by the name generated for them.
-    by_past: HashMap<String, Vec<&'a str>>,
+    by_old_key: HashMap<String, Vec<&'a str>>,
     /// The positions of the children that have each key.
     holders: HashMap<String, Vec<usize>>,
 }
 
 impl<'a> Moves<'a> {
     fn new(composite: &Composite<'_>, desired: &'a State, children: &'a mut [Existing]) -> Self {
-        let (mut wanted, mut by_name, mut by_past) = (BTreeMap::new(), HashMap::new(), HashMap::new());
+        let mut wanted = BTreeMap::new();
+        let mut by_name = HashMap::new();
+        let mut by_old_key = HashMap::new();
         let index = |map: &mut HashMap<String, Vec<&'a str>>, name: &str, key| {
             map.entry(name.to_owned()).or_default().push(key);
         };
         for (key, resource) in &desired.resources {
-            let (key, manifest) = (key.as_str(), &*resource.resource);
-            let Wanted { reference, external, .. } = Wanted::new(manifest, composite.namespace());
+            let key = key.as_str();
+            let manifest = &*resource.resource;
+            let DesiredIdentity { reference, external, .. } = DesiredIdentity::new(manifest, composite.namespace());
             if reference.name.is_empty() {
-                index(&mut by_past, &manifest::generated_name_for(manifest, key, composite), key);
+                index(&mut by_old_key, &manifest::generated_name_for(manifest, key, composite), key);
             } else {
                 index(&mut by_name, &reference.name, key);
             }
@@ -109,9 +114,9 @@ impl<'a> Moves<'a> {
                 index(&mut by_name, &external.name, key);
             }
             for old in keys_in(manifest, MOVED_FROM).filter(|old| !desired.resources.contains_key(*old)) {
-                index(&mut by_past, old, key);
+                index(&mut by_old_key, old, key);
             }
-            wanted.insert(key, Wanted { manifest, reference, external });
+            wanted.insert(key, DesiredIdentity { manifest, reference, external });
         }
         let mut holders: HashMap<String, Vec<usize>> = HashMap::new();
         for (position, child) in children.iter().enumerate() {
@@ -119,22 +124,22 @@ impl<'a> Moves<'a> {
                 holders.entry(key.to_owned()).or_default().push(position);
             }
         }
-        Self { children, wanted, by_name, by_past, holders }
+        Self { children, wanted, by_name, by_old_key, holders }
     }
 
     fn follow(mut self) {
-        // A pass that ended between a move and its prune has left two children with one key.
+        // A reconcile that ended between a move and its prune has left two children with one key.
         for key in Vec::from_iter(self.wanted.keys().copied()) {
-            let named = self.holders_of(key).find(|it| self.wanted[key].names(&self.children[*it]));
+            let named = self.holders_of(key).find(|position| self.wanted[key].names(&self.children[*position]));
             if let Some(named) = named {
                 self.supersede_all_but(key, named);
             }
         }
-        let mut loose = self.loose_children();
-        while let Some(position) = loose.pop_front() {
+        let mut movable = self.movable_children();
+        while let Some(position) = movable.pop_front() {
             if let Some(key) = self.new_key_for(position) {
                 // Keys that count through a list all shift when an item goes, so one move leads to the next.
-                loose.extend(self.supersede_all_but(key, position));
+                movable.extend(self.supersede_all_but(key, position));
                 self.children[position].set_key(key);
                 self.children[position].is_superseded = false;
                 self.holders.entry(key.to_owned()).or_default().push(position);
@@ -143,15 +148,16 @@ impl<'a> Moves<'a> {
     }
 
     /// The positions of the children that may move.
-    fn loose_children(&self) -> VecDeque<usize> {
-        let (mut loose, mut misnamed) = (VecDeque::new(), Vec::new());
+    fn movable_children(&self) -> VecDeque<usize> {
+        let mut movable = VecDeque::new();
+        let mut misnamed = Vec::new();
         for (position, child) in self.children.iter().enumerate() {
-            let wanted = child.key().and_then(|key| self.wanted.get(key)).filter(|it| it.is_kind_of(child));
+            let wanted = child.key().and_then(|key| self.wanted.get(key)).filter(|wanted| wanted.is_kind_of(child));
             match wanted {
-                _ if child.is_superseded => loose.push_back(position),
-                None => loose.push_back(position),
+                _ if child.is_superseded => movable.push_back(position),
+                None => movable.push_back(position),
                 Some(wanted) if !wanted.names_something() || wanted.names(child) => {}
-                Some(wanted) if wanted.states_external_resource() => loose.push_back(position),
+                Some(wanted) if wanted.states_external_resource() => movable.push_back(position),
                 Some(_) => misnamed.push(position),
             }
         }
@@ -159,25 +165,28 @@ impl<'a> Moves<'a> {
         // not push a child out, to be pruned with no edit having asked for that.
         let is_named = |position: &usize| !self.keys_naming(&self.children[*position]).is_empty();
         if misnamed.iter().all(is_named) {
-            loose.extend(misnamed);
+            movable.extend(misnamed);
         }
-        loose
+        movable
     }
 
     /// The keys that state a child's name or external resource.
     fn keys_naming(&self, child: &Existing) -> Vec<&'a str> {
         let external = ExternalResource::of(&child.object);
-        let mut keys =
-            keys_under(&self.by_name, [Some(&child.reference.name), external.as_ref().map(|it| it.name.as_str())]);
+        let mut keys = keys_under(
+            &self.by_name,
+            [Some(&child.reference.name), external.as_ref().map(|external| external.name.as_str())],
+        );
         keys.retain(|key| self.wanted[key].names(child));
         keys
     }
 
-    /// Nothing if several keys fit, since a wrong guess would write one thing's spec over another's.
+    /// The key that a child moves to. `None` if several fit, since a wrong guess would write one thing's spec over
+    /// another's.
     fn new_key_for(&self, position: usize) -> Option<&'a str> {
         let child = &self.children[position];
         let old_key = child.key().filter(|_| !child.is_deleting())?;
-        let mut keys = keys_under(&self.by_past, [Some(old_key), Some(&child.reference.name)]);
+        let mut keys = keys_under(&self.by_old_key, [Some(old_key), Some(&child.reference.name)]);
         keys.retain(|key| {
             let wanted = &self.wanted[key];
             let is_declared = keys_in(wanted.manifest, MOVED_FROM).any(|old| old == old_key);
@@ -202,7 +211,7 @@ impl<'a> Moves<'a> {
         })
     }
 
-    /// Returns the children that no longer stand for the key.
+    /// Makes one child the only one that stands for a key, and returns the others.
     fn supersede_all_but(&mut self, key: &'a str, kept: usize) -> Vec<usize> {
         let others: Vec<usize> = self.holders_of(key).filter(|position| *position != kept).collect();
         for position in &others {

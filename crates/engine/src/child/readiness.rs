@@ -4,12 +4,11 @@ use std::collections::HashMap;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 use plumb_api::names::annotation::READY_WHEN;
-use plumb_status::cel::{self, Query};
+use plumb_object::ObjectExt;
+use plumb_status::cel::Query;
 use plumb_status::types::{READY, SYNCED};
-use plumb_status::{Condition, Lag, Severity};
+use plumb_status::{Condition, Lag, Severity, cel};
 use serde_json::Value;
-
-use crate::manifest::annotation_of;
 
 /// How many queries each generation of the cache holds. Templates can write another for every composite.
 const CACHED_QUERIES: usize = 4096;
@@ -17,22 +16,23 @@ const CACHED_QUERIES: usize = 4096;
 /// Where a child's readiness comes from.
 #[derive(Clone, Debug)]
 pub(crate) enum ReadinessSource {
-    /// The functions.
+    /// The functions decide.
     Functions,
     /// `ready-when: "true"`: it is ready whatever it says, and need not catch up.
     Always,
-    /// Any other query.
+    /// A `ready-when` query other than `"true"` decides.
     Query(Query),
 }
 
 /// Whether a query decides if this child is ready. It may read anything of the child, and take long.
 pub(crate) fn has_query(child: &Value) -> bool {
-    annotation_of(child, READY_WHEN).is_some_and(|text| text.trim() != "true")
+    child.annotation(READY_WHEN).is_some_and(|text| text.trim() != "true")
 }
 
 impl ReadinessSource {
+    /// Reads a manifest's `ready-when`, and compiles its query.
     pub(crate) fn of(manifest: &Value) -> Result<Self, String> {
-        match annotation_of(manifest, READY_WHEN).map(str::trim) {
+        match manifest.annotation(READY_WHEN).map(str::trim) {
             None => Ok(Self::Functions),
             Some("true") => Ok(Self::Always),
             Some(text) => compiled(text).map(Self::Query).map_err(|error| format!("{READY_WHEN}: {error}")),
@@ -40,7 +40,7 @@ impl ReadinessSource {
     }
 
     /// The answer that replaces the functions', for a child that may not exist.
-    pub(crate) fn overrule(&self, object: Option<&Value>) -> Option<bool> {
+    pub(crate) fn override_ready(&self, object: Option<&Value>) -> Option<bool> {
         match self {
             Self::Functions => None,
             Self::Always => Some(true),
@@ -52,7 +52,7 @@ impl ReadinessSource {
     pub(crate) fn why_not(&self, object: &Value) -> Lag {
         let own = Lag::of_unready(object);
         let Self::Query(query) = self else { return own };
-        let text = annotation_of(object, READY_WHEN).unwrap_or_default().trim();
+        let text = object.annotation(READY_WHEN).unwrap_or_default().trim();
         match query.holds(object) {
             _ if own.severity == Severity::Stalled => own,
             Ok(_) => Lag::pending(format!("{READY_WHEN} is not yet true: {text}")),
@@ -65,7 +65,7 @@ impl ReadinessSource {
     }
 
     /// Whether a child that is called ready need not catch up.
-    pub(crate) fn exempts(&self, object: &Value) -> bool {
+    pub(crate) fn exempts_from_catch_up(&self, object: &Value) -> bool {
         match self {
             // A function that calls a child ready against the child's own word has chosen not to wait for it.
             Self::Functions => match Condition::of(object, READY) {
@@ -78,7 +78,8 @@ impl ReadinessSource {
     }
 }
 
-/// Parsing costs far more than evaluating, and every run of every composite brings the same few texts.
+/// Compiles a query through a cache. Parsing costs far more than evaluating, and every run of every composite brings
+/// the same few texts.
 fn compiled(text: &str) -> Result<Query, cel::Error> {
     static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(Mutex::default);
     if text.len() > cel::MAX_LENGTH {
@@ -89,7 +90,8 @@ fn compiled(text: &str) -> Result<Query, cel::Error> {
 
 type Compiled = Result<Query, cel::Error>;
 
-/// When the recent generation is full it becomes the old one, so only what has fallen out of use is forgotten.
+/// Compiled queries, in two generations. When the recent one is full it becomes the old one, so only what has fallen
+/// out of use is forgotten.
 #[derive(Default)]
 struct Cache {
     recent: HashMap<String, Compiled>,

@@ -4,37 +4,36 @@
 //! an empty one, with a new password or cloud ID, in the place of the one in the backup. So they wait for it.
 
 use plumb_api::names::{RECORD, annotation, finalizer, label, manager};
-use plumb_object::json::{items, text};
+use plumb_object::json::text;
+use plumb_object::{ObjectExt, ObjectRef};
 use plumb_status::types::READY;
 use plumb_status::{Condition, ConditionStatus, Report, reasons};
 use serde_json::Value;
 
 use crate::Composite;
-use crate::judge::listed;
-use crate::manifest::{annotation_of, finalizers};
-use plumb_object::ObjectRef;
+use crate::message::listed;
 
 const IS_RESTORING: &str = "isRestoring";
 
-/// Whether a pass has judged the readiness of this very object, and not only of the one that was backed up.
+/// Whether a reconcile has judged the readiness of this very object, and not only of the one that was backed up.
 pub(crate) fn has_been_evaluated(object: &Value) -> bool {
-    let recorded = &object["status"][RECORD]["uid"];
-    let is_about_another = recorded.is_string() && *recorded != object["metadata"]["uid"];
+    let recorded_uid = object["status"][RECORD]["uid"].as_str();
+    // A manifest without a UID is never the object that a record is about.
+    let is_about_another = recorded_uid.is_some_and(|uid| object["metadata"]["uid"] != uid);
     !is_about_another && Condition::of(object, READY).is_some_and(|ready| ready.status != ConditionStatus::Unknown)
 }
 
 /// Whether the references of a composite or claim came from a backup, and nobody has declared the restore complete.
 /// It needs the object's `managedFields`.
 pub(crate) fn is_under_way(object: &Value) -> bool {
-    let metadata = &object["metadata"];
-    let has_our_finalizer = finalizers(object).any(|name| [finalizer::COMPOSITE, finalizer::CLAIM].contains(&name));
-    let is_complete = annotation_of(object, annotation::RESTORE_COMPLETE).is_some_and(|uid| metadata["uid"] == uid);
+    let has_our_finalizer = object.has_finalizer(finalizer::COMPOSITE) || object.has_finalizer(finalizer::CLAIM);
+    let is_complete = object.annotation(annotation::RESTORE_COMPLETE) == Some(object.uid());
     // Saving references raises the generation, and leaves an entry that is no older than the object.
-    let saved_here = metadata["generation"] != 1
-        && items(&metadata["managedFields"]).iter().any(|entry| {
+    let saved_here = object.generation() != Some(1)
+        && object.managed_fields().iter().any(|entry| {
             [manager::CROSSPLANE, manager::COMPOSITE].contains(&text(&entry["manager"]))
                 && entry["subresource"].is_null()
-                && text(&entry["time"]) >= text(&metadata["creationTimestamp"])
+                && text(&entry["time"]) >= object.creation_timestamp().unwrap_or_default()
         });
     // A replacement takes away all the other evidence.
     let was_waiting = object["status"][RECORD][IS_RESTORING] == true;
@@ -45,16 +44,15 @@ impl Composite<'_> {
     /// Whether an object with no owner and the label of its tree was its child under a key. A composite that comes from
     /// Git has no references to the children that come from a backup. It needs the object's `managedFields`.
     pub(crate) fn composed_before(&self, object: &Value, key: &str) -> bool {
-        let labels = &object["metadata"]["labels"];
         let has_same_claim =
-            [label::CLAIM_NAME, label::CLAIM_NAMESPACE].iter().all(|it| labels[it].as_str() == self.label(it));
-        let mut managers = items(&object["metadata"]["managedFields"]).iter().map(|entry| text(&entry["manager"]));
+            [label::CLAIM_NAME, label::CLAIM_NAMESPACE].iter().all(|name| object.label(name) == self.label(name));
+        let mut managers = object.managed_fields().iter().map(|entry| text(&entry["manager"]));
         // A composite's field manager is made from its kind and name. Without one, the label names only the root.
         let is_its_own = match managers.find(|name| name.starts_with(manager::COMPOSED_PREFIX)) {
             Some(composer) => composer == self.child_manager(),
             None => self.root_name() == self.name(),
         };
-        annotation_of(object, annotation::RESOURCE_NAME) == Some(key)
+        object.annotation(annotation::RESOURCE_NAME) == Some(key)
             && has_same_claim
             && is_its_own
             && self.other_controller_of(object).is_none()
@@ -67,11 +65,9 @@ pub(crate) fn awaiting(object: &Value, missing: &[ObjectRef], record: Option<Val
     let message = format!(
         "it was restored from a backup, and waits for what it had: {}. Anything made anew would be empty, with new \
          passwords and IDs, and would keep the backup's copy from being restored. To make what is missing anyway: \
-         kubectl annotate {} --overwrite {}={}",
+         {}",
         listed(missing.iter().map(String::as_str)),
-        ObjectRef::to(object).for_kubectl(),
-        annotation::RESTORE_COMPLETE,
-        text(&object["metadata"]["uid"]),
+        ObjectRef::to(object).kubectl_annotate().set(annotation::RESTORE_COMPLETE, object.uid()),
     );
     let mut report = Report::stalled(reasons::AWAITING_RESTORE, &message);
     if let Some(mut record) = record {

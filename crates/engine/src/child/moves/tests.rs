@@ -86,7 +86,8 @@ fn a_move_that_cannot_be_made_is_refused_and_prunes_nothing() {
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(15), ..ProptestConfig::default() })]
 
-    /// Keys count through a list, which loses, gains and reorders items. Then the pass ends after any of its applies.
+    /// Keys count through a list, which loses, gains and reorders items. Then the reconcile ends after any of its
+    /// applies.
     #[test]
     fn an_object_never_goes_while_its_external_resource_is_wanted(
         items in Just(vec!["a", "b", "c", "d", "x", "y"]).prop_shuffle(),

@@ -1,25 +1,24 @@
 //! Composed Jobs with `ttlSecondsAfterFinished`, which stay finished after Kubernetes has removed them.
 //!
-//! Such a Job carries a digest of its spec, and a finalizer until it has finished. The composite notes the outcome in an
-//! annotation before the finalizer goes. From then on a stand-in made from that note is observed in the Job's place.
+//! Such a Job carries a digest of its spec, and a finalizer until it has finished. The composite notes the outcome in
+//! an annotation before the finalizer goes. From then on a stand-in made from that note is observed in the Job's place.
 
-use plumb_api::names::{annotation, finalizer};
+use plumb_api::names::annotation;
 use plumb_object::json::{items, text};
-use plumb_status::job::{expires, is_finished};
+use plumb_object::{ObjectExt, ObjectRef};
+use plumb_status::job::is_finished;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::composite::set;
-use crate::manifest::{add_finalizer, annotation_of, whole_floats_to_integers};
-use crate::{Composite, Existing, Observed, Plan};
-use plumb_object::ObjectRef;
+use crate::child::manifest::whole_floats_to_integers;
+use crate::{Composite, Existing, Observed};
 
 const DIGEST_DIGITS: usize = 16;
 /// What functions and readiness rules read of a finished Job, besides its conditions.
 const KEPT_STATUS: [&str; 4] = ["succeeded", "failed", "startTime", "completionTime"];
 
-/// A new TTL is no reason to run again.
-fn digest(manifest: &Value) -> String {
+/// A digest of a Job's spec. It leaves out the TTL, because a new one is no reason to run again.
+pub(crate) fn digest(manifest: &Value) -> String {
     let mut spec = manifest["spec"].clone();
     whole_floats_to_integers(&mut spec);
     if let Some(fields) = spec.as_object_mut() {
@@ -30,16 +29,18 @@ fn digest(manifest: &Value) -> String {
 
 /// Whether `live` is a finished run of the spec in `manifest`.
 pub(crate) fn has_run(manifest: &Value, live: &Value) -> bool {
-    is_finished(live) && annotation_of(live, annotation::JOB_SPEC).is_some_and(|ran| ran == digest(manifest))
+    is_finished(live) && live.annotation(annotation::JOB_SPEC).is_some_and(|ran| ran == digest(manifest))
 }
 
-fn notes(composite: &Composite<'_>) -> Vec<Value> {
-    let written = annotation_of(&composite.object, annotation::FINISHED_JOBS).unwrap_or_default();
+/// The entries of `plumbline.dev/finished-jobs`.
+fn recorded_outcomes(composite: &Composite<'_>) -> Vec<Value> {
+    let written = composite.object.annotation(annotation::FINISHED_JOBS).unwrap_or_default();
     serde_json::from_str(written).unwrap_or_default()
 }
 
-fn note_on(job: &Existing) -> Option<Value> {
-    let spec = annotation_of(&job.object, annotation::JOB_SPEC).filter(|_| is_finished(&job.object))?;
+/// The entry for `plumbline.dev/finished-jobs`, if the child is a finished Job that expires.
+fn outcome_of(job: &Existing) -> Option<Value> {
+    let spec = job.object.annotation(annotation::JOB_SPEC).filter(|_| is_finished(&job.object))?;
     let live = &job.object["status"];
     let mut status = json!({});
     for field in KEPT_STATUS.into_iter().filter(|field| !live[field].is_null()) {
@@ -51,23 +52,24 @@ fn note_on(job: &Existing) -> Option<Value> {
     Some(json!({"key": job.key()?, "namespace": namespace, "name": name, "spec": spec, "status": status}))
 }
 
-fn stand_in(note: &Value, composite: &Composite<'_>) -> Existing {
+/// What is observed in the place of a Job that Kubernetes has removed.
+fn stand_in(outcome: &Value, composite: &Composite<'_>) -> Existing {
     let metadata = json!({
-        "name": note["name"],
-        "namespace": note["namespace"],
-        "annotations": {annotation::RESOURCE_NAME: note["key"], annotation::JOB_SPEC: note["spec"]},
+        "name": outcome["name"],
+        "namespace": outcome["namespace"],
+        "annotations": {annotation::RESOURCE_NAME: outcome["key"], annotation::JOB_SPEC: outcome["spec"]},
         "ownerReferences": [composite.owner_reference()],
     });
-    let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "status": note["status"]});
+    let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "status": outcome["status"]});
     Existing { has_expired: true, ..Existing::new(job) }
 }
 
 impl Observed {
     /// Adds a stand-in for each finished Job that has been removed.
-    pub fn add_expired_jobs(&mut self, composite: &Composite<'_>) {
-        for note in notes(composite) {
-            let job = stand_in(&note, composite);
-            if self.children.iter().all(|child| child.reference.identity() != job.reference.identity()) {
+    pub(crate) fn add_expired_jobs(&mut self, composite: &Composite<'_>) {
+        for outcome in recorded_outcomes(composite) {
+            let job = stand_in(&outcome, composite);
+            if self.children.iter().all(|child| !child.reference.is_same_as(&job.reference)) {
                 self.children.push(job);
             }
         }
@@ -76,10 +78,10 @@ impl Observed {
 
 impl Composite<'_> {
     /// The merge patch that notes the outcome of the finished Jobs among these children, and of no others.
-    pub fn note_finished_jobs<'c>(&self, children: impl IntoIterator<Item = &'c Existing>) -> Option<Value> {
-        let mut finished: Vec<Value> = children.into_iter().filter_map(note_on).collect();
-        finished.sort_by_cached_key(|note| (note["name"].to_string(), note["namespace"].to_string()));
-        if finished == notes(self) {
+    pub(crate) fn note_finished_jobs<'c>(&self, children: impl IntoIterator<Item = &'c Existing>) -> Option<Value> {
+        let mut finished: Vec<Value> = children.into_iter().filter_map(outcome_of).collect();
+        finished.sort_by_cached_key(|outcome| (outcome["name"].to_string(), outcome["namespace"].to_string()));
+        if finished == recorded_outcomes(self) {
             return None;
         }
         let written = (!finished.is_empty()).then(|| Value::from(finished).to_string());
@@ -87,30 +89,10 @@ impl Composite<'_> {
     }
 }
 
-impl Plan {
-    /// Marks the Jobs that expire, and finds those that have run already. Only a cluster has need of that.
-    pub(crate) fn track_jobs(&mut self, observed: &Observed) {
-        let withheld = self.withheld.iter_mut().map(|withheld| &mut withheld.child);
-        for child in self.children.iter_mut().chain(withheld).filter(|child| child.reference.r#type.kind == "Job") {
-            let live = observed.children.iter().find(|live| live.reference.identity() == child.reference.identity());
-            let finished = live.filter(|live| has_run(&child.manifest, &live.object));
-            if let Some(gone) = finished.filter(|live| live.has_expired || live.is_deleting()) {
-                child.finished = Some(gone.object.clone());
-            } else if expires(&child.manifest) {
-                let digest = digest(&child.manifest);
-                set(&mut child.manifest, &["metadata", "annotations", annotation::JOB_SPEC], digest.into());
-                // Without it, a short TTL could remove the Job before anybody has seen it finish.
-                if finished.is_none() && !live.is_some_and(Existing::is_deleting) {
-                    add_finalizer(&mut child.manifest, finalizer::DEPENDED_ON);
-                    self.ordered = true;
-                }
-            }
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use plumb_api::names::finalizer;
+
     use super::*;
     use crate::testing::{app, desired, merge, plan_for};
 

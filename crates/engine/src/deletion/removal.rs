@@ -1,13 +1,14 @@
 //! The writes that delete a child, let go of it, or stop holding up its deletion.
 
 use plumb_api::names::{annotation, finalizer, label};
+use plumb_object::ObjectExt;
 use plumb_object::json::fields;
 use plumb_status::Event;
 use serde_json::{Map, Value, json};
 
-use crate::composite::set;
-use crate::manifest::{annotation_of, finalizers};
-use crate::{Composite, Existing, Observed, Plan, PruneAction, PruneCandidate};
+use super::prune::RemovalTrigger;
+use crate::child::order;
+use crate::{Composite, Existing, Observed, PruneAction, PruneCandidate};
 
 const TREE_LABELS: [&str; 3] = [label::COMPOSITE, label::CLAIM_NAME, label::CLAIM_NAMESPACE];
 const CHILD_ANNOTATIONS: [&str; 6] = [
@@ -25,13 +26,13 @@ pub struct Removal<'a> {
     /// The child, as it was judged.
     pub child: &'a Existing,
     /// A merge patch for it.
-    pub patch: Option<Value>,
+    pub(crate) patch: Option<Value>,
     /// How to delete it.
     pub delete: Option<Cascade>,
     /// Why that is done.
     pub cause: RemovalCause,
     /// What to say once that is done.
-    pub event: Option<Event>,
+    pub(crate) event: Option<Event>,
 }
 
 /// What a removal is for.
@@ -60,20 +61,13 @@ impl Cascade {
     /// How to delete an object so that it outlasts what it owns. A composite with an order sees to that itself, and
     /// foreground deletion would take the order out of its hands.
     pub(crate) fn outlasting(object: &Value) -> Self {
-        let has_ordered_teardown = finalizers(object).any(|present| present == finalizer::ORDERED_TEARDOWN);
+        let has_ordered_teardown = object.has_finalizer(finalizer::ORDERED_TEARDOWN);
         if has_ordered_teardown { Self::Background } else { Self::Foreground }
     }
 }
 
-/// Why children are going.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum RemovalTrigger {
-    Prune,
-    Teardown,
-}
-
 impl<'a> Removal<'a> {
-    /// The writes that a fate calls for now, if any.
+    /// The writes that a candidate's action calls for now, if any. `owner` is the UID of its composite.
     pub(crate) fn of(candidate: &'a PruneCandidate, owner: &str, trigger: RemovalTrigger) -> Option<Self> {
         let PruneCandidate { child, action, .. } = candidate;
         let why = || match trigger {
@@ -83,7 +77,8 @@ impl<'a> Removal<'a> {
         let mut removal = Self::unblocking(child);
         match action {
             PruneAction::Delete => {
-                if trigger == RemovalTrigger::Prune && is_usage(child) {
+                // A deleted Usage with a composite's label waits for its user to go, which after a prune it never does.
+                if trigger == RemovalTrigger::Prune && child.is_usage() {
                     removal.unset("labels", &TREE_LABELS);
                 }
                 let cascade = Cascade::outlasting(&child.object);
@@ -91,14 +86,10 @@ impl<'a> Removal<'a> {
                 if cascade == Cascade::Background {
                     removal.patch = None;
                 }
-                // A Usage will refuse this. The mark tells it, and a later pass, whose attempt that was.
-                let is_in_use = child.object["metadata"]["labels"][label::IN_USE] == "true";
+                // A Usage will refuse this. The mark tells it, and a later reconcile, whose attempt that was.
+                let is_in_use = child.object.label(label::IN_USE) == Some("true");
                 if trigger == RemovalTrigger::Prune && is_in_use && !child.is_marked_for_pruning() {
-                    set(
-                        removal.patch.get_or_insert_default(),
-                        &["metadata", "annotations", annotation::PRUNING],
-                        "true".into(),
-                    );
+                    removal.patch.get_or_insert_default().set_annotation(annotation::PRUNING, "true");
                 }
                 removal.delete = Some(cascade);
                 removal.cause = match trigger {
@@ -127,78 +118,59 @@ impl<'a> Removal<'a> {
     }
 
     /// Whether the object on the server is still what was judged, in all that the judgement and the patch rest on.
-    pub fn fits(&self, live: &Value) -> bool {
-        let (judged, live) = (&self.child.object["metadata"], &live["metadata"]);
+    pub(crate) fn fits(&self, live: &Value) -> bool {
+        let judged = &self.child.object["metadata"];
+        let live = &live["metadata"];
         // The key that it was judged under may be one that it has lost, or is about to get.
         fn annotations(metadata: &Value) -> impl Iterator<Item = (&String, &Value)> {
             fields(&metadata["annotations"]).filter(|(name, _)| *name != annotation::RESOURCE_NAME)
         }
-        ["uid", "ownerReferences", "finalizers"].iter().all(|it| judged[it] == live[it])
+        ["uid", "ownerReferences", "finalizers"].iter().all(|field| judged[field] == live[field])
             && annotations(judged).eq(annotations(live))
     }
 
-    /// Takes off the finalizer that keeps a child until its turn, if it has that.
+    /// Takes off the finalizer that keeps a child until its dependents have gone, if it has that.
     pub(crate) fn unblocking(child: &'a Existing) -> Self {
-        let others = || finalizers(&child.object).filter(|present| *present != finalizer::DEPENDED_ON);
+        let others = || child.object.finalizers().filter(|present| *present != finalizer::DEPENDED_ON);
         let patch =
             child.has_depended_on_finalizer().then(|| json!({"metadata": {"finalizers": Value::from_iter(others())}}));
         Self { child, patch, delete: None, cause: RemovalCause::Bookkeeping, event: None }
+    }
+
+    /// Takes off the marks of a prune that a Usage refused, which the Usage would otherwise replay one day.
+    pub(crate) fn withdrawing_prune(child: &'a Existing) -> Self {
+        let mut removal = Self { child, patch: None, delete: None, cause: RemovalCause::Bookkeeping, event: None };
+        removal.unset("annotations", &[annotation::PRUNING, annotation::DELETION_ATTEMPT]);
+        removal
     }
 
     fn release(&mut self, owner: &str) {
         self.unset("labels", &TREE_LABELS);
         self.unset("annotations", &CHILD_ANNOTATIONS);
         if let Some(owners) = self.child.object["metadata"]["ownerReferences"].as_array() {
-            let others = owners.iter().filter(|other| other["uid"] != owner).cloned().collect();
-            set(self.patch.get_or_insert_default(), &["metadata", "ownerReferences"], others);
+            let others: Value = owners.iter().filter(|other| other["uid"] != owner).cloned().collect();
+            self.patch.get_or_insert_default().set_metadata("ownerReferences", others);
         }
     }
 
     fn unset(&mut self, field: &str, names: &[&str]) {
         let nulls: Map<String, Value> = names.iter().map(|name| ((*name).to_owned(), Value::Null)).collect();
-        set(self.patch.get_or_insert_default(), &["metadata", field], nulls.into());
-    }
-}
-
-/// A deleted Usage with a composite's label waits for its user to go, which after a prune it never does.
-pub(crate) fn is_usage(child: &Existing) -> bool {
-    let r#type = &child.reference.r#type;
-    matches!(r#type.kind.as_str(), "Usage" | "ClusterUsage")
-        && matches!(r#type.group(), "protection.crossplane.io" | "apiextensions.crossplane.io")
-}
-
-impl Existing {
-    fn is_marked_for_pruning(&self) -> bool {
-        annotation_of(&self.object, annotation::PRUNING).is_some()
+        self.patch.get_or_insert_default().set_metadata(field, nulls);
     }
 }
 
 impl Observed {
-    /// Takes back the refused prunes of children that are wanted again. A Usage would otherwise replay them one day.
-    pub fn withdrawn_prunes(&self, plan: &Plan) -> Vec<Removal<'_>> {
-        let mut withdrawals = Vec::new();
-        for child in self.children.iter().filter(|child| child.is_marked_for_pruning()) {
-            if plan.children.iter().any(|wanted| wanted.reference.is_same_as(&child.reference)) {
-                let mut withdrawal =
-                    Removal { child, patch: None, delete: None, cause: RemovalCause::Bookkeeping, event: None };
-                withdrawal.unset("annotations", &[annotation::PRUNING, annotation::DELETION_ATTEMPT]);
-                withdrawals.push(withdrawal);
-            }
-        }
-        withdrawals
-    }
-
     /// The children that somebody has deleted by hand, and that our finalizer would keep from being replaced.
     ///
     /// That finalizer is there for the composite's own deletion, so first make sure that this has not begun.
-    pub fn deleted_by_hand(&self, composite: &Composite<'_>) -> Vec<Removal<'_>> {
+    pub(crate) fn deleted_by_hand(&self, composite: &Composite<'_>) -> Vec<Removal<'_>> {
         let is_stuck =
             |child: &&Existing| child.is_deleting() && child.has_depended_on_finalizer() && !composite.is_deleting();
         self.children.iter().filter(is_stuck).map(Removal::unblocking).collect()
     }
 
     /// Whether any child that exists depends on this one.
-    pub fn is_depended_on(&self, child: &Existing) -> bool {
-        self.children.iter().any(|other| crate::order::dependencies(&other.object).any(|key| key == child.label()))
+    pub(crate) fn is_depended_on(&self, child: &Existing) -> bool {
+        self.children.iter().any(|other| order::dependencies(&other.object).any(|key| key == child.label()))
     }
 }

@@ -1,37 +1,33 @@
 //! What a composite that is being deleted does about its children. It goes by their annotations and needs no function.
 
-use plumb_api::names::{finalizer, label};
+use plumb_api::names::finalizer;
 use plumb_status::types::READY;
 use plumb_status::{Activity, Condition, Event, Report, Severity, reasons};
 
-use crate::judge::listed;
-use crate::prune::assign_actions;
-use crate::removal::RemovalTrigger;
+use crate::deletion::prune::{RemovalTrigger, assign_actions};
+use crate::message::listed;
 use crate::{Composite, Existing, Observed, Prune, PruneAction, PruneCandidate, Removal};
 
-/// The finalizer with which Kubernetes marks `--cascade=orphan`, until it has taken the owner references away.
-const CASCADE_ORPHAN: &str = "orphan";
-
-/// The same for `--cascade=foreground`, until all that the object owns has gone.
+/// The finalizer with which Kubernetes marks `--cascade=foreground`, until all that the object owns has gone.
 const CASCADE_FOREGROUND: &str = "foregroundDeletion";
 
 /// One step of a teardown: perform [`Teardown::removals`] and look again, until it [`Teardown::is_done`].
 #[derive(Clone, Debug)]
 pub(crate) struct Teardown {
-    /// The children that the composite must see off before it goes.
+    /// The children that must be deleted or released before the composite goes.
     pub(crate) remaining: Vec<PruneCandidate>,
     /// Says why children go, where it is Kubernetes that deletes them.
     pub(crate) event: Option<Event>,
     /// Children that are no longer its own, and still carry its finalizer.
     disowned: Vec<Existing>,
     owner: String,
-    /// Whether nothing may go yet, because the composite's own turn has not come.
+    /// Whether nothing may go yet, because siblings of the composite still depend on it.
     waits_for_parent: bool,
 }
 
 /// Plans the next step. Without an order it only releases orphans, and Kubernetes collects the rest.
 pub(crate) fn teardown(composite: &Composite<'_>, observed: &Observed) -> Teardown {
-    let keeps_all = composite.has_finalizer(CASCADE_ORPHAN);
+    let keeps_all = composite.has_finalizer(finalizer::CASCADE_ORPHAN);
     // `hold` guards against pruning only.
     let policy = |child: &Existing| match Prune::of(&child.object, &composite.rules.prune_defaults) {
         Prune::Orphan => Prune::Orphan,
@@ -46,7 +42,7 @@ pub(crate) fn teardown(composite: &Composite<'_>, observed: &Observed) -> Teardo
     }
     Teardown {
         remaining: assign_actions(&own, RemovalTrigger::Teardown, policy),
-        event: collection(composite).filter(|_| !keeps_all),
+        event: garbage_collection_event(composite).filter(|_| !keeps_all),
         disowned: others.into_iter().filter(|child| child.has_depended_on_finalizer()).cloned().collect(),
         owner: composite.uid().to_owned(),
         waits_for_parent: composite.has_depended_on_finalizer(),
@@ -59,25 +55,19 @@ pub fn teardown_report(composite: &Composite<'_>, observed: &Observed) -> Report
     if teardown.is_done() { Report::deleting("") } else { teardown.report(None) }
 }
 
-/// It names no child: they may have gone before the composite's pass, and its words must not change as they go.
-fn collection(composite: &Composite<'_>) -> Option<Event> {
+/// The event that says that Kubernetes deletes the children. It names none: they may have gone before the composite's
+/// reconcile, and its words must not change as they go.
+fn garbage_collection_event(composite: &Composite<'_>) -> Option<Event> {
     let is_collected = !composite.has_ordered_teardown() || composite.has_finalizer(CASCADE_FOREGROUND);
-    let is_news = composite.has_finalizer(finalizer::COMPOSITE) && !composite.references().is_empty();
+    let has_children = composite.has_finalizer(finalizer::COMPOSITE) && !composite.references().is_empty();
     let message = "Kubernetes deletes the composed resources that it owns, because it is being deleted";
-    (is_collected && is_news).then(|| Event::normal("DeleteComposedResource", message))
+    (is_collected && has_children).then(|| Event::normal("DeleteComposedResource", message))
 }
 
-/// The report of a composite or claim that is marked as deleted before its turn.
+/// The report of a deleted composite or claim that its siblings still depend on.
 pub(crate) fn waiting_for_parent() -> Report {
     let finalizer = finalizer::DEPENDED_ON;
     Report::deleting(&format!("waiting for its parent to remove the finalizer {finalizer}, once nothing depends on it"))
-}
-
-impl Composite<'_> {
-    /// Whether the deletion of a namespace leads to its own.
-    pub(crate) fn is_deleted_with_namespace(&self, namespace: &str) -> bool {
-        [self.namespace(), self.label(label::CLAIM_NAMESPACE)].contains(&Some(namespace))
-    }
 }
 
 impl Teardown {
@@ -103,10 +93,10 @@ impl Teardown {
         let (waiting, due): (Vec<&PruneCandidate>, Vec<&PruneCandidate>) =
             self.remaining.iter().partition(|child| matches!(child.action, PruneAction::After(_)));
         let worst = due.iter().rev().map(|child| (child, child.lag())).max_by_key(|(_, lag)| lag.severity);
-        let mut message = worst.as_ref().map_or_else(
-            || format!("taking {} off its children", finalizer::DEPENDED_ON),
-            |(child, lag)| format!("{} ({}): {}", child.label(), child.reference, lag.cause),
-        );
+        let mut message = match &worst {
+            Some((child, lag)) => format!("{} ({}): {}", child.label(), child.reference, lag.cause),
+            None => format!("taking {} off its children", finalizer::DEPENDED_ON),
+        };
         if !waiting.is_empty() {
             message += &format!(". Waiting for their turn: {}", listed(waiting.iter().map(|child| child.label())));
         }

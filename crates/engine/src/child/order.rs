@@ -1,12 +1,12 @@
 //! The order that `plumbline.dev/depends-on` puts among siblings.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, btree_set};
 
 use plumb_api::names::annotation::DEPENDS_ON;
 use plumb_function::protocol::State;
 use serde_json::Value;
 
-use crate::manifest::keys_in;
+use crate::metadata::keys_in;
 
 /// The keys that each key depends on. One that depends on nothing need not be there.
 pub(crate) type Graph<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
@@ -37,7 +37,10 @@ pub(crate) fn check(desired: &State) -> Result<(), String> {
             ));
         }
     }
-    cycle(&graph).map_or(Ok(()), |cycle| Err(describe(&cycle)))
+    match cycle(&graph) {
+        Some(cycle) => Err(describe(&cycle)),
+        None => Ok(()),
+    }
 }
 
 /// Names a [`cycle`].
@@ -45,25 +48,34 @@ pub(crate) fn describe(cycle: &[&str]) -> String {
     format!("{DEPENDS_ON} forms a cycle: {}", cycle.join(" -> "))
 }
 
-/// A path that ends where it starts. It keeps its own stack, because a chain can be thousands long.
+/// Finds a path that ends where it starts. The search keeps its own stack, because a chain can be thousands long.
 pub(crate) fn cycle<'a>(graph: &Graph<'a>) -> Option<Vec<&'a str>> {
-    let onward = |key: &str| graph.get(key).into_iter().flatten().copied();
-    let (mut entered, mut cleared) = (BTreeSet::new(), BTreeSet::new());
-    let (mut path, mut untried) = (Vec::new(), Vec::new());
-    let mut starts = graph.keys().copied();
+    let no_keys = BTreeSet::new();
+    let mut entered = BTreeSet::new();
+    let mut cleared = BTreeSet::new();
+    let mut path = Vec::new();
+    // For each key on the path, the dependencies that have not been followed yet.
+    let mut untried: Vec<btree_set::Iter<'_, &'a str>> = Vec::new();
+    let mut starts = graph.keys();
     loop {
-        match untried.last_mut().map_or_else(|| starts.next(), Iterator::next) {
-            Some(key) if cleared.contains(key) => {}
-            Some(key) if entered.insert(key) => {
-                path.push(key);
-                untried.push(onward(key));
-            }
-            Some(key) => return Some(path.into_iter().skip_while(|step| *step != key).chain([key]).collect()),
-            None => {
-                cleared.insert(path.pop()?);
-                untried.pop();
-            }
+        let next = match untried.last_mut() {
+            Some(dependencies) => dependencies.next(),
+            None => starts.next(),
+        };
+        let Some(&key) = next else {
+            cleared.insert(path.pop()?);
+            untried.pop();
+            continue;
+        };
+        if cleared.contains(key) {
+            continue;
         }
+        let is_on_path = !entered.insert(key);
+        if is_on_path {
+            return Some(path.into_iter().skip_while(|step| *step != key).chain([key]).collect());
+        }
+        path.push(key);
+        untried.push(graph.get(key).unwrap_or(&no_keys).iter());
     }
 }
 

@@ -1,13 +1,14 @@
 use std::collections::BTreeSet;
 
+use plumb_object::ObjectExt;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::manifest::finalizers;
+use crate::Cascade;
+use crate::child::order;
 use crate::testing::{after, app, existing, marked, merge, part, perform};
-use crate::{Cascade, order};
 
 const DELETED_AT: &str = "2026-01-01T00:00:00Z";
 
@@ -81,7 +82,7 @@ fn only_its_own_namespace_or_its_claims_takes_a_composite_along() {
 #[test]
 fn cascade_orphan_deletes_nothing_and_leaves_no_finalizer() {
     let mut observed = stack();
-    let before = teardown(&deleted(&[finalizer::ORDERED_TEARDOWN, CASCADE_ORPHAN]), &observed);
+    let before = teardown(&deleted(&[finalizer::ORDERED_TEARDOWN, finalizer::CASCADE_ORPHAN]), &observed);
     assert_eq!(next(&before), [("network", false)]);
     (0..2).for_each(|index| metadata(&mut observed, index)["ownerReferences"] = json!([]));
     assert_eq!(next(&teardown(&ordered(), &observed)), [("network", false)]);
@@ -141,7 +142,7 @@ proptest! {
                 let key = removal.child.label();
                 prop_assert!(observed.children.iter().all(|it| order::dependencies(&it.object).all(|needed| needed != key)));
                 if let Some(left) = perform(&removal) {
-                    prop_assert!(Existing::of(&app(), left.clone(), None).is_none() && finalizers(&left).next().is_none());
+                    prop_assert!(Existing::of(&app(), left.clone(), None).is_none() && left.finalizers().next().is_none());
                     released.insert(key.to_owned());
                 }
             }

@@ -5,13 +5,11 @@ use std::collections::HashMap;
 use plumb_api::names::{annotation, finalizer};
 use plumb_function::Document;
 use plumb_function::protocol::{Resource, SecretData, State};
+use plumb_object::{Identity, ObjectExt, ObjectRef};
 
 use crate::Composite;
-use crate::composite::set;
-use crate::manifest::{annotation_of, changed_at, finalizers};
-use crate::record::KeyedRef;
-use plumb_object::Identity;
-use plumb_object::ObjectRef;
+use crate::composite::record::KeyedRef;
+use crate::metadata::changed_at;
 
 /// A child that exists.
 #[derive(Clone, Debug)]
@@ -59,25 +57,25 @@ impl Existing {
 
     /// An object that has the name of a child which is about to be created, if it was composed before: released,
     /// restored without its composite, or created just before the references were lost.
-    pub fn found(composite: &Composite<'_>, object: impl Into<Document>, key: &str) -> Option<Self> {
+    pub(crate) fn found(composite: &Composite<'_>, object: impl Into<Document>, key: &str) -> Option<Self> {
         let object = object.into();
         let marks = [annotation::RESOURCE_NAME, annotation::PRUNE];
-        let was_composed = marks.iter().any(|mark| annotation_of(&object, mark).is_some());
+        let was_composed = marks.iter().any(|mark| object.annotation(mark).is_some());
         Self::of(composite, object, Some(key).filter(|_| was_composed))
     }
 
     pub(crate) fn set_key(&mut self, key: &str) {
-        set(self.object.make_mut(), &["metadata", "annotations", annotation::RESOURCE_NAME], key.into());
+        self.object.make_mut().set_annotation(annotation::RESOURCE_NAME, key);
     }
 
     /// The pipeline key that it was last applied under.
     pub fn key(&self) -> Option<&str> {
-        self.object["metadata"]["annotations"][annotation::RESOURCE_NAME].as_str().filter(|key| !key.is_empty())
+        self.object.annotation(annotation::RESOURCE_NAME).filter(|key| !key.is_empty())
     }
 
     /// Whether it has a deletion timestamp.
     pub fn is_deleting(&self) -> bool {
-        self.object["metadata"]["deletionTimestamp"].is_string()
+        self.object.is_deleting()
     }
 
     /// What messages call it.
@@ -87,12 +85,24 @@ impl Existing {
 
     /// Whether it carries the finalizer that keeps it until its dependents have gone.
     pub(crate) fn has_depended_on_finalizer(&self) -> bool {
-        finalizers(&self.object).any(|present| present == finalizer::DEPENDED_ON)
+        self.object.has_finalizer(finalizer::DEPENDED_ON)
     }
 
-    /// While a replacement is under way two children share a key, and the greater of these stands for it.
+    /// Whether it is a Usage or ClusterUsage.
+    pub(crate) fn is_usage(&self) -> bool {
+        let r#type = &self.reference.r#type;
+        matches!(r#type.kind.as_str(), "Usage" | "ClusterUsage")
+            && matches!(r#type.group(), "protection.crossplane.io" | "apiextensions.crossplane.io")
+    }
+
+    /// Whether its composite has tried to prune it while a Usage protected it.
+    pub(crate) fn is_marked_for_pruning(&self) -> bool {
+        self.object.annotation(annotation::PRUNING).is_some()
+    }
+
+    /// Ranks children that share a key, as two do while a replacement is under way. The greatest stands for the key.
     pub(crate) fn precedence(&self) -> (bool, bool, Option<i64>, Option<&str>) {
-        let created = self.object["metadata"]["creationTimestamp"].as_str();
+        let created = self.object.creation_timestamp();
         (!self.is_superseded, !self.is_deleting(), changed_at(&self.object), created)
     }
 }
@@ -108,7 +118,7 @@ pub struct Observed {
 
 impl Observed {
     /// The key of each child.
-    pub fn keys(&self) -> Vec<KeyedRef> {
+    pub(crate) fn keys(&self) -> Vec<KeyedRef> {
         self.children.iter().filter_map(|child| Some((child.key()?.to_owned(), child.reference.clone()))).collect()
     }
 
@@ -124,10 +134,13 @@ impl Observed {
         };
         let mut children: Vec<&Existing> = self.children.iter().collect();
         children.sort_by_cached_key(|child| child.precedence());
-        let keyed =
-            |child: &Existing| Some((child.key()?.to_owned(), resource(&child.object, &child.connection_details)));
+
         let mut state = State { composite: resource(&composite.object, &self.connection_details), ..State::default() };
-        state.resources.extend(children.into_iter().filter_map(keyed));
+        for child in children {
+            if let Some(key) = child.key() {
+                state.resources.insert(key.to_owned(), resource(&child.object, &child.connection_details));
+            }
+        }
         state
     }
 }

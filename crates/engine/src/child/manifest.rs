@@ -3,12 +3,12 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use plumb_api::names::{annotation, label};
-use plumb_object::json::text;
+use plumb_object::ObjectExt;
+use plumb_object::json::{set, text};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::composite::set;
-use crate::reference::controller_of;
+use crate::owner::has_uid;
 use crate::{Composite, Existing, Prune};
 
 const MAX_GENERATED_NAME: usize = 63;
@@ -37,19 +37,21 @@ pub(crate) fn name(
     if let Some(existing) = existing {
         for field in ["name", "namespace", "generateName"] {
             match &existing.object["metadata"][field] {
-                Value::Null => remove_metadata(manifest, field),
-                value => set(manifest, &["metadata", field], value.clone()),
+                Value::Null => {
+                    manifest.remove_metadata(field);
+                }
+                value => manifest.set_metadata(field, value.clone()),
             }
         }
     }
-    if text(&manifest["metadata"]["name"]).is_empty() {
+    if manifest.name().is_empty() {
         let prefix = name_prefix(manifest, composite);
         let mut name = generated_name(&prefix, composite.uid(), key);
         while is_taken(&name) {
             name = generated_name(&prefix, composite.uid(), &name);
         }
-        set(manifest, &["metadata", "name"], name.into());
-        set(manifest, &["metadata", "generateName"], prefix.into());
+        manifest.set_metadata("name", name);
+        manifest.set_metadata("generateName", prefix);
     }
 }
 
@@ -75,47 +77,51 @@ fn generated_name(prefix: &str, uid: &str, key: &str) -> String {
 
 /// Adds the labels, the key and the owner by which a child is known.
 pub(crate) fn mark(manifest: &mut Value, key: &str, composite: &Composite<'_>, existing: Option<&Existing>) {
-    set(manifest, &["metadata", "annotations", annotation::RESOURCE_NAME], key.into());
-    set(manifest, &["metadata", "labels", label::COMPOSITE], composite.root_name().into());
+    manifest.set_annotation(annotation::RESOURCE_NAME, key);
+    manifest.set_label(label::COMPOSITE, composite.root_name());
     if let (Some(name), Some(namespace)) = (composite.label(label::CLAIM_NAME), composite.label(label::CLAIM_NAMESPACE))
     {
-        set(manifest, &["metadata", "labels", label::CLAIM_NAME], name.into());
-        set(manifest, &["metadata", "labels", label::CLAIM_NAMESPACE], namespace.into());
+        manifest.set_label(label::CLAIM_NAME, name);
+        manifest.set_label(label::CLAIM_NAMESPACE, namespace);
     }
     let defaults = &composite.rules.prune_defaults;
-    // Written down, so that it still holds when the Composition that gave it has changed or gone.
-    if let Some(default) =
-        defaults.for_object(manifest).filter(|_| annotation_of(manifest, annotation::PRUNE).is_none())
+    // The default is written on the child, so that it still holds when the Composition that gave it has changed or
+    // gone.
+    if manifest.annotation(annotation::PRUNE).is_none()
+        && let Some(default) = defaults.for_object(manifest)
     {
-        set(manifest, &["metadata", "annotations", annotation::PRUNE], default.as_str().into());
+        manifest.set_annotation(annotation::PRUNE, default.as_str());
     }
-    // Where neither says anything, a person may have, on the live child.
-    let by_hand = existing.filter(|_| annotation_of(manifest, annotation::PRUNE).is_none());
-    let policy = Prune::of(by_hand.map_or(&*manifest, |live| &live.object), defaults);
+    // If neither the function nor a default states a policy, a person may have set one on the live child.
+    let policy = match existing {
+        Some(live) if manifest.annotation(annotation::PRUNE).is_none() => Prune::of(&live.object, defaults),
+        _ => Prune::of(manifest, defaults),
+    };
     mark_owner(manifest, composite, policy);
 }
 
+/// Makes the composite the controller of a child, or only names it in an annotation if the child is to be orphaned.
 /// Foreground deletion takes all that a composite owns, so a child that must outlive it is never owned.
 fn mark_owner(manifest: &mut Value, composite: &Composite<'_>, policy: Prune) {
-    let given = manifest["metadata"]["ownerReferences"].as_array().into_iter().flatten();
-    let mut owners: Vec<Value> = given.filter(|owner| owner["uid"] != composite.uid()).cloned().collect();
+    let others = manifest.owners().filter(|owner| !has_uid(owner, composite.uid()));
+    let mut owners: Vec<Value> = others.map(|owner| owner.entry.clone()).collect();
     if policy == Prune::Orphan {
-        set(manifest, &["metadata", "annotations", annotation::COMPOSED_BY], composite.composed_by_value().into());
+        manifest.set_annotation(annotation::COMPOSED_BY, &composite.composed_by_value());
     } else {
-        remove_annotation(manifest, annotation::COMPOSED_BY);
+        manifest.remove_annotation(annotation::COMPOSED_BY);
         owners.push(composite.owner_reference());
     }
     if owners.is_empty() {
-        remove_metadata(manifest, "ownerReferences");
+        manifest.remove_metadata("ownerReferences");
     } else {
-        set(manifest, &["metadata", "ownerReferences"], owners.into());
+        manifest.set_metadata("ownerReferences", owners);
     }
 }
 
-/// Like [`check_form`], for a composite's child.
+/// Refuses a child's manifest that fails [`check_form`], or that names another controller than its composite.
 pub(crate) fn check_shape(manifest: &Value, composite: &Composite<'_>) -> Result<(), String> {
     check_form(manifest)?;
-    if controller_of(manifest).is_some() && !composite.controls(manifest) {
+    if manifest.controller().is_some() && !composite.controls(manifest) {
         return Err("metadata.ownerReferences names another controller".into());
     }
     Ok(())
@@ -123,10 +129,10 @@ pub(crate) fn check_shape(manifest: &Value, composite: &Composite<'_>) -> Result
 
 /// Finds what must not be passed on to the server: because it would be misread, or its error would quote a secret.
 pub(crate) fn check_form(manifest: &Value) -> Result<(), String> {
-    if let Some(field) =
-        ["apiVersion", "kind"].into_iter().find(|field| manifest[field].as_str().is_none_or(str::is_empty))
-    {
-        return Err(format!("it has no {field}"));
+    for field in ["apiVersion", "kind"] {
+        if text(&manifest[field]).is_empty() {
+            return Err(format!("it has no {field}"));
+        }
     }
     let metadata = &manifest["metadata"];
     let maps = [
@@ -134,19 +140,23 @@ pub(crate) fn check_form(manifest: &Value) -> Result<(), String> {
         ("metadata.labels", &metadata["labels"]),
         ("metadata.annotations", &metadata["annotations"]),
     ];
-    if let Some((field, _)) = maps.iter().find(|(_, value)| !value.is_null() && !value.is_object()) {
-        return Err(format!("{field} must be an object"));
+    for (field, value) in maps {
+        if !value.is_null() && !value.is_object() {
+            return Err(format!("{field} must be an object"));
+        }
     }
-    let names = ["name", "generateName", "namespace"];
-    if let Some(field) = names.iter().find(|field| !metadata[field].is_null() && !metadata[field].is_string()) {
-        return Err(format!("metadata.{field} must be a string"));
+    let is_text_or_absent = |value: &Value| value.is_null() || value.is_string();
+    for field in ["name", "generateName", "namespace"] {
+        if !is_text_or_absent(&metadata[field]) {
+            return Err(format!("metadata.{field} must be a string"));
+        }
     }
-    let is_no_text = |name: &&&str| !matches!(metadata["annotations"][name], Value::Null | Value::String(_));
-    let ours = [annotation::DEPENDS_ON, annotation::MOVED_FROM, annotation::PRUNE, annotation::READY_WHEN];
-    if let Some(name) = ours.iter().find(is_no_text) {
-        return Err(format!("the annotation {name} must be a string: put it in quotes"));
+    for name in [annotation::DEPENDS_ON, annotation::MOVED_FROM, annotation::PRUNE, annotation::READY_WHEN] {
+        if !is_text_or_absent(&metadata["annotations"][name]) {
+            return Err(format!("the annotation {name} must be a string: put it in quotes"));
+        }
     }
-    if is_secret(manifest) { check_secret(manifest) } else { Ok(()) }
+    if manifest.is_secret() { check_secret(manifest) } else { Ok(()) }
 }
 
 fn check_secret(secret: &Value) -> Result<(), String> {
@@ -159,7 +169,7 @@ fn check_secret(secret: &Value) -> Result<(), String> {
     Ok(())
 }
 
-/// A name that cannot be requested must not enter the references, where it would fail every later pass.
+/// Refuses a name that cannot be part of a URL. In the references it would fail every later reconcile.
 pub(crate) fn check_name(field: &str, name: &str) -> Result<(), String> {
     if name.len() > MAX_NAME || matches!(name, "." | "..") || name.contains(['/', '%']) {
         return Err(format!("metadata.{field} {name:?} is not a valid name"));
@@ -169,11 +179,13 @@ pub(crate) fn check_name(field: &str, name: &str) -> Result<(), String> {
 
 /// Spells a manifest as the server will store it, so that it can be compared with what is there.
 pub fn normalise(manifest: &mut Value) {
-    SERVER_METADATA.iter().for_each(|field| remove_metadata(manifest, field));
-    let secret = is_secret(manifest);
+    for field in SERVER_METADATA {
+        manifest.remove_metadata(field);
+    }
+    let is_secret = manifest.is_secret();
     let Some(fields) = manifest.as_object_mut() else { return };
     fields.remove("status");
-    if secret && let Some(Value::Object(plain)) = fields.remove("stringData") {
+    if is_secret && let Some(Value::Object(plain)) = fields.remove("stringData") {
         for (key, value) in plain {
             set(manifest, &["data", &key], BASE64_STANDARD.encode(value.as_str().unwrap_or_default()).into());
         }
@@ -181,6 +193,7 @@ pub fn normalise(manifest: &mut Value) {
     whole_floats_to_integers(manifest);
 }
 
+/// Turns `3.0` into `3` at every depth. The function protocol has only floats, and the API server stores integers.
 pub(crate) fn whole_floats_to_integers(value: &mut Value) {
     match value {
         Value::Number(number) if number.is_f64() => {
@@ -192,62 +205,6 @@ pub(crate) fn whole_floats_to_integers(value: &mut Value) {
         Value::Object(fields) => fields.values_mut().for_each(whole_floats_to_integers),
         _ => {}
     }
-}
-
-/// Marks a manifest with the generation of the composite that last changed it, or removes the mark.
-pub fn stamp(manifest: &mut Value, generation: Option<i64>) {
-    match generation {
-        Some(generation) => {
-            set(manifest, &["metadata", "annotations", annotation::CHANGED_AT], generation.to_string().into())
-        }
-        None => remove_annotation(manifest, annotation::CHANGED_AT),
-    }
-}
-
-/// The generation that [`stamp`] left on a child.
-pub fn changed_at(object: &Value) -> Option<i64> {
-    object["metadata"]["annotations"][annotation::CHANGED_AT].as_str()?.parse().ok()
-}
-
-pub(crate) fn annotation_of<'a>(object: &'a Value, name: &str) -> Option<&'a str> {
-    object["metadata"]["annotations"][name].as_str()
-}
-
-/// The keys that an annotation lists. Templates leave stray commas, so empty ones do not count.
-pub(crate) fn keys_in<'a>(object: &'a Value, annotation: &str) -> impl Iterator<Item = &'a str> + use<'a> {
-    annotation_of(object, annotation).unwrap_or_default().split(',').map(str::trim).filter(|key| !key.is_empty())
-}
-
-pub(crate) fn remove_annotation(manifest: &mut Value, name: &str) {
-    let annotations = manifest.get_mut("metadata").and_then(|metadata| metadata.get_mut("annotations"));
-    annotations.and_then(Value::as_object_mut).map(|annotations| annotations.remove(name));
-}
-
-pub(crate) fn finalizers(object: &Value) -> impl Iterator<Item = &str> {
-    object["metadata"]["finalizers"].as_array().into_iter().flatten().filter_map(Value::as_str)
-}
-
-pub(crate) fn add_finalizer(object: &mut Value, name: &str) {
-    if finalizers(object).all(|present| present != name) {
-        let all = finalizers(object).chain([name]).collect();
-        set(object, &["metadata", "finalizers"], all);
-    }
-}
-
-pub(crate) fn remove_finalizer(object: &mut Value, name: &str) {
-    if let Some(Value::Array(all)) = object.get_mut("metadata").and_then(|metadata| metadata.get_mut("finalizers")) {
-        all.retain(|present| present != name);
-    }
-}
-
-pub(crate) fn remove_metadata(manifest: &mut Value, field: &str) {
-    if let Some(metadata) = manifest.get_mut("metadata").and_then(Value::as_object_mut) {
-        metadata.remove(field);
-    }
-}
-
-fn is_secret(manifest: &Value) -> bool {
-    manifest["kind"] == "Secret" && manifest["apiVersion"] == "v1"
 }
 
 #[cfg(test)]

@@ -6,32 +6,31 @@ use plumb_api::SecretRef;
 use plumb_api::names::{CONNECTION_SECRET_TYPE, manager};
 use plumb_api::xrd::Scope;
 use plumb_function::protocol::SecretData;
-use plumb_object::json::{fields, items, text};
+use plumb_object::ObjectExt;
+use plumb_object::json::{fields, text};
 use serde_json::{Map, Value, json};
 
 use crate::Composite;
-use crate::reference::is_controlled_by;
+use crate::owner::is_controlled_by;
 
 /// The Secret that an object writes its connection details to. A namespaced object cannot name another namespace.
 pub fn connection_secret_of(object: &Value) -> Option<SecretRef> {
     let reference = &object["spec"]["writeConnectionSecretToRef"];
-    let text = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
-    let name = text(&reference["name"])?;
-    Some(SecretRef {
-        name,
-        namespace: text(&object["metadata"]["namespace"]).or_else(|| text(&reference["namespace"]))?,
-    })
+    let stated = |field: &str| reference[field].as_str().filter(|text| !text.is_empty());
+    let name = stated("name")?;
+    let namespace = object.namespace().or_else(|| stated("namespace"))?;
+    Some(SecretRef { name: name.to_owned(), namespace: namespace.to_owned() })
 }
 
 /// The decoded data of a Secret.
 pub fn secret_data(secret: &Value) -> SecretData {
-    let entries = secret["data"].as_object().into_iter().flatten();
+    let entries = fields(&secret["data"]);
     entries.filter_map(|(key, value)| Some((key.clone(), BASE64_STANDARD.decode(value.as_str()?).ok()?))).collect()
 }
 
 impl Composite<'_> {
     /// The Secret that it publishes. Only legacy composites have one.
-    pub fn connection_secret(&self) -> Option<SecretRef> {
+    pub(crate) fn connection_secret(&self) -> Option<SecretRef> {
         connection_secret_of(&self.object).filter(|_| self.rules.scope == Scope::LegacyCluster)
     }
 }
@@ -41,8 +40,7 @@ impl Composite<'_> {
 pub(crate) fn withdrawn_keys(secret: &Value, allowed: &[String], details: &SecretData) -> Vec<String> {
     const OURS: [&str; 3] = [manager::COMPOSITE, manager::CLAIM, manager::CROSSPLANE];
     let is_foreign = |key: &str| {
-        let mut others =
-            items(&secret["metadata"]["managedFields"]).iter().filter(|it| !OURS.contains(&text(&it["manager"])));
+        let mut others = secret.managed_fields().iter().filter(|entry| !OURS.contains(&text(&entry["manager"])));
         others.any(|entry| !entry["fieldsV1"]["f:data"][format!("f:{key}")].is_null())
     };
     let keys = fields(&secret["data"]).map(|(key, _)| key).filter(|key| !allowed.is_empty() && !allowed.contains(key));
@@ -57,8 +55,8 @@ pub(crate) fn connection_secret(
     live: Option<&Value>,
 ) -> Result<Option<Value>, String> {
     let Some(SecretRef { name, namespace }) = composite.connection_secret() else { return Ok(None) };
-    if let Some(rival) = live.and_then(|live| composite.other_controller_of(live)) {
-        return Err(format!("Secret {namespace}/{name} is controlled by {rival}"));
+    if let Some(other) = live.and_then(|live| composite.other_controller_of(live)) {
+        return Err(format!("Secret {namespace}/{name} is controlled by {other}"));
     }
     if live.is_some_and(|live| live["type"] != CONNECTION_SECRET_TYPE) {
         return Err(format!("Secret {namespace}/{name} exists and is not of type {CONNECTION_SECRET_TYPE}"));
@@ -66,11 +64,16 @@ pub(crate) fn connection_secret(
     let allowed = &composite.rules.connection_secret_keys;
     let old = live.and_then(|live| live["data"].as_object());
     let mut data = old.cloned().unwrap_or_default();
-    for key in live.map(|live| withdrawn_keys(live, allowed, details)).unwrap_or_default() {
-        data.remove(&key);
+    if let Some(live) = live {
+        for key in withdrawn_keys(live, allowed, details) {
+            data.remove(&key);
+        }
     }
-    let published = details.iter().filter(|(key, _)| allowed.is_empty() || allowed.contains(key));
-    data.extend(published.map(|(key, value)| (key.clone(), BASE64_STANDARD.encode(value).into())));
+    for (key, value) in details {
+        if allowed.is_empty() || allowed.contains(key) {
+            data.insert(key.clone(), BASE64_STANDARD.encode(value).into());
+        }
+    }
     if live.is_some_and(|live| is_controlled_by(live, &composite.object)) && data == *old.unwrap_or(&Map::new()) {
         return Ok(None);
     }

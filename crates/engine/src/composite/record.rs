@@ -1,18 +1,18 @@
 //! The copy of its bookkeeping that a composite or claim keeps in `status.plumbline`.
 //!
 //! `kubectl replace` wipes the spec, labels, annotations and finalizers that a manifest does not state, and keeps the
-//! status. The record is what they are recovered from. It rides on status writes that happen anyway.
+//! status. The record is what they are recovered from. It is saved by status writes that happen anyway.
 
 use std::collections::HashMap;
 
 use plumb_api::names::{RECORD, annotation, finalizer, label};
 use plumb_object::json::{fields, items, text};
+use plumb_object::{ObjectExt, ObjectRef};
 use serde_json::{Value, json};
 
 use crate::Composite;
-use crate::manifest::{add_finalizer, annotation_of, remove_annotation};
-use crate::restore::has_been_evaluated;
-use plumb_object::ObjectRef;
+use crate::composite::restore::has_been_evaluated;
+use crate::metadata::add_finalizer;
 
 /// The fields of the spec that Plumbline fills in, besides the references.
 const CHOICES: [&str; 5] = [
@@ -24,7 +24,7 @@ const CHOICES: [&str; 5] = [
 ];
 const LABELS: [&str; 3] = [label::COMPOSITE, label::CLAIM_NAME, label::CLAIM_NAMESPACE];
 
-/// A second list of more would take the composite past etcd's limit on size. They are then found by their owner.
+/// Recording more children would take the composite past etcd's limit on size. They are then found by their owner.
 const MAX_RECORDED_CHILDREN: usize = 2000;
 
 /// A child, and the key that the pipeline knows it by.
@@ -32,7 +32,7 @@ pub(crate) type KeyedRef = (String, ObjectRef);
 
 impl Composite<'_> {
     /// The record of its present bookkeeping. `keys` are those of the children that exist.
-    pub fn record(&self, keys: &[KeyedRef]) -> Value {
+    pub(crate) fn record(&self, keys: &[KeyedRef]) -> Value {
         let mut record = json!({"uid": self.uid()});
         for field in CHOICES {
             if let Some(chosen) =
@@ -49,14 +49,14 @@ impl Composite<'_> {
         if self.has_ordered_teardown() {
             record["orderedTeardown"] = true.into();
         }
-        if let Some(jobs) = annotation_of(&self.object, annotation::FINISHED_JOBS) {
+        if let Some(jobs) = self.object.annotation(annotation::FINISHED_JOBS) {
             record["finishedJobs"] = jobs.into();
         }
         let references = self.references();
         if references.len() > MAX_RECORDED_CHILDREN {
             record["isPartial"] = true.into();
         } else if !references.is_empty() {
-            let keys: HashMap<_, _> = keys.iter().map(|(key, it)| (it.identity(), key)).collect();
+            let keys: HashMap<_, _> = keys.iter().map(|(key, reference)| (reference.identity(), key)).collect();
             let mut entries = Vec::new();
             for reference in &references {
                 let mut entry = reference.to_entry(self.namespace().is_none());
@@ -71,7 +71,7 @@ impl Composite<'_> {
     }
 
     /// The keys in its record, by which a child is known that has lost its annotations.
-    pub fn recorded_keys(&self) -> Vec<KeyedRef> {
+    pub(crate) fn recorded_keys(&self) -> Vec<KeyedRef> {
         let entries = items(&self.stored_record()["resources"]).iter();
         entries.filter_map(|entry| Some((entry["key"].as_str()?.to_owned(), self.read_entry(entry)))).collect()
     }
@@ -97,7 +97,7 @@ impl Composite<'_> {
                 self.set(&["metadata", "labels", name], value.clone());
             }
         }
-        if record["finishedJobs"].is_string() && annotation_of(&self.object, annotation::FINISHED_JOBS).is_none() {
+        if record["finishedJobs"].is_string() && self.object.annotation(annotation::FINISHED_JOBS).is_none() {
             self.set(&["metadata", "annotations", annotation::FINISHED_JOBS], record["finishedJobs"].clone());
         }
         if !self.is_deleting() {
@@ -110,31 +110,32 @@ impl Composite<'_> {
     }
 
     /// Whether it may have children that neither its spec nor its record names.
-    pub fn may_have_lost_references(&self) -> bool {
+    pub(crate) fn may_have_lost_references(&self) -> bool {
         let has_whole_record = self.stored_record().is_object() && self.stored_record()["isPartial"] != true;
         self.crossplane_spec()["resourceRefs"].is_null() && !has_whole_record && has_been_evaluated(&self.object)
     }
 
     /// As functions see it. One that copies a status or annotations to a child would pass the bookkeeping on.
     #[must_use]
-    pub fn without_bookkeeping(mut self) -> Self {
+    pub(crate) fn without_bookkeeping(mut self) -> Self {
         if !self.stored_record().is_null()
             && let Some(status) = self.object.make_mut()["status"].as_object_mut()
         {
             status.remove(RECORD);
         }
-        if annotation_of(&self.object, annotation::FINISHED_JOBS).is_some() {
-            remove_annotation(self.object.make_mut(), annotation::FINISHED_JOBS);
+        if self.object.annotation(annotation::FINISHED_JOBS).is_some() {
+            self.object.make_mut().remove_annotation(annotation::FINISHED_JOBS);
         }
         self
     }
 
-    /// What only a user can have stated is not recorded, so that a replacement can take it away.
+    /// Whether Plumbline may have set a field to this value. What only a user can have stated is not recorded, so that
+    /// a replacement can take it away.
     fn may_have_filled_in(&self, field: &str, value: &Value) -> bool {
         match field {
             "compositionRevisionSelector" => {
-                let is_default =
-                    self.rules.default_revision_labels.as_ref().is_some_and(|it| value["matchLabels"] == json!(it));
+                let default = self.rules.default_revision_labels.as_ref();
+                let is_default = default.is_some_and(|labels| value["matchLabels"] == json!(labels));
                 is_default || self.stored_record()[field] == *value
             }
             "writeConnectionSecretToRef" => is_uid(text(&value["name"])),
@@ -142,8 +143,8 @@ impl Composite<'_> {
         }
     }
 
-    /// An edit that removes one choice asks for it to be made again. Only a replacement takes the finalizer or all the
-    /// references too.
+    /// Whether `kubectl replace` has wiped its bookkeeping. An edit that removes one choice only asks for it to be made
+    /// again, while a replacement takes the finalizer or all the references too.
     fn was_replaced(&self) -> bool {
         self.stored_record().is_object()
             && (!self.has_finalizer(finalizer::COMPOSITE) || self.has_lost_recorded_references())
@@ -159,8 +160,7 @@ impl Composite<'_> {
     }
 }
 
-/// Whether a Secret's name is a UID, as those are that Plumbline gives. A restored composite has that of its first
-/// life.
+/// Whether a Secret's name is a UID, as those are that Plumbline gives. After a restore it is the composite's old UID.
 fn is_uid(name: &str) -> bool {
     name.split('-').map(str::len).eq([8, 4, 4, 4, 12])
 }

@@ -4,12 +4,9 @@ use std::collections::BTreeMap;
 
 use plumb_api::names::ack;
 use plumb_api::names::annotation::EXTERNAL_NAME;
-use plumb_object::TypeRef;
 use plumb_object::json::{fields, items};
+use plumb_object::{ObjectExt, ObjectRef, TypeRef};
 use serde_json::Value;
-
-use crate::manifest::annotation_of;
-use plumb_object::ObjectRef;
 
 /// Names an external resource.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,21 +25,21 @@ pub(crate) struct ExternalResource {
 }
 
 impl ExternalResource {
-    /// Nothing if the provider has yet to name the resource.
+    /// The external resource that an object manages. `None` if the provider has yet to name it.
     pub(crate) fn of(object: &Value) -> Option<Self> {
         let ObjectRef { r#type, namespace, name } = ObjectRef::to(object);
         let spec = &object["spec"];
         let config = || spec["providerConfigRef"]["name"].as_str().unwrap_or("default").to_owned();
         let mut is_implied = false;
         let (name, account, region) = if is_ack(&r#type) {
-            (ack_name(object, &r#type.kind)?, namespace.unwrap_or_default(), annotation_of(object, ack::REGION))
+            (ack_name(object, &r#type.kind)?, namespace.unwrap_or_default(), object.annotation(ack::REGION))
         } else if is_kubernetes_object(&r#type) {
             let target = ObjectRef::to(&spec["forProvider"]["manifest"]);
             let name = (!target.name.is_empty()).then(|| format!("{} {target}", target.r#type.group()))?;
             (name, config(), None)
         } else {
             let own = Some(name.as_str()).filter(|name| !name.is_empty() && is_managed(object));
-            let stated = annotation_of(object, EXTERNAL_NAME).filter(|name| !name.is_empty());
+            let stated = object.annotation(EXTERNAL_NAME).filter(|name| !name.is_empty());
             is_implied = stated.is_none();
             (stated.or(own)?.to_owned(), config(), spec["forProvider"]["region"].as_str())
         };
@@ -51,7 +48,7 @@ impl ExternalResource {
         Some(Self { name, kind, account, region: region.map(str::to_owned), parents, is_implied })
     }
 
-    /// For a manifest that is composed in a namespace, whichever it states.
+    /// Adjusts it for a manifest that is composed in `namespace`, whichever namespace it states.
     pub(crate) fn within(mut self, namespace: &str, r#type: &TypeRef) -> Self {
         if is_ack(r#type) {
             namespace.clone_into(&mut self.account);
@@ -77,7 +74,8 @@ pub(crate) fn kind_of(r#type: &TypeRef) -> (String, String) {
     (r#type.group().replacen(".m.", ".", 1), r#type.kind.clone())
 }
 
-/// No schema says which fields these are, so they are told by the ways in which providers name them.
+/// The settings that name what a resource is part of. No schema says which these are, so they are told by the ways in
+/// which providers name them.
 fn parents(settings: &Value) -> BTreeMap<String, Value> {
     const ENDINGS: [&str; 5] = ["Id", "ID", "Name", "Arn", "ARN"];
     const WORDS: [&str; 11] = [
@@ -120,14 +118,14 @@ pub fn destroys_on_deletion(object: &Value) -> bool {
         [all] if all == "*" => object["spec"]["deletionPolicy"] == "Orphan",
         _ => true,
     };
-    let is_retained = annotation_of(object, ack::DELETION_POLICY) == Some("retain")
-        || annotation_of(object, ack::READ_ONLY) == Some("true");
+    let is_retained =
+        object.annotation(ack::DELETION_POLICY) == Some("retain") || object.annotation(ack::READ_ONLY) == Some("true");
     is_managed(object) && !is_kept && !is_retained
 }
 
 /// Whether an object stands for something outside the cluster.
 pub fn is_managed(object: &Value) -> bool {
-    object["spec"]["forProvider"].is_object() || is_ack(&ObjectRef::to(object).r#type)
+    object["spec"]["forProvider"].is_object() || is_ack(&object.type_ref())
 }
 
 /// Whether it is provider-kubernetes' kind.
@@ -139,9 +137,10 @@ fn is_ack(r#type: &TypeRef) -> bool {
     r#type.group().ends_with(ack::GROUP_SUFFIX)
 }
 
-/// ACK has no external name. Its kinds call the field `name`, or after themselves: `queueName`, `dbInstanceIdentifier`.
+/// The name of an ACK resource in AWS. ACK has no external name: its kinds call the field `name`, or after themselves,
+/// as in `queueName` and `dbInstanceIdentifier`.
 fn ack_name(object: &Value, kind: &str) -> Option<String> {
-    own_name(&object["spec"], kind).or_else(|| annotation_of(object, ack::ADOPTION_FIELDS)).map(str::to_owned)
+    own_name(&object["spec"], kind).or_else(|| object.annotation(ack::ADOPTION_FIELDS)).map(str::to_owned)
 }
 
 fn own_name<'a>(spec: &'a Value, kind: &str) -> Option<&'a str> {
