@@ -16,10 +16,14 @@ pub(super) fn without_secret_values(error: ApiError, sent: &[u8]) -> ApiError {
 pub(super) fn without_embedded_secret(error: ApiError, sent: &[u8]) -> ApiError {
     let ApiError::Refused { code, message, causes } = &error else { return error };
     let sent: Value = serde_json::from_slice(sent).unwrap_or_default();
-    match refusal::of_embedded_secret(message, &sent) {
-        Some(message) => ApiError::Refused { code: *code, message, causes: fields_only(causes) },
-        None => error,
+    let Some(redacted) = refusal::of_embedded_secret(message, &sent) else { return error };
+    let mut kept = fields_only(causes);
+    if !refusal::is_foreign(message) {
+        for (kept, cause) in kept.iter_mut().zip(causes) {
+            kept.message = refusal::of_embedded_secret(&cause.message, &sent).unwrap_or_default();
+        }
     }
+    ApiError::Refused { code: *code, message: redacted, causes: kept }
 }
 
 fn fields_only(causes: &[FieldError]) -> Vec<FieldError> {
@@ -40,5 +44,22 @@ mod tests {
         };
         assert!(!told(json!({"kind": "Secret", "stringData": {"a": "hunter2"}})).contains("hunter2"));
         assert!(told(json!({"kind": "ConfigMap", "data": {"a": "hunter2"}})).contains("hunter2"));
+    }
+
+    #[test]
+    fn a_mistake_beside_an_embedded_secret_keeps_its_reason_but_not_the_value() {
+        let sent = br#"{"spec": {"manifest": {"kind": "Secret", "stringData": {"a": "hunter2"}}}}"#;
+        let cause = FieldError { field: "spec.mode".into(), message: "Unsupported value: hunter2".into() };
+        let refusal = ApiError::Refused { code: 422, message: "it is invalid".into(), causes: vec![cause] };
+        let said = format!("{:?}", without_embedded_secret(refusal, sent));
+        assert!(said.contains("Unsupported value") && !said.contains("hunter2"), "{said}");
+    }
+
+    #[test]
+    fn a_secrets_misspelt_field_is_named() {
+        let message =
+            "failed to create typed patch object (a/b; /v1, Kind=Secret): .stringdata: field not declared in schema";
+        let said = without_secret_values(ApiError::refused(500, message), br#"{"stringdata": {"a": "hunter2"}}"#);
+        assert!(said.to_string().contains(": .stringdata: field not declared"), "{said}");
     }
 }

@@ -151,7 +151,11 @@ impl Learned {
                 }
             }
             Value::Array(items) => items.iter_mut().for_each(|item| self.hide(item, place)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.hide(field, place)),
+            Value::Object(fields) => {
+                for (name, field) in fields {
+                    self.hide(field, if sensitivity::is_password_field(name) { Place::Password } else { place });
+                }
+            }
             _ => {}
         }
     }

@@ -20,6 +20,11 @@ const USAGE_WEBHOOK: &str = "admission webhook \"nousages.protection.crossplane.
 /// The client recognises an invalid request by these words, so they must stay.
 const TYPE_MISMATCH: &str = "failed to create typed patch object";
 
+/// Whether a refusal has the words of a webhook or an admission policy, which may quote a value in any form.
+pub fn is_foreign(message: &str) -> bool {
+    end_of_webhook_or_policy(message).is_some()
+}
+
 /// What may be kept of the refusal of an object whose body holds the manifest of a Secret, as an Object's does.
 /// `None` if it holds none.
 pub fn of_embedded_secret(message: &str, sent: &Value) -> Option<String> {
@@ -54,6 +59,13 @@ pub fn of_secret(code: u16, message: &str, sent: &Value) -> String {
         for map in VALUE_FIELDS {
             for (key, _) in fields(&sent[map]).filter(|(_, value)| !value.is_string()) {
                 faults += &format!(": {map}.{key} must be a string");
+            }
+        }
+        // A misspelt field's name is no value.
+        for (name, _) in fields(sent) {
+            let fault = format!(".{name}: field not declared in schema");
+            if message.contains(&format!(" {fault}")) {
+                faults += &format!(": {fault}");
             }
         }
         return format!("{TYPE_MISMATCH}{faults} {WITHHELD}");

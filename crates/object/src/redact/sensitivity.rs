@@ -25,6 +25,8 @@ const DESCRIPTIVE_WORDS: &str = "id identifier arn name namespace user username 
     host hostname pghost server address addr ip domain fqdn endpoint url uri port pgport region zone location \
     database db dbname pgdatabase schema bucket queue topic table cluster instance \
     engine driver provider protocol scheme type mode sslmode version env environment enabled";
+/// The descriptive words that stay so after the word for a credential.
+const ABOUT_A_CREDENTIAL: &str = "name namespace username type mode version enabled arn url uri endpoint";
 /// Values that are in too many manifests to be taken for copies: usual words, and the ports of usual services.
 const COMMON_VALUES: &str = "true false yes no on off none null enabled disabled default id name user username \
     password admin root master main app test dev staging prod production public private localhost \
@@ -39,15 +41,31 @@ pub(super) fn of_entry(key: &str, value: &str) -> Sensitivity {
     let last_word = words.last().map_or("", String::as_str);
     let mentions_credential = words.iter().any(|word| is_credential_word(word));
     if is_listed(DESCRIPTIVE_WORDS, last_word) {
-        // Unlike `secretName` or `authUser`, a `secretId` or `sessionId` is often all that it takes to get in.
-        let may_grant_access = mentions_credential && matches!(last_word, "id" | "identifier");
-        if !may_grant_access && is_name_or_address(value) {
+        if mentions_credential && !describes_a_credential(&words) {
+            // A `secretId` or `sessionId` is often all that it takes to get in, and `password_db` is a password.
+            return if matches!(last_word, "id" | "identifier") { of_value(value) } else { Sensitivity::Credential };
+        }
+        if is_name_or_address(value) {
             return Sensitivity::Plain;
         }
     } else if mentions_credential {
         return Sensitivity::Credential;
     }
+    of_value(value)
+}
+
+/// Judges a value whose key settles nothing.
+fn of_value(value: &str) -> Sensitivity {
     if is_common(value) { Sensitivity::Plain } else { Sensitivity::Unknown }
+}
+
+/// Whether a key that mentions a credential says something about it, as `secretName` and `authUser` do.
+fn describes_a_credential(words: &[String]) -> bool {
+    match words {
+        [.., last] if is_listed(ABOUT_A_CREDENTIAL, last) => true,
+        [.., before, last] => before == "auth" && last == "user",
+        _ => false,
+    }
 }
 
 /// Whether a value is a usual word, a usual port, a small number or a cloud region.
@@ -142,7 +160,8 @@ mod tests {
         assert_all(
             Sensitivity::Credential,
             "password=admin PGPASSWORD=postgres attribute.password=a token=id key=true tls.key=x apikey=x pin=5432 \
-             clientSecret=eu-west-1 dbpass=root userPassword2=x auth=on password.txt=test",
+             clientSecret=eu-west-1 dbpass=root userPassword2=x auth=on password.txt=test \
+             password_db=hunter2 PASSWORD_USER=s3cr3t-pw token-server=0a-1b API_KEY_PROJECT=0a1b",
         );
     }
 
