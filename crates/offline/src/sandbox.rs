@@ -163,7 +163,7 @@ impl<'a> Sandbox<'a> {
                 return Ok(());
             }
         }
-        let limits = format!("{MAX_ROUNDS} rounds of passes, or {MAX_COMPOSITES} composites");
+        let limits = format!("{MAX_ROUNDS} rounds of reconciles, or {MAX_COMPOSITES} composites");
         let level = if grows { Level::Error } else { Level::Warning };
         Err(Diagnostic::new(level, format!("the composites were still changing after {limits}")).help(
             "look for a function that returns the time or a random value, or a Composition that composes its own kind",

@@ -151,7 +151,7 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "SECONDS", help_heading = SCHEDULING)]
     reconcile_default_resync_seconds: Option<u32>,
 
-    /// The same for single kinds
+    /// How often a settled resource of one kind is read again, in place of the default
     #[arg(long, value_name = "KIND=SECONDS", help_heading = SCHEDULING)]
     reconcile_resource_resync_seconds: Vec<String>,
 
@@ -159,7 +159,7 @@ pub(crate) struct Flags {
     #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u32).range(1..), value_name = "N", help_heading = SCHEDULING)]
     reconcile_default_max_concurrent_syncs: u32,
 
-    /// The same for single kinds
+    /// How many objects of this kind are worked on at once, in place of the default
     #[arg(long, value_name = "KIND=N", help_heading = SCHEDULING)]
     reconcile_resource_max_concurrent_syncs: Vec<String>,
 }

@@ -20,11 +20,11 @@ pub(super) struct Initial {
     #[arg(long, value_name = "REFERENCE")]
     provider: Vec<Reference>,
 
-    /// Likewise, a Configuration
+    /// Install this Configuration, or move the one from its repository to this version
     #[arg(long, value_name = "REFERENCE")]
     configuration: Vec<Reference>,
 
-    /// Likewise, a Function
+    /// Install this Function, or move the one from its repository to this version
     #[arg(long, value_name = "REFERENCE")]
     function: Vec<Reference>,
 
