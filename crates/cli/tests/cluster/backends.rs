@@ -184,4 +184,18 @@ scenarios! {
         published_size: Some("2"),
         ..Scenario::default()
     };
+
+    a_deleted_composite_tears_down_its_children_in_order: Scenario {
+        children: vec![
+            Child::widget("network", 1),
+            Child::widget("server", 2).depends_on("network"),
+            Child::widget("site", 3).depends_on("server"),
+            Child::widget("archive", 4).prune("orphan"),
+        ],
+        edit: Edit::Delete,
+        effects: vec![("site", Deleted), ("server", Deleted), ("network", Deleted), ("archive", Released)],
+        deleted_in_order: vec!["site", "server", "network"],
+        up_to_date: "",
+        ..Scenario::default()
+    };
 }

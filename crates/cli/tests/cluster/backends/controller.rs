@@ -51,11 +51,14 @@ impl<'a> Cluster<'a> {
             Edit::Create => self.create_app(),
             Edit::Spec(_) => _ = self.w.apply(&self.manifests.edit),
             Edit::Revision(_) => _ = self.w.publish(&self.manifests.edit),
+            Edit::Delete => self.delete_app(before),
         }
         let expected = (self.scenario.effects_at_once(), conditions.clone());
         await_equal("after the edit", &expected, || self.observe(before));
-        self.reconcile_again();
-        await_equal("after one more reconcile", &expected, || self.observe(before));
+        if !matches!(self.scenario.edit, Edit::Delete) {
+            self.reconcile_again();
+            await_equal("after one more reconcile", &expected, || self.observe(before));
+        }
         if let Some(words) = self.scenario.error {
             self.w.failing(&self.manifests.app, words);
         }
@@ -86,6 +89,20 @@ impl<'a> Cluster<'a> {
             let rendered = self.rendered[&key].get("spec").cloned().unwrap_or(json!({}));
             assert_eq!(widget["spec"].clone().with(rendered), widget["spec"], "plumb render, on {key}");
         }
+    }
+
+    /// Deletes the `App`, and checks the order of the controller's deletions in the API server's audit log.
+    fn delete_app(&self, children: &Children) {
+        self.w.delete(&self.manifests.app);
+        self.w.gone(&self.manifests.app);
+        let names = Vec::from_iter(self.scenario.deleted_in_order.iter().map(|key| children[*key].name().to_owned()));
+        await_equal("in its deletions", &names, || {
+            let deletions = self.w.writes().into_iter().filter(|write| write.verb == "delete" && write.code < 300);
+            let mut deleted = Vec::from_iter(deletions.map(|write| write.name));
+            // A child with a finalizer may be deleted again before it goes.
+            deleted.dedup();
+            deleted
+        });
     }
 
     /// Calls each widget ready for its present spec. Returns whether any was not yet.

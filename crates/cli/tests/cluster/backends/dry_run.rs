@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use super::manifests::Manifests;
-use super::scenario::{Effect, Effects, Scenario};
+use super::scenario::{Edit, Effect, Effects, Scenario};
 use crate::prelude::*;
 
 /// Plans a scenario's edit against the cluster, and checks that just its effects are foretold.
@@ -11,6 +11,9 @@ pub(super) fn plan(w: &World, scenario: &Scenario, manifests: &Manifests) {
     let folder = Scratch::default();
     let mut command = Command::new(PLUMB);
     command.env("KUBECONFIG", w.kubeconfig()).args(["plan", "--output", "json"]);
+    if matches!(scenario.edit, Edit::Delete) {
+        command.arg("--delete");
+    }
     let output = command.arg("-f").arg(folder.write("edit.yaml", manifests.edit.to_string())).output().unwrap();
     let said = String::from_utf8([output.stdout.as_slice(), &output.stderr].concat()).unwrap();
     assert_eq!(output.status.code(), Some(if scenario.error.is_some() { 1 } else { 2 }), "plumb plan: {said}");
@@ -42,17 +45,16 @@ pub(super) fn plan(w: &World, scenario: &Scenario, manifests: &Manifests) {
 fn effect_of(group: &Value) -> Effect {
     let waits = has_note(group, "only once");
     let size = change(group, "spec.size")["after"].as_i64();
-    let old_key = change(group, "metadata.annotations[crossplane.io/composition-resource-name]")["before"].as_str();
-    match (group["action"].as_str().unwrap(), size, old_key) {
-        ("create", Some(size), _) if waits => Effect::Withheld(size),
-        ("create", Some(size), _) => Effect::Created(size),
-        ("update", Some(size), None) if !waits => Effect::Changed(size),
-        ("update", None, Some(key)) if !waits => Effect::MovedFrom(key.to_owned()),
-        ("delete", ..) if waits => Effect::PruneWaits,
-        ("delete", ..) => Effect::Deleted,
-        ("release", ..) if !waits => Effect::Released,
-        ("hold", ..) => Effect::Held,
-        ("refuse", ..) => Effect::Refused,
+    match (group["action"].as_str().unwrap(), size) {
+        ("create", Some(size)) if waits => Effect::Withheld(size),
+        ("create", Some(size)) => Effect::Created(size),
+        ("update", Some(size)) if !waits => Effect::Changed(size),
+        ("move", None) if !waits => Effect::MovedFrom(group["movedFrom"].as_str().unwrap().to_owned()),
+        ("delete", _) if waits => Effect::PruneWaits,
+        ("delete", _) => Effect::Deleted,
+        ("release", _) if !waits => Effect::Released,
+        ("hold", _) => Effect::Held,
+        ("refuse", _) => Effect::Refused,
         _ => panic!("plumb plan foretells what no scenario expects: {group:#}"),
     }
 }

@@ -16,7 +16,7 @@ pub(super) struct Manifests {
     pub(super) app: Value,
     /// The `App` itself or, if that is a claim, a composite like the one that it gets.
     pub(super) composite: Value,
-    /// What the edit applies.
+    /// What the edit applies or deletes.
     pub(super) edit: Value,
     /// A handle to a claim's connection Secret.
     pub(super) secret: Value,
@@ -41,7 +41,7 @@ impl Manifests {
         }
         let revision = |children| composition(w, kind, children).with(settings.clone());
         let edit = match &scenario.edit {
-            Edit::Create => app.clone(),
+            Edit::Create | Edit::Delete => app.clone(),
             Edit::Spec(spec) => app.clone().with(json!({"spec": spec})),
             Edit::Revision(children) => revision(children),
         };

@@ -77,8 +77,10 @@ fn later_steps(scenario: &Scenario, manifests: &Manifests) -> Vec<Value> {
     let deleted = keys(scenario, |effect| *effect == Effect::Deleted);
     let pruned_later = keys(scenario, |effect| *effect == Effect::PruneWaits && scenario.error.is_none());
 
-    // What goes with a nested composite does not count as pruned.
-    let pruned = Vec::from_iter(deleted.iter().filter(|key| path(scenario, key) == **key));
+    let is_teardown = matches!(scenario.edit, Edit::Delete);
+    let edit = if is_teardown { json!({"delete": {}}) } else { json!({"apply": manifests.edit}) };
+    // What goes with its composite does not count as pruned.
+    let pruned = Vec::from_iter(deleted.iter().filter(|key| !is_teardown && path(scenario, key) == **key));
     let mut children = json!({});
     for key in &deleted {
         children[path(scenario, key)] = Value::Null;
@@ -86,7 +88,14 @@ fn later_steps(scenario: &Scenario, manifests: &Manifests) -> Vec<Value> {
     for key in &released {
         children[path(scenario, key)] = json!({});
     }
-    let after_edit = json!({"pruned": pruned, "released": released, "children": children, "snapshot": "edited"});
+    let after_edit = json!({
+        "exists": !is_teardown,
+        "children": children,
+        "pruned": pruned,
+        "released": released,
+        "deletedInOrder": scenario.deleted_in_order,
+        "snapshot": "edited",
+    });
     let mut in_the_end = json!({"snapshot": "end"});
     if let Some(size) = scenario.published_size {
         in_the_end["objects"] = json!([manifests.secret.clone().with(json!({"stringData": {"size": size}}))]);
@@ -97,7 +106,7 @@ fn later_steps(scenario: &Scenario, manifests: &Manifests) -> Vec<Value> {
         step.with(json!({"expect": expect}))
     };
     vec![
-        expecting(json!({"apply": manifests.edit}), after_edit),
+        expecting(edit, after_edit),
         expecting(report_on(scenario, &written), json!({"pruned": pruned_later})),
         expecting(report_on(scenario, &withheld), in_the_end),
     ]

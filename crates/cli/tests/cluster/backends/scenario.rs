@@ -14,7 +14,9 @@ pub(super) struct Scenario {
     pub(super) edit: Edit,
     /// What the edit does before any provider has answered, by key. Nothing may happen to any other child.
     pub(super) effects: Vec<(&'static str, Effect)>,
-    /// The reason of the `App`'s `UpToDate` condition at that point.
+    /// The children that must go one after another. A plan states no order.
+    pub(super) deleted_in_order: Vec<&'static str>,
+    /// The reason of the `App`'s `UpToDate` condition after the edit. It is empty if the `App` has gone.
     pub(super) up_to_date: &'static str,
     /// A part of the error that every reconcile ends in after the edit.
     pub(super) error: Option<&'static str>,
@@ -29,6 +31,8 @@ pub(super) enum Edit {
     Spec(Value),
     /// The Composition gets a revision that returns these children.
     Revision(Vec<Child>),
+    /// The `App` is deleted.
+    Delete,
 }
 
 /// What happens to one child. A number is its `spec.size` afterwards.
@@ -61,6 +65,7 @@ impl Default for Scenario {
             children: Vec::new(),
             edit: Edit::Create,
             effects: Vec::new(),
+            deleted_in_order: Vec::new(),
             up_to_date: "ObserveMatched",
             error: None,
             published_size: None,
