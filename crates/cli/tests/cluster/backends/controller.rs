@@ -108,7 +108,8 @@ impl<'a> Cluster<'a> {
     /// Calls each widget ready for its present spec. Returns whether any was not yet.
     fn report_on_widgets(&self) -> bool {
         let mut unready = self.w.children(&widget(0));
-        unready.retain(|_, widget| !widget.holds("Ready"));
+        // A deletion raises the generation too, and such a widget may go before the report arrives.
+        unready.retain(|_, widget| !widget.holds("Ready") && !widget.is_deleting());
         for (key, widget) in &unready {
             self.w.set_status(widget, self.scenario.ready_status(key, Some(widget.generation())));
         }
