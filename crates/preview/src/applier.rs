@@ -3,7 +3,7 @@
 use plumb_api::names::manager;
 use plumb_engine::normalise;
 use plumb_object::{ObjectExt, ObjectRef};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::Action;
 use crate::effect::{Effect, LAST_APPLIED};
@@ -44,6 +44,22 @@ pub(crate) fn warn_of_dropped(manifest: &Value, stored: &Value) -> Option<Effect
     (!lacking.is_empty()).then(|| Effect::new(Action::Warn, &ObjectRef::to(manifest)).noting(note))
 }
 
+/// The merge patch of a tool that does remove the fields which [`warn_of_dropped`] names.
+pub(crate) fn without_lacking(manifest: &Value, stored: &Value) -> Value {
+    let mut patch = manifest.clone();
+    for entry in users_entries(stored) {
+        if let Some(spec) = entry["fieldsV1"].get("f:spec") {
+            withdraw_dropped(&mut patch, &json!({"spec": fields_of(spec)}));
+        }
+    }
+    patch
+}
+
+/// A field set as nested maps of its named fields.
+fn fields_of(set: &Value) -> Value {
+    members(set).map(|(name, inner)| (name, fields_of(inner))).collect()
+}
+
 fn find_lacking(owned: &Value, stated: &Value, path: &str, lacking: &mut Vec<String>) {
     for (name, inner) in members(owned) {
         match stated.get(name) {
@@ -68,8 +84,6 @@ fn members(fields: &Value) -> impl Iterator<Item = (&str, &Value)> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
@@ -97,5 +111,9 @@ mod tests {
         let warning = |spec| warn_of_dropped(&json!({"spec": spec}), &stored).map(|effect| effect.notes.concat());
         assert!(warning(json!({"size": 1})).unwrap().starts_with("the file lacks spec.cache;"));
         assert_eq!(warning(json!({"size": 1, "cache": {"size": 1}})), None);
+        assert_eq!(
+            without_lacking(&json!({"spec": {"size": 1}}), &stored),
+            json!({"spec": {"size": 1, "cache": null}})
+        );
     }
 }

@@ -55,7 +55,7 @@ impl Definitions {
             if xrd.spec.names.kind == r#type.kind {
                 return Some(Role::Composite(xrd));
             }
-            if xrd.spec.claim_names.as_ref().is_some_and(|names| names.kind == r#type.kind) {
+            if claim_type_of(xrd).is_some_and(|claims| claims.kind == r#type.kind) {
                 return Some(Role::Claim(xrd));
             }
         }
@@ -74,6 +74,12 @@ impl Definitions {
         };
         Some(ObjectRef::new(r#type, namespace, entry["name"].as_str()?))
     }
+}
+
+/// The claims that an XRD offers or once offered. Removing `claimNames` leaves them, and their CRD, in place.
+pub(crate) fn claim_type_of(xrd: &Xrd) -> Option<TypeRef> {
+    let offered = || xrd.status.controllers.as_ref()?.composite_resource_claim_type.clone();
+    xrd.claim_type().or_else(offered).filter(|r#type| !r#type.kind.is_empty())
 }
 
 /// A revision as its Composition's controller would leave it: that takes back one which has lost its owner.

@@ -51,6 +51,8 @@ pub(crate) struct Effect {
     pub(crate) moved_from: Option<String>,
     pub(crate) changes: Vec<Change>,
     pub(crate) notes: Vec<String>,
+    /// Whether it warns that more may change, or be deleted, than the plan lists.
+    pub(crate) is_incomplete: bool,
 }
 
 impl Effect {
@@ -63,7 +65,13 @@ impl Effect {
             moved_from: None,
             changes: Vec::new(),
             notes: Vec::new(),
+            is_incomplete: false,
         }
+    }
+
+    /// A warning that more may follow from an object than the plan lists.
+    pub(crate) fn incomplete(reference: &ObjectRef, why: impl Into<String>) -> Self {
+        Self { is_incomplete: true, ..Self::new(Action::Warn, reference) }.noting(why)
     }
 
     /// The creation or update that a write comes to, unless it changes nothing.

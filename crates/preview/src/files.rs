@@ -1,6 +1,7 @@
 //! The files: what each would do to its own object, and the cluster once all are applied.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use plumb_api::composition::{Composition, CompositionRevision};
@@ -17,7 +18,7 @@ use plumb_schema::Schemas;
 use serde_json::Value;
 
 use crate::Action;
-use crate::applier::{last_applied, last_applier, warn_of_dropped, withdraw_dropped};
+use crate::applier::{last_applied, last_applier, warn_of_dropped, withdraw_dropped, without_lacking};
 use crate::dry_run::Write;
 use crate::effect::Effect;
 use crate::live::LiveCluster;
@@ -32,7 +33,7 @@ pub(crate) struct AppliedFiles {
     pub(crate) named: Vec<ObjectRef>,
     pub(crate) effects: Vec<Effect>,
     redefined: Schemas,
-    overlay: Overlay,
+    overlay: Arc<Overlay>,
 }
 
 impl AppliedFiles {
@@ -82,7 +83,7 @@ impl AppliedFiles {
                 if earlier.is_null()
                     && let Some(stored) = &stored
                 {
-                    warning = warn_of_dropped(&body, stored);
+                    warning = warn_of_lacking(&body, stored, &view).await;
                 }
                 withdraw_dropped(&mut body, &earlier);
                 Write::Merge(&body)
@@ -95,11 +96,16 @@ impl AppliedFiles {
         };
 
         let crds = crds_of(&dry_run.object)?;
+        let mut written = vec![dry_run.object.clone()];
         if dry_run.object.is::<Composition>() {
-            view.put(revision_of(&decode(&dry_run.object)?, &view).await?);
+            written.push(revision_of(&decode(&dry_run.object)?, &view).await?);
         }
-        view.put(dry_run.object.clone());
-        self.overlay = view.into_overlay();
+        // While the view shares the overlay, a write would copy it.
+        drop(view);
+        for object in written {
+            live.secrets.learn_from(&object);
+            Arc::make_mut(&mut self.overlay).insert(ObjectRef::to(&object).unversioned(), Some(object));
+        }
         for crd in &crds {
             self.redefined.add_crd(crd);
         }
@@ -111,6 +117,18 @@ impl AppliedFiles {
         self.effects.extend(warning);
         Ok(())
     }
+}
+
+/// Names the fields that a file lacks and its tool may remove. That leaves the plan incomplete, unless the server would
+/// put them back as defaults.
+async fn warn_of_lacking(manifest: &Value, stored: &Document, view: &ClusterView<'_>) -> Option<Effect> {
+    let warning = warn_of_dropped(manifest, stored)?;
+    let patch = without_lacking(manifest, stored);
+    let is_incomplete = match Write::Merge(&patch).try_on(Some(stored), view).await {
+        Ok(dry_run) => Effect::of_write(&patch, Some(stored), &dry_run).is_some(),
+        Err(_) => true,
+    };
+    Some(Effect { is_incomplete, ..warning })
 }
 
 fn defines_kinds(object: &Value) -> bool {

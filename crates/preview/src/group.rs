@@ -153,10 +153,11 @@ impl Preview {
         self.count(Action::Refuse) + self.count(Action::Fail) > 0
     }
 
-    /// Whether any object would be written, or wait to be.
+    /// Whether any object would be written, or wait to be, or the plan cannot rule that out.
     pub fn has_changes(&self) -> bool {
         use Action::{Create, Delete, Hold, Move, Release, Update};
         [Create, Delete, Hold, Move, Release, Update].into_iter().any(|action| self.count(action) > 0)
+            || self.groups.iter().flat_map(Group::members).any(|effect| effect.is_incomplete)
     }
 
     /// How many composites and claims have a child that something happens to.
@@ -169,6 +170,14 @@ impl Preview {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_warning_that_the_plan_is_incomplete_counts_as_a_change() {
+        let app = ObjectRef::to(&serde_json::json!({"apiVersion": "a/v1", "kind": "App", "metadata": {"name": "a"}}));
+        let has_changes = |effect| Preview::of(vec![effect], 1, &Redactor::for_plan()).has_changes();
+        assert!(has_changes(Effect::incomplete(&app, "why")));
+        assert!(!has_changes(Effect::new(Action::Warn, &app)));
+    }
 
     #[test]
     fn a_short_name_is_not_taken_out_of_other_words() {

@@ -8,7 +8,7 @@
 mod affected;
 mod applier;
 mod definitions;
-mod delete;
+mod deleted_files;
 mod dry_run;
 mod effect;
 mod files;
@@ -20,18 +20,20 @@ pub mod print;
 mod simulation;
 mod takeover;
 mod unknown;
+mod upgrades;
 mod view;
 
 use anyhow::Result;
 use futures::StreamExt;
 use plumb_api::manifest::Manifest;
+use plumb_api::package::Function;
 use plumb_client::{KubeContext, Selector};
 use plumb_function::Document;
-use plumb_object::ObjectRef;
+use plumb_object::{ObjectExt, ObjectRef};
 
 use self::affected::{Affected, Trees};
 use self::definitions::Definitions;
-pub use self::delete::preview_deletion;
+pub use self::deleted_files::preview_deletion;
 pub use self::effect::Action;
 use self::effect::Effect;
 use self::files::AppliedFiles;
@@ -84,8 +86,18 @@ pub async fn preview(
     let live = LiveCluster::new(session.cluster().clone());
     let files = AppliedFiles::of(manifests, session.namespace(), options.field_manager.as_deref(), &live).await?;
     let context = Context::new(files.view(&live), Functions::new(options.function_options.clone())).await?;
-    let (mut effects, planned) = simulate_affected(&context, &files.named, &files.edited, &options, &progress).await?;
-    effects.extend(simulation::former_targets(&context, &files.edited).await);
+    let mut seeds = files.named.clone();
+    // An edit to a child, such as its prune annotation, may change what its parent does with it.
+    seeds.extend(files.edited.iter().filter_map(|object| context.definitions.parent_of(object)));
+    let (mut effects, planned) = simulate_affected(&context, &seeds, &files.edited, &options, &progress).await?;
+    effects.extend(simulation::after_edits(&context, &files.edited).await);
+    for object in &files.edited {
+        let has_endpoint = object.is::<Function>() && options.function_options.endpoints.contains_key(object.name());
+        if !has_endpoint {
+            let stored = context.view.stored(&ObjectRef::to(object)).await?;
+            effects.extend(upgrades::warn_of_new_package(stored.as_deref(), object));
+        }
+    }
     effects.extend(files.effects.iter().cloned());
     Ok(Preview::of(effects, planned, &live.secrets))
 }

@@ -66,7 +66,7 @@ impl LiveCluster {
         self.schemas.get(r#type.clone(), fetch).await
     }
 
-    async fn api_in_any_version(&self, r#type: &TypeRef) -> Answer<Option<Api>> {
+    pub(crate) async fn api_in_any_version(&self, r#type: &TypeRef) -> Answer<Option<Api>> {
         self.apis_in_any_version.get(r#type.clone(), self.cluster.api_in_any_version(r#type)).await
     }
 

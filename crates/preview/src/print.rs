@@ -194,7 +194,9 @@ fn change_lines(group: &Group, common: &[bool], wide: bool) -> Vec<String> {
     }
     let mut lines = Vec::new();
     for (index, (change, is_common)) in changes.iter().zip(common).enumerate() {
-        if *is_common {
+        // Other effects than creations share a group only if their changes read alike, as an edit of one line does.
+        let reads_alike = !wide && group.first.action != Action::Create;
+        if *is_common || reads_alike {
             lines.extend(change.to_string().split('\n').map(str::to_owned));
         } else if !wide {
             lines.push(format!("+ {}: varies: {}", change.path, distinct_values(group, index).join(", ")));
@@ -265,6 +267,17 @@ mod tests {
         assert!(updates.starts_with("~ update data: Disk, of 6 × App\n    n/disk-0, of App/app-0 (n)\n"), "{updates}");
         assert!(updates.ends_with("    and 3 more\n    why\n\nPlan: 6 to update. 7 composites planned, 6 affected.\n"));
         assert!(plain(&fleet(Action::Delete, "why")).contains("n/disk-5, of App/app-5 (n)"));
+    }
+
+    #[test]
+    fn different_texts_that_lose_the_same_line_show_that_line() {
+        let update = |name: &str| {
+            let (before, after) = (json!({"text": format!("{name}\nlost\n")}), json!({"text": format!("{name}\n")}));
+            let changes = plumb_object::diff::between(Some(&before), Some(&after));
+            Effect { changes, ..Effect::new(Action::Update, &reference("Disk", name)) }
+        };
+        let shown = plain(&Preview::of(vec![update("a"), update("b")], 2, &Redactor::for_plan()));
+        assert!(shown.contains("2 × Disk") && shown.contains("-   2 | lost") && !shown.contains("varies"), "{shown}");
     }
 
     #[test]

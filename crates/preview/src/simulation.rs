@@ -1,12 +1,14 @@
 //! Runs the engine on the composites and claims of one tree, with dry runs for writes, until none changes another.
 
 mod backend;
+mod cascade;
 mod contents;
-mod deletion;
+mod dependents;
 mod packages;
+mod planned_removal;
 mod reconcile;
-mod removal;
 mod report;
+mod stored_secrets;
 mod targets;
 mod usages;
 mod writes;
@@ -25,8 +27,8 @@ use plumb_object::ObjectRef;
 use serde_json::Value;
 
 use self::backend::DryRunBackend;
+pub(crate) use self::planned_removal::PlannedRemoval;
 use self::reconcile::Outcome;
-pub(crate) use self::removal::Removal;
 use self::writes::ApplyAttempt;
 use crate::effect::Effect;
 use crate::unknown::with_unknown_identity;
@@ -54,37 +56,42 @@ pub(crate) async fn effects(context: &Context<'_>, seeds: &[ObjectRef]) -> (Vec<
     if !plain.iter().any(|effect| matches!(effect.action, Action::Create | Action::Update | Action::Move)) {
         return (plain, now.into_changes());
     }
+    Box::pin(now.learn_stored_secrets(&plain)).await;
     let mut later = Simulation::run(context, seeds, Assumption::NewObjectsReport).await;
+    let mut effects = Vec::new();
     // A made-up status can upset a function, such as one that takes a number out of a text.
     if later.failures() > now.failures() {
+        effects = later.warn_of_new_failures(&now);
         later = Simulation::run(context, seeds, Assumption::OtherUids).await;
     }
-    (now.effects(Some(&later)), now.into_changes())
+    effects.extend(now.effects(Some(&later)));
+    (effects, now.into_changes())
 }
 
 /// What would follow at once in a tree that no file has changed, and which of its composites are Ready too easily.
 pub(crate) async fn take_over(context: &Context<'_>, seeds: &[ObjectRef]) -> (Vec<Effect>, Vec<ReadinessWarning>) {
     let simulation = Simulation::run(context, seeds, Assumption::Takeover).await;
     let effects = simulation.effects(None);
+    Box::pin(simulation.learn_stored_secrets(&effects)).await;
     (effects, simulation.outcomes.into_values().filter_map(|outcome| outcome.readiness_warning).collect())
 }
 
 /// What would go with some deletions, and the objects of this cluster that would then have gone.
-pub(crate) async fn delete(context: &Context<'_>, requests: Vec<Removal>) -> (Vec<Effect>, Vec<Document>) {
+pub(crate) async fn delete(context: &Context<'_>, requests: Vec<PlannedRemoval>) -> (Vec<Effect>, Vec<Document>) {
     let mut simulation = Simulation::new(context, Assumption::Nothing);
     Box::pin(simulation.follow(requests)).await;
     let effects = simulation.effects(None);
-    let gone = simulation.removals.into_iter().filter(Removal::deletes_locally);
+    let gone = simulation.removals.into_iter().filter(PlannedRemoval::deletes_locally);
     (effects, gone.map(|removal| removal.object).collect())
 }
 
-/// What would become of the targets that the Objects among `edited` no longer name, and of all that goes with those.
-pub(crate) async fn former_targets(context: &Context<'_>, edited: &[Document]) -> Vec<Effect> {
+/// What providers would remove because of the edits to their resources, and all that goes with that.
+pub(crate) async fn after_edits(context: &Context<'_>, edited: &[Document]) -> Vec<Effect> {
     let mut simulation = Simulation::new(context, Assumption::Nothing);
     let mut removals = Vec::new();
     for object in edited {
         if let Ok(Some(stored)) = context.view.stored(&ObjectRef::to(object)).await {
-            removals.extend(simulation.former_target(&stored, object).await);
+            removals.extend(simulation.removal_after_edit(&stored, object).await);
         }
     }
     Box::pin(simulation.follow(removals)).await;
@@ -141,7 +148,7 @@ struct Simulation<'a> {
     /// What came of the last reconcile of each composite and claim.
     outcomes: BTreeMap<ObjectRef, Outcome>,
     /// All that is deleted, released or held.
-    removals: Vec<Removal>,
+    removals: Vec<PlannedRemoval>,
 }
 
 #[derive(Default)]

@@ -11,7 +11,7 @@ use plumb_schema::Schemas;
 use crate::effect::Effect;
 use crate::functions::Functions;
 use crate::live::LiveCluster;
-use crate::view::{ClusterView, Overlay};
+use crate::view::ClusterView;
 use crate::{Action, Context, FunctionOptions, PARALLEL, ReadinessWarning, affected, simulation};
 
 /// What came of running composites and claims once, with dry runs for writes.
@@ -54,7 +54,7 @@ pub async fn dry_run_takeover(
 ) -> Result<TakeoverDryRun> {
     let live = LiveCluster::new(session.cluster().clone());
     let schemas = Schemas::default();
-    let view = ClusterView::new(&live, &schemas, Overlay::new());
+    let view = ClusterView::unchanged(&live, &schemas);
     let context = Context::new(view, Functions::new(function_options).with_built_in(built_in)).await?;
 
     let mut seeds = Vec::new();

@@ -47,8 +47,13 @@ impl Clone for ClusterView<'_> {
 }
 
 impl<'a> ClusterView<'a> {
-    pub(crate) fn new(live: &'a LiveCluster, redefined: &'a Schemas, changed: Overlay) -> Self {
-        Self { live, redefined, deleted: Arc::default(), changed: Mutex::new(Arc::new(changed)) }
+    pub(crate) fn new(live: &'a LiveCluster, redefined: &'a Schemas, changed: Arc<Overlay>) -> Self {
+        Self { live, redefined, deleted: Arc::default(), changed: Mutex::new(changed) }
+    }
+
+    /// The cluster as it is, but for the kinds that are `redefined`.
+    pub(crate) fn unchanged(live: &'a LiveCluster, redefined: &'a Schemas) -> Self {
+        Self::new(live, redefined, Arc::default())
     }
 
     /// The view in which some objects are not even stored, so that applying one is a creation.

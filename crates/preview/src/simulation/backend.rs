@@ -11,8 +11,7 @@ use plumb_engine::backend::{
     Backend, Detail, Error, Get, Hint, Judgement, List, Precondition, Query, Reader, ResponseCache, Result, Snapshot,
     StoredObject, Trace, Watch,
 };
-use plumb_engine::selection::current_revision;
-use plumb_engine::{Cascade, Child, Composite, Existing, KindFacts, Plan, PruneCandidate, RemovalCause, Rules};
+use plumb_engine::{Cascade, Child, Existing, KindFacts, Plan, PruneCandidate, RemovalCause};
 use plumb_function::Document;
 use plumb_function::protocol::{Request, Response, Severity};
 use plumb_object::{ObjectExt, ObjectRef, TypeRef, merge_patch};
@@ -20,7 +19,7 @@ use plumb_status::types::{READY, UP_TO_DATE};
 use plumb_status::{Condition, Event, PreviousStatus, Report};
 use serde_json::Value;
 
-use super::removal::{COMPOSITE, key_of};
+use super::planned_removal::{COMPOSITE, key_of};
 use super::writes::ApplyAttempt;
 use super::{Assumption, ReadinessWarning, Simulation};
 use crate::Action;
@@ -52,7 +51,6 @@ pub(super) struct Log {
     pub(super) is_unsettled: bool,
     /// Whether a function gives different output for equal input, so that no further run would settle.
     pub(super) is_non_deterministic: bool,
-    has_run_old_revision: bool,
 }
 
 /// What a person should hear of one run's plan.
@@ -98,19 +96,6 @@ impl<'a> DryRunBackend<'a> {
     /// The object as it is now, and what has happened.
     pub(super) fn finish(self) -> (Document, Log) {
         (self.object.into_inner().document().clone(), self.log.into_inner())
-    }
-
-    /// The children may hold values from Secrets that only the present revision reads. Running it shows them to the
-    /// redactor.
-    async fn run_old_revision(&self, next: &CompositionRevision) -> Option<()> {
-        let rules = Rules::from(self.xrd);
-        let composite = Composite::new(self.before.clone(), &rules);
-        let old = current_revision(&composite).filter(|old| *old != next.metadata.name)?;
-        let old = self.simulation.context.definitions.revisions.iter().find(|revision| revision.name() == old)?;
-        let steps = &old.view::<CompositionRevision>().ok()?.spec.pipeline;
-        let mut observed = plumb_engine::observe(self, &composite).await.ok()?;
-        plumb_engine::first_run(self, steps, &Document::default(), &composite, &mut observed).await.ok()?.ok()?;
-        Some(())
     }
 
     fn note_judgement(&self, judgement: Judgement<'_>) {
@@ -199,8 +184,9 @@ impl Reader for DryRunBackend<'_> {
 
     async fn call(&self, step: &PipelineStep, request: &Request, _: ResponseCache) -> Result<Response> {
         let name = &step.function_ref.name;
-        let function =
-            self.simulation.context.functions.get(name, &self.simulation.view).await.map_err(Error::Failed)?;
+        // All simulations share the functions, so none may look one up in a view of its own.
+        let context = self.simulation.context;
+        let function = context.functions.get(name, &context.view).await.map_err(Error::Failed)?;
         function.run(request).await.map_err(|error| Error::Failed(format!("function {name:?}: {error}")))
     }
 
@@ -283,11 +269,7 @@ impl Backend for DryRunBackend<'_> {
 
     fn record(&self, _: Event, _: Option<&Snapshot>) {}
 
-    async fn prepare(&self, revision: &CompositionRevision) -> Result<Detail> {
-        let has_run = std::mem::replace(&mut self.log.lock().has_run_old_revision, true);
-        if !has_run && self.simulation.assumption.asks_the_server() {
-            Box::pin(self.run_old_revision(revision)).await;
-        }
+    async fn prepare(&self, _: &CompositionRevision) -> Result<Detail> {
         Ok(Detail::WithManagedFields)
     }
 

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Simulation;
-use super::removal::Removal;
+use super::planned_removal::PlannedRemoval;
 use crate::Action;
 use crate::view::{crd_ref, is_crd};
 
@@ -22,12 +22,12 @@ const BUILT_IN: &str = "its CRDs and every Object stay, and nothing reconciles t
 
 impl Simulation<'_> {
     /// A package's revisions, and what becomes of each object that the active one has installed.
-    pub(super) async fn contents_of_package(&self, package: &Value, kind: PackageKind) -> Result<Vec<Removal>> {
+    pub(super) async fn contents_of_package(&self, package: &Value, kind: PackageKind) -> Result<Vec<PlannedRemoval>> {
         let own = Selector::label(label::PACKAGE, package.name());
         let revisions = self.delete_all(&kind.revision(), &own, PACKAGE_DELETED).await?;
         let mut removals = revisions.clone();
         if plumb_provider_kubernetes::is_package(text(&package["spec"]["package"])) {
-            removals.push(Removal::new(Action::Warn, package.clone().into()).noting(BUILT_IN));
+            removals.push(PlannedRemoval::new(Action::Warn, package.clone().into()).noting(BUILT_IN));
             return Ok(removals);
         }
         let mut leaving: Vec<&str> = revisions.iter().map(|revision| revision.object.uid()).collect();
@@ -36,8 +36,8 @@ impl Simulation<'_> {
             for entry in items(&revision.object["status"]["objectRefs"]) {
                 let Some(installed) = self.view.get(&ObjectRef::from_entry(entry)).await? else { continue };
                 removals.push(match self.reason_to_keep(&installed, &leaving, kind).await? {
-                    Some(why) => Removal::new(Action::Release, installed).noting(why),
-                    None => Removal::new(Action::Delete, installed).noting(PACKAGE_DELETED),
+                    Some(why) => PlannedRemoval::new(Action::Release, installed).noting(why),
+                    None => PlannedRemoval::new(Action::Delete, installed).noting(PACKAGE_DELETED),
                 });
             }
         }

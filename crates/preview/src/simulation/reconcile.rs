@@ -11,7 +11,7 @@ use plumb_object::{ObjectExt, ObjectRef, json};
 use plumb_status::{Activity, Report, reasons};
 
 use super::backend::{DryRunBackend, Log};
-use super::removal::{CONNECTION_SECRET, Removal};
+use super::planned_removal::{CONNECTION_SECRET, PlannedRemoval};
 use super::writes::ApplyAttempt;
 use super::{ReadinessWarning, Simulation};
 use crate::definitions::Role;
@@ -85,6 +85,12 @@ impl Simulation<'_> {
             Ok(None) => return,
             Err(error) => return self.outcome_of(reference).failure = Some(format!("{error:#}")),
         };
+        if before.is_deleting()
+            && let Ok(Some(stored)) = self.view.stored(reference).await
+            && let Some(removal) = PlannedRemoval::resumed(&stored, &before)
+        {
+            return self.removals.push(removal);
+        }
         if before.is_paused() || before.is_deleting() {
             let why = if before.is_paused() { "it is paused" } else { "it is being deleted" };
             self.outcome_of(reference).skipped = Some(why);
@@ -159,7 +165,7 @@ impl Simulation<'_> {
             self.enqueue(reference.clone());
         }
         for (child, action) in log.removed {
-            self.removals.push(Removal::of_child(reference, child, action));
+            self.removals.push(PlannedRemoval::of_child(reference, child, action));
         }
         self.outcomes.insert(reference.unversioned(), outcome);
     }

@@ -5,14 +5,16 @@ use std::collections::{BTreeMap, HashSet};
 use plumb_api::names::annotation;
 use plumb_object::{ObjectExt, ObjectRef};
 
+use super::planned_removal::PlannedRemoval;
 use super::reconcile::{DesiredObject, Outcome};
-use super::removal::Removal;
 use super::{Simulation, TreePosition};
 use crate::Action;
 use crate::effect::{Effect, shown_ref};
 use crate::unknown::{UNKNOWN, is_unknown, mark_differences};
 
 const LATER: &str = "only once the new resources have reported";
+const UNFORESEEN: &str = "more may change or be deleted once the new resources have reported: its pipeline fails on a \
+                          made-up status, so that is not planned";
 
 /// A child's [`TreePosition`], in a form that can be looked up.
 type Slot = (ObjectRef, Vec<String>);
@@ -49,6 +51,19 @@ impl Simulation<'_> {
         }
         effects.extend(self.surviving(&gone).flat_map(|outcome| self.problems_of(outcome)));
         effects
+    }
+
+    /// A warning for each composite that fails in this simulation, in which new objects report, and not in `now`.
+    pub(super) fn warn_of_new_failures(&self, now: &Simulation<'_>) -> Vec<Effect> {
+        let mut warnings = Vec::new();
+        for (reference, outcome) in &self.outcomes {
+            let fails_now = now.outcomes.get(reference).is_some_and(|outcome| outcome.failure.is_some());
+            if outcome.failure.is_some() && !fails_now {
+                let warning = Effect::incomplete(&outcome.reference, UNFORESEEN);
+                warnings.push(self.position_of(&outcome.reference).on_itself(warning));
+            }
+        }
+        warnings
     }
 
     fn surviving<'s>(&'s self, gone: &HashSet<ObjectRef>) -> impl Iterator<Item = &'s Outcome> {
@@ -89,7 +104,7 @@ impl Simulation<'_> {
         reported: &mut HashSet<(ObjectRef, Option<ObjectRef>)>,
     ) -> Vec<Effect> {
         let deletions = self.removals.iter().filter(|removal| removal.action == Action::Delete);
-        let deleted: HashSet<_> = deletions.map(Removal::identity).collect();
+        let deleted: HashSet<_> = deletions.map(PlannedRemoval::identity).collect();
         let mut effects = Vec::new();
         for removal in &self.removals {
             // One that this simulation has made and dropped again never comes to be.
@@ -109,6 +124,7 @@ impl Simulation<'_> {
                 continue;
             }
             let mut effect = Effect::new(removal.action, &removal.reference);
+            effect.is_incomplete = removal.is_incomplete;
             effect.notes.extend(removal.notes.iter().chain(&removal.conditions).cloned());
             if removal.conditions.is_empty() {
                 effect.notes.extend(note.map(str::to_owned));

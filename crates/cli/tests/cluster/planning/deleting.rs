@@ -199,3 +199,77 @@ fn a_deletion_that_a_usage_refuses_is_shown_and_leaves_no_attempt_to_replay() {
         w.delete(&of_child);
     });
 }
+
+#[test]
+fn the_last_usage_takes_the_resource_whose_deletion_it_replays() {
+    let w = world();
+    w.platform(one_config_map);
+    let app = w.ready(&w.app(json!({"text": "a"})));
+    let (first, last) = (protect(&w, "first", &app), protect(&w, "last", &app));
+    w.settle();
+    assert_eq!(kinds_of(&Planned::deleting(&w, &[&first, &last], 2).ids("delete")), "Usage Usage");
+
+    assert_eq!(w.try_delete(&app, &json!({})).unwrap_err().code, 409);
+    w.until(&app, "noted", |app| app["metadata"]["annotations"].to_string().contains("deletion-attempt"));
+    assert_eq!(kinds_of(&Planned::deleting(&w, &[&first], 2).ids("delete")), "Usage");
+    let planned = Planned::deleting(&w, &[&first, &last], 2);
+    planned.says("delete", &app, "replays its refused deletion");
+    planned.comes_true(&w, &kinds(&w, &["App"]), || {
+        w.delete(&first);
+        w.delete(&last);
+    });
+}
+
+#[test]
+fn resuming_a_deleted_composite_takes_its_children() {
+    let w = world();
+    w.platform(one_config_map);
+    let app = w.ready(&w.app(json!({"text": "a"})));
+    let map = w.child("map", &config_map("a"));
+    w.until(&w.annotate(&app, PAUSED, "true"), "paused", |app| app.reason("Synced") == "ReconcilePaused");
+    w.delete(&app);
+    w.settle();
+
+    let resumed = w.composite("App", app.name(), json!({"text": "a"}));
+    let resumed = resumed.with(json!({"metadata": {"annotations": {PAUSED: "false"}}}));
+    let planned = Planned::of(&w, &[&resumed], &[], 2);
+    planned.says("delete", &map, "");
+    planned.comes_true(&w, &kinds(&w, &["App"]), || drop(w.annotate(&app, PAUSED, "false")));
+}
+
+#[test]
+fn the_reader_of_a_child_that_goes_with_its_composite_is_planned() {
+    let w = world();
+    w.platform(|call| {
+        if call.spec("text").is_string() {
+            return call.compose("shared", config_map("a").named("shared"));
+        }
+        if !call.require("shared", &config_map(""), Match::Name("shared".into())).is_empty() {
+            call.compose("copy", config_map("copy"));
+        }
+    });
+    let writer = w.ready(&w.apply(&w.composite("App", "writer", json!({"text": "a"}))));
+    w.ready(&w.app(json!({})));
+    let copy = w.child("copy", &config_map("copy"));
+    w.settle();
+
+    let planned = Planned::deleting(&w, &[&writer], 2);
+    planned.says("delete", &copy, "");
+    planned.comes_true(&w, &kinds(&w, &["App"]), || w.delete(&writer));
+}
+
+#[test]
+fn an_xrd_takes_the_claims_that_it_no_longer_offers() {
+    let w = world();
+    let xrd = offer_stores(&w);
+    let store = ready_store(&w);
+    w.edit(&xrd, json!({"claimNames": null}));
+    w.settle();
+
+    let planned = Planned::deleting(&w, &[&xrd], 2);
+    planned.says("delete", &store, "its XRD is deleted");
+    let claims = crd(&format!("stores.{}", w.group));
+    planned.says("delete", &claims, "its definition is deleted");
+    planned.comes_true(&w, &kinds(&w, &["Db"]), || w.delete(&xrd));
+    w.gone(&claims);
+}

@@ -114,3 +114,44 @@ fn an_xrd_edit_that_would_be_held_says_so_with_the_controllers_token() {
     planned.says("warn", &xrd, "it would be held");
     planned.says("warn", &xrd, &format!("accept-loss={token}"));
 }
+
+#[test]
+fn approving_the_prune_of_a_held_composite_plans_its_parent() {
+    let w = world();
+    let function = w.function(|call| {
+        let composite = call.composite().clone();
+        if composite["kind"] == "Db" {
+            call.compose("disk", config_map("disk"));
+        } else if call.spec("text") == "with" {
+            let db = json!({"apiVersion": composite["apiVersion"], "kind": "Db", "spec": {}}).named("db");
+            call.compose("db", annotated(db, "prune", "hold"));
+        }
+    });
+    for kind in ["Db", "App"] {
+        w.define(&w.xrd(kind));
+        w.publish(&w.composition(kind, [step(&function)]));
+    }
+    let app = w.ready(&w.app(json!({"text": "with"})));
+    let disk = w.child("disk", &config_map("disk"));
+    w.until(&w.edit(&app, json!({"text": "without"})), "holding", |app| app.reason("UpToDate") == "PruneHeld");
+    w.settle();
+
+    let db = w.composite("Db", "db", json!({}));
+    let planned = Planned::of(&w, &[&annotated(db.clone(), "prune", "delete")], &[], 2);
+    planned.says("delete", &disk, "");
+    planned.comes_true(&w, &[db.clone(), config_map("")], || drop(w.annotate(&db, "plumbline.dev/prune", "delete")));
+}
+
+#[test]
+fn a_pipeline_that_fails_on_a_made_up_status_gets_a_warning() {
+    let w = world();
+    w.platform(|call| {
+        let volume = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+        call.compose("volume", json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "spec": volume}));
+        if call.observed("volume").condition("Ready")["status"] == "True" {
+            call.fatal("no volume has such a condition");
+        }
+    });
+    let app = w.composite("App", "app", json!({}));
+    Planned::of(&w, &[&app], &[], 2).says("warn", &app, "once the new resources have reported");
+}

@@ -97,3 +97,39 @@ fn a_name_or_plain_word_in_a_connection_secret_is_shown_and_a_copied_password_is
     w.apply(&edited);
     assert_eq!(w.child("table", &widget(2))["spec"]["hashKey"], "id");
 }
+
+#[test]
+fn the_value_of_a_secret_that_a_composite_no_longer_reads_is_hidden() {
+    let w = world();
+    w.create(&w.here(secret("swordfish")).named("a"));
+    w.create(&w.here(secret("marlin-42")).named("b"));
+    w.platform(|call| {
+        let name = call.spec("text").as_str().unwrap().to_owned();
+        let found = call.require("source", &secret(""), Match::Name(name));
+        let Some(encoded) = found.first().and_then(|source| source["data"]["value"].as_str()) else { return };
+        let password = String::from_utf8(BASE64_STANDARD.decode(encoded).unwrap()).unwrap();
+        call.compose("copy", config_map(format!("pass={password}")));
+    });
+    let app = |source: &str| w.composite("App", "app", json!({"text": source}));
+    w.ready(&w.apply(&app("a")));
+    w.child("copy", &config_map("pass=swordfish"));
+
+    let (code, said) = with_certificates(&w, &[&app("b")], &[]);
+    assert!(code == 2 && said.contains("update copy") && said.contains("pass=(hidden)"), "{said}");
+    assert!(!said.contains("swordfish") && !said.contains("marlin"), "{said}");
+    w.apply(&app("b"));
+    w.child("copy", &config_map("pass=marlin-42"));
+}
+
+#[test]
+fn a_field_that_a_file_lacks_and_its_tool_may_remove_is_not_status_0() {
+    let w = world();
+    w.platform(one_config_map);
+    let app = |spec| w.composite("App", "app", spec);
+    w.ready(&w.create(&app(json!({"text": "a", "size": 1}))));
+    w.settle();
+
+    Planned::of(&w, &[&app(json!({"text": "a", "size": 1}))], &[], 0);
+    let edited = app(json!({"text": "a"}));
+    Planned::of(&w, &[&edited], &[], 2).says("warn", &edited, "spec.size");
+}

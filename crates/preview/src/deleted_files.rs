@@ -3,7 +3,7 @@
 //! First each deletion is followed to all that goes with it. Then the composites that are left are simulated on a view
 //! without those objects, which shows the ones that would make a child again, or fail.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use plumb_api::composition::Composition;
@@ -23,8 +23,8 @@ use crate::effect::Effect;
 use crate::files::{crds_of, default_namespace};
 use crate::functions::Functions;
 use crate::live::LiveCluster;
-use crate::simulation::{self, Removal};
-use crate::view::{ClusterView, Deleted, Overlay, is_crd, is_namespace, type_defined_by};
+use crate::simulation::{self, PlannedRemoval};
+use crate::view::{ClusterView, Deleted, is_crd, is_namespace, type_defined_by};
 use crate::{Action, Context, Options, Preview, simulate_affected};
 
 /// Works out what would follow from deleting the manifests' objects. `progress` hears how many of how many trees are
@@ -47,13 +47,15 @@ pub async fn preview_deletion(
     let requested: HashSet<ObjectRef> = requests.iter().map(|request| request.reference.unversioned()).collect();
 
     let schemas = Schemas::default();
-    let view = ClusterView::new(&live, &schemas, Overlay::new());
+    let view = ClusterView::unchanged(&live, &schemas);
     let before = Context::new(view, Functions::new(options.function_options.clone())).await?;
     let (removals, gone) = simulation::delete(&before, requests).await;
     effects.extend(removals);
 
     let gone_uids: HashSet<&str> = gone.iter().map(|object| object.uid()).collect();
-    let mut deleted = Deleted::default();
+    let objects = gone.iter().map(|object| ObjectRef::to(object).unversioned()).collect();
+    let mut deleted = Deleted { objects, kinds: Vec::new() };
+    let mut notes: HashMap<ObjectRef, Vec<String>> = HashMap::new();
     let mut parents = Vec::new();
     let mut inputs = Vec::new();
     let mut planned = 0;
@@ -61,10 +63,14 @@ pub async fn preview_deletion(
         let reference = ObjectRef::to(object);
         let is_requested = requested.contains(&reference.unversioned());
         let parent = before.definitions.parent_of(object);
+        let surviving_parent = parent.clone().filter(|parent| !deleted.objects.contains(&parent.unversioned()));
         let controller = object.controller().filter(|owner| !gone_uids.contains(owner.uid));
         if before.definitions.role_of(&reference.r#type).is_some() {
             planned += usize::from(is_requested);
-        } else if object.is::<Composition>() || (is_requested && parent.is_none() && may_be_pipeline_input(object)) {
+        } else if object.is::<Composition>()
+            || (surviving_parent.is_none() && exists_to_be_read(object))
+            || (is_requested && parent.is_none() && may_be_pipeline_input(object))
+        {
             inputs.push(object.clone());
         }
         if is_crd(object) && controller.is_none() {
@@ -73,22 +79,25 @@ pub async fn preview_deletion(
         if is_requested && parent.is_none() {
             if let Some(owner) = controller {
                 let note = format!("{} {} controls it, and may make it again", owner.kind, owner.name);
-                note_on_deletion(&mut effects, &reference, &note);
+                notes.entry(reference.unversioned()).or_default().push(note);
             } else if is_target(object) {
-                note_on_deletion(&mut effects, &reference, "an Object has applied it, and may make it again");
+                let note = "an Object has applied it, and may make it again";
+                notes.entry(reference.unversioned()).or_default().push(note.into());
             }
         }
-        parents.extend(parent);
-        deleted.objects.insert(reference.unversioned());
+        parents.extend(surviving_parent);
     }
-    parents.retain(|parent| !deleted.objects.contains(&parent.unversioned()));
 
     let after = Context::new(before.view.without(deleted), before.functions).await?;
     let (reactions, reconciled) = simulate_affected(&after, &parents, &inputs, &options, &progress).await?;
     for reaction in &reactions {
         if reaction.action == Action::Create && after.view.is_deleted(&reaction.resource) {
-            note_on_deletion(&mut effects, &reaction.resource, "it would be made again, as a new object");
+            let note = "it would be made again, as a new object";
+            notes.entry(reaction.resource.unversioned()).or_default().push(note.into());
         }
+    }
+    for effect in effects.iter_mut().filter(|effect| effect.action == Action::Delete) {
+        effect.notes.extend(notes.get(&effect.resource.unversioned()).cloned().unwrap_or_default());
     }
     effects.extend(reactions);
     Ok(Preview::of(effects, planned + reconciled, &live.secrets))
@@ -103,7 +112,7 @@ async fn references(manifests: Vec<Manifest>, namespace: &str, live: &LiveCluste
             defined.add_crd(&crd);
         }
     }
-    let view = ClusterView::new(live, &defined, Overlay::new());
+    let view = ClusterView::unchanged(live, &defined);
     let mut references = Vec::new();
     let mut seen = HashSet::new();
     for mut manifest in manifests {
@@ -117,8 +126,8 @@ async fn references(manifests: Vec<Manifest>, namespace: &str, live: &LiveCluste
 }
 
 /// The deletion of a live object, with the server's answer to a dry run of it.
-async fn request(object: Document, live: &LiveCluster) -> Result<Removal> {
-    let mut removal = Removal::new(Action::Delete, object);
+async fn request(object: Document, live: &LiveCluster) -> Result<PlannedRemoval> {
+    let mut removal = PlannedRemoval::new(Action::Delete, object);
     if removal.object.is_deleting() {
         return Ok(removal.noting("its deletion has already begun"));
     }
@@ -140,10 +149,10 @@ fn may_be_pipeline_input(object: &Value) -> bool {
     !is_definition && !is_namespace(object) && !is_managed(object)
 }
 
-fn note_on_deletion(effects: &mut [Effect], reference: &ObjectRef, note: &str) {
-    for effect in effects {
-        if effect.action == Action::Delete && effect.resource.is_same_as(reference) {
-            effect.notes.push(note.to_owned());
-        }
-    }
+/// Whether an object is of a kind whose readers are simulated even if it only goes with something else.
+fn exists_to_be_read(object: &Value) -> bool {
+    matches!(
+        (object.type_ref().group(), object.kind()),
+        ("", "ConfigMap" | "Secret") | ("apiextensions.crossplane.io", "EnvironmentConfig")
+    )
 }

@@ -1,6 +1,6 @@
 //! An object that is deleted, released or held.
 
-use plumb_api::names::annotation;
+use plumb_api::names::{annotation, finalizer};
 use plumb_engine::Existing;
 use plumb_function::Document;
 use plumb_object::{ObjectExt, ObjectRef};
@@ -15,7 +15,7 @@ pub(super) const CONNECTION_SECRET: &str = "(connection Secret)";
 
 /// An object that is deleted, released or held, or whose deletion is refused.
 #[derive(Clone)]
-pub(crate) struct Removal {
+pub(crate) struct PlannedRemoval {
     pub(crate) reference: ObjectRef,
     /// Null if it cannot be read.
     pub(crate) object: Document,
@@ -31,9 +31,11 @@ pub(crate) struct Removal {
     pub(crate) refusal: Option<String>,
     /// Whether it goes with its CRD, so that no webhook is asked.
     pub(super) skips_webhooks: bool,
+    /// Whether it is a warning that more may go than the plan lists.
+    pub(super) is_incomplete: bool,
 }
 
-impl Removal {
+impl PlannedRemoval {
     pub(crate) fn new(action: Action, object: Document) -> Self {
         Self {
             reference: ObjectRef::to(&object),
@@ -45,6 +47,7 @@ impl Removal {
             notes: Vec::new(),
             refusal: None,
             skips_webhooks: false,
+            is_incomplete: false,
         }
     }
 
@@ -56,8 +59,21 @@ impl Removal {
 
     /// A warning that a list of what goes with an object is incomplete.
     pub(super) fn unlisted(about: &ObjectRef, error: &anyhow::Error) -> Self {
-        let warning = Self { reference: about.clone(), ..Self::new(Action::Warn, Document::default()) };
-        warning.noting(format!("more may go with it: {error:#}"))
+        Self::incomplete(about, format!("more may go with it: {error:#}"))
+    }
+
+    /// A warning that more may follow from an object than the plan lists.
+    pub(super) fn incomplete(about: &ObjectRef, why: impl Into<String>) -> Self {
+        Self { reference: about.clone(), is_incomplete: true, ..Self::new(Action::Warn, Document::default()) }
+            .noting(why)
+    }
+
+    /// The deletion that an edit lets go on, if it resumes an object that was deleted while it was paused.
+    pub(super) fn resumed(stored: &Value, edited: &Document) -> Option<Self> {
+        if !stored.is_deleting() || !stored.is_paused() || edited.is_paused() {
+            return None;
+        }
+        Some(Self::new(Action::Delete, edited.clone()).noting("its deletion has begun, and goes on once it is resumed"))
     }
 
     pub(crate) fn noting(mut self, note: impl Into<String>) -> Self {
@@ -74,6 +90,12 @@ impl Removal {
     pub(super) fn deletes_locally(&self) -> bool {
         self.action == Action::Delete && self.remote_via.is_none()
     }
+}
+
+/// Marks an object as the server does when it is deleted with the propagation policy `Orphan`.
+pub(super) fn orphan_dependents(object: &mut Document) {
+    let finalizers: Value = object.finalizers().chain([finalizer::CASCADE_ORPHAN]).collect();
+    object.make_mut().set_metadata("finalizers", finalizers);
 }
 
 /// What messages call an object that a composite or claim has made.
