@@ -203,15 +203,18 @@ fn delete_an_xrd_in_the_foreground(cluster: &Client) {
         "ClusterRole",
         &format!("crossplane:composite:{}:aggregate-to-crossplane", xrd.name()),
     ));
-    let mut finalizers = stall["metadata"]["finalizers"].clone();
+    let ours = &stall["metadata"]["finalizers"];
+    let mut finalizers = ours.clone();
     finalizers.as_array_mut().unwrap().push(json!("example.com/slow"));
     cluster.patch(&stall, json!({"metadata": {"finalizers": finalizers}}));
 
     cluster.delete_with(&xrd, "Foreground");
     cluster.until(&role, "kept for as long as it is needed", |kept| kept.uid() != role.uid());
-    cluster.until(&stall, "let go", |stall| stall["metadata"]["finalizers"] == json!(["example.com/slow"]));
-    cluster.patch(&stall, json!({"metadata": {"finalizers": null}}));
+    cluster.until(&stall, "waiting", |stall| stall.message("Ready").contains("example.com/slow"));
+    // Removing the finalizer that is left takes the rights of that role.
+    cluster.patch(&stall, json!({"metadata": {"finalizers": ours}}));
     cluster.gone(&xrd);
+    cluster.gone(&object("v1", "ConfigMap", "stalls").with(json!({"metadata": {"namespace": "default"}})));
     cluster.gone(&role);
 }
 
