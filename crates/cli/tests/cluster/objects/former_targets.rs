@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use super::*;
+use crate::planning::Planned;
 
 const PRUNE: &str = "plumbline.dev/prune";
 
@@ -54,14 +55,7 @@ fn plan_says_what_becomes_of_a_renamed_target() {
         let object = w.wrapper(&target, json!({}));
         w.ready(&w.create(&object));
         let edited = object.with(json!({"spec": {"forProvider": {"manifest": {"metadata": {"name": "other"}}}}}));
-        let scratch = Scratch::default();
-        let mut plan = Command::new(PLUMB);
-        plan.env("KUBECONFIG", w.kubeconfig()).args(["plan", "-o", "json", "-f"]);
-        let output = plan.arg(scratch.write("object.yaml", edited.to_string())).output().unwrap();
-        let planned: Value = serde_json::from_slice(&output.stdout).unwrap();
-        let first = &planned["groups"][0];
-        let resource = &first["members"][0]["resource"];
-        assert!(first["action"] == action && resource["kind"] == target["kind"], "{planned:#}");
+        Planned::of(&w, &[&edited], &[], 2).says(action, &target, "former target");
 
         let edited = w.ready(&w.patch(&edited, edited.clone()));
         assert_eq!((is_held(&edited), w.find(&target).is_some()), (action == "hold", action == "hold"));
