@@ -3,6 +3,7 @@
 mod cache;
 mod connection;
 mod metrics;
+mod pool;
 mod precision;
 mod wire;
 
@@ -18,6 +19,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 use tonic::Code;
+use tonic::transport::Channel;
 
 use self::cache::ResponseCache;
 use self::connection::Connections;
@@ -124,7 +126,7 @@ impl Remotes {
     fn client(&self, endpoint: Endpoint, tunnel: Option<Tunnel>) -> Arc<Remote> {
         let connections = Connections::new(&endpoint, self.shared.settings.certificates.clone(), tunnel);
         let connections = connections.with_address_book(self.address_book.clone());
-        let connections = connections.with_certificate_source(self.certificate_source.clone());
+        let connections = Arc::new(connections.with_certificate_source(self.certificate_source.clone()));
         Arc::new(Remote { endpoint, connections, shared: self.shared.clone(), only_v1beta1: AtomicBool::new(false) })
     }
 
@@ -137,7 +139,7 @@ impl Remotes {
 /// The client for one function.
 pub struct Remote {
     endpoint: Endpoint,
-    connections: Connections,
+    connections: Arc<Connections>,
     shared: Arc<Shared>,
     only_v1beta1: AtomicBool,
 }
@@ -189,17 +191,17 @@ impl Remote {
         let deadline = self.shared.settings.deadline;
         let channel = self.connections.next().await?;
         let started = Instant::now();
-        match tokio::time::timeout(deadline, wire::call(channel, version, request, deadline)).await {
+        match tokio::time::timeout(deadline, wire::call(Channel::clone(&channel), version, request, deadline)).await {
             Ok(Ok(response)) => Ok(response),
             // The function knows the deadline too, and whichever side notices first, the message is the same.
-            Ok(Err(status)) if started.elapsed() < deadline.mul_f64(0.99) => Err(self.error_for(&status).await),
+            Ok(Err(status)) if started.elapsed() < deadline.mul_f64(0.99) => Err(self.error_for(&channel, &status)),
             _ => Err(CallError::Deadline(deadline)),
         }
     }
 
-    async fn error_for(&self, status: &tonic::Status) -> CallError {
+    fn error_for(&self, channel: &Arc<Channel>, status: &tonic::Status) -> CallError {
         match std::error::Error::source(status).map(connection::innermost) {
-            Some(cause) => self.connections.reset_after_failure(cause).await,
+            Some(cause) => self.connections.discard(channel, cause),
             None => CallError::Refused { code: status.code(), message: status.message().to_owned() },
         }
     }

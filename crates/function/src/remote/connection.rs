@@ -8,19 +8,19 @@ use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use http::uri::Authority;
-use tokio::sync::Mutex;
+use parking_lot::Mutex;
 use tokio::time::timeout;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Identity};
 
+use super::pool::Pool;
 use super::{CertificateSource, Endpoint, Tunnel};
 use crate::CallError;
 use crate::protocol::SecretData;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-/// How long connections are used before the name is resolved again, to find new replicas.
-const POOL_LIFETIME: Duration = Duration::from_secs(60);
-/// How long a failure to connect answers for everyone who asks, so that they do not each wait out the timeout.
-const FAILURE_LIFETIME: Duration = Duration::from_millis(500);
+/// How long the call that starts a renewal waits for it. After a quiet spell, the old connections may lead to pods that
+/// have gone.
+const RENEWAL_WAIT: Duration = Duration::from_millis(250);
 /// gRPC servers hang up on frequent HTTP/2 pings, so a vanished peer is found by TCP's probes.
 const KEEPALIVE: Duration = Duration::from_secs(2);
 
@@ -32,18 +32,15 @@ pub(super) struct Connections {
     certificate_source: Option<Arc<dyn CertificateSource>>,
     tunnel: Option<Tunnel>,
     address_book: Option<PathBuf>,
-    pool: Mutex<Option<Pool>>,
-}
-
-struct Pool {
-    channels: Result<Vec<Channel>, CallError>,
-    expires: Instant,
-    last_used: usize,
+    pool: Mutex<Pool<Channel>>,
+    /// Held while connecting, so that callers share one attempt.
+    connecting: tokio::sync::Mutex<()>,
 }
 
 impl Connections {
     pub(super) fn new(endpoint: &Endpoint, certificates: Option<PathBuf>, tunnel: Option<Tunnel>) -> Self {
         let target = endpoint.target.strip_prefix("dns:///").unwrap_or(&endpoint.target).to_owned();
+        let unconnected = CallError::Unreachable { target: target.clone(), cause: "it is not connected".into() };
         Self {
             target,
             insecure: endpoint.insecure,
@@ -51,7 +48,8 @@ impl Connections {
             certificate_source: None,
             tunnel,
             address_book: None,
-            pool: Mutex::default(),
+            pool: Mutex::new(Pool::new(unconnected, Instant::now())),
+            connecting: tokio::sync::Mutex::default(),
         }
     }
 
@@ -63,29 +61,42 @@ impl Connections {
         Self { certificate_source, ..self }
     }
 
-    pub(super) async fn next(&self) -> Result<Channel, CallError> {
-        let mut slot = self.pool.lock().await;
-        let pool = match slot.take().filter(|pool| pool.expires > Instant::now()) {
-            Some(pool) => slot.insert(pool),
-            None => {
-                let channels = self.connect().await;
-                let lifetime = if channels.is_ok() { POOL_LIFETIME } else { FAILURE_LIFETIME };
-                slot.insert(Pool { channels, expires: Instant::now() + lifetime, last_used: 0 })
+    pub(super) async fn next(self: &Arc<Self>) -> Result<Arc<Channel>, CallError> {
+        if self.pool.lock().claim_renewal(Instant::now()) {
+            let this = self.clone();
+            let renewal = tokio::spawn(async move {
+                let _turn = this.connecting.lock().await;
+                this.refill().await;
+            });
+            drop(timeout(RENEWAL_WAIT, renewal).await);
+        }
+        if self.needs_repair() {
+            let _turn = self.connecting.lock().await;
+            if self.needs_repair() {
+                self.refill().await;
             }
-        };
-        let channels = pool.channels.as_ref().map_err(CallError::clone)?;
-        pool.last_used = (pool.last_used + 1) % channels.len();
-        Ok(channels[pool.last_used].clone())
+        }
+        self.pool.lock().pick()
+    }
+
+    fn needs_repair(&self) -> bool {
+        self.pool.lock().needs_repair(Instant::now())
+    }
+
+    async fn refill(&self) {
+        let outcome = self.connect().await;
+        self.pool.lock().update(outcome, Instant::now());
     }
 
     pub(super) async fn probe(&self) -> Result<(), CallError> {
         self.connect().await.map(drop)
     }
 
-    /// Makes the next call connect afresh, and describes the failure.
-    pub(super) async fn reset_after_failure(&self, cause: String) -> CallError {
-        self.pool.lock().await.take_if(|pool| pool.channels.is_ok());
-        CallError::Unreachable { target: self.target.clone(), cause }
+    /// Stops using a connection that has failed, and describes the failure.
+    pub(super) fn discard(&self, broken: &Arc<Channel>, cause: String) -> CallError {
+        let failure = CallError::Unreachable { target: self.target.clone(), cause };
+        self.pool.lock().discard(broken, failure.clone(), Instant::now());
+        failure
     }
 
     /// Connects to every replica that answers, which is at least one.
@@ -178,4 +189,29 @@ async fn with_timeout<T, E: Into<Box<dyn Error + Send + Sync>>>(
 /// The root cause of an error. The outer layers say only "transport error".
 pub(super) fn innermost(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_connection_over_ipv6_outlasts_a_renewal_that_fails() {
+        let listener = TcpListener::bind("[::1]:0").await;
+        let listener = listener.expect("the test needs ::1, from `sysctl net.ipv6.conf.lo.disable_ipv6=0`");
+        let target = format!("dns:///{}", listener.local_addr().unwrap());
+        let endpoint = Endpoint { name: "f".into(), package: "f".into(), target, insecure: true };
+        let connections = Arc::new(Connections::new(&endpoint, None, None));
+        let first = connections.next().await.unwrap();
+        let _served = listener.accept().await.unwrap();
+        drop(listener);
+
+        connections.refill().await;
+        assert!(Arc::ptr_eq(&connections.next().await.unwrap(), &first));
+
+        connections.discard(&first, "reset".into());
+        assert!(connections.next().await.unwrap_err().to_string().contains("refused"));
+    }
 }
