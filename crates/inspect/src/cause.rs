@@ -17,8 +17,10 @@ use serde::Serialize;
 
 use self::advice::Advice;
 pub(crate) use self::conflicts::FieldConflict;
-pub(crate) use self::events::{Event, events_about};
+use crate::event::Event;
 use crate::object_id::id;
+use crate::state::FAILED_CREATE;
+use crate::state::pod::PodFault;
 use crate::tree::listed_as_unready;
 use crate::{Found, Health, Node, Relation, Session, State, Tree};
 
@@ -82,7 +84,7 @@ impl Diagnosis {
         let lookups = first_nodes.map(|(tree, node)| events::warnings(session, &trees[*tree].nodes()[*node]));
         let (events, mut conflicts) = tokio::join!(join_all(lookups), conflicts::observe(session, trees));
         for (cause, events) in diagnosis.causes.iter_mut().zip(events) {
-            cause.events = events::most_relevant(events, &cause.message);
+            cause.events = events::most_relevant(events, &cause.reason, &cause.message);
             if cause.step.is_none() {
                 cause.step = cause.events.iter().find_map(|event| advice::step_in(&event.message));
             }
@@ -220,6 +222,12 @@ fn own_problem(tree: &Tree, index: usize, node: &Node) -> Option<State> {
         let pending = State::new(Health::Pending, CONTRADICTION, format!("it {}", contradiction.message));
         return Some(State { since: contradiction.since, ..pending });
     }
+    // A pod that merely waits does not explain an error, and no pod explains why others are refused.
+    let explains = |pod: &Node| pod.state.health >= Health::Failing || state.health == Health::Pending;
+    if state.reason != FAILED_CREATE && tree.below(node).any(|child| child.relation == Relation::Pod && explains(child))
+    {
+        return None;
+    }
     let repeats = |child: &Node| !child.state.message.is_empty() && state.message.contains(&child.state.message);
     let mut unhealthy = tree.below(node).filter(|child| child.state.is_unhealthy() && !is_expected(tree, child));
     if unhealthy.any(|child| state.may_be_inherited || repeats(child)) {
@@ -276,6 +284,10 @@ fn detailed_state(node: &Node) -> State {
 fn grouping_key(node: &Node, state: &State) -> (Health, String) {
     if node.problem().is_some() {
         return (state.health, state.message.clone());
+    }
+    // The kubelet's words differ between an attempt to pull and the pause before the next.
+    if let Some(PodFault::Pull(image)) = &state.pod_fault {
+        return (state.health, image.clone());
     }
     let ObjectRef { r#type, namespace, name } = &node.reference;
     let own = [Some(name.as_str()), namespace.as_deref(), node.key(), node.annotation(EXTERNAL_NAME)];

@@ -5,9 +5,11 @@
 //! by the objects' JSON alone, so it does not matter which controller wrote them.
 
 mod cause;
+mod event;
 mod fleet;
 mod load;
 mod object_id;
+mod pods;
 pub mod print;
 mod session;
 mod state;

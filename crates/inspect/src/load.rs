@@ -9,6 +9,7 @@ use plumb_object::ObjectRef;
 use serde_json::Value;
 
 use crate::object_id::{id, id_of};
+use crate::pods::{self, Gap, Survey};
 use crate::session::{Filter, Scope, is_forbidden};
 use crate::tree::{Cache, Packages, PendingRead, is_package};
 use crate::{Found, Session, Tree, TreeOptions};
@@ -17,6 +18,9 @@ use crate::{Found, Session, Tree, TreeOptions};
 const LIST_THRESHOLD: usize = 12;
 /// Beyond this many composites, a selector that names them all costs more than it saves.
 const MAX_SELECTOR_VALUES: usize = 50;
+
+/// For how many workloads pods are read in one load. That bounds the requests when a whole cluster is in trouble.
+const MAX_SURVEYS: usize = 100;
 
 /// Builds trees, and remembers what it has read for them.
 pub struct Loader {
@@ -67,7 +71,7 @@ impl Loader {
                     Err(needed) => pending.extend(needed),
                 }
             }
-            if pending.is_empty() {
+            if pending.is_empty() && !self.survey_pods(&trees).await {
                 return trees;
             }
             self.list_by_label(&pending).await;
@@ -104,6 +108,18 @@ impl Loader {
         self.cache.objects.extend(found);
     }
 
+    /// Reads the pods of what is not well, in the first trees first. Returns whether there was anything to read.
+    async fn survey_pods(&mut self, trees: &[Tree]) -> bool {
+        let mut seen = BTreeSet::new();
+        let mut owners = Vec::from_iter(trees.iter().flat_map(Tree::unsurveyed));
+        owners.retain(|(id, _)| seen.insert(id.clone()));
+        let reads: Vec<_> =
+            owners.into_iter().zip(1..).map(|(owner, rank)| survey(&self.session, owner, rank)).collect();
+        let surveys: Vec<_> = stream::iter(reads).buffer_unordered(self.concurrency).collect().await;
+        self.cache.surveys.extend(surveys);
+        !seen.is_empty()
+    }
+
     async fn load_packages(&mut self) {
         let mut packages = Packages::default();
         for scope in self.package_scopes() {
@@ -133,6 +149,12 @@ async fn list_batch(session: &Session, scope: Scope, pending: Vec<&PendingRead>)
     let mut objects = session.list(&scope, &Filter::Labels(selector)).await.unwrap_or_default();
     objects.retain(|object| ids.contains(&id_of(object)));
     objects
+}
+
+async fn survey(session: &Session, (id, owner): (String, Arc<Value>), rank: usize) -> (String, Arc<Survey>) {
+    let survey =
+        if rank > MAX_SURVEYS { Survey::lacking(&owner, Gap::Skipped) } else { pods::survey(session, &owner).await };
+    (id, Arc::new(survey))
 }
 
 async fn get(session: &Session, reference: ObjectRef) -> (String, Found) {

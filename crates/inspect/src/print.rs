@@ -6,6 +6,7 @@ mod explanation;
 mod table;
 
 use anstyle::{AnsiColor, Style};
+use plumb_api::wording::count;
 
 pub use self::document::{diagnosis_document, tree_document, trees_document};
 pub use self::dot::dot;
@@ -39,6 +40,9 @@ pub(crate) fn marks(node: &Node) -> Vec<String> {
     }
     if node.contradiction.is_some() {
         marks.push("contradiction".to_owned());
+    }
+    if node.omitted_pods() > 0 {
+        marks.push(count(node.omitted_pods(), "more unwell pod"));
     }
     match node.found {
         Found::Reported(_) => marks.push("as its Object last saw it".to_owned()),

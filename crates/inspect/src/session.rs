@@ -98,6 +98,17 @@ impl Session {
         Ok(self.snapshot(scope, filter).await?.0)
     }
 
+    /// At most `limit` of the objects that match, from one request, and whether there may be more.
+    pub(crate) async fn first_page(
+        &self,
+        scope: &Scope,
+        filter: &Filter,
+        limit: usize,
+    ) -> Result<(Vec<Value>, bool), ApiError> {
+        let (objects, has_more) = self.api(scope).first_page(&scope.list_params(filter), limit).await?;
+        Ok((objects.iter().map(|object| scope.redacted(object)).collect::<Result<_, _>>()?, has_more))
+    }
+
     /// A consistent list, and the version to watch from.
     async fn snapshot(&self, scope: &Scope, filter: &Filter) -> Result<(Vec<Value>, ResourceVersion), ApiError> {
         let (objects, version) = self.api(scope).snapshot(&scope.list_params(filter)).await?;

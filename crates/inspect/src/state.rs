@@ -1,5 +1,7 @@
 //! Derives one object's state from its status, by the conventions of Crossplane, ACK, kstatus or its built-in kind.
 
+pub(crate) mod pod;
+
 use jiff::Timestamp;
 use plumb_api::names::annotation::PAUSED;
 use plumb_api::wording::some_of;
@@ -11,6 +13,7 @@ use plumb_status::{Condition, ConditionStatus, Dialect, Lag, Severity, reasons};
 use serde::Serialize;
 use serde_json::Value;
 
+use self::pod::PodFault;
 use crate::session::ResourceExt;
 use crate::timestamp::{last_spec_write, parse_time};
 
@@ -18,6 +21,8 @@ use crate::timestamp::{last_spec_write, parse_time};
 pub(crate) const NO_STATUS: &str = "NoStatus";
 /// The reason of an object whose only fault is that its status is about an older spec.
 pub(crate) const STALE: &str = "Stale";
+/// The reason of a workload whose pods the API server refuses, as its controller gives it.
+pub(crate) const FAILED_CREATE: &str = "FailedCreate";
 const PACKAGES: &str = "pkg.crossplane.io/";
 
 /// How an object is doing, from best to worst.
@@ -84,6 +89,9 @@ pub struct State {
     /// Whether the problem may only reflect that of a descendant.
     #[serde(skip)]
     pub(crate) may_be_inherited: bool,
+    /// What is wrong, if it is a pod.
+    #[serde(skip)]
+    pub(crate) pod_fault: Option<PodFault>,
 }
 
 impl State {
@@ -102,6 +110,11 @@ impl State {
 
     pub(crate) fn new(health: Health, reason: &str, message: impl Into<String>) -> Self {
         Self { health, reason: reason.to_owned(), message: message.into(), ..Self::default() }
+    }
+
+    /// The state of a workload whose pods cannot be created. `health` is what it would have without that.
+    pub(crate) fn refused(health: Health, why: &str) -> Self {
+        Self::new(health.max(Health::Failing), FAILED_CREATE, format!("its pods are refused: {why}"))
     }
 
     /// `Reason: message`, or whichever of the two there is.
@@ -165,6 +178,8 @@ impl<'a> StatusView<'a> {
     fn state(&self) -> State {
         let rules = [
             Self::paused,
+            Self::troubled_pod,
+            Self::refused_pods,
             Self::stalled,
             Self::failing,
             Self::deleting,
@@ -253,6 +268,20 @@ impl<'a> StatusView<'a> {
             Some(synced) if synced.reason == reasons::RECONCILE_PAUSED => State::from_condition(Health::Paused, synced),
             _ => State::new(Health::Paused, reasons::RECONCILE_PAUSED, format!("{PAUSED} is true")),
         })
+    }
+
+    fn troubled_pod(&self) -> Option<State> {
+        self.builtin.as_ref()?.why().filter(|_| self.object.kind() == "Pod")?;
+        pod::state_of(self.object, &[])
+    }
+
+    /// A failure under an older spec does not count: the edit may be its cure.
+    fn refused_pods(&self) -> Option<State> {
+        let verdict = self.builtin.as_ref().filter(|verdict| verdict.why().is_some())?;
+        let is_current = self.stale.is_none() && !self.object.is_deleting();
+        let refusal = self.true_condition("ReplicaFailure").filter(|it| is_current && it.reason == FAILED_CREATE)?;
+        let health = if matches!(verdict, Readiness::Failed(_)) { Health::Stalled } else { Health::Failing };
+        Some(State::refused(health, &refusal.message).since(&refusal.last_transition_time))
     }
 
     fn stalled(&self) -> Option<State> {

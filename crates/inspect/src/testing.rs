@@ -1,18 +1,25 @@
 //! A pretend cluster's kinds and objects, in the shapes that Crossplane and ACK give them.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use plumb_object::ObjectRef;
 use serde_json::{Value, json};
 
 use crate::object_id::{id, id_of};
+use crate::pods::Survey;
 use crate::tree::{Cache, Packages};
 use crate::{Catalog, Found, Tree, TreeOptions};
 
 pub(crate) const THEN: &str = "2026-01-01T00:00:00Z";
 
 /// API version, kind and category. Those in the category `pkg`, and `XShop`, have no namespaces.
-const KINDS: [(&str, &str, &str); 18] = [
+const KINDS: [(&str, &str, &str); 23] = [
+    ("v1", "Pod", ""),
+    ("apps/v1", "Deployment", ""),
+    ("apps/v1", "StatefulSet", ""),
+    ("apps/v1", "DaemonSet", ""),
+    ("batch/v1", "Job", ""),
     ("v1", "Secret", ""),
     ("v1", "ConfigMap", ""),
     ("example.org/v1", "App", "composite"),
@@ -96,11 +103,26 @@ pub(crate) fn tree<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Tree {
 }
 
 pub(crate) fn tree_with<'a>(options: TreeOptions, objects: impl IntoIterator<Item = &'a Value>) -> Tree {
+    build(options, objects, HashMap::new())
+}
+
+/// The tree of the first object, where the last has been surveyed.
+pub(crate) fn surveyed_tree(objects: &[&Value], survey: Survey) -> Tree {
+    let surveys = [(id_of(objects.last().unwrap()), Arc::new(survey))];
+    build(TreeOptions::default(), objects.iter().copied(), surveys.into())
+}
+
+fn build<'a>(
+    options: TreeOptions,
+    objects: impl IntoIterator<Item = &'a Value>,
+    surveys: HashMap<String, Arc<Survey>>,
+) -> Tree {
     let objects: Vec<Value> = objects.into_iter().cloned().collect();
     let mut cache = Cache {
         catalog: Arc::new(catalog()),
         objects: objects.iter().map(|object| (id_of(object), Found::Live(Arc::new(object.clone())))).collect(),
         packages: Packages { objects: objects.clone(), unlisted: Vec::new() },
+        surveys,
     };
     loop {
         match Tree::build(&ObjectRef::to(&objects[0]), &cache, options) {

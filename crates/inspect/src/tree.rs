@@ -19,6 +19,7 @@ pub(crate) use self::contradiction::{Contradiction, listed_as_unready};
 pub use self::packages::{Dependencies, Revisions};
 pub(crate) use self::packages::{Packages, Requirement, is_package};
 use crate::object_id::id;
+use crate::pods::{Survey, may_explain};
 use crate::{Catalog, Health, State};
 
 /// Real trees are a handful of levels deep.
@@ -79,6 +80,8 @@ pub enum Relation {
     ConnectionSecret,
     /// A package's revision, dependency or runtime config.
     PackagePart,
+    /// A pod of a workload or of a package revision. Only those that are not well are shown.
+    Pod,
 }
 
 /// One object in a tree.
@@ -99,6 +102,8 @@ pub struct Node {
     pub(crate) contradiction: Option<Contradiction>,
     /// What its parent asks of it, if it is a dependency.
     pub(crate) requirement: Option<Requirement>,
+    /// What was found out about its pods or, if it is one of those, about its parent's.
+    pub(crate) survey: Option<Arc<Survey>>,
 }
 
 impl Node {
@@ -129,6 +134,11 @@ impl Node {
         format!("({}): ", self.reference)
     }
 
+    /// How many of its pods are not well, and not among its children.
+    pub(crate) fn omitted_pods(&self) -> usize {
+        self.survey.as_ref().filter(|_| self.relation != Relation::Pod).map_or(0, |survey| survey.omitted)
+    }
+
     pub(crate) fn annotation(&self, name: &str) -> Option<&str> {
         self.object()?.annotation(name)
     }
@@ -147,6 +157,8 @@ pub(crate) struct Cache {
     /// By [`id`].
     pub(crate) objects: HashMap<String, Found>,
     pub(crate) packages: Packages,
+    /// By the [`id`] of what was surveyed.
+    pub(crate) surveys: HashMap<String, Arc<Survey>>,
 }
 
 /// An object that must be read before a tree can be built.
@@ -183,6 +195,7 @@ impl Tree {
                 for link in links::of(&object, cache, options) {
                     builder.add(Some(next), link);
                 }
+                builder.add_pods(next, &object);
             }
             next += 1;
         }
@@ -197,6 +210,16 @@ impl Tree {
     /// All nodes, by index.
     pub fn nodes(&self) -> &[Node] {
         &self.nodes
+    }
+
+    /// The objects whose pods may explain their state, and have yet to be read, each with its [`id`].
+    pub(crate) fn unsurveyed(&self) -> impl Iterator<Item = (String, Arc<Value>)> {
+        self.nodes.iter().filter_map(|node| match &node.found {
+            Found::Live(object) if node.survey.is_none() && may_explain(object, &node.state) => {
+                Some((id(&node.reference), object.clone()))
+            }
+            _ => None,
+        })
     }
 
     /// The indices from a node's parent up to the root.
@@ -244,7 +267,16 @@ impl Tree {
         let r#type = &node.reference.r#type;
         match &node.found {
             Found::Live(object) | Found::Reported(object) => {
-                State::of(object, catalog.get(r#type).map(|resource| &**resource))
+                let own = State::of(object, catalog.get(r#type).map(|resource| &**resource));
+                let mut state = match &node.survey {
+                    Some(survey) => survey.refine(object, own),
+                    None => own,
+                };
+                // A pod that has failed is final only if its workload makes no other.
+                if let Some(workload) = node.parent.filter(|_| node.relation == Relation::Pod) {
+                    state.health = state.health.min(self.nodes[workload].state.health.max(Health::Failing));
+                }
+                state
             }
             Found::Unobserved => State::new(Health::Unknown, "NotObserved", "its Object has not seen it yet"),
             Found::Missing if self.is_withheld(node) => {
@@ -283,6 +315,22 @@ impl Builder<'_> {
         if !matches!(found, Found::Reported(_) | Found::Unobserved) {
             self.seen.entry(id).or_insert(index);
         }
+        self.push(parent, link, found, None);
+    }
+
+    /// Adds the pods that a survey of this very version of a node's object has chosen.
+    fn add_pods(&mut self, index: usize, object: &Value) {
+        let survey = self.cache.surveys.get(&id(&self.tree.nodes[index].reference));
+        let Some(survey) = survey.filter(|survey| survey.resource_version == object.resource_version()) else { return };
+        self.tree.nodes[index].survey.get_or_insert_with(|| survey.clone());
+        for pod in survey.pods.iter().take(MAX_NODES.saturating_sub(self.tree.nodes.len())) {
+            let link = Link::new(Relation::Pod, ObjectRef::to(pod));
+            self.push(Some(index), link, Found::Live(pod.clone()), Some(survey.clone()));
+        }
+    }
+
+    fn push(&mut self, parent: Option<usize>, link: Link, found: Found, survey: Option<Arc<Survey>>) {
+        let index = self.tree.nodes.len();
         if let Some(parent) = parent {
             self.tree.nodes[parent].children.push(index);
         }
@@ -296,6 +344,7 @@ impl Builder<'_> {
             children: Vec::new(),
             contradiction: None,
             requirement,
+            survey,
         });
     }
 

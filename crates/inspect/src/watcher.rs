@@ -1,7 +1,8 @@
 //! Builds trees again whenever something in them changes.
 //!
 //! Watches only say which object to read again. So following a tree costs no list of its kinds, and where the user may
-//! not watch, the same code polls.
+//! not watch, the same code polls. The pods of workloads that are not well are always polled: what is wrong with one may
+//! show only in its events.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -12,11 +13,11 @@ use tokio::time::{Instant, timeout_at};
 use crate::object_id::{id, id_of};
 use crate::session::{Change, Content, Feeds, Scope};
 use crate::tree::{Packages, is_package};
-use crate::{Found, Loader, Tree};
+use crate::{Found, Loader, Relation, Tree};
 
 /// Changes come in bursts, and one reload serves a whole burst.
 const DEBOUNCE: Duration = Duration::from_millis(150);
-/// How often to try again what no watch would tell of: a failed read, or a kind that is not served yet.
+/// How often to try again what no watch would tell of: a failed read, a kind that is not served yet, or pods.
 const RECHECK: Duration = Duration::from_secs(3);
 
 /// The trees below some roots, as they change.
@@ -28,13 +29,15 @@ pub struct TreeWatcher {
     due: Option<Instant>,
     /// Whether some read failed, or some kind is not served.
     needs_retry: bool,
+    /// When the surveys of pods were last dropped.
+    surveyed_at: Instant,
 }
 
 impl TreeWatcher {
     /// Makes no request yet.
     pub fn new(loader: Loader, roots: Vec<ObjectRef>) -> Self {
         let feeds = Feeds::new(loader.session().clone(), Content::Names);
-        Self { loader, roots, feeds, due: Some(Instant::now()), needs_retry: false }
+        Self { loader, roots, feeds, due: Some(Instant::now()), needs_retry: false, surveyed_at: Instant::now() }
     }
 
     /// The trees: at once the first time, and then when they may have changed. Safe to cancel.
@@ -44,6 +47,10 @@ impl TreeWatcher {
             self.loader.cache.objects.retain(|_, found| !matches!(found, Found::Failed(_)));
             // The reads that follow show what is wrong.
             drop(self.loader.session().rediscover().await);
+        }
+        if self.surveyed_at.elapsed() >= RECHECK {
+            self.loader.cache.surveys.clear();
+            self.surveyed_at = Instant::now();
         }
         let trees = self.loader.load(&self.roots).await;
         self.update_watches(&trees);
@@ -92,12 +99,14 @@ impl TreeWatcher {
         cache.objects.retain(|id, _| ids.contains(id));
         // An Object's copy of its target changes with the Object.
         let here = nodes().filter(|node| !matches!(node.found, Found::Reported(_) | Found::Unobserved));
+        let here = here.filter(|node| node.relation != Relation::Pod);
         scopes.extend(here.filter_map(|node| cache.catalog.scope_of(&node.reference)));
         for node in nodes().filter(|node| matches!(node.found, Found::Reported(_))) {
             cache.objects.remove(&id(&node.reference));
         }
         self.feeds.cover(scopes);
         self.needs_retry = nodes().any(|node| matches!(node.found, Found::Failed(_) | Found::Unserved));
-        self.due = self.needs_retry.then(|| Instant::now() + RECHECK);
+        let has_surveys = nodes().any(|node| node.survey.is_some());
+        self.due = (self.needs_retry || has_surveys).then(|| Instant::now() + RECHECK);
     }
 }

@@ -2,6 +2,7 @@
 
 mod gitops;
 mod page;
+mod pods;
 mod server;
 mod shell;
 mod trace;

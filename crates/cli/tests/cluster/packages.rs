@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod dependencies;
+mod explaining;
 mod keeping;
 mod planning;
 mod registries;

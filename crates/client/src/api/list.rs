@@ -115,6 +115,14 @@ impl Api {
         }
     }
 
+    /// At most `limit` of the objects that match, from one request, and whether there may be more.
+    pub async fn first_page(&self, params: &ListParams, limit: usize) -> Result<(Vec<Arc<Object>>, bool), ApiError> {
+        let body = self.page(params, limit, "").await?;
+        let Page { metadata, items } = serde_json::from_slice(&body)?;
+        let objects = items.unwrap_or_default().into_iter().map(|item| self.decode_str(item.get()));
+        Ok((objects.collect::<Result<_, _>>()?, !metadata.r#continue.is_empty()))
+    }
+
     /// The version from which a watch tells of future changes only. It is cheap however many objects there are.
     pub async fn current_version(&self, params: &ListParams) -> Result<ResourceVersion, ApiError> {
         let body = self.page(params, 1, "").await?;

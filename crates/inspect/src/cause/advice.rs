@@ -1,16 +1,19 @@
 //! The next thing to try.
 
+mod pods;
+
 use plumb_api::names::annotation::{PAUSED, READY_WHEN, RECONCILE_REQUESTED_AT};
+use plumb_api::wording::count;
 use plumb_object::ObjectRef;
 use plumb_status::reasons;
-use plumb_terminal::quoted;
+use plumb_terminal::{quoted, short_name};
 use serde::Serialize;
 
 use super::CONTRADICTION;
 use crate::object_id::qualified_kind;
 use crate::state::{NO_STATUS, STALE};
 use crate::tree::packages;
-use crate::{Found, Health, Node, State, Tree};
+use crate::{Found, Health, Node, Relation, State, Tree};
 
 /// What to do about a cause.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -28,13 +31,20 @@ impl Advice {
         let (text, command) = advisor
             .by_dependency()
             .or_else(|| advisor.by_presence(parent))
+            .or_else(|| advisor.by_gap())
+            .or_else(|| advisor.by_pods())
             .or_else(|| advisor.by_state())
             .or_else(|| advisor.by_package())
             .or_else(|| advisor.by_message())
             .unwrap_or_else(|| advisor.by_health());
         // A command would ask this cluster, where an Object's reported target is not to be found.
         let command = command.filter(|_| !matches!(node.found, Found::Reported(_)));
-        Self { text: text.to_owned(), command }
+        let omitted = if node.relation == Relation::Pod { parent.omitted_pods() } else { 0 };
+        let text = match omitted {
+            0 => text.to_owned(),
+            more => format!("{text} {} has {}.", short_name(&parent.reference), count(more, "more unwell pod")),
+        };
+        Self { text, command }
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::HttpError;
 use crate::Session;
-use crate::cause::events_about;
+use crate::event::events_about;
 
 /// The referenced resource or, with `is_target`, the copy that the referenced Object keeps of its target.
 pub(super) async fn read(session: &Session, reference: &ObjectRef, is_target: bool) -> Result<Value, HttpError> {

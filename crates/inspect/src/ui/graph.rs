@@ -10,9 +10,15 @@ use crate::{Cause, Diagnosis, Found, Loader, Node, Session, Tree, TreeOptions, T
 
 pub(super) fn updates(session: Session, root: ObjectRef) -> impl Stream<Item = Value> {
     let watcher = TreeWatcher::new(Loader::new(session.clone(), TreeOptions::default()), vec![root]);
-    stream::unfold((watcher, session), |(mut watcher, session)| async {
-        let trees = watcher.next().await;
-        Some((graph_document(trees.first()?, &Diagnosis::of(&trees, &session), &session), (watcher, session)))
+    stream::unfold((watcher, session, Value::Null), |(mut watcher, session, sent)| async move {
+        // What is polled is mostly unchanged, and the page draws whatever it gets.
+        loop {
+            let trees = watcher.next().await;
+            let document = graph_document(trees.first()?, &Diagnosis::of(&trees, &session), &session);
+            if document != sent {
+                return Some((document.clone(), (watcher, session, document)));
+            }
+        }
     })
 }
 
