@@ -22,7 +22,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No replica holds the Lease {{ $labels.name }}.
-          description: Either Crossplane holds it, or the replicas cannot write it. Their logs say which.
+          description: Either they stand by for Crossplane or ACK, or they cannot write it. Their logs say which.
       - alert: PlumblineRestarting
         expr: changes(process_start_time_seconds{job="plumbline"}[30m]) > 2
         labels: {severity: warning}

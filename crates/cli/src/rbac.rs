@@ -12,7 +12,7 @@ use plumb_runtime::{Metrics, Runtime, Settings, serve_metrics};
 use prometheus_client::registry::Registry;
 use tracing::Level;
 
-use crate::run::interval;
+use crate::run::{crossplane, interval};
 
 /// The name of the Lease. It is Crossplane's own, so that the two never work at once.
 const LEASE: &str = "crossplane-leader-election-rbac";
@@ -36,8 +36,8 @@ pub(crate) struct Args {
     #[arg(short, long, env = "LEADER_ELECTION")]
     leader_election: bool,
 
-    /// The address to serve probes and metrics on
-    #[arg(long, default_value = "0.0.0.0", value_name = "IP")]
+    /// The address to serve probes and metrics on; :: is all of IPv4 and IPv6
+    #[arg(long, default_value = "::", value_name = "IP")]
     bind_address: IpAddr,
 
     /// The port of /metrics
@@ -112,5 +112,5 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         started.with_context(|| format!("cannot start the RBAC manager at {server}"))
     };
     let lease = args.leader_election.then(|| Key::new(Some(&args.namespace), LEASE));
-    program.run(&runtime, lease, start, runtime.shut_down()).await
+    program.succeeding(crossplane(&args.namespace)).run(&runtime, lease, start, runtime.shut_down()).await
 }

@@ -19,6 +19,7 @@ use prometheus_client::registry::Registry;
 use tracing::Level;
 
 pub(crate) use self::args::{Args, interval};
+pub(crate) use self::replicas::crossplane;
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     start_logging_and_tracing(
@@ -49,6 +50,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let packages = plumb_package::Manager::new(args.packages.clone(), &args.namespace, &args.user_agent, builtins)?;
     let remotes = remotes.with_certificate_source(packages.client_certificate(runtime.cluster()));
     if settings.shard.as_ref().is_some_and(|shard| !shard.is_main()) {
+        // It does not look for Crossplane itself, since it works only while the main deployment leads.
         let start = async { Ok(plumb_controllers::start_shard(&runtime, settings, remotes).await) };
         return program.run(&runtime, election, start, runtime.shut_down()).await;
     }
@@ -70,5 +72,5 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         let packages = packages.start(&runtime, remotes).await;
         Ok((controllers, packages.context("cannot start the package manager")?))
     };
-    program.run(&runtime, election, start, runtime.shut_down()).await
+    program.succeeding(crossplane(&args.namespace)).run(&runtime, election, start, runtime.shut_down()).await
 }

@@ -41,7 +41,12 @@ impl ControlPlane {
     }
 }
 
-/// What a Deployment runs.
+/// Whether a Deployment or a Pod runs Crossplane or its RBAC manager.
+pub fn runs_crossplane(workload: &Value) -> bool {
+    Program::of(workload).is_some_and(|program| program.side == ControlPlane::Crossplane)
+}
+
+/// What a Deployment or a Pod runs.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Program {
     pub(crate) side: ControlPlane,
@@ -55,9 +60,9 @@ pub(crate) struct Program {
 }
 
 impl Program {
-    pub(crate) fn of(deployment: &Value) -> Option<Self> {
-        let pod = &deployment["spec"]["template"]["spec"];
-        let is_labelled = deployment.label("app.kubernetes.io/name") == Some("plumbline");
+    pub(crate) fn of(workload: &Value) -> Option<Self> {
+        let pod = workload.pointer("/spec/template/spec").unwrap_or(&workload["spec"]);
+        let is_labelled = workload.label("app.kubernetes.io/name") == Some("plumbline");
         items(&pod["containers"]).iter().find_map(|container| {
             let command = items(&container["command"]).iter().skip(1);
             let words: Vec<&str> = command.chain(items(&container["args"])).map(text).collect();
@@ -202,6 +207,13 @@ pub(crate) mod tests {
         assert_eq!(role("plumbline", &["rbac", "start"]), Some((ControlPlane::Plumbline, false)));
         assert_eq!(role("plumbline", &["--aws-region=x"]), None);
         assert_eq!(role("a-provider", &["run"]), None);
+    }
+
+    #[test]
+    fn a_pod_is_told_as_its_deployment_is() {
+        let pod = |args: &[&str]| json!({"spec": {"containers": [{"args": args}]}});
+        assert!(runs_crossplane(&pod(&["core", "start"])) && runs_crossplane(&pod(&["rbac", "start"])));
+        assert!(!runs_crossplane(&pod(&["rbac", "--leader-election"])) && !runs_crossplane(&pod(&["--debug"])));
     }
 
     #[test]

@@ -4,7 +4,7 @@
 mod tests;
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
+use std::net::{Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -46,11 +46,11 @@ pub(crate) struct Flags {
     pub(crate) dry_run: bool,
 
     /// Where /metrics is served
-    #[arg(long, default_value = "0.0.0.0:8080", value_parser = address, value_name = "IP:PORT")]
+    #[arg(long, default_value = ":8080", value_parser = address, value_name = "IP:PORT")]
     pub(crate) metrics_addr: SocketAddr,
 
     /// Where /healthz and /readyz are served
-    #[arg(long, default_value = "0.0.0.0:8081", value_parser = address, value_name = "IP:PORT")]
+    #[arg(long, default_value = ":8081", value_parser = address, value_name = "IP:PORT")]
     pub(crate) healthz_addr: SocketAddr,
 
     /// debug, info, warn or error
@@ -111,9 +111,9 @@ pub(crate) struct Flags {
     #[arg(long, default_value_t = true, help_heading = AWS)]
     enable_carm: bool,
 
-    /// The namespace of those ConfigMaps
+    /// The namespace of those ConfigMaps, and of any controllers of ACK to stand by for
     #[arg(long, env = "ACK_SYSTEM_NAMESPACE", default_value = "ack-system", value_name = "NAMESPACE", help_heading = AWS)]
-    system_namespace: String,
+    pub(crate) system_namespace: String,
 
     /// Tags for every resource
     #[arg(long, default_value = DEFAULT_TAGS, value_name = "KEY=VALUE,…", help_heading = OBJECTS)]
@@ -287,9 +287,10 @@ fn positive(text: &str) -> Result<u32> {
     text.parse().ok().filter(|number| *number > 0).with_context(|| format!("{text:?} is not a whole number above zero"))
 }
 
-/// Go's `:8080` means every interface.
+/// In Go, `:8080` and `0.0.0.0:8080` both mean every address of IPv4 and of IPv6.
 fn address(text: &str) -> Result<SocketAddr, std::net::AddrParseError> {
-    if text.starts_with(':') { format!("0.0.0.0{text}").parse() } else { text.parse() }
+    let address: SocketAddr = if text.starts_with(':') { format!("[::]{text}").parse()? } else { text.parse()? };
+    Ok(if address.ip().is_unspecified() { (Ipv6Addr::UNSPECIFIED, address.port()).into() } else { address })
 }
 
 fn level(text: &str) -> Result<Level, &'static str> {

@@ -3,6 +3,7 @@
 //! [`kinds`] describes each kind in the terms of [`model`], from shared [`patterns`]. [`controller`] runs any such
 //! description, [`compare`] tells whether AWS matches a spec, and every call goes through [`aws`].
 
+mod ack;
 mod aws;
 mod compare;
 mod controller;
@@ -76,6 +77,7 @@ async fn run(flags: &Flags) -> Result<()> {
 
     let config = kube_config(flags.kubeconfig.as_deref(), USER_AGENT).await?;
     let (server, lease) = (config.cluster_url.to_string(), flags.lease(&config.default_namespace));
+    let ack = ack::incumbent(&settings, vec![flags.system_namespace.clone(), config.default_namespace.clone()]);
     let mut registry = Registry::default();
     let metrics = Arc::new(Metrics::new(&mut registry));
     let runtime = Runtime::new(Cluster::new(config, metrics.clone())?, settings.runtime(), metrics);
@@ -84,7 +86,7 @@ async fn run(flags: &Flags) -> Result<()> {
 
     let started =
         async { start(&runtime, shared).await.with_context(|| format!("cannot install the CRDs at {server}")) };
-    program.run(&runtime, lease, started, runtime.shut_down()).await
+    program.succeeding(ack).run(&runtime, lease, started, runtime.shut_down()).await
 }
 
 /// Fails if any object would have an error, so that a script can stop before a takeover.

@@ -51,18 +51,34 @@ impl Lease {
         self.seen.as_ref()
     }
 
-    /// Takes the lease, unless another holds it.
-    pub(crate) async fn try_acquire(&mut self, info: &LeaderInfo) -> Result<bool, ApiError> {
-        let api = api(&self.cluster).await?;
-        let asked = Instant::now();
-        let found = api.get(&self.key).await?.map(LeaseRecord::read);
+    /// The Lease as it is now, if it exists.
+    pub(crate) async fn read(&mut self) -> Result<Option<LeaseRecord>, ApiError> {
+        let found = api(&self.cluster).await?.get(&self.key).await?.map(LeaseRecord::read);
         // A Lease that has been deleted stays in force: its holder goes on working, and creates it again.
         if let Some(record) = &found {
             self.seen = Some(ObservedRecord::after(self.seen.take(), record.clone()));
         }
-        if self.seen.as_ref().is_some_and(|seen| self.must_wait_for(seen, info)) {
-            return Ok(false);
-        }
+        Ok(found)
+    }
+
+    /// Whether another holds it, as it was last read.
+    pub(crate) fn is_taken(&self, info: &LeaderInfo) -> bool {
+        self.seen.as_ref().is_some_and(|seen| {
+            let holder = seen.record.holder.as_str();
+            let is_free =
+                holder.is_empty() || holder == self.identity || (holder == VACANT && info.shard_info.is_some());
+            !is_free && Instant::now() < seen.expires()
+        })
+    }
+
+    /// Takes a Lease that was `found` not to be taken, unless it has been written since.
+    pub(crate) async fn try_acquire(
+        &mut self,
+        found: Option<LeaseRecord>,
+        info: &LeaderInfo,
+    ) -> Result<bool, ApiError> {
+        let api = api(&self.cluster).await?;
+        let asked = Instant::now();
         let mut body = self.body(&self.identity, info);
         body["spec"]["acquireTime"] = body["spec"]["renewTime"].clone();
         body["spec"]["leaseTransitions"] =
@@ -73,12 +89,6 @@ impl Lease {
         }
         self.leads_until = asked + self.timing.renew_deadline();
         Ok(true)
-    }
-
-    fn must_wait_for(&self, seen: &ObservedRecord, info: &LeaderInfo) -> bool {
-        let holder = seen.record.holder.as_str();
-        let is_free = holder.is_empty() || holder == self.identity || (holder == VACANT && info.shard_info.is_some());
-        !is_free && Instant::now() < seen.expires()
     }
 
     /// Renews the Lease, and returns whether it is still ours.

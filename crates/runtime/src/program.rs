@@ -1,8 +1,9 @@
 //! What every program that runs controllers does around them: flags, logs, ports, signals and leadership.
 
+mod incumbent;
 mod leader_elector;
+mod listen;
 
-use std::net::SocketAddr;
 use std::pin::Pin;
 
 use anyhow::{Context, Result, bail};
@@ -11,8 +12,11 @@ use clap::{Arg, ArgAction};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
+pub use self::incumbent::Incumbent;
+use self::incumbent::Lookout;
 pub use self::leader_elector::Election;
 use self::leader_elector::LeaderElector;
+pub use self::listen::listen;
 pub use crate::telemetry::{start_logging, start_logging_and_tracing};
 use crate::{Probes, Runtime, telemetry};
 
@@ -20,6 +24,7 @@ use crate::{Probes, Runtime, telemetry};
 pub struct Program {
     probes: Probes,
     stop: Pin<Box<dyn Future<Output = ()> + Send>>,
+    incumbent: Option<Incumbent>,
 }
 
 impl Program {
@@ -33,7 +38,13 @@ impl Program {
                 _ = terminate.recv() => {}
             }
         };
-        Ok(Self { probes: Probes::serve(probes), stop: Box::pin(stop) })
+        Ok(Self { probes: Probes::serve(probes), stop: Box::pin(stop), incumbent: None })
+    }
+
+    /// Makes it stand by, with or without an election, for as long as another program runs or is meant to.
+    #[must_use]
+    pub fn succeeding(self, incumbent: Incumbent) -> Self {
+        Self { incumbent: Some(incumbent), ..self }
     }
 
     /// Awaits `start`, keeps what it returns until asked to stop, and then awaits `shut_down`.
@@ -47,11 +58,21 @@ impl Program {
         start: impl Future<Output = Result<T>>,
         shut_down: impl Future<Output = ()>,
     ) -> Result<()> {
+        let lookout = self.incumbent.take().map(|incumbent| Lookout::new(runtime, incumbent));
         let outcome = match election {
             Some(election) => {
-                self.work_if_elected(LeaderElector::new(runtime, election.into()), start, shut_down).await
+                self.work_if_elected(LeaderElector::new(runtime, election.into(), lookout), start, shut_down).await
             }
-            None => self.work(start, shut_down).await,
+            None => {
+                let probes = self.probes.clone();
+                let start = async {
+                    if let Some(mut lookout) = lookout {
+                        lookout.stand_by(|| probes.set_ready(true)).await?;
+                    }
+                    start.await
+                };
+                self.work(start, shut_down).await
+            }
         };
         telemetry::flush().await;
         outcome
@@ -94,13 +115,6 @@ impl Program {
         tracing::info!("stopped");
         Ok(())
     }
-}
-
-/// Opens a port. An error names the flag that chose it.
-pub async fn listen(address: impl Into<SocketAddr>, flag: &str) -> Result<TcpListener> {
-    let address = address.into();
-    let refused = || format!("cannot listen on {}, port {} ({flag})", address.ip(), address.port());
-    TcpListener::bind(address).await.with_context(refused)
 }
 
 /// For clap's `mut_args`. Go's switches are written `--flag`, `--flag=true` or `--flag=false`.

@@ -35,6 +35,13 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
+  # It stands by while ACK's controllers run. Their namespace may not exist, so this cannot be a Role there.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
   # A FieldExport writes into one that exists.
   - apiGroups: [""]
     resources: [configmaps, secrets]

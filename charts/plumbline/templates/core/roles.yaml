@@ -60,6 +60,10 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch, create, patch]
+  # It stands by until Crossplane's have ended.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
   - apiGroups: [""]
     resources: [serviceaccounts]
     resourceNames: [{{ quote .Values.providerKubernetes.serviceAccountName }}]

@@ -39,6 +39,10 @@ rules:
 
 {{- include "plumbline.boundRole" (dict "root" . "kind" "Role" "name" $name "account" $name) }}
 rules: {{- include "plumbline.leaseRules" "crossplane-leader-election-rbac" | nindent 2 }}
+  # It stands by until Crossplane's have ended.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
 
 {{- $args := list "rbac" (print "--namespace=" .Release.Namespace) (print "--leader-election=" (toString $manager.leaderElection)) }}
 {{- include "plumbline.workload" (dict "root" . "name" $name "account" $name

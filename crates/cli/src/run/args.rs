@@ -40,8 +40,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "URL", value_parser = collector)]
     pub(super) otlp_endpoint: Option<String>,
 
-    /// The address to serve probes, metrics and the webhook on
-    #[arg(long, default_value = "0.0.0.0", value_name = "IP")]
+    /// The address to serve probes, metrics and the webhook on; :: is all of IPv4 and IPv6
+    #[arg(long, default_value = "::", value_name = "IP")]
     pub(super) bind_address: IpAddr,
 
     /// The port of /metrics

@@ -6,7 +6,7 @@ use anyhow::anyhow;
 use plumb_client::Key;
 use plumb_object::LabelExpression;
 use plumb_runtime::Shard;
-use plumb_runtime::program::Election;
+use plumb_runtime::program::{Election, Incumbent};
 
 /// The name of the main Lease. It is Crossplane's own, so that the two never work at once.
 const MAIN_LEASE: &str = "crossplane-leader-election-core";
@@ -40,6 +40,16 @@ impl ReplicaArgs {
         let shard = selector.map(|selector| Shard::new(self.shard.clone(), selector, main_lease.clone()));
         let lease = shard.as_ref().map(Shard::lease).or(self.leader_election.then_some(main_lease));
         Ok(lease.map(|lease| Election { lease, duration: self.leader_election_lease_duration, shard }))
+    }
+}
+
+/// The Crossplane in a namespace, which keeps the cluster until `plumb migrate take-over` or a person stops it.
+pub(crate) fn crossplane(namespace: &str) -> Incumbent {
+    Incumbent {
+        name: "Crossplane",
+        namespaces: vec![namespace.to_owned()],
+        is_run_by: Box::new(plumb_migrate::runs_crossplane),
+        remedy: "to switch, run `plumb migrate take-over`",
     }
 }
 

@@ -1,6 +1,6 @@
 //! The webhook of `plumb run`: its flags, and where the API server is told to find it.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use plumb_client::{Cluster, Key};
 use plumb_controllers::UsageGuard;
@@ -35,19 +35,21 @@ pub(super) struct WebhookArgs {
     #[arg(long, env = "WEBHOOK_SERVICE_PORT", value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
     webhook_service_port: Option<u16>,
 
-    /// The name or IP address at which the API server reaches it without a Service [default outside a pod: 127.0.0.1]
+    /// The name or IP address at which the API server reaches it without a Service [default outside a pod: --bind-address, or 127.0.0.1]
     #[arg(long, value_name = "HOST", value_parser = host)]
     webhook_host: Option<String>,
 }
 
 impl WebhookArgs {
-    fn address(&self, namespace: &str, port: u16, is_in_pod: bool) -> Address {
+    fn address(&self, namespace: &str, bound: SocketAddr, is_in_pod: bool) -> Address {
+        let port = bound.port();
+        let own = if bound.ip().is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { bound.ip() };
         let service = self.webhook_service_name.as_deref().or(is_in_pod.then_some(DEFAULT_SERVICE));
         match (&self.webhook_host, service) {
             (None, Some(name)) => {
                 Address::Service(Key::new(Some(namespace), name), self.webhook_service_port.unwrap_or(port))
             }
-            (host, _) => Address::Host(host.clone().unwrap_or_else(|| "127.0.0.1".into()), port),
+            (host, _) => Address::Host(host.clone().unwrap_or_else(|| own.to_string()), port),
         }
     }
 }
@@ -65,7 +67,7 @@ pub(super) async fn serve(
     }
     let listener = listen((bind_address, flags.webhook_port), "--webhook-port").await?;
     let is_in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
-    let address = flags.address(namespace, listener.local_addr()?.port(), is_in_pod);
+    let address = flags.address(namespace, listener.local_addr()?, is_in_pod);
     let secret = Key::new(Some(namespace), SECRET);
     Ok(Some(Webhook::serve(listener, cluster.clone(), secret, &address, UsageGuard::new(ungated))))
 }
@@ -74,4 +76,20 @@ fn host(text: &str) -> Result<String, &'static str> {
     let is_label = |label: &str| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
     let is_host = text.parse::<IpAddr>().is_ok() || text.split('.').all(is_label);
     is_host.then(|| text.to_owned()).ok_or("it must be a name or an IP address, without a scheme or a port")
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args, Command, FromArgMatches};
+
+    use super::*;
+
+    #[test]
+    fn outside_a_pod_the_api_server_is_sent_to_the_address_that_is_listened_on() {
+        let matches = WebhookArgs::augment_args(Command::new("run")).get_matches_from(["run"]);
+        let flags = WebhookArgs::from_arg_matches(&matches).unwrap();
+        for (bound, host) in [("[::]:1", "127.0.0.1"), ("0.0.0.0:1", "127.0.0.1"), ("[::1]:1", "::1")] {
+            assert_eq!(flags.address("system", bound.parse().unwrap(), false), Address::Host(host.into(), 1));
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 mod monitoring;
 
-use plumb_testkit::chart::{FOLDER, NAMESPACE, Release, user_of};
+use plumb_testkit::chart::{FOLDER, NAMESPACE, Pod, Release, user_of};
 
 use crate::prelude::*;
 
@@ -60,12 +60,7 @@ fn it_installs_beside_crossplane_is_upgraded_and_leaves_users_resources_when_rem
     assert_eq!(cluster.find(&xrds), None, "a replica that stands by installs nothing");
     assert!(theirs.iter().all(|object| cluster.get(object) == *object));
 
-    for object in &theirs {
-        match object["kind"].as_str() {
-            Some("Lease") => drop(cluster.patch(object, json!({"spec": {"holderIdentity": ""}}))),
-            _ => cluster.delete(object),
-        }
-    }
+    remove_crossplane(&cluster, &theirs, &pods);
     let (shop, map) = compose(&cluster);
     check_rights(&cluster);
     for log in pods.map(|pod| pod.terminate()) {
@@ -107,10 +102,10 @@ fn install_a_crossplane(cluster: &Client) -> Vec<Value> {
         Release::handle("coordination.k8s.io/v1", "Lease", &format!("crossplane-leader-election-{name}"))
             .with(json!({"spec": {"holderIdentity": "crossplane", "leaseDurationSeconds": 3600}}))
     };
-    let (labels, container) = (json!({"app": "crossplane"}), json!({"name": "c", "image": "registry.invalid/c"}));
+    let labels = json!({"app": "crossplane"});
     let deployment = Release::handle("apps/v1", "Deployment", "crossplane").with(json!({"spec": {
         "selector": {"matchLabels": labels},
-        "template": {"metadata": {"labels": labels}, "spec": {"containers": [container]}},
+        "template": {"metadata": {"labels": labels}, "spec": crossplane_pod()["spec"]},
     }}));
     let roles = ["", "-admin", "-edit", "-view", "-browse", "-rbac-manager"];
     let roles = roles.map(|suffix| object(RBAC, "ClusterRole", &format!("crossplane{suffix}")));
@@ -118,6 +113,34 @@ fn install_a_crossplane(cluster: &Client) -> Vec<Value> {
         "roleRef": {"kind": "ClusterRole", "name": "crossplane-edit"}, "subjects": [{"kind": "User", "name": "ann"}],
     })));
     [lease("core"), lease("rbac"), deployment].iter().chain(&roles).map(|object| cluster.create(object)).collect()
+}
+
+fn crossplane_pod() -> Value {
+    let container = json!({"name": "c", "image": "registry.invalid/c", "args": ["core", "start"]});
+    let restricted = json!({"securityContext": {
+        "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]},
+        "runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"},
+    }});
+    Release::handle("v1", "Pod", "crossplane-1").with(json!({"spec": {"containers": [container.with(restricted)]}}))
+}
+
+/// Its Leases fall free, as in a restart, then its Deployment goes, and its pod last. Only that lets Plumbline lead.
+fn remove_crossplane(cluster: &Client, theirs: &[Value], ours: &[Pod]) {
+    let (leases, others): (Vec<_>, Vec<_>) = theirs.iter().partition(|object| object["kind"] == "Lease");
+    let stands_by_because = |sign: &str| {
+        until(&format!("both programs say {sign:?}"), || ours.iter().all(|pod| pod.log().contains(sign)));
+        consistently("the Leases stay free", || {
+            leases.iter().all(|it| cluster.get(it)["spec"]["holderIdentity"] == "")
+        });
+    };
+    let pod = eventually("the pod has an account", || cluster.try_create(&crossplane_pod()).ok());
+    for lease in &leases {
+        cluster.patch(lease, json!({"spec": {"holderIdentity": ""}}));
+    }
+    stands_by_because("Deployment crossplane-system/crossplane wants 1 replica");
+    others.into_iter().for_each(|object| cluster.delete(object));
+    stands_by_because("Pod crossplane-system/crossplane-1 has not ended");
+    cluster.delete(&pod);
 }
 
 /// An API in a group on which nothing but the RBAC manager grants rights. Returns a composite of it.

@@ -1,5 +1,6 @@
 //! Several processes on one cluster. Who wrote when is read from the API server's audit log, never from a clock.
 
+mod beside_crossplane;
 mod leading;
 mod shards;
 

@@ -35,7 +35,7 @@ pub(super) async fn check(
     flags(theirs, ours, run, findings);
     let both_elect = theirs.uses_leader_election() && ours.is_some_and(Program::uses_leader_election);
     if !both_elect && plumbline.is_some_and(|workload| !workload.is_stopped()) {
-        let message = "without leader election on both sides, Plumbline does not stand by: both may be writing now";
+        let message = "without leader election on both sides, both are writing if Crossplane started after Plumbline";
         findings.add(Level::Warning.finding("NoElection", message));
     }
     if ours.is_some_and(|ours| !ours.serves_webhook()) && theirs.serves_webhook() {

@@ -112,7 +112,8 @@ impl Container {
         let published = self.engine.run(&["port", &self.id, &format!("{PORT}/tcp")]).await?;
         let (_, port) = published.rsplit_once(':').ok_or("its port was not published")?;
         let address = Some(self.spec.address).filter(|address| !address.is_unspecified());
-        let host = self.spec.host.clone().or(address.map(bracketed));
+        let named = self.spec.host.as_ref().map(|host| host.parse().map_or_else(|_| host.clone(), bracketed));
+        let host = named.or(address.map(bracketed));
         Ok(format!("{}:{port}", host.as_deref().unwrap_or("localhost")))
     }
 

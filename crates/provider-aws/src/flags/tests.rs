@@ -53,3 +53,11 @@ fn a_bad_value_is_refused_with_its_flag() {
         assert!(error.starts_with(flag.split('=').next().unwrap()) && error.contains(words), "{error}");
     }
 }
+
+#[test]
+fn an_address_without_a_host_of_its_own_stands_for_both_families() {
+    let read = |text| address(text).unwrap().to_string();
+    assert_eq!([":1", "0.0.0.0:1", "[::]:1"].map(read), ["[::]:1"; 3]);
+    assert_eq!(["127.0.0.1:1", "[::1]:1"].map(read), ["127.0.0.1:1", "[::1]:1"]);
+    assert!(address("::1").is_err());
+}

@@ -86,3 +86,30 @@ fn a_dry_run_lists_what_a_takeover_would_change_and_writes_nothing() {
         assert_eq!((output.status.code(), t.settle(), t.aws.mutations()), (Some(1), writes, Vec::new()));
     });
 }
+
+#[test]
+fn it_stands_by_while_a_controller_of_ack_serves_one_of_its_kinds() {
+    let t = Tenant::private(&["--system-namespace=crossplane-system"]);
+    let controller = |kinds: &str| {
+        let labels = json!({"app": "ack"});
+        let container = json!({
+            "name": "controller",
+            "image": "registry.invalid/aws-controllers-k8s/sns-controller:1.0.0",
+            "args": ["--reconcile-resources", "$(RECONCILE_RESOURCES)"],
+            "env": [{"name": "ACK_SYSTEM_NAMESPACE"}, {"name": "RECONCILE_RESOURCES", "value": kinds}],
+        });
+        plumb_testkit::chart::Release::handle("apps/v1", "Deployment", "ack-sns").with(json!({"spec": {
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": {"containers": [container]}},
+        }}))
+    };
+    t.engine().restart_after(|| drop(t.apply(&controller("PlatformApplication,Topic"))));
+    let object = t.create(&topic(&t));
+    assert_eq!(t.engine().metric("plumbline_standing_by", &[r#"incumbent="ACK""#]), 1.0);
+    assert!(t.engine().log().contains("Deployment crossplane-system/ack-sns wants 1 replica"));
+    assert_eq!((t.settle(), t.aws.mutations()), (0, Vec::new()));
+
+    let narrowed = t.apply(&controller("PlatformApplication"));
+    t.remove(&t.synced(&object));
+    t.delete(&narrowed);
+}

@@ -81,6 +81,8 @@ impl LeaderInfo {
 pub(crate) struct LeaseRecord {
     pub(crate) object: Arc<Object>,
     pub(crate) holder: String,
+    /// Whether its holder is a process of Plumbline.
+    pub(crate) is_plumblines: bool,
     pub(crate) timing: LeaseTiming,
     pub(crate) info: LeaderInfo,
     pub(super) transitions: i64,
@@ -94,7 +96,8 @@ impl LeaseRecord {
         let text = json.annotation(LEADER_INFO).unwrap_or_default();
         let holder = spec["holderIdentity"].as_str().unwrap_or_default().to_owned();
         let Annotation { holder: author, mut info } = serde_json::from_str(text).unwrap_or_default();
-        if author != holder {
+        let is_plumblines = author == holder;
+        if !is_plumblines {
             info.shard_info = None;
         }
         Self {
@@ -106,6 +109,7 @@ impl LeaseRecord {
             renewed: spec["renewTime"].clone(),
             object,
             holder,
+            is_plumblines,
             info,
         }
     }

@@ -6,6 +6,7 @@ use super::{Gauges, add, labels};
 
 pub(crate) struct Leadership {
     leads: Gauges,
+    standing_by: Gauges,
     xrds: Gauges,
     paused: Gauges,
 }
@@ -15,6 +16,10 @@ impl Leadership {
         let mut gauges = |name, help| add(registry, name, help, Gauges::default());
         Self {
             leads: gauges("leader_election_master_status", "Whether this replica holds the Lease"),
+            standing_by: gauges(
+                "plumbline_standing_by",
+                "Whether this replica waits for another program to be scaled to zero",
+            ),
             xrds: gauges("plumbline_shard_xrds", "XRDs that concern this shard, by how they stand"),
             paused: gauges("plumbline_shard_paused", "Whether this shard waits for the main deployment"),
         }
@@ -22,6 +27,10 @@ impl Leadership {
 
     pub(crate) fn set_leading(&self, lease: &str, leads: bool) {
         self.leads.get_or_create(&labels([("name", lease)])).set(leads.into());
+    }
+
+    pub(crate) fn set_standing_by(&self, incumbent: &str, stands_by: bool) {
+        self.standing_by.get_or_create(&labels([("incumbent", incumbent)])).set(stands_by.into());
     }
 
     pub(crate) fn set_xrds(&self, shard: &str, state: &str, count: usize) {

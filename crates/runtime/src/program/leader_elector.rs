@@ -4,9 +4,11 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Result;
 use plumb_client::{Cluster, Key};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+use super::incumbent::Lookout;
 use crate::lease::{LeaderInfo, Lease, LeaseTiming, LeaseWatcher, WarmCaches, WatchedKinds};
 use crate::shard::Member;
 use crate::{Metrics, Runtime, Shard};
@@ -38,15 +40,21 @@ pub(super) struct LeaderElector {
     metrics: Arc<Metrics>,
     lease: Lease,
     member: Option<Member>,
+    lookout: Option<Lookout>,
 }
 
 impl LeaderElector {
-    pub(super) fn new(runtime: &Runtime, Election { lease, duration, shard }: Election) -> Self {
+    pub(super) fn new(
+        runtime: &Runtime,
+        Election { lease, duration, shard }: Election,
+        lookout: Option<Lookout>,
+    ) -> Self {
         let elector = Self {
             cluster: runtime.cluster().clone(),
             metrics: runtime.metrics().clone(),
             lease: Lease::new(runtime.cluster().clone(), lease, LeaseTiming::of(duration)),
             member: shard.map(|shard| Member::new(runtime, shard)),
+            lookout,
         };
         elector.stop_writing();
         elector
@@ -88,14 +96,32 @@ impl LeaderElector {
         if let Some(member) = &mut self.member {
             member.refresh_peers().await;
         }
-        let info = self.info();
-        let error = match timeout(self.lease.timing.renew_deadline(), self.lease.try_acquire(&info)).await {
+        let error = match timeout(self.lease.timing.renew_deadline(), self.try_to_acquire()).await {
             Ok(Ok(leads)) => return Some(leads),
-            Ok(Err(error)) => error.to_string(),
+            Ok(Err(error)) => format!("{error:#}"),
             Err(_) => "no answer in time".to_owned(),
         };
         tracing::warn!(lease = %self.lease(), error, "cannot acquire the lease");
         None
+    }
+
+    async fn try_to_acquire(&mut self) -> Result<bool> {
+        let info = self.info();
+        let found = self.lease.read().await?;
+        let is_taken = self.lease.is_taken(&info);
+        // Behind a leader of our own there is nothing to decide or to explain, so a standby reads only the Lease.
+        if is_taken && self.lease.predecessor().is_some_and(|seen| seen.record.is_plumblines) {
+            if let Some(lookout) = &mut self.lookout {
+                lookout.forget();
+            }
+            return Ok(false);
+        }
+        if let Some(lookout) = &mut self.lookout
+            && lookout.sees_incumbent().await?
+        {
+            return Ok(false);
+        }
+        Ok(!is_taken && self.lease.try_acquire(found, &info).await?)
     }
 
     fn next_attempt(&self) -> Instant {
