@@ -52,6 +52,10 @@ pub mod annotation {
     pub const RECONCILE_REQUESTED_AT: &str = "crossplane.io/reconcile-requested-at";
     /// On a composed resource: the generation of the composite that last changed it.
     pub const CHANGED_AT: &str = "plumbline.dev/changed-at";
+    /// On a managed resource: what its provider showed before the last edit.
+    pub const LAST_CHANGE: &str = plumb_status::change::LAST_CHANGE;
+    /// On a managed resource: the lists in which its provider has resolved references.
+    pub const RESOLVED_LISTS: &str = plumb_object::resolved::RESOLVED_LISTS;
     /// On a composed resource: the comma-separated keys of the siblings that it needs.
     pub const DEPENDS_ON: &str = "plumbline.dev/depends-on";
     /// On a composed resource: the comma-separated keys that it had before.

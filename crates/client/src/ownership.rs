@@ -9,6 +9,7 @@ mod tests;
 
 use plumb_api::names::{annotation, label, manager};
 use plumb_object::json::{fields, items, text};
+use plumb_object::resolved::RESOLVER;
 use plumb_status::types::{READY, RECONCILING, STALLED, SYNCED, UP_TO_DATE};
 use serde_json::{Map, Value, json};
 
@@ -47,7 +48,8 @@ impl Applier<'_> {
         if name == self.manager {
             return false;
         }
-        if name == BEFORE_FIRST_APPLY || name.starts_with(VELERO) {
+        // A provider's resolver applies a whole list for the sake of one field in it.
+        if name == BEFORE_FIRST_APPLY || name.starts_with(VELERO) || name == RESOLVER {
             return true;
         }
         if self.status {

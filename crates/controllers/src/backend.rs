@@ -220,6 +220,7 @@ impl Backend for ClusterBackend<'_> {
         match hint {
             Hint::ExpectBurst => self.ctx.expect_burst(),
             Hint::ExpectAnswer => self.ctx.expect_answer(),
+            Hint::Deadline(left) => self.ctx.run_again_within(left),
             Hint::Unsettled { .. } => self.ctx.slow_down(),
         }
     }

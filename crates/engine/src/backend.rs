@@ -4,7 +4,9 @@ mod object;
 mod trace;
 
 use std::fmt::Display;
+use std::time::Duration;
 
+use jiff::Timestamp;
 use plumb_api::composition::{CompositionRevision, PipelineStep};
 use plumb_function::Document;
 use plumb_function::protocol::{Request, Response};
@@ -116,6 +118,11 @@ pub trait Backend: Reader {
     /// Awaits writes to children, which an admission webhook can hold up for long.
     fn await_writes<T: Send>(&self, writes: impl Future<Output = T> + Send) -> impl Future<Output = T> + Send {
         writes
+    }
+
+    /// The time.
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
     }
 
     /// Hears what bears on when the next reconcile is due.
@@ -270,6 +277,8 @@ pub enum Hint {
     ExpectBurst,
     /// The claim's composite is about to answer, so this report may wait briefly for the next.
     ExpectAnswer,
+    /// A wait ends after this long, and nothing that was read will change then.
+    Deadline(Duration),
     /// The runs have not settled. Another reconcile is due, after a growing delay.
     Unsettled {
         /// False if a function gives different output for equal input, so that none ever will.

@@ -9,7 +9,7 @@ use plumb_client::Resource;
 use plumb_object::ObjectExt;
 use plumb_status::readiness::{self, Readiness};
 use plumb_status::types::{READY, RECONCILING, STALLED, SYNCED, UP_TO_DATE};
-use plumb_status::{Condition, ConditionStatus, Dialect, Lag, Severity, reasons};
+use plumb_status::{Condition, ConditionStatus, Dialect, Lag, Severity, change, reasons};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -296,9 +296,9 @@ impl<'a> StatusView<'a> {
         let false_condition = |r#type| self.first_of(&[r#type]).filter(|condition| condition.is_false());
         let retried =
             || self.first_of(&[Dialect::ACK.synced]).filter(|synced| synced.reason == reasons::RECONCILE_ERROR);
-        let failed = false_condition(SYNCED)
-            .or_else(|| false_condition("LastAsyncOperation"))
-            .or_else(|| self.true_condition("ACK.Recoverable"));
+        let async_failure = change::async_failure(self.object);
+        let failed =
+            false_condition(SYNCED).or(async_failure.as_ref()).or_else(|| self.true_condition("ACK.Recoverable"));
         // ACK's own message says no more than that a reference is not resolved, and then why.
         let waits = self.first_of(&["ACK.ReferencesResolved"]).is_some_and(|resolved| !resolved.is_true());
         Some(self.error(Health::Failing, failed.or_else(retried)?).inherited_if(waits))

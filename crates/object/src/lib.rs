@@ -13,6 +13,7 @@ pub mod merge_patch;
 mod metadata;
 mod object_ref;
 pub mod redact;
+pub mod resolved;
 mod selector;
 #[cfg(test)]
 mod testing;

@@ -7,6 +7,7 @@ mod store;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use plumb_api::composition::{Composition, CompositionRevision, PipelineStep};
 use plumb_api::names::{annotation, manager};
@@ -27,6 +28,7 @@ pub(crate) use self::objects::Objects;
 pub(crate) use self::status::write_status;
 pub(crate) use self::store::Store;
 use crate::diagnostic::ViolationExt;
+use crate::identity::NOW;
 use crate::pipeline::{Pipeline, StepOverrides, StepResponse};
 use crate::{Declared, Diagnostic, Functions, Library};
 
@@ -293,6 +295,10 @@ impl Backend for MemoryBackend<'_> {
         let refusal = Error::Failed(Violation::joined(&violations));
         state.log.problems.extend(status::explain(&state.object, violations, self.library));
         Err(refusal)
+    }
+
+    fn now(&self) -> Timestamp {
+        NOW.parse().unwrap_or_default()
     }
 
     fn begin_run(&self) {

@@ -119,7 +119,10 @@ pub(crate) fn shown_ref(reference: &ObjectRef) -> ObjectRef {
 fn comparable(object: &Value) -> Value {
     let noise = json!({"status": null, "metadata": {
         "managedFields": null, "resourceVersion": null, "generation": null, "uid": null, "creationTimestamp": null,
-        "annotations": {annotation::CHANGED_AT: null, LAST_APPLIED: null},
+        "annotations": {
+            annotation::CHANGED_AT: null, annotation::LAST_CHANGE: null, annotation::RESOLVED_LISTS: null,
+            LAST_APPLIED: null,
+        },
     }});
     without(object.clone(), &noise)
 }

@@ -19,6 +19,10 @@ pub mod types {
     pub const STALLED: &str = "Stalled";
     /// False while the object uses a field that Plumbline does not act on, and otherwise absent.
     pub const SUPPORTED_FIELDS: &str = "SupportedFields";
+    /// upjet's: False while an operation runs. Only its client for the Terraform CLI sets it.
+    pub const ASYNC_OPERATION: &str = "AsyncOperation";
+    /// upjet's: whether the last operation that ran in the background succeeded.
+    pub const LAST_ASYNC_OPERATION: &str = "LastAsyncOperation";
 }
 
 /// Whether a condition holds.

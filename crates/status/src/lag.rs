@@ -4,11 +4,8 @@ use plumb_object::ObjectExt;
 use serde_json::Value;
 
 use crate::readiness::{self, Readiness};
-use crate::types::{READY, STALLED, SYNCED, UP_TO_DATE};
-use crate::{Condition, Dialect, reasons};
-
-/// The conditions with which providers report that work failed, most telling first.
-const WORK_CONDITIONS: [&str; 3] = ["LastAsyncOperation", SYNCED, "AsyncOperation"];
+use crate::types::{ASYNC_OPERATION, LAST_ASYNC_OPERATION, READY, STALLED, SYNCED, UP_TO_DATE};
+use crate::{Condition, Dialect, change, reasons};
 
 /// Why an object has not caught up, or is not ready.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,7 +41,8 @@ impl Lag {
             .or_else(|| status.unsynced_state())
             .or_else(|| status.unfinished_work())
             .or_else(|| readiness::rollout(object).map(Self::pending))
-            .or_else(|| status.older_generation())?;
+            .or_else(|| status.older_generation())
+            .or_else(|| status.old_value())?;
         Some(status.stalled().unwrap_or(lag))
     }
 
@@ -79,6 +77,10 @@ impl ObservedStatus<'_> {
         self.conditions.iter().find(|condition| condition.r#type == r#type)
     }
 
+    fn false_condition(&self, r#type: &str) -> Option<&Condition> {
+        self.condition(r#type).filter(|condition| condition.is_false())
+    }
+
     fn is_other_generation(&self, reported: Option<i64>) -> bool {
         self.generation.zip(reported).is_some_and(|(current, reported)| current != reported)
     }
@@ -95,9 +97,20 @@ impl ObservedStatus<'_> {
     }
 
     fn failed_work(&self) -> Option<Lag> {
-        let failed = WORK_CONDITIONS.iter().filter_map(|r#type| self.condition(r#type)).find(|work| work.is_false())?;
-        let under_way = failed.r#type == "AsyncOperation";
-        Some(self.lag_from(failed, if under_way { Severity::Pending } else { Severity::Failing }))
+        let failure = change::async_failure(self.object);
+        match failure.as_ref().or_else(|| self.false_condition(SYNCED)) {
+            Some(failure) => Some(self.lag_from(failure, Severity::Failing)),
+            None => Some(self.lag_from(self.false_condition(ASYNC_OPERATION)?, Severity::Pending)),
+        }
+    }
+
+    fn old_value(&self) -> Option<Lag> {
+        let mut cause = format!("status.atProvider does not show the new {} yet", change::awaited_field(self.object)?);
+        // A failure that repeats word for word keeps its time, so one from before the edit may be this edit's too.
+        if let Some(failure) = self.false_condition(LAST_ASYNC_OPERATION) {
+            cause += &format!(", and the last operation ended with: {}", failure.explanation());
+        }
+        Some(Lag::pending(cause))
     }
 
     /// ACK's kinds have `ACK.ResourceSynced` in place of `Synced`. It also says whether they have converged.
@@ -112,7 +125,7 @@ impl ObservedStatus<'_> {
     }
 
     fn unfinished_work(&self) -> Option<Lag> {
-        let behind = self.condition(UP_TO_DATE).filter(|up_to_date| up_to_date.is_false())?;
+        let behind = self.false_condition(UP_TO_DATE)?;
         let severity = match behind.reason.as_str() {
             reasons::UPDATE_FAILED | reasons::RESOURCE_FAILING => Severity::Failing,
             reason if reasons::LAGGING.contains(&reason) => Severity::Pending,

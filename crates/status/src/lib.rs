@@ -1,6 +1,7 @@
 //! Conditions, the status contract's merge rules and readiness rules. Nothing here does I/O.
 
 pub mod cel;
+pub mod change;
 mod condition;
 mod dialect;
 mod event;

@@ -9,7 +9,7 @@ use plumb_object::ObjectExt;
 use serde_json::Value;
 
 use self::kinds::Rule;
-use crate::{Condition, types};
+use crate::{Condition, change, types};
 
 /// What a rule says of an object. Messages are short, and equal for equal objects.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,7 +65,11 @@ pub fn all_true(object: &Value) -> Readiness {
     if let Some(verdict) = being_deleted(object) {
         return verdict;
     }
-    let conditions = Condition::all_of(object);
+    let mut conditions = Condition::all_of(object);
+    if change::async_failure(object).is_none() {
+        // If there is a failure all the same, it is about a spec that has been replaced.
+        conditions.retain(|condition| condition.r#type != types::LAST_ASYNC_OPERATION || !condition.is_false());
+    }
     match Rule::of(object) {
         Some(Rule::Exists) if !conditions.is_empty() => by_all_conditions(object, &conditions),
         Some(rule) => rule.judge(object),

@@ -85,7 +85,13 @@ impl Client {
     /// A forced server-side apply.
     #[track_caller]
     pub fn apply(&self, object: &Value) -> Value {
-        let path = format!("{}?fieldManager={MANAGER}&force=true", self.path(object));
+        self.apply_as(MANAGER, object)
+    }
+
+    /// A forced server-side apply by another field manager.
+    #[track_caller]
+    pub fn apply_as(&self, manager: &str, object: &Value) -> Value {
+        let path = format!("{}?fieldManager={manager}&force=true", self.path(object));
         self.send(Method::PATCH, &path, APPLY, object).unwrap()
     }
 

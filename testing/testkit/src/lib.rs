@@ -32,6 +32,7 @@ mod server;
 pub mod stored;
 mod test_env;
 mod tool;
+mod upjet;
 mod wait;
 mod world;
 
@@ -56,6 +57,7 @@ pub use scratch::Scratch;
 pub use test_env::{FUNCTION_SERVICE, binaries};
 pub use tonic::Code;
 pub use tool::tool;
+pub use upjet::{Upjet, UpjetClient};
 pub use wait::{consistently, eventually, until};
 pub use world::World;
 

@@ -29,6 +29,7 @@ mod operations;
 mod packages;
 mod planning;
 mod protocol;
+mod providers;
 mod quiet;
 mod races;
 mod rbac;

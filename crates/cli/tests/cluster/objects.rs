@@ -7,6 +7,7 @@ mod hidden_values;
 mod identity;
 mod jobs;
 mod lifecycle;
+mod managed_targets;
 mod planning;
 mod policies;
 mod readiness;

@@ -19,9 +19,10 @@ const OWN_FIELDS: [&str; 3] = ["compositeDeletePolicy", "resourceRef", "writeCon
 const COMPOSITES_FIELDS: [&str; 2] = ["claimRef", "resourceRefs"];
 /// Annotations that are about the claim itself. Most it carries when it is composed, and its composite is nobody's
 /// child.
-const OWN_ANNOTATIONS: [&str; 7] = [
+const OWN_ANNOTATIONS: [&str; 8] = [
     annotation::RESTORE_COMPLETE,
     annotation::CHANGED_AT,
+    annotation::LAST_CHANGE,
     annotation::MOVED_FROM,
     annotation::COMPOSED_BY,
     annotation::DEPENDS_ON,

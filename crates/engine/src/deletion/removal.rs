@@ -11,10 +11,11 @@ use crate::child::order;
 use crate::{Composite, Existing, Observed, PruneAction, PruneCandidate};
 
 const TREE_LABELS: [&str; 3] = [label::COMPOSITE, label::CLAIM_NAME, label::CLAIM_NAMESPACE];
-const CHILD_ANNOTATIONS: [&str; 6] = [
+const CHILD_ANNOTATIONS: [&str; 7] = [
     annotation::PRUNING,
     annotation::RESOURCE_NAME,
     annotation::CHANGED_AT,
+    annotation::LAST_CHANGE,
     annotation::COMPOSED_BY,
     annotation::DEPENDS_ON,
     annotation::MOVED_FROM,

@@ -289,7 +289,7 @@ impl Backend for DryRunBackend<'_> {
                 log.is_unsettled = true;
                 log.is_non_deterministic = !is_deterministic;
             }
-            Hint::ExpectBurst | Hint::ExpectAnswer => {}
+            Hint::ExpectBurst | Hint::ExpectAnswer | Hint::Deadline(_) => {}
         }
     }
 }

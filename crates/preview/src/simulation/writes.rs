@@ -3,7 +3,8 @@
 use anyhow::Result;
 use plumb_engine::{changed_at, normalise, stamp};
 use plumb_function::Document;
-use plumb_object::{ObjectExt, ObjectRef};
+use plumb_object::{ObjectExt, ObjectRef, resolved};
+use plumb_status::change;
 use serde_json::Value;
 
 use super::{Assumption, Simulation};
@@ -26,8 +27,9 @@ impl Simulation<'_> {
         let reference = ObjectRef::to(&manifest);
         let stored = self.view.stored(&reference).await?;
         normalise(&mut manifest);
-        // The stamp would be a change in every object, and tells the reader nothing.
+        // The stamp and the note would be a change in every object, and tell the reader nothing.
         stamp(&mut manifest, stored.as_deref().and_then(changed_at));
+        change::keep(&mut manifest, stored.as_deref().unwrap_or(&Value::Null));
         if let Some(earlier) = self.state.lock().attempts.get(&reference.unversioned())
             && earlier.manifest == manifest
         {
@@ -35,11 +37,16 @@ impl Simulation<'_> {
         }
         self.view.live.secrets.learn_from(&manifest);
         let write = Write::Apply { manager, manifest: &manifest };
-        let dry_run = if self.assumption.asks_the_server() {
+        let mut dry_run = if self.assumption.asks_the_server() {
             write.try_on(stored.as_ref(), &self.view).await.map_err(|why| format!("{why:#}"))
         } else {
             Ok(DryRun { object: write.estimate(stored.as_ref()), unchecked: None })
         };
+        if let (Ok(dry_run), Some(stored)) = (&mut dry_run, &stored)
+            && stored.annotation(resolved::RESOLVED_LISTS).is_some()
+        {
+            resolved::remove_dropped(dry_run.object.make_mut(), stored, &manifest);
+        }
         let attempt = ApplyAttempt { manifest, stored, dry_run };
         self.state.lock().attempts.insert(reference.unversioned(), attempt.clone());
         Ok(attempt)

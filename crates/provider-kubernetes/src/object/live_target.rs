@@ -3,13 +3,15 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use plumb_api::names::annotation;
 use plumb_client::{Api, ApiError, Object, Propagation};
 use plumb_managed::hidden::Hidden;
 use plumb_managed::{ConnectionDetails, Difference, Failure, Intent, Observation, Phase, Policy, Stage};
 use plumb_object::redact::{SecretFields, redacted_fields};
-use plumb_object::{ObjectExt, ObjectRef};
+use plumb_object::{ObjectExt, ObjectRef, resolved};
 use plumb_runtime::ReconcileContext;
+use plumb_status::change::{self, Patience};
 use plumb_status::job::{expires, is_finished};
 use plumb_status::readiness::Readiness;
 use plumb_status::types::SYNCED;
@@ -234,8 +236,20 @@ impl LiveTarget {
         self.job_digest.is_some() && (expires(&self.manifest.body) || self.live_json.as_deref().is_some_and(expires))
     }
 
-    /// The body that is applied: the manifest, with a digest and a finalizer if it is a Job that will be removed.
+    /// The target, if it exists and is a provider's managed resource.
+    fn managed_resource(&self) -> Option<&Value> {
+        self.live_json.as_deref().filter(|_| change::is_tracked(&self.manifest.body))
+    }
+
+    /// The body that is applied: the manifest, with a digest and a finalizer if it is a Job that will be removed, and
+    /// with what must stay as it is if it is a managed resource.
     fn desired(&self) -> Cow<'_, Value> {
+        if let Some(live) = self.managed_resource() {
+            let mut desired = self.manifest.body.clone();
+            change::keep(&mut desired, live);
+            resolved::keep(&mut desired, live);
+            return Cow::Owned(desired);
+        }
         match &self.job_digest {
             Some(digest) if self.is_expiring_job() => {
                 Cow::Owned(job::with_tracking(&self.manifest.body, digest, self.live_json.as_deref()))
@@ -253,6 +267,14 @@ impl LiveTarget {
         let values = difference::between(&self.manifest.body, json);
         if !self.policy.update {
             return Ok(values);
+        }
+        match self.managed_resource().and_then(|live| change::patience(live, Timestamp::now())) {
+            Some(Patience::Over(event)) => {
+                ctx.record(event);
+                return Ok(vec![Difference::at(annotation::LAST_CHANGE)]);
+            }
+            Some(Patience::Left(left)) => ctx.run_again_within(left),
+            None => {}
         }
         let desired = &*self.desired();
         let differs = match self.manager.migrated_entries(json) {
@@ -282,6 +304,9 @@ impl LiveTarget {
             folded.map_err(|error| self.connection.failure(secrecy::redact_error(error, &self.manifest)))?;
         }
         let mut desired = self.desired();
+        if let Some(live) = self.managed_resource() {
+            change::record(desired.to_mut(), live, Timestamp::now());
+        }
         if self.is_expiring_job() {
             match &self.live {
                 // If its TTL has just removed it, the apply must not make it again.

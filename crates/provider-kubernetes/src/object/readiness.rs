@@ -6,6 +6,7 @@ use plumb_managed::Failure;
 use plumb_object::ObjectExt;
 use plumb_status::cel::{self, Query};
 use plumb_status::readiness::{self, Readiness};
+use plumb_status::{Lag, Severity, change};
 use serde_json::Value;
 
 use super::accessors::invalid;
@@ -49,7 +50,7 @@ impl ReadinessCheck {
         if !has_status && target.generation().is_some() && target["status"].is_object() {
             comparable.to_mut().remove_metadata("generation");
         }
-        readiness::being_deleted(target).unwrap_or_else(|| match self {
+        let verdict = readiness::being_deleted(target).unwrap_or_else(|| match self {
             Self::Existence => Readiness::Ready,
             Self::Rule(rule) => rule(&comparable),
             Self::Query(query) => match query.holds(target) {
@@ -58,7 +59,16 @@ impl ReadinessCheck {
                 Err(error @ cel::Error::TooCostly) => Readiness::Failed(format!("{QUERY}: {error}")),
                 Err(error) => Readiness::NotReady(format!("{QUERY}: {error}")),
             },
-        })
+        });
+        if verdict != Readiness::Ready || matches!(self, Self::Existence) || !change::is_tracked(target) {
+            return verdict;
+        }
+        // A managed resource is Ready throughout an update. Its own words may quote a Secret, so they are left out.
+        match Lag::of(target, has_status).map(|lag| lag.severity) {
+            None => verdict,
+            Some(Severity::Pending) => Readiness::CatchingUp("its provider has not carried out its latest spec".into()),
+            Some(_) => Readiness::CatchingUp("its provider reports an error".into()),
+        }
     }
 }
 

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::mem::take;
 
 use plumb_function::Document;
-use plumb_object::ObjectExt;
+use plumb_object::{ObjectExt, resolved};
+use plumb_status::change::{self, Patience};
 use plumb_status::job;
 use serde_json::Value;
 
 use super::observe::parse;
-use crate::backend::{Backend, Detail, Error, Get, Precondition, Result, StoredObject, Trace, Watch};
+use crate::backend::{Backend, Detail, Error, Get, Hint, Precondition, Result, StoredObject, Trace, Watch};
 use crate::judge::Outcome;
 use crate::reconcile::in_parallel;
 use crate::{Child, Composite, Plan, changed_at, normalise, stamp};
@@ -141,6 +142,31 @@ async fn compare<B: Backend>(
         return Err(format!("is controlled by {other}"));
     }
     stamp(&mut child.manifest, changed_at(&content));
-    let differs = backend.would_change(manager, &child.manifest, &live).await.map_err(unreadable)?;
-    Ok(if differs { Difference::Update(live) } else { Difference::None(content) })
+    change::keep(&mut child.manifest, &content);
+    if resolved::has_references_in_lists(&child.manifest) {
+        let whole = parse(&live, Detail::WithManagedFields).map_err(unreadable)?;
+        resolved::keep(&mut child.manifest, &whole);
+    }
+    let differs = has_waited_long_enough(backend, &content)
+        || backend.would_change(manager, &child.manifest, &live).await.map_err(unreadable)?;
+    if !differs {
+        return Ok(Difference::None(content));
+    }
+    change::record(&mut child.manifest, &content, backend.now());
+    Ok(Difference::Update(live))
+}
+
+/// Whether an apply must end the wait for a value that the child's provider does not show.
+fn has_waited_long_enough(backend: &impl Backend, child: &Value) -> bool {
+    match change::patience(child, backend.now()) {
+        Some(Patience::Over(event)) => {
+            backend.record(event, None);
+            true
+        }
+        Some(Patience::Left(left)) => {
+            backend.hint(Hint::Deadline(left));
+            false
+        }
+        None => false,
+    }
 }
