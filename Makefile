@@ -7,13 +7,15 @@ CHART := charts/plumbline
 DEBUG := $(or $(CARGO_TARGET_DIR),target)/debug
 # Runs Helm or actionlint, which it downloads once.
 PINNED := $(DEBUG)/examples/pinned
+# With `always`, `make test` fails where it cannot run the end-to-end tests. Otherwise it says so, and leaves them out.
+E2E ?= if-possible
 
 # Cluster tests mostly wait, so more of them run at once than a small machine has cores.
 export RUST_TEST_THREADS ?= 6
 # A test installs the system package that it needs, if that is missing. With 0 it fails, and names the command.
 export PLUMB_INSTALL_TOOLS ?= 1
 
-.PHONY: help up pinned tools unit test faults soak bench microbench fuzz lint format audit
+.PHONY: help up pinned tools unit test e2e faults soak bench microbench fuzz lint format audit
 
 help: ## List these tasks
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -35,6 +37,17 @@ unit: ## Run the unit tests, which need no cluster and install nothing; ARGS fil
 # A full run installs the tools first, so that no test waits for apt while it holds up others.
 test: $(if $(ARGS),,tools) ## Run all tests; ARGS filters them by name, and only what those need is installed
 	$(CARGO) test --workspace --locked $(FEATURES) --no-fail-fast $(ARGS)
+ifeq ($(ARGS),)
+	@if [ $(E2E) = always ] || scripts/confine true; then $(MAKE) e2e; else echo "Left out the end-to-end tests."; fi
+endif
+
+# They reach no network, so all that they need is fetched first. They mostly wait, so all start at once.
+e2e: ## Run the end-to-end tests, on a node with real pods; needs root. ARGS filters them by name
+	@scripts/confine true
+	$(CARGO) build --workspace --locked $(FEATURES) --bins --example pinned --example pod
+	$(PINNED) --node
+	$(CARGO) test --workspace --locked $(FEATURES) --test e2e --config "target.'cfg(unix)'.runner = ['$(CURDIR)/scripts/confine']" \
+		-- --ignored --test-threads 32 $(ARGS)
 
 faults: ## Crash the programs at every write and run mixes of faults; ARGS are passed to the harness
 	$(CARGO) build --workspace --locked --bins --example faults

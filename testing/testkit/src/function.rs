@@ -14,7 +14,7 @@ use tonic::server::{Grpc, UnaryService};
 use tonic_prost::ProstCodec;
 
 use crate::Call;
-use crate::server::{Reply, Server};
+use crate::server::{Handler, Reply, Server};
 
 /// The one version of the protocol that a function serves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,8 +90,7 @@ impl TestFunction {
 
     /// Serves again, on the same port.
     pub fn start(&self) {
-        let service = self.service.clone();
-        let handler = Arc::new(move |request| service.clone().answer(request).map(Ok).boxed());
+        let handler = self.service.clone().into_handler();
         *self.server.lock() = Some(match &self.credentials {
             Some(credentials) => Server::start(self.port, credentials, handler),
             None => Server::start_insecure(self.port, handler),
@@ -124,6 +123,11 @@ impl TestFunction {
     }
 }
 
+/// Answers a function's calls, for a server of the caller's own.
+pub(crate) fn handler(logic: impl Fn(&mut Call) + Send + Sync + 'static) -> Handler {
+    Service { protocol: Protocol::V1, logic: Arc::new(logic), state: Arc::default() }.into_handler()
+}
+
 #[derive(Clone)]
 struct Service {
     protocol: Protocol,
@@ -139,6 +143,10 @@ struct State {
 }
 
 impl Service {
+    fn into_handler(self) -> Handler {
+        Arc::new(move |request| self.clone().answer(request).map(Ok).boxed())
+    }
+
     async fn answer(self, request: http::Request<Incoming>) -> Reply {
         if request.uri().path() != self.protocol.path() {
             return Status::unimplemented("unknown service").into_http();

@@ -22,6 +22,7 @@ mod function;
 mod gate;
 mod kubelet;
 pub mod manifests;
+pub mod node;
 mod object;
 mod other;
 mod pinned;

@@ -1,4 +1,4 @@
-//! A real registry on loopback.
+//! A real registry, on loopback or on a confined node.
 //!
 //! Images are put straight into its storage, so it serves whatever a test wants, malformed or not, and its log shows
 //! only what the program under test asked for.
@@ -29,7 +29,6 @@ const INDEX: &str = "application/vnd.oci.image.index.v1+json";
 pub struct Registry {
     process: Mutex<Option<Process>>,
     host: String,
-    port: u16,
     login: String,
     ca_pem: String,
     /// The log of the processes that have been stopped.
@@ -53,12 +52,12 @@ pub struct Pushed {
 impl Registry {
     /// Starts a registry that speaks plain HTTP, to anyone.
     pub fn start() -> Self {
-        Self::new().launch(json!({}), Value::Null)
+        Self::new(Ipv4Addr::LOCALHOST).launch(json!({}), Value::Null)
     }
 
     /// Starts a registry that wants a password.
     pub fn with_login(user: &str, password: &str) -> Self {
-        let registry = Self { login: format!("{user}:{password}"), ..Self::new() };
+        let registry = Self { login: format!("{user}:{password}"), ..Self::new(Ipv4Addr::LOCALHOST) };
         let hash = bcrypt::hash_with_salt(password, 4, [0; 16]).unwrap();
         let path = registry.scratch.write("htpasswd", format!("{user}:{hash}\n"));
         registry.launch(json!({}), json!({"htpasswd": {"realm": "test", "path": path}}))
@@ -66,19 +65,22 @@ impl Registry {
 
     /// Starts a registry whose certificate only [`ca_pem`](Self::ca_pem) vouches for.
     pub fn with_tls() -> Self {
-        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-        let registry = Self { ca_pem: made.cert.pem(), ..Self::new() };
+        Self::with_tls_at(Ipv4Addr::LOCALHOST)
+    }
+
+    pub(crate) fn with_tls_at(address: Ipv4Addr) -> Self {
+        let made = rcgen::generate_simple_self_signed([address.to_string()]).unwrap();
+        let registry = Self { ca_pem: made.cert.pem(), ..Self::new(address) };
         let certificate = registry.scratch.write("tls.crt", &registry.ca_pem);
         let key = registry.scratch.write("tls.key", made.signing_key.serialize_pem());
         registry.launch(json!({"tls": {"certificate": certificate, "key": key}}), Value::Null)
     }
 
-    fn new() -> Self {
+    fn new(address: Ipv4Addr) -> Self {
         let port = plumb_local::free_port().unwrap();
         Self {
             process: Mutex::default(),
-            host: format!("127.0.0.1:{port}"),
-            port,
+            host: format!("{address}:{port}"),
             login: "nobody:nothing".into(),
             ca_pem: String::new(),
             earlier_log: Mutex::default(),
@@ -114,7 +116,7 @@ impl Registry {
             .unwrap_or_else(|error| panic!("{error}"));
         until("the registry listens", || {
             process.check().unwrap_or_else(|error| panic!("{error}"));
-            TcpStream::connect((Ipv4Addr::LOCALHOST, self.port)).is_ok()
+            TcpStream::connect(&self.host).is_ok()
         });
         *self.process.lock() = Some(process);
     }
@@ -214,7 +216,7 @@ impl Registry {
     }
 
     fn store(&self, bytes: &[u8]) -> String {
-        let digest = format!("sha256:{}", hex::encode(digest(&SHA256, bytes)));
+        let digest = digest_of(bytes);
         write(self.data(&digest), bytes);
         digest
     }
@@ -231,6 +233,10 @@ impl Registry {
     fn stored(&self, path: &str) -> PathBuf {
         self.scratch.join("storage/docker/registry/v2").join(path)
     }
+}
+
+fn digest_of(bytes: &[u8]) -> String {
+    format!("sha256:{}", hex::encode(digest(&SHA256, bytes)))
 }
 
 /// The registry may be reading the file, and another thread may be writing the same blob.

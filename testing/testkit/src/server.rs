@@ -1,7 +1,7 @@
-//! An HTTP server on loopback that demands a client certificate.
+//! An HTTP server that demands a client certificate, on loopback unless it runs in a pod.
 
 use std::io;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -35,16 +35,16 @@ pub(crate) struct Server(JoinHandle<()>);
 
 impl Server {
     pub(crate) fn start(port: u16, credentials: &Credentials, handler: Handler) -> Self {
-        Self::listen(port, Some(acceptor(credentials)), handler)
+        Self::listen((Ipv4Addr::LOCALHOST, port).into(), Some(acceptor(credentials)), handler)
     }
 
     /// Serves without TLS, as a function that is run with `--insecure`.
     pub(crate) fn start_insecure(port: u16, handler: Handler) -> Self {
-        Self::listen(port, None, handler)
+        Self::listen((Ipv4Addr::LOCALHOST, port).into(), None, handler)
     }
 
-    fn listen(port: u16, acceptor: Option<TlsAcceptor>, handler: Handler) -> Self {
-        let listener = block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, port))).unwrap();
+    pub(crate) fn listen(address: SocketAddr, acceptor: Option<TlsAcceptor>, handler: Handler) -> Self {
+        let listener = block_on(TcpListener::bind(address)).unwrap();
         Self(RUNTIME.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((socket, _)) = listener.accept().await {
@@ -81,7 +81,7 @@ async fn answer(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, ha
     let _ = builder.serve_connection(TokioIo::new(stream), service).await;
 }
 
-fn acceptor(credentials: &Credentials) -> TlsAcceptor {
+pub(crate) fn acceptor(credentials: &Credentials) -> TlsAcceptor {
     let mut roots = rustls::RootCertStore::empty();
     roots.add(CertificateDer::from_pem_file(credentials.authority()).unwrap()).unwrap();
     let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), default_provider().into());

@@ -7,6 +7,8 @@ use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 use tar::{EntryType, Header};
 
+use super::digest_of;
+
 const BLOCK: usize = 512;
 
 /// A package's layer, and any others above it. Paths are written as they are given, even if they lead outside.
@@ -16,6 +18,8 @@ pub struct PackageImage {
     pub(super) platform: Value,
     process: Value,
     finished: Vec<Vec<u8>>,
+    /// The digests of the finished layers before compression, which a container runtime checks.
+    diff_ids: Vec<String>,
     /// The entries of the layer that is being filled.
     open: Vec<u8>,
 }
@@ -23,15 +27,22 @@ pub struct PackageImage {
 impl PackageImage {
     /// An image for Linux on this CPU, with this `package.yaml`.
     pub fn new(package_yaml: impl AsRef<[u8]>) -> Self {
+        let image = Self { is_flattened: false, ..Self::empty() };
+        image.file("package.yaml", package_yaml, 0o644).layer()
+    }
+
+    /// An image for Linux on this CPU that is no package.
+    pub fn empty() -> Self {
         let architecture = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
         let empty = Self {
-            is_flattened: false,
+            is_flattened: true,
             platform: Value::Null,
             process: json!({}),
             finished: Vec::new(),
+            diff_ids: Vec::new(),
             open: Vec::new(),
         };
-        empty.platform("linux", architecture).file("package.yaml", package_yaml, 0o644).layer()
+        empty.platform("linux", architecture)
     }
 
     /// Leaves out the annotation that says which layer has the package.
@@ -58,12 +69,13 @@ impl PackageImage {
     pub fn layer(mut self) -> Self {
         if !self.open.is_empty() {
             self.open.extend([0; 2 * BLOCK]);
+            self.diff_ids.push(digest_of(&self.open));
             self.finished.push(stored(&std::mem::take(&mut self.open)));
         }
         self
     }
 
-    /// Adds a layer with one file of zeros, which takes a thousandth of its size.
+    /// Adds a layer with one file of zeros, which takes a thousandth of its size. No runtime would accept it.
     pub fn zeros(self, path: &str, size: u64) -> Self {
         const PIECE: usize = 1 << 20;
         let mut image = self.layer();
@@ -93,8 +105,9 @@ impl PackageImage {
         Self { platform: json!({"os": os, "architecture": architecture}), ..self }
     }
 
-    fn with(mut self, field: &str, words: &[&str]) -> Self {
-        self.process[field] = json!(words);
+    /// Sets a field of how it is run, such as `User`.
+    pub(crate) fn with(mut self, field: &str, value: impl Into<Value>) -> Self {
+        self.process[field] = value.into();
         self
     }
 
@@ -112,6 +125,7 @@ impl PackageImage {
     pub(super) fn config(&self) -> Value {
         let mut config = self.platform.clone();
         config["config"] = self.process.clone();
+        config["rootfs"] = json!({"type": "layers", "diff_ids": self.clone().layer().diff_ids});
         config
     }
 }
