@@ -12,8 +12,11 @@ permissions:
 jobs:
   check:
     runs-on: ubuntu-24.04
-    # Debian, because the tests install Chromium with apt.
-    container: rust:1.95-bookworm
+    container:
+      # Debian, because the tests get Chromium and containerd with apt.
+      image: rust:1.95-bookworm
+      # The end-to-end tests make namespaces, and run pods in them.
+      options: --privileged
     timeout-minutes: 60
     env:
       XDG_CACHE_HOME: /tmp/cache
