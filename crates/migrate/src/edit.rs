@@ -10,7 +10,7 @@ use plumb_status::reasons;
 use plumb_status::types::{READY, RECONCILING, STALLED, SYNCED, UP_TO_DATE};
 use serde_json::{Value, json};
 
-use crate::field_managers::released_to_crossplane;
+use crate::field_managers::{released_to_crossplane, without_our_scaling};
 
 /// On a Deployment that a switch has stopped: how many replicas it had.
 const REPLICAS: &str = "plumbline.dev/replicas";
@@ -23,7 +23,7 @@ const CONTROLLER_FIELDS: [&str; 3] = ["conditions", "connectionDetails", "claimC
 pub(crate) enum Edit {
     /// Scales a Deployment to zero.
     Stop,
-    /// Scales a Deployment back to the replicas that it had.
+    /// Scales a Deployment back to the replicas that it had, and then gives up the ownership of that field.
     Start,
     /// Gives a generated CRD these versions, which are Crossplane's.
     Regenerate(Arc<Value>),
@@ -70,7 +70,9 @@ impl Edit {
             }
             Self::Delete => return (!object.is_deleting()).then_some(Write::Delete),
             Self::Stop => stop(object),
-            Self::Start => start(object),
+            Self::Start => start(object).or_else(|| {
+                without_our_scaling(object).map(|entries| json!({"metadata": {"managedFields": entries}}))
+            }),
             Self::Regenerate(versions) => regenerate(object, versions),
             Self::DropDefault => drop_default(object),
             Self::TransferStatusOwnership => {

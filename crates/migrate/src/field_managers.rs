@@ -1,4 +1,4 @@
-//! Gives the ownership of a status back to Crossplane's field manager. The runtime takes it over by itself.
+//! Gives the ownership of fields back to those who write them after a switch.
 
 use plumb_api::names::manager::CROSSPLANE;
 use plumb_client::fields::reassign_status_entry;
@@ -30,6 +30,18 @@ pub(crate) fn released_to_crossplane(object: &Value, manager: &str, fields: &[&s
     Some(entries)
 }
 
+/// A Deployment's `managedFields` without the entry that scaling it has left, if there is one. Whoever applies the
+/// Deployment on the server, as Helm 4 does, would otherwise meet a conflict at the next change of its replicas.
+pub(crate) fn without_our_scaling(deployment: &Value) -> Option<Vec<Value>> {
+    let (ours, others): (Vec<_>, Vec<_>) = deployment.managed_fields().iter().cloned().partition(|entry| {
+        entry["manager"] == CROSSPLANE
+            && entry["operation"] == "Update"
+            && entry["fieldsV1"]["f:spec"] == json!({"f:replicas": {}})
+    });
+    // The server ignores an empty list.
+    (!ours.is_empty() && !others.is_empty()).then_some(others)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -52,5 +64,18 @@ mod tests {
         assert_eq!(after, [entry("us", "Apply", json!({"f:a": {}})), theirs]);
         assert_eq!(released(&after), None);
         assert_eq!(released(&after[1..]), None);
+    }
+
+    #[test]
+    fn only_the_entry_of_a_scaling_goes() {
+        let owning =
+            |manager: &str, spec: Value| json!({"manager": manager, "operation": "Update", "fieldsV1": {"f:spec": spec}});
+        let without = |entries: &[&Value]| without_our_scaling(&json!({"metadata": {"managedFields": entries}}));
+        let [ours, autoscalers] = ["crossplane", "autoscaler"].map(|manager| owning(manager, json!({"f:replicas": {}})));
+        let whole = owning("crossplane", json!({"f:replicas": {}, "f:template": {}}));
+
+        assert_eq!(without(&[&autoscalers, &ours]), Some(vec![autoscalers.clone()]));
+        assert_eq!(without(&[&autoscalers, &whole]), None);
+        assert_eq!(without(&[&ours]), None);
     }
 }
