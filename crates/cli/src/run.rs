@@ -72,5 +72,10 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         let packages = packages.start(&runtime, remotes).await;
         Ok((controllers, packages.context("cannot start the package manager")?))
     };
-    program.succeeding(crossplane(&args.namespace)).run(&runtime, election, start, runtime.shut_down()).await
+    program.succeeding(crossplane(&args.namespace)).run(&runtime, election, start, runtime.shut_down()).await?;
+    // After the Lease has been released, so that the next leader does not wait for this.
+    if let Some(webhook) = webhook {
+        webhook.shut_down().await;
+    }
+    Ok(())
 }

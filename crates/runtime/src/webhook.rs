@@ -4,6 +4,7 @@
 //! ValidatingWebhookConfiguration, so a replica that stands by takes nothing from whoever leads.
 
 mod certificates;
+mod drain;
 mod review;
 mod rotator;
 mod server;
@@ -16,6 +17,7 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
+use self::drain::Drain;
 pub use self::review::{Admission, Denial};
 use self::rotator::CertRotator;
 pub use self::rotator::configuration_type;
@@ -66,6 +68,8 @@ impl Address {
 /// A webhook that is being served. It stops when dropped.
 pub struct Webhook {
     rotator: Arc<CertRotator>,
+    drain: Arc<Drain>,
+    is_behind_service: bool,
     _tasks: [AbortOnDropHandle<()>; 2],
 }
 
@@ -91,12 +95,22 @@ impl Webhook {
             waker: Arc::default(),
             leads: false.into(),
         });
-        let tasks = [tokio::spawn(rotator.clone().run()), tokio::spawn(server::run(listener, served, validator))];
-        Self { rotator, _tasks: tasks.map(AbortOnDropHandle::new) }
+        let drain = Arc::<Drain>::default();
+        let server = server::run(listener, served, validator, drain.clone());
+        let tasks = [tokio::spawn(rotator.clone().run()), tokio::spawn(server)];
+        let is_behind_service = matches!(address, Address::Service(..));
+        Self { rotator, drain, is_behind_service, _tasks: tasks.map(AbortOnDropHandle::new) }
     }
 
     /// Makes this replica the one that issues the certificate and registers the webhook. Returns after the first try.
     pub async fn lead(&self) {
         self.rotator.lead().await;
+    }
+
+    /// Stops answering, once its Service has stopped leading here.
+    pub async fn shut_down(self) {
+        if self.is_behind_service {
+            self.drain.run().await;
+        }
     }
 }

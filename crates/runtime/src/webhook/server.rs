@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{CONTENT_TYPE, HeaderValue};
+use http::header::{CONNECTION, CONTENT_TYPE, HeaderValue};
 use http::{Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
@@ -19,7 +19,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
-use super::{Admission, Validator};
+use super::{Admission, Drain, Validator};
 
 /// A review holds an object at most twice, and the API server takes none above 3 MiB.
 const MAX_BODY_BYTES: usize = 8 * 1024 * 1024;
@@ -30,21 +30,21 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 
 type Identity = watch::Receiver<Option<Arc<ServerConfig>>>;
 
-pub(super) async fn run(mut listener: TcpListener, identity: Identity, validator: impl Validator) {
+pub(super) async fn run(mut listener: TcpListener, identity: Identity, validator: impl Validator, drain: Arc<Drain>) {
     let validator = Arc::new(validator);
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
             // Unlike tokio's, it waits out errors such as a lack of file descriptors.
             (socket, _) = axum::serve::Listener::accept(&mut listener) => {
-                connections.spawn(serve(socket, identity.clone(), validator.clone()));
+                connections.spawn(serve(socket, identity.clone(), validator.clone(), drain.clone()));
             }
             Some(_) = connections.join_next() => {}
         }
     }
 }
 
-async fn serve(socket: TcpStream, mut identity: Identity, validator: Arc<impl Validator>) {
+async fn serve(socket: TcpStream, mut identity: Identity, validator: Arc<impl Validator>, drain: Arc<Drain>) {
     drop(socket.set_nodelay(true));
     // A replica that has just started holds the connection until it has read the Secret.
     let handshake = async {
@@ -52,7 +52,15 @@ async fn serve(socket: TcpStream, mut identity: Identity, validator: Arc<impl Va
         TlsAcceptor::from(config).accept(socket).await.ok()
     };
     let Ok(Some(stream)) = timeout(REQUEST_TIMEOUT, handshake).await else { return };
-    let service = service_fn(|request| async { Ok::<_, Infallible>(respond(&*validator, request).await) });
+    let service = service_fn(|request| async {
+        drain.note_call();
+        let mut response = respond(&*validator, request).await;
+        // A connection stays with its pod, so the API server finds another replica only with a new one.
+        if drain.has_begun() {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        Ok::<_, Infallible>(response)
+    });
     let mut http = http1::Builder::new();
     drop(
         http.timer(TokioTimer::new())
