@@ -71,3 +71,34 @@ fn each_switch_starts_one_side_only_when_the_pods_of_the_other_have_ended() {
     site.upgrade(json!({}));
     site.delete(&crossplane);
 }
+
+#[test]
+#[ignore = "`make e2e` runs it"]
+fn new_pods_stand_by_through_a_restart_of_crossplane_until_it_is_taken_over() {
+    let site = Site::exclusive(PLUMB);
+    let platform = Platform::of_function(&site, FUNCTIONS[0]);
+    let crossplane = site.create(&stopped_crossplane(&site).with(json!({"spec": {"replicas": 1}})));
+    let pod = site.ready_pods(&crossplane, 1).remove(0);
+
+    // The stand-in holds no Lease, so it is free all along, as it is whenever Crossplane's pod restarts.
+    let old = site.pods(&deployment("plumbline"));
+    old.iter().for_each(|pod| site.delete(pod));
+    old.iter().for_each(|pod| site.gone(pod));
+    for standby in site.ready_pods(&deployment("plumbline"), 2) {
+        until("it says why it waits", || site.log(&standby).contains("standing by until Crossplane is scaled to zero"));
+    }
+    let app = platform.apply("app", json!({"text": "for whoever leads"}));
+    Container::of(&pod).kill();
+    restarted(&site, &pod);
+    assert_eq!(leader(&site), None);
+
+    scope(|threads| {
+        let take_over = threads.spawn(|| migrate(&site, "take-over"));
+        site.until(&pod, "ending", |pod| pod.is_deleting() || take_over.is_finished());
+        consistently("Plumbline waits for Crossplane's pod", || leader(&site).is_none());
+        assert!(site.get(&app).conditions().is_empty());
+        site.open_gate(&pod);
+    });
+    platform.ready(&app);
+    site.delete(&crossplane);
+}

@@ -131,3 +131,31 @@ fn an_object_is_ready_once_its_job_has_succeeded_and_stalls_when_that_fails() {
     }
     site.gone(&pod);
 }
+
+#[test]
+#[ignore = "`make e2e` runs it"]
+fn why_names_each_pod_and_what_the_kubelet_or_the_scheduler_has_against_it() {
+    let site = Site::shared(PLUMB);
+    let platform = Platform::of_manifests(&site);
+    let mistyped = format!("{}-mistyped", site.pod_image());
+    let nowhere = json!({"spec": {"template": {"spec": {"nodeSelector": {"disk": "punched-cards"}}}}});
+    let faults = [
+        (server(&site, "typo", json!({"image": mistyped})), format!("cannot pull {mistyped}")),
+        (server(&site, "crash", json!({"args": ["exit", "3"]})), "keeps ending with exit code 3".into()),
+        (server(&site, "homeless", json!({})).with(nowhere), "Unschedulable".into()),
+        (server(&site, "secretless", json!({"envFrom": [{"secretRef": {"name": "lost"}}]})), r#""lost" not found"#.into()),
+        (server(&site, "deaf", json!({"args": ["idle"]})), "fails its readiness probe".into()),
+    ];
+    let children = Value::from_iter(faults.iter().map(|(server, _)| (server.name(), server.clone())));
+    let app = platform.apply("app", json!({"extra": children}));
+
+    let kind = format!("apps.{}", site.group);
+    for (server, cause) in &faults {
+        let pod = eventually("it has a pod", || site.pods(server).pop());
+        until(&format!("why says of {} {cause:?}", pod.name()), || {
+            let (_, said) = site.plumb(&["why", &kind, "app", "--namespace", &site.id, "--output=wide"]);
+            said.split("\n\n").any(|part| part.starts_with(&format!("Pod/{}", pod.name())) && part.contains(cause))
+        });
+    }
+    platform.remove(&app);
+}
