@@ -70,9 +70,8 @@ impl Edit {
             }
             Self::Delete => return (!object.is_deleting()).then_some(Write::Delete),
             Self::Stop => stop(object),
-            Self::Start => start(object).or_else(|| {
-                without_our_scaling(object).map(|entries| json!({"metadata": {"managedFields": entries}}))
-            }),
+            Self::Start => start(object)
+                .or_else(|| without_our_scaling(object).map(|entries| json!({"metadata": {"managedFields": entries}}))),
             Self::Regenerate(versions) => regenerate(object, versions),
             Self::DropDefault => drop_default(object),
             Self::TransferStatusOwnership => {

@@ -68,10 +68,10 @@ mod tests {
 
     #[test]
     fn only_the_entry_of_a_scaling_goes() {
-        let owning =
-            |manager: &str, spec: Value| json!({"manager": manager, "operation": "Update", "fieldsV1": {"f:spec": spec}});
+        let owning = |manager: &str, spec: Value| json!({"manager": manager, "operation": "Update", "fieldsV1": {"f:spec": spec}});
         let without = |entries: &[&Value]| without_our_scaling(&json!({"metadata": {"managedFields": entries}}));
-        let [ours, autoscalers] = ["crossplane", "autoscaler"].map(|manager| owning(manager, json!({"f:replicas": {}})));
+        let [ours, autoscalers] =
+            ["crossplane", "autoscaler"].map(|manager| owning(manager, json!({"f:replicas": {}})));
         let whole = owning("crossplane", json!({"f:replicas": {}, "f:template": {}}));
 
         assert_eq!(without(&[&autoscalers, &ours]), Some(vec![autoscalers.clone()]));

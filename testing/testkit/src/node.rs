@@ -74,9 +74,8 @@ impl Node {
         let node = Self { client, registry, images, daemons, cluster, scratch };
         until("the node takes pods", || {
             node.check_daemons();
-            let takes_pods = |it: serde_json::Value| {
-                it.condition("Ready")["status"] == "True" && it["spec"]["taints"].is_null()
-            };
+            let takes_pods =
+                |it: serde_json::Value| it.condition("Ready")["status"] == "True" && it["spec"]["taints"].is_null();
             node.client.find(&object("v1", "Node", NAME)).is_some_and(takes_pods)
         });
         node

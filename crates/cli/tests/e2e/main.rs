@@ -48,7 +48,8 @@ mod prelude {
 
     /// The name of the pod that holds the main Lease, if any does.
     pub(crate) fn leader(site: &Site) -> Option<String> {
-        let lease = site.find(&Release::handle("coordination.k8s.io/v1", "Lease", "crossplane-leader-election-core"))?;
+        let lease =
+            site.find(&Release::handle("coordination.k8s.io/v1", "Lease", "crossplane-leader-election-core"))?;
         Some(lease["spec"]["holderIdentity"].as_str()?.split_once('_')?.0.to_owned())
     }
 

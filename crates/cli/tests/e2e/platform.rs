@@ -40,9 +40,11 @@ impl<'a> Platform<'a> {
     fn define(site: &'a Site, pipeline: Value) -> Self {
         let group = &site.group;
         let xrd = object("apiextensions.crossplane.io/v2", "CompositeResourceDefinition", &format!("apps.{group}"));
-        let spec = json!({"group": group, "names": {"kind": "App", "plural": "apps"}, "versions": [version("v1", true)]});
+        let spec =
+            json!({"group": group, "names": {"kind": "App", "plural": "apps"}, "versions": [version("v1", true)]});
         let xrd = site.create(&xrd.with(json!({"spec": spec})));
-        let spec = json!({"compositeTypeRef": {"apiVersion": format!("{group}/v1"), "kind": "App"}, "pipeline": pipeline});
+        let spec =
+            json!({"compositeTypeRef": {"apiVersion": format!("{group}/v1"), "kind": "App"}, "pipeline": pipeline});
         site.create(&object("apiextensions.crossplane.io/v1", "Composition", &site.id).with(json!({"spec": spec})));
         site.until(&xrd, "Established", |xrd| xrd.holds("Established"));
         site.await_checker(&xrd);

@@ -44,7 +44,8 @@ fn await_version(site: &Site, tag: &str) {
 fn the_webhook_protects_through_its_service_until_the_usage_goes() {
     let site = Site::shared(PLUMB);
     let (map, usage) = protected(&site);
-    let configuration = object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "crossplane-no-usages");
+    let configuration =
+        object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "crossplane-no-usages");
     assert_eq!(site.get(&configuration)["webhooks"][0]["clientConfig"]["service"]["name"], "plumbline-webhooks");
     assert_eq!(ask_webhook(&site, &map), Ok(()));
 

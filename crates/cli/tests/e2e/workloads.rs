@@ -41,7 +41,8 @@ fn ready_follows_a_deployment_through_a_good_rollout_a_bad_one_and_a_revert() {
         server(&site, "web", json!({"args": ["gated", "serve"], "env": [{"name": "VERSION", "value": version}]}))
     };
     let apply = |web: &Value| platform.apply("app", json!({"extra": {"web": web}}));
-    let is_held_back = |app: &Value| app.fails("UpToDate") && app.message("UpToDate").contains("web") && !app.holds("Ready");
+    let is_held_back =
+        |app: &Value| app.fails("UpToDate") && app.message("UpToDate").contains("web") && !app.holds("Ready");
 
     let app = apply(&release("1"));
     let first = waiting_pod(&site, &release("1"));
@@ -80,7 +81,8 @@ fn a_deployment_waits_for_its_job_which_runs_once_though_its_ttl_removes_it() {
     let site = Site::shared(PLUMB);
     site.allow("batch", &["jobs"]);
     let platform = Platform::of_manifests(&site);
-    let migration = job(&site, "migrate", &["gated", "exit", "0"]).with(json!({"spec": {"ttlSecondsAfterFinished": 0}}));
+    let migration =
+        job(&site, "migrate", &["gated", "exit", "0"]).with(json!({"spec": {"ttlSecondsAfterFinished": 0}}));
     let web = server(&site, "web", json!({}));
     let web = web.with(json!({"metadata": {"annotations": {"plumbline.dev/depends-on": "migrate"}}}));
     let spec = json!({"extra": {"migrate": migration, "web": web}});
@@ -143,7 +145,10 @@ fn why_names_each_pod_and_what_the_kubelet_or_the_scheduler_has_against_it() {
         (server(&site, "typo", json!({"image": mistyped})), format!("cannot pull {mistyped}")),
         (server(&site, "crash", json!({"args": ["exit", "3"]})), "keeps ending with exit code 3".into()),
         (server(&site, "homeless", json!({})).with(nowhere), "Unschedulable".into()),
-        (server(&site, "secretless", json!({"envFrom": [{"secretRef": {"name": "lost"}}]})), r#""lost" not found"#.into()),
+        (
+            server(&site, "secretless", json!({"envFrom": [{"secretRef": {"name": "lost"}}]})),
+            r#""lost" not found"#.into(),
+        ),
         (server(&site, "deaf", json!({"args": ["idle"]})), "fails its readiness probe".into()),
     ];
     let children = Value::from_iter(faults.iter().map(|(server, _)| (server.name(), server.clone())));

@@ -50,9 +50,8 @@ impl Container {
 
     /// Whether its root filesystem is mounted read-only.
     pub fn has_read_only_root(self) -> bool {
-        let is_read_only_root = |mount: &str| {
-            matches!(Vec::from_iter(mount.split([' ', ',']))[..], [_, "/", _, "ro", ..])
-        };
+        let is_read_only_root =
+            |mount: &str| matches!(Vec::from_iter(mount.split([' ', ',']))[..], [_, "/", _, "ro", ..]);
         self.read("mounts").lines().any(is_read_only_root)
     }
 

@@ -12,8 +12,7 @@ const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 /// The base that [`Images::base`] imitates.
 const BASE: &str = "gcr.io/distroless/cc-debian12:nonroot";
 /// The libraries of that base that a Rust program can have a use for. Whatever needs another would not start on it.
-const LIBRARIES: [&str; 8] =
-    ["ld-linux", "libc.", "libdl.", "libgcc_s.", "libm.", "libpthread.", "librt.", "libutil."];
+const LIBRARIES: [&str; 8] = ["ld-linux", "libc.", "libdl.", "libgcc_s.", "libm.", "libpthread.", "librt.", "libutil."];
 const AUTHORITIES: &str = "/etc/ssl/certs/ca-certificates.crt";
 
 pub(super) struct Images {
