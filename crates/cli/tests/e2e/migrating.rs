@@ -77,6 +77,7 @@ fn each_switch_starts_one_side_only_when_the_pods_of_the_other_have_ended() {
 fn new_pods_stand_by_through_a_restart_of_crossplane_until_it_is_taken_over() {
     let site = Site::exclusive(PLUMB);
     let platform = Platform::of_function(&site, FUNCTIONS[0]);
+    let app = platform.ready(&platform.apply("app", json!({"text": "the same"})));
     let crossplane = site.create(&stopped_crossplane(&site).with(json!({"spec": {"replicas": 1}})));
     let pod = site.ready_pods(&crossplane, 1).remove(0);
 
@@ -87,7 +88,8 @@ fn new_pods_stand_by_through_a_restart_of_crossplane_until_it_is_taken_over() {
     for standby in site.ready_pods(&deployment("plumbline"), 2) {
         until("it says why it waits", || site.log(&standby).contains("standing by until Crossplane is scaled to zero"));
     }
-    let app = platform.apply("app", json!({"text": "for whoever leads"}));
+    // An edit that would change a child would be a blocker of the take-over.
+    site.patch(&app, json!({"spec": {"size": 1}}));
     Container::of(&pod).kill();
     restarted(&site, &pod);
     assert_eq!(leader(&site), None);
@@ -96,7 +98,7 @@ fn new_pods_stand_by_through_a_restart_of_crossplane_until_it_is_taken_over() {
         let take_over = threads.spawn(|| migrate(&site, "take-over"));
         site.until(&pod, "ending", |pod| pod.is_deleting() || take_over.is_finished());
         consistently("Plumbline waits for Crossplane's pod", || leader(&site).is_none());
-        assert!(site.get(&app).conditions().is_empty());
+        assert_eq!(site.get(&app)["status"], app["status"]);
         site.open_gate(&pod);
     });
     platform.ready(&app);
