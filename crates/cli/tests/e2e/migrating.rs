@@ -42,7 +42,7 @@ fn each_switch_starts_one_side_only_when_the_pods_of_the_other_have_ended() {
     let (pods_before, maps_before) = (untouched(), site.list(&site.here(config_map(""))));
     let crossplane = site.create(&stopped_crossplane(&site));
 
-    site.outside_the_contract(|| {
+    site.handing_back(|| {
         scope(|threads| {
             let hand_back = threads.spawn(|| migrate(&site, "hand-back"));
             until("Crossplane is started", || !site.pods(&crossplane).is_empty() || hand_back.is_finished());

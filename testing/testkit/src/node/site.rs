@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::path::Path;
 use std::process::Command;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use serde_json::{Value, json};
@@ -37,6 +37,7 @@ pub struct Site {
     /// The test's API group.
     pub group: String,
     installation: &'static Installation,
+    has_handed_back: AtomicBool,
     _turn: Turn,
 }
 
@@ -60,7 +61,7 @@ impl Site {
         let id = format!("s{:02}s", COUNT.fetch_add(1, Ordering::Relaxed));
         installation.checker.adopt(&id);
         installation.node.client.create(&object("v1", "Namespace", &id));
-        Self { group: format!("{id}.example.org"), id, installation, _turn: turn }
+        Self { group: format!("{id}.example.org"), id, installation, has_handed_back: false.into(), _turn: turn }
     }
 
     /// Puts a manifest into the test's namespace.
@@ -154,9 +155,9 @@ impl Site {
         self.installation.checker.history(object.uid())
     }
 
-    /// Runs steps in which another program than the controllers edits statuses, as a hand-back does.
+    /// Runs a hand-back, whose edits of statuses are not the controllers' and keep no contract.
     #[track_caller]
-    pub fn outside_the_contract<T>(&self, steps: impl FnOnce() -> T) -> T {
+    pub fn handing_back<T>(&self, steps: impl FnOnce() -> T) -> T {
         let checker = &self.installation.checker;
         let take_violations = || {
             // Every name contains the empty one.
@@ -166,6 +167,7 @@ impl Site {
             violations
         };
         assert_eq!(take_violations().join("\n"), "");
+        self.has_handed_back.store(true, Ordering::Relaxed);
         let outcome = steps();
         take_violations();
         outcome
@@ -226,7 +228,11 @@ impl Drop for Site {
         }
         node.check_daemons();
         checker.catch_up(&self.id);
-        let violations = checker.release(&self.id);
+        let mut violations = checker.release(&self.id);
+        if *self.has_handed_back.get_mut() {
+            // A take-over changes CRDs, so the checker watches afresh and first sees what the hand-back has left.
+            violations.retain(|it| !it.contains("before: not seen") || it.contains(r#""type":"UpToDate""#));
+        }
         assert!(violations.is_empty(), "the engine broke its contract:\n{}", violations.join("\n"));
     }
 }
