@@ -17,10 +17,10 @@ static BUILTINS: LazyLock<Vec<Builtin>> = LazyLock::new(|| {
     let v0 = |minor, patch| Version::new(0, minor, patch);
     vec![
         Builtin::new::<auto_ready::Settings>("function-auto-ready", v0(1, 0), v0(7, 0)),
-        Builtin::new::<environment_configs::Settings>("function-environment-configs", v0(1, 0), v0(7, 1)),
+        Builtin::new::<environment_configs::Settings>("function-environment-configs", v0(1, 0), v0(9, 3)),
         Builtin::new::<extra_resources::Settings>("function-extra-resources", v0(1, 0), v0(3, 0)),
-        Builtin::new::<go_templating::Settings>("function-go-templating", v0(2, 0), v0(12, 2)),
-        Builtin::new::<patch_and_transform::Resources>("function-patch-and-transform", v0(1, 0), v0(10, 8)),
+        Builtin::new::<go_templating::Settings>("function-go-templating", v0(2, 0), v0(13, 3)),
+        Builtin::new::<patch_and_transform::Resources>("function-patch-and-transform", v0(1, 0), v0(11, 3)),
     ]
 });
 

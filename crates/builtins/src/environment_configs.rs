@@ -1,6 +1,9 @@
 //! function-environment-configs: merges the data of EnvironmentConfigs into the environment.
 
-use plumb_function::protocol::{Request, Resource, ResourceSelector, Response};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use plumb_function::protocol::{Request, Resource, ResourceSelector, Response, Ttl};
 use plumb_object::fieldpath::FieldPath;
 use plumb_object::merge_patch::overlay_fields;
 use serde::de::IgnoredAny;
@@ -14,7 +17,7 @@ use crate::selection::schema::{Policy, Reference, Selector};
 use crate::selection::{self, Selection};
 
 objects! {
-    Input { _api_version: String, _kind: String, _metadata: IgnoredAny, spec: Spec }
+    Input { _api_version: String, _kind: String, _metadata: IgnoredAny, spec: Spec, ttl: String }
     Spec { default_data: Map<String, Value>, environment_configs: Vec<RawSource>, policy: Policy }
     RawSource { r#type: String, r#ref: Reference, selector: Selector, to_field_path: String }
 }
@@ -25,6 +28,7 @@ pub(crate) struct Settings {
     /// Whether the input has a list of sources, even an empty one.
     has_list: bool,
     optional: bool,
+    ttl: Option<Duration>,
 }
 
 struct Source {
@@ -37,27 +41,27 @@ struct Source {
 
 impl Program for Settings {
     fn compile(input: &Value) -> Result<Self, InvalidInput> {
-        let spec = input::decode::<Input>(input)?.spec.unwrap_or_default();
+        let written: Input = input::decode(input)?;
+        let spec = written.spec.unwrap_or_default();
         Ok(Self {
             defaults: spec.default_data.unwrap_or_default(),
             has_list: spec.environment_configs.is_some(),
             sources: each("spec.environmentConfigs", spec.environment_configs, Source::compile)?,
             optional: selection::is_optional(spec.policy),
+            ttl: input::lenient_ttl(written.ttl.as_deref()),
         })
     }
 
     fn run(&self, request: &Request, response: &mut Response, _: &RunEnv) -> Result<(), String> {
-        for (index, source) in self.sources.iter().enumerate() {
-            let matching = source.selection.matching(&request.observed.composite.resource).map_err(about(index))?;
-            if matching.is_some() {
-                let (api_version, kind) = ("apiextensions.crossplane.io/v1beta1".into(), "EnvironmentConfig".into());
-                let selector = ResourceSelector { api_version, kind, matching, namespace: None };
-                response.requirements.resources.insert(requirement(index), selector);
-            }
-        }
+        response.meta.ttl = self.ttl.map(Ttl::from);
+        let inherited = request.context.as_ref().and_then(|context| context.get(ENVIRONMENT));
+        response.requirements.resources = self.requirements(request, inherited.unwrap_or(&Value::Null))?;
         // As in the real function, a step that requires nothing does not even apply its defaults.
         if self.has_list && !request.required_resources.is_empty() {
-            context::set(response, ENVIRONMENT, self.environment(request)?.into());
+            let environment = Value::from(self.environment(request)?);
+            // What has been fetched may give a label its value, and the step then runs again.
+            response.requirements.resources = self.requirements(request, &environment)?;
+            context::set(response, ENVIRONMENT, environment);
         }
         Ok(())
     }
@@ -68,6 +72,23 @@ impl Program for Settings {
 }
 
 impl Settings {
+    fn requirements(
+        &self,
+        request: &Request,
+        environment: &Value,
+    ) -> Result<BTreeMap<String, ResourceSelector>, String> {
+        let composite = &request.observed.composite.resource;
+        let mut required = BTreeMap::new();
+        for (index, source) in self.sources.iter().enumerate() {
+            let matching = source.selection.matching(composite, environment).map_err(about(index))?;
+            if matching.is_some() {
+                let (api_version, kind) = ("apiextensions.crossplane.io/v1beta1".into(), "EnvironmentConfig".into());
+                required.insert(requirement(index), ResourceSelector { api_version, kind, matching, namespace: None });
+            }
+        }
+        Ok(required)
+    }
+
     /// The EnvironmentConfigs win over what earlier steps left, and that wins over the defaults.
     fn environment(&self, request: &Request) -> Result<Map<String, Value>, String> {
         let mut selected = Map::new();
@@ -216,5 +237,33 @@ mod tests {
         let wanted = ProgramCache::<Settings>::default().answer(&request).requirements.resources;
         assert_eq!(wanted.keys().collect::<Vec<_>>(), ["environment-config-1"]);
         assert!(matches!(&wanted[&requirement(1)].matching, Some(Match::Labels(by)) if by.labels["stage"] == "prod"));
+    }
+
+    #[test]
+    fn a_label_may_come_from_an_earlier_step_or_from_what_this_one_fetched() {
+        let asking = |policy: &str| {
+            let label = json!({
+                "key": "region", "type": "FromEnvironmentFieldPath",
+                "valueFromFieldPath": "cluster.region", "fromFieldPathPolicy": policy,
+            });
+            let sources = json!([{"ref": {"name": "one"}}, {"type": "Selector", "selector": {"matchLabels": [label]}}]);
+            request(json!({"ttl": "2m", "spec": {"environmentConfigs": sources}}), json!({}))
+        };
+        let answer = |request: &Request| ProgramCache::<Settings>::default().answer(request);
+        let region = |request: &Request| match answer(request).requirements.resources.remove(&requirement(1))?.matching
+        {
+            Some(Match::Labels(mut by)) => by.labels.remove("region"),
+            other => panic!("{other:?}"),
+        };
+
+        let mut optional = asking("Optional");
+        assert_eq!((region(&optional), answer(&optional).ttl()), (None, Some(Duration::from_secs(120))));
+        supply(&mut optional, &requirement(0), &[config("one", json!({"cluster": {"region": "north"}}))]);
+        assert_eq!(region(&optional).as_deref(), Some("north"));
+
+        let mut required = asking("Required");
+        assert!(answer(&required).fatal().unwrap().message.contains("label \"region\""));
+        required.context = Some(json!({ENVIRONMENT: {"cluster": {"region": "south"}}}).into());
+        assert_eq!(region(&required).as_deref(), Some("south"));
     }
 }

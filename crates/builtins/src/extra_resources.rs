@@ -45,11 +45,19 @@ impl Source {
         if written.selector.as_ref().is_some_and(|selector| selector.mode.is_some()) {
             return Err(InvalidInput::new("selector.mode", "unknown field; use `minMatch` and `maxMatch`"));
         }
+        let selection = Selection::compile(written.r#type.as_deref(), written.r#ref, written.selector)?;
+        if let Some(index) = selection.label_from_environment() {
+            let field = format!("selector.matchLabels[{index}].type");
+            return Err(InvalidInput::new(
+                field,
+                "only function-environment-configs reads a label from the environment",
+            ));
+        }
         let (api_version, kind) = (written.api_version.unwrap_or_default(), written.kind.unwrap_or_default());
         Ok(Self {
             key: written.into.unwrap_or_default(),
             scope: ResourceSelector { api_version, kind, matching: None, namespace: written.namespace },
-            selection: Selection::compile(written.r#type.as_deref(), written.r#ref, written.selector)?,
+            selection,
         })
     }
 
@@ -68,7 +76,9 @@ impl Program for Settings {
     fn run(&self, request: &Request, response: &mut Response, _: &RunEnv) -> Result<(), String> {
         let composite = &request.observed.composite.resource;
         for source in &self.sources {
-            if let matching @ Some(_) = source.selection.matching(composite).map_err(|why| source.about(why))? {
+            if let matching @ Some(_) =
+                source.selection.matching(composite, &Value::Null).map_err(|why| source.about(why))?
+            {
                 let selector = ResourceSelector { matching, ..source.scope.clone() };
                 response.requirements.resources.insert(source.key.clone(), selector);
             }

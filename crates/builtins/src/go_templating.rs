@@ -15,6 +15,7 @@ mod tests;
 use std::time::{Duration, Instant};
 
 use plumb_function::protocol::{Ready, Request, Response, Ttl};
+use plumb_object::ObjectExt;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
@@ -27,6 +28,11 @@ use plumb_go_template::{Delimiters, MissingKey, Options};
 
 /// The annotation that gives a manifest its key in the pipeline.
 const RESOURCE_NAME: &str = "gotemplating.fn.crossplane.io/composition-resource-name";
+
+/// The annotation by which a composite overrides the input's `ttl`.
+const TTL: &str = "gotemplating.fn.crossplane.io/ttl";
+/// Whoever may edit a composite can set that annotation, and must not make the pipeline run without a pause.
+const MIN_ANNOTATED_TTL: Duration = Duration::from_secs(1);
 
 /// How long a template may run. The limit on steps ends it far sooner, except in the few functions whose cost cannot be
 /// told beforehand.
@@ -91,12 +97,12 @@ impl Program for Settings {
         Ok(Self {
             template,
             missing_key: missing_key(&written.options.unwrap_or_default())?,
-            ttl: input::ttl(written.ttl)?,
+            ttl: input::lenient_ttl(written.ttl.as_deref()),
         })
     }
 
     fn run(&self, request: &Request, response: &mut Response, env: &RunEnv) -> Result<(), String> {
-        response.meta.ttl = self.ttl.map(Ttl::from);
+        response.meta.ttl = self.ttl_for(&request.observed.composite.resource).map(Ttl::from);
         // The package forgets an earlier step's verdict on the composite.
         response.desired.composite.set_ready(Ready::Unspecified);
         let source = match &self.template {
@@ -126,6 +132,14 @@ impl Program for Settings {
             Origin::Inline(source) => source.latent_problems(),
             Origin::Environment { .. } => Vec::new(),
         }
+    }
+}
+
+impl Settings {
+    /// As in the package, an annotation that is zero or no duration leaves the composite without a TTL.
+    fn ttl_for(&self, composite: &Value) -> Option<Duration> {
+        let Some(annotated) = composite.annotation(TTL) else { return self.ttl };
+        input::lenient_ttl(Some(annotated)).filter(|ttl| !ttl.is_zero()).map(|ttl| ttl.max(MIN_ANNOTATED_TTL))
     }
 }
 

@@ -109,6 +109,11 @@ pub(crate) fn ttl(written: Option<String>) -> Result<Option<Duration>, InvalidIn
     ttl.transpose().map_err(|error| InvalidInput::new("ttl", error))
 }
 
+/// The `ttl` field of an input, for a function whose package ignores one that it cannot read.
+pub(crate) fn lenient_ttl(written: Option<&str>) -> Option<Duration> {
+    plumb_api::parse_duration(written?).ok()
+}
+
 type Compiled<P> = Arc<Result<P, InvalidInput>>;
 
 /// The programs of the inputs that are in use, by the address of the input.

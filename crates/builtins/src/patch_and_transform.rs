@@ -20,9 +20,10 @@ mod transform;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use plumb_function::Document;
-use plumb_function::protocol::{Request, Response};
+use plumb_function::protocol::{Request, Response, Ttl};
 use serde_json::Value;
 
 use self::checks::Check;
@@ -42,6 +43,7 @@ pub(crate) struct Resources {
     environment: Vec<Patch>,
     templates: Vec<Template>,
     secret: SecretTemplate,
+    ttl: Option<Duration>,
     latent: Vec<InvalidInput>,
 }
 
@@ -76,10 +78,12 @@ impl Program for Resources {
         }
         let secret = SecretTemplate::compile(written.write_connection_secret_to_ref.unwrap_or_default())
             .map_err(|error| error.within("writeConnectionSecretToRef"))?;
-        Ok(Self { environment, templates, secret, latent: paths::latent_problems(&input) })
+        let ttl = input::ttl(written.ttl)?;
+        Ok(Self { environment, templates, secret, ttl, latent: paths::latent_problems(&input) })
     }
 
     fn run(&self, request: &Request, response: &mut Response, _: &RunEnv) -> Result<(), String> {
+        response.meta.ttl = self.ttl.map(Ttl::from);
         run::run(self, request, response)
     }
 

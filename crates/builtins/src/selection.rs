@@ -38,7 +38,12 @@ pub(crate) struct Selector {
 
 enum LabelValue {
     Fixed(String),
-    FromComposite { path: String, optional: bool },
+    FromField { origin: Origin, path: String, optional: bool },
+}
+
+enum Origin {
+    Composite,
+    Environment,
 }
 
 impl Selection {
@@ -55,14 +60,14 @@ impl Selection {
     }
 
     /// What to ask for. A selector that is left without labels asks for nothing, rather than for everything.
-    pub(crate) fn matching(&self, composite: &Value) -> Result<Option<Match>, String> {
+    pub(crate) fn matching(&self, composite: &Value, environment: &Value) -> Result<Option<Match>, String> {
         let selector = match self {
             Self::Name(name) => return Ok(Some(Match::Name(name.clone()))),
             Self::Labels(selector) => selector,
         };
         let mut labels = BTreeMap::new();
         for (key, value) in &selector.labels {
-            let value = value.read(composite).map_err(|why| format!("label {key:?}: {why}"))?;
+            let value = value.read(composite, environment).map_err(|why| format!("label {key:?}: {why}"))?;
             if let Some(value) = value {
                 labels.insert(key.clone(), value.to_owned());
             }
@@ -70,12 +75,19 @@ impl Selection {
         Ok((!labels.is_empty()).then_some(Match::Labels(MatchLabels { labels })))
     }
 
+    /// The index of the first label that takes its value from the environment.
+    pub(crate) fn label_from_environment(&self) -> Option<usize> {
+        let Self::Labels(selector) = self else { return None };
+        let reads_it = |value: &LabelValue| matches!(value, LabelValue::FromField { origin: Origin::Environment, .. });
+        selector.labels.iter().position(|(_, value)| reads_it(value))
+    }
+
     /// The paths that do not parse. They fail only a run that reads them.
     fn latent_problems(&self) -> Vec<InvalidInput> {
         let Self::Labels(selector) = self else { return Vec::new() };
         let mut paths = vec![("sortByFieldPath".to_owned(), &selector.order)];
         for (index, (_, value)) in selector.labels.iter().enumerate() {
-            if let LabelValue::FromComposite { path, .. } = value {
+            if let LabelValue::FromField { path, .. } = value {
                 paths.push((format!("matchLabels[{index}].valueFromFieldPath"), path));
             }
         }
@@ -163,23 +175,28 @@ fn compare(a: &Value, b: &Value) -> Ordering {
 
 impl LabelValue {
     fn compile(written: schema::Label) -> Result<(String, Self), InvalidInput> {
-        let value = match written.r#type.as_deref().unwrap_or_default() {
-            "Value" => Self::Fixed(required("value", written.value)?),
-            "" | "FromCompositeFieldPath" => Self::FromComposite {
-                path: required("valueFromFieldPath", written.value_from_field_path)?,
-                optional: written.from_field_path_policy.as_deref() == Some("Optional"),
-            },
-            _ => return Err(InvalidInput::new("type", "expected `Value` or `FromCompositeFieldPath`")),
+        let key = written.key.unwrap_or_default();
+        let origin = match written.r#type.as_deref().unwrap_or_default() {
+            "Value" => return Ok((key, Self::Fixed(required("value", written.value)?))),
+            "" | "FromCompositeFieldPath" => Origin::Composite,
+            "FromEnvironmentFieldPath" => Origin::Environment,
+            _ => {
+                let problem = "expected `Value`, `FromCompositeFieldPath` or `FromEnvironmentFieldPath`";
+                return Err(InvalidInput::new("type", problem));
+            }
         };
-        Ok((written.key.unwrap_or_default(), value))
+        let path = required("valueFromFieldPath", written.value_from_field_path)?;
+        let optional = written.from_field_path_policy.as_deref() == Some("Optional");
+        Ok((key, Self::FromField { origin, path, optional }))
     }
 
-    fn read<'a>(&'a self, composite: &'a Value) -> Result<Option<&'a str>, String> {
-        let (path, optional) = match self {
+    fn read<'a>(&'a self, composite: &'a Value, environment: &'a Value) -> Result<Option<&'a str>, String> {
+        let (from, path, optional) = match self {
             Self::Fixed(value) => return Ok(Some(value)),
-            Self::FromComposite { path, optional } => (path, *optional),
+            Self::FromField { origin: Origin::Composite, path, optional } => (composite, path, *optional),
+            Self::FromField { origin: Origin::Environment, path, optional } => (environment, path, *optional),
         };
-        let value = path.parse::<FieldPath>().and_then(|path| path.get(composite)).map_err(|error| error.to_string());
+        let value = path.parse::<FieldPath>().and_then(|path| path.get(from)).map_err(|error| error.to_string());
         match value.and_then(|value| value.as_str().ok_or_else(|| format!("{path} is not a string"))) {
             Err(_) if optional => Ok(None),
             outcome => outcome.map(Some),

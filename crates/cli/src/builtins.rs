@@ -68,7 +68,8 @@ mod tests {
         for (path, asks, expected) in [
             ("crossplane-contrib/provider-kubernetes:v1.2.1", false, true),
             ("upbound/provider-kubernetes:v0.18.0", false, true),
-            ("crossplane-contrib/provider-kubernetes:v1.3.0", false, false),
+            ("crossplane-contrib/provider-kubernetes:v1.4.1", false, true),
+            ("crossplane-contrib/provider-kubernetes:v1.5.0", false, false),
             ("fork/provider-kubernetes:v1.2.1", false, false),
             ("fork/provider-kubernetes:latest", true, true),
             ("crossplane-contrib/provider-helm:v1.0.0", true, false),

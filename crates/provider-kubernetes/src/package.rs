@@ -16,7 +16,7 @@ use crate::{Context, Settings};
 
 const NAME: &str = "provider-kubernetes";
 /// The newest release that the built-in stands in for, with its patch releases.
-pub const BASELINE: &str = "v1.2.1";
+pub const BASELINE: &str = "v1.4.1";
 
 /// What the built-in needs of the program that it runs in.
 pub struct Host {

@@ -74,7 +74,8 @@ fn readiness(annotation: &str) -> Result<Ready, String> {
     match annotation {
         "True" => Ok(Ready::True),
         "False" => Ok(Ready::False),
-        "Unspecified" => Ok(Ready::Unspecified),
+        // `Unknown` lets a template pass a condition's status straight on.
+        "Unspecified" | "Unknown" => Ok(Ready::Unspecified),
         _ => Err(format!("the annotation {READY} must be \"True\", \"False\" or \"Unspecified\"")),
     }
 }

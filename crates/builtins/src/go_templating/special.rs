@@ -143,7 +143,7 @@ impl Requirement {
         let selector = ResourceSelector {
             api_version: self.api_version.unwrap_or_default(),
             kind: self.kind.unwrap_or_default(),
-            // The package drops this from a selector by labels, and so hands a template other tenants' objects.
+            // Older releases drop this from a selector by labels, and so hand a template other tenants' objects.
             namespace: namespace.clone(),
             matching: Some(name.map_or(Match::Labels(MatchLabels { labels }), Match::Name)),
         };

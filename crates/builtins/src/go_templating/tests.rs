@@ -298,3 +298,32 @@ fn each_of_its_own_functions_answers_or_is_named_in_the_error() {
         }
     }
 }
+
+#[test]
+fn the_status_of_a_missing_condition_is_no_verdict() {
+    let status = r#"{{ (getResourceCondition "Ready" .observed.resources.none).Status }}"#;
+    let template = format!("{COMPOSITE}metadata: {{annotations: {{{RESOURCE_NAME}: a, {READY}: '{status}'}}}}");
+    let response = answer(&asking(inline(&template)));
+    assert_eq!((response.fatal(), response.desired.resources["a"].ready()), (None, Ready::Unspecified));
+}
+
+#[test]
+fn a_composites_annotation_overrides_the_ttl() {
+    for (written, annotated, seconds) in [
+        ("2m", None, Some(120)),
+        ("soon", None, None),
+        ("2m", Some("30s"), Some(30)),
+        ("2m", Some("1ns"), Some(1)),
+        ("2m", Some("0"), None),
+        ("2m", Some("soon"), None),
+    ] {
+        let mut input = inline(COMPOSITE);
+        input["ttl"] = written.into();
+        let mut request = asking(input);
+        if let Some(annotated) = annotated {
+            request.observed.composite.resource.make_mut().set_annotation(TTL, annotated);
+        }
+        let response = answer(&request);
+        assert_eq!((response.fatal(), response.ttl()), (None, seconds.map(Duration::from_secs)), "{annotated:?}");
+    }
+}

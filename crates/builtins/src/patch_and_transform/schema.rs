@@ -18,6 +18,7 @@ pub(super) struct Resources {
     pub(super) environment: Option<Environment>,
     pub(super) resources: Option<Vec<Template>>,
     pub(super) write_connection_secret_to_ref: Option<SecretRef>,
+    pub(super) ttl: Option<String>,
 }
 
 objects! {

@@ -40,3 +40,15 @@ fn child(response: &Response) -> Result<Value, String> {
 fn patched(spec: Value, template: Value) -> Result<Value, String> {
     child(&answer(&request(spec, input(template), json!({}))))
 }
+
+#[test]
+fn the_input_may_set_a_ttl() {
+    let with_ttl = |ttl: Value| {
+        let mut input = input(json!({}));
+        input["ttl"] = ttl;
+        answer(&request(json!({}), input, json!({})))
+    };
+    assert_eq!(with_ttl(json!("2m")).ttl().map(|ttl| ttl.as_secs()), Some(120));
+    assert_eq!(with_ttl(Value::Null).ttl(), None);
+    assert!(child(&with_ttl(json!("soon"))).unwrap_err().contains("ttl"));
+}

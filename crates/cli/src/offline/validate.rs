@@ -177,8 +177,8 @@ mod tests {
         for (tag, annotations, expected) in [
             ("v1.2.1", json!({}), false),
             ("v0.18.0", json!({}), false),
-            ("v1.3.0", json!({}), true),
-            ("v1.3.0", json!({"plumbline.dev/runtime": "builtin"}), false),
+            ("v1.5.0", json!({}), true),
+            ("v1.5.0", json!({"plumbline.dev/runtime": "builtin"}), false),
             ("v1.2.1", json!({"plumbline.dev/runtime": "package"}), true),
         ] {
             let provider = json!({

@@ -24,6 +24,7 @@ fn everyday_expressions_work() {
         "object.spec.replicas + 1 == 3 && type(object.spec.replicas) == int && object.spec.ratio < 1",
         "object.status.conditions.exists(c, c.status == 'True' && c.type == 'Complete')",
         "has(object.status.ready) && !has(object.status.phase)",
+        "!object.?absent.?conditions.orValue([]).exists(c, c.type == 'Complete')",
         "object.?status.?phase.orValue('none') == 'none' && optional.of(1).optMap(n, n + 1).value() == 2",
         "object.spec.items.filter(n, n % 2 == 0).map(n, n * 2).size() == 50",
         "object.spec.items.all(a, object.spec.items.exists_one(b, a == b))",
