@@ -94,14 +94,19 @@ fn packages() -> [Crd; 9] {
         "status.tlsServerSecretName",
         "status.tlsClientSecretName",
     ];
-    let runtime = || Some(Column::condition("RUNTIME", "RuntimeHealthy"));
+    let runtime = || {
+        vec![
+            Column::condition("RUNTIME-HEALTHY", "RuntimeHealthy"),
+            Column::condition("RUNTIME-ACTIVE", "RuntimeActive"),
+        ]
+    };
     [
         package::<Function>().version(Version::new("v1beta1")),
         package_revision::<FunctionRevision>(runtime()).version(Version::new("v1beta1")),
         package::<Provider>(),
         package_revision::<ProviderRevision>(runtime()).without("status.endpoint"),
         package::<Configuration>().without("spec.runtimeConfigRef"),
-        RUNTIME_FIELDS.into_iter().fold(package_revision::<ConfigurationRevision>(None), Crd::without),
+        RUNTIME_FIELDS.into_iter().fold(package_revision::<ConfigurationRevision>(Vec::new()), Crd::without),
         Crd::of::<Lock>().columns([Column::age()]).reconciled(),
         Crd::of::<DeploymentRuntimeConfig>().categories(&["crossplane"]),
         Crd::of::<ImageConfig>().categories(&["crossplane"]).columns([Column::age()]),
@@ -120,7 +125,7 @@ fn package<T: Kind + JsonSchema>() -> Crd {
         .reconciled()
 }
 
-fn package_revision<T: Kind + JsonSchema>(runtime: Option<Column>) -> Crd {
+fn package_revision<T: Kind + JsonSchema>(runtime: Vec<Column>) -> Crd {
     let crd = Crd::of::<T>().categories(&["crossplane", "pkgrev"]).reconciled();
     crd.columns([Column::condition("HEALTHY", "RevisionHealthy")]).columns(runtime).columns([
         Column::text("IMAGE", ".spec.image"),

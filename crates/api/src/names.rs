@@ -158,6 +158,8 @@ pub mod manager {
     pub const CLAIM: &str = "apiextensions.crossplane.io/claim";
     /// The CRD of a ManagedResourceDefinition.
     pub const MANAGED: &str = "apiextensions.crossplane.io/managed";
+    /// The Deployment of a package's revision.
+    pub const PACKAGE_RUNTIME: &str = "pkg.crossplane.io/runtime";
     /// What an Operation applies. A slash and its UID follow.
     pub const OPERATION_PREFIX: &str = "ops.crossplane.io/operation";
     /// Composed resources. A slash and a hash of the composite follow.

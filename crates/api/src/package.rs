@@ -42,6 +42,15 @@ pub fn runs_as_package(metadata: &Metadata, status: &PackageStatus) -> bool {
         || status.current_revision.as_ref().is_some_and(|name| !name.is_empty())
 }
 
+/// The capability of a provider that can run without the CRDs of its managed resources.
+pub const SAFE_START: &str = "safe-start";
+
+/// Whether a package's capabilities include one, whatever the case and the punctuation.
+pub fn has_capability(capabilities: &[String], name: &str) -> bool {
+    let plain = |text: &str| text.replace(|c: char| !c.is_ascii_alphanumeric(), "").to_ascii_lowercase();
+    capabilities.iter().any(|capability| plain(capability) == plain(name))
+}
+
 /// A host with a dot in its name, a repository, and a tag, a digest or both.
 const FULLY_QUALIFIED: &str = r"self.matches('^[^./]+([.][^./]+)+(/[^/:@]+)+(:[^:@]+(@sha256.+)?|@sha256.+)$')";
 

@@ -157,6 +157,8 @@ impl StatusRules {
         let r#type = text(&condition["type"]);
         let stays = match r#type {
             UP_TO_DATE | RECONCILING | STALLED | "ValidAnnotations" => false,
+            // Crossplane 2.3 would start the pods, and go on saying that there are none.
+            "RuntimeActive" => condition["status"] == "True",
             SYNCED | READY => {
                 self.kept_conditions.contains(&r#type) || condition["reason"] == reasons::RECONCILE_PAUSED
             }

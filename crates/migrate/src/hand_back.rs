@@ -2,6 +2,7 @@
 
 mod incompatibilities;
 mod provider;
+mod restarts;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};

@@ -6,6 +6,7 @@ use anyhow::Result;
 use plumb_client::{Cluster, Selector};
 use plumb_object::json::{items, text};
 use plumb_object::{ObjectExt, TypeRef};
+use semver::Version;
 use serde_json::Value;
 
 use crate::read::{self, Stored};
@@ -39,6 +40,12 @@ impl ControlPlane {
             Self::Plumbline => Self::Crossplane,
         }
     }
+}
+
+/// The release that an image's tag names.
+pub(crate) fn version_of(image: &str) -> Option<Version> {
+    let (_, tag) = image.split('@').next()?.rsplit_once(':')?;
+    Version::parse(tag.trim_start_matches('v')).ok()
 }
 
 /// Whether a Deployment or a Pod runs Crossplane or its RBAC manager.

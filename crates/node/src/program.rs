@@ -74,6 +74,10 @@ impl ImagePull {
         {
             image = image.with_digest(&digest.parse()?);
         }
+        // A tag beside a digest says nothing, and not every container engine accepts both.
+        if let Some(digest) = image.digest().cloned() {
+            image = image.with_digest(&digest);
+        }
 
         let namespace = workload.namespace();
         let account =

@@ -44,6 +44,17 @@ struct ClusterPackage {
     image: Reference,
 }
 
+impl ClusterPackage {
+    /// Whether it has a newer revision, which takes the place of this entry in the Lock once it has passed its checks.
+    fn is_replacing(&self, locked: &LockedPackage) -> bool {
+        let current = self.package.status.current_revision.as_deref().unwrap_or_default();
+        self.image.source() == locked.source
+            && self.package.spec.activates_automatically()
+            && !current.is_empty()
+            && current != locked.name
+    }
+}
+
 async fn cluster_packages(ctx: &ReconcileContext) -> Result<Vec<ClusterPackage>, ReconcileError> {
     let mut present = Vec::new();
     for kind in PackageKind::ALL {
@@ -107,13 +118,18 @@ impl Resolver<'_> {
             let present = cluster_packages(self.ctx).await?;
             let find =
                 |needed: &LockedDependency| present.iter().find(|package| package.image.source() == needed.package);
+            // The members of a family are upgraded together. If the old revision of each could hold their common
+            // dependency back, no new one would ever pass its checks.
+            let is_leaving = |locked: &LockedPackage| {
+                locked.source != self.entry.source && present.iter().any(|package| package.is_replacing(locked))
+            };
             for (needed, _) in &report.conflicts {
                 let Some(installed) = find(needed) else { continue };
-                self.change_version(installed, &graph.constraints_on(&needed.package)).await?;
+                self.change_version(installed, &graph.constraints_on(&needed.package, is_leaving)).await?;
             }
             for needed in &report.missing {
                 if self.entry.dependencies.contains(needed) && find(needed).is_none() {
-                    self.install(needed, &graph.constraints_on(&needed.package)).await?;
+                    self.install(needed, &graph.constraints_on(&needed.package, is_leaving)).await?;
                 }
             }
         }

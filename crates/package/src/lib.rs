@@ -37,7 +37,7 @@ pub use crate::certificates::ClientCertificate;
 pub use crate::settings::Settings;
 
 /// The version that packages' constraints on Crossplane are checked against.
-pub const CROSSPLANE_VERSION: &str = "v2.3.4";
+pub const CROSSPLANE_VERSION: &str = "v2.4.3";
 
 /// A package manager that has yet to be started.
 pub struct Manager(Arc<Shared>);

@@ -183,7 +183,7 @@ impl<'a> Installation<'a> {
         if known.is_none() || follows_tag && resolved.is_none_or(|at| at.elapsed() >= RECHECK) {
             match source.resolve().await {
                 Ok(digest) => {
-                    let name = plumb_xpkg::friendly_id(&self.package.metadata.name, digest.hex());
+                    let name = plan::name_for(&self.package, &digest, &own);
                     target = Target { name, digest: Some(digest.to_string()) };
                     *resolved = Some(Instant::now());
                 }

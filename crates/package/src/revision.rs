@@ -2,6 +2,7 @@
 
 mod active;
 mod content;
+mod demand;
 mod establish;
 mod inactive;
 mod installed;
@@ -13,7 +14,7 @@ use std::sync::Arc;
 
 use plumb_api::managed::State;
 use plumb_api::names::{annotation, finalizer, label};
-use plumb_api::package::{LockedDependency, LockedPackage, PackageKind, Revision};
+use plumb_api::package::{LockedDependency, LockedPackage, PackageKind, Revision, SAFE_START};
 use plumb_client::{Object, Selector};
 use plumb_object::OwnerReference;
 use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, Reconciler, WatchSpec};
@@ -26,7 +27,7 @@ use crate::dependencies::Resolver;
 use crate::error::PackageError;
 use crate::package::is_active;
 use crate::source::Source;
-use crate::status::{StatusFields, has_passed_checks};
+use crate::status::{REVISION_HEALTHY, StatusFields, has_passed_checks, holds};
 use crate::workload::{PORT, Workload};
 use crate::{Shared, lock, permanent_owner};
 
@@ -156,7 +157,7 @@ impl RevisionScope<'_> {
         let name = metadata.labels.get(label::PACKAGE).unwrap_or(&metadata.name);
         let converts =
             self.kind == PackageKind::Provider && self.shared.settings.enable_custom_to_managed_resource_conversion;
-        let state = if package.meta().has_capability("safe-start") { State::Inactive } else { State::Active };
+        let state = if package.meta().has_capability(SAFE_START) { State::Inactive } else { State::Active };
         let ownership = Ownership {
             kind: self.kind,
             revision: OwnerReference::controlled_by(self.kind.revision(), metadata),
@@ -172,7 +173,8 @@ impl RevisionScope<'_> {
                 ca_bundle: bundle.to_owned(),
             },
         };
-        Ok(Establisher { ctx: self.ctx, shared: self.shared, package, ownership })
+        let was_checked = is_active(self.revision) && holds(&self.revision.status.conditions, REVISION_HEALTHY);
+        Ok(Establisher { ctx: self.ctx, shared: self.shared, package, ownership, was_checked })
     }
 
     fn resolves_dependencies(&self) -> bool {

@@ -13,6 +13,8 @@ pub(crate) const HEALTHY: &str = "Healthy";
 pub(crate) const INSTALLED: &str = "Installed";
 pub(crate) const REVISION_HEALTHY: &str = "RevisionHealthy";
 pub(crate) const RUNTIME_HEALTHY: &str = "RuntimeHealthy";
+pub(crate) const RUNTIME_ACTIVE: &str = "RuntimeActive";
+pub(crate) const AWAITING_ACTIVATION: &str = "AwaitingActivation";
 pub(crate) const INACTIVE: &str = "InactivePackageRevision";
 
 pub(crate) fn healthy(r#type: &str) -> Condition {

@@ -12,6 +12,7 @@ use plumb_object::json::{items, text};
 use plumb_object::{Kind, ObjectExt, TypeRef};
 use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use plumb_status::Condition;
+use plumb_xpkg::Digest;
 use serde_json::Value;
 
 use self::manifests::ManifestBuilder;
@@ -28,10 +29,12 @@ const RUNTIME_CONFIG: WatchSpec =
 const DEPLOYMENT: WatchSpec = WatchSpec { role: "Deployment", predicate: Predicate::Everything };
 const SERVICE: WatchSpec = WatchSpec { role: "Service", predicate: Predicate::Everything };
 
-/// The progress of a Deployment that has available pods.
+/// The progress of a Deployment that is healthy.
 pub(crate) enum Rollout {
     Done,
     UnderWay(String),
+    /// It has no pods, since it has had nothing to do so far.
+    NotStarted,
 }
 
 /// What runs one revision.
@@ -41,8 +44,6 @@ pub(crate) struct Workload<'a> {
     manifests: ManifestBuilder<'a>,
     /// The other revisions of its package, which hand down what they share.
     siblings: &'a [Arc<Revision>],
-    /// Whether its signature is asked for.
-    is_signed: bool,
 }
 
 impl<'a> Workload<'a> {
@@ -61,8 +62,9 @@ impl<'a> Workload<'a> {
         };
         let (image, pull_secret) =
             (image_settings.image.clone(), image_settings.pull_secret.as_ref().map(|setting| setting.value.clone()));
-        let manifests = ManifestBuilder { kind, revision, namespace: &shared.namespace, config, image, pull_secret };
-        Ok(Self { ctx, shared, manifests, siblings, is_signed: image_settings.verification.is_some() })
+        let (namespace, is_signed) = (shared.namespace.as_str(), image_settings.verification.is_some());
+        let manifests = ManifestBuilder { kind, revision, namespace, config, image, pull_secret, is_signed };
+        Ok(Self { ctx, shared, manifests, siblings })
     }
 
     pub(crate) fn service_name(&self) -> &str {
@@ -90,12 +92,20 @@ impl<'a> Workload<'a> {
     }
 
     /// Ensures the Service, the ServiceAccount and the Deployment. It succeeds while that has available pods.
-    pub(crate) async fn run(&self, certificate: &IssuedCertificate) -> Result<Rollout, PackageError> {
+    ///
+    /// One that `has_no_work` gets no pods. Those that it has already are never stopped for that.
+    pub(crate) async fn run(
+        &self,
+        certificate: &IssuedCertificate,
+        digest: Option<&Digest>,
+        has_no_work: bool,
+    ) -> Result<Rollout, PackageError> {
         let mut deployment = self.manifests.deployment(certificate.rotated_at.as_deref());
-        if self.is_signed {
-            let (api, key) = (deployments(self.ctx).await?, self.shared.key(deployment.name()));
-            let live = self.ctx.get_or_fetch(&api, &key, DEPLOYMENT).await?.map(|live| live.json()).transpose()?;
-            self.manifests.pin(&mut deployment, &live.unwrap_or_default());
+        let live = self.live_of(&deployment).await?;
+        self.manifests.pin(&mut deployment, &live, digest);
+        let stays_at_zero = has_no_work && live["spec"]["replicas"].as_i64().unwrap_or_default() == 0;
+        if stays_at_zero {
+            deployment["spec"]["replicas"] = 0.into();
         }
         self.ensure("Service", SERVICE, |_| self.manifests.service()).await?;
         let account = |more: &[String]| self.manifests.service_account(more);
@@ -110,12 +120,21 @@ impl<'a> Workload<'a> {
         }
         let name = deployment.name();
         stop(self.ctx, self.shared, self.manifests.revision, name).await?;
-        rollout(name, &*self.ensure_deployment(&deployment).await?)
+        let written = self.ensure_deployment(&deployment).await?;
+        if stays_at_zero { Ok(Rollout::NotStarted) } else { rollout(name, &written) }
+    }
+
+    /// The Deployment as it is now, or null. One that an earlier revision has left under the same name does not count.
+    async fn live_of(&self, desired: &Value) -> Result<Arc<Value>, ReconcileError> {
+        let (api, key) = (deployments(self.ctx).await?, self.shared.key(desired.name()));
+        let live = self.ctx.get_or_fetch(&api, &key, DEPLOYMENT).await?.map(|live| live.json()).transpose()?;
+        Ok(live.filter(|live| has_same_selector(live, desired)).unwrap_or_default())
     }
 
     /// A check that changes nothing, for a revision that is about to replace another.
-    pub(crate) async fn dry_run(&self) -> Result<(), PackageError> {
+    pub(crate) async fn dry_run(&self, digest: Option<&Digest>) -> Result<(), PackageError> {
         let mut deployment = self.manifests.deployment(None);
+        self.manifests.pin(&mut deployment, &Value::Null, digest);
         // A name that the runtime config fixes is still taken.
         deployment.set_metadata("name", self.manifests.revision.metadata.name.as_str());
         match deployments(self.ctx).await?.try_create(&deployment).await {
@@ -158,8 +177,7 @@ impl<'a> Workload<'a> {
         let refused = |error| PackageError::from_write(format!("Deployment {key}"), &error);
         let mut live = self.ctx.get_or_fetch(&api, &key, DEPLOYMENT).await?;
         if let Some(old) = live.clone() {
-            let is_replaced =
-                old.json()?["spec"]["selector"]["matchLabels"] != desired["spec"]["selector"]["matchLabels"];
+            let is_replaced = !has_same_selector(&*old.json()?, desired);
             let unowned = (is_replaced && old.metadata().controller().is_none()).then(|| "something else".to_owned());
             if let Some(other_controller) = self.other_controller(&old).or(unowned) {
                 return Err(conflict("Deployment", &key, &other_controller));
@@ -171,10 +189,10 @@ impl<'a> Workload<'a> {
             }
         }
         let json = live.as_ref().map(|live| live.json()).transpose()?.unwrap_or_default();
-        if can_be_applied(desired, &json) {
+        if let Some(manager) = applier(desired, &json) {
             return match &live {
-                Some(live) if !self.ctx.would_change(&api, manager::CROSSPLANE, desired, live).await? => Ok(json),
-                _ => Ok(self.ctx.apply(&api, manager::CROSSPLANE, desired).await.map_err(refused)?.json()?),
+                Some(live) if !self.ctx.would_change(&api, manager, desired, live).await? => Ok(json),
+                _ => Ok(self.ctx.apply(&api, manager, desired).await.map_err(refused)?.json()?),
             };
         }
         if live.is_some() && contains(&json["metadata"], &desired["metadata"]) {
@@ -230,15 +248,29 @@ fn conflict(kind: &str, key: &Key, by: &str) -> PackageError {
     PackageError::Stalled("ObjectConflict", format!("{kind} {key} exists, and belongs to {by}"))
 }
 
-/// Whether a Deployment can be written by server-side apply.
+fn has_same_selector(a: &Value, b: &Value) -> bool {
+    a["spec"]["selector"]["matchLabels"] == b["spec"]["selector"]["matchLabels"]
+}
+
+/// The field manager to apply a Deployment as. Without one, it is written by a merge patch.
 ///
-/// An apply removes what a runtime config no longer says. But it could not remove what Crossplane has written, which
-/// is merged into as Crossplane would, and it refuses a variable that is set twice.
-fn can_be_applied(desired: &Value, live: &Value) -> bool {
-    let is_merge = |entry: &Value| entry["manager"] == manager::CROSSPLANE && entry["operation"] == "Update";
+/// An apply removes what a runtime config no longer says, but only if its manager alone has written that. So it goes
+/// on under the name that has applied so far. Crossplane before v2.4 merged, and an apply refuses a variable that is
+/// set twice.
+fn applier(desired: &Value, live: &Value) -> Option<&'static str> {
+    let has_written = |manager: &str, operation: &str| {
+        live.managed_fields().iter().any(|entry| entry["manager"] == manager && entry["operation"] == operation)
+    };
     let variables = items(&desired["spec"]["template"]["spec"]["containers"][0]["env"]);
     let names: BTreeSet<_> = variables.iter().map(|variable| text(&variable["name"])).collect();
-    names.len() == variables.len() && !live.managed_fields().iter().any(is_merge)
+    if names.len() < variables.len() || has_written(manager::CROSSPLANE, "Update") {
+        return None;
+    }
+    match (has_written(manager::CROSSPLANE, "Apply"), has_written(manager::PACKAGE_RUNTIME, "Apply")) {
+        (false, _) => Some(manager::PACKAGE_RUNTIME),
+        (true, false) => Some(manager::CROSSPLANE),
+        (true, true) => None,
+    }
 }
 
 fn rollout(name: &str, deployment: &Value) -> Result<Rollout, PackageError> {
@@ -247,7 +279,9 @@ fn rollout(name: &str, deployment: &Value) -> Result<Rollout, PackageError> {
     if deployment["spec"]["replicas"] == 0 {
         return Err(PackageError::Waiting(about("is scaled to zero")));
     }
-    if !Condition::of(deployment, "Available").is_some_and(|available| available.is_true()) {
+    // The condition also holds with no pod, as it does for a Deployment that has just been scaled up from zero.
+    let has_pods = status["availableReplicas"].as_i64() > Some(0);
+    if !has_pods || !Condition::of(deployment, "Available").is_some_and(|available| available.is_true()) {
         let cause = Condition::of(deployment, "ReplicaFailure").or_else(|| is_false("Available"));
         let cause = cause.map(|cause| format!(": {}", cause.explanation())).unwrap_or_default();
         return Err(PackageError::Waiting(about(&format!("is not available{cause}"))));
@@ -258,4 +292,27 @@ fn rollout(name: &str, deployment: &Value) -> Result<Rollout, PackageError> {
         None if is_seen && status["updatedReplicas"].as_i64() >= status["replicas"].as_i64() => Rollout::Done,
         None => Rollout::UnderWay(about("is rolling out")),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_deployment_is_applied_as_the_one_manager_that_has_written_it() {
+        let (ours, theirs) = (manager::CROSSPLANE, manager::PACKAGE_RUNTIME);
+        for (writers, expected) in [
+            (vec![], Some(theirs)),
+            (vec![(theirs, "Apply"), ("kubectl", "Update")], Some(theirs)),
+            (vec![(ours, "Apply")], Some(ours)),
+            (vec![(ours, "Update"), (theirs, "Apply")], None),
+            (vec![(ours, "Apply"), (theirs, "Apply")], None),
+        ] {
+            let entry = |(manager, operation): &(&str, &str)| json!({"manager": manager, "operation": operation});
+            let live = json!({"metadata": {"managedFields": writers.iter().map(entry).collect::<Value>()}});
+            assert_eq!(applier(&Value::Null, &live), expected, "{writers:?}");
+        }
+    }
 }

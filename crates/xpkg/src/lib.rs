@@ -39,7 +39,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use image::Image;
 pub use limits::Limits;
 pub use meta::{Dependency, Meta, PackageKind};
-pub use names::{dns_label, friendly_id};
+pub use names::{dns_label, friendly_id, is_named_after, name_by_generation};
 pub use oci::{Platform, Process};
 pub use options::Options;
 pub use package::{Entry, Package};

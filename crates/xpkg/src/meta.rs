@@ -144,8 +144,7 @@ impl Meta {
 
     /// Whether it has a capability, whatever the case and the punctuation.
     pub fn has_capability(&self, name: &str) -> bool {
-        let plain = |text: &str| text.replace(|c: char| !c.is_ascii_alphanumeric(), "").to_ascii_lowercase();
-        self.capabilities.iter().any(|capability| plain(capability) == plain(name))
+        plumb_api::package::has_capability(&self.capabilities, name)
     }
 
     /// Refuses a version of Crossplane that it does not work with.

@@ -107,6 +107,13 @@ pub struct LossApproval {
     is_accepted: bool,
 }
 
+impl LossApproval {
+    /// Whether the objects could not be read, so that the loss is only what they might have.
+    pub fn is_worst_case(&self) -> bool {
+        self.loss.unreadable.is_some()
+    }
+}
+
 /// Why a change must wait, with the command that lets it go ahead. Nothing if every loss has been accepted.
 pub fn unaccepted(approvals: &[LossApproval]) -> Option<String> {
     if approvals.iter().all(|approval| approval.is_accepted) {

@@ -3,6 +3,8 @@
 mod bad_input;
 mod dependencies;
 mod explaining;
+mod families;
+mod inherited;
 mod keeping;
 mod planning;
 mod registries;
@@ -35,6 +37,11 @@ impl Deref for Shop {
 impl Shop {
     fn open() -> Self {
         Self { w: world(), registry: Registry::start() }
+    }
+
+    /// One with an engine of its own, to pass flags to or to restart.
+    fn private(flags: &[&str]) -> Self {
+        Self { w: World::private(PLUMB, flags), registry: Registry::start() }
     }
 
     fn name(&self, name: &str) -> String {
@@ -89,7 +96,13 @@ impl Shop {
     /// Waits for the Deployment of a package's image, and reports on it as its controller would.
     #[track_caller]
     fn run(&self, package: &Value, pushed: &Pushed, is_available: bool) -> Value {
-        let deployment = self.until(&deployment_of(package, pushed), "there", |_| true);
+        self.report_on(&deployment_of(package, pushed), is_available)
+    }
+
+    /// Waits until a Deployment wants pods, and reports on it as its controller would.
+    #[track_caller]
+    fn report_on(&self, deployment: &Value, is_available: bool) -> Value {
+        let deployment = self.until(deployment, "scaled up", |it| it["spec"]["replicas"] != 0);
         let (count, status) = if is_available { (1, "True") } else { (0, "False") };
         let available = json!({"type": "Available", "status": status, "reason": "Counted", "message": "as counted"});
         let status = json!({
@@ -97,6 +110,22 @@ impl Shop {
             "replicas": 1, "updatedReplicas": 1, "readyReplicas": count, "availableReplicas": count,
         });
         self.set_status(&deployment, status)
+    }
+
+    /// Deletes packages and waits until they have gone, so that the next private engine finds none.
+    #[track_caller]
+    fn uninstall(&self, packages: &[&Value]) {
+        for package in packages {
+            self.delete_with(package, "Foreground");
+            self.gone(package);
+        }
+    }
+
+    /// Activates the ManagedResourceDefinitions of these names.
+    #[track_caller]
+    fn activate(&self, names: &[&str]) -> Value {
+        let policy = object("apiextensions.crossplane.io/v1alpha1", "ManagedResourceActivationPolicy", &self.id);
+        self.apply(&policy.with(json!({"spec": {"activate": names}})))
     }
 
     /// A Configuration with one Composition, which carries a word.
@@ -131,4 +160,18 @@ fn revision_of(package: &Value, name: &str) -> Value {
 
 fn deployment_of(package: &Value, pushed: &Pushed) -> Value {
     Release::handle("apps/v1", "Deployment", &revision_name(package, pushed))
+}
+
+fn container(deployment: &Value) -> &Value {
+    &deployment["spec"]["template"]["spec"]["containers"][0]
+}
+
+/// The image of a pod that runs just what was pushed, wherever its tag has gone since.
+fn pinned_image(pushed: &Pushed) -> String {
+    format!("{}@{}", pushed.reference, pushed.digest)
+}
+
+/// The ManagedResourceDefinition that a provider's CRD becomes.
+fn mrd(crd: &Value) -> Value {
+    object("apiextensions.crossplane.io/v1alpha1", "ManagedResourceDefinition", crd.name())
 }

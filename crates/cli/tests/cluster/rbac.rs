@@ -81,6 +81,17 @@ fn an_xrd_gets_crossplanes_roles_which_are_put_right_when_edited_and_else_left_a
 }
 
 #[test]
+fn editors_may_scale_a_composite_that_has_the_subresource() {
+    let w = world();
+    let mut xrd = w.xrd("App");
+    let scale = json!({"specReplicasPath": ".spec.size", "statusReplicasPath": ".status.size"});
+    xrd["spec"]["versions"][0]["subresources"] = json!({"scale": scale});
+    let name = format!("crossplane:composite:{}:aggregate-to-edit", w.define(&xrd).name());
+    let edit = w.until(&role(&name), "there", |_| true);
+    assert_eq!(edit["rules"][1], json!({"apiGroups": [w.group], "resources": ["apps/scale"], "verbs": ["*"]}));
+}
+
+#[test]
 fn a_provider_gets_its_kinds_and_its_familys_and_only_in_plumblines_namespace() {
     let w = world();
     let [disks, nets, keys] = ["disks", "nets", "keys"].map(|plural| format!("{plural}.{}", w.group));

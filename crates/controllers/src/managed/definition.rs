@@ -4,11 +4,11 @@ use plumb_api::crd::{WOULD_DROP_VALUES, unaccepted};
 use plumb_api::managed::Mrd;
 use plumb_api::names::manager;
 use plumb_client::{LOSS_POLL, Object, loss_of};
-use plumb_object::ObjectExt;
+use plumb_object::{ObjectExt, OwnerReference};
 use plumb_runtime::{ReconcileContext, ReconcileError, Reconciler};
 use plumb_status::types::READY;
 use plumb_status::{Condition, ConditionStatus, Event, Report};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{ESTABLISHED, MrdSummary};
 use crate::crd;
@@ -41,7 +41,11 @@ impl Reconciler for Definitions {
         }
 
         let crds = crd::api(ctx).await?;
-        let desired = mrd.into_crd();
+        let demoted = live.as_deref().and_then(|live| demoted_controller(live, &mrd));
+        let mut desired = mrd.into_crd();
+        if let Some(owners) = desired["metadata"]["ownerReferences"].as_array_mut() {
+            owners.extend(demoted.map(|owner| json!(owner)));
+        }
         if let Some(live) = &live
             && !ctx.would_change(&crds, manager::MANAGED, &desired, live).await?
         {
@@ -86,6 +90,20 @@ fn other_controller(crd: &Object, mrd: &Mrd) -> Option<String> {
         return None;
     }
     Some(format!("{} {}", controller.kind, controller.name))
+}
+
+/// The earlier revision that controls the CRD, as a plain owner, if an apply that left it out would not remove it.
+///
+/// That is so where another field manager wrote the reference: a restore, or a Crossplane from before definitions. The
+/// API server refuses a second controller.
+fn demoted_controller(crd: &Object, mrd: &Mrd) -> Option<OwnerReference> {
+    let (metadata, next) = (crd.metadata(), mrd.metadata.controller()?);
+    let earlier = metadata.controller().filter(|owner| owner.uid != next.uid && owner.uid != mrd.metadata.uid)?;
+    let managers = crd.managed_fields();
+    let entries = managers.entries();
+    let writers: Vec<_> = entries.iter().filter(|entry| entry.fields().contains(&earlier.uid)).collect();
+    let is_ours_alone = matches!(writers[..], [only] if only.manager == manager::MANAGED);
+    (!is_ours_alone).then(|| OwnerReference { controller: false, ..earlier.clone() })
 }
 
 fn report_on(crd: &Value) -> Report {

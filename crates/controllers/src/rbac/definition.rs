@@ -1,7 +1,7 @@
 //! The roles for an XRD's composites and claims.
 
 use plumb_api::names::finalizer;
-use plumb_api::xrd::{self, Xrd};
+use plumb_api::xrd::{self, Subresources, Xrd};
 use plumb_client::Key;
 use plumb_object::{Kind, Metadata, ObjectExt, OwnerReference, TypeRef};
 use plumb_runtime::{ReconcileContext, ReconcileError, Reconciler};
@@ -28,6 +28,21 @@ struct Spec {
     group: String,
     names: Names,
     claim_names: Option<Names>,
+    #[serde(default)]
+    versions: Vec<Version>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Version {
+    served: bool,
+    subresources: Option<Subresources>,
+}
+
+impl Version {
+    fn serves_scale(&self) -> bool {
+        self.served && self.subresources.as_ref().is_some_and(|subresources| subresources.scale.is_some())
+    }
 }
 
 #[derive(Deserialize)]
@@ -45,7 +60,7 @@ impl Reconciler for Definitions {
     async fn reconcile(&self, ctx: &ReconcileContext, (): &mut ()) -> Result<Report, ReconcileError> {
         let metadata = ctx.object().metadata();
         let summary = ctx.object().view::<XrdSummary>()?;
-        let Spec { group, names, claim_names } = &summary.spec;
+        let Spec { group, names, claim_names, versions } = &summary.spec;
         let grantee = Grantee { owners: vec![&metadata.uid], aggregated_groups: &self.0.groups(ctx).await? };
 
         let mut denials = Vec::new();
@@ -59,7 +74,7 @@ impl Reconciler for Definitions {
                 *entry = None;
             }
         }
-        let roles = roles::of_xrd(&metadata.name, composite, claim);
+        let roles = roles::of_xrd(&metadata.name, composite, claim, versions.iter().any(Version::serves_scale));
         let owner = OwnerReference::controlled_by(TypeRef::new(xrd::V1, Xrd::KIND), &metadata);
         if ctx.object().is_deleting() {
             keep_role_during_deletion(ctx, &metadata, &roles[0], &owner).await?;

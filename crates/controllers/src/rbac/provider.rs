@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use plumb_api::managed::Mrd;
 use plumb_api::names::label;
-use plumb_api::package::ProviderRevision;
+use plumb_api::package::{ProviderRevision, SAFE_START, has_capability};
 use plumb_client::{Key, Selector};
 use plumb_object::{Kind, Metadata, OwnerReference, TypeRef};
 use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, Reconciler, WatchSpec};
@@ -57,8 +57,7 @@ impl Revision {
     }
 
     fn has_safe_start(&self) -> bool {
-        let letters = |text: &str| text.replace(|c: char| !c.is_ascii_alphanumeric(), "");
-        self.status.capabilities.iter().any(|capability| letters(capability).eq_ignore_ascii_case("safestart"))
+        has_capability(&self.status.capabilities, SAFE_START)
     }
 
     /// Any package can put a family's label on itself, so only its own publisher's count as its family.

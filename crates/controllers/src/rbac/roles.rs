@@ -101,16 +101,28 @@ fn grants(rules: &[Rule]) -> BTreeSet<[&str; 3]> {
 }
 
 /// The roles of an XRD. The first is the one that `plumb run` needs.
-pub(super) fn of_xrd(name: &str, composite: Option<Resource<'_>>, claim: Option<Resource<'_>>) -> [Role; 4] {
+pub(super) fn of_xrd(
+    name: &str,
+    composite: Option<Resource<'_>>,
+    claim: Option<Resource<'_>>,
+    has_scale: bool,
+) -> [Role; 4] {
     let prefix = format!("crossplane:composite:{name}");
     let kinds = composite.into_iter().chain(claim);
     let all = |verbs| kinds.clone().map(|kind| kind.rule(verbs)).collect();
     // Some clusters demand this right of whoever writes an owner reference that blocks deletion.
     let finalizers = |kind: Resource<'_>| Rule::new([kind.group], [format!("{}/finalizers", kind.plural)], &["update"]);
     let own = kinds.clone().flat_map(|kind| [kind.rule(EVERYTHING), finalizers(kind)]).collect();
+    let mut edit = Vec::new();
+    for kind in kinds.clone() {
+        edit.push(kind.rule(EVERYTHING));
+        if has_scale {
+            edit.push(Rule::new([kind.group], [format!("{}/scale", kind.plural)], EVERYTHING));
+        }
+    }
     [
         Role::aggregated(&prefix, "crossplane", &[], own),
-        Role::aggregated(&prefix, "edit", &["admin", "ns-admin", "ns-edit"], all(EVERYTHING)),
+        Role::aggregated(&prefix, "edit", &["admin", "ns-admin", "ns-edit"], edit),
         Role::aggregated(&prefix, "view", &["ns-view"], all(READ)),
         Role::aggregated(&prefix, "browse", &[], composite.iter().map(|kind| kind.rule(READ)).collect()),
     ]
@@ -204,6 +216,6 @@ mod tests {
     fn browsing_shows_composites_and_not_claims() {
         let [composite, claim] = ["xdbs.a.org", "dbs.a.org"].map(Resource::defined_by);
         let sees_claims = |role: Role| grants(&role.rules).iter().any(|[_, resource, _]| *resource == "dbs");
-        assert_eq!(of_xrd("xdbs.a.org", composite, claim).map(sees_claims), [true, true, true, false]);
+        assert_eq!(of_xrd("xdbs.a.org", composite, claim, false).map(sees_claims), [true, true, true, false]);
     }
 }

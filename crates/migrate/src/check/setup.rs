@@ -4,15 +4,14 @@ use anyhow::Result;
 use plumb_client::{Cluster, Selector};
 use plumb_object::json::items;
 use plumb_object::{ObjectExt, TypeRef};
-use semver::Version;
 use serde_json::Value;
 
-use crate::installation::{ControlPlane, Installation, Program, Workload};
+use crate::installation::{ControlPlane, Installation, Program, Workload, version_of};
 use crate::read;
 use crate::{Findings, Level};
 
 /// The newest release of Crossplane that Plumbline has been compared with, with its patch releases.
-const BASELINE: (u64, u64) = (2, 3);
+const BASELINE: (u64, u64) = (2, 4);
 /// Plumbline does what these ask for without being asked.
 const ALWAYS_ON: [&str; 2] = ["enable-operations", "enable-signature-verification"];
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
@@ -51,9 +50,8 @@ pub(super) async fn check(
 }
 
 fn version(image: &str, findings: &mut Findings) {
-    let tag = image.split('@').next().and_then(|name| name.rsplit_once(':')).map(|(_, tag)| tag);
     let (major, minor) = BASELINE;
-    let (level, message) = match tag.and_then(|tag| Version::parse(tag.trim_start_matches('v')).ok()) {
+    let (level, message) = match version_of(image) {
         None => (Level::Warning, format!("Crossplane's version cannot be told from its image {image}")),
         Some(found) if found.major < major => {
             (Level::Blocker, format!("Crossplane is v{found}: upgrade to {major} first"))
@@ -149,7 +147,8 @@ mod tests {
         for (image, level) in [
             ("r.example:5000/crossplane:v2.3.4", Level::Note),
             ("crossplane:v2.0.2-up.1@sha256:0a", Level::Note),
-            ("crossplane:v2.4.0", Level::Warning),
+            ("crossplane:v2.4.3", Level::Note),
+            ("crossplane:v2.5.0", Level::Warning),
             ("r.example:5000/crossplane@sha256:0a", Level::Warning),
             ("crossplane:v1.20.1", Level::Blocker),
         ] {

@@ -14,7 +14,7 @@ use plumb_status::types::{STALLED, SYNCED, UP_TO_DATE};
 use plumb_status::{Condition, reasons};
 use serde_json::Value;
 
-use super::{Inventory, OWN_ANNOTATIONS, objects};
+use super::{Inventory, OWN_ANNOTATIONS, objects, restarts};
 use crate::installation::{ControlPlane, Installation};
 use crate::read::{self, Stored};
 use crate::{Finding, Findings, Level};
@@ -26,9 +26,11 @@ pub(crate) async fn incompatibilities(
 ) -> Result<Findings> {
     let mut findings = Findings::default();
     let revisions = [read::all::<FunctionRevision>(cluster).await?, read::all::<ProviderRevision>(cluster).await?];
-    for package in [read::all::<Function>(cluster).await?, read::all::<Provider>(cluster).await?].iter().flatten() {
+    let packages = [read::all::<Function>(cluster).await?, read::all::<Provider>(cluster).await?].concat();
+    for package in &packages {
         unpackaged(package, revisions.iter().flatten(), &mut findings);
     }
+    restarts::check(cluster, installation, &packages, &revisions.concat(), &mut findings).await?;
     for composite in objects(&inventory.composites) {
         deletions(composite, &mut findings);
     }

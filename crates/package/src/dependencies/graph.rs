@@ -39,9 +39,10 @@ impl Graph {
         }
     }
 
-    /// Every constraint that some package puts on the version of a source.
-    pub(crate) fn constraints_on(&self, source: &str) -> Vec<&str> {
-        let dependencies = self.0.values().flat_map(|package| &package.dependencies);
+    /// Every constraint that a package puts on the version of a source, unless that package `is_leaving`.
+    pub(crate) fn constraints_on(&self, source: &str, is_leaving: impl Fn(&LockedPackage) -> bool) -> Vec<&str> {
+        let dependencies =
+            self.0.values().filter(|package| !is_leaving(package)).flat_map(|package| &package.dependencies);
         let constraints = dependencies
             .filter(|dependency| dependency.package == source)
             .map(|dependency| dependency.constraints.as_str());
@@ -128,7 +129,8 @@ mod tests {
     fn a_diamond_is_no_cycle() {
         let diamond = graph(&["a: b c", "b: d@>=1", "c: d@<2", "d:"]);
         assert_eq!(diamond.report_on("a"), DependencyReport { found: 3, ..DependencyReport::default() });
-        assert_eq!(diamond.constraints_on("d"), ["<2", ">=1"]);
+        assert_eq!(diamond.constraints_on("d", |_| false), ["<2", ">=1"]);
+        assert_eq!(diamond.constraints_on("d", |package| package.source == "b").len(), 1);
     }
 
     #[test]

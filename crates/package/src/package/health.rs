@@ -8,8 +8,8 @@ use plumb_status::{Condition, Report, reasons};
 
 use super::plan::is_active;
 use crate::status::{
-    HEALTHY, INACTIVE, INSTALLED, REVISION_HEALTHY, RUNTIME_HEALTHY, catching_up, current_condition, find,
-    has_passed_checks, healthy, holds, unhealthy,
+    AWAITING_ACTIVATION, HEALTHY, INACTIVE, INSTALLED, REVISION_HEALTHY, RUNTIME_ACTIVE, RUNTIME_HEALTHY, catching_up,
+    current_condition, find, has_passed_checks, healthy, holds, unhealthy,
 };
 
 pub(super) fn installed() -> Condition {
@@ -43,7 +43,7 @@ pub(super) fn of(kind: PackageKind, package: &Package, name: &str, own: &[Arc<Re
         }
         None => {
             let why = describe("it waits for you to set spec.desiredState to Active");
-            Report::stalled("AwaitingActivation", &why)
+            Report::stalled(AWAITING_ACTIVATION, &why)
                 .with(Condition::new(SYNCED, true, reasons::RECONCILE_SUCCESS))
                 .with(Condition::new(UP_TO_DATE, false, reasons::UPDATE_RESTRICTED).because(&why))
                 .with(unhealthy(HEALTHY, &why))
@@ -83,8 +83,16 @@ fn of_active(
         }
         (None, None) => match current_condition(revision, UP_TO_DATE).filter(|condition| condition.is_false()) {
             Some(lag) => under_way(previous, &describe(lag.explanation())),
-            None => Report::ready().with(healthy(HEALTHY)),
+            None => Report::ready().with(healthy_as(revision)),
         },
+    }
+}
+
+/// The health of a package whose revision is well, which says so if that has no pods on purpose.
+fn healthy_as(revision: &Revision) -> Condition {
+    match current_condition(revision, RUNTIME_ACTIVE).filter(|active| active.reason == AWAITING_ACTIVATION) {
+        Some(idle) => Condition::new(HEALTHY, true, AWAITING_ACTIVATION).because(&idle.message),
+        None => healthy(HEALTHY),
     }
 }
 

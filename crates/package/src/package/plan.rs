@@ -5,6 +5,7 @@ use std::sync::Arc;
 use plumb_api::names::{annotation, label};
 use plumb_api::package::{DesiredState, Package, PackageKind, Revision, RevisionSpec};
 use plumb_object::{ObjectExt, OwnerReference, merge_patch};
+use plumb_xpkg::Digest;
 use serde_json::{Value, json};
 
 use crate::status::has_passed_checks;
@@ -67,6 +68,21 @@ pub(super) fn known_revision<'a>(package: &Package, rewritten: &str, own: &'a [A
         && status.resolved_package.as_deref().is_none_or(|before| before == rewritten);
     let mut names = own.iter().map(|revision| revision.metadata.name.as_str());
     names.find(|name| is_same && status.current_revision.as_deref() == Some(name))
+}
+
+/// The name of the revision for a digest. One that exists keeps its name, however that was derived, since a new name
+/// would replace its pods and their ServiceAccount. Crossplane 2.4 can leave several for one digest.
+pub(super) fn name_for(package: &Package, digest: &Digest, own: &[Arc<Revision>]) -> String {
+    let has_digest = |revision: &&Arc<Revision>| {
+        let metadata = &revision.metadata;
+        metadata.deletion_timestamp.is_none()
+            && metadata.annotations.get(annotation::DIGEST).is_none_or(|recorded| recorded == digest.as_str())
+            && plumb_xpkg::is_named_after(&metadata.name, digest)
+    };
+    match own.iter().filter(has_digest).max_by_key(|revision| (is_active(revision), revision.spec.revision)) {
+        Some(revision) => revision.metadata.name.clone(),
+        None => plumb_xpkg::friendly_id(&package.metadata.name, digest.hex()),
+    }
 }
 
 /// The writes that bring a package's revisions in line with its spec.
@@ -221,5 +237,20 @@ mod tests {
             orphan.metadata.name = name.into();
             assert_eq!(belongs(&orphan, &package("Automatic")), expected, "{name}");
         }
+    }
+
+    #[test]
+    fn a_digest_leads_to_the_revision_that_it_has_under_any_name() {
+        use DesiredState::{Active, Inactive};
+        let (package, digest, other) = (package("Automatic"), Digest::of(b"one"), Digest::of(b"two"));
+        let by_generation = |number, state| {
+            let mut revision = Revision::clone(&revision(number, state, true));
+            revision.metadata.name = plumb_xpkg::name_by_generation("p", &digest, number);
+            Arc::new(revision)
+        };
+        let own = [by_generation(1, Inactive), by_generation(2, Active), by_generation(3, Inactive)];
+        assert_eq!(name_for(&package, &digest, &own), own[1].metadata.name);
+        assert_eq!(name_for(&package, &digest, &own[..1]), own[0].metadata.name);
+        assert_eq!(name_for(&package, &other, &own), format!("p-{}", &other.hex()[..12]));
     }
 }

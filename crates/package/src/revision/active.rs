@@ -1,19 +1,30 @@
 //! The reconcile of the revision that is in use.
 
-use plumb_api::package::PackageKind;
+use plumb_api::package::{InstalledObject, PackageKind};
 use plumb_runtime::ReconcileError;
 use plumb_status::types::READY;
 use plumb_status::{Condition, ConditionStatus, Event, Report};
 
-use super::RevisionScope;
 use super::installed::{self, Generations};
+use super::{RevisionScope, demand};
 use crate::certificates::{IssuedCertificate, secret_type};
 use crate::dependencies::declared_by;
 use crate::error::PackageError;
 use crate::lock;
 use crate::source::SECRET;
-use crate::status::{REVISION_HEALTHY, RUNTIME_HEALTHY, StatusFields, catching_up, find, healthy, holds};
+use crate::status::{
+    AWAITING_ACTIVATION, REVISION_HEALTHY, RUNTIME_ACTIVE, RUNTIME_HEALTHY, StatusFields, catching_up, find, healthy,
+    holds,
+};
 use crate::workload::{Rollout, Workload};
+
+/// What the objects of a revision say, once they are established.
+struct Established {
+    /// Why some kind of theirs is not served, if so.
+    unserved: Option<String>,
+    /// Whether they give its pods nothing to do yet.
+    awaits_activation: bool,
+}
 
 impl RevisionScope<'_> {
     pub(super) async fn reconcile_active(
@@ -25,8 +36,8 @@ impl RevisionScope<'_> {
             Ok(prepared) => prepared,
             Err(error) => return Ok(self.keeping_revision_health(unusable(error.into_report(RUNTIME_HEALTHY)?))),
         };
-        let unserved = match self.install(workload.as_ref(), &certificate, seen, fields).await {
-            Ok(unserved) => unserved,
+        let established = match self.install(workload.as_ref(), &certificate, seen, fields).await {
+            Ok(established) => established,
             Err(error) => {
                 let unknown = Condition::new(RUNTIME_HEALTHY, ConditionStatus::Unknown, "UnknownPackageRevisionHealth");
                 let mut report = unusable(error.into_report(REVISION_HEALTHY)?);
@@ -39,18 +50,15 @@ impl RevisionScope<'_> {
         let mut report = match &workload {
             Some(workload) => {
                 self.set_endpoint_field(workload, fields);
-                self.run_workload(workload, &certificate).await?
+                self.run_workload(workload, &certificate, established.awaits_activation).await?
             }
             None => self.report_without_workload(),
         };
-        if let Some(why) = unserved
+        if let Some(why) = established.unserved
             && !report.condition(READY).is_some_and(Condition::is_false)
         {
-            let runtime_health = report.condition(RUNTIME_HEALTHY).cloned();
-            report = Report::waiting(&why);
-            if let Some(condition) = runtime_health {
-                report = report.with(condition);
-            }
+            let of_runtime = [RUNTIME_HEALTHY, RUNTIME_ACTIVE].map(|r#type| report.condition(r#type).cloned());
+            report = of_runtime.into_iter().flatten().fold(Report::waiting(&why), Report::with);
         }
         Ok(report.with(healthy(REVISION_HEALTHY)))
     }
@@ -80,7 +88,7 @@ impl RevisionScope<'_> {
         Ok(IssuedCertificate::of(&secret.map(|secret| secret.json()).transpose()?.unwrap_or_default()))
     }
 
-    /// Meets its dependencies and establishes its objects. Returns why some kind of theirs is not served, if so.
+    /// Meets its dependencies and establishes its objects.
     ///
     /// The status and the Lock say enough of a revision that has got this far before, so nothing is pulled again.
     async fn install(
@@ -89,9 +97,8 @@ impl RevisionScope<'_> {
         certificate: &IssuedCertificate,
         seen: &mut Generations,
         fields: &mut StatusFields,
-    ) -> Result<Option<String>, PackageError> {
+    ) -> Result<Established, PackageError> {
         let (ctx, status) = (self.ctx, &self.revision.status);
-        let was_ready = holds(&status.conditions, READY);
         let locked = lock::read(ctx).await?.into_iter().find(|entry| self.is_entry_of(entry, self.revision));
         let is_settled = self.was_healthy()
             && (locked.is_some() || !self.resolves_dependencies())
@@ -101,7 +108,7 @@ impl RevisionScope<'_> {
             self.verify(None).await?;
             self.set_source_fields(fields);
             self.resolve_dependencies(locked.map(|entry| entry.dependencies).unwrap_or_default(), fields).await?;
-            return Ok(installed::unserved(ctx, &status.object_refs, was_ready).await?);
+            return Ok(self.established(&status.capabilities, &status.object_refs).await?);
         }
         let package = self.content(fields).await?;
         self.set_source_fields(fields);
@@ -115,19 +122,39 @@ impl RevisionScope<'_> {
         if self.kind != PackageKind::Configuration {
             fields.set("caFingerprint", &certificate.ca_fingerprint);
         }
-        Ok(installed::unserved(ctx, &objects, was_ready).await?)
+        Ok(self.established(&package.meta().capabilities, &objects).await?)
+    }
+
+    async fn established(
+        &self,
+        capabilities: &[String],
+        objects: &[InstalledObject],
+    ) -> Result<Established, ReconcileError> {
+        let was_ready = holds(&self.revision.status.conditions, READY);
+        Ok(Established {
+            unserved: installed::unserved(self.ctx, objects, was_ready).await?,
+            awaits_activation: demand::awaits_activation(self.ctx, capabilities, objects).await?,
+        })
     }
 
     async fn run_workload(
         &self,
         workload: &Workload<'_>,
         certificate: &IssuedCertificate,
+        awaits_activation: bool,
     ) -> Result<Report, ReconcileError> {
-        Ok(match workload.run(certificate).await {
-            Ok(Rollout::Done) => Report::ready().with(healthy(RUNTIME_HEALTHY)),
+        let active = Condition::new(RUNTIME_ACTIVE, true, "ActiveRuntime");
+        Ok(match workload.run(certificate, self.checked_digest()?.as_ref(), awaits_activation).await {
+            Ok(Rollout::Done) => Report::ready().with(healthy(RUNTIME_HEALTHY)).with(active),
             Ok(Rollout::UnderWay(why)) => {
-                catching_up(&self.revision.status.conditions, &why).with(healthy(RUNTIME_HEALTHY))
+                catching_up(&self.revision.status.conditions, &why).with(healthy(RUNTIME_HEALTHY)).with(active)
             }
+            Ok(Rollout::NotStarted) => {
+                let why = "it is scaled to zero until one of its ManagedResourceDefinitions is activated";
+                let idle = Condition::new(RUNTIME_ACTIVE, false, AWAITING_ACTIVATION).because(why);
+                Report::ready().with(healthy(RUNTIME_HEALTHY)).with(idle)
+            }
+            Err(unavailable @ PackageError::Waiting(_)) => unavailable.into_report(RUNTIME_HEALTHY)?.with(active),
             // The objects are established, and that must be recorded.
             Err(PackageError::Reconcile(ReconcileError::Failed(why))) => Report::failed(&why),
             Err(error) => unusable(error.into_report(RUNTIME_HEALTHY)?),

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use plumb_api::names::{annotation, label};
-use plumb_xpkg::{Digest, Meta, Package};
+use plumb_api::package::Revision;
+use plumb_runtime::ReconcileError;
+use plumb_xpkg::{Digest, Meta, Package, is_named_after};
 use serde_json::{Map, Value, json};
 
 use super::RevisionScope;
@@ -13,6 +15,13 @@ use crate::status::StatusFields;
 
 /// On a revision: identifies the authorities against which its signature was last verified.
 const VERIFIED: &str = "plumbline.dev/verified";
+
+/// The digest that has been noted on a revision. One that Crossplane made has none until it is pulled again.
+fn recorded_digest(revision: &Revision) -> Option<Digest> {
+    // `kubectl replace` wipes the annotation, and a restore wipes the status.
+    let recorded = revision.metadata.annotations.get(annotation::DIGEST).or(revision.status.digest.as_ref())?;
+    recorded.parse().ok().filter(|digest| is_named_after(&revision.metadata.name, digest))
+}
 
 impl RevisionScope<'_> {
     /// The package, once its signature, its kind and its demands have been checked.
@@ -54,22 +63,23 @@ impl RevisionScope<'_> {
     /// The digest of the revision's image. For one that Crossplane made, only the digits in its name tell whether its
     /// tag has moved.
     async fn digest(&self) -> Result<Digest, PackageError> {
-        let metadata = &self.revision.metadata;
-        let digits = metadata.name.rsplit('-').next().unwrap_or_default();
-        // `kubectl replace` wipes the annotation, and a restore wipes the status.
-        let recorded = metadata.annotations.get(annotation::DIGEST).or(self.revision.status.digest.as_ref());
-        let recorded = recorded.and_then(|digest| digest.parse::<Digest>().ok());
-        if let Some(digest) = recorded.filter(|digest| digest.hex().starts_with(digits)) {
+        if let Some(digest) = recorded_digest(self.revision) {
             return Ok(digest);
         }
         let digest = self.source.resolve().await?;
-        if digest.hex().starts_with(digits) {
+        if is_named_after(&self.revision.metadata.name, &digest) {
             return Ok(digest);
         }
         let (image, kind) = (&self.source.image_settings.image, self.kind);
-        let why =
-            format!("{image} has moved from sha256:{digits} to {digest}: name a digest in the {kind}'s spec.package");
+        let why = format!(
+            "{image} has moved to {digest} since this revision was made: name a digest in the {kind}'s spec.package"
+        );
         Err(PackageError::Stalled("TagMoved", why))
+    }
+
+    /// The digest that its pods are to run. This reconcile may have only just recorded it.
+    pub(super) fn checked_digest(&self) -> Result<Option<Digest>, ReconcileError> {
+        Ok(recorded_digest(&*self.ctx.object().view::<Revision>()?))
     }
 
     /// Copies a package's labels and annotations to its revision, except those that the package manager acts on.

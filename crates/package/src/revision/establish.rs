@@ -29,6 +29,8 @@ pub(super) struct Establisher<'a> {
     pub(super) shared: &'a Shared,
     pub(super) package: &'a Package,
     pub(super) ownership: Ownership<'a>,
+    /// Whether the revision is active, and passed its checks before it became so.
+    pub(super) was_checked: bool,
 }
 
 /// One object of a package, with what the cluster has of that name.
@@ -167,7 +169,11 @@ impl Establisher<'_> {
             .map_err(|error| PackageError::refused_object(crd::KIND, key, &error))?;
         // Without a definition there is nothing to accept a loss on. The new one will ask for itself.
         let Some(definition) = &item.live else { return Ok(None) };
-        Ok(losses::of_crd(self.ctx, &crd, &live, Mrd::KIND, definition).await?)
+        let loss = losses::of_crd(self.ctx, &crd, &live, Mrd::KIND, definition).await?;
+        // The conversion webhook stopped with the last revision, and returns only if this one gets to run. The
+        // definition keeps its CRD as it is until the objects can be read again.
+        let awaits_own_webhook = self.was_checked && crd["spec"]["conversion"]["strategy"] == "Webhook";
+        Ok(loss.filter(|loss| !(awaits_own_webhook && loss.is_worst_case())))
     }
 
     async fn write_one(&self, mut item: Item, unchanged: &Unchanged) -> Result<InstalledObject, PackageError> {

@@ -10,7 +10,7 @@ use super::{RevisionScope, installed};
 use crate::dependencies::declared_by;
 use crate::error::PackageError;
 use crate::package::is_active;
-use crate::status::{INACTIVE, REVISION_HEALTHY, RUNTIME_HEALTHY, StatusFields, find, healthy};
+use crate::status::{INACTIVE, REVISION_HEALTHY, RUNTIME_ACTIVE, RUNTIME_HEALTHY, StatusFields, find, healthy};
 use crate::workload;
 
 const PARENT: WatchSpec = WatchSpec { role: "Package", predicate: Predicate::SpecOrMetadata };
@@ -25,7 +25,7 @@ impl RevisionScope<'_> {
         };
         report = report.with(inactive(READY));
         if self.has_workload() {
-            report = report.with(inactive(RUNTIME_HEALTHY));
+            report = report.with(inactive(RUNTIME_HEALTHY)).with(inactive(RUNTIME_ACTIVE));
         }
         Ok(report)
     }
@@ -74,7 +74,7 @@ impl RevisionScope<'_> {
             fields.set("objectRefs", establisher.add_as_owner().await?);
         }
         if let Some(workload) = &workload {
-            workload.dry_run().await?;
+            workload.dry_run(self.checked_digest()?.as_ref()).await?;
             // It is the same for all revisions, and callers look for it the moment that this one is active.
             self.set_endpoint_field(workload, fields);
         }

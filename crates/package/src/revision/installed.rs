@@ -18,7 +18,7 @@ use super::objects::WEBHOOK_KINDS;
 use crate::error::PackageError;
 use crate::status::{find, holds};
 
-const OBJECT: WatchSpec = WatchSpec { role: "PackageObject", predicate: Predicate::Everything };
+pub(super) const OBJECT: WatchSpec = WatchSpec { role: "PackageObject", predicate: Predicate::Everything };
 const XRD: &str = "CompositeResourceDefinition";
 
 /// The generation that each object had when it was first seen, by UID.
@@ -95,6 +95,12 @@ pub(super) async fn record_generations(
         }
     }
     Ok(())
+}
+
+/// Whether a ManagedResourceDefinition exists and has not been activated.
+pub(super) async fn is_inactive(ctx: &ReconcileContext, definition: &InstalledObject) -> Result<bool, ReconcileError> {
+    let Some(live) = watch(ctx, definition).await? else { return Ok(false) };
+    Ok(live.view::<Definition>()?.spec.state == Some(State::Inactive))
 }
 
 /// The first kind that should be served and is not. Once `was_ready`, only one that has failed counts.

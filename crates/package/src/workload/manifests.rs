@@ -1,12 +1,13 @@
 //! The Deployment, Service and ServiceAccount of a revision.
 //!
-//! The pod template is the one that Crossplane makes, down to the order of its lists, so that either can take the
-//! other's Deployment over without restarting a pod.
+//! The pod template is the one that Crossplane makes, down to the order of its lists, so that taking its Deployment
+//! over restarts no pod.
 
-use plumb_api::names::{annotation, label};
+use plumb_api::names::label;
 use plumb_api::package::{MetadataTemplate, PackageKind, Revision, RuntimeConfigSpec, TemplateMetadata};
-use plumb_object::json::{self, items};
+use plumb_object::json::{self, items, text};
 use plumb_object::{ObjectExt, OwnerReference};
+use plumb_xpkg::Digest;
 use serde_json::{Value, json};
 
 use crate::certificates::ROTATED_AT;
@@ -27,6 +28,8 @@ pub(crate) struct ManifestBuilder<'a> {
     pub(crate) image: String,
     /// The pull secret that an ImageConfig adds.
     pub(crate) pull_secret: Option<String>,
+    /// Whether its signature is asked for.
+    pub(crate) is_signed: bool,
 }
 
 impl ManifestBuilder<'_> {
@@ -84,17 +87,23 @@ impl ManifestBuilder<'_> {
         json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec})
     }
 
-    /// Runs the digest that was verified, since a tag can move. A pod that already runs the tag is not restarted for
-    /// it.
-    pub(super) fn pin(&self, deployment: &mut Value, live: &Value) {
-        const IMAGE: &str = "/spec/template/spec/containers/0/image";
-        let (tagged, digest) = (canonical(&self.image), self.revision.metadata.annotations.get(annotation::DIGEST));
-        if let (Some(image), Some(digest)) = (deployment.pointer_mut(IMAGE), digest)
-            && *image == tagged
-            && !tagged.contains('@')
-            && live.pointer(IMAGE) != Some(image)
-        {
-            *image = format!("{tagged}@{digest}").into();
+    /// Runs the digest that was checked, since a tag can move. No pod is restarted for it: a `live` Deployment that
+    /// names the tag, or a digest that has since been forgotten, stays as it is.
+    pub(super) fn pin(&self, deployment: &mut Value, live: &Value, digest: Option<&Digest>) {
+        const RUNTIME: &str = "/spec/template/spec/containers/0";
+        let tagged = canonical(&self.image);
+        let Some(container) = deployment.pointer_mut(RUNTIME) else { return };
+        if container["image"] != tagged || tagged.contains('@') {
+            return;
+        }
+        let running = live.pointer(RUNTIME).map_or("", |live| text(&live["image"]));
+        // An image that was loaded onto the nodes by hand is known there by its tag alone.
+        let is_preloaded = container["imagePullPolicy"] == "Never" && !self.is_signed;
+        match digest {
+            _ if running == tagged || is_preloaded => {}
+            Some(digest) => container["image"] = format!("{tagged}@{digest}").into(),
+            None if running.starts_with(&format!("{tagged}@")) => container["image"] = running.into(),
+            None => {}
         }
     }
 
@@ -223,24 +232,28 @@ fn canonical(image: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use plumb_object::json::text;
-
     use super::*;
 
+    const IMAGE: &str = "index.docker.io/team/p:v1";
+
     fn deployment(kind: PackageKind, spec: &Value) -> Value {
+        with_manifests(kind, spec, |manifests| manifests.deployment(None))
+    }
+
+    fn with_manifests(kind: PackageKind, spec: &Value, build: impl Fn(ManifestBuilder<'_>) -> Value) -> Value {
         let revision = json!({
             "metadata": {"name": "p-1", "labels": {label::PACKAGE: "p"}},
             "spec": {"desiredState": "Active", "image": "", "revision": 1, "tlsServerSecretName": "p-tls-server"},
         });
-        let manifests = ManifestBuilder {
+        build(ManifestBuilder {
             kind,
             revision: &plumb_api::decode(&revision).unwrap(),
             namespace: "system",
             config: plumb_api::decode(&json!({"deploymentTemplate": {"spec": spec}})).unwrap(),
             image: "docker.io/team/p:v1".into(),
             pull_secret: None,
-        };
-        manifests.deployment(None)
+            is_signed: false,
+        })
     }
 
     #[test]
@@ -259,7 +272,7 @@ mod tests {
             names(&containers[0]["env"]),
             "A TLS_SERVER_CERTS_DIR POD_NAMESPACE PROVIDER_NAME REVISION_NAME REVISION_UID WEBHOOK_TLS_CERT_DIR"
         );
-        assert_eq!(containers[0]["image"], "index.docker.io/team/p:v1");
+        assert_eq!(containers[0]["image"], IMAGE);
         assert_eq!(spec["template"]["metadata"]["annotations"]["prometheus.io/port"], "1");
         assert_eq!((&spec["replicas"], &spec["selector"]["matchLabels"]["a"]), (&json!(2), &Value::Null));
     }
@@ -269,6 +282,34 @@ mod tests {
         for spec in [json!({"template": 1}), json!({"template": {"spec": {"containers": "a"}, "metadata": []}})] {
             let deployment = deployment(PackageKind::Function, &spec);
             assert_eq!(deployment["spec"]["template"]["spec"]["containers"][0]["name"], CONTAINER);
+        }
+    }
+
+    #[test]
+    fn a_new_pod_runs_the_digest_and_one_that_runs_is_left_alone() {
+        let digest = Digest::of(b"");
+        let pinned = format!("{IMAGE}@{digest}");
+        let spec = |container: Value| json!({"template": {"spec": {"containers": [container]}}});
+        let never = json!({"imagePullPolicy": "Never"});
+        for (mut given, running, known, is_signed, expected) in [
+            (json!({}), "", true, false, pinned.as_str()),
+            (json!({}), "index.docker.io/team/p:v0", true, false, pinned.as_str()),
+            (json!({}), IMAGE, true, true, IMAGE),
+            (json!({}), pinned.as_str(), false, false, pinned.as_str()),
+            (json!({}), "", false, false, IMAGE),
+            (json!({"image": "r.example/own:v1"}), "", true, false, "r.example/own:v1"),
+            (never.clone(), "", true, false, IMAGE),
+            (never, "", true, true, pinned.as_str()),
+        ] {
+            given["name"] = CONTAINER.into();
+            let live = json!({"spec": spec(json!({"image": running}))});
+            let deployment = with_manifests(PackageKind::Provider, &spec(given.clone()), |manifests| {
+                let (mut deployment, manifests) =
+                    (manifests.deployment(None), ManifestBuilder { is_signed, ..manifests });
+                manifests.pin(&mut deployment, &live, known.then_some(&digest));
+                deployment
+            });
+            assert_eq!(deployment["spec"]["template"]["spec"]["containers"][0]["image"], expected, "{given} {running}");
         }
     }
 }

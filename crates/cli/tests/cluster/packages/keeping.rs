@@ -3,14 +3,6 @@
 use super::*;
 use crate::definitions_kept::{ACCEPT_LOSS, asks_to_accept};
 
-fn private_shop() -> Shop {
-    Shop { w: World::private(PLUMB, &[]), registry: Registry::start() }
-}
-
-fn mrd(crd: &Value) -> Value {
-    object("apiextensions.crossplane.io/v1alpha1", "ManagedResourceDefinition", crd.name())
-}
-
 fn owners(object: &Value) -> Vec<Value> {
     object["metadata"]["ownerReferences"].as_array().cloned().unwrap_or_default()
 }
@@ -58,7 +50,7 @@ fn a_deleted_provider_leaves_the_kinds_that_have_objects_to_the_next_install() {
 
 #[test]
 fn a_configuration_that_was_stored_unprotected_loses_no_composite_even_while_the_engine_is_down() {
-    let shop = private_shop();
+    let shop = Shop::private(&[]);
     let function = shop.function(echo_size);
     let [app, old] = ["App", "Old"].map(|kind| [shop.xrd(kind), shop.composition(kind, [step(&function)])]);
     let push = |tag: &str, contents: &[Value]| {
@@ -124,7 +116,7 @@ fn a_rollback_that_would_drop_values_leaves_the_running_revision_active() {
 
 #[test]
 fn a_failed_write_between_two_revisions_does_not_switch_to_the_built_in() {
-    let shop = private_shop();
+    let shop = Shop::private(&[]);
     let [old, new] = ["v0.6.0", "v0.7.0"].map(|tag| {
         let image = image(&[meta("Function", json!({})).named(&tag.replace('.', "-"))]);
         shop.registry.push(&format!("crossplane-contrib/function-auto-ready:{tag}"), &image)
@@ -157,7 +149,7 @@ fn a_failed_write_between_two_revisions_does_not_switch_to_the_built_in() {
 
 #[test]
 fn a_package_takes_back_revisions_that_were_replaced_or_restored() {
-    let shop = private_shop();
+    let shop = Shop::private(&[]);
     let [one, two] =
         ["one", "two"].map(|word| shop.push(&format!("p:{word}"), &shop.configuration("App", word, json!({}))));
     let package = shop.healthy(&shop.install("Configuration", "p", &one, json!({})));

@@ -67,7 +67,7 @@ fn an_image_config_leads_to_a_mirror_and_logs_in_there() {
     let named = json!({"package": format!("{}/{}:v1", original.host(), shop.name("gadgets"))});
     let provider = shop.install("Provider", "gadgets", &mirrored, named);
     let pod = shop.run(&provider, &mirrored, true)["spec"]["template"]["spec"].take();
-    assert_eq!(pod["containers"][0]["image"], mirrored.reference);
+    assert_eq!(pod["containers"][0]["image"], pinned_image(&mirrored));
     assert_eq!(pod["imagePullSecrets"], json!([{"name": shop.id}]));
     assert_eq!(shop.healthy(&provider)["status"]["resolvedPackage"], mirrored.reference);
 }
@@ -98,7 +98,7 @@ fn a_signature_that_is_asked_for_is_verified_or_the_package_is_refused() {
     assert_eq!(shop.find(&deployment_of(&package, &pushed)), None);
     shop.registry.sign(&pushed, &key);
     let pod = shop.run(&package, &pushed, true)["spec"]["template"]["spec"].take();
-    assert_eq!(pod["containers"][0]["image"], format!("{}@{}", pushed.reference, pushed.digest));
+    assert_eq!(pod["containers"][0]["image"], pinned_image(&pushed));
     shop.healthy(&package);
 
     shop.patch(&Release::handle("v1", "Secret", &shop.id), json!({"stringData": {"key": stranger.public_pem()}}));

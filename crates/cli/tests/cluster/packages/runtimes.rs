@@ -9,10 +9,6 @@ fn definition(shop: &Shop, plural: &str) -> Value {
     object("apiextensions.crossplane.io/v1alpha1", "ManagedResourceDefinition", &format!("{plural}.{}", shop.group))
 }
 
-fn container(deployment: &Value) -> &Value {
-    &deployment["spec"]["template"]["spec"]["containers"][0]
-}
-
 #[test]
 fn a_provider_gets_its_kinds_webhook_and_rights_and_is_healthy_only_while_it_runs() {
     let shop = Shop::open();
@@ -29,7 +25,7 @@ fn a_provider_gets_its_kinds_webhook_and_rights_and_is_healthy_only_while_it_run
     let deployment = shop.run(&provider, &pushed, true);
     shop.healthy(&provider);
 
-    assert_eq!(container(&deployment)["image"], pushed.reference);
+    assert_eq!(container(&deployment)["image"], pinned_image(&pushed));
     assert!(shop.get(&definition(&shop, "gadgets")).holds("Established"));
     let may_watch = json!({"verb": "watch", "group": shop.group, "resource": "gadgets"});
     until("it may watch its kind", || shop.may(&user_of(deployment.name()), may_watch.clone()));
@@ -65,20 +61,38 @@ fn an_upgrade_replaces_the_deployment_and_keeps_the_kinds_with_their_objects() {
 }
 
 #[test]
-fn a_safe_start_providers_kinds_wait_for_a_policy() {
+fn a_safe_start_provider_has_no_kinds_and_no_pod_until_a_policy_asks() {
     let shop = Shop::open();
     let [gadgets, gizmos] = ["Gadget", "Gizmo"].map(|kind| part_crd(&shop.group, kind));
     let documents = [meta("Provider", json!({"capabilities": ["safe-start"]})), gadgets.clone(), gizmos.clone()];
     let pushed = shop.push("gadgets:v1", &documents);
-    let provider = shop.install("Provider", "gadgets", &pushed, json!({}));
-    shop.run(&provider, &pushed, true);
-    shop.healthy(&provider);
-    assert_eq!(shop.find(&gadgets), None);
+    let provider = shop.healthy(&shop.install("Provider", "gadgets", &pushed, json!({})));
+    let (revision, deployment) = (&shop.history_of(&provider)[0], deployment_of(&provider, &pushed));
+    assert_eq!([provider.reason(HEALTHY), revision.reason("RuntimeActive")], ["AwaitingActivation"; 2]);
+    assert!(revision.fails("RuntimeActive") && revision.holds("RuntimeHealthy"));
+    assert_eq!((&shop.get(&deployment)["spec"]["replicas"], shop.find(&gadgets)), (&json!(0), None));
+    // Kubernetes calls a Deployment that wants no pods available.
+    let available = json!({"type": "Available", "status": "True", "reason": "MinimumReplicasAvailable"});
+    shop.set_status(&deployment, json!({"observedGeneration": 1, "conditions": [available]}));
 
-    let policy = object("apiextensions.crossplane.io/v1alpha1", "ManagedResourceActivationPolicy", &shop.id);
-    shop.create(&policy.with(json!({"spec": {"activate": [gadgets.name()]}})));
+    shop.activate(&[gadgets.name()]);
+    shop.unhealthy(&provider, "is not available");
+    shop.run(&provider, &pushed, true);
+    assert_eq!(shop.healthy(&provider).reason(HEALTHY), "HealthyPackageRevision");
+    assert!(shop.get(revision).holds("RuntimeActive"));
     shop.until(&definition(&shop, "gadgets"), "served", |it| it.holds("Established"));
     assert_eq!(shop.find(&gizmos), None);
+}
+
+#[test]
+fn a_safe_start_provider_starts_at_once_if_its_kind_is_served_already() {
+    let shop = Shop::open();
+    let gadgets = part_crd(&shop.group, "Gadget");
+    shop.create(&gadgets);
+    let pushed = shop.push("gadgets:v1", &[meta("Provider", json!({"capabilities": ["safe-start"]})), gadgets]);
+    let provider = shop.install("Provider", "gadgets", &pushed, json!({}));
+    shop.unhealthy(&provider, "is not available");
+    assert_eq!(shop.get(&deployment_of(&provider, &pushed))["spec"]["replicas"], 1);
 }
 
 #[test]
