@@ -11,6 +11,8 @@ pub const PAUSED: &str = "crossplane.io/paused";
 pub const EXTERNAL_NAME: &str = "crossplane.io/external-name";
 /// The annotation in which a client-side `kubectl apply` keeps a copy of the manifest.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+/// The annotation in which Plumbline notes its last change to a managed resource, with digests of the values.
+pub const LAST_CHANGE: &str = "plumbline.dev/last-change";
 
 /// What kube-rs's `ResourceExt` is to typed resources. A field that is missing, or of another type, reads as empty.
 pub trait ObjectExt {

@@ -19,7 +19,7 @@ mod selector;
 mod testing;
 mod type_ref;
 
-pub use ext::{EXTERNAL_NAME, LAST_APPLIED, ObjectExt, Owner, PAUSED};
+pub use ext::{EXTERNAL_NAME, LAST_APPLIED, LAST_CHANGE, ObjectExt, Owner, PAUSED};
 pub use labels::{MAX_LABEL_VALUE, check_labels};
 pub use metadata::{Metadata, OwnerReference};
 pub use object_ref::{AnnotateCommand, Identity, ObjectRef};

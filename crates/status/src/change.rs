@@ -14,6 +14,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
+pub use plumb_object::LAST_CHANGE;
 use plumb_object::ObjectExt;
 use plumb_object::json::items;
 use serde::{Deserialize, Serialize};
@@ -23,9 +24,6 @@ use self::edits::Edit;
 use self::mirror::{digest, mirrors};
 use crate::types::{ASYNC_OPERATION, LAST_ASYNC_OPERATION, SYNCED};
 use crate::{Condition, Event};
-
-/// The annotation that holds the note.
-pub const LAST_CHANGE: &str = "plumbline.dev/last-change";
 
 /// upjet ends an async operation that has taken this long.
 const LONGEST_OPERATION: SignedDuration = SignedDuration::from_hours(1);
@@ -41,6 +39,12 @@ struct Change {
     /// There is none if an earlier edit was under way, whose value may show first. Then only the new value will do.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     fields: BTreeMap<String, Option<String>>,
+    /// Those of the fields whose new text only looks like what was shown, each with a digest of that.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    reworded: BTreeMap<String, String>,
+    /// A digest of the spec as applied. The live spec cannot tell a field that is dropped from one that a provider added.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    spec: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     superseded: Option<Superseded>,
 }
@@ -48,7 +52,7 @@ struct Change {
 /// Says which async failures are about a spec that has been replaced.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Superseded {
-    /// That spec's generation. An apply that changes only metadata leaves it in force.
+    /// That spec's generation. An apply that turns out to change only metadata leaves it in force.
     generation: i64,
     /// The time up to which a failure is that spec's.
     until: Timestamp,
@@ -130,7 +134,7 @@ pub fn async_failure(object: &Value) -> Option<Condition> {
 }
 
 /// The first edited field whose new value `status.atProvider` has yet to show.
-pub(crate) fn awaited_field(object: &Value) -> Option<String> {
+pub fn awaited_field(object: &Value) -> Option<String> {
     Change::of(object)?.awaited(object).map(field_name)
 }
 
@@ -141,8 +145,18 @@ impl Change {
 
     /// The pointer to the first field that has yet to show.
     fn awaited(&self, object: &Value) -> Option<&str> {
-        let mut fields = self.fields.iter();
-        fields.find(|(pointer, before)| is_awaited(object, pointer, before.as_deref())).map(|(pointer, _)| &**pointer)
+        self.fields.keys().map(String::as_str).find(|pointer| self.is_awaited(object, pointer))
+    }
+
+    fn is_awaited(&self, object: &Value, pointer: &str) -> bool {
+        let (stated, shown) = (stated(object, pointer), shown(object, pointer));
+        let is_still = |before: &String| *before == digest(shown);
+        let is_behind = if mirrors(stated, shown) {
+            !stated.is_null() && stated != shown && self.reworded.get(pointer).is_some_and(is_still)
+        } else {
+            self.fields.get(pointer).is_some_and(|before| before.as_ref().is_none_or(is_still))
+        };
+        is_behind && may_update(object)
     }
 
     /// The note for an apply of `manifest` over `live`.
@@ -152,13 +166,18 @@ impl Change {
         let unfinished = earlier.as_ref().filter(|_| !matches!(patience(live, now), Some(Patience::Over(_))));
 
         let mut fields = unfinished.map(|earlier| earlier.open_fields(live, now)).unwrap_or_default();
-        for Edit { pointer, before } in &edits {
+        let mut reworded = unfinished.map(|earlier| earlier.reworded.clone()).unwrap_or_default();
+        reworded.retain(|pointer, _| fields.contains_key(pointer) && edits.iter().all(|edit| edit.pointer != *pointer));
+        for Edit { pointer, before, is_reworded } in &edits {
             if !fields.contains_key(pointer) {
                 if before.is_some() && fields.len() < MAX_FIELDS {
                     fields.insert(pointer.clone(), before.clone());
                 }
             } else if !edits::is_being_created(live) {
                 fields.insert(pointer.clone(), None);
+            }
+            if *is_reworded && fields.contains_key(pointer) {
+                reworded.insert(pointer.clone(), digest(shown(live, pointer)));
             }
         }
 
@@ -167,7 +186,8 @@ impl Change {
         let may_be_busy = unfinished.is_some_and(|earlier| earlier.awaited(live).is_some())
             || (!edits.is_empty() && (is_failing || is_running));
         let is_shown = |pointer: &String| {
-            !shown(live, pointer).is_null() && mirrors(stated(manifest, pointer), shown(live, pointer))
+            let shown = shown(live, pointer);
+            !shown.is_null() && mirrors(stated(manifest, pointer), shown) && !reworded.contains_key(pointer)
         };
         let is_dropped = |pointer: &String| stated(manifest, pointer).is_null();
         let is_revert = edits.iter().all(|edit| is_shown(&edit.pointer))
@@ -179,13 +199,21 @@ impl Change {
             Condition::of(live, LAST_ASYNC_OPERATION).filter(Condition::is_false).as_ref().and_then(transition)
         };
 
+        let spec = digest(&manifest["spec"]);
+        let may_change_spec = !edits.is_empty()
+            || match earlier.as_ref().and_then(|earlier| earlier.spec.as_ref()) {
+                Some(applied) => *applied != spec,
+                None => edits::may_change_spec(live, manifest),
+            };
         // An apply that edits nothing must neither restart the wait, nor bring an old failure back.
         let unedited = earlier.as_ref().filter(|_| edits.is_empty());
-        let superseded = match unedited.and_then(|earlier| earlier.superseded).filter(|_| !is_failing) {
-            Some(kept) => Some(Superseded { until: until.map_or(kept.until, |until| until.max(kept.until)), ..kept }),
-            None => until.map(|until| Superseded { generation: live.generation().unwrap_or_default(), until }),
+        let kept = unedited.and_then(|earlier| earlier.superseded);
+        let generation = match kept {
+            Some(kept) if !is_failing => kept.generation,
+            _ => live.generation().unwrap_or_default(),
         };
-        Self { at: unedited.map_or(now, |earlier| earlier.at), fields, superseded }
+        let superseded = if may_change_spec { until.map(|until| Superseded { generation, until }) } else { kept };
+        Self { at: unedited.map_or(now, |earlier| earlier.at), fields, reworded, spec: Some(spec), superseded }
     }
 
     /// The fields that an operation may still be working on. One that was edited twice can look right before the first
@@ -194,19 +222,10 @@ impl Change {
         let is_recent = now.duration_since(self.at) < LONGEST_OPERATION;
         let mut open = self.fields.clone();
         open.retain(|pointer, before| {
-            is_awaited(live, pointer, before.as_deref())
-                || (is_recent && before.is_none())
-                || edits::is_being_created(live)
+            self.is_awaited(live, pointer) || (is_recent && before.is_none()) || edits::is_being_created(live)
         });
         open
     }
-}
-
-fn is_awaited(object: &Value, pointer: &str, before: Option<&str>) -> bool {
-    let shown = shown(object, pointer);
-    may_update(object)
-        && !mirrors(stated(object, pointer), shown)
-        && before.is_none_or(|before| before == digest(shown))
 }
 
 /// Whether the provider may carry out an edit at all.

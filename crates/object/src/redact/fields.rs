@@ -6,7 +6,7 @@ use super::known::KnownValues;
 use super::{REDACTED, VALUE_FIELDS};
 use crate::fieldpath::FieldPath;
 use crate::json::{escape_pointer, fields, walk};
-use crate::{LAST_APPLIED, ObjectExt};
+use crate::{LAST_APPLIED, LAST_CHANGE, ObjectExt};
 
 /// The status would be useless without these, and messages name the target anyway.
 const NEVER_HIDDEN: [&str; 6] =
@@ -67,8 +67,9 @@ impl SecretFields {
             return true;
         }
         // Tools keep copies of what they applied in annotations, perhaps with values that have since changed.
+        // A digest is as bad as a copy, since a guess can be checked against it.
         let Some((_, annotation)) = pointer.rsplit_once("/metadata/annotations/") else { return false };
-        annotation == escape_pointer(LAST_APPLIED)
+        [LAST_APPLIED, LAST_CHANGE].iter().any(|name| annotation == escape_pointer(name))
             || self.own.occur_in(text)
             || text.contains(r#""data""#)
             || text.contains(r#""stringData""#)
@@ -151,6 +152,13 @@ mod tests {
         let shown = secret(REDACTED, [REDACTED; 3]);
         assert_eq!(redacted(whole.clone(), None), shown);
         assert_eq!(redacted(json!({"items": [whole]}), None)["items"][0]["data"], shown["data"]);
+    }
+
+    #[test]
+    fn the_digests_of_a_target_with_patched_values_are_hidden() {
+        let target = |note: &str| json!({"metadata": {"annotations": {LAST_CHANGE: note}}});
+        assert_eq!(redacted(target("digests"), Some("env[0]")), target(REDACTED));
+        assert_eq!(redacted(target("digests"), None), target("digests"));
     }
 
     #[test]

@@ -201,7 +201,7 @@ impl LiveTarget {
                 secrets.add_patched(&target, pointer);
             }
         }
-        let mut readiness = self.readiness.evaluate(&target, self.api.has_status());
+        let mut readiness = self.readiness.evaluate(&target, self.api.has_status(), self.policy.update);
         if let Readiness::CatchingUp(why) | Readiness::NotReady(why) | Readiness::Failed(why) = &mut readiness {
             secrets.censor(why);
         }

@@ -43,8 +43,9 @@ impl ReadinessCheck {
         })
     }
 
-    /// The readiness of a target. `has_status` says whether its kind has a status subresource.
-    pub(super) fn evaluate(&self, target: &Value, has_status: bool) -> Readiness {
+    /// The readiness of a target. `has_status` says whether its kind has a status subresource, and `may_update`
+    /// whether the Object may edit it. One that may not has no edit to wait for, and could not end the wait.
+    pub(super) fn evaluate(&self, target: &Value, has_status: bool, may_update: bool) -> Readiness {
         // Without the subresource, writing the status raises the generation, so the status would always look behind.
         let mut comparable = Cow::Borrowed(target);
         if !has_status && target.generation().is_some() && target["status"].is_object() {
@@ -60,11 +61,17 @@ impl ReadinessCheck {
                 Err(error) => Readiness::NotReady(format!("{QUERY}: {error}")),
             },
         });
-        if verdict != Readiness::Ready || matches!(self, Self::Existence) || !change::is_tracked(target) {
+        if verdict != Readiness::Ready || !may_update || !change::is_tracked(target) {
             return verdict;
         }
         // A managed resource is Ready throughout an update. Its own words may quote a Secret, so they are left out.
-        match Lag::of(target, has_status).map(|lag| lag.severity) {
+        let severity = match self {
+            Self::Existence => None,
+            Self::Rule(_) => Lag::of(target, has_status).map(|lag| lag.severity),
+            // Which conditions matter is for the query to say.
+            Self::Query(_) => change::awaited_field(target).map(|_| Severity::Pending),
+        };
+        match severity {
             None => verdict,
             Some(Severity::Pending) => Readiness::CatchingUp("its provider has not carried out its latest spec".into()),
             Some(_) => Readiness::CatchingUp("its provider reports an error".into()),
@@ -80,9 +87,11 @@ mod tests {
 
     fn evaluate(query: &str, status: Value) -> Readiness {
         let spec = Spec { policy: ReadinessPolicy::DeriveFromCelQuery, cel_query: Some(query.into()) };
-        ReadinessCheck::new(&spec, &mut None)
-            .unwrap()
-            .evaluate(&json!({"metadata": {"generation": 2}, "status": status}), true)
+        ReadinessCheck::new(&spec, &mut None).unwrap().evaluate(
+            &json!({"metadata": {"generation": 2}, "status": status}),
+            true,
+            true,
+        )
     }
 
     #[test]
@@ -96,9 +105,31 @@ mod tests {
     fn a_kind_without_a_status_subresource_reports_no_generation() {
         let status = json!({"observedGeneration": 1, "conditions": [{"type": "Ready", "status": "True"}]});
         let target = json!({"metadata": {"generation": 2}, "status": status});
-        let is_ready =
-            |has_status| ReadinessCheck::Rule(readiness::derive).evaluate(&target, has_status) == Readiness::Ready;
+        let is_ready = |has_status| {
+            ReadinessCheck::Rule(readiness::derive).evaluate(&target, has_status, true) == Readiness::Ready
+        };
         assert_eq!([true, false].map(is_ready), [false, true]);
+    }
+
+    #[test]
+    fn a_managed_resource_is_awaited_only_by_an_object_that_may_update_it_and_by_a_query_only_for_an_edit() {
+        let database = |synced: &str| {
+            let conditions = json!([{"type": "Ready", "status": "True"}, {"type": "Synced", "status": synced}]);
+            let status = json!({"atProvider": {"size": 1}, "conditions": conditions});
+            json!({"metadata": {"name": "db"}, "spec": {"forProvider": {"size": 1}}, "status": status})
+        };
+        let (paused, mut edited) = (database("False"), database("True"));
+        edited["spec"]["forProvider"]["size"] = json!(2);
+        change::record(&mut edited, &database("True"), jiff::Timestamp::UNIX_EPOCH);
+
+        let checks = [ReadinessCheck::Rule(readiness::derive), ReadinessCheck::Query(Query::compile("true").unwrap())];
+        let are_ready = |target: &Value, may_update| {
+            checks.each_ref().map(|check| check.evaluate(target, true, may_update) == Readiness::Ready)
+        };
+        assert_eq!(are_ready(&paused, true), [false, true]);
+        assert_eq!(are_ready(&edited, true), [false, false]);
+        assert_eq!(are_ready(&paused, false), [true, true]);
+        assert_eq!(are_ready(&edited, false), [true, true]);
     }
 
     #[test]

@@ -2,10 +2,10 @@
 
 use plumb_object::ObjectExt;
 use plumb_object::fieldpath::{FieldPath, Segment};
-use plumb_object::json::fields;
+use plumb_object::json::{fields, items};
 use serde_json::Value;
 
-use super::mirror::{digest, mirrors};
+use super::mirror::{digest, is_same_json, mirrors};
 
 /// A provider sets this before it creates the external resource.
 const CREATE_PENDING: &str = "crossplane.io/external-create-pending";
@@ -19,6 +19,8 @@ pub(super) struct Edit {
     pub(super) pointer: String,
     /// A digest of what the status shows until the edit is carried out. Nothing if it does not mirror the field.
     pub(super) before: Option<String>,
+    /// Whether the new value passes for the one that is shown, though the cloud kept the old text to the letter.
+    pub(super) is_reworded: bool,
 }
 
 /// Whether the provider has begun to create the resource, and shows nothing of it yet.
@@ -31,6 +33,12 @@ pub(super) fn between(live: &Value, manifest: &Value) -> Vec<Edit> {
     let mut search = Search { is_being_created: is_being_created(live), path: Vec::new(), edits: Vec::new() };
     search.within(&live["spec"]["forProvider"], &manifest["spec"]["forProvider"], shown);
     search.edits
+}
+
+/// Whether an apply may change the spec, going by the live one alone. A setting that only that has may be dropped.
+pub(super) fn may_change_spec(live: &Value, manifest: &Value) -> bool {
+    let (old, new) = (&live["spec"], &manifest["spec"]);
+    !is_stored(new, old) || !is_stored(&old["forProvider"], &new["forProvider"])
 }
 
 struct Search<'a> {
@@ -54,10 +62,24 @@ impl<'a> Search<'a> {
                     (old, shown) => mirrors(old, shown).then(|| digest(shown)),
                 };
                 let path: FieldPath = self.path.iter().map(|name| Segment::Field((*name).to_owned())).collect();
-                self.edits.push(Edit { pointer: path.to_pointer(), before });
+                let is_reworded = mirrors(field, &shown[name]) && rewords(&old[name], field, &shown[name]);
+                self.edits.push(Edit { pointer: path.to_pointer(), before, is_reworded });
             }
             self.path.pop();
         }
+    }
+}
+
+/// Whether text is replaced that was shown exactly as stated. Nothing then suggests that the cloud respells it.
+fn rewords(old: &Value, new: &Value, shown: &Value) -> bool {
+    match (old, new) {
+        (Value::String(before), Value::String(after)) => old == shown && old != new && !is_same_json(before, after),
+        (_, Value::Object(new)) => new.iter().any(|(name, field)| rewords(&old[name], field, &shown[name])),
+        (Value::Array(old), Value::Array(new)) => old.iter().zip(new).any(|(before, after)| {
+            let has_only_moved = || old.iter().any(|other| is_stored(after, other));
+            items(shown).iter().any(|shown| rewords(before, after, shown)) && !has_only_moved()
+        }),
+        _ => false,
     }
 }
 

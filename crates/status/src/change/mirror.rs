@@ -28,10 +28,17 @@ pub(super) fn mirrors(stated: &Value, shown: &Value) -> bool {
     }
 }
 
+/// Whether two texts are one JSON document, however it is laid out.
+pub(super) fn is_same_json(one: &str, other: &str) -> bool {
+    document(one).is_some_and(|one| Some(one) == document(other))
+}
+
+fn document(text: &str) -> Option<Value> {
+    text.trim_start().starts_with(['{', '[']).then(|| text.parse().ok())?
+}
+
 fn is_respelt(stated: &str, shown: &str) -> bool {
-    if stated.starts_with(['{', '['])
-        && let (Ok(stated), Ok(shown)) = (stated.parse::<Value>(), shown.parse::<Value>())
-    {
+    if let (Some(stated), Some(shown)) = (document(stated), document(shown)) {
         return stated == shown;
     }
     // A domain name may gain or lose its final dot.

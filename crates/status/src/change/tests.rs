@@ -83,11 +83,9 @@ fn an_edit_is_awaited_until_each_field_shows_something_new() {
 
 #[test]
 fn what_the_status_cannot_tell_is_not_awaited() {
-    let stated = json!({"engine": "15.4", "password": "a", "zone": "any", "tags": {"a": "b"}});
-    let shown = json!({"engine": "15.4", "zone": "eu-1a", "tags": {"a": "b"}});
-    for edit in
-        [json!({"engine": "15"}), json!({"password": "b"}), json!({"zone": "near"}), json!({"tags": {"a": null}})]
-    {
+    let stated = json!({"password": "a", "zone": "any", "tags": {"a": "b"}});
+    let shown = json!({"zone": "eu-1a", "tags": {"a": "b"}});
+    for edit in [json!({"password": "b"}), json!({"zone": "near"}), json!({"tags": {"a": null}})] {
         let mut db = Resource::new(stated.clone(), shown.clone());
         db.edit(edit.clone());
         assert_eq!(db.lag(), None, "{edit}");
@@ -96,6 +94,44 @@ fn what_the_status_cannot_tell_is_not_awaited() {
     observed.object["spec"]["managementPolicies"] = json!(["Observe"]);
     observed.edit(json!({"size": 2}));
     assert_eq!(observed.lag(), None);
+}
+
+#[test]
+fn text_that_was_shown_to_the_letter_is_awaited_however_alike_the_new_one_looks() {
+    for (old, new) in [
+        (json!("1.5"), json!("1")),
+        (json!("old.registry/app:1"), json!("app:1")),
+        (json!("Prod"), json!("prod")),
+        (json!([{"image": "old.registry/app:1"}]), json!([{"image": "app:1"}])),
+    ] {
+        let edited = || {
+            let mut db = Resource::new(json!({"it": old}), json!({"it": old}));
+            db.edit(json!({"it": new}));
+            db.edit(json!({}));
+            assert_eq!(db.lag(), PENDING, "{new}");
+            db
+        };
+        let [mut done, mut reverted, mut same] = [edited(), edited(), edited()];
+        done.show(json!({"it": new}));
+        reverted.edit(json!({"it": old}));
+        assert!(same.is_overdue_after(15));
+        same.edit(json!({}));
+        assert_eq!([done.lag(), reverted.lag(), same.lag()], [None; 3], "{new}");
+    }
+}
+
+#[test]
+fn an_edit_that_only_respells_is_not_awaited() {
+    for (old, shown, new) in [
+        (json!("15"), json!("15.4"), json!("15.4")),
+        (json!("MON"), json!("mon"), json!("Mon")),
+        (json!(r#"{"a":1}"#), json!(r#"{"a":1}"#), json!(r#"{ "a": 1 }"#)),
+        (json!(["a", "b"]), json!(["a", "b"]), json!(["b", "a"])),
+    ] {
+        let mut db = Resource::new(json!({"it": old}), json!({"it": shown}));
+        db.edit(json!({"it": new}));
+        assert_eq!(db.lag(), None, "{new}");
+    }
 }
 
 #[test]
@@ -181,6 +217,39 @@ fn a_revert_is_not_held_by_the_operation_that_was_running_but_the_next_edit_is_b
     assert_eq!(db.lag(), PENDING);
     db.say(LAST_ASYNC_OPERATION, false);
     assert_eq!(db.lag(), FAILING);
+}
+
+#[test]
+fn a_field_that_is_dropped_after_a_revert_answers_for_its_own_failure() {
+    let settings = json!({"size": 1, "tags": {"a": "b"}});
+    let mut db = Resource::new(settings.clone(), settings);
+    db.edit(json!({"size": 99}));
+    db.edit(json!({"size": 1}));
+    db.edit(json!({}));
+    db.say(LAST_ASYNC_OPERATION, false);
+    assert_eq!(db.lag(), None, "a new label leaves the revert in force");
+    db.edit(json!({"tags": {"a": null}}));
+    assert_eq!(db.lag(), None);
+    db.say(LAST_ASYNC_OPERATION, false);
+    assert_eq!(db.lag(), FAILING);
+}
+
+#[test]
+fn an_apply_that_leaves_the_spec_alone_supersedes_nothing() {
+    for has_note in [false, true] {
+        let mut db = Resource::new(json!({"size": 1, "password": "a"}), json!({"size": 1}));
+        if has_note {
+            db.edit(json!({"size": 2}));
+            db.show(json!({"size": 2}));
+        }
+        db.say(LAST_ASYNC_OPERATION, false);
+        db.edit(json!({}));
+        // The provider initialises a field late.
+        db.object.set_metadata("generation", db.object.generation().unwrap() + 1);
+        assert_eq!(db.lag(), FAILING);
+        db.edit(json!({"password": null}));
+        assert_eq!(db.lag(), None, "dropping the field that failed is a change");
+    }
 }
 
 #[test]
