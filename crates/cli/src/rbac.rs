@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use plumb_client::{Cluster, Key, kube_config};
-use plumb_runtime::program::{Program, listen, start_logging, switch_takes_a_value};
+use plumb_runtime::program::{Incumbent, Program, listen, start_logging, switch_takes_a_value};
 use plumb_runtime::{Metrics, Runtime, Settings, serve_metrics};
 use prometheus_client::registry::Registry;
 use tracing::Level;
@@ -112,5 +112,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         started.with_context(|| format!("cannot start the RBAC manager at {server}"))
     };
     let lease = args.leader_election.then(|| Key::new(Some(&args.namespace), LEASE));
-    program.succeeding(crossplane(&args.namespace)).run(&runtime, lease, start, runtime.shut_down()).await
+    let theirs =
+        Incumbent { is_run_by: Box::new(plumb_migrate::runs_crossplane_rbac_manager), ..crossplane(&args.namespace) };
+    program.succeeding(theirs).run(&runtime, lease, start, runtime.shut_down()).await
 }

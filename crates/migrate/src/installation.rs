@@ -48,9 +48,14 @@ pub(crate) fn version_of(image: &str) -> Option<Version> {
     Version::parse(tag.trim_start_matches('v')).ok()
 }
 
-/// Whether a Deployment or a Pod runs Crossplane or its RBAC manager.
+/// Whether a Deployment or a Pod runs Crossplane's controllers.
 pub fn runs_crossplane(workload: &Value) -> bool {
-    Program::of(workload).is_some_and(|program| program.side == ControlPlane::Crossplane)
+    Program::of(workload).is_some_and(|program| program.side == ControlPlane::Crossplane && program.is_core)
+}
+
+/// Whether a Deployment or a Pod runs Crossplane's RBAC manager.
+pub fn runs_crossplane_rbac_manager(workload: &Value) -> bool {
+    Program::of(workload).is_some_and(|program| program.side == ControlPlane::Crossplane && !program.is_core)
 }
 
 /// What a Deployment or a Pod runs.
@@ -219,8 +224,11 @@ pub(crate) mod tests {
     #[test]
     fn a_pod_is_told_as_its_deployment_is() {
         let pod = |args: &[&str]| json!({"spec": {"containers": [{"args": args}]}});
-        assert!(runs_crossplane(&pod(&["core", "start"])) && runs_crossplane(&pod(&["rbac", "start"])));
-        assert!(!runs_crossplane(&pod(&["rbac", "--leader-election"])) && !runs_crossplane(&pod(&["--debug"])));
+        let runs = |args: &[&str]| (runs_crossplane(&pod(args)), runs_crossplane_rbac_manager(&pod(args)));
+        assert_eq!(runs(&["core", "start"]), (true, false));
+        assert_eq!(runs(&["rbac", "start"]), (false, true));
+        assert_eq!(runs(&["rbac", "--leader-election"]), (false, false));
+        assert_eq!(runs(&["--debug"]), (false, false));
     }
 
     #[test]

@@ -16,5 +16,5 @@ mod wait;
 
 pub use self::check::{CheckOptions, check};
 pub use self::finding::{Finding, Findings, Level};
-pub use self::installation::runs_crossplane;
+pub use self::installation::{runs_crossplane, runs_crossplane_rbac_manager};
 pub use self::switch::{Progress, Switch, SwitchOptions};
