@@ -137,7 +137,7 @@ impl<'a> Resolutions<'a> {
         match stated {
             Value::Array(items) => {
                 for (index, item) in items.iter_mut().enumerate() {
-                    has_added |= self.restate(item, &counterpart[index], path);
+                    has_added |= self.restate(item, live_item(counterpart, index, item), path);
                 }
             }
             Value::Object(holder) => {
@@ -168,6 +168,23 @@ impl<'a> Resolutions<'a> {
             }
         }
         answers
+    }
+}
+
+/// The live item that a stated one stands for: one that has all that it states, or else the one in its place.
+fn live_item<'a>(live_list: &'a Value, index: usize, stated: &Value) -> &'a Value {
+    let in_place = &live_list[index];
+    if has_all_of(in_place, stated) {
+        return in_place;
+    }
+    items(live_list).iter().find(|item| has_all_of(item, stated)).unwrap_or(in_place)
+}
+
+fn has_all_of(live: &Value, stated: &Value) -> bool {
+    match stated {
+        Value::Object(stated) => stated.iter().all(|(name, field)| has_all_of(&live[name], field)),
+        Value::Array(stated) => stated.iter().enumerate().all(|(index, item)| has_all_of(&live[index], item)),
+        _ => live == stated,
     }
 }
 
@@ -208,7 +225,7 @@ fn answer<'a>(holder: &'a Value, name: &str) -> Option<Answer<'a>> {
 }
 
 /// The fields that may hold a reference's value. No schema says which. Nearly all are named as the stem or its plural,
-/// and the rest have a name that contains it, or is contained in it: `roleArn` for `roleRef`.
+/// or as its identifier: `roleArn` for `roleRef`. The rest have a name that contains it, or is contained in it.
 fn value_fields<'a>(holder: &'a Value, own_stem: &str) -> Answer<'a> {
     let is_plain =
         |field: &Value| !field.is_object() && !field.is_boolean() && !items(field).iter().any(Value::is_object);
@@ -225,6 +242,11 @@ fn value_fields<'a>(holder: &'a Value, own_stem: &str) -> Answer<'a> {
     // The provider reads such a Secret itself, and never writes its value into the spec.
     if own_stem.ends_with("secret") {
         return Vec::new();
+    }
+    let is_identifier = |name: &String| matches!(name.strip_prefix(&own_stem), Some("arn" | "id" | "name"));
+    let identifiers: Answer<'a> = candidates().filter(|(name, _)| spellings(name).iter().any(is_identifier)).collect();
+    if !identifiers.is_empty() {
+        return identifiers;
     }
     let resembles = |name: &String| name.contains(&own_stem) || own_stem.contains(name);
     candidates().filter(|(name, _)| spellings(name).iter().any(resembles)).collect()

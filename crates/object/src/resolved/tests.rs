@@ -38,6 +38,20 @@ fn resolved_values_follow_their_reference_through_the_list() {
 }
 
 #[test]
+fn items_with_one_selector_keep_their_own_answers_when_one_is_removed() {
+    let on_port = |port: u16, key: &str| json!({"port": port, "keySelector": {}, "keyRef": {"name": key}, "key": key});
+    let live = resolved(json!([on_port(80, "a"), on_port(443, "b")]));
+    assert_eq!(applied(json!([{"port": 443, "keySelector": {}}]), &live), json!([on_port(443, "b")]));
+}
+
+#[test]
+fn a_field_that_is_only_named_like_a_reference_can_be_dropped() {
+    let live = resolved(json!([{"roleRef": {"name": "a"}, "roleArn": "x", "roleSessionName": "dropped"}]));
+    let kept = applied(json!([{"roleRef": {"name": "a"}}]), &live);
+    assert_eq!(kept, json!([{"roleRef": {"name": "a"}, "roleArn": "x"}]));
+}
+
+#[test]
 fn what_the_manifest_changes_or_drops_is_not_kept() {
     let mut item = selected("a");
     item["keyType"] = json!("dropped");
