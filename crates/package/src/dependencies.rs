@@ -8,7 +8,8 @@ use std::sync::Arc;
 use plumb_api::package::{LockedDependency, LockedPackage, Package, PackageKind, PackageOptions};
 use plumb_client::{Object, Selector};
 use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
-use plumb_status::Event;
+use plumb_status::types::STALLED;
+use plumb_status::{Condition, Event};
 use plumb_xpkg::{Meta, Reference};
 use serde_json::json;
 
@@ -19,6 +20,7 @@ use crate::source::Source;
 use crate::status::{INSTALLED, StatusFields, holds};
 use crate::{Shared, lock};
 
+const DEPENDENCY_CONFLICT: &str = "DependencyConflict";
 const PACKAGES: WatchSpec = WatchSpec { role: "Package", predicate: Predicate::Everything };
 
 /// A package's dependencies as the Lock lists them.
@@ -48,7 +50,12 @@ impl ClusterPackage {
     /// Whether it has a newer revision, which takes the place of this entry in the Lock once it has passed its checks.
     fn is_replacing(&self, locked: &LockedPackage) -> bool {
         let current = self.package.status.current_revision.as_deref().unwrap_or_default();
+        // One that is stalled for a fault of its own never will, so the revision that runs must keep what it needs.
+        let is_own_fault = |condition: &Condition| {
+            condition.r#type == STALLED && condition.is_true() && condition.reason != DEPENDENCY_CONFLICT
+        };
         self.image.source() == locked.source
+            && !self.package.status.conditions.iter().any(is_own_fault)
             && self.package.spec.activates_automatically()
             && !current.is_empty()
             && current != locked.name
@@ -112,7 +119,7 @@ impl Resolver<'_> {
             return Err(PackageError::Stalled("DependencyCycle", problem));
         }
         if !report.conflicts.is_empty() && !self.shared.settings.enable_dependency_version_upgrades {
-            return Err(PackageError::Stalled("DependencyConflict", problem));
+            return Err(PackageError::Stalled(DEPENDENCY_CONFLICT, problem));
         }
         if self.may_change_packages {
             let present = cluster_packages(self.ctx).await?;
@@ -157,7 +164,7 @@ impl Resolver<'_> {
             Some(other) if other.parse().is_ok_and(|other: Reference| other.source() == source.source()) => Ok(()),
             Some(other) => {
                 let why = format!("cannot install its dependency {image}: {kind} {name} exists, and installs {other}");
-                Err(PackageError::Stalled("DependencyConflict", why))
+                Err(PackageError::Stalled(DEPENDENCY_CONFLICT, why))
             }
             None => Err(PackageError::from_write(format!("{kind} {name}"), &error)),
         }

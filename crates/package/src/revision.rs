@@ -27,7 +27,7 @@ use crate::dependencies::Resolver;
 use crate::error::PackageError;
 use crate::package::is_active;
 use crate::source::Source;
-use crate::status::{REVISION_HEALTHY, StatusFields, has_passed_checks, holds};
+use crate::status::{StatusFields, has_passed_checks};
 use crate::workload::{PORT, Workload};
 use crate::{Shared, lock, permanent_owner};
 
@@ -173,8 +173,7 @@ impl RevisionScope<'_> {
                 ca_bundle: bundle.to_owned(),
             },
         };
-        let was_checked = is_active(self.revision) && holds(&self.revision.status.conditions, REVISION_HEALTHY);
-        Ok(Establisher { ctx: self.ctx, shared: self.shared, package, ownership, was_checked })
+        Ok(Establisher { ctx: self.ctx, shared: self.shared, package, ownership, is_active: is_active(self.revision) })
     }
 
     fn resolves_dependencies(&self) -> bool {

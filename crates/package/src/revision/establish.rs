@@ -29,8 +29,8 @@ pub(super) struct Establisher<'a> {
     pub(super) shared: &'a Shared,
     pub(super) package: &'a Package,
     pub(super) ownership: Ownership<'a>,
-    /// Whether the revision is active, and passed its checks before it became so.
-    pub(super) was_checked: bool,
+    /// Whether the revision is active, so that the pod of the one before it has been stopped.
+    pub(super) is_active: bool,
 }
 
 /// One object of a package, with what the cluster has of that name.
@@ -172,7 +172,7 @@ impl Establisher<'_> {
         let loss = losses::of_crd(self.ctx, &crd, &live, Mrd::KIND, definition).await?;
         // The conversion webhook stopped with the last revision, and returns only if this one gets to run. The
         // definition keeps its CRD as it is until the objects can be read again.
-        let awaits_own_webhook = self.was_checked && crd["spec"]["conversion"]["strategy"] == "Webhook";
+        let awaits_own_webhook = self.is_active && crd["spec"]["conversion"]["strategy"] == "Webhook";
         Ok(loss.filter(|loss| !(awaits_own_webhook && loss.is_worst_case())))
     }
 
