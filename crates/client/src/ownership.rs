@@ -4,16 +4,18 @@
 //! makes some other manager a co-owner of everything, and a retired API version leaves entries that cannot be read.
 
 mod emptied;
+mod resolver;
 #[cfg(test)]
 mod tests;
 
 use plumb_api::names::{annotation, label, manager};
 use plumb_object::json::{fields, items, text};
-use plumb_object::resolved::RESOLVER;
+use plumb_object::resolved::{RESOLVED_EARLIER, RESOLVER};
 use plumb_status::types::{READY, RECONCILING, STALLED, SYNCED, UP_TO_DATE};
 use serde_json::{Map, Value, json};
 
 pub(crate) use self::emptied::{Emptied, has_empty_map, has_null_for_empty_map};
+pub(crate) use self::resolver::share_resolved;
 use crate::ManagedFields;
 use crate::fields::{find_member, merge_sets};
 
@@ -49,7 +51,7 @@ impl Applier<'_> {
             return false;
         }
         // A provider's resolver applies a whole list for the sake of one field in it.
-        if name == BEFORE_FIRST_APPLY || name.starts_with(VELERO) || name == RESOLVER {
+        if name == BEFORE_FIRST_APPLY || name.starts_with(VELERO) || [RESOLVER, RESOLVED_EARLIER].contains(&name) {
             return true;
         }
         if self.status {

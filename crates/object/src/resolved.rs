@@ -19,6 +19,8 @@ use crate::json::{escape_pointer, fields, items};
 
 /// The field manager under which crossplane-runtime applies resolved references.
 pub const RESOLVER: &str = "managed.crossplane.io/api-simple-reference-resolver";
+/// The field manager that shares what the resolver has written, so that the resolver's next apply does not remove it.
+pub const RESOLVED_EARLIER: &str = "plumbline.dev/resolved-earlier";
 /// The annotation with the lists whose resolved values are restated, as JSON pointers separated by commas. Once an edit
 /// has taken a list from the resolver, nothing else tells that it has been at work there.
 pub const RESOLVED_LISTS: &str = "plumbline.dev/resolved-lists";
@@ -67,6 +69,36 @@ pub fn remove_dropped(tried: &mut Value, live: &Value, manifest: &Value) {
     }
 }
 
+/// The pointers to what has been resolved outside lists for references that `manifest` no longer states.
+pub fn abandoned(manifest: &Value, live: &Value) -> Vec<String> {
+    fn search(stated: &Value, live: &Value, pointer: &str, found: &mut Vec<String>) {
+        let stated_stems: Vec<&str> = fields(stated).filter_map(|(name, _)| stem(name)).collect();
+        let still_resolved: Vec<&String> = fields(stated).flat_map(|(name, _)| value_names(live, name)).collect();
+        for (name, field) in fields(live) {
+            let child = |name: &str| format!("{pointer}/{}", escape_pointer(name));
+            match stem(name) {
+                None => search(&stated[name], field, &child(name), found),
+                Some(own_stem) if stated_stems.contains(&own_stem) => {}
+                Some(_) => {
+                    let values = value_names(live, name).into_iter().filter(|value| !still_resolved.contains(value));
+                    found.extend(values.chain([name]).map(|name| child(name)));
+                }
+            }
+        }
+    }
+    let mut found = Vec::new();
+    for settings in SETTINGS {
+        search(&manifest["spec"][settings], &live["spec"][settings], &format!("/spec/{settings}"), &mut found);
+    }
+    found
+}
+
+/// The fields of a struct that may hold the value for the field `reference`. None if that is no reference.
+pub fn value_names<'a>(holder: &'a Value, reference: &str) -> Vec<&'a String> {
+    let values = stem(reference).map(|own_stem| value_fields(holder, own_stem)).unwrap_or_default();
+    values.into_iter().map(|(name, _)| name).collect()
+}
+
 fn recorded_lists(live: &Value) -> impl Iterator<Item = &str> {
     live.annotation(RESOLVED_LISTS).unwrap_or_default().split(',').filter(|pointer| pointer.starts_with("/spec/"))
 }
@@ -78,7 +110,7 @@ fn resolver_owns(live: &Value, pointer: &str) -> bool {
 }
 
 /// The pointers to the outermost lists that have a reference somewhere in them.
-fn lists_with_references(manifest: &Value) -> Vec<String> {
+pub fn lists_with_references(manifest: &Value) -> Vec<String> {
     fn search(value: &Value, pointer: &str, found: &mut Vec<String>) {
         for (name, field) in fields(value).filter(|(_, field)| has_reference(field)) {
             let pointer = format!("{pointer}/{}", escape_pointer(name));

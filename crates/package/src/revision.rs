@@ -12,6 +12,7 @@ mod uninstall;
 
 use std::sync::Arc;
 
+use plumb_api::crd::WOULD_DROP_VALUES;
 use plumb_api::managed::State;
 use plumb_api::names::{annotation, finalizer, label};
 use plumb_api::package::{LockedDependency, LockedPackage, PackageKind, Revision, SAFE_START};
@@ -19,6 +20,7 @@ use plumb_client::{Object, Selector};
 use plumb_object::OwnerReference;
 use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, Reconciler, WatchSpec};
 use plumb_status::Report;
+use plumb_status::types::STALLED;
 use plumb_xpkg::{Package, Reference};
 
 use self::establish::Establisher;
@@ -27,7 +29,7 @@ use crate::dependencies::Resolver;
 use crate::error::PackageError;
 use crate::package::is_active;
 use crate::source::Source;
-use crate::status::{StatusFields, has_passed_checks};
+use crate::status::{StatusFields, find, has_passed_checks};
 use crate::workload::{PORT, Workload};
 use crate::{Shared, lock, permanent_owner};
 
@@ -173,7 +175,10 @@ impl RevisionScope<'_> {
                 ca_bundle: bundle.to_owned(),
             },
         };
-        Ok(Establisher { ctx: self.ctx, shared: self.shared, package, ownership, is_active: is_active(self.revision) })
+        // A loss that was found while the objects could be read is still one, however the revision came to be active.
+        let stalled = find(&self.revision.status.conditions, STALLED);
+        let may_start_unchecked = is_active(self.revision) && stalled.is_none_or(|it| it.reason != WOULD_DROP_VALUES);
+        Ok(Establisher { ctx: self.ctx, shared: self.shared, package, ownership, may_start_unchecked })
     }
 
     fn resolves_dependencies(&self) -> bool {

@@ -14,6 +14,7 @@ pub(crate) fn incumbent(settings: &Settings, mut namespaces: Vec<String>) -> Inc
     Incumbent {
         name: "ACK",
         namespaces,
+        usual_namespaces: &[],
         is_run_by: Box::new(move |workload| competes(workload, &kinds, &scope)),
         remedy: "scale it to zero, or give the two different kinds with --reconcile-resources",
     }

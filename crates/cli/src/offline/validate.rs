@@ -194,7 +194,7 @@ mod tests {
     #[tokio::test]
     async fn a_dependency_is_pulled_only_if_its_range_is_beyond_the_built_in() {
         for (range, expected) in
-            [(">=v0.1.0", false), ("v0.15.0", false), ("~0.15", false), ("<1", false), (">=v1.3.0", true), ("^2", true)]
+            [(">=v0.1.0", false), ("v0.15.0", false), ("~0.15", false), ("<1", false), (">=v1.5.0", true), ("^2", true)]
         {
             let configuration = json!({
                 "apiVersion": "meta.pkg.crossplane.io/v1",

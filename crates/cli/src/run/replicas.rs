@@ -48,6 +48,7 @@ pub(crate) fn crossplane(namespace: &str) -> Incumbent {
     Incumbent {
         name: "Crossplane",
         namespaces: vec![namespace.to_owned()],
+        usual_namespaces: &["crossplane-system", "upbound-system"],
         is_run_by: Box::new(plumb_migrate::runs_crossplane),
         remedy: "to switch, run `plumb migrate take-over`",
     }

@@ -250,6 +250,9 @@ impl RepairingApply<'_> {
 
         let mut entries = restored.unwrap_or_else(|| managers.parsed());
         applier.claim_conditions(&mut entries, &ended, version);
+        if !status {
+            ownership::share_resolved(&mut entries, &self.body, &*live.content()?);
+        }
         applier.take_dropped(&mut entries, &self.body, &refusal.map(ApiError::to_string).unwrap_or_default());
         match self.api.set_managed_fields(live, entries).await {
             // A policy that refuses the object as it stands may well accept the apply.

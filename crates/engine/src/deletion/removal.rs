@@ -11,11 +11,12 @@ use crate::child::order;
 use crate::{Composite, Existing, Observed, PruneAction, PruneCandidate};
 
 const TREE_LABELS: [&str; 3] = [label::COMPOSITE, label::CLAIM_NAME, label::CLAIM_NAMESPACE];
-const CHILD_ANNOTATIONS: [&str; 7] = [
+const CHILD_ANNOTATIONS: [&str; 8] = [
     annotation::PRUNING,
     annotation::RESOURCE_NAME,
     annotation::CHANGED_AT,
     annotation::LAST_CHANGE,
+    annotation::RESOLVED_LISTS,
     annotation::COMPOSED_BY,
     annotation::DEPENDS_ON,
     annotation::MOVED_FROM,

@@ -9,6 +9,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use plumb_api::names::manager;
 use plumb_object::json::text;
+use plumb_object::resolved::{RESOLVED_EARLIER, RESOLVER};
 use plumb_object::{ObjectExt, ObjectRef};
 use serde::Serialize;
 use serde_json::Value;
@@ -26,7 +27,7 @@ const RECENT: SignedDuration = SignedDuration::from_secs(10);
 /// What stands for the field managers of Plumbline and Crossplane, whose names end in a long hash.
 const COMPOSER: &str = "its composite";
 /// Controllers fill in references under these names, and write the status under others.
-const REFERENCE_RESOLVERS: [&str; 2] = [manager::CROSSPLANE, "managed.crossplane.io/api-simple-reference-resolver"];
+const REFERENCE_RESOLVERS: [&str; 3] = [manager::CROSSPLANE, RESOLVER, RESOLVED_EARLIER];
 
 /// Fields that more than one party writes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

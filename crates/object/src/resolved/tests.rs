@@ -114,6 +114,15 @@ fn only_a_list_that_the_resolver_has_written_is_touched() {
     assert_eq!(tried["spec"], json!({"forProvider": {}}));
 }
 
+#[test]
+fn only_what_a_dropped_reference_had_resolved_is_abandoned() {
+    let settings = |settings: Value| json!({"spec": {"forProvider": settings}});
+    let live = settings(json!({"keyRef": {"name": "a"}, "key": "x", "size": 1, "rule": [selected("a")]}));
+    assert_eq!(abandoned(&settings(selecting("b")), &live), [""; 0]);
+    let swapped = settings(json!({"roleSelector": {}}));
+    assert_eq!(abandoned(&swapped, &live), ["/spec/forProvider/key", "/spec/forProvider/keyRef"]);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 

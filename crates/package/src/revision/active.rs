@@ -1,6 +1,7 @@
 //! The reconcile of the revision that is in use.
 
 use plumb_api::package::{InstalledObject, PackageKind};
+use plumb_client::{Key, LOSS_POLL};
 use plumb_runtime::ReconcileError;
 use plumb_status::types::READY;
 use plumb_status::{Condition, ConditionStatus, Event, Report};
@@ -18,12 +19,16 @@ use crate::status::{
 };
 use crate::workload::{Rollout, Workload};
 
+const UNKNOWN_HEALTH: &str = "UnknownPackageRevisionHealth";
+
 /// What the objects of a revision say, once they are established.
 struct Established {
     /// Why some kind of theirs is not served, if so.
     unserved: Option<String>,
     /// Whether they give its pods nothing to do yet.
     awaits_activation: bool,
+    /// A CRD that is not written until the revision's pod serves its conversion webhook.
+    postponed: Option<Key>,
 }
 
 impl RevisionScope<'_> {
@@ -39,7 +44,7 @@ impl RevisionScope<'_> {
         let established = match self.install(workload.as_ref(), &certificate, seen, fields).await {
             Ok(established) => established,
             Err(error) => {
-                let unknown = Condition::new(RUNTIME_HEALTHY, ConditionStatus::Unknown, "UnknownPackageRevisionHealth");
+                let unknown = Condition::new(RUNTIME_HEALTHY, ConditionStatus::Unknown, UNKNOWN_HEALTH);
                 let mut report = unusable(error.into_report(REVISION_HEALTHY)?);
                 if workload.is_some() {
                     report = report.with(unknown.because(format!("see {REVISION_HEALTHY}")));
@@ -54,13 +59,22 @@ impl RevisionScope<'_> {
             }
             None => self.report_without_workload(),
         };
-        if let Some(why) = established.unserved
+        let mut health = healthy(REVISION_HEALTHY);
+        let mut unserved = established.unserved;
+        if let Some(crd) = established.postponed {
+            let why =
+                format!("CRD {crd} is updated once its conversion webhook answers, so that its objects can be checked");
+            health = Condition::new(REVISION_HEALTHY, ConditionStatus::Unknown, UNKNOWN_HEALTH).because(&why);
+            unserved = Some(why);
+            self.ctx.run_again_within(LOSS_POLL);
+        }
+        if let Some(why) = unserved
             && !report.condition(READY).is_some_and(Condition::is_false)
         {
             let of_runtime = [RUNTIME_HEALTHY, RUNTIME_ACTIVE].map(|r#type| report.condition(r#type).cloned());
             report = of_runtime.into_iter().flatten().fold(Report::waiting(&why), Report::with);
         }
-        Ok(report.with(healthy(REVISION_HEALTHY)))
+        Ok(report.with(health))
     }
 
     /// Reads the workload's settings and issues its certificate, without which its webhooks cannot be registered.
@@ -113,16 +127,21 @@ impl RevisionScope<'_> {
         let package = self.content(fields).await?;
         self.set_source_fields(fields);
         self.resolve_dependencies(declared_by(package.meta()), fields).await?;
-        let objects = self.establisher(&package, workload, &certificate.ca_bundle).await?.establish().await?;
+        let establisher = self.establisher(&package, workload, &certificate.ca_bundle).await?;
+        let mut writes = establisher.check().await?;
+        let objects = establisher.establish(&writes).await?;
+        let postponed = writes.postponed.pop_first();
         installed::record_generations(ctx, &objects, seen).await?;
-        if !self.was_healthy() {
+        if !self.was_healthy() && postponed.is_none() {
             ctx.record(Event::normal("SyncPackage", format!("Established {} objects", objects.len())));
         }
         fields.set("objectRefs", &objects);
         if self.kind != PackageKind::Configuration {
             fields.set("caFingerprint", &certificate.ca_fingerprint);
         }
-        Ok(self.established(&package.meta().capabilities, &objects).await?)
+        let established = self.established(&package.meta().capabilities, &objects).await?;
+        let awaits_activation = established.awaits_activation && postponed.is_none();
+        Ok(Established { postponed, awaits_activation, ..established })
     }
 
     async fn established(
@@ -134,6 +153,7 @@ impl RevisionScope<'_> {
         Ok(Established {
             unserved: installed::unserved(self.ctx, objects, was_ready).await?,
             awaits_activation: demand::awaits_activation(self.ctx, capabilities, objects).await?,
+            postponed: None,
         })
     }
 

@@ -29,8 +29,8 @@ pub(super) struct Establisher<'a> {
     pub(super) shared: &'a Shared,
     pub(super) package: &'a Package,
     pub(super) ownership: Ownership<'a>,
-    /// Whether the revision is active, so that the pod of the one before it has been stopped.
-    pub(super) is_active: bool,
+    /// Whether the revision may start while objects cannot be read, since its own pod is to serve their webhook.
+    pub(super) may_start_unchecked: bool,
 }
 
 /// One object of a package, with what the cluster has of that name.
@@ -42,39 +42,49 @@ struct Item {
 }
 
 /// Those of a package's objects that the cluster already has just as they should be, by kind and name.
-pub(super) type Unchanged = BTreeSet<(String, Key)>;
+type Unchanged = BTreeSet<(String, Key)>;
+
+/// What a check has found out about the writes that are to follow.
+#[derive(Default)]
+pub(super) struct Writes {
+    unchanged: Unchanged,
+    /// The CRDs that must stay as they are until their objects can be read again.
+    pub(super) postponed: BTreeSet<Key>,
+}
 
 /// The outcome of checking one object.
 struct Checked {
     /// Its kind and name, if the cluster has it just so.
     unchanged: Option<(String, Key)>,
     losses: Vec<LossApproval>,
+    /// Its name, if it is a CRD that cannot be checked yet.
+    postponed: Option<Key>,
 }
 
 impl Establisher<'_> {
     /// Asks the API server whether it would take every object, and whether values would be lost. Nothing is written.
-    pub(super) async fn check(&self) -> Result<Unchanged, PackageError> {
+    pub(super) async fn check(&self) -> Result<Writes, PackageError> {
         for kind in WEBHOOK_KINDS {
             if self.package.contents().iter().filter(|entry| entry.kind == kind).count() > 1 {
                 return Err(PackageError::Stalled(INVALID_PACKAGE, format!("it has more than one {kind}")));
             }
         }
-        let (mut unchanged, mut losses) = (Unchanged::new(), Vec::new());
+        let (mut writes, mut losses) = (Writes::default(), Vec::new());
         for checked in self.for_each_object("its objects to be checked", |item| self.check_one(item)).await? {
-            unchanged.extend(checked.unchanged);
+            writes.unchanged.extend(checked.unchanged);
+            writes.postponed.extend(checked.postponed);
             losses.extend(checked.losses);
         }
         if let Some(why) = unaccepted(&losses) {
             self.ctx.run_again_within(LOSS_POLL);
             return Err(PackageError::Stalled(WOULD_DROP_VALUES, why));
         }
-        Ok(unchanged)
+        Ok(writes)
     }
 
-    /// Creates or replaces every object, and takes control of it.
-    pub(super) async fn establish(&self) -> Result<Vec<InstalledObject>, PackageError> {
-        let unchanged = self.check().await?;
-        self.for_each_object("its objects to be written", |item| self.write_one(item, &unchanged)).await.map(sorted)
+    /// Creates or replaces every object that has been checked, and takes control of it.
+    pub(super) async fn establish(&self, writes: &Writes) -> Result<Vec<InstalledObject>, PackageError> {
+        self.for_each_object("its objects to be written", |item| self.write_one(item, writes)).await.map(sorted)
     }
 
     /// Becomes an owner of those objects that exist, and leaves their content and their controller alone.
@@ -125,7 +135,7 @@ impl Establisher<'_> {
     }
 
     async fn check_one(&self, item: Item) -> Result<Checked, PackageError> {
-        let losses = match (item.api.r#type().kind.as_str(), &item.live) {
+        let mut losses: Vec<LossApproval> = match (item.api.r#type().kind.as_str(), &item.live) {
             (Mrd::KIND, _) => self.check_crd_of(&item).await?.into_iter().collect(),
             (Xrd::KIND, Some(live)) => losses::of_xrd(self.ctx, &item.desired, live).await?,
             (crd::KIND, Some(live)) => {
@@ -133,7 +143,19 @@ impl Establisher<'_> {
             }
             _ => Vec::new(),
         };
-        Ok(Checked { unchanged: self.dry_run_one(item).await?, losses })
+        // The conversion webhook stopped with the last revision, and returns only if this one gets to run. Until then a
+        // CRD is not written, and an MRD keeps its CRD as it is by itself.
+        let awaits_own_webhook = self.may_start_unchecked
+            && item.desired["spec"]["conversion"]["strategy"] == "Webhook"
+            && item.api.r#type().kind != Xrd::KIND
+            && losses.iter().any(LossApproval::is_worst_case)
+            && unaccepted(&losses).is_some();
+        let mut postponed = None;
+        if awaits_own_webhook {
+            losses.clear();
+            postponed = (item.api.r#type().kind == crd::KIND).then(|| item.key.clone());
+        }
+        Ok(Checked { unchanged: self.dry_run_one(item).await?, losses, postponed })
     }
 
     /// Returns its kind and name if writing it would change nothing.
@@ -169,18 +191,15 @@ impl Establisher<'_> {
             .map_err(|error| PackageError::refused_object(crd::KIND, key, &error))?;
         // Without a definition there is nothing to accept a loss on. The new one will ask for itself.
         let Some(definition) = &item.live else { return Ok(None) };
-        let loss = losses::of_crd(self.ctx, &crd, &live, Mrd::KIND, definition).await?;
-        // The conversion webhook stopped with the last revision, and returns only if this one gets to run. The
-        // definition keeps its CRD as it is until the objects can be read again.
-        let awaits_own_webhook = self.is_active && crd["spec"]["conversion"]["strategy"] == "Webhook";
-        Ok(loss.filter(|loss| !(awaits_own_webhook && loss.is_worst_case())))
+        Ok(losses::of_crd(self.ctx, &crd, &live, Mrd::KIND, definition).await?)
     }
 
-    async fn write_one(&self, mut item: Item, unchanged: &Unchanged) -> Result<InstalledObject, PackageError> {
+    async fn write_one(&self, mut item: Item, writes: &Writes) -> Result<InstalledObject, PackageError> {
         const MAX_CONFLICTS: usize = 5;
         let (api, key) = (item.api.clone(), item.key.clone());
         let kind = &api.r#type().kind;
-        if item.live.is_some() && unchanged.contains(&(kind.clone(), key.clone())) {
+        let is_postponed = kind == crd::KIND && writes.postponed.contains(&key);
+        if is_postponed || (item.live.is_some() && writes.unchanged.contains(&(kind.clone(), key.clone()))) {
             return Ok(installed(&api, &key, item.live.as_deref()));
         }
         let mut conflicts = 0;

@@ -27,6 +27,8 @@ pub struct Incumbent {
     /// Where it is looked for. These must be administrators' namespaces, as whoever can create a Deployment in one can
     /// keep this program from starting.
     pub namespaces: Vec<String>,
+    /// Where it is usually installed. These are searched too, as far as this program's rights reach.
+    pub usual_namespaces: &'static [&'static str],
     /// Whether a Deployment or a Pod runs it.
     pub is_run_by: Box<dyn Fn(&Value) -> bool + Send + Sync>,
     /// How a person makes the switch.
@@ -90,22 +92,34 @@ impl Lookout {
     }
 
     async fn find_sign(&self) -> Result<Option<String>, ApiError> {
-        for namespace in &self.incumbent.namespaces {
-            let deployments = self.list(&TypeRef::new("apps/v1", "Deployment"), namespace).await?;
-            if let Some(sign) = deployments.iter().find_map(|deployment| wants_replicas(deployment)) {
-                return Ok(Some(sign));
-            }
-            // Pods outlive their Deployment. But where there is no trace of the incumbent, no right to them is needed.
-            let is_traceless = deployments.is_empty() && self.sighting.is_none();
-            let pods = match self.list(&TypeRef::new("v1", "Pod"), namespace).await {
-                Err(error) if is_traceless && error.has_code(StatusCode::FORBIDDEN) => continue,
-                pods => pods?,
-            };
-            if let Some(sign) = pods.iter().find_map(|pod| has_not_ended(pod)) {
+        let Incumbent { namespaces, usual_namespaces, .. } = &self.incumbent;
+        for namespace in namespaces {
+            if let Some(sign) = self.find_sign_in(namespace).await? {
                 return Ok(Some(sign));
             }
         }
+        for namespace in usual_namespaces.iter().filter(|usual| namespaces.iter().all(|searched| searched != *usual)) {
+            match self.find_sign_in(namespace).await {
+                Ok(None) => {}
+                Err(error) if error.has_code(StatusCode::FORBIDDEN) => {}
+                found => return found,
+            }
+        }
         Ok(None)
+    }
+
+    async fn find_sign_in(&self, namespace: &str) -> Result<Option<String>, ApiError> {
+        let deployments = self.list(&TypeRef::new("apps/v1", "Deployment"), namespace).await?;
+        if let Some(sign) = deployments.iter().find_map(|deployment| wants_replicas(deployment)) {
+            return Ok(Some(sign));
+        }
+        // Pods outlive their Deployment. But where there is no trace of the incumbent, no right to them is needed.
+        let is_traceless = deployments.is_empty() && self.sighting.is_none();
+        let pods = match self.list(&TypeRef::new("v1", "Pod"), namespace).await {
+            Err(error) if is_traceless && error.has_code(StatusCode::FORBIDDEN) => return Ok(None),
+            pods => pods?,
+        };
+        Ok(pods.iter().find_map(|pod| has_not_ended(pod)))
     }
 
     /// The incumbent's objects of one kind.

@@ -1,8 +1,8 @@
 //! Finds the fields of `spec.forProvider` that an apply changes, and which of them `status.atProvider` will show.
 
-use plumb_object::ObjectExt;
 use plumb_object::fieldpath::{FieldPath, Segment};
 use plumb_object::json::{fields, items};
+use plumb_object::{ObjectExt, resolved};
 use serde_json::Value;
 
 use super::mirror::{digest, is_same_json, mirrors};
@@ -51,6 +51,9 @@ impl<'a> Search<'a> {
     fn within(&mut self, old: &Value, new: &'a Value, shown: &Value) {
         let is_shown_map = shown.is_object() && self.path.last().is_some_and(|name| MAPS.contains(name));
         for (name, field) in fields(new) {
+            if old[name].is_null() {
+                self.add_resolved(name, old, new, shown);
+            }
             self.path.push(name);
             if field.is_object() {
                 self.within(&old[name], field, &shown[name]);
@@ -61,13 +64,26 @@ impl<'a> Search<'a> {
                     (_, Value::Null) => is_shown_map.then(|| digest(&Value::Null)),
                     (old, shown) => mirrors(old, shown).then(|| digest(shown)),
                 };
-                let path: FieldPath = self.path.iter().map(|name| Segment::Field((*name).to_owned())).collect();
                 let is_reworded = mirrors(field, &shown[name]) && rewords(&old[name], field, &shown[name]);
-                self.edits.push(Edit { pointer: path.to_pointer(), before, is_reworded });
+                self.edits.push(Edit { pointer: pointer_to(&self.path), before, is_reworded });
             }
             self.path.pop();
         }
     }
+
+    /// If a new field is a reference, the provider will write its value into the spec, unless there is one already.
+    fn add_resolved(&mut self, reference: &str, old: &Value, new: &Value, shown: &Value) {
+        for name in resolved::value_names(shown, reference) {
+            if old[name].is_null() && new[name].is_null() {
+                let pointer = pointer_to(&[self.path.as_slice(), &[name.as_str()]].concat());
+                self.edits.push(Edit { pointer, before: Some(digest(&shown[name])), is_reworded: false });
+            }
+        }
+    }
+}
+
+fn pointer_to(path: &[&str]) -> String {
+    path.iter().map(|name| Segment::Field((*name).to_owned())).collect::<FieldPath>().to_pointer()
 }
 
 /// Whether text is replaced that was shown exactly as stated. Nothing then suggests that the cloud respells it.

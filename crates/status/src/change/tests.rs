@@ -70,6 +70,16 @@ const PENDING: Option<Severity> = Some(Severity::Pending);
 const FAILING: Option<Severity> = Some(Severity::Failing);
 
 #[test]
+fn the_value_that_a_new_reference_resolves_to_is_awaited() {
+    let mut db = Resource::new(json!({"size": 1}), json!({"size": 1, "kmsKeyId": ""}));
+    db.edit(json!({"kmsKeyIdSelector": {"matchControllerRef": true}}));
+    db.object["spec"]["forProvider"]["kmsKeyId"] = json!("key-1");
+    assert_eq!(db.lag(), PENDING);
+    db.show(json!({"kmsKeyId": "key-1"}));
+    assert_eq!(db.lag(), None);
+}
+
+#[test]
 fn an_edit_is_awaited_until_each_field_shows_something_new() {
     let settings = json!({"disk": {"size": 1}, "tags": {"a": "b"}});
     let mut db = Resource::new(settings.clone(), settings);

@@ -158,3 +158,54 @@ fn an_upgrade_that_was_checked_starts_although_the_webhook_went_with_the_old_pod
     shop.delete(&policy);
     shop.uninstall(&[&provider]);
 }
+
+#[test]
+fn a_plain_crd_is_narrowed_only_once_the_new_pod_serves_its_webhook() {
+    let shop = Shop::private(&["--enable-custom-to-managed-resource-conversion=false"]);
+    let buckets = shop.kind("Bucket", &BOTH, &["size", "unused"]);
+    let old = shop.member("family", "v1.0.0", std::slice::from_ref(&buckets));
+    let new = shop.member("family", "v1.1.0", &[shop.kind("Bucket", &BOTH, &["size"])]);
+    let provider = shop.install("Provider", "family", &old, json!({}));
+    shop.run(&provider, &old, true);
+    shop.healthy(&provider);
+
+    shop.edit(&provider, json!({"package": new.reference, "revisionActivationPolicy": "Manual"}));
+    let next = revision_of(&provider, &revision_name(&provider, &new));
+    shop.until(&next, "checked", |it| it.holds("RevisionHealthy"));
+    let webhook_down = shop.proxy().inject(Requests::reads(&format!("{}/v1/buckets", shop.group)), Effect::Fail(500));
+    shop.edit(&next, json!({"desiredState": "Active"}));
+    shop.run(&provider, &new, true);
+    shop.until(&next, "waiting", |it| it.message("RevisionHealthy").contains("once its conversion webhook answers"));
+    shop.serves_field(&buckets, "unused", true);
+
+    drop(webhook_down);
+    shop.serves_field(&buckets, "unused", false);
+    shop.healthy(&provider);
+    shop.uninstall(&[&provider]);
+}
+
+#[test]
+fn a_revision_that_would_drop_values_does_not_start_by_being_activated() {
+    let shop = Shop::private(&[]);
+    let buckets = shop.kind("Bucket", &BOTH, &["size", "copies"]);
+    let old = shop.member("family", "v1.0.0", std::slice::from_ref(&buckets));
+    let new = shop.member("family", "v1.1.0", &[shop.kind("Bucket", &BOTH, &["size"])]);
+    let policy = shop.activate(&[buckets.name()]);
+    let provider = shop.install("Provider", "family", &old, json!({}));
+    shop.run(&provider, &old, true);
+    shop.healthy(&provider);
+    let bucket = shop.create(&shop.composite("Bucket", "kept", json!({"copies": 3})));
+
+    shop.edit(&provider, json!({"package": new.reference, "revisionActivationPolicy": "Manual"}));
+    let next = revision_of(&provider, &revision_name(&provider, &new));
+    shop.until(&next, "held", |it| it.reason("Stalled") == "WouldDropValues");
+    let webhook_down = shop.proxy().inject(Requests::reads(&format!("{}/v1/buckets", shop.group)), Effect::Fail(500));
+    shop.edit(&next, json!({"desiredState": "Active"}));
+    shop.until(&next, "still held", |it| it.message("Stalled").contains("conversion webhook may be down"));
+    assert_eq!(shop.find(&deployment_of(&provider, &new)), None);
+
+    drop(webhook_down);
+    shop.delete(&bucket);
+    shop.delete(&policy);
+    shop.uninstall(&[&provider]);
+}

@@ -53,6 +53,32 @@ fn edits_to_a_resolved_list_arrive_also_when_they_were_made_during_a_restart() {
 }
 
 #[test]
+fn what_was_resolved_outside_a_list_stays_for_as_long_as_its_reference() {
+    let w = world();
+    w.platform(one_database);
+    let app = w.app(json!({"extra": {"subnetIdSelector": {"matchLabels": {"for": "db"}}, "rule": [selecting("a")]}}));
+    let db = w.child("db", &widget(0));
+    let subnets = json!({"subnetIdRefs": [{"name": "one"}], "subnetIds": ["subnet-1"]});
+    Upjet::apply_resolved(&w, &db, subnets.clone().with(json!({"rule": [selected("a")]})));
+    let outside = subnets.clone().with(json!({"subnetIdSelector": {"matchLabels": {"for": "db"}}}));
+    w.settle();
+
+    for label in ["b", "c"] {
+        let rule = json!({"rule": [selecting(label)]});
+        deliver(&w, &app, rule.clone(), outside.clone().with(rule));
+        assert!(Upjet::resolve(&w, &db));
+        assert_eq!(w.get(&db)["spec"]["forProvider"], outside.clone().with(json!({"rule": [selected(label)]})));
+        w.settle();
+    }
+    deliver(&w, &app, json!({"rule": null}), outside);
+
+    let vpc = json!({"vpcIdRef": {"name": "main"}});
+    deliver(&w, &app, vpc.clone().with(json!({"subnetIdSelector": null})), subnets.with(vpc));
+    Upjet::apply_resolved(&w, &db, json!({"vpcId": "vpc-1"}));
+    assert_eq!(w.get(&db)["spec"]["forProvider"], json!({"vpcIdRef": {"name": "main"}, "vpcId": "vpc-1"}));
+}
+
+#[test]
 fn drift_in_a_resolved_list_is_undone_and_what_was_resolved_stays() {
     let w = world();
     w.platform(one_database);

@@ -15,11 +15,16 @@ struct Crossplane<'a> {
 
 impl<'a> Crossplane<'a> {
     fn install(w: &'a World) -> Self {
+        Self::install_in(w, "crossplane-system")
+    }
+
+    fn install_in(w: &'a World, namespace: &str) -> Self {
+        let placed = json!({"metadata": {"namespace": namespace}});
         let container = json!({"name": "crossplane", "image": "registry.invalid/it:v2.3.4", "args": ["core", "start"]});
         let template = json!({"metadata": {"labels": {"app": "crossplane"}}, "spec": {"containers": [container]}});
         let spec = json!({"selector": {"matchLabels": template["metadata"]["labels"]}, "template": template});
-        let deployment = chart::Release::handle("apps/v1", "Deployment", "crossplane").with(json!({"spec": spec}));
-        let pod = chart::Release::handle("v1", "Pod", "crossplane-1").with(template);
+        let deployment = object("apps/v1", "Deployment", "crossplane").with(placed.clone()).with(json!({"spec": spec}));
+        let pod = object("v1", "Pod", "crossplane-1").with(placed).with(template);
         let pod = eventually("the pod has an account", || w.try_create(&pod).ok());
         Self { w, deployment: w.create(&deployment), pod }
     }
@@ -89,6 +94,20 @@ fn a_replica_without_an_election_stands_by_too() {
 
     crossplane.scale(0);
     crossplane.end_pod();
+    fleet.has_said(&app, "one");
+}
+
+#[test]
+fn a_crossplane_in_another_usual_namespace_is_waited_for_too() {
+    let fleet = Fleet::new();
+    let w = &fleet.w;
+    w.apply_as("admin", &object("v1", "Namespace", "upbound-system"));
+    let crossplane = Crossplane::install_in(w, "upbound-system");
+    let (main, app) = (fleet.replica("main", &["--leader-election"]), w.app(json!({"text": "one"})));
+    logs(&main, "Deployment upbound-system/crossplane wants 1 replica");
+    consistently("it writes nothing", || fleet.writers().is_empty() && stands_by(&main));
+
+    crossplane.scale(0);
     fleet.has_said(&app, "one");
 }
 

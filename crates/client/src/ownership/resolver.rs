@@ -1,0 +1,65 @@
+//! Keeps a provider's resolver from removing what it has resolved before.
+//!
+//! The resolver applies only what it has just resolved, so the server removes its earlier fields unless somebody else
+//! owns them too. The provider would then update the cloud from a spec that has lost, say, its subnets.
+
+use plumb_object::resolved::{self, RESOLVED_EARLIER, RESOLVER};
+use serde_json::{Value, json};
+
+use crate::fields::merge_sets;
+
+/// Gives a second owner to what has been resolved for the references that `manifest` states.
+///
+/// The values of a reference that it drops go back to the resolver alone, which removes them as it resolves the one
+/// that takes its place. Lists need no second owner, since the manifest restates them.
+pub(crate) fn share_resolved(entries: &mut Vec<Value>, manifest: &Value, live: &Value) {
+    let Some(resolver) = entries.iter().position(|entry| entry["manager"] == RESOLVER) else { return };
+    let earlier = entries.iter().position(|entry| entry["manager"] == RESOLVED_EARLIER);
+    let mut shared = entries[resolver]["fieldsV1"].clone();
+    if let Some(earlier) = earlier {
+        merge_sets(&mut shared, entries[earlier]["fieldsV1"].clone());
+    }
+    for pointer in resolved::lists_with_references(manifest) {
+        split_off(&mut shared, &members(&pointer));
+    }
+    for pointer in resolved::abandoned(manifest, live) {
+        if let Some(abandoned) = split_off(&mut shared, &members(&pointer)) {
+            merge_sets(&mut entries[resolver]["fieldsV1"], abandoned);
+        }
+    }
+
+    let is_empty = shared == json!({});
+    let version = entries[resolver]["apiVersion"].clone();
+    match earlier {
+        Some(earlier) if is_empty => drop(entries.remove(earlier)),
+        Some(earlier) => {
+            entries[earlier]["apiVersion"] = version;
+            entries[earlier]["fieldsV1"] = shared;
+        }
+        None if is_empty => {}
+        None => entries.push(json!({
+            "manager": RESOLVED_EARLIER, "operation": "Apply", "apiVersion": version,
+            "fieldsType": "FieldsV1", "fieldsV1": shared,
+        })),
+    }
+}
+
+/// The path in a field set to the field at a JSON pointer.
+fn members(pointer: &str) -> Vec<String> {
+    pointer.split('/').skip(1).map(|name| format!("f:{name}")).collect()
+}
+
+/// Removes a field from a set, with the structs that this leaves empty. Returns the set of just that field.
+fn split_off(set: &mut Value, path: &[String]) -> Option<Value> {
+    let (member, rest) = path.split_first()?;
+    let set = set.as_object_mut()?;
+    if rest.is_empty() {
+        return Some(json!({member: set.remove(member)?}));
+    }
+    let inner = split_off(set.get_mut(member)?, rest)?;
+    // An empty set would stand for the struct itself.
+    if set[member] == json!({}) {
+        set.remove(member);
+    }
+    Some(json!({member: inner}))
+}
