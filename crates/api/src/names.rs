@@ -98,6 +98,12 @@ pub mod annotation {
     pub const RUNTIME: &str = "plumbline.dev/runtime";
     /// On a package that has a built-in: `true` once the real package has been installed, which then stays so.
     pub const RUNS_AS_PACKAGE: &str = "plumbline.dev/runs-as-package";
+    /// On a Function: `true` keeps its built-in serving, and runs its package only for the steps that need it.
+    pub const PACKAGE_ON_DEMAND: &str = "plumbline.dev/package-on-demand";
+    /// On a Provider whose package has taken over from the built-in: why it has.
+    pub const REPLACES_BUILT_IN: &str = "plumbline.dev/replaces-built-in";
+    /// On a Provider: `true` lets its package take over from the built-in, whatever that loses.
+    pub const FORCE_SWITCH: &str = "plumbline.dev/force-switch";
     /// On an XRD whose edit would drop values: its own UID, which tells a restored copy that its objects may be to
     /// come.
     pub const EDIT_HELD: &str = "plumbline.dev/edit-held";

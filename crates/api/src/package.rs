@@ -1,5 +1,6 @@
 //! Packages, their revisions, and what configures them.
 
+mod built_in;
 mod image_config;
 mod image_settings;
 mod kind;
@@ -14,6 +15,7 @@ use plumb_status::Condition;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
+pub use self::built_in::{BUILT_IN, LACK_PREFIX, lack_annotation, package_needed, replaces_built_in, runs_on_demand};
 pub use self::image_config::*;
 pub use self::image_settings::{ImageSettings, Setting};
 pub use self::kind::PackageKind;

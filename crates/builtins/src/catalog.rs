@@ -29,6 +29,7 @@ static BUILTINS: LazyLock<Vec<Builtin>> = LazyLock::new(|| {
 pub struct Builtin {
     name: &'static str,
     versions: Versions,
+    may_lack: bool,
     env: RunEnv,
     programs: Arc<dyn AnyProgramCache>,
 }
@@ -38,6 +39,7 @@ trait AnyProgramCache: Send + Sync {
     fn function(&self, env: RunEnv) -> Arc<dyn Function>;
     fn check(&self, input: &Value) -> Vec<InputProblem>;
     fn reads_managed_fields(&self, input: Option<&Arc<Value>>) -> bool;
+    fn lack(&self, input: &Arc<Value>) -> Option<InputProblem>;
 }
 
 impl<P: Program> AnyProgramCache for ProgramCache<P> {
@@ -52,6 +54,10 @@ impl<P: Program> AnyProgramCache for ProgramCache<P> {
     fn reads_managed_fields(&self, input: Option<&Arc<Value>>) -> bool {
         ProgramCache::reads_managed_fields(self, input)
     }
+
+    fn lack(&self, input: &Arc<Value>) -> Option<InputProblem> {
+        ProgramCache::lack(self, input)
+    }
 }
 
 impl Builtin {
@@ -59,6 +65,7 @@ impl Builtin {
         Self {
             name,
             versions: Versions { oldest, baseline },
+            may_lack: P::MAY_LACK,
             env: RunEnv::default(),
             programs: Arc::new(ProgramCache::<P>::default()),
         }
@@ -74,6 +81,16 @@ impl Builtin {
     /// What is wrong with a step's input: the first mistake that fails every run, or else all the latent ones.
     pub fn check(&self, input: Option<&Value>) -> Vec<InputProblem> {
         self.programs.check(input.unwrap_or(&json!({})))
+    }
+
+    /// The first thing in a step's input that only the package has. The input is compiled once, for this and its runs.
+    pub fn lack(&self, input: Option<&Arc<Value>>) -> Option<InputProblem> {
+        self.programs.lack(input?)
+    }
+
+    /// Whether any input or run can need what only the package has.
+    pub fn may_lack(&self) -> bool {
+        self.may_lack
     }
 
     /// Whether a step with this input may look at the `managedFields` of a composite or its children.

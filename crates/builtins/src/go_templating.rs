@@ -76,9 +76,12 @@ enum Origin {
 impl Program for Settings {
     const MAY_BE_SLOW: bool = true;
     const MAY_READ_ANYTHING: bool = true;
+    const MAY_LACK: bool = true;
 
     fn compile(input: &Value) -> Result<Self, InvalidInput> {
         let written: Input = input::decode(input)?;
+        // Before the template, so that a mistake in them is not hidden by something that the built-in lacks.
+        let missing_key = missing_key(&written.options.unwrap_or_default())?;
         // One delimiter without the other has no effect.
         let (left, right) = written.delims.and_then(|delims| delims.left.zip(delims.right)).unwrap_or_default();
         let template = match non_empty("source", written.source)?.as_str() {
@@ -91,14 +94,10 @@ impl Program for Settings {
                 left,
                 right,
             },
-            "FileSystem" => return Err(InvalidInput::new("source", "the built-in reads no files")),
-            _ => return Err(InvalidInput::new("source", "expected `Inline` or `Environment`")),
+            "FileSystem" => return Err(InvalidInput::lack("source", "the built-in reads no files")),
+            _ => return Err(InvalidInput::new("source", "expected `Inline`, `Environment` or `FileSystem`")),
         };
-        Ok(Self {
-            template,
-            missing_key: missing_key(&written.options.unwrap_or_default())?,
-            ttl: input::lenient_ttl(written.ttl.as_deref()),
-        })
+        Ok(Self { template, missing_key, ttl: input::lenient_ttl(written.ttl.as_deref()) })
     }
 
     fn run(&self, request: &Request, response: &mut Response, env: &RunEnv) -> Result<(), String> {
@@ -107,7 +106,15 @@ impl Program for Settings {
         response.desired.composite.set_ready(Ready::Unspecified);
         let source = match &self.template {
             Origin::Inline(source) => source,
-            Origin::Environment { key, left, right } => &from_environment(request, key, Delimiters::new(left, right))?,
+            Origin::Environment { key, left, right } => {
+                &match Source::parse(from_environment(request, key)?, Delimiters::new(left, right)) {
+                    Ok(source) => source,
+                    Err(invalid) => {
+                        input::give_up(response, &invalid.as_lack().ok_or_else(|| invalid.to_string())?);
+                        return Ok(());
+                    }
+                }
+            }
         };
         let options = Options {
             missing_key: self.missing_key,
@@ -115,8 +122,14 @@ impl Program for Settings {
             now: env.now,
             host_data: Some(Box::new(env.clone())),
         };
-        let rendered = source.template.render(data::of(request), options);
-        let rendered = rendered.map_err(|error| source.describe(error.at, &source::message_of(&error)))?;
+        let rendered = match source.template.render(data::of(request), options) {
+            Ok(rendered) => rendered,
+            Err(error) if error.is_unsupported => {
+                input::give_up(response, &source.describe(error.at, &error.message));
+                return Ok(());
+            }
+            Err(error) => return Err(source.describe(error.at, &error.message)),
+        };
         let placed = |offset, why: String| source.describe(rendered.origin(offset), &why);
         for document in documents::read(&rendered.text).map_err(|(offset, why)| placed(offset, why))? {
             manifests::apply(document.object, request, response, env).map_err(|why| placed(document.offset, why))?;
@@ -131,6 +144,13 @@ impl Program for Settings {
         match &self.template {
             Origin::Inline(source) => source.latent_problems(),
             Origin::Environment { .. } => Vec::new(),
+        }
+    }
+
+    fn latent_lack(&self) -> Option<InvalidInput> {
+        match &self.template {
+            Origin::Inline(source) => source.latent_lack(),
+            Origin::Environment { .. } => None,
         }
     }
 }
@@ -156,13 +176,14 @@ fn inline(written: Inline) -> Result<Vec<(String, String)>, InvalidInput> {
     }
 }
 
-fn from_environment(request: &Request, key: &str, delimiters: Delimiters<'_>) -> Result<Source, String> {
+/// The text under a key of the environment, with its field.
+fn from_environment(request: &Request, key: &str) -> Result<Vec<(String, String)>, String> {
     let environment = context::object(request, ENVIRONMENT).ok_or("no earlier step has made an environment")?;
     let text = environment
         .get(key)
         .and_then(Value::as_str)
         .ok_or_else(|| format!("the environment has no string under {key:?}"))?;
-    Source::parse(vec![(format!("environment[{key}]"), text.into())], delimiters).map_err(|invalid| invalid.to_string())
+    Ok(vec![(format!("environment[{key}]"), text.into())])
 }
 
 fn missing_key(options: &[String]) -> Result<MissingKey, InvalidInput> {

@@ -1,7 +1,7 @@
 //! Reading a step's input, once for each revision.
 
 use std::collections::HashMap;
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -23,8 +23,12 @@ pub(crate) trait Program: Sized + Send + Sync + 'static {
     const MAY_BE_SLOW: bool = false;
     /// Whether it can read more of an object's metadata than its identity and the paths in its input.
     const MAY_READ_ANYTHING: bool = false;
+    /// Whether its package takes input that it cannot. Only then are pipelines searched for such input.
+    const MAY_LACK: bool = false;
 
     /// Validates the input, and does all the work that does not depend on a composite.
+    ///
+    /// Input that the package would take, and that no run of the built-in can, is an [`InvalidInput::lack`].
     fn compile(input: &Value) -> Result<Self, InvalidInput>;
 
     /// Turns the response that changes nothing into the answer. An error becomes a fatal result.
@@ -34,11 +38,33 @@ pub(crate) trait Program: Sized + Send + Sync + 'static {
     fn latent_problems(&self) -> Vec<InvalidInput> {
         Vec::new()
     }
+
+    /// The first thing that only the package has, and that compiling let through because not every run needs it.
+    fn latent_lack(&self) -> Option<InvalidInput> {
+        None
+    }
 }
 
 /// The advice that ends a message about something that a built-in cannot do.
 pub(crate) fn run_the_package() -> String {
     format!("annotate the Function `{RUNTIME}: package` to run it in place of the built-in")
+}
+
+/// The reason of the fatal result of a run that has met something which only the package has.
+const LACK: &str = "PackageNeeded";
+
+/// Ends a run that has met something which only the package has. The response must not have been added to yet.
+pub(crate) fn give_up(response: &mut Response, lack: &str) {
+    response.add_result(Severity::Fatal, format!("{lack}; {}", run_the_package()));
+    if let Some(result) = response.results.last_mut() {
+        result.reason = Some(LACK.into());
+    }
+}
+
+/// What a built-in has lacked in a run, if that is why it failed. The package can be asked the same.
+pub fn lack_in(response: &Response) -> Option<&str> {
+    let fatal = response.fatal().filter(|fatal| fatal.reason.as_deref() == Some(LACK))?;
+    fatal.message.strip_suffix(&format!("; {}", run_the_package()))
 }
 
 /// A part of the input that a built-in does not understand.
@@ -53,9 +79,10 @@ pub(crate) struct InvalidInput {
     field: String,
     position: Option<Position>,
     problem: String,
+    is_lack: bool,
 }
 
-/// A mistake in a step's input.
+/// A mistake in a step's input, or something in it that only the package has.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct InputProblem {
     /// The path within the input, such as `resources[0].patches[2].type`. Empty for the input as a whole.
@@ -66,6 +93,20 @@ pub struct InputProblem {
     pub position: Option<Position>,
     /// Whether it fails only the runs that reach it. Otherwise every run fails.
     pub latent: bool,
+    /// Whether the input is right, and the built-in lacks what it needs.
+    pub is_lack: bool,
+}
+
+impl Display for InputProblem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.field.is_empty() {
+            write!(f, "{}: ", self.field)?;
+        }
+        if let Some(position) = self.position {
+            write!(f, "{position}: ")?;
+        }
+        f.write_str(&self.message)
+    }
 }
 
 /// What is wrong with an input, without running it.
@@ -74,13 +115,35 @@ pub(crate) fn check<P: Program>(input: &Value) -> Vec<InputProblem> {
         Ok(program) => (program.latent_problems(), true),
         Err(invalid) => (vec![invalid], false),
     };
-    let public = |InvalidInput { field, position, problem }| InputProblem { field, message: problem, position, latent };
-    problems.into_iter().map(public).collect()
+    problems.into_iter().map(|problem| problem.into_public(latent)).collect()
+}
+
+/// What an input needs that only the package has. One that fails to compile for a mistake lacks nothing.
+fn lack_of<P: Program>(compiled: &Result<P, InvalidInput>) -> Option<InputProblem> {
+    match compiled {
+        Ok(program) => program.latent_lack().map(|lack| lack.into_public(true)),
+        Err(invalid) => invalid.is_lack.then(|| invalid.clone().into_public(false)),
+    }
 }
 
 impl InvalidInput {
     pub(crate) fn new(field: impl Into<String>, problem: impl Display) -> Self {
-        Self { field: field.into(), position: None, problem: problem.to_string() }
+        Self { field: field.into(), position: None, problem: problem.to_string(), is_lack: false }
+    }
+
+    /// Input that is right, and needs something that only the package has.
+    pub(crate) fn lack(field: impl Into<String>, problem: impl Display) -> Self {
+        Self { is_lack: true, ..Self::new(field, problem) }
+    }
+
+    /// What the built-in lacks, unless this is a mistake.
+    pub(crate) fn as_lack(&self) -> Option<String> {
+        self.is_lack.then(|| self.clone().into_public(false).to_string())
+    }
+
+    fn into_public(self, latent: bool) -> InputProblem {
+        let Self { field, position, problem, is_lack } = self;
+        InputProblem { field, message: problem, position, latent, is_lack }
     }
 
     pub(crate) fn at(self, position: Position) -> Self {
@@ -128,6 +191,7 @@ struct Entry<P> {
     input: Weak<Value>,
     program: Compiled<P>,
     reads_managed_fields: bool,
+    lack: Option<InputProblem>,
 }
 
 impl<P> Default for ProgramCache<P> {
@@ -180,6 +244,11 @@ impl<P: Program> ProgramCache<P> {
         P::MAY_READ_ANYTHING || input.is_some_and(|input| self.with_entry(input, |entry| entry.reads_managed_fields))
     }
 
+    /// What this input needs that only the package has.
+    pub(crate) fn lack(&self, input: &Arc<Value>) -> Option<InputProblem> {
+        if P::MAY_LACK { self.with_entry(input, |entry| entry.lack.clone()) } else { None }
+    }
+
     fn get(&self, input: &Arc<Value>) -> Compiled<P> {
         self.with_entry(input, |entry| Arc::clone(&entry.program))
     }
@@ -190,9 +259,11 @@ impl<P: Program> ProgramCache<P> {
             return read(entry);
         }
         // Compiled outside the lock, so that a large input holds up no other composition.
+        let program = P::compile(input);
         let entry = Entry {
             input: Arc::downgrade(input),
-            program: Arc::new(P::compile(input)),
+            lack: lack_of(&program),
+            program: Arc::new(program),
             reads_managed_fields: managed_fields::are_reachable_from(input),
         };
         let mut entries = self.entries.lock();

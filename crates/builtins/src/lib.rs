@@ -17,7 +17,7 @@ mod serving;
 mod testing;
 
 pub use catalog::{Builtin, Versions, all, for_package, named};
-pub use input::InputProblem;
+pub use input::{InputProblem, lack_in};
 pub use patch_and_transform::paths::{PatchPath, PatchPaths, Side, ValueType, patch_paths};
 pub use plumb_go_template::Position;
-pub use serving::Serving;
+pub use serving::{Serving, StepServing};

@@ -5,9 +5,15 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use plumb_api::package::{Function, FunctionRevision, ImageConfig};
 use plumb_builtins::Serving;
-use plumb_client::ApiError;
-use plumb_package::{BuiltinFunctions, BuiltinProvider, Builtins, FunctionBackend, ProviderControllers, ProviderGuard};
+use plumb_client::{ApiError, Cluster};
+use plumb_migrate::provider;
+use plumb_package::{
+    Blockers, BuiltinFunctions, BuiltinProvider, Builtins, FunctionBackend, HandOver, Inheritance, ProviderControllers,
+    ProviderGuard,
+};
 use plumb_provider_kubernetes as kubernetes;
+use plumb_runtime::{ReconcileContext, ReconcileError};
+use serde_json::Value;
 
 /// The images that the built-in provider-kubernetes stands in for.
 pub(crate) const PROVIDER_KUBERNETES: BuiltinProvider = BuiltinProvider {
@@ -18,11 +24,14 @@ pub(crate) const PROVIDER_KUBERNETES: BuiltinProvider = BuiltinProvider {
 };
 
 /// Every built-in of this program.
-pub(crate) fn registry(provider_kubernetes: kubernetes::Builtin) -> Builtins {
-    Builtins::new(Functions).with_provider(PROVIDER_KUBERNETES, KubernetesControllers(provider_kubernetes))
+pub(crate) fn registry(provider_kubernetes: kubernetes::Builtin, serve_operations: bool) -> Builtins {
+    Builtins::new(Functions { serve_operations })
+        .with_provider(PROVIDER_KUBERNETES, KubernetesControllers(provider_kubernetes))
 }
 
-struct Functions;
+struct Functions {
+    serve_operations: bool,
+}
 
 impl BuiltinFunctions for Functions {
     fn backend(
@@ -33,8 +42,19 @@ impl BuiltinFunctions for Functions {
     ) -> Result<FunctionBackend, String> {
         Ok(match Serving::of(function, active, image_configs)? {
             Serving::Builtin(builtin) => FunctionBackend::Builtin(builtin.name()),
+            Serving::BuiltinFirst { builtin, package } => {
+                FunctionBackend::BuiltinFirst { builtin: builtin.name(), package }
+            }
             Serving::Remote(endpoint) => FunctionBackend::Remote(endpoint),
         })
+    }
+
+    fn lack(&self, image: &str, input: &Value) -> Option<String> {
+        plumb_builtins::for_package(image)?.lack(Some(&Arc::new(input.clone()))).map(|lack| lack.to_string())
+    }
+
+    fn serve_operations(&self) -> bool {
+        self.serve_operations
     }
 
     fn is_known_release(&self, image: &str) -> bool {
@@ -53,6 +73,31 @@ impl ProviderControllers for KubernetesControllers {
     async fn start(&self) -> Result<ProviderGuard, ApiError> {
         let guard: ProviderGuard = self.0.serve().await?;
         Ok(guard)
+    }
+
+    async fn lack(&self, ctx: &ReconcileContext) -> Result<Option<String>, ReconcileError> {
+        self.0.lack(ctx).await
+    }
+
+    async fn blockers(&self, cluster: &Cluster) -> anyhow::Result<Blockers> {
+        let provider::Blockers { losses, exposures } = provider::blockers(cluster).await?;
+        Ok(Blockers { losses, exposures })
+    }
+
+    async fn hand_over(&self, cluster: &Cluster, is_forced: bool) -> anyhow::Result<HandOver> {
+        Ok(match self.0.while_stopped(provider::hand_back(cluster, is_forced)).await.transpose()? {
+            Some(provider::Outcome::Done(refusals)) => HandOver::Done { refusals },
+            Some(provider::Outcome::Held(why)) => HandOver::Held(why),
+            None => HandOver::StillServing,
+        })
+    }
+
+    fn cleaned_fields(&self) -> &'static [&'static str] {
+        &provider::CLEANED_FIELDS
+    }
+
+    fn inheritance(&self) -> Inheritance<'_> {
+        Inheritance { service_account: self.0.service_account(), environment: self.0.environment() }
     }
 }
 

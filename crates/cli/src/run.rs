@@ -46,7 +46,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         Runtime::new(Cluster::new(config.clone(), metrics.clone())?, args.runtime_settings(), metrics.clone());
     let host =
         Host { runtime: runtime.clone(), config: config.clone(), namespace: args.namespace.clone(), managed_metrics };
-    let builtins = crate::builtins::registry(Builtin::new(host, args.objects.clone()));
+    let builtins = crate::builtins::registry(Builtin::new(host, args.objects.clone()), settings.operations);
     let packages = plumb_package::Manager::new(args.packages.clone(), &args.namespace, &args.user_agent, builtins)?;
     let remotes = remotes.with_certificate_source(packages.client_certificate(runtime.cluster()));
     if settings.shard.as_ref().is_some_and(|shard| !shard.is_main()) {

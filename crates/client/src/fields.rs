@@ -87,6 +87,17 @@ pub fn reassign_status_entry(entries: &mut Vec<Value>, mut entry: Value, manager
     }
 }
 
+/// The object's `managedFields` once all that `from` has applied is `into`'s. Nothing unless both have applied.
+pub fn fold_appliers(entries: &[Value], from: &str, into: &str) -> Option<Vec<Value>> {
+    let is_of = |entry: &Value, manager: &str| {
+        entry["manager"] == manager && entry["operation"] == "Apply" && entry["subresource"].is_null()
+    };
+    let mut entries = entries.to_vec();
+    let mut folded = entries.remove(entries.iter().position(|entry| is_of(entry, from))?);
+    merge_sets(&mut entries.iter_mut().find(|entry| is_of(entry, into))?["fieldsV1"], folded["fieldsV1"].take());
+    Some(entries)
+}
+
 /// Adds the members of one field set to another.
 pub(crate) fn merge_sets(set: &mut Value, more: Value) {
     match (set, more) {

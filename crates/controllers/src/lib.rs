@@ -68,7 +68,7 @@ pub async fn start(runtime: &Runtime, settings: Settings, remotes: Remotes) -> R
                 "CheckCapabilities",
             ),
             cluster.api_of::<CompositionRevision>().await?,
-            revision::Revisions(context.clone()),
+            revision::Revisions,
         ),
     ];
     controllers.extend(xrd::start(&context, cluster.api_of::<Xrd>().await?));

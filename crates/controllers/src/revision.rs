@@ -1,16 +1,12 @@
 //! Says on each CompositionRevision whether its functions can be called.
 
-use std::sync::Arc;
-
 use plumb_api::composition::CompositionRevision;
 use plumb_runtime::{ReconcileContext, ReconcileError, Reconciler};
-use plumb_status::{Condition, Report};
+use plumb_status::Report;
 
-use crate::Context;
+use crate::functions::{Capability, check_pipeline};
 
-const VALID_PIPELINE: &str = "ValidPipeline";
-
-pub(crate) struct Revisions(pub(crate) Arc<Context>);
+pub(crate) struct Revisions;
 
 impl Reconciler for Revisions {
     type Memory = ();
@@ -20,13 +16,9 @@ impl Reconciler for Revisions {
         // Not a view, which would keep the inputs of every old revision parsed.
         let revision: CompositionRevision =
             plumb_api::decode(&*ctx.object().content()?).map_err(|error| ReconcileError::Failed(error.to_string()))?;
-        for step in &revision.spec.pipeline {
-            if let Err(unavailable) = self.0.functions.for_composition(ctx, &step.function_ref.name).await? {
-                let reason = unavailable.reason();
-                let why = format!("pipeline step {:?}: {unavailable}", step.step);
-                return Ok(Report::waiting(&why).with(Condition::new(VALID_PIPELINE, false, reason).because(why)));
-            }
-        }
-        Ok(Report::ready().with(Condition::new(VALID_PIPELINE, true, VALID_PIPELINE)))
+        // A package that is yet to start does not count: for a revision that no composite uses, it never will.
+        let validity = check_pipeline(Capability::Composition, ctx, &revision.spec.pipeline).await?.validity;
+        let report = if validity.is_true() { Report::ready() } else { Report::waiting(&validity.message) };
+        Ok(report.with(validity))
     }
 }

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::Error;
+use super::{CallResult, Error, unsupported};
 
 /// How deeply blocks may nest, counting each `else if` as a level.
 const MAX_BLOCKS: usize = 250;
@@ -94,7 +94,7 @@ struct Action {
 
 impl Action {
     /// Reads on from just after the left mark.
-    fn read(source: &str, inside: usize, right: &str) -> Result<Self, &'static str> {
+    fn read(source: &str, inside: usize, right: &str) -> CallResult<Self> {
         let trims_before = source[inside..].strip_prefix('-').is_some_and(|rest| rest.starts_with(SPACE));
         let start = inside + if trims_before { 2 } else { 0 };
         let text = &source[start..];
@@ -105,7 +105,7 @@ impl Action {
         };
         let trims_after = closes_with_trim(&text[length..], right);
         if !trims_after && !text[length..].starts_with(right) {
-            return Err("a comment must end right at the closing delimiter");
+            return Err("a comment must end right at the closing delimiter".into());
         }
         let end = start + length + right.len() + if trims_after { 2 } else { 0 };
         Ok(Self { body: comment.is_none().then_some(start..start + length), end, trims_before, trims_after })
@@ -116,18 +116,28 @@ fn closes_with_trim(text: &str, right: &str) -> bool {
     text.strip_prefix(SPACE).and_then(|rest| rest.strip_prefix('-')).is_some_and(|rest| rest.starts_with(right))
 }
 
-fn body_length(text: &str, right: &str) -> Result<usize, &'static str> {
+fn body_length(text: &str, right: &str) -> CallResult<usize> {
     let mut rest = text;
     while !rest.starts_with(right) && !closes_with_trim(rest, right) {
         let length = match rest.chars().next().ok_or("this action is not closed")? {
             '"' | '\'' | '`' => quoted_length(rest).ok_or("a quote in this action is not closed")?,
-            '/' if rest.starts_with("/*") => return Err("a comment must start right at the opening delimiter"),
-            odd if odd.is_whitespace() && !SPACE.contains(&odd) => return Err("this action has an unusual space"),
+            '/' if rest.starts_with("/*") => return Err("a comment must start right at the opening delimiter".into()),
+            odd if odd.is_whitespace() && !SPACE.contains(&odd) => {
+                return Err("this action has an unusual space".into());
+            }
+            '(' if starts_with_declaration(&rest[1..]) => return Err(unsupported("a declaration inside parentheses")),
             other => other.len_utf8(),
         };
         rest = &rest[length..];
     }
     Ok(text.len() - rest.len())
+}
+
+/// Whether the text starts with `$name :=` or `$name =`. Go takes that after a parenthesis, and the parser does not.
+fn starts_with_declaration(text: &str) -> bool {
+    let Some(variable) = text.trim_start_matches(SPACE).strip_prefix('$') else { return false };
+    let after = variable[first_word(variable).len()..].trim_start_matches(SPACE);
+    after.starts_with(":=") || after.starts_with('=')
 }
 
 /// The length of the literal that the text starts with, quotes included.

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use plumb_api::crd::rule;
 use plumb_api::names::{RECORD, annotation};
+use plumb_api::package::BUILT_IN;
 use plumb_managed::hidden::Hidden;
 use plumb_object::ObjectExt;
 use plumb_object::json::{items, text};
@@ -18,6 +20,8 @@ const OBSERVED_GENERATION: &str = "observedGeneration";
 const STATUS_SCHEMA: &str = "/schema/openAPIV3Schema/properties/status";
 /// The fields of a composite's status that Crossplane writes apart from what the functions return.
 const CONTROLLER_FIELDS: [&str; 3] = ["conditions", "connectionDetails", "claimConditionTypes"];
+/// The fields of an Object's spec that the real provider does not store, and reads only through its conversion webhook.
+const OLDER_FIELDS: [&str; 2] = ["managementPolicy", "providerRef"];
 
 #[derive(Clone, Debug)]
 pub(crate) enum Edit {
@@ -29,6 +33,8 @@ pub(crate) enum Edit {
     Regenerate(Arc<Value>),
     /// Stops a CRD from defaulting `status.observedGeneration`.
     DropDefault,
+    /// Does that to a CRD of the built-in provider, and makes it refuse what [`Edit::Translate`] takes away.
+    RetireBuiltIn,
     /// Removes from a status what the next controller would never update.
     Strip(StatusRules),
     /// Makes Crossplane the owner of the machinery in a composite's status.
@@ -74,6 +80,7 @@ impl Edit {
                 .or_else(|| without_our_scaling(object).map(|entries| json!({"metadata": {"managedFields": entries}}))),
             Self::Regenerate(versions) => regenerate(object, versions),
             Self::DropDefault => drop_default(object),
+            Self::RetireBuiltIn => drop_default(object).map(refuse_older_fields),
             Self::TransferStatusOwnership => {
                 released_to_crossplane(object, plumb_api::names::manager::COMPOSITE, &CONTROLLER_FIELDS)
                     .map(|entries| json!({"metadata": {"managedFields": entries}}))
@@ -132,6 +139,23 @@ fn drop_default(crd: &Value) -> Option<Value> {
     Some(json!({"spec": {"versions": versions}}))
 }
 
+/// Amends a patch of a CRD's versions. Until the real CRD replaces them, a composite or a GitOps tool would otherwise
+/// put the older fields back as fast as they are translated.
+fn refuse_older_fields(mut patch: Value) -> Value {
+    for version in patch["spec"]["versions"].as_array_mut().into_iter().flatten() {
+        let Some(spec) = version.pointer_mut("/schema/openAPIV3Schema/properties/spec") else { continue };
+        for field in OLDER_FIELDS {
+            if spec["properties"].get(field).is_some() {
+                let why = format!("{field} is refused until the real provider-kubernetes has started");
+                let mut rules = items(&spec["x-kubernetes-validations"]).to_vec();
+                rules.push(rule(&format!("!has(self.{field})"), &why));
+                spec["x-kubernetes-validations"] = rules.into();
+            }
+        }
+    }
+    patch
+}
+
 /// The status patch for [`Edit::Strip`]. Plumbline's statuses are known by `UpToDate`, which nobody else writes.
 fn strip(object: &Value, status_rules: StatusRules) -> Option<Value> {
     let status = &object["status"];
@@ -156,7 +180,7 @@ impl StatusRules {
     fn condition(self, condition: &Value) -> Option<Value> {
         let r#type = text(&condition["type"]);
         let stays = match r#type {
-            UP_TO_DATE | RECONCILING | STALLED | "ValidAnnotations" => false,
+            UP_TO_DATE | RECONCILING | STALLED | BUILT_IN | "ValidAnnotations" => false,
             // Crossplane 2.3 would start the pods, and go on saying that there are none.
             "RuntimeActive" => condition["status"] == "True",
             SYNCED | READY => {
@@ -186,12 +210,16 @@ fn remove_finalizer(object: &Value, name: &str) -> Option<Value> {
 /// A record of targets that nobody kept up would mislead the built-in, if it ever came back.
 fn translate(object: &Value) -> Option<Value> {
     let policies = plumb_provider_kubernetes::newer_policies(&object["spec"]);
-    if policies.is_none() && object.annotation(annotation::HOLDS).is_none() {
+    let has_provider_ref = object["spec"].get("providerRef").is_some();
+    if policies.is_none() && !has_provider_ref && object.annotation(annotation::HOLDS).is_none() {
         return None;
     }
     let mut patch = json!({"metadata": {"annotations": {annotation::HOLDS: null}}});
     if let Some(policies) = policies {
         patch["spec"] = json!({"managementPolicy": null, "managementPolicies": policies});
+    }
+    if has_provider_ref {
+        patch["spec"]["providerRef"] = Value::Null;
     }
     Some(patch)
 }
@@ -252,6 +280,20 @@ mod tests {
         assert_eq!((&started["spec"]["replicas"], start(&started)), (&json!(3), None));
         let garbled = json!({"metadata": {"annotations": {REPLICAS: "-1"}}, "spec": {"replicas": 0}});
         assert_eq!(start(&garbled).unwrap()["spec"]["replicas"], 1);
+    }
+
+    #[test]
+    fn a_retired_crd_refuses_the_older_fields_that_it_has_and_is_edited_once() {
+        for crd in plumb_provider_kubernetes::crds().iter().filter(|crd| has_default(crd)) {
+            let Some(Write::Merge(retired)) = Edit::RetireBuiltIn.write(crd) else { panic!("{}", crd.name()) };
+            let has_older_fields = crd.name() == "objects.kubernetes.crossplane.io";
+            for field in OLDER_FIELDS {
+                assert_eq!(retired.to_string().contains(&format!("!has(self.{field})")), has_older_fields);
+            }
+            assert_eq!(Edit::RetireBuiltIn.write(&retired), None);
+        }
+        let patch = translate(&json!({"spec": {"providerRef": {"name": "a"}}})).unwrap();
+        assert_eq!(patch["spec"], json!({"providerRef": null}));
     }
 
     #[test]

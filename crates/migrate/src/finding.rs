@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use plumb_api::wording::{count, printable};
+use plumb_api::wording::{count, printable, some_of};
 use plumb_object::ObjectRef;
 use plumb_terminal::display_name;
 use serde::Serialize;
@@ -65,6 +65,15 @@ impl Findings {
     /// How many there are of a level.
     pub fn count(&self, level: Level) -> usize {
         self.0.keys().filter(|finding| finding.level == level).count()
+    }
+
+    /// Each blocker in one line, for a condition's message.
+    pub(crate) fn blockers(&self) -> Vec<String> {
+        let blockers = self.0.iter().filter(|(finding, _)| finding.level == Level::Blocker);
+        let line = |(finding, objects): (&Finding, &Vec<ObjectRef>)| {
+            format!("{}: {}", some_of(objects.iter().map(display_name)), finding.message)
+        };
+        blockers.map(line).collect()
     }
 
     /// The findings for a terminal. What matters most comes last, where it stays on the screen.

@@ -11,15 +11,16 @@ use anyhow::Result;
 use futures::future::try_join_all;
 use plumb_api::managed::Mrd;
 use plumb_api::names::{annotation, finalizer, label};
+use plumb_api::package::ProviderRevision;
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
 use plumb_client::{Cluster, Key};
 use plumb_engine::{Composite, Rules};
 use plumb_object::json::text;
-use plumb_object::{Metadata, ObjectExt, ObjectRef, TypeRef};
+use plumb_object::{Kind, Metadata, ObjectExt, ObjectRef, TypeRef};
 use plumb_status::types::{READY, SYNCED};
 use serde_json::Value;
 
-pub(crate) use self::incompatibilities::incompatibilities;
+pub(crate) use self::incompatibilities::{UNTRANSLATED, incompatibilities};
 use crate::edit::{Edit, StatusRules, has_default};
 use crate::read::{self, Stored};
 use crate::step::Stage;
@@ -64,11 +65,7 @@ const OWN_ANNOTATIONS: [(&str, &str); 3] = [
 impl Inventory {
     pub(crate) async fn read(cluster: &Cluster) -> Result<Self> {
         let core = try_join_all(CORE.iter().map(|crd| own_kind(cluster, crd))).await?;
-        let mut inventory = Self { core: core.into_iter().flatten().collect(), ..Self::default() };
-        for crd in BUILT_IN.iter() {
-            inventory.add_built_in(cluster, crd).await?;
-        }
-        inventory.secrets = provider::Secrets::read(cluster, &inventory).await?;
+        let mut inventory = Self { core: core.into_iter().flatten().collect(), ..Self::of_built_in(cluster).await? };
         let mut composed = BTreeMap::new();
         for stored in read::all::<Xrd>(cluster).await? {
             let xrd = stored.object.view::<Xrd>()?;
@@ -82,10 +79,21 @@ impl Inventory {
         Ok(inventory)
     }
 
+    /// Only what the built-in provider-kubernetes has left.
+    pub(crate) async fn of_built_in(cluster: &Cluster) -> Result<Self> {
+        let mut inventory = Self::default();
+        for crd in BUILT_IN.iter() {
+            inventory.add_built_in(cluster, crd).await?;
+        }
+        inventory.secrets = provider::Secrets::read(cluster, &inventory).await?;
+        Ok(inventory)
+    }
+
     async fn add_built_in(&mut self, cluster: &Cluster, ours: &Value) -> Result<()> {
         let name = ours.name();
-        if read::crd(cluster, name).await?.is_some_and(|crd| crd.object.metadata().controller().is_none()) {
-            self.built_in.extend(own_kind(cluster, ours).await?);
+        if read::crd(cluster, name).await?.is_some_and(|crd| !is_packaged(&crd.object.metadata(), &crd.json())) {
+            let kind = own_kind(cluster, ours).await?;
+            self.built_in.extend(kind.map(|kind| ReconciledKind { edit: Edit::RetireBuiltIn, ..kind }));
             self.definitions.extend(read::get(cluster, &TypeRef::of::<Mrd>(), &Key::named(name)).await?);
         }
         Ok(())
@@ -131,12 +139,11 @@ impl Inventory {
         Ok(())
     }
 
-    /// CRDs come first, or the server would put back a generation of -1 for each that is removed.
+    /// CRDs come first, or the server would put back a generation of -1 for each that is removed. Translations come
+    /// next, since the CRD then refuses even the status of an Object that has one of the older fields.
     pub(crate) fn stages(&self) -> Vec<Stage> {
-        let mut crds = Stage::new("Take Plumbline's additions out of {}", "CRD");
         let mut statuses = Stage::new("Remove what nobody would update from the status of {}", "object");
-        for kind in [&self.core, &self.composites, &self.claims, &self.built_in].into_iter().flatten() {
-            crds.add(&kind.crd, kind.edit.clone());
+        for kind in self.kinds() {
             for object in &kind.objects {
                 statuses.add(object, Edit::Strip(kind.status_rules));
             }
@@ -150,22 +157,47 @@ impl Inventory {
         for child in &self.depended_on {
             finalizers.add(child, Edit::RemoveFinalizer(finalizer::DEPENDED_ON));
         }
-        let mut translations = Stage::new("Put {} into the terms of the real provider-kubernetes", "Object");
-        for object in self.objects() {
-            translations.add(object, Edit::Translate);
-        }
         let mut definitions = Stage::new("Unpause {}", "ManagedResourceDefinition");
         for definition in &self.definitions {
             definitions.add(definition, Edit::Unpause);
         }
         let [revealed, secrets] = self.secrets.stages(self);
-        vec![crds, statuses, owners, finalizers, translations, revealed, secrets, definitions]
+        vec![self.crds(), self.translations(), statuses, owners, finalizers, revealed, secrets, definitions]
+    }
+
+    pub(crate) fn crds(&self) -> Stage {
+        let mut crds = Stage::new("Take Plumbline's additions out of {}", "CRD");
+        for kind in self.kinds() {
+            crds.add(&kind.crd, kind.edit.clone());
+        }
+        crds
+    }
+
+    pub(crate) fn translations(&self) -> Stage {
+        let mut translations = Stage::new("Put {} into the terms of the real provider-kubernetes", "Object");
+        for object in self.objects() {
+            translations.add(object, Edit::Translate);
+        }
+        translations
+    }
+
+    fn kinds(&self) -> impl Iterator<Item = &ReconciledKind> {
+        [&self.core, &self.composites, &self.claims, &self.built_in].into_iter().flatten()
     }
 
     /// The Objects that the built-in has served.
     fn objects(&self) -> impl Iterator<Item = &Stored> {
         objects(&self.built_in).filter(|stored| plumb_provider_kubernetes::is_object(stored.api.r#type()))
     }
+}
+
+/// Whether a CRD of provider-kubernetes is the package's. Between two revisions it has no controller, and its webhook
+/// is down. A revision that was never active may also be an owner of the built-in's.
+fn is_packaged(metadata: &Metadata, crd: &Value) -> bool {
+    let has_revision = metadata.owner_references.iter().any(|owner| owner.kind == ProviderRevision::KIND);
+    metadata.controller().is_some()
+        || crd["spec"]["conversion"]["strategy"] == "Webhook"
+        || has_revision && !has_default(crd)
 }
 
 fn objects(kinds: &[ReconciledKind]) -> impl Iterator<Item = &Stored> {
@@ -208,4 +240,21 @@ fn status_rules(kind: &str) -> StatusRules {
         _ => (&[], None),
     };
     StatusRules { kept_conditions, updates_generation_of, has_own_generation: false }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_crd_stays_the_packages_between_two_revisions() {
+        let owner = json!({"apiVersion": "pkg.crossplane.io/v1", "kind": "ProviderRevision", "name": "r", "uid": "u"});
+        let released: Metadata = plumb_api::decode(&json!({"ownerReferences": [owner]})).unwrap();
+        let (plain, converting) = (json!({}), json!({"spec": {"conversion": {"strategy": "Webhook"}}}));
+        assert!(is_packaged(&released, &plain) && is_packaged(&Metadata::default(), &converting));
+        assert!(!is_packaged(&released, &BUILT_IN[0]), "it has the built-in's schema");
+        assert!(!is_packaged(&Metadata::default(), &plain), "a hand-over has begun on it");
+    }
 }

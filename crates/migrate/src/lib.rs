@@ -5,16 +5,19 @@
 
 mod check;
 mod edit;
+mod executor;
 mod field_managers;
 mod finding;
 mod hand_back;
 mod installation;
+pub mod provider;
 mod read;
 mod step;
 mod switch;
 mod wait;
 
 pub use self::check::{CheckOptions, check};
+pub use self::executor::Progress;
 pub use self::finding::{Finding, Findings, Level};
 pub use self::installation::{runs_crossplane, runs_crossplane_rbac_manager};
-pub use self::switch::{Progress, Switch, SwitchOptions};
+pub use self::switch::{Switch, SwitchOptions};

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use plumb_api::wording::count;
 use plumb_client::{ApiError, Propagation};
+use plumb_object::ObjectRef;
 use plumb_terminal::display_name;
 
 use crate::edit::{Edit, Write};
@@ -17,6 +18,8 @@ const RETRY_DELAY: Duration = Duration::from_millis(100);
 pub(crate) struct Step {
     pub(crate) target: Stored,
     edit: Edit,
+    /// An object that must not have refused an earlier edit.
+    pub(crate) relies_on: Option<ObjectRef>,
 }
 
 /// Steps of one sort, which may be taken in any order.
@@ -34,8 +37,13 @@ impl Stage {
 
     /// Adds an edit, unless it is done.
     pub(crate) fn add(&mut self, target: &Stored, edit: Edit) {
+        self.add_relying_on(None, target, edit);
+    }
+
+    /// Adds an edit that is left out if another object has refused one.
+    pub(crate) fn add_relying_on(&mut self, relies_on: Option<ObjectRef>, target: &Stored, edit: Edit) {
         if edit.write(&target.json()).is_some() {
-            self.steps.push(Step { target: target.clone(), edit });
+            self.steps.push(Step { target: target.clone(), edit, relies_on });
         }
     }
 
@@ -55,6 +63,19 @@ pub(crate) enum Outcome {
 }
 
 impl Step {
+    /// Why a merge would be refused, if it would. Nothing is changed.
+    pub(crate) async fn try_out(&self) -> Result<Option<String>> {
+        let Stored { api, object } = &self.target;
+        let Some(Write::Merge(patch)) = self.edit.write(&*object.json()?) else { return Ok(None) };
+        match api.try_merge(object.key(), &patch).await {
+            Err(error) if error.is_invalid() || is_denial(&error) => Ok(Some(error.to_string())),
+            Err(error) if !error.is_conflict() && !error.is_not_found() => {
+                Err(anyhow!("cannot try a change of {}: {error}", display_name(&self.target.object_ref())))
+            }
+            _ => Ok(None),
+        }
+    }
+
     /// Writes until the server's answer needs no more. The first can fall short while a new CRD is taking effect.
     pub(crate) async fn apply(&self) -> Result<Outcome> {
         let Stored { api, object: first } = &self.target;

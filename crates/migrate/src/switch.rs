@@ -1,23 +1,18 @@
 //! Stops one control plane, prepares the cluster for the other, and starts that.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
-use futures::StreamExt;
+use anyhow::Result;
 use plumb_client::{Cluster, KubeContext};
-use plumb_object::ObjectRef;
-use plumb_terminal::display_name;
 
 use crate::edit::Edit;
+use crate::executor::{Executor, Progress};
 use crate::installation::{ControlPlane, Installation, Workload};
-use crate::step::{Outcome, Stage};
+use crate::step::Stage;
 use crate::wait::Waiter;
 use crate::{CheckOptions, Findings, check, hand_back, read};
 
 const USAGE_WEBHOOK: &str = "crossplane-no-usages";
-/// How often the cluster is cleaned before whatever undoes that is taken for a running Plumbline.
-const ROUNDS: usize = 3;
 
 /// What is left to do of a move from one control plane to the other.
 pub struct Switch {
@@ -43,19 +38,6 @@ pub struct SwitchOptions {
     pub timeout: Duration,
     /// Whether to wait for the one that starts.
     pub awaits_start: bool,
-}
-
-/// What a switch reports as it goes.
-#[derive(Clone, Copy, Debug)]
-pub enum Progress<'a> {
-    /// It begins on what this describes.
-    Doing(&'a str),
-    /// It is done with one object.
-    Done,
-    /// It waits for this.
-    Waiting(&'a str),
-    /// An object refuses its edit, for this reason. The switch goes on, and fails at its end.
-    Refused(&'a str),
 }
 
 impl Switch {
@@ -106,7 +88,7 @@ impl Switch {
         let Self { cluster, namespace, to, .. } = self;
         let waiter =
             Waiter { cluster, namespace, timeout: options.timeout, report: &|what| report(Progress::Waiting(what)) };
-        let mut executor = Executor { concurrency: options.concurrency, report, refused: BTreeSet::new() };
+        let mut executor = Executor::new(options.concurrency, report);
         if !self.standby.steps.is_empty() {
             executor.run_stage(&self.standby).await?;
             executor.fail_if_refused()?;
@@ -116,35 +98,13 @@ impl Switch {
         executor.fail_if_refused()?;
         waiter.until_stopped(to.other()).await?;
         if *to == ControlPlane::Crossplane {
-            self.clean(&mut executor).await?;
+            executor.clean(|| hand_back::Inventory::read(cluster)).await?;
         }
         let installation = Installation::read(cluster, namespace).await?;
         executor.run_stage(&webhook(cluster, &installation, *to).await?).await?;
         executor.run_stage(&start_stage(&installation, *to)).await?;
         executor.fail_if_refused()?;
         if options.awaits_start { waiter.until_started(*to).await } else { Ok(()) }
-    }
-
-    /// Applies the hand-back's edits until a fresh read finds none left.
-    ///
-    /// So Crossplane is never started beside a Plumbline that still writes.
-    async fn clean(&self, executor: &mut Executor<'_>) -> Result<()> {
-        for round in 0..=ROUNDS {
-            let mut stages = hand_back::Inventory::read(&self.cluster).await?.stages();
-            for stage in &mut stages {
-                stage.steps.retain(|step| !executor.refused.contains(&step.target.object_ref().unversioned()));
-            }
-            if stages.iter().all(|stage| stage.steps.is_empty()) {
-                return Ok(());
-            }
-            if round == ROUNDS {
-                break;
-            }
-            for stage in &stages {
-                executor.run_stage(stage).await?;
-            }
-        }
-        bail!("what is removed keeps coming back, so Plumbline still runs somewhere: stop it")
     }
 }
 
@@ -174,41 +134,4 @@ async fn webhook(cluster: &Cluster, installation: &Installation, to: ControlPlan
         stage.add(&configuration, Edit::Delete);
     }
     Ok(stage)
-}
-
-/// Applies stages, and remembers which objects have refused an edit.
-struct Executor<'a> {
-    concurrency: usize,
-    report: &'a dyn Fn(Progress<'_>),
-    /// The objects that have refused an edit. One of them must not leave the cluster without a control plane.
-    refused: BTreeSet<ObjectRef>,
-}
-
-impl Executor<'_> {
-    async fn run_stage(&mut self, stage: &Stage) -> Result<()> {
-        if !stage.steps.is_empty() {
-            (self.report)(Progress::Doing(&stage.describe()));
-        }
-        let steps = stage.steps.iter().map(async |step| (step.target.object_ref(), step.apply().await));
-        let mut outcomes = futures::stream::iter(steps).buffer_unordered(self.concurrency.max(1));
-        while let Some((reference, outcome)) = outcomes.next().await {
-            match outcome? {
-                Outcome::Done => (self.report)(Progress::Done),
-                Outcome::Refused(error) => {
-                    (self.report)(Progress::Refused(&format!("{}: {error}", display_name(&reference))));
-                    self.refused.insert(reference.unversioned());
-                }
-            }
-            // Lets the caller cancel before the next write.
-            tokio::task::yield_now().await;
-        }
-        Ok(())
-    }
-
-    fn fail_if_refused(&self) -> Result<()> {
-        match self.refused.len() {
-            0 => Ok(()),
-            refused => bail!("{} refused an edit", plumb_api::wording::count(refused, "object")),
-        }
-    }
 }

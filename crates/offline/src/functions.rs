@@ -1,6 +1,7 @@
 //! Finds what serves a Function on a workstation: an endpoint, a built-in or a container.
 
 mod container;
+mod fallback;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,12 +11,13 @@ use jiff::Timestamp;
 use plumb_api::composition::PipelineStep;
 use plumb_api::names::annotation;
 use plumb_api::package;
-use plumb_builtins::Builtin;
+use plumb_builtins::{Builtin, InputProblem};
 use plumb_function::Function;
 use plumb_function::remote::{Endpoint, Remotes, Settings};
 use tokio::sync::Mutex;
 
 use self::container::{Container, ContainerSpec};
+use self::fallback::BuiltinFirst;
 use crate::text::nearest;
 use crate::{Declared, Diagnostic, Level, Library};
 
@@ -25,11 +27,37 @@ const DEFAULT_TARGET: &str = "localhost:9443";
 
 /// The connections and containers in use. Dropping it stops the containers.
 pub struct Functions {
-    remotes: Remotes,
-    containers: Mutex<Vec<Container>>,
+    containers: Containers,
     builtins_only: bool,
     /// What the built-ins take for the present, in place of the clock.
     now: Option<Timestamp>,
+}
+
+/// The containers that have been started, and the connections to all functions.
+#[derive(Clone)]
+struct Containers {
+    remotes: Remotes,
+    running: Arc<Mutex<Vec<Container>>>,
+}
+
+impl Containers {
+    /// Connects a Function, given by its name and package, to its container. That is started if need be.
+    async fn serving(
+        &self,
+        (name, package): (String, String),
+        spec: ContainerSpec,
+    ) -> Result<Arc<dyn Function>, String> {
+        let remote = |target| self.remotes.get(Endpoint { name, package, target, insecure: true });
+        let mut running = self.running.lock().await;
+        if let Some(container) = running.iter().find(|container| container.spec == spec) {
+            return Ok(remote(container.target.clone()));
+        }
+        let container = Container::start(spec).await?;
+        let remote = remote(container.target.clone());
+        container.wait_until_serving(&remote).await?;
+        running.push(container);
+        Ok(remote)
+    }
 }
 
 /// What answers a Function's calls.
@@ -44,8 +72,10 @@ impl Functions {
     pub fn new(deadline: Duration, certificates: Option<PathBuf>) -> Self {
         let settings = Settings { certificates, deadline, max_cache_ttl: None };
         Self {
-            remotes: Remotes::new(settings, &mut Default::default()),
-            containers: Mutex::default(),
+            containers: Containers {
+                remotes: Remotes::new(settings, &mut Default::default()),
+                running: Arc::default(),
+            },
             builtins_only: false,
             now: None,
         }
@@ -67,34 +97,44 @@ impl Functions {
         Self { now: crate::identity::NOW.parse().ok(), ..self }
     }
 
-    /// Whatever serves the Function, ready to be called.
-    pub async fn get(&self, function: &Declared<package::Function>) -> Result<Arc<dyn Function>, Diagnostic> {
-        let remote = |target, insecure| {
-            let name = function.metadata.name.clone();
-            let package = function.spec.package.clone();
-            self.remotes.get(Endpoint { name, package, target, insecure })
+    /// Whatever serves a step that calls the Function, ready to be called.
+    pub async fn get(
+        &self,
+        function: &Declared<package::Function>,
+        step: &PipelineStep,
+    ) -> Result<Arc<dyn Function>, Diagnostic> {
+        let identity = (function.metadata.name.clone(), function.spec.package.clone());
+        let server = server(function)?;
+        let lack = match &server {
+            Server::Builtin(builtin) if !demands_builtin(function) => builtin.lack(step.input.as_ref()),
+            _ => None,
         };
-        let spec = match server(function)? {
-            Server::Builtin(builtin) => {
-                return Ok(match self.now {
+        let spec = match server {
+            Server::Builtin(builtin) if lack.is_none() => {
+                let may_fall_back = builtin.may_lack() && !self.builtins_only && !demands_builtin(function);
+                let builtin = match self.now {
                     Some(now) => builtin.at(now).function(),
                     None => builtin.function(),
+                };
+                return Ok(match ContainerSpec::of(function) {
+                    Ok(spec) if may_fall_back => {
+                        Arc::new(BuiltinFirst { builtin, containers: self.containers.clone(), identity, spec })
+                    }
+                    _ => builtin,
                 });
             }
-            _ if self.builtins_only => return Err(not_run(function)),
-            Server::Endpoint { target, insecure } => return Ok(remote(target, insecure)),
+            _ if self.builtins_only => return Err(not_run(function, step, lack.is_some())),
+            Server::Builtin(_) => ContainerSpec::of(function).map_err(|why| invalid_annotations(function, why))?,
+            Server::Endpoint { target, insecure } => {
+                let (name, package) = identity;
+                return Ok(self.containers.remotes.get(Endpoint { name, package, target, insecure }));
+            }
             Server::Container(spec) => spec,
         };
-        let mut containers = self.containers.lock().await;
-        if let Some(running) = containers.iter().find(|container| container.spec == spec) {
-            return Ok(remote(running.target.clone(), true));
-        }
-        let container_error = |why| container_error(function, why);
-        let container = Container::start(spec).await.map_err(container_error)?;
-        let remote = remote(container.target.clone(), true);
-        container.wait_until_serving(&remote).await.map_err(container_error)?;
-        containers.push(container);
-        Ok(remote)
+        self.containers.serving(identity, spec).await.map_err(|why| match &lack {
+            Some(lack) => lack_error(function, step, lack, why),
+            None => container_error(function, why),
+        })
     }
 }
 
@@ -123,7 +163,7 @@ pub(crate) fn called_by<'a>(
 pub(crate) fn server(function: &Declared<package::Function>) -> Result<Server, Diagnostic> {
     let annotated =
         |key: &str| function.metadata.annotations.get(key).map(String::as_str).filter(|value| !value.is_empty());
-    let invalid = |why: String| Diagnostic::error(why).at(&function.manifest, "metadata.annotations");
+    let invalid = |why: String| invalid_annotations(function, why);
     match (annotated(RUNTIME), annotated(annotation::ENDPOINT)) {
         (Some("Development"), _) => {
             let target = annotated(DEVELOPMENT_TARGET).unwrap_or(DEFAULT_TARGET).to_owned();
@@ -152,16 +192,42 @@ pub(crate) fn server(function: &Declared<package::Function>) -> Result<Server, D
     }
 }
 
-fn not_run(function: &Declared<package::Function>) -> Diagnostic {
-    let message = format!("Function {:?} is not built in, so what it makes is not checked", function.metadata.name);
+/// Whether its built-in serves even the steps that need what it lacks, which then fail.
+pub(crate) fn demands_builtin(function: &package::Function) -> bool {
+    function.metadata.annotations.get(annotation::RUNTIME).is_some_and(|runtime| runtime == "builtin")
+}
+
+fn invalid_annotations(function: &Declared<package::Function>, why: String) -> Diagnostic {
+    Diagnostic::error(why).at(&function.manifest, "metadata.annotations")
+}
+
+fn not_run(function: &Declared<package::Function>, step: &PipelineStep, is_for_lack: bool) -> Diagnostic {
+    let why =
+        if is_for_lack { format!("needs its package for step {:?}", step.step) } else { "is not built in".into() };
+    let message = format!("Function {:?} {why}, so what it makes is not checked", function.metadata.name);
     Diagnostic::new(Level::Unchecked, message).at(&function.manifest, "spec.package").help("add --run-functions")
 }
 
-fn container_error(function: &Declared<package::Function>, why: String) -> Diagnostic {
-    let mut help = format!(
+fn run_it_yourself() -> String {
+    format!(
         "run the function yourself with --insecure, and annotate it with `{RUNTIME}: Development` \
          (and `{DEVELOPMENT_TARGET}: HOST:PORT`, unless it is at {DEFAULT_TARGET})"
-    );
+    )
+}
+
+fn lack_error(
+    function: &Declared<package::Function>,
+    step: &PipelineStep,
+    lack: &InputProblem,
+    why: String,
+) -> Diagnostic {
+    let name = &function.metadata.name;
+    let message = format!("Function {name:?} needs a container for step {:?} ({lack}), and {why}", step.step);
+    Diagnostic::error(message).at(&function.manifest, "spec.package").help(run_it_yourself())
+}
+
+fn container_error(function: &Declared<package::Function>, why: String) -> Diagnostic {
+    let mut help = run_it_yourself();
     if let Some(builtin) = plumb_builtins::named(&function.spec.package) {
         let versions = builtin.versions();
         let key = annotation::RUNTIME;

@@ -70,7 +70,9 @@ impl<'a> Pipeline<'a> {
                 Some(function) => Arc::clone(function),
                 None => {
                     let declared = crate::functions::called_by(library, step);
-                    functions.get(declared.map_err(|error| self.at_step(error, index, "functionRef.name"))?).await?
+                    functions
+                        .get(declared.map_err(|error| self.at_step(error, index, "functionRef.name"))?, step)
+                        .await?
                 }
             };
             if by_step.insert(step.step.clone(), function).is_some() {

@@ -7,8 +7,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use plumb_api::package::{Function, FunctionRevision, ImageConfig};
-use plumb_client::ApiError;
+use plumb_client::{ApiError, Cluster};
 use plumb_function::remote::Endpoint;
+use plumb_runtime::{ReconcileContext, ReconcileError};
+use serde_json::Value;
 
 /// The built-ins of a program.
 pub struct Builtins {
@@ -26,6 +28,12 @@ pub trait BuiltinFunctions: Send + Sync {
         image_configs: &[Arc<ImageConfig>],
     ) -> Result<FunctionBackend, String>;
 
+    /// What a step's input needs that the built-in of an image lacks. Input that is merely wrong lacks nothing.
+    fn lack(&self, image: &str, input: &Value) -> Option<String>;
+
+    /// Whether Operations are run, and so may need a package.
+    fn serve_operations(&self) -> bool;
+
     /// Whether an image is a release that a built-in stands in for unasked.
     fn is_known_release(&self, image: &str) -> bool;
 
@@ -37,6 +45,13 @@ pub trait BuiltinFunctions: Send + Sync {
 pub enum FunctionBackend {
     /// The built-in of this name.
     Builtin(&'static str),
+    /// A built-in, but for the steps that need what it lacks.
+    BuiltinFirst {
+        /// The built-in's name.
+        builtin: &'static str,
+        /// Where the package listens, if it is running.
+        package: Option<Endpoint>,
+    },
     /// A server elsewhere.
     Remote(Endpoint),
 }
@@ -59,6 +74,52 @@ pub struct BuiltinProvider {
 pub trait ProviderControllers: Send + Sync {
     /// Installs the provider's CRDs and starts its controllers, unless they are running.
     async fn start(&self) -> Result<ProviderGuard, ApiError>;
+
+    /// Why only the package can serve what the cluster has, if so. The controllers must have been started.
+    async fn lack(&self, ctx: &ReconcileContext) -> Result<Option<String>, ReconcileError>;
+
+    /// What stands against the package's taking over now.
+    async fn blockers(&self, cluster: &Cluster) -> anyhow::Result<Blockers>;
+
+    /// Once the controllers have stopped, removes all of theirs that the package would trip over or never update. It
+    /// does only what is left to do, so it can be called at any time before the package runs.
+    async fn hand_over(&self, cluster: &Cluster, is_forced: bool) -> anyhow::Result<HandOver>;
+
+    /// The fields of its kinds that the hand-over takes care of, so that the package's CRDs need not have them.
+    fn cleaned_fields(&self) -> &'static [&'static str];
+
+    /// What a package that takes over inherits.
+    fn inheritance(&self) -> Inheritance<'_>;
+}
+
+/// Why a package should not take over from its built-in now. Each line names some objects.
+pub struct Blockers {
+    /// What it would destroy or do again, each with what to do about it.
+    pub losses: Vec<String>,
+    /// What the built-in protects and it would not. Whoever asks for the package by annotation accepts these.
+    pub exposures: Vec<String>,
+}
+
+/// How far a built-in provider has made way for its package.
+pub enum HandOver {
+    /// Some Provider still holds its controllers, so nothing was done.
+    StillServing,
+    /// The package would do harm, for this reason. A hand-over that is forced never says so.
+    Held(String),
+    /// The package may start.
+    Done {
+        /// The edits that objects refused.
+        refusals: Vec<String>,
+    },
+}
+
+/// The settings of a built-in provider that go on holding for its package.
+#[derive(Clone, Copy, Debug)]
+pub struct Inheritance<'a> {
+    /// The service account to which users have given the provider's rights.
+    pub service_account: &'a str,
+    /// Variables for the package's container.
+    pub environment: &'a [(&'a str, &'a str)],
 }
 
 /// Keeps a built-in provider's controllers running. They stop when the last guard is dropped.

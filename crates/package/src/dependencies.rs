@@ -5,7 +5,7 @@ mod versions;
 
 use std::sync::Arc;
 
-use plumb_api::package::{LockedDependency, LockedPackage, Package, PackageKind, PackageOptions};
+use plumb_api::package::{LockedDependency, LockedPackage, Package, PackageKind, PackageOptions, runs_on_demand};
 use plumb_client::{Object, Selector};
 use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use plumb_status::types::STALLED;
@@ -78,7 +78,11 @@ async fn cluster_packages(ctx: &ReconcileContext) -> Result<Vec<ClusterPackage>,
 
 /// The packages that are in use and have no place in the Lock, such as built-ins. They meet dependencies all the same.
 pub(crate) async fn unlocked_packages(ctx: &ReconcileContext) -> Result<Vec<LockedPackage>, ReconcileError> {
-    let is_unlocked = |ClusterPackage { package, .. }: &ClusterPackage| {
+    let is_unlocked = |ClusterPackage { kind, package, .. }: &ClusterPackage| {
+        // Its built-in goes on serving while its package comes and goes.
+        if *kind == PackageKind::Function && runs_on_demand(&package.metadata, &package.status) {
+            return true;
+        }
         let has_no_revision = package.status.current_revision.as_deref().is_none_or(str::is_empty);
         holds(&package.status.conditions, INSTALLED)
             && (has_no_revision || package.spec.options.skip_dependency_resolution == Some(true))

@@ -16,6 +16,7 @@ mod revision;
 mod settings;
 mod source;
 mod status;
+mod succession;
 mod workload;
 mod write;
 
@@ -31,7 +32,8 @@ use serde_json::json;
 use tokio::sync::{Mutex, OnceCell, Semaphore};
 
 pub use crate::builtins::{
-    BuiltinFunctions, BuiltinProvider, Builtins, FunctionBackend, ProviderControllers, ProviderGuard,
+    Blockers, BuiltinFunctions, BuiltinProvider, Builtins, FunctionBackend, HandOver, Inheritance, ProviderControllers,
+    ProviderGuard,
 };
 pub use crate::certificates::ClientCertificate;
 pub use crate::settings::Settings;

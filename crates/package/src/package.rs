@@ -1,9 +1,11 @@
 //! Keeps the revisions of a package, and reports the health of the current one.
 
 mod adoption;
+mod demand;
 mod function;
 mod plan;
 mod provider;
+mod switch;
 
 mod health;
 
@@ -164,6 +166,17 @@ impl<'a> Installation<'a> {
         source: &Source<'_>,
         resolved: &mut LastResolved,
     ) -> Result<(String, Option<String>), PackageError> {
+        let (target, unchecked) = self.target(source, resolved).await?;
+        self.apply_steps(plan::plan(self.kind, &self.package, &target, &self.own(), false)).await?;
+        Ok((target.name, unchecked))
+    }
+
+    /// The revision that the spec asks for, and why its tag could not be looked at again, if so.
+    async fn target(
+        &self,
+        source: &Source<'_>,
+        resolved: &mut LastResolved,
+    ) -> Result<(Target, Option<String>), PackageError> {
         if self.package.metadata.name.len() > MAX_LABEL_VALUE {
             let why = format!(
                 "its name has more than {MAX_LABEL_VALUE} characters, and its revisions need it in a label: \
@@ -197,8 +210,7 @@ impl<'a> Installation<'a> {
         {
             self.ctx.run_again_within(RECHECK.saturating_sub(at.elapsed()));
         }
-        self.apply_steps(plan::plan(self.kind, &self.package, &target, &own)).await?;
-        Ok((target.name, unchecked))
+        Ok((target, unchecked))
     }
 
     /// Stops the package, for a built-in to take its place.

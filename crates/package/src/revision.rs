@@ -30,8 +30,9 @@ use crate::error::PackageError;
 use crate::package::is_active;
 use crate::source::Source;
 use crate::status::{StatusFields, find, has_passed_checks};
+use crate::succession::Succession;
 use crate::workload::{PORT, Workload};
-use crate::{Shared, lock, permanent_owner};
+use crate::{Inheritance, Shared, lock, permanent_owner};
 
 const SIBLINGS: WatchSpec = WatchSpec { role: "PackageRevision", predicate: Predicate::SpecOrMetadata };
 
@@ -56,7 +57,8 @@ impl Reconciler for RevisionReconciler {
         let (shared, kind, revision) = (&*self.shared, self.kind, ctx.object().view::<Revision>()?);
         let siblings = siblings(ctx, kind, &revision).await?;
         let source = Source::of(ctx, shared, &revision.spec.image, &revision.spec.options).await?;
-        let scope = RevisionScope { ctx, shared, kind, revision: &revision, siblings: &siblings, source };
+        let succession = Succession::of(ctx, shared, kind, &revision).await?;
+        let scope = RevisionScope { ctx, shared, kind, revision: &revision, siblings: &siblings, source, succession };
         if ctx.object().is_deleting() {
             if revision.metadata.finalizers.iter().any(|name| name == finalizer::PACKAGE_REVISION) {
                 ctx.await_writes("its unused definitions to be deleted", scope.uninstall()).await?;
@@ -102,6 +104,7 @@ struct RevisionScope<'a> {
     revision: &'a Revision,
     siblings: &'a [Arc<Revision>],
     source: Source<'a>,
+    succession: Option<Succession<'a>>,
 }
 
 impl RevisionScope<'_> {
@@ -110,8 +113,17 @@ impl RevisionScope<'_> {
         has_passed_checks(self.revision)
     }
 
+    fn has_active_sibling(&self) -> bool {
+        self.siblings.iter().any(|sibling| is_active(sibling))
+    }
+
     fn is_newest(&self) -> bool {
         self.siblings.iter().all(|sibling| sibling.spec.revision < self.revision.spec.revision)
+    }
+
+    /// What it gets from the built-in that it replaces, if it does.
+    fn inheritance(&self) -> Option<Inheritance<'_>> {
+        self.succession.as_ref()?.inheritance()
     }
 
     fn has_workload(&self) -> bool {
@@ -123,7 +135,8 @@ impl RevisionScope<'_> {
             return Ok(None);
         }
         let (revision, image_settings) = ((self.kind, self.revision), &self.source.image_settings);
-        Workload::observe(self.ctx, self.shared, revision, self.siblings, image_settings).await.map(Some)
+        let workload = Workload::observe(self.ctx, self.shared, revision, self.siblings, image_settings).await?;
+        Ok(Some(workload.inheriting(self.inheritance())))
     }
 
     fn set_endpoint_field(&self, workload: &Workload<'_>, fields: &mut StatusFields) {
@@ -159,7 +172,9 @@ impl RevisionScope<'_> {
         let name = metadata.labels.get(label::PACKAGE).unwrap_or(&metadata.name);
         let converts =
             self.kind == PackageKind::Provider && self.shared.settings.enable_custom_to_managed_resource_conversion;
-        let state = if package.meta().has_capability(SAFE_START) { State::Inactive } else { State::Active };
+        // The kinds that the built-in has served must not wait for a policy.
+        let awaits_policy = package.meta().has_capability(SAFE_START) && self.inheritance().is_none();
+        let state = if awaits_policy { State::Inactive } else { State::Active };
         let ownership = Ownership {
             kind: self.kind,
             revision: OwnerReference::controlled_by(self.kind.revision(), metadata),
@@ -175,10 +190,17 @@ impl RevisionScope<'_> {
                 ca_bundle: bundle.to_owned(),
             },
         };
+        let is_active = is_active(self.revision);
+        let awaits_hand_over = !is_active && !self.has_active_sibling();
+        let cleaned_fields = match &self.succession {
+            Some(succession) if awaits_hand_over => succession.builtin.controllers.cleaned_fields(),
+            _ => &[],
+        };
         // A loss that was found while the objects could be read is still one, however the revision came to be active.
         let stalled = find(&self.revision.status.conditions, STALLED);
-        let may_start_unchecked = is_active(self.revision) && stalled.is_none_or(|it| it.reason != WOULD_DROP_VALUES);
-        Ok(Establisher { ctx: self.ctx, shared: self.shared, package, ownership, may_start_unchecked })
+        let has_no_pod = is_active || !cleaned_fields.is_empty();
+        let may_start_unchecked = has_no_pod && stalled.is_none_or(|it| it.reason != WOULD_DROP_VALUES);
+        Ok(Establisher { ctx: self.ctx, shared: self.shared, package, ownership, may_start_unchecked, cleaned_fields })
     }
 
     fn resolves_dependencies(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Runs a Provider's or a Function's revision as a Deployment.
 
+mod inherited;
 mod manifests;
 
 use std::collections::BTreeSet;
@@ -7,6 +8,7 @@ use std::sync::Arc;
 
 use plumb_api::names::manager;
 use plumb_api::package::{DeploymentRuntimeConfig, ImageSettings, PackageKind, Revision, RuntimeConfigSpec};
+use plumb_client::fields::fold_appliers;
 use plumb_client::{Api, Key, Object, Propagation, Selector};
 use plumb_object::json::{items, text};
 use plumb_object::{Kind, ObjectExt, TypeRef};
@@ -17,12 +19,12 @@ use serde_json::Value;
 
 use self::manifests::ManifestBuilder;
 pub(crate) use self::manifests::PORT;
-use crate::Shared;
 use crate::certificates::{IssuedCertificate, Issuer, Purpose};
 use crate::error::PackageError;
 use crate::json::contains;
 use crate::source::{SERVICE_ACCOUNT, shared_pull_secrets};
 use crate::write::create_or_merge;
+use crate::{Inheritance, Shared};
 
 const RUNTIME_CONFIG: WatchSpec =
     WatchSpec { role: DeploymentRuntimeConfig::KIND, predicate: Predicate::SpecOrMetadata };
@@ -63,8 +65,17 @@ impl<'a> Workload<'a> {
         let (image, pull_secret) =
             (image_settings.image.clone(), image_settings.pull_secret.as_ref().map(|setting| setting.value.clone()));
         let (namespace, is_signed) = (shared.namespace.as_str(), image_settings.verification.is_some());
-        let manifests = ManifestBuilder { kind, revision, namespace, config, image, pull_secret, is_signed };
+        let manifests =
+            ManifestBuilder { kind, revision, namespace, config, image, pull_secret, is_signed, owns_account: true };
         Ok(Self { ctx, shared, manifests, siblings })
+    }
+
+    /// Makes it run as the built-in that it has replaced did, if it has.
+    pub(crate) fn inheriting(mut self, inheritance: Option<Inheritance<'_>>) -> Self {
+        if let Some(inheritance) = inheritance {
+            inherited::apply(inheritance, &mut self.manifests);
+        }
+        self
     }
 
     pub(crate) fn service_name(&self) -> &str {
@@ -188,6 +199,14 @@ impl<'a> Workload<'a> {
                 live = None;
             }
         }
+        // What two managers have applied, neither can remove.
+        if let Some(old) = &live
+            && let Some(entries) =
+                fold_appliers(old.json()?.managed_fields(), manager::CROSSPLANE, manager::PACKAGE_RUNTIME)
+            && let Some(folded) = api.set_managed_fields(old, entries).await.map_err(refused)?
+        {
+            live = Some(folded);
+        }
         let json = live.as_ref().map(|live| live.json()).transpose()?.unwrap_or_default();
         if let Some(manager) = applier(desired, &json) {
             return match &live {
@@ -266,11 +285,7 @@ fn applier(desired: &Value, live: &Value) -> Option<&'static str> {
     if names.len() < variables.len() || has_written(manager::CROSSPLANE, "Update") {
         return None;
     }
-    match (has_written(manager::CROSSPLANE, "Apply"), has_written(manager::PACKAGE_RUNTIME, "Apply")) {
-        (false, _) => Some(manager::PACKAGE_RUNTIME),
-        (true, false) => Some(manager::CROSSPLANE),
-        (true, true) => None,
-    }
+    Some(if has_written(manager::CROSSPLANE, "Apply") { manager::CROSSPLANE } else { manager::PACKAGE_RUNTIME })
 }
 
 fn rollout(name: &str, deployment: &Value) -> Result<Rollout, PackageError> {
@@ -308,7 +323,6 @@ mod tests {
             (vec![(theirs, "Apply"), ("kubectl", "Update")], Some(theirs)),
             (vec![(ours, "Apply")], Some(ours)),
             (vec![(ours, "Update"), (theirs, "Apply")], None),
-            (vec![(ours, "Apply"), (theirs, "Apply")], None),
         ] {
             let entry = |(manager, operation): &(&str, &str)| json!({"manager": manager, "operation": operation});
             let live = json!({"metadata": {"managedFields": writers.iter().map(entry).collect::<Value>()}});

@@ -1,5 +1,7 @@
 //! What the controllers would do to a cluster as it stands, if they were to start now.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use anyhow::Result;
 use futures::StreamExt;
 use plumb_api::xrd::Xrd;
@@ -23,6 +25,8 @@ pub struct TakeoverDryRun {
     pub changes: Vec<PlannedChange>,
     /// The composites that are Ready today on terms that the status contract does not accept.
     pub readiness_warnings: Vec<ReadinessWarning>,
+    /// By Function, the steps that went to its package in place of its built-in, each with the reason.
+    pub package_steps: BTreeMap<String, BTreeSet<String>>,
 }
 
 /// One thing that would happen to one object.
@@ -66,7 +70,8 @@ pub async fn dry_run_takeover(
     let simulations = trees.values().map(|seeds| simulation::take_over(&context, seeds));
     let found: Vec<_> = futures::stream::iter(simulations).buffered(PARALLEL).collect().await;
 
-    let mut dry_run = TakeoverDryRun { planned, ..TakeoverDryRun::default() };
+    let mut dry_run =
+        TakeoverDryRun { planned, package_steps: context.functions.package_steps(), ..TakeoverDryRun::default() };
     for (effects, warnings) in found {
         for mut effect in effects {
             effect.redact(&live.secrets);

@@ -93,14 +93,10 @@ impl Connection {
 /// The client that a config describes, if the config may have it.
 pub(crate) async fn client_for(context: &Context, ctx: &ReconcileContext, config: &Object) -> Result<Client, Failure> {
     let view: Arc<Specified<Spec>> = config.view()?;
-    if let Some(identity) = &view.spec.identity {
-        let message = format!(
-            "spec.identity.type {} is not supported: put a token or an exec plugin in the kubeconfig",
-            identity.r#type
-        );
-        return Err(Failure::terminal("UnsupportedIdentity", message));
-    }
     let tenant = config.key().namespace();
+    if let Some(identity) = &view.spec.identity {
+        return Err(crate::identity::refusal(&context.settings, ctx, tenant, identity).await);
+    }
     let permit = |permission, action: &str| context.settings.permit(tenant, permission, action);
     let kubeconfig = match &view.spec.credentials {
         Credentials { source: Source::InjectedIdentity, .. } => {

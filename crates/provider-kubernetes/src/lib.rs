@@ -6,6 +6,7 @@ mod access;
 mod api;
 mod collection;
 mod config;
+mod identity;
 mod object;
 mod package;
 mod serving;
@@ -19,7 +20,7 @@ pub use crate::object::{
 };
 pub use crate::package::{BASELINE, Builtin, Host, is_known_release, is_package};
 pub use crate::serving::Serving;
-pub use crate::settings::Settings;
+pub use crate::settings::{Settings, TENANCY_VIOLATION};
 
 /// What the provider's controllers share.
 struct Context {

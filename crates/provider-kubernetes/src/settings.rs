@@ -6,6 +6,9 @@ use clap::ValueEnum;
 use clap::builder::BoolishValueParser;
 use plumb_managed::Failure;
 
+/// The reason why an object is Stalled that asks for more than its author may have.
+pub const TENANCY_VIOLATION: &str = "TenancyViolation";
+
 /// How the built-in provider-kubernetes behaves.
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "objects")]
@@ -56,6 +59,8 @@ pub(crate) enum Permission {
     References,
     /// Use the provider's service account, through the source InjectedIdentity
     Identity,
+    /// Have a cloud identity, which makes the real provider take over, and so lifts all these limits
+    CloudIdentity,
 }
 
 /// What becomes of the Secret values in a target when its Object's status shows it.
@@ -78,15 +83,19 @@ impl Settings {
         }
     }
 
+    pub(crate) fn allows_tenants(&self, permission: Permission) -> bool {
+        self.allow_tenants.contains(&permission)
+    }
+
     /// Refuses what an object in `namespace` may not do. `action` completes the sentence "it may not".
     pub(crate) fn permit(&self, namespace: Option<&str>, permission: Permission, action: &str) -> Result<(), Failure> {
         let Some(namespace) = namespace else { return Ok(()) };
-        if self.allow_tenants.contains(&permission) {
+        if self.allows_tenants(permission) {
             return Ok(());
         }
-        let word = format!("{permission:?}").to_lowercase();
+        let word = permission.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default();
         let message = format!("being in namespace {namespace}, it may not {action} without --allow-tenants={word}");
-        Err(Failure::terminal("TenancyViolation", message))
+        Err(Failure::terminal(TENANCY_VIOLATION, message))
     }
 
     /// Refuses what a kubeconfig in a Secret may not do. Its writer need not be the administrator who made the config.
@@ -101,7 +110,7 @@ impl Settings {
         }
         let message =
             format!("as its kubeconfig is from a Secret, it may not {action} without --trust-kubeconfig-secrets");
-        Err(Failure::terminal("TenancyViolation", message))
+        Err(Failure::terminal(TENANCY_VIOLATION, message))
     }
 }
 

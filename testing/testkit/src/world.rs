@@ -58,6 +58,13 @@ impl World {
         Self::new(env, start(env).into(), Some(turn))
     }
 
+    /// A world with an engine and a cluster of its own, for a test that changes what all others rely on. The cluster
+    /// lasts as long as the process, so few tests can have one.
+    pub fn alone(plumb: impl AsRef<Path>, flags: &[&str]) -> Self {
+        let env: &TestEnv = Box::leak(Box::new(TestEnv::start()));
+        Self::new(env, env.start_engine(plumb.as_ref(), flags).into(), None)
+    }
+
     fn new(env: &'static TestEnv, engine: Arc<Engine>, turn: Option<MutexGuard<'static, ()>>) -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let id = format!("w{:04}w", COUNT.fetch_add(1, Ordering::Relaxed));

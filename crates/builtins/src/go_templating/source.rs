@@ -3,7 +3,7 @@
 use plumb_go_template::{Delimiters, Error, Position, Template};
 
 use super::functions::LIBRARY;
-use crate::input::{InvalidInput, run_the_package};
+use crate::input::InvalidInput;
 
 const SEPARATOR: &str = "\n---\n";
 
@@ -29,6 +29,10 @@ impl Source {
         self.template.latent_problems().iter().map(|error| self.parts.invalid(error)).collect()
     }
 
+    pub(super) fn latent_lack(&self) -> Option<InvalidInput> {
+        self.template.latent_problems().iter().find(|error| error.is_unsupported).map(|error| self.parts.invalid(error))
+    }
+
     /// A message about this offset of the template.
     pub(super) fn describe(&self, offset: usize, message: &str) -> String {
         let (field, position) = self.parts.locate(offset);
@@ -49,11 +53,9 @@ impl Parts {
 
     fn invalid(&self, error: &Error) -> InvalidInput {
         let (field, position) = self.locate(error.at);
-        InvalidInput::new(field, message_of(error)).at(position)
+        let message = &error.message;
+        let invalid =
+            if error.is_unsupported { InvalidInput::lack(field, message) } else { InvalidInput::new(field, message) };
+        invalid.at(position)
     }
-}
-
-/// An error's message. If the real function might accept the template, it also says how to run that.
-pub(super) fn message_of(error: &Error) -> String {
-    if error.is_unsupported { format!("{}; {}", error.message, run_the_package()) } else { error.message.clone() }
 }

@@ -1,5 +1,7 @@
 //! The built-in functions, with no server behind them.
 
+mod fallback;
+
 use crate::prelude::*;
 
 const TEMPLATE: &str = r#"

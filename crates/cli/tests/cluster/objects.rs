@@ -13,6 +13,7 @@ mod policies;
 mod readiness;
 mod references;
 mod remote;
+mod succession;
 mod takeover;
 mod tenancy;
 
@@ -44,8 +45,12 @@ impl Objects {
     }
 
     fn new(world: World, is_private: bool) -> Self {
+        Self::with_package(world, is_private, PACKAGE)
+    }
+
+    fn with_package(world: World, is_private: bool, package: &str) -> Self {
         let provider =
-            object("pkg.crossplane.io/v1", "Provider", &world.id).with(json!({"spec": {"package": PACKAGE}}));
+            object("pkg.crossplane.io/v1", "Provider", &world.id).with(json!({"spec": {"package": package}}));
         let w = Self { provider: world.ready(&world.create(&provider)), world, is_private };
         let credentials = w.store(&w.id, &std::fs::read_to_string(w.engine_kubeconfig()).unwrap());
         w.config(&w.id, credentials.clone());

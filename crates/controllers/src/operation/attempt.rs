@@ -16,7 +16,7 @@ use plumb_status::Report;
 
 use crate::Context;
 use crate::backend::{ClusterBackend, to_engine};
-use crate::functions::{Capability, Functions, Server};
+use crate::functions::{Capability, Functions, Local};
 
 /// Makes one attempt, and returns its report. An attempt that ends in a [`ReconcileError`] is not counted as a failure.
 pub(super) async fn run(
@@ -121,10 +121,13 @@ impl Host for OperationHost<'_> {
 
     async fn call(&self, step: &PipelineStep, request: &Request) -> Result<Response, Error> {
         let name = &step.function_ref.name;
-        let server = self.functions.resolve(Capability::Operation, self.ctx, name).await.map_err(to_engine)?;
-        let answer = match server.map_err(|unavailable| Error::Failed(unavailable.to_string()))? {
-            Server::Builtin(builtin) => builtin.function().run(request).await,
-            Server::Remote(remote) => self
+        let server = self.functions.resolve(Capability::Operation, self.ctx, step).await.map_err(to_engine)?;
+        let server = server.map_err(|unavailable| Error::Failed(unavailable.to_string()))?;
+        let answer = match server.try_built_in(self.ctx, step, request).await.map_err(to_engine)? {
+            Local::Answered(answer) => *answer,
+            // The next reconcile waits for the package, and no failure is counted.
+            Local::Unavailable(_) => return Err(Error::Stale),
+            Local::Forward(remote) => self
                 .ctx
                 .await_cancellable(|| format!("pipeline step {:?}", step.step), remote.run_uncached(request))
                 .await

@@ -18,7 +18,7 @@ use tokio::time::Instant;
 
 use super::attempt;
 use crate::Context;
-use crate::functions::{Capability, FunctionUnavailable};
+use crate::functions::{Capability, FunctionUnavailable, PipelineCheck, check_pipeline};
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 const MAX_BACKOFF: Duration = Duration::from_secs(60);
@@ -55,21 +55,24 @@ impl Reconciler for Operations {
             return Ok(last.report.clone());
         }
 
-        let report = match self.invalid_pipeline(ctx, &operation).await? {
-            None if !shows_running(&operation) => {
-                ctx.run_again_within(Duration::ZERO);
-                return Ok(operation::starting().with(valid()));
+        // No step runs unless all can, since any may have effects.
+        let PipelineCheck { validity, awaited } =
+            check_pipeline(Capability::Operation, ctx, &operation.spec.pipeline).await?;
+        // The package is being started for this Operation, so however long that takes is no failure of its own.
+        if let Some(awaited) = awaited {
+            return Ok(operation::waiting(&awaited.message).with(awaited));
+        }
+        let report = if !validity.is_true() {
+            if let Some(left) = grace_left(ctx, &validity)? {
+                ctx.run_again_within(left);
+                return Ok(operation::waiting(&validity.message).with(validity));
             }
-            None => attempt::run(&self.0, ctx, &operation).await?.with(valid()),
-            Some(invalid) => match grace_left(ctx, &invalid)? {
-                Some(left) => {
-                    ctx.run_again_within(left);
-                    return Ok(operation::waiting(&invalid.message).with(invalid));
-                }
-                None => {
-                    operation::judge(&operation, &StepResults::default(), &[], Some(&invalid.message)).with(invalid)
-                }
-            },
+            operation::judge(&operation, &StepResults::default(), &[], Some(&validity.message)).with(validity)
+        } else if shows_running(&operation) {
+            attempt::run(&self.0, ctx, &operation).await?.with(validity)
+        } else {
+            ctx.run_again_within(Duration::ZERO);
+            return Ok(operation::starting().with(validity));
         };
         if let Some(failed) = report.condition(SUCCEEDED).filter(|succeeded| succeeded.is_false()) {
             ctx.record(Event::warning(&failed.reason, &failed.message));
@@ -87,34 +90,12 @@ impl Reconciler for Operations {
     }
 }
 
-impl Operations {
-    /// `ValidPipeline=False`, if some step has no function. No step runs then, since any may have effects.
-    async fn invalid_pipeline(
-        &self,
-        ctx: &ReconcileContext,
-        operation: &Operation,
-    ) -> Result<Option<Condition>, ReconcileError> {
-        for step in &operation.spec.pipeline {
-            let server = self.0.functions.resolve(Capability::Operation, ctx, &step.function_ref.name).await?;
-            if let Err(unavailable) = server {
-                let why = format!("pipeline step {:?}: {unavailable}", step.step);
-                return Ok(Some(Condition::new(VALID_PIPELINE, false, unavailable.reason()).because(why)));
-            }
-        }
-        Ok(None)
-    }
-}
-
 impl LastAttempt {
     /// Whether the spec is unchanged, and the result is yet to be saved or the backoff is not over.
     fn still_applies_to(&self, operation: &Operation) -> bool {
         let is_unsaved = self.failures == operation.status.failures;
         self.generation == operation.metadata.generation && (is_unsaved || Instant::now() < self.retry_at)
     }
-}
-
-fn valid() -> Condition {
-    Condition::new(VALID_PIPELINE, true, VALID_PIPELINE)
 }
 
 /// Whether the status says `ValidPipeline=True`. An attempt may take minutes, during which the status must not go on

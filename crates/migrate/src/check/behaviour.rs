@@ -1,6 +1,7 @@
 //! What Plumbline would do to the composites, found by running their pipelines.
 
 use anyhow::Result;
+use plumb_api::names::annotation::{PACKAGE_ON_DEMAND, RUNTIME};
 use plumb_api::names::label;
 use plumb_api::package::{DesiredState, Function, FunctionRevision, ImageConfig};
 use plumb_api::wording::count;
@@ -10,6 +11,8 @@ use plumb_preview::{Action, FunctionOptions, PlannedChange, ReadinessWarning, Ta
 
 use crate::read::{self, Stored};
 use crate::{Findings, Level};
+
+const PARTLY: &str = "BuiltInPartly";
 
 pub(super) async fn check(
     session: &KubeContext,
@@ -37,7 +40,12 @@ pub(super) async fn check(
                     && revision.metadata.labels.get(label::PACKAGE) == Some(&function.metadata.name)
             });
         let (level, reason, message) = match Serving::of(&function, active.as_deref(), &image_configs) {
-            Ok(Serving::Builtin(_)) => (Level::Note, "BuiltIn", "these would run built in".to_owned()),
+            Ok(Serving::BuiltinFirst { .. }) if baseline.package_steps.contains_key(stored.name()) => {
+                (Level::Note, PARTLY, "these would run built in, but for some steps that need the package".to_owned())
+            }
+            Ok(Serving::Builtin(_) | Serving::BuiltinFirst { .. }) => {
+                (Level::Note, "BuiltIn", "these would run built in".to_owned())
+            }
             Err(why) => (Level::Warning, "NotRunning", format!("the Function {why}")),
             Ok(Serving::Remote(_)) if plumb_builtins::for_package(&function.spec.package).is_some() => {
                 let with_built_in = dry_run_takeover(session, function_options.clone(), Some(stored.name())).await?;
@@ -46,9 +54,13 @@ pub(super) async fn check(
             }
             Ok(Serving::Remote(_)) => (Level::Note, "Packaged", "these have no built-in, and run on as they do".into()),
         };
-        findings.about(stored.object_ref(), level.finding(reason, message));
+        findings.about(stored.object_ref(), level.finding(reason, message).with(package_steps(&baseline, &stored)));
     }
     Ok(())
+}
+
+fn package_steps(dry_run: &TakeoverDryRun, function: &Stored) -> Vec<String> {
+    dry_run.package_steps.get(function.name()).into_iter().flatten().cloned().collect()
 }
 
 fn report_change(PlannedChange { action, resource, details, .. }: &PlannedChange, findings: &mut Findings) {
@@ -98,13 +110,17 @@ fn compare(function: &Stored, baseline: &TakeoverDryRun, with_built_in: &Takeove
     if new.is_empty() {
         let failed = expected.iter().filter(|change| change.action == Action::Fail).count();
         let unknown = if failed > 0 { format!(", and {failed} could not be tried") } else { String::new() };
+        let steps = package_steps(with_built_in, function);
+        let agrees = format!("Its built-in gives the same children for {}{unknown}", count(tried, "composite"));
         let (reason, verdict) = match tried {
             0 => ("BuiltInUntried", format!("No composite has tried its built-in{unknown}")),
-            _ => (
-                "BuiltInAgrees",
-                format!("Its built-in gives the same children for {}{unknown}", count(tried, "composite")),
-            ),
+            _ if steps.is_empty() => ("BuiltInAgrees", agrees),
+            _ => {
+                let advice = format!("to use it, annotate with {PACKAGE_ON_DEMAND}=true, and not {RUNTIME}=builtin");
+                (PARTLY, format!("{agrees}, but some steps need the package: {advice}"))
+            }
         };
-        findings.about(function.object_ref(), Level::Note.finding(reason, format!("keeps its pod. {verdict}")));
+        findings
+            .about(function.object_ref(), Level::Note.finding(reason, format!("keeps its pod. {verdict}")).with(steps));
     }
 }

@@ -3,13 +3,16 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
+use futures::StreamExt;
 use plumb_api::crd::{WOULD_DROP_VALUES, storage_version, unaccepted};
 use plumb_api::names::{annotation, finalizer, label};
 use plumb_api::package::{Function, FunctionRevision, Provider, ProviderRevision};
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
 use plumb_client::{Cluster, loss_of};
+use plumb_managed::hidden::Hidden;
 use plumb_object::json::items;
 use plumb_object::{Metadata, ObjectExt};
+use plumb_provider_kubernetes::TENANCY_VIOLATION;
 use plumb_status::types::{STALLED, SYNCED, UP_TO_DATE};
 use plumb_status::{Condition, reasons};
 use serde_json::Value;
@@ -18,6 +21,12 @@ use super::{Inventory, OWN_ANNOTATIONS, objects, restarts};
 use crate::installation::{ControlPlane, Installation};
 use crate::read::{self, Stored};
 use crate::{Finding, Findings, Level};
+
+const TRIED_AT_ONCE: usize = 16;
+const NAMED_REFUSALS: usize = 3;
+/// What is at stake when Objects refuse their translation.
+pub(crate) const UNTRANSLATED: &str = "the edit that puts an Object into the real provider's terms is refused, and without \
+                                       it the target could be changed or deleted against its policy: allow that edit";
 
 pub(crate) async fn incompatibilities(
     cluster: &Cluster,
@@ -41,16 +50,7 @@ pub(crate) async fn incompatibilities(
         regenerated(cluster, &xrd, &mut findings).await?;
     }
     ignored_annotations(inventory, &mut findings);
-    inventory.secrets.check(inventory, &mut findings);
-    for object in inventory.objects().filter(|object| would_lose_orphan_target(&object.json()["spec"])) {
-        let message = "the real provider ignores plumbline.dev/prune: orphan, and deletes the targets of these with them: \
-                       take Delete out of their managementPolicies";
-        findings.about(object.object_ref(), Level::Blocker.finding("OrphanIgnored", message));
-    }
-    for object in inventory.objects().filter(|object| object.json()["spec"].get("managementPolicy").is_some()) {
-        let message = "the real provider would drop managementPolicy, so it is rewritten as managementPolicies";
-        findings.about(object.object_ref(), Level::Warning.finding("OlderPolicy", message));
-    }
+    inventory.check_objects(&mut findings).await?;
     if installation
         .core(ControlPlane::Crossplane)
         .is_some_and(|core| core.program.switch("enable-operations") != Some(true))
@@ -61,6 +61,56 @@ pub(crate) async fn incompatibilities(
         }
     }
     Ok(findings)
+}
+
+impl Inventory {
+    /// What would go differently for the built-in's Objects under the real provider.
+    pub(crate) async fn check_objects(&self, findings: &mut Findings) -> Result<()> {
+        self.secrets.check(self, findings);
+        for object in self.objects().filter(|object| would_lose_orphan_target(&object.json()["spec"])) {
+            let message = "the real provider ignores plumbline.dev/prune: orphan, and deletes the targets of these with them: \
+                       take Delete out of their managementPolicies";
+            findings.about(object.object_ref(), Level::Blocker.finding("OrphanIgnored", message));
+        }
+        for object in self.objects().filter(|object| object.json()["spec"].get("managementPolicy").is_some()) {
+            let message = "the real provider would drop managementPolicy, so it is rewritten as managementPolicies";
+            findings.about(object.object_ref(), Level::Warning.finding("OlderPolicy", message));
+        }
+        self.try_translations(findings).await
+    }
+
+    /// Finds the first Objects that would refuse their translation. One policy may well refuse all.
+    async fn try_translations(&self, findings: &mut Findings) -> Result<()> {
+        let steps = &self.translations().steps;
+        // By index, since a closure that takes a reference would keep the future from being `Send`.
+        let tries = (0..steps.len()).map(|index| async move { (index, steps[index].try_out().await) });
+        let mut outcomes = futures::stream::iter(tries).buffered(TRIED_AT_ONCE);
+        let mut refused = 0;
+        while refused < NAMED_REFUSALS
+            && let Some((index, outcome)) = outcomes.next().await
+        {
+            let Some(why) = outcome? else { continue };
+            let finding = Level::Blocker.finding("TranslationRefused", format!("{UNTRANSLATED} ({why})"));
+            findings.about(steps[index].target.object_ref(), finding);
+            refused += 1;
+        }
+        Ok(())
+    }
+
+    /// What the built-in keeps from tenants and from readers of statuses, and the real provider would not.
+    pub(crate) fn check_protections(&self, findings: &mut Findings) {
+        for stored in objects(&self.built_in) {
+            let json = stored.json();
+            if Condition::of(&json, STALLED).is_some_and(|stalled| stalled.reason == TENANCY_VIOLATION) {
+                let message = "the real provider knows no tenancy, and would do what these are refused";
+                findings.about(stored.object_ref(), Level::Blocker.finding(TENANCY_VIOLATION, message));
+            }
+            if Hidden::of(&json).is_some_and(|hidden| !hidden.fields.is_empty()) {
+                let message = "the Secret values that these hide would show in their status, to all who can read it";
+                findings.about(stored.object_ref(), Level::Blocker.finding("HiddenValues", message));
+            }
+        }
+    }
 }
 
 fn unpackaged<'a>(package: &Stored, mut revisions: impl Iterator<Item = &'a Stored>, findings: &mut Findings) {

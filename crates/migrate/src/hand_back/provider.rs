@@ -1,5 +1,6 @@
 //! What the built-in provider-kubernetes keeps beside its Objects, and the real provider knows nothing of.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -38,13 +39,15 @@ impl Secrets {
     pub(super) fn stages(&self, inventory: &Inventory) -> [Stage; 2] {
         let mut statuses =
             Stage::new("Put hidden Secret values back into the status of {}, and drop its record", "Object");
+        let mut readers = HashMap::new();
         for object in inventory.objects() {
-            let secret = Hidden::of(&object.json()).and_then(|hidden| self.find(&hidden));
-            statuses.add(object, Edit::RestoreHiddenValues(secret));
+            let hidden = Hidden::of(&object.json());
+            readers.extend(hidden.as_ref().map(|hidden| (key_of(hidden), object.object_ref())));
+            statuses.add(object, Edit::RestoreHiddenValues(hidden.and_then(|hidden| self.find(&hidden))));
         }
         let mut secrets = Stage::new("Delete {} of hidden values and copied kubeconfigs", "Secret");
         for secret in &self.0 {
-            secrets.add(secret, Edit::Delete);
+            secrets.add_relying_on(readers.remove(secret.object.key()), secret, Edit::Delete);
         }
         [statuses, secrets]
     }
@@ -58,7 +61,7 @@ impl Secrets {
                 findings.about(object.object_ref(), Level::Blocker.finding("FinishedJobs", message));
             }
             if Hidden::of(&json).is_some_and(|hidden| hidden.restore(&json, self.find(&hidden).as_deref()).is_err()) {
-                let message = "the Secrets with the hidden values of these are missing, so Crossplane's functions would \
+                let message = "the Secrets with the hidden values of these are missing, so functions would \
                                read placeholders: let them see their targets first";
                 findings.about(object.object_ref(), Level::Blocker.finding("HiddenValuesMissing", message));
             }
@@ -66,8 +69,12 @@ impl Secrets {
     }
 
     fn find(&self, hidden: &Hidden) -> Option<Arc<Value>> {
-        let key = Key::new(Some(&hidden.secret_ref.namespace), &hidden.secret_ref.name);
+        let key = key_of(hidden);
         let index = self.0.binary_search_by(|secret| secret.object.key().cmp(&key)).ok()?;
         Some(self.0[index].json())
     }
+}
+
+fn key_of(hidden: &Hidden) -> Key {
+    Key::new(Some(&hidden.secret_ref.namespace), &hidden.secret_ref.name)
 }

@@ -2,6 +2,7 @@
 
 use plumb_api::composition::{Composition, PipelineStep};
 use plumb_api::manifest::{Manifest, Origin};
+use plumb_api::names::annotation::RUNTIME;
 use plumb_builtins::{Builtin, InputProblem, Position};
 use plumb_engine::operation::Schedule;
 use plumb_object::ObjectExt;
@@ -11,7 +12,7 @@ use serde_json::Value;
 use super::input::Input;
 use super::{Validator, annotations};
 use crate::diagnostic::ViolationExt;
-use crate::functions::{Server, called_by, server};
+use crate::functions::{Server, called_by, demands_builtin, server};
 use crate::operation::{pipeline_field, steps_of};
 use crate::pipeline::Pipeline;
 use crate::text::suggest;
@@ -83,8 +84,10 @@ impl Validator<'_> {
             };
             match &builtin {
                 Some(builtin) => {
+                    let function = self.library.functions.get(&step.function_ref.name);
+                    let has_package = !function.is_some_and(|function| demands_builtin(function));
                     for problem in builtin.check(step.input.as_deref()) {
-                        self.found.push(located(problem, &input));
+                        self.found.push(diagnosis(problem, &input, has_package));
                     }
                 }
                 None => self.external_input(&input),
@@ -121,13 +124,23 @@ impl Validator<'_> {
     }
 }
 
-fn located(InputProblem { field, message, position, .. }: InputProblem, input: &Input<'_>) -> Diagnostic {
+/// What the built-in lacks is an error only where its package may not step in.
+fn diagnosis(problem: InputProblem, input: &Input<'_>, has_package: bool) -> Diagnostic {
+    match (problem.is_lack, has_package) {
+        (false, _) => located(Level::Error, problem, input),
+        (true, true) => located(Level::Unchecked, problem, input).help("the Function's package serves this step"),
+        (true, false) => located(Level::Error, problem, input)
+            .help(format!("take `{RUNTIME}: builtin` off the Function, and its package serves this step")),
+    }
+}
+
+fn located(level: Level, InputProblem { field, message, position, .. }: InputProblem, input: &Input<'_>) -> Diagnostic {
     let path = input.path(&field);
     let message = if field.is_empty() { message } else { format!("{field}: {message}") };
-    let Some(position) = position else { return input.locate(Diagnostic::error(message), &field) };
+    let Some(position) = position else { return input.locate(Diagnostic::new(level, message), &field) };
     match within_block(input.manifest, &path, position) {
-        Some(origin) => Diagnostic::error(message).at_origin(input.manifest, origin, path),
-        None => input.locate(Diagnostic::error(format!("{message}, at {position} of the template")), &field),
+        Some(origin) => Diagnostic::new(level, message).at_origin(input.manifest, origin, path),
+        None => input.locate(Diagnostic::new(level, format!("{message}, at {position} of the template")), &field),
     }
 }
 

@@ -27,13 +27,25 @@ pub(super) fn of(kind: PackageKind, package: &Package, name: &str, own: &[Arc<Re
         return of_active(kind, previous, revision, &describe).with(installed());
     }
     let running = own.iter().find(|revision| is_active(revision));
-    let describe = |what: &str| match running {
-        // The cause comes last, since it may end in a command.
-        Some(running) => format!("{} {name} ({} stays active): {what}", kind.revision().kind, running.metadata.name),
-        None => describe(what),
-    };
     let is_usable =
         running.is_some_and(|running| !find(&running.status.conditions, READY).is_some_and(Condition::is_false));
+    of_inactive(kind, package, revision, running.map(|running| running.metadata.name.as_str()), is_usable)
+}
+
+/// The report on a package whose spec asks for a revision that is not active. `running` names what serves meanwhile.
+pub(super) fn of_inactive(
+    kind: PackageKind,
+    package: &Package,
+    revision: &Revision,
+    running: Option<&str>,
+    is_usable: bool,
+) -> Report {
+    let (previous, name) = (&package.status.conditions, &revision.metadata.name);
+    let describe = |what: &str| match running {
+        // The cause comes last, since it may end in a command.
+        Some(running) => format!("{} {name} ({running} stays active): {what}", kind.revision().kind),
+        None => format!("{} {name}: {what}", kind.revision().kind),
+    };
     let report = match failure(revision, &describe) {
         Some(report) => report,
         None if package.spec.activates_automatically() || !has_passed_checks(revision) => {

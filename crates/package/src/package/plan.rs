@@ -87,8 +87,15 @@ pub(super) fn name_for(package: &Package, digest: &Digest, own: &[Arc<Revision>]
 
 /// The writes that bring a package's revisions in line with its spec.
 ///
-/// A revision takes the place of another only once it has passed every check, so a bad upgrade stops nothing.
-pub(super) fn plan(kind: PackageKind, package: &Package, target: &Target, own: &[Arc<Revision>]) -> Vec<Step> {
+/// A revision takes the place of another only once it has passed every check, so a bad upgrade stops nothing. The same
+/// goes for the place of a built-in.
+pub(super) fn plan(
+    kind: PackageKind,
+    package: &Package,
+    target: &Target,
+    own: &[Arc<Revision>],
+    built_in_serves: bool,
+) -> Vec<Step> {
     let current = own.iter().find(|revision| revision.metadata.name == target.name);
     let others: Vec<_> = own.iter().filter(|revision| revision.metadata.name != target.name).collect();
     let highest = others.iter().map(|revision| revision.spec.revision).max().unwrap_or_default();
@@ -96,7 +103,7 @@ pub(super) fn plan(kind: PackageKind, package: &Package, target: &Target, own: &
 
     let mut spec = spec_for(kind, package, number.unwrap_or(highest.saturating_add(1)));
     let is_checked = current.is_some_and(|current| current.spec == spec && has_passed_checks(current));
-    let is_first = !others.iter().any(|revision| is_active(revision));
+    let is_first = !built_in_serves && !others.iter().any(|revision| is_active(revision));
     let was_active = current.is_some_and(|current| current.spec.desired_state == DesiredState::Active);
     let mut steps = Vec::new();
     if was_active || package.spec.activates_automatically() && (is_first || is_checked) {
@@ -196,7 +203,10 @@ mod tests {
             Step::Patch(name, patch) => format!("{name} {}", patch["spec"]),
             Step::Delete(name) => format!("delete {name}"),
         };
-        plan(KIND, &package(policy), &Target { name: target.into(), digest: None }, own).into_iter().map(say).collect()
+        plan(KIND, &package(policy), &Target { name: target.into(), digest: None }, own, false)
+            .into_iter()
+            .map(say)
+            .collect()
     }
 
     #[test]
@@ -213,6 +223,19 @@ mod tests {
             steps("Automatic", "p-2", &[running(), revision(2, Inactive, true)]),
             [r#"p-1 {"desiredState":"Inactive"}"#, r#"p-2 {"desiredState":"Active"}"#]
         );
+    }
+
+    #[test]
+    fn a_first_revision_waits_for_its_checks_while_a_built_in_serves() {
+        let target = Target { name: "p-1".into(), digest: None };
+        let activates = |own: &[Arc<Revision>]| {
+            plan(KIND, &package("Automatic"), &target, own, true).iter().any(|step| match step {
+                Step::Create(written) | Step::Patch(_, written) => written["spec"]["desiredState"] == "Active",
+                Step::Delete(_) => false,
+            })
+        };
+        assert!(!activates(&[]) && !activates(&[revision(1, DesiredState::Inactive, false)]));
+        assert!(activates(&[revision(1, DesiredState::Inactive, true)]));
     }
 
     #[test]

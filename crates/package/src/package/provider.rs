@@ -4,15 +4,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plumb_api::names::annotation::{PAUSED, RUNTIME};
-use plumb_api::package::{Package, PackageKind, Revision, runs_as_package};
+use plumb_api::names::label;
+use plumb_api::package::{BUILT_IN, Package, PackageKind, Revision, runs_as_package};
 use plumb_client::{Object, Selector};
 use plumb_object::TypeRef;
 use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, Reconciler, WatchSpec};
 use plumb_status::Report;
 
+use super::switch::{built_in_serves, why_asked};
 use super::{Installation, LastResolved, REVISIONS, adoption, is_active, unserved};
 use crate::builtins::RegisteredProvider;
-use crate::{BuiltinProvider, ProviderGuard, Shared};
+use crate::error::PackageError;
+use crate::status::{HEALTHY, holds};
+use crate::{BuiltinProvider, ProviderGuard, Shared, succession};
 
 const PROVIDERS: WatchSpec = WatchSpec { role: "Package", predicate: Predicate::Everything };
 /// How often to look whether the real provider has stopped. That happens once, so a watch would cost too much.
@@ -82,19 +86,39 @@ impl Reconciler for ProviderReconciler {
                 *guard = None;
                 return installation.served(Err(format!("Provider {name} installs it, and has no active revision")));
             }
-            return self.serve(&installation, registered, &competitors, guard).await;
+            return self.serve(&installation, registered, &competitors, guard, resolved).await;
+        }
+        let has_served = holds(&installation.package.status.conditions, BUILT_IN);
+        let has_successor = installation.has_active_revision() || other.is_some();
+        if let Some(registered) = registered.filter(|_| choice == Choice::Package && has_served && !has_successor) {
+            if let Some(waiting) = self.start(&installation, registered, &competitors, guard).await? {
+                return Ok(waiting);
+            }
+            if is_paused(&installation.package) {
+                return Ok(paused());
+            }
+            let why = why_asked(&installation.package, &registered.images);
+            return installation.begin_switch(registered, &why, resolved).await;
         }
         *guard = None;
         match (choice, other.filter(|_| !installation.has_active_revision())) {
             _ if is_paused(&installation.package) => Ok(paused()),
             (Choice::Neither(why), _) => Ok(unserved(&why)),
-            (_, Some(other)) => installation.served(health_of(other)),
-            (_, None) => {
-                if builtin.is_some_and(|builtin| (builtin.is_known_release)(&installation.package.spec.package)) {
-                    installation.mark_as_package().await?;
+            (_, Some(other)) => {
+                // A revision that was made by hand has no reconcile of ours to do this.
+                if let Some(registered) = registered.filter(|_| has_served) {
+                    match succession::relieve(ctx, registered, &installation.package.metadata).await {
+                        // The last Provider to let go of the built-in does it.
+                        Ok(()) | Err(PackageError::Waiting(_)) => {}
+                        Err(error) => return error.into_report(HEALTHY),
+                    }
                 }
-                installation.install(resolved).await
+                installation.served(health_of(other))
             }
+            (_, None) => match registered {
+                Some(registered) => installation.install_in_place_of(registered, resolved).await,
+                None => installation.install(resolved).await,
+            },
         }
     }
 }
@@ -106,23 +130,50 @@ impl ProviderReconciler {
         builtin: &RegisteredProvider,
         competitors: &[Arc<Revision>],
         guard: &mut Option<ProviderGuard>,
+        resolved: &mut LastResolved,
     ) -> Result<Report, ReconcileError> {
         if installation.has_active_revision() && is_paused(&installation.package) {
             return Ok(paused());
         }
         installation.deactivate_all().await?;
-        if let Some(deployment) = self.running_deployment(installation, competitors).await? {
+        if let Some(waiting) = self.start(installation, builtin, competitors, guard).await? {
+            return Ok(waiting);
+        }
+        let provider = &installation.package;
+        let may_switch = !provider.metadata.annotations.contains_key(RUNTIME) && !is_paused(provider);
+        if may_switch && let Some(lack) = builtin.controllers.lack(installation.ctx).await? {
+            // Installing confirms what has been read with the server, which for all Objects might never succeed.
+            installation.ctx.start_over();
+            let installation = Installation::observe(installation.ctx, &self.shared, PackageKind::Provider).await?;
+            return installation.begin_switch(builtin, &lack, resolved).await;
+        }
+        if let Err(error) = installation.call_off_switch().await {
+            return Ok(error.into_report(HEALTHY)?.with(built_in_serves()));
+        }
+        let report = installation.served(Ok(format!("served by the built-in {}", builtin.images.name)))?;
+        Ok(report.with(built_in_serves()))
+    }
+
+    /// Holds the built-in's controllers. If the real provider still runs, returns the report that says so instead.
+    async fn start(
+        &self,
+        installation: &Installation<'_>,
+        builtin: &RegisteredProvider,
+        competitors: &[Arc<Revision>],
+        guard: &mut Option<ProviderGuard>,
+    ) -> Result<Option<Report>, ReconcileError> {
+        if let Some(awaited) = self.awaited_stop(installation, competitors).await? {
             *guard = None;
-            return installation
-                .served(Err(format!("the built-in waits until Deployment {deployment} is scaled to zero")));
+            let why = format!("the built-in waits until {awaited}");
+            return installation.served(Err(why)).map(Some);
         }
         let started = installation.ctx.await_cancellable(|| "its CRDs".into(), builtin.controllers.start()).await?;
         *guard = Some(started.map_err(|error| ReconcileError::from(error).while_trying_to("install its CRDs"))?);
-        installation.served(Ok(format!("served by the built-in {}", builtin.images.name)))
+        Ok(None)
     }
 
-    /// A Deployment of the real provider that has pods or is about to.
-    async fn running_deployment(
+    /// What has to happen before the real provider has no pod, and is about to get none.
+    async fn awaited_stop(
         &self,
         installation: &Installation<'_>,
         competitors: &[Arc<Revision>],
@@ -144,7 +195,18 @@ impl ProviderReconciler {
             let json = deployment.json()?;
             if ["spec", "status"].iter().any(|part| json[part]["replicas"].as_i64() > Some(0)) {
                 installation.ctx.run_again_within(DEPLOYMENT_POLL);
-                return Ok(Some(deployment.key().to_string()));
+                return Ok(Some(format!("Deployment {} is scaled to zero", deployment.key())));
+            }
+        }
+        // A pod that is terminating still works, and its Deployment no longer counts it or has gone already.
+        let api = installation.ctx.cluster().api(&TypeRef::new("v1", "Pod")).await?;
+        for pod in api.list(&here).await? {
+            let is_theirs = |revision: &&Arc<Revision>| pod.has_label(label::PACKAGE_REVISION, &revision.metadata.name);
+            if revisions.iter().any(is_theirs)
+                && !matches!(pod.json()?["status"]["phase"].as_str(), Some("Succeeded" | "Failed"))
+            {
+                installation.ctx.run_again_within(DEPLOYMENT_POLL);
+                return Ok(Some(format!("pod {} has ended", pod.key())));
             }
         }
         Ok(None)

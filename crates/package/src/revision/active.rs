@@ -17,6 +17,7 @@ use crate::status::{
     AWAITING_ACTIVATION, REVISION_HEALTHY, RUNTIME_ACTIVE, RUNTIME_HEALTHY, StatusFields, catching_up, find, healthy,
     holds,
 };
+use crate::succession::{self, Succession};
 use crate::workload::{Rollout, Workload};
 
 const UNKNOWN_HEALTH: &str = "UnknownPackageRevisionHealth";
@@ -127,6 +128,9 @@ impl RevisionScope<'_> {
         let package = self.content(fields).await?;
         self.set_source_fields(fields);
         self.resolve_dependencies(declared_by(package.meta()), fields).await?;
+        if let Some(Succession { builtin, provider }) = &self.succession {
+            succession::relieve(ctx, builtin, &provider.metadata).await?;
+        }
         let establisher = self.establisher(&package, workload, &certificate.ca_bundle).await?;
         let mut writes = establisher.check().await?;
         let objects = establisher.establish(&writes).await?;

@@ -31,6 +31,8 @@ pub(super) struct Establisher<'a> {
     pub(super) ownership: Ownership<'a>,
     /// Whether the revision may start while objects cannot be read, since its own pod is to serve their webhook.
     pub(super) may_start_unchecked: bool,
+    /// The fields that a built-in will have emptied before the objects are written.
+    pub(super) cleaned_fields: &'a [&'a str],
 }
 
 /// One object of a package, with what the cluster has of that name.
@@ -138,9 +140,7 @@ impl Establisher<'_> {
         let mut losses: Vec<LossApproval> = match (item.api.r#type().kind.as_str(), &item.live) {
             (Mrd::KIND, _) => self.check_crd_of(&item).await?.into_iter().collect(),
             (Xrd::KIND, Some(live)) => losses::of_xrd(self.ctx, &item.desired, live).await?,
-            (crd::KIND, Some(live)) => {
-                losses::of_crd(self.ctx, &item.desired, live, crd::KIND, live).await?.into_iter().collect()
-            }
+            (crd::KIND, Some(live)) => self.loss_of(&item.desired, live, crd::KIND, live).await?.into_iter().collect(),
             _ => Vec::new(),
         };
         // The conversion webhook stopped with the last revision, and returns only if this one gets to run. Until then a
@@ -156,6 +156,17 @@ impl Establisher<'_> {
             postponed = (item.api.r#type().kind == crd::KIND).then(|| item.key.clone());
         }
         Ok(Checked { unchanged: self.dry_run_one(item).await?, losses, postponed })
+    }
+
+    async fn loss_of(
+        &self,
+        desired: &Value,
+        stored: &Object,
+        kind: &str,
+        definition: &Object,
+    ) -> Result<Option<LossApproval>, PackageError> {
+        let stored = losses::without(stored.content()?, self.cleaned_fields);
+        Ok(losses::of_crd(self.ctx, desired, &stored, kind, definition).await?)
     }
 
     /// Returns its kind and name if writing it would change nothing.
@@ -191,7 +202,7 @@ impl Establisher<'_> {
             .map_err(|error| PackageError::refused_object(crd::KIND, key, &error))?;
         // Without a definition there is nothing to accept a loss on. The new one will ask for itself.
         let Some(definition) = &item.live else { return Ok(None) };
-        Ok(losses::of_crd(self.ctx, &crd, &live, Mrd::KIND, definition).await?)
+        self.loss_of(&crd, &live, Mrd::KIND, definition).await
     }
 
     async fn write_one(&self, mut item: Item, writes: &Writes) -> Result<InstalledObject, PackageError> {

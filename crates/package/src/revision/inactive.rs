@@ -9,7 +9,6 @@ use plumb_status::{Condition, Report};
 use super::{RevisionScope, installed};
 use crate::dependencies::declared_by;
 use crate::error::PackageError;
-use crate::package::is_active;
 use crate::status::{INACTIVE, REVISION_HEALTHY, RUNTIME_ACTIVE, RUNTIME_HEALTHY, StatusFields, find, healthy};
 use crate::workload;
 
@@ -45,8 +44,8 @@ impl RevisionScope<'_> {
         if !is_deactivated {
             installed::release(self.ctx, self.revision).await?;
         }
-        let is_next =
-            self.is_newest() && self.siblings.iter().any(|sibling| is_active(sibling)) && self.is_automatic().await?;
+        let has_predecessor = self.has_active_sibling() || self.inheritance().is_some();
+        let is_next = self.is_newest() && has_predecessor && self.is_automatic().await?;
         if !is_next && (!self.is_newest() || self.was_healthy() || !status.object_refs.is_empty()) {
             return Ok(if status.object_refs.is_empty() { known } else { Some(healthy(REVISION_HEALTHY)) });
         }
@@ -69,6 +68,9 @@ impl RevisionScope<'_> {
         let establisher = self.establisher(&package, workload.as_ref(), &bundle).await?;
         if is_next {
             self.resolve_dependencies(declared_by(package.meta()), fields).await?;
+            establisher.check().await?;
+        } else if self.succession.is_some() && !self.has_active_sibling() {
+            // The CRDs may be the built-in's, which must not be collected with a revision.
             establisher.check().await?;
         } else {
             fields.set("objectRefs", establisher.add_as_owner().await?);

@@ -1,11 +1,13 @@
 //! Finds the values that stored objects would lose to the definitions in a package, as they may in a rollback.
 
+use std::sync::Arc;
+
 use plumb_api::crd::{self, LossApproval};
 use plumb_api::managed::Mrd;
 use plumb_api::names::manager;
 use plumb_api::xrd::{CrdStyle, Xrd, claim_crd, composite_crd};
 use plumb_client::{Key, Object, loss_of};
-use plumb_object::{Kind, ObjectExt, TypeRef};
+use plumb_object::{Kind, ObjectExt, TypeRef, json};
 use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use serde_json::{Value, json};
 
@@ -28,17 +30,30 @@ pub(super) async fn of_xrd(
             unowned["metadata"] = json!({"name": stored.key().name()});
             let tried = crds.try_apply(manager::CROSSPLANE, &unowned).await;
             tried.map_err(|error| PackageError::refused_object(crd::KIND, stored.key(), &error))?;
-            questions.extend(of_crd(ctx, desired, &stored, Xrd::KIND, live).await?);
+            questions.extend(of_crd(ctx, desired, &*stored.content()?, Xrd::KIND, live).await?);
         }
     }
     Ok(questions)
+}
+
+/// A CRD without some fields, such as `spec.size`, so that their values do not count as lost.
+pub(super) fn without(mut crd: Arc<Value>, fields: &[&str]) -> Arc<Value> {
+    for field in fields {
+        let members = field.split('.').flat_map(|name| ["properties", name]);
+        let path: Vec<&str> = ["schema", "openAPIV3Schema"].into_iter().chain(members).collect();
+        let versions = Arc::make_mut(&mut crd).pointer_mut("/spec/versions").and_then(Value::as_array_mut);
+        for version in versions.into_iter().flatten() {
+            json::remove(version, &path);
+        }
+    }
+    crd
 }
 
 /// What would be lost if the CRD `desired` replaced `stored`. It is accepted on `definition`, an object of `kind`.
 pub(super) async fn of_crd(
     ctx: &ReconcileContext,
     desired: &Value,
-    stored: &Object,
+    stored: &Value,
     kind: &str,
     definition: &Object,
 ) -> Result<Option<LossApproval>, ReconcileError> {
@@ -47,7 +62,7 @@ pub(super) async fn of_crd(
         Mrd::KIND => "mrd",
         _ => "crd",
     };
-    let Some(loss) = loss_of(ctx.cluster(), &*stored.content()?, desired).await? else { return Ok(None) };
+    let Some(loss) = loss_of(ctx.cluster(), stored, desired).await? else { return Ok(None) };
     // The annotation that accepts the loss starts a reconcile.
     let api = match kind {
         Xrd::KIND => ctx.cluster().api_of::<Xrd>().await?,

@@ -15,7 +15,7 @@ use crate::json::{append, at, default};
 
 pub(crate) const PORT: u16 = 9443;
 const METRICS_PORT: u16 = 8080;
-const CONTAINER: &str = "package-runtime";
+pub(super) const CONTAINER: &str = "package-runtime";
 const USER: u32 = 2000;
 
 /// All that the manifests are made from.
@@ -30,6 +30,8 @@ pub(crate) struct ManifestBuilder<'a> {
     pub(crate) pull_secret: Option<String>,
     /// Whether its signature is asked for.
     pub(crate) is_signed: bool,
+    /// False for a ServiceAccount of the user's, which must not be deleted with the revision.
+    pub(crate) owns_account: bool,
 }
 
 impl ManifestBuilder<'_> {
@@ -65,7 +67,12 @@ impl ManifestBuilder<'_> {
                 secrets.push(secret);
             }
         }
-        json!({"metadata": self.metadata(template, &self.revision.metadata.name), "imagePullSecrets": secrets})
+        let mut account =
+            json!({"metadata": self.metadata(template, &self.revision.metadata.name), "imagePullSecrets": secrets});
+        if !self.owns_account {
+            account.remove_metadata("ownerReferences");
+        }
+        account
     }
 
     pub(super) fn deployment(&self, rotated_at: Option<&str>) -> Value {
@@ -253,6 +260,7 @@ mod tests {
             image: "docker.io/team/p:v1".into(),
             pull_secret: None,
             is_signed: false,
+            owns_account: true,
         })
     }
 

@@ -183,11 +183,9 @@ impl Reader for DryRunBackend<'_> {
     }
 
     async fn call(&self, step: &PipelineStep, request: &Request, _: ResponseCache) -> Result<Response> {
-        let name = &step.function_ref.name;
         // All simulations share the functions, so none may look one up in a view of its own.
         let context = self.simulation.context;
-        let function = context.functions.get(name, &context.view).await.map_err(Error::Failed)?;
-        function.run(request).await.map_err(|error| Error::Failed(format!("function {name:?}: {error}")))
+        context.functions.call(step, request, &context.view).await.map_err(Error::Failed)
     }
 
     async fn reveal(&self, object: Document) -> Result<Document> {

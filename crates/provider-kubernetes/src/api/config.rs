@@ -19,7 +19,7 @@ pub(super) struct ProviderConfig {
 pub(crate) struct Spec {
     /// A kubeconfig or, with InjectedIdentity, the provider's service account in this cluster.
     pub(crate) credentials: Credentials,
-    /// A cloud identity to add to the kubeconfig. Plumbline supports none, and refuses a config that has one.
+    /// A cloud identity to add to the kubeconfig. It makes the real provider take over from the built-in.
     pub(crate) identity: Option<Identity>,
 }
 

@@ -89,7 +89,8 @@ impl Runtime {
     }
 
     /// A runtime for some of the controllers, so that they can be stopped together. They also stop with this one.
-    pub(crate) fn child(&self) -> Self {
+    #[must_use]
+    pub fn child(&self) -> Self {
         let child = Self { stop: self.stop.child_token(), controllers: TaskTracker::new(), ..self.clone() };
         let ending = child.clone();
         self.controllers.spawn(async move {
@@ -100,7 +101,7 @@ impl Runtime {
     }
 
     /// Stops every controller, and returns once no reconcile is under way, however long that takes.
-    pub(crate) async fn drain(&self) {
+    pub async fn drain(&self) {
         self.stop.cancel();
         self.controllers.close();
         self.controllers.wait().await;

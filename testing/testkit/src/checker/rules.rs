@@ -5,10 +5,11 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::Object;
 use crate::client::{MANAGER, PREDECESSOR};
+use crate::manifests::With;
 use crate::object::{items, text};
 
 const READY: &str = "Ready";
@@ -119,6 +120,11 @@ pub(crate) fn check_version(before: Option<&Value>, after: &Value, traits: Trait
     if is_predecessors && before.is_none_or(|before| before.conditions().is_empty()) {
         return Vec::new();
     }
+    // The test may go on to write in the real provider's name.
+    let adds_no_verdict = |before| is_predecessors && is_handed_over(before) || is_stripped_from(before, after);
+    if is_handed_over(after) && before.is_none_or(adds_no_verdict) {
+        return Vec::new();
+    }
     let (before, after) = (before.map(with_synced), with_synced(after));
     let read = |object| Version::read(object, traits);
     let change = Change { before: before.as_ref().map(read), after: read(&after), traits };
@@ -135,7 +141,30 @@ pub(crate) fn check_request(sent: &Value, stored: Option<&Value>) -> Option<&'st
     if sent.uid().is_empty() || text(version).is_empty() {
         return Some("1: a status write is guarded by UID and resourceVersion");
     }
-    stored.is_some_and(|stored| stored["metadata"]["resourceVersion"] == *version).then_some(NO_IDLE_VERSION)
+    // A hand-over cannot tell a stored generation of -1 from one that the outgoing CRD defaults, and removes either.
+    let removes_default = sent["status"] == json!({"observedGeneration": null});
+    let is_idle = |stored: &Value| {
+        stored["metadata"]["resourceVersion"] == *version && !(removes_default && is_handed_over(stored))
+    };
+    stored.is_some_and(is_idle).then_some(NO_IDLE_VERSION)
+}
+
+/// Whether an object of the built-in provider has been left to the real one, with nothing of the contract in its status.
+fn is_handed_over(object: &Value) -> bool {
+    let group = text(&object["apiVersion"]).split('/').next();
+    matches!(group, Some("kubernetes.crossplane.io" | "kubernetes.m.crossplane.io"))
+        && object["status"]["observedGeneration"].as_i64().is_none_or(|acted_on| acted_on == -1)
+        && [UP_TO_DATE, RECONCILING, STALLED].iter().all(|kind| object.condition(kind).is_null())
+        && generation(object.condition(READY)).is_none()
+}
+
+/// Whether each condition is one from before, with at most its generation taken away.
+fn is_stripped_from(before: &Value, after: &Value) -> bool {
+    let undated = |condition: &Value| condition.clone().with(json!({"observedGeneration": 0}));
+    after.conditions().iter().all(|new| {
+        let old = before.condition(text(&new["type"]));
+        undated(old) == undated(new) && [None, generation(old)].contains(&generation(new))
+    })
 }
 
 /// On ACK's kinds, the contract reads `ACK.ResourceSynced` for `Synced`.

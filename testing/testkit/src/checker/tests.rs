@@ -121,6 +121,26 @@ fn an_observed_generation_that_belongs_to_a_function_is_not_judged() {
 }
 
 #[test]
+fn only_an_object_that_is_wholly_handed_over_may_lack_what_the_contract_asks_for() {
+    const OBJECT: &str = "kubernetes.crossplane.io/v1alpha2";
+    let passes = |api_version: &str, acted_on, conditions| {
+        let after = version(2, acted_on, conditions).with(json!({"apiVersion": api_version}));
+        check_version(Some(&settled(2, 2)), &after, COMPOSITE).is_empty()
+    };
+    let stripped = "Synced=True@2 Ready=True@";
+    assert!(passes(OBJECT, -1, stripped));
+    assert!(!passes(OBJECT, 2, stripped) && !passes("example.org/v1", -1, stripped));
+    assert!(!passes(OBJECT, -1, "Synced=True@2 Ready=True@2"), "nobody would update that generation");
+    assert!(!passes(OBJECT, -1, "Synced=True@2 Ready=False@"), "a hand-over gives no verdict");
+
+    let stored = json!({"apiVersion": OBJECT, "metadata": {"uid": "u", "resourceVersion": "1"}});
+    let is_idle = |status: Value| {
+        check_request(&json!({"metadata": stored["metadata"], "status": status}), Some(&stored)).is_some()
+    };
+    assert!(!is_idle(json!({"observedGeneration": null})) && is_idle(json!({"conditions": null})));
+}
+
+#[test]
 fn a_request_must_be_guarded_and_change_something() {
     let at = |version: &str| json!({"metadata": {"uid": "u", "resourceVersion": version}});
     assert_eq!(check_request(&at("1"), Some(&at("2"))), None);

@@ -82,3 +82,25 @@ fn check_writes_nothing_and_take_over_stops_crossplane_only_when_nothing_would_c
     assert!(site.migrate(&["take-over", "--yes"], 0).contains("Nothing is left"));
     assert_eq!(replicas(), [0, 0, 1]);
 }
+
+#[test]
+fn check_leaves_to_the_package_the_steps_that_need_it_and_names_them() {
+    let site = Site::start();
+    let (engine, package) = (site.engine(), TestFunction::insecure(|_| {}));
+    site.install("templates", "crossplane-contrib/function-go-templating:v0.12.2", &package);
+    site.define("App", json!({"scope": "Namespaced"}), &["templates"]);
+    let step = |name: &str, template: &str| {
+        let input = json!({"source": "Inline", "inline": {"template": template}});
+        let input = object("gotemplating.fn.crossplane.io/v1beta1", "GoTemplate", "input").with(input);
+        json!({"step": name, "functionRef": {"name": "templates"}, "input": input})
+    };
+    let pipeline = [step("plain", " "), step("keys", r#"{{ $_ := genCA "a" 1 }}"#)];
+    site.patch(&object(EXTENSIONS, "Composition", "apps"), json!({"spec": {"pipeline": pipeline}}));
+    site.order("App", "shop", json!({}));
+    until("the new revision has run", || package.requests().iter().any(|request| request.input.is_some()));
+    stop(engine);
+
+    let (findings, said) = check(&site, 0);
+    assert!(findings.contains(&"note BuiltInPartly templates".to_owned()), "{said}");
+    assert!(said.contains(r#"step \"keys\""#) && !said.contains(r#"step \"plain\""#), "{said}");
+}

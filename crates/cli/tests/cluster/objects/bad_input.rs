@@ -43,6 +43,8 @@ fn a_mistake_in_a_config_is_named_on_it_and_on_its_users_and_clears() {
     w.edit(&config, json!({"identity": {"type": "GoogleApplicationCredentials", "source": "InjectedIdentity"}}));
     w.store("other", &std::fs::read_to_string(w.kubeconfig()).unwrap());
     assert!(w.failing(&object, "GoogleApplicationCredentials is not supported").holds("Stalled"));
+    w.failing(&config, "--allow-tenants=cloud-identity");
+    assert!(w.get(&w.provider).holds("BuiltIn"), "a tenant cannot replace the provider");
     assert_eq!(w.find(&target), None);
     w.edit(&config, json!({"identity": null}));
     w.ready(&object);

@@ -21,6 +21,18 @@ fn in_development(project: &Project, function: &TestFunction) {
     project.edit("functions.yaml", "name: patch", &format!("name: patch\n  annotations: {annotations}"));
 }
 
+/// Gives the project a `podman` that notes its calls, and whose every container is this function.
+fn with_container_engine(project: &Project, function: &TestFunction) {
+    let engine = format!(
+        "#!/bin/sh\necho \"$*\" >>calls\ncase $1 in run) echo c1;; port) echo {};; esac\n",
+        function.endpoint()
+    );
+    // A file cannot be run while any process has it open for writing, and other tests' children would inherit it.
+    let script = project.0.write("script", engine);
+    std::process::Command::new("cp").arg(script).arg(project.0.join("podman")).status().unwrap();
+    fs::set_permissions(project.0.join("podman"), Permissions::from_mode(0o755)).unwrap();
+}
+
 fn one_map(call: &mut Call) {
     call.compose("map", config_map(call.spec("region")));
 }
@@ -42,17 +54,42 @@ fn a_container_is_started_for_any_other_package_and_removed_afterwards() {
     let (project, function) = (foreign(), TestFunction::insecure(one_map));
     project.plumb("render .").expect(1, &["neither docker nor podman is installed", "run the function yourself"]);
 
-    let engine = format!(
-        "#!/bin/sh\necho \"$*\" >>calls\ncase $1 in run) echo c1;; port) echo {};; esac\n",
-        function.endpoint()
-    );
-    // A file cannot be run while any process has it open for writing, and other tests' children would inherit it.
-    let script = project.0.write("script", engine);
-    std::process::Command::new("cp").arg(script).arg(project.0.join("podman")).status().unwrap();
-    fs::set_permissions(project.0.join("podman"), Permissions::from_mode(0o755)).unwrap();
+    with_container_engine(&project, &function);
     assert_eq!(kinds(&project.plumb("render .").documents()), ["App", "ConfigMap"]);
     let run = "run --detach --pull=missing --publish=127.0.0.1::9443 registry.invalid/acme/function:v0.10.8 --insecure";
     assert_eq!(Vec::from_iter(project.read("calls").lines()), ["--version", run, "port c1 9443/tcp", "rm --force c1"]);
+}
+
+#[test]
+fn only_a_step_that_needs_what_its_built_in_lacks_gets_a_container() {
+    let (project, function) = (Project::new(), TestFunction::insecure(one_map));
+    project.template("{{/* plain */}}");
+    let last = project.read("composition.yaml").lines().last().unwrap().to_owned();
+    let needy = last.replace(r#""step":"template""#, r#""step":"keys""#).replace("/* plain */", "genPrivateKey `rsa`");
+    project.write("composition.yaml", format!("{}{needy}\n", project.read("composition.yaml")));
+    project.plumb("validate").expect(0, &["genPrivateKey", "package serves this step", "what it makes is not checked"]);
+    project.plumb("render .").expect(1, &[r#"needs a container for step "keys""#, "genPrivateKey"]);
+
+    with_container_engine(&project, &function);
+    assert_eq!(kinds(&project.plumb("render .").documents()), ["App", "Disk", "ConfigMap"]);
+    project.write("a.test.yaml", "{apiVersion: plumbline.dev/v1, kind: Test, name: a, steps: [{apply: App/shop}]}");
+    project.plumb("test a.test.yaml").expect(0, &["1 passed"]);
+    let inputs = Vec::from_iter(function.requests().into_iter().filter_map(|request| request.input));
+    assert!(!inputs.is_empty() && inputs.iter().all(|input| input.to_string().contains("genPrivateKey")));
+
+    project.edit("go.yaml", "name: go", "name: go\n  annotations: {plumbline.dev/runtime: builtin}");
+    project.plumb("validate").expect(1, &["genPrivateKey", "off the Function"]);
+    project.plumb("render .").expect(1, &["fatal result", "genPrivateKey"]);
+}
+
+#[test]
+fn a_run_that_meets_what_its_built_in_lacks_is_repeated_in_a_container() {
+    let (project, function) = (Project::new(), TestFunction::insecure(one_map));
+    project.template("{{ $_ := snakecase `é` }}");
+    project.plumb("render .").expect(1, &["not ASCII", "needs a container"]);
+    with_container_engine(&project, &function);
+    assert_eq!(kinds(&project.plumb("render .").documents()), ["App", "Disk", "ConfigMap"]);
+    assert!(project.read("calls").ends_with("rm --force c1\n"));
 }
 
 #[test]

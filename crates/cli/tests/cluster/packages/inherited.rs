@@ -53,7 +53,9 @@ fn a_pod_that_runs_a_tag_with_no_active_kind_is_not_restarted_and_still_follows_
     let provider = shop.install("Provider", "gadgets", &pushed, json!({"runtimeConfigRef": {"name": shop.id}}));
     let deployment = deployment_of(&provider, &pushed);
 
-    for manager in ["pkg.crossplane.io/runtime", "crossplane"] {
+    // A rollback of Plumbline, and another upgrade, leave both.
+    for managers in [&["pkg.crossplane.io/runtime"][..], &["crossplane"], &["pkg.crossplane.io/runtime", "crossplane"]]
+    {
         configure(json!({"args": ["--debug"]}));
         let mut ours = shop.until(&deployment, "configured", |it| container(it)["args"].is_array());
         ours["spec"]["replicas"] = 1.into();
@@ -63,13 +65,15 @@ fn a_pod_that_runs_a_tag_with_no_active_kind_is_not_restarted_and_still_follows_
         shop.engine().restart_after(|| {
             shop.delete(&deployment);
             shop.gone(&deployment);
-            shop.apply_as(manager, &theirs);
+            for manager in managers {
+                shop.apply_as(manager, &theirs);
+            }
         });
         let running = shop.report_on(&deployment, true);
         has_looked_at_providers(&shop);
         shop.until(&provider, "running", |it| it.reason(HEALTHY) == "HealthyPackageRevision");
         let now = shop.get(&deployment);
-        assert_eq!((now.generation(), &now["spec"]), (1, &theirs["spec"]), "{manager}");
+        assert_eq!((now.generation(), &now["spec"]), (1, &theirs["spec"]), "{managers:?}");
         assert_eq!(now.uid(), running.uid());
 
         configure(json!({}));
