@@ -7,9 +7,30 @@ use serde_json::{Map, Value, json};
 use crate::output;
 
 const SCRIPT: &str = include_str!("argocd/health.lua");
-/// The kinds that Plumbline reconciles whatever the XRDs are.
-const OWN_KINDS: [&str; 3] =
-    ["kubernetes.crossplane.io/Object", "kubernetes.m.crossplane.io/Object", "*.services.k8s.aws/*"];
+/// The kinds that people keep in Git and that Plumbline reconciles, whatever the XRDs are.
+///
+/// Argo CD's own check for Crossplane's groups ignores generations and `Stalled`, and calls a failed Operation Healthy.
+/// The groups are not named whole, since they also have kinds that are never Ready, such as EnvironmentConfig.
+const OWN_KINDS: [&str; 18] = [
+    "apiextensions.crossplane.io/CompositeResourceDefinition",
+    "apiextensions.crossplane.io/Composition",
+    "apiextensions.crossplane.io/ManagedResourceActivationPolicy",
+    "apiextensions.crossplane.io/Usage",
+    "protection.crossplane.io/Usage",
+    "protection.crossplane.io/ClusterUsage",
+    "pkg.crossplane.io/Configuration",
+    "pkg.crossplane.io/Function",
+    "pkg.crossplane.io/Provider",
+    "ops.crossplane.io/Operation",
+    "ops.crossplane.io/CronOperation",
+    "ops.crossplane.io/WatchOperation",
+    "kubernetes.crossplane.io/Object",
+    "kubernetes.crossplane.io/ObservedObjectCollection",
+    "kubernetes.m.crossplane.io/Object",
+    "kubernetes.m.crossplane.io/ObservedObjectCollection",
+    "services.k8s.aws/FieldExport",
+    "*.services.k8s.aws/*",
+];
 
 const EXAMPLES: &str = "Examples:
   plumb argocd platform.example.org > health.yaml

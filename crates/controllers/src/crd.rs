@@ -5,6 +5,9 @@ use std::sync::Arc;
 use plumb_client::{Api, ApiError, Key, Object};
 use plumb_runtime::{Predicate, ReconcileContext, WatchSpec};
 
+/// The reason of a definition that is Stalled because no CRD can be made of it.
+pub(crate) const INVALID_DEFINITION: &str = "InvalidDefinition";
+
 const CRD: WatchSpec = WatchSpec { role: "CustomResourceDefinition", predicate: Predicate::Everything };
 
 /// The client that sees the content of CRDs.

@@ -21,6 +21,7 @@ use self::no_shard::NoShard;
 use crate::Context;
 use crate::claim::Claims;
 use crate::composite::Composites;
+use crate::crd::INVALID_DEFINITION;
 use crate::definition::XRD;
 
 struct Xrds {
@@ -172,7 +173,7 @@ async fn orphan(
 
 /// The CRD to apply, or the report that says why there is none.
 fn unless_held(held: Option<&Report>, desired: Result<Value, String>) -> Result<Value, Box<Report>> {
-    let desired = desired.map_err(|why| Report::stalled("InvalidDefinition", &why))?;
+    let desired = desired.map_err(|why| Report::stalled(INVALID_DEFINITION, &why))?;
     match held {
         Some(report) => Err(report.clone().into()),
         None => Ok(desired),

@@ -85,16 +85,22 @@ fn the_controller_follows_the_referenceable_version() {
 #[test]
 fn a_definition_that_cannot_be_served_says_why_until_it_is_mended() {
     let w = world();
-    let misspelt = json!({"schema": {"openAPIV3Schema": {"properties": {"spec": {"properties": {
-        "size": {"type": "intger"},
-    }}}}}});
-    let xrd = w.create(&w.xrd("App").with(json!({"spec": {"versions": [version("v1", true).with(misspelt)]}})));
+    let misspelt = version("v1", true).with(json!({"schema": {"openAPIV3Schema": {"properties": {"spec": {
+        "properties": {"size": {"type": "intger"}},
+    }}}}}));
+    let xrd = w.create(&w.xrd("App").with(json!({"spec": {"versions": [misspelt]}})));
 
     let refused = w.failing(&xrd, "intger");
     assert!(refused.message("Synced").contains("size"), "{}", refused.message("Synced"));
-    assert!(!refused.holds("Established") && !refused.holds("Ready"));
+    assert!(!refused.holds("Established") && !refused.holds("Ready") && refused.holds("Stalled"));
     w.edit(&xrd, json!({"versions": [version("v1", true)]}));
     assert!(w.ready(&xrd).holds("Established"));
+
+    w.edit(&xrd, json!({"versions": [misspelt]}));
+    let refused = w.failing(&xrd, "intger");
+    assert!(refused.holds("Established") && refused.holds("Stalled"), "{}", refused["status"]);
+    w.edit(&xrd, json!({"versions": [version("v1", true)]}));
+    assert!(!w.ready(&xrd).holds("Stalled"));
 }
 
 #[test]

@@ -70,8 +70,11 @@ impl Reconciler for Definitions {
             }
             Err(error) => {
                 let why = format!("cannot apply its CRD: {error}");
-                let report =
-                    if error.is_invalid() { Report::stalled("InvalidDefinition", &why) } else { Report::failed(&why) };
+                let report = if error.is_invalid() {
+                    Report::stalled(crd::INVALID_DEFINITION, &why)
+                } else {
+                    Report::failed(&why)
+                };
                 // The CRD of an earlier generation is still served, and the conditions about that one stay.
                 Ok(if live.is_some() { report } else { blocked(report) })
             }

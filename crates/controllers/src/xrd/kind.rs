@@ -15,7 +15,7 @@ use plumb_status::{Condition, Event, Report};
 use serde_json::{Value, json};
 
 use super::closing;
-use crate::crd;
+use crate::crd::{self, INVALID_DEFINITION};
 
 /// Discovery follows a CRD by moments, and cannot be watched.
 const DISCOVERY_LAG: Duration = Duration::from_millis(100);
@@ -298,7 +298,14 @@ impl<'a> DefinedKind<'a> {
                 return live.json().map_err(|error| failed(error.into()));
             }
         }
-        let applied = ctx.apply(crds, manager::CROSSPLANE, &desired).await.map_err(|error| failed(error.into()))?;
+        let applied = ctx.apply(crds, manager::CROSSPLANE, &desired).await.map_err(|error| {
+            // Only an edit mends a schema that the API server refuses, and Flux fails early only on `Stalled`.
+            if error.is_invalid() {
+                Report::stalled(INVALID_DEFINITION, &format!("cannot apply its {} CRD: {error}", self.role.noun))
+            } else {
+                failed(error.into())
+            }
+        })?;
         applied.json().map_err(|error| failed(error.into()))
     }
 

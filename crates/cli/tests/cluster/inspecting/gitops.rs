@@ -46,6 +46,54 @@ fn the_patch_holds_the_script_for_the_users_groups_and_the_providers_kinds() {
     assert_eq!(argocd("argocd App").output().unwrap().status.code(), Some(2));
 }
 
+/// A kind that the patch leaves out falls to Argo CD's own check, which ignores generations.
+#[test]
+fn the_patch_covers_every_core_kind_that_is_reconciled_and_that_people_write() {
+    let patch = read_yaml(&success(command(Path::new(""), "argocd")));
+    let settings = patch["data"]["resource.customizations"].as_str().unwrap();
+    let checks = read_yaml(&format!("apiVersion: v1\nkind: Settings\n{settings}"));
+    for crd in plumb_api::crds() {
+        let spec = &crd["spec"];
+        let (group, kind) = (spec["group"].as_str().unwrap(), spec["names"]["kind"].as_str().unwrap());
+        let status = &spec["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"];
+        let is_reconciled = status["properties"]["observedGeneration"]["default"] == -1;
+        let is_generated = kind.ends_with("Revision") || ["Lock", "ManagedResourceDefinition"].contains(&kind);
+        assert_eq!(checks.get(format!("{group}/{kind}")).is_some(), is_reconciled && !is_generated, "{kind}");
+    }
+}
+
+#[test]
+fn under_crossplane_and_ack_their_own_kinds_are_healthy_without_ready() {
+    let with = |kind: &str, status: &str| json!({"status": {"conditions": [{"type": kind, "status": status}]}});
+    for kind in ["Established", "Healthy", "Succeeded", "Scheduling", "Watching"] {
+        assert_has(&health(&with(kind, "True")), &["Healthy: "]);
+        assert_has(&health(&with(kind, "False")), &["Progressing: "]);
+    }
+    for (version, kind) in
+        [("apiextensions.crossplane.io/v1", "Composition"), ("services.k8s.aws/v1alpha1", "FieldExport")]
+    {
+        let silent = json!({"apiVersion": version, "kind": kind});
+        assert_has(&health(&silent), &["Healthy: "]);
+        let unseen = silent.with(json!({"metadata": {"generation": 1}, "status": {"observedGeneration": -1}}));
+        assert_has(&health(&unseen), &["Progressing: "]);
+    }
+}
+
+#[test]
+fn empty_management_policies_suspend_what_they_pause() {
+    let object = |policies: Value, status: &str, reason: &str| {
+        let synced = json!({"type": "Synced", "status": status, "reason": reason, "observedGeneration": 2});
+        json!({
+            "metadata": {"generation": 2},
+            "spec": {"managementPolicies": policies},
+            "status": {"observedGeneration": 1, "conditions": [synced]},
+        })
+    };
+    assert_has(&health(&object(json!([]), "False", "ReconcilePaused")), &["Suspended: "]);
+    assert_has(&health(&object(json!([]), "True", "ReconcileSuccess")), &["Progressing: "]);
+    assert_has(&health(&object(json!(["*"]), "False", "ReconcilePaused")), &["Progressing: "]);
+}
+
 #[test]
 fn it_judges_crossplanes_and_acks_conditions_by_generation() {
     /// A type, a status and a generation, which is 0 if none is reported.
@@ -106,4 +154,15 @@ fn on_plumbline_a_failing_child_holds_up_a_rollout_and_afterwards_only_shows_in_
     w.report(&part, true, Err("expired"));
     let is_settled = |app: &Value| app.message("UpToDate").ends_with("expired") && !app.holds("Reconciling");
     assert_has(&health(&w.until(&app, "blaming the part", is_settled)), &["Healthy: part (Widget", "expired"]);
+}
+
+#[test]
+fn on_plumbline_a_definition_is_healthy_only_once_its_edit_is_served() {
+    let w = world();
+    let xrd = w.ready(&w.define(&w.xrd("App")));
+    assert_has(&health(&xrd), &["Healthy: "]);
+    let mut versions = xrd["spec"]["versions"].clone();
+    versions[0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["type"] = json!("objct");
+    assert_has(&health(&w.edit(&xrd, json!({"versions": versions}))), &["Progressing: Waiting for the controller"]);
+    assert_has(&health(&w.failing(&xrd, "objct")), &["Degraded: ", "objct"]);
 }
