@@ -74,7 +74,6 @@ enum Origin {
 }
 
 impl Program for Settings {
-    const MAY_BE_SLOW: bool = true;
     const MAY_READ_ANYTHING: bool = true;
     const MAY_LACK: bool = true;
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt::{self, Display};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -19,8 +20,6 @@ use crate::run_env::RunEnv;
 
 /// A function, as its input configures it.
 pub(crate) trait Program: Sized + Send + Sync + 'static {
-    /// Whether a run can take so long that it must not hold up one of the runtime's workers.
-    const MAY_BE_SLOW: bool = false;
     /// Whether it can read more of an object's metadata than its identity and the paths in its input.
     const MAY_READ_ANYTHING: bool = false;
     /// Whether its package takes input that it cannot. Only then are pipelines searched for such input.
@@ -203,11 +202,7 @@ impl<P> Default for ProgramCache<P> {
 #[async_trait]
 impl<P: Program> Function for ProgramCache<P> {
     async fn run(&self, request: &Request) -> Result<Response, CallError> {
-        if !P::MAY_BE_SLOW {
-            return Ok(self.answer(request));
-        }
-        let (programs, copy) = (self.with_env(self.env.clone()), request.clone());
-        Ok(tokio::task::spawn_blocking(move || programs.answer(&copy)).await.unwrap_or_else(|_| {
+        Ok(catch_unwind(AssertUnwindSafe(|| self.answer(request))).unwrap_or_else(|_| {
             let mut response = Response::to(request);
             response.add_result(Severity::Fatal, format!("the built-in did not finish; {}", run_the_package()));
             response

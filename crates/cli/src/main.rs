@@ -73,16 +73,11 @@ fn main() -> ExitCode {
     // It fails only if there is a provider already.
     drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
     let command = Cli::try_parse().unwrap_or_else(|error| exit_with_usage_error(&error)).command;
-    let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    // One thread outruns all but the largest API servers, and each further one costs hand-overs and a heap of its own.
-    // What can take long has threads apart: templates, layers, and composites that are wide or have queries.
-    if matches!(command, Command::Run(_) | Command::Rbac(_)) && std::env::var_os("TOKIO_WORKER_THREADS").is_none() {
-        runtime.worker_threads(1);
-    }
-    match runtime.enable_all().build() {
-        Ok(runtime) => runtime.block_on(execute(command)),
-        Err(error) => fail(&error.into()),
-    }
+    let ended = match command {
+        Command::Run(_) | Command::Rbac(_) => plumb_runtime::program::block_on(execute(command)),
+        _ => tokio::runtime::Runtime::new().map(|runtime| runtime.block_on(execute(command))),
+    };
+    ended.unwrap_or_else(|error| fail(&error.into()))
 }
 
 async fn execute(command: Command) -> ExitCode {

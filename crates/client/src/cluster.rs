@@ -50,6 +50,11 @@ impl Cluster {
         Ok(Self::over(transport))
     }
 
+    /// The same client over connections of its own, which no request of this one can occupy. It shares no watch.
+    pub fn with_own_connections(&self) -> Result<Self, ApiError> {
+        self.transport.with_own_connections().map(Self::over)
+    }
+
     fn over(transport: Transport) -> Self {
         let transport = Arc::new(transport);
         let crds = Resource {

@@ -114,11 +114,14 @@ impl ApiError {
         }
     }
 
-    /// The outer layers of a connection error say nothing.
     pub(crate) fn unanswered(error: &(dyn Error + 'static)) -> Self {
-        let innermost = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
-        Self::Unanswered(innermost.to_string())
+        Self::Unanswered(root_cause(error))
     }
+}
+
+/// The innermost cause of a connection error, whose outer layers say nothing.
+pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
 }
 
 impl From<serde_json::Error> for ApiError {

@@ -1,4 +1,4 @@
-//! HTTP/2 connections to the API server, with deadlines and retries.
+//! Requests to the API server, with deadlines and retries.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -6,25 +6,17 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
 use http::{Method, Response, StatusCode};
-use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
-use kube::client::{Body, ConfigExt};
+use kube::client::Body;
 use kube::{Client, Config};
-use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
-use tower::{BoxError, ServiceBuilder};
 
+use crate::http_client::{self, IsWatch};
 use crate::{ApiError, WriteGate};
 
 /// How long one request may take, with its retries.
 const DEADLINE: Duration = Duration::from_secs(65);
 /// How long to go on retrying a server that says it is too busy.
 const RETRY_TIMEOUT: Duration = Duration::from_secs(30);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const PING_INTERVAL: Duration = Duration::from_secs(15);
-/// Servers may allow as few as 100 streams on a connection, and a watch never gives its stream back.
-const WATCHES_PER_CONNECTION: usize = 90;
 
 pub(crate) const JSON: &str = "application/json";
 
@@ -61,18 +53,11 @@ impl Request {
     }
 }
 
-/// The body of a watch. It holds its place on a connection until it is dropped.
-pub(crate) struct Stream {
-    pub(crate) body: Body,
-    _connection: Arc<Client>,
-}
-
 pub(crate) struct Transport {
-    /// How to make further connections. Without it, `for_requests` carries the watches too.
+    /// What `client` was made from, unless it was given.
     config: Option<Config>,
     host: Arc<str>,
-    for_requests: Client,
-    for_watches: Mutex<Vec<Arc<Client>>>,
+    client: Client,
     metrics: Option<Arc<dyn RequestMetrics>>,
     /// Whether this is another cluster than the one that holds the status.
     pub(crate) is_remote: bool,
@@ -82,20 +67,13 @@ pub(crate) struct Transport {
 impl Transport {
     pub(crate) fn new(config: Config, metrics: Option<Arc<dyn RequestMetrics>>) -> Result<Self, ApiError> {
         let host = config.cluster_url.authority().map_or("", |authority| authority.as_str()).into();
-        let for_requests = connect(&config)?;
-        Ok(Self { config: Some(config), host, metrics, ..Self::over(for_requests) })
+        let client = http_client::new(&config)
+            .map_err(|error| ApiError::Malformed(format!("cannot set up a client for the API server: {error}")))?;
+        Ok(Self { config: Some(config), host, metrics, ..Self::over(client) })
     }
 
     pub(crate) fn over(client: Client) -> Self {
-        Self {
-            config: None,
-            host: Arc::default(),
-            for_requests: client,
-            for_watches: Mutex::default(),
-            metrics: None,
-            is_remote: false,
-            gate: Arc::default(),
-        }
+        Self { config: None, host: Arc::default(), client, metrics: None, is_remote: false, gate: Arc::default() }
     }
 
     /// A transport for another server or identity, with this one's write gate and metrics.
@@ -103,16 +81,24 @@ impl Transport {
         Ok(Self { gate: self.gate.clone(), ..Self::new(config, self.metrics.clone())? })
     }
 
+    /// The same transport over connections of its own, unless its client was given.
+    pub(crate) fn with_own_connections(&self) -> Result<Self, ApiError> {
+        match &self.config {
+            Some(config) => self.behind_same_gate(config.clone()),
+            None => Ok(Self { gate: self.gate.clone(), ..Self::over(self.client.clone()) }),
+        }
+    }
+
     pub(crate) fn upgradable_client(&self) -> Result<Client, kube::Error> {
         match &self.config {
             Some(config) => config.clone().try_into(),
-            None => Ok(self.for_requests.clone()),
+            None => Ok(self.client.clone()),
         }
     }
 
     pub(crate) async fn send(&self, request: &Request) -> Result<Bytes, ApiError> {
         let _in_flight = (request.method != Method::GET).then(|| self.gate.track_write());
-        with_deadline(async { collect(self.exchange(&self.for_requests, request).await?).await }).await
+        with_deadline(async { collect(self.exchange(request, None).await?).await }).await
     }
 
     /// The document at a path, if there is one.
@@ -124,32 +110,24 @@ impl Transport {
         }
     }
 
-    pub(crate) async fn stream(&self, request: &Request) -> Result<Stream, ApiError> {
-        let connection = self.connection_for_watch()?;
-        let body = with_deadline(self.exchange(&connection, request)).await?;
-        Ok(Stream { body, _connection: connection })
-    }
-
-    fn connection_for_watch(&self) -> Result<Arc<Client>, ApiError> {
-        let Some(config) = &self.config else { return Ok(Arc::new(self.for_requests.clone())) };
-        let mut connections = self.for_watches.lock();
-        if let Some(shared) = connections.iter().find(|client| Arc::strong_count(client) <= WATCHES_PER_CONNECTION) {
-            return Ok(shared.clone());
-        }
-        let added = Arc::new(connect(config)?);
-        connections.push(added.clone());
-        Ok(added)
+    /// Opens a watch, and returns its body.
+    pub(crate) async fn stream(&self, request: &Request) -> Result<Body, ApiError> {
+        with_deadline(self.exchange(request, Some(IsWatch))).await
     }
 
     /// Retries only what the server has said it did not do.
-    async fn exchange(&self, client: &Client, request: &Request) -> Result<Body, ApiError> {
+    async fn exchange(&self, request: &Request, watch: Option<IsWatch>) -> Result<Body, ApiError> {
         let give_up = Instant::now() + RETRY_TIMEOUT;
         loop {
             if request.is_gated && !self.gate.is_open() {
                 return Err(ApiError::Malformed("this replica is not the leader, and may not write".into()));
             }
             let started = Instant::now();
-            let outcome = client.send(request.to_http()?).await;
+            let mut attempt = request.to_http()?;
+            if let Some(watch) = watch {
+                attempt.extensions_mut().insert(watch);
+            }
+            let outcome = self.client.send(attempt).await;
             if let Some(metrics) = &self.metrics {
                 let code = outcome.as_ref().ok().map(Response::status);
                 metrics.count_request(&self.host, &request.method, code, started.elapsed());
@@ -190,42 +168,4 @@ async fn collect(body: Body) -> Result<Bytes, ApiError> {
 async fn with_deadline<T>(request: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
     let late = |_| Err(ApiError::Unanswered(format!("nothing within {DEADLINE:?}")));
     tokio::time::timeout(DEADLINE, request).await.unwrap_or_else(late)
-}
-
-fn connect(config: &Config) -> Result<Client, ApiError> {
-    let built = match config.proxy_url {
-        // Only kube's own connector can tunnel through a proxy, and it speaks only HTTP/1.1.
-        Some(_) => {
-            let mut config = config.clone();
-            config.default_retry = false;
-            Client::try_from(config).map_err(BoxError::from)
-        }
-        None => multiplexed(config),
-    };
-    built.map_err(|error| ApiError::Malformed(format!("cannot set up a client for the API server: {error}")))
-}
-
-fn multiplexed(config: &Config) -> Result<Client, BoxError> {
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-    let mut tls = HttpsConnectorBuilder::new().with_tls_config(config.rustls_client_config()?).https_or_http();
-    if let Some(name) = &config.tls_server_name {
-        tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name.clone().try_into()?));
-    }
-    let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
-        .timer(TokioTimer::new())
-        .pool_timer(TokioTimer::new())
-        .pool_idle_timeout(None)
-        .http2_keep_alive_interval(PING_INTERVAL)
-        .http2_keep_alive_timeout(PING_INTERVAL)
-        .build::<_, Body>(tls.enable_all_versions().wrap_connector(tcp));
-    let service = ServiceBuilder::new()
-        .layer(config.base_uri_layer())
-        .option_layer(config.auth_layer()?)
-        .layer(config.extra_headers_layer()?)
-        .map_err(BoxError::from)
-        .service(http);
-    Ok(Client::new(service, &config.default_namespace))
 }

@@ -129,11 +129,6 @@ impl Reader for ClusterBackend<'_> {
         let revealed = plumb_managed::hidden::reveal(self.ctx, object.shared().clone()).await;
         Ok(revealed.map_err(to_engine)?.into())
     }
-
-    /// Another thread takes over the runtime's tasks meanwhile.
-    fn block_in_place<T>(&self, work: impl FnOnce() -> T) -> T {
-        tokio::task::block_in_place(work)
-    }
 }
 
 impl Backend for ClusterBackend<'_> {

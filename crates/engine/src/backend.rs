@@ -56,11 +56,6 @@ pub trait Reader: Sync {
         async { Ok(object) }
     }
 
-    /// Does work that may keep a thread busy for milliseconds.
-    fn block_in_place<T>(&self, work: impl FnOnce() -> T) -> T {
-        work()
-    }
-
     /// Hears what the engine has decided.
     fn trace(&self, _trace: Trace<'_>) {}
 }

@@ -268,7 +268,8 @@ async fn choose_port(folder: &Folder, wanted: Option<u16>) -> Result<u16> {
 fn client(credentials: &Credentials) -> Result<reqwest::Client> {
     let authority = reqwest::Certificate::from_pem(&read(&credentials.authority())?)?;
     let identity = [read(&credentials.certificate())?, read(&credentials.key())?].concat();
-    let builder = reqwest::Client::builder().no_proxy().tls_certs_only([authority]);
+    // Over HTTP/2 it would keep to one connection, on which the API server allows 100 requests and watches at once.
+    let builder = reqwest::Client::builder().http1_only().no_proxy().tls_certs_only([authority]);
     Ok(builder.identity(reqwest::Identity::from_pem(&identity)?).build()?)
 }
 

@@ -21,7 +21,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use plumb_client::{Cluster, kube_config};
-use plumb_runtime::program::{Program, listen, start_logging};
+use plumb_runtime::program::{Program, block_on, listen, start_logging};
 use plumb_runtime::{Controller, Metrics, Runtime, install_crds, serve_metrics};
 use prometheus_client::registry::Registry;
 use serde_json::Value;
@@ -36,19 +36,20 @@ const USER_AGENT: &str = concat!("plumb-aws/", env!("CARGO_PKG_VERSION"));
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-#[tokio::main]
-async fn main() -> ExitCode {
+fn main() -> ExitCode {
     // It fails only if there is a provider already.
     drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
     let flags = Flags::parse();
-    let outcome = if flags.print_crds {
-        print_crds(&flags)
-    } else if flags.dry_run {
-        dry_run(&flags).await
-    } else {
-        run(&flags).await
-    };
-    match outcome {
+    let outcome = block_on(async {
+        if flags.print_crds {
+            print_crds(&flags)
+        } else if flags.dry_run {
+            dry_run(&flags).await
+        } else {
+            run(&flags).await
+        }
+    });
+    match outcome.unwrap_or_else(|error| Err(error.into())) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");

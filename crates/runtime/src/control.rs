@@ -5,6 +5,7 @@ mod context;
 mod controller;
 mod error;
 mod event_deduper;
+mod permits;
 mod rate_limiter;
 mod reconciler;
 mod settings;

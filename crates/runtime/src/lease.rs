@@ -24,7 +24,7 @@ const VACANT: &str = "plumbline-vacant";
 
 /// One process's view of one Lease.
 pub(crate) struct Lease {
-    cluster: Cluster,
+    pub(crate) cluster: Cluster,
     pub(crate) key: Key,
     pub(crate) timing: LeaseTiming,
     pub(crate) identity: String,

@@ -6,6 +6,7 @@
 mod cache;
 mod control;
 mod events;
+mod executor;
 mod field_manager_migration;
 mod install;
 mod lease;
@@ -23,5 +24,5 @@ pub use cache::{Predicate, WatchSpec, Watched};
 pub use control::{Controller, Profile, ReconcileContext, ReconcileError, Reconciler, Runtime, Settings};
 pub use install::{install_crds, keep_crds};
 pub use metrics::Metrics;
-pub use server::{Probes, serve_metrics};
+pub use server::serve_metrics;
 pub use shard::{Duty, Shard};

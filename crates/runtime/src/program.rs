@@ -2,6 +2,7 @@
 
 mod incumbent;
 mod leader_elector;
+mod lease_thread;
 mod listen;
 
 use std::pin::Pin;
@@ -10,18 +11,23 @@ use anyhow::{Context, Result, bail};
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction};
 use tokio::net::TcpListener;
+use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 
 pub use self::incumbent::Incumbent;
 use self::incumbent::Lookout;
 pub use self::leader_elector::Election;
 use self::leader_elector::LeaderElector;
 pub use self::listen::listen;
+pub use crate::executor::block_on;
+use crate::server::Probes;
 pub use crate::telemetry::{start_logging, start_logging_and_tracing};
-use crate::{Probes, Runtime, telemetry};
+use crate::{Runtime, telemetry};
 
 /// A program that has begun to answer probes and to listen for signals.
 pub struct Program {
+    lease_thread: Handle,
     probes: Probes,
     stop: Pin<Box<dyn Future<Output = ()> + Send>>,
     incumbent: Option<Incumbent>,
@@ -38,7 +44,9 @@ impl Program {
                 _ = terminate.recv() => {}
             }
         };
-        Ok(Self { probes: Probes::serve(probes), stop: Box::pin(stop), incumbent: None })
+        let lease_thread = lease_thread::start()?;
+        let probes = Probes::serve(probes, &lease_thread).context("cannot serve the probes")?;
+        Ok(Self { lease_thread, probes, stop: Box::pin(stop), incumbent: None })
     }
 
     /// Makes it stand by, with or without an election, for as long as another program runs or is meant to.
@@ -84,16 +92,27 @@ impl Program {
         start: impl Future<Output = Result<T>>,
         shut_down: impl Future<Output = ()>,
     ) -> Result<()> {
+        let own_connections = {
+            let _entered = self.lease_thread.enter();
+            elector.cluster().with_own_connections()?
+        };
         let leads = tokio::select! {
             () = elector.stand_by(|| self.probes.set_ready(true)) => true,
             () = &mut self.stop => false,
         };
+        if !leads {
+            elector.release().await;
+            return Ok(());
+        }
+        let lease = elector.lease().clone();
+        let resign = CancellationToken::new();
+        let mut term = self.lease_thread.spawn(elector.hold(own_connections, resign.clone()));
         let outcome = tokio::select! {
-            outcome = self.work(start, shut_down), if leads => outcome,
-            () = elector.lead(), if leads => bail!("lost the lease {}, and stopped at once", elector.lease()),
-            else => Ok(()),
+            outcome = self.work(start, shut_down) => outcome,
+            _ = &mut term => bail!("lost the lease {lease}, and stopped at once"),
         };
-        elector.release().await;
+        resign.cancel();
+        term.await.context("cannot release the lease")?;
         outcome
     }
 

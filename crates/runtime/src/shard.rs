@@ -16,6 +16,7 @@ use std::sync::{Arc, OnceLock};
 
 use plumb_client::{Api, Key};
 use plumb_object::LabelExpression;
+use tokio::runtime::Handle;
 use tokio::sync::Notify;
 
 pub use self::assignments::Duty;
@@ -43,6 +44,8 @@ type Start = dyn Fn(&Runtime, Key, Duty) -> Controller + Send + Sync;
 
 struct Work {
     runtime: Runtime,
+    /// Where the tasks of controllers run.
+    tasks: Handle,
     xrds: Arc<Reflector>,
     start: Box<Start>,
     _listener: Listener,
@@ -85,7 +88,7 @@ impl Shard {
         self.0.work.get_or_init(|| {
             let xrds = Reflector::of(xrds);
             let _listener = xrds.store.listen(Query::all(), self.0.waker.clone());
-            Work { runtime: runtime.clone(), xrds, start: Box::new(start), _listener }
+            Work { runtime: runtime.clone(), tasks: Handle::current(), xrds, start: Box::new(start), _listener }
         });
         self.0.waker.notify_one();
     }

@@ -51,6 +51,7 @@ struct State {
     history: Vec<String>,
     watches: Vec<UnboundedSender<String>>,
     refuses_lists: bool,
+    is_down: bool,
     writes: Vec<&'static str>,
 }
 
@@ -64,9 +65,12 @@ impl FakeServer {
             async move {
                 let (head, body) = request.into_parts();
                 let body = serde_json::from_slice(&body.collect_bytes().await.unwrap()).unwrap_or_default();
+                if state.lock().is_down {
+                    return Err(std::io::Error::other("connection refused"));
+                }
                 let (code, lines) = state.lock().respond(&head.method, &head.uri, &body);
                 let frames = lines.map(|line| Ok::<_, Infallible>(Frame::data(Bytes::from(line))));
-                http::Response::builder().status(code).body(StreamBody::new(frames))
+                Ok(http::Response::builder().status(code).body(StreamBody::new(frames)).unwrap())
             }
         });
         let cluster = Cluster::from(kube::Client::new(service, "default"));
@@ -111,6 +115,26 @@ impl FakeServer {
         std::mem::take(&mut self.state.lock().watches)
     }
 
+    /// Ends the watches, and answers nothing until it is brought up again.
+    pub(crate) fn set_down(&self, is_down: bool) {
+        let mut state = self.state.lock();
+        state.is_down = is_down;
+        state.watches.clear();
+    }
+
+    /// Takes a backup. The result restores it, versions included, and ends the watches.
+    pub(crate) fn back_up(&self) -> impl FnOnce() + use<> {
+        let state = self.state.clone();
+        let things = state.lock().things.clone();
+        let history = state.lock().history.clone();
+        move || {
+            let mut state = state.lock();
+            state.things = things;
+            state.history = history;
+            state.watches.clear();
+        }
+    }
+
     pub(crate) fn refuse_lists(&self) {
         self.state.lock().refuses_lists = true;
     }
@@ -131,7 +155,8 @@ impl State {
         let query = uri.query().unwrap_or_default();
         if query.contains("watch=true") {
             let since: usize = query.rsplit('=').next().unwrap().parse().unwrap();
-            sender.unbounded_send(self.history[since - 1..].concat()).unwrap();
+            // A real server too accepts a version that it has yet to reach.
+            sender.unbounded_send(self.history.get(since - 1..).unwrap_or_default().concat()).unwrap();
             self.watches.push(sender);
             return (200, receiver);
         }

@@ -19,6 +19,7 @@ mod harness;
 mod invariants;
 mod kinds;
 mod mix;
+mod neighbours;
 mod packages;
 mod relay;
 mod round;

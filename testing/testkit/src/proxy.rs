@@ -117,7 +117,11 @@ impl Proxy {
         let port = plumb_local::free_port().unwrap();
         let relay = Arc::new(Relay { upstream, checker, rules: Mutex::default(), cuts: broadcast::channel(64).0 });
         let shared = relay.clone();
-        let server = Server::start(port, credentials, Arc::new(move |request| shared.clone().handle(request).boxed()));
+        let server = Server::start_as_api_server(
+            port,
+            credentials,
+            Arc::new(move |request| shared.clone().handle(request).boxed()),
+        );
         Self { url: format!("https://127.0.0.1:{port}"), relay, _server: server }
     }
 

@@ -25,6 +25,9 @@ pub(crate) type Reply = http::Response<tonic::body::Body>;
 /// Answers one request. An error breaks the stream without any reply.
 pub(crate) type Handler = Arc<dyn Fn(http::Request<Incoming>) -> BoxFuture<'static, io::Result<Reply>> + Send + Sync>;
 
+/// How many streams kube-apiserver allows on a connection by default.
+const API_SERVER_STREAMS: u32 = 100;
+
 /// An extension of every request, which says when its connection was accepted.
 #[derive(Clone, Copy)]
 pub(crate) struct AcceptedAt(pub(crate) Instant);
@@ -38,17 +41,39 @@ impl Server {
         Self::listen((Ipv4Addr::LOCALHOST, port).into(), Some(acceptor(credentials)), handler)
     }
 
+    /// Serves with the limit on streams that an API server has.
+    pub(crate) fn start_as_api_server(port: u16, credentials: &Credentials, handler: Handler) -> Self {
+        let address = (Ipv4Addr::LOCALHOST, port).into();
+        Self::listen_with_limit(address, Some(acceptor(credentials)), handler, Some(API_SERVER_STREAMS))
+    }
+
     /// Serves without TLS, as a function that is run with `--insecure`.
     pub(crate) fn start_insecure(port: u16, handler: Handler) -> Self {
         Self::listen((Ipv4Addr::LOCALHOST, port).into(), None, handler)
     }
 
+    /// Serves with no limit on streams, as a gRPC server does.
     pub(crate) fn listen(address: SocketAddr, acceptor: Option<TlsAcceptor>, handler: Handler) -> Self {
+        Self::listen_with_limit(address, acceptor, handler, None)
+    }
+
+    fn listen_with_limit(
+        address: SocketAddr,
+        acceptor: Option<TlsAcceptor>,
+        handler: Handler,
+        max_streams: Option<u32>,
+    ) -> Self {
         let listener = block_on(TcpListener::bind(address)).unwrap();
         Self(RUNTIME.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((socket, _)) = listener.accept().await {
-                connections.spawn(serve(socket, acceptor.clone(), handler.clone(), AcceptedAt(Instant::now())));
+                connections.spawn(serve(
+                    socket,
+                    acceptor.clone(),
+                    handler.clone(),
+                    max_streams,
+                    AcceptedAt(Instant::now()),
+                ));
             }
         }))
     }
@@ -61,22 +86,31 @@ impl Drop for Server {
     }
 }
 
-async fn serve(socket: TcpStream, acceptor: Option<TlsAcceptor>, handler: Handler, accepted_at: AcceptedAt) {
+async fn serve(
+    socket: TcpStream,
+    acceptor: Option<TlsAcceptor>,
+    handler: Handler,
+    max_streams: Option<u32>,
+    accepted_at: AcceptedAt,
+) {
     let _ = socket.set_nodelay(true);
     let handler: Handler = Arc::new(move |mut request: http::Request<Incoming>| {
         request.extensions_mut().insert(accepted_at);
         handler(request)
     });
-    let Some(acceptor) = acceptor else { return answer(socket, handler).await };
+    let Some(acceptor) = acceptor else { return answer(socket, handler, max_streams).await };
     if let Ok(stream) = acceptor.accept(socket).await {
-        answer(stream, handler).await;
+        answer(stream, handler, max_streams).await;
     }
 }
 
-async fn answer(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, handler: Handler) {
+async fn answer(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    handler: Handler,
+    max_streams: Option<u32>,
+) {
     let mut builder = hyper_util::server::conn::auto::Builder::new(TokioExecutor::new());
-    // The engine keeps a stream open for each kind of each test.
-    builder.http2().max_concurrent_streams(10_000);
+    builder.http2().max_concurrent_streams(max_streams);
     let service = hyper::service::service_fn(move |request| handler(request));
     let _ = builder.serve_connection(TokioIo::new(stream), service).await;
 }

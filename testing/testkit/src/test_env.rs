@@ -93,8 +93,6 @@ fn start_cluster(scratch: &Scratch) -> Cluster {
     let options = Options {
         etcd_flags: vec!["--unsafe-no-fsync".to_owned()],
         api_server_flags: vec![
-            // The proxy and the checker each hold the watches of all tests on one connection. The default is 100.
-            "--http2-max-streams-per-connection=10000".to_owned(),
             format!("--audit-policy-file={}", policy.display()),
             format!("--audit-log-path={}", scratch.join("audit.log").display()),
         ],

@@ -5,19 +5,20 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use http_body_util::BodyExt;
+use kube::client::Body;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{Api, ListParams, METADATA};
 use crate::object::text_of;
 use crate::path::escape;
-use crate::transport::{Request, Stream};
+use crate::transport::Request;
 use crate::{ApiError, Object, ResourceVersion};
 
 /// One open watch.
 pub struct Watch {
     api: Api,
-    stream: Stream,
+    body: Body,
     /// What has been received and not yet returned.
     buffer: BytesMut,
 }
@@ -70,8 +71,8 @@ impl Api {
         if params.metadata_only || self.is_metadata_only() {
             request = request.accepting(METADATA);
         }
-        let stream = self.0.transport.stream(&request).await?;
-        Ok(Watch { api: self.clone(), stream, buffer: BytesMut::new() })
+        let body = self.0.transport.stream(&request).await?;
+        Ok(Watch { api: self.clone(), body, buffer: BytesMut::new() })
     }
 }
 
@@ -96,7 +97,7 @@ impl Watch {
                 return Ok(Some(self.buffer.split_to(searched + newline + 1)));
             }
             searched = self.buffer.len();
-            let Some(frame) = self.stream.body.frame().await else { return Ok(None) };
+            let Some(frame) = self.body.frame().await else { return Ok(None) };
             if let Ok(data) = frame.map_err(|error| ApiError::unanswered(&error))?.into_data() {
                 self.buffer.extend_from_slice(&data);
             }

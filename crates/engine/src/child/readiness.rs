@@ -24,7 +24,7 @@ pub(crate) enum ReadinessSource {
     Query(Query),
 }
 
-/// Whether a query decides if this child is ready. It may read anything of the child, and take long.
+/// Whether a query decides if this child is ready. It may read anything of the child.
 pub(crate) fn has_query(child: &Value) -> bool {
     child.annotation(READY_WHEN).is_some_and(|text| text.trim() != "true")
 }

@@ -10,6 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::composed;
 use super::store::{Health, Store};
+use crate::executor::preemptible;
 
 /// Watches last between one and two of these, so that they do not all end together.
 const WATCH_TIMEOUT: Duration = Duration::from_secs(300);
@@ -31,7 +32,7 @@ impl Reflector {
         api.cache_or_attach(|| {
             let store = Arc::new(Store::new());
             let list_watch = ListWatch { api: api.clone(), store: store.clone(), must_list: true, opened: None };
-            Self { store, _task: AbortOnDropHandle::new(tokio::spawn(list_watch.run())) }
+            Self { store, _task: AbortOnDropHandle::new(tokio::spawn(preemptible(list_watch.run()))) }
         })
     }
 }
@@ -96,7 +97,9 @@ impl ListWatch {
         if health != Health::Syncing && health != self.store.health() {
             tracing::warn!(kind = %self.api.r#type(), %error, "cannot watch; reading directly and polling meanwhile");
         }
-        self.must_list |= !matches!(health, Health::Disconnected | Health::Unreachable);
+        // After an outage, etcd may hold another history under the same versions, in which a watch finds nothing amiss.
+        let is_outage = self.opened.is_none() && !error.has_code(StatusCode::TOO_MANY_REQUESTS);
+        self.must_list |= is_outage || !matches!(health, Health::Disconnected | Health::Unreachable);
         let is_transient =
             !matches!(health, Health::Refused(_)) || matches!(error, ApiError::Refused { code: 404 | 500.., .. });
         self.store.set_health(health);
@@ -105,7 +108,9 @@ impl ListWatch {
 
     async fn list_and_watch(&mut self) -> Result<(), ApiError> {
         let all = ListParams::default();
-        if self.must_list {
+        if self.must_list || self.is_ahead_of_server().await? {
+            self.must_list = true;
+            self.store.before_list();
             let shrink = |object| self.store.compressed(self.strip_if_unused(object));
             let (objects, version) = self.api.snapshot_with(&all, shrink).await?;
             self.store.on_list(objects, version);
@@ -126,6 +131,18 @@ impl ListWatch {
         Ok(())
     }
 
+    /// Whether etcd has gone back, in an outage that we have slept through. The server accepts a watch from a version
+    /// that it has yet to reach, and tells it nothing until then.
+    async fn is_ahead_of_server(&self) -> Result<bool, ApiError> {
+        let watermark = self.store.watermark();
+        let current = self.api.current_version(&ListParams { metadata_only: true, ..ListParams::default() }).await?;
+        let is_ahead = watermark.is_after(&current);
+        if is_ahead {
+            self.store.set_health(Health::Syncing);
+        }
+        Ok(is_ahead)
+    }
+
     /// A cluster is full of Secrets and ConfigMaps that are none of our business. Of those, only the labels are kept,
     /// and the content is fetched if a read ever asks. Children are kept whole, which spares a restart those requests.
     fn strip_if_unused(&self, object: Arc<Object>) -> Arc<Object> {
@@ -138,5 +155,48 @@ impl ListWatch {
         } else {
             Arc::new(object.placeholder())
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::{FakeServer, eventually};
+
+    /// A server whose thing `a` has been given a size since the backup, and a cache that knows that.
+    async fn edited_since_backup() -> (FakeServer, Arc<Reflector>, impl FnOnce()) {
+        let server = FakeServer::with(&["a"]).await;
+        let reflector = Reflector::of(&server.api);
+        eventually(|| reflector.store.is_live()).await;
+        let restore = server.back_up();
+        server.edit("a", json!({"spec": {"size": 2}})).await;
+        assert!(has_size(&reflector));
+        (server, reflector, restore)
+    }
+
+    fn has_size(reflector: &Reflector) -> bool {
+        reflector.store.get(&Key::named("a")).unwrap().json().unwrap()["spec"]["size"] == 2
+    }
+
+    #[tokio::test]
+    async fn a_restore_is_noticed_even_if_the_outage_was_not() {
+        let (_server, reflector, restore) = edited_since_backup().await;
+        restore();
+        eventually(|| !has_size(&reflector)).await;
+    }
+
+    #[tokio::test]
+    async fn a_restore_is_noticed_even_if_other_writes_have_used_the_lost_versions_again() {
+        let (server, reflector, restore) = edited_since_backup().await;
+        server.set_down(true);
+        eventually(|| !reflector.store.is_live()).await;
+        restore();
+        for name in ["b", "c"] {
+            server.edit(name, json!({})).await;
+        }
+        server.set_down(false);
+        eventually(|| !has_size(&reflector) && reflector.store.get(&Key::named("b")).is_some()).await;
     }
 }

@@ -58,6 +58,8 @@ struct State {
     watermark: ResourceVersion,
     /// The version of the latest change, from whichever source. Unlike the watermark, it ignores bookmarks.
     newest: ResourceVersion,
+    /// What `newest` was when the last list was asked for.
+    newest_before_list: ResourceVersion,
     /// The UIDs of objects that we deleted, until the watch says so too.
     deleted: HashSet<String>,
     /// What the `managedFields` of an object were before something cleared them.
@@ -216,15 +218,26 @@ impl Store {
         self.state.lock().watermark = version;
     }
 
+    /// Notes that a list is about to be asked for, which cannot be older than anything that is known by now.
+    pub(super) fn before_list(&self) {
+        let mut state = self.state.lock();
+        state.newest_before_list = state.newest.clone();
+    }
+
     /// Makes the store equal a list, except for newer responses. Whatever differs wakes its readers.
     pub(super) fn on_list(&self, listed: Vec<Arc<Object>>, version: ResourceVersion) {
         let mut state = self.state.lock();
         // After etcd is restored from a backup, versions start again from further back.
-        let rewound = state.watermark.is_after(&version);
+        let is_ahead = |known: &ResourceVersion| !known.0.is_empty() && known.is_after(&version);
+        let rewound = is_ahead(&state.watermark) || is_ahead(&state.newest_before_list);
+        if rewound {
+            state.newest = ResourceVersion::default();
+        }
         let versions: HashMap<&Key, &ResourceVersion> =
             listed.iter().map(|object| (object.key(), object.version())).collect();
+        // The list is right about every version up to its own, also if etcd has gone back and then caught up again.
         let outdated = |known: &&Arc<Object>| match versions.get(known.key()) {
-            Some(listed) => rewound && *listed != known.version(),
+            Some(listed) => known.version().is_after(listed) && (rewound || !known.version().is_after(&version)),
             None => rewound || !known.version().is_after(&version),
         };
         let outdated: Vec<Key> = state.objects.values().filter(outdated).map(|known| known.key().clone()).collect();
@@ -409,6 +422,22 @@ mod tests {
     #[test]
     fn a_restored_backup_is_believed() {
         let store = store_with(vec![thing("a", "u", 50), thing("b", "v", 60)], "60");
+        store.on_list(vec![thing("a", "u", 7)], ResourceVersion("9".into()));
+        assert_eq!(contents(&store), ["a@7"]);
+    }
+
+    #[test]
+    fn a_restored_backup_is_believed_after_other_writes_have_caught_up_with_the_lost_ones() {
+        let store = store_with(vec![thing("a", "u", 50)], "60");
+        store.on_list(vec![thing("a", "u", 7)], ResourceVersion("70".into()));
+        assert_eq!(contents(&store), ["a@7"]);
+    }
+
+    #[test]
+    fn a_restored_backup_takes_back_a_write_that_the_watch_never_told_of() {
+        let store = store_with(vec![thing("a", "u", 7)], "8");
+        store.observe(thing("a", "u", 50));
+        store.before_list();
         store.on_list(vec![thing("a", "u", 7)], ResourceVersion("9".into()));
         assert_eq!(contents(&store), ["a@7"]);
     }

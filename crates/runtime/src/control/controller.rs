@@ -6,16 +6,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use plumb_client::semaphore::PrioritySemaphore;
 use plumb_client::{Api, Cluster};
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
+use super::permits::Permits;
 use super::shared::Shared;
 use super::worker::Worker;
 use crate::cache::Subscriptions;
 use crate::events::Recorder;
+use crate::executor::preemptible;
 use crate::metrics::ControllerMetrics;
 use crate::{Metrics, Profile, Reconciler, Settings};
 
@@ -26,9 +27,6 @@ const EVENT_FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// How long an object waits for a new worker if a bug has ended its last.
 const RESTART_DELAY: Duration = Duration::from_secs(5);
-
-/// How many reconciles may work beyond [`Settings::concurrency`], if an edit started them.
-const URGENT_RECONCILES: usize = 4;
 
 /// Runs a process's controllers, as controller-runtime's manager does. Clones are the same runtime.
 #[derive(Clone)]
@@ -78,7 +76,7 @@ impl Runtime {
             own_kind: subscriptions.subscribe(&api, profile.role),
             cluster: self.cluster.clone(),
             settings: self.settings.clone(),
-            permits: PrioritySemaphore::new(self.settings.concurrency, URGENT_RECONCILES),
+            permits: Permits::new(self.settings.concurrency),
             events: self.events.clone(),
             stop: self.stop.child_token(),
             profile,
@@ -146,7 +144,7 @@ async fn supervise<R: Reconciler>(shared: Arc<Shared>, reconciler: Arc<R>) {
         if with_worker.insert(key.clone()) {
             let worker = Box::new(Worker::new(shared.clone(), reconciler.clone(), object));
             workers.spawn(async move {
-                if AssertUnwindSafe(worker.run()).catch_unwind().await.is_err() {
+                if AssertUnwindSafe(preemptible(worker.run())).catch_unwind().await.is_err() {
                     tokio::time::sleep(RESTART_DELAY).await;
                 }
                 key

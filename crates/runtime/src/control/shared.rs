@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use plumb_client::semaphore::PrioritySemaphore;
 use plumb_client::{Api, Cluster};
 use tokio_util::sync::CancellationToken;
 
+use super::permits::Permits;
 use crate::cache::{Store, Subscription, Subscriptions};
 use crate::events::Recorder;
 use crate::metrics::ControllerMetrics;
@@ -17,7 +17,7 @@ pub(super) struct Shared {
     pub(super) api: Api,
     pub(super) cluster: Cluster,
     pub(super) settings: Settings,
-    pub(super) permits: PrioritySemaphore,
+    pub(super) permits: Permits,
     pub(super) subscriptions: Arc<Subscriptions>,
     pub(super) metrics: Arc<ControllerMetrics>,
     pub(super) events: Recorder,

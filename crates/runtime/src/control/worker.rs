@@ -22,6 +22,7 @@ use tracing::Instrument;
 
 use super::context::ReconcileState;
 use super::event_deduper::{EventDeduper, PendingEvent};
+use super::permits::cpu_time_of;
 use super::rate_limiter::{RateLimiter, Requeue};
 use super::shared::Shared;
 use super::status_writer::{WriteError, refusal_message};
@@ -59,6 +60,8 @@ pub(super) struct Worker<R: Reconciler> {
     memory: R::Memory,
     ctx: ReconcileContext,
     rate_limiter: RateLimiter,
+    /// The CPU time of the last reconcile.
+    last_cost: Option<Duration>,
     delayed: Option<Box<DelayedReport>>,
     event_deduper: EventDeduper,
     _listener: Listener,
@@ -74,6 +77,7 @@ impl<R: Reconciler> Worker<R> {
             ctx,
             reconciler,
             memory: R::Memory::default(),
+            last_cost: None,
             delayed: None,
             event_deduper: EventDeduper::default(),
         }
@@ -87,12 +91,16 @@ impl<R: Reconciler> Worker<R> {
         let key = self.ctx.object().key().clone();
         let mut next = Some(Trigger::Start);
         while let Some(trigger) = next {
-            let Some(permit) = shared.stop.run_until_cancelled(acquire_permit(&self.ctx)).await else { break };
+            let Some(permit) = shared.stop.run_until_cancelled(acquire_permit(&self.ctx, self.last_cost)).await else {
+                break;
+            };
             let is_edited = self.ctx.tracked.has_changed(Predicate::SpecOrMetadata);
             let Some(object) = self.ctx.tracked.advance() else { break };
             let span = tracing::info_span!("pass", controller = shared.profile.name, object = %key);
             if self.reconciler.attends(&object) {
-                Box::pin(URGENT.scope(is_edited, self.run_once(object, trigger, permit)).instrument(span)).await;
+                let reconcile =
+                    Box::pin(URGENT.scope(is_edited, self.run_once(object, trigger, permit)).instrument(span));
+                self.last_cost = Some(cpu_time_of(reconcile).await);
             } else {
                 drop(permit);
                 self.delayed = None;
@@ -181,11 +189,18 @@ impl<R: Reconciler> Worker<R> {
         if R::PAUSABLE && object.is_paused() {
             return Ok(Report::paused(PAUSED));
         }
+        self.confirm_object_if_unwatched().await?;
         let reconcile = AssertUnwindSafe(self.reconciler.reconcile(&self.ctx, &mut self.memory));
         reconcile
             .catch_unwind()
             .await
             .unwrap_or_else(|_| Err(ReconcileError::Failed("internal error: see Plumbline's log".into())))
+    }
+
+    /// While its kind's watch is down, the cached object may be out of date, or a version that a restore of etcd has
+    /// taken back. Acting on that would apply the lost spec again.
+    async fn confirm_object_if_unwatched(&self) -> Result<(), ReconcileError> {
+        if self.ctx.shared.store().is_live() { Ok(()) } else { Box::pin(self.ctx.confirm_object()).await }
     }
 
     /// Adds the condition that names the fields which the object uses and we do not act on, if there are any.
@@ -266,14 +281,14 @@ fn is_evaluated(object: &Value, generation: i64) -> bool {
 }
 
 /// Waits in the queue, and for an urgent permit too once the object has been edited.
-async fn acquire_permit(ctx: &ReconcileContext) -> Permit {
+async fn acquire_permit(ctx: &ReconcileContext, last_cost: Option<Duration>) -> Permit {
     let _queued = ctx.shared.metrics.queued();
     let edited = async {
         while !ctx.tracked.has_changed(Predicate::SpecOrMetadata) {
             ctx.reads.waker.notified().await;
         }
     };
-    ctx.shared.permits.acquire_or_escalate(edited).await
+    ctx.shared.permits.acquire(last_cost, edited).await
 }
 
 /// Returns the report that was written, which is another if the schema refused the first.

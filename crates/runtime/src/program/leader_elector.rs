@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use plumb_client::{Cluster, Key};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio_util::sync::CancellationToken;
 
 use super::incumbent::Lookout;
 use crate::lease::{LeaderInfo, Lease, LeaseTiming, LeaseWatcher, WarmCaches, WatchedKinds};
@@ -60,6 +61,10 @@ impl LeaderElector {
         elector
     }
 
+    pub(super) fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
     pub(super) fn lease(&self) -> &Key {
         &self.lease.key
     }
@@ -94,7 +99,7 @@ impl LeaderElector {
     /// Whether this process now leads, if that could be found out.
     async fn try_to_lead(&mut self) -> Option<bool> {
         if let Some(member) = &mut self.member {
-            member.refresh_peers().await;
+            member.refresh_peers(&self.lease.cluster).await;
         }
         let error = match timeout(self.lease.timing.renew_deadline(), self.try_to_acquire()).await {
             Ok(Ok(leads)) => return Some(leads),
@@ -133,8 +138,16 @@ impl LeaderElector {
         }
     }
 
+    /// Keeps the Lease until it is lost, or releases it when told to resign. All of that goes through `connections`.
+    pub(super) async fn hold(mut self, connections: Cluster, resign: CancellationToken) {
+        self.lease.cluster = connections;
+        if resign.run_until_cancelled(self.lead()).await.is_none() {
+            self.release().await;
+        }
+    }
+
     /// Keeps renewing the Lease, and returns once it is lost.
-    pub(super) async fn lead(&mut self) {
+    async fn lead(&mut self) {
         loop {
             self.wait_for_renewal().await;
             let info = self.info();
@@ -155,7 +168,7 @@ impl LeaderElector {
             };
             self.allow_writing();
             let Some(member) = &mut self.member else { continue };
-            let is_current = member.refresh_peers().await;
+            let is_current = member.refresh_peers(&self.lease.cluster).await;
             self.allow_writing();
             if let Some(member) = &mut self.member {
                 member.advance(is_renewed && is_current);

@@ -21,7 +21,6 @@ const HANDOVER_POLL: Duration = Duration::from_millis(500);
 const PEERS_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(crate) struct Member {
-    cluster: Cluster,
     metrics: Arc<Metrics>,
     shard: Shard,
     peers: Peers,
@@ -40,7 +39,6 @@ impl Member {
     pub(crate) fn new(runtime: &Runtime, shard: Shard) -> Self {
         Self {
             peers: Peers::new(shard.lease(), shard.0.main_lease.clone()),
-            cluster: runtime.cluster().clone(),
             metrics: runtime.metrics().clone(),
             shard,
             assignments: Assignments::default(),
@@ -60,8 +58,8 @@ impl Member {
     }
 
     /// Reads the other Leases. Returns whether it could.
-    pub(crate) async fn refresh_peers(&mut self) -> bool {
-        let error = match timeout(PEERS_TIMEOUT, self.peers.refresh(&self.cluster)).await {
+    pub(crate) async fn refresh_peers(&mut self, cluster: &Cluster) -> bool {
+        let error = match timeout(PEERS_TIMEOUT, self.peers.refresh(cluster)).await {
             Ok(Ok(())) => return true,
             Ok(Err(error)) => error.to_string(),
             Err(_) => "no answer in time".to_owned(),
@@ -128,6 +126,8 @@ impl Member {
     }
 
     fn perform(&mut self, next: Action, work: &Work) {
+        // This runs on the thread of the Lease, where no controller may start.
+        let _entered = work.tasks.enter();
         match next {
             Action::Start(xrd, duty) => {
                 tracing::info!(xrd, ?duty, "took an XRD");

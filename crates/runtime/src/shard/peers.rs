@@ -63,7 +63,8 @@ impl Peers {
         }
 
         let is_gone = |(name, peer): &(&String, &Peer)| *name != self.main.name() && peer.is_dead();
-        for (name, peer) in self.known.iter().filter(is_gone) {
+        let gone: Vec<(&String, &Peer)> = self.known.iter().filter(is_gone).collect();
+        for (name, peer) in gone {
             // It fails if the holder has renewed after all. If not, the holder's next renewal does.
             if api.merge(&peer.observed.record.object, json!({"spec": {"holderIdentity": ""}})).await.is_ok() {
                 tracing::warn!(lease = name, "a shard has no leader any more; its XRDs are free");

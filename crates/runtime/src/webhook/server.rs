@@ -20,6 +20,7 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
 use super::{Admission, Drain, Validator};
+use crate::executor::preemptible;
 
 /// A review holds an object at most twice, and the API server takes none above 3 MiB.
 const MAX_BODY_BYTES: usize = 8 * 1024 * 1024;
@@ -37,7 +38,7 @@ pub(super) async fn run(mut listener: TcpListener, identity: Identity, validator
         tokio::select! {
             // Unlike tokio's, it waits out errors such as a lack of file descriptors.
             (socket, _) = axum::serve::Listener::accept(&mut listener) => {
-                connections.spawn(serve(socket, identity.clone(), validator.clone(), drain.clone()));
+                connections.spawn(preemptible(serve(socket, identity.clone(), validator.clone(), drain.clone())));
             }
             Some(_) = connections.join_next() => {}
         }

@@ -11,6 +11,8 @@ pub(super) const UNREACHABLE: &str = "unreachable";
 pub(super) const FATAL: &str = "no-such-plan";
 pub(super) const HANGING: &str = "hanging";
 pub(super) const NOISY: &str = "noisy";
+/// The value of `spec.text` that makes the function compose children which a slow webhook admits.
+pub(super) const SLOWLY_ADMITTED: &str = "slowly-admitted";
 
 /// Begins every Secret value. Its length is a multiple of three, so its Base64 form is the same whatever follows.
 pub(super) const SECRET_VALUE: &str = "hush-do-not-tell-me-1";

@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::constants::SHORT_DEADLINE;
 use super::harness::Harness;
 use super::invariants::{Violation, contains_secret};
+use super::neighbours::Neighbour;
 use super::schedule::{FaultEffect, GlobalFault, Round};
 use crate::wait::TIMEOUT;
 use crate::{aws, block_on};
@@ -25,6 +26,8 @@ const NEVER: &str = "8760h";
 pub(super) struct Mode {
     pub(super) with_aws: bool,
     pub(super) elects: bool,
+    /// Whether some fault of the round is reason enough to lose a lease.
+    pub(super) may_lose_lease: bool,
     /// Whether a function's call soon times out.
     pub(super) has_short_function_timeout: bool,
     pub(super) runs_previous_release: bool,
@@ -33,12 +36,14 @@ pub(super) struct Mode {
 impl Mode {
     pub(super) fn of(round: &Round) -> Self {
         let has = |wanted| round.global_faults.iter().any(|(_, fault)| *fault == wanted);
+        let changes_leader = has(GlobalFault::Freeze) || has(GlobalFault::Upgrade);
         let mut faults = round.schedules.iter().flat_map(|schedule| &schedule.faults);
         Self {
             with_aws: round.schedules.iter().any(|schedule| schedule.workload.needs_aws()),
-            elects: has(GlobalFault::Freeze) || has(GlobalFault::Upgrade),
+            elects: changes_leader || round.neighbours == Some(Neighbour::SlowWebhook),
+            may_lose_lease: changes_leader || has(GlobalFault::RestartApiServer),
             // Noisy neighbours that time out would make room for others whatever the engine does.
-            has_short_function_timeout: !round.has_noisy_neighbours
+            has_short_function_timeout: round.neighbours.is_none()
                 && faults.any(|fault| fault.effect == FaultEffect::Hang),
             runs_previous_release: has(GlobalFault::Upgrade),
         }
@@ -51,7 +56,7 @@ pub(super) struct Engines {
     /// `plumb run`, and then any `plumb-aws`.
     pub(super) running: Vec<Controllers>,
     logs: Vec<PathBuf>,
-    deaths: Vec<String>,
+    deaths: Vec<Violation>,
 }
 
 impl Engines {
@@ -130,7 +135,9 @@ impl Engines {
         let Some(death) = self.running.iter_mut().find_map(|it| it.process.check().err()) else { return false };
         let death = death.to_string();
         if !self.mode.elects || !death.contains("lease") {
-            self.deaths.push(death);
+            self.deaths.push(Violation::new(0, death));
+        } else if !self.mode.may_lose_lease {
+            self.deaths.push(Violation::new(17, death));
         }
         true
     }
@@ -147,7 +154,7 @@ impl Engines {
     pub(super) fn collect_logs(&mut self) -> (String, Vec<Violation>) {
         let read = |log: &PathBuf| format!("==> {}\n{}", log.display(), fs::read_to_string(log).unwrap_or_default());
         let all: String = self.logs.iter().map(read).collect();
-        let mut violations: Vec<Violation> = self.deaths.drain(..).map(|death| Violation::new(0, death)).collect();
+        let mut violations = std::mem::take(&mut self.deaths);
         if let Some(line) = all.lines().find(|line| line.contains("panicked at")) {
             violations.push(Violation::new(0, line));
         }

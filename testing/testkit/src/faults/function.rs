@@ -7,7 +7,7 @@ use std::time::Duration;
 use plumb_function::protocol::Match;
 use serde_json::{Value, json};
 
-use super::constants::{FATAL, HANGING, NOISY, SECRET_VALUE, SHORT_DEADLINE};
+use super::constants::{FATAL, HANGING, NOISY, SECRET_VALUE, SHORT_DEADLINE, SLOWLY_ADMITTED};
 use super::kinds::{NAMESPACE, PLATFORM};
 use super::scenario::Scenarios;
 use super::schedule::{FUNCTION_CALL, FaultEffect};
@@ -31,6 +31,7 @@ pub(super) fn run(call: &mut Call, scenarios: &Scenarios, holds_calls: &AtomicBo
     match text(&call.spec("text")) {
         FATAL => call.fatal(FATAL),
         NOISY => call.compose("noise", config_map(unique_name())),
+        SLOWLY_ADMITTED => super::neighbours::compose_slowly_admitted(call),
         HANGING => {
             while holds_calls.load(Ordering::SeqCst) {
                 sleep(Duration::from_millis(250));

@@ -68,7 +68,7 @@ impl Harness {
         let port = plumb_local::free_port().unwrap();
         let shared = relay.clone();
         let handler = Arc::new(move |request| shared.clone().handle(request).boxed());
-        let proxy = Server::start(port, &cluster.credentials(User::Plumbline), handler);
+        let proxy = Server::start_as_api_server(port, &cluster.credentials(User::Plumbline), handler);
         let url = format!("https://127.0.0.1:{port}");
         cluster.write_kubeconfig(User::Plumbline, &url, &scratch.join("engine.kubeconfig")).unwrap();
         let aws = programs.aws.as_ref().map(|_| {
@@ -177,7 +177,6 @@ fn start_cluster(scratch: &Scratch) -> Cluster {
 fn cluster_options() -> Options {
     Options {
         etcd_flags: vec!["--unsafe-no-fsync".to_owned()],
-        api_server_flags: vec!["--http2-max-streams-per-connection=10000".to_owned()],
         // At its default of 20 requests a second, the garbage collector would set the pace of a large round.
         controller_manager_flags: vec!["--kube-api-qps=500".to_owned(), "--kube-api-burst=500".to_owned()],
         ..Options::default()

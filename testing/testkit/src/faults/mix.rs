@@ -3,6 +3,7 @@
 use fastrand::Rng;
 
 use super::kinds::{PACKAGES, StatusWriter};
+use super::neighbours::Neighbour;
 use super::schedule::{
     AWS_CALL, AWS_CREATE, ConcurrentWrite, FUNCTION_CALL, Fault, FaultEffect, GlobalFault, Point, READ, Round,
     Schedule, WRITE,
@@ -36,7 +37,8 @@ pub(super) fn mix(seed: u64) -> Round {
     let mut global_faults: Vec<_> =
         all.into_iter().map(|it| (rng.usize(..SCENARIOS * WRITES_BEFORE_GLOBAL_FAULTS), it)).collect();
     global_faults.sort_by_key(|(writes, _)| *writes);
-    Round { schedules, global_faults, has_noisy_neighbours: seed.is_multiple_of(3) }
+    let sort = Neighbour::ALL[(seed / 3 % Neighbour::ALL.len() as u64) as usize];
+    Round { schedules, global_faults, neighbours: seed.is_multiple_of(3).then_some(sort) }
 }
 
 fn schedule(rng: &mut Rng, name: String) -> Schedule {

@@ -89,6 +89,10 @@ impl Relay {
     }
 
     async fn list(&self, mut request: Relayed, plural: &str) -> io::Result<Reply> {
+        // Before it resumes a watch, the engine asks for one object to learn the server's version. That is no relist.
+        if request.parameter("limit") == "1" && request.parameter("continue").is_empty() {
+            return self.forward(&request).await;
+        }
         let relist = self.watch_faults.relists.lock().remove(plural).unwrap_or(Relist::Plain);
         if relist == Relist::ExpiredPage {
             if !request.parameter("continue").is_empty() {

@@ -3,28 +3,23 @@
 use std::collections::HashMap;
 use std::fs;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::thread::{scope, sleep};
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::constants::{FATAL, HANGING, NOISY};
 use super::engines::{Engines, Mode};
 use super::harness::Harness;
 use super::invariants::Violation;
 use super::kinds::path;
+use super::neighbours::Neighbours;
 use super::scenario::Scenario;
 use super::schedule::{GlobalFault, Round};
 use super::user::{Recording, User};
-use super::workload::app;
 use crate::block_on;
-use crate::manifests::With;
 
 const POLL: Duration = Duration::from_millis(50);
 const TICK: Duration = Duration::from_secs(1);
-/// How many composites misbehave in each way. More of them hang than the engine has slots.
-const NOISY_NEIGHBOURS: [(&str, usize); 3] = [(HANGING, 24), (FATAL, 3), (NOISY, 1)];
 
 /// The clean run of each workload, by its name.
 pub(super) type Recordings = HashMap<&'static str, Recording>;
@@ -45,7 +40,7 @@ impl Harness {
     }
 
     pub(super) fn run_on(&self, engines: &mut Engines, round: &Round, clean: &Recordings) -> Vec<Outcome> {
-        let neighbours = if round.has_noisy_neighbours { self.create_noisy_neighbours() } else { Vec::new() };
+        let mut neighbours = round.neighbours.map(|sort| Neighbours::start(self, sort));
         let scenarios: Vec<_> = round.schedules.iter().map(|schedule| self.relay.scenarios.open(schedule)).collect();
         for scenario in &scenarios {
             super::packages::publish(&self.registry, scenario);
@@ -53,7 +48,7 @@ impl Harness {
         let (played, global_faults) = scope(|scope| {
             let user = |scenario: &'_ Arc<Scenario>| {
                 let (scenario, admin, has_noisy_neighbours) =
-                    (scenario.clone(), &self.relay.admin, round.has_noisy_neighbours);
+                    (scenario.clone(), &self.relay.admin, round.neighbours.is_some());
                 scope.spawn(move || {
                     User {
                         scenario: &scenario,
@@ -69,12 +64,15 @@ impl Harness {
                 harness: self,
                 engines,
                 scenarios: &scenarios,
+                neighbours: neighbours.as_mut(),
                 injected: vec![Vec::new(); scenarios.len()],
             };
             let global_faults = coordinator.run(&round.global_faults, || users.iter().all(|user| user.is_finished()));
             (users.into_iter().map(|user| user.join().unwrap()).collect::<Vec<_>>(), global_faults)
         });
-        self.holds_calls.store(false, Ordering::SeqCst);
+        if let Some(neighbours) = neighbours {
+            neighbours.stop(self);
+        }
         let (log, mut shared) = engines.collect_logs();
         let mut outcomes = Vec::new();
         for ((scenario, (recording, mut violations)), global_faults) in scenarios.iter().zip(played).zip(global_faults)
@@ -85,28 +83,13 @@ impl Harness {
                 scenario.read(|state| state.injected.iter().map(|effect| format!("{effect:?}")).collect());
             injected
                 .extend(global_faults.iter().map(|fault| format!("{fault:?}").split('(').next().unwrap().to_owned()));
-            if round.has_noisy_neighbours {
-                injected.push("NoisyNeighbours".to_owned());
-            }
+            injected.extend(round.neighbours.map(|sort| format!("{sort:?}Neighbours")));
             let outcome = Outcome { name: scenario.schedule.name.clone(), recording, injected, violations };
             self.report(&outcome, scenario, &log);
             outcomes.push(outcome);
         }
-        self.clean_up(&scenarios, &neighbours);
+        self.clean_up(&scenarios);
         outcomes
-    }
-
-    fn create_noisy_neighbours(&self) -> Vec<Value> {
-        self.holds_calls.store(true, Ordering::SeqCst);
-        let create = |(text, index)| {
-            let name = format!("neighbour-{text}-{index}-{:x}", fastrand::u32(..));
-            block_on(self.relay.admin.create(&app(&name, json!({})).with(json!({"spec": {"text": text}})))).unwrap()
-        };
-        NOISY_NEIGHBOURS
-            .into_iter()
-            .flat_map(|(text, count)| (0..count).map(move |index| (text, index)))
-            .map(create)
-            .collect()
     }
 
     fn report(&self, outcome: &Outcome, scenario: &Scenario, log: &str) {
@@ -122,11 +105,11 @@ impl Harness {
         fs::write(file, format!("{violations}\n{timeline}\n{}\n", log.join("\n"))).unwrap();
     }
 
-    fn clean_up(&self, scenarios: &[Arc<Scenario>], neighbours: &[Value]) {
+    fn clean_up(&self, scenarios: &[Arc<Scenario>]) {
         let left = scenarios
             .iter()
             .flat_map(|scenario| scenario.read(|state| state.live().into_iter().cloned().collect::<Vec<_>>()));
-        let mut left: Vec<Value> = left.chain(neighbours.iter().cloned()).collect();
+        let mut left: Vec<Value> = left.collect();
         // Parents first, or they would make their children again.
         left.sort_by_cached_key(|object| (super::tree::role(object).len(), path(object)));
         for object in &left {
@@ -142,6 +125,7 @@ struct Coordinator<'a> {
     harness: &'a Harness,
     engines: &'a mut Engines,
     scenarios: &'a [Arc<Scenario>],
+    neighbours: Option<&'a mut Neighbours>,
     /// The global faults that each scenario has met.
     injected: Vec<Vec<GlobalFault>>,
 }
@@ -200,7 +184,10 @@ impl Coordinator<'_> {
     }
 
     /// A second has passed in which the engine and the API server were able to answer.
-    fn tick(&self) {
+    fn tick(&mut self) {
+        if let Some(neighbours) = &mut self.neighbours {
+            neighbours.stir(self.harness);
+        }
         self.engines.await_answers(&self.harness.http);
         let _ = block_on(self.harness.relay.admin.revision());
         let moved: Vec<bool> =

@@ -1,5 +1,6 @@
 //! What goes wrong, and when. Plain data, with names by which it can be run again.
 
+use super::neighbours::Neighbour;
 use super::watch_faults::Relist;
 use super::workload::Workload;
 
@@ -90,8 +91,8 @@ pub(super) struct Round {
     pub(super) schedules: Vec<Schedule>,
     /// Each global fault begins when the scenarios together have made so many writes, and the last one is over.
     pub(super) global_faults: Vec<(usize, GlobalFault)>,
-    /// Whether failing, hanging and noisy composites compete with the scenarios.
-    pub(super) has_noisy_neighbours: bool,
+    /// The composites that compete with the scenarios, if any do.
+    pub(super) neighbours: Option<Neighbour>,
 }
 
 /// A fault that hits a whole round. A kind is named by its plural.

@@ -116,7 +116,7 @@ fn parts(parts: Value) -> Value {
     json!({"spec": {"extra": {"parts": parts}}})
 }
 
-fn composed_by(composition: &str) -> Value {
+pub(super) fn composed_by(composition: &str) -> Value {
     json!({"spec": {"crossplane": {"compositionRef": {"name": composition}}}})
 }
 

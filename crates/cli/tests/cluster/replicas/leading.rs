@@ -77,6 +77,43 @@ fn a_leader_that_was_frozen_past_its_lease_writes_nothing_more() {
 }
 
 #[test]
+fn writes_that_hang_cost_neither_the_lease_nor_other_work() {
+    const KINDS: [&str; 4] = ["Bolt", "Nut", "Pin", "Rivet"];
+    let fleet = Fleet::new();
+    let (w, leader) = (&fleet.w, fleet.replica("leader", ELECTED));
+    let parts = format!("parts.{}", w.group);
+    for kind in KINDS {
+        w.create(&part_crd(&parts, kind));
+    }
+    let api_version = format!("{parts}/v1");
+    w.platform(move |call| {
+        if call.spec("text") != "wide" {
+            return one_config_map(call);
+        }
+        for (index, kind) in KINDS.iter().cycle().take(8).enumerate() {
+            call.compose(&index.to_string(), json!({"apiVersion": api_version, "kind": kind}));
+        }
+    });
+
+    // As behind a slow admission webhook. They are more than one connection has streams for.
+    let gate = Gate::default();
+    let _held = w.proxy().inject(Requests::writes(&parts), Effect::Hold(gate.clone()));
+    for index in 0..16 {
+        w.create(&w.composite("App", &format!("wide-{index}"), json!({"text": "wide"})));
+    }
+    gate.await_arrivals(120);
+
+    let errors = || leader.metric("controller_runtime_reconcile_errors_total", &["composite/apps"]);
+    let errors_before = errors();
+    let renewed = w.get(&lease(MAIN_LEASE))["spec"]["renewTime"].clone();
+    fleet.has_said(&w.app(json!({"text": "one"})), "one");
+    w.until(&lease(MAIN_LEASE), "renewed", |lease| lease["spec"]["renewTime"] != renewed);
+    // A request that times out makes room for another, which must not be how the others got through.
+    assert_eq!(errors(), errors_before);
+    gate.open();
+}
+
+#[test]
 fn flags_for_replicas_that_make_no_sense_are_refused_by_name() {
     let scratch = Scratch::default();
     let flags =

@@ -10,15 +10,12 @@ use plumb_function::{Document, pipeline};
 use plumb_object::{ObjectExt, ObjectRef, TypeRef};
 
 use crate::backend::{Error, Get, Reader, Result, StoredObject, Watch};
-use crate::child::readiness::has_query;
 use crate::plan::{Lookup, plan};
 use crate::reconcile::PipelineHost;
 use crate::{Composite, KindFacts, Mode, Observed, Plan};
 
 /// A move can change what the pipeline returns, and so lead to another.
 const MAX_RERUNS: usize = 3;
-/// Planning this many children takes about a millisecond.
-const MANY_CHILDREN: usize = 100;
 
 /// What came of running a pipeline.
 pub(super) struct Planning {
@@ -31,7 +28,6 @@ pub(super) struct Planned {
     pub(super) plan: Plan,
     /// The context that the last step returned.
     pub(super) context: Option<Document>,
-    pub(super) cost: Cost,
 }
 
 /// Why a run has no plan. Nothing is applied or pruned then.
@@ -43,30 +39,6 @@ pub enum PlanError {
     /// The pipeline's answer as a whole cannot be used.
     #[error("{0}")]
     Output(String),
-}
-
-/// Whether planning and judging a composite take long enough to hold up other tasks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Cost {
-    Light,
-    Heavy,
-}
-
-impl Cost {
-    /// A query's cost is limited, but each child may have one.
-    fn of(desired: &State) -> Self {
-        let mut children = desired.resources.values();
-        let is_heavy = children.len() > MANY_CHILDREN || children.any(|child| has_query(&child.resource));
-        if is_heavy { Self::Heavy } else { Self::Light }
-    }
-
-    /// Does the work where it belongs.
-    pub(super) fn run<T>(self, reader: &impl Reader, work: impl FnOnce() -> T) -> T {
-        match self {
-            Self::Light => work(),
-            Self::Heavy => reader.block_in_place(work),
-        }
-    }
 }
 
 /// Runs the pipeline, and plans from its answer. Children that have moved get their new keys in `observed`.
@@ -87,8 +59,7 @@ pub(super) async fn run_and_plan<R: Reader>(
     };
     let kinds = discover(reader, &desired).await;
     let facts = |r#type: &TypeRef| kinds.get(r#type).cloned().unwrap_or_else(|| Err(format!("{type} is unknown")));
-    let cost = Cost::of(&desired);
-    let mut plan = match cost.run(reader, || plan(composite, observed, desired, &facts)) {
+    let mut plan = match plan(composite, observed, desired, &facts) {
         Ok(plan) => plan,
         Err(why) => return Ok(Planning { results, planned: Err(PlanError::Output(why)) }),
     };
@@ -96,7 +67,7 @@ pub(super) async fn run_and_plan<R: Reader>(
         plan.track_jobs(observed);
     }
     plan.protect(composite, observed, &Descendants(reader)).await?;
-    Ok(Planning { results, planned: Ok(Planned { plan, context, cost }) })
+    Ok(Planning { results, planned: Ok(Planned { plan, context }) })
 }
 
 /// If the pipeline's answer moves a child, it is run again with the child under the new key: a function keeps a
@@ -141,27 +112,5 @@ impl<R: Reader> Lookup for Descendants<'_, R> {
         let found = self.0.get(reference, Get::CacheOrServer(Watch::Child)).await;
         let found = found.map_err(|error| error.while_trying_to(format_args!("read {reference}")))?;
         found.map(|object| object.json()).transpose()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use plumb_api::names::annotation::READY_WHEN;
-    use plumb_function::protocol::Resource;
-    use serde_json::json;
-
-    use super::*;
-
-    fn cost(children: usize, ready_when: Option<&str>) -> Cost {
-        let manifest = json!({"metadata": {"annotations": {READY_WHEN: ready_when}}});
-        let child =
-            |key: usize| (key.to_string(), Resource { resource: manifest.clone().into(), ..Resource::default() });
-        Cost::of(&State { resources: (0..children).map(child).collect(), ..State::default() })
-    }
-
-    #[test]
-    fn a_query_or_many_children_make_a_composite_heavy() {
-        assert_eq!([cost(MANY_CHILDREN, None), cost(1, Some("true"))], [Cost::Light; 2]);
-        assert_eq!([cost(MANY_CHILDREN + 1, None), cost(1, Some("object.ready"))], [Cost::Heavy; 2]);
     }
 }

@@ -202,7 +202,7 @@ impl<'a, B: Backend> Runs<'a, B> {
         &mut self,
         shown: &Composite<'_>,
         observed: Observed,
-        Planned { mut plan, cost, .. }: Planned,
+        Planned { mut plan, .. }: Planned,
         results: &StepResults,
     ) -> Result<Run> {
         let backend = self.backend;
@@ -217,7 +217,7 @@ impl<'a, B: Backend> Runs<'a, B> {
         let (mut outcome, was_patched) = self.apply(shown, observed, &mut plan).await?;
         let stored = self.stored()?;
         let was_published = self.publish(&stored, &mut plan, &mut outcome).await;
-        let mut report = cost.run(backend, || judge(&stored, &plan, results, &outcome));
+        let mut report = judge(&stored, &plan, results, &outcome);
         let judgement = Judgement { report: &report, results, composite: &stored, plan: &plan, outcome: &outcome };
         backend.trace(Trace::Judged(judgement));
 
@@ -231,7 +231,7 @@ impl<'a, B: Backend> Runs<'a, B> {
         self.has_written |= changes.children || changes.composite;
         let may_prune = report.error().is_none() && changes.allows_pruning(self.host.iteration());
         if may_prune && self.prune(&stored, &plan, &mut outcome).await? {
-            report = cost.run(backend, || judge(&stored, &plan, results, &outcome));
+            report = judge(&stored, &plan, results, &outcome);
             is_settled = outcome.error.is_some();
         }
         self.draft.revise(status, plan.status, changes);

@@ -100,6 +100,32 @@ async fn a_worker_ends_with_its_object_even_if_another_has_taken_the_name() {
 }
 
 #[tokio::test]
+async fn a_spec_that_a_restore_has_taken_back_does_not_reach_the_reconciler() {
+    struct Counting;
+    impl Reconciler for Counting {
+        type Memory = usize;
+
+        async fn reconcile(&self, _: &ReconcileContext, calls: &mut usize) -> Result<Report, ReconcileError> {
+            *calls += 1;
+            Ok(Report::ready())
+        }
+    }
+
+    let server = FakeServer::with(&["a"]).await;
+    let restore = server.back_up();
+    server.edit("a", json!({"spec": {"size": 2}})).await;
+    let (shared, lost) = idle_controller(&server).await;
+    // It keeps the cache from catching up.
+    server.refuse_lists();
+    restore();
+    eventually(|| !shared.store().is_live()).await;
+
+    let mut worker = Worker::new(shared, Arc::new(Counting), lost.clone());
+    worker.run_once(lost, Trigger::Start, None).await;
+    assert_eq!(worker.memory, 0);
+}
+
+#[tokio::test]
 async fn a_running_controller_follows_a_change_from_the_watch_to_the_status() {
     let server = FakeServer::with(&["a"]).await;
     let controller = runtime(&server).start(profile(), server.api.clone(), Scripted);
