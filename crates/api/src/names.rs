@@ -52,6 +52,8 @@ pub mod annotation {
     pub const RECONCILE_REQUESTED_AT: &str = "crossplane.io/reconcile-requested-at";
     /// On a composed resource: the generation of the composite that last changed it.
     pub const CHANGED_AT: &str = "plumbline.dev/changed-at";
+    /// On a composed composite, claim or Object: the way to it from the root of its tree, as JSON.
+    pub const NESTING: &str = "plumbline.dev/nesting";
     /// On a managed resource: what its provider showed before the last edit.
     pub const LAST_CHANGE: &str = plumb_status::change::LAST_CHANGE;
     /// On a managed resource: the lists in which its provider has resolved references.

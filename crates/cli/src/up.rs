@@ -15,7 +15,7 @@ use plumb_api::manifest::{self, Manifest};
 use plumb_api::wording::count;
 use plumb_client::{Cluster, Connection};
 use plumb_inspect::{Session, Ui};
-use plumb_local::Binaries;
+use plumb_local::{Binaries, Folder, check_room};
 use plumb_node::EngineChoice;
 use plumb_terminal::quoted;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -83,10 +83,14 @@ pub(crate) async fn run(args: Args) -> Result<()> {
     let manifests = manifest::read(&args.paths)?;
     manifests.iter().try_for_each(apply::check_identity)?;
 
+    let data_dir = std::path::absolute(args.data_dir.clone().map_or_else(Folder::default_path, Ok)?)?;
+    check_room(&data_dir)?;
     let mut interrupts = Interrupts::listen()?;
     let interrupted = || if args.exit_when_ready { Err(anyhow!("interrupted before all was Ready")) } else { Ok(()) };
     let mut control_plane = tokio::select! {
-        control_plane = ControlPlane::start(&args) => control_plane?,
+        control_plane = ControlPlane::start(&args, &data_dir) => {
+            control_plane.map_err(|error| with_full_disk(error, &data_dir))?
+        }
         () = interrupts.next() => return interrupted(),
     };
 
@@ -99,6 +103,7 @@ pub(crate) async fn run(args: Args) -> Result<()> {
         failure = control_plane.failure() => Err(failure.into()),
         () = interrupts.next() => interrupted(),
     };
+    let outcome = outcome.map_err(|error| with_full_disk(error, &data_dir));
 
     print_line("Stopping. The cluster's data stays for the next start.");
     tokio::select! {
@@ -107,6 +112,14 @@ pub(crate) async fn run(args: Args) -> Result<()> {
         () = interrupts.next() => {}
     }
     outcome
+}
+
+/// Puts a full disk before a failure, which is then most likely its symptom.
+fn with_full_disk(error: anyhow::Error, data_dir: &Path) -> anyhow::Error {
+    match check_room(data_dir) {
+        Ok(()) => error,
+        Err(full) => anyhow!("{full}\nWhat failed: {error:#}"),
+    }
 }
 
 fn print_instructions(url: &str, kubeconfig: &Path, kubectl: Option<PathBuf>, log: &Path) {

@@ -6,6 +6,8 @@ use http::StatusCode;
 use plumb_object::TypeRef;
 use serde::Deserialize;
 
+const TOO_LARGE_FOR_ETCD: &str = "the object would be too large for etcd, whose limit is 1.5 MiB by default";
+
 /// Why a request failed. Equal causes give equal messages, because they end up in conditions.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ApiError {
@@ -61,6 +63,16 @@ impl ApiError {
         Self::Refused { code, message: message.into(), causes: Vec::new() }
     }
 
+    /// The refusal of an object for its size or its depth.
+    pub(crate) fn past_limit(message: impl Into<String>) -> Self {
+        Self::refused(StatusCode::PAYLOAD_TOO_LARGE.as_u16(), message)
+    }
+
+    /// Whether an object was refused for its size or its depth, and not for what it says.
+    pub fn is_past_limit(&self) -> bool {
+        self.has_code(StatusCode::PAYLOAD_TOO_LARGE)
+    }
+
     /// The object, or its whole kind, does not exist.
     pub fn is_not_found(&self) -> bool {
         self.has_code(StatusCode::NOT_FOUND)
@@ -80,9 +92,7 @@ impl ApiError {
     /// The content was refused. Server-side apply reports a schema mismatch as a server error.
     pub fn is_invalid(&self) -> bool {
         let Self::Refused { code, message, .. } = self else { return false };
-        matches!(code, 400 | 413 | 422)
-            || message.contains("failed to create typed patch object")
-            || message.contains("too large")
+        matches!(code, 400 | 413 | 422) || message.contains("failed to create typed patch object")
     }
 
     /// Whether the server refused with this HTTP status.
@@ -105,6 +115,7 @@ impl ApiError {
             causes: Vec<FieldError>,
         }
         match serde_json::from_slice::<Status>(body) {
+            Ok(status) if is_too_large_for_etcd(&status.message) => Self::past_limit(TOO_LARGE_FOR_ETCD),
             Ok(status) => Self::Refused {
                 code: status.code.unwrap_or(code),
                 message: with_sorted_faults(&status.message),
@@ -128,6 +139,12 @@ impl From<serde_json::Error> for ApiError {
     fn from(error: serde_json::Error) -> Self {
         Self::Malformed(format!("cannot understand the API server's answer: {error}"))
     }
+}
+
+/// The API server passes this on as an internal error: in etcd's words or, past 2 MiB, in gRPC's, with a size that varies.
+fn is_too_large_for_etcd(message: &str) -> bool {
+    message == "etcdserver: request is too large"
+        || (message.starts_with("rpc error: code = ResourceExhausted") && message.contains("message larger than max"))
 }
 
 /// The server lists several faults of one object in random order, which would make each retry look like a new error.
@@ -156,6 +173,18 @@ fn with_sorted_faults(message: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_object_that_etcd_cannot_take_is_told_from_one_that_a_webhook_finds_too_large() {
+        let refusal = |message: &str| {
+            ApiError::from_body(500, serde_json::json!({"message": message, "code": 500}).to_string().as_bytes())
+        };
+        let grpc = "rpc error: code = ResourceExhausted desc = trying to send message larger than max (2099 vs. 2097)";
+        for refusal in ["etcdserver: request is too large", grpc].map(refusal) {
+            assert!(refusal.is_past_limit() && refusal.is_invalid() && refusal.to_string() == TOO_LARGE_FOR_ETCD);
+        }
+        assert!(!refusal("admission webhook denied the request: the disk is too large").is_past_limit());
+    }
 
     #[test]
     fn faults_are_put_in_order() {

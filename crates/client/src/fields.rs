@@ -33,7 +33,7 @@ fn owned(object: &Value, manager: &str) -> Value {
 /// one field set is parsed.
 pub fn owned_of(object: &Object, manager: &str, status: bool) -> Result<Value, Unreadable> {
     let fields = object.managed_fields().applied_by(manager, status).and_then(|set| serde_json::from_str(set).ok());
-    Ok(members(&*object.content()?, &fields.unwrap_or_default()))
+    Ok(members(&*object.content_to_limit()?, &fields.unwrap_or_default()))
 }
 
 /// Whether applying `desired` would say just what `owned` says. No manager owns an object's identity.

@@ -23,7 +23,7 @@ use self::labels::Labels;
 pub use self::managed_fields::{ManagedFields, ManagedFieldsEntry};
 pub use self::text::Compressor;
 use self::text::Text;
-use crate::{ApiError, Key};
+use crate::{ApiError, Key, depth};
 
 /// One version of one object. It never changes.
 #[derive(Debug)]
@@ -238,7 +238,8 @@ impl Object {
     /// The object as a tree. It is parsed again only if nobody still holds the last one.
     ///
     /// # Errors
-    /// If it nests more deeply than the parser allows, which is 127 levels.
+    /// If it nests more deeply than the parser allows, which is 127 levels. One that is being deleted is cut there
+    /// instead, or it could never lose its finalizers.
     pub fn json(&self) -> Result<Arc<Value>, Unreadable> {
         let mut parsed = self.parsed.lock();
         if let Some(json) = parsed.json.upgrade() {
@@ -271,8 +272,24 @@ impl Object {
         Ok(content)
     }
 
+    /// Like [`Object::json`], but what nests too deeply is cut off. That will do to report on an object or to delete it,
+    /// and never to copy from it.
+    pub fn json_to_limit(&self) -> Result<Arc<Value>, Unreadable> {
+        self.json().or_else(|_| self.parse(&depth::cut(&self.text.get())).map(Arc::new))
+    }
+
+    /// Like [`Object::content`], and cut as by [`Object::json_to_limit`].
+    pub fn content_to_limit(&self) -> Result<Arc<Value>, Unreadable> {
+        self.content().or_else(|_| self.json_to_limit())
+    }
+
     fn parse(&self, text: &str) -> Result<Value, Unreadable> {
-        serde_json::from_str(text).map_err(|error| self.unreadable(error))
+        match serde_json::from_str(text) {
+            Ok(json) => Ok(json),
+            Err(error) if !error.to_string().starts_with("recursion limit") => Err(self.unreadable(error)),
+            Err(_) if self.deleting => serde_json::from_str(&depth::cut(text)).map_err(|error| self.unreadable(error)),
+            Err(_) => Err(self.unreadable(format!("it nests more than {} deep, which is the limit", depth::MAX_READ))),
+        }
     }
 
     /// The object as a `T`, parsed once and kept for as long as this version is.
@@ -382,10 +399,14 @@ pub(crate) mod tests {
     }
 
     #[test]
-    fn an_object_too_deep_to_parse_is_cached_and_refused_when_read() {
+    fn an_object_too_deep_to_parse_is_cached_and_refused_when_read_until_it_is_being_deleted() {
         let raw = format!(r#"{{"metadata":{{"name":"a"}},"spec":{}{}}}"#, "[".repeat(5000), "]".repeat(5000));
         let deep = Object::read(&raw, &TypeRef::new("v1", "Thing")).unwrap();
         assert_eq!(deep.metadata().name, "a");
-        assert!(deep.json().unwrap_err().to_string().starts_with("cannot read a: recursion limit"));
+        assert!(deep.json().unwrap_err().to_string().starts_with("cannot read a: it nests more than 127 deep"));
+        assert_eq!(deep.content_to_limit().unwrap().name(), "a");
+
+        let deleting = raw.replace(r#""name""#, r#""deletionTimestamp":"2026-01-01T00:00:00Z","name""#);
+        assert!(Object::read(&deleting, &TypeRef::new("v1", "Thing")).unwrap().json().unwrap().is_deleting());
     }
 }

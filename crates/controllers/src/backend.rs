@@ -17,6 +17,7 @@ use plumb_function::Document;
 use plumb_function::protocol::{Request, Response};
 use plumb_object::{ObjectExt, ObjectRef, TypeRef};
 use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
+use plumb_status::fight::Fight;
 use plumb_status::{Event, Report};
 use serde_json::Value;
 
@@ -147,6 +148,10 @@ impl Backend for ClusterBackend<'_> {
 
     async fn would_change(&self, manager: &str, manifest: &Value, live: &ClusterObject) -> Result<bool> {
         self.ctx.would_change(&live.api, manager, manifest, &live.object).await.map_err(to_engine)
+    }
+
+    fn fight(&self, manager: &str, live: &ClusterObject) -> Option<Fight> {
+        self.ctx.fight(manager, live.object.uid())
     }
 
     async fn apply(

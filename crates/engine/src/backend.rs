@@ -11,6 +11,7 @@ use plumb_api::composition::{CompositionRevision, PipelineStep};
 use plumb_function::Document;
 use plumb_function::protocol::{Request, Response};
 use plumb_object::{ObjectExt, ObjectRef, TypeRef};
+use plumb_status::fight::Fight;
 use plumb_status::{Event, Report};
 use serde_json::{Map, Value};
 
@@ -81,6 +82,11 @@ pub trait Backend: Reader {
         manifest: &Value,
         live: &Self::Object,
     ) -> impl Future<Output = Result<bool>> + Send;
+
+    /// The fight, if another writer keeps undoing what `manager` applies to an object, as of the last comparison or apply.
+    fn fight(&self, _manager: &str, _live: &Self::Object) -> Option<Fight> {
+        None
+    }
 
     /// Makes a server-side apply. If the precondition fails, the error is [`Error::Stale`].
     fn apply(

@@ -9,7 +9,7 @@ use plumb_function::pipeline::StepResults;
 use plumb_status::types::{READY, RECONCILING, STALLED, UP_TO_DATE};
 use plumb_status::{Activity, Completion, Condition, Report, Severity, reasons};
 
-use self::blocker::Blocker;
+use self::blocker::{Blocker, Kind};
 use crate::message::listed;
 use crate::policy::invalid_annotations;
 use crate::{Composite, Plan, PruneAction, claim, results};
@@ -31,6 +31,9 @@ pub(crate) fn judge(composite: &Composite<'_>, plan: &Plan, results: &StepResult
     let blockers = evaluation.blockers(outcome);
     let error = error(plan, outcome);
     let mut report = match &error {
+        Some(error) if is_only_past_nesting_limit(plan, outcome) => {
+            Report { completion: Completion::Complete, ..Report::stalled(reasons::NESTING_LIMIT, error) }
+        }
         Some(error) => Report { completion: Completion::Complete, ..Report::failed(error) },
         None => progress(plan, &blockers, outcome.changed, evaluation.is_marked_unready()),
     };
@@ -40,7 +43,9 @@ pub(crate) fn judge(composite: &Composite<'_>, plan: &Plan, results: &StepResult
         (None, Some(_)) => Some(format!("Resources that have not caught up: {}", listed(blocking_keys()))),
         (None, None) => outcome.changed.then(|| UNSETTLED.to_owned()),
     };
-    if let Some(ready) = evaluation.ready(wait) {
+    if plan.past_nesting_limit > 0 || blockers.iter().any(|blocker| blocker.kind == Kind::Endless) {
+        report = report.with(Condition::new(READY, false, reasons::UNAVAILABLE).because(ENDLESS));
+    } else if let Some(ready) = evaluation.ready(wait) {
         report = report.with(ready);
     }
     if let Some(invalid) = invalid_annotations(&plan.faults) {
@@ -65,6 +70,7 @@ pub(crate) fn judge_failed_pipeline(message: &str, results: &StepResults) -> Rep
 }
 
 const UNSETTLED: &str = "The pipeline's output is still changing";
+const ENDLESS: &str = "A kind in its tree composes itself, and has reached a limit: see UpToDate";
 const MARKED_UNREADY: &str = "A pipeline step marks the composite as not ready";
 
 /// What decides a composite's `Ready`, besides the state of its children.
@@ -109,22 +115,22 @@ impl<'a> Evaluation<'a> {
 
 /// Everything but `Ready`, for a run that had no error.
 fn progress(plan: &Plan, blockers: &[Blocker<'_>], changed: bool, is_marked_unready: bool) -> Report {
-    // The first of the worst, among those that block if any do. A held child needs a person, so it comes first.
-    let worst = blockers.iter().rev().max_by_key(|blocker| (blocker.held, blocker.blocks_ready, blocker.lag.severity));
+    // The first of the worst.
+    let worst = blockers.iter().rev().max_by_key(|blocker| blocker.rank());
     let (reason, cause) = match worst {
-        Some(worst) if worst.held => (reasons::PRUNE_HELD, worst.to_string() + &others_held(blockers)),
-        Some(worst) if worst.lag.severity == Severity::Pending => (reasons::CATCHING_UP, worst.to_string()),
-        Some(worst) => (reasons::RESOURCE_FAILING, worst.to_string()),
+        Some(worst) if worst.kind == Kind::Held => (worst.reason(), worst.to_string() + &others_held(blockers)),
+        Some(worst) => (worst.reason(), worst.to_string()),
         None if changed => (reasons::CATCHING_UP, UNSETTLED.to_owned()),
         None if is_marked_unready => (reasons::CATCHING_UP, MARKED_UNREADY.to_owned()),
         None => return Report::synced().with(Condition::new(UP_TO_DATE, true, reasons::OBSERVE_MATCHED)),
     };
     let cause = cause + &deferred(plan) + &awaiting_replacement(plan);
-    let activity = match worst.filter(|worst| worst.blocks_ready || worst.held).map(|worst| worst.lag.severity) {
-        Some(Severity::Stalled) => Activity::Stalled { reason: reason.into(), message: cause.clone() },
-        None if !changed && !is_marked_unready => Activity::Settled,
-        _ => Activity::progressing(&cause),
-    };
+    let activity =
+        match worst.filter(|worst| worst.blocks_ready || worst.kind == Kind::Held).map(|worst| worst.lag.severity) {
+            Some(Severity::Stalled) => Activity::Stalled { reason: reason.into(), message: cause.clone() },
+            None if !changed && !is_marked_unready => Activity::Settled,
+            _ => Activity::progressing(&cause),
+        };
     Report::synced().with(Condition::new(UP_TO_DATE, false, reason).because(cause)).with_activity(activity)
 }
 
@@ -157,8 +163,15 @@ fn awaiting_replacement(plan: &Plan) -> String {
 }
 
 fn others_held(blockers: &[Blocker<'_>]) -> String {
-    let others = listed(blockers.iter().filter(|blocker| blocker.held).skip(1).map(|blocker| blocker.key));
+    let others =
+        listed(blockers.iter().filter(|blocker| blocker.kind == Kind::Held).skip(1).map(|blocker| blocker.key));
     if others.is_empty() { others } else { format!(". Also held: {others}") }
+}
+
+/// Whether nothing has gone wrong that a retry might mend.
+fn is_only_past_nesting_limit(plan: &Plan, outcome: &Outcome) -> bool {
+    let has_failed = outcome.error.is_some() || outcome.children.values().any(Result::is_err);
+    !has_failed && plan.refusals.len() == plan.past_nesting_limit
 }
 
 /// The message for `Synced`, if anything was refused or failed.

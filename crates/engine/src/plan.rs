@@ -1,6 +1,7 @@
 //! From the pipeline's answer to a list of effects.
 
 mod jobs;
+mod nesting;
 mod protect;
 mod withhold;
 
@@ -51,6 +52,8 @@ pub struct Child {
     /// Whether it is a composite or claim.
     composes: bool,
     pub(crate) readiness: ReadinessSource,
+    /// Who keeps changing which of its fields, if comparing it has shown that anyone does.
+    pub(crate) fight: Option<String>,
     /// The keys that must be ready before it is created.
     awaits: BTreeSet<String>,
     /// Why its kind cannot be used. That is no fault while it is withheld: a dependency may define the kind.
@@ -66,6 +69,8 @@ pub struct Plan {
     pub withheld: Vec<Withheld>,
     /// Why each of the others cannot be applied, by key.
     pub refusals: BTreeMap<String, String>,
+    /// How many of those refusals are of a kind that composes itself. No retry helps them.
+    pub(crate) past_nesting_limit: usize,
     /// The keys of all desired children that are not called ready.
     pub unready: Vec<String>,
     /// The children that the composite controls and no longer wants.
@@ -219,6 +224,7 @@ pub(crate) fn plan(
     for child in plan.children.extract_if(.., |child| child.unserved.is_some()) {
         plan.refusals.insert(child.key, child.unserved.unwrap_or_default());
     }
+    plan.limit_nesting(composite, observed);
     classify_existing(&mut plan, composite, observed)?;
     let existing: HashSet<_> = observed.children.iter().map(|child| child.reference.identity()).collect();
     for child in &mut plan.children {
@@ -362,6 +368,7 @@ fn prepare_child(
         exists: false,
         composes: facts.composes,
         readiness,
+        fight: None,
         awaits: BTreeSet::new(),
         unserved,
     })

@@ -7,7 +7,6 @@ mod float;
 pub mod fmt;
 pub mod json;
 pub mod quantity;
-pub mod regexp;
 pub mod strconv;
 pub mod strings;
 #[cfg(test)]

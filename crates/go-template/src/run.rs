@@ -4,10 +4,11 @@ use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::{Rc, Weak};
+use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::Timestamp;
-use regex::Regex;
+use plumb_regexp::Regexp;
 
 use super::value::{Map, Value};
 use super::{CallResult, Options};
@@ -35,7 +36,7 @@ pub struct Run {
     /// The maps that were written to. Only they can be part of a cycle.
     changed: RefCell<Vec<Weak<Map>>>,
     /// The regular expressions that the run has paid for.
-    pub(super) patterns: RefCell<HashMap<String, Rc<Regex>>>,
+    pub(super) patterns: RefCell<HashMap<String, Arc<Regexp>>>,
 }
 
 impl Run {

@@ -13,6 +13,8 @@ pub(crate) type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     #[error("cannot {action} {}: {cause}", path.display())]
     Io { action: &'static str, path: PathBuf, cause: io::Error },
+    #[error("the disk of {} is full: {lack}; make room, or choose another --data-dir", path.display())]
+    DiskFull { path: PathBuf, lack: String },
     #[error("neither {0} nor HOME is set, so there is no default folder")]
     NoHome(&'static str),
     #[error("{} is not empty and holds no Plumbline cluster; choose another folder", .0.display())]

@@ -31,8 +31,8 @@ use crate::{Diagnostic, Functions, Level, Library};
 
 /// Each round takes every composite at least one step further, and no real tree needs this many.
 const MAX_ROUNDS: usize = 100;
-/// A Composition that composes its own kind would otherwise never end.
-const MAX_COMPOSITES: usize = 1000;
+/// More than the engine lets a kind that composes itself come to, unless it does so in several places.
+const MAX_COMPOSITES: usize = 5000;
 
 /// The objects of one test or validation, and the loop that reconciles them.
 pub(crate) struct Sandbox<'a> {
@@ -165,9 +165,8 @@ impl<'a> Sandbox<'a> {
         }
         let limits = format!("{MAX_ROUNDS} rounds of reconciles, or {MAX_COMPOSITES} composites");
         let level = if grows { Level::Error } else { Level::Warning };
-        Err(Diagnostic::new(level, format!("the composites were still changing after {limits}")).help(
-            "look for a function that returns the time or a random value, or a Composition that composes its own kind",
-        ))
+        Err(Diagnostic::new(level, format!("the composites were still changing after {limits}"))
+            .help("look for a function that returns the time or a random value"))
     }
 
     /// Every child beneath a composite or claim, with its keys joined by slashes, parents first.

@@ -121,7 +121,7 @@ fn comparable(object: &Value) -> Value {
         "managedFields": null, "resourceVersion": null, "generation": null, "uid": null, "creationTimestamp": null,
         "annotations": {
             annotation::CHANGED_AT: null, annotation::LAST_CHANGE: null, annotation::RESOLVED_LISTS: null,
-            LAST_APPLIED: null,
+            annotation::NESTING: null, LAST_APPLIED: null,
         },
     }});
     without(object.clone(), &noise)

@@ -35,8 +35,8 @@ use crate::unknown::with_unknown_identity;
 use crate::view::{ClusterView, Overlay};
 use crate::{Action, Context};
 
-/// A Composition that composes its own kind would otherwise never end.
-const MAX_RECONCILES: usize = 2000;
+/// Composites that keep changing each other would otherwise never end.
+const MAX_RECONCILES: usize = 10_000;
 
 /// Why a composite that is Ready would not be, if it were new.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -31,9 +31,10 @@ use std::sync::Arc;
 
 use plumb_client::Api;
 use plumb_managed::{Failure, Intent, Policy, Provider};
+use plumb_object::{ObjectExt, ObjectRef};
 use plumb_runtime::{Predicate, ReconcileContext, WatchSpec};
 use plumb_status::types::UP_TO_DATE;
-use plumb_status::{Event, Report};
+use plumb_status::{Event, Report, reasons};
 use serde_json::{Value, json};
 
 pub use self::accessors::observed_target;
@@ -41,6 +42,7 @@ use self::accessors::policy_of;
 pub(crate) use self::accessors::{invalid, spec_of};
 use self::deleting_targets::DeletingTargets;
 pub use self::deletion_rules::{ReplacedTarget, TargetAction, is_target, replaced_target, targets_on_deletion};
+use self::field_manager::FieldManager;
 use self::live_target::LiveTarget;
 use self::record::Record;
 pub(crate) use self::referents::ReferentLocks;
@@ -123,6 +125,10 @@ impl Provider for Objects {
                 report.amendments.insert(record::STATUS_FIELD.into(), json!(record));
             }
         }
+        if let Some(cause) = fight_for_target(ctx, &report) {
+            ctx.record(Event::warning(reasons::FIELD_CONFLICT, &cause));
+            report = report.contested(&cause);
+        }
         if let Some(why) = &memory.unwatched
             && let Some(up_to_date) = report.condition(UP_TO_DATE).cloned()
             && up_to_date.is_true()
@@ -131,6 +137,13 @@ impl Provider for Objects {
         }
         report
     }
+}
+
+/// Who keeps changing which fields of the target that a report shows, if anyone does.
+fn fight_for_target(ctx: &ReconcileContext, report: &Report) -> Option<String> {
+    let target = &report.fields.as_ref().filter(|_| !ctx.object().is_deleting())?.get("atProvider")?["manifest"];
+    let fight = ctx.fight(&FieldManager::new(ctx.object().key().name(), &[]).name, target.uid())?;
+    Some(format!("{}: {}", ObjectRef::to(target), fight.cause))
 }
 
 /// Why changes to a kind are found only by polling, if they are. An event says so too.

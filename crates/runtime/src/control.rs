@@ -6,6 +6,7 @@ mod controller;
 mod error;
 mod event_deduper;
 mod permits;
+mod fights;
 mod rate_limiter;
 mod reconciler;
 mod settings;

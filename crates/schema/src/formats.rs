@@ -1,15 +1,11 @@
 //! The keywords that constrain one value: bounds, lengths, patterns and formats.
 
-use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::sync::{Arc, LazyLock};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use parking_lot::Mutex;
 use plumb_object::fieldpath::Segment;
 use plumb_object::json::text;
-use regex::Regex;
 use serde_json::Value;
 
 use crate::Violation;
@@ -66,42 +62,10 @@ pub(crate) fn check_text(value: &Value, schema: &Value, path: &[Segment]) -> Opt
         return Some(Violation::error(path, format!("must have the format {format}")));
     }
     let source = schema["pattern"].as_str()?;
-    match pattern(source) {
+    match plumb_regexp::compile(source) {
         Ok(regex) => (!regex.is_match(value)).then(|| Violation::error(path, format!("must match {source}"))),
-        Err(_) => Some(Violation::unchecked(path, format!("the pattern {source} cannot be compiled here"))),
+        Err(why) => Some(Violation::unchecked(path, format!("cannot check the pattern {source}: {why}"))),
     }
-}
-
-/// A compiled pattern. Compiling costs far more than matching, and a schema meets many objects.
-pub fn pattern(source: &str) -> Result<Arc<Regex>, regex::Error> {
-    type Cache = HashMap<String, Result<Arc<Regex>, regex::Error>>;
-    static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(Mutex::default);
-    CACHE
-        .lock()
-        .entry(source.to_owned())
-        .or_insert_with(|| Regex::new(&with_ascii_classes(source)).map(Arc::new))
-        .clone()
-}
-
-/// Makes `\d` and `\w` ASCII only, as they are in Go. That also keeps a counted repetition of them small.
-pub(crate) fn with_ascii_classes(source: &str) -> String {
-    let mut rewritten = String::new();
-    let mut characters = source.chars();
-    while let Some(character) = characters.next() {
-        if character != '\\' {
-            rewritten.push(character);
-            continue;
-        }
-        match characters.next() {
-            Some('d') => rewritten += "[0-9]",
-            Some('w') => rewritten += "[0-9A-Za-z_]",
-            // Go reads these as the brackets themselves, and Rust as the ends of a word.
-            Some(bracket @ ('<' | '>')) => rewritten.push(bracket),
-            Some(escaped) => rewritten.extend(['\\', escaped]),
-            None => rewritten.push('\\'),
-        }
-    }
-    rewritten
 }
 
 pub(crate) fn is_dns_label(text: &str) -> bool {
@@ -156,8 +120,9 @@ mod tests {
 
     #[test]
     fn patterns_mean_what_they_do_in_go() {
-        let matches = |source, text| pattern(source).unwrap().is_match(text);
+        let matches = |source, text| check_text(&json!(text), &json!({"pattern": source}), &[]).is_none();
         assert!(matches(r"^[\w-]{1,255}$", "a-1") && !matches(r"^\d$", "٣") && matches(r"^\\d$", r"\d"));
+        assert!(matches(r"^[\p{L}\p{Z}\p{N}_.:/=+\-@]{0,256}$", "Größe 1") && !matches(r"^\s$", "\u{a0}"));
     }
 
     #[test]

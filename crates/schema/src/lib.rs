@@ -19,7 +19,6 @@ mod violation;
 pub use self::cel::{Evaluation, Rule};
 pub use check::{check_fragment, check_value};
 pub use defaults::apply_defaults;
-pub use formats::pattern;
 pub use metadata::check_name;
 pub use path::resolve;
 pub use prune::prune;

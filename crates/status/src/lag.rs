@@ -127,7 +127,7 @@ impl ObservedStatus<'_> {
     fn unfinished_work(&self) -> Option<Lag> {
         let behind = self.false_condition(UP_TO_DATE)?;
         let severity = match behind.reason.as_str() {
-            reasons::UPDATE_FAILED | reasons::RESOURCE_FAILING => Severity::Failing,
+            reasons::UPDATE_FAILED | reasons::RESOURCE_FAILING | reasons::FIELD_CONFLICT => Severity::Failing,
             reason if reasons::LAGGING.contains(&reason) => Severity::Pending,
             _ => return None,
         };
@@ -188,6 +188,7 @@ mod tests {
             (saying("AsyncOperation", "False", "Ongoing", 2), Some(Pending)),
             (saying("UpToDate", "False", "UpdateRequested", 2), Some(Pending)),
             (saying("UpToDate", "False", "ResourceFailing", 2), Some(Failing)),
+            (saying("UpToDate", "False", "FieldConflict", 2), Some(Failing)),
             (saying("UpToDate", "False", "UpdateRestricted", 2), None),
         ];
         for (object, expected) in cases {

@@ -5,6 +5,7 @@ pub mod change;
 mod condition;
 mod dialect;
 mod event;
+pub mod fight;
 pub mod job;
 mod lag;
 mod merge;

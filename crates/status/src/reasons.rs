@@ -21,6 +21,8 @@ pub const ALREADY_BOUND: &str = "AlreadyBound";
 pub const AWAITING_RESTORE: &str = "AwaitingRestore";
 /// A `Manual` composite is `Stalled`, because its pin has been lost or is to another Composition than it must use.
 pub const INVALID_PIN: &str = "InvalidPin";
+/// An object is `Stalled`, because it nests too deeply to be read.
+pub const UNREADABLE: &str = "Unreadable";
 /// The object is being deleted.
 pub const DELETING: &str = "Deleting";
 /// A condition is Unknown, because no reconcile has evaluated it.
@@ -44,6 +46,10 @@ pub const CATCHING_UP: &str = "CatchingUp";
 pub const RESOURCE_FAILING: &str = "ResourceFailing";
 /// `UpToDate` is False and `Stalled` is True, because a child that is no longer wanted waits for a person's decision.
 pub const PRUNE_HELD: &str = "PruneHeld";
+/// `UpToDate` is False, because another writer keeps changing a field that the object applies.
+pub const FIELD_CONFLICT: &str = "FieldConflict";
+/// `Stalled` is True, because a kind composes itself and its tree has reached a limit.
+pub const NESTING_LIMIT: &str = "NestingLimit";
 /// `ValidAnnotations` is False.
 pub const INVALID_ANNOTATION: &str = "InvalidAnnotation";
 /// `SupportedFields` is False.
@@ -56,4 +62,13 @@ pub const PROGRESSING_WITH_RETRY: &str = "ProgressingWithRetry";
 
 /// The reasons for which a child's `UpToDate=False` holds its parent back: the two that providers give for unfinished
 /// work, and every one that Plumbline gives.
-pub const LAGGING: &[&str] = &[UPDATE_REQUESTED, UPDATE_FAILED, CATCHING_UP, RESOURCE_FAILING, PRUNE_HELD, DELETING];
+pub const LAGGING: &[&str] = &[
+    UPDATE_REQUESTED,
+    UPDATE_FAILED,
+    CATCHING_UP,
+    RESOURCE_FAILING,
+    PRUNE_HELD,
+    FIELD_CONFLICT,
+    NESTING_LIMIT,
+    DELETING,
+];

@@ -140,6 +140,15 @@ impl Report {
         self.with(deleting(READY)).with(deleting(UP_TO_DATE))
     }
 
+    /// Adds that another writer fights for a field, unless the report has something worse to say.
+    #[must_use]
+    pub fn contested(self, cause: &str) -> Self {
+        if self.error().is_some() || matches!(self.activity, Activity::Stalled { .. }) {
+            return self;
+        }
+        self.with(Condition::new(UP_TO_DATE, false, reasons::FIELD_CONFLICT).because(cause))
+    }
+
     /// What can still be said when this report is refused, or the work after it fails: the error, and any loss of readiness.
     #[must_use]
     pub fn refused(&self, message: &str) -> Self {

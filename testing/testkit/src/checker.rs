@@ -123,7 +123,7 @@ impl Checker {
 
     /// `reply` is that of a write that succeeded.
     pub(crate) fn saw_status_write(&self, path: &str, body: &[u8], reply: Option<&Bytes>) {
-        let parse = |json: &[u8]| serde_json::from_slice::<Value>(json).unwrap_or_default();
+        let parse = |json: &[u8]| crate::object::parse(json).unwrap_or_default();
         let broken = check_request(&parse(body), reply.map(|reply| parse(reply)).as_ref());
         if let Some(rule) = broken {
             self.state.lock().violations.push(Violation { object: path.to_owned(), description: rule.to_owned() });

@@ -9,7 +9,7 @@ use http::Method;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::object::{items, text};
+use crate::object::{items, parse, text};
 use crate::wait::{TIMEOUT, eventually, poll};
 use crate::{Object, block_on};
 
@@ -206,7 +206,7 @@ impl Client {
         // The API server answers 429 while the cache of a new kind fills.
         let (status, reply) =
             eventually("the API server has time", || Some(block_on(attempt())).filter(|(status, _)| *status != 429));
-        let parsed = serde_json::from_str::<Value>(&reply).unwrap_or_default();
+        let parsed = parse(reply.as_bytes()).unwrap_or_default();
         if status.is_success() {
             return Ok(parsed);
         }
@@ -242,7 +242,7 @@ impl Watch {
     pub(crate) async fn next(&mut self) -> Option<(String, Value)> {
         loop {
             if let Some(end) = self.pending.iter().position(|byte| *byte == b'\n') {
-                let mut event: Value = serde_json::from_slice(self.pending.drain(..=end).as_slice()).ok()?;
+                let mut event = parse(self.pending.drain(..=end).as_slice())?;
                 let kind = text(&event["type"]).to_owned();
                 self.has_failed = kind == "ERROR";
                 return (!self.has_failed).then(|| (kind, event["object"].take()));

@@ -1,6 +1,9 @@
 //! Reading Kubernetes objects as a user's tools would. It shares no code with the engine, which it is used to judge.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 /// Questions about a Kubernetes object. What is absent reads as empty.
 pub trait Object {
@@ -75,4 +78,16 @@ pub(crate) fn text(value: &Value) -> &str {
 
 pub(crate) fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Parses what the API server has sent. That may nest more deeply than the parser follows, so it goes level by level.
+pub(crate) fn parse(json: &[u8]) -> Option<Value> {
+    let part = |raw: &RawValue| parse(raw.get().as_bytes());
+    if let Ok(value) = serde_json::from_slice(json) {
+        Some(value)
+    } else if let Ok(fields) = serde_json::from_slice::<BTreeMap<String, &RawValue>>(json) {
+        fields.into_iter().map(|(name, field)| Some((name, part(field)?))).collect()
+    } else {
+        serde_json::from_slice::<Vec<&RawValue>>(json).ok()?.into_iter().map(part).collect()
+    }
 }

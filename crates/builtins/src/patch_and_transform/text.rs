@@ -1,6 +1,8 @@
 //! The `string` transform. Most of its types accept any value, and work on what `%v` prints of it.
 
-use regex::Regex;
+use std::sync::Arc;
+
+use plumb_regexp::Regexp;
 use serde::Deserialize;
 use sha1::Sha1;
 use sha2::{Digest, Sha256, Sha512};
@@ -19,7 +21,7 @@ pub(super) enum TextTransform {
     TrimPrefix(String),
     TrimSuffix(String),
     Regexp {
-        regexp: Regex,
+        regexp: Arc<Regexp>,
         group: i64,
     },
     Join(String),
@@ -95,16 +97,16 @@ impl TextTransform {
 }
 
 /// Compiles the regular expression in an input field.
-pub(super) fn regexp(field: &str, pattern: &str) -> Result<Regex, InvalidInput> {
-    go::regexp::compile(pattern)
+pub(super) fn regexp(field: &str, pattern: &str) -> Result<Arc<Regexp>, InvalidInput> {
+    plumb_regexp::compile(pattern)
         .map_err(|why| InvalidInput::new(field, format_args!("not a regular expression: {why}")))
 }
 
-fn capture(regexp: &Regex, group: i64, text: &str) -> Result<Vec<u8>, String> {
-    let captures = regexp.captures(text).ok_or("the regular expression does not match the value")?;
-    let index = usize::try_from(group).ok().filter(|index| *index < captures.len());
+fn capture(regexp: &Regexp, group: i64, text: &str) -> Result<Vec<u8>, String> {
+    let captures = regexp.find_all_groups(text).next().ok_or("the regular expression does not match the value")?;
+    let index = usize::try_from(group).ok().filter(|index| *index < captures.count());
     let index = index.ok_or_else(|| format!("the regular expression has no group {group}"))?;
-    Ok(captures.get(index).map_or("", |found| found.as_str()).into())
+    Ok(captures.get(index).unwrap_or_default().into())
 }
 
 /// Joins as the real function does: it puts the separator after every item and drops one byte, so `, ` leaves a comma.

@@ -1,8 +1,9 @@
 //! Transforms, which change a value between the two ends of a patch.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use regex::Regex;
+use plumb_regexp::Regexp;
 use serde::Deserialize;
 
 use super::convert::Conversion;
@@ -97,7 +98,7 @@ pub(super) struct Match {
 
 enum Pattern {
     Literal(String),
-    Regexp(Regex),
+    Regexp(Arc<Regexp>),
     /// Passes validation, and fails when it is reached.
     Untyped,
 }

@@ -27,10 +27,10 @@ pub(super) struct ControlPlane {
 }
 
 impl ControlPlane {
-    pub(super) async fn start(args: &Args) -> Result<Self> {
+    pub(super) async fn start(args: &Args, data_dir: &Path) -> Result<Self> {
         let plumb = std::env::current_exe().context("cannot find plumb's own executable")?;
         let aws_command = args.aws.then(|| aws_command(&plumb, &args.aws_flags)).transpose()?;
-        let folder = Folder::open(&args.data_dir.clone().map_or_else(Folder::default_path, Ok)?)?;
+        let folder = Folder::open(data_dir)?;
         let binaries = Binaries::obtain(args.binaries.as_deref()).await?;
         print_line(format!("Starting a control plane with its data in {}", folder.path().display()));
         let layout = Layout::prepare(&folder)?;

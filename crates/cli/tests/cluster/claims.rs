@@ -289,3 +289,27 @@ fn a_claim_whose_binding_is_refused_gets_neither_secret_nor_status() {
     assert_eq!(w.ready(&db)["status"]["text"], "private");
     assert!(w.find(&copy).is_some());
 }
+
+#[test]
+fn a_fight_for_a_field_of_its_composite_is_named() {
+    let w = world();
+    offer(&w, echo_size);
+    let claim = w.ready(&claim(&w, "db", json!({"size": 1})));
+    let message = crate::fights::fight(&w, &composite_of(&w, &claim), &json!({"spec": {"size": 5}}), &claim);
+    assert!(message.contains(r#""test" keeps changing spec.size"#), "{message}");
+}
+
+#[test]
+fn a_claim_that_nests_too_deeply_says_so_and_takes_its_composite_with_it() {
+    let w = World::private(PLUMB, &[]);
+    offer(&w, echo_size);
+    let claim = w.ready(&claim(&w, "db", json!({"size": 1})));
+    let composite = composite_of(&w, &claim);
+    w.failing(&w.edit(&claim, json!({"extra": crate::limits::nested(123)})), "would nest more than 122 deep");
+    for deepened in [&composite, &claim] {
+        w.failing(&w.edit(deepened, json!({"extra": crate::limits::nested(140)})), "nests more than 127 deep");
+    }
+    w.delete(&claim);
+    w.gone(&claim);
+    w.gone(&composite);
+}

@@ -2,11 +2,13 @@
 
 mod bad_input;
 mod collections;
+mod fights;
 mod former_targets;
 mod hidden_values;
 mod identity;
 mod jobs;
 mod lifecycle;
+mod limits;
 mod managed_targets;
 mod planning;
 mod policies;

@@ -15,7 +15,7 @@ use super::{Api, NO_WARNINGS};
 use crate::ownership::{self, Applier, Emptied};
 use crate::path::escape;
 use crate::precondition::require_version;
-use crate::{ApiError, Key, Object, discovery};
+use crate::{ApiError, Key, Object, depth, discovery};
 
 const APPLY_PATCH: &str = "application/apply-patch+yaml";
 /// One apply may need each kind of repair, and each repair may meet another writer.
@@ -82,6 +82,7 @@ impl Api {
     }
 
     async fn apply_with(&self, params: ApplyParams<'_>, object: &Value) -> Result<Arc<Object>, ApiError> {
+        depth::check_apply(object, params.status)?;
         let key = self.key_of(object);
         // Boxed, since every reconcile's future has room for all that it might await.
         if params.dry_run {
@@ -237,7 +238,8 @@ impl RepairingApply<'_> {
         let version = &self.api.r#type().api_version;
         // A status is worked out from the fields that its writer owns, so that writer restores them beforehand.
         let restored = if status { None } else { self.api.restored_managed_fields(live, manager, false) };
-        let ended = if status { ownership::ended_conditions(&*live.content()?, &self.body["status"]) } else { vec![] };
+        let ended =
+            if status { ownership::ended_conditions(&*live.content_to_limit()?, &self.body["status"]) } else { vec![] };
         let our_set = managers.applied_by(manager, status).unwrap_or_default();
         let is_in_order = refusal.is_none()
             && restored.is_none()
@@ -270,7 +272,7 @@ impl RepairingApply<'_> {
         if types.is_empty() {
             return Ok(None);
         }
-        let object = live.content()?;
+        let object = live.content_to_limit()?;
         let all = items(&object["status"]["conditions"]);
         let kept: Vec<&Value> = all.iter().filter(|entry| !types.contains(&text(&entry["type"]))).collect();
         self.api.merge_status(live, json!({"status": {"conditions": kept}})).await.map(Some)
@@ -300,7 +302,9 @@ impl RepairingApply<'_> {
 
     /// The second apply has nothing to remove, so it stores the empty map as stated.
     async fn replace_nulls(mut self, applied: Arc<Object>) -> Result<Arc<Object>, ApiError> {
-        if ownership::has_empty_map(&self.body) && ownership::has_null_for_empty_map(&self.body, &*applied.content()?) {
+        if ownership::has_empty_map(&self.body)
+            && ownership::has_null_for_empty_map(&self.body, &*applied.content_to_limit()?)
+        {
             self.advance_precondition(&applied);
             return self.api.send_apply(self.params, &self.body).await;
         }

@@ -38,9 +38,9 @@ impl ManagedFields {
         serde_json::from_str(&self.0).unwrap_or_default()
     }
 
-    /// The entries as trees, for changing them.
+    /// The entries as trees, for changing them. One that nests too deeply is cut, so that the others are not lost.
     pub fn parsed(&self) -> Vec<Value> {
-        serde_json::from_str(&self.0).unwrap_or_default()
+        serde_json::from_str(&self.0).or_else(|_| serde_json::from_str(&crate::depth::cut(&self.0))).unwrap_or_default()
     }
 
     /// The field set that `manager` owns by server-side apply, of the object itself or of its status.

@@ -46,6 +46,10 @@ impl StoredObject for ClusterObject {
         Ok(self.object.content().map_err(to_engine)?.into())
     }
 
+    fn json_to_limit(&self) -> Result<Document> {
+        Ok(self.object.json_to_limit().map_err(to_engine)?.into())
+    }
+
     fn view<T: DeserializeOwned + Send + Sync + 'static>(&self) -> Result<Arc<T>> {
         self.object.view().map_err(to_engine)
     }

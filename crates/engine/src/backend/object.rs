@@ -33,6 +33,11 @@ pub trait StoredObject: Clone + Send + Sync {
     /// All of it, except that `managedFields` may be left out.
     fn content(&self) -> Result<Document>;
 
+    /// All of it, except what nests too deeply to be parsed. That will do to delete it.
+    fn json_to_limit(&self) -> Result<Document> {
+        self.json()
+    }
+
     /// The object as a `T`, decoded once for this version.
     fn view<T: DeserializeOwned + Send + Sync + 'static>(&self) -> Result<Arc<T>>;
 }

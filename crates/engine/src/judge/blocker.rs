@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 
 use plumb_object::ObjectRef;
-use plumb_status::Lag;
+use plumb_status::{Lag, Severity, reasons};
 use serde_json::Value;
 
 use super::{Evaluation, Outcome};
@@ -19,8 +19,37 @@ pub(super) struct Blocker<'a> {
     pub(super) lag: Lag,
     /// Whether it keeps `Ready` from being True for the composite's generation.
     pub(super) blocks_ready: bool,
-    /// Whether it waits for a person to approve its deletion.
-    pub(super) held: bool,
+    pub(super) kind: Kind,
+}
+
+/// What sort of blocker something is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// It is behind, failing or not ready.
+    Lagging,
+    /// Another writer keeps changing one of its fields.
+    Contested,
+    /// It waits for a person to approve its deletion.
+    Held,
+    /// The tree beneath it composes itself, and has reached a limit.
+    Endless,
+}
+
+impl Blocker<'_> {
+    /// The greatest is reported. What needs a person comes first, and every composite above an endless tree must say so.
+    pub(super) fn rank(&self) -> (bool, bool, bool, Severity) {
+        (self.kind == Kind::Endless, self.kind == Kind::Held, self.blocks_ready, self.lag.severity)
+    }
+
+    pub(super) fn reason(&self) -> &'static str {
+        match self.kind {
+            Kind::Lagging if self.lag.severity == Severity::Pending => reasons::CATCHING_UP,
+            Kind::Lagging => reasons::RESOURCE_FAILING,
+            Kind::Contested => reasons::FIELD_CONFLICT,
+            Kind::Held => reasons::PRUNE_HELD,
+            Kind::Endless => reasons::NESTING_LIMIT,
+        }
+    }
 }
 
 impl fmt::Display for Blocker<'_> {
@@ -49,14 +78,27 @@ impl<'a> Evaluation<'a> {
     }
 
     fn applied(&self, child: &'a Child, object: &Value) -> Option<Blocker<'a>> {
+        let blocker =
+            |lag, blocks_ready, kind| Blocker { key: &child.key, reference: &child.reference, lag, blocks_ready, kind };
+        // No function's word makes a tree ready that cannot be completed.
+        if let Some(cause) = child.nesting_limit_in(object) {
+            return Some(blocker(Lag { severity: Severity::Stalled, cause }, true, Kind::Endless));
+        }
         let unready = !child.ready && self.plan.ready != Some(true);
-        let lag = Lag::of(object, child.has_status).or_else(|| unready.then(|| child.readiness.why_not(object)))?;
+        let lag = Lag::of(object, child.has_status).or_else(|| unready.then(|| child.readiness.why_not(object)));
+        // What a child says of itself changes with each turn of a fight.
+        let (lag, kind) = match child.fight.clone() {
+            Some(cause) if lag.as_ref().is_none_or(|lag| lag.severity != Severity::Stalled) => {
+                (Lag { severity: Severity::Failing, cause }, Kind::Contested)
+            }
+            _ => (lag?, Kind::Lagging),
+        };
         // Only a child that the edit touched counts, so that a paused or failing sibling cannot block it.
         let touched = self.ready_since.is_none_or(|since| changed_at(object).is_some_and(|stamp| stamp > since));
         let is_awaited = || self.plan.prune_candidates.iter().any(|old| old.action.awaits(&child.key));
         let blocks_ready =
             unready || is_awaited() || (touched && !self.exempt && !child.readiness.exempts_from_catch_up(object));
-        Some(Blocker { key: &child.key, reference: &child.reference, lag, blocks_ready, held: false })
+        Some(blocker(lag, blocks_ready, kind))
     }
 
     /// The withheld children: those that can tell why their dependency is not ready, and those that cannot.
@@ -79,7 +121,7 @@ impl<'a> Evaluation<'a> {
                 }
             };
             let blocks_ready = self.plan.ready != Some(true);
-            list.push(Blocker { key: &child.key, reference: &child.reference, lag, blocks_ready, held: false });
+            list.push(Blocker { key: &child.key, reference: &child.reference, lag, blocks_ready, kind: Kind::Lagging });
         }
         (explained, unexplained)
     }
@@ -90,7 +132,7 @@ impl<'a> Evaluation<'a> {
             reference: &child.reference,
             lag: child.lag(),
             blocks_ready: !self.exempt && self.ready_since != Some(self.generation),
-            held: child.action.is_held(),
+            kind: if child.action.is_held() { Kind::Held } else { Kind::Lagging },
         }
     }
 }

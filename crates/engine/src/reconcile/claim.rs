@@ -6,6 +6,7 @@ mod find;
 use plumb_api::names::{RECORD, finalizer, manager};
 use plumb_function::Document;
 use plumb_object::{ObjectExt, ObjectRef, TypeRef};
+use plumb_status::fight::Repair;
 use plumb_status::{Event, Report};
 use serde_json::Value;
 
@@ -86,13 +87,20 @@ async fn sync<B: Backend>(backend: &B, claim: Claim<'_>, live: &B::Object, mode:
         if live.is_deleting() || !backend.would_change(manager::CLAIM, &manifest, live).await? {
             return Ok(composite.clone());
         }
+        if backend.fight(manager::CLAIM, live).is_some_and(|fight| fight.repair == Repair::Postponed) {
+            return Ok(composite.clone());
+        }
         apply(backend, claim, &manifest, Some(live)).await
     };
-    match synced.await {
-        Ok(applied) => conclude(backend, claim, &applied, None).await,
-        Err(Error::Failed(error)) => conclude(backend, claim, &composite, Some(error)).await,
-        Err(Error::Stale) => Err(Error::Stale),
-    }
+    let report = match synced.await {
+        Ok(applied) => conclude(backend, claim, &applied, None).await?,
+        Err(Error::Failed(error)) => conclude(backend, claim, &composite, Some(error)).await?,
+        Err(Error::Stale) => return Err(Error::Stale),
+    };
+    Ok(match backend.fight(manager::CLAIM, live) {
+        Some(fight) => report.contested(&format!("{}: {}", ObjectRef::to(&composite), fight.cause)),
+        None => report,
+    })
 }
 
 /// The apply has a precondition, so of two claims that reach for one composite, only one gets it.
@@ -123,7 +131,7 @@ async fn finalize<B: Backend>(
         return Ok(waiting);
     }
     if let Some(live) = found? {
-        let composite = live.json()?;
+        let composite = live.json_to_limit()?;
         let is_ours = claim.binding(&composite) == Binding::Ours;
         if is_ours && !live.is_deleting() {
             delete(backend, claim, &claim.composite_ref(live.name())).await?;
@@ -141,7 +149,7 @@ async fn finalize<B: Backend>(
 /// A deletion cannot be undone, so the cache is not trusted on whose the composite is.
 async fn delete(backend: &impl Backend, claim: Claim<'_>, reference: &ObjectRef) -> Result<()> {
     let Some(live) = backend.get(reference, Get::Server).await? else { return Ok(()) };
-    let composite = live.json()?;
+    let composite = live.json_to_limit()?;
     if claim.binding(&composite) != Binding::Ours {
         return Err(Error::Stale);
     }

@@ -51,7 +51,7 @@ pub(super) async fn dependents(
 /// A deletion cannot be undone, so the cache is not trusted. A foreground deletion would need the collector again.
 async fn delete_if_garbage(backend: &impl Backend, reference: &ObjectRef, owner_uid: &str) -> Result<()> {
     let Some(live) = backend.get(reference, Get::Server).await? else { return Ok(()) };
-    if is_garbage(&*live.content()?, owner_uid) {
+    if is_garbage(&*live.json_to_limit()?, owner_uid) {
         backend.delete(&live, Cascade::Background).await?;
         let message = format!("Deleted {reference}, because its owner is being deleted together with its XRD");
         backend.record(Event::normal("DeleteComposedResource", message), None);

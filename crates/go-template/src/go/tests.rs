@@ -141,33 +141,6 @@ fn quantities_keep_the_rounding_of_kubernetes() {
     }
 }
 
-#[test]
-fn patterns_mean_what_they_mean_in_go() {
-    let found = |pattern, text| regexp::compile(pattern).unwrap().find(text).map(|found| found.as_str().to_owned());
-    for (pattern, text, expected) in [
-        (r"\d+", "٣12", "12"),
-        (r"\w+\b", "caféx", "caf"),
-        (r"a{,2}}", "aa{,2}}", "a{,2}}"),
-        (r"[a&&b[]+", "a&[b", "a&[b"),
-        (r"[]\d-]+", "x]1-", "]1-"),
-        (r"\Q.*\E\<\101", "a.*<A", ".*<A"),
-        (r"(?i)(?P<1st>É)\P{^Greek}[[:digit:]]", "éα1", "éα1"),
-    ] {
-        assert_eq!(found(pattern, text).as_deref(), Some(expected), "{pattern}");
-    }
-    for pattern in
-        ["a**", "(?x)a", "(?=a)", r"\1", r"\u0041", "a{1001}", "[a", "(a", "[[:nope:]]", "((a{999}){999}){999}"]
-    {
-        assert!(regexp::compile(pattern).is_err(), "{pattern}");
-    }
-}
-
-/// Go repeats the `a`. Refusing is safe, and nobody writes this on purpose.
-#[test]
-fn a_repetition_after_a_flag_group_is_refused() {
-    assert!(regexp::compile("a(?m)*").is_err());
-}
-
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
@@ -183,11 +156,5 @@ proptest! {
     fn any_format_keeps_its_leading_text(format in r"(%[-+# 0.*\[\]12]{0,5}[a-zA-Zé%]?){0,4}", number: f64, whole: i64) {
         let printed = fmt::sprintf(&format!("x{format}"), &[json!(whole), json!([number, "é", null])]);
         prop_assert!(printed.unwrap().starts_with(b"x"));
-    }
-
-    #[test]
-    fn a_quoted_pattern_matches_itself(text in r"[\PC&&[^E]]{0,12}") {
-        let quoted = regexp::compile(&format!(r"^\Q{text}\E$")).unwrap();
-        prop_assert!(quoted.is_match(&text));
     }
 }

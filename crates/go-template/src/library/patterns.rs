@@ -3,21 +3,23 @@
 //! The search for each match may read the whole text, so functions that find many watch the deadline.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
-use regex::{Captures, Regex};
+use plumb_regexp::{Error, Groups, Regexp};
 
 use crate::CallResult;
 use crate::call::Library;
-use crate::go::{self, regexp};
-use crate::run::Run;
+use crate::go;
+use crate::run::{BYTES_PER_STEP, Run};
 use crate::value::{Element, Value};
 
 /// How many compiled patterns a run keeps.
 const REMEMBERED: usize = 32;
 
-/// What compiling costs. Counted repetitions and Unicode classes can make a short pattern large.
+/// What compiling costs besides the pattern's size. A run pays even if the process has the pattern compiled, so that
+/// equal runs end alike.
 const PATTERN_STEPS: usize = 500;
-const LARGE_PATTERN_STEPS: usize = 10_000;
+const STEPS_PER_WRITTEN_BYTE: usize = 10;
 
 pub(super) fn add(library: &mut Library) {
     library.add("regexMatch", |run: Rc<Run>, pattern: String, text: String| {
@@ -28,7 +30,7 @@ pub(super) fn add(library: &mut Library) {
         compile(&run, &pattern, &text)?.map(|regex| regex.is_match(&text))
     });
     library.add("regexFind mustRegexFind", |run: Rc<Run>, pattern: String, text: String| {
-        compile(&run, &pattern, &text)?.map(|regex| regex.find(&text).map_or("", |found| found.as_str()).to_owned())
+        compile(&run, &pattern, &text)?.map(|regex| regex.find(&text).unwrap_or_default().to_owned())
     });
     library.add("regexFindAll mustRegexFindAll", find_all);
     library.add("regexSplit mustRegexSplit", split);
@@ -55,22 +57,24 @@ pub(super) fn add(library: &mut Library) {
 
 /// Compiles a pattern, and charges for searching the text. The inner error is one that Go has too, and the outer one is
 /// a limit of ours.
-fn compile(run: &Run, pattern: &str, text: &str) -> CallResult<CallResult<Rc<Regex>>> {
+fn compile(run: &Run, pattern: &str, text: &str) -> CallResult<CallResult<Arc<Regexp>>> {
     run.spend(text.len() / 4)?;
     let mut known = run.patterns.borrow_mut();
     if let Some(regex) = known.get(pattern) {
-        return Ok(Ok(Rc::clone(regex)));
+        return Ok(Ok(Arc::clone(regex)));
     }
-    let large = pattern.contains('{') || pattern.contains(r"\p") || pattern.contains(r"\P");
-    run.spend(10 * pattern.len() + if large { LARGE_PATTERN_STEPS } else { PATTERN_STEPS })?;
+    run.spend(PATTERN_STEPS + STEPS_PER_WRITTEN_BYTE * pattern.len())?;
     if known.len() >= REMEMBERED {
         known.clear();
     }
-    match regexp::compile(pattern).map(Rc::new) {
-        Ok(regex) => Ok(Ok(Rc::clone(known.entry(pattern.into()).or_insert(regex)))),
-        Err(why) if why.contains("exceed") => Err(why.into()),
-        Err(why) => Ok(Err(why.into())),
-    }
+    let regex = match plumb_regexp::compile(pattern) {
+        Ok(regex) => regex,
+        Err(Error::Syntax(why)) => return Ok(Err(why.into())),
+        Err(limit) => return Err(limit.to_string().into()),
+    };
+    run.spend(regex.size() / BYTES_PER_STEP)?;
+    known.insert(pattern.into(), Arc::clone(&regex));
+    Ok(Ok(regex))
 }
 
 /// A negative limit is none.
@@ -80,7 +84,7 @@ fn at_most(limit: isize) -> usize {
 
 fn find_all(run: Rc<Run>, pattern: String, text: String, limit: isize) -> CallResult<Value> {
     let regex = compile(&run, &pattern, &text)??;
-    let found = regex.find_iter(&text).take(at_most(limit)).map(|found| run.check_deadline().map(|()| found.as_str()));
+    let found = regex.find_all(&text).take(at_most(limit)).map(|found| run.check_deadline().map(|()| &text[found]));
     let found = found.collect::<CallResult<Vec<_>>>()?;
     Ok(if found.is_empty() { Value::nil_list(Element::Text) } else { Value::list(Element::Text, found) })
 }
@@ -91,15 +95,15 @@ fn split(run: Rc<Run>, pattern: String, text: String, limit: isize) -> CallResul
     if limit == 0 {
         return Ok(Value::nil_list(Element::Text));
     }
-    let cuts = regex.find_iter(&text).filter(|found| found.end() > 0).take(at_most(limit) - 1);
+    let cuts = regex.find_all(&text).filter(|found| found.end > 0).take(at_most(limit) - 1);
     let mut parts = Vec::new();
     let mut done = 0;
     let mut has_tail = !text.is_empty() || !pattern.is_empty();
     for cut in cuts {
         run.check_deadline()?;
-        parts.push(&text[done..cut.start()]);
-        done = cut.end();
-        has_tail = cut.start() < text.len();
+        parts.push(&text[done..cut.start]);
+        done = cut.end;
+        has_tail = cut.start < text.len();
     }
     if has_tail {
         parts.push(&text[done..]);
@@ -111,31 +115,26 @@ fn replace(
     run: &Run,
     pattern: &str,
     text: &str,
-    write: impl Fn(&Captures<'_>, &mut String) -> CallResult<()>,
+    write: impl Fn(&Groups<'_>, &mut String) -> CallResult<()>,
 ) -> CallResult<String> {
     let (mut out, mut done) = (String::new(), 0);
-    for groups in compile(run, pattern, text)??.captures_iter(text) {
+    for groups in compile(run, pattern, text)??.find_all_groups(text) {
         run.check_deadline()?;
-        run.spend(groups.len())?;
-        out.push_str(&text[done..groups.get_match().start()]);
+        run.spend(groups.count())?;
+        out.push_str(&text[done..groups.range().start]);
         write(&groups, &mut out)?;
-        done = groups.get_match().end();
+        done = groups.range().end;
     }
     Ok(out + &text[done..])
 }
 
 /// Fills in `$1`, `$name` and `${name}`. A name is as long as it can be, so `$1x` is not `${1}x`.
-fn expand(mut template: &str, groups: &Captures<'_>, out: &mut String) -> CallResult<()> {
+fn expand(mut template: &str, groups: &Groups<'_>, out: &mut String) -> CallResult<()> {
     while let Some((literal, rest)) = template.split_once('$') {
         let (text, rest) = match reference(rest) {
             Some((name, rest)) => {
                 let number = name.parse().ok().filter(|_| name == "0" || !name.starts_with('0'));
-                (
-                    number
-                        .map_or_else(|| groups.name(name), |number| groups.get(number))
-                        .map_or("", |group| group.as_str()),
-                    rest,
-                )
+                (number.map_or_else(|| groups.named(name), |number| groups.get(number)).unwrap_or_default(), rest)
             }
             None => ("$", rest.strip_prefix('$').unwrap_or(rest)),
         };

@@ -129,6 +129,7 @@ fn patterns_replace_and_split() {
             "[[a b c] [a b,] [1 2]]",
         ),
         (r#"regexMatch "(" "(""#, "false"),
+        (r#"regexMatch `^[\p{L}\p{Z}\p{N}_.:/=+\-@]{1,128}$` "Größe 1""#, "true"),
     ]);
     fails(&[(r#"{{ mustRegexMatch "(" "" }}"#, "mustRegexMatch: ")]);
 }

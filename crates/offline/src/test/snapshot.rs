@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use plumb_api::manifest;
-use plumb_api::names::annotation::{CHANGED_AT, LAST_CHANGE};
+use plumb_api::names::annotation::{CHANGED_AT, LAST_CHANGE, NESTING};
 use plumb_engine::Existing;
 use plumb_object::redact::masked;
 use plumb_object::{ObjectExt, diff, json};
@@ -33,6 +33,7 @@ fn stable_fields(object: &Value) -> Value {
     }
     object.remove_annotation(CHANGED_AT);
     object.remove_annotation(LAST_CHANGE);
+    object.remove_annotation(NESTING);
     json::remove(&mut object, &["status", "observedGeneration"]);
     if let Some(Value::Array(conditions)) = object.pointer_mut("/status/conditions") {
         for condition in conditions {

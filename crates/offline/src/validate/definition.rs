@@ -3,7 +3,7 @@
 use plumb_api::xrd::{Xrd, schema_keywords};
 use plumb_object::fieldpath::{FieldPath, Segment};
 use plumb_object::json::{fields, items, text};
-use plumb_schema::{RULES, Rule, Severity, Violation, apply_defaults, check_value, pattern, resolve};
+use plumb_schema::{RULES, Rule, Severity, Violation, apply_defaults, check_value, resolve};
 use serde_json::Value;
 
 use super::annotations;
@@ -118,14 +118,12 @@ impl SchemaLinter {
     }
 
     fn values(&mut self, schema: &Value) {
-        if let Some(Err(error)) = schema["pattern"].as_str().map(pattern) {
-            let why = error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned();
-            self.report(
-                Severity::Warning,
-                &[field("pattern")],
-                format!("this pattern cannot be compiled: {why}"),
-                None,
-            );
+        if let Some(Err(why)) = schema["pattern"].as_str().map(plumb_regexp::compile) {
+            let (severity, message) = match why {
+                plumb_regexp::Error::Syntax(_) => (Severity::Error, format!("this is no regular expression: {why}")),
+                _ => (Severity::Warning, format!("values cannot be checked against this: {why}")),
+            };
+            self.report(severity, &[field("pattern")], message, None);
         }
         let properties = || fields(&schema["properties"]).map(|(name, _)| name.as_str());
         let is_closed = !self.path.is_empty()

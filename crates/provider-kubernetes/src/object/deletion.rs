@@ -39,7 +39,7 @@ pub(super) async fn find_deletable(
         return Ok(None);
     }
     let Some((api, live)) = found? else { return Ok(None) };
-    let json = live.json()?;
+    let json = live.json_to_limit()?;
     let observed = was_observed.then(|| observed_target(&object));
     if !deletion_rules::is_own(recorded, &json, observed, manager) {
         ctx.record(Event::warning(LEFT, not_deleted("none of its fields were applied by this Object")));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use plumb_api::names::annotation;
+use plumb_api::xrd::is_composing_category;
 use plumb_client::{Api, ApiError, Object, Propagation};
 use plumb_managed::hidden::Hidden;
 use plumb_managed::{ConnectionDetails, Difference, Failure, Intent, Observation, Phase, Policy, Stage};
@@ -33,8 +34,8 @@ use super::{
 };
 use crate::Context;
 use crate::access::Connection;
-use crate::api::Family;
 use crate::api::object::Spec;
+use crate::api::{Family, OBJECT};
 
 pub(crate) struct LiveTarget {
     context: Arc<Context>,
@@ -89,7 +90,14 @@ impl LiveTarget {
         memory.client = Some(connection.client.clone());
         let api = connection.api(ctx, &manifest.target.r#type).await?;
         memory.unwatched = why_unwatched(ctx, &api, TARGETS).await;
-        let manifest = manifest.normalized(api.is_namespaced(), api.has_status())?;
+        let mut manifest = manifest.normalized(api.is_namespaced(), api.has_status())?;
+        // A kind may compose itself through an Object, and is stopped only if the way from the root is handed down.
+        if let Some(nesting) = object.annotation(annotation::NESTING)
+            && policy.create
+            && may_nest(&api)
+        {
+            manifest.body.set_annotation(annotation::NESTING, nesting);
+        }
         let job_digest = if policy.create { job::spec_digest(&manifest) } else { None };
         let job_outcome =
             job_digest.as_deref().and_then(|digest| JobOutcome::best_match(&saved.finished_jobs, digest, &config));
@@ -414,7 +422,7 @@ impl LiveTarget {
             return Ok(None);
         }
         let target = &recorded.target;
-        let action = deletion_rules::former_target_action(&*former.json()?, &self.manager);
+        let action = deletion_rules::former_target_action(&*former.json_to_limit()?, &self.manager);
         match action {
             None | Some(TargetAction::Orphan) => Ok(None),
             Some(TargetAction::Hold(why)) => {
@@ -441,4 +449,9 @@ impl LiveTarget {
     pub(super) async fn connection_details(&self, ctx: &ReconcileContext) -> Result<ConnectionDetails, Failure> {
         self.details.gather(ctx, &self.connection).await
     }
+}
+
+/// Whether a kind is a composite, a claim or an Object.
+fn may_nest(api: &Api) -> bool {
+    api.categories().iter().any(|category| is_composing_category(category)) || api.r#type().kind == OBJECT
 }

@@ -56,7 +56,7 @@ pub(super) async fn find_sharer(
             continue;
         }
         let in_same_namespace = other.key().namespace() == ctx.object().key().namespace();
-        match sharing_with(&*other.content()?, recorded, target.uid(), in_same_namespace) {
+        match sharing_with(&*other.content_to_limit()?, recorded, target.uid(), in_same_namespace) {
             Some(Sharing::Certain) => return Ok(Some((other, Sharing::Certain))),
             Some(Sharing::Possible) => possible = Some((other, Sharing::Possible)),
             None => {}
@@ -103,7 +103,7 @@ pub(super) async fn leave_to(
     if share_a_manager(keeper.key().name(), ctx.object().key().name()) {
         return Ok(());
     }
-    let Some(entries) = ours.others_entries(&*target.json()?) else { return Ok(()) };
+    let Some(entries) = ours.others_entries(&*target.json_to_limit()?) else { return Ok(()) };
     match api.merge(target, json!({"metadata": {"managedFields": entries}})).await {
         // A policy that refuses the target as it stands must not keep the Object from going.
         Ok(_) | Err(ApiError::Refused { code: 400 | 403 | 404 | 422, .. }) => Ok(()),
@@ -125,7 +125,7 @@ pub(super) async fn check_name_conflict(ctx: &ReconcileContext, target: &Object)
         if !share_a_manager(other.key().name(), ours.name()) {
             continue;
         }
-        let theirs = other.content()?;
+        let theirs = other.content_to_limit()?;
         let they_write_it = has_observed(&theirs, target.uid()) && policy_of(&theirs).is_ok_and(|policy| policy.update);
         let are_they_older = (theirs.creation_timestamp(), theirs.uid()) < (ours.creation_timestamp(), ours.uid());
         if they_write_it && (!we_have_it || are_they_older) {
@@ -153,12 +153,12 @@ pub(super) async fn secrets_patched_by_others(
     let this = ctx.object();
     let hides_values = |name: &str| {
         let mut named = others.iter().chain([&this]).filter(|object| object.key().name() == name);
-        named.any(|object| object.content().is_ok_and(|object| Hidden::of(&object).is_some()))
+        named.any(|object| object.content_to_limit().is_ok_and(|object| Hidden::of(&object).is_some()))
     };
     let mut pointers = Vec::new();
     for other in &others {
         if may_name(other, live) && FieldManager::new(other.key().name(), &[]).has_applied(target) {
-            pointers.extend(secret_patches_of(&*other.content()?, live.uid(), hides_values));
+            pointers.extend(secret_patches_of(&*other.content_to_limit()?, live.uid(), hides_values));
         }
     }
     Ok(pointers)

@@ -14,11 +14,15 @@ use parking_lot::Mutex;
 use plumb_client::{Api, ApiError, Object, digest, fields};
 use serde_json::Value;
 
+use super::fights::Fights;
 use crate::{Predicate, ReconcileError};
 
 /// The applies that one object's reconciles have made or found needless.
 #[derive(Default)]
-pub(super) struct ApplyCache(Mutex<HashMap<u64, Entry>>);
+pub(super) struct ApplyCache {
+    entries: Mutex<HashMap<u64, Entry>>,
+    pub(super) fights: Fights,
+}
 
 /// A version of an object on which applying `desired` is known to change nothing.
 #[derive(Clone, Copy)]
@@ -94,8 +98,9 @@ impl Entry {
 impl ApplyCache {
     pub(super) async fn would_change(&self, apply: ApplyRequest<'_>, live: &Object) -> Result<bool, ReconcileError> {
         let desired = apply.digest();
+        self.fights.saw_no_drift(apply, live);
         let mut known = None;
-        if let Some(entry) = self.0.lock().get_mut(&apply.id(live)) {
+        if let Some(entry) = self.entries.lock().get_mut(&apply.id(live)) {
             entry.in_use = true;
             if entry.desired == desired && entry.advance_to(apply, live) {
                 return Ok(false);
@@ -116,7 +121,14 @@ impl ApplyCache {
                 Some(known) if known.desired != desired => false,
                 Some(known) if known.owned == Some(digest(&owned)) => true,
                 // An apply that the server refuses is sent for real, and reported from there.
-                _ => apply.dry_run().await.is_ok_and(|tried| apply.owned(&tried).is_ok_and(|then| then == owned)),
+                _ => apply.dry_run().await.is_ok_and(|tried| {
+                    let is_noop = apply.owned(&tried).is_ok_and(|then| then == owned);
+                    // This very manifest had been applied, so the difference is another writer's doing.
+                    if !is_noop && known.is_some() {
+                        self.fights.saw_drift(apply, live, &tried);
+                    }
+                    is_noop
+                }),
             };
         if is_noop {
             self.insert(apply, live, Some(digest(&owned)));
@@ -127,11 +139,13 @@ impl ApplyCache {
     /// Notes what the server made of an apply.
     pub(super) fn applied(&self, apply: ApplyRequest<'_>, result: &Object) {
         self.insert(apply, result, None);
+        self.fights.applied(apply, result);
     }
 
     /// Forgets the objects that no reconcile has asked about since the last sweep.
     pub(super) fn sweep(&self) {
-        self.0.lock().retain(|_, entry| std::mem::take(&mut entry.in_use));
+        self.entries.lock().retain(|_, entry| std::mem::take(&mut entry.in_use));
+        self.fights.sweep();
     }
 
     fn insert(&self, apply: ApplyRequest<'_>, object: &Object, owned: Option<u64>) {
@@ -139,6 +153,6 @@ impl ApplyCache {
         let version = Predicate::Everything.fingerprint(object);
         let entry =
             Entry { desired, version, spec_and_field_set: apply.spec_and_field_set(object), owned, in_use: true };
-        self.0.lock().insert(apply.id(object), entry);
+        self.entries.lock().insert(apply.id(object), entry);
     }
 }

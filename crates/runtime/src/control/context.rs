@@ -11,6 +11,7 @@ use plumb_client::precondition::{require_absent, require_version};
 use plumb_client::semaphore::Permit;
 use plumb_client::{Api, ApiError, Cluster, Key, Object, Selector};
 use plumb_object::ObjectExt;
+use plumb_status::fight::Fight;
 use plumb_status::types::RECONCILING;
 use plumb_status::{Condition, Event, Report};
 use serde_json::{Map, Value, json};
@@ -175,6 +176,16 @@ impl ReconcileContext {
         live: &Object,
     ) -> Result<bool, ReconcileError> {
         self.apply_cache.would_change(ApplyRequest { api, manager, status: false, desired }, live).await
+    }
+
+    /// The fight for fields that `manager` applies to the object with this UID, as of the last
+    /// [`ReconcileContext::would_change`] or apply. A reconcile follows when a repair is due, or the fight is over.
+    pub fn fight(&self, manager: &str, uid: &str) -> Option<Fight> {
+        let fight = self.apply_cache.fights.get(manager, uid)?;
+        if let Some(delay) = fight.changes_in {
+            self.run_again_within(delay);
+        }
+        Some(fight)
     }
 
     /// Applies an object on the server, and returns the result.

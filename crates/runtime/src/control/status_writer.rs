@@ -6,6 +6,7 @@ mod tests;
 use plumb_client::precondition::require_version;
 use plumb_client::{ApiError, ended_conditions, fields};
 use plumb_object::ObjectExt;
+use plumb_object::redact::refusal::is_foreign;
 use plumb_status::{PreviousStatus, Report};
 use serde_json::{Value, json};
 
@@ -28,7 +29,7 @@ pub(super) struct StatusWriter<'a> {
 pub(super) enum WriteError {
     /// The object has changed, or a request has failed.
     Reconcile(ReconcileError),
-    /// The schema refuses the status.
+    /// The status is refused: by the schema, by a policy, or for its size.
     Invalid(ApiError),
 }
 
@@ -43,7 +44,7 @@ impl StatusWriter<'_> {
     pub(super) fn status_after(&self, report: &Report) -> Result<(Value, Value), ReconcileError> {
         let profile = &self.shared.profile;
         let current = self.tracked.current();
-        let object = current.content()?;
+        let object = current.content_to_limit()?;
         let mut owned = fields::owned_of(&current, profile.manager, true)?;
         let owned = owned.get_mut("status").map(Value::take).unwrap_or_default();
         let past = PreviousStatus { object: &object, owned: &owned, root_generation: profile.root_generation };
@@ -58,7 +59,7 @@ impl StatusWriter<'_> {
             }
             let (status, owned) = self.status_after(report)?;
             let conditions_differ = status["conditions"] != owned["conditions"]
-                || !ended_conditions(&*self.tracked.current().content()?, &status).is_empty();
+                || !ended_conditions(&*self.tracked.current().content_to_limit()?, &status).is_empty();
             let object = self.tracked.current();
             let body = self.body(status);
             let apply = self.request(&body);
@@ -100,7 +101,7 @@ impl StatusWriter<'_> {
         let mut entries = api.restored_managed_fields(&object, manager, true);
         let managers = object.managed_fields();
         if entries.is_none() && field_manager_migration::is_needed(&managers) {
-            entries = field_manager_migration::migrated(&*object.json()?, manager);
+            entries = field_manager_migration::migrated(&*object.json_to_limit()?, manager);
         }
         // If that version has been retired, moving the entry may be all there is to write.
         if entries.is_none() && managers.is_applied_in_another_version(manager, true, &api.r#type().api_version) {
@@ -140,7 +141,13 @@ impl StatusWriter<'_> {
     }
 }
 
-/// The message for a status that the schema refuses.
+/// The message for a status that is refused.
 pub(super) fn refusal_message(error: &ApiError) -> String {
-    format!("the schema refuses the status: {error}")
+    if error.is_past_limit() {
+        format!("the status cannot be stored: with it, {error}")
+    } else if is_foreign(&error.to_string()) {
+        format!("the API server refuses the status: {error}")
+    } else {
+        format!("the schema refuses the status: {error}")
+    }
 }

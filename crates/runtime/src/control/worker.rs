@@ -157,7 +157,7 @@ impl<R: Reconciler> Worker<R> {
     async fn run_once(&mut self, object: Arc<Object>, trigger: Trigger, permit: Permit) {
         let _active = self.ctx.shared.metrics.reconcile_started();
         // Held to the end, so that all who ask for it share one tree.
-        let json = object.content().unwrap_or_default();
+        let json = object.content_to_limit().unwrap_or_default();
         let is_after_change = trigger == Trigger::Change || !is_evaluated(&json, object.generation());
         let grace_period = if is_after_change { GRACE_AFTER_CHANGE } else { GRACE_IN_RESYNC };
         *self.ctx.state.lock() = ReconcileState { permit, grace_period, ..ReconcileState::default() };
@@ -190,6 +190,11 @@ impl<R: Reconciler> Worker<R> {
             return Ok(Report::paused(PAUSED));
         }
         self.confirm_object_if_unwatched().await?;
+        if R::KEEPS_STATUS
+            && let Err(unreadable) = self.ctx.object().content()
+        {
+            return Ok(Report::stalled(reasons::UNREADABLE, &unreadable.to_string()));
+        }
         let reconcile = AssertUnwindSafe(self.reconciler.reconcile(&self.ctx, &mut self.memory));
         reconcile
             .catch_unwind()
@@ -314,7 +319,11 @@ async fn write_report(ctx: &ReconcileContext, mut report: Report) -> Result<Repo
             return Ok(report);
         }
         Err(WriteError::Reconcile(error)) => error,
-        Err(WriteError::Invalid(error)) => error.into(),
+        Err(WriteError::Invalid(error)) => {
+            // An object that has no room left for any condition can be told of it only by an event.
+            ctx.record(Event::warning("CannotWriteStatus", refusal_message(&error)));
+            error.into()
+        }
     };
     if let ReconcileError::Failed(error) = &error {
         tracing::error!(error, "cannot write the status; will try again");

@@ -8,7 +8,7 @@ use plumb_object::check_labels;
 
 use super::declare::{Declared, EnvExt, argument, opaque_type, string_argument, string_list, value};
 use super::url::is_url;
-use crate::formats::{is_dns_label, is_dns_subdomain, pattern};
+use crate::formats::{is_dns_label, is_dns_subdomain};
 
 #[derive(Clone, Debug, PartialEq)]
 struct Format(String);
@@ -43,7 +43,7 @@ pub(super) fn declare(env: &mut Env) -> Declared {
 
 /// Nothing, if there is no such format.
 fn fits(format: &str, text: &str) -> Option<bool> {
-    let matches = |source| pattern(source).is_ok_and(|regex| regex.is_match(text));
+    let matches = |source| plumb_regexp::compile(source).is_ok_and(|regex| regex.is_match(text));
     Some(match format {
         "dns1123Label" => is_dns_label(text),
         "dns1123Subdomain" => is_dns_subdomain(text),

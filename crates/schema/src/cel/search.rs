@@ -6,7 +6,6 @@ use cel::{Env, ExecutionError};
 use plumb_status::cel::extend::{spend, with_pattern};
 
 use super::declare::{Declared, EnvExt, integer_argument, string, string_argument, string_list, value};
-use crate::formats::with_ascii_classes;
 
 pub(super) fn declare(env: &mut Env) -> Declared {
     env.method(STRING_TYPE, "find", [STRING_TYPE], |args| string(find(&args, 1)?.pop().unwrap_or_default()))?;
@@ -21,16 +20,16 @@ pub(super) fn declare(env: &mut Env) -> Declared {
 /// The first matches, in the first argument, of the pattern in the second.
 fn find(args: &[CowVal<'_, '_>], limit: usize) -> Result<Vec<String>, ExecutionError> {
     let text = string_argument(args, 0)?;
-    with_pattern(&with_ascii_classes(string_argument(args, 1)?), |pattern| {
-        let mut matches = pattern.regex.find_iter(text);
+    with_pattern(string_argument(args, 1)?, |pattern| {
+        let mut matches = pattern.regexp.find_all(text);
         let mut found = Vec::new();
         let mut unread = text.len();
         while found.len() < limit {
             // Each search may read to the end of the text, however short its match is.
             spend(1 + pattern.search_cost(unread))?;
             let Some(next) = matches.next() else { break };
-            unread = text.len() - next.end();
-            found.push(next.as_str().to_owned());
+            unread = text.len() - next.end;
+            found.push(text[next].to_owned());
         }
         Ok(found)
     })

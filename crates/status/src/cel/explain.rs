@@ -56,6 +56,9 @@ pub(super) fn problem(error: &ExecutionError, source: &str) -> String {
         ExecutionError::UndeclaredReference(name) => format!("{name:?} is unknown; the only variable is `{VARIABLE}`"),
         ExecutionError::NoSuchOverload(overload) => overload.to_string().replace(MATCHES, "matches"),
         ExecutionError::UnexpectedType { got, want } => format!("found {got}, expected {want}"),
+        ExecutionError::FunctionError { function, message } if function == MATCHES => {
+            format!("the regular expression cannot be used: {message}")
+        }
         ExecutionError::FunctionError { function, .. } => format!("{function} cannot handle its argument"),
         ExecutionError::IndexOutOfBounds(_) => "the index is out of range".into(),
         ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_) => "division by zero".into(),

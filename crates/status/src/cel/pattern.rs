@@ -2,19 +2,20 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use cel::common::types::{CelBool, CelString, STRING_TYPE};
 use cel::common::value::CowVal;
 use cel::{Env, ExecutionError};
-use regex::{Regex, RegexBuilder};
+use plumb_regexp::{Error, MAX_COMPILED_BYTES, Regexp};
 
-use super::budget::{BYTES_PER_UNIT, spend};
+use super::budget::{BYTES_PER_UNIT, refusal, spend};
 
 /// What calls of `matches` are renamed to. No expression can name it.
 pub(super) const MATCHES: &str = "@matches";
 
-/// The library does not tell a pattern's size, so these limits are tried in turn.
-const SIZES: [usize; 5] = [32 << 10, 128 << 10, 512 << 10, 2 << 20, 10 << 20];
+/// A smaller pattern is priced as one of this size.
+const MIN_SIZE: usize = 32 << 10;
 const COMPILED_BYTES_PER_UNIT: usize = 32;
 /// Three bytes can name a class of a thousand ranges, which is spelt out before any limit applies.
 const UNITS_PER_WRITTEN_BYTE: usize = 32;
@@ -29,7 +30,7 @@ thread_local! {
 /// A regular expression whose compilation has been paid for.
 pub struct Pattern {
     /// Each search with it has yet to be paid for.
-    pub regex: Regex,
+    pub regexp: Arc<Regexp>,
     size: usize,
 }
 
@@ -52,10 +53,10 @@ pub(super) fn forget() {
 
 fn matches<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, ExecutionError> {
     let string = |index: usize| Some(arguments.get(index)?.downcast_ref::<CelString>()?.inner());
-    let (text, pattern) = string(0).zip(string(1)).ok_or_else(unusable)?;
+    let (text, pattern) = string(0).zip(string(1)).ok_or_else(refusal)?;
     with_pattern(pattern, |pattern| {
         spend(pattern.search_cost(text.len()))?;
-        Ok(CowVal::owned(CelBool::from(pattern.regex.is_match(text))))
+        Ok(CowVal::owned(CelBool::from(pattern.regexp.is_match(text))))
     })
 }
 
@@ -70,18 +71,16 @@ pub fn with_pattern<T>(
     })
 }
 
-fn compile(pattern: &str) -> Result<Pattern, ExecutionError> {
-    for size in SIZES {
-        spend((size / COMPILED_BYTES_PER_UNIT + pattern.len() * UNITS_PER_WRITTEN_BYTE) as u64)?;
-        match RegexBuilder::new(pattern).size_limit(size).build() {
-            Ok(regex) => return Ok(Pattern { regex, size }),
-            Err(regex::Error::CompiledTooBig(_)) => {}
-            Err(_) => break,
-        }
-    }
-    Err(unusable())
-}
-
-fn unusable() -> ExecutionError {
-    ExecutionError::FunctionError { function: "matches".into(), message: String::new() }
+/// The price is the same if the process has the pattern compiled already, so that equal evaluations end alike.
+fn compile(source: &str) -> Result<Pattern, ExecutionError> {
+    spend((source.len() * UNITS_PER_WRITTEN_BYTE) as u64)?;
+    let compiled = plumb_regexp::compile(source);
+    let size = match &compiled {
+        Ok(regexp) => regexp.size().max(MIN_SIZE),
+        Err(Error::TooLarge) => MAX_COMPILED_BYTES,
+        Err(_) => MIN_SIZE,
+    };
+    spend((size / COMPILED_BYTES_PER_UNIT) as u64)?;
+    let unusable = |why: Error| ExecutionError::FunctionError { function: MATCHES.into(), message: why.to_string() };
+    Ok(Pattern { regexp: compiled.map_err(unusable)?, size })
 }

@@ -85,11 +85,18 @@ fn a_variable_with_the_name_of_a_namespace_is_paid_for() {
 #[test]
 fn a_pattern_is_paid_for_by_its_compiled_size_and_only_once() {
     assert_eq!(ask(r"object.spec.items.all(a, object.spec.items.all(b, matches('a', '^\\w+$')))"), Ok(true));
-    assert_eq!(ask("object.spec.items.exists(n, 'a'.matches('(a{999}){15}' + string(n)))"), Err(Error::TooCostly));
+    assert_eq!(ask("object.spec.items.exists(n, 'a'.matches('.{999}.{999}' + string(n)))"), Err(Error::TooCostly));
     let long = format!("['{}'].map(p, p + p + p + p).exists(p, 'a'.matches(p + p + p))", r"\\pL".repeat(900));
     assert_eq!(ask(&long), Err(Error::TooCostly));
-    assert!(message("'a'.matches('(')").ends_with("matches cannot handle its argument"));
+    assert!(message("'a'.matches('(')").ends_with("the regular expression cannot be used: a group is not closed"));
     assert!(!message("'a'.matches(1)").contains('@'));
+}
+
+#[test]
+fn a_pattern_means_what_it_does_in_go() {
+    assert_eq!(ask(r"'José'.matches(r'^\w+$') || '٣'.matches(r'\d')"), Ok(false));
+    assert_eq!(ask(r"'db-1.example.org'.matches(r'^[\w.-]{1,253}$')"), Ok(true));
+    assert_eq!(ask(r"object.spec.items.all(n, 'Größe 1'.matches(r'^[\p{L}\p{Z}\p{N}_.:/=+\-@]{1,128}$'))"), Ok(true));
 }
 
 #[test]

@@ -57,6 +57,14 @@ fn a_composite_is_followed_from_creation_through_an_edit_to_deletion() {
 }
 
 #[test]
+fn a_kind_that_composes_itself_stops_where_it_does_on_a_cluster() {
+    let project = project("- ready: [disk]\n");
+    project.edit("cache.yaml", "cloud.example.org/v1, kind: Disk}", "example.org/v1, kind: Cache}");
+    project.edit("cache.yaml", "spec.forProvider.capacity", "spec.gigabytes");
+    project.plumb("test").expect(1, &["Cache.example.org composes itself", "more than 16 composites deep"]);
+}
+
+#[test]
 fn teardown_has_its_order_in_either_cascade() {
     for foreground in [true, false] {
         let delete = format!("{READY}- delete: {{foreground: {foreground}}}\n  expect:\n    deletedInOrder: ");

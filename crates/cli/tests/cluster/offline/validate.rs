@@ -243,7 +243,7 @@ fn against_follows_fields_into_maps_and_doubts_stricter_bounds_and_lists() {
 }
 
 #[test]
-fn never_settling_is_a_warning_unless_the_composites_multiply() {
+fn never_settling_is_a_warning_and_a_kind_that_multiplies_is_an_error() {
     let random = format!("{SET_URL}a{{{{ uuidv4 }}}}");
     Project::new().template(&random).plumb("validate").expect(0, &["warning: the composites were still changing"]);
     let brood = "{{ range 32 }}
@@ -253,5 +253,8 @@ kind: App
 metadata: {annotations: { {{ setResourceNameAnnotation (print `app` .) }} }}
 spec: {region: eu}
 {{ end }}";
-    Project::new().template(brood).plumb("validate").expect(1, &["error: the composites were still changing"]);
+    Project::new()
+        .template(brood)
+        .plumb("validate")
+        .expect(1, &["composes itself and the tree would fan out to more than 500"]);
 }

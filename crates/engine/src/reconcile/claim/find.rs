@@ -21,7 +21,8 @@ pub(super) async fn composite<R: Reader>(reader: &R, claim: Claim<'_>) -> Result
 /// comes from Git and its composite from a backup.
 async fn bound_to<R: Reader>(reader: &R, claim: Claim<'_>) -> Result<Option<String>> {
     let is_ours = |composite: &R::Object| {
-        !composite.is_deleting() && composite.json().is_ok_and(|composite| claim.binding(&composite) == Binding::Ours)
+        !composite.is_deleting()
+            && composite.json_to_limit().is_ok_and(|composite| claim.binding(&composite) == Binding::Ours)
     };
     // The composite may have been replaced too, and have lost its labels.
     if let Some(name) = claim.recorded_composite()

@@ -6,7 +6,8 @@ use std::mem::take;
 use plumb_function::Document;
 use plumb_object::{ObjectExt, resolved};
 use plumb_status::change::{self, Patience};
-use plumb_status::job;
+use plumb_status::fight::Repair;
+use plumb_status::{Event, job, reasons};
 use serde_json::Value;
 
 use super::observe::parse;
@@ -23,12 +24,15 @@ enum Difference<O> {
     Create,
     /// An apply would change this version.
     Update(O),
+    /// An apply would only put back what a rival keeps changing. That is no part of the composite's latest edit.
+    Contested(O),
 }
 
 struct Write<O> {
     key: String,
     manifest: Value,
     live: Option<O>,
+    keeps_stamp: bool,
 }
 
 /// The applies that a plan comes down to.
@@ -65,12 +69,17 @@ impl<B: Backend> Applies<B> {
         let mut applies = Self { manager, unchanged: Vec::new(), writes: Vec::new() };
         for child in &mut plan.children {
             let manifest = take(&mut child.manifest);
-            match differences.remove_entry(&child.key) {
-                Some((key, Difference::None(live))) => applies.unchanged.push((key, live)),
-                Some((key, Difference::Create)) => applies.writes.push(Write { key, manifest, live: None }),
-                Some((key, Difference::Update(live))) => applies.writes.push(Write { key, manifest, live: Some(live) }),
-                None => {}
-            }
+            let Some((key, difference)) = differences.remove_entry(&child.key) else { continue };
+            let (live, keeps_stamp) = match difference {
+                Difference::None(live) => {
+                    applies.unchanged.push((key, live));
+                    continue;
+                }
+                Difference::Create => (None, false),
+                Difference::Update(live) => (Some(live), false),
+                Difference::Contested(live) => (Some(live), true),
+            };
+            applies.writes.push(Write { key, manifest, live, keeps_stamp });
         }
         applies
     }
@@ -88,9 +97,11 @@ impl<B: Backend> Applies<B> {
         let mut outcome = Outcome::default();
         outcome.children.extend(self.unchanged.into_iter().map(|(key, live)| (key, Ok(live))));
         let manager = &self.manager;
-        let requests = self.writes.into_iter().map(|Write { key, mut manifest, live }| {
+        let requests = self.writes.into_iter().map(|Write { key, mut manifest, live, keeps_stamp }| {
             Box::pin(async move {
-                stamp(&mut manifest, Some(generation));
+                if !keeps_stamp {
+                    stamp(&mut manifest, Some(generation));
+                }
                 let applied = backend.apply(manager, &manifest, precondition(&manifest, live.as_ref())).await;
                 (key, live, applied)
             })
@@ -149,11 +160,20 @@ async fn compare<B: Backend>(
     }
     let differs = has_waited_long_enough(backend, &content)
         || backend.would_change(manager, &child.manifest, &live).await.map_err(unreadable)?;
-    if !differs {
+    let repair = note_fight(backend, manager, child, &live);
+    if !differs || repair == Repair::Postponed {
         return Ok(Difference::None(content));
     }
     change::record(&mut child.manifest, &content, backend.now());
-    Ok(Difference::Update(live))
+    Ok(if repair == Repair::Due { Difference::Contested(live) } else { Difference::Update(live) })
+}
+
+/// Only the contested child is slowed, so the composite goes on following its others.
+fn note_fight<B: Backend>(backend: &B, manager: &str, child: &mut Child, live: &B::Object) -> Repair {
+    let Some(fight) = backend.fight(manager, live) else { return Repair::NotNeeded };
+    backend.record(Event::warning(reasons::FIELD_CONFLICT, format!("{}: {}", child.reference, fight.cause)), None);
+    child.fight = Some(fight.cause);
+    fight.repair
 }
 
 /// Whether an apply must end the wait for a value that the child's provider does not show.

@@ -41,13 +41,13 @@ pub(super) async fn for_functions(
     keys: &[KeyedRef],
     detail: Detail,
 ) -> Result<Observed> {
-    let found = children(reader, composite, keys, detail, Get::CacheOrServer(Watch::Child)).await?;
+    let found = children(reader, composite, keys, Purpose::Functions(detail), Get::CacheOrServer(Watch::Child)).await?;
     observe_given(reader, composite, found).await
 }
 
 /// The children of a composite that is being deleted, without connection details, which only functions need.
 pub(super) async fn for_teardown(reader: &impl Reader, composite: &Composite<'_>, from: Get) -> Result<Observed> {
-    Ok(Observed { children: children(reader, composite, &[], Detail::Content, from).await?, ..Observed::default() })
+    Ok(Observed { children: children(reader, composite, &[], Purpose::Teardown, from).await?, ..Observed::default() })
 }
 
 /// Parses as much of an object as is needed. A `ready-when` query may look at `managedFields`, like a function.
@@ -61,18 +61,26 @@ pub(super) fn parse(object: &impl StoredObject, detail: Detail) -> Result<Docume
     object.json()
 }
 
+/// What children are read for.
+#[derive(Clone, Copy)]
+enum Purpose {
+    Functions(Detail),
+    /// A child that nests too deeply to be shown must not keep its composite for ever.
+    Teardown,
+}
+
 async fn children(
     reader: &impl Reader,
     composite: &Composite<'_>,
     keys: &[KeyedRef],
-    detail: Detail,
+    purpose: Purpose,
     from: Get,
 ) -> Result<Vec<Existing>> {
     let keys: &HashMap<_, _> = &keys.iter().map(|(key, reference)| (reference.identity(), key.as_str())).collect();
     // Most come from the cache, but each that is absent costs a request.
     let reads = composite.references().into_iter().map(|reference| async move {
         let known_key = keys.get(&reference.identity()).copied();
-        let found = child(reader, composite, &reference, known_key, detail, from).await;
+        let found = child(reader, composite, &reference, known_key, purpose, from).await;
         found.map_err(|error| error.while_trying_to(format_args!("read {reference}")))
     });
     in_parallel(reads.collect()).await.into_iter().filter_map(Result::transpose).collect()
@@ -84,7 +92,7 @@ async fn child(
     composite: &Composite<'_>,
     reference: &ObjectRef,
     known_key: Option<&str>,
-    detail: Detail,
+    purpose: Purpose,
     from: Get,
 ) -> Result<Option<Existing>> {
     let is_confined = composite.namespace().is_some();
@@ -92,8 +100,12 @@ async fn child(
         return Ok(None);
     }
     let Some(object) = reader.get(reference, from).await? else { return Ok(None) };
+    let object = match purpose {
+        Purpose::Functions(detail) => parse(&object, detail)?,
+        Purpose::Teardown => object.content().or_else(|_| object.json_to_limit())?,
+    };
     // A backend may know nothing of the kind, so the object itself is checked too.
-    let child = Existing::of(composite, parse(&object, detail)?, known_key);
+    let child = Existing::of(composite, object, known_key);
     Ok(child.filter(|child| !is_confined || child.reference.namespace.is_some()))
 }
 

@@ -30,7 +30,7 @@ pub(super) async fn perform(backend: &impl Backend, removals: Vec<Removal<'_>>) 
 /// again.
 async fn perform_one(backend: &impl Backend, removal: &Removal<'_>) -> Result<bool> {
     let Some(mut live) = backend.get(&removal.child.reference, Get::Server).await? else { return Ok(false) };
-    if !removal.fits(&*live.json()?) {
+    if !removal.fits(&*live.json_to_limit()?) {
         return Ok(false);
     }
     if let Some(patch) = removal.patch.clone() {
