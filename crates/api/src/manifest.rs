@@ -4,8 +4,10 @@
 //! A repeated key takes its last value, except that a second `kind` is refused as a forgotten `---`.
 
 mod files;
+mod footprint;
 mod json;
 mod node;
+mod simple;
 #[cfg(test)]
 mod tests;
 mod yaml;
@@ -18,6 +20,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use self::files::{files, read, read_value, test_files};
+pub use self::footprint::would_exceed;
 use self::node::{Located, Position};
 use crate::DecodeError;
 use crate::decode::{mismatch, missing_field};
@@ -183,6 +186,11 @@ pub fn parse(file_name: &str, bytes: &[u8]) -> Result<Vec<Manifest>, Error> {
 
 /// The first YAML document of a text that a program wrote, whatever it holds. An empty one is `null`.
 pub fn parse_value(source: &str) -> Result<Value, Error> {
+    let simple = Some(source).filter(|source| source.len() <= MAX_FILE_BYTES).and_then(simple::read);
+    simple.map_or_else(|| parse_value_fully(source), Ok)
+}
+
+fn parse_value_fully(source: &str) -> Result<Value, Error> {
     let root = text(source.as_bytes()).and_then(|source| yaml::first(&source));
     let root = root.map_err(|Problem { at, message }| Error { origin: at.in_file(""), message })?;
     Ok(root.map(|root| root.value()).unwrap_or_default())

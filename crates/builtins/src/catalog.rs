@@ -40,6 +40,7 @@ trait AnyProgramCache: Send + Sync {
     fn check(&self, input: &Value) -> Vec<InputProblem>;
     fn reads_managed_fields(&self, input: Option<&Arc<Value>>) -> bool;
     fn lack(&self, input: &Arc<Value>) -> Option<InputProblem>;
+    fn release_unused(&self);
 }
 
 impl<P: Program> AnyProgramCache for ProgramCache<P> {
@@ -57,6 +58,10 @@ impl<P: Program> AnyProgramCache for ProgramCache<P> {
 
     fn lack(&self, input: &Arc<Value>) -> Option<InputProblem> {
         ProgramCache::lack(self, input)
+    }
+
+    fn release_unused(&self) {
+        ProgramCache::release_unused(self);
     }
 }
 
@@ -152,6 +157,11 @@ impl fmt::Display for Versions {
 /// Every built-in, by name.
 pub fn all() -> &'static [Builtin] {
     &BUILTINS
+}
+
+/// Drops what was compiled for revisions that are no longer in use.
+pub fn release_unused() {
+    all().iter().for_each(|builtin| builtin.programs.release_unused());
 }
 
 /// The built-in that stands in for this version of this package, on whichever registry.

@@ -54,7 +54,7 @@ impl Program for Settings {
 
     fn run(&self, request: &Request, response: &mut Response, _: &RunEnv) -> Result<(), String> {
         response.meta.ttl = self.ttl.map(Ttl::from);
-        let inherited = request.context.as_ref().and_then(|context| context.get(ENVIRONMENT));
+        let inherited = context::get(request, ENVIRONMENT);
         response.requirements.resources = self.requirements(request, inherited.unwrap_or(&Value::Null))?;
         // As in the real function, a step that requires nothing does not even apply its defaults.
         if self.has_list && !request.required_resources.is_empty() {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use plumb_function::Parts;
 use plumb_function::protocol::{Request, ResourceSelector, Response};
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -94,7 +95,8 @@ impl Program for Settings {
                 chosen.entry(&source.key).or_default().push(object.clone());
             }
         }
-        context::set(response, EXTRA_RESOURCES, chosen.into_iter().collect());
+        let lists = chosen.into_iter().map(|(key, objects)| (key.clone(), Parts::Items(objects).into()));
+        context::set(response, EXTRA_RESOURCES, Parts::Fields(lists.collect()));
         Ok(())
     }
 
@@ -128,6 +130,19 @@ mod tests {
         assert!(function.answer(&request).fatal().unwrap().message.starts_with("extra resource \"none\""));
         supply(&mut request, "none", &[]);
         assert_eq!(function.answer(&request).context.unwrap()[EXTRA_RESOURCES], json!({"zones": [a, b]}));
+    }
+
+    #[test]
+    fn what_it_found_is_shared_and_not_copied_by_it_or_by_later_steps() {
+        let source = json!({"kind": "Zone", "into": "it", "ref": {"name": "eu"}});
+        let mut request = request(json!({"spec": {"extraResources": [source]}}), json!({}));
+        supply(&mut request, "it", &[json!({"metadata": {"name": "eu"}})]);
+        let mut response = ProgramCache::<Settings>::default().answer(&request);
+        let earlier = response.context.clone();
+        context::set(&mut response, context::ENVIRONMENT, json!({}));
+        drop(earlier);
+        let found = request.required_resources["it"].items[0].resource.shared();
+        assert_eq!((std::sync::Arc::strong_count(found), response.context.as_ref().unwrap().unshared_bytes()), (2, 0));
     }
 
     /// The context after a run in which the one source found these objects.

@@ -261,9 +261,13 @@ impl<P: Program> ProgramCache<P> {
             program: Arc::new(program),
             reads_managed_fields: managed_fields::are_reachable_from(input),
         };
-        let mut entries = self.entries.lock();
-        entries.retain(|_, entry| entry.input.strong_count() > 0);
-        read(entries.entry(address).or_insert(entry))
+        self.release_unused();
+        read(self.entries.lock().entry(address).or_insert(entry))
+    }
+
+    /// Drops the programs whose inputs have gone.
+    pub(crate) fn release_unused(&self) {
+        self.entries.lock().retain(|_, entry| entry.input.strong_count() > 0);
     }
 }
 
@@ -294,6 +298,14 @@ mod tests {
         drop(input);
         programs.get(&Arc::new(json!(2)));
         assert_eq!((Arc::strong_count(&first), programs.entries.lock().len()), (1, 1));
+    }
+
+    #[test]
+    fn the_last_program_is_forgotten_too() {
+        let programs = ProgramCache::<Copy>::default();
+        let program = programs.get(&Arc::new(json!(1)));
+        programs.release_unused();
+        assert_eq!(Arc::strong_count(&program), 1);
     }
 
     #[test]

@@ -16,7 +16,7 @@ mod serving;
 #[cfg(test)]
 mod testing;
 
-pub use catalog::{Builtin, Versions, all, for_package, named};
+pub use catalog::{Builtin, Versions, all, for_package, named, release_unused};
 pub use input::{InputProblem, lack_in};
 pub use patch_and_transform::paths::{PatchPath, PatchPaths, Side, ValueType, patch_paths};
 pub use plumb_go_template::Position;

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
+use plumb_function::Document;
 use plumb_function::protocol::{Match, MatchLabels, Resource};
 use plumb_object::fieldpath::FieldPath;
 use serde_json::Value;
@@ -101,7 +102,7 @@ impl Selection {
     }
 
     /// The objects that count, in order.
-    pub(crate) fn choose<'a>(&self, found: &'a [Resource], optional: bool) -> Result<Vec<&'a Value>, String> {
+    pub(crate) fn choose<'a>(&self, found: &'a [Resource], optional: bool) -> Result<Vec<&'a Document>, String> {
         match (self, found) {
             (Self::Labels(selector), _) => selector.choose(found),
             (Self::Name(_), []) if optional => Ok(Vec::new()),
@@ -122,7 +123,7 @@ pub(crate) fn latent_problems<'a>(field: &str, selections: impl Iterator<Item = 
     problems
 }
 
-pub(crate) fn exactly_one(found: &[Resource]) -> Result<Vec<&Value>, String> {
+pub(crate) fn exactly_one(found: &[Resource]) -> Result<Vec<&Document>, String> {
     match found {
         [only] => Ok(vec![&only.resource]),
         _ => Err(format!("expected exactly one match, and found {}", found.len())),
@@ -139,7 +140,7 @@ impl Selector {
         })
     }
 
-    fn choose<'a>(&self, found: &'a [Resource]) -> Result<Vec<&'a Value>, String> {
+    fn choose<'a>(&self, found: &'a [Resource]) -> Result<Vec<&'a Document>, String> {
         if found.len() < self.min {
             return Err(format!("expected at least {} matches, and found {}", self.min, found.len()));
         }
@@ -147,9 +148,9 @@ impl Selector {
         Ok(sorted.into_iter().take(self.max).collect())
     }
 
-    fn sorted<'a>(&self, found: &'a [Resource]) -> Result<Vec<&'a Value>, String> {
+    fn sorted<'a>(&self, found: &'a [Resource]) -> Result<Vec<&'a Document>, String> {
         let path = self.order.parse::<FieldPath>();
-        let mut keyed: Vec<(&Value, &Value)> = Vec::new();
+        let mut keyed: Vec<(&Value, &Document)> = Vec::new();
         for Resource { resource, .. } in found {
             let key = match path.as_ref().map_err(ToString::to_string)?.get(resource) {
                 Ok(key) => key,

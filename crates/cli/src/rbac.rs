@@ -87,6 +87,7 @@ impl Args {
             sync_interval: self.sync_interval,
             min_poll_interval: self.sync_interval,
             concurrency: self.max_concurrent_reconciles.into(),
+            memory_budget: plumb_runtime::default_memory_budget(),
             // Each CRD of a provider that is being installed wakes the others, which need not keep up with that.
             burst: 20.0,
             reconciles_per_second: 1.0,

@@ -36,7 +36,7 @@ pub use drift::drift;
 pub use error::{ApiError, FieldError};
 pub use gate::WriteGate;
 pub use key::Key;
-pub use object::{Compressor, ManagedFields, ManagedFieldsEntry, Object, ResourceVersion, Unreadable, digest};
+pub use object::{Compressor, Labels, ManagedFields, ManagedFieldsEntry, Object, ResourceVersion, Unreadable, digest};
 pub use ownership::ended_conditions;
 pub use selector::Selector;
 pub use stored::{LOSS_POLL, Stored, loss_of};

@@ -13,13 +13,13 @@ use std::sync::{Arc, LazyLock, Weak};
 use foldhash::quality::RandomState;
 use parking_lot::Mutex;
 use plumb_api::DecodeError;
-use plumb_object::{Metadata, ObjectExt, TypeRef};
+use plumb_object::{Metadata, ObjectExt, TypeRef, footprint};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use self::labels::Labels;
+pub use self::labels::Labels;
 pub use self::managed_fields::{ManagedFields, ManagedFieldsEntry};
 pub use self::text::Compressor;
 use self::text::Text;
@@ -38,6 +38,9 @@ pub struct Object {
     text: Text,
     /// Where in the text the value of `metadata.managedFields` is, if anywhere.
     managed_fields_at: Range<usize>,
+    /// Where the value of `metadata.labels` is, if anywhere.
+    labels_at: Range<usize>,
+    tree_bytes: u32,
     placeholder: bool,
     parsed: Mutex<Parsed>,
 }
@@ -47,7 +50,14 @@ pub struct Object {
 struct Parsed {
     json: Weak<Value>,
     content: Weak<Value>,
-    views: Vec<Arc<dyn Any + Send + Sync>>,
+    views: Vec<View>,
+}
+
+#[derive(Debug)]
+struct View {
+    value: Arc<dyn Any + Send + Sync>,
+    /// Whether it has been asked for since [`Object::release_idle_views`] last looked.
+    is_recent: bool,
 }
 
 /// A resourceVersion.
@@ -93,14 +103,16 @@ impl Object {
     /// Parses only the little that a cache needs. Items in lists of built-in kinds lack their type, so it is added.
     pub fn read(raw: &str, r#type: &TypeRef) -> serde_json::Result<Self> {
         let Header { kind, metadata: meta } = serde_json::from_str(raw)?;
-        if kind.is_none()
-            && let Some(rest) = raw.trim().strip_prefix('{')
-        {
-            return Self::read(
-                &format!(r#"{{"apiVersion":{:?},"kind":{:?},{rest}"#, r#type.api_version, r#type.kind),
-                r#type,
-            );
-        }
+        let text: Box<str> = match raw.trim_start().strip_prefix('{').filter(|_| kind.is_none()) {
+            Some(rest) => format!(r#"{{"apiVersion":{:?},"kind":{:?},{rest}"#, r#type.api_version, r#type.kind).into(),
+            None => raw.into(),
+        };
+        // The two texts end alike.
+        let place_of = |field: Option<&RawValue>| {
+            let Some(part) = field.map(RawValue::get) else { return 0..0 };
+            let start = text.len() - (raw.as_bytes().as_ptr_range().end.addr() - part.as_ptr().addr());
+            start..start + part.len()
+        };
         let mutable_metadata =
             [meta.labels, meta.annotations, meta.finalizers, meta.owner_references, meta.deletion_timestamp];
         let mutable_metadata = mutable_metadata.map(|field| field.map(RawValue::get));
@@ -114,8 +126,10 @@ impl Object {
             generation: meta.generation,
             deleting: meta.deletion_timestamp.is_some(),
             has_owners: meta.owner_references.is_some(),
-            text: Text::Plain(raw.into()),
-            managed_fields_at: meta.managed_fields.map_or(0..0, |field| range_of(field.get(), raw)),
+            managed_fields_at: place_of(meta.managed_fields),
+            labels_at: place_of(meta.labels),
+            tree_bytes: footprint::of_text(&text).try_into().unwrap_or(u32::MAX),
+            text: Text::Plain(text),
             placeholder: false,
             parsed: Mutex::default(),
         })
@@ -130,8 +144,10 @@ impl Object {
     /// A stand-in that selectors can match and that tells of changes, but that must not be handed to a reader.
     #[must_use]
     pub fn placeholder(&self) -> Self {
-        let labels = self.field(|metadata| metadata.labels, "{}");
-        Self { placeholder: true, ..self.reduced_to(format!(r#"{{"metadata":{{"labels":{labels}}}}}"#)) }
+        const START: &str = r#"{"metadata":{"labels":"#;
+        let labels = self.labels_text();
+        let labels_at = START.len()..START.len() + labels.len();
+        Self { placeholder: true, labels_at, ..self.reduced_to([START, &labels, "}}"].concat()) }
     }
 
     /// This version in the form for keeping, which takes a fraction of the memory.
@@ -143,13 +159,15 @@ impl Object {
     }
 
     fn reduced_to(&self, text: String) -> Self {
-        Self { managed_fields_at: 0..0, ..self.with_text(Text::Plain(text.into())) }
+        let tree_bytes = footprint::of_text(&text).try_into().unwrap_or(u32::MAX);
+        Self { managed_fields_at: 0..0, labels_at: 0..0, tree_bytes, ..self.with_text(Text::Plain(text.into())) }
     }
 
     fn with_text(&self, text: Text) -> Self {
         Self {
             text,
             managed_fields_at: self.managed_fields_at.clone(),
+            labels_at: self.labels_at.clone(),
             parsed: Mutex::default(),
             key: self.key.clone(),
             uid: self.uid.clone(),
@@ -170,17 +188,21 @@ impl Object {
 
     /// Whether a word occurs among its labels, as a name or a value. Nothing is kept of the parse.
     pub fn labels_mention(&self, word: &str) -> bool {
-        self.field_mentions(|metadata| metadata.labels, word)
+        self.labels_text().contains(word)
+    }
+
+    fn labels_text(&self) -> String {
+        if self.labels_at.is_empty() {
+            return "{}".into();
+        }
+        self.text.get().get(self.labels_at.clone()).unwrap_or_default().to_owned()
     }
 
     /// Whether a word occurs among its annotations, as a name or a value. Nothing is kept of the parse.
     pub fn annotations_mention(&self, word: &str) -> bool {
-        self.field_mentions(|metadata| metadata.annotations, word)
-    }
-
-    fn field_mentions(&self, pick: fn(HeaderMetadata<'_>) -> Option<&RawValue>, word: &str) -> bool {
         // Most objects have it nowhere, and searching is far cheaper than parsing.
-        self.text.get().contains(word) && self.field(pick, "").contains(word)
+        memchr::memmem::find(self.text.get().as_bytes(), word.as_bytes()).is_some()
+            && self.field(|metadata| metadata.annotations, "").contains(word)
     }
 
     /// The text of one field of the metadata.
@@ -233,6 +255,16 @@ impl Object {
     /// A [`digest`] that is equal for two versions which differ only in their status.
     pub fn spec_and_metadata_digest(&self) -> u64 {
         self.spec_and_metadata_digest
+    }
+
+    /// The length of its JSON.
+    pub fn text_bytes(&self) -> usize {
+        self.text.len()
+    }
+
+    /// About how much memory it takes as a tree.
+    pub fn tree_bytes(&self) -> usize {
+        self.tree_bytes as usize
     }
 
     /// The object as a tree. It is parsed again only if nobody still holds the last one.
@@ -292,18 +324,35 @@ impl Object {
         }
     }
 
-    /// The object as a `T`, parsed once and kept for as long as this version is.
+    /// The object as a `T`, parsed once and kept until [`Object::release_idle_views`] finds it unused.
     pub fn view<T: DeserializeOwned + Send + Sync + 'static>(&self) -> Result<Arc<T>, Unreadable> {
-        if let Some(view) = self.parsed.lock().views.iter().find_map(|view| view.clone().downcast().ok()) {
-            return Ok(view);
-        }
-        let view: Arc<T> = match serde_json::from_str(&self.text.get()) {
-            Ok(view) => Arc::new(view),
+        self.kept_view(|| match serde_json::from_str(&self.text.get()) {
+            Ok(view) => Ok(view),
             // Slower, but it names the field.
-            Err(_) => Arc::new(plumb_api::decode(&*self.json()?).map_err(|error: DecodeError| self.unreadable(error))?),
-        };
-        self.parsed.lock().views.push(view.clone());
-        Ok(view)
+            Err(_) => plumb_api::decode(&*self.json()?).map_err(|error: DecodeError| self.unreadable(error)),
+        })
+    }
+
+    fn kept_view<T: Any + Send + Sync>(
+        &self,
+        parse: impl FnOnce() -> Result<T, Unreadable>,
+    ) -> Result<Arc<T>, Unreadable> {
+        for view in &mut self.parsed.lock().views {
+            if let Ok(value) = view.value.clone().downcast() {
+                view.is_recent = true;
+                return Ok(value);
+            }
+        }
+        let value = Arc::new(parse()?);
+        self.parsed.lock().views.push(View { value: value.clone(), is_recent: true });
+        Ok(value)
+    }
+
+    /// Drops the views that nobody holds, and that nobody has asked for since the last call.
+    pub fn release_idle_views(&self) {
+        let views = &mut self.parsed.lock().views;
+        views.retain_mut(|view| std::mem::take(&mut view.is_recent) || Arc::strong_count(&view.value) > 1);
+        views.shrink_to_fit();
     }
 
     /// Its metadata, which the API server has checked.
@@ -315,9 +364,15 @@ impl Object {
         self.view::<Envelope>().map(|envelope| envelope.metadata.clone()).unwrap_or_default()
     }
 
-    /// Whether it has a label with this value. Only its labels are parsed and kept for that.
+    /// Its labels. Nothing else is parsed and kept for that.
+    pub fn labels(&self) -> Arc<Labels> {
+        let parse = || serde_json::from_str(&self.labels_text()).map_err(|error| self.unreadable(error));
+        self.kept_view(parse).unwrap_or_default()
+    }
+
+    /// Whether it has a label with this value.
     pub fn has_label(&self, name: &str, value: &str) -> bool {
-        self.view::<Labels>().is_ok_and(|labels| labels.has(name, value))
+        self.labels().get(name) == Some(value)
     }
 
     fn unreadable(&self, cause: impl ToString) -> Unreadable {
@@ -337,12 +392,6 @@ impl From<Unreadable> for ApiError {
     fn from(error: Unreadable) -> Self {
         Self::Malformed(error.to_string())
     }
-}
-
-/// Where a slice of a text lies in it.
-fn range_of(part: &str, whole: &str) -> Range<usize> {
-    let start = part.as_ptr().addr() - whole.as_ptr().addr();
-    start..start + part.len()
 }
 
 /// A hash that is stable within this process, and is never stored.
@@ -386,6 +435,28 @@ pub(crate) mod tests {
             assert_eq!(object.managed_fields().applied_by("us\"", true), None);
             assert!(object.has_label("a", "ü") && !object.has_label("a", "u"));
         }
+    }
+
+    #[test]
+    fn a_placeholder_keeps_the_labels_of_a_listed_item() {
+        let placeholder = object(&json!({"data": "a", "metadata": {"labels": {"a": "b"}}})).placeholder();
+        assert!(placeholder.has_label("a", "b") && placeholder.labels_mention("b"));
+        assert!(!object(&json!({"metadata": {"labels": null}})).placeholder().has_label("a", "b"));
+    }
+
+    #[test]
+    fn a_view_is_released_once_it_is_neither_held_nor_asked_for() {
+        let object = object(&json!({"metadata": {"name": "a"}}));
+        let held = object.view::<Value>().unwrap();
+        let view = Arc::downgrade(&held);
+        object.release_idle_views();
+        object.release_idle_views();
+        assert!(Arc::ptr_eq(&held, &object.view().unwrap()));
+        drop(held);
+        object.release_idle_views();
+        assert_eq!(view.strong_count(), 1, "it was asked for since the call before");
+        object.release_idle_views();
+        assert_eq!(view.strong_count(), 0);
     }
 
     #[test]

@@ -9,7 +9,7 @@ use plumb_object::{ObjectExt, TypeRef};
 use plumb_status::Condition;
 use serde_json::Value;
 
-use crate::{ApiError, Cluster, Object, Selector};
+use crate::{ApiError, Cluster, Compressor, ListParams, Object};
 
 /// How often a change that would drop values is looked at again. Watching all the objects that hold them would cost
 /// too much.
@@ -37,8 +37,9 @@ impl Stored {
         }
         let api_version = format!("{}/{}", text(&spec["group"]), text(&version["name"]));
         let api = cluster.api(&TypeRef::new(api_version, text(&spec["names"]["kind"]))).await?;
-        match api.list(&Selector::default()).await {
-            Ok(objects) => Ok(Self::Objects(objects)),
+        let mut compressor = Compressor::default();
+        match api.snapshot_with(&ListParams::default(), |object| object.compressed(&mut compressor)).await {
+            Ok((objects, _)) => Ok(Self::Objects(objects)),
             Err(ApiError::Refused { code: 403, .. }) => Ok(Self::Unreadable("Plumbline may not list them".into())),
             Err(ApiError::Refused { code: 429 | 500.., .. }) if spec["conversion"]["strategy"] == "Webhook" => {
                 Ok(Self::Unreadable("their conversion webhook may be down".into()))

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
 use http::{Method, Response, StatusCode};
+use http_body_util::BodyExt;
 use kube::client::Body;
 use kube::{Client, Config};
 use serde::de::DeserializeOwned;
@@ -99,6 +100,24 @@ impl Transport {
     pub(crate) async fn send(&self, request: &Request) -> Result<Bytes, ApiError> {
         let _in_flight = (request.method != Method::GET).then(|| self.gate.track_write());
         with_deadline(async { collect(self.exchange(request, None).await?).await }).await
+    }
+
+    /// Passes the response to a read on as it arrives, so that it is never held whole.
+    pub(crate) async fn read_in_chunks(
+        &self,
+        request: &Request,
+        mut on_chunk: impl FnMut(&[u8]) -> Result<(), ApiError>,
+    ) -> Result<(), ApiError> {
+        with_deadline(async {
+            let mut body = self.exchange(request, None).await?;
+            while let Some(frame) = body.frame().await {
+                if let Ok(chunk) = frame.map_err(|error| ApiError::unanswered(&error))?.into_data() {
+                    on_chunk(&chunk)?;
+                }
+            }
+            Ok(())
+        })
+        .await
     }
 
     /// The document at a path, if there is one.

@@ -1,14 +1,16 @@
 //! The engine's backend for a cluster: reads come from the runtime's cache, and writes go to the API server.
 
+mod footprint;
 mod function;
 mod object;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use plumb_api::composition::{CompositionRevision, PipelineStep};
 use plumb_api::xrd::is_composing_category;
-use plumb_client::{Api, ApiError, Propagation, Selector};
+use plumb_client::{Api, ApiError, Object, Propagation, Selector, digest};
 use plumb_engine::backend::{
     Assumption, Backend, Detail, Error, Get, Hint, List, Precondition, Query, Reader, ResponseCache, Result, Watch,
 };
@@ -21,6 +23,8 @@ use plumb_status::fight::Fight;
 use plumb_status::{Event, Report};
 use serde_json::Value;
 
+use self::footprint::Footprint;
+pub(crate) use self::footprint::StepOutputs;
 use self::object::ClusterObject;
 use crate::functions::Functions;
 
@@ -33,11 +37,28 @@ pub(crate) struct ClusterBackend<'a> {
     functions: &'a Functions,
     /// OpenAPI documents are large, so a reconcile fetches each schema once.
     schemas: Mutex<HashMap<TypeRef, Option<Document>>>,
+    footprint: Mutex<Footprint>,
+    /// A digest of the UID of the revision that is run.
+    revision: Mutex<u64>,
 }
 
 impl<'a> ClusterBackend<'a> {
     pub(crate) fn new(ctx: &'a ReconcileContext, functions: &'a Functions) -> Self {
-        Self { ctx, functions, schemas: Mutex::default() }
+        Self { ctx, functions, schemas: Mutex::default(), footprint: Mutex::default(), revision: Mutex::default() }
+    }
+
+    /// Waits for room for objects that the engine is about to parse.
+    async fn make_room_for(&self, objects: &[Arc<Object>], watch: Watch) -> std::result::Result<(), ReconcileError> {
+        let bytes = {
+            let mut footprint = self.footprint.lock();
+            match watch {
+                Watch::Child => objects.iter().for_each(|child| footprint.add_child(child)),
+                Watch::Required => objects.iter().for_each(|object| footprint.add_required(object)),
+                _ => return Ok(()),
+            }
+            footprint.bytes()
+        };
+        if watch == Watch::Child { self.ctx.reserve(bytes).await } else { self.ctx.parse_shared(objects, bytes).await }
     }
 
     /// The client for a kind in any version. If none is served, the next change to a CRD starts a reconcile.
@@ -84,6 +105,10 @@ impl Reader for ClusterBackend<'_> {
             (Err(ApiError::Refused { code: 403 | 405, .. } | ApiError::Malformed(_)), Get::ServerIfReadable(_)) => {
                 Ok(None)
             }
+            (Ok(Some(found)), Get::Cache(watch) | Get::CacheOrServer(watch)) => {
+                self.make_room_for(std::slice::from_ref(&found.object), watch).await.map_err(to_engine)?;
+                Ok(Some(found))
+            }
             (found, _) => found.map_err(to_engine),
         }
     }
@@ -92,7 +117,11 @@ impl Reader for ClusterBackend<'_> {
         let api = api_or_wait(self.ctx, query.r#type).await.map_err(to_engine)?;
         let selector = Selector { namespace: query.namespace.map(str::to_owned), labels: query.labels.clone() };
         let found = match from {
-            List::Cache(watch) => self.ctx.select(&api, selector, watch_spec(watch)).await.map_err(to_engine)?,
+            List::Cache(watch) => {
+                let found = self.ctx.select(&api, selector, watch_spec(watch)).await.map_err(to_engine)?;
+                self.make_room_for(&found, watch).await.map_err(to_engine)?;
+                found
+            }
             List::CacheOnce(watch) => {
                 let found = self.ctx.select(&api, selector.clone(), watch_spec(watch)).await.map_err(to_engine)?;
                 self.ctx.forget(&api, selector, watch_spec(watch));
@@ -119,7 +148,7 @@ impl Reader for ClusterBackend<'_> {
     }
 
     async fn call(&self, step: &PipelineStep, request: &Request, cache: ResponseCache) -> Result<Response> {
-        function::call(self.ctx, self.functions, step, request, cache).await.map_err(to_engine)
+        function::call(self, step, request, cache).await.map_err(to_engine)
     }
 
     async fn is_cluster_scoped(&self, r#type: &TypeRef) -> bool {
@@ -196,10 +225,12 @@ impl Backend for ClusterBackend<'_> {
     }
 
     fn begin_run(&self) {
+        self.footprint.lock().begin_run();
         self.ctx.start_over();
     }
 
     async fn prepare(&self, revision: &CompositionRevision) -> Result<Detail> {
+        *self.revision.lock() = digest(&revision.metadata.uid);
         Ok(function::detail_for(self.ctx, self.functions, &revision.spec.pipeline).await)
     }
 

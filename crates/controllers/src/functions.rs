@@ -1,6 +1,7 @@
 //! Finds out what serves a step of a pipeline: a built-in, or something at an endpoint.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use plumb_api::composition::PipelineStep;
 use plumb_api::names::label;
@@ -14,6 +15,12 @@ use plumb_function::remote::{Remote, Remotes};
 use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use plumb_status::Condition;
 use serde_json::json;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::backend::StepOutputs;
+
+/// How often the built-ins drop what they have compiled for revisions that are no longer in use.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 
 const FUNCTION: WatchSpec = WatchSpec { role: "Function", predicate: Predicate::SpecOrMetadata };
 const IMAGE_CONFIGS: WatchSpec = WatchSpec { role: "ImageConfig", predicate: Predicate::SpecOrMetadata };
@@ -23,6 +30,8 @@ const REVISIONS: WatchSpec = WatchSpec { role: "FunctionRevision", predicate: Pr
 /// Resolves the names of Functions, and keeps the connections to the remote ones.
 pub(crate) struct Functions {
     remotes: Remotes,
+    pub(crate) outputs: StepOutputs,
+    _sweeper: AbortOnDropHandle<()>,
 }
 
 /// What a function's package says that it can be used for.
@@ -136,7 +145,13 @@ pub(crate) struct PipelineCheck {
 
 impl Functions {
     pub(crate) fn new(remotes: Remotes) -> Self {
-        Self { remotes }
+        let sweeper = tokio::spawn(async {
+            loop {
+                tokio::time::sleep(SWEEP_INTERVAL).await;
+                plumb_builtins::release_unused();
+            }
+        });
+        Self { remotes, outputs: StepOutputs::default(), _sweeper: AbortOnDropHandle::new(sweeper) }
     }
 
     /// The server of a Composition's step.

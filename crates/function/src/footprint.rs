@@ -1,12 +1,11 @@
 //! How much memory a response would take, told from its bytes. Decoded, it can be a hundred times as large.
 
+use plumb_object::footprint::MAP_BYTES;
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 
 /// The memory that a controller's pod has by default.
 const MAX_FOOTPRINT: usize = 512 << 20;
 
-/// A map takes room for eleven entries at once.
-const MAP_BYTES: usize = 640;
 /// Any other message or string, with the spare room of the list that holds it.
 const PART_BYTES: usize = 64;
 /// The length of the shortest field on the wire.

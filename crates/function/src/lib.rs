@@ -8,6 +8,6 @@ pub mod pipeline;
 pub mod protocol;
 pub mod remote;
 
-pub use document::Document;
+pub use document::{Document, Parts};
 pub use error::CallError;
 pub use function::Function;

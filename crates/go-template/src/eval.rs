@@ -21,9 +21,10 @@ pub struct Rendered {
     parts: Vec<Part>,
 }
 
+/// A loop can make millions, and neither a template nor its output is near 4 GiB.
 struct Part {
-    start: usize,
-    origin: usize,
+    start: u32,
+    origin: u32,
     /// Whether it is the template's own text, and not the result of an action.
     verbatim: bool,
 }
@@ -31,8 +32,10 @@ struct Part {
 impl Rendered {
     /// The place in the template that wrote this byte.
     pub fn origin(&self, offset: usize) -> usize {
-        let before = &self.parts[..self.parts.partition_point(|part| part.start <= offset)];
-        before.last().map_or(0, |part| part.origin + if part.verbatim { offset - part.start } else { 0 })
+        let before = &self.parts[..self.parts.partition_point(|part| part.start as usize <= offset)];
+        before
+            .last()
+            .map_or(0, |part| part.origin as usize + if part.verbatim { offset - part.start as usize } else { 0 })
     }
 }
 
@@ -138,7 +141,7 @@ impl Evaluator<'_> {
         if start + text.len() > MAX_TEXT {
             return refuse(origin, format!("the output is longer than {} MiB", MAX_TEXT >> 20));
         }
-        self.out.parts.push(Part { start, origin, verbatim });
+        self.out.parts.push(Part { start: start as u32, origin: origin as u32, verbatim });
         self.out.text.extend_from_slice(text);
         at_offset(origin, self.run.spend(1 + text.len() / BYTES_PER_STEP))
     }

@@ -41,7 +41,7 @@ pub use self::eval::Rendered;
 pub use self::position::Position;
 pub use self::run::{BYTES_PER_STEP, Run};
 pub use self::scan::Delimiters;
-pub use self::value::{Element, IntType, List, Map, NamedText, Object, Struct, Text, Value};
+pub use self::value::{Element, Entries, IntType, List, Map, NamedText, Object, Struct, Text, Value};
 
 /// The name under which a template can include itself.
 const MAIN: &str = "manifests";

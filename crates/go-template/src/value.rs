@@ -1,5 +1,6 @@
 //! The values of a template. They keep their Go types, which decide what functions accept and how things print.
 
+mod entries;
 mod object;
 
 use std::cell::{Cell, RefCell};
@@ -7,6 +8,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
+pub use self::entries::Entries;
 pub use self::object::{Object, Struct};
 
 /// A Go string: bytes, which need not be UTF-8.
@@ -97,7 +99,7 @@ pub struct List {
 #[derive(Default)]
 pub struct Map {
     /// The entries. Templates change them through the run, which breaks cycles when it ends.
-    pub entries: RefCell<BTreeMap<String, Value>>,
+    pub entries: Entries,
     /// The declared type of its elements.
     pub element: Element,
     /// A nil map is an empty one that cannot be written to, and whose JSON is `null`.
@@ -228,7 +230,7 @@ impl Map {
 
     /// A nil map with elements of this type.
     pub fn nil(element: Element) -> Rc<Self> {
-        Rc::new(Self { entries: RefCell::default(), element, is_nil: true, changed: Cell::default() })
+        Rc::new(Self { entries: Entries::default(), element, is_nil: true, changed: Cell::default() })
     }
 
     /// The value under a key.

@@ -7,6 +7,7 @@
 pub mod diff;
 mod ext;
 pub mod fieldpath;
+pub mod footprint;
 pub mod json;
 mod labels;
 pub mod merge_patch;

@@ -86,6 +86,7 @@ impl Settings {
             // Each resource's reconcile schedules the next, and all that a FieldExport reads is watched.
             sync_interval: NEVER,
             concurrency: most(&self.concurrency) as usize,
+            memory_budget: plumb_runtime::default_memory_budget(),
             burst: 20.0,
             reconciles_per_second: 1.0,
             cluster_scoped_events: false,

@@ -38,6 +38,8 @@ pub struct Metrics {
     request_seconds: Histograms,
     status_write_failures: Counters,
     events_lost: Counter,
+    memory_budget: Gauge,
+    memory_reserved: Gauge,
     pub(crate) leadership: leadership::Leadership,
 }
 
@@ -83,8 +85,16 @@ impl Metrics {
                 Family::default(),
             ),
             events_lost: add(registry, "plumbline_events_lost", "Events that were not written", Counter::default()),
+            memory_budget: add(registry, "plumbline_memory_budget_bytes", "What reconciles may hold", Gauge::default()),
+            memory_reserved: add(registry, "plumbline_memory_reserved_bytes", "What they hold", Gauge::default()),
             leadership: leadership::Leadership::new(registry),
         }
+    }
+
+    /// Publishes the memory budget, and returns the gauge for how much of it is reserved.
+    pub(crate) fn track_memory(&self, budget: usize) -> Gauge {
+        self.memory_budget.set(budget.try_into().unwrap_or(i64::MAX));
+        self.memory_reserved.clone()
     }
 
     pub(crate) fn event_lost(&self) {

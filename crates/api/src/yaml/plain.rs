@@ -48,9 +48,9 @@ fn number(text: &str) -> Option<Number> {
         b'.' if !text.ends_with('_') && text.as_bytes().windows(2).all(between_digits) => {}
         _ => return None,
     }
-    let text = text.replace('_', "");
+    let text = if text.contains('_') { &text.replace('_', "") } else { text };
     // Rust also parses "inf" and "nan", which `from_f64` refuses.
-    integer(&text).or_else(|| Number::from_f64(text.parse().ok()?).as_ref().map(whole))
+    integer(text).or_else(|| Number::from_f64(text.parse().ok()?).as_ref().map(whole))
 }
 
 pub(super) fn integer(text: &str) -> Option<Number> {

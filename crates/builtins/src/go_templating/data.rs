@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use plumb_function::Document;
 use plumb_function::protocol::{Capability, Ready, Request, Resource, Resources, SecretData, State};
+use plumb_function::{Document, Parts};
 
 use plumb_go_template::Value;
 use plumb_go_template::go::strings;
@@ -39,7 +39,11 @@ fn map<'a, T>(entries: &'a BTreeMap<String, T>, convert: impl Fn(&'a T) -> Value
 }
 
 fn document(document: &Document) -> Value {
-    Value::from_object(document)
+    match document.parts() {
+        Some(Parts::Fields(fields)) => Value::dict(fields.iter().map(|(name, field)| (name, self::document(field)))),
+        Some(Parts::Items(items)) => items.iter().map(self::document).collect::<Vec<_>>().into(),
+        None => Value::from_shared_object(document.shared()),
+    }
 }
 
 /// Crossplane starts a pipeline with no desired composite at all, and the first step that composes adds an empty one.

@@ -6,6 +6,9 @@ use plumb_api::manifest;
 use plumb_go_template::Position;
 use serde_json::Value;
 
+/// Ordinary manifests take two thirds of this when the output is as long as it may be. Tiny maps would take 400 MiB.
+const MAX_TREE_BYTES: usize = 96 << 20;
+
 pub(super) struct Document {
     pub(super) object: Value,
     /// Where its content starts in the output.
@@ -25,6 +28,14 @@ pub(super) fn read(output: &[u8]) -> Result<Vec<Document>, Fault> {
         return Err((rest, "the output is not valid JSON".into()));
     }
     ranges.extend(yaml_ranges(output, rest)?);
+    let texts: Vec<&str> = ranges.iter().map(|range| &output[range.clone()]).collect();
+    if manifest::would_exceed(&texts, MAX_TREE_BYTES) {
+        let limit = MAX_TREE_BYTES >> 20;
+        return Err((
+            0,
+            format!("the output has so many maps and items that they would take over {limit} MiB of memory"),
+        ));
+    }
     let mut documents = Vec::new();
     for range in ranges {
         let document = document(output, range)?;

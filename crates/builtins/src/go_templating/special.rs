@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use plumb_function::protocol::{
     self, ConditionStatus, Match, MatchLabels, Request, ResourceSelector, Resources, Response, Target,
 };
-use plumb_object::merge_patch::overlay_fields;
+use plumb_function::{Document, Parts};
+use plumb_object::merge_patch::overlay;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::condition::Condition;
 use crate::context::{self, EXTRA_RESOURCES};
@@ -60,30 +61,33 @@ fn set_connection_details(data: &Value, response: &mut Response) {
 
 /// What the package builds on when it writes to the context. That is the context so far, unless the step was given an
 /// empty one: then each write starts from nothing, and so replaces the keys that it names.
-fn base<'a>(request: &Request, response: &'a Response) -> Option<&'a Map<String, Value>> {
-    request.context.as_ref()?.as_object().filter(|given| !given.is_empty())?;
-    response.context.as_ref()?.as_object()
+fn base(request: &Request, response: &Response, key: &str) -> Option<Document> {
+    context::part(response.context.as_ref().filter(|_| context::has_content(request))?, key)
 }
 
 fn set_context(data: Map<String, Value>, request: &Request, response: &mut Response) {
-    let mut merged = base(request, response).cloned().unwrap_or_default();
-    overlay_fields(&mut merged, data);
-    for (key, value) in merged {
-        context::set(response, &key, value);
+    let mut fields = BTreeMap::new();
+    for (key, value) in data {
+        let mut merged = base(request, response, &key).map(Document::into_value).unwrap_or_default();
+        overlay(&mut merged, value);
+        fields.insert(key, merged.into());
     }
+    context::extend(response, fields);
 }
 
 /// Leaves what the step required in the context, beside what earlier steps left there.
 pub(super) fn share_required(request: &Request, response: &mut Response) {
-    let listed = |Resources { items }: &Resources| match items.as_slice() {
-        [] => json!({}),
-        items => json!({"items": items.iter().map(|item| json!({"resource": *item.resource})).collect::<Value>()}),
+    let under = |key: &str, value: Document| Document::from(Parts::Fields([(key.to_owned(), value)].into()));
+    let listed = |Resources { items }: &Resources| {
+        if items.is_empty() {
+            return Document::default();
+        }
+        under("items", Parts::Items(items.iter().map(|item| under("resource", item.resource.clone())).collect()).into())
     };
     for found in [&request.extra_resources, &request.required_resources].into_iter().filter(|found| !found.is_empty()) {
-        let earlier = base(request, response).and_then(|context| context.get(EXTRA_RESOURCES)?.as_object());
-        let mut shared = earlier.cloned().unwrap_or_default();
+        let mut shared = base(request, response, EXTRA_RESOURCES).unwrap_or_default().into_fields();
         shared.extend(found.iter().map(|(key, resources)| (key.clone(), listed(resources))));
-        context::set(response, EXTRA_RESOURCES, shared.into());
+        context::set(response, EXTRA_RESOURCES, Parts::Fields(shared));
     }
 }
 

@@ -30,6 +30,16 @@ fn fatal(input: Value) -> String {
     answer(&asking(input)).fatal().unwrap().message.clone()
 }
 
+#[test]
+fn an_output_of_tiny_maps_is_refused_before_it_is_read() {
+    let maps = |count| {
+        let list = format!("{{{{ repeat {count} \"\\n  - a: 1\" }}}}");
+        inline(&format!("{COMPOSITE}status:\n  list: {list}"))
+    };
+    assert!(fatal(maps(150_000)).ends_with("would take over 96 MiB of memory"));
+    assert_eq!(answer(&asking(maps(130_000))).desired.composite.resource["status"]["list"][129_999]["a"], 1);
+}
+
 fn special(kind: &str, body: &str) -> String {
     format!("---\napiVersion: {}\nkind: {kind}\n{body}\n", special::API_VERSION)
 }

@@ -2,6 +2,7 @@
 
 use plumb_function::protocol::{Ready, Request, Resource, Response, Severity};
 use plumb_object::ObjectExt;
+use serde_json::Value;
 
 use super::checks::is_ready;
 
@@ -47,8 +48,8 @@ impl<'a> Run<'a> {
         for field in ["apiVersion", "kind"] {
             desired_composite.set(field, observed_composite.text(field));
         }
-        let inherited = request.context.as_ref().and_then(|context| context.get(ENVIRONMENT));
-        let mut environment = Object::new(inherited.cloned().unwrap_or_default(), Numbers::Doubles);
+        let inherited = request.context.as_ref().and_then(|context| context::part(context, ENVIRONMENT));
+        let mut environment = Object::new(inherited.unwrap_or_else(|| Value::Null.into()), Numbers::Doubles);
         if environment.text("apiVersion").is_empty() && environment.text("kind").is_empty() {
             environment.set("apiVersion", "internal.crossplane.io/v1alpha1");
             environment.set("kind", "Environment");
@@ -145,6 +146,6 @@ impl<'a> Run<'a> {
         let desired = &mut self.response.desired;
         desired.composite.resource = self.desired_composite.document;
         desired.composite.set_ready(if self.withheld { Ready::False } else { Ready::Unspecified });
-        context::set(self.response, ENVIRONMENT, self.environment.document.into_value());
+        context::set(self.response, ENVIRONMENT, self.environment.document);
     }
 }

@@ -88,6 +88,10 @@ pub(crate) struct Args {
     #[arg(long, alias = "max-reconcile-rate", default_value_t = 8, value_parser = clap::value_parser!(u16).range(1..), help_heading = SCHEDULING)]
     max_concurrent_reconciles: u16,
 
+    /// What all reconciles may hold at once, such as 256Mi [default: an eighth of the container's memory limit, or 64Mi]
+    #[arg(long, value_name = "SIZE", value_parser = size, help_heading = SCHEDULING)]
+    memory_budget: Option<usize>,
+
     /// How many reconciles in quick succession one object may have
     #[arg(long, default_value_t = 100.0, value_parser = positive, help_heading = SCHEDULING)]
     circuit_breaker_burst: f64,
@@ -144,6 +148,7 @@ impl Args {
             sync_interval: self.sync_interval,
             min_poll_interval: self.min_poll_interval,
             concurrency: self.max_concurrent_reconciles.into(),
+            memory_budget: self.memory_budget.unwrap_or_else(plumb_runtime::default_memory_budget),
             burst: self.circuit_breaker_burst,
             reconciles_per_second: self.circuit_breaker_refill_rate,
             cluster_scoped_events: !self.restrict_namespaced_events,
@@ -178,6 +183,12 @@ pub(crate) fn interval(text: &str) -> Result<Duration, String> {
     } else {
         Ok(duration)
     }
+}
+
+fn size(text: &str) -> Result<usize, &'static str> {
+    let in_unit = |(unit, bytes): (&str, usize)| text.strip_suffix(unit)?.parse::<usize>().ok()?.checked_mul(bytes);
+    let bytes = [("Mi", 1 << 20), ("Gi", 1 << 30)].into_iter().find_map(in_unit);
+    bytes.filter(|bytes| *bytes > 0).ok_or("it must be a whole number of Mi or Gi above zero, such as 256Mi")
 }
 
 fn collector(text: &str) -> Result<String, &'static str> {

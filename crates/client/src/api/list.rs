@@ -1,18 +1,20 @@
-//! Lists, read page by page.
+//! Lists, read page by page and item by item.
+
+mod splitter;
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use http::StatusCode;
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
+use self::splitter::Splitter;
 use super::Api;
+use crate::object::text_of;
 use crate::path::escape;
 use crate::transport::Request;
 use crate::{ApiError, Object, ResourceVersion, Selector};
 
-/// A list is read in pages of about this many bytes, whatever the size of its objects.
+/// The size of page to aim at, going by the last page. The server holds a page in memory whole.
 const PAGE_BYTES: usize = 1 << 20;
 const FIRST_PAGE_ITEMS: usize = 100;
 const MAX_PAGE_ITEMS: usize = 500;
@@ -32,7 +34,7 @@ pub struct ListParams {
     pub fields: String,
     /// Whether to leave out all but `metadata`.
     pub metadata_only: bool,
-    /// How many objects a page has. By default that follows their size, which bounds memory and takes more requests.
+    /// How many objects a page has. By default that follows their size, which takes more requests.
     pub page_size: Option<usize>,
 }
 
@@ -57,10 +59,11 @@ impl From<&Selector> for ListParams {
 }
 
 #[derive(Deserialize)]
-struct Page<'a> {
+struct Page {
     metadata: ListMeta,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
+    /// The length of its body.
+    #[serde(skip)]
+    bytes: usize,
 }
 
 #[derive(Default, Deserialize)]
@@ -86,13 +89,13 @@ impl Api {
     pub async fn snapshot_with(
         &self,
         params: &ListParams,
-        transform: impl Fn(Arc<Object>) -> Arc<Object>,
+        mut transform: impl FnMut(Arc<Object>) -> Arc<Object>,
     ) -> Result<(Vec<Arc<Object>>, ResourceVersion), ApiError> {
         let mut objects = Vec::new();
         let mut token = String::new();
         let mut limit = params.page_size.unwrap_or(FIRST_PAGE_ITEMS);
         loop {
-            let body = match self.page(params, limit, &token).await {
+            let page = match self.page(params, limit, &token, |object| objects.push(transform(object))).await {
                 // The pages have outlasted etcd's history, and would again.
                 Err(error) if error.has_code(StatusCode::GONE) && !token.is_empty() => {
                     objects.clear();
@@ -100,42 +103,50 @@ impl Api {
                     limit = UNLIMITED;
                     continue;
                 }
-                body => body?,
+                page => page?,
             };
-            let page: Page<'_> = serde_json::from_slice(&body)?;
-            for item in page.items.unwrap_or_default() {
-                objects.push(transform(self.decode_str(item.get())?));
-            }
             token = page.metadata.r#continue;
             if token.is_empty() {
                 objects.sort_by(|a, b| a.key().cmp(b.key()));
                 return Ok((objects, ResourceVersion(page.metadata.resource_version)));
             }
-            limit = params.page_size.unwrap_or((limit * PAGE_BYTES / body.len()).clamp(1, MAX_PAGE_ITEMS));
+            limit = params.page_size.unwrap_or((limit * PAGE_BYTES / page.bytes).clamp(1, MAX_PAGE_ITEMS));
         }
     }
 
     /// At most `limit` of the objects that match, from one request, and whether there may be more.
     pub async fn first_page(&self, params: &ListParams, limit: usize) -> Result<(Vec<Arc<Object>>, bool), ApiError> {
-        let body = self.page(params, limit, "").await?;
-        let Page { metadata, items } = serde_json::from_slice(&body)?;
-        let objects = items.unwrap_or_default().into_iter().map(|item| self.decode_str(item.get()));
-        Ok((objects.collect::<Result<_, _>>()?, !metadata.r#continue.is_empty()))
+        let mut objects = Vec::new();
+        let page = self.page(params, limit, "", |object| objects.push(object)).await?;
+        Ok((objects, !page.metadata.r#continue.is_empty()))
     }
 
     /// The version from which a watch tells of future changes only. It is cheap however many objects there are.
     pub async fn current_version(&self, params: &ListParams) -> Result<ResourceVersion, ApiError> {
-        let body = self.page(params, 1, "").await?;
-        Ok(ResourceVersion(serde_json::from_slice::<Page<'_>>(&body)?.metadata.resource_version))
+        Ok(ResourceVersion(self.page(params, 1, "", drop).await?.metadata.resource_version))
     }
 
-    async fn page(&self, params: &ListParams, limit: usize, token: &str) -> Result<Bytes, ApiError> {
+    async fn page(
+        &self,
+        params: &ListParams,
+        limit: usize,
+        token: &str,
+        mut on_object: impl FnMut(Arc<Object>),
+    ) -> Result<Page, ApiError> {
         let collection = self.collection_path(params.namespace.as_deref())?;
         let path = format!("{collection}?limit={limit}{}&continue={}", params.selectors(), escape(token));
         let mut request = Request::get(path);
         if params.metadata_only || self.is_metadata_only() {
             request = request.accepting(METADATA_LIST);
         }
-        self.send(&request).await
+        let mut splitter = Splitter::default();
+        let mut bytes = 0;
+        let on_chunk = |chunk: &[u8]| {
+            bytes += chunk.len();
+            splitter.feed(chunk, |item| self.decode_str(&text_of(item)).map(&mut on_object))
+        };
+        let _permit = self.0.in_flight.acquire().await;
+        self.0.transport.read_in_chunks(&request, on_chunk).await?;
+        Ok(Page { bytes, ..serde_json::from_slice(splitter.envelope())? })
     }
 }

@@ -4,28 +4,22 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-#[derive(Deserialize)]
-#[serde(from = "Envelope")]
-pub(super) struct Labels(Box<[(Box<str>, Box<str>)]>);
+type Written = Option<BTreeMap<Box<str>, Box<str>>>;
 
-#[derive(Deserialize)]
-struct Envelope {
-    metadata: Labelled,
-}
+/// The labels of an object.
+#[derive(Debug, Default, Deserialize)]
+#[serde(from = "Written")]
+pub struct Labels(Box<[(Box<str>, Box<str>)]>);
 
-#[derive(Deserialize)]
-struct Labelled {
-    labels: Option<BTreeMap<Box<str>, Box<str>>>,
-}
-
-impl From<Envelope> for Labels {
-    fn from(envelope: Envelope) -> Self {
-        Self(envelope.metadata.labels.unwrap_or_default().into_iter().collect())
+impl From<Written> for Labels {
+    fn from(written: Written) -> Self {
+        Self(written.unwrap_or_default().into_iter().collect())
     }
 }
 
 impl Labels {
-    pub(super) fn has(&self, name: &str, value: &str) -> bool {
-        self.0.iter().any(|(own_name, own_value)| **own_name == *name && **own_value == *value)
+    /// The value of one.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.iter().find(|(own_name, _)| **own_name == *name).map(|(_, value)| &**value)
     }
 }

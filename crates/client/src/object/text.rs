@@ -33,6 +33,13 @@ impl Text {
         }
     }
 
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::Plain(text) => text.len(),
+            Self::Compressed { length, .. } => *length,
+        }
+    }
+
     pub(super) fn is_worth_compressing(&self) -> bool {
         matches!(self, Self::Plain(text) if text.len() >= MIN_BYTES)
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::try_join_all;
 use http::StatusCode;
 use plumb_api::names::{annotation, label};
 use plumb_api::usage::Usage;
@@ -125,8 +126,9 @@ impl UsageCache {
             found.extend(protecting(watched.remembered()).into_iter().map(|usage| (&*kind.kind, usage)));
         }
         if found.is_empty() {
-            for (kind, watched) in watches {
-                found.extend(protecting(watched.current().await?).into_iter().map(|usage| (&*kind.kind, usage)));
+            let lists = try_join_all(watches.iter().map(|(_, watched)| watched.current())).await?;
+            for ((kind, _), objects) in watches.iter().zip(lists) {
+                found.extend(protecting(objects).into_iter().map(|usage| (&*kind.kind, usage)));
             }
         }
         Ok(found)

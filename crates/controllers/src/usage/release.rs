@@ -3,11 +3,13 @@
 //! The label goes first, then a refused deletion is replayed, and then the finalizer goes. So the webhook is not asked
 //! about the replay, and a crash at any point loses nothing.
 
+use std::sync::Arc;
+
 use plumb_api::names::{annotation, finalizer, label};
 use plumb_api::usage::Usage;
-use plumb_client::{Object, Propagation, Selector};
+use plumb_client::{ApiError, Object, Propagation};
 use plumb_object::ObjectRef;
-use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
+use plumb_runtime::{Field, Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use plumb_status::{Event, Report};
 use serde_json::json;
 
@@ -15,6 +17,7 @@ use super::resolve::{Resource, find};
 use super::{composed, kinds, protects, refers_to};
 
 const OTHERS: WatchSpec = WatchSpec { role: "Usage", predicate: Predicate::SpecOrMetadata };
+const USED_NAME: Field = Field { name: "used", value_in: |object| Some(object.view::<Usage>().ok()?.used()?.name) };
 
 pub(super) async fn finalize(ctx: &ReconcileContext, usage: &Usage) -> Result<Report, ReconcileError> {
     if usage.metadata.has_finalizer(finalizer::USAGE) {
@@ -121,23 +124,32 @@ enum Protection {
 /// Usages that end together each reach the same answer, so it does not matter which of them is last.
 async fn protection_of(ctx: &ReconcileContext, used: &ObjectRef, source: Source) -> Result<Protection, ReconcileError> {
     let mut replay = false;
-    for kind in kinds() {
-        let api = ctx.cluster().api(&kind).await?;
-        let objects = match source {
-            Source::Cache => ctx.select(&api, Selector::default(), OTHERS).await?,
-            Source::Server => api.list(&Selector::default()).await?,
-        };
-        for object in objects {
-            let usage = object.view::<Usage>()?;
-            if !protects(&usage, used) {
-                continue;
-            }
-            if !object.is_deleting() || usage.metadata.is_paused() || awaited_user(ctx, &object).await?.is_some() {
-                return Ok(Protection::InUse);
-            }
-            // The right to create a Usage in one namespace is no right to have anything deleted outside it.
-            replay |= usage.spec.replay_deletion == Some(true) && usage.metadata.namespace == used.namespace;
+    for object in candidates(ctx, used, source).await? {
+        let usage = object.view::<Usage>()?;
+        if !protects(&usage, used) {
+            continue;
         }
+        if !object.is_deleting() || usage.metadata.is_paused() || awaited_user(ctx, &object).await?.is_some() {
+            return Ok(Protection::InUse);
+        }
+        // The right to create a Usage in one namespace is no right to have anything deleted outside it.
+        replay |= usage.spec.replay_deletion == Some(true) && usage.metadata.namespace == used.namespace;
     }
     Ok(Protection::Released { replay })
+}
+
+/// The Usages of a resource, and possibly others.
+async fn candidates(ctx: &ReconcileContext, used: &ObjectRef, source: Source) -> Result<Vec<Arc<Object>>, ApiError> {
+    let mut apis = Vec::new();
+    for kind in kinds() {
+        apis.push(ctx.cluster().api(&kind).await?);
+    }
+    if let Source::Server = source {
+        return ctx.list_from_server(&apis).await;
+    }
+    let mut found = Vec::new();
+    for api in &apis {
+        found.extend(ctx.select_by(api, USED_NAME, &used.name, OTHERS).await?);
+    }
+    Ok(found)
 }

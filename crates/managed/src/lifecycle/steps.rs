@@ -1,7 +1,5 @@
 //! Carries out the decisions of one reconcile.
 
-use std::pin::pin;
-
 use jiff::Timestamp;
 use plumb_object::ObjectExt;
 use plumb_runtime::{ReconcileContext, ReconcileError};
@@ -204,11 +202,7 @@ impl<'a, P: Provider> Steps<'a, P> {
         if !self.ctx.cluster().may_write() {
             return Err(Failure::retryable("this replica is not the leader"));
         }
-        let mut call = pin!(self.with_deadline(call));
-        match self.ctx.await_cancellable(|| format!("a change to {}", self.builder.name), &mut call).await {
-            Ok(outcome) => outcome,
-            Err(_) => call.await,
-        }
+        self.ctx.await_change(|| format!("a change to {}", self.builder.name), self.with_deadline(call)).await
     }
 
     async fn with_deadline<T>(&self, call: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {

@@ -11,7 +11,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use plumb_client::{Api, ApiError, Key, Object, digest};
+use plumb_client::{Api, ApiError, Key, Object, Selector, digest};
 use tokio::sync::Notify;
 
 use super::store::Health;
@@ -212,6 +212,11 @@ async fn from_server(api: &Api, query: &Query) -> Result<Answer, ApiError> {
     match query {
         Query::One(key) => api.get(key).await.map(Vec::from_iter),
         Query::Matching(selector) => api.list(selector).await,
+        Query::WithField(_) => {
+            let mut objects = api.list(&Selector::default()).await?;
+            objects.retain(|object| query.matches(object));
+            Ok(objects)
+        }
     }
 }
 

@@ -9,6 +9,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::composed;
+use super::shared_list::SharedList;
 use super::store::{Health, Store};
 use crate::executor::preemptible;
 
@@ -19,10 +20,14 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(90);
 const MIN_BACKOFF: Duration = Duration::from_millis(100);
 const MAX_BACKOFF_IF_DISCONNECTED: Duration = Duration::from_secs(2);
 const MAX_BACKOFF_IF_REFUSED: Duration = Duration::from_secs(15);
+/// What was parsed of an object goes when it has not been used for between one and two of these.
+const VIEW_LIFETIME: Duration = Duration::from_secs(60);
 
 /// A store, and the task that feeds it.
 pub(crate) struct Reflector {
     pub(crate) store: Arc<Store>,
+    pub(crate) shared_list: SharedList,
+    _sweeper: AbortOnDropHandle<()>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -32,8 +37,21 @@ impl Reflector {
         api.cache_or_attach(|| {
             let store = Arc::new(Store::new());
             let list_watch = ListWatch { api: api.clone(), store: store.clone(), must_list: true, opened: None };
-            Self { store, _task: AbortOnDropHandle::new(tokio::spawn(preemptible(list_watch.run()))) }
+            Self {
+                shared_list: SharedList::default(),
+                _sweeper: AbortOnDropHandle::new(tokio::spawn(release_idle_views(store.clone()))),
+                _task: AbortOnDropHandle::new(tokio::spawn(preemptible(list_watch.run()))),
+                store,
+            }
         })
+    }
+}
+
+/// An old revision stays in the cache for good, and what was parsed of it would too.
+async fn release_idle_views(store: Arc<Store>) {
+    loop {
+        sleep(VIEW_LIFETIME).await;
+        store.release_idle_views();
     }
 }
 

@@ -11,7 +11,8 @@ use plumb_client::{Compressor, Key, ManagedFields, Object, ResourceVersion, Sele
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::timeout;
 
-use super::composed;
+use super::indexes::Indexes;
+use super::{Query, composed};
 
 const SYNC_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -28,19 +29,6 @@ pub(crate) enum Health {
     Unreachable,
     /// The server refuses to list or watch the kind, and says why.
     Refused(Arc<str>),
-}
-
-/// What a read asks for. There are two for each child of each composite, so a selector takes no more room than a key.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Query {
-    One(Key),
-    Matching(Arc<Selector>),
-}
-
-impl Query {
-    pub(crate) fn all() -> Self {
-        Self::Matching(Arc::default())
-    }
 }
 
 pub(crate) struct Store {
@@ -65,7 +53,7 @@ struct State {
     /// What the `managedFields` of an object were before something cleared them.
     former_managed_fields: HashMap<Key, ManagedFields>,
     by_name: BTreeMap<(Key, u64), Arc<Notify>>,
-    by_selector: HashMap<Arc<Selector>, HashMap<u64, Arc<Notify>>>,
+    indexes: Indexes,
     last_listener: u64,
     /// The controllers of this kind, which hear of each object that is added.
     additions: Vec<mpsc::UnboundedSender<Key>>,
@@ -93,12 +81,21 @@ impl Store {
     }
 
     pub(crate) fn find(&self, query: &Query) -> Vec<Arc<Object>> {
-        match query {
-            Query::One(key) => self.get(key).into_iter().collect(),
-            Query::Matching(selector) => {
-                self.state.lock().objects.values().filter(|object| selector.matches(object)).cloned().collect()
-            }
+        if let Query::One(key) = query {
+            return self.get(key).into_iter().collect();
         }
+        let state = self.state.lock();
+        let matches = |object: &&Arc<Object>| query.matches(object);
+        match state.indexes.candidates(query) {
+            Some(keys) => keys.filter_map(|key| state.objects.get(key)).filter(matches).cloned().collect(),
+            None => state.objects.values().filter(matches).cloned().collect(),
+        }
+    }
+
+    /// Drops what has been parsed of each object, if nothing has used it since the last call.
+    pub(super) fn release_idle_views(&self) {
+        let objects: Vec<_> = self.state.lock().objects.values().cloned().collect();
+        objects.iter().for_each(|object| object.release_idle_views());
     }
 
     pub(crate) fn unowned_children(&self, selector: &Selector) -> Vec<Arc<Object>> {
@@ -133,13 +130,14 @@ impl Store {
     }
 
     pub(crate) fn listen(self: &Arc<Self>, query: Query, waker: Arc<Notify>) -> Listener {
-        let mut state = self.state.lock();
+        let state = &mut *self.state.lock();
         state.last_listener += 1;
         let id = state.last_listener;
-        match &query {
-            Query::One(key) => state.by_name.insert((key.clone(), id), waker),
-            Query::Matching(selector) => state.by_selector.entry(selector.clone()).or_default().insert(id, waker),
-        };
+        if let Query::One(key) = &query {
+            state.by_name.insert((key.clone(), id), waker);
+        } else {
+            state.indexes.listen(&query, id, waker, state.objects.values());
+        }
         Listener { store: self.clone(), query, id }
     }
 
@@ -257,8 +255,7 @@ impl Store {
         let affects_readers = matches!(health, Health::Live | Health::Unreachable | Health::Refused(_));
         if self.health.send_replace(health.clone()) != health && affects_readers {
             let state = self.state.lock();
-            let selecting = state.by_selector.values().flat_map(HashMap::values);
-            for waker in state.by_name.values().chain(selecting) {
+            for waker in state.by_name.values().chain(state.indexes.all_wakers()) {
                 waker.notify_one();
             }
         }
@@ -276,11 +273,13 @@ impl State {
         }
         if let Some(known) = &known {
             self.note_cleared_managed_fields(known, &object);
+            self.indexes.remove(known);
         }
         let is_unowned_child = composed::is_unowned_child(&object);
         let object = object.compressed(&mut self.compressor);
         self.note_change(&object);
         self.objects.insert(object.key().clone(), object.clone());
+        self.indexes.add(&object);
         if is_unowned_child {
             self.unowned_children.insert(object.key().clone());
         } else {
@@ -312,6 +311,7 @@ impl State {
         self.unowned_children.remove(key);
         self.former_managed_fields.remove(key);
         if let Some(removed) = self.objects.remove(key) {
+            self.indexes.remove(&removed);
             self.wake(&removed);
         }
     }
@@ -322,27 +322,19 @@ impl State {
         }
     }
 
-    fn wakers_of(&self, object: &Object) -> impl Iterator<Item = &Arc<Notify>> {
+    fn wakers_of<'a>(&'a self, object: &'a Object) -> impl Iterator<Item = &'a Arc<Notify>> {
         let named = self.by_name.range((object.key().clone(), 0)..=(object.key().clone(), u64::MAX));
-        let selecting = self.by_selector.iter().filter(|(selector, _)| selector.matches(object));
-        named.map(|(_, waker)| waker).chain(selecting.flat_map(|(_, wakers)| wakers.values()))
+        named.map(|(_, waker)| waker).chain(self.indexes.wakers_of(object))
     }
 }
 
 impl Drop for Listener {
     fn drop(&mut self) {
         let mut state = self.store.state.lock();
-        match &self.query {
-            Query::One(key) => {
-                state.by_name.remove(&(key.clone(), self.id));
-            }
-            Query::Matching(selector) => {
-                let Some(wakers) = state.by_selector.get_mut(selector) else { return };
-                wakers.remove(&self.id);
-                if wakers.is_empty() {
-                    state.by_selector.remove(selector);
-                }
-            }
+        if let Query::One(key) = &self.query {
+            state.by_name.remove(&(key.clone(), self.id));
+        } else {
+            state.indexes.stop_listening(&self.query, self.id);
         }
     }
 }
@@ -410,6 +402,48 @@ mod tests {
         assert_eq!(contents(&store), ["new@9", "same@2"]);
         assert!(gone.notified().now_or_never().is_some());
         assert!(same.notified().now_or_never().is_none());
+    }
+
+    #[test]
+    fn an_index_gives_and_wakes_just_what_matches_while_objects_and_listeners_change() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut pick = |words: &[&'static str]| *random.choice(words).unwrap();
+        let field = crate::Field { name: "uid", value_in: |object| Some(object.uid().to_owned()) };
+        let (store, mut listeners) = (store_with(vec![], "0"), Vec::new());
+        for version in 1..500 {
+            let mut labels = || -> BTreeMap<String, String> {
+                let labels = ["a", "b"].map(|name| (name.into(), pick(&["", "1", "2"]).to_owned()));
+                labels.into_iter().filter(|(_, value)| !value.is_empty()).collect()
+            };
+            let (wanted, labels, name) = (labels(), labels(), pick(&["p", "q", "r"]));
+            let query = match pick(&["field", "anywhere", "x", "y"]) {
+                "field" => Query::WithField((field, pick(&["p", "q"]).to_owned()).into()),
+                "anywhere" => Query::Matching(Selector { namespace: None, labels: wanted }.into()),
+                namespace => Query::Matching(Selector { namespace: Some(namespace.into()), labels: wanted }.into()),
+            };
+            let waker = Arc::new(Notify::new());
+            listeners.insert(0, (store.listen(query, waker.clone()), waker));
+            listeners.truncate(8);
+
+            let mut metadata = json!({"name": name, "uid": name, "namespace": pick(&["x", "y"]), "labels": labels});
+            metadata["resourceVersion"] = version.to_string().into();
+            let changed = object(&json!({"metadata": metadata}));
+            let before = store.get(changed.key());
+            if version % 4 == 0 {
+                store.on_deletion(&changed)
+            } else {
+                store.on_change(changed.clone())
+            }
+            let all = Vec::from_iter(store.state.lock().objects.values().cloned());
+            for (Listener { query, .. }, waker) in &listeners {
+                let matching = all.iter().filter(|it| query.matches(it)).map(|it| it.key());
+                assert!(store.state.lock().indexes.candidates(query).unwrap().eq(matching));
+                let is_affected = before.iter().chain(&store.get(changed.key())).any(|it| query.matches(it));
+                assert_eq!(waker.notified().now_or_never().is_some(), is_affected);
+            }
+        }
+        drop(listeners);
+        assert!(store.state.lock().indexes.candidates(&Query::all()).is_none());
     }
 
     #[test]

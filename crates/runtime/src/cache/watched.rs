@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use plumb_client::{Api, ApiError, Object, Selector};
+use plumb_client::{Api, ApiError, Object};
 
 use super::{Query, Reflector};
 
@@ -23,8 +23,8 @@ impl Watched {
         self.reflector.store.find(&Query::all())
     }
 
-    /// The objects that the server has now.
+    /// The objects that the server has now. All who ask at about the same time share one list.
     pub async fn current(&self) -> Result<Vec<Arc<Object>>, ApiError> {
-        self.api.list(&Selector::default()).await
+        self.reflector.shared_list.next(&self.api).await
     }
 }

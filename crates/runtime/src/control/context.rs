@@ -1,6 +1,7 @@
 //! What a reconciler can do during one reconcile.
 
-use std::pin::pin;
+mod waiting;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,10 +13,8 @@ use plumb_client::semaphore::Permit;
 use plumb_client::{Api, ApiError, Cluster, Key, Object, Selector};
 use plumb_object::ObjectExt;
 use plumb_status::fight::Fight;
-use plumb_status::types::RECONCILING;
-use plumb_status::{Condition, Event, Report};
+use plumb_status::{Event, Report};
 use serde_json::{Map, Value, json};
-use tokio::time::timeout;
 
 use super::apply_cache::{ApplyCache, ApplyRequest};
 use super::event_deduper::PendingEvent;
@@ -24,12 +23,9 @@ use super::shared::Shared;
 use super::status_writer::{StatusWriter, WriteError, refusal_message};
 use super::tracked_object::TrackedObject;
 use crate::cache::{Query, ReadTracker, Reflector};
-use crate::{Predicate, ReconcileError, WatchSpec};
+use crate::memory::Claim;
+use crate::{Field, Predicate, ReconcileError, WatchSpec};
 
-/// A call that takes longer gives up its permit, and is then checked on this often.
-const SLOW_CALL: Duration = Duration::from_millis(250);
-/// Writes queue behind each other on a busy server, so they are given longer before they count as slow.
-const SLOW_WRITES: Duration = Duration::from_millis(2800);
 /// Discovery and OpenAPI documents follow a CRD by moments, and cannot be watched.
 const PUBLICATION_LAG: Duration = Duration::from_secs(2);
 /// How many reads one reconcile confirms at a time.
@@ -44,6 +40,7 @@ pub struct ReconcileContext {
     pub(super) tracked: TrackedObject,
     pub(super) apply_cache: ApplyCache,
     pub(super) reads: ReadTracker,
+    pub(super) claim: Claim,
     pub(super) state: Mutex<ReconcileState>,
 }
 
@@ -61,6 +58,8 @@ pub(super) struct ReconcileState {
     pub(super) expects_answer: bool,
     /// The object as last patched. It is held so that it is parsed once.
     pub(super) patched: Option<Arc<Value>>,
+    /// What the reconcile was waiting for when it was abandoned for lack of memory.
+    pub(super) abandoned_wait: Option<String>,
 }
 
 impl ReconcileContext {
@@ -69,6 +68,7 @@ impl ReconcileContext {
             tracked: TrackedObject::new(shared.clone(), object),
             apply_cache: ApplyCache::default(),
             reads: ReadTracker::new(shared.subscriptions.clone()),
+            claim: Claim::new(shared.budget.clone(), &shared),
             state: Mutex::default(),
             shared,
         }
@@ -133,6 +133,17 @@ impl ReconcileContext {
             selector.namespace = None;
         }
         self.reads.read(api, Query::Matching(selector.into()), watch).await
+    }
+
+    /// The objects in which a field has this value, ordered by namespace and name.
+    pub async fn select_by(
+        &self,
+        api: &Api,
+        field: Field,
+        value: &str,
+        watch: WatchSpec,
+    ) -> Result<Vec<Arc<Object>>, ApiError> {
+        self.reads.read(api, Query::WithField((field, value.to_owned()).into()), watch).await
     }
 
     /// The composed resources that match and have no owner reference, as far as the kind's watch has told. The
@@ -345,63 +356,5 @@ impl ReconcileContext {
         let requeue = &mut self.state.lock().requeue;
         requeue.retry = true;
         requeue.ignores_changes = true;
-    }
-
-    /// Awaits a call to something outside that is safe to abandon. If it is slow, other objects' reconciles go ahead
-    /// and the status says what this one waits for. An edit to the object, or to a spec that the reconcile read, ends
-    /// the wait.
-    pub async fn await_cancellable<T>(
-        &self,
-        what: impl Fn() -> String,
-        call: impl Future<Output = T>,
-    ) -> Result<T, ReconcileError> {
-        let mut call = pin!(call);
-        loop {
-            if let Ok(answer) = timeout(SLOW_CALL, &mut call).await {
-                return Ok(answer);
-            }
-            self.state.lock().permit = None;
-            let edited = self.tracked.has_changed(Predicate::SpecOrMetadata) || self.reads.specs_have_changed();
-            if edited || self.shared.stop.is_cancelled() {
-                return Err(ReconcileError::Stale);
-            }
-            if self.grace_period_ends() {
-                self.show_waiting(&what()).await?;
-            }
-        }
-    }
-
-    /// Awaits writes to other objects, always to the end. If they are slow, other objects' reconciles go ahead and the
-    /// status says what this one waits for.
-    pub async fn await_writes<T>(&self, what: &str, writes: impl Future<Output = T>) -> T {
-        let mut writes = pin!(writes);
-        if let Ok(answer) = timeout(SLOW_WRITES, &mut writes).await {
-            return answer;
-        }
-        self.state.lock().permit = None;
-        tokio::join!(writes, self.show_waiting(what)).0
-    }
-
-    /// True once, when the slow calls of this reconcile have added up.
-    fn grace_period_ends(&self) -> bool {
-        let grace_period = &mut self.state.lock().grace_period;
-        let left = std::mem::replace(grace_period, grace_period.saturating_sub(SLOW_CALL));
-        !left.is_zero() && grace_period.is_zero()
-    }
-
-    async fn show_waiting(&self, what: &str) -> Result<(), ReconcileError> {
-        let conditions = Condition::all_of(&*self.object().content()?);
-        let is_shown = conditions.iter().any(|condition| condition.r#type == RECONCILING && condition.is_true());
-        // Another controller's verdicts would have to be restated, and only the reconcile's own report can date them.
-        let is_inherited =
-            !conditions.is_empty() && conditions.iter().all(|condition| condition.observed_generation.is_none());
-        if is_shown || is_inherited {
-            return Ok(());
-        }
-        match self.status_writer().write(&Report::slow(&format!("waiting for {what}"))).await {
-            Err(WriteError::Reconcile(ReconcileError::Stale)) => Err(ReconcileError::Stale),
-            // Whatever kept this from being written will meet the reconcile's own report too, and is handled there.
-            _ => Ok(()),
-        }
     }
 }

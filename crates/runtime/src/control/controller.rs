@@ -17,6 +17,7 @@ use super::worker::Worker;
 use crate::cache::Subscriptions;
 use crate::events::Recorder;
 use crate::executor::preemptible;
+use crate::memory::{Budget, SharedInputs};
 use crate::metrics::ControllerMetrics;
 use crate::{Metrics, Profile, Reconciler, Settings};
 
@@ -35,6 +36,8 @@ pub struct Runtime {
     settings: Settings,
     metrics: Arc<Metrics>,
     events: Recorder,
+    budget: Arc<Budget>,
+    inputs: Arc<SharedInputs>,
     stop: CancellationToken,
     controllers: TaskTracker,
 }
@@ -49,7 +52,18 @@ impl Runtime {
     /// A runtime with no controller yet.
     pub fn new(cluster: Cluster, settings: Settings, metrics: Arc<Metrics>) -> Self {
         let events = Recorder::start(cluster.clone(), settings.cluster_scoped_events, metrics.clone());
-        Self { cluster, settings, metrics, events, stop: CancellationToken::new(), controllers: TaskTracker::new() }
+        let budget = Arc::new(Budget::new(settings.memory_budget, metrics.track_memory(settings.memory_budget)));
+        let inputs = Arc::new(SharedInputs::new(budget.clone()));
+        Self {
+            cluster,
+            settings,
+            metrics,
+            events,
+            budget,
+            inputs,
+            stop: CancellationToken::new(),
+            controllers: TaskTracker::new(),
+        }
     }
 
     /// The cluster that holds the objects to reconcile.
@@ -78,6 +92,8 @@ impl Runtime {
             settings: self.settings.clone(),
             permits: Permits::new(self.settings.concurrency),
             events: self.events.clone(),
+            budget: self.budget.clone(),
+            inputs: self.inputs.clone(),
             stop: self.stop.child_token(),
             profile,
             api,

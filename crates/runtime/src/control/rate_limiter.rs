@@ -104,6 +104,7 @@ mod tests {
         min_poll_interval: Duration::ZERO,
         sync_interval: Duration::from_secs(3600),
         concurrency: 1,
+        memory_budget: 1,
         burst: 3.0,
         reconciles_per_second: 2.0,
         cluster_scoped_events: true,

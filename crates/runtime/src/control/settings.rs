@@ -15,6 +15,8 @@ pub struct Settings {
     pub min_poll_interval: Duration,
     /// How many reconciles of one controller work at once. One that waits for a slow call does not count.
     pub concurrency: usize,
+    /// How many bytes the reconciles of all controllers may hold at once.
+    pub memory_budget: usize,
     /// How many reconciles in quick succession one object may have.
     pub burst: f64,
     /// How many reconciles a second an object may have once its burst is spent.

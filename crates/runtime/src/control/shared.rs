@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::permits::Permits;
 use crate::cache::{Store, Subscription, Subscriptions};
 use crate::events::Recorder;
+use crate::memory::{Budget, SharedInputs};
 use crate::metrics::ControllerMetrics;
 use crate::{Profile, Settings};
 
@@ -20,6 +21,8 @@ pub(super) struct Shared {
     pub(super) permits: Permits,
     pub(super) subscriptions: Arc<Subscriptions>,
     pub(super) metrics: Arc<ControllerMetrics>,
+    pub(super) budget: Arc<Budget>,
+    pub(super) inputs: Arc<SharedInputs>,
     pub(super) events: Recorder,
     pub(super) stop: CancellationToken,
     pub(super) own_kind: Arc<Subscription>,

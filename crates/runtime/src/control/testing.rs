@@ -10,11 +10,14 @@ use super::shared::Shared;
 use crate::testing::FakeServer;
 use crate::{Metrics, Profile, Runtime, Settings};
 
+pub(super) const MEMORY_BUDGET: usize = 64 << 20;
+
 pub(super) fn runtime(server: &FakeServer) -> Runtime {
     let settings = Settings {
         sync_interval: Duration::from_secs(3600),
         min_poll_interval: Duration::ZERO,
         concurrency: 1,
+        memory_budget: MEMORY_BUDGET,
         burst: 100.0,
         reconciles_per_second: 1.0,
         cluster_scoped_events: false,

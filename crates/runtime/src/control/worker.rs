@@ -94,6 +94,7 @@ impl<R: Reconciler> Worker<R> {
             let Some(permit) = shared.stop.run_until_cancelled(acquire_permit(&self.ctx, self.last_cost)).await else {
                 break;
             };
+            let Ok(()) = Box::pin(self.ctx.reserve(0)).await else { break };
             let is_edited = self.ctx.tracked.has_changed(Predicate::SpecOrMetadata);
             let Some(object) = self.ctx.tracked.advance() else { break };
             let span = tracing::info_span!("pass", controller = shared.profile.name, object = %key);
@@ -107,6 +108,7 @@ impl<R: Reconciler> Worker<R> {
                 self.ctx.reads.end_reconcile();
                 self.rate_limiter.after_reconcile(Requeue::default(), &shared.settings, Instant::now());
             }
+            self.ctx.claim.release();
             next = self.wait_for_trigger().await;
         }
         if shared.stop.is_cancelled() {
@@ -157,12 +159,12 @@ impl<R: Reconciler> Worker<R> {
     async fn run_once(&mut self, object: Arc<Object>, trigger: Trigger, permit: Permit) {
         let _active = self.ctx.shared.metrics.reconcile_started();
         // Held to the end, so that all who ask for it share one tree.
-        let json = object.content_to_limit().unwrap_or_default();
+        let mut json = object.content_to_limit().unwrap_or_default();
         let is_after_change = trigger == Trigger::Change || !is_evaluated(&json, object.generation());
         let grace_period = if is_after_change { GRACE_AFTER_CHANGE } else { GRACE_IN_RESYNC };
         *self.ctx.state.lock() = ReconcileState { permit, grace_period, ..ReconcileState::default() };
 
-        let report = match self.reconcile(&json).await {
+        let report = match self.reconcile_within_budget(&mut json).await {
             Ok(report) => Some(report),
             Err(ReconcileError::Failed(message)) => Some(Report::failed(&message)),
             Err(ReconcileError::Stale) => None,
@@ -183,6 +185,19 @@ impl<R: Reconciler> Worker<R> {
             self.reconciler.reported(&self.ctx, report, &mut self.memory);
         }
         self.finish(outcome.as_ref().ok());
+    }
+
+    /// Starts again whenever the reconcile was abandoned for lack of memory. Nothing stays parsed in between.
+    async fn reconcile_within_budget(&mut self, object: &mut Arc<Value>) -> Result<Report, ReconcileError> {
+        loop {
+            let outcome = self.reconcile(object).await;
+            let (Err(ReconcileError::Stale), Some(what)) = (&outcome, self.ctx.take_abandoned_wait()) else {
+                return outcome;
+            };
+            *object = Arc::default();
+            self.ctx.await_restart(&what).await?;
+            *object = self.ctx.tracked.advance().ok_or(ReconcileError::Stale)?.content()?;
+        }
     }
 
     async fn reconcile(&mut self, object: &Value) -> Result<Report, ReconcileError> {

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::*;
 use crate::WatchSpec;
-use crate::control::testing::{idle_controller, profile, runtime};
+use crate::control::testing::{MEMORY_BUDGET, idle_controller, profile, runtime};
 use crate::testing::{FakeServer, eventually};
 
 /// Does what the `spec.do` of its object says. By default it is Ready once the thing `input` exists.
@@ -133,5 +133,43 @@ async fn a_running_controller_follows_a_change_from_the_watch_to_the_status() {
     eventually(|| is_ready() == Some(false)).await;
     server.edit("input", json!({})).await;
     eventually(|| is_ready() == Some(true)).await;
+    controller.stop().await;
+}
+
+/// Takes a fifth of the memory budget, and waits for the gate unless its spec has `healthy`.
+struct Hanging {
+    gate: tokio_util::sync::CancellationToken,
+    /// Each call that is under way holds a clone.
+    calls: Arc<()>,
+}
+
+impl Reconciler for Hanging {
+    type Memory = ();
+
+    async fn reconcile(&self, ctx: &ReconcileContext, (): &mut ()) -> Result<Report, ReconcileError> {
+        ctx.reserve(MEMORY_BUDGET / 5).await?;
+        if ctx.object().content()?["spec"]["healthy"] != true {
+            let _call = self.calls.clone();
+            ctx.await_cancellable(|| "the gate".into(), self.gate.cancelled()).await?;
+        }
+        Ok(Report::ready())
+    }
+}
+
+#[tokio::test]
+async fn reconciles_that_hang_beyond_their_share_of_memory_let_go_of_it_and_still_report_and_end() {
+    let names = ["a", "b", "c", "d", "e", "f"];
+    let server = FakeServer::with(&names).await;
+    let (gate, calls) = (tokio_util::sync::CancellationToken::new(), Arc::new(()));
+    let hanging = Hanging { gate: gate.clone(), calls: calls.clone() };
+    let controller = runtime(&server).start(profile(), server.api.clone(), hanging);
+    let holds = |name, kind| Condition::of(&server.stored(name), kind).is_some_and(|it| it.is_true());
+    eventually(|| names.iter().all(|name| holds(name, "Reconciling"))).await;
+    assert_eq!(Arc::strong_count(&calls) - 2, 2, "half of the budget has room for two");
+
+    server.edit("f", json!({"spec": {"healthy": true}})).await;
+    eventually(|| holds("f", "Ready")).await;
+    gate.cancel();
+    eventually(|| names.iter().all(|name| holds(name, "Ready"))).await;
     controller.stop().await;
 }
