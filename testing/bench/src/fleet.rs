@@ -47,7 +47,7 @@ impl Fleet {
     /// Installs the platform with a Composition of this design.
     pub(crate) fn of(client: &Client, design: Design) -> Self {
         let fleet = Self::new(client);
-        platform::publish(client, APP, design.templates());
+        design.publish(client);
         fleet
     }
 
@@ -59,7 +59,7 @@ impl Fleet {
 
     /// Publishes a revision, and waits until it has reached a fleet of this size.
     pub(crate) fn roll_out(&self, size: usize, design: Design) {
-        platform::publish(&self.client, APP, design.templates());
+        design.publish(&self.client);
         self.await_release(size, design);
     }
 

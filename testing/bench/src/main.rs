@@ -10,6 +10,7 @@ mod provider;
 mod report;
 mod scenarios;
 mod table;
+mod templated;
 mod testbed;
 mod threads;
 

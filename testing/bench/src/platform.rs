@@ -4,6 +4,8 @@ use plumb_testkit::manifests::{With, object, part_crd, version};
 use plumb_testkit::{Client, Object};
 use serde_json::{Value, json};
 
+use crate::templated;
+
 pub(crate) const NAMESPACE: &str = "bench";
 /// The kind that a fleet is made of.
 pub(crate) const APP: &str = "App";
@@ -14,10 +16,16 @@ const FUNCTION: &str = "function-patch-and-transform";
 
 /// Installs the function, the children's kind and the composites'.
 pub(crate) fn install(client: &Client) {
-    let package = format!("xpkg.crossplane.io/crossplane-contrib/{FUNCTION}:v0.10.8");
-    client.apply(&object("pkg.crossplane.io/v1", "Function", FUNCTION).with(json!({"spec": {"package": package}})));
+    install_function(client, FUNCTION, "v0.10.8");
     client.apply(&part_crd("parts.example.org", "Widget"));
     define(client, APP);
+}
+
+/// Returns a reference to it.
+pub(crate) fn install_function(client: &Client, name: &str, version: &str) -> Value {
+    let package = format!("xpkg.crossplane.io/crossplane-contrib/{name}:{version}");
+    client.apply(&object("pkg.crossplane.io/v1", "Function", name).with(json!({"spec": {"package": package}})));
+    json!({"name": name})
 }
 
 pub(crate) fn define(client: &Client, kind: &str) {
@@ -29,10 +37,14 @@ pub(crate) fn define(client: &Client, kind: &str) {
 
 /// A Composition of one step.
 pub(crate) fn composition(name: &str, kind: &str, step: Value) -> Value {
+    composition_of(name, kind, &[step.with(json!({"step": "compose"}))])
+}
+
+fn composition_of(name: &str, kind: &str, pipeline: &[Value]) -> Value {
     object("apiextensions.crossplane.io/v1", "Composition", name).with(json!({"spec": {
         "compositeTypeRef": {"apiVersion": format!("{GROUP}/v1"), "kind": kind},
         "mode": "Pipeline",
-        "pipeline": [step.with(json!({"step": "compose"}))],
+        "pipeline": pipeline,
     }}))
 }
 
@@ -66,10 +78,23 @@ pub(crate) struct Design {
     pub(crate) settings: usize,
     /// Whether the provider repeats those fields in the status, as real ones do.
     pub(crate) echoed: bool,
+    /// Whether a Go template makes the children. Each of their settings is then a rule that no other child has.
+    pub(crate) templated: bool,
 }
 
 impl Design {
-    pub(crate) const FIRST: Self = Self { release: "one", children: 10, settings: 8, echoed: false };
+    pub(crate) const FIRST: Self = Self { release: "one", children: 10, settings: 8, echoed: false, templated: false };
+    /// Children of 10 KiB.
+    pub(crate) const TEMPLATED: Self = Self { settings: 75, templated: true, ..Self::FIRST };
+
+    /// Applies the Composition of a fleet.
+    pub(crate) fn publish(self, client: &Client) {
+        if self.templated {
+            client.apply(&composition_of(&APP.to_lowercase(), APP, &templated::pipeline(client, self)));
+        } else {
+            publish(client, APP, self.templates());
+        }
+    }
 
     /// A revision that changes every child.
     pub(crate) fn revised(self) -> Self {

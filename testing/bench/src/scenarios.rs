@@ -19,9 +19,11 @@ const SAMPLES: usize = 100;
 
 type Scenario = fn(&Setup) -> Table;
 
-pub(crate) const SCENARIOS: [(&str, Scenario); 13] = [
+pub(crate) const SCENARIOS: [(&str, Scenario); 15] = [
     ("fleet", sizes::fleet),
     (GROWTH, sizes::growth),
+    ("templated", sizes::templated),
+    ("huge", sizes::huge),
     ("wide", shapes::wide),
     ("deep", shapes::deep),
     ("heavy", shapes::heavy),

@@ -1,4 +1,4 @@
-//! The base fleet beside its floor, and ten times that fleet.
+//! The base fleet beside its floor, and larger ones.
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -96,5 +96,30 @@ pub(super) fn growth(setup: &Setup) -> Table {
     let another = Design { release: "three", ..design };
     table.add("Act on an edit, during another rollout", fleet.edits_during_rollout(size, another));
     table.add("Each further child, while creating", [("KiB", each_child)]);
+    table
+}
+
+/// The base fleet's size, and then ten times that. The second row of creating counts only the further composites.
+pub(super) fn templated(setup: &Setup) -> Table {
+    let (mut table, mut testbed, first) = (Table::default(), Testbed::new(setup), Design::TEMPLATED);
+    let (small, large, second) = (setup.scaled(FLEET), setup.scaled(10 * FLEET), first.revised());
+    let fleet = Fleet::of(&testbed, first);
+    let cost = testbed.cost(|| fleet.grow(0..small, first));
+    let kib = testbed.get(&fleet.first_child(0)).to_string().len() as f64 / 1024.0;
+    table.add(format!("Create {small} composites, with children of {kib:.0} KiB"), cost);
+    table.add("Roll out a revision", testbed.cost(|| fleet.roll_out(small, second)));
+    table.add("React to a child", fleet.reactions(small, setup.scaled(SAMPLES)));
+    table.add(format!("Create {} more", grouped(large - small)), testbed.cost(|| fleet.grow(small..large, second)));
+    table.add(format!("React to a child, among {}", grouped(large)), fleet.reactions(large, setup.scaled(SAMPLES)));
+    table.add("Restart and catch up", testbed.restart(large));
+    table
+}
+
+pub(super) fn huge(setup: &Setup) -> Table {
+    let (mut table, mut testbed, size) = (Table::default(), Testbed::new(setup), setup.scaled(50 * FLEET));
+    let fleet = Fleet::of(&testbed, Design::FIRST);
+    table.add(format!("Create {} composites", grouped(size)), testbed.cost(|| fleet.grow(0..size, Design::FIRST)));
+    table.add("React to a child", fleet.reactions(size, setup.scaled(SAMPLES)));
+    table.add("Restart and catch up", testbed.restart(size));
     table
 }
