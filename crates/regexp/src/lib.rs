@@ -106,7 +106,7 @@ impl Regexp {
     }
 
     /// Where the successive matches are. An empty one right after another does not count.
-    pub fn find_all(&self, text: &str) -> impl Iterator<Item = Range<usize>> {
+    pub fn find_all<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Range<usize>> {
         let mut search = Search::new(self, text);
         std::iter::from_fn(move || search.next_match())
     }

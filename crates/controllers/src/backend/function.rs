@@ -32,7 +32,9 @@ pub(super) async fn call(
     let step_id = digest((*backend.revision.lock(), &step.step));
     let expected = functions.outputs.get(step_id);
     let bytes = match server {
-        Server::Builtin(_) | Server::BuiltinFirst(..) => footprint.lock().bytes_while_making(expected.unwrap_or(ctx.memory_budget() / FIRST_CALL)),
+        Server::Builtin(_) | Server::BuiltinFirst(..) => {
+            footprint.lock().bytes_while_making(expected.unwrap_or(ctx.memory_budget() / FIRST_CALL))
+        }
         Server::Remote(_) => footprint.lock().bytes_while_calling(expected),
     };
     ctx.reserve(bytes).await?;
