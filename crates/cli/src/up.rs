@@ -15,7 +15,7 @@ use plumb_api::manifest::{self, Manifest};
 use plumb_api::wording::count;
 use plumb_client::{Cluster, Connection};
 use plumb_inspect::{Session, Ui};
-use plumb_local::{Binaries, Folder, check_room};
+use plumb_local::{Binaries, Folder, check_not_full, check_room};
 use plumb_node::EngineChoice;
 use plumb_terminal::quoted;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -89,7 +89,7 @@ pub(crate) async fn run(args: Args) -> Result<()> {
     let interrupted = || if args.exit_when_ready { Err(anyhow!("interrupted before all was Ready")) } else { Ok(()) };
     let mut control_plane = tokio::select! {
         control_plane = ControlPlane::start(&args, &data_dir) => {
-            control_plane.map_err(|error| with_full_disk(error, &data_dir))?
+            control_plane.map_err(|error| with_full_disk(error, check_room(&data_dir)))?
         }
         () = interrupts.next() => return interrupted(),
     };
@@ -103,7 +103,7 @@ pub(crate) async fn run(args: Args) -> Result<()> {
         failure = control_plane.failure() => Err(failure.into()),
         () = interrupts.next() => interrupted(),
     };
-    let outcome = outcome.map_err(|error| with_full_disk(error, &data_dir));
+    let outcome = outcome.map_err(|error| with_full_disk(error, check_not_full(&data_dir)));
 
     print_line("Stopping. The cluster's data stays for the next start.");
     tokio::select! {
@@ -115,8 +115,8 @@ pub(crate) async fn run(args: Args) -> Result<()> {
 }
 
 /// Puts a full disk before a failure, which is then most likely its symptom.
-fn with_full_disk(error: anyhow::Error, data_dir: &Path) -> anyhow::Error {
-    match check_room(data_dir) {
+fn with_full_disk(error: anyhow::Error, room: Result<(), plumb_local::Error>) -> anyhow::Error {
+    match room {
         Ok(()) => error,
         Err(full) => anyhow!("{full}\nWhat failed: {error:#}"),
     }

@@ -11,16 +11,31 @@ use crate::error::{Error, Result};
 const TO_CREATE_MIB: u64 = 150;
 /// A cluster that exists has the first of those.
 const TO_RUN_MIB: u64 = 75;
+/// A cluster that runs has reserved what it needs, so only a disk with next to nothing left explains a failure.
+const TO_WRITE_MIB: u64 = 2;
 
 /// Fails if the disk of a cluster's folder has too little room for it. A disk that does not tell is taken to have enough.
 pub fn check_room(folder: &Path) -> Result<()> {
+    check_free(folder, needed_to_start(folder))
+}
+
+/// Fails if the disk of a running cluster's folder takes no more writes.
+pub fn check_not_full(folder: &Path) -> Result<()> {
+    check_free(folder, TO_WRITE_MIB)
+}
+
+fn needed_to_start(folder: &Path) -> u64 {
+    if folder.join("etcd/member/wal").exists() { TO_RUN_MIB } else { TO_CREATE_MIB }
+}
+
+fn check_free(folder: &Path, needed: u64) -> Result<()> {
     let Some(disk) = folder.ancestors().find_map(|path| statvfs(path).ok()) else { return Ok(()) };
     let free_blocks = if geteuid().is_root() { disk.f_bfree } else { disk.f_bavail };
     let room = Room {
         mib: (disk.f_blocks > 0).then(|| free_blocks.saturating_mul(disk.f_frsize) >> 20),
         files: (disk.f_files > 0).then_some(disk.f_ffree),
     };
-    room.check(folder)
+    room.check(folder, needed)
 }
 
 /// What is free on a disk, as far as its filesystem counts it.
@@ -30,8 +45,7 @@ struct Room {
 }
 
 impl Room {
-    fn check(&self, folder: &Path) -> Result<()> {
-        let needed = if folder.join("etcd/member/wal").exists() { TO_RUN_MIB } else { TO_CREATE_MIB };
+    fn check(&self, folder: &Path, needed: u64) -> Result<()> {
         let lack = match (self.mib, self.files) {
             (Some(free), _) if free < needed => format!("{free} MiB are free, and the cluster needs {needed}"),
             (_, Some(0)) => "it has no inode left".to_owned(),
@@ -48,7 +62,9 @@ mod tests {
     #[test]
     fn a_new_cluster_needs_more_room_than_one_that_exists_and_an_unknown_amount_is_enough() {
         let temp = tempfile::tempdir().unwrap();
-        let said = |mib, files| Room { mib, files }.check(temp.path()).map_err(|error| error.to_string());
+        let said = |mib, files| {
+            Room { mib, files }.check(temp.path(), needed_to_start(temp.path())).map_err(|error| error.to_string())
+        };
         assert!(said(Some(100), None).unwrap_err().contains("is full: 100 MiB are free, and the cluster needs 150"));
         assert!(said(Some(1000), Some(0)).unwrap_err().contains("no inode left"));
         assert_eq!(said(None, None), Ok(()));

@@ -17,7 +17,7 @@ mod user;
 pub use binaries::{Binaries, ensure_pinned};
 pub use cluster::{Cluster, Options, is_service_address};
 pub use controllers::Controllers;
-pub use disk::check_room;
+pub use disk::{check_not_full, check_room};
 pub use download::Package;
 pub use error::Error;
 pub use folder::Folder;

@@ -42,7 +42,7 @@ pub async fn blockers(cluster: &Cluster) -> Result<Blockers> {
 /// Puts all that the built-in has served into the real provider's terms. The built-in must have stopped.
 ///
 /// It does only what is left, and nothing to the kinds that are a package's. Unless it `is_forced`, it goes no further
-/// than a translation that is refused.
+/// than a loss, or a translation that is refused.
 pub async fn hand_back(cluster: &Cluster, is_forced: bool) -> Result<Outcome> {
     let (refused, refusals) = mpsc::channel();
     let mut executor = Executor::new(CONCURRENCY, move |progress: Progress<'_>| {
@@ -51,6 +51,11 @@ pub async fn hand_back(cluster: &Cluster, is_forced: bool) -> Result<Outcome> {
         }
     });
     if !is_forced {
+        // Objects may have come since the Provider checked, and a revision can be activated by hand.
+        let Blockers { losses, .. } = blockers(cluster).await?;
+        if !losses.is_empty() {
+            return Ok(Outcome::Held(losses.join(". ")));
+        }
         executor.run_stage(&Inventory::of_built_in(cluster).await?.crds()).await?;
         // Read again, since an older field could be set until the CRDs refused it.
         executor.run_stage(&Inventory::of_built_in(cluster).await?.translations()).await?;

@@ -5,7 +5,7 @@
 
 use plumb_api::names::annotation::RUNTIME;
 use plumb_api::package::Provider;
-use plumb_client::{Key, Object, Selector};
+use plumb_client::{Object, Selector};
 use plumb_managed::{ConfigName, Failure};
 use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, WatchSpec};
 use serde::Deserialize;
@@ -13,13 +13,13 @@ use serde::Deserialize;
 use crate::api::config::{Identity, Spec};
 use crate::api::{COLLECTION, Family, OBJECT, Specified};
 use crate::settings::Permission;
-use crate::{Settings, is_package};
+use crate::{Settings, is_package, observed_target};
 
 const CONFIGS: WatchSpec = WatchSpec { role: "ProviderConfig", predicate: Predicate::SpecOrMetadata };
 const USERS: WatchSpec = WatchSpec { role: "ManagedResource", predicate: Predicate::SpecOrMetadata };
 const PROVIDERS: WatchSpec = WatchSpec { role: "Package", predicate: Predicate::SpecOrMetadata };
 
-/// Names the first config that calls for the real provider. One that nothing uses, or that is on its way out, does not.
+/// Names the first config that calls for the real provider. One that nothing uses does not.
 pub(crate) async fn first_needed(
     settings: &Settings,
     ctx: &ReconcileContext,
@@ -34,8 +34,7 @@ pub(crate) async fn first_needed(
                 // One that cannot be read says so in its own status.
                 let Ok(view) = config.view::<Specified<Spec>>() else { continue };
                 if let Some(identity) = &view.spec.identity
-                    && !config.is_deleting()
-                    && is_used(ctx, family, kind, config.key()).await?
+                    && is_used(ctx, family, kind, &config).await?
                 {
                     return Ok(Some(format!("{kind} {} has the identity {}", config.key(), identity.r#type)));
                 }
@@ -45,8 +44,9 @@ pub(crate) async fn first_needed(
     Ok(None)
 }
 
-/// Whether an Object or a collection that is to stay names a config.
-async fn is_used(ctx: &ReconcileContext, family: Family, kind: &str, config: &Key) -> Result<bool, ReconcileError> {
+/// Whether an Object or a collection names a config. Once either is being deleted, that counts only for an Object that
+/// has a target, which it could not otherwise delete.
+async fn is_used(ctx: &ReconcileContext, family: Family, kind: &str, config: &Object) -> Result<bool, ReconcileError> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct User {
@@ -55,13 +55,16 @@ async fn is_used(ctx: &ReconcileContext, family: Family, kind: &str, config: &Ke
     let names_it = |user: &Object| {
         user.view::<Specified<User>>().is_ok_and(|user| {
             let named = &user.spec.provider_config_ref;
-            named.kind() == kind && named.name == config.name()
+            named.kind() == kind && named.name == config.key().name()
         })
     };
+    let has_target = |user: &Object| user.content().is_ok_and(|user| !observed_target(&user).is_null());
+    let needs_it =
+        |user: &Object| names_it(user) && (!(user.is_deleting() || config.is_deleting()) || has_target(user));
     for user_kind in [OBJECT, COLLECTION] {
         let api = ctx.cluster().api(&family.kind(user_kind)).await?;
-        let in_reach = Selector { namespace: config.namespace().map(Into::into), ..Selector::default() };
-        if ctx.select(&api, in_reach, USERS).await?.iter().any(|user| !user.is_deleting() && names_it(user)) {
+        let in_reach = Selector { namespace: config.key().namespace().map(Into::into), ..Selector::default() };
+        if ctx.select(&api, in_reach, USERS).await?.iter().any(|user| needs_it(user)) {
             return Ok(true);
         }
     }

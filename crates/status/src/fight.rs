@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 const REPAIRS_IN_A_FIGHT: u32 = 3;
 /// A repair counts together with the last one if it follows within this time. No fight outlasts such a pause.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-/// A fight is over once the rival has been silent for this many times its fastest answer, and for this long at least.
+/// A fight is over once the rival has been silent for this many times its slowest answer, and for this long at least.
 const MISSED_ANSWERS: u32 = 3;
 const SHORTEST_PAUSE: Duration = Duration::from_secs(10);
 /// The delay between repairs doubles up to this.
@@ -57,8 +57,8 @@ pub struct DriftHistory {
     /// What the last comparison found, until it is repaired.
     unrepaired: Vec<Drift>,
     repaired_at: Option<Instant>,
-    /// The shortest time from a repair to the next drift.
-    fastest_answer: Option<Duration>,
+    /// The longest time from a repair to the next drift.
+    slowest_answer: Option<Duration>,
 }
 
 #[derive(Debug, Default)]
@@ -70,12 +70,10 @@ struct FieldHistory {
 impl DriftHistory {
     /// Notes what a comparison has found, which may be nothing.
     pub fn compared(&mut self, drift: Vec<Drift>, now: Instant) {
-        self.unrepaired = drift;
-        if !self.unrepaired.is_empty()
-            && let Some(answer) = self.since_repair(now)
-        {
-            self.fastest_answer = Some(self.fastest_answer.map_or(answer, |fastest| fastest.min(answer)));
+        if self.unrepaired.is_empty() && !drift.is_empty() {
+            self.slowest_answer = self.slowest_answer.max(self.since_repair(now));
         }
+        self.unrepaired = drift;
     }
 
     /// Notes an apply, which has put back whatever had drifted.
@@ -85,7 +83,7 @@ impl DriftHistory {
         }
         if self.since_repair(now).is_some_and(|pause| pause > LONGEST_PAUSE) {
             self.fields.clear();
-            self.fastest_answer = None;
+            self.slowest_answer = None;
         }
         self.repaired_at = Some(now);
         for Drift { field, rivals } in std::mem::take(&mut self.unrepaired) {
@@ -126,7 +124,7 @@ impl DriftHistory {
     }
 
     fn pause_that_ends_it(&self) -> Duration {
-        match self.fastest_answer.filter(|_| self.contested().next().is_some()) {
+        match self.slowest_answer.filter(|_| self.contested().next().is_some()) {
             Some(answer) => answer.saturating_mul(MISSED_ANSWERS).clamp(SHORTEST_PAUSE, LONGEST_PAUSE),
             None => LONGEST_PAUSE,
         }
@@ -201,6 +199,11 @@ mod tests {
         assert_eq!(fast.fight(10), None);
         let slow = Scene::after(&[(0, "a"), (15, "a"), (30, "a")]);
         assert_eq!([74, 75].map(|second| slow.fight(second).is_some()), [true, false]);
+    }
+
+    #[test]
+    fn one_answer_that_comes_early_by_chance_does_not_end_a_slow_fight() {
+        assert!(Scene::after(&[(0, "a"), (15, "a"), (16, "a")]).fight(30).is_some());
     }
 
     #[test]

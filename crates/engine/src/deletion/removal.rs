@@ -11,7 +11,7 @@ use crate::child::order;
 use crate::{Composite, Existing, Observed, PruneAction, PruneCandidate};
 
 const TREE_LABELS: [&str; 3] = [label::COMPOSITE, label::CLAIM_NAME, label::CLAIM_NAMESPACE];
-const CHILD_ANNOTATIONS: [&str; 8] = [
+const CHILD_ANNOTATIONS: [&str; 9] = [
     annotation::PRUNING,
     annotation::RESOURCE_NAME,
     annotation::CHANGED_AT,
@@ -20,6 +20,7 @@ const CHILD_ANNOTATIONS: [&str; 8] = [
     annotation::COMPOSED_BY,
     annotation::DEPENDS_ON,
     annotation::MOVED_FROM,
+    annotation::NESTING,
 ];
 
 /// What to do to one child: first the patch, then the deletion.

@@ -12,7 +12,7 @@ use plumb_client::{Cluster, loss_of};
 use plumb_managed::hidden::Hidden;
 use plumb_object::json::items;
 use plumb_object::{Metadata, ObjectExt};
-use plumb_provider_kubernetes::TENANCY_VIOLATION;
+use plumb_provider_kubernetes::{TENANCY_VIOLATION, observed_target};
 use plumb_status::types::{STALLED, SYNCED, UP_TO_DATE};
 use plumb_status::{Condition, reasons};
 use serde_json::Value;
@@ -67,7 +67,12 @@ impl Inventory {
     /// What would go differently for the built-in's Objects under the real provider.
     pub(crate) async fn check_objects(&self, findings: &mut Findings) -> Result<()> {
         self.secrets.check(self, findings);
-        for object in self.objects().filter(|object| would_lose_orphan_target(&object.json()["spec"])) {
+        for object in self.objects().filter(|stored| stored.object.json().is_err()) {
+            let message = "these nest too deeply to be checked or put into the real provider's terms: make their \
+                           manifests shallower";
+            findings.about(object.object_ref(), Level::Blocker.finding(reasons::UNREADABLE, message));
+        }
+        for object in self.objects().filter(|object| would_lose_orphan_target(&object.json())) {
             let message = "the real provider ignores plumbline.dev/prune: orphan, and deletes the targets of these with them: \
                        take Delete out of their managementPolicies";
             findings.about(object.object_ref(), Level::Blocker.finding("OrphanIgnored", message));
@@ -229,14 +234,15 @@ fn is_settled(composite: &Value) -> bool {
     synced.is_some_and(|synced| synced.observed_generation.is_none() || synced.observed_generation == generation)
 }
 
-/// Whether only `prune: orphan` keeps an Object from deleting its target.
-fn would_lose_orphan_target(spec: &Value) -> bool {
+/// Whether only `prune: orphan`, in the manifest or put on the target by hand, keeps an Object from deleting its target.
+fn would_lose_orphan_target(object: &Value) -> bool {
+    let spec = &object["spec"];
     let policies =
         plumb_provider_kubernetes::newer_policies(spec).unwrap_or_else(|| spec["managementPolicies"].clone());
     let may_delete = policies.is_null() || items(&policies).iter().any(|action| action == "*" || action == "Delete");
-    spec["forProvider"]["manifest"].annotation(annotation::PRUNE) == Some("orphan")
-        && spec["deletionPolicy"] != "Orphan"
-        && may_delete
+    let targets = [&spec["forProvider"]["manifest"], observed_target(object)];
+    let is_orphan = targets.iter().any(|target| target.annotation(annotation::PRUNE) == Some("orphan"));
+    is_orphan && spec["deletionPolicy"] != "Orphan" && may_delete
 }
 
 #[cfg(test)]
@@ -258,10 +264,12 @@ mod tests {
 
     #[test]
     fn an_orphan_target_blocks_unless_a_policy_keeps_it_too() {
+        let orphan = json!({"manifest": {"metadata": {"annotations": {annotation::PRUNE: "orphan"}}}});
         let blocks = |mut spec: Value| {
-            spec["forProvider"] = json!({"manifest": {"metadata": {"annotations": {annotation::PRUNE: "orphan"}}}});
-            would_lose_orphan_target(&spec)
+            spec["forProvider"] = orphan.clone();
+            would_lose_orphan_target(&json!({"spec": spec}))
         };
+        assert!(would_lose_orphan_target(&json!({"status": {"atProvider": orphan}})));
         assert!(blocks(json!({})) && blocks(json!({"managementPolicies": ["*"]})));
         assert!(!blocks(json!({"deletionPolicy": "Orphan"})) && !blocks(json!({"managementPolicies": ["Observe"]})));
         assert!(!would_lose_orphan_target(&json!({})));

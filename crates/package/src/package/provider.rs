@@ -90,12 +90,16 @@ impl Reconciler for ProviderReconciler {
         }
         let has_served = holds(&installation.package.status.conditions, BUILT_IN);
         let has_successor = installation.has_active_revision() || other.is_some();
-        if let Some(registered) = registered.filter(|_| choice == Choice::Package && has_served && !has_successor) {
+        if let Some(registered) = registered.filter(|_| has_served && !has_successor) {
             if let Some(waiting) = self.start(&installation, registered, &competitors, guard).await? {
                 return Ok(waiting);
             }
             if is_paused(&installation.package) {
                 return Ok(paused());
+            }
+            // A mistyped annotation stops nothing that runs.
+            if let Choice::Neither(why) = &choice {
+                return Ok(unserved(why).with(built_in_serves()));
             }
             let why = why_asked(&installation.package, &registered.images);
             return installation.begin_switch(registered, &why, resolved).await;
@@ -162,7 +166,7 @@ impl ProviderReconciler {
         competitors: &[Arc<Revision>],
         guard: &mut Option<ProviderGuard>,
     ) -> Result<Option<Report>, ReconcileError> {
-        if let Some(awaited) = self.awaited_stop(installation, competitors).await? {
+        if let Some(awaited) = self.awaited_stop(installation, competitors, guard.is_some()).await? {
             *guard = None;
             let why = format!("the built-in waits until {awaited}");
             return installation.served(Err(why)).map(Some);
@@ -177,10 +181,15 @@ impl ProviderReconciler {
         &self,
         installation: &Installation<'_>,
         competitors: &[Arc<Revision>],
+        is_serving: bool,
     ) -> Result<Option<String>, ReconcileError> {
         let revisions: Vec<_> = installation.labelled.iter().map(|(_, revision)| revision).chain(competitors).collect();
         if revisions.is_empty() {
             return Ok(None);
+        }
+        if let Some(revision) = revisions.iter().find(|revision| !is_serving && may_be_starting(revision)) {
+            installation.ctx.run_again_within(DEPLOYMENT_POLL);
+            return Ok(Some(format!("ProviderRevision {} has stopped", revision.metadata.name)));
         }
         if revisions.iter().any(|revision| is_active(revision)) {
             installation.ctx.run_again_within(DEPLOYMENT_POLL);
@@ -211,6 +220,13 @@ impl ProviderReconciler {
         }
         Ok(None)
     }
+}
+
+/// Whether a revision has been deactivated and has yet to notice, so that it may still take the CRDs and start a pod.
+fn may_be_starting(revision: &Revision) -> bool {
+    let (metadata, observed) = (&revision.metadata, revision.status.observed_generation);
+    let is_paused = metadata.annotations.get(PAUSED).is_some_and(|paused| paused == "true");
+    !is_active(revision) && !is_paused && metadata.generation > Some(1) && observed < metadata.generation
 }
 
 /// The active revisions of other Providers of the same package, since two could only fight over the same objects.

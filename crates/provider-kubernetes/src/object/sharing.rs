@@ -103,7 +103,8 @@ pub(super) async fn leave_to(
     if share_a_manager(keeper.key().name(), ctx.object().key().name()) {
         return Ok(());
     }
-    let Some(entries) = ours.others_entries(&*target.json_to_limit()?) else { return Ok(()) };
+    // The entries of a target that nests too deeply cannot be read whole, and so cannot be written back.
+    let Some(entries) = target.json().ok().and_then(|target| ours.others_entries(&target)) else { return Ok(()) };
     match api.merge(target, json!({"metadata": {"managedFields": entries}})).await {
         // A policy that refuses the target as it stands must not keep the Object from going.
         Ok(_) | Err(ApiError::Refused { code: 400 | 403 | 404 | 422, .. }) => Ok(()),

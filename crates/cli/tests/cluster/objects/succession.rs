@@ -221,6 +221,11 @@ fn the_built_in_serves_until_the_package_fits_and_no_object_refuses_its_translat
     let w = served_alone(&registry, &[]);
     let wrapper = w.ready(&w.wrap(&w.map("target", "1"), json!({})));
 
+    w.annotate(&w.provider, "plumbline.dev/runtime", "pakage");
+    assert!(w.until(&w.provider, "naming the typo", |it| it.message("Healthy").contains("pakage")).holds("BuiltIn"));
+    w.ready(&w.revise(&wrapper, json!({"data": {"value": "still served"}})));
+    w.patch(&w.provider, json!({"metadata": {"annotations": {"plumbline.dev/runtime": null}}}));
+
     w.edit(&w.provider, json!({"runtimeConfigRef": {"name": "missing"}}));
     let waiting = w.until(&w.provider, "waiting", |it| it.message("UpToDate").contains("missing does not exist"));
     assert!(waiting.holds("BuiltIn") && waiting.holds("Ready"));
@@ -260,4 +265,22 @@ fn the_built_in_serves_until_the_package_fits_and_no_object_refuses_its_translat
     w.annotate(&w.provider, "plumbline.dev/force-switch", "true");
     until("the package has a Deployment", || !deployments(&w).is_empty());
     assert!(w.find(&Release::handle("v1", "Secret", hidden["name"].as_str().unwrap())).is_some(), "its values stay");
+}
+
+#[test]
+fn a_revision_that_is_activated_by_hand_holds_for_a_target_that_was_made_an_orphan_by_hand() {
+    let registry = Registry::start();
+    let w = served_alone(&registry, &[]);
+    let target = w.map("kept", "1");
+    let keeper = w.ready(&w.wrap(&target, json!({"watch": true})));
+    w.annotate(&target, "plumbline.dev/prune", "orphan");
+    w.until(&keeper, "showing the annotation", |it| {
+        shown(it)["metadata"]["annotations"].to_string().contains("orphan")
+    });
+
+    w.annotate(&w.provider, "plumbline.dev/runtime", "package");
+    held(&w, &w.provider, "Object/kept");
+    let revision = w.edit(&revisions(&w)[0], json!({"desiredState": "Active"}));
+    held(&w, &revision, "Object/kept");
+    assert_eq!(deployments(&w), [Value::Null; 0]);
 }
