@@ -39,6 +39,7 @@ impl Connection {
         }
         let api = ctx.cluster().api(&family.kind(config.kind())).await?;
         let key = api.key(object.key().namespace(), &config.name);
+        ctx.set_callee((config.kind(), &key));
         let found = ctx.get_or_fetch(&api, &key, CONFIGS).await?;
         let found = found.ok_or_else(|| Failure::retryable(format!("{config} does not exist")))?;
         let client = client_for(context, ctx, &found).await;

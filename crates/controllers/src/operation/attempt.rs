@@ -129,7 +129,7 @@ impl Host for OperationHost<'_> {
             Local::Unavailable(_) => return Err(Error::Stale),
             Local::Forward(remote) => self
                 .ctx
-                .await_cancellable(|| format!("pipeline step {:?}", step.step), remote.run_uncached(request))
+                .await_once(|| format!("pipeline step {:?}", step.step), remote.run_uncached(request))
                 .await
                 .map_err(to_engine)?,
         };

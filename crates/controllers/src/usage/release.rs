@@ -17,7 +17,16 @@ use super::resolve::{Resource, find};
 use super::{composed, kinds, protects, refers_to};
 
 const OTHERS: WatchSpec = WatchSpec { role: "Usage", predicate: Predicate::SpecOrMetadata };
-const USED_NAME: Field = Field { name: "used", value_in: |object| Some(object.view::<Usage>().ok()?.used()?.name) };
+const USED_NAME: Field = Field { name: "used", value_in: used_name };
+/// Stands for the name in a Usage that cannot be read, and so may protect anything. No object has this name.
+const UNKNOWN: &str = "/";
+
+fn used_name(usage: &Object) -> Option<String> {
+    match usage.view::<Usage>() {
+        Ok(usage) => Some(usage.used()?.name),
+        Err(_) => Some(UNKNOWN.into()),
+    }
+}
 
 pub(super) async fn finalize(ctx: &ReconcileContext, usage: &Usage) -> Result<Report, ReconcileError> {
     if usage.metadata.has_finalizer(finalizer::USAGE) {
@@ -149,7 +158,9 @@ async fn candidates(ctx: &ReconcileContext, used: &ObjectRef, source: Source) ->
     }
     let mut found = Vec::new();
     for api in &apis {
-        found.extend(ctx.select_by(api, USED_NAME, &used.name, OTHERS).await?);
+        for name in [&used.name, UNKNOWN] {
+            found.extend(ctx.select_by(api, USED_NAME, name, OTHERS).await?);
+        }
     }
     Ok(found)
 }

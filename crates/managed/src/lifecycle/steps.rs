@@ -29,6 +29,8 @@ impl<'a, P: Provider> Steps<'a, P> {
 
     pub(super) async fn run(mut self, memory: &mut Memory<P::Memory>) -> Result<State, Failure> {
         let ctx = self.ctx;
+        // A provider that talks to several systems says which, as it connects.
+        ctx.set_callee(ctx.api().r#type().group());
         let provider = &self.managed.provider;
         if !self.facts.deleting
             && let Some(Intent { annotations, without_finalizer }) = provider.lost_intent(ctx)

@@ -226,7 +226,7 @@ impl ProviderReconciler {
 fn may_be_starting(revision: &Revision) -> bool {
     let (metadata, observed) = (&revision.metadata, revision.status.observed_generation);
     let is_paused = metadata.annotations.get(PAUSED).is_some_and(|paused| paused == "true");
-    !is_active(revision) && !is_paused && metadata.generation > Some(1) && observed < metadata.generation
+    !is_active(revision) && !is_paused && metadata.generation > 1 && observed < Some(metadata.generation)
 }
 
 /// The active revisions of other Providers of the same package, since two could only fight over the same objects.

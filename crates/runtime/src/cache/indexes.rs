@@ -1,7 +1,7 @@
 //! Finds the objects that a query matches, and the queries that an object matches, without trying them all.
 //!
 //! Queries that differ only in their values share an index, such as all that select by the labels `team` and `tier`.
-//! It lasts as long as one of them is listened to.
+//! It lasts until a sweep finds that none of them is listened to, so reads that listen only for a moment share it too.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -64,9 +64,10 @@ impl Indexes {
     pub(super) fn stop_listening(&mut self, query: &Query, id: u64) {
         let Some(position) = self.position(query) else { return };
         self.0[position].listeners.remove(&(bucket_of_query(query), id));
-        if self.0[position].listeners.is_empty() {
-            self.0.swap_remove(position);
-        }
+    }
+
+    pub(super) fn drop_unused(&mut self) {
+        self.0.retain(|index| !index.listeners.is_empty());
     }
 
     pub(super) fn add(&mut self, object: &Object) {

@@ -39,7 +39,7 @@ impl Reflector {
             let list_watch = ListWatch { api: api.clone(), store: store.clone(), must_list: true, opened: None };
             Self {
                 shared_list: SharedList::default(),
-                _sweeper: AbortOnDropHandle::new(tokio::spawn(release_idle_views(store.clone()))),
+                _sweeper: AbortOnDropHandle::new(tokio::spawn(preemptible(sweep(store.clone())))),
                 _task: AbortOnDropHandle::new(tokio::spawn(preemptible(list_watch.run()))),
                 store,
             }
@@ -48,10 +48,10 @@ impl Reflector {
 }
 
 /// An old revision stays in the cache for good, and what was parsed of it would too.
-async fn release_idle_views(store: Arc<Store>) {
+async fn sweep(store: Arc<Store>) {
     loop {
         sleep(VIEW_LIFETIME).await;
-        store.release_idle_views();
+        store.sweep();
     }
 }
 

@@ -33,6 +33,8 @@ pub(crate) enum Health {
 
 pub(crate) struct Store {
     state: Mutex<State>,
+    /// The one in `state`. The Lease's thread reads it, and must not wait for a list to be taken in.
+    newest: Arc<Mutex<ResourceVersion>>,
     health: watch::Sender<Health>,
 }
 
@@ -45,7 +47,7 @@ struct State {
     /// How far the watch has got.
     watermark: ResourceVersion,
     /// The version of the latest change, from whichever source. Unlike the watermark, it ignores bookmarks.
-    newest: ResourceVersion,
+    newest: Arc<Mutex<ResourceVersion>>,
     /// What `newest` was when the last list was asked for.
     newest_before_list: ResourceVersion,
     /// The UIDs of objects that we deleted, until the watch says so too.
@@ -68,7 +70,8 @@ pub(crate) struct Listener {
 
 impl Store {
     pub(crate) fn new() -> Self {
-        Self { state: Mutex::default(), health: watch::Sender::new(Health::Syncing) }
+        let state = State::default();
+        Self { newest: state.newest.clone(), state: Mutex::new(state), health: watch::Sender::new(Health::Syncing) }
     }
 
     pub(crate) fn get(&self, key: &Key) -> Option<Arc<Object>> {
@@ -92,8 +95,9 @@ impl Store {
         }
     }
 
-    /// Drops what has been parsed of each object, if nothing has used it since the last call.
-    pub(super) fn release_idle_views(&self) {
+    /// Drops what has been parsed of each object, if nothing has used it since the last call, and the idle indexes.
+    pub(super) fn sweep(&self) {
+        self.state.lock().indexes.drop_unused();
         let objects: Vec<_> = self.state.lock().objects.values().cloned().collect();
         objects.iter().for_each(|object| object.release_idle_views());
     }
@@ -184,7 +188,7 @@ impl Store {
 
     /// The version of the latest change that is known, if any is.
     pub(crate) fn newest(&self) -> Option<ResourceVersion> {
-        Some(self.state.lock().newest.clone()).filter(|newest| !newest.0.is_empty())
+        Some(self.newest.lock().clone()).filter(|newest| !newest.0.is_empty())
     }
 
     /// Whether the watch has told of everything up to this version.
@@ -219,7 +223,9 @@ impl Store {
     /// Notes that a list is about to be asked for, which cannot be older than anything that is known by now.
     pub(super) fn before_list(&self) {
         let mut state = self.state.lock();
-        state.newest_before_list = state.newest.clone();
+        state.newest_before_list = self.newest.lock().clone();
+        // So if it has an object that we deleted, a restore of etcd has brought that back.
+        state.deleted.clear();
     }
 
     /// Makes the store equal a list, except for newer responses. Whatever differs wakes its readers.
@@ -229,7 +235,7 @@ impl Store {
         let is_ahead = |known: &ResourceVersion| !known.0.is_empty() && known.is_after(&version);
         let rewound = is_ahead(&state.watermark) || is_ahead(&state.newest_before_list);
         if rewound {
-            state.newest = ResourceVersion::default();
+            *self.newest.lock() = ResourceVersion::default();
         }
         let versions: HashMap<&Key, &ResourceVersion> =
             listed.iter().map(|object| (object.key(), object.version())).collect();
@@ -302,8 +308,9 @@ impl State {
     }
 
     fn note_change(&mut self, object: &Object) {
-        if object.version().is_after(&self.newest) {
-            self.newest = object.version().clone();
+        let mut newest = self.newest.lock();
+        if object.version().is_after(&newest) {
+            *newest = object.version().clone();
         }
     }
 
@@ -443,6 +450,7 @@ mod tests {
             }
         }
         drop(listeners);
+        store.sweep();
         assert!(store.state.lock().indexes.candidates(&Query::all()).is_none());
     }
 
@@ -473,6 +481,15 @@ mod tests {
         store.observe(thing("a", "u", 50));
         store.before_list();
         store.on_list(vec![thing("a", "u", 7)], ResourceVersion("9".into()));
+        assert_eq!(contents(&store), ["a@7"]);
+    }
+
+    #[test]
+    fn a_restored_backup_brings_back_what_we_deleted_even_if_its_versions_were_bumped() {
+        let store = store_with(vec![thing("a", "u", 7)], "8");
+        store.observe_deletion(&thing("a", "u", 7));
+        store.before_list();
+        store.on_list(vec![thing("a", "u", 7)], ResourceVersion("1000".into()));
         assert_eq!(contents(&store), ["a@7"]);
     }
 

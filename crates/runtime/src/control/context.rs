@@ -23,7 +23,7 @@ use super::shared::Shared;
 use super::status_writer::{StatusWriter, WriteError, refusal_message};
 use super::tracked_object::TrackedObject;
 use crate::cache::{Query, ReadTracker, Reflector};
-use crate::memory::Claim;
+use crate::memory::{Claim, Lane};
 use crate::{Field, Predicate, ReconcileError, WatchSpec};
 
 /// Discovery and OpenAPI documents follow a CRD by moments, and cannot be watched.
@@ -58,6 +58,8 @@ pub(super) struct ReconcileState {
     pub(super) expects_answer: bool,
     /// The object as last patched. It is held so that it is parsed once.
     pub(super) patched: Option<Arc<Value>>,
+    /// See [`ReconcileContext::set_callee`].
+    pub(super) lane: Option<Lane>,
     /// What the reconcile was waiting for when it was abandoned for lack of memory.
     pub(super) abandoned_wait: Option<String>,
 }

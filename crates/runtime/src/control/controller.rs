@@ -79,7 +79,7 @@ impl Runtime {
     pub fn start(&self, profile: Profile, api: Api, reconciler: impl Reconciler) -> Controller {
         let shared = self.controller_state(profile, api);
         let stop = shared.stop.clone().drop_guard();
-        let task = self.controllers.spawn(supervise(Arc::new(shared), Arc::new(reconciler)));
+        let task = self.controllers.spawn(preemptible(supervise(Arc::new(shared), Arc::new(reconciler))));
         Controller { stop, task }
     }
 

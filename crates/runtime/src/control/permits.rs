@@ -11,40 +11,40 @@ use tokio::sync::Semaphore;
 
 /// How many reconciles may work beyond the controller's concurrency, if an edit started them.
 const URGENT_RECONCILES: usize = 4;
-/// The CPU time of a reconcile at which each lane ends. The last lane, which is not listed, has no end.
-const LANE_LIMITS: [Duration; 3] =
+/// The CPU time of a reconcile at which each tier ends. The last tier, which is not listed, has no end.
+const TIER_LIMITS: [Duration; 3] =
     [Duration::from_millis(100), Duration::from_millis(400), Duration::from_millis(1600)];
-/// Each lane has this fraction of the controller's concurrency, and at least one permit.
-const LANE_DIVISOR: usize = 4;
+/// Each tier has this fraction of the controller's concurrency, and at least one permit.
+const TIER_DIVISOR: usize = 4;
 
 /// The permits of one controller.
 ///
-/// Objects are sorted into lanes by the CPU time of their last reconcile, and each lane has a few permits of its own.
-/// The common permits are for the cheapest lane, and for objects whose cost is not known.
+/// Objects are sorted into tiers by the CPU time of their last reconcile, and each tier has a few permits of its own.
+/// The common permits are for the cheapest tier, and for objects whose cost is not known.
 pub(super) struct Permits {
     common: PrioritySemaphore,
-    lanes: [Arc<Semaphore>; LANE_LIMITS.len() + 1],
+    tiers: [Arc<Semaphore>; TIER_LIMITS.len() + 1],
 }
 
 impl Permits {
     pub(super) fn new(concurrency: usize) -> Self {
         Self {
             common: PrioritySemaphore::new(concurrency, URGENT_RECONCILES),
-            lanes: std::array::from_fn(|_| Arc::new(Semaphore::new(concurrency.div_ceil(LANE_DIVISOR).max(1)))),
+            tiers: std::array::from_fn(|_| Arc::new(Semaphore::new(concurrency.div_ceil(TIER_DIVISOR).max(1)))),
         }
     }
 
     /// Waits for a permit. `edited` returns once the object has been edited, which may change its cost and is urgent.
     pub(super) async fn acquire(&self, last_cost: Option<Duration>, edited: impl Future<Output = ()>) -> Permit {
-        let lane = last_cost.map(|cost| LANE_LIMITS.partition_point(|limit| *limit <= cost));
-        let own_lane = async {
-            match lane {
-                Some(lane) => self.lanes[lane].clone().acquire_owned().await.ok(),
+        let tier = last_cost.map(|cost| TIER_LIMITS.partition_point(|limit| *limit <= cost));
+        let own_tier = async {
+            match tier {
+                Some(tier) => self.tiers[tier].clone().acquire_owned().await.ok(),
                 None => pending().await,
             }
         };
         let common = async {
-            if lane.is_none_or(|lane| lane == 0) {
+            if tier.is_none_or(|tier| tier == 0) {
                 return self.common.acquire_or_escalate(edited).await;
             }
             edited.await;
@@ -53,7 +53,7 @@ impl Permits {
         tokio::select! {
             biased;
             permit = common => permit,
-            permit = own_lane => permit,
+            permit = own_tier => permit,
         }
     }
 }
@@ -94,7 +94,7 @@ mod tests {
     }
 
     #[test]
-    fn an_edit_takes_an_object_out_of_its_lane() {
+    fn an_edit_takes_an_object_out_of_its_tier() {
         let permits = Permits::new(8);
         let _taken = [COSTLY, None].map(|cost| exhaust(&permits, cost));
         assert!(permits.acquire(COSTLY, async {}).now_or_never().is_some());

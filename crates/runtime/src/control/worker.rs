@@ -94,7 +94,7 @@ impl<R: Reconciler> Worker<R> {
             let Some(permit) = shared.stop.run_until_cancelled(acquire_permit(&self.ctx, self.last_cost)).await else {
                 break;
             };
-            let Ok(()) = Box::pin(self.ctx.reserve(0)).await else { break };
+            let Some(()) = shared.stop.run_until_cancelled(self.ctx.reserve_object()).await else { break };
             let is_edited = self.ctx.tracked.has_changed(Predicate::SpecOrMetadata);
             let Some(object) = self.ctx.tracked.advance() else { break };
             let span = tracing::info_span!("pass", controller = shared.profile.name, object = %key);

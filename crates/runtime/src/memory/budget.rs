@@ -59,12 +59,10 @@ impl Claim {
         Self { budget, owner: Arc::as_ptr(controller).addr(), open: Mutex::default() }
     }
 
-    /// Makes it this large, and returns once there is room for that. If it is cancelled, the request stands.
-    pub(crate) async fn resize(&self, bytes: usize) {
+    /// Asks for this much in all. Returns whether it has that at once; otherwise [`Claim::granted`] tells when it does.
+    pub(crate) fn resize(&self, bytes: usize) -> bool {
         let (ticket, _) = self.open();
-        if !self.budget.change(|ledger, now| ledger.resize(ticket, bytes, now)) {
-            self.granted().await;
-        }
+        self.budget.change(|ledger, now| ledger.resize(ticket, bytes, now))
     }
 
     /// Returns once it has all that it has asked for.
@@ -93,9 +91,9 @@ impl Claim {
     }
 
     /// Gives back its room, and queues for as much among those that wait. [`Claim::granted`] tells when it has that.
-    pub(crate) fn park(&self, lane: Lane) {
+    pub(crate) fn park(&self, lane: Lane, is_urgent: bool) {
         let (ticket, _) = self.open();
-        self.budget.change(|ledger, now| ledger.park(ticket, lane, now));
+        self.budget.change(|ledger, now| ledger.park(ticket, lane, is_urgent, now));
     }
 
     pub(crate) fn release(&self) {

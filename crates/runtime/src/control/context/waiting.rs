@@ -1,9 +1,12 @@
 //! How a reconcile waits, for room in the memory budget or for something slow, without holding up others.
 
+use std::hash::Hash;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::maybe_done;
+use plumb_client::semaphore::URGENT;
 use plumb_client::{Api, ApiError, Object, digest};
 use plumb_status::types::RECONCILING;
 use plumb_status::{Condition, Report};
@@ -38,12 +41,31 @@ impl ReconcileContext {
     }
 
     /// Says how many bytes the reconcile is about to hold in all besides its own object, and waits for room.
+    /// A long wait shows in the status, and an edit ends it.
     pub async fn reserve(&self, bytes: usize) -> Result<(), ReconcileError> {
-        tokio::select! {
-            biased;
-            () = self.claim.resize(COPIES_OF_OBJECT * self.object().tree_bytes() + bytes) => Ok(()),
-            () = self.shared.stop.cancelled() => Err(ReconcileError::Stale),
+        if self.claim.resize(COPIES_OF_OBJECT * self.object().tree_bytes() + bytes) {
+            return Ok(());
         }
+        Box::pin(async {
+            match timeout(SLOW_CALL, self.claim.granted()).await {
+                Ok(()) => Ok(()),
+                Err(_) => self.poll_slow_call(|| "room in the memory budget".into(), self.claim.granted()).await,
+            }
+        })
+        .await
+    }
+
+    /// Waits for room for the object itself, before its reconcile starts.
+    pub(in crate::control) async fn reserve_object(&self) {
+        if !self.claim.resize(COPIES_OF_OBJECT * self.object().tree_bytes()) {
+            Box::pin(self.claim.granted()).await;
+        }
+    }
+
+    /// Names the system that the reconcile's slow calls go to, such as one cluster. If it hangs, all that wait for it
+    /// share one part of the memory budget. By default, calls are grouped by what the status would say of them.
+    pub fn set_callee(&self, callee: impl Hash) {
+        self.state.lock().lane = Some(digest(callee));
     }
 
     /// Keeps objects parsed that other reconciles are likely to read too, so that their [`Object::json`] costs nothing.
@@ -75,14 +97,24 @@ impl ReconcileContext {
         self.await_call(what, call, IfCrowded::Abandon).await
     }
 
+    /// Like [`ReconcileContext::await_cancellable`], for a call that may have effects. It is never abandoned only to be
+    /// made again.
+    pub async fn await_once<T>(
+        &self,
+        what: impl Fn() -> String,
+        call: impl Future<Output = T>,
+    ) -> Result<T, ReconcileError> {
+        self.await_call(what, call, IfCrowded::KeepPermit).await
+    }
+
     /// Awaits a call that changes something outside, always to the end. If it is slow, other objects' reconciles go
     /// ahead and, until the object is edited, the status says what this one waits for.
     pub async fn await_change<T>(&self, what: impl Fn() -> String, call: impl Future<Output = T>) -> T {
         let mut call = pin!(call);
-        if let Ok(answer) = self.await_call(&what, &mut call, IfCrowded::KeepPermit).await {
+        if let Ok(answer) = self.await_once(&what, &mut call).await {
             return answer;
         }
-        let _aside = self.step_aside(digest(what()));
+        let _aside = self.step_aside(self.lane_for(&what()));
         call.await
     }
 
@@ -108,7 +140,7 @@ impl ReconcileContext {
         self.state.lock().permit = None;
         self.state.lock().patched = None;
         self.reads.unpin_all();
-        self.claim.park(digest(what));
+        self.claim.park(self.lane_for(what), URGENT.try_with(|is_urgent| *is_urgent).unwrap_or_default());
         self.poll_slow_call(|| what.to_owned(), self.claim.granted()).await
     }
 
@@ -122,7 +154,7 @@ impl ReconcileContext {
         if let Ok(answer) = timeout(SLOW_CALL, &mut call).await {
             return Ok(answer);
         }
-        let aside = self.step_aside(digest(what()));
+        let aside = self.step_aside(self.lane_for(&what()));
         if !aside.has_room && if_crowded == IfCrowded::Abandon {
             self.state.lock().abandoned_wait = Some(what());
             return Err(ReconcileError::Stale);
@@ -136,19 +168,30 @@ impl ReconcileContext {
         what: impl Fn() -> String,
         call: impl Future<Output = T>,
     ) -> Result<T, ReconcileError> {
-        let mut call = pin!(call);
+        let mut call = pin!(maybe_done(call));
         loop {
             let edited = self.tracked.has_changed(Predicate::SpecOrMetadata) || self.reads.specs_have_changed();
             if edited || self.shared.stop.is_cancelled() {
                 return Err(ReconcileError::Stale);
             }
             if self.grace_period_ends() {
-                self.show_waiting(&what()).await?;
+                let what = what();
+                let mut showing = pin!(self.show_waiting(&what));
+                // The call goes on meanwhile, since it may be opening the connection that the status write needs.
+                tokio::select! {
+                    shown = &mut showing => shown?,
+                    () = &mut call => showing.await?,
+                }
             }
-            if let Ok(answer) = timeout(SLOW_CALL, &mut call).await {
+            drop(timeout(SLOW_CALL, &mut call).await);
+            if let Some(answer) = call.as_mut().take_output() {
                 return Ok(answer);
             }
         }
+    }
+
+    fn lane_for(&self, what: &str) -> Lane {
+        self.state.lock().lane.unwrap_or_else(|| digest(what))
     }
 
     /// Counts the reconcile among those that wait and, if there is room for it there, gives its permit to the next.

@@ -136,10 +136,12 @@ impl Ledger {
         self.update(ticket, |entry| entry.is_aside = false);
     }
 
-    pub(super) fn park(&mut self, ticket: Ticket, lane: Lane, now: Instant) {
+    /// One that `is_urgent` goes to the head of its lane's queue.
+    pub(super) fn park(&mut self, ticket: Ticket, lane: Lane, is_urgent: bool, now: Instant) {
         self.note_movement(ticket, now);
         let Some(entry) = self.take(ticket) else { return };
-        self.parked.entry(lane).or_default().push_back((ticket, entry.wanted));
+        let queue = self.parked.entry(lane).or_default();
+        queue.insert(if is_urgent { 0 } else { queue.len() }, (ticket, entry.wanted));
         self.put(ticket, Entry { held: 0, wanted: 0, lane: None, is_aside: false, is_parked: true, ..entry });
     }
 

@@ -37,7 +37,7 @@ impl Books {
         let ticket = self.ask(0, bytes);
         assert_eq!(self.granted([ticket]), [true], "those that hang leave room to start");
         if !self.ledger.step_aside(ticket, lane) {
-            self.ledger.park(ticket, lane, self.now);
+            self.ledger.park(ticket, lane, false, self.now);
         }
         ticket
     }
@@ -144,7 +144,7 @@ fn whatever_claims_do_all_come_to_an_end_and_leave_nothing_reserved() {
             } else if random.bool() {
                 books.ledger.resize(ticket, random.usize(1..BUDGET), books.now);
             } else if !books.ledger.step_aside(ticket, lane) {
-                books.ledger.park(ticket, lane, books.now);
+                books.ledger.park(ticket, lane, random.bool(), books.now);
             }
         }
         assert_eq!(books.ledger.reserved(), 0);
@@ -156,8 +156,8 @@ async fn a_claim_that_is_dropped_wakes_the_next() {
     let gauge = Gauge::default();
     let budget = Arc::new(Budget::new(BUDGET, gauge.clone()));
     let [first, second] = [(); 2].map(|()| Claim::new(budget.clone(), &budget));
-    first.resize(400).await;
-    let mut waiting = Box::pin(second.resize(300));
+    assert!(first.resize(400) && !second.resize(300));
+    let mut waiting = Box::pin(second.granted());
     assert!((&mut waiting).now_or_never().is_none());
     drop(first);
     assert!(waiting.now_or_never().is_some());
