@@ -204,7 +204,11 @@ impl<R: Reconciler> Worker<R> {
         if R::PAUSABLE && object.is_paused() {
             return Ok(Report::paused(PAUSED));
         }
-        self.confirm_object_if_unwatched().await?;
+        // While its kind's watch is down, the cached object may be out of date, or a version that a restore of etcd has
+        // taken back. Acting on that would apply the lost spec again.
+        if !self.ctx.shared.store().is_live() {
+            Box::pin(self.ctx.confirm_object()).await?;
+        }
         if R::KEEPS_STATUS
             && let Err(unreadable) = self.ctx.object().content()
         {
@@ -215,12 +219,6 @@ impl<R: Reconciler> Worker<R> {
             .catch_unwind()
             .await
             .unwrap_or_else(|_| Err(ReconcileError::Failed("internal error: see Plumbline's log".into())))
-    }
-
-    /// While its kind's watch is down, the cached object may be out of date, or a version that a restore of etcd has
-    /// taken back. Acting on that would apply the lost spec again.
-    async fn confirm_object_if_unwatched(&self) -> Result<(), ReconcileError> {
-        if self.ctx.shared.store().is_live() { Ok(()) } else { Box::pin(self.ctx.confirm_object()).await }
     }
 
     /// Adds the condition that names the fields which the object uses and we do not act on, if there are any.
