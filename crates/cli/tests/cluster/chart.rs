@@ -94,6 +94,13 @@ fn it_installs_beside_crossplane_is_upgraded_and_leaves_users_resources_when_rem
     follow_the_notes(&cluster, &notes, &map);
 }
 
+/// Crossplane's two programs, by their first argument.
+const PARTS: [&str; 2] = ["core", "rbac"];
+
+fn name_of(part: &str) -> &'static str {
+    if part == "core" { "crossplane" } else { "crossplane-rbac-manager" }
+}
+
 /// The objects of Crossplane's release that could be in the way, with both its Leases held.
 fn install_a_crossplane(cluster: &Client) -> Vec<Value> {
     let restricted = json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
@@ -102,45 +109,52 @@ fn install_a_crossplane(cluster: &Client) -> Vec<Value> {
         Release::handle("coordination.k8s.io/v1", "Lease", &format!("crossplane-leader-election-{name}"))
             .with(json!({"spec": {"holderIdentity": "crossplane", "leaseDurationSeconds": 3600}}))
     };
-    let labels = json!({"app": "crossplane"});
-    let deployment = Release::handle("apps/v1", "Deployment", "crossplane").with(json!({"spec": {
-        "selector": {"matchLabels": labels},
-        "template": {"metadata": {"labels": labels}, "spec": crossplane_pod()["spec"]},
-    }}));
+    let deployment = |part: &str| {
+        let labels = json!({"app": part});
+        Release::handle("apps/v1", "Deployment", name_of(part)).with(json!({"spec": {
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": crossplane_pod(part)["spec"]},
+        }}))
+    };
     let roles = ["", "-admin", "-edit", "-view", "-browse", "-rbac-manager"];
     let roles = roles.map(|suffix| object(RBAC, "ClusterRole", &format!("crossplane{suffix}")));
     cluster.create(&object(RBAC, "ClusterRoleBinding", "ann").with(json!({
         "roleRef": {"kind": "ClusterRole", "name": "crossplane-edit"}, "subjects": [{"kind": "User", "name": "ann"}],
     })));
-    [lease("core"), lease("rbac"), deployment].iter().chain(&roles).map(|object| cluster.create(object)).collect()
+    PARTS.map(lease).iter().chain(&PARTS.map(deployment)).chain(&roles).map(|object| cluster.create(object)).collect()
 }
 
-fn crossplane_pod() -> Value {
-    let container = json!({"name": "c", "image": "registry.invalid/c", "args": ["core", "start"]});
+fn crossplane_pod(part: &str) -> Value {
+    let container = json!({"name": "c", "image": "registry.invalid/c", "args": [part, "start"]});
     let restricted = json!({"securityContext": {
         "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]},
         "runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"},
     }});
-    Release::handle("v1", "Pod", "crossplane-1").with(json!({"spec": {"containers": [container.with(restricted)]}}))
+    Release::handle("v1", "Pod", name_of(part))
+        .with(json!({"spec": {"containers": [container.with(restricted)]}}))
 }
 
-/// Its Leases fall free, as in a restart, then its Deployment goes, and its pod last. Only that lets Plumbline lead.
+/// Its Leases fall free, as in a restart, then its Deployments go, and its pods last. Only that lets Plumbline lead.
 fn remove_crossplane(cluster: &Client, theirs: &[Value], ours: &[Pod]) {
     let (leases, others): (Vec<_>, Vec<_>) = theirs.iter().partition(|object| object["kind"] == "Lease");
-    let stands_by_because = |sign: &str| {
-        until(&format!("both programs say {sign:?}"), || ours.iter().all(|pod| pod.log().contains(sign)));
+    let stands_by_because = |kind: &str, state: &str| {
+        for (pod, part) in ours.iter().zip(PARTS) {
+            let sign = format!("{kind} crossplane-system/{} {state}", name_of(part));
+            until(&format!("the log says {sign:?}"), || pod.log().contains(&sign));
+        }
         consistently("the Leases stay free", || {
             leases.iter().all(|it| cluster.get(it)["spec"]["holderIdentity"] == "")
         });
     };
-    let pod = eventually("the pod has an account", || cluster.try_create(&crossplane_pod()).ok());
+    let pods =
+        PARTS.map(|part| eventually("the pod has an account", || cluster.try_create(&crossplane_pod(part)).ok()));
     for lease in &leases {
         cluster.patch(lease, json!({"spec": {"holderIdentity": ""}}));
     }
-    stands_by_because("Deployment crossplane-system/crossplane wants 1 replica");
+    stands_by_because("Deployment", "wants 1 replica");
     others.into_iter().for_each(|object| cluster.delete(object));
-    stands_by_because("Pod crossplane-system/crossplane-1 has not ended");
-    cluster.delete(&pod);
+    stands_by_because("Pod", "has not ended");
+    pods.iter().for_each(|pod| cluster.delete(pod));
 }
 
 /// An API in a group on which nothing but the RBAC manager grants rights. Returns a composite of it.

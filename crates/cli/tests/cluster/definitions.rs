@@ -98,7 +98,8 @@ fn a_definition_that_cannot_be_served_says_why_until_it_is_mended() {
 
     w.edit(&xrd, json!({"versions": [misspelt]}));
     let refused = w.failing(&xrd, "intger");
-    assert!(refused.holds("Established") && refused.holds("Stalled"), "{}", refused["status"]);
+    assert!(refused.holds("Stalled"), "{}", refused["status"]);
+    assert_eq!(refused.condition("Established")["status"], "True", "the last generation is still served");
     w.edit(&xrd, json!({"versions": [version("v1", true)]}));
     assert!(!w.ready(&xrd).holds("Stalled"));
 }

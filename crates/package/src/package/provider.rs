@@ -12,10 +12,10 @@ use plumb_runtime::{Predicate, ReconcileContext, ReconcileError, Reconciler, Wat
 use plumb_status::Report;
 
 use super::switch::{built_in_serves, why_asked};
-use super::{Installation, LastResolved, REVISIONS, adoption, is_active, unserved};
+use super::{Installation, LastResolved, REVISIONS, adoption, health, is_active, unserved};
 use crate::builtins::RegisteredProvider;
 use crate::error::PackageError;
-use crate::status::{HEALTHY, holds};
+use crate::status::{HEALTHY, healthy, holds};
 use crate::{BuiltinProvider, ProviderGuard, Shared, succession};
 
 const PROVIDERS: WatchSpec = WatchSpec { role: "Package", predicate: Predicate::Everything };
@@ -99,7 +99,8 @@ impl Reconciler for ProviderReconciler {
             }
             // A mistyped annotation stops nothing that runs.
             if let Choice::Neither(why) = &choice {
-                return Ok(unserved(why).with(built_in_serves()));
+                let stalled = Report::stalled("InvalidRuntime", why).with(built_in_serves());
+                return Ok(stalled.with(healthy(HEALTHY)).with(health::installed()));
             }
             let why = why_asked(&installation.package, &registered.images);
             return installation.begin_switch(registered, &why, resolved).await;

@@ -162,7 +162,7 @@ fn on_plumbline_a_definition_is_healthy_only_once_its_edit_is_served() {
     let xrd = w.ready(&w.define(&w.xrd("App")));
     assert_has(&health(&xrd), &["Healthy: "]);
     let mut versions = xrd["spec"]["versions"].clone();
-    versions[0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["type"] = json!("objct");
+    versions[0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["extra"]["type"] = json!("objct");
     assert_has(&health(&w.edit(&xrd, json!({"versions": versions}))), &["Progressing: Waiting for the controller"]);
     assert_has(&health(&w.failing(&xrd, "objct")), &["Degraded: ", "objct"]);
 }

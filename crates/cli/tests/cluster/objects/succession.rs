@@ -222,13 +222,13 @@ fn the_built_in_serves_until_the_package_fits_and_no_object_refuses_its_translat
     let wrapper = w.ready(&w.wrap(&w.map("target", "1"), json!({})));
 
     w.annotate(&w.provider, "plumbline.dev/runtime", "pakage");
-    assert!(w.until(&w.provider, "naming the typo", |it| it.message("Healthy").contains("pakage")).holds("BuiltIn"));
+    assert!(w.until(&w.provider, "naming the typo", |it| it.message("Stalled").contains("pakage")).holds("BuiltIn"));
     w.ready(&w.revise(&wrapper, json!({"data": {"value": "still served"}})));
     w.patch(&w.provider, json!({"metadata": {"annotations": {"plumbline.dev/runtime": null}}}));
 
     w.edit(&w.provider, json!({"runtimeConfigRef": {"name": "missing"}}));
     let waiting = w.until(&w.provider, "waiting", |it| it.message("UpToDate").contains("missing does not exist"));
-    assert!(waiting.holds("BuiltIn") && waiting.holds("Ready"));
+    assert!(waiting.holds("BuiltIn") && waiting.condition("Ready")["status"] == "True", "{}", waiting["status"]);
     w.ready(&w.revise(&wrapper, json!({"data": {"value": "2"}})));
     assert!(w.ready(&w.edit(&w.provider, json!({"runtimeConfigRef": null}))).holds("BuiltIn"));
     until("the revision that never ran has gone", || revisions(&w).is_empty());

@@ -21,7 +21,8 @@ fn made_earlier(w: &Objects, target: &Value, manager: &str, operation: &str, fie
 
 #[test]
 fn it_stands_aside_while_the_real_provider_runs_and_then_takes_over_without_touching_a_target() {
-    let w = Objects::private(&[]);
+    // The hand-over cleans every Object in the cluster.
+    let w = Objects::with_package(World::alone(PLUMB, &[]), false, PACKAGE);
     let revision = object("pkg.crossplane.io/v1", "ProviderRevision", &w.id);
     let revision =
         w.create(&revision.with(json!({"spec": {"desiredState": "Active", "image": PACKAGE, "revision": 1}})));

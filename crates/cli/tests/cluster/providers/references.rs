@@ -24,7 +24,8 @@ fn a_resolved_list_costs_one_write_and_then_stays_whatever_else_changes() {
     let resolved = json!([selected("a").with(json!({"port": 80}))]);
     w.settle();
     assert_eq!((rules(&w, &db), w.get(&db).generation()), (resolved.clone(), 2));
-    assert_eq!(w.writes().iter().filter(|write| write.resource == "widgets").count(), 2, "its creation, and one more");
+    let writes = Vec::from_iter(w.writes().into_iter().filter(|write| write.resource == "widgets"));
+    assert_eq!(writes.len(), 2, "its creation, and one more: {writes:#?}");
 
     restart_quietly(&w, &function);
     deliver(&w, &app, json!({"size": 2}), json!({"size": 2, "rule": resolved}));

@@ -108,6 +108,8 @@ fn a_crossplane_in_another_usual_namespace_is_waited_for_too() {
     consistently("it writes nothing", || fleet.writers().is_empty() && stands_by(&main));
 
     crossplane.scale(0);
+    logs(&main, "Pod upbound-system/crossplane-1 has not ended");
+    crossplane.end_pod();
     fleet.has_said(&app, "one");
 }
 
