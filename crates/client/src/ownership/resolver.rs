@@ -66,8 +66,8 @@ fn split_off(set: &mut Value, path: &[String]) -> Option<Value> {
         return Some(json!({member: set.remove(member)?}));
     }
     let inner = split_off(set.get_mut(member)?, rest)?;
-    // An empty set would stand for the struct itself.
-    if set[member] == json!({}) {
+    // Either would stand for the struct itself, which needs no second owner.
+    if set[member] == json!({}) || set[member] == json!({".": {}}) {
         set.remove(member);
     }
     Some(json!({member: inner}))
