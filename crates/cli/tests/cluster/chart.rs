@@ -130,8 +130,7 @@ fn crossplane_pod(part: &str) -> Value {
         "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]},
         "runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"},
     }});
-    Release::handle("v1", "Pod", name_of(part))
-        .with(json!({"spec": {"containers": [container.with(restricted)]}}))
+    Release::handle("v1", "Pod", name_of(part)).with(json!({"spec": {"containers": [container.with(restricted)]}}))
 }
 
 /// Its Leases fall free, as in a restart, then its Deployments go, and its pods last. Only that lets Plumbline lead.
