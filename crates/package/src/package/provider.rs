@@ -65,7 +65,7 @@ impl Reconciler for ProviderReconciler {
         ctx: &ReconcileContext,
         (guard, resolved): &mut Self::Memory,
     ) -> Result<Report, ReconcileError> {
-        if !is_paused(&*ctx.object().view()?) {
+        if !ctx.object().view::<Package>()?.metadata.is_paused() {
             adoption::adopt_revisions(ctx, PackageKind::Provider).await?;
         }
         let installation = Installation::observe(ctx, &self.shared, PackageKind::Provider).await?;
@@ -94,7 +94,7 @@ impl Reconciler for ProviderReconciler {
             if let Some(waiting) = self.start(&installation, registered, &competitors, guard).await? {
                 return Ok(waiting);
             }
-            if is_paused(&installation.package) {
+            if installation.package.metadata.is_paused() {
                 return Ok(paused());
             }
             // A mistyped annotation stops nothing that runs.
@@ -107,7 +107,7 @@ impl Reconciler for ProviderReconciler {
         }
         *guard = None;
         match (choice, other.filter(|_| !installation.has_active_revision())) {
-            _ if is_paused(&installation.package) => Ok(paused()),
+            _ if installation.package.metadata.is_paused() => Ok(paused()),
             (Choice::Neither(why), _) => Ok(unserved(&why)),
             (_, Some(other)) => {
                 // A revision that was made by hand has no reconcile of ours to do this.
@@ -137,7 +137,7 @@ impl ProviderReconciler {
         guard: &mut Option<ProviderGuard>,
         resolved: &mut LastResolved,
     ) -> Result<Report, ReconcileError> {
-        if installation.has_active_revision() && is_paused(&installation.package) {
+        if installation.has_active_revision() && installation.package.metadata.is_paused() {
             return Ok(paused());
         }
         installation.deactivate_all().await?;
@@ -145,7 +145,7 @@ impl ProviderReconciler {
             return Ok(waiting);
         }
         let provider = &installation.package;
-        let may_switch = !provider.metadata.annotations.contains_key(RUNTIME) && !is_paused(provider);
+        let may_switch = !provider.metadata.annotations.contains_key(RUNTIME) && !provider.metadata.is_paused();
         if may_switch && let Some(lack) = builtin.controllers.lack(installation.ctx).await? {
             // Installing confirms what has been read with the server, which for all Objects might never succeed.
             installation.ctx.start_over();
@@ -226,8 +226,7 @@ impl ProviderReconciler {
 /// Whether a revision has been deactivated and has yet to notice, so that it may still take the CRDs and start a pod.
 fn may_be_starting(revision: &Revision) -> bool {
     let (metadata, observed) = (&revision.metadata, revision.status.observed_generation);
-    let is_paused = metadata.annotations.get(PAUSED).is_some_and(|paused| paused == "true");
-    !is_active(revision) && !is_paused && metadata.generation > 1 && observed < Some(metadata.generation)
+    !is_active(revision) && !metadata.is_paused() && metadata.generation > 1 && observed < Some(metadata.generation)
 }
 
 /// The active revisions of other Providers of the same package, since two could only fight over the same objects.
@@ -271,10 +270,6 @@ fn health_of(revision: &Revision) -> Result<String, String> {
         Some(bad) => Err(format!("ProviderRevision {name}: {}", bad.explanation())),
         None => Ok(format!("served by ProviderRevision {name}")),
     }
-}
-
-fn is_paused(provider: &Package) -> bool {
-    provider.metadata.annotations.get(PAUSED).is_some_and(|paused| paused == "true")
 }
 
 fn paused() -> Report {
